@@ -1,0 +1,1 @@
+"""The backends of libnodes: how its nodes run. Each is found through an entry point."""

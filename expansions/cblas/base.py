@@ -1,0 +1,65 @@
+"""What the CBLAS backends share: the search for a library, and its place in a program's state."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from libnodes.extend import HostBlasEnvironment, HostBlasExpansion, Site
+
+
+class CblasEnvironment(HostBlasEnvironment, abstract=True):
+    headers = [str(Path(__file__).with_name("cblas.h"))]
+    cmake_libraries = ["dl"]
+
+    def __init_subclass__(cls) -> None:
+        cls.state_fields = [f"void* libnodes_{cls.__name__};"]
+        cls.finalize_code = f"delete static_cast<libnodes::Cblas*>({cls.field()});"
+        cls.init_code = lambda sdfg: f"{cls.field()} = {cls.opener()};"
+        super().__init_subclass__()
+
+    @classmethod
+    def field(cls) -> str:
+        return f"__state->libnodes_{cls.__name__}"
+
+    @classmethod
+    def opener(cls) -> str:
+        """C++ that makes a new libnodes::Cblas."""
+        raise NotImplementedError
+
+
+class CblasExpansion(HostBlasExpansion):
+    environments: ClassVar[list[type[CblasEnvironment]]]
+    threads: ClassVar[str]  # A libnodes::host::Threads.
+
+    def engine(self, site: Site) -> str:
+        library = f"libnodes::Cblas::of({self.environments[0].field()})"
+        return f"libnodes::host::Engine<const libnodes::Cblas&>({library}, libnodes::host::Threads::{self.threads})"
+
+
+def in_wheel(distribution: str, pattern: str) -> Iterator[Path]:
+    try:
+        files = importlib.metadata.files(distribution) or []
+    except importlib.metadata.PackageNotFoundError:
+        return
+    paths = (Path(str(file.locate())).resolve() for file in files if file.match(pattern))
+    yield from filter(Path.is_file, paths)
+
+
+def in_folders(folders: Iterable[str | Path], pattern: str) -> Iterator[Path]:
+    for folder in folders:
+        yield from sorted(filter(Path.is_file, Path(folder).glob(pattern)))
+
+
+def usual_folders() -> Iterator[str | Path]:
+    """Those of Python's and conda's environments, of the loader's search path, and of the system."""
+    prefixes = (sys.prefix, os.environ.get("CONDA_PREFIX"), site.getuserbase())
+    yield from (Path(prefix, "lib") for prefix in prefixes if prefix)
+    yield from filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    yield from ("/usr/local/lib", f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}", "/usr/lib64", "/usr/lib")

@@ -1,0 +1,128 @@
+// A CBLAS library, opened by its path. Linking would need headers that wheels lack, and would mix up the functions
+// of two libraries in one program, since they have the same names.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <climits>
+#include <string>
+
+#pragma GCC visibility push(hidden)
+namespace libnodes {
+
+class Cblas {
+ public:
+  // Functions are named prefix + "cblas_dgemm" + suffix. `wide` says that they take 64-bit integers.
+  Cblas(const char* path, const char* prefix, const char* suffix, bool wide) : wide(wide) {
+    // Never closed: its threads outlive any one program.
+    library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library) error = dlerror();
+    else bind(prefix, suffix);
+  }
+
+  // MKL's default threads are those of a second OpenMP runtime, which fights GCC's and has given wrong results.
+  static Cblas* open_mkl(const char* path) {
+    auto* mkl = new Cblas(path, "", "_64", true);
+    if (!mkl->library) return mkl;
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__INTEL_COMPILER)
+    constexpr int gnu_threads = 3;
+    if (!std::getenv("MKL_THREADING_LAYER")) mkl->call<int>(mkl->symbol("MKL_Set_Threading_Layer"), gnu_threads);
+#endif
+    if (!mkl->error.empty()) {  // Before 2023 there is one interface, whose integers the process chooses.
+      const char* layer = std::getenv("MKL_INTERFACE_LAYER");
+      mkl->wide = layer && std::strstr(layer, "ILP64");
+      mkl->error.clear();
+      mkl->bind("", "");
+    }
+    return mkl;
+  }
+
+  static const Cblas& of(const void* state_field) {
+    const auto& blas = *static_cast<const Cblas*>(state_field);
+    if (!blas.error.empty()) throw std::runtime_error("cannot load the BLAS library: " + blas.error);
+    return blas;
+  }
+
+  template <class T>
+  void operator()(const Gemm<T>& g) const {
+    if (wide) return run<Index>(g);
+    if ((g.m | g.n | g.k | g.lda | g.ldb | g.ldc) > INT_MAX)
+      throw std::overflow_error("a size or stride exceeds the 32-bit integers of this BLAS; use a 64-bit build");
+    run<int>(g);
+  }
+
+ private:
+  struct Routines {
+    void *gemm, *gemv, *dot, *conjugated_dot;
+  };
+  static constexpr int column_major = 102;
+
+  void* library = nullptr;
+  bool wide;
+  std::string error;
+  Routines routines[4] = {};  // s, d, c, z
+
+  void* symbol(const char* name) {
+    void* address = dlsym(library, name);
+    if (!address) error = dlerror();
+    return address;
+  }
+
+  __attribute__((cold)) void bind(const char* prefix, const char* suffix) {
+    for (int type = 0; type < 4; ++type) {
+      const auto find = [&](const char* routine) {
+        char name[128];
+        std::snprintf(name, sizeof name, "%scblas_%c%s%s", prefix, "sdcz"[type], routine, suffix);
+        return symbol(name);
+      };
+      routines[type] = {find("gemm"), find("gemv"), find(type < 2 ? "dot" : "dotu_sub"), find(type < 2 ? "dot" : "dotc_sub")};
+    }
+  }
+
+  template <class Result, class... Arguments>
+  static Result call(void* function, Arguments... arguments) {
+    return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
+  }
+
+  static int code(Op op) { return 111 + int(op); }
+
+  // Complex scalars go by address.
+  template <class T>
+  static auto pass(const T& scalar) {
+    if constexpr (is_complex<T>) return &scalar;
+    else return scalar;
+  }
+
+  template <class Int, class T>
+  void run(const Gemm<T>& g) const {
+    const Routines& r = routines[is_complex<T> ? 2 + (sizeof(T) == 16) : sizeof(T) == 8];
+    const Int m = g.m, n = g.n, k = g.k, lda = g.lda, ldb = g.ldb, ldc = g.ldc;
+    const Int step_a = g.op_a == Op::N ? lda : 1, step_b = g.op_b == Op::N ? 1 : ldb;  // Along k.
+    const bool conj_a = g.op_a == Op::C, conj_b = g.op_b == Op::C;
+    if (m == 1 && n == 1) {
+      void* dot = conj_a != conj_b ? r.conjugated_dot : r.dot;
+      T result;
+      if constexpr (is_complex<T>) {
+        call<void>(dot, k, g.a, step_a, g.b, step_b, &result);
+        if (conj_b) result = std::conj(result);
+      } else {
+        result = call<T>(dot, k, g.a, step_a, g.b, step_b);
+      }
+      host::update(*g.c, g.alpha, result, g.beta);
+    } else if (n == 1 && !conj_b) {
+      const bool stored = g.op_a == Op::N;
+      call<void>(r.gemv, column_major, code(g.op_a), stored ? m : k, stored ? k : m, pass(g.alpha), g.a, lda, g.b, step_b,
+                 pass(g.beta), g.c, Int(1));
+    } else if (m == 1 && !conj_a && !conj_b) {
+      const bool stored = g.op_b == Op::N;
+      call<void>(r.gemv, column_major, code(stored ? Op::T : Op::N), stored ? k : n, stored ? n : k, pass(g.alpha), g.b, ldb,
+                 g.a, step_a, pass(g.beta), g.c, ldc);
+    } else {
+      call<void>(r.gemm, column_major, code(g.op_a), code(g.op_b), m, n, k, pass(g.alpha), g.a, lda, g.b, ldb, pass(g.beta),
+                 g.c, ldc);
+    }
+  }
+};
+
+}  // namespace libnodes
+#pragma GCC visibility pop

@@ -1,0 +1,66 @@
+"""NVIDIA's cuBLAS."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from pathlib import Path
+
+from libnodes import blas
+from libnodes.extend import Environment, Installation, PlannedExpansion, Site, cpp_literal, register
+from libnodes.planning import cost
+from libnodes.planning.dtypes import BLAS_TYPES, HALVES
+
+from ..cuda import RUNTIME, CudaRuntime
+
+_HANDLE = "__state->libnodes_cublas"
+
+
+class cuBLAS(Environment):
+    headers = [str(Path(__file__).with_name("cublas.h"))]
+    dependencies = [CudaRuntime]
+    state_fields = ["void* libnodes_cublas;"]
+    finalize_code = f"delete static_cast<libnodes::cuda::Cublas*>({_HANDLE});"
+    advice = (
+        "install it with `pip install nvidia-cublas` (CUDA 13) or `pip install nvidia-cublas-cu12`, or set CUDA_HOME"
+    )
+
+    @classmethod
+    def find(cls) -> Installation | None:
+        return _find()
+
+    @staticmethod
+    def init_code(sdfg: object) -> str:
+        return f"{_HANDLE} = new libnodes::cuda::Cublas({cpp_literal(cuBLAS.require().path)});"
+
+
+class CublasExpansion(PlannedExpansion):
+    name = "cuBLAS"
+    environments = [cuBLAS]
+    memory = "gpu"
+    dtypes = (*HALVES, *BLAS_TYPES)
+    machine = cost.GPU
+
+    def preference(self) -> tuple[float, str]:
+        return 40, "cuBLAS is the BLAS for operands on an NVIDIA GPU"
+
+    def engine(self, site: Site) -> str:
+        return f"libnodes::cuda::CublasEngine({_HANDLE}, {RUNTIME}, __dace_current_stream)"
+
+
+@functools.cache
+def _find() -> Installation | None:
+    """cuda-pathfinder looks in wheels, conda, the system and CUDA_HOME."""
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    try:
+        path = load_nvidia_dynamic_lib("cublas").abs_path
+    except RuntimeError:
+        return None
+    library, parts = ctypes.CDLL(path), [ctypes.c_int() for _ in range(3)]
+    for which, part in enumerate(parts):
+        library.cublasGetProperty(which, ctypes.byref(part))
+    return Installation(path, ".".join(str(part.value) for part in parts))
+
+
+register(blas, CublasExpansion())

@@ -1,0 +1,100 @@
+// The host's view of our GPU kernels. They are built once into a library (runtime.cu), so that no program has to pass
+// them through nvcc; this header needs nothing of CUDA's.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <memory>
+#include <string>
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::cuda {
+
+enum class Type {
+  none, boolean, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+  float16, bfloat16, float32, float64, complex64, complex128,
+};
+
+struct Operand {
+  const void* data = nullptr;
+  Type type = Type::none;
+  bool conjugate = false;
+};
+
+// out = alpha * sum(a * b) + beta * out, computed in `type`. Without b that factor is one, and without a the sum is zero.
+struct Direct {
+  Type type;
+  std::complex<double> alpha, beta;
+  Loops loops, sums;
+  Operand out, a, b;
+};
+
+// All of it is ordered on the stream given. Failures are thrown.
+class Device {
+ public:
+  virtual ~Device() = default;
+  virtual void* allocate(Index count, std::size_t itemsize, void* stream) = 0;
+  virtual void release(void* memory, void* stream) noexcept = 0;
+  virtual void run(const Direct& step, void* stream) = 0;
+};
+
+#ifndef __CUDACC__
+template <class T>
+constexpr Type type_of() {
+  constexpr int width = (sizeof(T) > 1) + (sizeof(T) > 2) + (sizeof(T) > 4);
+  if constexpr (std::is_same_v<T, bool>) return Type::boolean;
+  else if constexpr (std::is_integral_v<T>) return Type(int(std::is_signed_v<T> ? Type::int8 : Type::uint8) + width);
+  else if constexpr (is_half<T>) return std::is_same_v<T, dace::float16> ? Type::float16 : Type::bfloat16;
+  else if constexpr (is_complex<T>) return sizeof(T) == 8 ? Type::complex64 : Type::complex128;
+  else return sizeof(T) == 4 ? Type::float32 : Type::float64;
+}
+
+// Libraries stay loaded, since CUDA cannot be unloaded safely.
+inline void* find_symbol(const std::string& path, const char* name) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* symbol = library ? dlsym(library, name) : nullptr;
+  if (!symbol) throw std::runtime_error(std::string("cannot load a GPU library: ") + dlerror());
+  return symbol;
+}
+
+// A program's device. It is opened on first use, where a failure can be reported.
+class Runtime {
+ public:
+  explicit Runtime(const char* path) : path(path) {}
+
+  Device& device() {
+    if (!opened) opened.reset(reinterpret_cast<Device* (*)()>(find_symbol(path, "libnodes_open_device"))());
+    return *opened;
+  }
+
+ private:
+  std::string path;
+  std::unique_ptr<Device> opened;
+};
+
+// An engine but for its `gemm`.
+class Kernels {
+ public:
+  Kernels(void* runtime, void* stream) : device(static_cast<Runtime*>(runtime)->device()), stream(stream) {}
+
+  template <class T>
+  auto scratch(Index count) const {
+    const auto release = [this](T* memory) { device.release(memory, stream); };
+    return std::unique_ptr<T, decltype(release)>(static_cast<T*>(device.allocate(count, sizeof(T), stream)), release);
+  }
+
+  template <class T, class Out, class... In>
+  void direct(T alpha, T beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums, Out* out,
+              Input<In>... inputs) const {
+    const Operand found[3] = {Operand{inputs.data, type_of<In>(), inputs.conjugate}...};
+    device.run({type_of<T>(), alpha, beta, loops, sums, {out, type_of<Out>()}, found[0], found[1]}, stream);
+  }
+
+ protected:
+  Device& device;
+  void* stream;
+};
+#endif
+
+}  // namespace libnodes::cuda
+#pragma GCC visibility pop

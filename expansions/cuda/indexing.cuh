@@ -1,0 +1,104 @@
+// From a flat position to offsets, on the GPU.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <climits>
+#include <string>
+
+#include "steps.h"
+
+namespace libnodes::cuda {
+
+inline void check(cudaError_t status, const char* doing) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  if (status == cudaErrorMemoryAllocation) throw OutOfMemory("no room for scratch space on the GPU");
+  throw std::runtime_error(std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status));
+}
+
+template <class Int>
+struct Divisor {
+  Int value;
+  Divisor() = default;
+  explicit Divisor(Index value) : value(value) {}
+  __device__ Int quotient(Int n) const { return n / value; }
+};
+
+// Division by multiplying, after Granlund and Montgomery (1994); for dividends below 2^31.
+template <>
+struct Divisor<int> {
+  int value;
+  unsigned multiplier, shift;
+  Divisor() = default;
+  explicit Divisor(Index divisor) : value(divisor), shift(0) {
+    while ((Index(1) << shift) < divisor) ++shift;
+    multiplier = (((std::uint64_t(1) << shift) - divisor) << 32) / divisor + 1;
+  }
+  __device__ int quotient(int n) const { return (__umulhi(n, multiplier) + unsigned(n)) >> shift; }
+};
+
+template <class Int>
+struct Offsets {
+  Int out, a, b;
+};
+
+// A loop nest as a kernel's parameter.
+template <class Int, int most>
+struct Nest {
+  int count = 0;
+  Divisor<Int> extent[most];
+  Offsets<Int> stride[most];
+
+  Nest() = default;
+  explicit Nest(const Loops& loops) {
+    for (int i = 0; i < loops.count; ++i) push(loops.at[i]);
+  }
+
+  void push(const Loop& loop) {
+    if (count == most) throw std::length_error("a step on the GPU has too many axes that cannot be merged");
+    extent[count] = Divisor<Int>(loop.extent);
+    stride[count++] = {Int(loop.out), Int(loop.a), Int(loop.b)};
+  }
+
+  __device__ Offsets<Int> operator[](Int position) const {
+    Offsets<Int> at{0, 0, 0};
+    for (int i = 0; i < count; ++i) {
+      const Int rest = extent[i].quotient(position), index = position - rest * extent[i].value;
+      at.out += index * stride[i].out, at.a += index * stride[i].a, at.b += index * stride[i].b;
+      position = rest;
+    }
+    return at;
+  }
+};
+
+// No GPU holds a tensor with more axes of extent 2 or more.
+constexpr int most_axes = 40;
+
+// Whether all positions and offsets fit an int, with room to step past the end.
+inline bool is_narrow(const Loops& loops, const Loops& sums = {}) {
+  Index reach = 0;
+  for (const Loops* nest : {&loops, &sums})
+    for (int i = 0; i < nest->count; ++i) {
+      const Loop& loop = nest->at[i];
+      reach += (loop.extent - 1) * std::max({std::abs(loop.out), std::abs(loop.a), std::abs(loop.b)});
+    }
+  return std::max({reach, loops.volume(), sums.volume()}) < INT_MAX / 2;
+}
+
+// Merges the loops that sizes known only at run time allow.
+inline Loops merged(const Loops& loops) {
+  Loops result;
+  for (int i = 0; i < loops.count; ++i) {
+    const Loop& outer = loops.at[i];
+    Loop* inner = result.count ? &result.at[result.count - 1] : nullptr;
+    const Index n = inner ? inner->extent : 0;
+    if (inner && outer.out == inner->out * n && outer.a == inner->a * n && outer.b == inner->b * n)
+      inner->extent *= outer.extent;
+    else
+      result.push(outer);
+  }
+  return result;
+}
+
+}  // namespace libnodes::cuda

@@ -1,0 +1,84 @@
+// Our GPU kernels and a pool of scratch memory, behind the interface of device.h.
+#include <algorithm>
+
+#include "steps.h"
+
+#include "direct.cuh"
+#include "permute.cuh"
+
+namespace libnodes::cuda {
+namespace {
+
+Index size_of(Type type) {
+  constexpr Index sizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
+  return sizes[int(type)];
+}
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice() {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    check(cudaGetDevice(&properties.location.id), "looking for a GPU");
+    check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, properties.location.id), "querying the GPU");
+    check(cudaMemPoolCreate(&pool, &properties), "creating a memory pool");
+    // Mapping memory takes longer than most products, so the pool keeps it for as long as the program is loaded.
+    std::uint64_t keep = UINT64_MAX;
+    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep), "creating a memory pool");
+  }
+
+  ~CudaDevice() override { cudaMemPoolDestroy(pool); }
+
+  void* allocate(Index count, std::size_t itemsize, void* stream) override {
+    void* memory = nullptr;
+    const std::size_t elements = std::max<Index>(count, 1);
+    if (elements > SIZE_MAX / itemsize) check(cudaErrorMemoryAllocation, "");
+    check(cudaMallocFromPoolAsync(&memory, elements * itemsize, pool, cudaStream_t(stream)), "allocating scratch space");
+    return memory;
+  }
+
+  void release(void* memory, void* stream) noexcept override { cudaFreeAsync(memory, cudaStream_t(stream)); }
+
+  void run(const Direct& given, void* stream) override {
+    if (given.loops.volume() == 0) return;
+    const Direct step{given.type, given.alpha, given.beta, merged(given.loops), merged(given.sums), given.out, given.a, given.b};
+    const bool is_copy = step.a.type == step.out.type && !step.a.conjugate && step.b.type == Type::none;
+    if (step.sums.count > 0) sum(step, stream);
+    else if (is_copy && step.alpha == 1.0 && step.beta == 0.0)
+      permute(step.loops, const_cast<void*>(step.out.data), step.a.data, size_of(step.a.type), processors, cudaStream_t(stream));
+    else direct(step, 1, 1, cudaStream_t(stream));
+    check(cudaGetLastError(), "launching a kernel");
+  }
+
+ private:
+  cudaMemPool_t pool = nullptr;
+  int processors = 1;
+
+  void sum(const Direct& step, void* stream) {
+    const Index outputs = step.loops.volume(), terms = step.sums.volume();
+    // A warp shares an output if the input's fastest axis is a summed one.
+    const int kept = step.loops.fastest(&Loop::a);
+    const bool across = terms < 16 || (kept >= 0 && std::abs(step.loops.at[kept].a) < std::abs(step.sums.at[0].a));
+    const int lanes = across ? 1 : 32;
+    // Few long sums are cut into parts, to fill the GPU and to keep rounding errors small.
+    const Index to_fill = processors * 2048 / (outputs * lanes), steps = terms / lanes;
+    const int parts = std::clamp<Index>(std::max(std::min(to_fill, steps / 32), steps / 4096), 1, 65535);
+    if (parts == 1) return direct(step, lanes, 1, cudaStream_t(stream));
+
+    const auto free = [&](void* memory) { release(memory, stream); };
+    const std::unique_ptr<void, decltype(free)> memory(allocate(outputs * parts, size_of(step.type), stream), free);
+    const Operand partial{memory.get(), step.type};
+    direct({step.type, 1.0, 0.0, step.loops, step.sums, partial, step.a, step.b}, lanes, parts, cudaStream_t(stream));
+    Loops loops(step.loops);
+    for (Index i = 0, stride = 1; i < loops.count; stride *= loops.at[i++].extent) loops.at[i].a = stride;
+    sum({step.type, step.alpha, step.beta, loops, {{parts, 0, outputs}}, step.out, partial, {}}, stream);
+  }
+};
+
+}  // namespace
+}  // namespace libnodes::cuda
+
+extern "C" __attribute__((visibility("default"))) void* libnodes_open_device() {
+  return static_cast<libnodes::cuda::Device*>(new libnodes::cuda::CudaDevice());
+}

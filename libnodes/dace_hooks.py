@@ -1,0 +1,108 @@
+"""Every patch of DaCe and every use of its private names. Written against DaCe 2.0.0b2.
+
+A hook is a function whose first argument is the function that it stands in for.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import dace
+import dace.library
+from dace.frontend.python.newast import ProgramVisitor
+
+_VISITOR = "dace.frontend.python.newast:ProgramVisitor"
+_REPLACEMENTS = "dace.frontend.common.op_repository:Replacements"
+
+#: The places where libnodes steps in, as module:attribute.
+POINTS = {
+    "function": f"{_REPLACEMENTS}.get",
+    "operator": f"{_REPLACEMENTS}.getop",
+    "method": f"{_REPLACEMENTS}.get_method",
+    "attribute": f"{_REPLACEMENTS}.get_attribute",
+    "ufunc": f"{_REPLACEMENTS}.get_ufunc",
+    "statement": f"{_VISITOR}.visit_TopLevel",
+    "assignment": f"{_VISITOR}.visit_Assign",
+    "augmented assignment": f"{_VISITOR}.visit_AugAssign",
+    "index": f"{_VISITOR}._parse_subscript_slice",
+    "slice": f"{_VISITOR}._add_read_slice",
+    "argument types": "dace.frontend.python.parser:DaceProgram._get_type_annotations",
+    "cache key": "dace.frontend.python.cached_program:ProgramCacheKey.__init__",
+    "expand": "dace.sdfg.nodes:LibraryNode.expand",
+    "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",
+    "fast implementations": "dace.transformation.auto.auto_optimize:set_fast_implementations",
+    "frame code": "dace.codegen.targets.framecode:DaCeCodeGenerator.generate_code",
+    "compile": "dace.sdfg.sdfg:SDFG.compile",
+    "call": "dace.codegen.compiled_sdfg:CompiledSDFG.fast_call",
+}
+
+
+def locate(point: str) -> tuple[Any, str]:
+    """The class or module that owns a point, and the attribute's name."""
+    module, _, path = POINTS[point].partition(":")
+    *parents, name = path.split(".")
+    try:
+        owner = functools.reduce(getattr, parents, importlib.import_module(module))
+        getattr(owner, name)
+    except (ImportError, AttributeError) as error:
+        raise ImportError(f"libnodes needs dace==2.0.0b2, but DaCe {dace.__version__} lacks {POINTS[point]}") from error
+    return owner, name
+
+
+def hook(point: str, when: Callable[[], object] | None = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Install the decorated function at a point; with `when`, only for the calls during which that holds."""
+
+    def install(function: Callable[..., Any]) -> Callable[..., Any]:
+        owner, name = locate(point)
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            return function(original, *args, **kwargs) if when is None or when() else original(*args, **kwargs)
+
+        is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
+        setattr(owner, name, staticmethod(patched) if is_static else patched)
+        return function
+
+    return install
+
+
+def register_environment(environment: type, name: str) -> None:
+    """Make an environment known to DaCe, and to tasklets, by a short name instead of its class path."""
+    registered = dace.library._DACE_REGISTERED_ENVIRONMENTS
+    dace.library.environment(environment)
+    del registered[dace.nodes.full_class_path(environment)]
+    environment.full_class_path = staticmethod(lambda: name)  # type: ignore[attr-defined]
+    registered[name] = environment
+
+
+def extend_cache_key(key: Any, *parts: object) -> None:
+    key._tuple += parts
+
+
+def add_state(visitor: ProgramVisitor, label: str) -> dace.SDFGState:
+    """Append a state to the program that is being parsed."""
+    return visitor._add_state(label)
+
+
+def parse_index(visitor: ProgramVisitor, index: ast.expr) -> Any:
+    """An index with its expressions evaluated. A slice becomes a (start, stop, step) inside a tuple."""
+    return visitor._parse_subscript_slice(index)
+
+
+def error_function(program: Any, name: str) -> Any:
+    """A function that a compiled program exports, if any, looked up once for each time that it is loaded."""
+    handle = program._libhandle
+    cached = program.__dict__.get("_libnodes_error")
+    if cached is None or cached[0] is not handle:
+        cached = program._libnodes_error = (handle, program.get_exported_function(name))
+    return cached[1]
+
+
+def state_pointer(program: Any) -> Any:
+    return program._libhandle

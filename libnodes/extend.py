@@ -1,0 +1,47 @@
+"""What the author of an expansion, an environment or a node needs. docs/extending.md shows each in use."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .errors import MissingLibraryError
+from .folders import cache_folder
+from .graph.cpp import ctype as cpp_type
+from .graph.cpp import index as cpp_index
+from .graph.cpp import literal as cpp_literal
+from .graph.site import Place, Site
+from .lowering.expansion import INCLUDE, HostBlasEnvironment, HostBlasExpansion, PlannedExpansion
+from .nodes.node import Node
+from .planning.extents import Requirement
+from .registry.environment import Environment, Installation
+from .registry.expansion import Expansion, Work
+from .registry.library import Library
+
+__all__ = [
+    "INCLUDE",
+    "Environment",
+    "Expansion",
+    "HostBlasEnvironment",
+    "HostBlasExpansion",
+    "Installation",
+    "Library",
+    "MissingLibraryError",
+    "Node",
+    "Place",
+    "PlannedExpansion",
+    "Requirement",
+    "Site",
+    "Work",
+    "cache_folder",
+    "cpp_index",
+    "cpp_literal",
+    "cpp_type",
+    "register",
+]
+
+
+def register(library: Any, expansion: Expansion, *nodes: type[Node]) -> None:
+    """Offer an expansion to these node classes, or with none given to all of the library's."""
+    if not isinstance(expansion, Expansion) or not isinstance(getattr(expansion, "name", None), str):
+        raise TypeError(f"expected an instance of a subclass of Expansion that has a name, but got {expansion!r}")
+    library.register(expansion, *nodes)

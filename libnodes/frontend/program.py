@@ -1,0 +1,251 @@
+"""The program that DaCe is parsing, as far as libnodes adds to it.
+
+A transposed, reversed or conjugated array is an *alias*: it is copied for DaCe's sake, but a product reads the original,
+and a copy that nothing reads is dropped.
+"""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dace
+import numpy as np
+import sympy
+
+from .. import dace_hooks
+from ..graph import cpp
+from ..graph.operand import canonical
+from ..graph.site import Site
+from ..nodes.arrangement import Arrangement
+from ..nodes.einsum import Einsum
+from ..nodes.product import Product
+from ..planning.contraction import Shape, Sizes
+from ..planning.extents import Extent, dense_strides, same
+from ..planning.subscripts import fresh_labels
+
+
+@dataclass(frozen=True)
+class Value:
+    """An array of the program, as NumPy would see it."""
+
+    name: str
+    stored_shape: Shape
+    dtype: np.dtype
+    arrangement: Arrangement
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.stored_shape[axis] for axis in self.arrangement.axes)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.stored_shape)
+
+    def transposed(self, order: Sequence[int]) -> Value:
+        return replace(self, arrangement=self.arrangement.transposed(order))
+
+    def conjugated(self) -> Value:
+        return replace(self, arrangement=replace(self.arrangement, conjugate=not self.arrangement.conjugate))
+
+
+@dataclass(frozen=True)
+class _Placed:
+    node: Product
+    inputs: tuple[Value, ...]
+    state: dace.SDFGState
+
+
+class Program:
+    def __init__(self, visitor: Any) -> None:
+        self.visitor, self.sdfg = visitor, visitor.sdfg
+        self.aliases: dict[str, Value] = {}
+        self.placed: dict[str, _Placed] = {}  # What made each temporary of the current statement.
+        self._gpu_scalars: set[str] = set()
+
+    @classmethod
+    def of(cls, visitor: Any) -> Program:
+        if not hasattr(visitor, "libnodes_program"):
+            visitor.libnodes_program = cls(visitor)
+        program: Program = visitor.libnodes_program
+        return program
+
+    @property
+    def line(self) -> dace.dtypes.DebugInfo:
+        """Where the expression that is being parsed starts."""
+        stack = self.visitor.current_ast_stack
+        is_expression = stack and isinstance(stack[-1], ast.expr) and hasattr(stack[-1], "lineno")
+        line = stack[-1].lineno if is_expression else self.visitor.current_lineinfo.start_line
+        return dace.dtypes.DebugInfo(line, filename=self.visitor.filename)
+
+    def value(self, given: Any) -> Value:
+        """An argument as DaCe passes it: the name of an array or a symbol, a number, or a Value of our own."""
+        given = unwrap(given)
+        if isinstance(given, Value):
+            return given
+        if isinstance(given, str) and given in self.aliases:
+            alias = self.aliases[given]
+            self._withdraw(given)
+            return alias
+        if isinstance(given, str) and given in self.sdfg.arrays:
+            return self.stored(given)
+        if isinstance(given, str) and given in self.sdfg.symbols:
+            given = dace.symbol(given, self.sdfg.symbols[given])
+        if isinstance(given, numbers.Number | np.generic | sympy.Expr):
+            return self._constant(given)
+        raise TypeError(f"expected an array or a number, but got {given!r}")
+
+    def stored(self, name: str) -> Value:
+        """An array as it lies in memory, be it the copy of an alias or not."""
+        array = self.sdfg.arrays[name]
+        if not isinstance(array, dace.data.Array | dace.data.Scalar) or isinstance(array.dtype, dace.dtypes.pyobject):
+            raise TypeError(f"{name} is not an array of numbers; if it comes from a Python callback, annotate its type")
+        is_scalar = isinstance(array, dace.data.Scalar) or name in self._gpu_scalars
+        shape = () if is_scalar else tuple(canonical(extent, self.sdfg) for extent in array.shape)
+        return Value(name, shape, array.dtype.as_numpy_dtype(), Arrangement.plain(shape))
+
+    def name(self, value: Value) -> str:
+        """A name for DaCe to use, which for an alias is that of its copy."""
+        if value.arrangement.is_plain:
+            return value.name
+        copy = self.converted(value, value.dtype)
+        self.aliases[copy.name] = value
+        return copy.name
+
+    def product(self, node: Product, inputs: Sequence[Value], dtype: np.dtype, shape: Shape | None = None) -> Value:
+        """Place a node that writes a new temporary; with `shape`, its result is laid out in that."""
+        natural = Sizes(node.subscripts([value.ndim for value in inputs]), [value.shape for value in inputs]).shape
+        result = self._temporary(natural if shape is None else shape, dtype, inputs)
+        output = self.reshaped(result, natural)
+        state = self.place(node, inputs, output)
+        if output is result:
+            self.placed[result.name] = _Placed(node, tuple(inputs), state)
+        return result
+
+    def converted(self, value: Value, dtype: np.dtype, shape: Shape | None = None) -> Value:
+        """A dense copy."""
+        return self.product(_copier(value.ndim, value.ndim), [value], dtype, shape)
+
+    def deliver(self, result: Value, target: Value, exact: int = 0) -> None:
+        """`target[...] = result`, in which the last `exact` axes do not broadcast.
+
+        Where that changes nothing, the node that made the result writes the target instead.
+        """
+        if result.ndim > target.ndim:  # As in NumPy, leading axes of extent 1 are dropped.
+            if exact or any(extent != 1 for extent in result.shape[: result.ndim - target.ndim]):
+                raise ValueError(f"could not broadcast a result of shape {result.shape} into shape {target.shape}")
+        elif result.name in self.placed and self._is_anonymous(result.name) and result.dtype == target.dtype:
+            placed = self.placed[result.name]
+            subscripts = placed.node.subscripts([value.ndim for value in placed.inputs])
+            axes = zip(subscripts.output[::-1], result.shape[::-1], target.shape[::-1])
+            fits = (same(a, b) or (i < exact and label in subscripts.exact) for i, (label, a, b) in enumerate(axes))
+            if result.ndim == target.ndim and all(fits):
+                self._withdraw(result.name)
+                self.place(placed.node, placed.inputs, target)
+                return
+        self.copy(result, target, exact)
+
+    def reshaped(self, dense: Value, shape: Shape) -> Value:
+        """A view of a row-major array."""
+        if shape == dense.shape:
+            return dense
+        memlet = self.sdfg.make_array_memlet(dense.name)
+        return self.view(dense, shape or (1,), dense_strides(shape or (1,)), memlet)
+
+    def view(self, of: Value, shape: Shape, strides: Sequence[Extent], memlet: dace.Memlet) -> Value:
+        array = self.sdfg.arrays[of.name]
+        name, _ = self.sdfg.add_view(of.name, shape, array.dtype, array.storage, strides, find_new_name=True)
+        self.visitor.views[name] = (of.name, memlet)
+        self.visitor.variables[name] = name
+        return self.stored(name)
+
+    def root(self, name: str) -> str:
+        while name in self.visitor.views:
+            name = self.visitor.views[name][0]
+        return name
+
+    def variables(self, name: str) -> list[str]:
+        """The user's names for an array."""
+        return [variable for variable, array in self.visitor.variables.items() if array == name and variable != name]
+
+    def copy(self, source: Value, target: Value, exact: int = 0) -> None:
+        if source.ndim < target.ndim:  # An Einsum makes no axes of its own.
+            shape = (*[1] * (target.ndim - source.ndim), *source.shape)
+            source = Value(source.name, shape, source.dtype, Arrangement.plain(shape))
+        self.place(_copier(source.ndim, target.ndim, exact), [source], target)
+
+    def place(self, node: Product, inputs: Sequence[Value], output: Value) -> dace.SDFGState:
+        line = self.line
+        state = dace_hooks.add_state(self.visitor, f"{type(node).__name__}_{line.start_line}")
+        state.add_node(node)
+        node.debuginfo = line
+        connectors = ["_a", "_b"] if len(inputs) <= 2 else [f"_a{i:03}" for i in range(len(inputs))]
+        for connector, value in zip(connectors, inputs):
+            node.add_in_connector(connector)
+            state.add_edge(state.add_read(value.name), None, node, connector, self.sdfg.make_array_memlet(value.name))
+        node.add_out_connector("_c", force=True)
+        state.add_edge(node, "_c", state.add_write(output.name), None, self.sdfg.make_array_memlet(output.name))
+        node.arrangements = {"_c": output.arrangement, **{c: value.arrangement for c, value in zip(connectors, inputs)}}
+        node.problem(Site(node, state))  # Raises if the operands are unfit.
+        return state
+
+    def _temporary(self, shape: Shape, dtype: np.dtype, like: Sequence[Value] = ()) -> Value:
+        on_gpu = any(self.sdfg.arrays[value.name].storage is dace.StorageType.GPU_Global for value in like)
+        name = self.sdfg.temp_data_name()
+        if not shape and not on_gpu:
+            self.sdfg.add_scalar(name, cpp.typeclass(dtype), transient=True)
+            return self.stored(name)
+        storage = dace.StorageType.GPU_Global if on_gpu else dace.StorageType.Default
+        self.sdfg.add_transient(name, shape or (1,), cpp.typeclass(dtype), storage)
+        if not shape:  # DaCe returns a scalar through host code, so one on the GPU is an array of one element.
+            self._gpu_scalars.add(name)
+        return self.stored(name)
+
+    def _constant(self, number: Any) -> Value:
+        if isinstance(number, sympy.Expr):
+            dtype = np.dtype(np.int64 if number.is_integer else np.float64)
+            code = dace.symbolic.symstr(number)
+        else:
+            dtype = np.asarray(number).dtype
+            value = np.asarray(number).item()
+            code = f"dace.{dtype.name}({value.real!r}, {value.imag!r})" if dtype.kind == "c" else repr(value)
+        result = self._temporary((), dtype)
+        state = dace_hooks.add_state(self.visitor, "constant")
+        tasklet = state.add_tasklet("constant", {}, {"__y"}, f"__y = {code}")
+        state.add_edge(tasklet, "__y", state.add_write(result.name), None, dace.Memlet(f"{result.name}[0]"))
+        return result
+
+    def _is_anonymous(self, name: str) -> bool:
+        return not self.variables(name)
+
+    def _withdraw(self, name: str) -> None:
+        """Take back a temporary that only the expression at hand can refer to."""
+        if name in self.placed and self._is_anonymous(name):
+            state = self.placed.pop(name).state
+            state.remove_nodes_from(state.nodes())
+            self.aliases.pop(name, None)
+            self._gpu_scalars.discard(name)
+            self.visitor.variables.pop(name, None)
+            self.sdfg.remove_data(name, validate=False)
+
+
+def unwrap(given: Any) -> Any:
+    """DaCe passes the result of a call in a list."""
+    return given[0] if isinstance(given, list) and len(given) == 1 and isinstance(given[0], str) else given
+
+
+def labels(count: int) -> str:
+    return "".join(itertools.islice(fresh_labels(), count))
+
+
+def _copier(source_rank: int, target_rank: int, exact: int = 0) -> Einsum:
+    """A node for `target[...] = source`. Leading axes that the target lacks must have extent 1."""
+    letters = labels(max(source_rank, target_rank))
+    source, target = letters[len(letters) - source_rank :], letters[len(letters) - target_rank :]
+    node = Einsum("copy", f"{source}->{target}")
+    node.exact = target[max(0, len(target) - exact) :]
+    return node

@@ -1,0 +1,91 @@
+"""Python values as C++ text."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import dace
+import numpy as np
+import sympy
+from dace.codegen.common import sym2cpp
+
+from ..planning.contraction import Coefficient
+from ..planning.extents import Condition, Extent, is_fixed
+
+#: Starts the label of every tasklet that libnodes makes.
+TASKLET_PREFIX = "libnodes_"
+
+
+def typeclass(dtype: np.dtype) -> dace.typeclass:
+    return dace.bool_ if dtype.kind == "b" else dace.dtype_to_typeclass(dtype.type)
+
+
+def ctype(dtype: np.dtype) -> str:
+    return str(typeclass(dtype).ctype)
+
+
+def index(value: Extent) -> str:
+    """An integer expression. DaCe's symbols have 32 bits, so each is widened before any arithmetic."""
+    if is_fixed(value):
+        return str(value)
+    widened = {symbol: sympy.Symbol(f"int64_t({symbol})", integer=True) for symbol in value.free_symbols}
+    return str(sym2cpp(printable(value).xreplace(widened)))
+
+
+def printable(value: Extent) -> Extent:
+    """DaCe prints ceiling(N/3 - 1/3), the length of a slice with a step, with integer division in each term."""
+    if not isinstance(value, sympy.Basic) or not value.has(sympy.ceiling):
+        return value
+    return value.replace(sympy.ceiling, lambda quotient: dace.symbolic.int_ceil(*quotient.as_numer_denom()))
+
+
+def condition(value: Condition) -> str:
+    if isinstance(value, sympy.And | sympy.Or):
+        return "(" + (" && " if isinstance(value, sympy.And) else " || ").join(map(condition, value.args)) + ")"
+    if isinstance(value, sympy.Rel):
+        return f"({index(value.lhs)} {value.rel_op} {index(value.rhs)})"
+    return "true" if value else "false"
+
+
+def coefficient(value: Coefficient, cast: Callable[[str], str]) -> str:
+    """A scalar expression with `cast` around each number and symbol. The text is both C++ and Python."""
+    if not isinstance(value, sympy.Basic) or value.is_number:
+        number = complex(value)
+        if not (math.isfinite(number.real) and math.isfinite(number.imag)):
+            raise ValueError(f"a coefficient must be finite, not {value}")
+        if number.imag:
+            return cast(f"{number.real!r}, {number.imag!r}")
+        return cast(str(int(value)) if number.real.is_integer() and abs(number) < 2**63 else repr(number.real))
+    if value.is_Add or value.is_Mul:
+        return "(" + (" + " if value.is_Add else " * ").join(coefficient(arg, cast) for arg in value.args) + ")"
+    if value.is_Pow and value.exp.is_Integer:
+        power = " * ".join([coefficient(value.base, cast)] * abs(int(value.exp)))
+        return f"({power})" if value.exp > 0 else f"({cast('1')} / ({power}))"
+    if value.is_Pow:
+        return cast(f"pow(1.0 * ({dace.symbolic.symstr(value.base)}), {coefficient(value.exp, '(1.0 * {})'.format)})")
+    return cast(dace.symbolic.symstr(value))
+
+
+def literal(text: str) -> str:
+    """A string literal in which no character can end the string, open a comment or upset DaCe's indentation."""
+    plain = re.compile(rb"[^A-Za-z0-9 _.,:;()<>=+%-]")
+    return '"' + plain.sub(lambda match: b"\\%03o" % match[0][0], text.encode(errors="replace")).decode() + '"'
+
+
+def identifier(text: str) -> str:
+    return re.sub(r"\W", "_", text, flags=re.ASCII)
+
+
+def is_ours(node: Any) -> bool:
+    """Whether libnodes made this tasklet."""
+    return isinstance(node, dace.nodes.Tasklet) and node.label.startswith(TASKLET_PREFIX)
+
+
+def tasklet(name: str, code: str, symbols: Iterable[str], **options: Any) -> dace.nodes.Tasklet:
+    """A C++ tasklet. DaCe takes any word of the code for a symbol of that name, so the others are ruled out."""
+    node = dace.nodes.Tasklet(TASKLET_PREFIX + identifier(name), code=code, language=dace.Language.CPP, **options)
+    node.ignored_symbols = set(re.findall(r"[A-Za-z_]\w*", code)) - set(symbols)
+    return node

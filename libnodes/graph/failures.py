@@ -1,0 +1,37 @@
+"""Carries a failure in generated code to a Python exception."""
+
+from __future__ import annotations
+
+import builtins
+import ctypes
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .. import dace_hooks
+
+HEADER = Path(__file__).with_name("failures.h")
+
+
+@dace_hooks.hook("frame code")
+def _catch_failures(generate: Callable[..., Any], generator: Any, sdfg: Any, *args: Any, **kwargs: Any) -> Any:
+    """Wrap the body of a program that holds our code in a `try`, since a C++ exception would abort Python."""
+    declarations, body, *rest = generate(generator, sdfg, *args, **kwargs)
+    if sdfg.parent is None and ("libnodes::" in body or "libnodes::" in declarations):
+        call = re.compile(rf"^( *)(__program_{sdfg.name}_internal\(__state.*\);)", re.MULTILINE)
+        body, count = call.subn(r"\1libnodes::run(__state, [&] { \2 });", body)
+        if count != 1:
+            raise RuntimeError("libnodes cannot find the entry point in DaCe's generated code; it needs dace==2.0.0b2")
+        declarations = f'#include "{HEADER}"\n{declarations}'
+    return declarations, body, *rest
+
+
+@dace_hooks.hook("call")
+def _raise_failure(call: Callable[..., Any], program: Any, *args: Any, **kwargs: Any) -> None:
+    call(program, *args, **kwargs)
+    if take := dace_hooks.error_function(program, "libnodes_take_failure"):
+        take.restype = ctypes.c_char_p
+        if failure := take(dace_hooks.state_pointer(program)):
+            kind, _, message = failure.decode(errors="replace").partition(" ")
+            raise getattr(builtins, kind, RuntimeError)(message)

@@ -1,0 +1,110 @@
+"""Edits around a node that spare every expansion the same special cases."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import dace
+import networkx
+from dace.sdfg.utils import get_view_edge
+
+from ..planning.extents import dense_strides, same
+from .operand import Operand
+from .site import Place, Site, maps_in_state
+
+Storage = dace.StorageType
+
+
+def read_output_too(site: Site, output: Operand, connector: str) -> None:
+    """Give a node that adds to its output an input edge that says so. DaCe drops data that no edge reads."""
+    state = site.state
+    later = networkx.descendants(state.nx, site.node)
+    edge, reader = output.edge, site.node
+    while True:
+        written = state.memlet_path(edge)[-1].dst
+        is_view = isinstance(written.desc(site.sdfg), dace.data.View)
+        earlier = [n for n in state.data_nodes() if n.data == written.data and n not in later and not is_view]
+        last = [n for n in earlier if not any(networkx.has_path(state.nx, n, m) for m in earlier if m is not n)]
+        read = last[0] if last else state.add_read(written.data)
+        entries = [state.entry_node(e.dst) for e in state.memlet_path(edge)[:-1]]
+        memlet = dace.Memlet(data=edge.data.data, subset=copy.deepcopy(edge.data.subset))
+        reader.add_in_connector(connector, force=True)
+        state.add_memlet_path(read, *reversed(entries), reader, dst_conn=connector, memlet=memlet)
+        if not is_view:
+            return
+        edge, reader, connector = get_view_edge(state, written), read, "views"
+
+
+def disconnect(site: Site, operand: Operand) -> None:
+    """Remove an input, and the access nodes that only it used."""
+    state = site.state
+    entry = state.entry_node(site.node)
+    state.remove_memlet_path(operand.edge)
+    for view in operand.views:
+        if view in state.nodes() and state.out_degree(view) == 0:
+            state.remove_memlet_path(get_view_edge(state, view))
+    if entry is not None and state.in_degree(site.node) == 0:
+        state.add_nedge(entry, site.node, dace.Memlet())
+
+
+def isolate_conflict_resolution(site: Site) -> None:
+    """Let the node write plain memory; a map then applies the memlet's conflict resolution."""
+    storage = {Place.HOST: Storage.Default, Place.GPU: Storage.GPU_Global, Place.KERNEL: Storage.Register}[site.place]
+    for operand in site.outputs.values():
+        if operand.edge.data.wcr is not None:
+            _interpose(site, operand, storage if operand.on_gpu else Storage.Default, by_map=True)
+
+
+def move_to_gpu(site: Site) -> None:
+    """Copy the operands that are on the host to the GPU and back."""
+    for operand in site.operands:
+        if operand.on_gpu:
+            for view in operand.views:  # In a host map DaCe makes them registers, and then gives the node no stream.
+                view.desc(site.sdfg).storage = Storage.GPU_Global
+            continue
+        dense = dense_strides(operand.shape)
+        if operand.views or not all(e == 1 or same(a, b) for e, a, b in zip(operand.shape, operand.strides, dense)):
+            operand = _interpose(site, operand, Storage.CPU_Heap, by_map=True)  # DaCe transfers only simple layouts.
+        _interpose(site, operand, Storage.GPU_Global, by_map=False)
+
+
+def _interpose(site: Site, operand: Operand, storage: Storage, by_map: bool) -> Operand:
+    """Put a dense copy between the node and an operand, and return that as the operand."""
+    state, edge = site.state, operand.edge
+    name, _ = site.sdfg.add_transient(
+        "__ln_staged", operand.shape, operand.descriptor.dtype, storage, find_new_name=True
+    )
+    staged = state.add_access(name)
+    whole = site.sdfg.make_array_memlet(name)
+    state.remove_edge(edge)
+    if operand.is_output:
+        near = state.add_edge(site.node, edge.src_conn, staged, None, whole)
+        ends: Any = (staged, None, edge.dst, edge.dst_conn)
+    else:
+        near = state.add_edge(staged, None, site.node, edge.dst_conn, whole)
+        ends = (edge.src, edge.src_conn, staged, None)
+    copied = Operand(state, near, operand.is_output)
+    if by_map:
+        _copy_by_map(site, *((copied, operand) if operand.is_output else (operand, copied)), ends, storage)
+    else:
+        memlet = dace.Memlet(data=operand.data, subset=edge.data.subset, other_subset=copy.deepcopy(whole.subset))
+        state.add_edge(*ends, memlet)
+    return copied
+
+
+def _copy_by_map(site: Site, source: Operand, target: Operand, ends: Any, storage: Storage) -> None:
+    state = site.state
+    ranges = {dace.symbol(f"__ln_i{axis}"): (0, extent - 1, 1) for axis, extent in enumerate(source.shape)}
+    if site.place is not Place.KERNEL and storage is Storage.GPU_Global:
+        schedule = dace.ScheduleType.GPU_Device
+    else:
+        is_nested = site.place is Place.KERNEL or any(maps_in_state(state, site.node))
+        schedule = dace.ScheduleType.Sequential if is_nested else dace.ScheduleType.Default
+    entry, exit_ = state.add_map("copy", {str(i): dace.subsets.Range([r]) for i, r in ranges.items()}, schedule)
+    tasklet = state.add_tasklet("copy", {"__from"}, {"__to"}, "__to = __from")
+    written = target.element(list(ranges))
+    written.wcr = target.edge.data.wcr
+    read = source.element(list(ranges))
+    state.add_memlet_path(ends[0], entry, tasklet, src_conn=ends[1], dst_conn="__from", memlet=read)
+    state.add_memlet_path(tasklet, exit_, ends[2], src_conn="__to", dst_conn=ends[3], memlet=written)

@@ -1,0 +1,98 @@
+"""A node together with its surroundings."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import dace
+
+from . import cpp
+from .operand import Operand
+
+
+class Place(enum.Enum):
+    HOST = "host memory"
+    GPU = "GPU memory"  # Called from the host.
+    KERNEL = "a GPU map"
+
+
+class Site:
+    """What an expansion is given. `inputs` and `outputs` hold the operands by connector."""
+
+    def __init__(self, node: Any, state: dace.SDFGState) -> None:
+        self.node, self.state, self.sdfg = node, state, state.sdfg
+        self.inputs = {e.dst_conn: Operand(state, e, False) for e in state.in_edges(node) if not e.data.is_empty()}
+        self.outputs = {e.src_conn: Operand(state, e, True) for e in state.out_edges(node) if not e.data.is_empty()}
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [*self.inputs.values(), *self.outputs.values()]
+
+    @functools.cached_property
+    def problem(self) -> Any:
+        """The node's own account of its work; for a product, a Contraction."""
+        try:
+            return self.node.problem(self)
+        except (ValueError, TypeError) as error:
+            raise type(error)(f"{self.where}: {error}") from None
+
+    @functools.cached_property
+    def place(self) -> Place:
+        on_gpu = any(operand.on_gpu for operand in self.operands)
+        schedules = [entry.schedule for entry in enclosing_maps(self.state, self.node)]
+        if any(schedule in dace.dtypes.GPU_SCHEDULES for schedule in schedules):
+            return Place.KERNEL
+        if on_gpu and schedules and schedules[-1] == dace.ScheduleType.Default:
+            return Place.KERNEL  # What DaCe will infer for a map over GPU memory.
+        return Place.GPU if on_gpu else Place.HOST
+
+    @property
+    def source(self) -> str:
+        """The file and line that made the node."""
+        info = self.node.debuginfo
+        return f"{info.filename}:{info.start_line}" if info and info.filename else ""
+
+    @property
+    def where(self) -> str:
+        """How a message names the node."""
+        name = f"{type(self.node).__name__} {self.node.name!r}"
+        return f"{self.source}: {name}" if self.source else name
+
+    def replace_by_tasklet(self, code: str, environments: Iterable[type] = ()) -> dace.nodes.Tasklet:
+        """Put C++ in the node's place. It finds each operand's first element at `operand.pointer`."""
+        symbols = set(self.node.free_symbols)
+        for operand in self.operands:
+            symbols |= {str(s) for s in (*operand.descriptor.free_symbols, *operand.edge.data.free_symbols)}
+        inputs, outputs = (
+            {operand.pointer: dace.pointer(operand.descriptor.dtype) for operand in operands.values()}
+            for operands in (self.inputs, self.outputs)
+        )
+        tasklet = cpp.tasklet(self.node.name, code, symbols, inputs=inputs, outputs=outputs)
+        tasklet.environments = {environment.__name__ for environment in environments}
+        tasklet.instrument = self.node.instrument
+        self.state.add_node(tasklet)
+        tasklet.debuginfo = self.node.debuginfo
+        for edge in self.state.in_edges(self.node):
+            operand = self.inputs.get(edge.dst_conn)
+            self.state.add_edge(edge.src, edge.src_conn, tasklet, operand and operand.pointer, edge.data)
+        for edge in self.state.out_edges(self.node):
+            operand = self.outputs.get(edge.src_conn)
+            self.state.add_edge(tasklet, operand and operand.pointer, edge.dst, edge.dst_conn, edge.data)
+        self.state.remove_node(self.node)
+        return tasklet
+
+
+def maps_in_state(state: dace.SDFGState, node: dace.nodes.Node) -> Iterator[dace.nodes.MapEntry]:
+    """The maps of this state around a node, innermost first."""
+    while (node := state.entry_node(node)) is not None:
+        yield node
+
+
+def enclosing_maps(state: dace.SDFGState | None, node: dace.nodes.Node) -> Iterator[dace.nodes.MapEntry]:
+    """The same, continued through the SDFGs around this one."""
+    while state is not None:
+        yield from maps_in_state(state, node)
+        state, node = state.sdfg.parent, state.sdfg.parent_nsdfg_node

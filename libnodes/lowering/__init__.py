@@ -1,0 +1,1 @@
+"""Plans as C++: the part that all BLAS backends share."""

@@ -1,0 +1,78 @@
+"""Writes a plan as calls to an engine; include/steps.h describes their arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..graph import cpp
+from ..planning.contraction import Coefficient
+from ..planning.dtypes import accumulator
+from ..planning.steps import Allocate, Branch, Direct, Gemm, Loop, Plan, Release, Step, Strided
+
+_ENGINE = "__ln_engine"
+
+
+def emit(plan: Plan, engine: str, where: str) -> str:
+    lines = [f"libnodes::guarded(__state, {cpp.literal(where)}, [&] {{", f"auto {_ENGINE} = {engine};"]
+    for branch in plan.branches:
+        if branch.condition is True:
+            lines += _branch(branch)
+        else:
+            lines += [f"if ({cpp.condition(branch.condition)}) {{", *_branch(branch), "return;", "}"]
+    return "\n".join([*lines, "});"])
+
+
+def _branch(branch: Branch) -> Iterator[str]:
+    writer = _Writer({step.name for step in branch.steps if isinstance(step, Allocate)})
+    return map(writer.step, branch.steps)
+
+
+class _Writer:
+    def __init__(self, scratch: set[str]) -> None:
+        self.scratch = scratch
+
+    def step(self, step: Step) -> str:
+        match step:
+            case Allocate():
+                size = cpp.index(step.size)
+                return f"auto __ln_{step.name} = {_ENGINE}.template scratch<{cpp.ctype(step.dtype)}>({size});"
+            case Release():
+                return f"__ln_{step.name}.reset();"
+            case Direct():
+                return self.direct(step)
+            case Gemm():
+                return self.gemm(step)
+
+    def direct(self, step: Direct) -> str:
+        inputs = [f"libnodes::input({self.pointer(t)}, {str(t.conjugate).lower()})" for t in step.inputs]
+        scalars = [_scalar(step.alpha, step.dtype), _scalar(step.beta, step.dtype)]
+        arguments = [*scalars, _loops(step.loops), _loops(step.sums), self.pointer(step.output), *inputs]
+        return f"{_ENGINE}.direct({', '.join(arguments)});"
+
+    def gemm(self, step: Gemm) -> str:
+        dtype = step.output.dtype
+        fields = [
+            *(f"libnodes::Op::{matrix.op}" for matrix in (step.a, step.b)),
+            *map(cpp.index, (step.m, step.n, step.k)),
+            _scalar(step.alpha, accumulator(dtype)),
+            *(self.pointer(step.inputs[0]), cpp.index(step.a.leading)),
+            *(self.pointer(step.inputs[1]), cpp.index(step.b.leading)),
+            _scalar(step.beta, accumulator(dtype)),
+            *(self.pointer(step.output), cpp.index(step.ldc)),
+        ]
+        call = f"libnodes::Gemm<{cpp.ctype(dtype)}>{{{', '.join(fields)}}}"
+        return f"{_ENGINE}.gemm({call}, {_loops(step.loops)}, {_loops(step.sums)});"
+
+    def pointer(self, tensor: Strided) -> str:
+        base = f"__ln_{tensor.name}.get()" if tensor.name in self.scratch else tensor.name
+        return base if tensor.offset == 0 else f"{base} + {cpp.index(tensor.offset)}"
+
+
+def _loops(loops: Iterable[Loop]) -> str:
+    return "{" + ", ".join("{" + ", ".join(map(cpp.index, (x.extent, *x.strides))) + "}" for x in loops) + "}"
+
+
+def _scalar(value: Coefficient, dtype: np.dtype) -> str:
+    return cpp.coefficient(value, f"{cpp.ctype(dtype)}({{}})".format)

@@ -1,0 +1,101 @@
+// Runs a plan's steps on the host, around any function that does one GEMM.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <exception>
+#include <memory>
+
+#include "host_kernels.h"
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::host {
+
+struct Free {
+  void operator()(void* memory) const { std::free(memory); }
+};
+
+inline void* allocate(Index count, std::size_t itemsize) {
+  constexpr std::size_t huge_page = 2 << 20;
+  std::size_t bytes = 0;
+  void* memory = nullptr;
+  if (__builtin_mul_overflow(count > 0 ? count : 1, itemsize, &bytes) ||
+      posix_memalign(&memory, bytes >= 2 * huge_page ? huge_page : 64, bytes))
+    throw OutOfMemory("no room for scratch space on the host");
+#ifdef MADV_HUGEPAGE
+  // Touching fresh memory in small pages takes longer than the permute that fills it.
+  if (bytes >= 2 * huge_page) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+  return memory;
+}
+
+// How a library shares the cores with a loop of its GEMMs.
+enum class Threads {
+  own_pool,  // It has threads of its own, but runs small GEMMs on the caller's.
+  openmp,    // It uses ours, and runs any GEMM on one thread inside a parallel region.
+};
+
+template <class OneGemm>
+class Engine {
+ public:
+  explicit Engine(OneGemm one_gemm, Threads threads = Threads::own_pool) : one_gemm(one_gemm), threads(threads) {}
+
+  template <class T>
+  std::unique_ptr<T, Free> scratch(Index count) const {
+    return std::unique_ptr<T, Free>(static_cast<T*>(allocate(count, sizeof(T))));
+  }
+
+  template <class T>
+  void gemm(const Gemm<T>& first, std::initializer_list<Loop> batch, std::initializer_list<Loop> summed) const {
+    const Loops loops(batch), sums(summed);
+    if (loops.count == 0) return first.accumulate(sums, one_gemm);
+    const Index count = loops.volume(), cores = omp_get_max_threads();
+    const double each = double(first.m) * first.n * first.k * (is_complex<T> ? 8 : 1);
+    const bool is_small = each <= 1 << 18, fills_cores = count % cores == 0 || count >= 8 * cores;
+    const bool is_worth_it = (each + 256) * count * sums.volume() >= 8 * parallel_elements;
+    std::exception_ptr failure;
+    share(count, is_worth_it && (is_small || (threads == Threads::openmp && fills_cores)), [&](Index at, Index last) {
+      try {
+        for (Cursor cursor(loops, at); at < last; ++at, cursor.next()) first.at(cursor).accumulate(sums, one_gemm);
+      } catch (...) {
+#pragma omp critical(libnodes_failure)
+        failure = std::current_exception();
+      }
+    });
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  template <class T, class Out>
+  void direct(T, T beta, std::initializer_list<Loop> nest, std::initializer_list<Loop>, Out* out) const {
+    const Loops loops(nest);
+    if (loops.volume() == 0) return;
+    Cursor at(loops, 0);
+    do update(out[at.out], T(1), T(0), beta);
+    while (at.next());
+  }
+
+  template <class T, class Out, class A>
+  void direct(T alpha, T beta, std::initializer_list<Loop> nest, std::initializer_list<Loop> summed, Out* out,
+              Input<A> a) const {
+    const Loops loops(nest);
+    if (loops.volume() == 0) return;
+    if (summed.size() > 0) return sum(alpha, beta, loops, Loops(summed), out, a);
+    if constexpr (std::is_same_v<Out, A>)
+      if (alpha == T(1) && beta == T(0) && !a.conjugate) return permute(loops, out, a.data);
+    elementwise(alpha, beta, loops, out, [a](Index i, Index) { return load<T>(a, i); });
+  }
+
+  // Two inputs never have a sum: that is a GEMM.
+  template <class T, class Out, class A, class B>
+  void direct(T alpha, T beta, std::initializer_list<Loop> nest, std::initializer_list<Loop>, Out* out, Input<A> a,
+              Input<B> b) const {
+    elementwise(alpha, beta, Loops(nest), out, [a, b](Index i, Index j) { return times(load<T>(a, i), load<T>(b, j)); });
+  }
+
+ private:
+  OneGemm one_gemm;
+  Threads threads;
+};
+
+}  // namespace libnodes::host
+#pragma GCC visibility pop

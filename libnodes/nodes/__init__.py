@@ -1,0 +1,1 @@
+"""The nodes: their operands, their rules for shapes and types, and their validation."""

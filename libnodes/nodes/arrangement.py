@@ -1,0 +1,89 @@
+"""How a node sees the axes of a memlet: transposed, reversed or conjugated, without a copy.
+
+DaCe's descriptors cannot hold a negative stride, and its passes take a view with permuted strides for a plain one.
+So this is kept on the node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..graph.operand import Operand
+from ..planning.contraction import Shape, Tensor
+from ..planning.extents import Extent
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """Axis `i` of the operand is stored axis `axes[i]`. `flipped` and `units` name stored axes."""
+
+    axes: tuple[int, ...]
+    flipped: tuple[int, ...] = ()
+    conjugate: bool = False
+    units: tuple[int, ...] = ()  # Those of extent 1, to tell them from any that a transformation adds.
+
+    @classmethod
+    def plain(cls, shape: Shape) -> Arrangement:
+        return cls(tuple(range(len(shape))), units=tuple(axis for axis, extent in enumerate(shape) if extent == 1))
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Arrangement:
+        return cls(tuple(stored["axes"]), tuple(stored["flipped"]), stored["conjugate"], tuple(stored["units"]))
+
+    @property
+    def is_plain(self) -> bool:
+        return self.axes == tuple(range(len(self.axes))) and not self.flipped and not self.conjugate
+
+    def transposed(self, order: Sequence[int]) -> Arrangement:
+        return replace(self, axes=tuple(self.axes[axis] for axis in order))
+
+    def match(self, shape: Shape) -> list[int | None]:
+        """For each stored axis, that of a memlet of this shape, which may have more or fewer axes of extent 1."""
+        rank = len(self.axes)
+        if len(shape) == rank:
+            return list(range(rank))
+        wide = [axis for axis, extent in enumerate(shape) if extent != 1]
+        if len(wide) == rank - len(self.units):
+            remaining = iter(wide)
+            return [None if axis in self.units else next(remaining) for axis in range(rank)]
+        if len(wide) > rank:
+            raise ValueError(f"an operand of shape {shape} was given where {rank} axes are expected")
+        units = [axis for axis in range(len(shape)) if axis not in wide]
+        kept = sorted(wide + units[max(0, len(shape) - rank) :])
+        return [*[None] * (rank - len(kept)), *kept]
+
+
+@dataclass(frozen=True)
+class Arranged:
+    """An operand as its node sees it."""
+
+    operand: Operand
+    arrangement: Arrangement
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(1 if axis is None else self.operand.shape[axis] for axis, _ in self._axes())
+
+    def tensor(self, labels: str) -> Tensor:
+        strides, offset = [], 0
+        for extent, (axis, flipped) in zip(self.shape, self._axes()):
+            stride = 0 if axis is None else self.operand.strides[axis]
+            offset += stride * (extent - 1) if flipped else 0
+            strides.append(-stride if flipped else stride)
+        operand = self.operand
+        conjugate = self.arrangement.conjugate and operand.dtype.kind == "c"
+        return Tensor(operand.pointer, operand.dtype, labels, self.shape, tuple(strides), offset, conjugate)
+
+    def element(self, indices: Sequence[Extent]) -> Any:
+        """The memlet for one element."""
+        stored = [0] * len(self.operand.shape)
+        for index, extent, (axis, flipped) in zip(indices, self.shape, self._axes()):
+            if axis is not None:
+                stored[axis] = extent - 1 - index if flipped else index
+        return self.operand.element(stored)
+
+    def _axes(self) -> list[tuple[int | None, bool]]:
+        found = self.arrangement.match(self.operand.shape)
+        return [(found[axis], axis in self.arrangement.flipped) for axis in self.arrangement.axes]

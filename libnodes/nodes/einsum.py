@@ -1,0 +1,67 @@
+"""The Einsum node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from dace.properties import Property
+
+from ..graph.site import Site
+from ..planning import subscripts
+from ..planning.contraction import Coefficient, Path, Shape
+from .product import Product
+from .properties import PathProperty
+
+
+class Einsum(Product):
+    """`output = alpha * np.einsum(einsum_str, *inputs) + beta * output`.
+
+    The connectors are the caller's to name; the inputs are taken in the order of their names.
+    """
+
+    einsum_str = Property(dtype=str, default="", desc="The subscripts, as for np.einsum; any letter is a label")
+    path = PathProperty(desc="The order of the pairs, as from np.einsum_path; chosen by cost if not given")
+    exact = Property(dtype=str, default="", desc="Labels along which an extent of 1 does not broadcast")
+
+    def __init__(
+        self,
+        name: str,
+        einsum_str: str = "",
+        *,
+        alpha: Coefficient = 1,
+        beta: Coefficient = 0,
+        path: Iterable[Iterable[int]] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(name, **options)
+        self.einsum_str, self.alpha, self.beta, self.path = einsum_str, alpha, beta, path
+
+    def subscripts(self, ranks: Sequence[int]) -> subscripts.Subscripts:
+        return replace(subscripts.parse(self.einsum_str, ranks), exact=self.exact)
+
+    def factors(self, site: Site) -> list[str]:
+        connectors = sorted(set(site.inputs) - {"_cin"})
+        if len(connectors) > len(self._terms):
+            connectors = [connector for connector in connectors if connector not in site.outputs]
+        if len(connectors) != len(self._terms):
+            raise ValueError(
+                f"{self.einsum_str!r} names {len(self._terms)} operands, but {len(connectors)} are connected"
+            )
+        return connectors
+
+    def ranks(self, position: int, shape: Shape) -> Iterable[int]:
+        term = self._terms[position]
+        named = len(term.replace(subscripts.ELLIPSIS, ""))
+        if subscripts.ELLIPSIS not in term:
+            return [named]
+        return range(max(named, len(shape)), max(named, sum(extent != 1 for extent in shape)) - 1, -1)
+
+    def order(self) -> Path | None:
+        path: Path | None = self.path
+        return path
+
+    @property
+    def _terms(self) -> list[str]:
+        return subscripts.split(self.einsum_str)[0]

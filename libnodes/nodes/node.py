@@ -1,0 +1,136 @@
+"""What all nodes share: how they are chosen for, expanded, saved and loaded."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
+
+import dace
+import numpy as np
+from dace.properties import Property, make_properties
+
+from .. import dace_hooks
+from ..errors import FallbackWarning
+from ..graph import guards, rewiring
+from ..graph.site import Place, Site
+from ..planning.dtypes import promote
+from ..planning.extents import Extent, Requirement
+from ..registry.choice import choose
+from ..registry.library import AUTO, Library
+
+FORMAT_VERSION = 1
+_FRAMEWORKS = tuple(os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), dace.__file__))
+
+
+class _Implementations:
+    """DaCe's table of a node class's implementations, read from the registry."""
+
+    def __get__(self, node: Node | None, owner: type[Node]) -> dict[str, Any]:
+        return {AUTO: None, **owner.library.expansions(owner)} if hasattr(owner, "library") else {}
+
+
+@make_properties
+class Node(dace.nodes.LibraryNode):
+    """A library node whose expansions come from its library's registry."""
+
+    library: ClassVar[Library]
+    implementations = _Implementations()
+    default_implementation = None
+    bridges_storage = True  # Operands on the host are copied for a node that runs on the GPU.
+
+    made_under = Property(dtype=str, allow_none=True, default=None, desc="The default when the node was made")
+    made_strictly = Property(dtype=bool, default=False, desc="Whether that default was strict")
+
+    def __init_subclass__(cls) -> None:
+        make_properties(cls)
+
+    def __init__(self, name: str, *args: Any, **kwargs: Any) -> None:
+        super().__init__(name, *args, **kwargs)
+        if default := self.library.default:
+            self.made_under, self.made_strictly = default.name, default.strict
+        self.debuginfo = _caller()
+
+    def problem(self, site: Site) -> Any:
+        """Plain data for the expansions, as `site.problem`. Raises ValueError or TypeError for unfit operands."""
+        return None
+
+    def requirements(self, site: Site) -> Iterable[Requirement]:
+        """What must be checked of symbolic shapes when the program runs."""
+        return ()
+
+    def dtype(self, site: Site) -> np.dtype:
+        """The type of the arithmetic."""
+        return promote(operand.dtype for operand in site.operands)
+
+    def operation(self, site: Site) -> str:
+        return type(self).__name__
+
+    def signature(self, site: Site) -> list[tuple[tuple[Extent, ...], np.dtype]]:
+        """The shape and type of each input, and then of each output."""
+        return [(operand.shape, operand.dtype) for operand in site.operands]
+
+    def flops(self, site: Site) -> Extent | None:
+        return None
+
+    def declare_reads(self, state: dace.SDFGState) -> None:
+        """Make the node's edges say exactly what it reads."""
+
+    def validate(self, sdfg: dace.SDFG, state: dace.SDFGState) -> None:
+        Site(self, state).problem  # noqa: B018 (raises if the operands are unfit)
+
+    def expand(self, state_or_sdfg: Any, state_or_impl: Any = None, implementation: str | None = None) -> str:
+        """Replace the node by an implementation, and return that one's name. Takes both of DaCe's signatures."""
+        is_state = isinstance(state_or_sdfg, dace.SDFGState)
+        state = state_or_sdfg if is_state else state_or_impl
+        pinned = self.implementation
+        self.implementation = implementation or (state_or_impl if is_state else None) or pinned
+        try:
+            self.declare_reads(state)
+            site = Site(self, state)
+            requirements = [*self.requirements(site), *(r for operand in site.operands for r in operand.bounds())]
+            choice = choose(site)
+        finally:
+            self.implementation = pinned
+        if choice.fallback:
+            warnings.warn(choice.fallback, FallbackWarning, stacklevel=2)
+        guards.guard(site, requirements)
+        rewiring.isolate_conflict_resolution(site)
+        if choice.expansion.memory == "gpu" or site.place is Place.GPU:
+            rewiring.move_to_gpu(Site(self, state))
+        choice.expansion.expand(Site(self, state))
+        return choice.expansion.name
+
+    def to_json(self, parent: Any) -> dict[str, Any]:
+        stored = {**super().to_json(parent), "libnodes_format": FORMAT_VERSION}
+        if getattr(self.library, type(self).__name__, None) is type(self):  # The public name outlives any refactoring.
+            stored["classpath"] = f"{self.library.__name__}.{type(self).__name__}"
+        return stored
+
+    @classmethod
+    def from_json(cls, json_obj: dict[str, Any], context: Any = None) -> Node:
+        if json_obj.get("libnodes_format", FORMAT_VERSION) > FORMAT_VERSION:
+            raise ValueError(f"this {cls.__name__} node was saved by a newer libnodes; upgrade to open it")
+        node: Node = super().from_json(json_obj, context)
+        return node
+
+
+def nodes_of(sdfg: dace.SDFG) -> list[tuple[Node, dace.SDFGState]]:
+    return [(node, state) for node, state in sdfg.all_nodes_recursive() if isinstance(node, Node)]
+
+
+@dace_hooks.hook("gpu transformation")
+def _declare_reads_first(apply: Callable[..., Any], transformation: Any, graph: Any, sdfg: dace.SDFG) -> Any:
+    """The transformation copies to the GPU only what an edge reads."""
+    for node, state in nodes_of(sdfg):
+        node.declare_reads(state)
+    return apply(transformation, graph, sdfg)
+
+
+def _caller() -> dace.dtypes.DebugInfo | None:
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_filename.startswith(_FRAMEWORKS):
+        frame = frame.f_back
+    return dace.dtypes.DebugInfo(frame.f_lineno, filename=frame.f_code.co_filename) if frame else None

@@ -1,0 +1,71 @@
+"""Kinds of node property that DaCe lacks."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+from typing import Any
+
+import dace
+import numpy as np
+import sympy
+from dace.properties import Property, SymbolicProperty
+
+from .arrangement import Arrangement
+
+
+class CoefficientProperty(SymbolicProperty):
+    """A number, kept to its last bit and complex if need be, or a symbolic expression."""
+
+    def __set__(self, node: Any, value: Any) -> None:
+        if isinstance(value, str):
+            value = dace.symbolic.pystr_to_symbolic(value)
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, sympy.Expr) and value.is_number:
+            value = int(value) if value.is_Integer else float(value) if value.is_real else complex(value)
+        if not isinstance(value, numbers.Number | sympy.Expr):
+            raise TypeError(f"{self.attr_name} must be a number or a symbolic expression, not {value!r}")
+        setattr(node, f"_{self.attr_name}", value)
+
+    def to_json(self, value: Any) -> Any:
+        if isinstance(value, complex):
+            return [value.real, value.imag]
+        return super().to_json(value) if isinstance(value, sympy.Expr) else value
+
+    def from_json(self, stored: Any, context: Any = None) -> Any:
+        if isinstance(stored, list):
+            return complex(*stored)
+        return stored if isinstance(stored, numbers.Number) else super().from_json(stored, context)
+
+
+class PathProperty(Property):
+    """An explicit contraction order: the positions that each step takes from the list of operands."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(dtype=tuple, allow_none=True, default=None, **options)
+
+    def __set__(self, node: Any, path: Any) -> None:
+        super().__set__(node, None if path is None else tuple(tuple(map(int, step)) for step in path))
+
+    def to_json(self, path: Any) -> Any:
+        return None if path is None else [list(step) for step in path]
+
+    def from_json(self, stored: Any, context: Any = None) -> Any:
+        return stored
+
+
+class ArrangementsProperty(Property):
+    """An Arrangement for each of some connectors."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(dtype=dict, default={}, **options)
+
+    def __set__(self, node: Any, arrangements: dict[str, Arrangement]) -> None:
+        super().__set__(node, dict(arrangements))
+
+    def to_json(self, arrangements: dict[str, Arrangement]) -> Any:
+        return {connector: dataclasses.asdict(arrangement) for connector, arrangement in arrangements.items()}
+
+    def from_json(self, stored: Any, context: Any = None) -> dict[str, Arrangement]:
+        return {connector: Arrangement.from_json(entry) for connector, entry in stored.items()}

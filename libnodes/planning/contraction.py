@@ -1,0 +1,113 @@
+"""The one description that every product becomes."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .dtypes import can_cast, promote
+from .extents import Extent, Requirement, any_of, broadcast, equal, is_fixed
+from .subscripts import Subscripts
+
+Coefficient: TypeAlias = Any  # int | float | complex | sympy.Expr
+Shape: TypeAlias = tuple[Extent, ...]
+Path: TypeAlias = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Strided memory with a label on each axis. Offset and strides count elements and may be negative."""
+
+    name: str
+    dtype: np.dtype
+    labels: str
+    shape: Shape
+    strides: tuple[Extent, ...]
+    offset: Extent = 0
+    conjugate: bool = False
+
+    @property
+    def spanned(self) -> str:
+        """Its labels, once each, less those of extent 1."""
+        return "".join(dict.fromkeys(label for label, extent in zip(self.labels, self.shape) if extent != 1))
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """`output = alpha * sum(product(inputs)) + beta * addend`, summed over the labels that the output lacks."""
+
+    inputs: tuple[Tensor, ...]
+    output: Tensor
+    alpha: Coefficient = 1
+    beta: Coefficient = 0
+    addend: Tensor | None = None  # None stands for the output's old value.
+    exact: str = ""  # Labels along which the inputs do not broadcast.
+    path: Path | None = None
+    overlapping: bool = False  # Whether writing the output may change an input or the addend.
+
+    @property
+    def subscripts(self) -> Subscripts:
+        return Subscripts(tuple(tensor.labels for tensor in self.inputs), self.output.labels, self.exact)
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        """Everything that is read."""
+        return (*self.inputs, self.addend) if self.addend else self.inputs
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype:
+        """The type of the arithmetic: the output's, unless that would lose something of an operand."""
+        dtypes = [tensor.dtype for tensor in self.operands]
+        return self.output.dtype if all(can_cast(d, self.output.dtype) for d in dtypes) else promote(dtypes)
+
+    @functools.cached_property
+    def sizes(self) -> Sizes:
+        sizes = Sizes(self.subscripts, [tensor.shape for tensor in self.inputs], self.output.shape)
+        if self.addend:
+            sizes.require("the addend", self.addend.labels, self.addend.shape, exact="")
+        return sizes
+
+
+class Sizes:
+    """The extent of each label. Shapes that cannot fit raise ValueError; those that might not leave requirements."""
+
+    def __init__(self, subscripts: Subscripts, shapes: Sequence[Shape], output: Shape | None = None) -> None:
+        seen = defaultdict(list)
+        for labels, shape in zip(subscripts.inputs, shapes):
+            for label, extent in zip(labels, shape):
+                seen[label].append(extent)
+        self.extents: dict[str, Extent] = {
+            label: next(filter(is_fixed, found), found[0]) if label in subscripts.exact else broadcast(found)
+            for label, found in seen.items()
+        }
+        self.requirements: list[Requirement] = []
+        self._context = f"shapes {', '.join(map(_show, shapes))} do not fit {subscripts}"
+        if output is not None:
+            self._context += f" with a result of shape {_show(output)}"
+            self.extents.update(zip(subscripts.output, output))
+        self.shape: Shape = tuple(self.extents[label] for label in subscripts.output)
+        for position, (labels, shape) in enumerate(zip(subscripts.inputs, shapes)):
+            self.require(f"operand {position}", labels, shape, subscripts.exact)
+
+    def require(self, operand: str, labels: str, shape: Shape, exact: str) -> None:
+        for axis, (label, extent) in enumerate(zip(labels, shape)):
+            diagonal = labels.index(label) < axis
+            wanted = shape[labels.index(label)] if diagonal else self.extents[label]
+            fits = equal(extent, wanted)
+            if fits is not True and not diagonal and label not in exact:
+                fits = any_of([fits, equal(extent, 1)])
+            if fits is True:
+                continue
+            message = f"{self._context}: axis {axis} of {operand} has size {{}}, but must match {{}}"
+            if fits is False:
+                raise ValueError(message.format(extent, wanted))
+            self.requirements.append(Requirement(fits, message, (extent, wanted)))
+
+
+def _show(shape: Shape) -> str:
+    return str(tuple(shape))

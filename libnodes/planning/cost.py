@@ -1,0 +1,72 @@
+"""Rough times of steps, good enough to choose between copying an operand and looping over it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .extents import estimate
+from .steps import Gemm
+
+_CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Ratios between these figures matter; their absolute values do not."""
+
+    flop_rates: Mapping[int, float]  # Per second, by the bytes in a real number.
+    bandwidth: float  # Bytes per second that a GEMM reads and writes.
+    copy_bandwidth: float  # The same for a permute into fresh memory.
+    call_time: float  # Seconds that any GEMM call takes.
+    copy_time: float  # Seconds that any permute takes.
+    tile: int  # Rows and columns that a GEMM computes at a time.
+    tiles_at_once: int = 0  # Nonzero on a device that runs a strided batch in one call.
+
+    def copy_seconds(self, size: int) -> float:
+        return self.copy_time + 2 * size / self.copy_bandwidth
+
+    def gemm_seconds(self, gemm: Gemm) -> float:
+        m, n, k = (max(1, estimate(extent)) for extent in (gemm.m, gemm.n, gemm.k))
+        itemsize = gemm.output.dtype.itemsize
+        is_complex = gemm.output.dtype.kind == "c"
+        count = math.prod(max(1, estimate(loop.extent)) for loop in gemm.loops + gemm.sums)
+        batch, strides = 1, [1, 1, 1]
+        if self.tiles_at_once and gemm.loops and min(map(estimate, gemm.loops[-1].strides)) >= 0:
+            batch, strides = max(1, estimate(gemm.loops[-1].extent)), list(map(estimate, gemm.loops[-1].strides))
+
+        def traffic(rows: int, columns: int, leading: int, stride: int) -> float:
+            run = rows * columns if leading == rows else rows  # Short runs waste the rest of a cache line.
+            line = min(_CACHE_LINE, leading * itemsize) if columns > 1 else _CACHE_LINE
+            return rows * columns * itemsize * max(1, line / (run * itemsize)) * (batch if stride else 1)
+
+        moved = traffic(m, n, estimate(gemm.ldc), 1) * (2 if gemm.sums or not self.tiles_at_once else 1)
+        for matrix, shape, stride in ((gemm.a, (m, k), strides[1]), (gemm.b, (k, n), strides[2])):
+            rows, columns = shape if matrix.op == "N" else shape[::-1]
+            moved += traffic(rows, columns, estimate(matrix.leading), stride)
+
+        tiles = batch * math.ceil(m / self.tile) * math.ceil(n / self.tile)
+        padded = tiles * self.tile ** (2 if min(m, n) > 1 else 1)
+        arithmetic = (8 if is_complex else 2) * padded * k / self.flop_rates[itemsize // (1 + is_complex)]
+        memory = moved / self.bandwidth
+        if not self.tiles_at_once:
+            return count * (self.call_time + arithmetic + memory)
+        if batch == 1:  # The library splits a long sum to fill the device, but not in a batch.
+            tiles *= math.ceil(k / 256)
+        idle = max(1, self.tiles_at_once / tiles)
+        return count / batch * (self.call_time + max(arithmetic * idle, memory) + min(arithmetic, memory) / 2)
+
+
+CPU = Machine(
+    flop_rates={4: 160e9, 8: 80e9}, bandwidth=30e9, copy_bandwidth=12e9, call_time=0.1e-6, copy_time=2e-6, tile=4
+)
+GPU = Machine(
+    flop_rates={2: 650e12, 4: 50e12, 8: 55e12},
+    bandwidth=2.7e12,
+    copy_bandwidth=2.3e12,
+    call_time=4e-6,
+    copy_time=4e-6,
+    tile=32,
+    tiles_at_once=528,
+)

@@ -1,0 +1,114 @@
+"""Arithmetic on extents and strides, which are whole numbers or SymPy expressions."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import sympy
+
+Extent: TypeAlias = Any  # int | sympy.Expr
+Condition: TypeAlias = Any  # bool | sympy.logic.boolalg.Boolean
+
+#: What a symbol is taken to be when plans are compared. It decides speed only, never a result.
+TYPICAL_SIZE = 100
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A condition on symbols that only a run can check. Each `{}` in the message takes one of the values."""
+
+    condition: Condition
+    message: str
+    values: tuple[Extent, ...] = ()
+    error: type[Exception] = ValueError
+
+
+def plain(value: Extent) -> Extent:
+    """An int where the value is a whole number, so that fixed sizes never pay for SymPy."""
+    if isinstance(value, sympy.Basic) and not value.is_Integer:
+        return value
+    return int(value)
+
+
+def is_fixed(value: Extent) -> bool:
+    return not isinstance(value, sympy.Basic) or bool(value.is_Integer)
+
+
+def same(a: Extent, b: Extent) -> bool:
+    """Whether the two are equal for all values of their symbols."""
+    return bool(a == b) or (not (is_fixed(a) and is_fixed(b)) and _expand(a - b) == 0)
+
+
+def equal(a: Extent, b: Extent) -> Condition:
+    """`a == b`, as a bool wherever the symbols do not matter."""
+    gap = a - b if is_fixed(a - b) else _expand(a - b)
+    return bool(gap == 0) if is_fixed(gap) else _decided(sympy.Eq(a, b))
+
+
+def at_least(a: Extent, b: Extent, positive: Iterable[Extent] = ()) -> Condition:
+    """`a >= b`, as a bool wherever that follows from the symbols among `positive` being 1 or more."""
+    gap = a - b
+    if is_fixed(gap):
+        return bool(gap >= 0)
+    symbols = frozenset(s for s in positive if isinstance(s, sympy.Symbol))
+    return True if _never_negative(gap, symbols) else _decided(sympy.Ge(a, b))
+
+
+def all_of(conditions: Iterable[Condition]) -> Condition:
+    open_ = [c for c in conditions if c is not True]
+    return _decided(sympy.And(*open_)) if open_ else True
+
+
+def any_of(conditions: Iterable[Condition]) -> Condition:
+    open_ = [c for c in conditions if c is not False]
+    return _decided(sympy.Or(*open_)) if open_ else False
+
+
+def broadcast(extents: Sequence[Extent]) -> Extent:
+    """The extent that these broadcast to, if they do.
+
+    >>> broadcast([1, 0]), broadcast([sympy.Symbol("n"), 5])
+    (0, 5)
+    """
+    distinct: list[Extent] = []
+    for extent in extents:
+        if extent != 1 and not any(same(extent, other) for other in distinct):
+            distinct.append(extent)
+    if len(distinct) < 2 or any(map(is_fixed, distinct)):
+        return next(filter(is_fixed, distinct), distinct[0] if distinct else 1)
+    return sympy.Max(*distinct) * sympy.Min(1, *distinct)  # 0 with 1 gives 0
+
+
+def dense_strides(shape: Sequence[Extent]) -> tuple[Extent, ...]:
+    """The strides of a row-major array."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def estimate(value: Extent) -> int:
+    """A number to compare plans by."""
+    return int(value) if is_fixed(value) else _estimate(value)
+
+
+@functools.lru_cache(maxsize=4096)
+def _estimate(value: sympy.Expr) -> int:
+    number = value.xreplace(dict.fromkeys(value.free_symbols, sympy.Integer(TYPICAL_SIZE)))
+    return int(number) if number.is_Integer and number != 0 else TYPICAL_SIZE
+
+
+@functools.lru_cache(maxsize=4096)
+def _expand(value: sympy.Expr) -> sympy.Expr:
+    return sympy.expand(value)
+
+
+@functools.lru_cache(maxsize=4096)
+def _never_negative(value: sympy.Expr, positive: frozenset[sympy.Symbol]) -> bool:
+    shifted = {s: 1 + sympy.Dummy(integer=True, nonnegative=True) for s in value.free_symbols & positive}
+    return bool(sympy.expand(value.xreplace(shifted)).is_nonnegative)
+
+
+def _decided(condition: Condition) -> Condition:
+    return bool(condition) if condition in (sympy.true, sympy.false) else condition

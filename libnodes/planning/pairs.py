@@ -1,0 +1,150 @@
+"""How the product of two tensors becomes GEMMs, and which of the three tensors must be copied for it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .cost import Machine
+from .extents import Condition, Extent, all_of, at_least, estimate, same
+from .steps import Gemm, Loop, Matrix, Strided, dense, loops_over, volume
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One way to run a pair. A tensor of `staged` that has another name than the original is a copy of it."""
+
+    gemm: Gemm
+    staged: tuple[Strided, ...]
+    assumption: Condition
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Pair:
+    """`c = a * b`, summed over the labels that `c` lacks."""
+
+    a: Strided
+    b: Strided
+    c: Strided
+    dtype: np.dtype
+    extents: Mapping[str, Extent]
+    machine: Machine
+    c_is_scratch: bool  # Then its layout is ours to choose, at no cost.
+    may_assume: bool  # Whether a leading dimension that cannot be proved valid may be checked at run time.
+    may_accumulate: bool  # Whether partial sums may be kept in `c`.
+
+    def best(self) -> Layout:
+        return min(self.layouts(), key=lambda layout: layout.seconds)
+
+    def layouts(self) -> Iterator[Layout]:
+        """Every workable layout, those with fewer copies first. Copying all three always works."""
+        tensors = a, b, c = self.a, self.b, self.c
+        groups = (_shared(a, c, b), _shared(b, c, a), _shared(a, b, c))
+        choices = [(True,) if tensor.dtype != self.dtype else (False, True) for tensor in tensors]
+        if self.c_is_scratch:
+            choices[2] = (True,)
+        for copied in sorted(itertools.product(*choices), key=sum):
+            kept = [tensor for tensor, copy in zip(tensors, copied) if not copy]
+            for runs in itertools.product(*(self._runs(group, kept) for group in groups)):
+                if layout := self._layout(copied, kept, *runs):
+                    yield layout
+
+    def _runs(self, group: str, kept: Sequence[Strided]) -> list[str]:
+        """The sets of labels that can serve as one matrix axis. The rest of the group becomes loops."""
+        if not group:
+            return [""]
+        holders = [tensor for tensor in kept if group[0] in tensor.strides]
+        if not holders:
+            largest = max((t for t in (self.a, self.b, self.c) if group[0] in t.strides), key=self._copied_bytes)
+            return ["".join(label for label in largest.labels if label in group)]
+        runs: list[str] = []
+        for label in (label for label in holders[0].labels if label in group):
+            if runs and all(same(t.strides[runs[-1][-1]], t.strides[label] * self.extents[label]) for t in holders):
+                runs[-1] += label
+            else:
+                runs.append(label)
+        return [*runs, ""]
+
+    def _layout(self, copied: Sequence[bool], kept: Sequence[Strided], m: str, n: str, k: str) -> Layout | None:
+        tensors = (self.a, self.b, self.c)
+        # Copies follow the order of the tensors that stay, so that the loops merge.
+        labels = dict.fromkeys("".join(tensor.labels for tensor in (*reversed(kept), *tensors)))
+        looped = [label for label in labels if label not in m + n + k]
+        summed = [label for label in looped if label not in self.c.strides]
+        if summed and not self.may_accumulate:
+            return None
+        staged = a, b, c = tuple(
+            self._stage(tensor, looped, *axes) if copy else tensor
+            for tensor, copy, axes in zip(tensors, copied, ((m, k), (k, n), (m, n)))
+        )
+        for left, right, rows, columns in ((b, a, n, m), (a, b, m, n)):
+            found = self._matrix(left, rows, k), self._matrix(right, k, columns), self._stored(c, rows, columns)
+            if found[0] and found[1] and found[2]:
+                (op_a, holds_a), (op_b, holds_b), (ldc, holds_c) = found[0], found[1], found[2]
+                break
+        else:
+            return None
+        batch = loops_over((label for label in looped if label not in summed), self.extents, (c, left, right))
+        gemm = Gemm(
+            c,
+            (left, right),
+            *(volume(run, self.extents) for run in (rows, columns, k)),
+            *(op_a, op_b, ldc),
+            loops=self._longest_last(batch),
+            sums=loops_over(summed, self.extents, (c, left, right)),
+        )
+        sizes = [self._copied_bytes(tensor) for tensor, copy in zip(tensors, copied) if copy]
+        seconds = self.machine.gemm_seconds(gemm) + sum(self.machine.copy_seconds(size) for size in sizes if size)
+        return Layout(gemm, staged, all_of([holds_a, holds_b, holds_c]), seconds)
+
+    def _stage(self, tensor: Strided, looped: Sequence[str], first: str, second: str) -> Strided:
+        """A copy whose matrices are dense. Its fastest label stays the fastest where that can be."""
+        fastest = next((label for label in reversed(tensor.labels) if label in first + second), None)
+        matrix = second + first if fastest and fastest in first else first + second
+        labels = "".join(label for label in looped if label in tensor.strides) + matrix
+        copy = dense(f"{tensor.name}_copy", self.dtype, labels, self.extents)
+        return replace(copy, name=tensor.name) if tensor is self.c and self.c_is_scratch else copy
+
+    def _matrix(self, tensor: Strided, rows: str, columns: str) -> tuple[Matrix, Condition] | None:
+        # BLAS conjugates only together with a transposition.
+        if not tensor.conjugate and (found := self._stored(tensor, rows, columns)):
+            return Matrix("N", found[0]), found[1]
+        if found := self._stored(tensor, columns, rows):
+            return Matrix("C" if tensor.conjugate else "T", found[0]), found[1]
+        return None
+
+    def _stored(self, tensor: Strided, rows: str, columns: str) -> tuple[Extent, Condition] | None:
+        """The leading dimension, if the tensor is a column-major matrix, and when it is a valid one."""
+        if rows and tensor.strides[rows[-1]] != 1:
+            return None
+        height = volume(rows, self.extents)
+        leading = tensor.strides[columns[-1]] if columns else height
+        if same(leading, height) or self._is_multiple(leading, height):
+            return leading, True
+        valid = at_least(leading, height, positive=self.extents.values())
+        if valid is True or (valid is not False and self.may_assume and estimate(leading) > 0):
+            return leading, valid
+        return None
+
+    def _is_multiple(self, leading: Extent, height: Extent) -> bool:
+        """Whether `leading` is `height` times extents, none of which is zero when a GEMM runs."""
+        return not isinstance(leading, int) and any(same(leading, height * e) for e in self.extents.values())
+
+    def _longest_last(self, loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
+        """A device runs the last loop as a strided batch."""
+        if not self.machine.tiles_at_once:
+            return loops
+        return tuple(sorted(loops, key=lambda loop: (min(map(estimate, loop.strides)) >= 0, estimate(loop.extent))))
+
+    def _copied_bytes(self, tensor: Strided) -> int:
+        if tensor is self.c and self.c_is_scratch:
+            return 0
+        return max(1, estimate(volume(tensor.strides, self.extents))) * self.dtype.itemsize
+
+
+def _shared(first: Strided, second: Strided, without: Strided) -> str:
+    return "".join(label for label in first.strides if label in second.strides and label not in without.strides)

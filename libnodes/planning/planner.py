@@ -1,0 +1,158 @@
+"""From a contraction to the steps of a BLAS backend."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import sympy
+
+from .contraction import Coefficient, Contraction, Tensor
+from .cost import Machine
+from .dtypes import HALVES, accumulator
+from .extents import Condition, Extent, all_of, any_of, at_least, equal, is_fixed, plain, same
+from .pairs import Pair
+from .paths import Stage, stages
+from .steps import Allocate, Branch, Direct, Gemm, Plan, Release, Step, Strided, dense, loops_over, volume
+
+
+def plan(contraction: Contraction, machine: Machine) -> Plan:
+    """Steps for every size and stride that the contraction's requirements allow."""
+    is_empty = any_of(at_least(0, extent) for extent in contraction.sizes.extents.values())
+    empty = Branch(is_empty, _Planner(contraction, machine, hopeful=False).fill()) if is_empty is not False else None
+    if empty and is_empty is True:
+        return Plan((empty,), empty)
+    usual = _Planner(contraction, machine, hopeful=True).branch()
+    cautious = _Planner(contraction, machine, hopeful=False).branch() if usual.condition is not True else None
+    return Plan(tuple(branch for branch in (empty, usual, cautious) if branch), usual)
+
+
+class _Planner:
+    """Makes one branch. A hopeful one assumes that nothing broadcasts at run time and that rows do not overlap."""
+
+    def __init__(self, contraction: Contraction, machine: Machine, hopeful: bool) -> None:
+        self.contraction, self.machine, self.hopeful = contraction, machine, hopeful
+        self.assumptions: list[Condition] = []
+        self.steps: list[Direct | Gemm] = []
+        self.extents = dict(contraction.sizes.extents)
+        self._equalities: dict[sympy.Expr, Extent] = {}
+        self.tensors = {t.name: self._strided(t) for t in (*contraction.operands, contraction.output)}
+        self.given = set(self.tensors)
+        self.stages = stages(contraction)
+        # Half types stay as they are only where no partial result is stored.
+        self.dtype = contraction.dtype if len(self.stages) == 1 else accumulator(contraction.dtype)
+
+    def branch(self) -> Branch:
+        self._apply_equalities()
+        *inner, last = self.stages
+        for stage in inner:
+            scratch = dense(stage.output.name, self.dtype, stage.output.labels, self.extents)
+            self.tensors[scratch.name] = self._run(stage, scratch, 1, 0, None)
+        contraction = self.contraction
+        output = self.tensors[contraction.output.name]
+        addend = self.tensors[contraction.addend.name] if contraction.addend else None
+        self._write(last, output, addend)
+        return Branch(all_of(self.assumptions), tuple(self._with_scratch()))
+
+    def fill(self) -> tuple[Step, ...]:
+        """An empty sum is zero, whatever the operands hold."""
+        output = self.tensors[self.contraction.output.name]
+        addend = self.tensors[self.contraction.addend.name] if self.contraction.addend else None
+        self._write(Stage((), self.stages[-1].output), output, addend)
+        return tuple(self._with_scratch())
+
+    def _write(self, stage: Stage, output: Strided, addend: Strided | None) -> None:
+        alpha, beta = self.contraction.alpha, self.contraction.beta
+        reads_operands = addend or any(term.name in self.given for term in stage.inputs)
+        if self.contraction.overlapping and reads_operands:
+            scratch = dense(f"{output.name}_copy", self.dtype, output.labels, self.extents)
+            result = self._run(stage, scratch, alpha, beta if addend else 0, addend)
+            self._direct(output, [result], 1, 0 if addend else beta)
+        else:
+            self._run(stage, output, alpha, beta, addend)
+
+    def _run(self, stage: Stage, c: Strided, alpha: Coefficient, beta: Coefficient, addend: Strided | None) -> Strided:
+        """Append the steps of one stage, and return where its result lies."""
+        inputs = [self.tensors[term.name] for term in stage.inputs]
+        if len(inputs) < 2 or not stage.summed:
+            if addend:
+                self._direct(c, [addend])
+            self._direct(c, inputs, alpha, beta)
+            return c
+        is_scratch = c.name not in self.given
+        pair = Pair(
+            *(inputs[0], inputs[1], c, self.dtype, self.extents, self.machine),
+            c_is_scratch=is_scratch,
+            may_assume=self.hopeful,
+            may_accumulate=self.dtype not in HALVES,
+        )
+        layout = pair.best()
+        self.assumptions.append(layout.assumption)
+        *operands, result = layout.staged
+        for original, staged in zip(inputs, operands):
+            if staged.name != original.name:
+                self._direct(staged, [original])
+        if addend:
+            self._direct(result, [addend])
+        in_place = result.name == c.name
+        self.steps.append(replace(layout.gemm, alpha=alpha, beta=beta if in_place or addend else 0))
+        if not in_place:
+            self._direct(c, [result], 1, 0 if addend else beta)
+        return result if is_scratch else c
+
+    def _direct(self, c: Strided, inputs: Sequence[Strided], alpha: Coefficient = 1, beta: Coefficient = 0) -> None:
+        summed = dict.fromkeys(label for tensor in inputs for label in tensor.labels if label not in c.strides)
+        loops, sums = (loops_over(labels, self.extents, (c, *inputs)) for labels in (c.labels, summed))
+        self.steps.append(Direct(c, tuple(inputs), loops, sums, accumulator(self.dtype), alpha, beta))
+
+    def _strided(self, tensor: Tensor) -> Strided:
+        """One stride a label: diagonals add theirs up, and an axis that may broadcast gets one that may be zero."""
+        strides: dict[str, Extent] = defaultdict(int)
+        for label, extent, stride in zip(tensor.labels, tensor.shape, tensor.strides):
+            if extent == 1:
+                continue
+            wanted = self.contraction.sizes.extents[label]
+            if not same(extent, wanted):
+                is_required = is_fixed(extent) or (
+                    label in self.contraction.exact and tensor is not self.contraction.addend
+                )
+                if is_required or self.hopeful:
+                    self._equate(label, extent, is_required)
+                else:
+                    stride *= sympy.Min(1, extent - 1)
+            strides[label] += stride
+        conjugate = tensor.conjugate and tensor.dtype.kind == "c"
+        return Strided(tensor.name, tensor.dtype, dict(strides), tensor.offset, conjugate)
+
+    def _equate(self, label: str, extent: Extent, is_required: bool) -> None:
+        """Note that `extent` is that of the label, so that strides written in either can be compared."""
+        known = self.extents[label]
+        if not is_required:
+            self.assumptions.append(equal(extent, self.contraction.sizes.extents[label]))
+        if isinstance(extent, sympy.Symbol):
+            if isinstance(known, sympy.Symbol) or is_fixed(known):
+                self._equalities.setdefault(extent, known)
+            else:
+                self._equalities.setdefault(known, extent)
+                self.extents[label] = extent
+
+    def _apply_equalities(self) -> None:
+        def rewrite(values: Mapping[str, Extent]) -> dict[str, Extent]:
+            return {key: v if is_fixed(v) else plain(v.subs(self._equalities.items())) for key, v in values.items()}
+
+        self.extents = rewrite(self.extents)
+        self.tensors = {name: replace(t, strides=rewrite(t.strides)) for name, t in self.tensors.items()}
+
+    def _with_scratch(self) -> Iterator[Step]:
+        """The steps, with each buffer allocated before its first use and released after its last."""
+        last_use = {tensor.name: step for step in self.steps for tensor in step.inputs}
+        held = set(self.given)
+        for step in self.steps:
+            if step.output.name not in held:
+                held.add(step.output.name)
+                yield Allocate(step.output.name, step.output.dtype, volume(step.output.strides, self.extents))
+            yield step
+            for tensor in step.inputs:
+                if tensor.name not in self.given and last_use[tensor.name] is step:
+                    yield Release(tensor.name)

@@ -1,0 +1,158 @@
+"""Plans: what a BLAS backend has to spell."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+import sympy
+
+from .contraction import Coefficient
+from .extents import Condition, Extent, estimate, plain, same
+
+
+@dataclass(frozen=True)
+class Strided:
+    """Memory with one stride for each label along which it varies."""
+
+    name: str
+    dtype: np.dtype
+    strides: Mapping[str, Extent]
+    offset: Extent = 0
+    conjugate: bool = False
+
+    @property
+    def labels(self) -> str:
+        """From the slowest to the fastest."""
+        return "".join(sorted(self.strides, key=lambda label: -abs(estimate(self.strides[label]))))
+
+
+@dataclass(frozen=True)
+class Loop:
+    """One loop of a step, with a stride for the output and then for each input."""
+
+    extent: Extent
+    strides: tuple[Extent, ...]
+
+
+@dataclass(frozen=True)
+class Allocate:
+    name: str
+    dtype: np.dtype
+    size: Extent
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+
+
+@dataclass(frozen=True)
+class Direct:
+    """`output = alpha * sum(product(inputs)) + beta * output` by plain loops. With no inputs the sum is zero."""
+
+    output: Strided
+    inputs: tuple[Strided, ...]
+    loops: tuple[Loop, ...]
+    sums: tuple[Loop, ...]
+    dtype: np.dtype
+    alpha: Coefficient = 1
+    beta: Coefficient = 0
+
+    def __str__(self) -> str:
+        kind = "sum" if self.sums else ("fill", "permute", "multiply")[len(self.inputs)]
+        return f"{kind} {_spell(self.inputs, self.output)}"
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A column-major BLAS operand."""
+
+    op: Literal["N", "T", "C"]
+    leading: Extent
+
+
+@dataclass(frozen=True)
+class Gemm:
+    """A column-major GEMM for each point of `loops`, accumulated over `sums`. With m or n 1 it is a GEMV or DOT."""
+
+    output: Strided
+    inputs: tuple[Strided, Strided]
+    m: Extent
+    n: Extent
+    k: Extent
+    a: Matrix
+    b: Matrix
+    ldc: Extent
+    loops: tuple[Loop, ...]
+    sums: tuple[Loop, ...]
+    alpha: Coefficient = 1
+    beta: Coefficient = 0
+
+    def __str__(self) -> str:
+        kind = ("gemm", "gemv", "dot")[(self.m == 1) + (self.n == 1)]
+        text = f"{kind} {_spell(self.inputs, self.output)}: {self.a.op}{self.b.op} m={self.m} n={self.n} k={self.k}"
+        for word, loops in (("batch", self.loops), ("summed over", self.sums)):
+            text += f", {word} {' x '.join(str(loop.extent) for loop in loops)}" if loops else ""
+        return text
+
+
+Step: TypeAlias = Allocate | Release | Direct | Gemm
+
+
+@dataclass(frozen=True)
+class Branch:
+    condition: Condition
+    steps: tuple[Step, ...]
+
+    @property
+    def scratch_bytes(self) -> Extent:
+        """The most scratch memory held at one time."""
+        held: dict[str, Extent] = {}
+        totals = [0]
+        for step in self.steps:
+            if isinstance(step, Allocate):
+                held[step.name] = step.size * step.dtype.itemsize
+                totals.append(sum(held.values()))
+            elif isinstance(step, Release):
+                del held[step.name]
+        return plain(sympy.Max(*totals))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The first branch whose condition holds is run. Fixed sizes give one branch."""
+
+    branches: tuple[Branch, ...]
+    usual: Branch  # The one for operands that are neither empty nor broadcast at run time.
+
+
+def loops_over(labels: Iterable[str], extents: Mapping[str, Extent], tensors: Sequence[Strided]) -> tuple[Loop, ...]:
+    """Loops for labels given from the slowest to the fastest, merged where every tensor allows it."""
+    loops: list[Loop] = []
+    for label in labels:
+        loop = Loop(extents[label], tuple(tensor.strides.get(label, 0) for tensor in tensors))
+        if loops and all(same(outer, inner * loop.extent) for outer, inner in zip(loops[-1].strides, loop.strides)):
+            loop = Loop(loops.pop().extent * loop.extent, loop.strides)
+        loops.append(loop)
+    return tuple(loops)
+
+
+def dense(name: str, dtype: np.dtype, labels: str, extents: Mapping[str, Extent]) -> Strided:
+    """Row-major scratch memory."""
+    return Strided(name, dtype, {label: volume(labels[axis + 1 :], extents) for axis, label in enumerate(labels)})
+
+
+def volume(labels: Iterable[str], extents: Mapping[str, Extent]) -> Extent:
+    return math.prod(extents[label] for label in labels)
+
+
+def _spell(inputs: Iterable[Strided], output: Strided) -> str:
+    def one(tensor: Strided) -> str:
+        text = f"{tensor.name}[{tensor.labels}]"
+        return f"conj({text})" if tensor.conjugate else text
+
+    return f"{', '.join(map(one, inputs))} -> {one(output)}".lstrip()

@@ -1,0 +1,60 @@
+"""Expansions: the ways to run a node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from ..graph.site import Site
+from ..planning.extents import Extent
+from .environment import Environment
+
+
+@dataclass(frozen=True)
+class Work:
+    """What an expansion would do, for `explain`."""
+
+    steps: tuple[str, ...] = ()
+    scratch_bytes: Extent | None = None
+
+
+class Expansion:
+    """One implementation. A subclass gives a name and either `code` or `expand`."""
+
+    name: ClassVar[str]
+    environments: ClassVar[Sequence[type[Environment]]] = ()
+    #: Where its operands must be. Operands on the host are copied to the GPU and back for a "gpu" expansion.
+    #: Only an "any" expansion is used inside a GPU map.
+    memory: ClassVar[Literal["host", "gpu", "any"]] = "host"
+    #: The types that it computes in; None for all.
+    dtypes: ClassVar[Sequence[np.dtype | type] | None] = None
+
+    def preference(self) -> tuple[float, str]:
+        """`auto` takes the highest number; the text says why. `pure` has 0, so below that a name is needed."""
+        return -1, "it runs only when asked for by name"
+
+    def refusal(self, site: Site) -> str | None:
+        """Why it cannot run this node, if it cannot."""
+        dtype = site.node.dtype(site)
+        if self.dtypes is not None and dtype not in map(np.dtype, self.dtypes):
+            return f"{self.name} has no routine for {dtype}"
+        return None
+
+    def work(self, site: Site) -> Work:
+        return Work()
+
+    def code(self, site: Site) -> str:
+        """C++ that does the node's work."""
+        raise NotImplementedError(f"{type(self).__name__} must define code() or expand()")
+
+    def expand(self, site: Site) -> None:
+        """Replace the node in its state."""
+        site.replace_by_tasklet(self.code(site), self.environments)
+
+    def missing(self) -> str | None:
+        """Why it cannot run on this machine, and what to do about it."""
+        environments = [e for environment in self.environments for e in (*environment.dependencies, environment)]
+        return next(filter(None, (e.missing() for e in environments if issubclass(e, Environment))), None)

@@ -1,0 +1,127 @@
+"""Libraries, and the default implementation of each."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import types
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from .discovery import load_backends
+from .expansion import Expansion
+
+AUTO = "auto"
+
+
+@dataclass(frozen=True)
+class Default:
+    name: str
+    strict: bool = False
+
+
+_libraries: list[Library] = []
+_assigned: dict[Library, Default] = {}
+_in_blocks: ContextVar[Mapping[Library, Default | None]] = ContextVar("defaults", default=types.MappingProxyType({}))
+
+
+class Library(types.ModuleType):
+    """Node classes that share a default implementation. It is a module, as DaCe's libraries are."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._expansions: list[tuple[Expansion, tuple[type, ...]]] = []
+        _libraries.append(self)
+
+    def publish(self, module_name: str) -> None:
+        """Take the place, and the contents, of the module that is being imported."""
+        vars(self).update(vars(sys.modules[module_name]))
+        sys.modules[module_name] = self
+
+    def register(self, expansion: Expansion, *nodes: type) -> None:
+        """Offer an expansion to these node classes, or to all of the library's."""
+        for other, others in self._expansions:
+            shares_nodes = not nodes or not others or set(nodes) & set(others)
+            if other.name.lower() == expansion.name.lower() and (shares_nodes or other.name != expansion.name):
+                raise ValueError(f"{self.__name__} already has an implementation named {other.name!r}")
+        if expansion.name.lower() == AUTO:
+            raise ValueError(f"the name {AUTO!r} is reserved")
+        self._expansions.append((expansion, nodes))
+
+    def expansions(self, node: type | None = None) -> dict[str, Expansion]:
+        """By name; with `node`, only those offered to that class."""
+        load_backends()
+        return {e.name: e for e, nodes in self._expansions if node is None or not nodes or issubclass(node, nodes)}
+
+    def resolve(self, name: str) -> str:
+        """The registered spelling of an implementation's name."""
+        known = [AUTO, *self.expansions()]
+        for candidate in known:
+            if isinstance(name, str) and candidate.lower() == name.lower():
+                return candidate
+        raise ValueError(f"{self.__name__} has no implementation {name!r}; it has {', '.join(sorted(known))}")
+
+    @property
+    def environments(self) -> types.SimpleNamespace:
+        found = (e for expansion in self.expansions().values() for e in expansion.environments)
+        return types.SimpleNamespace(**{environment.__name__: environment for environment in found})
+
+    @property
+    def default(self) -> Default | None:
+        return _in_blocks.get().get(self, _assigned.get(self))
+
+    @property
+    def default_implementation(self) -> str | None:
+        return self.default.name if self.default else None
+
+    @default_implementation.setter
+    def default_implementation(self, name: str | None) -> None:
+        blocks = _in_blocks.get()
+        if self in blocks:
+            _in_blocks.set({**blocks, self: None if name is None else Default(name)})
+        elif name is None:
+            _assigned.pop(self, None)
+        else:
+            _assigned[self] = Default(name)
+
+
+def libraries() -> list[Library]:
+    load_backends()
+    return list(_libraries)
+
+
+def current_defaults() -> tuple[tuple[str, Default], ...]:
+    return tuple((library.__name__, library.default) for library in _libraries if library.default)
+
+
+def is_active() -> bool:
+    """Whether libnodes takes over the operations of the programs that this thread parses and compiles."""
+    return bool(_assigned or _in_blocks.get()) and bool(current_defaults())
+
+
+@contextlib.contextmanager
+def change_default(library: Any, name: str, *, strict: bool = False) -> Iterator[None]:
+    """Run the library's nodes on the implementation `name` within a block or a decorated function.
+
+    The default holds for this thread or task alone. With `strict`, a node that the implementation cannot run is an
+    error instead of a FallbackWarning.
+    """
+    token = _in_blocks.set({**_in_blocks.get(), library: Default(_checked(library).resolve(name), strict)})
+    try:
+        yield
+    finally:
+        _in_blocks.reset(token)
+
+
+def available(library: Any) -> list[str]:
+    """The names of the library's implementations that can run on this machine."""
+    return [name for name, expansion in _checked(library).expansions().items() if expansion.missing() is None]
+
+
+def _checked(library: Any) -> Library:
+    if not isinstance(library, Library):
+        name = getattr(library, "__name__", library)
+        raise TypeError(f"expected a library of libnodes, such as libnodes.blas, but got {name!r}")
+    return library

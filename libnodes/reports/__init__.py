@@ -1,0 +1,1 @@
+"""What libnodes tells its user: about a program, and about the machine."""

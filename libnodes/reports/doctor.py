@@ -1,0 +1,49 @@
+"""What this machine has, and how to get what it lacks."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import platform
+import shutil
+import subprocess
+from collections.abc import Iterator
+
+from ..registry import discovery
+from ..registry.environment import Environment
+from ..registry.library import available, libraries
+from ..registry.programs import COMPILER_ADVICE, cxx_compiler, tools_on_path
+from .tables import render
+
+
+def diagnose() -> tuple[str, bool]:
+    """The report, and whether programs can be built at all."""
+    with tools_on_path():
+        tools = {
+            "C++ compiler": (cxx_compiler(), COMPILER_ADVICE),
+            "CMake": (shutil.which("cmake"), "pip install cmake"),
+        }
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("libnodes", "dace", "numpy"))
+    rows = [
+        (name, "ok", _version(path), path) if path else (name, "missing", "", how)
+        for name, (path, how) in tools.items()
+    ]
+    rows += [*_environments(), *((name, "broken", "", error) for name, error in discovery.broken.items())]
+    usable = [f"{library.__name__} can run on: {', '.join(available(library))}" for library in libraries()]
+    heading = f"{versions}, Python {platform.python_version()} on {platform.machine()}"
+    report = "\n\n".join([heading, render(("", "State", "Version", "Path, or how to get it"), rows), "\n".join(usable)])
+    return report, all(path for path, _ in tools.values())
+
+
+def _environments() -> Iterator[tuple[str, str, str, str]]:
+    expansions = (expansion for library in libraries() for expansion in library.expansions().values())
+    used = dict.fromkeys(e for x in expansions for own in x.environments for e in (own, *own.dependencies))
+    for environment in (e for e in used if issubclass(e, Environment)):
+        found, name = environment.find(), environment.label or environment.__name__
+        yield (name, "ok", found.version, found.path) if found else (name, "missing", "", environment.advice)
+        for device, (description, is_present) in environment.devices().items():
+            yield device, "ok" if is_present else "missing", "", description
+
+
+def _version(program: str) -> str:
+    lines = subprocess.run([program, "--version"], capture_output=True, text=True).stdout.splitlines()
+    return next((word for word in reversed(lines[0].split()) if word[0].isdigit()), "unknown") if lines else "unknown"

@@ -1,0 +1,159 @@
+"""What each node of a program will do, and why."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import html
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import dace
+import sympy
+from dace.frontend.python.parser import DaceProgram, infer_symbols_from_datadescriptor
+
+from ..errors import FallbackError, MissingLibraryError
+from ..graph.site import Place, Site
+from ..nodes.node import Node, nodes_of
+from ..nodes.product import BLAS
+from ..planning.extents import Extent, is_fixed
+from ..registry.choice import choose, rejections
+from ..registry.library import AUTO, change_default, is_active
+from ..transformations.lift import lift
+from .tables import render
+
+Amount = int | str  # Text where it depends on symbols.
+
+
+@dataclass(frozen=True)
+class Row:
+    """One node. `shapes` and `types` are those of the inputs and then of the outputs."""
+
+    source: str
+    node: str
+    name: str
+    operation: str
+    shapes: list[tuple[Amount, ...]]
+    types: list[str]
+    implementation: str | None  # None if expanding the node would fail; `reason` then holds the error.
+    reason: str
+    rejected: dict[str, str] = field(default_factory=dict)
+    steps: list[str] = field(default_factory=list)
+    flops: Amount | None = None
+    scratch_bytes: Amount | None = None
+
+
+class Explanation(Sequence[Row]):
+    """A sequence of rows, which prints as a table and shows as HTML in a notebook."""
+
+    _HEADINGS = ("Source", "Operation", "Shapes and types", "Implementation", "Steps", "Flops", "Scratch bytes")
+    _EMPTY = "No nodes of libnodes: the graph has none, is expanded already, or still has DaCe's own (see lift)."
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = list(rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.rows[index]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        return [dataclasses.asdict(row) for row in self.rows]
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dicts(), indent=2)
+
+    def __repr__(self) -> str:
+        return render(self._HEADINGS, self._cells(), ruled=True) if self.rows else self._EMPTY
+
+    def _repr_html_(self) -> str:
+        def line(cells: Sequence[str], tag: str) -> str:
+            style = "text-align: left; vertical-align: top; white-space: pre-wrap"
+            return "<tr>" + "".join(f'<{tag} style="{style}">{html.escape(cell)}</{tag}>' for cell in cells) + "</tr>"
+
+        if not self.rows:
+            return f"<p>{html.escape(self._EMPTY)}</p>"
+        return f"<table>{line(self._HEADINGS, 'th')}{''.join(line(cells, 'td') for cells in self._cells())}</table>"
+
+    def _cells(self) -> Iterator[Sequence[str]]:
+        for row in self.rows:
+            operands = [f"{dtype}[{', '.join(map(str, shape))}]" for dtype, shape in zip(row.types, row.shapes)]
+            why = [
+                f"{row.implementation or 'error'}: {row.reason}",
+                *(f"not {n}: {w}" for n, w in row.rejected.items()),
+            ]
+            amounts = (
+                "" if x is None else f"{x:,}" if isinstance(x, int) else x for x in (row.flops, row.scratch_bytes)
+            )
+            source = row.source.rpartition("/")[2]
+            yield (
+                source,
+                f"{row.node} {row.name}\n{row.operation}",
+                *map("\n".join, (operands, why, row.steps)),
+                *amounts,
+            )
+
+
+def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
+    """Report on an SDFG, or on a function or `dace.program` with these arguments. Nothing is changed or compiled.
+
+    A program is read under the current defaults, else under `auto`. Keywords may also give symbols their values.
+    """
+    if isinstance(program, dace.SDFG):
+        sdfg = copy.deepcopy(program)
+    elif callable(program):
+        program = program if isinstance(program, DaceProgram) else dace.program(program)
+        with contextlib.nullcontext() if is_active() else change_default(BLAS, AUTO):
+            sdfg = program.to_sdfg(*args, **{name: value for name, value in kwargs.items() if name in program.argnames})
+    else:
+        raise TypeError(f"explain needs an SDFG, a dace.program or a function, not {type(program).__name__}")
+    if is_active() or not isinstance(program, dace.SDFG):
+        lift(sdfg)
+    given = {**dict(zip(getattr(program, "argnames", sdfg.arg_names), args)), **kwargs}
+    symbols = {name: value for name, value in given.items() if name in sdfg.symbols}
+    symbols.update(infer_symbols_from_datadescriptor(sdfg, given))
+    found = sorted(nodes_of(sdfg), key=lambda pair: pair[0].debuginfo.start_line if pair[0].debuginfo else 0)
+    return Explanation([_row(node, state, symbols) for node, state in found])
+
+
+def _row(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row:
+    def amount(value: Extent) -> Any:
+        if isinstance(value, sympy.Basic):
+            value = value.xreplace({s: sympy.sympify(symbols[s.name]) for s in value.free_symbols if s.name in symbols})
+        return None if value is None else int(value) if is_fixed(value) else str(value)
+
+    node.declare_reads(state)
+    site = Site(node, state)
+    row = Row(
+        source=site.source,
+        node=type(node).__name__,
+        name=node.name,
+        operation=node.operation(site),
+        shapes=[tuple(map(amount, shape)) for shape, _ in node.signature(site)],
+        types=[str(dtype) for _, dtype in node.signature(site)],
+        implementation=None,
+        reason="",
+        flops=amount(node.flops(site)),
+    )
+    try:
+        choice = choose(site)
+    except (ValueError, FallbackError, MissingLibraryError) as error:
+        return dataclasses.replace(row, reason=str(error).removeprefix(f"{site.where}: "))
+    work = choice.expansion.work(site)
+    steps = list(work.steps)
+    if choice.expansion.memory == "gpu" or site.place is Place.GPU:
+        moved = [operand for operand in site.operands if not operand.on_gpu]
+        steps[:0] = [f"copy {operand.connector} to the GPU" for operand in moved if not operand.is_output]
+        steps += [f"copy {operand.connector} to the host" for operand in moved if operand.is_output]
+    return dataclasses.replace(
+        row,
+        implementation=choice.expansion.name,
+        reason=choice.reason,
+        rejected=rejections(site, choice),
+        steps=steps,
+        scratch_bytes=amount(work.scratch_bytes),
+    )

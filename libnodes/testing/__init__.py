@@ -1,0 +1,7 @@
+"""Checks for tests: of the environment that a graph uses, and of an implementation against NumPy."""
+
+from .cases import Array, Case
+from .conformance import assert_conforms, assert_used_environment, failures
+from .products import product_cases
+
+__all__ = ["Array", "Case", "assert_conforms", "assert_used_environment", "failures", "product_cases"]

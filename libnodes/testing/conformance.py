@@ -1,0 +1,170 @@
+"""Runs cases, many to an SDFG, and checks their numbers and their environments."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+import uuid
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import dace
+import ml_dtypes
+import numpy as np
+
+from ..errors import FallbackWarning
+from ..graph import cpp
+from ..graph.site import Site
+from ..planning.dtypes import accumulator
+from ..planning.extents import dense_strides
+from ..registry.library import AUTO, change_default, libraries
+from ..reports.environments import used_environments
+from .cases import Array, Case
+from .products import product_cases
+
+_CASES_PER_GRAPH = 90  # A call through ctypes takes at most 1,024 arguments.
+
+
+def assert_used_environment(sdfg: dace.SDFG, implementation: str) -> None:
+    """Assert that a graph uses the implementation's environments; for `pure`, that it uses no other's."""
+    expansions = {name.lower(): e for library in libraries() for name, e in library.expansions().items()}
+    if implementation.lower() not in expansions:
+        known = ", ".join(expansion.name for expansion in expansions.values())
+        raise ValueError(f"no environment belongs to an implementation {implementation!r}; there are {known}")
+    used = used_environments(sdfg)
+    wanted = {environment.__name__ for environment in expansions[implementation.lower()].environments}
+    known_names = {environment.__name__ for e in expansions.values() for environment in e.environments}
+    if not wanted <= used or (not wanted and used & known_names):
+        raise AssertionError(
+            f"{implementation} means the environments {sorted(wanted)}, but the graph has {sorted(used)}"
+        )
+
+
+def assert_conforms(implementation: str, cases: Sequence[Case] | None = None, *, gpu: bool | None = None) -> None:
+    """Assert that `failures` finds none. The cases default to the whole matrix of `blas`."""
+    cases = product_cases() if cases is None else cases
+    if found := failures(implementation, cases, gpu=gpu):
+        lines = [f"{name}: {fault}" for name, fault in found.items()]
+        raise AssertionError("\n".join([f"{implementation} fails {len(found)} of {len(cases)} cases", *lines[:20]]))
+
+
+def failures(implementation: str, cases: Sequence[Case], *, gpu: bool | None = None) -> dict[str, str]:
+    """What went wrong, by the name of each case that fails.
+
+    The output is poisoned first; memory around a slice, and the inputs, must be left alone. A node must use the
+    implementation's environments, or else warn once where the implementation refuses it. `gpu` puts the operands in
+    GPU memory, through CuPy; by default they go where the implementation runs.
+    """
+    if not cases:
+        raise ValueError("there are no cases to run")
+    library = cases[0].node().library
+    name = library.resolve(implementation)
+    on_gpu = (name != AUTO and library.expansions()[name].memory == "gpu") if gpu is None else gpu
+    found: dict[str, str] = {}
+    with change_default(library, name):
+        for start in range(0, len(cases), _CASES_PER_GRAPH):
+            found.update(_Graph(name, on_gpu).run(cases[start : start + _CASES_PER_GRAPH]))
+    return found
+
+
+class _Graph:
+    def __init__(self, implementation: str, on_gpu: bool) -> None:
+        self.implementation, self.on_gpu = implementation, on_gpu
+        self.sdfg = dace.SDFG(f"conformance_{uuid.uuid4().hex}")
+        self.state: dace.SDFGState | None = None
+        self.memory: dict[str, np.ndarray] = {}
+        self.expected: dict[str, tuple[Case, np.ndarray]] = {}
+        self.symbols: dict[str, Any] = {}
+        self.random = np.random.default_rng(0)
+
+    def run(self, cases: Sequence[Case]) -> Iterator[tuple[str, str]]:
+        for number, case in enumerate(cases):
+            if fault := self._add(case, f"case{number}"):
+                yield case.name, fault
+        with tempfile.TemporaryDirectory() as folder:
+            self.sdfg.build_folder = folder
+            self._call(self.sdfg.compile())
+        for name, (case, expected) in self.expected.items():
+            got = self.memory[name]
+            if got.dtype.kind in "biu":
+                wrong = got != expected
+            else:
+                tolerance = 4 * float(ml_dtypes.finfo(got.dtype).eps)
+                wrong = ~np.isclose(got.astype(complex), expected.astype(complex), tolerance, tolerance, equal_nan=True)
+            if wrong.any():
+                yield case.name, f"{name.partition('_')[2]} holds {got[wrong][:4]} where {expected[wrong][:4]} is right"
+
+    def _call(self, program: Any) -> None:
+        if not self.on_gpu:
+            program(**self.memory, **self.symbols)
+            return
+        import cupy
+
+        copies = {name: cupy.asarray(flat.view(np.uint8)) for name, flat in self.memory.items()}
+        cupy.cuda.Device().synchronize()
+        program(**copies, **self.symbols)
+        self.memory = {name: copies[name].get().view(flat.dtype) for name, flat in self.memory.items()}
+
+    def _add(self, case: Case, prefix: str) -> str | None:
+        """Add a case in a state of its own, expand it, and say if the wrong implementation took it."""
+        self.state = state = (
+            self.sdfg.add_state_after(self.state, prefix) if self.state else self.sdfg.add_state(prefix)
+        )
+        node = case.node()
+        state.add_node(node)
+        self.symbols.update(case.symbols)
+        names: dict[int, str] = {}
+        for connector, array in case.inputs.items():
+            name = names.setdefault(id(array), f"{prefix}_input{connector}")
+            node.add_in_connector(connector, force=True)
+            state.add_edge(state.add_read(name), None, node, connector, self._declare(name, array, case, prefix, False))
+        inputs = [array.within(self.memory[names[id(array)]]) for array in case.inputs.values()]
+        results = case.reference(*(array.astype(accumulator(array.dtype)) for array in inputs))
+        for (connector, array), result in zip(
+            case.outputs.items(), results if isinstance(results, tuple) else [results]
+        ):
+            name = names.setdefault(id(array), f"{prefix}_output{connector}")
+            node.add_out_connector(connector, force=True)
+            state.add_edge(node, connector, state.add_write(name), None, self._declare(name, array, case, prefix, True))
+            array.within(self.expected[name][1])[...] = result
+        return self._expand(node, state)
+
+    def _expand(self, node: Any, state: dace.SDFGState) -> str | None:
+        expansions = node.library.expansions(type(node))
+        node.declare_reads(state)
+        asked = expansions.get(self.implementation)
+        is_refused = self.implementation != AUTO and (asked is None or asked.refusal(Site(node, state)) is not None)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            chosen = node.expand(state)
+        fallbacks = sum(issubclass(warning.category, FallbackWarning) for warning in caught)
+        used = {name for found, _ in state.all_nodes_recursive() for name in getattr(found, "environments", ())}
+        if fallbacks != is_refused or (self.implementation != AUTO and (chosen != self.implementation) != is_refused):
+            return f"it ran on {chosen}, with {fallbacks} warnings of a fallback"
+        wanted = {environment.__name__ for environment in expansions[chosen].environments}
+        return None if used == wanted else f"it has the environments {sorted(used)}, not {sorted(wanted)}"
+
+    def _declare(self, name: str, array: Array, case: Case, prefix: str, poisoned: bool) -> dace.Memlet:
+        shape: Sequence[Any] = array.shape
+        if case.symbolic:
+            shape = [dace.symbol(f"{prefix}_n{extent}") for extent in array.shape]
+            self.symbols.update({symbol.name: extent for symbol, extent in zip(shape, array.shape)})
+        if name not in self.memory:
+            dtype, whole, order = np.dtype(array.dtype), array.whole(shape), array.memory_order
+            strides = dict(zip(order, dense_strides([whole[axis] for axis in order])))
+            storage = dace.StorageType.GPU_Global if self.on_gpu else dace.StorageType.Default
+            layout = {"strides": [strides[axis] for axis in range(len(whole))], "total_size": math.prod(whole)}
+            self.sdfg.add_array(name, whole, cpp.typeclass(dtype), storage, **layout)
+            self.memory[name] = self._values(math.prod(array.whole(array.shape)), dtype, poisoned)
+            self.expected[name] = case, self.memory[name].copy()
+        return dace.Memlet(data=name, subset=dace.subsets.Range(array.ranges(shape)))
+
+    def _values(self, size: int, dtype: np.dtype, poisoned: bool) -> np.ndarray:
+        """Small whole numbers, so that every order of summing gives the same answer."""
+        if poisoned:
+            return np.full(size, 77 if dtype.kind in "biu" else np.nan).astype(dtype)
+        if dtype.kind == "b":
+            return np.asarray(self.random.random(size) < 0.3)
+        real, imaginary = self.random.integers(0 if dtype.kind == "u" else -4, 5, (2, size))
+        return np.array(real + 1j * imaginary if dtype.kind == "c" else real).astype(dtype)

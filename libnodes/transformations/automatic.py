@@ -1,0 +1,33 @@
+"""Lifting without being asked, under a default, and getting along with DaCe's auto_optimize."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import dace
+
+from .. import dace_hooks
+from ..nodes.node import nodes_of
+from ..registry.library import is_active
+from .lift import lift, lift_node
+
+
+@dace_hooks.hook("expand", when=is_active)
+def _lift_and_expand(expand: Callable[..., Any], node: Any, *args: Any, **kwargs: Any) -> Any:
+    state = next(arg for arg in (*args, *kwargs.values()) if isinstance(arg, dace.SDFGState))
+    if "specialize" in (*args, *kwargs.values()) or (ours := lift_node(node, state)) is None:
+        return expand(node, *args, **kwargs)
+    return ours.expand(*args, **kwargs)
+
+
+@dace_hooks.hook("fast implementations")
+def _keep_our_choice(choose: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
+    """DaCe pins each node to the first library that it finds itself, which for one from a wheel means `pure`."""
+    if is_active():
+        lift(sdfg)
+    pins = [(node, node.implementation) for node, _ in nodes_of(sdfg)]
+    result = choose(sdfg, *args, **kwargs)
+    for node, pin in pins:
+        node.implementation = pin
+    return result
