@@ -32,11 +32,13 @@ POINTS = {
     "index": f"{_VISITOR}._parse_subscript_slice",
     "slice": f"{_VISITOR}._add_read_slice",
     "argument types": "dace.frontend.python.parser:DaceProgram._get_type_annotations",
+    "symbol values": "dace.frontend.python.parser:infer_symbols_from_datadescriptor",
     "cache key": "dace.frontend.python.cached_program:ProgramCacheKey.__init__",
     "expand": "dace.sdfg.nodes:LibraryNode.expand",
     "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",
     "fast implementations": "dace.transformation.auto.auto_optimize:set_fast_implementations",
     "frame code": "dace.codegen.targets.framecode:DaCeCodeGenerator.generate_code",
+    "gpu code": "dace.codegen.targets.cuda:CUDACodeGen.get_generated_codeobjects",
     "compile": "dace.sdfg.sdfg:SDFG.compile",
     "call": "dace.codegen.compiled_sdfg:CompiledSDFG.fast_call",
 }
@@ -93,6 +95,10 @@ def add_state(visitor: ProgramVisitor, label: str) -> dace.SDFGState:
 def parse_index(visitor: ProgramVisitor, index: ast.expr) -> Any:
     """An index with its expressions evaluated. A slice becomes a (start, stop, step) inside a tuple."""
     return visitor._parse_subscript_slice(index)
+
+
+def generated_graph(gpu_target: Any) -> dace.SDFG:
+    return gpu_target._global_sdfg
 
 
 def error_function(program: Any, name: str) -> Any:

@@ -173,11 +173,12 @@ class PureProduct:
             # One dimension, since a grid's second and third hold only 65,535 blocks.
             flat, shape = dace.symbol("__ln_flat", dace.int64), [self.extents[label] for label in labels]
             ranges = {flat.name: f"0:{dace.symbolic.symstr(math.prod(shape))}"}
-            at = {
+            at: Indices = {
                 x: sympy.Mod(int_floor(flat, s) if s != 1 else flat, e)
                 for x, s, e in zip(labels, dense_strides(shape), shape)
             }
-            return *self.state.add_map("product", ranges, Schedule.GPU_Device), at
+            entry, exit_ = self.state.add_map("product", ranges, Schedule.GPU_Device)
+            return entry, exit_, at
         is_serial = self.site.place is Place.KERNEL or self.site.node.schedule is Schedule.Sequential
         is_serial = is_serial or not labels or (is_fixed(work) and work < _PARALLEL_WORK)
         ranges, at = self._ranges(labels)

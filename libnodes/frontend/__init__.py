@@ -1,3 +1,3 @@
 """NumPy's spellings in a `dace.program`, as nodes."""
 
-from . import takeover  # noqa: F401 (it installs hooks)
+from . import arguments, takeover  # noqa: F401 (they install hooks)

@@ -1,7 +1,7 @@
 """The program that DaCe is parsing, as far as libnodes adds to it.
 
-A transposed, reversed or conjugated array is an *alias*: it is copied for DaCe's sake, but a product reads the original,
-and a copy that nothing reads is dropped.
+A transposed, reversed or conjugated array is an *alias*: it is copied for DaCe's sake, but a product reads the
+original, and a copy that nothing reads is dropped.
 """
 
 from __future__ import annotations
@@ -158,7 +158,10 @@ class Program:
 
     def view(self, of: Value, shape: Shape, strides: Sequence[Extent], memlet: dace.Memlet) -> Value:
         array = self.sdfg.arrays[of.name]
-        name, _ = self.sdfg.add_view(of.name, shape, array.dtype, array.storage, strides, find_new_name=True)
+        size = 0 if 0 in shape else None
+        name, _ = self.sdfg.add_view(
+            of.name, shape, array.dtype, array.storage, strides, total_size=size, find_new_name=True
+        )
         self.visitor.views[name] = (of.name, memlet)
         self.visitor.variables[name] = name
         return self.stored(name)

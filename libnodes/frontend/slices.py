@@ -80,7 +80,7 @@ def apply(program: Program, value: Value, selection: Selection) -> Value:
             picks.append(axis)
     rising = iter(sorted(axis for axis in picks if axis is not None))
     layout = [None if axis is None else next(rising) for axis in picks]
-    shape = tuple(1 if axis is None else stored[axis].count for axis in layout)
+    shape: tuple[Extent, ...] = tuple(1 if axis is None else stored[axis].count for axis in layout)
     base = program.stored(value.name)
     if len(stored) != len(shape) or None in layout or not all(map(same, shape, value.stored_shape)):
         strides = program.sdfg.arrays[value.name].strides

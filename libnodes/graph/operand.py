@@ -49,9 +49,7 @@ class Operand:
     @functools.cached_property
     def views(self) -> list[dace.nodes.AccessNode]:
         """The views between the node and the array, nearest first."""
-        return [
-            node for node in _chain(self.state, self.edge) if isinstance(node.desc(self.state.sdfg), dace.data.View)
-        ]
+        return list(_chain(self.state, self.edge))[:-1]
 
     @functools.cached_property
     def owners(self) -> list[tuple[dace.SDFG, str]]:

@@ -7,13 +7,12 @@ from typing import Any
 
 import dace
 import networkx
+from dace import StorageType as Storage
 from dace.sdfg.utils import get_view_edge
 
 from ..planning.extents import dense_strides, same
 from .operand import Operand
 from .site import Place, Site, maps_in_state
-
-Storage = dace.StorageType
 
 
 def read_output_too(site: Site, output: Operand, connector: str) -> None:

@@ -76,11 +76,11 @@ class Site:
         self.state.add_node(tasklet)
         tasklet.debuginfo = self.node.debuginfo
         for edge in self.state.in_edges(self.node):
-            operand = self.inputs.get(edge.dst_conn)
-            self.state.add_edge(edge.src, edge.src_conn, tasklet, operand and operand.pointer, edge.data)
+            connector = edge.dst_conn and self.inputs[edge.dst_conn].pointer
+            self.state.add_edge(edge.src, edge.src_conn, tasklet, connector, edge.data)
         for edge in self.state.out_edges(self.node):
-            operand = self.outputs.get(edge.src_conn)
-            self.state.add_edge(tasklet, operand and operand.pointer, edge.dst, edge.dst_conn, edge.data)
+            connector = edge.src_conn and self.outputs[edge.src_conn].pointer
+            self.state.add_edge(tasklet, connector, edge.dst, edge.dst_conn, edge.data)
         self.state.remove_node(self.node)
         return tasklet
 

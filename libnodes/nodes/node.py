@@ -37,6 +37,7 @@ class Node(dace.nodes.LibraryNode):
     """A library node whose expansions come from its library's registry."""
 
     library: ClassVar[Library]
+    implementation: str | None
     implementations = _Implementations()
     default_implementation = None
     bridges_storage = True  # Operands on the host are copied for a node that runs on the GPU.

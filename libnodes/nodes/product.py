@@ -109,7 +109,7 @@ class Product(Node):
         if addend and self.beta == 0:
             rewiring.disconnect(site, addend)
         elif not addend and self.beta != 0 and len(site.outputs) == 1:
-            rewiring.read_output_too(site, *site.outputs.values(), "_cin")
+            rewiring.read_output_too(site, site.operands[-1], "_cin")
 
     def _addend(self, site: Site) -> Operand | None:
         extra = sorted(set(site.inputs) - set(self.factors(site)))

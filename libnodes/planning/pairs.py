@@ -92,8 +92,12 @@ class Pair:
         gemm = Gemm(
             c,
             (left, right),
-            *(volume(run, self.extents) for run in (rows, columns, k)),
-            *(op_a, op_b, ldc),
+            m=volume(rows, self.extents),
+            n=volume(columns, self.extents),
+            k=volume(k, self.extents),
+            a=op_a,
+            b=op_b,
+            ldc=ldc,
             loops=self._longest_last(batch),
             sums=loops_over(summed, self.extents, (c, left, right)),
         )

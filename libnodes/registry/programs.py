@@ -1,10 +1,8 @@
-"""Keeps a `dace.program` from reusing a binary that was built under other circumstances, and lets it build."""
+"""Keeps a `dace.program` from reusing a binary that was built under other defaults, and lets it build."""
 
 from __future__ import annotations
 
 import contextlib
-import copy
-import itertools
 import os
 import shutil
 import sysconfig
@@ -13,7 +11,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import dace
-import numpy as np
 
 from .. import dace_hooks
 from ..errors import MissingLibraryError
@@ -28,31 +25,6 @@ _builds: list[str] = []  # For each build in progress, PATH as it was before the
 def _key_by_defaults(initialize: Callable[..., None], key: Any, *args: Any, **kwargs: Any) -> None:
     initialize(key, *args, **kwargs)
     dace_hooks.extend_cache_key(key, current_defaults())
-
-
-@dace_hooks.hook("argument types", when=is_active)
-def _mark_shared_memory(annotate: Callable[..., Any], program: Any, args: Any, kwargs: Any) -> Any:
-    """DaCe assumes that arguments do not overlap. The mark also gives such a call a binary of its own."""
-    types, *rest = annotate(program, args, kwargs)
-    names = [name for name in program.argnames if name != program.objname]
-    given = {**dict(zip(names, args)), **kwargs}
-    arrays = [(name, value) for name, value in given.items() if isinstance(types.get(name), dace.data.Array)]
-    for (first, a), (second, b) in itertools.combinations(arrays, 2):
-        if _may_share_memory(a, b):
-            for name in (first, second):
-                types[name] = copy.deepcopy(types[name])
-                types[name].may_alias = True
-    return types, *rest
-
-
-def _may_share_memory(a: Any, b: Any) -> bool:
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return np.may_share_memory(a, b)
-    if type(a) is type(b) and type(a).__module__.startswith("cupy"):
-        import cupy
-
-        return bool(cupy.may_share_memory(a, b))
-    return a is b and dace.dtypes.is_array(a) and not isinstance(a, dace.data.Data)
 
 
 @dace_hooks.hook("compile")

@@ -13,7 +13,7 @@ from typing import Any
 
 import dace
 import sympy
-from dace.frontend.python.parser import DaceProgram, infer_symbols_from_datadescriptor
+from dace.frontend.python import parser
 
 from ..errors import FallbackError, MissingLibraryError
 from ..graph.site import Place, Site
@@ -106,7 +106,7 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     if isinstance(program, dace.SDFG):
         sdfg = copy.deepcopy(program)
     elif callable(program):
-        program = program if isinstance(program, DaceProgram) else dace.program(program)
+        program = program if isinstance(program, parser.DaceProgram) else dace.program(program)
         with contextlib.nullcontext() if is_active() else change_default(BLAS, AUTO):
             sdfg = program.to_sdfg(*args, **{name: value for name, value in kwargs.items() if name in program.argnames})
     else:
@@ -115,7 +115,7 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         lift(sdfg)
     given = {**dict(zip(getattr(program, "argnames", sdfg.arg_names), args)), **kwargs}
     symbols = {name: value for name, value in given.items() if name in sdfg.symbols}
-    symbols.update(infer_symbols_from_datadescriptor(sdfg, given))
+    symbols.update(parser.infer_symbols_from_datadescriptor(sdfg, given))
     found = sorted(nodes_of(sdfg), key=lambda pair: pair[0].debuginfo.start_line if pair[0].debuginfo else 0)
     return Explanation([_row(node, state, symbols) for node, state in found])
 

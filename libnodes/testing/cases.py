@@ -33,7 +33,7 @@ class Array:
         """The first index, the last and the step along each axis of the larger array."""
         if not self.steps:
             return [(0, n - 1, 1) for n in shape or [1]]
-        ends = [(1, 1 + (n - 1) * abs(step), step) for n, step in zip(shape, self.steps)]
+        ends = [(1, 0, 1) if n == 0 else (1, 1 + (n - 1) * abs(step), step) for n, step in zip(shape, self.steps)]
         return [(first, last, step) if step > 0 else (last, first, step) for first, last, step in ends]
 
     def within(self, flat: np.ndarray) -> np.ndarray:

@@ -1,0 +1,76 @@
+import os
+import platform
+
+import dace
+import pytest
+
+from libnodes import available, blas
+
+#: The matrix is made from the registry, so a new backend is tested by being registered.
+EXPANSIONS = blas.expansions()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail the tests that need a GPU instead of skipping")
+
+
+def pytest_generate_tests(metafunc):
+    """`implementation` is each one in turn; `target` is each with each place where its operands can be."""
+    on_gpu = pytest.mark.gpu
+    if "implementation" in metafunc.fixturenames:
+        names = [pytest.param(name, marks=[on_gpu] * (e.memory == "gpu")) for name, e in EXPANSIONS.items()]
+        metafunc.parametrize("implementation", names, indirect=True)
+    if "target" in metafunc.fixturenames:
+        host = [pytest.param((name, False), id=name) for name, e in EXPANSIONS.items() if e.memory != "gpu"]
+        gpu = [
+            pytest.param((name, True), id=f"{name}-gpu", marks=on_gpu)
+            for name, expansion in EXPANSIONS.items()
+            if expansion.memory != "host"
+        ]
+        metafunc.parametrize("target", host + gpu, indirect=True)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (reason := _gpu_missing()):
+        (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(reason)
+
+
+def _gpu_missing():
+    try:
+        import cupy  # noqa: F401
+    except ImportError:
+        return EXPANSIONS["cuBLAS"].missing() or "needs CuPy: pip install '.[cuda13]'"
+    return EXPANSIONS["cuBLAS"].missing()
+
+
+def need(name):
+    """Skip without the library, except for MKL where `make test` installs it."""
+    if name not in available(blas):
+        must_be_here = name == "MKL" and platform.machine() == "x86_64" and os.environ.get("LIBNODES_TEST_MKL")
+        (pytest.fail if must_be_here else pytest.skip)(EXPANSIONS[name].missing())
+    return name
+
+
+@pytest.fixture
+def implementation(request):
+    return need(request.param)
+
+
+@pytest.fixture
+def target(request):
+    need(request.param[0])
+    return request.param
+
+
+@pytest.fixture
+def mkl():
+    return need("MKL")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    """DaCe builds in the working directory, in a folder named after the program."""
+    monkeypatch.chdir(tmp_path)
+    with dace.config.set_temporary("progress", value=False):
+        yield
+    assert blas.default_implementation is None

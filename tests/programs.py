@@ -1,0 +1,396 @@
+"""Small programs whose answer is NumPy's, and the means to run one both ways."""
+
+import warnings
+
+import dace
+import ml_dtypes
+import numpy as np
+
+from libnodes import FallbackWarning, blas, change_default, used_environments
+from libnodes.testing import assert_used_environment
+
+B, C, K, L, M, N, i = (dace.symbol(name) for name in "BCKLMNi")
+f64, c128 = dace.float64, np.complex128
+
+#: The function, the makers of its arguments, and whether a BLAS must be used for it.
+PROGRAMS = {}
+
+
+def array(*shape, dtype=np.float64, order="C", low=1, high=6):
+    def make(rng):
+        real, imaginary = rng.integers(low, high, (2, *shape))
+        return np.array(real + 1j * imaginary if np.dtype(dtype).kind == "c" else real, dtype, order=order)
+
+    return make
+
+
+def poison(*shape):
+    return lambda rng: np.full(shape, np.nan)
+
+
+def program(*specs, blas=True, reference=None, repeat=()):
+    """A spec is a shape, a maker or a constant. `repeat` holds further lists of specs for the same binary."""
+
+    def register(function):
+        PROGRAMS[function.__name__] = (function, reference or function, [specs, *repeat], blas)
+        return function
+
+    return register
+
+
+def arguments(specs):
+    rng = np.random.default_rng(3)
+    return [array(*s)(rng) if isinstance(s, tuple) else s(rng) if callable(s) else s for s in specs]
+
+
+def assert_equal(got, expected):
+    if isinstance(expected, tuple):
+        assert len(got) == len(expected)
+        for pair in zip(got, expected):
+            assert_equal(*pair)
+    elif expected is not None:
+        got, expected = np.asarray(got), np.asarray(expected)
+        assert (got.shape, got.dtype) == (expected.shape or got.shape[:1], expected.dtype)  # DaCe returns no scalars.
+        if expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(got, expected)
+        else:
+            np.testing.assert_allclose(got.astype(complex), expected.astype(complex), rtol=1e-6)
+
+
+def check(name, implementation, gpu=False):
+    function, reference, calls, uses_blas = PROGRAMS[name]
+    compiled = None
+    with warnings.catch_warnings(), change_default(blas, implementation):
+        warnings.filterwarnings("error", ".*callback.*")
+        warnings.simplefilter("error" if uses_blas else "ignore", FallbackWarning)
+        for specs in calls:
+            given, expected = arguments(specs), arguments(specs)
+            if compiled is None:
+                sdfg = dace.program(function).to_sdfg(*given)
+                if gpu:
+                    sdfg.apply_gpu_transformations()
+                assert not [node for node, _ in sdfg.all_nodes_recursive() if _is_product_of_dace(node)]
+                sdfg.expand_library_nodes()
+                if implementation == "pure":
+                    assert not used_environments(sdfg) & set(vars(blas.environments))
+                elif uses_blas:
+                    assert_used_environment(sdfg, implementation)
+                compiled = sdfg.compile()
+            named = dict(zip(sdfg.arg_names, given))
+            symbols = dace.frontend.python.parser.infer_symbols_from_datadescriptor(sdfg, named)
+            result = compiled(**named, **{symbol: int(value) for symbol, value in symbols.items()})
+            assert_equal((result, *given), (reference(*expected), *expected))
+
+
+def _is_product_of_dace(node):
+    return type(node).__module__.startswith(("dace.libraries.blas", "dace.libraries.linalg"))
+
+
+# Spellings
+
+
+@program((3, 4), (4, 5), (4,), (2, 6, 4, 5))
+def matmul_of_all_ranks(a, b, v, s):
+    return a @ b, np.matmul(a, v), v @ b, v @ v, a @ s, v @ s, s.mT @ v, np.linalg.matmul(a, b)
+
+
+@program((2, 3, 4), (5, 4, 6), (4,), (3, 4), 2.5)
+def dot_of_all_ranks(a, b, v, m, x):
+    return np.dot(a, b), np.dot(a, v), v.dot(b), m.dot(v), np.dot(v, v), np.dot(x, m), np.dot(m, 2), m.T.dot(m)
+
+
+@program((2, 3, 4), (3, 4, 5), (4, 3))
+def tensordots(a, b, m):
+    return (
+        np.tensordot(a, b),
+        np.tensordot(a, m, 1),
+        np.tensordot(m, m, axes=0),
+        np.tensordot(a, m, axes=([-1, 1], [0, 1])),
+        np.tensordot(a, b, (1, 0)),
+        np.linalg.tensordot(m, m, axes=2),
+    )
+
+
+@program((2, 3, 4), (5, 4), (3,), (2, 2))
+def inner_outer_and_kron(a, b, v, m):
+    return np.inner(a, b), np.inner(v, v), np.outer(v, b), np.outer(b.T, v), np.kron(m, b), np.kron(v, a), np.kron(v, v)
+
+
+@program(array(3, 4, dtype=c128), array(3, 4, dtype=c128), array(4, 3, dtype=c128), array(4, dtype=c128))
+def conjugating_products(a, b, t, v):
+    return (
+        np.vdot(a, b),
+        np.vdot(a, t),
+        np.vdot(t.T, t),
+        np.vdot(v[::-1], v),
+        np.vecdot(a, v),
+        np.vecdot(a, b, axis=0),
+        np.matvec(a, v),
+        np.vecmat(v, t),
+    )
+
+
+@program((4, 4), (3, 5), (3, 2, 4), array(3, 3, dtype=np.int8, low=100, high=127), blas=False)
+def traces(a, w, t, small):
+    return (
+        np.trace(a),
+        np.trace(w, 1),
+        w.trace(offset=-2),
+        np.trace(w, 7),
+        np.trace(t, 0, -1, 0),
+        np.linalg.trace(t),
+        np.trace(small),
+        np.trace(small, dtype=np.float32),
+    )
+
+
+@program((3, 5), blas=False, repeat=[[(6, 2)], [(4, 1)]])
+def symbolic_traces(a: f64[M, N]):
+    return np.trace(a), np.trace(a, 2)
+
+
+@program((3, 4), (4, 5), (5, 2), (3,), (2,))
+def chains(a, b, c, u, v):
+    return (
+        np.linalg.multi_dot([a, b, c]),
+        np.linalg.multi_dot((u, a, b, c, v)),
+        np.linalg.multi_dot([np.transpose(a), u]),
+    )
+
+
+@program((3, 4), (4, 5), (2, 3, 4), (4, 4), 3.0)
+def einsum_notations(a, b, t, q, x):
+    return (
+        np.einsum("ik,kj", a, b),
+        np.einsum(" I k , k B ", a, b),
+        np.einsum("...k,kj->j...", t, b),
+        np.einsum(a, [0, 1], b, [1, 30], [30, 0]),
+        np.einsum(t, [..., 1], b, [1, 0]),
+        np.einsum(",ik,kj,->ij", x, a, b, 2),
+        np.einsum("kk,ik,kj->ijk", q, a, b),
+        np.einsum("bik,kj->j", t, b),
+        np.einsum("ik,jk", a, a),
+        np.einsum("ik,kl,lj->ij", a, q, b, optimize=["einsum_path", (1, 2), (0, 1)]),
+        np.einsum("ik,kl,lj->ij", a, q, b, optimize=("optimal", 2**20)),
+    )
+
+
+@program((3, 4), (4, 5))
+def letters_that_are_symbols(a: f64[i, K], b: f64[K, N]):
+    return np.einsum("Ki,iN->NK", a, b)
+
+
+@program((3, 4), (4, 5), (4,), poison(3, 5), poison(5, 3), poison(2, 3, 5), poison(3), poison(4, 4), poison(6, 11))
+def outputs(a, b, v, c, t, stack, y, square, wide):
+    np.matmul(a, b, out=c)
+    np.einsum("ik,kj->ij", a, b, out=t.T)
+    np.matmul(a, b, stack)
+    np.dot(a, v, y)
+    np.outer(v, v, out=square)
+    np.matmul(a, b, out=wide[::-2, 1::2])
+
+
+@program(array(3, 4, dtype=np.float32), array(4, 5, dtype=np.float32), (4, 5), poison(3, 5), poison(3, 5))
+def types_on_request(a, b, d, c, e):
+    np.matmul(a, b, out=c)
+    np.einsum("ik,kj->ij", a, b, out=e)
+    return (
+        np.matmul(a, d, dtype=np.float32),
+        np.einsum("ik,kj", a, b, dtype=complex),
+        np.einsum("ik,kj", a, d, dtype="float32", casting="same_kind"),
+    )
+
+
+@program((3, 4), (4, 4), (2, 6, 4))
+def in_place(a, q, s):
+    a @= q
+    s[1, ::2] @= q.T
+    q @= q
+
+
+# Operands
+
+
+@program((4, 3), (4, 5), (2, 3, 4), (5, 4, 2))
+def transposed(a, b, s, t):
+    return (
+        a.T @ b,
+        s @ np.transpose(t, (2, 1, 0)),
+        s @ t.transpose(-1, 1, 0),
+        np.swapaxes(s, 1, 2) @ a.T,
+        s @ np.moveaxis(t, [0, 2], [-1, 0]),
+        s.swapaxes(0, 2).T @ b,
+        (a.T @ b).T,
+        a.T[1:] @ b[:, ::-1].T.T,
+    )
+
+
+@program(array(4, 3, dtype=c128), array(4, 5, dtype=c128), array(4, dtype=c128), (4, 2))
+def conjugated(a, b, v, real):
+    return (
+        a.conj().T @ b,
+        np.conj(a.T) @ np.conjugate(b),
+        v.conj() @ b,
+        b.T @ v.conj(),
+        v @ v.conj(),
+        v.conj() @ v.conj(),
+        real.conj().T @ v,
+        a.conj().conj().T @ a,
+        a.conjugate(),
+    )
+
+
+@program((7, 8), (8, 9), (2, 1, 8))
+def sliced(a, b, t):
+    return (
+        a[1:6:2, ::-1] @ b[:, 7:2:-2],
+        a[:, 2:3] @ b[4:5],
+        a[-3:100] @ b[..., -1],
+        a[:0] @ b,
+        a[:, 5:2] @ b[8:],
+        t[1] @ b,
+        a[None, 2] @ b[None, :, :1],
+        a[::-1][1:3][::-1] @ b,
+    )
+
+
+@program((8, 4), (4, 5), repeat=[[(6, 1), (1, 1)], [(1, 3), (3, 2)]])
+def symbolic_slices(a: f64[M, K], b: f64[K, N]):
+    return a[1::3] @ b + 1, a[::-2] @ b[::-1], a[::2, ::-1] @ b, a[1:] @ b
+
+
+@program((3, 4), (4, 5), poison(7, 12), poison(2, 3, 5), array(3, 5, dtype=np.int32), (4,))
+def assigned(a, b, c, stack, whole, v):
+    c[::-3, 1:11:2] = a @ b
+    c[1, :5] = v @ b
+    c[2, 3] = v @ v
+    c[4:6, 7:] = np.dot(v, b)
+    stack[:] = a @ b
+    whole[:] = a @ b
+    a[::-1, 0] += a @ v
+
+
+@program((4, 4), (4, 4), (4,), (6, 6))
+def overlapping(a, b, v, m):
+    a[:] = a @ b
+    b[:] = b.T @ b
+    v[::-1] = a @ v
+    m[1:5, 1:5] = m[:4, :4] @ m[2:, 2:]
+    m[:2] = np.einsum("ik,kj->ij", m[4:, :2], m[2:4])
+    a[:] = np.einsum("ij->ji", a)
+
+
+@program((3, 4), (3, 5))
+def named_views_follow_their_base(a, b):
+    t = a.T
+    r = b[::-1]
+    first = t @ r
+    a[0, 1] = 9.0
+    r[0] = 2.0
+    return first, t @ b, t + 1, t @ r
+
+
+@program((4, 4), (4, 4))
+def rebinding_writes_nothing(a, b):
+    t = a.T
+    for _ in range(2):
+        t = t @ b
+    return t
+
+
+@program(
+    (2, 3, 4),
+    (2, 4, 5),
+    repeat=[[(1, 3, 4), (6, 4, 5)], [(3, 1, 1), (1, 1, 1)], [(0, 3, 4), (1, 4, 5)], [(2, 3, 0), (2, 0, 5)]],
+)
+def batches_broadcast_at_run_time(a: f64[B, M, K], b: f64[C, K, N]):
+    return a @ b
+
+
+@program((3, 4), (4, 5), repeat=[[(3, 1), (4, 5)], [(3, 4), (1, 5)], [(3, 0), (1, 5)]])
+def sums_broadcast_at_run_time(a: f64[M, K], b: f64[L, N]):
+    return np.einsum("ik,kj->ij", a, b)
+
+
+@program((3, 4), (4, 5), poison(3, 5), repeat=[[(1, 4), (4, 5), poison(3, 5)]])
+def results_broadcast_at_run_time(a: f64[M, K], b: f64[L, N], c: f64[B, N]):
+    c[:] = a @ b
+
+
+@program(
+    array(3, 4, dtype=np.int32), array(4, 5, dtype=np.float32), array(4, dtype=np.complex64), array(4, 2, dtype=bool)
+)
+def promoted(ints, singles, complexes, bools):
+    return ints @ singles, complexes @ singles, ints @ complexes, singles.T @ bools
+
+
+@program(
+    array(3, 40, dtype=np.int8, low=-128, high=128),
+    array(40, 2, dtype=np.uint16, low=60000, high=65536),
+    array(3, 3, dtype=bool, low=0, high=2),
+    array(2, 2, dtype=np.int64, low=2**61, high=2**62),
+    blas=False,
+)
+def integers_wrap_around(small, natural, bools, large):
+    return (
+        small @ small.T,
+        natural.T @ natural,
+        small @ natural,
+        bools @ bools,
+        large @ large,
+        np.einsum("ij->i", bools),
+    )
+
+
+@program(
+    array(2, 3000, dtype=np.float16, high=2),
+    array(3000, dtype=ml_dtypes.bfloat16, high=2),
+    blas=False,
+    reference=lambda h, b: (np.full((2, 2), 3000, np.float16), ml_dtypes.bfloat16(3000), np.full(2, 3000, np.float32)),
+)
+def halves_accumulate_in_single_precision(h, b):
+    return h @ h.T, b @ b, h @ b
+
+
+@program(
+    lambda rng: np.array([[np.inf, 1], [np.nan, 2], [3, 4]]),
+    lambda rng: np.array([[0.0, 1], [1, -1]]),
+    lambda rng: np.array([0.0, 1]),
+    reference=np.errstate(invalid="ignore")(lambda a, b, v: (a @ b, a @ v, v @ a.T, a.T.copy())),
+)
+def not_a_number_spreads(a, b, v):
+    return a @ b, a @ v, v @ a.T, np.einsum("ij->ji", a)
+
+
+# Surroundings
+
+
+@program((4, 4), (5, 4, 4))
+def in_loops(a: f64[N, N], s: f64[B, N, N]):
+    for step in range(s.shape[0]):
+        if step != 2:
+            a[:] = s[step].T @ a
+    for step in range(1, a.shape[0]):
+        a[step, :step] = a[:step, :step] @ a[step, :step]
+
+
+def _in_maps(a, b, c, total, sums):
+    c[:] = a @ b.mT
+    total += (a @ b.mT).sum(0)
+    sums[:] = np.einsum("bik,bik->b", a, a)
+
+
+@program((6, 3, 4), (6, 5, 4), poison(6, 3, 5), (3, 5), poison(6), reference=_in_maps, blas=False)
+def in_maps(a: f64[B, 3, K], b: f64[B, 5, L], c: f64[B, 3, 5], total: f64[3, 5], sums: f64[B]):
+    for j in dace.map[0 : a.shape[0]]:
+        c[j] = a[j] @ b[j].T
+    for j in dace.map[0 : a.shape[0]]:
+        total += a[j] @ b[j].T
+    for j in dace.map[0 : a.shape[0]]:
+        sums[j] = np.vdot(a[j], a[j])
+
+
+@program((5, 3, 3), (3, 3), reference=lambda a, b: a.__setitem__(..., a @ b @ b), blas=False)
+def scratch_in_a_map(a, b):
+    for j in dace.map[0:5]:
+        a[j] = np.einsum("ij,jk,kl->il", a[j], b, b)
