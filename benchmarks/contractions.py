@@ -19,6 +19,7 @@ from pathlib import Path
 import dace
 import numpy as np
 import opt_einsum
+from dace.codegen.compiler import load_precompiled_sdfg
 
 from libnodes import blas, change_default, explain
 from libnodes.testing import assert_used_environment
@@ -71,7 +72,7 @@ def build(row, dtype, implementation, on_gpu, folder):
 
 def bind(folder, arrays):
     """A call with its arguments converted once, which leaves out the time that DaCe spends on them in Python."""
-    program = dace.sdfg.utils.load_precompiled_sdfg(folder)
+    program = load_precompiled_sdfg(folder)
     arguments = program.construct_arguments(*arrays)
     return lambda: program.fast_call(*arguments, do_gpu_check=True)
 
@@ -148,7 +149,9 @@ def main():
             jobs = [(row, dtype, name, gpu, f"{scratch}/{number}") for number, row in enumerate(rows)]
             with multiprocessing.get_context("spawn").Pool() as pool:
                 plans = pool.starmap(build, jobs)
-            print(f"{suite + ', ' + dtype:34}{name + ' ms':>13}{'peer ms':>10}{'ratio':>7}{'error':>9}{'scratch MB':>12}")
+            print(
+                f"{suite + ', ' + dtype:34}{name + ' ms':>13}{'peer ms':>10}{'ratio':>7}{'error':>9}{'scratch MB':>12}"
+            )
             for row, job, plan in zip(rows, jobs, plans):
                 error, ours, theirs = (on_gpu if gpu else on_host)(row, dtype, job[-1], options.repeats)
                 is_right = error <= TOLERANCES[dtype]

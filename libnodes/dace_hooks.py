@@ -32,7 +32,7 @@ POINTS = {
     "index": f"{_VISITOR}._parse_subscript_slice",
     "slice": f"{_VISITOR}._add_read_slice",
     "argument types": "dace.frontend.python.parser:DaceProgram._get_type_annotations",
-    "symbol values": "dace.frontend.python.parser:infer_symbols_from_datadescriptor",
+    "call arguments": "dace.frontend.python.parser:DaceProgram._create_sdfg_args",
     "cache key": "dace.frontend.python.cached_program:ProgramCacheKey.__init__",
     "expand": "dace.sdfg.nodes:LibraryNode.expand",
     "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from libnodes import FallbackWarning, blas, change_default, used_environments
+from libnodes.frontend.arguments import symbol_values
 from libnodes.testing import assert_used_environment
 
 B, C, K, L, M, N, i = (dace.symbol(name) for name in "BCKLMNi")
@@ -77,8 +78,7 @@ def check(name, implementation, gpu=False):
                     assert_used_environment(sdfg, implementation)
                 compiled = sdfg.compile()
             named = dict(zip(sdfg.arg_names, given))
-            symbols = dace.frontend.python.parser.infer_symbols_from_datadescriptor(sdfg, named)
-            result = compiled(**named, **{symbol: int(value) for symbol, value in symbols.items()})
+            result = compiled(**named, **symbol_values(sdfg, named))
             assert_equal((result, *given), (reference(*expected), *expected))
 
 

@@ -1,5 +1,6 @@
 """Plans, run by NumPy under the rules of BLAS. No DaCe graph is made and nothing is compiled."""
 
+import itertools
 import math
 import random
 from dataclasses import replace
@@ -163,7 +164,7 @@ def test_a_wrong_path_is_refused(path):
 
 def test_a_chain_of_a_hundred_matrices_is_planned():
     letters = [chr(0x4E00 + i) for i in range(101)]
-    text = ",".join(a + b for a, b in zip(letters, letters[1:])) + f"->{letters[0]}{letters[-1]}"
+    text = ",".join(a + b for a, b in itertools.pairwise(letters)) + f"->{letters[0]}{letters[-1]}"
     steps = plan(row_major(text, dict.fromkeys(letters, 4)), cost.CPU).usual.steps
     assert sum(isinstance(step, Gemm) for step in steps) == 99
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import itertools
-import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from .. import dace_hooks
 from ..graph.site import Site
 from ..nodes.node import nodes_of
-from ..planning.extents import is_fixed
+from ..planning.extents import is_fixed, substitute
 from ..registry.library import is_active
 
 
@@ -22,8 +21,7 @@ from ..registry.library import is_active
 def _mark_shared_memory(annotate: Callable[..., Any], program: Any, args: Any, kwargs: Any) -> Any:
     """DaCe assumes that arguments do not overlap. The mark also gives such a call a binary of its own."""
     described, *rest = annotate(program, args, kwargs)
-    names = [name for name in program.argnames if name != program.objname]
-    given = {**dict(zip(names, args)), **kwargs}
+    given = _by_name(program, args, kwargs)
     arrays = [(name, value) for name, value in given.items() if isinstance(described.get(name), dace.data.Array)]
     for (first, a), (second, b) in itertools.combinations(arrays, 2):
         if _may_share_memory(a, b):
@@ -43,42 +41,49 @@ def _may_share_memory(a: Any, b: Any) -> bool:
     return a is b and dace.dtypes.is_array(a) and not isinstance(a, dace.data.Data)
 
 
-@dace_hooks.hook("symbol values", when=is_active)
-def _infer_and_check(infer: Callable[..., Any], sdfg: dace.SDFG, args: Mapping[str, Any], *rest: Any) -> Any:
+@dace_hooks.hook("call arguments", when=is_active)
+def _check_arguments(gather: Callable[..., Any], program: Any, sdfg: dace.SDFG, args: Any, kwargs: Any) -> Any:
+    """With the sizes given, DaCe does not solve for them, which fails on the strides of an empty array."""
+    return gather(program, sdfg, args, {**symbol_values(sdfg, _by_name(program, args, kwargs)), **kwargs})
+
+
+def symbol_values(sdfg: dace.SDFG, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The symbols that are given, or are extents of arguments. Raises if an array is not as it is declared."""
     arrays = {
         name: value
-        for name, value in args.items()
-        if type(sdfg.arrays.get(name)) is dace.data.Array and isinstance(getattr(value, "dtype", None), np.dtype)
+        for name, value in given.items()
+        if type(sdfg.arrays.get(name)) is dace.data.Array
+        and type(sdfg.arrays[name].dtype) is dace.typeclass
+        and isinstance(getattr(value, "dtype", None), np.dtype)
     }
-    sizes: dict[str, tuple[Any, str]] = {name: (args[name], "the call") for name in sdfg.symbols if name in args}
-    for name, value in arrays.items():
-        if fault := _mismatch(name, sdfg.arrays[name], value, sizes):
-            raise type(fault)(f"{_first_use(sdfg, name)}: {fault}")
-    # The strides of an empty array say nothing, but DaCe would solve for them.
-    empty = {name: types.SimpleNamespace(shape=value.shape) for name, value in arrays.items() if value.size == 0}
-    return infer(sdfg, {**args, **empty}, *rest)
+    named = {name: value for name, value in given.items() if name in sdfg.symbols}
+    values = dict(named)
+    for name, array in arrays.items():
+        for extent, size in zip(sdfg.arrays[name].shape, array.shape):
+            if isinstance(extent, dace.symbol):
+                values.setdefault(extent.name, size)
+    for name, array in arrays.items():
+        if fault := _mismatch(sdfg.arrays[name], array, values, may_be_larger=bool(named)):
+            raise type(fault)(f"{_first_use(sdfg, name)}: argument {name} {fault}")
+    return values
 
 
-def _mismatch(name: str, declared: dace.data.Array, value: Any, sizes: dict[str, tuple[Any, str]]) -> Exception | None:
-    """`sizes` gathers each symbol's value, and which argument gave it."""
-    if type(declared.dtype) is not dace.typeclass:
-        return None
-    if value.dtype != declared.dtype.as_numpy_dtype():
-        return TypeError(
-            f"argument {name} has the type {value.dtype}, but is declared as {declared.dtype.as_numpy_dtype()}"
-        )
-    shape = value.shape or (1,)
-    fault = f"argument {name} has the shape {value.shape}, but is declared as {declared.shape}"
-    if len(shape) != len(declared.shape) or any(is_fixed(a) and a != b for a, b in zip(declared.shape, shape)):
-        return ValueError(fault)
-    for extent, size in zip(declared.shape, shape):
-        known, origin = sizes.setdefault(extent.name, (size, name)) if isinstance(extent, dace.symbol) else (size, name)
-        if known != size:
-            return ValueError(f"{fault}, and {extent} is {known} in {origin}")
-    strides = zip(declared.strides, value.strides, shape if value.size else ())
-    if any(size > 1 and is_fixed(wanted) and wanted * value.itemsize != stride for wanted, stride, size in strides):
-        return ValueError(f"argument {name} is not laid out as declared, with strides {declared.strides}; pass a copy")
+def _mismatch(declared: Any, array: Any, values: Mapping[str, Any], may_be_larger: bool) -> Exception | None:
+    if array.dtype != (dtype := declared.dtype.as_numpy_dtype()):
+        return TypeError(f"has the type {array.dtype}, but is declared as {dtype}")
+    shape, wanted = array.shape or (1,), tuple(substitute(extent, values) for extent in declared.shape)
+    unfit = (is_fixed(a) and (a > b if may_be_larger else a != b) for a, b in zip(wanted, shape))
+    if len(shape) != len(wanted) or any(unfit):
+        here = f", which is {wanted} in this call" if wanted != declared.shape else ""
+        return ValueError(f"has the shape {array.shape}, but is declared as {declared.shape}{here}")
+    strides = zip((substitute(stride, values) for stride in declared.strides), array.strides, shape)
+    if array.size and any(size > 1 and is_fixed(a) and a * array.itemsize != b for a, b, size in strides):
+        return ValueError(f"is not laid out as declared, with the strides {declared.strides}; pass a copy that is")
     return None
+
+
+def _by_name(program: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    return {**dict(zip(program.argnames, args)), **kwargs}
 
 
 def _first_use(sdfg: dace.SDFG, name: str) -> str:

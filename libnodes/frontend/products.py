@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 from dace.frontend.python.common import StringLiteral
 
+from ..nodes.arrangement import Arrangement
 from ..nodes.einsum import Einsum
 from ..nodes.matmul import MatMul
 from ..nodes.product import Product
@@ -50,7 +51,7 @@ def _compute(program: Program, node: Product, values: Sequence[Value], wanted: _
     if target is None:
         return result
     if result.ndim == 0 and target.shape == (1,):  # DaCe has no arrays without axes.
-        program.deliver(result, target)
+        program.deliver(result, Value(target.name, (), target.dtype, Arrangement(())))
     elif result.ndim > target.ndim or (result.ndim < target.ndim and wanted.exact == _ALL_AXES):
         raise ValueError(f"`out` has shape {target.shape}, but the result has shape {result.shape}")
     else:

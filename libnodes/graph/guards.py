@@ -6,13 +6,14 @@ OpenMP region nor be raised in a GPU kernel.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import dace
 import sympy
 
-from ..planning.extents import Extent, Requirement
+from ..planning.extents import Extent, Requirement, substitute
 from . import cpp
 from .operand import canonical
 from .site import Place, Site, enclosing_maps, maps_in_state
@@ -29,10 +30,7 @@ class _Check:
         return {s.name for part in parts for s in sympy.sympify(part).free_symbols} - {x[0].name for x in self.loops}
 
     def rewritten(self, mapping: dict[str, Extent]) -> _Check:
-        def rewrite(part: Extent) -> Extent:
-            part = sympy.sympify(part)
-            return part.xreplace({s: sympy.sympify(mapping[s.name]) for s in part.free_symbols if s.name in mapping})
-
+        rewrite = functools.partial(substitute, values=mapping)
         old = self.requirement
         new = replace(old, condition=rewrite(old.condition), values=tuple(map(rewrite, old.values)))
         return _Check(new, tuple((x, rewrite(a), rewrite(b), rewrite(c)) for x, a, b, c in self.loops))

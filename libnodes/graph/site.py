@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 from collections.abc import Iterable, Iterator
@@ -34,8 +35,13 @@ class Site:
     @functools.cached_property
     def problem(self) -> Any:
         """The node's own account of its work; for a product, a Contraction."""
-        try:
+        with self.naming_the_node():
             return self.node.problem(self)
+
+    @contextlib.contextmanager
+    def naming_the_node(self) -> Iterator[None]:
+        try:
+            yield
         except (ValueError, TypeError) as error:
             raise type(error)(f"{self.where}: {error}") from None
 

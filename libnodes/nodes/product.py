@@ -105,7 +105,8 @@ class Product(Node):
                 if symbol.name not in state.symbols_defined_at(self) and symbol.name not in state.sdfg.arrays:
                     state.sdfg.add_symbol(symbol.name, getattr(symbol, "dtype", dace.float64))
         site = Site(self, state)
-        addend = self._addend(site)
+        with site.naming_the_node():
+            addend = self._addend(site)
         if addend and self.beta == 0:
             rewiring.disconnect(site, addend)
         elif not addend and self.beta != 0 and len(site.outputs) == 1:
@@ -114,7 +115,7 @@ class Product(Node):
     def _addend(self, site: Site) -> Operand | None:
         extra = sorted(set(site.inputs) - set(self.factors(site)))
         if len(extra) > 1 or not set(extra) <= {"_cin", *site.outputs}:
-            raise ValueError(f"{site.where}: it has no use for the inputs {', '.join(extra)}")
+            raise ValueError(f"it has no use for the inputs {', '.join(extra)}")
         return site.inputs[extra[0]] if extra else None
 
     def _readings(self, site: Site) -> Iterator[tuple[Arranged, ...]]:

@@ -18,6 +18,9 @@ class CoefficientProperty(SymbolicProperty):
     """A number, kept to its last bit and complex if need be, or a symbolic expression."""
 
     def __set__(self, node: Any, value: Any) -> None:
+        held = vars(node).get(f"_{self.attr_name}")
+        if isinstance(held, complex) and value == dace.symbolic.pystr_to_symbolic(str(held)):
+            return  # To replace symbols DaCe reparses each number, and takes its `j` for a symbol.
         if isinstance(value, str):
             value = dace.symbolic.pystr_to_symbolic(value)
         if isinstance(value, np.generic):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -86,6 +86,13 @@ def broadcast(extents: Sequence[Extent]) -> Extent:
 def dense_strides(shape: Sequence[Extent]) -> tuple[Extent, ...]:
     """The strides of a row-major array."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def substitute(value: Extent, values: Mapping[str, Any]) -> Extent:
+    """Replace symbols by name."""
+    if not isinstance(value, sympy.Basic):
+        return value
+    return plain(value.xreplace({s: sympy.sympify(values[s.name]) for s in value.free_symbols if s.name in values}))
 
 
 def estimate(value: Extent) -> int:

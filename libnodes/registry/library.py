@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
+import inspect
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ class Default:
 _libraries: list[Library] = []
 _assigned: dict[Library, Default] = {}
 _in_blocks: ContextVar[Mapping[Library, Default | None]] = ContextVar("defaults", default=types.MappingProxyType({}))
+_outer_blocks: ContextVar[tuple[Mapping[Library, Default | None], ...]] = ContextVar("outer defaults", default=())
 
 
 class Library(types.ModuleType):
@@ -101,18 +103,38 @@ def is_active() -> bool:
     return bool(_assigned or _in_blocks.get()) and bool(current_defaults())
 
 
-@contextlib.contextmanager
-def change_default(library: Any, name: str, *, strict: bool = False) -> Iterator[None]:
+class change_default:
     """Run the library's nodes on the implementation `name` within a block or a decorated function.
 
     The default holds for this thread or task alone. With `strict`, a node that the implementation cannot run is an
     error instead of a FallbackWarning.
     """
-    token = _in_blocks.set({**_in_blocks.get(), library: Default(_checked(library).resolve(name), strict)})
-    try:
-        yield
-    finally:
-        _in_blocks.reset(token)
+
+    def __init__(self, library: Any, name: str, *, strict: bool = False) -> None:
+        self._library, self._name, self._strict = library, name, strict
+
+    def __enter__(self) -> None:
+        default = Default(_checked(self._library).resolve(self._name), self._strict)
+        _outer_blocks.set((*_outer_blocks.get(), _in_blocks.get()))
+        _in_blocks.set({**_in_blocks.get(), self._library: default})
+
+    def __exit__(self, *exception: object) -> None:
+        *outer, restored = _outer_blocks.get()
+        _outer_blocks.set(tuple(outer))
+        _in_blocks.set(restored)
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        async def run(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        return functools.wraps(function, updated=["__dict__"] * inspect.isfunction(function))(
+            run if inspect.iscoroutinefunction(function) else call
+        )
 
 
 def available(library: Any) -> list[str]:

@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import dace
-import sympy
-from dace.frontend.python import parser
+from dace.frontend.python.parser import DaceProgram
 
 from ..errors import FallbackError, MissingLibraryError
+from ..frontend.arguments import symbol_values
 from ..graph.site import Place, Site
 from ..nodes.node import Node, nodes_of
 from ..nodes.product import BLAS
-from ..planning.extents import Extent, is_fixed
+from ..planning.extents import Extent, is_fixed, substitute
 from ..registry.choice import choose, rejections
 from ..registry.library import AUTO, change_default, is_active
 from ..transformations.lift import lift
@@ -106,7 +106,7 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     if isinstance(program, dace.SDFG):
         sdfg = copy.deepcopy(program)
     elif callable(program):
-        program = program if isinstance(program, parser.DaceProgram) else dace.program(program)
+        program = program if isinstance(program, DaceProgram) else dace.program(program)
         with contextlib.nullcontext() if is_active() else change_default(BLAS, AUTO):
             sdfg = program.to_sdfg(*args, **{name: value for name, value in kwargs.items() if name in program.argnames})
     else:
@@ -114,16 +114,14 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     if is_active() or not isinstance(program, dace.SDFG):
         lift(sdfg)
     given = {**dict(zip(getattr(program, "argnames", sdfg.arg_names), args)), **kwargs}
-    symbols = {name: value for name, value in given.items() if name in sdfg.symbols}
-    symbols.update(parser.infer_symbols_from_datadescriptor(sdfg, given))
+    symbols = symbol_values(sdfg, given)
     found = sorted(nodes_of(sdfg), key=lambda pair: pair[0].debuginfo.start_line if pair[0].debuginfo else 0)
     return Explanation([_row(node, state, symbols) for node, state in found])
 
 
 def _row(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row:
     def amount(value: Extent) -> Any:
-        if isinstance(value, sympy.Basic):
-            value = value.xreplace({s: sympy.sympify(symbols[s.name]) for s in value.free_symbols if s.name in symbols})
+        value = substitute(value, symbols)
         return None if value is None else int(value) if is_fixed(value) else str(value)
 
     node.declare_reads(state)

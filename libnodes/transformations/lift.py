@@ -6,13 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 import dace
+import sympy
 
 from ..nodes.arrangement import Arrangement
 from ..nodes.einsum import Einsum
 from ..nodes.matmul import BatchedMatMul, Gemm, MatMul
 from ..nodes.product import BLAS, Product
 from ..planning.dtypes import ALL_TYPES
-from ..planning.extents import same
+from ..planning.extents import same, substitute
 from ..planning.subscripts import fresh_labels
 
 # Pins that only name a step on DaCe's way to a library, or a library for work that our planner does itself.
@@ -50,6 +51,8 @@ def lift_node(old: Any, state: dace.SDFGState) -> Product | None:
     for name in ("alpha", "beta", "transA", "transB", "location", "schedule", "instrument", "debuginfo"):
         if hasattr(old, name) and hasattr(new, name):
             setattr(new, name, getattr(old, name))
+    if "I" not in state.sdfg.symbols:  # DaCe loads the `j` of a saved complex number as this symbol.
+        new.alpha, new.beta = (substitute(value, {"I": sympy.I}) for value in (new.alpha, new.beta))
     new.implementation = None if old.implementation in _DROPPED_PINS else old.implementation
     for edge in edges:
         if edge.dst is old:

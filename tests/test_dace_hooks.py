@@ -1,0 +1,43 @@
+"""These fail first, and by name, when DaCe moves something that libnodes relies on."""
+
+import inspect
+
+import pytest
+
+from libnodes import dace_hooks
+
+PARAMETERS = {
+    "function": "name",
+    "operator": "class_or_name optype otherclass",
+    "method": "class_or_name method_name",
+    "attribute": "class_or_name attr_name",
+    "ufunc": "ufunc_method",
+    "statement": "self node",
+    "assignment": "self node",
+    "augmented assignment": "self node",
+    "index": "self s multidim",
+    "slice": "self array node expr",
+    "argument types": "self given_args given_kwargs",
+    "call arguments": "self sdfg args kwargs",
+    "cache key": "self arg_types closure_types closure_constants specified_args",
+    "expand": "self state_or_sdfg state_or_impl kwargs",
+    "gpu transformation": "self _ sdfg",
+    "fast implementations": "sdfg device blocklist find_fast_library_fn",
+    "frame code": "self sdfg schedule cfg_id",
+    "gpu code": "self",
+    "compile": "self output_file validate return_program_handle",
+    "call": "self callargs initargs do_gpu_check",
+}
+
+
+@pytest.mark.parametrize("point", dace_hooks.POINTS)
+def test_the_hook_is_installed_on_the_function_that_it_was_written_for(point):
+    patched = getattr(*dace_hooks.locate(point))
+    assert patched.__code__.co_filename == dace_hooks.__file__
+    assert list(inspect.signature(patched).parameters) == PARAMETERS[point].split()
+
+
+def test_a_point_that_has_moved_is_named(monkeypatch):
+    monkeypatch.setitem(dace_hooks.POINTS, "moved", "dace.sdfg.sdfg:SDFG.gone")
+    with pytest.raises(ImportError, match=r"SDFG\.gone"):
+        dace_hooks.locate("moved")

@@ -1,0 +1,97 @@
+"""explain, and the command line."""
+
+import json
+import subprocess
+import sys
+
+import dace
+import numpy as np
+import pytest
+from graphs import graph_of, only_node, product_program, random
+
+from libnodes import blas, change_default, explain
+from libnodes.cli import main
+
+
+def two_products(a, b, whole):
+    reversed_product = a[::-1] @ b
+    return reversed_product, np.einsum("ij,kj", whole, whole)
+
+
+def test_a_row_for_each_node():
+    with change_default(blas, "OpenBLAS"):
+        first, second = explain(two_products, random(300, 40), random(40, 500), np.ones((2, 6), np.int32))
+    assert first.source == f"{__file__}:{two_products.__code__.co_firstlineno + 1}"
+    assert (first.node, first.operation, first.shapes) == ("MatMul", "ik,kj->ij", [(300, 40), (40, 500), (300, 500)])
+    assert (first.types, first.flops, first.scratch_bytes) == (["float64"] * 3, 2 * 300 * 40 * 500, 8 * 300 * 40)
+    assert (first.implementation, first.reason) == ("OpenBLAS", "the current default")
+    assert [step.split()[0] for step in first.steps] == ["permute", "gemm"]
+    assert set(first.rejected) == set(blas.expansions()) - {"OpenBLAS"}
+    assert (second.implementation, second.reason) == ("pure", "fallback: OpenBLAS has no routine for int32")
+    assert "host" in second.rejected["cuBLAS"] and "int32" in second.rejected["OpenBLAS"]
+
+
+def test_symbols_stay_unless_they_are_given():
+    program = product_program()
+    assert explain(program)[0].flops == "2*K*M*N"
+    assert explain(program, random(3, 4), random(4, 5))[0].flops == 120
+    assert explain(program, M=3)[0].shapes[0] == (3, "K")
+    assert blas.default_implementation is None
+
+
+def test_a_graph_is_left_as_it_was_and_a_pin_is_shown():
+    with change_default(blas, "OpenBLAS"):
+        sdfg = product_program().to_sdfg()
+    only_node(sdfg).implementation = "pure"
+    before = sdfg.hash_sdfg()
+    assert [(row.implementation, row.reason) for row in explain(sdfg)] == [("pure", "pinned on the node")]
+    assert sdfg.hash_sdfg() == before
+
+
+def test_a_choice_that_would_fail_is_a_row():
+    with change_default(blas, "MKL"):
+        sdfg = product_program().to_sdfg()
+    sdfg.apply_gpu_transformations()
+    (row,) = explain(sdfg)
+    assert row.implementation is None and "cannot access" in row.reason
+
+
+def test_names_stay_text():
+    name = "<script>[bold]x[/bold]\x1b[2J"
+    explanation = explain(graph_of(blas.MatMul(name), {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)}))
+    assert "<script>[bold]x[/bold]\\x1b[2J" in str(explanation)
+    assert "<script>" not in explanation._repr_html_() and "&lt;script&gt;" in explanation._repr_html_()
+    assert json.loads(explanation.to_json())[0]["name"] == name
+
+
+@pytest.mark.parametrize("form", ["plain", "compressed", "windows"])
+def test_explain_on_the_command_line(form, tmp_path, capsys):
+    path = tmp_path / "saved graph.sdfg"
+    product_program().to_sdfg().save(str(path), compress=form == "compressed")
+    if form == "windows":
+        path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
+    assert main(["explain", str(path), "--implementation", "pure", "--size", "M=3", "--json"]) == 0
+    (row,) = json.loads(capsys.readouterr().out)
+    assert (row["implementation"], row["flops"]) == ("pure", "6*K*N")
+
+
+@pytest.mark.parametrize("content", [None, b"", b"[1]", b"{}", b"\x1f\x8b\x00", b"\xff"])
+def test_a_file_that_is_no_graph(content, tmp_path, capsys):
+    if content is not None:
+        (tmp_path / "bad.sdfg").write_bytes(content)
+    assert main(["explain", "bad.sdfg"]) == 2
+    assert "bad.sdfg" in capsys.readouterr().err
+
+
+def test_doctor():
+    report = subprocess.check_output([sys.executable, "-m", "libnodes", "doctor"], text=True)
+    found = blas.environments.OpenBLAS.find()
+    assert all(part in report for part in (found.path, found.version, "C++ compiler", "GPU", dace.__version__))
+
+
+def test_doctor_says_how_to_get_what_is_missing(monkeypatch, capsys):
+    monkeypatch.setattr(blas.environments.IntelMKL, "find", lambda: None)
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert main(["doctor"]) == 1
+    report = capsys.readouterr().out
+    assert "pip install mkl" in report and "apt install g++" in report

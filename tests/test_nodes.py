@@ -1,0 +1,181 @@
+"""Nodes placed by hand, and their life in a graph."""
+
+import copy
+import json
+import pathlib
+import subprocess
+import sys
+
+import dace
+import numpy as np
+import pytest
+from dace.transformation.dataflow import MapTiling
+from graphs import K, M, N, graph_of, only_node, product_program, random
+
+from libnodes import blas, change_default, explain, used_environments
+
+STORED = pathlib.Path(__file__).with_name("stored")
+
+
+def run(sdfg, target, **arguments):
+    name, gpu = target
+    if gpu:
+        sdfg.apply_gpu_transformations()
+    with change_default(blas, name, strict=True):
+        sdfg(**arguments)
+
+
+def test_gemm_with_symbolic_and_complex_coefficients(target):
+    alpha, beta = dace.symbol("alpha", dace.float64), dace.symbol("beta", dace.float64)
+    node = blas.Gemm("gemm", transA=True, alpha=(1 + 2j) * alpha / N, beta=beta)
+    sdfg = graph_of(node, {"_a": (K, M), "_b": (K, N), "_c": ("bias", (M, 1))}, {"_c": (M, N)}, dace.complex128)
+    a, b, bias, c = (random(*shape, dtype=complex) for shape in ((4, 3), (4, 5), (3, 1), (3, 5)))
+    run(copy.deepcopy(sdfg), target, a=a, b=b, bias=bias, c=c, M=3, K=4, N=5, alpha=0.3, beta=-2.0)
+    np.testing.assert_allclose(c, (1 + 2j) * 0.3 / 5 * a.T @ b - 2 * bias)
+    run(sdfg, target, a=a, b=b, bias=bias * np.nan, c=c, M=3, K=4, N=5, alpha=5.0, beta=0.0)
+    np.testing.assert_allclose(c, (1 + 2j) * a.T @ b)
+
+
+def test_beta_without_an_input_adds_to_the_output(target):
+    node = blas.Gemm("gemm", alpha=0.1 + 0.2, beta=-3, cin=False)
+    sdfg = graph_of(node, {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)})
+    a, b, c = random(3, 4), random(4, 5), random(3, 5)
+    expected = (0.1 + 0.2) * a @ b - 3 * c
+    run(sdfg, target, a=a, b=b, c=c)
+    np.testing.assert_allclose(c, expected)
+
+
+def test_conflict_resolution_on_the_output(target):
+    sdfg = graph_of(blas.MatMul("mm"), {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)}, wcr="lambda x, y: x + y")
+    a, b, c = random(3, 4), random(4, 5), random(3, 5)
+    expected = c + a @ b
+    run(sdfg, target, a=a, b=b, c=c)
+    np.testing.assert_allclose(c, expected)
+
+
+@pytest.mark.parametrize(
+    ("node", "a", "b", "c", "operation"),
+    [
+        (blas.Gemm, "a[2, 0:3, 0:4]", "b[0:4, 1, 0:5]", "c[0:3, 0:5, 0]", "ik,kj->ij"),
+        (blas.Gemm, "a[2, 0, 0:4]", "b[0:4, 1, 0:5]", "c[0, 0:5, 0]", "ik,kj->ij"),
+        (blas.MatMul, "a[2, 0:3, 0:4]", "b[1, 1, 0:4]", "c[0:3, 0, 0]", "aik,k->ai"),
+        (blas.MatMul, "a[0:2, 0:3, 0:4]", "b[0:4, 1, 0:5]", "c[0:2, 0:3, 0:5]", "aik,kj->aij"),
+        (blas.BatchedMatMul, "a[0:2, 0:3, 0]", "b[0:2, 0, 0:5]", "c[0:2, 0:3, 0:5]", "aik,akj->aij"),
+    ],
+)
+def test_axes_of_extent_one_in_memlets(node, a, b, c, operation):
+    shape = (6, 6, 6)
+    (row,) = explain(graph_of(node("node"), {"_a": (a, shape), "_b": (b, shape)}, {"_c": (c, shape)}))
+    assert row.operation == operation
+
+
+@pytest.mark.parametrize(
+    ("node", "inputs", "output", "error", "message"),
+    [
+        (blas.Gemm("n"), {"_a": (3, 4), "_b": (5, 6)}, (3, 6), ValueError, "size 5, but must match 4"),
+        (blas.Gemm("n"), {"_a": (3, 4), "_b": (4, 6)}, (3, 5), ValueError, "size 6, but must match 5"),
+        (blas.Gemm("n"), {"_a": (2, 3, 4), "_b": (4, 6)}, (3, 6), ValueError, "2 axes are expected"),
+        (blas.Gemm("n", beta=1), {"_a": (3, 4), "_b": (4, 6), "_c": ("d", (3,))}, (3, 6), ValueError, "addend"),
+        (blas.Gemm("n", alpha=1j), {"_a": (3, 4), "_b": (4, 6)}, (3, 6), TypeError, "cannot scale"),
+        (blas.Einsum("n", "i,i,i"), {"_a": (3,), "_b": (3,)}, (1,), ValueError, "3 operands"),
+        (blas.Einsum("n", "i,i", path=[(0, 2)]), {"_a": (3,), "_b": (3,)}, (1,), ValueError, "path"),
+    ],
+)
+def test_unfit_operands_are_named(node, inputs, output, error, message):
+    with pytest.raises(error, match=rf"test_nodes.py:\d+: \w+ 'n': .*{message}"):
+        graph_of(node, inputs, {"_c": output}).expand_library_nodes()
+
+
+def test_a_name_stays_text():
+    name = 'x"); abort(); /* %s%n {é\n\\'
+    sdfg = graph_of(blas.MatMul(name), {"_a": (M, K), "_b": (N, 2)}, {"_c": (M, 2)})
+    with change_default(blas, "OpenBLAS"), pytest.raises(ValueError) as raised:
+        sdfg(a=random(3, 4), b=random(5, 2), c=random(3, 2), M=3, K=4, N=5)
+    assert repr(name) in str(raised.value)
+
+
+def test_coefficients_survive_saving_and_the_replacing_of_symbols():
+    sdfg = graph_of(
+        blas.Gemm("n", alpha=0.1 + 0.2 + 1e-20j, beta=N / 3),
+        {"_a": (M, 4), "_b": (4, 2), "_c": (M, 2)},
+        {"_c": (M, 2)},
+        dace.complex128,
+    )
+    sdfg.replace_dict({"N": "K"})
+    node = only_node(dace.SDFG.from_json(json.loads(json.dumps(sdfg.to_json()))))
+    assert (node.alpha, str(node.beta)) == (0.1 + 0.2 + 1e-20j, "K/3")
+
+
+def test_a_saved_graph_runs_in_a_process_that_only_imports_dace(implementation):
+    @dace.program
+    def saved(a: dace.complex128[K, M], b: dace.complex128[K, N], v: dace.complex128[N]):
+        return np.einsum("ik,kj,j", a.conj().T[::-1], b, v, optimize=["einsum_path", (0, 1), (0, 1)])
+
+    with change_default(blas, implementation):
+        saved.to_sdfg().save("saved.sdfg")
+    script = (
+        "import dace, numpy as np; sdfg = dace.SDFG.from_file('saved.sdfg'); sdfg.expand_library_nodes();"
+        "a, b, v = (np.random.rand(*s) + 1j * np.random.rand(*s) for s in [(4, 3), (4, 5), (5,)]);"
+        "assert np.allclose(sdfg(a=a, b=b, v=v, K=4, M=3, N=5), a.conj().T[::-1] @ b @ v);"
+        "print(sorted({e for n, _ in sdfg.all_nodes_recursive() for e in getattr(n, 'environments', ())} - {''}))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert all(repr(environment.__name__) in output for environment in blas.expansions()[implementation].environments)
+
+
+def test_the_first_stored_format_still_opens():
+    sdfg = dace.SDFG.from_file(STORED / "products_1.sdfg")
+    a, b, s = (random(*shape, dtype=complex) for shape in ((4, 3), (4, 5), (2, 3, 4)))
+    outputs = {"gemm": random(3, 5, dtype=complex), "batched": np.empty((2, 3, 5), complex)}
+    outputs |= {"matmul": np.empty((3, 5), complex), "einsum": np.empty(2, complex)}
+    expected = [
+        (1 + 2j) * a.T @ b + 4 * outputs["gemm"],
+        s @ b,
+        a.conj().T[::-1] @ b,
+        np.einsum("bik,ki,kj->b", s, a, b),
+    ]
+    assert used_environments(sdfg) == {"OpenBLAS"}
+    sdfg(a=a, b=b, s=s, K=4, **outputs)
+    for got, wanted in zip(outputs.values(), expected):
+        np.testing.assert_allclose(got, wanted)
+
+
+def test_a_newer_stored_format_is_refused():
+    text = (STORED / "products_1.sdfg").read_text()
+    with pytest.raises(ValueError, match="newer libnodes"):
+        dace.SDFG.from_json(json.loads(text.replace('"libnodes_format":1', '"libnodes_format":2')))
+
+
+def test_pure_is_open_to_transformations():
+    with change_default(blas, "pure"):
+        sdfg = product_program().to_sdfg()
+    sdfg.expand_library_nodes()
+    sdfg.simplify()
+    assert sdfg.apply_transformations(MapTiling, {"tile_sizes": (4,)}) == 1
+    a, b = random(9, 7), random(7, 10)
+    np.testing.assert_allclose(sdfg(a=a, b=b, M=9, K=7, N=10), a @ b)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("streams", [-1, 0, 3])
+def test_cublas_is_ordered_with_the_kernels_around_it(streams):
+    @dace.program
+    def ordered(a: dace.float64[N, N], b: dace.float64[N, N], c: dace.float64[N, N]):
+        c[:] = np.einsum("ik,kj->ji", (a + 1)[::-1], b * 2) + (b @ a) * 3
+
+    a, b, c = random(1500, 1500), random(1500, 1500).T.copy(), np.empty((1500, 1500))
+    with dace.config.set_temporary("compiler", "cuda", "max_concurrent_streams", value=streams):
+        with change_default(blas, "cuBLAS"):
+            sdfg = ordered.to_sdfg()
+        run(sdfg, ("cuBLAS", True), a=a, b=b, c=c, N=1500)
+    np.testing.assert_allclose(c, ((a + 1)[::-1] @ (b * 2)).T + (b @ a) * 3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "value", "count"), [(dace.float32, 1024.5, 1), (dace.float16, 2.0**-10, 1 << 17)])
+def test_cublas_keeps_its_precision(dtype, value, count):
+    """TF32 would drop the half in 1024.5, and a sum in float16 would stall long before 128."""
+    a, b = np.full((256, max(count, 256)), value, dtype.type), np.ones((max(count, 256), 256), dtype.type)
+    b[count:] = 0
+    with change_default(blas, "cuBLAS"):
+        np.testing.assert_array_equal(product_program(dtype)(a, b), np.full((256, 256), value * count))

@@ -1,0 +1,38 @@
+"""The samples, the examples of the manual, and the benchmark."""
+
+import pathlib
+import re
+import subprocess
+import sys
+
+import pytest
+
+ROOT = pathlib.Path(__file__).parents[1]
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+
+
+def run(*command):
+    result = subprocess.run([sys.executable, *map(str, command)], capture_output=True, text=True)
+    if "was not found" in result.stderr and result.returncode == 3:
+        pytest.skip(result.stderr.strip())
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("sample", sorted(ROOT.glob("samples/*.py")), ids=lambda path: path.name)
+def test_sample(sample):
+    """Each checks its own results."""
+    assert run(sample)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_the_examples_of_a_page(page, tmp_path):
+    (tmp_path / "examples.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
+    run("examples.py")
+
+
+def test_the_benchmark_checks_and_reports_a_row(implementation):
+    arguments = ["networks", "--rows", "bilinear_form", "--repeats", 1, "--implementation", implementation]
+    if implementation == "cuBLAS":
+        pytest.importorskip("torch")
+    assert re.search(r"bilinear_form .*geometric mean", run(ROOT / "benchmarks/contractions.py", *arguments), re.DOTALL)
