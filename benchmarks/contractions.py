@@ -82,10 +82,11 @@ def on_host(row, dtype, folder, repeats):
     *inputs, shape = shapes(row)
     operands = [rng.random(shape, dtype) for shape in inputs]
     got, expected = (np.full(shape or (1,), np.nan, dtype) for _ in range(2))
-    einsum = np.einsum if len(operands) == 2 else opt_einsum.contract
     calls = (
         bind(folder, [*operands, got]),
-        lambda: einsum(row["subscripts"], *operands, optimize=True, out=expected.reshape(shape)),
+        (lambda: np.einsum(row["subscripts"], *operands, optimize=True, out=expected))
+        if len(operands) == 2
+        else (lambda: np.copyto(expected, opt_einsum.contract(row["subscripts"], *operands))),
     )
     times = [[], []]
     for turn in range(2 * repeats):

@@ -34,6 +34,7 @@ POINTS = {
     "argument types": "dace.frontend.python.parser:DaceProgram._get_type_annotations",
     "call arguments": "dace.frontend.python.parser:DaceProgram._create_sdfg_args",
     "cache key": "dace.frontend.python.cached_program:ProgramCacheKey.__init__",
+    "environment": "dace.library:get_environment",
     "expand": "dace.sdfg.nodes:LibraryNode.expand",
     "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",
     "fast implementations": "dace.transformation.auto.auto_optimize:set_fast_implementations",

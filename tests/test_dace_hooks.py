@@ -20,6 +20,7 @@ PARAMETERS = {
     "argument types": "self given_args given_kwargs",
     "call arguments": "self sdfg args kwargs",
     "cache key": "self arg_types closure_types closure_constants specified_args",
+    "environment": "env_name",
     "expand": "self state_or_sdfg state_or_impl kwargs",
     "gpu transformation": "self _ sdfg",
     "fast implementations": "sdfg device blocklist find_fast_library_fn",

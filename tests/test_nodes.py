@@ -123,6 +123,18 @@ def test_a_saved_graph_runs_in_a_process_that_only_imports_dace(implementation):
     assert all(repr(environment.__name__) in output for environment in blas.expansions()[implementation].environments)
 
 
+def test_an_expanded_graph_runs_in_a_new_process():
+    with change_default(blas, "OpenBLAS"):
+        sdfg = product_program().to_sdfg()
+    sdfg.expand_library_nodes()
+    sdfg.save("expanded.sdfg")
+    script = (
+        "import dace, libnodes, numpy as np; sdfg = dace.SDFG.from_file('expanded.sdfg');"
+        "print(sdfg(a=np.ones((3, 4)), b=np.ones((4, 5)), M=3, K=4, N=5).sum())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "60.0"
+
+
 def test_the_first_stored_format_still_opens():
     sdfg = dace.SDFG.from_file(STORED / "products_1.sdfg")
     a, b, s = (random(*shape, dtype=complex) for shape in ((4, 3), (4, 5), (2, 3, 4)))
@@ -142,7 +154,7 @@ def test_the_first_stored_format_still_opens():
 
 def test_a_newer_stored_format_is_refused():
     text = (STORED / "products_1.sdfg").read_text()
-    with pytest.raises(ValueError, match="newer libnodes"):
+    with pytest.warns(UserWarning, match="newer libnodes"), pytest.raises(TypeError):  # So DaCe reports it.
         dace.SDFG.from_json(json.loads(text.replace('"libnodes_format":1', '"libnodes_format":2')))
 
 

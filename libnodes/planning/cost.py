@@ -39,7 +39,8 @@ class Machine:
         def traffic(rows: int, columns: int, leading: int, stride: int) -> float:
             run = rows * columns if leading == rows else rows  # Short runs waste the rest of a cache line.
             line = min(_CACHE_LINE, leading * itemsize) if columns > 1 else _CACHE_LINE
-            return rows * columns * itemsize * max(1, line / (run * itemsize)) * (batch if stride else 1)
+            is_reread = stride != 0 or min(m, n) == 1  # A batch of GEMMs finds a shared operand in the cache.
+            return rows * columns * itemsize * max(1, line / (run * itemsize)) * (batch if is_reread else 1)
 
         moved = traffic(m, n, estimate(gemm.ldc), 1) * (2 if gemm.sums or not self.tiles_at_once else 1)
         for matrix, shape, stride in ((gemm.a, (m, k), strides[1]), (gemm.b, (k, n), strides[2])):

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from .. import dace_hooks
 from ..errors import MissingLibraryError
+from .discovery import load_backends
 
 
 @dataclass(frozen=True)
 class Installation:
     path: str
     version: str = "unknown"
+
+
+@dace_hooks.hook("environment")
+def _look_in_backends(get: Callable[[str], type], name: str) -> type:
+    """A graph that was saved after its expansion names environments before any node has asked for them."""
+    try:
+        return get(name)
+    except KeyError:
+        load_backends()
+        return get(name)
 
 
 class Environment:
