@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = "$(VENV)/bin"
+# For example: make test EXTRAS=,cuda13 TESTS=--require-gpu
+EXTRAS ?=
+TESTS ?=
+
+.PHONY: demo test lint clean install-test
+
+demo: $(VENV)/installed
+	$(BIN)/python samples/quickstart.py
+
+test: lint
+	LIBNODES_TEST_MKL=1 $(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
+
+lint: install-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install-test: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --editable ".[test,mkl$(EXTRAS)]"
+
+$(VENV)/installed: setup.cfg pyproject.toml
+	$(PYTHON) -m venv "$(VENV)"
+	$(BIN)/python -m pip install --quiet --editable .
+	touch "$@"
+
+clean:
+	rm -rf "$(VENV)" build .dacecache _dacegraphs *.egg-info
