@@ -5,6 +5,7 @@ from .errors import FallbackError, FallbackWarning, MissingLibraryError
 from .registry.library import available, change_default
 from .reports.environments import used_environments
 from .reports.explain import explain
+from .runtime.jit import jit
 from .transformations.lift import lift
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "blas",
     "change_default",
     "explain",
+    "jit",
     "lift",
     "used_environments",
 ]

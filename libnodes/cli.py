@@ -12,7 +12,7 @@ from pathlib import Path
 
 import dace
 
-from . import blas
+from . import blas, cache
 from .registry.library import change_default
 from .reports.doctor import diagnose
 from .reports.explain import explain
@@ -31,6 +31,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command.add_argument("--size", action="append", type=_size, default=[], metavar="N=64", help="a symbol's value")
     command.add_argument("--json", action="store_true", help="print JSON instead of a table")
     command.set_defaults(run=_explain)
+    command = commands.add_parser("cache", help="show the cache of compiled programs")
+    command.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
+    command.add_argument("--clear", action="store_true", help="remove its entries")
+    command.set_defaults(run=_cache)
     options = parser.parse_args(arguments)
     try:
         status: int = options.run(options)
@@ -46,12 +50,18 @@ def _doctor(options: argparse.Namespace) -> int:
     return 0 if can_build else 1
 
 
+def _cache(options: argparse.Namespace) -> int:
+    if options.clear or options.action == "clear":
+        cache.clear()
+    sizes = [entry.size for entry in cache.entries()]
+    print(f"folder:  {cache.folder()} (set by {cache.FOLDER_VARIABLE})")
+    print(f"entries: {len(sizes)}")
+    print(f"size:    {sum(sizes) / 2**20:.1f} of {cache.limit() / 2**20:.1f} MiB (set by {cache.SIZE_VARIABLE})")
+    return 0
+
+
 def _explain(options: argparse.Namespace) -> int:
     sdfg = _load(options.file)
-    if unknown := sorted(set(dict(options.size)) - set(sdfg.symbols)):
-        raise ValueError(
-            f"{options.file} has no symbol {unknown[0]}; it has {', '.join(sorted(sdfg.symbols)) or 'none'}"
-        )
     lift(sdfg)
     with change_default(blas, options.implementation) if options.implementation else contextlib.nullcontext():
         explanation = explain(sdfg, **dict(options.size))

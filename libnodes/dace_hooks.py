@@ -26,11 +26,13 @@ POINTS = {
     "method": f"{_REPLACEMENTS}.get_method",
     "attribute": f"{_REPLACEMENTS}.get_attribute",
     "ufunc": f"{_REPLACEMENTS}.get_ufunc",
+    "global attribute": "dace.frontend.python.preprocessing:GlobalResolver.visit_Attribute",
     "statement": f"{_VISITOR}.visit_TopLevel",
     "assignment": f"{_VISITOR}.visit_Assign",
     "augmented assignment": f"{_VISITOR}.visit_AugAssign",
     "index": f"{_VISITOR}._parse_subscript_slice",
     "slice": f"{_VISITOR}._add_read_slice",
+    "result type": "dace.frontend.python.replacements.operators:result_type",
     "argument types": "dace.frontend.python.parser:DaceProgram._get_type_annotations",
     "call arguments": "dace.frontend.python.parser:DaceProgram._create_sdfg_args",
     "cache key": "dace.frontend.python.cached_program:ProgramCacheKey.__init__",
@@ -38,9 +40,12 @@ POINTS = {
     "expand": "dace.sdfg.nodes:LibraryNode.expand",
     "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",
     "fast implementations": "dace.transformation.auto.auto_optimize:set_fast_implementations",
+    "code generator": "dace.codegen.targets.framecode:DaCeCodeGenerator.__init__",
     "frame code": "dace.codegen.targets.framecode:DaCeCodeGenerator.generate_code",
     "gpu code": "dace.codegen.targets.cuda:CUDACodeGen.get_generated_codeobjects",
     "compile": "dace.sdfg.sdfg:SDFG.compile",
+    "argument conversion": "dace.codegen.compiled_sdfg:CompiledSDFG.construct_arguments",
+    "one argument": "dace.data:make_ctypes_argument",
     "call": "dace.codegen.compiled_sdfg:CompiledSDFG.fast_call",
 }
 
@@ -82,6 +87,16 @@ def register_environment(environment: type, name: str) -> None:
     del registered[dace.nodes.full_class_path(environment)]
     environment.full_class_path = staticmethod(lambda: name)  # type: ignore[attr-defined]
     registered[name] = environment
+
+
+def match_node(transformation: Any, node_class: type) -> None:
+    transformation._match_node = node_class
+
+
+def apply_expansion(transformation: Any, node: dace.nodes.LibraryNode, state: dace.SDFGState) -> None:
+    instance, match = transformation(), {transformation._match_node: state.node_id(node)}
+    instance.setup_match(state.sdfg, state.parent_graph.cfg_id, state.block_id, match, 0)
+    instance.apply(state, state.sdfg)
 
 
 def extend_cache_key(key: Any, *parts: object) -> None:

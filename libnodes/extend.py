@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from .errors import MissingLibraryError
-from .folders import cache_folder
 from .graph.cpp import ctype as cpp_type
 from .graph.cpp import index as cpp_index
 from .graph.cpp import literal as cpp_literal
@@ -32,7 +31,6 @@ __all__ = [
     "Requirement",
     "Site",
     "Work",
-    "cache_folder",
     "cpp_index",
     "cpp_literal",
     "cpp_type",
@@ -44,4 +42,6 @@ def register(library: Any, expansion: Expansion, *nodes: type[Node]) -> None:
     """Offer an expansion to these node classes, or with none given to all of the library's."""
     if not isinstance(expansion, Expansion) or not isinstance(getattr(expansion, "name", None), str):
         raise TypeError(f"expected an instance of a subclass of Expansion that has a name, but got {expansion!r}")
+    if not isinstance(library, Library) or not all(getattr(node, "library", None) is library for node in nodes):
+        raise TypeError("expected a library of libnodes, such as libnodes.blas, and node classes of that library")
     library.register(expansion, *nodes)

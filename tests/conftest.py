@@ -67,6 +67,18 @@ def mkl():
     return need("MKL")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory, worker_id):
+    """One for all workers of a run, unless the caller has named one."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ.setdefault("LIBNODES_CACHE_DIR", str((base if worker_id == "master" else base.parent) / "the cache"))
+
+
+@pytest.fixture(params=["numpy", pytest.param("cupy", marks=pytest.mark.gpu)])
+def xp(request):
+    return pytest.importorskip(request.param)
+
+
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     """DaCe builds in the working directory, in a folder named after the program."""

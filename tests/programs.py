@@ -362,6 +362,83 @@ def not_a_number_spreads(a, b, v):
     return a @ b, a @ v, v @ a.T, np.einsum("ij->ji", a)
 
 
+@program((6, 6), (6,), poison(4, 6))
+def indices_from_the_end(a: f64[N, N], v: f64[N], c: f64[4, N]):
+    c[0] = v
+    for k in range(1, 4):
+        c[k] = a[-k] + a[:, -k - 1] + np.sum(v[-k:])
+        c[-k, 0] = v[:-k] @ v[k:]
+        v[k:] += a[0, :-k]
+
+
+@program((3, 4), (4, 5), (3, 5), array(2, 3, 5, dtype=np.float32), (4, 4), (7,))
+def accumulated(a, b, c, stack, q, v):
+    c += a @ b
+    c[::-1, 1:3] -= np.einsum("ik,kj", a, b[:, :2])
+    stack += a @ b
+    q += q.T @ q
+    c.T[:] += (a @ b).T
+    c.T[:2] = b.T[:2] @ a.T
+    v[2:100] = v[-5:]
+    v[0] += v @ v
+
+
+def _fill(array, value):
+    array[:] = value
+
+
+def _multiply(x, y, out):
+    out[:] = x @ y
+
+
+@program((4, 4), (4, 4), poison(4, 4))
+def helpers_write_through_views(a, b, c):
+    t = a.T
+    _fill(t[1:3], 7.0)
+    _fill(b[::-1][0], 2.0)
+    _multiply(t, b, c.T)
+    _fill(a[0], 3.0)
+    return t @ b, t + 0
+
+
+@program((4, 4), (4, 3), (4,), (4, 4))
+def names_are_rebound(a, b, v, q):
+    t = a[::-1]
+    t[0] = 9.0
+    a = a @ b
+    t = t * 2
+    x = q @ q
+    for _ in range(2):
+        x[:, ::-1] += q
+        x = x @ q
+        v = q.T @ v
+    return a, t, x, v
+
+
+@program((4, 4), (4, 4), 0, repeat=[[(4, 4), (4, 4), 1]])
+def a_view_outlives_an_early_return(a, b, early):
+    t = a.T
+    if early > 0:
+        return t
+    a[0, 1] = 99.0
+    return t @ b
+
+
+@program((4, 6), array(4, 6, order="F"), (4, 2), (3,))
+def reshaped(a, f, b, v):
+    return (
+        a[:, :3].reshape(3, 4) @ b,
+        f.reshape(-1, 3) @ v,
+        np.reshape(a.T, (6, -1)) @ b,
+        np.flip(b, 0).T @ a.ravel()[:4],
+    )
+
+
+@program(array(3, dtype=c128), 2 + 1j, np.complex64(1 - 3j))
+def complex_scalars(v, z, single):
+    return np.einsum(",i,i", z, v, v), np.dot(single, v)
+
+
 # Surroundings
 
 

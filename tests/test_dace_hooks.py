@@ -12,6 +12,7 @@ PARAMETERS = {
     "method": "class_or_name method_name",
     "attribute": "class_or_name attr_name",
     "ufunc": "ufunc_method",
+    "global attribute": "self node",
     "statement": "self node",
     "assignment": "self node",
     "augmented assignment": "self node",
@@ -27,6 +28,10 @@ PARAMETERS = {
     "frame code": "self sdfg schedule cfg_id",
     "gpu code": "self",
     "compile": "self output_file validate return_program_handle",
+    "result type": "arguments operator",
+    "code generator": "self sdfg",
+    "argument conversion": "self args kwargs",
+    "one argument": "arg argtype name allow_views symbols callback_retval_references argument_to_pyobject",
     "call": "self callargs initargs do_gpu_check",
 }
 

@@ -57,7 +57,18 @@ BAD_EXPRESSIONS = [
 ]
 
 
-@pytest.mark.parametrize("line", [*(f"return {text}" for text in BAD_EXPRESSIONS), "a @= b", "a @= v", "a[:] = a @ b"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"return {text}" for text in BAD_EXPRESSIONS),
+        "a @= b",
+        "a @= v",
+        "a[:] = a @ b",
+        "a += a @ b",
+        "whole += a @ b",
+        "return a.reshape(5, -1)",
+    ],
+)
 def test_errors_of_fixed_shapes_are_those_of_numpy(line, tmp_path):
     path, scope = tmp_path / "bad.py", {"np": np, "__name__": "bad"}
     path.write_text(f"def bad(a, b, c, s, v, whole):\n    {line}\n")

@@ -56,6 +56,16 @@ def test_a_choice_that_would_fail_is_a_row():
     assert row.implementation is None and "cannot access" in row.reason
 
 
+def test_a_misshapen_node_is_a_row():
+    (row,) = explain(graph_of(blas.MatMul("n"), {"_a": (3, 4), "_b": (5, 6)}, {"_c": (3, 6)}))
+    assert row.implementation is None and "must match" in row.reason
+
+
+def test_an_unknown_symbol_is_refused():
+    with pytest.raises(TypeError, match="no symbol Q; it has K, M, N"):
+        explain(product_program(), Q=3)
+
+
 def test_names_stay_text():
     name = "<script>[bold]x[/bold]\x1b[2J"
     explanation = explain(graph_of(blas.MatMul(name), {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)}))

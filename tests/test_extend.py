@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from libnodes import available, blas, change_default, explain, extend
-from libnodes.testing import Array, Case, assert_conforms, failures
+from libnodes.testing import Array, Case, assert_conforms, failures, product_cases
 
 extras = extend.Library("extras")
 
@@ -80,6 +80,26 @@ def test_a_new_node_is_explained():
     )
 
 
+def test_an_expansion_that_refuses_everything_does_not_conform():
+    with pytest.raises(AssertionError, match="refuses every case"):
+        assert_conforms("OpenBLAS", product_cases([np.int32])[:1])
+
+
+def test_an_expansion_in_the_manner_of_dace():
+    class Copy(extend.Node):
+        library = extend.Library("copies")
+
+    @dace.library.register_expansion(Copy, "tasklet")
+    class ExpandCopy(dace.transformation.ExpandTransformation):
+        environments = []
+
+        @staticmethod
+        def expansion(node, state, sdfg):
+            return dace.nodes.Tasklet("copy", {"_x"}, {"_y"}, "_y = _x")
+
+    assert_conforms("tasklet", [Case("copy", lambda: Copy("copy"), {"_x": Array((1,))}, {"_y": Array((1,))}, np.copy)])
+
+
 def test_a_name_is_taken_once():
     with pytest.raises(ValueError, match="already has"):
         extend.register(extras, Transform())
@@ -92,7 +112,9 @@ def test_backends_are_found_by_entry_point_and_a_broken_one_stops_no_other(tmp_p
         "[libnodes.expansions]\nbad = absent\ngood = plugin\n"
     )
     (tmp_path / "plugin.py").write_text(
-        "from libnodes import blas, extend\nclass Mine(extend.Expansion):\n    name = 'mine'\nextend.register(blas, Mine())\n"
+        "from libnodes import blas, extend\n"
+        "class Mine(extend.Expansion):\n    name = 'mine'\n"
+        "extend.register(blas, Mine())\n"
     )
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
     result = subprocess.run(

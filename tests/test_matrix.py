@@ -21,8 +21,9 @@ def test_matrix(target, dtype):
     name, gpu = target
     cases = product_cases([dtype])
     if dtype not in (blas.expansions()[name].dtypes or ALL_TYPES):
-        cases = cases[::7]  # These fall back to `pure`, which has the whole matrix itself.
-    assert_conforms(name, cases, gpu=gpu)
+        assert failures(name, cases[::7], gpu=gpu) == {}  # They fall back to `pure`, which has the whole matrix itself.
+    else:
+        assert_conforms(name, cases, gpu=gpu)
 
 
 @pytest.mark.parametrize("gpu", [False, pytest.param(True, marks=pytest.mark.gpu)], ids=["host", "gpu"])

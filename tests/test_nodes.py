@@ -86,6 +86,46 @@ def test_unfit_operands_are_named(node, inputs, output, error, message):
         graph_of(node, inputs, {"_c": output}).expand_library_nodes()
 
 
+def test_which_axis_of_extent_one_is_meant():
+    shapes = {"a": (4, 1, 3), "b": (1, 4, 3), "d": (1, 4, 3)}
+    arrays = {name: random(*shape) + len(name) for name, shape in shapes.items()}
+    inputs = {"_a": ("a[0:4, 0, 1]", shapes["a"]), "_b": ("b[0, 0:4, 1]", shapes["b"])}
+    expected, c = arrays["a"][..., 1] @ arrays["b"][..., 1], np.empty((4, 4))
+    graph_of(blas.Einsum("n", "ij,jk->ik"), inputs, {"_c": (4, 4)})(**arrays, c=c)
+    np.testing.assert_allclose(c, expected)
+    graph_of(blas.Gemm("n", beta=1), {**inputs, "_c": ("d[0, 0:4, 2]", shapes["d"])}, {"_c": (4, 4)})(**arrays, c=c)
+    np.testing.assert_allclose(c, expected + arrays["d"][..., 2])
+    with pytest.raises(ValueError, match="may mean the shape"):
+        graph_of(
+            blas.Gemm("n", beta=1), {**inputs, "_c": ("d[0, 0:4, 2]", (3, 4, 3))}, {"_c": (4, 4)}
+        ).expand_library_nodes()
+
+
+@pytest.mark.parametrize("name", ["pure", "OpenBLAS"])
+def test_coefficients_of_any_form(name):
+    z = dace.symbol("z", dace.complex128)
+    node = blas.Gemm("n", alpha=z * (N % 2 + dace.symbolic.int_floor(N, 2)), beta="scale", cin=False)
+    a, c = random(5, 5, dtype=complex), np.ones((5, 5), complex)
+    run(
+        graph_of(node, {"_a": (N, N), "_b": ("a", (N, N))}, {"_c": (N, N)}, dace.complex128),
+        (name, False),
+        a=a,
+        c=c,
+        N=5,
+        z=2 + 1j,
+        scale=2.5,
+    )
+    np.testing.assert_allclose(c, (2 + 1j) * 3 * a @ a + 2.5)
+
+
+def test_a_library_call_is_not_moved_into_a_kernel():
+    with change_default(blas, "OpenBLAS"):
+        sdfg = product_program().to_sdfg()
+    sdfg.expand_library_nodes()
+    with pytest.raises(ValueError, match="before expanding"):
+        sdfg.apply_gpu_transformations()
+
+
 def test_a_name_stays_text():
     name = 'x"); abort(); /* %s%n {é\n\\'
     sdfg = graph_of(blas.MatMul(name), {"_a": (M, K), "_b": (N, 2)}, {"_c": (M, 2)})

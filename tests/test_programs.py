@@ -1,3 +1,5 @@
+import warnings
+
 import dace
 import numpy as np
 import pytest
@@ -22,6 +24,44 @@ def test_rearranged_operands_are_not_copied():
         (row,) = explain(sdfg)
     assert not [name for name, array in sdfg.arrays.items() if array.transient]
     assert (len(row.steps), row.scratch_bytes) == (1, 0)
+
+
+WEIGHTS = np.arange(12.0).reshape(4, 3).copy()
+
+
+def test_a_global_array_has_the_same_spellings():
+    def layer(x):
+        return x @ WEIGHTS.T + WEIGHTS.dot(x.T).T + WEIGHTS.trace()
+
+    x = np.random.default_rng(0).random((5, 3))
+    with change_default(blas, "auto"), warnings.catch_warnings(action="error", category=UserWarning):
+        np.testing.assert_allclose(dace.program(layer)(x), layer(x))
+
+
+def test_writing_through_two_views_at_once_is_refused():
+    def twice(a: dace.float64[4, 4]):
+        t = a.T
+        r = a[::-1]
+        t[0, 1], r[0, 0] = 50.0, 60.0
+
+    with change_default(blas, "auto"), pytest.raises(NotImplementedError, match="two views"):
+        dace.program(twice).to_sdfg()
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("pure", np.int8), ("OpenBLAS", np.float32)])
+def test_offsets_past_32_bits(name, dtype):
+    """The pages that are never touched take no memory."""
+    n, k = dace.symbol("n"), dace.symbol("k")
+    kind = dace.dtype_to_typeclass(dtype)
+
+    @dace.program
+    def last(a: kind[n, k, k], v: kind[k]):
+        return a[n - 1] @ v
+
+    a = np.zeros((2200, 1000, 1000), dtype)
+    a[-1, :, 3] = 5
+    with change_default(blas, name):
+        np.testing.assert_array_equal(last(a, np.ones(1000, dtype)), np.full(1000, 5))
 
 
 def test_one_array_passed_as_input_and_output(target):

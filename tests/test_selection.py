@@ -121,6 +121,14 @@ def test_precedence(mkl):
     assert explain(sdfg)[0].reason.startswith("auto")
 
 
+def test_the_ways_of_dace_to_pin(monkeypatch):
+    sdfg = made_under("OpenBLAS")
+    only_node(sdfg).implementation = "specialize"
+    assert used(sdfg) == {"OpenBLAS"}
+    monkeypatch.setattr(blas.MatMul, "default_implementation", "pure")
+    assert used(sdfg) == set()
+
+
 def test_one_program_under_two_defaults_runs_each():
     program, a, b, ran = product_program(), random(3, 4), random(4, 5), []
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from dace.symbolic import symstr
 
 from libnodes.graph import cpp
 from libnodes.planning.contraction import Coefficient
@@ -30,7 +31,9 @@ def load(name: str, source: np.dtype, conjugate: bool, target: np.dtype) -> str:
 
 
 def number(value: Coefficient, dtype: np.dtype) -> str:
-    return str(bool(value)) if dtype.kind == "b" else cpp.coefficient(value, f"dace.{dtype.name}({{}})".format)
+    if dtype.kind == "b":
+        return str(bool(value))
+    return cpp.coefficient(value, f"dace.{dtype.name}({{}})".format, symstr)
 
 
 def product(factors: Sequence[str], dtype: np.dtype) -> str:

@@ -90,8 +90,8 @@ class PureProduct:
     ) -> dace.nodes.Node:
         """Add the map of a stage, and return its exit."""
         state, inputs = self.state, [ports[term.name] for term in stage.inputs]
-        # The host keeps long float32 sums in double precision, since they are not summed pairwise.
-        is_widened = stage.summed and self.site.place is Place.HOST and self.dtype.kind in "fc"
+        # Sums of float32 are kept in double precision, since they are not summed pairwise.
+        is_widened = stage.summed and self.dtype.kind in "fc"
         dtype = np.promote_types(self.dtype, np.float64) if is_widened else self.dtype
         lane = self._lane(stage, inputs)
         entry, exit_, at = self._outer_map(

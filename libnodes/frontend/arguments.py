@@ -64,7 +64,7 @@ def symbol_values(sdfg: dace.SDFG, given: Mapping[str, Any]) -> dict[str, Any]:
                 values.setdefault(extent.name, size)
     for name, array in arrays.items():
         if fault := _mismatch(sdfg.arrays[name], array, values, may_be_larger=bool(named)):
-            raise type(fault)(f"{_first_use(sdfg, name)}: argument {name} {fault}")
+            raise type(fault)(f"{first_use(sdfg, name)}: argument {name} {fault}")
     return values
 
 
@@ -86,7 +86,7 @@ def _by_name(program: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     return {**dict(zip(program.argnames, args)), **kwargs}
 
 
-def _first_use(sdfg: dace.SDFG, name: str) -> str:
+def first_use(sdfg: dace.SDFG, name: str) -> str:
     sites = (Site(node, state) for node, state in nodes_of(sdfg))
     lines = [site.source for site in sites if any(operand.owners[-1] == (sdfg, name) for operand in site.operands)]
     return lines[0] if lines else sdfg.name

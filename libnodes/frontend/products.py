@@ -18,7 +18,7 @@ from ..nodes.product import Product
 from ..planning import subscripts
 from ..planning.contraction import Shape
 from ..planning.dtypes import can_cast, promote
-from ..planning.extents import dense_strides, plain, same
+from ..planning.extents import plain, same
 from . import slices
 from .program import Program, Value, labels, unwrap
 from .rearrangements import moveaxis
@@ -85,7 +85,15 @@ def _generalized(name: str, program: Program, text: str, values: Sequence[Value]
 
 @spells("matmul", "linalg.matmul")
 def matmul(
-    program: Program, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+    program: Program,
+    x1: Any,
+    x2: Any,
+    /,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+    order: Any = "K",
 ) -> Value:
     a, b = program.value(x1), program.value(x2)
     return _compute(program, MatMul("matmul"), [a, b], _Result(out, dtype, casting, (a.ndim > 1) + (b.ndim > 1)))
@@ -245,8 +253,7 @@ def _flattened(program: Program, value: Value) -> Value:
     if value.ndim == 1:
         return value
     shape = (math.prod(value.shape),)
-    strides = program.sdfg.arrays[value.name].strides
-    if value.ndim and value.arrangement.is_plain and all(map(same, strides, dense_strides(value.shape))):
+    if value.ndim and program.is_dense(value):
         return program.reshaped(value, shape)
     return program.converted(value, value.dtype, shape)
 

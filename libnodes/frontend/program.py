@@ -7,9 +7,10 @@ original, and a copy that nothing reads is dropped.
 from __future__ import annotations
 
 import ast
+import contextlib
 import itertools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -82,6 +83,19 @@ class Program:
         line = stack[-1].lineno if is_expression else self.visitor.current_lineinfo.start_line
         return dace.dtypes.DebugInfo(line, filename=self.visitor.filename)
 
+    @contextlib.contextmanager
+    def located(self) -> Iterator[None]:
+        """Put the source line in front of NumPy's kinds of error."""
+        line = self.line
+        try:
+            yield
+        except (ValueError, TypeError, IndexError) as error:
+            where = f"{line.filename}:{line.start_line}: "
+            if str(error).startswith(where):
+                raise
+            kinds = (np.exceptions.AxisError, np.linalg.LinAlgError, ValueError, TypeError, IndexError)
+            raise next(kind for kind in kinds if isinstance(error, kind))(where + str(error)) from None
+
     def value(self, given: Any) -> Value:
         """An argument as DaCe passes it: the name of an array or a symbol, a number, or a Value of our own."""
         given = unwrap(given)
@@ -114,6 +128,7 @@ class Program:
             return value.name
         copy = self.converted(value, value.dtype)
         self.aliases[copy.name] = value
+        dace_hooks.add_state(self.visitor, "alias")  # A call of another program takes the last state for its own.
         return copy.name
 
     def product(self, node: Product, inputs: Sequence[Value], dtype: np.dtype, shape: Shape | None = None) -> Value:
@@ -130,13 +145,13 @@ class Program:
         """A dense copy."""
         return self.product(_copier(value.ndim, value.ndim), [value], dtype, shape)
 
-    def deliver(self, result: Value, target: Value, exact: int = 0) -> None:
-        """`target[...] = result`, in which the last `exact` axes do not broadcast.
+    def deliver(self, result: Value, target: Value, exact: int = 0, sign: int = 0) -> None:
+        """`target[...] = result`, or with a sign `+=` or `-=`. The last `exact` axes do not broadcast.
 
         Where that changes nothing, the node that made the result writes the target instead.
         """
         if result.ndim > target.ndim:  # As in NumPy, leading axes of extent 1 are dropped.
-            if exact or any(extent != 1 for extent in result.shape[: result.ndim - target.ndim]):
+            if exact or sign or any(extent != 1 for extent in result.shape[: result.ndim - target.ndim]):
                 raise ValueError(f"could not broadcast a result of shape {result.shape} into shape {target.shape}")
         elif result.name in self.placed and self._is_anonymous(result.name) and result.dtype == target.dtype:
             placed = self.placed[result.name]
@@ -145,9 +160,9 @@ class Program:
             fits = (same(a, b) or (i < exact and label in subscripts.exact) for i, (label, a, b) in enumerate(axes))
             if result.ndim == target.ndim and all(fits):
                 self._withdraw(result.name)
-                self.place(placed.node, placed.inputs, target)
+                self.place(placed.node, placed.inputs, target, sign)
                 return
-        self.copy(result, target, exact)
+        self.copy(result, target, exact, sign)
 
     def reshaped(self, dense: Value, shape: Shape) -> Value:
         """A view of a row-major array."""
@@ -155,6 +170,11 @@ class Program:
             return dense
         memlet = self.sdfg.make_array_memlet(dense.name)
         return self.view(dense, shape or (1,), dense_strides(shape or (1,)), memlet)
+
+    def is_dense(self, value: Value) -> bool:
+        """Whether it is row-major without gaps."""
+        found = zip(value.shape, self.sdfg.arrays[value.name].strides, dense_strides(value.shape))
+        return value.arrangement.is_plain and all(n == 1 or same(canonical(a, self.sdfg), b) for n, a, b in found)
 
     def view(self, of: Value, shape: Shape, strides: Sequence[Extent], memlet: dace.Memlet) -> Value:
         array = self.sdfg.arrays[of.name]
@@ -175,19 +195,22 @@ class Program:
         """The user's names for an array."""
         return [variable for variable, array in self.visitor.variables.items() if array == name and variable != name]
 
-    def copy(self, source: Value, target: Value, exact: int = 0) -> None:
+    def copy(self, source: Value, target: Value, exact: int = 0, sign: int = 0) -> None:
         if source.ndim < target.ndim:  # An Einsum makes no axes of its own.
             shape = (*[1] * (target.ndim - source.ndim), *source.shape)
             source = Value(source.name, shape, source.dtype, Arrangement.plain(shape))
-        self.place(_copier(source.ndim, target.ndim, exact), [source], target)
+        self.place(_copier(source.ndim, target.ndim, exact), [source], target, sign)
 
-    def place(self, node: Product, inputs: Sequence[Value], output: Value) -> dace.SDFGState:
+    def place(self, node: Product, inputs: Sequence[Value], output: Value, sign: int = 0) -> dace.SDFGState:
+        """Add a node in a state of its own. With a sign, it adds to its output or subtracts from it."""
         line = self.line
+        if sign:
+            node.alpha, node.beta = sign * node.alpha, 1
         state = dace_hooks.add_state(self.visitor, f"{type(node).__name__}_{line.start_line}")
         state.add_node(node)
         node.debuginfo = line
         connectors = ["_a", "_b"] if len(inputs) <= 2 else [f"_a{i:03}" for i in range(len(inputs))]
-        for connector, value in zip(connectors, inputs):
+        for connector, value in [*zip(connectors, inputs), *[("_cin", output)] * (node.beta != 0)]:
             node.add_in_connector(connector)
             state.add_edge(state.add_read(value.name), None, node, connector, self.sdfg.make_array_memlet(value.name))
         node.add_out_connector("_c", force=True)

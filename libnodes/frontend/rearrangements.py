@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
-from .program import Program, Value
+import dace
+import sympy
+from dace.frontend.python.common import StringLiteral
+
+from ..graph.operand import canonical
+from ..planning.extents import equal, is_fixed, plain
+from . import slices
+from .program import Program, Value, unwrap
 from .spellings import as_axes, spells
 
 
@@ -51,3 +60,36 @@ def moveaxis(program: Program, a: Any, source: Any, destination: Any) -> Value:
 @spells(methods=["conj", "conjugate"])
 def conjugate(program: Program, x: Any, /) -> Value:
     return program.value(x).conjugated()
+
+
+@spells("flip")
+def flip(program: Program, m: Any, axis: Any = None) -> Value:
+    value = program.value(m)
+    axes = range(value.ndim) if axis is None else as_axes(axis, value)
+    return slices.apply(program, value, [slices.Run(0, n, flipped=i in axes) for i, n in enumerate(value.shape)])
+
+
+RESHAPES = ("reshape", "ravel")
+
+
+def reshapable(program: Program, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+    """DaCe reshapes any array as if it were dense, and takes an extent of -1 at its word."""
+    name, *shape = args
+    if not isinstance(program.sdfg.arrays.get(str(unwrap(name))), dace.data.Array) or kwargs.keys() - {"order"}:
+        return args
+    is_row_major = str(kwargs.get("order", "C")) == "C" and not any(isinstance(x, StringLiteral) for x in shape)
+    if not is_row_major:
+        return args
+    value = program.value(name)
+    name = value.name if program.is_dense(value) else program.converted(value, value.dtype).name
+    if not shape:
+        return (name,)
+    given = shape[0] if isinstance(shape[0], list | tuple) else shape
+    extents = [canonical(dace.symbolic.pystr_to_symbolic(extent), program.sdfg) for extent in given]
+    size, known = math.prod(value.shape), math.prod(extent for extent in extents if extent != -1)
+    if extents.count(-1) == 1 and known != 0:
+        rest = sympy.cancel(sympy.sympify(size) / known)
+        extents[extents.index(-1)] = plain(rest if rest.is_integer else dace.symbolic.int_floor(size, known))
+    if -1 in extents or (is_fixed(size) and equal(math.prod(extents), size) is False):
+        raise ValueError(f"cannot reshape an array of shape {value.shape} into shape {tuple(given)}")
+    return name, tuple(extents)

@@ -38,6 +38,13 @@ Selection = list[Run | None]  # None makes a new axis.
 
 def select(program: Program, shape: tuple[Extent, ...], index: Any) -> Selection | None:
     """What an index, as DaCe parsed it, takes of each axis. None unless it is basic and leaves an array."""
+    entries = _entries(program, shape, index) or ()
+    selection = [None if entry is None else _run(program, entry, extent) for entry, extent in entries]
+    return selection if any(run is None or run.count is not None for run in selection) else None
+
+
+def _entries(program: Program, shape: tuple[Extent, ...], index: Any) -> list[tuple[Any, Extent]] | None:
+    """The parts of a basic index, with its ellipsis spelt out, each with the extent of its axis."""
     try:
         entries = [_entry(program, entry) for entry in (index if isinstance(index, tuple) else (index,))]
     except LookupError:
@@ -50,8 +57,7 @@ def select(program: Program, shape: tuple[Extent, ...], index: Any) -> Selection
     at = next((i for i, entry in enumerate(entries) if entry is Ellipsis), len(entries))
     entries[at : at + 1] = [slice(None)] * spare
     extents = iter(shape)
-    selection = [None if entry is None else _run(entry, next(extents)) for entry in entries]
-    return selection if any(run is None or run.count is not None for run in selection) else None
+    return [(entry, 1 if entry is None else next(extents)) for entry in entries]
 
 
 def is_read_alike(selection: Selection, subset: dace.subsets.Range, sdfg: dace.SDFG) -> bool:
@@ -65,6 +71,17 @@ def is_read_alike(selection: Selection, subset: dace.subsets.Range, sdfg: dace.S
         and same(1 if run.count is None else run.count, canonical(size, sdfg))
         for run, (bounds, size) in zip(runs, found)
     )
+
+
+def is_written_alike(program: Program, shape: tuple[Extent, ...], index: Any) -> bool:
+    """Whether DaCe, which neither reverses nor clips, would write the elements that NumPy does."""
+    for entry, extent in _entries(program, shape, index) or ():
+        if isinstance(entry, slice):
+            bounds = [bound for bound in (entry.start, entry.stop) if bound is not None and is_fixed(bound)]
+            is_clipped = is_fixed(extent) and any(abs(bound) > extent for bound in bounds)
+            if is_clipped or entry.stop == 0 or sympy.sympify(entry.step or 1).is_negative:
+                return False
+    return True
 
 
 def apply(program: Program, value: Value, selection: Selection) -> Value:
@@ -112,13 +129,15 @@ def _entry(program: Program, entry: Any) -> Any:
     if entry is None or entry is Ellipsis:
         return entry
     if isinstance(entry, numbers.Integral | sympy.Expr) and not isinstance(entry, bool):
-        return canonical(entry, program.sdfg)
+        return entry if isinstance(entry, sympy.Basic) and not entry.is_Integer else int(entry)
     raise LookupError(entry)
 
 
-def _run(entry: Any, extent: Extent) -> Run:
+def _run(program: Program, entry: Any, extent: Extent) -> Run:
+    """Signs are read first: they may follow from what DaCe knows of a symbol, such as the range of its loop."""
+
     def from_start(position: Extent) -> Extent:
-        return plain(position + extent) if sympy.sympify(position).is_negative else position
+        return plain(canonical(position, program.sdfg) + (extent if sympy.sympify(position).is_negative else 0))
 
     if not isinstance(entry, slice):
         if is_fixed(entry) and is_fixed(extent) and not -extent <= entry < extent:
@@ -133,6 +152,7 @@ def _run(entry: Any, extent: Extent) -> Run:
             return Run(taken[0] if taken else 0, len(taken))
         return Run(min(taken[0], taken[-1]), len(taken), abs(step), step < 0)
     falls = bool(sympy.sympify(step).is_negative)
+    step = canonical(step, program.sdfg)
     start, stop = (
         default if bound is None else from_start(bound)
         for bound, default in zip((entry.start, entry.stop), (extent - 1, -1) if falls else (0, extent))

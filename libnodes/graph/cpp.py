@@ -50,23 +50,31 @@ def condition(value: Condition) -> str:
     return "true" if value else "false"
 
 
-def coefficient(value: Coefficient, cast: Callable[[str], str]) -> str:
-    """A scalar expression with `cast` around each number and symbol. The text is both C++ and Python."""
+def coefficient(value: Coefficient, cast: Callable[[str], str], printer: Callable[[Any], str] = sym2cpp) -> str:
+    """A scalar expression with `cast` around each number and symbol. With another printer it is Python."""
     if not isinstance(value, sympy.Basic) or value.is_number:
         number = complex(value)
         if not (math.isfinite(number.real) and math.isfinite(number.imag)):
             raise ValueError(f"a coefficient must be finite, not {value}")
         if number.imag:
             return cast(f"{number.real!r}, {number.imag!r}")
-        return cast(str(int(value)) if number.real.is_integer() and abs(number) < 2**63 else repr(number.real))
+        return cast(
+            str(int(number.real if isinstance(value, complex) else value)) if _is_whole(number) else repr(number.real)
+        )
     if value.is_Add or value.is_Mul:
-        return "(" + (" + " if value.is_Add else " * ").join(coefficient(arg, cast) for arg in value.args) + ")"
+        terms = (coefficient(argument, cast, printer) for argument in value.args)
+        return "(" + (" + " if value.is_Add else " * ").join(terms) + ")"
     if value.is_Pow and value.exp.is_Integer:
-        power = " * ".join([coefficient(value.base, cast)] * abs(int(value.exp)))
+        power = " * ".join([coefficient(value.base, cast, printer)] * abs(int(value.exp)))
         return f"({power})" if value.exp > 0 else f"({cast('1')} / ({power}))"
     if value.is_Pow:
-        return cast(f"pow(1.0 * ({dace.symbolic.symstr(value.base)}), {coefficient(value.exp, '(1.0 * {})'.format)})")
-    return cast(dace.symbolic.symstr(value))
+        base, exponent = (coefficient(part, "(1.0 * {})".format, printer) for part in value.args)
+        return cast(f"pow({base}, {exponent})")
+    return cast(printer(value))
+
+
+def _is_whole(number: complex) -> bool:
+    return number.real.is_integer() and abs(number) < 2**63
 
 
 def literal(text: str) -> str:
@@ -82,6 +90,10 @@ def identifier(text: str) -> str:
 def is_ours(node: Any) -> bool:
     """Whether libnodes made this tasklet."""
     return isinstance(node, dace.nodes.Tasklet) and node.label.startswith(TASKLET_PREFIX)
+
+
+def has_our_code(sdfg: dace.SDFG) -> bool:
+    return any(is_ours(node) for node, _ in sdfg.all_nodes_recursive())
 
 
 def tasklet(name: str, code: str, symbols: Iterable[str], **options: Any) -> dace.nodes.Tasklet:

@@ -33,5 +33,10 @@ def _raise_failure(call: Callable[..., Any], program: Any, *args: Any, **kwargs:
     if take := dace_hooks.error_function(program, "libnodes_take_failure"):
         take.restype = ctypes.c_char_p
         if failure := take(dace_hooks.state_pointer(program)):
-            kind, _, message = failure.decode(errors="replace").partition(" ")
-            raise getattr(builtins, kind, RuntimeError)(message)
+            raise exception_for(failure)
+
+
+def exception_for(failure: bytes) -> Exception:
+    kind, _, message = failure.decode(errors="replace").partition(" ")
+    error: Exception = getattr(builtins, kind, RuntimeError)(message)
+    return error

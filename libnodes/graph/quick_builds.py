@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import dace_hooks
-from .cpp import is_ours
+from .cpp import has_our_code
 
 _DEVICE_CODE = ("__global__", "__device__", "<<<", "cub::", "thrust::", ".cuh")
 
@@ -15,8 +15,7 @@ _DEVICE_CODE = ("__global__", "__device__", "<<<", "cub::", "thrust::", ".cuh")
 def _as_plain_cpp(generate: Callable[..., Any], target: Any) -> Any:
     """DaCe's headers take nvcc many seconds, but a file without a kernel only calls the CUDA runtime."""
     files = generate(target)
-    sdfg = dace_hooks.generated_graph(target)
-    if any(is_ours(node) for node, _ in sdfg.all_nodes_recursive()):
+    if has_our_code(dace_hooks.generated_graph(target)):
         for file in files:
             if file.language == "cu" and not any(word in file.code for word in _DEVICE_CODE):
                 file.language = "cpp"

@@ -67,7 +67,7 @@ class Site:
         name = f"{type(self.node).__name__} {self.node.name!r}"
         return f"{self.source}: {name}" if self.source else name
 
-    def replace_by_tasklet(self, code: str, environments: Iterable[type] = ()) -> dace.nodes.Tasklet:
+    def replace_by_tasklet(self, code: str, environments: Iterable[Any] = ()) -> dace.nodes.Tasklet:
         """Put C++ in the node's place. It finds each operand's first element at `operand.pointer`."""
         symbols = set(self.node.free_symbols)
         for operand in self.operands:
@@ -77,7 +77,7 @@ class Site:
             for operands in (self.inputs, self.outputs)
         )
         tasklet = cpp.tasklet(self.node.name, code, symbols, inputs=inputs, outputs=outputs)
-        tasklet.environments = {environment.__name__ for environment in environments}
+        tasklet.environments = {environment.full_class_path() for environment in environments}
         tasklet.instrument = self.node.instrument
         self.state.add_node(tasklet)
         tasklet.debuginfo = self.node.debuginfo

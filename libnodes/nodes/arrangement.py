@@ -6,6 +6,7 @@ So this is kept on the node.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,6 +28,24 @@ class Arrangement:
     @classmethod
     def plain(cls, shape: Shape) -> Arrangement:
         return cls(tuple(range(len(shape))), units=tuple(axis for axis, extent in enumerate(shape) if extent == 1))
+
+    @classmethod
+    def readings(cls, operand: Operand, rank: int) -> list[tuple[Arrangement, int]]:
+        """The ways to see a memlet with `rank` axes, by leaving out some of extent 1.
+
+        Each comes with the number of the array's own axes of extent 1 that it leaves out: an index into a longer
+        axis is the likelier one to be meant to vanish.
+        """
+        units = [axis for axis, extent in enumerate(operand.shape) if extent == 1]
+        spare = len(operand.shape) - rank
+        if not 0 < spare <= len(units):
+            return [(cls(tuple(range(rank))), 0)]
+        found: dict[Arrangement, int] = {}
+        for dropped in itertools.islice(itertools.combinations(units, spare), 64):
+            reading = cls.plain(tuple(extent for axis, extent in enumerate(operand.shape) if axis not in dropped))
+            own = sum(operand.descriptor.shape[axis] == 1 for axis in dropped)
+            found[reading] = min(own, found.get(reading, own))
+        return sorted(found.items(), key=lambda pair: pair[1])
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Arrangement:

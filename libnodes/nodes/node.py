@@ -14,11 +14,12 @@ from dace.properties import Property, make_properties
 
 from .. import dace_hooks
 from ..errors import FallbackWarning
-from ..graph import guards, rewiring
+from ..graph import cpp, guards, rewiring
 from ..graph.site import Place, Site
 from ..planning.dtypes import promote
 from ..planning.extents import Extent, Requirement
 from ..registry.choice import choose
+from ..registry.expansion import DaceExpansion
 from ..registry.library import AUTO, Library
 
 FORMAT_VERSION = 1
@@ -104,6 +105,11 @@ class Node(dace.nodes.LibraryNode):
         choice.expansion.expand(Site(self, state))
         return choice.expansion.name
 
+    @classmethod
+    def register_implementation(cls, name: str, transformation_type: Any) -> None:
+        """For `dace.library.register_expansion`."""
+        cls.library.register(DaceExpansion.of(name, transformation_type, cls), cls)
+
     def to_json(self, parent: Any) -> dict[str, Any]:
         stored = {**super().to_json(parent), "libnodes_format": FORMAT_VERSION}
         if getattr(self.library, type(self).__name__, None) is type(self):  # The public name outlives any refactoring.
@@ -125,6 +131,8 @@ def nodes_of(sdfg: dace.SDFG) -> list[tuple[Node, dace.SDFGState]]:
 @dace_hooks.hook("gpu transformation")
 def _declare_reads_first(apply: Callable[..., Any], transformation: Any, graph: Any, sdfg: dace.SDFG) -> Any:
     """The transformation copies to the GPU only what an edge reads."""
+    if any(cpp.is_ours(node) and node.environments for node, _ in sdfg.all_nodes_recursive()):
+        raise ValueError("a library call cannot be moved into a GPU kernel; apply GPU transformations before expanding")
     for node, state in nodes_of(sdfg):
         node.declare_reads(state)
     return apply(transformation, graph, sdfg)

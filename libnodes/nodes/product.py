@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..graph.site import Site
 from ..planning import paths
 from ..planning.contraction import Coefficient, Contraction, Path, Shape, Sizes
 from ..planning.dtypes import ALL_TYPES
-from ..planning.extents import Extent, Requirement
+from ..planning.extents import Extent, Requirement, same
 from ..planning.subscripts import Subscripts
 from ..registry.library import Library
 from .arrangement import Arranged, Arrangement
@@ -66,22 +66,9 @@ class Product(Node):
         for operand in site.operands:
             if operand.dtype not in ALL_TYPES or operand.descriptor.dtype.veclen != 1:
                 raise TypeError(f"products of {operand.descriptor.dtype} are not supported")
-        best, errors = None, []
-        for factors in self._readings(site):
-            try:
-                problem = self._problem(site, factors)
-                open_ = len(problem.contraction.sizes.requirements)
-            except ValueError as error:
-                errors.append(error)
-                continue
-            if best is None or open_ < len(best.contraction.sizes.requirements):
-                best = problem
-            if not open_:
-                break
-        if best is None:
-            raise errors[0]
-        self._check_coefficients(site, best.contraction)
-        return best
+        problem = self._likeliest(site)
+        self._check_coefficients(site, problem.contraction)
+        return problem
 
     def requirements(self, site: Site) -> Iterable[Requirement]:
         return list(site.problem.contraction.sizes.requirements)
@@ -118,15 +105,31 @@ class Product(Node):
             raise ValueError(f"it has no use for the inputs {', '.join(extra)}")
         return site.inputs[extra[0]] if extra else None
 
-    def _readings(self, site: Site) -> Iterator[tuple[Arranged, ...]]:
-        """A memlet such as A[i, 0:M, 0:K] has an axis of extent 1 that may or may not be meant as one."""
+    def _likeliest(self, site: Site) -> ProductProblem:
+        """A memlet such as A[i, 0:M, 0:1] has axes of extent 1 that may or may not be meant as axes.
+
+        The reading to take fits provably, keeps the most axes, and broadcasts the least.
+        """
         options = []
         for position, connector in enumerate(self.factors(site)):
-            operand = site.inputs[connector]
-            known = self.arrangements.get(connector)
-            found = [known] if known else [Arrangement(tuple(range(r))) for r in self.ranks(position, operand.shape)]
-            options.append([Arranged(operand, arrangement) for arrangement in found])
-        return itertools.islice(itertools.product(*options), 64)
+            operand, known = site.inputs[connector], self.arrangements.get(connector)
+            ranks = () if known else self.ranks(position, operand.shape)
+            found = [(known, 0)] if known else [r for rank in ranks for r in Arrangement.readings(operand, rank)]
+            options.append([(Arranged(operand, arrangement), doubt) for arrangement, doubt in found])
+        fitting, errors = [], []
+        for reading in itertools.islice(itertools.product(*options), 256):
+            try:
+                problem = self._problem(site, [factor for factor, _ in reading])
+                sizes, inputs = problem.contraction.sizes, problem.contraction.inputs
+            except ValueError as error:
+                errors.append(error)
+                continue
+            stretched = sum(n == 1 != sizes.extents[label] for t in inputs for label, n in zip(t.labels, t.shape))
+            axes, doubts = sum(len(tensor.shape) for tensor in inputs), sum(doubt for _, doubt in reading)
+            fitting.append(((len(sizes.requirements), -axes, stretched, doubts), problem))
+        if not fitting:
+            raise errors[0]
+        return min(fitting, key=lambda pair: pair[0])[1]
 
     def _problem(self, site: Site, factors: Sequence[Arranged]) -> ProductProblem:
         subscripts = self.subscripts([len(factor.shape) for factor in factors])
@@ -138,9 +141,9 @@ class Product(Node):
         addend = self._addend(site) if self.beta != 0 else None
         is_in_place = addend is None or _is_same_memory(addend, written)
         if addend:
-            alike = addend.shape == written.shape
-            rank = min(len(addend.shape), len(shape))
-            arranged = Arranged(addend, output.arrangement if alike else Arrangement(tuple(range(rank))))
+            arranged = (
+                Arranged(addend, output.arrangement) if addend.shape == written.shape else _broadcast(addend, shape)
+            )
             labelled.append((arranged, subscripts.output[len(shape) - len(arranged.shape) :]))
             read += [] if is_in_place else [addend]
         tensors = [arranged.tensor(labels) for arranged, labels in labelled]
@@ -162,20 +165,38 @@ class Product(Node):
         kinds = {"b": "b", "i": "bi", "u": "bi", "c": "bifc"}.get(contraction.dtype.kind, "bif")
         for name in ("alpha", "beta"):
             value = getattr(self, name)
-            if _kind(value) not in kinds:
+            if _kind(value, site.sdfg) not in kinds:
                 raise TypeError(f"{name} = {value} cannot scale a product of {contraction.dtype}")
             if data := {symbol.name for symbol in sympy.sympify(value).free_symbols} & set(site.sdfg.arrays):
                 raise TypeError(f"{name} must be a number or a symbol, but {', '.join(data)} is a data container")
+
+
+def _broadcast(addend: Operand, shape: Shape) -> Arranged:
+    """How an addend meets a result of this shape."""
+    readings = Arrangement.readings(addend, min(len(addend.shape), len(shape)))
+    scored = []
+    for arrangement, doubt in readings:
+        arranged = Arranged(addend, arrangement)
+        scored.append(
+            ((sum(a != 1 and not same(a, b) for a, b in zip(arranged.shape[::-1], shape[::-1])), doubt), arranged)
+        )
+    best = [arranged for score, arranged in scored if score == min(score for score, _ in scored)]
+    if len(best) > 1:
+        shapes = " or ".join(str(arranged.shape) for arranged in best)
+        raise ValueError(f"the addend {addend.edge.data} may mean the shape {shapes}; give it through a view of one")
+    return best[0]
 
 
 def _is_same_memory(read: Operand, written: Operand) -> bool:
     return read.data == written.data and read.edge.data.subset == written.edge.data.subset
 
 
-def _kind(value: Coefficient) -> Any:
+def _kind(value: Coefficient, sdfg: dace.SDFG) -> Any:
     """NumPy's letter for the narrowest kind of type that holds a coefficient."""
     if not isinstance(value, sympy.Expr):
         number = complex(value)
         return "c" if number.imag else "b" if number in (0, 1) else "i" if number.real.is_integer() else "f"
-    symbols = [getattr(symbol, "dtype", dace.float64).as_numpy_dtype().kind for symbol in value.free_symbols]
-    return "c" if value.has(sympy.I) or "c" in symbols else "i" if value.is_integer else "f"
+    dtypes = [sdfg.symbols.get(s.name, getattr(s, "dtype", dace.float64)) for s in value.free_symbols]
+    kinds = {dtype.as_numpy_dtype().kind for dtype in dtypes}
+    whole = value.xreplace({symbol: sympy.Dummy(integer=True) for symbol in value.free_symbols}).is_integer
+    return "c" if value.has(sympy.I) or "c" in kinds else "i" if whole and kinds <= set("biu") else "f"

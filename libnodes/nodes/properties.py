@@ -22,7 +22,8 @@ class CoefficientProperty(SymbolicProperty):
         if isinstance(held, complex) and value == dace.symbolic.pystr_to_symbolic(str(held)):
             return  # To replace symbols DaCe reparses each number, and takes its `j` for a symbol.
         if isinstance(value, str):
-            value = dace.symbolic.pystr_to_symbolic(value)
+            value = dace.symbolic.pystr_to_symbolic(value)  # Its symbols are reals, unless the graph declares them.
+            value = value.xreplace({s: dace.symbol(s.name, dace.float64, real=True) for s in value.free_symbols})
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, sympy.Expr) and value.is_number:

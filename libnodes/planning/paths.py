@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import opt_einsum
 
 from .contraction import Contraction, Path
-from .extents import Extent, estimate
+from .extents import Extent, estimate, substitute
 
 # The largest networks that each of opt_einsum's exact searches finishes in well under a second.
 _MOST_FOR_OPTIMAL = 5
@@ -68,6 +68,15 @@ def stages(contraction: Contraction) -> list[Stage]:
         terms.append(contract_all(_take(terms, step)))
     found[-1] = Stage(found[-1].inputs, output)
     return found
+
+
+def best_path(contraction: Contraction, symbols: Mapping[str, Extent]) -> Path:
+    """The order for these values of the symbols."""
+    sizes = {label: max(1, estimate(substitute(e, symbols))) for label, e in contraction.sizes.extents.items()}
+    uses = Counter("".join(tensor.spanned for tensor in (*contraction.inputs, contraction.output)))
+    terms = [Term(t.name, "".join(label for label in t.spanned if uses[label] > 1)) for t in contraction.inputs]
+    kept = {label for term in terms for label in term.labels if label in contraction.output.spanned}
+    return tuple(tuple(step) for step in _search(terms, kept, sizes))
 
 
 def check_path(path: Path, count: int) -> None:

@@ -62,8 +62,10 @@ def _request(site: Site) -> tuple[Default, str]:
     node = site.node
     current = node.library.default
     made_under = Default(node.made_under, node.made_strictly) if node.made_under else None
-    if node.implementation:
-        return Default(node.implementation, (current or made_under or Default(AUTO)).strict), "pinned on the node"
+    # "specialize" is DaCe's way of leaving the choice open.
+    for pin, origin in ((node.implementation, "the node"), (node.default_implementation, "the node's class")):
+        if pin and pin != "specialize":
+            return Default(pin, (current or made_under or Default(AUTO)).strict), f"pinned on {origin}"
     if current:
         return current, "the current default"
     return (made_under, "the default when the node was made") if made_under else (Default(AUTO), "")

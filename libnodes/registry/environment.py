@@ -49,6 +49,8 @@ class Environment:
     #: What messages call the thing that `find` looks for, if not by the name of the class.
     label: ClassVar[str | None] = None
 
+    full_class_path: ClassVar[Callable[[], str]]  # The name that tasklets hold.
+
     def __init_subclass__(cls, abstract: bool = False) -> None:
         if not abstract:
             dace_hooks.register_environment(cls, cls.__name__)
@@ -62,7 +64,7 @@ class Environment:
     def missing(cls) -> str | None:
         """Why it cannot be used on this machine, and what to do about it."""
         absent = [description for description, is_present in cls.devices().values() if not is_present]
-        return absent[0] if absent else None if cls.find() else cls.not_found()
+        return absent[0] if absent else None if cls.is_installed() else cls.not_found()
 
     @classmethod
     def not_found(cls) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from .. import dace_hooks
 from ..graph.site import Site
 from ..planning.extents import Extent
 from .environment import Environment
@@ -58,3 +59,20 @@ class Expansion:
         """Why it cannot run on this machine, and what to do about it."""
         environments = [e for environment in self.environments for e in (*environment.dependencies, environment)]
         return next(filter(None, (e.missing() for e in environments if issubclass(e, Environment))), None)
+
+
+class DaceExpansion(Expansion):
+    """One that is written as a transformation of DaCe's, and takes its operands wherever they are."""
+
+    memory = "any"
+    transformation: ClassVar[Any]
+
+    @classmethod
+    def of(cls, name: str, transformation: Any, node: type) -> Expansion:
+        dace_hooks.match_node(transformation, node)
+        fields = {"name": name, "transformation": transformation, "environments": transformation.environments}
+        expansion: Expansion = type(transformation.__name__, (cls,), fields)()
+        return expansion
+
+    def expand(self, site: Site) -> None:
+        dace_hooks.apply_expansion(self.transformation, site.node, site.state)

@@ -8,17 +8,16 @@ import sys
 import types
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .discovery import load_backends
+from .environment import Environment
 from .expansion import Expansion
 
 AUTO = "auto"
 
 
-@dataclass(frozen=True)
-class Default:
+class Default(NamedTuple):
     name: str
     strict: bool = False
 
@@ -67,7 +66,9 @@ class Library(types.ModuleType):
 
     @property
     def environments(self) -> types.SimpleNamespace:
-        found = (e for expansion in self.expansions().values() for e in expansion.environments)
+        found = (
+            e for expansion in self.expansions().values() for e in expansion.environments if issubclass(e, Environment)
+        )
         return types.SimpleNamespace(**{environment.__name__: environment for environment in found})
 
     @property
@@ -94,13 +95,14 @@ def libraries() -> list[Library]:
     return list(_libraries)
 
 
-def current_defaults() -> tuple[tuple[str, Default], ...]:
-    return tuple((library.__name__, library.default) for library in _libraries if library.default)
+def defaults_key() -> tuple[tuple[Library, Default | None], ...]:
+    """All current defaults, for a cache."""
+    return tuple({**_assigned, **_in_blocks.get()}.items())
 
 
 def is_active() -> bool:
     """Whether libnodes takes over the operations of the programs that this thread parses and compiles."""
-    return bool(_assigned or _in_blocks.get()) and bool(current_defaults())
+    return any(default for _, default in defaults_key())
 
 
 class change_default:

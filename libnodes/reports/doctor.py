@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from ..registry import discovery
 from ..registry.environment import Environment
 from ..registry.library import available, libraries
-from ..registry.programs import COMPILER_ADVICE, cxx_compiler, tools_on_path
+from ..toolchain import COMPILER_ADVICE, cxx_compiler, tools_on_path
 from .tables import render
 
 

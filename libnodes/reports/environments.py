@@ -6,16 +6,12 @@ import copy
 
 import dace
 
-from ..nodes.node import nodes_of
-from ..registry.library import is_active
-
 
 def used_environments(sdfg: dace.SDFG) -> set[str]:
     """The names of the environments of a graph's tasklets. Nodes not yet expanded count as they would expand now."""
     if not isinstance(sdfg, dace.SDFG):
         raise TypeError(f"expected an SDFG, not {type(sdfg).__name__}; a dace.program gives one with to_sdfg()")
-    has_nodes = any(isinstance(node, dace.nodes.LibraryNode) for node, _ in sdfg.all_nodes_recursive())
-    if nodes_of(sdfg) or (has_nodes and is_active()):
+    if any(isinstance(node, dace.nodes.LibraryNode) for node, _ in sdfg.all_nodes_recursive()):
         sdfg = copy.deepcopy(sdfg)
         sdfg.expand_library_nodes()
     return {name for node, _ in sdfg.all_nodes_recursive() for name in getattr(node, "environments", ())}

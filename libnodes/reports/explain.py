@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import html
 import json
+import types
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,7 @@ from ..nodes.product import BLAS
 from ..planning.extents import Extent, is_fixed, substitute
 from ..registry.choice import choose, rejections
 from ..registry.library import AUTO, change_default, is_active
+from ..runtime.jit import JitFunction
 from ..transformations.lift import lift
 from .tables import render
 
@@ -103,17 +105,20 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
 
     A program is read under the current defaults, else under `auto`. Keywords may also give symbols their values.
     """
+    program = program.f if isinstance(program, JitFunction) else program
     if isinstance(program, dace.SDFG):
         sdfg = copy.deepcopy(program)
-    elif callable(program):
+    elif isinstance(program, DaceProgram | types.FunctionType):
         program = program if isinstance(program, DaceProgram) else dace.program(program)
         with contextlib.nullcontext() if is_active() else change_default(BLAS, AUTO):
             sdfg = program.to_sdfg(*args, **{name: value for name, value in kwargs.items() if name in program.argnames})
     else:
-        raise TypeError(f"explain needs an SDFG, a dace.program or a function, not {type(program).__name__}")
+        raise TypeError(f"explain needs an SDFG, a dace.program or a Python function, not {type(program).__name__}")
     if is_active() or not isinstance(program, dace.SDFG):
         lift(sdfg)
     given = {**dict(zip(getattr(program, "argnames", sdfg.arg_names), args)), **kwargs}
+    if unknown := sorted(set(kwargs) - {*sdfg.symbols, *sdfg.arrays, *getattr(program, "argnames", ())}):
+        raise TypeError(f"{sdfg.name} has no symbol {unknown[0]}; it has {', '.join(sorted(sdfg.symbols)) or 'none'}")
     symbols = symbol_values(sdfg, given)
     found = sorted(nodes_of(sdfg), key=lambda pair: pair[0].debuginfo.start_line if pair[0].debuginfo else 0)
     return Explanation([_row(node, state, symbols) for node, state in found])
@@ -124,8 +129,14 @@ def _row(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row:
         value = substitute(value, symbols)
         return None if value is None else int(value) if is_fixed(value) else str(value)
 
-    node.declare_reads(state)
     site = Site(node, state)
+    try:
+        node.declare_reads(state)
+        site = Site(node, state)
+        node.validate(site.sdfg, state)
+    except (ValueError, TypeError) as error:
+        fault = str(error).removeprefix(f"{site.where}: ")
+        return Row(site.source, type(node).__name__, node.name, "", [], [], None, fault)
     row = Row(
         source=site.source,
         node=type(node).__name__,

@@ -33,18 +33,28 @@ def assert_used_environment(sdfg: dace.SDFG, implementation: str) -> None:
         known = ", ".join(expansion.name for expansion in expansions.values())
         raise ValueError(f"no environment belongs to an implementation {implementation!r}; there are {known}")
     used = used_environments(sdfg)
-    wanted = {environment.__name__ for environment in expansions[implementation.lower()].environments}
+    wanted = {environment.full_class_path() for environment in expansions[implementation.lower()].environments}
     known_names = {environment.__name__ for e in expansions.values() for environment in e.environments}
-    if not wanted <= used or (not wanted and used & known_names):
+    if not wanted <= used or (not wanted and any(name in known_names or _is_of_a_blas(name) for name in used)):
         raise AssertionError(
             f"{implementation} means the environments {sorted(wanted)}, but the graph has {sorted(used)}"
         )
 
 
+def _is_of_a_blas(environment: str) -> bool:
+    return environment.startswith(tuple(f"dace.libraries.{name}." for name in ("blas", "lapack", "linalg")))
+
+
 def assert_conforms(implementation: str, cases: Sequence[Case] | None = None, *, gpu: bool | None = None) -> None:
-    """Assert that `failures` finds none. The cases default to the whole matrix of `blas`."""
+    """Assert that `failures` finds none, and that some case ran on the implementation.
+
+    The cases default to the whole matrix of `blas`.
+    """
     cases = product_cases() if cases is None else cases
-    if found := failures(implementation, cases, gpu=gpu):
+    found, taken = _run(implementation, cases, gpu)
+    if not found and not taken:
+        raise AssertionError(f"{implementation} refuses every case, so none of its code ran")
+    if found:
         lines = [f"{name}: {fault}" for name, fault in found.items()]
         raise AssertionError("\n".join([f"{implementation} fails {len(found)} of {len(cases)} cases", *lines[:20]]))
 
@@ -56,16 +66,24 @@ def failures(implementation: str, cases: Sequence[Case], *, gpu: bool | None = N
     implementation's environments, or else warn once where the implementation refuses it. `gpu` puts the operands in
     GPU memory, through CuPy; by default they go where the implementation runs.
     """
+    return _run(implementation, cases, gpu)[0]
+
+
+def _run(implementation: str, cases: Sequence[Case], gpu: bool | None) -> tuple[dict[str, str], int]:
+    """The failures, and the number of cases that the implementation took."""
     if not cases:
         raise ValueError("there are no cases to run")
     library = cases[0].node().library
     name = library.resolve(implementation)
     on_gpu = (name != AUTO and library.expansions()[name].memory == "gpu") if gpu is None else gpu
     found: dict[str, str] = {}
+    taken = 0
     with change_default(library, name):
         for start in range(0, len(cases), _CASES_PER_GRAPH):
-            found.update(_Graph(name, on_gpu).run(cases[start : start + _CASES_PER_GRAPH]))
-    return found
+            graph = _Graph(name, on_gpu)
+            found.update(graph.run(cases[start : start + _CASES_PER_GRAPH]))
+            taken += graph.taken
+    return found, taken
 
 
 class _Graph:
@@ -76,6 +94,7 @@ class _Graph:
         self.memory: dict[str, np.ndarray] = {}
         self.expected: dict[str, tuple[Case, np.ndarray]] = {}
         self.symbols: dict[str, Any] = {}
+        self.taken = 0
         self.random = np.random.default_rng(0)
 
     def run(self, cases: Sequence[Case]) -> Iterator[tuple[str, str]]:
@@ -138,11 +157,12 @@ class _Graph:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             chosen = node.expand(state)
+        self.taken += not is_refused
         fallbacks = sum(issubclass(warning.category, FallbackWarning) for warning in caught)
         used = {name for found, _ in state.all_nodes_recursive() for name in getattr(found, "environments", ())}
         if fallbacks != is_refused or (self.implementation != AUTO and (chosen != self.implementation) != is_refused):
             return f"it ran on {chosen}, with {fallbacks} warnings of a fallback"
-        wanted = {environment.__name__ for environment in expansions[chosen].environments}
+        wanted = {environment.full_class_path() for environment in expansions[chosen].environments}
         return None if used == wanted else f"it has the environments {sorted(used)}, not {sorted(wanted)}"
 
     def _declare(self, name: str, array: Array, case: Case, prefix: str, poisoned: bool) -> dace.Memlet:

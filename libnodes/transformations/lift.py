@@ -36,7 +36,7 @@ def lift_node(old: Any, state: dace.SDFGState) -> Product | None:
     kind = type(old)
     if not kind.__module__.startswith("dace.libraries.") or kind.__name__ not in _LIFTERS:
         return None
-    if old.implementation not in _DROPPED_PINS and old.implementation not in BLAS.expansions():
+    if old.implementation not in _DROPPED_PINS and old.implementation.lower() not in map(str.lower, BLAS.expansions()):
         return None
     edges = state.all_edges(old)
     dtypes = [state.sdfg.arrays[edge.data.data].dtype for edge in edges if not edge.data.is_empty()]

@@ -1,19 +1,25 @@
-"""The GPU and NVIDIA's compiler, as far as this machine has them."""
+"""The compilers and the GPU, as far as this machine has them. Nothing here runs a compiler."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
 import re
 import shutil
-import subprocess
+import sysconfig
+import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import dace
 
-from libnodes.extend import Installation
+COMPILER_ADVICE = "install one, for example with `apt install g++` or `conda install -c conda-forge cxx-compiler`"
+NVCC_ADVICE = "install the CUDA toolkit (`conda install -c conda-forge cuda-toolkit`), or set CUDA_HOME"
 
+_path_lock = threading.Lock()
+_builds: list[str] = []  # For each build in progress, PATH as it was before the first.
 _COMPUTE_CAPABILITY = (75, 76)  # The driver's attributes for the major and the minor number.
 
 
@@ -49,14 +55,27 @@ def architectures() -> list[str]:
     return [found.architecture] if found else configured
 
 
-def nvcc() -> Installation | None:
+def nvcc() -> str | None:
     roots = (dace.Config.get("compiler", "cuda", "path"), os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"))
     places = [*(os.path.join(root, "bin") for root in roots if root), None, "/usr/local/cuda/bin"]
-    path = next(filter(None, (shutil.which("nvcc", path=place) for place in places)), None)
-    return _describe(path) if path else None
+    return next(filter(None, (shutil.which("nvcc", path=place) for place in places)), None)
 
 
-@functools.cache
-def _describe(path: str) -> Installation:
-    found = re.search(r"V([\d.]+)", subprocess.run([path, "--version"], capture_output=True, text=True).stdout)
-    return Installation(path, found[1] if found else "unknown")
+def cxx_compiler() -> str | None:
+    named = dace.Config.get("compiler", "cpu", "executable") or os.environ.get("CXX")
+    return next(filter(None, map(shutil.which, named.split()[:1] if named else ("c++", "g++", "clang++"))), None)
+
+
+@contextlib.contextmanager
+def tools_on_path() -> Iterator[None]:
+    """DaCe looks for CMake and Ninja on PATH, which lacks pip's when the environment is not activated."""
+    with _path_lock:
+        _builds.append(_builds[0] if _builds else os.environ.get("PATH", os.defpath))
+        os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + _builds[0]
+    try:
+        yield
+    finally:
+        with _path_lock:
+            original = _builds.pop()
+            if not _builds:
+                os.environ["PATH"] = original

@@ -1,0 +1,168 @@
+"""Binaries on disk, shared by all of a user's processes.
+
+An entry is one file, `<key>-<digest of its contents>.so`. It appears by a rename, so a build that is killed leaves
+none, and the digest shows up any damage.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+FOLDER_VARIABLE = "LIBNODES_CACHE_DIR"
+SIZE_VARIABLE = "LIBNODES_CACHE_SIZE"
+_DEFAULT_SIZE = "1G"
+
+# Nothing else in the folder is ever removed: the user may have chosen one that holds other files.
+_OURS = re.compile(r"([0-9a-f]{32})(-[0-9a-f]{16}\.so|\.log|\.lock|\.build-\w+)")
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    size: int
+    used: float
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def tool_digest(*programs: str | None) -> str | None:
+    """Tells compilers apart without running them. None if one is missing."""
+    files = [Path(program).resolve() for program in programs if program]
+    return digest([(str(f), f.stat().st_size, f.stat().st_mtime) for f in files]) if all(programs) else None
+
+
+def folder() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get(FOLDER_VARIABLE) or platformdirs.user_cache_dir("libnodes")).expanduser().absolute()
+
+
+def limit() -> int:
+    text = os.environ.get(SIZE_VARIABLE) or _DEFAULT_SIZE
+    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmgt]?)(?:i?b)?\s*", text.lower())
+    if not found:
+        raise ValueError(f"{SIZE_VARIABLE} must be a size such as 500M or 2G, not {text!r}")
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+
+
+def entries() -> list[Entry]:
+    """From the least recently used."""
+    found = []
+    for path in _files():
+        with contextlib.suppress(OSError):  # Another process may remove it.
+            if path.suffix == ".so":
+                status = path.stat()
+                found.append(Entry(path, status.st_size, status.st_mtime))
+    return sorted(found, key=lambda entry: entry.used)
+
+
+def fetch(contents: str, compiler: str | None, build: Callable[[Path], Path], title: str) -> Path:
+    """The binary for two digests: of what it is built from, and of the compiler.
+
+    `build` makes it in the empty folder that it is given. On a machine without a compiler, any compiler's will do.
+    """
+    if found := _look_up(contents + (compiler or "")):
+        return found
+    key, cap = contents + (compiler or digest()), limit()
+    with _locked(key, title):
+        if found := _look_up(key):
+            return found
+        _remove_leftovers(key)
+        with tempfile.TemporaryDirectory(prefix=f"{key}.build-", dir=folder(), ignore_cleanup_errors=True) as scratch:
+            built = build(Path(scratch))
+            entry = built.replace(folder() / f"{key}-{digest(built.read_bytes())}.so")
+    _evict(cap, keep=entry)
+    return entry
+
+
+def report_failure(scratch: Path, what: str, output: str) -> RuntimeError:
+    """An error that gives the compiler's first complaint, and where to read the rest."""
+    log = scratch.with_suffix(".log")
+    log.write_text(output)
+    cause = re.search(r"(?:error|fatal)\s*:\s*(.*)", output, re.IGNORECASE)
+    return RuntimeError(f"{what} could not be compiled: {cause[1] if cause else 'see the log'} (the log is {log})")
+
+
+def clear() -> None:
+    """Remove all that no process is building now."""
+    from filelock import FileLock, Timeout
+
+    for key in {path.name[:32] for path in _files()}:
+        with contextlib.suppress(Timeout), FileLock(folder() / f"{key}.lock", timeout=0):
+            _remove_leftovers(key)
+            (folder() / f"{key}.lock").unlink(missing_ok=True)
+
+
+def _files() -> list[Path]:
+    return [path for path in folder().glob("*") if _OURS.fullmatch(path.name)]
+
+
+def _look_up(prefix: str) -> Path | None:
+    for path in folder().glob(f"{prefix}*.so"):
+        with contextlib.suppress(OSError):
+            if path.stem.endswith(digest(path.read_bytes())):
+                with contextlib.suppress(OSError):  # A cache that cannot be written is still of use.
+                    path.touch()
+                return path
+    return None
+
+
+@contextlib.contextmanager
+def _locked(key: str, title: str) -> Iterator[None]:
+    from filelock import FileLock
+
+    lock = FileLock(folder() / f"{key}.lock")
+    with _progress(title):
+        try:
+            folder().mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except OSError as error:
+            raise OSError(
+                f"cannot write to the cache in {folder()} ({error.strerror}); set {FOLDER_VARIABLE}"
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def _progress(title: str) -> contextlib.AbstractContextManager[object]:
+    if not (sys.stderr and sys.stderr.isatty()):
+        return contextlib.nullcontext()
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    progress = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    progress.add_task(f"libnodes: compiling {title}", total=None)
+    return progress
+
+
+def _remove_leftovers(key: str) -> None:
+    """Damaged entries, logs and the folders of killed builds. The caller holds the key's lock."""
+    for path in _files():
+        if path.name.startswith(key) and path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        elif path.name.startswith(key) and path.suffix != ".lock":
+            path.unlink(missing_ok=True)
+
+
+def _evict(cap: int, keep: Path) -> None:
+    found = entries()
+    total = sum(entry.size for entry in found)
+    for entry in found:
+        if total > cap and entry.path != keep:
+            total -= entry.size
+            for path in (entry.path, folder() / f"{entry.path.name[:32]}.lock"):
+                path.unlink(missing_ok=True)

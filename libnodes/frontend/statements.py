@@ -1,0 +1,152 @@
+"""Slices and assignments, where DaCe would depart from NumPy or copy the result of a product."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+import dace
+from dace.frontend.python import astutils
+
+from .. import dace_hooks
+from ..planning.dtypes import can_cast, promote
+from ..registry.library import is_active
+from . import aliases, products, rebinding, slices
+from .program import Program, Value, unwrap
+
+
+@dace_hooks.hook("statement", when=is_active)
+def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> Any:
+    program, region = Program.of(visitor), visitor.cfg_target
+    rebinding.prepare(program, statement)
+    before = region.number_of_nodes()
+    result = visit(visitor, statement)
+    aliases.settle(program, statement, region.nodes()[before:])
+    return result
+
+
+@dace_hooks.hook("index", when=is_active)
+def _remember_index(parse: Callable[..., Any], visitor: Any, index: Any, multidim: bool = False) -> Any:
+    """By the time that DaCe makes a slice, it has lost the difference between `0` and `0:1`."""
+    parsed = parse(visitor, index, multidim)
+    if not multidim:
+        visitor.libnodes_index = parsed
+    return parsed
+
+
+@dace_hooks.hook("slice", when=is_active)
+def _slice(read: Callable[..., Any], visitor: Any, array: str, node: ast.Subscript, expression: Any) -> Any:
+    program = Program.of(visitor)
+    with program.located():
+        selection = _is_array(program, array) and slices.select(
+            program, program.stored(array).shape, visitor.libnodes_index
+        )
+        if selection and (
+            array in program.aliases or not slices.is_read_alike(selection, expression.subset, program.sdfg)
+        ):
+            return _variable(program, slices.apply(program, program.value(array), selection))
+    return read(visitor, array, node, expression)
+
+
+@dace_hooks.hook("assignment", when=is_active)
+def _assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
+    """In `C[...] = A @ B` the product writes C itself, or is copied by a node that checks the shapes."""
+    program = Program.of(visitor)
+    is_one_slice = len(node.targets) == 1 and isinstance(node.targets[0], ast.Subscript)
+    result = _product(program, node) if is_one_slice else None
+    with program.located():
+        if result and (target := _target(program, node.targets[0])):
+            return program.deliver(result, target)
+        node.targets = [_writable(program, target) for target in node.targets]
+    return visit(visitor, node)
+
+
+@dace_hooks.hook("augmented assignment", when=is_active)
+def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
+    program = Program.of(visitor)
+    if isinstance(node.op, ast.MatMult):
+        left, right = visitor.visit(_loaded(node.target)), visitor.visit(node.value)
+        with program.located():
+            products.matmul_in_place(program, left, right)
+        return None
+    # In a map the iterations may add to the same elements, which DaCe resolves.
+    sign = 0 if visitor.map_symbols else {ast.Add: 1, ast.Sub: -1}.get(type(node.op), 0)
+    result = _product(program, node) if sign else None
+    with program.located():
+        if result and (target := _target(program, node.target)):
+            if not can_cast(dtype := promote([result.dtype, target.dtype]), target.dtype, "same_kind"):
+                raise TypeError(f"cannot cast from {dtype} to {target.dtype} according to the rule 'same_kind'")
+            return program.deliver(result, target, sign=sign)
+        node.target = _writable(program, node.target)
+    return visit(visitor, node)
+
+
+def _product(program: Program, statement: Any) -> Value | None:
+    """Parse the right side of an assignment if it is a product, and leave DaCe the name of the result."""
+    node = statement.value
+    if isinstance(node, ast.Call):
+        is_product = getattr(node.func, "attr", getattr(node.func, "id", None)) in products.NAMES
+    else:
+        is_product = isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult)
+    if not is_product:
+        return None
+    statement.value = name = unwrap(program.visitor.visit(node))
+    return program.stored(name) if isinstance(name, str) and name in program.placed else None
+
+
+def _target(program: Program, target: ast.expr) -> Value | None:
+    """The array that the left side of an assignment stands for, if any index is basic."""
+    array = unwrap(program.visitor.visit(_loaded(target.value if isinstance(target, ast.Subscript) else target)))
+    if not _is_array(program, array):
+        return None
+    if not isinstance(target, ast.Subscript):
+        return program.value(array)
+    index = dace_hooks.parse_index(program.visitor, astutils.copy_tree(target.slice))
+    selection = slices.select(program, program.stored(array).shape, index)
+    return slices.apply(program, program.value(array), selection) if selection else None
+
+
+def _writable(program: Program, target: ast.expr) -> ast.expr:
+    """A target that DaCe writes as NumPy would: in place of one that it does not, all of a view or an alias."""
+    if isinstance(target, ast.Tuple | ast.List):
+        target.elts = [_writable(program, element) for element in target.elts]
+    if not isinstance(target, ast.Subscript) or not any(isinstance(node, ast.Slice) for node in ast.walk(target)):
+        return target
+    if isinstance(target.value, ast.Name):
+        visitor = program.visitor
+        array = visitor.variables.get(target.value.id, visitor.scope_vars.get(target.value.id))
+        parts = [node for node in ast.walk(target.slice) if isinstance(node, ast.Slice)]
+        is_plain = not any(
+            part.step or isinstance(part.upper, ast.Constant) for part in parts
+        )  # Spares a second parse.
+        if is_plain or not _is_array(program, array):
+            return target
+        index = dace_hooks.parse_index(visitor, astutils.copy_tree(target.slice))
+        if slices.is_written_alike(program, program.stored(array).shape, index):
+            return target
+    value = _target(program, target)
+    if value is None:
+        return target
+    whole = ast.Subscript(ast.Name(_variable(program, value), ast.Load()), ast.Slice(), ast.Store())
+    return ast.fix_missing_locations(ast.copy_location(whole, target))
+
+
+def _variable(program: Program, value: Value) -> str:
+    name = program.name(value)
+    program.visitor.variables.setdefault(name, name)
+    return name
+
+
+def _is_array(program: Program, name: Any) -> bool:
+    array: Any = program.sdfg.arrays.get(name) if isinstance(name, str) else None
+    is_numeric = type(array) in (dace.data.Array, dace.data.ArrayView) and type(array.dtype) is dace.typeclass
+    return is_numeric and program.stored(name).ndim > 0
+
+
+def _loaded(target: ast.expr) -> ast.expr:
+    loaded: ast.expr = astutils.copy_tree(target)
+    for node in ast.walk(loaded):
+        if hasattr(node, "ctx"):
+            node.ctx = ast.Load()
+    return loaded

@@ -1,0 +1,49 @@
+"""Passes complex and half-precision scalars to a compiled program. DaCe would pass a wrong number without an error."""
+
+from __future__ import annotations
+
+import ctypes
+import numbers
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import dace
+import numpy as np
+
+from .. import dace_hooks
+from .cpp import has_our_code
+
+
+def _pair(part: Any) -> Any:
+    return type("Complex", (ctypes.Structure,), {"_fields_": [("real", part), ("imag", part)]})
+
+
+_BY_VALUE = {
+    dace.complex64: _pair(ctypes.c_float),
+    dace.complex128: _pair(ctypes.c_double),
+    dace.float16: ctypes.c_uint16,
+    dace.bfloat16: ctypes.c_uint16,
+}
+_is_ours = ContextVar("converting for our code", default=False)
+
+
+@dace_hooks.hook("argument conversion")
+def _note_whose(construct: Callable[..., Any], program: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not hasattr(program, "libnodes_has_our_code"):
+        program.libnodes_has_our_code = has_our_code(program.sdfg)
+    token = _is_ours.set(program.libnodes_has_our_code)
+    try:
+        return construct(program, *args, **kwargs)
+    finally:
+        _is_ours.reset(token)
+
+
+@dace_hooks.hook("one argument", when=_is_ours.get)
+def _convert(convert: Callable[..., Any], value: Any, declared: Any, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(declared, dace.data.Scalar) and isinstance(value, numbers.Number | np.generic):
+        if declared.dtype in _BY_VALUE:
+            return _BY_VALUE[declared.dtype].from_buffer_copy(np.array(value, declared.dtype.type).tobytes())
+        if declared.dtype == dace.int64 and isinstance(value, np.integer):  # A symbol that was declared with 32 bits.
+            value = int(value)
+    return convert(value, declared, *args, **kwargs)

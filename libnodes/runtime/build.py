@@ -1,0 +1,112 @@
+"""From a graph to a binary in the cache."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import dace
+from dace.codegen import codegen, compiler
+from dace.codegen.exceptions import CompilationError, CompilerConfigurationError
+
+from .. import cache
+from ..errors import MissingLibraryError
+from ..graph.operand import GPU_STORAGE
+from ..graph.sizes import widen_symbols
+from ..toolchain import COMPILER_ADVICE, NVCC_ADVICE, architectures, cxx_compiler, nvcc, tools_on_path
+from .entry_point import PREAMBLE, Slot, entry_point
+
+_PACKAGE = Path(__file__).parents[1]
+_FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "CPATH", "LIBRARY_PATH")
+
+
+@contextlib.contextmanager
+def settings() -> Iterator[None]:
+    """DaCe's settings while jit parses and builds. They are local to the thread."""
+    changes: dict[tuple[str, ...], Any] = {
+        ("store_history",): False,
+        ("progress",): False,
+        ("compiler", "cuda", "max_concurrent_streams"): 1,
+        ("compiler", "codegen_state_struct_suffix"): "_state_t",
+    }
+    if dace.Config.get("compiler", "cuda", "backend") == "auto":  # Spares the programs that DaCe would run to find out.
+        changes["compiler", "cuda", "backend"] = "cuda"
+    with contextlib.ExitStack() as stack:
+        for path, value in changes.items():
+            stack.enter_context(dace.config.set_temporary(*path, value=value))
+        yield
+
+
+def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -> Path:
+    """Expand a graph in place, and find or build its binary."""
+    title, sdfg.name = sdfg.name, "jitted"
+    sdfg.expand_library_nodes()
+    widen_symbols(sdfg)
+    uses_gpu = any(array.storage in GPU_STORAGE for _, _, array in sdfg.arrays_recursive())
+    tools = [cxx_compiler(), *([nvcc()] if uses_gpu else [])]
+    contents = cache.digest(
+        sdfg.hash_sdfg(),
+        [(name, str(array), array.strides) for name, array in sdfg.arrays.items()],
+        (slots, on_stream, object.__basicsize__),
+        _environments(sdfg),
+        _own_sources(),
+        (dace.__version__, _configuration("compiler"), [os.environ.get(name) for name in _FLAG_VARIABLES]),
+        (compiler.host_isa_id(), architectures() if uses_gpu else None),
+    )
+
+    def build(folder: Path) -> Path:
+        if not all(tools):
+            advice = COMPILER_ADVICE if tools[0] is None else NVCC_ADVICE
+            raise MissingLibraryError(f"no {'C++' if tools[0] is None else 'CUDA'} compiler was found; {advice}")
+        return _compile(sdfg, slots, on_stream, folder, title)
+
+    return cache.fetch(contents, cache.tool_digest(*tools), build, title)
+
+
+def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, folder: Path, title: str) -> Path:
+    sdfg.build_folder = str(folder)
+    sdfg.append_global_code(PREAMBLE, "frame")
+    sdfg.fill_scope_connectors()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No `gpu_block_size` property")
+        files = codegen.generate_code(sdfg)
+    files[0].code = entry_point(sdfg, files[0].clean_code, slots, on_stream)
+    compiler.generate_program_folder(sdfg, files, str(folder), folder_mode="production")
+    try:
+        with tools_on_path():
+            return Path(compiler.configure_and_compile(str(folder), sdfg.name, folder_mode="production"))
+    except (CompilationError, CompilerConfigurationError) as error:
+        raise cache.report_failure(folder, title, str(error)) from None
+
+
+def _environments(sdfg: dace.SDFG) -> list[object]:
+    """Their headers, flags, and the code that opens their libraries by path."""
+    names = {name for node, _ in sdfg.all_nodes_recursive() for name in getattr(node, "environments", ())}
+    environments = sorted(dace.library.get_environments_and_dependencies(names), key=lambda e: e.full_class_path())
+    found: list[object] = []
+    for environment in environments:
+        listed = environment.headers.values() if isinstance(environment.headers, dict) else [environment.headers]
+        headers = [Path(header) for group in listed for header in group]
+        found += [cache.digest(header.read_bytes()) if header.is_absolute() else header for header in headers]
+        found += [code(sdfg) if callable(code) else code for code in (environment.init_code, environment.finalize_code)]
+        flags, link_flags = compiler.get_environment_flags([environment])
+        found += [environment.state_fields, [sorted(flag.split()) for flag in flags], sorted(link_flags)]
+    return found
+
+
+@functools.cache
+def _own_sources() -> str:
+    """All of libnodes that acts on a graph after its expansion."""
+    files = [path for pattern in ("**/*.h", "graph/*.py", "runtime/*.py") for path in _PACKAGE.glob(pattern)]
+    return cache.digest([path.read_bytes() for path in sorted(files)])
+
+
+def _configuration(*path: str) -> Any:
+    """Read leaf by leaf, since only that sees the environment variables."""
+    value = dace.Config.get(*path)
+    return {key: _configuration(*path, key) for key in sorted(value)} if isinstance(value, dict) else value

@@ -1,0 +1,67 @@
+// The entry point that jit adds to a program. failures.h comes before this header.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::call {
+
+// A NumPy array's pointer lies right after the object's header. Python takes a microsecond to read it.
+inline void* array_data(void* object, int header_size) {
+  return *reinterpret_cast<void**>(static_cast<char*>(object) + header_size);
+}
+
+// The bytes that an array touches, counted from its pointer.
+struct Span {
+  std::int64_t argument, low, high, alignment, is_written;
+};
+
+// Whether an array is misaligned, or one that is written may overlap another. The last span has `argument` -1.
+inline bool is_irregular(const Span* spans, void* const* data) {
+  for (const Span* a = spans; a->argument >= 0; ++a) {
+    const auto start = reinterpret_cast<std::intptr_t>(data[a->argument]);
+    if (start % a->alignment) return true;
+    for (const Span* b = spans; b != a; ++b) {
+      const auto other = reinterpret_cast<std::intptr_t>(data[b->argument]);
+      if ((a->is_written || b->is_written) && start + a->low < other + b->high && other + b->low < start + a->high)
+        return true;
+    }
+  }
+  return false;
+}
+
+#ifdef WITH_CUDA
+inline const char* gpu_failure(cudaError_t error) {
+  static thread_local char text[256];
+  if (error == cudaSuccess) return nullptr;
+  std::snprintf(text, sizeof text, "%s the GPU reports: %s",
+                error == cudaErrorMemoryAllocation ? "MemoryError" : "RuntimeError", cudaGetErrorString(error));
+  return text;
+}
+
+// Temporaries in the order of a stream. The pool keeps its memory between calls.
+inline cudaMemPool_t pool() {
+  static const cudaMemPool_t made = [] {
+    cudaMemPool_t pool = nullptr;
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    std::uint64_t keep = UINT64_MAX;
+    if (cudaMemPoolCreate(&pool, &properties) == cudaSuccess)
+      cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep);
+    return pool;
+  }();
+  return made;
+}
+
+inline cudaError_t allocate(void** memory, std::size_t bytes, cudaStream_t stream) {
+  const cudaError_t error = cudaMallocFromPoolAsync(memory, bytes ? bytes : 1, pool(), stream);
+  if (error != cudaErrorMemoryAllocation) return error;
+  cudaGetLastError();
+  throw std::bad_alloc();
+}
+#endif
+
+}  // namespace libnodes::call
+#pragma GCC visibility pop

@@ -1,0 +1,84 @@
+"""The C++ that jit adds to DaCe's, and changes in it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import dace
+
+HEADER = Path(__file__).with_name("call.h")
+PREAMBLE = f'#include "{HEADER}"\nusing libnodes::call::array_data;\n'
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One argument of the entry point. On the host it is a NumPy array; on the GPU, an address."""
+
+    name: str
+    on_gpu: bool = False
+
+
+def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_stream: bool) -> str:
+    """The frame's code with `libnodes_open`, `libnodes_call` and `libnodes_close`. A slot of None is passed over."""
+    position = {slot.name: index for index, slot in enumerate(slots) if slot}
+    state = f"static_cast<{sdfg.name}_state_t*>(state)"
+
+    def arguments(function: str) -> list[str]:
+        declared = re.search(rf"DACE_EXPORTED [^\n(]*\b{function}_{sdfg.name}\((.*)\)", frame)
+        assert declared is not None
+        found = []
+        for parameter in filter(None, declared[1].replace("__restrict__", "").split(",")):
+            ctype, name = re.fullmatch(r"\s*(.*?)\s*(\w+)\s*", parameter).groups()  # type: ignore[union-attr]
+            if name != "__state" and name not in position:
+                raise TypeError(f"the program needs a value for {name}; pass it as a keyword")
+            data = f"data[{position.get(name)}]"
+            found.append(state if name == "__state" else f"({ctype}){data}" if "*" in ctype else f"*({ctype}*){data}")
+        return found
+
+    parameters = "".join(f", void* p{index}" for index in range(len(slots)))
+    data = "".join(
+        f"p{index}, " if slot is None or slot.on_gpu else f"array_data(p{index}, {object.__basicsize__}), "
+        for index, slot in enumerate(slots)
+    )
+    has_gpu = "__dace_init_cuda" in frame
+    prologue = (
+        f"__dace_gpu_set_all_streams({state}, static_cast<cudaStream_t>(stream));" if has_gpu and on_stream else ""
+    )
+    gpu_failure = f"libnodes::call::gpu_failure(cudaError_t(__dace_gpu_last_error({state})))" if has_gpu else "nullptr"
+    gpu_functions = f"""
+DACE_EXPORTED void __dace_gpu_set_all_streams({sdfg.name}_state_t*, gpuStream_t);
+DACE_EXPORTED int __dace_gpu_last_error({sdfg.name}_state_t*);"""
+    return f"""{_asynchronous(frame) if on_stream else frame}
+{gpu_functions if has_gpu else ""}
+DACE_EXPORTED void* libnodes_open(void*{parameters}) {{
+    [[maybe_unused]] void* const data[] = {{{data}nullptr}};
+    return __dace_init_{sdfg.name}({", ".join(arguments("__dace_init"))});
+}}
+
+DACE_EXPORTED const char* libnodes_call(void* state, void* spans, void* stream{parameters}) {{
+    void* const data[] = {{{data}nullptr}};
+    if (libnodes::call::is_irregular(static_cast<libnodes::call::Span*>(spans), data)) return "";
+    {prologue}
+    __program_{sdfg.name}({", ".join(arguments("__program"))});
+    const char* on_gpu = {gpu_failure};
+    const char* ours = libnodes_take_failure(state);
+    return ours ? ours : on_gpu;
+}}
+
+DACE_EXPORTED void libnodes_close(void* state) {{ __dace_exit_{sdfg.name}({state}); }}
+"""
+
+
+def _asynchronous(frame: str) -> str:
+    """DaCe waits for the GPU after each state, and in each allocation. On one stream only the host has to wait."""
+    stream = "__state->gpu_context->streams[0]"
+    frame = re.sub(
+        r"\bcudaMalloc\(\(void\*\*\)&(\w+), (.*)\)\);", rf"libnodes::call::allocate((void**)&\1, \2, {stream}));", frame
+    )
+    frame = re.sub(r"\bcudaFree\((\w+)\)\);", rf"cudaFreeAsync(\1, {stream}));", frame)
+    if re.search(r"cudaMemcpy(DeviceToHost|Default)|cudaMallocHost", frame):
+        return frame
+    return re.sub(r"DACE_GPU_CHECK\(cuda(Stream|Device)Synchronize\(.*\)\);", "", frame)

@@ -1,0 +1,196 @@
+"""The decorator, and the quick path of a call."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import os
+import pickle
+import pkgutil
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dace
+import numpy as np
+from dace.frontend.python.common import SDFGConvertible
+
+from ..nodes.product import BLAS
+from ..registry.library import AUTO, change_default, defaults_key, is_active
+from . import build, values
+from .binary import Call, Irregular
+from .sources import FunctionSource, NeedsConstantIntegers, source_of
+from .specialisation import Irregularities, Specialisation
+from .watch import Watched, watched_by
+
+_MOST_CALLS = 512  # Each new size of a symbolic program prepares a call, which is cheap to prepare again.
+
+_array_types: set[type] = {np.ndarray}
+_building = threading.RLock()  # DaCe's parser and code generator keep state in classes.
+
+
+def _unlock_in_child() -> None:
+    global _building
+    _building = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock_in_child)
+
+
+def jit(function: Any) -> JitFunction:
+    """Compile a NumPy-style function, a `dace.program` or an SDFG when it is called, for the device of its arguments.
+
+    It follows the current defaults, else `auto`. Binaries are cached on disk. See docs/jit.md.
+    """
+    return function if isinstance(function, JitFunction) else JitFunction(function)
+
+
+class JitFunction(SDFGConvertible):
+    def __init__(self, wrapped: Any) -> None:
+        self._source = source = source_of(wrapped)
+        #: The function or SDFG.
+        self.f = source.function if isinstance(source, FunctionSource) else wrapped
+        self.name = source.name
+        if isinstance(source, FunctionSource):
+            functools.update_wrapper(self, self.f, updated=())
+        parameters = source.signature.parameters
+        self._names = tuple(parameters)
+        self._positional = sum(p.kind is not p.KEYWORD_ONLY for p in parameters.values())
+        self._by_keyword = {name for name, p in parameters.items() if p.kind is not p.POSITIONAL_ONLY}
+        self._defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+        self._is_valued = [source.declared.get(name) is dace.compiletime for name in parameters]
+        self._integers_are_constant = False
+        self._watched: list[Watched] = []
+        self._calls: dict[tuple[Any, ...], tuple[Specialisation, Call]] = {}
+        self._specialisations: dict[tuple[Any, ...], Specialisation] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or not len(args) == self._positional == len(self._names):
+            args, kwargs = self._bind(args, kwargs)
+        for scope, name, value in self._watched:
+            if scope.get(name) is not value:
+                self._forget()
+                break
+        parts: list[Any] = [defaults_key(), *kwargs.items()]
+        for position, value in enumerate(args):
+            kind = type(value)
+            if kind in _array_types and value.ndim:
+                parts += (kind, value.dtype, value.shape, value.strides)
+            elif values.is_number(value):
+                is_integer = kind is int or isinstance(value, np.integer)
+                is_valued = self._is_valued[position] or (is_integer and (self._integers_are_constant or value < 0))
+                parts += (kind, value if is_valued else None)
+            elif values.is_constant(value):
+                parts += (value, repr(value))
+            else:
+                return self._call_converted(args, kwargs)
+        key = tuple(parts)
+        specialisation, call = self._calls.get(key) or self._prepare(key, args, kwargs, None)
+        try:
+            return call(args)
+        except Irregular:
+            irregular = specialisation.irregularities(args)
+        key = (*key, irregular)
+        return (self._calls.get(key) or self._prepare(key, args, kwargs, irregular))[1](args)
+
+    def __repr__(self) -> str:
+        return f"jit({self.name})"
+
+    def __reduce__(self) -> Any:
+        """By name if it has one, as a function is pickled; otherwise with its code."""
+        with contextlib.suppress(AttributeError, ImportError, ValueError):
+            name = f"{self.f.__module__}:{self.f.__qualname__}"
+            if getattr(found := pkgutil.resolve_name(name), "f", found) is self.f:
+                return _by_name, (name,)
+        import dill
+
+        return _from_code, (dill.dumps(self.f, recurse=True),)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """All parameters by position, and the other keywords, which may name symbols. Quicker than `inspect`."""
+        rest, bound = dict(kwargs), list(args)
+        try:
+            for name in self._names[len(args) :]:
+                bound.append(rest.pop(name) if name in rest and name in self._by_keyword else self._defaults[name])
+        except KeyError:
+            bound.clear()
+        if len(args) > self._positional or len(bound) != len(self._names) or not self._by_keyword.isdisjoint(rest):
+            try:
+                self._source.signature.bind(*args, **{k: v for k, v in kwargs.items() if k in self._names})
+            except TypeError as error:
+                raise TypeError(f"{self.name}(): {error}") from None
+        for name, value in rest.items():
+            if not values.is_number(value):
+                raise TypeError(f"{self.name}() got an unexpected keyword argument {name!r}")
+        return tuple(bound), rest
+
+    def _call_converted(self, args: Sequence[Any], symbols: dict[str, Any]) -> Any:
+        with values.framework_of(args) as returned:
+            converted = {name: values.convert(name, value) for name, value in zip(self._names, args)}
+            _array_types.update(type(value) for value in converted.values() if values.is_array(value))
+            call = inspect.BoundArguments(self._source.signature, converted)
+            return returned(self(*call.args, **call.kwargs, **symbols))
+
+    def _prepare(
+        self, key: tuple[Any, ...], args: Sequence[Any], symbols: dict[str, Any], irregular: Irregularities | None
+    ) -> tuple[Specialisation, Call]:
+        defaults, were_constant = defaults_key(), self._integers_are_constant
+        with _building, build.settings(), contextlib.nullcontext() if is_active() else change_default(BLAS, AUTO):
+            specialisation = self._specialisation(args, defaults)
+            prepared = specialisation, specialisation.prepare(args, symbols, irregular)
+            if len(self._calls) >= _MOST_CALLS:
+                del self._calls[next(iter(self._calls))]
+            if self._integers_are_constant == were_constant:  # Or the key lacks their values.
+                self._calls[key] = prepared
+            return prepared
+
+    def _specialisation(self, args: Sequence[Any], defaults: object) -> Specialisation:
+        kinds = {
+            name: self._source.kind(name, value, self._integers_are_constant) for name, value in zip(self._names, args)
+        }
+        key = (defaults, *kinds.values())
+        if key not in self._specialisations:
+            self._watched = self._watched or watched_by(self.f)
+            try:
+                self._specialisations[key] = Specialisation(self._source.parse(kinds), kinds)
+            except NeedsConstantIntegers:
+                self._integers_are_constant = True
+            else:
+                return self._specialisations[key]
+            try:
+                return self._specialisation(args, defaults)
+            except Exception:  # The integers were not the cause.
+                self._integers_are_constant = False
+                raise
+        return self._specialisations[key]
+
+    def _forget(self) -> None:
+        with _building:
+            self._calls, self._specialisations, self._watched = {}, {}, []
+
+    # Inside another program it is parsed as a part of that one.
+
+    @functools.cached_property
+    def _program(self) -> Any:
+        return self.f if isinstance(self.f, dace.SDFG) else dace.program(self.f)
+
+    def __sdfg__(self, *args: Any, **kwargs: Any) -> dace.SDFG:
+        return self._program.__sdfg__(*args, **kwargs)
+
+    def __sdfg_closure__(self, reevaluate: dict[str, str] | None = None) -> Any:
+        return self._program.__sdfg_closure__(reevaluate)
+
+    def __sdfg_signature__(self) -> Any:
+        return self._program.__sdfg_signature__()
+
+    def closure_resolver(self, *args: Any, **kwargs: Any) -> Any:
+        return self._program.closure_resolver(*args, **kwargs)
+
+
+def _by_name(name: str) -> Callable[..., Any]:
+    return jit(pkgutil.resolve_name(name))
+
+
+def _from_code(code: bytes) -> Callable[..., Any]:
+    return jit(pickle.loads(code))

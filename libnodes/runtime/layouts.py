@@ -1,0 +1,95 @@
+"""Arguments that are not laid out as declared, or that overlap.
+
+Our nodes take any strides. DaCe's own code may assume the declared ones, so it is given a copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import dace
+
+from ..nodes.einsum import Einsum
+from ..nodes.node import Node
+from ..planning.extents import Extent, dense_strides, is_fixed, substitute
+
+
+def written_arrays(sdfg: dace.SDFG) -> set[str]:
+    return {name for state in sdfg.states() for name in _written(state)}
+
+
+def used_only_by_nodes(sdfg: dace.SDFG) -> set[str]:
+    others = {node.data for state in sdfg.states() for node in state.data_nodes() if not _is_for_nodes(state, node)}
+    others.update(name for edge in sdfg.all_interstate_edges() for name in edge.data.free_symbols)
+    for region in sdfg.all_control_flow_regions():
+        others.update(memlet.data for memlet in region.get_meta_read_memlets())
+    return set(sdfg.arrays) - others
+
+
+def has_strides(array: Any, strides: Sequence[Extent], symbols: Mapping[str, Any]) -> bool:
+    found = zip(array.shape, array.strides, strides)
+    return array.size == 0 or all(n == 1 or substitute(wanted, symbols) * array.itemsize == s for n, s, wanted in found)
+
+
+def strides_for(name: str, array: Any, shape: Sequence[Extent], symbols: dict[str, Any]) -> tuple[Extent, ...]:
+    """Strides to compile for: in terms of the shape if the array is dense, else symbols, whose values are added."""
+    order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+    dense = dict(zip(order, dense_strides([shape[axis] for axis in order])))
+    if has_strides(array, permuted := tuple(dense[axis] for axis in range(array.ndim)), symbols):
+        return permuted
+    strides = []
+    for axis, stride in enumerate(stride // array.itemsize for stride in array.strides):
+        if stride == 1 or (stride >= 0 and all(map(is_fixed, shape))):
+            strides.append(stride)
+        else:
+            strides.append(dace.symbol(f"__ln_{name}_stride{axis}", dace.int64))
+            symbols[strides[-1].name] = stride
+    return tuple(strides)
+
+
+def apply(sdfg: dace.SDFG, strides: Mapping[str, Sequence[Extent]], overlapping: Collection[str]) -> None:
+    """Give arguments their strides, and make each statement read before it writes, as in NumPy."""
+    for state in list(sdfg.states()) if overlapping else ():
+        theirs = {
+            node.data for node in state.data_nodes() if node.data in overlapping and not _is_for_nodes(state, node)
+        }
+        written = _written(state) & set(overlapping)
+        for name in sorted(theirs):
+            if name in strides or (written and name not in written):
+                _stage(state, name, name in written)
+    for name in overlapping:
+        sdfg.arrays[name].may_alias = True
+    for name, found in strides.items():
+        sdfg.arrays[name].strides = found
+        for symbol in {s for stride in found if not is_fixed(stride) for s in stride.free_symbols}:
+            if symbol.name not in sdfg.symbols:
+                sdfg.add_symbol(symbol.name, symbol.dtype)
+
+
+def _stage(state: dace.SDFGState, name: str, is_written: bool) -> None:
+    sdfg, region = state.sdfg, state.parent_graph
+    descriptor = sdfg.arrays[name].clone()
+    descriptor.transient = True
+    copy = sdfg.add_datadesc(f"__ln_{name}", descriptor, find_new_name=True)
+    for holder in (*state.data_nodes(), *(edge.data for edge in state.edges())):
+        if holder.data == name:
+            holder.data = copy
+    _copy(region.add_state_before(state, is_start_block=region.start_block is state), name, copy)
+    if is_written:
+        _copy(region.add_state_after(state), copy, name)
+
+
+def _copy(state: dace.SDFGState, source: str, target: str) -> None:
+    node = Einsum("copy", "...", inputs={"_a": None}, outputs={"_c": None})
+    node.debuginfo = None
+    state.add_edge(state.add_read(source), None, node, "_a", state.sdfg.make_array_memlet(source))
+    state.add_edge(node, "_c", state.add_write(target), None, state.sdfg.make_array_memlet(target))
+
+
+def _written(state: dace.SDFGState) -> set[str]:
+    return {node.data for node in state.data_nodes() if any(not e.data.is_empty() for e in state.in_edges(node))}
+
+
+def _is_for_nodes(state: dace.SDFGState, access: dace.nodes.AccessNode) -> bool:
+    return all(isinstance(edge.src if edge.dst is access else edge.dst, Node) for edge in state.all_edges(access))

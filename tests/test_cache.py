@@ -1,0 +1,130 @@
+"""The cache on disk, with real processes and the real compiler."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from libnodes import cache
+from libnodes.cli import main
+
+SCRIPT = """
+import dace, numpy as np
+from libnodes import jit
+N = dace.symbol("N")
+@jit
+def f(a: dace.float64[N, N], b):
+    t = np.einsum("ij,jk,kl->il", a, a, a) + 1
+    return (t.T @ a[:, ::-1]).sum() * b
+print(f(np.ones((3, 3)), 2.0))
+"""
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    """Starts the script, with a compiler that notes each run and can be made to stall."""
+    compiler = tmp_path / "c++"
+    compiler.write_text(
+        f'#!/bin/sh\necho "$@" >> "{tmp_path}/runs"\n'
+        f'while [ -e "{tmp_path}/stall" ]; do sleep 0.1; done\nexec {shutil.which("c++")} "$@"\n'
+    )
+    compiler.chmod(0o755)
+    (tmp_path / "script.py").write_text(SCRIPT)
+    monkeypatch.setenv("LIBNODES_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("DACE_BUILD_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("DACE_compiler_precompiled_header", "0")
+    monkeypatch.setenv("DACE_compiler_cpu_executable", str(compiler))
+
+    def start_script(**variables):
+        command, environment = [sys.executable, "script.py"], {**os.environ, **variables}
+        return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True, start_new_session=True)
+
+    return start_script
+
+
+def builds():
+    with open("runs") as runs:
+        return sum(" -c " in line and line.rstrip().endswith("jitted.cpp") for line in runs)
+
+
+def succeeds(process):
+    return (process.communicate()[0].strip(), process.returncode) == ("540.0", 0)
+
+
+def test_one_build_serves_every_process_until_something_changes(start):
+    assert all(map(succeeds, [start(PYTHONHASHSEED=str(seed)) for seed in range(2)]))
+    runs = os.path.getsize("runs")
+    assert all(map(succeeds, [start(PYTHONHASHSEED=str(seed)) for seed in range(2, 4)]))
+    assert (builds(), os.path.getsize("runs"), len(cache.entries())) == (1, runs, 1)
+
+    (entry,) = cache.entries()
+    entry.path.write_bytes(entry.path.read_bytes()[:1000])
+    assert succeeds(start())
+    assert (builds(), len(cache.entries())) == (2, 1)
+
+    assert succeeds(start(DACE_compiler_cpu_args="-O1"))
+    assert (builds(), len(cache.entries())) == (3, 2)
+
+
+def test_a_killed_build_is_built_again(start, tmp_path):
+    (tmp_path / "stall").touch()
+    process = start()
+    while not (tmp_path / "runs").exists() or not list(cache.folder().glob("*.build-*")):
+        assert process.poll() is None
+        time.sleep(0.05)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    (tmp_path / "stall").unlink()
+    assert not cache.entries()
+    assert succeeds(start())
+    assert not list(cache.folder().glob("*.build-*"))
+
+
+def store(number, compiler="c" * 16):
+    def build(folder):
+        (folder / "built").write_bytes(bytes([number]) * 1000)
+        return folder / "built"
+
+    return cache.fetch(cache.digest(number), compiler, build, "a test")
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBNODES_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("LIBNODES_CACHE_SIZE", "3k")
+
+
+def test_the_least_recently_used_goes_first(small):
+    paths = [store(number) for number in range(3)]
+    for age, path in enumerate(paths):
+        os.utime(path, (age, age))
+    store(0)
+    newest = store(3)
+    assert {entry.path for entry in cache.entries()} == {paths[0], paths[2], newest}
+
+
+def test_another_compiler_builds_anew_and_none_takes_what_there_is(small):
+    first = store(0)
+    assert store(0, None) == first != store(0, "d" * 16)
+
+
+def test_the_command_clears_only_its_own_files(small, tmp_path, capsys):
+    store(0)
+    (tmp_path / "mine.so").touch()
+    assert main(["cache"]) == 0 and "entries: 1" in capsys.readouterr().out
+    assert main(["cache", "clear"]) == 0 and "entries: 0" in capsys.readouterr().out
+    assert os.listdir(tmp_path) == ["mine.so"]
+
+
+def test_bad_settings_are_named(small, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("LIBNODES_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    with pytest.raises(OSError, match="set LIBNODES_CACHE_DIR"):
+        store(0)
+    monkeypatch.setenv("LIBNODES_CACHE_SIZE", "plenty")
+    with pytest.raises(ValueError, match="LIBNODES_CACHE_SIZE"):
+        store(0)
