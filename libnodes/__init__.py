@@ -1,5 +1,8 @@
 """Library nodes for DaCe that give NumPy's answer on every backend."""
 
+import importlib
+from types import ModuleType
+
 from . import blas, frontend  # noqa: F401 (frontend installs hooks)
 from .errors import FallbackError, FallbackWarning, MissingLibraryError
 from .registry.library import available, change_default
@@ -20,3 +23,10 @@ __all__ = [
     "lift",
     "used_environments",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These are imported when they are first used."""
+    if name in ("extend", "testing"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

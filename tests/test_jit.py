@@ -352,7 +352,8 @@ def test_it_is_ordered_on_the_callers_stream_and_does_not_wait(external):
     import cupyx
 
     hold = cupy.RawKernel(
-        'extern "C" __global__ void hold(volatile int* go) { long long start = clock64(); while (!*go && clock64() - start < 20000000000LL); }',
+        'extern "C" __global__ void hold(volatile int* go) {'
+        "  long long start = clock64(); while (!*go && clock64() - start < 20000000000LL); }",
         "hold",
     )
     go, owner = cupyx.zeros_pinned(1, np.int32), cupy.cuda.Stream(non_blocking=True)

@@ -178,6 +178,7 @@ class PureProduct:
                 for x, s, e in zip(labels, dense_strides(shape), shape)
             }
             entry, exit_ = self.state.add_map("product", ranges, Schedule.GPU_Device)
+            entry.map.gpu_block_size = [256, 1, 1]
             return entry, exit_, at
         is_serial = self.site.place is Place.KERNEL or self.site.node.schedule is Schedule.Sequential
         is_serial = is_serial or not labels or (is_fixed(work) and work < _PARALLEL_WORK)

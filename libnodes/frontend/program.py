@@ -243,6 +243,7 @@ class Program:
         state = dace_hooks.add_state(self.visitor, "constant")
         tasklet = state.add_tasklet("constant", {}, {"__y"}, f"__y = {code}")
         state.add_edge(tasklet, "__y", state.add_write(result.name), None, dace.Memlet(f"{result.name}[0]"))
+        dace_hooks.add_state(self.visitor, "after_constant")  # DaCe may add to the last state.
         return result
 
     def _is_anonymous(self, name: str) -> bool:

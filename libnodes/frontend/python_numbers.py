@@ -14,6 +14,7 @@ import sympy
 from .. import dace_hooks
 
 _is_on = ContextVar("python numbers", default=False)
+is_on = _is_on.get
 _EXAMPLES = {"i": 1, "f": 1.0, "c": 1j}
 
 
@@ -41,7 +42,7 @@ def _example(operand: Any) -> Any:
     return operand if type(operand) in (int, float, complex) else None
 
 
-@dace_hooks.hook("result type", when=_is_on.get)
+@dace_hooks.hook("result type", when=is_on)
 def _result_type(result_type: Callable[..., Any], operands: Sequence[Any], operator: str | None = None) -> Any:
     examples = [_example(operand) for operand in operands]
     if None not in examples:
@@ -49,7 +50,7 @@ def _result_type(result_type: Callable[..., Any], operands: Sequence[Any], opera
     return result_type([x if example is None else example for x, example in zip(operands, examples)], operator)
 
 
-@dace_hooks.hook("operator", when=_is_on.get)
+@dace_hooks.hook("operator", when=is_on)
 def _among_python_numbers(lookup: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     operator = lookup(*args, **kwargs)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import dace
 
-from . import aliases
+from . import aliases, python_numbers
 from .program import Program
 
 
@@ -23,7 +23,9 @@ def prepare(program: Program, statement: ast.stmt) -> None:
         for variable in sorted(assigned):
             name = visitor.variables.get(variable, visitor.scope_vars.get(variable))
             array = program.sdfg.arrays.get(name) if isinstance(name, str) else None
-            if type(array) not in (dace.data.Array, dace.data.ArrayView) or variable in visitor.annotated_types:
+            is_scalar = type(array) is dace.data.Scalar and python_numbers.is_on() and isinstance(statement, ast.Assign)
+            is_array = type(array) in (dace.data.Array, dace.data.ArrayView)
+            if not (is_scalar or is_array) or variable in visitor.annotated_types:
                 continue
             new = f"{variable}__{statement.lineno}_{statement.col_offset}"
             if isinstance(statement, ast.Assign):

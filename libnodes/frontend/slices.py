@@ -76,7 +76,9 @@ def is_read_alike(selection: Selection, subset: dace.subsets.Range, sdfg: dace.S
 def is_written_alike(program: Program, shape: tuple[Extent, ...], index: Any) -> bool:
     """Whether DaCe, which neither reverses nor clips, would write the elements that NumPy does."""
     for entry, extent in _entries(program, shape, index) or ():
-        if isinstance(entry, slice):
+        if not isinstance(entry, slice):
+            _check_bounds(entry, extent)
+        else:
             bounds = [bound for bound in (entry.start, entry.stop) if bound is not None and is_fixed(bound)]
             is_clipped = is_fixed(extent) and any(abs(bound) > extent for bound in bounds)
             if is_clipped or entry.stop == 0 or sympy.sympify(entry.step or 1).is_negative:
@@ -133,6 +135,11 @@ def _entry(program: Program, entry: Any) -> Any:
     raise LookupError(entry)
 
 
+def _check_bounds(index: Any, extent: Extent) -> None:
+    if is_fixed(index) and is_fixed(extent) and not -extent <= index < extent:
+        raise IndexError(f"index {index} is out of bounds for an axis with size {extent}")
+
+
 def _run(program: Program, entry: Any, extent: Extent) -> Run:
     """Signs are read first: they may follow from what DaCe knows of a symbol, such as the range of its loop."""
 
@@ -140,8 +147,7 @@ def _run(program: Program, entry: Any, extent: Extent) -> Run:
         return plain(canonical(position, program.sdfg) + (extent if sympy.sympify(position).is_negative else 0))
 
     if not isinstance(entry, slice):
-        if is_fixed(entry) and is_fixed(extent) and not -extent <= entry < extent:
-            raise IndexError(f"index {entry} is out of bounds for an axis with size {extent}")
+        _check_bounds(entry, extent)
         return Run(from_start(entry))
     step = 1 if entry.step is None else entry.step
     if step == 0:

@@ -12,14 +12,19 @@ from dace.frontend.python import astutils
 from .. import dace_hooks
 from ..planning.dtypes import can_cast, promote
 from ..registry.library import is_active
-from . import aliases, products, rebinding, slices
+from . import aliases, products, python_numbers, rebinding, returns, scalars, slices
 from .program import Program, Value, unwrap
 
 
 @dace_hooks.hook("statement", when=is_active)
 def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> Any:
     program, region = Program.of(visitor), visitor.cfg_target
+    if python_numbers.is_on():
+        if isinstance(visitor.program_ast, ast.FunctionDef) and statement is visitor.program_ast.body[0]:
+            returns.require_on_every_path(visitor.program_ast)
+        statement = scalars.spelt_out(program, statement)
     rebinding.prepare(program, statement)
+    returns.copy_repeats(program, statement)
     before = region.number_of_nodes()
     result = visit(visitor, statement)
     aliases.settle(program, statement, region.nodes()[before:])
@@ -59,6 +64,8 @@ def _assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
         if result and (target := _target(program, node.targets[0])):
             return program.deliver(result, target)
         node.targets = [_writable(program, target) for target in node.targets]
+    if python_numbers.is_on():
+        scalars.widen(program, node)
     return visit(visitor, node)
 
 
@@ -111,16 +118,17 @@ def _writable(program: Program, target: ast.expr) -> ast.expr:
     """A target that DaCe writes as NumPy would: in place of one that it does not, all of a view or an alias."""
     if isinstance(target, ast.Tuple | ast.List):
         target.elts = [_writable(program, element) for element in target.elts]
-    if not isinstance(target, ast.Subscript) or not any(isinstance(node, ast.Slice) for node in ast.walk(target)):
+    if not isinstance(target, ast.Subscript):
+        return target
+    parts = [node for node in ast.walk(target.slice) if isinstance(node, ast.Slice)]
+    if not isinstance(target.value, ast.Name) and not any(isinstance(node, ast.Slice) for node in ast.walk(target)):
         return target
     if isinstance(target.value, ast.Name):
         visitor = program.visitor
         array = visitor.variables.get(target.value.id, visitor.scope_vars.get(target.value.id))
-        parts = [node for node in ast.walk(target.slice) if isinstance(node, ast.Slice)]
-        is_plain = not any(
-            part.step or isinstance(part.upper, ast.Constant) for part in parts
-        )  # Spares a second parse.
-        if is_plain or not _is_array(program, array):
+        # Only these may differ, and the test takes a second parse of the index.
+        may_differ = _is_literal(target.slice) or any(x.step or (x.upper and _is_literal(x.upper)) for x in parts)
+        if not may_differ or not _is_array(program, array):
             return target
         index = dace_hooks.parse_index(visitor, astutils.copy_tree(target.slice))
         if slices.is_written_alike(program, program.stored(array).shape, index):
@@ -130,6 +138,10 @@ def _writable(program: Program, target: ast.expr) -> ast.expr:
         return target
     whole = ast.Subscript(ast.Name(_variable(program, value), ast.Load()), ast.Slice(), ast.Store())
     return ast.fix_missing_locations(ast.copy_location(whole, target))
+
+
+def _is_literal(expression: ast.expr) -> bool:
+    return not any(isinstance(node, ast.Name | ast.List) for node in ast.walk(expression))
 
 
 def _variable(program: Program, value: Value) -> str:

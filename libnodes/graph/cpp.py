@@ -18,6 +18,13 @@ from ..planning.extents import Condition, Extent, is_fixed
 #: Starts the label of every tasklet that libnodes makes.
 TASKLET_PREFIX = "libnodes_"
 
+_RESERVED = re.compile(
+    "asm|auto|bool|case|catch|char|concept|const|default|delete|do|double|enum|explicit|export|extern|false|float|"
+    "friend|goto|inline|int|long|mutable|namespace|new|operator|private|protected|public|register|requires|short|"
+    "signed|sizeof|static|struct|switch|template|this|throw|true|typedef|typeid|typename|union|unsigned|using|"
+    "virtual|void|volatile|xor|errno|linux|unix|std(in|out|err)|NULL|EOF|NAN|INFINITY|M_(E|PI|LN2|LN10|SQRT2)"
+)
+
 
 def typeclass(dtype: np.dtype) -> dace.typeclass:
     return dace.bool_ if dtype.kind == "b" else dace.dtype_to_typeclass(dtype.type)
@@ -101,3 +108,8 @@ def tasklet(name: str, code: str, symbols: Iterable[str], **options: Any) -> dac
     node = dace.nodes.Tasklet(TASKLET_PREFIX + identifier(name), code=code, language=dace.Language.CPP, **options)
     node.ignored_symbols = set(re.findall(r"[A-Za-z_]\w*", code)) - set(symbols)
     return node
+
+
+def unreserved(name: str) -> str:
+    """A Python name as one that is neither a keyword of C++ nor a macro of its library."""
+    return f"__ln_{name}" if _RESERVED.fullmatch(name) else name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import inspect
 import os
@@ -20,7 +21,7 @@ from ..nodes.product import BLAS
 from ..registry.library import AUTO, change_default, defaults_key, is_active
 from . import build, values
 from .binary import Call, Irregular
-from .sources import FunctionSource, NeedsConstantIntegers, source_of
+from .sources import Constant, FunctionSource, NeedsConstantIntegers, source_of
 from .specialisation import Irregularities, Specialisation
 from .watch import Watched, watched_by
 
@@ -35,7 +36,13 @@ def _unlock_in_child() -> None:
     _building = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_unlock_in_child)
+def _stop_openmp_threads() -> None:
+    """A forked child would wait for ever for those of its parent. OpenMP starts them again when it needs them."""
+    with contextlib.suppress(OSError, AttributeError):
+        ctypes.CDLL("libgomp.so.1", mode=os.RTLD_NOLOAD).omp_pause_resource_all(1)  # omp_pause_soft
+
+
+os.register_at_fork(before=_stop_openmp_threads, after_in_child=_unlock_in_child)
 
 
 def jit(function: Any) -> JitFunction:
@@ -61,6 +68,7 @@ class JitFunction(SDFGConvertible):
         self._defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
         self._is_valued = [source.declared.get(name) is dace.compiletime for name in parameters]
         self._integers_are_constant = False
+        self._roots = [self.f]  # With the functions that were passed to it.
         self._watched: list[Watched] = []
         self._calls: dict[tuple[Any, ...], tuple[Specialisation, Call]] = {}
         self._specialisations: dict[tuple[Any, ...], Specialisation] = {}
@@ -126,6 +134,12 @@ class JitFunction(SDFGConvertible):
         return tuple(bound), rest
 
     def _call_converted(self, args: Sequence[Any], symbols: dict[str, Any]) -> Any:
+        for name, value in zip(self._names, args):
+            if values.is_copied(value) and name in self._source.changed_in_place:
+                raise TypeError(
+                    f"argument {name} is written, but jit reads a list, a conjugated tensor or an array without axes "
+                    "from a copy; return the value instead"
+                )
         with values.framework_of(args) as returned:
             converted = {name: values.convert(name, value) for name, value in zip(self._names, args)}
             _array_types.update(type(value) for value in converted.values() if values.is_array(value))
@@ -151,7 +165,10 @@ class JitFunction(SDFGConvertible):
         }
         key = (defaults, *kinds.values())
         if key not in self._specialisations:
-            self._watched = self._watched or watched_by(self.f)
+            self._roots += [
+                kind.value for kind in kinds.values() if isinstance(kind, Constant) and callable(kind.value)
+            ]
+            self._watched = watched_by(self._roots)
             try:
                 self._specialisations[key] = Specialisation(self._source.parse(kinds), kinds)
             except NeedsConstantIntegers:
@@ -167,7 +184,7 @@ class JitFunction(SDFGConvertible):
 
     def _forget(self) -> None:
         with _building:
-            self._calls, self._specialisations, self._watched = {}, {}, []
+            self._calls, self._specialisations, self._roots, self._watched = {}, {}, [self.f], []
 
     # Inside another program it is parsed as a part of that one.
 

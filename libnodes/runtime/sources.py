@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import copy
+import functools
 import inspect
 import io
 import types
@@ -13,6 +15,7 @@ from typing import Any
 
 import dace
 import numpy as np
+from dace.frontend.python import astutils
 from dace.frontend.python.parser import DaceProgram
 
 from ..frontend import python_numbers
@@ -57,7 +60,7 @@ class Graph:
 
 
 class NeedsConstantIntegers(Exception):
-    """An integer argument is used where DaCe must know its value, as an axis or the extent of a result."""
+    """An integer argument is used where DaCe must know its value, as an axis, an index or a result's extent."""
 
 
 class Source:
@@ -101,6 +104,11 @@ class Source:
     def takes_constants(self) -> bool:
         return False
 
+    @property
+    def changed_in_place(self) -> set[str]:
+        """The names that its own statements write through."""
+        return set()
+
 
 class GraphSource(Source):
     def __init__(self, sdfg: dace.SDFG) -> None:
@@ -128,12 +136,22 @@ class FunctionSource(Source):
         self.signature = inspect.signature(function, follow_wrapped=False)
         if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in self.signature.parameters.values()):
             raise TypeError(f"jit cannot compile {self.name}, which takes *args or **kwargs")
+        if next(iter(self.signature.parameters), None) == "self":
+            raise TypeError(f"jit cannot compile the method {function.__qualname__}; move its work to a function")
         annotations = {name: self._declaration(p.annotation) for name, p in self.signature.parameters.items()}
         self.declared = {name: declared for name, declared in annotations.items() if declared is not None}
 
     @property
     def takes_constants(self) -> bool:
         return True
+
+    @functools.cached_property
+    def changed_in_place(self) -> set[str]:
+        nodes = list(ast.walk(astutils.function_to_ast(self.function)[0]))
+        targets: list[ast.expr] = [node.target for node in nodes if isinstance(node, ast.AugAssign)]
+        targets += [node.value for node in nodes if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)]
+        targets += [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "out"]
+        return {target.id for target in targets if isinstance(target, ast.Name)}
 
     def parse(self, kinds: Mapping[str, Kind]) -> Graph:
         if not any(isinstance(kind, Number) and kind.dtype.kind in "iu" for kind in kinds.values()):
@@ -146,13 +164,16 @@ class FunctionSource(Source):
         arrays = graph.sdfg.arrays
         known = {str(symbol) for name in kinds if name in arrays for symbol in arrays[name].free_symbols}
         needed = {str(symbol) for name in arrays if name.startswith("__return") for symbol in arrays[name].free_symbols}
-        if any(name.startswith("__sym_") or name in kinds for name in needed - known):
+        # DaCe makes a symbol of a scalar in an index, which it then neither wraps, clips nor checks.
+        is_index = any(name.startswith("__sym_") for sdfg in graph.sdfg.all_sdfgs_recursive() for name in sdfg.symbols)
+        if is_index or not (needed - known).isdisjoint(kinds):
             raise NeedsConstantIntegers
         return graph
 
     def _parse(self, kinds: Mapping[str, Kind]) -> Graph:
         original = self.function
-        function = types.FunctionType(original.__code__, original.__globals__, self.name, None, original.__closure__)
+        title = self.name if self.name.isascii() else "function"
+        function = types.FunctionType(original.__code__, original.__globals__, title, None, original.__closure__)
         function.__annotations__ = {name: self._annotation(name, kind) for name, kind in kinds.items()}
         given = {
             name: kind.value if isinstance(kind, Constant) else function.__annotations__[name]

@@ -14,6 +14,7 @@ import numpy as np
 import sympy
 
 from ..frontend.arguments import first_use
+from ..graph import cpp
 from ..graph.operand import GPU_STORAGE
 from ..nodes.node import nodes_of
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute
@@ -182,7 +183,7 @@ class Specialisation:
             slots = [
                 None
                 if isinstance(self.kinds.get(name), Constant)
-                else Slot(name, variant.on_gpu and self._is_array(name))
+                else Slot(cpp.unreserved(name), variant.on_gpu and self._is_array(name))
                 for name in (*self.names, *self.results, *variant.symbols)
             ]
             compiled[order] = Binary(binary_for(self._transformed(variant, order), slots, variant.on_gpu), slots)
@@ -204,6 +205,8 @@ class Specialisation:
             for array in given:
                 array.storage = dace.StorageType.GPU_Global
             sdfg.apply_gpu_transformations(simplify=may_simplify)
+        if renamed := {name: new for name in sdfg.arrays if (new := cpp.unreserved(name)) != name}:
+            sdfg.replace_dict(renamed)
         return sdfg
 
 

@@ -59,6 +59,13 @@ def convert(name: str, value: Any) -> Any:
     return value
 
 
+def is_copied(value: Any) -> bool:
+    """Whether it is something that can be written, but whose memory `convert` does not share."""
+    if _is_tensor(value) and (value.is_conj() or value.is_neg()):
+        return True
+    return isinstance(value, list) or (getattr(value, "ndim", None) == 0 and not is_number(value))
+
+
 @contextlib.contextmanager
 def framework_of(arguments: Sequence[Any]) -> Iterator[Callable[[Any], Any]]:
     """Gives the function that turns a result into the caller's kind of array. PyTorch's stream becomes CuPy's."""

@@ -4,34 +4,34 @@ from __future__ import annotations
 
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 _LIBRARIES = {"numpy", "dace", "cupy", "libnodes", "scipy", "ml_dtypes", *sys.stdlib_module_names}
 
 
-class _Cell:
-    """A variable of an enclosing function, read as a global is."""
+class _Slot:
+    """An attribute in a slot, or a closure's cell, read as a global is."""
 
-    def __init__(self, cell: types.CellType) -> None:
-        self.cell = cell
+    def __init__(self, owner: object) -> None:
+        self.owner = owner
 
     def get(self, name: str) -> Any:
         try:
-            return self.cell.cell_contents
-        except ValueError:
+            return getattr(self.owner, name, None)
+        except ValueError:  # An empty cell.
             return None
 
 
-Watched = tuple[Mapping[str, Any] | _Cell, str, Any]
+Watched = tuple[Mapping[str, Any] | _Slot, str, Any]
 
 
-def watched_by(function: Any) -> list[Watched]:
-    """Each name that the function reads from outside, with its value; also through the user's functions and objects."""
-    found: dict[tuple[int, str], Watched] = {}
+def watched_by(functions: Iterable[Any]) -> list[Watched]:
+    """Each name that the functions read from outside, with its value; also through the user's functions and objects."""
+    found: dict[tuple[int, str, bool], Watched] = {}
 
-    def watch(scope: Mapping[str, Any] | _Cell, name: str, attributes: set[str]) -> None:
-        key = (id(scope.cell if isinstance(scope, _Cell) else scope), name)
+    def watch(scope: Mapping[str, Any] | _Slot, name: str, attributes: set[str], owner: object = None) -> None:
+        key = (id(scope if owner is None else owner), name, isinstance(scope, _Slot))
         if key not in found:
             found[key] = scope, name, scope.get(name)
             follow(scope.get(name), attributes)
@@ -45,14 +45,24 @@ def watched_by(function: Any) -> list[Watched]:
             names = set(_names(value.__code__))
             for name in sorted(names & set(value.__globals__)):
                 watch(value.__globals__, name, names)
-            for name, cell in zip(value.__code__.co_freevars, value.__closure__ or ()):
-                watch(_Cell(cell), name, names)
+            for cell in value.__closure__ or ():
+                watch(_Slot(cell), "cell_contents", names, cell)
+        elif isinstance(value, dict):
+            for name in sorted(attributes.intersection(value)):
+                watch(value, name, attributes)
         else:
-            scope = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-            for name in sorted(attributes.intersection(scope)):
-                watch(scope, name, attributes)
+            classes = value.__mro__ if isinstance(value, type) else type(value).__mro__
+            classes = tuple(c for c in classes if c.__module__.partition(".")[0] not in _LIBRARIES)
+            own = getattr(value, "__dict__", {})
+            for name in sorted(attributes.intersection({*own, *(name for c in classes for name in vars(c))})):
+                watch(own, name, attributes, value)
+                for base in classes:
+                    watch(vars(base), name, attributes, base)
+                    if isinstance(vars(base).get(name), types.MemberDescriptorType):
+                        watch(_Slot(value), name, attributes, value)
 
-    follow(function, set())
+    for function in functions:
+        follow(function, set())
     return list(found.values())
 
 

@@ -1,0 +1,71 @@
+"""Under `jit` a scalar variable may change its type, as after `total = 0`. DaCe keeps the first one, and truncates."""
+
+from __future__ import annotations
+
+import ast
+import numbers
+from typing import Any
+
+import dace
+import numpy as np
+
+from ..graph import cpp
+from .program import Program, unwrap
+
+
+def spelt_out(program: Program, statement: ast.stmt) -> ast.stmt:
+    """`s += x` as `s = s + x`, which it means for a scalar."""
+    if not isinstance(statement, ast.AugAssign) or variable(program, statement.target) is None:
+        return statement
+    assert isinstance(statement.target, ast.Name)
+    value = ast.BinOp(ast.Name(statement.target.id, ast.Load()), statement.op, statement.value)
+    assignment = ast.fix_missing_locations(ast.copy_location(ast.Assign([statement.target], value), statement))
+    body = program.visitor.program_ast.body
+    if statement in body:
+        body[body.index(statement)] = assignment
+    return assignment
+
+
+def widen(program: Program, assignment: Any) -> None:
+    """Let a variable hold what a loop or a branch assigns to it, if nothing so far relies on its narrower type."""
+    name = variable(program, assignment.targets[0])
+    if name is None:
+        return
+    sdfg = program.sdfg
+    assignment.value = value = unwrap(program.visitor.visit(assignment.value))
+    if isinstance(value, str) and value in sdfg.arrays:
+        dtype = sdfg.arrays[value].dtype
+    elif isinstance(value, numbers.Complex):
+        dtype = cpp.typeclass(np.asarray(value).dtype)
+    else:
+        return
+    if _rank(dtype) <= _rank(sdfg.arrays[name].dtype):
+        return
+    derived = [
+        sdfg.arrays[write.data.data].dtype
+        for state in sdfg.states()
+        for node in state.data_nodes()
+        if node.data == name
+        for read in state.out_edges(node)
+        for write in state.out_edges(state.memlet_path(read)[-1].dst)
+        if write.data.data not in (None, name)
+    ]
+    if not sdfg.arrays[name].transient or any(0 < _rank(found) < _rank(dtype) for found in derived):
+        old, new = sdfg.arrays[name].dtype.to_string(), dtype.to_string()
+        raise TypeError(
+            f"{assignment.targets[0].id} changes from {old} to {new} in a loop or a branch; start it as {new}"
+        )
+    sdfg.arrays[name].dtype = dtype
+
+
+def variable(program: Program, target: ast.expr) -> str | None:
+    """The scalar that a name stands for, unless its type is declared or a map's iterations may share it."""
+    visitor = program.visitor
+    if not isinstance(target, ast.Name) or visitor.map_symbols or target.id in visitor.annotated_types:
+        return None
+    name = visitor.variables.get(target.id, visitor.scope_vars.get(target.id))
+    return name if isinstance(name, str) and type(program.sdfg.arrays.get(name)) is dace.data.Scalar else None
+
+
+def _rank(dtype: dace.typeclass) -> int:
+    return {"b": 0, "i": 1, "u": 1, "c": 3}.get(np.dtype(dtype.as_numpy_dtype()).kind, 2)
