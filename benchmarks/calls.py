@@ -63,12 +63,12 @@ def memory(xp, wait):
     print("growth over 100,000 calls: {:,} bytes on the host, {:,} on the GPU".format(*(used() - before)))
 
 
-def first_result(xp, wait):
+def first_result(xp, wait, who):
     """In this process, whose imports have ended."""
     a = xp.ones((8, 8))
     wait()
     start = time.perf_counter()
-    jit(multiply)(a, a, xp.ones((8, 8)))
+    (jit(multiply) if who == "jit" else multiply)(a, a, xp.ones((8, 8)))
     wait()
     print(f"{time.perf_counter() - start:.3f}")
 
@@ -99,16 +99,18 @@ def gpu_builds(xp):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--gpu", action="store_true")
-    parser.add_argument("--first-result", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--first-result", help=argparse.SUPPRESS)
     options = parser.parse_args()
     xp = __import__("cupy") if options.gpu else np
     wait = xp.cuda.Device().synchronize if options.gpu else lambda: None
     if options.first_result:
-        first_result(xp, wait)
+        first_result(xp, wait, options.first_result)
         return
     call_time(xp, wait)
-    starts = [subprocess.check_output([sys.executable, *sys.argv, "--first-result"], text=True) for _ in range(3)]
-    print(f"first result of a later process: {', '.join(start.strip() for start in starts)} s")
+    for who in ("jit", xp.__name__):
+        command = [sys.executable, *sys.argv, "--first-result", who]
+        starts = [subprocess.check_output(command, text=True).strip() for _ in range(3)]
+        print(f"first result of a later process, {who}: {', '.join(starts)} s")
     memory(xp, wait)
     if options.gpu:
         with warnings.catch_warnings(action="ignore"):

@@ -41,6 +41,8 @@ POINTS = {
     "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",
     "fast implementations": "dace.transformation.auto.auto_optimize:set_fast_implementations",
     "code generator": "dace.codegen.targets.framecode:DaCeCodeGenerator.__init__",
+    "printed division": "dace.symbolic:sympy_intdiv_fix",
+    "next states": "dace.sdfg.utils:get_next_nonempty_states",
     "frame code": "dace.codegen.targets.framecode:DaCeCodeGenerator.generate_code",
     "gpu code": "dace.codegen.targets.cuda:CUDACodeGen.get_generated_codeobjects",
     "compile": "dace.sdfg.sdfg:SDFG.compile",

@@ -91,6 +91,24 @@ def test_returns():
         sometimes(a, 0.0)
 
 
+def test_jumps(xp):
+    def function(a, steps):
+        x = a @ a
+        for i in range(5):
+            x = x @ a
+            if i >= steps:
+                x += 1
+                break
+        if steps > 1:
+            return x @ x
+        return x.T @ a
+
+    compiled, a = jit(function), random(3, 3)
+    for steps in (0, 2):
+        got = compiled(xp.asarray(a), steps)
+        np.testing.assert_allclose(got.get() if hasattr(got, "get") else got, function(a, steps))
+
+
 def test_names_that_cpp_reserves():
     def größe(new, default, NULL):
         template = new @ default

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 import dace
+import sympy
 
 from .. import dace_hooks
 from .cpp import has_our_code, printable
 
 
 @dace_hooks.hook("code generator")
-def _mend_sizes(initialize: Callable[..., None], generator: Any, sdfg: dace.SDFG) -> None:
+def _widen_first(initialize: Callable[..., None], generator: Any, sdfg: dace.SDFG) -> None:
     if has_our_code(sdfg):
         widen_symbols(sdfg)
-        _mend_ceilings(sdfg)
     initialize(generator, sdfg)
 
 
@@ -26,15 +26,9 @@ def widen_symbols(sdfg: dace.SDFG) -> None:
         nested.symbols.update({name: dace.int64 for name in sizes if nested.symbols.get(name) == dace.int32})
 
 
-def _mend_ceilings(sdfg: dace.SDFG) -> None:
-    """Or a result that has the length of a slice with a step would be allocated too small."""
-    for _, _, array in sdfg.arrays_recursive():
-        if isinstance(array, dace.data.Array):
-            array.shape, array.strides = tuple(map(printable, array.shape)), tuple(map(printable, array.strides))
-            array.total_size = printable(array.total_size)
-    subsets = [node.map.range for node, _ in sdfg.all_nodes_recursive() if isinstance(node, dace.nodes.MapEntry)]
-    for edge, _ in sdfg.all_edges_recursive():
-        subsets += [edge.data.subset, edge.data.other_subset] if isinstance(edge.data, dace.Memlet) else []
-    for subset in subsets:
-        if isinstance(subset, dace.subsets.Range):
-            subset.ranges = [tuple(map(printable, bounds)) for bounds in subset.ranges]
+@dace_hooks.hook("printed division")
+def _mend_ceilings(mend: Callable[..., Any], expression: Any) -> Any:
+    """Or a result that has the length of a slice with a step would be allocated, or copied, too small."""
+    expression = mend(expression)
+    is_extent = isinstance(expression, sympy.Expr) and all(symbol.is_integer for symbol in expression.free_symbols)
+    return printable(expression) if is_extent and not expression.has(sympy.Float) else expression

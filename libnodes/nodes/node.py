@@ -5,16 +5,15 @@ from __future__ import annotations
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import dace
 import numpy as np
 from dace.properties import Property, make_properties
 
-from .. import dace_hooks
 from ..errors import FallbackWarning
-from ..graph import cpp, guards, rewiring
+from ..graph import guards, rewiring
 from ..graph.site import Place, Site
 from ..planning.dtypes import promote
 from ..planning.extents import Extent, Requirement
@@ -126,16 +125,6 @@ class Node(dace.nodes.LibraryNode):
 
 def nodes_of(sdfg: dace.SDFG) -> list[tuple[Node, dace.SDFGState]]:
     return [(node, state) for node, state in sdfg.all_nodes_recursive() if isinstance(node, Node)]
-
-
-@dace_hooks.hook("gpu transformation")
-def _declare_reads_first(apply: Callable[..., Any], transformation: Any, graph: Any, sdfg: dace.SDFG) -> Any:
-    """The transformation copies to the GPU only what an edge reads."""
-    if any(cpp.is_ours(node) and node.environments for node, _ in sdfg.all_nodes_recursive()):
-        raise ValueError("a library call cannot be moved into a GPU kernel; apply GPU transformations before expanding")
-    for node, state in nodes_of(sdfg):
-        node.declare_reads(state)
-    return apply(transformation, graph, sdfg)
 
 
 def _caller() -> dace.dtypes.DebugInfo | None:

@@ -1,3 +1,3 @@
 """Transformations of whole graphs."""
 
-from . import automatic  # noqa: F401 (it installs hooks)
+from . import automatic, to_gpu  # noqa: F401 (they install hooks)

@@ -1,0 +1,50 @@
+"""Keeps DaCe's GPU transformation, and the code made after it, right for graphs with our nodes."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import dace
+from dace.sdfg.state import BreakBlock, ContinueBlock, ReturnBlock
+
+from .. import dace_hooks
+from ..graph import cpp
+from ..nodes.node import nodes_of
+
+
+@dace_hooks.hook("gpu transformation")
+def _to_gpu(apply: Callable[..., None], transformation: Any, graph: Any, sdfg: dace.SDFG) -> None:
+    if any(cpp.is_ours(node) and node.environments for node, _ in sdfg.all_nodes_recursive()):
+        raise ValueError("a library call cannot be moved into a GPU kernel; apply GPU transformations before expanding")
+    ours = list(nodes_of(sdfg))
+    for node, state in ours:
+        node.declare_reads(state)  # Only what an edge reads is copied to the GPU.
+    returns = [block for block in sdfg.all_control_flow_blocks() if isinstance(block, ReturnBlock)]
+    if not (ours and returns):
+        return apply(transformation, graph, sdfg)
+    simplify, transformation.simplify = transformation.simplify, False
+    apply(transformation, graph, sdfg)
+    transformation.simplify = simplify
+    (last,) = sdfg.sink_nodes()
+    for block in returns:
+        _repeat_before(last, block)
+    if simplify:
+        sdfg.simplify()
+    return None
+
+
+def _repeat_before(copies: dace.SDFGState, block: ReturnBlock) -> None:
+    """DaCe copies the results to the host in its last state, which an early `return` never reaches."""
+    region = block.parent_graph
+    state = region.add_state_before(block, "copy_out", is_start_block=region.start_block is block)
+    for edge in copies.edges():
+        state.add_nedge(state.add_read(edge.src.data), state.add_write(edge.dst.data), copy.deepcopy(edge.data))
+
+
+@dace_hooks.hook("next states")
+def _none_across_a_jump(find: Callable[..., set[Any]], sdfg: dace.SDFG, state: dace.SDFGState) -> set[Any]:
+    """DaCe's search fails at a `return`, `break` or `continue`. Without a next state it waits for the GPU."""
+    has_jump = any(isinstance(block, ReturnBlock | BreakBlock | ContinueBlock) for block in state.parent_graph.nodes())
+    return set() if has_jump else find(sdfg, state)
