@@ -25,6 +25,8 @@ PARAMETERS = {
     "expand": "self state_or_sdfg state_or_impl kwargs",
     "gpu transformation": "self _ sdfg",
     "fast implementations": "sdfg device blocklist find_fast_library_fn",
+    "printed division": "expr",
+    "next states": "sdfg state",
     "frame code": "self sdfg schedule cfg_id",
     "gpu code": "self",
     "compile": "self output_file validate return_program_handle",
