@@ -191,6 +191,10 @@ class Program:
             name = self.visitor.views[name][0]
         return name
 
+    def bound_to(self, variable: str) -> Any:
+        """What one of the user's names stands for, here or in an enclosing scope."""
+        return self.visitor.variables.get(variable, self.visitor.scope_vars.get(variable))
+
     def variables(self, name: str) -> list[str]:
         """The user's names for an array."""
         return [variable for variable, array in self.visitor.variables.items() if array == name and variable != name]

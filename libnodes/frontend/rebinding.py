@@ -21,7 +21,7 @@ def prepare(program: Program, statement: ast.stmt) -> None:
     if isinstance(visitor.program_ast, ast.FunctionDef) and not visitor.map_symbols and statement in body:
         later = body[body.index(statement) + 1 :]
         for variable in sorted(assigned):
-            name = visitor.variables.get(variable, visitor.scope_vars.get(variable))
+            name = program.bound_to(variable)
             array = program.sdfg.arrays.get(name) if isinstance(name, str) else None
             is_scalar = type(array) is dace.data.Scalar and python_numbers.is_on() and isinstance(statement, ast.Assign)
             is_array = type(array) in (dace.data.Array, dace.data.ArrayView)

@@ -63,7 +63,7 @@ def variable(program: Program, target: ast.expr) -> str | None:
     visitor = program.visitor
     if not isinstance(target, ast.Name) or visitor.map_symbols or target.id in visitor.annotated_types:
         return None
-    name = visitor.variables.get(target.id, visitor.scope_vars.get(target.id))
+    name = program.bound_to(target.id)
     return name if isinstance(name, str) and type(program.sdfg.arrays.get(name)) is dace.data.Scalar else None
 
 

@@ -120,19 +120,18 @@ def _writable(program: Program, target: ast.expr) -> ast.expr:
         target.elts = [_writable(program, element) for element in target.elts]
     if not isinstance(target, ast.Subscript):
         return target
-    parts = [node for node in ast.walk(target.slice) if isinstance(node, ast.Slice)]
-    if not isinstance(target.value, ast.Name) and not any(isinstance(node, ast.Slice) for node in ast.walk(target)):
-        return target
     if isinstance(target.value, ast.Name):
-        visitor = program.visitor
-        array = visitor.variables.get(target.value.id, visitor.scope_vars.get(target.value.id))
+        array = program.bound_to(target.value.id)
+        parts = [node for node in ast.walk(target.slice) if isinstance(node, ast.Slice)]
         # Only these may differ, and the test takes a second parse of the index.
         may_differ = _is_literal(target.slice) or any(x.step or (x.upper and _is_literal(x.upper)) for x in parts)
         if not may_differ or not _is_array(program, array):
             return target
-        index = dace_hooks.parse_index(visitor, astutils.copy_tree(target.slice))
+        index = dace_hooks.parse_index(program.visitor, astutils.copy_tree(target.slice))
         if slices.is_written_alike(program, program.stored(array).shape, index):
             return target
+    elif not any(isinstance(node, ast.Slice) for node in ast.walk(target)):
+        return target
     value = _target(program, target)
     if value is None:
         return target

@@ -67,6 +67,7 @@ class Source:
     name: str
     signature: inspect.Signature
     declared: Mapping[str, Any]  # Descriptors, and dace.compiletime.
+    takes_constants = False
 
     def parse(self, kinds: Mapping[str, Kind]) -> Graph:
         raise NotImplementedError
@@ -101,10 +102,6 @@ class Source:
         return Number(target, is_python=False)
 
     @property
-    def takes_constants(self) -> bool:
-        return False
-
-    @property
     def changed_in_place(self) -> set[str]:
         """The names that its own statements write through."""
         return set()
@@ -129,6 +126,8 @@ class GraphSource(Source):
 
 
 class FunctionSource(Source):
+    takes_constants = True
+
     def __init__(self, function: Callable[..., Any]) -> None:
         if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
             raise TypeError(f"jit needs a function made with `def`, a dace.program or an SDFG, not {function!r}")
@@ -140,10 +139,6 @@ class FunctionSource(Source):
             raise TypeError(f"jit cannot compile the method {function.__qualname__}; move its work to a function")
         annotations = {name: self._declaration(p.annotation) for name, p in self.signature.parameters.items()}
         self.declared = {name: declared for name, declared in annotations.items() if declared is not None}
-
-    @property
-    def takes_constants(self) -> bool:
-        return True
 
     @functools.cached_property
     def changed_in_place(self) -> set[str]:
