@@ -1,0 +1,83 @@
+"""How many times to run, and what the samples say."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from .timers import Run, Timer
+
+#: A batch lasts this long, so that neither the clock's grain nor the first launch counts.
+BATCH_SECONDS = 2e-3
+_MOST_RUNS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Each sample is the seconds of one run: the mean of a batch, if `runs` is more than 1."""
+
+    samples: Sequence[float]
+    runs: int = 1
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+    @property
+    def spread(self) -> float:
+        """The distance between the quartiles, over the median."""
+        if len(self.samples) < 2 or not self.median > 0:
+            return 0.0
+        low, _, high = statistics.quantiles(self.samples, method="inclusive")
+        return (high - low) / self.median
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """Stop once there are enough samples and the median is known to within `noise`, or at the time-out."""
+
+    min_samples: int = 10
+    min_seconds: float = 0.1  # Of measured time.
+    noise: float = 0.005
+    timeout: float = 2.0  # Of wall time.
+
+    def __post_init__(self) -> None:
+        if not (self.min_samples >= 1 and self.min_seconds >= 0 and self.noise >= 0 and self.timeout >= 0):
+            raise ValueError(f"the samples must be 1 or more, and the other limits not negative: {self}")
+
+    def is_met(self, found: Measurement) -> bool:
+        count = len(found.samples)
+        is_enough = count >= self.min_samples and sum(found.samples) * found.runs >= self.min_seconds
+        return is_enough and found.spread / math.sqrt(count) <= self.noise
+
+
+def cold(run: Run, timer: Timer, stopping: Stopping) -> Measurement:
+    """Single runs, each after a flush of the cache. The work has been warmed up."""
+
+    def sample() -> float:
+        timer.flush()
+        return timer.time(run)
+
+    return _sample(sample, [], 1, timer, stopping)
+
+
+def batched(run: Run, timer: Timer, stopping: Stopping, runs: int = 1) -> Measurement:
+    """Runs back to back. The length of a batch is sought from `runs`. The work has been warmed up."""
+    while (seconds := timer.time(run, runs)) < BATCH_SECONDS / 2 and runs < _MOST_RUNS:
+        runs = min(_MOST_RUNS, math.ceil(runs * BATCH_SECONDS / max(seconds, BATCH_SECONDS / 100)))
+    first = seconds / runs
+    if BATCH_SECONDS < seconds < math.inf:
+        runs = min(runs, math.ceil(BATCH_SECONDS / first))
+    return _sample(lambda: timer.time(run, runs) / runs, [first], runs, timer, stopping)
+
+
+def _sample(
+    take: Callable[[], float], samples: list[float], runs: int, timer: Timer, stopping: Stopping
+) -> Measurement:
+    deadline = timer.now() + stopping.timeout
+    samples = samples or [take()]
+    while math.isfinite(samples[-1]) and timer.now() < deadline and not stopping.is_met(Measurement(samples, runs)):
+        samples.append(take())
+    return Measurement(tuple(samples) if math.isfinite(samples[-1]) else (math.nan,), runs)

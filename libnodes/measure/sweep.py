@@ -1,0 +1,125 @@
+"""Ranks candidates cheaply, so that only the winner is measured in full."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .sampling import Measurement, Stopping, batched
+from .timers import HostTimer, Run, Timer
+
+_WARMING_SECONDS = 0.1
+_RANKING = Stopping(min_samples=7, min_seconds=0.03, noise=0.01, timeout=0.5)
+_IN_FULL = Stopping()
+# Rates closer than their spread are tied. The upper bound keeps a few wild samples from hiding a real gap.
+_LEAST_TIE, _MOST_TIE = 0.01, 0.03
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`build` returns the function to time, or a context manager that gives it. One run does `work`, in any unit."""
+
+    name: str
+    build: Callable[[], Run | contextlib.AbstractContextManager[Run]]
+    work: float = 1.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How a candidate fared. If it did not run, `fault` says why and the rate is NaN."""
+
+    name: str
+    rate: float = math.nan
+    measurement: Measurement | None = None
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    winner: Trial  # Measured in full.
+    trials: Sequence[Trial]  # As they were ranked, in the candidates' order.
+
+
+def sweep(
+    candidates: Iterable[Candidate],
+    timer: Timer | None = None,
+    *,
+    budget: float = math.inf,
+    stopping: Stopping = _IN_FULL,
+) -> Ranking:
+    """Find the candidate with the highest rate. Of those within noise of it, the earliest wins.
+
+    One is built at a time, and freed before the next. One that raises, or whose rate is not finite, did not run; if
+    none ran, that is a RuntimeError. Once `budget` seconds have passed and one has run, no other is started.
+    """
+    candidates, state = list(candidates), _Sweep(timer or HostTimer())
+    deadline = state.timer.now() + budget
+    trials: list[Trial] = []
+    for candidate in candidates:
+        if state.timer.now() >= deadline and any(trial.fault is None for trial in trials):
+            trials.append(Trial(candidate.name, fault="the time budget was spent"))
+        else:
+            trials.append(state.trial(candidate, _RANKING if len(candidates) > 1 else stopping))
+    while (best := _best(trials)) is not None:
+        if len(candidates) == 1 or state.timer.now() >= deadline:
+            return Ranking(trials[best], tuple(trials))
+        winner = state.trial(candidates[best], stopping)
+        if winner.fault is None:
+            return Ranking(winner, tuple(trials))
+        trials[best] = winner
+    faults = "; ".join(f"{trial.name}: {trial.fault}" for trial in trials)
+    raise RuntimeError(f"no candidate ran: {faults or 'none was given'}")
+
+
+class _Sweep:
+    """What one candidate leaves to the next: a warm device, and the length of a batch."""
+
+    def __init__(self, timer: Timer) -> None:
+        self.timer, self.is_warm, self.runs = timer, False, 1
+
+    def trial(self, candidate: Candidate, stopping: Stopping) -> Trial:
+        try:
+            with _built(candidate) as run:
+                found = self._measure(run, stopping)
+        except Exception as error:
+            return Trial(candidate.name, fault=str(error) or type(error).__name__)
+        rate = candidate.work / found.median if found.median > 0 else math.nan
+        if not math.isfinite(rate):
+            return Trial(candidate.name, fault="its rate is not finite")
+        self.runs = found.runs
+        return Trial(candidate.name, rate, found)
+
+    def _measure(self, run: Run, stopping: Stopping) -> Measurement:
+        timer = self.timer
+        timer.settle()
+        start = timer.now()
+        timer.warm_up(run)
+        first = timer.now() - start
+        while not self.is_warm and start < timer.now() < start + _WARMING_SECONDS:
+            timer.warm_up(run)
+        self.is_warm = True
+        # A slow candidate must not inherit the long batch of a quick one.
+        runs = self.runs if first * self.runs <= _RANKING.timeout else 1
+        return batched(run, timer, stopping, runs)
+
+
+@contextlib.contextmanager
+def _built(candidate: Candidate) -> Iterator[Run]:
+    built: Any = candidate.build()
+    with built if isinstance(built, contextlib.AbstractContextManager) else contextlib.nullcontext(built) as run:
+        yield run
+
+
+def _best(trials: Sequence[Trial]) -> int | None:
+    ran = {position: (t.rate, t.measurement.spread) for position, t in enumerate(trials) if t.measurement}
+    if not ran:
+        return None
+    top, noise = max(ran.values())
+    return next(
+        position
+        for position, (rate, spread) in ran.items()
+        if rate >= top * (1 - min(_MOST_TIE, max(_LEAST_TIE, noise, spread)))
+    )
