@@ -19,8 +19,9 @@ from ..planning import subscripts
 from ..planning.contraction import Shape
 from ..planning.dtypes import can_cast, promote
 from ..planning.extents import plain, same
+from ..planning.subscripts import labels
 from . import slices
-from .program import Program, Value, labels, unwrap
+from .program import Program, Value, unwrap
 from .rearrangements import moveaxis
 from .spellings import as_axes, as_dtype, as_integer, spells
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import itertools
 import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +26,7 @@ from ..nodes.einsum import Einsum
 from ..nodes.product import Product
 from ..planning.contraction import Shape, Sizes
 from ..planning.extents import Extent, dense_strides, same
-from ..planning.subscripts import fresh_labels
+from ..planning.subscripts import labels
 
 
 @dataclass(frozen=True)
@@ -267,10 +266,6 @@ class Program:
 def unwrap(given: Any) -> Any:
     """DaCe passes the result of a call in a list."""
     return given[0] if isinstance(given, list) and len(given) == 1 and isinstance(given[0], str) else given
-
-
-def labels(count: int) -> str:
-    return "".join(itertools.islice(fresh_labels(), count))
 
 
 def _copier(source_rank: int, target_rank: int, exact: int = 0) -> Einsum:

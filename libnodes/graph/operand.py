@@ -71,6 +71,9 @@ class Operand:
     def on_gpu(self) -> bool:
         return any(sdfg.arrays[name].storage in GPU_STORAGE for sdfg, name in self.owners)
 
+    def is_same_memory(self, other: Operand) -> bool:
+        return bool(self.data == other.data and self.edge.data.subset == other.edge.data.subset)
+
     def may_overlap(self, other: Operand) -> bool:
         arrays = [[sdfg.arrays[name] for sdfg, name in operand.owners] for operand in (self, other)]
         if any(isinstance(array, dace.data.Reference) for array in arrays[0] + arrays[1]):

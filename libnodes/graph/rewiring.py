@@ -49,10 +49,19 @@ def disconnect(site: Site, operand: Operand) -> None:
 
 def isolate_conflict_resolution(site: Site) -> None:
     """Let the node write plain memory; a map then applies the memlet's conflict resolution."""
-    storage = {Place.HOST: Storage.Default, Place.GPU: Storage.GPU_Global, Place.KERNEL: Storage.Register}[site.place]
     for operand in site.outputs.values():
         if operand.edge.data.wcr is not None:
-            _interpose(site, operand, storage if operand.on_gpu else Storage.Default, by_map=True)
+            _interpose(site, operand, _beside(site, operand), by_map=True)
+
+
+def read_from_a_copy(site: Site, operand: Operand) -> None:
+    _interpose(site, operand, _beside(site, operand), by_map=True)
+
+
+def _beside(site: Site, operand: Operand) -> Storage:
+    if not operand.on_gpu:
+        return Storage.Default
+    return Storage.Register if site.place is Place.KERNEL else Storage.GPU_Global
 
 
 def move_to_gpu(site: Site) -> None:

@@ -42,7 +42,7 @@ class Site:
     def naming_the_node(self) -> Iterator[None]:
         try:
             yield
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, IndexError) as error:
             raise type(error)(f"{self.where}: {error}") from None
 
     @functools.cached_property

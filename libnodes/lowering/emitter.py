@@ -15,13 +15,22 @@ _ENGINE = "__ln_engine"
 
 
 def emit(plan: Plan, engine: str, where: str) -> str:
-    lines = [f"libnodes::guarded(__state, {cpp.literal(where)}, [&] {{", f"auto {_ENGINE} = {engine};"]
+    lines = [f"auto {_ENGINE} = {engine};"]
     for branch in plan.branches:
         if branch.condition is True:
             lines += _branch(branch)
         else:
             lines += [f"if ({cpp.condition(branch.condition)}) {{", *_branch(branch), "return;", "}"]
-    return "\n".join([*lines, "});"])
+    return guarded("\n".join(lines), where)
+
+
+def guarded(code: str, where: str) -> str:
+    """What the code throws becomes a Python exception that names the node."""
+    return f"libnodes::guarded(__state, {cpp.literal(where)}, [&] {{\n{code}\n}});"
+
+
+def pointer(tensor: Strided, base: str | None = None) -> str:
+    return (base or tensor.name) + ("" if tensor.offset == 0 else f" + {cpp.index(tensor.offset)}")
 
 
 def _branch(branch: Branch) -> Iterator[str]:
@@ -48,7 +57,7 @@ class _Writer:
     def direct(self, step: Direct) -> str:
         inputs = [f"libnodes::input({self.pointer(t)}, {str(t.conjugate).lower()})" for t in step.inputs]
         scalars = [_scalar(step.alpha, step.dtype), _scalar(step.beta, step.dtype)]
-        arguments = [*scalars, _loops(step.loops), _loops(step.sums), self.pointer(step.output), *inputs]
+        arguments = [*scalars, nest(step.loops), nest(step.sums), self.pointer(step.output), *inputs]
         return f"{_ENGINE}.direct({', '.join(arguments)});"
 
     def gemm(self, step: Gemm) -> str:
@@ -63,14 +72,14 @@ class _Writer:
             *(self.pointer(step.output), cpp.index(step.ldc)),
         ]
         call = f"libnodes::Gemm<{cpp.ctype(dtype)}>{{{', '.join(fields)}}}"
-        return f"{_ENGINE}.gemm({call}, {_loops(step.loops)}, {_loops(step.sums)});"
+        return f"{_ENGINE}.gemm({call}, {nest(step.loops)}, {nest(step.sums)});"
 
     def pointer(self, tensor: Strided) -> str:
-        base = f"__ln_{tensor.name}.get()" if tensor.name in self.scratch else tensor.name
-        return base if tensor.offset == 0 else f"{base} + {cpp.index(tensor.offset)}"
+        return pointer(tensor, f"__ln_{tensor.name}.get()" if tensor.name in self.scratch else None)
 
 
-def _loops(loops: Iterable[Loop]) -> str:
+def nest(loops: Iterable[Loop]) -> str:
+    """The initialiser of a libnodes::Loops."""
     return "{" + ", ".join("{" + ", ".join(map(cpp.index, (x.extent, *x.strides))) + "}" for x in loops) + "}"
 
 

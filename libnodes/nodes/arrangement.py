@@ -7,9 +7,11 @@ So this is kept on the node.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from ..graph.operand import Operand
 from ..planning.contraction import Shape, Tensor
@@ -102,6 +104,14 @@ class Arranged:
             if axis is not None:
                 stored[axis] = extent - 1 - index if flipped else index
         return self.operand.element(stored)
+
+    def view(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        """From arrays in the shapes of the memlets, by the operands' pointers. It is not conjugated."""
+        array, axes = arrays[self.operand.pointer], self._axes()
+        array = np.flip(array, tuple(axis for axis, flipped in axes if flipped and axis is not None))
+        used = [axis for axis, _ in axes if axis is not None]
+        shape = [1 if axis is None else array.shape[axis] for axis, _ in axes]
+        return np.moveaxis(array, used, range(len(used))).reshape(shape)
 
     def _axes(self) -> list[tuple[int | None, bool]]:
         found = self.arrangement.match(self.operand.shape)

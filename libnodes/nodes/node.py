@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 import dace
@@ -14,6 +14,7 @@ from dace.properties import Property, make_properties
 
 from ..errors import FallbackWarning
 from ..graph import guards, rewiring
+from ..graph.operand import Operand
 from ..graph.site import Place, Site
 from ..planning.dtypes import promote
 from ..planning.extents import Extent, Requirement
@@ -76,6 +77,14 @@ class Node(dace.nodes.LibraryNode):
     def flops(self, site: Site) -> Extent | None:
         return None
 
+    def overwritten(self, site: Site) -> Iterable[Operand]:
+        """The inputs that writing the outputs may change too early. An expansion is given copies of them."""
+        return ()
+
+    def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
+        """Do the work with NumPy, for the tuner to check against, or return False. `arrays` go by `operand.pointer`."""
+        return False
+
     def declare_reads(self, state: dace.SDFGState) -> None:
         """Make the node's edges say exactly what it reads."""
 
@@ -98,6 +107,8 @@ class Node(dace.nodes.LibraryNode):
         if choice.fallback:
             warnings.warn(choice.fallback, FallbackWarning, stacklevel=2)
         guards.guard(site, requirements)
+        for operand in self.overwritten(site):
+            rewiring.read_from_a_copy(site, operand)
         rewiring.isolate_conflict_resolution(site)
         if choice.expansion.memory == "gpu" or site.place is Place.GPU:
             rewiring.move_to_gpu(Site(self, state))

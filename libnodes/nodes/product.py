@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import dace
 import numpy as np
+import opt_einsum
 import sympy
 
 from ..graph import rewiring
 from ..graph.operand import Operand
 from ..graph.site import Site
 from ..planning import paths
-from ..planning.contraction import Coefficient, Contraction, Path, Shape, Sizes
-from ..planning.dtypes import ALL_TYPES
-from ..planning.extents import Extent, Requirement, same
+from ..planning.contraction import Coefficient, Contraction, Path, Shape, Sizes, Tensor
+from ..planning.dtypes import ALL_TYPES, accumulator
+from ..planning.extents import Extent, Requirement, same, substitute
 from ..planning.subscripts import Subscripts
 from ..registry.library import Library
 from .arrangement import Arranged, Arrangement
@@ -86,6 +87,30 @@ class Product(Node):
     def flops(self, site: Site) -> Extent:
         return paths.flops(site.problem.contraction)
 
+    def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
+        contraction, operands = site.problem.contraction, site.problem.operands
+        values = {name: arranged.view(arrays).squeeze() for name, arranged in operands.items()}
+        labels = {
+            tensor.name: "".join(x for x, n in zip(tensor.labels, operands[tensor.name].view(arrays).shape) if n != 1)
+            for tensor in (*contraction.operands, contraction.output)
+        }
+        output, dtype = values[contraction.output.name], accumulator(contraction.dtype)
+
+        def product(*tensors: Tensor) -> np.ndarray:
+            terms, wanted = [labels[tensor.name] for tensor in tensors], labels[contraction.output.name]
+            factors = [(values[t.name].conj() if t.conjugate else values[t.name]).astype(dtype) for t in tensors]
+            kept = "".join(label for label in wanted if label in "".join(terms))
+            found = opt_einsum.contract(f"{','.join(terms)}->{kept}", *factors)
+            return np.reshape(found, [n if label in kept else 1 for label, n in zip(wanted, output.shape)])
+
+        alpha, beta = (substitute(value, symbols) for value in (self.alpha, self.beta))
+        alpha, beta = (dtype.type(complex(x) if dtype.kind == "c" else x) for x in (alpha, beta))
+        found = alpha * product(*contraction.inputs)
+        if beta != 0:
+            found = found + beta * product(contraction.addend or contraction.output)
+        output[...] = found.conj() if contraction.output.conjugate else found
+        return True
+
     def declare_reads(self, state: dace.SDFGState) -> None:
         for coefficient in (self.alpha, self.beta):
             for symbol in sympy.sympify(coefficient).free_symbols:
@@ -139,7 +164,7 @@ class Product(Node):
         labelled = [*zip(factors, subscripts.inputs), (output, subscripts.output)]
         read = [factor.operand for factor in factors]
         addend = self._addend(site) if self.beta != 0 else None
-        is_in_place = addend is None or _is_same_memory(addend, written)
+        is_in_place = addend is None or addend.is_same_memory(written)
         if addend:
             arranged = (
                 Arranged(addend, output.arrangement) if addend.shape == written.shape else _broadcast(addend, shape)
@@ -185,10 +210,6 @@ def _broadcast(addend: Operand, shape: Shape) -> Arranged:
         shapes = " or ".join(str(arranged.shape) for arranged in best)
         raise ValueError(f"the addend {addend.edge.data} may mean the shape {shapes}; give it through a view of one")
     return best[0]
-
-
-def _is_same_memory(read: Operand, written: Operand) -> bool:
-    return read.data == written.data and read.edge.data.subset == written.edge.data.subset
 
 
 def _kind(value: Coefficient, sdfg: dace.SDFG) -> Any:

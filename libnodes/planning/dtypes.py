@@ -35,5 +35,15 @@ def accumulator(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32) if dtype in HALVES else dtype
 
 
+def identity(operator: str, dtype: np.dtype) -> Any:
+    """The value that a sum, prod, max or min starts from."""
+    if operator in ("sum", "prod") or dtype.kind == "b":
+        return dtype.type(operator in ("prod", "min"))
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).min if operator == "max" else np.iinfo(dtype).max)
+    far = -np.inf if operator == "max" else np.inf
+    return dtype.type(complex(far, far) if dtype.kind == "c" else far)
+
+
 def _stand_in(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float16) if dtype == BFLOAT16 else dtype

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -28,6 +28,9 @@ class Strided:
     def labels(self) -> str:
         """From the slowest to the fastest."""
         return "".join(sorted(self.strides, key=lambda label: -abs(estimate(self.strides[label]))))
+
+    def without(self, labels: str) -> Strided:
+        return replace(self, strides={label: stride for label, stride in self.strides.items() if label not in labels})
 
 
 @dataclass(frozen=True)

@@ -108,3 +108,7 @@ def for_matmul(rank_a: int, rank_b: int, trans_a: bool = False, trans_b: bool = 
     b = "k" if rank_b == 1 else "...jk" if trans_b else "...kj"
     parsed = parse(f"{a},{b}->...{'i' * (rank_a > 1)}{'j' * (rank_b > 1)}", (rank_a, rank_b))
     return Subscripts(parsed.inputs, parsed.output, exact="".join(sorted(set(a + b) - {"."})))
+
+
+def labels(count: int) -> str:
+    return "".join(itertools.islice(fresh_labels(), count))

@@ -134,7 +134,7 @@ def _row(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row:
         node.declare_reads(state)
         site = Site(node, state)
         node.validate(site.sdfg, state)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, IndexError) as error:
         fault = str(error).removeprefix(f"{site.where}: ")
         return Row(site.source, type(node).__name__, node.name, "", [], [], None, fault)
     row = Row(

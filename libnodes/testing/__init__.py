@@ -2,6 +2,15 @@
 
 from .cases import Array, Case
 from .conformance import assert_conforms, assert_used_environment, failures
+from .primitives import primitive_cases
 from .products import product_cases
 
-__all__ = ["Array", "Case", "assert_conforms", "assert_used_environment", "failures", "product_cases"]
+__all__ = [
+    "Array",
+    "Case",
+    "assert_conforms",
+    "assert_used_environment",
+    "failures",
+    "primitive_cases",
+    "product_cases",
+]

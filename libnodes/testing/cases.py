@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..nodes.node import Node
+
+_STEPS = {"gaps": (1, 1), "steps": (2, 3), "reversed": (-1, 1, -2)}
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,20 @@ class Array:
         return array if self.shape else array.reshape(())
 
 
+def laid_out(shape: tuple[int, ...], dtype: np.dtype, layout: str, position: int, count: int) -> Array:
+    """One of `count` operands. A layout is a kind of slice, or the orders of two inputs and the output."""
+    if layout in _STEPS:
+        steps = itertools.islice(itertools.cycle(_STEPS[layout]), position, position + len(shape))
+        return Array(shape, dtype, steps=tuple(steps))
+    return Array(shape, dtype, layout[-1 if position == count - 1 else position % 2])
+
+
 @dataclass(frozen=True)
 class Case:
     """`reference` takes the inputs in order, and returns the output, or a tuple of them.
 
-    An input and an output that are the same Array object are the same memory.
+    An input and an output that are the same Array object are the same memory. A result that is shorter than its
+    output fills the start of it.
     """
 
     name: str

@@ -146,7 +146,8 @@ class _Graph:
             name = names.setdefault(id(array), f"{prefix}_output{connector}")
             node.add_out_connector(connector, force=True)
             state.add_edge(node, connector, state.add_write(name), None, self._declare(name, array, case, prefix, True))
-            array.within(self.expected[name][1])[...] = result
+            start: Any = (..., *map(slice, np.shape(result)))
+            array.within(self.expected[name][1])[start] = result
         return self._expand(node, state)
 
     def _expand(self, node: Any, state: dace.SDFGState) -> str | None:

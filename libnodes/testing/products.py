@@ -12,13 +12,12 @@ from ..nodes.einsum import Einsum
 from ..nodes.matmul import BatchedMatMul, Gemm, MatMul
 from ..nodes.node import Node
 from ..planning.dtypes import BLAS_TYPES
-from .cases import Array, Case
+from .cases import Case, laid_out
 
 Shape = tuple[int, ...]
 
 #: Row- or column-major for each of three operands; then slices with gaps, with steps, and reversed.
 LAYOUTS = (*map("".join, itertools.product("CF", repeat=3)), "gaps", "steps", "reversed")
-_STEPS = {"gaps": (1, 1), "steps": (2, 3), "reversed": (-1, 1, -2)}
 
 
 def product_cases(dtypes: Iterable[Any] = (np.float16, *BLAS_TYPES), nodes: Iterable[type] | None = None) -> list[Case]:
@@ -27,19 +26,12 @@ def product_cases(dtypes: Iterable[Any] = (np.float16, *BLAS_TYPES), nodes: Iter
     for dtype, layout, symbolic in itertools.product(map(np.dtype, dtypes), LAYOUTS, (False, True)):
         for label, make, shapes, reference in _products(dtype):
             if nodes is None or type(make()) in nodes:
-                *inputs, output = (_array(shape, dtype, layout, i, len(shapes)) for i, shape in enumerate(shapes))
+                *inputs, output = (laid_out(shape, dtype, layout, i, len(shapes)) for i, shape in enumerate(shapes))
                 name = f"{label}-{dtype}-{layout}-{'symbolic' if symbolic else 'fixed'}"
                 cases.append(
                     Case(name, make, dict(zip(("_a", "_b", "_c"), inputs)), {"_c": output}, reference, symbolic)
                 )
     return cases
-
-
-def _array(shape: Shape, dtype: np.dtype, layout: str, position: int, count: int) -> Array:
-    if layout in _STEPS:
-        steps = itertools.islice(itertools.cycle(_STEPS[layout]), position, position + len(shape))
-        return Array(shape, dtype, steps=tuple(steps))
-    return Array(shape, dtype, layout[-1 if position == count - 1 else position % 2])
 
 
 def _products(dtype: np.dtype) -> Iterator[tuple[str, Callable[[], Node], list[Shape], Callable[..., Any]]]:

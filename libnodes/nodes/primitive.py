@@ -1,0 +1,116 @@
+"""What the nodes of `primitives` share: each reads its edges as one Traversal."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..graph.operand import Operand
+from ..graph.site import Site
+from ..planning.contraction import Shape
+from ..planning.dtypes import ALL_TYPES
+from ..planning.extents import Requirement, equal
+from ..planning.steps import Strided
+from ..planning.subscripts import labels
+from ..planning.traversal import Traversal
+from ..registry.library import Library
+from .arrangement import Arranged, Arrangement
+from .node import Node
+from .properties import ArrangementsProperty
+
+PRIMITIVES = Library("libnodes.primitives")
+
+
+@dataclass(frozen=True)
+class TraversalProblem:
+    traversal: Traversal
+    operands: dict[str, Arranged]  # By connector.
+    requirements: Sequence[Requirement]
+
+
+class Primitive(Node):
+    """Its axes are those of the input's memlet. An output may have more or fewer axes of extent 1."""
+
+    library = PRIMITIVES
+    required: ClassVar[Collection[str]] = ("_a", "_c")
+    optional: ClassVar[Collection[str]] = ()
+
+    arrangements = ArrangementsProperty(desc="Transpositions and reversals of operands, by connector")
+
+    def read(self, reader: Reader) -> Traversal:
+        raise NotImplementedError
+
+    def problem(self, site: Site) -> TraversalProblem:
+        connected = {*site.inputs, *site.outputs}
+        if missing := sorted(set(self.required) - connected):
+            raise ValueError(f"nothing is connected to {', '.join(missing)}")
+        if extra := sorted(connected - {*self.required, *self.optional}):
+            raise ValueError(f"it has no use for {', '.join(extra)}")
+        for operand in site.operands:
+            if operand.dtype not in ALL_TYPES or operand.descriptor.dtype.veclen != 1:
+                raise TypeError(f"arrays of {operand.descriptor.dtype} are not supported")
+        reader = Reader(site)
+        return TraversalProblem(self.read(reader), reader.operands, reader.requirements)
+
+    def requirements(self, site: Site) -> Iterable[Requirement]:
+        return list(site.problem.requirements)
+
+    def dtype(self, site: Site) -> np.dtype:
+        return site.outputs["_c"].dtype
+
+    def signature(self, site: Site) -> list[tuple[Shape, np.dtype]]:
+        return [(arranged.shape, arranged.operand.dtype) for arranged in site.problem.operands.values()]
+
+    def overwritten(self, site: Site) -> list[Operand]:
+        return [read for read in site.inputs.values() if any(x.may_overlap(read) for x in site.outputs.values())]
+
+
+class Reader:
+    """Collects a node's operands, and what only a run can check of them."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.operands: dict[str, Arranged] = {}
+        self.requirements: list[Requirement] = []
+
+    def operand(self, connector: str, shape: Shape | None = None) -> Arranged:
+        """With `shape`, read as having that many axes."""
+        operand = {**self.site.inputs, **self.site.outputs}[connector]
+        usual = Arrangement.plain(operand.shape if shape is None else shape)
+        self.operands[connector] = Arranged(operand, self.site.node.arrangements.get(connector, usual))
+        return self.operands[connector]
+
+    def output(self, connector: str, shape: Shape) -> Arranged:
+        found = self.operand(connector, shape)
+        self.require_shape(f"the output {connector}", found.shape, shape)
+        return found
+
+    def require_shape(self, what: str, found: Shape, wanted: Shape, error: type[Exception] = ValueError) -> None:
+        if len(found) != len(wanted):
+            raise error(f"{what} has the shape {found}, but must have {len(wanted)} axes")
+        for axis, sizes in enumerate(zip(found, wanted)):
+            message = f"axis {axis} of {what} has size {{}}, but must match {{}}"
+            self.require(Requirement(equal(*sizes), message, sizes, error))
+
+    def require(self, requirement: Requirement) -> None:
+        if requirement.condition is False:
+            raise requirement.error(requirement.message.format(*requirement.values))
+        if requirement.condition is not True:
+            self.requirements.append(requirement)
+
+
+def strided(arranged: Arranged, names: str | None = None) -> Strided:
+    tensor = arranged.tensor(labels(len(arranged.shape)) if names is None else names)
+    if tensor.conjugate:
+        raise ValueError("it cannot conjugate an operand")
+    return Strided(tensor.name, tensor.dtype, dict(zip(tensor.labels, tensor.strides)), tensor.offset)
+
+
+def labels_of(axes: int | Sequence[int] | None, rank: int) -> str:
+    """The labels of these axes, or of all, in rising order."""
+    names = labels(rank)
+    return names if axes is None else "".join(names[axis] for axis in sorted(normalize_axis_tuple(axes, rank)))

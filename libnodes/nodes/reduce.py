@@ -1,0 +1,73 @@
+"""The Reduce node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from dace.properties import ListProperty, Property
+
+from ..graph.site import Site
+from ..planning.dtypes import accumulator, identity
+from ..planning.extents import Extent, Requirement, all_of, at_least
+from ..planning.subscripts import labels
+from ..planning.traversal import REDUCERS, Reducer, Reduction
+from .primitive import Primitive, Reader, labels_of, strided
+
+
+class Reduce(Primitive):
+    """`_c` is NumPy's function of the name `reducer` over these axes of `_a`, or over all, in the type of `_c`."""
+
+    reducer = Property(dtype=str, default="sum", desc="The name of NumPy's function")
+    axes = ListProperty(element_type=int, allow_none=True, default=None, desc="None for all")
+    keepdims = Property(dtype=bool, default=False, desc="Whether the reduced axes stay, with extent 1")
+    may_be_empty = Property(dtype=bool, default=False, desc="An empty max or min is the type's extreme, not an error")
+
+    def __init__(
+        self,
+        name: str,
+        reducer: Reducer = "sum",
+        axes: int | Sequence[int] | None = None,
+        *,
+        keepdims: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(name, **{"inputs": {"_a": None}, "outputs": {"_c": None}, **options})
+        self.reducer, self.keepdims = reducer, keepdims
+        self.axes = None if axes is None else np.atleast_1d(axes).tolist()
+
+    def read(self, reader: Reader) -> Reduction:
+        if self.reducer not in REDUCERS:
+            raise ValueError(f"the reducer must be one of {', '.join(REDUCERS)}, not {self.reducer!r}")
+        source = reader.operand("_a")
+        extents = dict(zip(labels(len(source.shape)), source.shape))
+        inner = labels_of(self.axes, len(extents))
+        kept = "".join(label for label in extents if self.keepdims or label not in inner)
+        output = strided(reader.output("_c", tuple(1 if x in inner else extents[x] for x in kept)), kept)
+        kinds = {"argmax": "iu", "argmin": "iu", "count_nonzero": "iu", "any": "b", "all": "b"}.get(self.reducer)
+        if kinds and output.dtype.kind not in kinds:
+            raise TypeError(f"the result of {self.reducer} cannot be kept in {output.dtype}")
+        if self.reducer in ("argmax", "argmin") or (self.reducer in ("max", "min") and not self.may_be_empty):
+            has_elements = all_of(at_least(extents[label], 1) for label in inner)
+            reader.require(Requirement(has_elements, f"a zero-size array or an empty sequence has no {self.reducer}"))
+        return Reduction(extents, inner, strided(source), output.without(inner), self.reducer)
+
+    def operation(self, site: Site) -> str:
+        return f"{self.reducer} over {'all axes' if self.axes is None else f'axes {tuple(self.axes)}'}"
+
+    def flops(self, site: Site) -> Extent:
+        return math.prod(site.problem.traversal.extents.values())
+
+    def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
+        source, output = (site.problem.operands[connector].view(arrays) for connector in ("_a", "_c"))
+        traversal = site.problem.traversal
+        rows = source.transpose([list(traversal.extents).index(x) for x in traversal.outer + traversal.inner])
+        rows = rows.reshape(output.size, math.prod(rows.shape[len(traversal.outer) :]))
+        if self.reducer not in ("argmax", "argmin", "count_nonzero"):
+            rows = rows.astype(output.dtype)
+        rows = np.ascontiguousarray(rows, accumulator(rows.dtype))
+        options = {"initial": identity(self.reducer, rows.dtype)} if self.reducer in ("max", "min") else {}
+        output[...] = getattr(np, self.reducer)(rows, axis=1, **options).reshape(output.shape)
+        return True

@@ -1,0 +1,76 @@
+"""The Scan node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from dace.properties import Property
+
+from ..graph.operand import Operand
+from ..graph.site import Site
+from ..planning.dtypes import accumulator, identity
+from ..planning.extents import Extent, dense_strides
+from ..planning.subscripts import labels
+from ..planning.traversal import OPERATORS, Operator, Scanning
+from .primitive import Primitive, Reader, labels_of, strided
+
+UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+
+
+class Scan(Primitive):
+    """`_c` is the running sum, product, maximum or minimum of `_a` along an axis, in the type of `_c`.
+
+    With `axis=None` the input is flattened. An exclusive scan leaves each element out of its own result.
+    """
+
+    operator = Property(dtype=str, default="sum", desc="sum, prod, max or min")
+    axis = Property(dtype=int, allow_none=True, default=None, desc="None for the flattened input")
+    exclusive = Property(dtype=bool, default=False, desc="Whether it starts from the operator's identity")
+
+    def __init__(
+        self, name: str, operator: Operator = "sum", axis: int | None = None, *, exclusive: bool = False, **options: Any
+    ) -> None:
+        super().__init__(name, **{"inputs": {"_a": None}, "outputs": {"_c": None}, **options})
+        self.operator, self.axis, self.exclusive = operator, axis, exclusive
+
+    def read(self, reader: Reader) -> Scanning:
+        if self.operator not in OPERATORS:
+            raise ValueError(f"the operator must be one of {', '.join(OPERATORS)}, not {self.operator!r}")
+        source = reader.operand("_a")
+        shape, names = source.shape, labels(len(source.shape))
+        inner = labels_of(self.axis, len(shape))
+        if self.axis is None:
+            flat = strided(reader.output("_c", (math.prod(shape),)), "i")
+            output = replace(flat, strides={x: flat.strides["i"] * s for x, s in zip(names, dense_strides(shape))})
+        else:
+            output = strided(reader.output("_c", shape))
+        return Scanning(dict(zip(names, shape)), inner, strided(source), output, self.operator, self.exclusive)
+
+    def overwritten(self, site: Site) -> list[Operand]:
+        source, output = site.problem.traversal.source, site.problem.traversal.output
+        is_in_place = (
+            site.inputs["_a"].is_same_memory(site.outputs["_c"]) and replace(source, name=output.name) == output
+        )
+        return [] if is_in_place else super().overwritten(site)
+
+    def operation(self, site: Site) -> str:
+        where = "the flattened input" if self.axis is None else f"axis {self.axis}"
+        return f"{'exclusive' if self.exclusive else 'running'} {self.operator} along {where}"
+
+    def flops(self, site: Site) -> Extent:
+        return math.prod(site.problem.traversal.extents.values())
+
+    def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
+        source, output = (site.problem.operands[connector].view(arrays) for connector in ("_a", "_c"))
+        source, axis = (source.ravel(), 0) if self.axis is None else (source, self.axis)
+        dtype = accumulator(output.dtype)
+        found = UFUNCS[self.operator].accumulate(source.astype(output.dtype).astype(dtype), axis, dtype)
+        if self.exclusive:
+            found = np.roll(found, 1, axis)
+            np.moveaxis(found, axis, 0)[:1] = identity(self.operator, dtype)
+        output[...] = found
+        return True

@@ -1,0 +1,98 @@
+"""The one description that scans, reductions and selections become."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from .extents import Extent, estimate
+from .steps import Loop, Strided, loops_over
+
+Operator: TypeAlias = Literal["sum", "prod", "max", "min"]
+Reducer: TypeAlias = Literal[Operator, "mean", "argmax", "argmin", "any", "all", "count_nonzero"]
+OPERATORS, REDUCERS = get_args(Operator), get_args(Reducer)
+
+
+@dataclass(frozen=True)
+class Traversal:
+    """For each point of the outer labels, a walk over the `inner` ones in row-major order.
+
+    Each element of the source is converted to the output's type first, except by argmax, argmin and count_nonzero.
+    """
+
+    extents: Mapping[str, Extent]
+    inner: str
+    source: Strided
+    output: Strided
+
+    @property
+    def outer(self) -> str:
+        return "".join(label for label in self.extents if label not in self.inner)
+
+    @property
+    def tensors(self) -> tuple[Strided, ...]:
+        """In the order of each loop's strides."""
+        return self.output, self.source
+
+    def outer_loops(self) -> tuple[Loop, ...]:
+        return self._loops(self._as_stored(self.outer))
+
+    def inner_loops(self) -> tuple[Loop, ...]:
+        return self._loops(self.inner)
+
+    def _as_stored(self, labels: str) -> str:
+        return "".join(sorted(labels, key=lambda label: -abs(estimate(self.source.strides[label]))))
+
+    def _loops(self, labels: str) -> tuple[Loop, ...]:
+        return loops_over((label for label in labels if self.extents[label] != 1), self.extents, self.tensors)
+
+
+@dataclass(frozen=True)
+class Scanning(Traversal):
+    """The output is the source itself, or lies apart from it."""
+
+    operator: Operator
+    exclusive: bool
+
+
+@dataclass(frozen=True)
+class Reduction(Traversal):
+    """An empty maximum or minimum is the extreme of the type. The output lies apart from the source."""
+
+    reducer: Reducer
+
+    def inner_loops(self) -> tuple[Loop, ...]:
+        keeps_order = self.reducer in ("argmax", "argmin", "prod")
+        return self._loops(self.inner if keeps_order else self._as_stored(self.inner))
+
+
+@dataclass(frozen=True)
+class Selection(Traversal):
+    """The k-th inner point at which the mask is not zero goes to the output's offset `k * step`, while k < capacity.
+
+    A source without a name stands for the offset that its strides give: the point's flat index. `count` gets the
+    number of all such points. The outputs lie apart from the inputs.
+    """
+
+    mask: Strided
+    step: Extent
+    capacity: Extent
+    count: Strided | None
+
+    @property
+    def tensors(self) -> tuple[Strided, ...]:
+        return self.output, self.source, self.mask
+
+
+def result_type(operation: Reducer, source: np.dtype) -> np.dtype:
+    """NumPy's, for a scan or a reduction that is not given one."""
+    if operation in ("argmax", "argmin", "count_nonzero"):
+        return np.dtype(np.int64)
+    if operation in ("any", "all"):
+        return np.dtype(bool)
+    if operation in ("max", "min") or source.kind not in "biu":
+        return source
+    return np.dtype(np.float64 if operation == "mean" else np.uint64 if source.kind == "u" else np.int64)

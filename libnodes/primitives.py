@@ -1,0 +1,17 @@
+"""Scans, selections, reductions and transposing copies."""
+
+from typing import TYPE_CHECKING, Any
+
+from .nodes.permute import Permute
+from .nodes.primitive import PRIMITIVES as _PRIMITIVES
+from .nodes.reduce import Reduce
+from .nodes.scan import Scan
+from .nodes.select import Select
+
+__all__ = ["Permute", "Reduce", "Scan", "Select"]
+
+if TYPE_CHECKING:
+    default_implementation: str | None
+    environments: Any
+
+_PRIMITIVES.publish(__name__)

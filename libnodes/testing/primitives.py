@@ -1,0 +1,82 @@
+"""The conformance matrix of `primitives`: node x type x layout x fixed or symbolic size."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..nodes.permute import Permute
+from ..nodes.reduce import Reduce
+from ..nodes.scan import UFUNCS, Scan
+from ..nodes.select import Select
+from ..planning.traversal import OPERATORS, REDUCERS, result_type
+from .cases import Case, laid_out
+
+_TYPES = (bool, np.uint8, np.int32, np.float16, np.float32, np.float64, np.complex128)
+_LAYOUTS = ("CCC", "FCF", "CFF", "gaps", "steps", "reversed")
+_SHAPE = (2, 3, 4)
+
+
+def primitive_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | None = None) -> list[Case]:
+    """Each node in each layout, at fixed and at symbolic sizes; with `nodes`, only for those classes."""
+    cases = []
+    for dtype in map(np.dtype, dtypes):
+        for turn, (layout, symbolic) in enumerate(itertools.product(_LAYOUTS, (False, True))):
+            for label, make, inputs, outputs, reference in _primitives(dtype, turn):
+                if nodes is None or type(make()) in nodes:
+                    operands = [*inputs.values(), *outputs.values()]
+                    arrays = [laid_out(x[0], x[1], layout, i, len(operands)) for i, x in enumerate(operands)]
+                    name = f"{label}-{dtype}-{layout}-{'symbolic' if symbolic else 'fixed'}"
+                    connected = dict(zip(inputs, arrays)), dict(zip(outputs, arrays[len(inputs) :]))
+                    cases.append(Case(name, make, *connected, reference, symbolic))
+    return cases
+
+
+def _primitives(dtype: np.dtype, turn: int) -> Iterator[tuple[Any, ...]]:
+    """The operations and axes take turns, so that all meet each type and most layouts."""
+    source = {"_a": (_SHAPE, dtype)}
+    for position, axis in enumerate((0, 2, None)):
+        operator = OPERATORS[(turn + turn // 4 + position) % 4]
+        operator, axis = (operator, 1 if axis is None and operator == "prod" else axis)  # Or float16 overflows.
+        output = {"_c": (_SHAPE if axis is not None else (24,), result_type(operator, dtype))}
+        make = functools.partial(Scan, "scan", operator, axis)
+        yield f"Scan({operator}, {axis})", make, source, output, functools.partial(_scan, operator, axis)
+    for position, axes in enumerate(((0,), (2,), (0, 2), None)):
+        reducer = REDUCERS[(turn + 3 * position) % len(REDUCERS)]
+        over = 1 if reducer == "prod" or (reducer.startswith("arg") and axes) else axes
+        reference = functools.partial(getattr(np, reducer), axis=over)
+        output = {"_c": (np.shape(reference(np.ones(_SHAPE))), result_type(reducer, dtype))}
+        yield (
+            f"Reduce({reducer}, {over})",
+            functools.partial(Reduce, "reduce", reducer, over),
+            source,
+            output,
+            reference,
+        )
+    index, count = np.dtype(np.int64), ((), np.dtype(np.int64))
+    first, rank = ((0, 3), (0, 2), (1, 1), (1, 2))[turn % 4]
+    mask = {"_mask": (_SHAPE[first : first + rank], np.dtype(bool))}
+    outputs = {"_c": ((*_SHAPE[:first], 5, *_SHAPE[first + rank :]), dtype), "_count": count}
+    select = functools.partial(Select, "select", first)
+    yield f"Select({first}, {rank})", select, {**source, **mask}, outputs, functools.partial(_select, first)
+    indices = {"_c": ((24,), index), "_count": count}
+    yield "Select(indices)", functools.partial(Select, "indices"), {"_mask": (_SHAPE, dtype)}, indices, _indices
+    permute = functools.partial(Permute, "permute", (2, 0, 1))
+    yield "Permute", permute, source, {"_c": ((4, 2, 3), dtype)}, lambda a: a.transpose(2, 0, 1)
+
+
+def _scan(operator: str, axis: int | None, a: np.ndarray) -> np.ndarray:
+    return np.asarray(UFUNCS[operator].accumulate(a.ravel() if axis is None else a, axis or 0))
+
+
+def _select(axis: int, a: Any, mask: np.ndarray) -> tuple[np.ndarray, Any]:
+    before = (slice(None),) * axis
+    return a[(*before, mask)][(*before, slice(5))], np.count_nonzero(mask)
+
+
+def _indices(mask: np.ndarray) -> tuple[np.ndarray, Any]:
+    return np.flatnonzero(mask), np.count_nonzero(mask)
