@@ -35,6 +35,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
     command.add_argument("--clear", action="store_true", help="remove its entries")
     command.set_defaults(run=_cache)
+    _add_bench(commands.add_parser("bench", help="run suites, or the benchmarks of a file"))
+    command = commands.add_parser("compare", help="say what became faster or slower between two runs of bench")
+    command.add_argument("before", type=Path, metavar="A.json")
+    command.add_argument("after", type=Path, metavar="B.json")
+    command.add_argument("--threshold", type=float, default=0.02, help="the least change that counts (default: 0.02)")
+    command.set_defaults(run=_compare)
     options = parser.parse_args(arguments)
     try:
         status: int = options.run(options)
@@ -42,6 +48,41 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"libnodes: {error}", file=sys.stderr)
         return 2
     return status
+
+
+def _add_bench(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("targets", nargs="*", metavar="SUITE|FILE.py")
+    add("-a", "--axis", action="append", default=[], metavar="NAME=VALUES", help="T=int32, N=[1,5], N[pow2]=[10:20:2]")
+    add("-b", "--benchmark", action="append", default=[], metavar="NAME", help="run only this function of a file")
+    add("--list", action="store_true", help="show the suites, or the axes of those that are named")
+    add("--run-once", action="store_true", help="run each state once, untimed, as for a profiler")
+    add("--quick", action="store_true", help="batched runs, a short time-out, no peaks, and only a suite's summary")
+    add("--mode", choices=["cold", "batched", "both"], help="default: both; in suites, cold on a GPU, else batched")
+    add("--timeout", type=float, metavar="SECONDS", help="for each state and mode (default: 2; in suites, 0.6)")
+    add("--noise", type=float, metavar="FRACTION", help="stop when the median is known this well (default: 0.005)")
+    add("--min-samples", type=int, metavar="COUNT", help="unless the time-out comes first (default: 10)")
+    add("--rounds", type=int, default=3, metavar="COUNT", help="the turns of each contender in a row (default: 3)")
+    for name in ("json", "csv", "markdown", "plot"):
+        add(f"--{name}", type=Path, metavar="FILE", help="write the results to this file")
+    command.set_defaults(run=_bench)
+
+
+def _bench(options: argparse.Namespace) -> int:
+    from .suites.command import bench
+
+    return bench(options)
+
+
+def _compare(options: argparse.Namespace) -> int:
+    from .bench.compare import compare, differences
+    from .bench.results import Record
+
+    before, after = Record.load(options.before), Record.load(options.after)
+    for difference in differences(before, after):
+        print(f"libnodes: warning: {difference}", file=sys.stderr)
+    print(compare(before, after, options.threshold).text())
+    return 0
 
 
 def _doctor(options: argparse.Namespace) -> int:

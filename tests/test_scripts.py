@@ -31,8 +31,7 @@ def test_the_examples_of_a_page(page, tmp_path):
     run("examples.py")
 
 
-def test_the_benchmark_checks_and_reports_a_row(implementation):
-    arguments = ["networks", "--rows", "bilinear_form", "--repeats", 1, "--implementation", implementation]
-    if implementation == "cuBLAS":
-        pytest.importorskip("torch")
-    assert re.search(r"bilinear_form .*geometric mean", run(ROOT / "benchmarks/contractions.py", *arguments), re.DOTALL)
+def test_the_benchmark_checks_and_reports_a_row():
+    axes = ["row=bilinear_form", "device=cpu", "contender=[auto,yardstick]"]
+    output = run("-m", "libnodes", "bench", "networks", "--quick", *(f"--axis={axis}" for axis in axes))
+    assert re.search(r"Yardstick +auto\nbilinear_form .*\nGeometric mean +\d", output)

@@ -1,0 +1,95 @@
+"""Benchmarks: a function and its axes, and the files that hold them."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import sys
+import traceback
+import types
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import devices
+from .axes import Axis, Override
+from .results import Result
+from .state import Settings, Skipped, State, Trial
+
+Report = Callable[[Result], None]
+
+_registered: list[Benchmark] = []
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    axes: Mapping[str, Axis]
+
+    def overridden(self, overrides: Iterable[Override]) -> Benchmark:
+        """Those for axes that it lacks are meant for other benchmarks."""
+        changed = {o.name: self.axes[o.name].overridden(o) for o in overrides if o.name in self.axes}
+        return dataclasses.replace(self, axes={**self.axes, **changed})
+
+    def trials(self) -> list[Trial]:
+        """The axes crossed; the last changes fastest."""
+        crossed = itertools.product(*(axis.values for axis in self.axes.values()))
+        return [Trial(self.name, dict(zip(self.axes, values))) for values in crossed]
+
+    def run(self, settings: Settings, report: Report) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class _Function(Benchmark):
+    function: Callable[[State], object]
+
+    def run(self, settings: Settings, report: Report) -> None:
+        for trial in self.trials():
+            with trial.guarded():
+                if reason := devices.missing(trial.device):
+                    raise Skipped(reason)
+                self.function(State(trial, settings))
+                if not trial.has_run:
+                    raise RuntimeError(f"{self.name} called neither state.measure() nor state.skip()")
+            report(trial.result())
+
+
+def benchmark(function: Callable[[State], object] | None = None, /, **axes: Any) -> Any:
+    """Register a function that receives a State, to be run by `libnodes bench FILE.py`.
+
+    Each keyword is an axis of integers, floats, strings or types. The axis `device` holds "cpu", "gpu" or both.
+    """
+    made = {name: Axis.of(name, values) for name, values in axes.items()}
+    if "device" in made:
+        if not set(made["device"].values) <= set(devices.DEVICES):
+            raise ValueError(f"the axis device holds 'cpu' and 'gpu', not {axes['device']!r}")
+        made["device"] = dataclasses.replace(made["device"], choices=devices.DEVICES)
+
+    def register(function: Callable[[State], object]) -> Callable[[State], object]:
+        if not callable(function):
+            raise TypeError(f"benchmark() takes a function, and axes as keywords, not {function!r}")
+        _registered.append(_Function(function.__name__, made, function))
+        return function
+
+    return register if function is None else register(function)
+
+
+def load(path: Path) -> list[Benchmark]:
+    """Those that a file registers. Like a script, it may import its neighbours."""
+    source, first = path.read_bytes(), len(_registered)
+    module = types.ModuleType(f"libnodes_benchmark_{path.stem}")
+    module.__file__ = str(path.resolve())
+    sys.modules[module.__name__] = module
+    sys.path.insert(0, str(path.resolve().parent))
+    try:
+        exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        lines = [
+            f", line {f.lineno}" for f in traceback.extract_tb(error.__traceback__) if f.filename == module.__file__
+        ]
+        raise ValueError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from None
+    if len(_registered) == first:
+        raise ValueError(f"{path} has no function marked with @libnodes.bench.benchmark")
+    return _registered[first:]

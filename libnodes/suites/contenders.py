@@ -1,0 +1,121 @@
+"""Who can run a row, and how each is made ready."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import importlib.util
+import inspect
+import itertools
+import os
+import tempfile
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import dace
+
+from ..bench.state import Skipped
+from ..measure.timers import Run
+from ..registry.library import AUTO, change_default
+from ..runtime.jit import jit
+from ..toolchain import tools_on_path
+from .cases import Case
+
+YARDSTICK, TUNED = "yardstick", "tuned"
+
+_program_numbers = itertools.count()
+
+
+def _on_our_arrays(module: Any, function: Callable[..., Any], case: Case) -> Run:
+    return functools.partial(function, module, *case.inputs, case.out)
+
+
+def _torch(torch: Any, function: Callable[..., Any], case: Case) -> Run:
+    if case.device == "gpu" and not torch.cuda.is_available():
+        raise Skipped("this build of PyTorch cannot use the GPU")
+    return functools.partial(function, torch, *map(torch.from_dlpack, [*case.inputs, case.out]))
+
+
+def _jax(jax: Any, function: Callable[..., Any], case: Case) -> Run:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or it takes most of a GPU's memory.
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_default_matmul_precision", "highest")  # No TF32.
+    device = jax.devices(case.device)[0]
+    inputs = [jax.device_put(array.get() if case.device == "gpu" else array, device) for array in case.inputs]
+    compiled = jax.jit(lambda *inputs: function(jax.numpy, *inputs, None))
+    return lambda: compiled(*inputs).block_until_ready()
+
+
+def _dace(_: Any, function: Callable[..., Any], case: Case) -> Run:
+    """With the best library that DaCe finds, and the arguments converted once."""
+    from dace.transformation.auto.auto_optimize import set_fast_implementations
+
+    arrays, on_gpu = _arguments(function, case), case.device == "gpu"
+    with tempfile.TemporaryDirectory() as folder, tools_on_path(), warnings.catch_warnings(action="ignore"):
+        sdfg = dace.program(function).to_sdfg(*arrays)
+        sdfg.name, sdfg.build_folder = f"peer_{next(_program_numbers)}", folder  # A name is loaded only once.
+        if on_gpu:
+            sdfg.apply_gpu_transformations()
+        set_fast_implementations(sdfg, dace.DeviceType.GPU if on_gpu else dace.DeviceType.CPU)
+        program = sdfg.compile()
+    arguments = program.construct_arguments(*arrays)
+    return lambda: program.fast_call(*arguments)
+
+
+@dataclass(frozen=True)
+class Peer:
+    module: str
+    devices: tuple[str, ...] = ("cpu", "gpu")
+    bind: Callable[[Any, Callable[..., Any], Case], Run] = _on_our_arrays
+    synchronises: bool = False  # It works on streams of its own.
+
+
+PEERS = {
+    "NumPy": Peer("numpy", ("cpu",)),
+    "CuPy": Peer("cupy", ("gpu",)),
+    "opt_einsum": Peer("opt_einsum"),
+    "PyTorch": Peer("torch", bind=_torch),
+    "pytblis": Peer("pytblis", ("cpu",)),
+    "JAX": Peer("jax", bind=_jax, synchronises=True),
+    "DaCe": Peer("dace", bind=_dace, synchronises=True),
+}
+
+
+def ours(library: Any) -> list[str]:
+    return list(dict.fromkeys([AUTO, TUNED, *library.expansions()]))
+
+
+def absence(name: str, library: Any, device: str) -> str | None:
+    """Why a contender cannot run on this device."""
+    if name in PEERS:
+        if device not in PEERS[name].devices:
+            return f"{name} does not run on the {device}"
+        return None if importlib.util.find_spec(PEERS[name].module) else f"{name} is not installed"
+    if expansion := library.expansions().get(name):
+        is_misplaced = expansion.memory == ("host" if device == "gpu" else "gpu")
+        return f"{name} does not run on the {device}" if is_misplaced else expansion.missing()
+    with contextlib.suppress(ValueError):
+        if name == YARDSTICK or library.resolve(name):
+            return None
+    return f"{library.__name__} has no implementation {name}"
+
+
+def prepare(name: str, library: Any, case: Case) -> Run:
+    """The function to time. It returns its result, or else writes it to the case's output."""
+    row = case.row
+    if name == YARDSTICK:
+        return row.yardstick(case.xp, *case.inputs, case.out)
+    if name in PEERS:
+        if name not in row.peers:
+            raise Skipped(f"{name} has no way to run this row")
+        return PEERS[name].bind(importlib.import_module(PEERS[name].module), row.peers[name], case)
+    with change_default(library, name, strict=True):
+        # The copy keeps the default for each call, at less cost than entering the block.
+        return functools.partial(contextvars.copy_context().run, jit(row.ours), *_arguments(row.ours, case))
+
+
+def _arguments(function: Callable[..., Any], case: Case) -> list[Any]:
+    return [*case.inputs, case.out][: len(inspect.signature(function).parameters)]
