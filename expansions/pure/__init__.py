@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from libnodes import blas
+from libnodes import blas, primitives
 from libnodes.extend import Expansion, Site, Work, register
 
 from .products import PureProduct
+from .traversals import PureTraversal
 
 
 class Pure(Expansion):
@@ -13,8 +14,10 @@ class Pure(Expansion):
     memory = "any"
 
     def preference(self) -> tuple[float, str]:
-        return 0, "plain loops, for when no library can run the node"
+        return 0, "plain loops, for when nothing else can run the node"
 
+
+class PureProducts(Pure):
     def work(self, site: Site) -> Work:
         return PureProduct(site).work()
 
@@ -22,4 +25,15 @@ class Pure(Expansion):
         PureProduct(site).build()
 
 
-register(blas, Pure())
+class PureTraversals(Pure):
+    def work(self, site: Site) -> Work:
+        traversal = site.problem.traversal
+        return Work((f"map over [{traversal.outer}] of a loop over [{traversal.inner}]",), 0)
+
+    def expand(self, site: Site) -> None:
+        PureTraversal(site).build()
+
+
+register(blas, PureProducts())
+register(primitives, PureProducts(), primitives.Permute)
+register(primitives, PureTraversals(), primitives.Scan, primitives.Reduce, primitives.Select)

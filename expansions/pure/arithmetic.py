@@ -8,6 +8,7 @@ import numpy as np
 from dace.symbolic import symstr
 
 from libnodes.graph import cpp
+from libnodes.planning import dtypes
 from libnodes.planning.contraction import Coefficient
 from libnodes.planning.dtypes import HALVES
 
@@ -46,6 +47,31 @@ def total(terms: Sequence[str], dtype: np.dtype) -> str:
 
 def scaled(value: str, coefficient: Coefficient, dtype: np.dtype) -> str:
     return value if coefficient == 1 else product([number(coefficient, dtype), value], dtype)
+
+
+def identity(operator: str, dtype: np.dtype) -> str:
+    value = dtypes.identity(operator, dtype)
+    if operator in ("sum", "prod") or dtype.kind == "b":
+        return number(value.item(), dtype)
+    if dtype.kind in "iu":  # No literal holds the least int64.
+        return f"dace.{dtype.name}({f'{value + 1} - 1' if value < 0 else -1 if dtype.kind == 'u' and value else value})"
+    far = f"{'-' * (operator == 'min')}math.log(0.0)"  # Tasklets have no word for infinity.
+    return f"dace.{dtype.name}({far}, {far})" if dtype.kind == "c" else f"dace.{dtype.name}({far})"
+
+
+def combined(operator: str, earlier: str, later: str, dtype: np.dtype) -> str:
+    if operator in ("max", "min"):
+        return f"({earlier} if {stays(operator, earlier, later, dtype)} else {later})"
+    return (total if operator == "sum" else product)([earlier, later], dtype)
+
+
+def stays(operator: str, earlier: str, later: str, dtype: np.dtype) -> str:
+    """Whether the earlier value is the maximum or minimum: it is in a tie, and if it is NaN."""
+    beyond = ">" if operator == "max" else "<"
+    if dtype.kind != "c":
+        return f"({earlier} {beyond}= {later}" + (f" or {earlier} != {earlier})" if dtype.kind == "f" else ")")
+    (a, b), (c, d) = ((f"{value}.real()", f"{value}.imag()") for value in (earlier, later))
+    return f"({earlier} != {earlier} or ({d} == {d} and ({a} {beyond} {c} or ({a} == {c} and {b} {beyond}= {d}))))"
 
 
 def _fold(values: Sequence[str], dtype: np.dtype, operator: str) -> str:

@@ -10,7 +10,6 @@ from typing import Any
 import dace
 import numpy as np
 import sympy
-from dace.symbolic import int_floor
 
 from libnodes.extend import Place, Site, Work
 from libnodes.graph import cpp, rewiring
@@ -20,11 +19,7 @@ from libnodes.planning.extents import Extent, dense_strides, estimate, is_fixed,
 from libnodes.planning.paths import Stage, Term, stages
 
 from . import arithmetic
-
-Schedule, Storage = dace.ScheduleType, dace.StorageType
-Indices = Mapping[str, Extent]
-
-_PARALLEL_WORK = 1 << 15  # Below this, waking the threads costs more than it saves.
+from .maps import Indices, Maps, Storage
 
 
 @dataclass(frozen=True)
@@ -37,11 +32,10 @@ class _Port:
     element: Callable[[Sequence[Extent]], dace.Memlet]
 
 
-class PureProduct:
+class PureProduct(Maps):
     def __init__(self, site: Site) -> None:
-        self.site, self.state = site, site.state
         self.contraction = contraction = site.problem.contraction
-        self.extents = contraction.sizes.extents
+        super().__init__(site, contraction.sizes.extents)
         self.dtype = accumulator(contraction.dtype)
         self.is_empty = any(extent == 0 for extent in self.extents.values())
         self.stages = stages(contraction)
@@ -52,7 +46,6 @@ class PureProduct:
         )
         #: Whether the result must be complete before any of the output is written.
         self.is_buffered = bool(contraction.overlapping and reads_operands)
-        self.first_nodes: list[dace.nodes.Node] = []
 
     def work(self) -> Work:
         scratch = self.stages if self.is_buffered else self.stages[:-1]
@@ -78,7 +71,7 @@ class PureProduct:
         final = self._map(last, ports, result, contraction.alpha, addend)
         if self.is_buffered:
             final = self._map(Stage((last.output,), last.output), {last.output.name: result}, output)
-        self._remove_node(final)
+        self.remove_node(final)
 
     def _map(
         self,
@@ -94,10 +87,7 @@ class PureProduct:
         is_widened = stage.summed and self.dtype.kind in "fc"
         dtype = np.promote_types(self.dtype, np.float64) if is_widened else self.dtype
         lane = self._lane(stage, inputs)
-        entry, exit_, at = self._outer_map(
-            stage, stage.output.labels.replace(lane, "") if lane else stage.output.labels
-        )
-        self.first_nodes.append(entry)
+        entry, exit_, at = self.outer_map("product", stage.output.labels.replace(lane, ""), stage.summed + lane)
         loads = [arithmetic.load(f"__x{i}", p.tensor.dtype, p.tensor.conjugate, dtype) for i, p in enumerate(inputs)]
         value = arithmetic.product(loads, dtype) if inputs else arithmetic.number(0, dtype)
         sums = self._sum(stage, inputs, value, dtype, lane, entry, at) if stage.summed else None
@@ -115,9 +105,9 @@ class PureProduct:
         code = f"__value = {value}\n" if output.tensor.conjugate or dtype.kind == "c" else ""
         stored = arithmetic.load("__value" if code else value, dtype, output.tensor.conjugate, output.tensor.dtype)
         store = state.add_tasklet(f"{cpp.TASKLET_PREFIX}store", {}, {"__y"}, f"{code}__y = {stored}")
-        entries, exits, at = self._inner_map("store", lane, at)
+        entries, exits, at = self.inner_map("store", lane, at)
         if sums:
-            self._connect([sums, *entries, store], "__sum", dace.Memlet(f"{sums.data}[{at.get(lane, 0)}]"))
+            self.read([sums, *entries, store], "__sum", dace.Memlet(f"{sums.data}[{at.get(lane, 0)}]"))
         for position, port in enumerate([] if sums else inputs):
             self._read(port, [entry, store], f"__x{position}", at)
         if addend:
@@ -142,12 +132,12 @@ class PureProduct:
         else:
             name, _ = sdfg.add_scalar("__ln_sum", cpp.typeclass(dtype), Storage.Register, True, find_new_name=True)
         zeros, sums = state.add_access(name), state.add_access(name)
-        entries, exits, inner = self._inner_map("zero", lane, at)
+        entries, exits, inner = self.inner_map("zero", lane, at)
         zero = state.add_tasklet(f"{cpp.TASKLET_PREFIX}zero", {}, {"__y"}, f"__y = {arithmetic.number(0, dtype)}")
         state.add_memlet_path(entry, *entries, zero, memlet=dace.Memlet())
         state.add_memlet_path(zero, *exits, zeros, src_conn="__y", memlet=dace.Memlet(f"{name}[{inner.get(lane, 0)}]"))
 
-        entries, exits, inner = self._inner_map("sum", stage.summed + lane, at)
+        entries, exits, inner = self.inner_map("sum", stage.summed + lane, at)
         term = state.add_tasklet(f"{cpp.TASKLET_PREFIX}multiply", {}, {"__y"}, f"__y = {value}")
         state.add_nedge(zeros, entries[0], dace.Memlet())
         for position, port in enumerate(inputs):
@@ -167,41 +157,6 @@ class PureProduct:
                 return label
         return ""
 
-    def _outer_map(self, stage: Stage, labels: str) -> tuple[Any, Any, Indices]:
-        work = math.prod(self.extents[label] for label in stage.output.labels + stage.summed)
-        if self.site.place is Place.GPU:
-            # One dimension, since a grid's second and third hold only 65,535 blocks.
-            flat, shape = dace.symbol("__ln_flat", dace.int64), [self.extents[label] for label in labels]
-            ranges = {flat.name: f"0:{dace.symbolic.symstr(math.prod(shape))}"}
-            at: Indices = {
-                x: sympy.Mod(int_floor(flat, s) if s != 1 else flat, e)
-                for x, s, e in zip(labels, dense_strides(shape), shape)
-            }
-            entry, exit_ = self.state.add_map("product", ranges, Schedule.GPU_Device)
-            entry.map.gpu_block_size = [256, 1, 1]
-            return entry, exit_, at
-        is_serial = self.site.place is Place.KERNEL or self.site.node.schedule is Schedule.Sequential
-        is_serial = is_serial or not labels or (is_fixed(work) and work < _PARALLEL_WORK)
-        ranges, at = self._ranges(labels)
-        entry, exit_ = self.state.add_map(
-            "product", ranges or {"__ln_once": "0:1"}, Schedule.Sequential if is_serial else Schedule.Default
-        )
-        if stage.summed and not is_serial:
-            entry.map.collapse = len(ranges)
-        return entry, exit_, at
-
-    def _inner_map(self, name: str, labels: str, at: Indices) -> tuple[list[Any], list[Any], Indices]:
-        """The entry and the exit, each in a list that is empty where there is nothing to loop over."""
-        if not labels:
-            return [], [], at
-        ranges, indices = self._ranges(labels)
-        entry, exit_ = self.state.add_map(name, ranges, Schedule.Sequential)
-        return [entry], [exit_], {**at, **indices}
-
-    def _ranges(self, labels: str) -> tuple[dict[str, Any], Indices]:
-        indices = {label: dace.symbol(f"__ln_{list(self.extents).index(label)}", dace.int64) for label in labels}
-        return {index.name: dace.subsets.Range([(0, self.extents[x] - 1, 1)]) for x, index in indices.items()}, indices
-
     def _element(self, port: _Port, at: Indices) -> dace.Memlet:
         def index(label: str, extent: Extent) -> Extent:
             if extent == 1 or label not in at:
@@ -212,11 +167,7 @@ class PureProduct:
         return port.element([index(*axis) for axis in zip(port.tensor.labels, port.tensor.shape)])
 
     def _read(self, port: _Port, path: Sequence[Any], connector: str, at: Indices) -> None:
-        self._connect([port.node, *path], connector, self._element(port, at), port.connector)
-
-    def _connect(self, path: Sequence[Any], connector: str, memlet: dace.Memlet, source: str | None = None) -> None:
-        path[-1].add_in_connector(connector)
-        self.state.add_memlet_path(*path, src_conn=source, dst_conn=connector, memlet=memlet)
+        self.read([port.node, *path], connector, self._element(port, at), port.connector)
 
     def _given(self, tensor: Tensor) -> _Port:
         arranged = self.site.problem.operands[tensor.name]
@@ -244,14 +195,3 @@ class PureProduct:
             return dace.Memlet(data=name, subset=dace.subsets.Range([(i, i, 1) for i in indices or [0]]))
 
         return _Port(self.state.add_access(name), None, tensor, element)
-
-    def _remove_node(self, final: dace.nodes.Node) -> None:
-        """Hand the node's edges that only order things to the maps."""
-        state, node = self.state, self.site.node
-        for edge in state.all_edges(node):
-            if edge.data.is_empty() and edge.src is node:
-                state.add_nedge(final, edge.dst, dace.Memlet())
-            elif edge.data.is_empty():
-                for entry in self.first_nodes:
-                    state.add_nedge(edge.src, entry, dace.Memlet())
-        state.remove_node(node)

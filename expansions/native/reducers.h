@@ -1,0 +1,190 @@
+// What each reduction keeps, and how it takes in terms. reduce.h walks the memory.
+//
+// `along` takes one run of terms into one total. `across` takes `count` rows, the r-th from row(r), into one total for
+// each column. `position` is that of the first term or row, and rows are `step` positions apart.
+#pragma once
+
+#include "operators.h"
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::native {
+
+constexpr Index most_rows = 16;
+template <class T>
+constexpr Index most_columns = 4096 / sizeof(T);
+
+// A sum of doubles, with what rounding has dropped from it (Knuth's two-sum).
+template <class T>
+struct Compensated {
+  T high, low;
+
+  Compensated(T x = T(0)) : high(x), low(0) {}
+
+  LIBNODES_INLINE Compensated operator+(Compensated x) const {
+    Compensated sum(high + x.high);
+    const T taken = sum.high - high;
+    sum.low = (low + x.low) + ((high - (sum.high - taken)) + (x.high - taken));
+    return sum;
+  }
+
+  T value() const {
+    if constexpr (is_complex<T>) return {finite(high.real(), low.real()), finite(high.imag(), low.imag())};
+    else return finite(high, low);
+  }
+
+ private:
+  static double finite(double high, double low) { return low == low ? high + low : high; }
+};
+
+template <class T>
+T value_of(T total) {
+  return total;
+}
+template <class T>
+T value_of(Compensated<T> total) {
+  return total.value();
+}
+
+// In which partial sums of floats add up without losing what pairwise summation keeps.
+template <class T>
+using Exact = std::conditional_t<
+    std::is_integral_v<T>, T,
+    std::conditional_t<std::is_same_v<T, float>, double,
+                       std::conditional_t<std::is_same_v<T, std::complex<float>>, std::complex<double>, Compensated<T>>>>;
+
+// Combines rows column by column, four at a time.
+template <class Op, class T, class Row, class Term>
+LIBNODES_INLINE void fold_rows(T* __restrict part, Row row, Index count, Index width, Term term) {
+  const Op op;
+  Buffer<T, most_columns<T>> room[4];
+  std::fill_n(part, width, Op::template identity<T>());
+  Index r = 0;
+  for (; r + 4 <= count; r += 4) {
+    const T *a = row(room[0].at, r), *b = row(room[1].at, r + 1), *c = row(room[2].at, r + 2), *d = row(room[3].at, r + 3);
+    for (Index j = 0; j < width; ++j) part[j] = op(part[j], op(op(term(a[j]), term(b[j])), op(term(c[j]), term(d[j]))));
+  }
+  for (; r < count; ++r) {
+    const T* a = row(room[0].at, r);
+    for (Index j = 0; j < width; ++j) part[j] = op(part[j], term(a[j]));
+  }
+}
+
+template <class Op, class T>
+struct Folding {
+  using Term = T;
+  using Total = std::conditional_t<std::is_same_v<Op, Sum>, Exact<T>, T>;
+  static constexpr bool is_ordered = !may_reorder<Op, T>;
+
+  static Total start() { return Total(Op::template identity<T>()); }
+  static Total merge(Total a, Total b) { return Op()(a, b); }
+  static bool is_settled(Total total) {
+    if constexpr (std::is_same_v<Op, Any> || std::is_same_v<Op, All>) return total != start();
+    else return false;
+  }
+
+  static LIBNODES_INLINE void along(Total& total, const T* x, Index count, Index) {
+    if constexpr (is_ordered)
+      for (Index i = 0; i < count; ++i) total = merge(total, x[i]);
+    else
+      total = merge(total, Total(fold<Op>(x, count)));
+  }
+
+  template <class Row>
+  static void across(Total* __restrict totals, Row row, Index count, Index width, Index, Index) {
+    Buffer<T, most_columns<T>> part;
+    if constexpr (!is_ordered) fold_rows<Op>(part.at, row, count, width, [](T x) { return x; });
+    for (Index r = 0; r < (is_ordered ? count : 1); ++r) {
+      const T* x = is_ordered ? row(part.at, r) : part.at;
+      for (Index j = 0; j < width; ++j) totals[j] = merge(totals[j], Total(x[j]));
+    }
+  }
+};
+
+// Counts in bytes, which cannot overflow within a run or a group of rows.
+struct Counting {
+  using Term = std::uint8_t;
+  using Total = Index;
+  static constexpr bool is_ordered = false;
+
+  static Total start() { return 0; }
+  static Total merge(Total a, Total b) { return a + b; }
+  static bool is_settled(Total) { return false; }
+
+  static LIBNODES_INLINE void along(Total& total, const Term* x, Index count, Index) {
+    if (count < lanes<Term>) {
+      for (Index i = 0; i < count; ++i) total += x[i] != 0;
+      return;
+    }
+    using Pairs = Vector<std::uint16_t>;
+    const auto pairs = Pairs(fold_lanes<Sum>(x, count, [](Vector<Term> v) { return v > 1 ? 1 : v; }));
+    total += collapse<std::uint16_t, lanes<std::uint16_t>>((pairs & 255) + (pairs >> 8), Sum());
+  }
+
+  template <class Row>
+  static void across(Total* __restrict totals, Row row, Index count, Index width, Index, Index) {
+    Buffer<Term, most_columns<Term>> part;
+    fold_rows<Sum>(part.at, row, count, width, [](Term x) { return Term(x != 0); });
+    for (Index j = 0; j < width; ++j) totals[j] += part.at[j];
+  }
+};
+
+template <class T>
+struct Found {
+  T value;
+  Index position;
+};
+
+template <class T>
+Index value_of(Found<T> found) {
+  return found.position;
+}
+
+// argmax and argmin.
+template <class Op, class T>
+struct Finding {
+  using Term = T;
+  using Total = Found<T>;
+  static constexpr bool is_ordered = false;
+
+  static Total start() { return {Op::template identity<T>(), 0}; }
+  static bool is_settled(Total) { return false; }
+  static Total merge(Total a, Total b) {
+    if (b.position < a.position) std::swap(a, b);
+    return Op::stays(a.value, b.value) ? a : b;
+  }
+
+  // Few runs hold a new extreme, and only those are searched.
+  static LIBNODES_INLINE void along(Total& total, const T* x, Index count, Index position) {
+    const T best = fold<Op>(x, count);
+    if (Op::stays(total.value, best)) return;
+    using Place = std::conditional_t<sizeof(T) <= 2, std::int16_t, Flag<T>>;
+    Place first = count;
+    for (Place i = 0; i < Place(count); ++i) first = std::min<Place>(first, (x[i] == best) | (x[i] != x[i]) ? i : Place(count));
+    total = {best, position + first};
+  }
+
+  template <class Row>
+  static void across(Total* __restrict totals, Row row, Index count, Index width, Index position, Index step) {
+    Buffer<T, most_columns<T>> room, best;
+    Buffer<Flag<T>, most_columns<T>> place;
+    std::fill_n(best.at, width, start().value);
+    std::fill_n(place.at, width, 0);
+    for (Index r = 0; r < count; ++r) {
+      const T* x = row(room.at, r);
+      for (Index j = 0; j < width; ++j) {
+        const T held = best.at[j], next = x[j];
+        const Flag<T> held_place = place.at[j];
+        const bool stays = Op::stays(held, next);
+        best.at[j] = stays ? held : next, place.at[j] = stays ? held_place : Flag<T>(r);
+      }
+    }
+    for (Index j = 0; j < width; ++j) {
+      const Total held = totals[j];
+      const bool stays = Op::stays(held.value, best.at[j]);
+      totals[j] = {stays ? held.value : best.at[j], stays ? held.position : position + place.at[j] * step};
+    }
+  }
+};
+
+}  // namespace libnodes::native
+#pragma GCC visibility pop

@@ -1,0 +1,131 @@
+// Runs of elements between memory of any type and stride, and the dense buffers that the kernels compute on.
+#pragma once
+
+#include <algorithm>
+
+#include "vectors.h"
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::native {
+
+using host::convert;
+using host::share;
+
+// Those that a kernel which is called now may use.
+inline Index threads() { return omp_get_level() > 0 ? 1 : omp_get_max_threads(); }
+
+inline Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+
+template <class T>
+struct Computed {
+  using type = std::conditional_t<is_half<T>, float, std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>>;
+};
+// The type in which arithmetic on T is done.
+template <class T>
+using Number = typename Computed<T>::type;
+
+// An element as one of type Via, which is then held in a T.
+template <class T, class Via, class In>
+LIBNODES_INLINE T through(In x) {
+  return convert<T>(convert<Via>(x));
+}
+
+template <class T, class Via, class In>
+void read_run(T* __restrict to, const In* __restrict from, Index stride, Index count) {
+  Index i = 0;
+#ifdef __F16C__
+  if constexpr (std::is_same_v<In, dace::float16> && std::is_same_v<T, float> && !std::is_integral_v<Via> &&
+                !std::is_same_v<Via, dace::bfloat16>)
+    for (Vector<float, 8> v; stride == 1 && i + 8 <= count; i += 8) {
+      asm("vcvtph2ps %1, %0" : "=x"(v) : "x"(get<Vector<float, 4>>(from + i)));
+      put(to + i, v);
+    }
+#endif
+  if (stride == 1)
+    for (; i < count; ++i) to[i] = through<T, Via>(from[i]);
+  else
+    for (; i < count; ++i) to[i] = through<T, Via>(from[i * stride]);
+}
+
+template <class Out, class T>
+void write_run(Out* __restrict to, Index stride, const T* __restrict from, Index count) {
+  Index i = 0;
+#ifdef __F16C__
+  if constexpr (std::is_same_v<Out, dace::float16> && std::is_same_v<T, float>)
+    for (Vector<float, 4> v; stride == 1 && i + 8 <= count; i += 8) {
+      asm("vcvtps2ph $0, %1, %0" : "=x"(v) : "x"(get<Vector<float, 8>>(from + i)));
+      put(static_cast<void*>(to + i), v);
+    }
+#endif
+  if (stride == 1)
+    for (; i < count; ++i) to[i] = convert<Out>(from[i]);
+  else
+    for (; i < count; ++i) to[i * stride] = convert<Out>(from[i]);
+}
+
+// An input seen as T. It hides the stored type, so that a kernel is compiled once for all of them.
+template <class T>
+class Source {
+ public:
+  template <class Via, class In>
+  static Source as(const In* data) {
+    constexpr bool is_same = std::is_same_v<In, Via> && sizeof(In) == sizeof(T);
+    return Source(data, is_same, [](T* to, const void* from, Index at, Index stride, Index count) {
+      read_run<T, Via>(to, static_cast<const In*>(from) + at, stride, count);
+    });
+  }
+
+  // The run itself if it is dense and of the type, else a copy in `buffer`.
+  const T* run(T* buffer, Index at, Index stride, Index count) const {
+    if (is_same && stride == 1) return static_cast<const T*>(data) + at;
+    read(buffer, data, at, stride, count);
+    return buffer;
+  }
+
+ private:
+  using Read = void (*)(T*, const void*, Index, Index, Index);
+  Source(const void* data, bool is_same, Read read) : data(data), is_same(is_same), read(read) {}
+  const void* data;
+  bool is_same;
+  Read read;
+};
+
+// Room for `count` objects that are not constructed first.
+template <class T, Index count>
+union alignas(64) Buffer {
+  Buffer() {}
+  T at[count];
+};
+
+// Calls body(offsets, position, length) for the runs along the innermost loop that cover positions [first, last).
+template <class Body>
+LIBNODES_INLINE void for_runs(const Loops& loops, Index first, Index last, Index longest, Body body) {
+  if (first >= last) return;
+  const Loop run = loops[0];
+  const Loops rest = loops.without(0);
+  Index done = first ? first % run.extent : 0;
+  for (Cursor at(rest, first ? first / run.extent : 0); first < last;) {
+    const Index length = std::min({longest, run.extent - done, last - first});
+    if (!body(Loop{1, at.out + done * run.out, at.a + done * run.a, at.b + done * run.b}, first, length)) return;
+    first += length, done += length;
+    if (done == run.extent) done = 0, at.next();
+  }
+}
+
+// Merges the loops that sizes known only at run time allow.
+inline Loops merged(const Loops& loops) {
+  Loops result;
+  for (int i = 0; i < loops.count; ++i) {
+    const Loop& outer = loops.at[i];
+    Loop* inner = result.count ? &result.at[result.count - 1] : nullptr;
+    const Index n = inner ? inner->extent : 0;
+    if (inner && outer.out == inner->out * n && outer.a == inner->a * n && outer.b == inner->b * n)
+      inner->extent *= outer.extent;
+    else
+      result.push(outer);
+  }
+  return result;
+}
+
+}  // namespace libnodes::native
+#pragma GCC visibility pop

@@ -1,0 +1,175 @@
+// Scans in one pass over memory. Neighbouring sequences run side by side, each in NumPy's order. Only where there are
+// too few of them to keep the cores busy is a long one cut into blocks.
+#pragma once
+
+#include <sched.h>
+
+#include <atomic>
+
+#include "reducers.h"
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::native {
+
+template <class Op, class T, bool exclusive, class Out, class In>
+class Scan {
+  static constexpr Index chains = 4;  // Enough to hide the time that an addition takes.
+  static constexpr Index widest = (16 << 10) / sizeof(T), block_bytes = 128 << 10;
+
+ public:
+  Scan(const Loops& outer, const Loops& scanned, Out* out, const In* in)
+      : inner(merged(scanned)), others(merged(outer)), rest(others.without(0)), lane(others[0]), axis(inner[0]), out(out), in(in) {}
+
+  void run() const {
+    const Index sequences = others.volume(), length = inner.volume();
+    if (sequences == 0 || length == 0) return;
+    if (inner.count > 1) return flattened();
+    const Index workers = sequences * length >= host::parallel_elements ? threads() : 1;
+    const bool is_beside = others.count > 0 && std::abs(lane.a) < std::abs(axis.a);
+    const bool is_across = is_beside && lane.extent > chains;
+    // Threads that share a row take 2 KiB of it or more.
+    const Index cuts = std::min(ceil_div(workers, rest.volume()), lane.extent * Index(sizeof(T)) / 2048);
+    const Index pieces = is_across ? std::max<Index>(1, ceil_div(lane.extent, widest * std::max<Index>(1, cuts)) * std::max<Index>(1, cuts))
+                         : is_beside ? 1 : std::min(lane.extent, ceil_div(workers, rest.volume()) * (rest.count ? 4 : 1));
+    const Index tasks = rest.volume() * pieces;
+    const bool is_uneven = is_beside ? tasks < 4 * workers && tasks % workers != 0 : sequences < chains * workers;
+    if (may_reorder<Op, T> && is_uneven && length * (is_beside ? lane.extent : 1) >= 1 << 18 && (!is_beside || lane.extent <= widest)) {
+      const Loops& slabs = is_beside ? rest : others;
+      Cursor at(slabs, 0);
+      do in_blocks(at.out, at.a, is_beside ? lane.extent : 1);
+      while (at.next());
+      return;
+    }
+    share(tasks, workers > 1, [&](Index first, Index last) {
+      Buffer<T, widest> carry;
+      Cursor at(rest, first / pieces);
+      for (Index piece = first % pieces; first < last; ++first, piece = piece + 1 < pieces ? piece + 1 : (at.next(), 0)) {
+        const Index start = lane.extent * piece / pieces, count = lane.extent * (piece + 1) / pieces - start;
+        const Index to = at.out + start * lane.out, from = at.a + start * lane.a;
+        if (is_across) std::fill_n(carry.at, count, identity()), across(carry.at, to, from, count, length);
+        else side_by_side(to, from, count);
+      }
+    });
+  }
+
+ private:
+  const Loops inner, others, rest;
+  const Loop lane, axis;  // From a sequence to its neighbour, and along one.
+  Out* const out;
+  const In* const in;
+
+  static T identity() { return Op::template identity<T>(); }
+
+  static LIBNODES_INLINE Out step(T& carry, In x) {
+    const T before = carry;
+    carry = Op()(before, through<T, Out>(x));
+    return convert<Out>(exclusive ? before : carry);
+  }
+
+  // `count` sequences, `gap` apart, in scalar registers. All are read before any is written, since a load waits for
+  // an earlier store whose address ends alike.
+  template <int count>
+  LIBNODES_INLINE void along(T* carry, Index to, Index from, Loop gap, Index length) const {
+    T held[count];
+    std::copy_n(carry, count, held);
+    Out* target = out + to;
+    const In* source = in + from;
+    for (const Loop move = axis; length > 0; --length, target += move.out, source += move.a) {
+      Out results[count];
+      for (int r = 0; r < count; ++r) results[r] = step(held[r], source[r * gap.a]);
+      for (int r = 0; r < count; ++r) target[r * gap.out] = results[r];
+    }
+    std::copy_n(held, count, carry);
+  }
+
+  template <int count = chains>
+  void side_by_side(Index to, Index from, Index sequences) const {
+    for (; sequences >= count; sequences -= count, to += count * lane.out, from += count * lane.a) {
+      T carry[count];
+      std::fill_n(carry, count, identity());
+      along<count>(carry, to, from, lane, axis.extent);
+    }
+    if constexpr (count > 1) side_by_side<count - 1>(to, from, sequences);
+  }
+
+  __attribute__((noinline)) void across(T* __restrict carry, Index to, Index from, Index width, Index length) const {
+    const Loop move = axis, gap = lane;
+    Out* target = out + to;
+    const In* source = in + from;
+    for (; length > 0; --length, target += move.out, source += move.a) {
+      if (gap.out == 1 && gap.a == 1) {
+#pragma omp simd
+        for (Index j = 0; j < width; ++j) target[j] = step(carry[j], source[j]);
+      } else {
+        for (Index j = 0; j < width; ++j) target[j * gap.out] = step(carry[j], source[j * gap.a]);
+      }
+    }
+  }
+
+  // One sequence over axes that cannot be merged.
+  void flattened() const {
+    T carry = identity();
+    for_runs(inner, 0, inner.volume(), axis.extent, [&](Loop at, Index, Index length) {
+      along<1>(&carry, at.out, at.a, {}, length);
+      return true;
+    });
+  }
+
+  // Threads take blocks in turn. Each totals its block, which brings that into its cache, gets what precedes it from
+  // the thread before, and then scans it.
+  void in_blocks(Index to, Index from, Index width) const {
+    const Index rows = std::max<Index>(1, block_bytes / (width * sizeof(T) * chains)) * chains + (width == 1 ? 80 * chains : 0);
+    const Index blocks = ceil_div(axis.extent, rows), segments = width > chains ? 1 : chains;
+    const auto source = Source<T>::template as<Out>(in);
+    Buffer<T, widest> so_far;
+    std::fill_n(so_far.at, width, identity());
+    std::atomic<Index> next{0}, turn{0};
+    share(threads(), true, [&](Index, Index) {
+      Buffer<T, widest> carry;  // For each column, and each of its segments.
+      for (Index block; (block = next++) < blocks;) {
+        const Index length = std::min(rows, axis.extent - block * rows), each = length / segments;
+        const Index target = to + block * rows * axis.out, start = from + block * rows * axis.a;
+        total(carry.at, source, start, width, segments, length);
+        for (int spins = 0; turn.load(std::memory_order_acquire) != block; ++spins)
+          if (spins > 1000) sched_yield();
+        for (Index j = 0; j < width; ++j)
+          for (T* held = carry.at + j * segments; held < carry.at + (j + 1) * segments; ++held)
+            *held = std::exchange(so_far.at[j], Op()(so_far.at[j], *held));
+        turn.store(block + 1, std::memory_order_release);
+        if (segments == 1) across(carry.at, target, start, width, length);
+        for (Index j = 0; segments > 1 && j < width; ++j) {
+          T* held = carry.at + j * chains;
+          const Index to = target + j * lane.out, from = start + j * lane.a, done = each * chains;
+          along<chains>(held, to, from, {1, each * axis.out, each * axis.a}, each);
+          along<1>(held + chains - 1, to + done * axis.out, from + done * axis.a, {}, length - done);
+        }
+      }
+    });
+  }
+
+  void total(T* totals, Source<T> source, Index from, Index width, Index segments, Index length) const {
+    std::fill_n(totals, width * segments, identity());
+    if (segments == 1) {
+      for (const In* row = in + from; length > 0; --length, row += axis.a)
+        for (Index j = 0; j < width; ++j) totals[j] = Op()(totals[j], through<T, Out>(row[j * lane.a]));
+      return;
+    }
+    Buffer<T, fold_length<T>> room;
+    for (Index j = 0; j < width; ++j)
+      for (Index s = 0, each = length / segments; s < segments; ++s)
+        for (Index i = s * each, end = s + 1 < segments ? i + each : length; i < end; i += fold_length<T>) {
+          const Index count = std::min(fold_length<T>, end - i);
+          T& total = totals[j * segments + s];
+          total = Op()(total, fold<Op>(source.run(room.at, from + j * lane.a + i * axis.a, axis.a, count), count));
+        }
+  }
+};
+
+template <class Op, bool exclusive, class Out, class In>
+__attribute__((noinline)) void scan(const Loops& outer, const Loops& inner, Out* out, const In* in) {
+  using A = Arithmetic<Op, Out>;
+  Scan<typename A::Operator, typename A::Type, exclusive, Out, In>(outer, inner, out, in).run();
+}
+
+}  // namespace libnodes::native
+#pragma GCC visibility pop

@@ -1,0 +1,135 @@
+// Selection by a mask, which is read 64 elements at a time into the bits of a word.
+#pragma once
+
+#include <numeric>
+#include <vector>
+
+#include "reducers.h"
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::native {
+
+inline std::uint64_t bits_of(const std::uint8_t* flags, Index count) {
+  std::uint64_t bits = 0;
+  if (count < 64) {
+    for (Index i = 0; i < count; ++i) bits |= std::uint64_t(flags[i] != 0) << i;
+    return bits;
+  }
+  for (int i = 0; i < 64; i += 16) {
+    const auto is_set = get<Vector<char, 16>>(flags + i) != 0;
+#ifdef __SSE2__
+    bits |= std::uint64_t(__builtin_ia32_pmovmskb128(Vector<char, 16>(is_set))) << i;
+#else
+    const auto halves = (Vector<std::uint64_t, 2>(is_set) & 0x8040201008040201) * 0x0101010101010101 >> 56;
+    bits |= (halves[0] | halves[1] << 8) << i;
+#endif
+  }
+  return bits;
+}
+
+// Loops have the strides of the output, the source and the mask.
+class Selection {
+ public:
+  // Takes the offsets of the output and of the source, and the bits of up to 64 items from there on.
+  using Copy = host::Callback<Index, Index, std::uint64_t>;
+
+  Selection(const Loops& outer, const Loops& masked, Source<std::uint8_t> mask, Index step, Index capacity)
+      : inner(merged(masked)), mask(mask), step(step), capacity(capacity) {
+    const Loops others = merged(outer);
+    for (int i = 0; i < others.count; ++i) (std::abs(others.at[i].a) < std::abs(inner[0].a) ? row : slow).push(others.at[i]);
+  }
+
+  const Loops inner;
+  Loops row;  // Copied for each item.
+
+  // Returns the number of items that the mask selects, if that is wanted.
+  __attribute__((noinline)) Index run(Copy copy, bool counts) const {
+    const Index items = inner.volume(), repeats = capacity > 0 && row.volume() > 0 ? slow.volume() : 0;
+    if (repeats == 0 && !counts) return 0;
+    const Index workers = items * std::max<Index>(1, repeats * row.volume()) >= 1 << 16 ? threads() : 1;
+    const Index parts = repeats >= 8 * workers ? 1 : workers;
+    const auto edge = [&](Index part) { return items * part / parts; };
+    std::vector<Index> starts(parts + 1);
+    if (counts || parts > 1)
+      share(parts, true, [&](Index first, Index last) {
+        for (; first < last; ++first) starts[first + 1] = count(edge(first), edge(first + 1));
+      });
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    share(repeats * parts, workers > 1, [&](Index first, Index last) {
+      for (; first < last; ++first) {
+        const Index part = first / repeats;
+        gather(copy, Cursor(slow, first % repeats), edge(part), edge(part + 1), starts[part]);
+      }
+    });
+    return starts.back();
+  }
+
+ private:
+  static constexpr Index block = fold_length<std::uint8_t>;
+  Loops slow;  // Each point of these is a selection of its own.
+  const Source<std::uint8_t> mask;
+  const Index step, capacity;
+
+  Index count(Index first, Index last) const {
+    Buffer<std::uint8_t, block> room;
+    Index total = 0;
+    for_runs(inner, first, last, block, [&](Loop at, Index, Index length) {
+      Counting::along(total, mask.run(room.at, at.b, inner[0].b, length), length, 0);
+      return true;
+    });
+    return total;
+  }
+
+  void gather(Copy copy, const Cursor& base, Index first, Index last, Index taken) const {
+    Buffer<std::uint8_t, block> room;
+    for_runs(inner, first, last, block, [&](Loop at, Index, Index length) {
+      const std::uint8_t* flags = mask.run(room.at, at.b, inner[0].b, length);
+      for (Index i = 0; i < length && taken < capacity; i += 64) {
+        std::uint64_t bits = bits_of(flags + i, length - i);
+        Index found = __builtin_popcountll(bits);
+        for (; taken + found > capacity; --found) bits ^= std::uint64_t(1) << (63 - __builtin_clzll(bits));
+        if (bits) copy(base.out + taken * step, base.a + at.a + i * inner[0].a, bits);
+        taken += found;
+      }
+      return taken < capacity;
+    });
+  }
+};
+
+template <class T, class Mask>
+Index select(const Loops& outer, const Loops& inner, Index step, Index capacity, bool counts, T* out, const T* in, const Mask* mask) {
+  const Selection selection(outer, inner, Source<std::uint8_t>::as<bool>(mask), step, capacity);
+  const Index stride = selection.inner[0].a;
+  if (selection.row.count == 0)
+    return selection.run([=](Index to, Index from, std::uint64_t bits) {
+      T* __restrict target = out + to;
+      const T* __restrict source = in + from;
+      if (~bits == 0 && step == 1 && stride == 1) std::memcpy(target, source, 64 * sizeof(T));
+      else for (; bits; bits &= bits - 1, target += step) *target = source[__builtin_ctzll(bits) * stride];
+    }, counts);
+  const Loop run = selection.row[0];
+  const Loops rest = selection.row.without(0);
+  return selection.run([&](Index to, Index from, std::uint64_t bits) {
+    for (Cursor at(rest, 0); bits; bits &= bits - 1, to += step) {
+      do {
+        T* __restrict target = out + to + at.out;
+        const T* __restrict source = in + from + __builtin_ctzll(bits) * stride + at.a;
+        if (run.out == 1 && run.a == 1 && run.extent >= 8) std::memcpy(target, source, run.extent * sizeof(T));
+        else for (Index i = 0; i < run.extent; ++i) target[i * run.out] = source[i * run.a];
+      } while (at.next());
+    }
+  }, counts);
+}
+
+// Writes the offsets that the source's strides give.
+template <class Mask>
+Index select(const Loops& outer, const Loops& inner, Index step, Index capacity, bool counts, Index* out, std::nullptr_t, const Mask* mask) {
+  const Selection selection(outer, inner, Source<std::uint8_t>::as<bool>(mask), step, capacity);
+  const Index stride = selection.inner[0].a;
+  return selection.run([=](Index to, Index from, std::uint64_t bits) {
+    for (; bits; bits &= bits - 1, to += step) out[to] = from + __builtin_ctzll(bits) * stride;
+  }, counts);
+}
+
+}  // namespace libnodes::native
+#pragma GCC visibility pop

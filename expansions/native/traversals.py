@@ -1,0 +1,57 @@
+"""The nodes of `primitives` as calls of scan.h, reduce.h and select.h."""
+
+from __future__ import annotations
+
+from libnodes.extend import Expansion, PlannedExpansion, Site, Work, cpp_index
+from libnodes.lowering.emitter import guarded, nest, pointer
+from libnodes.planning import cost
+from libnodes.planning.traversal import Reduction, Scanning, Selection
+
+from .environment import native
+
+_OPERATORS = {"any": "max", "all": "min"}
+
+
+class Native(Expansion):
+    name = "native"
+    environments = [native]
+
+    def preference(self) -> tuple[float, str]:
+        return 5, "our own kernels use SIMD and all cores"
+
+
+class NativeTraversal(Native):
+    def code(self, site: Site) -> str:
+        traversal = site.problem.traversal
+        loops = f"{nest(traversal.outer_loops())}, {nest(traversal.inner_loops())}"
+        operands = f"{pointer(traversal.output)}, {pointer(traversal.source) or 'nullptr'}"
+        match traversal:
+            case Scanning(operator=operator, exclusive=exclusive):
+                call = f"libnodes::native::scan<{_operator(operator)}, {str(exclusive).lower()}>({loops}, {operands})"
+            case Reduction(reducer="mean" | "count_nonzero"):
+                call = f"libnodes::native::{traversal.reducer}({loops}, {operands})"
+            case Reduction(reducer=reducer):
+                function = "find" if reducer.startswith("arg") else "reduce"
+                call = f"libnodes::native::{function}<{_operator(reducer)}>({loops}, {operands})"
+            case Selection(count=count):
+                room = f"{cpp_index(traversal.step)}, {cpp_index(traversal.capacity)}, {str(bool(count)).lower()}"
+                call = f"libnodes::native::select({loops}, {room}, {operands}, {pointer(traversal.mask)})"
+                call = f"*({pointer(count)}) = {call}" if count else call
+        return guarded(f"{call};", site.where)
+
+    def work(self, site: Site) -> Work:
+        traversal = site.problem.traversal
+        inner, outer = (" x ".join(str(x.extent) for x in xs) or 1 for xs in (traversal.inner_loops(), traversal.outer_loops()))
+        return Work((f"one pass over {inner} elements, for each of {outer}",), 0)
+
+
+class NativePermute(Native, PlannedExpansion):
+    machine = cost.CPU
+    dtypes = None
+
+    def engine(self, site: Site) -> str:
+        return "libnodes::host::Engine(nullptr)"
+
+
+def _operator(name: str) -> str:
+    return "libnodes::native::" + _OPERATORS.get(name, name).removeprefix("arg").title()

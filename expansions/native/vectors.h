@@ -1,0 +1,80 @@
+// Portable SIMD: the vector types of GCC and Clang, as wide as the target's registers.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::native {
+
+#if defined(__AVX512F__)
+constexpr int vector_bytes = 64, vector_registers = 32;
+#elif defined(__AVX__)
+constexpr int vector_bytes = 32, vector_registers = 16;
+#elif defined(__aarch64__)
+constexpr int vector_bytes = 16, vector_registers = 32;
+#else
+constexpr int vector_bytes = 16, vector_registers = 16;
+#endif
+
+template <class T>
+constexpr int lanes = vector_bytes / sizeof(T);
+
+template <class T, int count>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(count * sizeof(T))));
+};
+template <class T, int count = lanes<T>>
+using Vector = typename VectorOf<T, count>::type;
+
+// The signed integer as wide as T, which is what comparing vectors of T gives.
+template <class T>
+using Flag = std::conditional_t<sizeof(T) == 1, std::int8_t,
+                                std::conditional_t<sizeof(T) == 2, std::int16_t,
+                                                   std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>>>;
+
+#define LIBNODES_INLINE inline __attribute__((always_inline))
+
+template <class V>
+LIBNODES_INLINE V get(const void* from) {
+  V v;
+  std::memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class V>
+LIBNODES_INLINE void put(void* to, V v) {
+  std::memcpy(to, &v, sizeof v);
+}
+
+template <class T, int count = lanes<T>>
+LIBNODES_INLINE Vector<T, count> splat(T x) {
+  return x - Vector<T, count>{};
+}
+
+template <class T, int... i>
+LIBNODES_INLINE Vector<T, sizeof...(i)> rising(std::integer_sequence<int, i...>) {
+  return Vector<T, sizeof...(i)>{T(i)...};
+}
+
+// 0, 1, 2, ...
+template <class T, int count = lanes<T>>
+LIBNODES_INLINE Vector<T, count> rising() {
+  return rising<T>(std::make_integer_sequence<int, count>());
+}
+
+// Combines a vector's lanes, half with half.
+template <class T, int count, class Combine>
+LIBNODES_INLINE T collapse(Vector<T, count> v, Combine combine) {
+  if constexpr (count == 2) {
+    return combine(T(v[0]), T(v[1]));
+  } else {
+    using Half = Vector<T, count / 2>;
+    const Half low = get<Half>(&v), high = get<Half>(reinterpret_cast<const char*>(&v) + sizeof(Half));
+    return collapse<T, count / 2>(combine(low, high), combine);
+  }
+}
+
+}  // namespace libnodes::native
+#pragma GCC visibility pop

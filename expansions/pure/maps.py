@@ -1,0 +1,78 @@
+"""What the `pure` expansions share: maps over labels, built in place of a node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dace
+import sympy
+from dace.symbolic import int_floor
+
+from libnodes.extend import Place, Site
+from libnodes.planning.extents import Extent, dense_strides, is_fixed
+
+Schedule, Storage = dace.ScheduleType, dace.StorageType
+Indices = Mapping[str, Extent]
+
+_PARALLEL_WORK = 1 << 15  # Below this, waking the threads costs more than it saves.
+
+
+class Maps:
+    def __init__(self, site: Site, extents: Mapping[str, Extent]) -> None:
+        self.site, self.state, self.extents = site, site.state, extents
+        self.first_nodes: list[dace.nodes.Node] = []
+
+    def outer_map(self, name: str, labels: str, inner: str) -> tuple[Any, Any, Indices]:
+        """A parallel map, each of whose iterations will loop over `inner`."""
+        if self.site.place is Place.GPU:
+            # One dimension, since a grid's second and third hold only 65,535 blocks.
+            flat, shape = dace.symbol("__ln_flat", dace.int64), [self.extents[label] for label in labels]
+            ranges = {flat.name: f"0:{dace.symbolic.symstr(math.prod(shape))}"}
+            at: Indices = {
+                x: sympy.Mod(int_floor(flat, s) if s != 1 else flat, e)
+                for x, s, e in zip(labels, dense_strides(shape), shape)
+            }
+            entry, exit_ = self.state.add_map(name, ranges, Schedule.GPU_Device)
+            entry.map.gpu_block_size = [256, 1, 1]
+        else:
+            work = math.prod(self.extents[label] for label in labels + inner)
+            is_serial = self.site.place is Place.KERNEL or self.site.node.schedule is Schedule.Sequential
+            is_serial = is_serial or not labels or (is_fixed(work) and work < _PARALLEL_WORK)
+            ranges, at = self._ranges(labels)
+            entry, exit_ = self.state.add_map(
+                name, ranges or {"__ln_once": "0:1"}, Schedule.Sequential if is_serial else Schedule.Default
+            )
+            if inner and not is_serial:
+                entry.map.collapse = len(ranges)
+        self.first_nodes.append(entry)
+        return entry, exit_, at
+
+    def inner_map(self, name: str, labels: str, at: Indices) -> tuple[list[Any], list[Any], Indices]:
+        """The entry and the exit, each in a list that is empty where there is nothing to loop over."""
+        if not labels:
+            return [], [], at
+        ranges, indices = self._ranges(labels)
+        entry, exit_ = self.state.add_map(name, ranges, Schedule.Sequential)
+        return [entry], [exit_], {**at, **indices}
+
+    def read(self, path: Sequence[Any], connector: str, memlet: dace.Memlet, source: str | None = None) -> None:
+        path[-1].add_in_connector(connector)
+        self.state.add_memlet_path(*path, src_conn=source, dst_conn=connector, memlet=memlet)
+
+    def remove_node(self, *last_nodes: dace.nodes.Node) -> None:
+        """Hand the node's edges that only order things to the maps."""
+        state, node = self.state, self.site.node
+        for edge in state.all_edges(node):
+            if edge.data.is_empty() and edge.src is node:
+                for last in last_nodes:
+                    state.add_nedge(last, edge.dst, dace.Memlet())
+            elif edge.data.is_empty():
+                for entry in self.first_nodes:
+                    state.add_nedge(edge.src, entry, dace.Memlet())
+        state.remove_node(node)
+
+    def _ranges(self, labels: str) -> tuple[dict[str, Any], Indices]:
+        indices = {label: dace.symbol(f"__ln_{list(self.extents).index(label)}", dace.int64) for label in labels}
+        return {index.name: dace.subsets.Range([(0, self.extents[x] - 1, 1)]) for x, index in indices.items()}, indices

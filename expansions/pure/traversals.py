@@ -1,0 +1,211 @@
+"""Scans, reductions and selections as maps: a parallel one around a sequential one that carries a few scalars."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dace
+import numpy as np
+from dace.symbolic import symstr
+
+from libnodes.extend import Site
+from libnodes.graph import cpp, rewiring
+from libnodes.nodes.arrangement import Arranged
+from libnodes.planning.dtypes import accumulator
+from libnodes.planning.extents import Extent, dense_strides, estimate
+from libnodes.planning.traversal import Reduction, Scanning, Selection
+
+from . import arithmetic
+from .arithmetic import convert
+from .maps import Indices, Maps, Storage
+
+_BOOL, _INDEX = np.dtype(bool), np.dtype(np.int64)
+
+
+@dataclass(frozen=True)
+class _Walk:
+    """The code reads the operand `_a` as `__a`, and writes `__y`. It reads a carried `__s` and must set `__s_next`."""
+
+    outer: str
+    carried: Mapping[str, tuple[np.dtype, str]]  # The type and the first value.
+    step: Callable[[Indices], str]
+    reads: tuple[str, ...]
+    target: str
+    element: Callable[[Indices], dace.Memlet]
+    result: str | None = None  # Written at the end. Without one, each step writes.
+
+
+class PureTraversal(Maps):
+    def __init__(self, site: Site) -> None:
+        self.traversal = site.problem.traversal
+        super().__init__(site, self.traversal.extents)
+        self.operands: Mapping[str, Arranged] = site.problem.operands
+        self.inner = self.traversal.inner
+        self.length = math.prod(self.extents[label] for label in self.inner)
+
+    def build(self) -> None:
+        match self.traversal:
+            case Scanning():
+                walks = [self._scan(self.traversal)]
+            case Reduction():
+                walks = [self._reduce(self.traversal, self.traversal.reducer, "_a", "_c")]
+            case Selection():
+                walks = [self._select(self.traversal)]
+                if self.traversal.count:
+                    walks.append(self._reduce(self.traversal, "count_nonzero", "_mask", "_count"))
+        walks = [w for w in walks if 0 not in self.operands[w.target].shape and (w.result or self.length != 0)]
+        if not walks:
+            self.site.replace_by_tasklet("")
+            return
+        last_nodes = [self._add(walk) for walk in walks]
+        for connector, operand in self.site.inputs.items():
+            if self.length == 0 or not any(connector in walk.reads for walk in walks):
+                rewiring.disconnect(self.site, operand)
+        for connector, operand in self.site.outputs.items():
+            if not any(connector == walk.target for walk in walks):
+                self.state.remove_memlet_path(operand.edge)
+        self.remove_node(*last_nodes)
+
+    def _scan(self, scan: Scanning) -> _Walk:
+        kept, dtype = scan.output.dtype, accumulator(scan.output.dtype)
+        code = (
+            f"__x = {convert(convert('__a', scan.source.dtype, kept), kept, dtype)}\n"
+            f"__new = {arithmetic.combined(scan.operator, '__s', '__x', dtype)}\n"
+            f"__y = {convert('__s' if scan.exclusive else '__new', dtype, kept)}\n"
+            "__s_next = __new"
+        )
+        output = self.operands["_c"]
+
+        def element(at: Indices) -> Any:
+            return output.element([at[x] for x in self.extents] if len(self.inner) == 1 else [self._flat(at)])
+
+        carried = {"__s": (dtype, arithmetic.identity(scan.operator, dtype))}
+        return _Walk(scan.outer, carried, lambda at: code, ("_a",), "_c", element)
+
+    def _reduce(self, traversal: Reduction | Selection, reducer: str, source: str, target: str) -> _Walk:
+        given, output = self.operands[source].operand.dtype, self.operands[target]
+        kept, name = output.operand.dtype, f"_{source}"
+        outer = "" if target == "_count" else traversal.outer
+
+        def element(at: Indices) -> Any:
+            return output.element([at.get(x, 0) for x in (outer if len(output.shape) == len(outer) else self.extents)])
+
+        if reducer in ("argmax", "argmin"):
+            dtype, operator = accumulator(given), reducer.removeprefix("arg")
+            carried = {"__s": (dtype, arithmetic.identity(operator, dtype)), "__at": (_INDEX, "0")}
+            code = (
+                f"__x = {convert(name, given, dtype)}\n"
+                f"__stays = {arithmetic.stays(operator, '__s', '__x', dtype)}\n"
+                "__s_next = __s if __stays else __x\n"
+                "__at_next = __at if __stays else dace.int64({})"
+            )
+            result = convert("__at", _INDEX, kept)
+            return _Walk(
+                outer, carried, lambda at: code.format(symstr(self._flat(at))), (source,), target, element, result
+            )
+
+        operator = {"any": "sum", "mean": "sum", "count_nonzero": "sum", "all": "prod"}.get(reducer, reducer)
+        via, dtype = _BOOL if reducer == "count_nonzero" else kept, accumulator(kept)
+        is_rounded = operator == "sum" and dtype.kind in "fc"
+        dtype = np.promote_types(dtype, np.float64) if is_rounded else dtype
+        carried = {"__s": (dtype, arithmetic.identity(operator, dtype))}
+        code = f"__x = {convert(convert(name, given, via), via, dtype)}\n"
+        if is_rounded and dtype == kept:  # No wider type keeps it as accurate as NumPy's, so Kahan's method does.
+            zero = arithmetic.number(0, dtype)
+            carried["__lost"] = dtype, zero
+            code += (
+                "__term = __x - __lost\n__new = __s + __term\n__error = (__new - __s) - __term\n"
+                f"__lost_next = __error if __error - __error == {zero} else {zero}\n__s_next = __new"
+            )
+        else:
+            code += f"__s_next = {arithmetic.combined(operator, '__s', '__x', dtype)}"
+        result = "__s"
+        if reducer == "mean":
+            wide = np.promote_types(dtype, np.float64)
+            result, dtype = f"({convert(result, dtype, wide)} / __n)", wide
+            carried["__n"], code = (np.dtype(np.float64), "0.0"), f"{code}\n__n_next = __n + 1.0"
+        return _Walk(outer, carried, lambda at: code, (source,), target, element, convert(result, dtype, kept))
+
+    def _select(self, selection: Selection) -> _Walk:
+        output, axis = self.operands["_c"], self.site.node.axis % max(1, len(self.extents))
+
+        last, is_falling = selection.capacity - 1, estimate(selection.step) < 0
+        place = f"(__k - ({symstr(last if is_falling else 0)})) * ({symstr(selection.step)})"
+
+        def step(at: Indices) -> str:
+            value = "__a" if selection.source.name else f"dace.int64({symstr(self._flat(at))})"
+            return (
+                f"__takes = {convert('__mask', selection.mask.dtype, _BOOL)} and __k <= {symstr(last)}\n"
+                f"if __takes:\n    {'__y' if last == 0 else f'__y[{place}]'} = {value}\n"
+                "__k_next = __k + 1 if __takes else __k"
+            )
+
+        def element(at: Indices) -> dace.Memlet:
+            """All of the output's axis, from its lowest address."""
+            indices = [at[label] for label in selection.outer]
+            ends = [output.element([*indices[:axis], index, *indices[axis:]]).subset for index in (0, last)]
+            ranges = [(low[0], high[0], 1) for low, high in zip(*(ends[::-1] if is_falling else ends))]
+            return dace.Memlet(data=output.operand.data, subset=dace.subsets.Range(ranges), dynamic=True)
+
+        reads = ("_a", "_mask") if selection.source.name else ("_mask",)
+        return _Walk(selection.outer, {"__k": (_INDEX, "0")}, step, reads, "_c", element)
+
+    def _flat(self, at: Indices) -> Extent:
+        strides = dense_strides([self.extents[label] for label in self.inner])
+        return sum(at[label] * stride for label, stride in zip(self.inner, strides))
+
+    def _add(self, walk: _Walk) -> dace.nodes.Node:
+        """Add the maps, and return the outer one's exit."""
+        state = self.state
+        entry, exit_, at = self.outer_map("each", walk.outer, self.inner)
+        names = {
+            variable: self.site.sdfg.add_scalar(
+                "__ln_carried", cpp.typeclass(dtype), Storage.Register, True, find_new_name=True
+            )[0]
+            for variable, (dtype, _) in walk.carried.items()
+        }
+        start = self._tasklet("start", "\n".join(f"{x}_next = {first}" for x, (_, first) in walk.carried.items()))
+        state.add_nedge(entry, start, dace.Memlet())
+        carried = self._carry([start], names)
+        if self.length != 0:
+            entries, exits, inner = self.inner_map("walk", self.inner, at)
+            step = self._tasklet("step", walk.step(inner))
+            for variable, access in carried.items():
+                self.read([access, *entries, step], variable, dace.Memlet(f"{access.data}[0]"))
+            for connector in walk.reads:
+                arranged = self.operands[connector]
+                memlet = arranged.element([inner[x] for x in (self.inner if connector == "_mask" else self.extents)])
+                edge = arranged.operand.edge
+                self.read([edge.src, entry, *entries, step], f"_{connector}", memlet, edge.src_conn)
+            carried = self._carry([step, *exits], names)
+            if walk.result is None:
+                self._write(walk, [step, *exits, exit_], inner)
+        # It reads all that is carried, or DaCe would take the steps' writes for dead.
+        end = self._tasklet("end", f"__y = {walk.result}" if walk.result else "pass", side_effects=not walk.result)
+        for variable, access in carried.items():
+            self.read([access, end], variable, dace.Memlet(f"{access.data}[0]"))
+        if walk.result:
+            self._write(walk, [end, exit_], at)
+        else:
+            state.add_nedge(end, exit_, dace.Memlet())
+        return exit_
+
+    def _tasklet(self, name: str, code: str, **options: Any) -> dace.nodes.Tasklet:
+        return self.state.add_tasklet(cpp.TASKLET_PREFIX + name, {}, {}, code, **options)
+
+    def _carry(self, path: list[Any], names: Mapping[str, str]) -> dict[str, dace.nodes.AccessNode]:
+        accesses = {variable: self.state.add_access(name) for variable, name in names.items()}
+        for variable, access in accesses.items():
+            path[0].add_out_connector(f"{variable}_next")
+            self.state.add_memlet_path(
+                *path, access, src_conn=f"{variable}_next", memlet=dace.Memlet(f"{access.data}[0]")
+            )
+        return accesses
+
+    def _write(self, walk: _Walk, path: list[Any], at: Indices) -> None:
+        edge = self.operands[walk.target].operand.edge
+        path[0].add_out_connector("__y")
+        self.state.add_memlet_path(*path, edge.dst, src_conn="__y", dst_conn=edge.dst_conn, memlet=walk.element(at))
