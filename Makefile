@@ -4,8 +4,10 @@ BIN = "$(VENV)/bin"
 # For example: make test EXTRAS=,cuda13 TESTS=--require-gpu
 EXTRAS ?=
 TESTS ?=
+# For example: make performance SUITES="tccg bert", or SUITES=saved.json
+SUITES ?=
 
-.PHONY: demo test lint clean install-test
+.PHONY: demo test lint performance clean install-test
 
 demo: $(VENV)/installed
 	$(BIN)/python samples/quickstart.py
@@ -17,6 +19,10 @@ lint: install-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+performance: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --editable ".[plots$(EXTRAS)]"
+	$(BIN)/python benchmarks/page.py $(SUITES)
 
 install-test: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[test,mkl$(EXTRAS)]"

@@ -57,7 +57,7 @@ class Counts:
 class Result:
     benchmark: str
     axes: dict[str, Any]
-    status: str = "ok"  # Or "skipped" or "failed".
+    status: str = "ok"  # Or "skipped", "failed", or "wrong": a peer's result, which is no failure of ours.
     reason: str = ""
     counts: Counts = Counts()
     timings: dict[str, Timing] = field(default_factory=dict)  # By mode.

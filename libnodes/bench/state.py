@@ -115,12 +115,13 @@ class Trial:
     def sample(self, run: Run, timer: Timer, modes: Sequence[str], stopping: Stopping) -> None:
         """Add to the samples of each mode."""
         timer.settle()
-        if all(found.median < _BRIEF for found in self.found.values()):
-            timer.warm_up(run)
+        waking = timer.time(run)
         for mode in modes:
             before = self.found.get(mode, Measurement(()))
             if mode == "cold":
                 new = sampling.cold(run, timer, stopping)
+            elif waking > max(_BRIEF, stopping.timeout):  # There is no time for another.
+                new = Measurement((waking,))
             else:
                 new = sampling.batched(run, timer, stopping, before.runs)
             if not new.median > 0:

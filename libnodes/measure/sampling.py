@@ -60,24 +60,25 @@ def cold(run: Run, timer: Timer, stopping: Stopping) -> Measurement:
         timer.flush()
         return timer.time(run)
 
-    return _sample(sample, [], 1, timer, stopping)
+    deadline = timer.now() + stopping.timeout
+    return _sample(sample, sample(), 1, timer, stopping, deadline)
 
 
 def batched(run: Run, timer: Timer, stopping: Stopping, runs: int = 1) -> Measurement:
     """Runs back to back. The length of a batch is sought from `runs`. The work has been warmed up."""
+    deadline = timer.now() + stopping.timeout
     while (seconds := timer.time(run, runs)) < BATCH_SECONDS / 2 and runs < _MOST_RUNS:
         runs = min(_MOST_RUNS, math.ceil(runs * BATCH_SECONDS / max(seconds, BATCH_SECONDS / 100)))
     first = seconds / runs
     if BATCH_SECONDS < seconds < math.inf:
         runs = min(runs, math.ceil(BATCH_SECONDS / first))
-    return _sample(lambda: timer.time(run, runs) / runs, [first], runs, timer, stopping)
+    return _sample(lambda: timer.time(run, runs) / runs, first, runs, timer, stopping, deadline)
 
 
 def _sample(
-    take: Callable[[], float], samples: list[float], runs: int, timer: Timer, stopping: Stopping
+    take: Callable[[], float], first: float, runs: int, timer: Timer, stopping: Stopping, deadline: float
 ) -> Measurement:
-    deadline = timer.now() + stopping.timeout
-    samples = samples or [take()]
+    samples = [first]
     while math.isfinite(samples[-1]) and timer.now() < deadline and not stopping.is_met(Measurement(samples, runs)):
         samples.append(take())
     return Measurement(tuple(samples) if math.isfinite(samples[-1]) else (math.nan,), runs)

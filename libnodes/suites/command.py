@@ -127,8 +127,8 @@ def _progress(benchmark: Benchmark, record: Record) -> Iterator[Report]:
 
     def report(result: Result) -> None:
         record.results.append(result)
-        if result.status == "failed":
-            print(f"libnodes: {result.label} failed: {result.reason}", file=sys.stderr)
+        if result.status in ("failed", "wrong"):
+            print(f"libnodes: {result.label} {result.status}: {result.reason}", file=sys.stderr)
         bar.update(task, advance=1, refresh=True)
 
     with bar if sys.stderr.isatty() else contextlib.nullcontext():

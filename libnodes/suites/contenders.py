@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import dace
+from dace.codegen.exceptions import CompilerConfigurationError
 
 from ..bench.state import Skipped
 from ..measure.timers import Run
@@ -27,6 +28,7 @@ from .cases import Case
 YARDSTICK, TUNED = "yardstick", "tuned"
 
 _program_numbers = itertools.count()
+_unlinkable: list[str] = []
 
 
 def _on_our_arrays(module: Any, function: Callable[..., Any], case: Case) -> Run:
@@ -50,19 +52,31 @@ def _jax(jax: Any, function: Callable[..., Any], case: Case) -> Run:
 
 
 def _dace(_: Any, function: Callable[..., Any], case: Case) -> Run:
-    """With the best library that DaCe finds, and the arguments converted once."""
+    """With the best library that DaCe can link, and the arguments converted once."""
+    arrays = _arguments(function, case)
+    try:
+        program = _dace_program(function, arrays, case.device == "gpu")
+    except CompilerConfigurationError:  # It finds libraries that its CMake script then does not.
+        if case.device == "gpu" or _unlinkable:
+            raise
+        _unlinkable.extend(["MKL", "OpenBLAS"])
+        program = _dace_program(function, arrays, on_gpu=False)
+    arguments = program.construct_arguments(*arrays)
+    return lambda: program.fast_call(*arguments)
+
+
+def _dace_program(function: Callable[..., Any], arrays: list[Any], on_gpu: bool) -> Any:
     from dace.transformation.auto.auto_optimize import set_fast_implementations
 
-    arrays, on_gpu = _arguments(function, case), case.device == "gpu"
     with tempfile.TemporaryDirectory() as folder, tools_on_path(), warnings.catch_warnings(action="ignore"):
         sdfg = dace.program(function).to_sdfg(*arrays)
         sdfg.name, sdfg.build_folder = f"peer_{next(_program_numbers)}", folder  # A name is loaded only once.
         if on_gpu:
             sdfg.apply_gpu_transformations()
-        set_fast_implementations(sdfg, dace.DeviceType.GPU if on_gpu else dace.DeviceType.CPU)
-        program = sdfg.compile()
-    arguments = program.construct_arguments(*arrays)
-    return lambda: program.fast_call(*arguments)
+        while any(isinstance(node, dace.nodes.LibraryNode) for node, _ in sdfg.all_nodes_recursive()):
+            set_fast_implementations(sdfg, dace.DeviceType.GPU if on_gpu else dace.DeviceType.CPU, _unlinkable)
+            sdfg.expand_library_nodes(recursive=False)
+        return sdfg.compile()
 
 
 @dataclass(frozen=True)

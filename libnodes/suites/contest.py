@@ -24,6 +24,7 @@ from .contenders import PEERS, YARDSTICK
 from .rows import Row, Suite
 
 _STOPPING = Stopping(timeout=0.6)  # For a contender, over all rounds.
+_LONGEST = 3.0  # Seconds. A contender whose run takes longer gets one turn.
 #: These may take minutes on more flops than their device's bound, so there they must be named.
 _SLOW, _MOST_FLOPS = ("pure", "DaCe"), {"cpu": 1e9, "gpu": 1e11}
 
@@ -56,10 +57,11 @@ class Contest(Benchmark):
                 case = case or Case(row, device)
                 ready[trial] = self._checked(trial, case, settings)
         modes = settings.modes or ["cold" if device == "gpu" else "batched"]
-        stopping = _share(dataclasses.replace(_STOPPING, **settings.limits), settings.rounds)
+        whole = dataclasses.replace(_STOPPING, **settings.limits)
+        stopping, longest = _share(whole, settings.rounds), max(_LONGEST, whole.timeout)
         for _ in range(0 if settings.run_once else settings.rounds):
             for trial, (run, timer) in ready.items():
-                if trial.status == "ok":
+                if trial.status == "ok" and not any(x.median > longest for x in trial.found.values()):
                     with trial.guarded():
                         trial.sample(run, timer, modes, stopping)
 
@@ -85,8 +87,8 @@ class Contest(Benchmark):
             try:
                 case.check(returned.pop())
             except WrongResult as error:
-                raise WrongResult(f"{error}, so it was not timed") from None
-        if device == "gpu" and not settings.run_once:
+                trial.status, trial.reason = "wrong" if name in PEERS else "failed", f"{error}, so it was not timed"
+        if device == "gpu" and trial.status == "ok" and not settings.run_once:
             is_declared = PEERS[name].synchronises if name in PEERS else name != YARDSTICK and case.row.synchronises
             trial.synchronises = is_declared or _blocks(run, timer)
         return run, devices.timer(device, None, True) if trial.synchronises else timer

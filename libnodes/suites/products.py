@@ -26,6 +26,7 @@ from ..runtime.jit import jit
 from .einsums import einsum_row
 from .rows import Row, Suite
 
+_N = dace.symbol("N", dace.int64)
 _M_N_K = r"[1-9]\d*x[1-9]\d*x[1-9]\d*"
 _SMALL_BYTES = {"cpu": 96 << 20, "gpu": 384 << 20}  # Of a row's three arrays: several times a usual cache.
 _SMALL = [*(f"{n}x{n}x{n}" for n in (2, 3, 4, 6, 8, 11, 16)), "2x7x3", "5x3x9", "4x16x8", "13x6x2"]
@@ -60,9 +61,10 @@ def _equal_add(xp: Any, *arrays: Any) -> Run:
 @functools.cache
 def _threaded_add(dtype: np.dtype) -> Any:
     def add(a: Any, b: Any, out: Any) -> None:
-        np.add(a, b, out=out)
+        for i in dace.map[0:_N]:
+            out[i] = a[i] + b[i]
 
-    add.__annotations__ = dict.fromkeys(("a", "b", "out"), cpp.typeclass(dtype)[dace.symbol("N", dace.int64)])
+    add.__annotations__ = dict.fromkeys(("a", "b", "out"), cpp.typeclass(dtype)[_N])
     return jit(add)
 
 

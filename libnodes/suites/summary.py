@@ -21,7 +21,7 @@ class Summary:
         types = list(dict.fromkeys(result.axes["T"] for result in results))
         self._title = f"{suite.name} on the {self.device.upper()}, {' and '.join(types)}"
         self._times: dict[str, dict[str, float]] = {}  # By contender and row.
-        self._failed: set[tuple[str, str]] = set()
+        self._faults: dict[str, dict[str, str]] = {}
         rows = []
         for result in results:
             name, row = result.axes["contender"], result.axes["row"] + f" {result.axes['T']}" * (len(types) > 1)
@@ -29,11 +29,11 @@ class Summary:
             times = self._times.setdefault(name, {})
             if result.seconds:
                 times[row] = result.seconds
-            elif result.status == "failed":
-                self._failed.add((name, row))
+            elif result.status in ("failed", "wrong"):
+                self._faults.setdefault(name, {})[row] = result.status
         self._rows = list(dict.fromkeys(rows))
         self._base = self._times.pop(YARDSTICK, {})
-        self._times = {n: times for n, times in self._times.items() if times or n in dict(self._failed)}
+        self._times = {n: times for n, times in self._times.items() if times or n in self._faults}
 
     def table(self) -> Table:
         ours = [name for name in self._times if name not in PEERS]
@@ -64,7 +64,7 @@ class Summary:
 
     def _cell(self, name: str, row: str) -> str:
         if (seconds := self._times[name].get(row)) is None:
-            return "failed" if (name, row) in self._failed else "-"
+            return self._faults.get(name, {}).get(row, "-")
         return f"{seconds / self._base[row]:.2f}" if row in self._base else duration(seconds)
 
     def _best(self, names: Sequence[str]) -> dict[str, str]:
