@@ -102,4 +102,15 @@ def _equal_gemm(terms: list[str], result: str, sizes: Mapping[str, int], xp: Any
     count, m, n, k = (math.prod(sizes[label] for label in group) for group in groups)
     shapes = [(count,) * (count > 1) + sides for sides in ((m, k), (k, n), (m, n))]
     left, right, out = (array.reshape(-1)[: math.prod(shape)].reshape(shape) for array, shape in zip(arrays, shapes))
+    if xp is not np and count > 1 and out.dtype == np.float16 and (torch := _torch_with_gpu()):
+        # CuPy would widen the batch to float32, which is too easy to beat.
+        xp, (left, right, out) = torch, map(torch.from_dlpack, (left, right, out))
     return functools.partial(xp.matmul, left, right, out=out)
+
+
+def _torch_with_gpu() -> Any:
+    try:
+        import torch
+    except ImportError:
+        return None
+    return torch if torch.cuda.is_available() else None
