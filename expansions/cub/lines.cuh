@@ -1,0 +1,51 @@
+// Our operands and operators in the forms that CUB takes.
+#pragma once
+
+#include "../kernels/operators.cuh"
+#include "iterators.cuh"
+
+namespace libnodes::cuda::with_cub {
+
+inline Axes line_after_line(const Traversal& t, Index Loop::*stride) {
+  Loops loops(t.inner);
+  for (int i = 0; i < t.outer.count; ++i) loops.push(t.outer.at[i]);
+  return {loops, stride};
+}
+
+template <class Op, class In>
+struct Lift {
+  using Value = typename Op::Value;
+  const In* data;
+  Layout layout;
+  Index length;
+  WideDivisor by_length;
+  __device__ Value operator()(Index position) const {
+    return Op::lift(data[layout[position]], position - by_length.quotient(position) * length);
+  }
+};
+
+template <class Op>
+struct Combine {
+  using Value = typename Op::Value;
+  __host__ __device__ Value operator()(const Value& a, const Value& b) const { return Op::combine(a, b); }
+};
+
+template <class Op>
+struct Finish {
+  using Value = typename Op::Value;
+  typename Op::Result* data;
+  Layout layout;
+  Index length;
+  __device__ void operator()(Index position, Value value) const { data[layout[position]] = Op::finish(value, length); }
+};
+
+// An algorithm is called twice: without memory, it only says how much it needs.
+template <class Algorithm>
+void run(const Queue& queue, const Algorithm& algorithm) {
+  std::size_t bytes = 0;
+  check(algorithm(nullptr, bytes), "sizing CUB's scratch space");
+  const auto memory = queue.scratch<char>(bytes);
+  check(algorithm(memory.get(), bytes), "running CUB");
+}
+
+}  // namespace libnodes::cuda::with_cub

@@ -1,0 +1,111 @@
+// Where an operand's elements lie. A "line" is a point of the outer loops, and a "step" one of the inner loops.
+#pragma once
+
+#include "platform.cuh"
+
+namespace libnodes::cuda {
+
+// Division by multiplying, after Granlund and Montgomery (1994); for dividends below 2^63.
+struct WideDivisor {
+  std::uint64_t multiplier = 1;
+  int shift = 0;
+
+  WideDivisor() = default;
+  explicit WideDivisor(Index divisor) {
+    while ((Index(1) << shift) < divisor) ++shift;
+    multiplier = (__uint128_t((Index(1) << shift) - divisor) << 64) / divisor + 1;
+  }
+  __device__ Index quotient(Index n) const { return (__umul64hi(n, multiplier) + n) >> shift; }
+};
+
+// A loop nest with one operand's strides, merged as far as they allow. It maps a flat position to an offset.
+struct Axes {
+  static constexpr int most = 24;  // Four of these must fit in a kernel's parameters.
+  struct Axis {
+    Index extent = 1, stride = 0;
+    WideDivisor divisor;
+  };
+
+  int slowest = 0;
+  Index size, slowest_stride;
+  Axis at[most];  // From the fastest.
+
+  Axes(const Loops& loops, Index Loop::*stride) : size(loops.volume()) {
+    for (int i = 0; size > 0 && i < loops.count; ++i) push(loops.at[i].extent, loops.at[i].*stride);
+    slowest_stride = at[slowest].stride;
+  }
+  Axes(Index extent, Index stride) : Axes({{extent, stride}}, &Loop::out) {}
+
+  __device__ Index operator[](Index position) const {
+    Index offset = 0;
+#pragma unroll 1
+    for (int i = 0; i < slowest; ++i) {
+      const Index rest = at[i].divisor.quotient(position);
+      offset += (position - rest * at[i].extent) * at[i].stride;
+      position = rest;
+    }
+    return offset + position * slowest_stride;
+  }
+
+  bool strides_divide_by(int n, int first) const {
+    return std::all_of(at + first, at + slowest + 1, [n](const Axis& axis) { return axis.stride % n == 0; });
+  }
+
+ private:
+  void push(Index extent, Index stride) {
+    Axis& last = at[slowest];
+    if (last.extent == 1) {
+      last = {extent, stride, {}};
+    } else if (stride == last.extent * last.stride) {
+      last.extent *= extent;
+    } else {
+      if (slowest + 1 == most) throw std::length_error("an array on the GPU has too many axes that cannot be merged");
+      last.divisor = WideDivisor(last.extent);
+      at[++slowest] = {extent, stride, {}};
+    }
+  }
+};
+
+// Whether neighbours in memory are in different lines.
+inline bool lies_across(const Axes& lines, const Axes& steps) {
+  return steps.size <= 1 || (lines.size > 1 && std::abs(lines.at[0].stride) < std::abs(steps.at[0].stride));
+}
+
+// Of a block's room for lines, as much as holds whole runs of neighbours, so that blocks do not share cache lines.
+inline int whole_runs(int room, Index run) { return run < room ? room / run * run : room; }
+
+template <int bytes>
+struct alignas(bytes) Words {
+  static_assert(bytes % sizeof(unsigned) == 0);
+  unsigned at[bytes / sizeof(unsigned)];
+};
+
+// Neighbours that move in one aligned access. With n = 0 it is one element, aligned only as its type demands.
+template <class T, int n>
+struct Pack {
+  static constexpr int size = n ? n : 1;
+  using Bits = std::conditional_t<n == 0, T, Words<size * sizeof(T)>>;
+  Bits bits;  // Small elements stay packed in registers until they are used.
+
+  __device__ void load(const T* from) { bits = *reinterpret_cast<const Bits*>(from); }
+  __device__ void store(T* to) const { *reinterpret_cast<Bits*>(to) = bits; }
+
+  __device__ T get(int i) const {
+    T x;
+    memcpy(static_cast<void*>(&x), reinterpret_cast<const char*>(&bits) + i * sizeof(T), sizeof(T));
+    return x;
+  }
+  __device__ void set(int i, T x) { memcpy(reinterpret_cast<char*>(&bits) + i * sizeof(T), &x, sizeof(T)); }
+};
+
+template <class T>
+constexpr int widest = widest_access / sizeof(T);
+
+// Whether each n positions of `fast` make an aligned pack. The last positions of a single axis may be left over.
+template <class T>
+bool holds_packs(const T* data, const Axes& fast, const Axes& slow, int n) {
+  return reinterpret_cast<std::uintptr_t>(data) % (n * sizeof(T)) == 0 && fast.at[0].stride == 1 &&
+         (fast.slowest == 0 || fast.at[0].extent % n == 0) && fast.strides_divide_by(n, 1) && slow.strides_divide_by(n, 0);
+}
+
+}  // namespace libnodes::cuda

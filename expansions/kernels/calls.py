@@ -1,0 +1,60 @@
+"""Writes a traversal as the call of a routine; routines.h describes its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from libnodes.extend import Expansion, Site, cpp_index
+from libnodes.lowering.emitter import guarded, nest, pointer
+from libnodes.planning.steps import Loop
+from libnodes.planning.traversal import Reduction, Scanning, Selection, Traversal
+
+from .routines import RoutineEnvironment
+
+
+class RoutineExpansion(Expansion):
+    environments: ClassVar[Sequence[type[RoutineEnvironment]]]
+    memory = "gpu"
+
+    def code(self, site: Site) -> str:
+        traversal = site.problem.traversal
+        return guarded(self.environments[0].call(routine(traversal), arguments(traversal)), site.where)
+
+
+def routine(traversal: Traversal) -> str:
+    """Such as `scan<Sum<int64>, int32, false>`. The headers know types and operators by NumPy's names."""
+    source, output = traversal.source.dtype.name, traversal.output.dtype.name
+    match traversal:
+        case Scanning():
+            return f"scan<{_camel_case(traversal.operator)}<{output}>, {source}, {str(traversal.exclusive).lower()}>"
+        case Reduction():
+            types = f"{output}, {source}" if traversal.reducer in ("argmax", "argmin") else output
+            return f"reduce<{_camel_case(traversal.reducer)}<{types}>, {source}>"
+        case Selection():
+            return f"select<{source if traversal.source.name else 'OwnOffsets'}, {traversal.mask.dtype.name}>"
+    raise TypeError(f"no routine runs a {type(traversal).__name__}")
+
+
+def arguments(traversal: Traversal) -> str:
+    """The initialiser of a libnodes::cuda::Traversal."""
+    fields = [nest(traversal.outer_loops()), nest(traversal.inner_loops())]
+    fields += [pointer(tensor) if tensor.name else "nullptr" for tensor in traversal.tensors]
+    if isinstance(traversal, Selection):
+        fields += [cpp_index(traversal.step), cpp_index(traversal.capacity)]
+        fields += [pointer(traversal.count)] if traversal.count else []
+    return f"{{{', '.join(fields)}}}"
+
+
+def extents(traversal: Traversal) -> str:
+    """For `explain`."""
+
+    def spell(loops: Sequence[Loop]) -> str:
+        return " x ".join(str(loop.extent) for loop in loops) or "1"
+
+    outer, inner = traversal.outer_loops(), traversal.inner_loops()
+    return f"{spell(outer)} lines of {spell(inner)}" if outer else f"one line of {spell(inner)}"
+
+
+def _camel_case(name: str) -> str:
+    return name.title().replace("_", "")

@@ -1,0 +1,93 @@
+// What the kernels assume of the GPU and of its runtime.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "steps.h"
+
+#include "../cuda/device.h"
+#include "../cuda/indexing.cuh"
+#include "routines.h"
+
+namespace libnodes::cuda {
+
+constexpr int warp_threads = 32, block_threads = 256;
+constexpr int widest_access = 16;      // In bytes.
+constexpr int bank_row = 128;          // The bytes of shared memory that lie in different banks.
+constexpr int blocks_to_fill = 1024;   // About as many as a large GPU holds. A constant, so that sums repeat on any.
+constexpr Index most_blocks = INT_MAX;
+
+// The value that another thread of the warp holds. The whole warp must call it.
+template <class T>
+__device__ T from_lane(T value, int lane) {
+  unsigned words[(sizeof(T) + 3) / 4] = {};
+  memcpy(words, &value, sizeof(T));
+#pragma unroll
+  for (unsigned& word : words) word = __shfl_sync(~0u, word, lane & (warp_threads - 1));
+  memcpy(&value, words, sizeof(T));
+  return value;
+}
+
+__device__ inline void let_others_run() { __nanosleep(20); }
+
+template <class T>
+__host__ __device__ constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+
+// The least power of two that is not below n, or else `most`.
+constexpr int power_of_two(Index n, int most) {
+  int power = 1;
+  while (power < n && power < most) power *= 2;
+  return power;
+}
+
+struct Release {
+  Device* device;
+  cudaStream_t stream;
+  void operator()(void* memory) const { device->release(memory, stream); }
+};
+
+template <class T>
+using Scratch = std::unique_ptr<T, Release>;
+
+// Where work goes, and where its scratch memory comes from.
+struct Queue {
+  Device& device;
+  cudaStream_t stream;
+
+  template <class T>
+  Scratch<T> scratch(Index count) const {
+    return {static_cast<T*>(device.allocate(count, sizeof(T), stream)), Release{&device, stream}};
+  }
+
+  template <class T>
+  void clear(T* memory, Index count) const {
+    check(cudaMemsetAsync(memory, 0, count * sizeof(T), stream), "clearing memory");
+  }
+
+  template <class Work>
+  void launch(void (*kernel)(Work), Index blocks, const Work& work) const {
+    static_assert(sizeof(Work) <= 4096, "a kernel's parameters are limited");
+    if (blocks > most_blocks) throw std::length_error("an array is too large for one launch on the GPU");
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(blocks), config.blockDim = dim3(block_threads), config.stream = stream;
+    check(cudaLaunchKernelEx(&config, kernel, work), "launching a kernel");
+  }
+};
+
+}  // namespace libnodes::cuda
+
+// Makes an instantiation the one function that its library exports.
+#define LIBNODES_EXPORT_ROUTINE(...)                                                                       \
+  namespace libnodes::cuda {                                                                               \
+  extern "C" __attribute__((visibility("default"))) void libnodes_routine(const Traversal& traversal,      \
+                                                                          Device& device, void* stream) {  \
+    __VA_ARGS__(traversal, Queue{device, cudaStream_t(stream)});                                           \
+  }                                                                                                        \
+  }

@@ -1,0 +1,177 @@
+// Reductions over any axes of any layout. Long lines are cut into parts, whose results the same kernel reduces again.
+// The order is fixed, and is a tree but for runs of at most 16 terms, as in NumPy's pairwise sums.
+#pragma once
+
+#include "axes.cuh"
+#include "operators.cuh"
+
+namespace libnodes::cuda {
+
+constexpr int most_rounds = 16;
+
+// The operator for the results of parts.
+template <class Op>
+struct Lifted : Op {
+  __device__ static typename Op::Value lift(typename Op::Value x, Index) { return x; }
+};
+
+template <class Op>
+constexpr bool is_lifted = false;
+template <class Op>
+constexpr bool is_lifted<Lifted<Op>> = true;
+template <class Op>
+using OfParts = std::conditional_t<is_lifted<Op>, Op, Lifted<Op>>;
+
+template <class Result>
+struct ReduceOutput {
+  Result* data;
+  Axes lines;
+  Index length;  // Of the lines as they were given.
+};
+
+// A thread loads packs of `n` steps, or with `across` of `n` lines.
+template <class Op, class In, int n, bool across>
+struct ReduceWork {
+  using Loaded = Pack<In, n>;
+  static constexpr int pack_lines = across ? Loaded::size : 1, pack_steps = across ? 1 : Loaded::size;
+  static constexpr int in_flight = sizeof(Loaded) < widest_access ? 8 : 4;  // The packs of one round.
+
+  const In* source;
+  Axes lines, steps;
+  ReduceOutput<typename Op::Result> out;
+  typename Op::Value* parts = nullptr;  // Part after part; null if there is one.
+  int team = 1, spacing = 1;            // The threads that share a line, and how far apart they are in the block.
+  int used_lines = 1, rounds = 1;
+  Index groups = 1;
+};
+
+template <class Op, int first, int count, class Term>
+__device__ typename Op::Value tree(const Term& term) {
+  if constexpr (count == 1) return term(first);
+  else return Op::combine(tree<Op, first, count / 2>(term), tree<Op, first + count / 2, count / 2>(term));
+}
+
+template <class Op, class In, int n>
+__device__ typename Op::Value fold(const Pack<In, n>& pack, Index position) {
+  if constexpr (std::is_same_v<Op, CountNonzero<typename Op::Result>> && sizeof(In) == 1 && n > 0) {
+    int count = 0;
+#pragma unroll
+    for (const unsigned word : pack.bits.at) count += __popc((((word & 0x7f7f7f7fu) + 0x7f7f7f7fu) | word) & 0x80808080u);
+    return count;
+  } else {
+    return tree<Op, 0, Pack<In, n>::size>([&](int i) { return Op::lift(pack.get(i), position + i); });
+  }
+}
+
+// The first member of each team gets the total. The whole block must call it.
+template <class Op, class Value = typename Op::Value>
+__device__ Value reduce_team(Value value, int team, int spacing) {
+  __shared__ Value shared[block_threads];
+  for (int distance = spacing; distance < team * spacing; distance *= 2) {
+    if (distance < warp_threads) {
+      value = Op::combine(value, from_lane(value, threadIdx.x ^ distance));
+    } else {
+      __syncthreads();
+      shared[threadIdx.x] = value;
+      __syncthreads();
+      value = Op::combine(value, shared[threadIdx.x ^ distance]);
+    }
+  }
+  return value;
+}
+
+template <class Op, class In, int n, bool across>
+__global__ void __launch_bounds__(block_threads) reduce_parts(const __grid_constant__ ReduceWork<Op, In, n, across> work) {
+  using Work = ReduceWork<Op, In, n, across>;
+  const unsigned group = blockIdx.x % unsigned(work.groups), part = blockIdx.x / unsigned(work.groups);
+  const int member = threadIdx.x / work.spacing & (work.team - 1);
+  const int place = (work.spacing > 1 ? threadIdx.x & (work.spacing - 1) : threadIdx.x / work.team) * Work::pack_lines;
+  const Index line = Index(group) * work.used_lines + place, offset = work.lines[line];
+  const bool is_inside = place < work.used_lines && line < work.lines.size;
+  const Index end = is_inside ? work.steps.size / Work::pack_steps * Work::pack_steps : 0;
+  const int stride = work.team * Work::pack_steps;
+
+  typename Op::Value totals[Work::pack_lines];
+#pragma unroll
+  for (auto& total : totals) total = Op::identity();
+  Index step = Index(part) * work.rounds * Work::in_flight * stride + member * Work::pack_steps;
+#pragma unroll 1
+  for (int round = 0; round < work.rounds && step < end; ++round, step += Work::in_flight * stride) {
+    const int room = lesser<Index>(end - step, INT_MAX);
+    typename Work::Loaded packs[Work::in_flight] = {};
+#pragma unroll
+    for (int k = 0; k < Work::in_flight; ++k)
+      if (k * stride < room) packs[k].load(work.source + (offset + work.steps[step + k * stride]));
+#pragma unroll
+    for (int j = 0; j < Work::pack_lines; ++j) {
+      const auto term = [&](int k) {
+        const Index position = step + k * stride;
+        return k * stride >= room ? Op::identity() : across ? Op::lift(packs[k].get(j), position) : fold<Op>(packs[k], position);
+      };
+      totals[j] = Op::combine(totals[j], tree<Op, 0, Work::in_flight>(term));
+    }
+  }
+  if (Work::pack_steps > 1 && is_inside && part == 0) {  // The steps that fill no pack.
+#pragma unroll 1
+    for (step = end + member; step < work.steps.size; step += work.team)
+      totals[0] = Op::combine(totals[0], Op::lift(work.source[offset + work.steps[step]], step));
+  }
+
+#pragma unroll
+  for (int j = 0; j < Work::pack_lines; ++j) {
+    const auto total = reduce_team<Op>(totals[j], work.team, work.spacing);
+    if (!is_inside || member > 0) continue;
+    if (work.parts) work.parts[part * work.lines.size + line + j] = total;
+    else work.out.data[work.out.lines[line + j]] = Op::finish(total, work.out.length);
+  }
+}
+
+// Shares the work out, and returns the number of parts.
+template <class Work>
+Index divide(Work& work) {
+  const Index packs = work.steps.size / Work::pack_steps;
+  const bool is_across = lies_across(work.lines, work.steps);
+  const Index run = is_across ? work.lines.at[0].extent : 1;
+  const int side_by_side = power_of_two(run / Work::pack_lines, warp_threads);
+  work.team = power_of_two(ceil_div(packs, is_across ? Work::in_flight : 4), block_threads / side_by_side);
+  work.spacing = is_across ? block_threads / work.team : 1;
+  work.used_lines = whole_runs(block_threads / work.team * Work::pack_lines, run);
+  work.groups = ceil_div(work.lines.size, work.used_lines);
+
+  // Several waves of blocks even out the load, but a second launch must be worth its time.
+  const Index rounds = std::max<Index>(1, ceil_div(packs, work.team * Work::in_flight));
+  const bool is_short = rounds <= (work.groups < blocks_to_fill / 4 ? 4 : most_rounds);
+  work.rounds = is_short ? rounds : std::clamp<Index>(rounds * work.groups / (4 * blocks_to_fill), 2, most_rounds);
+  return ceil_div(rounds, work.rounds);
+}
+
+template <class Op, class In, int n, bool across>
+void launch_reduce(ReduceWork<Op, In, n, across> work, const Queue& queue) {
+  using Value = typename Op::Value;
+  const Index parts = divide(work), lines = work.lines.size;
+  const Scratch<Value> memory = parts > 1 ? queue.scratch<Value>(parts * lines) : nullptr;
+  work.parts = memory.get();
+  queue.launch(reduce_parts<Op, In, n, across>, work.groups * parts, work);
+  if (parts == 1) return;
+  using Next = ReduceWork<OfParts<Op>, Value, 0, false>;
+  launch_reduce(Next{memory.get(), {lines, 1}, {parts, lines}, work.out}, queue);
+}
+
+template <class Op, class In>
+void reduce(const Traversal& t, const Queue& queue) {
+  const auto* source = static_cast<const In*>(t.source);
+  const Axes lines(t.outer, &Loop::a), steps(t.inner, &Loop::a);
+  if (lines.size == 0) return;
+  const ReduceOutput<typename Op::Result> out{static_cast<typename Op::Result*>(t.out), {t.outer, &Loop::out}, steps.size};
+  // Each line of a pack takes registers for its total.
+  constexpr int wide = widest<In>, wide_across = lesser(wide, sizeof(typename Op::Value) > 4 ? 4 : 8);
+  const bool is_across = lies_across(lines, steps);
+  if (is_across && holds_packs(source, lines, steps, wide_across) && lines.size % wide_across == 0)
+    launch_reduce(ReduceWork<Op, In, wide_across, true>{source, lines, steps, out}, queue);
+  else if (!is_across && holds_packs(source, steps, lines, wide))
+    launch_reduce(ReduceWork<Op, In, wide, false>{source, lines, steps, out}, queue);
+  else
+    launch_reduce(ReduceWork<Op, In, 0, false>{source, lines, steps, out}, queue);
+}
+
+}  // namespace libnodes::cuda

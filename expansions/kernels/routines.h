@@ -1,0 +1,58 @@
+// The host's view of scans, reductions and selections on the GPU. Each instantiation is a routine in a library of its
+// own, so that no program has to pass through nvcc. It follows steps.h and device.h.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string_view>
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::cuda {
+
+// For each point of `outer`, a walk over `inner`. A loop's strides are those of the output, the source and the mask.
+struct Traversal {
+  Loops outer, inner;
+  void* out;
+  const void* source;
+  const void* mask = nullptr;  // This and the rest are for selections.
+  Index step = 0, capacity = 0;
+  void* count = nullptr;
+};
+
+using Routine = void(const Traversal&, Device&, void* stream);
+
+#ifndef __CUDACC__
+inline std::mutex opening;  // The nodes of a parallel map share the device and the routines.
+
+inline Kernels open_kernels(void* runtime, void* stream) {
+  const std::lock_guard lock(opening);
+  return Kernels(runtime, stream);
+}
+
+// A program's routines. Each is loaded on first use, where a failure can be reported.
+class Routines {
+ public:
+  Routines(std::initializer_list<std::pair<const char*, const char*>> names_and_paths) {
+    for (const auto& [name, path] : names_and_paths) libraries[name].path = path;
+  }
+
+  void run(std::string_view name, void* runtime, void* stream, const Traversal& traversal) {
+    std::unique_lock lock(opening);
+    Device& device = static_cast<Runtime*>(runtime)->device();
+    Library& library = libraries.at(name);
+    if (!library.routine) library.routine = reinterpret_cast<Routine*>(find_symbol(library.path, "libnodes_routine"));
+    lock.unlock();
+    library.routine(traversal, device, stream);
+  }
+
+ private:
+  struct Library {
+    const char* path = nullptr;
+    Routine* routine = nullptr;
+  };
+  std::map<std::string_view, Library> libraries;
+};
+#endif
+
+}  // namespace libnodes::cuda
+#pragma GCC visibility pop
