@@ -1,0 +1,74 @@
+"""Runs the source of the GPU routines on the CPU, under AddressSanitizer. cuda_runtime.h says how."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from libnodes import toolchain
+from libnodes.extend import INCLUDE
+from libnodes.planning.traversal import Selection
+
+_FLAGS = [
+    *("-std=c++20", "-O0", "-fno-strict-aliasing", "-fcf-protection=none", "-U_FORTIFY_SOURCE"),
+    *("-fsanitize=address,alignment,bounds,shift,signed-integer-overflow", "-fno-sanitize-recover=all"),
+    *("--param=asan-stack=0", "-fno-sanitize-address-use-after-scope"),  # It cannot follow the fibers' stacks.
+]
+
+
+class Emulator:
+    """A process that holds these routines."""
+
+    def __init__(self, routines, folder):
+        self.routines, here = list(routines), Path(__file__).parent
+        (folder / "routines.inc").write_text(",\n".join(self.routines))
+        includes = [f"-I{path}" for path in (here, folder, INCLUDE)]
+        self.program = folder / "emulator"
+        subprocess.run(
+            [toolchain.cxx_compiler(), *_FLAGS, *includes, here / "main.cpp", "-o", self.program], check=True
+        )
+        self.process = None
+
+    def run(self, routine, traversal, buffers, reverse):
+        """The buffers after a call. They go by the names of the traversal's tensors."""
+        if self.process is None:
+            environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+            self.process = subprocess.Popen(
+                [self.program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+            )
+        request = [_numbers(self.routines.index(routine), reverse, len(buffers))]
+        request += [_numbers(buffer.nbytes) + buffer.tobytes() for buffer in buffers.values()]
+        self.process.stdin.write(b"".join([*request, _encode(traversal, list(buffers))]))
+        self.process.stdin.flush()
+        replies = {name: self.process.stdout.read(buffer.nbytes) for name, buffer in buffers.items()}
+        if any(len(replies[name]) < buffer.nbytes for name, buffer in buffers.items()):
+            self.close()
+            raise AssertionError(f"{routine} ended the emulator; see its standard error")
+        return {name: np.frombuffer(replies[name], buffer.dtype) for name, buffer in buffers.items()}
+
+    def close(self):
+        if self.process:
+            self.process.communicate()
+        self.process = None
+
+
+def _encode(traversal, names):
+    def loops(nest):
+        return [len(nest), *(number for loop in nest[::-1] for number in (loop.extent, *loop.strides, 0)[:4])]
+
+    def pointer(tensor):
+        return [names.index(tensor.name), tensor.offset * tensor.dtype.itemsize] if tensor and tensor.name else [-1, 0]
+
+    t = traversal
+    mask, step, capacity, count = (
+        (t.mask, t.step, t.capacity, t.count) if isinstance(t, Selection) else (None, 0, 0, None)
+    )
+    return _numbers(
+        *(*loops(t.outer_loops()), *loops(t.inner_loops()), *pointer(t.output), *pointer(t.source)),
+        *(*pointer(mask), step, capacity, *pointer(count)),
+    )
+
+
+def _numbers(*numbers):
+    return np.array(numbers, np.int64).tobytes()

@@ -1,0 +1,152 @@
+// As much of CUDA as our kernels use, on the CPU.
+//
+// Blocks run one after another, and a block's threads are fibers. A warp runs as far as it can before the next one
+// starts, so a missing barrier gives a wrong answer in one of the two orders. A block that waits for one that has not
+// run, and a barrier or a shuffle that only some threads reach, end the process.
+#pragma once
+
+#include <ucontext.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+
+#define __CUDACC__
+#define __host__
+#define __device__
+#define __global__
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __shared__ static
+
+struct dim3 {
+  unsigned x;
+  dim3(unsigned x = 1) : x(x) {}
+};
+
+inline dim3 threadIdx, blockIdx;
+
+namespace emulator {
+
+constexpr int warp_size = 32, most_threads = 256, stack_size = 1 << 17;
+enum class State { running, at_shuffle, at_barrier, done };
+
+struct Fiber {
+  void* resume[5];
+  State state;
+  int shuffles;
+  unsigned offered[2];  // By turns, since a thread may reach its next shuffle before the others have read this one.
+};
+
+inline bool is_reversed = false;  // The order of blocks, of warps and of lanes.
+inline Fiber fibers[most_threads];
+inline void* scheduler[5];
+inline std::function<void()> kernel;
+
+[[noreturn]] inline void fail(const char* why) {
+  std::fprintf(stderr, "block %u, thread %u: %s\n", blockIdx.x, threadIdx.x, why);
+  std::abort();
+}
+
+// swapcontext makes a system call each time, so it only starts the fibers.
+__attribute__((noinline, no_sanitize("address"))) inline void jump(void** to) { __builtin_longjmp(to, 1); }
+__attribute__((noinline, no_sanitize("address"))) inline void transfer(void** from, void** to) {
+  if (!__builtin_setjmp(from)) jump(to);
+}
+
+inline void pause(State state) {
+  fibers[threadIdx.x].state = state;
+  transfer(fibers[threadIdx.x].resume, scheduler);
+}
+
+inline void work_for_ever() {
+  while (true) pause(State::done), kernel();
+}
+
+__attribute__((noinline)) inline void start_fiber() {
+  alignas(64) static char stacks[most_threads][stack_size];
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {stacks[threadIdx.x], 0, stack_size};
+  makecontext(&context, work_for_ever, 0);
+  if (!__builtin_setjmp(scheduler)) setcontext(&context);
+}
+
+inline unsigned in_order(unsigned i, unsigned count) { return is_reversed ? count - 1 - i : i; }
+
+inline State run_warp(int warp) {
+  Fiber* const lanes = fibers + warp * warp_size;
+  do {
+    for (int i = 0; i < warp_size; ++i) {
+      threadIdx.x = warp * warp_size + in_order(i, warp_size);
+      transfer(scheduler, fibers[threadIdx.x].resume);
+    }
+    for (int i = 0; i < warp_size; ++i)
+      if (lanes[i].state != lanes[0].state) fail("the threads of a warp wait for different things");
+  } while (lanes[0].state == State::at_shuffle);
+  return lanes[0].state;
+}
+
+inline void run_block(int warps) {
+  for (int done = 0; done < warps;) {
+    for (int i = 0; i < warps; ++i) done += run_warp(in_order(i, warps)) == State::done;
+    if (done % warps) fail("only some warps reach a barrier");
+  }
+}
+
+inline void run_grid(unsigned blocks, unsigned threads) {
+  static unsigned started = 0;
+  if (blocks == 0 || threads % warp_size || threads > most_threads) fail("the launch has a wrong shape");
+  for (; started < threads; ++started) threadIdx.x = started, start_fiber();
+  for (unsigned i = 0; i < blocks; ++i) blockIdx.x = in_order(i, blocks), run_block(threads / warp_size);
+}
+
+}  // namespace emulator
+
+inline void __syncthreads() { emulator::pause(emulator::State::at_barrier); }
+
+inline unsigned __shfl_sync(unsigned, unsigned value, int lane) {
+  using namespace emulator;
+  const int turn = fibers[threadIdx.x].shuffles++ % 2;
+  fibers[threadIdx.x].offered[turn] = value;
+  pause(State::at_shuffle);
+  return fibers[threadIdx.x / warp_size * warp_size + lane].offered[turn];
+}
+
+inline void __nanosleep(unsigned) { emulator::fail("it waits for what no earlier block has written"); }
+
+template <class T>
+T atomicAdd(T* counter, T amount) {
+  return (*counter += amount) - amount;
+}
+
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
+inline int __ffs(int x) { return __builtin_ffs(x); }
+inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+inline unsigned __umulhi(unsigned a, unsigned b) { return std::uint64_t(a) * b >> 32; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return __uint128_t(a) * b >> 64; }
+
+enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation };
+using cudaStream_t = struct Stream*;
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  cudaStream_t stream;
+};
+
+inline cudaError_t cudaGetLastError() { return cudaSuccess; }
+inline const char* cudaGetErrorString(cudaError_t) { return "an error"; }
+
+inline cudaError_t cudaMemsetAsync(void* memory, int value, std::size_t bytes, cudaStream_t) {
+  std::memset(memory, value, bytes);
+  return cudaSuccess;
+}
+
+template <class Work>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Work), const Work& work) {
+  emulator::kernel = [&] { kernel(work); };
+  emulator::run_grid(config->gridDim.x, config->blockDim.x);
+  return cudaSuccess;
+}

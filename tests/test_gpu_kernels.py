@@ -1,0 +1,300 @@
+"""The GPU's scans, reductions and selections without a GPU: their source runs under tests/emulator."""
+
+import ctypes
+import math
+import re
+from pathlib import Path
+
+import dace
+import numpy as np
+import pytest
+from emulator import Emulator
+from graphs import graph_of
+from libnodes_expansions import cuda
+from libnodes_expansions.cub import CUB
+from libnodes_expansions.kernels import CUDA
+from libnodes_expansions.kernels.calls import routine
+
+from libnodes import FallbackWarning, change_default, explain, primitives, used_environments
+from libnodes.nodes.scan import UFUNCS
+from libnodes.planning.dtypes import BFLOAT16, accumulator, identity
+from libnodes.planning.steps import Strided
+from libnodes.planning.subscripts import labels
+from libnodes.planning.traversal import Reduction, Scanning, Selection
+from libnodes.testing.cases import Array
+
+#: Each takes a while to compile, so the tests share a few.
+ROUTINES = {
+    CUDA: [
+        "scan<Sum<float32>, float32, false>",
+        "scan<Sum<int64>, int8, true>",
+        "scan<Max<complex128>, complex128, false>",
+        "scan<Sum<float16>, float64, false>",
+        "reduce<Sum<float32>, float32>",
+        "reduce<Argmin<int64, float64>, float64>",
+        "reduce<CountNonzero<int64>, int8>",
+        "reduce<Mean<bfloat16>, bfloat16>",
+        "select<int32, bool>",
+        "select<OwnOffsets, bool>",
+        "select<complex128, float32>",
+    ],
+    CUB: [
+        "scan<Sum<float32>, float32, false>",
+        "scan<Sum<int64>, int8, true>",
+        "reduce<Sum<float32>, float32>",
+        "reduce<Argmin<int64, float64>, float64>",
+        "select<int32, bool>",
+        "select<OwnOffsets, bool>",
+    ],
+}
+
+
+class Memory:
+    """An operand in a buffer of its own. Those that are not slices fill it exactly."""
+
+    def __init__(self, name, array, values=None):
+        self.name, self.array = name, array
+        self.flat = np.full(math.prod(array.whole(array.shape)), 77).astype(array.dtype)
+        self.view = array.within(self.flat)
+        if values is not None:
+            self.view[...] = values
+
+    def strided(self, names):
+        size = self.flat.itemsize
+        offset = (self.view.ctypes.data - self.flat.ctypes.data) // size if self.view.size else 0
+        return Strided(self.name, self.flat.dtype, {x: s // size for x, s in zip(names, self.view.strides)}, offset)
+
+
+class Checker:
+    """Runs a traversal in both orders of threads, and compares all memory with NumPy's."""
+
+    def __init__(self, emulator, environment):
+        self.emulator, self.environment = emulator, environment
+
+    def run(self, traversal, memories):
+        name = f"{self.environment.namespace}::{routine(traversal)}"
+        buffers = {memory.name: memory.flat for memory in memories}
+        forward, backward = (self.emulator.run(name, traversal, buffers, reverse) for reverse in (False, True))
+        assert all(forward[x].tobytes() == backward[x].tobytes() for x in buffers), "it depends on the order of threads"
+        return forward
+
+    def compare(self, found, memories):
+        for memory in memories:
+            wide = accumulator(memory.flat.dtype)
+            parts = [np.real, np.imag] if wide.kind == "c" else [np.asarray]
+            for part in parts:
+                np.testing.assert_array_equal(part(found[memory.name].astype(wide)), part(memory.flat.astype(wide)))
+
+    def scan(self, values, axis, operator="sum", dtype=None, exclusive=False, layout=None, out=None, in_place=False):
+        dtype, names = np.dtype(dtype or values.dtype), labels(values.ndim)
+        source = Memory("a", Array(values.shape, values.dtype, **layout or {}), values)
+        output = source if in_place else Memory("c", Array(values.shape, dtype, **out or {}))
+        inner = names if axis is None else names[axis]
+        tensors = source.strided(names), output.strided(names)
+        found = self.run(
+            Scanning(dict(zip(names, values.shape)), inner, *tensors, operator, exclusive), [source, output]
+        )
+        terms = (values.ravel() if axis is None else values).astype(dtype).astype(accumulator(dtype))
+        expected = UFUNCS[operator].accumulate(terms, axis or 0, terms.dtype)
+        if exclusive:
+            expected = np.roll(expected, 1, axis or 0)
+            np.moveaxis(expected, axis or 0, 0)[:1] = identity(operator, terms.dtype)
+        output.view[...] = expected.reshape(values.shape)
+        self.compare(found, [source, output])
+
+    def reduce(self, values, axes, reducer="sum", dtype=None, layout=None, out=None, compare=True):
+        dtype, names = np.dtype(dtype or values.dtype), labels(values.ndim)
+        inner, outer = ("".join(x for i, x in enumerate(names) if (i in axes) == wanted) for wanted in (True, False))
+        extents = dict(zip(names, values.shape))
+        source = Memory("a", Array(values.shape, values.dtype, **layout or {}), values)
+        output = Memory("c", Array(tuple(extents[x] for x in outer), dtype, **out or {}))
+        found = self.run(
+            Reduction(extents, inner, source.strided(names), output.strided(outer), reducer), [source, output]
+        )
+        if compare:
+            rows = values.transpose([names.index(x) for x in outer + inner])
+            rows = rows.reshape(output.view.size, math.prod(extents[x] for x in inner))
+            rows = rows if reducer in ("argmax", "argmin", "count_nonzero") else rows.astype(dtype)
+            output.view[...] = getattr(np, reducer)(rows.astype(accumulator(rows.dtype)), 1).reshape(output.view.shape)
+            self.compare(found, [source, output])
+        return found["c"]
+
+    def select(self, values, mask, axis=0, capacity=None, counts=True, layout=None, out=None):
+        """Without values, the flat indices."""
+        given = np.arange(mask.size).reshape(mask.shape) if values is None else values
+        names, before = labels(given.ndim), (slice(None),) * axis
+        inner, kept = names[axis : axis + mask.ndim], given[(*before, mask != 0)]
+        capacity = kept.shape[axis] if capacity is None else capacity
+        source = Memory("a", Array(given.shape, given.dtype, **(values is not None and layout) or {}), given)
+        flags = Memory("mask", Array(mask.shape, mask.dtype, **(mask.ndim == given.ndim and layout) or {}), mask)
+        output = Memory("c", Array((*kept.shape[:axis], capacity, *kept.shape[axis + 1 :]), given.dtype, **out or {}))
+        count = Memory("count", Array((), np.int64))
+        read, written = source.strided(names), output.strided(f"{names[:axis]}#{names[axis + mask.ndim :]}")
+        read = Strided("", read.dtype, read.strides) if values is None else read
+        traversal = Selection(
+            *(dict(zip(names, given.shape)), inner, read, written.without("#"), flags.strided(inner)),
+            *(written.strides["#"], capacity, count.strided("") if counts else None),
+        )
+        found = self.run(traversal, [source, flags, output, count])
+        start = (*before, slice(min(capacity, kept.shape[axis])))
+        output.view[start] = kept[start]
+        if counts:
+            count.view[...] = np.count_nonzero(mask)
+        self.compare(found, [source, flags, output, count])
+
+
+@pytest.fixture(scope="module")
+def emulator(tmp_path_factory):
+    names = [f"{environment.namespace}::{name}" for environment, names in ROUTINES.items() for name in names]
+    emulator = Emulator(names, tmp_path_factory.mktemp("emulator"))
+    yield emulator
+    emulator.close()
+
+
+def whole_numbers(shape, dtype, most=4):
+    """Small, so that every order of adding gives the same sum."""
+    real, imaginary = np.random.default_rng(shape).integers(-most, most + 1, (2, *shape))
+    return np.array(real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
+
+
+def layouts(rank):
+    """Pairs for a source and an output."""
+    backwards = {"steps": (-1, 2, -1)[:rank]}
+    return [({"order": "F"}, {}), ({}, {"order": "F"}), (backwards, {"steps": (1,) * rank})]
+
+
+def check_scans(check):
+    long = [((75_000,), 0), ((2, 16_388), 1), ((9, 8_193), 1), ((1_200, 64), 0), ((5_000, 3), 0), ((2, 300, 67), 1)]
+    short = [((130, 64), 1), ((3_000, 3), 1), ((3, 3_000), 0), ((20, 300), 0), ((9, 5, 100), 1), ((1,), 0), ((7, 1), 1)]
+    for shape, axis in [*long, *short, ((0, 5), 1), ((0, 5), 0)]:
+        check.scan(whole_numbers(shape, np.float32), axis)
+    for shape, axis in [((20_000,), 0), ((300, 48), 0), ((40, 5), 1)]:
+        check.scan(whole_numbers(shape, np.float32), axis, in_place=True)
+        check.scan(whole_numbers(shape, np.int8, 127), axis, dtype=np.int64, exclusive=True)
+    for layout, out in layouts(3):
+        for axis in (0, 2, None):
+            check.scan(whole_numbers((140, 3, 24), np.float32), axis, layout=layout, out=out)
+
+
+def check_reductions(check):
+    long = [((70_001,), (0,)), ((3, 20_004), (1,)), ((3, 20_001), (1,)), ((700, 132), (0,)), ((9_000, 3), (0,))]
+    short = [((200, 64), (1,)), ((900, 3), (1,)), ((3, 1_500), (0,)), ((5, 40, 12), (0, 2)), ((5, 70, 3), (1,))]
+    for shape, axes in [*long, *short, ((6, 1), (1,)), ((0, 5), (1,))]:
+        check.reduce(whole_numbers(shape, np.float32), axes)
+        with_ties = whole_numbers(shape, np.float64, 300)
+        check.reduce(with_ties, axes, "argmin", np.int64)
+    check.reduce(np.zeros((0, 5), np.float32), (0,))
+    with_nans = np.where(whole_numbers((40, 9, 33), np.int32, 40) == 0, np.nan, whole_numbers((40, 9, 33), np.float64))
+    for layout, _ in layouts(3):
+        for axes in ((0,), (0, 2), (0, 1, 2)):
+            out = {"steps": (-2, 1)[: 3 - len(axes)]}
+            check.reduce(whole_numbers((40, 9, 33), np.float32), axes, layout=layout, out=out)
+            check.reduce(with_nans, axes, "argmin", np.int64, layout=layout, out=out)
+    check.reduce(np.full(9_000, np.inf), (0,), "argmin", np.int64)
+
+    tenths = np.full((2, 60_000), 0.1, np.float32)
+    for values, axis in ((tenths, 1), (tenths.T, 0)):
+        np.testing.assert_allclose(check.reduce(values, (axis,), compare=False), 60_000 * float(tenths[0, 0]), 3e-7)
+
+
+def check_selections(check):
+    def mask(*shape, density=0.5):
+        return np.random.default_rng(shape).random(shape) < density
+
+    def numbered(*shape):
+        return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+
+    for size, density in ((75_008, 0.5), (8_195, 0), (8_195, 1), (1, 1), (0, 1)):
+        check.select(numbered(size), mask(size, density=density))
+    for capacity in (0, 4_500, 12_000):
+        check.select(numbered(10_000), mask(10_000), capacity=capacity, out={"steps": (-2,)})
+    check.select(numbered(90), mask(90), counts=False)
+    for layout, _ in layouts(2):
+        check.select(numbered(101, 90), mask(101, 90), layout=layout)
+        check.select(None, mask(101, 90), layout=layout)
+    for shape, axis, rank in [
+        ((300, 16), 0, 1),
+        ((7, 5_000), 1, 1),
+        ((3, 4, 5, 7), 1, 2),
+        ((9, 0), 0, 1),
+        ((0, 4), 0, 1),
+    ]:
+        for capacity, counts in ((None, False), (0, True), (3, True), (400, True)):
+            check.select(numbered(*shape), mask(*shape[axis : axis + rank]), axis, capacity, counts)
+    for layout, out in layouts(3):
+        check.select(numbered(6, 50, 8), mask(50), 1, layout=layout, out=out)
+
+
+def check_other_types(check):
+    for shape, axis in (((5_000,), 0), ((300, 20), 0)):
+        numbers = whole_numbers(shape, np.complex128, 50)
+        numbers[250:251], numbers[290:291] = complex(-99, np.nan), complex(np.nan, 1)
+        check.scan(numbers, axis, "max")
+        check.reduce(whole_numbers(shape, BFLOAT16) + BFLOAT16.type(9), (axis,), "mean")
+    check.scan(np.full(9_000, 1.0004), 0, dtype=np.float16)  # Each term rounds to 1, and the sum goes on past 2048.
+    for shape, axes in (((100_003,), (0,)), ((50, 48), (1,)), ((50, 48), (0,))):
+        check.reduce(whole_numbers(shape, np.int8, 2) * np.int8(64), axes, "count_nonzero", np.int64)
+    flags = np.random.default_rng(0).choice(np.float32([0, -0.0, np.nan, 0.25]), 5_000)
+    check.select(whole_numbers((5_000,), np.complex128), flags)
+
+
+def test_the_routines_agree_with_numpy(emulator):
+    """One test, so that one worker compiles the emulator."""
+    for environment in (CUDA, CUB):
+        for check in (check_scans, check_reductions, check_selections):
+            check(Checker(emulator, environment))
+    check_other_types(Checker(emulator, CUDA))
+
+
+def need(environment):
+    if not environment.is_installed():
+        pytest.skip(environment.not_found())
+
+
+def test_cub_has_no_permute():
+    need(CUB)
+    sdfg = graph_of(primitives.Permute("permute"), {"_a": (3, 4)}, {"_c": (4, 3)})
+    with change_default(primitives, "CUB"), pytest.warns(FallbackWarning, match="no transposing copy"):
+        assert "CUB" not in used_environments(sdfg)
+
+
+@pytest.mark.parametrize(("environment", "step"), [(CUDA, "scan 3 lines of 4"), (CUB, "InclusiveScanByKey")])
+def test_expanding_builds_nothing(environment, step, monkeypatch):
+    need(environment)
+    monkeypatch.setenv("LIBNODES_CACHE_DIR", "unused")
+    sdfg = graph_of(primitives.Scan("scan", axis=1), {"_a": (3, 4)}, {"_c": (3, 4)})
+    with change_default(primitives, environment.__name__):
+        assert step in " ".join(str(explain(sdfg)).split())
+        assert used_environments(sdfg) == {environment.__name__}
+    assert not Path("unused").exists()
+
+
+def test_a_program_builds_and_only_its_routines_pass_through_nvcc(monkeypatch):
+    need(CUB)
+    monkeypatch.setattr(
+        cuda, "runtime_library", lambda architectures: ""
+    )  # It is slow to build, and only a run opens it.
+    n, sdfg = dace.symbol("n"), dace.SDFG("on_the_gpu")
+    for node, name, dtype, shape in [
+        (primitives.Scan("scan", axis=0), "CUDA", dace.float32, (n, 5)),
+        (primitives.Reduce("reduce", axes=1), "CUB", dace.float32, (n,)),
+        (primitives.Permute("permute"), "CUDA", dace.bool_, (5, n)),
+    ]:
+        node.implementation, state = name, sdfg.add_state_after(sdfg.nodes()[-1]) if sdfg.nodes() else sdfg.add_state()
+        a, c = (
+            sdfg.add_array(node.name + x, s, dtype, dace.StorageType.GPU_Global)[0]
+            for x, s in zip("ac", [(n, 5), shape])
+        )
+        state.add_edge(state.add_read(a), None, node, "_a", sdfg.make_array_memlet(a))
+        state.add_edge(node, "_c", state.add_write(c), None, sdfg.make_array_memlet(c))
+    with (
+        dace.config.set_temporary("compiler", "cuda", "backend", value="cuda"),
+        dace.config.set_temporary("compiler", "cuda", "cuda_arch", value="90"),
+    ):
+        sdfg.compile(return_program_handle=False)
+
+    assert not list(Path(sdfg.build_folder, "src").rglob("*.cu"))
+    code = "".join(path.read_text() for path in Path(sdfg.build_folder, "src").rglob("*.cpp"))
+    paths = [text.encode().decode("unicode_escape") for text in re.findall(r'>", "([^"]+\.so)"', code)]
+    assert len(paths) == 2
+    assert all(ctypes.CDLL(path).libnodes_routine for path in paths)
