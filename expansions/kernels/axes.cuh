@@ -36,15 +36,26 @@ struct Axes {
   }
   Axes(Index extent, Index stride) : Axes({{extent, stride}}, &Loop::out) {}
 
-  __device__ Index operator[](Index position) const {
-    Index offset = 0;
-#pragma unroll 1
-    for (int i = 0; i < slowest; ++i) {
-      const Index rest = at[i].divisor.quotient(position);
-      offset += (position - rest * at[i].extent) * at[i].stride;
-      position = rest;
-    }
-    return offset + position * slowest_stride;
+  __device__ Index operator[](Index position) const { return offset(position, 0); }
+
+  // Gives `body` a function that yields the addresses of `first`, `first + stride` and so on. It divides only on leaving
+  // the fastest axis, or a kernel that moves single elements would run out of instructions before bandwidth.
+  template <class T, class Body>
+  __device__ void walk(T* data, Index first, int stride, Body body) const {
+    const Index hop = stride * at[0].stride;
+    T* address = data + (first - stride) * at[0].stride;
+    if (slowest == 0) return body([&] { return address += hop; });
+    Index end = first;  // Of the run along the fastest axis.
+    body([&] {
+      address += hop;
+      if (first >= end) {
+        const Index run = at[0].divisor.quotient(first), start = run * at[0].extent;
+        address = data + ((first - start) * at[0].stride + offset(run, 1));
+        end = start + at[0].extent;
+      }
+      first += stride;
+      return address;
+    });
   }
 
   bool strides_divide_by(int n, int first) const {
@@ -52,6 +63,17 @@ struct Axes {
   }
 
  private:
+  __device__ Index offset(Index position, int fastest) const {
+    Index total = 0;
+#pragma unroll 1
+    for (int i = fastest; i < slowest; ++i) {
+      const Index rest = at[i].divisor.quotient(position);
+      total += (position - rest * at[i].extent) * at[i].stride;
+      position = rest;
+    }
+    return total + position * slowest_stride;
+  }
+
   void push(Index extent, Index stride) {
     Axis& last = at[slowest];
     if (last.extent == 1) {

@@ -99,9 +99,11 @@ __global__ void __launch_bounds__(block_threads) reduce_parts(const __grid_const
   for (int round = 0; round < work.rounds && step < end; ++round, step += Work::in_flight * stride) {
     const int room = lesser<Index>(end - step, INT_MAX);
     typename Work::Loaded packs[Work::in_flight] = {};
+    work.steps.walk(work.source + offset, step, stride, [&](auto next) {
 #pragma unroll
-    for (int k = 0; k < Work::in_flight; ++k)
-      if (k * stride < room) packs[k].load(work.source + (offset + work.steps[step + k * stride]));
+      for (int k = 0; k < Work::in_flight; ++k)
+        if (const In* const from = next(); k * stride < room) packs[k].load(from);
+    });
 #pragma unroll
     for (int j = 0; j < Work::pack_lines; ++j) {
       const auto term = [&](int k) {

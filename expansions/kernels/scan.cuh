@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(block_threads, 4) scan_tiles(const __grid_cons
   __shared__ Value shared[padded_size<Value, items>];
   const Tiling& tiling = work.tiling;
   const Tile tile = work.look_back.take_tile(tiling);
-  work.source.load(tiling, tile, shared, Op::identity(), [](In x) { return Op::lift(x, 0); });
+  work.source.load(tiling, tile, shared, [](In x) { return Op::lift(x, 0); });  // No result includes the overhang.
   __syncthreads();
 
   const unsigned first = threadIdx.x * items;

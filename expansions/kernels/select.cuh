@@ -7,6 +7,8 @@
 
 namespace libnodes::cuda {
 
+using Flag = unsigned char;  // Written one at a time, and read by the word.
+
 template <class In, class Mask>
 struct SelectWork {
   using T = Selected<In>;
@@ -14,7 +16,7 @@ struct SelectWork {
   static constexpr int items = items_of<T>;
 
   Tiling tiling;
-  Sweep<const Mask, bool, items> mask;
+  Sweep<const Mask, Flag, items> mask;
   std::conditional_t<has_source, Sweep<const T, T, items>, Axes> source;
   T* out;
   Index step, capacity;
@@ -27,19 +29,19 @@ __global__ void __launch_bounds__(block_threads, 4) select_tiles(const __grid_co
   using Work = SelectWork<In, Mask>;
   using T = typename Work::T;
   constexpr int items = Work::items;
-  __shared__ bool flags[padded_size<bool, items>];
+  __shared__ unsigned flags[padded_size<Flag, items> / 4];
   __shared__ T shared[padded_size<T, items>];
   const Tile tile = work.look_back.take_tile(work.tiling);
-  work.mask.load(work.tiling, tile, flags, false, [](Mask x) { return convert<bool>(x); });
-  if constexpr (Work::has_source) work.source.load(work.tiling, tile, shared, T(), [](T x) { return x; });
+  work.mask.load(work.tiling, tile, reinterpret_cast<Flag*>(flags), [](Mask x) { return Flag(convert<bool>(x)); });
+  if constexpr (Work::has_source) work.source.load(work.tiling, tile, shared, [](T x) { return x; });
   __syncthreads();
 
   const unsigned first = threadIdx.x * items;
   unsigned kept = 0;  // A bit for each item.
 #pragma unroll
-  for (int i = 0; i < items; ++i) kept |= unsigned(flags[spread<bool>(first) + spread<bool>(i)]) << i;
+  for (int i = 0; i < items / 4; ++i)  // The product moves the low bits of four bytes next to each other.
+    kept |= flags[spread<Flag>(first) / 4 + i] * 0x01020408u >> 24 << 4 * i;
   const auto prefix = scan_team<Sum<int>>(__popc(kept), block_threads);
-  const Index before = work.look_back.carry(work.tiling, tile, prefix.total);
 
   unsigned slot = prefix.before;
   if constexpr (Work::has_source) {
@@ -53,6 +55,7 @@ __global__ void __launch_bounds__(block_threads, 4) select_tiles(const __grid_co
   } else {
     for (; kept; kept &= kept - 1) shared[spread<T>(slot++)] = work.source[tile.first_step + first + __ffs(kept) - 1];
   }
+  const Index before = work.look_back.carry(work.tiling, tile, prefix.total);
   __syncthreads();
 
   const int written = before < work.capacity ? lesser<Index>(prefix.total, work.capacity - before) : 0;

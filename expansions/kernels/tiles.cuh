@@ -66,11 +66,11 @@ class Sweep {
     for (int i = 0; i < items; ++i) slots[i] = spread<Value>(i / n * between_packs + i % n * within_pack);
   }
 
-  // Fills every slot: with `lift` of its element, or with `outside`.
+  // Fills every slot with `lift` of its element, or of zero where the tile overhangs the array.
   template <class Lift>
-  __device__ void load(const Tiling& tiling, const Tile& tile, Value* shared, Value outside, Lift lift) const {
-    if (is_wide) load<Pack<Element, wide>>(tiling, tile, shared, outside, lift);
-    else load<Pack<Element, 0>>(tiling, tile, shared, outside, lift);
+  __device__ void load(const Tiling& tiling, const Tile& tile, Value* shared, Lift lift) const {
+    if (is_wide) load<Pack<Element, wide>>(tiling, tile, shared, lift);
+    else load<Pack<Element, 0>>(tiling, tile, shared, lift);
   }
 
   template <class Finish>
@@ -87,12 +87,13 @@ class Sweep {
   Axes kept, walked;
   bool is_across, is_wide, walks_steps;
   int width;         // The threads side by side along the fast direction.
-  int stride;        // Between a thread's packs, in positions of `walked`.
+  int stride;        // Between a thread's packs, in positions of `walked`. Both are powers of two.
   int slots[items];  // Of a thread's elements, from its first.
 
   struct Walk {
-    Index offset, first;  // The offset of what is kept, and the first position of what is walked.
-    int room;             // How far it may go inside the array.
+    T* data;      // At what is kept.
+    Index first;  // Of what is walked.
+    int packs;    // Those inside the array.
     unsigned slot;
   };
 
@@ -101,38 +102,40 @@ class Sweep {
     const int line = is_across ? fast : slow, step = is_across ? slow : fast;
     const int room = line >= tile.lines || step >= tile.steps ? 0 : walks_steps ? tile.steps - step : tile.lines - line;
     const Index at_line = tile.first_line + line, at_step = tile.first_step + step;
-    return {kept[walks_steps ? at_line : at_step], walks_steps ? at_step : at_line, room,
-            spread<Value>(line * tiling.steps + step)};
+    return {data + kept[walks_steps ? at_line : at_step], walks_steps ? at_step : at_line,
+            (room + stride - 1) >> (__ffs(stride) - 1), spread<Value>(line * tiling.steps + step)};
   }
 
   template <class P, class Lift>
-  __device__ void load(const Tiling& tiling, const Tile& tile, Value* shared, Value outside, Lift lift) const {
+  __device__ void load(const Tiling& tiling, const Tile& tile, Value* shared, Lift lift) const {
     constexpr int packs = items / P::size, in_flight = lesser<int>(packs, 128 / sizeof(P));
     const Walk walk = start(tiling, tile, P::size);
 #pragma unroll
     for (int first = 0; first < packs; first += in_flight) {
       P loaded[in_flight] = {};
+      walked.walk(walk.data, walk.first + first * stride, stride, [&](auto next) {
 #pragma unroll
-      for (int k = first; k < first + in_flight; ++k)
-        if (k * stride < walk.room) loaded[k - first].load(data + (walk.offset + walked[walk.first + k * stride]));
+        for (int k = first; k < first + in_flight; ++k)
+          if (T* const from = next(); k < walk.packs) loaded[k - first].load(from);
+      });
 #pragma unroll
-      for (int k = first; k < first + in_flight; ++k)
-#pragma unroll
-        for (int j = 0; j < P::size; ++j)
-          shared[walk.slot + slots[k * P::size + j]] = k * stride < walk.room ? lift(loaded[k - first].get(j)) : outside;
+      for (int i = 0; i < in_flight * P::size; ++i)
+        shared[walk.slot + slots[first * P::size + i]] = lift(loaded[i / P::size].get(i % P::size));
     }
   }
 
   template <class P, class Finish>
   __device__ void store(const Tiling& tiling, const Tile& tile, const Value* shared, Finish finish) const {
     const Walk walk = start(tiling, tile, P::size);
-#pragma unroll 4
-    for (int k = 0; k < items / P::size; ++k) {
-      P pack;
+    walked.walk(walk.data, walk.first, stride, [&](auto next) {
+#pragma unroll 8
+      for (int k = 0; k < items / P::size; ++k) {
+        P pack;
 #pragma unroll
-      for (int j = 0; j < P::size; ++j) pack.set(j, finish(shared[walk.slot + slots[k * P::size + j]]));
-      if (k * stride < walk.room) pack.store(data + (walk.offset + walked[walk.first + k * stride]));
-    }
+        for (int j = 0; j < P::size; ++j) pack.set(j, finish(shared[walk.slot + slots[k * P::size + j]]));
+        if (T* const to = next(); k < walk.packs) pack.store(to);
+      }
+    });
   }
 };
 
