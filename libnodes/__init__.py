@@ -8,6 +8,7 @@ from .errors import FallbackError, FallbackWarning, MissingLibraryError
 from .registry.library import available, change_default
 from .reports.environments import used_environments
 from .reports.explain import explain
+from .reports.tune import tune
 from .runtime.jit import jit
 from .transformations.lift import lift
 
@@ -22,6 +23,7 @@ __all__ = [
     "jit",
     "lift",
     "primitives",
+    "tune",
     "used_environments",
 ]
 

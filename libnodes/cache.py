@@ -75,7 +75,7 @@ def fetch(contents: str, compiler: str | None, build: Callable[[Path], Path], ti
     if found := _look_up(contents + (compiler or "")):
         return found
     key, cap = contents + (compiler or digest()), limit()
-    with _locked(key, title):
+    with _progress(title), locked(folder() / f"{key}.lock"):
         if found := _look_up(key):
             return found
         _remove_leftovers(key)
@@ -119,22 +119,20 @@ def _look_up(prefix: str) -> Path | None:
 
 
 @contextlib.contextmanager
-def _locked(key: str, title: str) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
+    """Hold a lock file in the cache."""
     from filelock import FileLock
 
-    lock = FileLock(folder() / f"{key}.lock")
-    with _progress(title):
-        try:
-            folder().mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except OSError as error:
-            raise OSError(
-                f"cannot write to the cache in {folder()} ({error.strerror}); set {FOLDER_VARIABLE}"
-            ) from error
-        try:
-            yield
-        finally:
-            lock.release()
+    lock = FileLock(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise OSError(f"cannot write to the cache in {folder()} ({error.strerror}); set {FOLDER_VARIABLE}") from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _progress(title: str) -> contextlib.AbstractContextManager[object]:

@@ -31,6 +31,7 @@ POINTS = {
     "assignment": f"{_VISITOR}.visit_Assign",
     "augmented assignment": f"{_VISITOR}.visit_AugAssign",
     "index": f"{_VISITOR}._parse_subscript_slice",
+    "memlet": "dace.frontend.python.newast:ParseMemlet",
     "slice": f"{_VISITOR}._add_read_slice",
     "result type": "dace.frontend.python.replacements.operators:result_type",
     "argument types": "dace.frontend.python.parser:DaceProgram._get_type_annotations",

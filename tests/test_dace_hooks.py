@@ -17,6 +17,7 @@ PARAMETERS = {
     "assignment": "self node",
     "augmented assignment": "self node",
     "index": "self s multidim",
+    "memlet": "visitor defined_arrays_and_symbols node parsed_slice arrname",
     "slice": "self array node expr",
     "argument types": "self given_args given_kwargs",
     "call arguments": "self sdfg args kwargs",

@@ -41,7 +41,9 @@ class NativeTraversal(Native):
 
     def work(self, site: Site) -> Work:
         traversal = site.problem.traversal
-        inner, outer = (" x ".join(str(x.extent) for x in xs) or 1 for xs in (traversal.inner_loops(), traversal.outer_loops()))
+        inner, outer = (
+            " x ".join(str(x.extent) for x in xs) or 1 for xs in (traversal.inner_loops(), traversal.outer_loops())
+        )
         return Work((f"one pass over {inner} elements, for each of {outer}",), 0)
 
 

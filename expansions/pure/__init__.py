@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from libnodes import blas, primitives
-from libnodes.extend import Expansion, Site, Work, register
+from libnodes.extend import Expansion, Place, Site, Work, register
+from libnodes.measure import hardware
+from libnodes.planning.extents import estimate, substitute
 
 from .products import PureProduct
 from .traversals import PureTraversal
+
+# On the high side, so that `tuned` tries it wherever it has a chance.
+_FLOPS_OF_A_CORE, _FLOPS_OF_A_GPU = 8e9, 2e12
 
 
 class Pure(Expansion):
@@ -15,6 +23,10 @@ class Pure(Expansion):
 
     def preference(self) -> tuple[float, str]:
         return 0, "plain loops, for when nothing else can run the node"
+
+    def seconds(self, site: Site, sizes: Mapping[str, Any]) -> float:
+        rate = _FLOPS_OF_A_CORE * hardware.cores() if site.place is Place.HOST else _FLOPS_OF_A_GPU
+        return estimate(substitute(site.node.flops(site) or 0, sizes)) / rate
 
 
 class PureProducts(Pure):

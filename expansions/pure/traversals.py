@@ -133,7 +133,7 @@ class PureTraversal(Maps):
         output, axis = self.operands["_c"], self.site.node.axis % max(1, len(self.extents))
 
         last, is_falling = selection.capacity - 1, estimate(selection.step) < 0
-        place = f"(__k - ({symstr(last if is_falling else 0)})) * ({symstr(selection.step)})"
+        place = f"{symstr(last)} - __k" if is_falling else "__k"
 
         def step(at: Indices) -> str:
             value = "__a" if selection.source.name else f"dace.int64({symstr(self._flat(at))})"
@@ -146,8 +146,9 @@ class PureTraversal(Maps):
         def element(at: Indices) -> dace.Memlet:
             """All of the output's axis, from its lowest address."""
             indices = [at[label] for label in selection.outer]
-            ends = [output.element([*indices[:axis], index, *indices[axis:]]).subset for index in (0, last)]
-            ranges = [(low[0], high[0], 1) for low, high in zip(*(ends[::-1] if is_falling else ends))]
+            first, second = (output.element([*indices[:axis], index, *indices[axis:]]).subset for index in (0, 1))
+            moves = [(a[0], b[0] - a[0]) for a, b in zip(first, second)]
+            ranges = [(a + last * d, a, -d or 1) if is_falling else (a, a + last * d, d or 1) for a, d in moves]
             return dace.Memlet(data=output.operand.data, subset=dace.subsets.Range(ranges), dynamic=True)
 
         reads = ("_a", "_mask") if selection.source.name else ("_mask",)

@@ -11,7 +11,6 @@ import numpy as np
 import sympy
 from dace.frontend.python.common import StringLiteral
 
-from ..nodes.arrangement import Arrangement
 from ..nodes.einsum import Einsum
 from ..nodes.matmul import MatMul
 from ..nodes.product import Product
@@ -21,28 +20,26 @@ from ..planning.dtypes import can_cast, promote
 from ..planning.extents import plain, same
 from ..planning.subscripts import labels
 from . import slices
-from .program import Program, Value, unwrap
+from .program import Program, Value
 from .rearrangements import moveaxis
-from .spellings import as_axes, as_dtype, as_integer, spells
-
-_ALL_AXES = 1 << 10
+from .spellings import as_axes, as_dtype, as_integer, as_target, spells
 
 
 @dataclass(frozen=True)
 class _Result:
-    """What a call says of its result. Along the last `exact` axes of `out` nothing broadcasts."""
+    """What a call says of its result. Along the last `exact` axes of `out`, or all, nothing broadcasts."""
 
     out: Any = None
     dtype: Any = None
     casting: Any = "same_kind"
-    exact: int = _ALL_AXES
+    exact: int | None = None
     shape: Shape | None = None
 
 
 def _compute(program: Program, node: Product, values: Sequence[Value], wanted: _Result) -> Value:
     casting = str(wanted.casting)
     dtype = promote(value.dtype for value in values) if wanted.dtype is None else as_dtype(wanted.dtype)
-    target = _target(program, wanted.out)
+    target = as_target(program, wanted.out)
     casts = [(value.dtype, dtype) for value in values] + ([(dtype, target.dtype)] if target else [])
     for source, to in casts:
         if not can_cast(source, to, casting):
@@ -51,20 +48,8 @@ def _compute(program: Program, node: Product, values: Sequence[Value], wanted: _
     result = program.product(node, values, dtype, wanted.shape)
     if target is None:
         return result
-    if result.ndim == 0 and target.shape == (1,):  # DaCe has no arrays without axes.
-        program.deliver(result, Value(target.name, (), target.dtype, Arrangement(())))
-    elif result.ndim > target.ndim or (result.ndim < target.ndim and wanted.exact == _ALL_AXES):
-        raise ValueError(f"`out` has shape {target.shape}, but the result has shape {result.shape}")
-    else:
-        program.deliver(result, target, min(wanted.exact, result.ndim))
+    program.write_out(result, target, wanted.exact)
     return target
-
-
-def _target(program: Program, out: Any) -> Value | None:
-    out = unwrap(out[0] if isinstance(out, tuple) and len(out) == 1 else out)
-    if out is not None and not isinstance(out, str | Value):
-        raise TypeError(f"`out` must be an array, not {out!r}")
-    return None if out is None else program.value(out)
 
 
 def _einsum(name: str, terms: Sequence[str], output: str, exact: str | None = None) -> Einsum:
@@ -162,7 +147,7 @@ def einsum(
         arrays, sublists = operands[0:-1:2], operands[1::2]
         text = subscripts.from_sublists(sublists, operands[-1] if len(operands) % 2 else None)
     values = [program.value(array) for array in arrays]
-    target = _target(program, output if out is None else out)
+    target = as_target(program, output if out is None else out)
     if target and dtype is None:  # Unlike matmul, einsum computes in the type of `out` if that is wider.
         dtype = promote(value.dtype for value in (*values, target))
     is_path = isinstance(optimize, list | tuple) and len(optimize) > 0 and str(optimize[0]) == "einsum_path"
@@ -189,7 +174,7 @@ def _contract(name: str, a: Value, b: Value, a_axes: Sequence[int], b_axes: Sequ
 
 @spells("dot", methods=["dot"])
 def dot(program: Program, a: Any, b: Any, out: Any = None) -> Value:
-    x, y, target = program.value(a), program.value(b), _target(program, out)
+    x, y, target = program.value(a), program.value(b), as_target(program, out)
     if target and target.dtype != promote([x.dtype, y.dtype]):
         raise ValueError(f"`out` of dot must have the result's type, {promote([x.dtype, y.dtype])}, not {target.dtype}")
     axes = ([x.ndim - 1], [max(0, y.ndim - 2)]) if x.ndim and y.ndim else ([], [])
@@ -245,18 +230,9 @@ def outer_of_vectors(program: Program, x1: Any, x2: Any, /) -> Value:
 def vdot(program: Program, a: Any, b: Any, /) -> Value:
     x, y = program.value(a), program.value(b)
     if x.ndim != y.ndim or not all(map(same, x.shape, y.shape)):
-        x, y = _flattened(program, x), _flattened(program, y)
+        x, y = program.flattened(x), program.flattened(y)
     axes = range(x.ndim)
     return _compute(program, _contract("vdot", x, y, axes, axes), [x.conjugated(), y], _Result())
-
-
-def _flattened(program: Program, value: Value) -> Value:
-    if value.ndim == 1:
-        return value
-    shape = (math.prod(value.shape),)
-    if value.ndim and program.is_dense(value):
-        return program.reshaped(value, shape)
-    return program.converted(value, value.dtype, shape)
 
 
 @spells("kron")
@@ -274,7 +250,7 @@ def kron(program: Program, a: Any, b: Any) -> Value:
 def trace(
     program: Program, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
 ) -> Value:
-    value, target = program.value(a), _target(program, out)
+    value, target = program.value(a), as_target(program, out)
     if value.ndim < 2:
         raise ValueError(f"trace needs two axes or more, but the array has {value.ndim}")
     value = moveaxis(program, value, (axis1, axis2), (0, 1))

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import math
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +24,9 @@ from ..graph.operand import canonical
 from ..graph.site import Site
 from ..nodes.arrangement import Arrangement
 from ..nodes.einsum import Einsum
+from ..nodes.node import Node
+from ..nodes.permute import Permute
+from ..nodes.primitive import PRIMITIVES
 from ..nodes.product import Product
 from ..planning.contraction import Shape, Sizes
 from ..planning.extents import Extent, dense_strides, same
@@ -53,10 +57,13 @@ class Value:
         return replace(self, arrangement=replace(self.arrangement, conjugate=not self.arrangement.conjugate))
 
 
+Inputs = Sequence[Value] | Mapping[str, Value]  # In order, or by connector.
+
+
 @dataclass(frozen=True)
 class _Placed:
-    node: Product
-    inputs: tuple[Value, ...]
+    node: Node
+    inputs: Inputs
     state: dace.SDFGState
 
 
@@ -65,6 +72,8 @@ class Program:
         self.visitor, self.sdfg = visitor, visitor.sdfg
         self.aliases: dict[str, Value] = {}
         self.placed: dict[str, _Placed] = {}  # What made each temporary of the current statement.
+        self.lengths: set[str] = set()  # The symbols of its selections.
+        self.index_tuples: dict[str, list[str]] = {}  # What np.nonzero gave, by variable.
         self._gpu_scalars: set[str] = set()
 
     @classmethod
@@ -133,16 +142,55 @@ class Program:
     def product(self, node: Product, inputs: Sequence[Value], dtype: np.dtype, shape: Shape | None = None) -> Value:
         """Place a node that writes a new temporary; with `shape`, its result is laid out in that."""
         natural = Sizes(node.subscripts([value.ndim for value in inputs]), [value.shape for value in inputs]).shape
-        result = self._temporary(natural if shape is None else shape, dtype, inputs)
+        result = self.temporary(natural if shape is None else shape, dtype, inputs)
         output = self.reshaped(result, natural)
         state = self.place(node, inputs, output)
         if output is result:
             self.placed[result.name] = _Placed(node, tuple(inputs), state)
         return result
 
+    def apply(self, node: Node, inputs: Inputs, shape: Shape, dtype: np.dtype) -> Value:
+        """Place any other node that writes a new temporary."""
+        result = self.temporary(shape, dtype, list(_by_connector(inputs).values()))
+        self.placed[result.name] = _Placed(node, inputs, self.place(node, inputs, result))
+        return result
+
     def converted(self, value: Value, dtype: np.dtype, shape: Shape | None = None) -> Value:
-        """A dense copy."""
-        return self.product(_copier(value.ndim, value.ndim), [value], dtype, shape)
+        """A dense copy. It is a node of `primitives` only if that library has been given a default."""
+        is_permute = PRIMITIVES.default and dtype == value.dtype and not value.arrangement.conjugate
+        node = Permute("copy", range(value.ndim)) if is_permute else _copier(value.ndim, value.ndim)
+        return self.product(node, [value], dtype, shape)
+
+    def unconjugated(self, given: Any) -> Value:
+        """As `value`, for a node that can transpose and reverse an operand, but not conjugate it."""
+        value = self.value(given)
+        return self.converted(value, value.dtype) if value.arrangement.conjugate and value.dtype.kind == "c" else value
+
+    def flattened(self, value: Value) -> Value:
+        if value.ndim == 1:
+            return value
+        shape = (math.prod(value.shape),)
+        if value.ndim and self.is_dense(value):
+            return self.reshaped(value, shape)
+        return self.converted(value, value.dtype, shape)
+
+    def literal(self, array: np.ndarray) -> Value:
+        """A few bools or integers that are written in the source."""
+        result = self.temporary(array.shape, array.dtype)
+        state = dace_hooks.add_state(self.visitor, "literal")
+        code = "\n".join(f"__y{'' if array.size == 1 else [i]} = {x}" for i, x in enumerate(array.ravel().tolist()))
+        tasklet = state.add_tasklet("literal", {}, {"__y"}, code)
+        state.add_edge(tasklet, "__y", state.add_write(result.name), None, self.sdfg.make_array_memlet(result.name))
+        return result
+
+    def write_out(self, result: Value, out: Value, exact: int | None = None) -> None:
+        """Deliver to an argument `out`, of whose axes the last `exact`, or else all, do not broadcast."""
+        if result.ndim == 0 and out.shape == (1,):  # DaCe has no arrays without axes.
+            self.deliver(result, Value(out.name, (), out.dtype, Arrangement(())))
+        elif result.ndim > out.ndim or (result.ndim < out.ndim and exact is None):
+            raise ValueError(f"`out` has shape {out.shape}, but the result has shape {result.shape}")
+        else:
+            self.deliver(result, out, result.ndim if exact is None else min(exact, result.ndim))
 
     def deliver(self, result: Value, target: Value, exact: int = 0, sign: int = 0) -> None:
         """`target[...] = result`, or with a sign `+=` or `-=`. The last `exact` axes do not broadcast.
@@ -154,10 +202,7 @@ class Program:
                 raise ValueError(f"could not broadcast a result of shape {result.shape} into shape {target.shape}")
         elif result.name in self.placed and self._is_anonymous(result.name) and result.dtype == target.dtype:
             placed = self.placed[result.name]
-            subscripts = placed.node.subscripts([value.ndim for value in placed.inputs])
-            axes = zip(subscripts.output[::-1], result.shape[::-1], target.shape[::-1])
-            fits = (same(a, b) or (i < exact and label in subscripts.exact) for i, (label, a, b) in enumerate(axes))
-            if result.ndim == target.ndim and all(fits):
+            if result.ndim == target.ndim and _can_write(placed, result, target, exact, sign):
                 self._withdraw(result.name)
                 self.place(placed.node, placed.inputs, target, sign)
                 return
@@ -204,7 +249,7 @@ class Program:
             source = Value(source.name, shape, source.dtype, Arrangement.plain(shape))
         self.place(_copier(source.ndim, target.ndim, exact), [source], target, sign)
 
-    def place(self, node: Product, inputs: Sequence[Value], output: Value, sign: int = 0) -> dace.SDFGState:
+    def place(self, node: Any, inputs: Inputs, output: Value, sign: int = 0) -> dace.SDFGState:
         """Add a node in a state of its own. With a sign, it adds to its output or subtracts from it."""
         line = self.line
         if sign:
@@ -212,17 +257,17 @@ class Program:
         state = dace_hooks.add_state(self.visitor, f"{type(node).__name__}_{line.start_line}")
         state.add_node(node)
         node.debuginfo = line
-        connectors = ["_a", "_b"] if len(inputs) <= 2 else [f"_a{i:03}" for i in range(len(inputs))]
-        for connector, value in [*zip(connectors, inputs), *[("_cin", output)] * (node.beta != 0)]:
+        operands = _by_connector(inputs)
+        for connector, value in [*operands.items(), *[("_cin", output)] * (getattr(node, "beta", 0) != 0)]:
             node.add_in_connector(connector)
             state.add_edge(state.add_read(value.name), None, node, connector, self.sdfg.make_array_memlet(value.name))
         node.add_out_connector("_c", force=True)
         state.add_edge(node, "_c", state.add_write(output.name), None, self.sdfg.make_array_memlet(output.name))
-        node.arrangements = {"_c": output.arrangement, **{c: value.arrangement for c, value in zip(connectors, inputs)}}
+        node.arrangements = {"_c": output.arrangement, **{c: value.arrangement for c, value in operands.items()}}
         node.problem(Site(node, state))  # Raises if the operands are unfit.
         return state
 
-    def _temporary(self, shape: Shape, dtype: np.dtype, like: Sequence[Value] = ()) -> Value:
+    def temporary(self, shape: Shape, dtype: np.dtype, like: Sequence[Value] = ()) -> Value:
         on_gpu = any(self.sdfg.arrays[value.name].storage is dace.StorageType.GPU_Global for value in like)
         name = self.sdfg.temp_data_name()
         if not shape and not on_gpu:
@@ -242,7 +287,7 @@ class Program:
             dtype = np.asarray(number).dtype
             value = np.asarray(number).item()
             code = f"dace.{dtype.name}({value.real!r}, {value.imag!r})" if dtype.kind == "c" else repr(value)
-        result = self._temporary((), dtype)
+        result = self.temporary((), dtype)
         state = dace_hooks.add_state(self.visitor, "constant")
         tasklet = state.add_tasklet("constant", {}, {"__y"}, f"__y = {code}")
         state.add_edge(tasklet, "__y", state.add_write(result.name), None, dace.Memlet(f"{result.name}[0]"))
@@ -266,6 +311,21 @@ class Program:
 def unwrap(given: Any) -> Any:
     """DaCe passes the result of a call in a list."""
     return given[0] if isinstance(given, list) and len(given) == 1 and isinstance(given[0], str) else given
+
+
+def _by_connector(inputs: Inputs) -> Mapping[str, Value]:
+    if isinstance(inputs, Mapping):
+        return inputs
+    return dict(zip(["_a", "_b"] if len(inputs) <= 2 else [f"_a{i:03}" for i in range(len(inputs))], inputs))
+
+
+def _can_write(placed: _Placed, result: Value, target: Value, exact: int, sign: int) -> bool:
+    """Whether the node that made a result could have made it in the target."""
+    if not isinstance(placed.node, Product) or isinstance(placed.node, Permute):
+        return not sign and not target.arrangement.conjugate and all(map(same, result.shape, target.shape))
+    subscripts = placed.node.subscripts([value.ndim for value in _by_connector(placed.inputs).values()])
+    axes = zip(subscripts.output[::-1], result.shape[::-1], target.shape[::-1])
+    return all(same(a, b) or (i < exact and label in subscripts.exact) for i, (label, a, b) in enumerate(axes))
 
 
 def _copier(source_rank: int, target_rank: int, exact: int = 0) -> Einsum:

@@ -11,7 +11,7 @@ import dace
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .program import Value
+from .program import Program, Value, unwrap
 
 Spelling = Callable[..., Any]
 F = TypeVar("F", bound=Spelling)
@@ -20,6 +20,7 @@ F = TypeVar("F", bound=Spelling)
 FUNCTIONS: dict[str, Spelling] = {}
 METHODS: dict[str, Spelling] = {}
 ATTRIBUTES: dict[str, Spelling] = {}
+UFUNC_METHODS: dict[tuple[str, str], Spelling] = {}  # Such as ("add", "reduce").
 
 
 def spells(*functions: str, methods: Sequence[str] = (), attribute: str | None = None) -> Callable[[F], F]:
@@ -59,3 +60,14 @@ def as_axes(given: Any, value: Value) -> list[int]:
     if len(set(axes)) < len(axes):
         raise ValueError(f"repeated axis in {tuple(entries)}")
     return axes
+
+
+def as_flag(given: Any, name: str) -> bool:
+    return bool(given if isinstance(given, np.bool_) else as_integer(given, f"`{name}`"))
+
+
+def as_target(program: Program, out: Any) -> Value | None:
+    out = unwrap(out[0] if isinstance(out, tuple) and len(out) == 1 else out)
+    if out is not None and not isinstance(out, str | Value):
+        raise TypeError(f"`out` must be an array, not {out!r}")
+    return None if out is None else program.value(out)

@@ -7,26 +7,45 @@ from collections.abc import Callable
 from typing import Any
 
 import dace
+import numpy as np
 from dace.frontend.python import astutils
 
 from .. import dace_hooks
+from ..graph.late_results import is_late
 from ..planning.dtypes import can_cast, promote
 from ..registry.library import is_active
-from . import aliases, products, python_numbers, rebinding, returns, scalars, slices
+from . import (
+    aliases,
+    index_tuples,
+    lengths,
+    products,
+    python_numbers,
+    rebinding,
+    reductions,
+    returns,
+    scalars,
+    selections,
+    slices,
+)
 from .program import Program, Value, unwrap
 
 
 @dace_hooks.hook("statement", when=is_active)
 def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> Any:
     program, region = Program.of(visitor), visitor.cfg_target
+    lengths.note_statement(program)
     if python_numbers.is_on():
         if isinstance(visitor.program_ast, ast.FunctionDef) and statement is visitor.program_ast.body[0]:
             returns.require_on_every_path(visitor.program_ast)
         statement = scalars.spelt_out(program, statement)
     rebinding.prepare(program, statement)
+    if index_tuples.spelt_out(program, statement) is None:
+        return None
     returns.copy_repeats(program, statement)
     before = region.number_of_nodes()
     result = visit(visitor, statement)
+    if isinstance(statement, ast.Return):
+        lengths.check_results(program)
     aliases.settle(program, statement, region.nodes()[before:])
     return result
 
@@ -40,10 +59,21 @@ def _remember_index(parse: Callable[..., Any], visitor: Any, index: Any, multidi
     return parsed
 
 
+@dace_hooks.hook("memlet", when=is_active)
+def _leave_masks(parse: Callable[..., Any], visitor: Any, defined: Any, node: Any, *rest: Any, **options: Any) -> Any:
+    """DaCe takes a mask only in the target of an assignment."""
+    is_read = isinstance(node, ast.Subscript) and not isinstance(getattr(node, "ctx", None), ast.Store)
+    if is_read and rest and selections.mask_in(Program.of(visitor), rest[0]) is not None:
+        return None
+    return parse(visitor, defined, node, *rest, **options)
+
+
 @dace_hooks.hook("slice", when=is_active)
 def _slice(read: Callable[..., Any], visitor: Any, array: str, node: ast.Subscript, expression: Any) -> Any:
     program = Program.of(visitor)
     with program.located():
+        if expression is None:
+            return _variable(program, selections.masked(program, array, visitor.libnodes_index))
         selection = _is_array(program, array) and slices.select(
             program, program.stored(array).shape, visitor.libnodes_index
         )
@@ -59,8 +89,10 @@ def _assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
     """In `C[...] = A @ B` the product writes C itself, or is copied by a node that checks the shapes."""
     program = Program.of(visitor)
     is_one_slice = len(node.targets) == 1 and isinstance(node.targets[0], ast.Subscript)
-    result = _product(program, node) if is_one_slice else None
+    result = _result(program, node) if is_one_slice else None
     with program.located():
+        if result and is_late(result.shape) and _assign_selected(program, node.targets[0], result):
+            return None
         if result and (target := _target(program, node.targets[0])):
             return program.deliver(result, target)
         node.targets = [_writable(program, target) for target in node.targets]
@@ -77,9 +109,12 @@ def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) ->
         with program.located():
             products.matmul_in_place(program, left, right)
         return None
+    if _may_select(program, node.target) and _may_select(program, node.value):
+        whole = ast.Assign([node.target], ast.BinOp(_loaded(node.target), node.op, node.value))
+        return visitor.visit_Assign(ast.fix_missing_locations(ast.copy_location(whole, node)))
     # In a map the iterations may add to the same elements, which DaCe resolves.
     sign = 0 if visitor.map_symbols else {ast.Add: 1, ast.Sub: -1}.get(type(node.op), 0)
-    result = _product(program, node) if sign else None
+    result = _result(program, node) if sign else None
     with program.located():
         if result and (target := _target(program, node.target)):
             if not can_cast(dtype := promote([result.dtype, target.dtype]), target.dtype, "same_kind"):
@@ -89,17 +124,51 @@ def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) ->
     return visit(visitor, node)
 
 
-def _product(program: Program, statement: Any) -> Value | None:
-    """Parse the right side of an assignment if it is a product, and leave DaCe the name of the result."""
+def _result(program: Program, statement: Any) -> Value | None:
+    """Parse the right side of an assignment if it may be a node's result or a selection, and leave DaCe its name."""
     node = statement.value
     if isinstance(node, ast.Call):
-        is_product = getattr(node.func, "attr", getattr(node.func, "id", None)) in products.NAMES
+        is_ours = getattr(node.func, "attr", getattr(node.func, "id", None)) in products.NAMES | reductions.NAMES
     else:
-        is_product = isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult)
-    if not is_product:
+        is_ours = isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult)
+    if not is_ours and not _may_select(program, node):
         return None
     statement.value = name = unwrap(program.visitor.visit(node))
-    return program.stored(name) if isinstance(name, str) and name in program.placed else None
+    if _is_array(program, name) and is_late(program.sdfg.arrays[name].shape):
+        return program.stored(name)
+    return program.stored(name) if is_ours and isinstance(name, str) and name in program.placed else None
+
+
+def _may_select(program: Program, expression: ast.expr) -> bool:
+    """Whether it indexes by a comparison or an array of bools, or uses what has been selected."""
+
+    def array(node: ast.AST) -> Any:
+        name = program.bound_to(node.id) if isinstance(node, ast.Name) else None
+        found = program.sdfg.arrays.get(name, program.visitor.scope_arrays.get(name)) if isinstance(name, str) else None
+        return found if isinstance(found, dace.data.Array) else None
+
+    nodes = list(ast.walk(expression))
+    indices = [part for node in nodes if isinstance(node, ast.Subscript) for part in ast.walk(node.slice)]
+    return (
+        any(
+            isinstance(part, ast.Compare) or (array(part) and array(part).dtype.type in (bool, np.bool_))
+            for part in indices
+        )
+        or any(array(node) and is_late(array(node).shape) for node in nodes)
+        or any(
+            getattr(node, "attr", "") in ("extract", "compress", "flatnonzero", "isnan", "isfinite") for node in nodes
+        )
+    )
+
+
+def _assign_selected(program: Program, target: Any, values: Value) -> bool:
+    """Do `target = values` if the target is an array under a mask."""
+    array = unwrap(program.visitor.visit(_loaded(target.value)))
+    index = dace_hooks.parse_index(program.visitor, astutils.copy_tree(target.slice))
+    if not _is_array(program, array) or selections.mask_in(program, index) is None:
+        return False
+    selections.assign(program, array, index, values)
+    return True
 
 
 def _target(program: Program, target: ast.expr) -> Value | None:

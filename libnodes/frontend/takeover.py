@@ -12,12 +12,18 @@ import dace
 from dace.frontend.python import astutils
 
 from .. import dace_hooks
-from ..registry.library import is_active
-from . import products, rearrangements
+from ..nodes.product import BLAS
+from ..registry.library import AUTO, change_default, is_active
+from . import lengths, products, rearrangements
 from .program import Program
-from .spellings import ATTRIBUTES, FUNCTIONS, METHODS, Spelling
+from .spellings import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS, Spelling
 
 _ARRAY_CLASSES = {"Array", "View", "ArrayView", "Scalar", "ndarray"}
+
+
+def taking_over() -> contextlib.AbstractContextManager[None]:
+    """Within, programs get our nodes: under the current defaults, else under `auto`."""
+    return contextlib.nullcontext() if is_active() else change_default(BLAS, AUTO)
 
 
 def _replacement(spelling: Spelling) -> Callable[..., str]:
@@ -47,6 +53,18 @@ def _reshaping(theirs: Callable[..., Any]) -> Callable[..., Any]:
     return reshape
 
 
+def _elementwise(theirs: Any) -> Any:
+    """DaCe's, with operands whose lengths it can compare."""
+
+    def apply(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, /, *args: Any, **kwargs: Any) -> Any:
+        program = Program.of(visitor)
+        with program.located():
+            operands = lengths.matched(program, args)
+        return theirs(visitor, sdfg, state if operands == list(args) else visitor.last_block, *operands, **kwargs)
+
+    return theirs and apply
+
+
 def _is_array(class_or_name: Any) -> bool:
     names = [class_or_name] if isinstance(class_or_name, str) else [base.__name__ for base in class_or_name.__mro__]
     return not _ARRAY_CLASSES.isdisjoint(names)
@@ -56,6 +74,8 @@ def _is_array(class_or_name: Any) -> bool:
 def _function(lookup: Callable[..., Any], name: str) -> Any:
     if name.removeprefix("numpy.") in rearrangements.RESHAPES and (theirs := lookup(name)):
         return _reshaping(theirs)
+    if name == "numpy.where":
+        return _elementwise(lookup(name))
     return _replacement(FUNCTIONS[name]) if name in FUNCTIONS else lookup(name)
 
 
@@ -75,7 +95,7 @@ def _attribute(lookup: Callable[..., Any], owner: Any, name: str) -> Any:
 def _operator(lookup: Callable[..., Any], left: Any, operator: str, otherclass: Any = None) -> Any:
     if operator == "MatMult" and any(_is_array(side) for side in (left, otherclass) if side):
         return _replacement(products.matmul)
-    return lookup(left, operator, otherclass)
+    return _elementwise(lookup(left, operator, otherclass))
 
 
 @dace_hooks.hook("ufunc", when=is_active)
@@ -83,11 +103,18 @@ def _ufunc(lookup: Callable[..., Any], ufunc_method: str | None = None) -> Any:
     theirs = lookup(ufunc_method)
 
     def call(visitor: Any, node: ast.Call, sdfg: dace.SDFG, state: Any, name: str, args: Any, kwargs: Any) -> Any:
-        if name in ("conj", "conjugate") and len(args) == 1 and not kwargs and str(args[0]) in sdfg.arrays:
+        is_conjugation = name in ("conj", "conjugate") and not ufunc_method
+        if is_conjugation and len(args) == 1 and not kwargs and str(args[0]) in sdfg.arrays:
             return _replacement(rearrangements.conjugate)(visitor, sdfg, state, *args)
-        return theirs(visitor, node, sdfg, state, name, args, kwargs)
+        if (name, ufunc_method) in UFUNC_METHODS and "where" not in kwargs:
+            return _replacement(UFUNC_METHODS[name, str(ufunc_method)])(visitor, sdfg, state, *args, **kwargs)
+        if ufunc_method:
+            return theirs(visitor, node, sdfg, state, name, args, kwargs)
+        return _elementwise(lambda *x: theirs(x[0], node, x[1], x[2], name, list(x[3:]), kwargs))(
+            visitor, sdfg, state, *args
+        )
 
-    return theirs if ufunc_method else call
+    return theirs and call
 
 
 @dace_hooks.hook("global attribute", when=is_active)

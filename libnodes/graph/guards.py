@@ -52,6 +52,12 @@ def guard(site: Site, requirements: Iterable[Requirement]) -> None:
         before.add_node(cpp.tasklet("check_shapes", code, symbols, side_effects=True))
 
 
+def check_in(state: dace.SDFGState, where: str, requirement: Requirement, in_map: bool) -> None:
+    """Make an empty state raise where a requirement does not hold."""
+    check = _Check(requirement)
+    state.add_node(cpp.tasklet("check_shapes", _code(where, [check], False, in_map), check.symbols, side_effects=True))
+
+
 def _hoist(check: _Check, state: dace.SDFGState, node: dace.nodes.Node) -> tuple[dace.SDFGState, _Check] | None:
     """The outermost state before which the check says the same. None if a map's range is read from memory."""
     while True:

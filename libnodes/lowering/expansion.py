@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
+
+import numpy as np
 
 from ..graph.site import Site
 from ..planning import cost
@@ -29,7 +33,7 @@ class PlannedExpansion(Expansion):
     """Runs the planner's steps on an engine: a C++ object with `scratch`, `direct` and `gemm`."""
 
     machine: ClassVar[cost.Machine]
-    dtypes = BLAS_TYPES
+    dtypes: ClassVar[Sequence[np.dtype | type] | None] = BLAS_TYPES
 
     def engine(self, site: Site) -> str:
         """The C++ expression that makes the engine."""
@@ -37,6 +41,14 @@ class PlannedExpansion(Expansion):
 
     def plan(self, site: Site) -> Plan:
         return plan(site.problem.contraction, self.machine)
+
+    def variants(self, site: Site) -> Mapping[str, Expansion]:
+        """The plans for a machine on which copies cost much more, or much less."""
+        ratios = {"fewer copies": 1 / 8, "more copies": 8}
+        machines = {
+            name: replace(self.machine, copy_bandwidth=self.machine.copy_bandwidth * x) for name, x in ratios.items()
+        }
+        return {name: self.varied(machine=machine) for name, machine in machines.items()}
 
     def code(self, site: Site) -> str:
         return emit(self.plan(site), self.engine(site), site.where)

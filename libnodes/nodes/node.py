@@ -20,7 +20,8 @@ from ..planning.dtypes import promote
 from ..planning.extents import Extent, Requirement
 from ..registry.choice import choose
 from ..registry.expansion import DaceExpansion
-from ..registry.library import AUTO, Library
+from ..registry.library import STRATEGIES, Library
+from .properties import DataProperty
 
 FORMAT_VERSION = 1
 _FRAMEWORKS = tuple(os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), dace.__file__))
@@ -30,7 +31,7 @@ class _Implementations:
     """DaCe's table of a node class's implementations, read from the registry."""
 
     def __get__(self, node: Node | None, owner: type[Node]) -> dict[str, Any]:
-        return {AUTO: None, **owner.library.expansions(owner)} if hasattr(owner, "library") else {}
+        return {**dict.fromkeys(STRATEGIES), **owner.library.expansions(owner)} if hasattr(owner, "library") else {}
 
 
 @make_properties
@@ -45,6 +46,7 @@ class Node(dace.nodes.LibraryNode):
 
     made_under = Property(dtype=str, allow_none=True, default=None, desc="The default when the node was made")
     made_strictly = Property(dtype=bool, default=False, desc="Whether that default was strict")
+    tuning: Any = DataProperty(desc="What tune measured and chose. It holds while the node is pinned to that choice")
 
     def __init_subclass__(cls) -> None:
         make_properties(cls)

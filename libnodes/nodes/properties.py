@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import numbers
 from typing import Any
 
@@ -73,3 +74,16 @@ class ArrangementsProperty(Property):
 
     def from_json(self, stored: Any, context: Any = None) -> dict[str, Arrangement]:
         return {connector: Arrangement.from_json(entry) for connector, entry in stored.items()}
+
+
+class DataProperty(Property):
+    """A dictionary that JSON can hold as it is."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(dtype=dict, default={}, **options)
+
+    def to_json(self, value: dict[str, Any]) -> Any:
+        return json.dumps(value)  # As text, or DaCe would take its keys for its own.
+
+    def from_json(self, stored: Any, context: Any = None) -> Any:
+        return json.loads(stored)

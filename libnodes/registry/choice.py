@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..errors import FallbackError, MissingLibraryError
 from ..graph.site import Place, Site
 from .environment import Environment
 from .expansion import Expansion
-from .library import AUTO, Default
+from .library import AUTO, STRATEGIES, TUNED, Default
+
+#: A tuning result, or why there is none.
+Tuner = Callable[[Site], Mapping[str, Any] | str]
+_tuners: list[Tuner] = []
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,12 @@ class Choice:
     expansion: Expansion
     reason: str
     fallback: str | None = None  # The warning, if this is not what was asked for.
+    tuning: Mapping[str, Any] = field(default_factory=dict)  # The measurements that it rests on.
+
+
+def measure_with(tuner: Tuner) -> None:
+    """The tuner compiles graphs, so it is built on this module and cannot be imported by it."""
+    _tuners[:] = [tuner]
 
 
 def choose(site: Site) -> Choice:
@@ -27,6 +39,8 @@ def choose(site: Site) -> Choice:
         raise ValueError(f"{site.where}: {error}") from None
     if name == AUTO:
         return _automatic(site)
+    if name == TUNED:
+        return _tuned(site)
     expansion = _expansions(site).get(name)
     if expansion is None:
         refusal: str | None = f"{name} does not implement {type(site.node).__name__}"
@@ -38,6 +52,8 @@ def choose(site: Site) -> Choice:
             if issubclass(environment, Environment) and not environment.is_installed():
                 raise MissingLibraryError(f"{site.where}: {environment.not_found()}")
         refusal = _misplaced(expansion, site) or expansion.refusal(site)
+        if refusal is None and implementation_of(site.node.tuning) == name == site.node.implementation:
+            return _measured(site, site.node.tuning, "pinned by tune")
         if refusal is None:
             return Choice(expansion, origin)
     if request.strict:
@@ -48,14 +64,46 @@ def choose(site: Site) -> Choice:
 
 def rejections(site: Site, choice: Choice) -> dict[str, str]:
     """Why each other expansion does not run the node."""
-    chosen = choice.expansion
-    was_named = choice.fallback is None and _request(site)[0].name.lower() != AUTO
-    return {
-        name: _obstacle(expansion, site, named=was_named)
-        or (f"{chosen.name} was asked for" if was_named else f"ranks below {chosen.name}: {expansion.preference()[1]}")
-        for name, expansion in _expansions(site).items()
-        if expansion is not chosen
-    }
+    chosen, tuning = choice.expansion, choice.tuning
+    was_named = choice.fallback is None and _request(site)[0].name.lower() not in STRATEGIES
+
+    def reason(name: str, expansion: Expansion) -> str:
+        if name in tuning.get("seconds", ()):
+            ratio = tuning["seconds"][name] / tuning["seconds"][tuning["chosen"]]
+            return f"it took {ratio:.2f} times as long" + ", which is within noise" * (ratio < 1)
+        if name in tuning.get("faults", ()):
+            return str(tuning["faults"][name])
+        return (
+            f"{chosen.name} was asked for" if was_named else f"ranks below {chosen.name}: {expansion.preference()[1]}"
+        )
+
+    others = {name: expansion for name, expansion in _expansions(site).items() if name != chosen.name}
+    return {name: _obstacle(x, site, named=was_named) or reason(name, x) for name, x in others.items()}
+
+
+def candidates(site: Site) -> dict[str, Expansion]:
+    """All that could run the node where it is: the expansions in the order of `auto`, and then their variants."""
+    usable = [expansion for expansion in _ranked(site) if _obstacle(expansion, site) is None]
+    variants = {f"{x.name}/{name}": variant for x in usable for name, variant in x.variants(site).items()}
+    return {**{expansion.name: expansion for expansion in usable}, **variants}
+
+
+def implementation_of(tuning: Mapping[str, Any]) -> str | None:
+    return tuning["chosen"].partition("/")[0] if tuning else None
+
+
+def _tuned(site: Site) -> Choice:
+    automatic, tuning = _automatic(site), _tuners[0](site)
+    if isinstance(tuning, str):
+        return replace(automatic, reason=f"not tuned, since {tuning}; {automatic.reason}")
+    return _measured(site, tuning, TUNED)
+
+
+def _measured(site: Site, tuning: Mapping[str, Any], origin: str) -> Choice:
+    name, _, variant = tuning["chosen"].partition("/")
+    expansion = _expansions(site)[name]
+    reason = f"{origin}: {f'its variant {variant!r}' if variant else 'it'} measured quickest"
+    return Choice(expansion.variants(site).get(variant, expansion), reason, tuning=tuning)
 
 
 def _request(site: Site) -> tuple[Default, str]:
@@ -73,13 +121,17 @@ def _request(site: Site) -> tuple[Default, str]:
 
 def _automatic(site: Site) -> Choice:
     obstacles = []
-    for expansion in sorted(_expansions(site).values(), key=lambda e: -e.preference()[0]):
+    for expansion in _ranked(site):
         obstacle = _obstacle(expansion, site)
         if obstacle is None:
             return Choice(expansion, f"auto: {expansion.preference()[1]}")
         obstacles.append(obstacle)
     reasons = "; ".join(obstacles) or "none is registered, as happens when libnodes is not installed with pip"
     raise MissingLibraryError(f"{site.where}: no implementation can run it: {reasons}")
+
+
+def _ranked(site: Site) -> list[Expansion]:
+    return sorted(_expansions(site).values(), key=lambda expansion: -expansion.preference()[0])
 
 
 def _obstacle(expansion: Expansion, site: Site, named: bool = False) -> str | None:

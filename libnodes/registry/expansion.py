@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -43,6 +44,20 @@ class Expansion:
         if self.dtypes is not None and dtype not in map(np.dtype, self.dtypes):
             return f"{self.name} has no routine for {dtype}"
         return None
+
+    def seconds(self, site: Site, sizes: Mapping[str, Any]) -> float | None:
+        """Roughly how long it would take at these values of the symbols, if it can tell."""
+        return None
+
+    def variants(self, site: Site) -> Mapping[str, Expansion]:
+        """Copies of it that run the node in other ways, by name, for `tuned` to try."""
+        return {}
+
+    def varied(self, **attributes: Any) -> Expansion:
+        """A copy with other attributes."""
+        variant = copy.copy(self)
+        vars(variant).update(attributes)
+        return variant
 
     def work(self, site: Site) -> Work:
         return Work()

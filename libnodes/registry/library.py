@@ -14,7 +14,7 @@ from .discovery import load_backends
 from .environment import Environment
 from .expansion import Expansion
 
-AUTO = "auto"
+AUTO, TUNED = STRATEGIES = "auto", "tuned"  # They choose among the implementations.
 
 
 class Default(NamedTuple):
@@ -47,8 +47,8 @@ class Library(types.ModuleType):
             shares_nodes = not nodes or not others or set(nodes) & set(others)
             if other.name.lower() == expansion.name.lower() and (shares_nodes or other.name != expansion.name):
                 raise ValueError(f"{self.__name__} already has an implementation named {other.name!r}")
-        if expansion.name.lower() == AUTO:
-            raise ValueError(f"the name {AUTO!r} is reserved")
+        if expansion.name.lower() in STRATEGIES:
+            raise ValueError(f"the name {expansion.name!r} is reserved")
         self._expansions.append((expansion, nodes))
 
     def expansions(self, node: type | None = None) -> dict[str, Expansion]:
@@ -58,7 +58,7 @@ class Library(types.ModuleType):
 
     def resolve(self, name: str) -> str:
         """The registered spelling of an implementation's name."""
-        known = [AUTO, *self.expansions()]
+        known = [*STRATEGIES, *self.expansions()]
         for candidate in known:
             if isinstance(name, str) and candidate.lower() == name.lower():
                 return candidate

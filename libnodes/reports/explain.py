@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import dataclasses
 import html
@@ -16,13 +15,14 @@ import dace
 from dace.frontend.python.parser import DaceProgram
 
 from ..errors import FallbackError, MissingLibraryError
+from ..frontend import lengths
 from ..frontend.arguments import symbol_values
+from ..frontend.takeover import taking_over
 from ..graph.site import Place, Site
 from ..nodes.node import Node, nodes_of
-from ..nodes.product import BLAS
 from ..planning.extents import Extent, is_fixed, substitute
 from ..registry.choice import choose, rejections
-from ..registry.library import AUTO, change_default, is_active
+from ..registry.library import is_active
 from ..runtime.jit import JitFunction
 from ..transformations.lift import lift
 from .tables import render
@@ -46,6 +46,7 @@ class Row:
     steps: list[str] = field(default_factory=list)
     flops: Amount | None = None
     scratch_bytes: Amount | None = None
+    timings: dict[str, float] = field(default_factory=dict)  # The seconds of each candidate, if it was tuned.
 
 
 class Explanation(Sequence[Row]):
@@ -87,6 +88,7 @@ class Explanation(Sequence[Row]):
             why = [
                 f"{row.implementation or 'error'}: {row.reason}",
                 *(f"not {n}: {w}" for n, w in row.rejected.items()),
+                *(f"timed {name}: {_duration(seconds)}" for name, seconds in row.timings.items()),
             ]
             amounts = (
                 "" if x is None else f"{x:,}" if isinstance(x, int) else x for x in (row.flops, row.scratch_bytes)
@@ -101,16 +103,17 @@ class Explanation(Sequence[Row]):
 
 
 def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
-    """Report on an SDFG, or on a function or `dace.program` with these arguments. Nothing is changed or compiled.
+    """Report on an SDFG, or on a function or `dace.program` with these arguments. Nothing is changed.
 
     A program is read under the current defaults, else under `auto`. Keywords may also give symbols their values.
+    Nothing is compiled, except under `tuned` for a node that has not been measured yet.
     """
     program = program.f if isinstance(program, JitFunction) else program
     if isinstance(program, dace.SDFG):
         sdfg = copy.deepcopy(program)
     elif isinstance(program, DaceProgram | types.FunctionType):
         program = program if isinstance(program, DaceProgram) else dace.program(program)
-        with contextlib.nullcontext() if is_active() else change_default(BLAS, AUTO):
+        with taking_over(), lengths.returnable():
             sdfg = program.to_sdfg(*args, **{name: value for name, value in kwargs.items() if name in program.argnames})
     else:
         raise TypeError(f"explain needs an SDFG, a dace.program or a Python function, not {type(program).__name__}")
@@ -120,11 +123,18 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     if unknown := sorted(set(kwargs) - {*sdfg.symbols, *sdfg.arrays, *getattr(program, "argnames", ())}):
         raise TypeError(f"{sdfg.name} has no symbol {unknown[0]}; it has {', '.join(sorted(sdfg.symbols)) or 'none'}")
     symbols = symbol_values(sdfg, given)
-    found = sorted(nodes_of(sdfg), key=lambda pair: pair[0].debuginfo.start_line if pair[0].debuginfo else 0)
-    return Explanation([_row(node, state, symbols) for node, state in found])
+    return Explanation([row_of(node, state, symbols) for node, state in in_order(nodes_of(sdfg))])
 
 
-def _row(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row:
+def in_order(nodes: list[tuple[Node, dace.SDFGState]]) -> list[tuple[Node, dace.SDFGState]]:
+    return sorted(nodes, key=lambda pair: pair[0].debuginfo.start_line if pair[0].debuginfo else 0)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
+
+
+def row_of(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row:
     def amount(value: Extent) -> Any:
         value = substitute(value, symbols)
         return None if value is None else int(value) if is_fixed(value) else str(value)
@@ -164,5 +174,6 @@ def _row(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row:
         reason=choice.reason,
         rejected=rejections(site, choice),
         steps=steps,
+        timings=dict(choice.tuning.get("seconds", {})),
         scratch_bytes=amount(work.scratch_bytes),
     )

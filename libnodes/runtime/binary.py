@@ -13,6 +13,9 @@ import numpy as np
 
 from ..graph.failures import exception_for
 from .entry_point import Slot
+from .values import address
+
+_ALLOCATOR = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.POINTER(ctypes.c_int64))
 
 
 class Irregular(Exception):
@@ -22,7 +25,7 @@ class Irregular(Exception):
 class Binary:
     def __init__(self, path: Path, slots: Sequence[Slot | None]) -> None:
         library = ctypes.CDLL(str(path))  # Calls through a CDLL release the GIL.
-        arguments = [ctypes.c_void_p if slot and slot.on_gpu else ctypes.py_object for slot in slots]
+        arguments = [ctypes.c_void_p if slot and slot.is_address else ctypes.py_object for slot in slots]
         self.open, self.call, self._close = library.libnodes_open, library.libnodes_call, library.libnodes_close
         self.open.argtypes, self.open.restype = [ctypes.c_void_p, *arguments], ctypes.c_void_p
         self.call.argtypes, self.call.restype = [*[ctypes.c_void_p] * 3, *arguments], ctypes.c_char_p
@@ -65,6 +68,35 @@ class Layout:
         return module.lib.stride_tricks.as_strided(module.empty(size, self.dtype), self.shape, self.strides)
 
 
+@dataclass(frozen=True)
+class LateLayout:
+    """Of a row-major result whose shape only the run can tell."""
+
+    rank: int
+    dtype: np.dtype
+
+    def allocate(self, module: Any) -> LateResult:
+        return LateResult(self, module)
+
+
+class LateResult:
+    """ctypes passes it as a function, which the program calls with the shape."""
+
+    def __init__(self, layout: LateLayout, module: Any) -> None:
+        made = self.made = [module.empty((0,) * layout.rank, layout.dtype)]
+
+        def allocate(sizes: Any) -> int | None:
+            if (shape := tuple(max(0, size) for size in sizes[: layout.rank])) != made[0].shape:
+                try:
+                    made[0] = module.empty(shape, layout.dtype)
+                except BaseException:  # ctypes would print it and return any number.
+                    return None
+            return address(made[0]) or 1  # An empty array on a GPU has none.
+
+        self._function = _ALLOCATOR(allocate)
+        self._as_parameter_ = ctypes.c_void_p.from_buffer(self._function).value
+
+
 @dataclass(slots=True)
 class Call:
     """The entry point takes the caller's arguments, then `closure`, the results and `symbols`."""
@@ -79,8 +111,9 @@ class Call:
     written: list[tuple[int, str]]
     staged: list[tuple[int, Layout]]  # The arguments that the binary gets as copies.
     check_staged: Callable[[Sequence[Any]], bool] | None  # Whether they overlap, which the copies would hide.
-    results: list[Layout]
+    results: list[Layout | LateLayout]
     scalars: list[int]
+    late: list[int]
     is_tuple: bool
     spans_address: int = 0
 
@@ -98,7 +131,7 @@ class Call:
             arguments[position] = np.array(arguments[position], dtype)
         if self.staged:
             copies = self._stage(arguments)
-        results = [layout.allocate(module) for layout in self.results] if self.results else self.results
+        results: list[Any] = [layout.allocate(module) for layout in self.results] if self.results else self.results
         arguments += results
         if module is not np:
             stream = module.cuda.get_current_stream().ptr
@@ -120,10 +153,11 @@ class Call:
                     originals[position][...] = copies[position]
         if not results:
             return None
-        finished: list[Any] = results
+        for position in self.late:
+            results[position] = results[position].made[0]
         for position in self.scalars:
-            finished[position] = finished[position][0]
-        return tuple(finished) if self.is_tuple else finished[0]
+            results[position] = results[position][0]
+        return tuple(results) if self.is_tuple else results[0]
 
     def _stage(self, arguments: list[Any]) -> dict[int, Any]:
         if self.check_staged and self.check_staged(arguments):

@@ -16,6 +16,7 @@ from dace.codegen.exceptions import CompilationError, CompilerConfigurationError
 
 from .. import cache
 from ..errors import MissingLibraryError
+from ..graph.late_results import allocate_in_program
 from ..graph.operand import GPU_STORAGE
 from ..graph.sizes import widen_symbols
 from ..toolchain import COMPILER_ADVICE, NVCC_ADVICE, architectures, cxx_compiler, nvcc, tools_on_path
@@ -46,6 +47,9 @@ def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -
     """Expand a graph in place, and find or build its binary."""
     title, sdfg.name = sdfg.name, "jitted"
     sdfg.expand_library_nodes()
+    for position, slot in enumerate(slots):
+        if slot and slot.is_late:
+            allocate_in_program(sdfg, slot.name, position)
     widen_symbols(sdfg)
     uses_gpu = any(array.storage in GPU_STORAGE for _, _, array in sdfg.arrays_recursive())
     tools = [cxx_compiler(), *([nvcc()] if uses_gpu else [])]
@@ -102,7 +106,11 @@ def _environments(sdfg: dace.SDFG) -> list[object]:
 @functools.cache
 def _own_sources() -> str:
     """All of libnodes that acts on a graph after its expansion."""
-    files = [path for pattern in ("**/*.h", "graph/*.py", "runtime/*.py") for path in _PACKAGE.glob(pattern)]
+    files = [
+        path
+        for pattern in ("**/*.h", "graph/*.py", "runtime/*.py", "transformations/*.py")
+        for path in _PACKAGE.glob(pattern)
+    ]
     return cache.digest([path.read_bytes() for path in sorted(files)])
 
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <initializer_list>
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::call {
@@ -29,6 +30,15 @@ inline bool is_irregular(const Span* spans, void* const* data) {
     }
   }
   return false;
+}
+
+inline thread_local void* const* slots;  // Those of the call in progress, if it has late results.
+
+// The slot of a result whose shape only the run can tell holds a function that allocates it.
+inline void* late_result(int slot, std::initializer_list<std::int64_t> shape) {
+  void* memory = reinterpret_cast<void* (*)(const std::int64_t*)>(slots[slot])(shape.begin());
+  if (!memory) throw std::bad_alloc();
+  return memory;
 }
 
 #ifdef WITH_CUDA

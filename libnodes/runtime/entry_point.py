@@ -15,10 +15,11 @@ PREAMBLE = f'#include "{HEADER}"\nusing libnodes::call::array_data;\n'
 
 @dataclass(frozen=True)
 class Slot:
-    """One argument of the entry point. On the host it is a NumPy array; on the GPU, an address."""
+    """One argument of the entry point. It is a NumPy array, or the address of memory on the GPU or of a function."""
 
     name: str
-    on_gpu: bool = False
+    is_address: bool = False
+    is_late: bool = False  # Then it is a result, and the function allocates it.
 
 
 def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_stream: bool) -> str:
@@ -40,13 +41,14 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
 
     parameters = "".join(f", void* p{index}" for index in range(len(slots)))
     data = "".join(
-        f"p{index}, " if slot is None or slot.on_gpu else f"array_data(p{index}, {object.__basicsize__}), "
+        f"p{index}, " if slot is None or slot.is_address else f"array_data(p{index}, {object.__basicsize__}), "
         for index, slot in enumerate(slots)
     )
     has_gpu = "__dace_init_cuda" in frame
     prologue = (
         f"__dace_gpu_set_all_streams({state}, static_cast<cudaStream_t>(stream));" if has_gpu and on_stream else ""
     )
+    prologue += "libnodes::call::slots = data;" * any(slot and slot.is_late for slot in slots)
     gpu_failure = f"libnodes::call::gpu_failure(cudaError_t(__dace_gpu_last_error({state})))" if has_gpu else "nullptr"
     gpu_functions = f"""
 DACE_EXPORTED void __dace_gpu_set_all_streams({sdfg.name}_state_t*, gpuStream_t);

@@ -17,8 +17,8 @@ import dace
 import numpy as np
 from dace.frontend.python.common import SDFGConvertible
 
-from ..nodes.product import BLAS
-from ..registry.library import AUTO, change_default, defaults_key, is_active
+from ..frontend.takeover import taking_over
+from ..registry.library import defaults_key
 from . import build, values
 from .binary import Call, Irregular
 from .sources import Constant, FunctionSource, NeedsConstantIntegers, source_of
@@ -150,7 +150,7 @@ class JitFunction(SDFGConvertible):
         self, key: tuple[Any, ...], args: Sequence[Any], symbols: dict[str, Any], irregular: Irregularities | None
     ) -> tuple[Specialisation, Call]:
         defaults, were_constant = defaults_key(), self._integers_are_constant
-        with _building, build.settings(), contextlib.nullcontext() if is_active() else change_default(BLAS, AUTO):
+        with _building, build.settings(), taking_over():
             specialisation = self._specialisation(args, defaults)
             prepared = specialisation, specialisation.prepare(args, symbols, irregular)
             if len(self._calls) >= _MOST_CALLS:

@@ -18,7 +18,7 @@ import numpy as np
 from dace.frontend.python import astutils
 from dace.frontend.python.parser import DaceProgram
 
-from ..frontend import python_numbers
+from ..frontend import lengths, python_numbers
 from ..graph import cpp
 from ..planning.dtypes import ALL_TYPES
 from . import values
@@ -176,7 +176,7 @@ class FunctionSource(Source):
         }
         call = inspect.BoundArguments(self.signature, given)
         program = dace.program(function)
-        with python_numbers.as_in_numpy():
+        with python_numbers.as_in_numpy(), lengths.returnable():
             sdfg = program.to_sdfg(*call.args, **call.kwargs, simplify=False)
         if callbacks := [name for name, dtype in sdfg.symbols.items() if isinstance(dtype, dace.callback)]:
             names = ", ".join(program.resolver.callbacks.get(name, [name])[0] for name in callbacks)

@@ -15,12 +15,13 @@ import sympy
 
 from ..frontend.arguments import first_use
 from ..graph import cpp
+from ..graph.late_results import is_late
 from ..graph.operand import GPU_STORAGE
 from ..nodes.node import nodes_of
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute
 from ..transformations.lift import lift
 from . import layouts, orders, values
-from .binary import Binary, Call, Layout, States
+from .binary import Binary, Call, LateLayout, Layout, States
 from .build import binary_for
 from .entry_point import Slot
 from .sources import Constant, Graph, Kind, Number
@@ -56,13 +57,14 @@ class Specialisation:
         self.networks = [contraction for _, contraction in orders.open_networks(self.sdfg)]
         count = sum(name.startswith("__return_") for name in self.sdfg.arrays)
         self.results = ["__return"] if "__return" in self.sdfg.arrays else [f"__return_{i}" for i in range(count)]
+        self.late = [name for name in self.results if is_late(self.sdfg.arrays[name].shape)]
         self.binaries: dict[_Variant, dict[orders.Order, Binary]] = {}
 
     def irregularities(self, given: Sequence[Any]) -> Irregularities:
         arrays = self._arrays(given)
         pairs = [pair for pair in itertools.combinations(arrays, 2) if self.written.intersection(pair)]
         overlapping = {name for pair in pairs if _share_memory(*(arrays[name] for name in pair)) for name in pair}
-        misaligned = (name for name, array in arrays.items() if _address(array) % _alignment(array))
+        misaligned = (name for name, array in arrays.items() if values.address(array) % _alignment(array))
         return Irregularities(tuple(sorted(overlapping)), tuple(misaligned))
 
     def prepare(self, given: Sequence[Any], named: Mapping[str, Any], irregular: Irregularities | None) -> Call:
@@ -73,7 +75,7 @@ class Specialisation:
         strides, staged = self._layouts(arrays, symbols, irregular or Irregularities())
         overlapping = irregular.overlapping if irregular else ()
         variant = _Variant(on_gpu, tuple(strides.items()), overlapping, tuple(sorted(symbols)))
-        results = [self._layout(name, symbols) for name in self.results]
+        results = [self._late(name) if name in self.late else self._layout(name, symbols) for name in self.results]
         binary = self._binary(variant, symbols)
         types = {name: self.sdfg.symbols.get(name, dace.int64) for name in variant.symbols}
         direct = {name: array for name, array in arrays.items() if name not in staged and irregular is None}
@@ -93,6 +95,7 @@ class Specialisation:
             check_staged=(lambda given: bool(self.irregularities(given).overlapping)) if may_hide_overlap else None,
             results=results,
             scalars=[i for i, name in enumerate(self.results) if name in self.graph.scalar_results],
+            late=[self.results.index(name) for name in self.late],
             is_tuple="__return" not in self.results,
         )
 
@@ -171,6 +174,9 @@ class Specialisation:
         is_dense = 0 in shape or tuple(strides) == dense_strides(shape)
         return Layout(tuple(shape), dtype, None if is_dense else tuple(stride * dtype.itemsize for stride in strides))
 
+    def _late(self, name: str) -> LateLayout:
+        return LateLayout(len(self.sdfg.arrays[name].shape), self.sdfg.arrays[name].dtype.as_numpy_dtype())
+
     def _span(self, name: str, array: Any) -> list[int]:
         reach = [(n - 1) * stride for n, stride in zip(array.shape, array.strides)]
         low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0) + array.itemsize
@@ -183,7 +189,11 @@ class Specialisation:
             slots = [
                 None
                 if isinstance(self.kinds.get(name), Constant)
-                else Slot(cpp.unreserved(name), variant.on_gpu and self._is_array(name))
+                else Slot(
+                    cpp.unreserved(name),
+                    name in self.late or (variant.on_gpu and self._is_array(name)),
+                    name in self.late,
+                )
                 for name in (*self.names, *self.results, *variant.symbols)
             ]
             compiled[order] = Binary(binary_for(self._transformed(variant, order), slots, variant.on_gpu), slots)
@@ -213,10 +223,6 @@ class Specialisation:
 def _is_own_stride(stride: Extent, equations: Sequence[tuple[Extent, int]]) -> bool:
     """Whether a stride is a symbol that no extent gives a value."""
     return isinstance(stride, sympy.Symbol) and not any(stride in sympy.sympify(e).free_symbols for e, _ in equations)
-
-
-def _address(array: Any) -> int:
-    return int(array.data.ptr if values.is_on_gpu(array) else array.ctypes.data)
 
 
 def _alignment(array: Any) -> int:

@@ -36,6 +36,10 @@ def is_constant(value: Any) -> bool:
     return isinstance(value, _CONSTANTS)
 
 
+def address(array: Any) -> int:
+    return int(array.data.ptr if is_on_gpu(array) else array.ctypes.data)
+
+
 def module_of(array: Any) -> Any:
     return sys.modules["cupy"] if is_on_gpu(array) else np
 

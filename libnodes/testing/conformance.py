@@ -18,7 +18,7 @@ from ..graph import cpp
 from ..graph.site import Site
 from ..planning.dtypes import accumulator
 from ..planning.extents import dense_strides
-from ..registry.library import AUTO, change_default, libraries
+from ..registry.library import STRATEGIES, change_default, libraries
 from ..reports.environments import used_environments
 from .cases import Array, Case
 from .products import product_cases
@@ -75,7 +75,7 @@ def _run(implementation: str, cases: Sequence[Case], gpu: bool | None) -> tuple[
         raise ValueError("there are no cases to run")
     library = cases[0].node().library
     name = library.resolve(implementation)
-    on_gpu = (name != AUTO and library.expansions()[name].memory == "gpu") if gpu is None else gpu
+    on_gpu = (name not in STRATEGIES and library.expansions()[name].memory == "gpu") if gpu is None else gpu
     found: dict[str, str] = {}
     taken = 0
     with change_default(library, name):
@@ -154,14 +154,18 @@ class _Graph:
         expansions = node.library.expansions(type(node))
         node.declare_reads(state)
         asked = expansions.get(self.implementation)
-        is_refused = self.implementation != AUTO and (asked is None or asked.refusal(Site(node, state)) is not None)
+        is_refused = self.implementation not in STRATEGIES and (
+            asked is None or asked.refusal(Site(node, state)) is not None
+        )
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             chosen = node.expand(state)
         self.taken += not is_refused
         fallbacks = sum(issubclass(warning.category, FallbackWarning) for warning in caught)
         used = {name for found, _ in state.all_nodes_recursive() for name in getattr(found, "environments", ())}
-        if fallbacks != is_refused or (self.implementation != AUTO and (chosen != self.implementation) != is_refused):
+        if fallbacks != is_refused or (
+            self.implementation not in STRATEGIES and (chosen != self.implementation) != is_refused
+        ):
             return f"it ran on {chosen}, with {fallbacks} warnings of a fallback"
         wanted = {environment.full_class_path() for environment in expansions[chosen].environments}
         return None if used == wanted else f"it has the environments {sorted(used)}, not {sorted(wanted)}"

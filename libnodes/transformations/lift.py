@@ -1,4 +1,4 @@
-"""Replaces DaCe's own product nodes by ours."""
+"""Replaces DaCe's own nodes by ours."""
 
 from __future__ import annotations
 
@@ -6,24 +6,29 @@ from collections.abc import Callable
 from typing import Any
 
 import dace
+import numpy as np
 import sympy
+from dace.frontend.operations import detect_reduction_type
 
 from ..nodes.arrangement import Arrangement
 from ..nodes.einsum import Einsum
 from ..nodes.matmul import BatchedMatMul, Gemm, MatMul
-from ..nodes.product import BLAS, Product
-from ..planning.dtypes import ALL_TYPES
+from ..nodes.node import Node
+from ..nodes.permute import Permute
+from ..nodes.product import Product
+from ..nodes.reduce import Reduce
+from ..planning.dtypes import ALL_TYPES, identity
 from ..planning.extents import same, substitute
 from ..planning.subscripts import fresh_labels
 
 # Pins that only name a step on DaCe's way to a library, or a library for work that our planner does itself.
-_DROPPED_PINS = (None, "specialize", "TTGT", "cuTENSOR")
+_DROPPED_PINS = (None, "specialize", "auto", "TTGT", "cuTENSOR")
 
-Lifted = tuple[Product, dict[str, str]] | None  # The new node, and its connectors by their old names.
+Lifted = tuple[Node, dict[str, str]] | None  # The new node, and its connectors by their old names.
 
 
 def lift(sdfg: dace.SDFG) -> int:
-    """Replace DaCe's MatMul, Gemm, Gemv, Dot, BatchedMatMul, Einsum and TensorDot nodes, and return their number.
+    """Replace DaCe's products, reductions and transpositions, and return their number.
 
     A node stays if it is pinned to an implementation that libnodes lacks, or works on vector or structure types.
     """
@@ -32,11 +37,9 @@ def lift(sdfg: dace.SDFG) -> int:
     return sum(lift_node(node, state) is not None for node, state in list(sdfg.all_nodes_recursive()))
 
 
-def lift_node(old: Any, state: dace.SDFGState) -> Product | None:
+def lift_node(old: Any, state: dace.SDFGState) -> Node | None:
     kind = type(old)
     if not kind.__module__.startswith("dace.libraries.") or kind.__name__ not in _LIFTERS:
-        return None
-    if old.implementation not in _DROPPED_PINS and old.implementation.lower() not in map(str.lower, BLAS.expansions()):
         return None
     edges = state.all_edges(old)
     dtypes = [state.sdfg.arrays[edge.data.data].dtype for edge in edges if not edge.data.is_empty()]
@@ -46,23 +49,30 @@ def lift_node(old: Any, state: dace.SDFGState) -> Product | None:
     if lifted is None:
         return None
     new, connectors = lifted
+    pin = None if old.implementation in _DROPPED_PINS else old.implementation
+    if pin and pin.lower() not in map(str.lower, new.library.expansions()):
+        return None
     new.in_connectors, new.out_connectors = {}, {}
     state.add_node(new)
     for name in ("alpha", "beta", "transA", "transB", "location", "schedule", "instrument", "debuginfo"):
         if hasattr(old, name) and hasattr(new, name):
             setattr(new, name, getattr(old, name))
-    if "I" not in state.sdfg.symbols:  # DaCe loads the `j` of a saved complex number as this symbol.
+    if (
+        isinstance(new, Product) and "I" not in state.sdfg.symbols
+    ):  # DaCe loads the `j` of a saved complex number as this symbol.
         new.alpha, new.beta = (substitute(value, {"I": sympy.I}) for value in (new.alpha, new.beta))
-    new.implementation = None if old.implementation in _DROPPED_PINS else old.implementation
+    new.implementation = pin
     for edge in edges:
-        if edge.dst is old:
-            connector = connectors.get(edge.dst_conn, edge.dst_conn)
+        if edge.data.is_empty():
+            state.add_nedge(*(new if end is old else end for end in (edge.src, edge.dst)), edge.data)
+        elif edge.dst is old:
+            connector = connectors.get(edge.dst_conn, edge.dst_conn or "_a")
+            new.add_in_connector(connector, force=True)
             state.add_edge(edge.src, edge.src_conn, new, connector, edge.data)
         else:
-            connector = connectors.get(edge.src_conn, edge.src_conn)
+            connector = connectors.get(edge.src_conn, edge.src_conn or "_c")
+            new.add_out_connector(connector, force=True)
             state.add_edge(new, connector, edge.dst, edge.dst_conn, edge.data)
-        if connector:
-            (new.add_in_connector if edge.dst is old else new.add_out_connector)(connector, force=True)
     state.remove_node(old)
     new.declare_reads(state)
     return new
@@ -104,6 +114,38 @@ def _tensordot(old: Any, state: dace.SDFGState) -> Lifted:
     return node, {"_left_tensor": "_a", "_right_tensor": "_b", "_out_tensor": "_c"}
 
 
+def _reduce(old: Any, state: dace.SDFGState) -> Lifted:
+    """One that starts from another value than the identity, or from its output, stays."""
+    reducer = _REDUCERS.get(detect_reduction_type(old.wcr).name)
+    (read,), (written,) = (
+        [e.data for e in edges if not e.data.is_empty()] for edges in (state.in_edges(old), state.out_edges(old))
+    )
+    dtype = state.sdfg.arrays[written.data].dtype.as_numpy_dtype()
+    if reducer is None or old.identity is None or written.wcr or (reducer in ("any", "all") and dtype.kind != "b"):
+        return None
+    start = identity({"any": "sum", "all": "prod"}.get(reducer, reducer), dtype)
+    starts = [start.item(), np.nan_to_num(start).item()]  # DaCe's extremes are finite.
+    if not any(str(old.identity) == str(value) or old.identity == value for value in starts):
+        return None
+    node = Reduce(old.name, reducer, old.axes)
+    node.may_be_empty = True
+    node.arrangements = {"_a": Arrangement.plain(tuple(read.subset.size()))}
+    return node, {"_in": "_a", "_out": "_c"}
+
+
+def _tensor_transpose(old: Any, state: dace.SDFGState) -> Lifted:
+    is_copy = (old.alpha, old.beta) == (1, 0)
+    return (Permute(old.name, old.axes), {"_inp_tensor": "_a", "_out_tensor": "_c"}) if is_copy else None
+
+
+_REDUCERS: dict[str, Any] = {
+    "Sum": "sum",
+    "Product": "prod",
+    "Max": "max",
+    "Min": "min",
+    "Logical_Or": "any",
+    "Logical_And": "all",
+}
 _LIFTERS: dict[str, Callable[[Any, dace.SDFGState], Lifted]] = {
     "MatMul": lambda old, _: (MatMul(old.name), {}),
     "Gemm": lambda old, _: (Gemm(old.name, cin=old.cin), {}),
@@ -112,4 +154,7 @@ _LIFTERS: dict[str, Callable[[Any, dace.SDFGState], Lifted]] = {
     "Gemv": _gemv,
     "Dot": _dot,
     "TensorDot": _tensordot,
+    "Reduce": _reduce,
+    "Transpose": lambda old, _: (Permute(old.name, (1, 0)), {"_inp": "_a", "_out": "_c"}),
+    "TensorTranspose": _tensor_transpose,
 }

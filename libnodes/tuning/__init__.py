@@ -1,1 +1,1 @@
-"""."""
+"""`tuned`: the choice of an implementation by measurement."""

@@ -1,0 +1,59 @@
+"""Tunes a whole graph, and reports on it."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+from typing import Any
+
+import dace
+
+from ..graph.site import Site
+from ..nodes.node import nodes_of
+from ..planning.extents import is_fixed, substitute
+from ..registry.choice import implementation_of
+from ..registry.library import AUTO, TUNED
+from ..transformations.lift import lift
+from ..tuning.tuner import tuned
+from .explain import Explanation, in_order, row_of
+
+
+def tune(sdfg: dace.SDFG, /, *, budget: float | None = None, **sizes: Any) -> Explanation:
+    """Pin each node to what runs quickest at these values of the symbols, and report the timings.
+
+    DaCe's own nodes are lifted first, and pins that the caller made stay. `budget` is in seconds for each node.
+    """
+    if not isinstance(sdfg, dace.SDFG):
+        raise TypeError(f"tune needs an SDFG, not {type(sdfg).__name__}; a dace.program gives one with to_sdfg()")
+    for name, value in sizes.items():
+        if name not in sdfg.symbols:
+            raise TypeError(f"{sdfg.name} has no symbol {name}; it has {', '.join(sorted(sdfg.symbols)) or 'none'}")
+        is_size = sdfg.symbols[name].as_numpy_dtype().kind in "iu"
+        if not isinstance(value, numbers.Integral if is_size else numbers.Number):
+            raise TypeError(f"{name} must be {'an integer' if is_size else 'a number'}, not {value!r}")
+    lift(sdfg)
+    rows = []
+    for node, state in in_order(nodes_of(sdfg)):
+        known, result = _within(state.sdfg, sizes), None
+        if node.implementation in (None, "specialize", AUTO, TUNED, implementation_of(node.tuning)):
+            node.declare_reads(state)
+            node.validate(state.sdfg, state)
+            result = tuned(Site(node, state), known, budget)
+            node.tuning = {} if isinstance(result, str) else result
+            node.implementation = implementation_of(node.tuning) or AUTO
+        row = row_of(node, state, known)
+        rows.append(
+            dataclasses.replace(row, reason=f"not tuned, since {result}; {row.reason}")
+            if isinstance(result, str)
+            else row
+        )
+    return Explanation(rows)
+
+
+def _within(sdfg: dace.SDFG, sizes: dict[str, Any]) -> dict[str, Any]:
+    """The outermost graph's sizes, under the names that a nested one has for them."""
+    if sdfg.parent_nsdfg_node is None:
+        return sizes
+    outer = _within(sdfg.parent_sdfg, sizes)
+    values = {name: substitute(value, outer) for name, value in sdfg.parent_nsdfg_node.symbol_mapping.items()}
+    return {name: value for name, value in values.items() if is_fixed(value)}

@@ -1,0 +1,121 @@
+"""A node alone in a graph of its own, on scratch data that is laid out as its operands are."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import dace
+import ml_dtypes
+import numpy as np
+import sympy
+
+from ..graph.operand import Operand
+from ..graph.site import Place, Site
+from ..measure.timers import Run
+from ..planning.extents import estimate, substitute
+from ..runtime.binary import Layout
+from ..runtime.jit import jit
+
+
+def symbols_of(site: Site) -> set[sympy.Symbol]:
+    """All that the node's work depends on. Where its operands start does not count."""
+    values = [x for operand in site.operands for x in (*operand.shape, *operand.strides)]
+    values += [value for _, value in site.node.properties() if isinstance(value, sympy.Expr)]
+    return {symbol for value in values for symbol in sympy.sympify(value).free_symbols}
+
+
+class StandIn:
+    def __init__(self, site: Site, sizes: Mapping[str, Any]) -> None:
+        self.site, self.sizes = site, sizes
+        #: The first operand that has the same memory as each.
+        self.owner = {x.pointer: next(y for y in site.operands if y.is_same_memory(x)) for x in site.operands}
+        self.xp: Any = np if site.place is Place.HOST else __import__("cupy")
+
+    @contextlib.contextmanager
+    def running(self, implementation: str, candidate: str) -> Iterator[Run]:
+        """Compile one candidate, and check its result."""
+        function = jit(self._graph(implementation, candidate))
+        arrays = {name: self._layout(self.owner[name]).allocate(self.xp) for name in self._given}
+        for name, array in arrays.items():
+            array[...] = self.xp.asarray(self._given[name])
+        run = functools.partial(function, **{f"array{name}": array for name, array in arrays.items()}, **self.sizes)
+        run()
+        for operand in self.site.outputs.values():
+            name = self.owner[operand.pointer].pointer
+            got = arrays[name] if self.xp is np else arrays[name].get()
+            if name not in self._expected:
+                self._expected[name] = got.copy()
+            if not _is_close(got, self._expected[name]):
+                raise ArithmeticError("its result is wrong")
+        yield run
+
+    def _graph(self, implementation: str, candidate: str) -> dace.SDFG:
+        sdfg = dace.SDFG("candidate")
+        state, node = sdfg.add_state(), copy.deepcopy(self.site.node)
+        node.implementation, node.tuning = implementation, {"chosen": candidate}
+        node.made_under, node.schedule = None, dace.ScheduleType.Default
+        state.add_node(node)
+        node.debuginfo = None  # Or each place that has this problem would have binaries of its own.
+        for symbol in symbols_of(self.site):
+            sdfg.add_symbol(symbol.name, getattr(symbol, "dtype", dace.float64))
+        for operand in self.site.operands:
+            name = f"array{self.owner[operand.pointer].pointer}"
+            if name not in sdfg.arrays:
+                strides = [-stride if estimate(stride) < 0 else stride for stride in operand.strides]
+                size = 1 + sum((n - 1) * stride for n, stride in zip(operand.shape, strides))
+                sdfg.add_array(name, operand.shape, operand.descriptor.dtype, strides=strides, total_size=size)
+                sdfg.arrays[name].storage = dace.StorageType.Default if self.xp is np else dace.StorageType.GPU_Global
+            ranges = [
+                (n - 1, 0, -1) if estimate(s) < 0 else (0, n - 1, 1) for n, s in zip(operand.shape, operand.strides)
+            ]
+            memlet = dace.Memlet(data=name, subset=dace.subsets.Range(ranges))
+            if operand.is_output:
+                state.add_edge(node, operand.connector, state.add_write(name), None, memlet)
+            else:
+                state.add_edge(state.add_read(name), None, node, operand.connector, memlet)
+        return sdfg
+
+    def _layout(self, operand: Operand) -> Layout:
+        shape, strides = ([substitute(x, self.sizes) for x in part] for part in (operand.shape, operand.strides))
+        return Layout(tuple(shape), operand.dtype, tuple(abs(stride) * operand.dtype.itemsize for stride in strides))
+
+    @functools.cached_property
+    def _given(self) -> dict[str, np.ndarray]:
+        """What each array holds before a run. An output's is noise too, which shows if it is not written."""
+        random, found = np.random.default_rng(0), {}
+        for operand in dict.fromkeys(self.owner.values()):
+            layout, dtype = self._layout(operand), operand.dtype
+            found[operand.pointer] = array = layout.allocate(np)
+            if dtype.kind in "biu":
+                array[...] = random.integers(0, 2 if dtype.kind == "b" else 4, layout.shape, np.uint8)
+            else:
+                array[...] = 2 * random.random(layout.shape, np.float32) - 1
+            if dtype.kind == "c":
+                array.imag = 2 * random.random(layout.shape, np.float32) - 1
+        return found
+
+    @functools.cached_property
+    def _expected(self) -> dict[str, np.ndarray]:
+        """NumPy's results. For a node that cannot say, the first candidate's are filled in."""
+        written = {self.owner[x.pointer].pointer for x in self.site.outputs.values()}
+        results = {name: self._given[name].copy() for name in written}
+        arrays = {}
+        for operand in self.site.operands:
+            array = {**self._given, **results}[self.owner[operand.pointer].pointer]
+            arrays[operand.pointer] = np.flip(array, tuple(i for i, s in enumerate(operand.strides) if estimate(s) < 0))
+        with np.errstate(all="ignore"):
+            return results if self.site.node.emulate(self.site, arrays, self.sizes) else {}
+
+
+def _is_close(got: np.ndarray, expected: np.ndarray) -> bool:
+    if got.dtype.kind in "biu":
+        return bool(np.array_equal(got, expected))
+    tolerance = math.sqrt(ml_dtypes.finfo(got.dtype).eps)
+    got, expected = (x.astype(np.promote_types(x.dtype, np.float32), copy=False) for x in (got, expected))
+    scale = np.max(np.abs(expected), initial=0, where=np.isfinite(expected))
+    return bool(np.allclose(got, expected, rtol=0, atol=tolerance * scale, equal_nan=True))

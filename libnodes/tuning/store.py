@@ -1,0 +1,58 @@
+"""Tuning results on disk: one JSON file for each problem, machine and set of libraries."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import cache
+
+FORMAT_VERSION = 1
+
+#: `chosen` is a candidate's name, `seconds` holds the times of those that ran, and `faults` why the others did not.
+Result = dict[str, Any]
+
+
+def path_of(key: Mapping[str, Any]) -> Path:
+    return cache.folder() / "tuning" / f"{cache.digest(json.dumps(key, sort_keys=True))}.json"
+
+
+def fetch(key: Mapping[str, Any], is_usable: Callable[[Result], bool], measure: Callable[[], Result]) -> Result:
+    path = path_of(key)
+    if (found := _read(path)) and is_usable(found):
+        return found
+    with cache.locked(path.with_name("measuring.lock")):  # Processes that measured at once would disturb each other.
+        if (found := _read(path)) and is_usable(found):
+            return found
+        result = measure()
+        draft = path.with_suffix(f".{os.getpid()}.draft")
+        draft.write_text(json.dumps({"libnodes_tuning": FORMAT_VERSION, "key": key, **result}, indent=2))
+        draft.replace(path)
+    return result
+
+
+def _read(path: Path) -> Result | None:
+    try:
+        stored = json.loads(path.read_bytes())
+        is_newer = stored["libnodes_tuning"] > FORMAT_VERSION
+        if not is_newer:
+            seconds = {name: float(value) for name, value in stored["seconds"].items()}
+            if stored["chosen"] not in seconds:
+                raise ValueError("its choice has no time")
+            return {"chosen": stored["chosen"], "seconds": seconds, "faults": dict(stored["faults"])}
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        aside = path.with_suffix(".damaged")
+        with contextlib.suppress(OSError):
+            path.replace(aside)
+        warnings.warn(f"a tuning result is damaged ({error!r}); it is kept as {aside} and measured again", stacklevel=2)
+        return None
+    raise ValueError(
+        f"{path} was written by a newer libnodes; upgrade, or set {cache.FOLDER_VARIABLE} to another folder"
+    )
