@@ -93,3 +93,7 @@ def reshapable(program: Program, args: tuple[Any, ...], kwargs: Mapping[str, Any
     if -1 in extents or (is_fixed(size) and equal(math.prod(extents), size) is False):
         raise ValueError(f"cannot reshape an array of shape {value.shape} into shape {tuple(given)}")
     return name, tuple(extents)
+
+
+#: The last part of the name of each transposition, by which one is known before it is parsed.
+NAMES = {"T", "mT", "transpose", "permute_dims", "swapaxes", "moveaxis", "matrix_transpose"}

@@ -12,6 +12,7 @@ from dace.frontend.python import astutils
 
 from .. import dace_hooks
 from ..graph.late_results import is_late
+from ..nodes.primitive import PRIMITIVES
 from ..planning.dtypes import can_cast, promote
 from ..registry.library import is_active
 from . import (
@@ -20,6 +21,7 @@ from . import (
     lengths,
     products,
     python_numbers,
+    rearrangements,
     rebinding,
     reductions,
     returns,
@@ -131,6 +133,9 @@ def _result(program: Program, statement: Any) -> Value | None:
         is_ours = getattr(node.func, "attr", getattr(node.func, "id", None)) in products.NAMES | reductions.NAMES
     else:
         is_ours = isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult)
+    # A Permute writes the target itself, as a product does.
+    name = getattr(getattr(node, "func", node), "attr", None)
+    is_ours = is_ours or (bool(PRIMITIVES.default) and name in rearrangements.NAMES)
     if not is_ours and not _may_select(program, node):
         return None
     statement.value = name = unwrap(program.visitor.visit(node))

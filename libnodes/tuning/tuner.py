@@ -87,9 +87,7 @@ def _key(site: Site, sizes: Mapping[str, Any], candidates: Mapping[str, Expansio
     environments = {e for x in candidates.values() for e in x.environments if issubclass(e, Environment)}
     return {
         "node": f"{node.library.__name__}.{type(node).__name__}",
-        "properties": {
-            p.attr_name: p.to_json(value) for p, value in node.properties() if p.attr_name not in common
-        },
+        "properties": {p.attr_name: p.to_json(value) for p, value in node.properties() if p.attr_name not in common},
         "operands": {
             x.pointer: f"{x.dtype} {x.shape} {x.strides}"
             + " in place" * any(x is not y and x.is_same_memory(y) for y in site.outputs.values())
