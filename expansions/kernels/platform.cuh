@@ -23,10 +23,11 @@ constexpr Index most_blocks = INT_MAX;
 // The value that another thread of the warp holds. The whole warp must call it.
 template <class T>
 __device__ T from_lane(T value, int lane) {
-  unsigned words[(sizeof(T) + 3) / 4] = {};
+  constexpr int count = (sizeof(T) + 3) / 4;
+  unsigned words[count] = {};
   memcpy(words, &value, sizeof(T));
 #pragma unroll
-  for (unsigned& word : words) word = __shfl_sync(~0u, word, lane & (warp_threads - 1));
+  for (int i = 0; i < count; ++i) words[i] = __shfl_sync(~0u, words[i], lane & (warp_threads - 1));
   memcpy(&value, words, sizeof(T));
   return value;
 }
