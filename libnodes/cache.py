@@ -11,11 +11,14 @@ import hashlib
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from .errors import MissingLibraryError
 
 FOLDER_VARIABLE = "LIBNODES_CACHE_DIR"
 SIZE_VARIABLE = "LIBNODES_CACHE_SIZE"
@@ -30,6 +33,16 @@ class Entry:
     path: Path
     size: int
     used: float
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file of C++ or CUDA, and the folders that hold all the headers of ours that it includes."""
+
+    title: str
+    suffix: str
+    text: str
+    folders: Sequence[Path]
 
 
 def digest(*parts: object) -> str:
@@ -84,6 +97,25 @@ def fetch(contents: str, compiler: str | None, build: Callable[[Path], Path], ti
             entry = built.replace(folder() / f"{key}-{digest(built.read_bytes())}.so")
     _evict(cap, keep=entry)
     return entry
+
+
+def compiled(source: Source, compiler: str | None, flags: Sequence[str], missing: str, target: object = None) -> Path:
+    """The shared library of a source. `missing` is the error without a compiler; `target` tells machines apart."""
+
+    def build(scratch: Path) -> Path:
+        if compiler is None:
+            raise MissingLibraryError(missing)
+        file, library = scratch / f"source.{source.suffix}", scratch / "library.so"
+        file.write_text(source.text)
+        includes = [word for path in source.folders for word in ("-I", str(path))]
+        command = [compiler, *flags, *includes, str(file), "-o", str(library)]
+        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        if result.returncode:
+            raise report_failure(scratch, source.title, result.stdout)
+        return library
+
+    headers = [header.read_bytes() for path in source.folders for header in sorted(path.glob("*.*h"))]
+    return fetch(digest(flags, source.text, headers, target), tool_digest(compiler), build, source.title)
 
 
 def report_failure(scratch: Path, what: str, output: str) -> RuntimeError:

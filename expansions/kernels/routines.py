@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -61,22 +60,8 @@ class RoutineEnvironment(Environment, abstract=True):
         flags = ["-std=c++17", "-O3", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden"]
         flags += [f"-gencode=arch=compute_{number},code=sm_{number}" for number in architectures]
         folders = cls.folder, _FOLDER, _FOLDER.with_name("cuda"), INCLUDE
-        headers = [path for folder in folders for path in sorted(folder.glob("*.*h"))]
-        title = f"{cls.__name__}'s {routine}"
-
-        def build(scratch: Path) -> Path:
-            if nvcc is None:
-                raise MissingLibraryError(CudaRuntime.not_found())
-            source, library = scratch / "routine.cu", scratch / "routine.so"
-            source.write_text(cls.source(routine))
-            command = [nvcc, *flags, "-I", str(cls.folder), "-I", str(INCLUDE), str(source), "-o", str(library)]
-            result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-            if result.returncode:
-                raise cache.report_failure(scratch, title, result.stdout)
-            return library
-
-        contents = cache.digest(flags, cls.source(routine), [header.read_bytes() for header in headers])
-        return cache.fetch(contents, cache.tool_digest(nvcc), build, title)
+        source = cache.Source(f"{cls.__name__}'s {routine}", "cu", cls.source(routine), folders)
+        return cache.compiled(source, nvcc, flags, CudaRuntime.not_found())
 
     @classmethod
     def _routines(cls) -> str:

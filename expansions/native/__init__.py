@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from libnodes import primitives
+from libnodes import blas, primitives
 from libnodes.extend import register
 
-from .traversals import NativePermute, NativeTraversal
+from .products import NativeProduct
+from .traversals import NativeTraversal
 
 register(primitives, NativeTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)
-register(primitives, NativePermute(), primitives.Permute)
+register(primitives, NativeProduct(), primitives.Permute)
+register(blas, NativeProduct())

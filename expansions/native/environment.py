@@ -1,11 +1,65 @@
-"""The environment of our CPU kernels."""
+"""The environment of our CPU kernels, and the libraries that hold those of contractions."""
 
 from __future__ import annotations
 
+import os
+import re
+import shlex
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-from libnodes.extend import HostBlasEnvironment
+import dace
+import numpy as np
+from dace.codegen.compiler import host_isa_id
+
+from libnodes import cache, toolchain
+from libnodes.extend import INCLUDE, HostBlasEnvironment, cpp_literal
+
+_FOLDER = Path(__file__).parent
+_TYPES = {
+    "float32": "float",
+    "float64": "double",
+    "complex64": "std::complex<float>",
+    "complex128": "std::complex<double>",
+    "uint32": "std::uint32_t",
+    "uint64": "std::uint64_t",
+}
+_FLAGS = ["-std=c++20", "-O2", "-ftree-vectorize", "-fopenmp", "-ffp-contract=fast", "-shared", "-fPIC"]
+
+LIBRARIES = "__state->libnodes_native"
 
 
 class native(HostBlasEnvironment):
-    headers = [str(path) for path in sorted(Path(__file__).parent.glob("*.h"))]
+    headers = [str(path) for pattern in ("*.h", "*/request.h", "*/small.h") for path in sorted(_FOLDER.glob(pattern))]
+    cmake_libraries = ["dl"]
+    state_fields = ["void* libnodes_native;"]
+    finalize_code = f"delete static_cast<libnodes::native::Libraries*>({LIBRARIES});"
+
+    @classmethod
+    def init_code(cls, sdfg: Any) -> str:
+        """Builds what the graph calls. The paths hold digests of the sources, so a cache of programs follows them."""
+        tasklets = (node for node, _ in sdfg.all_nodes_recursive() if cls.__name__ in getattr(node, "environments", ()))
+        names = sorted({name for x in tasklets for name in re.findall(r'\.contract\("(\w+)"', x.code.as_string)})
+        # DaCe's settings are local to the thread.
+        compiler, flags = toolchain.cxx_compiler(), dace.Config.get("compiler", "cpu", "args")
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            paths = pool.map(lambda name: library(_multiplied(np.dtype(name)), compiler, flags), names)
+            table = ", ".join(f'{{"{name}", {cpp_literal(str(path))}}}' for name, path in zip(names, paths))
+        return f"{LIBRARIES} = new libnodes::native::Libraries{f'{{{table}}}' if names else '({})'};"
+
+
+def _multiplied(dtype: np.dtype) -> str:
+    """As `Multiplied` in engine.h."""
+    if dtype.kind in "iu":
+        return "uint64" if dtype.itemsize == 8 else "uint32"
+    return "float32" if dtype.kind == "b" else dtype.name
+
+
+def library(name: str, compiler: str | None, flags: str) -> Path:
+    """Built once for each compiler, kind of CPU and version of its sources."""
+    source = f'#include "contraction/library.h"\nLIBNODES_EXPORT_CONTRACT({_TYPES[name]})\n'
+    options = [*_FLAGS, "-fvisibility=hidden", *shlex.split(f"{flags} {os.environ.get('CXXFLAGS', '')}")]
+    code = cache.Source(f"the native kernels for {name}", "cpp", source, [_FOLDER, _FOLDER / "contraction", INCLUDE])
+    missing = f"no C++ compiler was found; {toolchain.COMPILER_ADVICE}"
+    return cache.compiled(code, compiler, options, missing, target=host_isa_id())

@@ -1,20 +1,13 @@
 // Runs of elements between memory of any type and stride, and the dense buffers that the kernels compute on.
 #pragma once
 
-#include <algorithm>
-
+#include "nests.h"
 #include "vectors.h"
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::native {
 
 using host::convert;
-using host::share;
-
-// Those that a kernel which is called now may use.
-inline Index threads() { return omp_get_level() > 0 ? 1 : omp_get_max_threads(); }
-
-inline Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 
 template <class T>
 struct Computed {
@@ -110,21 +103,6 @@ LIBNODES_INLINE void for_runs(const Loops& loops, Index first, Index last, Index
     first += length, done += length;
     if (done == run.extent) done = 0, at.next();
   }
-}
-
-// Merges the loops that sizes known only at run time allow.
-inline Loops merged(const Loops& loops) {
-  Loops result;
-  for (int i = 0; i < loops.count; ++i) {
-    const Loop& outer = loops.at[i];
-    Loop* inner = result.count ? &result.at[result.count - 1] : nullptr;
-    const Index n = inner ? inner->extent : 0;
-    if (inner && outer.out == inner->out * n && outer.a == inner->a * n && outer.b == inner->b * n)
-      inner->extent *= outer.extent;
-    else
-      result.push(outer);
-  }
-  return result;
 }
 
 }  // namespace libnodes::native

@@ -2,22 +2,13 @@
 
 from __future__ import annotations
 
-from libnodes.extend import Expansion, PlannedExpansion, Site, Work, cpp_index
+from libnodes.extend import Site, Work, cpp_index
 from libnodes.lowering.emitter import guarded, nest, pointer
-from libnodes.planning import cost
 from libnodes.planning.traversal import Reduction, Scanning, Selection
 
-from .environment import native
+from .base import Native
 
 _OPERATORS = {"any": "max", "all": "min"}
-
-
-class Native(Expansion):
-    name = "native"
-    environments = [native]
-
-    def preference(self) -> tuple[float, str]:
-        return 5, "our own kernels use SIMD and all cores"
 
 
 class NativeTraversal(Native):
@@ -45,14 +36,6 @@ class NativeTraversal(Native):
             " x ".join(str(x.extent) for x in xs) or 1 for xs in (traversal.inner_loops(), traversal.outer_loops())
         )
         return Work((f"one pass over {inner} elements, for each of {outer}",), 0)
-
-
-class NativePermute(Native, PlannedExpansion):
-    machine = cost.CPU
-    dtypes = None
-
-    def engine(self, site: Site) -> str:
-        return "libnodes::host::Engine(nullptr)"
 
 
 def _operator(name: str) -> str:

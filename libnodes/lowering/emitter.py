@@ -9,7 +9,7 @@ import numpy as np
 from ..graph import cpp
 from ..planning.contraction import Coefficient
 from ..planning.dtypes import accumulator
-from ..planning.steps import Allocate, Branch, Direct, Gemm, Loop, Plan, Release, Step, Strided
+from ..planning.steps import Allocate, Branch, Contract, Direct, Gemm, Loop, Plan, Release, Small, Step, Strided
 
 _ENGINE = "__ln_engine"
 
@@ -49,16 +49,26 @@ class _Writer:
                 return f"auto __ln_{step.name} = {_ENGINE}.template scratch<{cpp.ctype(step.dtype)}>({size});"
             case Release():
                 return f"__ln_{step.name}.reset();"
+            case Small():
+                return self.small(step)
+            case Contract():
+                return f'{_ENGINE}.contract("{step.dtype.name}", {self.arguments(step)});'
             case Direct():
-                return self.direct(step)
+                return f"{_ENGINE}.direct({self.arguments(step)});"
             case Gemm():
                 return self.gemm(step)
 
-    def direct(self, step: Direct) -> str:
+    def arguments(self, step: Direct) -> str:
         inputs = [f"libnodes::input({self.pointer(t)}, {str(t.conjugate).lower()})" for t in step.inputs]
         scalars = [_scalar(step.alpha, step.dtype), _scalar(step.beta, step.dtype)]
-        arguments = [*scalars, nest(step.loops), nest(step.sums), self.pointer(step.output), *inputs]
-        return f"{_ENGINE}.direct({', '.join(arguments)});"
+        return ", ".join([*scalars, nest(step.loops), nest(step.sums), self.pointer(step.output), *inputs])
+
+    def small(self, step: Small) -> str:
+        m, n, (k,) = step.m, step.n, step.sums
+        shape = (m.extent, n.extent, k.extent, m.strides[1], *k.strides[1:], n.strides[2], m.strides[0])
+        scalars = [_scalar(step.alpha, step.dtype), _scalar(step.beta, step.dtype)]
+        arguments = [*scalars, nest(step.batch), *map(self.pointer, (step.output, *step.inputs))]
+        return f"{_ENGINE}.template small<{', '.join(map(cpp.index, shape))}>({', '.join(arguments)});"
 
     def gemm(self, step: Gemm) -> str:
         dtype = step.output.dtype

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .extents import estimate
 from .steps import Gemm
@@ -23,6 +23,7 @@ class Machine:
     copy_time: float  # Seconds that any permute takes.
     tile: int  # Rows and columns that a GEMM computes at a time.
     tiles_at_once: int = 0  # Nonzero on a device that runs a strided batch in one call.
+    contracts: bool = False  # Whether it has a kernel for any strides and types, and so needs no GEMM.
 
     def copy_seconds(self, size: int) -> float:
         return self.copy_time + 2 * size / self.copy_bandwidth
@@ -62,6 +63,7 @@ class Machine:
 CPU = Machine(
     flop_rates={4: 160e9, 8: 80e9}, bandwidth=30e9, copy_bandwidth=12e9, call_time=0.1e-6, copy_time=2e-6, tile=4
 )
+NATIVE = replace(CPU, contracts=True)
 GPU = Machine(
     flop_rates={2: 650e12, 4: 50e12, 8: 55e12},
     bandwidth=2.7e12,

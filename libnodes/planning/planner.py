@@ -1,4 +1,4 @@
-"""From a contraction to the steps of a BLAS backend."""
+"""From a contraction to the steps of a backend."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ from .contraction import Coefficient, Contraction, Tensor
 from .cost import Machine
 from .dtypes import HALVES, accumulator
 from .extents import Condition, Extent, all_of, any_of, at_least, equal, is_fixed, plain, same
+from .intermediates import order_of
 from .pairs import Pair
 from .paths import Stage, stages
-from .steps import Allocate, Branch, Direct, Gemm, Plan, Release, Step, Strided, dense, loops_over, volume
+from .small import as_small
+from .steps import Allocate, Branch, Contract, Direct, Gemm, Plan, Release, Step, Strided, dense, loops_over, volume
 
 
 def plan(contraction: Contraction, machine: Machine) -> Plan:
@@ -47,7 +49,7 @@ class _Planner:
         self._apply_equalities()
         *inner, last = self.stages
         for stage in inner:
-            scratch = dense(stage.output.name, self.dtype, stage.output.labels, self.extents)
+            scratch = dense(stage.output.name, self.dtype, self._order(stage), self.extents)
             self.tensors[scratch.name] = self._run(stage, scratch, 1, 0, None)
         contraction = self.contraction
         output = self.tensors[contraction.output.name]
@@ -62,6 +64,14 @@ class _Planner:
         self._write(Stage((), self.stages[-1].output), output, addend)
         return tuple(self._with_scratch())
 
+    def _order(self, stage: Stage) -> str:
+        """Of an intermediate's labels. The layout of a GEMM's result is chosen with the GEMM."""
+        if not self.machine.contracts:
+            return stage.output.labels
+        user = next(later for later in self.stages if stage.output in later.inputs)
+        partners = [self.tensors[term.name] for term in (*user.inputs, user.output) if term.name in self.tensors]
+        return order_of(stage.output.labels, [self.tensors[term.name] for term in stage.inputs], partners, self.extents)
+
     def _write(self, stage: Stage, output: Strided, addend: Strided | None) -> None:
         alpha, beta = self.contraction.alpha, self.contraction.beta
         reads_operands = addend or any(term.name in self.given for term in stage.inputs)
@@ -75,7 +85,7 @@ class _Planner:
     def _run(self, stage: Stage, c: Strided, alpha: Coefficient, beta: Coefficient, addend: Strided | None) -> Strided:
         """Append the steps of one stage, and return where its result lies."""
         inputs = [self.tensors[term.name] for term in stage.inputs]
-        if len(inputs) < 2 or not stage.summed:
+        if len(inputs) < 2 or not stage.summed or self.machine.contracts:
             if addend:
                 self._direct(c, [addend])
             self._direct(c, inputs, alpha, beta)
@@ -104,7 +114,11 @@ class _Planner:
     def _direct(self, c: Strided, inputs: Sequence[Strided], alpha: Coefficient = 1, beta: Coefficient = 0) -> None:
         summed = dict.fromkeys(label for tensor in inputs for label in tensor.labels if label not in c.strides)
         loops, sums = (loops_over(labels, self.extents, (c, *inputs)) for labels in (c.labels, summed))
-        self.steps.append(Direct(c, tuple(inputs), loops, sums, accumulator(self.dtype), alpha, beta))
+        fields = (c, tuple(inputs), loops, sums, accumulator(self.dtype), alpha, beta)
+        if len(inputs) == 2 and sums:
+            self.steps.append(as_small(Contract(*fields)) or Contract(*fields))
+        else:
+            self.steps.append(Direct(*fields))
 
     def _strided(self, tensor: Tensor) -> Strided:
         """One stride a label: diagonals add theirs up, and an axis that may broadcast gets one that may be zero."""

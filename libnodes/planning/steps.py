@@ -1,4 +1,4 @@
-"""Plans: what a BLAS backend has to spell."""
+"""Plans: what a backend has to spell."""
 
 from __future__ import annotations
 
@@ -68,6 +68,28 @@ class Direct:
     def __str__(self) -> str:
         kind = "sum" if self.sums else ("fill", "permute", "multiply")[len(self.inputs)]
         return f"{kind} {_spell(self.inputs, self.output)}"
+
+
+@dataclass(frozen=True)
+class Contract(Direct):
+    """The sum over a product of two inputs, by a kernel that takes any strides."""
+
+    def __str__(self) -> str:
+        def size(a: bool, b: bool) -> Extent:
+            return math.prod(x.extent for x in self.loops if (x.strides[1] != 0, x.strides[2] != 0) == (a, b))
+
+        text = f"m={size(True, False)} n={size(False, True)} k={math.prod(x.extent for x in self.sums)}"
+        text += f", batch {size(True, True)}" * (size(True, True) != 1)
+        return f"{type(self).__name__.lower()} {_spell(self.inputs, self.output)}: {text}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Small(Contract):
+    """A batch of matrices whose extents and strides are fixed. `loops` are those of `batch`, `m` and `n`."""
+
+    m: Loop
+    n: Loop  # Of extent 1, or dense in the output.
+    batch: tuple[Loop, ...]
 
 
 @dataclass(frozen=True)

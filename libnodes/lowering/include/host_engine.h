@@ -3,7 +3,6 @@
 
 #include <sys/mman.h>
 
-#include <exception>
 #include <memory>
 
 #include "host_kernels.h"
@@ -53,16 +52,9 @@ class Engine {
     const double each = double(first.m) * first.n * first.k * (is_complex<T> ? 8 : 1);
     const bool is_small = each <= 1 << 18, fills_cores = count % cores == 0 || count >= 8 * cores;
     const bool is_worth_it = (each + 256) * count * sums.volume() >= 8 * parallel_elements;
-    std::exception_ptr failure;
     share(count, is_worth_it && (is_small || (threads == Threads::openmp && fills_cores)), [&](Index at, Index last) {
-      try {
-        for (Cursor cursor(loops, at); at < last; ++at, cursor.next()) first.at(cursor).accumulate(sums, one_gemm);
-      } catch (...) {
-#pragma omp critical(libnodes_failure)
-        failure = std::current_exception();
-      }
+      for (Cursor cursor(loops, at); at < last; ++at, cursor.next()) first.at(cursor).accumulate(sums, one_gemm);
     });
-    if (failure) std::rethrow_exception(failure);
   }
 
   template <class T, class Out>

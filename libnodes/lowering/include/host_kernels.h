@@ -4,6 +4,7 @@
 #include <omp.h>
 
 #include <cstring>
+#include <exception>
 
 #include "tiling.h"
 
@@ -24,15 +25,20 @@ struct Callback {
   void operator()(Arguments... x) const { call(self, x...); }
 };
 
-// Gives each thread an equal range of [0, count).
+// Gives each thread an equal range of [0, count). What one throws is thrown again when all have finished.
 inline void share(Index count, bool parallel, Callback<Index, Index> body) {
   if (!parallel || count < 2 || omp_get_level() > 0) return body(0, count);
+  std::exception_ptr failure;
 #pragma omp parallel
-  {
+  try {
     const Index threads = omp_get_num_threads(), thread = omp_get_thread_num();
     const Index first = count * thread / threads, last = count * (thread + 1) / threads;
     if (first < last) body(first, last);
+  } catch (...) {
+#pragma omp critical(libnodes_failure)
+    failure = std::current_exception();
   }
+  if (failure) std::rethrow_exception(failure);
 }
 
 // Calls body(offsets, inner, outer) for rectangles that cover the nest, tile by tile. `inner` is the output's fastest
@@ -78,10 +84,15 @@ T load(Input<From> from, Index at) {
   else return x;
 }
 
+// Overflow is undefined for signed integers, and for narrow unsigned ones, which become int.
+template <class T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>, T>;
+
 // Without the C standard's repair of infinities, which NumPy and BLAS leave out too.
 template <class T>
 T times(T a, T b) {
   if constexpr (is_complex<T>) return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+  else if constexpr (std::is_integral_v<T>) return T(Wrapping<T>(a) * Wrapping<T>(b));
   else return a * b;
 }
 
@@ -89,7 +100,7 @@ T times(T a, T b) {
 template <class T, class Out>
 void update(Out& out, T alpha, T value, T beta) {
   if (alpha != T(1)) value = times(alpha, value);
-  if (beta != T(0)) value += beta == T(1) ? convert<T>(out) : times(beta, convert<T>(out));
+  if (beta != T(0)) value = T(Wrapping<T>(value) + Wrapping<T>(beta == T(1) ? convert<T>(out) : times(beta, convert<T>(out))));
   out = convert<Out>(value);
 }
 
@@ -138,7 +149,7 @@ void elementwise(T alpha, T beta, const Loops& loops, Out* out, Value value) {
 // Sums are kept in double precision, which makes them at least as accurate as NumPy's pairwise ones in float32.
 template <class T, class Out, class A>
 void sum(T alpha, T beta, const Loops& loops, const Loops& sums, Out* out, Input<A> a) {
-  using Wide = std::conditional_t<is_complex<T>, std::complex<double>, double>;
+  using Wide = std::conditional_t<is_complex<T>, std::complex<double>, std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>>;
   constexpr Index width = 256;
   // Read along the input's fastest axis: with one sum for each of `width` outputs if that axis is kept.
   const int kept = loops.fastest(&Loop::a);

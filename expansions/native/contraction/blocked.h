@@ -1,0 +1,179 @@
+// The general kernel. A box of b is packed straight from its tensor and stays in the core's cache, while a streams
+// past it and tiles go straight into c. Nothing is transposed in memory: the idea of GETT and TBLIS.
+#pragma once
+
+#include "packing.h"
+
+namespace libnodes::native {
+
+#ifndef KNOB
+#define KNOB(name, value) (value)
+#endif
+
+template <class T>
+struct BlockedSpace {
+  static constexpr Index a_bytes = 256 << 10, b_bytes = 3 << 20;
+  alignas(line_bytes) char b[b_bytes], a[a_bytes];
+  Depth<T> depth;
+  Rows<T> rows;
+  Columns<T> columns;
+  Lookahead ahead[3];
+};
+
+// How large the boxes are, and which operands are copied.
+template <class T>
+struct Blocking {
+  static constexpr Index line = line_bytes / sizeof(T), panel = Columns<T>::pitch;
+  Index rows, columns, depth;
+  bool packs_a, packs_b, b_runs_along_sum, a_runs_along_sum;
+
+  explicit Blocking(const Product<T>& p) {
+    const Index m = p.rows.volume(), n = p.columns.volume(), k = p.sums.volume();
+    a_runs_along_sum = least(p.sums, &Loop::a) <= least(p.rows, &Loop::a);
+    b_runs_along_sum = least(p.sums, &Loop::b) < least(p.columns, &Loop::b);
+    packs_a = !a_runs_along_sum && m > 1 && n > KNOB(PACKA, panel);
+    packs_b = !streams(p) || n % lanes<T> != 0;
+    // Few rows soon finish a box of b, so the next one must fit beside it.
+    const bool is_brief = m <= KNOB(BRIEF, 256);
+    const Index room = cache_bytes() / sizeof(T) / parts<T> * (is_brief ? KNOB(RB, 4) : KNOB(RL, 8)) / 16;
+    const Index wide = round_up(std::min(n, most_columns), panel);
+    if (!packs_b) depth = std::max<Index>(KNOB(SD, 16), 4096 / wide);
+    else if (is_brief && !b_runs_along_sum) depth = std::max<Index>(KNOB(BD, 96), room / wide);
+    else depth = std::max<Index>(std::sqrt(KNOB(SQ, 20) / 10. * room), room / wide);
+    depth = std::min({depth, most_depth, BlockedSpace<T>::a_bytes / 2 / Index(tile_height * sizeof(T))});
+    depth = ceil_div(k, ceil_div(k, depth));
+    columns = packs_b ? std::clamp<Index>(room / depth / panel * panel, panel, most_columns / panel * panel) : most_columns / panel * panel;
+    const Index strip = std::max(depth, std::min(n, columns)) * sizeof(T);
+    rows = std::clamp<Index>(KNOB(AB, 96) * 1024 / strip / tile_height * tile_height, tile_height, most_rows);
+    depth = std::min(round_up(depth, line), most_depth);
+  }
+
+  // With one strip of rows, each vector of b is used once: if it lies as in c, a copy would gain nothing.
+  static bool streams(const Product<T>& p) {
+    return !is_complex<T> && p.rows.volume() <= KNOB(STREAM, tile_height) && p.columns.count == 1 && p.columns[0].b == 1 && p.sums.count <= 1;
+  }
+
+  // The run to keep in the second of two operands whose orders differ.
+  static Index fair_run(Index capacity) { return std::min(capacity, std::max(line, Index(std::sqrt(capacity)) / line * line)); }
+};
+
+template <class T>
+class Blocked {
+  using Box = Boxes::Box;
+  using Sizes = Blocking<T>;
+
+ public:
+  explicit Blocked(const Product<T>& p)
+      : p(p), sizes(p), space(workspace<BlockedSpace<T>>()), ks(step_boxes()),
+        ns(p.columns, sizes.columns, p.columns.count > 1 ? lanes<T> : Sizes::panel, &Loop::b, sizes.b_runs_along_sum ? 1 : Sizes::fair_run(sizes.columns)),
+        ms(row_boxes()) {
+    space.depth.forget(), space.rows.forget(), space.columns.forget();
+    space.depth.packs_a = sizes.packs_a;
+    space.columns.panel_size = sizes.packs_b ? Columns<T>::panel_for(ks.points) : 0;
+    const Loops all = p.all();
+    const auto watch = [&](Lookahead& ahead, Stride stride, const Boxes& first, const Boxes& second, bool is_wanted) {
+      ahead.clear();
+      if (is_wanted && reach(all, stride) * Index(sizeof(T)) > cache_bytes() / 4)
+        ahead.describe(joined(first.shape(), second.shape()), stride, sizeof(T));
+    };
+    watch(space.ahead[0], &Loop::out, ms, ns, KNOB(PC, 1));
+    watch(space.ahead[1], &Loop::a, ms, ks, KNOB(PA, 1));
+    watch(space.ahead[2], &Loop::b, ns, ks, sizes.packs_b && p.rows.volume() <= KNOB(PB, 1024));
+  }
+
+  void run() {
+    Cursor at(p.batch, 0);
+    Place next{Loop{}, ns[0], ks[0], true};
+    for (Index n = 0, k = 0, is_last = false; !is_last;) {
+      const Place now = next;
+      if (++k == ks.count && (k = 0, ++n == ns.count)) n = 0, is_last = !at.next();
+      next = {{1, at.out, at.a, at.b}, ns[n], ks[k], k == 0};
+      multiply(now, next);
+    }
+  }
+
+ private:
+  struct Place {
+    Loop batch;
+    Box columns, steps;
+    bool starts_sum;
+  };
+  const Product<T>& p;
+  const Sizes sizes;
+  BlockedSpace<T>& space;
+  const Boxes ks, ns, ms;
+  const T* packed_from = nullptr;  // Of a.
+
+  Boxes step_boxes() const {
+    if (!sizes.b_runs_along_sum) return Boxes(ordered(p.sums, &Loop::a), sizes.depth, Sizes::line);
+    return Boxes(ordered(p.sums, &Loop::b), sizes.depth, Sizes::line, &Loop::a, sizes.a_runs_along_sum ? Sizes::fair_run(sizes.depth) : 1);
+  }
+
+  Boxes row_boxes() const {
+    const bool follows_a = !sizes.a_runs_along_sum || p.sums.volume() > p.columns.volume();
+    return Boxes(ordered(p.rows, follows_a ? &Loop::a : &Loop::out), sizes.rows, tile_height);
+  }
+
+  const T* a_at(const Place& place, const Box& rows) const { return p.a.data + place.batch.a + place.steps.origin.a + rows.origin.a; }
+  const T* b_at(const Place& place) const { return p.b.data + place.batch.b + place.steps.origin.b + place.columns.origin.b; }
+  T* c_at(const Place& place, const Box& rows) const { return p.c + place.batch.out + place.columns.origin.out + rows.origin.out; }
+
+  // One box of b with all the rows.
+  void multiply(const Place& now, const Place& next) {
+    auto& [b_bytes, a_bytes, depth, rows, columns, ahead] = space;
+    T *const packed_a = reinterpret_cast<T*>(a_bytes), *const packed_b = reinterpret_cast<T*>(b_bytes);
+    depth.follow(ks, now.steps), columns.follow(ns, now.columns);
+    if (sizes.packs_b) columns.pack(packed_b, b_at(now), depth);
+    if constexpr (is_complex<T>) columns.expand(packed_b, depth, p.alpha, p.a.conjugate, p.b.conjugate);
+
+    Strip<T> strip;
+    strip.steps = depth.steps, strip.depth = depth.count * parts<T>, strip.ahead = ahead;
+    strip.b = sizes.packs_b ? packed_b : b_at(now), strip.pitch = sizes.packs_b ? Columns<T>::pitch : p.sums[0].b;
+    if constexpr (is_complex<T>) strip.alpha = 1, strip.beta = now.starts_sum ? p.beta.real() : 1;
+    else strip.alpha = p.alpha, strip.beta = now.starts_sum ? p.beta : 1;
+    const Index tiles = ceil_div(ms.points, tile_height) * columns.count;
+    ahead[2].start(b_at(next), std::max<Index>(1, p.rows.volume() / tile_height) * columns.count);
+
+    Box box, following = ms[0];
+    for (Index m = 1; m <= ms.count; ++m) {
+      box = std::exchange(following, ms[m % ms.count]);
+      rows.follow(ms, box);
+      const T* const a = a_at(now, box);
+      T* const c = c_at(now, box);
+      const bool is_packed = a == packed_from && ms.count * ks.count == 1;
+      if (sizes.packs_a && !is_packed) rows.pack(packed_a, packed_from = a, depth);
+      const Place& then = m < ms.count ? now : next;
+      if (c_at(then, following) != c) ahead[0].start(c_at(then, following), tiles);
+      if (a_at(then, following) != a) ahead[1].start(a_at(then, following), tiles);
+      for (Index first = 0; first < rows.count; first += tile_height) {
+        strip.rows = std::min<Index>(tile_height, rows.count - first);
+        const T* const packed = packed_a + first / tile_height * rows.strip_size(depth);
+        for (Index i = 0; i < tile_height; ++i) {
+          const Index row = std::min(i, strip.rows - 1);
+          strip.a[i] = reinterpret_cast<const Real<T>*>(sizes.packs_a ? packed + row : a + rows.a[first + row]);
+          strip.c[i] = c + rows.c[first + row];
+        }
+        multiply_strip(strip, columns.panels, columns.count);
+      }
+    }
+  }
+};
+
+template <class T>
+void blocked(Product<T> p) {
+  if constexpr (is_complex<T>)
+    if (p.beta.imag() != 0) {
+      for_offsets(p.kept(), &Loop::out, [&](Index at) { p.c[at] = host::times(p.beta, p.c[at]); });
+      p.beta = 1;
+    }
+  // Only whole vectors can be read in place, so the last few columns are a product of their own.
+  const Loop columns = p.columns[0];
+  if (const Index rest = columns.extent % lanes<T>; rest && columns.extent > 4 * lanes<T> && Blocking<T>::streams(p)) {
+    const Index most = p.columns.at[0].extent -= rest;
+    Blocked<T>(p).run();
+    p.c += most * columns.out, p.b.data += most, p.columns.at[0].extent = rest;
+  }
+  Blocked<T>(p).run();
+}
+
+}  // namespace libnodes::native

@@ -1,0 +1,66 @@
+// Which kernel runs one thread's part of a contraction.
+#pragma once
+
+#include "blocked.h"
+#include "dots.h"
+#include "lanes.h"
+#include "small.h"
+
+namespace libnodes::native {
+
+constexpr int most_small_vectors = 4;
+
+template <class T, int width = 1, int vectors = 1>
+void small_batch(const Product<T>& p, const Shape& shape, const Loops& batch) {
+  if constexpr (width < lanes<T>)
+    if (shape.n >= 2 * width) return small_batch<T, 2 * width>(p, shape, batch);
+  if constexpr (vectors < (width == lanes<T> ? most_small_vectors : std::min(width, 2)))
+    if (shape.n > vectors * width) return small_batch<T, width, vectors + 1>(p, shape, batch);
+  constexpr int height = vectors > 2 && vector_registers < 32 ? 2 : 4;
+  const Loops rest = batch.without(0);
+  Cursor at(rest, 0);
+  do multiply_run<T, width, vectors, height>(shape, batch[0], p.alpha, p.beta, p.c + at.out, p.a.data + at.a, p.b.data + at.b);
+  while (at.next());
+}
+
+// The columns must hold c's fastest loop.
+template <class T>
+bool runs_as_small(const Product<T>& p) {
+  const Loop m = p.rows[0], n = p.columns[0], k = p.sums[0];
+  const bool fits = n.out == 1 && n.extent <= std::min<Index>(largest_small, most_small_vectors * lanes<T>) &&
+                    p.sums.count <= 1 && k.extent <= largest_small && !p.a.conjugate && !p.b.conjugate;
+  if (!fits || p.rows.volume() > largest_small || p.columns.count > 1) return false;
+  small_batch(p, {m.extent, n.extent, k.extent, m.a, k.a, k.b, n.b, m.out}, joined(p.rows.without(0), p.batch));
+  return true;
+}
+
+// Roughly the cycles that `blocked` takes for a matrix. They decide which side the vectors lie along.
+template <class T>
+double blocked_cycles(const Product<T>& p) {
+  const double m = p.rows.volume(), k = p.sums.volume() * parts<T>, vectors = ceil_div(p.columns.volume(), lanes<T>);
+  const double stores = p.columns[0].out == 1 ? 1 + double(lanes<T>) / p.columns[0].extent : 2 * lanes<T>;
+  const double packs = p.columns[0].b == 1 ? 2 : 5;
+  return vectors * (k * (m / 2 + packs) + m * stores * (1 + k / 400)) + m * k / lanes<T>;
+}
+
+template <class T>
+void multiply(const Product<T>& given) {
+  const Product<T> other = given.swapped();
+  const bool has_few_rows = given.rows.volume() <= given.columns.volume();
+  const Product<T>& wide = has_few_rows ? given : other;
+  const Index m = wide.rows.volume(), n = wide.columns.volume(), k = wide.sums.volume();
+  if (runs_as_small(given) || runs_as_small(other)) return;
+
+  const Loops kept = wide.kept();
+  const Index along_sum = least(wide.sums, &Loop::b), along_batch = least(wide.batch, &Loop::b);
+  const Index along_columns = least(wide.columns, &Loop::b);
+  const bool is_dense_sum = along_sum == 1 && wide.sums[0].a == 1 && wide.sums[0].extent >= 2 * lanes<T>;
+  if (m <= KNOB(DOTS, 4) && is_dense_sum && k >= 4 * lanes<T> * (m - 1)) return Dots<T>(wide).run();
+  if (n == 1 && k >= 2 * lanes<T> && (along_sum <= along_batch || kept.volume() < lanes<T>)) return Dots<T>(wide).run();
+  const bool is_interleaved = along_batch < std::min(along_sum, along_columns) && wide.batch.volume() >= lanes<T> / 2;
+  if (n == 1 || (is_interleaved && m < 4 * lanes<T>) || (m == 1 && is_complex<T> && along_columns == 1))
+    return side_by_side(wide, kept, kept.count ? std::max(0, kept.fastest(&Loop::b)) : 0);
+  blocked(blocked_cycles(given) <= blocked_cycles(other) ? given : other);
+}
+
+}  // namespace libnodes::native

@@ -1,0 +1,212 @@
+// Tables of the offsets within a box, and the copies that lay a box of a or b out for the microkernel.
+#pragma once
+
+#include "tiles.h"
+
+namespace libnodes::native {
+
+constexpr Index most_rows = 512, most_columns = 2048, most_depth = 2048;
+
+// Tables are made again only when the shape of the box changes.
+template <class Self>
+struct Tables {
+  std::uint64_t edges;
+
+  void forget() { edges = ~std::uint64_t(0); }
+  bool follow(const Boxes& boxes, const Boxes::Box& box) {
+    if (box.edges == edges) return false;
+    static_cast<Self*>(this)->describe(boxes.shape(edges = box.edges));
+    return true;
+  }
+};
+
+inline Index tabulate(const Loops& loops, Stride stride, Index* table) {
+  Index count = 0;
+  for_offsets(loops, stride, [&](Index offset) { table[count++] = offset; });
+  return count;
+}
+
+template <class T>
+struct Depth : Tables<Depth<T>> {
+  bool packs_a;
+  Index count, run;  // `run` steps at a time are neighbours in b.
+  Index a[most_depth], b[most_depth], steps[most_depth * parts<T>];
+
+  void describe(const Loops& box) {
+    count = tabulate(box, &Loop::a, a), tabulate(box, &Loop::b, b);
+    run = box[0].b == 1 ? box[0].extent : 1;
+    for (Index k = 0; k < count; ++k)
+      for (int part = 0; part < parts<T>; ++part)
+        steps[k * parts<T> + part] = (packs_a ? k * tile_height : a[k]) * parts<T> + part;
+  }
+};
+
+template <class T>
+struct Rows : Tables<Rows<T>> {
+  Index count;
+  Index a[most_rows], c[most_rows];
+  bool is_dense[most_rows / tile_height];  // For each strip, whether its rows are neighbours in a.
+
+  void describe(const Loops& box) {
+    count = tabulate(box, &Loop::a, a), tabulate(box, &Loop::out, c);
+    for (Index i = 0; i < count; ++i) {
+      bool& dense = is_dense[i / tile_height];
+      dense = i % tile_height ? dense && a[i] == a[i - 1] + 1 : i + tile_height <= count;
+    }
+  }
+
+  static Index strip_size(const Depth<T>& depth) { return depth.count * tile_height + line_bytes / sizeof(T); }
+
+  void pack(T* __restrict packed, const T* __restrict from, const Depth<T>& depth) const {
+    const Index size = strip_size(depth);
+    for (Index k = 0; k < depth.count; ++k) {
+      const T* source = from + depth.a[k];
+      T* to = packed + k * tile_height;
+      for (Index i = 0; i < count; i += tile_height, to += size) {
+        if (is_dense[i / tile_height]) std::memcpy(to, source + a[i], sizeof(T) * tile_height);
+        else for (Index r = 0; r < tile_height && i + r < count; ++r) to[r] = source[a[i + r]];
+      }
+    }
+  }
+};
+
+template <class T>
+class Columns : public Tables<Columns<T>> {
+  using V = Elements<T>;
+  static constexpr int width = lanes<T>;
+  static constexpr Index most_vectors = 2 * most_columns / width;
+
+ public:
+  static constexpr Index pitch = tile_width * width;
+  Index panel_size;  // Of the packed copy; 0 if b is read in place.
+  Index count;
+  Panel<T> panels[most_vectors];
+
+  // Room for the packed copy of a box. Padding can double it.
+  static constexpr Index panel_for(Index depth) { return depth * parts<T> * pitch + line_bytes / sizeof(T); }
+
+  // Whether vectors are better gathered by transposing along another loop of the box than read as they lie.
+  static int turning_loop(const Loops& box) {
+    const int i = box.fastest(&Loop::b);
+    Index before = 1;
+    for (int inner = 0; inner < i; ++inner) before *= box.at[inner].extent;
+    return i > 0 && box.at[i].b == 1 && 2 * box.at[i].extent >= width && 4 * round_up(before, width) <= 5 * before ? i : -1;
+  }
+
+  void describe(const Loops& box) {
+    const Index points = tabulate(box, &Loop::b, b);
+    tabulate(box, &Loop::out, c);
+    // A transposition yields vectors that are `period` points apart, so each period starts a new vector.
+    const int turn = turning_loop(box);
+    Index period = turn < 0 ? points : 1;
+    for (int i = 0; i < turn; ++i) period *= box.at[i].extent;
+    turned_extent = turn < 0 ? 0 : box.at[turn].extent, turned_gap = ceil_div(period, width);
+    vectors = 0;
+    for (Index start = 0; start < points; start += period)
+      for (Index i = 0; i < period; i += width) spans[vectors++] = {start + i, 0, int(std::min<Index>(width, period - i))};
+    reads_end = cut(b, reads, 0, vectors);
+    count = ceil_div(vectors, tile_width);
+    Piece<T>* write = writes;
+    for (Index p = 0, v = 0; p < count; ++p) {
+      const int wide = ceil_div(vectors - v, count - p);
+      Piece<T>* const end = cut(c, write, v, v + wide);
+      panels[p] = {panel_size ? p * panel_size : b[spans[v].start], wide, end - write == wide, write, end};
+      for (int j = 0; j < wide; ++j, ++v) {
+        spans[v].place = p * panel_size + j * width;
+        panels[p].is_whole &= spans[v].count == width;
+      }
+      write = end;
+    }
+  }
+
+  void pack(T* packed, const T* from, const Depth<T>& depth) const {
+    const Index pieces = reads_end - reads;
+    if (turned_extent) pack_turning_columns(packed, from, depth);
+    else if (2 * pieces > vectors * std::min<Index>(width, spans[0].count) && 4 * depth.run > width) pack_turning_steps(packed, from, depth);
+    else pack_pieces(packed, from, depth);
+  }
+
+  // (x + iy) b = x b + y (ib): so a complex product is a real one, in which each step has a second row of b.
+  void expand(T* packed, const Depth<T>& depth, T alpha, bool conjugates_a, bool conjugates_b) const {
+    for (Index v = 0; v < vectors; ++v)
+      for (T *at = packed + spans[v].place, *end = at + depth.count * step; at < end; at += step) {
+        V row = get<V>(at);
+        if (conjugates_b) row = mirrored(row);
+        if (alpha != T(1)) row = multiply_add(V{}, alpha, row);
+        put(static_cast<void*>(at), row), put(static_cast<void*>(at + pitch), conjugates_a ? -turned(row) : turned(row));
+      }
+  }
+
+ private:
+  static constexpr Index step = pitch * parts<T>;
+  struct Span {
+    Index start, place;  // Among the points of the box, and in the packed copy.
+    int count;
+  };
+  Index vectors, turned_extent, turned_gap;
+  Span spans[most_vectors];
+  Index b[most_columns], c[most_columns];
+  Piece<T> reads[most_columns], writes[most_columns], *reads_end;
+
+  Piece<T>* cut(const Index* offsets, Piece<T>* piece, Index first, Index last) const {
+    for (Index v = first; v < last; ++v) {
+      const Index* at = offsets + spans[v].start;
+      for (int i = 0, end; i < spans[v].count; i = end) {
+        for (end = i + 1; end < spans[v].count && at[end] == at[end - 1] + 1;) ++end;
+        *piece++ = {at[i] - i, int(v), Part<T>(i, end - i)};
+      }
+    }
+    return piece;
+  }
+
+  void pack_pieces(T* packed, const T* from, const Depth<T>& depth) const {
+    const Piece<T>* const end = reads_end;
+    for (Index k = 0; k < depth.count; ++k, packed += step) {
+      const T* source = from + depth.b[k];
+      for (const Piece<T>* piece = reads; piece < end;) {
+        const int vector = piece->vector;
+        V row{};
+        do row = piece->part.get(source + piece->offset, row);
+        while (++piece < end && piece->vector == vector);
+        put(static_cast<void*>(packed + spans[vector].place), row);
+      }
+    }
+  }
+
+  // Reads `length` neighbours for each lane of a vector, and gives each of the vectors that they make to `store`.
+  template <class Store>
+  LIBNODES_INLINE void turn(const T* from, const Span& span, Index length, Store store) const {
+    V rows[width];
+    const Index* offsets = b + span.start;
+    const int last = span.count - 1;
+    const Part<T> part(0, std::min<Index>(length, width));
+#pragma GCC unroll 16
+    for (int i = 0; i < width; ++i) rows[i] = part.get(from + offsets[std::min(i, last)]);
+    transpose<T>(rows);
+#pragma GCC unroll 16
+    for (int i = 0; i < width; ++i)
+      if (i < length) put(static_cast<void*>(store(i)), rows[i]);
+  }
+
+  void pack_turning_steps(T* packed, const T* from, const Depth<T>& depth) const {
+    for (Index v = 0; v < vectors; ++v)
+      for (Index run = 0; run < depth.count; run += depth.run)
+        for (Index k = run; k < run + depth.run; k += width) {
+          T* const to = packed + spans[v].place + k * step;
+          turn(from + depth.b[k], spans[v], run + depth.run - k, [=](int i) { return to + i * step; });
+        }
+  }
+
+  void pack_turning_columns(T* packed, const T* from, const Depth<T>& depth) const {
+    for (Index outer = 0; outer < vectors; outer += turned_gap * turned_extent)
+      for (Index k = 0; k < depth.count; ++k)
+        for (Index v = outer; v < outer + turned_gap; ++v)
+          for (Index j = 0; j < turned_extent; j += width) {
+            const Span* const span = spans + v + j * turned_gap;
+            T* const to = packed + k * step;
+            turn(from + depth.b[k], *span, turned_extent - j, [=, gap = turned_gap](int i) { return to + span[i * gap].place; });
+          }
+  }
+};
+
+}  // namespace libnodes::native

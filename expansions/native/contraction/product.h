@@ -1,0 +1,63 @@
+// A contraction seen as a batch of matrix products, each of whose sides is a nest of loops.
+#pragma once
+
+#include <unistd.h>
+
+#include "../nests.h"
+#include "../shuffles.h"
+
+namespace libnodes::native {
+
+constexpr Index line_bytes = 64;
+
+// Of the largest cache that a core has to itself.
+inline Index cache_bytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const Index reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (reported > 0) return std::clamp<Index>(reported, 256 << 10, 2 << 20);
+#endif
+  return 512 << 10;
+}
+
+template <class T>
+struct Product {
+  T alpha, beta;
+  T* c;
+  Input<T> a, b;
+  Loops batch, rows, columns, sums;  // The rows move through a and c, and the columns through b and c.
+
+  Product(T alpha, T beta, T* c, Input<T> a, Input<T> b, const Loops& loops, const Loops& summed)
+      : alpha(alpha), beta(beta), c(c), a(a), b(b),
+        sums(ordered(summed, reach(loops, &Loop::a) > reach(loops, &Loop::b) ? &Loop::a : &Loop::b)) {
+    const Loops kept = ordered(loops, &Loop::out);
+    for (int i = 0; i < kept.count; ++i) (!kept.at[i].b ? rows : !kept.at[i].a ? columns : batch).push(kept.at[i]);
+  }
+
+  Loops kept() const { return joined(joined(columns, rows), batch); }
+  Loops all() const { return joined(kept(), sums); }
+
+  // The same with the roles of a and b exchanged.
+  Product swapped() const {
+    const auto exchanged = [](Loops loops) {
+      for (int i = 0; i < loops.count; ++i) std::swap(loops.at[i].a, loops.at[i].b);
+      return loops;
+    };
+    return Product(alpha, beta, c, b, a, exchanged(kept()), exchanged(sums));
+  }
+};
+
+// The smallest step that a nest takes through an operand.
+inline Index least(const Loops& loops, Stride stride) {
+  const int i = loops.fastest(stride);
+  return i < 0 ? INT64_MAX : std::abs(loops.at[i].*stride);
+}
+
+// A thread's own memory for one purpose. It is kept, since fresh pages cost more than a small product does.
+template <class Layout>
+Layout& workspace() {
+  thread_local std::unique_ptr<void, host::Free> memory;
+  if (!memory) memory.reset(new (host::allocate(1, sizeof(Layout))) Layout);
+  return *static_cast<Layout*>(memory.get());
+}
+
+}  // namespace libnodes::native

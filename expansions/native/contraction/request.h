@@ -1,0 +1,26 @@
+// What a program asks of the library of contraction kernels. There is one library for each type T of arithmetic.
+#pragma once
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::native {
+
+// A tensor of any type. The functions convert runs of it, from an offset on, to and from dense ones of T.
+template <class T>
+struct Operand {
+  void* data;
+  bool is_plain;  // Whether it holds T, so that the functions can be spared.
+  bool conjugate;
+  void (*read)(T* to, const void* data, Index at, Index stride, Index count);
+  void (*write)(void* data, Index at, Index stride, const T* from, Index count);
+};
+
+// c = alpha * sum(a * b) + beta * c. No extent is zero.
+template <class T>
+struct Request {
+  T alpha, beta;
+  Operand<T> c, a, b;
+  Loops loops, sums;
+};
+
+}  // namespace libnodes::native
+#pragma GCC visibility pop

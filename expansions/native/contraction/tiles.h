@@ -1,0 +1,119 @@
+// The microkernel: a tile of the result, kept in registers while it is summed. Each element of a is found through
+// tables and broadcast, so a needs no layout; b comes in whole vectors.
+#pragma once
+
+#include "boxes.h"
+
+namespace libnodes::native {
+
+constexpr int tile_height = vector_registers / 4, tile_width = 3;  // In rows, and in vectors.
+
+// Elements of one vector that are neighbours in memory too. The offset is where the vector's first would be.
+template <class T>
+struct Piece {
+  Index offset;
+  int vector;
+  Part<T> part;
+};
+
+// The columns of a tile.
+template <class T>
+struct Panel {
+  Index from;  // In b, or in its packed copy.
+  int width;
+  bool is_whole;  // Whether each vector is one piece of c, with all its lanes.
+  const Piece<T>*first, *last;
+};
+
+// A row of tiles. Complex numbers count as two steps of the sum, and as two lanes; see `Columns::expand`.
+template <class T>
+struct Strip {
+  const Real<T>* a[tile_height];  // Rows beyond the last repeat it.
+  T* c[tile_height];
+  Index rows;
+  const Index* steps;  // Of the sum, as offsets in a.
+  Index depth;
+  const T* b;
+  Index pitch;  // Of b, from step to step.
+  Real<T> alpha, beta;
+  Lookahead* ahead;  // For b, a and c.
+};
+
+template <class T>
+__attribute__((noinline)) void store_pieces(const Strip<T>& s, const Panel<T>& panel, Elements<T> (*tile)[tile_width]) {
+  const auto alpha = s.alpha, beta = s.beta;
+  for (const Piece<T>* piece = panel.first; piece < panel.last; ++piece) {
+    const auto [offset, vector, part] = *piece;
+    for (Index i = 0, rows = s.rows; i < rows; ++i) {
+      T* to = s.c[i] + offset;
+      const auto value = alpha * tile[i][vector - panel.first->vector];
+      part.put(to, beta == 0 ? value : value + beta * part.get(to));
+    }
+  }
+}
+
+template <class T, int height, int width>
+__attribute__((noinline)) void multiply_tile(const Strip<T>& s, const Panel<T>& panel) {
+  using V = Elements<T>;
+  V total[height][width] = {};
+  const Real<T>* a[height];
+#pragma GCC unroll 8
+  for (int i = 0; i < height; ++i) a[i] = s.a[i];
+  const T* b = s.b + panel.from;
+  const Index pitch = s.pitch;
+  const Index *step = s.steps, *const last = step + s.depth;
+  const auto advance = [&]() __attribute__((always_inline)) {
+    const Index k = *step++;
+    V row[width];
+#pragma GCC unroll 4
+    for (int j = 0; j < width; ++j) row[j] = get<V>(b + j * lanes<T>);
+#pragma GCC unroll 8
+    for (int i = 0; i < height; ++i)
+#pragma GCC unroll 4
+      for (int j = 0; j < width; ++j) total[i][j] += a[i][k] * row[j];
+    b += pitch;
+  };
+#pragma GCC unroll 1
+  for (Lookahead* ahead = s.ahead; ahead < s.ahead + 3; ++ahead) {
+    const Index* line = ahead->next;
+    const Index* const end = ahead->next += std::min({ahead->each, ahead->end - line, last - step});
+    for (const char* base = ahead->base; line < end; advance()) __builtin_prefetch(base + *line++, 0, 2);
+  }
+#pragma GCC unroll 2
+  while (step < last) advance();
+
+  if (!panel.is_whole || s.rows < height) {
+    V tile[height][tile_width];
+#pragma GCC unroll 8
+    for (int i = 0; i < height; ++i)
+#pragma GCC unroll 4
+      for (int j = 0; j < width; ++j) tile[i][j] = total[i][j];
+    return store_pieces(s, panel, tile);
+  }
+  Index columns[width];
+  for (int j = 0; j < width; ++j) columns[j] = panel.first[j].offset;
+  const auto store = [&](auto value) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+    for (int i = 0; i < height; ++i) {
+      T* const c = s.c[i];
+#pragma GCC unroll 4
+      for (int j = 0; j < width; ++j) put(static_cast<void*>(c + columns[j]), value(total[i][j], c + columns[j]));
+    }
+  };
+  const auto alpha = s.alpha, beta = s.beta;
+  if (beta == 0) store([=](V x, const T*) { return alpha * x; });
+  else store([=](V x, const T* old) { return alpha * x + beta * get<V>(old); });
+}
+
+template <class T, int height = tile_height>
+void multiply_strip(const Strip<T>& s, const Panel<T>* panel, Index count) {
+  if constexpr (height > 1)
+    if (s.rows <= height / 2) return multiply_strip<T, height / 2>(s, panel, count);
+  for (; count > 0; --count, ++panel) {
+    if (panel->width == 3) multiply_tile<T, height, 3>(s, *panel);
+    else if (panel->width == 2) multiply_tile<T, height, 2>(s, *panel);
+    else multiply_tile<T, height, 1>(s, *panel);
+  }
+}
+
+}  // namespace libnodes::native

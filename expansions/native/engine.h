@@ -1,0 +1,121 @@
+// Runs a plan's steps with our own kernels. Those of a contraction are in a library for each type, built once.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "contraction/request.h"
+#include "contraction/small.h"
+#include "permute.h"
+#include "runs.h"
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::native {
+
+// The libraries that a program uses, by the name of the type of the arithmetic.
+class Libraries {
+ public:
+  Libraries(std::initializer_list<std::pair<const char*, const char*>> names_and_paths) {
+    for (const auto& [name, path] : names_and_paths) {
+      // Never closed: each thread's workspace is freed by its code.
+      void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+      if (!(entries[name] = library ? dlsym(library, "libnodes_contract") : nullptr)) error = dlerror();
+    }
+  }
+
+  template <class T>
+  void run(std::string_view name, const Request<T>& request) const {
+    if (!error.empty()) throw std::runtime_error("cannot load the native kernels: " + error);
+    reinterpret_cast<void (*)(const Request<T>&)>(entries.at(name))(request);
+  }
+
+ private:
+  std::map<std::string_view, void*> entries;
+  std::string error;
+};
+
+// Integers wrap around, so their low bits are those of a wider sum. A sum of truths is true unless it is zero.
+template <class T>
+using Multiplied = std::conditional_t<std::is_same_v<T, bool>, float, host::Wrapping<T>>;
+
+// Of arithmetic in `Logical`.
+template <class Logical, class Stored>
+Operand<Multiplied<Logical>> operand(const Stored* data, bool conjugate) {
+  using T = Multiplied<Logical>;
+  constexpr bool is_plain = std::is_same_v<Stored, T> || (std::is_integral_v<Stored> && std::is_integral_v<T> && sizeof(Stored) == sizeof(T));
+  const auto read = [](T* to, const void* from, Index at, Index stride, Index count) {
+    read_run<T, Logical>(to, static_cast<const Stored*>(from) + at, stride, count);
+  };
+  return {const_cast<Stored*>(data), is_plain, conjugate, read, nullptr};
+}
+
+template <class Logical, class Stored>
+Operand<Multiplied<Logical>> result(Stored* data) {
+  using T = Multiplied<Logical>;
+  auto made = operand<Logical>(data, false);
+  made.is_plain &= sizeof(Logical) == sizeof(T);
+  made.write = [](void* data, Index at, Index stride, const T* from, Index count) {
+    Stored* const to = static_cast<Stored*>(data) + at;
+    if constexpr (std::is_same_v<Logical, T> || std::is_same_v<Logical, Stored>) write_run(to, stride, from, count);
+    else for (Index i = 0; i < count; ++i) to[i * stride] = through<Stored, Logical>(from[i]);
+  };
+  return made;
+}
+
+template <class OneGemm>
+class Engine : public host::Engine<OneGemm> {
+  using Base = host::Engine<OneGemm>;
+
+ public:
+  Engine(const void* libraries, const Base& base) : Base(base), libraries(static_cast<const Libraries*>(libraries)) {}
+
+  // The last buffer that a network has finished with serves its next intermediate, which spares fresh pages.
+  template <class T>
+  auto scratch(Index count) {
+    if (count > spare_bytes / Index(sizeof(T))) spare.reset(), spare_bytes = 0;
+    if (!spare) spare.reset(host::allocate(count, sizeof(T))), spare_bytes = count * sizeof(T);
+    const auto keep = [this, bytes = std::exchange(spare_bytes, 0)](T* memory) { spare.reset(memory), spare_bytes = bytes; };
+    return std::unique_ptr<T, decltype(keep)>(static_cast<T*>(spare.release()), keep);
+  }
+
+  template <class Logical, class Out, class A, class B>
+  __attribute__((noinline)) void contract(const char* library, Logical alpha, Logical beta, std::initializer_list<Loop> loops,
+                                          std::initializer_list<Loop> sums, Out* out, Input<A> a, Input<B> b) const {
+    using T = Multiplied<Logical>;
+    libraries->run(library, Request<T>{T(alpha), T(beta), result<Logical>(out), operand<Logical>(a.data, a.conjugate),
+                                       operand<Logical>(b.data, b.conjugate), loops, sums});
+  }
+
+  template <Index... shape, class T>
+  void small(T alpha, T beta, std::initializer_list<Loop> nest, T* c, const T* a, const T* b) const {
+    using S = FixedShape<shape...>;
+    if (nest.size() == 0) return multiply_fixed<S>(Loop{}, alpha, beta, c, a, b);
+    const Loops batch(nest);
+    constexpr Index elements = S::m * S::k + S::k * S::n + S::m * S::n;
+    share(batch.volume(), batch.volume() * elements >= host::parallel_elements, [=, &batch](Index first, Index last) {
+      for_runs(batch, first, last, last, [&](Loop at, Index, Index length) {
+        multiply_fixed<S>({length, batch[0].out, batch[0].a, batch[0].b}, alpha, beta, c + at.out, a + at.a, b + at.b);
+        return true;
+      });
+    });
+  }
+
+  using Base::direct;
+
+  template <class T, class Stored>
+  void direct(T alpha, T beta, std::initializer_list<Loop> nest, std::initializer_list<Loop> sums, Stored* out, Input<Stored> a) const {
+    if (sums.size() == 0 && alpha == T(1) && beta == T(0) && !a.conjugate) permute(nest, out, a.data);
+    else Base::direct(alpha, beta, nest, sums, out, a);
+  }
+
+ private:
+  const Libraries* libraries;
+  std::unique_ptr<void, host::Free> spare;
+  Index spare_bytes = 0;
+};
+
+}  // namespace libnodes::native
+#pragma GCC visibility pop

@@ -1,0 +1,56 @@
+// Loop nests as they are at run time, and the threads that share them.
+#pragma once
+
+#include <algorithm>
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::native {
+
+using host::share;
+
+// Which operand's stride is meant.
+using Stride = Index Loop::*;
+
+// Those that a kernel which is called now may use.
+inline Index threads() { return omp_get_level() > 0 ? 1 : omp_get_max_threads(); }
+
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
+
+// Merges the loops that sizes known only at run time allow.
+inline Loops merged(const Loops& loops) {
+  Loops result;
+  for (int i = 0; i < loops.count; ++i) {
+    const Loop& outer = loops.at[i];
+    Loop* inner = result.count ? &result.at[result.count - 1] : nullptr;
+    const Index n = inner ? inner->extent : 0;
+    if (inner && outer.out == inner->out * n && outer.a == inner->a * n && outer.b == inner->b * n)
+      inner->extent *= outer.extent;
+    else
+      result.push(outer);
+  }
+  return result;
+}
+
+// In the order of one operand's memory, and merged. The loops that do not move through it come last.
+__attribute__((noinline)) inline Loops ordered(Loops loops, Stride stride) {
+  const auto key = [=](const Loop& loop) { return std::uint64_t(std::abs(loop.*stride)) - 1; };
+  for (int i = 1; i < loops.count; ++i)
+    for (int j = i; j > 0 && key(loops.at[j]) < key(loops.at[j - 1]); --j) std::swap(loops.at[j], loops.at[j - 1]);
+  return merged(loops);
+}
+
+inline Loops joined(Loops inner, const Loops& outer) {
+  for (int i = 0; i < outer.count; ++i) inner.push(outer.at[i]);
+  return inner;
+}
+
+// The elements of one operand that a nest reaches.
+inline Index reach(const Loops& loops, Stride stride) {
+  Index product = 1;
+  for (int i = 0; i < loops.count; ++i) product *= loops.at[i].*stride ? loops.at[i].extent : 1;
+  return product;
+}
+
+}  // namespace libnodes::native
+#pragma GCC visibility pop

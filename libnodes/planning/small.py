@@ -1,0 +1,62 @@
+"""Which contractions are batches of matrices so small, and so well known, that a kernel is compiled for their shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+from .dtypes import BLAS_TYPES
+from .extents import estimate, is_fixed
+from .steps import Contract, Loop, Small
+
+_LARGEST = 32  # Of a side.
+_LARGEST_SHARED = 8  # Of a matrix that the whole batch shares. Larger ones are worth packing.
+_ABSENT = Loop(1, (0, 0, 0))
+
+
+def as_small(step: Contract) -> Small | None:
+    tensors = (step.output, *step.inputs)
+    if step.dtype not in BLAS_TYPES or any(t.dtype != step.dtype or t.conjugate for t in tensors) or len(step.sums) > 1:
+        return None
+    sides = (step, _swapped(step))
+    # Vectors lie along a row of the result. Without rows to use it, a copy of b into that form does not pay.
+    found = [x for x in (_along(side, vectors) for vectors in (True, False) for side in sides) if x]
+    return next((x for x in found if x.m.extent > 1 or x.n.strides[2] in (0, 1) or _shares_b(x)), None)
+
+
+def _along(step: Contract, has_vectors: bool) -> Small | None:
+    (k,), n = step.sums, step.loops[-1] if has_vectors and step.loops else _ABSENT
+    if has_vectors and (n.strides[0] != 1 or n.strides[1] != 0):
+        return None
+    rest = list(step.loops[:-1] if has_vectors else step.loops)
+    m = next((loop for loop in reversed(rest) if loop.strides[2] == 0 and _is_small(loop)), _ABSENT)
+    batch = tuple(loop for loop in rest if loop is not m)
+    if not (_is_small(n) and _is_small(k)):
+        return None
+    # Each matrix must hold its tensor's fastest axis, or cache lines are wasted.
+    if any(0 < _least(batch, tensor) < _least((m, n, k), tensor) for tensor in range(3)):
+        return None
+    sizes = [math.prod(estimate(x.extent) for x in step.loops if x.strides[other] == 0) for other in (1, 2)]
+    if any(0 in loop.strides for loop in batch) and max(k.extent, min(sizes)) > _LARGEST_SHARED:
+        return None
+    return Small(**vars(step), m=m, n=n, batch=batch)
+
+
+def _least(loops: Iterable[Loop], tensor: int) -> int:
+    return min((abs(estimate(loop.strides[tensor])) for loop in loops if loop.strides[tensor] != 0), default=0)
+
+
+def _is_small(loop: Loop) -> bool:
+    return all(map(is_fixed, (loop.extent, *loop.strides))) and loop.extent <= _LARGEST
+
+
+def _shares_b(step: Small) -> bool:
+    return bool(step.batch) and step.batch[-1].strides[2] == 0
+
+
+def _swapped(step: Contract) -> Contract:
+    def swapped(loops: Iterable[Loop]) -> tuple[Loop, ...]:
+        return tuple(Loop(loop.extent, (loop.strides[0], *loop.strides[:0:-1])) for loop in loops)
+
+    return replace(step, inputs=step.inputs[::-1], loops=swapped(step.loops), sums=swapped(step.sums))
