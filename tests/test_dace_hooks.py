@@ -29,6 +29,7 @@ PARAMETERS = {
     "printed division": "expr",
     "next states": "sdfg state",
     "frame code": "self sdfg schedule cfg_id",
+    "map entry": "self sdfg cfg dfg state_id node function_stream callsite_stream",
     "gpu code": "self",
     "compile": "self output_file validate return_program_handle",
     "result type": "arguments operator",

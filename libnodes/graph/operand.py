@@ -74,11 +74,11 @@ class Operand:
     def is_same_memory(self, other: Operand) -> bool:
         return bool(self.data == other.data and self.edge.data.subset == other.edge.data.subset)
 
+    def may_share_array(self, other: Operand) -> bool:
+        return self.owners[-1] == other.owners[-1] or self._may_alias(other)
+
     def may_overlap(self, other: Operand) -> bool:
-        arrays = [[sdfg.arrays[name] for sdfg, name in operand.owners] for operand in (self, other)]
-        if any(isinstance(array, dace.data.Reference) for array in arrays[0] + arrays[1]):
-            return True
-        if all(getattr(found[-1], "may_alias", False) for found in arrays) and self.data != other.data:
+        if self._may_alias(other):
             return True
         if self.owners[-1] != other.owners[-1]:
             return False
@@ -101,6 +101,12 @@ class Operand:
                 if inside is not True and (inside := sympy.Or(inside, *is_empty)) not in (sympy.true, sympy.false):
                     message = f"indices {{}} to {{}} are out of bounds for axis {axis} with size {{}}"
                     yield Requirement(inside, message, (first, last, size), IndexError)
+
+    def _may_alias(self, other: Operand) -> bool:
+        arrays = [[sdfg.arrays[name] for sdfg, name in operand.owners] for operand in (self, other)]
+        if any(isinstance(array, dace.data.Reference) for array in arrays[0] + arrays[1]):
+            return True
+        return all(getattr(found[-1], "may_alias", False) for found in arrays) and self.data != other.data
 
     def _subset_of_owner(self) -> list[tuple[Extent, ...]] | None:
         memlet = get_view_edge(self.state, self.views[-1]).data if self.views else self.edge.data

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import dace
 import numpy as np
-from dace.properties import Property, make_properties
+from dace.properties import ListProperty, Property, make_properties
 
 from ..errors import FallbackWarning
 from ..graph import guards, rewiring
@@ -47,6 +47,7 @@ class Node(dace.nodes.LibraryNode):
     made_under = Property(dtype=str, allow_none=True, default=None, desc="The default when the node was made")
     made_strictly = Property(dtype=bool, default=False, desc="Whether that default was strict")
     tuning: Any = DataProperty(desc="What tune measured and chose. It holds while the node is pinned to that choice")
+    folded = ListProperty(element_type=str, desc="What transformations have moved into it, for explain")
 
     def __init_subclass__(cls) -> None:
         make_properties(cls)

@@ -24,6 +24,7 @@ from ..planning.extents import Extent, is_fixed, substitute
 from ..registry.choice import choose, rejections
 from ..registry.library import is_active
 from ..runtime.jit import JitFunction
+from ..transformations.folding import fold
 from ..transformations.lift import lift
 from .tables import render
 
@@ -108,7 +109,8 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     A program is read under the current defaults, else under `auto`. Keywords may also give symbols their values.
     Nothing is compiled, except under `tuned` for a node that has not been measured yet.
     """
-    program = program.f if isinstance(program, JitFunction) else program
+    is_jitted = isinstance(program, JitFunction)
+    program = program.f if is_jitted else program
     if isinstance(program, dace.SDFG):
         sdfg = copy.deepcopy(program)
     elif isinstance(program, DaceProgram | types.FunctionType):
@@ -119,6 +121,8 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         raise TypeError(f"explain needs an SDFG, a dace.program or a Python function, not {type(program).__name__}")
     if is_active() or not isinstance(program, dace.SDFG):
         lift(sdfg)
+    if is_jitted:
+        fold(sdfg)
     given = {**dict(zip(getattr(program, "argnames", sdfg.arg_names), args)), **kwargs}
     if unknown := sorted(set(kwargs) - {*sdfg.symbols, *sdfg.arrays, *getattr(program, "argnames", ())}):
         raise TypeError(f"{sdfg.name} has no symbol {unknown[0]}; it has {', '.join(sorted(sdfg.symbols)) or 'none'}")
@@ -163,7 +167,7 @@ def row_of(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row
     except (ValueError, FallbackError, MissingLibraryError) as error:
         return dataclasses.replace(row, reason=str(error).removeprefix(f"{site.where}: "))
     work = choice.expansion.work(site)
-    steps = list(work.steps)
+    steps = [*(f"folded: {text}" for text in node.folded), *work.steps]
     if choice.expansion.memory == "gpu" or site.place is Place.GPU:
         moved = [operand for operand in site.operands if not operand.on_gpu]
         steps[:0] = [f"copy {operand.connector} to the GPU" for operand in moved if not operand.is_output]

@@ -20,6 +20,7 @@ from ..graph.late_results import allocate_in_program
 from ..graph.operand import GPU_STORAGE
 from ..graph.sizes import widen_symbols
 from ..toolchain import COMPILER_ADVICE, NVCC_ADVICE, architectures, cxx_compiler, nvcc, tools_on_path
+from . import host_loops
 from .entry_point import PREAMBLE, Slot, entry_point
 
 _PACKAGE = Path(__file__).parents[1]
@@ -76,7 +77,7 @@ def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, fol
     sdfg.build_folder = str(folder)
     sdfg.append_global_code(PREAMBLE, "frame")
     sdfg.fill_scope_connectors()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), host_loops.scheduled():
         warnings.filterwarnings("ignore", "No `gpu_block_size` property")
         files = codegen.generate_code(sdfg)
     files[0].code = entry_point(sdfg, files[0].clean_code, slots, on_stream)

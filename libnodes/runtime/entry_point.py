@@ -9,8 +9,8 @@ from pathlib import Path
 
 import dace
 
-HEADER = Path(__file__).with_name("call.h")
-PREAMBLE = f'#include "{HEADER}"\nusing libnodes::call::array_data;\n'
+_HEADERS = [Path(__file__).with_name(name) for name in ("call.h", "host.h")]
+PREAMBLE = "".join(f'#include "{header}"\n' for header in _HEADERS) + "using libnodes::call::array_data;\n"
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
             found.append(state if name == "__state" else f"({ctype}){data}" if "*" in ctype else f"*({ctype}*){data}")
         return found
 
+    frame = frame.replace("dace::aligned_new_array<", "libnodes::call::temporary<")
     parameters = "".join(f", void* p{index}" for index in range(len(slots)))
     data = "".join(
         f"p{index}, " if slot is None or slot.is_address else f"array_data(p{index}, {object.__basicsize__}), "

@@ -18,7 +18,10 @@ from ..graph import cpp
 from ..graph.late_results import is_late
 from ..graph.operand import GPU_STORAGE
 from ..nodes.node import nodes_of
+from ..planning.contraction import Contraction
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute
+from ..transformations.folding import fold
+from ..transformations.fusion import fuse_maps
 from ..transformations.lift import lift
 from . import layouts, orders, values
 from .binary import Binary, Call, LateLayout, Layout, States
@@ -45,6 +48,15 @@ class _Variant:
     symbols: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class _Compiled:
+    """A variant's graph before its expansion, and a binary for each order of its networks so far."""
+
+    sdfg: dace.SDFG
+    networks: Sequence[Contraction]
+    binaries: dict[orders.Order, Binary]
+
+
 class Specialisation:
     def __init__(self, graph: Graph, kinds: Mapping[str, Kind]) -> None:
         self.graph, self.kinds, self.sdfg = graph, kinds, graph.sdfg
@@ -54,11 +66,10 @@ class Specialisation:
         self.names = [*kinds, *graph.closure]
         self.written = layouts.written_arrays(self.sdfg) & set(self.names)
         self.takes_any_strides = layouts.used_only_by_nodes(self.sdfg)
-        self.networks = [contraction for _, contraction in orders.open_networks(self.sdfg)]
         count = sum(name.startswith("__return_") for name in self.sdfg.arrays)
         self.results = ["__return"] if "__return" in self.sdfg.arrays else [f"__return_{i}" for i in range(count)]
         self.late = [name for name in self.results if is_late(self.sdfg.arrays[name].shape)]
-        self.binaries: dict[_Variant, dict[orders.Order, Binary]] = {}
+        self.variants: dict[_Variant, _Compiled] = {}
 
     def irregularities(self, given: Sequence[Any]) -> Irregularities:
         arrays = self._arrays(given)
@@ -183,8 +194,11 @@ class Specialisation:
         return [self.names.index(name), low, high, _alignment(array), name in self.written]
 
     def _binary(self, variant: _Variant, symbols: Mapping[str, Any]) -> Binary:
-        compiled = self.binaries.setdefault(variant, {})
-        order = orders.choose(self.networks, symbols, list(compiled))
+        if variant not in self.variants:
+            sdfg = self._transformed(variant)
+            self.variants[variant] = _Compiled(sdfg, [found for _, found in orders.open_networks(sdfg)], {})
+        sdfg, networks, compiled = vars(self.variants[variant]).values()
+        order = orders.choose(networks, symbols, list(compiled))
         if order not in compiled:
             slots = [
                 None
@@ -196,20 +210,24 @@ class Specialisation:
                 )
                 for name in (*self.names, *self.results, *variant.symbols)
             ]
-            compiled[order] = Binary(binary_for(self._transformed(variant, order), slots, variant.on_gpu), slots)
+            sdfg = copy.deepcopy(sdfg)
+            for (node, _), path in zip(orders.open_networks(sdfg), order):
+                node.path = path
+            compiled[order] = Binary(binary_for(sdfg, slots, variant.on_gpu), slots)
         return compiled[order]
 
     def _is_array(self, name: str) -> bool:
         return isinstance(self.sdfg.arrays.get(name), dace.data.Array)
 
-    def _transformed(self, variant: _Variant, order: orders.Order) -> dace.SDFG:
+    def _transformed(self, variant: _Variant) -> dace.SDFG:
         sdfg = copy.deepcopy(self.sdfg)
-        for (node, _), path in zip(orders.open_networks(sdfg), order):
-            node.path = path
         layouts.apply(sdfg, dict(variant.strides), variant.overlapping)
         may_simplify = not variant.overlapping  # DaCe's passes reorder the accesses to different arrays.
         if may_simplify:
             sdfg.simplify(validate=False)
+            fold(sdfg)
+        if may_simplify and not variant.on_gpu:
+            fuse_maps(sdfg)
         given = [array for name, array in sdfg.arrays.items() if not array.transient and self._is_array(name)]
         if variant.on_gpu and not all(array.storage in GPU_STORAGE for array in given):
             for array in given:

@@ -1,0 +1,103 @@
+"""What every fold removes: a temporary array with one writer and one reader."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import dace
+import networkx
+from dace.data import View
+from dace.sdfg.utils import node_path_graph
+from dace.transformation import PatternNode, SingleStateTransformation
+
+from ...graph.operand import Operand
+from ...graph.site import Site
+from ...nodes.node import Node
+
+Edit = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Link:
+    state: dace.SDFGState
+    array: dace.nodes.AccessNode
+    written: Any  # The two edges.
+    read: Any
+
+    @classmethod
+    def at(cls, state: dace.SDFGState, node: dace.nodes.AccessNode) -> Link | None:
+        array, edges = node.desc(state.sdfg), [*state.in_edges(node), *state.out_edges(node)]
+        if type(array) is not dace.data.Array or not array.transient or state.entry_node(node) is not None:
+            return None
+        if state.in_degree(node) != 1 or len(edges) != 2 or any(e.data.is_empty() or e.data.wcr for e in edges):
+            return None
+        if not isinstance(edges[0].src, Node) and not isinstance(edges[1].dst, Node):
+            return None
+        whole = dace.subsets.Range.from_array(array)
+        subsets = edges[0].data.get_dst_subset(edges[0], state), edges[1].data.get_src_subset(edges[1], state)
+        if any(subset is not None and subset != whole for subset in subsets) or _is_used_elsewhere(state.sdfg, node):
+            return None
+        return cls(state, node, *edges)
+
+    def site(self, node: Any, kind: Any) -> Site | None:
+        """Of the writer or the reader, if it is a sound node of this kind, with one output and nothing to wait for."""
+        edges = self.state.all_edges(node)
+        if not isinstance(node, kind) or self.state.out_degree(node) != 1 or node.tuning:
+            return None
+        if any(edge.data.is_empty() or edge.data.wcr for edge in edges):
+            return None
+        site = Site(node, self.state)
+        try:
+            node.validate(site.sdfg, self.state)
+        except (ValueError, TypeError, IndexError):  # Its expansion will say so.
+            return None
+        return site
+
+    def may_delay(self, reads: Iterable[Operand], output: Operand | None) -> bool:
+        """Whether what the writer reads is still the same when the reader runs, and is not what that writes."""
+        graph = self.state.nx
+        ordered = networkx.ancestors(graph, self.array) | networkx.descendants(graph, self.array)
+        written = {
+            node.data
+            for node in self.state.data_nodes()
+            if node not in ordered and self.state.in_degree(node) and not isinstance(node.desc(self.state.sdfg), View)
+        }
+        return not any(read.owners[0][1] in written or (output and read.may_share_array(output)) for read in reads)
+
+    def remove(self) -> None:
+        self.state.remove_node(self.array)
+        self.state.sdfg.remove_data(self.array.data, validate=False)
+
+
+class Fold(SingleStateTransformation):
+    """Matches the temporary between the two parts that it joins."""
+
+    temporary = PatternNode(dace.nodes.AccessNode)
+
+    @classmethod
+    def expressions(cls) -> list[Any]:
+        return [node_path_graph(cls.temporary)]
+
+    @staticmethod
+    def edit(link: Link) -> Edit | None:
+        """What folds it, if it can be folded."""
+        raise NotImplementedError
+
+    def can_be_applied(self, graph: dace.SDFGState, expr_index: int, sdfg: dace.SDFG, permissive: bool = False) -> bool:
+        link = Link.at(graph, self.temporary)
+        return link is not None and self.edit(link) is not None
+
+    def apply(self, graph: dace.SDFGState, sdfg: dace.SDFG) -> None:
+        link = Link.at(graph, self.temporary)
+        if edit := link and self.edit(link):
+            edit()
+
+
+def _is_used_elsewhere(sdfg: dace.SDFG, node: dace.nodes.AccessNode) -> bool:
+    return (
+        any(other is not node and other.data == node.data for other in sdfg.data_nodes())
+        or any(node.data in edge.data.free_symbols for edge in sdfg.all_interstate_edges())
+        or any(read.data == node.data for x in sdfg.all_control_flow_regions() for read in x.get_meta_read_memlets())
+    )

@@ -1,0 +1,175 @@
+"""Each fold where it applies, and where it must not."""
+
+import dace
+import numpy as np
+import pytest
+
+from libnodes import blas, change_default, explain, jit
+from libnodes.folding import FoldChain, FoldCoefficients, FoldCopy, fold
+from libnodes.nodes.node import nodes_of
+
+N = dace.symbol("N")
+Matrix, Vector = dace.float64[N, N], dace.float64[N]
+
+
+def graph(function):
+    with change_default(blas, "auto"):
+        return dace.program(function).to_sdfg(simplify=True)
+
+
+def counts(sdfg):
+    """Of nodes and of maps."""
+    return len(nodes_of(sdfg)), sum(isinstance(node, dace.nodes.MapEntry) for node, _ in sdfg.all_nodes_recursive())
+
+
+def scaled(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C[:] = -(2 * (A @ B)) / 4
+
+
+def gemm(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C[:] = 0.5 * A @ B - 3 * C
+
+
+def accumulated(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C -= 2 * (A @ B.T)
+
+
+def biased(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C[:] = v - A @ B
+
+
+def chain(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C[0] = 2 * (A @ B.T).T @ B[::-1] @ v
+
+
+def copied(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C[:] = (A @ B).T[::-1]
+
+
+def scanned(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C[:] = np.cumsum(A, axis=0)[::-1].T
+
+
+def read_again(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    t = A @ B
+    C[:] = 2 * t
+    v[:] = t @ v
+    A[:] = t.T
+
+
+def read_later(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    t = A @ B
+    C[:] = 2 * t
+    for _ in range(2):
+        C += t
+
+
+def overlapping_scaling(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    A[:] = 2 * (A @ B)
+
+
+def overlapping_chain(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    A[:] = A @ B @ C
+
+
+def overlapping_copy(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    A[:] = (A @ B).T
+
+
+def overlapping_addend(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C[1:] = A[1:] @ B + C[0]
+
+
+def changed_between(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    t = A @ B
+    A[:] = 1
+    C[:] = t @ A
+
+
+def zero(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C[:] = 0 * (A @ B)
+
+
+def not_linear(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C[:] = (A @ B) * C + (B @ A + 1)
+
+
+def narrowed(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C[:] = np.matmul(A, B, dtype=np.float32) @ B
+
+
+FOLDED = [scaled, gemm, accumulated, biased, chain, copied, scanned]
+KEPT = [read_again, read_later, overlapping_scaling, overlapping_chain, overlapping_copy, overlapping_addend]
+KEPT += [changed_between, zero, not_linear]
+
+
+@pytest.mark.parametrize("function", FOLDED)
+def test_all_becomes_one_node(function):
+    sdfg = graph(function)
+    assert fold(sdfg) > 0
+    sdfg.validate()
+    assert counts(sdfg) == (1, 0)
+    assert any(step.startswith("folded: ") for step in explain(dace.SDFG.from_json(sdfg.to_json()))[0].steps)
+
+
+@pytest.mark.parametrize("function", KEPT)
+def test_nothing_is_folded(function):
+    assert fold(graph(function)) == 0
+
+
+def test_a_rounded_intermediate_is_kept():
+    sdfg = graph(narrowed)
+    fold(sdfg)
+    assert any(array.dtype == dace.float32 for array in sdfg.arrays.values())
+
+
+@pytest.mark.parametrize(("kind", "function"), [(FoldCoefficients, scaled), (FoldChain, chain), (FoldCopy, copied)])
+def test_a_script_applies_one_kind(kind, function):
+    sdfg = graph(function)
+    before = sum(counts(sdfg))
+    applied = sdfg.apply_transformations_repeated(kind)
+    assert 0 < applied == before - sum(counts(sdfg))
+
+
+def test_a_chain_takes_the_cheap_order():
+    (row,) = explain(jit(chain), N=1000)
+    assert row.flops == 3 * 2 * 1000**2
+
+
+def test_the_numbers_are_numpys():
+    """All in one graph, each on arrays of its own."""
+    whole, rng, arrays, expected = dace.SDFG("folded"), np.random.default_rng(0), {}, {}
+    state = whole.add_state()
+    for function in FOLDED:
+        sdfg = graph(function)
+        fold(sdfg)
+        used = {node.data for node in sdfg.data_nodes()} & set("ABCv")
+        nested = state.add_nested_sdfg(sdfg, dict.fromkeys(used), {"C": None}, {"N": 7})
+        values = {name: rng.integers(-4, 5, (7,) * (1 + name.isupper())).astype(float) for name in "ABCv"}
+        for name in set("ABCv") - used:
+            sdfg.remove_data(name)
+        for name in used:
+            outer = whole.add_array(function.__name__ + name, values[name].shape, dace.float64)[0]
+            state.add_edge(state.add_read(outer), None, nested, name, dace.Memlet(outer))
+            arrays[outer], expected[outer] = values[name].copy(), values[name]
+            if name == "C":
+                state.add_edge(nested, name, state.add_write(outer), None, dace.Memlet(outer))
+        function(**values)
+    whole(**arrays)
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(array, expected[name], name)
+
+
+def test_jit_folds_and_fuses_unless_the_arguments_overlap():
+    def update(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+        C[:] = 2 * (A @ B) - C
+        v[1:] = np.exp(v[:-1] / 8) * 2 + 1
+        return np.tanh(A @ B @ v + 1) * v
+
+    fast, rng = jit(update), np.random.default_rng(0)
+    for pattern in ("abcv", "abav"):
+        given = {name: rng.standard_normal((300,) * (1 + (name != "v"))) / 9 for name in pattern}
+        copies = {name: array.copy() for name, array in given.items()}
+        np.testing.assert_allclose(fast(*map(given.get, pattern)), update(*map(copies.get, pattern)), atol=1e-12)
+        for name in given:
+            np.testing.assert_allclose(given[name], copies[name], atol=1e-12)
