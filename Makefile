@@ -25,7 +25,7 @@ performance: $(VENV)/installed
 	$(BIN)/python benchmarks/page.py $(SUITES)
 
 install-test: $(VENV)/installed
-	$(BIN)/python -m pip install --quiet --editable ".[test,mkl$(EXTRAS)]"
+	$(BIN)/python -m pip install --quiet --editable ".[test,mkl,mpi$(EXTRAS)]"
 
 $(VENV)/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv "$(VENV)"

@@ -30,6 +30,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """These are imported when they are first used."""
-    if name in ("bench", "extend", "folding", "testing"):
+    if name in ("bench", "distributed", "extend", "folding", "testing"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

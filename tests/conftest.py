@@ -7,7 +7,7 @@ import pytest
 from libnodes import available, blas
 
 #: The matrix is made from the registry, so a new backend is tested by being registered.
-EXPANSIONS = blas.expansions()
+EXPANSIONS = blas.expansions(blas.Einsum)  # Those for any product; PBLAS has tests of its own.
 
 
 def pytest_addoption(parser):

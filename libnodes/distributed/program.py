@@ -1,0 +1,117 @@
+"""Runs a graph that has distributed operands, on all ranks."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import dace
+
+from ..graph.distribution import is_distributed
+from ..nodes.matmul import Gemm, MatMul
+from ..runtime.jit import jit
+from .agreement import agree, together
+from .blocks import Blocks, Consent
+from .grid import Grid, communicator
+
+IMPLEMENTATION, ENVIRONMENT = "PBLAS", "ScaLAPACK"
+
+
+class Program:
+    """An SDFG, to be called by all ranks of a grid with its arguments and symbols as keywords."""
+
+    def __init__(self, grid: Grid, sdfg: dace.SDFG) -> None:
+        with together(communicator(grid), "Program") as facts:
+            self._grid, self._runner = grid, Runner(sdfg)
+            facts["sdfg"] = sdfg.name
+
+    def __call__(self, /, *positional: Any, **arguments: Any) -> Any:
+        return self._runner.run(self._grid, positional, arguments)
+
+
+class Runner:
+    """It builds as `jit` does, so one rank compiles while those that share its cache wait."""
+
+    def __init__(self, sdfg: dace.SDFG) -> None:
+        if not isinstance(sdfg, dace.SDFG):
+            raise TypeError(f"expected an SDFG, not {type(sdfg).__name__}")
+        sdfg = copy.deepcopy(sdfg)
+        self._distributed = {name for name, data in sdfg.arrays.items() if is_distributed(data)}
+        for name, user in _users(sdfg):
+            if isinstance(user, Gemm | MatMul):
+                _pin(user, name)
+            elif ENVIRONMENT not in getattr(user, "environments", ()):
+                raise ValueError(f"{name} is distributed, so only PBLAS can use it, in a Gemm or MatMul; not {user}")
+        self._positional = [name for name in sdfg.arg_names if name in sdfg.arrays]
+        self._function = jit(sdfg)
+
+    def run(self, grid: Grid, positional: tuple[Any, ...], arguments: Mapping[str, Any]) -> Any:
+        """Each product asks for the consent of all ranks, and so does the end of the call.
+
+        A rank that fails anywhere thus meets the others at whichever of these they come to next.
+        """
+        comm = grid.comm
+        refusals: list[BaseException] = []
+
+        def ask(intent: bytes) -> bool:
+            try:
+                agree(comm, intent.decode(errors="replace"))
+            except BaseException as refusal:  # It cannot pass through C++.
+                refusals.append(refusal)
+            return not refusals
+
+        consent, result, failure = Consent(ask), None, None
+        try:
+            if len(positional) > len(self._positional):
+                raise TypeError(f"the program takes {len(self._positional)} arguments by position; name the others")
+            result = self._function(
+                *(self._passed(grid, name, x, consent) for name, x in zip(self._positional, positional)),
+                **{name: self._passed(grid, name, x, consent) for name, x in arguments.items()},
+            )
+        except BaseException as error:
+            failure = error
+        if refusals:
+            raise refusals[0]
+        agree(comm, "the end of the program", failure)
+        return result
+
+    def _passed(self, grid: Grid, name: str, value: Any, consent: Any) -> Any:
+        if name in self._distributed:
+            return on_grid(grid, name, value)._argument(consent)
+        if isinstance(value, Blocks):
+            raise TypeError(f"{name} is a distributed matrix, but the graph does not declare it as one")
+        return value
+
+
+def on_grid(grid: Grid, name: str, value: Any) -> Any:
+    if not isinstance(value, Blocks):
+        raise TypeError(f"{name} must be a distributed matrix, not {type(value).__name__}")
+    if value.grid is not grid:
+        raise ValueError(f"{name} is on another grid; all operands must be made on the same Grid object")
+    return value
+
+
+def _users(sdfg: dace.SDFG) -> list[tuple[str, Any]]:
+    """Whatever reads or writes each distributed matrix."""
+    found: list[tuple[str, Any]] = []
+    for part in sdfg.all_sdfgs_recursive():
+        names = {name for name, data in part.arrays.items() if is_distributed(data)}
+        for name in names:
+            if part is not sdfg or part.arrays[name].transient or name.startswith("__return"):
+                raise ValueError(f"{name} is distributed, so it must be an argument of the outermost SDFG")
+        read = {name for edge in part.all_interstate_edges() for name in edge.data.free_symbols}
+        read |= {memlet.data for region in part.all_control_flow_regions() for memlet in region.get_meta_read_memlets()}
+        found += [(name, "control flow") for name in names & read]
+        for state in part.states():
+            for node in state.data_nodes():
+                edges = [e for e in state.all_edges(node) if node.data in names and not e.data.is_empty()]
+                found += [(node.data, edge.src if edge.dst is node else edge.dst) for edge in edges]
+    return found
+
+
+def _pin(node: Any, name: str) -> None:
+    """A default is meant for ordinary arrays."""
+    if (node.implementation or "auto").lower() not in ("auto", "specialize", IMPLEMENTATION.lower()):
+        raise ValueError(f"{name} is distributed, so {node.implementation} cannot access it; only PBLAS can")
+    node.implementation = IMPLEMENTATION

@@ -1,0 +1,144 @@
+"""Distributed products: on real ranks of this machine, and what needs no MPI."""
+
+import os
+import pathlib
+import platform
+import re
+import shutil
+import subprocess
+import sys
+
+import dace
+import pytest
+from graphs import product_program
+
+from libnodes import FallbackError, blas, change_default, explain, used_environments
+from libnodes.distributed import descriptor
+from libnodes.distributed.program import Runner
+from libnodes.reports.doctor import diagnose
+from libnodes_expansions.scalapack import which_mpi
+
+ON_RANKS = pathlib.Path(__file__).with_name("on_ranks.py")
+ScaLAPACK = blas.environments.ScaLAPACK
+
+
+@pytest.fixture
+def mpiexec():
+    """Skip without MPI, except where `make test` installs it."""
+    found = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
+    if reason := ScaLAPACK.missing() or (not found and "mpiexec was not found"):
+        must_be_here = platform.machine() == "x86_64" and os.environ.get("LIBNODES_TEST_MKL")
+        (pytest.fail if must_be_here else pytest.skip)(reason)
+
+    def run(ranks, *arguments):
+        # Under mpi4py an exception on one rank ends all. Open MPI wants leave for more ranks than cores.
+        command = [found, "-n", str(ranks), sys.executable, "-m", "mpi4py", *map(str, arguments)]
+        settings = {"MPIEXEC_TIMEOUT": "300", "OMP_NUM_THREADS": "1", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+        result = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
+
+
+def test_on_2_1_and_4_ranks_with_one_build_of_each_program(mpiexec, tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBNODES_CACHE_DIR", str(tmp_path / "cache"))
+    checks = sorted(re.findall(r"^def (check_\w+)", ON_RANKS.read_text(), re.MULTILINE))
+    for ranks in (2, 1, 4):
+        assert mpiexec(ranks, ON_RANKS).split() == checks
+    builds = (tmp_path / "builds").read_text().split()
+    assert len(builds) == len(set(builds)) == 5
+
+
+def test_doctor_names_the_mpi_and_the_scalapack_without_loading_them(mpiexec):
+    script = """
+import sys, libnodes.distributed
+from libnodes.reports.doctor import diagnose
+print(diagnose()[0])
+assert "mpi4py.MPI" not in sys.modules
+assert not [line for line in open("/proc/self/maps") if "/libmpi" in line or "scalapack_" in line]
+"""
+    report = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert re.search(r"ScaLAPACK +ok .*scalapack.*\nMPI +ok .*through mpi4py", report)
+
+
+def test_without_mpi_the_advice_is_to_install_it(monkeypatch):
+    monkeypatch.setattr(which_mpi, "in_use", lambda: None)
+    assert "extra `mpi`" in blas.expansions()["PBLAS"].missing()
+    assert re.search(r"MPI +missing .*pip install mpich", diagnose()[0])
+
+
+@pytest.mark.parametrize(("interface", "blacs"), [("mpich", "intelmpi"), ("openmpi", "openmpi")])
+def test_the_blacs_matches_the_mpi(interface, blacs, tmp_path, monkeypatch):
+    folder = tmp_path / "lib"
+    folder.mkdir()
+    for name in ("rt", "scalapack_lp64", "blacs_intelmpi_lp64", "blacs_openmpi_lp64"):
+        (folder / f"libmkl_{name}.so.2").touch()
+    for name, symbols in {"mpich": b"", "openmpi": b"ompi_mpi_comm_world\0"}.items():
+        (folder / f"libscalapack-{name}.so.2.2").write_bytes(b"\x7fELF\0MPI_Comm_split\0" + symbols)
+    monkeypatch.setattr(which_mpi, "in_use", lambda: which_mpi.Mpi("an MPI", interface))
+    monkeypatch.delenv("LIBNODES_SCALAPACK", raising=False)
+    monkeypatch.setenv("MKLROOT", str(tmp_path))
+    monkeypatch.setattr("libnodes_expansions.scalapack.environment.usual_folders", lambda: [folder])
+    assert ScaLAPACK.find().blacs == str(folder / f"libmkl_blacs_{blacs}_lp64.so.2")
+    monkeypatch.setenv("MKL_INTERFACE_LAYER", "ILP64")
+    assert ScaLAPACK.find().path == str(folder / f"libscalapack-{interface}.so.2.2")
+    monkeypatch.setenv("LIBNODES_SCALAPACK", str(folder / "libscalapack-mpich.so.2.2"))
+    assert ScaLAPACK.missing() is None if interface == "mpich" else "not one for the MPI" in ScaLAPACK.missing()
+
+
+@pytest.fixture
+def found(monkeypatch):
+    """Expanding needs no more than to believe that it is installed."""
+    monkeypatch.setattr(ScaLAPACK, "find", lambda: True)
+    monkeypatch.setattr(ScaLAPACK, "devices", dict)
+
+
+def square(b=None, subset="A[0:4, 0:4]"):
+    sdfg, node = dace.SDFG("square"), blas.Gemm("product")
+    for name in "ABC":
+        sdfg.add_datadesc(name, b if name == "B" and b is not None else descriptor((4, 4)))
+    state = sdfg.add_state()
+    state.add_edge(state.add_read("A"), None, node, "_a", dace.Memlet(subset))
+    state.add_edge(state.add_read("B"), None, node, "_b", dace.Memlet("B[0:4, 0:4]"))
+    state.add_edge(node, "_c", state.add_write("C"), None, dace.Memlet("C[0:4, 0:4]"))
+    return sdfg, state, node
+
+
+def test_auto_takes_pblas_for_distributed_matrices_alone(found):
+    (row,) = explain(square()[0])
+    assert (row.implementation, row.steps, row.flops) == ("PBLAS", ["pdgemm"], 128)
+    assert used_environments(square()[0]) == {"ScaLAPACK"}
+    with change_default(blas, "auto"):
+        ordinary = product_program().to_sdfg()
+    assert "libnodes.distributed" in explain(ordinary)[0].rejected["PBLAS"]
+    with change_default(blas, "PBLAS", strict=True), pytest.raises(FallbackError, match=r"libnodes\.distributed"):
+        ordinary.expand_library_nodes()
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "text"),
+    [
+        ({"b": dace.float64[4, 4]}, ValueError, "B is an ordinary array"),
+        ({"b": descriptor((4, 4), "float32")}, TypeError, "one type"),
+        ({"b": descriptor((8, 8))}, ValueError, "used whole"),
+        ({"subset": "A[1:2, 0:4]"}, ValueError, "used whole"),
+    ],
+)
+def test_operands_that_pblas_cannot_take(found, options, kind, text):
+    with pytest.raises(kind, match=text):
+        square(**options)[0].expand_library_nodes()
+
+
+def test_nothing_else_may_touch_a_distributed_matrix():
+    sdfg, state, node = square()
+    node.implementation = "pure"
+    with pytest.raises(ValueError, match="pure cannot access"):
+        Runner(sdfg)
+    sdfg.expand_library_nodes()
+    with pytest.raises(ValueError, match="only PBLAS"):
+        Runner(sdfg)
+    sdfg, state, node = square()
+    sdfg.arrays["C"].transient = True
+    with pytest.raises(ValueError, match="must be an argument"):
+        Runner(sdfg)
