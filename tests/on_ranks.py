@@ -1,9 +1,12 @@
 """What test_distributed.py runs on each rank. The arguments name the checks; with none, all run."""
 
 import contextlib
+import io
 import itertools
 import os
+import pathlib
 import pickle
+import runpy
 import sys
 
 import dace
@@ -209,6 +212,12 @@ def check_a_fault_on_one_rank_raises_on_all(grid):
         with raises(ValueError, "all ranks must do the same"):
             call()
     same(a @ b, x @ x)
+
+
+def check_the_sample(grid):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        runpy.run_path(str(pathlib.Path(__file__).parents[1] / "samples" / "distributed_gemm.py"), run_name="__main__")
+    assert ("equal to NumPy" in output.getvalue()) == (grid.rank == 0)
 
 
 def note_builds():

@@ -11,12 +11,12 @@ import sys
 import dace
 import pytest
 from graphs import product_program
+from libnodes_expansions.scalapack import which_mpi
 
-from libnodes import FallbackError, blas, change_default, explain, used_environments
+from libnodes import FallbackError, blas, change_default, explain, jit, used_environments
 from libnodes.distributed import descriptor
 from libnodes.distributed.program import Runner
 from libnodes.reports.doctor import diagnose
-from libnodes_expansions.scalapack import which_mpi
 
 ON_RANKS = pathlib.Path(__file__).with_name("on_ranks.py")
 ScaLAPACK = blas.environments.ScaLAPACK
@@ -102,7 +102,7 @@ def square(b=None, subset="A[0:4, 0:4]"):
     state.add_edge(state.add_read("A"), None, node, "_a", dace.Memlet(subset))
     state.add_edge(state.add_read("B"), None, node, "_b", dace.Memlet("B[0:4, 0:4]"))
     state.add_edge(node, "_c", state.add_write("C"), None, dace.Memlet("C[0:4, 0:4]"))
-    return sdfg, state, node
+    return sdfg, node
 
 
 def test_auto_takes_pblas_for_distributed_matrices_alone(found):
@@ -122,7 +122,7 @@ def test_auto_takes_pblas_for_distributed_matrices_alone(found):
         ({"b": dace.float64[4, 4]}, ValueError, "B is an ordinary array"),
         ({"b": descriptor((4, 4), "float32")}, TypeError, "one type"),
         ({"b": descriptor((8, 8))}, ValueError, "used whole"),
-        ({"subset": "A[1:2, 0:4]"}, ValueError, "used whole"),
+        ({"subset": "A[1:5, 0:4]"}, ValueError, "used whole"),
     ],
 )
 def test_operands_that_pblas_cannot_take(found, options, kind, text):
@@ -131,14 +131,22 @@ def test_operands_that_pblas_cannot_take(found, options, kind, text):
 
 
 def test_nothing_else_may_touch_a_distributed_matrix():
-    sdfg, state, node = square()
+    sdfg, node = square()
     node.implementation = "pure"
     with pytest.raises(ValueError, match="pure cannot access"):
         Runner(sdfg)
     sdfg.expand_library_nodes()
     with pytest.raises(ValueError, match="only PBLAS"):
         Runner(sdfg)
-    sdfg, state, node = square()
+    sdfg, node = square()
     sdfg.arrays["C"].transient = True
     with pytest.raises(ValueError, match="must be an argument"):
         Runner(sdfg)
+
+
+def test_jit_does_not_take_a_distributed_matrix_for_an_array():
+    def double(a: descriptor((4, 4))):
+        a[:] = 2 * a
+
+    with pytest.raises(TypeError, match=r"distributed\.Program"):
+        jit(double)

@@ -8,6 +8,7 @@ from libnodes.graph import cpp
 from libnodes.graph.distribution import is_distributed
 from libnodes.graph.site import enclosing_maps
 from libnodes.lowering.emitter import guarded
+from libnodes.planning.contraction import Tensor
 from libnodes.planning.dtypes import BLAS_TYPES
 from libnodes.planning.extents import same
 
@@ -38,12 +39,17 @@ class PBLAS(Expansion):
         node, contraction = site.node, site.problem.contraction
         ctype = cpp_type(contraction.dtype)
         alpha, beta = (cpp.coefficient(x, f"{ctype}({{}})".format) for x in (node.alpha, node.beta))
-        a, b = (site.inputs[connector].pointer for connector in ("_a", "_b"))
+        a, b = (_matrix(site, x, turn) for x, turn in zip(contraction.inputs, (node.transA, node.transB)))
+        addend, output = (_matrix(site, x) for x in (contraction.addend or contraction.output, contraction.output))
         routines = (cpp_literal(f"{_routine(site, name)}_") for name in ("gemm", "geadd"))
         product = f"libnodes::pblas::Product<{ctype}>{{__state, {cpp_literal(site.where)}, {', '.join(routines)}}}"
-        factors = f"{a}, {str(node.transA).lower()}, {b}, {str(node.transB).lower()}"
-        addend, output = (contraction.addend or contraction.output).name, contraction.output.name
-        return guarded(f"{product}.run({alpha}, {factors}, {beta}, {addend}, {output});", site.where)
+        return guarded(f"{product}.run({alpha}, {a}, {b}, {beta}, {addend}, {output});", site.where)
+
+
+def _matrix(site: Site, tensor: Tensor, transposed: bool = False) -> str:
+    """The initialiser of a libnodes::pblas::Operand."""
+    is_stored_transposed = site.problem.operands[tensor.name].arrangement.axes == (1, 0)
+    return f"{{{tensor.name}, {str(transposed != is_stored_transposed).lower()}}}"
 
 
 def _routine(site: Site, name: str) -> str:
@@ -54,13 +60,14 @@ def _routine(site: Site, name: str) -> str:
 def _check(site: Site) -> None:
     if any(enclosing_maps(site.state, site.node)):
         raise ValueError("ranks must reach a distributed product in one order, so it cannot be in a map; use a loop")
-    if not all(arrangement.is_plain for arrangement in site.node.arrangements.values()):
-        raise ValueError("a distributed matrix cannot be rearranged in a graph; use transA and transB")
     for operand in site.operands:
         if not is_distributed(operand.descriptor):
             raise ValueError(f"{operand.data} is an ordinary array, but other operands are distributed")
         if operand.views or not all(map(same, operand.shape, operand.descriptor.shape)) or any(operand.starts):
             raise ValueError(f"a distributed matrix is used whole, but the operand is {operand.edge.data}")
+    for arrangement in (arranged.arrangement for arranged in site.problem.operands.values()):
+        if len(arrangement.axes) != 2 or arrangement.flipped or arrangement.conjugate:
+            raise ValueError("a graph can transpose a distributed matrix, but not index, reverse or conjugate it")
     if len(dtypes := {str(operand.dtype) for operand in site.operands}) > 1:
         raise TypeError(f"distributed operands must have one type, not {' and '.join(sorted(dtypes))}")
 

@@ -39,18 +39,20 @@ struct Matrix {
   }
 };
 
+struct Operand {
+  const void* matrix;
+  bool is_transposed;
+};
+
 template <class T>
 struct Product {
   const void* program;
   const char *where, *gemm, *geadd;
 
   // c = alpha * a * b + beta * addend. All that can fail on this rank alone comes before the ranks consent.
-  void run(T alpha, const T* first, bool transpose_a, const T* second, bool transpose_b, T beta, const T* added,
-           const T* result) const {
+  void run(T alpha, Operand first, Operand second, T beta, Operand added, Operand result) const {
     if (omp_get_level()) throw std::runtime_error("a distributed product cannot run in a parallel region");
     Matrix a = read(first), b = read(second), addend = read(added), c = read(result);
-    if (transpose_a) a.transpose();
-    if (transpose_b) b.transpose();
     const bool adds_another = beta != T(0) && (addend.data != c.data || addend.is_transposed != c.is_transposed);
     const std::string intent = c.text() + " = " + text(alpha) + " * " + a.text() + " @ " + b.text() + " + " + text(beta) +
                                " * " + (adds_another ? addend.text() : "itself");
@@ -84,11 +86,12 @@ struct Product {
   }
 
  private:
-  Matrix read(const void* operand) const {
-    if (std::strncmp(static_cast<const char*>(operand), "libnodes", 8))
+  Matrix read(Operand operand) const {
+    if (std::strncmp(static_cast<const char*>(operand.matrix), "libnodes", 8))
       fail(program, "TypeError", "%s: an operand is not a distributed matrix; call the graph as a distributed.Program", where);
     Matrix matrix;
-    std::memcpy(&matrix, operand, sizeof matrix);
+    std::memcpy(&matrix, operand.matrix, sizeof matrix);
+    if (operand.is_transposed) matrix.transpose();
     return matrix;
   }
 

@@ -36,7 +36,7 @@ class Grid:
         self.rank: int = comm.rank
         self.size: int = comm.size
         self.position = divmod(self.rank, self.shape[1])
-        self._comm = comm.Dup()  # So that our messages never meet the caller's.
+        self._comm: Any = comm.Dup()  # So that our messages never meet the caller's.
         self._serials = itertools.count()
         self._handle = self._library.sys2blacs_handle_(_by_address(self._comm.py2f()))
         self._context = ctypes.c_int(self._handle)

@@ -7,10 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import dace
+from dace.frontend.python.parser import DaceProgram
 
+from ..frontend.takeover import taking_over
 from ..graph.distribution import is_distributed
 from ..nodes.matmul import Gemm, MatMul
 from ..runtime.jit import jit
+from ..transformations.lift import lift
 from .agreement import agree, together
 from .blocks import Blocks, Consent
 from .grid import Grid, communicator
@@ -19,10 +22,13 @@ IMPLEMENTATION, ENVIRONMENT = "PBLAS", "ScaLAPACK"
 
 
 class Program:
-    """An SDFG, to be called by all ranks of a grid with its arguments and symbols as keywords."""
+    """An SDFG or a `dace.program`, for all ranks of a grid to call together. Keywords may also name symbols."""
 
-    def __init__(self, grid: Grid, sdfg: dace.SDFG) -> None:
+    def __init__(self, grid: Grid, sdfg: dace.SDFG | DaceProgram) -> None:
         with together(communicator(grid), "Program") as facts:
+            if isinstance(sdfg, DaceProgram):
+                with taking_over():
+                    sdfg = sdfg.to_sdfg(simplify=True)
             self._grid, self._runner = grid, Runner(sdfg)
             facts["sdfg"] = sdfg.name
 
@@ -35,8 +41,8 @@ class Runner:
 
     def __init__(self, sdfg: dace.SDFG) -> None:
         if not isinstance(sdfg, dace.SDFG):
-            raise TypeError(f"expected an SDFG, not {type(sdfg).__name__}")
-        sdfg = copy.deepcopy(sdfg)
+            raise TypeError(f"expected an SDFG or a dace.program, not {type(sdfg).__name__}")
+        lift(sdfg := copy.deepcopy(sdfg))
         self._distributed = {name for name, data in sdfg.arrays.items() if is_distributed(data)}
         for name, user in _users(sdfg):
             if isinstance(user, Gemm | MatMul):

@@ -20,6 +20,7 @@ from dace.frontend.python.parser import DaceProgram
 
 from ..frontend import lengths, python_numbers
 from ..graph import cpp
+from ..graph.distribution import is_distributed
 from ..planning.dtypes import ALL_TYPES
 from . import values
 
@@ -139,6 +140,8 @@ class FunctionSource(Source):
             raise TypeError(f"jit cannot compile the method {function.__qualname__}; move its work to a function")
         annotations = {name: self._declaration(p.annotation) for name, p in self.signature.parameters.items()}
         self.declared = {name: declared for name, declared in annotations.items() if declared is not None}
+        if any(isinstance(data, dace.data.Array) and is_distributed(data) for data in self.declared.values()):
+            raise TypeError(f"{self.name} takes distributed matrices; run it as a libnodes.distributed.Program")
 
     @functools.cached_property
     def changed_in_place(self) -> set[str]:
