@@ -36,6 +36,7 @@ POINTS = {
     "result type": "dace.frontend.python.replacements.operators:result_type",
     "argument types": "dace.frontend.python.parser:DaceProgram._get_type_annotations",
     "call arguments": "dace.frontend.python.parser:DaceProgram._create_sdfg_args",
+    "mpi": "dace.frontend.python.preprocessing:mpi4py_is_usable",
     "cache key": "dace.frontend.python.cached_program:ProgramCacheKey.__init__",
     "environment": "dace.library:get_environment",
     "expand": "dace.sdfg.nodes:LibraryNode.expand",

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import platform
 
@@ -5,6 +6,11 @@ import dace
 import pytest
 
 from libnodes import available, blas
+
+with contextlib.suppress(ImportError):
+    import mpi4py
+
+    mpi4py.rc.initialize = False  # DaCe's parser would start MPI in this process, which forks.
 
 #: The matrix is made from the registry, so a new backend is tested by being registered.
 EXPANSIONS = blas.expansions(blas.Einsum)  # Those for any product; PBLAS has tests of its own.

@@ -21,6 +21,7 @@ PARAMETERS = {
     "slice": "self array node expr",
     "argument types": "self given_args given_kwargs",
     "call arguments": "self sdfg args kwargs",
+    "mpi": "",
     "cache key": "self arg_types closure_types closure_constants specified_args",
     "environment": "env_name",
     "expand": "self state_or_sdfg state_or_impl kwargs",

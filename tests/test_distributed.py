@@ -50,15 +50,18 @@ def test_on_2_1_and_4_ranks_with_one_build_of_each_program(mpiexec, tmp_path, mo
     assert len(builds) == len(set(builds)) == 5
 
 
-def test_doctor_names_the_mpi_and_the_scalapack_without_loading_them(mpiexec):
+def test_doctor_names_the_libraries_and_neither_it_nor_a_parse_loads_them(mpiexec, tmp_path):
     script = """
-import sys, libnodes.distributed
+import sys, numpy, libnodes.distributed
 from libnodes.reports.doctor import diagnose
-print(diagnose()[0])
+def square(a):
+    return a @ a
+print(diagnose()[0], libnodes.explain(square, numpy.ones((2, 2))))
 assert "mpi4py.MPI" not in sys.modules
 assert not [line for line in open("/proc/self/maps") if "/libmpi" in line or "scalapack_" in line]
 """
-    report = subprocess.check_output([sys.executable, "-c", script], text=True)
+    (tmp_path / "script.py").write_text(script)
+    report = subprocess.check_output([sys.executable, "script.py"], text=True)
     assert re.search(r"ScaLAPACK +ok .*scalapack.*\nMPI +ok .*through mpi4py", report)
 
 

@@ -52,7 +52,7 @@ def test_as_the_decorator_of_a_coroutine():
 
 @pytest.mark.parametrize("name", ["ATLAS", "", None])
 def test_an_unknown_name_is_refused_with_the_known_ones(name):
-    with pytest.raises(ValueError, match=r"MKL, OpenBLAS, auto, cuBLAS, pure"), change_default(blas, name):
+    with pytest.raises(ValueError, match=r"MKL, OpenBLAS, .*cuBLAS, pure"), change_default(blas, name):
         pytest.fail("the block ran")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,12 @@ _ARRAY_CLASSES = {"Array", "View", "ArrayView", "Scalar", "ndarray"}
 def taking_over() -> contextlib.AbstractContextManager[None]:
     """Within, programs get our nodes: under the current defaults, else under `auto`."""
     return contextlib.nullcontext() if is_active() else change_default(BLAS, AUTO)
+
+
+@dace_hooks.hook("mpi", when=is_active)
+def _leave_mpi_unloaded(is_usable: Callable[[], bool]) -> bool:
+    """Where mpi4py is installed, DaCe's parser would start MPI to look for communicators that cannot yet exist."""
+    return "mpi4py.MPI" in sys.modules and is_usable()
 
 
 def _replacement(spelling: Spelling) -> Callable[..., str]:
