@@ -120,10 +120,13 @@ def _request(site: Site) -> tuple[Default, str]:
 
 
 def _automatic(site: Site) -> Choice:
-    obstacles = []
+    obstacles: list[str] = []
     for expansion in _ranked(site):
         obstacle = _obstacle(expansion, site)
         if obstacle is None:
+            for rival in _ranked(site)[len(obstacles) + 1 :]:
+                if (reason := rival.outbid(site, expansion)) and _obstacle(rival, site) is None:
+                    return Choice(rival, f"auto: {reason}")
             return Choice(expansion, f"auto: {expansion.preference()[1]}")
         obstacles.append(obstacle)
     reasons = "; ".join(obstacles) or "none is registered, as happens when libnodes is not installed with pip"

@@ -38,6 +38,10 @@ class Expansion:
         """`auto` takes the highest number; the text says why. `pure` has 0, so below that a name is needed."""
         return -1, "it runs only when asked for by name"
 
+    def outbid(self, site: Site, leader: Expansion) -> str | None:
+        """Why `auto` should give it this node, although `leader` ranks higher."""
+        return None
+
     def refusal(self, site: Site) -> str | None:
         """Why it cannot run this node, if it cannot."""
         dtype = site.node.dtype(site)
