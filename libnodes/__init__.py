@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from . import blas, frontend, primitives  # noqa: F401 (frontend installs hooks)
+from . import blas, frontend, linalg, primitives  # noqa: F401 (frontend installs hooks)
 from .errors import FallbackError, FallbackWarning, MissingLibraryError
 from .registry.library import available, change_default
 from .reports.environments import used_environments
@@ -22,6 +22,7 @@ __all__ = [
     "explain",
     "jit",
     "lift",
+    "linalg",
     "primitives",
     "tune",
     "used_environments",

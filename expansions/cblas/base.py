@@ -13,9 +13,11 @@ from typing import ClassVar
 
 from libnodes.extend import HostBlasEnvironment, HostBlasExpansion, Site
 
+_HEADERS = ("cblas/cblas.h", "native/vectors.h", "native/systems.h", "native/solvers.h", "cblas/lapack.h")
+
 
 class CblasEnvironment(HostBlasEnvironment, abstract=True):
-    headers = [str(Path(__file__).with_name("cblas.h"))]
+    headers = [str(Path(__file__).parents[1] / name) for name in _HEADERS]
     cmake_libraries = ["dl"]
 
     def __init_subclass__(cls) -> None:

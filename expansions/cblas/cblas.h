@@ -51,6 +51,14 @@ class Cblas {
     run<int>(g);
   }
 
+  bool is_wide() const { return wide; }
+
+  // LAPACK's ?potrf or ?gesv, in double precision.
+  void* lapack(bool cholesky, bool complex) const {
+    if (!solvers[cholesky][complex]) throw std::runtime_error("this BLAS library was built without LAPACK");
+    return solvers[cholesky][complex];
+  }
+
  private:
   struct Routines {
     void *gemm, *gemv, *dot, *conjugated_dot;
@@ -61,6 +69,7 @@ class Cblas {
   bool wide;
   std::string error;
   Routines routines[4] = {};  // s, d, c, z
+  void* solvers[2][2] = {};
 
   void* symbol(const char* name) {
     void* address = dlsym(library, name);
@@ -77,6 +86,12 @@ class Cblas {
       };
       routines[type] = {find("gemm"), find("gemv"), find(type < 2 ? "dot" : "dotu_sub"), find(type < 2 ? "dot" : "dotc_sub")};
     }
+    for (int i = 0; i < 4; ++i)
+      for (const char* ending : {"", "_"}) {  // Fortran's underscore comes before OpenBLAS's suffix, but not MKL's.
+        char name[128];
+        std::snprintf(name, sizeof name, "%s%c%s%s%s", prefix, "dz"[i % 2], i / 2 ? "potrf" : "gesv", ending, suffix);
+        if (void* address = dlsym(library, name)) solvers[i / 2][i % 2] = address;
+      }
   }
 
   template <class Result, class... Arguments>

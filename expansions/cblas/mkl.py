@@ -9,10 +9,11 @@ import os
 import re
 from pathlib import Path
 
-from libnodes import blas
+from libnodes import blas, linalg
 from libnodes.extend import Installation, cpp_literal, register
 
 from .base import CblasEnvironment, CblasExpansion, in_folders, in_wheel, usual_folders
+from .lapack import LapackExpansion
 
 _LIBRARY = "libmkl_rt.so*"  # Wheels have only the name with a version.
 
@@ -77,3 +78,4 @@ def _is_intel() -> bool:
 
 
 register(blas, MKL())
+register(linalg, LapackExpansion.of(MKL()))

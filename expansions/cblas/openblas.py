@@ -11,10 +11,11 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from libnodes import blas
+from libnodes import blas, linalg
 from libnodes.extend import Installation, cpp_literal, register
 
 from .base import CblasEnvironment, CblasExpansion, in_folders, in_wheel, usual_folders
+from .lapack import LapackExpansion
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,4 @@ def _inspect(path: str | Path) -> _Build | None:
 
 
 register(blas, OpenBLASExpansion())
+register(linalg, LapackExpansion.of(OpenBLASExpansion()))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from libnodes import blas, primitives
+from libnodes import blas, linalg, primitives
 from libnodes.extend import register
 
 from .products import NativeProduct
+from .solvers import NativeSolver
 from .traversals import NativeTraversal
 
+register(linalg, NativeSolver())
 register(primitives, NativeTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)
 register(primitives, NativeProduct(), primitives.Permute)
 register(blas, NativeProduct())

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from libnodes import blas, primitives
+from libnodes import blas, linalg, primitives
 from libnodes.extend import Expansion, Place, Site, Work, register
 from libnodes.measure import hardware
 from libnodes.planning.extents import estimate, substitute
 
 from .products import PureProduct
+from .solvers import PureSolver
 from .traversals import PureTraversal
 
 # On the high side, so that `tuned` tries it wherever it has a chance.
@@ -46,6 +47,15 @@ class PureTraversals(Pure):
         PureTraversal(site).build()
 
 
+class PureSolvers(Pure):
+    def work(self, site: Site) -> Work:
+        return PureSolver(site).work()
+
+    def expand(self, site: Site) -> None:
+        PureSolver(site).build()
+
+
 register(blas, PureProducts())
+register(linalg, PureSolvers())
 register(primitives, PureProducts(), primitives.Permute)
 register(primitives, PureTraversals(), primitives.Scan, primitives.Reduce, primitives.Select)

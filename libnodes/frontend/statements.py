@@ -28,6 +28,7 @@ from . import (
     scalars,
     selections,
     slices,
+    solvers,
 )
 from .program import Program, Value, unwrap
 
@@ -130,7 +131,8 @@ def _result(program: Program, statement: Any) -> Value | None:
     """Parse the right side of an assignment if it may be a node's result or a selection, and leave DaCe its name."""
     node = statement.value
     if isinstance(node, ast.Call):
-        is_ours = getattr(node.func, "attr", getattr(node.func, "id", None)) in products.NAMES | reductions.NAMES
+        names = products.NAMES | reductions.NAMES | solvers.NAMES
+        is_ours = getattr(node.func, "attr", getattr(node.func, "id", None)) in names
     else:
         is_ours = isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult)
     # A Permute writes the target itself, as a product does.

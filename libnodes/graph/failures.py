@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import dace_hooks
 
 HEADER = Path(__file__).with_name("failures.h")
@@ -38,5 +40,5 @@ def _raise_failure(call: Callable[..., Any], program: Any, *args: Any, **kwargs:
 
 def exception_for(failure: bytes) -> Exception:
     kind, _, message = failure.decode(errors="replace").partition(" ")
-    error: Exception = getattr(builtins, kind, RuntimeError)(message)
+    error: Exception = getattr(np.linalg if kind == "LinAlgError" else builtins, kind, RuntimeError)(message)
     return error

@@ -84,6 +84,9 @@ class Node(dace.nodes.LibraryNode):
         """The inputs that writing the outputs may change too early. An expansion is given copies of them."""
         return ()
 
+    def make_valid(self, site: Site, arrays: Mapping[str, np.ndarray]) -> None:
+        """Change the tuner's random inputs into ones that it accepts. `arrays` go by `operand.pointer`."""
+
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
         """Do the work with NumPy, for the tuner to check against, or return False. `arrays` go by `operand.pointer`."""
         return False

@@ -2,6 +2,7 @@
 
 from .cases import Array, Case
 from .conformance import assert_conforms, assert_used_environment, failures
+from .linalg import linalg_cases
 from .primitives import primitive_cases
 from .products import product_cases
 
@@ -11,6 +12,7 @@ __all__ = [
     "assert_conforms",
     "assert_used_environment",
     "failures",
+    "linalg_cases",
     "primitive_cases",
     "product_cases",
 ]

@@ -72,3 +72,4 @@ class Case:
     reference: Callable[..., Any]
     symbolic: bool = False  # Then each distinct extent is a symbol.
     symbols: Mapping[str, Any] = field(default_factory=dict)  # Values for those of the node's own properties.
+    prepare: Callable[..., None] | None = None  # Changes the random inputs in place into ones that the node accepts.

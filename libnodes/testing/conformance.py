@@ -139,6 +139,9 @@ class _Graph:
             node.add_in_connector(connector, force=True)
             state.add_edge(state.add_read(name), None, node, connector, self._declare(name, array, case, prefix, False))
         inputs = [array.within(self.memory[names[id(array)]]) for array in case.inputs.values()]
+        if case.prepare:
+            case.prepare(*inputs)
+            self.expected.update({name: (case, self.memory[name].copy()) for name in names.values()})
         results = case.reference(*(array.astype(accumulator(array.dtype)) for array in inputs))
         for (connector, array), result in zip(
             case.outputs.items(), results if isinstance(results, tuple) else [results]

@@ -17,6 +17,7 @@ from ..nodes.node import Node
 from ..nodes.permute import Permute
 from ..nodes.product import Product
 from ..nodes.reduce import Reduce
+from ..nodes.solvers import Cholesky, Inv, Solve, Solver
 from ..planning.dtypes import ALL_TYPES, identity
 from ..planning.extents import same, substitute
 from ..planning.subscripts import fresh_labels
@@ -28,7 +29,7 @@ Lifted = tuple[Node, dict[str, str]] | None  # The new node, and its connectors 
 
 
 def lift(sdfg: dace.SDFG) -> int:
-    """Replace DaCe's products, reductions and transpositions, and return their number.
+    """Replace DaCe's products, reductions, transpositions and solvers, and return their number.
 
     A node stays if it is pinned to an implementation that libnodes lacks, or works on vector or structure types.
     """
@@ -138,6 +139,17 @@ def _tensor_transpose(old: Any, state: dace.SDFGState) -> Lifted:
     return (Permute(old.name, old.axes), {"_inp_tensor": "_a", "_out_tensor": "_c"}) if is_copy else None
 
 
+def _solver(node: Solver, old: Any, state: dace.SDFGState, connectors: dict[str, str]) -> Lifted:
+    """DaCe leaves out the axes that a memlet indexes."""
+    for edge in state.in_edges(old):
+        if not edge.data.is_empty():
+            sizes = zip(edge.data.subset.size(), state.sdfg.arrays[edge.data.data].shape)
+            shape, connector = tuple(n for n, whole in sizes if n != 1 or whole == 1), connectors[edge.dst_conn]
+            if len(shape) >= (2 if connector == "_a" else 1):
+                node.arrangements = {**node.arrangements, connector: Arrangement.plain(shape)}
+    return node, connectors
+
+
 _REDUCERS: dict[str, Any] = {
     "Sum": "sum",
     "Product": "prod",
@@ -157,4 +169,9 @@ _LIFTERS: dict[str, Callable[[Any, dace.SDFGState], Lifted]] = {
     "Reduce": _reduce,
     "Transpose": lambda old, _: (Permute(old.name, (1, 0)), {"_inp": "_a", "_out": "_c"}),
     "TensorTranspose": _tensor_transpose,
+    "Solve": lambda old, state: _solver(Solve(old.name), old, state, {"_ain": "_a", "_bin": "_b", "_bout": "_c"}),
+    "Inv": lambda old, state: _solver(Inv(old.name), old, state, {"_ain": "_a", "_aout": "_c"}),
+    "Cholesky": lambda old, state: _solver(
+        Cholesky(old.name, upper=not old.lower), old, state, {"_a": "_a", "_b": "_c"}
+    ),
 }

@@ -97,6 +97,7 @@ class StandIn:
                 array[...] = 2 * random.random(layout.shape, np.float32) - 1
             if dtype.kind == "c":
                 array.imag = 2 * random.random(layout.shape, np.float32) - 1
+        self.site.node.make_valid(self.site, self._by_pointer(found))
         return found
 
     @functools.cached_property
@@ -104,12 +105,17 @@ class StandIn:
         """NumPy's results. For a node that cannot say, the first candidate's are filled in."""
         written = {self.owner[x.pointer].pointer for x in self.site.outputs.values()}
         results = {name: self._given[name].copy() for name in written}
-        arrays = {}
-        for operand in self.site.operands:
-            array = {**self._given, **results}[self.owner[operand.pointer].pointer]
-            arrays[operand.pointer] = np.flip(array, tuple(i for i, s in enumerate(operand.strides) if estimate(s) < 0))
+        arrays = self._by_pointer({**self._given, **results})
         with np.errstate(all="ignore"):
             return results if self.site.node.emulate(self.site, arrays, self.sizes) else {}
+
+    def _by_pointer(self, owned: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """A view for each operand, in the directions of its memlet."""
+        arrays = {}
+        for operand in self.site.operands:
+            array = owned[self.owner[operand.pointer].pointer]
+            arrays[operand.pointer] = np.flip(array, tuple(i for i, s in enumerate(operand.strides) if estimate(s) < 0))
+        return arrays
 
 
 def _is_close(got: np.ndarray, expected: np.ndarray) -> bool:

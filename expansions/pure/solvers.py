@@ -1,0 +1,226 @@
+"""The nodes of `linalg` as maps: copy the matrices, factorise each in one tasklet, check, and copy the results."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import dace
+import sympy
+from dace.symbolic import symstr
+
+from libnodes.extend import Place, Site, Work
+from libnodes.graph import cpp, rewiring
+from libnodes.planning.extents import Extent, dense_strides, is_fixed, same
+from libnodes.planning.systems import Systems
+
+from ..solving import raising, scratch_bytes
+from .arithmetic import convert
+from .maps import Indices, Maps, Storage
+
+_ON_STACK = 1024  # Elements.
+
+# The steps are those of native/solvers.h. __w holds the columns of the matrix, those of the right-hand sides, and sums.
+# A `range` in a tasklet has 32 bits and must not end before it starts, so each runs within one column.
+_LU = """
+__sums = __n * (__n + __m)
+__j = dace.int64(0)
+while __j < __n + __m:
+    for __i in range(__n):
+        __w[__sums + __i] = 0.0
+    for __k in range(__n):
+        __x = __w[__k + __j * __n] - __w[__sums + __k]
+        __w[__k + __j * __n] = __x
+        if __k < __j:
+            for __i in range(__k + 1, __n):
+                __w[__sums + __i] = __w[__sums + __i] + __w[__i + __k * __n] * __x
+    if __j < __n:
+        __row = dace.int64(__j)
+        __largest = 0.0
+        for __i in range(__j, __n):
+            __x = __w[__i + __j * __n]
+            __size = {magnitude}
+            if __i == __j or __size > __largest:
+                __row = __i
+                __largest = __size
+        if __largest == 0.0:
+            __failed = 1
+        __at = dace.int64(0)
+        while __at < __sums:
+            __x = __w[__at + __row]
+            __w[__at + __row] = __w[__at + __j]
+            __w[__at + __j] = __x
+            __at = __at + __n
+        __scale = 1e30 if __largest < 1e-300 else 1.0
+        for __i in range(__j + 1, __n):
+            __w[__i + __j * __n] = __w[__i + __j * __n] * __scale / (__w[__j + __j * __n] * __scale)
+    else:
+        for __back in range(__n):
+            __k = __n - 1 - __back
+            __x = __w[__k + __j * __n] / __w[__k + __k * __n]
+            __w[__k + __j * __n] = __x
+            for __i in range(__k):
+                __w[__i + __j * __n] = __w[__i + __j * __n] - __w[__i + __k * __n] * __x
+    __j = __j + 1
+"""
+_CHOLESKY = """
+for __j in range(__n):
+    for __k in range(__j):
+        __w[__k + __j * __n] = 0.0
+        __x = __w[__j + __k * __n]
+        for __i in range(__j, __n):
+            __w[__i + __j * __n] = __w[__i + __j * __n] - __w[__i + __k * __n] * {conjugate}
+    __x = __w[__j + __j * __n]
+    if {real} <= 0.0:
+        __failed = 1
+    __root = math.sqrt({real})
+    for __i in range(__j + 1, __n):
+        __w[__i + __j * __n] = __w[__i + __j * __n] / __root
+    __w[__j + __j * __n] = __root
+"""
+_FILL = """
+__filled = dace.int64(0)
+while __filled < __n * (__n + __m):
+    __w[__filled] = __a[__filled] if __filled < __n * __n else {side}
+    __filled = __filled + 1
+"""
+
+
+class PureSolver(Maps):
+    def __init__(self, site: Site) -> None:
+        self.systems: Systems = site.problem.traversal
+        self.row, self.column = self.systems.inner
+        super().__init__(site, {**self.systems.extents, "#": self.systems.order})  # "#" is a column of the matrix.
+        self.storage = {Place.GPU: Storage.GPU_Global, Place.KERNEL: Storage.Register}.get(site.place, Storage.Default)
+
+    def work(self) -> Work:
+        systems = self.systems
+        step = f"map over {systems.count} of {systems.method} of order {systems.order}"
+        return Work(("copy the operands", step, "copy the result"), 2 * systems.count * scratch_bytes(systems))
+
+    def build(self) -> None:
+        site, systems = self.site, self.systems
+        if 0 in (systems.count, systems.order):
+            site.replace_by_tasklet("")
+            return
+        is_empty = self.extents[self.column] == 0
+        is_transposed = list(self.extents).index(self.row) > list(self.extents).index(self.column)
+        inputs = {"__a": self._copy_in("_a", "#", is_transposed)}
+        if systems.sides and not is_empty:
+            inputs["__b"] = self._copy_in("_b", self.column, False)
+        work, failed = self._factorise(inputs)
+        last = self._check(failed)
+        if is_empty:
+            rewiring.disconnect(site, site.inputs["_b"])
+            self.state.remove_memlet_path(site.outputs["_c"].edge)
+            if scope := self.state.entry_node(site.node):
+                for end in (work, last):
+                    self.state.add_nedge(end, self.state.exit_node(scope), dace.Memlet())
+        else:
+            last = self._copy_out(work, last)
+        self.remove_node(last)
+
+    def _scratch(self, size: Extent) -> dace.nodes.AccessNode:
+        """A row for each matrix. It has a spare element, since DaCe would pass a single one as a scalar."""
+        count = self.systems.count
+        strides = (1, count) if self.site.place is Place.GPU else (size + 1, 1)
+        storage = self.storage
+        if self.site.place is Place.HOST and not (is_fixed(count * size) and count * size <= _ON_STACK):
+            storage = Storage.CPU_Heap  # In a map, DaCe's default is the stack.
+        name, _ = self.site.sdfg.add_transient(
+            *("__ln_matrices", (count, size + 1), cpp.typeclass(self.systems.dtype), storage),
+            strides=strides,
+            total_size=count * (size + 1),
+            find_new_name=True,
+        )
+        return self.state.add_access(name)
+
+    def _of_matrix(self, scratch: dace.nodes.AccessNode, at: Indices, index: Extent | None = None) -> dace.Memlet:
+        """One element of a matrix's row, or all."""
+        outer = self.systems.outer
+        matrix = sum(at[x] * stride for x, stride in zip(outer, dense_strides([self.extents[x] for x in outer])))
+        first, last = (0, scratch.desc(self.site.sdfg).shape[1] - 1) if index is None else (index, index)
+        return dace.Memlet(data=scratch.data, subset=dace.subsets.Range([(matrix, matrix, 1), (first, last, 1)]))
+
+    def _copy_in(self, connector: str, column: str, is_transposed: bool) -> dace.nodes.AccessNode:
+        arranged, order = self.site.problem.operands[connector], self.systems.order
+        entry, exit_, at = self.outer_map("copy_in", self.systems.outer + self.row + column, "")
+        core = (self.row + column)[:: -1 if is_transposed else 1][: len(arranged.shape)]
+        names = (self.systems.outer + core)[-len(arranged.shape) :]
+        indices = [
+            at[x] if x in core or same(extent, self.extents[x]) else _broadcast(at[x], extent)
+            for x, extent in zip(names, arranged.shape)
+        ]
+        edge, scratch = arranged.operand.edge, self._scratch(order * self.extents[column])
+        copy = self._tasklet("copy_in", f"__y = {convert('__x', arranged.operand.dtype, self.systems.dtype)}")
+        self.read([edge.src, entry, copy], "__x", arranged.element(indices), edge.src_conn)
+        self._write([copy, exit_, scratch], "__y", self._of_matrix(scratch, at, at[self.row] + at[column] * order))
+        return scratch
+
+    def _factorise(self, inputs: dict[str, dace.nodes.AccessNode]) -> tuple[Any, Any]:
+        systems, state = self.systems, self.state
+        flag, _ = self.site.sdfg.add_transient("__ln_failed", (1,), dace.int32, self.storage, find_new_name=True)
+        cleared, failed = state.add_access(flag), state.add_access(flag)
+        entry, exit_, _ = self.outer_map("clear", "", "")
+        clear = self._tasklet("clear", "__y = 0")
+        state.add_nedge(entry, clear, dace.Memlet())
+        self._write([clear, exit_, cleared], "__y", dace.Memlet(f"{flag}[0]"))
+        state.add_nedge(inputs["__a"], entry, dace.Memlet())  # So that it lies in any map that the node is in.
+
+        work = self._scratch(systems.order * (systems.order + systems.columns + 1))
+        entry, exit_, at = self.outer_map("each", systems.outer, self.row + "##")
+        tasklet = self._tasklet("factorise", _code(systems, "__b" in inputs))
+        state.add_nedge(cleared, entry, dace.Memlet())
+        for connector, scratch in inputs.items():
+            self.read([scratch, entry, tasklet], connector, self._of_matrix(scratch, at))
+        self._write([tasklet, exit_, work], "__w", self._of_matrix(work, at))
+        self._write([tasklet, exit_, failed], "__failed", dace.Memlet(f"{flag}[0]", dynamic=True))
+        return work, failed
+
+    def _check(self, failed: dace.nodes.AccessNode) -> dace.nodes.Tasklet:
+        site, fail = self.site, raising(self.site)
+        if site.place is Place.KERNEL:
+            fail = f'printf("%s", {cpp.literal(f"{site.where}: {self.systems.failure}")}); __trap();'
+        elif site.place is Place.GPU:
+            name, _ = site.sdfg.add_transient("__ln_failed", (1,), dace.int32, Storage.CPU_Heap, find_new_name=True)
+            on_gpu, failed = failed, self.state.add_access(name)
+            self.state.add_nedge(on_gpu, failed, dace.Memlet(f"{on_gpu.data}[0]"))
+        check = cpp.tasklet("check_pivots", f"if (__failed) {{ {fail} }}", (), side_effects=True)
+        self.state.add_node(check)
+        self.read([failed, check], "__failed", dace.Memlet(f"{failed.data}[0]"))
+        return check
+
+    def _copy_out(self, work: dace.nodes.AccessNode, check: dace.nodes.Tasklet) -> dace.nodes.MapExit:
+        systems, arranged = self.systems, self.site.problem.operands["_c"]
+        entry, exit_, at = self.outer_map("copy_out", "".join(systems.extents), "")
+        self.state.add_nedge(check, entry, dace.Memlet())
+        copy = self._tasklet("copy_out", f"__y = {convert('__x', systems.dtype, systems.output.dtype)}")
+        column = at[self.column] + (systems.order if systems.method == "LU" else 0)
+        self.read([work, entry, copy], "__x", self._of_matrix(work, at, at[self.row] + column * systems.order))
+        edge, element = arranged.operand.edge, arranged.element([at[x] for x in systems.extents])
+        self._write([copy, exit_, edge.dst], "__y", element, edge.dst_conn)
+        return exit_
+
+    def _tasklet(self, name: str, code: str) -> dace.nodes.Tasklet:
+        return self.state.add_tasklet(cpp.TASKLET_PREFIX + name, {}, {}, code)
+
+    def _write(self, path: list[Any], connector: str, memlet: dace.Memlet, target: str | None = None) -> None:
+        path[0].add_out_connector(connector)
+        self.state.add_memlet_path(*path, src_conn=connector, dst_conn=target, memlet=memlet)
+
+
+def _broadcast(index: Extent, extent: Extent) -> Extent:
+    return 0 if extent == 1 else sympy.Min(index, extent - 1)
+
+
+def _code(systems: Systems, has_sides: bool) -> str:
+    is_complex = systems.dtype.kind == "c"
+    parts = ["__x.real()", "__x.imag()"] if is_complex else ["__x"]
+    identity = f"dace.{systems.dtype}(1.0 if (__filled - __n * __n) % (__n + 1) == 0 else 0.0)"
+    steps = (_FILL + (_LU if systems.method == "LU" else _CHOLESKY)).format(
+        side="__b[__filled - __n * __n]" if has_sides else identity,
+        real=parts[0],
+        conjugate="dace.complex128(__x.real(), -__x.imag())" if is_complex else "__x",
+        magnitude=" + ".join(f"(-{part} if {part} < 0.0 else {part})" for part in parts),
+    )
+    order, columns = (symstr(cpp.printable(extent)) for extent in (systems.order, systems.columns))
+    return f"__n = dace.int64({order})\n__m = dace.int64({columns}){steps}"

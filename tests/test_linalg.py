@@ -1,0 +1,254 @@
+"""The nodes of `linalg` against NumPy: the matrix, the kernels' paths, the spellings and the failures."""
+
+import itertools
+
+import dace
+import numpy as np
+import pytest
+from graphs import graph_of, only_node, random
+from numpy.linalg import LinAlgError
+
+from libnodes import available, change_default, explain, jit, lift, linalg, tune, used_environments
+from libnodes.reports.doctor import diagnose
+from libnodes.testing import assert_conforms, linalg_cases
+
+B, K, M, N = (dace.symbol(name) for name in "BKMN")
+f64, c128 = dace.float64, dace.complex128
+EXPANSIONS = linalg.expansions()
+TARGETS = [
+    pytest.param((name, on_gpu), id=name + "-gpu" * on_gpu, marks=[pytest.mark.gpu] * on_gpu)
+    for name, expansion in EXPANSIONS.items()
+    for on_gpu in {"host": [False], "gpu": [True], "any": [False, True]}[expansion.memory]
+]
+
+
+@pytest.fixture(params=TARGETS)
+def solver(request):
+    if request.param[0] not in available(linalg):
+        pytest.skip(EXPANSIONS[request.param[0]].missing())
+    return request.param
+
+
+def noise(*shape, dtype=np.float64):
+    return random(*shape, dtype=dtype) - (0.5 + 0.5j if np.dtype(dtype).kind == "c" else 0.5)
+
+
+def definite(*shape, dtype=np.float64):
+    a = noise(*shape, shape[-1], dtype=dtype)
+    return a @ a.mT.conj() + np.eye(shape[-1], dtype=dtype)
+
+
+def assert_close(found, expected, tolerance=1e-9):
+    for got, wanted in zip(found, expected, strict=True):
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+        scale = np.max(np.abs(wanted), initial=0, where=np.isfinite(wanted))
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * scale)
+
+
+def test_matrix(solver):
+    """The step has no factor in common with the numbers of problems, layouts and types."""
+    name, on_gpu = solver
+    assert_conforms(name, linalg_cases()[list(EXPANSIONS).index(name) :: 37], gpu=on_gpu)
+
+
+@jit
+def every_node(a: f64[B, N, N], b: f64[K, N, M], s: f64[B, N, N], z: c128[B, N, N], h: c128[B, N, N]):
+    return np.linalg.solve(a, b), np.linalg.cholesky(s), np.linalg.inv(z), np.linalg.cholesky(h, upper=True)
+
+
+def operands(count, order, columns=2, sides=None):
+    return {
+        "a": noise(count, order, order),
+        "b": noise(count if sides is None else sides, order, columns),
+        "s": definite(count, order),
+        "z": noise(count, order, order, dtype=complex),
+        "h": definite(count, order, dtype=complex),
+    }
+
+
+@pytest.fixture
+def run(solver):
+    name, on_gpu = solver
+    xp = pytest.importorskip("cupy") if on_gpu else np
+
+    def call(arrays):
+        with change_default(linalg, name, strict=True):
+            return [x.get() if on_gpu else x for x in every_node(*map(xp.asarray, arrays.values()))]
+
+    return call
+
+
+def test_sizes_that_take_each_path(run):
+    """Full and ragged vectors, threads, the stack and the heap, empty axes, and batches that turn out to broadcast."""
+    sizes = [(1, 1), (2, 2), (9, 1), (8, 3), (37, 6), (3001, 5), (21, 33), (5, 100), (1, 150), (0, 3), (3, 0)]
+    for size in [*sizes, (3, 4, 0), (1, 3, 5000), (9, 4, 3, 1), (1, 4, 3, 9), (1, 4, 3, 0)]:
+        arrays = operands(*size)
+        assert_close(run(arrays), every_node.f(**arrays))
+
+
+def test_extreme_values(run):
+    for count, scale in itertools.product((1, 9), (1e-200, 1e200)):
+        arrays = {name: array * scale for name, array in operands(count, 4).items()}
+        assert_close(run(arrays), every_node.f(**arrays))
+    for count in (1, 9):
+        arrays = operands(count, 4)
+        arrays["s"][-1, 2, 1] = arrays["b"][-1, 0, 0] = np.nan  # It spreads within its matrix, and raises nothing.
+        arrays["s"][:, 0, 3] = arrays["h"][:, 3, 0] = np.nan  # The other triangle does not count,
+        arrays["h"][:, 1, 1] += 5j  # nor does this.
+        assert_close(run(arrays), every_node.f(**arrays))
+
+
+def test_a_singular_or_indefinite_matrix_raises(run):
+    faults = [
+        ("a", [[1, 2], [3, 6]]),
+        ("a", np.arange(9).reshape(3, 3)),
+        ("a", np.zeros((40, 40))),
+        ("z", [[1j, 2j], [2, 4]]),
+        ("s", [[1, 2], [2, 1]]),
+        ("s", np.ones((3, 3))),
+        ("h", [[1, 2j], [0, 1]]),
+    ]
+    for (name, matrix), count in itertools.product(faults, (1, 11, 4001)):
+        arrays = operands(min(count, 20_000 // len(matrix) ** 2), len(matrix))
+        arrays[name][-1] = matrix
+        message = "Singular matrix" if name in "az" else "not positive definite"
+        with pytest.raises(LinAlgError, match=rf"test_linalg.py:\d+.*{message}"):
+            run(arrays)
+    with pytest.raises(LinAlgError, match="Singular"):
+        run({**operands(1, 2, 0), "a": np.zeros((1, 2, 2))})
+    with pytest.raises(ValueError, match="does not broadcast"):
+        run(operands(3, 2, 2, sides=2))
+    assert_close(run(arrays := operands(11, 3)), every_node.f(**arrays))  # No failure lingers.
+
+
+def test_spellings():
+    @jit
+    def spellings(a, v, b, whole, single, z, out):
+        out[:, 1:7] = np.linalg.solve(a.mT, v)
+        b[:] = np.linalg.solve(a, b)
+        a[:] = np.linalg.inv(a[:, ::-1]).mT
+        return (
+            np.linalg.solve(whole, single),
+            np.linalg.solve(a=single.T, b=z[0]),
+            np.linalg.cholesky(z.conj(), upper=True),
+            np.linalg.inv(whole[:1, :1]),
+            np.linalg.solve(whole[:1, :1], v[:1]),
+            np.linalg.solve(whole, whole[:1].T),
+        )
+
+    whole, z = np.array([[1, 2, 0], [3, 1, 1], [0, 5, 2]], np.int8), definite(3, dtype=np.complex64)
+    given = [noise(19, 6, 6), noise(12)[::2], noise(19, 6, 6) + 1, whole, noise(3, 3, dtype="f"), z, np.zeros((19, 8))]
+    copies = [array.copy() for array in given]
+    assert_close([*spellings(*given), *given], [*spellings.f(*copies), *copies], 1e-6)
+
+
+@pytest.mark.parametrize("name", ["pure", "native"])
+def test_inside_a_map_and_with_an_unused_result(name):
+    @dace.program
+    def each(a: f64[B, N, N], b: f64[B, N], s: f64[N, N]):
+        np.linalg.cholesky(s)
+        for i in dace.map[0:B]:
+            b[i] = np.linalg.solve(a[i], b[i])
+
+    a, b = noise(50, 5, 5), noise(50, 5)
+    expected = np.linalg.solve(a, b[..., None])[..., 0]
+    with change_default(linalg, name):
+        each(a, b, np.eye(5))
+        assert_close([b], [expected])
+        with pytest.raises(LinAlgError, match="positive definite"):
+            each(a, b, -np.eye(5))
+        a[31] = 0
+        with pytest.raises(LinAlgError, match="Singular"):
+            each(a, b, np.eye(5))
+
+
+def solve(a, b):
+    return np.linalg.solve(a, b)
+
+
+def inv(a):
+    return np.linalg.inv(a)
+
+
+def cholesky(a):
+    return np.linalg.cholesky(a)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "dtype"),
+    [
+        (inv, [(3,)], float),
+        (inv, [(2, 3)], float),
+        (inv, [(2, 2)], np.float16),
+        (cholesky, [(4, 3, 1)], float),
+        (solve, [(3,), (3,)], float),
+        (solve, [(3, 3), (4,)], float),
+        (solve, [(3, 3), (1, 3)], float),
+        (solve, [(5, 3, 3), (5, 3)], float),
+        (solve, [(2, 3, 3), (4, 3, 1)], float),
+    ],
+)
+def test_bad_operands_raise_what_numpy_raises(function, shapes, dtype):
+    arrays = [np.ones(shape, dtype) for shape in shapes]
+    with pytest.raises((ValueError, TypeError)) as expected:
+        function(*arrays)
+    with pytest.raises(expected.type, match=r"test_linalg.py:\d+") as found:
+        jit(function)(*arrays)
+    assert found.type is expected.type
+
+
+def test_a_node_by_hand():
+    """The memlet of a row is a vector, and a matrix that turns out not to be square raises."""
+    inputs = {"_a": ("a[1, 0:M, 0:N]", (2, M, N)), "_b": ("b[2, 0:N]", (3, N))}
+    program = graph_of(linalg.Solve("solve"), inputs, {"_c": (N,)}).compile()
+    a, b, c = noise(2, 4, 4), noise(3, 4), np.zeros(4)
+    program(a=a, b=b, c=c, M=4, N=4)
+    assert_close([c], [np.linalg.solve(a[1], b[2])])
+    with pytest.raises(LinAlgError, match="must be square, but have the sizes 3 and 4"):
+        program(a=a, b=b, c=c, M=3, N=4)
+    (row,) = explain(graph_of(linalg.Inv("inv"), {"_a": (2, 2)}, {"_c": (2, 2)}, dace.int32))
+    assert "cannot hold a result of float64" in row.reason
+
+
+def test_daces_nodes_are_lifted_saved_and_loaded():
+    @dace.program
+    def theirs(a: f64[4, 4], b: f64[4]):
+        return np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.cholesky(a)
+
+    sdfg = theirs.to_sdfg()
+    (factor,) = (node for node, _ in sdfg.all_nodes_recursive() if type(node).__name__ == "Cholesky")
+    factor.lower = False
+    assert lift(sdfg) == 3
+    stored = sdfg.to_json()
+    assert "libnodes.linalg.Cholesky" in str(stored)
+    a, b = definite(4), noise(4)
+    expected = *theirs.f(a, b)[:2], np.linalg.cholesky(a, upper=True)
+    assert_close(dace.SDFG.from_json(stored)(a=a, b=b), expected)
+
+
+def test_auto_takes_native_for_small_matrices_and_lapack_for_large_ones():
+    (small,), (large,) = explain(solve, np.ones((100, 6, 6)), np.ones(6)), explain(inv, np.ones((300, 300)))
+    assert (small.node, small.implementation, small.flops) == ("Solve", "native", 100 * (144 + 72))
+    assert large.implementation in ("MKL", "OpenBLAS") and "dgesv" in large.steps[0]
+    assert "libnodes.linalg can run on" in diagnose()[0]
+
+
+def test_lapack_can_leave_matrices_that_turn_out_small_to_native():
+    sdfg = graph_of(linalg.Inv("inv"), {"_a": (9, N, N)}, {"_c": (9, N, N)})
+    node = only_node(sdfg)
+    node.implementation = "OpenBLAS"
+    assert "native" not in str(explain(sdfg)[0].steps)
+    node.tuning = {"chosen": "OpenBLAS/native if small"}
+    assert "native" in str(explain(sdfg)[0].steps)
+    assert used_environments(sdfg) == {"OpenBLAS"}
+    program = sdfg.compile()
+    for order in (3, 40):
+        a, c = noise(9, order, order), np.zeros((9, order, order))
+        program(a=a, c=c, N=order)
+        assert_close([c], [np.linalg.inv(a)])
+
+
+def test_the_tuner_gives_cholesky_a_definite_matrix():
+    sdfg = graph_of(linalg.Cholesky("factor", upper=True), {"_a": (20, 5, 5)}, {"_c": (20, 5, 5)})
+    (row,) = tune(sdfg, budget=0)
+    assert row.timings and not any("wrong" in reason or "definite" in reason for reason in row.rejected.values())
