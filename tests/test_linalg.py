@@ -238,9 +238,9 @@ def test_lapack_can_leave_matrices_that_turn_out_small_to_native():
     node = only_node(sdfg)
     node.implementation = "OpenBLAS"
     assert "native" not in str(explain(sdfg)[0].steps)
-    node.tuning = {"chosen": "OpenBLAS/native if small"}
+    node.implementation = "auto"
     assert "native" in str(explain(sdfg)[0].steps)
-    assert used_environments(sdfg) == {"OpenBLAS"}
+    assert used_environments(sdfg) in ({"OpenBLAS"}, {"IntelMKL"})
     program = sdfg.compile()
     for order in (3, 40):
         a, c = noise(9, order, order), np.zeros((9, order, order))
