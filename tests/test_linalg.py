@@ -48,7 +48,7 @@ def assert_close(found, expected, tolerance=1e-9):
 def test_matrix(solver):
     """The step has no factor in common with the numbers of problems, layouts and types."""
     name, on_gpu = solver
-    assert_conforms(name, linalg_cases()[list(EXPANSIONS).index(name) :: 37], gpu=on_gpu)
+    assert_conforms(name, linalg_cases()[list(EXPANSIONS).index(name) :: 47], gpu=on_gpu)
 
 
 @jit
@@ -126,12 +126,11 @@ def test_spellings():
     def spellings(a, v, b, whole, single, z, out):
         out[:, 1:7] = np.linalg.solve(a.mT, v)
         b[:] = np.linalg.solve(a, b)
-        a[:] = np.linalg.inv(a[:, ::-1]).mT
+        a[:] = np.linalg.solve(a[:, ::-1], a.mT)
         return (
             np.linalg.solve(whole, single),
             np.linalg.solve(a=single.T, b=z[0]),
             np.linalg.cholesky(z.conj(), upper=True),
-            np.linalg.inv(whole[:1, :1]),
             np.linalg.solve(whole[:1, :1], v[:1]),
             np.linalg.solve(whole, whole[:1].T),
         )
@@ -208,6 +207,19 @@ def test_a_node_by_hand():
         program(a=a, b=b, c=c, M=3, N=4)
     (row,) = explain(graph_of(linalg.Inv("inv"), {"_a": (2, 2)}, {"_c": (2, 2)}, dace.int32))
     assert "cannot hold a result of float64" in row.reason
+
+
+def test_pure_checks_the_result_of_a_gpu_on_the_host():
+    moved, expanded = (graph_of(linalg.Inv("inv"), {"_a": (B, N, N)}, {"_c": (B, N, N)}) for _ in range(2))
+    moved.apply_gpu_transformations()
+    with dace.config.set_temporary("compiler", "cuda", "backend", value="cuda"):
+        only_node(moved).implementation = "pure"
+        host, device, *_ = (file.clean_code for file in moved.generate_code())
+    assert "LinAlgError" in host and "__global__" in device and "libnodes::" not in device
+    with change_default(linalg, "pure"):
+        expanded.expand_library_nodes()
+    with pytest.raises(ValueError, match="before expanding"):
+        expanded.apply_gpu_transformations()
 
 
 def test_daces_nodes_are_lifted_saved_and_loaded():

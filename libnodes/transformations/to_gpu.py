@@ -16,7 +16,7 @@ from ..nodes.node import nodes_of
 
 @dace_hooks.hook("gpu transformation")
 def _to_gpu(apply: Callable[..., None], transformation: Any, graph: Any, sdfg: dace.SDFG) -> None:
-    if any(cpp.is_ours(node) and node.environments for node, _ in sdfg.all_nodes_recursive()):
+    if any(_calls_the_host(node) for node, _ in sdfg.all_nodes_recursive()):
         raise ValueError("a library call cannot be moved into a GPU kernel; apply GPU transformations before expanding")
     ours = list(nodes_of(sdfg))
     for node, state in ours:
@@ -33,6 +33,11 @@ def _to_gpu(apply: Callable[..., None], transformation: Any, graph: Any, sdfg: d
     if simplify:
         sdfg.simplify()
     return None
+
+
+def _calls_the_host(node: Any) -> bool:
+    """Whether it calls a library, or raises an exception that depends on data."""
+    return cpp.is_ours(node) and bool(node.environments or (node.in_connectors and "libnodes::" in node.code.as_string))
 
 
 def _repeat_before(copies: dace.SDFGState, block: ReturnBlock) -> None:
