@@ -120,6 +120,6 @@ def test_backends_are_found_by_entry_point_and_a_broken_one_stops_no_other(tmp_p
     result = subprocess.run(
         [sys.executable, "-m", "libnodes", "doctor"], capture_output=True, text=True, env=environment
     )
-    usable = result.stdout.splitlines()[-1]
+    (usable,) = (line for line in result.stdout.splitlines() if line.startswith("libnodes.blas"))
     assert "mine" in usable and "OpenBLAS" in usable
     assert "No module named 'absent'" in result.stdout
