@@ -8,6 +8,7 @@ from libnodes.planning.extents import Condition, Extent, all_of, at_least, is_fi
 from libnodes.planning.systems import Systems
 
 JOB = "__ln_systems"
+EITHER = "native if small"  # The variant of a LAPACK that decides at run time.
 _SMALL_ORDER, _FEW_COLUMNS, _UNROLLED_ORDER = 32, 64, 8
 
 

@@ -33,8 +33,6 @@ def main():
     print(explain(ring, t2, w, expected))
     print(f"{'NumPy':10}{milliseconds(ring.f, t2, w, expected):8.1f} ms")
     for name in available(blas):
-        if name not in blas.Einsum.implementations:
-            continue
         out = np.full_like(t2, np.nan)
         with change_default(blas, name):
             taken = milliseconds(ring, t2, w, out)

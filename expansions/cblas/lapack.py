@@ -8,7 +8,7 @@ from typing import ClassVar
 from libnodes.extend import Expansion, Site, Work
 from libnodes.graph import cpp
 
-from ..solving import JOB, is_small, native_call, scratch_bytes, solving
+from ..solving import EITHER, JOB, is_small, native_call, scratch_bytes, solving
 from .base import CblasExpansion
 
 
@@ -29,7 +29,7 @@ class LapackExpansion(Expansion):
 
     def variants(self, site: Site) -> Mapping[str, Expansion]:
         is_known = isinstance(is_small(site.problem.traversal), bool)
-        return {} if is_known else {"native if small": self.varied(leaves_small=True)}
+        return {} if is_known else {EITHER: self.varied(leaves_small=True)}
 
     def code(self, site: Site) -> str:
         systems = site.problem.traversal

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from libnodes.extend import Expansion, Site, Work
 
-from ..solving import is_small, native_call, scratch_bytes, solving
+from ..solving import EITHER, is_small, native_call, scratch_bytes, solving
 from .base import Native
 
 
 class NativeSolver(Native):
-    def outbid(self, site: Site, leader: Expansion) -> str | None:
+    def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
         if is_small(site.problem.traversal) is True:
-            return "the matrices are small, so our own kernels work on several at once with SIMD"
+            return self, "the matrices are small, so our own kernels work on several at once with SIMD"
+        if either := leader.variants(site).get(EITHER):
+            return either, f"{leader.name} for large matrices, and our own kernels for those that turn out small"
         return None
 
     def code(self, site: Site) -> str:

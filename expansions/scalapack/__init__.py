@@ -19,6 +19,7 @@ class PBLAS(Expansion):
     name = "PBLAS"
     environments = [ScaLAPACK]
     dtypes = BLAS_TYPES
+    is_distributed = True
 
     def preference(self) -> tuple[float, str]:
         return 1000, "PBLAS alone can multiply distributed matrices"

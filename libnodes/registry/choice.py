@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import FallbackError, MissingLibraryError
+from ..graph.distribution import is_distributed
 from ..graph.site import Place, Site
 from .environment import Environment
 from .expansion import Expansion
@@ -73,8 +74,11 @@ def rejections(site: Site, choice: Choice) -> dict[str, str]:
             return f"it took {ratio:.2f} times as long" + ", which is within noise" * (ratio < 1)
         if name in tuning.get("faults", ()):
             return str(tuning["faults"][name])
+        if was_named:
+            return f"{chosen.name} was asked for"
+        rank, why = expansion.preference()
         return (
-            f"{chosen.name} was asked for" if was_named else f"ranks below {chosen.name}: {expansion.preference()[1]}"
+            f"{chosen.name} suits it better" if rank > chosen.preference()[0] else f"ranks below {chosen.name}: {why}"
         )
 
     others = {name: expansion for name, expansion in _expansions(site).items() if name != chosen.name}
@@ -84,6 +88,7 @@ def rejections(site: Site, choice: Choice) -> dict[str, str]:
 def candidates(site: Site) -> dict[str, Expansion]:
     """All that could run the node where it is: the expansions in the order of `auto`, and then their variants."""
     usable = [expansion for expansion in _ranked(site) if _obstacle(expansion, site) is None]
+    usable.sort(key=lambda expansion: expansion.name != _automatic(site).expansion.name)
     variants = {f"{x.name}/{name}": variant for x in usable for name, variant in x.variants(site).items()}
     return {**{expansion.name: expansion for expansion in usable}, **variants}
 
@@ -120,17 +125,17 @@ def _request(site: Site) -> tuple[Default, str]:
 
 
 def _automatic(site: Site) -> Choice:
-    obstacles: list[str] = []
-    for expansion in _ranked(site):
-        obstacle = _obstacle(expansion, site)
-        if obstacle is None:
-            for rival in _ranked(site)[len(obstacles) + 1 :]:
-                if (reason := rival.outbid(site, expansion)) and _obstacle(rival, site) is None:
-                    return Choice(rival, f"auto: {reason}")
-            return Choice(expansion, f"auto: {expansion.preference()[1]}")
-        obstacles.append(obstacle)
-    reasons = "; ".join(obstacles) or "none is registered, as happens when libnodes is not installed with pip"
-    raise MissingLibraryError(f"{site.where}: no implementation can run it: {reasons}")
+    ranked = _ranked(site)
+    usable = (expansion for expansion in ranked if _obstacle(expansion, site) is None)
+    leader = next(usable, None)
+    if leader is None:
+        obstacles = "; ".join(str(_obstacle(expansion, site)) for expansion in ranked)
+        reasons = obstacles or "none is registered, as happens when libnodes is not installed with pip"
+        raise MissingLibraryError(f"{site.where}: no implementation can run it: {reasons}")
+    for rival in ranked[ranked.index(leader) + 1 :]:
+        if (bid := rival.outbid(site, leader)) and _obstacle(rival, site) is None:
+            return Choice(bid[0], f"auto: {bid[1]}")
+    return Choice(leader, f"auto: {leader.preference()[1]}")
 
 
 def _ranked(site: Site) -> list[Expansion]:
@@ -149,6 +154,8 @@ def _misplaced(expansion: Expansion, site: Site) -> str | None:
         return f"{expansion.name} runs on the host and cannot access GPU memory"
     if expansion.memory == "gpu" and site.place is Place.KERNEL:
         return f"{expansion.name} cannot be called inside a GPU map"
+    if not expansion.is_distributed and any(is_distributed(operand.descriptor) for operand in site.operands):
+        return f"{expansion.name} cannot access a distributed matrix"
     return None
 
 

@@ -31,6 +31,8 @@ class Expansion:
     #: Where its operands must be. Operands on the host are copied to the GPU and back for a "gpu" expansion.
     #: Only an "any" expansion is used inside a GPU map.
     memory: ClassVar[Literal["host", "gpu", "any"]] = "host"
+    #: Whether its operands are the matrices of `libnodes.distributed`, which no other expansion can read.
+    is_distributed: ClassVar[bool] = False
     #: The types that it computes in; None for all.
     dtypes: ClassVar[Sequence[np.dtype | type] | None] = None
 
@@ -38,8 +40,8 @@ class Expansion:
         """`auto` takes the highest number; the text says why. `pure` has 0, so below that a name is needed."""
         return -1, "it runs only when asked for by name"
 
-    def outbid(self, site: Site, leader: Expansion) -> str | None:
-        """Why `auto` should give it this node, although `leader` ranks higher."""
+    def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
+        """What `auto` should run although `leader` ranks higher, and why: itself, or a variant of either."""
         return None
 
     def refusal(self, site: Site) -> str | None:

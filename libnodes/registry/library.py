@@ -139,9 +139,18 @@ class change_default:
         )
 
 
+_DISTRIBUTED = "libnodes.distributed"
+
+
 def available(library: Any) -> list[str]:
-    """The names of the library's implementations that can run on this machine."""
-    return [name for name, expansion in _checked(library).expansions().items() if expansion.missing() is None]
+    """The names of the library's implementations that can run on this machine.
+
+    Those for distributed matrices count once `libnodes.distributed` is imported: they cannot run other programs.
+    """
+    offered = (
+        x for x in _checked(library).expansions().values() if not x.is_distributed or _DISTRIBUTED in sys.modules
+    )
+    return [expansion.name for expansion in offered if expansion.missing() is None]
 
 
 def _checked(library: Any) -> Library:

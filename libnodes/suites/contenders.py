@@ -99,7 +99,7 @@ PEERS = {
 
 
 def ours(library: Any) -> list[str]:
-    return list(dict.fromkeys([AUTO, TUNED, *library.expansions()]))
+    return list(dict.fromkeys([AUTO, TUNED, *(n for n, x in library.expansions().items() if not x.is_distributed)]))
 
 
 def absence(name: str, library: Any, device: str) -> str | None:
