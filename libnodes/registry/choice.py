@@ -77,9 +77,9 @@ def rejections(site: Site, choice: Choice) -> dict[str, str]:
         if was_named:
             return f"{chosen.name} was asked for"
         rank, why = expansion.preference()
-        return (
-            f"{chosen.name} suits it better" if rank > chosen.preference()[0] else f"ranks below {chosen.name}: {why}"
-        )
+        if rank > chosen.preference()[0]:
+            return f"{chosen.name} suits it better"
+        return f"ranks below {chosen.name}: {why}"
 
     others = {name: expansion for name, expansion in _expansions(site).items() if name != chosen.name}
     return {name: _obstacle(x, site, named=was_named) or reason(name, x) for name, x in others.items()}

@@ -139,17 +139,13 @@ class change_default:
         )
 
 
-_DISTRIBUTED = "libnodes.distributed"
-
-
 def available(library: Any) -> list[str]:
     """The names of the library's implementations that can run on this machine.
 
     Those for distributed matrices count once `libnodes.distributed` is imported: they cannot run other programs.
     """
-    offered = (
-        x for x in _checked(library).expansions().values() if not x.is_distributed or _DISTRIBUTED in sys.modules
-    )
+    has_grids = "libnodes.distributed" in sys.modules
+    offered = (x for x in _checked(library).expansions().values() if not x.is_distributed or has_grids)
     return [expansion.name for expansion in offered if expansion.missing() is None]
 
 
