@@ -69,6 +69,13 @@ def target(request):
 
 
 @pytest.fixture
+def unoptimised():
+    """For graphs of many small cases, which take five times as long to optimise as to compile."""
+    with dace.config.set_temporary("compiler", "build_type", value="Debug"):
+        yield
+
+
+@pytest.fixture
 def mkl():
     return need("MKL")
 

@@ -12,12 +12,12 @@ from libnodes.graph.operand import Operand
 from libnodes.lowering import expansion
 from libnodes.nodes.arrangement import Arrangement
 from libnodes.planning.dtypes import ALL_TYPES, BLAS_TYPES, HALVES
-from libnodes.planning.steps import Direct, Gemm
+from libnodes.planning.steps import Direct, Gemm, Small
 from libnodes.testing import Array, Case, assert_conforms, failures, product_cases
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(np.float16), *BLAS_TYPES], ids=str)
-def test_matrix(target, dtype):
+def test_matrix(target, dtype, unoptimised):
     name, gpu = target
     cases = product_cases([dtype])
     if dtype not in (blas.expansions()[name].dtypes or ALL_TYPES):
@@ -27,7 +27,7 @@ def test_matrix(target, dtype):
 
 
 @pytest.mark.parametrize("gpu", [False, pytest.param(True, marks=pytest.mark.gpu)], ids=["host", "gpu"])
-def test_auto_on_the_other_types(gpu):
+def test_auto_on_the_other_types(gpu, unoptimised):
     dtypes = [dtype for dtype in ALL_TYPES if dtype not in (np.float16, *BLAS_TYPES)]
     assert_conforms("auto", product_cases(dtypes)[::19], gpu=gpu)
 
@@ -61,10 +61,10 @@ def random_case(seed, any_type):
 
 
 @pytest.mark.parametrize("block", range(3))
-def test_random_products(target, block):
+def test_random_products(target, block, unoptimised):
     name, gpu = target
     first = 1000 * list(blas.expansions()).index(name) + 80 * block
-    assert_conforms(name, [random_case(seed, name == "pure") for seed in range(first, first + 80)], gpu=gpu)
+    assert_conforms(name, [random_case(seed, name in ("pure", "native")) for seed in range(first, first + 80)], gpu=gpu)
 
 
 def einsum_case(text, sizes, dtype, **layout):
@@ -100,7 +100,7 @@ def test_sizes_that_take_many_tiles_and_threads(target):
     assert_conforms(target[0], cases, gpu=target[1])
 
 
-def test_a_planted_wrong_stride_is_caught(target, monkeypatch):
+def test_a_planted_wrong_stride_is_caught(target, monkeypatch, unoptimised):
     """The matrix must notice a fault in the strides that each backend is given."""
     name, gpu = target
     if isinstance(blas.expansions()[name], expansion.PlannedExpansion):
@@ -109,9 +109,10 @@ def test_a_planted_wrong_stride_is_caught(target, monkeypatch):
         def halved(step):
             if not isinstance(step, Gemm | Direct) or not step.loops:
                 return step
-            *outer, loop = step.loops
+            nest = "batch" if isinstance(step, Small) else "loops"
+            *outer, loop = getattr(step, nest)
             wrong = dataclasses.replace(loop, strides=(loop.strides[0], *(s // 2 for s in loop.strides[1:])))
-            return dataclasses.replace(step, loops=(*outer, wrong))
+            return dataclasses.replace(step, **{nest: (*outer, wrong)})
 
         def faulty(plan, *rest):
             branches = tuple(dataclasses.replace(b, steps=tuple(map(halved, b.steps))) for b in plan.branches)

@@ -19,7 +19,7 @@ from libnodes.planning.planner import plan
 from libnodes.planning.steps import Allocate, Direct, Gemm
 
 # With copies dear, every layout that avoids one is tried; with calls dear, every one that avoids a loop.
-MACHINES = [cost.CPU, cost.GPU, replace(cost.CPU, copy_time=1.0), replace(cost.CPU, call_time=1.0)]
+MACHINES = [cost.CPU, cost.GPU, cost.NATIVE, replace(cost.CPU, copy_time=1.0), replace(cost.CPU, call_time=1.0)]
 CPU = replace(cost.CPU, flop_rates={2: 1e11, **cost.CPU.flop_rates})
 
 

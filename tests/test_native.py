@@ -1,0 +1,106 @@
+"""The native contraction kernels: each path through them, their types, and when auto takes them."""
+
+import pathlib
+import platform
+import subprocess
+
+import dace
+import ml_dtypes
+import numpy as np
+import pytest
+import threadpoolctl
+from libnodes_expansions import native
+
+from libnodes import blas, change_default, explain, jit, toolchain
+from libnodes.extend import INCLUDE
+
+NARROW = ["-march=haswell"] if platform.machine() == "x86_64" else []
+M, N, K = (dace.symbol(name) for name in "MNK")
+
+
+@pytest.mark.parametrize(
+    ("number", "flags"),
+    [("float", ["-march=native", "-O1"]), ("std::complex<float>", [*NARROW, "-Og", "-fsanitize=address"])],
+    ids=["widest vectors", "AddressSanitizer"],
+)
+def test_random_nests(number, flags):
+    source, folder = pathlib.Path(__file__).with_name("contractions.cpp"), pathlib.Path(native.__file__).parent
+    options = ["-std=c++20", "-fopenmp", "-w", f"-DNUMBER={number}", *flags, "-I", folder, "-I", INCLUDE]
+    subprocess.run([toolchain.cxx_compiler(), *options, source, "-o", "program"], check=True)
+    count = "200" if "-Og" in flags else "1000"
+    run = subprocess.run(["./program", "0", count], capture_output=True, text=True, env={"OMP_WAIT_POLICY": "passive"})
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_types_that_blas_lacks_across_many_boxes():
+    """Integers wrap, and a half's sum is rounded once: partial sums of this size would lose their last bits."""
+
+    def products(i8, u16, i32, i64, truths, f16, bf16):
+        return i8 @ i8.T, u16 @ u16.T, i32.T[:40] @ i32, i64 @ i8.T, truths @ truths.T, f16 @ f16.T, bf16 @ bf16.T
+
+    rng, shape = np.random.default_rng(0), (70, 3001)
+    wrapping = [rng.integers(-(2**62), 2**62, shape).astype(t) for t in (np.int8, np.uint16, np.int32, np.int64)]
+    halves = [rng.integers(0, 4, shape).astype(t) for t in (np.float16, ml_dtypes.bfloat16)]
+    arrays = [*wrapping, rng.random(shape) < 0.02, *halves]
+    with change_default(blas, "native", strict=True):
+        found = jit(products)(*arrays)
+    expected = products(*arrays[:5], *(half.astype(np.float32) for half in halves))
+    for got, right, dtype in zip(found, expected, [x.dtype for x in arrays]):
+        np.testing.assert_array_equal(got, right.astype(dtype), strict=True)
+
+
+def test_a_long_sum_keeps_its_precision():
+    def sums(x: dace.float32[K, 4]):
+        return np.einsum("ki,ki->i", x, x), np.einsum("ki,ki->", x, x)
+
+    with change_default(blas, "native"):
+        columns, total = jit(sums)(np.ones((20_000_000, 4), np.float32))
+    assert list(columns) == [2e7] * 4 and total == 8e7
+
+
+def test_a_limit_on_threads_holds():
+    def multiply(a: dace.float64[M, K], b: dace.float64[K, N]):
+        return a @ b
+
+    def tasks():
+        return len(list(pathlib.Path("/proc/self/task").iterdir()))
+
+    with change_default(blas, "native"):
+        compiled, a = jit(multiply), np.ones((400, 400))
+        compiled(a[:1, :1].copy(), a[:1, :1].copy())
+        counts = []
+        for limit in (5, 9):
+            with threadpoolctl.threadpool_limits(limit, "openmp"):
+                assert np.array_equal(compiled(a, a), 400 * a)
+                counts.append(tasks())
+    assert counts[1] - counts[0] == 4
+
+
+def steps(subscripts, *shapes):
+    def contract(a, b):
+        return np.einsum(subscripts, a, b)
+
+    with change_default(blas, "native"):
+        (row,) = explain(contract, *(np.broadcast_to(0.0, shape).copy() for shape in shapes))
+    return row
+
+
+def test_a_pair_is_one_step_without_scratch():
+    row = steps("aebf,fdec->dcba", (9, 10, 11, 12), (12, 13, 10, 14))
+    assert row.steps == ["contract _a[aebf], _b[fdec] -> _c[dcba]: m=99 n=182 k=120"]
+    assert row.scratch_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "shapes", "kind"),
+    [
+        ("bik,bkj->bij", [(99, 3, 5), (99, 5, 7)], "small"),
+        ("bik,bjk->bji", [(99, 16, 5), (99, 7, 5)], "small"),
+        ("bc,bc->b", [(99, 3), (99, 3)], "small"),
+        ("ik,bkj->bij", [(3, 6), (99, 6, 6)], "small"),
+        ("ikb,kjb->ijb", [(3, 5, 99), (5, 7, 99)], "contract"),
+        ("bik,bkj->bij", [(9, 3, 50), (9, 50, 7)], "contract"),
+    ],
+)
+def test_small_matrices_get_a_kernel_for_their_shape(subscripts, shapes, kind):
+    assert steps(subscripts, *shapes).steps[0].split()[0] == kind
