@@ -19,6 +19,7 @@ lint: install-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 performance: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[plots$(EXTRAS)]"
