@@ -1,4 +1,4 @@
-"""Scans, selections, reductions and transposing copies."""
+"""Scans, selections, reductions, sorts and transposing copies."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -7,8 +7,9 @@ from .nodes.primitive import PRIMITIVES as _PRIMITIVES
 from .nodes.reduce import Reduce
 from .nodes.scan import Scan
 from .nodes.select import Select
+from .nodes.sort import Sort
 
-__all__ = ["Permute", "Reduce", "Scan", "Select"]
+__all__ = ["Permute", "Reduce", "Scan", "Select", "Sort"]
 
 if TYPE_CHECKING:
     default_implementation: str | None

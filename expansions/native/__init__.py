@@ -9,7 +9,7 @@ from .products import NativeProduct
 from .solvers import NativeSolver
 from .traversals import NativeTraversal
 
-register(linalg, NativeSolver())
-register(primitives, NativeTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)
-register(primitives, NativeProduct(), primitives.Permute)
 register(blas, NativeProduct())
+register(linalg, NativeSolver())
+register(primitives, NativeTraversal(), primitives.Scan, primitives.Reduce, primitives.Select, primitives.Sort)
+register(primitives, NativeProduct(), primitives.Permute)

@@ -1,10 +1,10 @@
-"""The nodes of `primitives` as calls of scan.h, reduce.h and select.h."""
+"""The nodes of `primitives` as calls of scan.h, reduce.h, select.h and sort.h."""
 
 from __future__ import annotations
 
 from libnodes.extend import Site, Work, cpp_index
 from libnodes.lowering.emitter import guarded, nest, pointer
-from libnodes.planning.traversal import Reduction, Scanning, Selection
+from libnodes.planning.traversal import Reduction, Scanning, Selection, Sorting
 
 from .base import Native
 
@@ -28,6 +28,8 @@ class NativeTraversal(Native):
                 room = f"{cpp_index(traversal.step)}, {cpp_index(traversal.capacity)}, {str(bool(count)).lower()}"
                 call = f"libnodes::native::select({loops}, {room}, {operands}, {pointer(traversal.mask)})"
                 call = f"*({pointer(count)}) = {call}" if count else call
+            case Sorting(indices=indices):
+                call = f"libnodes::native::{'argsort' if indices else 'sort'}({loops}, {operands})"
         return guarded(f"{call};", site.where)
 
     def work(self, site: Site) -> Work:
@@ -35,7 +37,8 @@ class NativeTraversal(Native):
         inner, outer = (
             " x ".join(str(x.extent) for x in xs) or 1 for xs in (traversal.inner_loops(), traversal.outer_loops())
         )
-        return Work((f"one pass over {inner} elements, for each of {outer}",), 0)
+        step = "a quicksort of" if isinstance(traversal, Sorting) else "one pass over"
+        return Work((f"{step} {inner} elements, for each of {outer}",), 0)
 
 
 def _operator(name: str) -> str:

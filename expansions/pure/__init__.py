@@ -12,6 +12,7 @@ from libnodes.planning.extents import estimate, substitute
 
 from .products import PureProduct
 from .solvers import PureSolver
+from .sorting import PureSort
 from .traversals import PureTraversal
 
 # On the high side, so that `tuned` tries it wherever it has a chance.
@@ -55,7 +56,17 @@ class PureSolvers(Pure):
         PureSolver(site).build()
 
 
+class PureSorts(Pure):
+    def work(self, site: Site) -> Work:
+        sorting = site.problem.traversal
+        return Work((f"map over [{sorting.outer}] of a heapsort along [{sorting.inner}]",), 0)
+
+    def expand(self, site: Site) -> None:
+        PureSort(site).build()
+
+
 register(blas, PureProducts())
 register(linalg, PureSolvers())
 register(primitives, PureProducts(), primitives.Permute)
 register(primitives, PureTraversals(), primitives.Scan, primitives.Reduce, primitives.Select)
+register(primitives, PureSorts(), primitives.Sort)

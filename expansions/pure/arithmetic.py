@@ -8,23 +8,9 @@ import numpy as np
 from dace.symbolic import symstr
 
 from libnodes.graph import cpp
+from libnodes.graph.tasklets import convert as convert
 from libnodes.planning import dtypes
 from libnodes.planning.contraction import Coefficient
-from libnodes.planning.dtypes import HALVES
-
-
-def convert(value: str, source: np.dtype, target: np.dtype) -> str:
-    if source == target:
-        return value
-    if source.kind == "c" and target.kind not in "cb":
-        return convert(f"{value}.real()", np.finfo(source).dtype, target)
-    if (source in HALVES or target in HALVES) and np.dtype(np.float32) not in (source, target):
-        return convert(convert(value, source, np.dtype(np.float32)), np.dtype(np.float32), target)
-    if target.kind == "b":
-        return f"({value} != {number(0, source)})"
-    if target.kind == "c" and source.kind != "c":
-        value = convert(value, source, np.finfo(target).dtype)
-    return f"dace.{target.name}({value})"
 
 
 def load(name: str, source: np.dtype, conjugate: bool, target: np.dtype) -> str:

@@ -11,6 +11,7 @@ import sympy
 from dace.symbolic import int_floor
 
 from libnodes.extend import Place, Site
+from libnodes.nodes.arrangement import Arranged
 from libnodes.planning.extents import Extent, dense_strides, is_fixed
 
 Schedule, Storage = dace.ScheduleType, dace.StorageType
@@ -60,6 +61,14 @@ class Maps:
     def read(self, path: Sequence[Any], connector: str, memlet: dace.Memlet, source: str | None = None) -> None:
         path[-1].add_in_connector(connector)
         self.state.add_memlet_path(*path, src_conn=source, dst_conn=connector, memlet=memlet)
+
+    def line(self, array: Arranged, indices: Sequence[Extent | None], is_falling: bool) -> dace.Memlet:
+        """All of the axis whose index is None, from its lowest address."""
+        last = array.shape[indices.index(None)] - 1
+        first, second = (array.element([step if x is None else x for x in indices]).subset for step in (0, 1))
+        moves = [(a[0], b[0] - a[0]) for a, b in zip(first, second)]
+        ranges = [(a + last * d, a, -d or 1) if is_falling else (a, a + last * d, d or 1) for a, d in moves]
+        return dace.Memlet(data=array.operand.data, subset=dace.subsets.Range(ranges))
 
     def remove_node(self, *last_nodes: dace.nodes.Node) -> None:
         """Hand the node's edges that only order things to the maps."""

@@ -144,12 +144,10 @@ class PureTraversal(Maps):
             )
 
         def element(at: Indices) -> dace.Memlet:
-            """All of the output's axis, from its lowest address."""
             indices = [at[label] for label in selection.outer]
-            first, second = (output.element([*indices[:axis], index, *indices[axis:]]).subset for index in (0, 1))
-            moves = [(a[0], b[0] - a[0]) for a, b in zip(first, second)]
-            ranges = [(a + last * d, a, -d or 1) if is_falling else (a, a + last * d, d or 1) for a, d in moves]
-            return dace.Memlet(data=output.operand.data, subset=dace.subsets.Range(ranges), dynamic=True)
+            memlet = self.line(output, [*indices[:axis], None, *indices[axis:]], is_falling)
+            memlet.dynamic = True
+            return memlet
 
         reads = ("_a", "_mask") if selection.source.name else ("_mask",)
         return _Walk(selection.outer, {"__k": (_INDEX, "0")}, step, reads, "_c", element)

@@ -85,6 +85,7 @@ def _interpose(site: Site, operand: Operand, storage: Storage, by_map: bool) -> 
     )
     staged = state.add_access(name)
     whole = site.sdfg.make_array_memlet(name)
+    schedule = _copy_schedule(site, storage)  # The scopes cannot be told while the edge is gone.
     state.remove_edge(edge)
     if operand.is_output:
         near = state.add_edge(site.node, edge.src_conn, staged, None, whole)
@@ -94,21 +95,23 @@ def _interpose(site: Site, operand: Operand, storage: Storage, by_map: bool) -> 
         ends = (edge.src, edge.src_conn, staged, None)
     copied = Operand(state, near, operand.is_output)
     if by_map:
-        _copy_by_map(site, *((copied, operand) if operand.is_output else (operand, copied)), ends, storage)
+        _copy_by_map(site, *((copied, operand) if operand.is_output else (operand, copied)), ends, schedule)
     else:
         memlet = dace.Memlet(data=operand.data, subset=edge.data.subset, other_subset=copy.deepcopy(whole.subset))
         state.add_edge(*ends, memlet)
     return copied
 
 
-def _copy_by_map(site: Site, source: Operand, target: Operand, ends: Any, storage: Storage) -> None:
+def _copy_schedule(site: Site, storage: Storage) -> dace.ScheduleType:
+    if site.place is not Place.KERNEL and storage is Storage.GPU_Global:
+        return dace.ScheduleType.GPU_Device
+    is_nested = site.place is Place.KERNEL or any(maps_in_state(site.state, site.node))
+    return dace.ScheduleType.Sequential if is_nested else dace.ScheduleType.Default
+
+
+def _copy_by_map(site: Site, source: Operand, target: Operand, ends: Any, schedule: dace.ScheduleType) -> None:
     state = site.state
     ranges = {dace.symbol(f"__ln_i{axis}"): (0, extent - 1, 1) for axis, extent in enumerate(source.shape)}
-    if site.place is not Place.KERNEL and storage is Storage.GPU_Global:
-        schedule = dace.ScheduleType.GPU_Device
-    else:
-        is_nested = site.place is Place.KERNEL or any(maps_in_state(state, site.node))
-        schedule = dace.ScheduleType.Sequential if is_nested else dace.ScheduleType.Default
     entry, exit_ = state.add_map("copy", {str(i): dace.subsets.Range([r]) for i, r in ranges.items()}, schedule)
     tasklet = state.add_tasklet("copy", {"__from"}, {"__to"}, "__to = __from")
     written = target.element(list(ranges))

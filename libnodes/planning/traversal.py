@@ -1,4 +1,4 @@
-"""The one description that scans, reductions and selections become."""
+"""The one description that scans, reductions, selections and sorts become."""
 
 from __future__ import annotations
 
@@ -85,6 +85,13 @@ class Selection(Traversal):
     @property
     def tensors(self) -> tuple[Strided, ...]:
         return self.output, self.source, self.mask
+
+
+@dataclass(frozen=True)
+class Sorting(Traversal):
+    """It has one inner label. The output lies apart from the source or, without `indices`, may be the source itself."""
+
+    indices: bool
 
 
 def result_type(operation: Reducer, source: np.dtype) -> np.dtype:

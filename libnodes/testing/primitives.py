@@ -13,6 +13,7 @@ from ..nodes.permute import Permute
 from ..nodes.reduce import Reduce
 from ..nodes.scan import UFUNCS, Scan
 from ..nodes.select import Select
+from ..nodes.sort import Sort, in_order
 from ..planning.traversal import OPERATORS, REDUCERS, result_type
 from .cases import Case, laid_out
 
@@ -65,6 +66,11 @@ def _primitives(dtype: np.dtype, turn: int) -> Iterator[tuple[Any, ...]]:
     yield f"Select({first}, {rank})", select, {**source, **mask}, outputs, functools.partial(_select, first)
     indices = {"_c": ((24,), index), "_count": count}
     yield "Select(indices)", functools.partial(Select, "indices"), {"_mask": (_SHAPE, dtype)}, indices, _indices
+    for axis, gives_indices in ((turn % 3, False), (turn // 2 % 3 - 3, True)):
+        sort = functools.partial(Sort, "sort", axis, indices=gives_indices)
+        output = {"_c": (_SHAPE, index if gives_indices else dtype)}
+        reference = functools.partial(in_order, axis=axis, indices=gives_indices)
+        yield f"Sort({axis}, indices={gives_indices})", sort, source, output, reference
     permute = functools.partial(Permute, "permute", (2, 0, 1))
     yield "Permute", permute, source, {"_c": ((4, 2, 3), dtype)}, lambda a: a.transpose(2, 0, 1)
 

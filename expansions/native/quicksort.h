@@ -1,0 +1,216 @@
+// Sorts signed integers: a quicksort that partitions a vector at a time, with a bitonic network for its leaves.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include "vectors.h"
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::native {
+
+// Lane i of the result is lane Map::from(i) of a and b, laid end to end.
+template <class Map, class V, int... i>
+LIBNODES_INLINE V shuffled(V a, V b, std::integer_sequence<int, i...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Map::from(i)...);
+#else
+  return __builtin_shuffle(a, b, V{Map::from(i)...});
+#endif
+}
+
+// Keys in `rows` registers. Their ranks run down the columns, so that most steps need no shuffle.
+template <class Key, int rows>
+class Bitonic {
+  using V = Vector<Key>;
+  static constexpr int width = lanes<Key>;
+
+ public:
+  // Reads whole vectors, and so past the end.
+  __attribute__((noinline)) static void sort(Key* to, const Key* from, Index count) {
+    if constexpr (rows > 1)
+      if (count <= rows / 2 * width) return Bitonic<Key, rows / 2>::sort(to, from, count);
+    V v[rows];
+#pragma GCC unroll 16
+    for (int r = 0; r < rows; ++r)
+      v[r] = rising<Key>() < Key(count - r * width) ? get<V>(from + r * width) : splat(std::numeric_limits<Key>::max());
+    merge<2>(v);
+    transpose<rows>(v);
+    std::memcpy(to, v, count * sizeof(Key));
+  }
+
+ private:
+  template <int bits>
+  struct Flip {
+    static constexpr int from(int i) { return i ^ bits; }
+  };
+  template <int bit>
+  struct Blend {
+    static constexpr int from(int i) { return i & bit ? i + width : i; }
+  };
+  template <int half>
+  struct Zip {
+    static constexpr int from(int i) { return (half * width + i) / 2 + i % 2 * width; }
+  };
+
+  template <class Map>
+  static LIBNODES_INLINE V pick(V a, V b) {
+    return shuffled<Map>(a, b, std::make_integer_sequence<int, width>());
+  }
+
+  // Orders each rank with the one that differs from it in `bits`, the highest of which is `top`.
+  template <int top, int bits>
+  static LIBNODES_INLINE void exchange(V* v) {
+#pragma GCC unroll 16
+    for (int r = 0; r < rows; ++r) {
+      const int other = r ^ (bits % rows);
+      if (other < r) continue;
+      const V a = v[r], b = pick<Flip<bits / rows>>(v[other], v[other]), low = a < b ? a : b, high = a < b ? b : a;
+      const V rest = pick<Blend<top / rows>>(high, low);
+      v[other] = pick<Flip<bits / rows>>(rest, rest);
+      v[r] = pick<Blend<top / rows>>(low, high);
+    }
+  }
+
+  template <int run, int distance = run / 2>
+  static LIBNODES_INLINE void merge(V* v) {
+    exchange<distance, distance == run / 2 ? run - 1 : distance>(v);
+    if constexpr (distance > 1)
+      merge<run, distance / 2>(v);
+    else if constexpr (run < rows * width)
+      merge<2 * run>(v);
+  }
+
+  template <int left>
+  static LIBNODES_INLINE void transpose(V* v) {
+    if constexpr (left > 1) {
+      V zipped[rows];
+#pragma GCC unroll 16
+      for (int r = 0; r < rows / 2; ++r) {
+        zipped[2 * r] = pick<Zip<0>>(v[r], v[r + rows / 2]);
+        zipped[2 * r + 1] = pick<Zip<1>>(v[r], v[r + rows / 2]);
+      }
+#pragma GCC unroll 16
+      for (int r = 0; r < rows; ++r) v[r] = zipped[r];
+      transpose<left / 2>(v);
+    }
+  }
+};
+
+#ifdef __AVX2__
+// For each mask of eight lanes, four bits a lane: those that are set, and then the others.
+struct Partings {
+  std::uint32_t at[256] = {};
+  constexpr Partings() {
+    for (int mask = 0; mask < 256; ++mask)
+      for (int turn = 0, place = 0; turn < 16; ++turn)
+        if ((mask >> turn % 8 & 1) != turn / 8) at[mask] |= std::uint32_t(turn % 8) << 4 * place++;
+  }
+};
+inline constexpr Partings partings;
+
+// Moves the lanes that are below the pivot to the front, and counts them.
+template <class Key>
+LIBNODES_INLINE int part(Vector<Key>& v, Vector<Key> pivot) {
+  unsigned mask;
+#ifdef __AVX512F__
+  std::uint16_t below;
+  if constexpr (sizeof(Key) == 4) {
+    Vector<Key> both = v;
+    asm("vpcmpgtd %1, %2, %0" : "=k"(below) : "v"(v), "v"(pivot));
+    asm("vpcompressd %1, %0%{%2%}" : "+v"(both) : "v"(v), "Yk"(std::uint16_t(~below)));
+    asm("vpermd %0, %1, %0" : "+v"(both) : "v"(15 - rising<Key>()));
+    asm("vpcompressd %1, %0%{%2%}" : "+v"(both) : "v"(v), "Yk"(below));
+    v = both;
+  } else {
+    asm("vpcmpgtq %1, %2, %0" : "=k"(below) : "v"(v), "v"(pivot));
+    asm("vpermq %0, %1, %0" : "+v"(v) : "v"(splat<Key>(partings.at[below]) >> 4 * rising<Key>()));
+  }
+  mask = below;
+  return __builtin_popcount(mask);
+#else
+  asm("vmovmskps %1, %0" : "=r"(mask) : "x"(v < pivot));
+  asm("vpermd %0, %1, %0" : "+x"(v) : "x"(splat(partings.at[mask]) >> 4 * rising<std::uint32_t>()));
+  return __builtin_popcount(mask) / (sizeof(Key) / 4);
+#endif
+}
+#endif
+
+// Copies the keys that are below the pivot to the front of `to` and the others to its back. Counts the former.
+template <class Key>
+Index partition(Key* __restrict to, const Key* __restrict from, Index count, Key pivot) {
+  Index low = 0, high = count, i = 0, singles = count;
+#ifdef __AVX2__
+  singles %= lanes<Key>;
+#endif
+  for (; i < singles; ++i) {
+    const bool is_below = from[i] < pivot;
+    to[low] = to[high - 1] = from[i];
+    low += is_below, high -= !is_below;
+  }
+#ifdef __AVX2__
+  // The gap between the two ends holds whole vectors, so neither store harms what the other one wrote.
+  for (; i < count; i += lanes<Key>) {
+    auto v = get<Vector<Key>>(from + i);
+    const int below = part<Key>(v, splat(pivot));
+    put(to + low, v), put(to + high - lanes<Key>, v);
+    low += below, high -= lanes<Key> - below;
+  }
+#endif
+  return low;
+}
+
+template <class Key>
+class Quicksort {
+  using Leaf = Bitonic<Key, vector_registers / 2>;
+
+ public:
+  // Both buffers must be readable this far beyond their ends.
+  static constexpr Index leaf = vector_registers / 2 * lanes<Key>;
+
+  static void sort(Key* keys, Key* spare, Index count, bool parallel) {
+    if (count <= leaf) return Leaf::sort(keys, keys, count);
+    const int depth = 2 * (64 - __builtin_clzll(count));
+    if (!parallel) return descend(keys, keys, spare, count, depth, count);
+#pragma omp parallel
+#pragma omp single
+    descend(keys, keys, spare, count, depth, std::max<Index>(count / (16 * omp_get_num_threads()), 4096));
+  }
+
+ private:
+  // The keys go back and forth between two buffers, one of which is `result`. Parts above `grain` become tasks.
+  __attribute__((noinline)) static void descend(Key* result, Key* keys, Key* spare, Index count, int depth, Index grain) {
+    for (; count > leaf; --depth) {
+      if (depth == 0) {  // The pivots have been bad too often.
+        std::make_heap(keys, keys + count), std::sort_heap(keys, keys + count);
+        std::memmove(result, keys, count * sizeof(Key));
+        return;
+      }
+      const Key pivot = median(keys, count);
+      Index low = partition(spare, keys, count, pivot);
+      if (low == 0) {  // The pivot is the least key, so all that equal it are done.
+        low = pivot == std::numeric_limits<Key>::max() ? count : partition<Key>(spare, keys, count, pivot + 1);
+        std::fill_n(result, low, pivot);
+      } else if (low > grain) {
+#pragma omp task
+        descend(result, spare, keys, low, depth - 1, grain);
+      } else {
+        descend(result, spare, keys, low, depth - 1, grain);
+      }
+      std::swap(keys, spare);
+      result += low, keys += low, spare += low, count -= low;
+    }
+    Leaf::sort(result, keys, count);
+  }
+
+  static Key median(const Key* keys, Index count) {
+    Key sample[leaf];
+    const Index size = count > 16 * leaf ? leaf / 2 : std::max(8, lanes<Key>), step = (count / size - 1) | 1;
+    for (Index i = 0; i < size; ++i) sample[i] = keys[i * step + step / 2];
+    Leaf::sort(sample, sample, size);
+    return sample[size / 2];
+  }
+};
+
+}  // namespace libnodes::native
+#pragma GCC visibility pop

@@ -1,0 +1,67 @@
+"""The Sort node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from dace.properties import Property
+
+from ..graph.operand import Operand
+from ..graph.site import Site
+from ..planning.dtypes import accumulator
+from ..planning.extents import Extent
+from ..planning.subscripts import labels
+from ..planning.traversal import Sorting
+from .primitive import Primitive, Reader, labels_of, strided
+
+
+class Sort(Primitive):
+    """`_c` is `_a` in rising order along an axis, with NaN last.
+
+    With `indices=True`, `_c` holds as int64 the positions that would sort `_a`; equal elements keep their order.
+    """
+
+    axis = Property(dtype=int, default=-1, desc="The axis along which it sorts")
+    indices = Property(dtype=bool, default=False, desc="Whether it gives positions in place of values")
+
+    def __init__(self, name: str, axis: int = -1, *, indices: bool = False, **options: Any) -> None:
+        super().__init__(name, **{"inputs": {"_a": None}, "outputs": {"_c": None}, **options})
+        self.axis, self.indices = axis, indices
+
+    def read(self, reader: Reader) -> Sorting:
+        given = reader.operand("_a")
+        shape, source = given.shape, strided(given)
+        output = strided(reader.output("_c", shape))
+        if output.dtype != (wanted := np.dtype(np.int64) if self.indices else source.dtype):
+            raise TypeError(f"the output _c has the type {output.dtype}, but must have {wanted}")
+        extents = dict(zip(labels(len(shape)), shape))
+        return Sorting(extents, labels_of(self.axis, len(shape)), source, output, self.indices)
+
+    def dtype(self, site: Site) -> np.dtype:
+        return site.inputs["_a"].dtype
+
+    def overwritten(self, site: Site) -> list[Operand]:
+        source, output = site.problem.traversal.source, site.problem.traversal.output
+        is_same = site.inputs["_a"].is_same_memory(site.outputs["_c"]) and replace(source, name=output.name) == output
+        return [] if is_same and not self.indices else super().overwritten(site)
+
+    def operation(self, site: Site) -> str:
+        return f"{'argsort' if self.indices else 'sort'} along axis {self.axis}"
+
+    def flops(self, site: Site) -> Extent:
+        """A comparison for each halving of a line of a usual length."""
+        return 16 * math.prod(site.problem.traversal.extents.values())
+
+    def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
+        source, output = (site.problem.operands[connector].view(arrays) for connector in ("_a", "_c"))
+        output[...] = in_order(source.astype(accumulator(source.dtype)), self.axis, self.indices)
+        return True
+
+
+def in_order(array: np.ndarray, axis: int, indices: bool) -> np.ndarray:
+    """NumPy's answer."""
+    return np.argsort(array, axis, stable=True) if indices else np.sort(array, axis)
