@@ -30,6 +30,7 @@ POINTS = {
     "statement": f"{_VISITOR}.visit_TopLevel",
     "assignment": f"{_VISITOR}.visit_Assign",
     "augmented assignment": f"{_VISITOR}.visit_AugAssign",
+    "parsed call": f"{_VISITOR}.visit_Call",
     "index": f"{_VISITOR}._parse_subscript_slice",
     "memlet": "dace.frontend.python.newast:ParseMemlet",
     "slice": f"{_VISITOR}._add_read_slice",

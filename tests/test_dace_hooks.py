@@ -16,6 +16,7 @@ PARAMETERS = {
     "statement": "self node",
     "assignment": "self node",
     "augmented assignment": "self node",
+    "parsed call": "self node create_callbacks",
     "index": "self s multidim",
     "memlet": "visitor defined_arrays_and_symbols node parsed_slice arrname",
     "slice": "self array node expr",

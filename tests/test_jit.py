@@ -206,7 +206,7 @@ def test_what_cannot_be_compiled_is_named():
     def spectrum(a):
         np.random.shuffle(a)
 
-    with pytest.raises(NotImplementedError, match="shuffle"), pytest.warns(UserWarning):
+    with pytest.raises(NotImplementedError, match="shuffle"):
         spectrum(random(3))
 
 

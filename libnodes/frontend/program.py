@@ -91,14 +91,18 @@ class Program:
         line = stack[-1].lineno if is_expression else self.visitor.current_lineinfo.start_line
         return dace.dtypes.DebugInfo(line, filename=self.visitor.filename)
 
+    @property
+    def where(self) -> str:
+        """How a message starts."""
+        return f"{self.line.filename}:{self.line.start_line}: "
+
     @contextlib.contextmanager
     def located(self) -> Iterator[None]:
         """Put the source line in front of NumPy's kinds of error."""
-        line = self.line
+        where = self.where
         try:
             yield
         except (ValueError, TypeError, IndexError) as error:
-            where = f"{line.filename}:{line.start_line}: "
             if str(error).startswith(where):
                 raise
             kinds = (np.exceptions.AxisError, np.linalg.LinAlgError, ValueError, TypeError, IndexError)

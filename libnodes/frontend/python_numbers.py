@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -12,6 +14,8 @@ import numpy as np
 import sympy
 
 from .. import dace_hooks
+from ..graph import cpp
+from ..planning.dtypes import INTEGERS
 
 _is_on = ContextVar("python numbers", default=False)
 is_on = _is_on.get
@@ -33,7 +37,7 @@ def marked(scalar: dace.data.Scalar) -> dace.data.Scalar:
     return scalar
 
 
-def _example(operand: Any) -> Any:
+def example(operand: Any) -> Any:
     """A Python number of the operand's kind, if it stands for one."""
     if getattr(operand, "_libnodes_is_python", False):
         return _EXAMPLES.get(np.dtype(operand.dtype.as_numpy_dtype()).kind)
@@ -44,10 +48,24 @@ def _example(operand: Any) -> Any:
 
 @dace_hooks.hook("result type", when=is_on)
 def _result_type(result_type: Callable[..., Any], operands: Sequence[Any], operator: str | None = None) -> Any:
-    examples = [_example(operand) for operand in operands]
+    examples = [example(operand) for operand in operands]
     if None not in examples:
         return result_type(operands, operator)
-    return result_type([x if example is None else example for x, example in zip(operands, examples)], operator)
+    operands = [x if number is None else number for x, number in zip(operands, examples)]
+    return _integer_arithmetic(operands, operator) or result_type(operands, operator)
+
+
+def _integer_arithmetic(operands: Sequence[Any], operator: str | None) -> Any:
+    """DaCe makes `mask * x` unsigned and `x ** 2` a float. Gives the type, and the cast of each operand."""
+    if operator not in ("Mult", "Pow", "FloorDiv") or len(operands) != 2:
+        return None
+    types = [x.dtype.as_numpy_dtype() if isinstance(x, dace.data.Data) else x for x in operands]
+    if not all(isinstance(x, np.generic | int) or x in (*INTEGERS, np.dtype(bool)) for x in types):
+        return None
+    if (dtype := np.result_type(*types)).kind not in "iu" and (dtype.kind, operator) != ("b", "Mult"):
+        return None
+    is_cast = [not (isinstance(x, np.dtype) and x == dtype) for x in types]
+    return cpp.typeclass(dtype), [f"dace.{dtype.name}" if cast else None for cast in is_cast]
 
 
 @dace_hooks.hook("operator", when=is_on)
@@ -57,8 +75,27 @@ def _among_python_numbers(lookup: Callable[..., Any], *args: Any, **kwargs: Any)
     def apply(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, *operands: Any) -> Any:
         found = [sdfg.arrays.get(x, x) if isinstance(x, str) else x for x in operands if x is not None]
         result = operator(visitor, sdfg, state, *operands)
-        if isinstance(result, str) and result in sdfg.arrays and all(_example(x) is not None for x in found):
+        if any(example(x) is None for x in found):
+            return result
+        if isinstance(result, str) and result in sdfg.arrays:
             marked(sdfg.arrays[result])
-        return result
+        return result.item() if isinstance(result, np.number) else result
 
     return operator and apply
+
+
+@dace_hooks.hook("function", when=is_on)
+def _giving_python_numbers(lookup: Callable[..., Any], name: str) -> Any:
+    function = lookup(name)
+
+    def call(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, *args: Any, **kwargs: Any) -> Any:
+        module, _, last = name.rpartition(".")
+        if all(type(x) in (int, float) for x in args):
+            return getattr(math if module else builtins, last)(*args, **kwargs)
+        result = function(visitor, sdfg, state, *args, **kwargs)
+        scalar = result[0] if isinstance(result, list) else result
+        if isinstance(scalar, str) and isinstance(sdfg.arrays.get(scalar), dace.data.Scalar):
+            marked(sdfg.arrays[scalar])
+        return result
+
+    return call if function and (name.startswith("math.") or name in ("float", "int", "complex")) else function

@@ -9,12 +9,13 @@ from typing import Any
 import dace
 import sympy
 from dace.frontend.python.common import StringLiteral
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..graph.operand import canonical
-from ..planning.extents import equal, is_fixed, plain
-from . import slices
+from ..planning.extents import Requirement, equal, is_fixed, plain
+from . import lengths, reductions, slices
 from .program import Program, Value, unwrap
-from .spellings import as_axes, spells
+from .spellings import as_axes, as_integer, spells
 
 
 @spells("transpose", "permute_dims", attribute="T")
@@ -67,6 +68,27 @@ def flip(program: Program, m: Any, axis: Any = None) -> Value:
     value = program.value(m)
     axes = range(value.ndim) if axis is None else as_axes(axis, value)
     return slices.apply(program, value, [slices.Run(0, n, flipped=i in axes) for i, n in enumerate(value.shape)])
+
+
+@spells("expand_dims")
+def expand_dims(program: Program, a: Any, axis: Any) -> Value:
+    value, entries = program.value(a), axis if isinstance(axis, list | tuple) else [axis]
+    rank, extents = value.ndim + len(entries), iter(value.shape)
+    axes = normalize_axis_tuple([as_integer(entry, "an axis") for entry in entries], rank)
+    if value.ndim == 0:
+        return program.converted(value, value.dtype, (1,) * rank)
+    return slices.apply(program, value, [None if i in axes else slices.Run(0, next(extents)) for i in range(rank)])
+
+
+@spells("squeeze", methods=["squeeze"])
+def squeeze(program: Program, a: Any, axis: Any = None) -> Value:
+    value = program.value(a)
+    axes = [i for i, extent in enumerate(value.shape) if extent == 1] if axis is None else as_axes(axis, value)
+    for extent in (value.shape[axis] for axis in axes):
+        lengths.require(program, Requirement(equal(extent, 1), "cannot squeeze out an axis of size {}", (extent,)))
+    if len(axes) == value.ndim:
+        return reductions.reduce(program, "max", value)
+    return slices.apply(program, value, [slices.Run(0, None if i in axes else n) for i, n in enumerate(value.shape)])
 
 
 RESHAPES = ("reshape", "ravel")

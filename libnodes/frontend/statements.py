@@ -17,6 +17,7 @@ from ..planning.dtypes import can_cast, promote
 from ..registry.library import is_active
 from . import (
     aliases,
+    constants,
     index_tuples,
     lengths,
     products,
@@ -29,8 +30,11 @@ from . import (
     selections,
     slices,
     solvers,
+    sorting,
 )
 from .program import Program, Value, unwrap
+
+_WRITERS = products.NAMES | reductions.NAMES | sorting.NAMES | solvers.NAMES  # Their nodes can write the target of an assignment.
 
 
 @dace_hooks.hook("statement", when=is_active)
@@ -40,6 +44,8 @@ def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> 
     if python_numbers.is_on():
         if isinstance(visitor.program_ast, ast.FunctionDef) and statement is visitor.program_ast.body[0]:
             returns.require_on_every_path(visitor.program_ast)
+        if constants.substituted(program, statement):
+            return None
         statement = scalars.spelt_out(program, statement)
     rebinding.prepare(program, statement)
     if index_tuples.spelt_out(program, statement) is None:
@@ -131,8 +137,7 @@ def _result(program: Program, statement: Any) -> Value | None:
     """Parse the right side of an assignment if it may be a node's result or a selection, and leave DaCe its name."""
     node = statement.value
     if isinstance(node, ast.Call):
-        names = products.NAMES | reductions.NAMES | solvers.NAMES
-        is_ours = getattr(node.func, "attr", getattr(node.func, "id", None)) in names
+        is_ours = getattr(node.func, "attr", getattr(node.func, "id", None)) in _WRITERS
     else:
         is_ours = isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult)
     # A Permute writes the target itself, as a product does.

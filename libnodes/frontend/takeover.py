@@ -10,14 +10,17 @@ from collections.abc import Callable
 from typing import Any
 
 import dace
+import sympy
 from dace.frontend.python import astutils
 
 from .. import dace_hooks
+from ..graph import cpp
 from ..nodes.product import BLAS
 from ..registry.library import AUTO, change_default, is_active
-from . import lengths, products, rearrangements
-from .program import Program
-from .spellings import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS, Spelling
+from . import lengths, products, python_numbers, rearrangements
+from .program import Program, Value
+from .refusals import refusal
+from .spellings import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS, Spelling, as_dtype
 
 _ARRAY_CLASSES = {"Array", "View", "ArrayView", "Scalar", "ndarray"}
 
@@ -33,19 +36,44 @@ def _leave_mpi_unloaded(is_usable: Callable[[], bool]) -> bool:
     return "mpi4py.MPI" in sys.modules and is_usable()
 
 
-def _replacement(spelling: Spelling) -> Callable[..., str]:
-    """A spelling in the form that DaCe calls."""
+def _replacement(spelling: Spelling, theirs: Any = None) -> Callable[..., Any]:
+    """A spelling in the form that DaCe calls. One that returns NotImplemented leaves the call to DaCe's own."""
 
-    def replace(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, /, *args: Any, **kwargs: Any) -> str:
+    def replace(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, /, *args: Any, **kwargs: Any) -> Any:
         program = Program.of(visitor)
         with program.located():
             try:
                 inspect.signature(spelling).bind(program, *args, **kwargs)
             except TypeError as error:
                 raise TypeError(f"{spelling.__name__}() in a compiled program {error}") from None
-            return program.name(spelling(program, *args, **kwargs))
+            try:
+                result = spelling(program, *args, **kwargs)
+            except NotImplementedError as error:
+                raise refusal(program, spelling.__name__, error) from None
+            if result is NotImplemented:
+                return _left_to_dace(spelling.__name__, theirs)(visitor, sdfg, state, *args, **kwargs)
+            return program.name(result) if isinstance(result, Value) else [] if result is None else result
 
     return replace
+
+
+def _left_to_dace(name: str, theirs: Any) -> Any:
+    """DaCe's, with any spelling of a type, and with failures that name the call."""
+
+    def call(visitor: Any, *args: Any, **kwargs: Any) -> Any:
+        program = Program.of(visitor)
+        if theirs is None:
+            raise refusal(program, name)
+        try:
+            bound = inspect.signature(theirs).bind(visitor, *args, **kwargs)
+            if not isinstance(dtype := bound.arguments.get("dtype"), dace.typeclass | None):
+                bound.arguments["dtype"] = cpp.typeclass(as_dtype(dtype))
+            with program.located():
+                return theirs(*bound.args, **bound.kwargs)
+        except (TypeError, KeyError, AttributeError, NotImplementedError, AssertionError) as error:
+            raise refusal(program, name, str(error).removeprefix(program.where)) from error
+
+    return call
 
 
 def _reshaping(theirs: Callable[..., Any]) -> Callable[..., Any]:
@@ -81,16 +109,30 @@ def _is_array(class_or_name: Any) -> bool:
 def _function(lookup: Callable[..., Any], name: str) -> Any:
     if name.removeprefix("numpy.") in rearrangements.RESHAPES and (theirs := lookup(name)):
         return _reshaping(theirs)
-    if name == "numpy.where":
-        return _elementwise(lookup(name))
-    return _replacement(FUNCTIONS[name]) if name in FUNCTIONS else lookup(name)
+    theirs = lookup(name)
+    if name in FUNCTIONS:
+        return _replacement(FUNCTIONS[name], theirs)
+    return _left_to_dace(name, theirs) if theirs and name.startswith("numpy.") else theirs
 
 
 @dace_hooks.hook("method", when=is_active)
 def _method(lookup: Callable[..., Any], owner: Any, name: str) -> Any:
     if name in rearrangements.RESHAPES and (theirs := lookup(owner, name)):
         return _reshaping(theirs)
-    return _replacement(METHODS[name]) if name in METHODS and _is_array(owner) else lookup(owner, name)
+    theirs = lookup(owner, name)
+    if not _is_array(owner):
+        return theirs
+    if name in METHODS:
+        return _replacement(METHODS[name], theirs)
+    return _left_to_dace(f"ndarray.{name}", theirs) if theirs or python_numbers.is_on() else None
+
+
+@dace_hooks.hook("parsed call", when=is_active)
+def _bare_number(visit: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """DaCe wraps the result of `len(x)` in a list, which the next call would take for one that the user wrote."""
+    result = visit(*args, **kwargs)
+    is_number = isinstance(result, list) and len(result) == 1 and isinstance(result[0], int | float | sympy.Expr)
+    return result[0] if is_number else result
 
 
 @dace_hooks.hook("attribute", when=is_active)
@@ -127,6 +169,8 @@ def _ufunc(lookup: Callable[..., Any], ufunc_method: str | None = None) -> Any:
 @dace_hooks.hook("global attribute", when=is_active)
 def _attribute_of_a_global(visit: Callable[..., Any], resolver: Any, node: ast.Attribute) -> Any:
     """DaCe would evaluate `W.T` or `W.dot` for a global array in Python, to a view or a callback."""
+    if isinstance(node.value, ast.Call) and getattr(node.value.func, "attr", "") in ("finfo", "iinfo"):
+        return resolver.generic_visit(node)
     if node.attr in ATTRIBUTES or node.attr in METHODS:
         with contextlib.suppress(SyntaxError):
             is_local = isinstance(node.value, ast.Name) and node.value.id in resolver.current_scope

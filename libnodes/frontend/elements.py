@@ -1,0 +1,148 @@
+"""Choices, copies and conversions, element by element."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import dace
+import numpy as np
+
+from ..graph.tasklets import literal
+from ..planning.extents import Requirement, equal
+from . import lengths
+from .formulas import Point, as_term, code, common_shape, common_type, computed, shapes_of
+from .program import Program, Value, unwrap
+from .spellings import FUNCTIONS, as_axes, as_dtype, as_flag, as_integer, spells
+
+_BOOL, _INDEX = np.dtype(bool), np.dtype(np.int64)
+
+
+@spells("where")
+def where(program: Program, condition: Any, x: Any, y: Any, /) -> Value:
+    condition, x, y = terms = [as_term(program, given) for given in (condition, x, y)]
+    dtype, shape = common_type(program, [x, y]), common_shape(program, shapes_of(terms))
+
+    def formula(point: Point) -> str:
+        return f"{point.read(x, dtype)} if {point.read(condition, _BOOL)} else {point.read(y, dtype)}"
+
+    return computed(program, "where", shape, dtype, formula)
+
+
+def _cast(program: Program, given: Any, dtype: Any = None) -> Value:
+    term = as_term(program, given)
+    dtype = common_type(program, [term]) if dtype is None else as_dtype(dtype)
+    if isinstance(term, Value) and not term.arrangement.is_plain and dtype == term.dtype:
+        return program.converted(term, dtype)
+    return computed(program, "cast", getattr(term, "shape", ()), dtype, lambda point: point.read(term, dtype))
+
+
+@spells("copy", methods=["copy"])
+def copy(program: Program, a: Any, order: Any = None) -> Any:
+    """DaCe copies whole arrays, but not views."""
+    name = unwrap(a)
+    is_whole = isinstance(name, str) and not isinstance(program.sdfg.arrays.get(name), dace.data.View | None)
+    return NotImplemented if is_whole and order is None else _cast(program, a)
+
+
+@spells("asarray", "asanyarray")
+def asarray(program: Program, a: Any, dtype: Any = None) -> Value:
+    value = program.value(a)
+    return value if dtype is None or as_dtype(dtype) == value.dtype else _cast(program, value, dtype)
+
+
+@spells("ascontiguousarray")
+def ascontiguousarray(program: Program, a: Any, dtype: Any = None) -> Value:
+    value = asarray(program, a, dtype)
+    if value.ndim == 0:
+        return program.flattened(value)
+    return value if program.is_dense(value) else _cast(program, value)
+
+
+@spells("astype", methods=["astype"])
+def astype(program: Program, a: Any, dtype: Any, *, copy: Any = True) -> Value:
+    return _cast(program, a, dtype) if as_flag(copy, "copy") else asarray(program, a, dtype)
+
+
+def _filled_like(program: Program, a: Any, fill: Any, dtype: Any) -> Value:
+    like, term = program.value(a), as_term(program, fill)
+    dtype = like.dtype if dtype is None else as_dtype(dtype)
+    if common_shape(program, shapes_of([like, term])) != like.shape:
+        raise ValueError(f"could not broadcast an array of shape {term.shape} into shape {like.shape}")
+    return computed(program, "fill", like.shape, dtype, lambda point: point.read(term, dtype))
+
+
+@spells("full_like")
+def full_like(program: Program, a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Any:
+    return _filled_like(program, a, fill_value, dtype) if shape is None else NotImplemented
+
+
+@spells("zeros_like")
+def zeros_like(program: Program, a: Any, dtype: Any = None, shape: Any = None) -> Any:
+    return full_like(program, a, 0, dtype, shape)
+
+
+@spells("ones_like")
+def ones_like(program: Program, a: Any, dtype: Any = None, shape: Any = None) -> Any:
+    return full_like(program, a, 1, dtype, shape)
+
+
+def absolute(program: Program, x: Any, /) -> Any:
+    """DaCe's `abs` keeps the type of a complex array."""
+    if str(x) not in program.sdfg.arrays or (value := program.stored(str(x))).dtype.kind != "c":
+        return NotImplemented
+    return computed(program, "abs", value.shape, np.finfo(value.dtype).dtype, lambda at: f"abs({at.read(value)})")
+
+
+FUNCTIONS["abs"] = absolute
+
+
+@spells(attribute="itemsize")
+def itemsize(program: Program, a: Any) -> int:
+    return program.stored(a).dtype.itemsize
+
+
+@spells(attribute="nbytes")
+def nbytes(program: Program, a: Any) -> Any:
+    return math.prod(program.stored(a).shape) * itemsize(program, a)
+
+
+@spells("take_along_axis")
+def take_along_axis(program: Program, arr: Any, indices: Any, axis: Any = -1) -> Value:
+    value, positions = program.unconjugated(arr), program.value(indices)
+    if axis is None:
+        value, axis = program.flattened(value), 0
+    (axis,) = as_axes(as_integer(axis, "the axis"), value)
+    if positions.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
+    if positions.ndim != value.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    shape = common_shape(program, [positions.shape, tuple(1 if i == axis else n for i, n in enumerate(value.shape))])
+    length = value.shape[axis]
+
+    def is_outside(point: Point) -> str:
+        return f"__at = {point.read(positions, _INDEX)}\n__at < -{code(length)} or __at >= {code(length)}"
+
+    outside = lengths.count_nonzero(program, computed(program, "outside", positions.shape, _BOOL, is_outside))
+    message = "{} indices are out of bounds for an axis with size {}"
+    lengths.require(program, Requirement(equal(outside, 0), message, (outside, length), IndexError))
+
+    def formula(point: Point) -> str:
+        at = [None if i == axis else 0 if n == 1 else point.indices[i] for i, n in enumerate(value.shape)]
+        return (
+            f"__given = {point.read(positions, _INDEX)}\n"
+            f"__at = __given + {code(length)} if __given < 0 else __given\n"
+            f"{point.read(value, indices=at)} if 0 <= __at and __at < {code(length)} else {literal(0, value.dtype)}"
+        )
+
+    return computed(program, "take", shape, value.dtype, formula)
+
+
+@spells("finfo")
+def finfo(program: Program, dtype: Any) -> Any:
+    return np.finfo(as_dtype(dtype))
+
+
+@spells("iinfo")
+def iinfo(program: Program, int_type: Any) -> Any:
+    return np.iinfo(as_dtype(int_type))

@@ -1,0 +1,33 @@
+"""Under `jit`, a call that cannot be compiled is an error that names the function and the line."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from dace.frontend.python import astutils
+from dace.frontend.python.common import DaceSyntaxError
+
+from .. import dace_hooks
+from . import python_numbers
+from .program import Program
+
+
+def refusal(program: Program, name: str, reason: object = "") -> NotImplementedError:
+    because = f": {reason}" if str(reason) else ""
+    return NotImplementedError(f"{program.where}cannot compile this call of {name}{because}")
+
+
+@dace_hooks.hook("parsed call", when=python_numbers.is_on)
+def _refuse_unknown_calls(visit: Callable[..., Any], visitor: Any, node: ast.Call, *args: Any, **kwargs: Any) -> Any:
+    """DaCe would call back into Python, and stumble later over a result whose type it does not know."""
+    callbacks = visitor.closure.callbacks
+    if isinstance(node.func, ast.Name) and node.func.id in callbacks:
+        raise refusal(Program.of(visitor), callbacks[node.func.id][0])
+    try:
+        return visit(visitor, node, *args, **kwargs)
+    except DaceSyntaxError as error:
+        if error.node is node and "is not registered" in str(error.message):
+            raise refusal(Program.of(visitor), astutils.rname(node)) from None
+        raise
