@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from libnodes.extend import PlannedExpansion, Site
+from libnodes.extend import Expansion, PlannedExpansion, Site
 from libnodes.planning import cost
 
 from .base import Native
@@ -15,3 +15,6 @@ class NativeProduct(Native, PlannedExpansion):
 
     def engine(self, site: Site) -> str:
         return f"libnodes::native::Engine({LIBRARIES}, libnodes::host::Engine(nullptr))"
+
+    def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
+        return self, "always"

@@ -32,17 +32,24 @@ def substituted(program: Program, statement: ast.stmt) -> bool:
     is_own = isinstance(function, ast.FunctionDef) and statement in function.body and not program.visitor.map_symbols
     if not is_own or not isinstance(statement, ast.Assign) or len(statement.targets) != 1:
         return False
-    (target,) = statement.targets
-    names = target.elts if isinstance(target, ast.Tuple) else [target]
-    fixed = _assigned_once(function)
-    if not all(isinstance(name, ast.Name) and name.id in fixed for name in names):
-        return False
+    (target,), value = statement.targets, statement.value
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and len(target.elts) == len(value.elts):
+        left = [pair for pair in zip(target.elts, value.elts) if not _substitute(program, statement, *pair)]
+        target.elts, value.elts = [pair[0] for pair in left], [pair[1] for pair in left]
+        return not left
+    return _substitute(program, statement, target, value)
+
+
+def _substitute(program: Program, statement: ast.stmt, target: ast.expr, expression: ast.expr) -> bool:
+    function, names = program.visitor.program_ast, target.elts if isinstance(target, ast.Tuple) else [target]
     try:
-        value = _evaluate(program, statement.value)
+        value = _evaluate(program, expression)
     except (LookupError, TypeError, ArithmeticError):
         return False
-    values = value if isinstance(target, ast.Tuple) else (value,)
+    values, fixed = value if isinstance(target, ast.Tuple) else (value,), _assigned_once(function)
     if not isinstance(values, tuple) or len(values) != len(names) or not all(map(_is_exact, values)):
+        return False
+    if not all(isinstance(name, ast.Name) and name.id in fixed for name in names):
         return False
     replacer = _Replacer(dict(zip(map(ast.unparse, names), values)))
     for later in function.body[function.body.index(statement) + 1 :]:
@@ -130,7 +137,7 @@ def _spelt(value: Any) -> ast.expr:
     if isinstance(value, tuple):
         return ast.Tuple([_spelt(part) for part in value], ast.Load())
     if isinstance(value, sympy.Basic):
-        return _FloorDivisions().visit(ast.parse(str(value), mode="eval").body)  # type: ignore[no-any-return]
+        return _FloorDivisions().visit(ast.parse(str(value), mode="eval").body)
     if type(value) in (int, float) and value < 0:  # Or its text would bind too loosely.
         return ast.UnaryOp(ast.USub(), ast.Constant(-value))
     return ast.Constant(value)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import dace
 import numpy as np
 
 from ..graph.tasklets import literal
+from ..planning.dtypes import accumulator
 from ..planning.extents import Requirement, equal
 from . import lengths
 from .formulas import Point, as_term, code, common_shape, common_type, computed, shapes_of
 from .program import Program, Value, unwrap
+from .reductions import reduce
 from .spellings import FUNCTIONS, as_axes, as_dtype, as_flag, as_integer, spells
 
 _BOOL, _INDEX = np.dtype(bool), np.dtype(np.int64)
@@ -64,27 +65,25 @@ def astype(program: Program, a: Any, dtype: Any, *, copy: Any = True) -> Value:
     return _cast(program, a, dtype) if as_flag(copy, "copy") else asarray(program, a, dtype)
 
 
-def _filled_like(program: Program, a: Any, fill: Any, dtype: Any) -> Value:
-    like, term = program.value(a), as_term(program, fill)
-    dtype = like.dtype if dtype is None else as_dtype(dtype)
-    if common_shape(program, shapes_of([like, term])) != like.shape:
-        raise ValueError(f"could not broadcast an array of shape {term.shape} into shape {like.shape}")
-    return computed(program, "fill", like.shape, dtype, lambda point: point.read(term, dtype))
+@spells("isclose")
+def isclose(program: Program, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Value:
+    a, b, rtol, atol = terms = [as_term(program, given) for given in (a, b, rtol, atol)]
+    dtype = accumulator(common_type(program, [a, b, 1.0]))
+    real, nans = np.finfo(dtype).dtype, " or (__p != __p and __q != __q)" * as_flag(equal_nan, "equal_nan")
+
+    def formula(point: Point) -> str:
+        bound = f"{point.read(atol, real)} + {point.read(rtol, real)} * abs(__q)"
+        return (
+            f"__p = {point.read(a, dtype)}\n__q = {point.read(b, dtype)}\n"
+            f"__p == __q or (abs(__p - __q) <= {bound} and abs(__q) < {literal(np.inf, real)}){nans}"
+        )
+
+    return computed(program, "isclose", common_shape(program, shapes_of(terms)), _BOOL, formula)
 
 
-@spells("full_like")
-def full_like(program: Program, a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Any:
-    return _filled_like(program, a, fill_value, dtype) if shape is None else NotImplemented
-
-
-@spells("zeros_like")
-def zeros_like(program: Program, a: Any, dtype: Any = None, shape: Any = None) -> Any:
-    return full_like(program, a, 0, dtype, shape)
-
-
-@spells("ones_like")
-def ones_like(program: Program, a: Any, dtype: Any = None, shape: Any = None) -> Any:
-    return full_like(program, a, 1, dtype, shape)
+@spells("allclose")
+def allclose(program: Program, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Value:
+    return reduce(program, "all", isclose(program, a, b, rtol, atol, equal_nan))
 
 
 def absolute(program: Program, x: Any, /) -> Any:
@@ -95,16 +94,6 @@ def absolute(program: Program, x: Any, /) -> Any:
 
 
 FUNCTIONS["abs"] = absolute
-
-
-@spells(attribute="itemsize")
-def itemsize(program: Program, a: Any) -> int:
-    return program.stored(a).dtype.itemsize
-
-
-@spells(attribute="nbytes")
-def nbytes(program: Program, a: Any) -> Any:
-    return math.prod(program.stored(a).shape) * itemsize(program, a)
 
 
 @spells("take_along_axis")
@@ -136,13 +125,3 @@ def take_along_axis(program: Program, arr: Any, indices: Any, axis: Any = -1) ->
         )
 
     return computed(program, "take", shape, value.dtype, formula)
-
-
-@spells("finfo")
-def finfo(program: Program, dtype: Any) -> Any:
-    return np.finfo(as_dtype(dtype))
-
-
-@spells("iinfo")
-def iinfo(program: Program, int_type: Any) -> Any:
-    return np.iinfo(as_dtype(int_type))

@@ -108,6 +108,12 @@ class Program:
             kinds = (np.exceptions.AxisError, np.linalg.LinAlgError, ValueError, TypeError, IndexError)
             raise next(kind for kind in kinds if isinstance(error, kind))(where + str(error)) from None
 
+    def right_side(self, assignment: Any) -> Any:
+        """Parse it, once, and leave DaCe the result."""
+        if isinstance(assignment.value, ast.AST):
+            assignment.value = unwrap(self.visitor.visit(assignment.value))
+        return assignment.value
+
     def value(self, given: Any) -> Value:
         """An argument as DaCe passes it: the name of an array or a symbol, a number, or a Value of our own."""
         given = unwrap(given)

@@ -7,14 +7,14 @@ from collections.abc import Iterable
 
 import dace
 
-from . import aliases, python_numbers
+from . import aliases, formulas, python_numbers
 from .program import Program
 
 
 def prepare(program: Program, statement: ast.stmt) -> None:
     """Before a statement of a function's own body, give a new name to each array that it assigns again.
 
-    In a loop or a branch a name must stay one array, so there only an argument is replaced, by a copy.
+    In a loop or a branch a name must stay one array, so there only one that is shared is replaced, by a copy.
     """
     visitor, assigned = program.visitor, _assigned(statement)
     body = visitor.program_ast.body
@@ -30,13 +30,44 @@ def prepare(program: Program, statement: ast.stmt) -> None:
             new = f"{variable}__{statement.lineno}_{statement.col_offset}"
             if isinstance(statement, ast.Assign):
                 _rename([*_targets(statement), *later], variable, new)
-            elif not program.sdfg.arrays[program.root(name)].transient or name in visitor.views:
+            elif _is_shared(program, name, variable):
                 value = program.value(name)
                 visitor.variables[new] = program.converted(value, value.dtype).name
                 program.placed.clear()
                 _rename([statement, *later], variable, new)
     if program.aliases:
         aliases.forget(program, _assigned(statement))
+
+
+def _is_shared(program: Program, name: str, variable: str) -> bool:
+    is_argument = not program.sdfg.arrays[program.root(name)].transient
+    return is_argument or name in program.visitor.views or any(x != variable for x in program.variables(name))
+
+
+def keep_old_values(program: Program, statement: ast.stmt) -> None:
+    """`old = x` and `a, b = b, a` take copies where a later assignment would write what they name."""
+    function = program.visitor.program_ast
+    if (
+        not isinstance(statement, ast.Assign)
+        or not isinstance(function, ast.FunctionDef)
+        or program.visitor.map_symbols
+    ):
+        return
+    target, values = statement.targets[0], getattr(statement.value, "elts", [statement.value])
+    if isinstance(target, ast.Subscript) or (isinstance(target, ast.Name) and program.bound_to(target.id) is not None):
+        return
+    nested = set().union(*(_assigned(outer) for outer in function.body if not isinstance(outer, ast.Assign)))
+    for node in (node for node in values if isinstance(node, ast.Name)):
+        name = program.bound_to(node.id)
+        array = program.sdfg.arrays.get(name) if isinstance(name, str) else None
+        is_rebound = statement not in function.body and not nested.isdisjoint({node.id, *_assigned(statement)})
+        is_array = type(array) in (dace.data.Array, dace.data.ArrayView)
+        if (type(array) is dace.data.Scalar and python_numbers.is_on()) or (is_array and is_rebound):
+            value = program.stored(name)
+            node.id = formulas.broadcast(program, value, value.shape).name
+            program.visitor.variables[node.id] = node.id
+            if python_numbers.example(array) is not None:
+                python_numbers.marked(program.sdfg.arrays[node.id])
 
 
 def _targets(statement: ast.Assign | ast.AnnAssign) -> list[ast.Name]:

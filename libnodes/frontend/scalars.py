@@ -10,7 +10,7 @@ import dace
 import numpy as np
 
 from ..graph import cpp
-from .program import Program, unwrap
+from .program import Program
 
 
 def spelt_out(program: Program, statement: ast.stmt) -> ast.stmt:
@@ -32,7 +32,7 @@ def widen(program: Program, assignment: Any) -> None:
     if name is None:
         return
     sdfg = program.sdfg
-    assignment.value = value = unwrap(program.visitor.visit(assignment.value))
+    value = program.right_side(assignment)
     if isinstance(value, str) and value in sdfg.arrays:
         dtype = sdfg.arrays[value].dtype
     elif isinstance(value, numbers.Complex):

@@ -14,7 +14,8 @@ from .spellings import as_axes, as_integer, spells
 def _check_options(kind: Any, order: Any, stable: Any) -> None:
     if order is not None:
         raise ValueError("cannot specify `order` when the array has no fields")
-    np.sort([], kind=None if kind is None else str(kind), stable=None if stable is None else bool(stable))
+    name: Any = None if kind is None else str(kind)
+    np.sort([], kind=name, stable=None if stable is None else bool(stable))  # Raises as NumPy does.
 
 
 def _sorted(program: Program, value: Value, axis: Any, indices: bool) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..registry.library import is_active
 from . import (
     aliases,
     constants,
+    formulas,
     index_tuples,
     lengths,
     products,
@@ -34,7 +36,9 @@ from . import (
 )
 from .program import Program, Value, unwrap
 
-_WRITERS = products.NAMES | reductions.NAMES | sorting.NAMES | solvers.NAMES  # Their nodes can write the target of an assignment.
+_WRITERS = (
+    products.NAMES | reductions.NAMES | sorting.NAMES | solvers.NAMES
+)  # Their nodes can write the target of an assignment.
 
 
 @dace_hooks.hook("statement", when=is_active)
@@ -48,6 +52,7 @@ def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> 
             return None
         statement = scalars.spelt_out(program, statement)
     rebinding.prepare(program, statement)
+    rebinding.keep_old_values(program, statement)
     if index_tuples.spelt_out(program, statement) is None:
         return None
     returns.copy_repeats(program, statement)
@@ -104,8 +109,12 @@ def _assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
             return None
         if result and (target := _target(program, node.targets[0])):
             return program.deliver(result, target)
+        if is_one_slice:
+            _broadcast_value(program, node, node.targets[0])
         node.targets = [_writable(program, target) for target in node.targets]
     if python_numbers.is_on():
+        if isinstance(node.value, ast.BinOp):
+            node.value = formulas.without_fractions(program, program.right_side(node))
         scalars.widen(program, node)
     return visit(visitor, node)
 
@@ -129,8 +138,20 @@ def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) ->
             if not can_cast(dtype := promote([result.dtype, target.dtype]), target.dtype, "same_kind"):
                 raise TypeError(f"cannot cast from {dtype} to {target.dtype} according to the rule 'same_kind'")
             return program.deliver(result, target, sign=sign)
+        _broadcast_value(program, node, node.target)
         node.target = _writable(program, node.target)
     return visit(visitor, node)
+
+
+def _broadcast_value(program: Program, statement: Any, target: ast.expr) -> None:
+    """DaCe drops the axes of extent 1 of what it assigns, and so takes a column for a row."""
+    if not python_numbers.is_on() or isinstance(statement.value, ast.Tuple | ast.List | ast.Constant):
+        return
+    statement.value = name = formulas.without_fractions(program, program.right_side(statement))
+    shape = program.stored(name).shape if _is_array(program, name) else ()
+    found = _target(program, target) if any(a != 1 and b == 1 for a, b in itertools.pairwise(shape)) else None
+    if found and found.ndim >= len(shape) and found.shape != shape:
+        statement.value = formulas.broadcast(program, program.stored(name), found.shape).name
 
 
 def _result(program: Program, statement: Any) -> Value | None:
@@ -145,7 +166,7 @@ def _result(program: Program, statement: Any) -> Value | None:
     is_ours = is_ours or (bool(PRIMITIVES.default) and name in rearrangements.NAMES)
     if not is_ours and not _may_select(program, node):
         return None
-    statement.value = name = unwrap(program.visitor.visit(node))
+    name = program.right_side(statement)
     if _is_array(program, name) and is_late(program.sdfg.arrays[name].shape):
         return program.stored(name)
     return program.stored(name) if is_ours and isinstance(name, str) and name in program.placed else None

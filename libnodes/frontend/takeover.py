@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -17,12 +18,13 @@ from .. import dace_hooks
 from ..graph import cpp
 from ..nodes.product import BLAS
 from ..registry.library import AUTO, change_default, is_active
-from . import lengths, products, python_numbers, rearrangements
-from .program import Program, Value
+from . import formulas, lengths, products, python_numbers, rearrangements
+from .program import Program, Value, unwrap
 from .refusals import refusal
 from .spellings import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS, Spelling, as_dtype
 
 _ARRAY_CLASSES = {"Array", "View", "ArrayView", "Scalar", "ndarray"}
+_GIVES_FRACTIONS = re.compile(r"(numpy\.)?(float|complex)|math\.(?!floor|ceil)")
 
 
 def taking_over() -> contextlib.AbstractContextManager[None]:
@@ -88,13 +90,17 @@ def _reshaping(theirs: Callable[..., Any]) -> Callable[..., Any]:
     return reshape
 
 
-def _elementwise(theirs: Any) -> Any:
-    """DaCe's, with operands whose lengths it can compare."""
+def _elementwise(theirs: Any, find: Callable[..., Any] | None = None) -> Any:
+    """DaCe's, with operands that it gets right. For an operator, `find` gives the one for two kinds of data."""
 
     def apply(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, /, *args: Any, **kwargs: Any) -> Any:
         program = Program.of(visitor)
         with program.located():
             operands = lengths.matched(program, args)
+        if find is None or any(isinstance(x, str) and x in sdfg.arrays for x in operands):
+            operands = [formulas.without_fractions(program, x) for x in operands]
+        if find and any(isinstance(x, str) != isinstance(y, str) for x, y in zip(operands, map(unwrap, args))):
+            return find(*(type(sdfg.arrays[x]) for x in operands))(visitor, sdfg, visitor.last_block, *operands)
         return theirs(visitor, sdfg, state if operands == list(args) else visitor.last_block, *operands, **kwargs)
 
     return theirs and apply
@@ -112,6 +118,8 @@ def _function(lookup: Callable[..., Any], name: str) -> Any:
     theirs = lookup(name)
     if name in FUNCTIONS:
         return _replacement(FUNCTIONS[name], theirs)
+    if _GIVES_FRACTIONS.match(name):
+        theirs = _elementwise(theirs)
     return _left_to_dace(name, theirs) if theirs and name.startswith("numpy.") else theirs
 
 
@@ -144,7 +152,7 @@ def _attribute(lookup: Callable[..., Any], owner: Any, name: str) -> Any:
 def _operator(lookup: Callable[..., Any], left: Any, operator: str, otherclass: Any = None) -> Any:
     if operator == "MatMult" and any(_is_array(side) for side in (left, otherclass) if side):
         return _replacement(products.matmul)
-    return _elementwise(lookup(left, operator, otherclass))
+    return _elementwise(lookup(left, operator, otherclass), lambda a, b: lookup(a, operator, b))
 
 
 @dace_hooks.hook("ufunc", when=is_active)
@@ -171,7 +179,7 @@ def _attribute_of_a_global(visit: Callable[..., Any], resolver: Any, node: ast.A
     """DaCe would evaluate `W.T` or `W.dot` for a global array in Python, to a view or a callback."""
     if isinstance(node.value, ast.Call) and getattr(node.value.func, "attr", "") in ("finfo", "iinfo"):
         return resolver.generic_visit(node)
-    if node.attr in ATTRIBUTES or node.attr in METHODS:
+    if node.attr in ("T", "mT") or node.attr in METHODS:
         with contextlib.suppress(SyntaxError):
             is_local = isinstance(node.value, ast.Name) and node.value.id in resolver.current_scope
             if not is_local and dace.dtypes.is_array(astutils.evalnode(node.value, resolver.globals)):

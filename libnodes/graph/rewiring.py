@@ -117,5 +117,9 @@ def _copy_by_map(site: Site, source: Operand, target: Operand, ends: Any, schedu
     written = target.element(list(ranges))
     written.wcr = target.edge.data.wcr
     read = source.element(list(ranges))
+    # Inside a map, DaCe can follow the scopes only if the path is whole all along.
+    props = [state.add_nedge(a, b, dace.Memlet()) for a, b in ((tasklet, exit_), (exit_, ends[2]))]
     state.add_memlet_path(ends[0], entry, tasklet, src_conn=ends[1], dst_conn="__from", memlet=read)
     state.add_memlet_path(tasklet, exit_, ends[2], src_conn="__to", dst_conn=ends[3], memlet=written)
+    for prop in props:
+        state.remove_edge(prop)
