@@ -96,6 +96,7 @@ def test_sizes_are_python_numbers(is_symbolic):
             a * np.sqrt(rows / columns),
             np.arange(columns),
             np.full(2, rows),
+            rows / columns,
         )
 
     agree(scaled, (numbers(3, 4, dtype=np.float32),))

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import ast
 import collections
+import contextlib
 import operator
 from typing import Any
 
 import dace
 import sympy
 
+from .formulas import without_fractions
 from .program import Program, unwrap
 
 _ATTRIBUTES = ("shape", "size", "ndim", "dtype")
@@ -57,6 +59,22 @@ def _substitute(program: Program, statement: ast.stmt, target: ast.expr, express
     return True
 
 
+def name_fractions(program: Program, statement: ast.stmt) -> None:
+    """Compute first each `M / N` that is returned, or assigned in a tuple. DaCe would divide integers."""
+
+    def named(node: Any) -> Any:
+        with contextlib.suppress(LookupError, TypeError, ArithmeticError):
+            if isinstance(name := without_fractions(program, _evaluate(program, node)), str):
+                program.visitor.variables[name] = name
+                return ast.copy_location(ast.Name(name, ast.Load()), node)
+        return node
+
+    if isinstance(statement, ast.Assign | ast.Return) and isinstance(statement.value, ast.Tuple):
+        statement.value.elts = list(map(named, statement.value.elts))
+    elif isinstance(statement, ast.Return):
+        statement.value = named(statement.value)
+
+
 def _assigned_once(function: ast.FunctionDef) -> set[str]:
     """A tasklet writes by `>>`, and a subscript may stand for all of a scalar."""
     counts: collections.Counter[str] = collections.Counter()
@@ -93,9 +111,7 @@ def _evaluate(program: Program, node: Any) -> Any:
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return -_evaluate(program, operand)
         case ast.BinOp(left=left, op=op, right=right):
-            operands = _evaluate(program, left), _evaluate(program, right)
-            if not isinstance(op, ast.Div) or not any(map(dace.symbolic.issymbolic, operands)):
-                return _OPERATORS[type(op)](*operands)
+            return _OPERATORS[type(op)](_evaluate(program, left), _evaluate(program, right))
     raise LookupError(node)
 
 
@@ -112,11 +128,7 @@ def _is_exact(value: Any) -> bool:
     """DaCe's symbolic arithmetic is that of integers."""
     if isinstance(value, tuple):
         return all(map(_is_exact, value))
-    return not isinstance(value, sympy.Basic) or (not value.has(sympy.Float) and not _divides(value))
-
-
-def _divides(value: sympy.Basic) -> bool:
-    return any(not power.exp.is_nonnegative for power in value.atoms(sympy.Pow))
+    return not isinstance(value, sympy.Basic) or bool(value.is_integer)
 
 
 class _Replacer(ast.NodeTransformer):

@@ -50,6 +50,7 @@ def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> 
             returns.require_on_every_path(visitor.program_ast)
         if constants.substituted(program, statement):
             return None
+        constants.name_fractions(program, statement)
         statement = scalars.spelt_out(program, statement)
     rebinding.prepare(program, statement)
     rebinding.keep_old_values(program, statement)
