@@ -85,7 +85,10 @@ def test_sizes_are_python_numbers(is_symbolic):
     def scaled(a: f32[M, N] if is_symbolic else None):
         rows, columns = a.shape
         half, scale, eps = columns // 2, columns**-0.5, 1e-3
-        ratio = rows / columns
+        ratio, early = rows / columns, 0
+        for i in range(columns):
+            if i / columns < 0.5:
+                early += 1
         return (
             np.zeros((half, rows)),
             a[:, half:] * scale + eps,
@@ -97,6 +100,8 @@ def test_sizes_are_python_numbers(is_symbolic):
             np.arange(columns),
             np.full(2, rows),
             rows / columns,
+            rows,
+            early,
         )
 
     agree(scaled, (numbers(3, 4, dtype=np.float32),))

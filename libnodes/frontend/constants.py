@@ -7,14 +7,12 @@ from __future__ import annotations
 
 import ast
 import collections
-import contextlib
 import operator
 from typing import Any
 
 import dace
 import sympy
 
-from .formulas import without_fractions
 from .program import Program, unwrap
 
 _ATTRIBUTES = ("shape", "size", "ndim", "dtype")
@@ -45,7 +43,7 @@ def substituted(program: Program, statement: ast.stmt) -> bool:
 def _substitute(program: Program, statement: ast.stmt, target: ast.expr, expression: ast.expr) -> bool:
     function, names = program.visitor.program_ast, target.elts if isinstance(target, ast.Tuple) else [target]
     try:
-        value = _evaluate(program, expression)
+        value = evaluate(program, expression)
     except (LookupError, TypeError, ArithmeticError):
         return False
     values, fixed = value if isinstance(target, ast.Tuple) else (value,), _assigned_once(function)
@@ -57,22 +55,6 @@ def _substitute(program: Program, statement: ast.stmt, target: ast.expr, express
     for later in function.body[function.body.index(statement) + 1 :]:
         replacer.visit(later)
     return True
-
-
-def name_fractions(program: Program, statement: ast.stmt) -> None:
-    """Compute first each `M / N` that is returned, or assigned in a tuple. DaCe would divide integers."""
-
-    def named(node: Any) -> Any:
-        with contextlib.suppress(LookupError, TypeError, ArithmeticError):
-            if isinstance(name := without_fractions(program, _evaluate(program, node)), str):
-                program.visitor.variables[name] = name
-                return ast.copy_location(ast.Name(name, ast.Load()), node)
-        return node
-
-    if isinstance(statement, ast.Assign | ast.Return) and isinstance(statement.value, ast.Tuple):
-        statement.value.elts = list(map(named, statement.value.elts))
-    elif isinstance(statement, ast.Return):
-        statement.value = named(statement.value)
 
 
 def _assigned_once(function: ast.FunctionDef) -> set[str]:
@@ -90,7 +72,7 @@ def _assigned_once(function: ast.FunctionDef) -> set[str]:
     return {name for name, count in counts.items() if count <= 1}
 
 
-def _evaluate(program: Program, node: Any) -> Any:
+def evaluate(program: Program, node: Any) -> Any:
     """Raises LookupError for anything that takes data."""
     match node:
         case ast.Constant(value=value) if type(value) in (int, float, complex) or isinstance(value, dace.typeclass):
@@ -99,19 +81,19 @@ def _evaluate(program: Program, node: Any) -> Any:
             if name not in program.visitor.variables:
                 return program.visitor.globals[name]
         case ast.Tuple(elts=elements):
-            return tuple(_evaluate(program, element) for element in elements)
+            return tuple(evaluate(program, element) for element in elements)
         case ast.Attribute(value=ast.Name() as array, attr=attribute) if attribute in _ATTRIBUTES:
             return _attribute(program, array, attribute)
         case ast.Call(func=ast.Name(id="len"), args=[ast.Name() as array]):
             return _attribute(program, array, "shape")[0]
         case ast.Subscript(value=value, slice=index):
-            return _evaluate(program, value)[_evaluate(program, index)]
+            return evaluate(program, value)[evaluate(program, index)]
         case ast.Slice():
-            return slice(*(part and _evaluate(program, part) for part in (node.lower, node.upper, node.step)))
+            return slice(*(part and evaluate(program, part) for part in (node.lower, node.upper, node.step)))
         case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return -_evaluate(program, operand)
+            return -evaluate(program, operand)
         case ast.BinOp(left=left, op=op, right=right):
-            return _OPERATORS[type(op)](_evaluate(program, left), _evaluate(program, right))
+            return _OPERATORS[type(op)](evaluate(program, left), evaluate(program, right))
     raise LookupError(node)
 
 

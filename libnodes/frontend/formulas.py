@@ -110,17 +110,6 @@ def as_term(program: Program, given: Any) -> Term:
     return given if is_number else program.unconjugated(given)
 
 
-def without_fractions(program: Program, given: Any) -> Any:
-    """Under `jit`, a scalar in place of `M / N` or `N ** -0.5`, which DaCe would compute in integers."""
-    is_fraction = isinstance(given, sympy.Expr) and not given.is_integer and given.free_symbols
-    if not python_numbers.is_on() or not is_fraction or given.atoms(sympy.Function):
-        return given
-    dtype = np.dtype(np.float64)
-    name = computed(program, "fraction", (), dtype, lambda point: literal(given, dtype)).name
-    python_numbers.marked(program.sdfg.arrays[name])
-    return name
-
-
 def broadcast(program: Program, value: Value, shape: Shape) -> Value:
     if value.ndim > len(shape) or any(a == 1 != b for a, b in zip(shape[::-1], value.shape[::-1])):
         raise ValueError(f"could not broadcast an array of shape {value.shape} into shape {shape}")

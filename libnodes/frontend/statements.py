@@ -24,6 +24,7 @@ from . import (
     lengths,
     products,
     python_numbers,
+    quotients,
     rearrangements,
     rebinding,
     reductions,
@@ -50,7 +51,7 @@ def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> 
             returns.require_on_every_path(visitor.program_ast)
         if constants.substituted(program, statement):
             return None
-        constants.name_fractions(program, statement)
+        quotients.prepare(program, statement)
         statement = scalars.spelt_out(program, statement)
     rebinding.prepare(program, statement)
     rebinding.keep_old_values(program, statement)
@@ -115,7 +116,7 @@ def _assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
         node.targets = [_writable(program, target) for target in node.targets]
     if python_numbers.is_on():
         if isinstance(node.value, ast.BinOp):
-            node.value = formulas.without_fractions(program, program.right_side(node))
+            node.value = quotients.without_fractions(program, program.right_side(node))
         scalars.widen(program, node)
     return visit(visitor, node)
 
@@ -148,7 +149,7 @@ def _broadcast_value(program: Program, statement: Any, target: ast.expr) -> None
     """DaCe drops the axes of extent 1 of what it assigns, and so takes a column for a row."""
     if not python_numbers.is_on() or isinstance(statement.value, ast.Tuple | ast.List | ast.Constant):
         return
-    statement.value = name = formulas.without_fractions(program, program.right_side(statement))
+    statement.value = name = quotients.without_fractions(program, program.right_side(statement))
     shape = program.stored(name).shape if _is_array(program, name) else ()
     found = _target(program, target) if any(a != 1 and b == 1 for a, b in itertools.pairwise(shape)) else None
     if found and found.ndim >= len(shape) and found.shape != shape:

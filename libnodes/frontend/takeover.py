@@ -18,7 +18,7 @@ from .. import dace_hooks
 from ..graph import cpp
 from ..nodes.product import BLAS
 from ..registry.library import AUTO, change_default, is_active
-from . import formulas, lengths, products, python_numbers, rearrangements
+from . import lengths, products, python_numbers, quotients, rearrangements
 from .program import Program, Value, unwrap
 from .refusals import refusal
 from .spellings import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS, Spelling, as_dtype
@@ -98,7 +98,7 @@ def _elementwise(theirs: Any, find: Callable[..., Any] | None = None) -> Any:
         with program.located():
             operands = lengths.matched(program, args)
         if find is None or any(isinstance(x, str) and x in sdfg.arrays for x in operands):
-            operands = [formulas.without_fractions(program, x) for x in operands]
+            operands = [quotients.without_fractions(program, x) for x in operands]
         if find and any(isinstance(x, str) != isinstance(y, str) for x, y in zip(operands, map(unwrap, args))):
             return find(*(type(sdfg.arrays[x]) for x in operands))(visitor, sdfg, visitor.last_block, *operands)
         return theirs(visitor, sdfg, state if operands == list(args) else visitor.last_block, *operands, **kwargs)
