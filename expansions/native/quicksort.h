@@ -4,20 +4,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "vectors.h"
+#include "shuffles.h"
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::native {
-
-// Lane i of the result is lane Map::from(i) of a and b, laid end to end.
-template <class Map, class V, int... i>
-LIBNODES_INLINE V shuffled(V a, V b, std::integer_sequence<int, i...>) {
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, Map::from(i)...);
-#else
-  return __builtin_shuffle(a, b, V{Map::from(i)...});
-#endif
-}
 
 // Keys in `rows` registers. Their ranks run down the columns, so that most steps need no shuffle.
 template <class Key, int rows>
@@ -53,11 +43,6 @@ class Bitonic {
     static constexpr int from(int i) { return (half * width + i) / 2 + i % 2 * width; }
   };
 
-  template <class Map>
-  static LIBNODES_INLINE V pick(V a, V b) {
-    return shuffled<Map>(a, b, std::make_integer_sequence<int, width>());
-  }
-
   // Orders each rank with the one that differs from it in `bits`, the highest of which is `top`.
   template <int top, int bits>
   static LIBNODES_INLINE void exchange(V* v) {
@@ -65,10 +50,10 @@ class Bitonic {
     for (int r = 0; r < rows; ++r) {
       const int other = r ^ (bits % rows);
       if (other < r) continue;
-      const V a = v[r], b = pick<Flip<bits / rows>>(v[other], v[other]), low = a < b ? a : b, high = a < b ? b : a;
-      const V rest = pick<Blend<top / rows>>(high, low);
-      v[other] = pick<Flip<bits / rows>>(rest, rest);
-      v[r] = pick<Blend<top / rows>>(low, high);
+      const V a = v[r], b = shuffled<Flip<bits / rows>>(v[other], v[other]), low = a < b ? a : b, high = a < b ? b : a;
+      const V rest = shuffled<Blend<top / rows>>(high, low);
+      v[other] = shuffled<Flip<bits / rows>>(rest, rest);
+      v[r] = shuffled<Blend<top / rows>>(low, high);
     }
   }
 
@@ -87,8 +72,8 @@ class Bitonic {
       V zipped[rows];
 #pragma GCC unroll 16
       for (int r = 0; r < rows / 2; ++r) {
-        zipped[2 * r] = pick<Zip<0>>(v[r], v[r + rows / 2]);
-        zipped[2 * r + 1] = pick<Zip<1>>(v[r], v[r + rows / 2]);
+        zipped[2 * r] = shuffled<Zip<0>>(v[r], v[r + rows / 2]);
+        zipped[2 * r + 1] = shuffled<Zip<1>>(v[r], v[r + rows / 2]);
       }
 #pragma GCC unroll 16
       for (int r = 0; r < rows; ++r) v[r] = zipped[r];
