@@ -1,0 +1,56 @@
+"""What a release has promised: its public names, and the graphs that it saved."""
+
+import enum
+import importlib
+import inspect
+import pathlib
+
+import dace
+import numpy as np
+
+from libnodes import explain
+
+STORED = pathlib.Path(__file__).with_name("stored")
+MODULES = ["", ".bench", ".blas", ".distributed", ".extend", ".folding", ".linalg", ".primitives", ".testing"]
+
+
+def described(name, value):
+    if not callable(value) or (inspect.isclass(value) and issubclass(value, BaseException | enum.Enum)):
+        return name
+    function = value.__init__ if inspect.isclass(value) else value
+    while getattr(function, "__name__", "") == "initialize_properties":  # DaCe's wrapper hides the constructor.
+        function = inspect.getclosurevars(function).nonlocals["init"]
+    signature = inspect.signature(function)
+    parameters = [
+        p.replace(annotation=p.empty, default=p.default if isinstance(p.default, int | str | None | type) else ...)
+        for p in signature.parameters.values()
+    ]
+    return f"{name}{inspect.Signature(parameters)}".replace("Ellipsis", "...")
+
+
+def public_names():
+    for module in (importlib.import_module(f"libnodes{suffix}") for suffix in MODULES):
+        for name in module.__all__:
+            value = getattr(module, name)
+            yield described(f"{module.__name__}.{name}", value)
+            has_methods = inspect.isclass(value) and module.__name__.endswith(("bench", "distributed", "extend"))
+            for member, method in vars(value).items() if has_methods else ():
+                if not member.startswith("_") and inspect.isfunction(method):
+                    yield described(f"{module.__name__}.{name}.{member}", method)
+
+
+def test_the_public_names_and_signatures_are_those_listed():
+    """A line may be added, or gain an optional parameter at its end. Any other change breaks a user's program."""
+    assert sorted(public_names()) == (STORED / "public_names.txt").read_text().splitlines()
+
+
+def test_a_saved_graph_of_each_node_of_primitives_and_linalg_runs():
+    sdfg = dace.SDFG.from_file(STORED / "primitives_and_linalg_1.sdfgz")
+    kinds = {"Scan", "Reduce", "Select", "Sort", "Permute", "Solve", "Inv", "Cholesky"}
+    assert {row.node for row in explain(sdfg)} >= kinds
+    a, out = np.random.default_rng(0).random((5, 5)), np.zeros((7, 5, 5))
+    definite = a @ a.T + np.eye(5)
+    sdfg(a=a, definite=definite, out=out, N=5)
+    solved = np.linalg.solve(definite, a), np.linalg.inv(definite), np.linalg.cholesky(definite)
+    rest = np.cumsum(a[::-1], 1), np.sort(a, 0), a.T, np.full((5, 5), a[a > 0.5].max())
+    np.testing.assert_allclose(out, [*solved, *rest])
