@@ -14,7 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -99,7 +99,14 @@ def fetch(contents: str, compiler: str | None, build: Callable[[Path], Path], ti
     return entry
 
 
-def compiled(source: Source, compiler: str | None, flags: Sequence[str], missing: str, target: object = None) -> Path:
+def compiled(
+    source: Source,
+    compiler: str | None,
+    flags: Sequence[str],
+    missing: str,
+    target: object = None,
+    variables: Mapping[str, str] | None = None,
+) -> Path:
     """The shared library of a source. `missing` is the error without a compiler; `target` tells machines apart."""
 
     def build(scratch: Path) -> Path:
@@ -109,7 +116,8 @@ def compiled(source: Source, compiler: str | None, flags: Sequence[str], missing
         file.write_text(source.text)
         includes = [word for path in source.folders for word in ("-I", str(path))]
         command = [compiler, *flags, *includes, str(file), "-o", str(library)]
-        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        environment = {**os.environ, **(variables or {})}
+        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment)
         if result.returncode:
             raise report_failure(scratch, source.title, result.stdout)
         return library

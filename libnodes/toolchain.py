@@ -10,10 +10,12 @@ import re
 import shutil
 import sysconfig
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import dace
+from dace.codegen.common import get_gpu_backend
 
 COMPILER_ADVICE = "install one, for example with `apt install g++` or `conda install -c conda-forge cxx-compiler`"
 NVCC_ADVICE = "install the CUDA toolkit (`conda install -c conda-forge cuda-toolkit`), or set CUDA_HOME"
@@ -21,17 +23,41 @@ NVCC_ADVICE = "install the CUDA toolkit (`conda install -c conda-forge cuda-tool
 _path_lock = threading.Lock()
 _builds: list[str] = []  # For each build in progress, PATH as it was before the first.
 _COMPUTE_CAPABILITY = (75, 76)  # The driver's attributes for the major and the minor number.
+_AMD_DEVICES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
 @dataclass(frozen=True)
 class Gpu:
     name: str
-    architecture: str  # Such as "90".
+    architecture: str  # Such as "90" or "gfx90a".
+
+
+@dataclass(frozen=True)
+class GpuPlatform:
+    """The tools behind one of DaCe's GPU backends."""
+
+    name: str
+    advice: str
+    compiler: Callable[[], str | None]
+    architectures: Callable[[], list[str]]
+    gpu: Callable[[], Gpu | None]
+
+
+def gpu_backend() -> str:
+    """DaCe's: "cuda" or "hip". DaCe keeps its first answer, and runs programs to get it, so it is seldom asked."""
+    if get_gpu_backend.cache_info().currsize:
+        return str(get_gpu_backend())
+    if (configured := dace.Config.get("compiler", "cuda", "backend")) and configured != "auto":
+        return str(configured)
+    if amd_gpu() or os.environ.get("HIP_PLATFORM") == "amd":
+        with contextlib.suppress(RuntimeError):
+            return str(get_gpu_backend())
+    return "cuda"
 
 
 @functools.cache
 def gpu() -> Gpu | None:
-    """The first visible GPU, which is the one that DaCe uses."""
+    """The first visible NVIDIA GPU, which is the one that DaCe uses."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -59,6 +85,41 @@ def nvcc() -> str | None:
     roots = (dace.Config.get("compiler", "cuda", "path"), os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"))
     places = [*(os.path.join(root, "bin") for root in roots if root), None, "/usr/local/cuda/bin"]
     return next(filter(None, (shutil.which("nvcc", path=place) for place in places)), None)
+
+
+@functools.cache
+def amd_gpu() -> Gpu | None:
+    """The first that the kernel's driver lists. Its other entries are CPUs, whose version is 0."""
+    for device in sorted(_AMD_DEVICES.glob("[0-9]*"), key=lambda path: int(path.name)):
+        with contextlib.suppress(OSError):  # A container may see a GPU that it has not been given.
+            if found := re.search(r"gfx_target_version ([1-9]\d*)(\d\d)(\d\d)", (device / "properties").read_text()):
+                return Gpu("AMD GPU", f"gfx{found[1]}{int(found[2]):x}{int(found[3]):x}")
+    return None
+
+
+def amd_architectures() -> list[str]:
+    configured = re.findall(r"gfx[\w:+-]+", str(dace.Config.get("compiler", "cuda", "hip_arch") or ""))
+    found = None if configured else amd_gpu()
+    return [found.architecture] if found else configured
+
+
+def rocm_roots() -> list[str]:
+    """The folders that the user has named."""
+    roots = (dace.Config.get("compiler", "cuda", "path"), os.environ.get("ROCM_PATH"), os.environ.get("HIP_PATH"))
+    return [root for root in roots if root]
+
+
+def hipcc() -> str | None:
+    places = [*(os.path.join(root, "bin") for root in rocm_roots()), None, "/opt/rocm/bin"]
+    return next(filter(None, (shutil.which("hipcc", path=place) for place in places)), None)
+
+
+CUDA = GpuPlatform("CUDA", NVCC_ADVICE, nvcc, architectures, gpu)
+HIP = GpuPlatform("HIP", "install ROCm 6.3 or later, or set ROCM_PATH", hipcc, amd_architectures, amd_gpu)
+
+
+def gpu_platform() -> GpuPlatform:
+    return HIP if gpu_backend() == "hip" else CUDA
 
 
 def cxx_compiler() -> str | None:

@@ -5,7 +5,7 @@ import platform
 import dace
 import pytest
 
-from libnodes import available, blas
+from libnodes import available, blas, toolchain
 
 with contextlib.suppress(ImportError):
     import mpi4py
@@ -13,7 +13,13 @@ with contextlib.suppress(ImportError):
     mpi4py.rc.initialize = False  # DaCe's parser would start MPI in this process, which forks.
 
 #: The matrix is made from the registry, so a new backend is tested by being registered.
-EXPANSIONS = blas.expansions(blas.Einsum)  # Those for any product; PBLAS has tests of its own.
+#: These are the ones for any product and for DaCe's GPU backend; PBLAS has tests of its own.
+EXPANSIONS = {
+    name: expansion
+    for name, expansion in blas.expansions(blas.Einsum).items()
+    if all(getattr(e, "backend", None) in (None, toolchain.gpu_backend()) for e in expansion.environments)
+}
+GPU_BLAS = "rocBLAS" if toolchain.gpu_backend() == "hip" else "cuBLAS"
 
 
 def pytest_addoption(parser):
@@ -45,8 +51,8 @@ def _gpu_missing():
     try:
         import cupy  # noqa: F401
     except ImportError:
-        return EXPANSIONS["cuBLAS"].missing() or "needs CuPy: pip install '.[cuda13]'"
-    return EXPANSIONS["cuBLAS"].missing()
+        return EXPANSIONS[GPU_BLAS].missing() or "needs CuPy: pip install '.[cuda13]', or its build for ROCm"
+    return EXPANSIONS[GPU_BLAS].missing()
 
 
 def need(name):
@@ -73,6 +79,11 @@ def unoptimised():
     """For graphs of many small cases, which take five times as long to optimise as to compile."""
     with dace.config.set_temporary("compiler", "build_type", value="Debug"):
         yield
+
+
+@pytest.fixture
+def gpu_blas():
+    return GPU_BLAS
 
 
 @pytest.fixture

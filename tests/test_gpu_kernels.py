@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from emulator import Emulator
 from graphs import graph_of
-from libnodes_expansions import cuda
 from libnodes_expansions.cub import CUB
+from libnodes_expansions.cuda import CudaRuntime
 from libnodes_expansions.kernels import CUDA
 from libnodes_expansions.kernels.calls import routine
 
@@ -271,9 +271,7 @@ def test_expanding_builds_nothing(environment, step, monkeypatch):
 
 def test_a_program_builds_and_only_its_routines_pass_through_nvcc(monkeypatch):
     need(CUB)
-    monkeypatch.setattr(
-        cuda, "runtime_library", lambda architectures: ""
-    )  # It is slow to build, and only a run opens it.
+    monkeypatch.setattr(CudaRuntime, "library", lambda: "")  # It is slow to build, and only a run opens it.
     n, sdfg = dace.symbol("n"), dace.SDFG("on_the_gpu")
     for node, name, dtype, shape in [
         (primitives.Scan("scan", axis=0), "CUDA", dace.float32, (n, 5)),

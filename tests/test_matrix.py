@@ -33,8 +33,8 @@ def test_auto_on_the_other_types(gpu, unoptimised):
 
 
 @pytest.mark.gpu
-def test_a_gpu_library_copies_host_operands_in_and_out():
-    assert_conforms("cuBLAS", product_cases([np.float32, np.complex128])[::3], gpu=False)
+def test_a_gpu_library_copies_host_operands_in_and_out(gpu_blas):
+    assert_conforms(gpu_blas, product_cases([np.float32, np.complex128])[::3], gpu=False)
 
 
 def random_case(seed, any_type):

@@ -210,24 +210,24 @@ def test_pure_is_open_to_transformations():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("streams", [-1, 0, 3])
-def test_cublas_is_ordered_with_the_kernels_around_it(streams):
+def test_the_gpus_blas_is_ordered_with_the_kernels_around_it(gpu_blas, streams):
     @dace.program
     def ordered(a: dace.float64[N, N], b: dace.float64[N, N], c: dace.float64[N, N]):
         c[:] = np.einsum("ik,kj->ji", (a + 1)[::-1], b * 2) + (b @ a) * 3
 
     a, b, c = random(1500, 1500), random(1500, 1500).T.copy(), np.empty((1500, 1500))
     with dace.config.set_temporary("compiler", "cuda", "max_concurrent_streams", value=streams):
-        with change_default(blas, "cuBLAS"):
+        with change_default(blas, gpu_blas):
             sdfg = ordered.to_sdfg()
-        run(sdfg, ("cuBLAS", True), a=a, b=b, c=c, N=1500)
+        run(sdfg, (gpu_blas, True), a=a, b=b, c=c, N=1500)
     np.testing.assert_allclose(c, ((a + 1)[::-1] @ (b * 2)).T + (b @ a) * 3)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("dtype", "value", "count"), [(dace.float32, 1024.5, 1), (dace.float16, 2.0**-10, 1 << 17)])
-def test_cublas_keeps_its_precision(dtype, value, count):
+def test_the_gpus_blas_keeps_its_precision(gpu_blas, dtype, value, count):
     """TF32 would drop the half in 1024.5, and a sum in float16 would stall long before 128."""
     a, b = np.full((256, max(count, 256)), value, dtype.type), np.ones((max(count, 256), 256), dtype.type)
     b[count:] = 0
-    with change_default(blas, "cuBLAS"):
+    with change_default(blas, gpu_blas):
         np.testing.assert_array_equal(product_program(dtype)(a, b), np.full((256, 256), value * count))

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import ctypes
 import functools
+from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from libnodes import blas
-from libnodes.extend import Environment, Installation, PlannedExpansion, Site, cpp_literal, register
+from libnodes.extend import Installation, PlannedExpansion, Site, cpp_literal, register
 from libnodes.planning import cost
 from libnodes.planning.dtypes import BLAS_TYPES, HALVES
 
-from ..cuda import RUNTIME, CudaRuntime
+from ..cuda import RUNTIME, CudaRuntime, GpuEnvironment
 
 _HANDLE = "__state->libnodes_cublas"
 
 
-class cuBLAS(Environment):
+class cuBLAS(GpuEnvironment):
     headers = [str(Path(__file__).with_name("cublas.h"))]
     dependencies = [CudaRuntime]
     state_fields = ["void* libnodes_cublas;"]
@@ -36,7 +38,7 @@ class cuBLAS(Environment):
 
 class CublasExpansion(PlannedExpansion):
     name = "cuBLAS"
-    environments = [cuBLAS]
+    environments: ClassVar[Sequence[type[GpuEnvironment]]] = [cuBLAS]
     memory = "gpu"
     dtypes = (*HALVES, *BLAS_TYPES)
     machine = cost.GPU

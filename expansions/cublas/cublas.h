@@ -1,99 +1,144 @@
-// cuBLAS 12 or later, opened by its path: a toolkit may lack its headers, and its wheel cannot be linked by name.
-// The numbers below are those of its binary interface.
+// cuBLAS 12 or later and rocBLAS 4.3 or later, opened by their paths: a toolkit may lack the headers, and a wheel cannot
+// be linked by name. `Nvidia` and `Amd` are the table of their differences; the numbers are those of their binary interfaces.
 #pragma once
 
 #include <mutex>
+#include <tuple>
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::cuda {
 
+struct TypeCodes {
+  int float16, bfloat16, float32, float64, complex64, complex128;
+
+  constexpr int operator[](Type type) const {
+    switch (type) {
+      case Type::float16: return float16;
+      case Type::float32: return float32;
+      case Type::float64: return float64;
+      case Type::complex64: return complex64;
+      case Type::complex128: return complex128;
+      default: return bfloat16;
+    }
+  }
+};
+
+struct Nvidia {
+  static constexpr const char *create = "cublasCreate_v2", *destroy = "cublasDestroy_v2", *set_stream = "cublasSetStream_v2",
+                              *set_mode = "cublasSetMathMode", *status_string = "cublasGetStatusString",
+                              *gemm = "cublasGemmEx_64", *gemm_strided = "cublasGemmStridedBatchedEx_64";
+  static constexpr const char* no_room = "cuBLAS found no room on the GPU";
+  static constexpr int allocation_failed = 3;
+  static constexpr int mode = 16;  // No reduced precision in reductions, or split sums are added up in half precision.
+  static constexpr int operations[] = {0, 1, 2};
+  static constexpr TypeCodes data{2, 14, 0, 1, 4, 5}, compute{68, 68, 68, 70, 68, 70};
+  static constexpr bool has_separate_result = false;
+  static constexpr std::tuple<int> default_algorithm{-1};
+  // Half-precision batches of more than 65,535 have come out wrong. A multiple of 8 keeps the alignment.
+  static constexpr Index most_halves = 65528;
+};
+
+struct Amd {
+  static constexpr const char *create = "rocblas_create_handle", *destroy = "rocblas_destroy_handle",
+                              *set_stream = "rocblas_set_stream", *set_mode = "rocblas_set_atomics_mode",
+                              *status_string = "rocblas_status_to_string", *gemm = "rocblas_gemm_ex_64",
+                              *gemm_strided = "rocblas_gemm_strided_batched_ex_64";
+  static constexpr const char* no_room = "rocBLAS found no room on the GPU";
+  static constexpr int allocation_failed = 5;
+  static constexpr int mode = 0;  // No atomics, so that sums repeat.
+  static constexpr int operations[] = {111, 112, 113};
+  static constexpr TypeCodes data{150, 168, 151, 152, 154, 155}, compute{151, 151, 151, 152, 154, 155};
+  static constexpr bool has_separate_result = true;  // It reads c and writes d, which may be the same matrix.
+  static constexpr std::tuple<int, std::int32_t, std::uint32_t> default_algorithm{0, 0, 0};  // With its solution and flags.
+  static constexpr Index most_halves = Index(1) << 30;  // It cuts up long batches itself.
+};
+
 // A program's handle. It is made on first use, where a failure can be reported.
-class Cublas {
+template <class Vendor>
+class Blas {
  public:
   std::mutex in_use;  // The nodes of a parallel map share the handle, and its stream.
 
-  explicit Cublas(const char* path) : path(path) {}
-  ~Cublas() {
-    if (handle) destroy(handle);
+  explicit Blas(const char* path) : path(path) {}
+  ~Blas() {
+    if (handle) reinterpret_cast<int (*)(void*)>(destroy.address)(handle);
   }
 
   void set_stream(void* stream) {
     if (!handle) open();
-    check(set_stream_v2(handle, stream), "cublasSetStream");
+    call(bind_stream, handle, stream);
   }
 
   template <class T>
   void gemm(const Gemm<T>& g, const Loop& batch) const {
-    constexpr int data = data_type(type_of<T>()), compute = sizeof(g.alpha) == (is_complex<T> ? 16 : 8) ? compute_64f : compute_32f;
-    if (batch.extent == 1)
-      return check(gemm_ex(handle, int(g.op_a), int(g.op_b), g.m, g.n, g.k, &g.alpha, g.a, data, g.lda, g.b, data, g.ldb,
-                           &g.beta, g.c, data, g.ldc, compute, default_algorithm), "cublasGemmEx");
-    // Half-precision batches of more than 65,535 have come out wrong. A multiple of 8 keeps the alignment.
-    const Index most = is_half<T> ? 65528 : Index(1) << 30;
-    for (Index done = 0; done < batch.extent; done += most)
-      check(gemm_strided(handle, int(g.op_a), int(g.op_b), g.m, g.n, g.k, &g.alpha, g.a + done * batch.a, data, g.lda, batch.a,
-                         g.b + done * batch.b, data, g.ldb, batch.b, &g.beta, g.c + done * batch.out, data, g.ldc, batch.out,
-                         std::min(most, batch.extent - done), compute, default_algorithm), "cublasGemmStridedBatchedEx");
-  }
-
- private:
-  static constexpr int compute_32f = 68, compute_64f = 70, default_algorithm = -1, allocation_failed = 3;
-  static constexpr int disallow_reduced_precision_reduction = 16;  // Or split sums are added up in half precision.
-
-  std::string path;
-  void* handle = nullptr;
-  int (*destroy)(void*);
-  int (*set_stream_v2)(void*, void*);
-  const char* (*status_string)(int);
-  int (*gemm_ex)(void*, int, int, Index, Index, Index, const void*, const void*, int, Index, const void*, int, Index,
-                 const void*, void*, int, Index, int, int);
-  int (*gemm_strided)(void*, int, int, Index, Index, Index, const void*, const void*, int, Index, Index, const void*, int,
-                      Index, Index, const void*, void*, int, Index, Index, Index, int, int);
-
-  static constexpr int data_type(Type type) {
-    switch (type) {
-      case Type::float32: return 0;
-      case Type::float64: return 1;
-      case Type::float16: return 2;
-      case Type::complex64: return 4;
-      case Type::complex128: return 5;
-      default: return 14;  // bfloat16
+    const std::tuple<> none;
+    if (batch.extent == 1) return multiply(gemm_single, g, none, none, none, none);
+    const Index most = is_half<T> ? Vendor::most_halves : Index(1) << 30;
+    for (Index done = 0; done < batch.extent; done += most) {
+      Gemm<T> part = g;
+      part.a += done * batch.a, part.b += done * batch.b, part.c += done * batch.out;
+      multiply(gemm_strided, part, std::tuple(batch.a), std::tuple(batch.b), std::tuple(batch.out),
+               std::tuple(std::min(most, batch.extent - done)));
     }
   }
 
-  template <class Function>
-  void bind(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(find_symbol(path, name));
-  }
+ private:
+  struct Function {
+    const char* name;
+    void* address = nullptr;
+  };
+
+  std::string path;
+  void* handle = nullptr;
+  Function create{Vendor::create}, destroy{Vendor::destroy}, bind_stream{Vendor::set_stream}, set_mode{Vendor::set_mode},
+      status_string{Vendor::status_string}, gemm_single{Vendor::gemm}, gemm_strided{Vendor::gemm_strided};
 
   void open() {
-    int (*create)(void**);
-    int (*set_math_mode)(void*, int);
-    bind(create, "cublasCreate_v2");
-    bind(set_math_mode, "cublasSetMathMode");
-    bind(destroy, "cublasDestroy_v2");
-    bind(set_stream_v2, "cublasSetStream_v2");
-    bind(status_string, "cublasGetStatusString");
-    bind(gemm_ex, "cublasGemmEx_64");
-    bind(gemm_strided, "cublasGemmStridedBatchedEx_64");
+    for (Function* function : {&create, &set_mode, &destroy, &bind_stream, &status_string, &gemm_single, &gemm_strided})
+      function->address = find_symbol(path, function->name);
     void* made = nullptr;
-    check(create(&made), "cublasCreate");
+    call(create, &made);
     handle = made;
-    check(set_math_mode(handle, disallow_reduced_precision_reduction), "cublasSetMathMode");
+    call(set_mode, handle, Vendor::mode);
   }
 
-  void check(int status, const char* function) const {
-    if (status == allocation_failed) throw OutOfMemory("cuBLAS found no room on the GPU");
-    if (status) throw std::runtime_error(std::string(function) + " failed: " + status_string(status));
+  // The strides and the count are empty unless it is a batch.
+  template <class T, class Batched>
+  void multiply(const Function& function, const Gemm<T>& g, Batched stride_a, Batched stride_b, Batched stride_c,
+                Batched count) const {
+    constexpr int data = Vendor::data[type_of<T>()], compute = Vendor::compute[type_of<T>()];
+    const auto matrix = [](const void* first, Index leading, Batched stride) {
+      return std::tuple_cat(std::tuple(first, int(data), leading), stride);
+    };
+    const auto result = [&] {
+      const auto c = matrix(g.c, g.ldc, stride_c);
+      if constexpr (Vendor::has_separate_result) return std::tuple_cat(c, c);
+      else return c;
+    };
+    const int op_a = Vendor::operations[int(g.op_a)], op_b = Vendor::operations[int(g.op_b)];
+    std::apply([&](auto... arguments) { call(function, arguments...); },
+               std::tuple_cat(std::tuple(handle, op_a, op_b, g.m, g.n, g.k, &g.alpha), matrix(g.a, g.lda, stride_a),
+                              matrix(g.b, g.ldb, stride_b), std::tuple(&g.beta), result(), count, std::tuple(compute),
+                              Vendor::default_algorithm));
+  }
+
+  // The arguments must have the widths of the function's parameters.
+  template <class... Arguments>
+  void call(const Function& function, Arguments... arguments) const {
+    const int status = reinterpret_cast<int (*)(Arguments...)>(function.address)(arguments...);
+    if (status == Vendor::allocation_failed) throw OutOfMemory(Vendor::no_room);
+    const auto describe = reinterpret_cast<const char* (*)(int)>(status_string.address);
+    if (status) throw std::runtime_error(std::string(function.name) + " failed: " + describe(status));
   }
 };
 
 // The lock is a base so that it is taken before the device is opened.
-class CublasEngine : std::unique_lock<std::mutex>, public Kernels {
+template <class Library>
+class BlasEngine : std::unique_lock<std::mutex>, public Kernels {
  public:
-  CublasEngine(void* library, void* runtime, void* stream)
-      : unique_lock(static_cast<Cublas*>(library)->in_use), Kernels(runtime, stream), cublas(*static_cast<Cublas*>(library)) {
-    cublas.set_stream(stream);
+  BlasEngine(void* library, void* runtime, void* stream)
+      : unique_lock(static_cast<Library*>(library)->in_use), Kernels(runtime, stream), blas(*static_cast<Library*>(library)) {
+    blas.set_stream(stream);
   }
 
   // The longest loop that moves forward in every operand becomes a strided batch; the host runs the others.
@@ -105,13 +150,18 @@ class CublasEngine : std::unique_lock<std::mutex>, public Kernels {
       if ((loops[i].out | loops[i].a | loops[i].b) >= 0 && loops[i].extent > loops[longest].extent) longest = i;
     const Loops rest = loops.without(longest);
     Cursor cursor(rest, 0);
-    do first.at(cursor).accumulate(sums, [&](const Gemm<T>& g) { cublas.gemm(g, loops[longest]); });
+    do first.at(cursor).accumulate(sums, [&](const Gemm<T>& g) { blas.gemm(g, loops[longest]); });
     while (cursor.next());
   }
 
  private:
-  Cublas& cublas;
+  Library& blas;
 };
+
+using Cublas = Blas<Nvidia>;
+using CublasEngine = BlasEngine<Cublas>;
+using Rocblas = Blas<Amd>;
+using RocblasEngine = BlasEngine<Rocblas>;
 
 }  // namespace libnodes::cuda
 #pragma GCC visibility pop

@@ -1,11 +1,13 @@
-"""What GPU backends share: the environment that brings our kernels and scratch memory."""
+"""What GPU backends share: the environment that brings our kernels and scratch memory, for CUDA and for HIP."""
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from libnodes import cache, toolchain
 from libnodes.extend import INCLUDE, Environment, Installation, MissingLibraryError, cpp_literal
@@ -13,56 +15,142 @@ from libnodes.extend import INCLUDE, Environment, Installation, MissingLibraryEr
 #: The C++ for a program's libnodes::cuda::Runtime.
 RUNTIME = "__state->libnodes_cuda"
 _FOLDER = Path(__file__).parent
-_NO_GPU = "no NVIDIA GPU was found; check that `nvidia-smi` lists one"
 
 
-class CudaRuntime(Environment):
-    headers = [str(INCLUDE / "steps.h"), str(_FOLDER / "device.h")]
-    cmake_libraries = ["dl"]
-    state_fields = ["void* libnodes_cuda;"]
-    finalize_code = f"delete static_cast<libnodes::cuda::Runtime*>({RUNTIME});"
-    label = "nvcc"
-    advice = toolchain.NVCC_ADVICE
+class GpuEnvironment(Environment, abstract=True):
+    """One that serves only one of DaCe's GPU backends."""
+
+    backend: ClassVar[str] = "cuda"
 
     @classmethod
     def is_installed(cls) -> bool:
-        return toolchain.nvcc() is not None
+        return cls._mismatch() is None and cls.is_present()
+
+    @classmethod
+    def is_present(cls) -> bool:
+        return cls.find() is not None
+
+    @classmethod
+    def missing(cls) -> str | None:
+        return cls._mismatch() or super().missing()
+
+    @classmethod
+    def not_found(cls) -> str:
+        return cls._mismatch() or super().not_found()
+
+    @classmethod
+    def _mismatch(cls) -> str | None:
+        if (current := toolchain.gpu_backend()) == cls.backend:
+            return None
+        setting = f"start Python with DACE_compiler_cuda_backend={cls.backend}"
+        return f"it is for DaCe's GPU backend {cls.backend!r}, and that is {current!r}; {setting}"
+
+
+class GpuRuntime(GpuEnvironment, abstract=True):
+    """A compiler of kernels, and the GPU that they run on."""
+
+    platform: ClassVar[toolchain.GpuPlatform]
+    no_gpu: ClassVar[str]
+    version_pattern: ClassVar[str]
+    variables: ClassVar[dict[str, str]] = {}  # Of the compiler's process.
+
+    headers = [str(INCLUDE / "steps.h"), str(_FOLDER / "device.h")]
+    state_fields = ["void* libnodes_cuda;"]
+    finalize_code = f"delete static_cast<libnodes::cuda::Runtime*>({RUNTIME});"
+
+    @classmethod
+    def flags(cls, architectures: Sequence[str]) -> list[str]:
+        raise NotImplementedError
+
+    @classmethod
+    def is_present(cls) -> bool:
+        return cls.platform.compiler() is not None
 
     @classmethod
     def find(cls) -> Installation | None:
-        if (path := toolchain.nvcc()) is None:
+        if (path := cls.platform.compiler()) is None:
             return None
-        found = re.search(r"V([\d.]+)", subprocess.run([path, "--version"], capture_output=True, text=True).stdout)
+        result = subprocess.run([path, "--version"], capture_output=True, text=True, env=os.environ | cls.variables)
+        found = re.search(cls.version_pattern, result.stdout)
         return Installation(path, found[1] if found else "unknown")
+
+    @classmethod
+    def builder(cls) -> Callable[[cache.Source], Path]:
+        """Builds a library, once for each compiler, GPU and source. It keeps the DaCe settings of this thread."""
+        if mismatch := cls._mismatch():
+            raise MissingLibraryError(f"the graph was expanded for {cls.platform.name}: {mismatch}")
+        if not (architectures := cls.platform.architectures()):
+            raise MissingLibraryError(f"{cls.no_gpu}, or set DACE_compiler_cuda_{cls.backend}_arch to build for one")
+        compiler, flags, missing = cls.platform.compiler(), cls.flags(architectures), cls.not_found()
+        return lambda source: cache.compiled(source, compiler, flags, missing, variables=cls.variables)
+
+    @classmethod
+    def library(cls) -> Path:
+        text = (_FOLDER / "runtime.cu").read_text()
+        return cls.builder()(cache.Source("the GPU kernels", "cu", text, (_FOLDER, INCLUDE)))
+
+    @classmethod
+    def init_code(cls, sdfg: object) -> str:
+        return f"{RUNTIME} = new libnodes::cuda::Runtime({cpp_literal(str(cls.library()))});"
+
+
+class CudaRuntime(GpuRuntime):
+    platform = toolchain.CUDA
+    cmake_libraries = ["dl"]
+    label = "nvcc"
+    advice = platform.advice
+    no_gpu = "no NVIDIA GPU was found; check that `nvidia-smi` lists one"
+    version_pattern = r"V([\d.]+)"
+
+    @classmethod
+    def flags(cls, architectures: Sequence[str]) -> list[str]:
+        targets = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in architectures]
+        return ["-std=c++17", "-O3", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden", *targets]
 
     @classmethod
     def devices(cls) -> dict[str, tuple[str, bool]]:
         found = toolchain.gpu()
-        return {"GPU": (f"{found.name} (sm_{found.architecture})", True) if found else (_NO_GPU, False)}
+        return {"GPU": (f"{found.name} (sm_{found.architecture})", True) if found else (cls.no_gpu, False)}
+
+
+class HipRuntime(GpuRuntime):
+    backend = "hip"
+    platform = toolchain.HIP
+    label = "hipcc"
+    advice = platform.advice
+    no_gpu = "no AMD GPU was found; check that `rocm-smi` lists one"
+    version_pattern = r"HIP version: (\d+\.\d+)"
+    variables = {"HIP_PLATFORM": "amd"}  # Or hipcc may hand the work to nvcc.
+    caveat = (
+        "HIP has never run on an AMD GPU. Its kernels compile for gfx90a, and give NumPy's numbers\n"
+        "in an emulator with wavefronts of 64."
+    )
+
+    # With these the host's compiler can build a program that has no kernel of its own.
+    cmake_compile_flags = ["-DWITH_CUDA", "-DWITH_HIP", "-D__HIP_PLATFORM_AMD__"]
 
     @staticmethod
-    def init_code(sdfg: object) -> str:
-        architectures = toolchain.architectures()
-        if not architectures:
-            raise MissingLibraryError(f"{_NO_GPU}, or set DACE_compiler_cuda_cuda_arch to build for one")
-        return f"{RUNTIME} = new libnodes::cuda::Runtime({cpp_literal(str(runtime_library(architectures)))});"
+    def cmake_includes() -> list[str]:
+        return [str(header.parents[1]) for header in rocm_files("include/hip/hip_runtime.h")[:1]]
+
+    @staticmethod
+    def cmake_libraries() -> list[str]:
+        return ["dl", str(next(iter(rocm_files("lib*/libamdhip64.so")), "amdhip64"))]
+
+    @classmethod
+    def flags(cls, architectures: Sequence[str]) -> list[str]:
+        wavefront = 64 if all(name.startswith("gfx9") for name in architectures) else 32
+        options = ["-std=c++17", "-O3", "-shared", "-fPIC", "-fvisibility=hidden", f"-DLIBNODES_WAVEFRONT={wavefront}"]
+        return [*options, *(f"--offload-arch={name}" for name in architectures)]
+
+    @classmethod
+    def devices(cls) -> dict[str, tuple[str, bool]]:
+        found = toolchain.amd_gpu()
+        return {"AMD GPU": (found.architecture, True) if found else (cls.no_gpu, False)}
 
 
-def runtime_library(architectures: Sequence[str]) -> Path:
-    """runtime.cu, built once for each compiler, GPU and version of its sources."""
-    flags = ["-std=c++17", "-O3", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden"]
-    flags += [f"-gencode=arch=compute_{number},code=sm_{number}" for number in architectures]
-    sources = sorted([*_FOLDER.glob("*.cu*"), *_FOLDER.glob("*.h"), *INCLUDE.glob("*.h")], key=lambda path: path.name)
-    nvcc, title = toolchain.nvcc(), "the GPU kernels"
-
-    def build(folder: Path) -> Path:
-        if nvcc is None:
-            raise MissingLibraryError(CudaRuntime.not_found())
-        command = [nvcc, *flags, "-I", str(INCLUDE), str(_FOLDER / "runtime.cu"), "-o", str(folder / "runtime.so")]
-        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-        if result.returncode:
-            raise cache.report_failure(folder, title, result.stdout)
-        return folder / "runtime.so"
-
-    contents = cache.digest(flags, [source.read_bytes() for source in sources])
-    return cache.fetch(contents, cache.tool_digest(nvcc), build, title)
+def rocm_files(pattern: str) -> list[Path]:
+    """Those in the folders that the user has named, and then those of the ROCm that hipcc belongs to."""
+    hipcc = toolchain.hipcc()
+    roots = [*map(Path, toolchain.rocm_roots()), *([Path(hipcc).resolve().parents[1]] if hipcc else [])]
+    return [path for root in roots for path in sorted(root.glob(pattern))]

@@ -38,7 +38,7 @@ class Device {
   virtual void run(const Direct& step, void* stream) = 0;
 };
 
-#ifndef __CUDACC__
+#if !defined(__CUDACC__) && !defined(__HIPCC__)
 template <class T>
 constexpr Type type_of() {
   constexpr int width = (sizeof(T) > 1) + (sizeof(T) > 2) + (sizeof(T) > 4);

@@ -2,9 +2,6 @@
 // threads take alike, so four kernels serve every mix of types.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include "device.h"
 #include "indexing.cuh"
 
@@ -87,9 +84,9 @@ struct DirectWork {
 // With more than one block in y, each takes a part of every sum, and `out` has room for all their results.
 template <class N, class Int>
 __global__ void __launch_bounds__(direct_threads) direct_kernel(const __grid_constant__ DirectWork<N, Int> work) {
-  const Index thread = Index(blockIdx.x) * direct_threads + threadIdx.x, output = work.lanes == 1 ? thread : thread / 32;
+  const Index thread = Index(blockIdx.x) * direct_threads + threadIdx.x, output = work.lanes == 1 ? thread : thread / warp_threads;
   if (output >= work.outputs) return;
-  const int lane = work.lanes == 1 ? 0 : threadIdx.x % 32;
+  const int lane = work.lanes == 1 ? 0 : threadIdx.x % warp_threads;
   const auto at = work.loops[Int(output)];
   N total{-0.0f, -0.0f};  // Adding to minus zero changes nothing, not even a zero's sign.
   for (Int term = blockIdx.y * work.lanes + lane; term < work.terms; term += gridDim.y * work.lanes) {

@@ -1,20 +1,20 @@
 // From a flat position to offsets, on the GPU.
 #pragma once
 
-#include <cuda_runtime.h>
-
 #include <climits>
 #include <string>
 
 #include "steps.h"
 
+#include "portability.cuh"
+
 namespace libnodes::cuda {
 
 inline void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();
+  (void)cudaGetLastError();
   if (status == cudaErrorMemoryAllocation) throw OutOfMemory("no room for scratch space on the GPU");
-  throw std::runtime_error(std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status));
+  throw std::runtime_error(std::string(LIBNODES_PLATFORM " failed while ") + doing + ": " + cudaGetErrorString(status));
 }
 
 template <class Int>

@@ -28,7 +28,7 @@ class CudaDevice final : public Device {
     check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep), "creating a memory pool");
   }
 
-  ~CudaDevice() override { cudaMemPoolDestroy(pool); }
+  ~CudaDevice() override { (void)cudaMemPoolDestroy(pool); }
 
   void* allocate(Index count, std::size_t itemsize, void* stream) override {
     void* memory = nullptr;
@@ -38,10 +38,12 @@ class CudaDevice final : public Device {
     return memory;
   }
 
-  void release(void* memory, void* stream) noexcept override { cudaFreeAsync(memory, cudaStream_t(stream)); }
+  void release(void* memory, void* stream) noexcept override { (void)cudaFreeAsync(memory, cudaStream_t(stream)); }
 
   void run(const Direct& given, void* stream) override {
     if (given.loops.volume() == 0) return;
+    if constexpr (most_threads < INT64_MAX)
+      if (given.loops.volume() > (most_threads - direct_threads) / warp_threads) return run_in_halves(given, stream);
     const Direct step{given.type, given.alpha, given.beta, merged(given.loops), merged(given.sums), given.out, given.a, given.b};
     const bool is_copy = step.a.type == step.out.type && !step.a.conjugate && step.b.type == Type::none;
     if (step.sums.count > 0) sum(step, stream);
@@ -55,12 +57,30 @@ class CudaDevice final : public Device {
   cudaMemPool_t pool = nullptr;
   int processors = 1;
 
+  // For a step that may need more threads than a launch can have.
+  void run_in_halves(const Direct& step, void* stream) {
+    const Loop* const all = step.loops.at;
+    const Loop* const cut = std::max_element(all, all + step.loops.count, [](Loop x, Loop y) { return x.extent < y.extent; });
+    const auto run_part = [&](Index first, Index extent) {
+      const auto moved = [&](Operand x, Index stride) {
+        return Operand{static_cast<const char*>(x.data) + first * stride * size_of(x.type), x.type, x.conjugate};
+      };
+      Loops loops;
+      for (const Loop* loop = all; loop < all + step.loops.count; ++loop)
+        loops.push({loop == cut ? extent : loop->extent, loop->out, loop->a, loop->b});
+      run({step.type, step.alpha, step.beta, loops, step.sums, moved(step.out, cut->out), moved(step.a, cut->a), moved(step.b, cut->b)},
+          stream);
+    };
+    run_part(0, cut->extent / 2);
+    run_part(cut->extent / 2, cut->extent - cut->extent / 2);
+  }
+
   void sum(const Direct& step, void* stream) {
     const Index outputs = step.loops.volume(), terms = step.sums.volume();
     // A warp shares an output if the input's fastest axis is a summed one.
     const int kept = step.loops.fastest(&Loop::a);
     const bool across = terms < 16 || (kept >= 0 && std::abs(step.loops.at[kept].a) < std::abs(step.sums.at[0].a));
-    const int lanes = across ? 1 : 32;
+    const int lanes = across ? 1 : warp_threads;
     // Few long sums are cut into parts, to fill the GPU and to keep rounding errors small.
     const Index to_fill = processors * 2048 / (outputs * lanes), steps = terms / lanes;
     const int parts = std::clamp<Index>(std::max(std::min(to_fill, steps / 32), steps / 4096), 1, 65535);

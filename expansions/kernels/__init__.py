@@ -2,38 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from libnodes import primitives
 from libnodes.extend import Installation, PlannedExpansion, Site, Work, register
 from libnodes.planning import cost
 from libnodes.planning.traversal import Reduction, Scanning
 
-from ..cuda import RUNTIME, CudaRuntime
+from ..cuda import RUNTIME, CudaRuntime, HipRuntime
 from .calls import RoutineExpansion, extents
 from .routines import RoutineEnvironment
 
 _PREFERENCE = 50, "our kernels take any layout in one pass over GPU memory"
 
 
-class CUDA(RoutineEnvironment):
+class _OwnKernels(RoutineEnvironment, abstract=True):
     folder = Path(__file__).parent
     namespace = "libnodes::cuda"
-    label = CudaRuntime.label
-    advice = CudaRuntime.advice
 
     @classmethod
-    def is_installed(cls) -> bool:
-        return CudaRuntime.is_installed()
+    def is_present(cls) -> bool:
+        return cls.runtime.is_present()
 
     @classmethod
     def find(cls) -> Installation | None:
-        return CudaRuntime.find()
+        return cls.runtime.find()
+
+
+class CUDA(_OwnKernels):
+    label, advice = CudaRuntime.label, CudaRuntime.advice
+
+
+class HIP(_OwnKernels):
+    runtime = HipRuntime
+    label, advice = HipRuntime.label, HipRuntime.advice
 
 
 class CudaTraversal(RoutineExpansion):
     name = "CUDA"
-    environments = [CUDA]
+    environments: ClassVar[Sequence[type[RoutineEnvironment]]] = [CUDA]
 
     def preference(self) -> tuple[float, str]:
         return _PREFERENCE
@@ -51,7 +60,7 @@ class CudaTraversal(RoutineExpansion):
 
 class CudaPermute(PlannedExpansion):
     name = "CUDA"
-    environments = [CUDA]
+    environments: ClassVar[Sequence[type[RoutineEnvironment]]] = [CUDA]
     memory = "gpu"
     dtypes = None
     machine = cost.GPU
@@ -63,5 +72,17 @@ class CudaPermute(PlannedExpansion):
         return f"libnodes::cuda::open_kernels({RUNTIME}, __dace_current_stream)"
 
 
+class HipTraversal(CudaTraversal):
+    name = "HIP"
+    environments = [HIP]
+
+
+class HipPermute(CudaPermute):
+    name = "HIP"
+    environments = [HIP]
+
+
 register(primitives, CudaTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)
 register(primitives, CudaPermute(), primitives.Permute)
+register(primitives, HipTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)
+register(primitives, HipPermute(), primitives.Permute)

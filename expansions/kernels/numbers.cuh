@@ -1,9 +1,6 @@
 // NumPy's types and its conversions between them.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include <limits>
 
 #include "platform.cuh"

@@ -1,8 +1,6 @@
 // What the kernels assume of the GPU and of its runtime.
 #pragma once
 
-#include <cuda_runtime.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -14,11 +12,11 @@
 
 namespace libnodes::cuda {
 
-constexpr int warp_threads = 32, block_threads = 256;
+constexpr int block_threads = 256;
 constexpr int widest_access = 16;      // In bytes.
 constexpr int bank_row = 128;          // The bytes of shared memory that lie in different banks.
 constexpr int blocks_to_fill = 1024;   // About as many as a large GPU holds. A constant, so that sums repeat on any.
-constexpr Index most_blocks = INT_MAX;
+constexpr Index most_blocks = std::min<Index>(INT_MAX, most_threads / block_threads);
 
 // The value that another thread of the warp holds. The whole warp must call it.
 template <class T>
@@ -76,9 +74,7 @@ struct Queue {
   void launch(void (*kernel)(Work), Index blocks, const Work& work) const {
     static_assert(sizeof(Work) <= 4096, "a kernel's parameters are limited");
     if (blocks > most_blocks) throw std::length_error("an array is too large for one launch on the GPU");
-    cudaLaunchConfig_t config{};
-    config.gridDim = dim3(blocks), config.blockDim = dim3(block_threads), config.stream = stream;
-    check(cudaLaunchKernelEx(&config, kernel, work), "launching a kernel");
+    check(launch_kernel(kernel, dim3(blocks), dim3(block_threads), stream, work), "launching a kernel");
   }
 };
 

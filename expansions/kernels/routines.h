@@ -21,7 +21,7 @@ struct Traversal {
 
 using Routine = void(const Traversal&, Device&, void* stream);
 
-#ifndef __CUDACC__
+#if !defined(__CUDACC__) && !defined(__HIPCC__)
 inline std::mutex opening;  // The nodes of a parallel map share the device and the routines.
 
 inline Kernels open_kernels(void* runtime, void* stream) {

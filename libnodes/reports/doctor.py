@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from ..registry import discovery
 from ..registry.environment import Environment
 from ..registry.library import available, libraries
-from ..toolchain import COMPILER_ADVICE, cxx_compiler, tools_on_path
+from ..toolchain import COMPILER_ADVICE, cxx_compiler, gpu_backend, tools_on_path
 from .tables import render
 
 
@@ -27,17 +27,24 @@ def diagnose() -> tuple[str, bool]:
         (name, "ok", _version(path), path) if path else (name, "missing", "", how)
         for name, (path, how) in tools.items()
     ]
-    rows += [*_environments(), *((name, "broken", "", error) for name, error in discovery.broken.items())]
+    rows += [*dict.fromkeys(_rows()), *((name, "broken", "", error) for name, error in discovery.broken.items())]
     usable = [f"{library.__name__} can run on: {', '.join(available(library))}" for library in libraries()]
     heading = f"{versions}, Python {platform.python_version()} on {platform.machine()}"
-    report = "\n\n".join([heading, render(("", "State", "Version", "Path, or how to get it"), rows), "\n".join(usable)])
+    table = render(("", "State", "Version", "Path, or how to get it"), rows)
+    caveats = [caveat for environment in _environments() if (caveat := getattr(environment, "caveat", None))]
+    notes = [f"DaCe's GPU backend is {gpu_backend()}.", *caveats]
+    report = "\n\n".join([heading, table, "\n".join(notes), "\n".join(usable)])
     return report, all(path for path, _ in tools.values())
 
 
-def _environments() -> Iterator[tuple[str, str, str, str]]:
+def _environments() -> list[type[Environment]]:
     expansions = (expansion for library in libraries() for expansion in library.expansions().values())
     used = dict.fromkeys(e for x in expansions for own in x.environments for e in (own, *own.dependencies))
-    for environment in (e for e in used if issubclass(e, Environment)):
+    return [environment for environment in used if issubclass(environment, Environment)]
+
+
+def _rows() -> Iterator[tuple[str, str, str, str]]:
+    for environment in _environments():
         found, name = environment.find(), environment.label or environment.__name__
         yield (name, "ok", found.version, found.path) if found else (name, "missing", "", environment.advice)
         for device, (description, is_present) in environment.devices().items():

@@ -19,12 +19,12 @@ from ..errors import MissingLibraryError
 from ..graph.late_results import allocate_in_program
 from ..graph.operand import GPU_STORAGE
 from ..graph.sizes import widen_symbols
-from ..toolchain import COMPILER_ADVICE, NVCC_ADVICE, architectures, cxx_compiler, nvcc, tools_on_path
+from ..toolchain import COMPILER_ADVICE, cxx_compiler, gpu_backend, gpu_platform, tools_on_path
 from . import host_loops
 from .entry_point import PREAMBLE, Slot, entry_point
 
 _PACKAGE = Path(__file__).parents[1]
-_FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "CPATH", "LIBRARY_PATH")
+_FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
 
 
 @contextlib.contextmanager
@@ -35,9 +35,8 @@ def settings() -> Iterator[None]:
         ("progress",): False,
         ("compiler", "cuda", "max_concurrent_streams"): 1,
         ("compiler", "codegen_state_struct_suffix"): "_state_t",
+        ("compiler", "cuda", "backend"): gpu_backend(),  # Spares the programs that DaCe would run to find out.
     }
-    if dace.Config.get("compiler", "cuda", "backend") == "auto":  # Spares the programs that DaCe would run to find out.
-        changes["compiler", "cuda", "backend"] = "cuda"
     with contextlib.ExitStack() as stack:
         for path, value in changes.items():
             stack.enter_context(dace.config.set_temporary(*path, value=value))
@@ -53,7 +52,8 @@ def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -
             allocate_in_program(sdfg, slot.name, position)
     widen_symbols(sdfg)
     uses_gpu = any(array.storage in GPU_STORAGE for _, _, array in sdfg.arrays_recursive())
-    tools = [cxx_compiler(), *([nvcc()] if uses_gpu else [])]
+    platform = gpu_platform()
+    tools = [cxx_compiler(), *([platform.compiler()] if uses_gpu else [])]
     contents = cache.digest(
         sdfg.hash_sdfg(),
         [(name, str(array), array.strides) for name, array in sdfg.arrays.items()],
@@ -61,13 +61,13 @@ def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -
         _environments(sdfg),
         _own_sources(),
         (dace.__version__, _configuration("compiler"), [os.environ.get(name) for name in _FLAG_VARIABLES]),
-        (compiler.host_isa_id(), architectures() if uses_gpu else None),
+        (compiler.host_isa_id(), platform.architectures() if uses_gpu else None),
     )
 
     def build(folder: Path) -> Path:
         if not all(tools):
-            advice = COMPILER_ADVICE if tools[0] is None else NVCC_ADVICE
-            raise MissingLibraryError(f"no {'C++' if tools[0] is None else 'CUDA'} compiler was found; {advice}")
+            advice = COMPILER_ADVICE if tools[0] is None else platform.advice
+            raise MissingLibraryError(f"no {'C++' if tools[0] is None else platform.name} compiler was found; {advice}")
         return _compile(sdfg, slots, on_stream, folder, title)
 
     return cache.fetch(contents, cache.tool_digest(*tools), build, title)

@@ -41,34 +41,40 @@ inline void* late_result(int slot, std::initializer_list<std::int64_t> shape) {
   return memory;
 }
 
-#ifdef WITH_CUDA
-inline const char* gpu_failure(cudaError_t error) {
+#ifdef WITH_CUDA  // DaCe defines it for HIP too, and gives the names that start with `gpu`.
+#ifdef WITH_HIP
+#define LIBNODES_GPU(name) hip##name
+#else
+#define LIBNODES_GPU(name) cuda##name
+#endif
+
+inline const char* gpu_failure(gpuError_t error) {
   static thread_local char text[256];
-  if (error == cudaSuccess) return nullptr;
+  if (error == LIBNODES_GPU(Success)) return nullptr;
   std::snprintf(text, sizeof text, "%s the GPU reports: %s",
-                error == cudaErrorMemoryAllocation ? "MemoryError" : "RuntimeError", cudaGetErrorString(error));
+                error == LIBNODES_GPU(ErrorMemoryAllocation) ? "MemoryError" : "RuntimeError", gpuGetErrorString(error));
   return text;
 }
 
 // Temporaries in the order of a stream. The pool keeps its memory between calls.
-inline cudaMemPool_t pool() {
-  static const cudaMemPool_t made = [] {
-    cudaMemPool_t pool = nullptr;
-    cudaMemPoolProps properties{};
-    properties.allocType = cudaMemAllocationTypePinned;
-    properties.location.type = cudaMemLocationTypeDevice;
+inline LIBNODES_GPU(MemPool_t) pool() {
+  static const LIBNODES_GPU(MemPool_t) made = [] {
+    LIBNODES_GPU(MemPool_t) pool = nullptr;
+    LIBNODES_GPU(MemPoolProps) properties{};
+    properties.allocType = LIBNODES_GPU(MemAllocationTypePinned);
+    properties.location.type = LIBNODES_GPU(MemLocationTypeDevice);
     std::uint64_t keep = UINT64_MAX;
-    if (cudaMemPoolCreate(&pool, &properties) == cudaSuccess)
-      cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep);
+    if (LIBNODES_GPU(MemPoolCreate)(&pool, &properties) == LIBNODES_GPU(Success))
+      (void)LIBNODES_GPU(MemPoolSetAttribute)(pool, LIBNODES_GPU(MemPoolAttrReleaseThreshold), &keep);
     return pool;
   }();
   return made;
 }
 
-inline cudaError_t allocate(void** memory, std::size_t bytes, cudaStream_t stream) {
-  const cudaError_t error = cudaMallocFromPoolAsync(memory, bytes ? bytes : 1, pool(), stream);
-  if (error != cudaErrorMemoryAllocation) return error;
-  cudaGetLastError();
+inline gpuError_t allocate(void** memory, std::size_t bytes, gpuStream_t stream) {
+  const gpuError_t error = LIBNODES_GPU(MallocFromPoolAsync)(memory, bytes ? bytes : 1, pool(), stream);
+  if (error != LIBNODES_GPU(ErrorMemoryAllocation)) return error;
+  (void)gpuGetLastError();
   throw std::bad_alloc();
 }
 #endif

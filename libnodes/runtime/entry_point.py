@@ -9,6 +9,8 @@ from pathlib import Path
 
 import dace
 
+from ..toolchain import gpu_backend
+
 _HEADERS = [Path(__file__).with_name(name) for name in ("call.h", "host.h")]
 PREAMBLE = "".join(f'#include "{header}"\n' for header in _HEADERS) + "using libnodes::call::array_data;\n"
 
@@ -45,16 +47,16 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
         f"p{index}, " if slot is None or slot.is_address else f"array_data(p{index}, {object.__basicsize__}), "
         for index, slot in enumerate(slots)
     )
-    has_gpu = "__dace_init_cuda" in frame
+    has_gpu, api = "__dace_init_cuda" in frame, gpu_backend()
     prologue = (
-        f"__dace_gpu_set_all_streams({state}, static_cast<cudaStream_t>(stream));" if has_gpu and on_stream else ""
+        f"__dace_gpu_set_all_streams({state}, static_cast<{api}Stream_t>(stream));" if has_gpu and on_stream else ""
     )
     prologue += "libnodes::call::slots = data;" * any(slot and slot.is_late for slot in slots)
-    gpu_failure = f"libnodes::call::gpu_failure(cudaError_t(__dace_gpu_last_error({state})))" if has_gpu else "nullptr"
+    gpu_failure = f"libnodes::call::gpu_failure({api}Error_t(__dace_gpu_last_error({state})))" if has_gpu else "nullptr"
     gpu_functions = f"""
 DACE_EXPORTED void __dace_gpu_set_all_streams({sdfg.name}_state_t*, gpuStream_t);
 DACE_EXPORTED int __dace_gpu_last_error({sdfg.name}_state_t*);"""
-    return f"""{_asynchronous(frame) if on_stream else frame}
+    return f"""{_asynchronous(frame, api) if on_stream else frame}
 {gpu_functions if has_gpu else ""}
 DACE_EXPORTED void* libnodes_open(void*{parameters}) {{
     [[maybe_unused]] void* const data[] = {{{data}nullptr}};
@@ -75,13 +77,15 @@ DACE_EXPORTED void libnodes_close(void* state) {{ __dace_exit_{sdfg.name}({state
 """
 
 
-def _asynchronous(frame: str) -> str:
+def _asynchronous(frame: str, api: str) -> str:
     """DaCe waits for the GPU after each state, and in each allocation. On one stream only the host has to wait."""
     stream = "__state->gpu_context->streams[0]"
     frame = re.sub(
-        r"\bcudaMalloc\(\(void\*\*\)&(\w+), (.*)\)\);", rf"libnodes::call::allocate((void**)&\1, \2, {stream}));", frame
+        rf"\b{api}Malloc\(\(void\*\*\)&(\w+), (.*)\)\);",
+        rf"libnodes::call::allocate((void**)&\1, \2, {stream}));",
+        frame,
     )
-    frame = re.sub(r"\bcudaFree\((\w+)\)\);", rf"cudaFreeAsync(\1, {stream}));", frame)
-    if re.search(r"cudaMemcpy(DeviceToHost|Default)|cudaMallocHost", frame):
+    frame = re.sub(rf"\b{api}Free\((\w+)\)\);", rf"{api}FreeAsync(\1, {stream}));", frame)
+    if re.search(rf"{api}Memcpy(DeviceToHost|Default)|{api}MallocHost", frame):
         return frame
-    return re.sub(r"DACE_GPU_CHECK\(cuda(Stream|Device)Synchronize\(.*\)\);", "", frame)
+    return re.sub(rf"DACE_GPU_CHECK\({api}(Stream|Device)Synchronize\(.*\)\);", "", frame)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..planning.dtypes import BFLOAT16
 
-_DLPACK_CUDA = (2, 13)  # Device memory, and managed memory.
+_DLPACK_GPU = (2, 10, 13)  # CUDA's device memory, ROCm's, and CUDA's managed memory.
 _CONSTANTS = (str, bytes, bool, type(None), type(...), type, np.dtype, dace.typeclass, types.FunctionType)
 
 
@@ -53,7 +53,7 @@ def convert(name: str, value: Any) -> Any:
     elif isinstance(value, np.ndarray | list):
         value = np.asarray(value)
     elif hasattr(value, "__dlpack__") and not is_on_gpu(value):
-        value = _module_for(value.__dlpack_device__()[0] in _DLPACK_CUDA).from_dlpack(value)
+        value = _module_for(value.__dlpack_device__()[0] in _DLPACK_GPU).from_dlpack(value)
     elif isinstance(value, int | float) and not is_number(value) and not isinstance(value, bool):
         value = int(value) if isinstance(value, int) else float(value)
     if is_array(value):

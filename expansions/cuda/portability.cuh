@@ -1,0 +1,111 @@
+// All that differs between CUDA and HIP. The kernels are written with CUDA's names, and here HIP is given them.
+#pragma once
+
+#include <climits>
+#include <cstdint>
+
+#ifndef __HIPCC__
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+#define LIBNODES_PLATFORM "CUDA"
+
+namespace libnodes::cuda {
+
+constexpr int warp_threads = 32;
+constexpr std::int64_t most_threads = INT64_MAX;  // Of one launch, along x. CUDA limits only the blocks.
+
+template <class Work>
+cudaError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, cudaStream_t stream, const Work& work) {
+  cudaLaunchConfig_t config{};
+  config.gridDim = blocks, config.blockDim = threads, config.stream = stream;
+  return cudaLaunchKernelEx(&config, kernel, work);
+}
+
+}  // namespace libnodes::cuda
+
+#else
+
+#include <hip/hip_runtime.h>
+// It needs the runtime's header first.
+#include <hip/hip_fp16.h>
+
+#define LIBNODES_PLATFORM "HIP"
+
+#define cudaDevAttrMultiProcessorCount hipDeviceAttributeMultiprocessorCount
+#define cudaDeviceGetAttribute hipDeviceGetAttribute
+#define cudaErrorMemoryAllocation hipErrorOutOfMemory
+#define cudaError_t hipError_t
+#define cudaFreeAsync hipFreeAsync
+#define cudaGetDevice hipGetDevice
+#define cudaGetErrorString hipGetErrorString
+#define cudaGetLastError hipGetLastError
+#define cudaMallocFromPoolAsync hipMallocFromPoolAsync
+#define cudaMemAllocationTypePinned hipMemAllocationTypePinned
+#define cudaMemLocationTypeDevice hipMemLocationTypeDevice
+#define cudaMemPoolAttrReleaseThreshold hipMemPoolAttrReleaseThreshold
+#define cudaMemPoolCreate hipMemPoolCreate
+#define cudaMemPoolDestroy hipMemPoolDestroy
+#define cudaMemPoolProps hipMemPoolProps
+#define cudaMemPoolSetAttribute hipMemPoolSetAttribute
+#define cudaMemPool_t hipMemPool_t
+#define cudaMemsetAsync hipMemsetAsync
+#define cudaOccupancyMaxActiveBlocksPerMultiprocessor hipOccupancyMaxActiveBlocksPerMultiprocessor
+#define cudaStream_t hipStream_t
+#define cudaSuccess hipSuccess
+
+#undef __grid_constant__
+#define __grid_constant__
+
+namespace libnodes::cuda {
+
+// The build gives it, since the host shares out the work. With 32, a wavefront of 64 acts as two warps.
+constexpr int warp_threads = LIBNODES_WAVEFRONT;
+constexpr std::int64_t most_threads = UINT32_MAX;
+
+template <class Work>
+hipError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, hipStream_t stream, const Work& work) {
+  void* arguments[] = {const_cast<Work*>(&work)};
+  return hipLaunchKernel(reinterpret_cast<const void*>(kernel), blocks, threads, arguments, 0, stream);
+}
+
+// A wavefront runs in step, and our shuffles take all of its lanes, so the mask says nothing.
+template <class T>
+__device__ T __shfl_sync(unsigned, T value, int lane) {
+  return __shfl(value, lane, warp_threads);
+}
+
+template <class T>
+__device__ T __shfl_down_sync(unsigned, T value, int distance) {
+  return __shfl_down(value, distance, warp_threads);
+}
+
+__device__ inline void __nanosleep(unsigned) { __builtin_amdgcn_s_sleep(1); }
+
+// HIP's own type has changed its name and its header between releases.
+struct __nv_bfloat16 {
+  std::uint16_t bits;
+
+  __nv_bfloat16() = default;
+  __host__ __device__ explicit __nv_bfloat16(float x) {
+    const auto wide = __builtin_bit_cast(std::uint32_t, x), to_even = 0x7fff + (wide >> 16 & 1);
+    bits = x != x ? 0x7fff : (wide + to_even) >> 16;
+  }
+};
+
+__host__ __device__ inline __nv_bfloat16 __float2bfloat16(float x) { return __nv_bfloat16(x); }
+__host__ __device__ inline float __bfloat162float(__nv_bfloat16 x) { return __builtin_bit_cast(float, std::uint32_t(x.bits) << 16); }
+
+// Through a float that is rounded to odd, so that rounding twice gives what rounding once would.
+__host__ __device__ inline __half __double2half(double x) {
+  const float near = x;
+  auto bits = __builtin_bit_cast(std::uint32_t, near);
+  if (near < x || near > x) bits = (bits - (x > 0 ? near > x : near < x)) | 1;
+  return __float2half(__builtin_bit_cast(float, bits));
+}
+
+}  // namespace libnodes::cuda
+
+#endif
