@@ -67,8 +67,8 @@ constexpr std::int64_t most_threads = UINT32_MAX;
 
 template <class Work>
 hipError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, hipStream_t stream, const Work& work) {
-  void* arguments[] = {const_cast<Work*>(&work)};
-  return hipLaunchKernel(reinterpret_cast<const void*>(kernel), blocks, threads, arguments, 0, stream);
+  hipLaunchKernelGGL(kernel, blocks, threads, 0, stream, work);
+  return hipGetLastError();
 }
 
 // A wavefront runs in step, and our shuffles take all of its lanes, so the mask says nothing.

@@ -18,15 +18,16 @@ _FLAGS = [
 
 
 class Emulator:
-    """A process that holds these routines."""
+    """A process that holds these routines. With a wavefront, they are built as for HIP."""
 
-    def __init__(self, routines, folder):
+    def __init__(self, routines, folder, wavefront=None):
         self.routines, here = list(routines), Path(__file__).parent
         (folder / "routines.inc").write_text(",\n".join(self.routines))
         includes = [f"-I{path}" for path in (here, folder, INCLUDE)]
+        platform = ["-D__HIPCC__", f"-DLIBNODES_WAVEFRONT={wavefront}"] if wavefront else []
         self.program = folder / "emulator"
         subprocess.run(
-            [toolchain.cxx_compiler(), *_FLAGS, *includes, here / "main.cpp", "-o", self.program], check=True
+            [toolchain.cxx_compiler(), *_FLAGS, *platform, *includes, here / "main.cpp", "-o", self.program], check=True
         )
         self.process = None
 

@@ -13,7 +13,10 @@
 #include <cstring>
 #include <functional>
 
+#ifndef __HIPCC__
 #define __CUDACC__
+#define LIBNODES_WAVEFRONT 32
+#endif
 #define __host__
 #define __device__
 #define __global__
@@ -22,22 +25,22 @@
 #define __shared__ static
 
 struct dim3 {
-  unsigned x;
-  dim3(unsigned x = 1) : x(x) {}
+  unsigned x, y;
+  dim3(unsigned x = 1, unsigned y = 1) : x(x), y(y) {}
 };
 
-inline dim3 threadIdx, blockIdx;
+inline dim3 threadIdx, blockIdx, gridDim;
 
 namespace emulator {
 
-constexpr int warp_size = 32, most_threads = 256, stack_size = 1 << 17;
+constexpr int warp_size = LIBNODES_WAVEFRONT, most_threads = 256, stack_size = 1 << 17;
 enum class State { running, at_shuffle, at_barrier, done };
 
 struct Fiber {
   void* resume[5];
   State state;
   int shuffles;
-  unsigned offered[2];  // By turns, since a thread may reach its next shuffle before the others have read this one.
+  std::uint64_t offered[2];  // By turns, since a thread may reach its next shuffle before the others have read this one.
 };
 
 inline bool is_reversed = false;  // The order of blocks, of warps and of lanes.
@@ -103,17 +106,20 @@ inline void run_grid(unsigned blocks, unsigned threads) {
   for (unsigned i = 0; i < blocks; ++i) blockIdx.x = in_order(i, blocks), run_block(threads / warp_size);
 }
 
+template <class T>
+T shuffle(T value, int lane) {
+  const int turn = fibers[threadIdx.x].shuffles++ % 2;
+  std::memcpy(fibers[threadIdx.x].offered + turn, &value, sizeof value);
+  pause(State::at_shuffle);
+  std::memcpy(&value, fibers[threadIdx.x / warp_size * warp_size + lane].offered + turn, sizeof value);
+  return value;
+}
+
 }  // namespace emulator
 
 inline void __syncthreads() { emulator::pause(emulator::State::at_barrier); }
 
-inline unsigned __shfl_sync(unsigned, unsigned value, int lane) {
-  using namespace emulator;
-  const int turn = fibers[threadIdx.x].shuffles++ % 2;
-  fibers[threadIdx.x].offered[turn] = value;
-  pause(State::at_shuffle);
-  return fibers[threadIdx.x / warp_size * warp_size + lane].offered[turn];
-}
+inline unsigned __shfl_sync(unsigned, unsigned value, int lane) { return emulator::shuffle(value, lane); }
 
 inline void __nanosleep(unsigned) { emulator::fail("it waits for what no earlier block has written"); }
 

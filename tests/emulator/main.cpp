@@ -4,6 +4,7 @@
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 #include <dlfcn.h>
+#include <hip/hip_runtime.h>
 
 #include <algorithm>
 #include <climits>
@@ -18,9 +19,11 @@
 // The system's headers must stay outside, so they come first.
 namespace {
 
+#ifndef __HIPCC__
 #include "../../expansions/cub/reduce.cuh"
 #include "../../expansions/cub/scan.cuh"
 #include "../../expansions/cub/select.cuh"
+#endif
 #include "../../expansions/kernels/reduce.cuh"
 #include "../../expansions/kernels/scan.cuh"
 #include "../../expansions/kernels/select.cuh"

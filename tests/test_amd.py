@@ -1,0 +1,216 @@
+"""HIP and rocBLAS without an AMD GPU: by hipcc, by the emulator, and against the mocks of tests/rocm."""
+
+import contextlib
+import ctypes
+import os
+import re
+from pathlib import Path
+
+import dace
+import numpy as np
+import pytest
+import rocm
+import test_gpu_kernels as kernels
+from dace.codegen.common import get_gpu_backend
+from emulator import Emulator
+from graphs import graph_of
+from libnodes_expansions.cuda import CudaRuntime, HipRuntime
+from libnodes_expansions.kernels import CUDA, HIP
+
+from libnodes import MissingLibraryError, blas, cache, change_default, explain, primitives, toolchain, used_environments
+from libnodes.planning.dtypes import ALL_TYPES, BLAS_TYPES, HALVES
+from libnodes.reports.doctor import diagnose
+from libnodes.runtime import build
+from libnodes.runtime.entry_point import Slot
+from libnodes.testing import assert_conforms, primitive_cases, product_cases
+
+#: With those of the emulator, these hold every kernel, operator and type.
+OTHER_ROUTINES = [
+    "scan<Prod<complex64>, uint8, false>",
+    "reduce<Min<int16>, uint16>",
+    "reduce<Argmax<int64, float16>, float16>",
+    "reduce<Max<uint64>, uint32>",
+]
+
+
+@contextlib.contextmanager
+def backend(name):
+    """DaCe keeps the first backend that it finds."""
+    with (
+        dace.config.set_temporary("compiler", "cuda", "backend", value=name),
+        dace.config.set_temporary("compiler", "cuda", "hip_arch", value="gfx90a"),
+    ):
+        get_gpu_backend.cache_clear()
+        try:
+            yield
+        finally:
+            get_gpu_backend.cache_clear()
+
+
+@pytest.fixture
+def hip():
+    with backend("hip"):
+        if not HipRuntime.is_installed():
+            (pytest.fail if os.environ.get("LIBNODES_TEST_HIP") else pytest.skip)(HipRuntime.not_found())
+        yield
+
+
+def on_gpu(node, inputs, output):
+    sdfg = graph_of(node, inputs, output)
+    for array in sdfg.arrays.values():
+        array.storage = dace.StorageType.GPU_Global
+    return sdfg
+
+
+def product():
+    return on_gpu(blas.MatMul("product"), {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)})
+
+
+def scan():
+    return on_gpu(primitives.Scan("scan", axis=1), {"_a": (3, 4)}, {"_c": (3, 4)})
+
+
+def test_every_kernel_compiles_for_gfx90a(hip):
+    routines = [*kernels.ROUTINES[CUDA], *OTHER_ROUTINES]
+    text = "".join(f'#include "{name}.cuh"\n' for name in ("scan", "reduce", "select"))
+    text += f"namespace libnodes::cuda {{ void (*all[])(const Traversal&, const Queue&) = {{{', '.join(routines)}}}; }}"
+    together = HipRuntime.builder()(cache.Source("the routines", "cu", text, HIP.source(routines[0]).folders))
+    binaries = together.read_bytes() + HipRuntime.library().read_bytes()
+    sources = "".join(path.read_text() for path in HIP.folder.parent.glob("*/*.cu*"))
+    names = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\))?\s*(\w+)", sources)
+    assert len(names) >= 7 and b"amdhsa--gfx90a" in binaries
+    assert all(f"{len(name)}{name}I".encode() in binaries for name in names)
+
+
+def test_a_program_compiles_and_links_with_the_real_runtime(hip, monkeypatch):
+    monkeypatch.setattr(HipRuntime, "library", lambda: "")  # Another test builds it.
+    sdfg = on_gpu(primitives.Select("select"), {"_a": (9,), "_mask": (9,)}, {"_c": (9,)})
+    with change_default(primitives, "HIP", strict=True):
+        sdfg.compile(return_program_handle=False)
+    (program,) = Path(sdfg.build_folder).rglob(f"lib{sdfg.name}.so")
+    assert b"libamdhip64" in program.read_bytes() and b"libcudart" not in program.read_bytes()
+    assert ctypes.CDLL(str(program), os.RTLD_NOW)[f"__program_{sdfg.name}"]
+
+
+def test_the_routines_agree_with_numpy_in_wavefronts_of_64(tmp_path):
+    names = [*kernels.ROUTINES[CUDA][:2], *kernels.ROUTINES[CUDA][3:6], *kernels.ROUTINES[CUDA][7:10]]
+    with contextlib.closing(Emulator([f"{HIP.namespace}::{name}" for name in names], tmp_path, 64)) as emulator:
+        checker = kernels.Checker(emulator, HIP)
+        for check in (kernels.check_scans, kernels.check_reductions, kernels.check_selections):
+            check(checker)
+        # Our own conversions. As floats these would be ties, which round the other way.
+        ties = np.array([1 + 2.0**-11 + 2.0**-40, -1 - 3 * 2.0**-11 + 2.0**-40, 2.0**-25 + 2.0**-70, np.inf, np.nan])
+        checker.scan(ties.reshape(-1, 1), 1, dtype=np.float16)
+        checker.reduce(kernels.whole_numbers((300, 20), kernels.BFLOAT16), (0,), "mean")
+
+
+def test_products_and_permutes_on_mock_libraries(hip, tmp_path, monkeypatch, unoptimised):
+    """One test, so that one worker builds the mocks."""
+    emulated = rocm.install(tmp_path)
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    monkeypatch.setattr(HipRuntime, "library", lambda: emulated)
+    found = blas.environments.rocBLAS.find()
+    assert (found.path, found.version) == (str(tmp_path / "lib/librocblas.so"), "4.3.0")
+    state = {
+        name: ctypes.c_int.in_dll(ctypes.CDLL(found.path), name) for name in ("forced_status", "last_stream", "batches")
+    }
+
+    cases = product_cases([*HALVES, *BLAS_TYPES])
+    assert_conforms("rocBLAS", cases[:: len(cases) // 80 | 1], gpu=False)
+    assert state["batches"].value
+    permutes = [case for case in primitive_cases(ALL_TYPES) if isinstance(case.node(), primitives.Permute)]
+    assert_conforms("HIP", permutes[:: len(permutes) // 20 | 1], gpu=False)
+
+    monkeypatch.setattr(toolchain, "_AMD_DEVICES", devices(tmp_path, 0, 90010))
+    with forgetting_the_gpu():
+        check_jits_entry_point(state)
+
+
+def check_jits_entry_point(state):
+    """With a temporary, a sum that a wavefront shares, and a permute too large for one launch."""
+
+    @dace.program
+    def chain(a: dace.float64[3, 700, 5], b: dace.float64[5, 4], c: dace.float64[90, 7, 41], x: dace.float64[4, 3]):
+        x[:] = np.einsum("ijk,kl->li", a, b)
+        d = np.empty((41, 7, 90), np.float64)
+        d[:] = np.einsum("ijk->kji", c)
+        c[:] = np.einsum("kji,ll->ijk", d, b[:4])
+
+    arrays = [kernels.whole_numbers(shape, np.float64) for shape in ((3, 700, 5), (5, 4), (90, 7, 41), (4, 3))]
+    a, b, c, x = arrays
+    expected = c * np.trace(b), np.einsum("ijk,kl->li", a, b)
+    assert c.size > rocm.MOST_THREADS // 64
+    with build.settings(), change_default(blas, "auto"):
+        sdfg = chain.to_sdfg()
+        for array in sdfg.arrays.values():
+            array.storage = dace.StorageType.GPU_Global
+        assert used_environments(sdfg) == {"rocBLAS"}
+        path = build.binary_for(sdfg, [Slot(name, is_address=True) for name in "abcx"], on_stream=True)
+    assert b"hipMallocFromPoolAsync" in path.read_bytes() and b"hipStreamSynchronize" not in path.read_bytes()
+    binary, pointers = ctypes.CDLL(str(path)), [ctypes.c_void_p(array.ctypes.data) for array in arrays]
+    binary.libnodes_open.restype, binary.libnodes_call.restype = ctypes.c_void_p, ctypes.c_char_p
+    program, no_spans = ctypes.c_void_p(binary.libnodes_open(None, *pointers)), (ctypes.c_int64 * 5)(-1)
+
+    def call(status):
+        state["forced_status"].value = status
+        return binary.libnodes_call(program, no_spans, ctypes.c_void_p(1234), *pointers)
+
+    assert call(0) is None and state["last_stream"].value == 1234
+    np.testing.assert_equal((c, x), expected)
+    assert call(5).startswith(b"MemoryError") and b"_ex_64 failed: what the mock says" in call(6)
+    binary.libnodes_close(program)
+
+
+def devices(folder, *versions):
+    for number, version in enumerate(versions):
+        (folder / "nodes" / str(number)).mkdir(parents=True)
+        (folder / "nodes" / str(number) / "properties").write_text(f"simd_count 4\ngfx_target_version {version}\n")
+    return folder / "nodes"
+
+
+@contextlib.contextmanager
+def forgetting_the_gpu():
+    toolchain.amd_gpu.cache_clear()
+    try:
+        yield
+    finally:
+        toolchain.amd_gpu.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("version", "name", "wavefront"), [(90010, "gfx90a", 64), (90402, "gfx942", 64), (110000, "gfx1100", 32)]
+)
+def test_the_architecture_is_the_gpus(version, name, wavefront, tmp_path, monkeypatch):
+    monkeypatch.setattr(toolchain, "_AMD_DEVICES", devices(tmp_path, 0, version, 90008))
+    monkeypatch.setenv("DACE_compiler_cuda_hip_arch", "")
+    with forgetting_the_gpu():
+        flags = HipRuntime.flags(toolchain.amd_architectures())
+    assert {f"--offload-arch={name}", f"-DLIBNODES_WAVEFRONT={wavefront}"} <= set(flags)
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "others"),
+    [("hip", ["rocBLAS", "HIP"], ["cuBLAS", "CUDA", "CUB"]), ("cuda", ["cuBLAS", "CUDA"], ["rocBLAS", "HIP"])],
+)
+def test_the_backend_decides_on_a_machine_that_has_both(name, own, others, monkeypatch):
+    environments = {**vars(blas.environments), **vars(primitives.environments)}
+    for environment in (CudaRuntime, HipRuntime, *(environments[x] for x in own + others)):
+        monkeypatch.setattr(environment, "is_present", lambda: True)
+        monkeypatch.setattr(environment, "devices", dict)
+    with backend(name):
+        assert [used_environments(product()), used_environments(scan())] == [{x} for x in own]
+        for other in others:
+            library, sdfg = (blas, product()) if "BLAS" in other else (primitives, scan())
+            assert "DaCe's GPU backend" in next(iter(explain(sdfg))).rejected[other]
+            with change_default(library, other), pytest.raises(MissingLibraryError, match="DACE_compiler_cuda_backend"):
+                sdfg.expand_library_nodes()
+        expanded = scan()
+        expanded.expand_library_nodes()
+    with backend("cuda" if name == "hip" else "hip"), pytest.raises(MissingLibraryError, match="was expanded for"):
+        expanded.generate_code()
+
+
+def test_doctor_says_what_has_not_run():
+    with backend("hip"):
+        report, _ = diagnose()
+    assert all(part in report for part in ("backend is hip", "never run on an AMD GPU", "never been called", "hipcc"))
