@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import dataclasses
 import os
 import re
 from pathlib import Path
@@ -17,19 +18,21 @@ from graphs import graph_of
 from libnodes_expansions.cuda import CudaRuntime, HipRuntime
 from libnodes_expansions.kernels import CUDA, HIP
 
-from libnodes import MissingLibraryError, blas, cache, change_default, explain, primitives, toolchain, used_environments
-from libnodes.planning.dtypes import ALL_TYPES, BLAS_TYPES, HALVES
+from libnodes import MissingLibraryError, blas, change_default, explain, primitives, toolchain, used_environments
+from libnodes.nodes.arrangement import Arrangement
+from libnodes.planning.dtypes import BLAS_TYPES, HALVES
 from libnodes.reports.doctor import diagnose
 from libnodes.runtime import build
 from libnodes.runtime.entry_point import Slot
-from libnodes.testing import assert_conforms, primitive_cases, product_cases
+from libnodes.testing import Array, Case, assert_conforms, product_cases
 
-#: With those of the emulator, these hold every kernel, operator and type.
-OTHER_ROUTINES = [
-    "scan<Prod<complex64>, uint8, false>",
-    "reduce<Min<int16>, uint16>",
-    "reduce<Argmax<int64, float16>, float16>",
-    "reduce<Max<uint64>, uint32>",
+#: With the selection of a whole program, these hold every template of a kernel or an operator.
+ROUTINES = [
+    "scan<Max<complex128>, complex128, false>",
+    "scan<Prod<float16>, float64, true>",
+    "reduce<Argmin<int64, float32>, float32>",
+    "reduce<CountNonzero<int64>, int8>",
+    "reduce<Mean<bfloat16>, bfloat16>",
 ]
 
 
@@ -70,26 +73,23 @@ def scan():
     return on_gpu(primitives.Scan("scan", axis=1), {"_a": (3, 4)}, {"_c": (3, 4)})
 
 
-def test_every_kernel_compiles_for_gfx90a(hip):
-    routines = [*kernels.ROUTINES[CUDA], *OTHER_ROUTINES]
-    text = "".join(f'#include "{name}.cuh"\n' for name in ("scan", "reduce", "select"))
-    text += f"namespace libnodes::cuda {{ void (*all[])(const Traversal&, const Queue&) = {{{', '.join(routines)}}}; }}"
-    together = HipRuntime.builder()(cache.Source("the routines", "cu", text, HIP.source(routines[0]).folders))
-    binaries = together.read_bytes() + HipRuntime.library().read_bytes()
-    sources = "".join(path.read_text() for path in HIP.folder.parent.glob("*/*.cu*"))
-    names = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\))?\s*(\w+)", sources)
-    assert len(names) >= 7 and b"amdhsa--gfx90a" in binaries
-    assert all(f"{len(name)}{name}I".encode() in binaries for name in names)
-
-
-def test_a_program_compiles_and_links_with_the_real_runtime(hip, monkeypatch):
-    monkeypatch.setattr(HipRuntime, "library", lambda: "")  # Another test builds it.
+def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip, unoptimised):
     sdfg = on_gpu(primitives.Select("select"), {"_a": (9,), "_mask": (9,)}, {"_c": (9,)})
     with change_default(primitives, "HIP", strict=True):
         sdfg.compile(return_program_handle=False)
     (program,) = Path(sdfg.build_folder).rglob(f"lib{sdfg.name}.so")
     assert b"libamdhip64" in program.read_bytes() and b"libcudart" not in program.read_bytes()
     assert ctypes.CDLL(str(program), os.RTLD_NOW)[f"__program_{sdfg.name}"]
+
+    select, compiled = HIP.source("select<float64, float64>"), HipRuntime.builder()
+    text = '#include "scan.cuh"\n#include "reduce.cuh"\n'
+    text += f"namespace libnodes::cuda {{ void (*all[])(const Traversal&, const Queue&) = {{{', '.join(ROUTINES)}}}; }}"
+    paths = HipRuntime.library(), compiled(select), compiled(dataclasses.replace(select, text=text))
+    binaries = [path.read_bytes() for path in paths]
+    assert all(b"amdhsa--gfx90a" in binary for binary in binaries)
+    sources = "".join(path.read_text() for folder in select.folders[1:] for path in folder.glob("*.cu*"))
+    names = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\))?\s*(\w+)", sources)
+    assert names and [name for name in names if f"{len(name)}{name}I".encode() not in b"".join(binaries)] == []
 
 
 def test_the_routines_agree_with_numpy_in_wavefronts_of_64(tmp_path):
@@ -111,40 +111,52 @@ def test_products_and_permutes_on_mock_libraries(hip, tmp_path, monkeypatch, uno
     monkeypatch.setattr(HipRuntime, "library", lambda: emulated)
     found = blas.environments.rocBLAS.find()
     assert (found.path, found.version) == (str(tmp_path / "lib/librocblas.so"), "4.3.0")
-    state = {
-        name: ctypes.c_int.in_dll(ctypes.CDLL(found.path), name) for name in ("forced_status", "last_stream", "batches")
-    }
+    mock = ctypes.CDLL(found.path)
+    state = {name: ctypes.c_int.in_dll(mock, name) for name in ("forced_status", "last_stream", "seen")}
 
-    cases = product_cases([*HALVES, *BLAS_TYPES])
-    assert_conforms("rocBLAS", cases[:: len(cases) // 80 | 1], gpu=False)
-    assert state["batches"].value
-    permutes = [case for case in primitive_cases(ALL_TYPES) if isinstance(case.node(), primitives.Permute)]
-    assert_conforms("HIP", permutes[:: len(permutes) // 20 | 1], gpu=False)
+    types = [*HALVES, *BLAS_TYPES]
+    cases = [case for turn, dtype in enumerate(types) for case in spread(product_cases([dtype])[turn:], 6)]
+    assert_conforms("rocBLAS", [*cases, conjugated_case()], gpu=False)
+    assert state["seen"].value == 0b1_111_111111, "a type, an operation or the batch was never called"
 
     monkeypatch.setattr(toolchain, "_AMD_DEVICES", devices(tmp_path, 0, 90010))
     with forgetting_the_gpu():
         check_jits_entry_point(state)
 
 
+def spread(cases, count):
+    return cases[:: len(cases) // count + 1]
+
+
+def conjugated_case():
+    def make():
+        node = blas.Einsum("adjoint", "ki,kj->ij")
+        node.arrangements = {"_x0": dataclasses.replace(Arrangement.plain((5, 3)), conjugate=True)}
+        return node
+
+    a, b, c = (Array(shape, np.complex64) for shape in ((5, 3), (5, 4), (3, 4)))
+    return Case("adjoint", make, {"_x0": a, "_x1": b}, {"_y": c}, lambda a, b, *_: a.conj().T @ b)
+
+
 def check_jits_entry_point(state):
     """With a temporary, a sum that a wavefront shares, and a permute too large for one launch."""
 
     @dace.program
-    def chain(a: dace.float64[3, 700, 5], b: dace.float64[5, 4], c: dace.float64[90, 7, 41], x: dace.float64[4, 3]):
-        x[:] = np.einsum("ijk,kl->li", a, b)
+    def chain(a: dace.float64[3, 5, 700], b: dace.float64[5, 4], c: dace.float64[90, 7, 41], x: dace.float64[4, 3]):
+        x[:] = np.einsum("ikj,kl->li", a, b)
         d = np.empty((41, 7, 90), np.float64)
-        d[:] = np.einsum("ijk->kji", c)
+        d[:] = np.transpose(c)
         c[:] = np.einsum("kji,ll->ijk", d, b[:4])
 
-    arrays = [kernels.whole_numbers(shape, np.float64) for shape in ((3, 700, 5), (5, 4), (90, 7, 41), (4, 3))]
+    arrays = [kernels.whole_numbers(shape, np.float64) for shape in ((3, 5, 700), (5, 4), (90, 7, 41), (4, 3))]
     a, b, c, x = arrays
-    expected = c * np.trace(b), np.einsum("ijk,kl->li", a, b)
+    expected = c * np.trace(b), np.einsum("ikj,kl->li", a, b)
     assert c.size > rocm.MOST_THREADS // 64
     with build.settings(), change_default(blas, "auto"):
         sdfg = chain.to_sdfg()
         for array in sdfg.arrays.values():
             array.storage = dace.StorageType.GPU_Global
-        assert used_environments(sdfg) == {"rocBLAS"}
+        assert used_environments(sdfg) == {"rocBLAS", "HIP"}
         path = build.binary_for(sdfg, [Slot(name, is_address=True) for name in "abcx"], on_stream=True)
     assert b"hipMallocFromPoolAsync" in path.read_bytes() and b"hipStreamSynchronize" not in path.read_bytes()
     binary, pointers = ctypes.CDLL(str(path)), [ctypes.c_void_p(array.ctypes.data) for array in arrays]

@@ -120,7 +120,7 @@ class Specialisation:
             listed = ", ".join(f"{name.removeprefix('__g_')} is on {place}" for name, place in places.items())
             raise ValueError(f"all arrays must be on one device, but {listed}")
         if not set(places.values()) <= {"the host", "GPU 0"}:
-            raise ValueError("DaCe runs on GPU 0; choose another with CUDA_VISIBLE_DEVICES")
+            raise ValueError("DaCe runs on GPU 0; choose another with CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES")
         on_gpu = "GPU 0" in places.values()
         for name in arrays:
             if self.sdfg.arrays[name].storage in GPU_STORAGE and not on_gpu:

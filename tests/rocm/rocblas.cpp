@@ -48,7 +48,8 @@ Number element(const void* x, Type type, Operation op, I first, I leading, I row
 
 extern "C" {
 
-int forced_status, last_stream, batches;  // For the tests.
+// For the tests. `seen` has a bit for batches, then one for each operation, and then one for each type.
+int forced_status, last_stream, seen;
 
 int rocblas_get_version_string(char* text, std::size_t size) { return std::snprintf(text, size, "4.3.0.mock"), success; }
 const char* rocblas_status_to_string(int) { return "what the mock says"; }
@@ -70,7 +71,7 @@ int rocblas_gemm_strided_batched_ex_64(Handle* handle, Operation op_a, Operation
   if (c == d && (ldc != ldd || stride_c != stride_d)) return invalid_size;
   if (b_type != a_type || c_type != a_type || d_type != a_type) return not_implemented;
   if (compute != (a_type == f16_r || a_type == bf16_r ? f32_r : a_type)) return not_implemented;
-  batches += count > 1;
+  seen |= (count > 1) << 9 | 64 << (op_a - none) | 64 << (op_b - none) | 1 << (a_type == bf16_r ? 3 : a_type - f16_r);
   for (I batch = 0; batch < count; ++batch)
     for (I i = 0; i < m; ++i)
       for (I j = 0; j < n; ++j) {
