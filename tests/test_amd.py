@@ -20,11 +20,11 @@ from libnodes_expansions.kernels import CUDA, HIP
 
 from libnodes import MissingLibraryError, blas, change_default, explain, primitives, toolchain, used_environments
 from libnodes.nodes.arrangement import Arrangement
-from libnodes.planning.dtypes import BLAS_TYPES, HALVES
+from libnodes.planning.dtypes import ALL_TYPES, BLAS_TYPES, HALVES
 from libnodes.reports.doctor import diagnose
 from libnodes.runtime import build
 from libnodes.runtime.entry_point import Slot
-from libnodes.testing import Array, Case, assert_conforms, product_cases
+from libnodes.testing import Array, Case, assert_conforms, primitive_cases, product_cases
 
 #: With the selection of a whole program, these hold every template of a kernel or an operator.
 ROUTINES = [
@@ -118,6 +118,8 @@ def test_products_and_permutes_on_mock_libraries(hip, tmp_path, monkeypatch, uno
     cases = [case for turn, dtype in enumerate(types) for case in spread(product_cases([dtype])[turn:], 6)]
     assert_conforms("rocBLAS", [*cases, conjugated_case()], gpu=False)
     assert state["seen"].value == 0b1_111_111111, "a type, an operation or the batch was never called"
+    permutes = [case for case in primitive_cases(ALL_TYPES) if isinstance(case.node(), primitives.Permute)]
+    assert_conforms("HIP", spread(permutes, 8), gpu=False)
 
     monkeypatch.setattr(toolchain, "_AMD_DEVICES", devices(tmp_path, 0, 90010))
     with forgetting_the_gpu():
@@ -145,7 +147,7 @@ def check_jits_entry_point(state):
     def chain(a: dace.float64[3, 5, 700], b: dace.float64[5, 4], c: dace.float64[90, 7, 41], x: dace.float64[4, 3]):
         x[:] = np.einsum("ikj,kl->li", a, b)
         d = np.empty((41, 7, 90), np.float64)
-        d[:] = np.transpose(c)
+        d[:] = np.einsum("ijk->kji", c)
         c[:] = np.einsum("kji,ll->ijk", d, b[:4])
 
     arrays = [kernels.whole_numbers(shape, np.float64) for shape in ((3, 5, 700), (5, 4), (90, 7, 41), (4, 3))]
@@ -156,7 +158,7 @@ def check_jits_entry_point(state):
         sdfg = chain.to_sdfg()
         for array in sdfg.arrays.values():
             array.storage = dace.StorageType.GPU_Global
-        assert used_environments(sdfg) == {"rocBLAS", "HIP"}
+        assert used_environments(sdfg) == {"rocBLAS"}
         path = build.binary_for(sdfg, [Slot(name, is_address=True) for name in "abcx"], on_stream=True)
     assert b"hipMallocFromPoolAsync" in path.read_bytes() and b"hipStreamSynchronize" not in path.read_bytes()
     binary, pointers = ctypes.CDLL(str(path)), [ctypes.c_void_p(array.ctypes.data) for array in arrays]
