@@ -92,6 +92,24 @@ def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip, unoptimised):
     assert names and [name for name in names if f"{len(name)}{name}I".encode() not in b"".join(binaries)] == []
 
 
+def test_a_program_with_a_gpu_map_is_left_to_hipcc(hip, monkeypatch):
+    monkeypatch.setattr(HipRuntime, "library", lambda: "")
+    sdfg = on_gpu(primitives.Permute("permute"), {"_a": (3, 4)}, {"_c": (4, 3)})
+    sdfg.add_state_after(sdfg.start_block).add_mapped_tasklet(
+        "fill",
+        {"i": "0:3"},
+        {},
+        "x = 1",
+        {"x": dace.Memlet("c[0, i]")},
+        dace.ScheduleType.GPU_Device,
+        external_edges=True,
+    )
+    with change_default(primitives, "HIP", strict=True):
+        host, device, *_ = sdfg.generate_code()
+    assert device.target_type == "hip" and "__global__" in device.code
+    assert "hipStream_t __dace_current_stream" in host.code and "open_kernels" in host.code
+
+
 def test_the_routines_agree_with_numpy_in_wavefronts_of_64(tmp_path):
     names = [*kernels.ROUTINES[CUDA][:2], *kernels.ROUTINES[CUDA][3:6], *kernels.ROUTINES[CUDA][7:10]]
     with contextlib.closing(Emulator([f"{HIP.namespace}::{name}" for name in names], tmp_path, 64)) as emulator:
