@@ -92,6 +92,7 @@ def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip, unoptimised):
     assert names and [name for name in names if f"{len(name)}{name}I".encode() not in b"".join(binaries)] == []
 
 
+@pytest.mark.filterwarnings("ignore:No `gpu_block_size`", "ignore:Could not determine the number of GPU chiplets")
 def test_a_program_with_a_gpu_map_is_left_to_hipcc(hip, monkeypatch):
     monkeypatch.setattr(HipRuntime, "library", lambda: "")
     sdfg = on_gpu(primitives.Permute("permute"), {"_a": (3, 4)}, {"_c": (4, 3)})
