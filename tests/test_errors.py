@@ -168,8 +168,8 @@ def test_empty_arguments_give_their_sizes():
 
 def test_running_out_of_scratch_memory(implementation):
     """Strides of zero make an operand that is too large to copy."""
-    if implementation == "pure":
-        pytest.skip("pure copies nothing")
+    if implementation in ("pure", "native"):
+        pytest.skip(f"{implementation} copies nothing")
     on_gpu = blas.expansions()[implementation].memory == "gpu"
     xp = pytest.importorskip("cupy") if on_gpu else np
     sdfg = graph_of(blas.Einsum("huge", "ij,ij->"), {"_a": (N, N), "_b": (N, N)}, {"_c": (1,)})

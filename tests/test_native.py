@@ -104,3 +104,14 @@ def test_a_pair_is_one_step_without_scratch():
 )
 def test_small_matrices_get_a_kernel_for_their_shape(subscripts, shapes, kind):
     assert steps(subscripts, *shapes).steps[0].split()[0] == kind
+
+
+def test_running_out_of_memory_for_an_intermediate():
+    def outer_first(a: dace.float64[N], b: dace.float64[N]):
+        return np.einsum("i,j,i->j", a, b, a, optimize=["einsum_path", (0, 1), (0, 1)])
+
+    compiled, large = jit(outer_first), np.ones(1 << 23)
+    with change_default(blas, "native"):
+        with pytest.raises(MemoryError, match="scratch"):
+            compiled(large, large)
+        assert list(compiled(large[:3], large[:3])) == [3, 3, 3]

@@ -48,6 +48,8 @@ class Environment:
     advice: ClassVar[str] = "install it"
     #: What messages call the thing that `find` looks for, if not by the name of the class.
     label: ClassVar[str | None] = None
+    #: A sentence for `libnodes doctor`.
+    caveat: ClassVar[str | None] = None
 
     full_class_path: ClassVar[Callable[[], str]]  # The name that tasklets hold.
 

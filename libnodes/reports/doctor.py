@@ -31,7 +31,7 @@ def diagnose() -> tuple[str, bool]:
     usable = [f"{library.__name__} can run on: {', '.join(available(library))}" for library in libraries()]
     heading = f"{versions}, Python {platform.python_version()} on {platform.machine()}"
     table = render(("", "State", "Version", "Path, or how to get it"), rows)
-    caveats = [caveat for environment in _environments() if (caveat := getattr(environment, "caveat", None))]
+    caveats = [environment.caveat for environment in _environments() if environment.caveat]
     notes = [f"DaCe's GPU backend is {gpu_backend()}.", *caveats]
     report = "\n\n".join([heading, table, "\n".join(notes), "\n".join(usable)])
     return report, all(path for path, _ in tools.values())
