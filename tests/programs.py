@@ -8,6 +8,7 @@ import numpy as np
 
 from libnodes import FallbackWarning, blas, change_default, used_environments
 from libnodes.frontend.arguments import symbol_values
+from libnodes.nodes.node import nodes_of
 from libnodes.testing import assert_used_environment
 
 B, C, K, L, M, N, i = (dace.symbol(name) for name in "BCKLMNi")
@@ -71,6 +72,8 @@ def check(name, implementation, gpu=False):
                 if gpu:
                     sdfg.apply_gpu_transformations()
                 assert not [node for node, _ in sdfg.all_nodes_recursive() if _is_product_of_dace(node)]
+                for node, _ in nodes_of(sdfg) if implementation == "pure" else ():
+                    node.implementation = "pure"  # Those of the other libraries too.
                 sdfg.expand_library_nodes()
                 if implementation == "pure":
                     assert not used_environments(sdfg) & set(vars(blas.environments))

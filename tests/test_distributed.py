@@ -138,9 +138,8 @@ def test_nothing_else_may_touch_a_distributed_matrix():
     node.implementation = "pure"
     with pytest.raises(ValueError, match="pure cannot access"):
         Runner(sdfg)
-    sdfg.expand_library_nodes()
-    with pytest.raises(ValueError, match="only PBLAS"):
-        Runner(sdfg)
+    with pytest.raises(ValueError, match="pure cannot access"):
+        sdfg.expand_library_nodes()
     sdfg, node = square()
     sdfg.arrays["C"].transient = True
     with pytest.raises(ValueError, match="must be an argument"):

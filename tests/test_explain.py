@@ -27,7 +27,7 @@ def test_a_row_for_each_node():
     assert (first.implementation, first.reason) == ("OpenBLAS", "the current default")
     assert [step.split()[0] for step in first.steps] == ["permute", "gemm"]
     assert set(first.rejected) == set(blas.expansions()) - {"OpenBLAS"}
-    assert (second.implementation, second.reason) == ("pure", "fallback: OpenBLAS has no routine for int32")
+    assert (second.implementation, second.reason) == ("native", "fallback: OpenBLAS has no routine for int32")
     assert "host" in second.rejected["cuBLAS"] and "int32" in second.rejected["OpenBLAS"]
 
 

@@ -40,7 +40,7 @@ def assert_same(got, expected):
 
 
 def binaries(function):
-    return sum(len(orders) for s in function._specialisations.values() for orders in s.binaries.values())
+    return sum(len(x.binaries) for s in function._specialisations.values() for x in s.variants.values())
 
 
 @jit

@@ -19,7 +19,8 @@ from libnodes.planning.planner import plan
 from libnodes.planning.steps import Allocate, Direct, Gemm
 
 # With copies dear, every layout that avoids one is tried; with calls dear, every one that avoids a loop.
-MACHINES = [cost.CPU, cost.GPU, cost.NATIVE, replace(cost.CPU, copy_time=1.0), replace(cost.CPU, call_time=1.0)]
+MACHINES = [cost.CPU, cost.GPU, replace(cost.CPU, copy_time=1.0), replace(cost.CPU, call_time=1.0)]
+MACHINES += [cost.NATIVE, replace(cost.NATIVE, least_gemm=2)]
 CPU = replace(cost.CPU, flop_rates={2: 1e11, **cost.CPU.flop_rates})
 
 
@@ -85,7 +86,7 @@ def test_random_plans_give_numpys_answer(block):
     for seed in range(block * 500, block * 500 + 500):
         contraction, made = run_random(seed)
         for step in made.usual.steps:
-            assert not (isinstance(step, Direct) and step.sums and len(step.inputs) == 2), seed
+            assert not (type(step) is Direct and step.sums and len(step.inputs) == 2), seed
         tensors = (*contraction.inputs, contraction.output)
         if len(tensors) == 3 and all(isinstance(extent, int) for tensor in tensors for extent in tensor.shape):
             elements = sum(step.size for step in made.usual.steps if isinstance(step, Allocate))

@@ -52,7 +52,7 @@ def test_as_the_decorator_of_a_coroutine():
 
 @pytest.mark.parametrize("name", ["ATLAS", "", None])
 def test_an_unknown_name_is_refused_with_the_known_ones(name):
-    with pytest.raises(ValueError, match=r"MKL, OpenBLAS, .*cuBLAS, pure"), change_default(blas, name):
+    with pytest.raises(ValueError, match=r"MKL, OpenBLAS, .*cuBLAS, native, pure"), change_default(blas, name):
         pytest.fail("the block ran")
 
 
@@ -165,7 +165,7 @@ def test_a_type_that_the_library_lacks_falls_back_with_one_warning():
     with change_default(blas, "OpenBLAS"), pytest.warns(FallbackWarning) as caught:
         np.testing.assert_array_equal(product_program(dace.int64)(a, a.T.copy()), a @ a.T)
     (message,) = [str(warning.message) for warning in caught if warning.category is FallbackWarning]
-    assert all(part in message for part in ("graphs.py", "MatMul", "OpenBLAS", "int64", "pure"))
+    assert all(part in message for part in ("graphs.py", "MatMul", "OpenBLAS", "int64", "native"))
 
 
 def test_strict_makes_the_fallback_an_error_even_after_the_block():

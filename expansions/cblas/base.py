@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.metadata
 import os
 import site
@@ -40,9 +41,23 @@ class CblasExpansion(HostBlasExpansion):
     environments: ClassVar[list[type[CblasEnvironment]]]
     threads: ClassVar[str]  # A libnodes::host::Threads.
 
+    def uses_all_lanes(self) -> bool:
+        """Whether its kernels fill this CPU's vectors."""
+        raise NotImplementedError
+
     def engine(self, site: Site) -> str:
         library = f"libnodes::Cblas::of({self.environments[0].field()})"
         return f"libnodes::host::Engine<const libnodes::Cblas&>({library}, libnodes::host::Threads::{self.threads})"
+
+
+@functools.cache
+def cpu_description() -> str:
+    """The first core's vendor and features, as Linux has them."""
+    try:
+        with open("/proc/cpuinfo") as info:
+            return info.read(4096)
+    except OSError:
+        return ""
 
 
 def in_wheel(distribution: str, pattern: str) -> Iterator[Path]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from libnodes import blas, linalg
 from libnodes.extend import Installation, cpp_literal, register
 
-from .base import CblasEnvironment, CblasExpansion, in_folders, in_wheel, usual_folders
+from .base import CblasEnvironment, CblasExpansion, cpu_description, in_folders, in_wheel, usual_folders
 from .lapack import LapackExpansion
 
 _LIBRARY = "libmkl_rt.so*"  # Wheels have only the name with a version.
@@ -34,6 +34,9 @@ class MKL(CblasExpansion):
     name = "MKL"
     environments = [IntelMKL]
     threads = "openmp"
+
+    def uses_all_lanes(self) -> bool:
+        return _is_intel()
 
     def preference(self) -> tuple[float, str]:
         if _is_intel():
@@ -68,13 +71,8 @@ def _version(library: Path) -> str:
     return "unknown"
 
 
-@functools.cache
 def _is_intel() -> bool:
-    try:
-        with open("/proc/cpuinfo") as info:
-            return "GenuineIntel" in info.read(4096)
-    except OSError:
-        return False
+    return "GenuineIntel" in cpu_description()
 
 
 register(blas, MKL())

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info
 from libnodes import blas, linalg
 from libnodes.extend import Installation, cpp_literal, register
 
-from .base import CblasEnvironment, CblasExpansion, in_folders, in_wheel, usual_folders
+from .base import CblasEnvironment, CblasExpansion, cpu_description, in_folders, in_wheel, usual_folders
 from .lapack import LapackExpansion
 
 
@@ -25,6 +25,7 @@ class _Build(Installation):
     prefix: str = ""
     suffix: str = ""
     wide: bool = False
+    core: str = ""  # The CPU whose kernels it has chosen.
 
 
 class OpenBLAS(CblasEnvironment):
@@ -46,6 +47,11 @@ class OpenBLASExpansion(CblasExpansion):
     name = "OpenBLAS"
     environments = [OpenBLAS]
     threads = "own_pool"
+
+    def uses_all_lanes(self) -> bool:
+        """It takes its kernels for AVX2 on a CPU that it does not know."""
+        found = _find()
+        return not (found and found.core in ("Haswell", "Zen") and "avx512f" in cpu_description())
 
     def preference(self) -> tuple[float, str]:
         return 20, "OpenBLAS is a BLAS that is tuned for most CPUs"
@@ -74,7 +80,8 @@ def _inspect(path: str | Path) -> _Build | None:
         if configuration and hasattr(library, f"{prefix}cblas_dgemm{suffix}"):
             configuration.restype = ctypes.c_char_p
             words = configuration().decode().split()
-            return _Build(str(path), words[1], prefix, suffix, wide="USE64BITINT" in words)
+            core = next((word for word in reversed(words) if word.isalnum()), "")
+            return _Build(str(path), words[1], prefix, suffix, "USE64BITINT" in words, core)
     return None
 
 

@@ -1,20 +1,59 @@
-"""Products and permutes as calls of engine.h."""
+"""Products and permutes as calls of engine.h, and when `auto` takes them rather than a BLAS."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import dace
+
 from libnodes.extend import Expansion, PlannedExpansion, Site
 from libnodes.planning import cost
+from libnodes.planning.steps import Allocate, Either, Gemm, Release
 
+from ..cblas.base import CblasExpansion
 from .base import Native
 from .environment import LIBRARIES
+
+_LEAST_GEMM = 256  # With shorter sides a BLAS spends much of its time in packing.
 
 
 class NativeProduct(Native, PlannedExpansion):
     machine = cost.NATIVE
     dtypes = None
+    blas: CblasExpansion | None = None  # For large plain GEMMs, under `auto`.
 
     def engine(self, site: Site) -> str:
-        return f"libnodes::native::Engine({LIBRARIES}, libnodes::host::Engine(nullptr))"
+        gemms = self.blas.engine(site) if self.blas else "libnodes::host::Engine(nullptr)"
+        return f"libnodes::native::Engine({LIBRARIES}, {gemms})"
+
+    def variants(self, site: Site) -> dict[str, Expansion]:
+        return {}
 
     def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
-        return self, "always"
+        if not isinstance(leader, CblasExpansion):
+            return None
+        if not leader.uses_all_lanes():
+            return self, f"{leader.name} has no kernels for the widest vectors of this CPU"
+        environments = [*self.environments, *leader.environments]
+        both = self.varied(
+            blas=leader, environments=environments, machine=replace(self.machine, least_gemm=_LEAST_GEMM)
+        )
+        assert isinstance(both, NativeProduct)
+        steps = [step for step in both.plan(site).usual.steps if not isinstance(step, Allocate | Release)]
+        gemms = [step for step in steps if isinstance(step, Gemm | Either)]
+        if not gemms:
+            return self, "no step is a large GEMM as it lies, and our own kernels need no copies"
+        if leader.threads != "openmp" and (len(gemms) < len(steps) or not _is_alone(site)):
+            return self, f"the threads of {leader.name} would fight those of the rest of the program"
+        if all(isinstance(step, Gemm) for step in steps):
+            return None
+        return both, f"{leader.name} for the steps that are large GEMMs as they lie, and our own kernels for the rest"
+
+
+def _is_alone(site: Site) -> bool:
+    """Whether nothing else in the program may run on OpenMP's threads."""
+    nodes = (node for node, _ in site.sdfg.root_sdfg.all_nodes_recursive() if node is not site.node)
+    return not any(
+        isinstance(node, dace.nodes.MapEntry | dace.nodes.LibraryNode) or "native" in getattr(node, "environments", ())
+        for node in nodes
+    )

@@ -30,10 +30,6 @@ class Bitonic {
   }
 
  private:
-  template <int bits>
-  struct Flip {
-    static constexpr int from(int i) { return i ^ bits; }
-  };
   template <int bit>
   struct Blend {
     static constexpr int from(int i) { return i & bit ? i + width : i; }

@@ -57,6 +57,18 @@ LIBNODES_INLINE void transpose(Elements<T>* rows) {
   }
 }
 
+template <int bits>
+struct Flip {
+  static constexpr int from(int i) { return i ^ bits; }
+};
+
+// Of the lanes.
+template <class V, int gap = sizeof(V) / sizeof(V{}[0]) / 2>
+LIBNODES_INLINE auto sum_of(V v) {
+  if constexpr (gap == 0) return +v[0];
+  else return sum_of<V, gap / 2>(v + shuffled<Flip<gap>>(v, v));
+}
+
 template <int count>
 struct Turn {
   static constexpr int from(int i) { return i & 1 ? i - 1 : count + i + 1; }
@@ -81,6 +93,18 @@ template <class T, class V>
 LIBNODES_INLINE V multiply_add(V total, T x, V v) {
   if constexpr (is_complex<T>) return total + x.real() * v + x.imag() * turned(v);
   else return total + x * v;
+}
+
+template <int part>
+struct Doubled {
+  static constexpr int from(int i) { return i / 2 * 2 + part; }
+};
+
+// Element by element.
+template <class T, class V>
+LIBNODES_INLINE V multiplied(V a, V b) {
+  if constexpr (is_complex<T>) return shuffled<Doubled<0>>(a, a) * b + shuffled<Doubled<1>>(a, a) * turned(b);
+  else return a * b;
 }
 
 // Some neighbouring elements of a vector, of four bytes or more each. Addresses are those of the vector's first.

@@ -36,10 +36,25 @@ using Flag = std::conditional_t<sizeof(T) == 1, std::int8_t,
 
 #define LIBNODES_INLINE inline __attribute__((always_inline))
 
+// body(0), body(1), ... Arrays that it indexes can then live in registers, which a pragma does not ensure.
+template <int count, class Body>
+LIBNODES_INLINE void unrolled(Body body) {
+  if constexpr (count > 0) unrolled<count - 1>(body), body(std::integral_constant<int, count - 1>());
+}
+
 template <class V>
 LIBNODES_INLINE V get(const void* from) {
   V v;
   std::memcpy(&v, from, sizeof v);
+  return v;
+}
+
+// Or GCC loads it again for each use.
+template <class V>
+LIBNODES_INLINE V in_register(V v) {
+#ifdef __x86_64__
+  asm("" : "+v"(v));
+#endif
   return v;
 }
 

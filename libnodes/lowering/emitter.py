@@ -9,7 +9,7 @@ import numpy as np
 from ..graph import cpp
 from ..planning.contraction import Coefficient
 from ..planning.dtypes import accumulator
-from ..planning.steps import Allocate, Branch, Contract, Direct, Gemm, Loop, Plan, Release, Small, Step, Strided
+from ..planning.steps import Allocate, Branch, Contract, Direct, Either, Gemm, Loop, Plan, Release, Small, Step, Strided
 
 _ENGINE = "__ln_engine"
 
@@ -51,12 +51,17 @@ class _Writer:
                 return f"__ln_{step.name}.reset();"
             case Small():
                 return self.small(step)
+            case Either():
+                return f"if ({cpp.condition(step.condition)}) {self.gemm(step.gemm)}\nelse {self.contract(step)}"
             case Contract():
-                return f'{_ENGINE}.contract("{step.dtype.name}", {self.arguments(step)});'
+                return self.contract(step)
             case Direct():
                 return f"{_ENGINE}.direct({self.arguments(step)});"
             case Gemm():
                 return self.gemm(step)
+
+    def contract(self, step: Contract) -> str:
+        return f'{_ENGINE}.contract("{step.dtype.name}", {self.arguments(step)});'
 
     def arguments(self, step: Direct) -> str:
         inputs = [f"libnodes::input({self.pointer(t)}, {str(t.conjugate).lower()})" for t in step.inputs]

@@ -24,6 +24,7 @@ class Machine:
     tile: int  # Rows and columns that a GEMM computes at a time.
     tiles_at_once: int = 0  # Nonzero on a device that runs a strided batch in one call.
     contracts: bool = False  # Whether it has a kernel for any strides and types, and so needs no GEMM.
+    least_gemm: int | None = None  # If it has both: the m, n and k from which a GEMM that needs no copy is quicker.
 
     def copy_seconds(self, size: int) -> float:
         return self.copy_time + 2 * size / self.copy_bandwidth

@@ -11,7 +11,7 @@ import sympy
 from numpy.lib.stride_tricks import as_strided
 
 from .dtypes import accumulator
-from .steps import Allocate, Direct, Gemm, Plan, Release, Strided
+from .steps import Allocate, Direct, Either, Gemm, Plan, Release, Strided
 
 
 class InvalidPlanError(Exception):
@@ -34,6 +34,8 @@ class _Interpreter:
                     self.memory[step.name] = np.full(int(self.value(step.size)), np.nan, step.dtype)
                 case Release():
                     del self.memory[step.name]
+                case Either() if self.value(step.condition):
+                    self.gemm(step.gemm)
                 case Direct():
                     self.direct(step)
                 case Gemm():

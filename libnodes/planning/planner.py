@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +17,21 @@ from .intermediates import order_of
 from .pairs import Pair
 from .paths import Stage, stages
 from .small import as_small
-from .steps import Allocate, Branch, Contract, Direct, Gemm, Plan, Release, Step, Strided, dense, loops_over, volume
+from .steps import (
+    Allocate,
+    Branch,
+    Contract,
+    Direct,
+    Either,
+    Gemm,
+    Plan,
+    Release,
+    Step,
+    Strided,
+    dense,
+    loops_over,
+    volume,
+)
 
 
 def plan(contraction: Contraction, machine: Machine) -> Plan:
@@ -116,9 +131,23 @@ class _Planner:
         loops, sums = (loops_over(labels, self.extents, (c, *inputs)) for labels in (c.labels, summed))
         fields = (c, tuple(inputs), loops, sums, accumulator(self.dtype), alpha, beta)
         if len(inputs) == 2 and sums:
-            self.steps.append(as_small(Contract(*fields)) or Contract(*fields))
+            step = Contract(*fields)
+            self.steps.append(as_small(step) or self._as_gemm(step) or step)
         else:
             self.steps.append(Direct(*fields))
+
+    def _as_gemm(self, step: Contract) -> Gemm | Either | None:
+        if self.machine.least_gemm is None:
+            return None
+        tensors = a, b, c = (*step.inputs, step.output)
+        pair = Pair(a, b, c, self.dtype, self.extents, self.machine, False, may_assume=True, may_accumulate=False)
+        in_place = itertools.takewhile(lambda layout: layout.staged == tensors, pair.layouts())
+        if layout := min(in_place, key=lambda layout: layout.seconds, default=None):
+            gemm = replace(layout.gemm, alpha=step.alpha, beta=step.beta)
+            is_large = (at_least(side, self.machine.least_gemm) for side in (gemm.m, gemm.n, gemm.k))
+            if (condition := all_of([layout.assumption, *is_large])) is not False:
+                return gemm if condition is True else Either(**vars(step), gemm=gemm, condition=condition)
+        return None
 
     def _strided(self, tensor: Tensor) -> Strided:
         """One stride a label: diagonals add theirs up, and an axis that may broadcast gets one that may be zero."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 import sympy
@@ -74,18 +74,22 @@ class Direct:
 class Contract(Direct):
     """The sum over a product of two inputs, by a kernel that takes any strides."""
 
+    kind: ClassVar[str] = "contract"
+
     def __str__(self) -> str:
         def size(a: bool, b: bool) -> Extent:
             return math.prod(x.extent for x in self.loops if (x.strides[1] != 0, x.strides[2] != 0) == (a, b))
 
         text = f"m={size(True, False)} n={size(False, True)} k={math.prod(x.extent for x in self.sums)}"
         text += f", batch {size(True, True)}" * (size(True, True) != 1)
-        return f"{type(self).__name__.lower()} {_spell(self.inputs, self.output)}: {text}"
+        return f"{self.kind} {_spell(self.inputs, self.output)}: {text}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Small(Contract):
     """A batch of matrices whose extents and strides are fixed. `loops` are those of `batch`, `m` and `n`."""
+
+    kind: ClassVar[str] = "small"
 
     m: Loop
     n: Loop  # Of extent 1, or dense in the output.
@@ -123,6 +127,17 @@ class Gemm:
         for word, loops in (("batch", self.loops), ("summed over", self.sums)):
             text += f", {word} {' x '.join(str(loop.extent) for loop in loops)}" if loops else ""
         return text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Either(Contract):
+    """The GEMM instead, if the condition holds when it is run."""
+
+    gemm: Gemm
+    condition: Condition
+
+    def __str__(self) -> str:
+        return f"{self.gemm} if {self.condition}; else {super().__str__()}"
 
 
 Step: TypeAlias = Allocate | Release | Direct | Gemm

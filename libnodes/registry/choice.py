@@ -43,6 +43,10 @@ def choose(site: Site) -> Choice:
     if name == TUNED:
         return _tuned(site)
     expansion = _expansions(site).get(name)
+    if expansion and (inaccessible := _cannot_gather(expansion, site)):
+        if origin.startswith("pinned"):
+            raise ValueError(f"{site.where}: {inaccessible}; only PBLAS can")
+        return _automatic(site)  # A default is meant for ordinary arrays.
     if expansion is None:
         refusal: str | None = f"{name} does not implement {type(site.node).__name__}"
     else:
@@ -154,6 +158,10 @@ def _misplaced(expansion: Expansion, site: Site) -> str | None:
         return f"{expansion.name} runs on the host and cannot access GPU memory"
     if expansion.memory == "gpu" and site.place is Place.KERNEL:
         return f"{expansion.name} cannot be called inside a GPU map"
+    return _cannot_gather(expansion, site)
+
+
+def _cannot_gather(expansion: Expansion, site: Site) -> str | None:
     if not expansion.is_distributed and any(is_distributed(operand.descriptor) for operand in site.operands):
         return f"{expansion.name} cannot access a distributed matrix"
     return None

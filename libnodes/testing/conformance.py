@@ -18,6 +18,7 @@ from ..graph import cpp
 from ..graph.site import Site
 from ..planning.dtypes import accumulator
 from ..planning.extents import dense_strides
+from ..registry.choice import choose
 from ..registry.library import STRATEGIES, change_default, libraries
 from ..reports.environments import used_environments
 from .cases import Array, Case
@@ -162,6 +163,7 @@ class _Graph:
         )
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
+            environments = choose(Site(node, state)).expansion.environments
             chosen = node.expand(state)
         self.taken += not is_refused
         fallbacks = sum(issubclass(warning.category, FallbackWarning) for warning in caught)
@@ -170,7 +172,7 @@ class _Graph:
             self.implementation not in STRATEGIES and (chosen != self.implementation) != is_refused
         ):
             return f"it ran on {chosen}, with {fallbacks} warnings of a fallback"
-        wanted = {environment.full_class_path() for environment in expansions[chosen].environments}
+        wanted = {environment.full_class_path() for environment in environments}
         return None if used == wanted else f"it has the environments {sorted(used)}, not {sorted(wanted)}"
 
     def _declare(self, name: str, array: Array, case: Case, prefix: str, poisoned: bool) -> dace.Memlet:

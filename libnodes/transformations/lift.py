@@ -51,7 +51,9 @@ def lift_node(old: Any, state: dace.SDFGState) -> Node | None:
         return None
     new, connectors = lifted
     pin = None if old.implementation in _DROPPED_PINS else old.implementation
-    if pin and pin.lower() not in map(str.lower, new.library.expansions()):
+    if pin and pin.lower() not in (
+        name.lower() for name, x in new.library.expansions().items() if not x.is_distributed
+    ):
         return None
     new.in_connectors, new.out_connectors = {}, {}
     state.add_node(new)

@@ -6,10 +6,6 @@
 
 namespace libnodes::native {
 
-#ifndef KNOB
-#define KNOB(name, value) (value)
-#endif
-
 template <class T>
 struct BlockedSpace {
   static constexpr Index a_bytes = 256 << 10, b_bytes = 3 << 20;
@@ -31,26 +27,26 @@ struct Blocking {
     const Index m = p.rows.volume(), n = p.columns.volume(), k = p.sums.volume();
     a_runs_along_sum = least(p.sums, &Loop::a) <= least(p.rows, &Loop::a);
     b_runs_along_sum = least(p.sums, &Loop::b) < least(p.columns, &Loop::b);
-    packs_a = !a_runs_along_sum && m > 1 && n > KNOB(PACKA, panel);
+    packs_a = !a_runs_along_sum && m > 1 && n > panel;
     packs_b = !streams(p) || n % lanes<T> != 0;
     // Few rows soon finish a box of b, so the next one must fit beside it.
-    const bool is_brief = m <= KNOB(BRIEF, 256);
-    const Index room = cache_bytes() / sizeof(T) / parts<T> * (is_brief ? KNOB(RB, 4) : KNOB(RL, 8)) / 16;
+    const bool is_brief = m <= 256;
+    const Index room = cache_bytes() / sizeof(T) / parts<T> / (m <= 64 ? 8 : is_brief ? 4 : 2);
+    // Each box of steps reads and writes c, and each box of columns reads a: so the first are twice as long.
     const Index wide = round_up(std::min(n, most_columns), panel);
-    if (!packs_b) depth = std::max<Index>(KNOB(SD, 16), 4096 / wide);
-    else if (is_brief && !b_runs_along_sum) depth = std::max<Index>(KNOB(BD, 96), room / wide);
-    else depth = std::max<Index>(std::sqrt(KNOB(SQ, 20) / 10. * room), room / wide);
+    const Index usual = !packs_b ? 16 : is_brief && !b_runs_along_sum ? 192 : Index(std::sqrt(2 * room));
+    depth = std::max(usual, (packs_b ? room : 4096) / wide);
     depth = std::min({depth, most_depth, BlockedSpace<T>::a_bytes / 2 / Index(tile_height * sizeof(T))});
     depth = ceil_div(k, ceil_div(k, depth));
-    columns = packs_b ? std::clamp<Index>(room / depth / panel * panel, panel, most_columns / panel * panel) : most_columns / panel * panel;
-    const Index strip = std::max(depth, std::min(n, columns)) * sizeof(T);
-    rows = std::clamp<Index>(KNOB(AB, 96) * 1024 / strip / tile_height * tile_height, tile_height, most_rows);
+    columns = std::clamp(packs_b ? room / depth : most_columns, panel, most_columns) / panel * panel;
+    const Index row_bytes = std::max(depth, std::min(n, columns)) * sizeof(T);
+    rows = std::clamp<Index>((96 << 10) / row_bytes / tile_height * tile_height, tile_height, most_rows);
     depth = std::min(round_up(depth, line), most_depth);
   }
 
   // With one strip of rows, each vector of b is used once: if it lies as in c, a copy would gain nothing.
   static bool streams(const Product<T>& p) {
-    return !is_complex<T> && p.rows.volume() <= KNOB(STREAM, tile_height) && p.columns.count == 1 && p.columns[0].b == 1 && p.sums.count <= 1;
+    return !is_complex<T> && p.rows.volume() <= tile_height && p.columns.count == 1 && p.columns[0].b == 1 && p.sums.count <= 1;
   }
 
   // The run to keep in the second of two operands whose orders differ.
@@ -71,14 +67,13 @@ class Blocked {
     space.depth.packs_a = sizes.packs_a;
     space.columns.panel_size = sizes.packs_b ? Columns<T>::panel_for(ks.points) : 0;
     const Loops all = p.all();
-    const auto watch = [&](Lookahead& ahead, Stride stride, const Boxes& first, const Boxes& second, bool is_wanted) {
-      ahead.clear();
-      if (is_wanted && reach(all, stride) * Index(sizeof(T)) > cache_bytes() / 4)
-        ahead.describe(joined(first.shape(), second.shape()), stride, sizeof(T));
+    const auto watch = [&](Lookahead& ahead, Stride stride, const Boxes& first, const Boxes& second) {
+      if (reach(all, stride) * Index(sizeof(T)) > cache_bytes() / 4) ahead.describe(joined(first.shape(), second.shape()), stride, sizeof(T));
     };
-    watch(space.ahead[0], &Loop::out, ms, ns, KNOB(PC, 1));
-    watch(space.ahead[1], &Loop::a, ms, ks, KNOB(PA, 1));
-    watch(space.ahead[2], &Loop::b, ns, ks, sizes.packs_b && p.rows.volume() <= KNOB(PB, 1024));
+    for (Lookahead& ahead : space.ahead) ahead.clear();
+    watch(space.ahead[0], &Loop::out, ms, ns), watch(space.ahead[1], &Loop::a, ms, ks);
+    // With many rows, packing b is a small part of the work, and the cache is better left to the box in use.
+    if ((sizes.packs_b || p.has_far_b()) && p.rows.volume() <= 1024) watch(space.ahead[2], &Loop::b, ns, ks);
   }
 
   void run() {
@@ -105,8 +100,8 @@ class Blocked {
   const T* packed_from = nullptr;  // Of a.
 
   Boxes step_boxes() const {
-    if (!sizes.b_runs_along_sum) return Boxes(ordered(p.sums, &Loop::a), sizes.depth, Sizes::line);
-    return Boxes(ordered(p.sums, &Loop::b), sizes.depth, Sizes::line, &Loop::a, sizes.a_runs_along_sum ? Sizes::fair_run(sizes.depth) : 1);
+    const Index run = !sizes.b_runs_along_sum ? 1 : sizes.a_runs_along_sum ? Sizes::fair_run(sizes.depth) : sizes.depth;
+    return Boxes(ordered(p.sums, &Loop::a), sizes.depth, Sizes::line, &Loop::b, run);
   }
 
   Boxes row_boxes() const {

@@ -27,9 +27,11 @@ void small_batch(const Product<T>& p, const Shape& shape, const Loops& batch) {
 template <class T>
 bool runs_as_small(const Product<T>& p) {
   const Loop m = p.rows[0], n = p.columns[0], k = p.sums[0];
-  const bool fits = n.out == 1 && n.extent <= std::min<Index>(largest_small, most_small_vectors * lanes<T>) &&
+  const bool fits = (n.out == 1 || n.extent == 1) && n.extent <= std::min<Index>(largest_small, most_small_vectors * lanes<T>) &&
                     p.sums.count <= 1 && k.extent <= largest_small && !p.a.conjugate && !p.b.conjugate;
-  if (!fits || p.rows.volume() > largest_small || p.columns.count > 1) return false;
+  const bool is_tall = k.a == 1 && n.extent <= lanes<T> && (n.extent > 1 || k.extent <= 8);
+  if (!fits || (p.rows.volume() > largest_small && !is_tall) || p.columns.count > 1) return false;
+  if (n.extent == 1 && least(p.batch, &Loop::a) < std::min(least(p.sums, &Loop::a), least(p.rows, &Loop::a))) return false;
   small_batch(p, {m.extent, n.extent, k.extent, m.a, k.a, k.b, n.b, m.out}, joined(p.rows.without(0), p.batch));
   return true;
 }
@@ -38,7 +40,7 @@ bool runs_as_small(const Product<T>& p) {
 template <class T>
 double blocked_cycles(const Product<T>& p) {
   const double m = p.rows.volume(), k = p.sums.volume() * parts<T>, vectors = ceil_div(p.columns.volume(), lanes<T>);
-  const double stores = p.columns[0].out == 1 ? 1 + double(lanes<T>) / p.columns[0].extent : 2 * lanes<T>;
+  const double stores = p.columns[0].out == 1 ? 1 + double(lanes<T>) / p.columns[0].extent : 6 * lanes<T>;
   const double packs = p.columns[0].b == 1 ? 2 : 5;
   return vectors * (k * (m / 2 + packs) + m * stores * (1 + k / 400)) + m * k / lanes<T>;
 }
@@ -55,11 +57,11 @@ void multiply(const Product<T>& given) {
   const Index along_sum = least(wide.sums, &Loop::b), along_batch = least(wide.batch, &Loop::b);
   const Index along_columns = least(wide.columns, &Loop::b);
   const bool is_dense_sum = along_sum == 1 && wide.sums[0].a == 1 && wide.sums[0].extent >= 2 * lanes<T>;
-  if (m <= KNOB(DOTS, 4) && is_dense_sum && k >= 4 * lanes<T> * (m - 1)) return Dots<T>(wide).run();
+  if (m <= 8 && is_dense_sum && k >= 4 * lanes<T> * (m - 1)) return Dots<T>(wide).run();
   if (n == 1 && k >= 2 * lanes<T> && (along_sum <= along_batch || kept.volume() < lanes<T>)) return Dots<T>(wide).run();
   const bool is_interleaved = along_batch < std::min(along_sum, along_columns) && wide.batch.volume() >= lanes<T> / 2;
-  if (n == 1 || (is_interleaved && m < 4 * lanes<T>) || (m == 1 && is_complex<T> && along_columns == 1))
-    return side_by_side(wide, kept, kept.count ? std::max(0, kept.fastest(&Loop::b)) : 0);
+  if (n == 1 || (is_interleaved && m < 4 * lanes<T>) || (m == 1 && wide.columns[0].b == 1 && wide.columns[0].extent >= 2 * lanes<T>))
+    return SideBySide<T>(wide, kept, std::max(0, kept.fastest(&Loop::b))).run();
   blocked(blocked_cycles(given) <= blocked_cycles(other) ? given : other);
 }
 

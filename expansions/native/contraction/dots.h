@@ -11,7 +11,7 @@ class Dots {
   static constexpr int most_rows = is_complex<T> || vector_registers < 32 ? 2 : 4, most_columns = is_complex<T> ? 2 : 4;
 
  public:
-  explicit Dots(const Product<T>& p) : p(p) {}
+  explicit Dots(const Product<T>& p) : p(p), is_far(p.has_far_b()) {}
 
   // Sums are added up box by box, which keeps the rows of a in the cache and bounds the rounding errors.
   void run() {
@@ -31,6 +31,7 @@ class Dots {
 
  private:
   const Product<T>& p;
+  const bool is_far;
   Loop row, column, along;
   const Loops* runs;
   T beta;
@@ -49,65 +50,61 @@ class Dots {
 
   static LIBNODES_INLINE V gathered(const T* from, Index stride, Index count) {
     if (stride == 1) return Part<T>(0, count).get(from);
-    T elements[lanes<T>] = {};
-    for (Index i = 0; i < count; ++i) elements[i] = from[i * stride];
-    return get<V>(elements);
+    const Real<T>* const real = reinterpret_cast<const Real<T>*>(from);
+    V v{};
+    if (count == lanes<T>) unrolled<lanes<Real<T>>>([&](auto i) { v[int(i)] = real[i / parts<T> * parts<T> * stride + i % parts<T>]; });
+    else for (int i = 0; i < count * parts<T>; ++i) v[i] = real[i / parts<T> * parts<T> * stride + i % parts<T>];
+    return v;
   }
 
   template <int height, int width>
-  __attribute__((noinline)) void multiply(T* c, const T* a, const T* b) const {
+  __attribute__((noinline, flatten)) void multiply(T* c, const T* a, const T* b) const {
     constexpr int chains = height * width == 1 ? 4 : 1;
-    // For complex numbers: the products of like parts, and those of unlike parts.
-    V total[chains][height][width][parts<T>] = {};
+    V like[chains][height][width] = {}, unlike[chains][height][width] = {};  // Products of such parts of complex numbers.
     const Index down = row.a, across = column.b, length = along.extent;
-    const auto add = [&](int chain, auto from_a, auto from_b) __attribute__((always_inline)) {
+    const Index ahead = is_far || length < 16 * lanes<T> ? std::max<Index>(width * across, 4096 / sizeof(T)) : 0;
+    const auto add = [&](auto chain, auto from_a, auto from_b) {
       V x[height];
-#pragma GCC unroll 4
-      for (int i = 0; i < height; ++i) x[i] = from_a(i * down);
-#pragma GCC unroll 4
-      for (int j = 0; j < width; ++j) {
-        const V y = from_b(j * across);
-#pragma GCC unroll 4
-        for (int i = 0; i < height; ++i) {
-          total[chain][i][j][0] += x[i] * y;
-          if constexpr (is_complex<T>) total[chain][i][j][1] += x[i] * turned(y);
-        }
-      }
+      unrolled<height>([&](auto i) { x[i] = in_register(from_a(i * down)); });
+      unrolled<width>([&](auto j) {
+        const V y = in_register(from_b(j * across));
+        unrolled<height>([&](auto i) {
+          like[chain][i][j] += x[i] * y;
+          if constexpr (is_complex<T>) unlike[chain][i][j] += x[i] * turned(y);
+        });
+      });
     };
     Cursor at(*runs, 0);
     do {
       const T *x = a + at.a, *y = b + at.b;
       Index k = 0;
-      for (; along.a == 1 && along.b == 1 && k + chains * lanes<T> <= length;)
-#pragma GCC unroll 4
-        for (int chain = 0; chain < chains; ++chain, k += lanes<T>)
-          add(chain, [&](Index i) { return get<V>(x + k + i); }, [&](Index j) { return get<V>(y + k + j); });
+      while (along.a == 1 && along.b == 1 && k + chains * lanes<T> <= length)
+        unrolled<chains>([&](auto chain) {
+          add(chain, [&](Index i) { return get<V>(x + k + i); },
+              [&](Index j) { return __builtin_prefetch(y + k + j + ahead), get<V>(y + k + j); });
+          k += lanes<T>;
+        });
       for (; k < length; k += lanes<T>) {
         const Index count = std::min<Index>(lanes<T>, length - k);
-        add(0, [&](Index i) { return gathered(x + k * along.a + i, along.a, count); },
+        add(std::integral_constant<int, 0>(), [&](Index i) { return gathered(x + k * along.a + i, along.a, count); },
             [&](Index j) { return gathered(y + k * along.b + j, along.b, count); });
       }
     } while (at.next());
-#pragma GCC unroll 4
-    for (int i = 0; i < height; ++i)
-#pragma GCC unroll 4
-      for (int j = 0; j < width; ++j) {
-        V sum[parts<T>] = {};
-        for (int chain = 0; chain < chains; ++chain)
-          for (int part = 0; part < parts<T>; ++part) sum[part] += total[chain][i][j][part];
-        host::update(c[i * row.out + j * column.out], p.alpha, finish(sum), beta);
-      }
+    unrolled<height * width>([&](auto n) {
+      constexpr int i = n / width, j = n % width;
+      unrolled<chains - 1>([&](auto m) { like[0][i][j] += like[m + 1][i][j], unlike[0][i][j] += unlike[m + 1][i][j]; });
+      host::update(c[i * row.out + j * column.out], p.alpha, finish(like[0][i][j], unlike[0][i][j]), beta);
+    });
   }
 
-  LIBNODES_INLINE T finish(const V* sum) const {
-    const auto added = [](V v) { return collapse<Real<T>, lanes<Real<T>>>(v, [](auto x, auto y) { return x + y; }); };
+  LIBNODES_INLINE T finish(V like, V unlike) const {
     if constexpr (is_complex<T>) {
       // The lanes hold (ar br, ai bi) and (-ar bi, ai br).
       const bool is_mixed = p.a.conjugate != p.b.conjugate;
-      const auto imaginary = added(is_mixed ? sum[1] : -mirrored(sum[1]));
-      return {added(is_mixed ? sum[0] : mirrored(sum[0])), p.a.conjugate ? -imaginary : imaginary};
+      const auto imaginary = sum_of(is_mixed ? unlike : -mirrored(unlike));
+      return {sum_of(is_mixed ? like : mirrored(like)), p.a.conjugate ? -imaginary : imaginary};
     } else {
-      return added(sum[0]);
+      return sum_of(like);
     }
   }
 };

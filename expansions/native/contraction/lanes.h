@@ -6,39 +6,80 @@
 namespace libnodes::native {
 
 template <class T>
-void side_by_side(const Product<T>& p, const Loops& loops, int chosen) {
-  constexpr Index most = 4096 / sizeof(T), group = 256;
-  const Loop lane = loops[chosen];
-  const Loops others = loops.without(chosen);
-  // Where the operands are read again for other results, they should be found in the cache.
-  const bool rereads = reach(others, &Loop::a) + reach(others, &Loop::b) < 2 * others.volume();
-  const Index width = rereads ? most / 8 : most;
-  T total[most], partial[most];
-  const auto add = [&](Index count, Index a, Index b, Index along_a, Index along_b) __attribute__((always_inline)) {
-    const Input<T> x{p.a.data + a, p.a.conjugate}, y{p.b.data + b, p.b.conjugate};
-    for (Index i = 0; i < count; ++i) partial[i] += host::times(host::load<T>(x, i * along_a), host::load<T>(y, i * along_b));
-  };
-  for (Index start = 0; start < lane.extent; start += width) {
-    const Index count = std::min(width, lane.extent - start);
-    Cursor at(others, 0), step(p.sums, 0);
-    do {
-      std::fill_n(total, count, T(0));
-      // In groups, so that a long sum does not stall at the precision of its total.
-      for (bool has_more = true; has_more;) {
-        std::fill_n(partial, count, T(0));
-        for (Index k = 0; k < group && has_more; ++k, has_more = step.next()) {
-          const Index a = at.a + step.a + start * lane.a, b = at.b + step.b + start * lane.b;
-          if (lane.a == 1 && lane.b == 1) add(count, a, b, 1, 1);
-          else if (lane.a == 0 && lane.b == 1) add(count, a, b, 0, 1);
-          else add(count, a, b, lane.a, lane.b);
-        }
-        for (Index i = 0; i < count; ++i) total[i] += partial[i];
-      }
-      T* const c = p.c + at.out + start * lane.out;
-      if (lane.out == 1 && p.alpha == T(1) && p.beta == T(0)) std::copy_n(total, count, c);
-      else for (Index i = 0; i < count; ++i) host::update(c[i * lane.out], p.alpha, total[i], p.beta);
-    } while (at.next());
+class SideBySide {
+  using V = Elements<T>;
+  static constexpr Index most = (16 << 10) / sizeof(T);
+  static constexpr Index group = 256;  // Of steps. A long sum that is made in groups does not stall at its precision.
+
+ public:
+  SideBySide(const Product<T>& p, const Loops& kept, int chosen) : p(p), lane(kept[chosen]), others(kept.without(chosen)) {}
+
+  void run() {
+    // Where the operands are read again for other results, they should be found in the cache.
+    const bool rereads = reach(others, &Loop::a) + reach(others, &Loop::b) < 2 * others.volume();
+    const Index width = round_up(ceil_div(lane.extent, ceil_div(lane.extent, rereads ? 512 / sizeof(T) : most)), lanes<T>);
+    const Loop along = p.sums[0];
+    const Loops outer = p.sums.without(0);
+    for (Index start = 0; start < lane.extent; start += width) {
+      const Index count = std::min(width, lane.extent - start);
+      Cursor at(others, 0), step(outer, 0);
+      do {
+        std::fill_n(total, count, T(0));
+        do
+          for (Index k = 0; k < along.extent; k += group) {
+            const T* const a = p.a.data + at.a + step.a + start * lane.a + k * along.a;
+            const T* const b = p.b.data + at.b + step.b + start * lane.b + k * along.b;
+            add(a, b, count, std::min(group, along.extent - k));
+          }
+        while (step.next());
+        T* const c = p.c + at.out + start * lane.out;
+        if (lane.out == 1 && p.alpha == T(1) && p.beta == T(0)) std::copy_n(total, count, c);
+        else for (Index i = 0; i < count; ++i) host::update(c[i * lane.out], p.alpha, total[i], p.beta);
+      } while (at.next());
+    }
   }
-}
+
+ private:
+  const Product<T>& p;
+  const Loop lane;
+  const Loops others;
+  alignas(line_bytes) T total[most], partial[most];
+
+  void add(const T* a, const T* b, Index count, Index steps) {
+    const Loop along = p.sums[0];
+    const bool is_plain = lane.b == 1 && !p.a.conjugate && !p.b.conjugate;
+    std::fill_n(partial, round_up(count, lanes<T>), T(0));
+    if (is_plain && lane.a == 0) in_vectors<true, 4>(a, b, count, steps);
+    else if (is_plain && lane.a == 1) in_vectors<false, 4>(a, b, count, steps);
+    else
+      for (Input<T> x{a, p.a.conjugate}, y{b, p.b.conjugate}; steps > 0; --steps, x.data += along.a, y.data += along.b)
+        for (Index i = 0; i < count; ++i) partial[i] += host::times(host::load<T>(x, i * lane.a), host::load<T>(y, i * lane.b));
+    for (Index i = 0; i < count; ++i) total[i] += partial[i];
+  }
+
+  // `depth` steps at a time, while the next ones are fetched.
+  template <bool broadcasts, int depth>
+  __attribute__((noinline)) void in_vectors(const T* a, const T* b, Index count, Index steps) {
+    const Index down_a = p.sums[0].a, down_b = p.sums[0].b, whole = count / lanes<T> * lanes<T>;
+    const Part<T> rest(0, count - whole);
+    for (; steps >= depth; steps -= depth, a += depth * down_a, b += depth * down_b) {
+      T factors[depth];
+      for (int k = 0; k < depth; ++k) factors[k] = a[k * down_a];
+      const auto add = [&](Index i, auto read) __attribute__((always_inline)) {
+        V sum = get<V>(partial + i);
+#pragma GCC unroll 4
+        for (int k = 0; k < depth; ++k) {
+          __builtin_prefetch(b + (k + depth) * down_b + i);
+          if constexpr (broadcasts) sum = multiply_add(sum, factors[k], read(b + k * down_b + i));
+          else sum += multiplied<T>(read(a + k * down_a + i), read(b + k * down_b + i));
+        }
+        put(static_cast<void*>(partial + i), sum);
+      };
+      for (Index i = 0; i < whole; i += lanes<T>) add(i, get<V>);
+      if (whole < count) add(whole, [&](const T* from) { return rest.get(from); });
+    }
+    if constexpr (depth > 1) in_vectors<broadcasts, 1>(a, b, count, steps);
+  }
+};
 
 }  // namespace libnodes::native

@@ -16,7 +16,7 @@ class Cuts {
  public:
   explicit Cuts(const Request<T>& r) : whole(joined(r.sums, r.loops)), summed(r.sums.count) {
     std::fill_n(ways, whole.count, 1);
-    Index wanted = std::min<double>(threads(), threads() > 1 ? cycles() / KNOB(LEAST, least_cycles) : 1);
+    Index wanted = std::min<double>(threads(), threads() > 1 ? cycles() / least_cycles : 1);
     for (Index factor = wanted; factor > 1; --factor)
       while (wanted % factor == 0 && is_prime(factor)) cut(factor), wanted /= factor;
   }

@@ -20,6 +20,13 @@ struct Tables {
   }
 };
 
+// The points of the loops inside one.
+inline Index inside(const Loops& loops, int level) {
+  Index product = 1;
+  for (int i = 0; i < level; ++i) product *= loops.at[i].extent;
+  return product;
+}
+
 inline Index tabulate(const Loops& loops, Stride stride, Index* table) {
   Index count = 0;
   for_offsets(loops, stride, [&](Index offset) { table[count++] = offset; });
@@ -29,12 +36,13 @@ inline Index tabulate(const Loops& loops, Stride stride, Index* table) {
 template <class T>
 struct Depth : Tables<Depth<T>> {
   bool packs_a;
-  Index count, run;  // `run` steps at a time are neighbours in b.
+  Index count, run, gap;  // `run` steps that are `gap` apart are neighbours in b.
   Index a[most_depth], b[most_depth], steps[most_depth * parts<T>];
 
   void describe(const Loops& box) {
     count = tabulate(box, &Loop::a, a), tabulate(box, &Loop::b, b);
-    run = box[0].b == 1 ? box[0].extent : 1;
+    const int dense = box.fastest(&Loop::b);
+    run = dense >= 0 && box.at[dense].b == 1 ? box.at[dense].extent : 1, gap = inside(box, dense);
     for (Index k = 0; k < count; ++k)
       for (int part = 0; part < parts<T>; ++part)
         steps[k * parts<T> + part] = (packs_a ? k * tile_height : a[k]) * parts<T> + part;
@@ -88,8 +96,7 @@ class Columns : public Tables<Columns<T>> {
   // Whether vectors are better gathered by transposing along another loop of the box than read as they lie.
   static int turning_loop(const Loops& box) {
     const int i = box.fastest(&Loop::b);
-    Index before = 1;
-    for (int inner = 0; inner < i; ++inner) before *= box.at[inner].extent;
+    const Index before = inside(box, i);
     return i > 0 && box.at[i].b == 1 && 2 * box.at[i].extent >= width && 4 * round_up(before, width) <= 5 * before ? i : -1;
   }
 
@@ -98,8 +105,7 @@ class Columns : public Tables<Columns<T>> {
     tabulate(box, &Loop::out, c);
     // A transposition yields vectors that are `period` points apart, so each period starts a new vector.
     const int turn = turning_loop(box);
-    Index period = turn < 0 ? points : 1;
-    for (int i = 0; i < turn; ++i) period *= box.at[i].extent;
+    const Index period = turn < 0 ? points : inside(box, turn);
     turned_extent = turn < 0 ? 0 : box.at[turn].extent, turned_gap = ceil_div(period, width);
     vectors = 0;
     for (Index start = 0; start < points; start += period)
@@ -189,12 +195,14 @@ class Columns : public Tables<Columns<T>> {
   }
 
   void pack_turning_steps(T* packed, const T* from, const Depth<T>& depth) const {
+    const Index gap = depth.gap, run = depth.run;
     for (Index v = 0; v < vectors; ++v)
-      for (Index run = 0; run < depth.count; run += depth.run)
-        for (Index k = run; k < run + depth.run; k += width) {
-          T* const to = packed + spans[v].place + k * step;
-          turn(from + depth.b[k], spans[v], run + depth.run - k, [=](int i) { return to + i * step; });
-        }
+      for (Index outer = 0; outer < depth.count; outer += gap * run)
+        for (Index first = outer; first < outer + gap; ++first)
+          for (Index j = 0, k = first; j < run; j += width, k += width * gap) {
+            T* const to = packed + spans[v].place + k * step;
+            turn(from + depth.b[k], spans[v], run - j, [=](int i) { return to + i * gap * step; });
+          }
   }
 
   void pack_turning_columns(T* packed, const T* from, const Depth<T>& depth) const {

@@ -36,6 +36,9 @@ struct Product {
   Loops kept() const { return joined(joined(columns, rows), batch); }
   Loops all() const { return joined(kept(), sums); }
 
+  // Whether b is too large to be in any cache. Only then do the kernels that stream it gain by fetching ahead.
+  bool has_far_b() const { return reach(all(), &Loop::b) * Index(sizeof(T)) > 8 * cache_bytes(); }
+
   // The same with the roles of a and b exchanged.
   Product swapped() const {
     const auto exchanged = [](Loops loops) {

@@ -36,7 +36,7 @@ struct Strip {
   const T* b;
   Index pitch;  // Of b, from step to step.
   Real<T> alpha, beta;
-  Lookahead* ahead;  // For b, a and c.
+  Lookahead* ahead;  // For c, a and b.
 };
 
 template <class T>
@@ -75,9 +75,12 @@ __attribute__((noinline)) void multiply_tile(const Strip<T>& s, const Panel<T>& 
   };
 #pragma GCC unroll 1
   for (Lookahead* ahead = s.ahead; ahead < s.ahead + 3; ++ahead) {
+    const char* const base = ahead->base;
     const Index* line = ahead->next;
-    const Index* const end = ahead->next += std::min({ahead->each, ahead->end - line, last - step});
-    for (const char* base = ahead->base; line < end; advance()) __builtin_prefetch(base + *line++, 0, 2);
+    const Index* const end = ahead->next += std::min(ahead->each, ahead->end - line);
+    // One line with each step, and at once those for which there is no step.
+    while (end - line > last - step) __builtin_prefetch(base + *line++, 0, 2);
+    for (; line < end; advance()) __builtin_prefetch(base + *line++, 0, 2);
   }
 #pragma GCC unroll 2
   while (step < last) advance();
