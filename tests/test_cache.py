@@ -14,7 +14,8 @@ from libnodes.cli import main
 
 SCRIPT = """
 import dace, numpy as np
-from libnodes import jit
+from libnodes import blas, jit
+blas.default_implementation = "OpenBLAS"
 N = dace.symbol("N")
 @jit
 def f(a: dace.float64[N, N], b):

@@ -7,6 +7,8 @@ import pytest
 from libnodes import blas, change_default, explain, jit
 from libnodes.folding import FoldChain, FoldCoefficients, FoldCopy, fold
 from libnodes.nodes.node import nodes_of
+from libnodes.transformations.fusion import fuse_maps
+from libnodes.transformations.reuse import reuse_temporaries
 
 N = dace.symbol("N")
 Matrix, Vector = dace.float64[N, N], dace.float64[N]
@@ -173,3 +175,35 @@ def test_jit_folds_and_fuses_unless_the_arguments_overlap():
         np.testing.assert_allclose(fast(*map(given.get, pattern)), update(*map(copies.get, pattern)), atol=1e-12)
         for name in given:
             np.testing.assert_allclose(given[name], copies[name], atol=1e-12)
+
+
+def test_temporaries_are_reused_only_where_each_element_is_read_once():
+    def program(A: Matrix, B: Matrix):
+        summed = A @ B + B @ A + A @ A
+        shifted = A @ B
+        return np.abs(summed) * B, (B @ B) * A + 1, shifted[::-1] * 2 + A, (A @ A).T * B, (A @ B)[0] * A
+
+    sdfg = graph(program)
+    fold(sdfg), fuse_maps(sdfg)
+    before = len(sdfg.arrays)
+    reuse_temporaries(sdfg)
+    assert before - len(sdfg.arrays) >= 4
+    A, B = np.random.default_rng(0).integers(-4, 5, (2, 50, 50)).astype(float)
+    for pair in zip(jit(program)(A, B), program(A, B)):
+        np.testing.assert_array_equal(*pair)
+
+
+def test_exp_is_within_two_units_in_the_last_place():
+    def both(single, double, turning):
+        return np.exp(single), np.exp(double), np.exp(turning)
+
+    special = [0, -0.0, np.nan, np.inf, -np.inf, 1e30, -1e30, 1e-30]
+    single, double = (np.append(np.linspace(-end, end, 200_001), special) for end in (110, 760))
+    single, turning = single.astype(np.float32), np.array([1j, 2 - 3j])
+    *found, turned = jit(both)(single, double, turning)
+    np.testing.assert_allclose(turned, np.exp(turning))
+    for got, x in zip(found, (single, double)):
+        with np.errstate(over="ignore", under="ignore"):
+            right = np.exp(x.astype(np.longdouble)).astype(x.dtype)
+        np.testing.assert_array_equal(np.isnan(got), np.isnan(x))
+        np.testing.assert_array_max_ulp(got[~np.isnan(x)], right[~np.isnan(x)], 2)

@@ -9,9 +9,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 import threadpoolctl
+from conftest import need
 from libnodes_expansions import native
 
-from libnodes import blas, change_default, explain, jit, toolchain
+from libnodes import blas, change_default, explain, jit, toolchain, used_environments
 from libnodes.extend import INCLUDE
 
 NARROW = ["-march=haswell"] if platform.machine() == "x86_64" else []
@@ -115,3 +116,48 @@ def test_running_out_of_memory_for_an_intermediate():
         with pytest.raises(MemoryError, match="scratch"):
             compiled(large, large)
         assert list(compiled(large[:3], large[:3])) == [3, 3, 3]
+
+
+@pytest.fixture(params=["MKL", "OpenBLAS"])
+def leader(request, monkeypatch):
+    """The BLAS that ranks highest, on a CPU that it is made for."""
+    kind = type(blas.expansions()[need(request.param)])
+    monkeypatch.setattr(kind, "preference", lambda _: (99, "it leads"))
+    monkeypatch.setattr(kind, "uses_all_lanes", lambda _: True)
+    return request.param
+
+
+def chosen(function, *shapes):
+    return [row.implementation for row in explain(function, *map(np.empty, shapes))]
+
+
+def test_auto_leaves_only_large_plain_gemms_to_a_blas(leader, monkeypatch):
+    def plain(a, b):
+        return a.T @ b
+
+    def permuted(a, b):
+        return np.einsum("akb,kc->bca", a, b)
+
+    def then_a_map(a, b):
+        return np.exp(a @ b)
+
+    assert chosen(plain, (300, 400), (300, 500)) == [leader]
+    assert chosen(plain, (3000, 40), (3000, 5000)) == ["native"]
+    assert chosen(permuted, (30, 400, 30), (400, 500)) == ["native"]
+    assert chosen(then_a_map, (300, 400), (400, 500)) == ["MKL" if leader == "MKL" else "native"]
+    monkeypatch.setattr(type(blas.expansions()[leader]), "uses_all_lanes", lambda _: False)
+    assert chosen(plain, (300, 400), (300, 500)) == ["native"]
+
+
+def test_auto_decides_at_run_time_where_sizes_are_symbolic(leader):
+    def multiply(a: dace.float64[M, K], b: dace.float64[K, N]):
+        return a @ b
+
+    with change_default(blas, "auto"):
+        sdfg = dace.program(multiply).to_sdfg()
+    assert used_environments(sdfg) == {"native", blas.expansions()[leader].environments[0].__name__}
+    assert "K >= 256" in explain(sdfg)[0].steps[0]
+    compiled, rng = jit(multiply), np.random.default_rng(0)
+    for size in (5, 300):
+        a, b = rng.random((2, size, size))
+        np.testing.assert_allclose(compiled(a, b), a @ b)

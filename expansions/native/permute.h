@@ -7,27 +7,43 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::native {
 
-// The output is dense along `inner`, and the input along `outer`.
+// The output is dense along `inner`, and the input along `outer`. Both are as long as a vector or longer.
 template <class T>
-void turn_rectangle(T* to, const T* from, Loop inner, Loop outer) {
+__attribute__((noinline)) void turn_rectangle(T* to, const T* from, Loop inner, Loop outer) {
   constexpr int side = lanes<T>;
   // The last square of a side overlaps the one before it.
-  for (Index i = 0; i < inner.extent; i += side)
-    for (Index j = 0; j < outer.extent; j += side) {
+  for (Index j = 0; j < outer.extent; j += side)
+    for (Index i = 0; i < inner.extent; i += side) {
       const Index row = std::min(i, inner.extent - side), column = std::min(j, outer.extent - side);
       Elements<T> square[side];
-#pragma GCC unroll 16
-      for (int r = 0; r < side; ++r) square[r] = get<Elements<T>>(from + (row + r) * inner.a + column);
+      unrolled<side>([&](auto r) { square[r] = get<Elements<T>>(from + (row + r) * inner.a + column); });
       transpose<T>(square);
-#pragma GCC unroll 16
-      for (int r = 0; r < side; ++r) put(static_cast<void*>(to + (column + r) * outer.out + row), square[r]);
+      unrolled<side>([&](auto r) { put(static_cast<void*>(to + (column + r) * outer.out + row), square[r]); });
     }
+}
+
+// Asks for a rectangle's rows all at once: the hardware cannot foresee runs that are so short.
+template <int for_writing, class T>
+void fetch_rows(const T* first, Index rows, Index pitch, Index length) {
+  for (; rows > 0; --rows, first += pitch)
+    for (Index i = 0; i < length + Index(64 / sizeof(T)); i += 64 / sizeof(T)) __builtin_prefetch(first + i, for_writing, 2);
 }
 
 template <class T>
 void permute(const Loops& nest, T* out, const T* in) {
   const Loops loops = merged(nest);
-  if (loops.volume() > 0) host::permute(loops, out, in);
+  if (loops.volume() == 0) return;
+  const bool is_far = loops.volume() * sizeof(T) > 1 << 20;
+  host::for_rectangles(loops, host::tile_capacity<T>, [=](Loop at, Loop inner, Loop outer) {
+    if constexpr (sizeof(T) >= 4) {
+      using Bits = std::conditional_t<sizeof(T) == 4, float, std::conditional_t<sizeof(T) == 8, double, std::complex<double>>>;
+      if (inner.out == 1 && outer.a == 1 && std::min(inner.extent, outer.extent) >= lanes<Bits>) {
+        if (is_far) fetch_rows<0>(in + at.a, inner.extent, inner.a, outer.extent), fetch_rows<1>(out + at.out, outer.extent, outer.out, inner.extent);
+        return turn_rectangle(reinterpret_cast<Bits*>(out + at.out), reinterpret_cast<const Bits*>(in + at.a), inner, outer);
+      }
+    }
+    host::copy_rectangle(out + at.out, in + at.a, inner, outer);
+  });
 }
 
 }  // namespace libnodes::native

@@ -14,7 +14,7 @@ from ..cblas.base import CblasExpansion
 from .base import Native
 from .environment import LIBRARIES
 
-_LEAST_GEMM = 256  # With shorter sides a BLAS spends much of its time in packing.
+_WITH_GEMM = replace(cost.NATIVE, least_gemm=256)  # With shorter sides a BLAS spends much of its time in packing.
 
 
 class NativeProduct(Native, PlannedExpansion):
@@ -23,7 +23,7 @@ class NativeProduct(Native, PlannedExpansion):
     blas: CblasExpansion | None = None  # For large plain GEMMs, under `auto`.
 
     def engine(self, site: Site) -> str:
-        gemms = self.blas.engine(site) if self.blas else "libnodes::host::Engine(nullptr)"
+        gemms = self.blas.engine(site) if self.blas else "libnodes::host::Engine(nullptr, libnodes::host::Threads::openmp)"
         return f"libnodes::native::Engine({LIBRARIES}, {gemms})"
 
     def variants(self, site: Site) -> dict[str, Expansion]:
@@ -35,10 +35,7 @@ class NativeProduct(Native, PlannedExpansion):
         if not leader.uses_all_lanes():
             return self, f"{leader.name} has no kernels for the widest vectors of this CPU"
         environments = [*self.environments, *leader.environments]
-        both = self.varied(
-            blas=leader, environments=environments, machine=replace(self.machine, least_gemm=_LEAST_GEMM)
-        )
-        assert isinstance(both, NativeProduct)
+        both = self.varied(blas=leader, environments=environments, machine=_WITH_GEMM)
         steps = [step for step in both.plan(site).usual.steps if not isinstance(step, Allocate | Release)]
         gemms = [step for step in steps if isinstance(step, Gemm | Either)]
         if not gemms:

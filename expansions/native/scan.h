@@ -74,20 +74,35 @@ class Scan {
     std::copy_n(carry, count, held);
     Out* target = out + to;
     const In* source = in + from;
-    for (const Loop move = axis; length > 0; --length, target += move.out, source += move.a) {
-      Out results[count];
-      for (int r = 0; r < count; ++r) results[r] = step(held[r], source[r * gap.a]);
-      for (int r = 0; r < count; ++r) target[r * gap.out] = results[r];
+    const Loop move = axis;
+    const auto advance = [&](Index steps) __attribute__((always_inline)) {
+      for (; steps > 0; --steps, target += move.out, source += move.a) {
+        Out results[count];
+        for (int r = 0; r < count; ++r) results[r] = step(held[r], source[r * gap.a]);
+        for (int r = 0; r < count; ++r) target[r * gap.out] = results[r];
+      }
+    };
+    constexpr Index line = 64 / sizeof(Out), ahead = 16 * line;
+    for (; length >= line; length -= line) {
+      for (int r = 0; r < count; ++r)
+        __builtin_prefetch(source + r * gap.a + ahead * move.a), __builtin_prefetch(target + r * gap.out + ahead * move.out, 1);
+      advance(line);
     }
+    advance(length);
     std::copy_n(held, count, carry);
   }
 
   template <int count = chains>
   void side_by_side(Index to, Index from, Index sequences) const {
-    for (; sequences >= count; sequences -= count, to += count * lane.out, from += count * lane.a) {
-      T carry[count];
-      std::fill_n(carry, count, identity());
-      along<count>(carry, to, from, lane, axis.extent);
+    // Each chain goes through neighbouring sequences, so that it is one stream. An odd number spreads their addresses.
+    while (sequences >= count) {
+      const Index taken = (sequences / count - 1) | 1;
+      for (Index i = 0; i < taken; ++i) {
+        T carry[count];
+        std::fill_n(carry, count, identity());
+        along<count>(carry, to + i * lane.out, from + i * lane.a, {1, taken * lane.out, taken * lane.a}, axis.extent);
+      }
+      sequences -= count * taken, to += count * taken * lane.out, from += count * taken * lane.a;
     }
     if constexpr (count > 1) side_by_side<count - 1>(to, from, sequences);
   }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Expansion:
         """Copies of it that run the node in other ways, by name, for `tuned` to try."""
         return {}
 
-    def varied(self, **attributes: Any) -> Expansion:
+    def varied(self, **attributes: Any) -> Self:
         """A copy with other attributes."""
         variant = copy.copy(self)
         vars(variant).update(attributes)

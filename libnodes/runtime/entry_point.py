@@ -42,6 +42,7 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
         return found
 
     frame = frame.replace("dace::aligned_new_array<", "libnodes::call::temporary<")
+    frame = re.sub(r"(?<![\w:.])(?:dace::math::)?exp\((?!.*\")", "libnodes::call::exponential(", frame)
     parameters = "".join(f", void* p{index}" for index in range(len(slots)))
     data = "".join(
         f"p{index}, " if slot is None or slot.is_address else f"array_data(p{index}, {object.__basicsize__}), "

@@ -23,6 +23,7 @@ from ..planning.extents import Extent, dense_strides, is_fixed, substitute
 from ..transformations.folding import fold
 from ..transformations.fusion import fuse_maps
 from ..transformations.lift import lift
+from ..transformations.reuse import reuse_temporaries
 from . import layouts, orders, values
 from .binary import Binary, Call, LateLayout, Layout, States
 from .build import binary_for
@@ -228,6 +229,7 @@ class Specialisation:
             fold(sdfg)
         if may_simplify and not variant.on_gpu:
             fuse_maps(sdfg)
+            reuse_temporaries(sdfg)
         given = [array for name, array in sdfg.arrays.items() if not array.transient and self._is_array(name)]
         if variant.on_gpu and not all(array.storage in GPU_STORAGE for array in given):
             for array in given:

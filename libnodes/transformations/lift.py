@@ -51,9 +51,8 @@ def lift_node(old: Any, state: dace.SDFGState) -> Node | None:
         return None
     new, connectors = lifted
     pin = None if old.implementation in _DROPPED_PINS else old.implementation
-    if pin and pin.lower() not in (
-        name.lower() for name, x in new.library.expansions().items() if not x.is_distributed
-    ):
+    ours = [name.lower() for name, expansion in new.library.expansions().items() if not expansion.is_distributed]
+    if pin and pin.lower() not in ours:
         return None
     new.in_connectors, new.out_connectors = {}, {}
     state.add_node(new)

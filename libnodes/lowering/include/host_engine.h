@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "host_kernels.h"
@@ -52,6 +53,7 @@ class Engine {
     const double each = double(first.m) * first.n * first.k * (is_complex<T> ? 8 : 1);
     const bool is_small = each <= 1 << 18, fills_cores = count % cores == 0 || count >= 8 * cores;
     const bool is_worth_it = (each + 256) * count * sums.volume() >= 8 * parallel_elements;
+    const auto passing = threads_for((each / 16 + 256) * count * sums.volume());
     share(count, is_worth_it && (is_small || (threads == Threads::openmp && fills_cores)), [&](Index at, Index last) {
       for (Cursor cursor(loops, at); at < last; ++at, cursor.next()) first.at(cursor).accumulate(sums, one_gemm);
     });
@@ -71,6 +73,7 @@ class Engine {
               Input<A> a) const {
     const Loops loops(nest);
     if (loops.volume() == 0) return;
+    const auto passing = threads_for(loops.volume() * Loops(summed).volume());
     if (summed.size() > 0) return sum(alpha, beta, loops, Loops(summed), out, a);
     if constexpr (std::is_same_v<Out, A>)
       if (alpha == T(1) && beta == T(0) && !a.conjugate) return permute(loops, out, a.data);
@@ -81,12 +84,17 @@ class Engine {
   template <class T, class Out, class A, class B>
   void direct(T alpha, T beta, std::initializer_list<Loop> nest, std::initializer_list<Loop>, Out* out, Input<A> a,
               Input<B> b) const {
+    const auto passing = threads_for(Loops(nest).volume());
     elementwise(alpha, beta, Loops(nest), out, [a, b](Index i, Index j) { return times(load<T>(a, i), load<T>(b, j)); });
   }
 
  private:
   OneGemm one_gemm;
   Threads threads;
+
+  PassingThreads threads_for(Index elements) const {
+    return PassingThreads(threads == Threads::openmp ? 0 : std::clamp<Index>(elements >> 17, 1, omp_get_max_threads()));
+  }
 };
 
 }  // namespace libnodes::host

@@ -5,6 +5,8 @@
 
 #include <cstring>
 #include <exception>
+#include <thread>
+#include <vector>
 
 #include "tiling.h"
 
@@ -25,18 +27,34 @@ struct Callback {
   void operator()(Arguments... x) const { call(self, x...); }
 };
 
+// While one lives, `share` starts this many threads of its own, which end with their work. OpenMP's spin for
+// milliseconds when they wait, on the cores that a BLAS with its own pool needs.
+struct PassingThreads {
+  static inline thread_local Index count = 0;
+  explicit PassingThreads(Index threads) { count = threads; }
+  ~PassingThreads() { count = 0; }
+};
+
 // Gives each thread an equal range of [0, count). What one throws is thrown again when all have finished.
 inline void share(Index count, bool parallel, Callback<Index, Index> body) {
   if (!parallel || count < 2 || omp_get_level() > 0) return body(0, count);
   std::exception_ptr failure;
-#pragma omp parallel
-  try {
-    const Index threads = omp_get_num_threads(), thread = omp_get_thread_num();
-    const Index first = count * thread / threads, last = count * (thread + 1) / threads;
-    if (first < last) body(first, last);
-  } catch (...) {
+  const auto work = [&](Index thread, Index threads) {
+    try {
+      const Index first = count * thread / threads, last = count * (thread + 1) / threads;
+      if (first < last) body(first, last);
+    } catch (...) {
 #pragma omp critical(libnodes_failure)
-    failure = std::current_exception();
+      failure = std::current_exception();
+    }
+  };
+  if (const Index threads = PassingThreads::count) {
+    std::vector<std::jthread> others;
+    for (Index thread = 1; thread < threads; ++thread) others.emplace_back(work, thread, threads);
+    work(0, threads);
+  } else {
+#pragma omp parallel
+    work(omp_get_thread_num(), omp_get_num_threads());
   }
   if (failure) std::rethrow_exception(failure);
 }
@@ -108,22 +126,23 @@ template <class T>
 constexpr Index tile_capacity = (64 << 10) / sizeof(T);
 
 template <class T>
-void permute(const Loops& loops, T* out, const T* in) {
-  for_rectangles(loops, tile_capacity<T>, [=](Loop at, Loop inner, Loop outer) {
-    T* __restrict to = out + at.out;
-    const T* __restrict from = in + at.a;
-    if (inner.out == 1 && inner.a == 1) {
-      for (Index j = 0; j < outer.extent; ++j) std::memcpy(to + j * outer.out, from + j * outer.a, inner.extent * sizeof(T));
-      return;
-    }
-    // Eight rows at a time fit any cache set, whatever the stride.
-    Index i = 0;
-    for (; inner.out == 1 && i + 8 <= inner.extent; i += 8)
-      for (Index j = 0; j < outer.extent; ++j)
-        for (int r = 0; r < 8; ++r) to[j * outer.out + i + r] = from[j * outer.a + (i + r) * inner.a];
+void copy_rectangle(T* __restrict to, const T* __restrict from, Loop inner, Loop outer) {
+  if (inner.out == 1 && inner.a == 1) {
+    for (Index j = 0; j < outer.extent; ++j) std::memcpy(to + j * outer.out, from + j * outer.a, inner.extent * sizeof(T));
+    return;
+  }
+  // Eight rows at a time fit any cache set, whatever the stride.
+  Index i = 0;
+  for (; inner.out == 1 && i + 8 <= inner.extent; i += 8)
     for (Index j = 0; j < outer.extent; ++j)
-      for (Index r = i; r < inner.extent; ++r) to[j * outer.out + r * inner.out] = from[j * outer.a + r * inner.a];
-  });
+      for (int r = 0; r < 8; ++r) to[j * outer.out + i + r] = from[j * outer.a + (i + r) * inner.a];
+  for (Index j = 0; j < outer.extent; ++j)
+    for (Index r = i; r < inner.extent; ++r) to[j * outer.out + r * inner.out] = from[j * outer.a + r * inner.a];
+}
+
+template <class T>
+void permute(const Loops& loops, T* out, const T* in) {
+  for_rectangles(loops, tile_capacity<T>, [=](Loop at, Loop inner, Loop outer) { copy_rectangle(out + at.out, in + at.a, inner, outer); });
 }
 
 // `value` takes the offsets into the two inputs.

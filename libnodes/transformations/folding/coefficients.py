@@ -7,6 +7,7 @@ import numpy as np
 import sympy
 
 from ...graph.site import Site
+from ...graph.temporaries import is_single_use
 from ...nodes.arrangement import Arrangement
 from ...nodes.product import BLAS, Product
 from ...planning.contraction import Coefficient
@@ -105,7 +106,8 @@ def _is_addend(term: Term, output: Term, site: Site) -> bool:
 def _feeds_only_maps(state: dace.SDFGState, output: Term, addend: Term) -> bool:
     """Then the addition is better fused with those: as beta it would first have to be copied into the result."""
     readers = state.successors(output.outer.dst)
-    is_temporary = output.operand.descriptor.transient and addend.memlet != output.memlet
+    is_in_place = addend.axes == output.axes and is_single_use(state, addend.outer.src)  # See reuse.py.
+    is_temporary = output.operand.descriptor.transient and addend.memlet != output.memlet and not is_in_place
     return is_temporary and bool(readers) and all(isinstance(reader, dace.nodes.MapEntry) for reader in readers)
 
 

@@ -14,6 +14,7 @@ from dace.transformation import PatternNode, SingleStateTransformation
 
 from ...graph.operand import Operand
 from ...graph.site import Site
+from ...graph.temporaries import is_single_use
 from ...nodes.node import Node
 
 Edit = Callable[[], None]
@@ -28,18 +29,9 @@ class Link:
 
     @classmethod
     def at(cls, state: dace.SDFGState, node: dace.nodes.AccessNode) -> Link | None:
-        array, edges = node.desc(state.sdfg), [*state.in_edges(node), *state.out_edges(node)]
-        if type(array) is not dace.data.Array or not array.transient or state.entry_node(node) is not None:
+        if not any(isinstance(other, Node) for other in (*state.predecessors(node), *state.successors(node))):
             return None
-        if state.in_degree(node) != 1 or len(edges) != 2 or any(e.data.is_empty() or e.data.wcr for e in edges):
-            return None
-        if not isinstance(edges[0].src, Node) and not isinstance(edges[1].dst, Node):
-            return None
-        whole = dace.subsets.Range.from_array(array)
-        subsets = edges[0].data.get_dst_subset(edges[0], state), edges[1].data.get_src_subset(edges[1], state)
-        if any(subset is not None and subset != whole for subset in subsets) or _is_used_elsewhere(state.sdfg, node):
-            return None
-        return cls(state, node, *edges)
+        return cls(state, node, *state.in_edges(node), *state.out_edges(node)) if is_single_use(state, node) else None
 
     def site(self, node: Any, kind: Any) -> Site | None:
         """Of the writer or the reader, if it is a sound node of this kind, with one output and nothing to wait for."""
@@ -93,11 +85,3 @@ class Fold(SingleStateTransformation):
         link = Link.at(graph, self.temporary)
         if edit := link and self.edit(link):
             edit()
-
-
-def _is_used_elsewhere(sdfg: dace.SDFG, node: dace.nodes.AccessNode) -> bool:
-    return (
-        any(other is not node and other.data == node.data for other in sdfg.data_nodes())
-        or any(node.data in edge.data.free_symbols for edge in sdfg.all_interstate_edges())
-        or any(read.data == node.data for x in sdfg.all_control_flow_regions() for read in x.get_meta_read_memlets())
-    )
