@@ -23,7 +23,9 @@ class NativeProduct(Native, PlannedExpansion):
     blas: CblasExpansion | None = None  # For large plain GEMMs, under `auto`.
 
     def engine(self, site: Site) -> str:
-        gemms = self.blas.engine(site) if self.blas else "libnodes::host::Engine(nullptr, libnodes::host::Threads::openmp)"
+        gemms = (
+            self.blas.engine(site) if self.blas else "libnodes::host::Engine(nullptr, libnodes::host::Threads::openmp)"
+        )
         return f"libnodes::native::Engine({LIBRARIES}, {gemms})"
 
     def variants(self, site: Site) -> dict[str, Expansion]:

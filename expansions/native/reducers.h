@@ -52,6 +52,18 @@ using Exact = std::conditional_t<
     std::conditional_t<std::is_same_v<T, float>, double,
                        std::conditional_t<std::is_same_v<T, std::complex<float>>, std::complex<double>, Compensated<T>>>>;
 
+// into[j] = combine(into[j], read), where read(row) gives row[j]. Compilers do not make vector code of a maximum.
+template <class T, class Combine>
+LIBNODES_INLINE void update_columns(T* __restrict into, Index width, Combine combine, Index ahead = 0) {
+  Index j = 0;
+  if constexpr (!is_complex<T>)
+    for (; j + lanes<T> <= width; j += lanes<T>)
+      put(into + j, combine(get<Vector<T>>(into + j), [=](const T* row) {
+        return __builtin_prefetch(row + j + ahead), get<Vector<T>>(row + j);
+      }));
+  for (; j < width; ++j) into[j] = combine(into[j], [=](const T* row) { return row[j]; });
+}
+
 // Combines rows column by column, four at a time.
 template <class Op, class T, class Row, class Term>
 LIBNODES_INLINE void fold_rows(T* __restrict part, Row row, Index count, Index width, Term term) {
@@ -61,11 +73,13 @@ LIBNODES_INLINE void fold_rows(T* __restrict part, Row row, Index count, Index w
   Index r = 0;
   for (; r + 4 <= count; r += 4) {
     const T *a = row(room[0].at, r), *b = row(room[1].at, r + 1), *c = row(room[2].at, r + 2), *d = row(room[3].at, r + 3);
-    for (Index j = 0; j < width; ++j) part[j] = op(part[j], op(op(term(a[j]), term(b[j])), op(term(c[j]), term(d[j]))));
+    update_columns(part, width, [&](auto held, auto read) {
+      return op(held, op(op(term(read(a)), term(read(b))), op(term(read(c)), term(read(d)))));
+    }, std::max<Index>(4 * (b - a), 4096 / sizeof(T)));
   }
   for (; r < count; ++r) {
     const T* a = row(room[0].at, r);
-    for (Index j = 0; j < width; ++j) part[j] = op(part[j], term(a[j]));
+    update_columns(part, width, [&](auto held, auto read) { return op(held, term(read(a))); });
   }
 }
 
@@ -92,10 +106,11 @@ struct Folding {
   template <class Row>
   static void across(Total* __restrict totals, Row row, Index count, Index width, Index, Index) {
     Buffer<T, most_columns<T>> part;
-    if constexpr (!is_ordered) fold_rows<Op>(part.at, row, count, width, [](T x) { return x; });
+    if constexpr (!is_ordered) fold_rows<Op>(part.at, row, count, width, [](auto x) { return x; });
     for (Index r = 0; r < (is_ordered ? count : 1); ++r) {
       const T* x = is_ordered ? row(part.at, r) : part.at;
-      for (Index j = 0; j < width; ++j) totals[j] = merge(totals[j], Total(x[j]));
+      if constexpr (std::is_same_v<Total, T> && !is_ordered) update_columns(totals, width, [=](auto held, auto read) { return Op()(held, read(x)); });
+      else for (Index j = 0; j < width; ++j) totals[j] = merge(totals[j], Total(x[j]));
     }
   }
 };
@@ -123,7 +138,7 @@ struct Counting {
   template <class Row>
   static void across(Total* __restrict totals, Row row, Index count, Index width, Index, Index) {
     Buffer<Term, most_columns<Term>> part;
-    fold_rows<Sum>(part.at, row, count, width, [](Term x) { return Term(x != 0); });
+    fold_rows<Sum>(part.at, row, count, width, [](auto x) -> decltype(x) { return x > 1 ? 1 : x; });
     for (Index j = 0; j < width; ++j) totals[j] += part.at[j];
   }
 };

@@ -107,6 +107,14 @@ class Scan {
     if constexpr (count > 1) side_by_side<count - 1>(to, from, sequences);
   }
 
+  // Too few for vectors, so each is a chain.
+  template <int count = chains>
+  void down_columns(T* carry, Index to, Index from, Index width, Index length) const {
+    for (; width >= count && (count < chains || width == count || width > count + 2); width -= count)
+      along<count>(carry, to, from, lane, length), carry += count, to += count * lane.out, from += count * lane.a;
+    if constexpr (count > 1) down_columns<count - 1>(carry, to, from, width, length);
+  }
+
   __attribute__((noinline)) void across(T* __restrict carry, Index to, Index from, Index width, Index length) const {
     const Loop move = axis, gap = lane;
     Out* target = out + to;
@@ -134,49 +142,56 @@ class Scan {
   // the thread before, and then scans it.
   void in_blocks(Index to, Index from, Index width) const {
     const Index rows = std::max<Index>(1, block_bytes / (width * sizeof(T) * chains)) * chains + (width == 1 ? 80 * chains : 0);
-    const Index blocks = ceil_div(axis.extent, rows), segments = width > chains ? 1 : chains;
+    const Index blocks = ceil_div(axis.extent, rows), segments = width > 1 ? 1 : chains;
     const auto source = Source<T>::template as<Out>(in);
     Buffer<T, widest> so_far;
     std::fill_n(so_far.at, width, identity());
     std::atomic<Index> next{0}, turn{0};
     share(threads(), true, [&](Index, Index) {
-      Buffer<T, widest> carry;  // For each column, and each of its segments.
+      Buffer<T, widest> carry;  // For each column, or each segment of the only one.
       for (Index block; (block = next++) < blocks;) {
         const Index length = std::min(rows, axis.extent - block * rows), each = length / segments;
         const Index target = to + block * rows * axis.out, start = from + block * rows * axis.a;
-        total(carry.at, source, start, width, segments, length);
+        if (width == 1) total_segments(carry.at, source, start, length);
+        else total_columns(carry.at, source, start, width, length);
         for (int spins = 0; turn.load(std::memory_order_acquire) != block; ++spins)
           if (spins > 1000) sched_yield();
         for (Index j = 0; j < width; ++j)
           for (T* held = carry.at + j * segments; held < carry.at + (j + 1) * segments; ++held)
             *held = std::exchange(so_far.at[j], Op()(so_far.at[j], *held));
         turn.store(block + 1, std::memory_order_release);
-        if (segments == 1) across(carry.at, target, start, width, length);
-        for (Index j = 0; segments > 1 && j < width; ++j) {
-          T* held = carry.at + j * chains;
-          const Index to = target + j * lane.out, from = start + j * lane.a, done = each * chains;
-          along<chains>(held, to, from, {1, each * axis.out, each * axis.a}, each);
-          along<1>(held + chains - 1, to + done * axis.out, from + done * axis.a, {}, length - done);
-        }
+        if (width > 3 * chains) across(carry.at, target, start, width, length);
+        else if (segments == 1) down_columns(carry.at, target, start, width, length);
+        if (segments == 1) continue;
+        const Index done = each * chains;
+        along<chains>(carry.at, target, start, {1, each * axis.out, each * axis.a}, each);
+        along<1>(carry.at + chains - 1, target + done * axis.out, start + done * axis.a, {}, length - done);
       }
     });
   }
 
-  void total(T* totals, Source<T> source, Index from, Index width, Index segments, Index length) const {
-    std::fill_n(totals, width * segments, identity());
-    if (segments == 1) {
-      for (const In* row = in + from; length > 0; --length, row += axis.a)
-        for (Index j = 0; j < width; ++j) totals[j] = Op()(totals[j], through<T, Out>(row[j * lane.a]));
-      return;
-    }
+  void total_segments(T* totals, Source<T> source, Index from, Index length) const {
     Buffer<T, fold_length<T>> room;
-    for (Index j = 0; j < width; ++j)
-      for (Index s = 0, each = length / segments; s < segments; ++s)
-        for (Index i = s * each, end = s + 1 < segments ? i + each : length; i < end; i += fold_length<T>) {
-          const Index count = std::min(fold_length<T>, end - i);
-          T& total = totals[j * segments + s];
-          total = Op()(total, fold<Op>(source.run(room.at, from + j * lane.a + i * axis.a, axis.a, count), count));
-        }
+    std::fill_n(totals, chains, identity());
+    for (Index s = 0, each = length / chains; s < chains; ++s)
+      for (Index i = s * each, end = s + 1 < chains ? i + each : length; i < end; i += fold_length<T>) {
+        const Index count = std::min(fold_length<T>, end - i);
+        totals[s] = Op()(totals[s], fold<Op>(source.run(room.at, from + i * axis.a, axis.a, count), count));
+      }
+  }
+
+  void total_columns(T* totals, Source<T> source, Index from, Index width, Index length) const {
+    // Rows without gaps are read several as one.
+    const Index together = axis.a == lane.a * width ? std::clamp<Index>(widest / 4 / width, 1, 4 * lanes<T>) : 1;
+    Buffer<T, widest> room;
+    std::fill_n(totals, together * width, identity());
+    for (Index i = 0; i < length; i += together) {
+      const Index count = std::min(together, length - i) * width;
+      const T* const rows = source.run(room.at, from + i * axis.a, lane.a, count);
+      update_columns(totals, count, [=](auto held, auto read) { return Op()(held, read(rows)); }, 4096 / sizeof(T));
+    }
+    for (Index row = 1; row < together; ++row)
+      for (Index j = 0; j < width; ++j) totals[j] = Op()(totals[j], totals[row * width + j]);
   }
 };
 
