@@ -74,11 +74,11 @@ def target(request):
     return request.param
 
 
-@pytest.fixture
-def unoptimised():
-    """For graphs of many small cases, which take five times as long to optimise as to compile."""
-    with dace.config.set_temporary("compiler", "build_type", value="Debug"):
-        yield
+@pytest.fixture(autouse=True)
+def _quick_builds(request, monkeypatch):
+    """Optimising takes most of a build's time, so only the tests that are about the kernels ask for it."""
+    if not any(map(request.node.get_closest_marker, ("optimised", "gpu"))):
+        monkeypatch.setenv("DACE_compiler_build_type", "None")
 
 
 @pytest.fixture

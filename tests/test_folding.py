@@ -138,6 +138,7 @@ def test_a_chain_takes_the_cheap_order():
     assert row.flops == 3 * 2 * 1000**2
 
 
+@pytest.mark.optimised
 def test_the_numbers_are_numpys():
     """All in one graph, each on arrays of its own."""
     whole, rng, arrays, expected = dace.SDFG("folded"), np.random.default_rng(0), {}, {}
@@ -162,6 +163,7 @@ def test_the_numbers_are_numpys():
         np.testing.assert_array_equal(array, expected[name], name)
 
 
+@pytest.mark.optimised
 def test_jit_folds_and_fuses_unless_the_arguments_overlap():
     def update(A: Matrix, B: Matrix, C: Matrix, v: Vector):
         C[:] = 2 * (A @ B) - C
@@ -177,6 +179,7 @@ def test_jit_folds_and_fuses_unless_the_arguments_overlap():
             np.testing.assert_allclose(given[name], copies[name], atol=1e-12)
 
 
+@pytest.mark.optimised
 def test_temporaries_are_reused_only_where_each_element_is_read_once():
     def program(A: Matrix, B: Matrix):
         summed = A @ B + B @ A + A @ A
@@ -193,6 +196,7 @@ def test_temporaries_are_reused_only_where_each_element_is_read_once():
         np.testing.assert_array_equal(*pair)
 
 
+@pytest.mark.optimised
 def test_exp_is_within_two_units_in_the_last_place():
     def both(single, double, turning):
         return np.exp(single), np.exp(double), np.exp(turning)

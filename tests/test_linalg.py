@@ -78,6 +78,7 @@ def run(solver):
     return call
 
 
+@pytest.mark.optimised
 def test_sizes_that_take_each_path(run):
     """Full and ragged vectors, threads, the stack and the heap, empty axes, and batches that turn out to broadcast."""
     sizes = [(1, 1), (2, 2), (9, 1), (8, 3), (37, 6), (3001, 5), (21, 33), (5, 100), (1, 150), (0, 3), (3, 0)]
@@ -86,6 +87,7 @@ def test_sizes_that_take_each_path(run):
         assert_close(run(arrays), every_node.f(**arrays))
 
 
+@pytest.mark.optimised
 def test_extreme_values(run):
     for count, scale in itertools.product((1, 9), (1e-200, 1e200)):
         arrays = {name: array * scale for name, array in operands(count, 4).items()}

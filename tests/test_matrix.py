@@ -17,7 +17,7 @@ from libnodes.testing import Array, Case, assert_conforms, failures, product_cas
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(np.float16), *BLAS_TYPES], ids=str)
-def test_matrix(target, dtype, unoptimised):
+def test_matrix(target, dtype):
     name, gpu = target
     cases = product_cases([dtype])
     if dtype not in (blas.expansions()[name].dtypes or ALL_TYPES):
@@ -27,7 +27,7 @@ def test_matrix(target, dtype, unoptimised):
 
 
 @pytest.mark.parametrize("gpu", [False, pytest.param(True, marks=pytest.mark.gpu)], ids=["host", "gpu"])
-def test_auto_on_the_other_types(gpu, unoptimised):
+def test_auto_on_the_other_types(gpu):
     dtypes = [dtype for dtype in ALL_TYPES if dtype not in (np.float16, *BLAS_TYPES)]
     assert_conforms("auto", product_cases(dtypes)[::19], gpu=gpu)
 
@@ -61,7 +61,7 @@ def random_case(seed, any_type):
 
 
 @pytest.mark.parametrize("block", range(3))
-def test_random_products(target, block, unoptimised):
+def test_random_products(target, block):
     name, gpu = target
     first = 1000 * list(blas.expansions()).index(name) + 80 * block
     assert_conforms(name, [random_case(seed, name in ("pure", "native")) for seed in range(first, first + 80)], gpu=gpu)
@@ -75,6 +75,7 @@ def einsum_case(text, sizes, dtype, **layout):
     return Case(f"{text} {sizes} {np.dtype(dtype)}", lambda: blas.Einsum("e", text), inputs, {"_y": result}, reference)
 
 
+@pytest.mark.optimised
 def test_sizes_that_take_many_tiles_and_threads(target):
     """Permutes with ragged tiles, long and short sums, and batches past 65,535."""
     rng, cases = np.random.default_rng(1), []
@@ -88,6 +89,8 @@ def test_sizes_that_take_many_tiles_and_threads(target):
         cases.append(einsum_case(f"{letters}->{output}", sizes, dtypes[number % len(dtypes)]))
     cases += [
         einsum_case("ab->ba", {"a": 512, "b": 256}, np.float32, steps=(-1, 2)),
+        einsum_case("bik,bjk->bji", {"b": 3001, "i": 13, "k": 6, "j": 11}, np.float32),
+        einsum_case("ik,bkj->bij", {"b": 3001, "i": 3, "k": 6, "j": 7}, np.complex64),
         einsum_case("ab->b", {"a": 200_000, "b": 3}, np.float32),
         einsum_case("ab->", {"a": 1500, "b": 700}, np.float64),
         einsum_case("ab,cb->cab", {"a": 70, "b": 90, "c": 33}, np.complex64),
@@ -100,7 +103,7 @@ def test_sizes_that_take_many_tiles_and_threads(target):
     assert_conforms(target[0], cases, gpu=target[1])
 
 
-def test_a_planted_wrong_stride_is_caught(target, monkeypatch, unoptimised):
+def test_a_planted_wrong_stride_is_caught(target, monkeypatch):
     """The matrix must notice a fault in the strides that each backend is given."""
     name, gpu = target
     if isinstance(blas.expansions()[name], expansion.PlannedExpansion):

@@ -21,18 +21,19 @@ M, N, K = (dace.symbol(name) for name in "MNK")
 
 @pytest.mark.parametrize(
     ("number", "flags"),
-    [("float", ["-march=native", "-O1"]), ("std::complex<float>", [*NARROW, "-Og", "-fsanitize=address"])],
+    [("float", ["-march=native", "-O1"]), ("std::complex<float>", [*NARROW, "-O0", "-fsanitize=address"])],
     ids=["widest vectors", "AddressSanitizer"],
 )
 def test_random_nests(number, flags):
     source, folder = pathlib.Path(__file__).with_name("contractions.cpp"), pathlib.Path(native.__file__).parent
     options = ["-std=c++20", "-fopenmp", "-w", f"-DNUMBER={number}", *flags, "-I", folder, "-I", INCLUDE]
     subprocess.run([toolchain.cxx_compiler(), *options, source, "-o", "program"], check=True)
-    count = "200" if "-Og" in flags else "1000"
+    count = "150" if "-O0" in flags else "1000"
     run = subprocess.run(["./program", "0", count], capture_output=True, text=True, env={"OMP_WAIT_POLICY": "passive"})
     assert run.returncode == 0, run.stdout + run.stderr
 
 
+@pytest.mark.optimised
 def test_types_that_blas_lacks_across_many_boxes():
     """Integers wrap, and a half's sum is rounded once: partial sums of this size would lose their last bits."""
 

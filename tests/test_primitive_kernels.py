@@ -19,7 +19,7 @@ TARGETS = [
 ]
 OURS = [target for target in TARGETS if target.values[0] != "pure"]
 SHAPES = [(1, 1, 1), (3, 5, 7), (2, 67, 130), (1, 1, 700_001), (1, 300_007, 3), (2, 9001, 37), (301, 2, 1025)]
-SHAPES += [(1, 40, 9000), (5, 1, 270_000), (70_001, 5, 1)]
+SHAPES += [(1, 40, 9000), (5, 1, 270_000), (70_001, 5, 1), (1, 50_001, 7), (1, 20_001, 19)]
 
 
 def module(name, on_gpu):
@@ -35,7 +35,7 @@ def run(function, name, on_gpu, *arrays):
 
 
 @pytest.mark.parametrize(("name", "on_gpu"), TARGETS)
-def test_matrix(name, on_gpu, unoptimised):
+def test_matrix(name, on_gpu):
     """The step has no factor in common with the numbers of nodes, layouts and types, so each meets each."""
     module(name, on_gpu)
     assert_conforms(name, primitive_cases(ALL_TYPES)[::17], gpu=on_gpu)
@@ -43,6 +43,7 @@ def test_matrix(name, on_gpu, unoptimised):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int16])
 @pytest.mark.parametrize(("name", "on_gpu"), OURS)
+@pytest.mark.optimised
 def test_long_and_ragged_sizes(name, on_gpu, dtype):
     def all_of_them(a: dace.dtype_to_typeclass(dtype)[A, B, C], m: dace.bool_[A, B, C]):
         return (
@@ -80,6 +81,7 @@ def test_long_and_ragged_sizes(name, on_gpu, dtype):
 
 
 @pytest.mark.parametrize(("name", "on_gpu"), TARGETS)
+@pytest.mark.optimised
 def test_sums_are_as_accurate_as_pairwise_ones(name, on_gpu):
     def sums(single, double):
         return single.sum(keepdims=True), single.sum(0), double.sum(keepdims=True), double.mean(0)
@@ -90,6 +92,7 @@ def test_sums_are_as_accurate_as_pairwise_ones(name, on_gpu):
         np.testing.assert_allclose(got, expected, rtol=4 * np.finfo(got.dtype).eps)
 
 
+@pytest.mark.optimised
 def test_scans_of_many_rows_and_products_have_numpys_bits():
     def ordered(a, extreme):
         return np.cumsum(a, 1), np.cumsum(a, 0), np.cumprod(extreme), np.prod(extreme, keepdims=True)

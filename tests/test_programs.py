@@ -49,6 +49,7 @@ def test_writing_through_two_views_at_once_is_refused():
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("pure", np.int8), ("OpenBLAS", np.float32)])
+@pytest.mark.optimised
 def test_offsets_past_32_bits(name, dtype):
     """The pages that are never touched take no memory."""
     n, k = dace.symbol("n"), dace.symbol("k")

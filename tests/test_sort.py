@@ -49,6 +49,7 @@ def awkward(rng, shape, dtype):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.optimised
 def test_order_of_every_kind_of_type(run):
     def both(
         a: dace.float32[M, N],

@@ -14,6 +14,7 @@ from ..cblas.base import CblasExpansion
 from .base import Native
 from .environment import LIBRARIES
 
+_NO_GEMM = "libnodes::host::Engine(nullptr, libnodes::host::Threads::openmp)"
 _WITH_GEMM = replace(cost.NATIVE, least_gemm=256)  # With shorter sides a BLAS spends much of its time in packing.
 
 
@@ -23,9 +24,7 @@ class NativeProduct(Native, PlannedExpansion):
     blas: CblasExpansion | None = None  # For large plain GEMMs, under `auto`.
 
     def engine(self, site: Site) -> str:
-        gemms = (
-            self.blas.engine(site) if self.blas else "libnodes::host::Engine(nullptr, libnodes::host::Threads::openmp)"
-        )
+        gemms = self.blas.engine(site) if self.blas else _NO_GEMM
         return f"libnodes::native::Engine({LIBRARIES}, {gemms})"
 
     def variants(self, site: Site) -> dict[str, Expansion]:

@@ -67,9 +67,9 @@ class Scan {
   }
 
   // `count` sequences, `gap` apart, in scalar registers. All are read before any is written, since a load waits for
-  // an earlier store whose address ends alike.
+  // an earlier store whose address ends alike. The input is fetched `lead` steps further ahead.
   template <int count>
-  LIBNODES_INLINE void along(T* carry, Index to, Index from, Loop gap, Index length) const {
+  LIBNODES_INLINE void along(T* carry, Index to, Index from, Loop gap, Index length, Index lead = 0) const {
     T held[count];
     std::copy_n(carry, count, held);
     Out* target = out + to;
@@ -85,7 +85,7 @@ class Scan {
     constexpr Index line = 64 / sizeof(Out), ahead = 16 * line;
     for (; length >= line; length -= line) {
       for (int r = 0; r < count; ++r)
-        __builtin_prefetch(source + r * gap.a + ahead * move.a), __builtin_prefetch(target + r * gap.out + ahead * move.out, 1);
+        __builtin_prefetch(source + r * gap.a + (lead + ahead) * move.a), __builtin_prefetch(target + r * gap.out + ahead * move.out, 1);
       advance(line);
     }
     advance(length);
@@ -109,10 +109,10 @@ class Scan {
 
   // Too few for vectors, so each is a chain.
   template <int count = chains>
-  void down_columns(T* carry, Index to, Index from, Index width, Index length) const {
+  void down_columns(T* carry, Index to, Index from, Index width, Index length, Index lead) const {
     for (; width >= count && (count < chains || width == count || width > count + 2); width -= count)
-      along<count>(carry, to, from, lane, length), carry += count, to += count * lane.out, from += count * lane.a;
-    if constexpr (count > 1) down_columns<count - 1>(carry, to, from, width, length);
+      along<count>(carry, to, from, lane, length, lead), carry += count, to += count * lane.out, from += count * lane.a;
+    if constexpr (count > 1) down_columns<count - 1>(carry, to, from, width, length, lead);
   }
 
   __attribute__((noinline)) void across(T* __restrict carry, Index to, Index from, Index width, Index length) const {
@@ -143,6 +143,7 @@ class Scan {
   void in_blocks(Index to, Index from, Index width) const {
     const Index rows = std::max<Index>(1, block_bytes / (width * sizeof(T) * chains)) * chains + (width == 1 ? 80 * chains : 0);
     const Index blocks = ceil_div(axis.extent, rows), segments = width > 1 ? 1 : chains;
+    const Index lead = threads() * rows;  // To the block that a thread is likely to take next.
     const auto source = Source<T>::template as<Out>(in);
     Buffer<T, widest> so_far;
     std::fill_n(so_far.at, width, identity());
@@ -161,10 +162,10 @@ class Scan {
             *held = std::exchange(so_far.at[j], Op()(so_far.at[j], *held));
         turn.store(block + 1, std::memory_order_release);
         if (width > 3 * chains) across(carry.at, target, start, width, length);
-        else if (segments == 1) down_columns(carry.at, target, start, width, length);
+        else if (segments == 1) down_columns(carry.at, target, start, width, length, lead);
         if (segments == 1) continue;
         const Index done = each * chains;
-        along<chains>(carry.at, target, start, {1, each * axis.out, each * axis.a}, each);
+        along<chains>(carry.at, target, start, {1, each * axis.out, each * axis.a}, each, lead);
         along<1>(carry.at + chains - 1, target + done * axis.out, start + done * axis.a, {}, length - done);
       }
     });
