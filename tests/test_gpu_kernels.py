@@ -254,7 +254,7 @@ def need(environment):
 def test_cub_has_no_permute():
     need(CUB)
     sdfg = graph_of(primitives.Permute("permute"), {"_a": (3, 4)}, {"_c": (4, 3)})
-    with change_default(primitives, "CUB"), pytest.warns(FallbackWarning, match="no transposing copy"):
+    with change_default(primitives, "CUB"), pytest.warns(FallbackWarning, match="does not implement Permute"):
         assert "CUB" not in used_environments(sdfg)
 
 

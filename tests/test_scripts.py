@@ -35,3 +35,7 @@ def test_the_benchmark_checks_and_reports_a_row():
     axes = ["row=bilinear_form", "device=cpu", "contender=[auto,yardstick]"]
     output = run("-m", "libnodes", "bench", "networks", "--quick", *(f"--axis={axis}" for axis in axes))
     assert re.search(r"Yardstick +auto\nbilinear_form .*\nGeometric mean +\d", output)
+
+
+def test_the_page_of_supported_nodes_follows_the_registry():
+    assert run("-m", "libnodes.reports.support") == (ROOT / "docs" / "supported.md").read_text()

@@ -37,9 +37,6 @@ class CubExpansion(RoutineExpansion):
     def preference(self) -> tuple[float, str]:
         return 30, "CUB is NVIDIA's library of primitives, and is made for contiguous lines"
 
-    def refusal(self, site: Site) -> str | None:
-        return "CUB has no transposing copy" if isinstance(site.node, primitives.Permute) else None
-
     def work(self, site: Site) -> Work:
         traversal = site.problem.traversal
         lines, has_many = extents(traversal), bool(traversal.outer_loops())
@@ -67,4 +64,4 @@ def _find(nvcc: str) -> Installation | None:
     return Installation(str(Path(path[1]).resolve()), ".".join(str(int(part)) for part in number.groups()))
 
 
-register(primitives, CubExpansion(), primitives.Scan, primitives.Reduce, primitives.Select, primitives.Permute)
+register(primitives, CubExpansion(), primitives.Scan, primitives.Reduce, primitives.Select)

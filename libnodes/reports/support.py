@@ -1,0 +1,36 @@
+"""Which implementation takes which node and type. `python -m libnodes.reports.support` prints docs/supported.md."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..registry.expansion import Expansion
+from ..registry.library import libraries
+
+_HEADING = """# Supported nodes
+
+This page is made from the registry by `python -m libnodes.reports.support`. "All" is every type that NumPy's own function
+takes, among bool, the integers, float16, bfloat16, float32, float64, complex64 and complex128. The NumPy spellings of
+each node are in [products](products.md), [primitives](primitives.md) and [linalg](linalg.md).
+"""
+
+
+def page() -> str:
+    lines = [_HEADING]
+    for library in sorted(libraries(), key=lambda library: library.__name__):
+        if library.__name__.startswith("libnodes."):
+            nodes = [getattr(library, name) for name in library.__all__]
+            lines += [f"## {library.__name__}\n", "| Implementation | Nodes | Types |", "|---|---|---|"]
+            for name, expansion in sorted(library.expansions().items(), key=lambda pair: pair[0].lower()):
+                offered = ", ".join(node.__name__ for node in nodes if name in library.expansions(node))
+                lines.append(f"| `{name}` | {offered} | {_types(expansion)} |")
+            lines.append("")
+    return "\n".join(lines)
+
+
+def _types(expansion: Expansion) -> str:
+    return "All" if expansion.dtypes is None else ", ".join(np.dtype(dtype).name for dtype in expansion.dtypes)
+
+
+if __name__ == "__main__":
+    print(page(), end="")
