@@ -92,6 +92,10 @@ def zero(A: Matrix, B: Matrix, C: Matrix, v: Vector):
     C[:] = 0 * (A @ B)
 
 
+def guarded_against_overflow(A: Matrix, B: Matrix, C: Matrix, v: Vector):
+    C[:] = (A * 1e-200) @ B
+
+
 def not_linear(A: Matrix, B: Matrix, C: Matrix, v: Vector):
     C[:] = (A @ B) * C + (B @ A + 1)
 
@@ -102,7 +106,7 @@ def narrowed(A: Matrix, B: Matrix, C: Matrix, v: Vector):
 
 FOLDED = [scaled, gemm, accumulated, biased, chain, copied, scanned]
 KEPT = [read_again, read_later, overlapping_scaling, overlapping_chain, overlapping_copy, overlapping_addend]
-KEPT += [changed_between, zero, not_linear]
+KEPT += [changed_between, zero, guarded_against_overflow, not_linear]
 
 
 @pytest.mark.parametrize("function", FOLDED)
@@ -211,3 +215,23 @@ def test_exp_is_within_two_units_in_the_last_place():
             right = np.exp(x.astype(np.longdouble)).astype(x.dtype)
         np.testing.assert_array_equal(np.isnan(got), np.isnan(x))
         np.testing.assert_array_max_ulp(got[~np.isnan(x)], right[~np.isnan(x)], 2)
+
+
+@pytest.mark.optimised
+def test_fused_arithmetic_is_numpys():
+    def program(x, y, A, B, v, u, z):
+        A -= A[0]
+        A += v * 2
+        B /= v[None, :] + 5
+        B[1:] *= B[0] + 1
+        biased = A @ A
+        biased += v
+        return np.sqrt(x * x - y * y), biased, -u * 1.5, np.negative(u), (1 + 2j) * z / (1 - 1j)
+
+    def arguments():
+        x, A = np.random.default_rng(0).random(99), np.arange(9.0).reshape(3, 3)
+        return x, x.copy(), A, np.arange(12.0).reshape(4, 3), A[1] - 1, np.uint8([0, 7, 200]), np.complex64([1, 2j])
+
+    ours, numpys = arguments(), arguments()
+    for pair in zip((*jit(program)(*ours), *ours), (*program(*numpys), *numpys)):
+        np.testing.assert_allclose(*pair, rtol=1e-6, strict=True)

@@ -56,7 +56,9 @@ def _result_type(result_type: Callable[..., Any], operands: Sequence[Any], opera
 
 
 def _integer_arithmetic(operands: Sequence[Any], operator: str | None) -> Any:
-    """DaCe makes `mask * x` unsigned and `x ** 2` a float. Gives the type, and the cast of each operand."""
+    """DaCe makes `mask * x` unsigned, `-x` signed and `x ** 2` a float. Gives the type, and each operand's cast."""
+    if operator == "USub" and isinstance(x := operands[0], dace.data.Data) and x.dtype.as_numpy_dtype().kind == "u":
+        return x.dtype, None
     if operator not in ("Mult", "Pow", "FloorDiv") or len(operands) != 2:
         return None
     types = [x.dtype.as_numpy_dtype() if isinstance(x, dace.data.Data) else x for x in operands]

@@ -37,9 +37,8 @@ from . import (
 )
 from .program import Program, Value, unwrap
 
-_WRITERS = (
-    products.NAMES | reductions.NAMES | sorting.NAMES | solvers.NAMES
-)  # Their nodes can write the target of an assignment.
+# Their nodes can write the target of an assignment.
+_WRITERS = products.NAMES | reductions.NAMES | sorting.NAMES | solvers.NAMES
 
 
 @dace_hooks.hook("statement", when=is_active)
@@ -146,12 +145,14 @@ def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) ->
 
 
 def _broadcast_value(program: Program, statement: Any, target: ast.expr) -> None:
-    """DaCe drops the axes of extent 1 of what it assigns, and so takes a column for a row."""
+    """DaCe drops the axes of extent 1 of what it assigns, so takes a column for a row; and `+=` cannot broadcast."""
     if not python_numbers.is_on() or isinstance(statement.value, ast.Tuple | ast.List | ast.Constant):
         return
     statement.value = name = quotients.without_fractions(program, program.right_side(statement))
     shape = program.stored(name).shape if _is_array(program, name) else ()
-    found = _target(program, target) if any(a != 1 and b == 1 for a, b in itertools.pairwise(shape)) else None
+    is_column = any(a != 1 and b == 1 for a, b in itertools.pairwise(shape))
+    is_update = isinstance(statement, ast.AugAssign) and any(extent != 1 for extent in shape)
+    found = _target(program, target) if is_column or is_update else None
     if found and found.ndim >= len(shape) and found.shape != shape:
         statement.value = formulas.broadcast(program, program.stored(name), found.shape).name
 

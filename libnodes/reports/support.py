@@ -9,9 +9,9 @@ from ..registry.library import libraries
 
 _HEADING = """# Supported nodes
 
-This page is made from the registry by `python -m libnodes.reports.support`. "All" is every type that NumPy's own function
-takes, among bool, the integers, float16, bfloat16, float32, float64, complex64 and complex128. The NumPy spellings of
-each node are in [products](products.md), [primitives](primitives.md) and [linalg](linalg.md).
+`python -m libnodes.reports.support` makes this page from the registry. "All" is every type that NumPy's own
+function takes, among bool, the integers, float16, bfloat16, float32, float64, complex64 and complex128. The NumPy
+spellings of each node are in [products](products.md), [primitives](primitives.md) and [linalg](linalg.md).
 """
 
 

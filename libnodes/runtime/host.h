@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 
 #include <cmath>
+#include <complex>
+#include <concepts>
 #include <limits>
 
 // glibc has these for whole vectors, but declares that only under -ffast-math, which would break NaN.
@@ -19,6 +21,16 @@ LIBNODES_IN_VECTORS(expm1)
 LIBNODES_IN_VECTORS(log1p)
 #endif
 #endif
+
+// DaCe prints 1+2j as the sum of an int and a complex number.
+template <std::integral Int, class T>
+std::complex<T> operator+(Int x, const std::complex<T>& z) {
+  return T(x) + z;
+}
+template <std::integral Int, class T>
+std::complex<T> operator-(Int x, const std::complex<T>& z) {
+  return T(x) - z;
+}
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::call {
@@ -70,3 +82,8 @@ T* temporary(std::size_t count, std::size_t alignment) {
 
 }  // namespace libnodes::call
 #pragma GCC visibility pop
+
+// NumPy rounds each product. In fused maps the compiler would not, and `x * x - x * x` would not be zero.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("fp-contract=off")
+#endif

@@ -15,6 +15,8 @@ from ...planning.dtypes import BLAS_TYPES
 from .linear import LinearMap, Term
 from .link import Edit, Fold, Link
 
+_MOST_SCALING = 1024  # Of a factor. A stronger one may be there to keep the sum from overflowing.
+
 
 class FoldCoefficients(Fold):
     """`C[:] = 2 * (A @ B) - C / 3` and `(0.5 * A) @ B` each become one product."""
@@ -70,6 +72,8 @@ def _before(link: Link, site: Site, linear: LinearMap) -> Edit | None:
     if others or term.memlet.subset.size() != link.read.data.subset.size() or term.order != linear.output.order:
         return None
     value = getattr(node, name) * term.coefficient
+    if not 1 / _MOST_SCALING <= abs(term.coefficient) <= _MOST_SCALING:
+        return None
     if not _is_ordinary(value, term) or (is_conjugated and complex(term.coefficient).imag):
         return None
     is_in_place = name == "beta" and (term.memlet.data, term.memlet.subset) == (written.data, written.edge.data.subset)
