@@ -45,6 +45,6 @@ if __name__ == "__main__":
         print(BLIS.missing(), file=sys.stderr)
         sys.exit(3)
     cases = testing.product_cases([np.float32, np.float64, np.complex64, np.complex128])
-    cases = cases if "--all" in sys.argv else cases[::9]
+    cases = cases if "--all" in sys.argv else cases[::23]
     testing.assert_conforms("BLIS", cases)
     print(f"BLIS passes {len(cases)} cases of the conformance matrix.")

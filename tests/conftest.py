@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import os
 import platform
@@ -24,6 +25,22 @@ GPU_BLAS = "rocBLAS" if toolchain.gpu_backend() == "hip" else "cuBLAS"
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the tests that need a GPU instead of skipping")
+    parser.addoption("--thorough", action="store_true", help="run every cell of each matrix, which takes twice as long")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without --thorough, the host's implementations take turns at the cases of a test that is marked `in_turns`."""
+    host = [name for name, expansion in EXPANSIONS.items() if expansion.memory != "gpu"]
+    turns = collections.Counter()
+
+    def is_kept(item):
+        if config.getoption("--thorough") or item.get_closest_marker("gpu") or not item.get_closest_marker("in_turns"):
+            return True
+        name = item.callspec.params["target"][0]
+        turns[name] += 1
+        return turns[name] % len(host) == host.index(name)
+
+    items[:] = filter(is_kept, items)
 
 
 def pytest_generate_tests(metafunc):
@@ -79,6 +96,11 @@ def _quick_builds(request, monkeypatch):
     """Optimising takes most of a build's time, so only the tests that are about the kernels ask for it."""
     if not any(map(request.node.get_closest_marker, ("optimised", "gpu"))):
         monkeypatch.setenv("DACE_compiler_build_type", "None")
+
+
+@pytest.fixture
+def thorough(request):
+    return request.config.getoption("--thorough") or bool(request.node.get_closest_marker("gpu"))
 
 
 @pytest.fixture

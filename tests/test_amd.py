@@ -73,7 +73,7 @@ def scan():
     return on_gpu(primitives.Scan("scan", axis=1), {"_a": (3, 4)}, {"_c": (3, 4)})
 
 
-def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip, unoptimised):
+def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip):
     sdfg = on_gpu(primitives.Select("select"), {"_a": (9,), "_mask": (9,)}, {"_c": (9,)})
     with change_default(primitives, "HIP", strict=True):
         sdfg.compile(return_program_handle=False)
@@ -123,7 +123,7 @@ def test_the_routines_agree_with_numpy_in_wavefronts_of_64(tmp_path):
         checker.reduce(kernels.whole_numbers((300, 20), kernels.BFLOAT16), (0,), "mean")
 
 
-def test_products_and_permutes_on_mock_libraries(hip, tmp_path, monkeypatch, unoptimised):
+def test_products_and_permutes_on_mock_libraries(hip, tmp_path, monkeypatch):
     """One test, so that one worker builds the mocks."""
     emulated = rocm.install(tmp_path)
     monkeypatch.setenv("ROCM_PATH", str(tmp_path))

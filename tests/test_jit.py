@@ -252,7 +252,7 @@ def test_the_order_follows_the_sizes():
 
     def orders():
         (specialisation,) = chain._specialisations.values()
-        return [{*order[0][0]} for orders in specialisation.binaries.values() for order in orders]
+        return [{*order[0][0]} for variant in specialisation.variants.values() for order in variant.binaries]
 
     for sizes, expected in [
         ((2, 200, 200, 200), [{0, 1}]),

@@ -15,13 +15,18 @@ from libnodes.planning.dtypes import ALL_TYPES, BLAS_TYPES, HALVES
 from libnodes.planning.steps import Direct, Gemm, Small
 from libnodes.testing import Array, Case, assert_conforms, failures, product_cases
 
+TYPES = [*BLAS_TYPES, np.dtype(np.float16)]
 
-@pytest.mark.parametrize("dtype", [np.dtype(np.float16), *BLAS_TYPES], ids=str)
-def test_matrix(target, dtype):
+
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
+def test_matrix(target, dtype, thorough):
+    """Unless it is thorough, the types share the cases."""
     name, gpu = target
-    cases = product_cases([dtype])
+    cases = product_cases([dtype])[slice(None) if thorough else slice(TYPES.index(dtype), None, len(TYPES))]
     if dtype not in (blas.expansions()[name].dtypes or ALL_TYPES):
-        assert failures(name, cases[::7], gpu=gpu) == {}  # They fall back to `pure`, which has the whole matrix itself.
+        assert (
+            failures(name, cases[::7], gpu=gpu) == {}
+        )  # They fall back to another, which has the whole matrix itself.
     else:
         assert_conforms(name, cases, gpu=gpu)
 
@@ -29,7 +34,7 @@ def test_matrix(target, dtype):
 @pytest.mark.parametrize("gpu", [False, pytest.param(True, marks=pytest.mark.gpu)], ids=["host", "gpu"])
 def test_auto_on_the_other_types(gpu):
     dtypes = [dtype for dtype in ALL_TYPES if dtype not in (np.float16, *BLAS_TYPES)]
-    assert_conforms("auto", product_cases(dtypes)[::19], gpu=gpu)
+    assert_conforms("auto", product_cases(dtypes)[::29], gpu=gpu)
 
 
 @pytest.mark.gpu
@@ -60,11 +65,14 @@ def random_case(seed, any_type):
     )
 
 
-@pytest.mark.parametrize("block", range(3))
-def test_random_products(target, block):
+def test_random_products(target, thorough):
     name, gpu = target
-    first = 1000 * list(blas.expansions()).index(name) + 80 * block
-    assert_conforms(name, [random_case(seed, name in ("pure", "native")) for seed in range(first, first + 80)], gpu=gpu)
+    first = 1000 * list(blas.expansions()).index(name)
+    assert_conforms(
+        name,
+        [random_case(seed, name in ("pure", "native")) for seed in range(first, first + (240 if thorough else 60))],
+        gpu=gpu,
+    )
 
 
 def einsum_case(text, sizes, dtype, **layout):

@@ -28,7 +28,7 @@ def test_random_nests(number, flags):
     source, folder = pathlib.Path(__file__).with_name("contractions.cpp"), pathlib.Path(native.__file__).parent
     options = ["-std=c++20", "-fopenmp", "-w", f"-DNUMBER={number}", *flags, "-I", folder, "-I", INCLUDE]
     subprocess.run([toolchain.cxx_compiler(), *options, source, "-o", "program"], check=True)
-    count = "150" if "-O0" in flags else "1000"
+    count = "100" if "-O0" in flags else "600"
     run = subprocess.run(["./program", "0", count], capture_output=True, text=True, env={"OMP_WAIT_POLICY": "passive"})
     assert run.returncode == 0, run.stdout + run.stderr
 

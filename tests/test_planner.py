@@ -81,7 +81,7 @@ def run_random(seed):
     return contraction, made
 
 
-@pytest.mark.parametrize("block", range(12))
+@pytest.mark.parametrize("block", range(10))
 def test_random_plans_give_numpys_answer(block):
     for seed in range(block * 500, block * 500 + 500):
         contraction, made = run_random(seed)

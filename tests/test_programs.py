@@ -9,6 +9,7 @@ from libnodes import blas, change_default, explain
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.in_turns
 def test_program(name, target):
     check(name, *target)
 
