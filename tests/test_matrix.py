@@ -24,9 +24,7 @@ def test_matrix(target, dtype, thorough):
     name, gpu = target
     cases = product_cases([dtype])[slice(None) if thorough else slice(TYPES.index(dtype), None, len(TYPES))]
     if dtype not in (blas.expansions()[name].dtypes or ALL_TYPES):
-        assert (
-            failures(name, cases[::7], gpu=gpu) == {}
-        )  # They fall back to another, which has the whole matrix itself.
+        assert failures(name, cases[::7], gpu=gpu) == {}  # They fall back to one that has its own matrix.
     else:
         assert_conforms(name, cases, gpu=gpu)
 

@@ -235,3 +235,11 @@ def test_the_page_is_rewritten_only_where_there_are_results():
     assert "JAX" in pathlib.Path(re.search(r"!\[tccg]\((.*)\)", body)[1]).read_text()
     page.write_text(before + after.partition("\n")[2])
     assert "<!-- end -->" in make(["saved.json", "--page", "page.md"])
+
+
+@pytest.mark.parametrize("name", [name for name in suites()["programs"].rows if name != "sem_laplace"])
+def test_a_programs_yardstick_is_the_program_itself(name):
+    row = suites()["programs"].make(name, "cpu", np.dtype(np.float32))
+    case = Case(row, "cpu")
+    case.check(np.ascontiguousarray(row.ours(*case.inputs)))
+    assert np.isfinite(contenders.prepare("yardstick", blas, case)()).all()

@@ -47,6 +47,7 @@ class Scan {
         const Index start = lane.extent * piece / pieces, count = lane.extent * (piece + 1) / pieces - start;
         const Index to = at.out + start * lane.out, from = at.a + start * lane.a;
         if (is_across) std::fill_n(carry.at, count, identity()), across(carry.at, to, from, count, length);
+        else if (length < 8) one_by_one(to, from, count);
         else side_by_side(to, from, count);
       }
     });
@@ -94,7 +95,7 @@ class Scan {
 
   template <int count = chains>
   void side_by_side(Index to, Index from, Index sequences) const {
-    // Each chain goes through neighbouring sequences, so that it is one stream. An odd number spreads their addresses.
+    // Each chain takes neighbouring sequences, so that it is one stream. An odd number spreads them over the cache.
     while (sequences >= count) {
       const Index taken = (sequences / count - 1) | 1;
       for (Index i = 0; i < taken; ++i) {
@@ -105,6 +106,19 @@ class Scan {
       sequences -= count * taken, to += count * taken * lane.out, from += count * taken * lane.a;
     }
     if constexpr (count > 1) side_by_side<count - 1>(to, from, sequences);
+  }
+
+  // Sequences so short that the core overlaps them by itself.
+  template <int length = 7>
+  void one_by_one(Index to, Index from, Index sequences) const {
+    if constexpr (length > 1)
+      if (axis.extent < length) return one_by_one<length - 1>(to, from, sequences);
+    const Loop move = axis, gap = lane;
+    Out* target = out + to;
+    for (const In* source = in + from; sequences > 0; --sequences, target += gap.out, source += gap.a) {
+      T carry = identity();
+      for (int i = 0; i < length; ++i) target[i * move.out] = step(carry, source[i * move.a]);
+    }
   }
 
   // Too few for vectors, so each is a chain.

@@ -56,7 +56,7 @@ def _row(name: str, device: str, dtype: np.dtype) -> Row:
     program = getattr(workloads, name)
 
     def on(xp: Any, *inputs: Any) -> Any:
-        return types.FunctionType(program.__code__, {"np": xp})(*inputs)
+        return types.FunctionType(program.__code__, {**vars(workloads), "np": xp})(*inputs)
 
     return Row(
         inputs=lambda rng: _INPUTS[name](lambda *shape: rng.standard_normal(shape).astype(dtype)),
