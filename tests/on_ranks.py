@@ -180,6 +180,7 @@ def check_a_fault_on_one_rank_raises_on_all(grid):
     for kind, text, call in [
         (ValueError, "does not fit", lambda: Grid(shape=on_last((3, 1), None))),
         (ValueError, "do not fit", lambda: a @ on_last(wide, b)),
+        (ValueError, "two axes", lambda: scatter(grid, None)),
         (TypeError, "not ndarray", lambda: a @ on_last(x, b)),
         (TypeError, "not ndarray", lambda: on_last(x, a) @ b),
         (TypeError, "alpha must be a number", lambda: gemm(a, b, alpha=on_last("2", 2))),
@@ -194,7 +195,6 @@ def check_a_fault_on_one_rank_raises_on_all(grid):
         (TypeError, "complex", lambda: from_function(grid, lambda i, j: on_last(1j, 1), (4, 4), block=1)),
         (FileNotFoundError, "absent.npy", lambda: from_npy(grid, "absent.npy")),
         (ValueError, ".npy file", lambda: from_npy(grid, __file__)),
-        (ValueError, "two integers", lambda: scatter(grid, np.ones(3))),
         (ValueError, "root must be", lambda: a.gather(on_last(-1, 0))),
         (TypeError, "gather()", lambda: np.asarray(a)),
         (TypeError, "pickled", lambda: pickle.dumps(a)),
@@ -207,6 +207,8 @@ def check_a_fault_on_one_rank_raises_on_all(grid):
         lambda: a @ on_last(a, b),
         lambda: a @ on_last(b.T, b),
         lambda: scatter(grid, x, root=on_last(1, 0)),
+        lambda: on_last(a.conj(), a) @ b,
+        lambda: on_last(a.copy(), a).gather(),
         lambda: a.gather() if IS_LAST else a @ b,
     ] * (grid.size > 1):
         with raises(ValueError, "all ranks must do the same"):

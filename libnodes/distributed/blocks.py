@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..cache import digest
 from ..graph.distribution import element_type
 from .grid import Grid, integer_pair
 
@@ -84,11 +85,11 @@ class Blocks:
         return self.astype(self.dtype)
 
     def astype(self, dtype: Any) -> Self:
-        return self._holding(self._stored.astype(element_type(dtype), order="F"))
+        return self._holding(self._stored.astype(element_type(dtype), order="F"), "copy")
 
     def conj(self) -> Self:
         """A copy."""
-        return self._holding(np.conjugate(self._stored, order="F"))
+        return self._holding(np.conjugate(self._stored, order="F"), "conj")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype}, block={self.block}, grid={self.grid})"
@@ -98,9 +99,10 @@ class Blocks:
         self._serial = next(self.grid._serials)
         return self
 
-    def _holding(self, stored: np.ndarray) -> Self:
+    def _holding(self, stored: np.ndarray, operation: str) -> Self:
+        """A rank may make a copy alone, so its number comes from how it was made."""
         other = copy.copy(self)
-        other._stored = stored
+        other._stored, other._serial = stored, int(digest(self._serial, operation, stored.dtype.str), 16) >> 33
         return other
 
     def _oriented(self, pair: Any) -> Any:

@@ -68,6 +68,8 @@ def scatter(grid: Grid, array: Any, dtype: Any = None, *, root: int = 0, block: 
         root = facts["root"] = checked_rank(grid, root)
         if grid.rank == root:
             array = np.asarray(array)
+            if array.ndim != 2:
+                raise ValueError(f"the root must scatter an array with two axes, not one of shape {array.shape}")
             form = array.shape, array.dtype.str
     shape, given = comm.bcast(form, root)
     with together(comm, "scatter") as facts:
