@@ -65,14 +65,12 @@ class _Writer:
 
     def arguments(self, step: Direct) -> str:
         inputs = [f"libnodes::input({self.pointer(t)}, {str(t.conjugate).lower()})" for t in step.inputs]
-        scalars = [_scalar(step.alpha, step.dtype), _scalar(step.beta, step.dtype)]
-        return ", ".join([*scalars, nest(step.loops), nest(step.sums), self.pointer(step.output), *inputs])
+        return ", ".join([*_coefficients(step), nest(step.loops), nest(step.sums), self.pointer(step.output), *inputs])
 
     def small(self, step: Small) -> str:
         m, n, (k,) = step.m, step.n, step.sums
         shape = (m.extent, n.extent, k.extent, m.strides[1], *k.strides[1:], n.strides[2], m.strides[0])
-        scalars = [_scalar(step.alpha, step.dtype), _scalar(step.beta, step.dtype)]
-        arguments = [*scalars, nest(step.batch), *map(self.pointer, (step.output, *step.inputs))]
+        arguments = [*_coefficients(step), nest(step.batch), *map(self.pointer, (step.output, *step.inputs))]
         return f"{_ENGINE}.template small<{', '.join(map(cpp.index, shape))}>({', '.join(arguments)});"
 
     def gemm(self, step: Gemm) -> str:
@@ -96,6 +94,10 @@ class _Writer:
 def nest(loops: Iterable[Loop]) -> str:
     """The initialiser of a libnodes::Loops."""
     return "{" + ", ".join("{" + ", ".join(map(cpp.index, (x.extent, *x.strides))) + "}" for x in loops) + "}"
+
+
+def _coefficients(step: Direct) -> list[str]:
+    return [_scalar(step.alpha, step.dtype), _scalar(step.beta, step.dtype)]
 
 
 def _scalar(value: Coefficient, dtype: np.dtype) -> str:

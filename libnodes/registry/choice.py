@@ -92,7 +92,8 @@ def rejections(site: Site, choice: Choice) -> dict[str, str]:
 def candidates(site: Site) -> dict[str, Expansion]:
     """All that could run the node where it is: the expansions in the order of `auto`, and then their variants."""
     usable = [expansion for expansion in _ranked(site) if _obstacle(expansion, site) is None]
-    usable.sort(key=lambda expansion: expansion.name != _automatic(site).expansion.name)
+    first = _automatic(site).expansion.name if usable else None
+    usable.sort(key=lambda expansion: expansion.name != first)
     variants = {f"{x.name}/{name}": variant for x in usable for name, variant in x.variants(site).items()}
     return {**{expansion.name: expansion for expansion in usable}, **variants}
 

@@ -7,7 +7,7 @@ import copy
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import dace
 import numpy as np
@@ -49,8 +49,7 @@ class _Variant:
     symbols: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class _Compiled:
+class _Compiled(NamedTuple):
     """A variant's graph before its expansion, and a binary for each order of its networks so far."""
 
     sdfg: dace.SDFG
@@ -198,7 +197,7 @@ class Specialisation:
         if variant not in self.variants:
             sdfg = self._transformed(variant)
             self.variants[variant] = _Compiled(sdfg, [found for _, found in orders.open_networks(sdfg)], {})
-        sdfg, networks, compiled = vars(self.variants[variant]).values()
+        sdfg, networks, compiled = self.variants[variant]
         order = orders.choose(networks, symbols, list(compiled))
         if order not in compiled:
             slots = [
