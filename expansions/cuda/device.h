@@ -15,6 +15,21 @@ enum class Type {
   float16, bfloat16, float32, float64, complex64, complex128,
 };
 
+constexpr int size_of(Type type) {
+  return type == Type::complex128 ? 16 : type >= Type::float64 ? 8 : type == Type::float32 ? 4 : type >= Type::float16 ? 2
+         : type >= Type::int8 ? 1 << (int(type) - int(Type::int8)) % 4 : int(type);
+}
+
+struct Scalar {
+  std::complex<double> number;
+  std::uint64_t whole = 0;  // A double does not hold every integer.
+
+  template <class T>
+  Scalar(T x) : number(x) {
+    if constexpr (std::is_integral_v<T>) whole = x;
+  }
+};
+
 struct Operand {
   const void* data = nullptr;
   Type type = Type::none;
@@ -24,14 +39,32 @@ struct Operand {
 // out = alpha * sum(a * b) + beta * out, computed in `type`. Without b that factor is one, and without a the sum is zero.
 struct Direct {
   Type type;
-  std::complex<double> alpha, beta;
+  Scalar alpha, beta;
   Loops loops, sums;
   Operand out, a, b;
+
+  bool is_plain() const { return alpha.number == 1.0 && beta.number == 0.0; }
+  Direct merged() const { return {type, alpha, beta, libnodes::merged(loops), libnodes::merged(sums), out, a, b}; }
+
+  // A long sum is cut into parts. Their results are dense, one after another, and are then added up.
+  Direct into_parts(void* memory) const { return {type, 1, 0, dense(&Loop::out), sums, {memory, type}, a, b}; }
+  Direct from_parts(void* memory, Index parts) const {
+    return {type, alpha, beta, dense(&Loop::a), {{parts, 0, loops.volume()}}, out, {memory, type}, {}};
+  }
+
+ private:
+  Loops dense(Index Loop::*operand) const {
+    Loops result(loops);
+    for (Index i = 0, stride = 1; i < loops.count; stride *= loops.at[i++].extent) result.at[i].*operand = stride;
+    return result;
+  }
 };
 
 // All of it is ordered on the stream given. Failures are thrown.
 class Device {
  public:
+  int processors = 1;
+
   virtual ~Device() = default;
   virtual void* allocate(Index count, std::size_t itemsize, void* stream) = 0;
   virtual void release(void* memory, void* stream) noexcept = 0;
@@ -86,13 +119,19 @@ class Kernels {
   template <class T, class Out, class... In>
   void direct(T alpha, T beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums, Out* out,
               Input<In>... inputs) const {
-    const Operand found[3] = {Operand{inputs.data, type_of<In>(), inputs.conjugate}...};
-    device.run({type_of<T>(), alpha, beta, loops, sums, {out, type_of<Out>()}, found[0], found[1]}, stream);
+    device.run(step(alpha, beta, loops, sums, out, inputs...), stream);
   }
 
  protected:
   Device& device;
   void* stream;
+
+  template <class T, class Out, class... In>
+  static Direct step(T alpha, T beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums, Out* out,
+                     Input<In>... inputs) {
+    const Operand found[3] = {Operand{inputs.data, type_of<In>(), inputs.conjugate}...};
+    return {type_of<T>(), alpha, beta, loops, sums, {out, type_of<Out>()}, found[0], found[1]};
+  }
 };
 #endif
 

@@ -1,6 +1,7 @@
 // From a flat position to offsets, on the GPU.
 #pragma once
 
+#include <algorithm>
 #include <climits>
 #include <string>
 
@@ -63,6 +64,7 @@ struct Nest {
 
   __device__ Offsets<Int> operator[](Int position) const {
     Offsets<Int> at{0, 0, 0};
+#pragma unroll 1
     for (int i = 0; i < count; ++i) {
       const Int rest = extent[i].quotient(position), index = position - rest * extent[i].value;
       at.out += index * stride[i].out, at.a += index * stride[i].a, at.b += index * stride[i].b;
@@ -84,21 +86,6 @@ inline bool is_narrow(const Loops& loops, const Loops& sums = {}) {
       reach += (loop.extent - 1) * std::max({std::abs(loop.out), std::abs(loop.a), std::abs(loop.b)});
     }
   return std::max({reach, loops.volume(), sums.volume()}) < INT_MAX / 2;
-}
-
-// Merges the loops that sizes known only at run time allow.
-inline Loops merged(const Loops& loops) {
-  Loops result;
-  for (int i = 0; i < loops.count; ++i) {
-    const Loop& outer = loops.at[i];
-    Loop* inner = result.count ? &result.at[result.count - 1] : nullptr;
-    const Index n = inner ? inner->extent : 0;
-    if (inner && outer.out == inner->out * n && outer.a == inner->a * n && outer.b == inner->b * n)
-      inner->extent *= outer.extent;
-    else
-      result.push(outer);
-  }
-  return result;
 }
 
 }  // namespace libnodes::cuda

@@ -8,6 +8,7 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_pipeline_primitives.h>
 #include <cuda_runtime.h>
 
 #define LIBNODES_PLATFORM "CUDA"
@@ -18,9 +19,10 @@ constexpr int warp_threads = 32;
 constexpr std::int64_t most_threads = INT64_MAX;  // Of one launch, along x. CUDA limits only the blocks.
 
 template <class Work>
-cudaError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, cudaStream_t stream, const Work& work) {
+cudaError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, cudaStream_t stream, const Work& work,
+                          int shared_bytes = 0) {
   cudaLaunchConfig_t config{};
-  config.gridDim = blocks, config.blockDim = threads, config.stream = stream;
+  config.gridDim = blocks, config.blockDim = threads, config.stream = stream, config.dynamicSmemBytes = shared_bytes;
   return cudaLaunchKernelEx(&config, kernel, work);
 }
 
@@ -66,10 +68,16 @@ constexpr int warp_threads = LIBNODES_WAVEFRONT;
 constexpr std::int64_t most_threads = UINT32_MAX;
 
 template <class Work>
-hipError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, hipStream_t stream, const Work& work) {
-  hipLaunchKernelGGL(kernel, blocks, threads, 0, stream, work);
+hipError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, hipStream_t stream, const Work& work,
+                         int shared_bytes = 0) {
+  hipLaunchKernelGGL(kernel, blocks, threads, shared_bytes, stream, work);
   return hipGetLastError();
 }
+
+// A copy into shared memory is done at once.
+__device__ inline void __pipeline_memcpy_async(void* to, const void* from, std::size_t bytes) { __builtin_memcpy(to, from, bytes); }
+__device__ inline void __pipeline_commit() {}
+__device__ inline void __pipeline_wait_prior(int) {}
 
 // A wavefront runs in step, and our shuffles take all of its lanes, so the mask says nothing.
 template <class T>

@@ -9,11 +9,6 @@
 namespace libnodes::cuda {
 namespace {
 
-Index size_of(Type type) {
-  constexpr Index sizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
-  return sizes[int(type)];
-}
-
 class CudaDevice final : public Device {
  public:
   CudaDevice() {
@@ -44,10 +39,10 @@ class CudaDevice final : public Device {
     if (given.loops.volume() == 0) return;
     if constexpr (most_threads < INT64_MAX)
       if (given.loops.volume() > (most_threads - direct_threads) / warp_threads) return run_in_halves(given, stream);
-    const Direct step{given.type, given.alpha, given.beta, merged(given.loops), merged(given.sums), given.out, given.a, given.b};
+    const Direct step = given.merged();
     const bool is_copy = step.a.type == step.out.type && !step.a.conjugate && step.b.type == Type::none;
     if (step.sums.count > 0) sum(step, stream);
-    else if (is_copy && step.alpha == 1.0 && step.beta == 0.0)
+    else if (is_copy && step.is_plain())
       permute(step.loops, const_cast<void*>(step.out.data), step.a.data, size_of(step.a.type), processors, cudaStream_t(stream));
     else direct(step, 1, 1, cudaStream_t(stream));
     check(cudaGetLastError(), "launching a kernel");
@@ -55,7 +50,6 @@ class CudaDevice final : public Device {
 
  private:
   cudaMemPool_t pool = nullptr;
-  int processors = 1;
 
   // For a step that may need more threads than a launch can have.
   void run_in_halves(const Direct& step, void* stream) {
@@ -88,11 +82,8 @@ class CudaDevice final : public Device {
 
     const auto free = [&](void* memory) { release(memory, stream); };
     const std::unique_ptr<void, decltype(free)> memory(allocate(outputs * parts, size_of(step.type), stream), free);
-    const Operand partial{memory.get(), step.type};
-    direct({step.type, 1.0, 0.0, step.loops, step.sums, partial, step.a, step.b}, lanes, parts, cudaStream_t(stream));
-    Loops loops(step.loops);
-    for (Index i = 0, stride = 1; i < loops.count; stride *= loops.at[i++].extent) loops.at[i].a = stride;
-    sum({step.type, step.alpha, step.beta, loops, {{parts, 0, outputs}}, step.out, partial, {}}, stream);
+    direct(step.into_parts(memory.get()), lanes, parts, cudaStream_t(stream));
+    sum(step.from_parts(memory.get(), parts), stream);
   }
 };
 

@@ -1,4 +1,4 @@
-"""Our own GPU kernels for scans, reductions, selections and permutes."""
+"""Our own GPU kernels for products, scans, reductions, selections and permutes."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from libnodes import primitives
+from libnodes import blas, primitives
 from libnodes.extend import Installation, PlannedExpansion, Site, Work, register
 from libnodes.planning import cost
 from libnodes.planning.traversal import Reduction, Scanning
 
 from ..cuda import RUNTIME, CudaRuntime, HipRuntime
 from .calls import RoutineExpansion, extents
+from .products import KernelProduct
 from .routines import RoutineEnvironment
 
 _PREFERENCE = 50, "our kernels take any layout in one pass over GPU memory"
@@ -72,6 +73,16 @@ class CudaPermute(PlannedExpansion):
         return f"libnodes::cuda::open_kernels({RUNTIME}, __dace_current_stream)"
 
 
+class CudaProduct(KernelProduct):
+    name = "CUDA"
+    environments = [CUDA]
+
+
+class HipProduct(KernelProduct):
+    name = "HIP"
+    environments = [HIP]
+
+
 class HipTraversal(CudaTraversal):
     name = "HIP"
     environments = [HIP]
@@ -82,6 +93,8 @@ class HipPermute(CudaPermute):
     environments = [HIP]
 
 
+register(blas, CudaProduct())
+register(blas, HipProduct())
 register(primitives, CudaTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)
 register(primitives, CudaPermute(), primitives.Permute)
 register(primitives, HipTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)

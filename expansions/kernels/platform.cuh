@@ -18,6 +18,9 @@ constexpr int bank_row = 128;          // The bytes of shared memory that lie in
 constexpr int blocks_to_fill = 1024;   // About as many as a large GPU holds. A constant, so that sums repeat on any.
 constexpr Index most_blocks = std::min<Index>(INT_MAX, most_threads / block_threads);
 
+// As much as the launch has asked for.
+extern __shared__ uint4 shared_memory[];
+
 // The value that another thread of the warp holds. The whole warp must call it.
 template <class T>
 __device__ T from_lane(T value, int lane) {
@@ -37,7 +40,7 @@ __host__ __device__ constexpr T lesser(T a, T b) {
   return b < a ? b : a;
 }
 
-constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+__host__ __device__ constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 
 // The least power of two that is not below n, or else `most`.
 constexpr int power_of_two(Index n, int most) {
@@ -71,20 +74,25 @@ struct Queue {
   }
 
   template <class Work>
-  void launch(void (*kernel)(Work), Index blocks, const Work& work) const {
+  void launch(void (*kernel)(Work), Index blocks, const Work& work, int threads = block_threads, int shared_bytes = 0) const {
     static_assert(sizeof(Work) <= 4096, "a kernel's parameters are limited");
     if (blocks > most_blocks) throw std::length_error("an array is too large for one launch on the GPU");
-    check(launch_kernel(kernel, dim3(blocks), dim3(block_threads), stream, work), "launching a kernel");
+    check(launch_kernel(kernel, dim3(blocks), dim3(threads), stream, work, shared_bytes), "launching a kernel");
   }
 };
+
+template <class Request>
+void serve(void (*routine)(const Request&, const Queue&), const void* request, const Queue& queue) {
+  routine(*static_cast<const Request*>(request), queue);
+}
 
 }  // namespace libnodes::cuda
 
 // Makes an instantiation the one function that its library exports.
-#define LIBNODES_EXPORT_ROUTINE(...)                                                                       \
-  namespace libnodes::cuda {                                                                               \
-  extern "C" __attribute__((visibility("default"))) void libnodes_routine(const Traversal& traversal,      \
-                                                                          Device& device, void* stream) {  \
-    __VA_ARGS__(traversal, Queue{device, cudaStream_t(stream)});                                           \
-  }                                                                                                        \
+#define LIBNODES_EXPORT_ROUTINE(...)                                                                                    \
+  namespace libnodes::cuda {                                                                                            \
+  extern "C" __attribute__((visibility("default"))) void libnodes_routine(const void* request, Device& device,          \
+                                                                          void* stream) {                               \
+    serve(__VA_ARGS__, request, Queue{device, cudaStream_t(stream)});                                                   \
+  }                                                                                                                     \
   }

@@ -1,4 +1,4 @@
-// The host's view of scans, reductions and selections on the GPU. Each instantiation is a routine in a library of its
+// The host's view of the GPU kernels that are templates. Each instantiation is a routine in a library of its
 // own, so that no program has to pass through nvcc. It follows steps.h and device.h.
 #pragma once
 
@@ -19,7 +19,7 @@ struct Traversal {
   void* count = nullptr;
 };
 
-using Routine = void(const Traversal&, Device&, void* stream);
+using Routine = void(const void* request, Device&, void* stream);
 
 #if !defined(__CUDACC__) && !defined(__HIPCC__)
 inline std::mutex opening;  // The nodes of a parallel map share the device and the routines.
@@ -29,6 +29,22 @@ inline Kernels open_kernels(void* runtime, void* stream) {
   return Kernels(runtime, stream);
 }
 
+// An engine that also has the routine for a contraction.
+template <class Base, class Run>
+class Contracting : public Base {
+ public:
+  Contracting(Base&& base, Run run) : Base(std::move(base)), run(run) {}
+
+  template <class T, class... Operands>
+  void contract(const char*, T alpha, T beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums,
+                Operands... operands) const {
+    run(Base::step(alpha, beta, loops, sums, operands...));
+  }
+
+ private:
+  Run run;
+};
+
 // A program's routines. Each is loaded on first use, where a failure can be reported.
 class Routines {
  public:
@@ -36,13 +52,14 @@ class Routines {
     for (const auto& [name, path] : names_and_paths) libraries[name].path = path;
   }
 
-  void run(std::string_view name, void* runtime, void* stream, const Traversal& traversal) {
+  template <class Request = Traversal>
+  void run(std::string_view name, void* runtime, void* stream, const Request& request) {
     std::unique_lock lock(opening);
     Device& device = static_cast<Runtime*>(runtime)->device();
     Library& library = libraries.at(name);
     if (!library.routine) library.routine = reinterpret_cast<Routine*>(find_symbol(library.path, "libnodes_routine"));
     lock.unlock();
-    library.routine(traversal, device, stream);
+    library.routine(&request, device, stream);
   }
 
  private:

@@ -33,8 +33,8 @@ class RoutineEnvironment(GpuEnvironment, abstract=True):
         super().__init_subclass__(abstract)
 
     @classmethod
-    def call(cls, routine: str, traversal: str) -> str:
-        return f'{cls._routines()}->run("{routine}", {RUNTIME}, __dace_current_stream, {traversal});'
+    def call(cls, routine: str, request: str) -> str:
+        return f'{cls._routines()}->run("{routine}", {RUNTIME}, __dace_current_stream, {request});'
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
@@ -51,7 +51,7 @@ class RoutineEnvironment(GpuEnvironment, abstract=True):
     @classmethod
     def source(cls, routine: str) -> cache.Source:
         text = f'#include "{routine.partition("<")[0]}.cuh"\nLIBNODES_EXPORT_ROUTINE({cls.namespace}::{routine})\n'
-        folders = cls.folder, _FOLDER, _FOLDER.with_name("cuda"), INCLUDE
+        folders = cls.folder, _FOLDER, _FOLDER / "contraction", _FOLDER.with_name("cuda"), INCLUDE
         return cache.Source(f"{cls.__name__}'s {routine}", "cu", text, folders)
 
     @classmethod

@@ -17,21 +17,6 @@ inline Index threads() { return omp_get_level() > 0 ? 1 : omp_get_max_threads();
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 
-// Merges the loops that sizes known only at run time allow.
-inline Loops merged(const Loops& loops) {
-  Loops result;
-  for (int i = 0; i < loops.count; ++i) {
-    const Loop& outer = loops.at[i];
-    Loop* inner = result.count ? &result.at[result.count - 1] : nullptr;
-    const Index n = inner ? inner->extent : 0;
-    if (inner && outer.out == inner->out * n && outer.a == inner->a * n && outer.b == inner->b * n)
-      inner->extent *= outer.extent;
-    else
-      result.push(outer);
-  }
-  return result;
-}
-
 // In the order of one operand's memory, and merged. The loops that do not move through it come last.
 __attribute__((noinline)) inline Loops ordered(Loops loops, Stride stride) {
   const auto key = [=](const Loop& loop) { return std::uint64_t(std::abs(loop.*stride)) - 1; };

@@ -74,3 +74,4 @@ GPU = Machine(
     tile=32,
     tiles_at_once=528,
 )
+GPU_KERNELS = replace(GPU, contracts=True)

@@ -132,7 +132,8 @@ class _Planner:
         fields = (c, tuple(inputs), loops, sums, accumulator(self.dtype), alpha, beta)
         if len(inputs) == 2 and sums:
             step = Contract(*fields)
-            self.steps.append(as_small(step) or self._as_gemm(step) or step)
+            small = None if self.machine.tiles_at_once else as_small(step)
+            self.steps.append(small or self._as_gemm(step) or step)
         else:
             self.steps.append(Direct(*fields))
 

@@ -17,18 +17,21 @@ _FLAGS = [
 ]
 
 
+def build(name, folder, wavefront=None):
+    here, program = Path(__file__).parent, folder / "emulator"
+    includes = [f"-I{path}" for path in (here, folder, INCLUDE)]
+    platform = ["-D__HIPCC__", f"-DLIBNODES_WAVEFRONT={wavefront}"] if wavefront else []
+    subprocess.run([toolchain.cxx_compiler(), *_FLAGS, *platform, *includes, here / name, "-o", program], check=True)
+    return program
+
+
 class Emulator:
     """A process that holds these routines. With a wavefront, they are built as for HIP."""
 
     def __init__(self, routines, folder, wavefront=None):
-        self.routines, here = list(routines), Path(__file__).parent
+        self.routines = list(routines)
         (folder / "routines.inc").write_text(",\n".join(self.routines))
-        includes = [f"-I{path}" for path in (here, folder, INCLUDE)]
-        platform = ["-D__HIPCC__", f"-DLIBNODES_WAVEFRONT={wavefront}"] if wavefront else []
-        self.program = folder / "emulator"
-        subprocess.run(
-            [toolchain.cxx_compiler(), *_FLAGS, *platform, *includes, here / "main.cpp", "-o", self.program], check=True
-        )
+        self.program = build("main.cpp", folder, wavefront)
         self.process = None
 
     def run(self, routine, traversal, buffers, reverse):

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <vector>
 
 #ifndef __HIPCC__
 #define __CUDACC__
@@ -21,12 +22,17 @@
 #define __device__
 #define __global__
 #define __grid_constant__
+#define __noinline__
 #define __launch_bounds__(...)
 #define __shared__ static
 
 struct dim3 {
   unsigned x, y;
   dim3(unsigned x = 1, unsigned y = 1) : x(x), y(y) {}
+};
+
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
 };
 
 inline dim3 threadIdx, blockIdx, gridDim;
@@ -47,6 +53,7 @@ inline bool is_reversed = false;  // The order of blocks, of warps and of lanes.
 inline Fiber fibers[most_threads];
 inline void* scheduler[5];
 inline std::function<void()> kernel;
+inline void (*give_shared_memory)(std::size_t bytes) = [](std::size_t) {};  // Before each block.
 
 [[noreturn]] inline void fail(const char* why) {
   std::fprintf(stderr, "block %u, thread %u: %s\n", blockIdx.x, threadIdx.x, why);
@@ -99,11 +106,14 @@ inline void run_block(int warps) {
   }
 }
 
-inline void run_grid(unsigned blocks, unsigned threads) {
+inline void run_grid(dim3 blocks, unsigned threads, std::size_t shared_bytes) {
   static unsigned started = 0;
-  if (blocks == 0 || threads % warp_size || threads > most_threads) fail("the launch has a wrong shape");
+  if (blocks.x == 0 || threads % warp_size || threads > most_threads || shared_bytes > 48 << 10) fail("the launch has a wrong shape");
   for (; started < threads; ++started) threadIdx.x = started, start_fiber();
-  for (unsigned i = 0; i < blocks; ++i) blockIdx.x = in_order(i, blocks), run_block(threads / warp_size);
+  gridDim = blocks;
+  for (blockIdx.y = 0; blockIdx.y < blocks.y; ++blockIdx.y)
+    for (unsigned i = 0; i < blocks.x; ++i)
+      blockIdx.x = in_order(i, blocks.x), give_shared_memory(shared_bytes), run_block(threads / warp_size);
 }
 
 template <class T>
@@ -120,6 +130,12 @@ T shuffle(T value, int lane) {
 inline void __syncthreads() { emulator::pause(emulator::State::at_barrier); }
 
 inline unsigned __shfl_sync(unsigned, unsigned value, int lane) { return emulator::shuffle(value, lane); }
+
+template <class T>
+T __shfl_down_sync(unsigned, T value, int distance) {
+  const int own = threadIdx.x % emulator::warp_size;
+  return emulator::shuffle(value, own + distance < emulator::warp_size ? own + distance : own);
+}
 
 inline void __nanosleep(unsigned) { emulator::fail("it waits for what no earlier block has written"); }
 
@@ -140,6 +156,7 @@ using cudaStream_t = struct Stream*;
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
   cudaStream_t stream;
+  std::size_t dynamicSmemBytes;
 };
 
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
@@ -153,6 +170,11 @@ inline cudaError_t cudaMemsetAsync(void* memory, int value, std::size_t bytes, c
 template <class Work>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Work), const Work& work) {
   emulator::kernel = [&] { kernel(work); };
-  emulator::run_grid(config->gridDim.x, config->blockDim.x);
+  emulator::run_grid(config->gridDim, config->blockDim.x, config->dynamicSmemBytes);
   return cudaSuccess;
+}
+
+template <class Kernel>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel, int, int) {
+  return *blocks = 1, cudaSuccess;
 }

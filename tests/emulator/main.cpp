@@ -1,22 +1,7 @@
 // Runs routines on request: reads a call and its buffers from standard input, and writes the buffers back. Each buffer
 // is an allocation of its exact size, for AddressSanitizer to watch. The test writes the table in routines.inc.
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <cuda_runtime.h>
-#include <dlfcn.h>
-#include <hip/hip_runtime.h>
+#include "system.h"
 
-#include <algorithm>
-#include <climits>
-#include <complex>
-#include <iterator>
-#include <map>
-#include <memory>
-#include <mutex>
-#include <vector>
-
-// The sanitizer watches a template's statics, which stand for shared memory, only if their linkage is internal.
-// The system's headers must stay outside, so they come first.
 namespace {
 
 #ifndef __HIPCC__
@@ -32,17 +17,6 @@ namespace libnodes::cuda {
 
 void (*const routines[])(const Traversal&, const Queue&) = {
 #include "routines.inc"
-};
-
-struct Heap : Device {
-  int held = 0;
-
-  void* allocate(Index count, std::size_t itemsize, void*) override {
-    ++held;
-    return std::memset(std::malloc(count * itemsize), 0x5b, count * itemsize);
-  }
-  void release(void* memory, void*) noexcept override { --held, std::free(memory); }
-  void run(const Direct&, void*) override { emulator::fail("a routine asks for a product"); }
 };
 
 Index read_number() {

@@ -67,6 +67,21 @@ struct Loops {
   }
 };
 
+// Merges the loops that sizes known only at run time allow.
+inline Loops merged(const Loops& loops) {
+  Loops result;
+  for (int i = 0; i < loops.count; ++i) {
+    const Loop& outer = loops.at[i];
+    Loop* inner = result.count ? &result.at[result.count - 1] : nullptr;
+    const Index n = inner ? inner->extent : 0;
+    if (inner && outer.out == inner->out * n && outer.a == inner->a * n && outer.b == inner->b * n)
+      inner->extent *= outer.extent;
+    else
+      result.push(outer);
+  }
+  return result;
+}
+
 // Walks a loop nest, keeping the offset into each operand.
 struct Cursor {
   const Loops& loops;

@@ -3,10 +3,6 @@
 
 #include "../cuda_runtime.h"
 
-struct alignas(16) uint4 {
-  unsigned x, y, z, w;
-};
-
 template <class T>
 T __shfl(T value, int lane, int width) {
   const int own = threadIdx.x % emulator::warp_size;
@@ -58,12 +54,10 @@ hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel, int
 // Takes what stands between <<< and >>>.
 struct Launch {
   dim3 blocks, threads;
-  Launch(dim3 blocks, dim3 threads, int, hipStream_t) : blocks(blocks), threads(threads) {}
+  int shared_bytes;
+  Launch(dim3 blocks, dim3 threads, int shared_bytes, hipStream_t) : blocks(blocks), threads(threads), shared_bytes(shared_bytes) {}
 
-  void operator()(std::function<void()> kernel) const {
-    emulator::kernel = kernel, gridDim = blocks;
-    for (blockIdx.y = 0; blockIdx.y < blocks.y; ++blockIdx.y) emulator::run_grid(blocks.x, threads.x);
-  }
+  void operator()(std::function<void()> kernel) const { emulator::kernel = kernel, emulator::run_grid(blocks, threads.x, shared_bytes); }
 };
 
 #define hipLaunchKernelGGL(kernel, blocks, threads, shared, stream, ...) \

@@ -1,0 +1,220 @@
+// A block copies a box of each input into shared memory while it multiplies the box before. It reads and writes each
+// tensor in the order of its memory, so nothing is ever transposed there.
+#pragma once
+
+#include "../../cuda/operands.cuh"
+#include "../numbers.cuh"
+#include "choice.h"
+#include "walks.cuh"
+
+namespace libnodes::cuda::contraction {
+
+// All that follows from the shape.
+struct Plan {
+  int side, threads, stage;
+  int tiles, chunks, parts, chunks_of_a_part;
+  int slices, terms, longer;  // So many of the slices have one more term.
+  int next_term[3];            // In vectors.
+  int size[3], across[3], pitch[3], room[3];  // As in Layout.
+  Divisor<int> by_slice;
+  Nest<int, 2> teams;     // From a thread to its batch: its number, and its slot in each input.
+  Nest<int, 2> lanes;     // From a thread to its first row and its first column.
+  Nest<int, 8> batches;   // From a batch to the output's slot.
+  Nest<int, 11> sides[2];  // The same from a row, and from a column.
+  Walk walks[3];
+  Grid grid;
+
+  Plan(const Shape& shape, const Box& box) : side(box.side), threads(box.threads), parts(box.parts) {
+    const Layout layout(shape, box);
+    if (std::max(layout.tiles * box.parts, layout.chunks) > INT_MAX / 2) throw std::length_error("a product is too large for one launch");
+    stage = layout.stage(), tiles = layout.tiles, chunks = layout.chunks, chunks_of_a_part = ceil_div(chunks, parts);
+    slices = layout.slices, terms = layout.size[term] / slices, longer = layout.size[term] % slices;
+    size[a] = layout.size[row], size[b] = layout.size[column];
+    const int vector = vector_of(side, shape.itemsize), count = layout.size[batch];
+    std::vector<Marks> marks;
+    for (const Tensor t : tensors) {
+      const Sharing sharing(shape, box, t);
+      marks.emplace_back(shape, box, t, sharing);
+      walks[t] = Walk(shape, box, layout, t, sharing, marks[t]), room[t] = layout.room[t];
+    }
+    grid = Grid(shape, box, marks);
+    for (const Tensor input : {a, b}) {
+      across[input] = layout.across[input], pitch[input] = layout.pitch[input], next_term[input] = slices * pitch[input] / vector;
+      for (const int i : shape.order[input])
+        if (const Role role = shape.axes[i].role; box.extent[i] > 1 && (role == row || role == column))
+          sides[input == b].push({box.extent[i], layout.slot[out][i]});
+    }
+    for (const int i : shape.order[shape.size[a] >= shape.size[b] ? a : b])
+      if (shape.axes[i].role == batch && box.extent[i] > 1) batches.push({box.extent[i], layout.slot[out][i]});
+    for (const Loop& loop : {Loop{across[a] * across[b]}, Loop{count, 1, layout.matrix[a], layout.matrix[b]}}) teams.push(loop);
+    for (const Loop& loop : {Loop{across[b], 0, 0, vector}, Loop{across[a], 0, vector}}) lanes.push(loop);
+    by_slice = Divisor<int>(across[a] * across[b] * count);
+  }
+};
+
+template <class Value>
+using NumberOf = std::conditional_t<std::is_integral_v<Value>, Number<std::uint64_t, false>,
+                 std::conditional_t<has_parts<Value>, Number<std::conditional_t<sizeof(Value) == 8, float, double>, true>,
+                                    Number<std::conditional_t<sizeof(Value) == 4, float, double>, false>>>;
+
+template <class Value>
+struct Work {
+  Operand operands[3];
+  bool is_plain[3];  // Whether it can be moved bit for bit.
+  Result<NumberOf<Value>> result;
+  Index outputs;
+  Plan plan;
+};
+
+template <class Value>
+__device__ Value multiply_add(Value x, Value y, Value sum) {
+  if constexpr (has_parts<Value>) return {sum.re + x.re * y.re - x.im * y.im, sum.im + x.re * y.im + x.im * y.re};
+  else return x * y + sum;
+}
+
+template <class Value>
+__device__ __noinline__ Value load_converted(const Operand& operand, Index at) {
+  const auto number = NumberOf<Value>::load(operand, at);
+  if constexpr (has_parts<Value>) return {number.re, number.im};
+  else return number.re;
+}
+
+template <class Value>
+__device__ __noinline__ void put_converted(const Result<NumberOf<Value>>& result, Index at, Value total) {
+  if constexpr (has_parts<Value>) result.put(at, {total.re, total.im});
+  else result.put(at, {total, 0});
+}
+
+template <class Value, int side>
+class Block {
+ public:
+  __device__ explicit Block(const Work<Value>& work) : work(work), plan(work.plan) {
+#pragma unroll
+    for (int t = 0; t < 3; ++t) first[t] = plan.walks[t].threads[threadIdx.x];
+    slice = plan.by_slice.quotient(threadIdx.x);
+    const auto team = plan.teams[threadIdx.x], lane = plan.lanes[threadIdx.x];
+    mine[a] = team.a + lane.a + slice * plan.pitch[a], mine[b] = plan.room[a] + team.b + lane.b + slice * plan.pitch[b];
+  }
+
+  __device__ void fetch(Corner tile, int chunk, Value* stage) const {
+    const Corner corner = plan.grid.chunk(tile, chunk);
+    if (corner.cut[a] != tile.cut[a]) {  // The terms that are missing must add nothing.
+      for (int i = threadIdx.x; i < plan.room[a] + plan.room[b]; i += plan.threads) stage[i] = Value{};
+      __syncthreads();
+    }
+    fetch(a, corner, stage), fetch(b, corner, stage + plan.room[a]);
+  }
+
+  __device__ void multiply(const Value* stage) {
+    if (slice >= plan.slices) return;
+    const Vector *left = reinterpret_cast<const Vector*>(stage + mine[a]), *right = reinterpret_cast<const Vector*>(stage + mine[b]);
+    const int rows = plan.across[a], columns = plan.across[b], down = plan.next_term[a], along = plan.next_term[b];
+    const int terms = plan.terms + (slice < plan.longer);
+#pragma unroll 4
+    for (int k = 0; k < terms; ++k, left += down, right += along) {
+      Vector x[side / vector], y[side / vector];
+#pragma unroll
+      for (int v = 0; v < side / vector; ++v) x[v] = left[v * rows], y[v] = right[v * columns];
+#pragma unroll
+      for (int i = 0; i < side; ++i)
+#pragma unroll
+        for (int j = 0; j < side; ++j)
+          sums[i][j] = multiply_add(x[i / vector].at[i % vector], y[j / vector].at[j % vector], sums[i][j]);
+    }
+  }
+
+  __device__ void hand_over(Value* stage) {
+    if (slice >= plan.slices) return;
+    const auto lane = plan.lanes[threadIdx.x];
+    stage += slice * plan.room[out] + plan.batches[plan.teams[threadIdx.x].out].out;
+    int columns[side];
+#pragma unroll
+    for (int j = 0; j < side; ++j) columns[j] = slot(b, lane.b, j);
+#pragma unroll
+    for (int i = 0; i < side; ++i) {
+      const int row = slot(a, lane.a, i);
+#pragma unroll
+      for (int j = 0; j < side; ++j) {
+        if ((row | columns[j]) >= 0) stage[row + columns[j]] = sums[i][j];
+        sums[i][j] = Value{};
+      }
+    }
+  }
+
+  __device__ void store(Corner tile, int part, const Value* stage) const {
+    const Index start = tile.offset[out] + part * work.outputs;
+    Value* const to = static_cast<Value*>(const_cast<void*>(work.operands[out].data));
+    const Walk& walk = plan.walks[out];
+    if (work.is_plain[out] && plan.slices == 1)
+      return walk.run<4>(first[out], tile.cut[out], stage, to + start, [](const Value* slot, Value* at) { *at = *slot; });
+    walk.run<1>(first[out], tile.cut[out], stage, start, [&](const Value* slot, Index at) {
+      Value total = *slot;
+      for (int s = 1; s < plan.slices; ++s) total = add(total, slot[s * plan.room[out]]);
+      if (work.is_plain[out]) to[at] = total;
+      else put_converted(work.result, at, total);
+    });
+  }
+
+ private:
+  static constexpr int vector = vector_of(side, sizeof(Value));
+  struct alignas(vector * sizeof(Value)) Vector {
+    Value at[vector];
+  };
+
+  const Work<Value>& work;
+  const Plan& plan;
+  Offsets<int> first[3];
+  int slice, mine[3];
+  Value sums[side][side] = {};
+
+  __device__ void fetch(Tensor input, const Corner& corner, Value* to) const {
+    const Walk& walk = plan.walks[input];
+    const Value* const from = static_cast<const Value*>(work.operands[input].data) + corner.offset[input];
+    if (work.is_plain[input])
+      return walk.run<4>(first[input], corner.cut[input], to, from,
+                         [](Value* slot, const Value* at) { __pipeline_memcpy_async(slot, at, sizeof(Value)); });
+    walk.run<1>(first[input], corner.cut[input], to, corner.offset[input],
+                [&](Value* slot, Index at) { *slot = load_converted<Value>(work.operands[input], at); });
+  }
+
+  // Of a thread's i-th row or column, in the results; negative past the box.
+  __device__ int slot(Tensor input, int first, int i) const {
+    const int index = first + i / vector * vector * plan.across[input] + i % vector;
+    return index < plan.size[input] ? plan.sides[input == b][index].out : -1;
+  }
+};
+
+template <class Value, int side>
+__global__ void __launch_bounds__(block_threads, blocks_by_registers(side, sizeof(Value)))
+    contract_boxes(const __grid_constant__ Work<Value> work) {
+  const Plan& plan = work.plan;
+  Value *now = reinterpret_cast<Value*>(shared_memory), *next = now + plan.stage;
+  Block<Value, side> block(work);
+  // Only a launch with a block for each tile and part has more than one part.
+  const int part = plan.parts > 1 ? blockIdx.x / plan.tiles : 0, step = plan.parts > 1 ? plan.tiles : gridDim.x;
+  const int first = part * plan.chunks_of_a_part, end = lesser(first + plan.chunks_of_a_part, plan.chunks);
+  int tile = blockIdx.x - part * plan.tiles, chunk = first, done = -1;
+  for (bool has_box = false; has_box || tile < plan.tiles;) {
+    const bool has_next = tile < plan.tiles;
+    if (has_next) block.fetch(plan.grid.tile(tile), chunk, next);
+    __pipeline_commit();
+    if (has_box) {
+      __pipeline_wait_prior(1);
+      __syncthreads();
+      block.multiply(now);
+      __syncthreads();
+      if (done >= 0) {
+        block.hand_over(now);
+        __syncthreads();
+        block.store(plan.grid.tile(done), part, now);
+        __syncthreads();
+      }
+    }
+    has_box = has_next, done = ++chunk == end ? tile : -1;
+    if (done >= 0) chunk = first, tile += step;
+    Value* const free = now;
+    now = next, next = free;
+  }
+}
+
+}  // namespace libnodes::cuda::contraction

@@ -1,0 +1,48 @@
+"""Products on our own GPU kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from libnodes.extend import Expansion, PlannedExpansion, Site
+from libnodes.planning import cost
+from libnodes.planning.steps import Contract
+
+from ..cuda import RUNTIME
+from .routines import RoutineEnvironment
+
+
+class KernelProduct(PlannedExpansion):
+    environments: ClassVar[Sequence[type[RoutineEnvironment]]]
+    memory = "gpu"
+    dtypes = None
+    machine = cost.GPU_KERNELS
+
+    def preference(self) -> tuple[float, str]:
+        return 30, "our kernels take any strides and types, and copy nothing"
+
+    def refusal(self, site: Site) -> str | None:
+        dtype, tensors = site.node.dtype(site), (*site.problem.contraction.operands, site.problem.contraction.output)
+        kinds = {"b": "b", "i": "biu", "u": "biu"}.get(dtype.kind)
+        other = next((tensor.dtype for tensor in tensors if kinds and tensor.dtype.kind not in kinds), None)
+        return None if other is None else f"{self.name} cannot mix {other} with arithmetic in {dtype}"
+
+    def variants(self, site: Site) -> dict[str, Expansion]:
+        return {}
+
+    def engine(self, site: Site) -> str:
+        base = f"libnodes::cuda::open_kernels({RUNTIME}, __dace_current_stream)"
+        steps = (step for branch in self.plan(site).branches for step in branch.steps)
+        dtype = next((step.dtype for step in steps if isinstance(step, Contract)), None)
+        if dtype is None:
+            return base
+        call = self.environments[0].call(f"contract<{_multiplied_as(dtype)}>", "step")
+        return f"libnodes::cuda::Contracting({base}, [&](const libnodes::cuda::Direct& step) {{ {call} }})"
+
+
+def _multiplied_as(dtype: np.dtype) -> str:
+    """Integers wrap around, so their low bits are those of a wider unsigned sum."""
+    return dtype.name if dtype.kind in "fc" else "uint64" if dtype.itemsize == 8 else "uint32"

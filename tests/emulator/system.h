@@ -1,0 +1,55 @@
+// The sanitizer watches a template's statics, which stand for shared memory, only if their linkage is internal. So the
+// kernels are included in an unnamed namespace. The system's headers must stay outside, and come first.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_pipeline_primitives.h>
+#include <cuda_runtime.h>
+#include <dlfcn.h>
+#include <hip/hip_runtime.h>
+#include <sanitizer/asan_interface.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <complex>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <numeric>
+#include <random>
+#include <vector>
+
+namespace {
+
+#pragma push_macro("__shared__")
+#undef __shared__
+#define __shared__
+#include "../../expansions/kernels/platform.cuh"
+#pragma pop_macro("__shared__")
+
+namespace libnodes::cuda {
+
+uint4 shared_memory[(48 << 10) / sizeof(uint4)];
+
+const auto poisoning = emulator::give_shared_memory = [](std::size_t bytes) {
+  ASAN_POISON_MEMORY_REGION(shared_memory, sizeof shared_memory);
+  ASAN_UNPOISON_MEMORY_REGION(shared_memory, bytes);
+  std::memset(shared_memory, 0xff, bytes);
+};
+
+struct Heap : Device {
+  int held = 0;
+
+  void* allocate(Index count, std::size_t itemsize, void*) override {
+    ++held;
+    return std::memset(std::malloc(count * itemsize), 0x5b, count * itemsize);
+  }
+  void release(void* memory, void*) noexcept override { --held, std::free(memory); }
+  void run(const Direct&, void*) override { emulator::fail("a routine asks for a product"); }
+};
+
+}  // namespace libnodes::cuda
+}  // namespace
