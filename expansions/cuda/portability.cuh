@@ -51,8 +51,11 @@ cudaError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, cudaS
 #define cudaMemPoolProps hipMemPoolProps
 #define cudaMemPoolSetAttribute hipMemPoolSetAttribute
 #define cudaMemPool_t hipMemPool_t
+#define cudaMemcpyAsync hipMemcpyAsync
+#define cudaMemcpyDeviceToHost hipMemcpyDeviceToHost
 #define cudaMemsetAsync hipMemsetAsync
 #define cudaOccupancyMaxActiveBlocksPerMultiprocessor hipOccupancyMaxActiveBlocksPerMultiprocessor
+#define cudaStreamSynchronize hipStreamSynchronize
 #define cudaStream_t hipStream_t
 #define cudaSuccess hipSuccess
 

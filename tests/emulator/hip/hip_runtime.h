@@ -50,6 +50,12 @@ inline hipError_t hipMemsetAsync(void* memory, int value, std::size_t bytes, hip
   return std::memset(memory, value, bytes), hipSuccess;
 }
 
+enum { hipMemcpyDeviceToHost };
+inline hipError_t hipStreamSynchronize(hipStream_t) { return hipSuccess; }
+inline hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, int, hipStream_t) {
+  return std::memcpy(to, from, bytes), hipSuccess;
+}
+
 template <class Kernel>
 hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel, int, int) {
   return *blocks = 1, hipSuccess;
