@@ -1,20 +1,29 @@
-"""What the expansions of `linalg` on the host share: the C++ for a node's Systems, and what counts as small."""
+"""What the expansions of `linalg` share: the C++ for a node's Systems, and what counts as small."""
 
 from __future__ import annotations
 
-from libnodes.extend import Site, cpp_index, cpp_literal, cpp_type
+from libnodes.extend import Expansion, Site, cpp_index, cpp_literal, cpp_type
 from libnodes.lowering.emitter import guarded, nest, pointer
 from libnodes.planning.extents import Condition, Extent, all_of, at_least, is_fixed
 from libnodes.planning.systems import Systems
 
 JOB = "__ln_systems"
-EITHER = "native if small"  # The variant of a LAPACK that decides at run time.
+EITHER = {"host": "native if small", "gpu": "CUDA if small"}  # The variant of a LAPACK that decides at run time.
 _SMALL_ORDER, _FEW_COLUMNS, _UNROLLED_ORDER = 32, 64, 8
 
 
 def is_small(systems: Systems) -> Condition:
     """Whether our own kernels should be ahead of LAPACK."""
     return all_of([at_least(_SMALL_ORDER, systems.order), at_least(_FEW_COLUMNS, systems.columns)])
+
+
+def for_small_matrices(own: Expansion, site: Site, leader: Expansion, how: str) -> tuple[Expansion, str] | None:
+    """The bid of our own kernels against a LAPACK."""
+    if is_small(site.problem.traversal) is True:
+        return own, f"the matrices are small, so our own kernels work on several at once {how}"
+    if either := leader.variants(site).get(EITHER[own.memory]):
+        return either, f"{leader.name} for large matrices, and our own kernels for those that turn out small"
+    return None
 
 
 def native_call(systems: Systems) -> str:
@@ -33,14 +42,27 @@ def raising(site: Site) -> str:
     return f'libnodes::fail(__state, "LinAlgError", "%s", {message});'
 
 
-def solving(site: Site, call: str) -> str:
-    """The node's code. `call` works on a libnodes::native::Systems named JOB, and says whether it succeeded."""
-    systems: Systems = site.problem.traversal
-    task = "cholesky" if systems.method == "Cholesky" else "solve" if systems.sides else "invert"
-    types = ", ".join(cpp_type(tensor.dtype) for tensor in systems.tensors)
-    fields = [nest(systems.outer_loops()), cpp_index(systems.order), cpp_index(systems.columns)]
+def task(systems: Systems) -> str:
+    return "cholesky" if systems.method == "Cholesky" else "solve" if systems.sides else "invert"
+
+
+def fields(systems: Systems) -> str:
+    """The initialiser of a Systems, on the host or for a GPU."""
+    found = [nest(systems.outer_loops()), cpp_index(systems.order), cpp_index(systems.columns)]
     for tensor in systems.tensors:
         strides = ", ".join(cpp_index(tensor.strides.get(label, 0)) for label in systems.inner)
-        fields.append(f"{{{pointer(tensor)}, {strides}}}")
-    job = f"const libnodes::native::Systems<libnodes::native::Task::{task}, {types}> {JOB}{{{', '.join(fields)}}};"
+        found.append(f"{{{pointer(tensor)}, {strides}}}")
+    return f"{{{', '.join(found)}}}"
+
+
+def checked(site: Site, job: str, call: str) -> str:
+    """The node's code. `job` declares JOB; `call` works on it, and says whether it succeeded."""
     return guarded(f"{job}\nif (!({call})) {raising(site)}", site.where)
+
+
+def solving(site: Site, call: str) -> str:
+    """The node's code on the host, where JOB is a libnodes::native::Systems."""
+    systems: Systems = site.problem.traversal
+    types = ", ".join(cpp_type(tensor.dtype) for tensor in systems.tensors)
+    kind = f"libnodes::native::Systems<libnodes::native::Task::{task(systems)}, {types}>"
+    return checked(site, f"const {kind} {JOB}{fields(systems)};", call)

@@ -82,7 +82,8 @@ def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip):
     assert ctypes.CDLL(str(program), os.RTLD_NOW)[f"__program_{sdfg.name}"]
 
     select, compiled = HIP.source("select<float64, float64>"), HipRuntime.builder()
-    text = '#include "scan.cuh"\n#include "reduce.cuh"\n'
+    text = '#include "scan.cuh"\n#include "reduce.cuh"\n#include "factorise.cuh"\n'
+    text += "namespace libnodes::cuda { auto solver = factorise<Task::solve, complex64, float32, complex64>; }"
     text += f"namespace libnodes::cuda {{ void (*all[])(const Traversal&, const Queue&) = {{{', '.join(ROUTINES)}}}; }}"
     paths = HipRuntime.library(), compiled(select), compiled(dataclasses.replace(select, text=text))
     binaries = [path.read_bytes() for path in paths]

@@ -100,9 +100,10 @@ def test_extreme_values(run):
         assert_close(run(arrays), every_node.f(**arrays))
 
 
-def test_a_singular_or_indefinite_matrix_raises(run):
+def test_a_singular_or_indefinite_matrix_raises(run, solver):
+    fuses = solver[0] == "cuSOLVER"  # A fused multiply-add leaves 2 - 6 * (1 / 3) above zero.
     faults = [
-        ("a", [[1, 2], [3, 6]]),
+        ("a", [[1, 2], [4, 8] if fuses else [3, 6]]),
         ("a", np.arange(9).reshape(3, 3)),
         ("a", np.zeros((40, 40))),
         ("z", [[1j, 2j], [2, 4]]),
@@ -121,6 +122,18 @@ def test_a_singular_or_indefinite_matrix_raises(run):
     with pytest.raises(ValueError, match="does not broadcast"):
         run(operands(3, 2, 2, sides=2))
     assert_close(run(arrays := operands(11, 3)), every_node.f(**arrays))  # No failure lingers.
+
+
+@pytest.mark.gpu
+def test_auto_on_a_gpu_decides_at_run_time_and_takes_long_batches():
+    import cupy
+
+    for name, size in [("auto", (70_001, 6)), ("auto", (3, 40)), ("auto", (2, 200)), ("cuSOLVER", (70_001, 3))]:
+        arrays = operands(*size)
+        on_gpu = list(map(cupy.asarray, arrays.values()))
+        with change_default(linalg, name):
+            assert {row.implementation for row in explain(every_node, *on_gpu)} == {"cuSOLVER"}
+            assert_close([x.get() for x in every_node(*on_gpu)], every_node.f(**arrays), 1e-7)
 
 
 def test_spellings():

@@ -92,6 +92,17 @@ def test_the_add_of_a_small_row_moves_as_many_bytes(monkeypatch):
     assert (add.args[2] == 2).all()
 
 
+@pytest.mark.parametrize(
+    ("suite", "name", "shape", "moved"),
+    [("solve", "5x3", (5, 3, 1), 75), ("solve", "5x3x2", (5, 3, 2), 105), ("sort", "argsort:4x6:0", (4, 6), 48)],
+)
+def test_a_row_of_solves_or_sorts_has_the_shape_that_it_names(suite, name, shape, moved):
+    row = suites()[suite].make(name, "cpu", F64)
+    case = Case(row, "cpu")
+    case.check(row.ours(*case.inputs))
+    assert (case.out.shape, row.counts.bytes) == (shape, 8 * moved)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32", "complex128", "int32", "bool"])
 def test_one_element_that_is_left_alone_is_found(dtype):
     case = Case(product(dtype), "cpu")

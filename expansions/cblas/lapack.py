@@ -29,7 +29,7 @@ class LapackExpansion(Expansion):
 
     def variants(self, site: Site) -> Mapping[str, Expansion]:
         is_known = isinstance(is_small(site.problem.traversal), bool)
-        return {} if is_known else {EITHER: self.varied(leaves_small=True)}
+        return {} if is_known else {EITHER["host"]: self.varied(leaves_small=True)}
 
     def code(self, site: Site) -> str:
         systems = site.problem.traversal

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from libnodes import primitives, toolchain
 from libnodes.extend import Installation, Site, Work, register
+from libnodes.planning.dtypes import ALL_TYPES
 from libnodes.planning.traversal import Reduction, Scanning
 
 from ..kernels.calls import RoutineExpansion, extents
@@ -50,6 +51,18 @@ class CubExpansion(RoutineExpansion):
         return Work((f"DeviceSelect::Flagged of {lines}",))
 
 
+class CubSort(CubExpansion):
+    dtypes = [dtype for dtype in ALL_TYPES if dtype.kind != "c"]
+
+    def preference(self) -> tuple[float, str]:
+        return 30, "CUB's radix sort fills the GPU with lines of any number"
+
+    def work(self, site: Site) -> Work:
+        traversal = site.problem.traversal
+        order = "by key and then by line" if traversal.outer_loops() else "by key"
+        return Work((f"sort {extents(traversal)}: short ones in shared memory, else DeviceRadixSort {order}",))
+
+
 @functools.cache
 def _find(nvcc: str) -> Installation | None:
     """Only nvcc knows where its headers are."""
@@ -65,3 +78,4 @@ def _find(nvcc: str) -> Installation | None:
 
 
 register(primitives, CubExpansion(), primitives.Scan, primitives.Reduce, primitives.Select)
+register(primitives, CubSort(), primitives.Sort)

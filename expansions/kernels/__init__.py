@@ -1,4 +1,4 @@
-"""Our own GPU kernels for scans, reductions, selections and permutes."""
+"""Our own GPU kernels for scans, reductions, selections, permutes and small linear systems."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from libnodes import primitives
+from libnodes import linalg, primitives
 from libnodes.extend import Installation, PlannedExpansion, Site, Work, register
 from libnodes.planning import cost
 from libnodes.planning.traversal import Reduction, Scanning
@@ -14,6 +14,7 @@ from libnodes.planning.traversal import Reduction, Scanning
 from ..cuda import RUNTIME, CudaRuntime, HipRuntime
 from .calls import RoutineExpansion, extents
 from .routines import RoutineEnvironment
+from .solvers import OwnSolver
 
 _PREFERENCE = 50, "our kernels take any layout in one pass over GPU memory"
 
@@ -82,6 +83,18 @@ class HipPermute(CudaPermute):
     environments = [HIP]
 
 
+class CudaSolver(OwnSolver):
+    name = "CUDA"
+    environments = [CUDA]
+
+
+class HipSolver(OwnSolver):
+    name = "HIP"
+    environments = [HIP]
+
+
+register(linalg, CudaSolver())
+register(linalg, HipSolver())
 register(primitives, CudaTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)
 register(primitives, CudaPermute(), primitives.Permute)
 register(primitives, HipTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)

@@ -8,7 +8,7 @@ from typing import ClassVar
 from libnodes.extend import Expansion, Site, cpp_index
 from libnodes.lowering.emitter import guarded, nest, pointer
 from libnodes.planning.steps import Loop
-from libnodes.planning.traversal import Reduction, Scanning, Selection, Traversal
+from libnodes.planning.traversal import Reduction, Scanning, Selection, Sorting, Traversal
 
 from .routines import RoutineEnvironment
 
@@ -19,7 +19,7 @@ class RoutineExpansion(Expansion):
 
     def code(self, site: Site) -> str:
         traversal = site.problem.traversal
-        return guarded(self.environments[0].call(routine(traversal), arguments(traversal)), site.where)
+        return guarded(self.environments[0].call(routine(traversal), arguments(traversal)) + ";", site.where)
 
 
 def routine(traversal: Traversal) -> str:
@@ -33,6 +33,8 @@ def routine(traversal: Traversal) -> str:
             return f"reduce<{_camel_case(traversal.reducer)}<{types}>, {source}>"
         case Selection():
             return f"select<{source if traversal.source.name else 'OwnOffsets'}, {traversal.mask.dtype.name}>"
+        case Sorting():
+            return f"sort<{source}, {str(traversal.indices).lower()}>"
     raise TypeError(f"no routine runs a {type(traversal).__name__}")
 
 

@@ -78,13 +78,17 @@ struct Queue {
   }
 };
 
+template <class Result, class Job>
+Job job_of(Result (*routine)(const Job&, const Queue&));
+
 }  // namespace libnodes::cuda
 
 // Makes an instantiation the one function that its library exports.
-#define LIBNODES_EXPORT_ROUTINE(...)                                                                       \
-  namespace libnodes::cuda {                                                                               \
-  extern "C" __attribute__((visibility("default"))) void libnodes_routine(const Traversal& traversal,      \
-                                                                          Device& device, void* stream) {  \
-    __VA_ARGS__(traversal, Queue{device, cudaStream_t(stream)});                                           \
-  }                                                                                                        \
+#define LIBNODES_EXPORT_ROUTINE(...)                                                                             \
+  namespace libnodes::cuda {                                                                                     \
+  using Job = decltype(job_of(&__VA_ARGS__));                                                                    \
+  extern "C" __attribute__((visibility("default"))) Job::Result libnodes_routine(const Job& job, Device& device, \
+                                                                                 void* stream) {                 \
+    return __VA_ARGS__(job, Queue{device, cudaStream_t(stream)});                                                \
+  }                                                                                                              \
   }

@@ -1,5 +1,5 @@
-// The host's view of scans, reductions and selections on the GPU. Each instantiation is a routine in a library of its
-// own, so that no program has to pass through nvcc. It follows steps.h and device.h.
+// The host's view of our templates for the GPU. Each instantiation is a routine in a library of its own,
+// so that no program has to pass through nvcc. It follows steps.h and device.h.
 #pragma once
 
 #include <map>
@@ -11,6 +11,7 @@ namespace libnodes::cuda {
 
 // For each point of `outer`, a walk over `inner`. A loop's strides are those of the output, the source and the mask.
 struct Traversal {
+  using Result = void;
   Loops outer, inner;
   void* out;
   const void* source;
@@ -19,7 +20,8 @@ struct Traversal {
   void* count = nullptr;
 };
 
-using Routine = void(const Traversal&, Device&, void* stream);
+template <class Job>
+using Routine = typename Job::Result(const Job&, Device&, void* stream);
 
 #if !defined(__CUDACC__) && !defined(__HIPCC__)
 inline std::mutex opening;  // The nodes of a parallel map share the device and the routines.
@@ -36,19 +38,20 @@ class Routines {
     for (const auto& [name, path] : names_and_paths) libraries[name].path = path;
   }
 
-  void run(std::string_view name, void* runtime, void* stream, const Traversal& traversal) {
+  template <class Job = Traversal>
+  auto run(std::string_view name, void* runtime, void* stream, const Job& job) {
     std::unique_lock lock(opening);
     Device& device = static_cast<Runtime*>(runtime)->device();
     Library& library = libraries.at(name);
-    if (!library.routine) library.routine = reinterpret_cast<Routine*>(find_symbol(library.path, "libnodes_routine"));
+    if (!library.routine) library.routine = find_symbol(library.path, "libnodes_routine");
     lock.unlock();
-    library.routine(traversal, device, stream);
+    return reinterpret_cast<Routine<Job>*>(library.routine)(job, device, stream);
   }
 
  private:
   struct Library {
     const char* path = nullptr;
-    Routine* routine = nullptr;
+    void* routine = nullptr;
   };
   std::map<std::string_view, Library> libraries;
 };

@@ -24,22 +24,23 @@ class RoutineEnvironment(GpuEnvironment, abstract=True):
     namespace: ClassVar[str]
     runtime: ClassVar[type[GpuRuntime]] = CudaRuntime
 
-    headers = [str(_FOLDER / "routines.h")]
+    headers = [str(_FOLDER / "routines.h"), str(_FOLDER / "systems.h")]
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         cls.backend, cls.dependencies = cls.runtime.backend, [cls.runtime]
-        cls.state_fields = [f"void* libnodes_routines_{cls.__name__};"]
-        cls.finalize_code = f"delete {cls._routines()};"
+        cls.state_fields = [f"void* libnodes_routines_{cls.__name__};", *vars(cls).get("state_fields", ())]
+        cls.finalize_code = f"delete {cls._routines()};" + vars(cls).get("finalize_code", "")
         super().__init_subclass__(abstract)
 
     @classmethod
-    def call(cls, routine: str, traversal: str) -> str:
-        return f'{cls._routines()}->run("{routine}", {RUNTIME}, __dace_current_stream, {traversal});'
+    def call(cls, routine: str, job: str) -> str:
+        """An expression."""
+        return f'{cls._routines()}->run("{routine}", {RUNTIME}, __dace_current_stream, {job})'
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
         """The paths hold digests of the sources, so a cache that is keyed on this code follows them."""
-        call = re.compile(re.escape(cls._routines()) + r'->run\("([\w<>, ]+)"')
+        call = re.compile(re.escape(cls._routines()) + r'->run\("([\w<>,: ]+)"')
         tasklets = (node for node, _ in sdfg.all_nodes_recursive() if cls.__name__ in getattr(node, "environments", ()))
         routines = sorted({routine for tasklet in tasklets for routine in call.findall(tasklet.code.as_string)})
         build = cls.runtime.builder()

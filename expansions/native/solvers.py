@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from libnodes.extend import Expansion, Site, Work
 
-from ..solving import EITHER, is_small, native_call, scratch_bytes, solving
+from ..solving import for_small_matrices, native_call, scratch_bytes, solving
 from .base import Native
 
 
 class NativeSolver(Native):
     def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
-        if is_small(site.problem.traversal) is True:
-            return self, "the matrices are small, so our own kernels work on several at once with SIMD"
-        if either := leader.variants(site).get(EITHER):
-            return either, f"{leader.name} for large matrices, and our own kernels for those that turn out small"
-        return None
+        return for_small_matrices(self, site, leader, "with SIMD")
 
     def code(self, site: Site) -> str:
         return solving(site, native_call(site.problem.traversal))

@@ -21,9 +21,12 @@ def page() -> str:
         if library.__name__.startswith("libnodes."):
             nodes = [getattr(library, name) for name in library.__all__]
             lines += [f"## {library.__name__}\n", "| Implementation | Nodes | Types |", "|---|---|---|"]
-            for name, expansion in sorted(library.expansions().items(), key=lambda pair: pair[0].lower()):
-                offered = ", ".join(node.__name__ for node in nodes if name in library.expansions(node))
-                lines.append(f"| `{name}` | {offered} | {_types(expansion)} |")
+            for name in sorted(library.expansions(), key=str.lower):
+                offered: dict[str, list[str]] = {}  # By their types.
+                for node in nodes:
+                    if expansion := library.expansions(node).get(name):
+                        offered.setdefault(_types(expansion), []).append(node.__name__)
+                lines += [f"| `{name}` | {', '.join(names)} | {types} |" for types, names in offered.items()]
             lines.append("")
     return "\n".join(lines)
 

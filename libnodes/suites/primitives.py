@@ -25,6 +25,8 @@ _REDUCTIONS = ["sum:4096x4096:01", "sum:4096x4096:0", "sum:4096x4096:1", "sum:26
 _REDUCTIONS += ["sum:5600003x3:0", "sum:5600003x3:1", "sum:256x256x256:02", "mean:256x256x256:1", "max:4096x4096:0"]
 _REDUCTIONS += ["max:4096x4096:1", "min:16777216:0", "argmax:4096x4096:0", "argmax:4096x4096:1", "argmin:16777216:0"]
 _REDUCTIONS += ["argmax:262144x64:1", "sum:20x32000:1"]
+_LINES = ["4194304:0", "20x32000:1", "1024x4096:1", "4096x1000:1", "65536x64:1", "64x65536:0"]
+_SORTS = [f"{function}:{lines}" for function in ("sort", "argsort") for lines in _LINES]
 _PERMUTES = ["4096x4096:10", "4099x4111:10", "262144x64:10", "5600003x3:10", "3x5600003:10", "256x256x256:021"]
 _PERMUTES += ["256x256x256:102", "256x256x256:210", "64x64x64x64:3120", "24x20x24x20x24x4:531420"]
 _THREADED_BYTES = 4 << 20
@@ -39,7 +41,7 @@ def _parse(row: str) -> tuple[tuple[int, ...], str]:
     return tuple(map(int, shape.split("x"))), detail
 
 
-def _copy(size: float) -> Callable[..., Run]:
+def copy_of(size: float) -> Callable[..., Run]:
     """A yardstick that reads and writes this many bytes in all; on the host, with every core."""
 
     def yardstick(xp: Any, *_: Any) -> Run:
@@ -66,7 +68,7 @@ def _scan(row: str, device: str, dtype: np.dtype) -> Row:
         "JAX": lambda jnp, a, _: jnp.cumsum(a, axis),
     }
     counts = Counts(size, size * dtype.itemsize, size * kept.itemsize)
-    yardstick = _copy(size * (dtype.itemsize + kept.itemsize))
+    yardstick = copy_of(size * (dtype.itemsize + kept.itemsize))
     # NumPy's own sums, which are made in order, are no more accurate.
     tolerance = 1e-3 if dtype == np.float32 else None
     return Row(
@@ -86,7 +88,7 @@ def _select(row: str, device: str, dtype: np.dtype) -> Row:
 
     peers: dict[str, Callable[..., Any]] = dict.fromkeys(("NumPy", "CuPy", "PyTorch"), lambda _, a, mask, out: a[mask])
     counts = Counts(size, size * (1 + dtype.itemsize), round(size * density) * dtype.itemsize)
-    yardstick = _copy(counts.bytes_read + counts.bytes_written)
+    yardstick = copy_of(counts.bytes_read + counts.bytes_written)
     return Row(inputs, lambda _, a, mask: a[mask], ours, peers, yardstick, counts, synchronises=True)
 
 
@@ -107,7 +109,31 @@ def _reduce(row: str, device: str, dtype: np.dtype) -> Row:
     peers: dict[str, Callable[..., Any]] = {"NumPy": peer, "CuPy": peer, "PyTorch": torch_peer, "JAX": peer}
     counts, tolerance = Counts(size, size * dtype.itemsize), 1e-2 if dtype == np.float32 and kept == dtype else None
     reference = lambda xp, a: peer(xp, a.astype(float))  # noqa: E731
-    return Row(_numbers(shape, dtype), reference, ours, peers, _copy(size * dtype.itemsize), counts, kept, tolerance)
+    return Row(_numbers(shape, dtype), reference, ours, peers, copy_of(size * dtype.itemsize), counts, kept, tolerance)
+
+
+def _sort(row: str, device: str, dtype: np.dtype) -> Row:
+    (shape, detail), indices = _parse(row), row.startswith("arg")
+    axis, size, kept = int(detail), math.prod(shape), np.dtype(np.int64) if indices else dtype
+
+    def values(a: Any) -> Any:
+        return np.sort(a, axis)
+
+    def positions(a: Any) -> Any:
+        return np.argsort(a, axis, stable=True)
+
+    def peer(xp: Any, a: Any, out: Any = None) -> Any:
+        return xp.ascontiguousarray(xp.argsort(a, axis, kind="stable") if indices else xp.sort(a, axis))
+
+    peers: dict[str, Callable[..., Any]] = {
+        "NumPy": peer,
+        "CuPy": peer,
+        "PyTorch": lambda torch, a, _: torch.sort(a, dim=axis, stable=indices)[indices].contiguous(),
+        "JAX": lambda jnp, a, _: (jnp.argsort if indices else jnp.sort)(a, axis, stable=indices),
+    }
+    counts = Counts(size, size * dtype.itemsize, size * kept.itemsize)
+    yardstick = copy_of(counts.bytes_read + counts.bytes_written)
+    return Row(_numbers(shape, dtype), peer, positions if indices else values, peers, yardstick, counts, kept)
 
 
 def _permute(row: str, device: str, dtype: np.dtype) -> Row:
@@ -124,7 +150,7 @@ def _permute(row: str, device: str, dtype: np.dtype) -> Row:
     }
     counts = Counts(size, size * dtype.itemsize, size * dtype.itemsize)
     return Row(
-        _numbers(shape, dtype), lambda _, a: a.transpose(axes), ours, peers, _copy(2 * counts.bytes_read), counts
+        _numbers(shape, dtype), lambda _, a: a.transpose(axes), ours, peers, copy_of(2 * counts.bytes_read), counts
     )
 
 
@@ -148,5 +174,6 @@ SUITES = [
         rf"{_SHAPE}:(0(\.\d+)?|1)",
     ),
     _suite("reduce", _REDUCTIONS, _reduce, "float32", rf"({'|'.join(REDUCERS)}):{_SHAPE}:\d+"),
+    _suite("sort", _SORTS, _sort, "float32", rf"(arg)?sort:{_SHAPE}:\d"),
     _suite("permute", _PERMUTES, _permute, "float32", rf"{_SHAPE}:\d+"),
 ]

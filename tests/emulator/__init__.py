@@ -8,6 +8,7 @@ import numpy as np
 
 from libnodes import toolchain
 from libnodes.extend import INCLUDE
+from libnodes.planning.systems import Systems
 from libnodes.planning.traversal import Selection
 
 _FLAGS = [
@@ -32,7 +33,7 @@ class Emulator:
         self.process = None
 
     def run(self, routine, traversal, buffers, reverse):
-        """The buffers after a call. They go by the names of the traversal's tensors."""
+        """The buffers after a call. They go by the names of the traversal's tensors; a solver's result is the last."""
         if self.process is None:
             environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
             self.process = subprocess.Popen(
@@ -61,7 +62,13 @@ def _encode(traversal, names):
     def pointer(tensor):
         return [names.index(tensor.name), tensor.offset * tensor.dtype.itemsize] if tensor and tensor.name else [-1, 0]
 
+    def matrices(tensor):
+        return [*pointer(tensor), *(tensor.strides.get(label, 0) if tensor else 0 for label in t.inner)]
+
     t = traversal
+    if isinstance(t, Systems):
+        operands = *matrices(t.output), *matrices(t.source), *matrices(t.sides)
+        return _numbers(*loops(t.outer_loops()), t.order, t.columns, *operands)
     mask, step, capacity, count = (
         (t.mask, t.step, t.capacity, t.count) if isinstance(t, Selection) else (None, 0, 0, None)
     )

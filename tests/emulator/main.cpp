@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
 #include <complex>
 #include <iterator>
 #include <map>
@@ -23,16 +24,14 @@ namespace {
 #include "../../expansions/cub/reduce.cuh"
 #include "../../expansions/cub/scan.cuh"
 #include "../../expansions/cub/select.cuh"
+#include "../../expansions/cub/sort.cuh"
 #endif
+#include "../../expansions/kernels/factorise.cuh"
 #include "../../expansions/kernels/reduce.cuh"
 #include "../../expansions/kernels/scan.cuh"
 #include "../../expansions/kernels/select.cuh"
 
 namespace libnodes::cuda {
-
-void (*const routines[])(const Traversal&, const Queue&) = {
-#include "routines.inc"
-};
 
 struct Heap : Device {
   int held = 0;
@@ -57,21 +56,42 @@ Loops read_loops() {
   return loops;
 }
 
+using Buffers = std::vector<std::vector<char>>;
+
+void* read_pointer(Buffers& buffers) {
+  const Index buffer = read_number(), offset = read_number();
+  return buffer < 0 ? nullptr : buffers[buffer].data() + offset;
+}
+
+// Reads the arguments that its kind of routine takes, and calls it.
+struct Caller : std::function<void(Buffers&, const Queue&)> {
+  Caller(void (*routine)(const Traversal&, const Queue&))
+      : function([=](Buffers& buffers, const Queue& queue) {
+          const auto pointer = [&] { return read_pointer(buffers); };
+          routine({read_loops(), read_loops(), pointer(), pointer(), pointer(), read_number(), read_number(), pointer()}, queue);
+        }) {}
+
+  Caller(bool (*routine)(const Systems&, const Queue&))
+      : function([=](Buffers& buffers, const Queue& queue) {
+          const auto matrices = [&] { return Matrices{read_pointer(buffers), read_number(), read_number()}; };
+          buffers.back()[0] = routine({read_loops(), read_number(), read_number(), matrices(), matrices(), matrices()}, queue);
+        }) {}
+};
+
+const Caller routines[] = {
+#include "routines.inc"
+};
+
 void serve_a_call() {
-  const auto routine = routines[read_number()];
+  const Caller& routine = routines[read_number()];
   emulator::is_reversed = read_number();
-  std::vector<std::vector<char>> buffers(read_number());
+  Buffers buffers(read_number());
   for (auto& buffer : buffers) {
     buffer.resize(read_number());
     if (!buffer.empty() && !std::fread(buffer.data(), buffer.size(), 1, stdin)) emulator::fail("a buffer is cut short");
   }
-  const auto read_pointer = [&]() -> void* {
-    const Index buffer = read_number(), offset = read_number();
-    return buffer < 0 ? nullptr : buffers[buffer].data() + offset;
-  };
   Heap heap;
-  routine({read_loops(), read_loops(), read_pointer(), read_pointer(), read_pointer(), read_number(), read_number(), read_pointer()},
-          {heap, nullptr});
+  routine(buffers, {heap, nullptr});
   if (heap.held) emulator::fail("scratch memory was not released");
   for (const auto& buffer : buffers)
     if (!buffer.empty()) std::fwrite(buffer.data(), buffer.size(), 1, stdout);

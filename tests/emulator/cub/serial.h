@@ -3,6 +3,8 @@
 
 #include <cuda_runtime.h>
 
+#include <map>
+
 namespace cub {
 
 template <class Body>
@@ -74,6 +76,41 @@ struct DeviceSelect {
       for (decltype(count) i = 0; i < count; ++i)
         if (flags[i]) out[(*selected)++] = in[i];
     });
+  }
+};
+
+template <class T>
+struct DoubleBuffer {
+  T* d_buffers[2] = {};
+  int selector = 0;
+  T* Current() { return d_buffers[selector]; }
+};
+
+struct DeviceRadixSort {
+  static cudaError_t SortKeys(void* memory, std::size_t& bytes, auto& keys, std::int64_t count, int first, int end, cudaStream_t) {
+    return size_or_run(memory, bytes, [&] { move(keys, order(keys.Current(), count, first, end)); });
+  }
+
+  static cudaError_t SortPairs(void* memory, std::size_t& bytes, auto& keys, auto& values, std::int64_t count, int first,
+                               int end, cudaStream_t) {
+    return size_or_run(memory, bytes, [&] {
+      const auto from = order(keys.Current(), count, first, end);
+      move(keys, from), move(values, from);
+    });
+  }
+
+ private:
+  using Order = std::multimap<std::uint64_t, std::int64_t>;  // It keeps equal keys in the order of their arrival.
+
+  static Order order(const auto* keys, std::int64_t count, int first, int end) {
+    Order found;
+    for (std::int64_t i = 0; i < count; ++i) found.emplace(std::uint64_t(keys[i]) << (64 - end) >> (64 - end + first), i);
+    return found;
+  }
+
+  static void move(auto& buffers, const Order& order) {
+    auto *from = buffers.Current(), *to = buffers.d_buffers[buffers.selector ^= 1];
+    for (const auto& entry : order) *to++ = from[entry.second];
   }
 };
 

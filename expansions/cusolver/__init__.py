@@ -1,0 +1,86 @@
+"""NVIDIA's cuSOLVER, with cuBLAS's LU for batches."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from libnodes import linalg
+from libnodes.extend import Expansion, Installation, Site, Work, cpp_literal, register
+from libnodes.graph import cpp
+
+from ..cublas import cuBLAS
+from ..kernels.routines import RoutineEnvironment
+from ..kernels.solvers import RoutineSolver
+from ..solving import EITHER, JOB, is_small, scratch_bytes
+
+_HANDLES = "__state->libnodes_cusolver"
+
+
+class cuSOLVER(RoutineEnvironment):
+    """Its routines copy the matrices to and from the form that the library takes."""
+
+    folder = Path(__file__).parent
+    namespace = "libnodes::cuda::with_cusolver"
+    headers = [*RoutineEnvironment.headers, str(folder / "cusolver.h")]
+    state_fields = ["void* libnodes_cusolver;"]
+    finalize_code = f"delete static_cast<libnodes::cuda::Cusolver*>({_HANDLES});"
+    advice = (
+        "install it with `pip install nvidia-cusolver` (CUDA 13) or `pip install nvidia-cusolver-cu12`, "
+        "or set CUDA_HOME"
+    )
+
+    @classmethod
+    def find(cls) -> Installation | None:
+        return _find()
+
+    @classmethod
+    def init_code(cls, sdfg: Any) -> str:
+        paths = ", ".join(cpp_literal(library.require().path) for library in (cls, cuBLAS))
+        return f"{super().init_code(sdfg)}\n{_HANDLES} = new libnodes::cuda::Cusolver({paths});"
+
+
+class CusolverExpansion(RoutineSolver):
+    name = "cuSOLVER"
+    environments = [cuSOLVER]
+    leaves_small = False  # Whether matrices that turn out to be small go to our own kernels.
+
+    def preference(self) -> tuple[float, str]:
+        return 40, "cuSOLVER is the LAPACK for operands on an NVIDIA GPU"
+
+    def variants(self, site: Site) -> Mapping[str, Expansion]:
+        is_known = isinstance(is_small(site.problem.traversal), bool)
+        return {} if is_known else {EITHER["gpu"]: self.varied(leaves_small=True)}
+
+    def job(self, site: Site) -> str:
+        is_left = cpp.condition(self.leaves_small and is_small(site.problem.traversal))
+        library = f"static_cast<libnodes::cuda::Cusolver*>({_HANDLES})"
+        return f"libnodes::cuda::LibrarySystems{{{JOB}, {is_left} ? nullptr : {library}}}"
+
+    def work(self, site: Site) -> Work:
+        systems = site.problem.traversal
+        routines = "getrf and getrs" if systems.method == "LU" else "potrf"
+        steps = [f"{routines} of order {systems.order}, for each of {systems.count}", "wait for the status"]
+        steps += [f"CUDA's kernels instead if {is_small(systems)}"] * self.leaves_small
+        return Work(tuple(steps), systems.count * scratch_bytes(systems))
+
+
+@functools.cache
+def _find() -> Installation | None:
+    """cuda-pathfinder also loads the libraries that it needs, cuBLAS among them."""
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    try:
+        path = load_nvidia_dynamic_lib("cusolver").abs_path
+    except RuntimeError:
+        return None
+    library, parts = ctypes.CDLL(path), [ctypes.c_int() for _ in range(3)]
+    for which, part in enumerate(parts):
+        library.cusolverGetProperty(which, ctypes.byref(part))
+    return Installation(path, ".".join(str(part.value) for part in parts))
+
+
+register(linalg, CusolverExpansion())

@@ -1,0 +1,147 @@
+// cuSOLVER and cuBLAS's batched LU, opened by their paths. The numbers are those of their binary interfaces.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "library.h"
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::cuda {
+
+// One of the two libraries, with a program's handle. That is made on first use, where a failure can be reported.
+class SolverLibrary {
+ public:
+  using Object = std::unique_ptr<void, int (*)(void*)>;
+  struct Interface {
+    const char *create, *destroy, *set_stream;
+    int allocation_failed;
+  };
+
+  SolverLibrary(const char* path, Interface interface) : path(path), interface(interface) {}
+
+  void set_stream(void* stream) {
+    if (!handle) handle = create(interface.create, interface.destroy);
+    call(interface.set_stream, stream);
+  }
+
+  // The arguments must have the widths of the function's parameters.
+  template <class... Arguments>
+  void invoke(const char* name, Arguments... arguments) {
+    void*& function = functions[name];
+    if (!function) function = find_symbol(path, name);
+    const int status = reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
+    if (status == interface.allocation_failed) throw OutOfMemory("cuSOLVER found no room on the GPU");
+    if (status) throw std::runtime_error(std::string(name) + " failed with the status " + std::to_string(status));
+  }
+
+  // With the handle first.
+  template <class... Arguments>
+  void call(const char* name, Arguments... arguments) {
+    invoke(name, handle.get(), arguments...);
+  }
+
+  Object create(const char* create, const char* destroy) {
+    const auto deleter = reinterpret_cast<int (*)(void*)>(find_symbol(path, destroy));
+    void* made = nullptr;
+    invoke(create, &made);
+    return {made, deleter};
+  }
+
+ private:
+  std::string path;
+  Interface interface;
+  Object handle{nullptr, nullptr};
+  std::map<std::string_view, void*> functions;
+};
+
+class Cusolver final : public DenseSolver {
+ public:
+  Cusolver(const char* cusolver_path, const char* cublas_path)
+      : cusolver(cusolver_path, {"cusolverDnCreate", "cusolverDnDestroy", "cusolverDnSetStream", 2}),
+        cublas(cublas_path, {"cublasCreate_v2", "cublasDestroy_v2", "cublasSetStream_v2", 3}) {}
+
+  void factorise(const DenseSystems& s, Device& device, void* stream) override {
+    const std::lock_guard lock(in_use);
+    (is_batched(s) && !s.is_cholesky ? cublas : cusolver).set_stream(stream);
+    if (!is_batched(s)) return factorise_one_by_one(s, device, stream);
+    const int n = s.order;
+    in_batches(s, [&](Index first, int count, int* pivots) {
+      if (s.is_cholesky)
+        cusolver.call(s.is_complex ? "cusolverDnZpotrfBatched" : "cusolverDnDpotrfBatched", lower, n, s.each_a + first, n,
+                      s.statuses + first, count);
+      else
+        cublas.call(s.is_complex ? "cublasZgetrfBatched" : "cublasDgetrfBatched", n, s.each_a + first, n, pivots,
+                    s.statuses + first, count);
+    });
+  }
+
+  // The `info` of getrs tells only of bad arguments, which its status does too.
+  void solve(const DenseSystems& s, void* stream) override {
+    const std::lock_guard lock(in_use);
+    (is_batched(s) ? cublas : cusolver).set_stream(stream);
+    if (is_batched(s))
+      return in_batches(s, [&](Index first, int count, int* pivots) {
+        int n = s.order, info = 0;
+        cublas.call(s.is_complex ? "cublasZgetrsBatched" : "cublasDgetrsBatched", as_stored, n, int(s.columns),
+                    s.each_a + first, n, pivots, s.each_b + first, n, &info, count);
+      });
+    const Index n = s.order;
+    for (Index i = 0; i < s.count; ++i)
+      cusolver.call("cusolverDnXgetrs", defaults(), as_stored, n, s.columns, type(s), s.a + i * n * column_bytes(s), n,
+                    s.pivots + i * n, type(s), s.b + i * s.columns * column_bytes(s), n, s.statuses + i);
+  }
+
+ private:
+  static constexpr int lower = 0, as_stored = 0;
+  static constexpr Index longest_batch = 65535;
+
+  std::mutex in_use;  // The nodes of a parallel map share the handles, and their streams.
+  SolverLibrary cusolver, cublas;
+  SolverLibrary::Object parameters{nullptr, nullptr};
+  std::vector<char> host_workspace;
+
+  void* defaults() {
+    if (!parameters) parameters = cusolver.create("cusolverDnCreateParams", "cusolverDnDestroyParams");
+    return parameters.get();
+  }
+
+  static int type(const DenseSystems& s) { return s.is_complex ? 5 : 1; }
+  static Index column_bytes(const DenseSystems& s) { return s.order * (s.is_complex ? 16 : 8); }
+
+  // The batched functions give a matrix few threads, and count in 32 bits.
+  static bool is_batched(const DenseSystems& s) {
+    return s.count > 1 && s.order <= std::min<Index>(64 * s.count, 1024) && s.columns <= longest_batch;
+  }
+
+  template <class Body>
+  static void in_batches(const DenseSystems& s, Body body) {
+    for (Index first = 0; first < s.count; first += longest_batch)
+      body(first, int(std::min(longest_batch, s.count - first)), reinterpret_cast<int*>(s.pivots + first * s.order));
+  }
+
+  void factorise_one_by_one(const DenseSystems& s, Device& device, void* stream) {
+    const Index n = s.order;
+    const int t = type(s);
+    std::size_t bytes = 0, host_bytes = 0;
+    if (s.is_cholesky) cusolver.call("cusolverDnXpotrf_bufferSize", defaults(), lower, n, t, s.a, n, t, &bytes, &host_bytes);
+    else cusolver.call("cusolverDnXgetrf_bufferSize", defaults(), n, n, t, s.a, n, t, &bytes, &host_bytes);
+    const auto release = [&](void* memory) { device.release(memory, stream); };
+    const std::unique_ptr<void, decltype(release)> workspace(device.allocate(bytes, 1, stream), release);
+    if (host_workspace.size() < host_bytes) host_workspace.resize(host_bytes);
+    for (Index i = 0; i < s.count; ++i) {
+      char* const a = s.a + i * n * column_bytes(s);
+      if (s.is_cholesky)
+        cusolver.call("cusolverDnXpotrf", defaults(), lower, n, t, a, n, t, workspace.get(), bytes, host_workspace.data(),
+                      host_bytes, s.statuses + i);
+      else
+        cusolver.call("cusolverDnXgetrf", defaults(), n, n, t, a, n, s.pivots + i * n, t, workspace.get(), bytes,
+                      host_workspace.data(), host_bytes, s.statuses + i);
+    }
+  }
+};
+
+}  // namespace libnodes::cuda
+#pragma GCC visibility pop
