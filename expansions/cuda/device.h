@@ -38,6 +38,8 @@ struct Operand {
 
 // out = alpha * sum(a * b) + beta * out, computed in `type`. Without b that factor is one, and without a the sum is zero.
 struct Direct {
+  using Result = void;
+
   Type type;
   Scalar alpha, beta;
   Loops loops, sums;

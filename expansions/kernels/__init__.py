@@ -1,4 +1,4 @@
-"""Our own GPU kernels for products, scans, reductions, selections and permutes."""
+"""Our own GPU kernels for products, scans, reductions, selections, permutes and small linear systems."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from libnodes import blas, primitives
+from libnodes import blas, linalg, primitives
 from libnodes.extend import Installation, PlannedExpansion, Site, Work, register
 from libnodes.planning import cost
 from libnodes.planning.traversal import Reduction, Scanning
@@ -15,6 +15,7 @@ from ..cuda import RUNTIME, CudaRuntime, HipRuntime
 from .calls import RoutineExpansion, extents
 from .products import KernelProduct
 from .routines import RoutineEnvironment
+from .solvers import OwnSolver
 
 _PREFERENCE = 50, "our kernels take any layout in one pass over GPU memory"
 
@@ -93,8 +94,20 @@ class HipPermute(CudaPermute):
     environments = [HIP]
 
 
+class CudaSolver(OwnSolver):
+    name = "CUDA"
+    environments = [CUDA]
+
+
+class HipSolver(OwnSolver):
+    name = "HIP"
+    environments = [HIP]
+
+
 register(blas, CudaProduct())
 register(blas, HipProduct())
+register(linalg, CudaSolver())
+register(linalg, HipSolver())
 register(primitives, CudaTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)
 register(primitives, CudaPermute(), primitives.Permute)
 register(primitives, HipTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)

@@ -40,7 +40,7 @@ class KernelProduct(PlannedExpansion):
         if dtype is None:
             return base
         call = self.environments[0].call(f"contract<{_multiplied_as(dtype)}>", "step")
-        return f"libnodes::cuda::Contracting({base}, [&](const libnodes::cuda::Direct& step) {{ {call} }})"
+        return f"libnodes::cuda::Contracting({base}, [&](const libnodes::cuda::Direct& step) {{ {call}; }})"
 
 
 def _multiplied_as(dtype: np.dtype) -> str:
