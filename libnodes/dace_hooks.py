@@ -48,6 +48,8 @@ POINTS = {
     "next states": "dace.sdfg.utils:get_next_nonempty_states",
     "frame code": "dace.codegen.targets.framecode:DaCeCodeGenerator.generate_code",
     "map entry": "dace.codegen.targets.cpu:CPUCodeGen._generate_MapEntry",
+    "kernel arguments": "dace.sdfg.state:DataflowGraphView.arglist",
+    "map indices": "dace.sdfg.nodes:MapEntry.new_symbols",
     "gpu code": "dace.codegen.targets.cuda:CUDACodeGen.get_generated_codeobjects",
     "compile": "dace.sdfg.sdfg:SDFG.compile",
     "argument conversion": "dace.codegen.compiled_sdfg:CompiledSDFG.construct_arguments",

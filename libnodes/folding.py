@@ -1,5 +1,5 @@
-"""Transformations that move scalings, additions, copies and other products into a node. `jit` applies them all."""
+"""Transformations that move scalings, additions, copies, comparisons and products into a node. `jit` applies them."""
 
-from .transformations.folding import FoldChain, FoldCoefficients, FoldCopy, fold
+from .transformations.folding import FoldChain, FoldCoefficients, FoldComparison, FoldCopy, fold
 
-__all__ = ["FoldChain", "FoldCoefficients", "FoldCopy", "fold"]
+__all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "fold"]

@@ -4,8 +4,8 @@ import dace
 import numpy as np
 import pytest
 
-from libnodes import blas, change_default, explain, jit
-from libnodes.folding import FoldChain, FoldCoefficients, FoldCopy, fold
+from libnodes import blas, change_default, explain, jit, primitives
+from libnodes.folding import FoldChain, FoldCoefficients, FoldComparison, FoldCopy, fold
 from libnodes.nodes.node import nodes_of
 from libnodes.transformations.fusion import fuse_maps
 from libnodes.transformations.reuse import reuse_temporaries
@@ -123,6 +123,67 @@ def test_nothing_is_folded(function):
     assert fold(graph(function)) == 0
 
 
+def selected(A: Matrix, v: Vector):
+    v[0] = A[1:][0.5 >= A[:-1]].sum()  # noqa: SIM300
+
+
+def mask_read_again(A: Matrix, v: Vector):
+    mask = A > 0
+    v[0] = A[mask].sum()
+    v += mask[0]
+
+
+def compared_changes(A: Matrix, v: Vector):
+    mask = v > 0
+    v[0] = -1
+    A[0, 0] = v[mask].sum()
+
+
+def compared_changes_in_a_loop(A: Matrix, v: Vector):
+    mask = v > 0
+    for _ in range(2):
+        v[0] = -v[mask].sum()
+
+
+def two_arrays(A: Matrix, v: Vector):
+    v[0] = A[v < A].sum()
+
+
+def test_a_comparison_is_folded_into_its_count_and_its_selection():
+    sdfg = graph(selected)
+    assert sdfg.apply_transformations_repeated(FoldComparison) == 1
+    assert not any(array.dtype == dace.bool_ for array in sdfg.arrays.values())
+    steps = [step for row in explain(dace.SDFG.from_json(sdfg.to_json())) for step in row.steps]
+    assert steps.count("folded: the comparison <=") == 2
+
+
+@pytest.mark.parametrize("function", [mask_read_again, compared_changes, compared_changes_in_a_loop, two_arrays])
+def test_a_mask_is_kept(function):
+    assert graph(function).apply_transformations_repeated(FoldComparison) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "xp"),
+    [
+        ("pure", "numpy"),
+        ("native", "numpy"),
+        *(pytest.param(x, "cupy", marks=pytest.mark.gpu) for x in ("CUDA", "CUB")),
+    ],
+    indirect=["xp"],
+)
+def test_folded_comparisons_are_numpys(name, xp):
+    def program(x, rows, small, weak, strong):
+        return x[x > 0.1], rows[weak >= x], np.flatnonzero(x != strong), small[small < 300]
+
+    x = np.random.default_rng(0).choice(np.float32([-1, 0, 0.1, 0.2, np.nan, np.inf]), 70_001)
+    arrays, numbers = (x, np.arange(140_002).reshape(-1, 2).copy(), np.uint8([0, 50, 255])), (0.1, np.float64(0.1))
+    with change_default(primitives, name):
+        assert all("folded" in " ".join(row.steps) for row in explain(jit(program), *arrays, *numbers))
+        found = jit(program)(*map(xp.asarray, arrays), *numbers)
+    for pair in zip(found, program(*arrays, *numbers), strict=True):
+        xp.testing.assert_array_equal(*pair)
+
+
 def test_a_rounded_intermediate_is_kept():
     sdfg = graph(narrowed)
     fold(sdfg)
@@ -168,7 +229,7 @@ def test_the_numbers_are_numpys():
 
 
 @pytest.mark.optimised
-def test_jit_folds_and_fuses_unless_the_arguments_overlap():
+def test_jit_folds_and_fuses_unless_the_arguments_overlap(xp):
     def update(A: Matrix, B: Matrix, C: Matrix, v: Vector):
         C[:] = 2 * (A @ B) - C
         v[1:] = np.exp(v[:-1] / 8) * 2 + 1
@@ -177,10 +238,10 @@ def test_jit_folds_and_fuses_unless_the_arguments_overlap():
     fast, rng = jit(update), np.random.default_rng(0)
     for pattern in ("abcv", "abav"):
         given = {name: rng.standard_normal((300,) * (1 + (name != "v"))) / 9 for name in pattern}
-        copies = {name: array.copy() for name, array in given.items()}
-        np.testing.assert_allclose(fast(*map(given.get, pattern)), update(*map(copies.get, pattern)), atol=1e-12)
+        copies = {name: xp.array(array) for name, array in given.items()}
+        xp.testing.assert_allclose(fast(*map(copies.get, pattern)), update(*map(given.get, pattern)), atol=1e-12)
         for name in given:
-            np.testing.assert_allclose(given[name], copies[name], atol=1e-12)
+            xp.testing.assert_allclose(copies[name], given[name], atol=1e-12)
 
 
 @pytest.mark.optimised

@@ -36,6 +36,7 @@ ROUTINES = {
         "reduce<Mean<bfloat16>, bfloat16>",
         "select<int32, bool>",
         "select<OwnOffsets, bool>",
+        "select<OwnOffsets, Compared<float32, LessEqual, float64>>",
         "select<complex128, float32>",
     ],
     CUB: [
@@ -45,6 +46,7 @@ ROUTINES = {
         "reduce<Argmin<int64, float64>, float64>",
         "select<int32, bool>",
         "select<OwnOffsets, bool>",
+        "select<OwnOffsets, Compared<float32, LessEqual, float64>>",
     ],
 }
 
@@ -119,28 +121,30 @@ class Checker:
             self.compare(found, [source, output])
         return found["c"]
 
-    def select(self, values, mask, axis=0, capacity=None, counts=True, layout=None, out=None):
-        """Without values, the flat indices."""
+    def select(self, values, mask, axis=0, capacity=None, counts=True, layout=None, out=None, most=None):
+        """Without values, the flat indices. With `most`, the mask is compared with that."""
+        passes = mask != 0 if most is None else mask <= np.float64(most)
         given = np.arange(mask.size).reshape(mask.shape) if values is None else values
         names, before = labels(given.ndim), (slice(None),) * axis
-        inner, kept = names[axis : axis + mask.ndim], given[(*before, mask != 0)]
+        inner, kept = names[axis : axis + mask.ndim], given[(*before, passes)]
         capacity = kept.shape[axis] if capacity is None else capacity
         source = Memory("a", Array(given.shape, given.dtype, **(values is not None and layout) or {}), given)
         flags = Memory("mask", Array(mask.shape, mask.dtype, **(mask.ndim == given.ndim and layout) or {}), mask)
         output = Memory("c", Array((*kept.shape[:axis], capacity, *kept.shape[axis + 1 :]), given.dtype, **out or {}))
-        count = Memory("count", Array((), np.int64))
+        count, bound = Memory("count", Array((), np.int64)), Memory("bound", Array(()), most)
         read, written = source.strided(names), output.strided(f"{names[:axis]}#{names[axis + mask.ndim :]}")
         read = Strided("", read.dtype, read.strides) if values is None else read
         traversal = Selection(
             *(dict(zip(names, given.shape)), inner, read, written.without("#"), flags.strided(inner)),
             *(written.strides["#"], capacity, count.strided("") if counts else None),
+            *(() if most is None else ("<=", bound.strided(""))),
         )
-        found = self.run(traversal, [source, flags, output, count])
+        found = self.run(traversal, [source, flags, output, count, bound])
         start = (*before, slice(min(capacity, kept.shape[axis])))
         output.view[start] = kept[start]
         if counts:
-            count.view[...] = np.count_nonzero(mask)
-        self.compare(found, [source, flags, output, count])
+            count.view[...] = np.count_nonzero(passes)
+        self.compare(found, [source, flags, output, count, bound])
 
 
 @pytest.fixture(scope="module")
@@ -209,6 +213,9 @@ def check_selections(check):
     for capacity in (0, 4_500, 12_000):
         check.select(numbered(10_000), mask(10_000), capacity=capacity, out={"steps": (-2,)})
     check.select(numbered(90), mask(90), counts=False)
+    compared = np.random.default_rng(0).choice(np.float32([-1, 0.1, 0.05, 2, np.nan]), 4_101)
+    for capacity in (None, 0):
+        check.select(None, compared, capacity=capacity, most=0.1)
     for layout, _ in layouts(2):
         check.select(numbered(101, 90), mask(101, 90), layout=layout)
         check.select(None, mask(101, 90), layout=layout)

@@ -5,13 +5,27 @@ import numpy as np
 import pytest
 from programs import PROGRAMS, check
 
-from libnodes import blas, change_default, explain
+from libnodes import blas, change_default, explain, jit
+from libnodes.suites.programs import SUITES
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 @pytest.mark.in_turns
 def test_program(name, target):
     check(name, *target)
+
+
+@pytest.mark.parametrize("name", SUITES[0].rows)
+@pytest.mark.gpu
+def test_the_suites_programs_on_the_gpu(name):
+    """At the suite's own sizes, so that the two share their binaries."""
+    import cupy
+
+    row = SUITES[0].make(name, "gpu", np.dtype(np.float64))
+    inputs = row.inputs(np.random.default_rng(0))
+    found, expected = cupy.asnumpy(jit(row.ours)(*map(cupy.asarray, inputs))), row.ours(*inputs)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert np.abs(found - expected).max() <= row.tolerance * np.abs(expected).max()
 
 
 def test_rearranged_operands_are_not_copied():

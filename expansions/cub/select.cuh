@@ -4,19 +4,28 @@
 #include <cub/device/device_select.cuh>
 
 #include "../kernels/gather.cuh"
+#include "../kernels/masks.cuh"
 #include "lines.cuh"
 
 namespace libnodes::cuda::with_cub {
 
-template <class In, class To = Selected<In>>
+template <class In>
 struct Read {
-  using Value = To;
+  using Value = Selected<In>;
   const void* data;
   Layout layout;
   __device__ Value operator()(Index position) const {
     if constexpr (std::is_same_v<In, OwnOffsets>) return layout[position];
-    else return convert<To>(static_cast<const In*>(data)[layout[position]]);
+    else return static_cast<const In*>(data)[layout[position]];
   }
+};
+
+template <class Mask>
+struct Flags {
+  using Value = bool;
+  Read<typename Test<Mask>::Element> read;
+  const void* bound;
+  __device__ bool operator()(Index position) const { return Test<Mask>(bound)(read(position)); }
 };
 
 template <class T>
@@ -37,7 +46,7 @@ void select_flagged(const Traversal& t, const Queue& queue) {
   if (length == 0) return queue.clear(count, 1);
   const StoredLayout source({t.inner, &Loop::a}, queue), mask({t.inner, &Loop::b}, queue);
   const auto in = reading(Read<In>{t.source, source});
-  const auto flags = reading(Read<Mask, bool>{t.mask, mask});
+  const auto flags = reading(Flags<Mask>{{t.mask, mask}, t.bound});
   const auto out = writing(Keep<Selected<In>>{static_cast<Selected<In>*>(t.out), t.step, t.capacity});
   run(queue, [&](void* memory, std::size_t& bytes) {
     return cub::DeviceSelect::Flagged(memory, bytes, in, flags, out, count, length, queue.stream);

@@ -8,7 +8,7 @@ from typing import ClassVar
 from libnodes.extend import Expansion, Site, cpp_index
 from libnodes.lowering.emitter import guarded, nest, pointer
 from libnodes.planning.steps import Loop
-from libnodes.planning.traversal import Reduction, Scanning, Selection, Traversal
+from libnodes.planning.traversal import RELATIONS, Reduction, Scanning, Selection, Traversal
 
 from .routines import RoutineEnvironment
 
@@ -32,7 +32,10 @@ def routine(traversal: Traversal) -> str:
             types = f"{output}, {source}" if traversal.reducer in ("argmax", "argmin") else output
             return f"reduce<{_camel_case(traversal.reducer)}<{types}>, {source}>"
         case Selection():
-            return f"select<{source if traversal.source.name else 'OwnOffsets'}, {traversal.mask.dtype.name}>"
+            mask = traversal.mask.dtype.name
+            if traversal.relation and traversal.bound:
+                mask = f"Compared<{mask}, {_camel_case(RELATIONS[traversal.relation])}, {traversal.bound.dtype.name}>"
+            return f"select<{source if traversal.source.name else 'OwnOffsets'}, {mask}>"
     raise TypeError(f"no routine runs a {type(traversal).__name__}")
 
 
@@ -42,7 +45,7 @@ def arguments(traversal: Traversal) -> str:
     fields += [pointer(tensor) if tensor.name else "nullptr" for tensor in traversal.tensors]
     if isinstance(traversal, Selection):
         fields += [cpp_index(traversal.step), cpp_index(traversal.capacity)]
-        fields += [pointer(traversal.count)] if traversal.count else []
+        fields += [pointer(tensor) if tensor else "nullptr" for tensor in (traversal.count, traversal.bound)]
     return f"{{{', '.join(fields)}}}"
 
 

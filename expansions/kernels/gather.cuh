@@ -47,7 +47,7 @@ void select_from_lines(const Traversal& t, const Queue& queue, void (*select_off
   const Index items = t.outer.volume() > 0 ? std::clamp<Index>(t.capacity, 0, t.inner.volume()) : 0;
   const auto offsets = queue.scratch<Index>(items + 1);
   Index* const count = t.count ? static_cast<Index*>(t.count) : offsets.get() + items;
-  select_offsets({{}, t.inner, offsets.get(), nullptr, t.mask, 1, items, count}, queue);
+  select_offsets({{}, t.inner, offsets.get(), nullptr, t.mask, 1, items, count, t.bound}, queue);
   if (items == 0) return;
 
   Loops loops;  // With the items where the output has them. The third stride counts items.

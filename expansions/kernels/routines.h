@@ -17,6 +17,7 @@ struct Traversal {
   const void* mask = nullptr;  // This and the rest are for selections.
   Index step = 0, capacity = 0;
   void* count = nullptr;
+  const void* bound = nullptr;
 };
 
 using Routine = void(const Traversal&, Device&, void* stream);

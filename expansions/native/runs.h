@@ -68,6 +68,10 @@ class Source {
     });
   }
 
+  // `read` makes the elements, and is given `data`.
+  using Read = void (*)(T* to, const void* data, Index at, Index stride, Index count);
+  static Source computed(const void* data, Read read) { return Source(data, false, read); }
+
   // The run itself if it is dense and of the type, else a copy in `buffer`.
   const T* run(T* buffer, Index at, Index stride, Index count) const {
     if (is_same && stride == 1) return static_cast<const T*>(data) + at;
@@ -76,7 +80,6 @@ class Source {
   }
 
  private:
-  using Read = void (*)(T*, const void*, Index, Index, Index);
   Source(const void* data, bool is_same, Read read) : data(data), is_same(is_same), read(read) {}
   const void* data;
   bool is_same;

@@ -1,6 +1,7 @@
 // Selection by a mask, which is read 64 elements at a time into the bits of a word.
 #pragma once
 
+#include <functional>
 #include <numeric>
 #include <vector>
 
@@ -27,13 +28,41 @@ inline std::uint64_t bits_of(const std::uint8_t* flags, Index count) {
   return bits;
 }
 
+using Flags = Source<std::uint8_t>;
+
+template <class Mask>
+Flags nonzero(const Mask* mask) {
+  return Flags::as<bool>(mask);
+}
+
+// A mask that is never stored whole. It must outlive its flags.
+template <class In, class Relation, class Bound>
+class Compared {
+ public:
+  Compared(const In* data, Relation, Bound bound) : data(data), bound(bound) {}
+  Flags flags() const { return Flags::computed(this, read); }
+
+ private:
+  const In* data;
+  Bound bound;
+
+  static void read(std::uint8_t* __restrict to, const void* self, Index at, Index stride, Index count) {
+    const In* __restrict from = static_cast<const Compared*>(self)->data + at;
+    const Bound bound = static_cast<const Compared*>(self)->bound;
+    if (stride == 1)
+      for (Index i = 0; i < count; ++i) to[i] = Relation()(convert<Bound>(from[i]), bound);
+    else
+      for (Index i = 0; i < count; ++i) to[i] = Relation()(convert<Bound>(from[i * stride]), bound);
+  }
+};
+
 // Loops have the strides of the output, the source and the mask.
 class Selection {
  public:
   // Takes the offsets of the output and of the source, and the bits of up to 64 items from there on.
   using Copy = host::Callback<Index, Index, std::uint64_t>;
 
-  Selection(const Loops& outer, const Loops& masked, Source<std::uint8_t> mask, Index step, Index capacity)
+  Selection(const Loops& outer, const Loops& masked, Flags mask, Index step, Index capacity)
       : inner(merged(masked)), mask(mask), step(step), capacity(capacity) {
     const Loops others = merged(outer);
     for (int i = 0; i < others.count; ++i) (std::abs(others.at[i].a) < std::abs(inner[0].a) ? row : slow).push(others.at[i]);
@@ -67,7 +96,7 @@ class Selection {
  private:
   static constexpr Index block = fold_length<std::uint8_t>;
   Loops slow;  // Each point of these is a selection of its own.
-  const Source<std::uint8_t> mask;
+  const Flags mask;
   const Index step, capacity;
 
   Index count(Index first, Index last) const {
@@ -96,9 +125,9 @@ class Selection {
   }
 };
 
-template <class T, class Mask>
-Index select(const Loops& outer, const Loops& inner, Index step, Index capacity, bool counts, T* out, const T* in, const Mask* mask) {
-  const Selection selection(outer, inner, Source<std::uint8_t>::as<bool>(mask), step, capacity);
+template <class T>
+Index select(const Loops& outer, const Loops& inner, Index step, Index capacity, bool counts, T* out, const T* in, Flags mask) {
+  const Selection selection(outer, inner, mask, step, capacity);
   const Index stride = selection.inner[0].a;
   if (selection.row.count == 0)
     return selection.run([=](Index to, Index from, std::uint64_t bits) {
@@ -122,9 +151,8 @@ Index select(const Loops& outer, const Loops& inner, Index step, Index capacity,
 }
 
 // Writes the offsets that the source's strides give.
-template <class Mask>
-Index select(const Loops& outer, const Loops& inner, Index step, Index capacity, bool counts, Index* out, std::nullptr_t, const Mask* mask) {
-  const Selection selection(outer, inner, Source<std::uint8_t>::as<bool>(mask), step, capacity);
+inline Index select(const Loops& outer, const Loops& inner, Index step, Index capacity, bool counts, Index* out, std::nullptr_t, Flags mask) {
+  const Selection selection(outer, inner, mask, step, capacity);
   const Index stride = selection.inner[0].a;
   return selection.run([=](Index to, Index from, std::uint64_t bits) {
     for (; bits; bits &= bits - 1, to += step) out[to] = from + __builtin_ctzll(bits) * stride;

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from libnodes.extend import Site, Work, cpp_index
 from libnodes.lowering.emitter import guarded, nest, pointer
-from libnodes.planning.traversal import Reduction, Scanning, Selection, Sorting
+from libnodes.planning.traversal import RELATIONS, Reduction, Scanning, Selection, Sorting
 
 from .base import Native
 
@@ -15,7 +15,9 @@ class NativeTraversal(Native):
     def code(self, site: Site) -> str:
         traversal = site.problem.traversal
         loops = f"{nest(traversal.outer_loops())}, {nest(traversal.inner_loops())}"
-        operands = f"{pointer(traversal.output)}, {pointer(traversal.source) or 'nullptr'}"
+        operands = (
+            f"{pointer(traversal.output) or '(libnodes::Index*)nullptr'}, {pointer(traversal.source) or 'nullptr'}"
+        )
         match traversal:
             case Scanning(operator=operator, exclusive=exclusive):
                 call = f"libnodes::native::scan<{_operator(operator)}, {str(exclusive).lower()}>({loops}, {operands})"
@@ -26,7 +28,7 @@ class NativeTraversal(Native):
                 call = f"libnodes::native::{function}<{_operator(reducer)}>({loops}, {operands})"
             case Selection(count=count):
                 room = f"{cpp_index(traversal.step)}, {cpp_index(traversal.capacity)}, {str(bool(count)).lower()}"
-                call = f"libnodes::native::select({loops}, {room}, {operands}, {pointer(traversal.mask)})"
+                call = f"libnodes::native::select({loops}, {room}, {operands}, {_flags(traversal)})"
                 call = f"*({pointer(count)}) = {call}" if count else call
             case Sorting(indices=indices):
                 call = f"libnodes::native::{'argsort' if indices else 'sort'}({loops}, {operands})"
@@ -43,3 +45,11 @@ class NativeTraversal(Native):
 
 def _operator(name: str) -> str:
     return "libnodes::native::" + _OPERATORS.get(name, name).removeprefix("arg").title()
+
+
+def _flags(selection: Selection) -> str:
+    if selection.bound is None:
+        return f"libnodes::native::nonzero({pointer(selection.mask)})"
+    functor = {"==": "equal_to", "!=": "not_equal_to"}.get(str(selection.relation), RELATIONS[str(selection.relation)])
+    arguments = f"{pointer(selection.mask)}, std::{functor}(), *({pointer(selection.bound)})"
+    return f"libnodes::native::Compared({arguments}).flags()"

@@ -51,11 +51,10 @@ class PureTraversal(Maps):
             case Scanning():
                 walks = [self._scan(self.traversal)]
             case Reduction():
-                walks = [self._reduce(self.traversal, self.traversal.reducer, "_a", "_c")]
+                walks = [self._reduce(self.traversal)]
             case Selection():
-                walks = [self._select(self.traversal)]
-                if self.traversal.count:
-                    walks.append(self._reduce(self.traversal, "count_nonzero", "_mask", "_count"))
+                walks = [self._select(self.traversal)] if self.traversal.output.name else []
+                walks += [self._count(self.traversal)] if self.traversal.count else []
         walks = [w for w in walks if 0 not in self.operands[w.target].shape and (w.result or self.length != 0)]
         if not walks:
             self.site.replace_by_tasklet("")
@@ -85,10 +84,9 @@ class PureTraversal(Maps):
         carried = {"__s": (dtype, arithmetic.identity(scan.operator, dtype))}
         return _Walk(scan.outer, carried, lambda at: code, ("_a",), "_c", element)
 
-    def _reduce(self, traversal: Reduction | Selection, reducer: str, source: str, target: str) -> _Walk:
-        given, output = self.operands[source].operand.dtype, self.operands[target]
-        kept, name = output.operand.dtype, f"_{source}"
-        outer = "" if target == "_count" else traversal.outer
+    def _reduce(self, reduction: Reduction) -> _Walk:
+        given, kept, output = reduction.source.dtype, reduction.output.dtype, self.operands["_c"]
+        outer, reducer = reduction.outer, reduction.reducer
 
         def element(at: Indices) -> Any:
             return output.element([at.get(x, 0) for x in (outer if len(output.shape) == len(outer) else self.extents)])
@@ -97,22 +95,20 @@ class PureTraversal(Maps):
             dtype, operator = accumulator(given), reducer.removeprefix("arg")
             carried = {"__s": (dtype, arithmetic.identity(operator, dtype)), "__at": (_INDEX, "0")}
             code = (
-                f"__x = {convert(name, given, dtype)}\n"
+                f"__x = {convert('__a', given, dtype)}\n"
                 f"__stays = {arithmetic.stays(operator, '__s', '__x', dtype)}\n"
                 "__s_next = __s if __stays else __x\n"
                 "__at_next = __at if __stays else dace.int64({})"
             )
             result = convert("__at", _INDEX, kept)
-            return _Walk(
-                outer, carried, lambda at: code.format(symstr(self._flat(at))), (source,), target, element, result
-            )
+            return _Walk(outer, carried, lambda at: code.format(symstr(self._flat(at))), ("_a",), "_c", element, result)
 
         operator = {"any": "sum", "mean": "sum", "count_nonzero": "sum", "all": "prod"}.get(reducer, reducer)
         via, dtype = _BOOL if reducer == "count_nonzero" else kept, accumulator(kept)
         is_rounded = operator == "sum" and dtype.kind in "fc"
         dtype = np.promote_types(dtype, np.float64) if is_rounded else dtype
         carried = {"__s": (dtype, arithmetic.identity(operator, dtype))}
-        code = f"__x = {convert(convert(name, given, via), via, dtype)}\n"
+        code = f"__x = {convert(convert('__a', given, via), via, dtype)}\n"
         if is_rounded and dtype == kept:  # No wider type keeps it as accurate as NumPy's, so Kahan's method does.
             zero = arithmetic.number(0, dtype)
             carried["__lost"] = dtype, zero
@@ -127,7 +123,7 @@ class PureTraversal(Maps):
             wide = np.promote_types(dtype, np.float64)
             result, dtype = f"({convert(result, dtype, wide)} / __n)", wide
             carried["__n"], code = (np.dtype(np.float64), "0.0"), f"{code}\n__n_next = __n + 1.0"
-        return _Walk(outer, carried, lambda at: code, (source,), target, element, convert(result, dtype, kept))
+        return _Walk(outer, carried, lambda at: code, ("_a",), "_c", element, convert(result, dtype, kept))
 
     def _select(self, selection: Selection) -> _Walk:
         output, axis = self.operands["_c"], self.site.node.axis % max(1, len(self.extents))
@@ -138,7 +134,7 @@ class PureTraversal(Maps):
         def step(at: Indices) -> str:
             value = "__a" if selection.source.name else f"dace.int64({symstr(self._flat(at))})"
             return (
-                f"__takes = {convert('__mask', selection.mask.dtype, _BOOL)} and __k <= {symstr(last)}\n"
+                f"__takes = {_test(selection)} and __k <= {symstr(last)}\n"
                 f"if __takes:\n    {'__y' if last == 0 else f'__y[{place}]'} = {value}\n"
                 "__k_next = __k + 1 if __takes else __k"
             )
@@ -149,8 +145,12 @@ class PureTraversal(Maps):
             memlet.dynamic = True
             return memlet
 
-        reads = ("_a", "_mask") if selection.source.name else ("_mask",)
-        return _Walk(selection.outer, {"__k": (_INDEX, "0")}, step, reads, "_c", element)
+        return _Walk(selection.outer, {"__k": (_INDEX, "0")}, step, tuple(self.site.inputs), "_c", element)
+
+    def _count(self, selection: Selection) -> _Walk:
+        code, element = f"__k_next = __k + 1 if {_test(selection)} else __k", self.operands["_count"].element([])
+        reads = tuple(connector for connector in self.site.inputs if connector != "_a")
+        return _Walk("", {"__k": (_INDEX, "0")}, lambda at: code, reads, "_count", lambda at: element, "__k")
 
     def _flat(self, at: Indices) -> Extent:
         strides = dense_strides([self.extents[label] for label in self.inner])
@@ -176,7 +176,8 @@ class PureTraversal(Maps):
                 self.read([access, *entries, step], variable, dace.Memlet(f"{access.data}[0]"))
             for connector in walk.reads:
                 arranged = self.operands[connector]
-                memlet = arranged.element([inner[x] for x in (self.inner if connector == "_mask" else self.extents)])
+                axes = {"_mask": self.inner, "_bound": ""}.get(connector, self.extents)
+                memlet = arranged.element([inner[x] for x in axes])
                 edge = arranged.operand.edge
                 self.read([edge.src, entry, *entries, step], f"_{connector}", memlet, edge.src_conn)
             carried = self._carry([step, *exits], names)
@@ -208,3 +209,9 @@ class PureTraversal(Maps):
         edge = self.operands[walk.target].operand.edge
         path[0].add_out_connector("__y")
         self.state.add_memlet_path(*path, edge.dst, src_conn="__y", dst_conn=edge.dst_conn, memlet=walk.element(at))
+
+
+def _test(selection: Selection) -> str:
+    if selection.bound is None:
+        return convert("__mask", selection.mask.dtype, _BOOL)
+    return f"({convert('__mask', selection.mask.dtype, selection.bound.dtype)} {selection.relation} __bound)"

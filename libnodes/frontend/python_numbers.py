@@ -20,6 +20,7 @@ from ..planning.dtypes import INTEGERS
 _is_on = ContextVar("python numbers", default=False)
 is_on = _is_on.get
 _EXAMPLES = {"i": 1, "f": 1.0, "c": 1j}
+_COMPARISONS = ("Lt", "LtE", "Gt", "GtE", "Eq", "NotEq")
 
 
 @contextlib.contextmanager
@@ -52,7 +53,24 @@ def _result_type(result_type: Callable[..., Any], operands: Sequence[Any], opera
     if None not in examples:
         return result_type(operands, operator)
     operands = [x if number is None else number for x, number in zip(operands, examples)]
-    return _integer_arithmetic(operands, operator) or result_type(operands, operator)
+    return _integer_arithmetic(operands, operator) or _comparison(operands, operator) or result_type(operands, operator)
+
+
+def _comparison(operands: Sequence[Any], operator: str | None) -> Any:
+    """DaCe leaves the promotion to C++, in which a float32 0.1 is more than 0.1, and no unsigned int exceeds -1."""
+    if operator not in _COMPARISONS or not any(isinstance(x, dace.data.Array) for x in operands):
+        return None
+    types = [x.dtype.as_numpy_dtype() if isinstance(x, dace.data.Data) else getattr(x, "dtype", x) for x in operands]
+    if not all(isinstance(x, int | float) or (isinstance(x, np.dtype) and x.kind in "iuf") for x in types):
+        return None
+    dtype = np.result_type(*types)
+    if dtype == np.uint32 and int in map(type, types):
+        dtype = np.dtype(np.int64)
+    elif dtype.kind != "f" and int in map(type, types):
+        return None  # The number may be too large for the array's type.
+    elif dtype.kind == "f" and all(isinstance(x, np.dtype) and x.kind != "f" for x in types):
+        return None  # NumPy compares uint64 with signed integers exactly.
+    return dace.bool_, [None if isinstance(x, np.dtype) and x == dtype else f"dace.{dtype.name}" for x in types]
 
 
 def _integer_arithmetic(operands: Sequence[Any], operator: str | None) -> Any:

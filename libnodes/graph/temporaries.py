@@ -18,8 +18,12 @@ def is_single_use(state: dace.SDFGState, node: dace.nodes.AccessNode) -> bool:
     subsets = edges[0].data.get_dst_subset(edges[0], state), edges[1].data.get_src_subset(edges[1], state)
     if any(subset is not None and subset != dace.subsets.Range.from_array(array) for subset in subsets):
         return False
-    return not (
-        any(other is not node and other.data == node.data for other in sdfg.data_nodes())
-        or any(node.data in edge.data.free_symbols for edge in sdfg.all_interstate_edges())
-        or any(read.data == node.data for x in sdfg.all_control_flow_regions() for read in x.get_meta_read_memlets())
+    is_named_again = any(other is not node and other.data == node.data for other in sdfg.data_nodes())
+    return not is_named_again and not is_in_control_flow(sdfg, node.data)
+
+
+def is_in_control_flow(sdfg: dace.SDFG, name: str) -> bool:
+    """Whether a condition or an assignment between states reads an array."""
+    return any(name in edge.data.free_symbols for edge in sdfg.all_interstate_edges()) or any(
+        read.data == name for region in sdfg.all_control_flow_regions() for read in region.get_meta_read_memlets()
     )

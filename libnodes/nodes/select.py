@@ -10,10 +10,11 @@ from dace.properties import Property
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..graph.site import Site
+from ..planning.dtypes import HALVES, can_cast
 from ..planning.extents import dense_strides
 from ..planning.steps import Strided
 from ..planning.subscripts import labels
-from ..planning.traversal import Selection
+from ..planning.traversal import RELATIONS, Selection
 from .primitive import Primitive, Reader, strided
 
 _INDEX = np.dtype(np.int64)
@@ -23,13 +24,16 @@ class Select(Primitive):
     """`_c` gets `_a[_mask]`, where the mask covers the axes of `_a` from `axis` on; without `_a`, the flat indices.
 
     The length of `_c` along that axis is the capacity: items beyond it are dropped. `_count`, if it is connected, gets
-    the number of all that the mask selects. Nothing waits for a GPU.
+    the number of all that the mask selects; then `_c` may be left out. Nothing waits for a GPU.
+
+    With a `relation` such as "<", the mask is `_mask < _bound`, compared in the type of that one number.
     """
 
-    required = ("_mask", "_c")
-    optional = ("_a", "_count")
+    required = ("_mask",)
+    optional = ("_a", "_bound", "_c", "_count")
 
     axis = Property(dtype=int, default=0, desc="The first axis that the mask covers")
+    relation = Property(dtype=str, allow_none=True, default=None, desc="How _mask is compared with _bound, if it is")
 
     def __init__(self, name: str, axis: int = 0, **options: Any) -> None:
         super().__init__(name, **{"inputs": {"_mask": None}, "outputs": {"_c": None}, **options})
@@ -47,11 +51,17 @@ class Select(Primitive):
         reader.require_shape("the boolean index", mask.shape, shape[first:last], IndexError)
         values = strided(source) if source else Strided("", _INDEX, dict(zip(names, dense_strides(shape))))
 
-        rank, written = len(shape) - len(mask.shape) + 1, site.outputs["_c"].shape
-        output = reader.operand("_c", written if len(written) == rank else (*shape[:first], -1, *shape[last:]))
-        capacity = output.shape[first]
-        reader.require_shape("the output _c", output.shape, (*shape[:first], capacity, *shape[last:]))
-        target = strided(output, f"{names[:first]}#{names[last:]}")
+        kept = f"{names[:first]}#{names[last:]}"
+        if "_c" in site.outputs:
+            written = site.outputs["_c"].shape
+            output = reader.operand("_c", written if len(written) == len(kept) else (*shape[:first], -1, *shape[last:]))
+            capacity = output.shape[first]
+            reader.require_shape("the output _c", output.shape, (*shape[:first], capacity, *shape[last:]))
+            target = strided(output, kept)
+        elif source or not site.outputs:
+            raise ValueError("nothing is connected to _c")
+        else:
+            capacity, target = 0, Strided("", _INDEX, dict.fromkeys(kept, 0))
         count = strided(reader.output("_count", ())) if "_count" in site.outputs else None
         for tensor, dtype in ((target, values.dtype), (count, _INDEX)):
             if tensor and tensor.dtype != dtype:
@@ -60,18 +70,36 @@ class Select(Primitive):
         return Selection(
             *(dict(zip(names, shape)), inner, values, target.without("#")),
             *(strided(mask, inner), target.strides["#"], capacity, count),
+            *(self.relation, self._bound(reader, mask.operand.dtype)),
         )
 
+    def _bound(self, reader: Reader, compared: np.dtype) -> Strided | None:
+        if self.relation is None and "_bound" not in reader.site.inputs:
+            return None
+        if self.relation not in RELATIONS or "_bound" not in reader.site.inputs:
+            raise ValueError(f"a comparison needs _bound, and one of the relations {', '.join(RELATIONS)}")
+        bound = reader.operand("_bound", ())
+        reader.require_shape("_bound", bound.shape, ())
+        if (dtype := bound.operand.dtype).kind not in "iuf" or dtype in HALVES or not can_cast(compared, dtype):
+            raise TypeError(f"{compared} cannot be compared in {dtype}")
+        return strided(bound)
+
+    def dtype(self, site: Site) -> np.dtype:
+        return super().dtype(site) if "_c" in site.outputs else _INDEX
+
     def operation(self, site: Site) -> str:
+        if "_c" not in site.outputs:
+            return "count of what is selected"
         return f"selection along axis {self.axis}" if "_a" in site.inputs else "indices of what is not zero"
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
         views = {connector: arranged.view(arrays) for connector, arranged in site.problem.operands.items()}
-        mask, output = views["_mask"] != 0, views["_c"]
-        before = (slice(None),) * (self.axis % max(1, views.get("_a", mask).ndim))
-        found = views["_a"][(*before, mask)] if "_a" in views else np.flatnonzero(mask)
-        kept = (*before, slice(min(output.shape[len(before)], found.shape[len(before)])))
-        output[kept] = found[kept]
+        mask = getattr(np, RELATIONS[self.relation or "!="])(views["_mask"], views.get("_bound", 0))
+        if (output := views.get("_c")) is not None:
+            before = (slice(None),) * (self.axis % max(1, views.get("_a", mask).ndim))
+            found = views["_a"][(*before, mask)] if "_a" in views else np.flatnonzero(mask)
+            kept = (*before, slice(min(output.shape[len(before)], found.shape[len(before)])))
+            output[kept] = found[kept]
         if "_count" in views:
             views["_count"][...] = np.count_nonzero(mask)
         return True

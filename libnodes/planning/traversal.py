@@ -13,6 +13,8 @@ from .steps import Loop, Strided, loops_over
 
 Operator: TypeAlias = Literal["sum", "prod", "max", "min"]
 Reducer: TypeAlias = Literal[Operator, "mean", "argmax", "argmin", "any", "all", "count_nonzero"]
+#: The comparisons of a selection, with NumPy's names for them.
+RELATIONS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal", "==": "equal", "!=": "not_equal"}
 OPERATORS, REDUCERS = get_args(Operator), get_args(Reducer)
 
 
@@ -74,13 +76,17 @@ class Selection(Traversal):
     """The k-th inner point at which the mask is not zero goes to the output's offset `k * step`, while k < capacity.
 
     A source without a name stands for the offset that its strides give: the point's flat index. `count` gets the
-    number of all such points. The outputs lie apart from the inputs.
+    number of all such points. An output without a name has no capacity. The outputs lie apart from the inputs.
+
+    With a relation, the points are those at which the mask, converted to the type of `bound`, stands in it to that.
     """
 
     mask: Strided
     step: Extent
     capacity: Extent
     count: Strided | None
+    relation: str | None = None
+    bound: Strided | None = None
 
     @property
     def tensors(self) -> tuple[Strided, ...]:

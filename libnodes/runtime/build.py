@@ -20,11 +20,12 @@ from ..graph.late_results import allocate_in_program
 from ..graph.operand import GPU_STORAGE
 from ..graph.sizes import widen_symbols
 from ..toolchain import COMPILER_ADVICE, cxx_compiler, gpu_backend, gpu_platform, tools_on_path
-from . import host_loops
+from . import host_loops, kernels
 from .entry_point import PREAMBLE, Slot, entry_point
 
 _PACKAGE = Path(__file__).parents[1]
 _FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
+_NO_CONTRACTION = {"args": "-fmad=false", "hip_args": "-ffp-contract=off"}  # As host.h has it, and for its reason.
 
 
 @contextlib.contextmanager
@@ -37,6 +38,9 @@ def settings() -> Iterator[None]:
         ("compiler", "codegen_state_struct_suffix"): "_state_t",
         ("compiler", "cuda", "backend"): gpu_backend(),  # Spares the programs that DaCe would run to find out.
     }
+    for key, flag in _NO_CONTRACTION.items():
+        if flag not in (flags := dace.Config.get("compiler", "cuda", key)):
+            changes["compiler", "cuda", key] = f"{flags} {flag}"
     with contextlib.ExitStack() as stack:
         for path, value in changes.items():
             stack.enter_context(dace.config.set_temporary(*path, value=value))
@@ -77,7 +81,8 @@ def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, fol
     sdfg.build_folder = str(folder)
     sdfg.append_global_code(PREAMBLE, "frame")
     sdfg.fill_scope_connectors()
-    with warnings.catch_warnings(), host_loops.scheduled():
+    kernels.flatten_kernels(sdfg)
+    with warnings.catch_warnings(), host_loops.scheduled(), kernels.widened():
         warnings.filterwarnings("ignore", "No `gpu_block_size` property")
         files = codegen.generate_code(sdfg)
     files[0].code = entry_point(sdfg, files[0].clean_code, slots, on_stream)

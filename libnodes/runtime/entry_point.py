@@ -87,6 +87,8 @@ def _asynchronous(frame: str, api: str) -> str:
         frame,
     )
     frame = re.sub(rf"\b{api}Free\((\w+)\)\);", rf"{api}FreeAsync(\1, {stream}));", frame)
-    if re.search(rf"{api}Memcpy(DeviceToHost|Default)|{api}MallocHost", frame):
+    if f"{api}MallocHost" in frame:  # The GPU reads and writes pinned memory while the host goes on.
         return frame
-    return re.sub(rf"DACE_GPU_CHECK\({api}(Stream|Device)Synchronize\(.*\)\);", "", frame)
+    frame = re.sub(rf"DACE_GPU_CHECK\({api}(Stream|Device)Synchronize\(.*\)\);", "", frame)
+    wait = f"DACE_GPU_CHECK({api}StreamSynchronize({stream}));"
+    return re.sub(rf"{api}Memcpy(DeviceToHost|Default)\b[^;]*;", rf"\g<0> {wait}", frame)

@@ -22,6 +22,7 @@ from ..planning.contraction import Contraction
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute
 from ..transformations.folding import fold
 from ..transformations.fusion import fuse_maps
+from ..transformations.gpu_copies import narrow_copies_out, plan_strided_copies
 from ..transformations.lift import lift
 from ..transformations.reuse import reuse_temporaries
 from . import layouts, orders, values
@@ -226,14 +227,18 @@ class Specialisation:
         if may_simplify:
             sdfg.simplify(validate=False)
             fold(sdfg)
-        if may_simplify and not variant.on_gpu:
             fuse_maps(sdfg)
             reuse_temporaries(sdfg)
         given = [array for name, array in sdfg.arrays.items() if not array.transient and self._is_array(name)]
         if variant.on_gpu and not all(array.storage in GPU_STORAGE for array in given):
             for array in given:
                 array.storage = dace.StorageType.GPU_Global
-            sdfg.apply_gpu_transformations(simplify=may_simplify)
+            sdfg.apply_gpu_transformations(simplify=False)
+            narrow_copies_out(sdfg)
+            if may_simplify:
+                sdfg.simplify()
+        if variant.on_gpu:
+            plan_strided_copies(sdfg)
         if renamed := {name: new for name in sdfg.arrays if (new := cpp.unreserved(name)) != name}:
             sdfg.replace_dict(renamed)
         return sdfg

@@ -62,12 +62,12 @@ def _encode(traversal, names):
         return [names.index(tensor.name), tensor.offset * tensor.dtype.itemsize] if tensor and tensor.name else [-1, 0]
 
     t = traversal
-    mask, step, capacity, count = (
-        (t.mask, t.step, t.capacity, t.count) if isinstance(t, Selection) else (None, 0, 0, None)
+    mask, step, capacity, count, bound = (
+        (t.mask, t.step, t.capacity, t.count, t.bound) if isinstance(t, Selection) else (None, 0, 0, None, None)
     )
     return _numbers(
         *(*loops(t.outer_loops()), *loops(t.inner_loops()), *pointer(t.output), *pointer(t.source)),
-        *(*pointer(mask), step, capacity, *pointer(count)),
+        *(*pointer(mask), step, capacity, *pointer(count), *pointer(bound)),
     )
 
 

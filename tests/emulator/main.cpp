@@ -70,7 +70,8 @@ void serve_a_call() {
     return buffer < 0 ? nullptr : buffers[buffer].data() + offset;
   };
   Heap heap;
-  routine({read_loops(), read_loops(), read_pointer(), read_pointer(), read_pointer(), read_number(), read_number(), read_pointer()},
+  routine({read_loops(), read_loops(), read_pointer(), read_pointer(), read_pointer(), read_number(), read_number(), read_pointer(),
+           read_pointer()},
           {heap, nullptr});
   if (heap.held) emulator::fail("scratch memory was not released");
   for (const auto& buffer : buffers)

@@ -1,0 +1,11 @@
+// What the kernels that DaCe generates for jit need. It follows DaCe's headers.
+#pragma once
+
+#include <cstdint>
+
+// A GPU has no instruction that divides integers. `reciprocal` is INT64_MAX / divisor, and nothing is negative.
+DACE_HDFI std::int64_t libnodes_quotient(std::int64_t dividend, std::int64_t divisor, std::int64_t reciprocal) {
+  using Wide = unsigned __int128;
+  const std::int64_t near = Wide(std::uint64_t(dividend)) * (2 * std::uint64_t(reciprocal)) >> 64;
+  return near + (dividend - near * divisor >= divisor);
+}
