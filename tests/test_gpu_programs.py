@@ -11,7 +11,7 @@ from libnodes import blas, change_default, jit
 from libnodes.graph.sizes import widen_symbols
 from libnodes.nodes.node import nodes_of
 from libnodes.runtime import build, kernels
-from libnodes.runtime.entry_point import Slot, entry_point
+from libnodes.runtime.entry_point import GPU_PREAMBLE, Slot, entry_point
 from libnodes.transformations.gpu_copies import narrow_copies_out, plan_strided_copies
 
 N, M = dace.symbol("N"), dace.symbol("M")
@@ -56,7 +56,7 @@ def test_a_flattened_kernel_visits_each_point_once():
         entry.schedule = dace.ScheduleType.Sequential
     for array in sdfg.arrays.values():
         array.storage = dace.StorageType.Default
-    sdfg.append_global_code(kernels.HEADER, "frame")
+    sdfg.append_global_code(GPU_PREAMBLE, "frame")
     compiled = sdfg.compile()
     for n, m in ((5, 7), (3, 4), (2, 2)):
         ours, numpys = numbered(n, m), numbered(n, m)
@@ -96,7 +96,7 @@ def test_kernels_of_any_shape_give_numpys_numbers():
         copies(d, e)
         while np.max(d) > 1:
             d *= 0.5
-        return np.sqrt(d * d - d * d), e * e - e, (1 + 2j) * z / (1 - 1j)
+        return np.sqrt(d * d - d * d), e * e - e, z.real, (1 + 2j) * z / (1 - 1j)
 
     compiled = jit(program)
     for n, m in ((70_000, 3), (5, 33)):

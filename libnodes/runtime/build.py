@@ -21,7 +21,7 @@ from ..graph.operand import GPU_STORAGE
 from ..graph.sizes import widen_symbols
 from ..toolchain import COMPILER_ADVICE, cxx_compiler, gpu_backend, gpu_platform, tools_on_path
 from . import host_loops, kernels
-from .entry_point import PREAMBLE, Slot, entry_point
+from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, entry_point
 
 _PACKAGE = Path(__file__).parents[1]
 _FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
@@ -80,6 +80,7 @@ def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -
 def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, folder: Path, title: str) -> Path:
     sdfg.build_folder = str(folder)
     sdfg.append_global_code(PREAMBLE, "frame")
+    sdfg.append_global_code(GPU_PREAMBLE, "cuda")
     sdfg.fill_scope_connectors()
     kernels.flatten_kernels(sdfg)
     with warnings.catch_warnings(), host_loops.scheduled(), kernels.widened():

@@ -13,6 +13,7 @@ from ..toolchain import gpu_backend
 
 _HEADERS = [Path(__file__).with_name(name) for name in ("call.h", "host.h")]
 PREAMBLE = "".join(f'#include "{header}"\n' for header in _HEADERS) + "using libnodes::call::array_data;\n"
+GPU_PREAMBLE = f'#include "{Path(__file__).with_name("kernels.h")}"\n'
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import contextvars
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import dace
@@ -24,11 +23,10 @@ from ..graph.elementwise import tasklets_of
 from ..graph.operand import Operand, canonical
 from ..planning.extents import Extent, estimate, is_fixed, same
 
-HEADER = f'#include "{Path(__file__).with_name("kernels.h")}"\n'
 _THREADS = 256
 _ITEMS = 4  # For each thread. With one, too few loads are in flight to keep the memory busy.
 _BLOCK, _THREAD, _POINT = (dace.symbol(f"__ln_{name}", dace.int64) for name in ("block", "thread", "point"))
-_QUOTIENT = sympy.Function("libnodes_quotient", integer=True)
+_QUOTIENT = sympy.Function("libnodes_quotient", integer=True)  # In kernels.h.
 
 Schedule = dace.ScheduleType
 _is_on = contextvars.ContextVar("kernels", default=False)
@@ -63,8 +61,6 @@ def flatten_kernels(sdfg: dace.SDFG) -> None:
     kernels = [(state, node) for node, state in sdfg.all_nodes_recursive() if _is_plain_kernel(state, node)]
     for state, entry in kernels:
         _flatten(state, entry)
-    if kernels:
-        sdfg.append_global_code(HEADER, "cuda")
 
 
 def _is_plain_kernel(state: dace.SDFGState, entry: Any) -> bool:
