@@ -32,6 +32,8 @@ PARAMETERS = {
     "next states": "sdfg state",
     "frame code": "self sdfg schedule cfg_id",
     "map entry": "self sdfg cfg dfg state_id node function_stream callsite_stream",
+    "kernel arguments": "self defined_syms shared_transients",
+    "map indices": "self sdfg state symbols",
     "gpu code": "self",
     "compile": "self output_file validate return_program_handle",
     "result type": "arguments operator",
