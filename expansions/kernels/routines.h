@@ -18,6 +18,7 @@ struct Traversal {
   const void* mask = nullptr;  // This and the rest are for selections.
   Index step = 0, capacity = 0;
   void* count = nullptr;
+  const void* bound = nullptr;
 };
 
 template <class Job>

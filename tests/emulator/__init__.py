@@ -72,12 +72,12 @@ def _encode(traversal, names):
     if isinstance(t, Systems):
         operands = *matrices(t.output), *matrices(t.source), *matrices(t.sides)
         return _numbers(*loops(t.outer_loops()), t.order, t.columns, *operands)
-    mask, step, capacity, count = (
-        (t.mask, t.step, t.capacity, t.count) if isinstance(t, Selection) else (None, 0, 0, None)
+    mask, step, capacity, count, bound = (
+        (t.mask, t.step, t.capacity, t.count, t.bound) if isinstance(t, Selection) else (None, 0, 0, None, None)
     )
     return _numbers(
         *(*loops(t.outer_loops()), *loops(t.inner_loops()), *pointer(t.output), *pointer(t.source)),
-        *(*pointer(mask), step, capacity, *pointer(count)),
+        *(*pointer(mask), step, capacity, *pointer(count), *pointer(bound)),
     )
 
 

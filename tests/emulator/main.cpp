@@ -41,7 +41,8 @@ struct Caller : std::function<void(Buffers&, const Queue&)> {
   Caller(void (*routine)(const Traversal&, const Queue&))
       : function([=](Buffers& buffers, const Queue& queue) {
           const auto pointer = [&] { return read_pointer(buffers); };
-          routine({read_loops(), read_loops(), pointer(), pointer(), pointer(), read_number(), read_number(), pointer()}, queue);
+          routine({read_loops(), read_loops(), pointer(), pointer(), pointer(), read_number(), read_number(), pointer(), pointer()},
+                  queue);
         }) {}
 
   Caller(bool (*routine)(const Systems&, const Queue&))
