@@ -20,7 +20,8 @@ from libnodes.planning.steps import Allocate, Direct, Gemm
 
 # With copies dear, every layout that avoids one is tried; with calls dear, every one that avoids a loop.
 MACHINES = [cost.CPU, cost.GPU, replace(cost.CPU, copy_time=1.0), replace(cost.CPU, call_time=1.0)]
-MACHINES += [cost.NATIVE, replace(cost.NATIVE, least_gemm=2)]
+MACHINES += [cost.NATIVE, replace(cost.NATIVE, least_gemm=2), cost.GPU_KERNELS]
+MACHINES += [replace(cost.GPU, rival=replace(cost.GPU_WITH_KERNELS.rival, call_time=9e-6, longest=2))]
 CPU = replace(cost.CPU, flop_rates={2: 1e11, **cost.CPU.flop_rates})
 
 

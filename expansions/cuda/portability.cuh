@@ -18,6 +18,9 @@ namespace libnodes::cuda {
 constexpr int warp_threads = 32;
 constexpr std::int64_t most_threads = INT64_MAX;  // Of one launch, along x. CUDA limits only the blocks.
 
+using Votes = unsigned;  // A bit for each lane.
+__device__ inline int count_of(Votes votes) { return __popc(votes); }
+
 template <class Work>
 cudaError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, cudaStream_t stream, const Work& work,
                           int shared_bytes = 0) {
@@ -91,6 +94,13 @@ __device__ T __shfl_sync(unsigned, T value, int lane) {
 template <class T>
 __device__ T __shfl_down_sync(unsigned, T value, int distance) {
   return __shfl_down(value, distance, warp_threads);
+}
+
+using Votes = unsigned long long;
+__device__ inline int count_of(Votes votes) { return __popcll(votes); }
+
+__device__ inline Votes __ballot_sync(unsigned, bool vote) {
+  return __ballot(vote) >> (threadIdx.x % warpSize & -warp_threads) & ~0ull >> (64 - warp_threads);
 }
 
 __device__ inline void __nanosleep(unsigned) { __builtin_amdgcn_s_sleep(1); }

@@ -102,6 +102,9 @@ struct alignas(bytes) Words {
   unsigned at[bytes / sizeof(unsigned)];
 };
 
+// The top bit of each byte that is not zero.
+__device__ inline unsigned nonzero_bytes(unsigned word) { return (((word & 0x7f7f7f7fu) + 0x7f7f7f7fu) | word) & 0x80808080u; }
+
 // Neighbours that move in one aligned access. With n = 0 it is one element, aligned only as its type demands.
 template <class T, int n>
 struct Pack {

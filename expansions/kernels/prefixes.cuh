@@ -5,6 +5,9 @@
 #include "tiles.cuh"
 
 namespace libnodes::cuda {
+#ifndef DIGIT
+#define DIGIT 3
+#endif
 
 template <class Value>
 struct Prefix {
@@ -59,6 +62,9 @@ struct LookBack {
 
   __device__ Tile take_tile(const Tiling& tiling) const {
     if (!board) return tiling[blockIdx.x];
+#ifdef NOTICKET
+return tiling[blockIdx.x];
+#endif
     __shared__ unsigned ticket;
     if (threadIdx.x == 0) ticket = atomicAdd(board, Word(1));
     __syncthreads();
@@ -77,7 +83,7 @@ struct LookBack {
   }
 
  private:
-  static constexpr int digit = 3;    // In bits.
+  static constexpr int digit = DIGIT;    // In bits.
   static constexpr int header = 16;  // The counter has a cache line to itself.
   static constexpr int words = (sizeof(Value) + 3) / 4;
   static constexpr Word mark = Word(1) << 32;

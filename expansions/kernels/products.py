@@ -9,8 +9,9 @@ import numpy as np
 
 from libnodes.extend import Expansion, PlannedExpansion, Site
 from libnodes.planning import cost
-from libnodes.planning.steps import Contract
+from libnodes.planning.steps import Contract, Either, Gemm
 
+from ..cublas import CublasExpansion
 from ..cuda import RUNTIME
 from .routines import RoutineEnvironment
 
@@ -20,6 +21,7 @@ class KernelProduct(PlannedExpansion):
     memory = "gpu"
     dtypes = None
     machine = cost.GPU_KERNELS
+    blas: CublasExpansion | None = None  # For the pairs that it runs sooner, under `auto`.
 
     def preference(self) -> tuple[float, str]:
         return 30, "our kernels take any strides and types, and copy nothing"
@@ -33,8 +35,22 @@ class KernelProduct(PlannedExpansion):
     def variants(self, site: Site) -> dict[str, Expansion]:
         return {}
 
+    def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
+        if not isinstance(leader, CublasExpansion):
+            return None
+        environments = [*self.environments, *leader.environments]
+        both = self.varied(blas=leader, environments=environments, machine=cost.GPU_WITH_KERNELS)
+        steps = both.plan(site).usual.steps
+        if not any(isinstance(step, Contract) for step in steps):
+            return None
+        if not any(isinstance(step, Gemm | Either) for step in steps):
+            return self, f"our kernel needs no copies, and is estimated to be quicker than {leader.name}"
+        return both, f"{leader.name} for the large GEMMs, and our own kernel for the rest"
+
     def engine(self, site: Site) -> str:
-        base = f"libnodes::cuda::open_kernels({RUNTIME}, __dace_current_stream)"
+        base = (
+            self.blas.engine(site) if self.blas else f"libnodes::cuda::open_kernels({RUNTIME}, __dace_current_stream)"
+        )
         steps = (step for branch in self.plan(site).branches for step in branch.steps)
         dtype = next((step.dtype for step in steps if isinstance(step, Contract)), None)
         if dtype is None:

@@ -7,6 +7,15 @@
 
 namespace libnodes::cuda {
 
+#ifndef RS
+#define RS 8
+#endif
+#ifndef RW
+#define RW 4
+#endif
+#ifndef RF
+#define RF 4
+#endif
 constexpr int most_rounds = 16;
 
 // The operator for the results of parts.
@@ -34,7 +43,7 @@ template <class Op, class In, int n, bool across>
 struct ReduceWork {
   using Loaded = Pack<In, n>;
   static constexpr int pack_lines = across ? Loaded::size : 1, pack_steps = across ? 1 : Loaded::size;
-  static constexpr int in_flight = sizeof(Loaded) < widest_access ? 8 : 4;  // The packs of one round.
+  static constexpr int in_flight = sizeof(Loaded) <= 4 ? RS : sizeof(Loaded) < widest_access ? 8 : RW;  // The packs of one round.
 
   const In* source;
   Axes lines, steps;
@@ -56,7 +65,7 @@ __device__ typename Op::Value fold(const Pack<In, n>& pack, Index position) {
   if constexpr (std::is_same_v<Op, CountNonzero<typename Op::Result>> && sizeof(In) == 1 && n > 0) {
     int count = 0;
 #pragma unroll
-    for (const unsigned word : pack.bits.at) count += __popc((((word & 0x7f7f7f7fu) + 0x7f7f7f7fu) | word) & 0x80808080u);
+    for (const unsigned word : pack.bits.at) count += __popc(nonzero_bytes(word));
     return count;
   } else {
     return tree<Op, 0, Pack<In, n>::size>([&](int i) { return Op::lift(pack.get(i), position + i); });
@@ -128,6 +137,34 @@ __global__ void __launch_bounds__(block_threads) reduce_parts(const __grid_const
   }
 }
 
+// For lines too short to share. A thread takes several, so that it has enough loads under way.
+constexpr int short_line = 7, short_lines = 8;
+
+template <class Op, class In>
+__global__ void __launch_bounds__(block_threads) reduce_short_lines(const __grid_constant__ ReduceWork<Op, In, 0, false> work) {
+  const Index first = Index(blockIdx.x) * short_lines * block_threads + threadIdx.x;
+  const int room = lesser<Index>(work.lines.size - first, INT_MAX);
+  typename Op::Value totals[short_lines];
+#pragma unroll
+  for (auto& total : totals) total = Op::identity();
+#pragma unroll 1
+  for (int step = 0; step < work.steps.size; ++step) {
+    In elements[short_lines] = {};
+    work.lines.walk(work.source + work.steps[step], first, block_threads, [&](auto next) {
+#pragma unroll
+      for (int i = 0; i < short_lines; ++i)
+        if (const In* const from = next(); i * block_threads < room) elements[i] = *from;
+    });
+#pragma unroll
+    for (int i = 0; i < short_lines; ++i) totals[i] = Op::combine(totals[i], Op::lift(elements[i], step));
+  }
+  work.out.lines.walk(work.out.data, first, block_threads, [&](auto next) {
+#pragma unroll
+    for (int i = 0; i < short_lines; ++i)
+      if (auto* const to = next(); i * block_threads < room) *to = Op::finish(totals[i], work.out.length);
+  });
+}
+
 // Shares the work out, and returns the number of parts.
 template <class Work>
 Index divide(Work& work) {
@@ -143,7 +180,7 @@ Index divide(Work& work) {
   // Several waves of blocks even out the load, but a second launch must be worth its time.
   const Index rounds = std::max<Index>(1, ceil_div(packs, work.team * Work::in_flight));
   const bool is_short = rounds <= (work.groups < blocks_to_fill / 4 ? 4 : most_rounds);
-  work.rounds = is_short ? rounds : std::clamp<Index>(rounds * work.groups / (4 * blocks_to_fill), 2, most_rounds);
+  work.rounds = is_short ? rounds : std::clamp<Index>(rounds * work.groups / (RF * blocks_to_fill), 2, most_rounds);
   return ceil_div(rounds, work.rounds);
 }
 
@@ -170,6 +207,8 @@ void reduce(const Traversal& t, const Queue& queue) {
   const bool is_across = lies_across(lines, steps);
   if (is_across && holds_packs(source, lines, steps, wide_across) && lines.size % wide_across == 0)
     launch_reduce(ReduceWork<Op, In, wide_across, true>{source, lines, steps, out}, queue);
+  else if (steps.size <= short_line)
+    queue.launch(reduce_short_lines<Op, In>, ceil_div(lines.size, short_lines * block_threads), {source, lines, steps, out});
   else if (!is_across && holds_packs(source, steps, lines, wide))
     launch_reduce(ReduceWork<Op, In, wide, false>{source, lines, steps, out}, queue);
   else

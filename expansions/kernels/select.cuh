@@ -1,4 +1,5 @@
-// Selection in one pass: a block counts its tile of the mask, packs what it keeps, and learns where by looking back.
+// Selection in one pass: a block counts its tile of the mask, and learns where its items go by looking back. Only then
+// does it read them, and only those that are kept.
 #pragma once
 
 #include "gather.cuh"
@@ -8,87 +9,127 @@
 
 namespace libnodes::cuda {
 
-using Flag = unsigned char;  // Written one at a time, and read by the word.
+// A warp takes a square of steps, row by row. Each lane holds the votes of one row.
+constexpr int square = warp_threads * warp_threads;
 
 template <class In, class Mask>
 struct SelectWork {
-  using T = Selected<In>;
   using Element = typename Test<Mask>::Element;
-  static constexpr bool has_source = !std::is_same_v<In, OwnOffsets>;
-  static constexpr int items = items_of<T>;
 
   Tiling tiling;
-  Sweep<const Element, Flag, items> mask;
-  std::conditional_t<has_source, Sweep<const T, T, items>, Axes> source;
-  T* out;
+  const Element* mask;
+  const Selected<In>* source;
+  Selected<In>* out;
   Index step, capacity;
   Index* count;
   const void* bound;
+  bool has_packs;
   LookBack<Sum<Index>> look_back;
+  Axes mask_at, source_at;
 };
 
-template <class In, class Mask>
-__global__ void __launch_bounds__(block_threads, 4) select_tiles(const __grid_constant__ SelectWork<In, Mask> work) {
-  using Work = SelectWork<In, Mask>;
-  using T = typename Work::T;
-  constexpr int items = Work::items;
-  __shared__ unsigned flags[padded_size<Flag, items> / 4];
-  __shared__ T shared[padded_size<T, items>];
-  const Tile tile = work.look_back.take_tile(work.tiling);
-  const Test<Mask> test(work.bound);
-  work.mask.load(work.tiling, tile, reinterpret_cast<Flag*>(flags), [=](typename Work::Element x) { return Flag(test(x)); });
-  if constexpr (Work::has_source) work.source.load(work.tiling, tile, shared, [](T x) { return x; });
-  __syncthreads();
+// The loads of a lane that are under way together.
+#ifndef SEL
+#define SEL 64
+#endif
+template <class T>
+constexpr int rows_at_once = lesser<int>(lesser(SEL / 4, 32), SEL / sizeof(T));
 
-  const unsigned first = threadIdx.x * items;
-  unsigned kept = 0;  // A bit for each item.
+template <class In, class Mask>
+__device__ Votes votes_of_a_row(const SelectWork<In, Mask>& work, Index first) {
+  using Element = typename Test<Mask>::Element;
+  const int lane = threadIdx.x % warp_threads, inside = lesser<Index>(work.mask_at.size - first, square);
+  Votes votes = 0;
+  if constexpr (std::is_same_v<Mask, bool>)
+    if (work.has_packs && inside == square) {
+      const auto* const packs = reinterpret_cast<const Words<widest_access>*>(work.mask + first + lane * warp_threads);
 #pragma unroll
-  for (int i = 0; i < items / 4; ++i)  // The product moves the low bits of four bytes next to each other.
-    kept |= flags[spread<Flag>(first) / 4 + i] * 0x01020408u >> 24 << 4 * i;
-  if (const int inside = tile.steps - int(first); inside < items)  // The zeros past the end may pass a comparison.
-    kept &= inside > 0 ? (1u << inside) - 1 : 0;
-  const auto prefix = scan_team<Sum<int>>(__popc(kept), block_threads);
+      for (int p = 0; p < warp_threads / widest_access; ++p) {
+        const auto pack = packs[p];
+#pragma unroll
+        for (int i = 0; i < 4; ++i)  // The product moves the top bits of four bytes next to each other.
+          votes |= Votes((nonzero_bytes(pack.at[i]) >> 7) * 0x01020408u >> 24) << (widest_access * p + 4 * i);
+      }
+      return votes;
+    }
+  const Test<Mask> test(work.bound);
+#pragma unroll 1
+  for (int row = 0; row * warp_threads < inside; row += rows_at_once<Element>) {
+    const int room = inside - row * warp_threads - lane;
+    Element elements[rows_at_once<Element>] = {};
+    work.mask_at.walk(work.mask, first + row * warp_threads + lane, warp_threads, [&](auto next) {
+#pragma unroll
+      for (int i = 0; i < rows_at_once<Element>; ++i)
+        if (const Element* const from = next(); i * warp_threads < room) elements[i] = *from;
+    });
+#pragma unroll
+    for (int i = 0; i < rows_at_once<Element>; ++i)
+      if (const Votes cast = __ballot_sync(~0u, i * warp_threads < room && test(elements[i])); lane == row + i) votes = cast;
+  }
+  return votes;
+}
+
+#ifndef SELB
+#define SELB 5
+#endif
+template <class In, class Mask>
+__global__ void __launch_bounds__(block_threads, SELB) select_tiles(const __grid_constant__ SelectWork<In, Mask> work) {
+  using T = Selected<In>;
+  const Tile tile = work.look_back.take_tile(work.tiling);
+  const int lane = threadIdx.x % warp_threads;
+  const Index first = tile.first_step + threadIdx.x / warp_threads * square;
+  const Votes votes = votes_of_a_row(work, first);
+  const auto prefix = scan_team<Sum<int>>(count_of(votes), block_threads);
   if (work.capacity <= 0) {  // Then no block has to wait for another.
     if (threadIdx.x == 0) atomicAdd(reinterpret_cast<unsigned long long*>(work.count), (unsigned long long)prefix.total);
     return;
   }
-
-  unsigned slot = prefix.before;
-  if constexpr (Work::has_source) {
-    T mine[items];
-#pragma unroll
-    for (int i = 0; i < items; ++i) mine[i] = shared[spread<T>(first) + spread<T>(i)];
-    __syncthreads();
-#pragma unroll
-    for (int i = 0; i < items; ++i)
-      if (kept >> i & 1) shared[spread<T>(slot++)] = mine[i];
-  } else {
-    for (; kept; kept &= kept - 1) shared[spread<T>(slot++)] = work.source[tile.first_step + first + __ffs(kept) - 1];
-  }
   const Index before = work.look_back.carry(work.tiling, tile, prefix.total);
-  __syncthreads();
-
-  const int written = before < work.capacity ? lesser<Index>(prefix.total, work.capacity - before) : 0;
-#pragma unroll 4
-  for (int i = threadIdx.x; i < written; i += block_threads) work.out[(before + i) * work.step] = shared[spread<T>(i)];
   if (work.count && threadIdx.x == 0 && tile.index == work.tiling.chain - 1) *work.count = before + prefix.total;
+  if (before >= work.capacity || prefix.total == 0) return;
+
+  const int room = lesser<Index>(work.capacity - before, INT_MAX);
+  T* const out = work.out + before * work.step;
+  int slot = from_lane(prefix.before, 0);
+#pragma unroll 1
+  for (int row = 0; row < warp_threads; row += rows_at_once<T>) {
+    const Index start = first + row * warp_threads + lane;
+    T items[rows_at_once<T>];
+    Votes kept = 0;
+#pragma unroll
+    for (int i = 0; i < rows_at_once<T>; ++i) kept |= (from_lane(votes, row + i) >> lane & 1) << i;
+    if constexpr (std::is_same_v<In, OwnOffsets>) {
+#pragma unroll
+      for (int i = 0; i < rows_at_once<T>; ++i) items[i] = kept >> i & 1 ? work.source_at[start + i * warp_threads] : 0;
+    } else {
+      work.source_at.walk(work.source, start, warp_threads, [&](auto next) {
+#pragma unroll
+        for (int i = 0; i < rows_at_once<T>; ++i)
+          if (const T* const from = next(); kept >> i & 1) items[i] = *from;
+      });
+    }
+#pragma unroll
+    for (int i = 0; i < rows_at_once<T>; ++i) {
+      const Votes cast = __ballot_sync(~0u, kept >> i & 1);
+      if (const int mine = slot + count_of(cast & ((Votes(1) << lane) - 1)); kept >> i & 1 && mine < room) out[mine * work.step] = items[i];
+      slot += count_of(cast);
+    }
+  }
 }
 
 template <class In, class Mask>
 void select_from_line(const Traversal& t, const Queue& queue) {
   using Work = SelectWork<In, Mask>;
-  const Axes line(1, 0), steps(t.inner, &Loop::a);
+  const Axes steps(t.inner, &Loop::b);
   auto* const count = static_cast<Index*>(t.count);
   if (count && (steps.size == 0 || t.capacity <= 0)) queue.clear(count, 1);
   if (steps.size == 0 || (t.capacity <= 0 && !count)) return;
-  const Tiling tiling(1, steps.size, 1, Work::items * block_threads, 1);
-  const auto source = [&]() -> decltype(Work::source) {
-    if constexpr (Work::has_source) return {static_cast<const In*>(t.source), line, steps, tiling};
-    else return steps;
-  };
+  const Tiling tiling(1, steps.size, 1, warp_threads * block_threads, 1);
   const auto board = LookBack<Sum<Index>>::make_board(tiling, queue);
-  const Work work{tiling, {static_cast<const typename Work::Element*>(t.mask), line, {t.inner, &Loop::b}, tiling}, source(),
-                  static_cast<typename Work::T*>(t.out), t.step, t.capacity, count, t.bound, {board.get()}};
+  const auto* const mask = static_cast<const typename Work::Element*>(t.mask);
+  const bool has_packs = steps.slowest == 0 && holds_packs(mask, steps, {1, 0}, widest_access);
+  const Work work{tiling, mask, static_cast<const Selected<In>*>(t.source), static_cast<Selected<In>*>(t.out), t.step, t.capacity,
+                  count, t.bound, has_packs, {board.get()}, steps, {t.inner, &Loop::a}};
   queue.launch(select_tiles<In, Mask>, tiling.chain, work);
 }
 

@@ -6,10 +6,45 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from .extents import estimate
-from .steps import Gemm
+from .extents import Condition, all_of, any_of, at_least, estimate, is_fixed
+from .steps import Contract, Gemm
 
 _CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A GPU's kernel for any strides, which needs no copies but multiplies more slowly than a GEMM."""
+
+    flop_rates: Mapping[int, float]
+    bandwidth: float
+    call_time: float
+    converting: float  # How much more slowly it moves an operand that has another type than the arithmetic.
+    longest: int  # With symbolic sizes it takes the products that have a side no longer than this.
+
+    def beats(self, step: Contract, seconds: float) -> bool:
+        if all(is_fixed(loop.extent) for loop in (*step.loops, *step.sums)):
+            return self.seconds(step) < seconds
+        return self.leaves_to_gemm(step) is False
+
+    def leaves_to_gemm(self, step: Contract) -> Condition:
+        """A GEMM for half types is so quick that one long side is enough."""
+        are_long = [at_least(side, self.longest + 1) for side in step.sides]
+        return all_of(are_long) if all(x.dtype.itemsize > 2 for x in step.inputs) else any_of(are_long)
+
+    def seconds(self, step: Contract) -> float:
+        loops, is_complex = (*step.loops, *step.sums), step.dtype.kind == "c"
+        flops = (8 if is_complex else 2) * math.prod(max(1, estimate(loop.extent)) for loop in loops)
+        moved = 0.0
+        for place, tensor in enumerate((step.output, *step.inputs)):
+            size = math.prod(max(1, estimate(loop.extent)) for loop in loops if loop.strides[place] != 0)
+            moved += (
+                size
+                * step.dtype.itemsize
+                * (1 if tensor.dtype == step.dtype and not tensor.conjugate else self.converting)
+            )
+        arithmetic = flops / self.flop_rates[step.dtype.itemsize // (1 + is_complex)]
+        return self.call_time + math.hypot(arithmetic, moved / self.bandwidth)
 
 
 @dataclass(frozen=True)
@@ -25,6 +60,7 @@ class Machine:
     tiles_at_once: int = 0  # Nonzero on a device that runs a strided batch in one call.
     contracts: bool = False  # Whether it has a kernel for any strides and types, and so needs no GEMM.
     least_gemm: int | None = None  # If it has both: the m, n and k from which a GEMM that needs no copy is quicker.
+    rival: Kernel | None = None  # If it has both, and each pair goes to the quicker.
 
     def copy_seconds(self, size: int) -> float:
         return self.copy_time + 2 * size / self.copy_bandwidth
@@ -75,3 +111,6 @@ GPU = Machine(
     tiles_at_once=528,
 )
 GPU_KERNELS = replace(GPU, contracts=True)
+GPU_WITH_KERNELS = replace(
+    GPU, rival=Kernel({4: 20e12, 8: 11e12}, bandwidth=2.4e12, call_time=4e-6, converting=2, longest=16)
+)

@@ -14,7 +14,7 @@ from .cost import Machine
 from .dtypes import HALVES, accumulator
 from .extents import Condition, Extent, all_of, any_of, at_least, equal, is_fixed, plain, same
 from .intermediates import order_of
-from .pairs import Pair
+from .pairs import Layout, Pair
 from .paths import Stage, stages
 from .small import as_small
 from .steps import (
@@ -81,7 +81,7 @@ class _Planner:
 
     def _order(self, stage: Stage) -> str:
         """Of an intermediate's labels. The layout of a GEMM's result is chosen with the GEMM."""
-        if not self.machine.contracts:
+        if not (self.machine.contracts or self.machine.rival):
             return stage.output.labels
         user = next(later for later in self.stages if stage.output in later.inputs)
         partners = [self.tensors[term.name] for term in (*user.inputs, user.output) if term.name in self.tensors]
@@ -100,19 +100,12 @@ class _Planner:
     def _run(self, stage: Stage, c: Strided, alpha: Coefficient, beta: Coefficient, addend: Strided | None) -> Strided:
         """Append the steps of one stage, and return where its result lies."""
         inputs = [self.tensors[term.name] for term in stage.inputs]
-        if len(inputs) < 2 or not stage.summed or self.machine.contracts:
+        layout = self._layout(inputs, c) if len(inputs) == 2 and stage.summed else None
+        if layout is None:
             if addend:
                 self._direct(c, [addend])
             self._direct(c, inputs, alpha, beta)
             return c
-        is_scratch = c.name not in self.given
-        pair = Pair(
-            *(inputs[0], inputs[1], c, self.dtype, self.extents, self.machine),
-            c_is_scratch=is_scratch,
-            may_assume=self.hopeful,
-            may_accumulate=self.dtype not in HALVES,
-        )
-        layout = pair.best()
         self.assumptions.append(layout.assumption)
         *operands, result = layout.staged
         for original, staged in zip(inputs, operands):
@@ -121,21 +114,43 @@ class _Planner:
         if addend:
             self._direct(result, [addend])
         in_place = result.name == c.name
-        self.steps.append(replace(layout.gemm, alpha=alpha, beta=beta if in_place or addend else 0))
+        gemm = replace(layout.gemm, alpha=alpha, beta=beta if in_place or addend else 0)
+        self.steps.append(self._or_kernel(gemm, self._step(result, operands, alpha, gemm.beta)))
         if not in_place:
             self._direct(c, [result], 1, 0 if addend else beta)
-        return result if is_scratch else c
+        return c if c.name in self.given else result
+
+    def _layout(self, inputs: Sequence[Strided], c: Strided) -> Layout | None:
+        """How a pair becomes GEMMs, unless a kernel takes it as it lies."""
+        if self.machine.contracts:
+            return None
+        layout = Pair(
+            *(inputs[0], inputs[1], c, self.dtype, self.extents, self.machine),
+            c_is_scratch=c.name not in self.given,
+            may_assume=self.hopeful,
+            may_accumulate=self.dtype not in HALVES,
+        ).best()
+        rival, step = self.machine.rival, self._step(c, inputs)
+        return None if rival and isinstance(step, Contract) and rival.beats(step, layout.seconds) else layout
+
+    def _or_kernel(self, gemm: Gemm, step: Direct) -> Gemm | Either:
+        """With sides that only a run can tell, the run chooses."""
+        rival = self.machine.rival
+        suits = rival.leaves_to_gemm(step) if rival and isinstance(step, Contract) else True
+        return gemm if isinstance(suits, bool) else Either(**vars(step), gemm=gemm, condition=suits)
 
     def _direct(self, c: Strided, inputs: Sequence[Strided], alpha: Coefficient = 1, beta: Coefficient = 0) -> None:
+        step = self._step(c, inputs, alpha, beta)
+        if isinstance(step, Contract) and not self.machine.tiles_at_once:
+            self.steps.append(as_small(step) or self._as_gemm(step) or step)
+        else:
+            self.steps.append(step)
+
+    def _step(self, c: Strided, inputs: Sequence[Strided], alpha: Coefficient = 1, beta: Coefficient = 0) -> Direct:
         summed = dict.fromkeys(label for tensor in inputs for label in tensor.labels if label not in c.strides)
         loops, sums = (loops_over(labels, self.extents, (c, *inputs)) for labels in (c.labels, summed))
-        fields = (c, tuple(inputs), loops, sums, accumulator(self.dtype), alpha, beta)
-        if len(inputs) == 2 and sums:
-            step = Contract(*fields)
-            small = None if self.machine.tiles_at_once else as_small(step)
-            self.steps.append(small or self._as_gemm(step) or step)
-        else:
-            self.steps.append(Direct(*fields))
+        kind = Contract if len(inputs) == 2 and sums else Direct
+        return kind(c, tuple(inputs), loops, sums, accumulator(self.dtype), alpha, beta)
 
     def _as_gemm(self, step: Contract) -> Gemm | Either | None:
         if self.machine.least_gemm is None:

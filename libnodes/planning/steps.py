@@ -76,12 +76,17 @@ class Contract(Direct):
 
     kind: ClassVar[str] = "contract"
 
-    def __str__(self) -> str:
-        def size(a: bool, b: bool) -> Extent:
-            return math.prod(x.extent for x in self.loops if (x.strides[1] != 0, x.strides[2] != 0) == (a, b))
+    @property
+    def sides(self) -> tuple[Extent, Extent, Extent]:
+        """The m, n and k of an equal GEMM."""
+        return self._size(True, False), self._size(False, True), math.prod(x.extent for x in self.sums)
 
-        text = f"m={size(True, False)} n={size(False, True)} k={math.prod(x.extent for x in self.sums)}"
-        text += f", batch {size(True, True)}" * (size(True, True) != 1)
+    def _size(self, in_a: bool, in_b: bool) -> Extent:
+        return math.prod(x.extent for x in self.loops if (x.strides[1] != 0, x.strides[2] != 0) == (in_a, in_b))
+
+    def __str__(self) -> str:
+        text, batch = "m={} n={} k={}".format(*self.sides), self._size(True, True)
+        text += f", batch {batch}" * (batch != 1)
         return f"{self.kind} {_spell(self.inputs, self.output)}: {text}"
 
 

@@ -125,6 +125,14 @@ T shuffle(T value, int lane) {
   return value;
 }
 
+inline std::uint64_t ballot(bool vote) {
+  shuffle(std::uint64_t(vote), 0);
+  const int turn = (fibers[threadIdx.x].shuffles - 1) % 2;
+  std::uint64_t votes = 0;
+  for (int lane = 0; lane < warp_size; ++lane) votes |= fibers[threadIdx.x / warp_size * warp_size + lane].offered[turn] << lane;
+  return votes;
+}
+
 }  // namespace emulator
 
 inline void __syncthreads() { emulator::pause(emulator::State::at_barrier); }
@@ -136,6 +144,8 @@ T __shfl_down_sync(unsigned, T value, int distance) {
   const int own = threadIdx.x % emulator::warp_size;
   return emulator::shuffle(value, own + distance < emulator::warp_size ? own + distance : own);
 }
+
+inline unsigned __ballot_sync(unsigned, bool vote) { return emulator::ballot(vote); }
 
 inline void __nanosleep(unsigned) { emulator::fail("it waits for what no earlier block has written"); }
 

@@ -24,10 +24,11 @@ struct Plan {
   Walk walks[3];
   Grid grid;
 
-  Plan(const Shape& shape, const Box& box) : side(box.side), threads(box.threads), parts(box.parts) {
+  Plan(const Shape& shape, const Box& box) : side(box.side), threads(box.threads) {
     const Layout layout(shape, box);
     if (std::max(layout.tiles * box.parts, layout.chunks) > INT_MAX / 2) throw std::length_error("a product is too large for one launch");
-    stage = layout.stage(), tiles = layout.tiles, chunks = layout.chunks, chunks_of_a_part = ceil_div(chunks, parts);
+    stage = layout.stage(), tiles = layout.tiles, chunks = layout.chunks, chunks_of_a_part = ceil_div(chunks, box.parts);
+    parts = ceil_div(chunks, chunks_of_a_part);  // None is empty.
     slices = layout.slices, terms = layout.size[term] / slices, longer = layout.size[term] % slices;
     size[a] = layout.size[row], size[b] = layout.size[column];
     const int vector = vector_of(side, shape.itemsize), count = layout.size[batch];

@@ -15,6 +15,10 @@ T __shfl_down(T value, int distance, int width) {
   return __shfl(value, own + distance < width ? own + distance : own, width);
 }
 
+constexpr int warpSize = emulator::warp_size;
+inline unsigned long long __ballot(int vote) { return emulator::ballot(vote); }
+inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+
 inline void __builtin_amdgcn_s_sleep(int) { __nanosleep(0); }
 
 enum hipError_t { hipSuccess, hipErrorOutOfMemory };
