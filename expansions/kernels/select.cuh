@@ -35,7 +35,12 @@ struct SelectWork {
 template <class T>
 constexpr int rows_at_once = lesser<int>(lesser(SEL / 4, 32), SEL / sizeof(T));
 
-template <class In, class Mask>
+template <bool is_dense>
+__device__ Index offset(const Axes& axes, Index position) {
+  return is_dense ? position : axes[position];
+}
+
+template <bool is_dense, class In, class Mask>
 __device__ Votes votes_of_a_row(const SelectWork<In, Mask>& work, Index first) {
   using Element = typename Test<Mask>::Element;
   const int lane = threadIdx.x % warp_threads, inside = lesser<Index>(work.mask_at.size - first, square);
@@ -56,12 +61,11 @@ __device__ Votes votes_of_a_row(const SelectWork<In, Mask>& work, Index first) {
 #pragma unroll 1
   for (int row = 0; row * warp_threads < inside; row += rows_at_once<Element>) {
     const int room = inside - row * warp_threads - lane;
+    const Index start = first + row * warp_threads + lane;
     Element elements[rows_at_once<Element>] = {};
-    work.mask_at.walk(work.mask, first + row * warp_threads + lane, warp_threads, [&](auto next) {
 #pragma unroll
-      for (int i = 0; i < rows_at_once<Element>; ++i)
-        if (const Element* const from = next(); i * warp_threads < room) elements[i] = *from;
-    });
+    for (int i = 0; i < rows_at_once<Element>; ++i)
+      if (i * warp_threads < room) elements[i] = work.mask[offset<is_dense>(work.mask_at, start + i * warp_threads)];
 #pragma unroll
     for (int i = 0; i < rows_at_once<Element>; ++i)
       if (const Votes cast = __ballot_sync(~0u, i * warp_threads < room && test(elements[i])); lane == row + i) votes = cast;
@@ -72,13 +76,13 @@ __device__ Votes votes_of_a_row(const SelectWork<In, Mask>& work, Index first) {
 #ifndef SELB
 #define SELB 5
 #endif
-template <class In, class Mask>
-__global__ void __launch_bounds__(block_threads, SELB) select_tiles(const __grid_constant__ SelectWork<In, Mask> work) {
+template <bool is_dense, class In, class Mask>
+__global__ void __launch_bounds__(block_threads, is_dense ? SELB : 3) select_tiles(const __grid_constant__ SelectWork<In, Mask> work) {
   using T = Selected<In>;
   const Tile tile = work.look_back.take_tile(work.tiling);
   const int lane = threadIdx.x % warp_threads;
   const Index first = tile.first_step + threadIdx.x / warp_threads * square;
-  const Votes votes = votes_of_a_row(work, first);
+  const Votes votes = votes_of_a_row<is_dense>(work, first);
   const auto prefix = scan_team<Sum<int>>(count_of(votes), block_threads);
   if (work.capacity <= 0) {  // Then no block has to wait for another.
     if (threadIdx.x == 0) atomicAdd(reinterpret_cast<unsigned long long*>(work.count), (unsigned long long)prefix.total);
@@ -94,24 +98,22 @@ __global__ void __launch_bounds__(block_threads, SELB) select_tiles(const __grid
 #pragma unroll 1
   for (int row = 0; row < warp_threads; row += rows_at_once<T>) {
     const Index start = first + row * warp_threads + lane;
-    T items[rows_at_once<T>];
-    Votes kept = 0;
+    T items[rows_at_once<T>] = {};
+    unsigned kept = 0;
 #pragma unroll
     for (int i = 0; i < rows_at_once<T>; ++i) kept |= (from_lane(votes, row + i) >> lane & 1) << i;
-    if constexpr (std::is_same_v<In, OwnOffsets>) {
 #pragma unroll
-      for (int i = 0; i < rows_at_once<T>; ++i) items[i] = kept >> i & 1 ? work.source_at[start + i * warp_threads] : 0;
-    } else {
-      work.source_at.walk(work.source, start, warp_threads, [&](auto next) {
-#pragma unroll
-        for (int i = 0; i < rows_at_once<T>; ++i)
-          if (const T* const from = next(); kept >> i & 1) items[i] = *from;
-      });
-    }
+    for (int i = 0; i < rows_at_once<T>; ++i)
+      if (kept >> i & 1) {
+        const Index at = offset<is_dense>(work.source_at, start + i * warp_threads);
+        if constexpr (std::is_same_v<In, OwnOffsets>) items[i] = at;
+        else items[i] = work.source[at];
+      }
 #pragma unroll
     for (int i = 0; i < rows_at_once<T>; ++i) {
       const Votes cast = __ballot_sync(~0u, kept >> i & 1);
-      if (const int mine = slot + count_of(cast & ((Votes(1) << lane) - 1)); kept >> i & 1 && mine < room) out[mine * work.step] = items[i];
+      const int mine = slot + count_of(cast & ((Votes(1) << lane) - 1));
+      if (kept >> i & 1 && mine < room) out[is_dense ? mine : mine * work.step] = items[i];
       slot += count_of(cast);
     }
   }
@@ -130,7 +132,9 @@ void select_from_line(const Traversal& t, const Queue& queue) {
   const bool has_packs = steps.slowest == 0 && holds_packs(mask, steps, {1, 0}, widest_access);
   const Work work{tiling, mask, static_cast<const Selected<In>*>(t.source), static_cast<Selected<In>*>(t.out), t.step, t.capacity,
                   count, t.bound, has_packs, {board.get()}, steps, {t.inner, &Loop::a}};
-  queue.launch(select_tiles<In, Mask>, tiling.chain, work);
+  const auto is_dense = [](const Axes& axes) { return axes.slowest == 0 && axes.at[0].stride == 1; };
+  const bool are_dense = t.step == 1 && is_dense(work.mask_at) && is_dense(work.source_at);
+  queue.launch(are_dense ? select_tiles<true, In, Mask> : select_tiles<false, In, Mask>, tiling.chain, work);
 }
 
 template <class In, class Mask>
