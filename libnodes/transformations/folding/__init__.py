@@ -7,7 +7,7 @@ import dace
 from .chain import FoldChain
 from .coefficients import FoldCoefficients
 from .copies import FoldCopy
-from .link import Link
+from .link import Fold, Link
 
 __all__ = ["FoldChain", "FoldCoefficients", "FoldCopy", "fold"]
 
@@ -16,14 +16,16 @@ def fold(sdfg: dace.SDFG) -> int:
     """Apply FoldCopy, FoldCoefficients and FoldChain to a simplified graph until none applies; return how often."""
     count = 0
     for state in [state for nested in sdfg.all_sdfgs_recursive() for state in nested.states()]:
-        while _fold_one(state):
-            count += 1
+        while folded := next(filter(None, (_sweep(state, x) for x in (FoldCopy, FoldCoefficients, FoldChain))), 0):
+            count += folded
     return count
 
 
-def _fold_one(state: dace.SDFGState) -> bool:
-    links = [link for node in state.data_nodes() if (link := Link.at(state, node))]
-    edits = (kind.edit(link) for kind in (FoldCopy, FoldCoefficients, FoldChain) for link in links)
-    if edit := next(filter(None, edits), None):
-        edit()
-    return edit is not None
+def _sweep(state: dace.SDFGState, kind: type[Fold]) -> int:
+    """Once over the state: starting again after each edit would take quadratic time."""
+    count = 0
+    for node in state.data_nodes():
+        if node in state.nx and (link := Link.at(state, node)) and (edit := kind.edit(link)):
+            edit()
+            count += 1
+    return count
