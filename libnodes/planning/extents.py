@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-import math
+import itertools
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -15,6 +16,7 @@ Condition: TypeAlias = Any  # bool | sympy.logic.boolalg.Boolean
 
 #: What a symbol is taken to be when plans are compared. It decides speed only, never a result.
 TYPICAL_SIZE = 100
+_MOST_SHIFTED = 5  # A proof by expansion has a term for each subset of the symbols.
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ def is_fixed(value: Extent) -> bool:
     return not isinstance(value, sympy.Basic) or bool(value.is_Integer)
 
 
+def symbols_in(value: Extent) -> frozenset[sympy.Symbol]:
+    return frozenset() if is_fixed(value) else _symbols_in(value)
+
+
 def same(a: Extent, b: Extent) -> bool:
     """Whether the two are equal for all values of their symbols."""
     return bool(a == b) or (not (is_fixed(a) and is_fixed(b)) and _expand(a - b) == 0)
@@ -55,6 +61,9 @@ def at_least(a: Extent, b: Extent, positive: Iterable[Extent] = ()) -> Condition
     if is_fixed(gap):
         return bool(gap >= 0)
     symbols = frozenset(s for s in positive if isinstance(s, sympy.Symbol))
+    if len(symbols & symbols_in(gap)) > _MOST_SHIFTED:
+        is_proved = _is_product_of(b, symbols) and _is_product_of(a / b, symbols)
+        return True if is_proved else sympy.Ge(a, b, evaluate=False)
     return True if _never_negative(gap, symbols) else _decided(sympy.Ge(a, b))
 
 
@@ -85,7 +94,7 @@ def broadcast(extents: Sequence[Extent]) -> Extent:
 
 def dense_strides(shape: Sequence[Extent]) -> tuple[Extent, ...]:
     """The strides of a row-major array."""
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return tuple(itertools.accumulate(reversed(shape), operator.mul, initial=1))[-2::-1]
 
 
 def substitute(value: Extent, values: Mapping[str, Any]) -> Extent:
@@ -107,6 +116,11 @@ def _estimate(value: sympy.Expr) -> int:
 
 
 @functools.lru_cache(maxsize=4096)
+def _symbols_in(value: sympy.Expr) -> frozenset[sympy.Symbol]:
+    return frozenset(value.free_symbols)
+
+
+@functools.lru_cache(maxsize=4096)
 def _expand(value: sympy.Expr) -> sympy.Expr:
     return sympy.expand(value)
 
@@ -115,6 +129,11 @@ def _expand(value: sympy.Expr) -> sympy.Expr:
 def _never_negative(value: sympy.Expr, positive: frozenset[sympy.Symbol]) -> bool:
     shifted = {s: 1 + sympy.Dummy(integer=True, nonnegative=True) for s in value.free_symbols & positive}
     return bool(sympy.expand(value.xreplace(shifted)).is_nonnegative)
+
+
+def _is_product_of(value: Extent, symbols: frozenset[sympy.Symbol]) -> bool:
+    powers = sympy.sympify(value).as_powers_dict().items()
+    return all((base in symbols or (base.is_Integer and base > 0)) and exponent > 0 for base, exponent in powers)
 
 
 def _decided(condition: Condition) -> Condition:

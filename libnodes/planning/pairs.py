@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .cost import Machine
-from .extents import Condition, Extent, all_of, at_least, estimate, same
+from .extents import Condition, Extent, all_of, at_least, estimate, same, symbols_in
 from .steps import Gemm, Loop, Matrix, Strided, dense, loops_over, volume
+
+_MOST_RUNS = 4  # That are tried for each of m, n and k. With all, the time would grow as the cube of the rank.
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,10 @@ class Pair:
                 runs[-1] += label
             else:
                 runs.append(label)
-        return [*runs, ""]
+        if len(runs) > _MOST_RUNS:  # Those that may be a matrix's rows, and then the longest.
+            runs.sort(key=lambda run: -estimate(volume(run, self.extents)))
+            runs.sort(key=lambda run: all(tensor.strides[run[-1]] != 1 for tensor in holders))
+        return [*runs[:_MOST_RUNS], ""]
 
     def _layout(self, copied: Sequence[bool], kept: Sequence[Strided], m: str, n: str, k: str) -> Layout | None:
         tensors = (self.a, self.b, self.c)
@@ -136,7 +141,9 @@ class Pair:
 
     def _is_multiple(self, leading: Extent, height: Extent) -> bool:
         """Whether `leading` is `height` times extents, none of which is zero when a GEMM runs."""
-        return not isinstance(leading, int) and any(same(leading, height * e) for e in self.extents.values())
+        lacking = symbols_in(leading) - symbols_in(height)
+        likely = (extent for extent in self.extents.values() if lacking <= symbols_in(extent) <= symbols_in(leading))
+        return not isinstance(leading, int) and any(same(leading, height * extent) for extent in likely)
 
     def _longest_last(self, loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
         """A device runs the last loop as a strided batch."""

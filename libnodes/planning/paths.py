@@ -15,6 +15,7 @@ from .extents import Extent, estimate, substitute
 # The largest networks that each of opt_einsum's exact searches finishes in well under a second.
 _MOST_FOR_OPTIMAL = 5
 _MOST_FOR_DYNAMIC = 12
+_MOST_FOR_DYNAMIC_IF_DENSE, _MOST_LABELS_IF_SPARSE = 9, 36
 
 
 @dataclass(frozen=True)
@@ -102,9 +103,11 @@ def flops(contraction: Contraction) -> Extent:
 def _search(terms: Sequence[Term], kept: set[str], sizes: Mapping[str, int]) -> Iterator[Iterable[int]]:
     if len(terms) <= 2:
         return iter([range(len(terms))])
-    method = "optimal" if len(terms) <= _MOST_FOR_OPTIMAL else "dp" if len(terms) <= _MOST_FOR_DYNAMIC else "greedy"
     # Numbers, unlike letters, hash alike in every process, so ties always fall the same way.
     inputs = [frozenset(map(ord, term.labels)) for term in terms]
+    is_sparse = len(frozenset().union(*inputs)) <= _MOST_LABELS_IF_SPARSE
+    most_for_dynamic = _MOST_FOR_DYNAMIC if is_sparse else _MOST_FOR_DYNAMIC_IF_DENSE
+    method = "optimal" if len(terms) <= _MOST_FOR_OPTIMAL else "dp" if len(terms) <= most_for_dynamic else "greedy"
     search = opt_einsum.paths.get_path_fn(method)
     return iter(search(inputs, frozenset(map(ord, kept)), {ord(label): size for label, size in sizes.items()}))
 

@@ -57,6 +57,7 @@ class _Planner:
         self.tensors = {t.name: self._strided(t) for t in (*contraction.operands, contraction.output)}
         self.given = set(self.tensors)
         self.stages = stages(contraction)
+        self.users = {term: stage for stage in self.stages for term in stage.inputs}
         # Half types stay as they are only where no partial result is stored.
         self.dtype = contraction.dtype if len(self.stages) == 1 else accumulator(contraction.dtype)
 
@@ -83,7 +84,7 @@ class _Planner:
         """Of an intermediate's labels. The layout of a GEMM's result is chosen with the GEMM."""
         if not self.machine.contracts:
             return stage.output.labels
-        user = next(later for later in self.stages if stage.output in later.inputs)
+        user = self.users[stage.output]
         partners = [self.tensors[term.name] for term in (*user.inputs, user.output) if term.name in self.tensors]
         return order_of(stage.output.labels, [self.tensors[term.name] for term in stage.inputs], partners, self.extents)
 

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 
 from .contraction import Coefficient
-from .extents import Condition, Extent, estimate, plain, same
+from .extents import Condition, Extent, dense_strides, estimate, plain, same
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ def loops_over(labels: Iterable[str], extents: Mapping[str, Extent], tensors: Se
 
 def dense(name: str, dtype: np.dtype, labels: str, extents: Mapping[str, Extent]) -> Strided:
     """Row-major scratch memory."""
-    return Strided(name, dtype, {label: volume(labels[axis + 1 :], extents) for axis, label in enumerate(labels)})
+    return Strided(name, dtype, dict(zip(labels, dense_strides([extents[label] for label in labels]))))
 
 
 def volume(labels: Iterable[str], extents: Mapping[str, Extent]) -> Extent:
