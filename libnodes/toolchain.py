@@ -22,8 +22,12 @@ NVCC_ADVICE = "install the CUDA toolkit (`conda install -c conda-forge cuda-tool
 
 _path_lock = threading.Lock()
 _builds: list[str] = []  # For each build in progress, PATH as it was before the first.
+_FIRST_PROCESS = os.getpid()
+_NOT_INITIALIZED = 3
 _COMPUTE_CAPABILITY = (75, 76)  # The driver's attributes for the major and the minor number.
 _AMD_DEVICES = Path("/sys/class/kfd/kfd/topology/nodes")
+
+os.register_at_fork(before=_path_lock.acquire, after_in_parent=_path_lock.release, after_in_child=_path_lock.release)
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,20 @@ def gpu() -> Gpu | None:
     for digit, attribute in zip(digits, _COMPUTE_CAPABILITY):
         driver.cuDeviceGetAttribute(ctypes.byref(digit), attribute, device)
     return Gpu(name.value.decode(), "".join(str(digit.value) for digit in digits))
+
+
+def gpu_lost_by_fork() -> str | None:
+    """What to tell a forked child that cannot use CUDA, since its parent has."""
+    if os.getpid() != _FIRST_PROCESS and (driver := _loaded_driver()) and driver.cuInit(0) == _NOT_INITIALIZED:
+        return "CUDA cannot be used after a fork of a process that has used it; start workers with the method 'spawn'"
+    return None
+
+
+def _loaded_driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+    except OSError:
+        return None
 
 
 def architectures() -> list[str]:

@@ -5,8 +5,10 @@
 
 #include <cstdarg>
 #include <cstdio>
+#include <functional>
 #include <new>
 #include <stdexcept>
+#include <vector>
 
 // Hidden, or the loader would share these statics among all programs and never unload one.
 #pragma GCC visibility push(hidden)
@@ -65,9 +67,38 @@ void guarded(const void* program, const char* where, Body body) {
   }
 }
 
+// The temporaries that this thread has allocated during a run and not yet freed.
+struct Leftovers {
+  struct Held {
+    const void* memory;
+    std::function<void()> release;
+  };
+  static inline thread_local Leftovers* current;
+  Leftovers* const outer = current;
+  std::vector<Held> held;
+
+  Leftovers() { current = this; }
+  ~Leftovers() {
+    current = outer;
+    for (const Held& left : held) left.release();
+  }
+};
+
+template <class Release>
+void hold(const void* memory, Release release) {
+  if (Leftovers* const all = Leftovers::current) all->held.push_back({memory, release});
+}
+
+inline void forget(const void* memory) {
+  if (Leftovers* const all = Leftovers::current)
+    for (auto at = all->held.end(); at != all->held.begin();)
+      if ((--at)->memory == memory) return void(all->held.erase(at));
+}
+
 // Runs a whole program.
 template <class Body>
 void run(const void* program, Body body) {
+  Leftovers leftovers;
   try {
     guarded(program, "in the program", body);
   } catch (const Stop&) {

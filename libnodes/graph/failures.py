@@ -12,6 +12,9 @@ from typing import Any
 import numpy as np
 
 from .. import dace_hooks
+from ..toolchain import gpu_lost_by_fork
+from .cpp import has_our_code
+from .leftovers import tracked
 
 HEADER = Path(__file__).with_name("failures.h")
 
@@ -20,18 +23,23 @@ HEADER = Path(__file__).with_name("failures.h")
 def _catch_failures(generate: Callable[..., Any], generator: Any, sdfg: Any, *args: Any, **kwargs: Any) -> Any:
     """Wrap the body of a program that holds our code in a `try`, since a C++ exception would abort Python."""
     declarations, body, *rest = generate(generator, sdfg, *args, **kwargs)
-    if sdfg.parent is None and ("libnodes::" in body or "libnodes::" in declarations):
+    if sdfg.parent is None and ("libnodes::" in body or "libnodes::" in declarations or has_our_code(sdfg)):
         call = re.compile(rf"^( *)(__program_{sdfg.name}_internal\(__state.*\);)", re.MULTILINE)
         body, count = call.subn(r"\1libnodes::run(__state, [&] { \2 });", body)
         if count != 1:
             raise RuntimeError("libnodes cannot find the entry point in DaCe's generated code; it needs dace==2.0.0b2")
-        declarations = f'#include "{HEADER}"\n{declarations}'
+        declarations, body = f'#include "{HEADER}"\n{tracked(declarations)}', tracked(body)
     return declarations, body, *rest
 
 
 @dace_hooks.hook("call")
 def _raise_failure(call: Callable[..., Any], program: Any, *args: Any, **kwargs: Any) -> None:
-    call(program, *args, **kwargs)
+    try:
+        call(program, *args, **kwargs)
+    except RuntimeError as error:
+        if has_our_code(program.sdfg) and program.has_gpu_code and (advice := gpu_lost_by_fork()):
+            raise RuntimeError(advice) from error
+        raise
     if take := dace_hooks.error_function(program, "libnodes_take_failure"):
         take.restype = ctypes.c_char_p
         if failure := take(dace_hooks.state_pointer(program)):

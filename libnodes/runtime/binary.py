@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..graph.failures import exception_for
+from ..toolchain import gpu_lost_by_fork
 from .entry_point import Slot
 from .values import address
 
@@ -44,7 +45,8 @@ class States:
     def make(self, arguments: Sequence[Any]) -> int:
         state: int | None = self._open(None, *arguments)
         if state is None:
-            raise RuntimeError("the program could not be initialised; if it uses a GPU, run `libnodes doctor`")
+            advice = gpu_lost_by_fork() or "if it uses a GPU, run `libnodes doctor`"
+            raise RuntimeError(f"the program could not be initialised; {advice}")
         return state
 
 
