@@ -7,6 +7,7 @@ none, and the digest shows up any damage.
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
 import os
 import re
@@ -26,6 +27,10 @@ _DEFAULT_SIZE = "1G"
 
 # Nothing else in the folder is ever removed: the user may have chosen one that holds other files.
 _OURS = re.compile(r"([0-9a-f]{32})(-[0-9a-f]{16}\.so|\.log|\.lock|\.build-\w+)")
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+# The libraries that this process's programs open by their paths, and so need for as long as it lives.
+_in_use: set[Path] = set()
 
 
 @dataclass(frozen=True)
@@ -113,23 +118,28 @@ def compiled(
         if compiler is None:
             raise MissingLibraryError(missing)
         file, library = scratch / f"source.{source.suffix}", scratch / "library.so"
-        file.write_text(source.text)
+        file.write_text(source.text, "utf-8")
         includes = [word for path in source.folders for word in ("-I", str(path))]
         command = [compiler, *flags, *includes, str(file), "-o", str(library)]
         environment = {**os.environ, **(variables or {})}
-        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment)
+        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment)
         if result.returncode:
-            raise report_failure(scratch, source.title, result.stdout)
+            raise report_failure(scratch, source.title, result.stdout.decode(errors="replace"))
         return library
 
     headers = [header.read_bytes() for path in source.folders for header in sorted(path.glob("*.*h"))]
-    return fetch(digest(flags, source.text, headers, target), tool_digest(compiler), build, source.title)
+    library = fetch(digest(flags, source.text, headers, target), tool_digest(compiler), build, source.title)
+    _in_use.add(library)
+    return library
 
 
-def report_failure(scratch: Path, what: str, output: str) -> RuntimeError:
+def report_failure(scratch: Path, what: str, output: str) -> Exception:
     """An error that gives the compiler's first complaint, and where to read the rest."""
+    for number in _FULL:
+        if os.strerror(number) in output:
+            return OSError(number, os.strerror(number))
     log = scratch.with_suffix(".log")
-    log.write_text(output)
+    log.write_text(output, "utf-8", errors="replace")
     cause = re.search(r"(?:error|fatal)\s*:\s*(.*)", output, re.IGNORECASE)
     return RuntimeError(f"{what} could not be compiled: {cause[1] if cause else 'see the log'} (the log is {log})")
 
@@ -153,14 +163,14 @@ def _look_up(prefix: str) -> Path | None:
         with contextlib.suppress(OSError):
             if path.stem.endswith(digest(path.read_bytes())):
                 with contextlib.suppress(OSError):  # A cache that cannot be written is still of use.
-                    path.touch()
+                    os.utime(path)
                 return path
     return None
 
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Hold a lock file in the cache."""
+    """Hold a lock file in the cache while writing to it."""
     from filelock import FileLock
 
     lock = FileLock(path)
@@ -168,11 +178,20 @@ def locked(path: Path) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except OSError as error:
-        raise OSError(f"cannot write to the cache in {folder()} ({error.strerror}); set {FOLDER_VARIABLE}") from error
+        raise _unwritable(error) from error
     try:
         yield
+    except OSError as error:
+        if error.errno in _FULL:
+            raise _unwritable(error) from error
+        raise
     finally:
         lock.release()
+
+
+def _unwritable(error: OSError) -> OSError:
+    advice = "free space there and in the temporary folder, or " * (error.errno in _FULL) + f"set {FOLDER_VARIABLE}"
+    return OSError(error.errno, f"cannot write to the cache in {folder()} ({error.strerror}); {advice}")
 
 
 def _progress(title: str) -> contextlib.AbstractContextManager[object]:
@@ -200,7 +219,7 @@ def _evict(cap: int, keep: Path) -> None:
     found = entries()
     total = sum(entry.size for entry in found)
     for entry in found:
-        if total > cap and entry.path != keep:
+        if total > cap and entry.path != keep and entry.path not in _in_use:
             total -= entry.size
             for path in (entry.path, folder() / f"{entry.path.name[:32]}.lock"):
                 path.unlink(missing_ok=True)

@@ -47,6 +47,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (OSError, ValueError, TypeError) as error:
         print(f"libnodes: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        print("libnodes: interrupted", file=sys.stderr)
+        return 130
     return status
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 from ..errors import FallbackError, MissingLibraryError
 from ..graph.distribution import is_distributed
 from ..graph.site import Place, Site
+from .discovery import ask
 from .environment import Environment
 from .expansion import Expansion
 from .library import AUTO, STRATEGIES, TUNED, Default
@@ -80,8 +83,8 @@ def rejections(site: Site, choice: Choice) -> dict[str, str]:
             return str(tuning["faults"][name])
         if was_named:
             return f"{chosen.name} was asked for"
-        rank, why = expansion.preference()
-        if rank > chosen.preference()[0]:
+        rank, why = _preference(expansion)
+        if rank > _preference(chosen)[0]:
             return f"{chosen.name} suits it better"
         return f"ranks below {chosen.name}: {why}"
 
@@ -94,7 +97,7 @@ def candidates(site: Site) -> dict[str, Expansion]:
     usable = [expansion for expansion in _ranked(site) if _obstacle(expansion, site) is None]
     first = _automatic(site).expansion.name if usable else None
     usable.sort(key=lambda expansion: expansion.name != first)
-    variants = {f"{x.name}/{name}": variant for x in usable for name, variant in x.variants(site).items()}
+    variants = {f"{x.name}/{name}": variant for x in usable for name, variant in _variants(x, site).items()}
     return {**{expansion.name: expansion for expansion in usable}, **variants}
 
 
@@ -138,20 +141,32 @@ def _automatic(site: Site) -> Choice:
         reasons = obstacles or "none is registered, as happens when libnodes is not installed with pip"
         raise MissingLibraryError(f"{site.where}: no implementation can run it: {reasons}")
     for rival in ranked[ranked.index(leader) + 1 :]:
-        if (bid := rival.outbid(site, leader)) and _obstacle(rival, site) is None:
+        if (bid := ask(rival.name, functools.partial(rival.outbid, site, leader), None)) and _obstacle(
+            rival, site
+        ) is None:
             return Choice(bid[0], f"auto: {bid[1]}")
-    return Choice(leader, f"auto: {leader.preference()[1]}")
+    return Choice(leader, f"auto: {_preference(leader)[1]}")
 
 
 def _ranked(site: Site) -> list[Expansion]:
-    return sorted(_expansions(site).values(), key=lambda expansion: -expansion.preference()[0])
+    return sorted(_expansions(site).values(), key=lambda expansion: -_preference(expansion)[0])
+
+
+def _preference(expansion: Expansion) -> tuple[float, str]:
+    return ask(expansion.name, expansion.preference, (-math.inf, "it is broken"))
+
+
+def _variants(expansion: Expansion, site: Site) -> Mapping[str, Expansion]:
+    return ask(expansion.name, lambda: expansion.variants(site), {})
 
 
 def _obstacle(expansion: Expansion, site: Site, named: bool = False) -> str | None:
     """The cheap tests come first, so that work on the host never loads a GPU library."""
     if expansion.memory == "gpu" and site.place is Place.HOST:
         return "the operands are on the host" + ("" if named else ", and auto does not move them")
-    return _misplaced(expansion, site) or expansion.refusal(site) or expansion.missing()
+    return _misplaced(expansion, site) or ask(
+        expansion.name, lambda: expansion.refusal(site) or expansion.missing(), f"{expansion.name} is broken"
+    )
 
 
 def _misplaced(expansion: Expansion, site: Site) -> str | None:

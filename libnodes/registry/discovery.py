@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import warnings
+from collections.abc import Callable
 from importlib import metadata
+from typing import TypeVar
 
 GROUP = "libnodes.expansions"
 
+_Answer = TypeVar("_Answer")
+_Other = TypeVar("_Other")
 _lock = threading.RLock()
 _started = False
-#: Entry points that failed to load, with the error.
+#: Entry points that failed to load, and expansions and environments that failed to answer, with the error.
 broken: dict[str, str] = {}
+
+# A child could not finish what another thread was loading.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def load_backends() -> None:
@@ -21,9 +29,21 @@ def load_backends() -> None:
         if _started:
             return
         _started = True
-        for entry in metadata.entry_points(group=GROUP):
-            try:
-                entry.load()
-            except Exception as error:  # One broken backend must not stop the others.
-                broken[entry.name] = f"{type(error).__name__}: {error}"
-                warnings.warn(f"the backend {entry.name!r} failed to load: {broken[entry.name]}", stacklevel=2)
+        try:
+            for entry in metadata.entry_points(group=GROUP):
+                if entry.name not in broken:
+                    ask(entry.name, entry.load, None)
+        except BaseException:  # After Ctrl-C, or a warning that is an error, the next use loads the rest.
+            _started = False
+            raise
+
+
+def ask(name: str, question: Callable[[], _Answer], otherwise: _Other) -> _Answer | _Other:
+    """A backend's answer, or else one warning: a broken backend must not stop the others."""
+    try:
+        return question()
+    except (Exception, SystemExit) as error:
+        is_news, broken[name] = name not in broken, f"{type(error).__name__}: {error}"
+    if is_news:
+        warnings.warn(f"the backend {name!r} is broken: {broken[name]}", stacklevel=2)
+    return otherwise

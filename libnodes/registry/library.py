@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from .discovery import load_backends
+from .discovery import ask, load_backends
 from .environment import Environment
 from .expansion import Expansion
 
@@ -146,7 +146,7 @@ def available(library: Any) -> list[str]:
     """
     has_grids = "libnodes.distributed" in sys.modules
     offered = (x for x in _checked(library).expansions().values() if not x.is_distributed or has_grids)
-    return [expansion.name for expansion in offered if expansion.missing() is None]
+    return [expansion.name for expansion in offered if ask(expansion.name, expansion.missing, "broken") is None]
 
 
 def _checked(library: Any) -> Library:

@@ -6,7 +6,7 @@ import importlib.metadata
 import platform
 import shutil
 import subprocess
-from collections.abc import Iterator
+from functools import partial
 
 from ..registry import discovery
 from ..registry.environment import Environment
@@ -27,8 +27,9 @@ def diagnose() -> tuple[str, bool]:
         (name, "ok", _version(path), path) if path else (name, "missing", "", how)
         for name, (path, how) in tools.items()
     ]
-    rows += [*dict.fromkeys(_rows()), *((name, "broken", "", error) for name, error in discovery.broken.items())]
+    rows += dict.fromkeys(row for e in _environments() for row in discovery.ask(e.__name__, partial(_rows, e), ()))
     usable = [f"{library.__name__} can run on: {', '.join(available(library))}" for library in libraries()]
+    rows += [(name, "broken", "", error) for name, error in discovery.broken.items()]
     heading = f"{versions}, Python {platform.python_version()} on {platform.machine()}"
     table = render(("", "State", "Version", "Path, or how to get it"), rows)
     caveats = [environment.caveat for environment in _environments() if environment.caveat]
@@ -43,12 +44,15 @@ def _environments() -> list[type[Environment]]:
     return [environment for environment in used if issubclass(environment, Environment)]
 
 
-def _rows() -> Iterator[tuple[str, str, str, str]]:
-    for environment in _environments():
-        found, name = environment.find(), environment.label or environment.__name__
-        yield (name, "ok", found.version, found.path) if found else (name, "missing", "", environment.advice)
-        for device, (description, is_present) in environment.devices().items():
-            yield device, "ok" if is_present else "missing", "", description
+def _rows(environment: type[Environment]) -> list[tuple[str, str, str, str]]:
+    found, name = environment.find(), environment.label or environment.__name__
+    if found:
+        rows = [(name, "ok", found.version, found.path)]
+    else:
+        rows = [(name, "missing", "", environment.not_found().removeprefix(f"{name} was not found").lstrip(";: "))]
+    for device, (description, is_present) in environment.devices().items():
+        rows.append((device, "ok" if is_present else "missing", "", description))
+    return rows
 
 
 def _version(program: str) -> str:

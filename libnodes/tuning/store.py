@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
+import math
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -30,7 +30,7 @@ def fetch(key: Mapping[str, Any], is_usable: Callable[[Result], bool], measure: 
         if (found := _read(path)) and is_usable(found):
             return found
         result = measure()
-        draft = path.with_suffix(f".{os.getpid()}.draft")
+        draft = path.with_name("measuring.draft")  # One name, so that failed writes do not pile up.
         draft.write_text(json.dumps({"libnodes_tuning": FORMAT_VERSION, "key": key, **result}, indent=2))
         draft.replace(path)
     return result
@@ -42,12 +42,12 @@ def _read(path: Path) -> Result | None:
         is_newer = stored["libnodes_tuning"] > FORMAT_VERSION
         if not is_newer:
             seconds = {name: float(value) for name, value in stored["seconds"].items()}
-            if stored["chosen"] not in seconds:
-                raise ValueError("its choice has no time")
+            if stored["chosen"] not in seconds or not all(0 < value < math.inf for value in seconds.values()):
+                raise ValueError("a time is missing or impossible")
             return {"chosen": stored["chosen"], "seconds": seconds, "faults": dict(stored["faults"])}
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         aside = path.with_suffix(".damaged")
         with contextlib.suppress(OSError):
             path.replace(aside)
