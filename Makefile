@@ -6,8 +6,10 @@ EXTRAS ?=
 TESTS ?=
 # For example: make performance SUITES="tccg bert", or SUITES=saved.json
 SUITES ?=
+# For example: make installations PYTHONS="python3.11 python3.12 python3.13"
+PYTHONS ?= $(PYTHON)
 
-.PHONY: demo test lint performance clean install-test
+.PHONY: demo test lint performance installations clean install-test
 
 demo: $(VENV)/installed
 	$(BIN)/python samples/quickstart.py
@@ -24,6 +26,9 @@ lint: install-test
 performance: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[plots$(EXTRAS)]"
 	$(BIN)/python benchmarks/page.py $(SUITES)
+
+installations:
+	tests/installations.sh $(PYTHONS)
 
 install-test: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[test,mkl,mpi$(EXTRAS)]"

@@ -26,6 +26,7 @@ GPU_BLAS = "rocBLAS" if toolchain.gpu_backend() == "hip" else "cuBLAS"
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the tests that need a GPU instead of skipping")
     parser.addoption("--thorough", action="store_true", help="run every cell of each matrix, which takes twice as long")
+    parser.addoption("--huge", action="store_true", help="also run the tests over more than 2^31 elements")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -60,6 +61,8 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("huge") and not item.config.getoption("--huge"):
+        pytest.skip("needs --huge, and 10 GiB of memory")
     if item.get_closest_marker("gpu") and (reason := _gpu_missing()):
         (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(reason)
 
