@@ -71,7 +71,7 @@ def program(count):
 
 
 def suite(name, scale):
-    """Each row, with `scale` times its longest or first extent, or in whole programs every extent. No array is made."""
+    """Each row, with `scale` times its longest or first extent, or in whole programs each above 8. No array is made."""
     stored = Path(libnodes.suites.__file__).with_name(f"{name}.json")
     if stored.exists():
         for row in json.loads(stored.read_text()):
@@ -98,9 +98,10 @@ def from_row(name, row, scale):
             "permute": f"return np.transpose(a, {axes}).copy()",
         }
         return parse([text[name]], {"a": shape})
-    arrays = [dtype[tuple(scale * n for n in shape)] for dtype, shape in inputs_of(row)]
+    arrays = [dtype[tuple(scale * n if n > 8 else n for n in shape)] for dtype, shape in inputs_of(row)]
     unannotated = types.FunctionType(getattr(workloads, row).__code__, vars(workloads))
-    return dace.program(unannotated).to_sdfg(*arrays, simplify=False)
+    with returnable():
+        return dace.program(unannotated).to_sdfg(*arrays, simplify=False)
 
 
 @functools.cache
@@ -143,7 +144,7 @@ def main():
     if "import" in chosen:
         print(importing(), end="\n\n")
     print("| Job | Size | Parse, s | Simplify, s | Plan, s | Peak, MiB |\n|---|--:|--:|--:|--:|--:|")
-    with change_default(blas, options.implementation), settings(), returnable():
+    with change_default(blas, options.implementation), settings():
         planned(program, 4)  # Imports all that is lazy.
         for row in suites()["programs"].rows if "programs" in chosen else ():
             inputs_of(row)

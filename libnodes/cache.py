@@ -97,8 +97,8 @@ def fetch(contents: str, compiler: str | None, build: Callable[[Path], Path], ti
         if found := _look_up(key):
             return found
         _remove_leftovers(key)
-        with tempfile.TemporaryDirectory(prefix=f"{key}.build-", dir=folder(), ignore_cleanup_errors=True) as scratch:
-            built = build(Path(scratch))
+        with _scratch(key, folder()) as scratch:
+            built = _build_in(scratch, build)
             entry = built.replace(folder() / f"{key}-{digest(built.read_bytes())}.so")
     _evict(cap, keep=entry)
     return entry
@@ -138,7 +138,7 @@ def report_failure(scratch: Path, what: str, output: str) -> Exception:
     for number in _FULL:
         if os.strerror(number) in output:
             return OSError(number, os.strerror(number))
-    log = scratch.with_suffix(".log")
+    log = folder() / scratch.with_suffix(".log").name
     log.write_text(output, "utf-8", errors="replace")
     cause = re.search(r"(?:error|fatal)\s*:\s*(.*)", output, re.IGNORECASE)
     return RuntimeError(f"{what} could not be compiled: {cause[1] if cause else 'see the log'} (the log is {log})")
@@ -152,6 +152,20 @@ def clear() -> None:
         with contextlib.suppress(Timeout), FileLock(folder() / f"{key}.lock", timeout=0):
             _remove_leftovers(key)
             (folder() / f"{key}.lock").unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _scratch(key: str, parent: Path | None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix=f"{key}.build-", dir=parent, ignore_cleanup_errors=True) as name:
+        yield Path(name)
+
+
+def _build_in(scratch: Path, build: Callable[[Path], Path]) -> Path:
+    """DaCe pastes its folder into a shell's command and into CMake's lists, so an odd one is swapped for another."""
+    if re.fullmatch(r"[\w /.+-]*", str(scratch)):
+        return build(scratch)
+    with _scratch(scratch.stem, None) as plain:
+        return Path(shutil.move(build(plain), scratch))
 
 
 def _files() -> list[Path]:

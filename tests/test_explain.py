@@ -66,6 +66,13 @@ def test_an_unknown_symbol_is_refused():
         explain(product_program(), Q=3)
 
 
+def test_annotations_for_type_checkers_do_not_count():
+    def gram(a: object, b: dace.float64[3, 4], scale: float = 2.0) -> np.ndarray:
+        return scale * (a @ b)
+
+    assert explain(gram, np.ones((2, 3)))[0].shapes == [(2, 3), (3, 4), (2, 4)]
+
+
 def test_names_stay_text():
     name = "<script>[bold]x[/bold]\x1b[2J"
     explanation = explain(graph_of(blas.MatMul(name), {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)}))

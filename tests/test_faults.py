@@ -21,18 +21,32 @@ from graphs import K, M, N, graph_of, product_program, random
 from libnodes_expansions.scalapack import ScaLAPACK, which_mpi
 from test_cache import store
 
-from libnodes import available, blas, cache, change_default, explain, extend, jit, linalg, primitives, toolchain, tune
+from libnodes import (
+    MissingLibraryError,
+    available,
+    blas,
+    cache,
+    change_default,
+    explain,
+    extend,
+    jit,
+    linalg,
+    primitives,
+    toolchain,
+    tune,
+)
 from libnodes.cli import main
 from libnodes.registry import discovery
 from libnodes.tuning import stand_in
 from libnodes.tuning import store as tuning_store
 
+ODD = "é'\"$HOME;\n"  # Names with it must stay text in a shell, CMake and C++.
 forks = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
 
 @pytest.fixture
 def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("LIBNODES_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("LIBNODES_CACHE_DIR", str(tmp_path / f"cache {ODD}"))
 
 
 def script(path, text):
@@ -66,12 +80,12 @@ def in_child(function):
 # Memory
 
 
-def test_every_kind_of_scratch_space_can_run_out(target):
+def test_every_kind_of_scratch_space_can_run_out(target, thorough):
     """Strides of zero make operands that cost nothing, and whose scratch space no machine has."""
     name, on_gpu = target
     xp, sdfg = pytest.importorskip("cupy") if on_gpu else np, dace.SDFG("greedy")
     nodes = {"P": (blas.Einsum("network", "ij,jk,ki->", path=[(0, 1), (0, 1)]), ["_x", "_y", "_z"], (1,))}
-    if name in linalg.expansions():
+    if name in linalg.expansions() and (thorough or name == "pure"):  # The others take seconds to build.
         nodes["I"] = linalg.Inv("inverse"), ["_a"], None
     for symbol, (node, connectors, shape) in nodes.items():
         square = (dace.symbol(symbol),) * 2
@@ -169,6 +183,14 @@ def test_doctor_blames_a_bad_path_to_scalapack(monkeypatch, capsys):
     assert "missing" in row and "LIBNODES_SCALAPACK is no such.so" in row
 
 
+def test_without_a_compiler_the_error_says_what_to_install(own_cache, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    for program in (product_program(), jit(product_program())):
+        for name in ("pure", "native"):
+            with change_default(blas, name), pytest.raises(MissingLibraryError, match=r"apt install g\+\+"):
+                program(random(30, 30), random(30, 30))
+
+
 # The cache
 
 SOURCE = cache.Source("the kernels", "cpp", "", [])
@@ -254,8 +276,8 @@ def test_ctrl_c_during_a_build_leaves_nothing_and_the_next_call_builds(own_cache
     monkeypatch.setenv("DACE_BUILD_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("DACE_compiler_precompiled_header", "0")
     Path("stall").touch()
-    Path("script.py").write_text(INTERRUPTED)
-    process = subprocess.Popen([sys.executable, "script.py"], stdout=subprocess.PIPE, text=True, start_new_session=True)
+    Path(ODD).write_text(INTERRUPTED)
+    process = subprocess.Popen([sys.executable, ODD], stdout=subprocess.PIPE, text=True, start_new_session=True)
     while not Path("stalled").exists():
         assert process.poll() is None
         time.sleep(0.05)
@@ -356,6 +378,7 @@ def test_a_fork_while_another_thread_holds_a_lock(lock):
 
 
 @forks
+@pytest.mark.in_turns
 def test_a_forked_child_can_use_what_its_parent_ran_on_threads(target):
     name, on_gpu = target
     with change_default(blas, name):

@@ -34,12 +34,9 @@ def _catch_failures(generate: Callable[..., Any], generator: Any, sdfg: Any, *ar
 
 @dace_hooks.hook("call")
 def _raise_failure(call: Callable[..., Any], program: Any, *args: Any, **kwargs: Any) -> None:
-    try:
-        call(program, *args, **kwargs)
-    except RuntimeError as error:
-        if has_our_code(program.sdfg) and program.has_gpu_code and (advice := gpu_lost_by_fork()):
-            raise RuntimeError(advice) from error
-        raise
+    if program.has_gpu_code and (advice := gpu_lost_by_fork()) and has_our_code(program.sdfg):
+        raise RuntimeError(advice)
+    call(program, *args, **kwargs)
     if take := dace_hooks.error_function(program, "libnodes_take_failure"):
         take.restype = ctypes.c_char_p
         if failure := take(dace_hooks.state_pointer(program)):

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import re
 
+_ON_HOST = r"""\g<0>
+libnodes::hold(\1, [=] { dace::aligned_delete_array(\1, \2); });"""
+# DaCe would run on without the memory. No exception may leave a parallel region.
+_ON_GPU = r"""{
+const gpuError_t __ln_status = (\1);
+if (__ln_status == \2ErrorMemoryAllocation && omp_get_level() == 0) (void)\2GetLastError(), throw std::bad_alloc();
+DACE_GPU_CHECK(__ln_status);
+}
+libnodes::hold(\3, [=] { DACE_GPU_CHECK(\2Free(\3)); });"""
 _REWRITES = {
     r"dace::aligned_delete_array\((.*), \d+\);": r"libnodes::forget(\1); \g<0>",
     r"DACE_GPU_CHECK\((?:cuda|hip)Free\((.*)\)\);": r"libnodes::forget(\1); \g<0>",
-    r"^ *(\w+) = dace::aligned_new_array<.*, (\d+)\);": (
-        "\\g<0>\nlibnodes::hold(\\1, [=] { dace::aligned_delete_array(\\1, \\2); });"
-    ),
-    r"^ *DACE_GPU_CHECK\((cuda|hip)Malloc\(\(void\*\*\)&(\w+), .*\)\);": (
-        "\\g<0>\nlibnodes::hold(\\2, [=] { DACE_GPU_CHECK(\\1Free(\\2)); });"
-    ),
+    r"^ *(\w+) = dace::aligned_new_array<.*, (\d+)\);": _ON_HOST,
+    r"^ *DACE_GPU_CHECK\(((cuda|hip)Malloc\(\(void\*\*\)&(\w+), .*\))\);": _ON_GPU,
 }
 
 

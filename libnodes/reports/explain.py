@@ -24,6 +24,7 @@ from ..planning.extents import Extent, is_fixed, substitute
 from ..registry.choice import choose, rejections
 from ..registry.library import is_active
 from ..runtime.jit import JitFunction
+from ..runtime.sources import FunctionSource
 from ..transformations.folding import fold
 from ..transformations.lift import lift
 from .tables import render
@@ -114,7 +115,7 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     if isinstance(program, dace.SDFG):
         sdfg = copy.deepcopy(program)
     elif isinstance(program, DaceProgram | types.FunctionType):
-        program = program if isinstance(program, DaceProgram) else dace.program(program)
+        program = program if isinstance(program, DaceProgram) else _as_program(program)
         with taking_over(), lengths.returnable():
             sdfg = program.to_sdfg(*args, **{name: value for name, value in kwargs.items() if name in program.argnames})
     else:
@@ -128,6 +129,16 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         raise TypeError(f"{sdfg.name} has no symbol {unknown[0]}; it has {', '.join(sorted(sdfg.symbols)) or 'none'}")
     symbols = symbol_values(sdfg, given)
     return Explanation([row_of(node, state, symbols) for node, state in in_order(nodes_of(sdfg))])
+
+
+def _as_program(function: types.FunctionType) -> DaceProgram:
+    """As under jit, annotations that are meant for type checkers do not count."""
+    if not function.__annotations__:
+        return dace.program(function)
+    parts = function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    bare = types.FunctionType(*parts)
+    bare.__kwdefaults__, bare.__annotations__ = function.__kwdefaults__, FunctionSource(function).declared
+    return dace.program(bare)
 
 
 def in_order(nodes: list[tuple[Node, dace.SDFGState]]) -> list[tuple[Node, dace.SDFGState]]:
