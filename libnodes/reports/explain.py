@@ -137,7 +137,7 @@ def _as_program(function: types.FunctionType) -> DaceProgram:
         return dace.program(function)
     parts = function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
     bare = types.FunctionType(*parts)
-    bare.__kwdefaults__, bare.__annotations__ = function.__kwdefaults__, FunctionSource(function).declared
+    bare.__kwdefaults__, bare.__annotations__ = function.__kwdefaults__, dict(FunctionSource(function).declared)
     return dace.program(bare)
 
 
