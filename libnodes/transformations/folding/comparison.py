@@ -10,8 +10,6 @@ from typing import Any
 import dace
 import networkx
 import numpy as np
-from dace.sdfg.utils import node_path_graph
-from dace.transformation import PatternNode, SingleStateTransformation
 
 from ...graph import cpp
 from ...graph.elementwise import tasklets_of
@@ -22,7 +20,7 @@ from ...nodes.reduce import Reduce
 from ...nodes.select import Select
 from ...planning.dtypes import ALL_TYPES, accumulator, can_cast, promote
 from ...planning.extents import same
-from .link import Edit
+from .link import Edit, Fold
 
 _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 _MIRRORED = str.maketrans("<>", "><")
@@ -43,24 +41,11 @@ class _Test:
     dtype: np.dtype
 
 
-class FoldComparison(SingleStateTransformation):
+class FoldComparison(Fold):
     """`x[y > t]` compares as it counts and as it selects, so that no mask is written."""
 
-    mask = PatternNode(dace.nodes.AccessNode)
-
     @classmethod
-    def expressions(cls) -> list[Any]:
-        return [node_path_graph(cls.mask)]
-
-    def can_be_applied(self, graph: dace.SDFGState, expr_index: int, sdfg: dace.SDFG, permissive: bool = False) -> bool:
-        return self.edit(graph, self.mask) is not None
-
-    def apply(self, graph: dace.SDFGState, sdfg: dace.SDFG) -> None:
-        if edit := self.edit(graph, self.mask):
-            edit()
-
-    @staticmethod
-    def edit(state: dace.SDFGState, mask: dace.nodes.AccessNode) -> Edit | None:
+    def edit_at(cls, state: dace.SDFGState, mask: dace.nodes.AccessNode) -> Edit | None:
         test = _test_in(state, mask)
         readings = test and _readings(state, mask)
         if not test or not readings or not _stays_the_same(state, test, readings):

@@ -77,11 +77,14 @@ class Fold(SingleStateTransformation):
         """What folds it, if it can be folded."""
         raise NotImplementedError
 
+    @classmethod
+    def edit_at(cls, state: dace.SDFGState, temporary: dace.nodes.AccessNode) -> Edit | None:
+        link = Link.at(state, temporary)
+        return cls.edit(link) if link else None
+
     def can_be_applied(self, graph: dace.SDFGState, expr_index: int, sdfg: dace.SDFG, permissive: bool = False) -> bool:
-        link = Link.at(graph, self.temporary)
-        return link is not None and self.edit(link) is not None
+        return self.edit_at(graph, self.temporary) is not None
 
     def apply(self, graph: dace.SDFGState, sdfg: dace.SDFG) -> None:
-        link = Link.at(graph, self.temporary)
-        if edit := link and self.edit(link):
+        if edit := self.edit_at(graph, self.temporary):
             edit()
