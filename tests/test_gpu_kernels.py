@@ -1,14 +1,15 @@
-"""The GPU's scans, reductions and selections without a GPU: their source runs under tests/emulator."""
+"""The GPU's products, scans, reductions and selections without a GPU: their source runs under tests/emulator."""
 
 import ctypes
 import math
 import re
+import subprocess
 from pathlib import Path
 
 import dace
 import numpy as np
 import pytest
-from emulator import Emulator
+from emulator import QUIET, Emulator, build
 from graphs import graph_of
 from libnodes_expansions.cub import CUB
 from libnodes_expansions.cuda import CudaRuntime
@@ -251,6 +252,12 @@ def test_the_routines_agree_with_numpy(emulator):
         for check in (check_scans, check_reductions, check_selections):
             check(Checker(emulator, environment))
     check_other_types(Checker(emulator, CUDA))
+
+
+def test_the_contractions_agree_with_plain_loops(tmp_path, thorough):
+    program = build("products.cpp", tmp_path)
+    result = subprocess.run([program, "400" if thorough else "48"], capture_output=True, text=True, env=QUIET)
+    assert result.returncode == 0, result.stderr[-2000:]
 
 
 def need(environment):

@@ -38,7 +38,7 @@ struct Operand {
 
 // out = alpha * sum(a * b) + beta * out, computed in `type`. Without b that factor is one, and without a the sum is zero.
 struct Direct {
-  using Result = void;
+  using Result = bool;  // Whether a routine has taken it.
 
   Type type;
   Scalar alpha, beta;

@@ -15,6 +15,8 @@ struct DirectWork {
   bool has_own_types;
   Operand a, b;
   Result<N> result;
+  Int span = 0;
+  Offsets<Int> hop{};
 };
 
 // Loads that need no branch on the type can be under way together.
@@ -52,6 +54,24 @@ __global__ void __launch_bounds__(direct_threads) direct_kernel(const __grid_con
   if (lane == 0) work.result.put(gridDim.y > 1 ? blockIdx.y * Index(work.outputs) + output : at.out, work.terms ? total : N{0, 0});
 }
 
+// Without a sum a thread takes several outputs, `span` positions apart, so that it has enough loads under way.
+constexpr int outputs_at_once = 4;
+
+template <class N, class Int>
+__global__ void __launch_bounds__(direct_threads) elementwise_kernel(const __grid_constant__ DirectWork<N, Int> work) {
+  const Int first = Int(blockIdx.x) * direct_threads + threadIdx.x;
+  if (first >= work.span) return;
+  const auto at = work.loops[first];
+  N a[outputs_at_once], b[outputs_at_once];
+#pragma unroll
+  for (int i = 0; i < outputs_at_once; ++i)
+    if (first + i * work.span < work.outputs)
+      a[i] = N::load_own(work.a, at.a + i * work.hop.a), b[i] = N::load_own(work.b, at.b + i * work.hop.b);
+#pragma unroll
+  for (int i = 0; i < outputs_at_once; ++i)
+    if (first + i * work.span < work.outputs) work.result.put(at.out + i * work.hop.out, a[i] * b[i]);
+}
+
 template <class Real, bool complex, class Int>
 void launch_direct(const Direct& step, int lanes, int parts, cudaStream_t stream) {
   using N = Number<Real, complex>;
@@ -60,8 +80,13 @@ void launch_direct(const Direct& step, int lanes, int parts, cudaStream_t stream
   DirectWork<N, Int> work{Nest<Int, most_axes>(step.loops), Nest<Int, most_axes>(step.sums), Int(outputs), Int(terms), lanes,
                           is_own(step.a) && (is_own(step.b) || !step.b.data), step.a, step.b, Result<N>(step)};
   if (terms == 0) work.result.alpha = {1, 0};
-  const dim3 grid((outputs * lanes + direct_threads - 1) / direct_threads, parts);
-  check(launch_kernel(direct_kernel<N, Int>, grid, direct_threads, stream, work), "launching a kernel");
+  if (step.sums.count == 0 && step.loops.count > 0 && step.b.data && work.has_own_types) {
+    const Loop slowest = step.loops[step.loops.count - 1];
+    const Index hop = (slowest.extent + outputs_at_once - 1) / outputs_at_once;
+    work.span = outputs / slowest.extent * hop, work.hop = {Int(hop * slowest.out), Int(hop * slowest.a), Int(hop * slowest.b)};
+  }
+  const dim3 grid(((work.span ? work.span : outputs * lanes) + direct_threads - 1) / direct_threads, parts);
+  check(launch_kernel(work.span ? elementwise_kernel<N, Int> : direct_kernel<N, Int>, grid, direct_threads, stream, work), "launching a kernel");
 }
 
 inline void direct(const Direct& step, int lanes, int parts, cudaStream_t stream) {

@@ -17,6 +17,7 @@ namespace libnodes::cuda {
 
 constexpr int warp_threads = 32;
 constexpr std::int64_t most_threads = INT64_MAX;  // Of one launch, along x. CUDA limits only the blocks.
+constexpr bool starts_blocks_in_order = true;    // CUB's scans rest on it too. Otherwise a block takes a ticket.
 
 using Votes = unsigned;  // A bit for each lane.
 __device__ inline int count_of(Votes votes) { return __popc(votes); }
@@ -72,6 +73,7 @@ namespace libnodes::cuda {
 // The build gives it, since the host shares out the work. With 32, a wavefront of 64 acts as two warps.
 constexpr int warp_threads = LIBNODES_WAVEFRONT;
 constexpr std::int64_t most_threads = UINT32_MAX;
+constexpr bool starts_blocks_in_order = false;
 
 template <class Work>
 hipError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, hipStream_t stream, const Work& work,

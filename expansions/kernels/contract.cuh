@@ -10,13 +10,14 @@ namespace contraction {
 
 // Choosing takes longer than most products run.
 inline const Plan& plan_for(const Direct& step, int itemsize, int processors) {
+  const bool may_use_warps = has_matrix_units && step.type == Type::float64;
   thread_local std::map<std::vector<Index>, Plan> known;
-  std::vector<Index> key{step.loops.count, itemsize};
+  std::vector<Index> key{step.loops.count, itemsize, may_use_warps};
   for (const Loops* nest : {&step.loops, &step.sums})
     for (int i = 0; i < nest->count; ++i) key.insert(key.end(), {nest->at[i].extent, nest->at[i].out, nest->at[i].a, nest->at[i].b});
   if (const auto found = known.find(key); found != known.end()) return found->second;
   if (known.size() == 256) known.clear();
-  const Box box = choose(Shape(step.loops, step.sums, itemsize), processors);
+  const Box box = choose(Shape(step.loops, step.sums, itemsize), processors, may_use_warps);
   const Loops loops = box.parts > 1 ? step.into_parts(nullptr).loops : step.loops;
   return known.try_emplace(key, Shape(loops, step.sums, itemsize), box).first->second;
 }
@@ -31,11 +32,9 @@ void launch(const Direct& step, const Plan& plan, const Queue& queue) {
                          {is_plain(step.out) && step.is_plain(), is_plain(step.a), is_plain(step.b)},
                          Result<NumberOf<Value>>(step), step.loops.volume(), plan};
   auto kernel = plan.side == 1 ? contract_boxes<Value, 1> : plan.side == 2 ? contract_boxes<Value, 2> : contract_boxes<Value, 4>;
+  if constexpr (std::is_same_v<Value, double> && warp_threads == 32)
+    if (plan.by_warps) kernel = contract_boxes<Value, 4, true>;
   const int bytes = 2 * plan.stage * sizeof(Value);
-#ifdef SWEEP
-  if constexpr (sizeof(Value) == 4) if (plan.side == 8) kernel = contract_boxes<Value, 8>;
-  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, MOST_SHARED);
-#endif
   int resident = 1;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, plan.threads, bytes), "sizing a product");
   const int blocks = plan.parts > 1 ? plan.tiles * plan.parts : lesser(plan.tiles, std::max(resident, 1) * queue.device.processors);
@@ -52,14 +51,15 @@ void run(const Direct& step, const Plan& plan, const Queue& queue) {
 
 }  // namespace contraction
 
+// False, with nothing done, for a step that is better left to plain loops.
 template <class Value>
-void contract(const Direct& given, const Queue& queue) {
+bool contract(const Direct& given, const Queue& queue) {
   Direct sorted(given);  // As the results of parts will lie.
   std::sort(sorted.loops.at, sorted.loops.at + sorted.loops.count, [](Loop x, Loop y) { return std::abs(x.out) < std::abs(y.out); });
   const Direct step = sorted.merged();
-  if (step.loops.volume() == 0 || step.sums.volume() == 0 || step.loops.count + step.sums.count > contraction::most_loops)
-    return queue.device.run(step, queue.stream);
+  if (step.loops.volume() == 0 || step.sums.volume() == 0 || step.loops.count + step.sums.count > contraction::most_loops) return false;
   contraction::run<Value>(step, contraction::plan_for(step, sizeof(Value), queue.device.processors), queue);
+  return true;
 }
 
 }  // namespace libnodes::cuda

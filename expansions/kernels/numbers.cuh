@@ -72,6 +72,12 @@ __host__ __device__ T multiply(T a, T b) {
 }
 
 template <class T>
+__device__ T multiply_add(T x, T y, T sum) {
+  if constexpr (has_parts<T>) return {sum.re + x.re * y.re - x.im * y.im, sum.im + x.re * y.im + x.im * y.re};
+  else return x * y + sum;
+}
+
+template <class T>
 __host__ __device__ bool is_nan(T x) {
   if constexpr (has_parts<T>) return x.re != x.re || x.im != x.im;
   else return x != x;

@@ -5,9 +5,6 @@
 #include "tiles.cuh"
 
 namespace libnodes::cuda {
-#ifndef DIGIT
-#define DIGIT 3
-#endif
 
 template <class Value>
 struct Prefix {
@@ -39,12 +36,12 @@ __device__ Prefix<Value> scan_team(Value value, int team) {
 }
 
 // Decoupled look-back (Merrill and Garland, 2016) over a fixed tree, so that rounding repeats from run to run and no
-// tile waits at the end of a long queue. Tile t posts one value a line: the total of the 8^k tiles that end with it,
-// where 8^k is the greatest such power to divide t + 1. The tiles before t are then one post for each unit in each
-// octal digit of t.
+// tile waits at the end of a long queue. Tile t posts one value a line: the total of the r^k tiles that end with it,
+// where r^k is the greatest power of the radix to divide t + 1. The tiles before t are then one post for each unit in
+// each digit of t. The radix is 32 for a team that reads so many posts at once, and otherwise 8.
 //
-// Tiles are handed out by ticket, and wait only for lower tickets, whose blocks are running or done. Each word of a
-// post is written once and carries its own mark, so no fence is needed.
+// A tile waits only for lower ones, whose blocks are running or done. Each word of a post is written once and carries
+// its own mark, so no fence is needed.
 template <class Op>
 struct LookBack {
   using Value = typename Op::Value;
@@ -61,10 +58,7 @@ struct LookBack {
   }
 
   __device__ Tile take_tile(const Tiling& tiling) const {
-    if (!board) return tiling[blockIdx.x];
-#ifdef NOTICKET
-return tiling[blockIdx.x];
-#endif
+    if (!board || starts_blocks_in_order) return tiling[blockIdx.x];
     __shared__ unsigned ticket;
     if (threadIdx.x == 0) ticket = atomicAdd(board, Word(1));
     __syncthreads();
@@ -74,21 +68,26 @@ return tiling[blockIdx.x];
   // What the thread's line comes to before this tile, given what it comes to within it.
   __device__ Value carry(const Tiling& tiling, const Tile& tile, Value total) const {
     if (!board) return Op::identity();
+    return tiling.lines <= 4 ? carry<5>(tiling, tile, total) : carry<3>(tiling, tile, total);
+  }
+
+ private:
+  static constexpr int header = 16;  // The counter has a cache line to itself.
+  static constexpr int words = (sizeof(Value) + 3) / 4;
+  static constexpr Word mark = Word(1) << 32;
+
+  template <int digit>  // In bits.
+  __device__ Value carry(const Tiling& tiling, const Tile& tile, Value total) const {
     const int team = block_threads / tiling.lines, pitch = tiling.lines * words;
-    const Posts posts{board + header + tile.group * tiling.chain * pitch + threadIdx.x / team * words, pitch, team};
+    const Posts<digit> posts{board + header + tile.group * tiling.chain * pitch + threadIdx.x / team * words, pitch, team};
     const unsigned end = tile.index + 1, start = end - (1u << (__ffs(end) - 1) / digit * digit);
     const Value near = posts.total(start, tile.index);
     if (threadIdx.x % team == 0) posts.write(tile.index, Op::combine(near, total));
     return Op::combine(posts.total(0, start), near);
   }
 
- private:
-  static constexpr int digit = DIGIT;    // In bits.
-  static constexpr int header = 16;  // The counter has a cache line to itself.
-  static constexpr int words = (sizeof(Value) + 3) / 4;
-  static constexpr Word mark = Word(1) << 32;
-
   // Those of one line.
+  template <int digit>
   struct Posts {
     volatile Word* first;
     int pitch, team;

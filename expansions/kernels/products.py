@@ -9,7 +9,7 @@ import numpy as np
 
 from libnodes.extend import Expansion, PlannedExpansion, Site
 from libnodes.planning import cost
-from libnodes.planning.steps import Contract, Either, Gemm
+from libnodes.planning.steps import Contract, DenseBatch, Either, Gemm
 
 from ..cublas import CublasExpansion
 from ..cuda import RUNTIME
@@ -33,7 +33,9 @@ class KernelProduct(PlannedExpansion):
         return None if other is None else f"{self.name} cannot mix {other} with arithmetic in {dtype}"
 
     def variants(self, site: Site) -> dict[str, Expansion]:
-        return {}
+        libraries = (x for x in site.node.library.expansions().values() if isinstance(x, CublasExpansion))
+        bids = {x.name: self.outbid(site, x) for x in libraries if not (x.refusal(site) or x.missing())}
+        return {f"with {name}": bid[0] for name, bid in bids.items() if bid and bid[0] is not self}
 
     def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
         if not isinstance(leader, CublasExpansion):
@@ -44,19 +46,27 @@ class KernelProduct(PlannedExpansion):
         if not any(isinstance(step, Contract) for step in steps):
             return None
         if not any(isinstance(step, Gemm | Either) for step in steps):
-            return self, f"our kernel needs no copies, and is estimated to be quicker than {leader.name}"
-        return both, f"{leader.name} for the large GEMMs, and our own kernel for the rest"
+            return self, f"our kernels need no copies, and are estimated to be quicker than {leader.name}"
+        return both, f"{leader.name} for the large GEMMs, and our own kernels for the rest"
 
     def engine(self, site: Site) -> str:
         base = (
             self.blas.engine(site) if self.blas else f"libnodes::cuda::open_kernels({RUNTIME}, __dace_current_stream)"
         )
-        steps = (step for branch in self.plan(site).branches for step in branch.steps)
-        dtype = next((step.dtype for step in steps if isinstance(step, Contract)), None)
-        if dtype is None:
+        steps = [step for branch in self.plan(site).branches for step in branch.steps if isinstance(step, Contract)]
+        routines = [*map(_small, steps), *(f"contract<{_multiplied_as(step.dtype)}>" for step in steps)]
+        if not steps:
             return base
-        call = self.environments[0].call(f"contract<{_multiplied_as(dtype)}>", "step")
-        return f"libnodes::cuda::Contracting({base}, [&](const libnodes::cuda::Direct& step) {{ {call}; }})"
+        calls = " || ".join(self.environments[0].call(name, "step") for name in dict.fromkeys(routines) if name)
+        return f"libnodes::cuda::Contracting({base}, [&](const libnodes::cuda::Direct& step) {{ return {calls}; }})"
+
+
+def _small(step: Contract) -> str | None:
+    if not isinstance(step, DenseBatch):
+        return None
+    (batch, m, n), (k,) = step.nest, step.sums
+    strides = (batch.strides[1], m.strides[1], k.strides[1], batch.strides[2], k.strides[2], n.strides[2])
+    return f"small<{step.dtype.name}, Sides<{', '.join(map(str, (m.extent, n.extent, k.extent, *strides)))}>>"
 
 
 def _multiplied_as(dtype: np.dtype) -> str:

@@ -7,15 +7,6 @@
 
 namespace libnodes::cuda {
 
-#ifndef RS
-#define RS 8
-#endif
-#ifndef RW
-#define RW 4
-#endif
-#ifndef RF
-#define RF 4
-#endif
 constexpr int most_rounds = 16;
 
 // The operator for the results of parts.
@@ -43,7 +34,7 @@ template <class Op, class In, int n, bool across>
 struct ReduceWork {
   using Loaded = Pack<In, n>;
   static constexpr int pack_lines = across ? Loaded::size : 1, pack_steps = across ? 1 : Loaded::size;
-  static constexpr int in_flight = sizeof(Loaded) <= 4 ? RS : sizeof(Loaded) < widest_access ? 8 : RW;  // The packs of one round.
+  static constexpr int in_flight = sizeof(Loaded) <= 4 ? 16 : sizeof(Loaded) < widest_access ? 8 : 4;  // The packs of one round.
 
   const In* source;
   Axes lines, steps;
@@ -179,8 +170,8 @@ Index divide(Work& work) {
 
   // Several waves of blocks even out the load, but a second launch must be worth its time.
   const Index rounds = std::max<Index>(1, ceil_div(packs, work.team * Work::in_flight));
-  const bool is_short = rounds <= (work.groups < blocks_to_fill / 4 ? 4 : most_rounds);
-  work.rounds = is_short ? rounds : std::clamp<Index>(rounds * work.groups / (RF * blocks_to_fill), 2, most_rounds);
+  const bool is_short = rounds <= (work.groups < blocks_to_fill / 4 ? 8 : most_rounds);
+  work.rounds = is_short ? rounds : std::clamp<Index>(rounds * work.groups / (4 * blocks_to_fill), 2, most_rounds);
   return ceil_div(rounds, work.rounds);
 }
 

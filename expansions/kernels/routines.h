@@ -32,7 +32,7 @@ inline Kernels open_kernels(void* runtime, void* stream) {
   return Kernels(runtime, stream);
 }
 
-// An engine that also has the routine for a contraction.
+// An engine that also has routines for contractions. `run` tries them in turn.
 template <class Base, class Run>
 class Contracting : public Base {
  public:
@@ -41,7 +41,7 @@ class Contracting : public Base {
   template <class T, class... Operands>
   void contract(const char*, T alpha, T beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums,
                 Operands... operands) const {
-    run(Base::step(alpha, beta, loops, sums, operands...));
+    if (const Direct step = Base::step(alpha, beta, loops, sums, operands...); !run(step)) Base::device.run(step, Base::stream);
   }
 
  private:

@@ -5,9 +5,6 @@
 #include "prefixes.cuh"
 
 namespace libnodes::cuda {
-#ifndef SCB
-#define SCB 4
-#endif
 
 template <class Op, class In>
 struct ScanWork {
@@ -19,7 +16,7 @@ struct ScanWork {
 };
 
 template <class Op, class In, bool exclusive>
-__global__ void __launch_bounds__(block_threads, SCB) scan_tiles(const __grid_constant__ ScanWork<Op, In> work) {
+__global__ void __launch_bounds__(block_threads, 4) scan_tiles(const __grid_constant__ ScanWork<Op, In> work) {
   using Value = typename Op::Value;
   constexpr int items = items_of<Value>;
   __shared__ Value shared[padded_size<Value, items>];

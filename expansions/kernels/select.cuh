@@ -29,11 +29,11 @@ struct SelectWork {
 };
 
 // The loads of a lane that are under way together.
-#ifndef SEL
-#define SEL 64
+#ifndef SELB
+#define SELB 8
 #endif
 template <class T>
-constexpr int rows_at_once = lesser<int>(lesser(SEL / 4, 32), SEL / sizeof(T));
+constexpr int rows_at_once = lesser<int>(8, 32 / sizeof(T));
 
 template <bool is_dense>
 __device__ Index offset(const Axes& axes, Index position) {
@@ -73,9 +73,6 @@ __device__ Votes votes_of_a_row(const SelectWork<In, Mask>& work, Index first) {
   return votes;
 }
 
-#ifndef SELB
-#define SELB 5
-#endif
 template <bool is_dense, class In, class Mask>
 __global__ void __launch_bounds__(block_threads, is_dense ? SELB : 3) select_tiles(const __grid_constant__ SelectWork<In, Mask> work) {
   using T = Selected<In>;

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from .extents import Condition, all_of, any_of, at_least, estimate, is_fixed
-from .steps import Contract, Gemm
+from .steps import Contract, DenseBatch, Gemm
 
 _CACHE_LINE = 64
 
@@ -22,13 +22,17 @@ class Kernel:
     converting: float  # How much more slowly it moves an operand that has another type than the arithmetic.
     longest: int  # With symbolic sizes it takes the products that have a side no longer than this.
 
-    def beats(self, step: Contract, seconds: float) -> bool:
+    def beats(self, step: Contract, gemm: Gemm, seconds: float) -> bool:
+        """`seconds` are those of the GEMM with its copies."""
         if all(is_fixed(loop.extent) for loop in (*step.loops, *step.sums)):
             return self.seconds(step) < seconds
-        return self.leaves_to_gemm(step) is False
+        return isinstance(step, DenseBatch) or self.leaves_to_gemm(step, gemm) is False
 
-    def leaves_to_gemm(self, step: Contract) -> Condition:
-        """A GEMM for half types is so quick that one long side is enough."""
+    def leaves_to_gemm(self, step: Contract, gemm: Gemm) -> Condition:
+        """A library is good at one matrix of any shape but 1 x 1, and at half types as soon as one side is long."""
+        is_one_matrix = not (gemm.loops or gemm.sums) and all(x in step.inputs for x in gemm.inputs)
+        if is_one_matrix and (gemm.m, gemm.n) != (1, 1):
+            return True
         are_long = [at_least(side, self.longest + 1) for side in step.sides]
         return all_of(are_long) if all(x.dtype.itemsize > 2 for x in step.inputs) else any_of(are_long)
 
@@ -44,7 +48,8 @@ class Kernel:
                 * (1 if tensor.dtype == step.dtype and not tensor.conjugate else self.converting)
             )
         arithmetic = flops / self.flop_rates[step.dtype.itemsize // (1 + is_complex)]
-        return self.call_time + math.hypot(arithmetic, moved / self.bandwidth)
+        combine = max if isinstance(step, DenseBatch) else sum  # That kernel hides the one behind the other.
+        return self.call_time + combine((arithmetic, moved / self.bandwidth))
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,8 @@ class Machine:
     copy_time: float  # Seconds that any permute takes.
     tile: int  # Rows and columns that a GEMM computes at a time.
     tiles_at_once: int = 0  # Nonzero on a device that runs a strided batch in one call.
+    tile_time: float = 0  # Seconds that any tile takes there.
+    dot_time: float = 0  # What one GEMM with a single result takes more there.
     contracts: bool = False  # Whether it has a kernel for any strides and types, and so needs no GEMM.
     least_gemm: int | None = None  # If it has both: the m, n and k from which a GEMM that needs no copy is quicker.
     rival: Kernel | None = None  # If it has both, and each pair goes to the quicker.
@@ -91,10 +98,11 @@ class Machine:
         memory = moved / self.bandwidth
         if not self.tiles_at_once:
             return count * (self.call_time + arithmetic + memory)
+        overhead = self.call_time + tiles * self.tile_time + (batch * m * n == 1) * self.dot_time
         if batch == 1:  # The library splits a long sum to fill the device, but not in a batch.
             tiles *= math.ceil(k / 256)
         idle = max(1, self.tiles_at_once / tiles)
-        return count / batch * (self.call_time + max(arithmetic * idle, memory) + min(arithmetic, memory) / 2)
+        return count / batch * (overhead + max(arithmetic * idle, memory) + min(arithmetic, memory) / 2)
 
 
 CPU = Machine(
@@ -109,8 +117,10 @@ GPU = Machine(
     copy_time=4e-6,
     tile=32,
     tiles_at_once=528,
+    tile_time=1.5e-9,
+    dot_time=25e-6,
 )
 GPU_KERNELS = replace(GPU, contracts=True)
 GPU_WITH_KERNELS = replace(
-    GPU, rival=Kernel({4: 20e12, 8: 11e12}, bandwidth=2.4e12, call_time=4e-6, converting=2, longest=16)
+    GPU, rival=Kernel({4: 21e12, 8: 19e12}, bandwidth=2.4e12, call_time=4e-6, converting=2, longest=16)
 )

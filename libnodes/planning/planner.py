@@ -16,7 +16,7 @@ from .extents import Condition, Extent, all_of, any_of, at_least, equal, is_fixe
 from .intermediates import order_of
 from .pairs import Layout, Pair
 from .paths import Stage, stages
-from .small import as_small
+from .small import as_dense_batch, as_small
 from .steps import (
     Allocate,
     Branch,
@@ -82,7 +82,7 @@ class _Planner:
 
     def _order(self, stage: Stage) -> str:
         """Of an intermediate's labels. The layout of a GEMM's result is chosen with the GEMM."""
-        if not (self.machine.contracts or self.machine.rival):
+        if not (self.machine.contracts or (self.machine.rival and stage.summed)):
             return stage.output.labels
         user = self.users[stage.output]
         partners = [self.tensors[term.name] for term in (*user.inputs, user.output) if term.name in self.tensors]
@@ -132,12 +132,14 @@ class _Planner:
             may_accumulate=self.dtype not in HALVES,
         ).best()
         rival, step = self.machine.rival, self._step(c, inputs)
-        return None if rival and isinstance(step, Contract) and rival.beats(step, layout.seconds) else layout
+        return (
+            None if rival and isinstance(step, Contract) and rival.beats(step, layout.gemm, layout.seconds) else layout
+        )
 
     def _or_kernel(self, gemm: Gemm, step: Direct) -> Gemm | Either:
         """With sides that only a run can tell, the run chooses."""
         rival = self.machine.rival
-        suits = rival.leaves_to_gemm(step) if rival and isinstance(step, Contract) else True
+        suits = rival.leaves_to_gemm(step, gemm) if rival and isinstance(step, Contract) else True
         return gemm if isinstance(suits, bool) else Either(**vars(step), gemm=gemm, condition=suits)
 
     def _direct(self, c: Strided, inputs: Sequence[Strided], alpha: Coefficient = 1, beta: Coefficient = 0) -> None:
@@ -150,8 +152,11 @@ class _Planner:
     def _step(self, c: Strided, inputs: Sequence[Strided], alpha: Coefficient = 1, beta: Coefficient = 0) -> Direct:
         summed = dict.fromkeys(label for tensor in inputs for label in tensor.labels if label not in c.strides)
         loops, sums = (loops_over(labels, self.extents, (c, *inputs)) for labels in (c.labels, summed))
-        kind = Contract if len(inputs) == 2 and sums else Direct
-        return kind(c, tuple(inputs), loops, sums, accumulator(self.dtype), alpha, beta)
+        fields = (c, tuple(inputs), loops, sums, accumulator(self.dtype), alpha, beta)
+        if len(inputs) < 2 or not sums:
+            return Direct(*fields)
+        step = Contract(*fields)
+        return (as_dense_batch(step) if self.machine.tiles_at_once else None) or step
 
     def _as_gemm(self, step: Contract) -> Gemm | Either | None:
         if self.machine.least_gemm is None:

@@ -7,22 +7,52 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from .dtypes import BLAS_TYPES
-from .extents import estimate, is_fixed
-from .steps import Contract, Loop, Small
+from .extents import at_least, estimate, is_fixed
+from .steps import Contract, DenseBatch, Loop, Small
 
 _LARGEST = 32  # Of a side.
 _LARGEST_SHARED = 8  # Of a matrix that the whole batch shares. Larger ones are worth packing.
+_MOST_BYTES = 8 << 10  # Of the inputs of one product on a GPU, whose shared memory holds at least four.
+_FEWEST = 4096  # In a batch that is worth a kernel of its own there.
 _ABSENT = Loop(1, (0, 0, 0))
 
 
 def as_small(step: Contract) -> Small | None:
-    tensors = (step.output, *step.inputs)
-    if step.dtype not in BLAS_TYPES or any(t.dtype != step.dtype or t.conjugate for t in tensors) or len(step.sums) > 1:
+    if not _is_plain(step):
         return None
     sides = (step, _swapped(step))
     # Vectors lie along a row of the result. Without rows to use it, a copy of b into that form does not pay.
     found = [x for x in (_along(side, vectors) for vectors in (True, False) for side in sides) if x]
     return next((x for x in found if x.m.extent > 1 or x.n.strides[2] in (0, 1) or _shares_b(x)), None)
+
+
+def as_dense_batch(step: Contract) -> DenseBatch | None:
+    if not (_is_plain(step) and step.loops) or at_least(step.loops[0].extent, _FEWEST) is False:
+        return None
+    return _dense(step) or _dense(_swapped(step))
+
+
+def _dense(step: Contract) -> DenseBatch | None:
+    (batch, *sides), (k,) = step.loops, step.sums
+    n = sides.pop() if sides and sides[-1].strides[1] == 0 else _ABSENT
+    m = sides.pop() if sides and sides[-1].strides[2] == 0 else _ABSENT
+    if sides or not all(is_fixed(x) for loop in (m, n, k) for x in (loop.extent, *loop.strides)):
+        return None
+    for tensor, loops in enumerate(((n, m), (m, k), (k, n))):
+        size = 1
+        for loop in sorted(loops, key=lambda loop: loop.strides[tensor] * (tensor > 0)):
+            if loop.extent > 1 and loop.strides[tensor] != size:
+                return None
+            size *= loop.extent
+        if batch.strides[tensor] not in (0, size):
+            return None
+    is_small = k.extent <= _LARGEST and k.extent * (m.extent + n.extent) * step.dtype.itemsize <= _MOST_BYTES
+    return DenseBatch(**vars(step), nest=(batch, m, n)) if is_small and min(m.extent, n.extent) <= _LARGEST else None
+
+
+def _is_plain(step: Contract) -> bool:
+    needs_no_conversion = all(t.dtype == step.dtype and not t.conjugate for t in (step.output, *step.inputs))
+    return step.dtype in BLAS_TYPES and needs_no_conversion and len(step.sums) == 1
 
 
 def _along(step: Contract, has_vectors: bool) -> Small | None:

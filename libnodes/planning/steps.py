@@ -101,6 +101,15 @@ class Small(Contract):
     batch: tuple[Loop, ...]
 
 
+@dataclass(frozen=True, kw_only=True)
+class DenseBatch(Contract):
+    """Small matrices of a fixed shape that lie one after another. The output is row-major."""
+
+    kind: ClassVar[str] = "small"
+
+    nest: tuple[Loop, Loop, Loop]  # The batch, m and n: `loops`, with any of extent 1.
+
+
 @dataclass(frozen=True)
 class Matrix:
     """A column-major BLAS operand."""

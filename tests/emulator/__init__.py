@@ -16,6 +16,7 @@ _FLAGS = [
     *("-fsanitize=address,alignment,bounds,shift,signed-integer-overflow", "-fno-sanitize-recover=all"),
     *("--param=asan-stack=0", "-fno-sanitize-address-use-after-scope"),  # It cannot follow the fibers' stacks.
 ]
+QUIET = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
 
 
 def build(name, folder, wavefront=None):
@@ -38,10 +39,7 @@ class Emulator:
     def run(self, routine, traversal, buffers, reverse):
         """The buffers after a call. They go by the names of the traversal's tensors; a solver's result is the last."""
         if self.process is None:
-            environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
-            self.process = subprocess.Popen(
-                [self.program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
-            )
+            self.process = subprocess.Popen([self.program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=QUIET)
         request = [_numbers(self.routines.index(routine), reverse, len(buffers))]
         request += [_numbers(buffer.nbytes) + buffer.tobytes() for buffer in buffers.values()]
         self.process.stdin.write(b"".join([*request, _encode(traversal, list(buffers))]))

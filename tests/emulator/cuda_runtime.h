@@ -49,6 +49,12 @@ struct Fiber {
   std::uint64_t offered[2];  // By turns, since a thread may reach its next shuffle before the others have read this one.
 };
 
+#ifdef __HIPCC__
+constexpr bool starts_blocks_in_order = false;
+#else
+constexpr bool starts_blocks_in_order = true;
+#endif
+
 inline bool is_reversed = false;  // The order of blocks, of warps and of lanes.
 inline Fiber fibers[most_threads];
 inline void* scheduler[5];
@@ -113,7 +119,7 @@ inline void run_grid(dim3 blocks, unsigned threads, std::size_t shared_bytes) {
   gridDim = blocks;
   for (blockIdx.y = 0; blockIdx.y < blocks.y; ++blockIdx.y)
     for (unsigned i = 0; i < blocks.x; ++i)
-      blockIdx.x = in_order(i, blocks.x), give_shared_memory(shared_bytes), run_block(threads / warp_size);
+      blockIdx.x = starts_blocks_in_order ? i : in_order(i, blocks.x), give_shared_memory(shared_bytes), run_block(threads / warp_size);
 }
 
 template <class T>

@@ -1,10 +1,11 @@
-// The GPU's contraction against plain loops, on random shapes, strides and boxes. The argument is their number.
+// The GPU's contractions against plain loops, on random shapes, strides and boxes. The argument is their number.
 #include "system.h"
 
 namespace {
 
 #include "../../expansions/cuda/direct.cuh"
 #include "../../expansions/kernels/contract.cuh"
+#include "../../expansions/kernels/small.cuh"
 
 namespace libnodes::cuda::contraction {
 
@@ -32,6 +33,10 @@ struct Memory {
       const Index reach = (loops[i].extent - 1) * next, is_reversed = below(6) == 0;
       loops[i].*stride = is_reversed ? -next : next, start += is_reversed * reach, size += reach, next *= loops[i].extent;
     }
+    flat = Memory(size).flat;
+  }
+
+  explicit Memory(Index size) {
     for (Index i = 0; i < size; ++i)
       if constexpr (is_complex<T>) flat.push_back(T(below(7) - 3, below(7) - 3));
       else flat.push_back(T(below(7) - 3));
@@ -40,20 +45,9 @@ struct Memory {
   T* data() { return flat.data() + start; }
 };
 
-template <class Value, class T, class Stored = T>
-void check_one(Type type, Type stored) {
-  std::vector<Loop> all;
-  std::vector<Role> roles{term};
-  for (int more = below(6); more > 0; --more) roles.push_back(Role(below(4)));
-  for (int budget = 40000, i = 0; i < int(roles.size()); budget /= all[i++].extent)
-    all.push_back({1 + below(std::max(1, std::min(budget, below(4) ? 14 : 600)))});
-  Memory<T> c(all, roles, out, &Loop::out), x(all, roles, a, &Loop::a);
-  Memory<Stored> y(all, roles, b, &Loop::b);
-  Loops loops, sums;
-  for (std::size_t i = 0; i < all.size(); ++i) (roles[i] == term ? sums : loops).push(all[i]);
+template <class T, class Stored, class Run>
+void compare(const Loops& loops, const Loops& sums, Memory<T>& c, Memory<T>& x, Memory<Stored>& y, Type type, Type stored, bool conjugate, Run run) {
   const T alpha = below(2) ? 1 : -2, beta = below(2) ? 0 : 3;
-  const bool conjugate = is_complex<T> && below(2);
-
   Memory<T> expected = c;
   Cursor at(loops, 0);
   do {
@@ -70,33 +64,68 @@ void check_one(Type type, Type stored) {
   SummingHeap heap;
   heap.processors = 1 + below(3);
   emulator::is_reversed = below(2);
-  const Direct step{type, alpha, beta, loops, sums, {c.data(), type}, {x.data(), type, conjugate}, {y.data(), stored}};
-  if (below(3) == 0) {
-    contract<Value>(step, {heap, nullptr});
-  } else {  // Any box that fits must do.
-    const Shape shape(loops, sums, sizeof(Value));
-    Box box{};
-    do {
-      box.side = 1 << below(3), box.threads = 128 << below(2);
-      for (int i = 0; i < shape.count(); ++i) box.extent[i] = below(3) ? 1 + below(shape.axes[i].extent) : shape.axes[i].extent;
-    } while (std::isinf(cycles(shape, box, 1)) && (below(50) || (box.extent.fill(1), false)));
-    const Index chunks = Layout(shape, box).chunks;
-    box.parts = below(2) ? 1 : ceil_div(chunks, ceil_div(chunks, 1 + below(4)));
-    run<Value>(step, Plan(Shape(box.parts > 1 ? step.into_parts(nullptr).loops : loops, sums, sizeof(Value)), box), {heap, nullptr});
-  }
+  run(Direct{type, alpha, beta, loops, sums, {c.data(), type}, {x.data(), type, conjugate}, {y.data(), stored}}, Queue{heap, nullptr});
   if (heap.held) emulator::fail("scratch memory was not released");
   if (c.flat != expected.flat) emulator::fail("the product is wrong");
+}
+
+// Any box that fits must do.
+template <class Value>
+void run_in_some_box(const Direct& step, const Queue& queue) {
+  const Shape shape(step.loops, step.sums, sizeof(Value));
+  Box box{};
+  for (int longest = 600; box.side == 0 || std::isinf(cycles(shape, box, 1)); longest = std::max(1, longest * 9 / 10)) {
+    box.side = 1 << below(3), box.threads = 64 << below(3);
+    box.by_warps = step.type == Type::float64 && warp_threads == 32 && box.side == 4;
+    for (int i = 0; i < shape.count(); ++i) box.extent[i] = std::min<Index>(shape.axes[i].extent, 1 + below(std::min<Index>(longest, 1.5 * shape.axes[i].extent)));
+  }
+  box.parts = below(2) ? 1 : std::min<Index>(Layout(shape, box).chunks, 1 + below(4));
+  run<Value>(step, Plan(Shape(box.parts > 1 ? step.into_parts(nullptr).loops : step.loops, step.sums, sizeof(Value)), box), queue);
+}
+
+template <class Value, class T, class Stored = T>
+void check_any_shape(Type type, Type stored) {
+  std::vector<Loop> all;
+  std::vector<Role> roles{term};
+  for (int more = below(6); more > 0; --more) roles.push_back(Role(below(4)));
+  for (int budget = 40000, i = 0; i < int(roles.size()); budget /= all[i++].extent)
+    all.push_back({1 + below(std::max(1, std::min(budget, below(4) ? 14 : 600)))});
+  Memory<T> c(all, roles, out, &Loop::out), x(all, roles, a, &Loop::a);
+  Memory<Stored> y(all, roles, b, &Loop::b);
+  Loops loops, sums;
+  for (std::size_t i = 0; i < all.size(); ++i) (roles[i] == term ? sums : loops).push(all[i]);
+  compare(loops, sums, c, x, y, type, stored, is_complex<T> && below(2), [](const Direct& step, const Queue& queue) {
+    if (below(3)) run_in_some_box<Value>(step, queue);
+    else if (!contract<Value>(step, queue)) emulator::fail("the kernel refuses a product");
+  });
+}
+
+template <class Value, class T, int m, int n, int k, int a_batch, int a_m, int a_k, int b_batch, int b_k, int b_n>
+void check_small(Type type) {
+  const Index count = 2 + below(300);
+  Memory<T> c(count * m * n), x(a_batch ? count * a_batch : m * k), y(b_batch ? count * b_batch : k * n);
+  const Loops loops{{count, m * n, a_batch, b_batch}, {m, n, a_m}, {n, 1, 0, b_n}};
+  compare(loops, {{k, 0, a_k, b_k}}, c, x, y, type, type, false, [](const Direct& step, const Queue& queue) {
+    const auto routine = small<Value, Sides<m, n, k, a_batch, a_m, a_k, b_batch, b_k, b_n>>;
+    Direct other(step);
+    other.loops.at[0].a += 1;
+    if (routine(other, queue) || !routine(step, queue)) emulator::fail("the kernel mistakes its shape");
+  });
 }
 
 void check_all(int count) {
   for (int seed = 0; seed < count; ++seed) {
     std::fprintf(stderr, "seed %d\n", seed), generator.seed(seed);
     switch (seed % 4) {
-      case 0: check_one<float, float>(Type::float32, Type::float32); break;
-      case 1: check_one<double, double, std::int16_t>(Type::float64, Type::int16); break;
-      case 2: check_one<complex128, std::complex<double>>(Type::complex128, Type::complex128); break;
-      default: check_one<uint32, std::int8_t>(Type::int8, Type::int8);
+      case 0: check_any_shape<float, float>(Type::float32, Type::float32); break;
+      case 1: check_any_shape<double, double, std::int16_t>(Type::float64, Type::int16); break;
+      case 2: check_any_shape<complex128, std::complex<double>>(Type::complex128, Type::complex128); break;
+      default: check_any_shape<uint32, std::int8_t>(Type::int8, Type::int8);
     }
+    if (seed % 16 > 0) continue;
+    check_small<float, float, 5, 3, 9, 45, 9, 1, 27, 1, 9>(Type::float32);
+    check_small<double, double, 1, 7, 6, 6, 0, 1, 0, 7, 1>(Type::float64);
+    check_small<complex64, std::complex<float>, 3, 6, 5, 0, 1, 3, 30, 6, 1>(Type::complex64);
   }
 }
 

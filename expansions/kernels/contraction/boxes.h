@@ -55,6 +55,7 @@ struct Box {
   ByLoop<int> extent;
   int side;  // A thread keeps side x side sums in registers.
   int threads;
+  bool by_warps = false;  // Whether each warp multiplies 32 rows by 16 columns on the matrix units.
   Index parts = 1;  // The blocks that share each sum.
 };
 
@@ -81,10 +82,11 @@ struct Layout {
           place[i] = size[role], size[role] *= box.extent[i];
           (role == term ? chunks : tiles) *= ceil_div(shape.axes[i].extent, box.extent[i]);
         }
-    const Index rows = ceil_div(size[row], box.side), columns = ceil_div(size[column], box.side);
+    const Index rows = box.by_warps ? 8 * ceil_div(size[row], 32) : ceil_div(size[row], box.side);
+    const Index columns = box.by_warps ? 4 * ceil_div(size[column], 16) : ceil_div(size[column], box.side);
     if (rows * columns * size[batch] > box.threads || size[term] > 1 << 13) return;
     across[a] = rows, across[b] = columns;
-    slices = std::min<Index>(box.threads / (rows * columns * size[batch]), ceil_div(size[term], 4));
+    slices = box.by_warps ? 1 : std::min<Index>(box.threads / (rows * columns * size[batch]), ceil_div(size[term], 4));
     for (const Tensor input : {a, b}) lay_out(shape, box, input);
     room[out] = 1;
     for (const int i : shape.order[out])
@@ -102,7 +104,8 @@ struct Layout {
     const int vector = vector_of(box.side, shape.itemsize);
     const auto odd = [=](int stride) { return (stride / vector | 1) * vector; };
     const bool is_turned = !shape.order[input].empty() && shape.axes[shape.order[input][0]].role == term;
-    pitch[input] = is_turned || across[input] * box.side % 32 == 0 ? odd(across[input] * box.side) : across[input] * box.side;
+    const int width = box.by_warps ? 8 * ceil_div(size[input == a ? row : column], 8) : across[input] * box.side;
+    pitch[input] = is_turned || box.by_warps || width % 32 == 0 ? odd(width) : width;
     matrix[input] = odd(pitch[input] * size[term]);
     room[input] = matrix[input] * size[batch];
     for (const int i : shape.order[input]) {
@@ -117,17 +120,17 @@ struct Layout {
 struct Sharing {
   int divided = -1, kept = 1;  // That axis, and the threads along it.
   int threads = 1;
-  Index rounds = 1;
+  Index rounds = 1, hops = 1;  // All of them, and those along the axis that has most.
 
   Sharing(const Shape& shape, const Box& box, Tensor tensor) {
     for (const int i : shape.order[tensor]) {
       const int extent = box.extent[i];
       if (divided >= 0) {
-        rounds *= extent;
+        rounds *= extent, hops = std::max<Index>(hops, extent);
       } else if (threads * extent <= box.threads) {
         threads *= extent;
       } else {
-        divided = i, rounds = ceil_div(extent, box.threads / threads), kept = ceil_div(extent, rounds);
+        divided = i, hops = rounds = ceil_div(extent, box.threads / threads), kept = ceil_div(extent, rounds);
         if (threads == 1) kept = ceil_div(kept, warp_threads) * warp_threads;
         threads *= kept;
       }

@@ -5,6 +5,7 @@
 #include "../../cuda/operands.cuh"
 #include "../numbers.cuh"
 #include "choice.h"
+#include "matrix_units.cuh"
 #include "walks.cuh"
 
 namespace libnodes::cuda::contraction {
@@ -12,19 +13,20 @@ namespace libnodes::cuda::contraction {
 // All that follows from the shape.
 struct Plan {
   int side, threads, stage;
+  bool by_warps;
   int tiles, chunks, parts, chunks_of_a_part;
   int slices, terms, longer;  // So many of the slices have one more term.
   int next_term[3];            // In vectors.
   int size[3], across[3], pitch[3], room[3];  // As in Layout.
   Divisor<int> by_slice;
   Nest<int, 2> teams;     // From a thread to its batch: its number, and its slot in each input.
-  Nest<int, 2> lanes;     // From a thread to its first row and its first column.
+  Nest<int, 4> lanes;     // From a thread to its first row and its first column.
   Nest<int, 8> batches;   // From a batch to the output's slot.
   Nest<int, 11> sides[2];  // The same from a row, and from a column.
   Walk walks[3];
   Grid grid;
 
-  Plan(const Shape& shape, const Box& box) : side(box.side), threads(box.threads) {
+  Plan(const Shape& shape, const Box& box) : side(box.side), threads(box.threads), by_warps(box.by_warps) {
     const Layout layout(shape, box);
     if (std::max(layout.tiles * box.parts, layout.chunks) > INT_MAX / 2) throw std::length_error("a product is too large for one launch");
     stage = layout.stage(), tiles = layout.tiles, chunks = layout.chunks, chunks_of_a_part = ceil_div(chunks, box.parts);
@@ -48,7 +50,8 @@ struct Plan {
     for (const int i : shape.order[shape.size[a] >= shape.size[b] ? a : b])
       if (shape.axes[i].role == batch && box.extent[i] > 1) batches.push({box.extent[i], layout.slot[out][i]});
     for (const Loop& loop : {Loop{across[a] * across[b]}, Loop{count, 1, layout.matrix[a], layout.matrix[b]}}) teams.push(loop);
-    for (const Loop& loop : {Loop{across[b], 0, 0, vector}, Loop{across[a], 0, vector}}) lanes.push(loop);
+    lanes = Nest<int, 4>(by_warps ? Loops{{across[a] / 8, 0, 32}, {across[b] / 4, 0, 0, 16}, {8, 0, 1}, {4, 0, 0, 2}}
+                                  : Loops{{across[a], 0, vector}, {across[b], 0, 0, vector}});
     by_slice = Divisor<int>(across[a] * across[b] * count);
   }
 };
@@ -68,12 +71,6 @@ struct Work {
 };
 
 template <class Value>
-__device__ Value multiply_add(Value x, Value y, Value sum) {
-  if constexpr (has_parts<Value>) return {sum.re + x.re * y.re - x.im * y.im, sum.im + x.re * y.im + x.im * y.re};
-  else return x * y + sum;
-}
-
-template <class Value>
 __device__ __noinline__ Value load_converted(const Operand& operand, Index at) {
   const auto number = NumberOf<Value>::load(operand, at);
   if constexpr (has_parts<Value>) return {number.re, number.im};
@@ -86,7 +83,7 @@ __device__ __noinline__ void put_converted(const Result<NumberOf<Value>>& result
   else result.put(at, {total, 0});
 }
 
-template <class Value, int side>
+template <class Value, int side, bool by_warps>
 class Block {
  public:
   __device__ explicit Block(const Work<Value>& work) : work(work), plan(work.plan) {
@@ -95,6 +92,11 @@ class Block {
     slice = plan.by_slice.quotient(threadIdx.x);
     const auto team = plan.teams[threadIdx.x], lane = plan.lanes[threadIdx.x];
     mine[a] = team.a + lane.a + slice * plan.pitch[a], mine[b] = plan.room[a] + team.b + lane.b + slice * plan.pitch[b];
+    if constexpr (by_warps) {
+      const int k = threadIdx.x % 4 * 2;  // With every other term, the lanes use different banks.
+      mine[a] += k * plan.pitch[a], mine[b] += k * (plan.pitch[b] - 1) + threadIdx.x / 4 % 8;
+      filled = lesser(4, (plan.size[a] - lane.a / 32 * 32 + 7) / 8) + 8 * (plan.size[b] - lane.b / 16 * 16 > 8);
+    }
   }
 
   __device__ void fetch(Corner tile, int chunk, Value* stage) const {
@@ -108,6 +110,7 @@ class Block {
 
   __device__ void multiply(const Value* stage) {
     if (slice >= plan.slices) return;
+    if constexpr (by_warps) return multiply_by_warps(stage + mine[a], stage + mine[b]);
     const Vector *left = reinterpret_cast<const Vector*>(stage + mine[a]), *right = reinterpret_cast<const Vector*>(stage + mine[b]);
     const int rows = plan.across[a], columns = plan.across[b], down = plan.next_term[a], along = plan.next_term[b];
     const int terms = plan.terms + (slice < plan.longer);
@@ -166,6 +169,7 @@ class Block {
   const Plan& plan;
   Offsets<int> first[3];
   int slice, mine[3];
+  int filled;  // Of a warp: the eights of rows that are in the box, plus 8 if the second eight of columns is.
   Value sums[side][side] = {};
 
   __device__ void fetch(Tensor input, const Corner& corner, Value* to) const {
@@ -178,19 +182,42 @@ class Block {
                 [&](Value* slot, Index at) { *slot = load_converted<Value>(work.operands[input], at); });
   }
 
+  __device__ void multiply_by_warps(const Value* left, const Value* right) {
+    const int down = plan.pitch[a], along = plan.pitch[b], terms = plan.terms, own = threadIdx.x % 4 * 2;
+#pragma unroll 1
+    for (int k = 0; k < terms; k += 8, left += 8 * down, right += 8 * along) {
+      Value x[2][4], y[2][2];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const bool is_inside = k + own + half < terms;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) x[half][i] = is_inside && i < filled % 8 ? left[half * down + 8 * i] : 0;
+#pragma unroll
+        for (int j = 0; j < 2; ++j) y[half][j] = is_inside && j <= filled / 8 ? right[half * along + 8 * j] : 0;
+      }
+#pragma unroll
+      for (int j = 0; j < 2; ++j)
+#pragma unroll
+        for (int i = 0; i < 4; i += 2)
+          if (i < filled % 8 && j <= filled / 8)
+#pragma unroll
+            for (int half = 0; half < 2; ++half) multiply_in_warp(x[half] + i, y[half][j], sums[i] + 2 * j, sums[i + 1] + 2 * j);
+    }
+  }
+
   // Of a thread's i-th row or column, in the results; negative past the box.
   __device__ int slot(Tensor input, int first, int i) const {
-    const int index = first + i / vector * vector * plan.across[input] + i % vector;
+    const int index = first + (!by_warps ? i / vector * vector * plan.across[input] + i % vector : input == a ? 8 * i : i / 2 * 8 + i % 2);
     return index < plan.size[input] ? plan.sides[input == b][index].out : -1;
   }
 };
 
-template <class Value, int side>
+template <class Value, int side, bool by_warps = false>
 __global__ void __launch_bounds__(block_threads, blocks_by_registers(side, sizeof(Value)))
     contract_boxes(const __grid_constant__ Work<Value> work) {
   const Plan& plan = work.plan;
   Value *now = reinterpret_cast<Value*>(shared_memory), *next = now + plan.stage;
-  Block<Value, side> block(work);
+  Block<Value, side, by_warps> block(work);
   // Only a launch with a block for each tile and part has more than one part.
   const int part = plan.parts > 1 ? blockIdx.x / plan.tiles : 0, step = plan.parts > 1 ? plan.tiles : gridDim.x;
   const int first = part * plan.chunks_of_a_part, end = lesser(first + plan.chunks_of_a_part, plan.chunks);

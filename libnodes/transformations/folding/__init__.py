@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
-
 import dace
 
 from .chain import FoldChain
 from .coefficients import FoldCoefficients
 from .comparison import FoldComparison
 from .copies import FoldCopy
-from .link import Fold, Link
+from .link import Fold
 
 __all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "fold"]
 
