@@ -1,5 +1,5 @@
-"""Transformations that move scalings, additions, copies, comparisons and products into a node. `jit` applies them."""
+"""Transformations that move the work around a node into it. `jit` applies them."""
 
-from .transformations.folding import FoldChain, FoldCoefficients, FoldComparison, FoldCopy, fold
+from .transformations.folding import FoldChain, FoldCoefficients, FoldComparison, FoldCopy, FoldEpilogue, fold
 
-__all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "fold"]
+__all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "FoldEpilogue", "fold"]

@@ -71,6 +71,12 @@ bool agrees(int seed) {
   Request<Type> r{below(2) ? Type(1) : number(), below(2) ? Type(0) : number(), c.operand(false), a.operand(true), b.operand(true), {}, {}};
   for (const Loop& loop : loops) (loop.out ? r.loops : r.sums).push(loop);
 
+  // An epilogue that shows if an element gets it twice, too early or never.
+  const auto mark = [](Type& x) { x = Type(2) * x + Type(1); };
+  const auto range = [&](Index first, Index end) { std::for_each(&c.memory[c.origin + first], &c.memory[c.origin + end - 1] + 1, mark); };
+  const Finish finish(range);
+  if (seed % 3 == 0) r.finish = &finish;
+
   std::vector<Type> expected = c.memory;
   const Input<Type> x{a.memory.data() + a.origin, r.a.conjugate}, y{b.memory.data() + b.origin, r.b.conjugate};
   Cursor at(r.loops, 0), step(r.sums, 0);
@@ -79,6 +85,7 @@ bool agrees(int seed) {
     do total += host::times(host::load<Type>(x, at.a + step.a), host::load<Type>(y, at.b + step.b));
     while (step.next());
     host::update(expected[c.origin + at.out], r.alpha, total, r.beta);
+    if (r.finish) mark(expected[c.origin + at.out]);
     if (r.beta == Type(0)) std::memset(static_cast<void*>(&c.memory[c.origin + at.out]), 0xff, sizeof(Type));  // NaN
   } while (at.next());
 

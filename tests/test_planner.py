@@ -12,11 +12,13 @@ import sympy
 from random_products import draw
 
 from libnodes.planning import cost, paths
-from libnodes.planning.contraction import Contraction, Tensor
+from libnodes.planning.contraction import Contraction, Epilogue, Tensor
+from libnodes.planning.dtypes import REAL_FLOATS
 from libnodes.planning.extents import broadcast, dense_strides
 from libnodes.planning.interpreter import InvalidPlanError, interpret
 from libnodes.planning.planner import plan
 from libnodes.planning.steps import Allocate, Direct, Gemm
+from libnodes.testing import Array
 
 # With copies dear, every layout that avoids one is tried; with calls dear, every one that avoids a loop.
 MACHINES = [cost.CPU, cost.GPU, replace(cost.CPU, copy_time=1.0), replace(cost.CPU, call_time=1.0)]
@@ -74,11 +76,25 @@ def run_random(seed):
     old = product.addend.within(memory["addend"]) if addend else product.output.within(expected)
     arrays = [array.within(memory[tensor.name]) for array, tensor in zip(product.inputs, inputs)]
     product.output.within(expected)[...] = product.reference(arrays, old)
+    if output.dtype in REAL_FLOATS and output.is_dense and rng.random() < 0.5:
+        result, bias, activation = product.output.within(expected), None, rng.choice([None, "relu", "gelu"])
+        x = result.astype(float)
+        if labels and (not activation or rng.random() < 0.7):
+            axis = rng.randrange(len(labels))
+            vector = Array((x.shape[axis],), output.dtype, steps=(rng.choice([1, 2, -1]),))
+            bias = add("bias", vector, labels[axis], [output.shape[axis]])
+            x += vector.within(memory["bias"]).astype(float).reshape(-1, *[1] * (len(labels) - 1 - axis))
+        gelu = x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+        result[...] = {None: x, "relu": np.maximum(x, 0), "gelu": gelu}[activation]
+        contraction = replace(contraction, epilogue=Epilogue(bias, activation))
     machine = rng.choice(MACHINES)
     made = plan(contraction, replace(machine, flop_rates={2: 1e11, **machine.flop_rates}))
     interpret(made, memory, symbols)
     tolerance = 4 * float(ml_dtypes.finfo(expected.dtype).eps)
-    np.testing.assert_allclose(memory["out"].astype(complex), expected.astype(complex), tolerance, err_msg=str(product))
+    near_zero = tolerance if contraction.epilogue else 0  # GELU cancels there.
+    np.testing.assert_allclose(
+        *(x.astype(complex) for x in (memory["out"], expected)), tolerance, near_zero, err_msg=str(product)
+    )
     return contraction, made
 
 
@@ -127,6 +143,12 @@ def test_no_copy_where_flags_fusion_or_a_batch_will_do(text, size, machine):
     assert [type(step) for step in made.usual.steps] == [Gemm]
     assert made.usual.condition is True
     assert made.usual.scratch_bytes == 0
+
+
+def test_an_epilogue_gets_the_single_gemm_that_can_apply_it():
+    contraction = row_major("ik,kj->ij", {"i": 24, "j": 40, "k": 16}, epilogue=Epilogue(activation="relu"))
+    (step,) = plan(contraction, cost.GPU).usual.steps
+    assert (step.m, step.n, step.loops, step.finish.activation) == (40, 24, (), "relu")
 
 
 def test_a_loop_of_gemms_replaces_a_copy():

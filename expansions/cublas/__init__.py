@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from libnodes import blas
-from libnodes.extend import Installation, PlannedExpansion, Site, cpp_literal, register
+from libnodes.extend import Installation, Site, cpp_literal, register
+from libnodes.lowering.expansion import FinishingExpansion
 from libnodes.planning import cost
 from libnodes.planning.dtypes import BLAS_TYPES, HALVES
 
@@ -19,7 +21,7 @@ _HANDLE = "__state->libnodes_cublas"
 
 
 class cuBLAS(GpuEnvironment):
-    headers = [str(Path(__file__).with_name("cublas.h"))]
+    headers = [str(Path(__file__).with_name(name)) for name in ("cublas.h", "cublas_lt.h")]
     dependencies = [CudaRuntime]
     state_fields = ["void* libnodes_cublas;"]
     finalize_code = f"delete static_cast<libnodes::cuda::Cublas*>({_HANDLE});"
@@ -33,10 +35,14 @@ class cuBLAS(GpuEnvironment):
 
     @staticmethod
     def init_code(sdfg: object) -> str:
-        return f"{_HANDLE} = new libnodes::cuda::Cublas({cpp_literal(cuBLAS.require().path)});"
+        path = Path(cuBLAS.require().path)
+        light = path.with_name(
+            re.sub(r"^libcublas(\.so(\.\d+)?).*", r"libcublasLt\1", path.name)
+        )  # It ships beside it.
+        return f"{_HANDLE} = new libnodes::cuda::Cublas({cpp_literal(str(path))}, {cpp_literal(str(light))});"
 
 
-class CublasExpansion(PlannedExpansion):
+class CublasExpansion(FinishingExpansion):
     name = "cuBLAS"
     environments: ClassVar[Sequence[type[GpuEnvironment]]] = [cuBLAS]
     memory = "gpu"

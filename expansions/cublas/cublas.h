@@ -82,6 +82,12 @@ class Blas {
     }
   }
 
+  // Whether it ran a GEMM with its epilogue. See cublas_lt.h.
+  template <class T>
+  bool gemm_with(const Gemm<T>&, const Epilogue<T>&, Device&, void*) {
+    return false;
+  }
+
  private:
   struct Function {
     const char* name;
@@ -154,12 +160,16 @@ class BlasEngine : std::unique_lock<std::mutex>, public Kernels {
     while (cursor.next());
   }
 
+  template <class T>
+  void gemm(const Gemm<T>& first, std::initializer_list<Loop> nest, std::initializer_list<Loop> summed, const Epilogue<T>& epilogue) const {
+    const bool is_single = Loops(nest).count + Loops(summed).count == 0;
+    if (!(is_single && blas.gemm_with(first, epilogue, device, stream))) gemm(first, nest, summed), finish(epilogue);
+  }
+
  private:
   Library& blas;
 };
 
-using Cublas = Blas<Nvidia>;
-using CublasEngine = BlasEngine<Cublas>;
 using Rocblas = Blas<Amd>;
 using RocblasEngine = BlasEngine<Rocblas>;
 

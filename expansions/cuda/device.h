@@ -36,6 +36,14 @@ struct Operand {
   bool conjugate = false;
 };
 
+// An Epilogue of any type.
+struct Finish {
+  Activation activation = Activation::none;
+  const void* first = nullptr;  // Of the whole result. Null if there is nothing to do.
+  Operand bias;
+  Index run = 1, length = 1, stride = 0;
+};
+
 // out = alpha * sum(a * b) + beta * out, computed in `type`. Without b that factor is one, and without a the sum is zero.
 struct Direct {
   using Result = void;
@@ -44,14 +52,15 @@ struct Direct {
   Scalar alpha, beta;
   Loops loops, sums;
   Operand out, a, b;
+  Finish finish{};
 
-  bool is_plain() const { return alpha.number == 1.0 && beta.number == 0.0; }
-  Direct merged() const { return {type, alpha, beta, libnodes::merged(loops), libnodes::merged(sums), out, a, b}; }
+  bool is_plain() const { return alpha.number == 1.0 && beta.number == 0.0 && !finish.first; }
+  Direct merged() const { return {type, alpha, beta, libnodes::merged(loops), libnodes::merged(sums), out, a, b, finish}; }
 
   // A long sum is cut into parts. Their results are dense, one after another, and are then added up.
   Direct into_parts(void* memory) const { return {type, 1, 0, dense(&Loop::out), sums, {memory, type}, a, b}; }
   Direct from_parts(void* memory, Index parts) const {
-    return {type, alpha, beta, dense(&Loop::a), {{parts, 0, loops.volume()}}, out, {memory, type}, {}};
+    return {type, alpha, beta, dense(&Loop::a), {{parts, 0, loops.volume()}}, out, {memory, type}, {}, finish};
   }
 
  private:
@@ -124,6 +133,13 @@ class Kernels {
     device.run(step(alpha, beta, loops, sums, out, inputs...), stream);
   }
 
+  // As a pass of its own.
+  template <class T>
+  void finish(const Epilogue<T>& e) const {
+    using Wide = typename Gemm<T>::Scalar;
+    device.run(finished(step(Wide(1), Wide(0), {{e.size, 1, 1}}, {}, e.out, input(e.out, false)), e), stream);
+  }
+
  protected:
   Device& device;
   void* stream;
@@ -133,6 +149,12 @@ class Kernels {
                      Input<In>... inputs) {
     const Operand found[3] = {Operand{inputs.data, type_of<In>(), inputs.conjugate}...};
     return {type_of<T>(), alpha, beta, loops, sums, {out, type_of<Out>()}, found[0], found[1]};
+  }
+
+  template <class T>
+  static Direct finished(Direct step, const Epilogue<T>& e) {
+    step.finish = {e.activation, e.out, {e.bias, type_of<T>()}, e.run, e.length, e.stride};
+    return step;
   }
 };
 #endif

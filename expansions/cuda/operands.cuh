@@ -1,6 +1,8 @@
 // Reading and writing operands whose types are chosen at run time, by a branch that all threads take alike.
 #pragma once
 
+#include <cmath>
+
 #include "steps.h"
 
 #include "device.h"
@@ -101,10 +103,13 @@ struct Result {
   Type type;
   int bytes;
   N alpha, beta;
+  Finish finish;
+  Index origin;  // Of `out` in the whole result.
 
   Result() = default;
   explicit Result(const Direct& step)
-      : out(step.out), type(step.type), bytes(size_of(type)), alpha(N::of(step.alpha)), beta(N::of(step.beta)) {}
+      : out(step.out), type(step.type), bytes(size_of(type)), alpha(N::of(step.alpha)), beta(N::of(step.beta)), finish(step.finish),
+        origin(finish.first ? (static_cast<const char*>(out.data) - static_cast<const char*>(finish.first)) / size_of(out.type) : 0) {}
 
   __device__ void put(Index at, N total) const {
     if (!alpha.equals(1)) total = alpha * total;
@@ -112,7 +117,18 @@ struct Result {
       const N old = N::load(out, at);
       total = total + (beta.equals(1) ? old : beta * old);
     }
+    if constexpr (N::parts == 1 && !std::is_integral_v<Real>)
+      if (finish.first) total.re = finished(origin + at, total.re);
     total.wrapped(type, bytes).store(out, at);
+  }
+
+ private:
+  using Real = typename N::Part;
+
+  __device__ Real finished(Index at, Real x) const {
+    if (finish.bias.data) x += N::load(finish.bias, (finish.run == 1 ? at : at / finish.run) % finish.length * finish.stride).re;
+    if (finish.activation == Activation::gelu) return Real(0.5) * x * (1 + std::tanh(Real(gelu_scale) * (x + Real(gelu_cubic) * x * x * x)));
+    return finish.activation == Activation::relu && x < 0 ? 0 : x;  // NaN stays.
   }
 };
 

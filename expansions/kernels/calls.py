@@ -17,6 +17,9 @@ class RoutineExpansion(Expansion):
     environments: ClassVar[Sequence[type[RoutineEnvironment]]]
     memory = "gpu"
 
+    def applies_folds(self, site: Site) -> bool:
+        return True
+
     def code(self, site: Site) -> str:
         traversal = site.problem.traversal
         return guarded(self.environments[0].call(routine(traversal), arguments(traversal)) + ";", site.where)

@@ -7,7 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from libnodes.extend import Expansion, PlannedExpansion, Site
+from libnodes.extend import Expansion, Site
+from libnodes.lowering.expansion import FinishingExpansion
 from libnodes.planning import cost
 from libnodes.planning.steps import Contract, Either, Gemm
 
@@ -16,7 +17,7 @@ from ..cuda import RUNTIME
 from .routines import RoutineEnvironment
 
 
-class KernelProduct(PlannedExpansion):
+class KernelProduct(FinishingExpansion):
     environments: ClassVar[Sequence[type[RoutineEnvironment]]]
     memory = "gpu"
     dtypes = None

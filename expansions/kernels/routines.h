@@ -38,10 +38,16 @@ class Contracting : public Base {
  public:
   Contracting(Base&& base, Run run) : Base(std::move(base)), run(run) {}
 
-  template <class T, class... Operands>
-  void contract(const char*, T alpha, T beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums,
-                Operands... operands) const {
-    run(Base::step(alpha, beta, loops, sums, operands...));
+  template <class T, class Out, class A, class B>
+  void contract(const char*, T alpha, T beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums, Out* out,
+                Input<A> a, Input<B> b) const {
+    run(Base::step(alpha, beta, loops, sums, out, a, b));
+  }
+
+  template <class T, class Out, class A, class B>
+  void contract(const char*, T alpha, T beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums, Out* out,
+                Input<A> a, Input<B> b, const Epilogue<Out>& epilogue) const {
+    run(Base::finished(Base::step(alpha, beta, loops, sums, out, a, b), epilogue));
   }
 
  private:

@@ -9,6 +9,7 @@
 
 #include "contraction/request.h"
 #include "contraction/small.h"
+#include "epilogue.h"
 #include "permute.h"
 #include "runs.h"
 
@@ -83,10 +84,32 @@ class Engine : public host::Engine<OneGemm> {
 
   template <class Logical, class Out, class A, class B>
   __attribute__((noinline)) void contract(const char* library, Logical alpha, Logical beta, std::initializer_list<Loop> loops,
-                                          std::initializer_list<Loop> sums, Out* out, Input<A> a, Input<B> b) const {
+                                          std::initializer_list<Loop> sums, Out* out, Input<A> a, Input<B> b,
+                                          const Finish* finish = nullptr) const {
     using T = Multiplied<Logical>;
     libraries->run(library, Request<T>{T(alpha), T(beta), result<Logical>(out), operand<Logical>(a.data, a.conjugate),
-                                       operand<Logical>(b.data, b.conjugate), loops, sums});
+                                       operand<Logical>(b.data, b.conjugate), loops, sums, finish});
+  }
+
+  template <class Logical, class Out, class A, class B>
+  void contract(const char* library, Logical alpha, Logical beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums,
+                Out* out, Input<A> a, Input<B> b, const Epilogue<Out>& epilogue) const {
+    const auto range = [&](Index first, Index end) { finish_range(epilogue, first, end); };
+    const Finish finish(range);
+    contract(library, alpha, beta, loops, sums, out, a, b, &finish);
+  }
+
+  using Base::gemm;
+
+  template <class T>
+  void gemm(const Gemm<T>& first, std::initializer_list<Loop> batch, std::initializer_list<Loop> sums, const Epilogue<T>& epilogue) const {
+    gemm(first, batch, sums), finish(epilogue);
+  }
+
+  // As a pass of its own.
+  template <class T>
+  void finish(const Epilogue<T>& e) const {
+    if (e.size > 0) share(e.size, e.size >= host::parallel_elements, [&](Index first, Index end) { finish_range(e, first, end); });
   }
 
   template <Index... shape, class T>

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import dace
 
-from libnodes.extend import Expansion, PlannedExpansion, Site
+from libnodes.extend import Expansion, Site
+from libnodes.lowering.expansion import FinishingExpansion
 from libnodes.planning import cost
 from libnodes.planning.steps import Allocate, Either, Gemm, Release
 
@@ -18,7 +19,7 @@ _NO_GEMM = "libnodes::host::Engine(nullptr, libnodes::host::Threads::openmp)"
 _WITH_GEMM = replace(cost.NATIVE, least_gemm=256)  # With shorter sides a BLAS spends much of its time in packing.
 
 
-class NativeProduct(Native, PlannedExpansion):
+class NativeProduct(Native, FinishingExpansion):
     machine = cost.NATIVE
     dtypes = None
     blas: CblasExpansion | None = None  # For large plain GEMMs, under `auto`.
@@ -51,7 +52,7 @@ class NativeProduct(Native, PlannedExpansion):
 def _is_alone(site: Site) -> bool:
     """Whether nothing else in the program may run on OpenMP's threads."""
     nodes = (node for node, _ in site.sdfg.root_sdfg.all_nodes_recursive() if node is not site.node)
-    return not any(
+    return not site.node.has_folds and not any(
         isinstance(node, dace.nodes.MapEntry | dace.nodes.LibraryNode) or "native" in getattr(node, "environments", ())
         for node in nodes
     )

@@ -12,6 +12,9 @@ _OPERATORS = {"any": "max", "all": "min"}
 
 
 class NativeTraversal(Native):
+    def applies_folds(self, site: Site) -> bool:
+        return True
+
     def code(self, site: Site) -> str:
         traversal = site.problem.traversal
         loops = f"{nest(traversal.outer_loops())}, {nest(traversal.inner_loops())}"

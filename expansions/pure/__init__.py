@@ -40,6 +40,9 @@ class PureProducts(Pure):
 
 
 class PureTraversals(Pure):
+    def applies_folds(self, site: Site) -> bool:
+        return True
+
     def work(self, site: Site) -> Work:
         traversal = site.problem.traversal
         return Work((f"map over [{traversal.outer}] of a loop over [{traversal.inner}]",), 0)

@@ -11,6 +11,8 @@ from dace import StorageType as Storage
 from dace.sdfg.utils import get_view_edge
 
 from ..planning.extents import dense_strides, same
+from . import cpp
+from .formulas import Formula
 from .operand import Operand
 from .site import Place, Site, maps_in_state
 
@@ -58,6 +60,25 @@ def read_from_a_copy(site: Site, operand: Operand) -> None:
     _interpose(site, operand, _beside(site, operand), by_map=True)
 
 
+def pass_through(site: Site, operand: Operand, formula: Formula) -> None:
+    """Put a map between the node and an operand. It takes over the node's input `formula.other`."""
+    state, edge, storage = site.state, operand.edge, _beside(site, operand)
+    is_viewed = bool(formula.other and formula.other.views)
+    is_array = isinstance(edge.dst, dace.nodes.AccessNode) and edge.dst.data == operand.data and not operand.views
+    if is_array:  # An output is changed in place.
+        schedule, written = _copy_schedule(site, storage), state.add_access(operand.data)
+        state.remove_edge(edge)
+        state.add_edge(site.node, edge.src_conn, written, None, edge.data)
+        _copy_by_map(site, operand, operand, (written, None, edge.dst, edge.dst_conn), schedule, formula)
+    else:
+        _interpose(site, operand, storage, by_map=True, formula=formula)
+    if other := formula.other:
+        state.remove_edge(other.edge)
+        site.node.remove_in_connector(other.connector)
+        if operand.is_output and isinstance(other.edge.src, dace.nodes.AccessNode) and not is_viewed:
+            state.add_nedge(other.edge.src, site.node, dace.Memlet())  # It may be a copy of what the node overwrites.
+
+
 def _beside(site: Site, operand: Operand) -> Storage:
     if not operand.on_gpu:
         return Storage.Default
@@ -77,12 +98,11 @@ def move_to_gpu(site: Site) -> None:
         _interpose(site, operand, Storage.GPU_Global, by_map=False)
 
 
-def _interpose(site: Site, operand: Operand, storage: Storage, by_map: bool) -> Operand:
+def _interpose(site: Site, operand: Operand, storage: Storage, by_map: bool, formula: Formula | None = None) -> Operand:
     """Put a dense copy between the node and an operand, and return that as the operand."""
     state, edge = site.state, operand.edge
-    name, _ = site.sdfg.add_transient(
-        "__ln_staged", operand.shape, operand.descriptor.dtype, storage, find_new_name=True
-    )
+    dtype = cpp.typeclass(formula.dtype) if formula else operand.descriptor.dtype
+    name, _ = site.sdfg.add_transient("__ln_staged", operand.shape, dtype, storage, find_new_name=True)
     staged = state.add_access(name)
     whole = site.sdfg.make_array_memlet(name)
     schedule = _copy_schedule(site, storage)  # The scopes cannot be told while the edge is gone.
@@ -95,7 +115,7 @@ def _interpose(site: Site, operand: Operand, storage: Storage, by_map: bool) -> 
         ends = (edge.src, edge.src_conn, staged, None)
     copied = Operand(state, near, operand.is_output)
     if by_map:
-        _copy_by_map(site, *((copied, operand) if operand.is_output else (operand, copied)), ends, schedule)
+        _copy_by_map(site, *((copied, operand) if operand.is_output else (operand, copied)), ends, schedule, formula)
     else:
         memlet = dace.Memlet(data=operand.data, subset=edge.data.subset, other_subset=copy.deepcopy(whole.subset))
         state.add_edge(*ends, memlet)
@@ -109,17 +129,25 @@ def _copy_schedule(site: Site, storage: Storage) -> dace.ScheduleType:
     return dace.ScheduleType.Sequential if is_nested else dace.ScheduleType.Default
 
 
-def _copy_by_map(site: Site, source: Operand, target: Operand, ends: Any, schedule: dace.ScheduleType) -> None:
+def _copy_by_map(
+    site: Site, source: Operand, target: Operand, ends: Any, schedule: dace.ScheduleType, formula: Formula | None
+) -> None:
     state = site.state
     ranges = {dace.symbol(f"__ln_i{axis}"): (0, extent - 1, 1) for axis, extent in enumerate(source.shape)}
     entry, exit_ = state.add_map("copy", {str(i): dace.subsets.Range([r]) for i, r in ranges.items()}, schedule)
-    tasklet = state.add_tasklet("copy", {"__from"}, {"__to"}, "__to = __from")
+    tasklet = state.add_tasklet("copy", {"__from"}, {"__to"}, formula.code if formula else "__to = __from")
     written = target.element(list(ranges))
     written.wcr = target.edge.data.wcr
     read = source.element(list(ranges))
     # Inside a map, DaCe can follow the scopes only if the path is whole all along.
     props = [state.add_nedge(a, b, dace.Memlet()) for a, b in ((tasklet, exit_), (exit_, ends[2]))]
     state.add_memlet_path(ends[0], entry, tasklet, src_conn=ends[1], dst_conn="__from", memlet=read)
+    if formula and (other := formula.other):
+        tasklet.add_in_connector("__other")
+        memlet = formula.element(other, list(ranges))
+        state.add_memlet_path(
+            other.edge.src, entry, tasklet, src_conn=other.edge.src_conn, dst_conn="__other", memlet=memlet
+        )
     state.add_memlet_path(tasklet, exit_, ends[2], src_conn="__to", dst_conn=ends[3], memlet=written)
     for prop in props:
         state.remove_edge(prop)

@@ -3,13 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ..graph import cpp
 from ..planning.contraction import Coefficient
 from ..planning.dtypes import accumulator
-from ..planning.steps import Allocate, Branch, Contract, Direct, Either, Gemm, Loop, Plan, Release, Small, Step, Strided
+from ..planning.steps import (
+    Allocate,
+    Branch,
+    Contract,
+    Direct,
+    Either,
+    Finish,
+    Gemm,
+    Loop,
+    Plan,
+    Release,
+    Small,
+    Step,
+    Strided,
+)
 
 _ENGINE = "__ln_engine"
 
@@ -50,18 +65,32 @@ class _Writer:
             case Release():
                 return f"__ln_{step.name}.reset();"
             case Small():
-                return self.small(step)
+                return self.small(step) + self.finish(step)
             case Either():
-                return f"if ({cpp.condition(step.condition)}) {self.gemm(step.gemm)}\nelse {self.contract(step)}"
+                gemm = self.gemm(replace(step.gemm, finish=step.finish))
+                return f"if ({cpp.condition(step.condition)}) {gemm}\nelse {self.contract(step)}"
             case Contract():
                 return self.contract(step)
             case Direct():
-                return f"{_ENGINE}.direct({self.arguments(step)});"
+                return f"{_ENGINE}.direct({self.arguments(step)});" + self.finish(step)
             case Gemm():
                 return self.gemm(step)
 
     def contract(self, step: Contract) -> str:
-        return f'{_ENGINE}.contract("{step.dtype.name}", {self.arguments(step)});'
+        return f'{_ENGINE}.contract("{step.dtype.name}", {self.arguments(step)}{self.last_argument(step)});'
+
+    def finish(self, step: Direct) -> str:
+        return f"\n{_ENGINE}.finish({self.epilogue(step.output, step.finish)});" if step.finish else ""
+
+    def last_argument(self, step: Contract | Gemm) -> str:
+        """The engine applies it as early as it can."""
+        return f", {self.epilogue(step.output, step.finish)}" if step.finish else ""
+
+    def epilogue(self, output: Strided, finish: Finish) -> str:
+        fields = [f"libnodes::Activation::{finish.activation or 'none'}", self.pointer(output)]
+        fields += [self.pointer(finish.bias) if finish.bias else "nullptr"]
+        fields += map(cpp.index, (finish.size, finish.run, finish.length, finish.stride))
+        return f"libnodes::Epilogue<{cpp.ctype(output.dtype)}>{{{', '.join(fields)}}}"
 
     def arguments(self, step: Direct) -> str:
         inputs = [f"libnodes::input({self.pointer(t)}, {str(t.conjugate).lower()})" for t in step.inputs]
@@ -85,7 +114,7 @@ class _Writer:
             *(self.pointer(step.output), cpp.index(step.ldc)),
         ]
         call = f"libnodes::Gemm<{cpp.ctype(dtype)}>{{{', '.join(fields)}}}"
-        return f"{_ENGINE}.gemm({call}, {nest(step.loops)}, {nest(step.sums)});"
+        return f"{_ENGINE}.gemm({call}, {nest(step.loops)}, {nest(step.sums)}{self.last_argument(step)});"
 
     def pointer(self, tensor: Strided) -> str:
         return pointer(tensor, f"__ln_{tensor.name}.get()" if tensor.name in self.scratch else None)

@@ -40,7 +40,8 @@ class PlannedExpansion(Expansion):
         raise NotImplementedError
 
     def plan(self, site: Site) -> Plan:
-        return plan(site.problem.contraction, self.machine)
+        contraction = site.problem.contraction
+        return plan(contraction if self.applies_folds(site) else replace(contraction, epilogue=None), self.machine)
 
     def variants(self, site: Site) -> Mapping[str, Expansion]:
         """The plans for a machine on which copies cost much more, or much less."""
@@ -55,10 +56,18 @@ class PlannedExpansion(Expansion):
 
     def work(self, site: Site) -> Work:
         usual = self.plan(site).usual
-        steps = [str(step) for step in usual.steps if isinstance(step, Direct | Gemm)]
+        computing = (step for step in usual.steps if isinstance(step, Direct | Gemm))
+        steps = [f"{step}, with {step.finish}" if step.finish else str(step) for step in computing]
         for operand in sorted(site.operands, key=lambda operand: -len(operand.pointer)):
             steps = [step.replace(operand.pointer, operand.connector) for step in steps]
         return Work(tuple(steps), usual.scratch_bytes)
+
+
+class FinishingExpansion(PlannedExpansion):
+    """One whose engine also has `finish`, and takes an epilogue as the last argument of `gemm` and `contract`."""
+
+    def applies_folds(self, site: Site) -> bool:
+        return bool(site.problem.contraction.output.is_dense)
 
 
 class HostBlasExpansion(PlannedExpansion):

@@ -87,6 +87,11 @@ class Arranged:
     def shape(self) -> Shape:
         return tuple(1 if axis is None else self.operand.shape[axis] for axis, _ in self._axes())
 
+    @property
+    def axes(self) -> list[int | None]:
+        """The memlet's axis for each of its own."""
+        return [axis for axis, _ in self._axes()]
+
     def tensor(self, labels: str) -> Tensor:
         strides, offset = [], 0
         for extent, (axis, flipped) in zip(self.shape, self._axes()):

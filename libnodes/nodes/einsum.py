@@ -11,7 +11,7 @@ from dace.properties import Property
 from ..graph.site import Site
 from ..planning import subscripts
 from ..planning.contraction import Coefficient, Path, Shape
-from .product import Product
+from .product import BIAS, Product
 from .properties import PathProperty
 
 
@@ -42,7 +42,7 @@ class Einsum(Product):
         return replace(subscripts.parse(self.einsum_str, ranks), exact=self.exact)
 
     def factors(self, site: Site) -> list[str]:
-        connectors = sorted(set(site.inputs) - {"_cin"})
+        connectors = sorted(set(site.inputs) - {"_cin", BIAS})
         if len(connectors) > len(self._terms):
             connectors = [connector for connector in connectors if connector not in site.outputs]
         if len(connectors) != len(self._terms):

@@ -91,6 +91,15 @@ class Node(dace.nodes.LibraryNode):
         """Do the work with NumPy, for the tuner to check against, or return False. `arrays` go by `operand.pointer`."""
         return False
 
+    @property
+    def has_folds(self) -> bool:
+        """Whether it holds elementwise work that an expansion need not know of."""
+        return False
+
+    def _unfold(self, site: Site) -> None:
+        """Move that work into a map."""
+        raise NotImplementedError
+
     def declare_reads(self, state: dace.SDFGState) -> None:
         """Make the node's edges say exactly what it reads."""
 
@@ -116,6 +125,8 @@ class Node(dace.nodes.LibraryNode):
         for operand in self.overwritten(site):
             rewiring.read_from_a_copy(site, operand)
         rewiring.isolate_conflict_resolution(site)
+        if self.has_folds and not choice.expansion.applies_folds(Site(self, state)):
+            self._unfold(Site(self, state))
         if choice.expansion.memory == "gpu" or site.place is Place.GPU:
             rewiring.move_to_gpu(Site(self, state))
         choice.expansion.expand(Site(self, state))

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dace
 import numpy as np
 import opt_einsum
 import sympy
+from dace.properties import Property
 
-from ..graph import rewiring
+from ..graph import formulas, rewiring
 from ..graph.operand import Operand
 from ..graph.site import Site
 from ..planning import paths
-from ..planning.contraction import Coefficient, Contraction, Path, Shape, Sizes, Tensor
-from ..planning.dtypes import ALL_TYPES, accumulator
+from ..planning.activations import ACTIVATIONS, activate
+from ..planning.contraction import Coefficient, Contraction, Epilogue, Path, Shape, Sizes, Tensor
+from ..planning.dtypes import ALL_TYPES, REAL_FLOATS, accumulator
 from ..planning.extents import Extent, Requirement, same, substitute
 from ..planning.subscripts import Subscripts
 from ..registry.library import Library
@@ -26,6 +28,7 @@ from .node import Node
 from .properties import ArrangementsProperty, CoefficientProperty
 
 BLAS = Library("libnodes.blas")
+BIAS = "_bias"
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,18 @@ class ProductProblem:
 
 
 class Product(Node):
-    """`output = alpha * product + beta * addend`. The addend is an input if there is one, else the output."""
+    """`output = alpha * product + beta * addend`. The addend is an input if there is one, else the output.
+
+    An epilogue may follow: the vector `_bias` is added along `bias_axis`, and then the `activation` is applied.
+    """
 
     library = BLAS
 
     alpha = CoefficientProperty(default=1, desc="Multiplies the product")
     beta = CoefficientProperty(default=0, desc="Multiplies the addend, which is not read if this is zero")
     arrangements = ArrangementsProperty(desc="Transpositions, reversals and conjugations of operands, by connector")
+    bias_axis = Property(dtype=int, allow_none=True, default=None, desc="The result's axis along which _bias lies")
+    activation = Property(dtype=str, allow_none=True, default=None, desc="relu, or gelu in its tanh form")
 
     def subscripts(self, ranks: Sequence[int]) -> Subscripts:
         """What the node computes from factors of these ranks."""
@@ -69,7 +77,25 @@ class Product(Node):
                 raise TypeError(f"products of {operand.descriptor.dtype} are not supported")
         problem = self._likeliest(site)
         self._check_coefficients(site, problem.contraction)
-        return problem
+        return self._with_epilogue(site, problem) if self.has_folds or BIAS in site.inputs else problem
+
+    @property
+    def has_folds(self) -> bool:
+        return self.bias_axis is not None or self.activation is not None
+
+    def _unfold(self, site: Site) -> None:
+        output = site.problem.operands[site.problem.contraction.output.name]
+        formula = formulas.epilogue(output.operand.dtype, site.inputs.get(BIAS), self.activation)
+        if self.bias_axis is not None:
+            is_reversed = output.arrangement.axes[self.bias_axis] in output.arrangement.flipped
+            formula = replace(formula, axis=output.axes[self.bias_axis], is_reversed=is_reversed)
+        self.arrangements = {**self.arrangements, output.operand.connector: output.arrangement}
+        rewiring.pass_through(site, output.operand, formula)
+        self.bias_axis = self.activation = None
+
+    def overwritten(self, site: Site) -> Iterable[Operand]:
+        bias = site.inputs.get(BIAS)
+        return [bias] if bias and bias.may_overlap(site.operands[-1]) else []
 
     def requirements(self, site: Site) -> Iterable[Requirement]:
         return list(site.problem.contraction.sizes.requirements)
@@ -89,10 +115,11 @@ class Product(Node):
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
         contraction, operands = site.problem.contraction, site.problem.operands
+        bias = contraction.epilogue and contraction.epilogue.bias
         values = {name: arranged.view(arrays).squeeze() for name, arranged in operands.items()}
         labels = {
             tensor.name: "".join(x for x, n in zip(tensor.labels, operands[tensor.name].view(arrays).shape) if n != 1)
-            for tensor in (*contraction.operands, contraction.output)
+            for tensor in (*contraction.operands, contraction.output, *filter(None, [bias]))
         }
         output, dtype = values[contraction.output.name], accumulator(contraction.dtype)
 
@@ -108,6 +135,8 @@ class Product(Node):
         found = alpha * product(*contraction.inputs)
         if beta != 0:
             found = found + beta * product(contraction.addend or contraction.output)
+        if epilogue := contraction.epilogue:
+            found = activate(epilogue.activation, found + product(epilogue.bias) if epilogue.bias else found)
         output[...] = found.conj() if contraction.output.conjugate else found
         return True
 
@@ -125,7 +154,7 @@ class Product(Node):
             rewiring.read_output_too(site, site.operands[-1], "_cin")
 
     def _addend(self, site: Site) -> Operand | None:
-        extra = sorted(set(site.inputs) - set(self.factors(site)))
+        extra = sorted(set(site.inputs) - {*self.factors(site), BIAS})
         if len(extra) > 1 or not set(extra) <= {"_cin", *site.outputs}:
             raise ValueError(f"it has no use for the inputs {', '.join(extra)}")
         return site.inputs[extra[0]] if extra else None
@@ -185,6 +214,23 @@ class Product(Node):
         if contraction.path is not None:
             paths.check_path(contraction.path, len(factors))
         return ProductProblem(contraction, {arranged.operand.pointer: arranged for arranged, _ in labelled})
+
+    def _with_epilogue(self, site: Site, problem: ProductProblem) -> ProductProblem:
+        contraction, operands, bias = problem.contraction, problem.operands, None
+        output = contraction.output
+        if self.activation not in (None, *ACTIVATIONS):
+            raise ValueError(f"the activation must be {' or '.join(ACTIVATIONS)}, not {self.activation!r}")
+        if self.bias_axis not in (range(len(output.shape)) if BIAS in site.inputs else [None]):
+            raise ValueError(f"a bias needs the input {BIAS}, and an axis of the result as bias_axis")
+        if BIAS in site.inputs:
+            arranged = Arranged(site.inputs[BIAS], Arrangement((0,)))
+            bias = arranged.tensor(output.labels[self.bias_axis])
+            operands = {**operands, bias.name: arranged}
+        if output.dtype not in REAL_FLOATS or {contraction.dtype, (bias or output).dtype} != {output.dtype}:
+            raise TypeError("an epilogue needs one real floating-point type for the product, the bias and the output")
+        contraction = replace(contraction, epilogue=Epilogue(bias, self.activation))
+        contraction.sizes  # noqa: B018 (raises if the bias does not fit)
+        return ProductProblem(contraction, operands)
 
     def _check_coefficients(self, site: Site, contraction: Contraction) -> None:
         kinds = {"b": "b", "i": "bi", "u": "bi", "c": "bifc"}.get(contraction.dtype.kind, "bif")

@@ -9,6 +9,7 @@ import numpy as np
 from dace.properties import Property
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..graph import formulas, rewiring
 from ..graph.site import Site
 from ..planning.dtypes import HALVES, can_cast
 from ..planning.extents import dense_strides
@@ -83,6 +84,15 @@ class Select(Primitive):
         if (dtype := bound.operand.dtype).kind not in "iuf" or dtype in HALVES or not can_cast(compared, dtype):
             raise TypeError(f"{compared} cannot be compared in {dtype}")
         return strided(bound)
+
+    @property
+    def has_folds(self) -> bool:
+        return self.relation is not None
+
+    def _unfold(self, site: Site) -> None:
+        mask = site.inputs["_mask"]
+        rewiring.pass_through(site, mask, formulas.comparison(mask.dtype, self.relation, site.inputs["_bound"]))
+        self.relation = None
 
     def dtype(self, site: Site) -> np.dtype:
         return super().dtype(site) if "_c" in site.outputs else _INDEX

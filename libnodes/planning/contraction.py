@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .dtypes import can_cast, promote
-from .extents import Extent, Requirement, any_of, broadcast, equal, is_fixed
+from .extents import Extent, Requirement, any_of, broadcast, equal, is_fixed, same
 from .subscripts import Subscripts
 
 Coefficient: TypeAlias = Any  # int | float | complex | sympy.Expr
@@ -36,6 +36,24 @@ class Tensor:
         """Its labels, once each, less those of extent 1."""
         return "".join(dict.fromkeys(label for label, extent in zip(self.labels, self.shape) if extent != 1))
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether it provably fills a range of memory, rising along each axis."""
+        axes = [(extent, stride) for extent, stride in zip(self.shape, self.strides) if extent != 1]
+        size: Extent = 1
+        while axis := next((axis for axis in axes if same(axis[1], size)), None):
+            axes.remove(axis)
+            size *= axis[0]
+        return not axes
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """`output = activation(output + bias)`. The bias has the output's type, and one of its labels."""
+
+    bias: Tensor | None = None
+    activation: str | None = None
+
 
 @dataclass(frozen=True)
 class Contraction:
@@ -49,6 +67,7 @@ class Contraction:
     exact: str = ""  # Labels along which the inputs do not broadcast.
     path: Path | None = None
     overlapping: bool = False  # Whether writing the output may change an input or the addend.
+    epilogue: Epilogue | None = None  # What follows.
 
     @property
     def subscripts(self) -> Subscripts:
@@ -56,7 +75,7 @@ class Contraction:
 
     @property
     def operands(self) -> tuple[Tensor, ...]:
-        """Everything that is read."""
+        """Everything that is read before the epilogue."""
         return (*self.inputs, self.addend) if self.addend else self.inputs
 
     @functools.cached_property
@@ -70,6 +89,8 @@ class Contraction:
         sizes = Sizes(self.subscripts, [tensor.shape for tensor in self.inputs], self.output.shape)
         if self.addend:
             sizes.require("the addend", self.addend.labels, self.addend.shape, exact="")
+        if self.epilogue and (bias := self.epilogue.bias):
+            sizes.require("the bias", bias.labels, bias.shape, exact=bias.labels)
         return sizes
 
 

@@ -11,6 +11,7 @@ import numpy as np
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 HALVES = (np.dtype(np.float16), BFLOAT16)
 BLAS_TYPES = tuple(map(np.dtype, ("float32", "float64", "complex64", "complex128")))
+REAL_FLOATS = (*HALVES, *BLAS_TYPES[:2])
 INTEGERS = tuple(np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64))
 ALL_TYPES = (np.dtype(bool), *INTEGERS, *HALVES, *BLAS_TYPES)
 

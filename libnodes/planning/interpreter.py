@@ -10,8 +10,9 @@ import numpy as np
 import sympy
 from numpy.lib.stride_tricks import as_strided
 
+from .activations import activate
 from .dtypes import accumulator
-from .steps import Allocate, Direct, Either, Gemm, Plan, Release, Strided
+from .steps import Allocate, Direct, Either, Finish, Gemm, Plan, Release, Strided
 
 
 class InvalidPlanError(Exception):
@@ -40,6 +41,8 @@ class _Interpreter:
                     self.direct(step)
                 case Gemm():
                     self.gemm(step)
+            if isinstance(step, Direct | Gemm) and step.finish:
+                self.finish(step.output, step.finish)
 
     def value(self, expression: Any) -> Any:
         return expression.xreplace(self.symbols) if isinstance(expression, sympy.Basic) else expression
@@ -63,6 +66,14 @@ class _Interpreter:
 
         total = number(step.alpha) * total + (number(beta) * target.astype(total.dtype) if number(beta) else 0)
         target[...] = total
+
+    def finish(self, output: Strided, finish: Finish) -> None:
+        target = self.view(output, [finish.size], [1])
+        total = target.astype(accumulator(target.dtype))
+        if finish.bias and target.size:
+            bias = self.view(finish.bias, [finish.length], [finish.stride])
+            total += bias[np.arange(target.size) // int(self.value(finish.run)) % bias.size].astype(total.dtype)
+        target[...] = activate(finish.activation, total)
 
     def direct(self, step: Direct) -> None:
         target = self.view(step.output, [x.extent for x in step.loops], [x.strides[0] for x in step.loops])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ import sympy
 from .contraction import Coefficient, Contraction, Tensor
 from .cost import Machine
 from .dtypes import HALVES, accumulator
-from .extents import Condition, Extent, all_of, any_of, at_least, equal, is_fixed, plain, same
+from .extents import Condition, Extent, all_of, any_of, at_least, equal, estimate, is_fixed, plain, same
 from .intermediates import order_of
 from .pairs import Layout, Pair
 from .paths import Stage, stages
@@ -23,6 +24,7 @@ from .steps import (
     Contract,
     Direct,
     Either,
+    Finish,
     Gemm,
     Plan,
     Release,
@@ -43,6 +45,22 @@ def plan(contraction: Contraction, machine: Machine) -> Plan:
     usual = _Planner(contraction, machine, hopeful=True).branch()
     cautious = _Planner(contraction, machine, hopeful=False).branch() if usual.condition is not True else None
     return Plan(tuple(branch for branch in (empty, usual, cautious) if branch), usual)
+
+
+def _finish(contraction: Contraction) -> Finish | None:
+    epilogue, output = contraction.epilogue, contraction.output
+    if epilogue is None:
+        return None
+    if not output.is_dense:
+        raise ValueError("only an epilogue on a dense output can be planned")
+    finish, bias = Finish(math.prod(output.shape), epilogue.activation), epilogue.bias
+    if bias is None:
+        return finish
+    finish = replace(finish, bias=Strided(bias.name, bias.dtype, {bias.labels: bias.strides[0]}, bias.offset))
+    axis = output.labels.index(bias.labels)
+    if output.shape[axis] == 1:
+        return finish
+    return replace(finish, run=output.strides[axis], length=output.shape[axis], stride=bias.strides[0])
 
 
 class _Planner:
@@ -96,6 +114,7 @@ class _Planner:
             self._direct(output, [result], 1, 0 if addend else beta)
         else:
             self._run(stage, output, alpha, beta, addend)
+        self.steps[-1] = replace(self.steps[-1], finish=_finish(self.contraction))
 
     def _run(self, stage: Stage, c: Strided, alpha: Coefficient, beta: Coefficient, addend: Strided | None) -> Strided:
         """Append the steps of one stage, and return where its result lies."""
@@ -124,14 +143,22 @@ class _Planner:
         """How a pair becomes GEMMs, unless a kernel takes it as it lies."""
         if self.machine.contracts:
             return None
-        layout = Pair(
+        pair = Pair(
             *(inputs[0], inputs[1], c, self.dtype, self.extents, self.machine),
             c_is_scratch=c.name not in self.given,
             may_assume=self.hopeful,
             may_accumulate=self.dtype not in HALVES,
-        ).best()
+        )
+        layout = pair.best()
+        if self.contraction.epilogue and c.name in self.given:
+            layout = min(pair.layouts(), key=lambda layout: layout.seconds + self._pass_seconds(layout, c))
         rival, step = self.machine.rival, self._step(c, inputs)
         return None if rival and isinstance(step, Contract) and rival.beats(step, layout.seconds) else layout
+
+    def _pass_seconds(self, layout: Layout, c: Strided) -> float:
+        """A library can apply an epilogue only in a single GEMM."""
+        size = estimate(volume(c.strides, self.extents)) * c.dtype.itemsize
+        return self.machine.copy_seconds(size) if layout.gemm.loops or layout.gemm.sums else 0
 
     def _or_kernel(self, gemm: Gemm, step: Direct) -> Gemm | Either:
         """With sides that only a run can tell, the run chooses."""

@@ -54,6 +54,21 @@ class Release:
 
 
 @dataclass(frozen=True)
+class Finish:
+    """An epilogue on a dense output of `size` elements. Offset `i` has the bias at `i // run % length * stride`."""
+
+    size: Extent
+    activation: str | None
+    bias: Strided | None = None
+    run: Extent = 1
+    length: Extent = 1
+    stride: Extent = 0
+
+    def __str__(self) -> str:
+        return " and ".join(filter(None, ("bias" if self.bias else None, self.activation)))
+
+
+@dataclass(frozen=True)
 class Direct:
     """`output = alpha * sum(product(inputs)) + beta * output` by plain loops. With no inputs the sum is zero."""
 
@@ -64,6 +79,7 @@ class Direct:
     dtype: np.dtype
     alpha: Coefficient = 1
     beta: Coefficient = 0
+    finish: Finish | None = None
 
     def __str__(self) -> str:
         kind = "sum" if self.sums else ("fill", "permute", "multiply")[len(self.inputs)]
@@ -125,6 +141,7 @@ class Gemm:
     sums: tuple[Loop, ...]
     alpha: Coefficient = 1
     beta: Coefficient = 0
+    finish: Finish | None = None
 
     def __str__(self) -> str:
         kind = ("gemm", "gemv", "dot")[(self.m == 1) + (self.n == 1)]

@@ -51,6 +51,10 @@ class Expansion:
             return f"{self.name} has no routine for {dtype}"
         return None
 
+    def applies_folds(self, site: Site) -> bool:
+        """Whether it does a product's epilogue or a selection's comparison itself. If not, a map does."""
+        return False
+
     def seconds(self, site: Site, sizes: Mapping[str, Any]) -> float | None:
         """Roughly how long it would take at these values of the symbols, if it can tell."""
         return None

@@ -54,6 +54,11 @@ void check_one(Type type, Type stored) {
   const T alpha = below(2) ? 1 : -2, beta = below(2) ? 0 : 3;
   const bool conjugate = is_complex<T> && below(2);
 
+  // The bias goes by the offset alone, so any strides will do that do not fall.
+  const std::vector<T> bias{T(1), T(-20), T(5), T(40), T(-3), T(9)};
+  Finish finish;
+  if (std::is_floating_point_v<T> && c.start == 0 && below(2)) finish = {Activation::relu, c.data(), {bias.data(), type}, 1 + below(4), 3, 2};
+
   Memory<T> expected = c;
   Cursor at(loops, 0);
   do {
@@ -65,12 +70,14 @@ void check_one(Type type, Type stored) {
       total += left * T(y.data()[at.b + k.b]);
     } while (k.next());
     expected.data()[at.out] = alpha * total + beta * c.data()[at.out];
+    if constexpr (std::is_floating_point_v<T>)
+      if (finish.first) expected.data()[at.out] = std::max<T>(0, expected.data()[at.out] + bias[at.out / finish.run % 3 * 2]);
   } while (at.next());
 
   SummingHeap heap;
   heap.processors = 1 + below(3);
   emulator::is_reversed = below(2);
-  const Direct step{type, alpha, beta, loops, sums, {c.data(), type}, {x.data(), type, conjugate}, {y.data(), stored}};
+  const Direct step{type, alpha, beta, loops, sums, {c.data(), type}, {x.data(), type, conjugate}, {y.data(), stored}, finish};
   if (below(3) == 0) {
     contract<Value>(step, {heap, nullptr});
   } else {  // Any box that fits must do.

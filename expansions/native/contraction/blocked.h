@@ -59,8 +59,8 @@ class Blocked {
   using Sizes = Blocking<T>;
 
  public:
-  explicit Blocked(const Product<T>& p)
-      : p(p), sizes(p), space(workspace<BlockedSpace<T>>()), ks(step_boxes()),
+  Blocked(const Product<T>& p, Finisher finisher)
+      : p(p), finisher(finisher), sizes(p), space(workspace<BlockedSpace<T>>()), ks(step_boxes()),
         ns(p.columns, sizes.columns, p.columns.count > 1 ? lanes<T> : Sizes::panel, &Loop::b, sizes.b_runs_along_sum ? 1 : Sizes::fair_run(sizes.columns)),
         ms(row_boxes()) {
     space.depth.forget(), space.rows.forget(), space.columns.forget();
@@ -78,11 +78,11 @@ class Blocked {
 
   void run() {
     Cursor at(p.batch, 0);
-    Place next{Loop{}, ns[0], ks[0], true};
+    Place next{Loop{}, ns[0], ks[0], true, ks.count == 1};
     for (Index n = 0, k = 0, is_last = false; !is_last;) {
       const Place now = next;
       if (++k == ks.count && (k = 0, ++n == ns.count)) n = 0, is_last = !at.next();
-      next = {{1, at.out, at.a, at.b}, ns[n], ks[k], k == 0};
+      next = {{1, at.out, at.a, at.b}, ns[n], ks[k], k == 0, k + 1 == ks.count};
       multiply(now, next);
     }
   }
@@ -91,9 +91,10 @@ class Blocked {
   struct Place {
     Loop batch;
     Box columns, steps;
-    bool starts_sum;
+    bool starts_sum, ends_sum;
   };
   const Product<T>& p;
+  const Finisher finisher;
   const Sizes sizes;
   BlockedSpace<T>& space;
   const Boxes ks, ns, ms;
@@ -150,12 +151,13 @@ class Blocked {
         }
         multiply_strip(strip, columns.panels, columns.count);
       }
+      if (finisher.finish && now.ends_sum) finisher(c - p.c, joined(ns.shape(now.columns.edges), ms.shape(box.edges)));
     }
   }
 };
 
 template <class T>
-void blocked(Product<T> p) {
+void blocked(Product<T> p, Finisher finisher) {
   if constexpr (is_complex<T>)
     if (p.beta.imag() != 0) {
       for_offsets(p.kept(), &Loop::out, [&](Index at) { p.c[at] = host::times(p.beta, p.c[at]); });
@@ -165,10 +167,11 @@ void blocked(Product<T> p) {
   const Loop columns = p.columns[0];
   if (const Index rest = columns.extent % lanes<T>; rest && columns.extent > 4 * lanes<T> && Blocking<T>::streams(p)) {
     const Index most = p.columns.at[0].extent -= rest;
-    Blocked<T>(p).run();
+    Blocked<T>(p, finisher).run();
+    finisher.origin += most * columns.out;
     p.c += most * columns.out, p.b.data += most, p.columns.at[0].extent = rest;
   }
-  Blocked<T>(p).run();
+  Blocked<T>(p, finisher).run();
 }
 
 }  // namespace libnodes::native

@@ -45,24 +45,31 @@ double blocked_cycles(const Product<T>& p) {
   return vectors * (k * (m / 2 + packs) + m * stores * (1 + k / 400)) + m * k / lanes<T>;
 }
 
+// By one of the kernels for products with a short side, if one suits.
 template <class T>
-void multiply(const Product<T>& given) {
-  const Product<T> other = given.swapped();
+bool runs_as_thin(const Product<T>& given, const Product<T>& other) {
   const bool has_few_rows = given.rows.volume() <= given.columns.volume();
   const Product<T>& wide = has_few_rows ? given : other;
   const Index m = wide.rows.volume(), n = wide.columns.volume(), k = wide.sums.volume();
-  if (runs_as_small(given) || runs_as_small(other)) return;
+  if (runs_as_small(given) || runs_as_small(other)) return true;
 
   const Loops kept = wide.kept();
   const Index along_sum = least(wide.sums, &Loop::b), along_batch = least(wide.batch, &Loop::b);
   const Index along_columns = least(wide.columns, &Loop::b);
   const bool is_dense_sum = along_sum == 1 && wide.sums[0].a == 1 && wide.sums[0].extent >= 2 * lanes<T>;
-  if (m <= 8 && is_dense_sum && k >= 4 * lanes<T> * (m - 1)) return Dots<T>(wide).run();
-  if (n == 1 && k >= 2 * lanes<T> && (along_sum <= along_batch || kept.volume() < lanes<T>)) return Dots<T>(wide).run();
+  if (m <= 8 && is_dense_sum && k >= 4 * lanes<T> * (m - 1)) return Dots<T>(wide).run(), true;
+  if (n == 1 && k >= 2 * lanes<T> && (along_sum <= along_batch || kept.volume() < lanes<T>)) return Dots<T>(wide).run(), true;
   const bool is_interleaved = along_batch < std::min(along_sum, along_columns) && wide.batch.volume() >= lanes<T> / 2;
   if (n == 1 || (is_interleaved && m < 4 * lanes<T>) || (m == 1 && wide.columns[0].b == 1 && wide.columns[0].extent >= 2 * lanes<T>))
-    return SideBySide<T>(wide, kept, std::max(0, kept.fastest(&Loop::b))).run();
-  blocked(blocked_cycles(given) <= blocked_cycles(other) ? given : other);
+    return SideBySide<T>(wide, kept, std::max(0, kept.fastest(&Loop::b))).run(), true;
+  return false;
+}
+
+template <class T>
+void multiply(const Product<T>& given, Finisher finisher = {}) {
+  const Product<T> other = given.swapped();
+  if (!runs_as_thin(given, other)) blocked(blocked_cycles(given) <= blocked_cycles(other) ? given : other, finisher);
+  else if (finisher.finish) finisher(0, given.kept());
 }
 
 }  // namespace libnodes::native

@@ -103,7 +103,7 @@ class Converting {
     a.read(at.a), b.read(at.b);
     for (int i = 0; i < dense.count; ++i) (i < r.sums.count ? sums : loops).push(dense.at[i]);
     multiply(Product<T>(1, starts_sum ? 0 : 1, copy(0), {copy(1), r.a.conjugate}, {copy(2), r.b.conjugate}, loops, sums));
-    if (ends_sum) c.update(at.out, r.alpha, r.beta);
+    if (ends_sum) c.update(at.out, r.alpha, r.beta), Finisher{r.finish}(at.out, box);
   }
 };
 

@@ -94,7 +94,8 @@ template <class T>
 void contract_part(const Request<T>& r, Loop at) {
   if (!(r.c.is_plain && r.a.is_plain && r.b.is_plain)) return Converting<T>(r).run(at);
   const auto input = [](const Operand<T>& x, Index at) { return Input<T>{static_cast<const T*>(x.data) + at, x.conjugate}; };
-  multiply(Product<T>(r.alpha, r.beta, static_cast<T*>(r.c.data) + at.out, input(r.a, at.a), input(r.b, at.b), r.loops, r.sums));
+  multiply(Product<T>(r.alpha, r.beta, static_cast<T*>(r.c.data) + at.out, input(r.a, at.a), input(r.b, at.b), r.loops, r.sums),
+           {r.finish, at.out});
 }
 
 template <class T>
@@ -116,7 +117,7 @@ void contract(const Request<T>& r) {
   const Staged<T> result(r.c, kept, &Loop::out, copies.get());
   share(cuts.count, true, [&](Index part, Index last) {
     for (Request<T> mine = r; part < last; ++part) {
-      if (copies) mine.alpha = 1, mine.beta = 0, mine.c = plain(copies.get() + part % cuts.partial_sums * size);
+      if (copies) mine.alpha = 1, mine.beta = 0, mine.finish = nullptr, mine.c = plain(copies.get() + part % cuts.partial_sums * size);
       contract_part(mine, cuts.narrow(part, mine.loops, mine.sums, copies ? kept : r.loops));
     }
   });
@@ -126,6 +127,7 @@ void contract(const Request<T>& r) {
       for (Index i = first; i < last; ++i) total[i] += other[i];
   });
   result.update(0, r.alpha, r.beta);
+  Finisher{r.finish}(0, r.loops);
 }
 
 }  // namespace libnodes::native

@@ -5,6 +5,7 @@
 
 #include "../nests.h"
 #include "../shuffles.h"
+#include "request.h"
 
 namespace libnodes::native {
 
@@ -18,6 +19,24 @@ inline Index cache_bytes() {
 #endif
   return 512 << 10;
 }
+
+// Takes each part of c once it is complete, while it is still in the cache.
+struct Finisher {
+  const Finish* finish = nullptr;
+  Index origin = 0;
+
+  void operator()(Index at, const Loops& box) const {
+    if (!finish) return;
+    Loops kept;
+    for (int i = 0; i < box.count; ++i)
+      if (box.at[i].out) kept.push({box.at[i].extent, box.at[i].out});
+    const Loops loops = ordered(kept, &Loop::out), rest = loops.without(loops[0].out == 1 ? 0 : -1);
+    const Index length = loops[0].out == 1 ? loops[0].extent : 1;
+    Cursor row(rest, 0);
+    do (*finish)(origin + at + row.out, origin + at + row.out + length);
+    while (row.next());
+  }
+};
 
 template <class T>
 struct Product {

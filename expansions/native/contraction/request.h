@@ -14,12 +14,16 @@ struct Operand {
   void (*write)(void* data, Index at, Index stride, const T* from, Index count);
 };
 
+// Applies an epilogue to a range of offsets in c.
+using Finish = host::Callback<Index, Index>;
+
 // c = alpha * sum(a * b) + beta * c. No extent is zero.
 template <class T>
 struct Request {
   T alpha, beta;
   Operand<T> c, a, b;
   Loops loops, sums;
+  const Finish* finish = nullptr;
 };
 
 }  // namespace libnodes::native

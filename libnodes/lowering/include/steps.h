@@ -164,6 +164,18 @@ struct Gemm {
   }
 };
 
+enum class Activation { none, relu, gelu };
+constexpr double gelu_scale = 0.7978845608028654, gelu_cubic = 0.044715;
+
+// out[i] = activation(out[i] + bias[i / run % length * stride]) for a dense result. The bias may be null.
+template <class T>
+struct Epilogue {
+  Activation activation;
+  T* out;
+  const T* bias;
+  Index size, run, length, stride;
+};
+
 struct OutOfMemory : std::bad_alloc {
   const char* text;
   explicit OutOfMemory(const char* text) : text(text) {}

@@ -10,9 +10,9 @@ from .chain import FoldChain
 from .coefficients import FoldCoefficients
 from .comparison import FoldComparison
 from .copies import FoldCopy
-from .link import Link
+from .epilogue import FoldEpilogue
 
-__all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "fold"]
+__all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "FoldEpilogue", "fold"]
 
 
 def fold(sdfg: dace.SDFG) -> int:
@@ -25,8 +25,8 @@ def fold(sdfg: dace.SDFG) -> int:
 
 
 def _fold_one(state: dace.SDFGState) -> bool:
-    links = [link for node in state.data_nodes() if (link := Link.at(state, node))]
-    edits = (kind.edit(link) for kind in (FoldCopy, FoldCoefficients, FoldChain) for link in links)
+    kinds = (FoldCopy, FoldEpilogue, FoldCoefficients, FoldChain)
+    edits = (kind.edit(link) for kind in kinds for node in state.data_nodes() if (link := kind.link(state, node)))
     comparisons = (FoldComparison.edit(state, node) for node in state.data_nodes())
     if edit := next(filter(None, itertools.chain(edits, comparisons)), None):
         edit()

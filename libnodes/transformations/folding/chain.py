@@ -6,7 +6,7 @@ import copy
 
 from ...graph.site import Site
 from ...nodes.einsum import Einsum
-from ...nodes.product import BLAS, Product
+from ...nodes.product import BIAS, BLAS, Product
 from ...planning.contraction import Tensor
 from ...planning.dtypes import HALVES
 from ...planning.subscripts import fresh_labels
@@ -40,14 +40,15 @@ class FoldChain(Fold):
             state, old = link.state, second.node
             text = f"{','.join(labels for labels, _ in factors)}->{outer.output.labels}"
             node = Einsum(old.name, text, alpha=inner.alpha * outer.alpha, beta=outer.beta)
-            for name in ("implementation", "made_under", "made_strictly", "debuginfo"):
+            for name in ("implementation", "made_under", "made_strictly", "debuginfo", "bias_axis", "activation"):
                 setattr(node, name, copy.copy(getattr(old, name)))
             node.folded = [*first.node.folded, *old.folded, "a chain of products, into one network"]
             inputs = {f"_x{position}": arranged for position, (_, arranged) in enumerate(factors)}
             output = second.problem.operands[outer.output.name]
             node.arrangements = {name: x.arrangement for name, x in {**inputs, "_c": output}.items()}
             edges = {name: arranged.operand.edge for name, arranged in inputs.items()}
-            edges.update(("_cin", x.edge) for name, x in second.inputs.items() if name not in old.factors(second))
+            others = {name: x.edge for name, x in second.inputs.items() if name not in old.factors(second)}
+            edges.update((name if name == BIAS else "_cin", edge) for name, edge in others.items())
             state.add_node(node)
             for name, edge in edges.items():
                 node.add_in_connector(name)
@@ -67,7 +68,7 @@ def _may_join(link: Link, first: Site, second: Site) -> bool:
     inner, outer = first.problem.contraction, second.problem.contraction
     if link.read.dst_conn not in b.factors(second) or len(first.inputs) > len(inner.inputs) or inner.beta != 0:
         return False
-    if inner.path or outer.path or len(inner.inputs) + len(outer.inputs) > _MOST_FACTORS + 1:
+    if inner.epilogue or inner.path or outer.path or len(inner.inputs) + len(outer.inputs) > _MOST_FACTORS + 1:
         return False
     # The temporary must not round or wrap what passes through it, and each node's checks of shapes must be proved.
     if not inner.dtype == inner.output.dtype == outer.dtype or inner.dtype in HALVES:

@@ -9,7 +9,7 @@ import sympy
 from ...graph.site import Site
 from ...graph.temporaries import is_single_use
 from ...nodes.arrangement import Arrangement
-from ...nodes.product import BLAS, Product
+from ...nodes.product import BIAS, BLAS, Product
 from ...planning.contraction import Coefficient
 from ...planning.dtypes import BLAS_TYPES
 from .linear import LinearMap, Term
@@ -37,6 +37,8 @@ def _after(link: Link, site: Site, linear: LinearMap) -> Edit | None:
     node, state, output = site.node, link.state, linear.output
     own, *added = sorted(linear.inputs, key=lambda term: term.outer is not link.read)
     (written,) = site.outputs.values()
+    if node.has_folds:
+        return None
     if own.order != output.order or len(added) > (node.beta == 0) or (node.beta != 0 and _adds_in_place(site)):
         return None
     if added and not (_is_addend(added[0], output, site) and not _feeds_only_maps(state, output, added[0])):
@@ -69,6 +71,8 @@ def _before(link: Link, site: Site, linear: LinearMap) -> Edit | None:
     connector, (written,) = link.read.dst_conn, site.outputs.values()
     name = "alpha" if connector in node.factors(site) else "beta"
     is_conjugated = connector in node.arrangements and node.arrangements[connector].conjugate
+    if connector == BIAS:
+        return None
     if others or term.memlet.subset.size() != link.read.data.subset.size() or term.order != linear.output.order:
         return None
     value = getattr(node, name) * term.coefficient

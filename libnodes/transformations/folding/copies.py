@@ -48,7 +48,7 @@ class FoldCopy(Fold):
 
 
 def _only_copies(c: Contraction) -> bool:
-    if len(c.inputs) != 1 or (c.alpha, c.beta) != (1, 0) or c.sizes.requirements:
+    if len(c.inputs) != 1 or (c.alpha, c.beta) != (1, 0) or c.sizes.requirements or c.epilogue:
         return False
     source, target = (Counter(zip(tensor.labels, tensor.shape)) for tensor in (*c.inputs, c.output))
     return source == target and c.inputs[0].dtype == c.output.dtype

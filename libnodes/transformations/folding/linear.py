@@ -1,11 +1,11 @@
-"""Reads an elementwise map as a sum of its inputs, each times a coefficient."""
+"""Reads an elementwise map, and a linear one as a sum of its inputs, each times a coefficient."""
 
 from __future__ import annotations
 
 import ast
 import numbers
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import dace
 import numpy as np
@@ -31,14 +31,16 @@ class Term:
 
 
 @dataclass(frozen=True)
-class LinearMap:
+class ElementwiseMap:
+    """One tasklet, which writes each element of one array once."""
+
     nodes: tuple[dace.nodes.Node, ...]
     inputs: tuple[Term, ...]
     output: Term
 
     @classmethod
-    def at(cls, state: dace.SDFGState, border: dace.nodes.Node) -> LinearMap | None:
-        """From its entry or its exit. All its arrays have one type."""
+    def at(cls, state: dace.SDFGState, border: dace.nodes.Node) -> Self | None:
+        """From its entry or its exit."""
         entry = state.entry_node(border) if isinstance(border, dace.nodes.MapExit) else border
         if not isinstance(entry, dace.nodes.MapEntry):
             return None
@@ -49,19 +51,27 @@ class LinearMap:
         reads, writes = state.in_edges(tasklet), state.out_edges(tasklet)
         if (state.in_degree(entry), len(writes), state.out_degree(exit_)) != (len(reads), 1, 1):
             return None
-        output = _term(state, entry, writes[0], True, 1)
-        factors = output and _coefficients(tasklet, output.operand.dtype)
-        if not output or not factors or set(factors) != {edge.dst_conn for edge in reads}:
-            return None
-        inputs = [_term(state, entry, edge, False, factors[edge.dst_conn]) for edge in reads]
-        if len(output.order) != sum(extent != 1 for extent in entry.map.range.size()):
-            return None
-        if not all(term and term.operand.dtype == output.operand.dtype for term in inputs):
+        output, inputs = _term(state, entry, writes[0], True), [_term(state, entry, edge, False) for edge in reads]
+        if not output or not all(inputs) or len(output.order) != sum(extent != 1 for extent in entry.map.range.size()):
             return None
         return cls((entry, tasklet, exit_), tuple(filter(None, inputs)), output)
 
 
-def _term(state: dace.SDFGState, entry: Any, edge: Any, is_output: bool, coefficient: Coefficient) -> Term | None:
+class LinearMap(ElementwiseMap):
+    """All its arrays have one type."""
+
+    @classmethod
+    def at(cls, state: dace.SDFGState, border: dace.nodes.Node) -> Self | None:
+        found = super().at(state, border)
+        if not found or any(term.operand.dtype != found.output.operand.dtype for term in found.inputs):
+            return None
+        factors = _coefficients(found.nodes[1], found.output.operand.dtype)
+        if not factors or set(factors) != {term.operand.connector for term in found.inputs}:
+            return None
+        return replace(found, inputs=tuple(replace(x, coefficient=factors[x.operand.connector]) for x in found.inputs))
+
+
+def _term(state: dace.SDFGState, entry: Any, edge: Any, is_output: bool) -> Term | None:
     if edge.data.is_empty() or edge.data.wcr or edge.data.dynamic or edge.data.subset.num_elements() != 1:
         return None
     spans, ranges, axes = dict(zip(entry.map.params, entry.map.range)), [], []
@@ -74,7 +84,7 @@ def _term(state: dace.SDFGState, entry: Any, edge: Any, is_output: bool, coeffic
         axes.append(used[0].name if first != last else None)
     memlet = dace.Memlet(data=edge.data.data, subset=dace.subsets.Range(ranges))
     outer = state.memlet_path(edge)[-1 if is_output else 0]
-    term = Term(Operand(state, edge, is_output), outer, memlet, tuple(axes), coefficient)
+    term = Term(Operand(state, edge, is_output), outer, memlet, tuple(axes))
     return term if len(set(term.order)) == len(term.order) else None
 
 

@@ -73,15 +73,19 @@ class Fold(SingleStateTransformation):
         return [node_path_graph(cls.temporary)]
 
     @staticmethod
+    def link(state: dace.SDFGState, node: dace.nodes.AccessNode) -> Link | None:
+        return Link.at(state, node)
+
+    @staticmethod
     def edit(link: Link) -> Edit | None:
         """What folds it, if it can be folded."""
         raise NotImplementedError
 
     def can_be_applied(self, graph: dace.SDFGState, expr_index: int, sdfg: dace.SDFG, permissive: bool = False) -> bool:
-        link = Link.at(graph, self.temporary)
+        link = self.link(graph, self.temporary)
         return link is not None and self.edit(link) is not None
 
     def apply(self, graph: dace.SDFGState, sdfg: dace.SDFG) -> None:
-        link = Link.at(graph, self.temporary)
+        link = self.link(graph, self.temporary)
         if edit := link and self.edit(link):
             edit()

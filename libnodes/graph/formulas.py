@@ -1,0 +1,47 @@
+"""Elementwise work that was folded into a node, for a map to do instead."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import dace
+import numpy as np
+
+from ..planning.activations import GELU_CUBIC, GELU_SCALE
+from ..planning.dtypes import accumulator
+from ..planning.extents import Extent
+from .operand import Operand
+from .tasklets import convert, literal
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A tasklet's code for `__to`, from the element `__from` and perhaps from `__other`."""
+
+    code: str
+    dtype: np.dtype  # Of the result.
+    other: Operand | None = None  # One number, or a vector that lies along `axis` of the elements.
+    axis: int | None = None
+    is_reversed: bool = False
+
+    def element(self, other: Operand, indices: Sequence[Extent]) -> dace.Memlet:
+        """Of `other`, for the element at these indices."""
+        at = 0 if self.axis is None else indices[self.axis]
+        return other.element([0 if n == 1 else n - 1 - at if self.is_reversed else at for n in other.shape])
+
+
+def comparison(compared: np.dtype, relation: str, bound: Operand) -> Formula:
+    return Formula(f"__to = {convert('__from', compared, bound.dtype)} {relation} __other", np.dtype(bool), bound)
+
+
+def epilogue(dtype: np.dtype, bias: Operand | None, activation: str | None) -> Formula:
+    wide = accumulator(dtype)
+    zero, half, one, scale, cubic = (literal(x, wide) for x in (0, 0.5, 1, GELU_SCALE, GELU_CUBIC))
+    total = " + ".join(convert(name, dtype, wide) for name in ["__from", *["__other"] * bool(bias)])
+    value = {
+        None: "__x",
+        "relu": f"({zero} if __x < {zero} else __x)",
+        "gelu": f"({half} * __x * ({one} + tanh({scale} * (__x + {cubic} * __x * __x * __x))))",
+    }[activation]
+    return Formula(f"__x = {total}\n__to = {convert(value, wide, dtype)}", dtype, bias)
