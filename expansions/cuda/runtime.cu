@@ -62,8 +62,8 @@ class CudaDevice final : public Device {
       Loops loops;
       for (const Loop* loop = all; loop < all + step.loops.count; ++loop)
         loops.push({loop == cut ? extent : loop->extent, loop->out, loop->a, loop->b});
-      run({step.type, step.alpha, step.beta, loops, step.sums, moved(step.out, cut->out), moved(step.a, cut->a), moved(step.b, cut->b)},
-          stream);
+      run({step.type, step.alpha, step.beta, loops, step.sums, moved(step.out, cut->out), moved(step.a, cut->a), moved(step.b, cut->b),
+           step.finish}, stream);
     };
     run_part(0, cut->extent / 2);
     run_part(cut->extent / 2, cut->extent - cut->extent / 2);
