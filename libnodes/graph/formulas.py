@@ -42,6 +42,6 @@ def epilogue(dtype: np.dtype, bias: Operand | None, activation: str | None) -> F
     value = {
         None: "__x",
         "relu": f"({zero} if __x < {zero} else __x)",
-        "gelu": f"({half} * __x * ({one} + tanh({scale} * (__x + {cubic} * __x * __x * __x))))",
+        "gelu": f"({half} * __x * ({one} + math.tanh({scale} * (__x + {cubic} * __x * __x * __x))))",
     }[activation]
     return Formula(f"__x = {total}\n__to = {convert(value, wide, dtype)}", dtype, bias)
