@@ -66,7 +66,7 @@ def on_gpu(node, inputs, output):
 
 
 def product():
-    return on_gpu(blas.MatMul("product"), {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)})
+    return on_gpu(blas.MatMul("product"), {"_a": (3000, 4000), "_b": (4000, 5000)}, {"_c": (3000, 5000)})
 
 
 def scan():
@@ -83,6 +83,9 @@ def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip):
 
     select, compiled = HIP.source("select<float64, float64>"), HipRuntime.builder()
     text = '#include "scan.cuh"\n#include "reduce.cuh"\n#include "factorise.cuh"\n'
+    text += '#include "contract.cuh"\n#include "small.cuh"\n'
+    text += "namespace libnodes::cuda { auto any = contract<float64>;"
+    text += "auto few = small<complex64, Sides<2, 3, 4, 8, 4, 1, 0, 3, 1>>; }"
     text += "namespace libnodes::cuda { auto solver = factorise<Task::solve, complex64, float32, complex64>; }"
     text += f"namespace libnodes::cuda {{ void (*all[])(const Traversal&, const Queue&) = {{{', '.join(ROUTINES)}}}; }}"
     paths = HipRuntime.library(), compiled(select), compiled(dataclasses.replace(select, text=text))
@@ -174,7 +177,7 @@ def check_jits_entry_point(state):
     a, b, c, x = arrays
     expected = c * np.trace(b), np.einsum("ikj,kl->li", a, b)
     assert c.size > rocm.MOST_THREADS // 64
-    with build.settings(), change_default(blas, "auto"):
+    with build.settings(), change_default(blas, "rocBLAS"):
         sdfg = chain.to_sdfg()
         for array in sdfg.arrays.values():
             array.storage = dace.StorageType.GPU_Global

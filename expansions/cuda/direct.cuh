@@ -65,11 +65,13 @@ __global__ void __launch_bounds__(direct_threads) elementwise_kernel(const __gri
   N a[outputs_at_once], b[outputs_at_once];
 #pragma unroll
   for (int i = 0; i < outputs_at_once; ++i)
-    if (first + i * work.span < work.outputs)
-      a[i] = N::load_own(work.a, at.a + i * work.hop.a), b[i] = N::load_own(work.b, at.b + i * work.hop.b);
+    if (first + i * work.span < work.outputs) {
+      a[i] = N::load_own(work.a, at.a + i * work.hop.a);
+      if (work.b.data) b[i] = N::load_own(work.b, at.b + i * work.hop.b);
+    }
 #pragma unroll
   for (int i = 0; i < outputs_at_once; ++i)
-    if (first + i * work.span < work.outputs) work.result.put(at.out + i * work.hop.out, a[i] * b[i]);
+    if (first + i * work.span < work.outputs) work.result.put(at.out + i * work.hop.out, work.b.data ? a[i] * b[i] : a[i]);
 }
 
 template <class Real, bool complex, class Int>
@@ -80,7 +82,7 @@ void launch_direct(const Direct& step, int lanes, int parts, cudaStream_t stream
   DirectWork<N, Int> work{Nest<Int, most_axes>(step.loops), Nest<Int, most_axes>(step.sums), Int(outputs), Int(terms), lanes,
                           is_own(step.a) && (is_own(step.b) || !step.b.data), step.a, step.b, Result<N>(step)};
   if (terms == 0) work.result.alpha = {1, 0};
-  if (step.sums.count == 0 && step.loops.count > 0 && step.b.data && work.has_own_types) {
+  if (step.sums.count == 0 && step.loops.count > 0 && work.has_own_types) {
     const Loop slowest = step.loops[step.loops.count - 1];
     const Index hop = (slowest.extent + outputs_at_once - 1) / outputs_at_once;
     work.span = outputs / slowest.extent * hop, work.hop = {Int(hop * slowest.out), Int(hop * slowest.a), Int(hop * slowest.b)};

@@ -38,14 +38,24 @@ class Contracting : public Base {
  public:
   Contracting(Base&& base, Run run) : Base(std::move(base)), run(run) {}
 
-  template <class T, class... Operands>
-  void contract(const char*, T alpha, T beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums,
-                Operands... operands) const {
-    if (const Direct step = Base::step(alpha, beta, loops, sums, operands...); !run(step)) Base::device.run(step, Base::stream);
+  template <class T, class Out, class A, class B>
+  void contract(const char*, T alpha, T beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums, Out* out,
+                Input<A> a, Input<B> b) const {
+    run_somehow(Base::step(alpha, beta, loops, sums, out, a, b));
+  }
+
+  template <class T, class Out, class A, class B>
+  void contract(const char*, T alpha, T beta, std::initializer_list<Loop> loops, std::initializer_list<Loop> sums, Out* out,
+                Input<A> a, Input<B> b, const Epilogue<Out>& epilogue) const {
+    run_somehow(Base::finished(Base::step(alpha, beta, loops, sums, out, a, b), epilogue));
   }
 
  private:
   Run run;
+
+  void run_somehow(const Direct& step) const {
+    if (!run(step)) Base::device.run(step, Base::stream);
+  }
 };
 
 // A program's routines. Each is loaded on first use, where a failure can be reported.

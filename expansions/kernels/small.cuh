@@ -2,7 +2,7 @@
 // as they lie, in the widest words, and neighbouring threads write neighbouring results.
 #pragma once
 
-#include "numbers.cuh"
+#include "converting.cuh"
 
 namespace libnodes::cuda {
 
@@ -15,8 +15,8 @@ struct SmallWork {
   T* out;
   const T *a, *b;
   Index count;
-  T alpha, beta;
-  bool scales, adds;
+  bool is_plain;
+  Result<NumberOf<T>> result;
 };
 
 template <class T, class Shape>
@@ -75,9 +75,9 @@ struct SmallBatch<T, Sides<m, n, k, a_batch, a_m, a_k, b_batch, b_k, b_n>> {
         T sum{};
 #pragma unroll
         for (int i = 0; i < k; ++i) sum = multiply_add(a[matrix * a_batch + row * a_m + i * a_k], right[i], sum);
-        T& result = out[(matrix * m + row) * n + column];
-        if (work.scales) sum = multiply(work.alpha, sum);
-        result = work.adds ? multiply_add(work.beta, result, sum) : sum;
+        const unsigned at = (matrix * m + row) * n + column;
+        if (work.is_plain) out[at] = sum;
+        else put_converted(work.result, first * (m * n) + at, sum);
       }
     }
   }
@@ -93,10 +93,9 @@ template <class T, class Shape>
 bool small(const Direct& step, const Queue& queue) {
   using Batch = SmallBatch<T, Shape>;
   if (!Batch::fits(step)) return false;
-  const auto number = [](const Scalar& x) { return convert<T>(complex128{x.number.real(), x.number.imag()}); };
   const SmallWork<T> work{static_cast<T*>(const_cast<void*>(step.out.data)), static_cast<const T*>(step.a.data),
                           static_cast<const T*>(step.b.data), step.loops[step.loops.count - 1].extent,
-                          number(step.alpha), number(step.beta), step.alpha.number != 1.0, step.beta.number != 0.0};
+                          step.is_plain(), Result<NumberOf<T>>(step)};
   queue.launch(multiply_small<T, Shape>, ceil_div(work.count, Batch::matrices), work);
   return true;
 }

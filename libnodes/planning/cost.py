@@ -98,7 +98,9 @@ class Machine:
         memory = moved / self.bandwidth
         if not self.tiles_at_once:
             return count * (self.call_time + arithmetic + memory)
-        overhead = self.call_time + tiles * self.tile_time + (batch * m * n == 1) * self.dot_time
+        overhead = (
+            self.call_time * (1.25 if batch > 1 else 1) + tiles * self.tile_time + (batch * m * n == 1) * self.dot_time
+        )
         if batch == 1:  # The library splits a long sum to fill the device, but not in a batch.
             tiles *= math.ceil(k / 256)
         idle = max(1, self.tiles_at_once / tiles)

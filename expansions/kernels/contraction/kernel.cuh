@@ -2,8 +2,7 @@
 // tensor in the order of its memory, so nothing is ever transposed there.
 #pragma once
 
-#include "../../cuda/operands.cuh"
-#include "../numbers.cuh"
+#include "../converting.cuh"
 #include "choice.h"
 #include "matrix_units.cuh"
 #include "walks.cuh"
@@ -57,11 +56,6 @@ struct Plan {
 };
 
 template <class Value>
-using NumberOf = std::conditional_t<std::is_integral_v<Value>, Number<std::uint64_t, false>,
-                 std::conditional_t<has_parts<Value>, Number<std::conditional_t<sizeof(Value) == 8, float, double>, true>,
-                                    Number<std::conditional_t<sizeof(Value) == 4, float, double>, false>>>;
-
-template <class Value>
 struct Work {
   Operand operands[3];
   bool is_plain[3];  // Whether it can be moved bit for bit.
@@ -69,19 +63,6 @@ struct Work {
   Index outputs;
   Plan plan;
 };
-
-template <class Value>
-__device__ __noinline__ Value load_converted(const Operand& operand, Index at) {
-  const auto number = NumberOf<Value>::load(operand, at);
-  if constexpr (has_parts<Value>) return {number.re, number.im};
-  else return number.re;
-}
-
-template <class Value>
-__device__ __noinline__ void put_converted(const Result<NumberOf<Value>>& result, Index at, Value total) {
-  if constexpr (has_parts<Value>) result.put(at, {total.re, total.im});
-  else result.put(at, {total, 0});
-}
 
 template <class Value, int side, bool by_warps>
 class Block {

@@ -8,11 +8,12 @@ from .chain import FoldChain
 from .coefficients import FoldCoefficients
 from .comparison import FoldComparison
 from .copies import FoldCopy
+from .epilogue import FoldEpilogue
 from .link import Fold
 
-__all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "fold"]
+__all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "FoldEpilogue", "fold"]
 
-_KINDS: tuple[type[Fold], ...] = (FoldCopy, FoldCoefficients, FoldChain, FoldComparison)
+_KINDS: tuple[type[Fold], ...] = (FoldCopy, FoldEpilogue, FoldCoefficients, FoldChain, FoldComparison)
 
 
 def fold(sdfg: dace.SDFG) -> int:

@@ -73,13 +73,17 @@ class Fold(SingleStateTransformation):
         return [node_path_graph(cls.temporary)]
 
     @staticmethod
+    def link(state: dace.SDFGState, node: dace.nodes.AccessNode) -> Link | None:
+        return Link.at(state, node)
+
+    @staticmethod
     def edit(link: Link) -> Edit | None:
         """What folds it, if it can be folded."""
         raise NotImplementedError
 
     @classmethod
     def edit_at(cls, state: dace.SDFGState, temporary: dace.nodes.AccessNode) -> Edit | None:
-        link = Link.at(state, temporary)
+        link = cls.link(state, temporary)
         return cls.edit(link) if link else None
 
     def can_be_applied(self, graph: dace.SDFGState, expr_index: int, sdfg: dace.SDFG, permissive: bool = False) -> bool:

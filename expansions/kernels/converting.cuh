@@ -1,0 +1,27 @@
+// The slow way in and out of a product's kernel: for other types, coefficients and epilogues.
+#pragma once
+
+#include "../cuda/operands.cuh"
+#include "numbers.cuh"
+
+namespace libnodes::cuda {
+
+template <class Value>
+using NumberOf = std::conditional_t<std::is_integral_v<Value>, Number<std::uint64_t, false>,
+                 std::conditional_t<has_parts<Value>, Number<std::conditional_t<sizeof(Value) == 8, float, double>, true>,
+                                    Number<std::conditional_t<sizeof(Value) == 4, float, double>, false>>>;
+
+template <class Value>
+__device__ __noinline__ Value load_converted(const Operand& operand, Index at) {
+  const auto number = NumberOf<Value>::load(operand, at);
+  if constexpr (has_parts<Value>) return {number.re, number.im};
+  else return number.re;
+}
+
+template <class Value>
+__device__ __noinline__ void put_converted(const Result<NumberOf<Value>>& result, Index at, Value total) {
+  if constexpr (has_parts<Value>) result.put(at, {total.re, total.im});
+  else result.put(at, {total, 0});
+}
+
+}  // namespace libnodes::cuda
