@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import html
@@ -15,7 +16,7 @@ import dace
 from dace.frontend.python.parser import DaceProgram
 
 from ..errors import FallbackError, MissingLibraryError
-from ..frontend import lengths
+from ..frontend import lengths, python_numbers
 from ..frontend.arguments import symbol_values
 from ..frontend.takeover import taking_over
 from ..graph.site import Place, Site
@@ -116,7 +117,11 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         sdfg = copy.deepcopy(program)
     elif isinstance(program, DaceProgram | types.FunctionType):
         program = program if isinstance(program, DaceProgram) else _as_program(program)
-        with taking_over(), lengths.returnable():
+        with (
+            taking_over(),
+            lengths.returnable(),
+            python_numbers.as_in_numpy() if is_jitted else contextlib.nullcontext(),
+        ):
             sdfg = program.to_sdfg(*args, **{name: value for name, value in kwargs.items() if name in program.argnames})
     else:
         raise TypeError(f"explain needs an SDFG, a dace.program or a Python function, not {type(program).__name__}")
