@@ -1,8 +1,9 @@
-"""Spares a GPU program nvcc or hipcc if all its work on the device is done by libraries."""
+"""Spares a GPU program nvcc or hipcc if libraries do all its work on the device, and else the slowest headers."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import dace
@@ -12,17 +13,33 @@ from .. import dace_hooks
 from .cpp import has_our_code
 
 _DEVICE_CODE = ("__global__", "__device__", "<<<", "cub::", "thrust::", ".cuh")
+_PACKAGE = Path(__file__).parents[1]
+_LEAN = f'#include "{_PACKAGE / "graph" / "lean.h"}"\n'
+#: All that may come from the headers that lean.h leaves out.
+_HEAVY: tuple[str, ...] = (
+    "wcr_",
+    "Accum",
+    "Reduction",
+    "warpReduce",
+    "GPUStream",
+    "dace::Stream",
+    "DynamicMap",
+    "dace::perf",
+)
+_HEAVY += ("Serializer", "cub::", "thrust::", "cooperative_groups", ".cuh")
 
 
 @dace_hooks.hook("gpu code")
 def _as_plain_cpp(generate: Callable[..., Any], target: Any) -> Any:
     """DaCe's headers take nvcc many seconds, but a file without a kernel only calls the CUDA runtime."""
     files = generate(target)
-    if has_our_code(sdfg := dace_hooks.generated_graph(target)):
+    is_jitted = any(f'#include "{_PACKAGE}' in file.code for file in files)
+    if has_our_code(sdfg := dace_hooks.generated_graph(target)) or is_jitted:
         for file in files:
             if any(word in file.code for word in _DEVICE_CODE):
-                continue
-            if file.language == "cu":
+                if file.language == "cu" and not any(word in file.code for word in _HEAVY):
+                    file.code = _LEAN + file.code
+            elif file.language == "cu":
                 file.language = "cpp"
             elif file.target_type == "hip" and _brings_hip(sdfg):  # For HIP, DaCe's build goes by the folder.
                 file.target, file.target_type = CPUCodeGen, ""
