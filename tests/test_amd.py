@@ -116,7 +116,7 @@ def test_a_program_with_a_gpu_map_is_left_to_hipcc(hip, monkeypatch):
 
 
 def test_the_routines_agree_with_numpy_in_wavefronts_of_64(tmp_path):
-    names = [*kernels.ROUTINES[CUDA][:2], *kernels.ROUTINES[CUDA][3:6], *kernels.ROUTINES[CUDA][7:10]]
+    names = [*kernels.ROUTINES[CUDA][:2], *kernels.ROUTINES[CUDA][3:6], *kernels.ROUTINES[CUDA][7:11]]
     with contextlib.closing(Emulator([f"{HIP.namespace}::{name}" for name in names], tmp_path, 64)) as emulator:
         checker = kernels.Checker(emulator, HIP)
         for check in (kernels.check_scans, kernels.check_reductions, kernels.check_selections):

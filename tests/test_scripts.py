@@ -20,6 +20,7 @@ def run(*command):
 
 
 @pytest.mark.parametrize("sample", sorted(ROOT.glob("samples/*.py")), ids=lambda path: path.name)
+@pytest.mark.optimised
 def test_sample(sample):
     """Each checks its own results."""
     assert run(sample)

@@ -29,9 +29,6 @@ struct SelectWork {
 };
 
 // The loads of a lane that are under way together.
-#ifndef SELB
-#define SELB 8
-#endif
 template <class T>
 constexpr int rows_at_once = lesser<int>(8, 32 / sizeof(T));
 
@@ -74,7 +71,7 @@ __device__ Votes votes_of_a_row(const SelectWork<In, Mask>& work, Index first) {
 }
 
 template <bool is_dense, class In, class Mask>
-__global__ void __launch_bounds__(block_threads, is_dense ? SELB : 3) select_tiles(const __grid_constant__ SelectWork<In, Mask> work) {
+__global__ void __launch_bounds__(block_threads, is_dense ? 8 : 3) select_tiles(const __grid_constant__ SelectWork<In, Mask> work) {
   using T = Selected<In>;
   const Tile tile = work.look_back.take_tile(work.tiling);
   const int lane = threadIdx.x % warp_threads;

@@ -1,0 +1,90 @@
+"""Our GPU kernels for products, and how `auto` shares the work between them and the library."""
+
+import dace
+import numpy as np
+import pytest
+import sympy
+from test_planner import row_major
+
+from libnodes import blas, change_default, jit, toolchain
+from libnodes.planning import cost
+from libnodes.planning.planner import plan
+from libnodes.planning.steps import Contract, DenseBatch, Direct, Either, Gemm
+
+B, N = (sympy.Symbol(name, integer=True) for name in "BN")
+
+
+@pytest.mark.parametrize(
+    ("text", "sizes", "kinds"),
+    [
+        ("ik,kj->ij", (3000, 900, 2000), [Gemm]),
+        ("ik,kj->ij", (N, N, N), [Gemm]),
+        ("ik,k->i", (N, N), [Gemm]),
+        ("k,k->", (N,), [Contract]),
+        ("bik,bkj->bij", (50_000, 5, 9, 3), [DenseBatch]),
+        ("bjk,bki->bij", (B, 5, 9, 3), [DenseBatch]),
+        ("bk,jk->bj", (B, 8, 8), [DenseBatch]),
+        ("bik,bkj->bij", (200, 5, 9, 3), [Contract]),
+        ("ikb,kjb->ijb", (5, 9, 50_000, 3), [Contract]),
+        ("bik,bkj->bij", (B, N, N, N), [Either]),
+        ("bik,bkj->bij", (500, 200, 200, 200), [Gemm]),
+        ("akbc,jk->cjba", (40, 30, 50, 60, 20), [Contract]),
+        ("akbl,lckd->dbca", (40, 50, 40, 50, 40, 40), [Direct, Direct, Gemm, Direct]),
+    ],
+)
+def test_each_pair_goes_to_the_quicker(text, sizes, kinds):
+    made = plan(row_major(text, dict(zip(dict.fromkeys(filter(str.isalpha, text)), sizes))), cost.GPU_WITH_KERNELS)
+    assert [type(step) for step in made.usual.steps if isinstance(step, Direct | Gemm)] == kinds
+
+
+def small_batches(a, b, shared, c, z):
+    c += 2 * (a @ b.mT)
+    return a @ b.mT, a[1:] @ shared, z @ z
+
+
+def boxes(t, u, v, w, i, h):
+    return (
+        np.einsum("akbc,jk->cjba", t, u),
+        np.einsum("akbc,akbc->b", t, t),
+        np.einsum("ik,ki->", v, w),
+        np.maximum(v @ w + w[0], 0),
+        i @ i.T,
+        (i > 1) @ (i.T < -2),
+        h @ h.T,
+        np.einsum("a,ab,ba->ab", v[:, 0], v, w),
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("named", [True, False], ids=["named", "auto"])
+def test_each_kernel(named):
+    """Small whole numbers keep every result exact."""
+    import cupy
+
+    def whole(dtype, *shape):
+        return np.random.default_rng(len(shape)).integers(-3, 4, shape).astype(dtype)
+
+    batches = [whole("f4", 5001, *sides) for sides in ((5, 9), (3, 9))]
+    batches += [whole("f4", 9, 7), whole("f4", 5001, 5, 3), whole("c16", 4099, 4, 4) * (1 + 2j)]
+    others = [whole("f8", 21, 30, 7, 43), whole("f8", 19, 30), whole("f4", 37, 2003), whole("f4", 2003, 37)]
+    others += [whole("i1", 70, 300), whole("f2", 33, 50)]
+    with change_default(blas, toolchain.gpu_platform().name if named else "auto"):
+        for function, arrays in ((small_batches, batches), (boxes, others)):
+            ours = [cupy.array(array) for array in arrays]
+            for pair in zip((*jit(function)(*ours), *ours), (*function(*arrays), *arrays), strict=True):
+                cupy.testing.assert_array_equal(*pair)
+
+
+@pytest.mark.gpu
+def test_symbolic_sizes_choose_at_run_time():
+    import cupy
+
+    count, side = dace.symbol("count"), dace.symbol("side")
+
+    @jit
+    def squares(a: dace.float64[count, side, side]):
+        return a @ a
+
+    for shape in ((70_001, 3, 3), (5, 16, 16), (5, 17, 17), (2, 130, 130), (0, 3, 3), (4, 1, 1)):
+        a = np.random.default_rng(0).integers(-3, 4, shape).astype(float)
+        cupy.testing.assert_array_equal(squares(cupy.array(a)), a @ a)
