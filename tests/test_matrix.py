@@ -120,7 +120,7 @@ def test_a_planted_wrong_stride_is_caught(target, monkeypatch):
                 return step
             nest = "batch" if isinstance(step, Small) else "loops"
             *outer, loop = getattr(step, nest)
-            wrong = dataclasses.replace(loop, strides=(loop.strides[0], *(s // 2 for s in loop.strides[1:])))
+            wrong = dataclasses.replace(loop, strides=(loop.strides[0], *(int(s / 2) for s in loop.strides[1:])))
             return dataclasses.replace(step, **{nest: (*outer, wrong)})
 
         def faulty(plan, *rest):

@@ -14,20 +14,43 @@ struct LineStart {
   __device__ Index operator()(Index line) const { return line * length; }
 };
 
-// Each of CUB's threads adds a long run of terms, so single precision would fall short of a pairwise sum.
-template <class Value>
-using Doubled = std::conditional_t<has_parts<Value>, complex128, std::conditional_t<std::is_same_v<Value, float>, double, Value>>;
+// What rounding took from `sum`, which is a + b (Knuth's TwoSum); nothing if that is not finite.
+template <class T>
+__host__ __device__ T rounded_off(T a, T b, T sum) {
+  if constexpr (has_parts<T>) {
+    return {rounded_off(a.re, b.re, sum.re), rounded_off(a.im, b.im, sum.im)};
+  } else {
+    const T part = sum - a, lost = (a - (sum - part)) + (b - part);
+    return is_nan(lost) ? 0 : lost;
+  }
+}
+
+// Each of CUB's threads adds a long run of terms, so a plain sum would fall short of a pairwise one.
+template <class Op>
+struct Compensated {
+  using Result = typename Op::Result;
+  struct Value {
+    typename Op::Value sum, lost;
+  };
+
+  template <class In>
+  __host__ __device__ static Value lift(In x, Index position) {
+    return {Op::lift(x, position), Op::identity()};
+  }
+  __host__ __device__ static Value identity() { return {Op::identity(), Op::identity()}; }
+  __host__ __device__ static Value combine(Value a, Value b) {
+    const auto sum = add(a.sum, b.sum), lost = add(add(a.lost, b.lost), rounded_off(a.sum, b.sum, sum)), total = add(sum, lost);
+    return {total, rounded_off(sum, lost, total)};
+  }
+  __host__ __device__ static Result finish(Value x, Index length) { return Op::finish(add(x.sum, x.lost), length); }
+};
 
 template <class Op>
-struct Accurate : Op {};
-template <class Out, class Value>
-struct Accurate<Sum<Out, Value>> : Sum<Out, Doubled<Value>> {};
-template <class Out, class Value>
-struct Accurate<Mean<Out, Value>> : Mean<Out, Doubled<Value>> {};
+constexpr bool adds_floats = std::is_base_of_v<Sum<typename Op::Result, typename Op::Value>, Op> && !std::is_integral_v<typename Op::Value>;
 
 template <class Given, class In>
 void reduce(const Traversal& t, const Queue& queue) {
-  using Op = Accurate<Given>;
+  using Op = std::conditional_t<adds_floats<Given>, Compensated<Given>, Given>;
   const Index length = t.inner.volume(), lines = t.outer.volume();
   if (lines == 0) return;
   const StoredLayout from(line_after_line(t, &Loop::a), queue), to({t.outer, &Loop::out}, queue);

@@ -35,19 +35,17 @@ class Cublas : public Blas<Nvidia> {
   }
 
  private:
-  static constexpr bool relu_keeps_nan = true;
-
-  // Its GELU promises no precision, and the GPU's quick tanh has only that of a half.
+  // Its ReLU turns NaN into 0. Its GELU promises no precision, and the GPU's quick tanh has only that of a half.
   template <class T>
   static constexpr bool gives_numpys(Activation activation) {
-    return activation == Activation::gelu ? is_half<T> : activation == Activation::none || relu_keeps_nan;
+    return activation == Activation::gelu ? is_half<T> : activation == Activation::none;
   }
 
   // The numbers of its binary interface.
   enum : int { not_supported = 15 };
   enum : int { transpose_a = 3, transpose_b = 4, epilogue = 7, bias_pointer = 8 };
   enum : int { most_workspace = 1, reductions = 3, alignment_a = 5, alignment_b = 6, alignment_c = 7, alignment_d = 8 };
-  enum : std::uint32_t { with_relu = 2, with_bias = 4, with_gelu = 32, in_compute_type = 2 };
+  enum : std::uint32_t { with_bias = 4, with_gelu = 32, in_compute_type = 2 };
 
   struct Heuristic {
     std::uint64_t algorithm[8];
@@ -71,7 +69,7 @@ class Cublas : public Blas<Nvidia> {
 
   template <class T>
   static std::uint32_t code(const Epilogue<T>& e) {
-    return (e.bias ? with_bias : 0u) | (e.activation == Activation::relu ? with_relu : e.activation == Activation::gelu ? with_gelu : 0u);
+    return (e.bias ? with_bias : 0u) | (e.activation == Activation::gelu ? with_gelu : 0u);
   }
 
   // Of every column, in bytes. Unless it is told, the heuristic assumes 256.

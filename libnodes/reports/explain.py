@@ -26,8 +26,10 @@ from ..registry.choice import choose, rejections
 from ..registry.library import is_active
 from ..runtime.jit import JitFunction
 from ..runtime.sources import FunctionSource
+from ..runtime.values import is_on_gpu
 from ..transformations.folding import fold
 from ..transformations.lift import lift
+from ..transformations.to_gpu import move_to_gpu
 from .tables import render
 
 Amount = int | str  # Text where it depends on symbols.
@@ -129,6 +131,8 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         lift(sdfg)
     if is_jitted:
         fold(sdfg)
+        if any(map(is_on_gpu, (*args, *kwargs.values()))):
+            move_to_gpu(sdfg)
     given = {**dict(zip(getattr(program, "argnames", sdfg.arg_names), args)), **kwargs}
     if unknown := sorted(set(kwargs) - {*sdfg.symbols, *sdfg.arrays, *getattr(program, "argnames", ())}):
         raise TypeError(f"{sdfg.name} has no symbol {unknown[0]}; it has {', '.join(sorted(sdfg.symbols)) or 'none'}")

@@ -25,6 +25,7 @@ from ..transformations.fusion import fuse_maps
 from ..transformations.gpu_copies import narrow_copies_out, plan_strided_copies
 from ..transformations.lift import lift
 from ..transformations.reuse import reuse_temporaries
+from ..transformations.to_gpu import move_to_gpu
 from . import layouts, orders, values
 from .binary import Binary, Call, LateLayout, Layout, States
 from .build import binary_for
@@ -231,9 +232,7 @@ class Specialisation:
             reuse_temporaries(sdfg)
         given = [array for name, array in sdfg.arrays.items() if not array.transient and self._is_array(name)]
         if variant.on_gpu and not all(array.storage in GPU_STORAGE for array in given):
-            for array in given:
-                array.storage = dace.StorageType.GPU_Global
-            sdfg.apply_gpu_transformations(simplify=False)
+            move_to_gpu(sdfg)
             narrow_copies_out(sdfg)
             if may_simplify:
                 sdfg.simplify()

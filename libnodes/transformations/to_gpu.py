@@ -53,3 +53,11 @@ def _none_across_a_jump(find: Callable[..., set[Any]], sdfg: dace.SDFG, state: d
     """DaCe's search fails at a `return`, `break` or `continue`. Without a next state it waits for the GPU."""
     has_jump = any(isinstance(block, ReturnBlock | BreakBlock | ContinueBlock) for block in state.parent_graph.nodes())
     return set() if has_jump else find(sdfg, state)
+
+
+def move_to_gpu(sdfg: dace.SDFG) -> None:
+    """With the arrays that it is given, so that nothing is copied in or out."""
+    for array in sdfg.arrays.values():
+        if not array.transient and isinstance(array, dace.data.Array):
+            array.storage = dace.StorageType.GPU_Global
+    sdfg.apply_gpu_transformations(simplify=False)
