@@ -74,6 +74,10 @@ def other_maxima(A: Matrix, B: Matrix):
     return np.maximum(A @ B, 1), np.fmax(B @ A, 0)
 
 
+def steps_that_cancel(A: Matrix, B: Matrix):
+    return np.maximum(A @ B + 2.0**52 - 2.0**52, 0), np.maximum(np.sqrt(B @ A) ** 2, 0)
+
+
 @pytest.mark.parametrize(
     ("function", "folds"),
     [
@@ -95,7 +99,7 @@ def test_all_becomes_one_node(function, folds):
 KEPT = [read_again, part_read_again, overlapping_factor, overlapping_bias, promoted_by_the_bias]
 
 
-@pytest.mark.parametrize("function", [*KEPT, promoted_by_a_constant, too_few_digits, other_maxima])
+@pytest.mark.parametrize("function", [*KEPT, promoted_by_a_constant, too_few_digits, other_maxima, steps_that_cancel])
 def test_nothing_is_folded(function):
     assert graph(function).apply_transformations_repeated(FoldEpilogue) == 0
 

@@ -296,3 +296,16 @@ def test_fused_arithmetic_is_numpys():
     ours, numpys = arguments(), arguments()
     for pair in zip((*jit(program)(*ours), *ours), (*program(*numpys), *numpys)):
         np.testing.assert_allclose(*pair, rtol=1e-6, strict=True)
+
+
+def test_what_is_left_unfolded_is_numpys():
+    def program(x, y, u, i, n, A, H):
+        for k in range(1, 4):
+            H[1, :k, :k] = np.maximum(A[:k] @ A[:, :k], 0)
+        return np.maximum(x, 0), np.minimum(x, y), np.clip(x, 0, 1), np.clip(x, y, 1), u[u > -1], u[u > n], i < u
+
+    x, y = np.float32([1, np.nan, -2]), np.float32([np.nan, 0, 3])
+    arguments = x, y, np.uint64([0, 2**53 + 1, 2**64 - 1]), np.int64([-1, 2**53, -1]), -1, np.arange(9.0).reshape(3, 3)
+    ours, numpys = np.zeros((2, 2, 4, 4))
+    for pair in zip((*jit(program)(*arguments, ours), ours), (*program(*arguments, numpys), numpys), strict=True):
+        np.testing.assert_array_equal(*pair, strict=True)

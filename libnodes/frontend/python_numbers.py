@@ -52,8 +52,22 @@ def _result_type(result_type: Callable[..., Any], operands: Sequence[Any], opera
     examples = [example(operand) for operand in operands]
     if None not in examples:
         return result_type(operands, operator)
+    if operator in _COMPARISONS and _needs_65_bits(operands):
+        return dace.bool_, ["__int128_t"] * 2
     operands = [x if number is None else number for x, number in zip(operands, examples)]
     return _integer_arithmetic(operands, operator) or _comparison(operands, operator) or result_type(operands, operator)
+
+
+def _needs_65_bits(operands: Sequence[Any]) -> bool:
+    """NumPy compares uint64 with signed integers exactly; C++ would make them unsigned."""
+
+    def dtype(x: Any) -> np.dtype:
+        is_data = isinstance(x, dace.data.Data)
+        return np.dtype(x.dtype.as_numpy_dtype()) if is_data else np.asarray(example(x) or x).dtype
+
+    unsure = [dtype(x) for x in operands if not (type(x) is int and x >= 0)]
+    has_array = any(isinstance(x, dace.data.Array) for x in operands)
+    return has_array and np.dtype(np.uint64) in unsure and any(x.kind == "i" for x in unsure)
 
 
 def _comparison(operands: Sequence[Any], operator: str | None) -> Any:
@@ -68,8 +82,6 @@ def _comparison(operands: Sequence[Any], operator: str | None) -> Any:
         dtype = np.dtype(np.int64)
     elif dtype.kind != "f" and int in map(type, types):
         return None  # The number may be too large for the array's type.
-    elif dtype.kind == "f" and all(isinstance(x, np.dtype) and x.kind != "f" for x in types):
-        return None  # NumPy compares uint64 with signed integers exactly.
     return dace.bool_, [None if isinstance(x, np.dtype) and x == dtype else f"dace.{dtype.name}" for x in types]
 
 

@@ -9,12 +9,14 @@ from typing import Any
 
 import dace
 import numpy as np
+import sympy
 from dace.frontend.python import astutils
 
 from .. import dace_hooks
 from ..graph.late_results import is_late
 from ..nodes.primitive import PRIMITIVES
 from ..planning.dtypes import can_cast, promote
+from ..planning.extents import symbols_in
 from ..registry.library import is_active
 from . import (
     aliases,
@@ -62,7 +64,29 @@ def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> 
     if isinstance(statement, ast.Return):
         lengths.check_results(program)
     aliases.settle(program, statement, region.nodes()[before:])
+    for block in region.nodes()[before:]:
+        if isinstance(block, dace.SDFGState):
+            _share_symbols_in_copies(block)
     return result
+
+
+def _share_symbols_in_copies(state: dace.SDFGState) -> None:
+    """DaCe knows the sign of a loop's variable and our shapes do not, so SymPy sees two symbols of one name.
+
+    Simplification would take a copy between the two for a reshape, and write the slice as if it were dense.
+    """
+    for edge in state.edges():
+        if all(isinstance(node, dace.nodes.AccessNode) for node in (edge.src, edge.dst)):
+            known = {x.name: x for n in edge.src.desc(state.sdfg).shape for x in symbols_in(n)}
+            for subset in (edge.data.subset, edge.data.other_subset):
+                if known and isinstance(subset, dace.subsets.Range):
+                    subset.ranges = [tuple(_in_terms_of(known, x) for x in span) for span in subset.ranges]
+
+
+def _in_terms_of(known: dict[str, sympy.Symbol], bound: Any) -> Any:
+    if not isinstance(bound, sympy.Basic):
+        return bound
+    return bound.xreplace({x: known.get(x.name, x) for x in bound.free_symbols})
 
 
 @dace_hooks.hook("index", when=is_active)

@@ -38,6 +38,8 @@ class Activation:
             if step is None:
                 return None
             found, value = step
+            if value == _X or value.is_number:  # Steps that cancel are there for their rounding or their NaN.
+                return None
             maps.append(found)
             if name := _name(value, found.output.operand.dtype):
                 is_closed = all(x in (*done, found.nodes[0]) for node in values for x in state.successors(node))
@@ -88,6 +90,8 @@ def _evaluate(tasklet: Any, known: dict[str, Any], dtype: np.dtype) -> Any:
                 return value(argument)
             case ast.Call(ast.Name(name), arguments) if name in _FUNCTIONS:
                 return _FUNCTIONS[name](*map(value, arguments))
+            case ast.IfExp(ast.Compare(x, [ast.NotEq()], [y]), nan, other) if value(x) == value(y) == value(nan):
+                return value(other)  # An epilogue passes NaN on too.
             case ast.BinOp(left, ast.Pow(), right) if value(right) in (2, 3, sympy.S.Half):
                 return value(left) ** value(right)
             case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
