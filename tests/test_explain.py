@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from graphs import graph_of, only_node, product_program, random
 
-from libnodes import blas, change_default, explain
+from libnodes import blas, change_default, explain, jit
 from libnodes.cli import main
 
 
@@ -112,3 +112,15 @@ def test_doctor_says_how_to_get_what_is_missing(monkeypatch, capsys):
     assert main(["doctor"]) == 1
     report = capsys.readouterr().out
     assert "pip install mkl" in report and "apt install g++" in report
+
+
+def test_a_jit_function_is_explained_as_the_call_would_be_compiled():
+    @jit
+    def layer(x, w, b, out, axis):
+        out[:] = np.maximum(x @ w + b, 0)
+        return out.sum(axis=axis)
+
+    x, w, b = np.ones((4, 4)), np.ones((4, 4)), np.ones(4)
+    for out, is_folded in ((np.empty((4, 4)), True), (x, False)):
+        product, total = explain(layer, x, w, b, out, 1)
+        assert any("folded" in step for step in product.steps) == is_folded and total.node == "Reduce"

@@ -24,12 +24,10 @@ from ..nodes.node import Node, nodes_of
 from ..planning.extents import Extent, is_fixed, substitute
 from ..registry.choice import choose, rejections
 from ..registry.library import is_active
-from ..runtime.jit import JitFunction
+from ..runtime.jit import JitFunction, graph_of_call
 from ..runtime.sources import FunctionSource
-from ..runtime.values import is_on_gpu
 from ..transformations.folding import fold
 from ..transformations.lift import lift
-from ..transformations.to_gpu import move_to_gpu
 from .tables import render
 
 Amount = int | str  # Text where it depends on symbols.
@@ -114,6 +112,8 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     Nothing is compiled, except under `tuned` for a node that has not been measured yet.
     """
     is_jitted = isinstance(program, JitFunction)
+    if is_jitted and (call := graph_of_call(program, args, kwargs)):
+        return _explanation(*call)
     program = program.f if is_jitted else program
     if isinstance(program, dace.SDFG):
         sdfg = copy.deepcopy(program)
@@ -131,12 +131,13 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         lift(sdfg)
     if is_jitted:
         fold(sdfg)
-        if any(map(is_on_gpu, (*args, *kwargs.values()))):
-            move_to_gpu(sdfg)
     given = {**dict(zip(getattr(program, "argnames", sdfg.arg_names), args)), **kwargs}
     if unknown := sorted(set(kwargs) - {*sdfg.symbols, *sdfg.arrays, *getattr(program, "argnames", ())}):
         raise TypeError(f"{sdfg.name} has no symbol {unknown[0]}; it has {', '.join(sorted(sdfg.symbols)) or 'none'}")
-    symbols = symbol_values(sdfg, given)
+    return _explanation(sdfg, symbol_values(sdfg, given))
+
+
+def _explanation(sdfg: dace.SDFG, symbols: Mapping[str, Any]) -> Explanation:
     return Explanation([row_of(node, state, symbols) for node, state in in_order(nodes_of(sdfg))])
 
 

@@ -205,6 +205,21 @@ class JitFunction(SDFGConvertible):
         return self._program.closure_resolver(*args, **kwargs)
 
 
+def graph_of_call(
+    function: JitFunction, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[dace.SDFG, dict[str, Any]] | None:
+    """What the call would compile, and the values of its symbols; None if the arguments do not make a call."""
+    try:
+        args, symbols = function._bind(args, kwargs)
+    except TypeError:
+        return None
+    if any(isinstance(value, dace.data.Data) for value in args):
+        return None
+    given = [values.convert(name, value) for name, value in zip(function._names, args)]
+    with _building, build.settings(), taking_over():
+        return function._specialisation(given, defaults_key()).graph_for(given, symbols)
+
+
 def _by_name(name: str) -> Callable[..., Any]:
     return jit(pkgutil.resolve_name(name))
 

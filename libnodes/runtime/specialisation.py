@@ -83,11 +83,7 @@ class Specialisation:
     def prepare(self, given: Sequence[Any], named: Mapping[str, Any], irregular: Irregularities | None) -> Call:
         """`named` holds the symbols that the caller gave. Until `irregular` is known, the call checks for it."""
         arrays = self._arrays(given)
-        on_gpu = self._is_on_gpu(arrays)
-        symbols = self._symbols(arrays, named)
-        strides, staged = self._layouts(arrays, symbols, irregular or Irregularities())
-        overlapping = irregular.overlapping if irregular else ()
-        variant = _Variant(on_gpu, tuple(strides.items()), overlapping, tuple(sorted(symbols)))
+        variant, symbols, staged = self._variant(arrays, named, irregular or Irregularities())
         results = [self._late(name) if name in self.late else self._layout(name, symbols) for name in self.results]
         binary = self._binary(variant, symbols)
         types = {name: self.sdfg.symbols.get(name, dace.int64) for name in variant.symbols}
@@ -111,6 +107,23 @@ class Specialisation:
             late=[self.results.index(name) for name in self.late],
             is_tuple="__return" not in self.results,
         )
+
+    def graph_for(self, given: Sequence[Any], named: Mapping[str, Any]) -> tuple[dace.SDFG, dict[str, Any]]:
+        """What a call would compile, before its expansion, and the values of its symbols."""
+        variant, symbols, _ = self._variant(self._arrays(given), named, self.irregularities(given))
+        sdfg = self._transformed(variant)
+        networks = list(orders.open_networks(sdfg))
+        for (node, _), path in zip(networks, orders.choose([found for _, found in networks], symbols, [])):
+            node.path = path
+        return sdfg, symbols
+
+    def _variant(
+        self, arrays: Mapping[str, Any], named: Mapping[str, Any], irregular: Irregularities
+    ) -> tuple[_Variant, dict[str, Any], list[str]]:
+        """With the values of the symbols, and the arguments to copy."""
+        on_gpu, symbols = self._is_on_gpu(arrays), self._symbols(arrays, named)
+        strides, staged = self._layouts(arrays, symbols, irregular)
+        return _Variant(on_gpu, tuple(strides.items()), irregular.overlapping, tuple(sorted(symbols))), symbols, staged
 
     def _arrays(self, given: Sequence[Any]) -> dict[str, Any]:
         named = {**dict(zip(self.kinds, given)), **self.graph.closure}
