@@ -79,7 +79,7 @@ def test_each_kernel(named):
 def test_symbolic_sizes_choose_at_run_time():
     import cupy
 
-    count, side = dace.symbol("count"), dace.symbol("side")
+    count, side = dace.symbol("count"), dace.symbol("side")  # DaCe has a variable `count` of its own.
 
     @jit
     def squares(a: dace.float64[count, side, side]):

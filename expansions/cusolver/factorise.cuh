@@ -7,7 +7,7 @@
 namespace libnodes::cuda::with_cusolver {
 
 struct Findings {
-  int has_failed, is_not_finite;
+  int has_failed, is_extreme;
 };
 
 // An operand and its dense copy. A thread has one element.
@@ -37,14 +37,22 @@ struct Copy {
   }
 };
 
-// Without an operand it writes the identity. With `findings`, it keeps from the library all that is not finite.
+// The libraries may take a NaN for a failure, and square a complex pivot. Off the diagonal of a large matrix tiny numbers
+// are common, and are let through.
+template <class E>
+__device__ bool is_extreme(E x, bool may_be_tiny) {
+  const double size = factors::magnitude(x);
+  return !(size < 0x1p500) || (!may_be_tiny && size > 0 && size < 0x1p-500);
+}
+
+// Without an operand it writes the identity. With `findings`, it keeps extreme numbers from the library.
 template <bool is_lower, class T, class E>
 __global__ void __launch_bounds__(block_threads) pack(const __grid_constant__ Copy<T, E> work) {
   const auto at = work.own();
   if (!at.dense) return;
   E x = at.given ? convert<E>(*at.given) : convert<E>(int(at.i == at.j));
   if (is_lower && at.i <= at.j) x = convert<E>(at.i == at.j ? convert<double>(x) : 0);
-  if (work.findings && is_nan(factors::scaled(x, 0))) x = E{}, work.findings->is_not_finite = 1;
+  if (work.findings && is_extreme(x, at.i != at.j && work.rows > 64)) x = E{}, work.findings->is_extreme = 1;
   *at.dense = x;
   if (at.i == 0 && at.j == 0) work.each[at.matrix] = at.dense;
 }
@@ -90,8 +98,7 @@ bool factorise(const LibrarySystems& given, const Queue& queue) {
   given.library->factorise(dense, queue.device, queue.stream);
   queue.launch(find_failures, ceil_div(count, block_threads), Statuses{statuses.get(), count, findings.get()});
   const Findings found = read_back(findings.get(), queue);
-  // The libraries may take a NaN for a failure. In NumPy it is none.
-  if (found.is_not_finite) return cuda::factorise<task, C, A, B>(job, queue);
+  if (found.is_extreme) return cuda::factorise<task, C, A, B>(job, queue);
   if (found.has_failed) return false;
   if (columns > 0) {
     queue.launch(pack<false, B, E>, from_b.blocks(), from_b);
