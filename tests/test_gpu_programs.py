@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from dace.codegen import codegen
 
-from libnodes import blas, change_default, jit
+from libnodes import blas, change_default, jit, primitives
 from libnodes.graph.sizes import widen_symbols
 from libnodes.nodes.node import nodes_of
 from libnodes.runtime import build, kernels
@@ -78,6 +78,18 @@ def test_the_host_waits_only_for_the_element_that_it_needs():
     assert re.findall(r"Memcpy\w*\(\w+, \w+, (.*?),", frame) == ["1 * sizeof(double)"]
     assert len(re.findall("Synchronize", frame)) == len(re.findall(r"DeviceToHost.*Synchronize", frame)) == 1
     assert "int64_t N" in device and "int N" not in device
+
+
+@pytest.mark.filterwarnings("ignore:No `gpu_block_size`")
+def test_a_symbol_may_have_the_name_of_a_variable_of_daces():
+    count = dace.symbol("count")
+
+    def running(a: dace.float32[count]):
+        return np.cumsum(a)
+
+    with build.settings(), change_default(primitives, "pure"):
+        _, device, *_ = (file.clean_code for file in codegen.generate_code(on_gpu(running)))
+    assert re.search(r"__dace_init_cuda\(.*\bcount\) {", device) and "int count;" not in device
 
 
 @pytest.mark.gpu

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from dace.codegen.targets.cpu import CPUCodeGen
 
 from .. import dace_hooks
 from .cpp import has_our_code
+from .gpu_code import mended
 
 _DEVICE_CODE = ("__global__", "__device__", "<<<", "cub::", "thrust::", ".cuh")
 _PACKAGE = Path(__file__).parents[1]
@@ -28,8 +28,6 @@ _HEAVY: tuple[str, ...] = (
     "dace::perf",
 )
 _HEAVY += ("Serializer", "cub::", "thrust::", "cooperative_groups", ".cuh")
-#: The part of DaCe's initialisation that declares variables beside the program's symbols.
-_OWN_VARIABLES = re.compile(r"^ *int count;.*?Free\(dev_X\)", re.MULTILINE | re.DOTALL)
 
 
 @dace_hooks.hook("gpu code")
@@ -39,7 +37,7 @@ def _as_plain_cpp(generate: Callable[..., Any], target: Any) -> Any:
     is_jitted = any(f'#include "{_PACKAGE}' in file.code for file in files)
     if has_our_code(sdfg := dace_hooks.generated_graph(target)) or is_jitted:
         for file in files:
-            file.code = _OWN_VARIABLES.sub(_renamed, file.code)
+            file.code = mended(file.code)
             if any(word in file.code for word in _DEVICE_CODE):
                 if file.language == "cu" and not any(word in file.code for word in _HEAVY):
                     file.code = _LEAN + file.code
@@ -48,10 +46,6 @@ def _as_plain_cpp(generate: Callable[..., Any], target: Any) -> Any:
             elif file.target_type == "hip" and _brings_hip(sdfg):  # For HIP, DaCe's build goes by the folder.
                 file.target, file.target_type = CPUCodeGen, ""
     return files
-
-
-def _renamed(found: re.Match[str]) -> str:
-    return re.sub(r"\b(count|dev_X)\b", r"__ln_\1", found[0])
 
 
 def _brings_hip(sdfg: dace.SDFG) -> bool:
