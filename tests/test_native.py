@@ -24,7 +24,9 @@ M, N, K = (dace.symbol(name) for name in "MNK")
     [("float", ["-march=native", "-O1"]), ("std::complex<float>", [*NARROW, "-O0", "-fsanitize=address"])],
     ids=["widest vectors", "AddressSanitizer"],
 )
-def test_random_nests(number, flags):
+def test_random_nests(number, flags, thorough):
+    if "-fsanitize=address" in flags and not thorough:
+        pytest.skip("it takes most of a minute, so it needs --thorough")
     source, folder = pathlib.Path(__file__).with_name("contractions.cpp"), pathlib.Path(native.__file__).parent
     options = ["-std=c++20", "-fopenmp", "-w", f"-DNUMBER={number}", *flags, "-I", folder, "-I", INCLUDE]
     subprocess.run([toolchain.cxx_compiler(), *options, source, "-o", "program"], check=True)

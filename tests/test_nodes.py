@@ -25,6 +25,7 @@ def run(sdfg, target, **arguments):
         sdfg(**arguments)
 
 
+@pytest.mark.in_turns
 def test_gemm_with_symbolic_and_complex_coefficients(target):
     alpha, beta = dace.symbol("alpha", dace.float64), dace.symbol("beta", dace.float64)
     node = blas.Gemm("gemm", transA=True, alpha=(1 + 2j) * alpha / N, beta=beta)
@@ -36,6 +37,7 @@ def test_gemm_with_symbolic_and_complex_coefficients(target):
     np.testing.assert_allclose(c, (1 + 2j) * a.T @ b)
 
 
+@pytest.mark.in_turns
 def test_beta_without_an_input_adds_to_the_output(target):
     node = blas.Gemm("gemm", alpha=0.1 + 0.2, beta=-3, cin=False)
     sdfg = graph_of(node, {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)})
@@ -45,6 +47,7 @@ def test_beta_without_an_input_adds_to_the_output(target):
     np.testing.assert_allclose(c, expected)
 
 
+@pytest.mark.in_turns
 def test_conflict_resolution_on_the_output(target):
     sdfg = graph_of(blas.MatMul("mm"), {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)}, wcr="lambda x, y: x + y")
     a, b, c = random(3, 4), random(4, 5), random(3, 5)
