@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +13,7 @@ from libnodes.lowering.expansion import FinishingExpansion
 from libnodes.planning import cost
 from libnodes.planning.dtypes import BLAS_TYPES, HALVES
 
-from ..cuda import RUNTIME, CudaRuntime, GpuEnvironment
+from ..cuda import RUNTIME, CudaRuntime, GpuEnvironment, nvidia_library
 
 _HANDLE = "__state->libnodes_cublas"
 
@@ -31,7 +29,7 @@ class cuBLAS(GpuEnvironment):
 
     @classmethod
     def find(cls) -> Installation | None:
-        return _find()
+        return nvidia_library("cublas")
 
     @staticmethod
     def init_code(sdfg: object) -> str:
@@ -52,21 +50,6 @@ class CublasExpansion(FinishingExpansion):
 
     def engine(self, site: Site) -> str:
         return f"libnodes::cuda::CublasEngine({_HANDLE}, {RUNTIME}, __dace_current_stream)"
-
-
-@functools.cache
-def _find() -> Installation | None:
-    """cuda-pathfinder looks in wheels, conda, the system and CUDA_HOME."""
-    from cuda.pathfinder import load_nvidia_dynamic_lib
-
-    try:
-        path = load_nvidia_dynamic_lib("cublas").abs_path
-    except RuntimeError:
-        return None
-    library, parts = ctypes.CDLL(path), [ctypes.c_int() for _ in range(3)]
-    for which, part in enumerate(parts):
-        library.cublasGetProperty(which, ctypes.byref(part))
-    return Installation(path, ".".join(str(part.value) for part in parts))
 
 
 register(blas, CublasExpansion())

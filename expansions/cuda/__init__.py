@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import os
 import re
 import subprocess
@@ -147,6 +149,21 @@ class HipRuntime(GpuRuntime):
     def devices(cls) -> dict[str, tuple[str, bool]]:
         found = toolchain.amd_gpu()
         return {"AMD GPU": (found.architecture, True) if found else (cls.no_gpu, False)}
+
+
+@functools.cache
+def nvidia_library(name: str) -> Installation | None:
+    """cuda-pathfinder looks in wheels, conda, the system and CUDA_HOME, and also loads what the library needs."""
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    try:
+        path = load_nvidia_dynamic_lib(name).abs_path
+    except RuntimeError:
+        return None
+    library, parts = ctypes.CDLL(path), [ctypes.c_int() for _ in range(3)]
+    for which, part in enumerate(parts):
+        library[f"{name}GetProperty"](which, ctypes.byref(part))
+    return Installation(path, ".".join(str(part.value) for part in parts))
 
 
 def rocm_files(pattern: str) -> list[Path]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ from libnodes.extend import Expansion, Installation, Site, Work, cpp_literal, re
 from libnodes.graph import cpp
 
 from ..cublas import cuBLAS
+from ..cuda import nvidia_library
 from ..kernels.routines import RoutineEnvironment
 from ..kernels.solvers import RoutineSolver
 from ..solving import EITHER, JOB, is_small, scratch_bytes
@@ -35,7 +34,7 @@ class cuSOLVER(RoutineEnvironment):
 
     @classmethod
     def find(cls) -> Installation | None:
-        return _find()
+        return nvidia_library("cusolver")
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
@@ -66,21 +65,6 @@ class CusolverExpansion(RoutineSolver):
         steps = [f"{routines} of order {systems.order}, for each of {systems.count}", "wait for the status"]
         steps += [f"CUDA's kernels instead if {is_small(systems)}"] * self.leaves_small
         return Work(tuple(steps), systems.count * scratch_bytes(systems))
-
-
-@functools.cache
-def _find() -> Installation | None:
-    """cuda-pathfinder also loads the libraries that it needs, cuBLAS among them."""
-    from cuda.pathfinder import load_nvidia_dynamic_lib
-
-    try:
-        path = load_nvidia_dynamic_lib("cusolver").abs_path
-    except RuntimeError:
-        return None
-    library, parts = ctypes.CDLL(path), [ctypes.c_int() for _ in range(3)]
-    for which, part in enumerate(parts):
-        library.cusolverGetProperty(which, ctypes.byref(part))
-    return Installation(path, ".".join(str(part.value) for part in parts))
 
 
 register(linalg, CusolverExpansion())
