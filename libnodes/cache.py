@@ -54,6 +54,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
 def tool_digest(*programs: str | None) -> str | None:
     """Tells compilers apart without running them. None if one is missing."""
     files = [Path(program).resolve() for program in programs if program]
@@ -99,7 +103,7 @@ def fetch(contents: str, compiler: str | None, build: Callable[[Path], Path], ti
         _remove_leftovers(key)
         with _scratch(key, folder()) as scratch:
             built = _build_in(scratch, build)
-            entry = built.replace(folder() / f"{key}-{digest(built.read_bytes())}.so")
+            entry = built.replace(folder() / f"{key}-{file_digest(built)}.so")
     _evict(cap, keep=entry)
     return entry
 
@@ -127,7 +131,7 @@ def compiled(
             raise report_failure(scratch, source.title, result.stdout.decode(errors="replace"))
         return library
 
-    headers = [header.read_bytes() for path in source.folders for header in sorted(path.glob("*.*h"))]
+    headers = [file_digest(header) for path in source.folders for header in sorted(path.glob("*.*h"))]
     library = fetch(digest(flags, source.text, headers, target), tool_digest(compiler), build, source.title)
     _in_use.add(library)
     return library
@@ -175,7 +179,7 @@ def _files() -> list[Path]:
 def _look_up(prefix: str) -> Path | None:
     for path in folder().glob(f"{prefix}*.so"):
         with contextlib.suppress(OSError):
-            if path.stem.endswith(digest(path.read_bytes())):
+            if path.stem.endswith(file_digest(path)):
                 with contextlib.suppress(OSError):  # A cache that cannot be written is still of use.
                     os.utime(path)
                 return path

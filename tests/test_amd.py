@@ -23,6 +23,7 @@ from libnodes.nodes.arrangement import Arrangement
 from libnodes.planning.dtypes import ALL_TYPES, BLAS_TYPES, HALVES
 from libnodes.reports.doctor import diagnose
 from libnodes.runtime import build
+from libnodes.runtime.binary import Binary
 from libnodes.runtime.entry_point import Slot
 from libnodes.testing import Array, Case, assert_conforms, primitive_cases, product_cases
 
@@ -182,20 +183,20 @@ def check_jits_entry_point(state):
         for array in sdfg.arrays.values():
             array.storage = dace.StorageType.GPU_Global
         assert used_environments(sdfg) == {"rocBLAS"}
-        path = build.binary_for(sdfg, [Slot(name, is_address=True) for name in "abcx"], on_stream=True)
+        slots = [Slot(name, is_address=True) for name in "abcx"]
+        path = build.binary_for(sdfg, slots, on_stream=True)
     assert b"hipMallocFromPoolAsync" in path.read_bytes() and b"hipStreamSynchronize" not in path.read_bytes()
-    binary, pointers = ctypes.CDLL(str(path)), [ctypes.c_void_p(array.ctypes.data) for array in arrays]
-    binary.libnodes_open.restype, binary.libnodes_call.restype = ctypes.c_void_p, ctypes.c_char_p
-    program, no_spans = ctypes.c_void_p(binary.libnodes_open(None, *pointers)), (ctypes.c_int64 * 5)(-1)
+    binary, pointers = Binary(path, slots), [array.ctypes.data for array in arrays]
+    program, no_spans = binary.states.make(pointers), np.full(5, -1)
+    binary.states.idle.append(program)
 
     def call(status):
         state["forced_status"].value = status
-        return binary.libnodes_call(program, no_spans, ctypes.c_void_p(1234), *pointers)
+        return binary.call(binary.frame(program, 0, no_spans.ctypes.data, 1234, 0, *pointers))
 
     assert call(0) is None and state["last_stream"].value == 1234
     np.testing.assert_equal((c, x), expected)
     assert call(5).startswith(b"MemoryError") and b"_ex_64 failed: what the mock says" in call(6)
-    binary.libnodes_close(program)
 
 
 def devices(folder, *versions):

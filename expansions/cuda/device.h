@@ -71,6 +71,12 @@ struct Direct {
   }
 };
 
+// Words by which the blocks of one launch tell each other things. At first none has `mark` in its upper half.
+struct Board {
+  unsigned long long* words = nullptr;
+  unsigned mark = 1;
+};
+
 // All of it is ordered on the stream given. Failures are thrown.
 class Device {
  public:
@@ -79,6 +85,7 @@ class Device {
   virtual ~Device() = default;
   virtual void* allocate(Index count, std::size_t itemsize, void* stream) = 0;
   virtual void release(void* memory, void* stream) noexcept = 0;
+  virtual Board board(Index words, void* stream) = 0;  // One that needs no clearing or release; it may have none to give.
   virtual void run(const Direct& step, void* stream) = 0;
 };
 

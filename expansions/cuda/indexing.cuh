@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstring>
 #include <string>
 
 #include "steps.h"
@@ -16,6 +17,37 @@ inline void check(cudaError_t status, const char* doing) {
   (void)cudaGetLastError();
   if (status == cudaErrorMemoryAllocation) throw OutOfMemory("no room for scratch space on the GPU");
   throw std::runtime_error(std::string(LIBNODES_PLATFORM " failed while ") + doing + ": " + cudaGetErrorString(status));
+}
+
+template <class T>
+__host__ __device__ constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+__host__ __device__ constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+
+// The least power of two that is not below n, or else `most`.
+constexpr int power_of_two(Index n, int most) {
+  int power = 1;
+  while (power < n && power < most) power *= 2;
+  return power;
+}
+
+// An operand of this many bytes that is read once would only push other data out of the cache.
+constexpr Index least_streamed = 8 << 20;
+
+template <class T>
+__device__ T load(const T* from, bool streams) {
+  if constexpr (alignof(T) == sizeof(T))
+    if (streams) {
+      using Word = std::conditional_t<sizeof(T) == 16, uint4, std::conditional_t<sizeof(T) == 8, unsigned long long,
+                   std::conditional_t<sizeof(T) == 4, unsigned, std::conditional_t<sizeof(T) == 2, unsigned short, unsigned char>>>>;
+      const Word word = load_streaming(reinterpret_cast<const Word*>(from));
+      T x;
+      memcpy(static_cast<void*>(&x), &word, sizeof x);
+      return x;
+    }
+  return *from;
 }
 
 template <class Int>

@@ -1,8 +1,17 @@
 // All that differs between CUDA and HIP. The kernels are written with CUDA's names, and here HIP is given them.
 #pragma once
 
+#include <algorithm>
 #include <climits>
 #include <cstdint>
+
+namespace libnodes::cuda {
+
+// A kernel that starts early works out its addresses while the one before it on the stream ends. Each of its threads
+// must call await_earlier_kernels before it touches global memory.
+enum class Start { in_turn, early };
+
+}  // namespace libnodes::cuda
 
 #ifndef __HIPCC__
 
@@ -22,11 +31,43 @@ constexpr bool starts_blocks_in_order = true;    // CUB's scans rest on it too. 
 using Votes = unsigned;  // A bit for each lane.
 __device__ inline int count_of(Votes votes) { return __popc(votes); }
 
+#ifdef __CUDA_ARCH_LIST__
+constexpr int oldest_architecture = std::min({__CUDA_ARCH_LIST__});
+#else
+constexpr int oldest_architecture = 0;
+#endif
+
+__device__ inline void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+// A hint to fetch the line around an address into the cache.
+__device__ inline void prefetch([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+// The cache drops such a line first, rather than write back another to make room. `Word` is an unsigned integer or a uint4.
+template <class Word>
+__device__ Word load_streaming(const Word* from) {
+  return __ldcs(from);
+}
+
+inline cudaError_t allocate_pinned(void** memory, std::size_t bytes) { return cudaMallocHost(memory, bytes); }
+
 template <class Work>
 cudaError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, cudaStream_t stream, const Work& work,
-                          int shared_bytes = 0) {
+                          int shared_bytes, [[maybe_unused]] Start start) {
   cudaLaunchConfig_t config{};
   config.gridDim = blocks, config.blockDim = threads, config.stream = stream, config.dynamicSmemBytes = shared_bytes;
+#if CUDART_VERSION >= 12030  // Older ones cannot capture it in a graph.
+  cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  config.attrs = &early, config.numAttrs = start == Start::early && oldest_architecture >= 900 && !getenv("NOPDL");
+#endif
   return cudaLaunchKernelEx(&config, kernel, work);
 }
 
@@ -75,9 +116,21 @@ constexpr int warp_threads = LIBNODES_WAVEFRONT;
 constexpr std::int64_t most_threads = UINT32_MAX;
 constexpr bool starts_blocks_in_order = false;
 
+constexpr int oldest_architecture = 0;  // Of NVIDIA's.
+
+__device__ inline void await_earlier_kernels() {}
+__device__ inline void prefetch(const void*) {}
+
+template <class Word>
+__device__ Word load_streaming(const Word* from) {
+  return *from;
+}
+
+inline hipError_t allocate_pinned(void** memory, std::size_t bytes) { return hipHostMalloc(memory, bytes, 0); }
+
 template <class Work>
 hipError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, hipStream_t stream, const Work& work,
-                         int shared_bytes = 0) {
+                         int shared_bytes, Start) {
   hipLaunchKernelGGL(kernel, blocks, threads, shared_bytes, stream, work);
   return hipGetLastError();
 }
@@ -96,6 +149,11 @@ __device__ T __shfl_sync(unsigned, T value, int lane) {
 template <class T>
 __device__ T __shfl_down_sync(unsigned, T value, int distance) {
   return __shfl_down(value, distance, warp_threads);
+}
+
+__device__ inline void __syncwarp() {
+  __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
+  __builtin_amdgcn_wave_barrier();
 }
 
 using Votes = unsigned long long;

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
 from libnodes import blas, linalg, primitives
 from libnodes.extend import Installation, PlannedExpansion, Site, Work, register
 from libnodes.planning import cost
@@ -48,6 +50,15 @@ class CudaTraversal(RoutineExpansion):
 
     def preference(self) -> tuple[float, str]:
         return _PREFERENCE
+
+    def answers_on_host(self, site: Site) -> bool:
+        traversal, (output, *_) = site.problem.traversal, site.outputs.values()
+        is_count = isinstance(traversal, Reduction) and traversal.reducer == "count_nonzero"
+        return is_count and not traversal.outer_loops() and not output.on_gpu and output.dtype == np.int64
+
+    def routine(self, site: Site) -> str:
+        source = site.problem.traversal.source
+        return f"count<{source.dtype.name}>" if self.answers_on_host(site) else super().routine(site)
 
     def work(self, site: Site) -> Work:
         traversal = site.problem.traversal

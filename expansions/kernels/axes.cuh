@@ -112,7 +112,7 @@ struct Pack {
   using Bits = std::conditional_t<n == 0, T, Words<size * sizeof(T)>>;
   Bits bits;  // Small elements stay packed in registers until they are used.
 
-  __device__ void load(const T* from) { bits = *reinterpret_cast<const Bits*>(from); }
+  __device__ void load(const T* from, bool streams = false) { bits = cuda::load(reinterpret_cast<const Bits*>(from), streams); }
   __device__ void store(T* to) const { *reinterpret_cast<Bits*>(to) = bits; }
 
   __device__ T get(int i) const {

@@ -20,9 +20,12 @@ class RoutineExpansion(Expansion):
     def applies_folds(self, site: Site) -> bool:
         return True
 
+    def routine(self, site: Site) -> str:
+        return routine(site.problem.traversal)
+
     def code(self, site: Site) -> str:
-        traversal = site.problem.traversal
-        return guarded(self.environments[0].call(routine(traversal), arguments(traversal)) + ";", site.where)
+        call = self.environments[0].call(self.routine(site), arguments(site.problem.traversal))
+        return guarded(call + ";", site.where)
 
 
 def routine(traversal: Traversal) -> str:

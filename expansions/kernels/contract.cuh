@@ -38,7 +38,7 @@ void launch(const Direct& step, const Plan& plan, const Queue& queue) {
   int resident = 1;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, plan.threads, bytes), "sizing a product");
   const int blocks = plan.parts > 1 ? plan.tiles * plan.parts : lesser(plan.tiles, std::max(resident, 1) * queue.device.processors);
-  queue.launch(kernel, blocks, work, plan.threads, bytes);
+  queue.launch<Start::early>(kernel, blocks, work, plan.threads, bytes);
 }
 
 template <class Value>

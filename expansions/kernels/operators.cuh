@@ -60,7 +60,8 @@ struct Extreme : Converting<Out> {
   }
   // A NaN beats every number, and nothing beats it.
   __host__ __device__ static bool beats(Value a, Value b) {
-    return !is_nan(b) && (is_nan(a) || (greatest ? is_below(b, a) : is_below(a, b)));
+    if constexpr (std::is_floating_point_v<Value>) return !is_nan(b) & !(greatest ? a <= b : a >= b);
+    else return !is_nan(b) && (is_nan(a) || (greatest ? is_below(b, a) : is_below(a, b)));
   }
   __host__ __device__ static Value combine(Value a, Value b) { return beats(b, a) ? b : a; }
 };
@@ -78,6 +79,7 @@ struct PositionOf {
   __host__ __device__ static Value lift(In x, Index position) {
     return {Order::lift(x, position), position};
   }
+  __host__ __device__ static bool beats(typename Order::Value a, typename Order::Value b) { return Order::beats(a, b); }
   __host__ __device__ static Value identity() { return {Order::identity(), highest<Index>}; }
   __host__ __device__ static Value combine(Value a, Value b) {
     const bool takes_b = b.position < a.position ? !Order::beats(a.number, b.number) : Order::beats(b.number, a.number);

@@ -35,20 +35,6 @@ __device__ T from_lane(T value, int lane) {
 
 __device__ inline void let_others_run() { __nanosleep(20); }
 
-template <class T>
-__host__ __device__ constexpr T lesser(T a, T b) {
-  return b < a ? b : a;
-}
-
-__host__ __device__ constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
-
-// The least power of two that is not below n, or else `most`.
-constexpr int power_of_two(Index n, int most) {
-  int power = 1;
-  while (power < n && power < most) power *= 2;
-  return power;
-}
-
 struct Release {
   Device* device;
   cudaStream_t stream;
@@ -73,11 +59,11 @@ struct Queue {
     check(cudaMemsetAsync(memory, 0, count * sizeof(T), stream), "clearing memory");
   }
 
-  template <class Work>
+  template <Start start = Start::in_turn, class Work>
   void launch(void (*kernel)(Work), Index blocks, const Work& work, int threads = block_threads, int shared_bytes = 0) const {
     static_assert(sizeof(Work) <= 4096, "a kernel's parameters are limited");
     if (blocks > most_blocks) throw std::length_error("an array is too large for one launch on the GPU");
-    check(launch_kernel(kernel, dim3(blocks), dim3(threads), stream, work, shared_bytes), "launching a kernel");
+    check(launch_kernel(kernel, dim3(blocks), dim3(threads), stream, work, shared_bytes, start), "launching a kernel");
   }
 };
 

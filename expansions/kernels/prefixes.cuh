@@ -47,14 +47,19 @@ struct LookBack {
   using Value = typename Op::Value;
   using Word = unsigned long long;
 
-  Word* board;  // The ticket counter and then the posts, all zero at first. Null if each chain is one tile.
+  Word* board;  // The ticket counter and then the posts. Null if each chain is one tile.
+  unsigned mark;
 
-  static Scratch<Word> make_board(const Tiling& tiling, const Queue& queue) {
-    if (tiling.chain == 1) return nullptr;
+  // `memory` must be kept until the launch.
+  LookBack(const Tiling& tiling, const Queue& queue, Scratch<Word>& memory) : board(nullptr), mark(1) {
+    if (tiling.chain == 1) return;
     const Index size = header + tiling.groups * tiling.chain * tiling.lines * words;
-    Scratch<Word> memory = queue.scratch<Word>(size);
-    queue.clear(memory.get(), size);
-    return memory;
+    if (const Board lasting = starts_blocks_in_order ? queue.device.board(size, queue.stream) : Board{}; lasting.words) {
+      board = lasting.words, mark = lasting.mark;
+    } else {
+      memory = queue.scratch<Word>(size);
+      queue.clear(board = memory.get(), size);
+    }
   }
 
   __device__ Tile take_tile(const Tiling& tiling) const {
@@ -74,12 +79,11 @@ struct LookBack {
  private:
   static constexpr int header = 16;  // The counter has a cache line to itself.
   static constexpr int words = (sizeof(Value) + 3) / 4;
-  static constexpr Word mark = Word(1) << 32;
 
   template <int digit>  // In bits.
   __device__ Value carry(const Tiling& tiling, const Tile& tile, Value total) const {
     const int team = block_threads / tiling.lines, pitch = tiling.lines * words;
-    const Posts<digit> posts{board + header + tile.group * tiling.chain * pitch + threadIdx.x / team * words, pitch, team};
+    const Posts<digit> posts{board + header + tile.group * tiling.chain * pitch + threadIdx.x / team * words, pitch, team, mark};
     const unsigned end = tile.index + 1, start = end - (1u << (__ffs(end) - 1) / digit * digit);
     const Value near = posts.total(start, tile.index);
     if (threadIdx.x % team == 0) posts.write(tile.index, Op::combine(near, total));
@@ -91,24 +95,25 @@ struct LookBack {
   struct Posts {
     volatile Word* first;
     int pitch, team;
+    unsigned mark;
 
     __device__ void write(Index tile, Value value) const {
       unsigned parts[words] = {};
       memcpy(parts, &value, sizeof value);
 #pragma unroll
-      for (int i = 0; i < words; ++i) first[tile * pitch + i] = mark | parts[i];
+      for (int i = 0; i < words; ++i) first[tile * pitch + i] = Word(mark) << 32 | parts[i];
     }
 
     __device__ Value read(Index tile) const {
       unsigned parts[words];
       while (true) {
-        Word marks = mark;
+        bool is_posted = true;
 #pragma unroll
         for (int i = 0; i < words; ++i) {
           const Word word = first[tile * pitch + i];
-          parts[i] = unsigned(word), marks &= word;
+          parts[i] = unsigned(word), is_posted &= word >> 32 == mark;
         }
-        if (marks) break;
+        if (is_posted) break;
         let_others_run();
       }
       Value value;

@@ -8,6 +8,7 @@
 namespace libnodes::cuda {
 
 constexpr int most_rounds = 16;
+constexpr Index least_streamed_source = 32 << 20;  // A smaller one may well be read again from the cache, as in a softmax.
 
 // The operator for the results of parts.
 template <class Op>
@@ -22,6 +23,11 @@ constexpr bool is_lifted<Lifted<Op>> = true;
 template <class Op>
 using OfParts = std::conditional_t<is_lifted<Op>, Op, Lifted<Op>>;
 
+template <class Op>
+constexpr bool finds_position = false;
+template <class Out, class Order>
+constexpr bool finds_position<PositionOf<Out, Order>> = true;
+
 template <class Result>
 struct ReduceOutput {
   Result* data;
@@ -34,7 +40,7 @@ template <class Op, class In, int n, bool across>
 struct ReduceWork {
   using Loaded = Pack<In, n>;
   static constexpr int pack_lines = across ? Loaded::size : 1, pack_steps = across ? 1 : Loaded::size;
-  static constexpr int in_flight = sizeof(Loaded) <= 4 ? 16 : sizeof(Loaded) < widest_access ? 8 : 4;  // The packs of one round.
+  static constexpr int in_flight = sizeof(Loaded) <= 4 ? 16 : 8;  // The packs of one round.
 
   const In* source;
   Axes lines, steps;
@@ -43,6 +49,8 @@ struct ReduceWork {
   int team = 1, spacing = 1;            // The threads that share a line, and how far apart they are in the block.
   int used_lines = 1, rounds = 1;
   Index groups = 1;
+  Divisor<int> by_groups{1};
+  bool streams = lines.size * steps.size * Index(sizeof(In)) >= least_streamed_source;
 };
 
 template <class Op, int first, int count, class Term>
@@ -52,40 +60,38 @@ __device__ typename Op::Value tree(const Term& term) {
 }
 
 template <class Op, class In, int n>
-__device__ typename Op::Value fold(const Pack<In, n>& pack, Index position) {
+__device__ typename Op::Value fold(const Pack<In, n>& pack) {
   if constexpr (std::is_same_v<Op, CountNonzero<typename Op::Result>> && sizeof(In) == 1 && n > 0) {
     int count = 0;
 #pragma unroll
     for (const unsigned word : pack.bits.at) count += __popc(nonzero_bytes(word));
     return count;
   } else {
-    return tree<Op, 0, Pack<In, n>::size>([&](int i) { return Op::lift(pack.get(i), position + i); });
+    return tree<Op, 0, Pack<In, n>::size>([&](int i) { return Op::lift(pack.get(i), 0); });
   }
 }
 
 // The first member of each team gets the total. The whole block must call it.
 template <class Op, class Value = typename Op::Value>
 __device__ Value reduce_team(Value value, int team, int spacing) {
+  const int reach = team * spacing, apart = spacing > warp_threads ? spacing : warp_threads;
+  for (int distance = spacing; distance < lesser(reach, warp_threads); distance *= 2)
+    value = Op::combine(value, from_lane(value, threadIdx.x ^ distance));
+  if (reach <= apart) return value;
   __shared__ Value shared[block_threads];
-  for (int distance = spacing; distance < team * spacing; distance *= 2) {
-    if (distance < warp_threads) {
-      value = Op::combine(value, from_lane(value, threadIdx.x ^ distance));
-    } else {
-      __syncthreads();
-      shared[threadIdx.x] = value;
-      __syncthreads();
-      value = Op::combine(value, shared[threadIdx.x ^ distance]);
-    }
-  }
-  return value;
+  __syncthreads();  // An earlier call may still be reading them.
+  shared[threadIdx.x] = value;
+  __syncthreads();
+  if ((threadIdx.x & (reach - 1)) >= spacing) return value;
+  return tree<Op, 0, block_threads / warp_threads>([&](int i) { return i * apart < reach ? shared[threadIdx.x + i * apart] : Op::identity(); });
 }
 
 template <class Op, class In, int n, bool across>
 __global__ void __launch_bounds__(block_threads) reduce_parts(const __grid_constant__ ReduceWork<Op, In, n, across> work) {
   using Work = ReduceWork<Op, In, n, across>;
-  const unsigned group = blockIdx.x % unsigned(work.groups), part = blockIdx.x / unsigned(work.groups);
-  const int member = threadIdx.x / work.spacing & (work.team - 1);
-  const int place = (work.spacing > 1 ? threadIdx.x & (work.spacing - 1) : threadIdx.x / work.team) * Work::pack_lines;
+  const int part = work.by_groups.quotient(blockIdx.x), group = blockIdx.x - part * work.by_groups.value;
+  const int member = threadIdx.x >> (__ffs(work.spacing) - 1) & (work.team - 1);
+  const int place = (work.spacing > 1 ? threadIdx.x & (work.spacing - 1) : threadIdx.x >> (__ffs(work.team) - 1)) * Work::pack_lines;
   const Index line = Index(group) * work.used_lines + place, offset = work.lines[line];
   const bool is_inside = place < work.used_lines && line < work.lines.size;
   const Index end = is_inside ? work.steps.size / Work::pack_steps * Work::pack_steps : 0;
@@ -95,6 +101,7 @@ __global__ void __launch_bounds__(block_threads) reduce_parts(const __grid_const
 #pragma unroll
   for (auto& total : totals) total = Op::identity();
   Index step = Index(part) * work.rounds * Work::in_flight * stride + member * Work::pack_steps;
+  await_earlier_kernels();
 #pragma unroll 1
   for (int round = 0; round < work.rounds && step < end; ++round, step += Work::in_flight * stride) {
     const int room = lesser<Index>(end - step, INT_MAX);
@@ -102,15 +109,26 @@ __global__ void __launch_bounds__(block_threads) reduce_parts(const __grid_const
     work.steps.walk(work.source + offset, step, stride, [&](auto next) {
 #pragma unroll
       for (int k = 0; k < Work::in_flight; ++k)
-        if (const In* const from = next(); k * stride < room) packs[k].load(from);
+        if (const In* const from = next(); k * stride < room) packs[k].load(from, work.streams);
     });
 #pragma unroll
     for (int j = 0; j < Work::pack_lines; ++j) {
-      const auto term = [&](int k) {
-        const Index position = step + k * stride;
-        return k * stride >= room ? Op::identity() : across ? Op::lift(packs[k].get(j), position) : fold<Op>(packs[k], position);
-      };
-      totals[j] = Op::combine(totals[j], tree<Op, 0, Work::in_flight>(term));
+      if constexpr (finds_position<Op>) {  // In order, so that positions need no comparing.
+        auto best = Op::lift(packs[0].get(j), 0).number;
+        int distance = 0;
+#pragma unroll
+        for (int i = 1; i < Work::in_flight * Work::pack_steps; ++i) {
+          const int k = i / Work::pack_steps, within = i % Work::pack_steps;
+          const auto number = Op::lift(packs[k].get(j + within), 0).number;
+          if (k * stride < room && Op::beats(number, best)) best = number, distance = k * stride + within;
+        }
+        totals[j] = Op::combine(totals[j], {best, step + distance});
+      } else {
+        const auto term = [&](int k) {
+          return k * stride >= room ? Op::identity() : across ? Op::lift(packs[k].get(j), 0) : fold<Op>(packs[k]);
+        };
+        totals[j] = Op::combine(totals[j], tree<Op, 0, Work::in_flight>(term));
+      }
     }
   }
   if (Work::pack_steps > 1 && is_inside && part == 0) {  // The steps that fill no pack.
@@ -180,8 +198,8 @@ void launch_reduce(ReduceWork<Op, In, n, across> work, const Queue& queue) {
   using Value = typename Op::Value;
   const Index parts = divide(work), lines = work.lines.size;
   const Scratch<Value> memory = parts > 1 ? queue.scratch<Value>(parts * lines) : nullptr;
-  work.parts = memory.get();
-  queue.launch(reduce_parts<Op, In, n, across>, work.groups * parts, work);
+  work.parts = memory.get(), work.by_groups = Divisor<int>(lesser(work.groups, most_blocks));
+  queue.launch<Start::early>(reduce_parts<Op, In, n, across>, work.groups * parts, work);
   if (parts == 1) return;
   using Next = ReduceWork<OfParts<Op>, Value, 0, false>;
   launch_reduce(Next{memory.get(), {lines, 1}, {parts, lines}, work.out}, queue);

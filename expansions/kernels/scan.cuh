@@ -64,11 +64,11 @@ void scan(const Traversal& t, const Queue& queue) {
   if (lines.size == 0 || steps.size == 0) return;
   const Index run = lies_across(lines, steps) ? lines.at[0].extent : lies_across(out_lines, out_steps) ? out_lines.at[0].extent : 1;
   const Tiling tiling = scan_tiling<typename Op::Value>(lines.size, steps.size, run);
-  const auto board = LookBack<Op>::make_board(tiling, queue);
+  Scratch<typename LookBack<Op>::Word> board;
   const ScanWork<Op, In> work{tiling,
                               {static_cast<const In*>(t.source), lines, steps, tiling},
                               {static_cast<typename Op::Result*>(t.out), out_lines, out_steps, tiling},
-                              {board.get()}};
+                              {tiling, queue, board}};
   queue.launch(scan_tiles<Op, In, exclusive>, tiling.groups * tiling.chain, work);
 }
 

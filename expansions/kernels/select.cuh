@@ -9,6 +9,9 @@
 
 namespace libnodes::cuda {
 
+#ifndef OCC
+#define OCC 5
+#endif
 // A warp takes a square of steps, row by row. Each lane holds the votes of one row.
 constexpr int square = warp_threads * warp_threads;
 
@@ -23,7 +26,7 @@ struct SelectWork {
   Index step, capacity;
   Index* count;
   const void* bound;
-  bool has_packs;
+  bool has_packs, streams;
   LookBack<Sum<Index>> look_back;
   Axes mask_at, source_at;
 };
@@ -70,47 +73,67 @@ __device__ Votes votes_of_a_row(const SelectWork<In, Mask>& work, Index first) {
   return votes;
 }
 
-template <bool is_dense, class In, class Mask>
-__global__ void __launch_bounds__(block_threads, is_dense ? 8 : 3) select_tiles(const __grid_constant__ SelectWork<In, Mask> work) {
+// A warp loads the packs of some rows that hold an item to keep, closes the gaps in shared memory, and writes a run.
+// `before` counts the items of the tile in the rows before the lane's.
+template <bool is_dense, int n, class In, class Mask>
+__device__ void move_square(const SelectWork<In, Mask>& work, Index first, Votes votes, int before, Index start) {
   using T = Selected<In>;
+  using Loaded = Pack<T, n>;
+  constexpr int size = Loaded::size, packs = n ? lesser(4, warp_threads / size) : rows_at_once<T>, rows = packs * size;
+  __shared__ T staged[block_threads / warp_threads][rows * warp_threads];
+  T* const run = staged[threadIdx.x / warp_threads];
+  const int lane = threadIdx.x % warp_threads, own_row = lane * size / warp_threads, column = lane * size % warp_threads;
+  const int room = lesser<Index>(work.capacity - start, INT_MAX), inside = lesser<Index>(work.mask_at.size - first, square);
+#pragma unroll 1
+  for (int row = 0; row < warp_threads; row += rows) {
+    const int begin = from_lane(before, row), end = lesser(room, from_lane(before + count_of(votes), row + rows - 1));
+    if (begin >= end) continue;
+    Loaded loaded[packs] = {};
+    Votes cast[packs];
+#pragma unroll
+    for (int p = 0; p < packs; ++p) {
+      const int place = (row + p * size) * warp_threads + lane * size;
+      cast[p] = from_lane(votes, row + p * size + own_row);
+      if (!(cast[p] >> column & ((1 << size) - 1))) continue;
+      const Index at = offset<is_dense>(work.source_at, first + place);
+      if constexpr (std::is_same_v<In, OwnOffsets>) {
+        loaded[p].set(0, at);
+      } else if (size == 1 || place + size <= inside) {
+        loaded[p].load(work.source + at, is_dense && work.streams);
+      } else {
+#pragma unroll
+        for (int i = 0; i < size - 1; ++i) loaded[p].set(i, work.source[at + lesser(i, inside - place - 1)]);
+      }
+    }
+#pragma unroll
+    for (int p = 0; p < packs; ++p) {
+      int slot = from_lane(before, row + p * size + own_row) - begin + count_of(cast[p] & ((Votes(1) << column) - 1));
+#pragma unroll
+      for (int i = 0; i < size; ++i)
+        if (cast[p] >> (column + i) & 1) run[slot++] = loaded[p].get(i);
+    }
+    __syncwarp();
+#pragma unroll 4
+    for (int slot = begin + lane; slot < end; slot += warp_threads) work.out[(start + slot) * (is_dense ? 1 : work.step)] = run[slot - begin];
+    __syncwarp();
+  }
+}
+
+template <bool is_dense, int n, class In, class Mask>
+__global__ void __launch_bounds__(block_threads, is_dense ? OCC : 3) select_tiles(const __grid_constant__ SelectWork<In, Mask> work) {
   const Tile tile = work.look_back.take_tile(work.tiling);
-  const int lane = threadIdx.x % warp_threads;
   const Index first = tile.first_step + threadIdx.x / warp_threads * square;
   const Votes votes = votes_of_a_row<is_dense>(work, first);
+  // A short source arrives while the block looks back. A long one would push itself out of the cache.
+  if (is_dense && votes && work.source && !work.streams) prefetch(work.source + first + threadIdx.x % warp_threads * warp_threads);
   const auto prefix = scan_team<Sum<int>>(count_of(votes), block_threads);
   if (work.capacity <= 0) {  // Then no block has to wait for another.
     if (threadIdx.x == 0) atomicAdd(reinterpret_cast<unsigned long long*>(work.count), (unsigned long long)prefix.total);
     return;
   }
-  const Index before = work.look_back.carry(work.tiling, tile, prefix.total);
-  if (work.count && threadIdx.x == 0 && tile.index == work.tiling.chain - 1) *work.count = before + prefix.total;
-  if (before >= work.capacity || prefix.total == 0) return;
-
-  const int room = lesser<Index>(work.capacity - before, INT_MAX);
-  T* const out = work.out + before * work.step;
-  int slot = from_lane(prefix.before, 0);
-#pragma unroll 1
-  for (int row = 0; row < warp_threads; row += rows_at_once<T>) {
-    const Index start = first + row * warp_threads + lane;
-    T items[rows_at_once<T>] = {};
-    unsigned kept = 0;
-#pragma unroll
-    for (int i = 0; i < rows_at_once<T>; ++i) kept |= (from_lane(votes, row + i) >> lane & 1) << i;
-#pragma unroll
-    for (int i = 0; i < rows_at_once<T>; ++i)
-      if (kept >> i & 1) {
-        const Index at = offset<is_dense>(work.source_at, start + i * warp_threads);
-        if constexpr (std::is_same_v<In, OwnOffsets>) items[i] = at;
-        else items[i] = work.source[at];
-      }
-#pragma unroll
-    for (int i = 0; i < rows_at_once<T>; ++i) {
-      const Votes cast = __ballot_sync(~0u, kept >> i & 1);
-      const int mine = slot + count_of(cast & ((Votes(1) << lane) - 1));
-      if (kept >> i & 1 && mine < room) out[is_dense ? mine : mine * work.step] = items[i];
-      slot += count_of(cast);
-    }
-  }
+  const Index start = work.look_back.carry(work.tiling, tile, prefix.total);
+  if (work.count && threadIdx.x == 0 && tile.index == work.tiling.chain - 1) *work.count = start + prefix.total;
+  if (start < work.capacity) move_square<is_dense, n>(work, first, votes, prefix.before, start);
 }
 
 template <class In, class Mask>
@@ -121,14 +144,17 @@ void select_from_line(const Traversal& t, const Queue& queue) {
   if (count && (steps.size == 0 || t.capacity <= 0)) queue.clear(count, 1);
   if (steps.size == 0 || (t.capacity <= 0 && !count)) return;
   const Tiling tiling(1, steps.size, 1, warp_threads * block_threads, 1);
-  const auto board = LookBack<Sum<Index>>::make_board(tiling, queue);
+  Scratch<LookBack<Sum<Index>>::Word> board;
   const auto* const mask = static_cast<const typename Work::Element*>(t.mask);
   const bool has_packs = steps.slowest == 0 && holds_packs(mask, steps, {1, 0}, widest_access);
   const Work work{tiling, mask, static_cast<const Selected<In>*>(t.source), static_cast<Selected<In>*>(t.out), t.step, t.capacity,
-                  count, t.bound, has_packs, {board.get()}, steps, {t.inner, &Loop::a}};
+                  count, t.bound, has_packs, steps.size * Index(sizeof(Selected<In>)) >= least_streamed, {tiling, queue, board}, steps, {t.inner, &Loop::a}};
   const auto is_dense = [](const Axes& axes) { return axes.slowest == 0 && axes.at[0].stride == 1; };
   const bool are_dense = t.step == 1 && is_dense(work.mask_at) && is_dense(work.source_at);
-  queue.launch(are_dense ? select_tiles<true, In, Mask> : select_tiles<false, In, Mask>, tiling.chain, work);
+  auto kernel = are_dense ? select_tiles<true, 0, In, Mask> : select_tiles<false, 0, In, Mask>;
+  if constexpr (!std::is_same_v<In, OwnOffsets>)
+    if (are_dense && holds_packs(work.source, work.source_at, {1, 0}, widest<In>)) kernel = select_tiles<true, widest<In>, In, Mask>;
+  queue.launch(kernel, tiling.chain, work);
 }
 
 template <class In, class Mask>

@@ -23,7 +23,7 @@ def allocate_in_program(sdfg: dace.SDFG, name: str, slot: int) -> None:
     """Before each state that uses a result, point it at what the function in the entry point's slot returns."""
     array = sdfg.arrays[name]
     sizes = ", ".join(map(cpp.index, array.shape))
-    code = f"{name} = static_cast<{array.dtype.ctype}*>(libnodes::call::late_result({slot}, {{{sizes}}}));"
+    code = f"{name} = static_cast<{array.dtype.ctype}*>(libnodes::call::late_result({slot}, {sizes}));"
     for state in [state for state in sdfg.states() if any(node.data == name for node in state.data_nodes())]:
         region = state.parent_graph
         before = region.add_state_before(state, "allocate_result", is_start_block=region.start_block is state)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 import dace
@@ -85,9 +86,9 @@ def _beside(site: Site, operand: Operand) -> Storage:
     return Storage.Register if site.place is Place.KERNEL else Storage.GPU_Global
 
 
-def move_to_gpu(site: Site) -> None:
-    """Copy the operands that are on the host to the GPU and back."""
-    for operand in site.operands:
+def stage_on_gpu(site: Site, operands: Iterable[Operand]) -> None:
+    """Copy those that are on the host to the GPU and back."""
+    for operand in operands:
         if operand.on_gpu:
             for view in operand.views:  # In a host map DaCe makes them registers, and then gives the node no stream.
                 view.desc(site.sdfg).storage = Storage.GPU_Global

@@ -128,7 +128,8 @@ class Node(dace.nodes.LibraryNode):
         if self.has_folds and not choice.expansion.applies_folds(Site(self, state)):
             self._unfold(Site(self, state))
         if choice.expansion.memory == "gpu" or site.place is Place.GPU:
-            rewiring.move_to_gpu(Site(self, state))
+            site = Site(self, state)
+            rewiring.stage_on_gpu(site, site.inputs.values() if choice.expansion.answers_on_host(site) else site.operands)
         choice.expansion.expand(Site(self, state))
         return choice.expansion.name
 

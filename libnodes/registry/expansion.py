@@ -55,6 +55,10 @@ class Expansion:
         """Whether it does a product's epilogue or a selection's comparison itself. If not, a map does."""
         return False
 
+    def answers_on_host(self, site: Site) -> bool:
+        """Whether it writes outputs that are on the host itself, although it runs on the GPU. If not, copies do."""
+        return False
+
     def seconds(self, site: Site, sizes: Mapping[str, Any]) -> float | None:
         """Roughly how long it would take at these values of the symbols, if it can tell."""
         return None

@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -22,10 +22,12 @@ class Default(NamedTuple):
     strict: bool = False
 
 
+Defaults = tuple[tuple["Library", Default | None], ...]
+
 _libraries: list[Library] = []
 _assigned: dict[Library, Default] = {}
-_in_blocks: ContextVar[Mapping[Library, Default | None]] = ContextVar("defaults", default=types.MappingProxyType({}))
-_outer_blocks: ContextVar[tuple[Mapping[Library, Default | None], ...]] = ContextVar("outer defaults", default=())
+_in_blocks: ContextVar[Defaults] = ContextVar("defaults", default=())
+_outer_blocks: ContextVar[tuple[Defaults, ...]] = ContextVar("outer defaults", default=())
 
 
 class Library(types.ModuleType):
@@ -73,7 +75,7 @@ class Library(types.ModuleType):
 
     @property
     def default(self) -> Default | None:
-        return _in_blocks.get().get(self, _assigned.get(self))
+        return dict(defaults_key()).get(self)
 
     @property
     def default_implementation(self) -> str | None:
@@ -81,9 +83,8 @@ class Library(types.ModuleType):
 
     @default_implementation.setter
     def default_implementation(self, name: str | None) -> None:
-        blocks = _in_blocks.get()
-        if self in blocks:
-            _in_blocks.set({**blocks, self: None if name is None else Default(name)})
+        if self in dict(_in_blocks.get()):
+            _set_in_block(self, None if name is None else Default(name))
         elif name is None:
             _assigned.pop(self, None)
         else:
@@ -95,9 +96,13 @@ def libraries() -> list[Library]:
     return list(_libraries)
 
 
-def defaults_key() -> tuple[tuple[Library, Default | None], ...]:
-    """All current defaults, for a cache."""
-    return tuple({**_assigned, **_in_blocks.get()}.items())
+def defaults_key() -> Defaults:
+    """All current defaults, for a cache. Each call of a `jit` function asks."""
+    return tuple((_assigned | dict(_in_blocks.get())).items()) if _assigned else _in_blocks.get()
+
+
+def _set_in_block(library: Library, default: Default | None) -> None:
+    _in_blocks.set(tuple((dict(_in_blocks.get()) | {library: default}).items()))
 
 
 def is_active() -> bool:
@@ -118,7 +123,7 @@ class change_default:
     def __enter__(self) -> None:
         default = Default(_checked(self._library).resolve(self._name), self._strict)
         _outer_blocks.set((*_outer_blocks.get(), _in_blocks.get()))
-        _in_blocks.set({**_in_blocks.get(), self._library: default})
+        _set_in_block(self._library, default)
 
     def __exit__(self, *exception: object) -> None:
         *outer, restored = _outer_blocks.get()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,9 +15,8 @@ import numpy as np
 from ..graph.failures import exception_for
 from ..toolchain import gpu_lost_by_fork
 from .entry_point import Slot
-from .values import address
 
-_ALLOCATOR = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.POINTER(ctypes.c_int64))
+_FRAME_WORDS = 5  # Before the slots; see call.h.
 
 
 class Irregular(Exception):
@@ -26,10 +26,9 @@ class Irregular(Exception):
 class Binary:
     def __init__(self, path: Path, slots: Sequence[Slot | None]) -> None:
         library = ctypes.CDLL(str(path))  # Calls through a CDLL release the GIL.
-        arguments = [ctypes.c_void_p if slot and slot.is_address else ctypes.py_object for slot in slots]
         self.open, self.call, self._close = library.libnodes_open, library.libnodes_call, library.libnodes_close
-        self.open.argtypes, self.open.restype = [ctypes.c_void_p, *arguments], ctypes.c_void_p
-        self.call.argtypes, self.call.restype = [*[ctypes.c_void_p] * 3, *arguments], ctypes.c_char_p
+        self.open.restype, self.call.restype = ctypes.c_void_p, ctypes.c_char_p
+        self.frame = struct.Struct(f"{_FRAME_WORDS + len(slots)}P").pack
         self._close.argtypes, self._close.restype = [ctypes.c_void_p], None
         self.states = States(self)
 
@@ -39,11 +38,11 @@ class States:
 
     def __init__(self, binary: Binary) -> None:
         self.idle: list[int] = []
-        self._open = binary.open
+        self._open, self._frame = binary.open, binary.frame
         weakref.finalize(self, _close_all, binary._close, self.idle).atexit = False
 
-    def make(self, arguments: Sequence[Any]) -> int:
-        state: int | None = self._open(None, *arguments)
+    def make(self, slots: Sequence[int]) -> int:
+        state: int | None = self._open(self._frame(*[0] * _FRAME_WORDS, *slots))
         if state is None:
             advice = gpu_lost_by_fork() or "if it uses a GPU, run `libnodes doctor`"
             raise RuntimeError(f"the program could not be initialised; {advice}")
@@ -70,33 +69,25 @@ class Layout:
         return module.lib.stride_tricks.as_strided(module.empty(size, self.dtype), self.shape, self.strides)
 
 
-@dataclass(frozen=True)
 class LateLayout:
-    """Of a row-major result whose shape only the run can tell."""
+    """Of a row-major result whose shape only the run can tell. The program calls `function` with the shape."""
 
-    rank: int
-    dtype: np.dtype
-
-    def allocate(self, module: Any) -> LateResult:
-        return LateResult(self, module)
-
-
-class LateResult:
-    """ctypes passes it as a function, which the program calls with the shape."""
-
-    def __init__(self, layout: LateLayout, module: Any) -> None:
-        made = self.made = [module.empty((0,) * layout.rank, layout.dtype)]
-
-        def allocate(sizes: Any) -> int | None:
-            if (shape := tuple(max(0, size) for size in sizes[: layout.rank])) != made[0].shape:
+    def __init__(self, rank: int, dtype: np.dtype, module: Any, position: int) -> None:
+        def allocate(results: list[Any], *sizes: int) -> int | None:
+            shape, made = sizes if min(sizes) >= 0 else tuple(max(0, size) for size in sizes), results[position]
+            if getattr(made, "shape", None) != shape:
                 try:
-                    made[0] = module.empty(shape, layout.dtype)
+                    made = results[position] = module.empty(shape, dtype)
                 except BaseException:  # ctypes would print it and return any number.
                     return None
-            return address(made[0]) or 1  # An empty array on a GPU has none.
+            return (made.ctypes.data if module is np else made.data.ptr) or 1  # An empty array on a GPU has none.
 
-        self._function = _ALLOCATOR(allocate)
-        self._as_parameter_ = ctypes.c_void_p.from_buffer(self._function).value
+        self.empty = Layout((0,) * rank, dtype)
+        self._function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.py_object, *[ctypes.c_int64] * rank)(allocate)
+        self.function = ctypes.c_void_p.from_buffer(self._function).value
+
+    def allocate(self, module: Any) -> LateLayout:
+        return self
 
 
 @dataclass(slots=True)
@@ -124,7 +115,7 @@ class Call:
 
     def __call__(self, given: Sequence[Any]) -> Any:
         originals = (*given, *self.closure)
-        arguments, module, stream = list(originals), self.module, None
+        arguments, module, stream = list(originals), self.module, 0
         if module is np:
             for position, name in self.written:
                 if not arguments[position].flags.writeable:
@@ -134,17 +125,19 @@ class Call:
         if self.staged:
             copies = self._stage(arguments)
         results: list[Any] = [layout.allocate(module) for layout in self.results] if self.results else self.results
-        arguments += results
-        if module is not np:
-            stream = module.cuda.get_current_stream().ptr
-            arguments = [x.data.ptr if type(x) is module.ndarray else x for x in arguments]
-        arguments += self.symbols
+        if module is np:
+            slots = [*map(id, (*arguments, *results, *self.symbols))]
+        else:
+            stream, on_gpu = module.cuda.get_current_stream().ptr, module.ndarray
+            slots = [x.data.ptr if type(x) is on_gpu else id(x) for x in (*arguments, *results, *self.symbols)]
+        for position in self.late:
+            slots[len(arguments) + position] = results[position].function
         try:
             state = self.states.idle.pop()
         except IndexError:
-            state = self.states.make(arguments)
+            state = self.states.make(slots)
         try:
-            failure = self.binary.call(state, self.spans_address, stream, *arguments)
+            failure = self.binary.call(self.binary.frame(state, 0, self.spans_address, stream, id(results), *slots))
         finally:
             self.states.idle.append(state)
         if failure is not None:
@@ -153,10 +146,12 @@ class Call:
             for position, _ in self.written:
                 if position in copies:
                     originals[position][...] = copies[position]
-        if not results:
-            return None
+        return self.returned(results) if results else None
+
+    def returned(self, results: list[Any]) -> Any:
         for position in self.late:
-            results[position] = results[position].made[0]
+            if type(results[position]) is LateLayout:  # The run never came to it.
+                results[position] = results[position].empty.allocate(self.module)
         for position in self.scalars:
             results[position] = results[position][0]
         return tuple(results) if self.is_tuple else results[0]

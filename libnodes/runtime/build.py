@@ -103,7 +103,7 @@ def _environments(sdfg: dace.SDFG) -> list[object]:
     for environment in environments:
         listed = environment.headers.values() if isinstance(environment.headers, dict) else [environment.headers]
         headers = [Path(header) for group in listed for header in group]
-        found += [cache.digest(header.read_bytes()) if header.is_absolute() else header for header in headers]
+        found += [cache.file_digest(header) if header.is_absolute() else header for header in headers]
         found += [code(sdfg) if callable(code) else code for code in (environment.init_code, environment.finalize_code)]
         flags, link_flags = compiler.get_environment_flags([environment])
         found += [environment.state_fields, [sorted(flag.split()) for flag in flags], sorted(link_flags)]
@@ -118,7 +118,7 @@ def _own_sources() -> str:
         for pattern in ("**/*.h", "graph/*.py", "runtime/*.py", "transformations/*.py")
         for path in _PACKAGE.glob(pattern)
     ]
-    return cache.digest([path.read_bytes() for path in sorted(files)])
+    return cache.digest([cache.file_digest(path) for path in sorted(files)])
 
 
 def _configuration(*path: str) -> Any:

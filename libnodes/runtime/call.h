@@ -3,14 +3,46 @@
 
 #include <cstdint>
 #include <cstdio>
-#include <initializer_list>
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::call {
 
-// A NumPy array's pointer lies right after the object's header. Python takes a microsecond to read it.
-inline void* array_data(void* object, int header_size) {
-  return *reinterpret_cast<void**>(static_cast<char*>(object) + header_size);
+// The fields of a NumPy array that follow the object's header. Python takes a microsecond to read them.
+struct Array {
+  void* data;
+  int rank;
+  const std::intptr_t *shape, *strides;
+  void *base, *dtype;
+  int flags;
+};
+
+template <int header_size>
+const Array& array_at(const void* object) {
+  return *reinterpret_cast<const Array*>(static_cast<const char*>(object) + header_size);
+}
+
+// What an argument was in an earlier call: an array of this kind, or without a dtype the very same object.
+struct Likeness {
+  const void *type_or_object, *dtype;
+  std::intptr_t flags, rank;  // The shape and the strides follow.
+};
+
+// The last likeness is null.
+template <int header_size>
+bool is_unlike(const Likeness* like, void* const* objects) {
+  for (; like && like->type_or_object; ++objects) {
+    const auto* const sizes = reinterpret_cast<const std::intptr_t*>(like + 1);
+    const void* const type = static_cast<void**>(*objects)[header_size / sizeof(void*) - 1];
+    if (like->type_or_object != (like->dtype ? type : *objects)) return true;
+    if (like->dtype) {
+      const Array& array = array_at<header_size>(*objects);
+      if (array.dtype != like->dtype || array.rank != like->rank || (array.flags & like->flags) != like->flags) return true;
+      for (int i = 0; i < array.rank; ++i)
+        if (array.shape[i] != sizes[i] || array.strides[i] != sizes[array.rank + i]) return true;
+    }
+    like = reinterpret_cast<const Likeness*>(sizes + 2 * like->rank);
+  }
+  return false;
 }
 
 // The bytes that an array touches, counted from its pointer.
@@ -32,11 +64,26 @@ inline bool is_irregular(const Span* spans, void* const* data) {
   return false;
 }
 
-inline thread_local void* const* slots;  // Those of the call in progress, if it has late results.
+// All that a call passes, since ctypes takes longer over each argument than a small product does.
+struct Frame {
+  void* state;
+  const Likeness* expected;  // Null if Python has looked at the arguments.
+  const Span* spans;
+  void* stream;
+  void* results;  // A Python list.
+
+  void* const* slots() const { return reinterpret_cast<void* const*>(this + 1); }
+};
+
+inline thread_local const Frame* current;  // Of the call in progress, if it has late results.
 
 // The slot of a result whose shape only the run can tell holds a function that allocates it.
-inline void* late_result(int slot, std::initializer_list<std::int64_t> shape) {
-  void* memory = reinterpret_cast<void* (*)(const std::int64_t*)>(slots[slot])(shape.begin());
+template <class... Sizes>
+void* late_result(int slot, Sizes... sizes) {
+  const Frame* const frame = current;
+  const auto allocate = reinterpret_cast<void* (*)(void*, decltype(std::int64_t(sizes))...)>(frame->slots()[slot]);
+  void* memory = allocate(frame->results, sizes...);
+  current = frame;  // Python may have run another call meanwhile.
   if (!memory) throw std::bad_alloc();
   return memory;
 }

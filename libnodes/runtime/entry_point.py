@@ -12,7 +12,7 @@ import dace
 from ..toolchain import gpu_backend
 
 _HEADERS = [Path(__file__).with_name(name) for name in ("call.h", "host.h")]
-PREAMBLE = "".join(f'#include "{header}"\n' for header in _HEADERS) + "using libnodes::call::array_data;\n"
+PREAMBLE = "".join(f'#include "{header}"\n' for header in _HEADERS)
 GPU_PREAMBLE = f'#include "{Path(__file__).with_name("kernels.h")}"\n'
 
 
@@ -44,30 +44,36 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
 
     frame = frame.replace("dace::aligned_new_array<", "libnodes::call::temporary<")
     frame = re.sub(r"(?<![\w:.])(?:dace::math::)?exp\((?!.*\")", "libnodes::call::exponential(", frame)
-    parameters = "".join(f", void* p{index}" for index in range(len(slots)))
+    header = object.__basicsize__
     data = "".join(
-        f"p{index}, " if slot is None or slot.is_address else f"array_data(p{index}, {object.__basicsize__}), "
+        f"call->slots()[{index}], "
+        if slot is None or slot.is_address
+        else f"libnodes::call::array_at<{header}>(call->slots()[{index}]).data, "
         for index, slot in enumerate(slots)
     )
     has_gpu, api = "__dace_init_cuda" in frame, gpu_backend()
     prologue = (
-        f"__dace_gpu_set_all_streams({state}, static_cast<{api}Stream_t>(stream));" if has_gpu and on_stream else ""
+        f"__dace_gpu_set_all_streams({state}, static_cast<{api}Stream_t>(call->stream));" if has_gpu and on_stream else ""
     )
-    prologue += "libnodes::call::slots = data;" * any(slot and slot.is_late for slot in slots)
+    prologue += "libnodes::call::current = call;" * any(slot and slot.is_late for slot in slots)
     gpu_failure = f"libnodes::call::gpu_failure({api}Error_t(__dace_gpu_last_error({state})))" if has_gpu else "nullptr"
     gpu_functions = f"""
 DACE_EXPORTED void __dace_gpu_set_all_streams({sdfg.name}_state_t*, gpuStream_t);
 DACE_EXPORTED int __dace_gpu_last_error({sdfg.name}_state_t*);"""
     return f"""{_asynchronous(frame, api) if on_stream else frame}
 {gpu_functions if has_gpu else ""}
-DACE_EXPORTED void* libnodes_open(void*{parameters}) {{
+DACE_EXPORTED void* libnodes_open(const void* frame) {{
+    [[maybe_unused]] const auto* const call = static_cast<const libnodes::call::Frame*>(frame);
     [[maybe_unused]] void* const data[] = {{{data}nullptr}};
     return __dace_init_{sdfg.name}({", ".join(arguments("__dace_init"))});
 }}
 
-DACE_EXPORTED const char* libnodes_call(void* state, void* spans, void* stream{parameters}) {{
+DACE_EXPORTED const char* libnodes_call(const void* frame) {{
+    [[maybe_unused]] const auto* const call = static_cast<const libnodes::call::Frame*>(frame);
+    if (libnodes::call::is_unlike<{header}>(call->expected, call->slots())) return "";
     void* const data[] = {{{data}nullptr}};
-    if (libnodes::call::is_irregular(static_cast<libnodes::call::Span*>(spans), data)) return "";
+    if (libnodes::call::is_irregular(call->spans, data)) return "";
+    void* const state = call->state;
     {prologue}
     __program_{sdfg.name}({", ".join(arguments("__program"))});
     const char* on_gpu = {gpu_failure};

@@ -21,11 +21,14 @@ from ..frontend.takeover import taking_over
 from ..registry.library import defaults_key
 from . import build, values
 from .binary import Call, Irregular
+from .repeat import UNLIKE, Repeat
 from .sources import Constant, FunctionSource, NeedsConstantIntegers, source_of
 from .specialisation import Irregularities, Specialisation
 from .watch import Watched, watched_by
 
 _MOST_CALLS = 512  # Each new size of a symbolic program prepares a call, which is cheap to prepare again.
+
+_Prepared = tuple[Specialisation, Call, Repeat | None]
 
 _array_types: set[type] = {np.ndarray}
 _building = threading.RLock()  # DaCe's parser and code generator keep state in classes.
@@ -70,7 +73,8 @@ class JitFunction(SDFGConvertible):
         self._integers_are_constant = False
         self._roots = [self.f]  # With the functions that were passed to it.
         self._watched: list[Watched] = []
-        self._calls: dict[tuple[Any, ...], tuple[Specialisation, Call]] = {}
+        self._calls: dict[tuple[Any, ...], _Prepared] = {}
+        self._last: Repeat | None = None
         self._specialisations: dict[tuple[Any, ...], Specialisation] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -80,7 +84,13 @@ class JitFunction(SDFGConvertible):
             if scope.get(name) is not value:
                 self._forget()
                 break
-        parts: list[Any] = [defaults_key(), *kwargs.items()]
+        last, defaults = self._last, defaults_key()
+        if last and last.defaults == defaults and not kwargs and (result := last.run(args)) is not UNLIKE:
+            return result
+        return self._look_up(args, kwargs, defaults)
+
+    def _look_up(self, args: tuple[Any, ...], kwargs: dict[str, Any], defaults: object) -> Any:
+        parts: list[Any] = [defaults, *kwargs.items()]
         for position, value in enumerate(args):
             kind = type(value)
             if kind in _array_types and value.ndim:
@@ -94,7 +104,7 @@ class JitFunction(SDFGConvertible):
             else:
                 return self._call_converted(args, kwargs)
         key = tuple(parts)
-        specialisation, call = self._calls.get(key) or self._prepare(key, args, kwargs, None)
+        specialisation, call, self._last = self._calls.get(key) or self._prepare(key, args, kwargs, None)
         try:
             return call(args)
         except Irregular:
@@ -148,11 +158,12 @@ class JitFunction(SDFGConvertible):
 
     def _prepare(
         self, key: tuple[Any, ...], args: Sequence[Any], symbols: dict[str, Any], irregular: Irregularities | None
-    ) -> tuple[Specialisation, Call]:
+    ) -> _Prepared:
         defaults, were_constant = defaults_key(), self._integers_are_constant
         with _building, build.settings(), taking_over():
             specialisation = self._specialisation(args, defaults)
-            prepared = specialisation, specialisation.prepare(args, symbols, irregular)
+            call = specialisation.prepare(args, symbols, irregular)
+            prepared = specialisation, call, None if symbols or irregular else Repeat.of(call, args, defaults)
             if len(self._calls) >= _MOST_CALLS:
                 del self._calls[next(iter(self._calls))]
             if self._integers_are_constant == were_constant:  # Or the key lacks their values.
@@ -185,6 +196,7 @@ class JitFunction(SDFGConvertible):
     def _forget(self) -> None:
         with _building:
             self._calls, self._specialisations, self._roots, self._watched = {}, {}, [self.f], []
+            self._last = None
 
     # Inside another program it is parsed as a part of that one.
 

@@ -46,7 +46,8 @@ def module_of(array: Any) -> Any:
 
 def convert(name: str, value: Any) -> Any:
     """Any other kind of argument as one of those above, sharing its memory if it is an array."""
-    if isinstance(value, np.ma.MaskedArray | np.matrix):
+    is_masked = "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)  # It takes long to import.
+    if is_masked or isinstance(value, np.matrix):
         raise TypeError(f"argument {name} is a {type(value).__name__}, whose arithmetic differs from an array's")
     if _is_tensor(value):
         value = _from_tensor(name, value)

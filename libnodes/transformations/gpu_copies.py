@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import defaultdict
 from typing import Any
 
 import dace
@@ -11,6 +12,7 @@ from dace.sdfg.utils import get_view_edge
 
 from ..graph.operand import GPU_STORAGE, canonical
 from ..nodes.einsum import Einsum
+from ..nodes.reduce import Reduce
 from ..planning.dtypes import ALL_TYPES
 from ..planning.extents import Extent, dense_strides, same
 from ..planning.subscripts import labels
@@ -38,6 +40,27 @@ def narrow_copies_out(sdfg: dace.SDFG) -> None:
             is_known = first and not first.free_symbols & {*sdfg.arrays, *transition.data.assignments}
             if is_known and first.num_elements() == 1 and all(other == first for other in others):
                 edge.data = dace.Memlet(data=edge.src.data, subset=first, other_subset=copy.deepcopy(first))
+
+
+def keep_counts_on_host(sdfg: dace.SDFG) -> None:
+    """A count that only the host reads, as a selection's length is, needs no place on the GPU."""
+    accesses = defaultdict(list)
+    for state in sdfg.states():
+        for node in state.data_nodes():
+            accesses[node.data].append((state, node))
+    for name, found in accesses.items():
+        is_own = isinstance(scalar := sdfg.arrays[name], dace.data.Scalar) and scalar.transient
+        if is_own and scalar.storage in GPU_STORAGE and all(_passes_count_to_host(*access) for access in found):
+            scalar.storage = dace.StorageType.CPU_Heap
+
+
+def _passes_count_to_host(state: dace.SDFGState, node: dace.nodes.AccessNode) -> bool:
+    writers, readers = state.predecessors(node), state.successors(node)
+    return (
+        state.entry_node(node) is None
+        and all(isinstance(x, Reduce) and x.reducer == "count_nonzero" for x in writers)
+        and all(isinstance(x, dace.nodes.AccessNode) and x.desc(state.sdfg).storage not in GPU_STORAGE for x in readers)
+    )
 
 
 def _is_copy_within_gpu(state: dace.SDFGState, edge: Any) -> bool:

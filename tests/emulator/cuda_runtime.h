@@ -153,6 +153,15 @@ T __shfl_down_sync(unsigned, T value, int distance) {
 
 inline unsigned __ballot_sync(unsigned, bool vote) { return emulator::ballot(vote); }
 
+#ifndef __HIPCC__
+inline void __syncwarp() { emulator::shuffle(0, 0); }
+#endif
+
+template <class T>
+T __ldcs(const T* from) {
+  return *from;
+}
+
 inline void __nanosleep(unsigned) { emulator::fail("it waits for what no earlier block has written"); }
 
 template <class T>
@@ -183,6 +192,8 @@ inline cudaError_t cudaMemsetAsync(void* memory, int value, std::size_t bytes, c
   std::memset(memory, value, bytes);
   return cudaSuccess;
 }
+
+inline cudaError_t cudaMallocHost(void** memory, std::size_t bytes) { return *memory = std::malloc(bytes), cudaSuccess; }
 
 enum { cudaMemcpyDeviceToHost };
 inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }

@@ -5,6 +5,7 @@ namespace {
 
 #include "../../expansions/cuda/direct.cuh"
 #include "../../expansions/kernels/contract.cuh"
+#include "../../expansions/kernels/contraction/fragments.cuh"
 #include "../../expansions/kernels/small.cuh"
 
 namespace libnodes::cuda::contraction {
@@ -14,7 +15,7 @@ std::mt19937 generator;
 int below(int count) { return generator() % count; }
 
 struct SummingHeap : Heap {
-  void run(const Direct& step, void*) override { direct(step, 1, 1, nullptr); }
+  void run(const Direct& step, void*) override { sum(step.merged(), *this, nullptr); }
 };
 
 // Memory of just the size that one tensor's strides reach.
@@ -103,8 +104,12 @@ void check_any_shape(Type type, Type stored) {
   Loops loops, sums;
   for (std::size_t i = 0; i < all.size(); ++i) (roles[i] == term ? sums : loops).push(all[i]);
   compare(loops, sums, c, x, y, type, stored, is_complex<T> && below(2), [](const Direct& step, const Queue& queue) {
-    if (below(3)) run_in_some_box<Value>(step, queue);
-    else if (!contract<Value>(step, queue)) emulator::fail("the kernel refuses a product");
+    const int way = below(6);
+    const bool are_doubles = step.b.type == Type::float64 && warp_threads == 32;
+    if (way == 0 && !contract<Value>(step, queue)) emulator::fail("the kernel refuses a product");
+    if (way == 1) queue.device.run(step, nullptr);
+    if (way > 1 && are_doubles) launch(step.merged(), {way % 2 + 1, way % 2 + 1, 1 << below(4)}, queue);
+    if (way > 1 && !are_doubles) run_in_some_box<Value>(step, queue);
   });
 }
 
@@ -124,10 +129,11 @@ void check_small(Type type) {
 void check_all(int count) {
   for (int seed = 0; seed < count; ++seed) {
     std::fprintf(stderr, "seed %d\n", seed), generator.seed(seed);
-    switch (seed % 4) {
+    switch (seed % 5) {
       case 0: check_any_shape<float, float>(Type::float32, Type::float32); break;
       case 1: check_any_shape<double, double, std::int16_t>(Type::float64, Type::int16); break;
       case 2: check_any_shape<complex128, std::complex<double>>(Type::complex128, Type::complex128); break;
+      case 3: check_any_shape<double, double>(Type::float64, Type::float64); break;
       default: check_any_shape<uint32, std::int8_t>(Type::int8, Type::int8);
     }
     if (seed % 16 > 0) continue;

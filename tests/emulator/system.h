@@ -49,6 +49,12 @@ struct Heap : Device {
     return std::memset(std::malloc(count * itemsize), 0x5b, count * itemsize);
   }
   void release(void* memory, void*) noexcept override { --held, std::free(memory); }
+  // Every other launch finds the posts of earlier ones.
+  Board board(Index words, void*) override {
+    static unsigned long long lasting[1 << 12];
+    static unsigned launches = 0;
+    return ++launches % 2 && words <= Index(std::size(lasting)) ? Board{lasting, launches} : Board{};
+  }
   void run(const Direct&, void*) override { emulator::fail("a routine asks for a product"); }
 };
 

@@ -203,6 +203,7 @@ __global__ void __launch_bounds__(block_threads, blocks_by_registers(side, sizeo
   const int part = plan.parts > 1 ? blockIdx.x / plan.tiles : 0, step = plan.parts > 1 ? plan.tiles : gridDim.x;
   const int first = part * plan.chunks_of_a_part, end = lesser(first + plan.chunks_of_a_part, plan.chunks);
   int tile = blockIdx.x - part * plan.tiles, chunk = first, done = -1;
+  await_earlier_kernels();
   for (bool has_box = false; has_box || tile < plan.tiles;) {
     const bool has_next = tile < plan.tiles;
     if (has_next) block.fetch(plan.grid.tile(tile), chunk, next);

@@ -5,13 +5,7 @@
 
 namespace libnodes::cuda::contraction {
 
-constexpr int oldest_architecture(std::initializer_list<int> all) { return std::min(all); }
-
-#ifdef __CUDA_ARCH_LIST__
-constexpr bool has_matrix_units = oldest_architecture({__CUDA_ARCH_LIST__}) >= 800;
-#else
-constexpr bool has_matrix_units = false;
-#endif
+constexpr bool has_matrix_units = oldest_architecture >= 800;
 
 // Adds 16 x 4 times 4 x 8 elements. Lane 4 i + j holds the term j of the rows i and i + 8 and of the column i, and the
 // sums of those rows in the columns 2 j and 2 j + 1.

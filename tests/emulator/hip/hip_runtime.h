@@ -19,6 +19,8 @@ constexpr int warpSize = emulator::warp_size;
 inline unsigned long long __ballot(int vote) { return emulator::ballot(vote); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 
+inline void __builtin_amdgcn_fence(int, const char*) {}
+inline void __builtin_amdgcn_wave_barrier() { emulator::shuffle(0, 0); }
 inline void __builtin_amdgcn_s_sleep(int) { __nanosleep(0); }
 
 enum hipError_t { hipSuccess, hipErrorOutOfMemory };
@@ -40,6 +42,7 @@ inline hipError_t hipDeviceGetAttribute(int* processors, int, int) { return *pro
 inline hipError_t hipMemPoolCreate(hipMemPool_t*, const hipMemPoolProps*) { return hipSuccess; }
 inline hipError_t hipMemPoolSetAttribute(hipMemPool_t, int, void*) { return hipSuccess; }
 inline hipError_t hipMemPoolDestroy(hipMemPool_t) { return hipSuccess; }
+inline hipError_t hipHostMalloc(void** memory, std::size_t bytes, unsigned) { return *memory = std::malloc(bytes), hipSuccess; }
 inline hipError_t hipFreeAsync(void* memory, hipStream_t) { return std::free(memory), hipSuccess; }
 
 inline hipError_t hipMallocFromPoolAsync(void** memory, std::size_t bytes, hipMemPool_t, hipStream_t) {

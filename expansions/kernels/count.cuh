@@ -1,0 +1,54 @@
+// A count that the host waits for. Each block writes its share straight to the host's memory, which spares a second
+// launch and a copy.
+#pragma once
+
+#include <numeric>
+#include <vector>
+
+#include "reduce.cuh"
+
+namespace libnodes::cuda {
+
+// Pinned memory takes long to get, so it is kept for later calls.
+class Mailbox {
+ public:
+  Index* words = nullptr;
+
+  Mailbox() {
+    const std::lock_guard lock(in_use);
+    if (idle.empty()) check(allocate_pinned(reinterpret_cast<void**>(&words), blocks_to_fill * sizeof(Index)), "pinning memory");
+    else words = idle.back(), idle.pop_back();
+  }
+  Mailbox(const Mailbox&) = delete;
+  ~Mailbox() {
+    const std::lock_guard lock(in_use);
+    idle.push_back(words);
+  }
+
+ private:
+  static inline std::mutex in_use;
+  static inline std::vector<Index*> idle;
+};
+
+template <class In, int n>
+Index count_in_packs(const In* source, const Axes& steps, const Queue& queue) {
+  using Work = ReduceWork<CountNonzero<Index>, In, n, false>;
+  const Mailbox mailbox;
+  const Index rounds = ceil_div(steps.size, block_threads * Work::in_flight * Work::pack_steps);
+  Work work{source, {1, 0}, steps, {nullptr, {1, 0}, 0}, mailbox.words, block_threads};
+  work.rounds = ceil_div(rounds, blocks_to_fill);
+  const Index parts = ceil_div(rounds, work.rounds);
+  queue.launch<Start::early>(reduce_parts<CountNonzero<Index>, In, n, false>, parts, work);
+  check(cudaStreamSynchronize(queue.stream), "counting");
+  return std::accumulate(mailbox.words, mailbox.words + parts, Index(0));
+}
+
+template <class In>
+void count(const Traversal& t, const Queue& queue) {
+  const auto* source = static_cast<const In*>(t.source);
+  const Axes steps(t.inner, &Loop::a);
+  const auto in_packs = holds_packs(source, steps, {1, 0}, widest<In>) ? count_in_packs<In, widest<In>> : count_in_packs<In, 0>;
+  *static_cast<Index*>(t.out) = steps.size ? in_packs(source, steps, queue) : 0;
+}
+
+}  // namespace libnodes::cuda
