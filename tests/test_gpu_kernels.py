@@ -35,6 +35,8 @@ ROUTINES = {
         "reduce<Argmin<int64, float64>, float64>",
         "reduce<CountNonzero<int64>, int8>",
         "reduce<Mean<bfloat16>, bfloat16>",
+        "count<int8>",
+        "select<int8, bool>",
         "select<int32, bool>",
         "select<OwnOffsets, bool>",
         "select<OwnOffsets, Compared<float32, LessEqual, float64>>",
@@ -74,8 +76,8 @@ class Checker:
     def __init__(self, emulator, environment):
         self.emulator, self.environment = emulator, environment
 
-    def run(self, traversal, memories):
-        name = f"{self.environment.namespace}::{routine(traversal)}"
+    def run(self, traversal, memories, name=None):
+        name = f"{self.environment.namespace}::{name or routine(traversal)}"
         buffers = {memory.name: memory.flat for memory in memories}
         forward, backward = (self.emulator.run(name, traversal, buffers, reverse) for reverse in (False, True))
         assert all(forward[x].tobytes() == backward[x].tobytes() for x in buffers), "it depends on the order of threads"
@@ -105,14 +107,14 @@ class Checker:
         output.view[...] = expected.reshape(values.shape)
         self.compare(found, [source, output])
 
-    def reduce(self, values, axes, reducer="sum", dtype=None, layout=None, out=None, compare=True):
+    def reduce(self, values, axes, reducer="sum", dtype=None, layout=None, out=None, compare=True, name=None):
         dtype, names = np.dtype(dtype or values.dtype), labels(values.ndim)
         inner, outer = ("".join(x for i, x in enumerate(names) if (i in axes) == wanted) for wanted in (True, False))
         extents = dict(zip(names, values.shape))
         source = Memory("a", Array(values.shape, values.dtype, **layout or {}), values)
         output = Memory("c", Array(tuple(extents[x] for x in outer), dtype, **out or {}))
         found = self.run(
-            Reduction(extents, inner, source.strided(names), output.strided(outer), reducer), [source, output]
+            Reduction(extents, inner, source.strided(names), output.strided(outer), reducer), [source, output], name
         )
         if compare:
             rows = values.transpose([names.index(x) for x in outer + inner])
@@ -242,6 +244,10 @@ def check_other_types(check):
     check.scan(np.full(9_000, 1.0004), 0, dtype=np.float16)  # Each term rounds to 1, and the sum goes on past 2048.
     for shape, axes in (((100_003,), (0,)), ((50, 48), (1,)), ((50, 48), (0,))):
         check.reduce(whole_numbers(shape, np.int8, 2) * np.int8(64), axes, "count_nonzero", np.int64)
+    for shape, layout in (((100_003,), {}), ((0,), {}), ((5,), {}), ((90, 48), {"steps": (-1, 2)})):
+        numbers, axes = whole_numbers(shape, np.int8, 2), range(len(shape))
+        check.reduce(numbers, axes, "count_nonzero", np.int64, layout, name="count<int8>")
+    check.select(whole_numbers((9_001,), np.int8, 100), whole_numbers((9_001,), np.int8) > 0)
     flags = np.random.default_rng(0).choice(np.float32([0, -0.0, np.nan, 0.25]), 5_000)
     check.select(whole_numbers((5_000,), np.complex128), flags)
 

@@ -37,6 +37,14 @@ def test_each_pair_goes_to_the_quicker(text, sizes, kinds):
     assert [type(step) for step in made.usual.steps if isinstance(step, Direct | Gemm)] == kinds
 
 
+def test_an_intermediate_that_is_still_in_the_cache_goes_to_our_kernels():
+    def kinds(size):
+        made = plan(row_major("pi,qj,ijkl->pqkl", dict.fromkeys("pqijkl", size)), cost.GPU_WITH_KERNELS)
+        return [type(step) for step in made.usual.steps if isinstance(step, Direct | Gemm)]
+
+    assert (kinds(42), kinds(60)) == ([Gemm, Contract], [Gemm, Gemm])
+
+
 def small_batches(a, b, shared, c, z):
     c += 2 * (a @ b.mT)
     return a @ b.mT, a[1:] @ shared, z @ z
@@ -73,6 +81,30 @@ def test_each_kernel(named):
             ours = [cupy.array(array) for array in arrays]
             for pair in zip((*jit(function)(*ours), *ours), (*function(*arrays), *arrays), strict=True):
                 cupy.testing.assert_array_equal(*pair)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+def test_kernels_that_start_early_wait_for_what_they_read(dtype):
+    """Each step overwrites what the one before has read. The sizes take teams, fragments and boxes."""
+    import cupy
+
+    count, m, n = (dace.symbol(name) for name in ("batches", "m", "n"))
+
+    def steps(x, y, turn):
+        for _ in range(20):
+            y[:] = np.einsum("bij,jk->bki", x, turn)
+            x[:] = np.einsum("bki,kj->bij", y, turn)
+
+    kind = getattr(dace, dtype)
+    steps.__annotations__ = {"x": kind[count, m, n], "y": kind[count, n, m], "turn": kind[n, n]}
+    compiled = jit(steps)
+    with change_default(blas, toolchain.gpu_platform().name):
+        for shape in ((1, 1, 301), (1, 700, 257), (3, 5, 7), (700, 45, 43), (3000, 2, 19), (2, 30_001, 24)):
+            x = np.random.default_rng(0).integers(-99, 99, shape).astype(dtype)
+            ours, turn = cupy.array(x), np.roll(np.eye(shape[2], dtype=dtype), 1, 1)
+            compiled(ours, cupy.array(x.mT.copy()), cupy.array(turn))
+            cupy.testing.assert_array_equal(ours, np.roll(x, 40, 2))
 
 
 @pytest.mark.gpu

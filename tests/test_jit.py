@@ -399,3 +399,26 @@ def test_a_first_build_shows_progress_on_a_terminal(tmp_path):
     environment = {**os.environ, "LIBNODES_CACHE_DIR": str(tmp_path), "TERM": "xterm"}
     subprocess.run([sys.executable, "-c", script], stderr=theirs, env=environment, check=True)
     assert b"compiling my_function" in os.read(ours, 4096)
+
+
+def test_a_call_like_the_last_is_still_checked():
+    """The binary compares the arguments itself, so each difference must bring Python back."""
+
+    def multiply(a, b, out, transposed=False):
+        out[:] = (a.T if transposed else a) @ b
+
+    compiled = jit(multiply)
+    a, b = np.arange(32.0).reshape(2, 4, 4)
+    frozen, shared = np.zeros((4, 4)), a.copy()
+    frozen.flags.writeable = False
+    others = [(a.T, b), (a, b, True), (a.astype(">f8"), b), (a.view(np.int64), b), (a.tolist(), b)]
+    for x, y, *rest in others:
+        out = np.empty((4, 4))
+        compiled(a, b, out), compiled(a, b, out), compiled(x, y, out, *rest)
+        np.testing.assert_allclose(out, (np.transpose(x) if rest else x) @ y)
+    compiled(a, b, out), compiled(shared, b, shared)
+    np.testing.assert_array_equal(shared, a @ b)
+    with pytest.raises(ValueError, match="read-only"):
+        compiled(a, b, out), compiled(a, b, frozen)
+    with pytest.raises(ValueError):
+        compiled(a, b, out), compiled(a[:3], b, out)

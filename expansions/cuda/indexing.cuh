@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <climits>
-#include <cstring>
 #include <string>
 
 #include "steps.h"
@@ -31,23 +30,6 @@ constexpr int power_of_two(Index n, int most) {
   int power = 1;
   while (power < n && power < most) power *= 2;
   return power;
-}
-
-// An operand of this many bytes that is read once would only push other data out of the cache.
-constexpr Index least_streamed = 8 << 20;
-
-template <class T>
-__device__ T load(const T* from, bool streams) {
-  if constexpr (alignof(T) == sizeof(T))
-    if (streams) {
-      using Word = std::conditional_t<sizeof(T) == 16, uint4, std::conditional_t<sizeof(T) == 8, unsigned long long,
-                   std::conditional_t<sizeof(T) == 4, unsigned, std::conditional_t<sizeof(T) == 2, unsigned short, unsigned char>>>>;
-      const Word word = load_streaming(reinterpret_cast<const Word*>(from));
-      T x;
-      memcpy(static_cast<void*>(&x), &word, sizeof x);
-      return x;
-    }
-  return *from;
 }
 
 template <class Int>
@@ -109,15 +91,15 @@ struct Nest {
 // No GPU holds a tensor with more axes of extent 2 or more.
 constexpr int most_axes = 40;
 
-// Whether all positions and offsets fit an int, with room to step past the end.
-inline bool is_narrow(const Loops& loops, const Loops& sums = {}) {
+// Whether all positions and offsets fit an int, with room to step past the end to `margin` times as far.
+inline bool is_narrow(const Loops& loops, const Loops& sums = {}, int margin = 2) {
   Index reach = 0;
   for (const Loops* nest : {&loops, &sums})
     for (int i = 0; i < nest->count; ++i) {
       const Loop& loop = nest->at[i];
       reach += (loop.extent - 1) * std::max({std::abs(loop.out), std::abs(loop.a), std::abs(loop.b)});
     }
-  return std::max({reach, loops.volume(), sums.volume()}) < INT_MAX / 2;
+  return std::max({reach, loops.volume(), sums.volume()}) < INT_MAX / margin;
 }
 
 }  // namespace libnodes::cuda

@@ -23,9 +23,6 @@ struct Number {
     else return {Real(x.number.real()), Real(x.number.imag())};
   }
 
-  // Adding it keeps even a zero's sign.
-  __device__ static Number minus_zero() { return {Real(-0.0f), Real(-0.0f)}; }
-
   __device__ Number operator+(Number x) const { return {re + x.re, complex ? im + x.im : 0}; }
   __device__ Number operator*(Number x) const {
     return complex ? Number{re * x.re - im * x.im, re * x.im + im * x.re} : Number{re * x.re, 0};
@@ -47,10 +44,8 @@ struct Number {
   }
 
   // Of an operand that holds this very type.
-  __device__ static const Real* own(const Operand& x, Index at) { return static_cast<const Real*>(x.data) + parts * at; }
-  __device__ static Number load_own(const Operand& x, Index at, bool streams) {
-    if constexpr (complex) return {own(x, at)[0], (x.conjugate ? -1 : 1) * own(x, at)[1]};
-    else return {cuda::load(own(x, at), streams), 0};
+  __device__ static Number load_own(const Operand& x, Index at) {
+    return {get<Real>(x, parts * at), complex ? (x.conjugate ? -1 : 1) * get<Real>(x, 2 * at + 1) : 0};
   }
 
   template <class T>

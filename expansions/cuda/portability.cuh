@@ -66,7 +66,7 @@ cudaError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, cudaS
 #if CUDART_VERSION >= 12030  // Older ones cannot capture it in a graph.
   cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
-  config.attrs = &early, config.numAttrs = start == Start::early && oldest_architecture >= 900 && !getenv("NOPDL");
+  config.attrs = &early, config.numAttrs = start == Start::early && oldest_architecture >= 900;
 #endif
   return cudaLaunchKernelEx(&config, kernel, work);
 }

@@ -44,10 +44,10 @@ class CudaDevice final : public Device {
       if (given.loops.volume() > (most_threads - direct_threads) / warp_threads) return run_in_halves(given, stream);
     const Direct step = given.merged();
     const bool is_copy = step.a.type == step.out.type && !step.a.conjugate && step.b.type == Type::none;
-    if (step.sums.count > 0) sum(step, *this, cudaStream_t(stream));
+    if (step.sums.count > 0) sum(step, stream);
     else if (is_copy && step.is_plain())
       permute(step.loops, const_cast<void*>(step.out.data), step.a.data, size_of(step.a.type), processors, cudaStream_t(stream));
-    else direct(step, {}, cudaStream_t(stream));
+    else direct(step, 1, 1, cudaStream_t(stream));
     check(cudaGetLastError(), "launching a kernel");
   }
 
@@ -70,6 +70,23 @@ class CudaDevice final : public Device {
     };
     run_part(0, cut->extent / 2);
     run_part(cut->extent / 2, cut->extent - cut->extent / 2);
+  }
+
+  void sum(const Direct& step, void* stream) {
+    const Index outputs = step.loops.volume(), terms = step.sums.volume();
+    // A warp shares an output if the input's fastest axis is a summed one.
+    const int kept = step.loops.fastest(&Loop::a);
+    const bool across = terms < 16 || (kept >= 0 && std::abs(step.loops.at[kept].a) < std::abs(step.sums.at[0].a));
+    const int lanes = across ? 1 : warp_threads;
+    // Few long sums are cut into parts, to fill the GPU and to keep rounding errors small.
+    const Index to_fill = processors * 2048 / (outputs * lanes), steps = terms / lanes;
+    const int parts = std::clamp<Index>(std::max(std::min(to_fill, steps / 32), steps / 4096), 1, 65535);
+    if (parts == 1) return direct(step, lanes, 1, cudaStream_t(stream));
+
+    const auto free = [&](void* memory) { release(memory, stream); };
+    const std::unique_ptr<void, decltype(free)> memory(allocate(outputs * parts, size_of(step.type), stream), free);
+    direct(step.into_parts(memory.get()), lanes, parts, cudaStream_t(stream));
+    sum(step.from_parts(memory.get(), parts), stream);
   }
 };
 

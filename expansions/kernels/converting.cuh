@@ -11,6 +11,12 @@ using NumberOf = std::conditional_t<std::is_integral_v<Value>, Number<std::uint6
                  std::conditional_t<has_parts<Value>, Number<std::conditional_t<sizeof(Value) == 8, float, double>, true>,
                                     Number<std::conditional_t<sizeof(Value) == 4, float, double>, false>>>;
 
+// Whether an operand can be moved bit for bit, in arithmetic of this type.
+template <class Value>
+bool is_plain(const Operand& x, Type type) {
+  return x.type == type && size_of(type) == sizeof(Value) && !x.conjugate && reinterpret_cast<std::uintptr_t>(x.data) % sizeof(Value) == 0;
+}
+
 template <class Value>
 __device__ __noinline__ Value load_converted(const Operand& operand, Index at) {
   const auto number = NumberOf<Value>::load(operand, at);

@@ -35,6 +35,23 @@ __device__ T from_lane(T value, int lane) {
 
 __device__ inline void let_others_run() { __nanosleep(20); }
 
+// An operand of this many bytes that is read once would only push other data out of the cache.
+constexpr Index least_streamed = 8 << 20;
+
+template <class T>
+__device__ T load(const T* from, bool streams) {
+  if constexpr (alignof(T) == sizeof(T))
+    if (streams) {
+      using Word = std::conditional_t<sizeof(T) == 16, uint4, std::conditional_t<sizeof(T) == 8, unsigned long long,
+                   std::conditional_t<sizeof(T) == 4, unsigned, std::conditional_t<sizeof(T) == 2, unsigned short, unsigned char>>>>;
+      const Word word = load_streaming(reinterpret_cast<const Word*>(from));
+      T x;
+      memcpy(static_cast<void*>(&x), &word, sizeof x);
+      return x;
+    }
+  return *from;
+}
+
 struct Release {
   Device* device;
   cudaStream_t stream;

@@ -9,9 +9,6 @@
 
 namespace libnodes::cuda {
 
-#ifndef OCC
-#define OCC 5
-#endif
 // A warp takes a square of steps, row by row. Each lane holds the votes of one row.
 constexpr int square = warp_threads * warp_threads;
 
@@ -26,7 +23,7 @@ struct SelectWork {
   Index step, capacity;
   Index* count;
   const void* bound;
-  bool has_packs, streams;
+  bool has_packs, is_short;
   LookBack<Sum<Index>> look_back;
   Axes mask_at, source_at;
 };
@@ -83,7 +80,8 @@ __device__ void move_square(const SelectWork<In, Mask>& work, Index first, Votes
   __shared__ T staged[block_threads / warp_threads][rows * warp_threads];
   T* const run = staged[threadIdx.x / warp_threads];
   const int lane = threadIdx.x % warp_threads, own_row = lane * size / warp_threads, column = lane * size % warp_threads;
-  const int room = lesser<Index>(work.capacity - start, INT_MAX), inside = lesser<Index>(work.mask_at.size - first, square);
+  const int room = lesser<Index>(work.capacity - start, INT_MAX);
+  T* const out = work.out + start * work.step;
 #pragma unroll 1
   for (int row = 0; row < warp_threads; row += rows) {
     const int begin = from_lane(before, row), end = lesser(room, from_lane(before + count_of(votes), row + rows - 1));
@@ -94,16 +92,9 @@ __device__ void move_square(const SelectWork<In, Mask>& work, Index first, Votes
     for (int p = 0; p < packs; ++p) {
       const int place = (row + p * size) * warp_threads + lane * size;
       cast[p] = from_lane(votes, row + p * size + own_row);
-      if (!(cast[p] >> column & ((1 << size) - 1))) continue;
       const Index at = offset<is_dense>(work.source_at, first + place);
-      if constexpr (std::is_same_v<In, OwnOffsets>) {
-        loaded[p].set(0, at);
-      } else if (size == 1 || place + size <= inside) {
-        loaded[p].load(work.source + at, is_dense && work.streams);
-      } else {
-#pragma unroll
-        for (int i = 0; i < size - 1; ++i) loaded[p].set(i, work.source[at + lesser(i, inside - place - 1)]);
-      }
+      if constexpr (std::is_same_v<In, OwnOffsets>) loaded[p].set(0, at);
+      else if (cast[p] >> column & ((1 << size) - 1)) loaded[p].load(work.source + at, size > 1);
     }
 #pragma unroll
     for (int p = 0; p < packs; ++p) {
@@ -114,18 +105,18 @@ __device__ void move_square(const SelectWork<In, Mask>& work, Index first, Votes
     }
     __syncwarp();
 #pragma unroll 4
-    for (int slot = begin + lane; slot < end; slot += warp_threads) work.out[(start + slot) * (is_dense ? 1 : work.step)] = run[slot - begin];
+    for (int slot = begin + lane; slot < end; slot += warp_threads) out[is_dense ? slot : slot * work.step] = run[slot - begin];
     __syncwarp();
   }
 }
 
 template <bool is_dense, int n, class In, class Mask>
-__global__ void __launch_bounds__(block_threads, is_dense ? OCC : 3) select_tiles(const __grid_constant__ SelectWork<In, Mask> work) {
+__global__ void __launch_bounds__(block_threads, is_dense ? 4 : 3) select_tiles(const __grid_constant__ SelectWork<In, Mask> work) {
   const Tile tile = work.look_back.take_tile(work.tiling);
   const Index first = tile.first_step + threadIdx.x / warp_threads * square;
   const Votes votes = votes_of_a_row<is_dense>(work, first);
   // A short source arrives while the block looks back. A long one would push itself out of the cache.
-  if (is_dense && votes && work.source && !work.streams) prefetch(work.source + first + threadIdx.x % warp_threads * warp_threads);
+  if (is_dense && votes && work.source && work.is_short) prefetch(work.source + first + threadIdx.x % warp_threads * warp_threads);
   const auto prefix = scan_team<Sum<int>>(count_of(votes), block_threads);
   if (work.capacity <= 0) {  // Then no block has to wait for another.
     if (threadIdx.x == 0) atomicAdd(reinterpret_cast<unsigned long long*>(work.count), (unsigned long long)prefix.total);
@@ -133,7 +124,9 @@ __global__ void __launch_bounds__(block_threads, is_dense ? OCC : 3) select_tile
   }
   const Index start = work.look_back.carry(work.tiling, tile, prefix.total);
   if (work.count && threadIdx.x == 0 && tile.index == work.tiling.chain - 1) *work.count = start + prefix.total;
-  if (start < work.capacity) move_square<is_dense, n>(work, first, votes, prefix.before, start);
+  if (start >= work.capacity) return;
+  if (n == 0 || work.mask_at.size - first < square) move_square<is_dense, 0>(work, first, votes, prefix.before, start);
+  else move_square<is_dense, n>(work, first, votes, prefix.before, start);
 }
 
 template <class In, class Mask>
@@ -148,7 +141,7 @@ void select_from_line(const Traversal& t, const Queue& queue) {
   const auto* const mask = static_cast<const typename Work::Element*>(t.mask);
   const bool has_packs = steps.slowest == 0 && holds_packs(mask, steps, {1, 0}, widest_access);
   const Work work{tiling, mask, static_cast<const Selected<In>*>(t.source), static_cast<Selected<In>*>(t.out), t.step, t.capacity,
-                  count, t.bound, has_packs, steps.size * Index(sizeof(Selected<In>)) >= least_streamed, {tiling, queue, board}, steps, {t.inner, &Loop::a}};
+                  count, t.bound, has_packs, steps.size * Index(sizeof(Selected<In>)) < least_streamed, {tiling, queue, board}, steps, {t.inner, &Loop::a}};
   const auto is_dense = [](const Axes& axes) { return axes.slowest == 0 && axes.at[0].stride == 1; };
   const bool are_dense = t.step == 1 && is_dense(work.mask_at) && is_dense(work.source_at);
   auto kernel = are_dense ? select_tiles<true, 0, In, Mask> : select_tiles<false, 0, In, Mask>;

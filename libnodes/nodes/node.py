@@ -129,7 +129,8 @@ class Node(dace.nodes.LibraryNode):
             self._unfold(Site(self, state))
         if choice.expansion.memory == "gpu" or site.place is Place.GPU:
             site = Site(self, state)
-            rewiring.stage_on_gpu(site, site.inputs.values() if choice.expansion.answers_on_host(site) else site.operands)
+            staged = site.inputs.values() if choice.expansion.answers_on_host(site) else site.operands
+            rewiring.stage_on_gpu(site, staged)
         choice.expansion.expand(Site(self, state))
         return choice.expansion.name
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from .extents import Condition, all_of, any_of, at_least, estimate, is_fixed
@@ -20,12 +20,13 @@ class Kernel:
     bandwidth: float
     call_time: float
     converting: float  # How much more slowly it moves an operand that has another type than the arithmetic.
+    cached: int  # The bytes of an intermediate that it finds in the cache, since its own loads push nothing out.
     longest: int  # With symbolic sizes it takes the products that have a side no longer than this.
 
-    def beats(self, step: Contract, gemm: Gemm, seconds: float) -> bool:
-        """`seconds` are those of the GEMM with its copies."""
+    def beats(self, step: Contract, gemm: Gemm, seconds: float, given: Collection[str]) -> bool:
+        """`seconds` are those of the GEMM with its copies. Tensors that are not `given` are intermediates."""
         if all(is_fixed(loop.extent) for loop in (*step.loops, *step.sums)):
-            return self.seconds(step) < seconds
+            return self.seconds(step, given) < seconds
         return isinstance(step, DenseBatch) or self.leaves_to_gemm(step, gemm) is False
 
     def leaves_to_gemm(self, step: Contract, gemm: Gemm) -> Condition:
@@ -36,17 +37,15 @@ class Kernel:
         are_long = [at_least(side, self.longest + 1) for side in step.sides]
         return all_of(are_long) if all(x.dtype.itemsize > 2 for x in step.inputs) else any_of(are_long)
 
-    def seconds(self, step: Contract) -> float:
+    def seconds(self, step: Contract, given: Collection[str]) -> float:
         loops, is_complex = (*step.loops, *step.sums), step.dtype.kind == "c"
         flops = (8 if is_complex else 2) * math.prod(max(1, estimate(loop.extent)) for loop in loops)
         moved = 0.0
         for place, tensor in enumerate((step.output, *step.inputs)):
             size = math.prod(max(1, estimate(loop.extent)) for loop in loops if loop.strides[place] != 0)
-            moved += (
-                size
-                * step.dtype.itemsize
-                * (1 if tensor.dtype == step.dtype and not tensor.conjugate else self.converting)
-            )
+            is_cached = place > 0 and tensor.name not in given and size * step.dtype.itemsize <= self.cached
+            slowness = 1 if tensor.dtype == step.dtype and not tensor.conjugate else self.converting
+            moved += 0 if is_cached else size * step.dtype.itemsize * slowness
         arithmetic = flops / self.flop_rates[step.dtype.itemsize // (1 + is_complex)]
         combine = max if isinstance(step, DenseBatch) else sum  # That kernel hides the one behind the other.
         return self.call_time + combine((arithmetic, moved / self.bandwidth))
@@ -124,5 +123,5 @@ GPU = Machine(
 )
 GPU_KERNELS = replace(GPU, contracts=True)
 GPU_WITH_KERNELS = replace(
-    GPU, rival=Kernel({4: 21e12, 8: 19e12}, bandwidth=2.4e12, call_time=4e-6, converting=2, longest=16)
+    GPU, rival=Kernel({4: 21e12, 8: 19e12}, bandwidth=2.4e12, call_time=3e-6, converting=2, cached=32 << 20, longest=16)
 )

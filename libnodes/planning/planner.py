@@ -153,7 +153,7 @@ class _Planner:
         has_epilogue = self.contraction.epilogue and c.name in self.given
         layout = min(pair.layouts(), key=self._with_epilogue) if has_epilogue else pair.best()
         rival, step = self.machine.rival, self._step(c, inputs)
-        is_beaten = rival and isinstance(step, Contract) and rival.beats(step, layout.gemm, layout.seconds)
+        is_beaten = rival and isinstance(step, Contract) and rival.beats(step, layout.gemm, layout.seconds, self.given)
         return None if is_beaten else layout
 
     def _with_epilogue(self, layout: Layout) -> float:

@@ -129,7 +129,8 @@ class Call:
             slots = [*map(id, (*arguments, *results, *self.symbols))]
         else:
             stream, on_gpu = module.cuda.get_current_stream().ptr, module.ndarray
-            slots = [x.data.ptr if type(x) is on_gpu else id(x) for x in (*arguments, *results, *self.symbols)]
+            objects: list[Any] = [*arguments, *results, *self.symbols]
+            slots = [x.data.ptr if type(x) is on_gpu else id(x) for x in objects]
         for position in self.late:
             slots[len(arguments) + position] = results[position].function
         try:

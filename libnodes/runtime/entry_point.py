@@ -53,7 +53,9 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
     )
     has_gpu, api = "__dace_init_cuda" in frame, gpu_backend()
     prologue = (
-        f"__dace_gpu_set_all_streams({state}, static_cast<{api}Stream_t>(call->stream));" if has_gpu and on_stream else ""
+        f"__dace_gpu_set_all_streams({state}, static_cast<{api}Stream_t>(call->stream));"
+        if has_gpu and on_stream
+        else ""
     )
     prologue += "libnodes::call::current = call;" * any(slot and slot.is_late for slot in slots)
     gpu_failure = f"libnodes::call::gpu_failure({api}Error_t(__dace_gpu_last_error({state})))" if has_gpu else "nullptr"

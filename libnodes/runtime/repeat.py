@@ -52,7 +52,9 @@ class Repeat:
         except IndexError:
             return UNLIKE
         try:
-            failure = self._run(self._frame(state, self._expected, self._spans, 0, 0, *map(id, arguments), *self._fixed))
+            failure = self._run(
+                self._frame(state, self._expected, self._spans, 0, 0, *map(id, arguments), *self._fixed)
+            )
         finally:
             self._idle.append(state)
         if failure is None:

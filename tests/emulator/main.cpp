@@ -10,6 +10,7 @@ namespace {
 #include "../../expansions/cub/select.cuh"
 #include "../../expansions/cub/sort.cuh"
 #endif
+#include "../../expansions/kernels/count.cuh"
 #include "../../expansions/kernels/factorise.cuh"
 #include "../../expansions/kernels/reduce.cuh"
 #include "../../expansions/kernels/scan.cuh"

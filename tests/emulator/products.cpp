@@ -5,7 +5,6 @@ namespace {
 
 #include "../../expansions/cuda/direct.cuh"
 #include "../../expansions/kernels/contract.cuh"
-#include "../../expansions/kernels/contraction/fragments.cuh"
 #include "../../expansions/kernels/small.cuh"
 
 namespace libnodes::cuda::contraction {
@@ -15,7 +14,7 @@ std::mt19937 generator;
 int below(int count) { return generator() % count; }
 
 struct SummingHeap : Heap {
-  void run(const Direct& step, void*) override { sum(step.merged(), *this, nullptr); }
+  void run(const Direct& step, void*) override { direct(step, 1, 1, nullptr); }
 };
 
 // Memory of just the size that one tensor's strides reach.
@@ -89,7 +88,7 @@ void run_in_some_box(const Direct& step, const Queue& queue) {
     for (int i = 0; i < shape.count(); ++i) box.extent[i] = std::min<Index>(shape.axes[i].extent, 1 + below(std::min<Index>(longest, 1.5 * shape.axes[i].extent)));
   }
   box.parts = below(2) ? 1 : std::min<Index>(Layout(shape, box).chunks, 1 + below(4));
-  run<Value>(step, Plan(Shape(box.parts > 1 ? step.into_parts(nullptr).loops : step.loops, step.sums, sizeof(Value)), box), queue);
+  run_in_boxes<Value>(step, Plan(Shape(box.parts > 1 ? step.into_parts(nullptr).loops : step.loops, step.sums, sizeof(Value)), box), queue);
 }
 
 template <class Value, class T, class Stored = T>
@@ -105,10 +104,10 @@ void check_any_shape(Type type, Type stored) {
   for (std::size_t i = 0; i < all.size(); ++i) (roles[i] == term ? sums : loops).push(all[i]);
   compare(loops, sums, c, x, y, type, stored, is_complex<T> && below(2), [](const Direct& step, const Queue& queue) {
     const int way = below(6);
-    const bool are_doubles = step.b.type == Type::float64 && warp_threads == 32;
+    const bool are_doubles = step.b.type == Type::float64 && warp_threads == 32 && step.merged().sums.count <= 1;
     if (way == 0 && !contract<Value>(step, queue)) emulator::fail("the kernel refuses a product");
-    if (way == 1) queue.device.run(step, nullptr);
-    if (way > 1 && are_doubles) launch(step.merged(), {way % 2 + 1, way % 2 + 1, 1 << below(4)}, queue);
+    if (way == 1) suits_teams<Value>(step) ? run_in_teams<Value>(step, queue) : queue.device.run(step, nullptr);
+    if (way > 1 && are_doubles) run_in_fragments<double>(upright(step.merged()), {way % 2 + 1, 1 << below(4)}, queue);
     if (way > 1 && !are_doubles) run_in_some_box<Value>(step, queue);
   });
 }

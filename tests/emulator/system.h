@@ -20,7 +20,10 @@
 #include <memory>
 #include <mutex>
 #include <numeric>
+#include <optional>
 #include <random>
+#include <set>
+#include <variant>
 #include <vector>
 
 namespace {

@@ -16,6 +16,8 @@ enum Role { batch, row, column, term };  // Rows are those of `a` alone, and col
 constexpr Tensor tensors[] = {out, a, b};
 constexpr bool holds(Tensor tensor, Role role) { return role != (tensor == out ? term : tensor == a ? column : row); }
 
+constexpr Role role_of(Loop kept) { return !kept.b ? row : !kept.a ? column : batch; }
+
 constexpr int most_loops = 30;  // Their strides must fit in a kernel's parameters.
 
 template <class T>
@@ -33,7 +35,7 @@ struct Shape {
   int itemsize;
 
   Shape(const Loops& loops, const Loops& sums, int itemsize) : itemsize(itemsize) {
-    for (int i = 0; i < loops.count; ++i) push(loops[i], !loops[i].b ? row : !loops[i].a ? column : batch);
+    for (int i = 0; i < loops.count; ++i) push(loops[i], role_of(loops[i]));
     for (int i = 0; i < sums.count; ++i) push(sums[i], term);
     for (const Tensor tensor : tensors) {
       const auto key = [&](int i) { return std::uint64_t(std::abs(axes[i].stride[tensor])) - 1; };

@@ -1,0 +1,165 @@
+// A team of threads adds up each result's terms straight from memory. That is quickest where no element is used often:
+// for a small product, whose time is all waiting, and for dot products and their kin.
+#pragma once
+
+#include "../converting.cuh"
+#include "boxes.h"
+
+namespace libnodes::cuda::contraction {
+
+constexpr int terms_in_flight = 8, most_of_a_nest = 8;
+
+// The elements of one operand that a step touches.
+inline double size_in(const Direct& step, Index Loop::*stride) {
+  double product = 1;
+  for (const Loops* nest : {&step.loops, &step.sums})
+    for (int i = 0; i < nest->count; ++i) product *= nest->at[i].*stride ? nest->at[i].extent : 1;
+  return product;
+}
+
+inline Direct swapped(Direct step) {
+  std::swap(step.a, step.b);
+  for (Loops* nest : {&step.loops, &step.sums})
+    for (int i = 0; i < nest->count; ++i) std::swap(nest->at[i].a, nest->at[i].b);
+  return step;
+}
+
+// The same sum with the larger input as `a`, and the axes in the order in which that is best read.
+inline Direct along_larger_input(const Direct& given) {
+  Direct step = given.b.data && size_in(given, &Loop::b) > size_in(given, &Loop::a) ? swapped(given) : given;
+  const auto by_stride = [](Loop x, Loop y) { return std::uint64_t(std::abs(x.a)) - 1 < std::uint64_t(std::abs(y.a)) - 1; };
+  std::sort(step.sums.at, step.sums.at + step.sums.count, by_stride);
+  if (const int fastest = step.loops.fastest(&Loop::a); step.sums.volume() >= 8 && fastest > 0 && by_stride(step.loops[fastest], step.sums[0]))
+    std::rotate(step.loops.at, step.loops.at + fastest, step.loops.at + fastest + 1);
+  return step.merged();
+}
+
+// One axis of the sum is cut into layers. For each point of the first, a thread loads the terms of all at once.
+struct Teams {
+  int size = 1, spacing = 1;  // The threads of a block that share a sum, and how far apart they are.
+  int parts = 1;              // The blocks that share it.
+  int axis = 0;
+  Index thickness = 1;  // Of a layer.
+
+  Teams() = default;
+
+  // For a step from `along_larger_input`.
+  Teams(const Direct& step, int processors) {
+    const Index outputs = step.loops.volume(), terms = step.sums.volume(), to_fill = ceil_div(processors * 1024, outputs);
+    // Neighbouring threads read neighbouring elements of `a`, and take at least a sector of each line.
+    const bool is_across = terms < 8 || (step.loops[0].a && std::abs(step.loops[0].a) < std::abs(step.sums[0].a));
+    const int least = is_across ? 1 : power_of_two(ceil_div(terms, terms_in_flight), warp_threads);
+    const int most = block_threads / (is_across ? power_of_two(outputs, 8) : 1);
+    size = std::max(least, power_of_two(std::min(ceil_div(terms, terms_in_flight), to_fill), most));
+    spacing = is_across ? block_threads / size : 1;
+
+    const Index layers = std::min<Index>(terms_in_flight, ceil_div(terms, size));
+    const auto points = [&](int i) { return terms / step.sums[i].extent * ceil_div(step.sums[i].extent, layers); };
+    axis = std::max(0, step.sums.count - 1);
+    for (int i = axis - 1; i >= 0; --i) axis = 3 * points(i) < 2 * points(axis) ? i : axis;
+    thickness = ceil_div(step.sums[axis].extent, layers);
+    // Few long sums are cut into parts, to fill the GPU and to keep rounding errors small.
+    const Index rounds = ceil_div(points(axis), size);
+    parts = std::clamp<Index>(std::max(rounds > 4 ? std::min(to_fill / size, rounds) : 1, rounds / 512), 1, std::min<Index>(65535, INT_MAX / outputs));
+  }
+
+  // The offset in the output counts along the axis that is cut.
+  Loops first_layer(const Loops& sums) const {
+    Loops layer;
+    for (int i = 0; i < sums.count; ++i) layer.push({i == axis ? thickness : sums[i].extent, i == axis, sums[i].a, sums[i].b});
+    return layer;
+  }
+};
+
+template <class Value>
+struct TeamWork {
+  const Value *a, *b;
+  int outputs, span;  // The latter counts the points of the first layer.
+  int length;         // Of the axis that is cut.
+  Offsets<int> hop;   // From layer to layer.
+  int size_bits, spacing_bits;
+  bool is_plain;
+  Result<NumberOf<Value>> result;
+  Nest<int, most_of_a_nest> layer, loops;
+};
+
+// With more than one block in y, each takes a part of every sum, and the output has room for all their results.
+template <class Value, bool has_b, bool streams>
+__global__ void __launch_bounds__(block_threads) contract_in_teams(const __grid_constant__ TeamWork<Value> work) {
+  constexpr int in_flight = lesser<int>(terms_in_flight, 64 / sizeof(Value));
+  const int size = 1 << work.size_bits, spacing = 1 << work.spacing_bits, member = threadIdx.x >> work.spacing_bits & (size - 1);
+  const int place = spacing > 1 ? threadIdx.x & (spacing - 1) : threadIdx.x >> work.size_bits;
+  const int output = blockIdx.x * (block_threads >> work.size_bits) + place;
+  const auto at = work.loops[lesser(output, work.outputs - 1)], hop = work.hop;
+  int position = blockIdx.y * size + member;
+  auto point = work.layer[position];
+  await_earlier_kernels();
+
+  Value total{};
+#pragma unroll 1
+  for (; position < work.span; point = work.layer[position += gridDim.y * size]) {
+    const Value *const left = work.a + (at.a + point.a), *const right = work.b + (at.b + point.b);
+    const int room = work.length - point.out;
+#pragma unroll
+    for (int first = 0; first < terms_in_flight; first += in_flight) {
+      Value x[in_flight] = {}, y[in_flight] = {};
+#pragma unroll
+      for (int i = 0; i < in_flight; ++i) {
+        const int layer = first + i;
+        if (layer * hop.out < room) x[i] = load(left + layer * hop.a, streams);
+        if (has_b && layer * hop.out < room) y[i] = right[layer * hop.b];
+      }
+#pragma unroll
+      for (int i = 0; i < in_flight; ++i) total = has_b ? multiply_add(x[i], y[i], total) : add(total, x[i]);
+    }
+  }
+
+  const int reach = size * spacing, apart = spacing > warp_threads ? spacing : warp_threads;
+#pragma unroll 1
+  for (int distance = spacing; distance < lesser(reach, warp_threads); distance *= 2) total = add(total, from_lane(total, threadIdx.x ^ distance));
+  if (reach > apart) {
+    __shared__ Value shared[block_threads];
+    shared[threadIdx.x] = total;
+    __syncthreads();
+#pragma unroll
+    for (int other = 1; other < block_threads / warp_threads; ++other)
+      if (member == 0 && other * apart < reach) total = add(total, shared[threadIdx.x + other * apart]);
+  }
+  if (member > 0 || output >= work.outputs) return;
+  const int offset = gridDim.y > 1 ? blockIdx.y * work.outputs + output : at.out;
+  if (work.is_plain) static_cast<Value*>(const_cast<void*>(work.result.out.data))[offset] = total;
+  else put_converted(work.result, offset, total);
+}
+
+// `b` may be missing.
+template <class Value>
+bool suits_teams(const Direct& step) {
+  return is_plain<Value>(step.a, step.type) && (!step.b.data || is_plain<Value>(step.b, step.type)) &&
+         std::max(step.loops.count, step.sums.count) <= most_of_a_nest && is_narrow(step.loops, step.sums, terms_in_flight);
+}
+
+template <class Value>
+void run_in_teams(const Direct& given, const Queue& queue) {
+  const Direct whole = along_larger_input(given);
+  const Teams teams(whole, queue.device.processors);
+  const Index outputs = whole.loops.volume();
+  const Scratch<Value> memory = teams.parts > 1 ? queue.scratch<Value>(teams.parts * outputs) : nullptr;
+  const Direct step = memory ? whole.into_parts(memory.get()) : whole;
+  const Loops layer = teams.first_layer(step.sums);
+  const Loop cut = step.sums[teams.axis];
+  const int thickness = teams.thickness;
+  const TeamWork<Value> work{static_cast<const Value*>(step.a.data), static_cast<const Value*>(step.b.data), int(outputs), int(layer.volume()),
+                             int(cut.extent), {thickness, int(thickness * cut.a), int(thickness * cut.b)}, __builtin_ctz(teams.size),
+                             __builtin_ctz(teams.spacing), is_plain<Value>(step.out, step.type) && step.is_plain(), Result<NumberOf<Value>>(step),
+                             Nest<int, most_of_a_nest>(layer), Nest<int, most_of_a_nest>(step.loops)};
+  const double read = size_in(step, &Loop::a);
+  const bool streams = read == double(outputs) * step.sums.volume() && read * sizeof(Value) >= least_streamed;
+  const auto kernel = !step.b.data ? contract_in_teams<Value, false, false>
+                      : streams    ? contract_in_teams<Value, true, true>
+                                   : contract_in_teams<Value, true, false>;
+  const dim3 grid(ceil_div(outputs * teams.size, block_threads), teams.parts);
+  check(launch_kernel(kernel, grid, block_threads, queue.stream, work, 0, Start::early), "launching a kernel");
+  if (memory) run_in_teams<Value>(whole.from_parts(memory.get(), teams.parts), queue);
+}
+
+}  // namespace libnodes::cuda::contraction
