@@ -47,7 +47,7 @@ __device__ Votes votes_of_a_row(const SelectWork<In, Mask>& work, Index first) {
       const auto* const packs = reinterpret_cast<const Words<widest_access>*>(work.mask + first + lane * warp_threads);
 #pragma unroll
       for (int p = 0; p < warp_threads / widest_access; ++p) {
-        const auto pack = packs[p];
+        const auto pack = load(packs + p, !work.is_short);
 #pragma unroll
         for (int i = 0; i < 4; ++i)  // The product moves the top bits of four bytes next to each other.
           votes |= Votes((nonzero_bytes(pack.at[i]) >> 7) * 0x01020408u >> 24) << (widest_access * p + 4 * i);

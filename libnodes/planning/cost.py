@@ -10,6 +10,7 @@ from .extents import Condition, all_of, any_of, at_least, estimate, is_fixed
 from .steps import Contract, DenseBatch, Gemm
 
 _CACHE_LINE = 64
+_LONG_SUM, _FEW_OUTPUTS = 1024, 1 << 15  # Blocks share such sums, and a second launch adds up their parts.
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class Kernel:
             moved += 0 if is_cached else size * step.dtype.itemsize * slowness
         arithmetic = flops / self.flop_rates[step.dtype.itemsize // (1 + is_complex)]
         combine = max if isinstance(step, DenseBatch) else sum  # That kernel hides the one behind the other.
-        return self.call_time + combine((arithmetic, moved / self.bandwidth))
+        outputs, terms = (math.prod(estimate(loop.extent) for loop in nest) for nest in (step.loops, step.sums))
+        launches = 2 if terms > _LONG_SUM and outputs < _FEW_OUTPUTS else 1
+        return launches * self.call_time + combine((arithmetic, moved / self.bandwidth))
 
 
 @dataclass(frozen=True)
