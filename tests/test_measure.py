@@ -122,6 +122,16 @@ def test_a_tie_within_noise_goes_to_the_earliest(clock, second, winner):
     assert sweep([candidate("a", 0.01), candidate("b", *second)], clock).winner.name == winner
 
 
+def test_more_rounds_outlast_a_slow_spell_and_spare_the_hopeless(clock):
+    def winner(rounds):
+        spells, builds = itertools.chain([0.015], itertools.repeat(0.01)), []
+        unlucky = Candidate("unlucky", lambda: taking(next(spells)))
+        hopeless = Candidate("hopeless", lambda: builds.append(1) or taking(0.1))
+        return sweep([candidate("steady", 0.012), unlucky, hopeless], clock, rounds=rounds).winner.name, len(builds)
+
+    assert (winner(1), winner(3)) == (("steady", 1), ("unlucky", 1))
+
+
 def test_one_candidate_is_alive_at_a_time(clock):
     alive, seen = weakref.WeakSet(), []
 

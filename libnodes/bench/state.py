@@ -16,7 +16,7 @@ from ..measure.timers import Run, Timer
 from . import devices
 from .results import MODES, Counts, Result, Timing
 
-_BRIEF = 0.02  # Seconds. Waking threads is a noticeable part of a run that is shorter.
+_BRIEF = 1.0  # Seconds. After a pause, waking threads and getting pages back can be much of a shorter run.
 
 
 @dataclass(frozen=True)

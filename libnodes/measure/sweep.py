@@ -16,6 +16,7 @@ _RANKING = Stopping(min_samples=7, min_seconds=0.03, noise=0.01, timeout=0.5)
 _IN_FULL = Stopping()
 # Rates closer than their spread are tied. The upper bound keeps a few wild samples from hiding a real gap.
 _LEAST_TIE, _MOST_TIE = 0.01, 0.03
+_NEAR = 0.6  # Of the top rate.
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,14 @@ def sweep(
     *,
     budget: float = math.inf,
     stopping: Stopping = _IN_FULL,
+    rounds: int = 1,
 ) -> Ranking:
     """Find the candidate with the highest rate. Of those within noise of it, the earliest wins.
 
     One is built at a time, and freed before the next. One that raises, or whose rate is not finite, did not run; if
     none ran, that is a RuntimeError. Once `budget` seconds have passed and one has run, no other is started.
+
+    A shared machine is slow in spells. With more `rounds`, those near the top are ranked again, and each keeps its best.
     """
     candidates, state = list(candidates), _Sweep(timer or HostTimer())
     deadline = state.timer.now() + budget
@@ -63,6 +67,11 @@ def sweep(
             trials.append(Trial(candidate.name, fault="the time budget was spent"))
         else:
             trials.append(state.trial(candidate, _RANKING if len(candidates) > 1 else stopping))
+    for _ in range(rounds - 1):
+        for position in _contenders(trials):
+            if state.timer.now() < deadline:
+                again = state.trial(candidates[position], _RANKING)
+                trials[position] = trials[position] if again.rate <= trials[position].rate else again
     while (best := _best(trials)) is not None:
         if len(candidates) == 1 or state.timer.now() >= deadline:
             return Ranking(trials[best], tuple(trials))
@@ -111,6 +120,12 @@ def _built(candidate: Candidate) -> Iterator[Run]:
     built: Any = candidate.build()
     with built if isinstance(built, contextlib.AbstractContextManager) else contextlib.nullcontext(built) as run:
         yield run
+
+
+def _contenders(trials: Sequence[Trial]) -> list[int]:
+    top = max((trial.rate for trial in trials if trial.fault is None), default=math.inf)
+    near = [position for position, trial in enumerate(trials) if trial.rate >= top * _NEAR]
+    return near if len(near) > 1 else []
 
 
 def _best(trials: Sequence[Trial]) -> int | None:

@@ -10,7 +10,7 @@ from .extents import Condition, all_of, any_of, at_least, estimate, is_fixed
 from .steps import Contract, DenseBatch, Gemm
 
 _CACHE_LINE = 64
-_LONG_SUM, _FEW_OUTPUTS = 1024, 1 << 15  # Blocks share such sums, and a second launch adds up their parts.
+_LONG_SUM, _FEW_OUTPUTS = 1024, 1 << 15
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,10 @@ class Kernel:
     def beats(self, step: Contract, gemm: Gemm, seconds: float, given: Collection[str]) -> bool:
         """`seconds` are those of the GEMM with its copies. Tensors that are not `given` are intermediates."""
         if all(is_fixed(loop.extent) for loop in (*step.loops, *step.sums)):
-            return self.seconds(step, given) < seconds
+            outputs, terms = (math.prod(loop.extent for loop in nest) for nest in (step.loops, step.sums))
+            # Our blocks share such sums, and a second launch adds up their parts. A library does that better in a GEMM.
+            is_split = terms > _LONG_SUM and outputs < _FEW_OUTPUTS and not gemm.loops and min(gemm.m, gemm.n) > 1
+            return self.seconds(step, given) + is_split * self.call_time < seconds
         return isinstance(step, DenseBatch) or self.leaves_to_gemm(step, gemm) is False
 
     def leaves_to_gemm(self, step: Contract, gemm: Gemm) -> Condition:
@@ -49,9 +52,7 @@ class Kernel:
             moved += 0 if is_cached else size * step.dtype.itemsize * slowness
         arithmetic = flops / self.flop_rates[step.dtype.itemsize // (1 + is_complex)]
         combine = max if isinstance(step, DenseBatch) else sum  # That kernel hides the one behind the other.
-        outputs, terms = (math.prod(estimate(loop.extent) for loop in nest) for nest in (step.loops, step.sums))
-        launches = 2 if terms > _LONG_SUM and outputs < _FEW_OUTPUTS else 1
-        return launches * self.call_time + combine((arithmetic, moved / self.bandwidth))
+        return self.call_time + combine((arithmetic, moved / self.bandwidth))
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from .stand_in import StandIn, symbols_of
 
 BUDGET_VARIABLE = "LIBNODES_TUNING_BUDGET"
 _DEFAULT_BUDGET = 60.0
+_ROUNDS = {Place.HOST: 4, Place.GPU: 1}  # Others may use the cores, but seldom the GPU.
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # A run cannot be interrupted, so one that is expected to take this long, and this many times the best, is not started.
 _LONG_SECONDS, _HOPELESS_RATIO = 0.02, 5
@@ -60,7 +61,7 @@ def _measure(site: Site, sizes: Mapping[str, Any], candidates: Mapping[str, Expa
     timer = HostTimer() if site.place is Place.HOST else DeviceTimer()
     entered = [Candidate(name, functools.partial(build, name)) for name in _distinct(site, candidates)]
     try:
-        ranking = sweep(entered, timer, budget=budget)
+        ranking = sweep(entered, timer, budget=budget, rounds=_ROUNDS[site.place])
     except RuntimeError as error:
         raise RuntimeError(f"{site.where}: {error}") from None
     return {
