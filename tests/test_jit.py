@@ -3,6 +3,7 @@
 import concurrent.futures
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import types
@@ -422,3 +423,25 @@ def test_a_call_like_the_last_is_still_checked():
         compiled(a, b, out), compiled(a, b, frozen)
     with pytest.raises(ValueError):
         compiled(a, b, out), compiled(a[:3], b, out)
+
+
+def test_a_signal_during_a_selection_raises_its_exception():
+    def three(a):
+        return a[a > 0.999], a[a > 0.5], a[a > 0.1]
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    compiled, a = jit(three), np.random.default_rng(0).random(1_000_000)
+    compiled(a)
+    before = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        for _ in range(5):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.001)
+                for _ in range(1_000):
+                    compiled(a)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    np.testing.assert_equal(compiled(a), three(a))

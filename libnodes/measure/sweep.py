@@ -57,7 +57,7 @@ def sweep(
     One is built at a time, and freed before the next. One that raises, or whose rate is not finite, did not run; if
     none ran, that is a RuntimeError. Once `budget` seconds have passed and one has run, no other is started.
 
-    A shared machine is slow in spells. With more `rounds`, those near the top are ranked again, and each keeps its best.
+    A shared machine is slow in spells. With more `rounds`, those near the top are ranked again, and keep their best.
     """
     candidates, state = list(candidates), _Sweep(timer or HostTimer())
     deadline = state.timer.now() + budget

@@ -15,6 +15,7 @@ import numpy as np
 from ..graph.failures import exception_for
 from ..toolchain import gpu_lost_by_fork
 from .entry_point import Slot
+from .late import CALLBACK, LateLayout, allocator
 
 _FRAME_WORDS = 5  # Before the slots; see call.h.
 
@@ -69,27 +70,6 @@ class Layout:
         return module.lib.stride_tricks.as_strided(module.empty(size, self.dtype), self.shape, self.strides)
 
 
-class LateLayout:
-    """Of a row-major result whose shape only the run can tell. The program calls `function` with the shape."""
-
-    def __init__(self, rank: int, dtype: np.dtype, module: Any, position: int) -> None:
-        def allocate(results: list[Any], *sizes: int) -> int | None:
-            shape, made = sizes if min(sizes) >= 0 else tuple(max(0, size) for size in sizes), results[position]
-            if getattr(made, "shape", None) != shape:
-                try:
-                    made = results[position] = module.empty(shape, dtype)
-                except BaseException:  # ctypes would print it and return any number.
-                    return None
-            return (made.ctypes.data if module is np else made.data.ptr) or 1  # An empty array on a GPU has none.
-
-        self.empty = Layout((0,) * rank, dtype)
-        self._function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.py_object, *[ctypes.c_int64] * rank)(allocate)
-        self.function = ctypes.c_void_p.from_buffer(self._function).value
-
-    def allocate(self, module: Any) -> LateLayout:
-        return self
-
-
 @dataclass(slots=True)
 class Call:
     """The entry point takes the caller's arguments, then `closure`, the results and `symbols`."""
@@ -131,16 +111,21 @@ class Call:
             stream, on_gpu = module.cuda.get_current_stream().ptr, module.ndarray
             objects: list[Any] = [*arguments, *results, *self.symbols]
             slots = [x.data.ptr if type(x) is on_gpu else id(x) for x in objects]
-        for position in self.late:
-            slots[len(arguments) + position] = results[position].function
+        failures: list[BaseException] = []
+        if late := self.late and allocator(results, len(arguments), module, failures):
+            next(late)
+            for position in self.late:
+                slots[len(arguments) + position] = CALLBACK
         try:
             state = self.states.idle.pop()
         except IndexError:
             state = self.states.make(slots)
         try:
-            failure = self.binary.call(self.binary.frame(state, 0, self.spans_address, stream, id(results), *slots))
+            failure = self.binary.call(self.binary.frame(state, 0, self.spans_address, stream, id(late), *slots))
         finally:
             self.states.idle.append(state)
+        if failures:
+            raise failures.pop()
         if failure is not None:
             raise exception_for(failure) if failure else Irregular
         if self.staged:
@@ -151,8 +136,8 @@ class Call:
 
     def returned(self, results: list[Any]) -> Any:
         for position in self.late:
-            if type(results[position]) is LateLayout:  # The run never came to it.
-                results[position] = results[position].empty.allocate(self.module)
+            if type(layout := results[position]) is LateLayout:  # The run never came to it.
+                results[position] = self.module.empty((0,) * layout.rank, layout.dtype)
         for position in self.scalars:
             results[position] = results[position][0]
         return tuple(results) if self.is_tuple else results[0]

@@ -70,7 +70,7 @@ struct Frame {
   const Likeness* expected;  // Null if Python has looked at the arguments.
   const Span* spans;
   void* stream;
-  void* results;  // A Python list.
+  void* allocator;  // See late.py.
 
   void* const* slots() const { return reinterpret_cast<void* const*>(this + 1); }
 };
@@ -81,11 +81,11 @@ inline thread_local const Frame* current;  // Of the call in progress, if it has
 template <class... Sizes>
 void* late_result(int slot, Sizes... sizes) {
   const Frame* const frame = current;
-  const auto allocate = reinterpret_cast<void* (*)(void*, decltype(std::int64_t(sizes))...)>(frame->slots()[slot]);
-  void* memory = allocate(frame->results, sizes...);
+  std::int64_t request[] = {0, slot, sizeof...(sizes), (sizes > 0 ? std::int64_t(sizes) : 0)...};
+  reinterpret_cast<void (*)(void*, void*)>(frame->slots()[slot])(frame->allocator, request);
   current = frame;  // Python may have run another call meanwhile.
-  if (!memory) throw std::bad_alloc();
-  return memory;
+  if (!request[0]) throw std::bad_alloc();
+  return reinterpret_cast<void*>(request[0]);
 }
 
 #ifdef WITH_CUDA  // DaCe defines it for HIP too, and gives the names that start with `gpu`.

@@ -98,7 +98,7 @@ class JitFunction(SDFGConvertible):
             elif values.is_number(value):
                 is_integer = kind is int or isinstance(value, np.integer)
                 is_valued = self._is_valued[position] or (is_integer and (self._integers_are_constant or value < 0))
-                parts += (kind, value if is_valued else None)
+                parts += (kind, repr(value) if is_valued else None)
             elif values.is_constant(value):
                 parts += (value, repr(value))
             else:

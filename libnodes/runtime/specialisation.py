@@ -27,9 +27,10 @@ from ..transformations.lift import lift
 from ..transformations.reuse import reuse_temporaries
 from ..transformations.to_gpu import move_to_gpu
 from . import layouts, orders, values
-from .binary import Binary, Call, LateLayout, Layout, States
+from .binary import Binary, Call, Layout, States
 from .build import binary_for
 from .entry_point import Slot
+from .late import LateLayout
 from .sources import Constant, Graph, Kind, Number
 
 _MOST_WORK = 10_000  # For NumPy's exact test of overlap, which can take exponential time.
@@ -84,8 +85,7 @@ class Specialisation:
         """`named` holds the symbols that the caller gave. Until `irregular` is known, the call checks for it."""
         arrays = self._arrays(given)
         variant, symbols, staged = self._variant(arrays, named, irregular or Irregularities())
-        module = values.module_of(next(iter(arrays.values()), None))
-        results = [self._late(x, module) if x in self.late else self._layout(x, symbols) for x in self.results]
+        results = [self._late(name) if name in self.late else self._layout(name, symbols) for name in self.results]
         binary = self._binary(variant, symbols)
         types = {name: self.sdfg.symbols.get(name, dace.int64) for name in variant.symbols}
         direct = {name: array for name, array in arrays.items() if name not in staged and irregular is None}
@@ -95,7 +95,7 @@ class Specialisation:
         return Call(
             binary,
             States(binary) if is_sized else binary.states,
-            module=module,
+            module=values.module_of(next(iter(arrays.values()), None)),
             spans=np.array([*spans, [-1] * 5], np.int64),
             closure=tuple(self.graph.closure.values()),
             symbols=tuple(np.array(symbols[s], np.int64 if t == dace.int32 else t.type) for s, t in types.items()),
@@ -201,9 +201,8 @@ class Specialisation:
         is_dense = 0 in shape or tuple(strides) == dense_strides(shape)
         return Layout(tuple(shape), dtype, None if is_dense else tuple(stride * dtype.itemsize for stride in strides))
 
-    def _late(self, name: str, module: Any) -> LateLayout:
-        declared = self.sdfg.arrays[name]
-        return LateLayout(len(declared.shape), declared.dtype.as_numpy_dtype(), module, self.results.index(name))
+    def _late(self, name: str) -> LateLayout:
+        return LateLayout(len(self.sdfg.arrays[name].shape), self.sdfg.arrays[name].dtype.as_numpy_dtype())
 
     def _span(self, name: str, array: Any) -> list[int]:
         reach = [(n - 1) * stride for n, stride in zip(array.shape, array.strides)]
