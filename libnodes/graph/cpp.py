@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import dace
@@ -18,6 +19,7 @@ from ..planning.extents import Condition, Extent, is_fixed
 #: Starts the label of every tasklet that libnodes makes.
 TASKLET_PREFIX = "libnodes_"
 
+_PACKAGE = Path(__file__).parents[1]
 _RESERVED = re.compile(
     "asm|auto|bool|case|catch|char|concept|const|default|delete|do|double|enum|explicit|export|extern|false|float|"
     "friend|goto|inline|int|long|mutable|namespace|new|operator|private|protected|public|register|requires|short|"
@@ -101,6 +103,11 @@ def is_ours(node: Any) -> bool:
 
 def has_our_code(sdfg: dace.SDFG) -> bool:
     return any(is_ours(node) for node, _ in sdfg.all_nodes_recursive())
+
+
+def includes_our_header(code: str) -> bool:
+    """True of all that jit generates, even for a graph without our tasklets."""
+    return f'#include "{_PACKAGE}/' in code
 
 
 def tasklet(name: str, code: str, symbols: Iterable[str], **options: Any) -> dace.nodes.Tasklet:

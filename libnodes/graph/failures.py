@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import dace_hooks
 from ..toolchain import gpu_lost_by_fork
-from .cpp import has_our_code
+from .cpp import has_our_code, includes_our_header
 from .leftovers import tracked
 
 HEADER = Path(__file__).with_name("failures.h")
@@ -23,7 +23,8 @@ HEADER = Path(__file__).with_name("failures.h")
 def _catch_failures(generate: Callable[..., Any], generator: Any, sdfg: Any, *args: Any, **kwargs: Any) -> Any:
     """Wrap the body of a program that holds our code in a `try`, since a C++ exception would abort Python."""
     declarations, body, *rest = generate(generator, sdfg, *args, **kwargs)
-    if sdfg.parent is None and ("libnodes::" in body or "libnodes::" in declarations or has_our_code(sdfg)):
+    uses_ours = "libnodes::" in body or "libnodes::" in declarations or includes_our_header(declarations)
+    if sdfg.parent is None and (uses_ours or has_our_code(sdfg)):
         call = re.compile(rf"^( *)(__program_{sdfg.name}_internal\(__state.*\);)", re.MULTILINE)
         body, count = call.subn(r"\1libnodes::run(__state, [&] { \2 });", body)
         if count != 1:

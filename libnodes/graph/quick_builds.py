@@ -10,12 +10,11 @@ import dace
 from dace.codegen.targets.cpu import CPUCodeGen
 
 from .. import dace_hooks
-from .cpp import has_our_code
+from .cpp import has_our_code, includes_our_header
 from .gpu_code import mended
 
 _DEVICE_CODE = ("__global__", "__device__", "<<<", "cub::", "thrust::", ".cuh")
-_PACKAGE = Path(__file__).parents[1]
-_LEAN = f'#include "{_PACKAGE / "graph" / "lean.h"}"\n'
+_LEAN = f'#include "{Path(__file__).with_name("lean.h")}"\n'
 #: All that may come from the headers that lean.h leaves out.
 _HEAVY: tuple[str, ...] = (
     "wcr_",
@@ -34,7 +33,7 @@ _HEAVY += ("Serializer", "cub::", "thrust::", "cooperative_groups", ".cuh")
 def _as_plain_cpp(generate: Callable[..., Any], target: Any) -> Any:
     """DaCe's headers take nvcc many seconds, but a file without a kernel only calls the CUDA runtime."""
     files = generate(target)
-    is_jitted = any(f'#include "{_PACKAGE}' in file.code for file in files)
+    is_jitted = any(includes_our_header(file.code) for file in files)
     if has_our_code(sdfg := dace_hooks.generated_graph(target)) or is_jitted:
         for file in files:
             file.code = mended(file.code)
