@@ -6,10 +6,12 @@ A hook is a function whose first argument is the function that it stands in for.
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import dace
@@ -86,6 +88,22 @@ def hook(point: str, when: Callable[[], object] | None = None) -> Callable[[Call
         return function
 
     return install
+
+
+class Switch:
+    """Turns hooks on within a block, for this thread or task alone: give them `when=switch.is_on`."""
+
+    def __init__(self) -> None:
+        self._state = ContextVar("switch", default=False)
+        self.is_on = self._state.get
+
+    @contextlib.contextmanager
+    def __call__(self, on: bool = True) -> Iterator[None]:
+        token = self._state.set(on)
+        try:
+            yield
+        finally:
+            self._state.reset(token)
 
 
 def register_environment(environment: type, name: str) -> None:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dace
@@ -17,20 +15,11 @@ from .. import dace_hooks
 from ..graph import cpp
 from ..planning.dtypes import INTEGERS
 
-_is_on = ContextVar("python numbers", default=False)
-is_on = _is_on.get
+#: While it is on, marked scalars and symbols count as Python numbers.
+as_in_numpy = dace_hooks.Switch()
+is_on = as_in_numpy.is_on
 _EXAMPLES = {"i": 1, "f": 1.0, "c": 1j}
 _COMPARISONS = ("Lt", "LtE", "Gt", "GtE", "Eq", "NotEq")
-
-
-@contextlib.contextmanager
-def as_in_numpy() -> Iterator[None]:
-    """Within, marked scalars and symbols count as Python numbers."""
-    token = _is_on.set(True)
-    try:
-        yield
-    finally:
-        _is_on.reset(token)
 
 
 def marked(scalar: dace.data.Scalar) -> dace.data.Scalar:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import numbers
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 import dace
@@ -25,21 +24,18 @@ _BY_VALUE = {
     dace.float16: ctypes.c_uint16,
     dace.bfloat16: ctypes.c_uint16,
 }
-_is_ours = ContextVar("converting for our code", default=False)
+_for_our_code = dace_hooks.Switch()
 
 
 @dace_hooks.hook("argument conversion")
 def _note_whose(construct: Callable[..., Any], program: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not hasattr(program, "libnodes_has_our_code"):
         program.libnodes_has_our_code = has_our_code(program.sdfg)
-    token = _is_ours.set(program.libnodes_has_our_code)
-    try:
+    with _for_our_code(program.libnodes_has_our_code):
         return construct(program, *args, **kwargs)
-    finally:
-        _is_ours.reset(token)
 
 
-@dace_hooks.hook("one argument", when=_is_ours.get)
+@dace_hooks.hook("one argument", when=_for_our_code.is_on)
 def _convert(convert: Callable[..., Any], value: Any, declared: Any, *args: Any, **kwargs: Any) -> Any:
     if isinstance(declared, dace.data.Scalar) and isinstance(value, numbers.Number | np.generic):
         if declared.dtype in _BY_VALUE:

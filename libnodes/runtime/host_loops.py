@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from .. import dace_hooks
@@ -18,17 +16,7 @@ _LEAST_WORK = 1 << 15  # Operations, below which waking the threads costs more t
 _FUNCTION_COST = 8  # In such operations.
 _FUNCTION = re.compile(r"\b(exp|log|sin|cos|tan|pow|erf|arc|sqrt)\w*\(|\*\*|/")
 
-_is_on = contextvars.ContextVar("host loops", default=False)
-
-
-@contextlib.contextmanager
-def scheduled() -> Iterator[None]:
-    """Around the generation of code."""
-    token = _is_on.set(True)
-    try:
-        yield
-    finally:
-        _is_on.reset(token)
+scheduled = dace_hooks.Switch()  # On around the generation of code.
 
 
 class _WithClauses:
@@ -44,7 +32,7 @@ class _WithClauses:
         return getattr(self.stream, name)
 
 
-@dace_hooks.hook("map entry", when=_is_on.get)
+@dace_hooks.hook("map entry", when=scheduled.is_on)
 def _add_clauses(generate: Callable[..., Any], target: Any, *args: Any) -> Any:
     *arguments, stream = args
     _, region, _, state_id, entry, _ = arguments

@@ -5,11 +5,9 @@ DaCe gives a block 32 threads along the last axis however short that is, and the
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dace
@@ -29,27 +27,17 @@ _BLOCK, _THREAD, _POINT = (dace.symbol(f"__ln_{name}", dace.int64) for name in (
 _QUOTIENT = sympy.Function("libnodes_quotient", integer=True)  # In kernels.h.
 
 Schedule = dace.ScheduleType
-_is_on = contextvars.ContextVar("kernels", default=False)
+widened = dace_hooks.Switch()  # On around the generation of code.
 
 
-@contextlib.contextmanager
-def widened() -> Iterator[None]:
-    """Around the generation of code."""
-    token = _is_on.set(True)
-    try:
-        yield
-    finally:
-        _is_on.reset(token)
-
-
-@dace_hooks.hook("kernel arguments", when=_is_on.get)
+@dace_hooks.hook("kernel arguments", when=widened.is_on)
 def _as_declared(arguments_of: Callable[..., Any], scope: Any, *args: Any, **kwargs: Any) -> Any:
     """DaCe passes a kernel each size in the 32 bits that it had in the annotation."""
     sdfg, found = scope.sdfg, arguments_of(scope, *args, **kwargs)
     return {name: dace.data.Scalar(sdfg.symbols[name]) if name in sdfg.symbols else x for name, x in found.items()}
 
 
-@dace_hooks.hook("map indices", when=_is_on.get)
+@dace_hooks.hook("map indices", when=widened.is_on)
 def _in_64_bits(types_of: Callable[..., Any], entry: dace.nodes.MapEntry, *args: Any, **kwargs: Any) -> Any:
     """DaCe infers an index's type from its bounds, but the offsets that are made from it are larger."""
     is_ours = {_BLOCK.name, _POINT.name} & {*entry.map.params, *entry.map.range.free_symbols}
