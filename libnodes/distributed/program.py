@@ -11,6 +11,7 @@ from dace.frontend.python.parser import DaceProgram
 
 from ..frontend.takeover import taking_over
 from ..graph.distribution import is_distributed
+from ..graph.whole import read_by_control_flow
 from ..nodes.matmul import Gemm, MatMul
 from ..runtime.jit import jit
 from ..transformations.lift import lift
@@ -106,9 +107,7 @@ def _users(sdfg: dace.SDFG) -> list[tuple[str, Any]]:
         for name in names:
             if part is not sdfg or part.arrays[name].transient or name.startswith("__return"):
                 raise ValueError(f"{name} is distributed, so it must be an argument of the outermost SDFG")
-        read = {name for edge in part.all_interstate_edges() for name in edge.data.free_symbols}
-        read |= {memlet.data for region in part.all_control_flow_regions() for memlet in region.get_meta_read_memlets()}
-        found += [(name, "control flow") for name in names & read]
+        found += [(name, "control flow") for name in names & read_by_control_flow(part)]
         for state in part.states():
             for node in state.data_nodes():
                 edges = [e for e in state.all_edges(node) if node.data in names and not e.data.is_empty()]

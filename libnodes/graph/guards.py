@@ -17,6 +17,7 @@ from ..planning.extents import Extent, Requirement, substitute
 from . import cpp
 from .operand import canonical
 from .site import Place, Site, enclosing_maps, maps_in_state
+from .whole import state_before
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ def guard(site: Site, requirements: Iterable[Requirement]) -> None:
         is_in_map = any(enclosing_maps(sdfg.parent, sdfg.parent_nsdfg_node))
         code = _code(site.where, checks, in_kernel=is_in_map and site.place is Place.KERNEL, in_map=is_in_map)
         symbols = set().union(*(check.symbols for check in checks))
-        region = state.parent_graph
-        before = region.add_state_before(state, "check_shapes", is_start_block=region.start_block is state)
+        before = state_before(state, "check_shapes")
         before.add_node(cpp.tasklet("check_shapes", code, symbols, side_effects=True))
 
 

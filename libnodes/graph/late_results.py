@@ -8,6 +8,7 @@ import dace
 
 from ..planning.extents import Extent, is_fixed
 from . import cpp
+from .whole import state_before
 
 #: Starts the name of each symbol that holds the length of a selection.
 LENGTH_PREFIX = "__ln_length"
@@ -25,6 +26,5 @@ def allocate_in_program(sdfg: dace.SDFG, name: str, slot: int) -> None:
     sizes = ", ".join(map(cpp.index, array.shape))
     code = f"{name} = static_cast<{array.dtype.ctype}*>(libnodes::call::late_result({slot}, {sizes}));"
     for state in [state for state in sdfg.states() if any(node.data == name for node in state.data_nodes())]:
-        region = state.parent_graph
-        before = region.add_state_before(state, "allocate_result", is_start_block=region.start_block is state)
+        before = state_before(state, "allocate_result")
         before.add_node(cpp.tasklet("allocate_result", code, map(str, array.free_symbols), side_effects=True))

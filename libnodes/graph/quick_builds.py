@@ -12,6 +12,7 @@ from dace.codegen.targets.cpu import CPUCodeGen
 from .. import dace_hooks
 from .cpp import has_our_code, includes_our_header
 from .gpu_code import mended
+from .whole import environments_of
 
 _DEVICE_CODE = ("__global__", "__device__", "<<<", "cub::", "thrust::", ".cuh")
 _LEAN = f'#include "{Path(__file__).with_name("lean.h")}"\n'
@@ -49,6 +50,5 @@ def _as_plain_cpp(generate: Callable[..., Any], target: Any) -> Any:
 
 def _brings_hip(sdfg: dace.SDFG) -> bool:
     """Whether an environment gives the host's compiler what DaCe gives it only beside a file for hipcc."""
-    names = {name for node, _ in sdfg.all_nodes_recursive() for name in getattr(node, "environments", ())}
-    flags = (environment.cmake_compile_flags for environment in dace.library.get_environments_and_dependencies(names))
+    flags = (environment.cmake_compile_flags for environment in environments_of(sdfg))
     return any("-DWITH_HIP" in listed for listed in flags if not callable(listed))

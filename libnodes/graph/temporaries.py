@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dace
 
+from .whole import read_by_control_flow
+
 
 def is_private(state: dace.SDFGState, node: dace.nodes.AccessNode) -> bool:
     """Whether it is a temporary outside any map, that is written whole by one edge and named nowhere else."""
@@ -20,7 +22,7 @@ def is_private(state: dace.SDFGState, node: dace.nodes.AccessNode) -> bool:
     if not _is_whole(edges[0].data.get_dst_subset(edges[0], state), array):
         return False
     is_named_again = any(other is not node and other.data == node.data for other in sdfg.data_nodes())
-    return not is_named_again and not is_in_control_flow(sdfg, node.data)
+    return not is_named_again and node.data not in read_by_control_flow(sdfg)
 
 
 def is_single_use(state: dace.SDFGState, node: dace.nodes.AccessNode) -> bool:
@@ -33,10 +35,3 @@ def is_single_use(state: dace.SDFGState, node: dace.nodes.AccessNode) -> bool:
 
 def _is_whole(subset: dace.subsets.Subset | None, array: dace.data.Data) -> bool:
     return subset is None or bool(subset == dace.subsets.Range.from_array(array))
-
-
-def is_in_control_flow(sdfg: dace.SDFG, name: str) -> bool:
-    """Whether a condition or an assignment between states reads an array."""
-    return any(name in edge.data.free_symbols for edge in sdfg.all_interstate_edges()) or any(
-        read.data == name for region in sdfg.all_control_flow_regions() for read in region.get_meta_read_memlets()
-    )

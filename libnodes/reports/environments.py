@@ -6,6 +6,8 @@ import copy
 
 import dace
 
+from ..graph.whole import environment_names
+
 
 def used_environments(sdfg: dace.SDFG) -> set[str]:
     """The names of the environments of a graph's tasklets. Nodes not yet expanded count as they would expand now."""
@@ -14,4 +16,4 @@ def used_environments(sdfg: dace.SDFG) -> set[str]:
     if any(isinstance(node, dace.nodes.LibraryNode) for node, _ in sdfg.all_nodes_recursive()):
         sdfg = copy.deepcopy(sdfg)
         sdfg.expand_library_nodes()
-    return {name for node, _ in sdfg.all_nodes_recursive() for name in getattr(node, "environments", ())}
+    return environment_names(sdfg)

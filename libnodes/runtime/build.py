@@ -19,6 +19,7 @@ from ..errors import MissingLibraryError
 from ..graph.late_results import allocate_in_program
 from ..graph.operand import GPU_STORAGE
 from ..graph.sizes import widen_symbols
+from ..graph.whole import environments_of
 from ..toolchain import COMPILER_ADVICE, cxx_compiler, gpu_backend, gpu_platform, tools_on_path
 from . import host_loops, kernels
 from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, entry_point
@@ -97,8 +98,7 @@ def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, fol
 
 def _environments(sdfg: dace.SDFG) -> list[object]:
     """Their headers, flags, and the code that opens their libraries by path."""
-    names = {name for node, _ in sdfg.all_nodes_recursive() for name in getattr(node, "environments", ())}
-    environments = sorted(dace.library.get_environments_and_dependencies(names), key=lambda e: e.full_class_path())
+    environments = sorted(environments_of(sdfg), key=lambda e: e.full_class_path())
     found: list[object] = []
     for environment in environments:
         listed = environment.headers.values() if isinstance(environment.headers, dict) else [environment.headers]

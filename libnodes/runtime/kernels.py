@@ -19,6 +19,7 @@ from .. import dace_hooks
 from ..graph.cpp import printable
 from ..graph.elementwise import tasklets_of
 from ..graph.operand import Operand, canonical
+from ..graph.whole import state_before
 from ..planning.extents import Extent, estimate, is_fixed, same
 
 _THREADS = 256
@@ -140,9 +141,9 @@ def _divided(state: dace.SDFGState, dividend: Extent, divisor: Extent) -> Extent
 
 def _on_the_host(state: dace.SDFGState, label: str, value: Extent, positive: Sequence[Extent]) -> Extent:
     """A symbol that is given a value before the state, or zero unless some extents are all positive."""
-    name, region = state.sdfg.add_symbol(f"__ln_{label}", dace.int64, find_new_name=True), state.parent_graph
+    name = state.sdfg.add_symbol(f"__ln_{label}", dace.int64, find_new_name=True)
     code = f"{symstr(value)} if {' and '.join(f'{symstr(extent)} > 0' for extent in positive)} else 0"
-    region.add_state_before(state, label, is_start_block=region.start_block is state, assignments={name: code})
+    state_before(state, label, assignments={name: code})
     return dace.symbol(name, dace.int64)
 
 

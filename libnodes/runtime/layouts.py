@@ -10,6 +10,7 @@ from typing import Any
 
 import dace
 
+from ..graph.whole import read_by_control_flow, state_before
 from ..nodes.einsum import Einsum
 from ..nodes.node import Node
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute
@@ -21,10 +22,7 @@ def written_arrays(sdfg: dace.SDFG) -> set[str]:
 
 def used_only_by_nodes(sdfg: dace.SDFG) -> set[str]:
     others = {node.data for state in sdfg.states() for node in state.data_nodes() if not _is_for_nodes(state, node)}
-    others.update(name for edge in sdfg.all_interstate_edges() for name in edge.data.free_symbols)
-    for region in sdfg.all_control_flow_regions():
-        others.update(memlet.data for memlet in region.get_meta_read_memlets())
-    return set(sdfg.arrays) - others
+    return set(sdfg.arrays) - others - read_by_control_flow(sdfg)
 
 
 def has_strides(array: Any, strides: Sequence[Extent], symbols: Mapping[str, Any]) -> bool:
@@ -68,16 +66,16 @@ def apply(sdfg: dace.SDFG, strides: Mapping[str, Sequence[Extent]], overlapping:
 
 
 def _stage(state: dace.SDFGState, name: str, is_written: bool) -> None:
-    sdfg, region = state.sdfg, state.parent_graph
+    sdfg = state.sdfg
     descriptor = sdfg.arrays[name].clone()
     descriptor.transient = True
     copy = sdfg.add_datadesc(f"__ln_{name}", descriptor, find_new_name=True)
     for holder in (*state.data_nodes(), *(edge.data for edge in state.edges())):
         if holder.data == name:
             holder.data = copy
-    _copy(region.add_state_before(state, is_start_block=region.start_block is state), name, copy)
+    _copy(state_before(state), name, copy)
     if is_written:
-        _copy(region.add_state_after(state), copy, name)
+        _copy(state.parent_graph.add_state_after(state), copy, name)
 
 
 def _copy(state: dace.SDFGState, source: str, target: str) -> None:

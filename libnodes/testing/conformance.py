@@ -16,6 +16,7 @@ import numpy as np
 from ..errors import FallbackWarning
 from ..graph import cpp
 from ..graph.site import Site
+from ..graph.whole import environment_names
 from ..planning.dtypes import accumulator
 from ..planning.extents import dense_strides
 from ..registry.choice import choose
@@ -167,7 +168,7 @@ class _Graph:
             chosen = node.expand(state)
         self.taken += not is_refused
         fallbacks = sum(issubclass(warning.category, FallbackWarning) for warning in caught)
-        used = {name for found, _ in state.all_nodes_recursive() for name in getattr(found, "environments", ())}
+        used = environment_names(state)
         if fallbacks != is_refused or (
             self.implementation not in STRATEGIES and (chosen != self.implementation) != is_refused
         ):

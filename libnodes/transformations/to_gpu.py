@@ -11,6 +11,7 @@ from dace.sdfg.state import BreakBlock, ContinueBlock, ReturnBlock
 
 from .. import dace_hooks
 from ..graph import cpp
+from ..graph.whole import state_before
 from ..nodes.node import nodes_of
 
 
@@ -42,8 +43,7 @@ def _calls_the_host(node: Any) -> bool:
 
 def _repeat_before(copies: dace.SDFGState, block: ReturnBlock) -> None:
     """DaCe copies the results to the host in its last state, which an early `return` never reaches."""
-    region = block.parent_graph
-    state = region.add_state_before(block, "copy_out", is_start_block=region.start_block is block)
+    state = state_before(block, "copy_out")
     for edge in copies.edges():
         state.add_nedge(state.add_read(edge.src.data), state.add_write(edge.dst.data), copy.deepcopy(edge.data))
 

@@ -14,7 +14,8 @@ import numpy as np
 from ...graph import cpp
 from ...graph.elementwise import tasklets_of
 from ...graph.operand import Operand
-from ...graph.temporaries import is_in_control_flow, is_single_use
+from ...graph.temporaries import is_single_use
+from ...graph.whole import read_by_control_flow
 from ...nodes.arrangement import Arrangement
 from ...nodes.reduce import Reduce
 from ...nodes.select import Select
@@ -150,7 +151,7 @@ def _readings(state: dace.SDFGState, mask: dace.nodes.AccessNode) -> list[_Readi
         return []
     found = [(later, edge) for later, node in nodes for edge in later.out_edges(node)]
     selections = [edge for _, edge in found if isinstance(edge.dst, Select) and edge.dst_conn == "_mask"]
-    if not selections or any(edge.dst.relation for edge in selections) or is_in_control_flow(sdfg, mask.data):
+    if not selections or any(edge.dst.relation for edge in selections) or mask.data in read_by_control_flow(sdfg):
         return []
     are_fit = (edge in selections or _is_count(later, edge.dst) for later, edge in found)
     return found if all(are_fit) and all(edge.data.subset == whole and not edge.dst.tuning for _, edge in found) else []
