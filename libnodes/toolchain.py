@@ -18,6 +18,7 @@ import dace
 from dace.codegen.common import get_gpu_backend
 
 COMPILER_ADVICE = "install one, for example with `apt install g++` or `conda install -c conda-forge cxx-compiler`"
+NO_COMPILER = f"no C++ compiler was found; {COMPILER_ADVICE}"
 NVCC_ADVICE = "install the CUDA toolkit (`conda install -c conda-forge cuda-toolkit`), or set CUDA_HOME"
 
 _path_lock = threading.Lock()

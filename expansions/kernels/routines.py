@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import re
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar
 
 from libnodes import cache
-from libnodes.extend import INCLUDE, cpp_literal
+from libnodes.extend import INCLUDE
 
+from .. import prebuilt
 from ..cuda import RUNTIME, CudaRuntime, GpuEnvironment, GpuRuntime
 
 _FOLDER = Path(__file__).parent
-_MOST_COMPILERS = 8  # At one time; each may take a gigabyte.
 
 
 class RoutineEnvironment(GpuEnvironment, abstract=True):
@@ -39,15 +37,10 @@ class RoutineEnvironment(GpuEnvironment, abstract=True):
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
-        """The paths hold digests of the sources, so a cache that is keyed on this code follows them."""
-        call = re.compile(re.escape(cls._routines()) + r'->run\("([\w<>,: ]+)"')
-        tasklets = (node for node, _ in sdfg.all_nodes_recursive() if cls.__name__ in getattr(node, "environments", ()))
-        routines = sorted({routine for tasklet in tasklets for routine in call.findall(tasklet.code.as_string)})
+        routines = prebuilt.called(sdfg, cls, re.escape(cls._routines()) + r'->run\("([\w<>,: ]+)"')
         build = cls.runtime.builder()
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COMPILERS)) as pool:
-            paths = pool.map(build, map(cls.source, routines))
-            table = ", ".join(f'{{"{routine}", {cpp_literal(str(path))}}}' for routine, path in zip(routines, paths))
-        return f"__state->libnodes_routines_{cls.__name__} = new libnodes::cuda::Routines({{{table}}});"
+        table = prebuilt.table(routines, lambda routine: build(cls.source(routine)))
+        return f"__state->libnodes_routines_{cls.__name__} = new libnodes::cuda::Routines({table});"
 
     @classmethod
     def source(cls, routine: str) -> cache.Source:

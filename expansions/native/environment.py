@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,9 @@ import numpy as np
 from dace.codegen.compiler import host_isa_id
 
 from libnodes import cache, toolchain
-from libnodes.extend import INCLUDE, HostBlasEnvironment, cpp_literal
+from libnodes.extend import INCLUDE, HostBlasEnvironment
+
+from .. import prebuilt
 
 _FOLDER = Path(__file__).parent
 _TYPES = {
@@ -38,15 +38,10 @@ class native(HostBlasEnvironment):
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
-        """Builds what the graph calls. The paths hold digests of the sources, so a cache of programs follows them."""
-        tasklets = (node for node, _ in sdfg.all_nodes_recursive() if cls.__name__ in getattr(node, "environments", ()))
-        names = sorted({name for x in tasklets for name in re.findall(r'\.contract\("(\w+)"', x.code.as_string)})
-        # DaCe's settings are local to the thread.
+        names = prebuilt.called(sdfg, cls, r'\.contract\("(\w+)"')
         compiler, flags = toolchain.cxx_compiler(), dace.Config.get("compiler", "cpu", "args")
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            paths = pool.map(lambda name: library(_multiplied(np.dtype(name)), compiler, flags), names)
-            table = ", ".join(f'{{"{name}", {cpp_literal(str(path))}}}' for name, path in zip(names, paths))
-        return f"{LIBRARIES} = new libnodes::native::Libraries{f'{{{table}}}' if names else '({})'};"
+        table = prebuilt.table(names, lambda name: library(_multiplied(np.dtype(name)), compiler, flags))
+        return f"{LIBRARIES} = new libnodes::native::Libraries{table if names else '({})'};"
 
 
 def _multiplied(dtype: np.dtype) -> str:
@@ -61,5 +56,4 @@ def library(name: str, compiler: str | None, flags: str) -> Path:
     source = f'#include "contraction/library.h"\nLIBNODES_EXPORT_CONTRACT({_TYPES[name]})\n'
     options = [*_FLAGS, "-fvisibility=hidden", *shlex.split(f"{flags} {os.environ.get('CXXFLAGS', '')}")]
     code = cache.Source(f"the native kernels for {name}", "cpp", source, [_FOLDER, _FOLDER / "contraction", INCLUDE])
-    missing = f"no C++ compiler was found; {toolchain.COMPILER_ADVICE}"
-    return cache.compiled(code, compiler, options, missing, target=host_isa_id())
+    return cache.compiled(code, compiler, options, toolchain.NO_COMPILER, target=host_isa_id())

@@ -10,7 +10,7 @@ import dace
 from .. import dace_hooks
 from ..errors import MissingLibraryError
 from ..graph import cpp
-from ..toolchain import COMPILER_ADVICE, cxx_compiler, tools_on_path
+from ..toolchain import NO_COMPILER, cxx_compiler, tools_on_path
 from .library import Library, defaults_key, is_active
 
 
@@ -25,7 +25,7 @@ def _compile_with_tools(compile_: Callable[..., Any], sdfg: dace.SDFG, *args: An
     if not is_active() and not any(_is_ours(node) for node, _ in sdfg.all_nodes_recursive()):
         return compile_(sdfg, *args, **kwargs)
     if cxx_compiler() is None:
-        raise MissingLibraryError(f"no C++ compiler was found; {COMPILER_ADVICE}")
+        raise MissingLibraryError(NO_COMPILER)
     with tools_on_path():
         return compile_(sdfg, *args, **kwargs)
 

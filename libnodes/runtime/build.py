@@ -20,7 +20,7 @@ from ..graph.late_results import allocate_in_program
 from ..graph.operand import GPU_STORAGE
 from ..graph.sizes import widen_symbols
 from ..graph.whole import environments_of
-from ..toolchain import COMPILER_ADVICE, cxx_compiler, gpu_backend, gpu_platform, tools_on_path
+from ..toolchain import NO_COMPILER, cxx_compiler, gpu_backend, gpu_platform, tools_on_path
 from . import host_loops, kernels
 from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, entry_point
 
@@ -70,9 +70,10 @@ def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -
     )
 
     def build(folder: Path) -> Path:
+        if tools[0] is None:
+            raise MissingLibraryError(NO_COMPILER)
         if not all(tools):
-            advice = COMPILER_ADVICE if tools[0] is None else platform.advice
-            raise MissingLibraryError(f"no {'C++' if tools[0] is None else platform.name} compiler was found; {advice}")
+            raise MissingLibraryError(f"no {platform.name} compiler was found; {platform.advice}")
         return _compile(sdfg, slots, on_stream, folder, title)
 
     return cache.fetch(contents, cache.tool_digest(*tools), build, title)

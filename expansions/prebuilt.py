@@ -1,0 +1,32 @@
+"""Kernels that are built into libraries of their own when a program's code is generated, and that it opens by path."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import dace
+
+from libnodes.extend import Environment, cpp_literal
+
+_MOST_COMPILERS = 8  # At one time; each may take a gigabyte.
+
+
+def called(sdfg: dace.SDFG, environment: type[Environment], pattern: str) -> list[str]:
+    """What the pattern's one group finds in the code of the environment's tasklets."""
+    tasklets = (x for x, _ in sdfg.all_nodes_recursive() if environment.__name__ in getattr(x, "environments", ()))
+    return sorted({name for tasklet in tasklets for name in re.findall(pattern, tasklet.code.as_string)})
+
+
+def table(names: Sequence[str], build: Callable[[str], Path]) -> str:
+    """The C++ initialiser of each name with the path of its library.
+
+    The paths hold digests of the sources, so a cache that is keyed on this text follows them. `build` runs on other
+    threads, which do not see this one's DaCe settings.
+    """
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COMPILERS)) as pool:
+        entries = [f'{{"{name}", {cpp_literal(str(path))}}}' for name, path in zip(names, pool.map(build, names))]
+    return f"{{{', '.join(entries)}}}"
