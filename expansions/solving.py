@@ -8,7 +8,7 @@ from libnodes.planning.extents import Condition, Extent, all_of, at_least, is_fi
 from libnodes.planning.systems import Systems
 
 JOB = "__ln_systems"
-EITHER = {"host": "native if small", "gpu": "CUDA if small"}  # The variant of a LAPACK that decides at run time.
+_EITHER = {"host": "native if small", "gpu": "CUDA if small"}
 _SMALL_ORDER, _FEW_COLUMNS, _UNROLLED_ORDER = 32, 64, 8
 
 
@@ -17,11 +17,17 @@ def is_small(systems: Systems) -> Condition:
     return all_of([at_least(_SMALL_ORDER, systems.order), at_least(_FEW_COLUMNS, systems.columns)])
 
 
+def deciding_at_run_time(lapack: Expansion, site: Site) -> dict[str, Expansion]:
+    """The variants of a LAPACK: one with `leaves_small`, if only a run can tell whether the matrices are small."""
+    is_known = isinstance(is_small(site.problem.traversal), bool)
+    return {} if is_known else {_EITHER[lapack.memory]: lapack.varied(leaves_small=True)}
+
+
 def for_small_matrices(own: Expansion, site: Site, leader: Expansion, how: str) -> tuple[Expansion, str] | None:
     """The bid of our own kernels against a LAPACK."""
     if is_small(site.problem.traversal) is True:
         return own, f"the matrices are small, so our own kernels work on several at once {how}"
-    if either := leader.variants(site).get(EITHER[own.memory]):
+    if either := leader.variants(site).get(_EITHER[own.memory]):
         return either, f"{leader.name} for large matrices, and our own kernels for those that turn out small"
     return None
 

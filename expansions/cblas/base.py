@@ -45,9 +45,12 @@ class CblasExpansion(HostBlasExpansion):
         """Whether its kernels fill this CPU's vectors."""
         raise NotImplementedError
 
+    def library_and_threads(self) -> str:
+        """As two arguments in C++."""
+        return f"libnodes::Cblas::of({self.environments[0].field()}), libnodes::host::Threads::{self.threads}"
+
     def engine(self, site: Site) -> str:
-        library = f"libnodes::Cblas::of({self.environments[0].field()})"
-        return f"libnodes::host::Engine<const libnodes::Cblas&>({library}, libnodes::host::Threads::{self.threads})"
+        return f"libnodes::host::Engine<const libnodes::Cblas&>({self.library_and_threads()})"
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from typing import ClassVar
 from libnodes.extend import Expansion, Site, Work
 from libnodes.graph import cpp
 
-from ..solving import EITHER, JOB, is_small, native_call, scratch_bytes, solving
+from ..solving import JOB, deciding_at_run_time, is_small, native_call, scratch_bytes, solving
 from .base import CblasExpansion
 
 
@@ -28,13 +28,11 @@ class LapackExpansion(Expansion):
         return self.blas.preference()
 
     def variants(self, site: Site) -> Mapping[str, Expansion]:
-        is_known = isinstance(is_small(site.problem.traversal), bool)
-        return {} if is_known else {EITHER["host"]: self.varied(leaves_small=True)}
+        return deciding_at_run_time(self, site)
 
     def code(self, site: Site) -> str:
         systems = site.problem.traversal
-        library = f"libnodes::Cblas::of({self.blas.environments[0].field()})"
-        call = f"libnodes::lapack::factorise({JOB}, {library}, libnodes::host::Threads::{self.blas.threads})"
+        call = f"libnodes::lapack::factorise({JOB}, {self.blas.library_and_threads()})"
         if self.leaves_small:
             call = f"{cpp.condition(is_small(systems))} ? {native_call(systems)} : {call}"
         return solving(site, call)

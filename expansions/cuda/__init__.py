@@ -16,6 +16,8 @@ from libnodes.extend import INCLUDE, Environment, Installation, MissingLibraryEr
 
 #: The C++ for a program's libnodes::cuda::Runtime.
 RUNTIME = "__state->libnodes_cuda"
+#: The C++ for an engine that has our kernels, and no GEMM.
+KERNELS = f"libnodes::cuda::open_kernels({RUNTIME}, __dace_current_stream)"
 _FOLDER = Path(__file__).parent
 
 

@@ -14,7 +14,7 @@ from ..cublas import cuBLAS
 from ..cuda import nvidia_library
 from ..kernels.routines import RoutineEnvironment
 from ..kernels.solvers import RoutineSolver
-from ..solving import EITHER, JOB, is_small, scratch_bytes
+from ..solving import JOB, deciding_at_run_time, is_small, scratch_bytes
 
 _HANDLES = "__state->libnodes_cusolver"
 
@@ -51,8 +51,7 @@ class CusolverExpansion(RoutineSolver):
         return 40, "cuSOLVER is the LAPACK for operands on an NVIDIA GPU"
 
     def variants(self, site: Site) -> Mapping[str, Expansion]:
-        is_known = isinstance(is_small(site.problem.traversal), bool)
-        return {} if is_known else {EITHER["gpu"]: self.varied(leaves_small=True)}
+        return deciding_at_run_time(self, site)
 
     def job(self, site: Site) -> str:
         is_left = cpp.condition(self.leaves_small and is_small(site.problem.traversal))

@@ -13,7 +13,7 @@ from libnodes.extend import Installation, PlannedExpansion, Site, Work, register
 from libnodes.planning import cost
 from libnodes.planning.traversal import Reduction, Scanning
 
-from ..cuda import RUNTIME, CudaRuntime, HipRuntime
+from ..cuda import KERNELS, CudaRuntime, HipRuntime
 from .calls import RoutineExpansion, extents
 from .products import KernelProduct
 from .routines import RoutineEnvironment
@@ -82,7 +82,7 @@ class CudaPermute(PlannedExpansion):
         return _PREFERENCE
 
     def engine(self, site: Site) -> str:
-        return f"libnodes::cuda::open_kernels({RUNTIME}, __dace_current_stream)"
+        return KERNELS
 
 
 class CudaProduct(KernelProduct):

@@ -13,7 +13,7 @@ from libnodes.planning import cost
 from libnodes.planning.steps import Contract, DenseBatch, Either, Gemm
 
 from ..cublas import CublasExpansion
-from ..cuda import RUNTIME
+from ..cuda import KERNELS
 from .routines import RoutineEnvironment
 
 
@@ -51,9 +51,7 @@ class KernelProduct(FinishingExpansion):
         return both, f"{leader.name} for the large GEMMs, and our own kernels for the rest"
 
     def engine(self, site: Site) -> str:
-        base = (
-            self.blas.engine(site) if self.blas else f"libnodes::cuda::open_kernels({RUNTIME}, __dace_current_stream)"
-        )
+        base = self.blas.engine(site) if self.blas else KERNELS
         steps = [step for branch in self.plan(site).branches for step in branch.steps if isinstance(step, Contract)]
         routines = [*map(_small, steps), *(f"contract<{_multiplied_as(step.dtype)}>" for step in steps)]
         if not steps:
