@@ -11,6 +11,7 @@ import sympy
 from dace.symbolic import int_floor
 
 from libnodes.extend import Place, Site
+from libnodes.graph import cpp
 from libnodes.nodes.arrangement import Arranged
 from libnodes.planning.extents import Extent, dense_strides, is_fixed
 
@@ -58,9 +59,17 @@ class Maps:
         entry, exit_ = self.state.add_map(name, ranges, Schedule.Sequential)
         return [entry], [exit_], {**at, **indices}
 
+    def tasklet(self, name: str, code: str, **options: Any) -> dace.nodes.Tasklet:
+        """`read` and `write` give it its connectors."""
+        return self.state.add_tasklet(cpp.TASKLET_PREFIX + name, {}, {}, code, **options)
+
     def read(self, path: Sequence[Any], connector: str, memlet: dace.Memlet, source: str | None = None) -> None:
         path[-1].add_in_connector(connector)
         self.state.add_memlet_path(*path, src_conn=source, dst_conn=connector, memlet=memlet)
+
+    def write(self, path: Sequence[Any], connector: str, memlet: dace.Memlet, target: str | None = None) -> None:
+        path[0].add_out_connector(connector)
+        self.state.add_memlet_path(*path, src_conn=connector, dst_conn=target, memlet=memlet)
 
     def line(self, array: Arranged, indices: Sequence[Extent | None], is_falling: bool) -> dace.Memlet:
         """All of the axis whose index is None, from its lowest address."""

@@ -104,7 +104,7 @@ class PureProduct(Maps):
             value = arithmetic.total([value, added], dtype)
         code = f"__value = {value}\n" if output.tensor.conjugate or dtype.kind == "c" else ""
         stored = arithmetic.load("__value" if code else value, dtype, output.tensor.conjugate, output.tensor.dtype)
-        store = state.add_tasklet(f"{cpp.TASKLET_PREFIX}store", {}, {"__y"}, f"{code}__y = {stored}")
+        store = self.tasklet("store", f"{code}__y = {stored}")
         entries, exits, at = self.inner_map("store", lane, at)
         if sums:
             self.read([sums, *entries, store], "__sum", dace.Memlet(f"{sums.data}[{at.get(lane, 0)}]"))
@@ -114,10 +114,7 @@ class PureProduct(Maps):
             self._read(addend, [entry, *entries, store], "__old", at)
         if state.in_degree(store) == 0:
             state.add_nedge(entry, store, dace.Memlet())
-        memlet = self._element(output, at)
-        state.add_memlet_path(
-            store, *exits, exit_, output.node, src_conn="__y", dst_conn=output.connector, memlet=memlet
-        )
+        self.write([store, *exits, exit_, output.node], "__y", self._element(output, at), output.connector)
         return exit_
 
     def _sum(
@@ -133,18 +130,18 @@ class PureProduct(Maps):
             name, _ = sdfg.add_scalar("__ln_sum", cpp.typeclass(dtype), Storage.Register, True, find_new_name=True)
         zeros, sums = state.add_access(name), state.add_access(name)
         entries, exits, inner = self.inner_map("zero", lane, at)
-        zero = state.add_tasklet(f"{cpp.TASKLET_PREFIX}zero", {}, {"__y"}, f"__y = {arithmetic.number(0, dtype)}")
+        zero = self.tasklet("zero", f"__y = {arithmetic.number(0, dtype)}")
         state.add_memlet_path(entry, *entries, zero, memlet=dace.Memlet())
-        state.add_memlet_path(zero, *exits, zeros, src_conn="__y", memlet=dace.Memlet(f"{name}[{inner.get(lane, 0)}]"))
+        self.write([zero, *exits, zeros], "__y", dace.Memlet(f"{name}[{inner.get(lane, 0)}]"))
 
         entries, exits, inner = self.inner_map("sum", stage.summed + lane, at)
-        term = state.add_tasklet(f"{cpp.TASKLET_PREFIX}multiply", {}, {"__y"}, f"__y = {value}")
+        term = self.tasklet("multiply", f"__y = {value}")
         state.add_nedge(zeros, entries[0], dace.Memlet())
         for position, port in enumerate(inputs):
             self._read(port, [entry, *entries, term], f"__x{position}", inner)
         adding = "lambda a, b: a or b" if dtype.kind == "b" else "lambda a, b: a + b"
         memlet = dace.Memlet(f"{name}[{inner.get(lane, 0)}]", wcr=adding, wcr_nonatomic=True)
-        state.add_memlet_path(term, *exits, sums, src_conn="__y", memlet=memlet)
+        self.write([term, *exits, sums], "__y", memlet)
         return sums
 
     def _lane(self, stage: Stage, inputs: Sequence[_Port]) -> str:

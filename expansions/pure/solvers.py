@@ -10,11 +10,11 @@ from dace.symbolic import symstr
 
 from libnodes.extend import Place, Site, Work
 from libnodes.graph import cpp, rewiring
+from libnodes.graph.tasklets import convert
 from libnodes.planning.extents import Extent, dense_strides, is_fixed, same
 from libnodes.planning.systems import Systems
 
 from ..solving import raising, scratch_bytes
-from .arithmetic import convert
 from .maps import Indices, Maps, Storage
 
 _ON_STACK = 1024  # Elements.
@@ -151,9 +151,9 @@ class PureSolver(Maps):
             for x, extent in zip(names, arranged.shape)
         ]
         edge, scratch = arranged.operand.edge, self._scratch(order * self.extents[column])
-        copy = self._tasklet("copy_in", f"__y = {convert('__x', arranged.operand.dtype, self.systems.dtype)}")
+        copy = self.tasklet("copy_in", f"__y = {convert('__x', arranged.operand.dtype, self.systems.dtype)}")
         self.read([edge.src, entry, copy], "__x", arranged.element(indices), edge.src_conn)
-        self._write([copy, exit_, scratch], "__y", self._of_matrix(scratch, at, at[self.row] + at[column] * order))
+        self.write([copy, exit_, scratch], "__y", self._of_matrix(scratch, at, at[self.row] + at[column] * order))
         return scratch
 
     def _factorise(self, inputs: dict[str, dace.nodes.AccessNode]) -> tuple[Any, Any]:
@@ -161,19 +161,19 @@ class PureSolver(Maps):
         flag, _ = self.site.sdfg.add_transient("__ln_failed", (1,), dace.int32, self.storage, find_new_name=True)
         cleared, failed = state.add_access(flag), state.add_access(flag)
         entry, exit_, _ = self.outer_map("clear", "", "")
-        clear = self._tasklet("clear", "__y = 0")
+        clear = self.tasklet("clear", "__y = 0")
         state.add_nedge(entry, clear, dace.Memlet())
-        self._write([clear, exit_, cleared], "__y", dace.Memlet(f"{flag}[0]"))
+        self.write([clear, exit_, cleared], "__y", dace.Memlet(f"{flag}[0]"))
         state.add_nedge(inputs["__a"], entry, dace.Memlet())  # So that it lies in any map that the node is in.
 
         work = self._scratch(systems.order * (systems.order + systems.columns + 1))
         entry, exit_, at = self.outer_map("each", systems.outer, self.row + "##")
-        tasklet = self._tasklet("factorise", _code(systems, "__b" in inputs))
+        tasklet = self.tasklet("factorise", _code(systems, "__b" in inputs))
         state.add_nedge(cleared, entry, dace.Memlet())
         for connector, scratch in inputs.items():
             self.read([scratch, entry, tasklet], connector, self._of_matrix(scratch, at))
-        self._write([tasklet, exit_, work], "__w", self._of_matrix(work, at))
-        self._write([tasklet, exit_, failed], "__failed", dace.Memlet(f"{flag}[0]", dynamic=True))
+        self.write([tasklet, exit_, work], "__w", self._of_matrix(work, at))
+        self.write([tasklet, exit_, failed], "__failed", dace.Memlet(f"{flag}[0]", dynamic=True))
         return work, failed
 
     def _check(self, failed: dace.nodes.AccessNode) -> dace.nodes.Tasklet:
@@ -193,19 +193,12 @@ class PureSolver(Maps):
         systems, arranged = self.systems, self.site.problem.operands["_c"]
         entry, exit_, at = self.outer_map("copy_out", "".join(systems.extents), "")
         self.state.add_nedge(check, entry, dace.Memlet())
-        copy = self._tasklet("copy_out", f"__y = {convert('__x', systems.dtype, systems.output.dtype)}")
+        copy = self.tasklet("copy_out", f"__y = {convert('__x', systems.dtype, systems.output.dtype)}")
         column = at[self.column] + (systems.order if systems.method == "LU" else 0)
         self.read([work, entry, copy], "__x", self._of_matrix(work, at, at[self.row] + column * systems.order))
         edge, element = arranged.operand.edge, arranged.element([at[x] for x in systems.extents])
-        self._write([copy, exit_, edge.dst], "__y", element, edge.dst_conn)
+        self.write([copy, exit_, edge.dst], "__y", element, edge.dst_conn)
         return exit_
-
-    def _tasklet(self, name: str, code: str) -> dace.nodes.Tasklet:
-        return self.state.add_tasklet(cpp.TASKLET_PREFIX + name, {}, {}, code)
-
-    def _write(self, path: list[Any], connector: str, memlet: dace.Memlet, target: str | None = None) -> None:
-        path[0].add_out_connector(connector)
-        self.state.add_memlet_path(*path, src_conn=connector, dst_conn=target, memlet=memlet)
 
 
 def _broadcast(index: Extent, extent: Extent) -> Extent:

@@ -8,10 +8,10 @@ from dace.symbolic import symstr
 
 from libnodes.extend import Site
 from libnodes.graph import cpp
+from libnodes.graph.tasklets import convert
 from libnodes.planning.dtypes import accumulator
 from libnodes.planning.extents import estimate
 
-from .arithmetic import convert
 from .maps import Indices, Maps
 
 # The turns down to 0 build the heap; each later one moves its top behind its end. DaCe's `range` has only 32 bits.
@@ -58,11 +58,10 @@ class PureSort(Maps):
             self.site.replace_by_tasklet("")
             return
         entry, exit_, at = self.outer_map("each", self.sorting.outer, self.sorting.inner)
-        tasklet = self.state.add_tasklet(cpp.TASKLET_PREFIX + "heapsort", {}, {"__y": None}, self._code())
+        tasklet = self.tasklet("heapsort", self._code())
         read, written = (self.operands[connector].operand.edge for connector in ("_a", "_c"))
         self.read([read.src, entry, tasklet], "__a", self._line("_a", at), read.src_conn)
-        line = self._line("_c", at)
-        self.state.add_memlet_path(tasklet, exit_, written.dst, src_conn="__y", dst_conn=written.dst_conn, memlet=line)
+        self.write([tasklet, exit_, written.dst], "__y", self._line("_c", at), written.dst_conn)
         self.remove_node(exit_)
 
     def _code(self) -> str:

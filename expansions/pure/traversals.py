@@ -13,13 +13,13 @@ from dace.symbolic import symstr
 
 from libnodes.extend import Site
 from libnodes.graph import cpp, rewiring
+from libnodes.graph.tasklets import convert
 from libnodes.nodes.arrangement import Arranged
 from libnodes.planning.dtypes import accumulator
 from libnodes.planning.extents import Extent, dense_strides, estimate
 from libnodes.planning.traversal import Reduction, Scanning, Selection
 
 from . import arithmetic
-from .arithmetic import convert
 from .maps import Indices, Maps, Storage
 
 _BOOL, _INDEX = np.dtype(bool), np.dtype(np.int64)
@@ -166,12 +166,12 @@ class PureTraversal(Maps):
             )[0]
             for variable, (dtype, _) in walk.carried.items()
         }
-        start = self._tasklet("start", "\n".join(f"{x}_next = {first}" for x, (_, first) in walk.carried.items()))
+        start = self.tasklet("start", "\n".join(f"{x}_next = {first}" for x, (_, first) in walk.carried.items()))
         state.add_nedge(entry, start, dace.Memlet())
         carried = self._carry([start], names)
         if self.length != 0:
             entries, exits, inner = self.inner_map("walk", self.inner, at)
-            step = self._tasklet("step", walk.step(inner))
+            step = self.tasklet("step", walk.step(inner))
             for variable, access in carried.items():
                 self.read([access, *entries, step], variable, dace.Memlet(f"{access.data}[0]"))
             for connector in walk.reads:
@@ -184,7 +184,7 @@ class PureTraversal(Maps):
             if walk.result is None:
                 self._write(walk, [step, *exits, exit_], inner)
         # It reads all that is carried, or DaCe would take the steps' writes for dead.
-        end = self._tasklet("end", f"__y = {walk.result}" if walk.result else "pass", side_effects=not walk.result)
+        end = self.tasklet("end", f"__y = {walk.result}" if walk.result else "pass", side_effects=not walk.result)
         for variable, access in carried.items():
             self.read([access, end], variable, dace.Memlet(f"{access.data}[0]"))
         if walk.result:
@@ -193,22 +193,15 @@ class PureTraversal(Maps):
             state.add_nedge(end, exit_, dace.Memlet())
         return exit_
 
-    def _tasklet(self, name: str, code: str, **options: Any) -> dace.nodes.Tasklet:
-        return self.state.add_tasklet(cpp.TASKLET_PREFIX + name, {}, {}, code, **options)
-
     def _carry(self, path: list[Any], names: Mapping[str, str]) -> dict[str, dace.nodes.AccessNode]:
         accesses = {variable: self.state.add_access(name) for variable, name in names.items()}
         for variable, access in accesses.items():
-            path[0].add_out_connector(f"{variable}_next")
-            self.state.add_memlet_path(
-                *path, access, src_conn=f"{variable}_next", memlet=dace.Memlet(f"{access.data}[0]")
-            )
+            self.write([*path, access], f"{variable}_next", dace.Memlet(f"{access.data}[0]"))
         return accesses
 
     def _write(self, walk: _Walk, path: list[Any], at: Indices) -> None:
         edge = self.operands[walk.target].operand.edge
-        path[0].add_out_connector("__y")
-        self.state.add_memlet_path(*path, edge.dst, src_conn="__y", dst_conn=edge.dst_conn, memlet=walk.element(at))
+        self.write([*path, edge.dst], "__y", walk.element(at), edge.dst_conn)
 
 
 def _test(selection: Selection) -> str:
