@@ -1,3 +1,14 @@
 """NumPy's spellings in a `dace.program`, as nodes."""
 
-from . import arguments, creation, diagonals, elements, extrema, norms, statements, takeover  # noqa: F401 (they register)
+from . import (  # noqa: F401 (they register)
+    arguments,
+    assignments,
+    creation,
+    diagonals,
+    elements,
+    extrema,
+    indexing,
+    norms,
+    statements,
+    takeover,
+)

@@ -26,9 +26,8 @@ def settle(program: Program, statement: ast.stmt, blocks: Iterable[Any]) -> None
     written = _written(program, blocks) if views and not isinstance(statement, ast.Return) else set()
     through = [program.root(alias.name) for name, alias in views.items() if name in written]
     if len({*through} - written) < len(through):
-        line = program.line
         raise NotImplementedError(
-            f"{line.filename}:{line.start_line}: this statement writes one array through two views, at least one of "
+            f"{program.where}this statement writes one array through two views, at least one of "
             "them transposed or reversed; write through one at a time"
         )
     for name in sorted(written.intersection(views)):

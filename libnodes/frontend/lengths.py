@@ -47,8 +47,7 @@ def check_results(program: Program) -> None:
             if _outermost.get() is None
             else "jit can return it only from the outermost function"
         )
-        line = program.line
-        raise TypeError(f"{line.filename}:{line.start_line}: the length of this result depends on the data; {advice}")
+        raise TypeError(f"{program.where}the length of this result depends on the data; {advice}")
 
 
 def count_nonzero(program: Program, mask: Value) -> Extent:

@@ -149,6 +149,18 @@ class Program:
         dace_hooks.add_state(self.visitor, "alias")  # A call of another program takes the last state for its own.
         return copy.name
 
+    def as_variable(self, value: Value) -> str:
+        """The same, for use in the source."""
+        name = self.name(value)
+        self.visitor.variables.setdefault(name, name)
+        return name
+
+    def is_array(self, name: Any) -> bool:
+        """Whether it names an array of numbers that has axes."""
+        array: Any = self.sdfg.arrays.get(name) if isinstance(name, str) else None
+        is_numeric = type(array) in (dace.data.Array, dace.data.ArrayView) and type(array.dtype) is dace.typeclass
+        return is_numeric and self.stored(name).ndim > 0
+
     def product(self, node: Product, inputs: Sequence[Value], dtype: np.dtype, shape: Shape | None = None) -> Value:
         """Place a node that writes a new temporary; with `shape`, its result is laid out in that."""
         natural = Sizes(node.subscripts([value.ndim for value in inputs]), [value.shape for value in inputs]).shape
