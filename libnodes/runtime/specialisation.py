@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import itertools
 from collections.abc import Mapping, Sequence
@@ -11,9 +10,7 @@ from typing import Any, NamedTuple
 
 import dace
 import numpy as np
-import sympy
 
-from ..frontend.arguments import first_use
 from ..graph import cpp
 from ..graph.late_results import is_late
 from ..graph.operand import GPU_STORAGE
@@ -26,14 +23,12 @@ from ..transformations.gpu_copies import keep_counts_on_host, narrow_copies_out,
 from ..transformations.lift import lift
 from ..transformations.reuse import reuse_temporaries
 from ..transformations.to_gpu import move_to_gpu
-from . import layouts, orders, values
+from . import binding, layouts, orders, values
 from .binary import Binary, Call, Layout, States
 from .build import binary_for
 from .entry_point import Slot
 from .late import LateLayout
 from .sources import Constant, Graph, Kind, Number
-
-_MOST_WORK = 10_000  # For NumPy's exact test of overlap, which can take exponential time.
 
 
 @dataclass(frozen=True)
@@ -77,8 +72,8 @@ class Specialisation:
     def irregularities(self, given: Sequence[Any]) -> Irregularities:
         arrays = self._arrays(given)
         pairs = [pair for pair in itertools.combinations(arrays, 2) if self.written.intersection(pair)]
-        overlapping = {name for pair in pairs if _share_memory(*(arrays[name] for name in pair)) for name in pair}
-        misaligned = (name for name, array in arrays.items() if values.address(array) % _alignment(array))
+        overlapping = {name for pair in pairs if values.share_memory(*(arrays[name] for name in pair)) for name in pair}
+        misaligned = (name for name, array in arrays.items() if values.address(array) % values.alignment(array))
         return Irregularities(tuple(sorted(overlapping)), tuple(misaligned))
 
     def prepare(self, given: Sequence[Any], named: Mapping[str, Any], irregular: Irregularities | None) -> Call:
@@ -122,54 +117,13 @@ class Specialisation:
         self, arrays: Mapping[str, Any], named: Mapping[str, Any], irregular: Irregularities
     ) -> tuple[_Variant, dict[str, Any], list[str]]:
         """With the values of the symbols, and the arguments to copy."""
-        on_gpu, symbols = self._is_on_gpu(arrays), self._symbols(arrays, named)
+        on_gpu, symbols = binding.is_on_gpu(self.sdfg, arrays), binding.symbol_values(self.sdfg, arrays, named)
         strides, staged = self._layouts(arrays, symbols, irregular)
         return _Variant(on_gpu, tuple(strides.items()), irregular.overlapping, tuple(sorted(symbols))), symbols, staged
 
     def _arrays(self, given: Sequence[Any]) -> dict[str, Any]:
         named = {**dict(zip(self.kinds, given)), **self.graph.closure}
         return {name: value for name, value in named.items() if values.is_array(value)}
-
-    def _is_on_gpu(self, arrays: Mapping[str, Any]) -> bool:
-        places = {name: f"GPU {a.device.id}" if values.is_on_gpu(a) else "the host" for name, a in arrays.items()}
-        if len(set(places.values())) > 1:
-            listed = ", ".join(f"{name.removeprefix('__g_')} is on {place}" for name, place in places.items())
-            raise ValueError(f"all arrays must be on one device, but {listed}")
-        if not set(places.values()) <= {"the host", "GPU 0"}:
-            raise ValueError("DaCe runs on GPU 0; choose another with CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES")
-        on_gpu = "GPU 0" in places.values()
-        for name in arrays:
-            if self.sdfg.arrays[name].storage in GPU_STORAGE and not on_gpu:
-                raise ValueError(f"argument {name} is on the host, but is declared in GPU memory")
-        return on_gpu
-
-    def _symbols(self, arrays: Mapping[str, Any], named: Mapping[str, Any]) -> dict[str, Any]:
-        """Each symbol's value, from the shapes and strides that hold it."""
-        for name in named:
-            if name not in self.sdfg.symbols:
-                raise TypeError(f"{self.sdfg.name}() got an unexpected keyword argument {name!r}")
-        symbols, declared = dict(named), self.sdfg.arrays
-        equations = [pair for name, array in arrays.items() for pair in zip(declared[name].shape, array.shape)]
-        for name, array in arrays.items():
-            equations += [
-                (s, max(0, t // array.itemsize))
-                for s, t in zip(declared[name].strides, array.strides)
-                if _is_own_stride(s, equations)
-            ]
-        for expression, value in sorted(equations, key=lambda pair: not isinstance(pair[0], sympy.Symbol)) * 2:
-            rest = substitute(expression, symbols)
-            if not is_fixed(rest) and len(rest.free_symbols) == 1:
-                (symbol,) = rest.free_symbols
-                with contextlib.suppress(NotImplementedError):
-                    solutions = [value] if rest == symbol else sympy.solve(rest - value, symbol)
-                    symbols.update((symbol.name, int(x)) for x in solutions if is_fixed(x) and x >= 0)
-        for name, array in arrays.items():
-            shape = tuple(substitute(extent, symbols) for extent in declared[name].shape)
-            if shape != array.shape:
-                here = f", which is {shape} in this call" if shape != declared[name].shape else ""
-                fault = f"has the shape {array.shape}, but is declared as {declared[name].shape}{here}"
-                raise ValueError(f"{first_use(self.sdfg, name)}: argument {name} {fault}")
-        return symbols
 
     def _layouts(
         self, arrays: Mapping[str, Any], symbols: dict[str, Any], irregular: Irregularities
@@ -207,7 +161,7 @@ class Specialisation:
     def _span(self, name: str, array: Any) -> list[int]:
         reach = [(n - 1) * stride for n, stride in zip(array.shape, array.strides)]
         low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0) + array.itemsize
-        return [self.names.index(name), low, high, _alignment(array), name in self.written]
+        return [self.names.index(name), low, high, values.alignment(array), name in self.written]
 
     def _binary(self, variant: _Variant, symbols: Mapping[str, Any]) -> Binary:
         if variant not in self.variants:
@@ -256,21 +210,3 @@ class Specialisation:
         if renamed := {name: new for name in sdfg.arrays if (new := cpp.unreserved(name)) != name}:
             sdfg.replace_dict(renamed)
         return sdfg
-
-
-def _is_own_stride(stride: Extent, equations: Sequence[tuple[Extent, int]]) -> bool:
-    """Whether a stride is a symbol that no extent gives a value."""
-    return isinstance(stride, sympy.Symbol) and not any(stride in sympy.sympify(e).free_symbols for e, _ in equations)
-
-
-def _alignment(array: Any) -> int:
-    return int(array.dtype.alignment)
-
-
-def _share_memory(a: Any, b: Any) -> bool:
-    if values.is_on_gpu(a):
-        return bool(values.module_of(a).may_share_memory(a, b))
-    try:
-        return bool(np.shares_memory(a, b, _MOST_WORK))  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True

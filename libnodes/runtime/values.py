@@ -14,6 +14,7 @@ import numpy as np
 from ..planning.dtypes import BFLOAT16
 
 _DLPACK_GPU = (2, 10, 13)  # CUDA's device memory, ROCm's, and CUDA's managed memory.
+_MOST_WORK = 10_000  # For NumPy's exact test of overlap, which can take exponential time.
 _CONSTANTS = (str, bytes, bool, type(None), type(...), type, np.dtype, dace.typeclass, types.FunctionType)
 
 
@@ -42,6 +43,19 @@ def address(array: Any) -> int:
 
 def module_of(array: Any) -> Any:
     return sys.modules["cupy"] if is_on_gpu(array) else np
+
+
+def alignment(array: Any) -> int:
+    return int(array.dtype.alignment)
+
+
+def share_memory(a: Any, b: Any) -> bool:
+    if is_on_gpu(a):
+        return bool(module_of(a).may_share_memory(a, b))
+    try:
+        return bool(np.shares_memory(a, b, _MOST_WORK))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
 
 
 def convert(name: str, value: Any) -> Any:

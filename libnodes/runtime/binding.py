@@ -1,0 +1,63 @@
+"""What the arrays of a call settle for its graph: the device, and the values of the symbols."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dace
+import sympy
+
+from ..frontend.arguments import first_use
+from ..graph.operand import GPU_STORAGE
+from ..planning.extents import Extent, is_fixed, substitute
+from . import values
+
+
+def is_on_gpu(sdfg: dace.SDFG, arrays: Mapping[str, Any]) -> bool:
+    places = {name: f"GPU {a.device.id}" if values.is_on_gpu(a) else "the host" for name, a in arrays.items()}
+    if len(set(places.values())) > 1:
+        listed = ", ".join(f"{name.removeprefix('__g_')} is on {place}" for name, place in places.items())
+        raise ValueError(f"all arrays must be on one device, but {listed}")
+    if not set(places.values()) <= {"the host", "GPU 0"}:
+        raise ValueError("DaCe runs on GPU 0; choose another with CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES")
+    on_gpu = "GPU 0" in places.values()
+    for name in arrays:
+        if sdfg.arrays[name].storage in GPU_STORAGE and not on_gpu:
+            raise ValueError(f"argument {name} is on the host, but is declared in GPU memory")
+    return on_gpu
+
+
+def symbol_values(sdfg: dace.SDFG, arrays: Mapping[str, Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    """Each symbol's value, from the shapes and strides that hold it."""
+    for name in named:
+        if name not in sdfg.symbols:
+            raise TypeError(f"{sdfg.name}() got an unexpected keyword argument {name!r}")
+    symbols, declared = dict(named), sdfg.arrays
+    equations = [pair for name, array in arrays.items() for pair in zip(declared[name].shape, array.shape)]
+    for name, array in arrays.items():
+        equations += [
+            (s, max(0, t // array.itemsize))
+            for s, t in zip(declared[name].strides, array.strides)
+            if _is_own_stride(s, equations)
+        ]
+    for expression, value in sorted(equations, key=lambda pair: not isinstance(pair[0], sympy.Symbol)) * 2:
+        rest = substitute(expression, symbols)
+        if not is_fixed(rest) and len(rest.free_symbols) == 1:
+            (symbol,) = rest.free_symbols
+            with contextlib.suppress(NotImplementedError):
+                solutions = [value] if rest == symbol else sympy.solve(rest - value, symbol)
+                symbols.update((symbol.name, int(x)) for x in solutions if is_fixed(x) and x >= 0)
+    for name, array in arrays.items():
+        shape = tuple(substitute(extent, symbols) for extent in declared[name].shape)
+        if shape != array.shape:
+            here = f", which is {shape} in this call" if shape != declared[name].shape else ""
+            fault = f"has the shape {array.shape}, but is declared as {declared[name].shape}{here}"
+            raise ValueError(f"{first_use(sdfg, name)}: argument {name} {fault}")
+    return symbols
+
+
+def _is_own_stride(stride: Extent, equations: Sequence[tuple[Extent, int]]) -> bool:
+    """Whether a stride is a symbol that no extent gives a value."""
+    return isinstance(stride, sympy.Symbol) and not any(stride in sympy.sympify(e).free_symbols for e, _ in equations)
