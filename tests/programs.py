@@ -1,15 +1,8 @@
-"""Small programs whose answer is NumPy's, and the means to run one both ways."""
-
-import warnings
+"""Small programs whose answer is NumPy's, with their arguments."""
 
 import dace
 import ml_dtypes
 import numpy as np
-
-from libnodes import FallbackWarning, blas, change_default, used_environments
-from libnodes.frontend.arguments import symbol_values
-from libnodes.nodes.node import nodes_of
-from libnodes.testing import assert_used_environment
 
 B, C, K, L, M, N, i = (dace.symbol(name) for name in "BCKLMNi")
 f64, c128 = dace.float64, np.complex128
@@ -43,50 +36,6 @@ def program(*specs, blas=True, reference=None, repeat=()):
 def arguments(specs):
     rng = np.random.default_rng(3)
     return [array(*s)(rng) if isinstance(s, tuple) else s(rng) if callable(s) else s for s in specs]
-
-
-def assert_equal(got, expected):
-    if isinstance(expected, tuple):
-        assert len(got) == len(expected)
-        for pair in zip(got, expected):
-            assert_equal(*pair)
-    elif expected is not None:
-        got, expected = np.asarray(got), np.asarray(expected)
-        assert (got.shape, got.dtype) == (expected.shape or got.shape[:1], expected.dtype)  # DaCe returns no scalars.
-        if expected.dtype.kind in "biu":
-            np.testing.assert_array_equal(got, expected)
-        else:
-            np.testing.assert_allclose(got.astype(complex), expected.astype(complex), rtol=1e-6)
-
-
-def check(name, implementation, gpu=False):
-    function, reference, calls, uses_blas = PROGRAMS[name]
-    compiled = None
-    with warnings.catch_warnings(), change_default(blas, implementation):
-        warnings.filterwarnings("error", ".*callback.*")
-        warnings.simplefilter("error" if uses_blas else "ignore", FallbackWarning)
-        for specs in calls:
-            given, expected = arguments(specs), arguments(specs)
-            if compiled is None:
-                sdfg = dace.program(function).to_sdfg(*given)
-                if gpu:
-                    sdfg.apply_gpu_transformations()
-                assert not [node for node, _ in sdfg.all_nodes_recursive() if _is_product_of_dace(node)]
-                for node, _ in nodes_of(sdfg) if implementation == "pure" else ():
-                    node.implementation = "pure"  # Those of the other libraries too.
-                sdfg.expand_library_nodes()
-                if implementation == "pure":
-                    assert not used_environments(sdfg) & set(vars(blas.environments))
-                elif uses_blas:
-                    assert_used_environment(sdfg, implementation)
-                compiled = sdfg.compile()
-            named = dict(zip(sdfg.arg_names, given))
-            result = compiled(**named, **symbol_values(sdfg, named))
-            assert_equal((result, *given), (reference(*expected), *expected))
-
-
-def _is_product_of_dace(node):
-    return type(node).__module__.startswith(("dace.libraries.blas", "dace.libraries.linalg"))
 
 
 # Spellings

@@ -3,16 +3,60 @@ import warnings
 import dace
 import numpy as np
 import pytest
-from programs import PROGRAMS, check
+from programs import PROGRAMS, arguments
 
-from libnodes import blas, change_default, explain, jit
+from libnodes import FallbackWarning, blas, change_default, explain, jit, used_environments
+from libnodes.frontend.arguments import symbol_values
+from libnodes.nodes.node import nodes_of
 from libnodes.suites.programs import SUITES
+from libnodes.testing import assert_used_environment
+
+
+def assert_equal(got, expected):
+    if isinstance(expected, tuple):
+        assert len(got) == len(expected)
+        for pair in zip(got, expected):
+            assert_equal(*pair)
+    elif expected is not None:
+        got, expected = np.asarray(got), np.asarray(expected)
+        assert (got.shape, got.dtype) == (expected.shape or got.shape[:1], expected.dtype)  # DaCe returns no scalars.
+        if expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(got, expected)
+        else:
+            np.testing.assert_allclose(got.astype(complex), expected.astype(complex), rtol=1e-6)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 @pytest.mark.in_turns
 def test_program(name, target):
-    check(name, *target)
+    implementation, gpu = target
+    function, reference, calls, uses_blas = PROGRAMS[name]
+    compiled = None
+    with warnings.catch_warnings(), change_default(blas, implementation):
+        warnings.filterwarnings("error", ".*callback.*")
+        warnings.simplefilter("error" if uses_blas else "ignore", FallbackWarning)
+        for specs in calls:
+            given, expected = arguments(specs), arguments(specs)
+            if compiled is None:
+                sdfg = dace.program(function).to_sdfg(*given)
+                if gpu:
+                    sdfg.apply_gpu_transformations()
+                assert not [node for node, _ in sdfg.all_nodes_recursive() if _is_product_of_dace(node)]
+                for node, _ in nodes_of(sdfg) if implementation == "pure" else ():
+                    node.implementation = "pure"  # Those of the other libraries too.
+                sdfg.expand_library_nodes()
+                if implementation == "pure":
+                    assert not used_environments(sdfg) & set(vars(blas.environments))
+                elif uses_blas:
+                    assert_used_environment(sdfg, implementation)
+                compiled = sdfg.compile()
+            named = dict(zip(sdfg.arg_names, given))
+            result = compiled(**named, **symbol_values(sdfg, named))
+            assert_equal((result, *given), (reference(*expected), *expected))
+
+
+def _is_product_of_dace(node):
+    return type(node).__module__.startswith(("dace.libraries.blas", "dace.libraries.linalg"))
 
 
 @pytest.mark.parametrize("name", SUITES[0].rows)
