@@ -15,7 +15,7 @@ from .. import dace_hooks
 from ..graph import cpp, guards
 from ..graph.late_results import LENGTH_PREFIX, is_late
 from ..nodes.reduce import Reduce
-from ..planning.extents import Extent, Requirement, equal, same
+from ..planning.extents import Extent, Requirement, equal, needs_check, same
 from . import slices
 from .program import Program, Value, unwrap
 
@@ -65,9 +65,7 @@ def count_nonzero(program: Program, mask: Value) -> Extent:
 
 
 def require(program: Program, requirement: Requirement) -> None:
-    if requirement.condition is False:
-        raise requirement.error(requirement.message.format(*requirement.values))
-    if requirement.condition is not True:
+    if needs_check(requirement):
         line, state = program.line, dace_hooks.add_state(program.visitor, "check_lengths")
         guards.check_in(state, f"{line.filename}:{line.start_line}", requirement, bool(program.visitor.map_symbols))
         dace_hooks.add_state(program.visitor, "checked")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..graph.operand import Operand
 from ..graph.site import Site
 from ..planning.contraction import Shape
 from ..planning.dtypes import ALL_TYPES
-from ..planning.extents import Requirement, equal
+from ..planning.extents import Requirement, equal, needs_check
 from ..planning.steps import Strided
 from ..planning.subscripts import labels
 from ..planning.traversal import Traversal
@@ -97,9 +97,7 @@ class Reader:
             self.require(Requirement(equal(*sizes), message, sizes, error))
 
     def require(self, requirement: Requirement) -> None:
-        if requirement.condition is False:
-            raise requirement.error(requirement.message.format(*requirement.values))
-        if requirement.condition is not True:
+        if needs_check(requirement):
             self.requirements.append(requirement)
 
 
@@ -108,6 +106,12 @@ def strided(arranged: Arranged, names: str | None = None) -> Strided:
     if tensor.conjugate:
         raise ValueError("it cannot conjugate an operand")
     return Strided(tensor.name, tensor.dtype, dict(zip(tensor.labels, tensor.strides)), tensor.offset)
+
+
+def is_in_place(site: Site) -> bool:
+    """Whether `_c` is `_a`, element for element."""
+    source, output = site.problem.traversal.source, site.problem.traversal.output
+    return site.inputs["_a"].is_same_memory(site.outputs["_c"]) and replace(source, name=output.name) == output
 
 
 def labels_of(axes: int | Sequence[int] | None, rank: int) -> str:

@@ -16,7 +16,7 @@ from ..planning.dtypes import accumulator, identity
 from ..planning.extents import Extent, dense_strides
 from ..planning.subscripts import labels
 from ..planning.traversal import OPERATORS, Operator, Scanning
-from .primitive import Primitive, Reader, labels_of, strided
+from .primitive import Primitive, Reader, is_in_place, labels_of, strided
 
 UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -51,11 +51,7 @@ class Scan(Primitive):
         return Scanning(dict(zip(names, shape)), inner, strided(source), output, self.operator, self.exclusive)
 
     def overwritten(self, site: Site) -> list[Operand]:
-        source, output = site.problem.traversal.source, site.problem.traversal.output
-        is_in_place = (
-            site.inputs["_a"].is_same_memory(site.outputs["_c"]) and replace(source, name=output.name) == output
-        )
-        return [] if is_in_place else super().overwritten(site)
+        return [] if is_in_place(site) else super().overwritten(site)
 
     def operation(self, site: Site) -> str:
         where = "the flattened input" if self.axis is None else f"axis {self.axis}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from ..planning.dtypes import accumulator
 from ..planning.extents import Extent
 from ..planning.subscripts import labels
 from ..planning.traversal import Sorting
-from .primitive import Primitive, Reader, labels_of, strided
+from .primitive import Primitive, Reader, is_in_place, labels_of, strided
 
 
 class Sort(Primitive):
@@ -45,9 +44,7 @@ class Sort(Primitive):
         return site.inputs["_a"].dtype
 
     def overwritten(self, site: Site) -> list[Operand]:
-        source, output = site.problem.traversal.source, site.problem.traversal.output
-        is_same = site.inputs["_a"].is_same_memory(site.outputs["_c"]) and replace(source, name=output.name) == output
-        return [] if is_same and not self.indices else super().overwritten(site)
+        return [] if is_in_place(site) and not self.indices else super().overwritten(site)
 
     def operation(self, site: Site) -> str:
         return f"{'argsort' if self.indices else 'sort'} along axis {self.axis}"

@@ -29,6 +29,13 @@ class Requirement:
     error: type[Exception] = ValueError
 
 
+def needs_check(requirement: Requirement) -> bool:
+    """Whether it is left to the run. One that cannot hold raises now."""
+    if requirement.condition is False:
+        raise requirement.error(requirement.message.format(*requirement.values))
+    return requirement.condition is not True
+
+
 def plain(value: Extent) -> Extent:
     """An int where the value is a whole number, so that fixed sizes never pay for SymPy."""
     if isinstance(value, sympy.Basic) and not value.is_Integer:

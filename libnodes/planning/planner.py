@@ -85,17 +85,12 @@ class _Planner:
         for stage in inner:
             scratch = dense(stage.output.name, self.dtype, self._order(stage), self.extents)
             self.tensors[scratch.name] = self._run(stage, scratch, 1, 0, None)
-        contraction = self.contraction
-        output = self.tensors[contraction.output.name]
-        addend = self.tensors[contraction.addend.name] if contraction.addend else None
-        self._write(last, output, addend)
+        self._write(last)
         return Branch(all_of(self.assumptions), tuple(self._with_scratch()))
 
     def fill(self) -> tuple[Step, ...]:
         """An empty sum is zero, whatever the operands hold."""
-        output = self.tensors[self.contraction.output.name]
-        addend = self.tensors[self.contraction.addend.name] if self.contraction.addend else None
-        self._write(Stage((), self.stages[-1].output), output, addend)
+        self._write(Stage((), self.stages[-1].output))
         return tuple(self._with_scratch())
 
     def _order(self, stage: Stage) -> str:
@@ -106,7 +101,9 @@ class _Planner:
         partners = [self.tensors[term.name] for term in (*user.inputs, user.output) if term.name in self.tensors]
         return order_of(stage.output.labels, [self.tensors[term.name] for term in stage.inputs], partners, self.extents)
 
-    def _write(self, stage: Stage, output: Strided, addend: Strided | None) -> None:
+    def _write(self, stage: Stage) -> None:
+        output = self.tensors[self.contraction.output.name]
+        addend = self.tensors[self.contraction.addend.name] if self.contraction.addend else None
         alpha, beta = self.contraction.alpha, self.contraction.beta
         reads_operands = addend or any(term.name in self.given for term in stage.inputs)
         if self.contraction.overlapping and reads_operands:
