@@ -19,7 +19,7 @@ from ..cblas.base import in_folders, usual_folders
 from ..cblas.mkl import IntelMKL
 from . import which_mpi
 
-PATH_VARIABLE = "LIBNODES_SCALAPACK"
+_PATH_VARIABLE = "LIBNODES_SCALAPACK"
 _NO_MPI = "MPI was not found; install libnodes with its extra `mpi`, and an MPI if there is none: `pip install mpich`"
 _GNU_THREADS = 3
 
@@ -37,7 +37,7 @@ class ScaLAPACK(Environment):
     cmake_libraries = ["dl"]
     advice = (
         "it must be built for the MPI in use: `pip install mkl` (x86-64 only), `apt install libscalapack-openmpi-dev` "
-        f"or `libscalapack-mpich-dev`, or set {PATH_VARIABLE} to the library's path"
+        f"or `libscalapack-mpich-dev`, or set {_PATH_VARIABLE} to the library's path"
     )
 
     @classmethod
@@ -54,8 +54,8 @@ class ScaLAPACK(Environment):
     def not_found(cls) -> str:
         if which_mpi.in_use() is None:
             return _NO_MPI
-        if named := os.environ.get(PATH_VARIABLE):
-            return f"ScaLAPACK was not found: {PATH_VARIABLE} is {named}, which is not one for the MPI in use"
+        if named := os.environ.get(_PATH_VARIABLE):
+            return f"ScaLAPACK was not found: {_PATH_VARIABLE} is {named}, which is not one for the MPI in use"
         return super().not_found()
 
     @classmethod
@@ -70,7 +70,7 @@ class ScaLAPACK(Environment):
 
 def _builds(interface: str | None) -> Iterator[_Build]:
     """One that the user names is the only candidate. Otherwise MKL's comes first, for the BLAS that it brings."""
-    if named := os.environ.get(PATH_VARIABLE):
+    if named := os.environ.get(_PATH_VARIABLE):
         found = _interface_of(Path(named))
         if found and interface in (found, None):
             yield _standalone(Path(named))

@@ -19,7 +19,7 @@ from .agreement import agree, together
 from .blocks import Blocks, Consent
 from .grid import Grid, communicator
 
-IMPLEMENTATION, ENVIRONMENT = "PBLAS", "ScaLAPACK"
+_IMPLEMENTATION, _ENVIRONMENT = "PBLAS", "ScaLAPACK"
 
 
 class Program:
@@ -48,7 +48,7 @@ class Runner:
         for name, user in _users(sdfg):
             if isinstance(user, Gemm | MatMul):
                 _pin(user, name)
-            elif ENVIRONMENT not in getattr(user, "environments", ()):
+            elif _ENVIRONMENT not in getattr(user, "environments", ()):
                 raise ValueError(f"{name} is distributed, so only PBLAS can use it, in a Gemm or MatMul; not {user}")
         self._positional = [name for name in sdfg.arg_names if name in sdfg.arrays]
         self._function = jit(sdfg)
@@ -117,6 +117,6 @@ def _users(sdfg: dace.SDFG) -> list[tuple[str, Any]]:
 
 def _pin(node: Any, name: str) -> None:
     """A default is meant for ordinary arrays."""
-    if (node.implementation or "auto").lower() not in ("auto", "specialize", IMPLEMENTATION.lower()):
+    if (node.implementation or "auto").lower() not in ("auto", "specialize", _IMPLEMENTATION.lower()):
         raise ValueError(f"{name} is distributed, so {node.implementation} cannot access it; only PBLAS can")
-    node.implementation = IMPLEMENTATION
+    node.implementation = _IMPLEMENTATION

@@ -92,7 +92,7 @@ def literal(text: str) -> str:
     return '"' + plain.sub(lambda match: b"\\%03o" % match[0][0], text.encode(errors="replace")).decode() + '"'
 
 
-def identifier(text: str) -> str:
+def _identifier(text: str) -> str:
     return re.sub(r"\W", "_", text, flags=re.ASCII)
 
 
@@ -112,7 +112,7 @@ def includes_our_header(code: str) -> bool:
 
 def tasklet(name: str, code: str, symbols: Iterable[str], **options: Any) -> dace.nodes.Tasklet:
     """A C++ tasklet. DaCe takes any word of the code for a symbol of that name, so the others are ruled out."""
-    node = dace.nodes.Tasklet(TASKLET_PREFIX + identifier(name), code=code, language=dace.Language.CPP, **options)
+    node = dace.nodes.Tasklet(TASKLET_PREFIX + _identifier(name), code=code, language=dace.Language.CPP, **options)
     node.ignored_symbols = set(re.findall(r"[A-Za-z_]\w*", code)) - set(symbols)
     return node
 

@@ -16,7 +16,7 @@ from ..toolchain import gpu_lost_by_fork
 from .cpp import has_our_code, includes_our_header
 from .leftovers import tracked
 
-HEADER = Path(__file__).with_name("failures.h")
+_HEADER = Path(__file__).with_name("failures.h")
 
 
 @dace_hooks.hook("frame code")
@@ -29,7 +29,7 @@ def _catch_failures(generate: Callable[..., Any], generator: Any, sdfg: Any, *ar
         body, count = call.subn(r"\1libnodes::run(__state, [&] { \2 });", body)
         if count != 1:
             raise RuntimeError("libnodes cannot find the entry point in DaCe's generated code; it needs dace==2.0.0b2")
-        declarations, body = f'#include "{HEADER}"\n{tracked(declarations)}', tracked(body)
+        declarations, body = f'#include "{_HEADER}"\n{tracked(declarations)}', tracked(body)
     return declarations, body, *rest
 
 

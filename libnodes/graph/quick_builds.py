@@ -17,7 +17,7 @@ from .whole import environments_of
 _DEVICE_CODE = ("__global__", "__device__", "<<<", "cub::", "thrust::", ".cuh")
 _LEAN = f'#include "{Path(__file__).with_name("lean.h")}"\n'
 #: All that may come from the headers that lean.h leaves out.
-_HEAVY: tuple[str, ...] = (
+_HEAVY = (
     "wcr_",
     "Accum",
     "Reduction",
@@ -26,8 +26,12 @@ _HEAVY: tuple[str, ...] = (
     "dace::Stream",
     "DynamicMap",
     "dace::perf",
+    "Serializer",
+    "cub::",
+    "thrust::",
+    "cooperative_groups",
+    ".cuh",
 )
-_HEAVY += ("Serializer", "cub::", "thrust::", "cooperative_groups", ".cuh")
 
 
 @dace_hooks.hook("gpu code")

@@ -34,7 +34,7 @@ class Site:
 
     @functools.cached_property
     def problem(self) -> Any:
-        """The node's own account of its work; for a product, a Contraction."""
+        """The node's own account of its work; for ours, a ProductProblem or a TraversalProblem."""
         with self.naming_the_node():
             return self.node.problem(self)
 

@@ -15,7 +15,7 @@ Extent: TypeAlias = Any  # int | sympy.Expr
 Condition: TypeAlias = Any  # bool | sympy.logic.boolalg.Boolean
 
 #: What a symbol is taken to be when plans are compared. It decides speed only, never a result.
-TYPICAL_SIZE = 100
+_TYPICAL_SIZE = 100
 _MOST_SHIFTED = 5  # A proof by expansion has a term for each subset of the symbols.
 
 
@@ -118,8 +118,8 @@ def estimate(value: Extent) -> int:
 
 @functools.lru_cache(maxsize=4096)
 def _estimate(value: sympy.Expr) -> int:
-    number = value.xreplace(dict.fromkeys(value.free_symbols, sympy.Integer(TYPICAL_SIZE)))
-    return int(number) if number.is_Integer and number != 0 else TYPICAL_SIZE
+    number = value.xreplace(dict.fromkeys(value.free_symbols, sympy.Integer(_TYPICAL_SIZE)))
+    return int(number) if number.is_Integer and number != 0 else _TYPICAL_SIZE
 
 
 @functools.lru_cache(maxsize=4096)

@@ -16,8 +16,8 @@ ELLIPSIS = "..."
 _SUBLIST_LETTERS = string.ascii_uppercase + string.ascii_lowercase  # NumPy's numbering
 
 # NumPy's einsum takes 63 operands, and its arrays have at most 64 axes.
-MOST_OPERANDS = 1000
-MOST_AXES = 64
+_MOST_OPERANDS = 1000
+_MOST_AXES = 64
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ def parse(text: str, ranks: Sequence[int]) -> Subscripts:
     terms, output = split(text)
     if len(terms) != len(ranks):
         raise ValueError(f"einsum subscripts {text!r} name {len(terms)} operands, but {len(ranks)} were given")
-    if len(terms) > MOST_OPERANDS:
-        raise ValueError(f"a product may have at most {MOST_OPERANDS} operands, but has {len(terms)}")
+    if len(terms) > _MOST_OPERANDS:
+        raise ValueError(f"a product may have at most {_MOST_OPERANDS} operands, but has {len(terms)}")
     spare = [rank - len(term.replace(ELLIPSIS, "")) for term, rank in zip(terms, ranks)]
     for position, (term, rank, count) in enumerate(zip(terms, ranks, spare)):
         if count < 0 or (count and ELLIPSIS not in term):
@@ -81,8 +81,8 @@ def parse(text: str, ranks: Sequence[int]) -> Subscripts:
             raise ValueError(f"einsum subscripts {text!r} hold the output subscript {label!r}, which is in no input")
     inputs = (term.replace(ELLIPSIS, hidden[len(hidden) - count :]) for term, count in zip(terms, spare))
     parsed = Subscripts(tuple(inputs), output.replace(ELLIPSIS, hidden))
-    if (rank := max(map(len, (*parsed.inputs, parsed.output)))) > MOST_AXES:
-        raise ValueError(f"an operand or result of a product may have at most {MOST_AXES} axes, but one has {rank}")
+    if (rank := max(map(len, (*parsed.inputs, parsed.output)))) > _MOST_AXES:
+        raise ValueError(f"an operand or result of a product may have at most {_MOST_AXES} axes, but one has {rank}")
     return parsed
 
 

@@ -141,9 +141,8 @@ def _automatic(site: Site) -> Choice:
         reasons = obstacles or "none is registered, as happens when libnodes is not installed with pip"
         raise MissingLibraryError(f"{site.where}: no implementation can run it: {reasons}")
     for rival in ranked[ranked.index(leader) + 1 :]:
-        if (bid := ask(rival.name, functools.partial(rival.outbid, site, leader), None)) and _obstacle(
-            rival, site
-        ) is None:
+        bid = ask(rival.name, functools.partial(rival.outbid, site, leader), None)
+        if bid and _obstacle(rival, site) is None:
             return Choice(bid[0], f"auto: {bid[1]}")
     return Choice(leader, f"auto: {_preference(leader)[1]}")
 

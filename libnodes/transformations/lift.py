@@ -59,9 +59,8 @@ def lift_node(old: Any, state: dace.SDFGState) -> Node | None:
     for name in ("alpha", "beta", "transA", "transB", "location", "schedule", "instrument", "debuginfo"):
         if hasattr(old, name) and hasattr(new, name):
             setattr(new, name, getattr(old, name))
-    if (
-        isinstance(new, Product) and "I" not in state.sdfg.symbols
-    ):  # DaCe loads the `j` of a saved complex number as this symbol.
+    # DaCe loads the `j` of a saved complex number as this symbol.
+    if isinstance(new, Product) and "I" not in state.sdfg.symbols:
         new.alpha, new.beta = (substitute(value, {"I": sympy.I}) for value in (new.alpha, new.beta))
     new.implementation = pin
     for edge in edges:
