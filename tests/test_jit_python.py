@@ -52,6 +52,22 @@ def test_scalars_change_their_type(xp):
     np.testing.assert_allclose(got.get() if hasattr(got, "get") else got, function(a, 3))
 
 
+def test_scalars_gain_bits_from_arrays_and_not_from_python_numbers():
+    def function(single, double, short, long):
+        real, summed, kept, whole, step = single[0], single[0], single[0], short[0], 0.0
+        for i in range(3):
+            term = double[i] * 2
+            real += term
+            summed += np.sum(double)
+            step += 0.5
+            kept = kept * 2 + step
+            whole += long[i]
+        return real, summed, kept, whole
+
+    arguments = np.ones(3, np.float32), np.full(3, 2.0**-40), np.ones(3, np.int32), np.full(3, 2**40)
+    assert repr(jit(function)(*arguments)) == repr(function(*arguments))
+
+
 def test_a_type_that_cannot_change_is_refused():
     @jit
     def horner(a):
@@ -62,6 +78,16 @@ def test_a_type_that_cannot_change_is_refused():
 
     with pytest.raises(TypeError, match="total changes from int64 to float64"):
         horner(random(3))
+
+    @jit
+    def rounded(single, double):
+        total = single[0]
+        for i in range(3):
+            total = total * 2 + double[i]
+        return total
+
+    with pytest.raises(TypeError, match="total changes from float32 to float64"):
+        rounded(np.ones(3, np.float32), random(3))
 
 
 @pytest.mark.parametrize("out", [np.zeros(()), [0.0]])

@@ -10,6 +10,8 @@ import dace
 import numpy as np
 
 from ..graph import cpp
+from ..planning.dtypes import can_cast
+from . import python_numbers
 from .program import Program
 
 
@@ -39,7 +41,9 @@ def widen(program: Program, assignment: Any) -> None:
         dtype = cpp.typeclass(np.asarray(value).dtype)
     else:
         return
-    if _rank(dtype) <= _rank(sdfg.arrays[name].dtype):
+    held = sdfg.arrays[name].dtype
+    gains_bits = _is_wider(dtype, held) and isinstance(value, str) and _is_from_wider_data(sdfg, value, held)
+    if _rank(dtype) <= _rank(held) and not gains_bits:
         return
     derived = [
         sdfg.arrays[write.data.data].dtype
@@ -50,8 +54,9 @@ def widen(program: Program, assignment: Any) -> None:
         for write in state.out_edges(state.memlet_path(read)[-1].dst)
         if write.data.data not in (None, name)
     ]
-    if not sdfg.arrays[name].transient or any(0 < _rank(found) < _rank(dtype) for found in derived):
-        old, new = sdfg.arrays[name].dtype.to_string(), dtype.to_string()
+    is_relied_on = held in derived if gains_bits else any(0 < _rank(found) < _rank(dtype) for found in derived)
+    if is_relied_on or not sdfg.arrays[name].transient:
+        old, new = held.to_string(), dtype.to_string()
         raise TypeError(
             f"{assignment.targets[0].id} changes from {old} to {new} in a loop or a branch; start it as {new}"
         )
@@ -65,6 +70,30 @@ def variable(program: Program, target: ast.expr) -> str | None:
         return None
     name = program.bound_to(target.id)
     return name if isinstance(name, str) and type(program.sdfg.arrays.get(name)) is dace.data.Scalar else None
+
+
+def _is_wider(dtype: dace.typeclass, other: dace.typeclass) -> bool:
+    """Within one kind, as int64 is than int32."""
+    return _rank(dtype) == _rank(other) and dtype != other and can_cast(other.as_numpy_dtype(), dtype.as_numpy_dtype())
+
+
+def _is_from_wider_data(sdfg: dace.SDFG, name: str, held: dace.typeclass) -> bool:
+    """Whether it is wide in NumPy too, and not only because DaCe keeps a Python number in 64 bits."""
+    names = [name]
+    for name in names:
+        data = sdfg.arrays[name]
+        if python_numbers.example(data) is not None or can_cast(data.dtype.as_numpy_dtype(), held.as_numpy_dtype()):
+            continue
+        if not data.transient or not isinstance(data, dace.data.Scalar):
+            return True
+        for state in sdfg.states():
+            for writer in (x for node in state.data_nodes() if node.data == name for x in state.predecessors(node)):
+                if isinstance(writer, dace.nodes.LibraryNode):
+                    return True
+                is_copy = isinstance(writer, dace.nodes.AccessNode)
+                sources = {writer.data} if is_copy else {edge.data.data for edge in state.in_edges(writer)}
+                names += sources - {None, *names}
+    return False
 
 
 def _rank(dtype: dace.typeclass) -> int:
