@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from graphs import graph_of, only_node, product_program, random
 
-from libnodes import blas, change_default, explain, jit
+from libnodes import blas, change_default, explain, extend, jit, primitives
 from libnodes.cli import main
 
 
@@ -124,3 +124,21 @@ def test_a_jit_function_is_explained_as_the_call_would_be_compiled():
     for out, is_folded in ((np.empty((4, 4)), True), (x, False)):
         product, total = explain(layer, x, w, b, out, 1)
         assert any("folded" in step for step in product.steps) == is_folded and total.node == "Reduce"
+
+
+@pytest.mark.parametrize("answers", [False, True])
+def test_an_answer_on_the_host_is_not_copied(answers, monkeypatch):
+    class Counting(extend.Expansion):
+        name, memory = "counting", "gpu"
+
+        def answers_on_host(self, site):
+            return answers
+
+    def count(a):
+        return np.count_nonzero(a)
+
+    primitives.expansions()  # Loads the backends into the list that is restored.
+    monkeypatch.setattr(primitives, "_expansions", [*primitives._expansions, (Counting(), ())])
+    with change_default(primitives, "counting"):
+        (row,) = explain(count, random(3))
+    assert row.steps == ["copy _a to the GPU"] + ["copy _c to the host"] * (not answers)
