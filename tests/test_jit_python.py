@@ -54,7 +54,7 @@ def test_scalars_change_their_type(xp):
 
 def test_scalars_gain_bits_from_arrays_and_not_from_python_numbers():
     def function(single, double, short, long):
-        real, summed, kept, whole, step = single[0], single[0], single[0], short[0], 0.0
+        real, summed, kept, whole, step = single[0], np.sum(single), single[0], short[0], 0.0
         for i in range(3):
             term = double[i] * 2
             real += term

@@ -60,6 +60,22 @@ def widen(program: Program, assignment: Any) -> None:
         raise TypeError(
             f"{assignment.targets[0].id} changes from {old} to {new} in a loop or a branch; start it as {new}"
         )
+    _retype(sdfg, name, dtype)
+
+
+def _retype(sdfg: dace.SDFG, name: str, dtype: dace.typeclass) -> None:
+    """A copy cannot convert and a node computes in its output's type, so these keep a scalar of the old one."""
+    accesses = [(state, node) for state in sdfg.states() for node in state.data_nodes() if node.data == name]
+    for state, node in accesses:
+        for edge in state.in_edges(node):
+            if isinstance(edge.src, dace.nodes.AccessNode | dace.nodes.LibraryNode) and not edge.data.is_empty():
+                old = sdfg.add_datadesc(name, sdfg.arrays[name].clone(), find_new_name=True)
+                edge.data.data = old if edge.data.data == name else edge.data.data
+                narrow, cast = state.add_access(old), state.add_tasklet("widen", {"__x"}, {"__y"}, "__y = __x")
+                state.remove_edge(edge)
+                state.add_edge(edge.src, edge.src_conn, narrow, None, edge.data)
+                state.add_edge(narrow, None, cast, "__x", dace.Memlet(f"{old}[0]"))
+                state.add_edge(cast, "__y", node, None, dace.Memlet(f"{name}[0]"))
     sdfg.arrays[name].dtype = dtype
 
 
