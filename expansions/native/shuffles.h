@@ -129,6 +129,27 @@ class Part {
  private:
   using Bytes = char[vector_bytes];
   std::uint16_t words;
+#elif defined(__AVX2__)
+  Part(int first, int count) : first(first * sizeof(T) / 4), last((first + count) * sizeof(T) / 4) {}
+
+  LIBNODES_INLINE V get(const void* from, V rest = V{}) const {
+    if (last - first == 8) return native::get<V>(from);
+    const Words mask = words();
+    Words loaded;
+    asm("vpmaskmovd %1, %2, %0" : "=x"(loaded) : "m"(*static_cast<const Bytes*>(from)), "x"(mask));
+    return V(loaded | (Words(rest) & ~mask));
+  }
+  LIBNODES_INLINE void put(void* to, V v) const {
+    if (last - first == 8) return native::put(to, v);
+    asm("vpmaskmovd %1, %2, %0" : "+m"(*static_cast<Bytes*>(to)) : "x"(v), "x"(words()));
+  }
+
+ private:
+  using Bytes = char[vector_bytes];
+  using Words = Vector<std::int32_t>;
+  std::int32_t first, last;
+
+  LIBNODES_INLINE Words words() const { return (rising<std::int32_t>() >= first) & (rising<std::int32_t>() < last); }
 #else
   Part(int first, int count) : first(first * parts<T>), last((first + count) * parts<T>) {}
 

@@ -12,8 +12,7 @@ import dace
 from ..toolchain import gpu_backend
 
 _HEADERS = [Path(__file__).with_name(name) for name in ("call.h", "host.h")]
-# A program that names our namespace gets failures.h.
-PREAMBLE = "".join(f'#include "{header}"\n' for header in _HEADERS) + "using libnodes::call::array_at;\n"
+PREAMBLE = "".join(f'#include "{header}"\n' for header in _HEADERS)
 GPU_PREAMBLE = f'#include "{Path(__file__).with_name("kernels.h")}"\n'
 
 
@@ -49,7 +48,7 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
     data = "".join(
         f"call->slots()[{index}], "
         if slot is None or slot.is_address
-        else f"array_at<{header}>(call->slots()[{index}]).data, "
+        else f"libnodes::call::array_at<{header}>(call->slots()[{index}]).data, "
         for index, slot in enumerate(slots)
     )
     has_gpu, api = "__dace_init_cuda" in frame, gpu_backend()

@@ -15,7 +15,7 @@ from .values import address
 # ctypes would drop an exception that a signal raises on entering a function. A generator is resumed inside its `try`.
 _RESUME = ctypes.CFUNCTYPE(None, ctypes.py_object, ctypes.c_void_p)(types.GeneratorType.send)
 _Request = ctypes.c_int64 * (3 + 64)  # As long as it can be.
-CALLBACK = ctypes.c_void_p.from_buffer(_RESUME).value
+CALLBACK = ctypes.c_size_t.from_buffer(_RESUME).value
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,14 @@ struct BlockedSpace {
   Lookahead ahead[3];
 };
 
+// With AVX2, the cache that a Zen's cores share keeps up with the microkernel.
+inline Index bytes_for_boxes() {
+#ifdef __x86_64__
+  if (vector_bytes == 32 && __builtin_cpu_is("amd")) return 2 << 20;
+#endif
+  return cache_bytes();
+}
+
 // How large the boxes are, and which operands are copied.
 template <class T>
 struct Blocking {
@@ -31,7 +39,7 @@ struct Blocking {
     packs_b = !streams(p) || n % lanes<T> != 0;
     // Few rows soon finish a box of b, so the next one must fit beside it.
     const bool is_brief = m <= 256;
-    const Index room = cache_bytes() / sizeof(T) / parts<T> / (m <= 64 ? 8 : is_brief ? 4 : 2);
+    const Index room = bytes_for_boxes() / sizeof(T) / parts<T> / (m <= 64 ? 8 : is_brief ? 4 : 2);
     // Each box of steps reads and writes c, and each box of columns reads a: so the first are twice as long.
     const Index wide = round_up(std::min(n, most_columns), panel);
     const Index usual = !packs_b ? 16 : is_brief && !b_runs_along_sum ? 192 : Index(std::sqrt(2 * room));

@@ -5,7 +5,7 @@
 
 namespace libnodes::native {
 
-constexpr Index most_rows = 512, most_columns = 2048, most_depth = 2048;
+constexpr Index most_rows = 512 / tile_height * tile_height, most_columns = 2048, most_depth = 2048;
 
 // Tables are made again only when the shape of the box changes.
 template <class Self>
@@ -111,6 +111,7 @@ class Columns : public Tables<Columns<T>> {
     for (Index start = 0; start < points; start += period)
       for (Index i = 0; i < period; i += width) spans[vectors++] = {start + i, 0, int(std::min<Index>(width, period - i))};
     reads_end = cut(b, reads, 0, vectors);
+    is_dense = box.count == 1 && box[0].b == 1;
     count = ceil_div(vectors, tile_width);
     Piece<T>* write = writes;
     for (Index p = 0, v = 0; p < count; ++p) {
@@ -127,7 +128,8 @@ class Columns : public Tables<Columns<T>> {
 
   void pack(T* packed, const T* from, const Depth<T>& depth) const {
     const Index pieces = reads_end - reads;
-    if (turned_extent) pack_turning_columns(packed, from, depth);
+    if (is_dense) pack_dense(packed, from, depth);
+    else if (turned_extent) pack_turning_columns(packed, from, depth);
     else if (2 * pieces > vectors * std::min<Index>(width, spans[0].count) && 4 * depth.run > width) pack_turning_steps(packed, from, depth);
     else pack_pieces(packed, from, depth);
   }
@@ -149,6 +151,7 @@ class Columns : public Tables<Columns<T>> {
     Index start, place;  // Among the points of the box, and in the packed copy.
     int count;
   };
+  bool is_dense;
   Index vectors, turned_extent, turned_gap;
   Span spans[most_vectors];
   Index b[most_columns], c[most_columns];
@@ -163,6 +166,17 @@ class Columns : public Tables<Columns<T>> {
       }
     }
     return piece;
+  }
+
+  void pack_dense(T* __restrict packed, const T* __restrict from, const Depth<T>& depth) const {
+    const Index last = vectors - 1;
+    const Part<T> rest = reads[last].part;
+    for (Index k = 0; k < depth.count; ++k, packed += step) {
+      const T* const source = from + depth.b[k];
+#pragma GCC unroll 4
+      for (Index v = 0; v < last; ++v) put(static_cast<void*>(packed + spans[v].place), get<V>(source + v * width));
+      put(static_cast<void*>(packed + spans[last].place), rest.get(source + last * width));
+    }
   }
 
   void pack_pieces(T* packed, const T* from, const Depth<T>& depth) const {

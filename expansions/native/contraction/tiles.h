@@ -2,11 +2,14 @@
 // tables and broadcast, so a needs no layout; b comes in whole vectors.
 #pragma once
 
+#include <bit>
+
 #include "boxes.h"
 
 namespace libnodes::native {
 
-constexpr int tile_height = vector_registers / 4, tile_width = 3;  // In rows, and in vectors.
+// In rows, and in vectors. AVX2's is narrow, since wider ones ask for more of b than the cache delivers.
+constexpr int tile_height = vector_registers == 32 ? 8 : 6, tile_width = vector_registers == 32 ? 3 : 2;
 
 // Elements of one vector that are neighbours in memory too. The offset is where the vector's first would be.
 template <class T>
@@ -110,10 +113,10 @@ __attribute__((noinline)) void multiply_tile(const Strip<T>& s, const Panel<T>& 
 
 template <class T, int height = tile_height>
 void multiply_strip(const Strip<T>& s, const Panel<T>* panel, Index count) {
-  if constexpr (height > 1)
-    if (s.rows <= height / 2) return multiply_strip<T, height / 2>(s, panel, count);
+  if constexpr (constexpr int lower = std::bit_floor(height - 1u); lower > 0)
+    if (s.rows <= lower) return multiply_strip<T, lower>(s, panel, count);
   for (; count > 0; --count, ++panel) {
-    if (panel->width == 3) multiply_tile<T, height, 3>(s, *panel);
+    if (panel->width == tile_width) multiply_tile<T, height, tile_width>(s, *panel);
     else if (panel->width == 2) multiply_tile<T, height, 2>(s, *panel);
     else multiply_tile<T, height, 1>(s, *panel);
   }
