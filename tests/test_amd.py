@@ -34,6 +34,7 @@ ROUTINES = [
     "reduce<Argmin<int64, float32>, float32>",
     "reduce<CountNonzero<int64>, int8>",
     "reduce<Mean<bfloat16>, bfloat16>",
+    "count<int8>",
 ]
 
 
@@ -83,7 +84,7 @@ def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip):
     assert ctypes.CDLL(str(program), os.RTLD_NOW)[f"__program_{sdfg.name}"]
 
     select, compiled = HIP.source("select<float64, float64>"), HipRuntime.builder()
-    text = '#include "scan.cuh"\n#include "reduce.cuh"\n#include "factorise.cuh"\n'
+    text = '#include "scan.cuh"\n#include "count.cuh"\n#include "factorise.cuh"\n'
     text += '#include "contract.cuh"\n#include "small.cuh"\n'
     text += "namespace libnodes::cuda { auto any = contract<float64>;"
     text += "auto few = small<complex64, Sides<2, 3, 4, 8, 4, 1, 0, 3, 1>>; }"
@@ -94,6 +95,7 @@ def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip):
     assert all(b"amdhsa--gfx90a" in binary for binary in binaries)
     sources = "".join(path.read_text() for folder in select.folders[1:] for path in folder.glob("*.cu*"))
     names = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\))?\s*(\w+)", sources)
+    names.remove("contract_fragments")  # It is for NVIDIA's matrix units.
     assert names and [name for name in names if f"{len(name)}{name}I".encode() not in b"".join(binaries)] == []
 
 
@@ -117,7 +119,8 @@ def test_a_program_with_a_gpu_map_is_left_to_hipcc(hip, monkeypatch):
 
 
 def test_the_routines_agree_with_numpy_in_wavefronts_of_64(tmp_path):
-    names = [*kernels.ROUTINES[CUDA][:2], *kernels.ROUTINES[CUDA][3:6], *kernels.ROUTINES[CUDA][7:11]]
+    names = [*kernels.ROUTINES[CUDA][:2], *kernels.ROUTINES[CUDA][3:6], kernels.ROUTINES[CUDA][7]]
+    names += kernels.ROUTINES[CUDA][10:13]
     with contextlib.closing(Emulator([f"{HIP.namespace}::{name}" for name in names], tmp_path, 64)) as emulator:
         checker = kernels.Checker(emulator, HIP)
         for check in (kernels.check_scans, kernels.check_reductions, kernels.check_selections):

@@ -195,6 +195,39 @@ def test_a_selection_is_an_array_like_any_other(xp):
     agree(further, *[(numbers(5, 4, seed=seed), numbers(5, 4, seed=9), numbers(4, 2)) for seed in (0, 1)], xp=xp)
 
 
+def test_slices_of_a_selection_are_clipped(xp):
+    def sliced(a):
+        x = a[a > 0]
+        y = x * 1
+        y[:2] = 7
+        return x[:3] * 1, x[-2:] * 1, x[:3].sum(), (x[1:] - x[:-1]).sum(), x[1:-1] * 1, x[2::-1] * 1, x[::-2] * 1, y
+
+    agree(sliced, *[(np.arange(5.0) - fewer,) for fewer in (4, 3, 2, -1)], xp=xp)
+
+
+def test_an_index_or_a_shape_that_only_the_run_can_refuse():
+    def reach(a: f64[N], way):
+        x = a[a > 0]
+        if way > 2.5:
+            x[3] = 7
+        elif way > 1.5:
+            a[0] = x[-1]
+        elif way > 0.5:
+            a[0] = x.reshape(-1, 2).sum()
+        else:
+            a[0] = (a[:3] * 2).sum() + a[3]
+
+    compiled = jit(reach)
+    for values, way, error in [([1, 1], 3, IndexError), ([0], 2, IndexError), ([1, 1, 1], 1, ValueError)]:
+        with pytest.raises(error, match=r"out of bounds|cannot reshape"):
+            compiled(np.array(values, float), float(way))
+    for size in (2, 3):
+        with pytest.raises(IndexError, match=f"out of bounds for an axis with size {size}"):
+            compiled(np.ones(size), 0.0)
+    compiled(a := np.ones(4), 0.0)
+    assert a[0] == 7
+
+
 def test_assignments_of_what_was_selected(xp):
     def assigned(a, b, c, out):
         m = a > 0

@@ -166,7 +166,8 @@ def _writable(program: Program, target: ast.expr) -> ast.expr:
         parts = [node for node in ast.walk(target.slice) if isinstance(node, ast.Slice)]
         # Only these may differ, and the test takes a second parse of the index.
         may_differ = _is_literal(target.slice) or any(x.step or (x.upper and _is_literal(x.upper)) for x in parts)
-        if not may_differ or not program.is_array(array):
+        may_differ = may_differ or any(x.lower and _is_literal(x.lower) for x in parts)
+        if not program.is_array(array) or not (may_differ or is_late(program.sdfg.arrays[array].shape)):
             return target
         index = dace_hooks.parse_index(program.visitor, astutils.copy_tree(target.slice))
         if slices.is_written_alike(program, program.stored(array).shape, index):

@@ -8,7 +8,6 @@ import sympy
 
 from ..graph.tasklets import literal
 from ..planning.extents import Extent, Requirement, at_least, equal, plain
-from . import lengths
 from .formulas import Point, as_extent, as_term, code, common_shape, computed, write
 from .program import Program, Value
 from .spellings import as_axes, as_dtype, spells
@@ -116,7 +115,7 @@ def fill_diagonal(program: Program, a: Any, val: Any) -> None:
         raise ValueError("the array must be at least 2-d")
     for extent in target.shape[1:] if target.ndim > 2 else ():
         message = "all dimensions of the input must be of equal length, but two are {} and {}"
-        lengths.require(program, Requirement(equal(extent, target.shape[0]), message, (extent, target.shape[0])))
+        program.require(Requirement(equal(extent, target.shape[0]), message, (extent, target.shape[0])))
     shape = (plain(sympy.Min(*target.shape)),)
     if isinstance(term, Value) and term.ndim:  # It may be a part of the target.
         term = program.flattened(program.converted(term, term.dtype))

@@ -114,7 +114,7 @@ def take_along_axis(program: Program, arr: Any, indices: Any, axis: Any = -1) ->
 
     outside = lengths.count_nonzero(program, computed(program, "outside", positions.shape, _BOOL, is_outside))
     message = "{} indices are out of bounds for an axis with size {}"
-    lengths.require(program, Requirement(equal(outside, 0), message, (outside, length), IndexError))
+    program.require(Requirement(equal(outside, 0), message, (outside, length), IndexError))
 
     def formula(point: Point) -> str:
         at = [None if i == axis else 0 if n == 1 else point.indices[i] for i, n in enumerate(value.shape)]

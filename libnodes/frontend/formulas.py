@@ -20,7 +20,7 @@ from ..graph.tasklets import convert, literal
 from ..planning.contraction import Shape
 from ..planning.dtypes import promote
 from ..planning.extents import Extent, Requirement, equal, is_fixed, plain
-from . import lengths, python_numbers
+from . import python_numbers
 from .program import Program, Value, unwrap
 
 Term = Any  # A Value, a number or a symbolic expression.
@@ -154,7 +154,7 @@ def common_shape(program: Program, shapes: Sequence[Shape]) -> Shape:
         first, *others = sorted((n for n in extents if n != 1), key=lambda n: (not is_fixed(n), is_late([n]))) or [1]
         for other in others:
             message = "operands of lengths {} and {} cannot be combined"
-            lengths.require(program, Requirement(equal(first, other), message, (first, other)))
+            program.require(Requirement(equal(first, other), message, (first, other)))
         result.append(first)
     return tuple(result[::-1])
 

@@ -12,10 +12,10 @@ import dace
 import numpy as np
 
 from .. import dace_hooks
-from ..graph import cpp, guards
+from ..graph import cpp
 from ..graph.late_results import LENGTH_PREFIX, is_late
 from ..nodes.reduce import Reduce
-from ..planning.extents import Extent, Requirement, equal, needs_check, same
+from ..planning.extents import Extent, Requirement, equal, same
 from . import slices
 from .program import Program, Value, unwrap
 
@@ -35,13 +35,14 @@ def returnable() -> Iterator[None]:
 def note_statement(program: Program) -> None:
     if (found := _outermost.get()) == []:
         found.append(program)
+        program.is_outermost = True
 
 
 def check_results(program: Program) -> None:
     """A caller allocates the results of a program before it runs."""
     results = (array for variable, array in program.visitor.variables.items() if variable.startswith("__return"))
     own = [name for name in results if is_late(program.sdfg.arrays[name].shape, program.lengths)]
-    if own and _outermost.get() != [program]:
+    if own and not program.is_outermost:
         advice = (
             "only libnodes.jit can return it"
             if _outermost.get() is None
@@ -64,13 +65,6 @@ def count_nonzero(program: Program, mask: Value) -> Extent:
     return symbol
 
 
-def require(program: Program, requirement: Requirement) -> None:
-    if needs_check(requirement):
-        line, state = program.line, dace_hooks.add_state(program.visitor, "check_lengths")
-        guards.check_in(state, f"{line.filename}:{line.start_line}", requirement, bool(program.visitor.map_symbols))
-        dace_hooks.add_state(program.visitor, "checked")
-
-
 def matched(program: Program, operands: Sequence[Any]) -> list[Any]:
     """The operands of elementwise work, with lengths that must turn out equal spelt alike, as DaCe needs them."""
     arrays = program.sdfg.arrays
@@ -89,7 +83,7 @@ def matched(program: Program, operands: Sequence[Any]) -> list[Any]:
         shape = [common if own != 1 and is_late([own]) else own for own, common in pairs]
         if not all(map(same, shape, value.shape)):
             for sizes in zip(value.shape, shape):
-                require(program, Requirement(equal(*sizes), "operands of lengths {} and {} cannot be combined", sizes))
+                program.require(Requirement(equal(*sizes), "operands of lengths {} and {} cannot be combined", sizes))
             view = slices.apply(program, value, [slices.Run(0, extent) for extent in shape])
             result[position] = view.name
     return result

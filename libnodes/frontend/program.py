@@ -19,7 +19,8 @@ import numpy as np
 import sympy
 
 from .. import dace_hooks
-from ..graph import cpp
+from ..graph import cpp, guards
+from ..graph.late_results import is_late
 from ..graph.operand import canonical
 from ..graph.site import Site
 from ..nodes.arrangement import Arrangement
@@ -29,7 +30,7 @@ from ..nodes.permute import Permute
 from ..nodes.primitive import PRIMITIVES
 from ..nodes.product import Product
 from ..planning.contraction import Shape, Sizes
-from ..planning.extents import Extent, dense_strides, same
+from ..planning.extents import Extent, Requirement, dense_strides, is_fixed, needs_check, same
 from ..planning.subscripts import labels
 
 
@@ -74,6 +75,7 @@ class Program:
         self.placed: dict[str, _Placed] = {}  # What made each temporary of the current statement.
         self.lengths: set[str] = set()  # The symbols of its selections.
         self.index_tuples: dict[str, list[str]] = {}  # What np.nonzero gave, by variable.
+        self.is_outermost = False  # Whether it is the function that jit was given.
         self._gpu_scalars: set[str] = set()
 
     @classmethod
@@ -107,6 +109,17 @@ class Program:
                 raise
             kinds = (np.exceptions.AxisError, np.linalg.LinAlgError, ValueError, TypeError, IndexError)
             raise next(kind for kind in kinds if isinstance(error, kind))(where + str(error)) from None
+
+    def require(self, requirement: Requirement) -> None:
+        """Raise now if it cannot hold, and else when the program runs."""
+        if needs_check(requirement):
+            line, state = self.line, dace_hooks.add_state(self.visitor, "check_lengths")
+            guards.check_in(state, f"{line.filename}:{line.start_line}", requirement, bool(self.visitor.map_symbols))
+            dace_hooks.add_state(self.visitor, "checked")
+
+    def can_check(self, extent: Extent) -> bool:
+        """Whether a run-time check of an extent is sure to stay outside every map, where it could not raise."""
+        return not is_fixed(extent) and not self.visitor.map_symbols and (self.is_outermost or is_late([extent]))
 
     def right_side(self, assignment: Any) -> Any:
         """Parse it, once, and leave DaCe the result."""

@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..graph.operand import canonical
 from ..planning.extents import Requirement, equal, is_fixed, plain
-from . import lengths, reductions, slices
+from . import reductions, slices
 from .program import Program, Value, unwrap
 from .spellings import as_axes, as_integer, spells
 
@@ -85,7 +85,7 @@ def squeeze(program: Program, a: Any, axis: Any = None) -> Value:
     value = program.value(a)
     axes = [i for i, extent in enumerate(value.shape) if extent == 1] if axis is None else as_axes(axis, value)
     for extent in (value.shape[axis] for axis in axes):
-        lengths.require(program, Requirement(equal(extent, 1), "cannot squeeze out an axis of size {}", (extent,)))
+        program.require(Requirement(equal(extent, 1), "cannot squeeze out an axis of size {}", (extent,)))
     if len(axes) == value.ndim:
         return reductions.reduce(program, "max", value)
     return slices.apply(program, value, [slices.Run(0, None if i in axes else n) for i, n in enumerate(value.shape)])
@@ -114,6 +114,9 @@ def reshapable(program: Program, args: tuple[Any, ...], kwargs: Mapping[str, Any
         extents[extents.index(-1)] = plain(rest if rest.is_integer else dace.symbolic.int_floor(size, known))
     if -1 in extents or (is_fixed(size) and equal(math.prod(extents), size) is False):
         raise ValueError(f"cannot reshape an array of shape {value.shape} into shape {tuple(given)}")
+    if program.can_check(size) or program.can_check(math.prod(extents)):
+        sizes = (size, math.prod(extents))
+        program.require(Requirement(equal(*sizes), "cannot reshape an array of size {} into one of size {}", sizes))
     return name, tuple(extents)
 
 

@@ -57,9 +57,7 @@ def assign(program: Program, array: str, index: Any, values: Value) -> None:
     if mask.ndim > target.ndim:
         raise IndexError(f"too many indices: a mask of shape {mask.shape} for an array of shape {target.shape}")
     for sizes in zip(mask.shape, target.shape):
-        lengths.require(
-            program, Requirement(equal(*sizes), "a boolean index of size {} does not match {}", sizes, IndexError)
-        )
+        program.require(Requirement(equal(*sizes), "a boolean index of size {} does not match {}", sizes, IndexError))
     places = flatnonzero(program, mask)
     items = program.temporary((*places.shape, *target.shape[mask.ndim :]), target.dtype, [target])
     program.copy(values, items)
@@ -126,7 +124,7 @@ def compress(program: Program, condition: Any, a: Any, axis: Any = None, out: An
     if not same(common, given):
         message = f"the condition selects an index that is out of bounds for axis {axis} with size {{}}"
         is_inside = equal(lengths.count_nonzero(program, mask), count)
-        lengths.require(program, Requirement(is_inside, message, (size,), IndexError))
+        program.require(Requirement(is_inside, message, (size,), IndexError))
     result = _select(program, slices.apply(program, value, list(runs)), part, axis, count)
     if target is not None:
         program.write_out(result, target)

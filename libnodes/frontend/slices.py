@@ -10,9 +10,10 @@ from typing import Any
 import dace
 import sympy
 
+from ..graph.late_results import is_late
 from ..graph.operand import canonical
 from ..nodes.arrangement import Arrangement
-from ..planning.extents import Extent, is_fixed, plain, same
+from ..planning.extents import Extent, Requirement, all_of, at_least, is_fixed, plain, same
 from .program import Program, Value
 
 
@@ -77,10 +78,11 @@ def is_written_alike(program: Program, shape: tuple[Extent, ...], index: Any) ->
     """Whether DaCe, which neither reverses nor clips, would write the elements that NumPy does."""
     for entry, extent in _entries(program, shape, index) or ():
         if not isinstance(entry, slice):
-            _check_bounds(entry, extent)
+            _check_bounds(program, entry, extent)
         else:
             bounds = [bound for bound in (entry.start, entry.stop) if bound is not None and is_fixed(bound)]
             is_clipped = is_fixed(extent) and any(abs(bound) > extent for bound in bounds)
+            is_clipped = is_clipped or (program.can_check(extent) and (is_late([extent]) or _is_literal(entry)))
             if is_clipped or entry.stop == 0 or sympy.sympify(entry.step or 1).is_negative:
                 return False
     return True
@@ -135,20 +137,36 @@ def _entry(program: Program, entry: Any) -> Any:
     raise LookupError(entry)
 
 
-def _check_bounds(index: Any, extent: Extent) -> None:
+def _check_bounds(program: Program, index: Any, extent: Extent) -> None:
     if is_fixed(index) and is_fixed(extent) and not -extent <= index < extent:
         raise IndexError(f"index {index} is out of bounds for an axis with size {extent}")
+    if program.can_check(extent) and (is_fixed(index) or is_late([extent])):
+        place = _from_start(program, index, extent)
+        _require_inside(program, place, place, extent)
+
+
+def _require_inside(program: Program, first: Extent, last: Extent, extent: Extent) -> None:
+    is_inside = all_of([at_least(first, 0), at_least(extent - 1, last)])
+    what, values = ("index {} is", (first,)) if same(first, last) else ("indices {} to {} are", (first, last))
+    message = f"{what} out of bounds for an axis with size {{}}"
+    program.require(Requirement(is_inside, message, (*values, extent), IndexError))
+
+
+def _is_literal(entry: slice) -> bool:
+    """Whether it has bounds, and they are numbers."""
+    bounds = [bound for bound in (entry.start, entry.stop) if bound is not None]
+    return bool(bounds) and all(map(is_fixed, bounds))
+
+
+def _from_start(program: Program, position: Extent, extent: Extent) -> Extent:
+    """The sign is read first: it may follow from what DaCe knows of a symbol, such as the range of its loop."""
+    return plain(canonical(position, program.sdfg) + (extent if sympy.sympify(position).is_negative else 0))
 
 
 def _run(program: Program, entry: Any, extent: Extent) -> Run:
-    """Signs are read first: they may follow from what DaCe knows of a symbol, such as the range of its loop."""
-
-    def from_start(position: Extent) -> Extent:
-        return plain(canonical(position, program.sdfg) + (extent if sympy.sympify(position).is_negative else 0))
-
     if not isinstance(entry, slice):
-        _check_bounds(entry, extent)
-        return Run(from_start(entry))
+        _check_bounds(program, entry, extent)
+        return Run(_from_start(program, entry, extent))
     step = 1 if entry.step is None else entry.step
     if step == 0:
         raise ValueError("slice step cannot be zero")
@@ -157,15 +175,28 @@ def _run(program: Program, entry: Any, extent: Extent) -> Run:
         if len(taken) < 2:
             return Run(taken[0] if taken else 0, len(taken))
         return Run(min(taken[0], taken[-1]), len(taken), abs(step), step < 0)
-    falls = bool(sympy.sympify(step).is_negative)
+    falls = int(bool(sympy.sympify(step).is_negative))
     step = canonical(step, program.sdfg)
     start, stop = (
-        default if bound is None else from_start(bound)
+        default if bound is None else _clipped(program, bound, extent, falls)
         for bound, default in zip((entry.start, entry.stop), (extent - 1, -1) if falls else (0, extent))
     )
-    if is_fixed(extent):
-        start, stop = (min(max(x, -falls), extent - falls) if is_fixed(x) else x for x in (start, stop))
     count = plain(sympy.ceiling(sympy.sympify(stop - start) / step))
     if is_fixed(count) and count <= 0:
         return Run(0, 0)
-    return Run(plain(start + (count - 1) * step), count, -step, True) if falls else Run(start, count, step)
+    if is_late([extent]) and entry.start is not None and entry.stop is not None:
+        count = sympy.Max(0, count)
+    run = Run(plain(start + (count - 1) * step), count, -step, True) if falls else Run(start, count, step)
+    if is_fixed(count) and _is_literal(entry) and program.can_check(extent):
+        _require_inside(program, run.first, run.last, extent)
+    return run
+
+
+def _clipped(program: Program, bound: Extent, extent: Extent, falls: int) -> Extent:
+    """With a size that the caller gives it is left unclipped, or DaCe could not tell that two slices match."""
+    place = _from_start(program, bound, extent)
+    if is_fixed(extent) and is_fixed(place):
+        return min(max(place, -falls), extent - falls)
+    if not is_late([extent]) or (bound == 0 and not falls):
+        return place
+    return sympy.Max(place, -falls) if sympy.sympify(bound).is_negative else sympy.Min(place, extent - falls)
