@@ -90,8 +90,9 @@ LIBNODES_INLINE Vector<T> fold_lanes(const T* x, Index count, Term term) {
   V parts[4] = {none, none, none, none};
   Index i = 0;
   for (; i + 4 * width <= count; i += 4 * width)
+#pragma GCC unroll 4
     for (int r = 0; r < 4; ++r) {
-      __builtin_prefetch(x + i + r * width + 4096 / sizeof(T));
+      if (r * vector_bytes % 64 == 0) __builtin_prefetch(x + i + r * width + 2048 / sizeof(T));
       parts[r] = op(parts[r], term(get<V>(x + i + r * width)));
     }
   for (; i + width <= count; i += width) parts[0] = op(parts[0], term(get<V>(x + i)));

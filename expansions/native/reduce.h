@@ -14,6 +14,10 @@ class Reduction {
   using Total = typename Reducer::Total;
   static constexpr Index block = 1024 < most_columns<Term> ? 1024 : most_columns<Term>;
 
+  // Memory beyond a core's own cache is read sooner in several streams than in one.
+  static constexpr Index least_far = 1 << 19, streams = 4;
+  static constexpr bool may_use_streams = !Reducer::is_ordered && !Reducer::may_settle && !is_complex<Term>;
+
  public:
   // Takes the output's offset and stride, and the totals for that many outputs.
   using Store = host::Callback<Index, Index, const Total*, Index>;
@@ -31,7 +35,9 @@ class Reduction {
     const Index outputs = kept.volume(), terms = inner.volume();
     if (outputs == 0) return;
     const Index workers = outputs * terms * Index(sizeof(Term)) >= 1 << 18 ? threads() : 1;
-    if (!is_across) width = std::clamp<Index>(outputs / (8 * workers), 1, width);
+    has_streams = may_use_streams && outputs * terms * Index(sizeof(Term)) >= least_far &&
+                  (inner.count == 1 || (!is_across && std::abs(lane.a) < std::abs(inner[1].a)));
+    if (!is_across) width = has_streams && inner.count > 1 ? block : std::clamp<Index>(outputs / (8 * workers), 1, has_streams ? block : width);
     const Index chunks = ceil_div(lane.extent, width), tasks = rest.volume() * chunks;
     // With few outputs, each thread takes a part of every reduction.
     const bool splits = workers > 1 && !Reducer::is_ordered && tasks < 8 * workers && terms >= 16 * workers;
@@ -50,7 +56,8 @@ class Reduction {
         each_task(splits ? 0 : first, splits ? tasks : last, [&](Index task, Index out, Index a, Index count) {
           const Index begin = terms * part / parts, end = terms * (part + 1) / parts;
           if (is_across) across(totals.at, a, count, begin, end);
-          else along(totals.at, a, count, begin, end);
+          else if (!has_streams) along(totals.at, a, count, begin, end);
+          else if constexpr (may_use_streams) in_streams(totals.at, a, count, begin, end);
           if (splits) std::copy_n(totals.at, count, &partial[(part * tasks + task) * width]);
           else store(out, lane.out, totals.at, count);
         });
@@ -69,7 +76,7 @@ class Reduction {
   const Source<Term> source;
   const Loop lane;  // Neighbouring outputs.
   const Loops rest;
-  bool is_across;
+  bool is_across, has_streams = false;
   Index width;
 
   // Whether the rows follow one another without gaps, so that several can be read as one.
@@ -82,7 +89,8 @@ class Reduction {
       Total total = Reducer::start();
       const auto take = [&](Loop at, Index position, Index length) {
         Reducer::along(total, source.run(room.at, a + at.a, stride, length), length, position);
-        return !Reducer::is_settled(total);
+        if constexpr (Reducer::may_settle) return total == Reducer::start();
+        else return true;
       };
       if (inner.count == 1 && end - begin <= fold_length<Term>) take({1, 0, begin * stride}, begin, end - begin);
       else for_runs(inner, begin, end, fold_length<Term>, take);
@@ -90,15 +98,74 @@ class Reduction {
     }
   }
 
+  // The streams are outputs that lie far apart, or else the parts of one run.
+  void in_streams(Total* totals, Index a, Index count, Index begin, Index end) const {
+    std::fill_n(totals, count, Reducer::start());
+    const Index apart = count / streams;
+    for_runs(inner, begin, end, end, [&](Loop at, Index position, Index length) {
+      for (Index j = 0; j < apart; ++j) read_streams(totals + j, a + at.a + j * lane.a, position, {apart, apart * lane.a, 0}, length);
+      for (Index j = apart * streams, part = length / streams; j < count; ++j) {
+        Total parts[streams];
+        std::fill_n(parts, streams, Reducer::start());
+        Buffer<Term, streams> room;
+        const Index first = a + at.a + j * lane.a, done = streams * part, stride = inner[0].a;
+        read_streams(parts, first, position, {1, part * stride, part}, part);
+        if (const Index left = length - done)
+          Reducer::along(parts[streams - 1], source.run(room.at, first + done * stride, stride, left), left, position + done);
+        for (const Total& total : parts) totals[j] = Reducer::merge(totals[j], total);
+      }
+      return true;
+    });
+  }
+
+  // From one stream to the next.
+  struct Gap {
+    Index total, a, position;
+  };
+
+  __attribute__((noinline, flatten)) void read_streams(Total* totals, Index a, Index position, Gap gap, Index length) const {
+    constexpr Index width = lanes<Term>, longest = 32 * width;  // Each lane of a vector takes 16 terms.
+    const typename Reducer::Operator op;
+    const Index stride = inner[0].a;
+    Buffer<Term, longest> room[streams];
+    for (Index done = 0; done < length; done += longest) {
+      const Index count = std::min(longest, length - done), whole = count / (2 * width) * 2 * width;
+      const Term* x[streams];
+      Vector<Term> parts[streams][2];
+      for (Index s = 0; s < streams; ++s) x[s] = source.run(room[s].at, a + s * gap.a + done * stride, stride, count);
+      unrolled<streams>([&](auto s) { parts[s][0] = parts[s][1] = splat(op.template identity<Term>()); });
+      for (Index i = 0; i < whole; i += 2 * width)
+        unrolled<2 * streams>([&](auto k) {
+          auto& part = parts[k / 2][k % 2];
+          part = op(part, Reducer::term(get<Vector<Term>>(x[k / 2] + i + k % 2 * width)));
+        });
+      unrolled<streams>([&](auto s) { parts[s][0] = op(parts[s][0], parts[s][1]); });
+      for (Index s = 0, first = position + done; s < streams; ++s, first += gap.position) {
+        if (whole > 0) Reducer::take(totals[s * gap.total], parts[s][0], x[s], whole, first);
+        if (whole < count) Reducer::along(totals[s * gap.total], x[s] + whole, count - whole, first + whole);
+      }
+    }
+  }
+
   void across(Total* totals, Index a, Index count, Index begin, Index end) const {
     const Index stride = inner[0].a;
     const Index side_by_side = is_dense() && count == lane.extent ? std::clamp<Index>((end - begin) / 64, 1, std::max<Index>(1, 256 / count)) : 1;
     std::fill_n(totals, count * side_by_side, Reducer::start());
+    if (has_streams && is_dense() && count == lane.extent && !Reducer::has_positions) {
+      const Index each = most_rows / streams * side_by_side, apart = (end - begin) / streams / each * each;
+      for (Index first = begin; first < begin + apart; first += each) {
+        const auto row = [&](Term* room, Index r) {
+          return source.run(room, a + (first + r % streams * apart + r / streams * side_by_side) * stride, lane.a, count * side_by_side);
+        };
+        Reducer::across(totals, row, most_rows, count * side_by_side, 0, 0, 0);
+      }
+      begin += streams * apart;
+    }
     for_runs(inner, begin, end, most_rows * side_by_side, [&](Loop at, Index position, Index length) {
       for (Index group = side_by_side; length > 0; group = length) {
         const Index rows = length / group;
         const auto row = [&](Term* room, Index r) { return source.run(room, a + at.a + r * group * stride, lane.a, count * group); };
-        if (rows > 0) Reducer::across(totals, row, rows, count * group, position, group);
+        if (rows > 0) Reducer::across(totals, row, rows, count * group, position, group, std::max<Index>(4 * group * stride, 4096 / sizeof(Term)));
         at.a += rows * group * stride, position += rows * group, length -= rows * group;
       }
       return true;

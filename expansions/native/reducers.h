@@ -1,7 +1,8 @@
 // What each reduction keeps, and how it takes in terms. reduce.h walks the memory.
 //
 // `along` takes one run of terms into one total. `across` takes `count` rows, the r-th from row(r), into one total for
-// each column. `position` is that of the first term or row, and rows are `step` positions apart.
+// each column. `position` is that of the first term or row, and rows are `step` positions apart. Memory is
+// fetched `ahead` elements ahead. `take` is `along` for a run whose `term`s a vector has combined by `Operator` already.
 #pragma once
 
 #include "operators.h"
@@ -66,7 +67,7 @@ LIBNODES_INLINE void update_columns(T* __restrict into, Index width, Combine com
 
 // Combines rows column by column, four at a time.
 template <class Op, class T, class Row, class Term>
-LIBNODES_INLINE void fold_rows(T* __restrict part, Row row, Index count, Index width, Term term) {
+LIBNODES_INLINE void fold_rows(T* __restrict part, Row row, Index count, Index width, Index ahead, Term term) {
   const Op op;
   Buffer<T, most_columns<T>> room[4];
   std::fill_n(part, width, Op::template identity<T>());
@@ -75,7 +76,7 @@ LIBNODES_INLINE void fold_rows(T* __restrict part, Row row, Index count, Index w
     const T *a = row(room[0].at, r), *b = row(room[1].at, r + 1), *c = row(room[2].at, r + 2), *d = row(room[3].at, r + 3);
     update_columns(part, width, [&](auto held, auto read) {
       return op(held, op(op(term(read(a)), term(read(b))), op(term(read(c)), term(read(d)))));
-    }, std::max<Index>(4 * (b - a), 4096 / sizeof(T)));
+    }, ahead);
   }
   for (; r < count; ++r) {
     const T* a = row(room[0].at, r);
@@ -85,15 +86,18 @@ LIBNODES_INLINE void fold_rows(T* __restrict part, Row row, Index count, Index w
 
 template <class Op, class T>
 struct Folding {
+  using Operator = Op;
   using Term = T;
   using Total = std::conditional_t<std::is_same_v<Op, Sum>, Exact<T>, T>;
-  static constexpr bool is_ordered = !may_reorder<Op, T>;
+  static constexpr bool is_ordered = !may_reorder<Op, T>, has_positions = false;
+  static constexpr bool may_settle = std::is_same_v<Op, Any> || std::is_same_v<Op, All>;
 
   static Total start() { return Total(Op::template identity<T>()); }
   static Total merge(Total a, Total b) { return Op()(a, b); }
-  static bool is_settled(Total total) {
-    if constexpr (std::is_same_v<Op, Any> || std::is_same_v<Op, All>) return total != start();
-    else return false;
+
+  static LIBNODES_INLINE auto term(auto x) { return x; }
+  static LIBNODES_INLINE void take(Total& total, auto combined, const T*, Index, Index) {
+    total = merge(total, Total(collapse<T, lanes<T>>(combined, Op())));
   }
 
   static LIBNODES_INLINE void along(Total& total, const T* x, Index count, Index) {
@@ -104,9 +108,9 @@ struct Folding {
   }
 
   template <class Row>
-  static void across(Total* __restrict totals, Row row, Index count, Index width, Index, Index) {
+  static void across(Total* __restrict totals, Row row, Index count, Index width, Index, Index, Index ahead) {
     Buffer<T, most_columns<T>> part;
-    if constexpr (!is_ordered) fold_rows<Op>(part.at, row, count, width, [](auto x) { return x; });
+    if constexpr (!is_ordered) fold_rows<Op>(part.at, row, count, width, ahead, [](auto x) { return x; });
     for (Index r = 0; r < (is_ordered ? count : 1); ++r) {
       const T* x = is_ordered ? row(part.at, r) : part.at;
       if constexpr (std::is_same_v<Total, T> && !is_ordered) update_columns(totals, width, [=](auto held, auto read) { return Op()(held, read(x)); });
@@ -117,28 +121,29 @@ struct Folding {
 
 // Counts in bytes, which cannot overflow within a run or a group of rows.
 struct Counting {
+  using Operator = Sum;
   using Term = std::uint8_t;
   using Total = Index;
-  static constexpr bool is_ordered = false;
+  static constexpr bool is_ordered = false, has_positions = false, may_settle = false;
 
   static Total start() { return 0; }
   static Total merge(Total a, Total b) { return a + b; }
-  static bool is_settled(Total) { return false; }
 
-  static LIBNODES_INLINE void along(Total& total, const Term* x, Index count, Index) {
-    if (count < lanes<Term>) {
-      for (Index i = 0; i < count; ++i) total += x[i] != 0;
-      return;
-    }
-    using Pairs = Vector<std::uint16_t>;
-    const auto pairs = Pairs(fold_lanes<Sum>(x, count, [](Vector<Term> v) { return v > 1 ? 1 : v; }));
+  static LIBNODES_INLINE auto term(auto x) -> decltype(x) { return x > 1 ? 1 : x; }
+  static LIBNODES_INLINE void take(Total& total, Vector<Term> combined, const Term*, Index, Index) {
+    const auto pairs = Vector<std::uint16_t>(combined);
     total += collapse<std::uint16_t, lanes<std::uint16_t>>((pairs & 255) + (pairs >> 8), Sum());
   }
 
+  static LIBNODES_INLINE void along(Total& total, const Term* x, Index count, Index) {
+    if (count >= lanes<Term>) return take(total, fold_lanes<Sum>(x, count, [](auto v) { return term(v); }), x, count, 0);
+    for (Index i = 0; i < count; ++i) total += x[i] != 0;
+  }
+
   template <class Row>
-  static void across(Total* __restrict totals, Row row, Index count, Index width, Index, Index) {
+  static void across(Total* __restrict totals, Row row, Index count, Index width, Index, Index, Index ahead) {
     Buffer<Term, most_columns<Term>> part;
-    fold_rows<Sum>(part.at, row, count, width, [](auto x) -> decltype(x) { return x > 1 ? 1 : x; });
+    fold_rows<Sum>(part.at, row, count, width, ahead, [](auto x) { return term(x); });
     for (Index j = 0; j < width; ++j) totals[j] += part.at[j];
   }
 };
@@ -157,20 +162,27 @@ Index value_of(Found<T> found) {
 // argmax and argmin.
 template <class Op, class T>
 struct Finding {
+  using Operator = Op;
   using Term = T;
   using Total = Found<T>;
-  static constexpr bool is_ordered = false;
+  static constexpr bool is_ordered = false, has_positions = true, may_settle = false;
 
   static Total start() { return {Op::template identity<T>(), 0}; }
-  static bool is_settled(Total) { return false; }
   static Total merge(Total a, Total b) {
     if (b.position < a.position) std::swap(a, b);
     return Op::stays(a.value, b.value) ? a : b;
   }
 
-  // Few runs hold a new extreme, and only those are searched.
+  static LIBNODES_INLINE auto term(auto x) { return x; }
+  static LIBNODES_INLINE void take(Total& total, auto combined, const T* x, Index count, Index position) {
+    search(total, collapse<T, lanes<T>>(combined, Op()), x, count, position);
+  }
   static LIBNODES_INLINE void along(Total& total, const T* x, Index count, Index position) {
-    const T best = fold<Op>(x, count);
+    search(total, fold<Op>(x, count), x, count, position);
+  }
+
+  // Few runs hold a new extreme, and only those are searched.
+  static LIBNODES_INLINE void search(Total& total, T best, const T* x, Index count, Index position) {
     if (Op::stays(total.value, best)) return;
     using Place = std::conditional_t<sizeof(T) <= 2, std::int16_t, Flag<T>>;
     Place first = count;
@@ -179,7 +191,7 @@ struct Finding {
   }
 
   template <class Row>
-  static void across(Total* __restrict totals, Row row, Index count, Index width, Index position, Index step) {
+  static void across(Total* __restrict totals, Row row, Index count, Index width, Index position, Index step, Index) {
     Buffer<T, most_columns<T>> room, best;
     Buffer<Flag<T>, most_columns<T>> place;
     std::fill_n(best.at, width, start().value);

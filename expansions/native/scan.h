@@ -5,8 +5,10 @@
 #include <sched.h>
 
 #include <atomic>
+#include <utility>
 
 #include "reducers.h"
+#include "shuffles.h"
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::native {
@@ -14,6 +16,9 @@ namespace libnodes::native {
 template <class Op, class T, bool exclusive, class Out, class In>
 class Scan {
   static constexpr Index chains = 4;  // Enough to hide the time that an addition takes.
+  // With AVX2, squares of four-byte elements are turned in registers, and a vector holds the chains.
+  static constexpr bool turns = vector_bytes == 32 && sizeof(T) == 4 && sizeof(In) == 4 && std::is_same_v<In, Out>;
+  static constexpr Index most_chains = turns ? lanes<T> : chains;
   static constexpr Index widest = (16 << 10) / sizeof(T), block_bytes = 128 << 10;
 
  public:
@@ -48,7 +53,8 @@ class Scan {
         const Index to = at.out + start * lane.out, from = at.a + start * lane.a;
         if (is_across) std::fill_n(carry.at, count, identity()), across(carry.at, to, from, count, length);
         else if (length < 8) one_by_one(to, from, count);
-        else side_by_side(to, from, count);
+        else if (is_dense() && length >= 16) side_by_side<most_chains>(to, from, count);
+        else side_by_side<chains>(to, from, count);
       }
     });
   }
@@ -60,6 +66,8 @@ class Scan {
   const In* const in;
 
   static T identity() { return Op::template identity<T>(); }
+
+  bool is_dense() const { return axis.a == 1 && axis.out == 1; }
 
   static LIBNODES_INLINE Out step(T& carry, In x) {
     const T before = carry;
@@ -87,13 +95,31 @@ class Scan {
     for (; length >= line; length -= line) {
       for (int r = 0; r < count; ++r)
         __builtin_prefetch(source + r * gap.a + (lead + ahead) * move.a), __builtin_prefetch(target + r * gap.out + ahead * move.out, 1);
+      if constexpr (turns && count == most_chains)
+        if (is_dense()) {
+          for (int i = 0; i < line; i += count, source += count, target += count) square(held, target, source, gap);
+          continue;
+        }
       advance(line);
     }
     advance(length);
     std::copy_n(held, count, carry);
   }
 
-  template <int count = chains>
+  static LIBNODES_INLINE void square(T* held, Out* target, const In* source, Loop gap) {
+    Vector<T> rows[lanes<T>], carry = get<Vector<T>>(held);
+    unrolled<lanes<T>>([&](auto r) { rows[r] = get<Vector<T>>(source + r * gap.a); });
+    transpose<T>(rows);
+    unrolled<lanes<T>>([&](auto i) {
+      const auto before = std::exchange(carry, Op()(carry, rows[i]));
+      rows[i] = exclusive ? before : carry;
+    });
+    transpose<T>(rows);
+    unrolled<lanes<T>>([&](auto r) { put(target + r * gap.out, rows[r]); });
+    put(held, carry);
+  }
+
+  template <int count>
   void side_by_side(Index to, Index from, Index sequences) const {
     // Each chain takes neighbouring sequences, so that it is one stream. An odd number spreads them over the cache.
     while (sequences >= count) {
@@ -105,7 +131,7 @@ class Scan {
       }
       sequences -= count * taken, to += count * taken * lane.out, from += count * taken * lane.a;
     }
-    if constexpr (count > 1) side_by_side<count - 1>(to, from, sequences);
+    if constexpr (count > 1) side_by_side<std::min<int>(count - 1, chains)>(to, from, sequences);
   }
 
   // Sequences so short that the core overlaps them by itself.
@@ -155,8 +181,8 @@ class Scan {
   // Threads take blocks in turn. Each totals its block, which brings that into its cache, gets what precedes it from
   // the thread before, and then scans it.
   void in_blocks(Index to, Index from, Index width) const {
-    const Index rows = std::max<Index>(1, block_bytes / (width * sizeof(T) * chains)) * chains + (width == 1 ? 80 * chains : 0);
-    const Index blocks = ceil_div(axis.extent, rows), segments = width > 1 ? 1 : chains;
+    const Index rows = std::max<Index>(1, block_bytes / (width * sizeof(T) * most_chains)) * most_chains + (width == 1 ? 80 * most_chains : 0);
+    const Index blocks = ceil_div(axis.extent, rows), segments = width > 1 ? 1 : most_chains;
     const Index lead = threads() * rows;  // To the block that a thread is likely to take next.
     const auto source = Source<T>::template as<Out>(in);
     Buffer<T, widest> so_far;
@@ -178,18 +204,18 @@ class Scan {
         if (width > 3 * chains) across(carry.at, target, start, width, length);
         else if (segments == 1) down_columns(carry.at, target, start, width, length, lead);
         if (segments == 1) continue;
-        const Index done = each * chains;
-        along<chains>(carry.at, target, start, {1, each * axis.out, each * axis.a}, each, lead);
-        along<1>(carry.at + chains - 1, target + done * axis.out, start + done * axis.a, {}, length - done);
+        const Index done = each * most_chains;
+        along<most_chains>(carry.at, target, start, {1, each * axis.out, each * axis.a}, each, lead);
+        along<1>(carry.at + most_chains - 1, target + done * axis.out, start + done * axis.a, {}, length - done);
       }
     });
   }
 
   void total_segments(T* totals, Source<T> source, Index from, Index length) const {
     Buffer<T, fold_length<T>> room;
-    std::fill_n(totals, chains, identity());
-    for (Index s = 0, each = length / chains; s < chains; ++s)
-      for (Index i = s * each, end = s + 1 < chains ? i + each : length; i < end; i += fold_length<T>) {
+    std::fill_n(totals, most_chains, identity());
+    for (Index s = 0, each = length / most_chains; s < most_chains; ++s)
+      for (Index i = s * each, end = s + 1 < most_chains ? i + each : length; i < end; i += fold_length<T>) {
         const Index count = std::min(fold_length<T>, end - i);
         totals[s] = Op()(totals[s], fold<Op>(source.run(room.at, from + i * axis.a, axis.a, count), count));
       }

@@ -17,7 +17,7 @@ from ..toolchain import gpu_lost_by_fork
 from .entry_point import Slot
 from .late import CALLBACK, LateLayout, allocator
 
-_FRAME_WORDS = 5  # Before the slots; see call.h.
+FRAME_WORDS = 6  # Before the slots; see call.h.
 
 
 class Irregular(Exception):
@@ -29,7 +29,7 @@ class Binary:
         library = ctypes.CDLL(str(path))  # Calls through a CDLL release the GIL.
         self.open, self.call, self._close = library.libnodes_open, library.libnodes_call, library.libnodes_close
         self.open.restype, self.call.restype = ctypes.c_void_p, ctypes.c_char_p
-        self.frame = struct.Struct(f"{_FRAME_WORDS + len(slots)}P").pack
+        self.frame = struct.Struct(f"{FRAME_WORDS + len(slots)}P").pack
         self._close.argtypes, self._close.restype = [ctypes.c_void_p], None
         self.states = States(self)
 
@@ -43,7 +43,7 @@ class States:
         weakref.finalize(self, _close_all, binary._close, self.idle).atexit = False
 
     def make(self, slots: Sequence[int]) -> int:
-        state: int | None = self._open(self._frame(*[0] * _FRAME_WORDS, *slots))
+        state: int | None = self._open(self._frame(*[0] * FRAME_WORDS, *slots))
         if state is None:
             advice = gpu_lost_by_fork() or "if it uses a GPU, run `libnodes doctor`"
             raise RuntimeError(f"the program could not be initialised; {advice}")
@@ -121,7 +121,7 @@ class Call:
         except IndexError:
             state = self.states.make(slots)
         try:
-            failure = self.binary.call(self.binary.frame(state, 0, self.spans_address, stream, id(late), *slots))
+            failure = self.binary.call(self.binary.frame(state, 0, self.spans_address, stream, id(late), 0, *slots))
         finally:
             self.states.idle.append(state)
         if failures:

@@ -70,9 +70,10 @@ struct Frame {
   const Likeness* expected;  // Null if Python has looked at the arguments.
   const Span* spans;
   void* stream;
-  void* allocator;  // See late.py.
+  void* allocator;     // See late.py.
+  void* const* items;  // Those of a Python tuple. If it is null, the slots follow.
 
-  void* const* slots() const { return reinterpret_cast<void* const*>(this + 1); }
+  void* const* slots() const { return items ? items : reinterpret_cast<void* const*>(this + 1); }
 };
 
 inline thread_local const Frame* current;  // Of the call in progress, if it has late results.

@@ -67,6 +67,7 @@ class JitFunction(SDFGConvertible):
         parameters = source.signature.parameters
         self._names = tuple(parameters)
         self._positional = sum(p.kind is not p.KEYWORD_ONLY for p in parameters.values())
+        self._arity = len(parameters) if self._positional == len(parameters) else None
         self._by_keyword = {name for name, p in parameters.items() if p.kind is not p.POSITIONAL_ONLY}
         self._defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
         self._is_valued = [source.declared.get(name) is dace.compiletime for name in parameters]
@@ -78,7 +79,7 @@ class JitFunction(SDFGConvertible):
         self._specialisations: dict[tuple[Any, ...], Specialisation] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if kwargs or not len(args) == self._positional == len(self._names):
+        if kwargs or len(args) != self._arity:
             args, kwargs = self._bind(args, kwargs)
         for scope, name, value in self._watched:
             if scope.get(name) is not value:

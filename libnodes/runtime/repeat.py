@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..graph.failures import exception_for
-from .binary import Call, Layout
+from .binary import FRAME_WORDS, Call, Layout
 
 #: Returned when the arguments are not as they were, or overlap. Nothing has run.
 UNLIKE = object()
 
 _MOST_RESULT_BYTES = 1 << 20  # Results are allocated before the comparison. Beside larger ones it saves nothing.
 _WRITEABLE = 0x400  # NumPy's flag.
+_FIRST_ITEM = tuple.__basicsize__
+_frame = struct.Struct(f"{FRAME_WORDS}P").pack
 
 
 class Repeat:
-    __slots__ = ("_call", "_expected", "_fixed", "_frame", "_idle", "_kept", "_run", "_spans", "defaults")
+    __slots__ = ("_call", "_expected", "_idle", "_kept", "_results", "_run", "_spans", "_symbols", "defaults")
 
     def __init__(self, call: Call, arguments: Sequence[Any], defaults: object) -> None:
         written, words, kept = {position for position, _ in call.written}, [], []
@@ -31,8 +34,8 @@ class Repeat:
             kept.append(x.dtype if type(x) is np.ndarray else x)  # Or another object could take its address.
         table = np.array([*words, 0], np.intp)
         self.defaults, self._call, self._kept = defaults, call, (table, kept)
-        self._expected, self._spans, self._fixed = table.ctypes.data, call.spans_address, (*map(id, call.symbols),)
-        self._run, self._frame, self._idle = call.binary.call, call.binary.frame, call.states.idle
+        self._expected, self._spans, self._symbols = table.ctypes.data, call.spans_address, call.symbols
+        self._run, self._idle, self._results = call.binary.call, call.states.idle, call.results
 
     @classmethod
     def of(cls, call: Call, arguments: Sequence[Any], defaults: object) -> Repeat | None:
@@ -43,18 +46,16 @@ class Repeat:
         return cls(call, arguments, defaults)
 
     def run(self, arguments: tuple[Any, ...]) -> Any:
-        results = self._call.results
-        if results:
+        if results := self._results:
             results = [layout.allocate(np) for layout in results]
             arguments += tuple(results)
+        arguments += self._symbols
         try:
             state = self._idle.pop()
         except IndexError:
             return UNLIKE
         try:
-            failure = self._run(
-                self._frame(state, self._expected, self._spans, 0, 0, *map(id, arguments), *self._fixed)
-            )
+            failure = self._run(_frame(state, self._expected, self._spans, 0, 0, id(arguments) + _FIRST_ITEM))
         finally:
             self._idle.append(state)
         if failure is None:

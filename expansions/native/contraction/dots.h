@@ -11,7 +11,7 @@ class Dots {
   static constexpr int most_rows = is_complex<T> || vector_registers < 32 ? 2 : 4, most_columns = is_complex<T> ? 2 : 4;
 
  public:
-  explicit Dots(const Product<T>& p) : p(p), is_far(p.has_far_b()) {}
+  explicit Dots(const Product<T>& p) : p(p) {}
 
   // Sums are added up box by box, which keeps the rows of a in the cache and bounds the rounding errors.
   void run() {
@@ -31,21 +31,22 @@ class Dots {
 
  private:
   const Product<T>& p;
-  const bool is_far;
   Loop row, column, along;
   const Loops* runs;
   T beta;
 
   template <int width = most_columns>
   void over_columns(T* c, const T* a, const T* b, Index left) const {
-    for (; left >= width; left -= width, c += width * column.out, b += width * column.b) over_rows<width>(c, a, b, row.extent);
-    if constexpr (width > 1) over_columns<1>(c, a, b, left);
+    // Each of a tile's columns is part of a long stream, unless they would then compete for one set of the cache.
+    const Index tiles = left / width, apart = column.b * sizeof(T) % 4096 ? tiles : 1, next = apart == 1 ? width : 1;
+    for (Index j = 0; j < tiles * next; j += next) over_rows<width>(c + j * column.out, a, b + j * column.b, row.extent, apart);
+    if constexpr (width > 1) over_columns<1>(c + width * tiles * column.out, a, b + width * tiles * column.b, left % width);
   }
 
   template <int width, int height = most_rows>
-  void over_rows(T* c, const T* a, const T* b, Index left) const {
-    for (; left >= height; left -= height, c += height * row.out, a += height * row.a) multiply<height, width>(c, a, b);
-    if constexpr (height > 1) over_rows<width, height / 2>(c, a, b, left);
+  void over_rows(T* c, const T* a, const T* b, Index left, Index apart) const {
+    for (; left >= height; left -= height, c += height * row.out, a += height * row.a) multiply<height, width>(c, a, b, apart);
+    if constexpr (height > 1) over_rows<width, height / 2>(c, a, b, left, apart);
   }
 
   static LIBNODES_INLINE V gathered(const T* from, Index stride, Index count) {
@@ -58,11 +59,13 @@ class Dots {
   }
 
   template <int height, int width>
-  __attribute__((noinline, flatten)) void multiply(T* c, const T* a, const T* b) const {
-    constexpr int chains = height * width == 1 ? 4 : 1;
-    V like[chains][height][width] = {}, unlike[chains][height][width] = {};  // Products of such parts of complex numbers.
-    const Index down = row.a, across = column.b, length = along.extent;
-    const Index ahead = is_far || length < 16 * lanes<T> ? std::max<Index>(width * across, 4096 / sizeof(T)) : 0;
+  __attribute__((noinline, flatten)) void multiply(T* c, const T* a, const T* b, Index apart) const {
+    constexpr int chains = height * width == 1 ? 4 : height * width * parts<T> <= 4 ? 2 : 1;
+    V like[chains][height][width], unlike[chains][height][width];  // Products of such parts of complex numbers.
+    unrolled<chains * height * width>([&](auto n) {
+      like[n / width / height][n / width % height][n % width] = unlike[n / width / height][n / width % height][n % width] = V{};
+    });
+    const Index down = row.a, across = apart * column.b, length = along.extent, dense = along.a == 1 && along.b == 1 ? length : 0;
     const auto add = [&](auto chain, auto from_a, auto from_b) {
       V x[height];
       unrolled<height>([&](auto i) { x[i] = in_register(from_a(i * down)); });
@@ -78,12 +81,13 @@ class Dots {
     do {
       const T *x = a + at.a, *y = b + at.b;
       Index k = 0;
-      while (along.a == 1 && along.b == 1 && k + chains * lanes<T> <= length)
+      while (k + chains * lanes<T> <= dense)
         unrolled<chains>([&](auto chain) {
-          add(chain, [&](Index i) { return get<V>(x + k + i); },
-              [&](Index j) { return __builtin_prefetch(y + k + j + ahead), get<V>(y + k + j); });
+          add(chain, [&](Index i) { return get<V>(x + k + i); }, [&](Index j) { return get<V>(y + k + j); });
           k += lanes<T>;
         });
+      for (; k + lanes<T> <= dense; k += lanes<T>)
+        add(std::integral_constant<int, 0>(), [&](Index i) { return get<V>(x + k + i); }, [&](Index j) { return get<V>(y + k + j); });
       for (; k < length; k += lanes<T>) {
         const Index count = std::min<Index>(lanes<T>, length - k);
         add(std::integral_constant<int, 0>(), [&](Index i) { return gathered(x + k * along.a + i, along.a, count); },
@@ -93,7 +97,7 @@ class Dots {
     unrolled<height * width>([&](auto n) {
       constexpr int i = n / width, j = n % width;
       unrolled<chains - 1>([&](auto m) { like[0][i][j] += like[m + 1][i][j], unlike[0][i][j] += unlike[m + 1][i][j]; });
-      host::update(c[i * row.out + j * column.out], p.alpha, finish(like[0][i][j], unlike[0][i][j]), beta);
+      host::update(c[i * row.out + j * apart * column.out], p.alpha, finish(like[0][i][j], unlike[0][i][j]), beta);
     });
   }
 

@@ -12,7 +12,7 @@ class SideBySide {
   static constexpr Index group = 256;  // Of steps. A long sum that is made in groups does not stall at its precision.
 
  public:
-  SideBySide(const Product<T>& p, const Loops& kept, int chosen) : p(p), lane(kept[chosen]), others(kept.without(chosen)) {}
+  SideBySide(const Product<T>& p, const Loops& kept, int chosen) : p(p), lane(kept[chosen]), others(kept.without(chosen)), is_far(p.has_far_b()) {}
 
   void run() {
     // Where the operands are read again for other results, they should be found in the cache.
@@ -43,18 +43,32 @@ class SideBySide {
   const Product<T>& p;
   const Loop lane;
   const Loops others;
+  const bool is_far;
   alignas(line_bytes) T total[most], partial[most];
 
   void add(const T* a, const T* b, Index count, Index steps) {
     const Loop along = p.sums[0];
     const bool is_plain = lane.b == 1 && !p.a.conjugate && !p.b.conjugate;
     std::fill_n(partial, round_up(count, lanes<T>), T(0));
-    if (is_plain && lane.a == 0) in_vectors<true, 4>(a, b, count, steps);
+    if (is_plain && lane.a == 0 && count % lanes<T> == 0 && count <= 8 * lanes<T> && !is_far) in_registers<8>(a, b, count, steps);
+    else if (is_plain && lane.a == 0) in_vectors<true, 4>(a, b, count, steps);
     else if (is_plain && lane.a == 1) in_vectors<false, 4>(a, b, count, steps);
     else
       for (Input<T> x{a, p.a.conjugate}, y{b, p.b.conjugate}; steps > 0; --steps, x.data += along.a, y.data += along.b)
         for (Index i = 0; i < count; ++i) partial[i] += host::times(host::load<T>(x, i * lane.a), host::load<T>(y, i * lane.b));
     for (Index i = 0; i < count; ++i) total[i] += partial[i];
+  }
+
+  // For a short row of whole vectors, whose sums would otherwise wait for their own stores.
+  template <int vectors>
+  __attribute__((noinline)) void in_registers(const T* a, const T* b, Index count, Index steps) {
+    if constexpr (vectors > 1)
+      if (count < vectors * lanes<T>) return in_registers<vectors - 1>(a, b, count, steps);
+    V sums[vectors];
+    unrolled<vectors>([&](auto v) { sums[v] = V{}; });
+    for (const Loop along = p.sums[0]; steps > 0; --steps, a += along.a, b += along.b)
+      unrolled<vectors>([&](auto v) { sums[v] = multiply_add(sums[v], *a, get<V>(b + v * lanes<T>)); });
+    unrolled<vectors>([&](auto v) { put(static_cast<void*>(partial + v * lanes<T>), sums[v]); });
   }
 
   // `depth` steps at a time, while the next ones are fetched.

@@ -10,7 +10,7 @@ namespace libnodes::native {
 // Into how many ranges each loop is cut. The sums come first.
 template <class T>
 class Cuts {
-  static constexpr double least_cycles = 4000;  // Of a thread's part: about what it takes to start the threads.
+  static constexpr double least_cycles = 16000;  // Of a thread's part: about what it takes to start the threads.
   static constexpr Index most_partial_bytes = 2 << 20;
 
  public:
@@ -72,7 +72,7 @@ class Cuts {
     for (int i = 0; i < summed; ++i) results *= ways[i];
     if (results == 1) return total;
     const double bytes = reach(part, &Loop::out) * sizeof(T);
-    return bytes > most_partial_bytes ? INFINITY : total + least_cycles + bytes / 3;
+    return bytes > most_partial_bytes ? INFINITY : total + least_cycles / 4 + bytes / 3;
   }
 
   void cut(Index factor) {
