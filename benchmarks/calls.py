@@ -63,14 +63,15 @@ def memory(xp, wait):
     print("growth over 100,000 calls: {:,} bytes on the host, {:,} on the GPU".format(*(used() - before)))
 
 
-def first_result(xp, wait, who):
-    """In this process, whose imports have ended."""
-    a = xp.ones((8, 8))
+def first_result(xp, wait, who, size):
+    """In this process, whose imports have ended. `auto` gives the larger size to a BLAS."""
+    a, out = xp.ones((size, size)), xp.ones((size, size))
     wait()
     start = time.perf_counter()
-    (jit(multiply) if who == "jit" else multiply)(a, a, xp.ones((8, 8)))
+    (jit(multiply) if who == "jit" else multiply)(a, a, out)
     wait()
     print(f"{time.perf_counter() - start:.3f}")
+    assert out[-1, -1] == size
 
 
 def gpu_builds(xp):
@@ -99,18 +100,18 @@ def gpu_builds(xp):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--gpu", action="store_true")
-    parser.add_argument("--first-result", help=argparse.SUPPRESS)
+    parser.add_argument("--first-result", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     xp = __import__("cupy") if options.gpu else np
     wait = xp.cuda.Device().synchronize if options.gpu else lambda: None
     if options.first_result:
-        first_result(xp, wait, options.first_result)
+        first_result(xp, wait, options.first_result[0], int(options.first_result[1]))
         return
     call_time(xp, wait)
-    for who in ("jit", xp.__name__):
-        command = [sys.executable, *sys.argv, "--first-result", who]
+    for who, size in (("jit", 8), ("jit", 512), (xp.__name__, 512)):
+        command = [sys.executable, *sys.argv, "--first-result", who, str(size)]
         starts = [subprocess.check_output(command, text=True).strip() for _ in range(3)]
-        print(f"first result of a later process, {who}: {', '.join(starts)} s")
+        print(f"first result of a process, {who}, {size} x {size}: {starts[0]} s, and later {', '.join(starts[1:])} s")
     memory(xp, wait)
     if options.gpu:
         with warnings.catch_warnings(action="ignore"):
