@@ -2,7 +2,7 @@
 // launch and a copy.
 #pragma once
 
-#include <numeric>
+#include <chrono>
 #include <vector>
 
 #include "reduce.cuh"
@@ -38,9 +38,15 @@ Index count_in_packs(const In* source, const Axes& steps, const Queue& queue) {
   Work work{source, {1, 0}, steps, {nullptr, {1, 0}, 0}, mailbox.words, block_threads};
   work.rounds = ceil_div(rounds, blocks_to_fill);
   const Index parts = ceil_div(rounds, work.rounds);
+  std::fill_n(mailbox.words, parts, -1);
   queue.launch<Start::early>(reduce_parts<CountNonzero<Index>, In, n, false>, parts, work);
-  check(cudaStreamSynchronize(queue.stream), "counting");
-  return std::accumulate(mailbox.words, mailbox.words + parts, Index(0));
+  // The shares arrive microseconds before the stream says so. A long wait, or a failure, is left to the driver.
+  const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+  Index total = 0;
+  for (const volatile Index* share = mailbox.words; share < mailbox.words + parts; total += *share++)
+    while (*share < 0)
+      if (std::chrono::steady_clock::now() > patience) check(cudaStreamSynchronize(queue.stream), "counting");
+  return total;
 }
 
 template <class In>

@@ -17,12 +17,14 @@ from typing import Any
 import dace
 import numpy as np
 import sympy
+from dace.sdfg.state import BreakBlock, ContinueBlock, ReturnBlock
 
 from .. import dace_hooks
 from ..graph import cpp, guards
 from ..graph.late_results import is_late
 from ..graph.operand import canonical
 from ..graph.site import Site
+from ..graph.whole import state_before
 from ..nodes.arrangement import Arrangement
 from ..nodes.einsum import Einsum
 from ..nodes.node import Node
@@ -30,7 +32,7 @@ from ..nodes.permute import Permute
 from ..nodes.primitive import PRIMITIVES
 from ..nodes.product import Product
 from ..planning.contraction import Shape, Sizes
-from ..planning.extents import Extent, Requirement, dense_strides, is_fixed, needs_check, same
+from ..planning.extents import Extent, Requirement, dense_strides, is_fixed, needs_check, same, symbols_in
 from ..planning.subscripts import labels
 
 
@@ -112,10 +114,24 @@ class Program:
 
     def require(self, requirement: Requirement) -> None:
         """Raise now if it cannot hold, and else when the program runs."""
-        if needs_check(requirement):
-            line, state = self.line, dace_hooks.add_state(self.visitor, "check_lengths")
-            guards.check_in(state, f"{line.filename}:{line.start_line}", requirement, bool(self.visitor.map_symbols))
-            dace_hooks.add_state(self.visitor, "checked")
+        if not needs_check(requirement):
+            return
+        where, in_map = f"{self.line.filename}:{self.line.start_line}", bool(self.visitor.map_symbols)
+        if self._is_known_at_start(requirement):  # There it does not keep nodes from being folded.
+            guards.check_in(
+                state_before(self.visitor.cfg_target.start_block, "check_sizes"), where, requirement, in_map
+            )
+            return
+        guards.check_in(dace_hooks.add_state(self.visitor, "check_lengths"), where, requirement, in_map)
+        dace_hooks.add_state(self.visitor, "checked")
+
+    def _is_known_at_start(self, requirement: Requirement) -> bool:
+        """Of the block that is being parsed: it is about the arguments' sizes, and no jump can pass it by."""
+        given = {x.name for array in self.sdfg.arrays.values() if not array.transient for x in array.free_symbols}
+        needed = {x.name for part in (requirement.condition, *requirement.values) for x in symbols_in(part)}
+        blocks = list(self.visitor.cfg_target.all_control_flow_blocks())
+        has_jump = any(isinstance(block, ReturnBlock | BreakBlock | ContinueBlock) for block in blocks)
+        return self.is_outermost and bool(blocks) and not has_jump and needed <= given - self.lengths
 
     def can_check(self, extent: Extent) -> bool:
         """Whether a run-time check of an extent is sure to stay outside every map, where it could not raise."""

@@ -39,7 +39,7 @@ def allocator(
             request = _Request.from_address((yield))
             position, shape = request[1] - first_slot, tuple(request[3 : 3 + request[2]])
             if getattr(results[position], "shape", None) != shape:
-                results[position] = module.empty(shape, results[position].dtype)
+                results[position] = module.ndarray(shape, results[position].dtype)
             request[0] = address(results[position]) or 1  # An empty array on a GPU has none.
     except GeneratorExit:
         raise
