@@ -143,6 +143,7 @@ def test_all_are_checked_against_one_reference_and_then_take_turns(timer):
     def logged(name, function):
         return lambda *arguments: timer.log.append(name) or function(*arguments)
 
+    timer.seconds = 2  # So long that each turn is one run.
     peers = {"NumPy": logged("a", right), "opt_einsum": logged("b", right)}
     results = contest(product(peers=peers, reference=logged("reference", product().reference)), "NumPy,opt_einsum")
     assert timer.log == ["reference", "a", "b", *["settle", "time", "a", "settle", "time", "b"] * 3]

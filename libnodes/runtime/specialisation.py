@@ -202,10 +202,10 @@ class Specialisation:
         if variant.on_gpu and not all(array.storage in GPU_STORAGE for array in given):
             move_to_gpu(sdfg)
             narrow_copies_out(sdfg)
-            keep_counts_on_host(sdfg)
             if may_simplify:
                 sdfg.simplify()
         if variant.on_gpu:
+            keep_counts_on_host(sdfg)
             plan_strided_copies(sdfg)
         if renamed := {name: new for name in sdfg.arrays if (new := cpp.unreserved(name)) != name}:
             sdfg.replace_dict(renamed)
