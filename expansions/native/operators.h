@@ -52,6 +52,10 @@ struct Extreme {
 
   template <class T>
   LIBNODES_INLINE T operator()(T a, T b) const {
+#if defined(__AVX__) && !defined(__AVX512F__)  // The instruction keeps `a` if either is NaN.
+    if constexpr (std::is_same_v<T, Vector<float>>) return b != b ? b : greatest ? __builtin_ia32_maxps256(b, a) : __builtin_ia32_minps256(b, a);
+    if constexpr (std::is_same_v<T, Vector<double>>) return b != b ? b : greatest ? __builtin_ia32_maxpd256(b, a) : __builtin_ia32_minpd256(b, a);
+#endif
     return stays(a, b) ? a : b;
   }
 };
