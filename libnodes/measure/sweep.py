@@ -16,7 +16,7 @@ _RANKING = Stopping(min_samples=7, min_seconds=0.03, noise=0.01, timeout=0.5)
 _IN_FULL = Stopping()
 # Rates closer than their spread are tied. The upper bound keeps a few wild samples from hiding a real gap.
 _LEAST_TIE, _MOST_TIE = 0.01, 0.03
-_NEAR = 0.6  # Of the top rate.
+_NEAR = 0.4  # Of the top rate. A slow spell can halve it.
 
 
 @dataclass(frozen=True)
