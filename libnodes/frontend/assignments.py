@@ -136,7 +136,7 @@ def _may_select(program: Program, expression: ast.expr) -> bool:
 def _assign_selected(program: Program, target: Any, values: Value) -> bool:
     """Do `target = values` if the target is an array under a mask."""
     array = unwrap(program.visitor.visit(_loaded(target.value)))
-    index = dace_hooks.parse_index(program.visitor, astutils.copy_tree(target.slice))
+    index = _index(program, target)
     if not program.is_array(array) or selections.mask_in(program, index) is None:
         return False
     selections.assign(program, array, index, values)
@@ -150,7 +150,7 @@ def _target(program: Program, target: ast.expr) -> Value | None:
         return None
     if not isinstance(target, ast.Subscript):
         return program.value(array)
-    index = dace_hooks.parse_index(program.visitor, astutils.copy_tree(target.slice))
+    index = _index(program, target)
     selection = slices.select(program, program.stored(array).shape, index)
     return slices.apply(program, program.value(array), selection) if selection else None
 
@@ -164,12 +164,12 @@ def _writable(program: Program, target: ast.expr) -> ast.expr:
     if isinstance(target.value, ast.Name):
         array = program.bound_to(target.value.id)
         parts = [node for node in ast.walk(target.slice) if isinstance(node, ast.Slice)]
+        bounds = [bound for part in parts for bound in (part.lower, part.upper) if bound]
         # Only these may differ, and the test takes a second parse of the index.
-        may_differ = _is_literal(target.slice) or any(x.step or (x.upper and _is_literal(x.upper)) for x in parts)
-        may_differ = may_differ or any(x.lower and _is_literal(x.lower) for x in parts)
+        may_differ = any(part.step for part in parts) or any(map(_is_literal, (target.slice, *bounds)))
         if not program.is_array(array) or not (may_differ or is_late(program.sdfg.arrays[array].shape)):
             return target
-        index = dace_hooks.parse_index(program.visitor, astutils.copy_tree(target.slice))
+        index = _index(program, target)
         if slices.is_written_alike(program, program.stored(array).shape, index):
             return target
     elif not any(isinstance(node, ast.Slice) for node in ast.walk(target)):
@@ -179,6 +179,10 @@ def _writable(program: Program, target: ast.expr) -> ast.expr:
         return target
     whole = ast.Subscript(ast.Name(program.as_variable(value), ast.Load()), ast.Slice(), ast.Store())
     return ast.fix_missing_locations(ast.copy_location(whole, target))
+
+
+def _index(program: Program, target: ast.Subscript) -> Any:
+    return dace_hooks.parse_index(program.visitor, astutils.copy_tree(target.slice))
 
 
 def _is_literal(expression: ast.expr) -> bool:

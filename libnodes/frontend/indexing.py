@@ -8,10 +8,7 @@ from typing import Any
 
 from .. import dace_hooks
 from ..registry.library import is_active
-from . import (
-    selections,
-    slices,
-)
+from . import selections, slices
 from .program import Program
 
 

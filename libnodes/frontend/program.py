@@ -127,11 +127,14 @@ class Program:
 
     def _is_known_at_start(self, requirement: Requirement) -> bool:
         """Of the block that is being parsed: it is about the arguments' sizes, and no jump can pass it by."""
+        if not self.is_outermost:
+            return False
         given = {x.name for array in self.sdfg.arrays.values() if not array.transient for x in array.free_symbols}
         needed = {x.name for part in (requirement.condition, *requirement.values) for x in symbols_in(part)}
+        if not needed <= given - self.lengths:
+            return False
         blocks = list(self.visitor.cfg_target.all_control_flow_blocks())
-        has_jump = any(isinstance(block, ReturnBlock | BreakBlock | ContinueBlock) for block in blocks)
-        return self.is_outermost and bool(blocks) and not has_jump and needed <= given - self.lengths
+        return bool(blocks) and not any(isinstance(x, ReturnBlock | BreakBlock | ContinueBlock) for x in blocks)
 
     def can_check(self, extent: Extent) -> bool:
         """Whether a run-time check of an extent is sure to stay outside every map, where it could not raise."""
