@@ -22,7 +22,7 @@ inline const Way& way_for(const Direct& step, int itemsize, int processors, bool
 template <class Value>
 void launch(const Direct& step, const Plan& plan, const Queue& queue) {
   const Work<Value> work{{step.out, step.a, step.b},
-                         {is_plain<Value>(step.out, step.type) && step.is_plain(), is_plain<Value>(step.a, step.type),
+                         {is_stored_plainly<Value>(step), is_plain<Value>(step.a, step.type),
                           is_plain<Value>(step.b, step.type)},
                          Result<NumberOf<Value>>(step), step.loops.volume(), plan};
   auto kernel = plan.side == 1 ? contract_boxes<Value, 1> : plan.side == 2 ? contract_boxes<Value, 2> : contract_boxes<Value, 4>;

@@ -17,6 +17,12 @@ bool is_plain(const Operand& x, Type type) {
   return x.type == type && size_of(type) == sizeof(Value) && !x.conjugate && reinterpret_cast<std::uintptr_t>(x.data) % sizeof(Value) == 0;
 }
 
+// Whether the sums go into the output as they are.
+template <class Value>
+bool is_stored_plainly(const Direct& step) {
+  return is_plain<Value>(step.out, step.type) && step.is_plain();
+}
+
 template <class Value>
 __device__ __noinline__ Value load_converted(const Operand& operand, Index at) {
   const auto number = NumberOf<Value>::load(operand, at);

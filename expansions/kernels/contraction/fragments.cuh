@@ -147,7 +147,7 @@ void run_in_fragments(const Direct& step, Fragments fragments, const Queue& queu
   const Roles sides(step);
   const int side = fragments.side;
   FragmentWork work{static_cast<const double*>(step.a.data), static_cast<const double*>(step.b.data),
-                    is_plain<double>(step.out, step.type) && step.is_plain(), {}, fragments.sharing, int(sides.tiles(side))};
+                    is_stored_plainly<double>(step), {}, fragments.sharing, int(sides.tiles(side))};
   for (const Role role : {batch, row, column})
     work.nests[role] = Nest<int, most_of_a_nest>(sides.loops[role]), work.size[role] = sides.loops[role].volume();
   work.size[term] = step.sums[0].extent, work.hop = {0, int(step.sums[0].a), int(step.sums[0].b)};

@@ -150,7 +150,7 @@ void run_in_teams(const Direct& given, const Queue& queue) {
   const int thickness = teams.thickness;
   const TeamWork<Value> work{static_cast<const Value*>(step.a.data), static_cast<const Value*>(step.b.data), int(outputs), int(layer.volume()),
                              int(cut.extent), {thickness, int(thickness * cut.a), int(thickness * cut.b)}, __builtin_ctz(teams.size),
-                             __builtin_ctz(teams.spacing), is_plain<Value>(step.out, step.type) && step.is_plain(), Result<NumberOf<Value>>(step),
+                             __builtin_ctz(teams.spacing), is_stored_plainly<Value>(step), Result<NumberOf<Value>>(step),
                              Nest<int, most_of_a_nest>(layer), Nest<int, most_of_a_nest>(step.loops)};
   const double read = size_in(step, &Loop::a);
   const bool streams = read == double(outputs) * step.sums.volume() && read * sizeof(Value) >= least_streamed;

@@ -100,10 +100,12 @@ inline Way quickest_way(const Direct& step, int itemsize, int processors, bool m
     if (const double time = demand.cycles(processors); time < least) least = time, best = way;
   };
   if (may_use_teams) consider(InTeams{}, demand_of_teams(step, itemsize, processors));
-  if (may_use_teams && may_use_warps && step.sums.count == 1)
+  if (may_use_teams && may_use_warps && step.sums.count == 1) {
+    const Direct turned = upright(step);
     for (const int side : {1, 2})
       for (int sharing = 1; sharing <= block_warps && 2 * steps_of(side) * (sharing & ~1) < step.sums[0].extent; sharing *= 2)
-        consider(Fragments{side, sharing}, demand_of_fragments(upright(step), {side, sharing}));
+        consider(Fragments{side, sharing}, demand_of_fragments(turned, {side, sharing}));
+  }
   return best ? *best : Plan(Shape(box.parts > 1 ? step.into_parts(nullptr).loops : step.loops, step.sums, itemsize), box);
 }
 
