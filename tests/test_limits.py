@@ -64,6 +64,19 @@ def test_folding_looks_at_each_temporary_a_few_times(monkeypatch):
     assert fold(sdfg) == 22 and len(calls) <= 26
 
 
+def test_temporaries_get_their_names_in_one_pass(monkeypatch):
+    def named(a):
+        b = a @ a
+        c = d = np.cumsum(b, axis=0)
+        e = c + d
+        return e @ b
+
+    calls = count_calls(monkeypatch, dace.SDFG, "replace_dict")
+    with change_default(blas, "auto"):
+        sdfg = dace.program(named).to_sdfg(np.ones((3, 3)), simplify=False)
+    assert {"b", "c", "e"} <= set(sdfg.arrays) and len(calls) == 1
+
+
 def on_device(sdfg, on_gpu):
     for array in sdfg.arrays.values():
         array.storage = dace.StorageType.GPU_Global if on_gpu else array.storage

@@ -77,6 +77,7 @@ class Program:
         self.placed: dict[str, _Placed] = {}  # What made each temporary of the current statement.
         self.lengths: set[str] = set()  # The symbols of its selections.
         self.index_tuples: dict[str, list[str]] = {}  # What np.nonzero gave, by variable.
+        self.withheld: dict[str, str] = {}  # The variables that `naming` keeps from DaCe, and their arrays.
         self.is_outermost = False  # Whether it is the function that jit was given.
         self._gpu_scalars: set[str] = set()
 

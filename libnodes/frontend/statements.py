@@ -17,6 +17,7 @@ from . import (
     constants,
     index_tuples,
     lengths,
+    naming,
     python_numbers,
     quotients,
     rebinding,
@@ -50,6 +51,7 @@ def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> 
     for block in region.nodes()[before:]:
         if isinstance(block, dace.SDFGState):
             _share_symbols_in_copies(block)
+    naming.withhold(program, statement)
     return result
 
 

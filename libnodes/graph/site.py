@@ -92,9 +92,19 @@ class Site:
 
 
 def maps_in_state(state: dace.SDFGState, node: dace.nodes.Node) -> Iterator[dace.nodes.MapEntry]:
-    """The maps of this state around a node, innermost first."""
-    while (node := state.entry_node(node)) is not None:
-        yield node
+    """The maps of this state around a node, innermost first.
+
+    They lie on every path to it. `entry_node` would work out all scopes of the state again after each edit.
+    """
+    graph, passed = state.nx, 0  # The scopes that the path has entered from their ends.
+    while graph.pred[node]:
+        node = min(graph.pred[node], key=lambda before: len(graph.pred[before]))
+        if isinstance(node, dace.nodes.ExitNode):
+            passed += 1
+        elif isinstance(node, dace.nodes.EntryNode) and passed:
+            passed -= 1
+        elif isinstance(node, dace.nodes.EntryNode):
+            yield node
 
 
 def enclosing_maps(state: dace.SDFGState | None, node: dace.nodes.Node) -> Iterator[dace.nodes.MapEntry]:

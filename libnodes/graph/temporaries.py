@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import dace
 
+from .site import maps_in_state
 from .whole import read_by_control_flow
 
 
 def is_private(state: dace.SDFGState, node: dace.nodes.AccessNode) -> bool:
     """Whether it is a temporary outside any map, that is written whole by one edge and named nowhere else."""
     sdfg, array = state.sdfg, node.desc(state.sdfg)
-    if (
-        type(array) not in (dace.data.Array, dace.data.Scalar)
-        or not array.transient
-        or state.entry_node(node) is not None
-    ):
+    if type(array) not in (dace.data.Array, dace.data.Scalar) or not array.transient or any(maps_in_state(state, node)):
         return False
     edges = [*state.in_edges(node), *state.out_edges(node)]
     if state.in_degree(node) != 1 or any(edge.data.is_empty() or edge.data.wcr or edge.data.dynamic for edge in edges):

@@ -21,6 +21,12 @@ def _lift_and_expand(expand: Callable[..., Any], node: Any, *args: Any, **kwargs
     return ours.expand(*args, **kwargs)
 
 
+@dace_hooks.hook("neighbours", when=is_active)
+def _without_repeats(_: Callable[..., Any], nodes: Any) -> Any:
+    """DaCe's takes quadratic time, and is called for each operand of a node in turn."""
+    return type(nodes)(dict.fromkeys(nodes))
+
+
 @dace_hooks.hook("fast implementations")
 def _keep_our_choice(choose: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
     """DaCe pins each node to the first library that it finds itself, which for one from a wheel means `pure`."""
