@@ -31,6 +31,7 @@ from libnodes.testing import Array, Case, assert_conforms, primitive_cases, prod
 ROUTINES = [
     "scan<Max<complex128>, complex128, false>",
     "scan<Prod<float16>, float64, true>",
+    "scan_in_order<Sum<float32>, float32, false>",
     "reduce<Argmin<int64, float32>, float32>",
     "reduce<CountNonzero<int64>, int8>",
     "reduce<Mean<bfloat16>, bfloat16>",
@@ -84,7 +85,7 @@ def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip):
     assert ctypes.CDLL(str(program), os.RTLD_NOW)[f"__program_{sdfg.name}"]
 
     select, compiled = HIP.source("select<float64, float64>"), HipRuntime.builder()
-    text = '#include "scan.cuh"\n#include "count.cuh"\n#include "factorise.cuh"\n'
+    text = '#include "scan_in_order.cuh"\n#include "count.cuh"\n#include "factorise.cuh"\n'
     text += '#include "contract.cuh"\n#include "small.cuh"\n'
     text += "namespace libnodes::cuda { auto any = contract<float64>;"
     text += "auto few = small<complex64, Sides<2, 3, 4, 8, 4, 1, 0, 3, 1>>; }"

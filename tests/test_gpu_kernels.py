@@ -41,6 +41,8 @@ ROUTINES = {
         "select<OwnOffsets, bool>",
         "select<OwnOffsets, Compared<float32, LessEqual, float64>>",
         "select<complex128, float32>",
+        "scan_in_order<Sum<float32>, float32, false>",
+        "scan_in_order<Prod<float64>, float64, true>",
     ],
     CUB: [
         "scan<Sum<float32>, float32, false>",
@@ -90,15 +92,26 @@ class Checker:
             for part in parts:
                 np.testing.assert_array_equal(part(found[memory.name].astype(wide)), part(memory.flat.astype(wide)))
 
-    def scan(self, values, axis, operator="sum", dtype=None, exclusive=False, layout=None, out=None, in_place=False):
+    def scan(
+        self,
+        values,
+        axis,
+        operator="sum",
+        dtype=None,
+        exclusive=False,
+        layout=None,
+        out=None,
+        in_place=False,
+        in_order=False,
+    ):
         dtype, names = np.dtype(dtype or values.dtype), labels(values.ndim)
         source = Memory("a", Array(values.shape, values.dtype, **layout or {}), values)
         output = source if in_place else Memory("c", Array(values.shape, dtype, **out or {}))
         inner = names if axis is None else names[axis]
         tensors = source.strided(names), output.strided(names)
-        found = self.run(
-            Scanning(dict(zip(names, values.shape)), inner, *tensors, operator, exclusive), [source, output]
-        )
+        traversal = Scanning(dict(zip(names, values.shape)), inner, *tensors, operator, exclusive)
+        name = routine(traversal).replace("scan", "scan_in_order") if in_order else None
+        found = self.run(traversal, [source, output], name)
         terms = (values.ravel() if axis is None else values).astype(dtype).astype(accumulator(dtype))
         expected = UFUNCS[operator].accumulate(terms, axis or 0, terms.dtype)
         if exclusive:
@@ -183,6 +196,17 @@ def check_scans(check):
             check.scan(whole_numbers((140, 3, 24), np.float32), axis, layout=layout, out=out)
 
 
+def check_scans_in_order(check):
+    """Of numbers whose sums depend on the order."""
+    random = np.random.default_rng(0)
+    shapes = [((20_000,), 0), ((3, 8_193), 1), ((700, 33), 1), ((1_100, 19), 0), ((40, 5), 1), ((2, 600, 3), 1)]
+    for shape, axis in [*shapes, ((0, 50), 1)]:
+        check.scan(random.random(shape, np.float32), axis, in_order=True, in_place=len(shape) == 2)
+    check.scan(0.5 + random.random((3, 4_100)), 1, "prod", exclusive=True, in_order=True)
+    for layout, out in layouts(3):
+        check.scan(random.random((140, 3, 24), np.float32), 0, layout=layout, out=out, in_order=True)
+
+
 def check_reductions(check):
     long = [((70_001,), (0,)), ((3, 20_004), (1,)), ((3, 20_001), (1,)), ((700, 132), (0,)), ((9_000, 3), (0,))]
     short = [((200, 64), (1,)), ((900, 3), (1,)), ((3, 1_500), (0,)), ((5, 40, 12), (0, 2)), ((5, 70, 3), (1,))]
@@ -257,6 +281,7 @@ def test_the_routines_agree_with_numpy(emulator):
     for environment in (CUDA, CUB):
         for check in (check_scans, check_reductions, check_selections):
             check(Checker(emulator, environment))
+    check_scans_in_order(Checker(emulator, CUDA))
     check_other_types(Checker(emulator, CUDA))
 
 

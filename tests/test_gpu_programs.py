@@ -8,11 +8,13 @@ import pytest
 from dace.codegen import codegen
 
 from libnodes import blas, change_default, jit, primitives
+from libnodes.frontend.lengths import returnable
 from libnodes.graph.sizes import widen_symbols
 from libnodes.nodes.node import nodes_of
 from libnodes.runtime import build, kernels
 from libnodes.runtime.entry_point import GPU_PREAMBLE, Slot, entry_point
 from libnodes.transformations.gpu_copies import narrow_copies_out, plan_strided_copies
+from libnodes.transformations.rounding import order_deciding_scans
 
 N, M = dace.symbol("N"), dace.symbol("M")
 
@@ -134,3 +136,33 @@ def test_a_kernel_reaches_past_32_bits():
         a = cupy.zeros((n, m), np.int8)
         compiled(a, cupy.ones(m, np.int8))
         assert a.min() == a.max() == 1
+
+
+def nucleus(p):
+    return p[np.cumsum(p, axis=-1) - p < 0.9]
+
+
+def bins(p):
+    return (100 * p.cumsum(0)[::-1]).astype(np.int64)
+
+
+def smooth(p):
+    return np.cumsum(p, axis=-1) * (p > 0.5), np.cumsum(p > 0.5) > 2
+
+
+@pytest.mark.parametrize(("function", "marks"), [(nucleus, [True]), (bins, [True]), (smooth, [False, False])])
+def test_only_a_scan_that_decides_something_is_kept_in_order(function, marks):
+    with change_default(blas, "auto"), returnable():
+        sdfg = dace.program(function).to_sdfg(np.ones((4, 50), np.float32))
+    order_deciding_scans(sdfg)
+    assert [node.in_order for node, _ in nodes_of(sdfg) if isinstance(node, primitives.Scan)] == marks
+
+
+def test_a_threshold_on_running_sums_selects_what_numpy_selects(xp):
+    def select(p: dace.float32[N, M]):
+        return p[np.cumsum(p, axis=-1) - p < 0.9]
+
+    compiled = jit(select)
+    for shape in ((200, 32_000), (3_000, 700), (1, 250_000), (50, 20)):
+        p = np.random.default_rng(0).dirichlet(np.ones(shape[1]), shape[0]).astype(np.float32)
+        assert xp.array_equal(compiled(xp.asarray(p)), xp.asarray(select(p)))

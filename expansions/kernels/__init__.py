@@ -57,13 +57,16 @@ class CudaTraversal(RoutineExpansion):
         return is_count and not traversal.outer_loops() and not output.on_gpu and output.dtype == np.int64
 
     def routine(self, site: Site) -> str:
-        source = site.problem.traversal.source
-        return f"count<{source.dtype.name}>" if self.answers_on_host(site) else super().routine(site)
+        traversal = site.problem.traversal
+        if self.answers_on_host(site):
+            return f"count<{traversal.source.dtype.name}>"
+        usual = super().routine(site)
+        return usual.replace("scan<", "scan_in_order<") if getattr(traversal, "in_order", False) else usual
 
     def work(self, site: Site) -> Work:
         traversal = site.problem.traversal
         if isinstance(traversal, Scanning):
-            return Work((f"scan {extents(traversal)} in one pass",))
+            return Work((f"scan {extents(traversal)} in one pass" + ", in NumPy's order" * traversal.in_order,))
         if isinstance(traversal, Reduction):
             return Work((f"reduce {extents(traversal)} as a tree",))
         if traversal.outer_loops():

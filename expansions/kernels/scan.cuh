@@ -6,12 +6,30 @@
 
 namespace libnodes::cuda {
 
+struct ScanAxes {
+  Axes lines, steps, out_lines, out_steps;
+
+  explicit ScanAxes(const Traversal& t)
+      : lines(t.outer, &Loop::a), steps(t.inner, &Loop::a), out_lines(t.outer, &Loop::out), out_steps(t.inner, &Loop::out) {}
+
+  // The number of lines that lie side by side in memory.
+  Index run() const { return lies_across(lines, steps) ? lines.at[0].extent : lies_across(out_lines, out_steps) ? out_lines.at[0].extent : 1; }
+};
+
 template <class Op, class In>
-struct ScanWork {
+struct ScanTiles {
   using Value = typename Op::Value;
   Tiling tiling;
   Sweep<const In, Value, items_of<Value>> source;
   Sweep<typename Op::Result, Value, items_of<Value>> out;
+
+  ScanTiles(const Traversal& t, const ScanAxes& axes, const Tiling& tiling)
+      : tiling(tiling), source(static_cast<const In*>(t.source), axes.lines, axes.steps, tiling),
+        out(static_cast<typename Op::Result*>(t.out), axes.out_lines, axes.out_steps, tiling) {}
+};
+
+template <class Op, class In>
+struct ScanWork : ScanTiles<Op, In> {
   LookBack<Op> look_back;
 };
 
@@ -46,7 +64,6 @@ __global__ void __launch_bounds__(block_threads, 4) scan_tiles(const __grid_cons
   work.out.store(tiling, tile, shared, [](Value x) { return Op::finish(x, 0); });
 }
 
-// `run` is the number of lines that lie side by side in memory.
 template <class Value>
 Tiling scan_tiling(Index lines, Index length, Index run) {
   constexpr int size = items_of<Value> * block_threads, widest_run = lesser<int>(64, 256 / sizeof(Value));
@@ -59,16 +76,11 @@ Tiling scan_tiling(Index lines, Index length, Index run) {
 
 template <class Op, class In, bool exclusive>
 void scan(const Traversal& t, const Queue& queue) {
-  const Axes lines(t.outer, &Loop::a), steps(t.inner, &Loop::a);
-  const Axes out_lines(t.outer, &Loop::out), out_steps(t.inner, &Loop::out);
-  if (lines.size == 0 || steps.size == 0) return;
-  const Index run = lies_across(lines, steps) ? lines.at[0].extent : lies_across(out_lines, out_steps) ? out_lines.at[0].extent : 1;
-  const Tiling tiling = scan_tiling<typename Op::Value>(lines.size, steps.size, run);
+  const ScanAxes axes(t);
+  if (axes.lines.size == 0 || axes.steps.size == 0) return;
+  const Tiling tiling = scan_tiling<typename Op::Value>(axes.lines.size, axes.steps.size, axes.run());
   Scratch<typename LookBack<Op>::Word> board;
-  const ScanWork<Op, In> work{tiling,
-                              {static_cast<const In*>(t.source), lines, steps, tiling},
-                              {static_cast<typename Op::Result*>(t.out), out_lines, out_steps, tiling},
-                              {tiling, queue, board}};
+  const ScanWork<Op, In> work{{t, axes, tiling}, {tiling, queue, board}};
   queue.launch(scan_tiles<Op, In, exclusive>, tiling.groups * tiling.chain, work);
 }
 

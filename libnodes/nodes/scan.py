@@ -30,6 +30,7 @@ class Scan(Primitive):
     operator = Property(dtype=str, default="sum", desc="sum, prod, max or min")
     axis = Property(dtype=int, allow_none=True, default=None, desc="None for the flattened input")
     exclusive = Property(dtype=bool, default=False, desc="Whether it starts from the operator's identity")
+    in_order = Property(dtype=bool, default=False, desc="Whether our GPU kernels round as NumPy does, more slowly")
 
     def __init__(
         self, name: str, operator: Operator = "sum", axis: int | None = None, *, exclusive: bool = False, **options: Any
@@ -48,7 +49,8 @@ class Scan(Primitive):
             output = replace(flat, strides={x: flat.strides["i"] * s for x, s in zip(names, dense_strides(shape))})
         else:
             output = strided(reader.output("_c", shape))
-        return Scanning(dict(zip(names, shape)), inner, strided(source), output, self.operator, self.exclusive)
+        extents = dict(zip(names, shape))
+        return Scanning(extents, inner, strided(source), output, self.operator, self.exclusive, self.in_order)
 
     def overwritten(self, site: Site) -> list[Operand]:
         return [] if is_in_place(site) else super().overwritten(site)

@@ -58,6 +58,7 @@ class Scanning(Traversal):
 
     operator: Operator
     exclusive: bool
+    in_order: bool = False  # Whether it is worth some time to round as NumPy does.
 
 
 @dataclass(frozen=True)

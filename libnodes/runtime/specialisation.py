@@ -22,6 +22,7 @@ from ..transformations.fusion import fuse_maps
 from ..transformations.gpu_copies import keep_counts_on_host, narrow_copies_out, plan_strided_copies
 from ..transformations.lift import lift
 from ..transformations.reuse import reuse_temporaries
+from ..transformations.rounding import order_deciding_scans
 from ..transformations.to_gpu import move_to_gpu
 from . import binding, layouts, orders, values
 from .binary import Binary, Call, Layout, States
@@ -192,6 +193,7 @@ class Specialisation:
     def _transformed(self, variant: _Variant) -> dace.SDFG:
         sdfg = copy.deepcopy(self.sdfg)
         layouts.apply(sdfg, dict(variant.strides), variant.overlapping)
+        order_deciding_scans(sdfg)
         may_simplify = not variant.overlapping  # DaCe's passes reorder the accesses to different arrays.
         if may_simplify:
             sdfg.simplify(validate=False)

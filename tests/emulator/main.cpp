@@ -13,7 +13,7 @@ namespace {
 #include "../../expansions/kernels/count.cuh"
 #include "../../expansions/kernels/factorise.cuh"
 #include "../../expansions/kernels/reduce.cuh"
-#include "../../expansions/kernels/scan.cuh"
+#include "../../expansions/kernels/scan_in_order.cuh"
 #include "../../expansions/kernels/select.cuh"
 
 namespace libnodes::cuda {
