@@ -188,3 +188,83 @@ def test_a_forked_worker():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         np.testing.assert_allclose(pool.apply_async(threaded, (a,)).get(120), np.tanh(a) + 1)
     np.testing.assert_allclose(threaded(a), np.tanh(a) + 1)
+
+
+def assert_as_in_numpy(function, *arguments, xp=np):
+    given, expected = ([module.array(x) for x in arguments] for module in (xp, np))
+    results = jit(function)(*given), function(*expected)
+    for got, wanted in zip([*results[0], *given], [*results[1], *expected], strict=True):
+        got, wanted = np.asarray(got.get() if hasattr(got, "get") else got), np.asarray(wanted)
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+        np.testing.assert_allclose(got, wanted)
+
+
+def test_all_values_are_read_before_any_target_is_written(xp):
+    def function(a, m, u, v):
+        kept, other = a[1], a[0]
+        a[0] = kept
+        a[1] = other
+        m[0], m[1] = m[0] + m[1], m[1] - m[0]
+        m[1], m[2] = m[2], m[1]  # Views, so NumPy does not exchange them.
+        u[:], v[:] = u + v, u - v
+        p = q = 1.0
+        for i in range(2):
+            if a[i] > a[i + 1]:
+                a[i], a[i + 1] = a[i + 1], a[i]
+            p, q = q, p + q
+            u, v = u + v, u - v
+        m[0, 0] = m[0, -1] = p
+        x, y, z = m.T
+        return q, u, v, x * y + z
+
+    assert_as_in_numpy(function, [2.0, 3.0, 1.0], random(3, 3), [1.0, 2.0], [5.0, 3.0], xp=xp)
+
+
+def test_loops_over_arrays_and_what_they_leave_behind():
+    def function(x, m):
+        total, least, turn = 0.0, float("inf"), 7
+        for value in x:
+            total += value
+            if value < least and value > -np.inf:
+                least = value
+        for i, row in enumerate(m):
+            row *= 2
+            total += m[i, i] * (i // 2)
+        for a, (b, c, _) in zip(reversed(x), m[1:]):
+            total = total * a + (b if a > 2 else -c)
+        for turn in range(0):
+            x[turn] = 0
+        for step in range(5):  # noqa: B007
+            x *= 0.5
+            if x[1] < 1:
+                break
+        else:
+            total = 0.0
+        for j in reversed(range(len(x))):
+            if x[j] > 5:
+                break
+        else:
+            total += 1
+        scale = np.ones_like(x)
+        for _ in range(2):
+            other = scale + 1
+            scale = x / other
+        return total, least, turn, step + 1, j, scale
+
+    assert_as_in_numpy(function, [2.0, 3.0, 1.0], random(3, 3))
+
+
+def test_what_cannot_be_unpacked_or_compiled_is_named_with_its_line():
+    def unpack(m):
+        x, y = m
+        return x + y
+
+    def collect(x):
+        found = []
+        for value in x:
+            found.append(value)
+
+    with pytest.raises(ValueError, match=r"python\.py:\d+: cannot unpack 3 values into 2"):
+        jit(unpack)(np.ones((3, 3)))
+    with pytest.raises(NotImplementedError, match=r"python\.py:\d+: jit cannot compile a list that grows"):
+        jit(collect)(np.ones(3))

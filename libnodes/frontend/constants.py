@@ -86,6 +86,8 @@ def evaluate(program: Program, node: Any) -> Any:
             return _attribute(program, array, attribute)
         case ast.Call(func=ast.Name(id="len"), args=[ast.Name() as array]):
             return _attribute(program, array, "shape")[0]
+        case ast.Call(func=ast.Name(id="float"), args=[ast.Constant(value=str(text))]):
+            return float(text)
         case ast.Subscript(value=value, slice=index):
             return evaluate(program, value)[evaluate(program, index)]
         case ast.Slice():

@@ -1,4 +1,4 @@
-"""Gives temporaries the names of their variables, all at once. DaCe would go through the whole graph for each."""
+"""Gives temporaries the names of their variables."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .program import Program
 
 
 def withhold(program: Program, statement: ast.stmt) -> None:
-    """After a function's last statement, take from DaCe the variables that it needs only for that."""
+    """After a function's last statement, take its variables from DaCe, which would go through the graph for each."""
     function, variables = program.visitor.program_ast, program.visitor.variables
     if isinstance(function, ast.FunctionDef) and statement is function.body[-1]:
         for variable, name in list(variables.items()):
@@ -37,3 +37,10 @@ def _parse_and_name(parse: Callable[..., Any], visitor: Any, *args: Any, **kwarg
     if new_names:
         visitor.sdfg.replace_dict(new_names)
     return parsed
+
+
+@dace_hooks.hook("result name", when=is_active)
+def _unused_name(suggest: Callable[..., str], visitor: Any, *args: Any, **kwargs: Any) -> str:
+    """DaCe names the result in `v = b / u` after `v`, and then refuses it if `v` stands for another array."""
+    name = suggest(visitor, *args, **kwargs)
+    return visitor.sdfg.temp_data_name() if name in visitor.variables and name not in visitor.sdfg.arrays else name

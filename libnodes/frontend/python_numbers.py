@@ -10,6 +10,7 @@ from typing import Any
 import dace
 import numpy as np
 import sympy
+from dace.frontend.python.common import StringLiteral
 
 from .. import dace_hooks
 from ..graph import cpp
@@ -111,8 +112,9 @@ def _giving_python_numbers(lookup: Callable[..., Any], name: str) -> Any:
 
     def call(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, *args: Any, **kwargs: Any) -> Any:
         module, _, last = name.rpartition(".")
-        if all(type(x) in (int, float) for x in args):
-            return getattr(math if module else builtins, last)(*args, **kwargs)
+        if all(type(x) in (int, float, StringLiteral) for x in args):
+            known = (x.value if isinstance(x, StringLiteral) else x for x in args)
+            return getattr(math if module else builtins, last)(*known, **kwargs)
         result = function(visitor, sdfg, state, *args, **kwargs)
         scalar = result[0] if isinstance(result, list) else result
         if isinstance(scalar, str) and isinstance(sdfg.arrays.get(scalar), dace.data.Scalar):

@@ -6,6 +6,7 @@ import ast
 import contextlib
 from typing import Any
 
+import dace
 import numpy as np
 import sympy
 
@@ -17,10 +18,11 @@ from .program import Program
 
 def without_fractions(program: Program, given: Any) -> Any:
     """The name of a scalar in place of such an expression; anything else as it is."""
-    is_fraction = isinstance(given, sympy.Expr) and not given.is_integer and given.free_symbols
-    if not python_numbers.is_on() or not is_fraction or given.atoms(sympy.Function):
+    if not python_numbers.is_on() or not isinstance(given, sympy.Expr) or not given.free_symbols:
         return given
-    return _scalar(program, given, np.dtype(np.float64))
+    if given.is_integer and given.has(dace.symbolic.int_floor):  # DaCe cannot write its own `//` into a tasklet.
+        return _scalar(program, given, np.dtype(np.int64))
+    return given if given.is_integer or given.atoms(sympy.Function) else _scalar(program, given, np.dtype(np.float64))
 
 
 def prepare(program: Program, statement: ast.stmt) -> None:
@@ -31,6 +33,8 @@ def prepare(program: Program, statement: ast.stmt) -> None:
             value = without_fractions(program, constants.evaluate(program, node))
             if isinstance(value, sympy.Expr) and value.is_integer and isinstance(statement, ast.Return):
                 value = _scalar(program, value, np.dtype(np.int64))
+            if isinstance(value, float) and not np.isfinite(value):  # DaCe would take `inf` for a symbol.
+                value = _scalar(program, value, np.dtype(np.float64))
             if isinstance(value, str):
                 program.visitor.variables[value] = value
                 return ast.copy_location(ast.Name(value, ast.Load()), node)
@@ -38,13 +42,21 @@ def prepare(program: Program, statement: ast.stmt) -> None:
 
     if isinstance(statement, ast.Assign | ast.Return) and isinstance(statement.value, ast.Tuple):
         statement.value.elts = list(map(named, statement.value.elts))
-    elif isinstance(statement, ast.Return):
+    elif isinstance(statement, ast.Return) or (isinstance(statement, ast.Assign) and _is_number(statement.value)):
         statement.value = named(statement.value)
     elif isinstance(statement, ast.If | ast.While):
         for node in ast.walk(statement.test):
+            if isinstance(node, ast.Compare):
+                node.left, *node.comparators = (
+                    named(x) if _is_number(x) else x for x in (node.left, *node.comparators)
+                )
             if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div) and _has_only_integers(program, node):
                 node.left = ast.copy_location(ast.BinOp(ast.Constant(1.0), ast.Mult(), node.left), node)
                 ast.fix_missing_locations(node)
+
+
+def _is_number(expression: ast.expr) -> bool:
+    return all(node.id == "float" for node in ast.walk(expression) if isinstance(node, ast.Name))
 
 
 def _has_only_integers(program: Program, expression: ast.expr) -> bool:
@@ -53,7 +65,7 @@ def _has_only_integers(program: Program, expression: ast.expr) -> bool:
     return all(np.dtype(array.dtype.as_numpy_dtype()).kind in "iu" for array in arrays)
 
 
-def _scalar(program: Program, expression: sympy.Expr, dtype: np.dtype) -> str:
+def _scalar(program: Program, expression: sympy.Expr | float, dtype: np.dtype) -> str:
     name = computed(program, "number", (), dtype, lambda point: literal(expression, dtype)).name
     python_numbers.marked(program.sdfg.arrays[name])
     return name

@@ -18,11 +18,13 @@ from . import (
     index_tuples,
     lengths,
     naming,
+    plain_python,  # noqa: F401 (it registers)
     python_numbers,
     quotients,
     rebinding,
     returns,
     scalars,
+    unpacking,
 )
 from .program import Program
 
@@ -44,6 +46,8 @@ def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> 
         return None
     returns.copy_repeats(program, statement)
     before = region.number_of_nodes()
+    if python_numbers.is_on():
+        unpacking.spell_out(program, statement)
     result = visit(visitor, statement)
     if isinstance(statement, ast.Return):
         lengths.check_results(program)

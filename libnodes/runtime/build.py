@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import dace
 from dace.codegen import codegen, compiler
 from dace.codegen.exceptions import CompilationError, CompilerConfigurationError
 
-from .. import cache
+from .. import cache, dace_hooks
 from ..errors import MissingLibraryError
 from ..graph.late_results import allocate_in_program
 from ..graph.operand import GPU_STORAGE
@@ -27,6 +27,13 @@ from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, entry_point
 _PACKAGE = Path(__file__).parents[1]
 _FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
 _NO_CONTRACTION = {"args": "-fmad=false", "hip_args": "-ffp-contract=off"}  # As host.h has it, and for its reason.
+_jitting = dace_hooks.Switch()
+
+
+@dace_hooks.hook("save", when=_jitting.is_on)
+def _keep_the_working_directory(save: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """DaCe saves there each graph that it finds invalid."""
+    return None if kwargs.get("exception") else save(*args, **kwargs)
 
 
 @contextlib.contextmanager
@@ -42,7 +49,7 @@ def settings() -> Iterator[None]:
     for key, flag in _NO_CONTRACTION.items():
         if flag not in (flags := dace.Config.get("compiler", "cuda", key)):
             changes["compiler", "cuda", key] = f"{flags} {flag}"
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack, _jitting():
         for path, value in changes.items():
             stack.enter_context(dace.config.set_temporary(*path, value=value))
         yield

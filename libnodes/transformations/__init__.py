@@ -1,3 +1,3 @@
 """Transformations of whole graphs."""
 
-from . import automatic, to_gpu  # noqa: F401 (they install hooks)
+from . import automatic, hazards, to_gpu  # noqa: F401 (they install hooks)
