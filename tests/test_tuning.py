@@ -126,6 +126,8 @@ def test_what_cannot_be_measured_follows_auto_and_says_why(timer):
     assert not timer.built
     with pytest.raises(TypeError, match="no symbol M; it has N"):
         tune(parsed(product), M=3)
+    with pytest.raises(ValueError, match=r"give a the shape \(-1, 5\)"):
+        tune(parsed(product), N=-1)
 
 
 def test_a_pin_of_the_users_stays(timer):

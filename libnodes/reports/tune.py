@@ -31,6 +31,10 @@ def tune(sdfg: dace.SDFG, /, *, budget: float | None = None, **sizes: Any) -> Ex
         is_size = sdfg.symbols[name].as_numpy_dtype().kind in "iu"
         if not isinstance(value, numbers.Integral if is_size else numbers.Number):
             raise TypeError(f"{name} must be {'an integer' if is_size else 'a number'}, not {value!r}")
+    for name, array in sdfg.arrays.items():
+        shape = tuple(substitute(extent, sizes) for extent in array.shape)
+        if not array.transient and any(is_fixed(extent) and extent < 0 for extent in shape):
+            raise ValueError(f"these sizes give {name} the shape {shape}, and an extent cannot be negative")
     lift(sdfg)
     rows = []
     for node, state in in_order(nodes_of(sdfg)):
