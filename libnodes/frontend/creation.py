@@ -3,39 +3,118 @@
 from __future__ import annotations
 
 import math
+import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import dace
 import numpy as np
+import sympy
+from dace.frontend.common.op_repository import Replacements
 
+from ..graph.tasklets import convert, literal
 from ..planning.contraction import Shape
-from ..planning.extents import at_least
-from .formulas import Term, as_extent, as_term, broadcast, code, common_type, computed
+from ..planning.dtypes import accumulator
+from ..planning.extents import Extent, at_least, plain
+from .elements import asarray, astype
+from .formulas import Point, Term, as_extent, as_term, broadcast, code, common_type, computed, write
 from .program import Program, Value
-from .spellings import as_dtype, spells
+from .rearrangements import with_rank
+from .sequences import as_array, entries, one_or_more, spells_with_lists
+from .spellings import as_dtype, as_flag, as_integer, spells
 
 _INDEX = np.dtype(np.int64)
+
+
+def as_count(program: Program, given: Any, name: str) -> Extent:
+    count = as_extent(program, given, name)
+    if at_least(count, 0) is False:
+        raise ValueError(f"negative dimensions are not allowed, but `{name}` has {count}")
+    return count
+
+
+def as_shape(program: Program, given: Any) -> Shape:
+    return tuple(as_count(program, extent, "shape") for extent in one_or_more(given))
 
 
 def _filled_like(program: Program, a: Any, fill: Any, dtype: Any) -> Value:
     like, term = program.value(a), as_term(program, fill)
     dtype = like.dtype if dtype is None else as_dtype(dtype)
-    return _filled(program, like.shape, term, dtype)
+    return filled(program, like.shape, term, dtype)
 
 
-def _filled(program: Program, shape: Shape, term: Term, dtype: np.dtype) -> Value:
+def filled(program: Program, shape: Shape, term: Term, dtype: np.dtype, like: Sequence[Value] = ()) -> Value:
     if isinstance(term, Value) and term.ndim:
         term = broadcast(program, term, shape)
-    return computed(program, "fill", shape, dtype, lambda point: point.read(term, dtype))
+    result = program.temporary(shape, dtype, [term] if isinstance(term, Value) and not like else like)
+    _fill(program, result, term)
+    return result
+
+
+def _fill(program: Program, target: Value, term: Term) -> None:
+    write(program, "fill", target.shape, lambda point: point.read(term, target.dtype), target, lambda *at: at)
+
+
+@spells(methods=["fill"])
+def fill(program: Program, a: Any, value: Any) -> None:
+    target, term = program.value(a), as_term(program, value)
+    if isinstance(term, Value) and term.ndim:
+        raise ValueError("an array can only be filled with one number")
+    _fill(program, target, term)
 
 
 @spells("full")
 def full(program: Program, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
-    extents = tuple(as_extent(program, n, "shape") for n in (shape if isinstance(shape, list | tuple) else [shape]))
-    if any(at_least(extent, 0) is False for extent in extents):
-        raise ValueError("negative dimensions are not allowed")
-    term = as_term(program, fill_value)
-    return _filled(program, extents, term, common_type(program, [term]) if dtype is None else as_dtype(dtype))
+    extents, term = as_shape(program, shape), as_term(program, fill_value)
+    return filled(program, extents, term, common_type(program, [term]) if dtype is None else as_dtype(dtype))
+
+
+@spells("empty")
+def empty(program: Program, shape: Any, dtype: Any = None) -> Any:
+    """DaCe's has no default type."""
+    if dtype is not None:
+        return NotImplemented
+    visitor = program.visitor
+    return Replacements.get("numpy.empty")(visitor, program.sdfg, visitor.last_block, shape, dace.float64)
+
+
+def _is_constant(given: Any) -> bool:
+    return all(map(_is_constant, given)) if isinstance(given, list | tuple) else isinstance(given, numbers.Number)
+
+
+@spells_with_lists("array")
+def array(program: Program, object: Any, dtype: Any = None, *, copy: Any = True, ndmin: Any = 0, **options: Any) -> Any:
+    """DaCe's takes whole arrays and lists of constants only."""
+    is_list, dtype = entries(object) is not None, None if dtype is None else as_dtype(dtype)
+    if options or (is_list and _is_constant(object)):
+        return NotImplemented
+    value = with_rank(program, as_array(program, object, dtype), as_integer(ndmin, "`ndmin`"))
+    if is_list or copy is None or not as_flag(copy, "copy"):
+        return asarray(program, value, dtype)
+    return astype(program, value, dtype or value.dtype)
+
+
+@spells("linspace")
+def linspace(
+    program: Program, start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *rest: Any, **options: Any
+) -> Any:
+    """DaCe's divides by zero for one point, and can miss the last. It is left arrays of bounds, and `retstep`."""
+    if rest or options.keys() - {"dtype"} or program.is_array(start) or program.is_array(stop):
+        return NotImplemented
+    first, last, count = as_term(program, start), as_term(program, stop), as_count(program, num, "num")
+    kept, is_closed = common_type(program, [first, last, 1.0]), as_flag(endpoint, "endpoint")
+    wide, dtype = accumulator(kept), kept if options.get("dtype") is None else as_dtype(options["dtype"])
+
+    def formula(point: Point) -> str:
+        (i,), steps = point.indices, plain(sympy.Max(count - int(is_closed), 1))
+        return (
+            f"__first = {point.read(first, wide)}\n__last = {point.read(last, wide)}\n"
+            f"__v = __last if {i} == {code(steps)} else "
+            f"__first + {literal(i, wide)} * ((__last - __first) / {literal(steps, wide)})\n"
+            + convert(f"dace.{wide.name}(floor(__v))" if dtype.kind in "iu" else "__v", wide, dtype)
+        )
+
+    return computed(program, "linspace", (count,), dtype, formula)
 
 
 @spells("arange")

@@ -7,12 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 import dace
+from dace.frontend.common.op_repository import Replacements
 from dace.properties import CodeBlock
 
 from .. import dace_hooks
 from ..graph.operand import Operand
 from ..planning.dtypes import REAL_FLOATS
 from . import python_numbers
+from .program import Program
+from .spellings import spells
 
 _TASKLETS = ("_numpy_maximum_", "_numpy_minimum_")
 
@@ -32,12 +35,19 @@ def _function(lookup: Callable[..., Any], name: str) -> Any:
 
     def clip(visitor: Any, sdfg: Any, state: Any, a: Any, a_min: Any = None, a_max: Any = None, **kwargs: Any) -> Any:
         """In two steps: DaCe's code for both bounds does not parse if the lower is an array."""
+        a_min, a_max = kwargs.pop("min", a_min), kwargs.pop("max", a_max)
         if a_min is not None and a_max is not None:
             a, a_min = one_sided(visitor, sdfg, state, a, a_min), None
             state = dace_hooks.add_state(visitor, "clip")
         return one_sided(visitor, sdfg, state, a, a_min, a_max, **kwargs)
 
     return clip
+
+
+@spells(methods=["clip"])
+def clip(program: Program, a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
+    visitor, options = program.visitor, {} if out is None else {"out": out}
+    return Replacements.get("numpy.clip")(visitor, program.sdfg, visitor.last_block, a, min, max, **options)
 
 
 def _keeping_nan(theirs: Callable[..., Any]) -> Callable[..., Any]:

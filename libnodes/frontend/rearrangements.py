@@ -80,6 +80,36 @@ def expand_dims(program: Program, a: Any, axis: Any) -> Value:
     return slices.apply(program, value, [None if i in axes else slices.Run(0, next(extents)) for i in range(rank)])
 
 
+def with_rank(program: Program, value: Value, rank: int) -> Value:
+    """With leading axes of extent 1, if it has fewer."""
+    return value if value.ndim >= rank else expand_dims(program, value, list(range(rank - value.ndim)))
+
+
+@spells("rot90")
+def rot90(program: Program, m: Any, k: Any = 1, axes: Any = (0, 1)) -> Value:
+    value, turns = program.value(m), as_integer(k, "`k`") % 4
+    if len(axes) != 2 or value.ndim < 2:
+        raise ValueError("a rotation needs two axes")
+    first, second = as_axes(axes, value)
+    value = flip(program, value, [[], [second], [first, second], [first]][turns])
+    return swapaxes(program, value, first, second) if turns % 2 else value
+
+
+@spells(methods=["flatten"])
+def flatten(program: Program, a: Any, order: Any = "C") -> Value:
+    """DaCe's is a view."""
+    if str(order) not in ("C", "F"):
+        raise NotImplementedError(f"the order '{order}' is not supported")
+    value = transpose(program, a) if str(order) == "F" else program.value(a)
+    return program.converted(value, value.dtype, (math.prod(value.shape),))
+
+
+@spells("ravel")
+def ravel(program: Program, a: Any, order: Any = "C") -> Value:
+    value = program.value(a)
+    return program.flattened(value) if str(order) == "C" and program.is_dense(value) else flatten(program, value, order)
+
+
 @spells("squeeze", methods=["squeeze"])
 def squeeze(program: Program, a: Any, axis: Any = None) -> Value:
     value = program.value(a)

@@ -10,6 +10,7 @@ from dace.frontend.python import astutils
 from dace.frontend.python.common import DaceSyntaxError
 
 from .. import dace_hooks
+from ..registry.library import is_active
 from . import python_numbers
 from .program import Program
 
@@ -31,3 +32,15 @@ def _refuse_unknown_calls(visit: Callable[..., Any], visitor: Any, node: ast.Cal
         if error.node is node and "is not registered" in str(error.message):
             raise refusal(Program.of(visitor), astutils.rname(node)) from None
         raise
+
+
+@dace_hooks.hook("parsed call", when=is_active)
+def _note_line(visit: Callable[..., Any], visitor: Any, node: ast.Call, *args: Any, **kwargs: Any) -> Any:
+    """DaCe does not note where a call is that is a whole statement."""
+    stack = visitor.current_ast_stack
+    if stack and stack[-1] is node:
+        return visit(visitor, node, *args, **kwargs)
+    stack.append(node)
+    result = visit(visitor, node, *args, **kwargs)
+    stack.pop()
+    return result

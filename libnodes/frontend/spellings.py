@@ -71,3 +71,10 @@ def as_target(program: Program, out: Any) -> Value | None:
     if out is not None and not isinstance(out, str | Value):
         raise TypeError(f"`out` must be an array, not {out!r}")
     return None if out is None else program.value(out)
+
+
+def refuse(**options: Any) -> None:
+    """Raise for any of these options of NumPy's that is given."""
+    for name, given in options.items():
+        if given is not None:
+            raise NotImplementedError(f"`{name}` is not supported")

@@ -54,6 +54,8 @@ def _replacement(spelling: Spelling, theirs: Any = None) -> Callable[..., Any]:
                 raise refusal(program, spelling.__name__, error) from None
             if result is NotImplemented:
                 return _left_to_dace(spelling.__name__, theirs)(visitor, sdfg, state, *args, **kwargs)
+            if isinstance(result, tuple):
+                return tuple(map(program.name, result))
             return program.name(result) if isinstance(result, Value) else [] if result is None else result
 
     return replace
