@@ -9,11 +9,13 @@ from . import (  # noqa: F401 (they register)
     diagonals,
     elements,
     extrema,
+    fourier,
     indexing,
     joins,
     norms,
     repetitions,
     searches,
+    splits,
     statements,
     takeover,
 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,7 +78,10 @@ def empty(program: Program, shape: Any, dtype: Any = None) -> Any:
 
 
 def _is_constant(given: Any) -> bool:
-    return all(map(_is_constant, given)) if isinstance(given, list | tuple) else isinstance(given, numbers.Number)
+    """Whether DaCe can write it into the code."""
+    if isinstance(given, list | tuple):
+        return bool(given) and all(map(_is_constant, given))
+    return type(given) is int or (type(given) is float and math.isfinite(given))
 
 
 @spells_with_lists("array")

@@ -12,7 +12,7 @@ from dace.frontend.python.common import StringLiteral
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..graph.operand import canonical
-from ..planning.extents import Requirement, equal, is_fixed, plain
+from ..planning.extents import Requirement, dense_strides, equal, is_fixed, plain
 from . import reductions, slices
 from .program import Program, Value, unwrap
 from .spellings import as_axes, as_integer, spells
@@ -124,6 +124,13 @@ def squeeze(program: Program, a: Any, axis: Any = None) -> Value:
 RESHAPES = ("reshape", "ravel")
 
 
+def _by_columns(program: Program, name: Any) -> Any:
+    """The array, or a copy, with its elements in column-major order."""
+    stored = program.stored(unwrap(name))
+    is_ready = tuple(program.sdfg.arrays[stored.name].strides[::-1]) == dense_strides(stored.shape[::-1])
+    return name if is_ready else flatten(program, name, "F").name
+
+
 def reshapable(program: Program, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
     """DaCe reshapes any array as if it were dense, and takes an extent of -1 at its word."""
     name, *shape = args
@@ -131,7 +138,7 @@ def reshapable(program: Program, args: tuple[Any, ...], kwargs: Mapping[str, Any
         return args
     is_row_major = str(kwargs.get("order", "C")) == "C" and not any(isinstance(x, StringLiteral) for x in shape)
     if not is_row_major:
-        return args
+        return (_by_columns(program, name), *shape) if shape and str(kwargs.get("order")) == "F" else args
     value = program.value(name)
     name = value.name if program.is_dense(value) else program.converted(value, value.dtype).name
     if not shape:

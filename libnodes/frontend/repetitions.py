@@ -10,7 +10,7 @@ import numpy as np
 from ..planning.contraction import Shape
 from ..planning.extents import Extent, Requirement, any_of, at_least, equal
 from .creation import as_count, as_shape, filled
-from .formulas import Point, Term, as_term, broadcast, code, computed, write
+from .formulas import Point, Term, as_term, broadcast, code, computed, shapes_of, write
 from .program import Program, Value
 from .rearrangements import with_rank
 from .sequences import as_array, entries, insert, one_or_more, spells_with_lists
@@ -138,7 +138,7 @@ def pad(
     shape = tuple(before + n + after for n, (before, after) in zip(value.shape, widths))
     if str(mode) == "constant":
         given = 0 if constant_values is None else constant_values
-        if entries(given) is not None or getattr(fill := as_term(program, given), "shape", ()):
+        if entries(given) is not None or any(shapes_of([fill := as_term(program, given)])):
             raise NotImplementedError("`constant_values` must be one number")
         result = filled(program, shape, fill, value.dtype, like=[value])
         insert(program, value, result, lambda *at: [i + before for i, (before, _) in zip(at, widths)])

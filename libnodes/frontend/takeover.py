@@ -18,7 +18,7 @@ from .. import dace_hooks
 from ..graph import cpp
 from ..nodes.product import BLAS
 from ..registry.library import AUTO, change_default, is_active
-from . import lengths, products, python_numbers, quotients, rearrangements
+from . import arithmetic, lengths, products, python_numbers, quotients, rearrangements
 from .program import Program, Value, unwrap
 from .refusals import refusal
 from .spellings import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS, Spelling, as_dtype
@@ -165,10 +165,13 @@ def _ufunc(lookup: Callable[..., Any], ufunc_method: str | None = None) -> Any:
         is_conjugation = name in ("conj", "conjugate") and not ufunc_method
         if is_conjugation and len(args) == 1 and not kwargs and str(args[0]) in sdfg.arrays:
             return _replacement(rearrangements.conjugate)(visitor, sdfg, state, *args)
+        if name == "rint" and not ufunc_method:
+            return _replacement(arithmetic.rint)(visitor, sdfg, state, *args, **kwargs)
         if (name, ufunc_method) in UFUNC_METHODS and "where" not in kwargs:
             return _replacement(UFUNC_METHODS[name, str(ufunc_method)])(visitor, sdfg, state, *args, **kwargs)
         if ufunc_method:
-            return theirs(visitor, node, sdfg, state, name, args, kwargs)
+            method = _left_to_dace(f"numpy.{name}.{ufunc_method}", lambda *x: theirs(*x, name, args, kwargs))
+            return method(visitor, node, sdfg, state)
         return _elementwise(lambda *x: theirs(x[0], node, x[1], x[2], name, list(x[3:]), kwargs))(
             visitor, sdfg, state, *args
         )
