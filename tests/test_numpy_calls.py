@@ -1,0 +1,86 @@
+"""NumPy's calls that join, repeat and average arrays, or are short formulas."""
+
+import dace
+import numpy as np
+import pytest
+from test_primitive_spellings import agree, numbers
+
+from libnodes import jit
+
+M, N = dace.symbol("M"), dace.symbol("N")
+
+
+def joins(a: dace.float64[M, N], i: dace.int32[N], dt: float):
+    flat = a.flatten()
+    flat[0] = 7
+    return (
+        flat,
+        np.concatenate([[0.5], a[0, ::-1], np.ones(2), i]),
+        np.column_stack((i, a.T)),
+        np.stack([i], -1),
+        np.vstack([a, i]),
+        np.dstack([i, i]),
+        np.append(a.T, dt),
+        np.array([[1, dt], [a[0, 0], 1]]),
+        np.repeat(a, 2, 0),
+        np.tile(i, (2, 2)),
+        np.roll(a, (-7, 1), (0, 1)),
+        np.pad(a, ((1, 0), (2, 1)), constant_values=dt),
+        np.pad(i, (1, 5), "wrap"),
+        np.pad(i, 2, "edge"),
+        np.meshgrid(i, a[:, 0])[1],
+        np.diff(a, prepend=0),
+    )
+
+
+def formulas(x, a, z):
+    first, second = np.split(a, 2)
+    second.fill(np.sum(first).item())
+    return (
+        np.rint(x),
+        z.round(1),
+        x.clip(0, 2),
+        np.nan_to_num(x),
+        np.searchsorted(x, x, "right"),
+        np.select([x > 1, x < 0], [x, 2], -1),
+        np.nanmean(x[1:]),
+        np.real(a),
+        z.imag,
+        np.average(a, 1, [1, 2, 4]),
+        np.cross(a, a[0, ::-1]),
+        np.cov(a.T),
+        np.linspace(2, 3, 1),
+    )
+
+
+def test_joins_and_repetitions(xp):
+    agree(joins, *((numbers(m, n), numbers(n, dtype=np.int32), 0.25) for m, n in [(3, 4), (1, 1)]), xp=xp)
+
+
+def test_formulas_and_averages(xp):
+    x, z = np.array([-np.inf, 0.5, 2.5, 2.5, np.nan], np.float32), np.array([0.26 - 1.44j, 3j])
+    agree(formulas, (x, numbers(4, 3), z), xp=xp)
+
+
+def test_refusals_name_the_cause_and_the_line():
+    def statement(x):
+        x += 1
+        np.median(x)
+
+    def mode(x):
+        return np.pad(x, 1, "median")
+
+    def part(x):
+        x.real[:] = 0
+
+    def ranks(x):
+        return np.concatenate([x, [[1.0]]])
+
+    for function, error, message in [
+        (statement, NotImplementedError, f":{statement.__code__.co_firstlineno + 2}: .*median"),
+        (mode, NotImplementedError, "the mode 'median'"),
+        (part, NotImplementedError, "assign to `.real`"),
+        (ranks, ValueError, "1 and 2 axes"),
+    ]:
+        with pytest.raises(error, match=message):
+            jit(function)(np.ones(3))
