@@ -38,6 +38,8 @@ def formulas(x, a, z):
     second.fill(np.sum(first).item())
     return (
         np.rint(x),
+        np.sign(x),
+        np.invert(x > 1),
         z.round(1),
         x.clip(0, 2),
         np.nan_to_num(x),

@@ -19,15 +19,14 @@ from ..planning.dtypes import accumulator, promote
 from ..planning.extents import Requirement, at_least, equal, is_fixed, plain
 from . import python_numbers
 from .creation import filled
-from .elements import asarray
 from .formulas import Point, as_term, broadcast, common_shape, common_type, computed, shapes_of, write
 from .joins import concatenate
 from .program import Program, Value
 from .rearrangements import moveaxis
 from .sequences import as_array, entries, spells_with_lists
-from .spellings import as_axes, as_flag, as_integer, as_target, refuse, spells
+from .spellings import as_axes, as_flag, as_integer, refuse, spells
 
-_FLOAT16, _FLOAT64 = np.dtype(np.float16), np.dtype(np.float64)
+_FLOAT64 = np.dtype(np.float64)
 
 
 def _by_parts(program: Program, name: str, value: Value, part: Callable[[Point, str, np.dtype], str]) -> Value:
@@ -60,17 +59,6 @@ def round(program: Program, a: Any, decimals: Any = 0, out: Any = None) -> Value
         return convert(f"(dace.{wide.name}(rint({convert(scaled, kept, wide)})) {back} {scale})", wide, dtype)
 
     return _by_parts(program, "round", value, part)
-
-
-def rint(program: Program, x: Any, /, out: Any = None, **options: Any) -> Value:
-    """DaCe's rounds halves away from zero."""
-    refuse(**options)
-    value, target = program.unconjugated(x), as_target(program, out)
-    dtype = promote([value.dtype, _FLOAT16]) if value.dtype.kind in "biu" else value.dtype
-    result = round(program, asarray(program, value, dtype))
-    if target is not None:
-        program.write_out(result, target, exact=0)
-    return target or result
 
 
 @spells("nan_to_num")

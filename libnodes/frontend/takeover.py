@@ -18,10 +18,11 @@ from .. import dace_hooks
 from ..graph import cpp
 from ..nodes.product import BLAS
 from ..registry.library import AUTO, change_default, is_active
-from . import arithmetic, lengths, products, python_numbers, quotients, rearrangements
+from . import lengths, products, python_numbers, quotients, rearrangements
 from .program import Program, Value, unwrap
 from .refusals import refusal
 from .spellings import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS, Spelling, as_dtype
+from .ufuncs import UFUNCS
 
 _ARRAY_CLASSES = {"Array", "View", "ArrayView", "Scalar", "ndarray"}
 _GIVES_FRACTIONS = re.compile(r"(numpy\.)?(float|complex)|math\.(?!floor|ceil)")
@@ -165,16 +166,13 @@ def _ufunc(lookup: Callable[..., Any], ufunc_method: str | None = None) -> Any:
         is_conjugation = name in ("conj", "conjugate") and not ufunc_method
         if is_conjugation and len(args) == 1 and not kwargs and str(args[0]) in sdfg.arrays:
             return _replacement(rearrangements.conjugate)(visitor, sdfg, state, *args)
-        if name == "rint" and not ufunc_method:
-            return _replacement(arithmetic.rint)(visitor, sdfg, state, *args, **kwargs)
         if (name, ufunc_method) in UFUNC_METHODS and "where" not in kwargs:
             return _replacement(UFUNC_METHODS[name, str(ufunc_method)])(visitor, sdfg, state, *args, **kwargs)
         if ufunc_method:
             method = _left_to_dace(f"numpy.{name}.{ufunc_method}", lambda *x: theirs(*x, name, args, kwargs))
             return method(visitor, node, sdfg, state)
-        return _elementwise(lambda *x: theirs(x[0], node, x[1], x[2], name, list(x[3:]), kwargs))(
-            visitor, sdfg, state, *args
-        )
+        usual = _elementwise(lambda *x, **options: theirs(x[0], node, x[1], x[2], name, list(x[3:]), options))
+        return (_replacement(UFUNCS[name], usual) if name in UFUNCS else usual)(visitor, sdfg, state, *args, **kwargs)
 
     return theirs and call
 
