@@ -2,13 +2,20 @@
 
 from . import (  # noqa: F401 (they register)
     arguments,
+    arithmetic,
     assignments,
+    averages,
     creation,
     diagonals,
     elements,
     extrema,
+    fourier,
     indexing,
+    joins,
     norms,
+    repetitions,
+    searches,
+    splits,
     statements,
     takeover,
 )

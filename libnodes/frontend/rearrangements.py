@@ -12,7 +12,7 @@ from dace.frontend.python.common import StringLiteral
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..graph.operand import canonical
-from ..planning.extents import Requirement, equal, is_fixed, plain
+from ..planning.extents import Requirement, dense_strides, equal, is_fixed, plain
 from . import reductions, slices
 from .program import Program, Value, unwrap
 from .spellings import as_axes, as_integer, spells
@@ -80,6 +80,36 @@ def expand_dims(program: Program, a: Any, axis: Any) -> Value:
     return slices.apply(program, value, [None if i in axes else slices.Run(0, next(extents)) for i in range(rank)])
 
 
+def with_rank(program: Program, value: Value, rank: int) -> Value:
+    """With leading axes of extent 1, if it has fewer."""
+    return value if value.ndim >= rank else expand_dims(program, value, list(range(rank - value.ndim)))
+
+
+@spells("rot90")
+def rot90(program: Program, m: Any, k: Any = 1, axes: Any = (0, 1)) -> Value:
+    value, turns = program.value(m), as_integer(k, "`k`") % 4
+    if len(axes) != 2 or value.ndim < 2:
+        raise ValueError("a rotation needs two axes")
+    first, second = as_axes(axes, value)
+    value = flip(program, value, [[], [second], [first, second], [first]][turns])
+    return swapaxes(program, value, first, second) if turns % 2 else value
+
+
+@spells(methods=["flatten"])
+def flatten(program: Program, a: Any, order: Any = "C") -> Value:
+    """DaCe's is a view."""
+    if str(order) not in ("C", "F"):
+        raise NotImplementedError(f"the order '{order}' is not supported")
+    value = transpose(program, a) if str(order) == "F" else program.value(a)
+    return program.converted(value, value.dtype, (math.prod(value.shape),))
+
+
+@spells("ravel")
+def ravel(program: Program, a: Any, order: Any = "C") -> Value:
+    value = program.value(a)
+    return program.flattened(value) if str(order) == "C" and program.is_dense(value) else flatten(program, value, order)
+
+
 @spells("squeeze", methods=["squeeze"])
 def squeeze(program: Program, a: Any, axis: Any = None) -> Value:
     value = program.value(a)
@@ -94,6 +124,13 @@ def squeeze(program: Program, a: Any, axis: Any = None) -> Value:
 RESHAPES = ("reshape", "ravel")
 
 
+def _by_columns(program: Program, name: Any) -> Any:
+    """The array, or a copy, with its elements in column-major order."""
+    stored = program.stored(unwrap(name))
+    is_ready = tuple(program.sdfg.arrays[stored.name].strides[::-1]) == dense_strides(stored.shape[::-1])
+    return name if is_ready else flatten(program, name, "F").name
+
+
 def reshapable(program: Program, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
     """DaCe reshapes any array as if it were dense, and takes an extent of -1 at its word."""
     name, *shape = args
@@ -101,7 +138,7 @@ def reshapable(program: Program, args: tuple[Any, ...], kwargs: Mapping[str, Any
         return args
     is_row_major = str(kwargs.get("order", "C")) == "C" and not any(isinstance(x, StringLiteral) for x in shape)
     if not is_row_major:
-        return args
+        return (_by_columns(program, name), *shape) if shape and str(kwargs.get("order")) == "F" else args
     value = program.value(name)
     name = value.name if program.is_dense(value) else program.converted(value, value.dtype).name
     if not shape:

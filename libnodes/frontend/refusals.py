@@ -10,6 +10,7 @@ from dace.frontend.python import astutils
 from dace.frontend.python.common import DaceSyntaxError
 
 from .. import dace_hooks
+from ..registry.library import is_active
 from . import python_numbers
 from .program import Program
 
@@ -31,3 +32,28 @@ def _refuse_unknown_calls(visit: Callable[..., Any], visitor: Any, node: ast.Cal
         if error.node is node and "is not registered" in str(error.message):
             raise refusal(Program.of(visitor), astutils.rname(node)) from None
         raise
+
+
+@dace_hooks.hook("parsed call", when=is_active)
+def _note_line(visit: Callable[..., Any], visitor: Any, node: ast.Call, *args: Any, **kwargs: Any) -> Any:
+    """DaCe does not note where a call is that is a whole statement."""
+    stack = visitor.current_ast_stack
+    if stack and stack[-1] is node:
+        return visit(visitor, node, *args, **kwargs)
+    stack.append(node)
+    result = visit(visitor, node, *args, **kwargs)
+    stack.pop()
+    return result
+
+
+@dace_hooks.hook("statement", when=python_numbers.is_on)
+def _refuse_writing_parts(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> Any:
+    """`z.real` and `z.imag` are copies, so that what is assigned to them would be lost."""
+    targets = [statement.target] if isinstance(statement, ast.AugAssign) else getattr(statement, "targets", [])
+    for target in (part for x in targets for part in getattr(x, "elts", [x])):
+        while isinstance(target, ast.Subscript):
+            target = target.value
+        if isinstance(target, ast.Attribute) and target.attr in ("real", "imag"):
+            where = f"{visitor.filename}:{statement.lineno}"
+            raise NotImplementedError(f"{where}: cannot assign to `.{target.attr}`; assign the complex numbers")
+    return visit(visitor, statement)

@@ -22,6 +22,7 @@ from . import lengths, products, python_numbers, quotients, rearrangements
 from .program import Program, Value, unwrap
 from .refusals import refusal
 from .spellings import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS, Spelling, as_dtype
+from .ufuncs import UFUNCS
 
 _ARRAY_CLASSES = {"Array", "View", "ArrayView", "Scalar", "ndarray"}
 _GIVES_FRACTIONS = re.compile(r"(numpy\.)?(float|complex)|math\.(?!floor|ceil)")
@@ -54,6 +55,8 @@ def _replacement(spelling: Spelling, theirs: Any = None) -> Callable[..., Any]:
                 raise refusal(program, spelling.__name__, error) from None
             if result is NotImplemented:
                 return _left_to_dace(spelling.__name__, theirs)(visitor, sdfg, state, *args, **kwargs)
+            if isinstance(result, tuple):
+                return tuple(map(program.name, result))
             return program.name(result) if isinstance(result, Value) else [] if result is None else result
 
     return replace
@@ -166,10 +169,10 @@ def _ufunc(lookup: Callable[..., Any], ufunc_method: str | None = None) -> Any:
         if (name, ufunc_method) in UFUNC_METHODS and "where" not in kwargs:
             return _replacement(UFUNC_METHODS[name, str(ufunc_method)])(visitor, sdfg, state, *args, **kwargs)
         if ufunc_method:
-            return theirs(visitor, node, sdfg, state, name, args, kwargs)
-        return _elementwise(lambda *x: theirs(x[0], node, x[1], x[2], name, list(x[3:]), kwargs))(
-            visitor, sdfg, state, *args
-        )
+            method = _left_to_dace(f"numpy.{name}.{ufunc_method}", lambda *x: theirs(*x, name, args, kwargs))
+            return method(visitor, node, sdfg, state)
+        usual = _elementwise(lambda *x, **options: theirs(x[0], node, x[1], x[2], name, list(x[3:]), options))
+        return (_replacement(UFUNCS[name], usual) if name in UFUNCS else usual)(visitor, sdfg, state, *args, **kwargs)
 
     return theirs and call
 
