@@ -215,7 +215,10 @@ def test_all_values_are_read_before_any_target_is_written(xp):
             u, v = u + v, u - v
         m[0, 0] = m[0, -1] = p
         x, y, z = m.T
-        return q, u, v, x * y + z
+        head, tail = a[:1], a[2:]
+        doubled = head * 2
+        tail += 1
+        return q, u, v, x * y + z, doubled + tail, np.arange(2) + 2**40
 
     assert_as_in_numpy(function, [2.0, 3.0, 1.0], random(3, 3), [1.0, 2.0], [5.0, 3.0], xp=xp)
 

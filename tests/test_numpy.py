@@ -151,7 +151,7 @@ def unknown_function(a):
 
 
 def unknown_method(a):
-    return a.cumsum().searchsorted(2)
+    return a.cumsum().argpartition(2)
 
 
 def unknown_option(a):
@@ -179,7 +179,7 @@ def in_a_helper(a):
     [
         (unknown_function, NotImplementedError, "numpy.median"),
         (in_a_helper, NotImplementedError, "numpy.median"),
-        (unknown_method, NotImplementedError, "searchsorted"),
+        (unknown_method, NotImplementedError, "argpartition"),
         (unknown_option, NotImplementedError, "numpy.zeros: .*order"),
         (spectral_norm, NotImplementedError, "norm: .*singular values"),
         (no_such_norm, ValueError, "invalid norm order"),

@@ -91,11 +91,13 @@ def _integer_arithmetic(operands: Sequence[Any], operator: str | None) -> Any:
 
 
 @dace_hooks.hook("operator", when=is_on)
-def _among_python_numbers(lookup: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    operator = lookup(*args, **kwargs)
+def _among_python_numbers(lookup: Callable[..., Any], left: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+    operator = lookup(left, name, *args, **kwargs)
 
     def apply(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, *operands: Any) -> Any:
         found = [sdfg.arrays.get(x, x) if isinstance(x, str) else x for x in operands if x is not None]
+        if name == "Pow" and all(type(x) is int for x in found):  # DaCe's is a float.
+            return found[0] ** found[1]
         result = operator(visitor, sdfg, state, *operands)
         if any(example(x) is None for x in found):
             return result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dace
+import networkx
 from dace.transformation.dataflow import MapFusionVertical
 
 from ..graph.elementwise import tasklets_of
@@ -29,6 +30,11 @@ def _fuse_at(state: dace.SDFGState, array: dace.nodes.AccessNode) -> None:
     writes = [Operand(state, edge, True) for x in second for edge in state.out_edges(x) if not edge.data.is_empty()]
     # DaCe compares the accesses to one name, and so misses those through a view.
     if not (first and second) or any(r.data != w.data and r.may_share_array(w) for r in reads for w in writes):
+        return
+    # It would also take an array before a write and the same one after it for one.
+    between = networkx.ancestors(state.nx, entry) - networkx.ancestors(state.nx, exit_)
+    rewritten = {node.data for node in between if isinstance(node, dace.nodes.AccessNode) and state.in_degree(node)}
+    if any(name in rewritten for read in reads for _, name in read.owners):
         return
     where = {"first_map_exit": exit_, "array": array, "second_map_entry": entry}
     if MapFusionVertical.can_be_applied_to(state.sdfg, _OPTIONS, **where):
