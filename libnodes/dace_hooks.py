@@ -47,6 +47,7 @@ POINTS = {
     "expand": "dace.sdfg.nodes:LibraryNode.expand",
     "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",
     "fast implementations": "dace.transformation.auto.auto_optimize:set_fast_implementations",
+    "map fusion": "dace.transformation.dataflow.map_fusion_vertical:MapFusionVertical.can_be_applied",
     "code generator": "dace.codegen.targets.framecode:DaCeCodeGenerator.__init__",
     "printed division": "dace.symbolic:sympy_intdiv_fix",
     "next states": "dace.sdfg.utils:get_next_nonempty_states",
@@ -139,6 +140,11 @@ def add_state(visitor: ProgramVisitor, label: str) -> dace.SDFGState:
 def parse_index(visitor: ProgramVisitor, index: ast.expr) -> Any:
     """An index with its expressions evaluated. A slice becomes a (start, stop, step) inside a tuple."""
     return visitor._parse_subscript_slice(index)
+
+
+def parse_entry(visitor: ProgramVisitor, entry: ast.expr) -> Any:
+    """The same for one part of an index."""
+    return visitor._parse_subscript_slice(entry, multidim=True)
 
 
 def generated_graph(gpu_target: Any) -> dace.SDFG:

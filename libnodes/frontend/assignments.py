@@ -24,10 +24,10 @@ from . import (
     rearrangements,
     reductions,
     scalars,
-    selections,
     slices,
     solvers,
     sorting,
+    targets,
 )
 from .program import Program, Value, unwrap
 
@@ -40,14 +40,15 @@ def _assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
     """In `C[...] = A @ B` the product writes C itself, or is copied by a node that checks the shapes."""
     program = Program.of(visitor)
     is_one_slice = len(node.targets) == 1 and isinstance(node.targets[0], ast.Subscript)
+    if is_one_slice and targets.assigned(program, node, node.targets[0], visit):
+        return None
     result = _result(program, node) if is_one_slice else None
     with program.located():
-        if result and is_late(result.shape) and _assign_selected(program, node.targets[0], result):
-            return None
         if result and (target := _target(program, node.targets[0])):
             return program.deliver(result, target)
         if is_one_slice:
             _broadcast_value(program, node, node.targets[0])
+            _convert_value(program, node, node.targets[0])
         node.targets = [_writable(program, target) for target in node.targets]
     if python_numbers.is_on():
         if isinstance(node.value, ast.BinOp):
@@ -60,12 +61,14 @@ def _assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
 def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
     program = Program.of(visitor)
     if isinstance(node.op, ast.MatMult):
-        left, right = visitor.visit(_loaded(node.target)), visitor.visit(node.value)
+        left, right = visitor.visit(targets.loaded(node.target)), visitor.visit(node.value)
         with program.located():
             products.matmul_in_place(program, left, right)
         return None
+    if isinstance(node.target, ast.Subscript) and targets.assigned(program, node, node.target, visit):
+        return None
     if _may_select(program, node.target) and _may_select(program, node.value):
-        whole = ast.Assign([node.target], ast.BinOp(_loaded(node.target), node.op, node.value))
+        whole = ast.Assign([node.target], ast.BinOp(targets.loaded(node.target), node.op, node.value))
         return visitor.visit_Assign(ast.fix_missing_locations(ast.copy_location(whole, node)))
     # In a map the iterations may add to the same elements, which DaCe resolves.
     sign = 0 if visitor.map_symbols else {ast.Add: 1, ast.Sub: -1}.get(type(node.op), 0)
@@ -91,6 +94,20 @@ def _broadcast_value(program: Program, statement: Any, target: ast.expr) -> None
     found = _target(program, target) if is_column or is_update else None
     if found and found.ndim >= len(shape) and found.shape != shape:
         statement.value = formulas.broadcast(program, program.stored(name), found.shape).name
+
+
+def _convert_value(program: Program, statement: Any, target: ast.Subscript) -> None:
+    """DaCe assigns by a copy, which cannot convert."""
+    if not program.is_array(statement.value):
+        return
+    if isinstance(target.value, ast.Name):
+        name = program.bound_to(target.value.id)
+    else:
+        name = getattr(_target(program, target), "name", None)
+    array = program.sdfg.arrays.get(name, program.visitor.scope_arrays.get(name))
+    if isinstance(array, dace.data.Array) and array.dtype != program.sdfg.arrays[statement.value].dtype:
+        value, dtype = program.stored(statement.value), array.dtype.as_numpy_dtype()
+        statement.value = formulas.computed(program, "cast", value.shape, dtype, lambda at: at.read(value, dtype)).name
 
 
 def _result(program: Program, statement: Any) -> Value | None:
@@ -133,19 +150,9 @@ def _may_select(program: Program, expression: ast.expr) -> bool:
     )
 
 
-def _assign_selected(program: Program, target: Any, values: Value) -> bool:
-    """Do `target = values` if the target is an array under a mask."""
-    array = unwrap(program.visitor.visit(_loaded(target.value)))
-    index = _index(program, target)
-    if not program.is_array(array) or selections.mask_in(program, index) is None:
-        return False
-    selections.assign(program, array, index, values)
-    return True
-
-
 def _target(program: Program, target: ast.expr) -> Value | None:
     """The array that the left side of an assignment stands for, if any index is basic."""
-    array = unwrap(program.visitor.visit(_loaded(target.value if isinstance(target, ast.Subscript) else target)))
+    array = unwrap(program.visitor.visit(targets.loaded(target.value if isinstance(target, ast.Subscript) else target)))
     if not program.is_array(array):
         return None
     if not isinstance(target, ast.Subscript):
@@ -187,11 +194,3 @@ def _index(program: Program, target: ast.Subscript) -> Any:
 
 def _is_literal(expression: ast.expr) -> bool:
     return not any(isinstance(node, ast.Name | ast.List) for node in ast.walk(expression))
-
-
-def _loaded(target: ast.expr) -> ast.expr:
-    loaded: ast.expr = astutils.copy_tree(target)
-    for node in ast.walk(loaded):
-        if hasattr(node, "ctx"):
-            node.ctx = ast.Load()
-    return loaded

@@ -9,8 +9,7 @@ import numpy as np
 
 from ..graph.tasklets import literal
 from ..planning.dtypes import accumulator
-from ..planning.extents import Requirement, equal
-from . import lengths
+from . import index_arrays
 from .formulas import Point, as_term, code, common_shape, common_type, computed, shapes_of
 from .program import Program, Value, unwrap
 from .reductions import reduce
@@ -108,16 +107,10 @@ def take_along_axis(program: Program, arr: Any, indices: Any, axis: Any = -1) ->
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     shape = common_shape(program, [positions.shape, tuple(1 if i == axis else n for i, n in enumerate(value.shape))])
     length = value.shape[axis]
-
-    def is_outside(point: Point) -> str:
-        return f"__at = {point.read(positions, _INDEX)}\n__at < -{code(length)} or __at >= {code(length)}"
-
-    outside = lengths.count_nonzero(program, computed(program, "outside", positions.shape, _BOOL, is_outside))
-    message = "{} indices are out of bounds for an axis with size {}"
-    program.require(Requirement(equal(outside, 0), message, (outside, length), IndexError))
+    index_arrays.require_inside(program, positions, length)
 
     def formula(point: Point) -> str:
-        at = [None if i == axis else 0 if n == 1 else point.indices[i] for i, n in enumerate(value.shape)]
+        at = ["__at" if i == axis else 0 if n == 1 else point.indices[i] for i, n in enumerate(value.shape)]
         return (
             f"__given = {point.read(positions, _INDEX)}\n"
             f"__at = __given + {code(length)} if __given < 0 else __given\n"

@@ -38,20 +38,15 @@ class Point:
         """Code for a term's element, converted. Without indices the term is broadcast."""
         if not isinstance(term, Value):
             return literal(term, dtype or np.asarray(example(term)).dtype)
-        if indices is None:
-            own = self.indices[len(self.indices) - term.ndim :]
-            indices = [0 if extent == 1 else index for index, extent in zip(own, term.shape)]
         name = f"__x{len(self.inputs)}"
-        self.inputs[name] = _memlet(term, indices)
+        element, self.inputs[name] = access(
+            name, term, aligned(self.indices, term.shape) if indices is None else indices
+        )
         self.values.append(term)
-        if None in indices and term.shape[indices.index(None)] != 1:
-            axis = indices.index(None)
-            is_flipped = term.arrangement.axes[axis] in term.arrangement.flipped
-            name += f"[{symstr(term.shape[axis] - 1)} - __at]" if is_flipped else "[__at]"
-        return convert(name, term.dtype, dtype or term.dtype)
+        return convert(element, term.dtype, dtype or term.dtype)
 
 
-#: Gives an expression, after any lines that prepare for it. It reads an axis whose index is None at its own `__at`.
+#: Gives an expression, after any lines that prepare for it. An index that it computes itself is a string.
 Formula = Callable[[Point], str]
 
 
@@ -59,7 +54,7 @@ def computed(program: Program, name: str, shape: Shape, dtype: np.dtype, formula
     point = Point(len(shape))
     code = formula(point)
     result = program.temporary(shape, dtype, point.values)
-    _add_map(program, name, shape, point, code, _memlet(result, point.indices))
+    add_map(program, name, shape, point, _assigning(code), access("__y", result, point.indices)[1])
     return result
 
 
@@ -68,19 +63,27 @@ def write(
 ) -> None:
     """For each point of the shape, write the target's element whose indices `at` makes of the point's."""
     point = Point(len(shape))
-    _add_map(program, name, shape, point, formula(point), _memlet(target, at(*point.indices)))
+    add_map(program, name, shape, point, _assigning(formula(point)), access("__y", target, at(*point.indices))[1])
 
 
-def _add_map(program: Program, name: str, shape: Shape, point: Point, code: str, output: dace.Memlet) -> None:
+def _assigning(formula: str) -> str:
+    *lines, result = formula.split("\n")
+    return "\n".join([*lines, f"__y = {result}"])
+
+
+def add_map(
+    program: Program, name: str, shape: Shape, point: Point, code: str, output: dace.Memlet, is_ordered: bool = False
+) -> None:
+    """The code writes `__y`. An ordered map runs in row-major order on the host; on a GPU none does."""
     if 0 in shape:
         return
     state = dace_hooks.add_state(program.visitor, name)
-    *lines, result = code.split("\n")
-    code = "\n".join([*lines, f"__y = {result}"])
     if shape:
+        is_serial = is_ordered and program.sdfg.arrays[output.data].storage is not dace.StorageType.GPU_Global
+        schedule = dace.ScheduleType.Sequential if is_serial else dace.ScheduleType.Default
         ranges = {index.name: dace.subsets.Range([(0, n - 1, 1)]) for index, n in zip(point.indices, shape)}
         state.add_mapped_tasklet(
-            name, ranges, point.inputs, code, {"__y": output}, external_edges=True, debuginfo=program.line
+            name, ranges, point.inputs, code, {"__y": output}, schedule, external_edges=True, debuginfo=program.line
         )
     else:
         tasklet = state.add_tasklet(name, dict.fromkeys(point.inputs), {"__y": None}, code)
@@ -90,13 +93,26 @@ def _add_map(program: Program, name: str, shape: Shape, point: Point, code: str,
     dace_hooks.add_state(program.visitor, f"after_{name}")  # DaCe may add to the last state.
 
 
-def _memlet(value: Value, indices: Sequence[Any]) -> dace.Memlet:
-    ranges = [(0, 0, 1)] * max(1, value.ndim)
+def aligned(indices: Sequence[Any], shape: Shape) -> list[Any]:
+    """The indices at which an array of this shape is read when it is broadcast."""
+    pairs = zip(itertools.chain(indices[::-1], itertools.repeat(0)), shape[::-1])
+    return [0 if extent == 1 else index for index, extent in pairs][::-1]
+
+
+def access(connector: str, value: Value, indices: Sequence[Any]) -> tuple[str, dace.Memlet]:
+    """Code for an element, and the memlet behind it, which has the whole of each axis whose index is code."""
+    ranges, subscripts = [(0, 0, 1)] * max(1, value.ndim), {}
     for axis, index, extent in zip(value.arrangement.axes, indices, value.shape):
-        if index is not None and axis in value.arrangement.flipped:
-            index = extent - 1 - index
-        ranges[axis] = (0, extent - 1, 1) if index is None else (index, index, 1)
-    return dace.Memlet(data=value.name, subset=dace.subsets.Range(ranges))
+        is_flipped = axis in value.arrangement.flipped
+        if not isinstance(index, str):
+            ranges[axis] = (extent - 1 - index, extent - 1 - index, 1) if is_flipped else (index, index, 1)
+        elif extent != 1:
+            ranges[axis], subscripts[axis] = (
+                (0, extent - 1, 1),
+                f"{code(extent - 1)} - {index}" if is_flipped else index,
+            )
+    element = f"{connector}[{', '.join(subscripts[axis] for axis in sorted(subscripts))}]" if subscripts else connector
+    return element, dace.Memlet(data=value.name, subset=dace.subsets.Range(ranges))
 
 
 def as_term(program: Program, given: Any) -> Term:
@@ -111,10 +127,17 @@ def as_term(program: Program, given: Any) -> Term:
 
 
 def broadcast(program: Program, value: Value, shape: Shape) -> Value:
-    if value.ndim > len(shape) or any(a == 1 != b for a, b in zip(shape[::-1], value.shape[::-1])):
+    if value.ndim > len(shape):
         raise ValueError(f"could not broadcast an array of shape {value.shape} into shape {shape}")
-    common_shape(program, [value.shape, shape])
+    require_broadcast(program, value.shape, shape)
     return computed(program, "broadcast", shape, value.dtype, lambda point: point.read(value))
+
+
+def require_broadcast(program: Program, given: Shape, shape: Shape) -> None:
+    """As in an assignment, leading axes of extent 1 may be left over."""
+    if any(a == 1 != b for a, b in itertools.zip_longest(shape[::-1], given[::-1], fillvalue=1)):
+        raise ValueError(f"could not broadcast an array of shape {given} into shape {shape}")
+    common_shape(program, [given, shape])
 
 
 def as_extent(program: Program, given: Any, name: str) -> Extent:
@@ -147,14 +170,14 @@ def common_type(program: Program, terms: Sequence[Term]) -> np.dtype:
     return dtype if keeps_type else np.result_type(dtype, *weak)
 
 
-def common_shape(program: Program, shapes: Sequence[Shape]) -> Shape:
+def common_shape(program: Program, shapes: Sequence[Shape], error: type[Exception] = ValueError) -> Shape:
     """Symbolic extents do not broadcast: a run checks that they are equal."""
     result = []
     for extents in itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1):
         first, *others = sorted((n for n in extents if n != 1), key=lambda n: (not is_fixed(n), is_late([n]))) or [1]
         for other in others:
             message = "operands of lengths {} and {} cannot be combined"
-            program.require(Requirement(equal(first, other), message, (first, other)))
+            program.require(Requirement(equal(first, other), message, (first, other), error))
         result.append(first)
     return tuple(result[::-1])
 

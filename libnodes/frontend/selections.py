@@ -13,7 +13,7 @@ from dace.symbolic import symstr
 from .. import dace_hooks
 from ..nodes.select import Select
 from ..planning.extents import Extent, Requirement, at_least, dense_strides, equal, is_fixed, plain, same
-from . import lengths, slices
+from . import bounds, lengths, slices
 from .program import Program, Value, unwrap
 from .spellings import as_axes, as_integer, as_target, spells
 
@@ -22,17 +22,17 @@ _INDEX = np.dtype(np.int64)
 
 def mask_in(program: Program, index: Any) -> int | None:
     """The position of the one array of bools in an index, as DaCe parsed it."""
-    found = [i for i, entry in enumerate(_entries(index)) if _is_mask(program, entry)]
+    found = [i for i, entry in enumerate(entries_in(index)) if is_mask(program, entry)]
     return found[0] if len(found) == 1 else None
 
 
 def masked(program: Program, array: str, index: Any) -> Value:
     """`array[index]`, where the index holds one mask and is otherwise basic."""
-    entries, position = list(_entries(index)), mask_in(program, index)
+    entries, position = list(entries_in(index)), mask_in(program, index)
     assert position is not None
-    value, mask = program.unconjugated(array), _mask(program, entries[position])
+    value, mask = program.unconjugated(array), as_mask(program, entries[position])
     entries[position : position + 1] = [slice(None)] * mask.ndim
-    selection = slices.select(program, value.shape, tuple(entries))
+    selection = slices.select(program, value.shape, bounds.resolved(program, value.shape, tuple(entries)))
     if selection is None:
         raise NotImplementedError("a mask cannot be combined with an array of indices")
     if any(getattr(entry, "id", entry) is Ellipsis for entry in entries[:position]):
@@ -48,36 +48,9 @@ def masked(program: Program, array: str, index: Any) -> Value:
     return result
 
 
-def assign(program: Program, array: str, index: Any, values: Value) -> None:
-    """`array[mask] = values`, for values that are themselves selected."""
-    (entry, *others), target = _entries(index), program.stored(array)
-    if others:
-        raise NotImplementedError("selected values can be assigned only through a mask that is the whole index")
-    mask = _mask(program, entry)
-    if mask.ndim > target.ndim:
-        raise IndexError(f"too many indices: a mask of shape {mask.shape} for an array of shape {target.shape}")
-    for sizes in zip(mask.shape, target.shape):
-        program.require(Requirement(equal(*sizes), "a boolean index of size {} does not match {}", sizes, IndexError))
-    places = flatnonzero(program, mask)
-    items = program.temporary((*places.shape, *target.shape[mask.ndim :]), target.dtype, [target])
-    program.copy(values, items)
-    at = [f"__i{axis}" for axis in range(items.ndim)]
-    indices = [index for index, n in zip([*_unravelled(mask.shape), *at[1:]], target.shape) if n != 1]
-    written = f"__y[{', '.join(indices)}]" if indices else "__y"
-    whole = program.sdfg.make_array_memlet(array)
-    whole.dynamic = True
-    _map(
-        program,
-        items.shape,
-        {"__x": f"{places.name}[__i0]", "__v": f"{items.name}[{', '.join(at)}]"},
-        f"{written} = __v",
-        whole,
-    )
-
-
 @spells("flatnonzero")
 def flatnonzero(program: Program, a: Any) -> Value:
-    mask = _mask(program, a)
+    mask = as_mask(program, a)
     return program.apply(Select("nonzero"), {"_mask": mask}, (lengths.count_nonzero(program, mask),), _INDEX)
 
 
@@ -88,21 +61,21 @@ def nonzero_out_of_place(program: Program, a: Any) -> Value:
 
 
 def nonzero(program: Program, a: Any) -> list[Value]:
-    mask = _mask(program, a)
+    mask = as_mask(program, a)
     if mask.ndim == 0:
         raise ValueError("calling nonzero on an array without axes is not allowed")
     flat = flatnonzero(program, mask)
     if mask.ndim == 1:
         return [flat]
     results = [program.temporary(flat.shape, _INDEX, [mask]) for _ in mask.shape]
-    for result, index in zip(results, _unravelled(mask.shape)):
+    for result, index in zip(results, unravelled("__x", mask.shape)):
         _map(program, flat.shape, {"__x": f"{flat.name}[__i0]"}, f"__y = {index}", dace.Memlet(f"{result.name}[__i0]"))
     return results
 
 
 @spells("extract")
 def extract(program: Program, condition: Any, arr: Any) -> Value:
-    mask, value = _mask(program, condition), program.unconjugated(arr)
+    mask, value = as_mask(program, condition), program.unconjugated(arr)
     if mask.ndim == value.ndim and all(map(same, mask.shape, value.shape)):
         return _select(program, value, mask, 0)
     return compress(program, program.flattened(mask), value)
@@ -110,7 +83,7 @@ def extract(program: Program, condition: Any, arr: Any) -> Value:
 
 @spells("compress")
 def compress(program: Program, condition: Any, a: Any, axis: Any = None, out: Any = None) -> Value:
-    mask, value, target = _mask(program, condition), program.unconjugated(a), as_target(program, out)
+    mask, value, target = as_mask(program, condition), program.unconjugated(a), as_target(program, out)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
     value = program.flattened(value) if axis is None else value
@@ -142,11 +115,11 @@ def _select(program: Program, value: Value, mask: Value, axis: int, count: Exten
     return program.apply(Select("select", axis), {"_a": value, "_mask": mask}, shape, value.dtype)
 
 
-def _entries(index: Any) -> tuple[Any, ...]:
+def entries_in(index: Any) -> tuple[Any, ...]:
     return index if isinstance(index, tuple) else (index,)
 
 
-def _is_mask(program: Program, entry: Any) -> bool:
+def is_mask(program: Program, entry: Any) -> bool:
     if isinstance(entry, list) and entry and all(isinstance(item, bool | np.bool_) for item in entry):
         return True
     name = unwrap(entry)
@@ -154,15 +127,15 @@ def _is_mask(program: Program, entry: Any) -> bool:
     return isinstance(array, dace.data.Array) and array.dtype.as_numpy_dtype() == np.bool_
 
 
-def _mask(program: Program, given: Any) -> Value:
+def as_mask(program: Program, given: Any) -> Value:
     given = unwrap(given)
     return program.literal(np.array(given, bool)) if isinstance(given, list | tuple) else program.unconjugated(given)
 
 
-def _unravelled(shape: Sequence[Extent]) -> list[str]:
-    """The indices of the flat index `__x`."""
+def unravelled(flat: str, shape: Sequence[Extent]) -> list[str]:
+    """The indices of a flat index, as code."""
     sizes = [max(1, n) if is_fixed(n) else n for n in shape]
-    return [f"__x // ({symstr(stride)}) % ({symstr(n)})" for n, stride in zip(sizes, dense_strides(sizes))]
+    return [f"{flat} // ({symstr(stride)}) % ({symstr(n)})" for n, stride in zip(sizes, dense_strides(sizes))]
 
 
 def _map(program: Program, shape: Sequence[Extent], inputs: dict[str, str], code: str, output: dace.Memlet) -> None:

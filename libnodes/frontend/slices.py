@@ -39,26 +39,31 @@ Selection = list[Run | None]  # None makes a new axis.
 
 def select(program: Program, shape: tuple[Extent, ...], index: Any) -> Selection | None:
     """What an index, as DaCe parsed it, takes of each axis. None unless it is basic and leaves an array."""
-    entries = _entries(program, shape, index) or ()
-    selection = [None if entry is None else _run(program, entry, extent) for entry, extent in entries]
+    entries = entries_of(program, shape, index) or ()
+    selection = [None if entry is None else run_of(program, entry, extent) for entry, extent in entries]
     return selection if any(run is None or run.count is not None for run in selection) else None
 
 
-def _entries(program: Program, shape: tuple[Extent, ...], index: Any) -> list[tuple[Any, Extent]] | None:
+def entries_of(program: Program, shape: tuple[Extent, ...], index: Any) -> list[tuple[Any, Extent]] | None:
     """The parts of a basic index, with its ellipsis spelt out, each with the extent of its axis."""
     try:
-        entries = [_entry(program, entry) for entry in (index if isinstance(index, tuple) else (index,))]
+        entries = [entry_of(program, entry) for entry in (index if isinstance(index, tuple) else (index,))]
     except LookupError:
         return None
-    spare = len(shape) - sum(entry is not None and entry is not Ellipsis for entry in entries)
-    if spare < 0:
-        raise IndexError(f"too many indices for an array with {len(shape)} axes")
-    if sum(entry is Ellipsis for entry in entries) > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
+    spare = spare_axes(len(shape), sum(entry is not None and entry is not Ellipsis for entry in entries), entries)
     at = next((i for i, entry in enumerate(entries) if entry is Ellipsis), len(entries))
     entries[at : at + 1] = [slice(None)] * spare
     extents = iter(shape)
     return [(entry, 1 if entry is None else next(extents)) for entry in entries]
+
+
+def spare_axes(rank: int, indexed: int, entries: list[Any]) -> int:
+    """How many an ellipsis stands for."""
+    if indexed > rank:
+        raise IndexError(f"too many indices for an array with {rank} axes")
+    if sum(entry is Ellipsis for entry in entries) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    return rank - indexed
 
 
 def is_read_alike(selection: Selection, subset: dace.subsets.Range, sdfg: dace.SDFG) -> bool:
@@ -76,7 +81,7 @@ def is_read_alike(selection: Selection, subset: dace.subsets.Range, sdfg: dace.S
 
 def is_written_alike(program: Program, shape: tuple[Extent, ...], index: Any) -> bool:
     """Whether DaCe, which neither reverses nor clips, would write the elements that NumPy does."""
-    for entry, extent in _entries(program, shape, index) or ():
+    for entry, extent in entries_of(program, shape, index) or ():
         if not isinstance(entry, slice):
             _check_bounds(program, entry, extent)
         else:
@@ -120,14 +125,14 @@ def apply(program: Program, value: Value, selection: Selection) -> Value:
     return Value(base.name, base.stored_shape, base.dtype, arrangement)
 
 
-def _entry(program: Program, entry: Any) -> Any:
+def entry_of(program: Program, entry: Any) -> Any:
     """A slice, an extent, None or Ellipsis. Raises LookupError for an array or a list."""
     if isinstance(entry, ast.Name):
         entry = entry.id
     if isinstance(entry, slice):
         entry = (entry.start, entry.stop, entry.step)
     if isinstance(entry, tuple):
-        return slice(*(_entry(program, part) for part in entry))
+        return slice(*(entry_of(program, part) for part in entry))
     if isinstance(entry, str) and entry in program.sdfg.symbols:
         entry = dace.symbol(entry)
     if entry is None or entry is Ellipsis:
@@ -163,7 +168,7 @@ def _from_start(program: Program, position: Extent, extent: Extent) -> Extent:
     return plain(canonical(position, program.sdfg) + (extent if sympy.sympify(position).is_negative else 0))
 
 
-def _run(program: Program, entry: Any, extent: Extent) -> Run:
+def run_of(program: Program, entry: Any, extent: Extent) -> Run:
     if not isinstance(entry, slice):
         _check_bounds(program, entry, extent)
         return Run(_from_start(program, entry, extent))
