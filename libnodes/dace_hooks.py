@@ -48,6 +48,7 @@ POINTS = {
     "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",
     "fast implementations": "dace.transformation.auto.auto_optimize:set_fast_implementations",
     "map fusion": "dace.transformation.dataflow.map_fusion_vertical:MapFusionVertical.can_be_applied",
+    "replacement in code": "dace.sdfg.replace:replace_in_codeblock",
     "code generator": "dace.codegen.targets.framecode:DaCeCodeGenerator.__init__",
     "printed division": "dace.symbolic:sympy_intdiv_fix",
     "next states": "dace.sdfg.utils:get_next_nonempty_states",

@@ -30,6 +30,8 @@ PARAMETERS = {
     "expand": "self state_or_sdfg state_or_impl kwargs",
     "gpu transformation": "self _ sdfg",
     "fast implementations": "sdfg device blocklist find_fast_library_fn",
+    "map fusion": "self graph expr_index sdfg permissive",
+    "replacement in code": "codeblock repl node sdfg",
     "printed division": "expr",
     "next states": "sdfg state",
     "frame code": "self sdfg schedule cfg_id",

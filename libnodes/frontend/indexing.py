@@ -11,7 +11,7 @@ import dace
 
 from .. import dace_hooks
 from ..registry.library import is_active
-from . import bounds, formulas, index_arrays, selections, slices, takes
+from . import bounds, checks, formulas, index_arrays, selections, slices, takes  # noqa: F401 (checks registers)
 from .program import Program, unwrap
 
 

@@ -1,0 +1,142 @@
+"""Under `jit` an index picks the elements that it picks in NumPy, or the call raises."""
+
+import dace
+import numpy as np
+import pytest
+from graphs import random
+
+from libnodes import jit
+
+N, M = dace.symbol("N"), dace.symbol("M")
+
+
+def assert_as_numpy(xp, function, *arguments):
+    """In its results and in what it leaves in its arguments."""
+    given, expected = [xp.array(x) for x in arguments], [x.copy() for x in arguments]
+    for found, wanted in zip((*jit(function)(*given), *given), (*function(*expected), *expected), strict=True):
+        np.testing.assert_allclose(found.get() if hasattr(found, "get") else found, wanted, atol=1e-12, strict=True)
+
+
+def test_reads_through_arrays_and_lists(xp):
+    def function(a, i, j, mask):
+        return (
+            a[i, :, j],
+            a[None, 1, ::-2, j],
+            a.T[j[:, None], 1, i],
+            a[..., [[0, 1], [2, -1]]],
+            a[[0]],
+            a[mask, [1, -1]],
+            a[np.ix_([2, 0], j)],
+            np.take(a, j, axis=1),
+        )
+
+    indices = np.array([2, -1, 0, 2], np.int8), np.array([1, 1, -2, 0]), np.array([True, False, True])
+    assert_as_numpy(xp, function, random(3, 4, 5), *indices)
+
+
+def test_writes_through_arrays_lists_and_masks(xp):
+    def function(a, order, repeats, mask):
+        pairs, rows, block, masked = a.copy(), a.copy(), a.copy(), a.copy()
+        counts, sums, narrow = np.zeros((4,), np.int64), np.zeros((4, 4)), np.zeros((4, 4), np.int32)
+        pairs[np.arange(4), order] -= 1
+        counts[repeats] += 1
+        np.add.at(counts, repeats, 10)
+        np.add.at(sums, (repeats, repeats), a[0])
+        for k in range(2):
+            rows[[k, -1]] = rows[[-1, k]]
+        block[order[:2, None], order[None, 1:]] *= a[0, :3]
+        np.put_along_axis(block, order[:, None], 7, axis=1)
+        masked[mask] = 0
+        masked[:, mask] = a[0, :2]
+        masked[1][masked[1] > 0] = -1
+        narrow[:, 0] = a[0] * 10
+        narrow[order, 1] = a[1] * 10
+        a[order, ::-1] = a
+        return pairs, rows, block, masked, counts, sums, narrow
+
+    indices = np.array([1, -1, 0, 2]), np.array([1, -3, 3, 1]), np.array([True, False, False, True])
+    assert_as_numpy(xp, function, random(4, 4), *indices)
+
+
+def test_indices_and_slices_that_vary_at_run_time(xp):
+    def function(x, at):
+        wrapped, chunks = np.zeros_like(x), np.zeros_like(x)
+        for i in range(6, -1, -1):
+            wrapped[i - 1] = x[i - 2] - x[-i] + x[at[i]]
+        for i in range(0, 7, 3):
+            chunks[i : i + 3] = 2 * x[i : i + 3]
+        return wrapped, chunks
+
+    assert_as_numpy(xp, function, random(7), np.array([0, -1, 6, -7, 3, 3, -2]))
+
+
+def test_an_index_out_of_bounds_raises_and_writes_nothing(xp):
+    @jit
+    def function(x: dace.float64[N], read: dace.int64[M], written: dace.int64[M], one: dace.int64[2]):
+        x[written] = x[read] + x[one[0]]
+
+    for indices in ([[0, 3], [0, 1], [0, 0]], [[0, 1], [0, -4], [0, 0]], [[0, 1], [0, 1], [3, 0]]):
+        x = xp.ones(3)
+        with pytest.raises(IndexError, match=r"test_indexing\.py:\d+: .* out of bounds"):
+            function(x, *map(xp.array, indices))
+        assert x.tolist() == [1, 1, 1]
+
+
+def test_on_the_host_the_last_repeat_wins_and_an_unused_index_does_not_raise():
+    def function(x, at, values):
+        x[at] = values
+        k = 0
+        while k < 7 and x[k] < 100:
+            k += 1
+        for i in range(7):
+            values[i] = x[max(0, i - 1) : i + 2].sum()
+        return (k,)
+
+    assert_as_numpy(np, function, random(7), np.arange(100_000) % 5, random(100_000))
+
+
+def test_a_slice_that_cannot_be_clipped_is_refused():
+    @jit
+    def function(x: dace.float64[N], weights: dace.float64[3]):
+        for i in range(0, N, 3):
+            x[i : i + 3] *= weights
+
+    function(np.ones(6), np.ones(3))
+    with pytest.raises(NotImplementedError, match=r"test_indexing\.py:\d+: cannot wrap or clip"):
+        function(np.ones(7), np.ones(3))
+
+
+def test_a_loop_that_stays_inside_gets_no_checks():
+    @dace.program
+    def function(a: dace.float64[N, N]):
+        for i in range(1, N - 1):
+            for j in range(i, 0, -1):
+                a[i, j - 1] += a[N - 1 - i, j // 2] + a[i - 1, i - j]
+            a[i, :i] = a[i + 1, 1 : i + 1]
+
+    sdfg = jit(function).to_sdfg(np.ones((4, 4)))
+    assert "fail" not in str(sdfg.to_json())
+    assert "__ln_index" not in str(sdfg.to_json())
+
+
+def test_what_numpy_refuses_is_refused():
+    def fractions(a, i):
+        a[i] += 0.5
+
+    def unequal(a, i):
+        a[i, i[:2]] = 0
+
+    def too_long(a, i):
+        a[i[:2], 0] = i
+
+    def outside(a, i):
+        a[[0, 3]] = 0
+
+    def pairs_in_a_map(a, i):
+        for _ in dace.map[0:1]:
+            a[i, i] = 0
+
+    kinds = TypeError, IndexError, ValueError, IndexError, NotImplementedError
+    for function, kind in zip((fractions, unequal, too_long, outside, pairs_in_a_map), kinds):
+        with pytest.raises(kind, match=r"test_indexing\.py:\d+: "):
+            jit(function)(np.zeros((3, 3), int), np.arange(3))
