@@ -6,6 +6,7 @@ import pytest
 from graphs import random
 
 from libnodes import jit
+from libnodes.runtime.jit import graph_of_call
 
 N, M = dace.symbol("N"), dace.symbol("M")
 
@@ -114,9 +115,9 @@ def test_a_loop_that_stays_inside_gets_no_checks():
                 a[i, j - 1] += a[N - 1 - i, j // 2] + a[i - 1, i - j]
             a[i, :i] = a[i + 1, 1 : i + 1]
 
-    sdfg = jit(function).to_sdfg(np.ones((4, 4)))
-    assert "fail" not in str(sdfg.to_json())
-    assert "__ln_index" not in str(sdfg.to_json())
+    graph = str(graph_of_call(jit(function), (np.ones((4, 4)),), {})[0].to_json())
+    assert "libnodes::fail" not in graph
+    assert "__ln_index" not in graph
 
 
 def test_what_numpy_refuses_is_refused():

@@ -14,7 +14,7 @@ from .. import dace_hooks
 from ..graph.late_results import is_late
 from ..graph.operand import canonical
 from ..planning.contraction import Shape
-from ..planning.extents import Extent, Requirement, all_of, at_least, is_fixed, plain, substitute, symbols_in
+from ..planning.extents import Condition, Extent, Requirement, all_of, at_least, is_fixed, plain, substitute, symbols_in
 from ..registry.library import is_active
 from . import python_numbers, slices
 from .formulas import code
@@ -79,7 +79,7 @@ def _wrapped(program: Program, index: sympy.Expr, extent: Extent) -> Extent:
     at, size = code(given), code(extent)
     value = f"{at} + {size} if {at} < 0 else {at}"
     if may_raise(program):
-        is_inside = all_of([at_least(given, -extent), at_least(extent - 1, given)])
+        is_inside = _never_negative_if(program, [given + extent, extent - 1 - given])
         message = "index {} is out of bounds for an axis with size {}"
         program.require(Requirement(is_inside, message, (given, extent), IndexError))
     else:
@@ -101,7 +101,7 @@ def _bound(program: Program, bound: Extent | None, extent: Extent, most: Extent 
     if most == extent and _is_never_negative(program, given) and _passes(program, given, extent):
         return sympy.Min(bound, extent)
     gaps = [given] if most is None else [given, most - given]
-    is_inside = all_of(at_least(gap, 0) for gap in gaps if not _is_never_negative(program, gap))
+    is_inside = _never_negative_if(program, gaps)
     if may_raise(program):
         message = "cannot wrap or clip the bound {} of a slice, on an axis with size {}; use min and max"
         program.require(Requirement(is_inside, message, (given, extent), NotImplementedError))
@@ -120,6 +120,10 @@ def _passes(program: Program, bound: Extent, extent: Extent) -> bool:
             return False
         variables.discard(getattr(region, "loop_variable", None))
     return True
+
+
+def _never_negative_if(program: Program, values: list[Extent]) -> Condition:
+    return all_of(at_least(value, 0) for value in values if not _is_never_negative(program, value))
 
 
 def _is_never_negative(program: Program, value: Extent) -> bool:

@@ -195,9 +195,10 @@ def require_inside(program: Program, positions: Value, extent: Extent) -> None:
 
 
 def _apart(program: Program, value: Value, target: Value) -> Value:
-    """A copy if writing the target may change it. Two arguments may overlap."""
+    """A copy if writing the target may change it. Two arguments of one type may overlap."""
     roots = {program.root(value.name), program.root(target.name)}
-    is_shared = len(roots) == 1 or (value.ndim and not any(program.sdfg.arrays[root].transient for root in roots))
+    are_arguments = not any(program.sdfg.arrays[root].transient for root in roots)
+    is_shared = len(roots) == 1 or (are_arguments and value.ndim and value.dtype == target.dtype)
     return computed(program, "copy", value.shape, value.dtype, lambda point: point.read(value)) if is_shared else value
 
 
