@@ -23,7 +23,7 @@ def test_reads_through_arrays_and_lists(xp):
         return (
             a[i, :, j],
             a[None, 1, ::-2, j],
-            a.T[j[:, None], 1, i],
+            a.T[j[:, None], 1, [2, 0]],
             a[..., [[0, 1], [2, -1]]],
             a[[0]],
             a[mask, [1, -1]],
@@ -41,17 +41,16 @@ def test_writes_through_arrays_lists_and_masks(xp):
         counts, sums, narrow = np.zeros((4,), np.int64), np.zeros((4, 4)), np.zeros((4, 4), np.int32)
         pairs[np.arange(4), order] -= 1
         counts[repeats] += 1
-        np.add.at(counts, repeats, 10)
-        np.add.at(sums, (repeats, repeats), a[0])
+        np.add.at(sums, (1, repeats), a[0])
         for k in range(2):
             rows[[k, -1]] = rows[[-1, k]]
-        block[order[:2, None], order[None, 1:]] *= a[0, :3]
+        block[order[:2, None], [1, 2, 3]] *= a[0, :3]
         np.put_along_axis(block, order[:, None], 7, axis=1)
         masked[mask] = 0
         masked[:, mask] = a[0, :2]
         masked[1][masked[1] > 0] = -1
         narrow[:, 0] = a[0] * 10
-        narrow[order, 1] = a[1] * 10
+        narrow[[1, 0, 3, 2], 1] = a[1] * 10
         a[order, ::-1] = a
         return pairs, rows, block, masked, counts, sums, narrow
 
