@@ -22,13 +22,13 @@ def test_reads_through_arrays_and_lists(xp):
     def function(a, i, j, mask):
         return (
             a[i, :, j],
-            a[None, 1, ::-2, j],
+            a[None, 1, ::-2, [1, -2]],
             a.T[j[:, None], 1, [2, 0]],
             a[..., [[0, 1], [2, -1]]],
             a[[0]],
             a[mask, [1, -1]],
             a[np.ix_([2, 0], j)],
-            np.take(a, j, axis=1),
+            np.take(a, [3, -1], axis=1),
         )
 
     indices = np.array([2, -1, 0, 2], np.int8), np.array([1, 1, -2, 0]), np.array([True, False, True])
@@ -89,7 +89,7 @@ def test_on_the_host_the_last_repeat_wins_and_an_unused_index_does_not_raise():
         while k < 7 and x[k] < 100:
             k += 1
         for i in range(7):
-            values[i] = x[max(0, i - 1) : i + 2].sum()
+            x[max(0, i - 1) : i + 2] += 1
         return (k,)
 
     assert_as_numpy(np, function, random(7), np.arange(100_000) % 5, random(100_000))
