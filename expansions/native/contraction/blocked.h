@@ -28,27 +28,33 @@ inline Index bytes_for_boxes() {
 template <class T>
 struct Blocking {
   static constexpr Index line = line_bytes / sizeof(T), panel = Columns<T>::pitch;
+  static constexpr Index longest_in_pieces = 384;  // Of a sum over several axes. Longer rows of a leave the first cache.
   Index rows, columns, depth;
-  bool packs_a, packs_b, b_runs_along_sum, a_runs_along_sum;
+  Copy copy_of_a;
+  bool packs_b, b_runs_along_sum, a_runs_along_sum;
 
   explicit Blocking(const Product<T>& p) {
     const Index m = p.rows.volume(), n = p.columns.volume(), k = p.sums.volume();
     a_runs_along_sum = least(p.sums, &Loop::a) <= least(p.rows, &Loop::a);
     b_runs_along_sum = least(p.sums, &Loop::b) < least(p.columns, &Loop::b);
-    packs_a = !a_runs_along_sum && m > 1 && n > panel;
+    const bool is_scattered = p.sums.count > 1 || least(p.rows, &Loop::a) * sizeof(T) % 2048 == 0;
+    const bool gains_by_rows = is_scattered && p.sums[std::max(0, p.sums.fastest(&Loop::a))].extent >= 2 * line && n >= 16 * panel;
+    copy_of_a = m == 1 || n <= panel ? Copy::none : !a_runs_along_sum ? Copy::by_strips
+                : gains_by_rows && least(p.sums, &Loop::a) == 1 && m > 4 * tile_height ? Copy::by_rows : Copy::none;
     packs_b = !streams(p) || n % lanes<T> != 0;
     // Few rows soon finish a box of b, so the next one must fit beside it.
     const bool is_brief = m <= 256;
-    const Index room = bytes_for_boxes() / sizeof(T) / parts<T> / (m <= 64 ? 8 : is_brief ? 4 : 2);
+    const Index bytes = is_brief && b_runs_along_sum ? cache_bytes() : bytes_for_boxes();
+    const Index room = bytes / sizeof(T) / parts<T> / (m <= 64 ? 8 : is_brief ? 4 : 2);
     // Each box of steps reads and writes c, and each box of columns reads a: so the first are twice as long.
     const Index wide = round_up(std::min(n, most_columns), panel);
     const Index usual = !packs_b ? 16 : is_brief && !b_runs_along_sum ? 192 : Index(std::sqrt(2 * room));
-    depth = std::max(usual, (packs_b ? room : 4096) / wide);
+    depth = std::max(p.sums.count > 1 ? std::min(usual, longest_in_pieces) : usual, (packs_b ? room : 4096) / wide);
     depth = std::min({depth, most_depth, BlockedSpace<T>::a_bytes / 2 / Index(tile_height * sizeof(T))});
     depth = ceil_div(k, ceil_div(k, depth));
     columns = std::clamp(packs_b ? room / depth : most_columns, panel, most_columns) / panel * panel;
     const Index row_bytes = std::max(depth, std::min(n, columns)) * sizeof(T);
-    rows = std::clamp<Index>((96 << 10) / row_bytes / tile_height * tile_height, tile_height, most_rows);
+    rows = std::clamp<Index>(((copy_of_a == Copy::by_rows ? 144 : 96) << 10) / row_bytes / tile_height * tile_height, tile_height, most_rows);
     depth = std::min(round_up(depth, line), most_depth);
   }
 
@@ -72,7 +78,7 @@ class Blocked {
         ns(p.columns, sizes.columns, p.columns.count > 1 ? lanes<T> : Sizes::panel, &Loop::b, sizes.b_runs_along_sum ? 1 : Sizes::fair_run(sizes.columns)),
         ms(row_boxes()) {
     space.depth.forget(), space.rows.forget(), space.columns.forget();
-    space.depth.packs_a = sizes.packs_a;
+    space.depth.copy_of_a = sizes.copy_of_a;
     space.columns.panel_size = sizes.packs_b ? Columns<T>::panel_for(ks.points) : 0;
     const Loops all = p.all();
     const auto watch = [&](Lookahead& ahead, Stride stride, const Boxes& first, const Boxes& second) {
@@ -145,17 +151,17 @@ class Blocked {
       const T* const a = a_at(now, box);
       T* const c = c_at(now, box);
       const bool is_packed = a == packed_from && ms.count * ks.count == 1;
-      if (sizes.packs_a && !is_packed) rows.pack(packed_a, packed_from = a, depth);
+      if (sizes.copy_of_a != Copy::none && !is_packed) rows.pack(packed_a, packed_from = a, depth);
       const Place& then = m < ms.count ? now : next;
       if (c_at(then, following) != c) ahead[0].start(c_at(then, following), tiles);
       if (a_at(then, following) != a) ahead[1].start(a_at(then, following), tiles);
-      for (Index first = 0; first < rows.count; first += tile_height) {
-        strip.rows = std::min<Index>(tile_height, rows.count - first);
-        const T* const packed = packed_a + first / tile_height * rows.strip_size(depth);
+      const T* const first_row = sizes.copy_of_a == Copy::none ? a : packed_a;
+      for (Index first = 0; first < rows.count; first += strip.rows) {
+        strip.rows = strip_height(rows.count - first);
         for (Index i = 0; i < tile_height; ++i) {
-          const Index row = std::min(i, strip.rows - 1);
-          strip.a[i] = reinterpret_cast<const Real<T>*>(sizes.packs_a ? packed + row : a + rows.a[first + row]);
-          strip.c[i] = c + rows.c[first + row];
+          const Index row = first + std::min(i, strip.rows - 1);
+          strip.a[i] = reinterpret_cast<const Real<T>*>(first_row + rows.start(row, depth));
+          strip.c[i] = c + rows.c[row];
         }
         multiply_strip(strip, columns.panels, columns.count);
       }

@@ -33,19 +33,24 @@ inline Index tabulate(const Loops& loops, Stride stride, Index* table) {
   return count;
 }
 
+// Of a box of a. Rows that run along the sum are copied only if they are in pieces, or compete for one set of the cache.
+enum class Copy { none, by_strips, by_rows };
+
 template <class T>
 struct Depth : Tables<Depth<T>> {
-  bool packs_a;
+  Copy copy_of_a;
   Index count, run, gap;  // `run` steps that are `gap` apart are neighbours in b.
+  Index run_in_a;
   Index a[most_depth], b[most_depth], steps[most_depth * parts<T>];
 
   void describe(const Loops& box) {
     count = tabulate(box, &Loop::a, a), tabulate(box, &Loop::b, b);
+    run_in_a = box[0].a == 1 ? box[0].extent : 1;
     const int dense = box.fastest(&Loop::b);
     run = dense >= 0 && box.at[dense].b == 1 ? box.at[dense].extent : 1, gap = inside(box, dense);
     for (Index k = 0; k < count; ++k)
       for (int part = 0; part < parts<T>; ++part)
-        steps[k * parts<T> + part] = (packs_a ? k * tile_height : a[k]) * parts<T> + part;
+        steps[k * parts<T> + part] = (copy_of_a == Copy::none ? a[k] : copy_of_a == Copy::by_rows ? k : k * tile_height) * parts<T> + part;
   }
 };
 
@@ -63,9 +68,25 @@ struct Rows : Tables<Rows<T>> {
     }
   }
 
-  static Index strip_size(const Depth<T>& depth) { return depth.count * tile_height + line_bytes / sizeof(T); }
+  // In a, or in its copy.
+  Index start(Index row, const Depth<T>& depth) const {
+    if (depth.copy_of_a == Copy::by_strips) return row / tile_height * strip_size(depth) + row % tile_height;
+    return depth.copy_of_a == Copy::none ? a[row] : row * (ceil_div(depth.count, line) | 1) * line;
+  }
 
   void pack(T* __restrict packed, const T* __restrict from, const Depth<T>& depth) const {
+    if (depth.copy_of_a == Copy::by_strips) return pack_strips(packed, from, depth);
+    for (Index i = 0; i < count; ++i)
+      for (Index k = 0; k < depth.count; k += depth.run_in_a)
+        std::memcpy(packed + start(i, depth) + k, from + a[i] + depth.a[k], depth.run_in_a * sizeof(T));
+  }
+
+ private:
+  static constexpr Index line = line_bytes / sizeof(T);
+
+  static Index strip_size(const Depth<T>& depth) { return depth.count * tile_height + line; }
+
+  void pack_strips(T* __restrict packed, const T* __restrict from, const Depth<T>& depth) const {
     const Index size = strip_size(depth);
     for (Index k = 0; k < depth.count; ++k) {
       const T* source = from + depth.a[k];

@@ -11,6 +11,9 @@ namespace libnodes::native {
 // In rows, and in vectors. AVX2's is narrow, since wider ones ask for more of b than the cache delivers.
 constexpr int tile_height = vector_registers == 32 ? 8 : 6, tile_width = vector_registers == 32 ? 3 : 2;
 
+// With this many rows left. A tile of fewer than four would wait for its own sums.
+constexpr Index strip_height(Index left) { return left <= tile_height ? left : left <= 8 ? 4 : tile_height; }
+
 // Elements of one vector that are neighbours in memory too. The offset is where the vector's first would be.
 template <class T>
 struct Piece {
