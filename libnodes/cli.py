@@ -65,7 +65,7 @@ def _add_bench(command: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="for each state and mode (default: 2; in suites, 0.6)")
     add("--noise", type=float, metavar="FRACTION", help="stop when the median is known this well (default: 0.005)")
     add("--min-samples", type=int, metavar="COUNT", help="unless the time-out comes first (default: 10)")
-    add("--rounds", type=int, default=3, metavar="COUNT", help="the turns of each contender in a row (default: 3)")
+    add("--rounds", type=int, default=9, metavar="COUNT", help="the turns of each contender in a row (default: 9)")
     for name in ("json", "csv", "markdown", "plot"):
         add(f"--{name}", type=Path, metavar="FILE", help="write the results to this file")
     command.set_defaults(run=_bench)

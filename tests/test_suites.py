@@ -143,16 +143,22 @@ def test_all_are_checked_against_one_reference_and_then_take_turns(timer):
     def logged(name, function):
         return lambda *arguments: timer.log.append(name) or function(*arguments)
 
-    timer.seconds = 2  # So long that each turn is one run.
+    timer.seconds = 0.3  # So long that each turn is one run.
     peers = {"NumPy": logged("a", right), "opt_einsum": logged("b", right)}
     results = contest(product(peers=peers, reference=logged("reference", product().reference)), "NumPy,opt_einsum")
-    assert timer.log == ["reference", "a", "b", *["settle", "time", "a", "settle", "time", "b"] * 3]
+    assert timer.log == ["reference", "a", "b", *["settle", "time", "a", "settle", "time", "b"] * 9]
     assert [result.timings["batched"].samples for result in results] == [3, 3]
 
 
 def test_a_very_slow_contender_gets_one_turn(timer):
     timer.seconds = 10
     assert contest(product(), "NumPy")[0].timings["batched"].samples == 1
+
+
+def test_slow_spells_of_the_host_do_not_count(timer, monkeypatch):
+    seconds = iter([0.3, 0.3, 0.21, 0.3, 0.3, 0.2, 0.3, 0.22, 0.3])
+    monkeypatch.setattr(timer, "time", lambda run, count=1: next(seconds))
+    assert contest(product(), "NumPy")[0].timings["batched"].median == 0.21
 
 
 def test_ctrl_c_keeps_the_turns_so_far(timer):

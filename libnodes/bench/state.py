@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -16,7 +17,7 @@ from ..measure.timers import Run, Timer
 from . import devices
 from .results import MODES, Counts, Result, Timing
 
-_BRIEF = 1.0  # Seconds. After a pause, waking threads and getting pages back can be much of a shorter run.
+_BRIEF = 0.1  # Seconds. After a pause, waking threads and getting pages back can be much of a shorter run.
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Settings:
 
     modes: Sequence[str] | None = None
     limits: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Fields of Stopping.
-    rounds: int = 3
+    rounds: int = 9
     run_once: bool = False
 
     def __post_init__(self) -> None:
@@ -96,7 +97,7 @@ class Trial:
         self.counts = Counts(dtype=next((v.name for v in values.values() if isinstance(v, np.dtype)), "float64"))
         self.status, self.reason = "ok", ""
         self.has_run = self.synchronises = False
-        self.found: dict[str, Measurement] = {}
+        self.turns: dict[str, list[Measurement]] = {}  # By mode.
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -104,29 +105,40 @@ class Trial:
         try:
             yield
         except Skipped as skipped:
-            self.status, self.reason, self.found = "skipped", str(skipped), {}
+            self.status, self.reason, self.turns = "skipped", str(skipped), {}
         except (Exception, SystemExit) as error:
-            self.status, self.reason, self.found = "failed", f"{type(error).__name__}: {error}", {}
+            self.status, self.reason, self.turns = "failed", f"{type(error).__name__}: {error}", {}
 
     def warm_up(self, run: Run, timer: Timer) -> None:
         timer.warm_up(run)
         self.has_run = True
 
     def sample(self, run: Run, timer: Timer, modes: Sequence[str], stopping: Stopping) -> None:
-        """Add to the samples of each mode."""
+        """Take a turn in each mode."""
         timer.settle()
         waking = timer.time(run)
         for mode in modes:
-            before = self.found.get(mode, Measurement(()))
+            turns = self.turns.setdefault(mode, [])
             if mode == "cold":
                 new = sampling.cold(run, timer, stopping)
             elif waking > max(_BRIEF, stopping.timeout):  # There is no time for another.
                 new = Measurement((waking,))
             else:
-                new = sampling.batched(run, timer, stopping, before.runs)
+                new = sampling.batched(run, timer, stopping, turns[-1].runs if turns else 1)
             if not new.median > 0:
                 raise RuntimeError(f"the timer gave {new.median} seconds")
-            self.found[mode] = Measurement((*before.samples, *new.samples), new.runs)
+            turns.append(new)
+
+    @property
+    def found(self) -> dict[str, Measurement]:
+        """Others slow a shared host in spells, so there only the quickest third of the turns counts."""
+
+        def pooled(turns: list[Measurement]) -> Measurement:
+            if self.device == "cpu":
+                turns = sorted(turns, key=lambda turn: turn.median)[: math.ceil(len(turns) / 3)]
+            return Measurement(tuple(x for turn in turns for x in turn.samples), turns[-1].runs)
+
+        return {mode: pooled(turns) for mode, turns in self.turns.items() if turns}
 
     def result(self) -> Result:
         axes = {name: value.name if isinstance(value, np.dtype) else value for name, value in self.values.items()}

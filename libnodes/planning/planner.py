@@ -189,7 +189,7 @@ class _Planner:
         in_place = itertools.takewhile(lambda layout: layout.staged == tensors, pair.layouts())
         if layout := min(in_place, key=lambda layout: layout.seconds, default=None):
             gemm = replace(layout.gemm, alpha=step.alpha, beta=step.beta)
-            is_large = (at_least(side, self.machine.least_gemm) for side in (gemm.m, gemm.n, gemm.k))
+            is_large = map(at_least, (gemm.m, gemm.n, gemm.k), self.machine.least_sides(gemm))
             if (condition := all_of([layout.assumption, *is_large])) is not False:
                 return gemm if condition is True else Either(**vars(step), gemm=gemm, condition=condition)
         return None

@@ -24,7 +24,7 @@ from .contenders import PEERS, YARDSTICK
 from .rows import Row, Suite
 
 _STOPPING = Stopping(timeout=0.6)  # For a contender, over all rounds.
-_LONGEST = 3.0  # Seconds. A contender whose run takes longer gets one turn.
+_LONGEST = 3.0  # Seconds. A contender gets no more turns once a run for each so far adds up to more.
 #: These may take minutes on more flops than their device's bound, so there they must be named.
 _SLOW, _MOST_FLOPS = ("pure", "DaCe"), {"cpu": 1e9, "gpu": 1e11}
 
@@ -59,9 +59,9 @@ class Contest(Benchmark):
         modes = settings.modes or ["cold" if device == "gpu" else "batched"]
         whole = dataclasses.replace(_STOPPING, **settings.limits)
         stopping, longest = _share(whole, settings.rounds), max(_LONGEST, whole.timeout)
-        for _ in range(0 if settings.run_once else settings.rounds):
+        for done in range(0 if settings.run_once else settings.rounds):
             for trial, (run, timer) in ready.items():
-                if trial.status == "ok" and not any(x.median > longest for x in trial.found.values()):
+                if trial.status == "ok" and not any(done * x.median > longest for x in trial.found.values()):
                     with trial.guarded():
                         trial.sample(run, timer, modes, stopping)
 
