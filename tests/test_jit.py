@@ -391,6 +391,28 @@ def test_capture_in_a_cuda_graph():
             assert_same(out, _reference(step * host(b), host(b)))
 
 
+@pytest.mark.gpu
+def test_a_captured_graph_leaves_out_the_check_of_indices():
+    import cupy
+
+    @jit
+    def gather(a, at, out):
+        out[:] = a[at]
+
+    a, at, out = cupy.arange(1.0, 9.0), cupy.array([7, -2, 0]), cupy.zeros(3)
+    with pytest.raises(IndexError, match="out of bounds"):
+        gather(a, at + 1, out)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        gather(a, at, out)
+        graph = stream.end_capture()
+        at += 1
+        graph.launch(stream)
+        stream.synchronize()
+    assert out.tolist() == [0, 8, 2]
+
+
 def test_a_first_build_shows_progress_on_a_terminal(tmp_path):
     script = (
         "from libnodes import cache\ndef build(folder):\n    (folder / 'x').write_text('x')\n    return folder / 'x'\n"

@@ -206,6 +206,9 @@ def test_all_values_are_read_before_any_target_is_written(xp):
         a[1] = other
         m[0], m[1] = m[0] + m[1], m[1] - m[0]
         m[1], m[2] = m[2], m[1]  # Views, so NumPy does not exchange them.
+        upper = m[:2]
+        m[1:] = upper
+        m[:, 1], m[2] = m[0], m[:, 0]
         u[:], v[:] = u + v, u - v
         p = q = 1.0
         for i in range(2):

@@ -114,3 +114,17 @@ def test_an_exclusive_scan_in_place():
             with change_default(primitives, name):
                 jit(sdfg)(a=a)
             np.testing.assert_array_equal(a, np.broadcast_to(np.arange(shape[1]), shape))
+
+
+@pytest.mark.optimised
+def test_a_permute_that_moves_whole_rows():
+    """Of each length that is copied in its own way, and enough of them to go past the cache."""
+
+    @jit
+    def exchange(a: dace.int16[A, B, C], out: dace.int16[B, A, C]):
+        out[:] = a.transpose(1, 0, 2)[::-1]
+
+    for shape in ((301, 307, 9), (301, 307, 35), (70, 90, 301), (251, 257, 301), (61, 59, 5_001)):
+        a = np.random.default_rng(0).integers(-999, 999, shape, np.int16)
+        exchange(a, out := np.zeros((shape[1], shape[0], shape[2]), np.int16))
+        assert np.array_equal(out, a.transpose(1, 0, 2)[::-1])

@@ -14,9 +14,7 @@ inline Board lasting_board([[maybe_unused]] Index words, [[maybe_unused]] cudaSt
   constexpr Index room = 1 << 15;  // Beside a launch that needs more, clearing takes no time to speak of.
   constexpr std::size_t most_streams = 32;
   // A graph would repeat the mark, and may be launched on any stream.
-  cudaStreamCaptureStatus capture;
-  check(cudaStreamIsCapturing(stream, &capture), "looking at a stream");
-  if (words > room || capture != cudaStreamCaptureStatusNone) return {};
+  if (words > room || is_captured(stream)) return {};
   unsigned long long id;  // A handle may be given to a new stream while the old one still has work.
   check(cudaStreamGetId(stream, &id), "looking at a stream");
 

@@ -18,6 +18,12 @@ inline void check(cudaError_t status, const char* doing) {
   throw std::runtime_error(std::string(LIBNODES_PLATFORM " failed while ") + doing + ": " + cudaGetErrorString(status));
 }
 
+inline bool is_captured(cudaStream_t stream) {
+  cudaStreamCaptureStatus capture;
+  check(cudaStreamIsCapturing(stream, &capture), "looking at a stream");
+  return capture != cudaStreamCaptureStatusNone;
+}
+
 template <class T>
 __host__ __device__ constexpr T lesser(T a, T b) {
   return b < a ? b : a;

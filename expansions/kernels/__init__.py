@@ -59,7 +59,7 @@ class CudaTraversal(RoutineExpansion):
     def routine(self, site: Site) -> str:
         traversal = site.problem.traversal
         if self.answers_on_host(site):
-            return f"count<{traversal.source.dtype.name}>"
+            return f"count<{traversal.source.dtype.name}{', true' * site.node.is_check}>"
         usual = super().routine(site)
         return usual.replace("scan<", "scan_in_order<") if getattr(traversal, "in_order", False) else usual
 

@@ -49,12 +49,13 @@ Index count_in_packs(const In* source, const Axes& steps, const Queue& queue) {
   return total;
 }
 
-template <class In>
+// The host cannot wait for a stream that is being captured, so there a check finds no fault.
+template <class In, bool is_check = false>
 void count(const Traversal& t, const Queue& queue) {
   const auto* source = static_cast<const In*>(t.source);
   const Axes steps(t.inner, &Loop::a);
   const auto in_packs = holds_packs(source, steps, {1, 0}, widest<In>) ? count_in_packs<In, widest<In>> : count_in_packs<In, 0>;
-  *static_cast<Index*>(t.out) = steps.size ? in_packs(source, steps, queue) : 0;
+  *static_cast<Index*>(t.out) = steps.size && !(is_check && is_captured(queue.stream)) ? in_packs(source, steps, queue) : 0;
 }
 
 }  // namespace libnodes::cuda

@@ -1,7 +1,7 @@
 // A transposing copy: squares of a cache-sized tile are turned in registers.
 #pragma once
 
-#include "nests.h"
+#include "rows.h"
 #include "shuffles.h"
 
 #pragma GCC visibility push(hidden)
@@ -34,7 +34,16 @@ void permute(const Loops& nest, T* out, const T* in) {
   const Loops loops = merged(nest);
   if (loops.volume() == 0) return;
   const bool is_far = loops.volume() * sizeof(T) > 1 << 20;
+  const auto in_bytes = [](Loop x) { return Loop{x.extent, x.out * Index(sizeof(T)), x.a * Index(sizeof(T))}; };
+  const auto row_bytes = [](Loop x) { return x.out == 1 && x.a == 1 ? x.extent * Index(sizeof(T)) : 0; };
+  if (is_far && row_bytes(loops[0]) >= 64 && loops.volume() >= 8 * threads() * loops[0].extent) {
+    Loops rows;
+    for (int i = 1; i < loops.count; ++i) rows.push(in_bytes(loops.at[i]));
+    return permute_rows(rows, reinterpret_cast<char*>(out), reinterpret_cast<const char*>(in), row_bytes(loops[0]));
+  }
   host::for_rectangles(loops, host::tile_capacity<T>, [=](Loop at, Loop inner, Loop outer) {
+    if (const Index bytes = row_bytes(inner); bytes >= shortest_row && bytes < 64)
+      return copy_rows(reinterpret_cast<char*>(out + at.out), reinterpret_cast<const char*>(in + at.a), bytes, in_bytes(outer));
     if constexpr (sizeof(T) >= 4) {
       using Bits = std::conditional_t<sizeof(T) == 4, float, std::conditional_t<sizeof(T) == 8, double, std::complex<double>>>;
       if (inner.out == 1 && outer.a == 1 && std::min(inner.extent, outer.extent) >= lanes<Bits>) {

@@ -48,7 +48,7 @@ def _assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
             return program.deliver(result, target)
         if is_one_slice:
             _broadcast_value(program, node, node.targets[0])
-            _convert_value(program, node, node.targets[0])
+            _copy_value(program, node, node.targets[0])
         node.targets = [_writable(program, target) for target in node.targets]
     if python_numbers.is_on():
         if isinstance(node.value, ast.BinOp):
@@ -79,6 +79,7 @@ def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) ->
                 raise TypeError(f"cannot cast from {dtype} to {target.dtype} according to the rule 'same_kind'")
             return program.deliver(result, target, sign=sign)
         _broadcast_value(program, node, node.target)
+        _copy_value(program, node, node.target)
         node.target = _writable(program, node.target)
     return visit(visitor, node)
 
@@ -96,18 +97,24 @@ def _broadcast_value(program: Program, statement: Any, target: ast.expr) -> None
         statement.value = formulas.broadcast(program, program.stored(name), found.shape).name
 
 
-def _convert_value(program: Program, statement: Any, target: ast.Subscript) -> None:
-    """DaCe assigns by a copy, which cannot convert."""
+def _copy_value(program: Program, statement: Any, target: ast.expr) -> None:
+    """DaCe assigns by a copy, which cannot convert, and which may overwrite what it has yet to read."""
     if not program.is_array(statement.value):
         return
-    if isinstance(target.value, ast.Name):
-        name = program.bound_to(target.value.id)
-    else:
-        name = getattr(_target(program, target), "name", None)
-    array = program.sdfg.arrays.get(name, program.visitor.scope_arrays.get(name))
-    if isinstance(array, dace.data.Array) and array.dtype != program.sdfg.arrays[statement.value].dtype:
-        value, dtype = program.stored(statement.value), array.dtype.as_numpy_dtype()
-        statement.value = formulas.computed(program, "cast", value.shape, dtype, lambda at: at.read(value, dtype)).name
+    whole = target.value if isinstance(target, ast.Subscript) else target
+    name = (
+        program.bound_to(whole.id) if isinstance(whole, ast.Name) else getattr(_target(program, target), "name", None)
+    )
+    array, value = (
+        program.sdfg.arrays.get(name, program.visitor.scope_arrays.get(name)),
+        program.stored(statement.value),
+    )
+    if isinstance(array, dace.data.Array):
+        dtype = array.dtype.as_numpy_dtype() if isinstance(statement, ast.Assign) else value.dtype
+        if dtype != value.dtype or (python_numbers.is_on() and program.root(str(name)) == program.root(value.name)):
+            statement.value = formulas.computed(
+                program, "copy", value.shape, dtype, lambda at: at.read(value, dtype)
+            ).name
 
 
 def _result(program: Program, statement: Any) -> Value | None:

@@ -189,7 +189,8 @@ def require_inside(program: Program, positions: Value, extent: Extent) -> None:
         return f"__at = {point.read(positions, _INDEX)}\n__at < -{code(extent)} or __at >= {code(extent)}"
 
     if 0 not in positions.shape and bounds.may_raise(program):
-        outside = lengths.count_nonzero(program, computed(program, "outside", positions.shape, _BOOL, is_outside))
+        faults = computed(program, "outside", positions.shape, _BOOL, is_outside)
+        outside = lengths.count_nonzero(program, faults, is_check=True)
         message = "{} indices are out of bounds for an axis with size {}"
         program.require(Requirement(equal(outside, 0), message, (outside, extent), IndexError))
 

@@ -51,10 +51,12 @@ def check_results(program: Program) -> None:
         raise TypeError(f"{program.where}the length of this result depends on the data; {advice}")
 
 
-def count_nonzero(program: Program, mask: Value) -> Extent:
+def count_nonzero(program: Program, mask: Value, *, is_check: bool = False) -> Extent:
     sdfg, line = program.sdfg, program.line.start_line
     scalar, _ = sdfg.add_scalar("__ln_selected", cpp.typeclass(np.dtype(np.int64)), transient=True, find_new_name=True)
-    program.place(Reduce("count", "count_nonzero"), [mask], program.stored(scalar))
+    node = Reduce("count", "count_nonzero")
+    node.is_check = is_check
+    program.place(node, [mask], program.stored(scalar))
     taken = {*sdfg.symbols, *(str(symbol) for array in sdfg.arrays.values() for symbol in array.free_symbols)}
     name = next(name for number in itertools.count() if (name := f"{LENGTH_PREFIX}{line}_{number}") not in taken)
     sdfg.add_symbol(name, dace.int64)

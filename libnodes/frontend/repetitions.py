@@ -84,7 +84,7 @@ def _gathered(program: Program, name: str, value: Value, axis: int, length: Exte
     shape: Shape = (*value.shape[:axis], length, *value.shape[axis + 1 :])
 
     def formula(point: Point) -> str:
-        at = [None if i == axis else index for i, index in enumerate(point.indices)]
+        at = ["__at" if i == axis else index for i, index in enumerate(point.indices)]
         return (
             f"__n = dace.int64({code(value.shape[axis])})\n__start = {point.read(start, _INDEX)}\n"
             f"__i = dace.int64({point.indices[axis]}) - __start\n{source}\n{point.read(value, indices=at)}"

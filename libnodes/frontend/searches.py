@@ -40,7 +40,7 @@ __low = dace.int64(0)
 __high = dace.int64({code(table.shape[0])})
 while __low < __high:
     __at = (__low + __high) >> 1
-    __entry = {point.read(table, dtype, [None])}
+    __entry = {point.read(table, dtype, ["__at"])}
     if {_IS_AFTER[str(side)]}:
         __low = __at + 1
     else:

@@ -24,6 +24,7 @@ class Reduce(Primitive):
     axes = ListProperty(element_type=int, allow_none=True, default=None, desc="None for all")
     keepdims = Property(dtype=bool, default=False, desc="Whether the reduced axes stay, with extent 1")
     may_be_empty = Property(dtype=bool, default=False, desc="An empty max or min is the type's extreme, not an error")
+    is_check = Property(dtype=bool, default=False, desc="A count of faults, which a captured CUDA graph leaves out")
 
     def __init__(
         self,

@@ -85,7 +85,7 @@ def _distinct(site: Site, candidates: Mapping[str, Expansion]) -> list[str]:
 def _key(site: Site, sizes: Mapping[str, Any], candidates: Mapping[str, Expansion]) -> dict[str, Any]:
     node, common = site.node, {prop.attr_name for prop in Node.__properties__.values()}
     common |= set() if node.has_folds else {"bias_axis", "activation"}  # Stored keys lack them.
-    common |= set() if getattr(node, "in_order", False) else {"in_order"}
+    common |= {flag for flag in ("in_order", "is_check") if not getattr(node, flag, False)}
     gpu = toolchain.gpu_platform().gpu() if site.place is Place.GPU else None
     environments = {e for x in candidates.values() for e in x.environments if issubclass(e, Environment)}
     return {

@@ -54,6 +54,8 @@ inline hipError_t hipMemsetAsync(void* memory, int value, std::size_t bytes, hip
 }
 
 enum { hipMemcpyDeviceToHost };
+enum hipStreamCaptureStatus { hipStreamCaptureStatusNone };
+inline hipError_t hipStreamIsCapturing(hipStream_t, hipStreamCaptureStatus* status) { return *status = {}, hipSuccess; }
 inline hipError_t hipStreamSynchronize(hipStream_t) { return hipSuccess; }
 inline hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, int, hipStream_t) {
   return std::memcpy(to, from, bytes), hipSuccess;
