@@ -21,7 +21,7 @@ import numpy as np
 
 import libnodes.suites
 from libnodes import blas, change_default
-from libnodes.frontend.lengths import returnable
+from libnodes.frontend.indices.lengths import returnable
 from libnodes.runtime.build import settings
 from libnodes.suites import primitives, products, workloads
 from libnodes.suites.catalogue import suites

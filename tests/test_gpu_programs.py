@@ -8,7 +8,7 @@ import pytest
 from dace.codegen import codegen
 
 from libnodes import blas, change_default, jit, primitives
-from libnodes.frontend.lengths import returnable
+from libnodes.frontend.indices.lengths import returnable
 from libnodes.graph.sizes import widen_symbols
 from libnodes.nodes.node import nodes_of
 from libnodes.runtime import build, kernels

@@ -18,11 +18,13 @@ from .. import dace_hooks
 from ..graph import cpp
 from ..nodes.product import BLAS
 from ..registry.library import AUTO, change_default, is_active
-from . import lengths, products, python_numbers, quotients, rearrangements
-from .program import Program, Value, unwrap
-from .refusals import refusal
-from .spellings import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS, Spelling, as_dtype
-from .ufuncs import UFUNCS
+from .calls import products, rearrangements
+from .calls.ufuncs import UFUNCS
+from .core import python_numbers, quotients
+from .core.program import Program, Value, unwrap
+from .core.refusals import refusal
+from .core.spellings import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS, Spelling, as_dtype
+from .indices import lengths
 
 _ARRAY_CLASSES = {"Array", "View", "ArrayView", "Scalar", "ndarray"}
 _GIVES_FRACTIONS = re.compile(r"(numpy\.)?(float|complex)|math\.(?!floor|ceil)")

@@ -16,8 +16,9 @@ import dace
 from dace.frontend.python.parser import DaceProgram
 
 from ..errors import FallbackError, MissingLibraryError
-from ..frontend import lengths, python_numbers
 from ..frontend.arguments import symbol_values
+from ..frontend.core import python_numbers
+from ..frontend.indices import lengths
 from ..frontend.takeover import taking_over
 from ..graph.site import Place, Site
 from ..nodes.node import Node, nodes_of

@@ -18,7 +18,8 @@ import numpy as np
 from dace.frontend.python import astutils
 from dace.frontend.python.parser import DaceProgram
 
-from ..frontend import lengths, python_numbers
+from ..frontend.core import python_numbers
+from ..frontend.indices import lengths
 from ..graph import cpp
 from ..graph.distribution import is_distributed
 from ..planning.dtypes import ALL_TYPES
