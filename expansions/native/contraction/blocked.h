@@ -31,7 +31,7 @@ struct Blocking {
   static constexpr Index longest_in_pieces = 384;  // Of a sum over several axes. Longer rows of a leave the first cache.
   Index rows, columns, depth;
   Copy copy_of_a;
-  bool packs_b, b_runs_along_sum, a_runs_along_sum;
+  bool b_runs_along_sum, a_runs_along_sum;
 
   explicit Blocking(const Product<T>& p) {
     const Index m = p.rows.volume(), n = p.columns.volume(), k = p.sums.volume();
@@ -41,26 +41,20 @@ struct Blocking {
     const bool gains_by_rows = is_scattered && p.sums[std::max(0, p.sums.fastest(&Loop::a))].extent >= 2 * line && n >= 16 * panel;
     copy_of_a = m == 1 || n <= panel ? Copy::none : !a_runs_along_sum ? Copy::by_strips
                 : gains_by_rows && least(p.sums, &Loop::a) == 1 && m > 4 * tile_height ? Copy::by_rows : Copy::none;
-    packs_b = !streams(p) || n % lanes<T> != 0;
     // Few rows soon finish a box of b, so the next one must fit beside it.
     const bool is_brief = m <= 256;
     const Index bytes = is_brief && b_runs_along_sum ? cache_bytes() : bytes_for_boxes();
     const Index room = bytes / sizeof(T) / parts<T> / (m <= 64 ? 8 : is_brief ? 4 : 2);
     // Each box of steps reads and writes c, and each box of columns reads a: so the first are twice as long.
     const Index wide = round_up(std::min(n, most_columns), panel);
-    const Index usual = !packs_b ? 16 : is_brief && !b_runs_along_sum ? 192 : Index(std::sqrt(2 * room));
-    depth = std::max(p.sums.count > 1 ? std::min(usual, longest_in_pieces) : usual, (packs_b ? room : 4096) / wide);
+    const Index usual = is_brief && !b_runs_along_sum ? 192 : Index(std::sqrt(2 * room));
+    depth = std::max(p.sums.count > 1 ? std::min(usual, longest_in_pieces) : usual, room / wide);
     depth = std::min({depth, most_depth, BlockedSpace<T>::a_bytes / 2 / Index(tile_height * sizeof(T))});
     depth = ceil_div(k, ceil_div(k, depth));
-    columns = std::clamp(packs_b ? room / depth : most_columns, panel, most_columns) / panel * panel;
+    columns = std::clamp(room / depth, panel, most_columns) / panel * panel;
     const Index row_bytes = std::max(depth, std::min(n, columns)) * sizeof(T);
     rows = std::clamp<Index>(((copy_of_a == Copy::by_rows ? 144 : 96) << 10) / row_bytes / tile_height * tile_height, tile_height, most_rows);
     depth = std::min(round_up(depth, line), most_depth);
-  }
-
-  // With one strip of rows, each vector of b is used once: if it lies as in c, a copy would gain nothing.
-  static bool streams(const Product<T>& p) {
-    return !is_complex<T> && p.rows.volume() <= tile_height && p.columns.count == 1 && p.columns[0].b == 1 && p.sums.count <= 1;
   }
 
   // The run to keep in the second of two operands whose orders differ.
@@ -79,7 +73,7 @@ class Blocked {
         ms(row_boxes()) {
     space.depth.forget(), space.rows.forget(), space.columns.forget();
     space.depth.copy_of_a = sizes.copy_of_a;
-    space.columns.panel_size = sizes.packs_b ? Columns<T>::panel_for(ks.points) : 0;
+    space.columns.panel_size = Columns<T>::panel_for(ks.points);
     const Loops all = p.all();
     const auto watch = [&](Lookahead& ahead, Stride stride, const Boxes& first, const Boxes& second) {
       if (reach(all, stride) * Index(sizeof(T)) > cache_bytes() / 4) ahead.describe(joined(first.shape(), second.shape()), stride, sizeof(T));
@@ -87,7 +81,7 @@ class Blocked {
     for (Lookahead& ahead : space.ahead) ahead.clear();
     watch(space.ahead[0], &Loop::out, ms, ns), watch(space.ahead[1], &Loop::a, ms, ks);
     // With many rows, packing b is a small part of the work, and the cache is better left to the box in use.
-    if ((sizes.packs_b || p.has_far_b()) && p.rows.volume() <= 1024) watch(space.ahead[2], &Loop::b, ns, ks);
+    if (p.rows.volume() <= 1024) watch(space.ahead[2], &Loop::b, ns, ks);
   }
 
   void run() {
@@ -133,12 +127,12 @@ class Blocked {
     auto& [b_bytes, a_bytes, depth, rows, columns, ahead] = space;
     T *const packed_a = reinterpret_cast<T*>(a_bytes), *const packed_b = reinterpret_cast<T*>(b_bytes);
     depth.follow(ks, now.steps), columns.follow(ns, now.columns);
-    if (sizes.packs_b) columns.pack(packed_b, b_at(now), depth);
+    columns.pack(packed_b, b_at(now), depth);
     if constexpr (is_complex<T>) columns.expand(packed_b, depth, p.alpha, p.a.conjugate, p.b.conjugate);
 
     Strip<T> strip;
     strip.steps = depth.steps, strip.depth = depth.count * parts<T>, strip.ahead = ahead;
-    strip.b = sizes.packs_b ? packed_b : b_at(now), strip.pitch = sizes.packs_b ? Columns<T>::pitch : p.sums[0].b;
+    strip.b = packed_b;
     if constexpr (is_complex<T>) strip.alpha = 1, strip.beta = now.starts_sum ? p.beta.real() : 1;
     else strip.alpha = p.alpha, strip.beta = now.starts_sum ? p.beta : 1;
     const Index tiles = ceil_div(ms.points, tile_height) * columns.count;
@@ -177,14 +171,6 @@ void blocked(Product<T> p, Finisher finisher) {
       for_offsets(p.kept(), &Loop::out, [&](Index at) { p.c[at] = host::times(p.beta, p.c[at]); });
       p.beta = 1;
     }
-  // Only whole vectors can be read in place, so the last few columns are a product of their own.
-  const Loop columns = p.columns[0];
-  if (const Index rest = columns.extent % lanes<T>; rest && columns.extent > 4 * lanes<T> && Blocking<T>::streams(p)) {
-    const Index most = p.columns.at[0].extent -= rest;
-    Blocked<T>(p, finisher).run();
-    finisher.origin += most * columns.out;
-    p.c += most * columns.out, p.b.data += most, p.columns.at[0].extent = rest;
-  }
   Blocked<T>(p, finisher).run();
 }
 

@@ -3,6 +3,7 @@
 
 #include "blocked.h"
 #include "dots.h"
+#include "few_rows.h"
 #include "lanes.h"
 #include "small.h"
 
@@ -48,8 +49,7 @@ double blocked_cycles(const Product<T>& p) {
 // By one of the kernels for products with a short side, if one suits.
 template <class T>
 bool runs_as_thin(const Product<T>& given, const Product<T>& other) {
-  const bool has_few_rows = given.rows.volume() <= given.columns.volume();
-  const Product<T>& wide = has_few_rows ? given : other;
+  const Product<T>& wide = given.rows.volume() <= given.columns.volume() ? given : other;
   const Index m = wide.rows.volume(), n = wide.columns.volume(), k = wide.sums.volume();
   if (runs_as_small(given) || runs_as_small(other)) return true;
 
@@ -60,6 +60,8 @@ bool runs_as_thin(const Product<T>& given, const Product<T>& other) {
   if (m <= 8 && is_dense_sum && k >= 4 * lanes<T> * (m - 1)) return Dots<T>(wide).run(), true;
   if (n == 1 && k >= 2 * lanes<T> && (along_sum <= along_batch || kept.volume() < lanes<T>)) return Dots<T>(wide).run(), true;
   const bool is_interleaved = along_batch < std::min(along_sum, along_columns) && wide.batch.volume() >= lanes<T> / 2;
+  if constexpr (!is_complex<T>)
+    if (!is_interleaved && has_few_rows(wide)) return multiply_few_rows(wide), true;
   if (n == 1 || (is_interleaved && m < 4 * lanes<T>) || (m == 1 && wide.columns[0].b == 1 && wide.columns[0].extent >= 2 * lanes<T>))
     return SideBySide<T>(wide, kept, std::max(0, kept.fastest(&Loop::b))).run(), true;
   return false;

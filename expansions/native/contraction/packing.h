@@ -107,7 +107,7 @@ class Columns : public Tables<Columns<T>> {
 
  public:
   static constexpr Index pitch = tile_width * width;
-  Index panel_size;  // Of the packed copy; 0 if b is read in place.
+  Index panel_size;  // Of the packed copy.
   Index count;
   Panel<T> panels[most_vectors];
 
@@ -138,7 +138,7 @@ class Columns : public Tables<Columns<T>> {
     for (Index p = 0, v = 0; p < count; ++p) {
       const int wide = ceil_div(vectors - v, count - p);
       Piece<T>* const end = cut(c, write, v, v + wide);
-      panels[p] = {panel_size ? p * panel_size : b[spans[v].start], wide, end - write == wide, write, end};
+      panels[p] = {p * panel_size, wide, end - write == wide, write, end};
       for (int j = 0; j < wide; ++j, ++v) {
         spans[v].place = p * panel_size + j * width;
         panels[p].is_whole &= spans[v].count == width;

@@ -25,7 +25,7 @@ struct Piece {
 // The columns of a tile.
 template <class T>
 struct Panel {
-  Index from;  // In b, or in its packed copy.
+  Index from;  // In the packed copy of b.
   int width;
   bool is_whole;  // Whether each vector is one piece of c, with all its lanes.
   const Piece<T>*first, *last;
@@ -40,7 +40,6 @@ struct Strip {
   const Index* steps;  // Of the sum, as offsets in a.
   Index depth;
   const T* b;
-  Index pitch;  // Of b, from step to step.
   Real<T> alpha, beta;
   Lookahead* ahead;  // For c, a and b.
 };
@@ -66,7 +65,6 @@ __attribute__((noinline)) void multiply_tile(const Strip<T>& s, const Panel<T>& 
 #pragma GCC unroll 8
   for (int i = 0; i < height; ++i) a[i] = s.a[i];
   const T* b = s.b + panel.from;
-  const Index pitch = s.pitch;
   const Index *step = s.steps, *const last = step + s.depth;
   const auto advance = [&]() __attribute__((always_inline)) {
     const Index k = *step++;
@@ -77,7 +75,7 @@ __attribute__((noinline)) void multiply_tile(const Strip<T>& s, const Panel<T>& 
     for (int i = 0; i < height; ++i)
 #pragma GCC unroll 4
       for (int j = 0; j < width; ++j) total[i][j] += a[i][k] * row[j];
-    b += pitch;
+    b += tile_width * lanes<T>;
   };
 #pragma GCC unroll 1
   for (Lookahead* ahead = s.ahead; ahead < s.ahead + 3; ++ahead) {
