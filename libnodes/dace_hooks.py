@@ -58,6 +58,7 @@ POINTS = {
     "map entry": "dace.codegen.targets.cpu:CPUCodeGen._generate_MapEntry",
     "kernel arguments": "dace.sdfg.state:DataflowGraphView.arglist",
     "map indices": "dace.sdfg.nodes:MapEntry.new_symbols",
+    "streams": "dace.codegen.targets.cuda:CUDACodeGen._compute_cudastreams",
     "gpu code": "dace.codegen.targets.cuda:CUDACodeGen.get_generated_codeobjects",
     "save": "dace.sdfg.sdfg:SDFG.save",
     "compile": "dace.sdfg.sdfg:SDFG.compile",

@@ -40,6 +40,7 @@ PARAMETERS = {
     "map entry": "self sdfg cfg dfg state_id node function_stream callsite_stream",
     "kernel arguments": "self defined_syms shared_transients",
     "map indices": "self sdfg state symbols",
+    "streams": "self sdfg default_stream default_event",
     "gpu code": "self",
     "save": "self filename use_pickle hash exception compress readable include_transformation_history",
     "compile": "self output_file validate return_program_handle",

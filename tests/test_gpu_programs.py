@@ -166,3 +166,21 @@ def test_a_threshold_on_running_sums_selects_what_numpy_selects(xp):
     for shape in ((200, 32_000), (3_000, 700), (1, 250_000), (50, 20)):
         p = np.random.default_rng(0).dirichlet(np.ones(shape[1]), shape[0]).astype(np.float32)
         assert xp.array_equal(compiled(xp.asarray(p)), xp.asarray(select(p)))
+
+
+def test_work_that_is_ordered_through_a_view_shares_one_stream():
+    def through_a_view(a: dace.float64[3, 4], q: dace.float64[4, 4], s: dace.float64[2, 6, 4]):
+        a @= q
+        s[1, ::2] @= q.T
+
+    def apart(a: dace.float64[3, 4], s: dace.float64[2, 6, 4]):
+        a += 1
+        s += 1
+
+    def streams(function):
+        with change_default(blas, "pure"), dace.config.set_temporary("compiler", "cuda", "backend", value="cuda"):
+            sdfg = dace.program(function).to_sdfg()
+            sdfg.apply_gpu_transformations()
+            return {x for file in sdfg.generate_code() for x in re.findall(r"->streams\[(\d+)\]", file.code)}
+
+    assert streams(through_a_view) == {"0"} and len(streams(apart)) > 1

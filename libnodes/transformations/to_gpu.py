@@ -13,6 +13,7 @@ from .. import dace_hooks
 from ..graph import cpp
 from ..graph.whole import state_before
 from ..nodes.node import nodes_of
+from ..registry.library import is_active
 
 
 @dace_hooks.hook("gpu transformation")
@@ -53,6 +54,18 @@ def _none_across_a_jump(find: Callable[..., set[Any]], sdfg: dace.SDFG, state: d
     """DaCe's search fails at a `return`, `break` or `continue`. Without a next state it waits for the GPU."""
     has_jump = any(isinstance(block, ReturnBlock | BreakBlock | ContinueBlock) for block in state.parent_graph.nodes())
     return set() if has_jump else find(sdfg, state)
+
+
+@dace_hooks.hook("streams")
+def _one_stream_with_views(assign: Callable[..., Any], target: Any, sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
+    """DaCe does not make a stream wait for another whose result it reads through a view."""
+    setting, whole = ("compiler", "cuda", "max_concurrent_streams"), sdfg.root_sdfg
+    has_several = int(dace.Config.get(*setting)) not in (-1, 1)
+    has_views = any(isinstance(array, dace.data.View) for _, _, array in whole.arrays_recursive())
+    if has_several and has_views and (is_active() or cpp.has_our_code(whole)):
+        with dace.config.set_temporary(*setting, value=1):
+            return assign(target, sdfg, *args, **kwargs)
+    return assign(target, sdfg, *args, **kwargs)
 
 
 def move_to_gpu(sdfg: dace.SDFG) -> None:
