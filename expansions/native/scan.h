@@ -18,6 +18,7 @@ class Scan {
   static constexpr Index chains = 4;  // Enough to hide the time that an addition takes.
   // With AVX2, squares of four-byte elements are turned in registers, and a vector holds the chains.
   static constexpr bool turns = vector_bytes == 32 && sizeof(T) == 4 && sizeof(In) == 4 && std::is_same_v<In, Out>;
+  static constexpr bool is_stored_as_is = sizeof(T) >= 4 && sizeof(In) == sizeof(T) && std::is_same_v<In, Out> && !is_complex<T>;
   static constexpr Index most_chains = turns ? lanes<T> : chains;
   static constexpr Index widest = (16 << 10) / sizeof(T), block_bytes = 128 << 10;
 
@@ -93,8 +94,10 @@ class Scan {
     };
     constexpr Index line = 64 / sizeof(Out), ahead = 16 * line;
     for (; length >= line; length -= line) {
-      for (int r = 0; r < count; ++r)
-        __builtin_prefetch(source + r * gap.a + (lead + ahead) * move.a), __builtin_prefetch(target + r * gap.out + ahead * move.out, 1);
+      for (int r = 0; r < count; ++r) {
+        const Index far = ahead + r * line / count;  // Sequences that share their lines fetch one each.
+        __builtin_prefetch(source + r * gap.a + (lead + far) * move.a), __builtin_prefetch(target + r * gap.out + far * move.out, 1);
+      }
       if constexpr (turns && count == most_chains)
         if (is_dense()) {
           for (int i = 0; i < line; i += count, source += count, target += count) square(held, target, source, gap);
@@ -155,6 +158,27 @@ class Scan {
     if constexpr (count > 1) down_columns<count - 1>(carry, to, from, width, length, lead);
   }
 
+  bool fits_two_vectors(Index width) const { return is_stored_as_is && lane.a == 1 && lane.out == 1 && width > 1 && width <= 2 * lanes<T>; }
+
+  // Of the longest kind that a row fills. They overlap, and there they compute the same.
+  template <int count = lanes<T>>
+  void in_two_vectors(const T* carry, Index to, Index from, Index width, Index length, Index lead) const {
+    if constexpr (is_stored_as_is) {
+      if constexpr (count > 2)
+        if (width < count) return in_two_vectors<count / 2>(carry, to, from, width, length, lead);
+      using V = Vector<T, count>;
+      const Loop move = axis;
+      const Index last = width - count, ahead = 2048 / sizeof(T) / width;
+      V left = get<V>(carry), right = get<V>(carry + last);
+      Out* target = out + to;
+      for (const In* source = in + from; length > 0; --length, target += move.out, source += move.a) {
+        __builtin_prefetch(source + lead * move.a), __builtin_prefetch(target + ahead * move.out, 1);
+        const V old_left = std::exchange(left, Op()(left, get<V>(source))), old_right = std::exchange(right, Op()(right, get<V>(source + last)));
+        put(target, exclusive ? old_left : left), put(target + last, exclusive ? old_right : right);
+      }
+    }
+  }
+
   __attribute__((noinline)) void across(T* __restrict carry, Index to, Index from, Index width, Index length) const {
     const Loop move = axis, gap = lane;
     Out* target = out + to;
@@ -201,7 +225,8 @@ class Scan {
           for (T* held = carry.at + j * segments; held < carry.at + (j + 1) * segments; ++held)
             *held = std::exchange(so_far.at[j], Op()(so_far.at[j], *held));
         turn.store(block + 1, std::memory_order_release);
-        if (width > 3 * chains) across(carry.at, target, start, width, length);
+        if (fits_two_vectors(width)) in_two_vectors(carry.at, target, start, width, length, lead);
+        else if (width > 2 * chains) across(carry.at, target, start, width, length);
         else if (segments == 1) down_columns(carry.at, target, start, width, length, lead);
         if (segments == 1) continue;
         const Index done = each * most_chains;
