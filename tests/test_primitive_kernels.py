@@ -128,3 +128,16 @@ def test_a_permute_that_moves_whole_rows():
         a = np.random.default_rng(0).integers(-999, 999, shape, np.int16)
         exchange(a, out := np.zeros((shape[1], shape[0], shape[2]), np.int16))
         assert np.array_equal(out, a.transpose(1, 0, 2)[::-1])
+
+
+def test_scans_down_a_few_long_columns():
+    @jit
+    def scans(a: dace.float32[A, B]):
+        started = np.cumulative_sum(a, axis=0, include_initial=True)
+        np.cumsum(a, 0, out=a)
+        return started
+
+    for width in (2, 3, 6, 8, 11, 16, 17):
+        a = np.random.default_rng(width).integers(-9, 10, (140_001, width)).astype(np.float32)
+        expected = np.cumulative_sum(a, axis=0, include_initial=True)
+        assert np.array_equal(scans(a), expected) and np.array_equal(a, expected[1:])

@@ -89,7 +89,7 @@ def scan(program: Program, operator: Any, a: Any, axis: Any, dtype: Any, out: An
     if not starts:
         return _delivered(program, program.apply(node, [value], shape, dtype), target)
     axis = axis or 0
-    result = program.temporary(tuple(n + (i == axis) for i, n in enumerate(shape)), dtype, [value])
+    result = program.temporary(tuple(n + int(i == axis) for i, n in enumerate(shape)), dtype, [value])
     program.copy(program.value(identity(operator, np.dtype(np.int64))), _part(program, result, axis, 0, 1))
     if shape[axis] != 0:
         program.place(node, [value], _part(program, result, axis, 1, shape[axis]))
