@@ -95,9 +95,14 @@ def from_row(name, row, scale):
             "scan": f"return np.cumsum(a, {axes[0]})",
             "select": "return a[a > 0.5].sum()",
             "reduce": f"return np.{''.join(kind)}(a, axis={axes if len(axes) > 1 else axes[0]})",
+            "sort": f"return np.{''.join(kind)}(a, axis={axes[0]})",
             "permute": f"return np.transpose(a, {axes}).copy()",
         }
         return parse([text[name]], {"a": shape})
+    if name == "solve":
+        count, order, columns, *_ = *map(int, row.split("x")), 1
+        shapes = {"a": (scale * count, order, order), "b": (scale * count, order, columns)}
+        return parse(["return np.linalg.solve(a, b)"], shapes)
     arrays = [dtype[tuple(scale * n if n > 8 else n for n in shape)] for dtype, shape in inputs_of(row)]
     unannotated = types.FunctionType(getattr(workloads, row).__code__, vars(workloads))
     with returnable():
