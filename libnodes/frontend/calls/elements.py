@@ -95,9 +95,8 @@ def absolute(program: Program, x: Any, /) -> Any:
 FUNCTIONS["abs"] = absolute
 
 
-@spells("take_along_axis")
-def take_along_axis(program: Program, arr: Any, indices: Any, axis: Any = -1) -> Value:
-    value, positions = program.unconjugated(arr), program.value(indices)
+def along_axis(program: Program, value: Value, positions: Value, axis: Any) -> tuple[Value, int]:
+    """The array and the axis that `take_along_axis` and `put_along_axis` work on."""
     if axis is None:
         value, axis = program.flattened(value), 0
     (axis,) = as_axes(as_integer(axis, "the axis"), value)
@@ -105,6 +104,13 @@ def take_along_axis(program: Program, arr: Any, indices: Any, axis: Any = -1) ->
         raise IndexError("`indices` must be an integer array")
     if positions.ndim != value.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    return value, axis
+
+
+@spells("take_along_axis")
+def take_along_axis(program: Program, arr: Any, indices: Any, axis: Any = -1) -> Value:
+    value, positions = program.unconjugated(arr), program.value(indices)
+    value, axis = along_axis(program, value, positions, axis)
     shape = common_shape(program, [positions.shape, tuple(1 if i == axis else n for i, n in enumerate(value.shape))])
     length = value.shape[axis]
     index_arrays.require_inside(program, positions, length)

@@ -16,6 +16,7 @@ from ..core.refusals import refusal
 from ..core.spellings import UFUNC_METHODS, as_axes, as_integer, as_target, spells
 from ..indices import index_arrays, selections, slices
 from ..indices.index_arrays import Positions
+from .elements import along_axis
 
 _ATOMIC = tuple(map(np.dtype, ("int32", "int64", "uint32", "uint64", "float32", "float64")))
 
@@ -37,15 +38,9 @@ def take(program: Program, a: Any, indices: Any, axis: Any = None, out: Any = No
 @spells("put_along_axis")
 def put_along_axis(program: Program, arr: Any, indices: Any, values: Any, axis: Any) -> None:
     value, positions = program.value(arr), program.value(indices)
-    if axis is None:
-        if value.ndim > 1 and not program.is_dense(value):
-            raise NotImplementedError("without an axis the array must be contiguous")
-        value, axis = program.flattened(value), 0
-    (axis,) = as_axes(as_integer(axis, "the axis"), value)
-    if positions.dtype.kind not in "iu":
-        raise IndexError("`indices` must be an integer array")
-    if positions.ndim != value.ndim:
-        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    if axis is None and value.ndim > 1 and not program.is_dense(value):
+        raise NotImplementedError("without an axis the array must be contiguous")
+    value, axis = along_axis(program, value, positions, axis)
     index = tuple(
         positions if i == axis else Positions((extent, *[1] * (value.ndim - 1 - i)), lambda _, at: str(at[0]))
         for i, extent in enumerate(value.shape)
