@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 
 import dace
@@ -18,9 +19,10 @@ def order_deciding_scans(sdfg: dace.SDFG) -> None:
 
     It looks for truths or integers that are made of a scan's result, so it comes before any folding or fusion.
     """
+    flow_in = functools.cache(_elementwise_flow)
     for scan, state in nodes_of(sdfg):
         if isinstance(scan, Scan) and scan.operator in ("sum", "prod"):
-            flow, arrays = _elementwise_flow(state.sdfg), state.sdfg.arrays
+            flow, arrays = flow_in(state.sdfg), state.sdfg.arrays
             for name in (edge.data.data for edge in state.out_edges(scan) if not edge.data.is_empty()):
                 if arrays[name].dtype in (dace.float32, dace.float64):
                     made = (arrays[x].dtype.as_numpy_dtype() for x in networkx.descendants(flow, name))
