@@ -16,9 +16,9 @@ namespace libnodes::native {
 template <class Op, class T, bool exclusive, class Out, class In>
 class Scan {
   static constexpr Index chains = 4;  // Enough to hide the time that an addition takes.
-  // With AVX2, squares of four-byte elements are turned in registers, and a vector holds the chains.
-  static constexpr bool turns = vector_bytes == 32 && sizeof(T) == 4 && sizeof(In) == 4 && std::is_same_v<In, Out>;
   static constexpr bool is_stored_as_is = sizeof(T) >= 4 && sizeof(In) == sizeof(T) && std::is_same_v<In, Out> && !is_complex<T>;
+  // With AVX2, squares of four-byte elements are turned in registers, and a vector holds the chains.
+  static constexpr bool turns = vector_bytes == 32 && sizeof(T) == 4 && is_stored_as_is;
   static constexpr Index most_chains = turns ? lanes<T> : chains;
   static constexpr Index widest = (16 << 10) / sizeof(T), block_bytes = 128 << 10;
 

@@ -93,19 +93,17 @@ def _copy_value(program: Program, statement: Any, target: ast.expr) -> None:
     if not program.is_array(statement.value):
         return
     whole = target.value if isinstance(target, ast.Subscript) else target
-    name = (
-        program.bound_to(whole.id) if isinstance(whole, ast.Name) else getattr(_target(program, target), "name", None)
-    )
-    array, value = (
-        program.sdfg.arrays.get(name, program.visitor.scope_arrays.get(name)),
-        program.stored(statement.value),
-    )
-    if isinstance(array, dace.data.Array):
-        dtype = array.dtype.as_numpy_dtype() if isinstance(statement, ast.Assign) else value.dtype
-        if dtype != value.dtype or (python_numbers.is_on() and program.root(str(name)) == program.root(value.name)):
-            statement.value = formulas.computed(
-                program, "copy", value.shape, dtype, lambda at: at.read(value, dtype)
-            ).name
+    if isinstance(whole, ast.Name):
+        name = program.bound_to(whole.id)
+    else:
+        name = getattr(_target(program, target), "name", None)
+    array = program.sdfg.arrays.get(name, program.visitor.scope_arrays.get(name))
+    if not isinstance(array, dace.data.Array):
+        return
+    value = program.stored(statement.value)
+    dtype = array.dtype.as_numpy_dtype() if isinstance(statement, ast.Assign) else value.dtype
+    if dtype != value.dtype or (python_numbers.is_on() and program.root(name) == program.root(value.name)):
+        statement.value = formulas.computed(program, "copy", value.shape, dtype, lambda at: at.read(value, dtype)).name
 
 
 def _result(program: Program, statement: Any) -> Value | None:
