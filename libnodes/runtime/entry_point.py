@@ -11,9 +11,10 @@ import dace
 
 from ..toolchain import gpu_backend
 
-_HEADERS = [Path(__file__).with_name(name) for name in ("call.h", "host.h")]
-PREAMBLE = "".join(f'#include "{header}"\n' for header in _HEADERS)
-GPU_PREAMBLE = f'#include "{Path(__file__).with_name("kernels.h")}"\n'
+PREAMBLE, GPU_PREAMBLE = (
+    "".join(f'#include "{Path(__file__).with_name(name)}"\n' for name in names)
+    for names in (("call.h", "host.h", "division.h"), ("kernels.h", "division.h"))
+)
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ def _spelling(name: str, function: Spelling, where: Callable[[np.dtype], bool]) 
             return NotImplemented
         refuse(**options)
         result = function(program, name, dtype, *seen)
+        if isinstance(result, tuple):
+            refuse(out=args[count:] or out)
         if (target := as_target(program, args[count] if args[count:] else out)) is not None:
             program.write_out(result, target, exact=0)
         return target or result
@@ -82,6 +84,17 @@ def _step(program: Program, name: str, dtype: np.dtype, x: Any, at_zero: Any = 0
         return f"__v = {point.read(x, wide)}\n{convert(f'(__v if __v != __v else {step})', wide, dtype)}"
 
     return computed(program, name, common_shape(program, shapes_of([x, at_zero])), dtype, formula)
+
+
+@_mends("divmod", where=lambda dtype: dtype.kind in "iu")
+def _divmod(program: Program, name: str, dtype: np.dtype, x: Any, y: Any) -> tuple[Value, Value]:
+    """DaCe's gives floats."""
+    shape = common_shape(program, shapes_of([x, y]))
+
+    def result(form: str) -> Value:
+        return computed(program, name, shape, dtype, lambda at: form.format(at.read(x, dtype), at.read(y, dtype)))
+
+    return result("{} // {}"), result("PyMod({}, {})")
 
 
 @_mends("logaddexp", "logaddexp2", where=lambda dtype: dtype.kind in "biu")

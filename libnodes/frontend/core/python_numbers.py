@@ -14,12 +14,12 @@ from dace.frontend.python.common import StringLiteral
 
 from ... import dace_hooks
 from ...graph import cpp
-from ...planning.dtypes import INTEGERS
 
 #: While it is on, marked scalars and symbols count as Python numbers.
 as_in_numpy = dace_hooks.Switch()
 is_on = as_in_numpy.is_on
 _EXAMPLES = {"i": 1, "f": 1.0, "c": 1j}
+_REAL_NUMBERS = (int, float, np.bool_, np.integer, np.floating)
 _COMPARISONS = ("Lt", "LtE", "Gt", "GtE", "Eq", "NotEq")
 
 
@@ -45,7 +45,7 @@ def _result_type(result_type: Callable[..., Any], operands: Sequence[Any], opera
     if operator in _COMPARISONS and _needs_65_bits(operands):
         return dace.bool_, ["__int128_t"] * 2
     operands = [x if number is None else number for x, number in zip(operands, examples)]
-    return _integer_arithmetic(operands, operator) or _comparison(operands, operator) or result_type(operands, operator)
+    return _arithmetic(operands, operator) or _comparison(operands, operator) or result_type(operands, operator)
 
 
 def _needs_65_bits(operands: Sequence[Any]) -> bool:
@@ -75,17 +75,17 @@ def _comparison(operands: Sequence[Any], operator: str | None) -> Any:
     return dace.bool_, [None if isinstance(x, np.dtype) and x == dtype else f"dace.{dtype.name}" for x in types]
 
 
-def _integer_arithmetic(operands: Sequence[Any], operator: str | None) -> Any:
-    """DaCe makes `mask * x` unsigned, `-x` signed and `x ** 2` a float. Gives the type, and each operand's cast."""
+def _arithmetic(operands: Sequence[Any], operator: str | None) -> Any:
+    """DaCe makes `mask * x` unsigned, `-x` signed, `i ** 2` a float and `x // 2` a double. Gives the type and casts."""
     if operator == "USub" and isinstance(x := operands[0], dace.data.Data) and x.dtype.as_numpy_dtype().kind == "u":
         return x.dtype, None
     if operator not in ("Mult", "Pow", "FloorDiv") or len(operands) != 2:
         return None
     types = [x.dtype.as_numpy_dtype() if isinstance(x, dace.data.Data) else x for x in operands]
-    if not all(isinstance(x, np.generic | int) or x in (*INTEGERS, np.dtype(bool)) for x in types):
+    if not all(isinstance(x, _REAL_NUMBERS) or (isinstance(x, np.dtype) and x.kind in "biuf") for x in types):
         return None
-    if (dtype := np.result_type(*types)).kind not in "iu" and (dtype.kind, operator) != ("b", "Mult"):
-        return None
+    dtype = np.result_type(*types)
+    dtype = np.dtype(np.int8) if dtype.kind == "b" and operator != "Mult" else dtype
     is_cast = [not (isinstance(x, np.dtype) and x == dtype) for x in types]
     return cpp.typeclass(dtype), [f"dace.{dtype.name}" if cast else None for cast in is_cast]
 
