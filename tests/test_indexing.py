@@ -4,18 +4,12 @@ import dace
 import numpy as np
 import pytest
 from graphs import random
+from test_primitive_spellings import agree
 
 from libnodes import jit
 from libnodes.runtime.jit import graph_of_call
 
 N, M = dace.symbol("N"), dace.symbol("M")
-
-
-def assert_as_numpy(xp, function, *arguments):
-    """In its results and in what it leaves in its arguments."""
-    given, expected = [xp.array(x) for x in arguments], [x.copy() for x in arguments]
-    for found, wanted in zip((*jit(function)(*given), *given), (*function(*expected), *expected), strict=True):
-        np.testing.assert_allclose(found.get() if hasattr(found, "get") else found, wanted, atol=1e-12, strict=True)
 
 
 def test_reads_through_arrays_and_lists(xp):
@@ -32,7 +26,7 @@ def test_reads_through_arrays_and_lists(xp):
         )
 
     indices = np.array([2, -1, 0, 2], np.int8), np.array([1, 1, -2, 0]), np.array([True, False, True])
-    assert_as_numpy(xp, function, random(3, 4, 5), *indices)
+    agree(function, [random(3, 4, 5), *indices], xp=xp)
 
 
 def test_writes_through_arrays_lists_and_masks(xp):
@@ -55,7 +49,7 @@ def test_writes_through_arrays_lists_and_masks(xp):
         return pairs, rows, block, masked, counts, sums, narrow
 
     indices = np.array([1, -1, 0, 2]), np.array([1, -3, 3, 1]), np.array([True, False, False, True])
-    assert_as_numpy(xp, function, random(4, 4), *indices)
+    agree(function, [random(4, 4), *indices], xp=xp)
 
 
 def test_indices_and_slices_that_vary_at_run_time(xp):
@@ -67,7 +61,7 @@ def test_indices_and_slices_that_vary_at_run_time(xp):
             chunks[i : i + 3] = 2 * x[i : i + 3]
         return wrapped, chunks
 
-    assert_as_numpy(xp, function, random(7), np.array([0, -1, 6, -7, 3, 3, -2]))
+    agree(function, [random(7), np.array([0, -1, 6, -7, 3, 3, -2])], xp=xp)
 
 
 def test_an_index_out_of_bounds_raises_and_writes_nothing(xp):
@@ -92,7 +86,7 @@ def test_on_the_host_the_last_repeat_wins_and_an_unused_index_does_not_raise():
             x[max(0, i - 1) : i + 2] += 1
         return (k,)
 
-    assert_as_numpy(np, function, random(7), np.arange(100_000) % 5, random(100_000))
+    agree(function, [random(7), np.arange(100_000) % 5, random(100_000)])
 
 
 def test_a_slice_that_cannot_be_clipped_is_refused():

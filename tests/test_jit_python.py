@@ -6,6 +6,7 @@ import multiprocessing
 import numpy as np
 import pytest
 from graphs import random
+from test_primitive_spellings import agree
 
 from libnodes import jit
 
@@ -190,15 +191,6 @@ def test_a_forked_worker():
     np.testing.assert_allclose(threaded(a), np.tanh(a) + 1)
 
 
-def assert_as_in_numpy(function, *arguments, xp=np):
-    given, expected = ([module.array(x) for x in arguments] for module in (xp, np))
-    results = jit(function)(*given), function(*expected)
-    for got, wanted in zip([*results[0], *given], [*results[1], *expected], strict=True):
-        got, wanted = np.asarray(got.get() if hasattr(got, "get") else got), np.asarray(wanted)
-        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
-        np.testing.assert_allclose(got, wanted)
-
-
 def test_all_values_are_read_before_any_target_is_written(xp):
     def function(a, m, u, v):
         kept, other = a[1], a[0]
@@ -223,7 +215,7 @@ def test_all_values_are_read_before_any_target_is_written(xp):
         tail += 1
         return q, u, v, x * y + z, doubled + tail, np.arange(2) + 2**40
 
-    assert_as_in_numpy(function, [2.0, 3.0, 1.0], random(3, 3), [1.0, 2.0], [5.0, 3.0], xp=xp)
+    agree(function, [np.array([2.0, 3, 1]), random(3, 3), np.array([1.0, 2]), np.array([5.0, 3])], xp=xp)
 
 
 def test_loops_over_arrays_and_what_they_leave_behind():
@@ -257,7 +249,7 @@ def test_loops_over_arrays_and_what_they_leave_behind():
             scale = x / other
         return total, least, turn, step + 1, j, scale
 
-    assert_as_in_numpy(function, [2.0, 3.0, 1.0], random(3, 3))
+    agree(function, [np.array([2.0, 3, 1]), random(3, 3)])
 
 
 def test_what_cannot_be_unpacked_or_compiled_is_named_with_its_line():

@@ -9,13 +9,12 @@ import numpy as np
 
 from ...graph.tasklets import literal
 from ...planning.dtypes import accumulator
-from ..core.formulas import Point, as_term, code, common_shape, common_type, computed, shapes_of
+from ..core.formulas import Point, as_term, common_shape, common_type, computed, shapes_of
 from ..core.program import Program, Value, unwrap
-from ..core.spellings import FUNCTIONS, as_axes, as_dtype, as_flag, as_integer, spells
-from ..indices import index_arrays
+from ..core.spellings import FUNCTIONS, as_dtype, as_flag, spells
 from .reductions import reduce
 
-_BOOL, _INDEX = np.dtype(bool), np.dtype(np.int64)
+_BOOL = np.dtype(bool)
 
 
 @spells("where")
@@ -93,34 +92,3 @@ def absolute(program: Program, x: Any, /) -> Any:
 
 
 FUNCTIONS["abs"] = absolute
-
-
-def along_axis(program: Program, value: Value, positions: Value, axis: Any) -> tuple[Value, int]:
-    """The array and the axis that `take_along_axis` and `put_along_axis` work on."""
-    if axis is None:
-        value, axis = program.flattened(value), 0
-    (axis,) = as_axes(as_integer(axis, "the axis"), value)
-    if positions.dtype.kind not in "iu":
-        raise IndexError("`indices` must be an integer array")
-    if positions.ndim != value.ndim:
-        raise ValueError("`indices` and `arr` must have the same number of dimensions")
-    return value, axis
-
-
-@spells("take_along_axis")
-def take_along_axis(program: Program, arr: Any, indices: Any, axis: Any = -1) -> Value:
-    value, positions = program.unconjugated(arr), program.value(indices)
-    value, axis = along_axis(program, value, positions, axis)
-    shape = common_shape(program, [positions.shape, tuple(1 if i == axis else n for i, n in enumerate(value.shape))])
-    length = value.shape[axis]
-    index_arrays.require_inside(program, positions, length)
-
-    def formula(point: Point) -> str:
-        at = ["__at" if i == axis else 0 if n == 1 else point.indices[i] for i, n in enumerate(value.shape)]
-        return (
-            f"__given = {point.read(positions, _INDEX)}\n"
-            f"__at = __given + {code(length)} if __given < 0 else __given\n"
-            f"{point.read(value, indices=at)} if 0 <= __at and __at < {code(length)} else {literal(0, value.dtype)}"
-        )
-
-    return computed(program, "take", shape, value.dtype, formula)

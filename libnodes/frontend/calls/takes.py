@@ -16,7 +16,6 @@ from ..core.refusals import refusal
 from ..core.spellings import UFUNC_METHODS, as_axes, as_integer, as_target, spells
 from ..indices import index_arrays, selections, slices
 from ..indices.index_arrays import Positions
-from .elements import along_axis
 
 _ATOMIC = tuple(map(np.dtype, ("int32", "int64", "uint32", "uint64", "float32", "float64")))
 
@@ -35,17 +34,34 @@ def take(program: Program, a: Any, indices: Any, axis: Any = None, out: Any = No
     return target or result
 
 
+@spells("take_along_axis")
+def take_along_axis(program: Program, arr: Any, indices: Any, axis: Any = -1) -> Value:
+    value, index = _along_axis(program, program.unconjugated(arr), program.value(indices), axis)
+    return index_arrays.gather(program, index_arrays.places(program, value, index))
+
+
 @spells("put_along_axis")
 def put_along_axis(program: Program, arr: Any, indices: Any, values: Any, axis: Any) -> None:
-    value, positions = program.value(arr), program.value(indices)
+    value = program.value(arr)
     if axis is None and value.ndim > 1 and not program.is_dense(value):
         raise NotImplementedError("without an axis the array must be contiguous")
-    value, axis = along_axis(program, value, positions, axis)
-    index = tuple(
+    value, index = _along_axis(program, value, program.value(indices), axis)
+    index_arrays.scatter(program, index_arrays.places(program, value, index, is_written=True), unwrap(values))
+
+
+def _along_axis(program: Program, value: Value, positions: Value, axis: Any) -> tuple[Value, tuple[Any, ...]]:
+    """The array, flat if there is no axis, and an index that runs through each of its other axes."""
+    if axis is None:
+        value, axis = program.flattened(value), 0
+    (axis,) = as_axes(as_integer(axis, "the axis"), value)
+    if positions.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
+    if positions.ndim != value.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    return value, tuple(
         positions if i == axis else Positions((extent, *[1] * (value.ndim - 1 - i)), lambda _, at: str(at[0]))
         for i, extent in enumerate(value.shape)
     )
-    index_arrays.scatter(program, index_arrays.places(program, value, index, is_written=True), unwrap(values))
 
 
 def add_at(program: Program, a: Any, indices: Any, b: Any, /) -> None:

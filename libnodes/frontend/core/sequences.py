@@ -16,7 +16,7 @@ from ...planning.contraction import Shape
 from ...planning.dtypes import promote
 from ...planning.extents import Requirement, equal, is_fixed
 from ...registry.library import is_active
-from .formulas import Point, Term, as_term, common_type, computed, write
+from .formulas import Point, Term, as_term, code, common_type, computed, write
 from .program import Program, Value, unwrap
 from .spellings import F, spells
 
@@ -70,7 +70,7 @@ def as_array(program: Program, given: Any, dtype: np.dtype | None = None) -> Val
         dtype = promote([common_type(program, [term]) for term in terms] or [np.dtype(float)])
     inner = [getattr(term, "shape", ()) for term in terms]
     if not any(inner):
-        return computed(program, "array", shape, dtype, lambda point: _choice(point, shape, terms, dtype))
+        return listed(program, np.fromiter(terms, object).reshape(shape), dtype)
     result = program.temporary((*shape, *agreed(program, inner)), dtype, terms)
     for position, term in zip(np.ndindex(*shape), terms):
         insert(program, term, result, lambda *indices, position=position: (*position, *indices))
@@ -107,14 +107,17 @@ def _nested(shape: Shape, terms: Sequence[Term]) -> Any:
     return [_nested(shape[1:], terms[i * size : (i + 1) * size]) for i in range(shape[0])] if shape else terms[0]
 
 
-def _choice(point: Point, shape: Shape, terms: Sequence[Term], dtype: np.dtype) -> str:
-    """The point's term, found by halving, which keeps the code of a long list shallow."""
-    position = sum(index * math.prod(shape[axis + 1 :]) for axis, index in enumerate(point.indices))
+def listed(program: Program, items: np.ndarray, dtype: np.dtype) -> Value:
+    """An array of terms that have no axes."""
+    return computed(program, "array", items.shape, dtype, lambda point: chosen(point, items, point.indices, dtype))
 
-    def among(first: int, end: int) -> str:
-        middle = (first + end) // 2
-        if middle == first:
-            return point.read(terms[first], dtype)
-        return f"({among(first, middle)} if {position} < {middle} else {among(middle, end)})"
 
-    return among(0, len(terms)) if terms else "0"
+def chosen(point: Point, items: Term, at: Sequence[Any], dtype: np.dtype) -> str:
+    """Code that finds an item by bisection, so that a list needs no memory on the device and its code stays shallow."""
+    if not isinstance(items, np.ndarray) or items.size < 2:
+        return point.read(next(items.flat, 0) if isinstance(items, np.ndarray) else items, dtype)
+    if len(items) == 1 or is_fixed(at[0]):
+        return chosen(point, items[0], at[1:], dtype)
+    half = len(items) // 2
+    low, high = chosen(point, items[:half], at, dtype), chosen(point, items[half:], [at[0] - half, *at[1:]], dtype)
+    return f"({low} if {code(at[0])} < {half} else {high})"

@@ -14,9 +14,9 @@ import sympy
 from ... import dace_hooks
 from ...graph.tasklets import literal
 from ...planning.contraction import Shape
-from ...planning.extents import Extent, Requirement, equal, is_fixed
-from ..core import formulas
-from ..core.formulas import Point, Term, as_term, code, computed
+from ...planning.extents import Extent, Requirement, equal
+from ..core import formulas, sequences
+from ..core.formulas import Point, as_term, code, computed
 from ..core.program import Program, Value
 from . import bounds, lengths, selections, slices
 
@@ -168,13 +168,13 @@ def _positions(program: Program, entry: Any, extent: Extent, written: Value | No
         value = program.value(entry)
         if value.dtype.kind not in "iu":
             raise IndexError("arrays used as indices must be of integer or boolean type")
-        require_inside(program, value, extent)
+        _require_inside(program, value, extent)
         source = _apart(program, value, written) if written else value
         return Positions(source.shape, lambda point, at: point.read(source, _INDEX, at), source)
     items = np.array(entry, object)
     for at, item in np.ndenumerate(items):
         items[at] = _position(program, item, extent)
-    return Positions(items.shape, lambda point, at: _chosen(point, items, at, _INDEX))
+    return Positions(items.shape, lambda point, at: sequences.chosen(point, items, at, _INDEX))
 
 
 def _position(program: Program, item: Any, extent: Extent) -> Extent:
@@ -185,7 +185,7 @@ def _position(program: Program, item: Any, extent: Extent) -> Extent:
     return slices.run_of(program, bounds.resolved_entry(program, number, extent), extent).first
 
 
-def require_inside(program: Program, positions: Value, extent: Extent) -> None:
+def _require_inside(program: Program, positions: Value, extent: Extent) -> None:
     def is_outside(point: Point) -> str:
         return f"__at = {point.read(positions, _INDEX)}\n__at < -{code(extent)} or __at >= {code(extent)}"
 
@@ -210,15 +210,4 @@ def _listed(program: Program, given: Sequence[Any], dtype: np.dtype) -> Value:
         items[at] = as_term(program, item)
         if getattr(items[at], "shape", ()):
             raise NotImplementedError("a list that is assigned through an index can hold only numbers")
-    return computed(program, "list", items.shape, dtype, lambda point: _chosen(point, items, point.indices, dtype))
-
-
-def _chosen(point: Point, items: Term, at: Sequence[Any], dtype: np.dtype) -> str:
-    """Code that finds an item by bisection, so that a list needs no memory on the device."""
-    if not isinstance(items, np.ndarray) or items.size < 2:
-        return point.read(next(items.flat, 0) if isinstance(items, np.ndarray) else items, dtype)
-    if len(items) == 1 or is_fixed(at[0]):
-        return _chosen(point, items[0], at[1:], dtype)
-    half = len(items) // 2
-    low, high = _chosen(point, items[:half], at, dtype), _chosen(point, items[half:], [at[0] - half, *at[1:]], dtype)
-    return f"({low} if {code(at[0])} < {half} else {high})"
+    return sequences.listed(program, items, dtype)
