@@ -86,3 +86,36 @@ def test_refusals_name_the_cause_and_the_line():
     ]:
         with pytest.raises(error, match=message):
             jit(function)(np.ones(3))
+
+
+def test_quotients_and_remainders(xp):
+    def function(x, y, i, j, h):
+        a, b = np.divmod(x, y)
+        c, d = np.divmod(i, j)
+        u, k = x.copy(), i.copy()
+        u %= y
+        k[1:] %= j[1:]
+        k[0] %= -4
+        return x // y, x % y, i // j, i % j, np.fmod(i, j), h // 0.3, h % 0.3, a, b, c, d, u, k
+
+    x, y = np.array([1, -np.inf, 5, -5, 1e17, 3, -7.5]), np.array([0.1, 2, np.inf, np.inf, 3, 0, 2])
+    i, j = np.array([7, -7, 7, -7, 3, -(2**31)], np.int32), np.array([2, 2, -2, -2, 0, -1], np.int32)
+    agree(function, [x, y, i, j, np.array([3, -1.5, 0.9], np.float16)], xp=xp)
+
+
+def test_parts_of_an_array_are_views_of_it(xp):
+    N = dace.symbol("N")
+
+    def function(z, x: dace.float64[N]):
+        re, im = z.real, z.T.imag
+        re[0] = 7
+        z[1] *= 1j
+        for _ in range(2):
+            im += 1
+        left, right = np.split(x, 2)
+        left += right
+        _, middle, last = np.array_split(x, 3)
+        middle[:] = 0
+        return re + 1, im + 1, last + 1
+
+    agree(function, *([numbers(2, 3) * (1 + 2j), np.arange(1.0, n)] for n in (9, 5)), xp=xp)

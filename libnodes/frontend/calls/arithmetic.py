@@ -18,6 +18,7 @@ from ...graph.tasklets import convert, literal
 from ...planning.dtypes import accumulator, promote
 from ...planning.extents import Requirement, at_least, equal, is_fixed, plain
 from ..core import python_numbers
+from ..core.complex_parts import part_of
 from ..core.formulas import Point, as_term, broadcast, common_shape, common_type, computed, shapes_of, write
 from ..core.program import Program, Value
 from ..core.sequences import as_array, entries, spells_with_lists
@@ -81,21 +82,17 @@ def nan_to_num(
     return _by_parts(program, "nan_to_num", value, part)
 
 
-def _part(program: Program, value: Value, name: str) -> Value:
-    return computed(program, name, value.shape, np.finfo(value.dtype).dtype, lambda at: f"{at.read(value)}.{name}()")
-
-
 @spells("real", attribute="real")
 def real(program: Program, val: Any) -> Value:
     value = program.unconjugated(val)
-    return _part(program, value, "real") if value.dtype.kind == "c" else value
+    return part_of(program, value, "real") if value.dtype.kind == "c" else value
 
 
 @spells("imag", attribute="imag")
 def imag(program: Program, val: Any) -> Value:
     value = program.unconjugated(val)
     if value.dtype.kind == "c":
-        return _part(program, value, "imag")
+        return part_of(program, value, "imag")
     return filled(program, value.shape, 0, value.dtype, like=[value])
 
 

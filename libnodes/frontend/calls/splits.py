@@ -5,53 +5,61 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from ...planning.extents import is_fixed
+import sympy
+from dace.symbolic import int_floor
+
+from ...planning.extents import Extent, Requirement, equal, is_fixed, plain
+from ..core.formulas import as_extent
 from ..core.program import Program, unwrap
-from ..core.spellings import as_axes, as_integer, spells
+from ..core.sequences import entries, spells_with_lists
+from ..core.spellings import as_axes, as_integer
 from ..indices import slices
 
 
 def _parts(program: Program, ary: Any, given: Any, axis: Any, is_even: bool = True) -> Any:
-    """What is symbolic is left to DaCe."""
-    stored, given = program.stored(unwrap(ary)), unwrap(given)
-    (axis,) = as_axes(as_integer(axis, "the axis"), stored)
-    length, is_list = stored.shape[axis], isinstance(given, list | tuple)
-    if not all(is_fixed(x) and not isinstance(x, str) for x in (length, *(given if is_list else [given]))):
-        return NotImplemented
-    if not is_list:
-        if (count := as_integer(given, "the number of parts")) < 1:
-            raise ValueError("the number of parts must be 1 or more")
-        size, rest = divmod(length, count)
-        if rest and is_even:
-            raise ValueError(f"an axis of length {length} cannot be split into {count} equal parts")
-        given = [i * size + min(i, rest) for i in range(1, count)]
-    value = program.value(ary)
-    indices = ((*[slice(None)] * axis, slice(*pair)) for pair in itertools.pairwise([None, *given, None]))
+    value, sections = program.value(ary), entries(given)
+    (axis,) = as_axes(as_integer(axis, "the axis"), value)
+    if sections is None:
+        edges = _edges(program, value.shape[axis], as_integer(given, "the number of parts"), is_even)
+    else:
+        edges = [None, *(as_extent(program, x, "indices_or_sections") for x in sections), None]
+    indices = ((*[slice(None)] * axis, slice(*pair)) for pair in itertools.pairwise(edges))
     return tuple(slices.apply(program, value, slices.select(program, value.shape, index) or []) for index in indices)
 
 
-@spells("split")
+def _edges(program: Program, length: Extent, count: int, is_even: bool) -> list[Any]:
+    if count < 1:
+        raise ValueError("the number of parts must be 1 or more")
+    size = length // count if is_fixed(length) else int_floor(length, count)
+    rest = length - size * count
+    if is_even:
+        message = f"an axis of length {{}} cannot be split into {count} equal parts"
+        program.require(Requirement(equal(rest, 0), message, (length,)))
+    return [plain(i * size + (0 if is_even or not i else sympy.Min(i, rest))) for i in range(count + 1)]
+
+
+@spells_with_lists("split")
 def split(program: Program, ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     return _parts(program, ary, indices_or_sections, axis)
 
 
-@spells("array_split")
+@spells_with_lists("array_split")
 def array_split(program: Program, ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     return _parts(program, ary, indices_or_sections, axis, is_even=False)
 
 
-@spells("hsplit")
+@spells_with_lists("hsplit")
 def hsplit(program: Program, ary: Any, indices_or_sections: Any) -> Any:
     return _parts(program, ary, indices_or_sections, int(program.stored(unwrap(ary)).ndim > 1))
 
 
-@spells("vsplit")
+@spells_with_lists("vsplit")
 def vsplit(program: Program, ary: Any, indices_or_sections: Any) -> Any:
     if program.stored(unwrap(ary)).ndim < 2:
         raise ValueError("vsplit needs an array with two axes or more")
     return _parts(program, ary, indices_or_sections, 0)
 
 
-@spells("dsplit")
+@spells_with_lists("dsplit")
 def dsplit(program: Program, ary: Any, indices_or_sections: Any) -> Any:
     return _parts(program, ary, indices_or_sections, 2)

@@ -70,10 +70,20 @@ class _Placed:
     state: dace.SDFGState
 
 
+@dataclass(frozen=True)
+class Part:
+    """What a copy stands for: the "real" or the "imag" of a complex array."""
+
+    whole: Value
+    which: str
+    states: frozenset[dace.SDFGState]  # Those that made the copy.
+
+
 class Program:
     def __init__(self, visitor: Any) -> None:
         self.visitor, self.sdfg = visitor, visitor.sdfg
         self.aliases: dict[str, Value] = {}
+        self.parts: dict[str, Part] = {}
         self.placed: dict[str, _Placed] = {}  # What made each temporary of the current statement.
         self.lengths: set[str] = set()  # The symbols of its selections.
         self.index_tuples: dict[str, list[str]] = {}  # What np.nonzero gave, by variable.

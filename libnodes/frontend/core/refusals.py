@@ -48,12 +48,12 @@ def _note_line(visit: Callable[..., Any], visitor: Any, node: ast.Call, *args: A
 
 @dace_hooks.hook("statement", when=python_numbers.is_on)
 def _refuse_writing_parts(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> Any:
-    """`z.real` and `z.imag` are copies, so that what is assigned to them would be lost."""
+    """DaCe would drop an assignment to `z.real` or `z.imag`."""
     targets = [statement.target] if isinstance(statement, ast.AugAssign) else getattr(statement, "targets", [])
     for target in (part for x in targets for part in getattr(x, "elts", [x])):
         while isinstance(target, ast.Subscript):
             target = target.value
         if isinstance(target, ast.Attribute) and target.attr in ("real", "imag"):
             where = f"{visitor.filename}:{statement.lineno}"
-            raise NotImplementedError(f"{where}: cannot assign to `.{target.attr}`; assign the complex numbers")
+            raise NotImplementedError(f"{where}: cannot assign to `.{target.attr}`; give it a name first")
     return visit(visitor, statement)

@@ -9,21 +9,26 @@ from typing import Any
 import dace
 from dace.sdfg.state import ConditionalBlock, LoopRegion
 
-from ..core.program import Program
+from ..core import complex_parts
+from ..core.program import Program, Value
 
 
 def forget(program: Program, variables: Collection[str]) -> None:
     """DaCe turns a second `x = ...` into a write to the first array, which must not reach through an alias."""
-    for name, alias in list(program.aliases.items()):
-        root = program.root(alias.name)
-        if any(variable in variables for variable in (*program.variables(name), *program.variables(root), root)):
-            del program.aliases[name]
+
+    def is_assigned(name: str, original: Value) -> bool:
+        root = program.root(original.name)
+        return any(variable in variables for variable in (*program.variables(name), *program.variables(root), root))
+
+    program.aliases = {name: alias for name, alias in program.aliases.items() if not is_assigned(name, alias)}
+    program.parts = {name: part for name, part in program.parts.items() if not is_assigned(name, part.whole)}
 
 
 def settle(program: Program, statement: ast.stmt, blocks: Iterable[Any]) -> None:
     """After a statement, which added `blocks`, copy what it wrote to the other side of each alias."""
     views = {name: alias for name, alias in program.aliases.items() if not alias.arrangement.conjugate}
-    written = _written(program, blocks) if views and not isinstance(statement, ast.Return) else set()
+    has_copies = views or program.parts
+    written = _written(program, blocks) if has_copies and not isinstance(statement, ast.Return) else set()
     through = [program.root(alias.name) for name, alias in views.items() if name in written]
     if len({*through} - written) < len(through):
         raise NotImplementedError(
@@ -32,6 +37,7 @@ def settle(program: Program, statement: ast.stmt, blocks: Iterable[Any]) -> None
         )
     for name in sorted(written.intersection(views)):
         program.copy(program.stored(name), views[name])
+    written |= complex_parts.settle(program, {*written, *through})
     program.aliases = {name: alias for name, alias in views.items() if program.variables(name)}
     for name, alias in program.aliases.items():
         if program.root(alias.name) in {*written, *through} and name not in written:
@@ -45,9 +51,10 @@ def _written(program: Program, blocks: Iterable[Any]) -> set[str]:
     for block in blocks:
         if not isinstance(block, LoopRegion | ConditionalBlock):
             states += [block] if isinstance(block, dace.SDFGState) else getattr(block, "states", list)()
+    making = {placed.state for placed in program.placed.values()}.union(*(x.states for x in program.parts.values()))
     return {
         program.root(node.data)
-        for state in set(states) - {placed.state for placed in program.placed.values()}
+        for state in set(states) - making
         for node in state.data_nodes()
         if any(edge.dst_conn != "views" and not edge.data.is_empty() for edge in state.in_edges(node))
     }
