@@ -18,16 +18,17 @@ bool has_few_rows(const Product<T>& p) {
 template <class T, int height>
 class FewRows {
   using V = Vector<T>;
-  static constexpr Index width = lanes<T>, pair = 2 * width, room = (44 << 10) / sizeof(T);
+  static constexpr int vectors = height == 1 ? 4 : 2;  // Of a span. With one row, two would wait for their own sums.
+  static constexpr Index width = lanes<T>, span = vectors * width, room = (44 << 10) / sizeof(T);
   static constexpr Index least_steps = 8, most_steps = 128, most_rows = most_few_rows + tile_height;
 
  public:
   explicit FewRows(const Product<T>& p) : p(p), column(p.columns[0]), step(p.sums[0]), count(p.rows.volume()), padded(round_up(count, height)) {
     Cursor at(p.rows, 0);
     for (Index i = 0; i < padded; ++i, at.next()) rows[i] = i < count ? Loop{1, at.out, at.a} : rows[i - 1];
-    const Index most = std::min<Index>(8192 / sizeof(T), (room / padded / pair - 1) * pair);
-    each = round_up(ceil_div(column.extent, ceil_div(column.extent, most)), pair);
-    pitch = each + pair;
+    const Index most = (room / padded / span - 1) * span;  // Memory delivers long runs of b sooner.
+    each = round_up(ceil_div(column.extent, ceil_div(column.extent, most)), span);
+    pitch = each + span;
   }
 
   void run() {
@@ -35,7 +36,7 @@ class FewRows {
     do
       for (Index first = 0; first < column.extent; first += each) {
         // A last piece that is too narrow overlaps the one before it.
-        const Index columns = std::min(each, column.extent - first), extra = std::max<Index>(0, pair - columns);
+        const Index columns = std::min(each, column.extent - first), extra = std::max<Index>(0, span - columns);
         sum(p.a.data + at.a, p.b.data + at.b + first - extra, columns + extra);
         store(p.c + at.out + first * column.out, extra, columns + extra);
       }
@@ -51,9 +52,9 @@ class FewRows {
   alignas(line_bytes) T totals[room];
   T factors[most_rows * most_steps];
 
-  // The last pair of vectors ends with the columns, and has a place of its own.
+  // The last span ends with the columns, and has a place of its own.
   void sum(const T* a, const T* b, Index columns) {
-    const Index steps = std::clamp(4096 / columns, least_steps, most_steps), whole = (columns - 1) / pair * pair;
+    const Index steps = std::clamp(4096 / columns, least_steps, most_steps), whole = (columns - 1) / span * span;
     std::fill_n(totals, padded * pitch, T(0));
     for (Index k = 0; k < step.extent; k += steps, b += steps * step.b) {
       const Index depth = std::min(steps, step.extent - k);
@@ -61,28 +62,30 @@ class FewRows {
       for (Index strip = 0; strip < padded; strip += height)
         for (Index s = k; s < k + depth; ++s)
           for (int i = 0; i < height; ++i) *factor++ = a[rows[strip + i].a + s * step.a];
-      for (Index j = 0; j <= whole; j += pair)
+      for (Index j = 0; j <= whole; j += span)
         for (Index strip = 0; strip < padded; strip += height)
-          add(totals + strip * pitch + j, factors + strip * depth, b + std::min(j, columns - pair), depth);
+          add(totals + strip * pitch + j, factors + strip * depth, b + std::min(j, columns - span), depth);
     }
   }
 
   LIBNODES_INLINE void add(T* to, const T* factor, const T* b, Index depth) const {
-    V part[height][2] = {};
+    V part[height][vectors] = {};
     const Index down = step.b, across = pitch;
 #pragma GCC unroll 2
     for (; depth > 0; --depth, b += down, factor += height) {
-      const V left = in_register(get<V>(b)), right = in_register(get<V>(b + width));
-      unrolled<height>([&](auto i) { part[i][0] += factor[i] * left, part[i][1] += factor[i] * right; });
+      unrolled<vectors>([&](auto v) {
+        const V read = in_register(get<V>(b + v * width));
+        unrolled<height>([&](auto i) { part[i][v] += factor[i] * read; });
+      });
     }
-    unrolled<2 * height>([&](auto n) {
-      T* const total = to + n / 2 * across + n % 2 * width;
-      put(total, get<V>(total) + part[n / 2][n % 2]);
+    unrolled<vectors * height>([&](auto n) {
+      T* const total = to + n / vectors * across + n % vectors * width;
+      put(total, get<V>(total) + part[n / vectors][n % vectors]);
     });
   }
 
   void store(T* c, Index first, Index columns) const {
-    const Index whole = (columns - 1) / pair * pair, shift = whole + pair - columns;
+    const Index whole = (columns - 1) / span * span, shift = whole + span - columns;
     const T alpha = p.alpha, beta = p.beta;
     for (Index i = 0; i < count; ++i) {
       T* const to = c + rows[i].out;
