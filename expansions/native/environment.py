@@ -26,6 +26,7 @@ _TYPES = {
     "uint64": "std::uint64_t",
 }
 _FLAGS = ["-std=c++20", "-O2", "-ftree-vectorize", "-fopenmp", "-ffp-contract=fast", "-shared", "-fPIC"]
+_FLAGS += ["-fvisibility=hidden", "-fno-signed-zeros", "-freciprocal-math"]
 
 LIBRARIES = "__state->libnodes_native"
 
@@ -54,6 +55,7 @@ def _multiplied(dtype: np.dtype) -> str:
 def library(name: str, compiler: str | None, flags: str) -> Path:
     """Built once for each compiler, kind of CPU and version of its sources."""
     source = f'#include "contraction/library.h"\nLIBNODES_EXPORT_CONTRACT({_TYPES[name]})\n'
-    options = [*_FLAGS, "-fvisibility=hidden", *shlex.split(f"{flags} {os.environ.get('CXXFLAGS', '')}")]
+    given = shlex.split(f"{flags} {os.environ.get('CXXFLAGS', '')}")
+    options = [*_FLAGS, *(flag for flag in given if flag not in _FLAGS)]  # The same with jit's flags as with DaCe's.
     code = cache.Source(f"the native kernels for {name}", "cpp", source, [_FOLDER, _FOLDER / "contraction", INCLUDE])
     return cache.compiled(code, compiler, options, toolchain.NO_COMPILER, target=host_isa_id())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 import dace
 from dace.codegen import codegen, compiler
 from dace.codegen.exceptions import CompilationError, CompilerConfigurationError
+from dace.sdfg.validation import InvalidSDFGError
 
 from .. import cache, dace_hooks
 from ..errors import MissingLibraryError
@@ -27,6 +29,8 @@ from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, entry_point
 _PACKAGE = Path(__file__).parents[1]
 _FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
 _NO_CONTRACTION = {"args": "-fmad=false", "hip_args": "-ffp-contract=off"}  # As host.h has it, and for its reason.
+# DaCe's defaults. With them 3.0 / 10 is not 0.3, and GCC takes 0 * nan for 0.
+_UNLIKE_NUMPY = re.compile(r"-fno-signed-zeros|-freciprocal-math")
 _jitting = dace_hooks.Switch()
 
 
@@ -42,6 +46,7 @@ def settings() -> Iterator[None]:
     changes: dict[tuple[str, ...], Any] = {
         ("store_history",): False,
         ("progress",): False,
+        ("compiler", "cpu", "args"): _UNLIKE_NUMPY.sub("", dace.Config.get("compiler", "cpu", "args")),
         ("compiler", "cuda", "max_concurrent_streams"): 1,
         ("compiler", "codegen_state_struct_suffix"): "_state_t",
         ("compiler", "cuda", "backend"): gpu_backend(),  # Spares the programs that DaCe would run to find out.
@@ -52,7 +57,11 @@ def settings() -> Iterator[None]:
     with contextlib.ExitStack() as stack, _jitting():
         for path, value in changes.items():
             stack.enter_context(dace.config.set_temporary(*path, value=value))
-        yield
+        try:
+            yield
+        except InvalidSDFGError as error:
+            error.path = None  # Or it says where the graph was saved.
+            raise
 
 
 def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -> Path:
