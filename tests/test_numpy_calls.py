@@ -75,6 +75,13 @@ def test_refusals_name_the_cause_and_the_line():
     def part(x):
         x.real[:] = 0
 
+    def greek(λ):
+        return λ + 1
+
+    def listed(x):
+        parts = [x, x]
+        return np.concatenate(parts)
+
     def ranks(x):
         return np.concatenate([x, [[1.0]]])
 
@@ -82,6 +89,8 @@ def test_refusals_name_the_cause_and_the_line():
         (statement, NotImplementedError, f":{statement.__code__.co_firstlineno + 2}: .*median"),
         (mode, NotImplementedError, "the mode 'median'"),
         (part, NotImplementedError, "assign to `.real`"),
+        (greek, TypeError, "argument λ needs a name of ASCII"),
+        (listed, NotImplementedError, "a variable cannot hold this list"),
         (ranks, ValueError, "1 and 2 axes"),
     ]:
         with pytest.raises(error, match=message):
@@ -103,6 +112,20 @@ def test_quotients_and_remainders(xp):
     agree(function, [x, y, i, j, np.array([3, -1.5, 0.9], np.float16)], xp=xp)
 
 
+def test_updates_of_complex_arrays_by_other_types(xp):
+    def function(z, w, i, x):
+        z += 1
+        z[0] *= len(i)
+        z /= i
+        w -= 0.5
+        w *= z
+        w[w.real > 0] += 2
+        x %= 0.3
+
+    z = numbers(4) * (1 + 2j)
+    agree(function, [z, z.astype(np.complex64), np.arange(1, 5), np.array([9, -1.5], np.float32)], xp=xp)
+
+
 def test_parts_of_an_array_are_views_of_it(xp):
     N = dace.symbol("N")
 
@@ -119,3 +142,24 @@ def test_parts_of_an_array_are_views_of_it(xp):
         return re + 1, im + 1, last + 1
 
     agree(function, *([numbers(2, 3) * (1 + 2j), np.arange(1.0, n)] for n in (9, 5)), xp=xp)
+
+
+def test_an_einsum_that_sums_nothing_is_a_view(xp):
+    def function(a, z):
+        diagonal, turned = np.einsum("ii->i", a), np.einsum("...ji", a)
+        diagonal += 1
+        turned[0, 1] = 9
+        a[2, 2] = 5
+        np.einsum("ii->i", z.real)[:] = 3
+        total = np.einsum("ij->i", a)
+        total += 1
+        return diagonal + 1, turned + 1, total
+
+    agree(function, [numbers(3, 3), numbers(2, 2) * (1 + 2j)], xp=xp)
+
+
+def test_arithmetic_is_not_simplified_as_if_it_were_exact(xp):
+    def function(x, y):
+        return 0 * x, x / 10 == 0.3, 1 / (y - x) > 0, np.signbit(-(x - y))
+
+    agree(function, [np.array([np.inf, 3, 2.0]), 2.0], xp=xp)

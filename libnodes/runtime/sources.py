@@ -81,6 +81,8 @@ class Source:
                 raise TypeError(f"argument {name} is declared as dace.compiletime, which an array cannot be")
             return Constant(value, repr(value))
         dtype = value.dtype.newbyteorder("=") if hasattr(value, "dtype") else np.dtype(type(value))
+        if not name.isascii():
+            raise TypeError(f"argument {name} needs a name of ASCII letters, digits and _, as all of DaCe's data do")
         if dtype not in ALL_TYPES:
             raise TypeError(f"argument {name} has the type {dtype}, which jit cannot compile")
         if isinstance(declared, dace.data.Array):

@@ -18,8 +18,8 @@ from ...graph.tasklets import convert, literal
 from ...planning.dtypes import accumulator, promote
 from ...planning.extents import Requirement, at_least, equal, is_fixed, plain
 from ..core import python_numbers
-from ..core.complex_parts import part_of
 from ..core.formulas import Point, as_term, broadcast, common_shape, common_type, computed, shapes_of, write
+from ..core.mirrors import complex_part
 from ..core.program import Program, Value
 from ..core.sequences import as_array, entries, spells_with_lists
 from ..core.spellings import as_axes, as_flag, as_integer, refuse, spells
@@ -85,14 +85,14 @@ def nan_to_num(
 @spells("real", attribute="real")
 def real(program: Program, val: Any) -> Value:
     value = program.unconjugated(val)
-    return part_of(program, value, "real") if value.dtype.kind == "c" else value
+    return complex_part(program, value, "real") if value.dtype.kind == "c" else value
 
 
 @spells("imag", attribute="imag")
 def imag(program: Program, val: Any) -> Value:
     value = program.unconjugated(val)
     if value.dtype.kind == "c":
-        return part_of(program, value, "imag")
+        return complex_part(program, value, "imag")
     return filled(program, value.shape, 0, value.dtype, like=[value])
 
 

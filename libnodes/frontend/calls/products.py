@@ -19,6 +19,7 @@ from ...planning.contraction import Shape
 from ...planning.dtypes import can_cast, promote
 from ...planning.extents import plain, same
 from ...planning.subscripts import labels
+from ..core import mirrors
 from ..core.program import Program, Value
 from ..core.spellings import as_axes, as_dtype, as_integer, as_target, spells
 from ..indices import slices
@@ -159,7 +160,16 @@ def einsum(
         if node.beta != 0:
             program.place(node, values, target)
             return target
-    return _compute(program, node, values, _Result(target, dtype, casting, exact=0))
+    result = _compute(program, node, values, _Result(target, dtype, casting, exact=0))
+    if len(values) == 1 and not target and node.alpha == 1 and result.dtype == values[0].dtype:
+        _view_if_nothing_is_summed(program, node, result, values[0])
+    return result
+
+
+def _view_if_nothing_is_summed(program: Program, node: Einsum, result: Value, operand: Value) -> None:
+    found = node.subscripts([operand.ndim])
+    if result.ndim and set(found.inputs[0]) == set(found.output) and not operand.arrangement.conjugate:
+        mirrors.keep_equal(program, result, operand, [found.output.index(label) for label in found.inputs[0]])
 
 
 def _contract(name: str, a: Value, b: Value, a_axes: Sequence[int], b_axes: Sequence[int]) -> Einsum:

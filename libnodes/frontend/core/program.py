@@ -10,7 +10,7 @@ import ast
 import contextlib
 import math
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -71,19 +71,20 @@ class _Placed:
 
 
 @dataclass(frozen=True)
-class Part:
-    """What a copy stands for: the "real" or the "imag" of a complex array."""
+class Mirror:
+    """What a copy stands for, and how the two are kept equal; see mirrors.py."""
 
     whole: Value
-    which: str
-    states: frozenset[dace.SDFGState]  # Those that made the copy.
+    made_in: Sequence[dace.SDFGState]
+    refresh: Callable[[], None]
+    write_back: Callable[[], None]
 
 
 class Program:
     def __init__(self, visitor: Any) -> None:
         self.visitor, self.sdfg = visitor, visitor.sdfg
         self.aliases: dict[str, Value] = {}
-        self.parts: dict[str, Part] = {}
+        self.mirrors: dict[str, Mirror] = {}
         self.placed: dict[str, _Placed] = {}  # What made each temporary of the current statement.
         self.lengths: set[str] = set()  # The symbols of its selections.
         self.index_tuples: dict[str, list[str]] = {}  # What np.nonzero gave, by variable.
@@ -368,6 +369,7 @@ class Program:
             state = self.placed.pop(name).state
             state.remove_nodes_from(state.nodes())
             self.aliases.pop(name, None)
+            self.mirrors.pop(name, None)
             self._gpu_scalars.discard(name)
             self.visitor.variables.pop(name, None)
             self.sdfg.remove_data(name, validate=False)

@@ -9,7 +9,7 @@ from typing import Any
 import dace
 from dace.sdfg.state import ConditionalBlock, LoopRegion
 
-from ..core import complex_parts
+from ..core import mirrors
 from ..core.program import Program, Value
 
 
@@ -21,13 +21,13 @@ def forget(program: Program, variables: Collection[str]) -> None:
         return any(variable in variables for variable in (*program.variables(name), *program.variables(root), root))
 
     program.aliases = {name: alias for name, alias in program.aliases.items() if not is_assigned(name, alias)}
-    program.parts = {name: part for name, part in program.parts.items() if not is_assigned(name, part.whole)}
+    program.mirrors = {name: x for name, x in program.mirrors.items() if not is_assigned(name, x.whole)}
 
 
 def settle(program: Program, statement: ast.stmt, blocks: Iterable[Any]) -> None:
     """After a statement, which added `blocks`, copy what it wrote to the other side of each alias."""
     views = {name: alias for name, alias in program.aliases.items() if not alias.arrangement.conjugate}
-    has_copies = views or program.parts
+    has_copies = views or program.mirrors
     written = _written(program, blocks) if has_copies and not isinstance(statement, ast.Return) else set()
     through = [program.root(alias.name) for name, alias in views.items() if name in written]
     if len({*through} - written) < len(through):
@@ -37,7 +37,7 @@ def settle(program: Program, statement: ast.stmt, blocks: Iterable[Any]) -> None
         )
     for name in sorted(written.intersection(views)):
         program.copy(program.stored(name), views[name])
-    written |= complex_parts.settle(program, {*written, *through})
+    written |= mirrors.settle(program, {*written, *through})
     program.aliases = {name: alias for name, alias in views.items() if program.variables(name)}
     for name, alias in program.aliases.items():
         if program.root(alias.name) in {*written, *through} and name not in written:
@@ -51,7 +51,7 @@ def _written(program: Program, blocks: Iterable[Any]) -> set[str]:
     for block in blocks:
         if not isinstance(block, LoopRegion | ConditionalBlock):
             states += [block] if isinstance(block, dace.SDFGState) else getattr(block, "states", list)()
-    making = {placed.state for placed in program.placed.values()}.union(*(x.states for x in program.parts.values()))
+    making = {x.state for x in program.placed.values()}.union(*(x.made_in for x in program.mirrors.values()))
     return {
         program.root(node.data)
         for state in set(states) - making

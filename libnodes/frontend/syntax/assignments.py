@@ -11,7 +11,6 @@ from typing import Any
 import dace
 import numpy as np
 from dace.frontend.python import astutils
-from dace.frontend.python.preprocessing import ModuloConverter
 
 from ... import dace_hooks
 from ...graph.late_results import is_late
@@ -22,7 +21,7 @@ from ..calls import products, rearrangements, reductions, solvers, sorting
 from ..core import formulas, python_numbers, quotients
 from ..core.program import Program, Value, unwrap
 from ..indices import slices
-from . import scalars, targets
+from . import scalars, targets, updates
 
 # Their nodes can write the target of an assignment.
 _WRITERS = products.NAMES | reductions.NAMES | sorting.NAMES | solvers.NAMES
@@ -58,8 +57,7 @@ def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) ->
         with program.located():
             products.matmul_in_place(program, left, right)
         return None
-    if isinstance(node.op, ast.Mod):
-        visit = functools.partial(_with_floored_remainder, visit)
+    visit = functools.partial(updates.mended, visit)
     if isinstance(node.target, ast.Subscript) and targets.assigned(program, node, node.target, visit):
         return None
     if _may_select(program, node.target) and _may_select(program, node.value):
@@ -77,16 +75,6 @@ def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) ->
         _copy_value(program, node, node.target)
         node.target = _writable(program, node.target)
     return visit(visitor, node)
-
-
-def _with_floored_remainder(visit: Callable[..., Any], visitor: Any, node: ast.AugAssign) -> None:
-    """For `%=` DaCe writes C's `%`, which takes no floats and keeps the sign of the dividend."""
-    before = set(visitor.cfg_target.nodes())
-    visit(visitor, node)
-    for state in set(visitor.cfg_target.nodes()) - before:
-        for tasklet in state.nodes():
-            if isinstance(tasklet, dace.nodes.Tasklet) and tasklet.label.startswith("augassign"):
-                tasklet.code.code = [ModuloConverter().visit(line) for line in tasklet.code.code]
 
 
 def _broadcast_value(program: Program, statement: Any, target: ast.expr) -> None:

@@ -36,7 +36,7 @@ def prepare(program: Program, statement: ast.stmt) -> None:
                 visitor.variables[new] = program.converted(value, value.dtype).name
                 program.placed.clear()
                 _rename([statement, *later], variable, new)
-    if program.aliases or program.parts:
+    if program.aliases or program.mirrors:
         aliases.forget(program, _assigned(statement))
 
 

@@ -11,6 +11,10 @@ from ..core.program import Program
 
 def spell_out(program: Program, statement: Any) -> None:
     """Parse the right side of an assignment to several targets, and leave DaCe one value for each."""
+    match statement:
+        case ast.Assign(targets=[ast.Name()], value=ast.List(elts=[_, _, *_]) | ast.Tuple(elts=[_, _, *_])):
+            where = f"{program.visitor.filename}:{statement.lineno}"
+            raise NotImplementedError(f"{where}: a variable cannot hold this list or tuple; write it where it is used")
     if not isinstance(statement, ast.Assign) or not isinstance(statement.targets[0], ast.Tuple | ast.List):
         return
     if isinstance(statement.value, ast.Tuple | ast.List):
