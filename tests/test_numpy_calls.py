@@ -112,6 +112,22 @@ def test_quotients_and_remainders(xp):
     agree(function, [x, y, i, j, np.array([3, -1.5, 0.9], np.float16)], xp=xp)
 
 
+def test_ufuncs_at_the_ends_of_their_ranges(xp):
+    def function(x, y, z, i):
+        return (
+            np.logaddexp(x, 0),
+            np.logaddexp2(x, x[::-1]),
+            np.logaddexp(x, x),
+            np.nextafter(y, 2) - y,
+            np.spacing(y),
+            np.sign(z),
+            np.floor(i) - i,
+        )
+
+    x, y = np.array([1e4, -np.inf, 0.5, np.nan, -1e4, np.inf]), np.array([1, -3, 2], np.float32)
+    agree(function, [x, y, np.array([3 - 4j, 0, -2j]), np.array([2**62 + 1, -3])], xp=xp)
+
+
 def test_updates_of_complex_arrays_by_other_types(xp):
     def function(z, w, i, x):
         z += 1

@@ -73,17 +73,16 @@ def _invert(program: Program, name: str, dtype: np.dtype, x: Any) -> Value:
     return computed(program, name, getattr(x, "shape", ()), _BOOL, lambda point: f"not {point.read(x)}")
 
 
-@_mends("sign", "heaviside", where=lambda dtype: dtype in REAL_FLOATS)
+@_mends("sign", "heaviside", where=lambda dtype: dtype in REAL_FLOATS or dtype.kind == "c")
 def _step(program: Program, name: str, dtype: np.dtype, x: Any, at_zero: Any = 0) -> Value:
-    """DaCe's lose a NaN."""
-    wide = accumulator(dtype)
-    zero, above, below = (literal(number, wide) for number in (0, 1, -(name == "sign")))
-
-    def formula(point: Point) -> str:
-        step = f"({above} if __v > {zero} else {below} if __v < {zero} else {point.read(at_zero, wide)})"
-        return f"__v = {point.read(x, wide)}\n{convert(f'(__v if __v != __v else {step})', wide, dtype)}"
-
-    return computed(program, name, common_shape(program, shapes_of([x, at_zero])), dtype, formula)
+    """DaCe's lose a NaN, and give a complex number the sign of its real part."""
+    if dtype.kind == "c":
+        if name == "heaviside":
+            raise TypeError("heaviside takes no complex numbers")
+        return _by_formula(program, name, dtype, "__p if abs(__p) == 0 else __p / abs(__p)", x)
+    zero, above, below = (literal(number, accumulator(dtype)) for number in (0, 1, -(name == "sign")))
+    step = f"__p if __p != __p else {above} if __p > {zero} else {below} if __p < {zero} else __q"
+    return _by_formula(program, name, dtype, step, x, at_zero)
 
 
 @_mends("divmod", where=lambda dtype: dtype.kind in "iu")
@@ -97,7 +96,38 @@ def _divmod(program: Program, name: str, dtype: np.dtype, x: Any, y: Any) -> tup
     return result("{} // {}"), result("PyMod({}, {})")
 
 
-@_mends("logaddexp", "logaddexp2", where=lambda dtype: dtype.kind in "biu")
-def _logarithm(program: Program, name: str, dtype: np.dtype, *operands: Any) -> Value:
-    """DaCe's give integers."""
-    raise NotImplementedError("its operands are integers; convert one to a float")
+@_mends("floor", "ceil", "trunc", where=lambda dtype: dtype.kind in "iu")
+def _whole(program: Program, name: str, dtype: np.dtype, x: Any) -> Value:
+    """DaCe's go through a double."""
+    return _by_formula(program, name, dtype, "__p", x)
+
+
+@_mends("logaddexp", "logaddexp2", where=lambda dtype: dtype.kind != "c")
+def _logarithm(program: Program, name: str, dtype: np.dtype, x: Any, y: Any) -> Value:
+    """DaCe's overflow, which is what they are there to avoid."""
+    dtype = _inexact(dtype)
+    scale = literal(1.0 if name == "logaddexp" else np.log(2), wide := accumulator(dtype))
+    gap = f"({literal(0, wide)} if __p == __q else abs(__p - __q))"
+    total = f"(__p if __p > __q else __q) + log1p(exp(-{gap} * {scale})) / {scale}"
+    return _by_formula(program, name, dtype, total, x, y)
+
+
+@_mends("nextafter", "spacing", where=lambda dtype: dtype.kind != "c")
+def _neighbour(program: Program, name: str, dtype: np.dtype, *operands: Any) -> Value:
+    """DaCe's step in a wider type, or towards the wrong side."""
+    if (dtype := _inexact(dtype)).itemsize < 4:
+        raise NotImplementedError("it needs a type of 32 bits or more")
+    far, after = literal(np.inf, dtype), "nextafterf" if dtype.itemsize == 4 else "nextafter"
+    step = f"{after}(__p, __q)" if name == "nextafter" else f"{after}(__p, -{far} if __p < 0 else {far}) - __p"
+    return _by_formula(program, name, dtype, step, *operands)
+
+
+def _by_formula(program: Program, name: str, dtype: np.dtype, expression: str, *operands: Any) -> Value:
+    """The expression has the operands as `__p` and `__q`, in single precision at least."""
+    wide = accumulator(dtype) if dtype in REAL_FLOATS else dtype
+
+    def formula(point: Point) -> str:
+        reads = (f"{variable} = {point.read(x, wide)}\n" for variable, x in zip(("__p", "__q"), operands))
+        return "".join(reads) + convert(f"({expression})", wide, dtype)
+
+    return computed(program, name, common_shape(program, shapes_of(operands)), dtype, formula)
