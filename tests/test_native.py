@@ -127,6 +127,7 @@ def leader(request, monkeypatch):
     kind = type(blas.expansions()[need(request.param)])
     monkeypatch.setattr(kind, "preference", lambda _: (99, "it leads"))
     monkeypatch.setattr(kind, "uses_all_lanes", lambda _: True)
+    monkeypatch.setattr(kind, "packs_slowly", lambda _: False)
     return request.param
 
 
@@ -150,6 +151,16 @@ def test_auto_leaves_only_large_plain_gemms_to_a_blas(leader, monkeypatch):
     assert chosen(then_a_map, (300, 400), (400, 500)) == ["MKL" if leader == "MKL" else "native"]
     monkeypatch.setattr(type(blas.expansions()[leader]), "uses_all_lanes", lambda _: False)
     assert chosen(plain, (300, 400), (300, 500)) == ["native"]
+
+
+def test_a_blas_that_packs_slowly_gets_only_gemms_with_three_long_sides(leader, monkeypatch):
+    def plain(a, b):
+        return a @ b
+
+    assert chosen(plain, (100, 3000), (3000, 5000)) == [leader]
+    monkeypatch.setattr(type(blas.expansions()[leader]), "packs_slowly", lambda _: True)
+    assert chosen(plain, (100, 3000), (3000, 5000)) == ["native"]
+    assert chosen(plain, (600, 700), (700, 800)) == [leader]
 
 
 def test_auto_decides_at_run_time_where_sizes_are_symbolic(leader):

@@ -45,6 +45,10 @@ class CblasExpansion(HostBlasExpansion):
         """Whether its kernels fill this CPU's vectors."""
         raise NotImplementedError
 
+    def packs_slowly(self) -> bool:
+        """Whether its copies of the operands take much time beside its arithmetic."""
+        return False
+
     def library_and_threads(self) -> str:
         """As two arguments in C++."""
         return f"libnodes::Cblas::of({self.environments[0].field()}), libnodes::host::Threads::{self.threads}"

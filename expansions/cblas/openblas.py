@@ -53,6 +53,10 @@ class OpenBLASExpansion(CblasExpansion):
         found = _find()
         return not (found and found.core in ("Haswell", "Zen") and "avx512f" in cpu_description())
 
+    def packs_slowly(self) -> bool:
+        """AVX-512 halves the time of its arithmetic, but not that of its copies."""
+        return "avx512f" in cpu_description()
+
     def preference(self) -> tuple[float, str]:
         return 20, "OpenBLAS is a BLAS that is tuned for most CPUs"
 

@@ -16,7 +16,9 @@ from .base import Native
 from .environment import LIBRARIES
 
 _NO_GEMM = "libnodes::host::Engine(nullptr, libnodes::host::Threads::openmp)"
-_WITH_GEMM = replace(cost.NATIVE, least_gemm=256)  # With shorter sides a BLAS spends much of its time in packing.
+# With shorter sides a BLAS spends much of its time in packing.
+_WITH_GEMM = replace(cost.NATIVE, least_gemm=256, rows_for_each_byte=12)
+_WITH_SLOW_PACKING = replace(cost.NATIVE, least_gemm=512)
 
 
 class NativeProduct(Native, FinishingExpansion):
@@ -37,7 +39,8 @@ class NativeProduct(Native, FinishingExpansion):
         if not leader.uses_all_lanes():
             return self, f"{leader.name} has no kernels for the widest vectors of this CPU"
         environments = [*self.environments, *leader.environments]
-        both = self.varied(blas=leader, environments=environments, machine=_WITH_GEMM)
+        machine = _WITH_SLOW_PACKING if leader.packs_slowly() else _WITH_GEMM
+        both = self.varied(blas=leader, environments=environments, machine=machine)
         steps = [step for step in both.plan(site).usual.steps if not isinstance(step, Allocate | Release)]
         gemms = [step for step in steps if isinstance(step, Gemm | Either)]
         if not gemms:

@@ -10,7 +10,6 @@ from .extents import Condition, all_of, any_of, at_least, estimate, is_fixed
 from .steps import Contract, DenseBatch, Gemm
 
 _CACHE_LINE = 64
-_ROWS_FOR_EACH_BYTE = 12  # Of an element. From there on a BLAS makes up for its packing.
 _LONG_SUM, _FEW_OUTPUTS = 1024, 1 << 15
 
 
@@ -71,12 +70,13 @@ class Machine:
     dot_time: float = 0  # What one GEMM with a single result takes more there.
     contracts: bool = False  # Whether it has a kernel for any strides and types, and so needs no GEMM.
     least_gemm: int | None = None  # If it has both: the sides from which a GEMM that needs no copy is quicker.
+    rows_for_each_byte: int | None = None  # Of an element, if a GEMM makes up for its packing with fewer rows.
     rival: Kernel | None = None  # If it has both, and each pair goes to the quicker.
 
     def least_sides(self, gemm: Gemm) -> tuple[int, int, int]:
         """With a short m our kernel reads the large operand in place, if that is not transposed, and so gains most."""
         assert self.least_gemm
-        short = min(self.least_gemm, _ROWS_FOR_EACH_BYTE * gemm.output.dtype.itemsize)
+        short = min(self.least_gemm, (self.rows_for_each_byte or self.least_gemm) * gemm.output.dtype.itemsize)
         return self.least_gemm if gemm.b.op == "N" else short, short, self.least_gemm
 
     def copy_seconds(self, size: int) -> float:

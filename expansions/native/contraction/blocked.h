@@ -16,10 +16,10 @@ struct BlockedSpace {
   Lookahead ahead[3];
 };
 
-// With AVX2, the cache that a Zen's cores share keeps up with the microkernel.
+// The cache that a Zen's cores share keeps up with the microkernel.
 inline Index bytes_for_boxes() {
 #ifdef __x86_64__
-  if (vector_bytes == 32 && __builtin_cpu_is("amd")) return 2 << 20;
+  if (__builtin_cpu_is("amd")) return 2 << 20;
 #endif
   return cache_bytes();
 }
