@@ -28,8 +28,8 @@ class Kernel:
         """`seconds` are those of the GEMM with its copies. Tensors that are not `given` are intermediates."""
         if all(is_fixed(loop.extent) for loop in (*step.loops, *step.sums)):
             outputs, terms = (math.prod(loop.extent for loop in nest) for nest in (step.loops, step.sums))
-            # Our blocks share such sums, and a second launch adds up their parts. A library does that better in a GEMM.
-            is_split = terms > _LONG_SUM and outputs < _FEW_OUTPUTS and not gemm.loops and min(gemm.m, gemm.n) > 1
+            # Our blocks share such sums, and a second launch adds up their parts. A library does that better.
+            is_split = terms > _LONG_SUM and outputs < _FEW_OUTPUTS and not gemm.loops and not _is_dots(gemm)
             return self.seconds(step, given) + is_split * self.call_time < seconds
         return isinstance(step, DenseBatch) or self.leaves_to_gemm(step, gemm) is False
 
@@ -53,6 +53,11 @@ class Kernel:
         arithmetic = flops / self.flop_rates[step.dtype.itemsize // (1 + is_complex)]
         combine = max if isinstance(step, DenseBatch) else sum  # That kernel hides the one behind the other.
         return self.call_time + combine((arithmetic, moved / self.bandwidth))
+
+
+def _is_dots(gemm: Gemm) -> bool:
+    """Whether it is a vector times rows that lie along the sum, each of which one block can add up."""
+    return (gemm.n == 1 and (gemm.m == 1 or gemm.a.op != "N")) or (gemm.m == 1 and gemm.b.op == "N")
 
 
 @dataclass(frozen=True)
