@@ -1,5 +1,6 @@
 """The native contraction kernels: each path through them, their types, and when auto takes them."""
 
+import itertools
 import pathlib
 import platform
 import subprocess
@@ -51,6 +52,24 @@ def test_types_that_blas_lacks_across_many_boxes():
     expected = products(*arrays[:5], *(half.astype(np.float32) for half in halves))
     for got, right, dtype in zip(found, expected, [x.dtype for x in arrays]):
         np.testing.assert_array_equal(got, right.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_few_rows_wherever_the_matrix_starts_in_a_cache_line(dtype):
+    """Its loads are moved to the starts of lines, and must take in nothing beside a row."""
+    number = dace.dtype_to_typeclass(dtype)
+
+    @jit
+    def product(a: number[M, K], b: number[K, N], columns):
+        return a @ b[:, :columns]
+
+    rng = np.random.default_rng(0)
+    for start, rows, columns in itertools.product(range(16), (1, 3, 16), (32, 128, 203, 224, 1025, 12_000)):
+        pitch = columns // 16 * 16 + 16
+        b = np.full(start + 19 * pitch, np.nan, dtype)[start:].reshape(19, pitch)
+        a, b[:, :columns] = rng.integers(-3, 4, (rows, 19)).astype(dtype), rng.integers(-3, 4, (19, columns))
+        with change_default(blas, "native", strict=True):
+            np.testing.assert_array_equal(product(a, b, columns), a @ b[:, :columns])
 
 
 def test_a_long_sum_keeps_its_precision():

@@ -37,7 +37,8 @@ struct Blocking {
     const Index m = p.rows.volume(), n = p.columns.volume(), k = p.sums.volume();
     a_runs_along_sum = least(p.sums, &Loop::a) <= least(p.rows, &Loop::a);
     b_runs_along_sum = least(p.sums, &Loop::b) < least(p.columns, &Loop::b);
-    const bool is_scattered = p.sums.count > 1 || least(p.rows, &Loop::a) * sizeof(T) % 2048 == 0;
+    const bool rows_collide = least(p.rows, &Loop::a) * sizeof(T) % 2048 == 0 && cache_ways() < tile_height + 4;
+    const bool is_scattered = p.sums.count > 1 || rows_collide;
     const bool gains_by_rows = is_scattered && p.sums[std::max(0, p.sums.fastest(&Loop::a))].extent >= 2 * line && n >= 16 * panel;
     copy_of_a = m == 1 || n <= panel ? Copy::none : !a_runs_along_sum ? Copy::by_strips
                 : gains_by_rows && least(p.sums, &Loop::a) == 1 && m > 4 * tile_height ? Copy::by_rows : Copy::none;
@@ -53,7 +54,9 @@ struct Blocking {
     depth = ceil_div(k, ceil_div(k, depth));
     columns = std::clamp(room / depth, panel, most_columns) / panel * panel;
     const Index row_bytes = std::max(depth, std::min(n, columns)) * sizeof(T);
-    rows = std::clamp<Index>(((copy_of_a == Copy::by_rows ? 144 : 96) << 10) / row_bytes / tile_height * tile_height, tile_height, most_rows);
+    // Where b's box fills the core's own cache, two large boxes of a and of c would push it out.
+    const bool is_crowded = !is_brief && bytes == cache_bytes() && n >= columns && a_runs_along_sum && p.sums.count == 1;
+    rows = std::clamp<Index>(((copy_of_a == Copy::by_rows ? 144 : is_crowded ? 32 : 96) << 10) / row_bytes / tile_height * tile_height, tile_height, most_rows);
     depth = std::min(round_up(depth, line), most_depth);
   }
 

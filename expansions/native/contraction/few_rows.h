@@ -18,17 +18,19 @@ bool has_few_rows(const Product<T>& p) {
 template <class T, int height>
 class FewRows {
   using V = Vector<T>;
-  static constexpr int vectors = height == 1 ? 4 : 2;  // Of a span. With one row, two would wait for their own sums.
+  static constexpr int vectors = 2;  // Of a span.
   static constexpr Index width = lanes<T>, span = vectors * width, room = (44 << 10) / sizeof(T);
   static constexpr Index least_steps = 8, most_steps = 128, most_rows = most_few_rows + tile_height;
+  static constexpr Index least_aligned = 6 * span;  // The columns from which aligned loads are worth one more span.
+  static constexpr bool is_tall = height > 4 && vector_bytes == line_bytes;  // Arithmetic takes as long as reading b.
 
  public:
   explicit FewRows(const Product<T>& p) : p(p), column(p.columns[0]), step(p.sums[0]), count(p.rows.volume()), padded(round_up(count, height)) {
     Cursor at(p.rows, 0);
     for (Index i = 0; i < padded; ++i, at.next()) rows[i] = i < count ? Loop{1, at.out, at.a} : rows[i - 1];
-    const Index most = (room / padded / span - 1) * span;  // Memory delivers long runs of b sooner.
+    const Index most = (room / padded / span - 2) * span;  // Memory delivers long runs of b sooner.
     each = round_up(ceil_div(column.extent, ceil_div(column.extent, most)), span);
-    pitch = each + span;
+    pitch = each + 2 * span;
   }
 
   void run() {
@@ -37,13 +39,23 @@ class FewRows {
       for (Index first = 0; first < column.extent; first += each) {
         // A last piece that is too narrow overlaps the one before it.
         const Index columns = std::min(each, column.extent - first), extra = std::max<Index>(0, span - columns);
-        sum(p.a.data + at.a, p.b.data + at.b + first - extra, columns + extra);
-        store(p.c + at.out + first * column.out, extra, columns + extra);
+        const T* const b = p.b.data + at.b + first - extra;
+        const Index past = columns >= least_aligned ? misalignment(b, step.b) : 0;
+        const Spans spans{columns + extra, past ? span - width + past : 0};
+        sum(p.a.data + at.a, b, spans);
+        store(p.c + at.out + first * column.out, extra, spans);
       }
     while (at.next());
   }
 
  private:
+  // They lie side by side in the sums, from `early` columns before the first. In b the two outer ones are moved inwards.
+  struct Spans {
+    Index columns, early;
+    Index last() const { return (columns + early - 1) / span * span; }
+    Index in_b(Index j) const { return std::clamp<Index>(j - early, 0, columns - span); }
+  };
+
   const Product<T>& p;
   const Loop column, step;
   const Index count, padded;
@@ -52,9 +64,9 @@ class FewRows {
   alignas(line_bytes) T totals[room];
   T factors[most_rows * most_steps];
 
-  // The last span ends with the columns, and has a place of its own.
-  void sum(const T* a, const T* b, Index columns) {
-    const Index steps = std::clamp(4096 / columns, least_steps, most_steps), whole = (columns - 1) / span * span;
+  void sum(const T* a, const T* b, Spans spans) {
+    const Index elements = is_tall && !p.has_far_b() ? 16384 : 4096;  // Memory delivers few rows at a time sooner.
+    const Index steps = std::clamp(elements / spans.columns, least_steps, most_steps), last = spans.last();
     std::fill_n(totals, padded * pitch, T(0));
     for (Index k = 0; k < step.extent; k += steps, b += steps * step.b) {
       const Index depth = std::min(steps, step.extent - k);
@@ -62,19 +74,35 @@ class FewRows {
       for (Index strip = 0; strip < padded; strip += height)
         for (Index s = k; s < k + depth; ++s)
           for (int i = 0; i < height; ++i) *factor++ = a[rows[strip + i].a + s * step.a];
-      for (Index j = 0; j <= whole; j += span)
-        for (Index strip = 0; strip < padded; strip += height)
-          add(totals + strip * pitch + j, factors + strip * depth, b + std::min(j, columns - span), depth);
+      const bool streams = height == 1 && depth == least_steps;
+      for (Index j = 0; j <= last; j += span) {
+        if (streams && j == span) stream(b - spans.early, j = last);
+        for (Index strip = 0; strip < padded; strip += height) add(totals + strip * pitch + j, factors + strip * depth, b + spans.in_b(j), depth);
+      }
+    }
+  }
+
+  // The inner spans of one row. Each step of the sum has loads of its own, because prefetchers follow the stride of an instruction.
+  void stream(const T* b, Index last) {
+    T held[least_steps];
+    std::copy_n(factors, least_steps, held);
+    const Index down = step.b;
+    for (Index j = span; j < last; j += span) {
+      V part[vectors] = {};
+#pragma GCC unroll 16
+      for (int n = 0; n < least_steps * vectors; ++n) part[n % vectors] += held[n / vectors] * get<V>(b + n / vectors * down + j + n % vectors * width);
+      unrolled<vectors>([&](auto v) { put(totals + j + v * width, get<V>(totals + j + v * width) + part[v]); });
     }
   }
 
   LIBNODES_INLINE void add(T* to, const T* factor, const T* b, Index depth) const {
     V part[height][vectors] = {};
     const Index down = step.b, across = pitch;
-#pragma GCC unroll 2
+#pragma GCC unroll 8
     for (; depth > 0; --depth, b += down, factor += height) {
       unrolled<vectors>([&](auto v) {
         const V read = in_register(get<V>(b + v * width));
+        if constexpr (is_tall) __builtin_prefetch(b + v * width + span);
         unrolled<height>([&](auto i) { part[i][v] += factor[i] * read; });
       });
     }
@@ -84,8 +112,8 @@ class FewRows {
     });
   }
 
-  void store(T* c, Index first, Index columns) const {
-    const Index whole = (columns - 1) / span * span, shift = whole + span - columns;
+  void store(T* c, Index first, Spans spans) const {
+    const Index last = spans.last(), inner = std::min(span, last) - spans.early, outer = last - spans.early;
     const T alpha = p.alpha, beta = p.beta;
     for (Index i = 0; i < count; ++i) {
       T* const to = c + rows[i].out;
@@ -96,7 +124,9 @@ class FewRows {
         }
         for (; j < end; ++j) host::update(to[(j - first) * column.out], alpha, from[j], beta);
       };
-      run(totals + i * pitch, first, whole), run(totals + i * pitch + shift, std::max(first, whole), columns);
+      const T* const row = totals + i * pitch;
+      run(row, first, inner), run(row + spans.early, std::max(first, inner), outer);
+      run(row + last - spans.in_b(last), std::max(first, outer), spans.columns);
     }
   }
 };

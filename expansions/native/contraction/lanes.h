@@ -66,9 +66,18 @@ class SideBySide {
       if (count < vectors * lanes<T>) return in_registers<vectors - 1>(a, b, count, steps);
     V sums[vectors];
     unrolled<vectors>([&](auto v) { sums[v] = V{}; });
-    for (const Loop along = p.sums[0]; steps > 0; --steps, a += along.a, b += along.b)
-      unrolled<vectors>([&](auto v) { sums[v] = multiply_add(sums[v], *a, get<V>(b + v * lanes<T>)); });
-    unrolled<vectors>([&](auto v) { put(static_cast<void*>(partial + v * lanes<T>), sums[v]); });
+    const Loop along = p.sums[0];
+    const Index shift = vectors > 1 ? misalignment(b, along.b) : 0;
+    const auto sum = [&](auto read_first) __attribute__((always_inline)) {
+      for (b -= shift; steps > 0; --steps, a += along.a, b += along.b)
+        unrolled<vectors>([&](auto v) { sums[v] = multiply_add(sums[v], *a, v == 0 ? read_first(b) : get<V>(b + v * lanes<T>)); });
+      unrolled<vectors>([&](auto v) { put(static_cast<void*>(partial + v * lanes<T>), sums[v]); });
+    };
+    if (shift == 0) return sum(get<V>);
+    // The two ends of the row share the first vector.
+    const Part<T> start(shift, lanes<T> - shift), end(0, shift);
+    sum([&](const T* line) { return start.get(line, end.get(line + vectors * lanes<T>)); });
+    std::rotate(partial, partial + shift, partial + count);
   }
 
   // `depth` steps at a time, while the next ones are fetched.

@@ -20,6 +20,15 @@ inline Index cache_bytes() {
   return 512 << 10;
 }
 
+// The lines of the first cache that addresses a page apart must share.
+inline Index cache_ways() {
+#ifdef _SC_LEVEL1_DCACHE_ASSOC
+  static const Index reported = sysconf(_SC_LEVEL1_DCACHE_ASSOC);
+  if (reported > 0) return reported;
+#endif
+  return 8;
+}
+
 // Takes each part of c once it is complete, while it is still in the cache.
 struct Finisher {
   const Finish* finish = nullptr;
@@ -72,6 +81,14 @@ struct Product {
 inline Index least(const Loops& loops, Stride stride) {
   const int i = loops.fastest(stride);
   return i < 0 ? INT64_MAX : std::abs(loops.at[i].*stride);
+}
+
+// The elements by which each row lies past the start of a cache line, as NumPy's arrays mostly do. It is 0 unless that
+// makes every load of a vector touch two lines, which halves what the cache delivers, and all rows lie alike.
+template <class T>
+Index misalignment(const T* first_row, Index down) {
+  const Index bytes = reinterpret_cast<std::uintptr_t>(first_row) % line_bytes;
+  return vector_bytes == line_bytes && bytes % sizeof(T) == 0 && down % lanes<T> == 0 ? bytes / sizeof(T) : 0;
 }
 
 // A thread's own memory for one purpose. It is kept, since fresh pages cost more than a small product does.
