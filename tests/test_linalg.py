@@ -101,7 +101,7 @@ def test_extreme_values(run):
 
 
 def test_a_singular_or_indefinite_matrix_raises(run, solver):
-    fuses = solver[0] == "cuSOLVER"  # A fused multiply-add leaves 2 - 6 * (1 / 3) above zero.
+    fuses = solver[0] in ("cuSOLVER", "MKL")  # A fused multiply-add leaves 2 - 6 * (1 / 3) above zero.
     faults = [
         ("a", [[1, 2], [4, 8] if fuses else [3, 6]]),
         ("a", np.arange(9).reshape(3, 3)),
