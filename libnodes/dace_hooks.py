@@ -62,6 +62,7 @@ POINTS = {
     "gpu code": "dace.codegen.targets.cuda:CUDACodeGen.get_generated_codeobjects",
     "save": "dace.sdfg.sdfg:SDFG.save",
     "compile": "dace.sdfg.sdfg:SDFG.compile",
+    "load": "dace.codegen.compiler:get_program_handle",
     "argument conversion": "dace.codegen.compiled_sdfg:CompiledSDFG.construct_arguments",
     "one argument": "dace.data:make_ctypes_argument",
     "call": "dace.codegen.compiled_sdfg:CompiledSDFG.fast_call",

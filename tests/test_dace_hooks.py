@@ -45,6 +45,7 @@ PARAMETERS = {
     "save": "self filename use_pickle hash exception compress readable include_transformation_history",
     "compile": "self output_file validate return_program_handle",
     "result type": "arguments operator",
+    "load": "library_path sdfg stub_library_path",
     "code generator": "self sdfg",
     "argument conversion": "self args kwargs",
     "one argument": "arg argtype name allow_views symbols callback_retval_references argument_to_pyobject",

@@ -234,3 +234,27 @@ def test_the_gpus_blas_keeps_its_precision(gpu_blas, dtype, value, count):
     b[count:] = 0
     with change_default(blas, gpu_blas):
         np.testing.assert_array_equal(product_program(dtype)(a, b), np.full((256, 256), value * count))
+
+
+@pytest.mark.parametrize("is_expanded", [False, True])
+def test_a_binary_that_dace_reuses_gets_its_sizes_and_halves_whole(is_expanded):
+    """Only the first few arguments go in registers, where 32 bits would pass for 64."""
+    p, q, r, s, t = map(dace.symbol, "pqrst")
+
+    @dace.program
+    def chain(
+        a: dace.float32[p, q], b: dace.float32[q, r], c: dace.float32[r, s], d: dace.float32[s, t], h: dace.float16
+    ):
+        return h * (a @ b @ c @ d)
+
+    with change_default(blas, "pure"):
+        sdfg = chain.to_sdfg()
+    if is_expanded:
+        sdfg.expand_library_nodes()
+    sdfg.compile(return_program_handle=False)
+    with dace.config.set_temporary("compiler", "use_cache", value=True):
+        reused = sdfg.compile()
+    arrays = {name: np.ones((side, side + 1), np.float32) for name, side in zip("abcd", range(2, 6))}
+    assert {reused.sdfg.symbols[name] for name in "pqrst"} == {dace.int64}
+    found = reused(**arrays, h=np.float16(0.5), p=2, q=3, r=4, s=5, t=6)
+    np.testing.assert_array_equal(found, np.full((2, 6), 30))

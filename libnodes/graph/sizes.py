@@ -21,9 +21,13 @@ def _widen_first(initialize: Callable[..., None], generator: Any, sdfg: dace.SDF
 
 def widen_symbols(sdfg: dace.SDFG) -> None:
     """DaCe's symbols have 32 bits by default, and so has its arithmetic on them."""
+    for nested, name in narrow_sizes(sdfg):
+        nested.symbols[name] = dace.int64
+
+
+def narrow_sizes(sdfg: dace.SDFG) -> list[tuple[dace.SDFG, str]]:
     sizes = {str(symbol) for _, _, array in sdfg.arrays_recursive() for symbol in array.free_symbols}
-    for nested in sdfg.all_sdfgs_recursive():
-        nested.symbols.update({name: dace.int64 for name in sizes if nested.symbols.get(name) == dace.int32})
+    return [(x, name) for x in sdfg.all_sdfgs_recursive() for name in sizes if x.symbols.get(name) == dace.int32]
 
 
 @dace_hooks.hook("printed division")

@@ -1,7 +1,8 @@
-"""Keeps a `dace.program` from reusing a binary that was built under other defaults, and lets it build."""
+"""Keeps a `dace.program` from reusing a binary that was built under other defaults, and lets it build and load."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import dace
 
 from .. import dace_hooks
 from ..errors import MissingLibraryError
-from ..graph import cpp
+from ..graph import cpp, sizes
 from ..toolchain import NO_COMPILER, cxx_compiler, tools_on_path
 from .library import Library, defaults_key, is_active
 
@@ -22,12 +23,28 @@ def _key_by_defaults(initialize: Callable[..., None], key: Any, *args: Any, **kw
 
 @dace_hooks.hook("compile")
 def _compile_with_tools(compile_: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
-    if not is_active() and not any(_is_ours(node) for node, _ in sdfg.all_nodes_recursive()):
+    if not _concerns_us(sdfg):
         return compile_(sdfg, *args, **kwargs)
     if cxx_compiler() is None:
         raise MissingLibraryError(NO_COMPILER)
     with tools_on_path():
         return compile_(sdfg, *args, **kwargs)
+
+
+@dace_hooks.hook("load")
+def _load_as_built(load: Callable[..., Any], library_path: Any, sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
+    """To reuse a binary, DaCe takes its arguments' types from the graph as it was before its code was generated."""
+    is_unexpanded = any(isinstance(node, dace.nodes.LibraryNode) for node, _ in sdfg.all_nodes_recursive())
+    if _concerns_us(sdfg) and (is_unexpanded or sizes.narrow_sizes(sdfg)):
+        built = copy.deepcopy(sdfg)
+        built.expand_library_nodes()
+        if cpp.has_our_code(built):
+            sizes.widen_symbols(sdfg := built)
+    return load(library_path, sdfg, *args, **kwargs)
+
+
+def _concerns_us(sdfg: dace.SDFG) -> bool:
+    return is_active() or any(_is_ours(node) for node, _ in sdfg.all_nodes_recursive())
 
 
 def _is_ours(node: Any) -> bool:
