@@ -167,6 +167,7 @@ def test_auto_leaves_only_large_plain_gemms_to_a_blas(leader, monkeypatch):
     assert chosen(plain, (300, 400), (300, 500)) == [leader]
     assert chosen(plain, (3000, 40), (3000, 5000)) == ["native"]
     assert chosen(permuted, (30, 400, 30), (400, 500)) == ["native"]
+    assert chosen(permuted, (32, 1100, 40), (1100, 1024)) == ["MKL" if leader == "MKL" else "native"]
     assert chosen(then_a_map, (300, 400), (400, 500)) == ["MKL" if leader == "MKL" else "native"]
     monkeypatch.setattr(type(blas.expansions()[leader]), "uses_all_lanes", lambda _: False)
     assert chosen(plain, (300, 400), (300, 500)) == ["native"]

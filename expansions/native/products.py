@@ -9,6 +9,7 @@ import dace
 from libnodes.extend import Expansion, Site
 from libnodes.lowering.expansion import FinishingExpansion
 from libnodes.planning import cost
+from libnodes.planning.extents import is_fixed
 from libnodes.planning.steps import Allocate, Either, Gemm, Release
 
 from ..cblas.base import CblasExpansion
@@ -19,6 +20,7 @@ _NO_GEMM = "libnodes::host::Engine(nullptr, libnodes::host::Threads::openmp)"
 # With shorter sides a BLAS spends much of its time in packing.
 _WITH_GEMM = replace(cost.NATIVE, least_gemm=256, rows_for_each_byte=12)
 _WITH_SLOW_PACKING = replace(cost.NATIVE, least_gemm=512)
+_WORTH_COPIES = 1024  # From these sides on, permutes cost less than MKL gains on our microkernel.
 
 
 class NativeProduct(Native, FinishingExpansion):
@@ -38,6 +40,8 @@ class NativeProduct(Native, FinishingExpansion):
             return None
         if not leader.uses_all_lanes():
             return self, f"{leader.name} has no kernels for the widest vectors of this CPU"
+        if leader.threads == "openmp" and _outweighs_its_copies(leader, site):
+            return None
         environments = [*self.environments, *leader.environments]
         machine = _WITH_SLOW_PACKING if leader.packs_slowly() else _WITH_GEMM
         both = self.varied(blas=leader, environments=environments, machine=machine)
@@ -50,6 +54,15 @@ class NativeProduct(Native, FinishingExpansion):
         if all(isinstance(step, Gemm) for step in steps):
             return None
         return both, f"{leader.name} for the steps that are large GEMMs as they lie, and our own kernels for the rest"
+
+
+def _outweighs_its_copies(leader: CblasExpansion, site: Site) -> bool:
+    """Whether the BLAS's plan for two operands is one very large GEMM, with whatever permutes it needs."""
+    if site.node.has_folds or len(site.problem.contraction.operands) != 2:
+        return False
+    gemms = [step for step in leader.plan(site).usual.steps if isinstance(step, Gemm)]
+    sides = [side for gemm in gemms for side in (gemm.m, gemm.n, gemm.k)]
+    return bool(sides) and all(is_fixed(side) and side >= _WORTH_COPIES for side in sides)
 
 
 def _is_alone(site: Site) -> bool:

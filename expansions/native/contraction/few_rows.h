@@ -71,9 +71,12 @@ class FewRows {
     for (Index k = 0; k < step.extent; k += steps, b += steps * step.b) {
       const Index depth = std::min(steps, step.extent - k);
       T* factor = factors;
-      for (Index strip = 0; strip < padded; strip += height)
-        for (Index s = k; s < k + depth; ++s)
-          for (int i = 0; i < height; ++i) *factor++ = a[rows[strip + i].a + s * step.a];
+      for (Index strip = 0; strip < padded; strip += height) {
+        const bool is_run = height > 1 && p.rows.count == 1 && p.rows[0].a == 1 && strip + height <= count;
+        for (Index s = k; s < k + depth; ++s, factor += height)
+          if (is_run) std::memcpy(factor, a + strip + s * step.a, height * sizeof(T));
+          else for (int i = 0; i < height; ++i) factor[i] = a[rows[strip + i].a + s * step.a];
+      }
       const bool streams = height == 1 && depth == least_steps;
       for (Index j = 0; j <= last; j += span) {
         if (streams && j == span) stream(b - spans.early, j = last);
