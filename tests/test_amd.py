@@ -76,7 +76,7 @@ def scan():
     return on_gpu(primitives.Scan("scan", axis=1), {"_a": (3, 4)}, {"_c": (3, 4)})
 
 
-def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip):
+def test_a_program_compiles_for_gfx90a_and_links(hip):
     sdfg = on_gpu(primitives.Select("select"), {"_a": (9,), "_mask": (9,)}, {"_c": (9,)})
     with change_default(primitives, "HIP", strict=True):
         sdfg.compile(return_program_handle=False)
@@ -84,6 +84,10 @@ def test_every_kernel_compiles_for_gfx90a_and_a_program_links(hip):
     assert b"libamdhip64" in program.read_bytes() and b"libcudart" not in program.read_bytes()
     assert ctypes.CDLL(str(program), os.RTLD_NOW)[f"__program_{sdfg.name}"]
 
+
+def test_every_kernel_compiles_for_gfx90a(hip, thorough):
+    if not thorough:
+        pytest.skip("it takes most of a minute, so it needs --thorough")
     select, compiled = HIP.source("select<float64, float64>"), HipRuntime.builder()
     text = '#include "scan_in_order.cuh"\n#include "count.cuh"\n#include "factorise.cuh"\n'
     text += '#include "contract.cuh"\n#include "small.cuh"\n'

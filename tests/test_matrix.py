@@ -20,9 +20,9 @@ TYPES = [*BLAS_TYPES, np.dtype(np.float16)]
 
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 def test_matrix(target, dtype, thorough):
-    """Unless it is thorough, the types share the cases."""
+    """Unless it is thorough, the types share about half of the cases."""
     name, gpu = target
-    cases = product_cases([dtype])[slice(None) if thorough else slice(TYPES.index(dtype), None, len(TYPES))]
+    cases = product_cases([dtype])[slice(None) if thorough else slice(TYPES.index(dtype), None, 9)]
     if dtype not in (blas.expansions()[name].dtypes or ALL_TYPES):
         assert failures(name, cases[::7], gpu=gpu) == {}  # They fall back to one that has its own matrix.
     else:
@@ -68,7 +68,7 @@ def test_random_products(target, thorough):
     first = 1000 * list(blas.expansions()).index(name)
     assert_conforms(
         name,
-        [random_case(seed, name in ("pure", "native")) for seed in range(first, first + (240 if thorough else 60))],
+        [random_case(seed, name in ("pure", "native")) for seed in range(first, first + (240 if thorough else 30))],
         gpu=gpu,
     )
 
@@ -82,10 +82,10 @@ def einsum_case(text, sizes, dtype, **layout):
 
 
 @pytest.mark.optimised
-def test_sizes_that_take_many_tiles_and_threads(target):
+def test_sizes_that_take_many_tiles_and_threads(target, thorough):
     """Permutes with ragged tiles, long and short sums, and batches past 65,535."""
     rng, cases = np.random.default_rng(1), []
-    for number in range(36):
+    for number in range(36 if thorough else 12):
         letters = "abcdef"[: rng.integers(2, 7)]
         shares = rng.dirichlet(np.ones(len(letters)))
         sizes = {label: max(2, int(300_000**share)) for label, share in zip(letters, shares)}

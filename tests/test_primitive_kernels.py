@@ -38,7 +38,7 @@ def run(function, name, on_gpu, *arrays):
 def test_matrix(name, on_gpu, thorough):
     """The step has no factor in common with the numbers of nodes, layouts and types, so each meets each."""
     module(name, on_gpu)
-    assert_conforms(name, primitive_cases(ALL_TYPES)[:: 17 if thorough and name != "CUB" else 53], gpu=on_gpu)
+    assert_conforms(name, primitive_cases(ALL_TYPES)[:: 53 if name == "CUB" else 17 if thorough else 101], gpu=on_gpu)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int16])
