@@ -81,9 +81,13 @@ def in_folders(folders: Iterable[str | Path], pattern: str) -> Iterator[Path]:
         yield from sorted(filter(Path.is_file, Path(folder).glob(pattern)))
 
 
+def searched_folders() -> Iterator[str]:
+    return filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+
+
 def usual_folders() -> Iterator[str | Path]:
     """Those of Python's and conda's environments, of the loader's search path, and of the system."""
     prefixes = (sys.prefix, os.environ.get("CONDA_PREFIX"), site.getuserbase())
     yield from (Path(prefix, "lib") for prefix in prefixes if prefix)
-    yield from filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    yield from searched_folders()
     yield from ("/usr/local/lib", f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}", "/usr/lib64", "/usr/lib")

@@ -3,8 +3,11 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <climits>
+#include <initializer_list>
 #include <string>
 
 #pragma GCC visibility push(hidden)
@@ -21,9 +24,15 @@ class Cblas {
   }
 
   // MKL's default threads are those of a second OpenMP runtime, which fights GCC's and has given wrong results.
-  static Cblas* open_mkl(const char* path) {
+  // It loads its `parts` later, and ends the process if one is gone.
+  static Cblas* open_mkl(const char* path, std::initializer_list<const char*> parts = {}) {
     auto* mkl = new Cblas(path, "", "_64", true);
     if (!mkl->library) return mkl;
+    for (const char* part : parts)
+      if (access(part, R_OK)) {
+        mkl->error = std::string(part) + ": " + std::strerror(errno);
+        return mkl;
+      }
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__INTEL_COMPILER)
     constexpr int gnu_threads = 3;
     if (!std::getenv("MKL_THREADING_LAYER")) mkl->call<int>(mkl->symbol("MKL_Set_Threading_Layer"), gnu_threads);

@@ -7,15 +7,31 @@ import importlib.metadata
 import itertools
 import os
 import re
+import struct
 from pathlib import Path
 
-from libnodes import blas, linalg
+from libnodes import MissingLibraryError, blas, linalg
 from libnodes.extend import Installation, cpp_literal, register
 
-from .base import CblasEnvironment, CblasExpansion, cpu_description, in_folders, in_wheel, usual_folders
+from .base import (
+    CblasEnvironment,
+    CblasExpansion,
+    cpu_description,
+    in_folders,
+    in_wheel,
+    searched_folders,
+    usual_folders,
+)
 from .lapack import LapackExpansion
 
 _LIBRARY = "libmkl_rt.so*"  # Wheels have only the name with a version.
+#: That file loads one of each of these on its first call, and ends the process if it cannot.
+_PARTS = (
+    ("core",),
+    ("intel_lp64", "intel_ilp64"),
+    ("gnu_thread", "sequential", "intel_thread", "tbb_thread"),
+    ("def", "avx2", "avx512", "mc3"),
+)
 
 
 class IntelMKL(CblasEnvironment):
@@ -26,8 +42,18 @@ class IntelMKL(CblasEnvironment):
         return _find(os.environ.get("MKLROOT"))
 
     @classmethod
+    def damage(cls) -> str | None:
+        found = cls.find()
+        if found and (lost := [path for path in _files(found.path) if not _is_whole(path)]):
+            return f"cannot load the BLAS library: {lost[0]} is missing or damaged; reinstall MKL, or set MKLROOT"
+        return None
+
+    @classmethod
     def opener(cls) -> str:
-        return f"libnodes::Cblas::open_mkl({cpp_literal(cls.require().path)})"
+        if damage := cls.damage():
+            raise MissingLibraryError(damage)
+        library, *parts = (cpp_literal(str(path)) for path in _files(cls.require().path))
+        return f"libnodes::Cblas::open_mkl({library}, {{{', '.join(parts)}}})"
 
 
 class MKL(CblasExpansion):
@@ -54,6 +80,30 @@ def _find(root: str | None) -> Installation | None:
     if path is None:
         return None
     return Installation(str(path), importlib.metadata.version("mkl") if path.resolve() in wheel else _version(path))
+
+
+@functools.cache
+def _files(library: str) -> list[Path]:
+    """The file to open, and each of its parts where it will find them, or else where they belong."""
+    given, real = Path(library), Path(library).resolve()
+    opened = given if any(given.parent.glob("libmkl_core.so*")) else real  # MKL looks beside a link, not its target.
+    folders, files = [str(opened.parent), *searched_folders()], [opened]
+    for kinds in _PARTS:
+        names = [real.name.replace("mkl_rt", f"mkl_{kind}") for kind in kinds]
+        places = [Path(folder, name) for name in names for folder in folders]
+        renumbered = (path for kind in kinds for path in in_folders([opened.parent], f"libmkl_{kind}.so*"))
+        files.append(next(itertools.chain(filter(Path.is_file, places), renumbered), places[0]))
+    return files
+
+
+def _is_whole(library: Path) -> bool:
+    """Whether it is an ELF file that reaches the end of its table of sections, which comes last."""
+    try:
+        with library.open("rb") as file:
+            magic, start, size, count = struct.unpack("<4s36xQ10xHH", file.read(62))
+        return bool(magic == b"\x7fELF" and start + size * count <= library.stat().st_size)
+    except (OSError, struct.error):
+        return False
 
 
 def _below(root: str) -> list[Path]:

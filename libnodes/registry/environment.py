@@ -66,7 +66,12 @@ class Environment:
     def missing(cls) -> str | None:
         """Why it cannot be used on this machine, and what to do about it."""
         absent = [description for description, is_present in cls.devices().values() if not is_present]
-        return absent[0] if absent else None if cls.is_installed() else cls.not_found()
+        return absent[0] if absent else cls.damage() if cls.is_installed() else cls.not_found()
+
+    @classmethod
+    def damage(cls) -> str | None:
+        """What is wrong with the installation that was found, and what to do about it."""
+        return None
 
     @classmethod
     def not_found(cls) -> str:

@@ -46,7 +46,9 @@ def _environments() -> list[type[Environment]]:
 
 def _rows(environment: type[Environment]) -> list[tuple[str, str, str, str]]:
     found, name = environment.find(), environment.label or environment.__name__
-    if found:
+    if found and (damage := environment.damage()):
+        rows = [(name, "broken", found.version, damage)]
+    elif found:
         rows = [(name, "ok", found.version, found.path)]
     else:
         rows = [(name, "missing", "", environment.not_found().removeprefix(f"{name} was not found").lstrip(";: "))]
