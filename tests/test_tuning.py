@@ -95,6 +95,15 @@ def test_the_budget_stops_the_sweep(timer):
         tune(parsed(running_sum), budget=-1)
 
 
+def test_only_a_larger_budget_repeats_a_sweep_that_was_cut_short(timer):
+    timer.prices, chosen, repeated = {"pure": 1e-4}, [], []
+    for budget in (0, 0, 30, 0, 600):
+        timer.built.clear()
+        chosen.append(tune(parsed(running_sum), budget=budget)[0].implementation)
+        repeated.append(bool(timer.built))
+    assert (chosen, repeated) == (["native"] * 2 + ["pure"] * 3, [True, False, True, False, False])
+
+
 def test_a_wrong_candidate_loses_however_quick_and_a_variant_can_win(timer, monkeypatch):
     class Loop(extend.Expansion):
         name, slip = "loop", 1

@@ -11,6 +11,7 @@ from typing import Any
 from .sampling import Measurement, Stopping, batched
 from .timers import HostTimer, Run, Timer
 
+OUT_OF_TIME = "the time budget was spent"
 _WARMING_SECONDS = 0.1
 _RANKING = Stopping(min_samples=7, min_seconds=0.03, noise=0.01, timeout=0.5)
 _IN_FULL = Stopping()
@@ -64,7 +65,7 @@ def sweep(
     trials: list[Trial] = []
     for candidate in candidates:
         if state.timer.now() >= deadline and any(trial.fault is None for trial in trials):
-            trials.append(Trial(candidate.name, fault="the time budget was spent"))
+            trials.append(Trial(candidate.name, fault=OUT_OF_TIME))
         else:
             trials.append(state.trial(candidate, _RANKING if len(candidates) > 1 else stopping))
     for _ in range(rounds - 1):

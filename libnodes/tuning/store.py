@@ -15,6 +15,7 @@ from .. import cache
 FORMAT_VERSION = 1
 
 #: `chosen` is a candidate's name, `seconds` holds the times of those that ran, and `faults` why the others did not.
+#: `budget` is there if it cut the sweep short.
 Result = dict[str, Any]
 
 
@@ -44,7 +45,8 @@ def _read(path: Path) -> Result | None:
             seconds = {name: float(value) for name, value in stored["seconds"].items()}
             if stored["chosen"] not in seconds or not all(0 < value < math.inf for value in seconds.values()):
                 raise ValueError("a time is missing or impossible")
-            return {"chosen": stored["chosen"], "seconds": seconds, "faults": dict(stored["faults"])}
+            budget = {"budget": float(stored["budget"])} if "budget" in stored else {}
+            return {"chosen": stored["chosen"], "seconds": seconds, "faults": dict(stored["faults"]), **budget}
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:

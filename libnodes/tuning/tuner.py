@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .. import toolchain
+from ..errors import MissingLibraryError
 from ..graph.site import Place, Site, enclosing_maps
 from ..measure import hardware
-from ..measure.sweep import Candidate, sweep
+from ..measure.sweep import OUT_OF_TIME, Candidate, sweep
 from ..measure.timers import DeviceTimer, HostTimer, Run
 from ..nodes.node import Node
 from ..planning.extents import substitute
@@ -40,9 +41,14 @@ def tuned(site: Site, sizes: Mapping[str, Any] | None = None, budget: float | No
     values = {name: known[name] for name in sorted(needed)}
     if any(substitute(extent, values) <= 0 for operand in site.operands for extent in operand.shape):
         return "an operand is empty"
-    candidates = choice.candidates(site)
-    measure = functools.partial(_measure, site, values, candidates, _budget(budget))
-    return store.fetch(_key(site, values, candidates), lambda result: result["chosen"] in candidates, measure)
+    candidates, seconds = choice.candidates(site), _budget(budget)
+
+    def is_usable(result: store.Result) -> bool:
+        could_go_further = OUT_OF_TIME in result["faults"].values() and seconds > result.get("budget", _DEFAULT_BUDGET)
+        return result["chosen"] in candidates and not could_go_further
+
+    measure = functools.partial(_measure, site, values, candidates, seconds)
+    return store.fetch(_key(site, values, candidates), is_usable, measure)
 
 
 def _measure(site: Site, sizes: Mapping[str, Any], candidates: Mapping[str, Expansion], budget: float) -> store.Result:
@@ -63,11 +69,14 @@ def _measure(site: Site, sizes: Mapping[str, Any], candidates: Mapping[str, Expa
     try:
         ranking = sweep(entered, timer, budget=budget, rounds=_ROUNDS[site.place])
     except RuntimeError as error:
+        if toolchain.cxx_compiler() is None:
+            raise MissingLibraryError(toolchain.NO_COMPILER) from None
         raise RuntimeError(f"{site.where}: {error}") from None
     return {
         "chosen": ranking.winner.name,
         "seconds": {trial.name: trial.measurement.median for trial in ranking.trials if trial.measurement},
         "faults": {trial.name: trial.fault for trial in ranking.trials if trial.fault},
+        **({"budget": budget} if any(trial.fault == OUT_OF_TIME for trial in ranking.trials) else {}),
     }
 
 
