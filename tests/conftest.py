@@ -25,7 +25,7 @@ GPU_BLAS = "rocBLAS" if toolchain.gpu_backend() == "hip" else "cuBLAS"
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the tests that need a GPU instead of skipping")
-    parser.addoption("--thorough", action="store_true", help="run every cell of each matrix, which takes twice as long")
+    parser.addoption("--thorough", action="store_true", help="run every cell of each matrix, and optimise all")
     parser.addoption("--huge", action="store_true", help="also run the tests over more than 2^31 elements")
 
 
@@ -97,8 +97,12 @@ def target(request):
 @pytest.fixture(autouse=True)
 def _quick_builds(request, monkeypatch):
     """Optimising takes most of a build's time, so only the tests that are about the kernels ask for it."""
-    if not any(map(request.node.get_closest_marker, ("optimised", "gpu"))):
-        monkeypatch.setenv("DACE_compiler_build_type", "None")
+    if request.config.getoption("--thorough") or any(map(request.node.get_closest_marker, ("optimised", "gpu"))):
+        yield
+        return
+    monkeypatch.setenv("DACE_compiler_build_type", "None")  # For child processes: DaCe reads it only when it starts.
+    with dace.config.set_temporary("compiler", "build_type", value="None"):
+        yield
 
 
 @pytest.fixture

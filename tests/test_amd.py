@@ -228,8 +228,7 @@ def forgetting_the_gpu():
 )
 def test_the_architecture_is_the_gpus(version, name, wavefront, tmp_path, monkeypatch):
     monkeypatch.setattr(toolchain, "_AMD_DEVICES", devices(tmp_path, 0, version, 90008))
-    monkeypatch.setenv("DACE_compiler_cuda_hip_arch", "")
-    with forgetting_the_gpu():
+    with forgetting_the_gpu(), dace.config.set_temporary("compiler", "cuda", "hip_arch", value=""):
         flags = HipRuntime.flags(toolchain.amd_architectures())
     assert {f"--offload-arch={name}", f"-DLIBNODES_WAVEFRONT={wavefront}"} <= set(flags)
 
@@ -248,7 +247,7 @@ def test_the_backend_decides_on_a_machine_that_has_both(name, own, others, monke
         for other in others:
             library, sdfg = (blas, product()) if "BLAS" in other else (primitives, scan())
             assert "DaCe's GPU backend" in next(iter(explain(sdfg))).rejected[other]
-            with change_default(library, other), pytest.raises(MissingLibraryError, match="DACE_compiler_cuda_backend"):
+            with change_default(library, other), pytest.raises(MissingLibraryError, match=r"\w is for.*_backend="):
                 sdfg.expand_library_nodes()
         expanded = scan()
         expanded.expand_library_nodes()

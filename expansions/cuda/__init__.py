@@ -47,7 +47,9 @@ class GpuEnvironment(Environment, abstract=True):
         if (current := toolchain.gpu_backend()) == cls.backend:
             return None
         setting = f"start Python with DACE_compiler_cuda_backend={cls.backend}"
-        return f"it is for DaCe's GPU backend {cls.backend!r}, and that is {current!r}; {setting}"
+        return (
+            f"{cls.label or cls.__name__} is for DaCe's GPU backend {cls.backend!r}, and that is {current!r}; {setting}"
+        )
 
 
 class GpuRuntime(GpuEnvironment, abstract=True):
