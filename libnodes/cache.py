@@ -27,7 +27,7 @@ _DEFAULT_SIZE = "1G"
 
 # Nothing else in the folder is ever removed: the user may have chosen one that holds other files.
 _OURS = re.compile(r"([0-9a-f]{32})(-[0-9a-f]{16}\.so|\.log|\.lock|\.build-\w+)")
-_FULL = (errno.ENOSPC, errno.EDQUOT)
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 # The libraries that this process's programs open by their paths, and so need for as long as it lives.
 _in_use: set[Path] = set()

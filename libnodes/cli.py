@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import gzip
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -42,6 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command.add_argument("--threshold", type=float, default=0.02, help="the least change that counts (default: 0.02)")
     command.set_defaults(run=_compare)
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack the letters of a name.
     try:
         status: int = options.run(options)
     except (OSError, ValueError, TypeError) as error:
@@ -122,7 +125,14 @@ def _size(text: str) -> tuple[str, int]:
 
 def _load(path: Path) -> dace.SDFG:
     data = path.read_bytes()
-    try:
+
+    def parsed() -> dace.SDFG:
         return dace.SDFG.from_json(json.loads(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data))
+
+    with contextlib.suppress(Exception):
+        return parsed()
+    try:  # Again, for the first error: DaCe makes that a warning, and fails on its consequences.
+        with dace.config.set_temporary("testing", "deserialize_exception", value=True):
+            return parsed()
     except Exception as error:  # DaCe fails in many ways on a file that is no SDFG.
         raise ValueError(f"{path} is not an SDFG that can be read: {type(error).__name__}: {error}") from None

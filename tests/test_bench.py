@@ -1,6 +1,7 @@
 """The harness, through the command line, with a timer that reads each run's time from its result."""
 
 import csv
+import io
 import json
 import pathlib
 import re
@@ -305,6 +306,12 @@ def test_compare_refuses_what_is_not_json(data, capsys):
     pathlib.Path("b.json").write_bytes(data)
     assert main(["compare", str(STORED), "b.json"]) == 2
     assert "b.json is not JSON" in capsys.readouterr().err
+
+
+def test_a_terminal_that_lacks_a_letter_gets_its_escape(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    monkeypatch.setenv("LIBNODES_CACHE_DIR", "größe")
+    assert main(["cache"]) == 0 and rb"gr\xf6\xdfe" in terminal.buffer.getvalue()
 
 
 def test_other_commands_do_not_import_the_harness():

@@ -22,6 +22,7 @@ from libnodes_expansions.scalapack import ScaLAPACK, which_mpi
 from test_cache import store
 
 from libnodes import (
+    FallbackError,
     MissingLibraryError,
     available,
     blas,
@@ -158,21 +159,42 @@ ABSENT(cblas_cdotc_sub_64) ABSENT(cblas_zdotc_sub_64) ABSENT(MKL_Set_Threading_L
 """
 
 
-def test_a_library_that_vanishes_after_the_build_or_lacks_a_routine(tmp_path, monkeypatch):
-    (library := tmp_path / "lib" / "libmkl_rt.so").parent.mkdir()
-    library.touch()
+@pytest.fixture
+def mock_mkl(tmp_path, monkeypatch):
+    """Its files, in a version that no real one has."""
+    (folder := tmp_path / "lib").mkdir()
+    first, *others = (folder / f"libmkl_{x}.so.0" for x in ("rt", "core", "intel_lp64", "gnu_thread", "def"))
+    subprocess.run([toolchain.cxx_compiler(), "-shared", "-xc++", "-", "-o", first], input=STUB.encode(), check=True)
     monkeypatch.setenv("MKLROOT", str(tmp_path))
+    return [first, *(shutil.copy(first, other) for other in others)]
+
+
+def test_a_library_that_vanishes_after_the_build_or_lacks_a_routine(mock_mkl):
     with change_default(linalg, "MKL"):
         binary = graph_of(linalg.Inv("inverse"), {"_a": (70, 70)}, {"_c": (70, 70)}).compile()
     a, c = np.eye(70), np.zeros((70, 70))
-    library.unlink()
-    with pytest.raises(RuntimeError, match=f"Inv 'inverse': cannot load the BLAS library: {library}: .*No such file"):
-        binary(a=a, c=c)
-    binary.finalize()
-    subprocess.run([toolchain.cxx_compiler(), "-shared", "-xc++", "-", "-o", library], input=STUB.encode(), check=True)
+    for file in mock_mkl:
+        file.rename("gone")
+        with pytest.raises(RuntimeError, match=f"Inv 'inverse': cannot load the BLAS library: {file}: .*No such file"):
+            binary(a=a, c=c)
+        binary.finalize()
+        Path("gone").rename(file)
     with pytest.raises(RuntimeError, match="Inv 'inverse': this BLAS library was built without LAPACK"):
         binary(a=a, c=c)
     np.testing.assert_equal((a, c.any()), (np.eye(70), False))
+
+
+@pytest.mark.parametrize(("which", "length"), [(0, 0), (1, None), (1, 4000), (2, 9), (3, None), (4, None)])
+def test_an_incomplete_mkl_is_passed_over_and_named(mock_mkl, which, length, capsys):
+    """MKL ends the process when it cannot load a part."""
+    file = mock_mkl[which]
+    file.unlink() if length is None else os.truncate(file, length)
+    sdfg = graph_of(blas.MatMul("product"), {"_a": (900, 900), "_b": (900, 900)}, {"_c": (900, 900)})
+    assert "MKL" not in available(blas) and f"{file} is missing or damaged" in explain(sdfg)[0].rejected["MKL"]
+    with change_default(blas, "MKL"), pytest.raises(MissingLibraryError, match="reinstall MKL"):
+        sdfg.compile()
+    main(["doctor"])
+    assert ["IntelMKL", "broken"] in (line.split()[:2] for line in capsys.readouterr().out.splitlines())
 
 
 def test_doctor_blames_a_bad_path_to_scalapack(monkeypatch, capsys):
@@ -189,6 +211,15 @@ def test_without_a_compiler_the_error_says_what_to_install(own_cache, monkeypatc
         for name in ("pure", "native"):
             with change_default(blas, name), pytest.raises(MissingLibraryError, match=r"apt install g\+\+"):
                 program(random(30, 30), random(30, 30))
+    with pytest.raises(MissingLibraryError, match=r"^no C\+\+ compiler"):
+        tune(graph_of(primitives.Scan("scan"), {"_a": (5,)}, {"_c": (5,)}))
+
+
+def test_an_error_is_not_hidden_when_dace_cannot_save_the_failing_graph():
+    Path("_dacegraphs").touch()
+    sdfg = graph_of(blas.MatMul("product"), {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)}, dace.int32)
+    with change_default(blas, "OpenBLAS", strict=True), pytest.raises(FallbackError, match="no routine for int32"):
+        sdfg.compile()
 
 
 # The cache
@@ -358,6 +389,17 @@ def test_a_backend_that_raises_when_it_is_asked_stops_no_other(method, monkeypat
         assert explain(sdfg)[0].implementation == usual.implementation
         assert "pure" in available(blas) and main(["doctor"]) == 0
     assert len(caught) == 1 and "it is for another version" in capsys.readouterr().out
+
+
+def test_a_broken_backend_that_is_asked_for_is_named(monkeypatch):
+    def fail():
+        raise OSError("its files are locked")
+
+    monkeypatch.setattr(blas.environments.OpenBLAS, "find", fail)
+    sdfg = graph_of(blas.MatMul("product"), {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)})
+    message = "'product': the backend 'OpenBLAS' is broken: OSError: its files are locked"
+    with change_default(blas, "OpenBLAS"), pytest.raises(MissingLibraryError, match=message):
+        sdfg.expand_library_nodes()
 
 
 # fork

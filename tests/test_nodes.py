@@ -13,6 +13,7 @@ from dace.transformation.dataflow import MapTiling
 from graphs import K, M, N, graph_of, only_node, product_program, random
 
 from libnodes import blas, change_default, explain, used_environments
+from libnodes.cli import main
 
 STORED = pathlib.Path(__file__).with_name("stored")
 
@@ -195,10 +196,13 @@ def test_the_first_stored_format_still_opens():
         np.testing.assert_allclose(got, wanted)
 
 
-def test_a_newer_stored_format_is_refused():
-    text = (STORED / "products_1.sdfg").read_text()
+def test_a_newer_stored_format_is_refused(capsys):
+    text = (STORED / "products_1.sdfg").read_text().replace('"libnodes_format":1', '"libnodes_format":2')
     with pytest.warns(UserWarning, match="newer libnodes"), pytest.raises(TypeError):  # So DaCe reports it.
-        dace.SDFG.from_json(json.loads(text.replace('"libnodes_format":1', '"libnodes_format":2')))
+        dace.SDFG.from_json(json.loads(text))
+    pathlib.Path("newer.sdfg").write_text(text)
+    with pytest.warns(UserWarning):
+        assert main(["explain", "newer.sdfg"]) == 2 and "newer libnodes; upgrade" in capsys.readouterr().err
 
 
 def test_pure_is_open_to_transformations():

@@ -55,10 +55,7 @@ def choose(site: Site) -> Choice:
     else:
         if expansion.memory == "host" and site.place is not Place.HOST:
             raise ValueError(f"{site.where}: {_misplaced(expansion, site)}; use a GPU implementation or 'auto'")
-        # Only the library itself must be here: a graph may be expanded on one machine and run on another.
-        for environment in expansion.environments:
-            if issubclass(environment, Environment) and not environment.is_installed():
-                raise MissingLibraryError(f"{site.where}: {environment.not_found()}")
+        _require_libraries(expansion, site)
         refusal = _misplaced(expansion, site) or expansion.refusal(site)
         if refusal is None and implementation_of(site.node.tuning) == name == site.node.implementation:
             return _measured(site, site.node.tuning, "pinned by tune")
@@ -103,6 +100,18 @@ def candidates(site: Site) -> dict[str, Expansion]:
 
 def implementation_of(tuning: Mapping[str, Any]) -> str | None:
     return tuning["chosen"].partition("/")[0] if tuning else None
+
+
+def _require_libraries(expansion: Expansion, site: Site) -> None:
+    """Not their devices: a graph may be expanded on one machine and run on another."""
+    for environment in (x for x in expansion.environments if issubclass(x, Environment)):
+        try:
+            is_installed = environment.is_installed()
+        except Exception as error:
+            cause = f"the backend {expansion.name!r} is broken: {type(error).__name__}: {error}"
+            raise MissingLibraryError(f"{site.where}: {cause}") from error
+        if not is_installed:
+            raise MissingLibraryError(f"{site.where}: {environment.not_found()}")
 
 
 def _tuned(site: Site) -> Choice:

@@ -27,20 +27,37 @@ def _compile_with_tools(compile_: Callable[..., Any], sdfg: dace.SDFG, *args: An
         return compile_(sdfg, *args, **kwargs)
     if cxx_compiler() is None:
         raise MissingLibraryError(NO_COMPILER)
-    with tools_on_path():
-        return compile_(sdfg, *args, **kwargs)
+    try:
+        with tools_on_path():
+            return compile_(sdfg, *args, **kwargs)
+    except OSError as error:
+        cause = _behind_a_failed_save(error)
+    raise cause
+
+
+def _behind_a_failed_save(error: BaseException) -> BaseException:
+    """After an error DaCe saves the graph in the working directory, which may be read-only."""
+    while str(getattr(error, "filename", "")).startswith("_dacegraphs") and error.__context__:
+        error = error.__context__
+    return error
 
 
 @dace_hooks.hook("load")
 def _load_as_built(load: Callable[..., Any], library_path: Any, sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
     """To reuse a binary, DaCe takes its arguments' types from the graph as it was before its code was generated."""
+    return load(library_path, _as_built(sdfg) if _concerns_us(sdfg) else sdfg, *args, **kwargs)
+
+
+def _as_built(sdfg: dace.SDFG) -> dace.SDFG:
     is_unexpanded = any(isinstance(node, dace.nodes.LibraryNode) for node, _ in sdfg.all_nodes_recursive())
-    if _concerns_us(sdfg) and (is_unexpanded or sizes.narrow_sizes(sdfg)):
-        built = copy.deepcopy(sdfg)
-        built.expand_library_nodes()
-        if cpp.has_our_code(built):
-            sizes.widen_symbols(sdfg := built)
-    return load(library_path, sdfg, *args, **kwargs)
+    if not is_unexpanded and not sizes.narrow_sizes(sdfg):
+        return sdfg
+    built = copy.deepcopy(sdfg)
+    built.expand_library_nodes()
+    if not cpp.has_our_code(built):
+        return sdfg
+    sizes.widen_symbols(built)
+    return built
 
 
 def _concerns_us(sdfg: dace.SDFG) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import os
 import re
 import warnings
@@ -81,7 +82,7 @@ def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -
         (slots, on_stream, object.__basicsize__),
         _environments(sdfg),
         _own_sources(),
-        (dace.__version__, _configuration("compiler"), [os.environ.get(name) for name in _FLAG_VARIABLES]),
+        (dace.__version__, _compiler_settings(), [os.environ.get(name) for name in _FLAG_VARIABLES]),
         (compiler.host_isa_id(), platform.architectures() if uses_gpu else None),
     )
 
@@ -138,7 +139,5 @@ def _own_sources() -> str:
     return cache.digest([cache.file_digest(path) for path in sorted(files)])
 
 
-def _configuration(*path: str) -> Any:
-    """Read leaf by leaf, since only that sees the environment variables."""
-    value = dace.Config.get(*path)
-    return {key: _configuration(*path, key) for key in sorted(value)} if isinstance(value, dict) else value
+def _compiler_settings() -> str:
+    return json.dumps(dace.Config.get("compiler"), sort_keys=True, default=repr)

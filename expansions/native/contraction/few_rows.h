@@ -79,7 +79,10 @@ class FewRows {
       }
       const bool streams = height == 1 && depth == least_steps;
       for (Index j = 0; j <= last; j += span) {
-        if (streams && j == span) stream(b - spans.early, j = last);
+        if (streams && j == span) {
+          stream(b - spans.early, last);
+          j = last;
+        }
         for (Index strip = 0; strip < padded; strip += height) add(totals + strip * pitch + j, factors + strip * depth, b + spans.in_b(j), depth);
       }
     }
