@@ -84,6 +84,8 @@ def test_the_blacs_matches_the_mpi(interface, blacs, tmp_path, monkeypatch):
     monkeypatch.setenv("MKLROOT", str(tmp_path))
     monkeypatch.setattr("libnodes_expansions.scalapack.environment.usual_folders", lambda: [folder])
     assert ScaLAPACK.find().blacs == str(folder / f"libmkl_blacs_{blacs}_lp64.so.2")
+    with pytest.raises(RuntimeError, match="missing or damaged"):  # Loading these would end the process.
+        ScaLAPACK.load()
     monkeypatch.setenv("MKL_INTERFACE_LAYER", "ILP64")
     assert ScaLAPACK.find().path == str(folder / f"libscalapack-{interface}.so.2.2")
     monkeypatch.setenv("LIBNODES_SCALAPACK", str(folder / "libscalapack-mpich.so.2.2"))

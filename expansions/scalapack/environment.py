@@ -46,6 +46,10 @@ class ScaLAPACK(Environment):
         return next(_builds(mpi.interface), None) if mpi else None
 
     @classmethod
+    def damage(cls) -> str | None:
+        return IntelMKL.damage() if isinstance(build := cls.find(), _Build) and build.mkl else None
+
+    @classmethod
     def devices(cls) -> dict[str, tuple[str, bool]]:
         mpi = which_mpi.in_use()
         return {"MPI": (mpi.description, True) if mpi else (_NO_MPI, False)}
@@ -62,6 +66,8 @@ class ScaLAPACK(Environment):
     def load(cls) -> ctypes.CDLL:
         """For a grid: where it and its programs look up the routines of BLACS and PBLAS."""
         build = cls.require()
+        if damage := cls.damage():
+            raise MissingLibraryError(damage)
         try:
             return _load(build)
         except (OSError, AttributeError) as error:

@@ -146,7 +146,7 @@ def _automatic(site: Site) -> Choice:
     usable = (expansion for expansion in ranked if _obstacle(expansion, site) is None)
     leader = next(usable, None)
     if leader is None:
-        obstacles = "; ".join(str(_obstacle(expansion, site)) for expansion in ranked)
+        obstacles = "; ".join(dict.fromkeys(str(_obstacle(expansion, site)) for expansion in ranked))
         reasons = obstacles or "none is registered, as happens when libnodes is not installed with pip"
         raise MissingLibraryError(f"{site.where}: no implementation can run it: {reasons}")
     for rival in ranked[ranked.index(leader) + 1 :]:
