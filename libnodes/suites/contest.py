@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,16 +35,20 @@ class Contest(Benchmark):
     named: Sequence[str]  # The contenders that were asked for by name, in lower case.
 
     def run(self, settings: Settings, report: Report) -> None:
-        for _, group in itertools.groupby(self.trials(), lambda trial: (trial.values["T"], trial.values["row"])):
-            trials = list(group)
+        for trials in self.rows():
             try:
-                self._run_row(trials, settings)
+                take_turns(self.prepare(trials, settings), settings)
             finally:  # After Ctrl-C too.
                 for trial in trials:
                     if trial.found or trial.status != "ok" or (settings.run_once and trial.has_run):
                         report(trial.result())
 
-    def _run_row(self, trials: Sequence[Trial], settings: Settings) -> None:
+    def rows(self) -> list[list[Trial]]:
+        """The contenders of each row and type."""
+        groups = itertools.groupby(self.trials(), lambda trial: (trial.values["T"], trial.values["row"]))
+        return [list(group) for _, group in groups]
+
+    def prepare(self, trials: Sequence[Trial], settings: Settings) -> dict[Trial, tuple[Run, Timer]]:
         """All are compiled and checked first, so that the machine has little time to drift between them."""
         device, values = trials[0].device, trials[0].values
         ready, case = {}, None
@@ -56,14 +60,7 @@ class Contest(Benchmark):
                     raise Skipped(reason)
                 case = case or Case(row, device)
                 ready[trial] = self._checked(trial, case, settings)
-        modes = settings.modes or ["cold" if device == "gpu" else "batched"]
-        whole = dataclasses.replace(_STOPPING, **settings.limits)
-        stopping, longest = _share(whole, settings.rounds), max(_LONGEST, whole.timeout)
-        for done in range(0 if settings.run_once else settings.rounds):
-            for trial, (run, timer) in ready.items():
-                if trial.status == "ok" and not any(done * x.median > longest for x in trial.found.values()):
-                    with trial.guarded():
-                        trial.sample(run, timer, modes, stopping)
+        return ready
 
     def _absence(self, name: str, row: Row, device: str) -> str | None:
         if name in _SLOW and name.lower() not in self.named and row.counts.flops > _MOST_FLOPS[device]:
@@ -92,6 +89,17 @@ class Contest(Benchmark):
             is_declared = PEERS[name].synchronises if name in PEERS else name != YARDSTICK and case.row.synchronises
             trial.synchronises = is_declared or _blocks(run, timer)
         return run, devices.timer(device, None, True) if trial.synchronises else timer
+
+
+def take_turns(ready: Mapping[Trial, tuple[Run, Timer]], settings: Settings) -> None:
+    whole = dataclasses.replace(_STOPPING, **settings.limits)
+    stopping, longest = _share(whole, settings.rounds), max(_LONGEST, whole.timeout)
+    for done in range(0 if settings.run_once else settings.rounds):
+        for trial, (run, timer) in ready.items():
+            if trial.status == "ok" and not any(done * x.median > longest for x in trial.found.values()):
+                modes = settings.modes or ["cold" if trial.device == "gpu" else "batched"]
+                with trial.guarded():
+                    trial.sample(run, timer, modes, stopping)
 
 
 def contests(suite: Suite, overrides: Sequence[Override]) -> list[Benchmark]:
