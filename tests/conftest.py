@@ -2,6 +2,9 @@ import collections
 import contextlib
 import os
 import platform
+import shutil
+import subprocess
+import sys
 
 import dace
 import pytest
@@ -75,11 +78,15 @@ def _gpu_missing():
     return EXPANSIONS[GPU_BLAS].missing()
 
 
+def _lack_extra(reason):
+    """Skip, except where `make test` installs MKL and MPI."""
+    must_be_here = platform.machine() == "x86_64" and os.environ.get("LIBNODES_TEST_MKL")
+    (pytest.fail if must_be_here else pytest.skip)(reason)
+
+
 def need(name):
-    """Skip without the library, except for MKL where `make test` installs it."""
     if name not in available(blas):
-        must_be_here = name == "MKL" and platform.machine() == "x86_64" and os.environ.get("LIBNODES_TEST_MKL")
-        (pytest.fail if must_be_here else pytest.skip)(EXPANSIONS[name].missing())
+        (_lack_extra if name == "MKL" else pytest.skip)(EXPANSIONS[name].missing())
     return name
 
 
@@ -118,6 +125,23 @@ def gpu_blas():
 @pytest.fixture
 def mkl():
     return need("MKL")
+
+
+@pytest.fixture
+def mpiexec():
+    found = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
+    if reason := blas.environments.ScaLAPACK.missing() or (not found and "mpiexec was not found"):
+        _lack_extra(reason)
+
+    def run(ranks, *arguments):
+        # Under mpi4py an exception on one rank ends all. Open MPI wants leave for more ranks than cores.
+        command = [found, "-n", str(ranks), sys.executable, "-m", "mpi4py", *map(str, arguments)]
+        settings = {"MPIEXEC_TIMEOUT": "300", "OMP_NUM_THREADS": "1", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+        result = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
 
 
 @pytest.fixture(autouse=True, scope="session")

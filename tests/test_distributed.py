@@ -1,10 +1,7 @@
 """Distributed products: on real ranks of this machine, and what needs no MPI."""
 
-import os
 import pathlib
-import platform
 import re
-import shutil
 import subprocess
 import sys
 
@@ -20,25 +17,6 @@ from libnodes.reports.doctor import diagnose
 
 ON_RANKS = pathlib.Path(__file__).with_name("on_ranks.py")
 ScaLAPACK = blas.environments.ScaLAPACK
-
-
-@pytest.fixture
-def mpiexec():
-    """Skip without MPI, except where `make test` installs it."""
-    found = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
-    if reason := ScaLAPACK.missing() or (not found and "mpiexec was not found"):
-        must_be_here = platform.machine() == "x86_64" and os.environ.get("LIBNODES_TEST_MKL")
-        (pytest.fail if must_be_here else pytest.skip)(reason)
-
-    def run(ranks, *arguments):
-        # Under mpi4py an exception on one rank ends all. Open MPI wants leave for more ranks than cores.
-        command = [found, "-n", str(ranks), sys.executable, "-m", "mpi4py", *map(str, arguments)]
-        settings = {"MPIEXEC_TIMEOUT": "300", "OMP_NUM_THREADS": "1", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
-        result = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
-
-    return run
 
 
 def test_on_2_1_and_4_ranks_with_one_build_of_each_program(mpiexec, tmp_path, monkeypatch):

@@ -27,7 +27,9 @@ def test_sample(sample):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_the_examples_of_a_page(page, tmp_path):
+def test_the_examples_of_a_page(page, tmp_path, request):
+    if page.name == "distributed.md":
+        request.getfixturevalue("mpiexec")  # It skips without MPI and ScaLAPACK.
     (tmp_path / "examples.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
     run("examples.py")
 

@@ -191,6 +191,7 @@ def test_a_missing_library_is_an_error_with_the_command(monkeypatch):
 def test_auto_runs_with_no_blas_at_all(monkeypatch):
     for environment in vars(blas.environments).values():
         monkeypatch.setattr(environment, "find", lambda: None)
+        monkeypatch.setattr(environment, "is_installed", lambda: False)  # Our GPU kernels ask only for a compiler.
     a, b = random(3, 4), random(4, 5)
     assert available(blas) == ["pure"]
     with change_default(blas, "auto"):
