@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from .errors import MissingLibraryError
-from .graph.cpp import ctype as cpp_type
-from .graph.cpp import index as cpp_index
-from .graph.cpp import literal as cpp_literal
-from .graph.site import Place, Site
+from .sdfg.cpp import ctype as cpp_type
+from .sdfg.cpp import index as cpp_index
+from .sdfg.cpp import literal as cpp_literal
+from .sdfg.site import Place, Site
 from .lowering.expansion import INCLUDE, HostBlasEnvironment, HostBlasExpansion, PlannedExpansion
 from .nodes.node import Node
 from .planning.extents import Requirement

@@ -9,7 +9,7 @@ from dace.codegen import codegen
 
 from libnodes import blas, change_default, jit, primitives
 from libnodes.frontend.indices.lengths import returnable
-from libnodes.graph.sizes import widen_symbols
+from libnodes.sdfg.sizes import widen_symbols
 from libnodes.nodes.node import nodes_of
 from libnodes.runtime import build, kernels
 from libnodes.runtime.entry_point import GPU_PREAMBLE, Slot, entry_point

@@ -8,7 +8,7 @@ import pytest
 from random_products import draw
 
 from libnodes import blas
-from libnodes.graph.operand import Operand
+from libnodes.sdfg.operand import Operand
 from libnodes.lowering import expansion
 from libnodes.nodes.arrangement import Arrangement
 from libnodes.planning.dtypes import ALL_TYPES, BLAS_TYPES, HALVES

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from libnodes.extend import Expansion, Site, Work
-from libnodes.graph import cpp
+from libnodes.sdfg import cpp
 
 from ..solving import JOB, deciding_at_run_time, is_small, native_call, scratch_bytes, solving
 from .base import CblasExpansion

@@ -8,7 +8,7 @@ from typing import Any
 
 from libnodes import linalg
 from libnodes.extend import Expansion, Installation, Site, Work, cpp_literal, register
-from libnodes.graph import cpp
+from libnodes.sdfg import cpp
 
 from ..cublas import cuBLAS
 from ..cuda import nvidia_library

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from dace.symbolic import symstr
 
-from libnodes.graph import cpp
-from libnodes.graph.tasklets import convert
+from libnodes.sdfg import cpp
+from libnodes.sdfg.tasklets import convert
 from libnodes.planning import dtypes
 from libnodes.planning.contraction import Coefficient
 

@@ -11,7 +11,7 @@ import sympy
 from dace.symbolic import int_floor
 
 from libnodes.extend import Place, Site
-from libnodes.graph import cpp
+from libnodes.sdfg import cpp
 from libnodes.nodes.arrangement import Arranged
 from libnodes.planning.extents import Extent, dense_strides, is_fixed
 

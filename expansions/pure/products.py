@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 
 from libnodes.extend import Place, Site, Work
-from libnodes.graph import cpp, rewiring
+from libnodes.sdfg import cpp, rewiring
 from libnodes.planning.contraction import Coefficient, Tensor
 from libnodes.planning.dtypes import accumulator
 from libnodes.planning.extents import Extent, dense_strides, estimate, is_fixed, same

@@ -9,8 +9,8 @@ import sympy
 from dace.symbolic import symstr
 
 from libnodes.extend import Place, Site, Work
-from libnodes.graph import cpp, rewiring
-from libnodes.graph.tasklets import convert
+from libnodes.sdfg import cpp, rewiring
+from libnodes.sdfg.tasklets import convert
 from libnodes.planning.extents import Extent, dense_strides, is_fixed, same
 from libnodes.planning.systems import Systems
 

@@ -7,8 +7,8 @@ import numpy as np
 from dace.symbolic import symstr
 
 from libnodes.extend import Site
-from libnodes.graph import cpp
-from libnodes.graph.tasklets import convert
+from libnodes.sdfg import cpp
+from libnodes.sdfg.tasklets import convert
 from libnodes.planning.dtypes import accumulator
 from libnodes.planning.extents import estimate
 

@@ -12,8 +12,8 @@ import numpy as np
 from dace.symbolic import symstr
 
 from libnodes.extend import Site
-from libnodes.graph import cpp, rewiring
-from libnodes.graph.tasklets import convert
+from libnodes.sdfg import cpp, rewiring
+from libnodes.sdfg.tasklets import convert
 from libnodes.nodes.arrangement import Arranged
 from libnodes.planning.dtypes import accumulator
 from libnodes.planning.extents import Extent, dense_strides, estimate

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from libnodes import blas
 from libnodes.extend import Expansion, Site, Work, cpp_literal, cpp_type, register
-from libnodes.graph import cpp
-from libnodes.graph.distribution import is_distributed
-from libnodes.graph.site import enclosing_maps
+from libnodes.sdfg import cpp
+from libnodes.sdfg.distribution import is_distributed
+from libnodes.sdfg.site import enclosing_maps
 from libnodes.lowering.emitter import guarded
 from libnodes.planning.contraction import Tensor
 from libnodes.planning.dtypes import BLAS_TYPES

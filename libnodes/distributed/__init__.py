@@ -3,7 +3,7 @@
 MPI is loaded when the first Grid is made.
 """
 
-from ..graph.distribution import descriptor
+from ..sdfg.distribution import descriptor
 from .creation import from_function, from_npy, scatter, zeros
 from .grid import Grid
 from .matrix import Matrix, gemm

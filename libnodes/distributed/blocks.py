@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..cache import digest
-from ..graph.distribution import element_type
+from ..sdfg.distribution import element_type
 from .grid import Grid, integer_pair
 
 #: What generated code calls with its intent before it communicates. It returns whether all ranks go on.

@@ -10,7 +10,7 @@ import dace
 import numpy as np
 import sympy
 
-from ..graph.distribution import descriptor
+from ..sdfg.distribution import descriptor
 from ..nodes.matmul import Gemm
 from .agreement import together
 from .blocks import Blocks

@@ -10,8 +10,8 @@ import dace
 from dace.frontend.python.parser import DaceProgram
 
 from ..frontend.takeover import taking_over
-from ..graph.distribution import is_distributed
-from ..graph.whole import read_by_control_flow
+from ..sdfg.distribution import is_distributed
+from ..sdfg.whole import read_by_control_flow
 from ..nodes.matmul import Gemm, MatMul
 from ..runtime.jit import jit
 from ..transformations.lift import lift

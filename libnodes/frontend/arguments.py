@@ -11,7 +11,7 @@ import dace
 import numpy as np
 
 from .. import dace_hooks
-from ..graph.site import Site
+from ..sdfg.site import Site
 from ..nodes.node import nodes_of
 from ..planning.extents import is_fixed, substitute
 from ..registry.library import is_active

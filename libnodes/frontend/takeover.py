@@ -15,7 +15,7 @@ import sympy
 from dace.frontend.python import astutils
 
 from .. import dace_hooks
-from ..graph import cpp
+from ..sdfg import cpp
 from ..nodes.product import BLAS
 from ..registry.library import AUTO, change_default, is_active
 from .calls import products, rearrangements

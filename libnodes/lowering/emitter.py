@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..graph import cpp
+from ..sdfg import cpp
 from ..planning.contraction import Coefficient
 from ..planning.dtypes import accumulator
 from ..planning.steps import (

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..graph.site import Site
+from ..sdfg.site import Site
 from ..planning import cost
 from ..planning.dtypes import BLAS_TYPES
 from ..planning.planner import plan

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.operand import Operand
+from ..sdfg.operand import Operand
 from ..planning.contraction import Shape, Tensor
 from ..planning.extents import Extent
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from dace.properties import Property
 
-from ..graph.site import Site
+from ..sdfg.site import Site
 from ..planning import subscripts
 from ..planning.contraction import Coefficient, Path, Shape
 from .product import BIAS, Product

@@ -13,9 +13,9 @@ import numpy as np
 from dace.properties import ListProperty, Property, make_properties
 
 from ..errors import FallbackWarning
-from ..graph import guards, rewiring
-from ..graph.operand import Operand
-from ..graph.site import Place, Site
+from ..sdfg import guards, rewiring
+from ..sdfg.operand import Operand
+from ..sdfg.site import Place, Site
 from ..planning.dtypes import promote
 from ..planning.extents import Extent, Requirement
 from ..registry.choice import choose

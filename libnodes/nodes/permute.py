@@ -8,7 +8,7 @@ from typing import Any
 from dace.properties import ListProperty
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..graph.site import Site
+from ..sdfg.site import Site
 from ..planning.contraction import Shape
 from ..planning.subscripts import Subscripts, labels
 from .primitive import PRIMITIVES

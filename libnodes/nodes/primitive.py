@@ -9,8 +9,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..graph.operand import Operand
-from ..graph.site import Site
+from ..sdfg.operand import Operand
+from ..sdfg.site import Site
 from ..planning.contraction import Shape
 from ..planning.dtypes import ALL_TYPES
 from ..planning.extents import Requirement, equal, needs_check

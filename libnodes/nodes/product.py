@@ -13,9 +13,9 @@ import opt_einsum
 import sympy
 from dace.properties import Property
 
-from ..graph import formulas, rewiring
-from ..graph.operand import Operand
-from ..graph.site import Site
+from ..sdfg import formulas, rewiring
+from ..sdfg.operand import Operand
+from ..sdfg.site import Site
 from ..planning import paths
 from ..planning.activations import ACTIVATIONS, activate
 from ..planning.contraction import Coefficient, Contraction, Epilogue, Path, Shape, Sizes, Tensor

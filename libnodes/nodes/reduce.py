@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from dace.properties import ListProperty, Property
 
-from ..graph.site import Site
+from ..sdfg.site import Site
 from ..planning.dtypes import accumulator, identity
 from ..planning.extents import Extent, Requirement, all_of, at_least
 from ..planning.subscripts import labels

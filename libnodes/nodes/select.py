@@ -9,8 +9,8 @@ import numpy as np
 from dace.properties import Property
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..graph import formulas, rewiring
-from ..graph.site import Site
+from ..sdfg import formulas, rewiring
+from ..sdfg.site import Site
 from ..planning.dtypes import HALVES, can_cast
 from ..planning.extents import dense_strides
 from ..planning.steps import Strided

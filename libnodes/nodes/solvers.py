@@ -10,8 +10,8 @@ import numpy as np
 import sympy
 from dace.properties import Property
 
-from ..graph.operand import Operand
-from ..graph.site import Site
+from ..sdfg.operand import Operand
+from ..sdfg.site import Site
 from ..planning.contraction import Shape
 from ..planning.extents import Extent, Requirement, any_of, equal, is_fixed, plain, same
 from ..planning.steps import Strided

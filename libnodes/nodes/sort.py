@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from dace.properties import Property
 
-from ..graph.operand import Operand
-from ..graph.site import Site
+from ..sdfg.operand import Operand
+from ..sdfg.site import Site
 from ..planning.dtypes import accumulator
 from ..planning.extents import Extent
 from ..planning.subscripts import labels

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import FallbackError, MissingLibraryError
-from ..graph.distribution import is_distributed
-from ..graph.site import Place, Site
+from ..sdfg.distribution import is_distributed
+from ..sdfg.site import Place, Site
 from .discovery import ask
 from .environment import Environment
 from .expansion import Expansion

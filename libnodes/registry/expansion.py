@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from .. import dace_hooks
-from ..graph.site import Site
+from ..sdfg.site import Site
 from ..planning.extents import Extent
 from .environment import Environment
 

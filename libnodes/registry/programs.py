@@ -10,7 +10,7 @@ import dace
 
 from .. import dace_hooks
 from ..errors import MissingLibraryError
-from ..graph import cpp, sizes
+from ..sdfg import cpp, sizes
 from ..toolchain import NO_COMPILER, cxx_compiler, tools_on_path
 from .library import Library, defaults_key, is_active
 

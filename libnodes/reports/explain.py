@@ -20,7 +20,7 @@ from ..frontend.arguments import symbol_values
 from ..frontend.core import python_numbers
 from ..frontend.indices import lengths
 from ..frontend.takeover import taking_over
-from ..graph.site import Place, Site
+from ..sdfg.site import Place, Site
 from ..nodes.node import Node, nodes_of
 from ..planning.extents import Extent, is_fixed, substitute
 from ..registry.choice import choose, rejections

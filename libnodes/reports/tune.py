@@ -8,7 +8,7 @@ from typing import Any
 
 import dace
 
-from ..graph.site import Site
+from ..sdfg.site import Site
 from ..nodes.node import nodes_of
 from ..planning.extents import is_fixed, substitute
 from ..registry.choice import implementation_of

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.failures import exception_for
+from ..sdfg.failures import exception_for
 from ..toolchain import gpu_lost_by_fork
 from .entry_point import Slot
 from .late import CALLBACK, LateLayout, allocator

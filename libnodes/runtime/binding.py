@@ -10,7 +10,7 @@ import dace
 import sympy
 
 from ..frontend.arguments import first_use
-from ..graph.operand import GPU_STORAGE
+from ..sdfg.operand import GPU_STORAGE
 from ..planning.extents import Extent, is_fixed, substitute
 from . import values
 

@@ -19,10 +19,10 @@ from dace.sdfg.validation import InvalidSDFGError
 
 from .. import cache, dace_hooks
 from ..errors import MissingLibraryError
-from ..graph.late_results import allocate_in_program
-from ..graph.operand import GPU_STORAGE
-from ..graph.sizes import widen_symbols
-from ..graph.whole import environments_of
+from ..sdfg.late_results import allocate_in_program
+from ..sdfg.operand import GPU_STORAGE
+from ..sdfg.sizes import widen_symbols
+from ..sdfg.whole import environments_of
 from ..toolchain import NO_COMPILER, cxx_compiler, gpu_backend, gpu_platform, tools_on_path
 from . import host_loops, kernels
 from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, entry_point
@@ -133,7 +133,7 @@ def _own_sources() -> str:
     """All of libnodes that acts on a graph after its expansion."""
     files = [
         path
-        for pattern in ("**/*.h", "graph/*.py", "runtime/*.py", "transformations/*.py")
+        for pattern in ("**/*.h", "sdfg/*.py", "runtime/*.py", "transformations/*.py")
         for path in _PACKAGE.glob(pattern)
     ]
     return cache.digest([cache.file_digest(path) for path in sorted(files)])

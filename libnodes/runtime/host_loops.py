@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import dace_hooks
-from ..graph import cpp
-from ..graph.elementwise import tasklets_of
+from ..sdfg import cpp
+from ..sdfg.elementwise import tasklets_of
 
 _PRAGMA = "#pragma omp parallel for"
 _LEAST_WORK = 1 << 15  # Operations, below which waking the threads costs more than it saves.

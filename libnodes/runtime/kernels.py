@@ -16,10 +16,10 @@ from dace.sdfg import infer_types
 from dace.symbolic import int_ceil, int_floor, symstr
 
 from .. import dace_hooks
-from ..graph.cpp import printable
-from ..graph.elementwise import tasklets_of
-from ..graph.operand import Operand, canonical
-from ..graph.whole import state_before
+from ..sdfg.cpp import printable
+from ..sdfg.elementwise import tasklets_of
+from ..sdfg.operand import Operand, canonical
+from ..sdfg.whole import state_before
 from ..planning.extents import Extent, estimate, is_fixed, same
 
 _THREADS = 256

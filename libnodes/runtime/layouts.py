@@ -10,7 +10,7 @@ from typing import Any
 
 import dace
 
-from ..graph.whole import read_by_control_flow, state_before
+from ..sdfg.whole import read_by_control_flow, state_before
 from ..nodes.einsum import Einsum
 from ..nodes.node import Node
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute

@@ -8,7 +8,7 @@ from typing import Any
 
 import dace
 
-from ..graph.site import Site
+from ..sdfg.site import Site
 from ..nodes.einsum import Einsum
 from ..nodes.node import nodes_of
 from ..planning import paths

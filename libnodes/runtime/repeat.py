@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.failures import exception_for
+from ..sdfg.failures import exception_for
 from .binary import FRAME_WORDS, Call, Layout
 
 #: Returned when the arguments are not as they were, or overlap. Nothing has run.

@@ -20,8 +20,8 @@ from dace.frontend.python.parser import DaceProgram
 
 from ..frontend.core import python_numbers
 from ..frontend.indices import lengths
-from ..graph import cpp
-from ..graph.distribution import is_distributed
+from ..sdfg import cpp
+from ..sdfg.distribution import is_distributed
 from ..planning.dtypes import ALL_TYPES
 from . import values
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import dace
 import numpy as np
 
-from ..graph import cpp
-from ..graph.late_results import is_late
-from ..graph.operand import GPU_STORAGE
+from ..sdfg import cpp
+from ..sdfg.late_results import is_late
+from ..sdfg.operand import GPU_STORAGE
 from ..nodes.node import nodes_of
 from ..planning.contraction import Contraction
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute

@@ -20,7 +20,7 @@ import dace
 import numpy as np
 
 from .. import blas
-from ..graph import cpp
+from ..sdfg import cpp
 from ..measure.timers import Run
 from ..runtime.jit import jit
 from .einsums import einsum_row

@@ -14,9 +14,9 @@ import ml_dtypes
 import numpy as np
 
 from ..errors import FallbackWarning
-from ..graph import cpp
-from ..graph.site import Site
-from ..graph.whole import environment_names
+from ..sdfg import cpp
+from ..sdfg.site import Site
+from ..sdfg.whole import environment_names
 from ..planning.dtypes import accumulator
 from ..planning.extents import dense_strides
 from ..registry.choice import choose

@@ -6,8 +6,8 @@ import dace
 import networkx
 from dace.transformation.dataflow import MapFusionVertical
 
-from ..graph.elementwise import tasklets_of
-from ..graph.operand import Operand
+from ..sdfg.elementwise import tasklets_of
+from ..sdfg.operand import Operand
 
 # The first map is then only delayed, and nothing that it wrote has to be kept.
 _OPTIONS = {"require_exclusive_intermediates": True, "require_all_intermediates": True, "strict_dataflow": False}

@@ -10,7 +10,7 @@ import dace
 from dace.sdfg.state import ConditionalBlock
 from dace.sdfg.utils import get_view_edge
 
-from ..graph.operand import GPU_STORAGE, canonical
+from ..sdfg.operand import GPU_STORAGE, canonical
 from ..nodes.einsum import Einsum
 from ..nodes.reduce import Reduce
 from ..planning.dtypes import ALL_TYPES

@@ -8,8 +8,8 @@ import dace
 import networkx
 from dace.sdfg.utils import dfs_topological_sort
 
-from ..graph.elementwise import tasklets_of
-from ..graph.temporaries import is_single_use
+from ..sdfg.elementwise import tasklets_of
+from ..sdfg.temporaries import is_single_use
 from ..nodes.product import Product
 
 

@@ -10,8 +10,8 @@ import dace
 from dace.sdfg.state import BreakBlock, ContinueBlock, ReturnBlock
 
 from .. import dace_hooks
-from ..graph import cpp
-from ..graph.whole import state_before
+from ..sdfg import cpp
+from ..sdfg.whole import state_before
 from ..nodes.node import nodes_of
 from ..registry.library import is_active
 

@@ -14,8 +14,8 @@ import ml_dtypes
 import numpy as np
 import sympy
 
-from ..graph.operand import Operand
-from ..graph.site import Place, Site
+from ..sdfg.operand import Operand
+from ..sdfg.site import Place, Site
 from ..measure.timers import Run
 from ..planning.extents import estimate, substitute
 from ..runtime.binary import Layout

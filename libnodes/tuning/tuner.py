@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import toolchain
 from ..errors import MissingLibraryError
-from ..graph.site import Place, Site, enclosing_maps
+from ..sdfg.site import Place, Site, enclosing_maps
 from ..measure import hardware
 from ..measure.sweep import OUT_OF_TIME, Candidate, sweep
 from ..measure.timers import DeviceTimer, HostTimer, Run

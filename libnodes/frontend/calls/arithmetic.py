@@ -13,8 +13,8 @@ import numpy as np
 import sympy
 from numpy.lib.array_utils import normalize_axis_index
 
-from ...graph.late_results import is_late
-from ...graph.tasklets import convert, literal
+from ...sdfg.late_results import is_late
+from ...sdfg.tasklets import convert, literal
 from ...planning.dtypes import accumulator, promote
 from ...planning.extents import Requirement, at_least, equal, is_fixed, plain
 from ..core import python_numbers

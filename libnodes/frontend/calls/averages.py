@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...graph.tasklets import convert, literal
+from ...sdfg.tasklets import convert, literal
 from ...planning.dtypes import accumulator, promote
 from ...planning.extents import Requirement, equal
 from ..core.formulas import Point, as_term, computed

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 from dace.frontend.common.op_repository import Replacements
 
-from ...graph.tasklets import convert, literal
+from ...sdfg.tasklets import convert, literal
 from ...planning.contraction import Shape
 from ...planning.dtypes import accumulator
 from ...planning.extents import Extent, at_least, plain

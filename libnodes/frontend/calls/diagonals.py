@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy
 
-from ...graph.tasklets import literal
+from ...sdfg.tasklets import literal
 from ...planning.extents import Extent, Requirement, at_least, equal, plain
 from ..core.formulas import Point, as_extent, as_term, code, common_shape, computed, write
 from ..core.program import Program, Value

@@ -7,7 +7,7 @@ from typing import Any
 import dace
 import numpy as np
 
-from ...graph.tasklets import literal
+from ...sdfg.tasklets import literal
 from ...planning.dtypes import accumulator
 from ..core.formulas import Point, as_term, common_shape, common_type, computed, shapes_of
 from ..core.program import Program, Value, unwrap

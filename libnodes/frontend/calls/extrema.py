@@ -11,7 +11,7 @@ from dace.frontend.common.op_repository import Replacements
 from dace.properties import CodeBlock
 
 from ... import dace_hooks
-from ...graph.operand import Operand
+from ...sdfg.operand import Operand
 from ...planning.dtypes import REAL_FLOATS
 from ..core import python_numbers
 from ..core.program import Program

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from dace.frontend.python.common import StringLiteral
 
-from ...graph.tasklets import convert, literal
+from ...sdfg.tasklets import convert, literal
 from ...planning.dtypes import accumulator
 from ...planning.extents import is_fixed
 from ..core.formulas import Point, as_term, computed

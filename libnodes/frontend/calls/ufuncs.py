@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...graph.tasklets import convert, literal
+from ...sdfg.tasklets import convert, literal
 from ...planning.dtypes import REAL_FLOATS, accumulator, promote
 from ..core.formulas import Point, as_term, common_shape, common_type, computed, shapes_of
 from ..core.program import Program, Value, unwrap

@@ -13,10 +13,10 @@ import sympy
 from dace.symbolic import symstr
 
 from ... import dace_hooks
-from ...graph import cpp
-from ...graph.late_results import is_late
-from ...graph.operand import canonical
-from ...graph.tasklets import convert, literal
+from ...sdfg import cpp
+from ...sdfg.late_results import is_late
+from ...sdfg.operand import canonical
+from ...sdfg.tasklets import convert, literal
 from ...planning.contraction import Shape
 from ...planning.dtypes import promote
 from ...planning.extents import Extent, Requirement, equal, is_fixed, plain

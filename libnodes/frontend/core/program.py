@@ -20,11 +20,11 @@ import sympy
 from dace.sdfg.state import BreakBlock, ContinueBlock, ReturnBlock
 
 from ... import dace_hooks
-from ...graph import cpp, guards
-from ...graph.late_results import is_late
-from ...graph.operand import canonical
-from ...graph.site import Site
-from ...graph.whole import state_before
+from ...sdfg import cpp, guards
+from ...sdfg.late_results import is_late
+from ...sdfg.operand import canonical
+from ...sdfg.site import Site
+from ...sdfg.whole import state_before
 from ...nodes.arrangement import Arrangement
 from ...nodes.einsum import Einsum
 from ...nodes.node import Node

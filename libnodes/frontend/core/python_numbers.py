@@ -13,7 +13,7 @@ import sympy
 from dace.frontend.python.common import StringLiteral
 
 from ... import dace_hooks
-from ...graph import cpp
+from ...sdfg import cpp
 
 #: While it is on, marked scalars and symbols count as Python numbers.
 as_in_numpy = dace_hooks.Switch()

@@ -10,7 +10,7 @@ import dace
 import numpy as np
 import sympy
 
-from ...graph.tasklets import literal
+from ...sdfg.tasklets import literal
 from . import constants, python_numbers
 from .formulas import computed
 from .program import Program

@@ -11,8 +11,8 @@ import sympy
 from dace.sdfg.state import LoopRegion
 
 from ... import dace_hooks
-from ...graph.late_results import is_late
-from ...graph.operand import canonical
+from ...sdfg.late_results import is_late
+from ...sdfg.operand import canonical
 from ...planning.contraction import Shape
 from ...planning.extents import (
     Condition,

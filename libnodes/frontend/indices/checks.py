@@ -10,7 +10,7 @@ from typing import Any
 from dace.codegen.cppunparse import pyexpr2cpp
 
 from ... import dace_hooks
-from ...graph import cpp
+from ...sdfg import cpp
 
 _STRING_OR_WORD = re.compile(r'"(?:\\.|[^"\\])*"|\w+')
 

@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 
 from ... import dace_hooks
-from ...graph.tasklets import literal
+from ...sdfg.tasklets import literal
 from ...planning.contraction import Shape
 from ...planning.extents import Extent, Requirement, equal
 from ..core import formulas, sequences

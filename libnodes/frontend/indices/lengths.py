@@ -12,8 +12,8 @@ import dace
 import numpy as np
 
 from ... import dace_hooks
-from ...graph import cpp
-from ...graph.late_results import LENGTH_PREFIX, is_late
+from ...sdfg import cpp
+from ...sdfg.late_results import LENGTH_PREFIX, is_late
 from ...nodes.reduce import Reduce
 from ...planning.extents import Extent, Requirement, equal, same
 from ..core.program import Program, Value, unwrap

@@ -10,8 +10,8 @@ from typing import Any
 import dace
 import sympy
 
-from ...graph.late_results import is_late
-from ...graph.operand import canonical
+from ...sdfg.late_results import is_late
+from ...sdfg.operand import canonical
 from ...nodes.arrangement import Arrangement
 from ...planning.extents import Extent, Requirement, all_of, at_least, is_fixed, plain, same
 from ..core.program import Program, Value

@@ -13,7 +13,7 @@ import numpy as np
 from dace.frontend.python import astutils
 
 from ... import dace_hooks
-from ...graph.late_results import is_late
+from ...sdfg.late_results import is_late
 from ...nodes.primitive import PRIMITIVES
 from ...planning.dtypes import can_cast, promote
 from ...registry.library import is_active

@@ -9,7 +9,7 @@ from typing import Any
 import dace
 import numpy as np
 
-from ...graph import cpp
+from ...sdfg import cpp
 from ...planning.dtypes import can_cast
 from ..core import python_numbers
 from ..core.program import Program

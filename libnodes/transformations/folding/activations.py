@@ -11,7 +11,7 @@ import dace
 import numpy as np
 import sympy
 
-from ...graph.temporaries import is_private
+from ...sdfg.temporaries import is_private
 from ...planning.activations import GELU_CUBIC, GELU_SCALE
 from ...planning.dtypes import accumulator
 from .linear import ElementwiseMap, Term

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 
-from ...graph.site import Site
+from ...sdfg.site import Site
 from ...nodes.einsum import Einsum
 from ...nodes.product import BIAS, BLAS, Product
 from ...planning.contraction import Tensor

@@ -6,8 +6,8 @@ import dace
 import numpy as np
 import sympy
 
-from ...graph.site import Site
-from ...graph.temporaries import is_single_use
+from ...sdfg.site import Site
+from ...sdfg.temporaries import is_single_use
 from ...nodes.arrangement import Arrangement
 from ...nodes.product import BIAS, BLAS, Product
 from ...planning.contraction import Coefficient

@@ -11,11 +11,11 @@ import dace
 import networkx
 import numpy as np
 
-from ...graph import cpp
-from ...graph.elementwise import tasklets_of
-from ...graph.operand import Operand
-from ...graph.temporaries import is_single_use
-from ...graph.whole import read_by_control_flow
+from ...sdfg import cpp
+from ...sdfg.elementwise import tasklets_of
+from ...sdfg.operand import Operand
+from ...sdfg.temporaries import is_single_use
+from ...sdfg.whole import read_by_control_flow
 from ...nodes.arrangement import Arrangement
 from ...nodes.reduce import Reduce
 from ...nodes.select import Select

@@ -6,8 +6,8 @@ from typing import Any
 
 import dace
 
-from ...graph.site import Site
-from ...graph.temporaries import is_private, is_single_use
+from ...sdfg.site import Site
+from ...sdfg.temporaries import is_private, is_single_use
 from ...nodes.arrangement import Arrangement
 from ...nodes.product import BIAS, BLAS, Product
 from ...planning.dtypes import REAL_FLOATS

@@ -11,7 +11,7 @@ import dace
 import numpy as np
 import sympy
 
-from ...graph.operand import Operand
+from ...sdfg.operand import Operand
 from ...planning.contraction import Coefficient
 
 

@@ -12,9 +12,9 @@ from dace.data import View
 from dace.sdfg.utils import node_path_graph
 from dace.transformation import PatternNode, SingleStateTransformation
 
-from ...graph.operand import Operand
-from ...graph.site import Site
-from ...graph.temporaries import is_single_use
+from ...sdfg.operand import Operand
+from ...sdfg.site import Site
+from ...sdfg.temporaries import is_single_use
 from ...nodes.node import Node
 
 Edit = Callable[[], None]
