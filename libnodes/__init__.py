@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from . import blas, frontend, linalg, primitives  # noqa: F401 (frontend installs hooks)
+from . import blas, elementwise, frontend, linalg, primitives  # noqa: F401 (frontend installs hooks)
 from .errors import FallbackError, FallbackWarning, MissingLibraryError
 from .registry.library import available, change_default
 from .reports.environments import used_environments
@@ -19,6 +19,7 @@ __all__ = [
     "available",
     "blas",
     "change_default",
+    "elementwise",
     "explain",
     "jit",
     "lift",

@@ -1,4 +1,4 @@
-"""How a node sees the axes of a memlet: transposed, reversed or conjugated, without a copy.
+"""How a node sees a memlet: transposed, reversed, conjugated or through a window, without a copy.
 
 DaCe's descriptors cannot hold a negative stride, and its passes take a view with permuted strides for a plain one.
 So this is kept on the node.
@@ -6,6 +6,7 @@ So this is kept on the node.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from ..sdfg.operand import Operand
+from ..sdfg.operand import Operand, canonical
 from ..planning.contraction import Shape, Tensor
-from ..planning.extents import Extent
+from ..planning.extents import Extent, plain, substitute
+from ..planning.windows import Window
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class Arrangement:
     flipped: tuple[int, ...] = ()
     conjugate: bool = False
     units: tuple[int, ...] = ()  # Those of extent 1, to tell them from any that a transformation adds.
+    window: Window | None = None  # It takes the place of the memlet's axes, so none are transposed or flipped.
+
+    @classmethod
+    def through(cls, offset: Extent, shape: Sequence[Extent], strides: Sequence[Extent]) -> Arrangement:
+        """The elements at `offset + sum(index * strides)` in memory, counted from the memlet's first."""
+        if len(shape) != len(strides):
+            raise ValueError(f"a window of shape {tuple(shape)} cannot have the strides {tuple(strides)}")
+        return cls(tuple(range(len(shape))), window=Window(offset, tuple(shape), tuple(strides)).mapped(plain))
 
     @classmethod
     def plain(cls, shape: Shape) -> Arrangement:
@@ -49,15 +59,14 @@ class Arrangement:
             found[reading] = min(own, found.get(reading, own))
         return sorted(found.items(), key=lambda pair: pair[1])
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Arrangement:
-        return cls(tuple(stored["axes"]), tuple(stored["flipped"]), stored["conjugate"], tuple(stored["units"]))
-
     @property
     def is_plain(self) -> bool:
-        return self.axes == tuple(range(len(self.axes))) and not self.flipped and not self.conjugate
+        return self.axes == tuple(range(len(self.axes))) and not (self.flipped or self.conjugate or self.window)
 
     def transposed(self, order: Sequence[int]) -> Arrangement:
+        if window := self.window:
+            shape, strides = (tuple(extents[axis] for axis in order) for extents in (window.shape, window.strides))
+            return replace(self, window=Window(window.offset, shape, strides))
         return replace(self, axes=tuple(self.axes[axis] for axis in order))
 
     def match(self, shape: Shape) -> list[int | None]:
@@ -83,8 +92,15 @@ class Arranged:
     operand: Operand
     arrangement: Arrangement
 
+    @functools.cached_property
+    def window(self) -> Window | None:
+        window = self.arrangement.window
+        return window and window.mapped(lambda extent: canonical(extent, self.operand.state.sdfg))
+
     @property
     def shape(self) -> Shape:
+        if self.window:
+            return self.window.shape
         return tuple(1 if axis is None else self.operand.shape[axis] for axis, _ in self._axes())
 
     @property
@@ -92,26 +108,49 @@ class Arranged:
         """The memlet's axis for each of its own."""
         return [axis for axis, _ in self._axes()]
 
-    def tensor(self, labels: str) -> Tensor:
+    @property
+    def is_conjugated(self) -> bool:
+        return self.arrangement.conjugate and self.operand.dtype.kind == "c"
+
+    @property
+    def layout(self) -> Window:
+        """Where its elements lie in memory, with or without a window of its own."""
+        if self.window:
+            return self.window
         strides, offset = [], 0
         for extent, (axis, flipped) in zip(self.shape, self._axes()):
             stride = 0 if axis is None else self.operand.strides[axis]
             offset += stride * (extent - 1) if flipped else 0
             strides.append(-stride if flipped else stride)
-        operand = self.operand
-        conjugate = self.arrangement.conjugate and operand.dtype.kind == "c"
-        return Tensor(operand.pointer, operand.dtype, labels, self.shape, tuple(strides), offset, conjugate)
+        return Window(offset, self.shape, tuple(strides))
+
+    def tensor(self, labels: str) -> Tensor:
+        operand, at = self.operand, self.layout
+        return Tensor(operand.pointer, operand.dtype, labels, at.shape, at.strides, at.offset, self.is_conjugated)
 
     def element(self, indices: Sequence[Extent]) -> Any:
-        """The memlet for one element."""
+        """The memlet for one element. A window must lie on a flat array, as `rewiring.flatten_windows` leaves it."""
+        if self.window:
+            if self.operand.strides != (1,):
+                raise ValueError(f"an element of a window onto {self.operand.edge.data} has no memlet")
+            return self.operand.element([self.window.address(indices)])
         stored = [0] * len(self.operand.shape)
         for index, extent, (axis, flipped) in zip(indices, self.shape, self._axes()):
             if axis is not None:
                 stored[axis] = extent - 1 - index if flipped else index
         return self.operand.element(stored)
 
-    def view(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
-        """From arrays in the shapes of the memlets, by the operands' pointers. It is not conjugated."""
+    def view(self, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any] | None = None) -> np.ndarray:
+        """From arrays in the shapes of the memlets, by the operands' pointers. It is not conjugated.
+
+        Under a window the array must have its descriptor's strides, and `symbols` gives the values of the window's.
+        """
+        if self.window:
+            window = self.window.mapped(lambda extent: int(substitute(extent, symbols or {})))
+            array = arrays[self.operand.pointer]
+            steps = [step * array.itemsize for step in (window.offset, *window.strides)]
+            bits = array.view(f"V{array.itemsize}")  # `as_strided` does not know bfloat16.
+            return np.lib.stride_tricks.as_strided(bits, (2, *window.shape), steps)[1, ...].view(array.dtype)
         array, axes = arrays[self.operand.pointer], self._axes()
         array = np.flip(array, tuple(axis for axis, flipped in axes if flipped and axis is not None))
         used = [axis for axis, _ in axes if axis is not None]
@@ -119,5 +158,7 @@ class Arranged:
         return np.moveaxis(array, used, range(len(used))).reshape(shape)
 
     def _axes(self) -> list[tuple[int | None, bool]]:
+        if self.window:
+            raise ValueError("the axes of a window are not those of its memlet")
         found = self.arrangement.match(self.operand.shape)
         return [(found[axis], axis in self.arrangement.flipped) for axis in self.arrangement.axes]

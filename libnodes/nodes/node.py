@@ -18,6 +18,7 @@ from ..sdfg.operand import Operand
 from ..sdfg.site import Place, Site
 from ..planning.dtypes import promote
 from ..planning.extents import Extent, Requirement
+from ..planning.windows import Window
 from ..registry.choice import choose
 from ..registry.expansion import DaceExpansion
 from ..registry.library import STRATEGIES, Library
@@ -48,6 +49,7 @@ class Node(dace.nodes.LibraryNode):
     made_strictly = Property(dtype=bool, default=False, desc="Whether that default was strict")
     tuning: Any = DataProperty(desc="What tune measured and chose. It holds while the node is pinned to that choice")
     folded = ListProperty(element_type=str, desc="What transformations have moved into it, for explain")
+    is_checked = Property(dtype=bool, default=False, desc="Bounds and shapes are known to be right, so need no guards")
 
     def __init_subclass__(cls) -> None:
         make_properties(cls)
@@ -57,6 +59,16 @@ class Node(dace.nodes.LibraryNode):
         if default := self.library.default:
             self.made_under, self.made_strictly = default.name, default.strict
         self.debuginfo = _caller()
+
+    @property
+    def windows(self) -> dict[str, Window]:
+        """By connector, for the operands that are seen through one."""
+        arrangements = getattr(self, "arrangements", {})
+        return {connector: arranged.window for connector, arranged in arrangements.items() if arranged.window}
+
+    @property
+    def free_symbols(self) -> set[str]:
+        return set(super().free_symbols).union(*(window.symbols for window in self.windows.values()))
 
     def problem(self, site: Site) -> Any:
         """Plain data for the expansions, as `site.problem`. Raises ValueError or TypeError for unfit operands."""
@@ -115,7 +127,8 @@ class Node(dace.nodes.LibraryNode):
         try:
             self.declare_reads(state)
             site = Site(self, state)
-            requirements = [*self.requirements(site), *(r for operand in site.operands for r in operand.bounds())]
+            bounds = (requirement for operand in site.operands for requirement in operand.bounds())
+            requirements = [] if self.is_checked else [*self.requirements(site), *bounds]
             choice = choose(site)
         finally:
             self.implementation = pinned

@@ -116,9 +116,11 @@ class Product(Node):
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
         contraction, operands = site.problem.contraction, site.problem.operands
         bias = contraction.epilogue and contraction.epilogue.bias
-        values = {name: arranged.view(arrays).squeeze() for name, arranged in operands.items()}
+        values = {name: arranged.view(arrays, symbols).squeeze() for name, arranged in operands.items()}
         labels = {
-            tensor.name: "".join(x for x, n in zip(tensor.labels, operands[tensor.name].view(arrays).shape) if n != 1)
+            tensor.name: "".join(
+                x for x, n in zip(tensor.labels, operands[tensor.name].view(arrays, symbols).shape) if n != 1
+            )
             for tensor in (*contraction.operands, contraction.output, *filter(None, [bias]))
         }
         output, dtype = values[contraction.output.name], accumulator(contraction.dtype)

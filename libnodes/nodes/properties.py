@@ -5,13 +5,16 @@ from __future__ import annotations
 import dataclasses
 import json
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 import dace
 import numpy as np
 import sympy
-from dace.properties import Property, SymbolicProperty
+from dace.properties import Property, RangeProperty, SymbolicProperty
 
+from ..planning.extents import Extent, is_fixed, plain, substitute
+from ..planning.windows import Window
 from .arrangement import Arrangement
 
 
@@ -60,20 +63,67 @@ class PathProperty(Property):
         return stored
 
 
-class ArrangementsProperty(Property):
+class ReplacedProperty(RangeProperty):
+    """One that holds symbols. DaCe renames and replaces them by calling `replace` on the value of any RangeProperty."""
+
+    def __set__(self, node: Any, value: Any) -> None:
+        setattr(node, f"_{self.attr_name}", value)
+
+
+def replaced(extent: Extent, replacements: Mapping[Any, Any]) -> Extent:
+    """All at once, and by name, since DaCe's symbols of one name may differ in type."""
+    values = {
+        str(old): new.expr if isinstance(new, dace.symbolic.SymExpr) else new for old, new in replacements.items()
+    }
+    return substitute(extent, values)
+
+
+def extent_to_json(extent: Extent) -> int | str:
+    return int(extent) if is_fixed(extent) else str(dace.symbolic.serialize_symbolic(extent))
+
+
+def extent_from_json(stored: int | str) -> Extent:
+    return plain(dace.symbolic.deserialize_symbolic(stored))
+
+
+class _Arrangements(dict[str, Arrangement]):
+    def replace(self, replacements: Mapping[Any, Any]) -> None:
+        for connector, arrangement in self.items():
+            if arrangement.window:
+                window = arrangement.window.mapped(lambda extent: replaced(extent, replacements))
+                self[connector] = dataclasses.replace(arrangement, window=window)
+
+
+class ArrangementsProperty(ReplacedProperty):
     """An Arrangement for each of some connectors."""
 
+    dtype = dict
+
     def __init__(self, **options: Any) -> None:
-        super().__init__(dtype=dict, default={}, **options)
+        super().__init__(default={}, **options)
 
-    def __set__(self, node: Any, arrangements: dict[str, Arrangement]) -> None:
-        super().__set__(node, dict(arrangements))
+    def __set__(self, node: Any, arrangements: Mapping[str, Arrangement]) -> None:
+        super().__set__(node, _Arrangements(arrangements))
 
-    def to_json(self, arrangements: dict[str, Arrangement]) -> Any:
-        return {connector: dataclasses.asdict(arrangement) for connector, arrangement in arrangements.items()}
+    def to_json(self, arrangements: Mapping[str, Arrangement]) -> Any:
+        return {connector: _arrangement_to_json(arrangement) for connector, arrangement in arrangements.items()}
 
     def from_json(self, stored: Any, context: Any = None) -> dict[str, Arrangement]:
-        return {connector: Arrangement.from_json(entry) for connector, entry in stored.items()}
+        return {connector: _arrangement_from_json(entry) for connector, entry in stored.items()}
+
+
+def _arrangement_to_json(arrangement: Arrangement) -> dict[str, Any]:
+    """A window that is absent has no key, so that stored tuning results still match."""
+    stored = {name: getattr(arrangement, name) for name in ("axes", "flipped", "conjugate", "units")}
+    if arrangement.window:
+        stored["window"] = dataclasses.asdict(arrangement.window.mapped(extent_to_json))
+    return stored
+
+
+def _arrangement_from_json(stored: Mapping[str, Any]) -> Arrangement:
+    window = Window(**stored["window"]).mapped(extent_from_json) if "window" in stored else None
+    axes, flipped, units = (tuple(stored[name]) for name in ("axes", "flipped", "units"))
+    return Arrangement(axes, flipped, stored["conjugate"], units, window)
 
 
 class DataProperty(Property):

@@ -62,7 +62,7 @@ class Reduce(Primitive):
         return math.prod(site.problem.traversal.extents.values())
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
-        source, output = (site.problem.operands[connector].view(arrays) for connector in ("_a", "_c"))
+        source, output = (site.problem.operands[connector].view(arrays, symbols) for connector in ("_a", "_c"))
         traversal = site.problem.traversal
         rows = source.transpose([list(traversal.extents).index(x) for x in traversal.outer + traversal.inner])
         rows = rows.reshape(output.size, math.prod(rows.shape[len(traversal.outer) :]))

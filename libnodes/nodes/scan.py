@@ -63,7 +63,7 @@ class Scan(Primitive):
         return math.prod(site.problem.traversal.extents.values())
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
-        source, output = (site.problem.operands[connector].view(arrays) for connector in ("_a", "_c"))
+        source, output = (site.problem.operands[connector].view(arrays, symbols) for connector in ("_a", "_c"))
         source, axis = (source.ravel(), 0) if self.axis is None else (source, self.axis)
         dtype = accumulator(output.dtype)
         found = UFUNCS[self.operator].accumulate(source.astype(output.dtype).astype(dtype), axis, dtype)

@@ -103,7 +103,7 @@ class Select(Primitive):
         return f"selection along axis {self.axis}" if "_a" in site.inputs else "indices of what is not zero"
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
-        views = {connector: arranged.view(arrays) for connector, arranged in site.problem.operands.items()}
+        views = {connector: arranged.view(arrays, symbols) for connector, arranged in site.problem.operands.items()}
         mask = getattr(np, RELATIONS[self.relation or "!="])(views["_mask"], views.get("_bound", 0))
         if (output := views.get("_c")) is not None:
             before = (slice(None),) * (self.axis % max(1, views.get("_a", mask).ndim))

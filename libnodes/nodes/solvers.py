@@ -79,10 +79,10 @@ class Solver(Primitive):
         return systems.count * each * (4 if systems.dtype.kind == "c" else 1)
 
     def make_valid(self, site: Site, arrays: Mapping[str, np.ndarray]) -> None:
-        make_definite(site.problem.operands["_a"].view(arrays))
+        make_definite(site.problem.operands["_a"].view(arrays, symbols))
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
-        *inputs, output = (arranged.view(arrays) for arranged in site.problem.operands.values())
+        *inputs, output = (arranged.view(arrays, symbols) for arranged in site.problem.operands.values())
         output[...] = self.reference(*inputs)
         return True
 

@@ -54,7 +54,7 @@ class Sort(Primitive):
         return 16 * math.prod(site.problem.traversal.extents.values())
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
-        source, output = (site.problem.operands[connector].view(arrays) for connector in ("_a", "_c"))
+        source, output = (site.problem.operands[connector].view(arrays, symbols) for connector in ("_a", "_c"))
         output[...] = in_order(source.astype(accumulator(source.dtype)), self.axis, self.indices)
         return True
 

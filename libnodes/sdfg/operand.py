@@ -15,6 +15,8 @@ from dace.symbolic import SymExpr
 from ..planning.extents import Extent, Requirement, all_of, at_least, is_fixed, plain
 
 GPU_STORAGE = (dace.StorageType.GPU_Global, dace.StorageType.GPU_Shared)
+#: A key of a descriptor's `location`. Its value names, with commas between them, the buffers that the data may lie in.
+MEMORY = "memory"
 
 
 def canonical(value: Any, sdfg: dace.SDFG) -> Extent:
@@ -104,9 +106,17 @@ class Operand:
 
     def _may_alias(self, other: Operand) -> bool:
         arrays = [[sdfg.arrays[name] for sdfg, name in operand.owners] for operand in (self, other)]
-        if any(isinstance(array, dace.data.Reference) for array in arrays[0] + arrays[1]):
+        involved = arrays[0] + arrays[1]
+        if any(isinstance(array, dace.data.Reference) and MEMORY not in array.location for array in involved):
             return True
+        if any(MEMORY in array.location for array in involved):
+            return self.owners[-1] != other.owners[-1] and not self._memory().isdisjoint(other._memory())
         return all(getattr(found[-1], "may_alias", False) for found in arrays) and self.data != other.data
+
+    def _memory(self) -> set[str]:
+        """The names of the buffers that it may lie in."""
+        named = (sdfg.arrays[name].location.get(MEMORY) for sdfg, name in reversed(self.owners))
+        return {token.strip() for token in str(next(filter(None, named), self.owners[-1][1])).split(",")}
 
     def _subset_of_owner(self) -> list[tuple[Extent, ...]] | None:
         memlet = get_view_edge(self.state, self.views[-1]).data if self.views else self.edge.data

@@ -1,0 +1,160 @@
+"""What the nodes of `elementwise` share: each does one small thing at every point of a shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dace
+import numpy as np
+
+from ..ir import arithmetic
+from ..ir.formulas import Apply, Formula, Integer, Leaf, Load, Position, leaves
+from ..planning.contraction import Shape
+from ..planning.dtypes import ALL_TYPES
+from ..planning.extents import Extent, Requirement, equal, same, substitute
+from ..planning.windows import Window
+from ..registry.library import Library
+from ..sdfg.operand import Operand, canonical
+from ..sdfg.printing import parts_of
+from ..sdfg.site import Site
+from .arrangement import Arranged, Arrangement
+from .formula_property import rewritten
+from .formula_types import check_types
+from .node import Node
+from .primitive import Reader
+from .properties import ArrangementsProperty
+
+ELEMENTWISE = Library("libnodes.elementwise")
+
+
+@dataclass(frozen=True)
+class PointwiseProblem:
+    shape: Shape  # Of the points. A gather's and a scatter's begins with that of the indices.
+    operands: dict[str, Arranged]  # By connector.
+    formula: Formula  # What is written, with the conjugations that the arrangements ask for.
+    requirements: Sequence[Requirement]
+    indices: tuple[str, ...] = ()  # The connectors of a gather's or a scatter's.
+
+
+class Pointwise(Node):
+    """Its output is `_c`. Without an arrangement an operand has the axes of its memlet, and a Scalar has none."""
+
+    library = ELEMENTWISE
+
+    arrangements = ArrangementsProperty(desc="Transpositions, reversals, conjugations and windows, by connector")
+
+    def requirements(self, site: Site) -> Iterable[Requirement]:
+        return list(site.problem.requirements)
+
+    def dtype(self, site: Site) -> np.dtype:
+        return site.outputs["_c"].dtype
+
+    def signature(self, site: Site) -> list[tuple[Shape, np.dtype]]:
+        return [(arranged.shape, arranged.operand.dtype) for arranged in site.problem.operands.values()]
+
+    def flops(self, site: Site) -> Extent:
+        return math.prod(site.problem.shape) * sum(isinstance(x, Apply) for x in parts_of(site.problem.formula))
+
+    def overwritten(self, site: Site) -> list[Operand]:
+        *inputs, output = site.problem.operands.values()
+        if all(extent == 1 for extent in site.problem.shape):
+            return []  # One point reads all that it needs before it writes.
+        return [read.operand for read in inputs if _may_overlap(read, output)]
+
+    def declare_reads(self, state: dace.SDFGState) -> None:
+        if "_c" in self.windows:
+            mark_as_partly_written(self, state)
+
+    def reader(self, site: Site, required: Collection[str], ignored: Collection[str] = ()) -> Reader:
+        """It holds the inputs, and last the output."""
+        if missing := sorted({*required} - {*site.inputs} | {"_c"} - {*site.outputs}):
+            raise ValueError(f"nothing is connected to {', '.join(missing)}")
+        if extra := sorted({*site.outputs} - {"_c"} | {*site.inputs} & {"_c"}):
+            raise ValueError(f"it has no use for {', '.join(extra)}")
+        reader = Reader(site)
+        for operand in site.operands:
+            if operand.dtype not in ALL_TYPES or operand.descriptor.dtype.veclen != 1:
+                raise TypeError(f"arrays of {operand.descriptor.dtype} are not supported")
+            if operand.connector not in ignored:
+                is_scalar = isinstance(operand.descriptor, dace.data.Scalar)
+                usual = Arrangement.plain(() if is_scalar else operand.shape)
+                reader.operands[operand.connector] = Arranged(operand, self.arrangements.get(operand.connector, usual))
+        return reader
+
+
+def mark_as_partly_written(node: Node, state: dace.SDFGState) -> None:
+    """DaCe takes a memlet that is not dynamic to write all of its elements."""
+    for edge in state.out_edges_by_connector(node, "_c"):
+        for part in state.memlet_path(edge):
+            part.data.dynamic = True
+
+
+def require_broadcast(reader: Reader, connector: str, shape: Shape) -> None:
+    """Only a fixed extent of 1 stretches. Leading axes of that extent may be left over, as in an assignment."""
+    found = reader.operands[connector].shape
+    spare = len(found) - len(shape)
+    if any(extent != 1 for extent in found[: max(0, spare)]):
+        raise ValueError(f"{connector} has the shape {found}, which does not broadcast to {shape}")
+    for axis, extent in enumerate(found):
+        if extent != 1:
+            message = f"axis {axis} of {connector} has size {{}}, but must match {{}}"
+            reader.require(Requirement(equal(extent, shape[axis - spare]), message, (extent, shape[axis - spare])))
+
+
+def as_written(formula: Formula, reader: Reader, rank: int) -> Formula:
+    """The formula, checked against the operands, with their conjugations and with the graph's own symbols."""
+    check_types(formula)
+    operands, output = reader.operands, reader.operands["_c"]
+    for leaf in leaves(formula):
+        if isinstance(leaf, Load) and leaf.dtype != (held := operands[str(leaf.source)].operand.dtype):
+            raise TypeError(f"the formula loads {leaf.dtype} from {leaf.source}, which holds {held}")
+        if isinstance(leaf, Position) and leaf.axis not in range(rank):
+            raise ValueError(f"the formula asks for the position along axis {leaf.axis}, but there are {rank} axes")
+    if formula.dtype != output.operand.dtype:
+        raise TypeError(f"it gives {formula.dtype}, but the output _c holds {output.operand.dtype}")
+
+    def conjugated(part: Formula, arranged: Arranged) -> Formula:
+        return Apply("conjugate", (part,), part.dtype) if arranged.is_conjugated else part
+
+    def settled(leaf: Leaf) -> Formula:
+        if isinstance(leaf, Integer):
+            return Integer(canonical(leaf.value, reader.site.sdfg))
+        return conjugated(leaf, operands[str(leaf.source)]) if isinstance(leaf, Load) else leaf
+
+    return conjugated(rewritten(formula, settled), output)
+
+
+def evaluate(formula: Formula, loaded: Mapping[Any, Any], shape: Sequence[int], symbols: Mapping[str, Any]) -> Any:
+    def value_of(leaf: Leaf) -> Any:
+        if isinstance(leaf, Position):
+            return np.indices(shape, sparse=True)[leaf.axis]
+        return loaded[leaf.source] if isinstance(leaf, Load) else substitute(leaf.value, symbols)
+
+    return arithmetic.evaluate(formula, value_of)
+
+
+def is_same_elements(first: Arranged, second: Arranged) -> bool:
+    """Whether the two are one element at each point of the second."""
+    if first.operand.data != second.operand.data:
+        return False
+    a, b = _in_container(first), _in_container(second)
+    steps = [[0 if extent == 1 else stride for extent, stride in zip(x.shape, x.strides)][::-1] for x in (a, b)]
+    rank = max(map(len, steps))
+    padded = [[*x, *[0] * (rank - len(x))] for x in steps]
+    return same(a.offset, b.offset) and all(map(same, *padded))
+
+
+def _may_overlap(first: Arranged, second: Arranged) -> bool:
+    if not first.operand.may_overlap(second.operand):
+        return False
+    return first.operand.data != second.operand.data or not _in_container(first).is_apart_from(_in_container(second))
+
+
+def _in_container(arranged: Arranged) -> Window:
+    """Its layout, counted from the container's first element."""
+    operand, layout = arranged.operand, arranged.layout
+    strides = (canonical(stride, operand.state.sdfg) for stride in operand.descriptor.strides)
+    return replace(layout, offset=layout.offset + sum(start * stride for start, stride in zip(operand.starts, strides)))
