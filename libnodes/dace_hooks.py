@@ -45,6 +45,7 @@ POINTS = {
     "cache key": "dace.frontend.python.cached_program:ProgramCacheKey.__init__",
     "environment": "dace.library:get_environment",
     "neighbours": "dace.sdfg.graph:deduplicate",
+    "propagation": "dace.sdfg.propagation:propagate_subset",
     "state fusion": "dace.transformation.interstate.state_fusion:StateFusion.can_be_applied",
     "expand": "dace.sdfg.nodes:LibraryNode.expand",
     "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",

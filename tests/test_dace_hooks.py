@@ -28,6 +28,7 @@ PARAMETERS = {
     "cache key": "self arg_types closure_types closure_constants specified_args",
     "environment": "env_name",
     "neighbours": "iterable",
+    "propagation": "memlets arr params rng defined_variables undefined_variables use_dst",
     "state fusion": "self graph expr_index sdfg permissive",
     "expand": "self state_or_sdfg state_or_impl kwargs",
     "gpu transformation": "self _ sdfg",

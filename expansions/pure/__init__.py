@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from libnodes import blas, linalg, primitives
+from libnodes import blas, elementwise, linalg, primitives
 from libnodes.extend import Expansion, Place, Site, Work, register
 from libnodes.measure import hardware
 from libnodes.planning.extents import estimate, substitute
+from libnodes.sdfg import rewiring
+from libnodes.sdfg.flat_views import flatten_windows
+from libnodes.sdfg.operand import Operand
 
+from .pointwise import PureElementwise, PureGather, PureScatter, is_host_scalar
 from .products import PureProduct
 from .solvers import PureSolver
 from .sorting import PureSort
@@ -36,7 +40,7 @@ class PureProducts(Pure):
         return PureProduct(site).work()
 
     def expand(self, site: Site) -> None:
-        PureProduct(site).build()
+        PureProduct(flatten_windows(site)).build()
 
 
 class PureTraversals(Pure):
@@ -48,7 +52,7 @@ class PureTraversals(Pure):
         return Work((f"map over [{traversal.outer}] of a loop over [{traversal.inner}]",), 0)
 
     def expand(self, site: Site) -> None:
-        PureTraversal(site).build()
+        PureTraversal(flatten_windows(site)).build()
 
 
 class PureSolvers(Pure):
@@ -56,7 +60,7 @@ class PureSolvers(Pure):
         return PureSolver(site).work()
 
     def expand(self, site: Site) -> None:
-        PureSolver(site).build()
+        PureSolver(flatten_windows(site)).build()
 
 
 class PureSorts(Pure):
@@ -65,10 +69,35 @@ class PureSorts(Pure):
         return Work((f"map over [{sorting.outer}] of a heapsort along [{sorting.inner}]",), 0)
 
     def expand(self, site: Site) -> None:
-        PureSort(site).build()
+        if "_a" in site.node.windows:  # A memlet cannot describe a line whose stride is zero or has an unknown sign.
+            rewiring.read_from_a_copy(site, site.inputs["_a"])
+        PureSort(Site(site.node, site.state)).build()
+
+
+class PurePoints(Pure):
+    def work(self, site: Site) -> Work:
+        return Work((f"map over {site.problem.shape}",) if site.problem.shape else ("one tasklet",), 0)
+
+    def leaves_on_host(self, site: Site, operand: Operand) -> bool:
+        """A kernel takes a scalar by value."""
+        return (
+            self.answers_on_host(site) if operand.is_output else is_host_scalar(operand) and operand.connector != "_cin"
+        )
+
+    def answers_on_host(self, site: Site) -> bool:
+        return isinstance(site.node, elementwise.Elementwise) and PureElementwise(site).is_download()
+
+    def expand(self, site: Site) -> None:
+        if isinstance(site.node, elementwise.Gather):
+            PureGather(flatten_windows(site, but=["_a"])).build()
+        elif isinstance(site.node, elementwise.Scatter):
+            PureScatter(flatten_windows(site, but=["_c", "_cin"])).build()
+        else:
+            PureElementwise(flatten_windows(site)).build()
 
 
 register(blas, PureProducts())
+register(elementwise, PurePoints())
 register(linalg, PureSolvers())
 register(primitives, PureProducts(), primitives.Permute)
 register(primitives, PureTraversals(), primitives.Scan, primitives.Reduce, primitives.Select)

@@ -129,7 +129,7 @@ class Arranged:
         return Tensor(operand.pointer, operand.dtype, labels, at.shape, at.strides, at.offset, self.is_conjugated)
 
     def element(self, indices: Sequence[Extent]) -> Any:
-        """The memlet for one element. A window must lie on a flat array, as `rewiring.flatten_windows` leaves it."""
+        """The memlet for one element. A window must lie on a flat array, as `flatten_windows` leaves it."""
         if self.window:
             if self.operand.strides != (1,):
                 raise ValueError(f"an element of a window onto {self.operand.edge.data} has no memlet")

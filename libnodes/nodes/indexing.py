@@ -25,8 +25,8 @@ class Gather(Pointwise):
         super().__init__(name, **{"inputs": _connectors("_a", indices), "outputs": {"_c": None}, **options})
 
     def problem(self, site: Site) -> PointwiseProblem:
-        reader = self.reader(site, ("_a", "_i0"))
-        indices, shape = _read_indices(reader, "_a", others=("_a",))
+        reader = self.reader(site, ("_a", "_i0"), ignored=("_cin",))
+        indices, shape = _read_indices(reader, "_a", others=("_a", "_cin"))
         reader.require_shape("the output _c", reader.operands["_c"].shape, shape)
         formula = as_written(Load("_a", site.inputs["_a"].dtype), reader, 0)
         return PointwiseProblem(shape, reader.operands, formula, reader.requirements, indices)
@@ -49,6 +49,8 @@ class Scatter(Pointwise):
     With `combine`, a formula that loads `_c` and `_values`, it is `ufunc.at`. Without one, the last of repeated entries
     wins on the host, and any one of them on a GPU.
     """
+
+    writes_part_of_output = True
 
     combine: Any = FormulaProperty(desc="The new element, from the old one and the value; None assigns the value")
 
@@ -73,6 +75,8 @@ class Scatter(Pointwise):
         site = Site(self, state)
         if "_c" in site.outputs and "_cin" not in site.inputs:
             rewiring.read_output_too(site, site.outputs["_c"], "_cin")
+        if "_c" in self.windows:
+            self.arrangements["_cin"] = self.arrangements["_c"]
         mark_as_partly_written(self, state)
 
     def operation(self, site: Site) -> str:

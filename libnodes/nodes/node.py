@@ -6,6 +6,7 @@ import inspect
 import os
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import dace
@@ -22,6 +23,7 @@ from ..planning.windows import Window
 from ..registry.choice import choose
 from ..registry.expansion import DaceExpansion
 from ..registry.library import STRATEGIES, Library
+from .arrangement import Arrangement
 from .properties import DataProperty
 
 FORMAT_VERSION = 1
@@ -44,6 +46,8 @@ class Node(dace.nodes.LibraryNode):
     implementations = _Implementations()
     default_implementation = None
     bridges_storage = True  # Operands on the host are copied for a node that runs on the GPU.
+    #: Whether it keeps some of its output as it was. It then reads that through the input `_cin`.
+    writes_part_of_output: ClassVar[bool] = False
 
     made_under = Property(dtype=str, allow_none=True, default=None, desc="The default when the node was made")
     made_strictly = Property(dtype=bool, default=False, desc="Whether that default was strict")
@@ -65,6 +69,11 @@ class Node(dace.nodes.LibraryNode):
         """By connector, for the operands that are seen through one."""
         arrangements = getattr(self, "arrangements", {})
         return {connector: arranged.window for connector, arranged in arrangements.items() if arranged.window}
+
+    def forget_window(self, connector: str) -> None:
+        """Read a connector plainly, since it has been given a dense copy of its window."""
+        window, old = self.windows[connector], self.arrangements[connector]
+        self.arrangements[connector] = replace(Arrangement.plain(window.shape), conjugate=old.conjugate)
 
     @property
     def free_symbols(self) -> set[str]:
@@ -142,8 +151,7 @@ class Node(dace.nodes.LibraryNode):
             self._unfold(Site(self, state))
         if choice.expansion.memory == "gpu" or site.place is Place.GPU:
             site = Site(self, state)
-            staged = site.inputs.values() if choice.expansion.answers_on_host(site) else site.operands
-            rewiring.stage_on_gpu(site, staged)
+            rewiring.stage_on_gpu(site, [x for x in site.operands if not choice.expansion.leaves_on_host(site, x)])
         choice.expansion.expand(Site(self, state))
         return choice.expansion.name
 

@@ -195,11 +195,14 @@ class Product(Node):
         labelled = [*zip(factors, subscripts.inputs), (output, subscripts.output)]
         read = [factor.operand for factor in factors]
         addend = self._addend(site) if self.beta != 0 else None
-        is_in_place = addend is None or addend.is_same_memory(written)
-        if addend:
+        is_in_place = addend is None or (addend.is_same_memory(written) and addend.connector not in self.windows)
+        if addend and not is_in_place and addend.connector == "_cin" and "_cin" in self.arrangements:
+            arranged = Arranged(addend, self.arrangements["_cin"])
+        elif addend:
             arranged = (
                 Arranged(addend, output.arrangement) if addend.shape == written.shape else _broadcast(addend, shape)
             )
+        if addend:
             labelled.append((arranged, subscripts.output[len(shape) - len(arranged.shape) :]))
             read += [] if is_in_place else [addend]
         tensors = [arranged.tensor(labels) for arranged, labels in labelled]
@@ -225,7 +228,9 @@ class Product(Node):
         if self.bias_axis not in (range(len(output.shape)) if BIAS in site.inputs else [None]):
             raise ValueError(f"a bias needs the input {BIAS}, and an axis of the result as bias_axis")
         if BIAS in site.inputs:
-            arranged = Arranged(site.inputs[BIAS], Arrangement((0,)))
+            arranged = Arranged(
+                site.inputs[BIAS], self.arrangements[BIAS] if BIAS in self.windows else Arrangement((0,))
+            )
             bias = arranged.tensor(output.labels[self.bias_axis])
             operands = {**operands, bias.name: arranged}
         if output.dtype not in REAL_FLOATS or {contraction.dtype, (bias or output).dtype} != {output.dtype}:

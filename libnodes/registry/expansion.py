@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from .. import dace_hooks
+from ..sdfg.operand import Operand
 from ..sdfg.site import Site
 from ..planning.extents import Extent
 from .environment import Environment
@@ -58,6 +59,10 @@ class Expansion:
     def answers_on_host(self, site: Site) -> bool:
         """Whether it writes outputs that are on the host itself, although it runs on the GPU. If not, copies do."""
         return False
+
+    def leaves_on_host(self, site: Site, operand: Operand) -> bool:
+        """Whether it deals with this operand itself, although it runs on the GPU. If not, it is given a copy there."""
+        return operand.is_output and self.answers_on_host(site)
 
     def seconds(self, site: Site, sizes: Mapping[str, Any]) -> float | None:
         """Roughly how long it would take at these values of the symbols, if it can tell."""

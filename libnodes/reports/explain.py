@@ -192,10 +192,13 @@ def row_of(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row
     steps = [*(f"folded: {text}" for text in node.folded), *work.steps]
     steps += ["a map for what is folded"] * (node.has_folds and not choice.expansion.applies_folds(site))
     if choice.expansion.memory == "gpu" or site.place is Place.GPU:
-        moved = [operand for operand in site.operands if not operand.on_gpu]
+        moved = [
+            operand
+            for operand in site.operands
+            if not (operand.on_gpu or choice.expansion.leaves_on_host(site, operand))
+        ]
         steps[:0] = [f"copy {operand.connector} to the GPU" for operand in moved if not operand.is_output]
-        if not choice.expansion.answers_on_host(site):
-            steps += [f"copy {operand.connector} to the host" for operand in moved if operand.is_output]
+        steps += [f"copy {operand.connector} to the host" for operand in moved if operand.is_output]
     return dataclasses.replace(
         row,
         implementation=choice.expansion.name,

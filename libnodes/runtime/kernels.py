@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import dace
@@ -17,8 +18,9 @@ from dace.symbolic import int_ceil, int_floor, symstr
 
 from .. import dace_hooks
 from ..sdfg.cpp import printable
-from ..sdfg.elementwise import tasklets_of
+from ..sdfg.elementwise import INDEX_PREFIX, mark_of, tasklets_of
 from ..sdfg.operand import Operand, canonical
+from ..sdfg.site import maps_in_state
 from ..sdfg.whole import state_before
 from ..planning.extents import Extent, estimate, is_fixed, same
 
@@ -38,11 +40,26 @@ def _as_declared(arguments_of: Callable[..., Any], scope: Any, *args: Any, **kwa
     return {name: dace.data.Scalar(sdfg.symbols[name]) if name in sdfg.symbols else x for name, x in found.items()}
 
 
-@dace_hooks.hook("map indices", when=widened.is_on)
+@dace_hooks.hook("map indices")
 def _in_64_bits(types_of: Callable[..., Any], entry: dace.nodes.MapEntry, *args: Any, **kwargs: Any) -> Any:
     """DaCe infers an index's type from its bounds, but the offsets that are made from it are larger."""
     is_ours = {_BLOCK.name, _POINT.name} & {*entry.map.params, *entry.map.range.free_symbols}
-    return {**types_of(entry, *args, **kwargs), **dict.fromkeys(entry.map.params if is_ours else (), dace.int64)}
+    wide = [name for name in entry.map.params if is_ours or name.startswith(INDEX_PREFIX)]
+    return {**types_of(entry, *args, **kwargs), **dict.fromkeys(wide, dace.int64)}
+
+
+@dace_hooks.hook("code generator")
+def _flatten_our_own(initialize: Callable[..., None], generator: Any, sdfg: dace.SDFG) -> None:
+    """The kernels of `libnodes.elementwise` get the same grid in a program that DaCe compiles by itself."""
+    marked = [(state, node) for node, state in sdfg.all_nodes_recursive() if mark_of(node)]
+    scopes = [(state, entry) for state, node in marked for entry in maps_in_state(state, node)]
+    ours = [(state, entry) for state, entry in scopes if entry.map.params[0].startswith(INDEX_PREFIX)]
+    kernels = [(state, entry) for state, entry in ours if _is_plain_kernel(state, entry)]
+    for state, entry in kernels:
+        _flatten(state, entry)
+    if kernels:
+        sdfg.append_global_code(f'#include "{Path(__file__).with_name("kernels.h")}"\n', "cuda")
+    initialize(generator, sdfg)
 
 
 def flatten_kernels(sdfg: dace.SDFG) -> None:
@@ -109,6 +126,8 @@ def _runs(state: dace.SDFGState, entry: dace.nodes.MapEntry, sizes: Sequence[Ext
         return [(axis, sizes[axis]) for axis in axes]
     known = [found for found in strides if found is not None]
     named = {name for tasklet in tasklets for name in tasklet.free_symbols}
+    if any(mark and mark.names_indices for mark in map(mark_of, tasklets)):
+        named = set(entry.map.params)
     runs: list[tuple[int, Extent]] = []
     for axis in sorted(axes, key=lambda axis: abs(estimate(known[0][axis]))):
         last, length = runs[-1] if runs else (axis, 0)

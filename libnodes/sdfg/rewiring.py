@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import dace
@@ -11,8 +12,10 @@ import networkx
 from dace import StorageType as Storage
 from dace.sdfg.utils import get_view_edge
 
-from ..planning.extents import dense_strides, same
+from ..planning.extents import Extent, dense_strides, same
+from ..planning.windows import Window
 from . import cpp
+from .flat_views import flattened, window_of
 from .formulas import Formula
 from .operand import Operand
 from .site import Place, Site, maps_in_state
@@ -64,6 +67,8 @@ def read_from_a_copy(site: Site, operand: Operand) -> None:
 def pass_through(site: Site, operand: Operand, formula: Formula) -> None:
     """Put a map between the node and an operand. It takes over the node's input `formula.other`."""
     state, edge, storage = site.state, operand.edge, _beside(site, operand)
+    if formula.other and formula.other.connector in site.node.windows:
+        formula = replace(formula, other=_interpose(site, formula.other, _beside(site, formula.other), by_map=True))
     is_viewed = bool(formula.other and formula.other.views)
     is_array = isinstance(edge.dst, dace.nodes.AccessNode) and edge.dst.data == operand.data and not operand.views
     if is_array:  # An output is changed in place.
@@ -88,22 +93,37 @@ def _beside(site: Site, operand: Operand) -> Storage:
 
 def stage_on_gpu(site: Site, operands: Iterable[Operand]) -> None:
     """Copy those that are on the host to the GPU and back."""
+    old_output = None
     for operand in operands:
         if operand.on_gpu:
             for view in operand.views:  # In a host map DaCe makes them registers, and then gives the node no stream.
                 view.desc(site.sdfg).storage = Storage.GPU_Global
             continue
         dense = dense_strides(operand.shape)
-        if operand.views or not all(e == 1 or same(a, b) for e, a, b in zip(operand.shape, operand.strides, dense)):
+        is_dense = all(e == 1 or same(a, b) for e, a, b in zip(operand.shape, operand.strides, dense))
+        if operand.views or not is_dense or window_of(site, operand):
             operand = _interpose(site, operand, Storage.CPU_Heap, by_map=True)  # DaCe transfers only simple layouts.
-        _interpose(site, operand, Storage.GPU_Global, by_map=False)
+        is_updated = operand.is_output and site.node.writes_part_of_output
+        staged = _interpose(site, operand, Storage.GPU_Global, by_map=False, into=old_output if is_updated else None)
+        old_output = staged.data if operand.connector == "_cin" else old_output
 
 
-def _interpose(site: Site, operand: Operand, storage: Storage, by_map: bool, formula: Formula | None = None) -> Operand:
-    """Put a dense copy between the node and an operand, and return that as the operand."""
+def _interpose(
+    site: Site,
+    operand: Operand,
+    storage: Storage,
+    by_map: bool,
+    formula: Formula | None = None,
+    into: str | None = None,
+) -> Operand:
+    """Put a dense copy between the node and an operand, and return that as the operand. Of a window it holds no more."""
+    if window := window_of(site, operand):
+        operand = flattened(site, operand, window)
+        site.node.forget_window(operand.connector)
     state, edge = site.state, operand.edge
     dtype = cpp.typeclass(formula.dtype) if formula else operand.descriptor.dtype
-    name, _ = site.sdfg.add_transient("__ln_staged", operand.shape, dtype, storage, find_new_name=True)
+    shape = window.shape or (1,) if window else operand.shape
+    name = into or site.sdfg.add_transient("__ln_staged", shape, dtype, storage, find_new_name=True)[0]
     staged = state.add_access(name)
     whole = site.sdfg.make_array_memlet(name)
     schedule = _copy_schedule(site, storage)  # The scopes cannot be told while the edge is gone.
@@ -116,7 +136,8 @@ def _interpose(site: Site, operand: Operand, storage: Storage, by_map: bool, for
         ends = (edge.src, edge.src_conn, staged, None)
     copied = Operand(state, near, operand.is_output)
     if by_map:
-        _copy_by_map(site, *((copied, operand) if operand.is_output else (operand, copied)), ends, schedule, formula)
+        source, target = (copied, operand) if operand.is_output else (operand, copied)
+        _copy_by_map(site, source, target, ends, schedule, formula, (operand, window) if window else None)
     else:
         memlet = dace.Memlet(data=operand.data, subset=edge.data.subset, other_subset=copy.deepcopy(whole.subset))
         state.add_edge(*ends, memlet)
@@ -131,15 +152,24 @@ def _copy_schedule(site: Site, storage: Storage) -> dace.ScheduleType:
 
 
 def _copy_by_map(
-    site: Site, source: Operand, target: Operand, ends: Any, schedule: dace.ScheduleType, formula: Formula | None
+    site: Site,
+    source: Operand,
+    target: Operand,
+    ends: Any,
+    schedule: dace.ScheduleType,
+    formula: Formula | None,
+    windowed: tuple[Operand, Window] | None = None,
 ) -> None:
-    state = site.state
-    ranges = {dace.symbol(f"__ln_i{axis}"): (0, extent - 1, 1) for axis, extent in enumerate(source.shape)}
+    def element(operand: Operand, at: Sequence[Extent]) -> dace.Memlet:
+        return operand.element([windowed[1].address(at)] if windowed and operand is windowed[0] else at)
+
+    state, shape = site.state, (target if windowed and source is windowed[0] else source).shape
+    ranges = {dace.symbol(f"__ln_i{axis}"): (0, extent - 1, 1) for axis, extent in enumerate(shape)}
     entry, exit_ = state.add_map("copy", {str(i): dace.subsets.Range([r]) for i, r in ranges.items()}, schedule)
     tasklet = state.add_tasklet("copy", {"__from"}, {"__to"}, formula.code if formula else "__to = __from")
-    written = target.element(list(ranges))
+    written = element(target, list(ranges))
     written.wcr = target.edge.data.wcr
-    read = source.element(list(ranges))
+    read = element(source, list(ranges))
     # Inside a map, DaCe can follow the scopes only if the path is whole all along.
     props = [state.add_nedge(a, b, dace.Memlet()) for a, b in ((tasklet, exit_), (exit_, ends[2]))]
     state.add_memlet_path(ends[0], entry, tasklet, src_conn=ends[1], dst_conn="__from", memlet=read)

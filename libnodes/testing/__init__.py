@@ -2,6 +2,7 @@
 
 from .cases import Array, Case
 from .conformance import assert_conforms, assert_used_environment, failures
+from .elementwise import elementwise_cases
 from .linalg import linalg_cases
 from .primitives import primitive_cases
 from .products import product_cases
@@ -11,6 +12,7 @@ __all__ = [
     "Case",
     "assert_conforms",
     "assert_used_environment",
+    "elementwise_cases",
     "failures",
     "linalg_cases",
     "primitive_cases",

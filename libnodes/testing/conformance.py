@@ -135,6 +135,8 @@ class _Graph:
         node = case.node()
         state.add_node(node)
         self.symbols.update(case.symbols)
+        for name in set().union(*(window.symbols for window in node.windows.values())) - set(self.sdfg.symbols):
+            self.sdfg.add_symbol(name, dace.int64)
         names: dict[int, str] = {}
         for connector, array in case.inputs.items():
             name = names.setdefault(id(array), f"{prefix}_input{connector}")

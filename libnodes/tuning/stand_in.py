@@ -25,6 +25,7 @@ from ..runtime.jit import jit
 def symbols_of(site: Site) -> set[sympy.Symbol]:
     """All that the node's work depends on. Where its operands start does not count."""
     values = [x for operand in site.operands for x in (*operand.shape, *operand.strides)]
+    values += [x for window in site.node.windows.values() for x in (window.offset, *window.shape, *window.strides)]
     values += [value for _, value in site.node.properties() if isinstance(value, sympy.Expr)]
     return {symbol for value in values for symbol in sympy.sympify(value).free_symbols}
 

@@ -1,0 +1,285 @@
+"""Elementwise formulas, gathers and scatters, each as one C++ tasklet in the maps that its place calls for."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import dace
+import numpy as np
+
+from libnodes.extend import Place, Site
+from libnodes.ir.formulas import Apply, Formula, Leaf, Load, Position, leaves, sources
+from libnodes.nodes.pointwise import PointwiseProblem
+from libnodes.planning.dtypes import BLAS_TYPES
+from libnodes.planning.extents import Extent, estimate, is_fixed, symbols_in
+from libnodes.sdfg import cpp, printing
+from libnodes.sdfg.elementwise import FUNCTION_COST, INDEX_PREFIX, LEAST_PARALLEL_WORK, Mark
+from libnodes.sdfg.operand import Operand
+
+Schedule = dace.ScheduleType
+_Scope = tuple[dace.nodes.MapEntry, dace.nodes.MapExit]
+
+#: The operations that take an instruction or two.
+_CHEAP = frozenset(
+    """absolute add bitcast bitwise_and bitwise_or bitwise_xor cast ceil complex conjugate copysign equal fabs floor
+    fmax fmin greater greater_equal imag invert isfinite isinf isnan left_shift less less_equal logical_and logical_not
+    logical_or logical_xor maximum minimum multiply negative not_equal real right_shift rint sign signbit square
+    subtract trunc where""".split()  # noqa: SIM905 (a list would take a line for each name)
+)
+_HAVE_ATOMICS = (*BLAS_TYPES, *map(np.dtype, ("int32", "uint32", "int64", "uint64")))
+
+
+def is_host_scalar(operand: Operand) -> bool:
+    return isinstance(operand.descriptor, dace.data.Scalar) and not operand.on_gpu
+
+
+class _Points:
+    """The tasklet finds the operand `_x` under the name `__x`."""
+
+    def __init__(self, site: Site) -> None:
+        self.site, self.state = site, site.state
+        self.problem: PointwiseProblem = site.problem
+        self.operands, self.shape = self.problem.operands, self.problem.shape
+        self.at = [
+            0 if n == 1 else dace.symbol(f"{INDEX_PREFIX}{axis}", dace.int64) for axis, n in enumerate(self.shape)
+        ]
+        self.cost = max(1, sum(map(_cost, printing.parts_of(self.problem.formula))))
+        self.symbols: set[str] = set()  # Those that the code names.
+
+    def build(self) -> None:
+        if 0 in self.shape:
+            self.site.replace_by_tasklet("")
+        else:
+            self._build()
+
+    def _build(self) -> None:
+        raise NotImplementedError
+
+    def integer(self, value: Extent) -> str:
+        self.symbols |= (names := {symbol.name for symbol in symbols_in(value)})
+        return printing.integer(value, {name: f"__ln_passed_{name}" for name in self._undeclared(names)})
+
+    def statements(self, formula: Formula, loads: Mapping[str, str] | None = None) -> tuple[list[str], str]:
+        def text(leaf: Leaf) -> str:
+            if isinstance(leaf, Load):
+                return (loads or {}).get(str(leaf.source), f"_{leaf.source}")
+            return self.integer(self.at[leaf.axis] if isinstance(leaf, Position) else leaf.value)
+
+        return printing.statements(formula, text)
+
+    def element(self, connector: str, at: Sequence[Extent]) -> dace.Memlet:
+        """The operand's element at a point, to which it broadcasts."""
+        arranged = self.operands[connector]
+        indices = [
+            0 if n == 1 else i for n, i in zip(arranged.shape[::-1], itertools.chain(at[::-1], itertools.repeat(0)))
+        ]
+        return arranged.element(indices[::-1])
+
+    def in_memory_order(self, axes: Iterable[int], strides: Sequence[Extent]) -> list[int]:
+        """Those that have more than one point, from the slowest to the fastest."""
+        return sorted((axis for axis in axes if self.shape[axis] != 1), key=lambda axis: -abs(estimate(strides[axis])))
+
+    def parallel(self, axes: Sequence[int]) -> list[_Scope]:
+        """A map whose iterations share nothing. A kernel needs one even for a single point."""
+        if self.site.place is Place.GPU:
+            return [self._map(axes, Schedule.GPU_Device)]
+        work = self.cost * math.prod(self.shape[axis] for axis in axes)
+        is_serial = self.site.place is Place.KERNEL or self.site.node.schedule is Schedule.Sequential
+        if is_serial or (is_fixed(work) and work < LEAST_PARALLEL_WORK):
+            return self.serial(axes)
+        return [self._map(axes, Schedule.Default)] if axes else []
+
+    def serial(self, axes: Sequence[int]) -> list[_Scope]:
+        return [self._map(axes, Schedule.Sequential)] if axes else []
+
+    def replace_node(
+        self, code: Sequence[str], scopes: Sequence[_Scope], memlets: Mapping[str, dace.Memlet | None], mark: Mark
+    ) -> None:
+        """An operand whose memlet is None is given whole, by a pointer. Other inputs only order the work."""
+        state, node = self.state, self.site.node
+        tasklet = cpp.tasklet(node.name, "\n".join(code), self.symbols, code_global=printing.INCLUDE)
+        tasklet.instrument = node.instrument
+        mark.put_on(tasklet)
+        state.add_node(tasklet)
+        tasklet.debuginfo = node.debuginfo
+        inward, outward = [*(entry for entry, _ in scopes), tasklet], [*(exit_ for _, exit_ in scopes), tasklet]
+        for edge in state.in_edges(node):
+            if edge.dst_conn in memlets:
+                self._connect(self.site.inputs[edge.dst_conn], inward, memlets[edge.dst_conn])
+            elif edge.data.is_empty():
+                state.add_nedge(edge.src, inward[0], dace.Memlet())
+        self._connect(self.site.outputs["_c"], outward, memlets["_c"])
+        for edge in state.out_edges(node):
+            if edge.data.is_empty():
+                state.add_nedge(outward[0], edge.dst, dace.Memlet())
+        for outer, inner in itertools.pairwise(inward):
+            if state.in_degree(inner) == 0:
+                state.add_nedge(outer, inner, dace.Memlet())
+        unused = [operand for connector, operand in self.site.inputs.items() if connector not in memlets]
+        for operand in unused:
+            self._keep_order(operand, inward[0])
+        state.remove_node(node)
+        for name in sorted(self._undeclared(self.symbols)):
+            self._pass_symbol(name, tasklet)
+
+    def _map(self, axes: Sequence[int], schedule: Schedule) -> _Scope:
+        ranges = {str(self.at[axis]): dace.subsets.Range([(0, self.shape[axis] - 1, 1)]) for axis in axes}
+        entry, exit_ = self.state.add_map("each", ranges or {"__ln_once": "0:1"}, schedule)
+        if not axes:
+            entry.map.gpu_block_size = [1, 1, 1]
+        return entry, exit_
+
+    def _connect(self, operand: Operand, path: Sequence[Any], element: dace.Memlet | None) -> None:
+        """The path runs from the outermost scope to the tasklet. Outer memlets are the node's, so need no propagation."""
+        edge, name, dtype = operand.edge, f"_{operand.connector}", operand.descriptor.dtype
+        outer, port = (edge.dst, edge.dst_conn) if operand.is_output else (edge.src, edge.src_conn)
+        for node in path:
+            memlet = copy.deepcopy(edge.data)
+            if node is path[-1]:
+                add = node.add_out_connector if operand.is_output else node.add_in_connector
+                add(name, dace.pointer(dtype) if element is None else dtype)
+                memlet.dynamic = True
+                memlet, target, source = memlet if element is None else element, name, name
+            else:
+                target, source = f"IN_{name}", f"OUT_{name}"
+                node.add_scope_connectors(name)
+            if operand.is_output:
+                self.state.add_edge(node, source, outer, port, memlet)
+                outer, port = node, target
+            else:
+                self.state.add_edge(outer, port, node, target, memlet)
+                outer, port = node, source
+
+    def _keep_order(self, operand: Operand, first: dace.nodes.Node) -> None:
+        """Drop an input that the code does not read, but still wait for whatever writes it."""
+        state, source = self.state, operand.edge.src
+        if isinstance(source, dace.nodes.AccessNode):
+            state.add_nedge(source, first, dace.Memlet())
+            return
+        path = state.memlet_path(operand.edge)
+        for edge in path:
+            state.add_nedge(edge.src, first if edge is path[-1] else edge.dst, dace.Memlet())
+        state.remove_memlet_path(operand.edge)
+
+    def _undeclared(self, names: set[str]) -> set[str]:
+        """The variables of outer maps and loops. DaCe passes one to a kernel only if a memlet or Python names it."""
+        if self.site.place is Place.HOST:
+            return set()
+        return names - {*self.site.sdfg.symbols, *self.site.sdfg.constants, *map(str, self.at)}
+
+    def _pass_symbol(self, name: str, tasklet: dace.nodes.Tasklet) -> None:
+        state, storage = self.state, dace.StorageType.Register
+        scalar, _ = state.sdfg.add_scalar("__ln_passed", dace.int64, storage, True, find_new_name=True)
+        entry, source = state.entry_node(tasklet), state.add_tasklet("pass_symbol", {}, {"__y"}, f"__y = {name}")
+        access = state.add_access(scalar)
+        if entry is not None:
+            state.add_nedge(entry, source, dace.Memlet())
+        tasklet.add_in_connector(f"__ln_passed_{name}", dace.int64)
+        state.add_edge(source, "__y", access, None, dace.Memlet(f"{scalar}[0]"))
+        state.add_edge(access, None, tasklet, f"__ln_passed_{name}", dace.Memlet(f"{scalar}[0]"))
+
+
+class PureElementwise(_Points):
+    def is_download(self) -> bool:
+        """Whether it only copies one element from the GPU to a scalar on the host, which takes no kernel."""
+        formula, output = self.problem.formula, self.site.outputs["_c"]
+        if self.site.place is not Place.GPU or not isinstance(formula, Load) or not is_host_scalar(output):
+            return False
+        source = self.site.inputs[str(formula.source)]
+        ends = (source.edge.src, output.edge.dst)
+        is_alone = self.state.degree(self.site.node) == 2
+        return is_alone and source.on_gpu and all(isinstance(end, dace.nodes.AccessNode) for end in ends)
+
+    def _build(self) -> None:
+        formula = self.problem.formula
+        memlets = {connector: self.element(connector, self.at) for connector in self.operands}
+        if self.is_download():
+            (read,), (written,) = self.state.in_edges(self.site.node), self.state.out_edges(self.site.node)
+            memlet = memlets[read.dst_conn]
+            memlet.other_subset = memlets["_c"].subset
+            self.state.add_edge(read.src, read.src_conn, written.dst, written.dst_conn, memlet)
+            self.state.remove_node(self.site.node)
+            return
+        lines, result = self.statements(formula)
+        scopes = self.parallel(self.in_memory_order(range(len(self.shape)), self.operands["_c"].layout.strides))
+        mark = Mark(self.cost, names_indices=any(isinstance(leaf, Position) for leaf in leaves(formula)))
+        self.replace_node([*lines, f"__c = {result};"], scopes, memlets, mark)
+
+
+class _Indexing(_Points):
+    """The first `rank` axes of the points run over the entries of the indices."""
+
+    def __init__(self, site: Site, indexed: str) -> None:
+        super().__init__(site)
+        self.indices, self.indexed, self.layout = self.problem.indices, indexed, self.operands[indexed].layout
+        self.rank = len(self.shape) - len(self.layout.shape) + len(self.indices)
+        self.cost += 2 * len(self.indices)
+
+    def memlets(self, other: str) -> dict[str, dace.Memlet | None]:
+        entries = {connector: self.element(connector, self.at[: self.rank]) for connector in self.indices}
+        return {**entries, other: self.element(other, self.at), self.indexed: None}
+
+    def located(self) -> tuple[list[str], str, str]:
+        """Lines that find the entry's positions, the test that all are in bounds, and the indexed element."""
+        layout, count = self.layout, len(self.indices)
+        names = [f"__ln_p{axis}" for axis in range(count)]
+        lines = [
+            f"const int64_t {name} = {printing.NAMESPACE}::position(_{connector}, {self.integer(extent)});"
+            for name, connector, extent in zip(names, self.indices, layout.shape)
+        ]
+        terms = [f"{name} * {self.integer(stride)}" for name, stride in zip(names, layout.strides)]
+        rest = self.integer(layout.address([*[0] * count, *self.at[self.rank :]]))
+        return lines, f"({' | '.join(names)}) >= 0", f"_{self.indexed}[{' + '.join([*terms, rest])}]"
+
+
+class PureGather(_Indexing):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, "_a")
+
+    def _build(self) -> None:
+        lines, is_inside, element = self.located()
+        _, result = self.statements(self.problem.formula, {"_a": element})
+        code = [*lines, f"__c = {is_inside} ? {result} : {cpp.ctype(self.problem.formula.dtype)}(0.0f);"]
+        scopes = self.parallel(self.in_memory_order(range(len(self.shape)), self.operands["_c"].layout.strides))
+        self.replace_node(code, scopes, self.memlets("_c"), Mark(self.cost, names_indices=len(self.shape) > self.rank))
+
+
+class PureScatter(_Indexing):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, "_c")
+
+    def _build(self) -> None:
+        formula, place = self.problem.formula, self.site.place
+        lines, is_inside, element = self.located()
+        addend = None if place is Place.HOST else _atomic_addend(formula)
+        defined, result = self.statements(addend or formula, {"_c": element})
+        write = f"{printing.NAMESPACE}::add_atomically(&{element}, {result});" if addend else f"{element} = {result};"
+        code = [*lines, f"if ({is_inside}) {{", *defined, write, "}"]
+
+        entries = [axis for axis in range(self.rank) if self.shape[axis] != 1]
+        strides = [*[0] * self.rank, *self.layout.strides[len(self.indices) :]]
+        rest = self.in_memory_order(range(self.rank, len(self.shape)), strides)
+        if not entries or (place is Place.GPU and (addend or self.site.node.combine is None)):
+            scopes, is_independent = self.parallel([*entries, *rest]), True
+        elif place is Place.GPU:
+            scopes, is_independent = [*self.parallel(rest), *self.serial(entries)], False
+        else:
+            scopes, is_independent = self.serial([*entries, *rest]), bool(rest)
+        self.replace_node(code, scopes, self.memlets("_values"), Mark(self.cost, bool(rest), is_independent))
+
+
+def _atomic_addend(formula: Formula) -> Formula | None:
+    """What the formula adds to the old element, if a GPU can add that atomically."""
+    if isinstance(formula, Apply) and formula.operation == "add" and formula.dtype in _HAVE_ATOMICS:
+        for old, addend in itertools.permutations(formula.arguments):
+            if old == Load("_c", formula.dtype) and "_c" not in sources(addend):
+                return addend
+    return None
+
+
+def _cost(part: Formula) -> int:
+    return 0 if not isinstance(part, Apply) else 1 if part.operation in _CHEAP else FUNCTION_COST

@@ -1,0 +1,60 @@
+"""A window's elements have no memlets in their own array. So a map reads them from a view that has one axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import dace
+
+from .. import dace_hooks
+from ..planning.extents import is_fixed
+from ..planning.windows import Window
+from .operand import Operand, canonical
+from .site import Site
+
+_PREFIX = "__ln_memory"
+
+
+def window_of(site: Site, operand: Operand) -> Window | None:
+    window: Window | None = site.node.windows.get(operand.connector)
+    return window and window.mapped(lambda extent: canonical(extent, site.sdfg))
+
+
+def flatten_windows(site: Site, but: Collection[str] = ()) -> Site:
+    """Prepare the node's operands for `Arranged.element`, and return the site as it then is."""
+    windows = {x: window for x in site.operands if x.connector not in but and (window := window_of(site, x))}
+    for operand, window in windows.items():
+        flattened(site, operand, window)
+    return Site(site.node, site.state) if windows else site
+
+
+def flattened(site: Site, operand: Operand, window: Window) -> Operand:
+    """An operand whose one axis has stride 1, and starts where this one does."""
+    state, edge, array = site.state, operand.edge, operand.descriptor
+    steps = [stride for extent, stride in zip(window.shape, window.strides) if extent != 1 and stride != 0]
+    is_slice = len(steps) < 2 and all(is_fixed(step) and step > 0 for step in steps)
+    if operand.strides == (1,) and (is_slice or operand.shape == (1,)):
+        return operand
+    is_inherited = operand.on_gpu and array.storage is dace.StorageType.Default
+    storage = dace.StorageType.GPU_Global if is_inherited else array.storage
+    name, _ = site.sdfg.add_view(_PREFIX, [array.total_size], array.dtype, storage, find_new_name=True)
+    view, whole = state.add_access(name), site.sdfg.make_array_memlet(name)
+    whole.dynamic = edge.data.dynamic
+    state.remove_edge(edge)
+    if operand.is_output:
+        state.add_edge(view, "views", edge.dst, edge.dst_conn, edge.data)
+        return Operand(state, state.add_edge(site.node, edge.src_conn, view, None, whole), True)
+    state.add_edge(edge.src, edge.src_conn, view, "views", edge.data)
+    return Operand(state, state.add_edge(view, None, site.node, edge.dst_conn, whole), False)
+
+
+@dace_hooks.hook("propagation")
+def _anywhere_in_the_view(
+    propagate: Callable[..., Any], memlets: Sequence[Any], arr: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """DaCe cannot bound an index that has several terms, or a stride of unknown sign."""
+    name = memlets[0].data if memlets else None
+    if not name or not name.startswith(_PREFIX):
+        return propagate(memlets, arr, *args, **kwargs)
+    return dace.Memlet(data=name, subset=dace.subsets.Range.from_array(arr), dynamic=True, wcr=memlets[0].wcr)

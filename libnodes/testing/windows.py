@@ -1,0 +1,45 @@
+"""Cases whose nodes see their operands through windows."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import dace
+import numpy as np
+
+from ..nodes.arrangement import Arrangement
+from ..nodes.node import Node
+from ..planning.windows import Window
+from .cases import Case
+
+
+def seen_through(array: np.ndarray, window: Window) -> np.ndarray:
+    """A view of a dense array."""
+    first = array.ravel("K")[window.offset :]
+    return np.lib.stride_tricks.as_strided(first, window.shape, [stride * array.itemsize for stride in window.strides])
+
+
+def through(case: Case, windows: Mapping[str, Window], symbolic: bool) -> Case:
+    """The case with windows, by connector, onto its dense arrays. Its reference is given what the inputs' windows show."""
+    symbols = dict(case.symbols)
+
+    def symbol(value: int) -> Any:
+        symbols[name := f"window_{value}".replace("-", "minus_")] = value
+        return dace.symbol(name, dace.int64)
+
+    given = {connector: window.mapped(symbol) if symbolic else window for connector, window in windows.items()}
+
+    def make() -> Node:
+        node = case.node()
+        node.arrangements = {name: Arrangement.through(x.offset, x.shape, x.strides) for name, x in given.items()}
+        return node
+
+    def reference(*arrays: np.ndarray) -> Any:
+        return case.reference(
+            *(seen_through(a, windows[x]) if x in windows else a for x, a in zip(case.inputs, arrays))
+        )
+
+    name = f"{case.name}-windows-{'symbolic' if symbolic else 'fixed'}"
+    return dataclasses.replace(case, name=name, node=make, reference=reference, symbols=symbols)

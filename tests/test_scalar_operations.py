@@ -1,0 +1,270 @@
+"""Every operation of a formula, in every type, against NumPy. The printed C++ is built without a graph, to be quick."""
+
+import ctypes
+import functools
+import itertools
+import math
+import shutil
+import subprocess
+from pathlib import Path
+
+import dace
+import ml_dtypes
+import numpy as np
+import pytest
+import sympy
+from dace.symbolic import int_ceil, int_floor
+
+from libnodes import toolchain
+from libnodes.ir.arithmetic import evaluate
+from libnodes.ir.formulas import BOOL, INDEX, OTHERS, UFUNCS, Apply, Constant, Integer, Load, same_type
+from libnodes.nodes.formula_types import result_types
+from libnodes.planning.dtypes import ALL_TYPES, HALVES, accumulator
+from libnodes.planning.extents import substitute
+from libnodes.sdfg import cpp, printing
+
+FLOATS = [np.dtype(np.float32), np.dtype(np.float64)]
+REALS = [0.0, 1.0, 2.0, 3.0, 0.1, 0.5, 2.5, 0.75, 7.0, 10.0, 100.0, 300.5, 1e-5, 60000.0, 3e9, 1e19, np.inf]
+#: These are ours on the host, with the most units in the last place by which each may be off.
+OWN = {"exp": 2, "expm1": 4, "tanh": 4, "log": 4, "log1p": 4, "erf": 4}
+#: For floats all others must give NumPy's very bits.
+ROUNDED = {name for name in UFUNCS if name.startswith(("arc", "log", "exp")) and "logical" not in name}
+ROUNDED |= {"cbrt", "cos", "cosh", "sin", "sinh", "tan", "tanh", "hypot", "power", "erf", "erfc", "gamma", "lgamma"}
+ROUNDED_IF_COMPLEX = {"absolute", "sign", "sqrt", "multiply", "square"}  # NumPy fuses products on some processors.
+#: Which of two zeros they choose depends on the processor.
+UNSIGNED_ZEROS = {"maximum", "minimum", "fmax", "fmin"}
+K = dace.symbol("K", dace.int64)
+
+SOURCE = """
+#include <dace/types.h>
+{include}
+#ifdef LIBNODES_FOR_GPU
+#define LOOPS __global__
+#define EACH for (int64_t i = threadIdx.x; i < n; i += blockDim.x)
+#define RUN(loops) loops<<<1, 64>>>
+#else
+#define LOOPS static
+#define EACH LIBNODES_INDEPENDENT for (int64_t i = 0; i < n; ++i)
+#define RUN(loops) loops
+#endif
+"""
+FUNCTION = """
+LOOPS void loops{number}(const {ctype}* a, const {ctype}* b, const int64_t* k, char* out, int64_t n) {{ {body} }}
+extern "C" void run{number}(const {ctype}* a, const {ctype}* b, const int64_t* k, char* out, int64_t n) {{
+  RUN(loops{number})(a, b, k, out, n);
+}}"""
+
+
+def special_values(dtype):
+    if dtype.kind == "b":
+        return np.array([False, True])
+    if dtype.kind in "iu":
+        least, most, bits = np.iinfo(dtype).min, np.iinfo(dtype).max, 8 * dtype.itemsize
+        some = [
+            0,
+            1,
+            2,
+            3,
+            5,
+            6,
+            12,
+            bits - 1,
+            bits,
+            bits + 1,
+            100,
+            math.isqrt(most),
+            math.isqrt(most) + 1,
+            most // 2 + 1,
+        ]
+        return np.array([x for x in {*some, *(-x for x in some), least, least + 1, most} if least <= x <= most], dtype)
+    if dtype.kind == "c":
+        parts = [0.0, -0.0, 1.0, -2.0, 3.0, 0.5, 5.0, np.inf, -np.inf, np.nan]
+        return np.array([complex(*pair) for pair in itertools.product(parts, parts)], dtype)
+    info = ml_dtypes.finfo(dtype)
+    halfway = 1 + 2**-11 + 2**-40  # Rounded to float32 first, it would be a tie in float16.
+    some = [*REALS, halfway, *(float(x) for x in (info.max, info.tiny, info.smallest_subnormal))]
+    return np.array([*some, *(-x for x in some), np.nan]).astype(dtype)
+
+
+def formulas_of(dtype):
+    a, b, k = Load("a", dtype), Load("b", dtype), Load("k", INDEX)
+    shapes = dict.fromkeys([(a,), (a, b), (a, k), (Apply("cast", (k,), BOOL), a, b)])
+    found = [
+        Apply(operation, arguments, result)
+        for operation, arguments in itertools.product(sorted({*UFUNCS, *OTHERS}), shapes)
+        for result in result_types(operation, tuple(x.dtype for x in arguments))
+        if (operation, result) != ("bitcast", BOOL)
+    ]
+    constants = [Constant.of(value, dtype) for value in special_values(dtype)]
+    found += constants[:: 7 if dtype.kind == "c" else 1]
+    if dtype.kind in "fc":  # A compiler that is left alone fuses these, or takes a reciprocal, or drops the zero.
+        product = same_type("multiply", a, b)
+        found += [same_type("subtract", product, same_type("multiply", b, a))]
+        found += [same_type("divide", a, Constant.of(10, dtype)), same_type("add", a, Constant.of(0, dtype))]
+    if dtype in FLOATS:
+        found += [same_type("add", same_type("multiply", a, a), b)]
+    return found
+
+
+SYMBOLIC = [int_floor(K, 3), int_ceil(K - 1, 2), sympy.Mod(K, 4), sympy.Max(K, 2, -K) * sympy.Min(K, 1) - K**2]
+GROUPS = [(dtype, formulas_of(dtype)) for dtype in ALL_TYPES]
+GROUPS += [(dtype, [same_type(name, Load("a", dtype)) for name in OWN]) for dtype in FLOATS]
+GROUPS += [(INDEX, [Integer(value) for value in SYMBOLIC])]
+
+
+def source():
+    def leaf(part):
+        return f"{part.source}[i]" if isinstance(part, Load) else printing.integer(part.value, {"K": "k[i]"})
+
+    functions = []
+    for number, (dtype, formulas) in enumerate(GROUPS):
+        loops = []
+        for row, formula in enumerate(formulas):
+            lines, result = printing.statements(formula, leaf)
+            target = f"reinterpret_cast<{cpp.ctype(formula.dtype)}*>(out + {row} * 16 * n)[i]"
+            loops.append(f"EACH {{ {' '.join(lines)} {target} = {result}; }}")
+        functions.append(FUNCTION.format(number=number, ctype=cpp.ctype(dtype), body="\n".join(loops)))
+    return SOURCE.format(include=printing.INCLUDE) + "".join(functions)
+
+
+def build(folder, name, *command):
+    (folder / name).write_text(source())
+    include = Path(dace.__file__).parent / "runtime" / "include"
+    command = [*command, "-std=c++20", f"-I{include}", str(folder / name), "-o", str(folder / "operations.so")]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0 and "scalar/" not in result.stderr, result.stderr[:4000]
+    return str(folder / "operations.so")
+
+
+@pytest.fixture(scope="module")
+def on_host(tmp_path_factory):
+    """With DaCe's default flags, of which several are unlike NumPy."""
+    flags = [*dace.Config.get("compiler", "cpu", "args").split(), "-O3", "-fopenmp", "-shared", "-fPIC"]
+    library = ctypes.CDLL(build(tmp_path_factory.mktemp("host"), "operations.cpp", toolchain.cxx_compiler(), *flags))
+    return functools.partial(run, library, np)
+
+
+def run(library, xp, number, a, b, k):
+    formulas = GROUPS[number][1]
+    arrays = [xp.asarray(np.ascontiguousarray(x).view(np.uint8)) for x in (a, b, k)]
+    arrays.append(xp.zeros((len(formulas), 16 * len(a)), np.uint8))
+    pointers = [ctypes.c_void_p(x.ctypes.data if xp is np else x.data.ptr) for x in arrays]
+    library[f"run{number}"](*pointers, ctypes.c_int64(len(a)))
+    rows = arrays[-1] if xp is np else arrays[-1].get()
+    return [row.view(formula.dtype)[: len(a)] for row, formula in zip(rows, formulas)]
+
+
+def is_wrong(formula, got, expected, a, b, on_gpu):
+    operation, dtype = getattr(formula, "operation", ""), formula.dtype
+    if dtype.kind in "biu":
+        is_defined = True
+        if operation == "cast" and dtype.kind != "b" and a.dtype.kind not in "biu":
+            whole = np.trunc(a.astype(complex).real)
+            is_defined = (whole >= np.iinfo(dtype).min) & (whole < np.iinfo(dtype).max + 1.0)
+        return (got != expected) & is_defined & ((a != 0) | (operation != "reciprocal"))
+    got, expected = (x.astype(accumulator(dtype)) for x in (got, expected))
+    parts = [(got.real, expected.real), (got.imag, expected.imag)]
+    is_rounded = operation in ROUNDED or (a.dtype.kind == "c" and operation in ROUNDED_IF_COMPLEX)
+    info, size = ml_dtypes.finfo(dtype), np.nan_to_num(np.abs(expected), posinf=0)
+    if operation in ("logaddexp", "logaddexp2", "lgamma"):  # Their terms cancel.
+        size = np.maximum(size, 1)
+    units = 1 if dtype in HALVES else (64 if on_gpu else 8) if dtype.kind == "c" else 8 if on_gpu else 4
+    tolerance = is_rounded * units * (size * float(info.eps) + float(info.smallest_subnormal))
+    wrong = np.zeros(len(a), bool)
+    for x, y in parts:
+        wrong |= ~((x == y) | (np.isnan(x) & np.isnan(y)) | (np.abs(x - y) <= tolerance))
+        if operation not in UNSIGNED_ZEROS and not (is_rounded and dtype.kind == "c"):
+            wrong |= (x == 0) & (y == 0) & (np.signbit(x) != np.signbit(y))
+    if on_gpu and is_rounded and dtype.kind == "c":  # Thrust has its own rules for infinities and branch cuts.
+        wrong &= np.isfinite(a) & np.isfinite(b) & np.isfinite(expected) & (a.real != 0) & (a.imag != 0)
+    return wrong
+
+
+def faults(runner, dtype, on_gpu=False):
+    number, values = ALL_TYPES.index(dtype), special_values(dtype)
+    a, b = np.repeat(values, len(values)), np.tile(values, len(values))
+    loaded = {"a": a, "b": b, "k": np.resize(np.array([0, 1, -3, 40, -200, 2**40, -(2**40)]), len(a))}
+    found = []
+    for formula, got in zip(GROUPS[number][1], runner(number, *loaded.values())):
+        expected = np.broadcast_to(evaluate(formula, lambda leaf: loaded[leaf.source]), a.shape)
+        for at in np.flatnonzero(is_wrong(formula, got, expected, a, b, on_gpu))[:1]:
+            name = getattr(formula, "operation", "constant")
+            found.append(f"{name}({a[at]}, {b[at]}) is {got[at]!r}, not {expected[at]!r}")
+    return found
+
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def test_every_operation_is_tested_in_every_type_that_numpy_has_it_for():
+    tested = {(x.operation, x.arguments[-1].dtype) for _, group in GROUPS for x in group if isinstance(x, Apply)}
+    assert {operation for operation, _ in tested} == {*UFUNCS, *OTHERS}
+    loops = [(name, loop.partition("->")[0]) for name in UFUNCS for loop in getattr(np, name).types]
+    assert {(name, np.dtype(x[0])) for name, x in loops if len(set(x)) == 1 and np.dtype(x[0]) in ALL_TYPES} <= tested
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)
+def test_special_values_on_the_host(on_host, dtype):
+    assert not (found := faults(on_host, dtype)), "\n".join(found)
+
+
+@pytest.mark.gpu
+def test_special_values_on_the_gpu(tmp_path):
+    import cupy
+
+    is_hip = toolchain.gpu_backend() == "hip"
+    flags = ["-fPIC"] if is_hip else ["-arch=native", "-Xcompiler=-fPIC"]
+    library = ctypes.CDLL(build(tmp_path, "operations.cu", toolchain.gpu_platform().compiler(), "-shared", *flags))
+    runner = functools.partial(run, library, cupy)
+    found = [f"{dtype}: {fault}" for dtype in ALL_TYPES for fault in faults(runner, dtype, on_gpu=True)]
+    assert not found, "\n".join(found)
+
+
+@pytest.mark.parametrize("command", ["nvcc -arch=sm_90", "hipcc --offload-arch=gfx90a"], ids=["nvcc", "hipcc"])
+def test_every_operation_compiles_for_a_gpu(command, tmp_path, thorough):
+    if not thorough or not shutil.which(command.split()[0]):
+        pytest.skip("it takes most of a minute, so it needs --thorough, and the compiler")
+    assert b"loops0" in Path(build(tmp_path, "operations.cu", *command.split(), "-c")).read_bytes()
+
+
+def samples(dtype):
+    """Of every magnitude, and densely where the functions change."""
+    random = np.random.default_rng(0)
+    any_bits = random.integers(0, 256, 20_001 * dtype.itemsize, np.uint8).view(dtype)
+    dense = [random.uniform(-reach, reach, 30_000).astype(dtype) for reach in (0.5, 2, 7, 110, 750)]
+    return np.concatenate([any_bits, *dense])
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_our_own_functions_are_accurate(on_host, dtype):
+    x = samples(dtype)
+    for (name, most), got in zip(OWN.items(), on_host(len(ALL_TYPES) + FLOATS.index(dtype), x, x, x)):
+        exact = np.vectorize(math.erf)(x.astype(float)) if name == "erf" else getattr(np, name)(x.astype(np.longdouble))
+        nearest = exact.astype(dtype)
+        is_finite = np.isfinite(nearest)
+        np.testing.assert_array_equal(got[~is_finite], nearest[~is_finite], name)
+        assert np.max((np.abs(got - exact) / np.spacing(np.abs(nearest)))[is_finite]) <= most, name
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_equal_inputs_give_equal_results_in_a_vector_and_alone(on_host, dtype):
+    x, number = samples(dtype)[::83], len(ALL_TYPES) + FLOATS.index(dtype)
+    alone = np.hstack([on_host(number, one, one, one) for one in x[:, None]])
+    np.testing.assert_array_equal(on_host(number, x, x, x), alone)
+
+
+def test_quotients_of_symbols_round_down(on_host):
+    k = np.arange(-7, 8)
+    expected = [[substitute(value, {"K": int(x)}) for x in k] for value in SYMBOLIC]
+    np.testing.assert_array_equal(on_host(len(GROUPS) - 1, k, k, k), expected)
+
+
+def test_a_shared_part_is_printed_once_and_a_deep_formula_in_pieces():
+    formula = x = Load("x", FLOATS[0])
+    for _ in range(30):
+        formula = same_type("multiply", formula, formula)
+    for _ in range(3000):
+        formula = same_type("add", formula, x)
+    lines, result = printing.statements(formula, lambda leaf: leaf.source)
+    assert "".join([*lines, result]).count("multiply") == 30
+    assert max(line.count("(") for line in [*lines, result]) < 20
