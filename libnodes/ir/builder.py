@@ -1,0 +1,293 @@
+"""Appends operations to a program, and leaves out the checks that it can prove."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import sympy
+
+from ..planning.extents import Extent, dense_strides, is_fixed, symbols_in
+from . import formulas
+from .formulas import FALSE, INDEX, TRUE, Apply, Constant, Formula, Integer, Load, integer
+from .integers import LARGEST_EXTENT, LEAST, MOST, Facts, expanded
+from .memory import Buffer, Kind, View
+from .operations import Allocate, Branch, Check, Compute, Define, Line, Loop, Operation, Routine, writes
+
+#: For each comparison, the multiples of `a - b` and the constants whose sums are not negative when it holds.
+_INEQUALITIES = {
+    "greater_equal": [(1, 0)],
+    "greater": [(1, -1)],
+    "less_equal": [(-1, 0)],
+    "less": [(-1, -1)],
+    "equal": [(1, 0), (-1, 0)],
+}
+_OPPOSITES = {"less": "greater_equal", "greater": "less_equal", "equal": "not_equal"}
+_OPPOSITES |= {opposite: name for name, opposite in _OPPOSITES.items()}
+
+
+class NeedsValue(BaseException):
+    """A number that varies at run time must be known now. It is no Exception, so that no library swallows it."""
+
+    def __init__(self, what: str, formula: Formula | None = None, only_arguments: bool = False) -> None:
+        super().__init__(what)
+        self.what, self.formula, self.only_arguments = what, formula, only_arguments
+
+
+@dataclass
+class Place:
+    """Where the next operation goes, and what is known there."""
+
+    body: list[Operation]
+    facts: Facts
+    symbols: dict[Formula, sympy.Symbol] = field(default_factory=dict)  # Those that already hold a formula's value.
+    counts: dict[View, Extent] = field(default_factory=dict)  # Of the masks that have not been written since.
+
+    def inside(self, body: list[Operation]) -> Place:
+        return Place(body, self.facts.copy(), dict(self.symbols), dict(self.counts))
+
+
+class Builder:
+    def __init__(self, prefix: str = "__") -> None:
+        self.place = Place([], Facts())
+        self.line = Line("", 0)
+        #: The integer arguments. Where one decides a shape, the program is better compiled for its value.
+        self.parameters: set[sympy.Symbol] = set()
+        #: Arrays whose contents are known now, and which the caller passes.
+        self.constants: dict[Buffer, np.ndarray] = {}
+        #: What each symbol and variable was computed from.
+        self.origins: dict[Any, list[Formula]] = {}
+        #: Inequalities that would have spared an index its check.
+        self.wishes: list[Extent] = []
+        self._false_views: list[tuple[Buffer, Buffer, Formula, str]] = []
+        self._prefix, self._numbers = prefix, itertools.count()
+
+    @property
+    def facts(self) -> Facts:
+        return self.place.facts
+
+    def name(self, stem: str) -> str:
+        return f"{self._prefix}{stem}{next(self._numbers)}"
+
+    def emit(self, operation: Operation) -> None:
+        for view in writes(operation):
+            self._before_write(view.buffer)
+        self.place.body.append(operation)
+
+    # Memory.
+
+    def buffer(self, kind: Kind, dtype: np.dtype, shape: Sequence[Extent] = ()) -> Buffer:
+        shape = tuple(map(expanded, shape))
+        return Buffer(self.name(kind[0]), kind, dtype, shape, tuple(map(expanded, dense_strides(shape))))
+
+    def temporary(self, shape: Sequence[Extent], dtype: np.dtype, order: Sequence[int] | None = None) -> View:
+        """`order` has the axes from the slowest to the fastest. By default it is row-major."""
+        order = range(len(shape)) if order is None else order
+        buffer = self.buffer("temporary", dtype, [shape[axis] for axis in order])
+        self.emit(Allocate(buffer))
+        return buffer.whole.transposed([list(order).index(axis) for axis in range(len(shape))])
+
+    def constant(self, array: np.ndarray) -> View:
+        """Nothing may write it."""
+        buffer = self.buffer("argument", array.dtype, array.shape)
+        self.constants[buffer] = np.array(array, order="C")
+        return buffer.whole
+
+    def variable(self, formula: Formula) -> Formula:
+        """Compute one number now, so that later writes do not change it."""
+        buffer = self.buffer("variable", formula.dtype)
+        self.origins[buffer] = [formula]
+        self.emit(Compute(buffer.whole, formula, self.line))
+        return Load(buffer.whole, formula.dtype)
+
+    def compute(self, target: View, formula: Formula) -> None:
+        if 0 not in target.shape and formula != Load(target, target.dtype):
+            self.emit(Compute(target, formulas.cast(formula, target.dtype), self.line))
+
+    def routine(
+        self,
+        node: str,
+        name: str,
+        inputs: Mapping[str, View],
+        output: View,
+        conjugated: tuple[str, ...] = (),
+        **properties: Any,
+    ) -> None:
+        routine = Routine(node, name, properties, inputs, output, self.line, conjugated)
+        if 0 not in output.shape or routine.may_raise:
+            self.emit(routine)
+
+    def note_false_view(self, copy: View, original: View, is_view: Formula, advice: str) -> None:
+        """A copy stands where NumPy, under a condition, has a view. Only a write could tell, so it is refused."""
+        if is_view != FALSE:
+            self._false_views.append((copy.buffer, original.buffer, is_view, advice))
+
+    def _before_write(self, written: Buffer) -> None:
+        if written.kind == "variable":
+            return
+        for mask in [mask for mask in self.place.counts if _may_overlap(mask.buffer, written)]:
+            del self.place.counts[mask]
+        for copy, original, is_view, advice in self._false_views:
+            is_fresh = self.place.body and getattr(self.place.body[-1], "buffer", None) is written
+            if not is_fresh and (_may_overlap(copy, written) or _may_overlap(original, written)):
+                self.check(formulas.negation(is_view), NotImplementedError, advice)
+
+    def forget_false_views(self, count: int) -> None:
+        """For a trial pass that is thrown away."""
+        del self._false_views[count:]
+
+    @property
+    def false_views(self) -> int:
+        return len(self._false_views)
+
+    # Integers.
+
+    def declare(self, stem: str = "n", low: int = LEAST, high: int = MOST) -> sympy.Symbol:
+        return self.facts.declare(self.name(stem), low, high)
+
+    def symbol(self, formula: Formula, low: int = LEAST, high: int = MOST) -> Extent:
+        """The value of an int64 formula, which loads only variables and lies within these bounds."""
+        if (value := as_extent(formula)) is not None:
+            return value
+        if formula not in self.place.symbols:
+            self.place.symbols[formula] = symbol = self.declare("n", low, high)
+            self.origins[symbol] = [formula]
+            self.emit(Define(symbol, formula))
+        return self.place.symbols[formula]
+
+    def count(self, mask: View, is_check: bool = False) -> Extent:
+        """The number of its elements that are not zero."""
+        if 0 in mask.shape:
+            return 0
+        if mask not in self.place.counts:
+            total = self.buffer("variable", INDEX).whole
+            options = {"reducer": "count_nonzero", "axes": None, "is_check": is_check}
+            self.routine("Reduce", "count", {"_a": mask.with_rank(max(1, mask.ndim))}, total, **options)
+            most = min(self.facts.interval(sympy.prod(mask.shape))[1], LARGEST_EXTENT)
+            self.place.counts[mask] = self.symbol(Load(total, INDEX), 0, most)
+        return self.place.counts[mask]
+
+    def prefer_known(self, value: Extent) -> Extent:
+        """For an extent or the bound of a slice."""
+        if symbols_in(value) & self.parameters:
+            raise NeedsValue("a size", Integer(value), only_arguments=True)
+        return value
+
+    # Conditions.
+
+    def compare(self, operation: str, a: Extent, b: Extent) -> Formula:
+        """A comparison of integers, as TRUE or FALSE where that can be proved."""
+        gap, opposite = expanded(a - b), _OPPOSITES[operation]
+        for name, answer in ((operation, TRUE), (opposite, FALSE)):
+            if name == "not_equal":
+                if self.facts.proves(gap - 1) or self.facts.proves(-gap - 1):
+                    return answer
+            elif all(self.facts.proves(sign * gap + constant) for sign, constant in _INEQUALITIES[name]):
+                return answer
+        return formulas.test(operation, integer(a), integer(b))
+
+    def at_least(self, a: Extent, b: Extent) -> Formula:
+        return self.compare("greater_equal", a, b)
+
+    def equal(self, a: Extent, b: Extent) -> Formula:
+        return self.compare("equal", a, b)
+
+    def assume(self, condition: Formula, holds: bool = True) -> None:
+        if not isinstance(condition, Apply):
+            return
+        operation, arguments = condition.operation, condition.arguments
+        if operation == "logical_not":
+            self.assume(arguments[0], not holds)
+        elif operation == ("logical_and" if holds else "logical_or"):
+            for argument in arguments:
+                self.assume(argument, holds)
+        elif operation in _OPPOSITES and all(as_extent(argument) is not None for argument in arguments):
+            gap, name = as_extent(arguments[0]) - as_extent(arguments[1]), operation if holds else _OPPOSITES[operation]
+            if name == "not_equal":
+                name = "greater" if self.facts.proves(gap) else "less" if self.facts.proves(-gap) else name
+            for sign, constant in _INEQUALITIES.get(name, ()):
+                self.facts.assume(sign * gap + constant)
+
+    def check(self, condition: Formula, error: type[Exception], message: str, *values: Extent | Formula) -> None:
+        """Raise unless the condition holds: now if it cannot, and else when the program runs. Values fill the `{}`."""
+        if condition == TRUE:
+            return
+        numbers = tuple(x if isinstance(x, Formula) else integer(x) for x in values)
+        if condition == FALSE and (all(isinstance(x, Constant) for x in numbers) or error is NotImplementedError):
+            raise error(message.format(*(getattr(x, "value", "?") for x in numbers)) if numbers else message)
+        where = str(self.line).replace("{", "{{").replace("}", "}}") if numbers else self.line
+        self.emit(Check(condition, error(f"{where}: {message}"), numbers))
+        if condition == FALSE:
+            raise Unreachable
+        self.assume(condition)
+
+    # Regions, for spellings. Nothing that is made inside one may be used after it.
+
+    @contextlib.contextmanager
+    def loop(self, start: Extent, stop: Extent) -> Iterator[sympy.Symbol]:
+        loop = replace(Loop(), start=start, stop=stop, variable=self.loop_variable(start, stop, 1), body=[])
+        self.place.counts.clear()
+        with self.region(loop, loop.body):
+            self.assume_inside(loop)
+            yield loop.variable
+
+    @contextlib.contextmanager
+    def when(self, condition: Formula) -> Iterator[None]:
+        branch = Branch(condition)
+        with self.region(branch, branch.then):
+            self.assume(condition)
+            yield
+        self.place.counts.clear()
+
+    @contextlib.contextmanager
+    def region(self, operation: Operation, body: list[Operation]) -> Iterator[None]:
+        outside = self.place
+        self.emit(operation)
+        self.place = outside.inside(body)
+        try:
+            yield
+        finally:
+            self.place = outside
+
+    def loop_variable(self, start: Extent, stop: Extent, step: int) -> sympy.Symbol:
+        first, last = self.facts.interval(start), self.facts.interval(stop)
+        low, high = (first[0], last[1] - 1) if step > 0 else (last[0] + 1, first[1])
+        variable = self.declare("i", low, max(low, high))
+        self.origins[variable] = [integer(start), integer(stop)]
+        return variable
+
+    def assume_inside(self, loop: Loop) -> None:
+        sign = 1 if loop.step > 0 else -1
+        for value in (loop.variable - loop.start, loop.stop - sign - loop.variable, loop.stop - sign - loop.start):
+            self.facts.assume(sign * value)
+
+    def depends_on(self, formula: Formula, is_wanted: Callable[[Any], bool]) -> set[Any]:
+        """The wanted ones among the symbols and buffers from which a formula's value was computed."""
+        seen: set[Any] = set()
+        pending = [formula]
+        while pending:
+            for leaf in formulas.leaves(pending.pop()):
+                sources = {leaf.source.buffer} if isinstance(leaf, Load) else set()  # type: ignore[attr-defined]
+                for source in (symbols_in(leaf.value) if isinstance(leaf, Integer) else sources) - seen:
+                    seen.add(source)
+                    pending += self.origins.get(source, ())
+        return set(filter(is_wanted, seen))
+
+
+class Unreachable(BaseException):
+    """The path that is being built has ended, by a jump or by a failure that has been emitted."""
+
+
+def as_extent(formula: Formula) -> Any:
+    """The value of an int64 formula that is a constant or an expression in symbols, and else None."""
+    if isinstance(formula, Constant) and formula.dtype == INDEX:
+        return int(formula.value)
+    return formula.value if isinstance(formula, Integer) and not is_fixed(formula.value) else None
+
+
+def _may_overlap(a: Buffer, b: Buffer) -> bool:
+    return a is b or "reference" in (a.kind, b.kind) or a.kind == b.kind == "argument"

@@ -1,0 +1,196 @@
+"""Sizes, offsets and indices as SymPy expressions, and what can be proved about them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+import sympy
+
+from ..planning.extents import Extent, is_fixed, plain, symbols_in
+
+LEAST, MOST = -(2**63), 2**63 - 1
+LARGEST_EXTENT = 2**56  # No address space holds more.
+_MOST_STEPS = 200  # Of one proof. A proof that fails only costs a check at run time.
+
+Interval: TypeAlias = tuple[int, int]
+_Sum: TypeAlias = Mapping[Any, int]  # The coefficient of each term; that of the term 1 is the constant.
+
+
+class _IntegerFunction(sympy.Function):
+    """SymPy's own Min, Max and floor take milliseconds to build, and bring in fractions."""
+
+    is_integer = True
+
+    @staticmethod
+    def of_numbers(*numbers: int) -> int:
+        raise NotImplementedError
+
+    @classmethod
+    def eval(cls, *arguments: Any) -> Any:
+        return sympy.Integer(cls.of_numbers(*map(int, arguments))) if all(x.is_Integer for x in arguments) else None
+
+
+class Smaller(_IntegerFunction):
+    of_numbers = staticmethod(min)  # type: ignore[assignment]
+
+
+class Larger(_IntegerFunction):
+    of_numbers = staticmethod(max)  # type: ignore[assignment]
+
+
+class Quotient(_IntegerFunction):
+    """Rounded down. The dividend is not negative, and the divisor is a positive number."""
+
+    of_numbers = staticmethod(lambda a, b: a // b)  # type: ignore[assignment]
+
+
+class Broadcast(_IntegerFunction):
+    """The extent that its arguments broadcast to."""
+
+    of_numbers = staticmethod(lambda *extents: max(extents) * min(1, *extents))  # type: ignore[assignment]
+
+
+def expanded(value: Extent) -> Extent:
+    """As a sum of products, so that equal polynomials are equal expressions."""
+    return int(value) if is_fixed(value) else _expanded(value)
+
+
+@functools.lru_cache(maxsize=16384)
+def _expanded(value: sympy.Expr) -> Extent:
+    return plain(sympy.expand_mul(value, deep=False) if not value.is_Add else sympy.Add(*map(expanded, value.args)))
+
+
+@functools.lru_cache(maxsize=16384)
+def _terms(value: Extent) -> _Sum:
+    value = expanded(value)
+    if is_fixed(value):
+        return {1: value}
+    return {1 if term == 1 else term: int(factor) for term, factor in value.as_coefficients_dict().items()}
+
+
+def coefficient(value: Extent, symbol: sympy.Symbol) -> int | None:
+    """The number by which the value grows with the symbol, if the value is linear in it."""
+    terms = _terms(value)
+    return None if any(term != symbol and symbol in symbols_in(term) for term in terms) else terms.get(symbol, 0)
+
+
+def _combined(first: _Sum, a: int, second: _Sum, b: int) -> _Sum:
+    totals = {term: a * first.get(term, 0) + b * second.get(term, 0) for term in (*first, *second)}
+    return {term: total for term, total in totals.items() if total}
+
+
+class Facts:
+    """The range of each symbol, and the inequalities that hold at one place in a program."""
+
+    def __init__(self) -> None:
+        self._symbols: dict[sympy.Symbol, tuple[int, Interval]] = {}  # With the order in which they were made.
+        self._known: dict[Any, tuple[_Sum, ...]] = {}  # Sums that are not negative, by their newest term.
+
+    def copy(self) -> Facts:
+        other = Facts()
+        other._symbols, other._known = self._symbols, dict(self._known)
+        return other
+
+    def declare(self, name: str, low: int = LEAST, high: int = MOST) -> sympy.Symbol:
+        symbol = sympy.Symbol(name, integer=True)
+        self._symbols[symbol] = len(self._symbols), (max(low, LEAST), min(high, MOST))
+        return symbol
+
+    def age(self, value: Extent) -> int:
+        """The number of symbols that were declared before its newest one; -1 for a number."""
+        return max((self._symbols[symbol][0] for symbol in symbols_in(value)), default=-1)
+
+    def assume(self, value: Extent) -> None:
+        """Note that the value is not negative."""
+        if not is_fixed(value) and (newest := self._newest(terms := _terms(value))) is not None:
+            self._known[newest] = (terms, *self._known.get(newest, ()))
+
+    def proves(self, value: Extent) -> bool:
+        """Whether the value is certainly not negative."""
+        return bool(value >= 0) if is_fixed(value) else self._proves(_terms(value), iter(range(_MOST_STEPS)))
+
+    def interval(self, value: Extent) -> Interval:
+        if is_fixed(value):
+            return int(value), int(value)
+        if value.is_Symbol:
+            return self._symbols[value][1]
+        lows, highs = zip(*map(self.interval, value.args))
+        if value.is_Add:
+            return sum(lows), sum(highs)
+        if value.is_Mul or value.is_Pow:
+            factors = [(lows[0], highs[0])] * lows[1] if value.is_Pow else list(zip(lows, highs))
+            return functools.reduce(_product, factors)
+        return (0, max(highs)) if isinstance(value, Broadcast) else (value.of_numbers(*lows), value.of_numbers(*highs))
+
+    def smaller(self, a: Extent, b: Extent) -> Extent:
+        return a if self.proves(b - a) else b if self.proves(a - b) else Smaller(*_ordered(a, b))
+
+    def larger(self, a: Extent, b: Extent) -> Extent:
+        return b if self.proves(b - a) else a if self.proves(a - b) else Larger(*_ordered(a, b))
+
+    @staticmethod
+    def quotient(dividend: Extent, divisor: int) -> Extent:
+        """Of a dividend that is not negative."""
+        terms = _terms(dividend)
+        if all(factor % divisor == 0 for term, factor in terms.items() if term != 1):
+            return plain(sum(factor // divisor * term for term, factor in terms.items()))
+        return Quotient(expanded(dividend), divisor)
+
+    def _newest(self, terms: _Sum) -> Any:
+        return max((term for term in terms if term != 1), key=self._rank, default=None)
+
+    def _rank(self, term: sympy.Expr) -> tuple[int, int, str]:
+        """A term ranks above those that it is made of."""
+        return self.age(term), *_complexity(term)
+
+    def _proves(self, terms: _Sum, steps: Iterator[int]) -> bool:
+        """By replacing the newest term with its bounds, until only numbers are left."""
+        if sum(factor * self.interval(term)[factor < 0] for term, factor in terms.items()) >= 0:
+            return True
+        if (term := self._newest(terms)) is None or next(steps, None) is None:
+            return False
+        factor = terms[term]
+        for fact in (*self._known.get(term, ()), *self._bounds(term, factor > 0)):
+            if (own := fact[term]) * factor > 0:
+                # The sum is an integer, so it is enough that it lies above -1.
+                scaled = _combined(_combined(terms, abs(own), fact, -abs(factor)), 1, {1: abs(own) - 1}, 1)
+                if self._proves(scaled, steps):
+                    return True
+        if isinstance(term, Smaller if factor > 0 else Larger | Broadcast):
+            return all(self._proves(_combined(terms, 1, _terms(x - term), factor), steps) for x in term.args)
+        return False
+
+    def _bounds(self, term: sympy.Expr, is_lower: bool) -> list[_Sum]:
+        """What follows from the form of the term."""
+        low, high = self.interval(term)
+        found = [term - low if is_lower else high - term]
+        if isinstance(term, Larger if is_lower else Smaller):
+            found += [term - x if is_lower else x - term for x in term.args]
+        elif isinstance(term, Quotient):
+            dividend, divisor = term.args
+            found += [divisor * term + divisor - 1 - dividend, term] if is_lower else [dividend - divisor * term]
+        elif is_lower and (term.is_Mul or term.is_Pow) and all(map(self.proves, term.args)):
+            found.append(term)
+        return list(map(_terms, found))
+
+
+@functools.lru_cache(maxsize=16384)
+def _complexity(term: sympy.Expr) -> tuple[int, str]:
+    text = term.name if term.is_Symbol else str(term)
+    return len(text), text
+
+
+def _ordered(a: Extent, b: Extent) -> list[Extent]:
+    return sorted((expanded(a), expanded(b)), key=sympy.default_sort_key)
+
+
+def _product(a: Interval, b: Interval) -> Interval:
+    corners = [x * y for x in a for y in b]
+    return min(corners), max(corners)
+
+
+def size_of(shape: tuple[Extent, ...] | list[Extent]) -> Extent:
+    return expanded(math.prod(shape))

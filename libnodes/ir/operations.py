@@ -1,0 +1,205 @@
+"""The operations of a program, and the regions that hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import sympy
+
+from ..planning.extents import Extent
+from . import formulas
+from .formulas import Formula
+from .memory import Buffer, View
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+
+@dataclass(frozen=True, eq=False)
+class Allocate:
+    """Gives a temporary memory to which no reference points."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Points a reference at the first element of a view."""
+
+    reference: Buffer
+    view: View
+
+
+@dataclass(frozen=True, eq=False)
+class Define:
+    """Gives a symbol its value. Only a symbol that a loop carries is given one again."""
+
+    symbol: sympy.Symbol
+    formula: Formula
+    is_update: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Compute:
+    """Fills a view. Each load has no axes, or the target's rank and for each axis its extent or 1. All are read first."""
+
+    target: View
+    formula: Formula
+    line: Line
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    """Runs a library node, which is named by its class, with these properties and operands. Their shapes fit."""
+
+    node: str
+    name: str
+    properties: Mapping[str, Any]
+    inputs: Mapping[str, View]
+    output: View
+    line: Line
+    conjugated: tuple[str, ...] = ()  # Among the inputs of a product.
+
+    @property
+    def may_raise(self) -> bool:
+        return self.node in ("Solve", "Inv", "Cholesky")
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """Raises the error unless the condition holds. If there are values, they fill the `{}` in its message."""
+
+    condition: Formula
+    error: BaseException
+    values: tuple[Formula, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Callback:
+    """Calls Python with an array for each input. The function returns a value for each output."""
+
+    function: Callable[..., Sequence[Any]]
+    inputs: tuple[View, ...]
+    outputs: tuple[View, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    """Runs a graph of DaCe's. It may write any of the buffers that are bound to its arrays and named in `written`."""
+
+    graph: Any
+    buffers: Mapping[str, Buffer]
+    written: frozenset[str]
+    symbols: Mapping[str, Extent]
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    condition: Formula
+    then: list[Operation] = field(default_factory=list)
+    otherwise: list[Operation] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Over `range(start, stop, step)`; without a variable, until an Exit. A parallel one may run in any order."""
+
+    variable: sympy.Symbol | None = None
+    start: Extent = 0
+    stop: Extent = 0
+    step: int = 1
+    body: list[Operation] = field(default_factory=list)
+    is_parallel: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """What `break`, `continue` and `return` leave."""
+
+    body: list[Operation] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Exit:
+    """Jumps to the end of a block around it."""
+
+    block: Block
+
+
+Operation: TypeAlias = (
+    Allocate | Point | Define | Compute | Routine | Check | Callback | Subgraph | Branch | Loop | Block | Exit
+)
+
+
+@dataclass
+class Program:
+    """The caller gives the arguments and the symbols' values, and gets the results, which are temporaries."""
+
+    body: list[Operation]
+    arguments: list[Buffer]
+    symbols: list[sympy.Symbol]
+    results: list[Buffer]
+
+
+def regions(operation: Operation) -> tuple[list[Operation], ...]:
+    if isinstance(operation, Branch):
+        return operation.then, operation.otherwise
+    return (operation.body,) if isinstance(operation, Loop | Block) else ()
+
+
+def walk(body: Sequence[Operation]) -> Iterator[Operation]:
+    """Each operation, before those inside it."""
+    pending = list(reversed(body))
+    while pending:
+        yield (operation := pending.pop())
+        for region in reversed(regions(operation)):
+            pending += reversed(region)
+
+
+def formulas_of(operation: Operation) -> tuple[Formula, ...]:
+    match operation:
+        case Define() | Compute():
+            return (operation.formula,)
+        case Check():
+            return operation.condition, *operation.values
+        case Branch():
+            return (operation.condition,)
+    return ()
+
+
+def reads(operation: Operation) -> list[View]:
+    """Without those of the operations inside it."""
+    match operation:
+        case Routine():
+            return [*operation.inputs.values(), *[operation.output] * (operation.node == "Scatter")]
+        case Callback():
+            return list(operation.inputs)
+        case Subgraph():
+            return [buffer.whole for buffer in operation.buffers.values()]
+    return [view for formula in formulas_of(operation) for view in formulas.sources(formula)]
+
+
+def writes(operation: Operation) -> list[View]:
+    match operation:
+        case Compute():
+            return [operation.target]
+        case Routine():
+            return [operation.output]
+        case Callback():
+            return list(operation.outputs)
+        case Subgraph():
+            return [operation.buffers[name].whole for name in sorted(operation.written)]
+    return []
+
+
+def may_raise(operation: Operation) -> bool:
+    return isinstance(operation, Check | Callback | Subgraph) or (
+        isinstance(operation, Routine) and operation.may_raise
+    )

@@ -1,0 +1,88 @@
+"""What each library node computes, in NumPy."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..planning.dtypes import accumulator, identity
+from . import arithmetic
+from .operations import Routine
+
+_SCANS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+
+
+def run(routine: Routine, inputs: Mapping[str, np.ndarray], output: np.ndarray) -> None:
+    arrays = [array.conj() if name in routine.conjugated else array for name, array in inputs.items()]
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        output[...] = _ROUTINES[routine.node](output, *arrays, **routine.properties)
+
+
+def _widened(output: np.ndarray, array: np.ndarray) -> np.ndarray:
+    return array.astype(output.dtype).astype(accumulator(output.dtype))
+
+
+def _einsum(output: np.ndarray, *factors: np.ndarray, einsum_str: str, **_: Any) -> Any:
+    import opt_einsum
+
+    if len(factors) > 2:
+        return opt_einsum.contract(einsum_str, *(_widened(output, factor) for factor in factors))
+    return np.einsum(
+        opt_einsum.parser.convert_to_valid_einsum_chars(einsum_str), *(_widened(output, x) for x in factors)
+    )
+
+
+def _reduce(output: np.ndarray, a: np.ndarray, reducer: str, axes: Any, **_: Any) -> Any:
+    axis = None if axes is None else tuple(axes)
+    if reducer in ("argmax", "argmin"):
+        return np.reshape(getattr(np, reducer)(a, axis and axis[0]), output.shape)
+    if reducer in ("count_nonzero", "any", "all"):
+        return np.reshape(getattr(np, reducer)(a, axis), output.shape)
+    a = _widened(output, a)
+    start = {"initial": identity(reducer, a.dtype)} if reducer in ("max", "min") else {"dtype": a.dtype}
+    return np.reshape(getattr(np, reducer)(a, axis, **start), output.shape)
+
+
+def _scan(output: np.ndarray, a: np.ndarray, operator: str, axis: int | None) -> Any:
+    a = _widened(output, a)
+    return _SCANS[operator].accumulate(a.ravel() if axis is None else a, axis or 0, a.dtype)
+
+
+def _select(output: np.ndarray, mask: np.ndarray, a: np.ndarray | None = None, axis: int = 0) -> Any:
+    return np.flatnonzero(mask) if a is None else a[(*[slice(None)] * axis, mask.astype(bool))]
+
+
+def _sort(output: np.ndarray, a: np.ndarray, axis: int, indices: bool) -> Any:
+    a = a.astype(accumulator(a.dtype))
+    return np.argsort(a, axis, stable=True) if indices else np.sort(a, axis)
+
+
+def _scatter(output: np.ndarray, values: np.ndarray, *indices: np.ndarray, combine: Any = None) -> Any:
+    shape = np.broadcast_shapes(*(index.shape for index in indices))
+    values = np.broadcast_to(values, shape + output.shape[len(indices) :]).copy()
+    indices = tuple(np.broadcast_to(index, shape).copy() for index in indices)
+    for point in np.ndindex(shape):
+        place, value = tuple(index[point] for index in indices), values[point]
+        operands = {"_c": output[place], "_values": value}
+        read = functools.partial(lambda operands, leaf: operands[leaf.source], operands)
+        output[place] = value if combine is None else arithmetic.evaluate(combine, read)
+    return output
+
+
+_ROUTINES: dict[str, Callable[..., Any]] = {
+    "Einsum": _einsum,
+    "MatMul": lambda output, a, b: np.matmul(_widened(output, a), _widened(output, b)),
+    "Reduce": _reduce,
+    "Scan": _scan,
+    "Select": _select,
+    "Sort": _sort,
+    "Gather": lambda output, a, *indices: a[indices],
+    "Scatter": _scatter,
+    "Solve": lambda output, a, b: np.linalg.solve(a, b),
+    "Inv": lambda output, a: np.linalg.inv(a),
+    "Cholesky": lambda output, a, upper: np.linalg.cholesky(a, upper=upper),
+}

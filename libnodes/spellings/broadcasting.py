@@ -1,0 +1,154 @@
+"""Shapes that broadcast, and the arrays that a formula makes of their elements."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ir import formulas
+from ..ir.builder import Builder
+from ..ir.formulas import TRUE, Apply, Formula, Position, disjunction
+from ..ir.integers import Broadcast, Smaller
+from ..ir.memory import View, memory_order
+from ..planning.contraction import Shape
+from ..planning.extents import Extent, is_fixed
+from .values import Array, scalar
+
+Operand = Array | Formula  # A formula stands for a scalar.
+
+
+def described(*shapes: Shape) -> tuple[str, list[Extent]]:
+    """The shapes for a check's message, and the values that fill it."""
+    texts = ("(" + ",".join("{}" for _ in shape) + "," * (len(shape) == 1) + ")" for shape in shapes)
+    return " ".join(texts), [extent for shape in shapes for extent in shape]
+
+
+def common_extent(builder: Builder, extents: Sequence[Extent], complain: Callable[[Formula], None]) -> Extent:
+    """The extent that they broadcast to. `complain` is given the condition under which they do."""
+    result: Extent = 1
+    for extent in sorted(extents, key=lambda extent: (not is_fixed(extent), builder.facts.age(extent))):
+        if result == 1:
+            result = extent
+        elif extent != 1 and (is_same := builder.equal(extent, result)) != TRUE:
+            is_unit = builder.equal(result, 1)
+            complain(disjunction(is_same, builder.equal(extent, 1), is_unit))
+            if is_unit != formulas.FALSE:
+                parts = {part for x in (result, extent) for part in (x.args if isinstance(x, Broadcast) else [x])}
+                result = Broadcast(*sorted(parts, key=str))
+    return result
+
+
+def common_shape(builder: Builder, shapes: Sequence[Shape], error: type[Exception] = ValueError) -> Shape:
+    def complain(fits: Formula) -> None:
+        text, values = described(*shapes)
+        builder.check(fits, error, f"operands could not be broadcast together with shapes {text}", *values)
+
+    axes = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+    return tuple(common_extent(builder, extents, complain) for extents in axes)[::-1]
+
+
+def aligned(builder: Builder, view: View, shape: Shape) -> View:
+    """A view that is known to broadcast to the shape, with for each axis the shape's extent or the number 1."""
+    view = view.with_rank(len(shape))
+    for axis, (own, extent) in enumerate(zip(view.shape, shape)):
+        if own != 1 and own != extent:
+            if extent == 1 or builder.equal(own, extent) == TRUE:
+                view = view.sliced(axis, 0, extent)
+            else:  # The stride vanishes if the axis turns out to have one element.
+                strides = [
+                    stride * Smaller(own - 1, 1) if i == axis else stride for i, stride in enumerate(view.strides)
+                ]
+                view = view.restrided([extent if i == axis else n for i, n in enumerate(view.shape)], strides)
+    return view
+
+
+def stretched(builder: Builder, view: View, shape: Shape) -> View:
+    """The same with exactly that shape."""
+    view = aligned(builder, view, shape)
+    for axis, extent in enumerate(shape):
+        view = view if view.shape[axis] == extent else view.stretched(axis, extent)
+    return view
+
+
+def require_broadcast(builder: Builder, given: Shape, shape: Shape, may_drop: bool = False) -> None:
+    """With `may_drop`, leading axes of extent 1 may be left over, as in an assignment."""
+    pairs = itertools.zip_longest(given[::-1], shape[::-1], fillvalue=1)
+    fits = [disjunction(builder.equal(own, extent), builder.equal(own, 1)) for own, extent in pairs if own != extent]
+    condition = formulas.conjunction(*fits) if may_drop or len(given) <= len(shape) else formulas.FALSE
+    (first, values), (second, more) = described(given), described(shape)
+    message = f"could not broadcast input array from shape {first} into shape {second}"
+    builder.check(condition, ValueError, message, *values, *more)
+
+
+def require_equal(builder: Builder, given: Shape, shape: Shape, what: str, error: type[Exception] = ValueError) -> None:
+    fits = formulas.conjunction(*map(builder.equal, given, shape)) if len(given) == len(shape) else formulas.FALSE
+    (first, values), (second, more) = described(given), described(shape)
+    builder.check(fits, error, f"{what} has the shape {first}, but must match {second}", *values, *more)
+
+
+def elements(builder: Builder, operands: Sequence[Operand], shape: Shape) -> list[Formula]:
+    """Each operand's element at a point of the shape. Work on scalars alone is done once, beforehand."""
+
+    def element(operand: Operand) -> Formula:
+        if isinstance(operand, Array):
+            return (
+                operand.through(aligned(builder, operand.view, shape)) if operand.ndim or shape else operand
+            ).element
+        is_work = isinstance(operand, Apply) and (operand.operation != "cast" or operand.size > 1)
+        return builder.variable(operand) if shape and is_work else operand
+
+    return list(map(element, operands))
+
+
+def like(builder: Builder, operands: Sequence[Any], shape: Shape, dtype: np.dtype, order: str = "K") -> Array:
+    """A new array in one of NumPy's orders, which for "K" and "A" follows the operands."""
+    views = [x.view.with_rank(len(shape)) for x in operands if isinstance(x, Array) and x.ndim]
+    axes = list(range(len(shape)))
+    if order not in ("K", "A", "C", "F"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    if order == "A" and views and not all(view.is_row_major for view in views):
+        order = "F" if all(view.transposed(axes[::-1]).is_row_major for view in views) else "C"
+    axes = memory_order(views, len(shape)) if order == "K" else axes[::-1] if order == "F" else axes
+    return Array(builder, builder.temporary(shape, dtype, axes))
+
+
+def mapped(builder: Builder, function: Callable[..., Formula], *operands: Operand, order: str = "K") -> Any:
+    """The array whose elements the function makes of the operands' own, or the scalar if they have no axes."""
+    shape = common_shape(builder, [x.shape for x in operands if isinstance(x, Array)])
+    formula = function(*elements(builder, operands, shape))
+    if not shape:
+        return scalar(builder, formula)
+    result = like(builder, operands, shape, formula.dtype, order)
+    result.store(formula)
+    return result
+
+
+def generated(builder: Builder, shape: Shape, function: Callable[..., Formula]) -> Array:
+    """The row-major array whose elements the function makes of their indices."""
+    formula = function(*map(Position, range(len(shape))))
+    result = like(builder, (), shape, formula.dtype)
+    result.store(formula)
+    return result
+
+
+def copied(array: Array, dtype: np.dtype | None = None, order: str = "K") -> Array:
+    result = like(array.builder, [array], array.shape, dtype or array.dtype, order)
+    result.store(array.element)
+    return result
+
+
+def stored(array: Array) -> View:
+    """Memory that holds the array's own elements, as a library node needs it."""
+    return array.view if array.part is None else copied(array).view
+
+
+def copy_into(target: Array, source: Operand) -> None:
+    """`target[...] = source`"""
+    builder = target.builder
+    target.require_writable()
+    if isinstance(source, Array):
+        require_broadcast(builder, source.shape, target.shape, may_drop=True)
+    target.store(*elements(builder, [source], target.shape))

@@ -1,0 +1,169 @@
+"""New arrays: empty, filled, counted, or converted from others."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..ir.builder import Builder
+from ..ir.formulas import INDEX, Constant, Formula, cast, same_type
+from ..planning.dtypes import can_cast
+from .broadcasting import copied, copy_into, generated, like
+from .conversion import as_array, as_dtype, as_flag, as_operand, as_shape, as_size
+from .numbers import checked_cast, formula_of
+from .table import call, refuse, spells
+from .ufuncs import common_type, type_of
+from .values import Array, Value, known, number, scalar
+
+
+@spells(np.empty, np.ndarray)
+def empty(builder: Builder, shape: Any, dtype: Any = None, order: Any = "C") -> Array:
+    return like(builder, (), as_shape(builder, shape), as_dtype(dtype), known(order, "`order`"))
+
+
+@spells(np.empty_like)
+def empty_like(
+    builder: Builder, prototype: Any, /, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+) -> Array:
+    model = as_array(builder, prototype)
+    wanted = model.shape if shape is None else as_shape(builder, shape)
+    dtype = model.dtype if dtype is None else as_dtype(dtype)
+    return like(builder, [model] * (len(wanted) == model.ndim), wanted, dtype, known(order, "`order`"))
+
+
+def filled(array: Array, value: Any) -> Array:
+    """As `np.copyto` with unsafe casting, which checks only a Python integer on its way into an integer type."""
+    value = as_operand(array.builder, value)
+    if not isinstance(value, Array):
+        is_checked = type_of(value) is int
+        value = checked_cast(array.builder, value, array.dtype) if is_checked else cast(formula_of(value), array.dtype)
+    copy_into(array, value)
+    return array
+
+
+@spells(np.full)
+def full(builder: Builder, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Array:
+    value = as_operand(builder, fill_value)
+    return filled(empty(builder, shape, common_type(value) if dtype is None else dtype, order), value)
+
+
+@spells(np.full_like)
+def full_like(
+    builder: Builder, a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+) -> Array:
+    return filled(empty_like(builder, a, dtype, order, subok, shape), fill_value)
+
+
+def _constant(value: int, builder: Builder, shape: Any, dtype: Any = None, order: Any = "C") -> Array:
+    return filled(empty(builder, shape, dtype, order), value)
+
+
+def _constant_like(
+    value: int, builder: Builder, a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+) -> Array:
+    return full_like(builder, a, value, dtype, order, subok, shape)
+
+
+for _value, _new, _like in ((0, np.zeros, np.zeros_like), (1, np.ones, np.ones_like)):
+    spells(_new)(functools.partial(_constant, _value))
+    spells(_like)(functools.partial(_constant_like, _value))
+
+
+@spells(methods=["fill"])
+def fill(builder: Builder, a: Array, value: Any, /) -> None:
+    a[...] = value
+
+
+@spells(np.array)
+def array(
+    builder: Builder,
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: Any = False,
+    ndmin: Any = 0,
+) -> Array:
+    dtype, order = None if dtype is None else as_dtype(dtype), known(order, "`order`") or "K"
+    result = object if isinstance(object, Array) else as_array(builder, object, dtype)
+    view = result.view.transposed(range(result.ndim)[::-1]) if order == "F" else result.view
+    is_fit = order in ("K", "A") or (view.is_row_major and not isinstance(result.part, str))
+    if not is_fit or dtype not in (None, result.dtype) or (known(copy, "`copy`") and result is object):
+        if copy is not None and not copy:
+            raise ValueError("Unable to avoid copy while creating an array as requested.")
+        result = copied(result, dtype, order)
+    return result if result.ndim >= known(ndmin, "`ndmin`") else result.through(result.view.with_rank(ndmin))
+
+
+@spells(np.asarray, np.asanyarray)
+def asarray(builder: Builder, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Array:
+    return array(builder, a, dtype, copy=copy, order=order)
+
+
+@spells(np.ascontiguousarray)
+def ascontiguousarray(builder: Builder, a: Any, dtype: Any = None) -> Array:
+    return array(builder, a, dtype, copy=None, order="C", ndmin=1)
+
+
+@spells(np.asfortranarray)
+def asfortranarray(builder: Builder, a: Any, dtype: Any = None) -> Array:
+    return array(builder, a, dtype, copy=None, order="F", ndmin=1)
+
+
+@spells(np.astype, methods=["astype"])
+def astype(
+    builder: Builder, x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True
+) -> Any:
+    if not isinstance(x, Value | np.generic):
+        raise TypeError(f"Input should be a NumPy array or scalar. It is a {type(x)} instead.")
+    if not can_cast(x.dtype, dtype := as_dtype(dtype), known(casting, "`casting`")):  # type: ignore[union-attr]
+        raise TypeError(f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule {casting!r}")  # type: ignore[union-attr]
+    if not isinstance(x, Array):
+        return scalar(builder, cast(formula_of(x), dtype))
+    return array(builder, x, dtype, copy=as_flag(copy, "copy") or None, order=order)
+
+
+@spells(np.arange)
+def arange(
+    builder: Builder, *bounds: Any, dtype: Any = None, start: Any = None, stop: Any = None, step: Any = None
+) -> Array:
+    if len(bounds) == 4:
+        *bounds, dtype = bounds  # type: ignore[assignment]
+    if stop is not None and len(bounds) == 1:
+        refuse(start=start)
+        start, bounds = bounds[0], ()
+    given = [as_operand(builder, x) for x in bounds or (0 if start is None else start, stop) if x is not None]
+    first, last, step = (*[0] * (len(given) == 1), *given, 1 if step is None else step)[:3]
+    natural = np.result_type(INDEX, *(formula_of(x).dtype for x in (first, last, step)))
+    dtype = natural if dtype is None else as_dtype(dtype)
+    if natural.kind == "c" or dtype.kind in "bc":
+        raise NotImplementedError("its type must be an integer or a real one")
+    if natural.kind == "i":
+        first, last = (number(builder, as_size(builder, x)) for x in (first, last))
+        step = known(number(builder, as_size(builder, step)), "the step of arange")
+        span = as_size(builder, last - first if step > 0 else first - last) if step else 1 // step
+        count = builder.facts.quotient(builder.facts.larger(span, 0) + abs(step) - 1, abs(step))
+    else:
+        steps = call(builder, np.ceil, (last - first) / step)
+        count = builder.facts.larger(
+            as_size(builder, call(builder, int, steps) if isinstance(steps, Value) else int(steps)), 0
+        )
+    # NumPy stores the first two elements, and continues by their difference.
+    initial, second = (cast(formula_of(x), dtype) for x in (first, first + step))
+    delta = _difference(second, initial)
+
+    def element(i: Formula) -> Formula:
+        offset = cast(i, dtype) if delta == Constant.of(1, dtype) else same_type("multiply", cast(i, dtype), delta)
+        return offset if initial == Constant.of(0, dtype) else same_type("add", initial, offset)
+
+    return generated(builder, as_shape(builder, count), element)
+
+
+def _difference(a: Formula, b: Formula) -> Formula:
+    if isinstance(a, Constant) and isinstance(b, Constant):
+        with np.errstate(all="ignore"):
+            return Constant.of(a.value - b.value, a.dtype)
+    return same_type("subtract", a, b)

@@ -1,0 +1,239 @@
+"""`array[index]`, read and written. A basic index gives a view; arrays in it make a selection, a gather or a scatter."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from ..ir import formulas
+from ..ir.builder import Builder
+from ..ir.formulas import BOOL, INDEX, Constant, Formula, cast, integer, same_type, test
+from ..ir.integers import MOST
+from ..planning.contraction import Shape
+from ..planning.extents import Extent
+from . import selections, slicing, ufuncs
+from .broadcasting import aligned, common_shape, copy_into, elements, mapped, require_broadcast, stored
+from .conversion import as_array, as_operand, as_result, holds_values
+from .numbers import as_item, extent_of, formula_of
+from .table import UFUNC_METHODS, spells
+from .values import Array, Scalar, is_scalar
+
+_INVALID = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are valid "
+    "indices"
+)
+
+
+@dataclass
+class _Index:
+    """What is left of an index once its integers, slices and new axes have been applied."""
+
+    array: Array
+    arrays: dict[int, Array]  # By the first axis of `array` that each covers.
+    are_adjacent: bool  # Whether the arrays and the integers stood side by side.
+    is_element: bool  # Whether a result without axes is a scalar.
+    is_copy: bool  # Whether an integer was an array without axes.
+
+    @property
+    def mask(self) -> tuple[int, Array] | None:
+        """If it is the only array."""
+        return next((x for x in self.arrays.items() if len(self.arrays) == 1 and x[1].dtype == BOOL), None)
+
+
+def _entry(builder: Builder, given: Any) -> Any:
+    """None, Ellipsis, a slice, an array, or an integer as an Extent."""
+    if given is None or given is Ellipsis or isinstance(given, slice | sympy.Basic):
+        return given
+    if isinstance(given, list | tuple | range | np.ndarray):
+        is_empty = not holds_values(given) and np.size(given) == 0
+        given = as_array(builder, given, INDEX if is_empty else None)
+    if isinstance(given, Array | Scalar) or is_scalar(given):
+        kind = given.dtype.kind if isinstance(given, Array) else formula_of(given).dtype.kind
+        if kind not in "biu":
+            raise IndexError(_INVALID)
+        if getattr(given, "ndim", 0):
+            return given
+        return as_array(builder, given) if kind == "b" else extent_of(builder, given)
+    raise IndexError(_INVALID)
+
+
+def _resolved(builder: Builder, array: Array, index: Any) -> _Index:
+    given = list(index) if isinstance(index, tuple) else [index]
+    entries = [_entry(builder, entry) for entry in given]
+    used = sum(x.ndim if isinstance(x, Array) and x.dtype == BOOL else x is not None and x is not ... for x in entries)
+    if (ellipses := sum(x is Ellipsis for x in entries)) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if used > array.ndim:
+        raise IndexError(f"too many indices for array: array is {array.ndim}-dimensional, but {used} were indexed")
+    view, axis, original, arrays, advanced = array.view, 0, 0, {}, []
+    for place, entry in enumerate(entries):
+        covered = 1
+        if entry is None or (isinstance(entry, Array) and not entry.ndim):
+            view, original = view.transposed([*range(axis), None, *range(axis, view.ndim)]), original - 1
+            entry = entry if entry is None else entry.through(entry.view.with_rank(1))
+        if entry is Ellipsis:
+            covered = array.ndim - used
+        elif isinstance(entry, slice):
+            view = slicing.sliced(builder, view, axis, entry)
+        elif isinstance(entry, Array):
+            arrays[axis], covered = entry, entry.ndim if entry.dtype == BOOL else 1
+            for step, own in enumerate(entry.shape if entry.dtype == BOOL else ()):
+                message = (
+                    f"boolean index did not match indexed array along axis {original + step}; size of axis is {{}} "
+                    "but size of corresponding boolean axis is {}"
+                )
+                size = view.shape[axis + step]
+                builder.check(builder.equal(size, own), IndexError, message, size, own)
+                view = view.sliced(axis + step, 0, own)
+        elif entry is not None:
+            view, axis = view.at(axis, slicing.position(builder, entry, view.shape[axis], original)), axis - 1
+        advanced += [place] * (entry is not None and entry is not Ellipsis and not isinstance(entry, slice))
+        axis, original = axis + covered, original + covered
+    are_adjacent = not advanced or advanced[-1] - advanced[0] < len(advanced)
+    return _Index(array.through(view), arrays, are_adjacent, not ellipses, any(isinstance(x, Array) for x in given))
+
+
+@dataclass
+class _Places:
+    """The elements that arrays of integers pick. Theirs are the first axes of `array`."""
+
+    array: Array
+    indices: list[Array]
+    shape: Shape  # That of the indices.
+    axes: list[int]  # For each axis of NumPy's result, that of `(*shape, *rest)`.
+
+    @property
+    def picked(self) -> Shape:
+        return *self.shape, *self.array.shape[len(self.indices) :]
+
+    def operands(self) -> dict[str, Any]:
+        views = (aligned(index.builder, stored(index), self.shape) for index in self.indices)
+        return {f"_i{position}": view for position, view in enumerate(views)}
+
+
+def _places(builder: Builder, found: _Index) -> _Places:
+    indices: dict[int, Array] = {}
+    unchecked = []
+    for axis, entry in found.arrays.items():
+        indices.update(enumerate(selections.nonzero(builder, entry) if entry.dtype == BOOL else [entry], axis))
+        unchecked += [axis] * (entry.dtype != BOOL)
+    shape = common_shape(builder, [index.shape for index in indices.values()], IndexError)
+    for axis in unchecked:
+        _require_inside(builder, indices[axis], found.array.shape[axis], shape)
+    rest = [axis for axis in range(found.array.ndim) if axis not in indices]
+    before, rank = min(indices) if found.are_adjacent else 0, len(shape)
+    axes = [*range(rank, rank + before), *range(rank), *range(rank + before, rank + len(rest))]
+    array = found.array.through(found.array.view.transposed([*indices, *rest]))
+    return _Places(array, list(indices.values()), shape, axes)
+
+
+def _require_inside(builder: Builder, index: Array, size: Extent, shape: Shape) -> None:
+    """NumPy looks at no entry if the indices broadcast to nothing."""
+
+    def is_outside(entry: Formula) -> Formula:
+        if entry.dtype == np.uint64:
+            entry = same_type("minimum", entry, Constant.of(MOST, entry.dtype))
+        entry = cast(entry, INDEX)
+        outside = test("less", entry, integer(-size)), test("greater_equal", entry, integer(size))
+        is_used = (builder.at_least(n, 1) for n in shape if n not in index.shape)
+        return formulas.conjunction(formulas.disjunction(*outside), *is_used)
+
+    message = "an index is out of bounds for an axis with size {}"
+    ufuncs.require_none(builder, mapped(builder, is_outside, index), IndexError, message, size)
+
+
+@spells(operator.getitem)
+def read(builder: Builder, a: Any, index: Any, /) -> Any:
+    if isinstance(a, Scalar):
+        if a.is_weak:
+            raise TypeError(f"'{a.type.__name__}' object is not subscriptable")
+        a = as_array(builder, a)
+    found = _resolved(builder, a, index)
+    if not found.arrays:
+        result = found.array
+        if not result.ndim and found.is_element:
+            return as_result(result)
+        return mapped(builder, lambda x: x, result) if found.is_copy and result.ndim else result
+    if found.mask:
+        axis, mask = found.mask
+        result = selections.selected(builder, found.array, mask, axis)
+        first = [axis, *(other for other in range(result.ndim) if other != axis)]
+        return result if found.are_adjacent else result.through(result.view.transposed(first))
+    places = _places(builder, found)
+    output = builder.temporary(places.picked, a.view.dtype)
+    builder.routine("Gather", "gather", {"_a": places.array.view, **places.operands()}, output)
+    result = Array(builder, output.transposed(places.axes), a.part)
+    return Array(builder, stored(result))
+
+
+@spells(operator.setitem)
+def write(builder: Builder, a: Any, index: Any, value: Any, /) -> None:
+    if not isinstance(a, Array):
+        raise TypeError(f"'{a.type.__name__}' object does not support item assignment")
+    a.require_writable()
+    found = _resolved(builder, a, index)
+    target, value = found.array, _assigned(builder, value, a.dtype, bool(found.arrays))
+    if not found.arrays:
+        if not target.ndim and found.is_element and isinstance(value, Array) and value.ndim:
+            np.zeros(1, a.dtype)[0] = np.zeros((1,) * value.ndim)  # Newer releases of NumPy raise.
+        copy_into(target, value)
+    elif found.mask and not (isinstance(value, Array) and any(extent != 1 for extent in value.shape)):
+        axis, mask = found.mask
+        spread = mask.through(mask.view.transposed([*range(mask.ndim), *[None] * (target.ndim - axis - mask.ndim)]))
+        _require_few_axes(found, value)
+        value = value.through(value.view.with_rank(0)) if isinstance(value, Array) else value
+        chosen, new = elements(builder, [spread, value], target.shape)
+        target.store(formulas.where(chosen, cast(new, a.dtype), target.element))
+    else:
+        _require_few_axes(found, value)
+        _scatter(builder, found, value if isinstance(value, Array) else as_array(builder, Scalar(builder, value)))
+
+
+def _require_few_axes(found: _Index, value: Any) -> None:
+    if found.mask and found.is_element and found.mask[1].ndim == found.array.ndim and getattr(value, "ndim", 0) > 1:
+        raise TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
+
+
+def _assigned(builder: Builder, value: Any, dtype: np.dtype, is_fancy: bool) -> Array | Formula:
+    if isinstance(value, Array):
+        return value
+    if isinstance(value, sympy.Basic) or is_scalar(value):
+        return as_item(builder, as_operand(builder, value), dtype, is_fancy)
+    return as_array(builder, value, dtype)
+
+
+def _scatter(builder: Builder, found: _Index, value: Array, combine: Formula | None = None) -> None:
+    if found.array.part is not None:
+        raise NotImplementedError("arrays of indices cannot write a part of a complex array; index the whole array")
+    places = _places(builder, found)
+    shape = tuple(places.picked[axis] for axis in places.axes)
+    require_broadcast(builder, value.shape, shape, may_drop=combine is None)
+    value = value if combine else as_array(builder, value, places.array.dtype)
+    values = aligned(builder, stored(value), shape).transposed(np.argsort(places.axes).tolist())
+    if 0 not in shape:
+        inputs = {"_values": values, **places.operands()}
+        builder.routine("Scatter", "scatter", inputs, places.array.view, combine=combine)
+
+
+def at(builder: Builder, ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+    if not isinstance(a, Array):
+        raise TypeError("first operand must be array")
+    if (b is None) != (ufunc.nin == 1) or ufunc.nout != 1:
+        raise ValueError("`at` needs a ufunc with one output, and a second operand just if it has two inputs")
+    a.require_writable()
+    found, value = _resolved(builder, a, indices), as_array(builder, 0 if b is None else b)
+    if ufunc is np.power and a.dtype.kind in "biu":
+        raise NotImplementedError("`at` cannot raise integers to a power")
+    if found.arrays:
+        _scatter(builder, found, value, ufuncs.combining(ufunc, a.dtype, value))
+    else:
+        operands: Sequence[Any] = (found.array, value)[: ufunc.nin]
+        ufuncs.apply(builder, ufunc, *operands, out=found.array, casting="unsafe")
+
+
+UFUNC_METHODS["at"] = at

@@ -1,0 +1,85 @@
+"""The table of spellings. Each is a function of a Builder and of NumPy's own arguments, found by the callee's identity."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from ..ir.builder import Builder
+
+Spelling = Callable[..., Any]
+F = TypeVar("F", bound=Spelling)
+
+FUNCTIONS: dict[Any, Spelling] = {}
+METHODS: dict[str, Spelling] = {}  # Of arrays and of NumPy's scalars, by name.
+ATTRIBUTES: dict[str, Spelling] = {}
+UFUNC_METHODS: dict[str, Spelling] = {}  # They take the ufunc after the builder.
+#: The functions that are simply called if all their arguments are known, since they then give something small.
+FOLDED: set[Any] = set()
+
+
+def spells(
+    *functions: Any, methods: Sequence[str] = (), attributes: Sequence[str] = (), folds: bool = False
+) -> Callable[[F], F]:
+    def register(spelling: F) -> F:
+        FUNCTIONS.update(dict.fromkeys(functions, spelling))
+        METHODS.update(dict.fromkeys(methods, spelling))
+        ATTRIBUTES.update(dict.fromkeys(attributes, spelling))
+        FOLDED.update(functions if folds else ())
+        return spelling
+
+    return register
+
+
+def spelling_of(function: Any) -> Spelling | None:
+    owner = getattr(function, "__self__", None)
+    if type(owner).__name__ == "ufunc" and function.__name__ in UFUNC_METHODS:
+        return _method_of(owner, function.__name__)
+    return FUNCTIONS.get(function) if getattr(type(function), "__hash__", None) else None
+
+
+def call(builder: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What `function(*args, **kwargs)` gives, for one spelling to use another."""
+    spelling = spelling_of(function)
+    if spelling is None:
+        raise NotImplementedError(f"{function.__name__} has no spelling")
+    return spelling(builder, *args, **kwargs)
+
+
+def call_checked(builder: Builder, spelling: Spelling, original: Any, args: Sequence[Any], kwargs: Any) -> Any:
+    """For a user's call. Arguments that NumPy takes, but that the spelling does not, are refused."""
+    try:
+        _signature(spelling).bind(builder, *args, **kwargs)
+    except TypeError as error:
+        try:
+            inspect.signature(original).bind(*args, **kwargs)
+        except TypeError as theirs:
+            raise TypeError(f"{original.__name__}() {theirs}") from None
+        except ValueError:  # It has no signature.
+            pass
+        raise NotImplementedError(str(error).replace("got an unexpected keyword argument", "it lacks")) from None
+    return spelling(builder, *args, **kwargs)
+
+
+def refuse(**options: Any) -> None:
+    """Refuse any of these options of NumPy's that is not None."""
+    for name, given in options.items():
+        if given is not None:
+            raise NotImplementedError(f"`{name}` is not supported")
+
+
+_signature = functools.cache(inspect.signature)
+
+
+@functools.cache
+def _method_of(ufunc: Any, name: str) -> Spelling:
+    method = UFUNC_METHODS[name]
+
+    def spelling(builder: Builder, /, *args: Any, **kwargs: Any) -> Any:
+        return method(builder, ufunc, *args, **kwargs)
+
+    first, _, *others = inspect.signature(method).parameters.values()
+    spelling.__signature__ = inspect.Signature([first, *others])  # type: ignore[attr-defined]
+    return spelling

@@ -1,0 +1,348 @@
+"""The calls that give another view of an array's memory, and the attributes that describe it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import sympy
+
+from ..ir import formulas
+from ..ir.builder import Builder
+from ..ir.formulas import FALSE, TRUE, Apply, Formula, integer, same_type
+from ..ir.integers import expanded, size_of
+from ..ir.memory import View, memory_order
+from ..planning.contraction import Shape
+from ..planning.extents import Extent, dense_strides, is_fixed
+from .broadcasting import copied, like, require_broadcast, stretched
+from .conversion import as_array, as_axes, as_axis, as_dtype, as_items, as_result, as_shape, as_size
+from .numbers import formula_of
+from .table import spells
+from .values import Array, Scalar, is_scalar, known, number, scalar
+
+
+@spells(np.shape, attributes=["shape"], folds=True)
+def shape_of(builder: Builder, a: Any) -> tuple[Any, ...]:
+    return () if is_scalar(a) else tuple(number(builder, extent) for extent in as_array(builder, a).shape)
+
+
+@spells(np.ndim, attributes=["ndim"], folds=True)
+def rank_of(builder: Builder, a: Any) -> int:
+    return len(shape_of(builder, a))
+
+
+@spells(np.size, attributes=["size"], folds=True)
+def count_of(builder: Builder, a: Any, axis: Any = None) -> Any:
+    shape = () if is_scalar(a) else as_array(builder, a).shape
+    return number(builder, size_of([shape[i] for i in as_axes(axis, len(shape))]))
+
+
+spells(attributes=["dtype"])(lambda builder, a: a.dtype)
+spells(attributes=["itemsize"])(lambda builder, a: a.dtype.itemsize)
+spells(attributes=["nbytes"])(lambda builder, a: number(builder, a.size * a.dtype.itemsize))
+
+
+def transposed(array: Array, axes: Sequence[int | None]) -> Array:
+    return array.through(array.view.transposed(axes))
+
+
+@spells(np.transpose, np.permute_dims, attributes=["T"])
+def transpose(builder: Builder, a: Any, axes: Any = None) -> Any:
+    if isinstance(a, Scalar) and not a.is_weak and axes is None:
+        return a
+    array = as_array(builder, a)
+    if axes is not None and len(as_items(builder, axes)) != array.ndim:
+        raise ValueError("axes don't match array")
+    return transposed(array, range(array.ndim)[::-1] if axes is None else as_axes(axes, array.ndim))
+
+
+@spells(methods=["transpose"])
+def transpose_method(builder: Builder, a: Any, *axes: Any) -> Any:
+    return transpose(builder, a, axes[0] if len(axes) == 1 else axes or None)
+
+
+@spells(np.swapaxes, methods=["swapaxes"])
+def swapaxes(builder: Builder, a: Any, axis1: Any, axis2: Any) -> Array:
+    array = as_array(builder, a)
+    first, second = as_axis(axis1, array.ndim), as_axis(axis2, array.ndim)
+    return transposed(array, [{first: second, second: first}.get(axis, axis) for axis in range(array.ndim)])
+
+
+@spells(np.matrix_transpose, np.linalg.matrix_transpose, attributes=["mT"])
+def matrix_transpose(builder: Builder, x: Any, /) -> Array:
+    if (array := as_array(builder, x)).ndim < 2:
+        raise ValueError("matrix transpose with ndim < 2 is undefined")
+    return swapaxes(builder, array, -1, -2)
+
+
+@spells(np.moveaxis)
+def moveaxis(builder: Builder, a: Any, source: Any, destination: Any) -> Array:
+    array = as_array(builder, a)
+    sources, destinations = as_axes(source, array.ndim), as_axes(destination, array.ndim)
+    if len(sources) != len(destinations):
+        raise ValueError("`source` and `destination` arguments must have the same number of elements")
+    moved, others = dict(zip(destinations, sources)), (axis for axis in range(array.ndim) if axis not in sources)
+    return transposed(array, [moved[axis] if axis in moved else next(others) for axis in range(array.ndim)])
+
+
+@spells(np.flip)
+def flip(builder: Builder, m: Any, axis: Any = None) -> Any:
+    array = as_array(builder, m)
+    view = array.view
+    for flipped in as_axes(axis, array.ndim):
+        view = view.flipped(flipped)
+    return as_result(array.through(view))
+
+
+@spells(np.expand_dims)
+def expand_dims(builder: Builder, a: Any, axis: Any) -> Array:
+    array = as_array(builder, a)
+    rank = array.ndim + len(as_items(builder, axis))
+    added, own = as_axes(axis, rank), iter(range(array.ndim))
+    return transposed(array, [None if position in added else next(own) for position in range(rank)])
+
+
+@spells(np.squeeze, methods=["squeeze"])
+def squeeze(builder: Builder, a: Any, axis: Any = None) -> Any:
+    if isinstance(a, Scalar) and not a.is_weak and axis is None:
+        return a
+    array = as_array(builder, a)
+    view, axes = array.view, as_axes(axis, array.ndim)
+    if axis is None:
+        advice = "squeeze without an axis would drop one whose extent only the run can tell; name the axes"
+        for extent in array.shape:
+            builder.check(
+                TRUE if is_fixed(extent) else builder.compare("not_equal", extent, 1), NotImplementedError, advice
+            )
+        axes = tuple(i for i in axes if array.shape[i] == 1)
+    for dropped in sorted(axes, reverse=True):
+        message = "cannot select an axis to squeeze out which has size not equal to one"
+        builder.check(builder.equal(view.shape[dropped], 1), ValueError, message)
+        view = view.at(dropped, 0)
+    return array.through(view)
+
+
+@spells(np.broadcast_to)
+def broadcast_to(builder: Builder, array: Any, shape: Any, subok: Any = False) -> Array:
+    source, wanted = as_array(builder, array), as_shape(builder, shape)
+    require_broadcast(builder, source.shape, wanted)
+    return replace(source, view=stretched(builder, source.view, wanted), is_writable=False)
+
+
+@spells(np.diagonal, methods=["diagonal"])
+def diagonal(builder: Builder, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+    return replace(writable_diagonal(builder, as_array(builder, a), offset, axis1, axis2), is_writable=False)
+
+
+def writable_diagonal(builder: Builder, array: Array, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+    if array.ndim < 2:
+        raise ValueError("diag requires an array of at least two dimensions")
+    if as_axis(axis1, array.ndim) == as_axis(axis2, array.ndim):
+        raise ValueError("axis1 and axis2 cannot be the same")
+    view, facts, shift = (
+        moveaxis(builder, array, (axis1, axis2), (-2, -1)).view,
+        builder.facts,
+        as_size(builder, offset),
+    )
+    row, column = facts.larger(-shift, 0), facts.larger(shift, 0)
+    count = facts.larger(facts.smaller(view.shape[-2] - row, view.shape[-1] - column), 0)
+    view = view.sliced(view.ndim - 2, row, count).sliced(view.ndim - 1, column, count)
+    return array.through(view.restrided(view.shape[:-1], [*view.strides[:-2], sum(view.strides[-2:])]))
+
+
+def _part(builder: Builder, value: Any, name: str) -> Any:
+    if is_scalar(value):
+        formula, is_weak = formula_of(value), getattr(value, "is_weak", not isinstance(value, np.generic))
+        if formula.dtype.kind == "c":
+            return scalar(builder, Apply(name, (formula,), np.finfo(formula.dtype).dtype), is_weak)
+        formula = formulas.cast(formula, formulas.INDEX) if is_weak and formula.dtype.kind == "b" else formula
+        return scalar(builder, formula if name == "real" else formulas.Constant.of(0, formula.dtype), is_weak)
+    array = as_array(builder, value)
+    if array.dtype.kind == "c":
+        if array.part is not None:
+            raise NotImplementedError("the parts of a `view` as a complex type are not supported; copy it first")
+        return replace(array, part=name)
+    if name == "real":
+        return array
+    zeros = like(builder, [array], array.shape, array.dtype)
+    zeros.store(formulas.Constant.of(0, array.dtype))
+    return replace(zeros, is_writable=False)
+
+
+spells(np.real, attributes=["real"], folds=True)(lambda builder, val: _part(builder, val, "real"))
+spells(np.imag, attributes=["imag"], folds=True)(lambda builder, val: _part(builder, val, "imag"))
+
+
+@spells(methods=["view"])
+def reinterpreted(builder: Builder, a: Any, dtype: Any = None) -> Any:
+    array = as_array(builder, a)
+    wanted = array.dtype if dtype is None else as_dtype(dtype)
+    if wanted == array.dtype:
+        return a if isinstance(a, Scalar) else array.through(array.view)
+    if wanted.itemsize == array.dtype.itemsize and not isinstance(array.part, str):
+        result = replace(array, part=None if wanted == array.view.dtype else wanted)
+        return as_result(result) if isinstance(a, Scalar) else result
+    is_split = array.dtype.kind == "c" and np.finfo(array.dtype).dtype == wanted
+    if not is_split and not (wanted.kind == "c" and np.finfo(wanted).dtype == array.dtype):
+        raise NotImplementedError("it can change the width of elements only between a complex type and its parts")
+    if not array.ndim or array.part is not None:
+        raise ValueError("To change to a dtype of a different size, the last axis must be contiguous")
+    *outer, last = array.shape
+    is_dense = formulas.disjunction(builder.equal(array.view.strides[-1], 1), builder.equal(last, 1))
+    builder.check(is_dense, ValueError, "To change to a dtype of a different size, the last axis must be contiguous")
+    if is_split:
+        result = like(builder, (), (*outer, 2 * last), wanted)
+        result[..., ::2], result[..., 1::2] = replace(array, part="real"), replace(array, part="imag")
+    else:
+        half = builder.facts.quotient(last, 2)
+        builder.check(builder.equal(2 * half, last), ValueError, "the last axis must have an even length")
+        parts = (array.through(array.view.sliced(len(outer), first, half, 2)).element for first in (0, 1))
+        result = like(builder, (), (*outer, half), wanted)
+        result.store(Apply("complex", tuple(parts), wanted))
+    advice = "an array is written after `view` has changed the width of its elements; copy that view"
+    builder.note_false_view(result.view, array.view, TRUE, advice)
+    return result
+
+
+@spells(np.reshape)
+def reshape(builder: Builder, a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Array:
+    array = as_array(builder, a)
+    wanted = _completed(builder, [as_size(builder, item) for item in as_items(builder, shape)], array.size)
+    if (order := _order(array, order)) not in ("C", "F"):
+        raise ValueError(f"order {order!r} is not permitted for reshaping")
+    if order == "F":
+        return transpose(builder, reshape(builder, transpose(builder, array), wanted[::-1], copy=copy))
+    view, is_view = (None, FALSE) if known(copy, "`copy`") else _without_a_copy(builder, array.view, wanted)
+    if view and is_view == TRUE:
+        return array.through(view)
+    if copy is not None and not copy:
+        raise (ValueError if is_view == FALSE else NotImplementedError)("Unable to avoid creating a copy")
+    return _reshaped_copy(array, wanted, is_view)
+
+
+@spells(methods=["reshape"])
+def reshape_method(builder: Builder, a: Any, *shape: Any, order: Any = "C", copy: Any = None) -> Array:
+    if not shape:
+        raise TypeError("reshape() takes exactly 1 argument (0 given)")
+    return reshape(builder, a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+
+@spells(np.ravel, methods=["ravel"])
+def ravel(builder: Builder, a: Any, order: Any = "C") -> Array:
+    """It copies whatever has gaps, also where `reshape` would not."""
+    array = _in_order(as_array(builder, a), order)
+    axes = zip(array.shape, array.view.strides, dense_strides(array.shape))
+    is_dense = formulas.conjunction(*(formulas.disjunction(builder.equal(n, 1), builder.equal(*s)) for n, *s in axes))
+    if isinstance(array.part, str):
+        is_dense = builder.equal(array.size, 1)
+    if is_dense == TRUE:
+        return array.through(_dense(array.view, (array.size,)))
+    return _reshaped_copy(array, (array.size,), is_dense)
+
+
+@spells(methods=["flatten"])
+def flatten(builder: Builder, a: Any, order: Any = "C") -> Array:
+    array = _in_order(as_array(builder, a), order)
+    return _reshaped_copy(array, (array.size,), FALSE)
+
+
+def _order(array: Array, order: Any) -> Any:
+    if known(order, "`order`") != "A":
+        return order or "C"
+    return "F" if transpose(array.builder, array).view.is_row_major and not array.view.is_row_major else "C"
+
+
+def _in_order(array: Array, order: Any) -> Array:
+    if (order := _order(array, order)) not in ("C", "F", "K"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    axes = memory_order([array.view], array.ndim) if order == "K" else range(array.ndim)[:: 1 if order == "C" else -1]
+    return transposed(array, axes)
+
+
+def _reshaped_copy(array: Array, shape: Shape, is_view: Formula) -> Array:
+    """The new buffer has the new shape, so that it can be a result as it is."""
+    builder = array.builder
+    result = like(builder, (), shape, array.dtype)
+    result.through(_dense(result.view, array.shape)).store(array.element)
+    advice = "an array is written after a reshape that is a view only for these sizes; copy it after the reshape"
+    builder.note_false_view(
+        result.view, array.view, formulas.conjunction(is_view, builder.at_least(array.size, 1)), advice
+    )
+    return result
+
+
+def _dense(view: View, shape: Shape) -> View:
+    """A row-major view in another shape."""
+    return _with_units(view, shape) or view.restrided(shape, dense_strides(shape))
+
+
+def _with_units(view: View, shape: Shape) -> View | None:
+    """If the shapes differ only in axes of extent 1."""
+    if [n for n in view.shape if n != 1] != [n for n in shape if n != 1]:
+        return None
+    wide = (axis for axis, n in enumerate(view.shape) if n != 1)
+    return view.transposed([None if n == 1 else next(wide) for n in shape])
+
+
+def _completed(builder: Builder, shape: list[Extent], size: Extent) -> Shape:
+    """With a negative extent worked out."""
+    unknown = [axis for axis, extent in enumerate(shape) if is_fixed(extent) and extent < 0]
+    if len(unknown) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    for extent in shape:
+        advice = "an extent of a reshape is negative only at run time; write -1 in its place"
+        builder.check(TRUE if is_fixed(extent) else builder.at_least(extent, 0), NotImplementedError, advice)
+    message = f"cannot reshape array of size {{}} into shape ({','.join('{}' for _ in shape)})"
+    values = size, *shape
+    if unknown:
+        rest = size_of([extent for axis, extent in enumerate(shape) if axis not in unknown])
+        builder.check(builder.at_least(rest, 1), ValueError, message, *values)
+        shape[unknown[0]] = _divided(builder, size, rest)
+    builder.check(builder.equal(size_of(shape), size), ValueError, message, *values)
+    return tuple(map(expanded, shape))
+
+
+def _divided(builder: Builder, size: Extent, rest: Extent) -> Extent:
+    if is_fixed(rest):
+        return builder.facts.quotient(size, rest)
+    if (exact := sympy.cancel(size / rest)).as_numer_denom()[1] == 1:
+        return expanded(exact)
+    return builder.symbol(same_type("floor_divide", integer(size), integer(rest)), 0, builder.facts.interval(size)[1])
+
+
+def _without_a_copy(builder: Builder, view: View, shape: Shape) -> tuple[View | None, Formula]:
+    """The view of that shape, and the condition under which NumPy gives one."""
+    if (same := _with_units(view, shape)) or view.is_row_major or 0 in shape:
+        return same or _dense(view, shape), TRUE
+    old = [(n, stride) for n, stride in zip(view.shape, view.strides) if n != 1]
+    strides, conditions = [0] * len(shape), []
+    for merged, axes in _groups([n for n, _ in old], shape):
+        for (outer, slow), (inner, fast) in zip(old[merged], old[merged][1:]):
+            units = builder.equal(outer, 1), builder.equal(inner, 1)
+            conditions.append(formulas.disjunction(builder.equal(slow, inner * fast), *units))
+        strides[axes] = [old[merged][-1][1] * stride for stride in dense_strides(shape[axes])]
+    return view.restrided(shape, strides), formulas.conjunction(*conditions)
+
+
+def _groups(old: Sequence[Extent], new: Sequence[Extent]) -> Iterator[tuple[slice, slice]]:
+    """The shortest runs of old and of new axes that have equally many elements. The last takes whatever is left."""
+    i = j = 0
+    while i < len(old):
+        ends = ((a, b) for a in range(i + 1, len(old)) for b in range(j + 1, len(new) + 1))
+        matching = ((a, b) for a, b in ends if expanded(math.prod(old[i:a]) - math.prod(new[j:b])) == 0)
+        a, b = next(matching, (len(old), len(new)))
+        yield slice(i, a), slice(j, b)
+        i, j = a, b
+
+
+@spells(methods=["copy"])
+def copy_method(builder: Builder, a: Any, order: Any = "C") -> Any:
+    return a if isinstance(a, Scalar) else copied(a, order=known(order, "`order`"))
+
+
+@spells(np.copy)
+def copy(builder: Builder, a: Any, order: Any = "K", subok: Any = False) -> Array:
+    return copied(a, order=known(order, "`order`")) if isinstance(a, Array) else as_array(builder, a)
