@@ -1,5 +1,6 @@
-"""Transformations that move the work around a node into it. `jit` applies them."""
+"""Transformations that move the work around a node into it, and merge elementwise work. `jit` applies them."""
 
 from .transformations.folding import FoldChain, FoldCoefficients, FoldComparison, FoldCopy, FoldEpilogue, fold
+from .transformations.fusion import FuseElementwise
 
-__all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "FoldEpilogue", "fold"]
+__all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "FoldEpilogue", "FuseElementwise", "fold"]

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from libnodes import blas, change_default, explain, jit, primitives
-from libnodes.folding import FoldChain, FoldCoefficients, FoldComparison, FoldCopy, fold
+from libnodes.folding import FoldChain, FoldCoefficients, FoldComparison, FoldCopy, FuseElementwise, fold
 from libnodes.nodes.node import nodes_of
-from libnodes.transformations.fusion import fuse_maps
 from libnodes.transformations.reuse import reuse_temporaries
 
 N = dace.symbol("N")
@@ -29,7 +28,7 @@ def scaled(A: Matrix, B: Matrix, C: Matrix, v: Vector):
 
 
 def gemm(A: Matrix, B: Matrix, C: Matrix, v: Vector):
-    C[:] = 0.5 * A @ B - 3 * C
+    C[:] = 0.5 * (-A @ B) - 3 * C
 
 
 def accumulated(A: Matrix, B: Matrix, C: Matrix, v: Vector):
@@ -178,7 +177,8 @@ def test_folded_comparisons_are_numpys(name, xp):
     x = np.random.default_rng(0).choice(np.float32([-1, 0, 0.1, 0.2, np.nan, np.inf]), 70_001)
     arrays, numbers = (x, np.arange(140_002).reshape(-1, 2).copy(), np.uint8([0, 50, 255])), (0.1, np.float64(0.1))
     with change_default(primitives, name):
-        assert all("folded" in " ".join(row.steps) for row in explain(jit(program), *arrays, *numbers))
+        rows = [row for row in explain(jit(program), *arrays, *numbers) if row.node != "Elementwise"]
+        assert len(rows) == 8 and all("folded" in " ".join(row.steps) for row in rows)
         found = jit(program)(*map(xp.asarray, arrays), *numbers)
     for pair in zip(found, program(*arrays, *numbers), strict=True):
         xp.testing.assert_array_equal(*pair)
@@ -252,7 +252,7 @@ def test_temporaries_are_reused_only_where_each_element_is_read_once():
         return np.abs(summed) * B, (B @ B) * A + 1, shifted[::-1] * 2 + A, (A @ A).T * B, (A @ B)[0] * A
 
     sdfg = graph(program)
-    fold(sdfg), fuse_maps(sdfg)
+    fold(sdfg), FuseElementwise().apply_pass(sdfg, {})
     before = len(sdfg.arrays)
     reuse_temporaries(sdfg)
     assert before - len(sdfg.arrays) >= 4

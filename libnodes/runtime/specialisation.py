@@ -17,12 +17,9 @@ from ..sdfg.operand import GPU_STORAGE
 from ..nodes.node import nodes_of
 from ..planning.contraction import Contraction
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute
-from ..transformations.folding import fold
-from ..transformations.fusion import fuse_maps
 from ..transformations.gpu_copies import keep_counts_on_host, narrow_copies_out, plan_strided_copies
 from ..transformations.lift import lift
-from ..transformations.reuse import reuse_temporaries
-from ..transformations.rounding import order_deciding_scans
+from ..transformations.pipeline import optimise
 from ..transformations.to_gpu import move_to_gpu
 from . import binding, layouts, orders, values
 from .binary import Binary, Call, Layout, States
@@ -193,13 +190,10 @@ class Specialisation:
     def _transformed(self, variant: _Variant) -> dace.SDFG:
         sdfg = copy.deepcopy(self.sdfg)
         layouts.apply(sdfg, dict(variant.strides), variant.overlapping)
-        order_deciding_scans(sdfg)
         may_simplify = not variant.overlapping  # DaCe's passes reorder the accesses to different arrays.
         if may_simplify:
             sdfg.simplify(validate=False)
-            fold(sdfg)
-            fuse_maps(sdfg)
-            reuse_temporaries(sdfg)
+        optimise(sdfg)
         given = [array for name, array in sdfg.arrays.items() if not array.transient and self._is_array(name)]
         if variant.on_gpu and not all(array.storage in GPU_STORAGE for array in given):
             move_to_gpu(sdfg)

@@ -1,41 +1,174 @@
-"""Fuses the elementwise work between nodes, with DaCe's own transformation."""
+"""Merges elementwise nodes into the ones that consume their results."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
 import dace
-import networkx
-from dace.transformation.dataflow import MapFusionVertical
+from dace.sdfg.nodes import AccessNode
+from dace.transformation.pass_pipeline import Modifies, Pass
 
-from ..sdfg.elementwise import tasklets_of
-from ..sdfg.operand import Operand
+from ..ir.formulas import Apply, Formula, Leaf, Load, Position
+from ..nodes.arrangement import Arranged
+from ..nodes.elementwise import Elementwise
+from ..nodes.formula_property import rewritten
+from ..sdfg.printing import parts_of
+from .assignments import Assignment, end_of, identity, is_overwritten
+from .dataflow import Flow
+from .generators import with_generators
+from .maps import lift_maps
+from .turns import Origin, Turn, between, turned, turned_position, wide_axes
+from .unused import remove_unused
 
-# The first map is then only delayed, and nothing that it wrote has to be kept.
-_OPTIONS = {"require_exclusive_intermediates": True, "require_all_intermediates": True, "strict_dataflow": False}
+# Compilers take ever longer over a longer formula, and a kernel's arguments have a limited size.
+_MOST_OPERATIONS, _MOST_INPUTS = 200, 64
 
 
-def fuse_maps(sdfg: dace.SDFG) -> None:
-    for state in sdfg.states():
-        for array in state.data_nodes():
-            if array in state.nodes() and state.in_degree(array) == 1:
-                _fuse_at(state, array)
+def fuse(sdfg: dace.SDFG) -> int:
+    """Merge Elementwise nodes, and remove the nodes whose results nobody reads. Return how many nodes that saves."""
+    count = 0
+    for flow in Flow.all_of(sdfg):
+        count += remove_unused(flow, flow.in_order())
+        assignments = _assignments(flow)
+        for group in _groups(flow, assignments):
+            if len(group.members) > 1 or group.root is not flow.assignment(group.root.nodes[0]):
+                group.merged().add_node(flow.state)
+                count += len(group.members) - 1
+                flow.remove([member.assignment.nodes[0] for member in group.members])
+        count += remove_unused(flow, flow.in_order())
+    return count
 
 
-def _fuse_at(state: dace.SDFGState, array: dace.nodes.AccessNode) -> None:
-    neighbours = [*state.predecessors(array), *state.successors(array)]
-    if [type(node) for node in neighbours] != [dace.nodes.MapExit, dace.nodes.MapEntry] or state.entry_node(array):
-        return
-    exit_, entry = neighbours
-    first, second = (tasklets_of(state, scope) for scope in (state.entry_node(exit_), entry))
-    reads = [Operand(state, edge, False) for x in first for edge in state.in_edges(x) if not edge.data.is_empty()]
-    writes = [Operand(state, edge, True) for x in second for edge in state.out_edges(x) if not edge.data.is_empty()]
-    # DaCe compares the accesses to one name, and so misses those through a view.
-    if not (first and second) or any(r.data != w.data and r.may_share_array(w) for r in reads for w in writes):
-        return
-    # It would also take an array before a write and the same one after it for one.
-    between = networkx.ancestors(state.nx, entry) - networkx.ancestors(state.nx, exit_)
-    rewritten = {node.data for node in between if isinstance(node, dace.nodes.AccessNode) and state.in_degree(node)}
-    if any(name in rewritten for read in reads for _, name in read.owners):
-        return
-    where = {"first_map_exit": exit_, "array": array, "second_map_entry": entry}
-    if MapFusionVertical.can_be_applied_to(state.sdfg, _OPTIONS, **where):
-        MapFusionVertical.apply_to(state.sdfg, _OPTIONS, verify=False, annotate=False, save=False, **where)
+class FuseElementwise(Pass):
+    """Lifts elementwise maps and scalar tasklets to nodes, and fuses them."""
+
+    def modifies(self) -> Modifies:
+        return Modifies.Nodes | Modifies.Memlets | Modifies.Descriptors
+
+    def should_reapply(self, modified: Modifies) -> bool:
+        return bool(modified & Modifies.Nodes)
+
+    def apply_pass(self, sdfg: dace.SDFG, pipeline_results: Mapping[str, Any]) -> int | None:
+        return lift_maps(sdfg) + fuse(sdfg) or None
+
+
+@dataclass
+class _Member:
+    assignment: Assignment
+    turn: Turn  # From its axes to the root's.
+    loads: dict[Any, Arranged]  # Along the root's axes.
+
+
+@dataclass
+class _Group:
+    """Nodes that become one. Each member comes after all that read its result, and the first is the root."""
+
+    root: Assignment
+    members: list[_Member] = field(default_factory=list)
+    inputs: dict[Hashable, Arranged] = field(default_factory=dict)
+    operations: int = 0
+
+    def add(self, assignment: Assignment, turn: Turn) -> _Member | None:
+        """None if the group would grow too large."""
+        loads = {source: turned(load, turn) for source, load in assignment.loads.items()}
+        result = end_of(assignment.store)
+        inputs = {key: load for key, load in self.inputs.items() if end_of(load) is not result}
+        inputs.update((identity(load), load) for load in loads.values())
+        operations = self.operations + sum(isinstance(part, Apply) for part in parts_of(assignment.formula))
+        if self.members and (operations > _MOST_OPERATIONS or len(inputs) > _MOST_INPUTS):
+            return None
+        self.inputs, self.operations = inputs, operations
+        self.members.append(_Member(assignment, turn, loads))
+        return self.members[-1]
+
+    @property
+    def overwrites_an_input(self) -> bool:
+        return any(is_overwritten(load, self.root.store) for load in self.inputs.values())
+
+    def merged(self) -> Assignment:
+        values: dict[AccessNode, Formula] = {}
+        for member in reversed(self.members):
+            formula = values[end_of(member.assignment.store)] = _along_the_root(member, values)
+        is_checked = all(member.assignment.is_checked for member in self.members)
+        return replace(self.root, formula=formula, loads=self.inputs, is_checked=is_checked)
+
+
+def _along_the_root(member: _Member, values: Mapping[AccessNode, Formula]) -> Formula:
+    def leaf(old: Leaf) -> Formula:
+        if isinstance(old, Load):
+            load = member.loads[old.source]
+            return values.get(end_of(load)) or Load(identity(load), old.dtype)
+        return turned_position(old, member.turn, member.assignment.shape) if isinstance(old, Position) else old
+
+    return rewritten(member.assignment.formula, leaf)
+
+
+def _assignments(flow: Flow) -> dict[Elementwise, Assignment]:
+    """In the order of the graph, with generators moved into their readers."""
+    found: dict[Elementwise, Assignment] = {}
+    writers: dict[AccessNode, Assignment] = {}
+    for node in flow.in_order():
+        if isinstance(node, Elementwise) and (assignment := flow.assignment(node)):
+            found[node] = with_generators(assignment, writers.get)
+            result = end_of(assignment.store)
+            if flow.uses.is_private(result.data) and flow.is_link(result):
+                writers[result] = found[node]
+    return found
+
+
+def _groups(flow: Flow, assignments: Mapping[Elementwise, Assignment]) -> list[_Group]:
+    """A root whose group would overwrite its own input stays alone, so that the rest writes one temporary."""
+    alone: set[Assignment] = set()
+    while True:
+        groups: list[_Group] = []
+        placed: dict[Elementwise, tuple[_Group, _Member]] = {}
+        for node, assignment in reversed(list(assignments.items())):
+            joined = _join(flow, assignment, placed, alone)
+            if joined is None:
+                groups.append(group := _Group(assignment))
+                group.add(assignment, tuple(map(Origin, range(len(assignment.shape)))))
+                joined = group, group.members[0]
+            placed[node] = joined
+        unfit = {group.root for group in groups if len(group.members) > 1 and group.overwrites_an_input}
+        if not unfit:
+            return groups
+        alone |= unfit
+
+
+def _join(
+    flow: Flow, producer: Assignment, placed: Mapping[Any, tuple[_Group, _Member]], alone: set[Assignment]
+) -> tuple[_Group, _Member] | None:
+    """Add it to the group that reads each element of its result at one point, if there is one."""
+    result = end_of(producer.store)
+    readers = [placed.get(node) for node in flow.state.successors(result)]
+    if not readers or None in readers or not flow.is_link(result):
+        return None
+    reads = [
+        (group, member, source)
+        for group, member in filter(None, readers)
+        for source in member.assignment.loads_from(result)
+    ]
+    if not reads:  # It is a generator, which they all hold already.
+        return None
+    group = reads[0][0]
+    turns = {between(producer.store, member.loads[source]) for _, member, source in reads}
+    if any(other is not group for other, _, _ in reads) or group.root in alone or len(turns) > 1:
+        return None
+    if not all(member.assignment.reads_once(member.assignment.loads[source]) for _, member, source in reads):
+        return None
+    (turn,) = turns
+    if turn is None or len(wide_axes(producer.shape)) != len(wide_axes(group.root.shape)):
+        return None
+    if _adds_a_transfer(producer, group.root) or producer.nodes[0].implementation != group.root.nodes[0].implementation:
+        return None
+    if not flow.may_delay((load.operand for load in producer.loads.values()), result):
+        return None
+    member = group.add(producer, turn)
+    return (group, member) if member else None
+
+
+def _adds_a_transfer(producer: Assignment, consumer: Assignment) -> bool:
+    """A node runs on the GPU if any operand lies there, and each of its operands on the host is then copied."""
+    return producer.on_gpu != consumer.on_gpu and (producer.on_gpu or len(producer.loads) > 1)

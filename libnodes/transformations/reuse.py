@@ -2,66 +2,91 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
 import dace
-import networkx
-from dace.sdfg.utils import dfs_topological_sort
+from dace.sdfg.nodes import AccessNode
 
-from ..sdfg.elementwise import tasklets_of
-from ..sdfg.temporaries import is_single_use
+from ..nodes.arrangement import Arranged
 from ..nodes.product import Product
+from ..nodes.solvers import Solver
+from ..sdfg.operand import MEMORY
+from .assignments import end_of, sound_site
+from .dataflow import Flow, is_filled
+from .folding.outputs import addend_of, result_of
+from .turns import in_container, wide_axes
 
 
 def reuse_temporaries(sdfg: dace.SDFG) -> None:
     """Whatever wrote the temporary writes the result's array instead. Fresh pages cost more than the arithmetic."""
-    for state in sdfg.states():
-        for result in reversed(list(dfs_topological_sort(state))):
-            if isinstance(result, dace.nodes.AccessNode) and _is_fresh(state, result):
-                consumed = (node for node in _consumed(state, *state.in_edges(result)) if _fits(state, node, result))
-                if temporary := next(consumed, None):
-                    _rename(state, temporary, result.data)
+    for flow in Flow.all_of(sdfg):
+        order = flow.in_order()
+        may_fail = any(isinstance(node, Solver) for node in order)
+        later: dict[str, int] = {}  # The access nodes of each name, as a set of `flow.order`.
+        for node in flow.state.data_nodes():
+            later[node.data] = later.get(node.data, 0) | flow.order.bit[node]
+        for result in reversed(order):
+            if not isinstance(result, AccessNode) or later[result.data] & ~flow.order.after[result]:
+                continue
+            if _may_be_written_early(flow, result, may_fail) and (temporary := next(_consumed(flow, result), None)):
+                later[result.data] |= flow.order.bit[temporary]
+                flow.rename(temporary, result.data)
 
 
-def _is_fresh(state: dace.SDFGState, node: dace.nodes.AccessNode) -> bool:
-    """Whether it is written whole, and its old value is of no use."""
-    array, edges = node.desc(state.sdfg), state.in_edges(node)
-    if type(array) is not dace.data.Array or not (array.transient or node.data.startswith("__return")):
+def _may_be_written_early(flow: Flow, result: AccessNode, may_fail: bool) -> bool:
+    """Its old value must be of no use, not even to a caller who catches an exception."""
+    sdfg = flow.state.sdfg
+    array = result.desc(sdfg)
+    if type(array) is not dace.data.Array or array.may_alias or MEMORY in array.location:
         return False
-    if len(edges) != 1 or edges[0].data.wcr or edges[0].data.dynamic or state.entry_node(node):
+    is_new = flow.uses.is_local(result.data) or result.data.startswith("__return")
+    if result.data in flow.uses.exposed or (may_fail and not is_new) or (sdfg.parent and not array.transient):
         return False
-    others = {other for other in state.data_nodes() if other.data == node.data and other is not node}
-    is_whole = edges[0].data.subset == dace.subsets.Range.from_array(array)
-    return is_whole and others <= networkx.descendants(state.nx, node)
+    return is_filled(flow.state, result)
 
 
-def _consumed(state: dace.SDFGState, written: Any) -> list[Any]:
-    """The inputs of which each element is read only for the same element of the result."""
-    if isinstance(written.src, Product):
-        addends = state.in_edges_by_connector(written.src, "_cin")
-        return [edge.src for edge in addends if edge.data.subset == written.data.subset]
-    if not isinstance(written.src, dace.nodes.MapExit) or state.out_degree(written.src) != 1:
-        return []
-    entry = state.entry_node(written.src)
-    (store, *more), found = state.in_edges(written.src), []
-    is_once = written.data.subset.num_elements() == entry.map.range.num_elements()
-    for edge in state.in_edges(entry) if tasklets_of(state, entry) and is_once and not more else ():
-        loads = [load for load in state.out_edges(entry) if load.data.data == edge.data.data]
-        if all(load.data.subset == store.data.subset and load.data.subset.num_elements() == 1 for load in loads):
-            found.append(edge.src)
-    return found
+def _consumed(flow: Flow, result: AccessNode) -> Iterator[AccessNode]:
+    """The temporaries of which each element is last read for the same element of the result."""
+    (writer,) = flow.state.predecessors(result)
+    if not isinstance(writer, Product):
+        found = flow.assignment(writer)
+        loads, store = (list(found.loads.values()), found.store) if found else ([], None)
+    elif (site := sound_site(flow.state, writer)) and (addend := addend_of(site)):
+        is_a_factor_too = sum(edge.src is end_of(addend) for edge in flow.state.in_edges(writer)) > 1
+        loads, store = [] if is_a_factor_too else [addend], result_of(site)
+    else:
+        return
+    for array in dict.fromkeys(map(end_of, loads)):
+        is_in_step = store and all(_lie_alike(load, store) for load in loads if end_of(load) is array)
+        if is_in_step and _fits(flow, array, result):
+            yield array
 
 
-def _fits(state: dace.SDFGState, temporary: Any, result: dace.nodes.AccessNode) -> bool:
-    if not isinstance(temporary, dace.nodes.AccessNode) or not is_single_use(state, temporary):
+def _lie_alike(load: Arranged, store: Arranged) -> bool:
+    first, second = (
+        replace(x, strides=tuple(x.strides[axis] for axis in wide_axes(x.shape)))
+        for x in map(in_container, (load, store))
+    )
+    return first == second
+
+
+def _fits(flow: Flow, temporary: AccessNode, result: AccessNode) -> bool:
+    """Any other reader must be done before the result is written."""
+    state, order = flow.state, flow.order
+    if not (flow.uses.is_private(temporary.data) and flow.is_link(temporary)):
+        return False
+    if not all(
+        order.after[x] & order.before[result] and not isinstance(x, AccessNode) for x in state.successors(temporary)
+    ):
         return False
     own, other = temporary.desc(state.sdfg), result.desc(state.sdfg)
-    return all(getattr(own, x) == getattr(other, x) for x in ("dtype", "shape", "strides", "storage", "offset"))
+    return (
+        type(own) is type(other)
+        and all(getattr(own, x) == getattr(other, x) for x in ("dtype", "shape", "strides", "offset"))
+        and _storage(own) == _storage(other)
+    )
 
 
-def _rename(state: dace.SDFGState, temporary: dace.nodes.AccessNode, name: str) -> None:
-    old = temporary.data
-    for holder in (temporary, *(edge.data for edge in state.edges())):
-        if holder.data == old:
-            holder.data = name
-    state.sdfg.remove_data(old, validate=False)
+def _storage(array: dace.data.Array) -> dace.StorageType:
+    return dace.StorageType.CPU_Heap if array.storage is dace.StorageType.Default else array.storage

@@ -8,38 +8,46 @@ import itertools
 import dace
 import networkx
 
+from ..ir.formulas import Apply, sources
 from ..nodes.einsum import Einsum
+from ..nodes.elementwise import Elementwise
 from ..nodes.node import nodes_of
 from ..nodes.permute import Permute
+from ..nodes.pointwise import Pointwise
 from ..nodes.scan import Scan
+from ..sdfg.printing import parts_of
+
+_DECISION = object()  # In the flow, it follows whatever is or yields a truth or an integer.
 
 
 def order_deciding_scans(sdfg: dace.SDFG) -> None:
     """`cumsum(p) < 0.9` may select another element than in NumPy, unless the sums are made in NumPy's order.
 
-    It looks for truths or integers that are made of a scan's result, so it comes before any folding or fusion.
+    It looks for truths or integers that are made of a scan's result, so it comes before any folding.
     """
-    flow_in = functools.cache(_elementwise_flow)
+    deciding_in = functools.cache(_deciding)
     for scan, state in nodes_of(sdfg):
         if isinstance(scan, Scan) and scan.operator in ("sum", "prod"):
-            flow, arrays = flow_in(state.sdfg), state.sdfg.arrays
             for name in (edge.data.data for edge in state.out_edges(scan) if not edge.data.is_empty()):
-                if arrays[name].dtype in (dace.float32, dace.float64):
-                    made = (arrays[x].dtype.as_numpy_dtype() for x in networkx.descendants(flow, name))
-                    scan.in_order |= any(dtype.kind in "biu" for dtype in made)
+                if state.sdfg.arrays[name].dtype in (dace.float32, dace.float64):
+                    scan.in_order |= name in deciding_in(state.sdfg)
 
 
-def _elementwise_flow(sdfg: dace.SDFG) -> networkx.DiGraph:
-    """From each array to those that a tasklet or a copy makes of it."""
+def _deciding(sdfg: dace.SDFG) -> set[str]:
+    """The arrays from which formulas, tasklets and copies lead to a truth or an integer."""
     flow = networkx.DiGraph()
-    flow.add_nodes_from(sdfg.arrays)
+    flow.add_node(_DECISION)
+    flow.add_edges_from((name, _DECISION) for name, x in sdfg.arrays.items() if x.dtype.as_numpy_dtype().kind in "biu")
     for state in sdfg.states():
         for node in state.nodes():
-            if isinstance(node, dace.nodes.Tasklet | Permute) or (
-                isinstance(node, Einsum) and state.in_degree(node) == 1
-            ):
+            is_copy = isinstance(node, Permute) or (isinstance(node, Einsum) and state.in_degree(node) == 1)
+            if is_copy or isinstance(node, dace.nodes.Tasklet | Pointwise):
                 sides = state.in_edges(node), state.out_edges(node)
                 flow.add_edges_from(itertools.product(*({e.data.data for e in side} - {None} for side in sides)))
             elif isinstance(node, dace.nodes.AccessNode):
                 flow.add_edges_from((node.data, x.data) for x in state.successors(node) if isinstance(x, type(node)))
-    return flow
+            if isinstance(node, Elementwise):
+                decisions = (x for x in parts_of(node.formula) if isinstance(x, Apply) and x.dtype.kind in "biu")
+                tested = {source for decision in decisions for source in sources(decision)}
+                flow.add_edges_from((e.data.data, _DECISION) for e in state.in_edges(node) if e.dst_conn in tested)
+    return set(networkx.ancestors(flow, _DECISION))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dace
 
+from ..dataflow import Flow
 from .chain import FoldChain
 from .coefficients import FoldCoefficients
 from .comparison import FoldComparison
@@ -19,17 +20,17 @@ _KINDS: tuple[type[Fold], ...] = (FoldCopy, FoldEpilogue, FoldCoefficients, Fold
 def fold(sdfg: dace.SDFG) -> int:
     """Apply all the kinds to a simplified graph until none applies; return how often."""
     count = 0
-    for state in [state for nested in sdfg.all_sdfgs_recursive() for state in nested.states()]:
-        while folded := next(filter(None, (_sweep(state, x) for x in _KINDS)), 0):
+    for flow in Flow.all_of(sdfg):
+        while folded := next(filter(None, (_sweep(flow, kind) for kind in _KINDS)), 0):
             count += folded
     return count
 
 
-def _sweep(state: dace.SDFGState, kind: type[Fold]) -> int:
+def _sweep(flow: Flow, kind: type[Fold]) -> int:
     """Once over the state: starting again after each edit would take quadratic time."""
     count = 0
-    for node in state.data_nodes():
-        if node in state.nx and (edit := kind.edit_at(state, node)):
+    for node in flow.in_order():
+        if isinstance(node, dace.nodes.AccessNode) and node in flow.state.nx and (edit := kind.edit_at(flow, node)):
             edit()
             count += 1
     return count

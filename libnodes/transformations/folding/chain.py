@@ -3,62 +3,89 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 
-from ...sdfg.site import Site
+from ...nodes.arrangement import Arranged
 from ...nodes.einsum import Einsum
 from ...nodes.product import BIAS, BLAS, Product
-from ...planning.contraction import Tensor
-from ...planning.dtypes import HALVES
+from ...planning.contraction import Contraction, Path, Tensor
+from ...planning.dtypes import BLAS_TYPES, HALVES
 from ...planning.subscripts import fresh_labels
-from .link import Edit, Fold, Link
+from ...sdfg.distribution import is_distributed
+from ...sdfg.site import Site
+from ..assignments import connect, inherit
+from ..chains.node import Chain
+from ..chains.orders import spliced
+from ..dataflow import Flow
+from ..turns import between
+from .link import Edit, Fold, Link, operand_of
+from .outputs import result_of
+from .ranges import is_ordinary
 
 _MOST_FACTORS = 10  # The search for an order is exact and quick up to here.
 
+_Factor = tuple[str, Arranged]  # With its labels.
+
 
 class FoldChain(Fold):
-    """`A @ B @ v` becomes one Einsum, whose order is chosen by cost."""
+    """`A @ B @ v` becomes one network, whose order is chosen by cost."""
 
     @staticmethod
     def edit(link: Link) -> Edit | None:
+        if not (isinstance(link.written.src, Product) and isinstance(link.read.dst, Product)):
+            return None
         first, second = (link.site(node, Product) for node in (link.written.src, link.read.dst))
         if not (first and second and _may_join(link, first, second)):
             return None
         inner, outer = first.problem.contraction, second.problem.contraction
-        through = second.inputs[link.read.dst_conn].pointer
-        joint = next(tensor for tensor in outer.inputs if tensor.name == through)
-        names = dict(zip(_stored_labels(first, inner.output), _stored_labels(second, joint)))
+        position = second.node.factors(second).index(link.read.dst_conn)
+        turn = between(result_of(first), operand_of(second, link.read.dst_conn))
+        if turn is None or any(origin and origin.is_reversed for origin in turn):
+            return None
+        joint = outer.inputs[position]
+        names = {inner.output.labels[origin.axis]: label for origin, label in zip(turn, joint.labels) if origin}
+        names.update(zip(_unit_labels(inner.output), _unit_labels(joint)))
         unused = fresh_labels("".join(outer.sizes.extents))
         rename = str.maketrans({label: names.get(label) or next(unused) for label in inner.sizes.extents})
-        factors = [(t.labels.translate(rename), first.problem.operands[t.name]) for t in inner.inputs]
-        position = outer.inputs.index(joint)
-        factors = [(t.labels, second.problem.operands[t.name]) for t in outer.inputs[:position]] + factors
-        factors += [(t.labels, second.problem.operands[t.name]) for t in outer.inputs[position + 1 :]]
+        factors = _factors(second, outer.inputs)
+        factors[position : position + 1] = [
+            (labels.translate(rename), x) for labels, x in _factors(first, inner.inputs)
+        ]
         if not set(outer.output.labels) <= {label for labels, _ in factors for label in labels}:
             return None
 
         def edit() -> None:
-            state, old = link.state, second.node
-            text = f"{','.join(labels for labels, _ in factors)}->{outer.output.labels}"
-            node = Einsum(old.name, text, alpha=inner.alpha * outer.alpha, beta=outer.beta)
-            for name in ("implementation", "made_under", "made_strictly", "debuginfo", "bias_axis", "activation"):
-                setattr(node, name, copy.copy(getattr(old, name)))
-            node.folded = [*first.node.folded, *old.folded, "a chain of products, into one network"]
-            inputs = {f"_x{position}": arranged for position, (_, arranged) in enumerate(factors)}
-            output = second.problem.operands[outer.output.name]
-            node.arrangements = {name: x.arrangement for name, x in {**inputs, "_c": output}.items()}
-            edges = {name: arranged.operand.edge for name, arranged in inputs.items()}
-            others = {name: x.edge for name, x in second.inputs.items() if name not in old.factors(second)}
-            edges.update((name if name == BIAS else "_cin", edge) for name, edge in others.items())
-            state.add_node(node)
-            for name, edge in edges.items():
-                node.add_in_connector(name)
-                state.add_edge(edge.src, edge.src_conn, node, name, edge.data)
-            node.add_out_connector("_c")
-            state.add_edge(node, "_c", output.operand.edge.dst, output.operand.edge.dst_conn, output.operand.edge.data)
-            state.remove_nodes_from([first.node, old])
-            link.remove()
+            node = _replace(second, factors, Chain if inner.dtype in BLAS_TYPES else Einsum)
+            node.alpha, node.is_checked = inner.alpha * outer.alpha, first.node.is_checked and node.is_checked
+            node.folded = [*first.node.folded, *node.folded, "a chain of products, into one network"]
+            if isinstance(node, Chain):
+                counts = len(outer.inputs), len(inner.inputs)
+                node.written = spliced(_written(second), position, _written(first), counts)
+                was_rescaled = any(getattr(site.node, "is_rescaled", False) for site in (first, second))
+                node.is_rescaled = was_rescaled or inner.alpha not in (1, -1)
+            link.flow.remove([first.node, second.node])
 
         return edit
+
+
+def can_be_mended(site: Site) -> bool:
+    """Whether a Chain could stand for the product, and check it."""
+    c = site.problem.contraction
+    if not isinstance(site.node, Chain) and (len(c.inputs) > 2 or c.path):
+        return False
+    if any(is_distributed(operand.descriptor) for operand in site.operands) or c.sizes.requirements or _is_stretched(c):
+        return False
+    return all(tensor.dtype in BLAS_TYPES for tensor in (*c.inputs, c.output))
+
+
+def as_rescaled_chain(flow: Flow, site: Site) -> None:
+    """For a product whose alpha now holds the scaling of a factor."""
+    node = site.node
+    if not isinstance(node, Chain):
+        node = _replace(site, _factors(site, site.problem.contraction.inputs), Chain)
+        node.written = _written(site)
+        flow.remove([site.node])
+    node.is_rescaled = True
 
 
 def _may_join(link: Link, first: Site, second: Site) -> bool:
@@ -68,22 +95,53 @@ def _may_join(link: Link, first: Site, second: Site) -> bool:
     inner, outer = first.problem.contraction, second.problem.contraction
     if link.read.dst_conn not in b.factors(second) or len(first.inputs) > len(inner.inputs) or inner.beta != 0:
         return False
-    if inner.epilogue or inner.path or outer.path or len(inner.inputs) + len(outer.inputs) > _MOST_FACTORS + 1:
+    if inner.epilogue or a.order() or b.order() or len(inner.inputs) + len(outer.inputs) > _MOST_FACTORS + 1:
         return False
     # The temporary must not round or wrap what passes through it, and each node's checks of shapes must be proved.
     if not inner.dtype == inner.output.dtype == outer.dtype or inner.dtype in HALVES:
         return False
-    is_stretched = not set(inner.output.spanned) <= {label for tensor in inner.inputs for label in tensor.spanned}
-    if inner.sizes.requirements or outer.sizes.requirements or is_stretched:
+    if inner.sizes.requirements or outer.sizes.requirements or _is_stretched(inner):
         return False
-    ends = first.problem.operands[inner.output.name], second.problem.operands[second.inputs[link.read.dst_conn].pointer]
-    if any(end.arrangement.flipped or end.arrangement.conjugate for end in ends):
+    if inner.dtype in BLAS_TYPES and not (can_be_mended(first) and can_be_mended(second)):
         return False
-    (output,) = second.outputs.values()
-    return link.may_delay(first.inputs.values(), output)
+    if inner.dtype in BLAS_TYPES and not is_ordinary(inner.alpha * outer.alpha, inner.dtype):
+        return False
+    if result_of(first).is_conjugated or operand_of(second, link.read.dst_conn).is_conjugated:
+        return False
+    return link.may_delay(first.inputs.values(), result_of(second).operand)
 
 
-def _stored_labels(site: Site, tensor: Tensor) -> list[str]:
-    """Those of the temporary's axes that are longer than 1, in the order of its memlet."""
-    axes = site.problem.operands[tensor.name].arrangement.axes
-    return [label for _, label, extent in sorted(zip(axes, tensor.labels, tensor.shape)) if extent != 1]
+def _is_stretched(c: Contraction) -> bool:
+    return not set(c.output.spanned) <= {label for tensor in c.inputs for label in tensor.spanned}
+
+
+def _unit_labels(tensor: Tensor) -> list[str]:
+    return [label for label, extent in zip(tensor.labels, tensor.shape) if extent == 1]
+
+
+def _factors(site: Site, tensors: Sequence[Tensor]) -> list[_Factor]:
+    return [(tensor.labels, site.problem.operands[tensor.name]) for tensor in tensors]
+
+
+def _written(site: Site) -> Path:
+    if isinstance(site.node, Chain):
+        return tuple(site.node.written)
+    return (tuple(range(len(site.problem.contraction.inputs))),)
+
+
+def _replace(site: Site, factors: Sequence[_Factor], kind: type[Einsum]) -> Einsum:
+    """Add a node that does what the site's does, but with these factors."""
+    old, state = site.node, site.state
+    text = f"{','.join(labels for labels, _ in factors)}->{site.problem.contraction.output.labels}"
+    node = kind(old.name, text, alpha=old.alpha, beta=old.beta)
+    inherit(node, old)
+    for name in ("bias_axis", "activation", "folded", "is_checked"):
+        setattr(node, name, copy.copy(getattr(old, name)))
+    state.add_node(node)
+    for position, (_, factor) in enumerate(factors):
+        connect(node, f"_x{position}", factor)
+    for name in site.inputs.keys() - set(old.factors(site)):
+        if name == BIAS or old.beta != 0:
+            connect(node, name if name == BIAS else "_cin", operand_of(site, name))
+    connect(node, "_c", result_of(site))
+    return node

@@ -2,126 +2,133 @@
 
 from __future__ import annotations
 
-import dace
-import numpy as np
-import sympy
+import math
 
-from ...sdfg.site import Site
-from ...sdfg.temporaries import is_single_use
-from ...nodes.arrangement import Arrangement
+from ...nodes.arrangement import Arranged
 from ...nodes.product import BIAS, BLAS, Product
-from ...planning.contraction import Coefficient
 from ...planning.dtypes import BLAS_TYPES
-from .linear import LinearMap, Term
-from .link import Edit, Fold, Link
+from ...planning.extents import estimate
+from ...sdfg.site import Site
+from ..assignments import Assignment, end_of
+from ..dataflow import Flow
+from ..turns import turned, with_rank
+from .chain import as_rescaled_chain, can_be_mended
+from .inputs import replace_input, through
+from .link import Edit, Fold, Link, absorb, with_constants
+from .outputs import Redirection, can_add, result_of, set_addend, turn_into
+from .ranges import is_moderate, is_ordinary
+from .sums import Sum, as_sum
 
-_MOST_SCALING = 1024  # Of a factor. A stronger one may be there to keep the sum from overflowing.
+_LEAST_SHRINKAGE = (
+    4  # Of a result against a scaled factor. Below it, checking the one costs as much as scaling the other.
+)
 
 
 class FoldCoefficients(Fold):
-    """`C[:] = 2 * (A @ B) - C / 3` and `(0.5 * A) @ B` each become one product."""
+    """`C[:] = 2 * (A @ B) - C / 3` and `(0.5 * A) @ v` each become one product."""
 
     @staticmethod
     def edit(link: Link) -> Edit | None:
         writer, reader = link.written.src, link.read.dst
-        for node, border, fold in ((writer, reader, _after), (reader, writer, _before)):
-            is_candidate = isinstance(node, Product) and node.library is BLAS
-            if is_candidate and (linear := LinearMap.at(link.state, border)) and (site := link.site(node, Product)):
-                dtype = linear.output.operand.dtype
-                if dtype in BLAS_TYPES and site.problem.contraction.dtype == dtype:
-                    return fold(link, site, linear)
+        for node, other, fold in ((writer, reader, _after), (reader, writer, _before)):
+            found = with_constants(link.flow, other) if isinstance(node, Product) and node.library is BLAS else None
+            terms = as_sum(found.formula) if found and found.formula.dtype in BLAS_TYPES else None
+            site = link.site(node, Product) if terms else None
+            is_fit = found and site and site.problem.contraction.dtype == found.formula.dtype
+            if found and terms and site and is_fit and (edit := fold(link, site, found, terms)):
+                return edit
         return None
 
 
-def _after(link: Link, site: Site, linear: LinearMap) -> Edit | None:
-    node, state, output = site.node, link.state, linear.output
-    own, *added = sorted(linear.inputs, key=lambda term: term.outer is not link.read)
-    (written,) = site.outputs.values()
-    if node.has_folds:
+def feeds_only_formulas(flow: Flow, reader: Assignment) -> bool:
+    """Whether fusion can merge it into what follows, which then costs no pass of its own."""
+    result = end_of(reader.store)
+    readers = flow.state.successors(result)
+    are_formulas = (not isinstance(node, Product) and flow.assignment(node) for node in readers)
+    return bool(readers) and all(are_formulas) and flow.is_link(result)
+
+
+def _after(link: Link, site: Site, reader: Assignment, terms: Sum) -> Edit | None:
+    flow, node, dtype = link.flow, site.node, reader.formula.dtype
+    own = reader.loads_from(link.array)
+    added = [source for source in terms if source not in own]
+    if node.has_folds or len(own) != 1 or len(added) > (node.beta == 0):
         return None
-    if own.order != output.order or len(added) > (node.beta == 0) or (node.beta != 0 and _adds_in_place(site)):
+    scale = terms[next(iter(own))]
+    alpha, beta = scale * node.alpha, terms[added[0]] if added else scale * node.beta
+    if not is_moderate(alpha, dtype) or (node.beta != 0 and abs(scale) > 1):
         return None
-    if added and not (_is_addend(added[0], output, site) and not _feeds_only_maps(state, output, added[0])):
+    if (added or node.beta != 0) and not is_ordinary(beta, dtype):
         return None
-    alpha, beta = own.coefficient * node.alpha, added[0].coefficient if added else own.coefficient * node.beta
-    if not _is_ordinary(alpha, output) or not (_is_ordinary(beta, output) or (not added and node.beta == 0)):
+    redirection = Redirection.of(flow, site, reader, turn_into(result_of(site), reader))
+    if not redirection:
         return None
-    if not link.may_delay(site.inputs.values(), output.operand):
+    addends = [turned(reader.loads[source], redirection.turn) for source in added]
+    if any(not can_add(x, redirection.output) or _is_better_fused(flow, reader, x) for x in addends):
         return None
 
     def edit() -> None:
-        shape = site.problem.contraction.output.shape
-        node.arrangements = {written.connector: Arrangement.plain(shape), **node.arrangements}
-        state.remove_nodes_from(linear.nodes)
-        link.remove()
-        state.add_edge(node, written.connector, output.outer.dst, output.outer.dst_conn, output.memlet)
-        for term in added:
-            for edge in [edge for edge in state.in_edges(node) if edge.dst_conn not in node.factors(site)]:
-                state.remove_memlet_path(edge)
-            node.add_in_connector("_cin", force=True)
-            state.add_edge(term.outer.src, term.outer.src_conn, node, "_cin", term.memlet)
+        redirection.apply(flow)
+        for addend in addends:
+            set_addend(flow, site, addend)
         node.alpha, node.beta = alpha, beta
-        node.folded = [*node.folded, "an addition, into beta" if added else "a scaling of the result, into alpha"]
+        text = "an addition, into beta" if added else "a scaling of the result, into alpha"
+        absorb(flow, node, [reader], text)
 
     return edit
 
 
-def _before(link: Link, site: Site, linear: LinearMap) -> Edit | None:
-    node, state, (term, *others) = site.node, link.state, linear.inputs
-    connector, (written,) = link.read.dst_conn, site.outputs.values()
-    name = "alpha" if connector in node.factors(site) else "beta"
-    is_conjugated = connector in node.arrangements and node.arrangements[connector].conjugate
-    if connector == BIAS:
+def _before(link: Link, site: Site, writer: Assignment, terms: Sum) -> Edit | None:
+    connector = link.read.dst_conn
+    if connector == BIAS or not (connector in site.node.factors(site) or site.node.beta != 0):
         return None
-    if others or term.memlet.subset.size() != link.read.data.subset.size() or term.order != linear.output.order:
+    if not (operand := through(link, site, writer)):
         return None
-    value = getattr(node, name) * term.coefficient
-    if not 1 / _MOST_SCALING <= abs(term.coefficient) <= _MOST_SCALING:
+    (scale,) = terms.values()
+    scale = scale.conjugate() if operand.is_conjugated else scale
+    return (_of_factor if connector in site.node.factors(site) else _of_addend)(link, site, writer, operand, scale)
+
+
+def _of_factor(link: Link, site: Site, writer: Assignment, factor: Arranged, scale: complex) -> Edit | None:
+    """Without its scaling the factor may make the sum overflow or vanish, so the result has to be checked."""
+    output, alpha = result_of(site), site.node.alpha * scale
+    if not is_moderate(alpha, factor.operand.dtype) or not link.may_delay([factor.operand], output.operand):
         return None
-    if not _is_ordinary(value, term) or (is_conjugated and complex(term.coefficient).imag):
-        return None
-    is_in_place = name == "beta" and (term.memlet.data, term.memlet.subset) == (written.data, written.edge.data.subset)
-    if not link.may_delay([term.operand], None if is_in_place else written):
+    is_smaller = _LEAST_SHRINKAGE * estimate(math.prod(output.shape)) <= estimate(math.prod(factor.shape))
+    if abs(scale) != 1 and not (is_smaller and can_be_mended(site)):
         return None
 
     def edit() -> None:
-        state.remove_nodes_from(linear.nodes)
-        link.remove()
-        state.add_edge(term.outer.src, term.outer.src_conn, node, connector, term.memlet)
-        setattr(node, name, value)
-        node.folded = [*node.folded, f"a scaling of {connector}, into {name}"]
+        node = site.node
+        replace_input(link, factor)
+        node.alpha = alpha
+        absorb(link.flow, node, [writer], f"a scaling of {link.read.dst_conn}, into alpha")
+        if abs(scale) != 1:
+            as_rescaled_chain(link.flow, Site(node, site.state))
 
     return edit
 
 
-def _adds_in_place(site: Site) -> bool:
-    return site.problem.contraction.addend is None
+def _of_addend(link: Link, site: Site, writer: Assignment, addend: Arranged, scale: complex) -> Edit | None:
+    output, beta = result_of(site), site.node.beta * scale
+    if not is_ordinary(beta, addend.operand.dtype) or not can_add(with_rank(addend, len(output.shape)), output):
+        return None
+    if not link.may_delay([addend.operand], None):
+        return None
+
+    def edit() -> None:
+        set_addend(link.flow, site, addend)
+        site.node.beta = beta
+        absorb(link.flow, site.node, [writer], f"a scaling of {link.read.dst_conn}, into beta")
+
+    return edit
 
 
-def _is_addend(term: Term, output: Term, site: Site) -> bool:
-    """Whether the node would broadcast it as the map does, and could read it while it writes."""
-    (connector,) = site.outputs
-    if term.operand.may_share_array(output.operand) and term.memlet != output.memlet:
-        return False
-    if term.axes == output.axes:
-        return True
-    is_plain = connector not in site.node.arrangements or site.node.arrangements[connector].is_plain
-    if not is_plain or not len(term.axes) <= len(output.axes) == len(site.problem.contraction.output.shape):
-        return False
-    return all(own in (None, other) for own, other in zip(term.axes[::-1], output.axes[::-1]))
-
-
-def _feeds_only_maps(state: dace.SDFGState, output: Term, addend: Term) -> bool:
-    """Then the addition is better fused with those: as beta it would first have to be copied into the result."""
-    readers = state.successors(output.outer.dst)
-    is_in_place = addend.axes == output.axes and is_single_use(state, addend.outer.src)  # See reuse.py.
-    is_temporary = output.operand.descriptor.transient and addend.memlet != output.memlet and not is_in_place
-    return is_temporary and bool(readers) and all(isinstance(reader, dace.nodes.MapEntry) for reader in readers)
-
-
-def _is_ordinary(coefficient: Coefficient, term: Term) -> bool:
-    """Zero would hide a NaN, and the type must hold the number."""
-    if isinstance(coefficient, sympy.Expr) and not coefficient.is_number:
-        return True
-    limits = np.finfo(term.operand.dtype)
-    return float(limits.tiny) <= abs(complex(coefficient)) <= float(limits.max)
+def _is_better_fused(flow: Flow, reader: Assignment, addend: Arranged) -> bool:
+    """As beta it would first have to be copied into the result, unless it lies there or can; see reuse.py."""
+    array = end_of(addend)
+    is_consumed = flow.uses.is_private(array.data) and flow.state.out_degree(array) == 1
+    is_in_place = addend.operand.shape == reader.store.operand.shape and is_consumed
+    return not (is_in_place or addend.operand.is_same_memory(reader.store.operand)) and feeds_only_formulas(
+        flow, reader
+    )

@@ -2,159 +2,122 @@
 
 from __future__ import annotations
 
-import ast
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dace
-import networkx
-import numpy as np
+from dace.sdfg.graph import MultiConnectorEdge
+from dace.sdfg.nodes import AccessNode
 
-from ...sdfg import cpp
-from ...sdfg.elementwise import tasklets_of
-from ...sdfg.operand import Operand
-from ...sdfg.temporaries import is_single_use
-from ...sdfg.whole import read_by_control_flow
-from ...nodes.arrangement import Arrangement
+from ...ir.formulas import Apply, Formula, Load, Position, cast, leaves, sources
+from ...nodes.arrangement import Arranged, Arrangement
+from ...nodes.elementwise import Elementwise
+from ...nodes.formula_property import rewritten
 from ...nodes.reduce import Reduce
 from ...nodes.select import Select
-from ...planning.dtypes import ALL_TYPES, accumulator, can_cast, promote
-from ...planning.extents import same
-from .link import Edit, Fold
+from ...planning.dtypes import accumulator, can_cast
+from ...planning.traversal import RELATIONS
+from ...sdfg import cpp
+from ...sdfg.operand import Operand
+from ...sdfg.site import Site
+from ..assignments import Assignment, connect, end_of, inherit
+from ..dataflow import Flow
+from ..turns import between, turned, wide_axes, with_rank
+from ..unused import remove_unused
+from .link import Edit, Fold, operand_of, with_constants
 
-_RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+_SIGNS = {name: sign for sign, name in RELATIONS.items()}
 _MIRRORED = str.maketrans("<>", "><")
-_CASTS = {f"dace.{dtype.name}": dtype for dtype in ALL_TYPES}
-
-_Reading = tuple[dace.SDFGState, Any]  # An edge from the mask.
 
 
 @dataclass(frozen=True)
 class _Test:
-    """What a map computes: `compared <relation> bound`, in a type."""
+    """`compared <relation> bound`, in the type of the bound."""
 
-    entry: dace.nodes.MapEntry
-    tasklet: dace.nodes.Tasklet
-    compared: Any  # The edge into the map.
+    writer: Assignment
+    compared: Arranged
     relation: str
-    bound: str
-    dtype: np.dtype
+    bound: Formula
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A use of the mask, and how its node would see the compared array."""
+
+    mask: Operand
+    arrangement: Arrangement
 
 
 class FoldComparison(Fold):
     """`x[y > t]` compares as it counts and as it selects, so that no mask is written."""
 
     @classmethod
-    def edit_at(cls, state: dace.SDFGState, mask: dace.nodes.AccessNode) -> Edit | None:
-        test = _test_in(state, mask)
-        readings = test and _readings(state, mask)
-        if not test or not readings or not _stays_the_same(state, test, readings):
+    def edit_at(cls, flow: Flow, mask: AccessNode) -> Edit | None:
+        test = _test_in(flow, mask)
+        readings = test and _readings(flow, mask, test)
+        if not test or not readings or not _stays_the_same(flow, test, readings):
             return None
 
         def edit() -> None:
-            shape, bound = mask.desc(state.sdfg).shape, _compute_bound(state, test)
-            for later, edge in readings:
-                if later is state:
-                    _rewire(state, edge, test, shape, test.compared.src, bound)
-                else:
-                    _rewire(
-                        later, edge, test, shape, later.add_read(test.compared.src.data), later.add_read(bound.data)
-                    )
-            state.remove_nodes_from([*state.scope_subgraph(test.entry).nodes(), mask])
-            for later in {state, *(later for later, _ in readings)}:
-                later.remove_nodes_from([node for node in later.data_nodes() if later.degree(node) == 0])
-            state.sdfg.remove_data(mask.data, validate=False)
+            arrays = end_of(test.compared), _compute_bound(flow, test)
+            for reading in readings:
+                state = reading.mask.state
+                ends = arrays if state is flow.state else [flow.uses.add(state, array.data) for array in arrays]
+                _rewire(reading, test, *ends)
+            for node, state in list(flow.uses.accesses[mask.data].items()):
+                if not state.degree(node):
+                    flow.uses.remove(node)
+            read = [array for node in test.writer.nodes for array in flow.state.predecessors(node)]
+            flow.remove(test.writer.nodes)
+            remove_unused(flow, read)
 
         return edit
 
 
-def _test_in(state: dace.SDFGState, mask: dace.nodes.AccessNode) -> _Test | None:
+def _test_in(flow: Flow, mask: AccessNode) -> _Test | None:
     """The comparison that fills a temporary mask, element for element."""
-    array, writers = mask.desc(state.sdfg), state.predecessors(mask)
-    if type(array) is not dace.data.Array or not array.transient or array.dtype != dace.bool_ or state.entry_node(mask):
+    state = flow.state
+    if mask.desc(state.sdfg).dtype != dace.bool_ or not flow.uses.is_temporary(mask.data) or state.in_degree(mask) != 1:
         return None
-    if [type(node) for node in writers] != [dace.nodes.MapExit] or state.out_degree(writers[0]) != 1:
+    writer = with_constants(flow, *state.predecessors(mask)) if flow.is_outermost(mask) else None
+    if not writer or not isinstance(writer.formula, Apply) or writer.formula.operation not in _SIGNS:
         return None
-    entry = state.entry_node(writers[0])
-    if len(tasklets := tasklets_of(state, entry)) != 1 or len(state.scope_children()[entry]) != 2:
-        return None
-    (tasklet,), whole = tasklets, dace.subsets.Range.from_array(array)
-    loads = [edge for edge in state.in_edges(tasklet) if edge.data.free_symbols & set(entry.map.params)]
-    if len(loads) != 1 or tasklet.free_symbols & set(entry.map.params) or state.out_degree(tasklet) != 1:
-        return None
-    (load,), (store,), (written,) = loads, state.out_edges(tasklet), state.in_edges(mask)
-    if store.data.wcr or store.data.dynamic or written.data.subset != whole or entry.map.range != whole:
-        return None
-    compared = state.memlet_path(load)[0]
-    if len(state.memlet_tree(load).root().children) != 1 or any(edge.data.is_empty() for edge in state.in_edges(entry)):
-        return None
-    indices = [name for name, extent in zip(entry.map.params, array.shape) if extent != 1]
-    if any(_indices(*pair) != indices for pair in ((load, compared), (store, written))):
-        return None
-    match tasklet.code.code:
-        case [ast.Assign(value=ast.Compare(left=left, ops=[operator], comparators=[right]))]:
-            relation = _RELATIONS.get(type(operator), "")
-        case _:
-            return None
-    if _uncast(right) == load.dst_conn:
-        left, right, relation = right, left, relation.translate(_MIRRORED)
-    is_apart = load.dst_conn not in {node.id for node in ast.walk(right) if isinstance(node, ast.Name)}
-    types = {edge.dst_conn: Operand(state, edge, False).dtype for edge in state.in_edges(tasklet)}
-    types.update((name, dtype.as_numpy_dtype()) for name, dtype in state.symbols_defined_at(entry).items())
-    if not relation or _uncast(left) != load.dst_conn or not is_apart:
-        return None
-    dtype = _common_type(types[load.dst_conn], left, right, types)
-    return None if dtype is None else _Test(entry, tasklet, compared, relation, ast.unparse(right), dtype)
+    relation, (left, right) = _SIGNS[writer.formula.operation], writer.formula.arguments
+    for side, bound, sign in ((left, right, relation), (right, left, relation.translate(_MIRRORED))):
+        load = side.arguments[0] if isinstance(side, Apply) and side.operation == "cast" else side
+        if (
+            not isinstance(load, Load)
+            or not can_cast(load.dtype, side.dtype)
+            or accumulator(side.dtype).kind not in "iuf"
+        ):
+            continue
+        compared = writer.loads[load.source]
+        varies = any(isinstance(leaf, Position) for leaf in leaves(bound))
+        varies = varies or any(wide_axes(writer.loads[source].shape) for source in sources(bound))
+        if not varies and writer.reads_once(compared) and compared.operand.on_gpu == writer.store.operand.on_gpu:
+            return _Test(writer, compared, sign, cast(bound, accumulator(side.dtype)))
+    return None
 
 
-def _indices(inner: Any, outer: Any) -> list[str]:
-    """Those of an element, counted from the start of the part of its array that the map covers."""
-    pairs = zip(inner.data.subset.min_element(), outer.data.subset, outer.data.subset.size())
-    return [str((at - first) / step) for at, (first, _, step), size in pairs if not same(size, 1)]
-
-
-def _uncast(operand: ast.expr) -> str:
-    is_cast = isinstance(operand, ast.Call) and ast.unparse(operand.func) in _CASTS and len(operand.args) == 1
-    return ast.unparse(operand.args[0] if is_cast else operand)  # type: ignore[attr-defined]
-
-
-def _common_type(stored: np.dtype, left: ast.expr, right: ast.expr, types: dict[str, np.dtype]) -> np.dtype | None:
-    """One in which real numbers compare as they do in the tasklet."""
-    own, other = (_type(operand, types) for operand in (left, right))
-    if own is None or other is None or not can_cast(stored, own):
-        return None
-    if isinstance(right, ast.Constant | ast.UnaryOp) and other.kind == "i" and own.kind in "iuf":
-        number = ast.literal_eval(right)
-        other = own if own.kind == "f" or np.iinfo(own).min <= number <= np.iinfo(own).max else other
-    dtype = accumulator(promote([own, other]))
-    is_rounded = dtype.kind == "f" and {own.kind, other.kind} == {"i", "u"}
-    return None if dtype.kind not in "iuf" or is_rounded else dtype
-
-
-def _type(operand: ast.expr, types: dict[str, np.dtype]) -> np.dtype | None:
-    match operand:
-        case ast.Call(func=function, args=[_]):
-            return _CASTS.get(ast.unparse(function))
-        case ast.Constant(value=float()) | ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=float())):
-            return np.dtype(np.float64)
-        case ast.Constant(value=int(n)) | ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(n))) if n < 2**63:
-            return np.dtype(np.int64)
-    return types.get(ast.unparse(operand))
-
-
-def _readings(state: dace.SDFGState, mask: dace.nodes.AccessNode) -> list[_Reading]:
+def _readings(flow: Flow, mask: AccessNode, test: _Test) -> list[_Reading]:
     """All uses of the mask, if it is only counted and selected by."""
-    sdfg, whole = state.sdfg, dace.subsets.Range.from_array(mask.desc(state.sdfg))
-    nodes = [(later, node) for later in sdfg.states() for node in later.data_nodes() if node.data == mask.data]
-    if any(node is not mask and (later is state or later.in_degree(node)) for later, node in nodes):
+    accesses = flow.uses.accesses[mask.data]
+    if any(node is not mask and (state is flow.state or state.in_degree(node)) for node, state in accesses.items()):
         return []
-    found = [(later, edge) for later, node in nodes for edge in later.out_edges(node)]
-    selections = [edge for _, edge in found if isinstance(edge.dst, Select) and edge.dst_conn == "_mask"]
-    if not selections or any(edge.dst.relation for edge in selections) or mask.data in read_by_control_flow(sdfg):
+    edges = [(state, edge) for node, state in accesses.items() for edge in state.out_edges(node)]
+    selections = [edge for _, edge in edges if isinstance(edge.dst, Select) and edge.dst_conn == "_mask"]
+    if not selections or any(edge.dst.relation for edge in selections):
         return []
-    are_fit = (edge in selections or _is_count(later, edge.dst) for later, edge in found)
-    return found if all(are_fit) and all(edge.data.subset == whole and not edge.dst.tuning for _, edge in found) else []
+    found = []
+    for state, edge in edges:
+        if not (edge in selections or _is_count(state, edge.dst)) or edge.dst.tuning:
+            return []
+        seen = operand_of(Site(edge.dst, state), edge.dst_conn)
+        if (turn := between(test.writer.store, seen)) is None:
+            return []
+        found.append(_Reading(seen.operand, turned(test.compared, turn).arrangement))
+    return found
 
 
 def _is_count(state: dace.SDFGState, node: Any) -> bool:
@@ -164,54 +127,74 @@ def _is_count(state: dace.SDFGState, node: Any) -> bool:
     return state.sdfg.arrays[written.data.data].dtype == dace.int64 and not written.data.wcr
 
 
-def _stays_the_same(state: dace.SDFGState, test: _Test, readings: list[_Reading]) -> bool:
-    """Whether each reader of the mask would find the compared array as the map does."""
-    source, sdfg, region = test.compared.src, state.sdfg, state.parent_graph
-    if not isinstance(source, dace.nodes.AccessNode) or type(source.desc(sdfg)) is not dace.data.Array:
+def _stays_the_same(flow: Flow, test: _Test, readings: list[_Reading]) -> bool:
+    """Whether each reader of the mask would find the compared array as the comparison does."""
+    state, source, read = flow.state, end_of(test.compared), test.compared.operand
+    if read.views:
         return False
-    if is_single_use(state, source) and isinstance(state.predecessors(source)[0], dace.nodes.MapExit):
+    if state.out_degree(source) == 1 and flow.is_link(source) and flow.assignment(*state.predecessors(source)):
         return False  # Fusion spares that array, which is larger than the mask.
-    passed, symbols = [state], test.compared.data.free_symbols
-    while not {later for later, _ in readings} <= set(passed):
+    window, region = test.compared.window, state.parent_graph
+    passed, symbols = [state], {*read.edge.data.free_symbols, *(window.symbols if window else ())}
+    while not {reading.mask.state for reading in readings} <= set(passed):
         onward = region.out_edges(passed[-1])
         if len(onward) != 1 or not isinstance(later := onward[0].dst, dace.SDFGState) or later in passed:
             return False
         if region.in_degree(later) != 1 or symbols & set(onward[0].data.assignments):
             return False
         passed.append(later)
-    earlier, read = networkx.ancestors(state.nx, test.entry), Operand(state, test.compared, False)
-    written = {
-        node.data for later in passed for node in later.data_nodes() if later.in_degree(node) and node not in earlier
-    }
-    has_alias = read.descriptor.may_alias or any(isinstance(x, dace.data.Reference) for x in sdfg.arrays.values())
-    return read.data not in written and not has_alias
+    earlier, bits = flow.order.before[source], flow.order.bit
+    written = (
+        _whole(later, node)
+        for later in passed
+        for node in later.data_nodes()
+        if later.in_degree(node) and not earlier & bits.get(node, 0)
+        if not isinstance(node.desc(state.sdfg), dace.data.View)
+    )
+    return not any(read.may_share_array(operand) for operand in written)
 
 
-def _compute_bound(state: dace.SDFGState, test: _Test) -> dace.nodes.AccessNode:
-    name, _ = state.sdfg.add_scalar("__ln_bound", cpp.typeclass(test.dtype), transient=True, find_new_name=True)
-    tasklet = state.add_tasklet("bound", {}, {"__bound": None}, f"__bound = dace.{test.dtype.name}({test.bound})")
-    for edge in state.in_edges(test.tasklet):
-        if (first := state.memlet_path(edge)[0]) is not test.compared:
-            tasklet.add_in_connector(edge.dst_conn)
-            state.add_edge(first.src, first.src_conn, tasklet, edge.dst_conn, copy.deepcopy(edge.data))
-    bound = state.add_access(name)
-    state.add_edge(tasklet, "__bound", bound, None, dace.Memlet(f"{name}[0]"))
+def _whole(state: dace.SDFGState, array: AccessNode) -> Operand:
+    """As if a node read all of it."""
+    edge = MultiConnectorEdge(
+        array, None, dace.nodes.Tasklet("reader"), "_a", state.sdfg.make_array_memlet(array.data), 0
+    )
+    return Operand(state, edge, is_output=False)
+
+
+def _compute_bound(flow: Flow, test: _Test) -> AccessNode:
+    """It is kept beside the mask, where the selections will read it."""
+    state, mask = flow.state, test.writer.store.operand
+    storage = dace.StorageType.GPU_Global if mask.on_gpu else dace.StorageType.Default
+    dtype = cpp.typeclass(test.bound.dtype)
+    name, _ = state.sdfg.add_scalar("__ln_bound", dtype, storage, transient=True, find_new_name=True)
+    connectors = {source: f"_x{position}" for position, source in enumerate(sources(test.bound))}
+    formula = rewritten(test.bound, lambda x: replace(x, source=connectors[x.source]) if isinstance(x, Load) else x)
+    node, bound = Elementwise("bound", formula), flow.uses.add(state, name)
+    inherit(node, test.writer.nodes[0])
+    node.is_checked = test.writer.is_checked
+    state.add_edge(node, "_c", bound, None, dace.Memlet(f"{name}[0]"))
+    for source, connector in connectors.items():
+        connect(node, connector, with_rank(test.writer.loads[source], 0))
     return bound
 
 
-def _rewire(state: dace.SDFGState, edge: Any, test: _Test, shape: Any, compared: Any, bound: Any) -> None:
+def _rewire(reading: _Reading, test: _Test, compared: AccessNode, bound: AccessNode) -> None:
+    state, edge = reading.mask.state, reading.mask.edge
     node = edge.dst
-    arrangement = node.arrangements.get(edge.dst_conn, Arrangement.plain(shape))
     state.remove_edge(edge)
     if isinstance(node, Reduce):
         count, (written,) = Select(node.name, outputs={"_count": None}), state.out_edges(node)
-        count.made_under, count.made_strictly = node.made_under, node.made_strictly
         state.add_edge(count, "_count", written.dst, written.dst_conn, written.data)
-        count.implementation, count.debuginfo = node.implementation, node.debuginfo
+        inherit(count, node)
+        count.is_checked = node.is_checked
         state.remove_node(node)
         node = count
-    node.relation, node.arrangements = test.relation, {**node.arrangements, "_mask": arrangement}
-    node.folded = [*node.folded, f"the comparison {test.relation}"]
+    node.relation, node.arrangements = test.relation, {**node.arrangements, "_mask": reading.arrangement}
+    node.folded, node.is_checked = (
+        [*node.folded, f"the comparison {test.relation}"],
+        node.is_checked and test.writer.is_checked,
+    )
     node.add_in_connector("_bound")
-    state.add_edge(compared, None, node, "_mask", copy.deepcopy(test.compared.data))
+    state.add_edge(compared, None, node, "_mask", copy.deepcopy(test.compared.operand.edge.data))
     state.add_edge(bound, None, node, "_bound", dace.Memlet(f"{bound.data}[0]"))

@@ -1,54 +1,69 @@
-"""A copy of a node's result, as the node's own output."""
+"""A copy of a node's result as the node's own output, and a copy of a factor as the factor."""
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
 
+from ...ir.formulas import Apply, Load
+from ...nodes.arrangement import Arranged
 from ...nodes.primitive import Primitive
-from ...nodes.product import Product
+from ...nodes.product import BLAS, Product
 from ...nodes.select import Select
-from ...planning.contraction import Contraction
-from .link import Edit, Fold, Link
+from ...nodes.solvers import Solver
+from .inputs import replace_input, through
+from .link import Edit, Fold, Link, absorb
+from .outputs import Redirection, result_of, turn_into
 
 
 class FoldCopy(Fold):
-    """`C[:] = (A @ B).T` writes C itself, as does a scan or a reduction whose result is only copied."""
+    """`C[:] = (A @ B).T` writes C itself, as does a scan or a reduction, and `A.conj() @ B` reads A itself."""
 
     @staticmethod
     def edit(link: Link) -> Edit | None:
-        site = link.site(link.written.src, Product | Primitive)
-        copy = link.site(link.read.dst, Product)
-        if not site or not copy or isinstance(site.node, Select) or not _only_copies(copy.problem.contraction):
-            return None
-        node, connector, contraction = site.node, link.written.src_conn, copy.problem.contraction
-        source, target = (copy.problem.operands[tensor.name] for tensor in (*contraction.inputs, contraction.output))
-        own = next(x for x in site.problem.operands.values() if x.operand.is_output)
-        if not own.arrangement.is_plain or source.arrangement.conjugate or target.arrangement.conjugate:
-            return None
-        if getattr(node, "beta", 0) != 0 or own.shape != source.operand.shape or len(own.shape) != len(source.shape):
-            return None
-        if not link.may_delay(site.inputs.values(), target.operand):
-            return None
-        labels = contraction.inputs[0].labels
-        seen = [source.arrangement.axes.index(axis) for axis in range(len(labels))]  # For each of the node's axes.
-        axes = tuple(target.arrangement.axes[contraction.output.labels.index(labels[axis])] for axis in seen)
-        flipped = set(target.arrangement.flipped) ^ {axes[axis] for axis in source.arrangement.flipped}
-
-        def edit() -> None:
-            edge = target.operand.edge
-            link.state.remove_node(copy.node)
-            link.remove()
-            link.state.add_edge(node, connector, edge.dst, edge.dst_conn, edge.data)
-            arrangement = replace(target.arrangement, axes=axes, flipped=tuple(sorted(flipped)))
-            node.arrangements = {**node.arrangements, connector: arrangement}
-            node.folded = [*node.folded, "a copy of the result"]
-
-        return edit
+        return _of_result(link) or _of_factor(link)
 
 
-def _only_copies(c: Contraction) -> bool:
-    if len(c.inputs) != 1 or (c.alpha, c.beta) != (1, 0) or c.sizes.requirements or c.epilogue:
-        return False
-    source, target = (Counter(zip(tensor.labels, tensor.shape)) for tensor in (*c.inputs, c.output))
-    return source == target and c.inputs[0].dtype == c.output.dtype
+def _of_result(link: Link) -> Edit | None:
+    flow, writer = link.flow, link.written.src
+    if not isinstance(writer, Product | Primitive) or isinstance(writer, Select):
+        return None
+    copy = flow.assignment(link.read.dst)
+    if not copy or not isinstance(copy.formula, Load) or not (site := link.site(writer, Product | Primitive)):
+        return None
+    if isinstance(writer, Solver) and not flow.uses.is_private(copy.store.operand.data):
+        return None  # A solver that fails has written a part of its output.
+    redirection = Redirection.of(flow, site, copy, turn_into(result_of(site), copy))
+    if not redirection:
+        return None
+
+    def edit() -> None:
+        redirection.apply(flow)
+        absorb(flow, writer, [copy], "a copy of the result")
+
+    return edit
+
+
+def _of_factor(link: Link) -> Edit | None:
+    reader, connector = link.read.dst, link.read.dst_conn
+    is_candidate = isinstance(reader, Product) and reader.library is BLAS
+    copy = link.flow.assignment(link.written.src) if is_candidate else None
+    match copy and copy.formula:
+        case Load():
+            is_conjugated = False
+        case Apply("conjugate", (Load(),)):
+            is_conjugated = True
+        case _:
+            return None
+    site = link.site(reader, Product)
+    if not (copy and site) or connector not in reader.factors(site) or getattr(copy.nodes[0], "implementation", None):
+        return None
+    factor = through(link, site, copy)
+    if not factor or not link.may_delay([factor.operand], result_of(site).operand):
+        return None
+    arrangement = replace(factor.arrangement, conjugate=factor.arrangement.conjugate != is_conjugated)
+
+    def edit() -> None:
+        replace_input(link, Arranged(factor.operand, arrangement))
+        absorb(link.flow, reader, [copy], f"a {'conjugation' if is_conjugated else 'copy'} of {connector}")
+
+    return edit

@@ -2,104 +2,140 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-import dace
+from dace.sdfg.nodes import AccessNode
 
-from ...sdfg.site import Site
-from ...sdfg.temporaries import is_private, is_single_use
-from ...nodes.arrangement import Arrangement
+from ...ir.formulas import Formula, Load
+from ...nodes.arrangement import Arranged
+from ...nodes.formula_property import rewritten
 from ...nodes.product import BIAS, BLAS, Product
-from ...planning.dtypes import REAL_FLOATS
-from .activations import Activation
-from .linear import LinearMap, Term
-from .link import Edit, Fold, Link
+from ...planning.dtypes import BLAS_TYPES, REAL_FLOATS
+from ...sdfg.site import Site
+from ..assignments import Assignment, connect, end_of, identity, sound_site
+from ..dataflow import Flow
+from ..turns import Origin, Turn, turned, wide_axes
+from .coefficients import feeds_only_formulas
+from .layers import PRODUCT, VECTOR, Layer, as_layer
+from .link import Edit, Fold, absorb, with_constants
+from .outputs import Redirection, result_of, turn_into
+from .ranges import is_moderate
+
+_MOST_STEPS = 13
 
 
 class FoldEpilogue(Fold):
-    """`np.maximum(x @ W + b, 0)` becomes one product, in two steps: the bias, and then ReLU or GELU."""
+    """`np.maximum(x @ W + b, 0)` becomes one product with a bias and ReLU, and likewise for GELU."""
 
-    @staticmethod
-    def link(state: dace.SDFGState, node: dace.nodes.AccessNode) -> Link | None:
-        """GELU reads its argument several times."""
-        if not (any(isinstance(x, Product) for x in state.predecessors(node)) and state.out_degree(node)):
-            return None
-        return Link(state, node, state.in_edges(node)[0], state.out_edges(node)[0]) if is_private(state, node) else None
-
-    @staticmethod
-    def edit(link: Link) -> Edit | None:
-        site = link.site(link.written.src, Product)
-        if not site or site.node.library is not BLAS or site.node.activation:
+    @classmethod
+    def edit_at(cls, flow: Flow, temporary: AccessNode) -> Edit | None:
+        match flow.state.predecessors(temporary):
+            case [Product(activation=None) as node] if node.library is BLAS and flow.is_link(temporary):
+                is_candidate = all(map(flow.assignment, flow.state.successors(temporary)))
+            case _:
+                return None
+        if not is_candidate or not (site := sound_site(flow.state, node)):
             return None
         c = site.problem.contraction
-        if (
-            len(c.inputs) < 2
-            or c.dtype not in REAL_FLOATS
-            or c.dtype != c.output.dtype
-            or (c.beta != 0 and not c.addend)
-        ):
+        if len(c.inputs) < 2 or c.dtype not in REAL_FLOATS or c.dtype != c.output.dtype:
             return None
-        return _activation(link, site) or _bias(link, site)
+        edits = [_edit(flow, site, tail, layer) for tail in _tails(flow, site) if (layer := as_layer(tail.formula))]
+        return next(filter(None, reversed(edits)), None)
 
 
-def _activation(link: Link, site: Site) -> Edit | None:
-    found, state = Activation.of(link.state, link.array), link.state
-    if not found or not link.may_delay(site.inputs.values(), found.maps[-1].output.operand):
+@dataclass(frozen=True)
+class _Tail:
+    """Elementwise work that turns a product's result, and at most one vector, into one array."""
+
+    steps: tuple[Assignment, ...]  # The last writes that array.
+    turn: Turn  # From the axes of the last to the product's.
+    formula: Formula
+    vector: Arranged | None  # Along the product's axes.
+
+
+@dataclass
+class _Known:
+    """The arrays that follow from the product's result so far, with their formulas, along the product's axes."""
+
+    arrays: dict[AccessNode, tuple[Arranged, Formula]]
+    steps: list[Assignment] = field(default_factory=list)
+    vector: Arranged | None = None
+
+    def take(self, flow: Flow, step: Assignment) -> _Tail | None:
+        """Add a step, unless it reads anything else, or any of these other than element for element."""
+        turns = {turn_into(arranged, step) for array, (arranged, _) in self.arrays.items() if step.loads_from(array)}
+        if len(turns) != 1 or (turn := turns.pop()) is None:
+            return None
+        others = [turned(load, turn) for load in step.loads.values() if end_of(load) not in self.arrays]
+        others += filter(None, [self.vector])
+        if len({identity(load) for load in others}) > 1 or any(self._is_pending(flow, load) for load in others):
+            return None
+        values = {
+            source: self.arrays[end_of(load)][1] if end_of(load) in self.arrays else Load(VECTOR, load.operand.dtype)
+            for source, load in step.loads.items()
+        }
+        formula = rewritten(step.formula, lambda leaf: values[leaf.source] if isinstance(leaf, Load) else leaf)
+        self.arrays[end_of(step.store)], self.vector = (turned(step.store, turn), formula), next(iter(others), None)
+        self.steps.append(step)
+        return _Tail(tuple(self.steps), turn, formula, self.vector)
+
+    def readers(self, flow: Flow) -> list[object]:
+        """Those that have not been taken."""
+        taken = {node for step in self.steps for node in step.nodes}
+        return [node for array in self.arrays for node in flow.state.successors(array) if node not in taken]
+
+    def _is_pending(self, flow: Flow, load: Arranged) -> bool:
+        """Whether it is no vector, or itself follows from the product."""
+        result = next(iter(self.arrays))
+        return len(wide_axes(load.shape)) != 1 or bool(flow.order.after[result] & flow.order.bit.get(end_of(load), 0))
+
+
+def _tails(flow: Flow, site: Site) -> Iterator[_Tail]:
+    """From the shortest on. Nothing else reads the arrays inside one."""
+    result = result_of(site)
+    known = _Known({end_of(result): (result, Load(PRODUCT, result.operand.dtype))})
+    while len(known.steps) < _MOST_STEPS and all(map(flow.is_link, known.arrays)):
+        steps = filter(None, (with_constants(flow, node) for node in known.readers(flow)))
+        tail = next(filter(None, (known.take(flow, step) for step in steps)), None)
+        if tail is None:
+            return
+        *inner, _ = known.arrays
+        taken = {node for step in tail.steps for node in step.nodes}
+        if all(flow.state.out_degree(array) and taken.issuperset(flow.state.successors(array)) for array in inner):
+            yield tail
+
+
+def _edit(flow: Flow, site: Site, tail: _Tail, layer: Layer) -> Edit | None:
+    node, last, bias = site.node, tail.steps[-1], tail.vector
+    alpha, dtype = node.alpha * layer.scale, tail.formula.dtype
+    if layer.scale != 1 and not (dtype in BLAS_TYPES and is_moderate(alpha, dtype) and node.beta == 0):
+        return None
+    if node.has_folds and (bias or layer.scale != 1):
+        return None
+    # Without an activation, a whole vector is better added as beta, and a sum that feeds formulas is fused with them.
+    if not layer.activation and (len(wide_axes(last.shape)) == 1 or feeds_only_formulas(flow, last)):
+        return None
+    redirection = Redirection.of(flow, site, last, tail.turn)
+    if not redirection or (bias and not _is_bias(flow, bias, redirection.output, tail)):
         return None
 
     def edit() -> None:
-        _write_to(link, site, found.maps[-1].output)
-        state.remove_nodes_from([node for each in found.maps for node in each.nodes])
-        for source in dict.fromkeys(term.outer.src for each in found.maps for term in each.inputs):
-            _remove_unused(state, source)
-        site.node.activation = found.name
-        site.node.folded = [*site.node.folded, f"the activation {found.name}"]
+        redirection.apply(flow)
+        if bias:
+            (node.bias_axis,) = wide_axes(bias.shape)
+            connect(node, BIAS, turned(bias, (Origin(node.bias_axis),)))
+        node.alpha, node.activation = alpha, layer.activation
+        texts = ["a scaling of the result, into alpha"] * (layer.scale != 1) + ["a bias"] * layer.has_bias
+        absorb(flow, node, tail.steps, *texts, *[f"the activation {layer.activation}"] * bool(layer.activation))
 
     return edit
 
 
-def _bias(link: Link, site: Site) -> Edit | None:
-    node, state = site.node, link.state
-    linear = LinearMap.at(state, link.read.dst) if is_single_use(state, link.array) else None
-    if not linear or node.has_folds or [term.coefficient for term in linear.inputs] != [1, 1]:
-        return None
-    own, bias = sorted(linear.inputs, key=lambda term: term.outer is not link.read)
-    output, written = linear.output, site.problem.operands[site.problem.contraction.output.name]
-    if own.order != output.order or len(bias.order) != 1 or bias.outer.src is link.array or written.arrangement.flipped:
-        return None
-    if not link.may_delay(site.inputs.values(), output.operand) or bias.operand.may_share_array(output.operand):
-        return None
-    # Without an activation, a whole vector is better added as beta, and a sum that feeds maps is fused with them.
-    readers = state.successors(output.outer.dst)
-    feeds_maps = is_private(state, output.outer.dst) and all(isinstance(x, dace.nodes.MapEntry) for x in readers)
-    if (len(output.order) == 1 or feeds_maps) and not Activation.of(state, output.outer.dst):
-        return None
-
-    def edit() -> None:
-        node.bias_axis = written.axes.index(own.axes.index(bias.order[0]))
-        _write_to(link, site, output)
-        state.remove_nodes_from(linear.nodes)
-        link.remove()
-        node.add_in_connector(BIAS)
-        state.add_edge(bias.outer.src, bias.outer.src_conn, node, BIAS, bias.memlet)
-        node.folded = [*node.folded, "a bias"]
-
-    return edit
-
-
-def _write_to(link: Link, site: Site, output: Term) -> None:
-    node, connector = site.node, link.written.src_conn
-    node.arrangements = {connector: Arrangement.plain(site.problem.contraction.output.shape), **node.arrangements}
-    link.state.remove_edge(link.written)
-    link.state.add_edge(node, connector, output.outer.dst, output.outer.dst_conn, output.memlet)
-
-
-def _remove_unused(state: dace.SDFGState, node: Any) -> None:
-    """A temporary that has lost its readers, and the tasklets that computed it."""
-    if node in state.nodes() and state.out_degree(node) == 0:
-        sources = state.predecessors(node)
-        state.remove_node(node)
-        if isinstance(node, dace.nodes.AccessNode):
-            state.sdfg.remove_data(node.data, validate=False)
-        for source in sources:
-            _remove_unused(state, source)
+def _is_bias(flow: Flow, bias: Arranged, output: Arranged, tail: _Tail) -> bool:
+    """A product reads its bias forwards."""
+    operand = bias.operand
+    if bias.window or bias.arrangement.flipped or output.arrangement.flipped or operand.may_share_array(output.operand):
+        return False
+    is_ready = flow.may_delay([operand], end_of(tail.steps[-1].store))
+    return is_ready and operand.on_gpu == output.operand.on_gpu

@@ -1,4 +1,4 @@
-"""What every fold removes: a temporary array with one writer and one reader."""
+"""What every fold removes: an array between a node and the work around it."""
 
 from __future__ import annotations
 
@@ -7,60 +7,47 @@ from dataclasses import dataclass
 from typing import Any
 
 import dace
-import networkx
-from dace.data import View
 from dace.sdfg.utils import node_path_graph
 from dace.transformation import PatternNode, SingleStateTransformation
 
+from ...nodes.arrangement import Arranged
+from ...nodes.primitive import Primitive
+from ...nodes.product import Product
 from ...sdfg.operand import Operand
 from ...sdfg.site import Site
-from ...sdfg.temporaries import is_single_use
-from ...nodes.node import Node
+from ..assignments import Assignment, sound_site
+from ..dataflow import Flow
+from ..generators import with_generators
+from ..turns import wide_axes
+from ..unused import remove_unused
 
 Edit = Callable[[], None]
+
+_MOST_STEPS_TO_A_CONSTANT = 4
 
 
 @dataclass(frozen=True)
 class Link:
-    state: dace.SDFGState
+    """An array with one writer and one reader."""
+
+    flow: Flow
     array: dace.nodes.AccessNode
     written: Any  # The two edges.
     read: Any
 
     @classmethod
-    def at(cls, state: dace.SDFGState, node: dace.nodes.AccessNode) -> Link | None:
-        if not any(isinstance(other, Node) for other in (*state.predecessors(node), *state.successors(node))):
+    def at(cls, flow: Flow, array: dace.nodes.AccessNode) -> Link | None:
+        state = flow.state
+        if state.out_degree(array) != 1 or not flow.is_link(array):
             return None
-        return cls(state, node, *state.in_edges(node), *state.out_edges(node)) if is_single_use(state, node) else None
+        return cls(flow, array, *state.in_edges(array), *state.out_edges(array))
 
     def site(self, node: Any, kind: Any) -> Site | None:
-        """Of the writer or the reader, if it is a sound node of this kind, with one output and nothing to wait for."""
-        edges = self.state.all_edges(node)
-        if not isinstance(node, kind) or self.state.out_degree(node) != 1 or node.tuning:
-            return None
-        if any(edge.data.is_empty() or edge.data.wcr for edge in edges):
-            return None
-        site = Site(node, self.state)
-        try:
-            node.validate(site.sdfg, self.state)
-        except (ValueError, TypeError, IndexError):  # Its expansion will say so.
-            return None
-        return site
+        """Of the writer or the reader, if it is a sound node of this kind."""
+        return sound_site(self.flow.state, node) if isinstance(node, kind) else None
 
     def may_delay(self, reads: Iterable[Operand], output: Operand | None) -> bool:
-        """Whether what the writer reads is still the same when the reader runs, and is not what that writes."""
-        graph = self.state.nx
-        ordered = networkx.ancestors(graph, self.array) | networkx.descendants(graph, self.array)
-        written = {
-            node.data
-            for node in self.state.data_nodes()
-            if node not in ordered and self.state.in_degree(node) and not isinstance(node.desc(self.state.sdfg), View)
-        }
-        return not any(read.owners[0][1] in written or (output and read.may_share_array(output)) for read in reads)
-
-    def remove(self) -> None:
-        self.state.remove_node(self.array)
-        self.state.sdfg.remove_data(self.array.data, validate=False)
+        return may_delay(self.flow, self.array, reads, output)
 
 
 class Fold(SingleStateTransformation):
@@ -73,22 +60,60 @@ class Fold(SingleStateTransformation):
         return [node_path_graph(cls.temporary)]
 
     @staticmethod
-    def link(state: dace.SDFGState, node: dace.nodes.AccessNode) -> Link | None:
-        return Link.at(state, node)
-
-    @staticmethod
     def edit(link: Link) -> Edit | None:
         """What folds it, if it can be folded."""
         raise NotImplementedError
 
     @classmethod
-    def edit_at(cls, state: dace.SDFGState, temporary: dace.nodes.AccessNode) -> Edit | None:
-        link = cls.link(state, temporary)
+    def edit_at(cls, flow: Flow, temporary: dace.nodes.AccessNode) -> Edit | None:
+        link = Link.at(flow, temporary) if _is_beside_a_node(flow.state, temporary) else None
         return cls.edit(link) if link else None
 
     def can_be_applied(self, graph: dace.SDFGState, expr_index: int, sdfg: dace.SDFG, permissive: bool = False) -> bool:
-        return self.edit_at(graph, self.temporary) is not None
+        return _is_beside_a_node(graph, self.temporary) and self.edit_at(Flow(graph), self.temporary) is not None
 
     def apply(self, graph: dace.SDFGState, sdfg: dace.SDFG) -> None:
-        if edit := self.edit_at(graph, self.temporary):
+        if edit := self.edit_at(Flow(graph), self.temporary):
             edit()
+
+
+def may_delay(flow: Flow, array: dace.nodes.AccessNode, reads: Iterable[Operand], output: Operand | None) -> bool:
+    """Whether what the array's writer reads is still the same when its reader runs, and is not what that writes."""
+    reads = list(reads)
+    return not (output and any(read.may_share_array(output) for read in reads)) and flow.may_delay(reads, array)
+
+
+def with_constants(flow: Flow, node: Any, depth: int = _MOST_STEPS_TO_A_CONSTANT) -> Assignment | None:
+    """What a node or a map computes, with the numbers that reach it through scalars."""
+
+    def writer_of(array: dace.nodes.AccessNode) -> Assignment | None:
+        is_number = flow.state.sdfg.arrays[array.data].total_size == 1 and flow.uses.is_private(array.data)
+        if not (depth and is_number and flow.is_link(array)):
+            return None
+        found = with_constants(flow, flow.state.predecessors(array)[0], depth - 1)
+        return found if found and not wide_axes(found.shape) else None
+
+    found = flow.assignment(node)
+    return found and with_generators(found, writer_of)
+
+
+def absorb(flow: Flow, node: Any, assignments: Iterable[Assignment], *texts: str) -> None:
+    """Remove the work that a node has taken over, and the constants that only it read."""
+    assignments = list(assignments)
+    nodes = [part for assignment in assignments for part in assignment.nodes]
+    read = [array for part in nodes for array in flow.state.predecessors(part)]
+    node.is_checked = node.is_checked and all(assignment.is_checked for assignment in assignments)
+    node.folded = [*node.folded, *texts]
+    flow.remove(nodes)
+    remove_unused(flow, read)
+
+
+def operand_of(site: Site, connector: str) -> Arranged:
+    """An input as the node sees it."""
+    return next(x for x in site.problem.operands.values() if x.operand is site.inputs[connector])
+
+
+def _is_beside_a_node(state: dace.SDFGState, array: dace.nodes.AccessNode) -> bool:
+    neighbours = (*state.predecessors(array), *state.successors(array))
+    is_mask = array.desc(state.sdfg).dtype == dace.bool_
+    return is_mask or any(isinstance(node, Product | Primitive) for node in neighbours)

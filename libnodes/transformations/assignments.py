@@ -1,0 +1,169 @@
+"""Elementwise work as fusion and folding see it, whether a node, a map or a tasklet does it."""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dace
+
+from ..ir.formulas import Apply, Formula, Leaf, Load, sources
+from ..nodes.arrangement import Arranged
+from ..nodes.elementwise import Elementwise
+from ..nodes.formula_property import rewritten
+from ..nodes.node import Node
+from ..nodes.pointwise import is_same_elements
+from ..nodes.product import Product
+from ..planning.contraction import Shape
+from ..planning.extents import same
+from ..sdfg.site import Site
+from .turns import Origin, in_container, turned, wide_axes, with_rank
+
+_INHERITED = ("implementation", "made_under", "made_strictly", "debuginfo")
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """`store = formula(loads)`. Each load has the axes of the store, and no operand is conjugated."""
+
+    nodes: tuple[dace.nodes.Node, ...]  # All that it consists of. The first gives it its name.
+    formula: Formula
+    loads: Mapping[Any, Arranged]  # By the sources of the formula.
+    store: Arranged
+    is_checked: bool = True
+
+    @classmethod
+    def of_node(cls, site: Site) -> Assignment | None:
+        """An Elementwise, or a product that only copies."""
+        if isinstance(site.node, Product):
+            return _of_copy(site)
+        if not isinstance(site.node, Elementwise) or len(site.problem.operands) != len(site.operands):
+            return None
+        *loads, store = map(_unconjugated, site.problem.operands.values())
+        named = {load.operand.connector: with_rank(load, len(store.shape)) for load in loads}
+        return cls((site.node,), site.problem.formula, named, store, site.node.is_checked)
+
+    @property
+    def shape(self) -> Shape:
+        return self.store.shape
+
+    @property
+    def on_gpu(self) -> bool:
+        return any(x.operand.on_gpu for x in (self.store, *self.loads.values()))
+
+    @property
+    def overwrites_a_load(self) -> bool:
+        return any(is_overwritten(load, self.store) for load in self.loads.values())
+
+    def loads_from(self, array: dace.nodes.AccessNode) -> dict[Any, Arranged]:
+        return {source: load for source, load in self.loads.items() if end_of(load) is array}
+
+    def reads_once(self, load: Arranged) -> bool:
+        """Whether the load is not broadcast, and its shape leaves nothing to check."""
+        is_proved = self.is_checked or all(map(same, load.shape, self.shape))
+        return is_proved and wide_axes(load.shape) == wide_axes(self.shape)
+
+    def rewritten(self, change: Callable[[Leaf], Formula]) -> Assignment:
+        """With other leaves, and without the loads that it then no longer needs."""
+        formula = rewritten(self.formula, change)
+        return replace(self, formula=formula, loads={source: self.loads[source] for source in sources(formula)})
+
+    def add_node(self, state: dace.SDFGState) -> Elementwise:
+        """A new node that does it, in which equal loads share a connector."""
+        distinct = {identity(load): load for load in self.loads.values()}
+        connectors = {key: f"_x{position}" for position, key in enumerate(distinct)}
+        renamed = {source: connectors[identity(load)] for source, load in self.loads.items()}
+        formula = rewritten(self.formula, lambda x: Load(renamed[x.source], x.dtype) if isinstance(x, Load) else x)
+        node = Elementwise(self.nodes[0].label, formula)
+        inherit(node, self.nodes[0])
+        node.is_checked = self.is_checked
+        state.add_node(node)
+        for key, load in distinct.items():
+            connect(node, connectors[key], load)
+        connect(node, "_c", self.store)
+        return node
+
+
+def sound_site(state: dace.SDFGState, node: Any) -> Site | None:
+    """Of a valid node of ours between access nodes, with one output, no tuning and nothing to wait for."""
+    if not isinstance(node, Node) or state.out_degree(node) != 1 or node.tuning:
+        return None
+    for edge in state.all_edges(node):
+        is_direct = isinstance(edge.src if edge.dst is node else edge.dst, dace.nodes.AccessNode)
+        if not is_direct or edge.data.is_empty() or edge.data.wcr:
+            return None
+    site = Site(node, state)
+    try:
+        site.problem  # noqa: B018 (raises if the operands are unfit)
+    except (ValueError, TypeError, IndexError):  # Its expansion will say so.
+        return None
+    return site
+
+
+def end_of(arranged: Arranged) -> Any:
+    """The access node that an operand comes from or goes to."""
+    operand = arranged.operand
+    node = operand.edge.dst if operand.is_output else operand.edge.src
+    if isinstance(node, dace.nodes.AccessNode):
+        return node
+    path = operand.state.memlet_path(operand.edge)
+    return path[-1].dst if operand.is_output else path[0].src
+
+
+def identity(load: Arranged) -> Hashable:
+    """It is equal for equal loads."""
+    array, layout = end_of(load), in_container(load)
+    axes = tuple((axis, layout.shape[axis], layout.strides[axis]) for axis in wide_axes(layout.shape))
+    return array if load.operand.state.in_degree(array) else array.data, layout.offset, axes
+
+
+def is_overwritten(load: Arranged, store: Arranged) -> bool:
+    """Whether writing one element may change what is read for another."""
+    if not wide_axes(store.shape) or not load.operand.may_overlap(store.operand) or is_same_elements(load, store):
+        return False
+    return load.operand.data != store.operand.data or not in_container(load).is_apart_from(in_container(store))
+
+
+def connect(node: Any, connector: str, arranged: Arranged) -> None:
+    """Make another's operand one of this node too."""
+    operand, memlet = arranged.operand, copy.deepcopy(arranged.operand.edge.data)
+    if operand.is_output:
+        node.add_out_connector(connector, force=True)
+        operand.state.add_edge(node, connector, end_of(arranged), None, memlet)
+    else:
+        node.add_in_connector(connector, force=True)
+        operand.state.add_edge(end_of(arranged), None, node, connector, memlet)
+    node.arrangements = {**node.arrangements, connector: arranged.arrangement}
+
+
+def inherit(node: Node, old: Any) -> None:
+    """Give a new node the pin, the default and the line of the one that it replaces."""
+    for name in _INHERITED:
+        if hasattr(old, name):
+            setattr(node, name, copy.copy(getattr(old, name)))
+
+
+def _unconjugated(arranged: Arranged) -> Arranged:
+    if not arranged.arrangement.conjugate:
+        return arranged
+    return Arranged(arranged.operand, replace(arranged.arrangement, conjugate=False))
+
+
+def _of_copy(site: Site) -> Assignment | None:
+    c = site.problem.contraction
+    if len(site.inputs) != 1 or (c.alpha, c.beta) != (1, 0) or c.sizes.requirements or c.epilogue:
+        return None
+    source, target = c.inputs[0], c.output
+    if source.dtype != target.dtype or Counter(zip(source.labels, source.shape)) != Counter(
+        zip(target.labels, target.shape)
+    ):
+        return None
+    load, store = (_unconjugated(site.problem.operands[tensor.name]) for tensor in (source, target))
+    load = turned(load, tuple(Origin(source.labels.index(label)) for label in target.labels))
+    formula: Formula = Load("_a", source.dtype)
+    if source.conjugate != target.conjugate:
+        formula = Apply("conjugate", (formula,), source.dtype)
+    return Assignment((site.node,), formula, {"_a": load}, store, site.node.is_checked)

@@ -1,0 +1,1 @@
+"""Products that were written in one order and may run in another."""

@@ -1,0 +1,25 @@
+"""Lets a product read what the writer of one of its inputs reads."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...nodes.arrangement import Arranged
+from ...sdfg.site import Site
+from ..assignments import Assignment, connect
+from ..turns import between, turned
+from .link import Link, operand_of
+
+
+def through(link: Link, site: Site, writer: Assignment) -> Arranged | None:
+    """The writer's only load, as the product would have to see it in place of the link."""
+    (load, *others), seen = writer.loads.values(), operand_of(site, link.read.dst_conn)
+    turn = between(writer.store, seen)
+    if others or turn is None or not writer.reads_once(load) or load.operand.on_gpu != seen.operand.on_gpu:
+        return None
+    return Arranged(load.operand, replace(turned(load, turn).arrangement, conjugate=seen.arrangement.conjugate))
+
+
+def replace_input(link: Link, factor: Arranged) -> None:
+    link.flow.state.remove_edge(link.read)
+    connect(link.read.dst, link.read.dst_conn, factor)

@@ -1,0 +1,24 @@
+"""The numbers that may become a product's alpha or beta."""
+
+from __future__ import annotations
+
+import numpy as np
+import sympy
+
+from ...planning.contraction import Coefficient
+
+
+def is_moderate(alpha: Coefficient, dtype: np.dtype) -> bool:
+    """A library may apply alpha to a factor and not to the sum, so an extreme one could make that factor vanish."""
+    most = float(np.finfo(dtype).max) ** (1 / 8)
+    return _is_between(alpha, 1 / most, most)
+
+
+def is_ordinary(coefficient: Coefficient, dtype: np.dtype) -> bool:
+    """Zero would hide a NaN, and the type must hold the number."""
+    return _is_between(coefficient, float(np.finfo(dtype).tiny), float(np.finfo(dtype).max))
+
+
+def _is_between(coefficient: Coefficient, least: float, most: float) -> bool:
+    is_symbolic = isinstance(coefficient, sympy.Expr) and not coefficient.is_number
+    return is_symbolic or least <= abs(complex(coefficient)) <= most

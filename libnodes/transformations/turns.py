@@ -1,0 +1,103 @@
+"""Two nodes may go through the same elements along different axes. A turn leads from one node's axes to the other's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+from ..ir.formulas import Formula, Position, integer, same_type
+from ..nodes.arrangement import Arranged, Arrangement
+from ..planning.contraction import Shape
+from ..planning.extents import same
+from ..planning.windows import Window
+from ..sdfg.operand import canonical
+
+
+class Origin(NamedTuple):
+    """The old axis that a new one runs along."""
+
+    axis: int
+    is_reversed: bool = False
+
+
+Turn: TypeAlias = tuple[Origin | None, ...]  # For each new axis. None stands for one of extent 1.
+
+
+def between(old: Arranged, new: Arranged) -> Turn | None:
+    """None unless the two hold exactly the same elements, once each."""
+    if old.operand.data != new.operand.data:
+        return None
+    first, second = in_container(old), in_container(new)
+    unused, offset = wide_axes(first.shape), first.offset
+    turn: list[Origin | None] = []
+    for extent, stride in zip(second.shape, second.strides):
+        candidates = (Origin(axis, x) for axis in unused for x in (False, True) if same(first.shape[axis], extent))
+        origin = next(
+            (x for x in candidates if same(first.strides[x.axis], -stride if x.is_reversed else stride)), None
+        )
+        if origin:
+            unused.remove(origin.axis)
+            offset -= stride * (extent - 1) if origin.is_reversed else 0
+        elif extent != 1:
+            return None
+        turn.append(origin)
+    return tuple(turn) if not unused and same(offset, second.offset) else None
+
+
+def turned(arranged: Arranged, turn: Turn) -> Arranged:
+    """The same operand along the new axes. It may broadcast along any of the old ones."""
+    layout, old = arranged.layout, arranged.arrangement
+    origins = [x if x and layout.shape[x.axis] != 1 else None for x in turn]
+    if old.window:
+        backwards = (x.axis for x in origins if x and x.is_reversed)
+        offset = layout.offset + sum(layout.strides[axis] * (layout.shape[axis] - 1) for axis in backwards)
+        strides = [(-1 if x.is_reversed else 1) * layout.strides[x.axis] if x else 0 for x in origins]
+        new = Arrangement.through(offset, [layout.shape[x.axis] if x else 1 for x in origins], strides)
+    else:
+        stored = [Origin(axis or 0, own in old.flipped) for axis, own in zip(arranged.axes, old.axes)]
+        new = along(
+            [x and Origin(stored[x.axis].axis, stored[x.axis].is_reversed != x.is_reversed) for x in origins],
+            arranged.operand.shape,
+        )
+    return Arranged(arranged.operand, replace(new, conjugate=old.conjugate))
+
+
+def along(origins: Sequence[Origin | None], shape: Shape) -> Arrangement:
+    """The arrangement whose axes run along these axes of a memlet of this shape."""
+    wide = sorted(origin.axis for origin in origins if origin)
+    stored = dict(zip(wide, wide if len(origins) == len(shape) else range(len(wide))))
+    units = tuple(axis for axis in range(len(origins)) if axis not in stored.values())
+    spare = iter(units)
+    axes = tuple(stored[origin.axis] if origin else next(spare) for origin in origins)
+    return Arrangement(axes, tuple(sorted(stored[x.axis] for x in origins if x and x.is_reversed)), units=units)
+
+
+def with_rank(arranged: Arranged, rank: int) -> Arranged:
+    """With leading axes of extent 1 added or left out, as in broadcasting."""
+    spare = len(arranged.shape) - rank
+    return (
+        turned(arranged, tuple(Origin(x) if x >= 0 else None for x in range(spare, spare + rank)))
+        if spare
+        else arranged
+    )
+
+
+def turned_position(position: Position, turn: Turn, shape: Shape) -> Formula:
+    """`shape` has the old axes."""
+    for axis, origin in enumerate(turn):
+        if origin and origin.axis == position.axis:
+            last = integer(shape[position.axis] - 1)
+            return same_type("subtract", last, Position(axis)) if origin.is_reversed else Position(axis)
+    return integer(0)
+
+
+def in_container(arranged: Arranged) -> Window:
+    """Its layout, counted from the container's first element."""
+    operand, layout = arranged.operand, arranged.layout
+    steps = zip(operand.starts, operand.descriptor.strides)
+    return replace(layout, offset=layout.offset + sum(x * canonical(y, operand.state.sdfg) for x, y in steps if x != 0))
+
+
+def wide_axes(shape: Shape) -> list[int]:
+    return [axis for axis, extent in enumerate(shape) if extent != 1]
