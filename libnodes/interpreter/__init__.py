@@ -1,0 +1,1 @@
+"""Reads Python as a partial evaluator, and makes a program of the ir. It imports no DaCe."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,8 @@ class NeedsValue(BaseException):
     def __init__(self, what: str, formula: Formula | None = None, only_arguments: bool = False) -> None:
         super().__init__(what)
         self.what, self.formula, self.only_arguments = what, formula, only_arguments
+        self.line: Line | None = None
+        self.refusal = ""  # What to tell the user if it cannot be known, in place of the usual sentence.
 
 
 @dataclass
@@ -63,7 +65,8 @@ class Builder:
         self.origins: dict[Any, list[Formula]] = {}
         #: Inequalities that would have spared an index its check.
         self.wishes: list[Extent] = []
-        self._false_views: list[tuple[Buffer, Buffer, Formula, str]] = []
+        #: Copies that stand where NumPy may have views: each with its original, that condition and some advice.
+        self.false_views: list[tuple[Buffer, Buffer, Formula, str]] = []
         self._prefix, self._numbers = prefix, itertools.count()
 
     @property
@@ -124,25 +127,17 @@ class Builder:
     def note_false_view(self, copy: View, original: View, is_view: Formula, advice: str) -> None:
         """A copy stands where NumPy, under a condition, has a view. Only a write could tell, so it is refused."""
         if is_view != FALSE:
-            self._false_views.append((copy.buffer, original.buffer, is_view, advice))
+            self.false_views.append((copy.buffer, original.buffer, is_view, advice))
 
     def _before_write(self, written: Buffer) -> None:
         if written.kind == "variable":
             return
         for mask in [mask for mask in self.place.counts if _may_overlap(mask.buffer, written)]:
             del self.place.counts[mask]
-        for copy, original, is_view, advice in self._false_views:
+        for copy, original, is_view, advice in self.false_views:
             is_fresh = self.place.body and getattr(self.place.body[-1], "buffer", None) is written
             if not is_fresh and (_may_overlap(copy, written) or _may_overlap(original, written)):
                 self.check(formulas.negation(is_view), NotImplementedError, advice)
-
-    def forget_false_views(self, count: int) -> None:
-        """For a trial pass that is thrown away."""
-        del self._false_views[count:]
-
-    @property
-    def false_views(self) -> int:
-        return len(self._false_views)
 
     # Integers.
 
@@ -229,7 +224,7 @@ class Builder:
 
     @contextlib.contextmanager
     def loop(self, start: Extent, stop: Extent) -> Iterator[sympy.Symbol]:
-        loop = replace(Loop(), start=start, stop=stop, variable=self.loop_variable(start, stop, 1), body=[])
+        loop = Loop(self.loop_variable(start, stop, 1), start, stop)
         self.place.counts.clear()
         with self.region(loop, loop.body):
             self.assume_inside(loop)

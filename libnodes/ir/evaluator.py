@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import sympy
 from ..planning.extents import Extent, is_fixed
 from . import arithmetic, routines
 from .formulas import Formula, Integer, Leaf, Load
-from .integers import LEAST, MOST, Quotient
+from .integers import LEAST, Quotient
 from .memory import Buffer, View
 from .operations import (
     Allocate,
@@ -23,6 +24,7 @@ from .operations import (
     Compute,
     Define,
     Exit,
+    Locate,
     Loop,
     Operation,
     Point,
@@ -73,16 +75,27 @@ class _Machine:
     def number(self, extent: Extent) -> int:
         return value_of(extent, self.symbols)
 
-    def array(self, view: View) -> np.ndarray:
-        if view.buffer.kind == "variable" and view.buffer not in self.memory:
-            self.allocate(view.buffer)
+    def place_of(self, view: View) -> tuple[np.ndarray, int]:
         if view.buffer not in self.memory:
             raise InvalidProgram(f"{view.buffer.name} is used before it has memory")
         block, start = self.memory[view.buffer]
+        return block, start + self.number(view.offset)
+
+    @contextlib.contextmanager
+    def unless_undefined(self, table: dict[Any, Any], target: Any) -> Iterator[None]:
+        """A join also moves the options that a value does not have. Only a use of those is a fault."""
+        try:
+            yield
+        except InvalidProgram:
+            table.pop(target, None)
+
+    def array(self, view: View) -> np.ndarray:
+        if view.buffer.kind == "variable" and view.buffer not in self.memory:
+            self.allocate(view.buffer)
+        block, start = self.place_of(view)
         shape, strides = ([self.number(x) for x in part] for part in (view.shape, view.strides))
         if 0 in shape and min(shape) == 0:
             return np.empty(shape, view.dtype)
-        start += self.number(view.offset)
         reach = [(n - 1) * stride for n, stride in zip(shape, strides)]
         low, high = (start + sum(x for x in reach if x * sign > 0) for sign in (-1, 1))
         if min(shape, default=1) < 0 or low < 0 or high >= len(block):
@@ -99,9 +112,7 @@ class _Machine:
     def value(self, formula: Formula, shape: tuple[int, ...] = ()) -> np.ndarray:
         def leaf(part: Leaf) -> Any:
             if isinstance(part, Integer):
-                if not LEAST <= (number := self.number(part.value)) <= MOST:
-                    raise InvalidProgram(f"{part.value} overflows")
-                return number
+                return (self.number(part.value) - LEAST) % 2**64 + LEAST
             if not isinstance(part, Load):
                 axis = part.axis  # type: ignore[union-attr]
                 return np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - axis - 1))
@@ -125,10 +136,15 @@ class _Machine:
             case Allocate(buffer):
                 self.allocate(buffer)
             case Point(reference, view):
-                block, start = self.memory[view.buffer]
-                self.memory[reference] = block, start + self.number(view.offset)
+                with self.unless_undefined(self.memory, reference):
+                    block, start = self.place_of(view)
+                    self.memory[reference] = block, start
+            case Locate(target, view):
+                block, start = self.place_of(view)
+                self.array(target)[...] = block.ctypes.data + start * block.itemsize
             case Define(symbol, formula):
-                self.symbols[symbol] = int(self.value(formula))
+                with self.unless_undefined(self.symbols, symbol):
+                    self.symbols[symbol] = int(self.value(formula))
             case Compute(target, formula):
                 array = self.array(target)
                 array[...] = self.value(formula, array.shape).copy()

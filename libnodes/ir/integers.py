@@ -94,10 +94,16 @@ class Facts:
         other._symbols, other._known = self._symbols, dict(self._known)
         return other
 
-    def declare(self, name: str, low: int = LEAST, high: int = MOST) -> sympy.Symbol:
+    def declare(self, name: str, low: int = LEAST, high: int = MOST, is_given: bool = False) -> sympy.Symbol:
+        """A symbol that the caller gives has its value from the start, whenever it is declared."""
         symbol = sympy.Symbol(name, integer=True)
-        self._symbols[symbol] = len(self._symbols), (max(low, LEAST), min(high, MOST))
+        self._symbols[symbol] = 0 if is_given else self.count, (max(low, LEAST), min(high, MOST))
         return symbol
+
+    @property
+    def count(self) -> int:
+        """The age of the next symbol; never that of a given one."""
+        return max(1, len(self._symbols))
 
     def age(self, value: Extent) -> int:
         """The number of symbols that were declared before its newest one; -1 for a number."""

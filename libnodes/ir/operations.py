@@ -38,6 +38,14 @@ class Point:
 
 
 @dataclass(frozen=True, eq=False)
+class Locate:
+    """Gives a variable the address of a view's first element, by which the caller tells whose memory a result is."""
+
+    target: View
+    view: View
+
+
+@dataclass(frozen=True, eq=False)
 class Define:
     """Gives a symbol its value. Only a symbol that a loop carries is given one again."""
 
@@ -134,7 +142,7 @@ class Exit:
 
 
 Operation: TypeAlias = (
-    Allocate | Point | Define | Compute | Routine | Check | Callback | Subgraph | Branch | Loop | Block | Exit
+    Allocate | Point | Locate | Define | Compute | Routine | Check | Callback | Subgraph | Branch | Loop | Block | Exit
 )
 
 
@@ -188,7 +196,7 @@ def reads(operation: Operation) -> list[View]:
 
 def writes(operation: Operation) -> list[View]:
     match operation:
-        case Compute():
+        case Compute() | Locate():
             return [operation.target]
         case Routine():
             return [operation.output]
@@ -197,6 +205,27 @@ def writes(operation: Operation) -> list[View]:
         case Subgraph():
             return [operation.buffers[name].whole for name in sorted(operation.written)]
     return []
+
+
+def views_of(operation: Operation) -> list[View]:
+    """All that it touches or points at."""
+    pointed = [operation.view] if isinstance(operation, Point | Locate) else []
+    return [*reads(operation), *writes(operation), *pointed]
+
+
+def extents_of(operation: Operation) -> list[Extent]:
+    """All the integer expressions in it."""
+    found = [x for view in views_of(operation) for x in (*view.extents, *view.buffer.shape, *view.buffer.strides)]
+    leaves = (leaf for formula in formulas_of(operation) for leaf in formulas.leaves(formula))
+    found += [leaf.value for leaf in leaves if isinstance(leaf, formulas.Integer)]
+    match operation:
+        case Allocate(buffer):
+            found += buffer.shape
+        case Loop():
+            found += [operation.start, operation.stop]
+        case Subgraph():
+            found += operation.symbols.values()
+    return found
 
 
 def may_raise(operation: Operation) -> bool:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -91,6 +91,7 @@ class Array(Value):
     view: View
     part: Any = None
     is_writable: bool = True
+    is_joined: bool = field(default=False, init=False)  # Whether a reference stands for it after a branch or a loop.
 
     @property
     def dtype(self) -> np.dtype:

@@ -1,0 +1,119 @@
+"""A call's arguments, as the arrays and numbers in them and a form that says how they are nested."""
+
+from __future__ import annotations
+
+import enum
+import types
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..planning.dtypes import ALL_TYPES
+from . import heap
+from .outside import is_array
+
+MOST_LEAVES = 10_000
+_LONG_LIST = 32  # A list of more numbers than this is passed as one array.
+_BY_VALUE = (str, bytes, bool, type(None), type(...), range, np.dtype, enum.Enum, frozenset)
+
+#: ("leaf",), ("numbers",), ("constant", Same), ("again", number of a container), or a type, its keys and its items' forms.
+Form = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Same:
+    """Stands for a constant in a key. Objects that may compare in any way are told apart by identity."""
+
+    key: Hashable
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Same) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+def is_number(value: Any) -> bool:
+    """One that is passed at run time."""
+    if type(value) is int:
+        return -(2**63) <= value < 2**63
+    return type(value) in (float, complex) or (isinstance(value, np.generic) and value.dtype in ALL_TYPES)
+
+
+class Flattened:
+    """`convert` turns anything else that is a leaf, such as a tensor, into an array or a number; it is given its name."""
+
+    def __init__(self, names: Sequence[str], values: Sequence[Any], convert: Callable[[str, Any], Any]) -> None:
+        self.leaves: list[Any] = []
+        self.originals: list[Any] = []  # What each leaf was made of.
+        self.names: list[str] = []  # Such as `blocks[0].up`.
+        self.containers: list[Any] = []
+        self._numbers: dict[int, int] = {}
+        self._convert = convert
+        self.form: Form = tuple(map(self._form, names, values))
+
+    def _form(self, name: str, given: Any) -> Form:
+        value = given if is_array(given) or is_number(given) else self._convert(name, given)
+        if is_array(value) or is_number(value):
+            return self._leaf("leaf", name, value, given)
+        if (parts := heap.parts(value)) is not None:
+            return type(value), None, tuple(self._form(f"{name}[{i}]", part) for i, part in enumerate(parts))
+        if isinstance(value, types.MethodType) and heap.is_container(value.__self__):
+            return types.MethodType, None, (self._form(name, value.__func__), self._form(name, value.__self__))
+        if not heap.is_container(value):
+            is_plain = isinstance(value, _BY_VALUE) or type(value) is int
+            return "constant", Same((type(value), value) if is_plain else id(value), value)
+        if id(value) in self._numbers:
+            return "again", self._numbers[id(value)]
+        if type(value) is list and (numbers := _as_numbers(value)) is not None:
+            return self._leaf("numbers", name, numbers, given)
+        self._numbers[id(value)] = len(self.containers)
+        self.containers.append(value)
+        items, is_indexed = heap.contents(value), isinstance(value, list | dict)
+        forms = (self._form(f"{name}[{key!r}]" if is_indexed else f"{name}.{key}", item) for key, item in items.items())
+        return type(value), tuple((type(key), key) for key in items), tuple(forms)
+
+    def _leaf(self, kind: str, name: str, value: Any, original: Any) -> Form:
+        if len(self.leaves) == MOST_LEAVES:
+            raise NotImplementedError(f"the arguments hold more than {MOST_LEAVES:,} arrays and numbers; stack some")
+        self.leaves.append(value)
+        self.originals.append(original)
+        self.names.append(name)
+        return (kind,)
+
+
+def _as_numbers(value: list[Any]) -> np.ndarray | None:
+    """A long rectangular list of floats, or of integers."""
+    items, count = value, len(value)
+    while items and all(type(item) is list and len(item) == len(items[0]) for item in items):
+        items = [inner for item in items for inner in item]
+        count = len(items)
+    if count <= _LONG_LIST or len({type(item) for item in items}) != 1 or type(items[0]) not in (int, float, complex):
+        return None
+    array = np.array(value)
+    return array if array.dtype == np.dtype(type(items[0])) else None
+
+
+def unflattened(form: Form, leaves: Iterator[Any], containers: list[Any], own: Callable[[str, Any], Any]) -> Any:
+    """A value of this form. `own` makes the interpreter's value of each leaf, constant or method."""
+    kind = form[0]
+    if kind in ("leaf", "numbers", "constant"):
+        return own(kind, form[1].value if kind == "constant" else next(leaves))
+    if kind == "again":
+        return containers[form[1]]
+    if form[1] is None:
+        items = [unflattened(item, leaves, containers, own) for item in form[2]]
+        return (
+            own("method", items)
+            if kind is types.MethodType
+            else slice(*items)
+            if kind is slice
+            else tuple.__new__(kind, items)
+        )
+    containers.append(container := heap.blank(kind))
+    return heap.fill(
+        container, {key: unflattened(item, leaves, containers, own) for (_, key), item in zip(form[1], form[2])}
+    )

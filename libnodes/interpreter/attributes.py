@@ -1,0 +1,124 @@
+"""`owner.name`, read and written."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from typing import Any
+
+import numpy as np
+
+from ..ir.operations import Allocate
+from ..spellings import table, views
+from ..spellings.values import Array, Value, number
+from . import heap
+from .flow import Interpreter
+from .objects import Either, Method, Opaque, Range
+from .operations import made, of_class, special, spelt
+from .outside import MISSING
+from .subscripts import set_item
+
+
+def get_attribute(it: Interpreter, owner: Any, name: str) -> Any:
+    if isinstance(owner := it.narrowed(owner), Either):
+        return it.dispatch(owner, lambda option: get_attribute(it, option, name))
+    if isinstance(owner, Value):
+        return _of_value(it, owner, name)
+    if isinstance(owner, Range) and name in ("start", "stop", "step"):
+        return number(it.builder, getattr(owner, name))
+    if isinstance(owner, Opaque):
+        raise NotImplementedError(f"the attribute {name!r} of this function, iterator or list is not supported")
+    if isinstance(owner, types.ModuleType | type) and not heap.is_library(getattr(owner, "__module__", owner.__name__)):
+        found = it.outside.watch(vars(owner), name, owner) if not isinstance(owner, type) else of_class(it, owner, name)
+        if isinstance(found, classmethod):
+            return Method(found.__func__, owner)
+        return it.outside.imported(getattr(owner, name))
+    if heap.is_plain_class(type(owner)) or (isinstance(owner, tuple) and not heap.is_library(type(owner).__module__)):
+        return _of_object(it, owner, name)
+    if isinstance(owner, types.FunctionType) and name in vars(owner):
+        return it.outside.imported(it.outside.watch(vars(owner), name, owner))
+    if not heap.is_library(type(owner).__module__) and not isinstance(owner, type) and hasattr(owner, "__dict__"):
+        return (
+            it.outside.imported(it.outside.watch_attribute(owner, name))
+            if name in vars(owner)
+            else getattr(owner, name)
+        )
+    if isinstance(owner, np.generic) and name in table.METHODS:
+        return Method(name, owner)
+    if isinstance(owner, types.ModuleType) and owner.__name__ in ("os", "sys"):
+        raise NotImplementedError(f"{owner.__name__}.{name} may change unseen; pass its value as an argument")
+    return made(it, getattr(owner, name))
+
+
+def _of_value(it: Interpreter, value: Any, name: str) -> Any:
+    kind = np.ndarray if isinstance(value, Array) else value.type
+    if not hasattr(kind, name):
+        raise AttributeError(f"'{kind.__name__}' object has no attribute {name!r}")
+    if name in table.ATTRIBUTES:
+        return table.ATTRIBUTES[name](it.builder, value)
+    if name in table.METHODS:
+        return Method(name, value)
+    raise NotImplementedError(f"cannot compile {kind.__name__}.{name}; use libnodes.callback, or move it out")
+
+
+def _of_object(it: Interpreter, owner: Any, name: str) -> Any:
+    found, is_outside = of_class(it, type(owner), name), it.heap.is_outside(owner)
+    if isinstance(of_class(it, type(owner), "__getattribute__"), types.FunctionType):
+        raise NotImplementedError("a class that defines __getattribute__ is not supported")
+    if isinstance(found, property):
+        return it.call(found.fget, [owner], {})
+    if isinstance(found, types.MemberDescriptorType) or type(found).__name__ == "_tuplegetter":
+        own = it.outside.watch_attribute(owner, name) if is_outside else getattr(owner, name, MISSING)
+    else:
+        attributes = getattr(owner, "__dict__", {})
+        own = it.outside.watch(attributes, name, owner) if is_outside else attributes.get(name, MISSING)
+    if own is not MISSING:
+        return it.outside.imported(own) if is_outside else own
+    if found is MISSING or isinstance(found, types.MemberDescriptorType):
+        if (fallback := special(it, owner, "__getattr__")) is not None:
+            return it.call(fallback, [name], {})
+        raise AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}")
+    if isinstance(found, functools.cached_property):
+        return it.call(found.func, [owner], {})
+    if isinstance(found, classmethod | staticmethod):
+        return found.__func__ if isinstance(found, staticmethod) else Method(found.__func__, type(owner))
+    if isinstance(found, types.FunctionType) or hasattr(found, "__sdfg__"):
+        return Method(found, owner)
+    if name == "__class__" or inspect.ismethoddescriptor(found):
+        return getattr(owner, name)
+    if hasattr(type(found), "__get__"):
+        raise NotImplementedError(f"the attribute {name!r} is a descriptor, which is not supported")
+    return it.outside.imported(found)
+
+
+def set_attribute(it: Interpreter, owner: Any, name: str, value: Any, is_direct: bool = False) -> None:
+    if isinstance(owner := it.narrowed(owner), Either):
+        return it.dispatch(owner, lambda option: set_attribute(it, option, name, value))  # type: ignore[no-any-return]
+    if isinstance(owner, Array) and name in ("real", "imag"):
+        if name == "imag" and owner.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        return set_item(it, table.ATTRIBUTES[name](it.builder, owner), ..., value)
+    if isinstance(owner, Array) and name == "shape":
+        return _set_shape(it, owner, value)
+    if not heap.is_plain_class(type(owner)):
+        raise NotImplementedError(f"the attribute {name!r} cannot be assigned; keep the value in a variable")
+    if isinstance(found := of_class(it, type(owner), name), property) and found.fset:
+        return it.call(found.fset, [owner, value], {})  # type: ignore[no-any-return]
+    if not is_direct and (method := special(it, owner, "__setattr__")) is not None:
+        if getattr(getattr(owner, "__dataclass_params__", None), "frozen", False):
+            return setattr(owner, name, None)  # It raises.
+        return it.call(method, [name, value], {})  # type: ignore[no-any-return]
+    it.before_change(owner)
+    return (setattr if isinstance(owner, types.SimpleNamespace) else object.__setattr__)(owner, name, value)
+
+
+def _set_shape(it: Interpreter, array: Array, shape: Any) -> None:
+    """All names of the array change with it, so it must have been made on this very path."""
+    is_own = any(isinstance(x, Allocate) and x.buffer is array.view.buffer for x in it.builder.place.body)
+    if not is_own or array.is_joined:
+        raise NotImplementedError("the shape of this array cannot be assigned; write `x = x.reshape(...)`")
+    reshaped = spelt(it, views.reshape, np.reshape, [array, shape], {})
+    if reshaped.view.buffer is not array.view.buffer:
+        raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
+    array.view = reshaped.view

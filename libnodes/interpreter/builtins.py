@@ -1,0 +1,266 @@
+"""Python's builtins, and the functions of its library that work on containers and callables."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..ir import formulas
+from ..ir.formulas import INDEX
+from ..planning.extents import is_fixed
+from ..spellings.numbers import extent_of, formula_of
+from ..spellings.values import Array, Scalar, is_python_number, known, number
+from . import attributes, callbacks, heap, iteration, operations, prelude, subscripts
+from .flow import Interpreter
+from .joins import is_number
+from .objects import Closure, Deferred, Iterator, Method, NumberList, Opaque, Range
+from .operations import boolean, is_known, special, truth
+
+#: Each takes the interpreter, and then the builtin's own arguments, of which none is an Either.
+BUILTINS: dict[Any, Callable[..., Any]] = {}
+
+
+def builtin(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(implementation: Callable[..., Any]) -> Callable[..., Any]:
+        BUILTINS.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
+
+
+def _interpreted(function: Any, it: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
+    return it.call(function, list(args), kwargs)
+
+
+for _function, _own in [
+    (sum, prelude.total),
+    (math.prod, prelude.product),
+    (any, prelude.any_of),
+    (all, prelude.all_of),
+    (functools.reduce, prelude.reduce),
+    (map, prelude.mapped),
+    (filter, prelude.filtered),
+]:
+    builtin(_function)(functools.partial(_interpreted, _own))
+for _name in (
+    *operations.ARITHMETIC,
+    *(f"i{name}" for name in operations.ARITHMETIC),
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "eq",
+    "ne",
+):
+    _function = getattr(operator, f"__{_name}__")
+    builtin(_function)(lambda it, a, b, /, function=_function: operations.binary(it, function, a, b))
+for _function in (operator.neg, operator.pos, operator.invert, operator.abs):
+    builtin(_function)(lambda it, a, /, function=_function: operations.unary(it, function, a))
+
+builtin(abs)(lambda it, a, /: operations.unary(it, operator.abs, a))
+builtin(operator.getitem)(subscripts.get_item)
+builtin(operator.setitem)(subscripts.set_item)
+builtin(bool, operator.truth)(lambda it, value=False, /: boolean(it, truth(it, value)))
+builtin(operator.not_)(lambda it, value, /: boolean(it, formulas.negation(truth(it, value))))
+builtin(list)(lambda it, iterable=(), /: iteration.listed(it, iterable))
+builtin(tuple)(lambda it, iterable=(), /: tuple(iteration.listed(it, iterable)))
+builtin(slice)(lambda it, *parts: slice(*parts))
+builtin(functools.partial)(lambda it, function, /, *args, **kwargs: Method(Partial(kwargs), (function, *args)))
+builtin(setattr)(attributes.set_attribute)
+builtin(object.__setattr__)(functools.partial(attributes.set_attribute, is_direct=True))
+builtin(callbacks.callback)(
+    lambda it, function, /, *args, like=None, **kwargs: callbacks.call_back(it, function, args, kwargs, like)
+)
+builtin(print)(lambda it, /, *args, **kwargs: callbacks.call_back(it, print, args, kwargs, None))
+
+
+class Partial:
+    """The function of the Method that stands for a `functools.partial`."""
+
+    def __init__(self, keywords: dict[str, Any]) -> None:
+        if not is_known(keywords):
+            raise NotImplementedError("the keywords of a partial must be constants; write a lambda")
+        self.keywords = keywords
+
+
+def _extreme(is_better: Any, it: Interpreter, first: Any, /, *others: Any, **options: Any) -> Any:
+    given = (first, *others)
+    if (
+        others
+        and not options
+        and all(is_number(x) and is_python_number(x) and formula_of(x).dtype == INDEX for x in given)
+    ):
+        choose = it.builder.facts.smaller if is_better is operator.lt else it.builder.facts.larger
+        return number(it.builder, functools.reduce(choose, [extent_of(it.builder, x) for x in given]))
+    if not others or options:
+        return it.call(prelude.extreme, [is_better, *given], options)
+    for item in others:
+        better = truth(it, operations.binary(it, is_better, item, first))
+        first = it.fork(better, lambda item=item: item, lambda first=first: first)  # type: ignore[misc]
+    return first
+
+
+builtin(min)(functools.partial(_extreme, operator.lt))
+builtin(max)(functools.partial(_extreme, operator.gt))
+
+
+@builtin(pow)
+def _power(it: Interpreter, base: Any, exp: Any, mod: Any = None) -> Any:
+    return (
+        operations.binary(it, operator.pow, base, exp)
+        if mod is None
+        else pow(*known((base, exp, mod), "a modular power"))
+    )
+
+
+@builtin(len)
+def _length(it: Interpreter, value: Any, /) -> Any:
+    if (method := special(it, value, "__len__")) is not None:
+        return it.call(method, [], {})
+    if isinstance(value, Iterator | Scalar) or (isinstance(value, Array) and not value.ndim):
+        raise TypeError("len() of unsized object")
+    if isinstance(value, Array | Range | NumberList):
+        return number(it.builder, iteration.indexed(it, value).length)
+    return value.refuse() if isinstance(value, Opaque) else len(value)
+
+
+@builtin(range)
+def _range(it: Interpreter, *given: Any) -> Any:
+    ends = [extent_of(it.builder, x) for x in given]
+    if all(map(is_fixed, ends)) or len(ends) > 3:
+        return range(*ends)
+    start, stop, step = (*[0] * (len(ends) == 1), *ends, 1)[:3]
+    if is_fixed(step):
+        return Range(start, stop, range(0, 0, step).step)
+    # With a step that varies, the loop counts its iterations.
+    builder, (first, last, stride) = it.builder, (number(it.builder, x) for x in (start, stop, step))
+    builder.prefer_known(step)
+    builder.check(builder.compare("not_equal", step, 0), ValueError, "range() arg 3 must not be zero")
+    count = builder.facts.larger(extent_of(builder, -((first - last) // stride)), 0)
+    return Iterator(None, count, lambda position: first + number(builder, position) * stride)
+
+
+@builtin(enumerate)
+def _enumerate(it: Interpreter, iterable: Any, start: Any = 0) -> Iterator:
+    items: Any = iteration.indexed(it, iterable)
+
+    def item(position: Any) -> tuple[Any, Any]:
+        return operations.binary(it, operator.add, start, number(it.builder, position)), items.item(position)
+
+    start = number(it.builder, extent_of(it.builder, start))
+    return Iterator(None, items.length, item, items.is_unrolled)
+
+
+@builtin(zip)
+def _zip(it: Interpreter, *iterables: Any, strict: Any = False) -> Iterator:
+    parts: list[Any] = [iteration.indexed(it, iterable) for iterable in iterables]
+    lengths, builder = [part.length for part in parts] or [0], it.builder
+    shortest = functools.reduce(builder.facts.smaller, lengths)
+    zipped = Iterator(
+        None, shortest, lambda i: tuple(part.item(i) for part in parts), any(x.is_unrolled for x in parts)
+    )
+    if (
+        not known(strict, "`strict`")
+        or (are_equal := formulas.conjunction(*(builder.equal(n, lengths[0]) for n in lengths))) == formulas.TRUE
+    ):
+        return zipped
+
+    def produce(body: Callable[[Any], None]) -> None:
+        iteration.iterate(it, zipped, body, it.prepare)
+        builder.check(are_equal, ValueError, "the arguments of zip() differ in length")
+
+    return Iterator(produce)
+
+
+@builtin(reversed)
+def _reversed(it: Interpreter, sequence: Any, /) -> Any:
+    if isinstance(sequence, Iterator | set):
+        raise TypeError("the argument of reversed() must be a sequence")
+    items: Any = iteration.indexed(it, sequence)
+    return Iterator(None, items.length, lambda position: items.item(items.length - 1 - position), items.is_unrolled)
+
+
+@builtin(iter)
+def _iter(it: Interpreter, iterable: Any, /) -> Iterator:
+    return iterable if isinstance(iterable, Iterator) else iteration.indexed(it, iterable)
+
+
+@builtin(itertools.product)
+def _product(it: Interpreter, *iterables: Any, repeat: Any = 1) -> Iterator:
+    fixed = [x if isinstance(x, range | Range) else iteration.listed(it, x) for x in iterables]
+    return iteration.nested(it, fixed * known(repeat, "`repeat`"))
+
+
+@builtin(np.ndindex)
+def _ndindex(it: Interpreter, *shape: Any) -> Iterator:
+    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    return iteration.nested(it, [_range(it, extent) for extent in extents])
+
+
+@builtin(sorted)
+def _sorted(it: Interpreter, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
+    items = iteration.listed(it, iterable)
+    keys = known(items if key is None else [it.call(key, [item], {}) for item in items], "what `sorted` compares")
+    return [items[position] for position in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
+
+
+@builtin(dict)
+def _dict(it: Interpreter, given: Any = (), /, **more: Any) -> dict[Any, Any]:
+    pairs = given.items() if isinstance(given, dict) else [iteration.listed(it, x) for x in iteration.listed(it, given)]
+    return {**{known(key, "a key"): value for key, value in pairs}, **more}
+
+
+@builtin(set, frozenset)
+def _set(it: Interpreter, iterable: Any = (), /) -> set[Any]:
+    return set(known(iteration.listed(it, iterable), "an item of a set"))
+
+
+@builtin(type)
+def _type(it: Interpreter, value: Any, /) -> Any:
+    if isinstance(value, Array | Scalar):
+        return np.ndarray if isinstance(value, Array) else value.type
+    if isinstance(value, Iterator | Deferred | Method):
+        value.refuse()
+    return {Range: range, NumberList: list, Closure: type(_type)}.get(type(value), type(value))
+
+
+builtin(isinstance)(lambda it, value, kinds, /: issubclass(_type(it, value), kinds))
+builtin(callable)(lambda it, value, /: isinstance(value, Closure | Method) or callable(value))
+builtin(np.isscalar)(lambda it, element: isinstance(element, Scalar) or np.isscalar(element))
+
+
+@builtin(hasattr)
+def _has_attribute(it: Interpreter, owner: Any, name: str, /) -> bool:
+    if not heap.is_plain_class(type(owner)):
+        return hasattr(_type(it, owner), name) if not is_known(owner) else hasattr(owner, name)
+    try:
+        attributes.get_attribute(it, owner, name)
+    except AttributeError:
+        return False
+    return True
+
+
+@builtin(getattr)
+def _get_attribute(it: Interpreter, owner: Any, name: str, /, *default: Any) -> Any:
+    return default[0] if default and not _has_attribute(it, owner, name) else attributes.get_attribute(it, owner, name)
+
+
+@builtin(dataclasses.replace)
+def _replace(it: Interpreter, original: Any, /, **changes: Any) -> Any:
+    names = [field.name for field in dataclasses.fields(original) if field.init and field.name not in changes]
+    return it.call(type(original), [], {**{x: attributes.get_attribute(it, original, x) for x in names}, **changes})
+
+
+def _text(function: Any, it: Interpreter, *args: Any) -> Any:
+    return function(*args) if is_known(args) else operations.deferred(it, function, *args)
+
+
+for _function in (str, repr, format):
+    builtin(_function)(functools.partial(_text, _function))

@@ -1,0 +1,318 @@
+"""Calls. The callee is found by its identity: it is inlined, spelt, evaluated now, or refused."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import functools
+import inspect
+import types
+from typing import Any
+
+import numpy as np
+
+from ..ir import formulas
+from ..ir.builder import NeedsValue
+from ..spellings import table
+from ..spellings.values import Value
+from . import attributes, expressions, heap, iteration, operations, statements
+from .builtins import BUILTINS, Partial
+from .flow import Interpreter, Refusal, Target
+from .objects import Closure, Either, Method, Opaque, Scope
+from .operations import is_known, made, special, spelt
+from .source import Definition, definition_of, variables_of
+
+MOST_CALLS = 200  # That are in progress at once.
+
+#: The modules whose functions are evaluated now if their arguments are known, since they depend on nothing else.
+_PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractions", "statistics", "string"}
+_PURE_BUILTINS = {ascii, bin, chr, complex, divmod, float, hex, int, issubclass, oct, ord, round, bytes}
+_IMPURE_NUMPY = (
+    "load",
+    "save",
+    "from",
+    "gen",
+    "set",
+    "get",
+    "memmap",
+    "info",
+    "show",
+    "test",
+    "printoptions",
+    "errstate",
+)
+_CHANGING = {
+    "append",
+    "extend",
+    "insert",
+    "pop",
+    "remove",
+    "clear",
+    "reverse",
+    "sort",
+    "update",
+    "setdefault",
+    "popitem",
+}
+_ADVICE = "use libnodes.callback for it, or move it out of the function"
+
+
+@Interpreter.handles(ast.Call)
+def _call(it: Interpreter, node: ast.Call, scope: Scope) -> Any:
+    function = it.visit(node.func, scope)
+    args, kwargs = expressions.items_of(it, node.args, scope), dict[str, Any]()
+    for keyword in node.keywords:
+        value = it.visit(keyword.value, scope)
+        if repeated := kwargs.keys() & (more := {keyword.arg: value} if keyword.arg else value).keys():
+            raise TypeError(f"got multiple values for keyword argument {repeated.pop()!r}")
+        kwargs |= more
+    if function is super and not args:
+        first = ast.Name(scope.home.__code__.co_varnames[0])
+        return super(it.outside.name(scope.home, "__class__"), expressions.read_name(it, first, scope))
+    it.sites.append(node)
+    try:
+        return call(it, function, args, kwargs)
+    finally:
+        it.sites.pop()
+
+
+def call(it: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if isinstance(function := it.narrowed(function), Either):
+        return it.dispatch(function, lambda option: call(it, option, args, kwargs))
+    if isinstance(function, Closure):
+        return _inline(it, function.definition, function.signature, function.scope.home, function.scope, args, kwargs)
+    if isinstance(function, Method):
+        return _call_method(it, function, args, kwargs)
+    if isinstance(function, Value | Opaque):
+        raise TypeError("this object is not callable")
+    if getattr(type(function), "__hash__", None) and not heap.is_plain_class(type(function)):
+        if function in BUILTINS:
+            return _with_options(it, args, lambda chosen: BUILTINS[function](it, *chosen, **kwargs))
+        if (spelling := table.spelling_of(function)) and not (function in table.FOLDED and is_known((args, kwargs))):
+            return _spell(it, spelling, function, args, kwargs)
+    return _call_object(it, function, args, kwargs)
+
+
+Interpreter.call = call
+
+
+def _with_options(it: Interpreter, args: list[Any], work: Any) -> Any:
+    position = next((i for i, value in enumerate(args) if isinstance(value, Either)), None)
+    if position is None:
+        return work(args)
+    return it.dispatch(args[position], lambda x: _with_options(it, [*args[:position], x, *args[position + 1 :]], work))
+
+
+def _call_object(it: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if hasattr(type(function), "__sdfg__"):
+        return it.call_graph(it, function, args, kwargs)
+    if isinstance(function, types.MethodType) and not heap.is_library(function.__func__.__module__):
+        owner = function.__self__
+        is_own = id(owner) in it.heap.capture()
+        return call(it, function.__func__, [owner if is_own else it.outside.imported(owner), *args], kwargs)
+    if isinstance(function, functools.partial):
+        given, named = it.outside.imported(function.args), it.outside.imported(function.keywords)
+        return call(it, function.func, [*given, *args], {**named, **kwargs})
+    if isinstance(function, types.FunctionType) and not heap.is_library(function.__globals__.get("__name__", "user")):
+        return _call_function(it, function, args, kwargs)
+    if type(function).__name__ == "_lru_cache_wrapper" and not is_known((args, kwargs)):
+        return call(it, function.__wrapped__, args, kwargs)
+    if hasattr(function, "as_numpy_dtype") and not isinstance(function, type):
+        return call(it, function.as_numpy_dtype().type, args, kwargs)
+    if isinstance(function, type) and (made_object := _construct(it, function, args, kwargs)) is not None:
+        return made_object
+    if (method := special(it, function, "__call__")) is not None:
+        return call(it, method, args, kwargs)
+    if not callable(function):
+        raise TypeError(f"{type(function).__name__!r} object is not callable")
+    return (
+        it.resolved((tuple(args), tuple(kwargs.values())), lambda x: _now(it, function, x[0], dict(zip(kwargs, x[1]))))
+        if not _is_container_method(function)
+        else _of_container(it, function, args, kwargs)
+    )
+
+
+def _name_of(function: Any) -> str:
+    name, owner = getattr(function, "__name__", type(function).__name__), getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return f"numpy.{owner.__name__}.{name}"
+    module = getattr(function, "__module__", None) or type(owner).__module__
+    return name if module == "builtins" else f"{module.replace('.mtrand', '')}.{name}"
+
+
+def _spell(it: Interpreter, spelling: table.Spelling, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    try:
+        return spelt(it, spelling, function, args, kwargs)
+    except Refusal:
+        raise
+    except NotImplementedError as error:
+        raise NotImplementedError(f"cannot compile this call of {_name_of(function)}: {error}") from None
+
+
+def _call_method(it: Interpreter, method: Method, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    function, owner = method.function, method.owner
+    if isinstance(function, Partial):
+        return call(it, owner[0], [*owner[1:], *args], {**function.keywords, **kwargs})
+    if not isinstance(function, str):
+        return call(it, function, [owner, *args], kwargs)
+    if is_known((owner, args, kwargs)):
+        return made(it, getattr(owner, function)(*args, **kwargs))
+    return _spell(it, table.METHODS[function], getattr(np.ndarray, function, len), [owner, *args], kwargs)
+
+
+def _is_container_method(function: Any) -> bool:
+    owner = getattr(function, "__self__", None)
+    return isinstance(owner, list | dict | tuple | set | str) or (isinstance(owner, type) and issubclass(owner, tuple))
+
+
+def _of_container(it: Interpreter, method: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Python's own method, which only moves the values about, or else asks for them."""
+    owner, name = method.__self__, method.__name__
+    if name in ("extend", "join", "_make") or (name == "update" and args and not isinstance(args[0], dict)):
+        args = [iteration.listed(it, args[0])]
+    if isinstance(owner, str) and not is_known((args, kwargs)):
+        return operations.deferred(it, lambda args, kwargs: method(*args, **kwargs), args, kwargs)
+    if isinstance(owner, set) and name not in ("union", "intersection", "difference", "issubset", "issuperset", "copy"):
+        raise NotImplementedError("a set cannot be changed; make a new one")
+    if name in _CHANGING and isinstance(owner, list | dict):
+        it.before_change(owner)
+    if name == "sort":
+        owner[:] = call(it, sorted, [owner], kwargs)
+        return None
+    result = method(*args, **kwargs)
+    return list(result) if name in ("keys", "values", "items") and not is_known(owner) else result
+
+
+def _now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Evaluate a pure function of known values."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(function, types.MethodWrapperType) and function.__name__ == "__init__" and not args:
+        return None  # That of `object`.
+    module = getattr(function, "__module__", None) or type(function if owner is None else owner).__module__
+    is_of_number = isinstance(owner, int | float | complex | np.generic | np.dtype | range | slice)
+    is_numpy = module.partition(".")[0] in ("numpy", "ml_dtypes") and not module.startswith("numpy.random")
+    is_numpy = is_numpy and not getattr(function, "__name__", "").startswith(_IMPURE_NUMPY)
+    is_special = isinstance(function, np.ufunc) or module.startswith(("scipy.special", "scipy.constants"))
+    is_enum = isinstance(function, type) and hasattr(function, "__members__")
+    if not (module in _PURE_MODULES or function in _PURE_BUILTINS or is_of_number or is_numpy or is_special or is_enum):
+        raise NotImplementedError(f"cannot compile this call of {_name_of(function)}; {_ADVICE}")
+    if module == "itertools":
+        args = [iteration.listed(it, x) if isinstance(x, Opaque) and not isinstance(x, Closure) else x for x in args]
+    if not is_known((args, kwargs)) and not (module == "itertools" and function.__name__ in _REARRANGING):
+        need = NeedsValue(f"the arguments of {_name_of(function)}", _formula_in((*args, *kwargs.values())))
+        need.refusal = f"cannot compile this call of {_name_of(function)}; {_ADVICE}"
+        raise need
+    with np.errstate(all="ignore"):
+        return made(it, function(*args, **kwargs))
+
+
+_REARRANGING = {"chain", "from_iterable", "combinations", "permutations", "pairwise", "islice", "zip_longest", "repeat"}
+
+
+def _formula_in(values: Any) -> formulas.Formula | None:
+    """One that depends on all of these values, unless an array is among them."""
+    found = []
+    for value in values:
+        if not is_known(value):
+            formula = _formula_in(value) if isinstance(value, tuple | list) else getattr(value, "formula", None)
+            if formula is None:
+                return None
+            found.append(formulas.cast(formula, formulas.BOOL))
+    return formulas.conjunction(*found)
+
+
+def _call_function(it: Interpreter, function: types.FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    outside, signature = it.outside, inspect.signature(function, follow_wrapped=False)
+    if not function.__globals__.get("IS_PRELUDE"):
+        if function is not it.outermost:
+            outside.watch_attribute(function, "__code__")
+        if function.__defaults__ and (function is not it.outermost or it.depth):
+            outside.watch_attribute(function, "__defaults__")
+        for name in function.__kwdefaults__ or ():
+            outside.watch(function.__kwdefaults__, name)
+    return _inline(it, definition_of(function.__code__), signature, function, None, args, kwargs)
+
+
+def _inline(
+    it: Interpreter,
+    definition: Definition,
+    signature: inspect.Signature,
+    home: types.FunctionType,
+    parent: Scope | None,
+    args: list[Any],
+    kwargs: dict[str, Any],
+) -> Any:
+    name, syntax = getattr(definition, "name", "<lambda>"), variables_of(definition)
+    if syntax.yields:
+        raise NotImplementedError(f"{name} is a generator function, which cannot be compiled; let it return a list")
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"{name}() {error}") from None
+    given = set(bound.arguments)
+    bound.apply_defaults()
+    variables = {
+        x: value if parent or x in given else it.outside.imported(value) for x, value in bound.arguments.items()
+    }
+    if it.depth == MOST_CALLS:
+        need = NeedsValue("the end of a recursion", formulas.conjunction(*it.conditions[-8:]))
+        need.refusal = f"calls nest more than {MOST_CALLS} deep, which is the limit; write the recursion as a loop"
+        raise need
+    scope = Scope(home, syntax.local, syntax, parent, variables=variables)
+
+    def body(end: Target) -> Any:
+        scope.end = end
+        with it.inside(scope):
+            if isinstance(definition, ast.Lambda):
+                return it.visit(definition.body, scope)
+            return statements.run(it, definition.body, scope)  # type: ignore[func-returns-value]
+
+    it.depth += 1
+    try:
+        return it.block(body, lambda: scope.keep_only(syntax.captured))
+    finally:
+        it.depth -= 1
+
+
+def _construct(it: Interpreter, kind: type, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """An exception, a named tuple or a plain object; None for any other class."""
+    if issubclass(kind, BaseException):
+        if is_known((args, kwargs)):
+            return kind(*args, **kwargs)
+        return operations.deferred(it, lambda args, kwargs: kind(*args, **kwargs), args, kwargs)
+    if kind is types.SimpleNamespace or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
+        return kind(*args, **kwargs)
+    if not heap.is_plain_class(kind):
+        return None
+    if kind.__new__ is not object.__new__:
+        raise NotImplementedError(f"the class {kind.__name__} defines __new__, which is not supported")
+    result, initialiser = heap.blank(kind), operations.of_class(it, kind, "__init__")
+    with it.inside(result):
+        if (
+            dataclasses.is_dataclass(kind)
+            and getattr(initialiser, "__code__", None)
+            and initialiser.__code__.co_filename.startswith("<")
+        ):
+            _fill_dataclass(it, result, args, kwargs)
+        elif initialiser is not object.__init__:
+            call(it, initialiser, [result, *args], kwargs)
+        elif args or kwargs:
+            raise TypeError(f"{kind.__name__}() takes no arguments")
+    return result
+
+
+def _fill_dataclass(it: Interpreter, result: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
+    """Its `__init__` has no source."""
+    given = inspect.signature(type(result).__init__).bind(result, *args, **kwargs).arguments
+    fields = dataclasses.fields(result)
+    if len(given.keys() - {field.name for field in fields}) > 1:
+        raise NotImplementedError("a dataclass with an InitVar is not supported; give it an __init__")
+    for field in fields:
+        if field.name in given:
+            object.__setattr__(result, field.name, given[field.name])
+        elif field.default_factory is not dataclasses.MISSING:
+            object.__setattr__(result, field.name, call(it, field.default_factory, [], {}))
+        elif field.default is not dataclasses.MISSING:
+            object.__setattr__(result, field.name, it.outside.imported(field.default))
+    if hasattr(result, "__post_init__"):
+        call(it, attributes.get_attribute(it, result, "__post_init__"), [], {})

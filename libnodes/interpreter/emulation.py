@@ -1,0 +1,58 @@
+"""Runs a function through the interpreter and then with NumPy, as `jit` would but without a compiler."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ir import evaluator
+from ..ir.memory import Buffer
+from ..ir.passes import prepared
+from ..planning.extents import dense_strides, is_fixed
+from .arguments import Flattened
+from .outside import is_array
+from .results import Run
+from .translation import ArrayKind, Kind, KnownNumber, NeedsArguments, NumberKind, Translation, translate
+
+
+def emulate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Of DaCe's annotations it takes only the extents that are plain symbols."""
+    signature = inspect.signature(function, follow_wrapped=False)
+    (bound := signature.bind(*args, **kwargs)).apply_defaults()
+    call = Flattened(list(bound.arguments), list(bound.arguments.values()), lambda name, value: value)
+    declared = {name: getattr(parameter.annotation, "shape", ()) for name, parameter in signature.parameters.items()}
+    kinds = [_kind(leaf, declared.get(name)) for name, leaf in zip(call.names, call.leaves)]
+    while True:
+        try:
+            translation = translate(function, signature, call.form, kinds, call.names, _inline)
+        except NeedsArguments as need:
+            for position in need.positions:
+                kinds[position] = KnownNumber(repr(call.leaves[position]), call.leaves[position])
+        else:
+            return _run(translation, call)
+
+
+def _inline(it: Any, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    return it.call(callee.f, args, kwargs)
+
+
+def _kind(leaf: Any, declared: Any) -> Kind:
+    if not is_array(leaf):
+        return NumberKind(np.asarray(leaf).dtype, not isinstance(leaf, np.generic))
+    if isinstance(declared, tuple) and declared and leaf.flags.c_contiguous:
+        return ArrayKind(leaf.dtype, declared, dense_strides(declared))
+    return ArrayKind(leaf.dtype, leaf.shape, tuple(stride // leaf.itemsize for stride in leaf.strides))
+
+
+def _run(translation: Translation, call: Flattened) -> Any:
+    program, given = prepared(translation.program), dict(zip(translation.leaves, call.leaves))
+    arrays: dict[Any, Any] = {**given, **translation.captured, **translation.constants}
+    arguments: Sequence[np.ndarray] = [np.asarray(arrays[buffer]) for buffer in program.arguments]
+    symbols = {leaf: int(value) for leaf, value in given.items() if leaf is not None and not isinstance(leaf, Buffer)}
+    for buffer, array in zip(program.arguments, arguments):
+        symbols.update((extent, n) for extent, n in zip(buffer.shape, array.shape) if not is_fixed(extent))
+    outputs = evaluator.run(program, arguments, symbols)
+    return translation.finish(Run(outputs, arguments, call.originals, call.containers))

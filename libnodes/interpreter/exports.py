@@ -1,0 +1,135 @@
+"""Values on their way back to Python, as results or as the arguments of a callback."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from ..ir import formulas
+from ..planning.extents import Extent, is_fixed
+from ..spellings.values import Array, Scalar
+from . import heap
+from .flow import Interpreter
+from .objects import Deferred, Either, NumberList, Opaque, Range
+
+#: Makes a Python value of what a run has left. The dict holds the containers that have been made so far.
+Maker = Callable[[Any, dict[int, Any]], Any]
+
+
+def constant(value: Any) -> Maker:
+    return lambda run, made: value
+
+
+class Export:
+    """A subclass says how arrays and scalars travel."""
+
+    def __init__(self, it: Interpreter) -> None:
+        self.it = it
+        self._makers: dict[int, tuple[Any, Maker]] = {}
+
+    def array(self, array: Array) -> Maker:
+        raise NotImplementedError
+
+    def scalar(self, value: Scalar) -> Maker:
+        raise NotImplementedError
+
+    def extent(self, value: Extent) -> Maker:
+        return (
+            constant(int(value))
+            if is_fixed(value)
+            else self.scalar(Scalar(self.it.builder, formulas.integer(value), True))
+        )
+
+    def maker(self, value: Any) -> Maker:
+        """An object that is reached twice is made once."""
+        if not isinstance(value, Array) and not self.it.heap.is_mutable(value):
+            return self._new_maker(value)
+        if (key := id(value)) not in self._makers:
+            self._makers[key] = value, lambda run, made: made[key]
+            make = self._new_maker(value)
+            self._makers[key] = (
+                value,
+                lambda run, made: made[key] if key in made else made.setdefault(key, make(run, made)),
+            )
+        return self._makers[key][1]
+
+    def _new_maker(self, value: Any) -> Maker:
+        if isinstance(value, Array | Scalar):
+            return self.array(value) if isinstance(value, Array) else self.scalar(value)
+        if isinstance(value, Range):
+            return self._applied(range, [self.extent(value.start), self.extent(value.stop), constant(value.step)])
+        if isinstance(value, NumberList):
+            return self._applied(operator.methodcaller("tolist"), [self.array(value.array)])
+        if isinstance(value, Deferred):
+            return self._applied(value.function, list(map(self.maker, value.arguments)))
+        if isinstance(value, Opaque):
+            raise NotImplementedError("a function or an iterator cannot leave compiled code; return what it gives")
+        if (parts := heap.parts(value)) is not None:
+            rebuild = (lambda *items: items) if type(value) is tuple else lambda *items: heap.rebuilt(value, items)
+            return self._applied(rebuild, list(map(self.maker, parts)))
+        if self.it.heap.is_mutable(value):
+            return self.container(value, functools.partial(lambda kind, run: heap.blank(kind), type(value)))
+        return (lambda run, made: set(value)) if type(value) is set else constant(self.it.outside.original(value))
+
+    def container(self, value: Any, find: Callable[[Any], Any]) -> Maker:
+        """`find` gives the object to fill."""
+        key, items = id(value), {name: self.maker(item) for name, item in heap.contents(value).items()}
+
+        def make(run: Any, made: dict[int, Any]) -> Any:
+            made[key] = find(run)
+            return heap.fill(made[key], {name: item(run, made) for name, item in items.items()})
+
+        return make
+
+    @staticmethod
+    def _applied(function: Callable[..., Any], makers: list[Maker]) -> Maker:
+        return lambda run, made: function(*[make(run, made) for make in makers])
+
+
+def for_each_form(it: Interpreter, value: Any, work: Callable[[Any], Any]) -> Any:
+    """Do the work once for each choice among the Eithers that a value holds, however deep."""
+    if (either := _find_either(it, value, set())) is None:
+        return work(value)
+
+    def with_option(option: Any) -> Any:
+        before = it.heap.capture(value)
+        result = for_each_form(it, _replaced(it, value, either, option, set()), work)
+        it.heap.restore(before)
+        return result
+
+    with it.inside([value]):
+        return it.dispatch(either, with_option)
+
+
+def _inside(it: Interpreter, value: Any) -> Any:
+    if isinstance(value, Deferred):
+        return value.arguments
+    return (
+        heap.contents(value).values()
+        if heap.is_container(value) and it.heap.is_mutable(value)
+        else heap.parts(value) or ()
+    )
+
+
+def _find_either(it: Interpreter, value: Any, seen: set[int]) -> Either | None:
+    if isinstance(value, Either) or id(value) in seen:
+        return None if id(value) in seen else value
+    seen.add(id(value))
+    return next((found for item in _inside(it, value) if (found := _find_either(it, item, seen)) is not None), None)
+
+
+def _replaced(it: Interpreter, value: Any, either: Either, option: Any, seen: set[int]) -> Any:
+    """Containers are changed in place."""
+    if value is either:
+        return option
+    if heap.is_container(value) and it.heap.is_mutable(value):
+        if id(value) in seen:
+            return value
+        seen.add(id(value))
+        return heap.fill(value, {k: _replaced(it, x, either, option, seen) for k, x in heap.contents(value).items()})
+    items = [_replaced(it, item, either, option, seen) for item in _inside(it, value)]
+    if isinstance(value, Deferred):
+        return Deferred(value.function, tuple(items))
+    return value if heap.parts(value) is None else heap.rebuilt(value, items)

@@ -1,0 +1,317 @@
+"""Python's expressions."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..ir import formulas
+from ..ir.formulas import Formula
+from ..spellings.numbers import formula_of
+from ..spellings.values import known
+from . import attributes, iteration, operations, subscripts
+from .flow import Interpreter
+from .objects import UNBOUND, Closure, Either, Iterator, Scope
+from .operations import boolean, truth
+from .source import Definition, assigned_by
+
+handles = Interpreter.handles
+
+#: By the names that the module `operator` has for them.
+OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.MatMult: "matmul",
+}
+_COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
+_UNARY = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
+
+
+def owner_of(name: str, scope: Scope) -> Scope | None:
+    """The scope in which a name is local."""
+    found: Scope | None = scope
+    while found and name not in found.local and name not in found.syntax.globals:
+        found = found.parent
+    return found if found and name in found.local else None
+
+
+def attribute_name(node: ast.Attribute, scope: Scope) -> str:
+    """Inside a class, Python puts the class's name before a private one."""
+    owners = [part for part in scope.home.__code__.co_qualname.split(".")[-2:-1] if part != "<locals>"]
+    is_private = owners and node.attr.startswith("__") and not node.attr.endswith("__")
+    return f"_{owners[0].lstrip('_')}{node.attr}" if is_private else node.attr
+
+
+@handles(ast.Constant)
+def _constant(it: Interpreter, node: ast.Constant, scope: Scope) -> Any:
+    return node.value
+
+
+@handles(ast.Name)
+def read_name(it: Interpreter, node: ast.Name, scope: Scope) -> Any:
+    if (owner := owner_of(node.id, scope)) is None:
+        return it.outside.name(scope.home, node.id)
+    value = it.narrowed(owner.variables.get(node.id, UNBOUND))
+    if isinstance(value, Either):
+        for key in [key for key, option in value.options.items() if option is UNBOUND]:
+            it.builder.check(it.builder.compare("not_equal", value.tag, key), *_unbound(node.id, owner is scope))
+            value = it.narrowed(Either(value.tag, {k: x for k, x in value.options.items() if k != key}))
+    if value is UNBOUND:
+        error, message = _unbound(node.id, owner is scope)
+        raise error(message)
+    return value
+
+
+def _unbound(name: str, is_local: bool) -> tuple[type[Exception], str]:
+    message = f"cannot access the variable {name!r} where it is not associated with a value"
+    return UnboundLocalError if is_local else NameError, message
+
+
+def write_name(name: str, value: Any, scope: Scope) -> None:
+    if (owner := owner_of(name, scope)) is None:
+        raise NotImplementedError(f"{name} belongs outside the function and cannot be assigned; return the new value")
+    owner.variables[name] = value
+
+
+def assign(it: Interpreter, target: ast.expr, value: Any, scope: Scope) -> None:
+    match target:
+        case ast.Name():
+            write_name(target.id, value, scope)
+        case ast.Attribute():
+            attributes.set_attribute(it, it.visit(target.value, scope), attribute_name(target, scope), value)
+        case ast.Subscript():
+            subscripts.set_item(it, it.visit(target.value, scope), it.visit(target.slice, scope), value)
+        case ast.Tuple() | ast.List():
+            it.dispatch(value, lambda option: _unpack(it, target.elts, option, scope))
+
+
+def _unpack(it: Interpreter, targets: Sequence[ast.expr], value: Any, scope: Scope) -> None:
+    star = next((position for position, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    if star is None and not (isinstance(value, Iterator) and value.produce):
+        found: Any = iteration.indexed(it, value)
+        message = f"cannot unpack {{}} values into {len(targets)}"
+        it.builder.check(it.builder.equal(found.length, len(targets)), ValueError, message, found.length)
+        items = [found.item(position) for position in range(len(targets))]
+    else:
+        items = iteration.listed(it, value)
+        if star is not None and len(items) >= len(targets) - 1:
+            end = len(items) - (len(targets) - 1 - star)
+            items[star:end] = [items[star:end]]
+        if len(items) != len(targets):
+            raise ValueError(f"cannot unpack {len(items)} values into {len(targets)}")
+    for target, item in zip(targets, items):
+        assign(it, target.value if isinstance(target, ast.Starred) else target, item, scope)
+
+
+@handles(ast.NamedExpr)
+def _named(it: Interpreter, node: ast.NamedExpr, scope: Scope) -> Any:
+    assign(it, node.target, value := it.visit(node.value, scope), scope)
+    return value
+
+
+def items_of(it: Interpreter, nodes: Sequence[ast.expr], scope: Scope) -> list[Any]:
+    items = []
+    for node in nodes:
+        items += (
+            iteration.listed(it, it.visit(node.value, scope))
+            if isinstance(node, ast.Starred)
+            else [it.visit(node, scope)]
+        )
+    return items
+
+
+@handles(ast.Tuple, ast.List, ast.Set)
+def _display(it: Interpreter, node: ast.Tuple | ast.List | ast.Set, scope: Scope) -> Any:
+    items = items_of(it, node.elts, scope)
+    return (
+        set(known(items, "an item of a set"))
+        if isinstance(node, ast.Set)
+        else items
+        if isinstance(node, ast.List)
+        else tuple(items)
+    )
+
+
+@handles(ast.Dict)
+def _dictionary(it: Interpreter, node: ast.Dict, scope: Scope) -> Any:
+    result: dict[Any, Any] = {}
+    for key, value in zip(node.keys, node.values):
+        result |= (
+            it.visit(value, scope) if key is None else {known(it.visit(key, scope), "a key"): it.visit(value, scope)}
+        )
+    return result
+
+
+@handles(ast.Slice)
+def _slice(it: Interpreter, node: ast.Slice, scope: Scope) -> slice:
+    return slice(*(part and it.visit(part, scope) for part in (node.lower, node.upper, node.step)))
+
+
+@handles(ast.Attribute)
+def _attribute(it: Interpreter, node: ast.Attribute, scope: Scope) -> Any:
+    return attributes.get_attribute(it, it.visit(node.value, scope), attribute_name(node, scope))
+
+
+@handles(ast.Subscript)
+def _subscript(it: Interpreter, node: ast.Subscript, scope: Scope) -> Any:
+    return subscripts.get_item(it, it.visit(node.value, scope), it.visit(node.slice, scope))
+
+
+@handles(ast.BinOp)
+def _binary(it: Interpreter, node: ast.BinOp, scope: Scope) -> Any:
+    function = getattr(operator, f"__{OPERATORS[type(node.op)]}__")
+    return operations.binary(it, function, it.visit(node.left, scope), it.visit(node.right, scope))
+
+
+@handles(ast.UnaryOp)
+def _unary(it: Interpreter, node: ast.UnaryOp, scope: Scope) -> Any:
+    if isinstance(node.op, ast.Not):
+        return boolean(it, condition(it, node, scope))
+    return operations.unary(it, _UNARY[type(node.op)], it.visit(node.operand, scope))
+
+
+def condition(it: Interpreter, node: ast.expr, scope: Scope) -> Formula:
+    """The truth of an expression whose value is of no other use, so that the types of its operands need not agree."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        return formulas.negation(condition(it, node.operand, scope))
+    if not isinstance(node, ast.BoolOp):
+        return truth(it, it.visit(node, scope))
+    is_and, found = isinstance(node.op, ast.And), condition(it, node.values[0], scope)
+    for operand in node.values[1:]:
+        further = lambda operand=operand: boolean(it, condition(it, operand, scope))  # noqa: E731
+        rest = formula_of(it.fork(found if is_and else formulas.negation(found), further, lambda: not is_and))
+        found = (formulas.conjunction if is_and else formulas.disjunction)(found, rest)
+    return found
+
+
+@handles(ast.BoolOp)
+def _short_circuit(it: Interpreter, node: ast.BoolOp, scope: Scope, position: int = 0) -> Any:
+    value = it.visit(node.values[position], scope)
+    if position == len(node.values) - 1:
+        return value
+    goes_on = truth(it, value) if isinstance(node.op, ast.And) else formulas.negation(truth(it, value))
+    return it.fork(goes_on, lambda: _short_circuit(it, node, scope, position + 1), lambda: value)
+
+
+@handles(ast.IfExp)
+def _conditional(it: Interpreter, node: ast.IfExp, scope: Scope) -> Any:
+    test = condition(it, node.test, scope)
+    return it.fork(test, lambda: it.visit(node.body, scope), lambda: it.visit(node.orelse, scope))
+
+
+@handles(ast.Compare)
+def _comparison(it: Interpreter, node: ast.Compare, scope: Scope) -> Any:
+    def chain(left: Any, position: int) -> Any:
+        right, kind = it.visit(node.comparators[position], scope), type(node.ops[position])
+        if kind in _COMPARISONS:
+            value = operations.binary(it, getattr(operator, _COMPARISONS[kind]), left, right)
+        else:
+            value = (
+                operations.is_same(it, left, right)
+                if kind in (ast.Is, ast.IsNot)
+                else operations.contains(it, right, left)
+            )
+            value = boolean(it, formulas.negation(truth(it, value))) if kind in (ast.IsNot, ast.NotIn) else value
+        if position == len(node.ops) - 1:
+            return value
+        return it.fork(truth(it, value), lambda: chain(right, position + 1), lambda: value)
+
+    return chain(it.visit(node.left, scope), 0)
+
+
+@handles(ast.JoinedStr)
+def _text(it: Interpreter, node: ast.JoinedStr, scope: Scope) -> Any:
+    parts = [it.visit(part, scope) for part in node.values]
+    return "".join(parts) if operations.is_known(parts) else operations.deferred(it, "".join, parts)
+
+
+@handles(ast.FormattedValue)
+def _formatted(it: Interpreter, node: ast.FormattedValue, scope: Scope) -> Any:
+    convert: Any = {ord("s"): str, ord("r"): repr, ord("a"): ascii}.get(node.conversion, lambda value: value)
+    given = it.visit(node.value, scope), it.visit(node.format_spec, scope) if node.format_spec else ""
+
+    def formatted(value: Any, specification: str) -> str:
+        return format(convert(value), specification)
+
+    return formatted(*given) if operations.is_known(given) else operations.deferred(it, formatted, *given)
+
+
+@handles(ast.Lambda)
+def closure(it: Interpreter, node: Definition, scope: Scope) -> Closure:
+    given, parameter = node.args, inspect.Parameter
+    positional = [(x, parameter.POSITIONAL_ONLY) for x in given.posonlyargs]
+    positional += [(x, parameter.POSITIONAL_OR_KEYWORD) for x in given.args]
+    defaults: list[Any] = [*[None] * (len(positional) - len(given.defaults)), *given.defaults]
+    entries: list[Any] = [(*pair, default) for pair, default in zip(positional, defaults)]
+    entries.append((given.vararg, parameter.VAR_POSITIONAL, None))
+    entries += [(x, parameter.KEYWORD_ONLY, default) for x, default in zip(given.kwonlyargs, given.kw_defaults)]
+    entries.append((given.kwarg, parameter.VAR_KEYWORD, None))
+    parameters = [
+        parameter(x.arg, kind, default=it.visit(default, scope) if default else parameter.empty)
+        for x, kind, default in entries
+        if x
+    ]
+    return Closure(node, inspect.Signature(parameters), scope)
+
+
+@handles(ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+def _comprehension(it: Interpreter, node: Any, outer: Scope) -> Any:
+    names = frozenset().union(*(assigned_by(clause.target) for clause in node.generators))
+    first = it.visit(node.generators[0].iter, outer)
+
+    def produce(body: Callable[[Any], None]) -> None:
+        forget_outside = it.prepare
+        with it.inside(Scope(outer.home, names, outer.syntax, outer)) as scope:
+            clause(0, scope, body, forget_outside)
+
+    def clause(position: int, scope: Scope, body: Callable[[Any], None], forget_outside: Callable[[], None]) -> None:
+        if position == len(node.generators):
+            is_pair = isinstance(node, ast.DictComp)
+            return body(
+                (it.visit(node.key, scope), it.visit(node.value, scope)) if is_pair else it.visit(node.elt, scope)
+            )
+        generator, earlier = node.generators[position], frozenset(scope.variables)
+
+        def prepare() -> None:
+            forget_outside()
+            scope.keep_only(earlier)
+
+        def filtered(tests: Sequence[ast.expr]) -> None:
+            if not tests:
+                return clause(position + 1, scope, body, forget_outside)
+            it.fork(condition(it, tests[0], scope), lambda: (filtered(tests[1:]), prepare())[1], prepare)  # type: ignore[func-returns-value]
+            return None
+
+        def each(item: Any) -> None:
+            assign(it, generator.target, item, scope)
+            filtered(generator.ifs)
+
+        iterable = it.visit(generator.iter, scope) if position else first
+        is_collected = not isinstance(node, ast.GeneratorExp)
+        with it.looping(generator, prepare):
+            return iteration.iterate(
+                it,
+                iteration.listed(it, iterable) if is_collected and isinstance(iterable, range) else iterable,
+                each,
+                prepare,
+            )
+
+    if isinstance(node, ast.GeneratorExp):
+        return Iterator(produce)
+    items = iteration.listed(it, Iterator(produce))
+    if isinstance(node, ast.DictComp):
+        return {known(key, "a key"): value for key, value in items}
+    return set(known(items, "an item of a set")) if isinstance(node, ast.SetComp) else items

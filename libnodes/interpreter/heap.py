@@ -1,0 +1,154 @@
+"""The mutable objects of the interpreted program, whose contents are saved and restored around each path."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import sys
+import sysconfig
+import types
+from collections.abc import Iterable
+from typing import Any
+
+from ..spellings.values import Value
+from .objects import Closure, Deferred, Either, Iterator, Method, Opaque, Scope
+
+Contents = dict[Any, Any]
+Snapshot = dict[int, tuple[Any, Contents]]  # By the objects' ids.
+
+_LIBRARIES = {"numpy", "scipy", "dace", "sympy", "cupy", "cupyx", "torch", "jax", "jaxlib", "ml_dtypes", "pandas"}
+_DICTS = (dict, collections.OrderedDict)
+
+
+@functools.cache
+def is_library(module: str | None) -> bool:
+    """Whether the code of a module is Python's own or that of an array library, which is never interpreted."""
+    package = (module or "builtins").partition(".")[0]
+    file = getattr(sys.modules.get(package), "__file__", None)
+    is_standard = package in sys.stdlib_module_names and (not file or file.startswith(sysconfig.get_path("stdlib")))
+    return is_standard or package in _LIBRARIES
+
+
+@functools.cache
+def is_plain_class(kind: type) -> bool:
+    """Whether its objects are nothing but their attributes."""
+    if issubclass(kind, Value | Opaque | Scope | enum.Enum) or hasattr(kind, "__sdfg__"):
+        return False
+    bases = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
+    return kind is types.SimpleNamespace or (bool(bases) and not any(is_library(base.__module__) for base in bases))
+
+
+def is_container(value: Any) -> bool:
+    """Whether it is a list, a dict or a plain object."""
+    return type(value) is list or type(value) in _DICTS or is_plain_class(type(value))
+
+
+@functools.cache
+def slots_of(kind: type) -> dict[str, Any]:
+    members = (item for base in kind.__mro__ for item in vars(base).items() if not is_library(base.__module__))
+    return {name: member for name, member in members if isinstance(member, types.MemberDescriptorType)}
+
+
+def contents(value: Any) -> Contents:
+    if isinstance(value, Scope):
+        return dict(value.variables)
+    if isinstance(value, Iterator):
+        return {"is_consumed": value.is_consumed}
+    if isinstance(value, list | dict):
+        return dict(enumerate(value) if isinstance(value, list) else value)
+    slots = {name: getattr(value, name) for name in slots_of(type(value)) if hasattr(value, name)}
+    return {**getattr(value, "__dict__", {}), **slots}
+
+
+def fill(value: Any, items: Contents) -> Any:
+    """Give an object just these contents."""
+    if isinstance(value, list):
+        value[:] = items.values()
+    elif isinstance(value, Iterator):
+        value.is_consumed = items["is_consumed"]
+    else:
+        slots = {} if isinstance(value, Scope | dict) else slots_of(type(value))
+        own = value.variables if isinstance(value, Scope) else value if isinstance(value, dict) else None
+        own = getattr(value, "__dict__", {}) if own is None else own
+        own.clear()
+        own.update((name, item) for name, item in items.items() if name not in slots)
+        for name, slot in slots.items():
+            if name in items:
+                slot.__set__(value, items[name])
+            elif hasattr(value, name):
+                slot.__delete__(value)
+    return value
+
+
+def blank(kind: type) -> Any:
+    """An empty container, for which no code of the user's has run."""
+    return kind() if kind in (list, *_DICTS, types.SimpleNamespace) else object.__new__(kind)
+
+
+def parts(value: Any) -> tuple[Any, ...] | None:
+    """What a tuple or a slice holds."""
+    if isinstance(value, slice):
+        return value.start, value.stop, value.step
+    return tuple(value) if isinstance(value, tuple) else None
+
+
+def rebuilt(value: Any, items: Iterable[Any]) -> Any:
+    """A tuple or a slice of the same class."""
+    return slice(*items) if isinstance(value, slice) else tuple.__new__(type(value), items)
+
+
+class Heap:
+    def __init__(self) -> None:
+        self.roots: list[Any] = []  # The arguments, and the scopes of the calls in progress.
+        self._outside: dict[int, Any] = {}
+        self._frozen: dict[int, tuple[Any, str]] = {}
+
+    def freeze(self, value: Any, reason: str, is_outside: bool = False) -> None:
+        self._frozen[id(value)] = value, reason
+        if is_outside:
+            self._outside[id(value)] = value
+
+    def is_outside(self, value: Any) -> bool:
+        return id(value) in self._outside
+
+    def is_mutable(self, value: Any) -> bool:
+        return isinstance(value, Scope | Iterator) or (is_container(value) and id(value) not in self._outside)
+
+    def require_changeable(self, value: Any) -> None:
+        if id(value) in self._frozen:
+            raise NotImplementedError(self._frozen[id(value)][1])
+
+    def capture(self, *values: Any) -> Snapshot:
+        """Of all that the roots and these values lead to."""
+        found: Snapshot = {}
+        pending = [*self.roots, *values]
+        while pending:
+            value = pending.pop()
+            if not self.is_mutable(value):
+                pending += held_by(value)
+            elif id(value) not in found:
+                found[id(value)] = value, contents(value)
+                pending += [
+                    *found[id(value)][1].values(),
+                    getattr(value, "parent", None) if isinstance(value, Scope) else None,
+                ]
+        return found
+
+    @staticmethod
+    def restore(snapshot: Snapshot) -> None:
+        for value, items in snapshot.values():
+            fill(value, items)
+
+
+def held_by(value: Any) -> Iterable[Any]:
+    """The values inside one that cannot change."""
+    if not isinstance(value, Opaque):
+        return parts(value) or ()
+    if isinstance(value, Closure):
+        return value.scope, *(parameter.default for parameter in value.signature.parameters.values())
+    if isinstance(value, Either):
+        return value.options.values()
+    if isinstance(value, Method):
+        return value.function, value.owner
+    return value.arguments if isinstance(value, Deferred) else ()

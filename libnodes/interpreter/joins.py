@@ -1,0 +1,301 @@
+"""Where paths meet, each variable takes a value that can stand for those of all paths.
+
+A number that differs becomes a variable that each path assigns. An array that differs becomes a reference, with a symbol
+for each extent and stride that differs. Values of different kinds become an Either.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import sympy
+
+from ..ir import formulas
+from ..ir.builder import Builder, NeedsValue, Place, as_extent
+from ..ir.formulas import INDEX, Formula, Integer, Load, integer
+from ..ir.integers import LARGEST_EXTENT, LEAST, MOST, expanded
+from ..ir.memory import Buffer, View
+from ..ir.operations import Compute, Define, Point
+from ..planning.dtypes import ALL_TYPES
+from ..planning.extents import Extent, dense_strides, is_fixed, symbols_in
+from ..spellings.numbers import formula_of
+from ..spellings.values import PYTHON_NUMBERS, Array, Scalar
+from . import heap
+from .heap import Contents, Heap, Snapshot
+from .objects import UNBOUND, Either, Iterator, Range, Scope
+
+MOST_OPTIONS = 8
+_SHARED = "a container that is changed here is one of several, chosen at run time; change a copy of it"
+
+
+@dataclass
+class State:
+    """The heap and the value in hand at the end of a path."""
+
+    place: Place
+    heap: Snapshot
+    value: Any = None
+
+
+class Join:
+    """Widens a template until it covers each state. `causes` are what decides which path the run takes."""
+
+    def __init__(self, builder: Builder, memory: Heap, first: State, causes: Sequence[Formula]) -> None:
+        self.builder, self.memory, self.causes = builder, memory, causes
+        self.heap, self.value = first.heap, first.value
+        self.owned: dict[Any, bool] = {}  # Its symbols and buffers, and whether a symbol is never negative.
+        self.made: dict[int, Any] = {}  # The containers that stand for different ones.
+        self.age = builder.facts.count
+
+    def cover(self, state: State) -> bool:
+        """Whether the template had to change."""
+        walk = _Walk(self, state)
+        self.value, self.heap = walk.value(self.value, state.value), walk.heap
+        for root in self.memory.roots:
+            walk.value(root, root)
+        walk.finish()
+        return walk.has_changed
+
+    def assign(self, state: State, is_update: bool = False) -> dict[Any, Any]:
+        """At the end of a state's path, give the template's variables their values, all at once."""
+        walk = _Walk(self, state)
+        walk.value(self.value, state.value)
+        for root in self.memory.roots:
+            walk.value(root, root)
+        outer, self.builder.place = self.builder.place, state.place
+        _move(self.builder, walk.moves, is_update)
+        self.builder.place = outer
+        for target, source in walk.moves.items():
+            self.builder.origins.setdefault(target, list(self.causes)).extend([source] * isinstance(source, Formula))
+        return walk.moves
+
+
+class _Walk:
+    """One comparison of the template with a state."""
+
+    def __init__(self, join: Join, state: State) -> None:
+        self.join, self.state, self.builder = join, state, join.builder
+        self.old, self.heap = join.heap, Snapshot()
+        self.moves: dict[Any, Any] = {}
+        self.has_changed = False
+        self._pairs: dict[tuple[int, int], tuple[Any, Any, Any]] = {}
+
+    def value(self, a: Any, b: Any, is_new: bool = False) -> Any:
+        """What covers both. If it `is_new`, `a` is `b`, and nothing that the path computed may be kept."""
+        if isinstance(a, Either) and a is b and not is_new and a.tag not in self.join.owned:
+            for option in a.options.values():
+                self.value(option, option)
+            return a
+        if isinstance(a, Either) or isinstance(b, Either) or self.kind(a, self.old) != self.kind(b, self.state.heap):
+            return self.either(a, b, is_new)
+        if is_number(a):
+            return self.scalar(a, b, is_new)
+        if isinstance(a, Array):
+            return self.array(a, b, is_new)
+        if isinstance(a, Range):
+            return Range(self.extent(a.start, b.start, is_new), self.extent(a.stop, b.stop, is_new), a.step)
+        if (parts := heap.parts(a)) is not None:
+            merged = [self.value(x, y, is_new) for x, y in zip(parts, heap.parts(b) or ())]
+            return a if all(x is y for x, y in zip(parts, merged)) else heap.rebuilt(a, merged)
+        if self.join.memory.is_mutable(a):
+            return self.container(a, b, is_new)
+        for part in heap.held_by(a):
+            self.value(part, part)
+        return a
+
+    def kind(self, value: Any, snapshot: Snapshot) -> Hashable:
+        """Values of one kind can share a template without an Either."""
+        if is_number(value):
+            return formula_of(value).dtype, getattr(value, "is_weak", not isinstance(value, np.generic))
+        if isinstance(value, Array):
+            return value.view.dtype, str(value.part), value.ndim, value.is_writable
+        if isinstance(value, Range):
+            return Range, value.step
+        if (parts := heap.parts(value)) is not None:
+            return type(value), len(parts)
+        if self.join.memory.is_mutable(value) and not isinstance(value, Scope | Iterator):
+            return type(value), tuple(self._contents(value, snapshot))
+        return (type(value), value) if isinstance(value, str | int | range | np.dtype) else id(value)
+
+    def _contents(self, value: Any, snapshot: Snapshot) -> Contents:
+        found = snapshot.get(id(value)) or self.state.heap.get(id(value)) or self.old.get(id(value))
+        return found[1] if found else heap.contents(value)
+
+    def _owns(self, target: Any) -> bool:
+        return target in self.join.owned and target not in self.moves
+
+    def _own(self, target: Any, is_natural: bool = False) -> Any:
+        self.join.owned[target], self.has_changed = is_natural, True
+        return target
+
+    def extent(self, a: Extent, b: Extent, is_new: bool = False, high: int = MOST, is_size: bool = False) -> Extent:
+        facts, owned = self.state.place.facts, self.join.owned
+        if not self._owns(a):
+            is_young = is_new and facts.age(a) >= self.join.age
+            if a == b and not is_young and owned.keys().isdisjoint(symbols_in(a)):
+                return a
+            a = self._symbol(is_size or (facts.interval(a)[0] >= 0 and facts.proves(b)), high)
+        elif owned[a] and not is_size and not facts.proves(b):
+            a = self._symbol(False, high)
+        self.moves[a] = integer(b)
+        return a
+
+    def _symbol(self, is_natural: bool, high: int) -> sympy.Symbol:
+        return self._own(self.builder.declare("j", 0 if is_natural else -high - 1, high), is_natural)
+
+    def scalar(self, a: Any, b: Any, is_new: bool) -> Any:
+        old, new = formula_of(a), formula_of(b)
+        is_weak = getattr(a, "is_weak", not isinstance(a, np.generic))
+        if is_weak and old.dtype == INDEX:
+            extent = self.extent(as_extent(old), as_extent(new), is_new)
+            return a if extent == as_extent(old) else Scalar(self.builder, integer(extent), True)
+        target = old.source.buffer if isinstance(old, Load) else None  # type: ignore[attr-defined]
+        if not self._owns(target):
+            is_constant = isinstance(old, formulas.Constant)
+            if old == new and (is_constant or not is_new) and target not in self.join.owned:
+                return a
+            target = self._own(self.builder.buffer("variable", old.dtype))
+            a = Scalar(self.builder, Load(target.whole, old.dtype), is_weak)
+        self.moves[target] = new
+        return a
+
+    def array(self, a: Array, b: Array, is_new: bool) -> Array:
+        buffer = a.view.buffer
+        if a.view == b.view and not is_new and buffer not in self.join.owned:
+            return a
+        b.is_joined = True
+        shape = tuple(self.extent(x, y, is_new, LARGEST_EXTENT, is_size=True) for x, y in zip(a.shape, b.shape))
+        if a.view.is_row_major and b.view.is_row_major:
+            strides = list(map(expanded, dense_strides(shape)))
+        else:
+            strides = [self._stride(*axis, is_new) for axis in zip(a.shape, a.view.strides, b.shape, b.view.strides)]
+        if not self._owns(buffer) or (shape, tuple(strides)) != (buffer.shape, buffer.strides):
+            buffer = self._own(Buffer(self.builder.name("r"), "reference", buffer.dtype, shape, tuple(strides)))
+            a.is_joined = True
+            a = replace(a, view=buffer.whole)
+        self.moves[buffer] = b.view
+        return a
+
+    def _stride(self, old_extent: Extent, old: Extent, extent: Extent, new: Extent, is_new: bool) -> Extent:
+        """That of an axis with one element does not matter. A descriptor can hold a negative one only as a symbol."""
+        if extent == 1 and is_fixed(old):
+            new = old
+        elif old_extent == 1 and is_fixed(old) and is_fixed(new):
+            old = new
+        return self.extent(1 if is_fixed(old) and old < 0 else old, new, is_new, LARGEST_EXTENT)
+
+    def container(self, a: Any, b: Any, is_new: bool) -> Any:
+        if (id(a), id(b)) in self._pairs:
+            return self._pairs[id(a), id(b)][2]
+        merged, is_made = a, id(a) in self.join.made
+        is_young = is_new and id(a) not in self.old and not isinstance(a, Scope | Iterator)
+        if (a is not b and not is_made) or is_young or (is_made and id(a) in self.heap):
+            merged, self.has_changed = heap.blank(type(a)), True
+            self.join.made[id(merged)] = merged
+        self._pairs[id(a), id(b)] = a, b, merged
+        old, new, items = self._contents(a, self.old), self._contents(b, self.state.heap), Contents()
+        self.heap[id(merged)] = merged, items
+        for key in {**old, **new}:
+            items[key] = self.value(old.get(key, UNBOUND), new.get(key, UNBOUND), is_young)
+        if isinstance(a, Scope) and a.parent:
+            self.value(a.parent, a.parent)
+        return merged
+
+    def either(self, a: Any, b: Any, is_new: bool) -> Either:
+        if a is b and self.join.memory.is_mutable(a):
+            what = f"the {'keys' if not isinstance(a, list) else 'length'} of a {type(a).__name__} that changes"
+            raise NeedsValue(what, formulas.conjunction(*self.join.causes))
+        is_owned = isinstance(a, Either) and self._owns(a.tag)
+        tag = a.tag if is_owned else self._own(self.builder.declare("k", 0, MOST_OPTIONS))
+        options = [] if is_new else list(_options(a).values())
+        kinds = [self.kind(option, {**self.old, **self.heap}) for option in options]
+        chosen: Formula | None = None
+        visited = set()
+        for key, option in _options(b).items():
+            if (kind := self.kind(option, self.state.heap)) not in kinds:
+                if len(kinds) == MOST_OPTIONS:
+                    raise NeedsValue("a value of many different types", formulas.conjunction(*self.join.causes))
+                self.has_changed, position = True, len(kinds)
+                kinds.append(kind)
+                options.append(self.value(option, option, is_new=True))
+            else:
+                position = kinds.index(kind)
+                options[position] = self.value(options[position], option)
+            visited.add(position)
+            is_this = chosen and formulas.test("equal", integer(b.tag), integer(key))
+            chosen = integer(position) if chosen is None else formulas.where(is_this, integer(position), chosen)  # type: ignore[arg-type]
+        for position in set(range(len(options))) - visited:
+            self._keep(options[position])
+        self.moves[tag] = chosen
+        return Either(tag, dict(enumerate(options)))
+
+    def _keep(self, value: Any) -> None:
+        """Carry over the containers of an option that this path does not have."""
+        if not self.join.memory.is_mutable(value):
+            for part in heap.held_by(value):
+                self._keep(part)
+        elif id(value) in self.state.heap and id(value) not in self.join.made:
+            self.value(value, value)
+        elif id(value) not in self.heap and id(value) in self.old:
+            self.heap[id(value)] = self.old[id(value)]
+            for part in self.old[id(value)][1].values():
+                self._keep(part)
+
+    def finish(self) -> None:
+        """A change to a container would not show in another that stands for it."""
+        copies = [(a, b, merged) for a, b, merged in self._pairs.values() if merged is not b]
+        for a, b, merged in copies:
+            sharing = [other for _, source, other in copies if source is b and other is not merged]
+            sharing += [source for source in (a, b) if source is not merged and id(source) in self.heap]
+            for container in (*sharing, merged) if sharing else ():
+                self.join.memory.freeze(container, _SHARED)
+
+
+def is_number(value: Any) -> bool:
+    if type(value) in PYTHON_NUMBERS:
+        return type(value) is not int or LEAST <= value <= MOST
+    return isinstance(value, Scalar) or (isinstance(value, np.generic) and value.dtype in ALL_TYPES)
+
+
+def _options(value: Any) -> dict[int, Any]:
+    return value.options if isinstance(value, Either) else {0: value}
+
+
+def _move(builder: Builder, moves: dict[Any, Any], is_update: bool) -> None:
+    """A source that names another move's target is first put aside."""
+    moves = {target: source for target, source in moves.items() if not _is_itself(target, source)}
+    sources = {}
+    for target, source in moves.items():
+        if isinstance(source, View):
+            if source.buffer in moves:
+                builder.emit(Point(aside := builder.buffer("reference", source.dtype), source))
+                source = aside.whole
+        elif any(name in moves and name != target for name in _names_in(source)):
+            if isinstance(target, Buffer):
+                source = builder.variable(source)
+            else:
+                builder.emit(Define(aside := builder.declare(), source))
+                builder.origins[aside], source = [source], Integer(aside)
+        sources[target] = source
+    for target, source in sorted(sources.items(), key=lambda move: not isinstance(move[1], View)):
+        if isinstance(source, View):
+            builder.emit(Point(target, source))
+        else:
+            is_symbol = not isinstance(target, Buffer)
+            builder.emit(
+                Define(target, source, is_update) if is_symbol else Compute(target.whole, source, builder.line)
+            )
+
+
+def _is_itself(target: Any, source: Any) -> bool:
+    if not isinstance(target, Buffer):
+        return bool(source == Integer(target))
+    return bool(source == (target.whole if target.kind == "reference" else Load(target.whole, target.dtype)))
+
+
+def _names_in(formula: Formula) -> set[Any]:
+    symbols = (x for leaf in formulas.leaves(formula) if isinstance(leaf, Integer) for x in symbols_in(leaf.value))
+    return {*symbols, *(view.buffer for view in formulas.sources(formula))}

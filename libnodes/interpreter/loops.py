@@ -1,0 +1,155 @@
+"""Loops. One stays a loop, with trial passes to find what it carries, unless its body needs it unrolled."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sympy
+
+from ..ir import formulas
+from ..ir.builder import NeedsValue, Unreachable
+from ..ir.formulas import FALSE, TRUE, Constant, Formula, Integer, integer
+from ..ir.integers import coefficient, expanded
+from ..ir.operations import Callback, Loop, Routine, Subgraph, walk, writes
+from ..planning.extents import Extent, is_fixed, symbols_in
+from .flow import Interpreter, Target
+from .joins import Join, State
+
+MOST_UNROLLED = 1024  # Iterations of one loop.
+_MOST_UNDECIDED = 64  # Those of a `while` whose condition stays unknown although it is unrolled.
+_MOST_PASSES = 24
+_MODERATE = 2**40  # A guard over numbers within this cannot overflow.
+
+#: Interprets one iteration, given the index.
+Body = Callable[[Any], None]
+
+
+@dataclass(frozen=True)
+class Steps:
+    start: Extent
+    stop: Extent
+    step: int = 1
+    is_parallel: bool = False
+
+    def count(self, it: Interpreter) -> Extent:
+        facts, span = it.builder.facts, expanded(self.stop - self.start) * (1 if self.step > 0 else -1)
+        return facts.quotient(facts.larger(span, 0) + abs(self.step) - 1, abs(self.step))
+
+
+def too_long(count: Any) -> NotImplementedError:
+    return NotImplementedError(
+        f"this loop must be unrolled, but has {count} iterations, and the limit is {MOST_UNROLLED}; "
+        "let it work on arrays in place of lists"
+    )
+
+
+def key_of(it: Interpreter) -> Hashable:
+    """Names a loop, as it is reached through the calls in progress."""
+    return tuple(it.sites)
+
+
+def over(it: Interpreter, steps: Steps, body: Body, prepare: Callable[[], None], unrolls: bool = False) -> None:
+    """Call the body for each index. `prepare` forgets the variables that an iteration does not hand on."""
+    count = steps.count(it)
+    if not (unrolls or key_of(it) in it.unrolled or count in (0, 1)):
+        return _rolled(it, steps, body, prepare)
+    if not is_fixed(count):
+        raise NeedsValue("the length of a loop that must be unrolled", Integer(count))
+    if count > MOST_UNROLLED:
+        raise too_long(count)
+    for position in range(count):
+        body(expanded(steps.start + position * steps.step))
+    return None
+
+
+def while_(it: Interpreter, test: Callable[[], Formula], body: Callable[[], None], prepare: Callable[[], None]) -> None:
+    def iteration(end: Target) -> Formula:
+        it.fork(condition := test(), lambda: None, lambda: it.jump(end))
+        body()
+        return condition
+
+    def run(end: Target) -> None:
+        if key_of(it) not in it.unrolled:
+            _rolled(it, None, lambda _: iteration(end) and None, prepare)  # type: ignore[arg-type, return-value]
+            raise Unreachable
+        undecided = 0
+        for _ in range(MOST_UNROLLED):
+            if (undecided := undecided + (not isinstance(condition := iteration(end), Constant))) > _MOST_UNDECIDED:
+                raise NeedsValue("the condition of a loop that must be unrolled", condition)
+        raise too_long("more")
+
+    it.block(run, prepare)
+
+
+def _rolled(it: Interpreter, steps: Steps | None, body: Body, prepare: Callable[[], None], guards: bool = True) -> None:
+    builder = it.builder
+    prepare()
+    builder.place.counts.clear()
+    entry, mark = it.state(), it.mark()
+    identity = builder.declare("l", 0, 0)  # Whatever depends on it asks for the loop to be unrolled.
+    it.loops[identity] = key_of(it)
+    cause = formulas.test("equal", Integer(identity), integer(0))
+    join = Join(builder, it.heap, entry, [cause])
+    variable = steps and builder.loop_variable(steps.start, steps.stop, steps.step)
+    if variable is not None:
+        builder.origins[variable].append(cause)
+    for passes in itertools.count():
+        if passes == _MOST_PASSES:
+            raise NeedsValue("a value that changes its type in each iteration", cause)
+        it.roll_back(mark)
+        it.heap.restore(join.heap)
+        loop = Loop() if steps is None else Loop(variable, steps.start, steps.stop, steps.step, [], steps.is_parallel)
+        builder.place = entry.place.inside(loop.body)
+        if steps:
+            builder.assume_inside(loop)
+        end = it.attempt(lambda: (body(variable), prepare()) and None)
+        builder.place = entry.place
+        if end is None or not join.cover(end):
+            break
+        join.cover(entry)
+        for target in join.owned:
+            builder.origins.setdefault(target, [cause])
+    if steps and guards and (guard := _guard(it, loop, join.age, builder.wishes[mark.wishes :])) != TRUE:
+        it.roll_back(mark)
+        it.heap.restore(entry.heap)
+        again = lambda: _rolled(it, steps, body, prepare, guards=False)  # noqa: E731
+        return it.fork(guard, again, again)  # type: ignore[no-any-return]
+    _close(it, replace(loop, is_parallel=False) if join.owned or it.has_jumped(mark) else loop, join, entry, end)
+    return None
+
+
+def _close(it: Interpreter, loop: Loop, join: Join, entry: State, end: State | None) -> None:
+    """Emit the loop, with the assignments before it and at the end of its body."""
+    builder = it.builder
+    moves = join.assign(end, is_update=True) if end else {}
+    join.assign(entry)
+    builder.emit(loop)
+    it.heap.restore(join.heap)
+    if loop.variable is not None and builder.facts.proves((loop.stop - loop.start) * (1 if loop.step > 0 else -1) - 1):
+        if end is None:
+            raise Unreachable
+        for target, source in moves.items():  # A variable now has a type that the body gives it.
+            if isinstance(target, sympy.Symbol) and isinstance(source, Constant):
+                builder.assume(formulas.test("equal", Integer(target), source))
+
+
+def _guard(it: Interpreter, loop: Loop, age: int, wishes: list[Extent]) -> Formula:
+    """The condition, known before an innermost loop over scalars, under which its indices need no checks."""
+    builder, variable = it.builder, loop.variable
+    for operation in walk(loop.body):
+        if isinstance(operation, Loop | Routine | Callback | Subgraph) or any(x.ndim for x in writes(operation)):
+            return TRUE
+    ends = loop.start, loop.stop - (1 if loop.step > 0 else -1)
+    conditions, symbols = [], set()
+    for wish in dict.fromkeys(wishes):
+        if (factor := coefficient(wish, variable)) is not None:
+            worst = expanded(wish - factor * variable + factor * ends[(factor > 0) != (loop.step > 0)])
+            if builder.facts.age(worst) < age and (condition := builder.at_least(worst, 0)) not in (TRUE, FALSE):
+                conditions.append(condition)
+                symbols |= symbols_in(worst)
+    for symbol in sorted(symbols, key=str):
+        conditions += [builder.at_least(symbol, -_MODERATE), builder.at_least(_MODERATE, symbol)]
+    return formulas.conjunction(*conditions)

@@ -1,0 +1,112 @@
+"""The interpreter's own values, beside arrays, scalars and the Python objects that are known now."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from ..ir.builder import NeedsValue
+from ..ir.formulas import Integer
+from ..planning.extents import Extent
+from ..spellings.values import Array
+from .source import Definition, Names, Variables
+
+#: What a variable holds on a path that has not assigned it.
+UNBOUND = object()
+
+
+class Opaque:
+    """Python must never look into it, since it would not find what it stands for."""
+
+    def refuse(self, *_: Any) -> NoReturn:
+        raise NotImplementedError("this use of a function, an iterator or a formatted string is not supported")
+
+    __bool__ = __eq__ = __hash__ = __iter__ = __index__ = __format__ = __repr__ = __str__ = refuse
+
+
+@dataclass(eq=False, repr=False)
+class Either(Opaque):
+    """A value whose type, or whose identity, depends on the path that the run took. The tag says which option it is."""
+
+    tag: Extent
+    options: dict[int, Any]
+
+    def refuse(self, *_: Any) -> NoReturn:
+        raise NeedsValue("a value whose type depends on the data", Integer(self.tag))
+
+    __bool__ = __eq__ = __hash__ = __iter__ = __index__ = __format__ = __repr__ = __str__ = refuse
+
+
+@dataclass(eq=False)
+class Scope:
+    """The variables of one call or comprehension. Other names are those of `parent`, and at last of `home`."""
+
+    home: types.FunctionType
+    local: Names
+    syntax: Variables
+    parent: Scope | None = None
+    variables: dict[str, Any] = field(default_factory=dict)
+    loops: list[tuple[Any, Any]] = field(default_factory=list)  # Where `break` and `continue` go, innermost last.
+    end: Any = None  # Where `return` goes.
+
+    def keep_only(self, live: Names) -> None:
+        for name in self.variables.keys() - live:
+            del self.variables[name]
+
+
+@dataclass(eq=False, repr=False)
+class Closure(Opaque):
+    """A function that the interpreted code has defined."""
+
+    definition: Definition
+    signature: inspect.Signature
+    scope: Scope
+
+
+@dataclass(eq=False, repr=False)
+class Method(Opaque):
+    """A function that is bound to its first argument. For an array or a scalar, the function is a method's name."""
+
+    function: Any
+    owner: Any
+
+
+@dataclass(eq=False, repr=False)
+class Range(Opaque):
+    """One whose ends vary at run time."""
+
+    start: Extent
+    stop: Extent
+    step: int
+
+
+@dataclass(eq=False, repr=False)
+class Iterator(Opaque):
+    """It gives its items once. `produce` calls its argument for each, within whatever loops that takes.
+
+    One that can be indexed, as `zip` needs it, also has `length` and `item`.
+    """
+
+    produce: Callable[[Callable[[Any], None]], None] | None = None
+    length: Extent = None
+    item: Callable[[Extent], Any] | None = None
+    is_unrolled: bool = False  # Whether `item` takes only known numbers.
+    is_consumed: Any = False
+
+
+@dataclass(eq=False, repr=False)
+class Deferred(Opaque):
+    """A string or an exception that Python will make of values that only the run can tell."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+@dataclass(eq=False, repr=False)
+class NumberList(Opaque):
+    """A long list of Python's numbers, or of such lists, among the arguments. It is passed as an array."""
+
+    array: Array

@@ -1,0 +1,274 @@
+"""Truth, identity and the operators, for every kind of value."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+from typing import Any
+
+import numpy as np
+
+from ..ir import formulas
+from ..ir.builder import NeedsValue
+from ..ir.formulas import BOOL, FALSE, TRUE, Constant, Formula, integer
+from ..spellings import conversion, operators, table, ufuncs, views
+from ..spellings.numbers import extent_of, formula_of
+from ..spellings.values import Array, Scalar, Value, is_python_number, known, number, scalar
+from . import heap, iteration
+from .flow import Interpreter
+from .joins import is_number
+from .objects import Closure, Deferred, Either, Iterator, Method, NumberList, Opaque, Range
+from .outside import MISSING
+
+ARITHMETIC = (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "lshift",
+    "rshift",
+    "and",
+    "or",
+    "xor",
+    "matmul",
+)
+_REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_SEQUENCES = (list, tuple, str)
+
+
+def is_known(value: Any) -> bool:
+    """Whether Python itself can work on it now."""
+    if isinstance(value, Value | Opaque) or heap.is_plain_class(type(value)):
+        return False
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else heap.parts(value)
+    return all(map(is_known, items or ()))
+
+
+def spelt(it: Interpreter, spelling: table.Spelling, original: Any, args: Any, kwargs: Any) -> Any:
+    """Call a spelling, once for each type that its arguments may have."""
+
+    def call(given: Any) -> Any:
+        args, values = _plain(given)
+        try:
+            return made(it, table.call_checked(it.builder, spelling, original, args, dict(zip(kwargs, values))))
+        except (AttributeError, KeyError, AssertionError, NameError) as error:
+            raise NotImplementedError("it does not take such arguments") from error
+
+    return it.resolved((tuple(args), tuple(kwargs.values())), call)
+
+
+def _plain(value: Any) -> Any:
+    """As a spelling takes it."""
+    if isinstance(value, NumberList):
+        return value.array.through(value.array.view)
+    if isinstance(value, Range):
+        raise NeedsValue("a range that is used as a sequence", formulas.conjunction(*_ends(value)))
+    if isinstance(value, Iterator | Deferred | Closure | Method) or heap.is_plain_class(type(value)):
+        raise NotImplementedError("it takes arrays, numbers and lists of them, but no function, iterator or object")
+    if type(value) in (list, tuple):
+        return type(value)(map(_plain, value))
+    return value
+
+
+def _ends(value: Range) -> list[Formula]:
+    return [formulas.cast(integer(end), BOOL) for end in (value.start, value.stop) if not isinstance(end, int)]
+
+
+def made(it: Interpreter, value: Any) -> Any:
+    """What Python or NumPy has computed now, as a value of the interpreter's."""
+    if isinstance(value, np.ndarray):
+        if type(value) is not np.ndarray:
+            raise NotImplementedError(f"a {type(value).__name__} is not supported")
+        return conversion.as_array(it.builder, value)
+    if isinstance(value, tuple | list) and any(isinstance(item, np.ndarray) for item in value):
+        items = [made(it, item) for item in value]
+        return items if isinstance(value, list) else heap.rebuilt(value, items)
+    if not isinstance(value, Value | Opaque) and hasattr(value, "__next__"):
+        items = [made(it, item) for item in iteration.of_python(it, value)]
+        return Iterator(None, len(items), items.__getitem__, is_unrolled=True)
+    return value
+
+
+def special(it: Interpreter, value: Any, name: str) -> Any:
+    """The method of a user's class that Python calls for some syntax, or None."""
+    kind = type(value)
+    if not heap.is_plain_class(kind) and not (isinstance(value, tuple) and not heap.is_library(kind.__module__)):
+        return None
+    method = of_class(it, kind, name)
+    return Method(method, value) if isinstance(method, types.FunctionType) else None
+
+
+def truth(it: Interpreter, value: Any) -> Formula:
+    if isinstance(value := it.narrowed(value), Either):
+        return formula_of(it.dispatch(value, lambda option: boolean(it, truth(it, option))))
+    if isinstance(value, Value):
+        return operators.condition(it.builder, value)  # type: ignore[arg-type]
+    if isinstance(value, Range | NumberList):
+        return it.builder.at_least(iteration.indexed(it, value).length, 1)
+    for name in ("__bool__", "__len__"):
+        if (method := special(it, value, name)) is not None:
+            return truth(it, it.call(method, [], {}))
+    return TRUE if isinstance(value, Closure | Iterator | Method) or value else FALSE
+
+
+def boolean(it: Interpreter, condition: Formula) -> Any:
+    return scalar(it.builder, condition, is_weak=True)
+
+
+def unary(it: Interpreter, function: Any, value: Any) -> Any:
+    if isinstance(value := it.narrowed(value), Either):
+        return it.dispatch(value, lambda option: unary(it, function, option))
+    if (method := special(it, value, f"__{function.__name__}__")) is not None:
+        return it.call(method, [], {})
+    return table.call(it.builder, function, value) if isinstance(value, Value) else _now(it, function, value)
+
+
+def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
+    """`function` is from the module `operator`."""
+    a, b = it.narrowed(a), it.narrowed(b)
+    name = function.__name__.rstrip("_")
+    if name not in ("pow", "ipow"):
+        a, b = _in_one_type(it, a, b), _in_one_type(it, b, a)
+    if isinstance(a, Either):
+        return it.dispatch(a, lambda option: binary(it, function, option, b))
+    if isinstance(b, Either):
+        return it.dispatch(b, lambda option: binary(it, function, a, option))
+    plain = name[1:] if name.startswith("i") else name
+    for value, other, method in ((a, b, name), (a, b, plain), (b, a, _REFLECTED.get(name, f"r{plain}"))):
+        if (bound := special(it, value, f"__{method}__")) is not None:
+            return _by_method(it, bound, other, name)
+    if isinstance(a, list | dict | set) and name != plain:
+        it.before_change(a)
+        b = iteration.listed(it, b) if name == "iadd" else b
+    if plain == "mod" and isinstance(a, str) and not is_known(b):
+        return deferred(it, operator.mod, a, b)
+    if plain == "add" and all(isinstance(x, str | Deferred) for x in (a, b)) and not is_known((a, b)):
+        return deferred(it, operator.add, a, b)
+    if isinstance(a, _SEQUENCES) != isinstance(b, _SEQUENCES) and not any(isinstance(x, Array) for x in (a, b)):
+        other = b if isinstance(a, _SEQUENCES) else a
+        if isinstance(other, Scalar) and plain == "mul":
+            known(other, "the number of a sequence's repetitions")
+        if isinstance(other, Scalar) and other.is_weak:
+            return function(*(x.type() if x is other else x for x in (a, b)))
+    if not isinstance(a, Value) and not isinstance(b, Value):
+        if name in ("eq", "ne") and type(a) in (list, tuple) and type(a) is type(b) and not is_known((a, b)):
+            same = _are_equal(it, a, b)
+            return boolean(it, same if name == "eq" else formulas.negation(same))
+        return _now(it, function, a, b)
+    if any(isinstance(x, NumberList) for x in (a, b)) and not any(isinstance(x, Array) for x in (a, b)):
+        raise NotImplementedError("arithmetic on a long list is not supported; make it an array")
+    if plain == "pow" and all(is_python_number(x) and ufuncs.type_of(x) in (int, BOOL) for x in (a, b)):
+        is_natural = it.builder.at_least(extent_of(it.builder, b), 0)
+        as_floats = lambda: table.call(it.builder, function, a, it.call(float, [b], {}))  # noqa: E731
+        return it.fork(is_natural, lambda: table.call(it.builder, function, a, b), as_floats)
+    return spelt(it, table.FUNCTIONS[function], function, [a, b], {})
+
+
+def _by_method(it: Interpreter, method: Method, other: Any, name: str) -> Any:
+    if (result := it.call(method, [other], {})) is NotImplemented:
+        raise NotImplementedError(f"the operator {name} returns NotImplemented, which is not supported")
+    return result
+
+
+def _now(it: Interpreter, function: Any, *operands: Any) -> Any:
+    if any(isinstance(x, Opaque) for x in operands):
+        raise NotImplementedError(f"the operator {function.__name__} cannot be applied to this; use arrays or numbers")
+    with np.errstate(all="ignore"):
+        return made(it, function(*operands))
+
+
+def _in_one_type(it: Interpreter, value: Any, other: Any) -> Any:
+    """An Either of numbers needs no branch beside a float array or scalar that converts them all alike."""
+    is_strong = isinstance(other, Value) and not is_python_number(other)
+    if not (isinstance(value, Either) and is_strong and all(map(is_number, value.options.values()))):
+        return value
+    dtype, *others = {ufuncs.common_type(option, other) for option in value.options.values()}
+    if others or dtype.kind not in "fc" or any(ufuncs.type_of(x) is complex for x in value.options.values()):
+        return value
+    choices = [
+        (it.builder.equal(value.tag, key), formulas.cast(formula_of(x), dtype)) for key, x in value.options.items()
+    ]
+    return Scalar(it.builder, functools.reduce(lambda rest, x: formulas.where(*x, rest), choices[:-1], choices[-1][1]))
+
+
+def _are_equal(it: Interpreter, a: Any, b: Any) -> Formula:
+    if len(a) != len(b) or not a:
+        return Constant.of(len(a) == len(b), BOOL)
+    first = TRUE if a[0] is b[0] else truth(it, binary(it, operator.eq, a[0], b[0]))
+    return formula_of(it.fork(first, lambda: boolean(it, _are_equal(it, a[1:], b[1:])), lambda: False))
+
+
+def is_same(it: Interpreter, a: Any, b: Any) -> Any:
+    """`a is b`"""
+    if isinstance(a, Either) or isinstance(b, Either):
+        return it.dispatch(a, lambda x: it.dispatch(b, lambda y: is_same(it, x, y)))
+    if a is b:
+        return True
+    if isinstance(a, Array) and isinstance(b, Array):
+        kinds = {a.view.buffer.kind, b.view.buffer.kind}
+        if "reference" in kinds or (
+            kinds == {"argument"} and a.view.buffer is not b.view.buffer and a.shape == b.shape
+        ):
+            raise NotImplementedError("only the run can tell whether these are one array; pass a flag that says so")
+    for value, other in ((a, b), (b, a)):
+        if isinstance(value, Scalar) and is_number(other):
+            if value.dtype != BOOL:
+                raise NotImplementedError("`is` between numbers is not supported; write `==`")
+            if formula_of(other).dtype == BOOL and value.is_weak == is_python_number(other):
+                return boolean(it, formulas.test("equal", value.formula, formula_of(other)))
+    return False
+
+
+def contains(it: Interpreter, container: Any, item: Any) -> Any:
+    if isinstance(container, Either) or isinstance(item, Either):
+        return it.dispatch(container, lambda x: it.dispatch(item, lambda y: contains(it, x, y)))
+    if (method := special(it, container, "__contains__")) is not None:
+        return boolean(it, truth(it, it.call(method, [item], {})))
+    if is_known(item) and (isinstance(container, dict | set | str) or is_known(container)):
+        return item in container
+    if isinstance(container, Array):
+        return boolean(it, truth(it, table.call(it.builder, np.any, container == item)))
+    if isinstance(container, range | Range) and isinstance(item, Scalar | int) and formula_of(item).dtype.kind in "iu":
+        sign, offset = (1 if container.step > 0 else -1), extent_of(it.builder, item) - container.start
+        inside = (
+            it.builder.at_least(sign * offset, 0),
+            it.builder.at_least(sign * (container.stop - container.start - offset), 1),
+        )
+        rest = number(it.builder, offset) % container.step if abs(container.step) > 1 else 0
+        return boolean(it, formulas.conjunction(*inside, formulas.negation(truth(it, rest))))
+
+    def search(items: list[Any]) -> Any:
+        if not items or items[0] is item:
+            return bool(items)
+        return it.fork(truth(it, binary(it, operator.eq, items[0], item)), lambda: True, lambda: search(items[1:]))
+
+    return search(iteration.listed(it, container))
+
+
+def deferred(it: Interpreter, function: Any, *arguments: Any) -> Deferred:
+    """Arrays are copied, since Python would read them now."""
+
+    def kept(value: Any) -> Any:
+        if isinstance(value, Array):
+            return views.copy(it.builder, value)
+        if isinstance(value, list | dict):
+            return heap.fill(type(value)(), {key: kept(item) for key, item in heap.contents(value).items()})
+        return value if (parts := heap.parts(value)) is None else heap.rebuilt(value, map(kept, parts))
+
+    return Deferred(function, kept(arguments))
+
+
+def of_class(it: Interpreter, kind: type, name: str) -> Any:
+    for base in kind.__mro__:
+        found = (
+            vars(base).get(name, MISSING)
+            if heap.is_library(base.__module__)
+            else it.outside.watch(vars(base), name, base)
+        )
+        if found is not MISSING:
+            return found
+    return MISSING

@@ -1,0 +1,166 @@
+"""What a function reads from outside itself. Each read leaves a guard, by which a later call sees that it has changed."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+import sys
+import types
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+import sympy
+
+from ..ir.builder import Builder
+from ..ir.formulas import Load
+from ..ir.integers import LARGEST_EXTENT
+from ..ir.memory import Buffer
+from ..planning.extents import Extent, plain, symbols_in
+from ..spellings.numbers import supported
+from ..spellings.values import Array, Scalar, number
+from . import heap
+from .heap import Heap
+
+MISSING = object()
+_CHANGE = "an object from outside the function cannot be changed; pass it as an argument, or return the new value"
+
+
+class Readable(Protocol):
+    def get(self, name: Any, default: Any, /) -> Any: ...
+
+
+#: It holds while `place.get(name, MISSING) is value`.
+Guard = tuple[Readable, Any, Any]
+
+
+class _Attributes:
+    """A cell's contents or a slot, read as a global is."""
+
+    def __init__(self, owner: object) -> None:
+        self.owner = owner
+
+    def get(self, name: str, default: Any) -> Any:
+        try:
+            return getattr(self.owner, name, default)
+        except ValueError:  # An empty cell.
+            return default
+
+
+class _Test:
+    def __init__(self, holds: Callable[[], bool]) -> None:
+        self.holds = holds
+
+    def get(self, name: Any, default: Any) -> Any:
+        return self.holds()
+
+
+def is_array(value: Any) -> bool:
+    """Of NumPy or CuPy."""
+    return type(value) is np.ndarray or ("cupy" in sys.modules and type(value) is sys.modules["cupy"].ndarray)
+
+
+class Outside:
+    def __init__(self, builder: Builder, memory: Heap) -> None:
+        self.builder, self.heap = builder, memory
+        self.guards: dict[tuple[int, Any], Guard] = {}
+        self.arrays: dict[Buffer, Any] = {}
+        self.symbols: dict[str, sympy.Symbol | Buffer] = {}  # DaCe's, by name. One that is no integer is a variable.
+        self._imported: dict[int, tuple[Any, Any]] = {}
+
+    def watch(self, place: Any, name: Any, owner: Any = None) -> Any:
+        """Read from a mapping."""
+        value = place.get(name, MISSING)
+        self.guards[id(place if owner is None else owner), name] = place, name, value
+        return value
+
+    def watch_attribute(self, owner: Any, name: str) -> Any:
+        """Read an attribute whose reading runs no code."""
+        return self.watch(_Attributes(owner), name, owner)
+
+    def name(self, function: types.FunctionType, name: str) -> Any:
+        """A variable of an enclosing function, a global or a builtin."""
+        if name in function.__code__.co_freevars:
+            cell = function.__closure__[function.__code__.co_freevars.index(name)]  # type: ignore[index]
+            value = self.watch_attribute(cell, "cell_contents")
+        elif (value := self.watch(function.__globals__, name)) is MISSING:
+            value = vars(builtins).get(name, MISSING)
+        if value is MISSING:
+            raise NameError(f"name {name!r} is not defined")
+        return self.imported(value)
+
+    def imported(self, value: Any) -> Any:
+        """An array becomes an argument that each call passes, and a container one that cannot be changed."""
+        if isinstance(value, sympy.Expr):
+            return self._symbolic(value)
+        if id(value) in self._imported:
+            return self._imported[id(value)][1]
+        if (parts := heap.parts(value)) is not None:
+            items = list(map(self.imported, parts))
+            return value if all(map(operator.is_, items, parts)) else heap.rebuilt(value, items)
+        if is_array(value):
+            return self._remember(value, self._array(value))
+        if isinstance(value, list | dict | set):
+            return self._container(value)
+        if heap.is_plain_class(type(value)):
+            self.heap.freeze(value, _CHANGE, is_outside=True)
+        return value
+
+    def _remember(self, value: Any, stand_in: Any) -> Any:
+        self._imported[id(value)] = value, stand_in
+        return stand_in
+
+    def original(self, stand_in: Any) -> Any:
+        return next((value for value, other in self._imported.values() if other is stand_in), stand_in)
+
+    def _container(self, value: Any) -> Any:
+        def items() -> list[Any]:
+            return [*value, *value.values()] if isinstance(value, dict) else list(value)
+
+        old = items()
+        is_same = _Test(lambda: len(new := items()) == len(old) and all(map(operator.is_, new, old)))
+        self.watch(is_same, None, value)
+        stand_in = self._remember(
+            value, {} if isinstance(value, dict) else [] if isinstance(value, list) else set(value)
+        )
+        self.heap.freeze(stand_in, _CHANGE, is_outside=True)
+        if isinstance(value, dict | list) and not heap.is_container(value):
+            raise NotImplementedError(f"a {type(value).__name__} is not supported; use a plain dict or list")
+        if not isinstance(value, set):
+            heap.fill(stand_in, {key: self.imported(item) for key, item in heap.contents(value).items()})
+        return stand_in
+
+    def _array(self, array: Any) -> Array:
+        if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
+            raise NotImplementedError("a global array that is byte-swapped or packed is not supported; copy it")
+        layout = array.dtype, array.shape, array.strides
+        self.watch(_Test(lambda: (array.dtype, array.shape, array.strides) == layout), None, array)
+        strides = tuple(stride // array.itemsize for stride in array.strides)
+        buffer = Buffer(self.builder.name("g"), "argument", supported(array.dtype), array.shape, strides)
+        self.arrays[buffer] = array
+        return Array(self.builder, buffer.whole)
+
+    def extent(self, value: Extent, is_size: bool = True) -> Extent:
+        """An expression in DaCe's integer symbols, in our own."""
+        for symbol in sorted(symbols_in(value), key=str):
+            if symbol.name not in self.symbols:
+                bounds = (0 if is_size else -LARGEST_EXTENT, LARGEST_EXTENT)
+                self.symbols[symbol.name] = self.builder.facts.declare(symbol.name, *bounds, is_given=True)
+        if not symbols_in(value):
+            return plain(value)
+        if value.is_Symbol:
+            return self.symbols[value.name]
+        if type(value).__name__.endswith("int_floor") and value.args[1].is_Integer and value.args[1] > 0:
+            return self.builder.facts.quotient(self.extent(value.args[0], is_size), int(value.args[1]))
+        if not (value.is_Add or value.is_Mul or (value.is_Pow and value.exp.is_Integer and value.exp > 0)):
+            raise NotImplementedError(f"the symbolic expression {value} is not supported; give it a symbol of its own")
+        return value.func(*(self.extent(part, is_size) for part in value.args))
+
+    def _symbolic(self, value: sympy.Expr) -> Any:
+        if value.is_Symbol and not value.is_integer and hasattr(value, "dtype"):
+            dtype = np.dtype(value.dtype.type)
+            buffer = self.symbols.setdefault(value.name, Buffer(value.name, "variable", dtype))
+            return Scalar(self.builder, Load(buffer.whole, dtype))
+        if not value.is_integer:
+            raise NotImplementedError(f"the symbolic expression {value} is not supported; compute it in the function")
+        return number(self.builder, self.extent(value, is_size=False))

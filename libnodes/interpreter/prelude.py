@@ -1,0 +1,63 @@
+"""Those of Python's builtins that loop, written in Python for the interpreter to read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+IS_PRELUDE = True  # Messages name the user's line, not one of these.
+_EMPTY: Any = ...
+
+
+def total(iterable: Any, /, start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+def product(iterable: Any, /, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+def any_of(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110 (it is what `any` becomes)
+        if item:
+            return True
+    return False
+
+
+def all_of(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def extreme(is_better: Any, first: Any, /, *others: Any, key: Any = None, default: Any = _EMPTY) -> Any:
+    best = rank = _EMPTY
+    for item in (first, *others) if others else first:
+        own = item if key is None else key(item)
+        if rank is _EMPTY or is_better(own, rank):
+            best, rank = item, own
+    if best is not _EMPTY:
+        return best
+    if default is _EMPTY:
+        raise ValueError("the argument of max() or min() is an empty sequence")
+    return default
+
+
+def reduce(function: Any, iterable: Any, initial: Any = _EMPTY, /) -> Any:
+    for item in iterable:
+        initial = item if initial is _EMPTY else function(initial, item)
+    if initial is _EMPTY:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return initial
+
+
+def mapped(function: Any, first: Any, /, *others: Any) -> Any:
+    return (function(*items) for items in zip(first, *others)) if others else (function(item) for item in first)
+
+
+def filtered(function: Any, iterable: Any, /) -> Any:
+    return (item for item in iterable if (item if function is None else function(item)))

@@ -1,0 +1,128 @@
+"""A function's results, and its changes to the containers among its arguments, as a program's outputs.
+
+A result that is a view in NumPy is one here: of an argument, or of the memory that another result has too.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..ir.formulas import INDEX
+from ..ir.memory import Buffer, View
+from ..ir.operations import Allocate, Locate, Loop, walk
+from ..spellings.broadcasting import copied
+from ..spellings.values import Array, Scalar
+from . import heap
+from .exports import Export, Maker, constant
+from .flow import Interpreter
+from .sharing import shared_view, strided
+
+
+@dataclass
+class Run:
+    """What a run has left."""
+
+    outputs: Sequence[Any]  # An array for each of the program's results.
+    arguments: Sequence[Any]  # And one for each of its arguments.
+    originals: Sequence[Any] = ()  # The caller's own objects for the leaves of the call's arguments.
+    containers: Sequence[Any] = ()
+    wrap: Any = None  # Makes the caller's kind of array, if that is another.
+    joined: list[Any] = field(default_factory=list)
+
+
+class Results(Export):
+    def __init__(self, it: Interpreter, buffers: list[Buffer], leaves: Sequence[Any], arguments: list[Buffer]) -> None:
+        super().__init__(it)
+        self.buffers, self._arguments = buffers, arguments
+        self._leaves = {id(leaf): position for position, leaf in enumerate(leaves) if isinstance(leaf, Array)}
+        repeated = (x for loop in walk(it.body) if isinstance(loop, Loop) for x in walk(loop.body))
+        self._in_loops = {operation.buffer for operation in repeated if isinstance(operation, Allocate)}
+        #: For the quickest calls: the position of each output that is a result just as it is.
+        self.direct: dict[Maker, int] = {}
+
+    def of_call(self, value: Any, containers: Sequence[Any], before: Sequence[heap.Contents]) -> Maker:
+        """It also gives the caller's containers their new contents."""
+        updates = []
+        for position, container in enumerate(containers):
+            self._makers[id(container)] = container, lambda run, made, position=position: run.containers[position]  # type: ignore[misc]
+        for position, container in enumerate(containers):
+            if is_changed(container, before[position]):
+                updates.append(self.container(container, lambda run, position=position: run.containers[position]))  # type: ignore[misc]
+        result = self.maker(value)
+        return self._applied(lambda *values: values[-1], [*updates, result]) if updates else result
+
+    def _output(self, buffer: Buffer) -> int:
+        if buffer not in self.buffers:
+            self.buffers.append(buffer)
+        return self.buffers.index(buffer)
+
+    def scalar(self, value: Scalar) -> Maker:
+        builder = self.it.builder
+        view = builder.buffer("variable", value.dtype).whole if value.is_weak else builder.temporary((), value.dtype)
+        builder.compute(view, value.formula)
+        position = self._output(view.buffer)
+        if value.is_weak:
+            return lambda run, made: run.outputs[position].item()
+        return lambda run, made: _wrapped(run, run.outputs[position][()])
+
+    def array(self, array: Array) -> Maker:
+        if id(array) in self._leaves:
+            return lambda run, made: run.originals[self._leaves[id(array)]]
+        if (original := self.it.outside.original(array)) is not array:
+            return constant(original)
+        make, part, is_writable = self._view(array.view), array.part, array.is_writable
+
+        def finished(run: Run, made: Any) -> Any:
+            result = make(run, made)
+            result = result if part is None else getattr(result, part) if isinstance(part, str) else result.view(part)
+            if not is_writable and isinstance(result, np.ndarray) and not run.wrap:
+                result = result.view()
+                result.flags.writeable = False
+            return _wrapped(run, result)
+
+        return finished
+
+    def _view(self, view: View) -> Maker:
+        buffer = view.buffer
+        if buffer.kind == "reference" or buffer in self._in_loops:
+            return self._joined(view)
+        if buffer.kind == "argument":
+            base: Maker = lambda run, made: run.arguments[self._arguments.index(buffer)]  # noqa: E731
+        else:
+            position = self._output(buffer)
+            base = lambda run, made: run.outputs[position]  # noqa: E731
+            if view.is_whole and view.shape == buffer.shape and view.is_row_major:
+                return base
+        return self._applied(
+            strided, [base, self.extent(view.offset), self._extents(view.shape), self._extents(view.strides)]
+        )
+
+    def _extents(self, extents: Sequence[Any]) -> Maker:
+        return self._applied(lambda *numbers: numbers, list(map(self.extent, extents)))
+
+    def _joined(self, view: View) -> Maker:
+        """Only the run can tell whose memory it is. It leaves a copy, and the address that the copy was made from."""
+        builder = self.it.builder
+        address, copy = builder.buffer("variable", INDEX), copied(Array(builder, view))
+        builder.emit(Locate(address.whole, view))
+        place, values, strides = self._output(address), self._view(copy.view), self._extents(view.strides)
+
+        def make(run: Run, made: Any) -> Any:
+            bases = [*run.arguments, *run.outputs]
+            return shared_view(run.outputs[place].item(), values(run, made), strides(run, made), bases, run.joined)
+
+        return make
+
+
+def _wrapped(run: Run, array: Any) -> Any:
+    return run.wrap(array) if run.wrap else array
+
+
+def is_changed(container: Any, before: heap.Contents) -> bool:
+    now = heap.contents(container)
+    return list(now) != list(before) or not all(map(operator.is_, now.values(), before.values()))

@@ -1,0 +1,148 @@
+"""The syntax tree of a function, and which of its names are local, and live, where."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+Definition = ast.FunctionDef | ast.Lambda
+Names = frozenset[str]
+
+
+def definition_of(code: types.CodeType) -> Definition:
+    """Code objects of two files can be equal, so the file is part of the cache's key."""
+    return _definition(code, code.co_filename)
+
+
+@functools.lru_cache(maxsize=1024)
+def _definition(code: types.CodeType, file: str) -> Definition:
+    try:
+        nodes = _definitions("".join(inspect.findsource(code)[0])).get(code.co_firstlineno, [])
+    except (OSError, SyntaxError):
+        nodes = []
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    nodes = [x for x in nodes if getattr(x, "name", "<lambda>") == code.co_name and _parameters(x) == names]
+    spans = [span for span in code.co_positions() if None not in span and span[2:] != (0, 0)]
+    if len(nodes) > 1:  # Lambdas on one line: the innermost that holds all of the code.
+        nodes = [node for node in nodes if spans and all(_holds(node.body, span) for span in spans)][-1:]
+    if not nodes:
+        raise NotImplementedError(f"the source of {code.co_name} cannot be found; define it in a file or a notebook")
+    return nodes[0]
+
+
+@functools.lru_cache(maxsize=32)
+def _definitions(text: str) -> dict[int, list[Definition]]:
+    """By their first line, outer ones first."""
+    found: dict[int, list[Definition]] = {}
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, Definition):
+            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            found.setdefault(first, []).append(node)
+    return found
+
+
+def _parameters(node: Definition) -> tuple[str, ...]:
+    return tuple(x.arg for x in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs))
+
+
+def _holds(node: Any, span: Any) -> bool:
+    first, last, column, end = span
+    return bool(
+        (node.lineno, node.col_offset) <= (first, column) and (last, end) <= (node.end_lineno, node.end_col_offset)
+    )
+
+
+class Variables:
+    """What the syntax tells of a function's variables. A variable is live where its value may yet be read."""
+
+    def __init__(self, definition: Definition) -> None:
+        body = definition.body if isinstance(definition.body, list) else [ast.Expr(definition.body)]
+        own = list(_own_nodes(body))
+        declared = {name for node in own if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+        self.globals = frozenset(name for node in own if isinstance(node, ast.Global) for name in node.names)
+        parameters = (node.arg for node in ast.iter_child_nodes(definition.args) if isinstance(node, ast.arg))
+        self.local = frozenset({*parameters, *(name for node in own for name in _bound_by(node))} - declared)
+        self.yields = any(isinstance(node, ast.Yield | ast.YieldFrom | ast.Await) for node in own)
+        closures = (node for node in own if isinstance(node, Definition | ast.GeneratorExp))
+        self.captured = frozenset(name for node in closures for name in _read_by(node))
+        self.captured |= frozenset(_parameters(definition)[:1] if "super" in _read_by(definition) else ())
+        self.live_after: dict[ast.stmt, Names] = {}
+        self.live_in_loop: dict[ast.stmt, Names] = {}  # At the start of each iteration.
+        self._live_before(body, self.captured, self.captured, self.captured)
+
+    def _live_before(self, body: Sequence[ast.stmt], live: Names, at_break: Names, at_continue: Names) -> Names:
+        for node in reversed(body):
+            self.live_after[node] = live
+            match node:
+                case ast.If():
+                    sides = (self._live_before(side, live, at_break, at_continue) for side in (node.body, node.orelse))
+                    live = _read_by(node.test).union(*sides)
+                case ast.For() | ast.While():
+                    live = self._live_before_loop(node, live, at_break, at_continue)
+                case ast.With():
+                    live = self._live_before(node.body, live, at_break, at_continue).union(*map(_read_by, node.items))
+                case ast.Break() | ast.Continue():
+                    live = at_break if isinstance(node, ast.Break) else at_continue
+                case ast.Return() | ast.Raise():
+                    live = _read_by(node)
+                case ast.Assign():
+                    live = live.difference(*map(assigned_by, node.targets)) | _read_by(node)
+                case _:
+                    live |= _read_by(node)
+            live |= self.captured
+        return live
+
+    def _live_before_loop(self, node: ast.For | ast.While, after: Names, at_break: Names, at_continue: Names) -> Names:
+        each = node.target if isinstance(node, ast.For) else node.test
+        live = self._live_before(node.orelse, after, at_break, at_continue) | _read_by(each)
+        for _ in range(2):  # The second pass notes what the body's statements leave for the next iteration.
+            live |= self._live_before(node.body, live, after, live) - assigned_by(each) | self.captured
+        self.live_in_loop[node] = live
+        return live | _read_by(node.iter) if isinstance(node, ast.For) else live
+
+
+variables_of = functools.lru_cache(maxsize=1024)(Variables)
+
+
+def assigned_by(target: ast.expr) -> Names:
+    if isinstance(target, ast.Tuple | ast.List) and isinstance(target.ctx, ast.Store):
+        return frozenset().union(*map(assigned_by, target.elts))
+    if isinstance(target, ast.Starred):
+        return assigned_by(target.value)
+    return frozenset([target.id] if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store) else [])
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_by(tree: ast.AST) -> Names:
+    names: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        elif isinstance(node, ast.AugAssign):
+            names |= assigned_by(node.target)
+        elif isinstance(node, ast.Nonlocal):
+            names.update(node.names)
+    return frozenset(names)
+
+
+def _own_nodes(body: Sequence[ast.AST]) -> Iterator[ast.AST]:
+    """Without the bodies of nested functions, and the targets of comprehensions."""
+    pending = list(body)
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(node, ast.comprehension):
+            pending += [node.iter, *node.ifs]
+        elif not isinstance(node, Definition | ast.ClassDef):
+            pending += ast.iter_child_nodes(node)
+
+
+def _bound_by(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Name):
+        return [] if isinstance(node.ctx, ast.Load) else [node.id]
+    if isinstance(node, ast.alias):
+        return [(node.asname or node.name).partition(".")[0]]
+    return [node.name] if isinstance(node, ast.FunctionDef | ast.ClassDef) else []

@@ -1,0 +1,194 @@
+"""Python's statements."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..ir.builder import Unreachable
+from ..spellings.values import Array
+from . import attributes, callbacks, expressions, iteration, loops, operations, subscripts
+from .expressions import assign, condition
+from .flow import Interpreter, Target
+from .objects import UNBOUND, Deferred, Scope
+
+handles = Interpreter.handles
+
+
+def run(it: Interpreter, body: Sequence[ast.stmt], scope: Scope) -> None:
+    for statement in body:
+        it.visit(statement, scope)
+
+
+@handles(ast.Pass, ast.Global, ast.Nonlocal)
+def _nothing(it: Interpreter, node: ast.stmt, scope: Scope) -> None:
+    pass
+
+
+@handles(ast.Expr)
+def _expression(it: Interpreter, node: ast.Expr, scope: Scope) -> None:
+    it.visit(node.value, scope)
+
+
+@handles(ast.Assign, ast.AnnAssign)
+def _assignment(it: Interpreter, node: ast.Assign | ast.AnnAssign, scope: Scope) -> None:
+    if node.value:
+        value = it.visit(node.value, scope)
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            assign(it, target, value, scope)
+
+
+@handles(ast.AugAssign)
+def _update(it: Interpreter, node: ast.AugAssign, scope: Scope) -> None:
+    function, target = getattr(operator, f"__i{expressions.OPERATORS[type(node.op)]}__"), node.target
+
+    def updated(old: Any) -> Any:
+        return operations.binary(it, function, old, it.visit(node.value, scope))
+
+    if isinstance(target, ast.Name):
+        expressions.write_name(target.id, updated(expressions.read_name(it, target, scope)), scope)
+    elif isinstance(target, ast.Attribute):
+        owner, name = it.visit(target.value, scope), expressions.attribute_name(target, scope)
+        new = updated(old := attributes.get_attribute(it, owner, name))
+        if new is not old or isinstance(owner, Array) or isinstance(getattr(type(owner), name, None), property):
+            attributes.set_attribute(it, owner, name, new)
+    else:
+        owner, index = it.visit(target.value, scope), it.visit(target.slice, scope)
+        new = updated(old := subscripts.get_item(it, owner, index))
+        if new is not old or not isinstance(owner, list | dict):
+            subscripts.set_item(it, owner, index, new)
+
+
+@handles(ast.Delete)
+def _deletion(it: Interpreter, node: ast.Delete, scope: Scope) -> None:
+    for target in node.targets:
+        if isinstance(target, ast.Name):
+            expressions.read_name(it, target, scope)
+            expressions.write_name(target.id, UNBOUND, scope)
+        elif isinstance(target, ast.Subscript) and isinstance(owner := it.visit(target.value, scope), list | dict):
+            it.before_change(owner)
+            del owner[it.visit(target.slice, scope)]
+        else:
+            raise NotImplementedError("`del` takes only variables, and items of lists and dicts")
+
+
+@handles(ast.FunctionDef)
+def _definition(it: Interpreter, node: ast.FunctionDef, scope: Scope) -> None:
+    decorators = [it.visit(decorator, scope) for decorator in node.decorator_list]
+    function: Any = expressions.closure(it, node, scope)
+    for decorator in reversed(decorators):
+        function = it.call(decorator, [function], {})
+    expressions.write_name(node.name, function, scope)
+
+
+@handles(ast.Import, ast.ImportFrom)
+def _import(it: Interpreter, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
+    for alias in node.names:
+        if isinstance(node, ast.Import):
+            value = importlib.import_module(alias.name) if alias.asname else __import__(alias.name)
+        else:
+            module = __import__(node.module or "", scope.home.__globals__, None, [alias.name], node.level)
+            if not hasattr(module, alias.name):
+                raise ImportError(f"cannot import name {alias.name!r} from {module.__name__!r}")
+            value = attributes.get_attribute(it, module, alias.name)
+        expressions.write_name((alias.asname or alias.name).partition(".")[0], value, scope)
+
+
+@handles(ast.With)
+def _with(it: Interpreter, node: ast.With, scope: Scope) -> None:
+    """Compiled code gives no floating-point warnings, so there are none to silence."""
+    for item in node.items:
+        call = item.context_expr
+        is_silence = isinstance(call, ast.Call) and it.visit(call.func, scope) is np.errstate and not item.optional_vars
+        if not is_silence or any(it.visit(x.value, scope) not in ("ignore", "warn") for x in call.keywords):  # type: ignore[attr-defined]
+            raise NotImplementedError("`with` can only silence np.errstate; put any other around the call")
+    run(it, node.body, scope)
+
+
+def _keeping(scope: Scope, live: frozenset[str]) -> Callable[[], None]:
+    return lambda: scope.keep_only(live)
+
+
+@handles(ast.If)
+def _if(it: Interpreter, node: ast.If, scope: Scope) -> None:
+    def side(body: Sequence[ast.stmt]) -> None:
+        run(it, body, scope)
+        scope.keep_only(scope.syntax.live_after[node])
+
+    it.fork(condition(it, node.test, scope), lambda: side(node.body), lambda: side(node.orelse))
+
+
+@handles(ast.For, ast.While)
+def _loop(it: Interpreter, node: ast.For | ast.While, scope: Scope) -> None:
+    prepare = _keeping(scope, scope.syntax.live_in_loop[node])
+
+    def whole(end: Target) -> None:
+        def statements(again: Target) -> None:
+            scope.loops.append((end, again))
+            try:
+                run(it, node.body, scope)
+            finally:
+                scope.loops.pop()
+
+        def iteration_with(item: Any) -> None:
+            assign(it, node.target, item, scope)  # type: ignore[union-attr]
+            it.block(statements, prepare)
+
+        if isinstance(node, ast.While):
+            with it.looping(node, prepare):
+                loops.while_(
+                    it, lambda: condition(it, node.test, scope), lambda: it.block(statements, prepare), prepare
+                )
+        else:
+            iterable = it.visit(node.iter, scope)
+            with it.looping(node, prepare):
+                iteration.iterate(it, iterable, iteration_with, prepare)
+        run(it, node.orelse, scope)
+
+    it.block(whole, _keeping(scope, scope.syntax.live_after[node]))
+
+
+@handles(ast.Break, ast.Continue)
+def _jump(it: Interpreter, node: ast.Break | ast.Continue, scope: Scope) -> NoReturn:
+    it.jump(scope.loops[-1][isinstance(node, ast.Continue)])
+
+
+@handles(ast.Return)
+def _return(it: Interpreter, node: ast.Return, scope: Scope) -> NoReturn:
+    it.jump(scope.end, node.value and it.visit(node.value, scope))
+
+
+@handles(ast.Raise)
+def _raise(it: Interpreter, node: ast.Raise, scope: Scope) -> None:
+    if node.exc is None:
+        raise RuntimeError("No active exception to reraise")
+    it.dispatch(it.visit(node.exc, scope), lambda error: _throw(it, error))
+
+
+@handles(ast.Assert)
+def _assert(it: Interpreter, node: ast.Assert, scope: Scope) -> None:
+    def fail() -> None:
+        _throw(it, it.call(AssertionError, [it.visit(node.msg, scope)] if node.msg else [], {}))
+
+    if __debug__:
+        it.fork(condition(it, node.test, scope), lambda: None, fail)
+
+
+def _throw(it: Interpreter, error: Any) -> NoReturn:
+    if isinstance(error, type) and issubclass(error, BaseException):
+        error = error()
+    if isinstance(error, Deferred):
+        callbacks.call_back(it, _raise_now, [error], {}, None)
+        raise Unreachable
+    if not isinstance(error, BaseException):
+        raise TypeError("exceptions must derive from BaseException")
+    it.fail(error)
+
+
+def _raise_now(error: Any) -> NoReturn:
+    raise error

@@ -1,0 +1,89 @@
+"""`owner[index]`, read and written."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..ir import formulas
+from ..ir.builder import as_extent
+from ..ir.formulas import integer
+from ..spellings import table
+from ..spellings.numbers import extent_of, formula_of
+from ..spellings.slicing import position
+from ..spellings.values import Scalar, Value, is_python_number, known, number, scalar
+from . import heap, iteration
+from .flow import Interpreter
+from .joins import is_number
+from .objects import Either, Iterator, NumberList, Opaque
+from .operations import made, special, spelt
+
+
+def get_item(it: Interpreter, owner: Any, index: Any) -> Any:
+    if isinstance(owner := it.narrowed(owner), Either):
+        return it.dispatch(owner, lambda option: get_item(it, option, index))
+    if isinstance(owner, Value):
+        return spelt(it, table.FUNCTIONS[operator.getitem], operator.getitem, [owner, index], {})
+    if (method := special(it, owner, "__getitem__")) is not None:
+        return it.call(method, [index], {})
+    if spelling := table.spelling_of(None if isinstance(owner, Opaque) else getattr(owner, "__getitem__", None)):
+        return spelt(it, spelling, operator.getitem, [index], {})
+    return it.resolved(index, lambda resolved: _item_of_sequence(it, owner, resolved))
+
+
+def _item_of_sequence(it: Interpreter, owner: Any, index: Any) -> Any:
+    builder = it.builder
+    if isinstance(owner, NumberList):
+        if isinstance(index, tuple | list) or getattr(index, "ndim", 0):
+            raise TypeError("list indices must be integers or slices")
+        return iteration.item_of_list(owner, index if isinstance(index, slice) else extent_of(builder, index))
+    if getattr(owner, "__name__", None) == "map" and getattr(owner, "__module__", "").startswith("dace"):
+        return _parallel(it, index)
+    if isinstance(owner, Opaque):
+        raise NotImplementedError("this cannot be indexed; make a list or an array of it")
+    if isinstance(index, Scalar) and isinstance(owner, list | tuple | range) and 0 < len(owner) <= 64:
+        kinds = {(formula_of(x).dtype, is_python_number(x)) if is_number(x) else None for x in owner}
+        if len(kinds) == 1 and None not in kinds:  # Numbers of one type are chosen at run time.
+            at = position(builder, extent_of(builder, index), len(owner), 0)
+            choices = [(builder.equal(at, place), formula_of(x)) for place, x in enumerate(owner)]
+            chosen = functools.reduce(lambda rest, x: formulas.where(*x, rest), choices[:-1], choices[-1][1])
+            if not is_python_number(owner[0]) or chosen.dtype != formulas.INDEX or as_extent(chosen) is not None:
+                return scalar(builder, chosen, is_python_number(owner[0]))
+            builder.origins[symbol := builder.symbol(chosen)].append(integer(at))
+            return number(builder, symbol)
+    if isinstance(owner, np.generic) or owner is np.s_:
+        return made(it, owner[index if owner is np.s_ else known(index, "an index into a scalar")])
+    for part in heap.parts(index) or [index]:
+        known(part, f"an index into a {type(owner).__name__}")
+    return made(it, owner[index]) if not isinstance(owner, list | tuple | dict) else owner[index]
+
+
+def _parallel(it: Interpreter, index: Any) -> Iterator:
+    """`dace.map[...]`"""
+    slices = index if isinstance(index, tuple) else (index,)
+    if not all(isinstance(entry, slice) and entry.stop is not None for entry in slices):
+        raise NotImplementedError("each entry of dace.map must be a slice with an end")
+    ends = ((0 if x.start is None else x.start, x.stop, 1 if x.step is None else x.step) for x in slices)
+    points: Any = iteration.nested(it, [it.call(range, list(entry), {}) for entry in ends], is_parallel=True)
+    return Iterator(lambda body: points.produce(lambda point: body(point if len(point) > 1 else point[0])))
+
+
+def set_item(it: Interpreter, owner: Any, index: Any, value: Any) -> None:
+    if isinstance(owner := it.narrowed(owner), Either):
+        it.dispatch(owner, lambda option: set_item(it, option, index, value))
+    elif isinstance(owner, Value):
+        spelt(it, table.FUNCTIONS[operator.setitem], operator.setitem, [owner, index, value], {})
+    elif (method := special(it, owner, "__setitem__")) is not None:
+        it.call(method, [index, value], {})
+    elif isinstance(owner, list | dict):
+        it.before_change(owner)
+        for part in heap.parts(index) or [index]:
+            known(part, f"an index into a {type(owner).__name__}")
+        owner[index] = iteration.listed(it, value) if isinstance(index, slice) else value
+    elif isinstance(owner, tuple | str | np.generic | int | float | complex | range) or owner is None:
+        raise TypeError(f"{type(owner).__name__!r} object does not support item assignment")
+    else:
+        raise NotImplementedError("an item of this cannot be assigned; use an array, or a short list")

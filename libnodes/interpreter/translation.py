@@ -1,0 +1,232 @@
+"""From a function and the kinds of its arguments to a program."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import inspect
+import re
+import sys
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..ir import formulas
+from ..ir.builder import Builder, NeedsValue
+from ..ir.formulas import INDEX, Load
+from ..ir.memory import Buffer
+from ..ir.operations import Line, Loop, Program, may_raise, views_of, walk
+from ..planning.extents import Extent
+from ..spellings.values import Array, Scalar
+from . import calls, heap  # noqa: F401 (calls registers the handlers)
+from .arguments import Form, unflattened
+from .exports import Maker, for_each_form
+from .flow import Interpreter, Refusal
+from .objects import Method, NumberList
+from .outside import Guard
+from .results import Results, Run
+
+_RECURSION = 20_000  # Python's frames for the deepest calls and expressions that are allowed.
+
+
+@dataclass(frozen=True)
+class ArrayKind:
+    """Its extents and strides, which count elements, may hold DaCe's symbols."""
+
+    dtype: np.dtype
+    shape: tuple[Extent, ...]
+    strides: tuple[Extent, ...]
+
+
+@dataclass(frozen=True)
+class NumberKind:
+    dtype: np.dtype
+    is_weak: bool
+
+
+@dataclass(frozen=True)
+class KnownNumber:
+    """One whose value is compiled in. The text tells 1 from 1.0, and 0.0 from -0.0."""
+
+    text: str
+    value: Any = dataclasses.field(compare=False)
+
+
+Kind = ArrayKind | NumberKind | KnownNumber
+
+
+class NeedsArguments(Exception):
+    """The program must be made for the values of the numbers at these positions among the leaves."""
+
+    def __init__(self, positions: set[int]) -> None:
+        self.positions = positions
+
+
+@dataclass
+class Translation:
+    program: Program
+    leaves: list[Any]  # For each, the buffer or the symbol that takes it; None if it is compiled in.
+    captured: dict[Buffer, Any]  # The arguments that are global arrays.
+    constants: dict[Buffer, np.ndarray]
+    symbols: dict[str, Any]  # The symbol or the variable for each of DaCe's symbols, by name.
+    guards: list[Guard]
+    #: One for each form that the result can have. With several, the last of the program's results says which.
+    makers: list[Maker]
+
+    def finish(self, run: Run) -> Any:
+        """The function's result. The caller's containers get their new contents."""
+        return self.makers[run.outputs[-1].item() if len(self.makers) > 1 else 0](run, {})
+
+
+Finisher = Callable[[Interpreter, Any, list[Buffer]], Maker]
+
+
+def translate(
+    function: Any,
+    signature: inspect.Signature,
+    form: Form,
+    kinds: Sequence[Kind],
+    names: Sequence[str],
+    call_graph: Callable[..., Any],
+    finisher: Finisher | None = None,
+) -> Translation:
+    """`call_graph` is given the calls of DaCe's programs and graphs. A `finisher` makes outputs in its own way."""
+    unrolled: set[Hashable] = set()
+    cause: NeedsValue | None = None
+    while True:
+        it = Interpreter(Builder(), unrolled, call_graph, function)
+        leaves = list[Any]()
+        try:
+            with _deep_recursion():
+                return _translated(it, function, signature, form, kinds, names, leaves, finisher)
+        except NeedsValue as need:
+            cause = need
+        builder, loops = it.builder, set()
+        needed = builder.depends_on(cause.formula, lambda source: True) if cause.formula else set()
+        if not cause.only_arguments:
+            loops = {it.loops[source] for source in needed & it.loops.keys()} - unrolled
+        positions = {
+            position
+            for position, leaf in enumerate(leaves)
+            if leaf in needed and isinstance(kinds[position], NumberKind)
+        }
+        has_data = any(isinstance(x, Buffer) and x.kind != "variable" for x in needed)
+        if loops:
+            unrolled |= loops
+        elif positions and not (has_data and cause.refusal):
+            raise NeedsArguments(positions)
+        else:
+            advice = f"{cause.what} must be known when the function is compiled, but depends on the data"
+            raise Refusal(f"{cause.line}: {cause.refusal or advice + '; use an array in its place, or an argument'}")
+
+
+@contextlib.contextmanager
+def _deep_recursion() -> Iterator[None]:
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(usual, _RECURSION))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(usual)
+
+
+def _translated(
+    it: Interpreter,
+    function: Any,
+    signature: inspect.Signature,
+    form: Form,
+    kinds: Sequence[Kind],
+    names: Sequence[str],
+    leaves: list[Any],
+    finisher: Finisher | None,
+) -> Translation:
+    builder, outside, code = it.builder, it.outside, getattr(function, "__code__", None)
+    builder.line = Line(code.co_filename, code.co_firstlineno) if code else Line("", 0)
+    taken = {symbol.name for kind in kinds if isinstance(kind, ArrayKind) for symbol in _symbols_of(kind)}
+    values = [_leaf(it, kind, _identifier(name, taken), leaves) for kind, name in zip(kinds, names)]
+
+    def own(kind: str, value: Any) -> Any:
+        if kind == "numbers":
+            return NumberList(dataclasses.replace(value, is_writable=False))
+        return Method(*value) if kind == "method" else outside.imported(value) if kind == "constant" else value
+
+    containers: list[Any] = []
+    stream = iter(values)
+    given = [unflattened(item, stream, containers, own) for item in form]
+    before = [heap.contents(container) for container in containers]
+    it.heap.roots += containers
+    it.containers = {id(container) for container in containers}
+    bound = inspect.BoundArguments(signature, dict(zip(signature.parameters, given)))  # type: ignore[arg-type]
+    arguments = [leaf for leaf in leaves if isinstance(leaf, Buffer)]
+    results: list[Buffer] = []
+    makers: list[Maker] = []
+    site = builder.buffer("variable", INDEX)
+
+    def finish(value: tuple[Any, ...]) -> None:
+        builder.compute(site.whole, formulas.integer(len(makers)))
+        if finisher:
+            makers.append(finisher(it, value[0], results))
+        else:
+            makers.append(Results(it, results, values, arguments).of_call(value[0], containers, before))
+
+    def whole() -> None:
+        for_each_form(it, (it.call(function, list(bound.args), bound.kwargs), *containers), finish)
+
+    it.attempt(whole)
+    _require_no_failure_after_a_change(it)
+    used = {view.buffer for operation in walk(it.body) for view in views_of(operation)}
+    captured = outside.arrays
+    constants = {buffer: array for buffer, array in builder.constants.items() if buffer in used}
+    arguments += [*captured, *constants, *(x for x in outside.symbols.values() if isinstance(x, Buffer))]
+    symbols = [x for x in (*leaves, *outside.symbols.values()) if x is not None and not isinstance(x, Buffer)]
+    program = Program(it.body, arguments, symbols, [*results, *[site] * (len(makers) > 1)])
+    return Translation(program, leaves, captured, constants, outside.symbols, list(outside.guards.values()), makers)
+
+
+def _require_no_failure_after_a_change(it: Interpreter) -> None:
+    """The caller's containers are given their new contents only when the call has succeeded."""
+    line = None
+    for operation in walk(it.body) if it.changes else ():
+        inside = walk(operation.body) if isinstance(operation, Loop) else [operation]
+        line = line or next((it.changes[x] for x in inside if x in it.changes), None)  # type: ignore[index]
+        if line and may_raise(operation):
+            raise Refusal(
+                f"{line}: a container among the arguments is changed here, and the function may raise afterwards; "
+                "change it last, or write into its arrays"
+            )
+
+
+def _symbols_of(kind: ArrayKind) -> set[Any]:
+    return {symbol for extent in (*kind.shape, *kind.strides) for symbol in getattr(extent, "free_symbols", ())}
+
+
+def _identifier(name: str, taken: set[str]) -> str:
+    """A script passes the graph its arguments by these names. Ours start with two underscores, and theirs never do."""
+    stem = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_") or "argument"
+    stem = stem if stem[0].isalpha() else f"argument_{stem}"
+    while stem in taken:
+        stem += "_"
+    taken.add(stem)
+    return stem
+
+
+def _leaf(it: Interpreter, kind: Kind, name: str, leaves: list[Any]) -> Any:
+    builder = it.builder
+    if isinstance(kind, KnownNumber):
+        leaves.append(None)
+        return kind.value
+    if isinstance(kind, ArrayKind):
+        shape = tuple(it.outside.extent(extent) for extent in kind.shape)
+        strides = tuple(it.outside.extent(stride, is_size=False) for stride in kind.strides)
+        for extent in shape:
+            builder.facts.assume(extent)
+        leaves.append(buffer := Buffer(name, "argument", kind.dtype, shape, strides))
+        return Array(builder, buffer.whole)
+    if kind.dtype == INDEX:
+        leaves.append(symbol := builder.facts.declare(name, is_given=True))
+        builder.parameters.add(symbol)
+        return Scalar(builder, formulas.integer(symbol), kind.is_weak)
+    leaves.append(buffer := Buffer(name, "variable", kind.dtype))
+    return Scalar(builder, Load(buffer.whole, kind.dtype), kind.is_weak)

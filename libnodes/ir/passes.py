@@ -1,0 +1,158 @@
+"""Tidies a program: it drops what nothing uses, and leaves only the jumps that C's loops have."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ..planning.extents import symbols_in
+from . import formulas
+from .formulas import BOOL, FALSE, TRUE, Load
+from .memory import Buffer
+from .operations import (
+    Allocate,
+    Block,
+    Branch,
+    Check,
+    Compute,
+    Define,
+    Exit,
+    Line,
+    Loop,
+    Operation,
+    Point,
+    Program,
+    Routine,
+    extents_of,
+    regions,
+    views_of,
+    walk,
+)
+
+_DEEPEST = 32  # Of the branches that are nested in place of jumps.
+
+
+def prepared(program: Program) -> Program:
+    """Afterwards each loop is all of a Block, any other Block is all of a loop's body, and no Exit passes a loop."""
+    return replace(program, body=_Jumps().structured(_without_unused(_tidied(program.body, set()), program)))
+
+
+def _tidied(body: list[Operation], ending: set[Block], depth: int = 0) -> list[Operation]:
+    """Without the jumps to where the run would go anyway. `ending` has the blocks that end where the body does."""
+    result: list[Operation] = []
+    pending = body[::-1]
+    while pending:
+        operation = pending.pop()
+        is_last = not pending or getattr(pending[-1], "block", None) in ending
+        own = ending if is_last else set()
+        match operation:
+            case Exit(block):
+                return result if block in ending else [*result, operation]
+            case Block():
+                operation.body[:] = _tidied(operation.body, own | {operation}, depth)
+                is_left = any(getattr(x, "block", None) is operation for x in walk(operation.body))
+                result += [operation] if is_left else operation.body
+            case Loop():
+                result.append(replace(operation, body=_tidied(operation.body, set(), depth)))
+            case Branch(condition, [Check(formulas.FALSE) as failure], other):
+                pending += [*other[::-1], replace(failure, condition=formulas.negation(condition))]
+            case Branch(condition, other, [Check(formulas.FALSE) as failure]):
+                pending += [*other[::-1], replace(failure, condition=condition)]
+            case Branch(condition, then, otherwise):
+                leaves = [bool(side) and getattr(side[-1], "block", None) in ending for side in (then, otherwise)]
+                if sum(leaves) == 1 and depth < _DEEPEST:  # What follows belongs to the other side.
+                    sides = (then, otherwise + pending[::-1]) if leaves[0] else (then + pending[::-1], otherwise)
+                    return [*result, Branch(condition, *(_tidied(side, ending, depth + 1) for side in sides))]
+                result.append(Branch(condition, _tidied(then, own, depth), _tidied(otherwise, own, depth)))
+            case _:
+                result.append(operation)
+    return result
+
+
+def _without_unused(body: list[Operation], program: Program) -> list[Operation]:
+    """An operation stays if it may raise, steers the run, or writes what something that stays may read."""
+    makers: dict[Any, list[Operation]] = {}
+    pending = []
+    for operation in walk(body):
+        if (made := _made_by(operation)) is None:
+            pending.append(operation)
+        else:
+            makers.setdefault(made, []).append(operation)
+    needed = [*program.results, *(x for buffer in program.results for n in buffer.shape for x in symbols_in(n))]
+    kept: set[Operation] = set()
+    while pending or needed:
+        if needed:
+            pending += makers.pop(needed.pop(), ())
+        else:
+            kept.add(operation := pending.pop())
+            needed += [view.buffer for view in views_of(operation)]
+            needed += [symbol for extent in extents_of(operation) for symbol in symbols_in(extent)]
+
+    def swept(operations: list[Operation]) -> list[Operation]:
+        for region in (region for operation in operations for region in regions(operation)):
+            region[:] = swept(region)
+        return [x for x in operations if x in kept and not _is_idle(x)]
+
+    return swept(body)
+
+
+def _made_by(operation: Operation) -> Any:
+    """The symbol or the buffer for whose sake alone it runs, if there is one."""
+    match operation:
+        case Define(symbol):
+            return symbol
+        case Allocate(buffer) | Point(buffer):
+            return buffer
+        case Compute(target) if target.buffer.kind in ("variable", "temporary"):
+            return target.buffer
+        case Routine(output=target) if target.buffer.kind in ("variable", "temporary") and not operation.may_raise:
+            return target.buffer
+    return None
+
+
+def _is_idle(operation: Operation) -> bool:
+    is_finite = isinstance(operation, Branch) or (isinstance(operation, Loop) and operation.variable is not None)
+    return is_finite and not any(regions(operation))
+
+
+class _Jumps:
+    """A jump out of several loops sets a flag, and leaves one loop after the other."""
+
+    def __init__(self) -> None:
+        self._flags: dict[Block, Buffer] = {}
+
+    def structured(self, body: list[Operation], near: tuple[Block, ...] = ()) -> list[Operation]:
+        """`near` has the block around the innermost loop, and then any that is its body."""
+        result: list[Operation] = []
+        for operation in body:
+            match operation:
+                case Exit(block) if block not in near:
+                    result += [self._set(block, TRUE), Exit(near[0])]
+                case Branch(condition, then, otherwise):
+                    result.append(Branch(condition, self.structured(then, near), self.structured(otherwise, near)))
+                case Loop():
+                    result += self._loop(Block(), operation, near)
+                case Block([Loop() as loop]):
+                    result += self._loop(operation, loop, near)
+                case Block(inside):
+                    result += self._loop(operation, Loop(body=[*inside, Exit(operation)]), near)
+                case _:
+                    result.append(operation)
+        return result
+
+    def _loop(self, around: Block, loop: Loop, near: tuple[Block, ...]) -> list[Operation]:
+        inside = list(walk(loop.body))
+        passed = dict.fromkeys(x.block for x in inside if isinstance(x, Exit) and x.block is not around)
+        further = [block for block in passed if block not in inside]
+        match loop.body:
+            case [Block() as again]:
+                again.body[:] = self.structured(again.body, (around, again))
+            case _:
+                loop.body[:] = self.structured(loop.body, (around,))
+        around.body[:] = [loop]
+        onward = [Branch(Load(self._flags[x].whole, BOOL), [Exit(x if x in near else near[0])]) for x in further]
+        return [*(self._set(block, FALSE) for block in further), around, *onward]
+
+    def _set(self, block: Block, value: formulas.Formula) -> Compute:
+        flag = self._flags.setdefault(block, Buffer(f"__left{len(self._flags)}", "variable", BOOL))
+        return Compute(flag.whole, value, Line("", 0))
