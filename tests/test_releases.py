@@ -11,7 +11,18 @@ import numpy as np
 from libnodes import explain
 
 STORED = pathlib.Path(__file__).with_name("stored")
-MODULES = ["", ".bench", ".blas", ".distributed", ".extend", ".folding", ".linalg", ".primitives", ".testing"]
+MODULES = [
+    "",
+    ".bench",
+    ".blas",
+    ".distributed",
+    ".elementwise",
+    ".extend",
+    ".folding",
+    ".linalg",
+    ".primitives",
+    ".testing",
+]
 
 
 def described(name, value):

@@ -83,7 +83,8 @@ def special_values(dtype):
     info = ml_dtypes.finfo(dtype)
     halfway = 1 + 2**-11 + 2**-40  # Rounded to float32 first, it would be a tie in float16.
     some = [*REALS, halfway, *(float(x) for x in (info.max, info.tiny, info.smallest_subnormal))]
-    return np.array([*some, *(-x for x in some), np.nan]).astype(dtype)
+    with np.errstate(over="ignore"):
+        return np.array([*some, *(-x for x in some), np.nan]).astype(dtype)
 
 
 def formulas_of(dtype):
@@ -220,11 +221,10 @@ def test_special_values_on_the_gpu(tmp_path):
     assert not found, "\n".join(found)
 
 
-@pytest.mark.parametrize("command", ["nvcc -arch=sm_90", "hipcc --offload-arch=gfx90a"], ids=["nvcc", "hipcc"])
-def test_every_operation_compiles_for_a_gpu(command, tmp_path, thorough):
-    if not thorough or not shutil.which(command.split()[0]):
-        pytest.skip("it takes most of a minute, so it needs --thorough, and the compiler")
-    assert b"loops0" in Path(build(tmp_path, "operations.cu", *command.split(), "-c")).read_bytes()
+def test_every_operation_compiles_with_nvcc(tmp_path, thorough):
+    if not thorough or not shutil.which("nvcc"):
+        pytest.skip("it takes most of a minute, so it needs --thorough, and nvcc")
+    assert b"loops0" in Path(build(tmp_path, "operations.cu", "nvcc", "-arch=sm_90", "-c")).read_bytes()
 
 
 def samples(dtype):

@@ -11,9 +11,9 @@ import sympy
 from dace.symbolic import int_floor
 
 from libnodes.extend import Place, Site
-from libnodes.sdfg import cpp
 from libnodes.nodes.arrangement import Arranged
 from libnodes.planning.extents import Extent, dense_strides, is_fixed
+from libnodes.sdfg import cpp
 
 Schedule, Storage = dace.ScheduleType, dace.StorageType
 Indices = Mapping[str, Extent]

@@ -126,7 +126,7 @@ class _Points:
         for name in sorted(self._undeclared(self.symbols)):
             self._pass_symbol(name, tasklet)
 
-    def _map(self, axes: Sequence[int], schedule: Schedule) -> _Scope:
+    def _map(self, axes: Sequence[int], schedule: dace.ScheduleType) -> _Scope:
         ranges = {str(self.at[axis]): dace.subsets.Range([(0, self.shape[axis] - 1, 1)]) for axis in axes}
         entry, exit_ = self.state.add_map("each", ranges or {"__ln_once": "0:1"}, schedule)
         if not axes:
@@ -134,7 +134,7 @@ class _Points:
         return entry, exit_
 
     def _connect(self, operand: Operand, path: Sequence[Any], element: dace.Memlet | None) -> None:
-        """The path runs from the outermost scope to the tasklet. Outer memlets are the node's, so need no propagation."""
+        """The path runs from the outermost scope to the tasklet. The outer memlets are the node's own."""
         edge, name, dtype = operand.edge, f"_{operand.connector}", operand.descriptor.dtype
         outer, port = (edge.dst, edge.dst_conn) if operand.is_output else (edge.src, edge.src_conn)
         for node in path:

@@ -12,11 +12,11 @@ import numpy as np
 import sympy
 
 from libnodes.extend import Place, Site, Work
-from libnodes.sdfg import cpp, rewiring
 from libnodes.planning.contraction import Coefficient, Tensor
 from libnodes.planning.dtypes import accumulator
 from libnodes.planning.extents import Extent, dense_strides, estimate, is_fixed, same
 from libnodes.planning.paths import Stage, Term, stages
+from libnodes.sdfg import cpp, rewiring
 
 from . import arithmetic
 from .maps import Indices, Maps, Storage

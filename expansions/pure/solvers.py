@@ -9,10 +9,10 @@ import sympy
 from dace.symbolic import symstr
 
 from libnodes.extend import Place, Site, Work
-from libnodes.sdfg import cpp, rewiring
-from libnodes.sdfg.tasklets import convert
 from libnodes.planning.extents import Extent, dense_strides, is_fixed, same
 from libnodes.planning.systems import Systems
+from libnodes.sdfg import cpp, rewiring
+from libnodes.sdfg.tasklets import convert
 
 from ..solving import raising, scratch_bytes
 from .maps import Indices, Maps, Storage

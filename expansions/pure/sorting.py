@@ -7,10 +7,10 @@ import numpy as np
 from dace.symbolic import symstr
 
 from libnodes.extend import Site
-from libnodes.sdfg import cpp
-from libnodes.sdfg.tasklets import convert
 from libnodes.planning.dtypes import accumulator
 from libnodes.planning.extents import estimate
+from libnodes.sdfg import cpp
+from libnodes.sdfg.tasklets import convert
 
 from .maps import Indices, Maps
 

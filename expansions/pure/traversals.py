@@ -12,12 +12,12 @@ import numpy as np
 from dace.symbolic import symstr
 
 from libnodes.extend import Site
-from libnodes.sdfg import cpp, rewiring
-from libnodes.sdfg.tasklets import convert
 from libnodes.nodes.arrangement import Arranged
 from libnodes.planning.dtypes import accumulator
 from libnodes.planning.extents import Extent, dense_strides, estimate
 from libnodes.planning.traversal import Reduction, Scanning, Selection
+from libnodes.sdfg import cpp, rewiring
+from libnodes.sdfg.tasklets import convert
 
 from . import arithmetic
 from .maps import Indices, Maps, Storage

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from ..sdfg.operand import Operand, canonical
 from ..planning.contraction import Shape, Tensor
 from ..planning.extents import Extent, plain, substitute
 from ..planning.windows import Window
+from ..sdfg.operand import Operand, canonical
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 
 from dace.properties import Property
 
-from ..sdfg.site import Site
 from ..planning import subscripts
 from ..planning.contraction import Coefficient, Path, Shape
+from ..sdfg.site import Site
 from .product import BIAS, Product
 from .properties import PathProperty
 

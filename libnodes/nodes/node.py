@@ -14,15 +14,15 @@ import numpy as np
 from dace.properties import ListProperty, Property, make_properties
 
 from ..errors import FallbackWarning
-from ..sdfg import guards, rewiring
-from ..sdfg.operand import Operand
-from ..sdfg.site import Place, Site
 from ..planning.dtypes import promote
 from ..planning.extents import Extent, Requirement
 from ..planning.windows import Window
 from ..registry.choice import choose
 from ..registry.expansion import DaceExpansion
 from ..registry.library import STRATEGIES, Library
+from ..sdfg import guards, rewiring
+from ..sdfg.operand import Operand
+from ..sdfg.site import Place, Site
 from .arrangement import Arrangement
 from .properties import DataProperty
 

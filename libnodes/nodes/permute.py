@@ -8,9 +8,9 @@ from typing import Any
 from dace.properties import ListProperty
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..sdfg.site import Site
 from ..planning.contraction import Shape
 from ..planning.subscripts import Subscripts, labels
+from ..sdfg.site import Site
 from .primitive import PRIMITIVES
 from .product import Product, ProductProblem
 

@@ -9,8 +9,6 @@ from typing import ClassVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..sdfg.operand import Operand
-from ..sdfg.site import Site
 from ..planning.contraction import Shape
 from ..planning.dtypes import ALL_TYPES
 from ..planning.extents import Requirement, equal, needs_check
@@ -18,6 +16,8 @@ from ..planning.steps import Strided
 from ..planning.subscripts import labels
 from ..planning.traversal import Traversal
 from ..registry.library import Library
+from ..sdfg.operand import Operand
+from ..sdfg.site import Site
 from .arrangement import Arranged, Arrangement
 from .node import Node
 from .properties import ArrangementsProperty

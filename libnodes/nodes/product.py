@@ -13,9 +13,6 @@ import opt_einsum
 import sympy
 from dace.properties import Property
 
-from ..sdfg import formulas, rewiring
-from ..sdfg.operand import Operand
-from ..sdfg.site import Site
 from ..planning import paths
 from ..planning.activations import ACTIVATIONS, activate
 from ..planning.contraction import Coefficient, Contraction, Epilogue, Path, Shape, Sizes, Tensor
@@ -23,6 +20,9 @@ from ..planning.dtypes import ALL_TYPES, REAL_FLOATS, accumulator
 from ..planning.extents import Extent, Requirement, same, substitute
 from ..planning.subscripts import Subscripts
 from ..registry.library import Library
+from ..sdfg import formulas, rewiring
+from ..sdfg.operand import Operand
+from ..sdfg.site import Site
 from .arrangement import Arranged, Arrangement
 from .node import Node
 from .properties import ArrangementsProperty, CoefficientProperty

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from dace.properties import ListProperty, Property
 
-from ..sdfg.site import Site
 from ..planning.dtypes import accumulator, identity
 from ..planning.extents import Extent, Requirement, all_of, at_least
 from ..planning.subscripts import labels
 from ..planning.traversal import REDUCERS, Reducer, Reduction
+from ..sdfg.site import Site
 from .primitive import Primitive, Reader, labels_of, strided
 
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from dace.properties import Property
 
-from ..sdfg.operand import Operand
-from ..sdfg.site import Site
 from ..planning.dtypes import accumulator, identity
 from ..planning.extents import Extent, dense_strides
 from ..planning.subscripts import labels
 from ..planning.traversal import OPERATORS, Operator, Scanning
+from ..sdfg.operand import Operand
+from ..sdfg.site import Site
 from .primitive import Primitive, Reader, is_in_place, labels_of, strided
 
 UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}

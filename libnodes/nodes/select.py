@@ -9,13 +9,13 @@ import numpy as np
 from dace.properties import Property
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..sdfg import formulas, rewiring
-from ..sdfg.site import Site
 from ..planning.dtypes import HALVES, can_cast
 from ..planning.extents import dense_strides
 from ..planning.steps import Strided
 from ..planning.subscripts import labels
 from ..planning.traversal import RELATIONS, Selection
+from ..sdfg import formulas, rewiring
+from ..sdfg.site import Site
 from .primitive import Primitive, Reader, strided
 
 _INDEX = np.dtype(np.int64)

@@ -10,14 +10,14 @@ import numpy as np
 import sympy
 from dace.properties import Property
 
-from ..sdfg.operand import Operand
-from ..sdfg.site import Site
 from ..planning.contraction import Shape
 from ..planning.extents import Extent, Requirement, any_of, equal, is_fixed, plain, same
 from ..planning.steps import Strided
 from ..planning.subscripts import labels
 from ..planning.systems import Systems, result_shape, result_type
 from ..registry.library import Library
+from ..sdfg.operand import Operand
+from ..sdfg.site import Site
 from .arrangement import Arranged
 from .primitive import Primitive, Reader, strided
 
@@ -79,7 +79,7 @@ class Solver(Primitive):
         return systems.count * each * (4 if systems.dtype.kind == "c" else 1)
 
     def make_valid(self, site: Site, arrays: Mapping[str, np.ndarray]) -> None:
-        make_definite(site.problem.operands["_a"].view(arrays, symbols))
+        make_definite(site.problem.operands["_a"].view(arrays))
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
         *inputs, output = (arranged.view(arrays, symbols) for arranged in site.problem.operands.values())

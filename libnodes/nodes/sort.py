@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from dace.properties import Property
 
-from ..sdfg.operand import Operand
-from ..sdfg.site import Site
 from ..planning.dtypes import accumulator
 from ..planning.extents import Extent
 from ..planning.subscripts import labels
 from ..planning.traversal import Sorting
+from ..sdfg.operand import Operand
+from ..sdfg.site import Site
 from .primitive import Primitive, Reader, is_in_place, labels_of, strided
 
 

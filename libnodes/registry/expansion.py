@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from .. import dace_hooks
+from ..planning.extents import Extent
 from ..sdfg.operand import Operand
 from ..sdfg.site import Site
-from ..planning.extents import Extent
 from .environment import Environment
 
 

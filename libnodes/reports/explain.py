@@ -20,13 +20,13 @@ from ..frontend.arguments import symbol_values
 from ..frontend.core import python_numbers
 from ..frontend.indices import lengths
 from ..frontend.takeover import taking_over
-from ..sdfg.site import Place, Site
 from ..nodes.node import Node, nodes_of
 from ..planning.extents import Extent, is_fixed, substitute
 from ..registry.choice import choose, rejections
 from ..registry.library import is_active
 from ..runtime.jit import JitFunction, graph_of_call
 from ..runtime.sources import FunctionSource
+from ..sdfg.site import Place, Site
 from ..transformations.folding import fold
 from ..transformations.lift import lift
 from .tables import render

@@ -7,35 +7,49 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
 import dace
 
 from .. import dace_hooks
+from ..nodes.pointwise import Pointwise
 from ..sdfg import cpp
 from ..sdfg.elementwise import FUNCTION_COST, INDEX_PREFIX, LEAST_PARALLEL_WORK, mark_in, mark_of, tasklets_of
 
 _PRAGMA = "#pragma omp parallel for"
 _INDEPENDENT = "LIBNODES_INDEPENDENT\n"  # In scalar_operations.h.
+_BLOCK = 512  # Elements.
+_UNLIKE_NUMPY = re.compile(r"-fno-signed-zeros|-freciprocal-math")  # They are among DaCe's default flags.
 
 scheduled = dace_hooks.Switch()  # On around the generation of code.
 
 
 class _Annotated:
-    """A stream of code that adds clauses to the pragma of a parallel loop, and a line before the innermost loop."""
+    """A stream of code that adds clauses to the pragma of a parallel loop, and rewrites the innermost loop's head."""
 
-    def __init__(self, stream: Any, clauses: str, loops: int, line: str) -> None:
-        self.stream, self.clauses, self.loops_left, self.line = stream, clauses, loops, line
+    def __init__(self, stream: Any, clauses: str, loops: int, rewrite: Callable[[str], str]) -> None:
+        self.stream, self.clauses, self.loops_left, self.rewrite = stream, clauses, loops, rewrite
 
     def write(self, text: str, *args: Any, **kwargs: Any) -> None:
         if text.startswith("for (") and self.loops_left:
             self.loops_left -= 1
-            text = text if self.loops_left else self.line + text
+            text = text if self.loops_left else self.rewrite(text)
         self.stream.write(text + self.clauses if text == _PRAGMA else text, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.stream, name)
+
+
+@dace_hooks.hook("compile")
+def _with_exact_flags(compile_: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
+    """scalar_operations.h would undo those flags by a pragma, but then GCC no longer inlines the standard library."""
+    if not any(isinstance(node, Pointwise) or mark_of(node) for node, _ in sdfg.all_nodes_recursive()):
+        return compile_(sdfg, *args, **kwargs)
+    setting = ("compiler", "cpu", "args")
+    with dace.config.set_temporary(*setting, value=_UNLIKE_NUMPY.sub("", dace.Config.get(*setting))):
+        return compile_(sdfg, *args, **kwargs)
 
 
 @dace_hooks.hook("map entry")
@@ -49,18 +63,34 @@ def _annotate(generate: Callable[..., Any], target: Any, *args: Any) -> Any:
     if not tasklets or not (is_parallel or is_serial) or loops.range.free_symbols & set(loops.params):
         return generate(target, *args)
     sizes, mark = loops.range.size(), mark_in(state, entry) if is_ours else None
-    is_independent = bool(mark and mark.is_independent)
-    is_one_loop = is_parallel and len(sizes) == 1  # No other pragma may follow OpenMP's.
     least = max(2, LEAST_PARALLEL_WORK // sum(map(_cost, tasklets)))
-    clauses = " simd" * (is_independent and is_one_loop) + f" if(parallel: {cpp.index(math.prod(sizes))} >= {least})"
+    clauses = f" if({cpp.index(math.prod(sizes))} >= {least})"
     if len(sizes) > 2 and loops.collapse <= 1:  # The outermost extent may be less than the number of cores.
         clauses += f" collapse({len(sizes) - 1})"
-    line = _INDEPENDENT * (is_independent and not is_one_loop and loops.collapse <= 1)
-    annotated = _Annotated(stream, clauses, len(sizes), line)
+
+    def innermost(head: str) -> str:
+        if not mark or not mark.is_independent or loops.collapse > 1:
+            return head
+        return _in_blocks(loops, head) if is_parallel and len(sizes) == 1 else _INDEPENDENT + head
+
+    annotated = _Annotated(stream, clauses, len(sizes), innermost)
     generate(target, *arguments, annotated)
     if annotated.loops_left:
         raise RuntimeError("libnodes cannot find a map's loops in DaCe's generated code; it needs dace==2.0.0b2")
     return None
+
+
+def _in_blocks(loops: dace.nodes.Map, head: str) -> str:
+    """No other pragma may follow OpenMP's, so threads share out blocks. `simd` would keep complex numbers in memory."""
+    (index,), ((first, last, step),) = loops.params, loops.range
+    if step != 1:
+        return head
+    end = cpp.index(last + 1)
+    return (
+        f"for (int64_t __ln_first = {cpp.index(first)}; __ln_first < {end}; __ln_first += {_BLOCK})\n{_INDEPENDENT}"
+        f"for (int64_t {index} = __ln_first, __ln_end = std::min<int64_t>({end}, {index} + {_BLOCK}); "
+        f"{index} < __ln_end; ++{index}) {{\n"
+    )
 
 
 def _cost(tasklet: dace.nodes.Tasklet) -> int:

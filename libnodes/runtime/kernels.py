@@ -17,12 +17,12 @@ from dace.sdfg import infer_types
 from dace.symbolic import int_ceil, int_floor, symstr
 
 from .. import dace_hooks
+from ..planning.extents import Extent, estimate, is_fixed, same
 from ..sdfg.cpp import printable
 from ..sdfg.elementwise import INDEX_PREFIX, mark_of, tasklets_of
 from ..sdfg.operand import Operand, canonical
 from ..sdfg.site import maps_in_state
 from ..sdfg.whole import state_before
-from ..planning.extents import Extent, estimate, is_fixed, same
 
 _THREADS = 256
 _ITEMS = 4  # For each thread. With one, too few loads are in flight to keep the memory busy.

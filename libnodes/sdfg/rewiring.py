@@ -116,7 +116,7 @@ def _interpose(
     formula: Formula | None = None,
     into: str | None = None,
 ) -> Operand:
-    """Put a dense copy between the node and an operand, and return that as the operand. Of a window it holds no more."""
+    """Put a dense copy between the node and an operand, or its window, and return that as the operand."""
     if window := window_of(site, operand):
         operand = flattened(site, operand, window)
         site.node.forget_window(operand.connector)

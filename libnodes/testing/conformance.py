@@ -14,14 +14,14 @@ import ml_dtypes
 import numpy as np
 
 from ..errors import FallbackWarning
-from ..sdfg import cpp
-from ..sdfg.site import Site
-from ..sdfg.whole import environment_names
 from ..planning.dtypes import accumulator
 from ..planning.extents import dense_strides
 from ..registry.choice import choose
 from ..registry.library import STRATEGIES, change_default, libraries
 from ..reports.environments import used_environments
+from ..sdfg import cpp
+from ..sdfg.site import Site
+from ..sdfg.whole import environment_names
 from .cases import Array, Case
 from .products import product_cases
 

@@ -48,7 +48,7 @@ def elementwise_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | No
 def _kinds(dtype: np.dtype, turn: int, symbolic: bool) -> Iterator[_Kind]:
     x, y, z = (Load(f"_x{position}", dtype) for position in range(3))
     stretched = _SHAPE[1:] if symbolic else (2, 1, 4)  # A symbolic extent never stretches.
-    inputs = {"_x0": (_SHAPE, dtype), "_x1": (stretched, dtype), "_x2": ((), dtype)}
+    inputs: _Operands = {"_x0": (_SHAPE, dtype), "_x1": (stretched, dtype), "_x2": ((), dtype)}
     formula = same_type("add", same_type("multiply", x, y), z)
     yield "Elementwise(broadcast)", _elementwise(formula), inputs, _SHAPE, lambda a, b, c: a * b + c
     formula = where(test("less", Position(1), Position(2)), x, cast(Position(0), dtype))
@@ -87,13 +87,13 @@ def _windowed(dtype: np.dtype) -> Iterator[tuple[Case, dict[str, Window]]]:
 
         return Case(f"{label}-{dtype}", make, {"_cin": output, **inputs}, {"_c": output}, reference)
 
-    for label, inputs, first, second in (
+    for label, arrays, first, second in (
         ("apart", (source, source), Window(1, (3, 4), (5, 2)), Window(23, (3, 4), (0, -5))),
         ("in place", (output, source), written, Window(7, (), ())),
         ("overlapping", (output, output), Window(26, (3, 4), (1, -6)), Window(21, (4,), (1,))),
     ):
         windows = {"_x0": first, "_x1": second, "_c": written}
-        yield case(f"Elementwise({label})", add, dict(zip(windows, inputs)), lambda _, a, b: a + b), windows
+        yield case(f"Elementwise({label})", add, dict(zip(windows, arrays)), lambda _, a, b: a + b), windows
     windows = {"_a": Window(20, (5, 4), (-4, 1)), "_i0": Window(4, (3,), (-2,)), "_c": written}
     make = functools.partial(Gather, "gather")
     yield case("Gather", make, {"_a": output, "_i0": index}, lambda _, a, i: _gather(a, i)), windows

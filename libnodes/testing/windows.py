@@ -22,7 +22,7 @@ def seen_through(array: np.ndarray, window: Window) -> np.ndarray:
 
 
 def through(case: Case, windows: Mapping[str, Window], symbolic: bool) -> Case:
-    """The case with windows, by connector, onto its dense arrays. Its reference is given what the inputs' windows show."""
+    """The case with windows, by connector, onto its dense arrays. Its reference sees the inputs through them."""
     symbols = dict(case.symbols)
 
     def symbol(value: int) -> Any:

@@ -14,12 +14,12 @@ import ml_dtypes
 import numpy as np
 import sympy
 
-from ..sdfg.operand import Operand
-from ..sdfg.site import Place, Site
 from ..measure.timers import Run
 from ..planning.extents import estimate, substitute
 from ..runtime.binary import Layout
 from ..runtime.jit import jit
+from ..sdfg.operand import Operand
+from ..sdfg.site import Place, Site
 
 
 def symbols_of(site: Site) -> set[sympy.Symbol]:

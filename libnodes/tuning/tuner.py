@@ -11,7 +11,6 @@ from typing import Any
 
 from .. import toolchain
 from ..errors import MissingLibraryError
-from ..sdfg.site import Place, Site, enclosing_maps
 from ..measure import hardware
 from ..measure.sweep import OUT_OF_TIME, Candidate, sweep
 from ..measure.timers import DeviceTimer, HostTimer, Run
@@ -20,6 +19,7 @@ from ..planning.extents import substitute
 from ..registry import choice
 from ..registry.environment import Environment
 from ..registry.expansion import Expansion
+from ..sdfg.site import Place, Site, enclosing_maps
 from . import store
 from .stand_in import StandIn, symbols_of
 
@@ -38,6 +38,8 @@ def tuned(site: Site, sizes: Mapping[str, Any] | None = None, budget: float | No
         return f"the sizes are unknown ({', '.join(unknown)})"
     if any(enclosing_maps(site.state, site.node)):
         return "a node inside a map cannot be timed alone"
+    if type(site.node).make_valid is not Node.make_valid and any(x.symbols for x in site.node.windows.values()):
+        return "no valid input can be made up behind a symbolic window"
     values = {name: known[name] for name in sorted(needed)}
     if any(substitute(extent, values) <= 0 for operand in site.operands for extent in operand.shape):
         return "an operand is empty"

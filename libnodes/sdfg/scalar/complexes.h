@@ -59,7 +59,7 @@ template <Complex T> LIBNODES_SCALAR T square(T z) { return multiply(z, z); }
 // Smith's method divides by the larger part first, so that no square overflows.
 template <Complex T>
 LIBNODES_SCALAR T divide(T a, T b) {
-  if (!is_true(b)) return {a.real() / Part<T>(0), a.imag() / Part<T>(0)};
+  if (!is_true(b)) return {a.real() / fabs(b.real()), a.imag() / fabs(b.imag())};
   const bool is_flat = fabs(b.real()) >= fabs(b.imag());
   const auto larger = is_flat ? b.real() : b.imag(), smaller = is_flat ? b.imag() : b.real(), ratio = smaller / larger;
   const T turned = is_flat ? T(a.real() + multiply(a.imag(), ratio), a.imag() - multiply(a.real(), ratio))
