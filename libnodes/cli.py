@@ -113,7 +113,7 @@ def _explain(options: argparse.Namespace) -> int:
     with change_default(blas, options.implementation) if options.implementation else contextlib.nullcontext():
         explanation = explain(sdfg, **dict(options.size))
     print(explanation.to_json() if options.json else explanation)
-    return 0
+    return 0 if all(row.implementation for row in explanation) else 1
 
 
 def _size(text: str) -> tuple[str, int]:

@@ -92,6 +92,16 @@ def test_explain_on_the_command_line(form, tmp_path, capsys):
     assert (row["implementation"], row["flops"]) == ("pure", "6*K*N")
 
 
+@pytest.mark.filterwarnings("ignore:Could not find class")
+def test_a_node_of_unknown_class_is_a_row_and_a_failure(tmp_path, capsys):
+    with change_default(blas, "auto"):
+        text = json.dumps(product_program().to_sdfg().to_json())
+    (tmp_path / "newer.sdfg").write_text(text.replace(".MatMul", ".Novel"))
+    assert main(["explain", "newer.sdfg", "--json"]) == 1
+    (row,) = json.loads(capsys.readouterr().out)
+    assert (row["node"], row["implementation"]) == ("Novel", None) and "Novel is unknown" in row["reason"]
+
+
 @pytest.mark.parametrize("content", [None, b"", b"[1]", b"{}", b"\x1f\x8b\x00", b"\xff"])
 def test_a_file_that_is_no_graph(content, tmp_path, capsys):
     if content is not None:

@@ -139,7 +139,17 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
 
 
 def _explanation(sdfg: dace.SDFG, symbols: Mapping[str, Any]) -> Explanation:
-    return Explanation([row_of(node, state, symbols) for node, state in in_order(nodes_of(sdfg))])
+    rows = [row_of(node, state, symbols) for node, state in in_order(nodes_of(sdfg))]
+    unknown = (node for node, _ in sdfg.all_nodes_recursive() if isinstance(node, dace.nodes.UnregisteredLibraryNode))
+    return Explanation([*rows, *map(_row_of_unknown, unknown)])
+
+
+def _row_of_unknown(node: dace.nodes.UnregisteredLibraryNode) -> Row:
+    """DaCe loads such a node in place of one whose class it cannot import."""
+    path, place = node.original_json.get("classpath", "?"), node.debuginfo
+    source = f"{place.filename}:{place.start_line}" if place and place.filename else ""
+    fault = f"the class {path} is unknown; install or upgrade the package that defines it"
+    return Row(source, path.rpartition(".")[2], node.name, "", [], [], None, fault)
 
 
 def _as_program(function: types.FunctionType) -> DaceProgram:
