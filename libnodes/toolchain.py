@@ -60,19 +60,27 @@ def gpu_backend() -> str:
     return "cuda"
 
 
-@functools.cache
 def gpu() -> Gpu | None:
     """The first visible NVIDIA GPU, which is the one that DaCe uses."""
+    return next(iter(gpus()), None)
+
+
+@functools.cache
+def gpus() -> tuple[Gpu, ...]:
+    """The visible NVIDIA GPUs."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return None
+        return ()
+    count = ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return ()
+    return tuple(filter(None, (_describe(driver, number) for number in range(count.value))))
+
+
+def _describe(driver: ctypes.CDLL, number: int) -> Gpu | None:
     device, digits, name = ctypes.c_int(), [ctypes.c_int(), ctypes.c_int()], ctypes.create_string_buffer(256)
-    if (
-        driver.cuInit(0)
-        or driver.cuDeviceGet(ctypes.byref(device), 0)
-        or driver.cuDeviceGetName(name, len(name), device)
-    ):
+    if driver.cuDeviceGet(ctypes.byref(device), number) or driver.cuDeviceGetName(name, len(name), device):
         return None
     for digit, attribute in zip(digits, _COMPUTE_CAPABILITY):
         driver.cuDeviceGetAttribute(ctypes.byref(digit), attribute, device)
@@ -94,10 +102,9 @@ def _loaded_driver() -> ctypes.CDLL | None:
 
 
 def architectures() -> list[str]:
-    """Those that DaCe is set to build for, else the GPU's."""
+    """Those that DaCe is set to build for, else those of all the GPUs, since jit runs on any."""
     configured = re.findall(r"\d+a?", str(dace.Config.get("compiler", "cuda", "cuda_arch") or ""))
-    found = None if configured else gpu()
-    return [found.architecture] if found else configured
+    return configured or sorted({found.architecture for found in gpus()})
 
 
 def nvcc() -> str | None:

@@ -145,6 +145,7 @@ def test_products_and_permutes_on_mock_libraries(hip, tmp_path, monkeypatch):
     assert (found.path, found.version) == (str(tmp_path / "lib/librocblas.so"), "4.3.0")
     mock = ctypes.CDLL(found.path)
     state = {name: ctypes.c_int.in_dll(mock, name) for name in ("forced_status", "last_stream", "seen")}
+    state["waits"] = ctypes.c_int.in_dll(ctypes.CDLL(str(tmp_path / "lib/libamdhip64.so")), "waits")
 
     types = [*HALVES, *BLAS_TYPES]
     cases = [case for turn, dtype in enumerate(types) for case in spread(product_cases([dtype])[turn:], 6)]
@@ -193,16 +194,17 @@ def check_jits_entry_point(state):
         assert used_environments(sdfg) == {"rocBLAS"}
         slots = [Slot(name, is_address=True) for name in "abcx"]
         path = build.binary_for(sdfg, slots, on_stream=True)
-    assert b"hipMallocFromPoolAsync" in path.read_bytes() and b"hipStreamSynchronize" not in path.read_bytes()
+    assert b"hipMallocFromPoolAsync" in path.read_bytes()
     binary, pointers = Binary(path, slots), [array.ctypes.data for array in arrays]
-    program, no_spans = binary.states.make(pointers), np.full(5, -1)
-    binary.states.idle.append(program)
+    program, no_spans = binary.states(None).make(pointers), np.full(5, -1)
+    binary.states(None).idle.append(program)
+    state["waits"].value = 0
 
     def call(status):
         state["forced_status"].value = status
         return binary.call(binary.frame(program, 0, no_spans.ctypes.data, 1234, 0, 0, *pointers))
 
-    assert call(0) is None and state["last_stream"].value == 1234
+    assert call(0) is None and state["last_stream"].value == 1234 and state["waits"].value == 0
     np.testing.assert_equal((c, x), expected)
     assert call(5).startswith(b"MemoryError") and b"_ex_64 failed: what the mock says" in call(6)
 

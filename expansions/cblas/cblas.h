@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <initializer_list>
@@ -13,10 +14,39 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes {
 
+// OpenBLAS has a fixed number of buffers, and corrupts its table if more threads are inside it at once. So a thread
+// takes one of the process's seats for each call, and waits while there is none. With a count of 0 any number may enter.
+class Admission {
+ public:
+  explicit Admission(int count) {
+    if (count > 0) take(std::min(count, Process::most_seats));
+  }
+  Admission(const Admission&) = delete;
+  ~Admission() {
+    if (seat) seat->store(false, std::memory_order_release);
+  }
+
+ private:
+  std::atomic<bool>* seat = nullptr;
+
+  // A thread keeps to one seat, whose cache line then stays with its core.
+  void take(int count) {
+    static thread_local int usual = 0;
+    for (int at = usual;; usleep(50))
+      for (int tried = 0; tried < count; ++tried, ++at) {
+        if (at >= count) at = 0;
+        std::atomic<bool>& is_taken = process->seats[at].is_taken;
+        if (is_taken.load(std::memory_order_relaxed) || is_taken.exchange(true, std::memory_order_acquire)) continue;
+        usual = at, seat = &is_taken;
+        return;
+      }
+  }
+};
+
 class Cblas {
  public:
   // Functions are named prefix + "cblas_dgemm" + suffix. `wide` says that they take 64-bit integers.
-  Cblas(const char* path, const char* prefix, const char* suffix, bool wide) : wide(wide) {
+  Cblas(const char* path, const char* prefix, const char* suffix, bool wide, int seats = 0) : wide(wide), seats(seats) {
     // Never closed: its threads outlive any one program.
     library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library) error = dlerror();
@@ -54,6 +84,7 @@ class Cblas {
 
   template <class T>
   void operator()(const Gemm<T>& g) const {
+    const Admission admission = admit();
     if (wide) return run<Index>(g);
     if ((g.m | g.n | g.k | g.lda | g.ldb | g.ldc) > INT_MAX)
       throw std::overflow_error("a size or stride exceeds the 32-bit integers of this BLAS; use a 64-bit build");
@@ -61,6 +92,9 @@ class Cblas {
   }
 
   bool is_wide() const { return wide; }
+
+  // It must live during each call of the library.
+  Admission admit() const { return Admission(seats); }
 
   // LAPACK's ?potrf or ?gesv, in double precision.
   void* lapack(bool cholesky, bool complex) const {
@@ -76,6 +110,7 @@ class Cblas {
 
   void* library = nullptr;
   bool wide;
+  int seats;
   std::string error;
   Routines routines[4] = {};  // s, d, c, z
   void* solvers[2][2] = {};

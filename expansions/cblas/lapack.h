@@ -40,6 +40,7 @@ bool factorise(const Job& job, const Cblas& library, host::Threads threads) {
   const bool is_small = job.order < 64 && job.columns < 128, fills_cores = count % cores == 0 || count >= 8 * cores;
   const bool parallel = job.is_worth_threads() && (is_small || (threads == host::Threads::openmp && fills_cores));
   return job.template each<1>(parallel, [&](auto* a) {
+    const Admission admission = library.admit();
     if constexpr (is_cholesky) return (library.is_wide() ? cholesky<Index>(routine, job.order, a) : cholesky<int>(routine, job.order, a));
     else if (library.is_wide()) return solve<Index>(routine, job.order, job.columns, a);
     else return solve<int>(routine, job.order, job.columns, a);

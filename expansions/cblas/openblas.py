@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ class _Build(Installation):
     suffix: str = ""
     wide: bool = False
     core: str = ""  # The CPU whose kernels it has chosen.
+    seats: int = 1  # How many threads may call it at once.
 
 
 class OpenBLAS(CblasEnvironment):
@@ -40,7 +42,7 @@ class OpenBLAS(CblasEnvironment):
         build = cls.require()
         assert isinstance(build, _Build)
         names = ", ".join(map(cpp_literal, (build.path, build.prefix, build.suffix)))
-        return f"new libnodes::Cblas({names}, {str(build.wide).lower()})"
+        return f"new libnodes::Cblas({names}, {str(build.wide).lower()}, {build.seats})"
 
 
 class OpenBLASExpansion(CblasExpansion):
@@ -85,8 +87,17 @@ def _inspect(path: str | Path) -> _Build | None:
             configuration.restype = ctypes.c_char_p
             words = configuration().decode().split()
             core = next((word for word in reversed(words) if word.isalnum()), "")
-            return _Build(str(path), words[1], prefix, suffix, "USE64BITINT" in words, core)
+            return _Build(str(path), words[1], prefix, suffix, "USE64BITINT" in words, core, _seats(" ".join(words)))
     return None
+
+
+def _seats(configuration: str) -> int:
+    """Its buffers, less one for each thread of its own and a few for NumPy's calls."""
+    found = re.search(r"MAX_THREADS=(\d+)", configuration)
+    if not found:  # A build without threads may have no locks either.
+        return 1
+    threads = int(found[1])
+    return max(50, 2 * threads) - threads - max(2, threads // 8)
 
 
 register(blas, OpenBLASExpansion())

@@ -103,7 +103,9 @@ class Blas {
     for (Function* function : {&create, &set_mode, &destroy, &bind_stream, &status_string, &gemm_single, &gemm_strided})
       function->address = find_symbol(path, function->name);
     void* made = nullptr;
-    call(create, &made);
+    const auto attempt = reinterpret_cast<int (*)(void**)>(create.address);
+    // A handle takes GPU memory, of which CuPy or PyTorch may be holding the last.
+    if (attempt(&made)) process->make_room(), call(create, &made);
     handle = made;
     call(set_mode, handle, Vendor::mode);
   }

@@ -97,7 +97,7 @@ class GpuRuntime(GpuEnvironment, abstract=True):
 
     @classmethod
     def init_code(cls, sdfg: object) -> str:
-        return f"{RUNTIME} = new libnodes::cuda::Runtime({cpp_literal(str(cls.library()))});"
+        return f"{RUNTIME} = new libnodes::cuda::Runtime({cpp_literal(str(cls.library()))}, libnodes::process);"
 
 
 class CudaRuntime(GpuRuntime):

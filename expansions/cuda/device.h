@@ -111,15 +111,16 @@ inline void* find_symbol(const std::string& path, const char* name) {
 // A program's device. It is opened on first use, where a failure can be reported.
 class Runtime {
  public:
-  explicit Runtime(const char* path) : path(path) {}
+  Runtime(const char* path, Process* shared) : path(path), shared(shared) {}
 
   Device& device() {
-    if (!opened) opened.reset(reinterpret_cast<Device* (*)()>(find_symbol(path, "libnodes_open_device"))());
+    if (!opened) opened.reset(reinterpret_cast<Device* (*)(Process*)>(find_symbol(path, "libnodes_open_device"))(shared));
     return *opened;
   }
 
  private:
   std::string path;
+  Process* shared;
   std::unique_ptr<Device> opened;
 };
 

@@ -89,15 +89,6 @@ cudaError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, cudaS
 #define cudaGetDevice hipGetDevice
 #define cudaGetErrorString hipGetErrorString
 #define cudaGetLastError hipGetLastError
-#define cudaMallocFromPoolAsync hipMallocFromPoolAsync
-#define cudaMemAllocationTypePinned hipMemAllocationTypePinned
-#define cudaMemLocationTypeDevice hipMemLocationTypeDevice
-#define cudaMemPoolAttrReleaseThreshold hipMemPoolAttrReleaseThreshold
-#define cudaMemPoolCreate hipMemPoolCreate
-#define cudaMemPoolDestroy hipMemPoolDestroy
-#define cudaMemPoolProps hipMemPoolProps
-#define cudaMemPoolSetAttribute hipMemPoolSetAttribute
-#define cudaMemPool_t hipMemPool_t
 #define cudaMemcpyAsync hipMemcpyAsync
 #define cudaMemcpyDeviceToHost hipMemcpyDeviceToHost
 #define cudaMemsetAsync hipMemsetAsync

@@ -1,4 +1,4 @@
-// Our GPU kernels and a pool of scratch memory, behind the interface of device.h.
+// Our GPU kernels and their scratch memory, behind the interface of device.h.
 #include <algorithm>
 
 #include "steps.h"
@@ -6,37 +6,30 @@
 #include "boards.cuh"
 #include "direct.cuh"
 #include "permute.cuh"
+//
+#include "gpu_pool.h"
 
 namespace libnodes::cuda {
 namespace {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice() {
-    cudaMemPoolProps properties{};
-    properties.allocType = cudaMemAllocationTypePinned;
-    properties.location.type = cudaMemLocationTypeDevice;
-    check(cudaGetDevice(&properties.location.id), "looking for a GPU");
-    check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, properties.location.id), "querying the GPU");
-    check(cudaMemPoolCreate(&pool, &properties), "creating a memory pool");
-    // Mapping memory takes longer than most products, so the pool keeps it for as long as the program is loaded.
-    std::uint64_t keep = UINT64_MAX;
-    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep), "creating a memory pool");
+  explicit CudaDevice(Process& shared) : shared(shared) {
+    check(cudaGetDevice(&number), "looking for a GPU");
+    check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, number), "querying the GPU");
   }
-
-  ~CudaDevice() override { (void)cudaMemPoolDestroy(pool); }
 
   void* allocate(Index count, std::size_t itemsize, void* stream) override {
     void* memory = nullptr;
     const std::size_t elements = std::max<Index>(count, 1);
     if (elements > SIZE_MAX / itemsize) check(cudaErrorMemoryAllocation, "");
-    check(cudaMallocFromPoolAsync(&memory, elements * itemsize, pool, cudaStream_t(stream)), "allocating scratch space");
+    check(gpu::allocate(shared, number, &memory, elements * itemsize, cudaStream_t(stream)), "allocating scratch space");
     return memory;
   }
 
   void release(void* memory, void* stream) noexcept override { (void)cudaFreeAsync(memory, cudaStream_t(stream)); }
 
-  Board board(Index words, void* stream) override { return lasting_board(words, cudaStream_t(stream)); }
+  Board board(Index words, void* stream) override { return lasting_board(*this, number, words, cudaStream_t(stream)); }
 
   void run(const Direct& given, void* stream) override {
     if (given.loops.volume() == 0) return;
@@ -52,7 +45,8 @@ class CudaDevice final : public Device {
   }
 
  private:
-  cudaMemPool_t pool = nullptr;
+  Process& shared;
+  int number = 0;
 
   // For a step that may need more threads than a launch can have.
   void run_in_halves(const Direct& step, void* stream) {
@@ -93,6 +87,6 @@ class CudaDevice final : public Device {
 }  // namespace
 }  // namespace libnodes::cuda
 
-extern "C" __attribute__((visibility("default"))) void* libnodes_open_device() {
-  return static_cast<libnodes::cuda::Device*>(new libnodes::cuda::CudaDevice());
+extern "C" __attribute__((visibility("default"))) void* libnodes_open_device(libnodes::Process* shared) {
+  return static_cast<libnodes::cuda::Device*>(new libnodes::cuda::CudaDevice(*shared));
 }

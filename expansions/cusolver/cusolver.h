@@ -46,7 +46,11 @@ class SolverLibrary {
   Object create(const char* create, const char* destroy) {
     const auto deleter = reinterpret_cast<int (*)(void*)>(find_symbol(path, destroy));
     void* made = nullptr;
-    invoke(create, &made);
+    try {
+      invoke(create, &made);
+    } catch (const std::exception&) {  // A handle takes GPU memory, of which CuPy or PyTorch may be holding the last.
+      process->make_room(), invoke(create, &made);
+    }
     return {made, deleter};
   }
 

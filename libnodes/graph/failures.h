@@ -3,12 +3,15 @@
 
 #include <omp.h>
 
+#include <atomic>
 #include <cstdarg>
 #include <cstdio>
-#include <functional>
 #include <new>
 #include <stdexcept>
+#include <type_traits>
 #include <vector>
+
+#include "../lowering/include/process.h"
 
 // Hidden, or the loader would share these statics among all programs and never unload one.
 #pragma GCC visibility push(hidden)
@@ -21,8 +24,31 @@ struct Failure {
   char text[4096];
 };
 
-inline Failure of_threads;               // From inside a parallel region, where no exception may be thrown.
 inline thread_local Failure of_caller;
+
+// Those from inside parallel regions, where no exception may be thrown. Each call in progress can have one.
+inline Failure of_threads[64];
+inline std::atomic<int> count_of_threads;
+
+// With a null program, a free place. It needs the critical section.
+inline Failure* failure_of(const void* program) {
+  for (Failure& failure : of_threads)
+    if (failure.program == program) return &failure;
+  return nullptr;
+}
+
+// Whether some thread has failed in this call, so that a result is missing.
+inline bool has_failed(const void* program) {
+  if (count_of_threads.load(std::memory_order_relaxed) == 0) return false;
+  bool found;
+#pragma omp critical(libnodes_failure)
+  found = failure_of(program);
+  return found;
+}
+
+inline void stop_if_failed(const void* program) {
+  if (has_failed(program) && omp_get_level() == 0) throw Stop{};
+}
 
 // Returns only inside a parallel region, where the caller must skip its work.
 __attribute__((cold, format(printf, 3, 4))) inline void fail(const void* program, const char* kind, const char* format,
@@ -37,8 +63,10 @@ __attribute__((cold, format(printf, 3, 4))) inline void fail(const void* program
     of_caller = failure;
     throw Stop{};
   }
+  while (!has_failed(program)) {  // A place becomes free when another call returns.
 #pragma omp critical(libnodes_failure)
-  if (!of_threads.program) of_threads = failure;
+    if (Failure* const place = failure_of(program) ? nullptr : failure_of(nullptr)) *place = failure, ++count_of_threads;
+  }
 }
 
 __attribute__((cold)) inline void fail_with_current_exception(const void* program, const char* where) {
@@ -56,10 +84,7 @@ __attribute__((cold)) inline void fail_with_current_exception(const void* progra
 // Runs the code of one node.
 template <class Body>
 void guarded(const void* program, const char* where, Body body) {
-  if (of_threads.program == program) {  // An earlier result is missing.
-    if (omp_get_level() == 0) throw Stop{};
-    return;
-  }
+  if (has_failed(program)) return stop_if_failed(program);
   try {
     body();
   } catch (const std::exception&) {
@@ -67,32 +92,59 @@ void guarded(const void* program, const char* where, Body body) {
   }
 }
 
-// The temporaries that this thread has allocated during a run and not yet freed.
-struct Leftovers {
-  struct Held {
-    const void* memory;
-    std::function<void()> release;
-  };
+// The temporaries that this thread has allocated, and not yet freed, during a run or an iteration of a parallel map.
+class Leftovers {
+ public:
   static inline thread_local Leftovers* current;
-  Leftovers* const outer = current;
-  std::vector<Held> held;
+  const int level = omp_get_level();
 
   Leftovers() { current = this; }
+  Leftovers(const Leftovers&) = delete;
   ~Leftovers() {
     current = outer;
-    for (const Held& left : held) left.release();
+    for (std::size_t i = 0; i < count; ++i) at(i).release(at(i).closure);
   }
+
+  template <class Release>
+  void hold(const void* memory, Release release) {
+    static_assert(sizeof release <= sizeof Held::closure && std::is_trivially_copyable_v<Release>);
+    if (count == room + more.size()) more.emplace_back();
+    Held& held = at(count++);
+    held.memory = memory, held.release = [](void* closure) { (*static_cast<Release*>(closure))(); };
+    new (held.closure) Release(release);
+  }
+
+  void forget(const void* memory) {
+    for (std::size_t i = count; i-- > 0;)
+      if (at(i).memory == memory) return void(at(i) = at(--count));
+  }
+
+ private:
+  struct Held {
+    const void* memory;
+    void (*release)(void* closure);
+    void* closure[2];
+  };
+
+  static constexpr std::size_t room = 16;  // So an iteration seldom needs the heap for this.
+  Leftovers* const outer = current;
+  std::size_t count = 0;
+  Held first[room];
+  std::vector<Held> more;
+
+  Held& at(std::size_t i) { return i < room ? first[i] : more[i - room]; }
 };
+
+// Whether an exception that is thrown here will be caught.
+inline bool may_throw() { return Leftovers::current && Leftovers::current->level == omp_get_level(); }
 
 template <class Release>
 void hold(const void* memory, Release release) {
-  if (Leftovers* const all = Leftovers::current) all->held.push_back({memory, release});
+  if (Leftovers* const all = Leftovers::current) all->hold(memory, release);
 }
 
 inline void forget(const void* memory) {
-  if (Leftovers* const all = Leftovers::current)
-    for (auto at = all->held.end(); at != all->held.begin();)
-      if ((--at)->memory == memory) return void(all->held.erase(at));
+  if (Leftovers* const all = Leftovers::current) all->forget(memory);
 }
 
 // Runs a whole program.
@@ -108,13 +160,16 @@ void run(const void* program, Body body) {
 }  // namespace libnodes
 #pragma GCC visibility pop
 
+extern "C" void libnodes_join(void* shared) { libnodes::process = static_cast<libnodes::Process*>(shared); }
+
 extern "C" const char* libnodes_take_failure(const void* program) {
   using namespace libnodes;
-  if (of_threads.program == program) {
+  if (has_failed(program)) {
 #pragma omp critical(libnodes_failure)
     {
-      of_caller = of_threads;
-      of_threads.program = nullptr;
+      Failure& failure = *failure_of(program);
+      of_caller = failure;
+      failure.program = nullptr, --count_of_threads;
     }
   }
   if (of_caller.program != program) return nullptr;

@@ -6,18 +6,23 @@ import re
 
 _ON_HOST = r"""\g<0>
 libnodes::hold(\1, [=] { dace::aligned_delete_array(\1, \2); });"""
-# DaCe would run on without the memory. No exception may leave a parallel region.
-_ON_GPU = r"""{
-const gpuError_t __ln_status = (\1);
-if (__ln_status == \2ErrorMemoryAllocation && omp_get_level() == 0) (void)\2GetLastError(), throw std::bad_alloc();
-DACE_GPU_CHECK(__ln_status);
+# DaCe would run on without the memory. After the wait, the driver can take back what our pool has freed.
+_CHECKED = r"""{
+gpuError_t __ln_status = (\1);
+if (__ln_status == \2ErrorMemoryAllocation) {
+(void)\2GetLastError(), (void)\2DeviceSynchronize(), libnodes::process->make_room();
+__ln_status = (\1);
 }
-libnodes::hold(\3, [=] { DACE_GPU_CHECK(\2Free(\3)); });"""
+if (__ln_status == \2ErrorMemoryAllocation && libnodes::may_throw()) (void)\2GetLastError(), throw std::bad_alloc();
+DACE_GPU_CHECK(__ln_status);
+}"""
+_ON_GPU = _CHECKED + r"\nlibnodes::hold(\3, [=] { DACE_GPU_CHECK(\2Free(\3)); });"
 _REWRITES = {
     r"dace::aligned_delete_array\((.*), \d+\);": r"libnodes::forget(\1); \g<0>",
     r"DACE_GPU_CHECK\((?:cuda|hip)Free\((.*)\)\);": r"libnodes::forget(\1); \g<0>",
     r"^ *(\w+) = dace::aligned_new_array<.*, (\d+)\);": _ON_HOST,
     r"^ *DACE_GPU_CHECK\(((cuda|hip)Malloc\(\(void\*\*\)&(\w+), .*\))\);": _ON_GPU,
+    r"^ *DACE_GPU_CHECK\(((cuda|hip)Malloc(?:Host|Async|(?=\(\(void\*\*\)&__state))\(.*\))\);": _CHECKED,
 }
 
 

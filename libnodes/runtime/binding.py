@@ -15,18 +15,18 @@ from ..planning.extents import Extent, is_fixed, substitute
 from . import values
 
 
-def is_on_gpu(sdfg: dace.SDFG, arrays: Mapping[str, Any]) -> bool:
-    places = {name: f"GPU {a.device.id}" if values.is_on_gpu(a) else "the host" for name, a in arrays.items()}
-    if len(set(places.values())) > 1:
+def device(sdfg: dace.SDFG, arrays: Mapping[str, Any]) -> int | None:
+    """The number of the GPU that they are all on, or None for the host."""
+    devices = {name: values.device_of(array) for name, array in arrays.items()}
+    if len(set(devices.values())) > 1:
+        places = {name: "the host" if number is None else f"GPU {number}" for name, number in devices.items()}
         listed = ", ".join(f"{name.removeprefix('__g_')} is on {place}" for name, place in places.items())
         raise ValueError(f"all arrays must be on one device, but {listed}")
-    if not set(places.values()) <= {"the host", "GPU 0"}:
-        raise ValueError("DaCe runs on GPU 0; choose another with CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES")
-    on_gpu = "GPU 0" in places.values()
+    found = next(iter(devices.values()), None)
     for name in arrays:
-        if sdfg.arrays[name].storage in GPU_STORAGE and not on_gpu:
+        if sdfg.arrays[name].storage in GPU_STORAGE and found is None:
             raise ValueError(f"argument {name} is on the host, but is declared in GPU memory")
-    return on_gpu
+    return found
 
 
 def symbol_values(sdfg: dace.SDFG, arrays: Mapping[str, Any], named: Mapping[str, Any]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from ..graph.sizes import widen_symbols
 from ..graph.whole import environments_of
 from ..toolchain import NO_COMPILER, cxx_compiler, gpu_backend, gpu_platform, tools_on_path
 from . import host_loops, kernels
-from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, entry_point
+from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, enqueue_from_one_thread, entry_point, on_current_device
 
 _PACKAGE = Path(__file__).parents[1]
 _FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
@@ -102,10 +102,15 @@ def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, fol
     sdfg.append_global_code(GPU_PREAMBLE, "cuda")
     sdfg.fill_scope_connectors()
     kernels.flatten_kernels(sdfg)
+    if on_stream:
+        enqueue_from_one_thread(sdfg)
     with warnings.catch_warnings(), host_loops.scheduled(), kernels.widened():
         warnings.filterwarnings("ignore", "No `gpu_block_size` property")
         files = codegen.generate_code(sdfg)
     files[0].code = entry_point(sdfg, files[0].clean_code, slots, on_stream)
+    for file in files[1:]:
+        if on_stream and "int __dace_init_cuda(" in file.code:
+            file.code = on_current_device(file.code)
     compiler.generate_program_folder(sdfg, files, str(folder), folder_mode="production")
     try:
         with tools_on_path():

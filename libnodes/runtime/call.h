@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::call {
@@ -88,44 +87,6 @@ void* late_result(int slot, Sizes... sizes) {
   if (!request[0]) throw std::bad_alloc();
   return reinterpret_cast<void*>(request[0]);
 }
-
-#ifdef WITH_CUDA  // DaCe defines it for HIP too, and gives the names that start with `gpu`.
-#ifdef WITH_HIP
-#define LIBNODES_GPU(name) hip##name
-#else
-#define LIBNODES_GPU(name) cuda##name
-#endif
-
-inline const char* gpu_failure(gpuError_t error) {
-  static thread_local char text[256];
-  if (error == LIBNODES_GPU(Success)) return nullptr;
-  std::snprintf(text, sizeof text, "%s the GPU reports: %s",
-                error == LIBNODES_GPU(ErrorMemoryAllocation) ? "MemoryError" : "RuntimeError", gpuGetErrorString(error));
-  return text;
-}
-
-// Temporaries in the order of a stream. The pool keeps its memory between calls.
-inline LIBNODES_GPU(MemPool_t) pool() {
-  static const LIBNODES_GPU(MemPool_t) made = [] {
-    LIBNODES_GPU(MemPool_t) pool = nullptr;
-    LIBNODES_GPU(MemPoolProps) properties{};
-    properties.allocType = LIBNODES_GPU(MemAllocationTypePinned);
-    properties.location.type = LIBNODES_GPU(MemLocationTypeDevice);
-    std::uint64_t keep = UINT64_MAX;
-    if (LIBNODES_GPU(MemPoolCreate)(&pool, &properties) == LIBNODES_GPU(Success))
-      (void)LIBNODES_GPU(MemPoolSetAttribute)(pool, LIBNODES_GPU(MemPoolAttrReleaseThreshold), &keep);
-    return pool;
-  }();
-  return made;
-}
-
-inline gpuError_t allocate(void** memory, std::size_t bytes, gpuStream_t stream) {
-  const gpuError_t error = LIBNODES_GPU(MallocFromPoolAsync)(memory, bytes ? bytes : 1, pool(), stream);
-  if (error != LIBNODES_GPU(ErrorMemoryAllocation)) return error;
-  (void)gpuGetLastError();
-  throw std::bad_alloc();
-}
-#endif
 
 }  // namespace libnodes::call
 #pragma GCC visibility pop

@@ -9,12 +9,19 @@ from pathlib import Path
 
 import dace
 
+from ..graph.operand import GPU_STORAGE
 from ..toolchain import gpu_backend
 
 PREAMBLE, GPU_PREAMBLE = (
     "".join(f'#include "{Path(__file__).with_name(name)}"\n' for name in names)
-    for names in (("call.h", "host.h", "division.h"), ("kernels.h", "division.h"))
+    for names in (("call.h", "gpu_call.h", "host.h", "division.h"), ("kernels.h", "division.h"))
 )
+#: From `libnodes_call` on a stream that is being captured. Nothing has run; `libnodes_capture` is for such a stream.
+CAPTURED = b"Captured"
+#: From `libnodes_open`, in place of a state.
+NO_MEMORY = 1
+
+_FIRST_DEVICE = "const int __dace_device = 0;"
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,22 @@ class Slot:
     name: str
     is_address: bool = False
     is_late: bool = False  # Then it is a result, and the function allocates it.
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """The C++ that a GPU adds to the entry point."""
+
+    before_open: str = ""
+    after_open: str = ""
+    before_run: str = ""
+    after_run: str = ""
+    before_close: str = ""
+    functions: str = ""
+
+
+_SWITCH = "const libnodes::call::OnFirstDevice on_first_device;"
+_ON_FIRST_DEVICE = _Parts(before_open=_SWITCH, before_run=_SWITCH, before_close=_SWITCH)
 
 
 def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_stream: bool) -> str:
@@ -53,39 +76,91 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
         for index, slot in enumerate(slots)
     )
     has_gpu, api = "__dace_init_cuda" in frame, gpu_backend()
-    prologue = (
-        f"__dace_gpu_set_all_streams({state}, static_cast<{api}Stream_t>(call->stream));"
-        if has_gpu and on_stream
-        else ""
-    )
-    prologue += "libnodes::call::current = call;" * any(slot and slot.is_late for slot in slots)
+    start = f"__dace_init_{sdfg.name}({', '.join(arguments('__dace_init'))})"
+    late = "libnodes::call::current = call;" * any(slot and slot.is_late for slot in slots)
     gpu_failure = f"libnodes::call::gpu_failure({api}Error_t(__dace_gpu_last_error({state})))" if has_gpu else "nullptr"
     gpu_functions = f"""
 DACE_EXPORTED void __dace_gpu_set_all_streams({sdfg.name}_state_t*, gpuStream_t);
 DACE_EXPORTED int __dace_gpu_last_error({sdfg.name}_state_t*);"""
+    parts = _on_a_stream(state) if has_gpu and on_stream else _ON_FIRST_DEVICE if has_gpu else _Parts()
     return f"""{_asynchronous(frame, api) if on_stream else frame}
 {gpu_functions if has_gpu else ""}
-DACE_EXPORTED void* libnodes_open(const void* frame) {{
+DACE_EXPORTED void* libnodes_open(const void* frame) try {{
     [[maybe_unused]] const auto* const call = static_cast<const libnodes::call::Frame*>(frame);
     [[maybe_unused]] void* const data[] = {{{data}nullptr}};
-    return __dace_init_{sdfg.name}({", ".join(arguments("__dace_init"))});
+    {parts.before_open}
+    libnodes::Leftovers leftovers;  // With one, a GPU without memory throws.
+    void* const state = {start};
+    {parts.after_open}
+    return state;
+}} catch (const std::bad_alloc&) {{
+    return reinterpret_cast<void*>({NO_MEMORY});
 }}
 
-DACE_EXPORTED const char* libnodes_call(const void* frame) {{
-    [[maybe_unused]] const auto* const call = static_cast<const libnodes::call::Frame*>(frame);
+static const char* libnodes_run(const libnodes::call::Frame* call, [[maybe_unused]] bool is_captured) {{
     if (libnodes::call::is_unlike<{header}>(call->expected, call->slots())) return "";
     void* const data[] = {{{data}nullptr}};
     if (libnodes::call::is_irregular(call->spans, data)) return "";
     void* const state = call->state;
-    {prologue}
+    {parts.before_run}{late}
     __program_{sdfg.name}({", ".join(arguments("__program"))});
+    {parts.after_run}
     const char* on_gpu = {gpu_failure};
     const char* ours = libnodes_take_failure(state);
     return ours ? ours : on_gpu;
 }}
 
-DACE_EXPORTED void libnodes_close(void* state) {{ __dace_exit_{sdfg.name}({state}); }}
+DACE_EXPORTED const char* libnodes_call(const void* frame) {{
+    return libnodes_run(static_cast<const libnodes::call::Frame*>(frame), false);
+}}
+{parts.functions}
+DACE_EXPORTED void libnodes_close(void* state) {{
+    {parts.before_close}
+    __dace_exit_{sdfg.name}({state});
+}}
 """
+
+
+def on_current_device(code: str) -> str:
+    """DaCe's file for the GPU, with a start that stays on the current device instead of moving to the first."""
+    if code.count(_FIRST_DEVICE) != 1:
+        raise RuntimeError("libnodes cannot find where DaCe's generated code chooses a GPU; it needs dace==2.0.0b2")
+    return code.replace(_FIRST_DEVICE, f"int __dace_device = 0;\n(void){gpu_backend()}GetDevice(&__dace_device);")
+
+
+def enqueue_from_one_thread(sdfg: dace.SDFG) -> None:
+    """OpenMP's threads have neither the caller's device nor its mode of capture, and would share one stream anyway."""
+    for entry, state in sdfg.all_nodes_recursive():
+        if isinstance(entry, dace.nodes.MapEntry) and entry.schedule is dace.ScheduleType.CPU_Multicore:
+            inside = state.scope_subgraph(entry).all_nodes_recursive()
+            arrays = [x.desc(parent.sdfg) for x, parent in inside if isinstance(x, dace.nodes.AccessNode)]
+            edges = (*state.out_edges(entry), *state.in_edges(state.exit_node(entry)))
+            arrays += [state.sdfg.arrays[edge.data.data] for edge in edges if not edge.data.is_empty()]
+            if any(array.storage in GPU_STORAGE for array in arrays):
+                entry.map.schedule = dace.ScheduleType.Sequential
+
+
+def _on_a_stream(state: str) -> _Parts:
+    own_stream = f"{state}->gpu_context->internal_streams[0]"
+    return _Parts(
+        before_open="[[maybe_unused]] const libnodes::call::Relaxed relaxed;",
+        # Persistent arrays are allocated on the state's own stream, and used on the caller's.
+        after_open=f"if (state) (void)gpuStreamSynchronize({own_stream});",
+        before_run=f"""const auto stream = static_cast<gpuStream_t>(call->stream);
+    if (stream && !is_captured && libnodes::gpu::is_captured(stream)) return "{CAPTURED.decode()}";
+    __dace_gpu_set_all_streams({state}, stream);
+    const libnodes::call::Borrowing borrowing;""",
+        after_run="if (!is_captured) borrowing.settle(stream);",
+        # They are freed on a stream too, and the last caller's may be gone.
+        before_close=f"(void)gpuDeviceSynchronize();\n    __dace_gpu_set_all_streams({state}, {own_stream});",
+        functions="""
+DACE_EXPORTED const char* libnodes_capture(const void* frame, void* is_released) {
+    const auto* const call = static_cast<const libnodes::call::Frame*>(frame);
+    const auto run = [&] { return libnodes_run(call, true); };
+    return libnodes::call::Captured::run(static_cast<gpuStream_t>(call->stream), is_released, run);
+}
+""",
+    )
 
 
 def _asynchronous(frame: str, api: str) -> str:
@@ -97,6 +172,8 @@ def _asynchronous(frame: str, api: str) -> str:
         frame,
     )
     frame = re.sub(rf"\b{api}Free\((\w+)\)\);", rf"{api}FreeAsync(\1, {stream}));", frame)
+    frame = re.sub(rf"\b{api}Memset\((.*)\)\);", rf"{api}MemsetAsync(\1, {stream}));", frame)
+    frame = re.sub(rf"\b{api}Memcpy(?:2D)?Async\((.*), {api}MemcpyHostToDevice,", r"libnodes::call::upload(\1,", frame)
     if f"{api}MallocHost" in frame:  # The GPU reads and writes pinned memory while the host goes on.
         return frame
     frame = re.sub(rf"DACE_GPU_CHECK\({api}(Stream|Device)Synchronize\(.*\)\);", "", frame)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import inspect
 import os
 import pickle
 import pkgutil
@@ -19,7 +18,7 @@ from dace.frontend.python.common import SDFGConvertible
 
 from ..frontend.takeover import taking_over
 from ..registry.library import defaults_key
-from . import build, values
+from . import build, foreign, values
 from .binary import Call, Irregular
 from .repeat import UNLIKE, Repeat
 from .sources import Constant, FunctionSource, NeedsConstantIntegers, source_of
@@ -30,7 +29,8 @@ _MOST_CALLS = 512  # Each new size of a symbolic program prepares a call, which 
 
 _Prepared = tuple[Specialisation, Call, Repeat | None]
 
-_array_types: set[type] = {np.ndarray}
+_HOST_ARRAY = np.ndarray
+_array_types: set[type] = {_HOST_ARRAY}
 _building = threading.RLock()  # DaCe's parser and code generator keep state in classes.
 
 
@@ -90,12 +90,15 @@ class JitFunction(SDFGConvertible):
             return result
         return self._look_up(args, kwargs, defaults)
 
-    def _look_up(self, args: tuple[Any, ...], kwargs: dict[str, Any], defaults: object) -> Any:
+    def _look_up(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], defaults: object, owners: Sequence[Any] | None = None
+    ) -> Any:
+        """`owners` are the arguments as the caller gave them, if these have been converted."""
         parts: list[Any] = [defaults, *kwargs.items()]
         for position, value in enumerate(args):
             kind = type(value)
-            if kind in _array_types and value.ndim:
-                parts += (kind, value.dtype, value.shape, value.strides)
+            if kind in _array_types and (shape := value.shape):
+                parts += (kind if kind is _HOST_ARRAY else value.data.device_id, value.dtype, shape, value.strides)
             elif values.is_number(value):
                 is_integer = kind is int or isinstance(value, np.integer)
                 is_valued = self._is_valued[position] or (is_integer and (self._integers_are_constant or value < 0))
@@ -103,15 +106,15 @@ class JitFunction(SDFGConvertible):
             elif values.is_constant(value):
                 parts += (value, repr(value))
             else:
-                return self._call_converted(args, kwargs)
+                return self._call_converted(args, kwargs, defaults)
         key = tuple(parts)
         specialisation, call, self._last = self._calls.get(key) or self._prepare(key, args, kwargs, None)
         try:
-            return call(args)
+            return call(args, owners)
         except Irregular:
             irregular = specialisation.irregularities(args)
         key = (*key, irregular)
-        return (self._calls.get(key) or self._prepare(key, args, kwargs, irregular))[1](args)
+        return (self._calls.get(key) or self._prepare(key, args, kwargs, irregular))[1](args, owners)
 
     def __repr__(self) -> str:
         return f"jit({self.name})"
@@ -144,18 +147,16 @@ class JitFunction(SDFGConvertible):
                 raise TypeError(f"{self.name}() got an unexpected keyword argument {name!r}")
         return tuple(bound), rest
 
-    def _call_converted(self, args: Sequence[Any], symbols: dict[str, Any]) -> Any:
+    def _call_converted(self, args: Sequence[Any], symbols: dict[str, Any], defaults: object) -> Any:
         for name, value in zip(self._names, args):
-            if values.is_copied(value) and name in self._source.changed_in_place:
-                raise TypeError(
-                    f"argument {name} is written, but jit reads a list, a conjugated tensor or an array without axes "
-                    "from a copy; return the value instead"
-                )
-        with values.framework_of(args) as returned:
-            converted = {name: values.convert(name, value) for name, value in zip(self._names, args)}
-            _array_types.update(type(value) for value in converted.values() if values.is_array(value))
-            call = inspect.BoundArguments(self._source.signature, converted)
-            return returned(self(*call.args, **call.kwargs, **symbols))
+            if name in self._source.changed_in_place and values.is_copied(value):
+                raise values.written_copy(name)
+
+        def run(converted: tuple[Any, ...]) -> Any:
+            _array_types.update(map(type, filter(values.is_array, converted)))
+            return self._look_up(converted, symbols, defaults, args)
+
+        return foreign.call(self._names, args, run)
 
     def _prepare(
         self, key: tuple[Any, ...], args: Sequence[Any], symbols: dict[str, Any], irregular: Irregularities | None

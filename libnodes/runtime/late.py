@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from . import gpu
 from .values import address
 
 # ctypes would drop an exception that a signal raises on entering a function. A generator is resumed inside its `try`.
@@ -39,7 +40,10 @@ def allocator(
             request = _Request.from_address((yield))
             position, shape = request[1] - first_slot, tuple(request[3 : 3 + request[2]])
             if getattr(results[position], "shape", None) != shape:
-                results[position] = module.ndarray(shape, results[position].dtype)
+                try:
+                    results[position] = module.ndarray(shape, results[position].dtype)
+                except MemoryError as error:
+                    results[position] = gpu.allocate_again(module, shape, results[position].dtype, error)
             request[0] = address(results[position]) or 1  # An empty array on a GPU has none.
     except GeneratorExit:
         raise

@@ -41,7 +41,13 @@ class Repeat:
     def of(cls, call: Call, arguments: Sequence[Any], defaults: object) -> Repeat | None:
         """None if Python has more to do for such a call than to allocate small results."""
         sizes = (math.prod(x.shape) * x.dtype.itemsize if isinstance(x, Layout) else math.inf for x in call.results)
-        if call.module is not np or call.numbers or call.staged or call.closure or sum(sizes) > _MOST_RESULT_BYTES:
+        if (
+            call.states.device is not None
+            or call.numbers
+            or call.staged
+            or call.closure
+            or sum(sizes) > _MOST_RESULT_BYTES
+        ):
             return None
         return cls(call, arguments, defaults)
 

@@ -188,9 +188,7 @@ class FunctionSource(Source):
             names = ", ".join(program.resolver.callbacks.get(name, [name])[0] for name in callbacks)
             raise NotImplementedError(f"jit cannot compile the call of {names} in {self.name}")
         closure = {name: value for name, value in program.__sdfg_closure__().items() if name in sdfg.arrays}
-        return Graph(
-            sdfg, _scalar_results(sdfg), {name: values.convert(name, value) for name, value in closure.items()}
-        )
+        return Graph(sdfg, _scalar_results(sdfg), closure)
 
     def _annotation(self, name: str, kind: Kind) -> Any:
         if isinstance(kind, Constant):

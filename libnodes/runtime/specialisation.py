@@ -62,6 +62,7 @@ class Specialisation:
         lift(self.sdfg)
         for node, state in nodes_of(self.sdfg):
             node.declare_reads(state)
+        self.closure = {name: values.convert(name, value) for name, value in graph.closure.items()}
         self.names = [*kinds, *graph.closure]
         self.written = layouts.written_arrays(self.sdfg) & set(self.names)
         self.takes_any_strides = layouts.used_only_by_nodes(self.sdfg)
@@ -88,12 +89,13 @@ class Specialisation:
         spans = [self._span(name, array) for name, array in direct.items() if array.size]
         is_sized = any(a.lifetime is dace.AllocationLifetime.Persistent for _, _, a in self.sdfg.arrays_recursive())
         may_hide_overlap = staged and self.written and irregular is None
+        device = binding.device(self.sdfg, arrays)
         return Call(
             binary,
-            States(binary) if is_sized else binary.states,
-            module=values.module_of(next(iter(arrays.values()), None)),
+            States(binary, device) if is_sized else binary.states(device),
             spans=np.array([*spans, [-1] * 5], np.int64),
-            closure=tuple(self.graph.closure.values()),
+            closure=tuple(self.closure.values()),
+            closure_owners=self.graph.closure,
             symbols=tuple(np.array(symbols[s], np.int64 if t == dace.int32 else t.type) for s, t in types.items()),
             numbers=[(i, kind.dtype) for i, kind in enumerate(self.kinds.values()) if isinstance(kind, Number)],
             written=[(self.names.index(name), name) for name in arrays if name in self.written],
@@ -118,12 +120,13 @@ class Specialisation:
         self, arrays: Mapping[str, Any], named: Mapping[str, Any], irregular: Irregularities
     ) -> tuple[_Variant, dict[str, Any], list[str]]:
         """With the values of the symbols, and the arguments to copy."""
-        on_gpu, symbols = binding.is_on_gpu(self.sdfg, arrays), binding.symbol_values(self.sdfg, arrays, named)
+        on_gpu = binding.device(self.sdfg, arrays) is not None
+        symbols = binding.symbol_values(self.sdfg, arrays, named)
         strides, staged = self._layouts(arrays, symbols, irregular)
         return _Variant(on_gpu, tuple(strides.items()), irregular.overlapping, tuple(sorted(symbols))), symbols, staged
 
     def _arrays(self, given: Sequence[Any]) -> dict[str, Any]:
-        named = {**dict(zip(self.kinds, given)), **self.graph.closure}
+        named = {**dict(zip(self.kinds, given)), **self.closure}
         return {name: value for name, value in named.items() if values.is_array(value)}
 
     def _layouts(

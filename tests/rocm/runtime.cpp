@@ -4,7 +4,12 @@
 #include <cstdlib>
 #include <cstring>
 
+extern "C" {
+int waits = 0;
+}
+
 hipError_t hipGetDeviceCount(int* count) { return *count = 1, hipSuccess; }
+hipError_t hipGetDevice(int* device) { return *device = 0, hipSuccess; }
 hipError_t hipSetDevice(int) { return hipSuccess; }
 hipError_t hipGetLastError() { return hipSuccess; }
 const char* hipGetErrorString(hipError_t) { return "an error"; }
@@ -13,6 +18,9 @@ hipError_t hipDeviceSynchronize() { return hipSuccess; }
 hipError_t hipMalloc(void** memory, size_t bytes) { return *memory = std::memset(std::malloc(bytes), 0xff, bytes), hipSuccess; }
 hipError_t hipFree(void* memory) { return std::free(memory), hipSuccess; }
 hipError_t hipMemPoolCreate(hipMemPool_t*, const hipMemPoolProps*) { return hipSuccess; }
+hipError_t hipMemPoolDestroy(hipMemPool_t) { return hipSuccess; }
+hipError_t hipMemGetInfo(size_t* left, size_t* total) { return *left = *total = size_t(1) << 40, hipSuccess; }
+hipError_t hipMemPoolGetAttribute(hipMemPool_t, hipMemPoolAttr, void*) { return hipSuccess; }
 hipError_t hipMemPoolSetAttribute(hipMemPool_t, hipMemPoolAttr, void*) { return hipSuccess; }
 hipError_t hipMallocFromPoolAsync(void** memory, size_t bytes, hipMemPool_t, hipStream_t) { return hipMalloc(memory, bytes); }
 hipError_t hipFreeAsync(void* memory, hipStream_t) { return hipFree(memory); }
@@ -29,7 +37,8 @@ hipError_t hipMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t 
 }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned) { return *stream = hipStream_t(8), hipSuccess; }
-hipError_t hipStreamSynchronize(hipStream_t) { return hipSuccess; }
+hipError_t hipStreamSynchronize(hipStream_t) { return ++waits, hipSuccess; }
+hipError_t hipStreamIsCapturing(hipStream_t, hipStreamCaptureStatus* status) { return *status = {}, hipSuccess; }
 hipError_t hipStreamWaitEvent(hipStream_t, hipEvent_t, unsigned) { return hipSuccess; }
 hipError_t hipStreamDestroy(hipStream_t) { return hipSuccess; }
 hipError_t hipEventCreateWithFlags(hipEvent_t*, unsigned) { return hipSuccess; }

@@ -9,6 +9,8 @@
 #include <stdexcept>
 #include <type_traits>
 
+#include "process.h"
+
 #pragma GCC visibility push(hidden)
 namespace libnodes {
 

@@ -1,0 +1,33 @@
+// What all programs of a process share. Each is a library with statics of its own, so Python hands it one Process when
+// it is loaded. graph/process.py has the same layout.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#pragma GCC visibility push(hidden)
+namespace libnodes {
+
+struct Process {
+  static constexpr int most_gpus = 128, most_seats = 512;
+
+  // The right to be inside OpenBLAS. Each has a cache line of its own.
+  struct Seat {
+    std::atomic<bool> is_taken;
+    char padding[63];
+  };
+
+  void (*empty_caches)();           // Makes CuPy and PyTorch free the GPU memory that they do not use.
+  std::atomic<std::uint64_t> lent;  // The bytes that the pools have ever given out.
+  std::atomic<void*> pools[most_gpus];
+  Seat seats[most_seats];
+
+  // Whether an allocation on the GPU that has failed is worth another try.
+  bool make_room() const { return empty_caches && (empty_caches(), true); }
+};
+
+inline Process alone;  // For a program that runs without Python.
+inline Process* process = &alone;
+
+}  // namespace libnodes
+#pragma GCC visibility pop
