@@ -17,6 +17,7 @@ from graphs import N
 from test_faults import bytes_in_use
 
 from libnodes import blas, change_default, jit, toolchain
+from libnodes.graph import process
 from libnodes.runtime import foreign
 from libnodes.runtime.binary import States
 
@@ -387,6 +388,7 @@ def test_memory_passes_between_us_and_another_library(library, cupy, torch):
     def theirs(count):
         return cupy.empty(count) if library == "cupy" else torch.empty(count, dtype=torch.float64, device="cuda")
 
+    process.empty_caches()
     count = int(cupy.cuda.Device().mem_info[0] * 0.4) // 8
     x, out = cupy.ones(count), cupy.zeros(1)
     for _ in range(2):
@@ -395,9 +397,7 @@ def test_memory_passes_between_us_and_another_library(library, cupy, torch):
         theirs(count)  # Nothing has waited for the GPU.
         assert float(large(x)[-1]) == 2
         assert float(large(torch.from_dlpack(x))[-1]) == 2 and out[0] == count
-    del x
-    cupy.get_default_memory_pool().free_all_blocks()
-    torch.cuda.empty_cache()
+        torch.cuda.empty_cache()  # It has the last result, and CuPy would not ask it.
 
 
 def test_two_gpus_on_a_stand_in(tmp_path):
