@@ -1,6 +1,7 @@
 """Fusion, folding and the reuse of temporaries on graphs of nodes: where they apply, and where they must not."""
 
 import copy
+import dataclasses
 import functools
 import operator
 import random
@@ -225,6 +226,20 @@ def test_a_conjugation_moves_into_the_product(text):
 @pytest.mark.parametrize("text", ["C[:] = A @ B", "C += A @ B", "C[:] = B @ B + A[::-1]", "C[:] = cumsum(A)"])
 def test_nothing_is_folded_into_memory_that_an_operand_shares(text):
     assert E in kinds(checked(statement(text), shared="AC"))
+
+
+@pytest.mark.parametrize(("memory", "nodes"), [("own", [E, M]), ("own, A", [E, E, E, M])])
+def test_a_reference_is_written_directly_unless_it_may_be_an_operand(memory, nodes):
+    graph = Graph(arguments())
+    A, B, _, _ = graph.arguments
+    graph.sdfg.add_reference("r", (5, 5), dace.float64)
+    graph.sdfg.arrays["r"].location["memory"] = memory
+    reference = dataclasses.replace(A, name="r")
+    reference[:] = A @ B
+    graph.next_state()
+    reference[:] = A.T * 2 + 1
+    optimise(graph.sdfg)
+    assert kinds(graph.sdfg) == nodes and "r" in graph.sdfg.arrays
 
 
 def test_a_solver_neither_writes_an_argument_nor_goes_unrun():

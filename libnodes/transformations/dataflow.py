@@ -126,14 +126,11 @@ class Flow:
         for node in pending:
             if node not in state.nx:
                 continue
-            neighbours = [*state.predecessors(node), *state.successors(node)]
-            if not isinstance(node, AccessNode):
-                state.remove_node(node)
-            elif not state.degree(node) or [edge.dst_conn for edge in state.all_edges(node)] == ["views"]:
-                self.uses.remove(node)
-            else:
+            is_access = isinstance(node, AccessNode)
+            if is_access and (state.nx.succ[node] or any(edge.dst_conn != "views" for edge in state.in_edges(node))):
                 continue
-            pending += [other for other in neighbours if isinstance(other, AccessNode)]
+            pending += [x for x in (*state.nx.pred[node], *state.nx.succ[node]) if isinstance(x, AccessNode)]
+            (self.uses.remove if is_access else state.remove_node)(node)
 
     def rename(self, array: AccessNode, name: str) -> None:
         """Move a private temporary into another container of the same layout."""

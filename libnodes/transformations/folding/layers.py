@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +40,14 @@ class Layer:
 def as_layer(formula: Formula) -> Layer | None:
     if not isinstance(formula, Apply) or formula.size > _MOST_OPERATIONS:
         return None
-    for argument in parts_of(formula):
+    return _as_layer(formula)
+
+
+@functools.lru_cache(maxsize=256)
+def _as_layer(formula: Formula) -> Layer | None:
+    parts = parts_of(formula)
+    may_activate = any(isinstance(part, Apply) and part.operation in ("maximum", "tanh") for part in parts)
+    for argument in parts if may_activate else [formula]:
         terms = as_sum(argument) or {}
         if PRODUCT in terms and terms.get(VECTOR, 1) == 1:
             activation = _name(_value(formula, argument), formula.dtype)
