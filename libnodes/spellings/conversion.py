@@ -16,12 +16,13 @@ from ..ir.builder import Builder
 from ..ir.formulas import Constant, Formula, Load, cast, integer, test
 from ..ir.integers import LARGEST_EXTENT
 from ..planning.contraction import Shape
-from ..planning.dtypes import promote
+from ..planning.dtypes import can_cast, promote
 from ..planning.extents import Extent, is_fixed
 from .broadcasting import copied, copy_into, generated, like, require_equal
 from .numbers import REAL, as_item, extent_of, formula_of, supported
 from .values import PYTHON_NUMBERS, Array, Scalar, Value, is_scalar, known, number, scalar
 
+NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
 _MOST_SPELT_OUT = 64  # The elements of a literal array that are written into its formula, and so need no memory.
 
 
@@ -129,6 +130,36 @@ def as_axes(given: Any, rank: int) -> tuple[int, ...]:
 
 def as_flag(given: Any, name: str) -> bool:
     return bool(known(given, f"`{name}`"))
+
+
+def as_arrays(builder: Builder, given: Any) -> list[Any]:
+    """The items of a sequence of operands, which may be an array itself."""
+    if isinstance(given, Array) and given.ndim:
+        return [given[i] for i in range(known(given.shape[0], "the number of arrays"))]
+    if not isinstance(given, tuple | list | range):
+        raise TypeError("the arrays must be passed as a sequence, such as a list or a tuple")
+    return list(given)
+
+
+def matched(array: Array, shape: Shape, what: str, error: type[Exception] = ValueError) -> Array:
+    """An array that must have this shape, with these very expressions as its extents."""
+    require_equal(array.builder, array.shape, shape, what, error)
+    view = array.view
+    for axis, extent in enumerate(shape):
+        view = view if view.shape[axis] == extent else view.sliced(axis, 0, extent)
+    return array.through(view)
+
+
+def is_certain(builder: Builder, condition: Formula, advice: str) -> bool:
+    """For a rare condition that decides a rank or a type. If only the run can tell, it is refused when it holds."""
+    if condition != formulas.TRUE:
+        builder.check(formulas.negation(condition), NotImplementedError, advice)
+    return condition == formulas.TRUE
+
+
+def require_cast(source: np.dtype, target: np.dtype, casting: Any = "same_kind") -> None:
+    if not can_cast(source, target, known(casting, "`casting`")):
+        raise TypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}")
 
 
 def _literal(builder: Builder, array: np.ndarray) -> Array:

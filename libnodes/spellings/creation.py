@@ -10,6 +10,7 @@ import numpy as np
 from ..ir.builder import Builder
 from ..ir.formulas import INDEX, Constant, Formula, cast, same_type
 from ..planning.dtypes import can_cast
+from ..planning.extents import Extent
 from .broadcasting import copied, copy_into, generated, like
 from .conversion import as_array, as_dtype, as_flag, as_operand, as_shape, as_size
 from .numbers import checked_cast, formula_of
@@ -141,16 +142,7 @@ def arange(
     dtype = natural if dtype is None else as_dtype(dtype)
     if natural.kind == "c" or dtype.kind in "bc":
         raise NotImplementedError("its type must be an integer or a real one")
-    if natural.kind == "i":
-        first, last = (number(builder, as_size(builder, x)) for x in (first, last))
-        step = known(number(builder, as_size(builder, step)), "the step of arange")
-        span = as_size(builder, last - first if step > 0 else first - last) if step else 1 // step
-        count = builder.facts.quotient(builder.facts.larger(span, 0) + abs(step) - 1, abs(step))
-    else:
-        steps = call(builder, np.ceil, (last - first) / step)
-        count = builder.facts.larger(
-            as_size(builder, call(builder, int, steps) if isinstance(steps, Value) else int(steps)), 0
-        )
+    count = count_of_steps(builder, first, last, step)
     # NumPy stores the first two elements, and continues by their difference.
     initial, second = (cast(formula_of(x), dtype) for x in (first, first + step))
     delta = _difference(second, initial)
@@ -160,6 +152,20 @@ def arange(
         return offset if initial == Constant.of(0, dtype) else same_type("add", initial, offset)
 
     return generated(builder, as_shape(builder, count), element)
+
+
+def count_of_steps(builder: Builder, first: Any, last: Any, step: Any) -> Extent:
+    """The length of `np.arange(first, last, step)`."""
+    facts = builder.facts
+    if any(formula_of(x).dtype.kind not in "biu" for x in (first, last, step)):
+        steps = call(builder, np.ceil, (last - first) / step)
+        return facts.larger(as_size(builder, call(builder, int, steps) if isinstance(steps, Value) else int(steps)), 0)
+    first, last = (number(builder, as_size(builder, x)) for x in (first, last))
+    step = known(as_size(builder, step), "the step of a range")
+    if step == 0:
+        raise ZeroDivisionError("division by zero")
+    span = as_size(builder, last - first if step > 0 else first - last)
+    return facts.quotient(facts.larger(span, 0) + abs(step) - 1, abs(step))
 
 
 def _difference(a: Formula, b: Formula) -> Formula:

@@ -22,6 +22,7 @@ from ..planning.subscripts import Subscripts, labels
 from . import reductions, views
 from .broadcasting import common_extent, copy_into, described, require_equal, stored
 from .conversion import as_array, as_axes, as_dtype, as_items, as_result, as_target, delivered, new_result
+from .diagonals import diagonal
 from .table import call, spells
 from .values import Array, is_scalar, known
 
@@ -305,7 +306,7 @@ def kron(builder: Builder, a: Any, b: Any) -> Any:
 def trace(
     builder: Builder, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
 ) -> Any:
-    return reductions.reduce(builder, np.add, views.diagonal(builder, a, offset, axis1, axis2), -1, dtype, out)
+    return reductions.reduce(builder, np.add, diagonal(builder, a, offset, axis1, axis2), -1, dtype, out)
 
 
 @spells(np.linalg.trace)

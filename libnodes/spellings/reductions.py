@@ -16,12 +16,22 @@ from ..planning.dtypes import identity
 from ..planning.traversal import result_type
 from . import ufuncs, views
 from .broadcasting import copied, copy_into, elements, like, require_broadcast, stored
-from .conversion import as_array, as_axes, as_axis, as_dtype, as_flag, as_result, as_target, delivered, new_result
+from .conversion import (
+    NO_VALUE,
+    as_array,
+    as_axes,
+    as_axis,
+    as_dtype,
+    as_flag,
+    as_result,
+    as_target,
+    delivered,
+    new_result,
+)
 from .numbers import as_item, supported
 from .table import UFUNC_METHODS, call, spells
 from .values import Array, known
 
-NO_VALUE = np._NoValue  # type: ignore[attr-defined]
 _REDUCERS = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}
 _TRUTHS = {np.logical_or: "any", np.logical_and: "all"}
 

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..ir.builder import Builder
-from ..ir.formulas import INDEX, Formula, integer, same_type
-from ..planning.extents import dense_strides
-from .broadcasting import mapped, stored
-from .conversion import as_array
+from ..ir.formulas import FALSE, INDEX
+from ..planning.contraction import Shape
+from ..planning.extents import Extent, dense_strides
+from .broadcasting import like, stored
+from .conversion import as_array, as_axis, as_target, delivered, require_cast
 from .table import spells
+from .terms import Term, assign, pointwise
+from .ufuncs import require_none
 from .values import Array
+from .views import flattened, layer, section, with_rank
 
 
 def selected(builder: Builder, array: Array, mask: Array, axis: int) -> Array:
@@ -24,13 +28,33 @@ def selected(builder: Builder, array: Array, mask: Array, axis: int) -> Array:
     return Array(builder, result)
 
 
+def flat_positions(mask: Array, count: Extent | None = None) -> Array:
+    """Those of the elements that are not zero. A caller that knows their number spares the host a wait."""
+    builder, view = mask.builder, stored(with_rank(mask, 1))
+    result = builder.temporary([builder.count(view) if count is None else count], INDEX)
+    builder.routine("Select", "nonzero", {"_mask": view}, result)
+    return Array(builder, result)
+
+
+def coordinate(flat: Term, shape: Shape, axis: int) -> Term:
+    """The index along one axis of a row-major position inside the shape."""
+    index = flat // dense_strides(shape)[axis] if axis < len(shape) - 1 else flat
+    return index % shape[axis] if axis else index
+
+
+def coordinates(builder: Builder, flat: Any, shape: Shape) -> tuple[Any, ...]:
+    if len(shape) == 1:
+        return (flat,)
+
+    def along(axis: int) -> Any:
+        return pointwise(builder, lambda x: coordinate(x, shape, axis), flat)
+
+    return tuple(map(along, range(len(shape))))
+
+
 @spells(np.flatnonzero)
 def flatnonzero(builder: Builder, a: Any) -> Array:
-    mask = stored(as_array(builder, a))
-    mask = mask.with_rank(max(1, mask.ndim))
-    result = builder.temporary([builder.count(mask)], INDEX)
-    builder.routine("Select", "nonzero", {"_mask": mask}, result)
-    return Array(builder, result)
+    return flat_positions(as_array(builder, a))
 
 
 @spells(np.nonzero, methods=["nonzero"])
@@ -38,14 +62,45 @@ def nonzero(builder: Builder, a: Any) -> tuple[Array, ...]:
     mask = as_array(builder, a)
     if mask.ndim == 0:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero() instead.")
-    flat = flatnonzero(builder, mask)
+    return coordinates(builder, flat_positions(mask), mask.shape)
 
-    def along(axis: int) -> Array:
-        def index(x: Formula) -> Formula:
-            x = same_type("floor_divide", x, integer(dense_strides(mask.shape)[axis])) if axis < mask.ndim - 1 else x
-            return same_type("remainder", x, integer(mask.shape[axis])) if axis else x
 
-        result: Array = mapped(builder, index, flat)
-        return result
+@spells(np.argwhere)
+def argwhere(builder: Builder, a: Any) -> Array:
+    mask = as_array(builder, a)
+    flat = flat_positions(mask)
+    result = like(builder, (), (flat.size, mask.ndim), INDEX)
+    for axis in range(mask.ndim):
+        assign(layer(result, 1, axis), lambda x, axis=axis: coordinate(x, mask.shape, axis), flat)
+    return result
 
-    return (flat,) if mask.ndim == 1 else tuple(map(along, range(mask.ndim)))
+
+@spells(np.compress)
+def compress(builder: Builder, condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+    """The condition may be shorter than the axis, or longer if the rest of it is false."""
+    mask, array, target = as_array(builder, condition), with_rank(as_array(builder, a), 1), as_target(out)
+    if mask.ndim != 1:
+        raise ValueError("condition must be a 1-d array")
+    array, axis = (flattened(array), 0) if axis is None else (array, as_axis(axis, array.ndim))
+    length, extent = mask.shape[0], array.shape[axis]
+    if (is_longer := builder.compare("greater", length, extent)) != FALSE:
+        with builder.when(is_longer):
+            rest = pointwise(builder, lambda x: x != 0, section(mask, 0, extent, length - extent))
+            require_none(builder, rest, IndexError, "an index is out of bounds for an axis with size {}", extent)
+    if target is not None:
+        require_cast(target.dtype, array.dtype, "safe")
+    common = builder.facts.smaller(length, extent)
+    return delivered(selected(builder, section(array, axis, 0, common), section(mask, 0, 0, common), axis), target)
+
+
+@spells(methods=["compress"])
+def compress_method(builder: Builder, a: Any, /, condition: Any, axis: Any = None, out: Any = None) -> Any:
+    return compress(builder, condition, a, axis, out)
+
+
+@spells(np.extract)
+def extract(builder: Builder, condition: Any, arr: Any) -> Any:
+    mask, array = as_array(builder, condition), as_array(builder, arr)
+    if mask.ndim and mask.shape == array.shape:
+        return selected(builder, array, mask, 0)
+    return compress(builder, flattened(mask), array)

@@ -49,6 +49,26 @@ def transposed(array: Array, axes: Sequence[int | None]) -> Array:
     return array.through(array.view.transposed(axes))
 
 
+def section(array: Array, axis: int, start: Extent, count: Extent, step: Extent = 1) -> Array:
+    """A slice that is known to lie inside the array."""
+    return array.through(array.view.sliced(axis, start, count, step))
+
+
+def layer(array: Array, axis: int, index: Extent) -> Array:
+    """The array at an index that is known to lie inside it."""
+    return array.through(array.view.at(axis, index))
+
+
+def with_rank(array: Array, rank: int) -> Array:
+    """With leading axes added until it has at least that many."""
+    return array if array.ndim >= rank else array.through(array.view.with_rank(rank))
+
+
+def along(vector: Array, axis: int, rank: int) -> Array:
+    """A vector that broadcasts along the other axes."""
+    return transposed(vector, [0 if other == axis else None for other in range(rank)])
+
+
 @spells(np.transpose, np.permute_dims, attributes=["T"])
 def transpose(builder: Builder, a: Any, axes: Any = None) -> Any:
     if isinstance(a, Scalar) and not a.is_weak and axes is None:
@@ -130,27 +150,6 @@ def broadcast_to(builder: Builder, array: Any, shape: Any, subok: Any = False) -
     source, wanted = as_array(builder, array), as_shape(builder, shape)
     require_broadcast(builder, source.shape, wanted)
     return replace(source, view=stretched(builder, source.view, wanted), is_writable=False)
-
-
-@spells(np.diagonal, methods=["diagonal"])
-def diagonal(builder: Builder, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
-    return replace(writable_diagonal(builder, as_array(builder, a), offset, axis1, axis2), is_writable=False)
-
-
-def writable_diagonal(builder: Builder, array: Array, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
-    if array.ndim < 2:
-        raise ValueError("diag requires an array of at least two dimensions")
-    if as_axis(axis1, array.ndim) == as_axis(axis2, array.ndim):
-        raise ValueError("axis1 and axis2 cannot be the same")
-    view, facts, shift = (
-        moveaxis(builder, array, (axis1, axis2), (-2, -1)).view,
-        builder.facts,
-        as_size(builder, offset),
-    )
-    row, column = facts.larger(-shift, 0), facts.larger(shift, 0)
-    count = facts.larger(facts.smaller(view.shape[-2] - row, view.shape[-1] - column), 0)
-    view = view.sliced(view.ndim - 2, row, count).sliced(view.ndim - 1, column, count)
-    return array.through(view.restrided(view.shape[:-1], [*view.strides[:-2], sum(view.strides[-2:])]))
 
 
 def _part(builder: Builder, value: Any, name: str) -> Any:
@@ -239,7 +238,7 @@ def ravel(builder: Builder, a: Any, order: Any = "C") -> Array:
     if isinstance(array.part, str):
         is_dense = builder.equal(array.size, 1)
     if is_dense == TRUE:
-        return array.through(_dense(array.view, (array.size,)))
+        return array.through(dense(array.view, (array.size,)))
     return _reshaped_copy(array, (array.size,), is_dense)
 
 
@@ -247,6 +246,13 @@ def ravel(builder: Builder, a: Any, order: Any = "C") -> Array:
 def flatten(builder: Builder, a: Any, order: Any = "C") -> Array:
     array = _in_order(as_array(builder, a), order)
     return _reshaped_copy(array, (array.size,), FALSE)
+
+
+def flattened(array: Array) -> Array:
+    """The elements in row-major order, for reading only: it may be a view or a copy."""
+    if array.ndim == 1:
+        return array
+    return array.through(dense(array.view, (array.size,))) if array.view.is_row_major else flatten(array.builder, array)
 
 
 def _order(array: Array, order: Any) -> Any:
@@ -266,7 +272,7 @@ def _reshaped_copy(array: Array, shape: Shape, is_view: Formula) -> Array:
     """The new buffer has the new shape, so that it can be a result as it is."""
     builder = array.builder
     result = like(builder, (), shape, array.dtype)
-    result.through(_dense(result.view, array.shape)).store(array.element)
+    result.through(dense(result.view, array.shape)).store(array.element)
     advice = "an array is written after a reshape that is a view only for these sizes; copy it after the reshape"
     builder.note_false_view(
         result.view, array.view, formulas.conjunction(is_view, builder.at_least(array.size, 1)), advice
@@ -274,7 +280,7 @@ def _reshaped_copy(array: Array, shape: Shape, is_view: Formula) -> Array:
     return result
 
 
-def _dense(view: View, shape: Shape) -> View:
+def dense(view: View, shape: Shape) -> View:
     """A row-major view in another shape."""
     return _with_units(view, shape) or view.restrided(shape, dense_strides(shape))
 
@@ -316,7 +322,7 @@ def _divided(builder: Builder, size: Extent, rest: Extent) -> Extent:
 def _without_a_copy(builder: Builder, view: View, shape: Shape) -> tuple[View | None, Formula]:
     """The view of that shape, and the condition under which NumPy gives one."""
     if (same := _with_units(view, shape)) or view.is_row_major or 0 in shape:
-        return same or _dense(view, shape), TRUE
+        return same or dense(view, shape), TRUE
     old = [(n, stride) for n, stride in zip(view.shape, view.strides) if n != 1]
     strides, conditions = [0] * len(shape), []
     for merged, axes in _groups([n for n, _ in old], shape):

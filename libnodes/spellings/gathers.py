@@ -1,0 +1,63 @@
+"""Gathers and scatters whose indices are known to lie inside the array, so that no host waits for a check."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..ir.formulas import INDEX
+from ..ir.memory import View
+from ..planning.contraction import Shape
+from ..planning.extents import Extent
+from .broadcasting import aligned, like, require_broadcast, stored
+from .conversion import as_array
+from .terms import tabulated
+from .values import Array
+from .views import flattened, moveaxis, section, with_rank
+
+
+def taken(array: Array, index: Array, axis: int = 0) -> Array:
+    """`np.take`. A negative entry counts from the end."""
+    builder = array.builder
+    result = like(builder, (), (*array.shape[:axis], *index.shape, *array.shape[axis + 1 :]), array.dtype)
+    if index.ndim:
+        output = moveaxis(builder, result, range(axis, axis + index.ndim), range(index.ndim)).view
+    else:
+        output = result.view.with_rank(result.ndim + 1)
+    inputs = {"_a": stored(moveaxis(builder, array, axis, 0)), "_i0": stored(with_rank(index, 1))}
+    builder.routine("Gather", "gather", inputs, output)
+    return result
+
+
+def gathered(array: Array, indices: Sequence[Array], shape: Shape) -> Array:
+    """`array[indices]`, with an index for each axis. They broadcast to the shape."""
+    builder = array.builder
+    result = like(builder, (), shape, array.dtype)
+    builder.routine("Gather", "gather", {"_a": stored(array), **_operands(indices, shape)}, result.view)
+    return result
+
+
+def scatter(array: Array, indices: Sequence[Array], shape: Shape, values: Array) -> None:
+    """`array[indices] = values`, likewise."""
+    builder = array.builder
+    array.require_writable()
+    if array.part is not None:
+        raise NotImplementedError("arrays of indices cannot write a part of a complex array; index the whole array")
+    require_broadcast(builder, values.shape, shape, may_drop=True)
+    view = aligned(builder, stored(as_array(builder, values, array.dtype)), shape)
+    if 0 not in shape:
+        builder.routine("Scatter", "scatter", {"_values": view, **_operands(indices, shape)}, array.view, combine=None)
+
+
+def cycled(values: Array, count: Extent) -> Array:
+    """The flattened values, cut or repeated to that length, for reading only. There must be at least one."""
+    builder, flat = values.builder, flattened(values)
+    if flat.size == 1:
+        return flat.through(flat.view.stretched(0, count))
+    if builder.facts.proves(flat.size - count):
+        return section(flat, 0, 0, count)
+    return taken(flat, tabulated(builder, (count,), lambda i: i % flat.size))
+
+
+def _operands(indices: Sequence[Array], shape: Shape) -> dict[str, View]:
+    arrays = [x if x.dtype.kind in "iu" else as_array(x.builder, x, INDEX) for x in indices]
+    return {f"_i{place}": aligned(x.builder, stored(x), shape) for place, x in enumerate(arrays)}

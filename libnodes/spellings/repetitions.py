@@ -1,0 +1,119 @@
+"""Copies in which elements repeat, or move round."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from ..ir.builder import Builder
+from ..ir.integers import size_of
+from ..planning.contraction import Shape
+from ..planning.extents import Extent
+from .broadcasting import copied, copy_into, like
+from .conversion import as_array, as_axis, as_flag, as_items, as_shape, holds_values
+from .gathers import taken
+from .numbers import extent_of
+from .table import call, spells
+from .takes import as_indices
+from .ufuncs import require_none
+from .values import Array, known, number
+from .views import along, broadcast_to, dense, flattened, section, transposed, with_rank
+
+
+def _spread(source: Array, split: Shape, shape: Shape) -> Array:
+    """A new array of the shape, which holds the source broadcast to `split`."""
+    result = like(source.builder, (), as_shape(source.builder, shape), source.dtype)
+    copy_into(result.through(dense(result.view, split)), source)
+    return result
+
+
+@spells(np.repeat, methods=["repeat"])
+def repeat(builder: Builder, a: Any, repeats: Any, axis: Any = None) -> Array:
+    array = with_rank(as_array(builder, a), 1)
+    last = array.ndim - 1 if axis is None else as_axis(axis, array.ndim)
+    if isinstance(repeats, tuple | list | range) or getattr(repeats, "ndim", 0):
+        return _repeated_unevenly(*((flattened(array), 0) if axis is None else (array, last)), repeats)
+    (count,) = as_shape(builder, repeats)
+    before, after = array.shape[: last + 1], array.shape[last + 1 :]
+    source = transposed(array, [*range(last + 1), None, *range(last + 1, array.ndim)])
+    shape = (array.size * count,) if axis is None else (*before[:-1], before[-1] * count, *after)
+    return _spread(source, (*before, count, *after), shape)
+
+
+def _repeated_unevenly(array: Array, axis: int, repeats: Any) -> Array:
+    """Each element of the result looks for its source among the running totals."""
+    builder, length = array.builder, array.shape[axis]
+    counts = broadcast_to(builder, as_indices(builder, repeats, "safe"), (length,))
+    message = "repeats may not contain negative values."
+    if holds_values(repeats):
+        require_none(builder, counts < 0, ValueError, message)
+        total = call(builder, np.sum, counts)
+    elif min(repeats, default=0) < 0:
+        raise ValueError(message)
+    else:
+        total = sum(map(int, repeats)) * (length if len(repeats) == 1 else 1)
+    places = call(builder, np.arange, total)
+    return taken(array, call(builder, np.searchsorted, call(builder, np.cumsum, counts), places, "right"), axis)
+
+
+@spells(np.tile)
+def tile(builder: Builder, A: Any, reps: Any) -> Array:
+    counts = as_shape(builder, reps)
+    array = with_rank(as_array(builder, A), len(counts))
+    pairs = list(zip((1,) * (array.ndim - len(counts)) + counts, array.shape))
+    source = transposed(array, [entry for axis in range(array.ndim) for entry in (None, axis)])
+    return _spread(source, tuple(itertools.chain(*pairs)), tuple(map(size_of, pairs)))
+
+
+@spells(np.roll)
+def roll(builder: Builder, a: Any, shift: Any, axis: Any = None) -> Array:
+    array = as_array(builder, a)
+    result = like(builder, [array] * (axis is not None), array.shape, array.dtype)
+    source, target = (flattened(array), flattened(result)) if axis is None else (array, result)
+    shifts, axes = as_items(builder, shift), as_items(builder, 0 if axis is None else axis)
+    (count,) = np.broadcast_shapes(len(shifts), len(axes))
+    totals: dict[int, Any] = {}
+    for place in range(count):
+        own = as_axis(axes[place % len(axes)], source.ndim)
+        totals[own] = totals.get(own, 0) + number(builder, extent_of(builder, shifts[place % len(shifts)]))
+    blocks = [(target, source)]
+    for own, total in totals.items():
+        length = source.shape[own]
+        moved = _within(builder, extent_of(builder, total), length)
+        runs = (moved, 0, length - moved), (0, length - moved, moved)
+        blocks = [
+            (section(to, own, start, size), section(block, own, origin, size))
+            for to, block in blocks
+            for start, origin, size in runs
+        ]
+    for to, block in blocks:
+        copy_into(to, block)
+    return result
+
+
+def _within(builder: Builder, shift: Extent, length: Extent) -> Extent:
+    """The same shift, from 0 to the length."""
+    facts = builder.facts
+    for turns in (0, 1):
+        if facts.proves(moved := shift + turns * length) and facts.proves(length - moved):
+            return moved
+    moved = extent_of(builder, number(builder, shift) % number(builder, facts.larger(length, 1)))
+    facts.assume(length - moved)
+    return moved
+
+
+@spells(np.meshgrid)
+def meshgrid(builder: Builder, *xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
+    if known(indexing, "`indexing`") not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    axes = list(range(len(xi)))
+    axes[:2] = axes[:2][::-1] if indexing == "xy" else axes[:2]
+    is_copy = as_flag(copy, "copy")
+    vectors = [as_array(builder, x) for x in xi]
+    vectors = [flattened(x) if is_copy else call(builder, np.reshape, x, -1) for x in vectors]
+    grids: Any = [along(vector, axis, len(xi)) for vector, axis in zip(vectors, axes)]
+    if not as_flag(sparse, "sparse"):
+        grids = call(builder, np.broadcast_arrays, *grids)
+    return tuple(copied(grid, order="C") for grid in grids) if is_copy else grids

@@ -1,0 +1,123 @@
+"""Searches in sorted vectors. All the values halve their ranges together, so a search is a short loop of gathers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..ir.builder import Builder
+from ..ir.formulas import BOOL, FALSE, INDEX
+from ..planning.dtypes import promote
+from ..planning.extents import Extent, is_fixed
+from .conversion import as_array, as_flag, as_result
+from .gathers import taken
+from .numbers import REAL
+from .table import call, spells
+from .terms import Term, as_term, assign, either, pointwise
+from .ufuncs import require_none
+from .values import Array, known
+from .views import flattened, layer
+
+
+def _precedes(a: Term, b: Term) -> Any:
+    """The order of `np.sort`, in which NaN comes last."""
+    return a < b if a.dtype.kind in "biu" else (a < b) | (np.isnan(b) & ~np.isnan(a))
+
+
+def _bit_length(builder: Builder, length: Extent) -> Extent:
+    if is_fixed(length):
+        return int(length).bit_length()
+    return builder.symbol(np.frexp(as_term(length).astype(REAL))[1].astype(INDEX).formula, 0, 63)
+
+
+def _searched(vector: Array, values: Array, is_right: bool) -> Array:
+    builder, length, dtype = vector.builder, vector.size, promote([vector.dtype, values.dtype])
+    if dtype.kind == "c":
+        raise NotImplementedError("complex numbers cannot be searched; search their real parts or magnitudes")
+
+    def advanced(count: Term, probe: Term, entry: Term, value: Term) -> Term:
+        entry, value = entry.astype(dtype), value.astype(dtype)
+        return either(~_precedes(value, entry) if is_right else _precedes(entry, value), probe + 1, count)
+
+    counts: Array = call(builder, np.zeros, values.shape, INDEX)
+    if (steps := _bit_length(builder, length)) != 0:
+        with builder.loop(0, steps) as step:
+            width = 1 << as_term(steps - 1 - step)
+            probes = as_array(builder, pointwise(builder, lambda n: np.minimum(n + width, length) - 1, counts))
+            assign(counts, advanced, counts, probes, taken(vector, probes), values)
+    return counts
+
+
+def _as_vector(builder: Builder, given: Any, dtype: np.dtype | None = None) -> Array:
+    vector = as_array(builder, given, dtype)
+    if vector.ndim != 1:
+        raise ValueError(f"the array that is searched must have one axis, not {vector.ndim}")
+    return vector
+
+
+@spells(np.searchsorted, methods=["searchsorted"])
+def searchsorted(builder: Builder, a: Any, v: Any, side: Any = "left") -> Any:
+    if known(side, "`side`") not in ("left", "right"):
+        raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
+    return as_result(_searched(_as_vector(builder, a), as_array(builder, v), side == "right"))
+
+
+@spells(np.digitize)
+def digitize(builder: Builder, x: Any, bins: Any, right: Any = False) -> Any:
+    values, edges = as_array(builder, x), _as_vector(builder, bins)
+    if "c" in (values.dtype.kind, edges.dtype.kind):
+        raise TypeError("x and bins may not be complex")
+    rises, falls = (call(builder, np.any, order(edges[1:], edges[:-1])) for order in (_is_after, _is_before))
+    require_none(builder, rises & falls, ValueError, "bins must be monotonically increasing or decreasing")
+    rising = pointwise(builder, either, falls, edges[::-1], edges)
+    counts = _searched(rising, values, not as_flag(right, "right"))
+    return pointwise(builder, lambda n, is_reversed: either(is_reversed, edges.size - n, n), counts, falls)
+
+
+def _is_before(a: Array, b: Array) -> Any:
+    return pointwise(a.builder, _precedes, a, b)
+
+
+def _is_after(a: Array, b: Array) -> Any:
+    return _is_before(b, a)
+
+
+@spells(np.isin)
+def isin(builder: Builder, element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Array:
+    values, members = as_array(builder, element), flattened(as_array(builder, test_elements))
+    is_inverted = as_flag(invert, "invert")
+    result: Array = call(builder, np.full, values.shape, is_inverted, BOOL)
+    if (has_members := builder.at_least(members.size, 1)) != FALSE:
+        with builder.when(has_members):
+            members = call(builder, np.sort, members)
+            places = pointwise(builder, lambda n: np.minimum(n, members.size - 1), _searched(members, values, False))
+            nearest = taken(members, as_array(builder, places))
+            assign(result, np.not_equal if is_inverted else np.equal, nearest, values)
+    return result
+
+
+@spells(np.interp)
+def interp(builder: Builder, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    points, knots, heights = as_array(builder, x), _as_vector(builder, xp), _as_vector(builder, fp)
+    if "c" in (points.dtype.kind, knots.dtype.kind):
+        raise TypeError("x and xp may not be complex")
+    builder.check(builder.equal(knots.size, heights.size), ValueError, "fp and xp are not of the same length.")
+    builder.check(builder.at_least(knots.size, 1), ValueError, "array of sample points is empty")
+    points, knots = as_array(builder, points, REAL), as_array(builder, knots, REAL)
+    heights, last = as_array(builder, heights, promote([heights.dtype, REAL])), knots.size - 1
+    counts = _searched(knots, points, is_right=True)
+    below = as_array(builder, pointwise(builder, lambda n: np.maximum(n - 1, 0), counts))
+    above = as_array(builder, pointwise(builder, lambda n: np.minimum(n, last), counts))
+
+    def value(x: Term, x0: Term, x1: Term, y0: Term, y1: Term, low: Term, high: Term) -> Term:
+        slope = (y1 - y0) / (x1 - x0)
+        forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
+        # An infinite height gives NaN from one side, but perhaps not from the other.
+        inside = either(np.isnan(forward), either(np.isnan(backward) & (y0 == y1), y0, backward), forward)
+        inside = either((x == x0) | (np.isnan(x) & (as_term(last) == 0)), y0, inside)
+        return either(x < x0, low.astype(y0.dtype), either(x > x1, high.astype(y0.dtype), inside))
+
+    ends = [layer(heights, 0, at) if given is None else given for at, given in ((0, left), (last, right))]
+    neighbours = [taken(vector, index) for vector in (knots, heights) for index in (below, above)]
+    return pointwise(builder, value, points, *neighbours, *ends, order="C")

@@ -1,0 +1,157 @@
+"""Formulas that are written as NumPy's expressions, such as `pointwise(builder, lambda x: np.sqrt(x + 1), a)`.
+
+However long the expression is, it makes one pass over memory. Nothing in it raises or is checked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from ..ir import arithmetic, formulas
+from ..ir.builder import Builder
+from ..ir.formulas import BOOL, Apply, Constant, Formula, Position, cast
+from ..planning.contraction import Shape
+from .broadcasting import elements, generated, mapped, require_broadcast
+from .conversion import as_operand
+from .numbers import REAL, formula_of
+from .ufuncs import results_of
+from .values import Array, is_python_number
+
+_WEAK_TYPES = {"i": int, "f": float, "c": complex}
+
+
+class Term(NDArrayOperatorsMixin):
+    """One element. Operators and ufuncs promote it as NumPy would; it is weak if it is made of weak numbers alone."""
+
+    def __init__(self, formula: Formula, is_weak: bool = False) -> None:
+        self.formula, self.is_weak = formula, is_weak and formula.dtype != BOOL
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.formula.dtype
+
+    @property
+    def real(self) -> Term:
+        return operation("real", self, dtype=real_type(self.dtype)) if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> Term:
+        if self.dtype.kind == "c":
+            return operation("imag", self, dtype=real_type(self.dtype))
+        return constant(0, self.dtype)
+
+    def astype(self, dtype: Any) -> Term:
+        return Term(cast(self.formula, np.dtype(dtype)))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            return NotImplemented
+        terms = [as_term(x) for x in inputs]
+        is_weak = all(term.is_weak for term in terms)
+        given = [_WEAK_TYPES[x.dtype.kind] if x.is_weak and not is_weak else x.dtype for x in terms]
+        types = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))
+        arguments = [cast(term.formula, dtype) for term, dtype in zip(terms, types)]
+        results = [Term(_folded(formula), is_weak) for formula in results_of(ufunc, arguments, types)]
+        return results[0] if ufunc.nout == 1 else tuple(results)
+
+    def __bool__(self) -> bool:
+        raise AssertionError("only a run can tell whether a term is true")
+
+
+def as_term(value: Any) -> Term:
+    """Of a scalar, an extent or a formula."""
+    if isinstance(value, Term):
+        return value
+    if isinstance(value, Formula):
+        return Term(value)
+    return Term(formula_of(value), is_python_number(value) or isinstance(value, sympy.Basic))
+
+
+def constant(number: Any, dtype: np.dtype) -> Term:
+    return Term(Constant.of(number, dtype))
+
+
+def position(axis: int) -> Term:
+    """The index of the element that is being computed."""
+    return Term(Position(axis))
+
+
+def operation(name: str, *arguments: Term, dtype: np.dtype | None = None) -> Term:
+    """One of the operations that are not ufuncs. By default it keeps the type."""
+    return Term(_folded(Apply(name, tuple(x.formula for x in arguments), dtype or arguments[0].dtype)))
+
+
+def either(condition: Any, chosen: Any, other: Any) -> Term:
+    """`np.where`, in the type of the first choice that is not weak."""
+    choices = as_term(chosen), as_term(other)
+    dtype = next((x.dtype for x in choices if not x.is_weak), choices[0].dtype)
+    return Term(formulas.where(cast(as_term(condition).formula, BOOL), *(cast(x.formula, dtype) for x in choices)))
+
+
+def by_parts(function: Callable[[Term], Term], x: Term) -> Term:
+    """A function of reals, which for a complex number works on each of its parts."""
+    if x.dtype.kind != "c":
+        return function(x)
+    return operation("complex", function(x.real), function(x.imag), dtype=x.dtype)
+
+
+def squared_magnitude(x: Term) -> Term:
+    result: Term = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+    return result
+
+
+def pointwise(builder: Builder, function: Callable[..., Any], *operands: Any, order: str = "K") -> Any:
+    """The array that the function makes of the operands' elements, or the scalar if they have no axes."""
+    loaded, formula = _prepared(builder, function, operands)
+    return mapped(builder, formula, *loaded, order=order)
+
+
+def assign(target: Array, function: Callable[..., Any], *operands: Any) -> Array:
+    """The same in an array that exists, to whose shape and type the elements are brought."""
+    builder = target.builder
+    loaded, formula = _prepared(builder, function, operands)
+    target.require_writable()
+    for operand in loaded:
+        if isinstance(operand, Array):
+            require_broadcast(builder, operand.shape, target.shape)
+    target.store(formula(*elements(builder, loaded, target.shape)))
+    return target
+
+
+def tabulated(builder: Builder, shape: Shape, function: Callable[..., Any]) -> Array:
+    """The row-major array whose elements the function makes of their indices."""
+    return generated(builder, shape, lambda *indices: as_term(function(*map(Term, indices))).formula)
+
+
+def inexact_type(dtype: np.dtype) -> np.dtype:
+    """The type in which NumPy takes a mean."""
+    return REAL if dtype.kind in "biu" else dtype
+
+
+def real_type(dtype: np.dtype) -> np.dtype:
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+
+
+def _prepared(builder: Builder, function: Callable[..., Any], operands: Any) -> tuple[list[Any], Any]:
+    given = [as_operand(builder, x) for x in operands]
+
+    def formula(*loaded: Formula) -> Formula:
+        return as_term(function(*map(Term, loaded, map(is_python_number, given)))).formula
+
+    return [x if isinstance(x, Array) else formula_of(x) for x in given], formula
+
+
+def _folded(formula: Formula) -> Formula:
+    if not isinstance(formula, Apply):
+        return formula
+    if all(isinstance(argument, Constant) for argument in formula.arguments):
+        return Constant.of(arithmetic.evaluate(formula, lambda leaf: None), formula.dtype)
+    if formula.dtype == BOOL and formula.operation in ("bitwise_and", "bitwise_or"):
+        connect = formulas.conjunction if formula.operation == "bitwise_and" else formulas.disjunction
+        return connect(*formula.arguments)
+    return formula
