@@ -18,7 +18,7 @@ MOST_LEAVES = 10_000
 _LONG_LIST = 32  # A list of more numbers than this is passed as one array.
 _BY_VALUE = (str, bytes, bool, type(None), type(...), range, np.dtype, enum.Enum, frozenset)
 
-#: ("leaf",), ("numbers",), ("constant", Same), ("again", number of a container), or a type, its keys and its items' forms.
+#: ("leaf",), ("numbers",), ("constant", Same), ("again", number of a container), or (type, keys, forms of the items).
 Form = tuple[Any, ...]
 
 
@@ -44,7 +44,7 @@ def is_number(value: Any) -> bool:
 
 
 class Flattened:
-    """`convert` turns anything else that is a leaf, such as a tensor, into an array or a number; it is given its name."""
+    """`convert` is given a name and any other value, and turns one such as a tensor into an array or a number."""
 
     def __init__(self, names: Sequence[str], values: Sequence[Any], convert: Callable[[str, Any], Any]) -> None:
         self.leaves: list[Any] = []
@@ -106,14 +106,9 @@ def unflattened(form: Form, leaves: Iterator[Any], containers: list[Any], own: C
         return containers[form[1]]
     if form[1] is None:
         items = [unflattened(item, leaves, containers, own) for item in form[2]]
-        return (
-            own("method", items)
-            if kind is types.MethodType
-            else slice(*items)
-            if kind is slice
-            else tuple.__new__(kind, items)
-        )
+        if kind is types.MethodType:
+            return own("method", items)
+        return slice(*items) if kind is slice else tuple.__new__(kind, items)
     containers.append(container := heap.blank(kind))
-    return heap.fill(
-        container, {key: unflattened(item, leaves, containers, own) for (_, key), item in zip(form[1], form[2])}
-    )
+    items = [unflattened(item, leaves, containers, own) for item in form[2]]
+    return heap.fill(container, {key: item for (_, key), item in zip(form[1], items)})

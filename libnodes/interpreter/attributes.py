@@ -31,7 +31,7 @@ def get_attribute(it: Interpreter, owner: Any, name: str) -> Any:
         raise NotImplementedError(f"the attribute {name!r} of this function, iterator or list is not supported")
     if isinstance(owner, types.ModuleType | type) and not heap.is_library(getattr(owner, "__module__", owner.__name__)):
         found = it.outside.watch(vars(owner), name, owner) if not isinstance(owner, type) else of_class(it, owner, name)
-        if isinstance(found, classmethod):
+        if isinstance(found, classmethod) and not heap.is_library(found.__func__.__module__):
             return Method(found.__func__, owner)
         return it.outside.imported(getattr(owner, name))
     if heap.is_plain_class(type(owner)) or (isinstance(owner, tuple) and not heap.is_library(type(owner).__module__)):
@@ -39,11 +39,9 @@ def get_attribute(it: Interpreter, owner: Any, name: str) -> Any:
     if isinstance(owner, types.FunctionType) and name in vars(owner):
         return it.outside.imported(it.outside.watch(vars(owner), name, owner))
     if not heap.is_library(type(owner).__module__) and not isinstance(owner, type) and hasattr(owner, "__dict__"):
-        return (
-            it.outside.imported(it.outside.watch_attribute(owner, name))
-            if name in vars(owner)
-            else getattr(owner, name)
-        )
+        if name in vars(owner):
+            return it.outside.imported(it.outside.watch_attribute(owner, name))
+        return getattr(owner, name)
     if isinstance(owner, np.generic) and name in table.METHODS:
         return Method(name, owner)
     if isinstance(owner, types.ModuleType) and owner.__name__ in ("os", "sys"):
@@ -79,6 +77,8 @@ def _of_object(it: Interpreter, owner: Any, name: str) -> Any:
         if (fallback := special(it, owner, "__getattr__")) is not None:
             return it.call(fallback, [name], {})
         raise AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}")
+    if isinstance(owner, tuple) and name in ("_replace", "_asdict", "_make"):
+        return getattr(owner, name)
     if isinstance(found, functools.cached_property):
         return it.call(found.func, [owner], {})
     if isinstance(found, classmethod | staticmethod):
@@ -101,6 +101,8 @@ def set_attribute(it: Interpreter, owner: Any, name: str, value: Any, is_direct:
         return set_item(it, table.ATTRIBUTES[name](it.builder, owner), ..., value)
     if isinstance(owner, Array) and name == "shape":
         return _set_shape(it, owner, value)
+    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
+        raise AttributeError("can't set attribute")
     if not heap.is_plain_class(type(owner)):
         raise NotImplementedError(f"the attribute {name!r} cannot be assigned; keep the value in a variable")
     if isinstance(found := of_class(it, type(owner), name), property) and found.fset:
@@ -111,6 +113,13 @@ def set_attribute(it: Interpreter, owner: Any, name: str, value: Any, is_direct:
         return it.call(method, [name, value], {})  # type: ignore[no-any-return]
     it.before_change(owner)
     return (setattr if isinstance(owner, types.SimpleNamespace) else object.__setattr__)(owner, name, value)
+
+
+def is_plain_attribute(it: Interpreter, owner: Any, name: str) -> bool:
+    """Whether assigning it its own value does nothing."""
+    kind = type(owner)
+    is_property = isinstance(getattr(kind, name, None), property)
+    return heap.is_plain_class(kind) and not is_property and special(it, owner, "__setattr__") is None
 
 
 def _set_shape(it: Interpreter, array: Array, shape: Any) -> None:

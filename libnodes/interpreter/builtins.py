@@ -16,11 +16,12 @@ from ..ir import formulas
 from ..ir.formulas import INDEX
 from ..planning.extents import is_fixed
 from ..spellings.numbers import extent_of, formula_of
+from ..spellings.operators import ARITHMETIC, COMPARISONS
 from ..spellings.values import Array, Scalar, is_python_number, known, number
 from . import attributes, callbacks, heap, iteration, operations, prelude, subscripts
 from .flow import Interpreter
 from .joins import is_number
-from .objects import Closure, Deferred, Iterator, Method, NumberList, Opaque, Range
+from .objects import Closure, Deferred, Generator, Indexed, Iterator, Method, NumberList, Opaque, Range
 from .operations import boolean, is_known, special, truth
 
 #: Each takes the interpreter, and then the builtin's own arguments, of which none is an Either.
@@ -49,16 +50,7 @@ for _function, _own in [
     (filter, prelude.filtered),
 ]:
     builtin(_function)(functools.partial(_interpreted, _own))
-for _name in (
-    *operations.ARITHMETIC,
-    *(f"i{name}" for name in operations.ARITHMETIC),
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "eq",
-    "ne",
-):
+for _name in (*ARITHMETIC, *(f"i{name}" for name in ARITHMETIC), "matmul", "imatmul", *COMPARISONS):
     _function = getattr(operator, f"__{_name}__")
     builtin(_function)(lambda it, a, b, /, function=_function: operations.binary(it, function, a, b))
 for _function in (operator.neg, operator.pos, operator.invert, operator.abs):
@@ -75,10 +67,12 @@ builtin(slice)(lambda it, *parts: slice(*parts))
 builtin(functools.partial)(lambda it, function, /, *args, **kwargs: Method(Partial(kwargs), (function, *args)))
 builtin(setattr)(attributes.set_attribute)
 builtin(object.__setattr__)(functools.partial(attributes.set_attribute, is_direct=True))
-builtin(callbacks.callback)(
-    lambda it, function, /, *args, like=None, **kwargs: callbacks.call_back(it, function, args, kwargs, like)
-)
 builtin(print)(lambda it, /, *args, **kwargs: callbacks.call_back(it, print, args, kwargs, None))
+
+
+@builtin(callbacks.callback)
+def _callback(it: Interpreter, function: Any, /, *args: Any, like: Any = None, **kwargs: Any) -> Any:
+    return callbacks.call_back(it, function, args, kwargs, like)
 
 
 class Partial:
@@ -92,19 +86,17 @@ class Partial:
 
 def _extreme(is_better: Any, it: Interpreter, first: Any, /, *others: Any, **options: Any) -> Any:
     given = (first, *others)
-    if (
-        others
-        and not options
-        and all(is_number(x) and is_python_number(x) and formula_of(x).dtype == INDEX for x in given)
-    ):
+    are_integers = all(is_number(x) and is_python_number(x) and formula_of(x).dtype == INDEX for x in given)
+    if others and not options and are_integers:
         choose = it.builder.facts.smaller if is_better is operator.lt else it.builder.facts.larger
         return number(it.builder, functools.reduce(choose, [extent_of(it.builder, x) for x in given]))
     if not others or options:
         return it.call(prelude.extreme, [is_better, *given], options)
-    for item in others:
-        better = truth(it, operations.binary(it, is_better, item, first))
-        first = it.fork(better, lambda item=item: item, lambda first=first: first)  # type: ignore[misc]
-    return first
+
+    def better(best: Any, item: Any) -> Any:
+        return it.fork(truth(it, operations.binary(it, is_better, item, best)), lambda: item, lambda: best)
+
+    return functools.reduce(better, given)
 
 
 builtin(min)(functools.partial(_extreme, operator.lt))
@@ -113,11 +105,9 @@ builtin(max)(functools.partial(_extreme, operator.gt))
 
 @builtin(pow)
 def _power(it: Interpreter, base: Any, exp: Any, mod: Any = None) -> Any:
-    return (
-        operations.binary(it, operator.pow, base, exp)
-        if mod is None
-        else pow(*known((base, exp, mod), "a modular power"))
-    )
+    if mod is None:
+        return operations.binary(it, operator.pow, base, exp)
+    return pow(*known((base, exp, mod), "a modular power"))
 
 
 @builtin(len)
@@ -144,47 +134,33 @@ def _range(it: Interpreter, *given: Any) -> Any:
     builder.prefer_known(step)
     builder.check(builder.compare("not_equal", step, 0), ValueError, "range() arg 3 must not be zero")
     count = builder.facts.larger(extent_of(builder, -((first - last) // stride)), 0)
-    return Iterator(None, count, lambda position: first + number(builder, position) * stride)
+    return Indexed(count, lambda position: first + number(builder, position) * stride)
 
 
 @builtin(enumerate)
-def _enumerate(it: Interpreter, iterable: Any, start: Any = 0) -> Iterator:
-    items: Any = iteration.indexed(it, iterable)
+def _enumerate(it: Interpreter, iterable: Any, start: Any = 0) -> Any:
+    start = number(it.builder, extent_of(it.builder, start))
+    if isinstance(iterable, Generator):
+        return it.call(prelude.enumerated, [iterable, start], {})
+    items = iteration.indexed(it, iterable)
 
     def item(position: Any) -> tuple[Any, Any]:
         return operations.binary(it, operator.add, start, number(it.builder, position)), items.item(position)
 
-    start = number(it.builder, extent_of(it.builder, start))
-    return Iterator(None, items.length, item, items.is_unrolled)
+    return dataclasses.replace(items, item=item)
 
 
 @builtin(zip)
 def _zip(it: Interpreter, *iterables: Any, strict: Any = False) -> Iterator:
-    parts: list[Any] = [iteration.indexed(it, iterable) for iterable in iterables]
-    lengths, builder = [part.length for part in parts] or [0], it.builder
-    shortest = functools.reduce(builder.facts.smaller, lengths)
-    zipped = Iterator(
-        None, shortest, lambda i: tuple(part.item(i) for part in parts), any(x.is_unrolled for x in parts)
-    )
-    if (
-        not known(strict, "`strict`")
-        or (are_equal := formulas.conjunction(*(builder.equal(n, lengths[0]) for n in lengths))) == formulas.TRUE
-    ):
-        return zipped
-
-    def produce(body: Callable[[Any], None]) -> None:
-        iteration.iterate(it, zipped, body, it.prepare)
-        builder.check(are_equal, ValueError, "the arguments of zip() differ in length")
-
-    return Iterator(produce)
+    return iteration.zipped(it, iterables, bool(known(strict, "`strict`")))
 
 
 @builtin(reversed)
 def _reversed(it: Interpreter, sequence: Any, /) -> Any:
     if isinstance(sequence, Iterator | set):
         raise TypeError("the argument of reversed() must be a sequence")
-    items: Any = iteration.indexed(it, sequence)
-    return Iterator(None, items.length, lambda position: items.item(items.length - 1 - position), items.is_unrolled)
+    items = iteration.indexed(it, sequence)
+    return dataclasses.replace(items, item=lambda position: items.item(items.length - 1 - position))
 
 
 @builtin(iter)
@@ -217,9 +193,12 @@ def _dict(it: Interpreter, given: Any = (), /, **more: Any) -> dict[Any, Any]:
     return {**{known(key, "a key"): value for key, value in pairs}, **more}
 
 
-@builtin(set, frozenset)
-def _set(it: Interpreter, iterable: Any = (), /) -> set[Any]:
-    return set(known(iteration.listed(it, iterable), "an item of a set"))
+def _set(kind: type, it: Interpreter, iterable: Any = (), /) -> Any:
+    return kind(known(iteration.listed(it, iterable), "an item of a set"))
+
+
+builtin(set)(functools.partial(_set, set))
+builtin(frozenset)(functools.partial(_set, frozenset))
 
 
 @builtin(type)

@@ -12,7 +12,7 @@ from ..ir.memory import View
 from ..ir.operations import Callback
 from ..spellings.broadcasting import stored
 from ..spellings.numbers import formula_of
-from ..spellings.values import Array, Scalar, is_python_number
+from ..spellings.values import Array, Scalar, is_python_number, scalar
 from . import heap
 from .exports import Export, Maker, for_each_form
 from .flow import Interpreter
@@ -46,7 +46,7 @@ class _Inputs(Export):
         return make
 
     def scalar(self, value: Scalar) -> Maker:
-        position, is_weak = self._add(self.it.builder.variable(value.formula).source), value.is_weak  # type: ignore[union-attr]
+        position, is_weak = self._add(self.it.builder.variable(value.formula).source), value.is_weak
         return lambda run, made: run[position].item() if is_weak else run[position][()]
 
     def _add(self, view: Any) -> int:
@@ -58,45 +58,52 @@ def call_back(it: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[
     def emit(given: Any) -> Any:
         inputs, outputs = _Inputs(it), list[View]()
         make, line = inputs.maker(given[0]), it.builder.line
-        result, collect = _outputs(it, given[1], outputs)
+        value, collect = _outputs(it, given[1], outputs)
 
         def call(*arrays: Any) -> list[Any]:
             callee, args, kwargs = make(arrays, {})
-            value = callee(*args, **kwargs)
+            result = callee(*args, **kwargs)
             try:
-                return collect(value)
+                return collect(result)
             except ValueError as error:
                 raise ValueError(f"{line}: the callback's result does not fit `like`: {error}") from None
 
         it.builder.emit(Callback(call, tuple(inputs.views), tuple(outputs)))
-        return result
+        return value()
 
     return for_each_form(it, ((function, tuple(args), dict(kwargs)), like), emit)
 
 
-def _outputs(it: Interpreter, like: Any, views: list[View]) -> tuple[Any, Callable[[Any], list[Any]]]:
-    """A value of the same form that the callback will fill, and what takes the callback's result apart."""
+def _outputs(it: Interpreter, like: Any, views: list[View]) -> tuple[Callable[[], Any], Callable[[Any], list[Any]]]:
+    """What gives a value of this form once the callback has run, and what takes the callback's result apart."""
     builder = it.builder
     if like is None:
-        return None, lambda result: []
+        return lambda: None, lambda result: []
     if isinstance(like, tuple | list):
         parts = [_outputs(it, item, views) for item in like]
+
+        def sequence() -> Any:
+            items = [part() for part, _ in parts]
+            return items if isinstance(like, list) else heap.rebuilt(like, items)
 
         def collect(result: Any) -> list[Any]:
             if not isinstance(result, tuple | list) or len(result) != len(parts):
                 raise ValueError(f"it is not a sequence of {len(parts)} items")
             return [array for (_, take), item in zip(parts, result) for array in take(item)]
 
-        items = [value for value, _ in parts]
-        return items if isinstance(like, list) else heap.rebuilt(like, items), collect
+        return sequence, collect
     if isinstance(like, Array):
-        views.append(view := builder.temporary(like.shape, like.dtype))
-        value: Any = Array(builder, view)
+        view = builder.temporary(like.shape, like.dtype)
     elif is_number(like):
-        views.append(view := builder.buffer("variable", formula_of(like).dtype).whole)
-        value = Scalar(builder, Load(view, view.dtype), is_python_number(like))
+        view = builder.buffer("variable", formula_of(like).dtype).whole
     else:
         raise TypeError("`like` must be an array, a number, or a tuple or a list of those")
+    views.append(view)
+
+    def value() -> Any:
+        if isinstance(like, Array):
+            return Array(builder, view)
+        return scalar(builder, Load(view, view.dtype), is_python_number(like))
 
     def checked(result: Any) -> list[Any]:
         array = result if hasattr(result, "dtype") else np.asarray(result)

@@ -6,6 +6,7 @@ import ast
 import dataclasses
 import functools
 import inspect
+import re
 import types
 from typing import Any
 
@@ -27,33 +28,9 @@ MOST_CALLS = 200  # That are in progress at once.
 #: The modules whose functions are evaluated now if their arguments are known, since they depend on nothing else.
 _PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractions", "statistics", "string"}
 _PURE_BUILTINS = {ascii, bin, chr, complex, divmod, float, hex, int, issubclass, oct, ord, round, bytes}
-_IMPURE_NUMPY = (
-    "load",
-    "save",
-    "from",
-    "gen",
-    "set",
-    "get",
-    "memmap",
-    "info",
-    "show",
-    "test",
-    "printoptions",
-    "errstate",
-)
-_CHANGING = {
-    "append",
-    "extend",
-    "insert",
-    "pop",
-    "remove",
-    "clear",
-    "reverse",
-    "sort",
-    "update",
-    "setdefault",
-    "popitem",
-}
+_IMPURE_NUMPY = re.compile("load|save|from|gen|set(err|_print|buf)|get|memmap|info|show|test|printoptions|errstate")
+_CHANGING = re.compile("append|extend|insert|pop|remove|clear|reverse|sort|update|setdefault|popitem|__(set|del|i).*")
+_REARRANGING = {"chain", "from_iterable", "combinations", "permutations", "pairwise", "islice", "zip_longest", "repeat"}
 _ADVICE = "use libnodes.callback for it, or move it out of the function"
 
 
@@ -63,7 +40,8 @@ def _call(it: Interpreter, node: ast.Call, scope: Scope) -> Any:
     args, kwargs = expressions.items_of(it, node.args, scope), dict[str, Any]()
     for keyword in node.keywords:
         value = it.visit(keyword.value, scope)
-        if repeated := kwargs.keys() & (more := {keyword.arg: value} if keyword.arg else value).keys():
+        more = {keyword.arg: value} if keyword.arg else iteration.mapping(it, value)
+        if repeated := kwargs.keys() & more.keys():
             raise TypeError(f"got multiple values for keyword argument {repeated.pop()!r}")
         kwargs |= more
     if function is super and not args:
@@ -125,11 +103,10 @@ def _call_object(it: Interpreter, function: Any, args: list[Any], kwargs: dict[s
         return call(it, method, args, kwargs)
     if not callable(function):
         raise TypeError(f"{type(function).__name__!r} object is not callable")
-    return (
-        it.resolved((tuple(args), tuple(kwargs.values())), lambda x: _now(it, function, x[0], dict(zip(kwargs, x[1]))))
-        if not _is_container_method(function)
-        else _of_container(it, function, args, kwargs)
-    )
+    if _is_container_method(function):
+        return _of_container(it, function, args, kwargs)
+    given = tuple(args), tuple(kwargs.values())
+    return it.resolved(given, lambda chosen: _now(it, function, chosen[0], dict(zip(kwargs, chosen[1]))))
 
 
 def _name_of(function: Any) -> str:
@@ -168,13 +145,15 @@ def _is_container_method(function: Any) -> bool:
 def _of_container(it: Interpreter, method: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """Python's own method, which only moves the values about, or else asks for them."""
     owner, name = method.__self__, method.__name__
-    if name in ("extend", "join", "_make") or (name == "update" and args and not isinstance(args[0], dict)):
+    if name in ("extend", "join", "_make") and len(args) == 1:
         args = [iteration.listed(it, args[0])]
+    elif name == "update" and isinstance(owner, dict) and len(args) == 1:
+        args = [iteration.mapping(it, call(it, dict, args, {}))]
     if isinstance(owner, str) and not is_known((args, kwargs)):
         return operations.deferred(it, lambda args, kwargs: method(*args, **kwargs), args, kwargs)
     if isinstance(owner, set) and name not in ("union", "intersection", "difference", "issubset", "issuperset", "copy"):
-        raise NotImplementedError("a set cannot be changed; make a new one")
-    if name in _CHANGING and isinstance(owner, list | dict):
+        raise NotImplementedError(operations.UNCHANGING_SET)
+    if _CHANGING.fullmatch(name) and isinstance(owner, list | dict):
         it.before_change(owner)
     if name == "sort":
         owner[:] = call(it, sorted, [owner], kwargs)
@@ -191,7 +170,7 @@ def _now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, Any]) -> A
     module = getattr(function, "__module__", None) or type(function if owner is None else owner).__module__
     is_of_number = isinstance(owner, int | float | complex | np.generic | np.dtype | range | slice)
     is_numpy = module.partition(".")[0] in ("numpy", "ml_dtypes") and not module.startswith("numpy.random")
-    is_numpy = is_numpy and not getattr(function, "__name__", "").startswith(_IMPURE_NUMPY)
+    is_numpy = is_numpy and not _IMPURE_NUMPY.match(getattr(function, "__name__", ""))
     is_special = isinstance(function, np.ufunc) or module.startswith(("scipy.special", "scipy.constants"))
     is_enum = isinstance(function, type) and hasattr(function, "__members__")
     if not (module in _PURE_MODULES or function in _PURE_BUILTINS or is_of_number or is_numpy or is_special or is_enum):
@@ -204,9 +183,6 @@ def _now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, Any]) -> A
         raise need
     with np.errstate(all="ignore"):
         return made(it, function(*args, **kwargs))
-
-
-_REARRANGING = {"chain", "from_iterable", "combinations", "permutations", "pairwise", "islice", "zip_longest", "repeat"}
 
 
 def _formula_in(values: Any) -> formulas.Formula | None:
@@ -265,7 +241,8 @@ def _inline(
         with it.inside(scope):
             if isinstance(definition, ast.Lambda):
                 return it.visit(definition.body, scope)
-            return statements.run(it, definition.body, scope)  # type: ignore[func-returns-value]
+            statements.run(it, definition.body, scope)
+            return None
 
     it.depth += 1
     try:
@@ -288,11 +265,8 @@ def _construct(it: Interpreter, kind: type, args: list[Any], kwargs: dict[str, A
         raise NotImplementedError(f"the class {kind.__name__} defines __new__, which is not supported")
     result, initialiser = heap.blank(kind), operations.of_class(it, kind, "__init__")
     with it.inside(result):
-        if (
-            dataclasses.is_dataclass(kind)
-            and getattr(initialiser, "__code__", None)
-            and initialiser.__code__.co_filename.startswith("<")
-        ):
+        is_generated = isinstance(initialiser, types.FunctionType) and initialiser.__code__.co_filename == "<string>"
+        if is_generated and dataclasses.is_dataclass(kind):
             _fill_dataclass(it, result, args, kwargs)
         elif initialiser is not object.__init__:
             call(it, initialiser, [result, *args], kwargs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -36,28 +35,42 @@ class Export:
         raise NotImplementedError
 
     def extent(self, value: Extent) -> Maker:
-        return (
-            constant(int(value))
-            if is_fixed(value)
-            else self.scalar(Scalar(self.it.builder, formulas.integer(value), True))
-        )
+        if is_fixed(value):
+            return constant(int(value))
+        return self.scalar(Scalar(self.it.builder, formulas.integer(value), is_weak=True))
 
     def maker(self, value: Any) -> Maker:
         """An object that is reached twice is made once."""
         if not isinstance(value, Array) and not self.it.heap.is_mutable(value):
             return self._new_maker(value)
         if (key := id(value)) not in self._makers:
-            self._makers[key] = value, lambda run, made: made[key]
+
+            def once(run: Any, made: dict[int, Any]) -> Any:
+                return made[key] if key in made else made.setdefault(key, make(run, made))
+
+            self._makers[key] = value, once
             make = self._new_maker(value)
-            self._makers[key] = (
-                value,
-                lambda run, made: made[key] if key in made else made.setdefault(key, make(run, made)),
-            )
         return self._makers[key][1]
+
+    def _either(self, value: Either) -> Maker:
+        """Each option is exported in a branch of its own, and the tag tells which of them the run has taken."""
+        makers, outside = dict[int, Maker](), self._makers
+
+        def export(option: Any) -> None:
+            self._makers = dict(outside)
+            makers[next(key for key, other in value.options.items() if other is option)] = self.maker(option)
+
+        tag = self.extent(value.tag)
+        with self.it.inside([value]):
+            self.it.dispatch(value, export)
+        self._makers = outside
+        return lambda run, made: makers[tag(run, made)](run, made)
 
     def _new_maker(self, value: Any) -> Maker:
         if isinstance(value, Array | Scalar):
             return self.array(value) if isinstance(value, Array) else self.scalar(value)
+        if isinstance(value, Either):
+            return self._either(value)
         if isinstance(value, Range):
             return self._applied(range, [self.extent(value.start), self.extent(value.stop), constant(value.step)])
         if isinstance(value, NumberList):
@@ -70,7 +83,7 @@ class Export:
             rebuild = (lambda *items: items) if type(value) is tuple else lambda *items: heap.rebuilt(value, items)
             return self._applied(rebuild, list(map(self.maker, parts)))
         if self.it.heap.is_mutable(value):
-            return self.container(value, functools.partial(lambda kind, run: heap.blank(kind), type(value)))
+            return self.container(value, lambda run: heap.blank(type(value)))
         return (lambda run, made: set(value)) if type(value) is set else constant(self.it.outside.original(value))
 
     def container(self, value: Any, find: Callable[[Any], Any]) -> Maker:
@@ -106,16 +119,16 @@ def for_each_form(it: Interpreter, value: Any, work: Callable[[Any], Any]) -> An
 def _inside(it: Interpreter, value: Any) -> Any:
     if isinstance(value, Deferred):
         return value.arguments
-    return (
-        heap.contents(value).values()
-        if heap.is_container(value) and it.heap.is_mutable(value)
-        else heap.parts(value) or ()
-    )
+    if heap.is_container(value) and it.heap.is_mutable(value):
+        return heap.contents(value).values()
+    return heap.parts(value) or ()
 
 
 def _find_either(it: Interpreter, value: Any, seen: set[int]) -> Either | None:
-    if isinstance(value, Either) or id(value) in seen:
-        return None if id(value) in seen else value
+    if isinstance(value, Either):
+        return value
+    if id(value) in seen:
+        return None
     seen.add(id(value))
     return next((found for item in _inside(it, value) if (found := _find_either(it, item, seen)) is not None), None)
 

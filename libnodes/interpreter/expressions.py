@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..ir import formulas
@@ -14,9 +15,9 @@ from ..spellings.numbers import formula_of
 from ..spellings.values import known
 from . import attributes, iteration, operations, subscripts
 from .flow import Interpreter
-from .objects import UNBOUND, Closure, Either, Iterator, Scope
+from .objects import UNBOUND, Closure, Either, Generator, Scope
 from .operations import boolean, truth
-from .source import Definition, assigned_by
+from .source import Definition
 
 handles = Interpreter.handles
 
@@ -100,8 +101,8 @@ def assign(it: Interpreter, target: ast.expr, value: Any, scope: Scope) -> None:
 
 def _unpack(it: Interpreter, targets: Sequence[ast.expr], value: Any, scope: Scope) -> None:
     star = next((position for position, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-    if star is None and not (isinstance(value, Iterator) and value.produce):
-        found: Any = iteration.indexed(it, value)
+    if star is None and not isinstance(value, Generator):
+        found = iteration.indexed(it, value)
         message = f"cannot unpack {{}} values into {len(targets)}"
         it.builder.check(it.builder.equal(found.length, len(targets)), ValueError, message, found.length)
         items = [found.item(position) for position in range(len(targets))]
@@ -125,33 +126,29 @@ def _named(it: Interpreter, node: ast.NamedExpr, scope: Scope) -> Any:
 def items_of(it: Interpreter, nodes: Sequence[ast.expr], scope: Scope) -> list[Any]:
     items = []
     for node in nodes:
-        items += (
-            iteration.listed(it, it.visit(node.value, scope))
-            if isinstance(node, ast.Starred)
-            else [it.visit(node, scope)]
-        )
+        if isinstance(node, ast.Starred):
+            items += iteration.listed(it, it.visit(node.value, scope))
+        else:
+            items.append(it.visit(node, scope))
     return items
 
 
 @handles(ast.Tuple, ast.List, ast.Set)
 def _display(it: Interpreter, node: ast.Tuple | ast.List | ast.Set, scope: Scope) -> Any:
     items = items_of(it, node.elts, scope)
-    return (
-        set(known(items, "an item of a set"))
-        if isinstance(node, ast.Set)
-        else items
-        if isinstance(node, ast.List)
-        else tuple(items)
-    )
+    if isinstance(node, ast.Set):
+        return set(known(items, "an item of a set"))
+    return items if isinstance(node, ast.List) else tuple(items)
 
 
 @handles(ast.Dict)
 def _dictionary(it: Interpreter, node: ast.Dict, scope: Scope) -> Any:
     result: dict[Any, Any] = {}
     for key, value in zip(node.keys, node.values):
-        result |= (
-            it.visit(value, scope) if key is None else {known(it.visit(key, scope), "a key"): it.visit(value, scope)}
-        )
+        if key is None:
+            result |= iteration.mapping(it, it.visit(value, scope))
+        else:
+            result |= {known(it.visit(key, scope), "a key"): it.visit(value, scope)}
     return result
 
 
@@ -189,12 +186,14 @@ def condition(it: Interpreter, node: ast.expr, scope: Scope) -> Formula:
         return formulas.negation(condition(it, node.operand, scope))
     if not isinstance(node, ast.BoolOp):
         return truth(it, it.visit(node, scope))
-    is_and, found = isinstance(node.op, ast.And), condition(it, node.values[0], scope)
-    for operand in node.values[1:]:
-        further = lambda operand=operand: boolean(it, condition(it, operand, scope))  # noqa: E731
-        rest = formula_of(it.fork(found if is_and else formulas.negation(found), further, lambda: not is_and))
-        found = (formulas.conjunction if is_and else formulas.disjunction)(found, rest)
-    return found
+    is_and = isinstance(node.op, ast.And)
+
+    def connected(found: Formula, operand: ast.expr) -> Formula:
+        goes_on = found if is_and else formulas.negation(found)
+        rest = it.fork(goes_on, lambda: boolean(it, condition(it, operand, scope)), lambda: not is_and)
+        return (formulas.conjunction if is_and else formulas.disjunction)(found, formula_of(rest))
+
+    return functools.reduce(connected, node.values[1:], condition(it, node.values[0], scope))
 
 
 @handles(ast.BoolOp)
@@ -218,13 +217,12 @@ def _comparison(it: Interpreter, node: ast.Compare, scope: Scope) -> Any:
         right, kind = it.visit(node.comparators[position], scope), type(node.ops[position])
         if kind in _COMPARISONS:
             value = operations.binary(it, getattr(operator, _COMPARISONS[kind]), left, right)
+        elif kind in (ast.Is, ast.IsNot):
+            value = operations.is_same(it, left, right)
         else:
-            value = (
-                operations.is_same(it, left, right)
-                if kind in (ast.Is, ast.IsNot)
-                else operations.contains(it, right, left)
-            )
-            value = boolean(it, formulas.negation(truth(it, value))) if kind in (ast.IsNot, ast.NotIn) else value
+            value = operations.contains(it, right, left)
+        if kind in (ast.IsNot, ast.NotIn):
+            value = boolean(it, formulas.negation(truth(it, value)))
         if position == len(node.ops) - 1:
             return value
         return it.fork(truth(it, value), lambda: chain(right, position + 1), lambda: value)
@@ -265,53 +263,3 @@ def closure(it: Interpreter, node: Definition, scope: Scope) -> Closure:
         if x
     ]
     return Closure(node, inspect.Signature(parameters), scope)
-
-
-@handles(ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
-def _comprehension(it: Interpreter, node: Any, outer: Scope) -> Any:
-    names = frozenset().union(*(assigned_by(clause.target) for clause in node.generators))
-    first = it.visit(node.generators[0].iter, outer)
-
-    def produce(body: Callable[[Any], None]) -> None:
-        forget_outside = it.prepare
-        with it.inside(Scope(outer.home, names, outer.syntax, outer)) as scope:
-            clause(0, scope, body, forget_outside)
-
-    def clause(position: int, scope: Scope, body: Callable[[Any], None], forget_outside: Callable[[], None]) -> None:
-        if position == len(node.generators):
-            is_pair = isinstance(node, ast.DictComp)
-            return body(
-                (it.visit(node.key, scope), it.visit(node.value, scope)) if is_pair else it.visit(node.elt, scope)
-            )
-        generator, earlier = node.generators[position], frozenset(scope.variables)
-
-        def prepare() -> None:
-            forget_outside()
-            scope.keep_only(earlier)
-
-        def filtered(tests: Sequence[ast.expr]) -> None:
-            if not tests:
-                return clause(position + 1, scope, body, forget_outside)
-            it.fork(condition(it, tests[0], scope), lambda: (filtered(tests[1:]), prepare())[1], prepare)  # type: ignore[func-returns-value]
-            return None
-
-        def each(item: Any) -> None:
-            assign(it, generator.target, item, scope)
-            filtered(generator.ifs)
-
-        iterable = it.visit(generator.iter, scope) if position else first
-        is_collected = not isinstance(node, ast.GeneratorExp)
-        with it.looping(generator, prepare):
-            return iteration.iterate(
-                it,
-                iteration.listed(it, iterable) if is_collected and isinstance(iterable, range) else iterable,
-                each,
-                prepare,
-            )
-
-    if isinstance(node, ast.GeneratorExp):
-        return Iterator(produce)
-    items = iteration.listed(it, Iterator(produce))
-    if isinstance(node, ast.DictComp):
-        return {known(key, "a key"): value for key, value in items}
-    return set(known(items, "an item of a set")) if isinstance(node, ast.SetComp) else items

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
 from ..ir import formulas
 from ..ir.builder import Builder, NeedsValue, Place, Unreachable, as_extent
 from ..ir.formulas import BOOL, FALSE, INDEX, TRUE, Constant, Formula
-from ..ir.operations import Block, Branch, Check, Exit, Line
+from ..ir.operations import Block, Branch, Check, Exit, Line, Operation
 from ..spellings.numbers import formula_of
 from ..spellings.values import is_python_number, number, scalar
 from . import heap
@@ -61,7 +61,7 @@ class Interpreter:
         self.unrolled, self.call_graph, self.outermost = unrolled, call_graph, outermost
         self.body = builder.place.body
         #: A mark in the program for each change of a container among the arguments, with its line.
-        self.changes: dict[Block, Line] = {}
+        self.changes: dict[Operation, Line] = {}
         self.containers: set[int] = set()  # The ids of those containers.
         self.loops: dict[Any, Hashable] = {}  # The loop that each of their variables belongs to.
         self.sites: list[Hashable] = []  # The calls and loops in progress.
@@ -169,9 +169,9 @@ class Interpreter:
             builder.assume(condition, holds)
             states += filter(None, [self.attempt(work)])
         builder.place = outer
-        if len(states) == 2 and not branch.then and not branch.otherwise and _are_alike(*states):
-            if (chosen := _selected(builder, outer, condition, states[0].value, states[1].value)) is not None:
-                return chosen
+        is_idle = len(states) == 2 and not branch.then and not branch.otherwise and _are_alike(*states)
+        if is_idle and (chosen := _selected(builder, outer, condition, *(x.value for x in states))) is not None:
+            return chosen
         return self.meet(states, outer, first)
 
     def meet(self, states: Sequence[State], outer: Place, first_condition: int) -> Any:

@@ -109,6 +109,9 @@ class Heap:
         if is_outside:
             self._outside[id(value)] = value
 
+    def is_frozen(self, value: Any) -> bool:
+        return id(value) in self._frozen
+
     def is_outside(self, value: Any) -> bool:
         return id(value) in self._outside
 
@@ -116,7 +119,7 @@ class Heap:
         return isinstance(value, Scope | Iterator) or (is_container(value) and id(value) not in self._outside)
 
     def require_changeable(self, value: Any) -> None:
-        if id(value) in self._frozen:
+        if self.is_frozen(value):
             raise NotImplementedError(self._frozen[id(value)][1])
 
     def capture(self, *values: Any) -> Snapshot:
@@ -125,14 +128,14 @@ class Heap:
         pending = [*self.roots, *values]
         while pending:
             value = pending.pop()
+            if isinstance(value, Value | int | float):
+                continue
             if not self.is_mutable(value):
                 pending += held_by(value)
             elif id(value) not in found:
                 found[id(value)] = value, contents(value)
-                pending += [
-                    *found[id(value)][1].values(),
-                    getattr(value, "parent", None) if isinstance(value, Scope) else None,
-                ]
+                pending += found[id(value)][1].values()
+                pending += [value.parent] if isinstance(value, Scope) else []
         return found
 
     @staticmethod
@@ -143,6 +146,8 @@ class Heap:
 
 def held_by(value: Any) -> Iterable[Any]:
     """The values inside one that cannot change."""
+    if isinstance(value, types.BuiltinMethodType):
+        return [value.__self__]
     if not isinstance(value, Opaque):
         return parts(value) or ()
     if isinstance(value, Closure):

@@ -2,61 +2,152 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..ir import formulas
 from ..ir.builder import NeedsValue
-from ..planning.extents import is_fixed
-from ..spellings.values import Array, Scalar, Value, number, scalar
+from ..planning.extents import Extent, is_fixed
+from ..spellings.numbers import extent_of
+from ..spellings.values import Array, Scalar, Value, known, number, scalar
 from . import heap, loops
-from .flow import Interpreter
-from .loops import MOST_UNROLLED, Steps
-from .objects import Either, Iterator, NumberList, Opaque, Range
+from .flow import Interpreter, Target
+from .loops import MOST_UNROLLED, Body, Steps
+from .objects import Either, Generator, Indexed, Iterator, NumberList, Opaque, Range
+
+_UNEQUAL = "the arguments of zip() differ in length"
 
 
-def iterate(
-    it: Interpreter, value: Any, body: Callable[[Any], None], prepare: Callable[[], None] = lambda: None
-) -> None:
+def iterate(it: Interpreter, value: Any, body: Body, prepare: Callable[[], None] = lambda: None) -> None:
     """Call the body for each item, in a loop where that is possible."""
+
+    def over_option(option: Any) -> None:
+        iterate(it, option, body, prepare)
+        prepare()
+
     if isinstance(value := it.narrowed(value), Either):
-        return it.dispatch(value, lambda option: (iterate(it, option, body, prepare), prepare())[1])  # type: ignore[func-returns-value, no-any-return]
-    if isinstance(value, range | Range):
+        it.dispatch(value, over_option)
+    elif isinstance(value, range | Range):
         steps = Steps(value.start, value.stop, value.step)
-        return loops.over(it, steps, lambda index: body(number(it.builder, index)), prepare)
-    if isinstance(value, Iterator) and value.produce:
+        loops.over(it, steps, lambda index: body(number(it.builder, index)), prepare)
+    elif isinstance(value, Generator):
         _consume(value)
-        return value.produce(body)
-    if isinstance(value, list | dict | set):  # Python sees what the body does to it.
-        for position, item in enumerate(value):
-            if position == MOST_UNROLLED:
-                raise loops.too_long(len(value))
-            body(item)
-        return None
-    items: Any = indexed(it, value)
-    return loops.over(it, Steps(0, items.length), lambda index: body(items.item(index)), prepare, items.is_unrolled)
+        value.produce(body)
+    elif isinstance(value, list | dict):
+        with it.inside(value):
+            _over_container(value, body)
+    else:
+        _over_positions(it, indexed(it, value), body, prepare)
 
 
-def indexed(it: Interpreter, value: Any) -> Iterator:
+def _over_container(container: list[Any] | dict[Any, Any], body: Body) -> None:
+    """Python sees what the body does to it."""
+    size = len(container)
+    for position, item in enumerate(container if isinstance(container, list) else list(container)):
+        if position == MOST_UNROLLED:
+            raise loops.too_long(len(container))
+        body(item)
+        if isinstance(container, dict) and len(container) != size:
+            raise RuntimeError("dictionary changed size during iteration")
+
+
+def _over_positions(it: Interpreter, items: Indexed, body: Body, prepare: Callable[[], None]) -> None:
+    def each(position: Extent) -> None:
+        body(items.item(position))
+        _require_same_lengths(items)
+
+    _require_same_lengths(items)
+    with it.inside([source for source, _ in items.lists]):
+        loops.over(it, Steps(0, items.length), each, prepare, items.is_unrolled)
+
+
+def _require_same_lengths(items: Indexed) -> None:
+    if any(len(source) != length for source, length in items.lists):
+        raise NotImplementedError("a list changes its length under enumerate, zip or reversed; loop over a copy")
+
+
+def indexed(it: Interpreter, value: Any) -> Indexed:
     """With a length and an item for each position."""
     builder = it.builder
-    if isinstance(value := it.narrowed(value), Iterator) and not value.produce:
+    if isinstance(value := it.narrowed(value), Indexed):
         _consume(value)
-        return Iterator(None, value.length, value.item, value.is_unrolled)
+        return dataclasses.replace(value)
     if isinstance(value, range | Range):
         count = Steps(value.start, value.stop, value.step).count(it)
-        return Iterator(None, count, lambda position: number(builder, value.start + position * value.step))
+        return Indexed(count, lambda position: number(builder, value.start + position * value.step))
     if isinstance(value, NumberList):
-        return Iterator(None, value.array.shape[0], lambda position: item_of_list(value, position))
+        return Indexed(value.array.shape[0], lambda position: item_of_list(value, position))
     if isinstance(value, Array):
         if not value.ndim:
             raise TypeError("iteration over a 0-d array")
         array = value.through(value.view)
-        return Iterator(None, array.shape[0], lambda position: array[position])
+        return Indexed(array.shape[0], lambda position: array[position])
     if isinstance(value, Scalar):
         raise TypeError(f"'{value.type.__name__}' object is not iterable")
     items = value if isinstance(value, list | tuple | str) else listed(it, value)
-    return Iterator(None, len(items), items.__getitem__, is_unrolled=True)
+    lists = ((value, len(value)),) if isinstance(value, list) else ()
+    return Indexed(len(items), lambda position: items[known(position, "a position in a list")], True, lists)
+
+
+def zipped(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Iterator:
+    if any(isinstance(iterable, Generator) for iterable in iterables):
+        return _zipped_with_generator(it, iterables, is_strict)
+    builder, parts = it.builder, [indexed(it, iterable) for iterable in iterables]
+    lengths = [part.length for part in parts] or [0]
+    result = Indexed(
+        functools.reduce(builder.facts.smaller, lengths),
+        lambda position: tuple(part.item(position) for part in parts),
+        any(part.is_unrolled for part in parts),
+        tuple(entry for part in parts for entry in part.lists),
+    )
+    are_equal = formulas.conjunction(*(builder.equal(length, lengths[0]) for length in lengths))
+
+    def produce(body: Body) -> None:
+        iterate(it, result, body, it.prepare)
+        builder.check(are_equal, ValueError, _UNEQUAL)
+
+    return Generator(produce) if is_strict and are_equal != formulas.TRUE else result
+
+
+def _zipped_with_generator(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Generator:
+    """The generator drives the loop, so that it sees what the body writes."""
+    place, *others = [place for place, iterable in enumerate(iterables) if isinstance(iterable, Generator)]
+    if others:
+        raise NotImplementedError("zip can take only one generator; make lists of the others")
+    builder = it.builder
+    before, after = ([indexed(it, x) for x in part] for part in (iterables[:place], iterables[place + 1 :]))
+
+    def whole(body: Body, end: Target) -> None:
+        def next_items(parts: list[Indexed]) -> list[Any]:
+            position = extent_of(builder, counter[0])
+            for part in parts:
+                _require_same_lengths(part)
+                has_more = builder.compare("less", position, part.length)
+                if is_strict:
+                    builder.check(has_more, ValueError, _UNEQUAL)
+                it.fork(has_more, lambda: None, lambda: it.jump(end))
+            return [part.item(position) for part in parts]
+
+        def each(item: Any) -> None:
+            body((*next_items(before), item, *next_items(after)))
+            counter[0] += 1
+            stop_at_an_end()
+
+        def stop_at_an_end() -> None:
+            for part in () if is_strict else before:
+                is_over = builder.at_least(extent_of(builder, counter[0]), part.length)
+                it.fork(is_over, lambda: it.jump(end), lambda: None)
+
+        with it.inside([0]) as counter:
+            stop_at_an_end()
+            iterate(it, iterables[place], each, it.prepare)
+            for part in (*before, *after) if is_strict else ():
+                builder.check(builder.equal(extent_of(builder, counter[0]), part.length), ValueError, _UNEQUAL)
+
+    return Generator(lambda body: it.block(functools.partial(whole, body), it.prepare))
 
 
 def item_of_list(numbers: NumberList, index: Any) -> Any:
@@ -67,14 +158,14 @@ def item_of_list(numbers: NumberList, index: Any) -> Any:
 def listed(it: Interpreter, value: Any) -> list[Any]:
     """All the items, whose number must be known now."""
     if isinstance(value := it.narrowed(value), Either):
-        return it.dispatch(value, lambda option: listed(it, option))  # type: ignore[no-any-return]
-    if isinstance(value, Iterator) and value.produce:
+        return list(_of_one_form(it, value, lambda option: tuple(listed(it, option)), "the number of items"))
+    if isinstance(value, Generator):
         found: list[Any] = []
         with it.inside(found), it.looping(None, lambda: None):
             iterate(it, value, found.append)
         return found
     if isinstance(value, Value | Range | Iterator | NumberList):
-        items: Any = indexed(it, value)
+        items = indexed(it, value)
         if not is_fixed(items.length):
             raise NeedsValue("the number of items", number(it.builder, items.length).formula)
         if items.length > MOST_UNROLLED:
@@ -85,6 +176,23 @@ def listed(it: Interpreter, value: Any) -> list[Any]:
     if isinstance(value, Opaque) or heap.is_plain_class(type(value)) or hasattr(value, "__next__"):
         raise NotImplementedError(f"a loop over a {type(value).__name__} is not supported; pass a list or an array")
     return list(value) if isinstance(value, list | tuple | dict | str) else of_python(it, value)
+
+
+def mapping(it: Interpreter, value: Any) -> dict[Any, Any]:
+    """What `**value` stands for."""
+    if isinstance(value := it.narrowed(value), Either):
+        return dict(_of_one_form(it, value, lambda option: mapping(it, option), "the keys of a dict"))
+    if isinstance(value, dict):
+        return dict(value)
+    if hasattr(type(value), "keys"):
+        raise NotImplementedError(f"`**` cannot unpack a {type(value).__name__}; make a dict of it")
+    raise TypeError("the argument after ** must be a mapping")
+
+
+def _of_one_form(it: Interpreter, value: Either, work: Callable[[Any], Any], what: str) -> Any:
+    if isinstance(result := it.dispatch(value, work), Either):
+        raise NeedsValue(what, formulas.integer(value.tag))
+    return result
 
 
 def of_python(it: Interpreter, iterable: Any) -> list[Any]:
@@ -101,10 +209,10 @@ def _consume(iterator: Iterator) -> None:
     iterator.is_consumed = True
 
 
-def nested(it: Interpreter, iterables: list[Any], is_parallel: bool = False) -> Iterator:
+def nested(it: Interpreter, iterables: list[Any], is_parallel: bool = False) -> Generator:
     """Over the tuples of `itertools.product`."""
 
-    def produce(body: Callable[[Any], None], chosen: tuple[Any, ...] = ()) -> None:
+    def produce(body: Body, chosen: tuple[Any, ...] = ()) -> None:
         if len(chosen) == len(iterables):
             return body(chosen)
         iterable, inner = iterables[len(chosen)], lambda item: produce(body, (*chosen, item))
@@ -114,4 +222,4 @@ def nested(it: Interpreter, iterables: list[Any], is_parallel: bool = False) -> 
             steps = Steps(iterable.start, iterable.stop, iterable.step, is_parallel=True)
             return loops.over(it, steps, lambda index: inner(number(it.builder, index)), prepare)
 
-    return Iterator(produce)
+    return Generator(produce)

@@ -1,7 +1,8 @@
 """Where paths meet, each variable takes a value that can stand for those of all paths.
 
-A number that differs becomes a variable that each path assigns. An array that differs becomes a reference, with a symbol
-for each extent and stride that differs. Values of different kinds become an Either.
+A number that differs becomes a variable that each path assigns. An array that differs becomes a reference, with a
+symbol for each extent and stride that differs. Containers that differ become one that stands for them, unless something
+else holds one of them. Those, and values of different kinds, become an Either.
 """
 
 from __future__ import annotations
@@ -43,12 +44,19 @@ class State:
 class Join:
     """Widens a template until it covers each state. `causes` are what decides which path the run takes."""
 
-    def __init__(self, builder: Builder, memory: Heap, first: State, causes: Sequence[Formula]) -> None:
+    def __init__(
+        self, builder: Builder, memory: Heap, first: State, causes: Sequence[Formula], is_loop: bool = False
+    ) -> None:
         self.builder, self.memory, self.causes = builder, memory, causes
-        self.heap, self.value = first.heap, first.value
+        self.age = builder.facts.count
+        self.distinct: set[int] = set()  # The containers that none may stand for, because something else holds them.
+        self._first, self._is_loop = first, is_loop
+        self._start()
+
+    def _start(self) -> None:
+        self.heap, self.value = self._first.heap, self._first.value
         self.owned: dict[Any, bool] = {}  # Its symbols and buffers, and whether a symbol is never negative.
         self.made: dict[int, Any] = {}  # The containers that stand for different ones.
-        self.age = builder.facts.count
 
     def cover(self, state: State) -> bool:
         """Whether the template had to change."""
@@ -56,8 +64,16 @@ class Join:
         self.value, self.heap = walk.value(self.value, state.value), walk.heap
         for root in self.memory.roots:
             walk.value(root, root)
-        walk.finish()
-        return walk.has_changed
+        shared = walk.shared()
+        lasting = {id(x) for x, _ in shared if not self._is_loop or id(x) in self._first.heap} - self.distinct
+        if lasting:
+            self.distinct |= lasting
+            self._start()
+            return True
+        loose = [stand_in for _, stand_in in shared if not self.memory.is_frozen(stand_in)]
+        for stand_in in loose:  # Each iteration makes the container anew, so no option can name it.
+            self.memory.freeze(stand_in, _SHARED)
+        return walk.has_changed or bool(loose)
 
     def assign(self, state: State, is_update: bool = False) -> dict[Any, Any]:
         """At the end of a state's path, give the template's variables their values, all at once."""
@@ -85,6 +101,8 @@ class _Walk:
 
     def value(self, a: Any, b: Any, is_new: bool = False) -> Any:
         """What covers both. If it `is_new`, `a` is `b`, and nothing that the path computed may be kept."""
+        if a is b and not is_new and self._is_settled(a):
+            return a
         if isinstance(a, Either) and a is b and not is_new and a.tag not in self.join.owned:
             for option in a.options.values():
                 self.value(option, option)
@@ -106,6 +124,14 @@ class _Walk:
             self.value(part, part)
         return a
 
+    def _is_settled(self, value: Any) -> bool:
+        """A short way for most values: they hold no container, and nothing that the join assigns."""
+        if isinstance(value, Array):
+            return value.view.buffer not in self.join.owned
+        if isinstance(value, Scalar):
+            return self.join.owned.keys().isdisjoint(_names_in(value.formula))
+        return value is None or value is UNBOUND or type(value) in PYTHON_NUMBERS
+
     def kind(self, value: Any, snapshot: Snapshot) -> Hashable:
         """Values of one kind can share a template without an Either."""
         if is_number(value):
@@ -117,6 +143,8 @@ class _Walk:
         if (parts := heap.parts(value)) is not None:
             return type(value), len(parts)
         if self.join.memory.is_mutable(value) and not isinstance(value, Scope | Iterator):
+            if id(value) in self.join.distinct:
+                return id(value)
             return type(value), tuple(self._contents(value, snapshot))
         return (type(value), value) if isinstance(value, str | int | range | np.dtype) else id(value)
 
@@ -152,7 +180,7 @@ class _Walk:
         if is_weak and old.dtype == INDEX:
             extent = self.extent(as_extent(old), as_extent(new), is_new)
             return a if extent == as_extent(old) else Scalar(self.builder, integer(extent), True)
-        target = old.source.buffer if isinstance(old, Load) else None  # type: ignore[attr-defined]
+        target = old.source.buffer if isinstance(old, Load) else None
         if not self._owns(target):
             is_constant = isinstance(old, formulas.Constant)
             if old == new and (is_constant or not is_new) and target not in self.join.owned:
@@ -197,6 +225,8 @@ class _Walk:
             self.join.made[id(merged)] = merged
         self._pairs[id(a), id(b)] = a, b, merged
         old, new, items = self._contents(a, self.old), self._contents(b, self.state.heap), Contents()
+        if not isinstance(a, Scope) and list(old) != list(new):
+            raise self._changes_its_form(a)
         self.heap[id(merged)] = merged, items
         for key in {**old, **new}:
             items[key] = self.value(old.get(key, UNBOUND), new.get(key, UNBOUND), is_young)
@@ -204,16 +234,18 @@ class _Walk:
             self.value(a.parent, a.parent)
         return merged
 
+    def _changes_its_form(self, container: Any) -> NeedsValue:
+        what = {list: "the length of a list", dict: "the keys of a dict"}.get(type(container), "an object's attributes")
+        return NeedsValue(what, formulas.conjunction(*self.join.causes))
+
     def either(self, a: Any, b: Any, is_new: bool) -> Either:
         if a is b and self.join.memory.is_mutable(a):
-            what = f"the {'keys' if not isinstance(a, list) else 'length'} of a {type(a).__name__} that changes"
-            raise NeedsValue(what, formulas.conjunction(*self.join.causes))
+            raise self._changes_its_form(a)
         is_owned = isinstance(a, Either) and self._owns(a.tag)
         tag = a.tag if is_owned else self._own(self.builder.declare("k", 0, MOST_OPTIONS))
         options = [] if is_new else list(_options(a).values())
         kinds = [self.kind(option, {**self.old, **self.heap}) for option in options]
-        chosen: Formula | None = None
-        visited = set()
+        positions = {}
         for key, option in _options(b).items():
             if (kind := self.kind(option, self.state.heap)) not in kinds:
                 if len(kinds) == MOST_OPTIONS:
@@ -224,12 +256,11 @@ class _Walk:
             else:
                 position = kinds.index(kind)
                 options[position] = self.value(options[position], option)
-            visited.add(position)
-            is_this = chosen and formulas.test("equal", integer(b.tag), integer(key))
-            chosen = integer(position) if chosen is None else formulas.where(is_this, integer(position), chosen)  # type: ignore[arg-type]
-        for position in set(range(len(options))) - visited:
+            positions[key] = position
+        for position in set(range(len(options))) - set(positions.values()):
             self._keep(options[position])
-        self.moves[tag] = chosen
+        choices = {key: integer(position) for key, position in positions.items()}
+        self.moves[tag] = self.builder.chosen(b.tag if isinstance(b, Either) else 0, choices)
         return Either(tag, dict(enumerate(options)))
 
     def _keep(self, value: Any) -> None:
@@ -244,14 +275,12 @@ class _Walk:
             for part in self.old[id(value)][1].values():
                 self._keep(part)
 
-    def finish(self) -> None:
-        """A change to a container would not show in another that stands for it."""
-        copies = [(a, b, merged) for a, b, merged in self._pairs.values() if merged is not b]
-        for a, b, merged in copies:
-            sharing = [other for _, source, other in copies if source is b and other is not merged]
-            sharing += [source for source in (a, b) if source is not merged and id(source) in self.heap]
-            for container in (*sharing, merged) if sharing else ():
-                self.join.memory.freeze(container, _SHARED)
+    def shared(self) -> list[tuple[Any, Any]]:
+        """Each of the state's containers that would become two, with each of the two. A change would show in one."""
+        stand_ins: dict[int, list[tuple[Any, Any]]] = {}
+        for _, source, stand_in in self._pairs.values():
+            stand_ins.setdefault(id(source), []).append((source, stand_in))
+        return [pair for pairs in stand_ins.values() if len(pairs) > 1 for pair in pairs]
 
 
 def is_number(value: Any) -> bool:
@@ -283,11 +312,10 @@ def _move(builder: Builder, moves: dict[Any, Any], is_update: bool) -> None:
     for target, source in sorted(sources.items(), key=lambda move: not isinstance(move[1], View)):
         if isinstance(source, View):
             builder.emit(Point(target, source))
+        elif isinstance(target, Buffer):
+            builder.emit(Compute(target.whole, source, builder.line))
         else:
-            is_symbol = not isinstance(target, Buffer)
-            builder.emit(
-                Define(target, source, is_update) if is_symbol else Compute(target.whole, source, builder.line)
-            )
+            builder.emit(Define(target, source, is_update))
 
 
 def _is_itself(target: Any, source: Any) -> bool:

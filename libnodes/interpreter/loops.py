@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -19,12 +20,12 @@ from .flow import Interpreter, Target
 from .joins import Join, State
 
 MOST_UNROLLED = 1024  # Iterations of one loop.
-_MOST_UNDECIDED = 64  # Those of a `while` whose condition stays unknown although it is unrolled.
+_MOST_UNDECIDED = 64  # Those of an unrolled loop before which only the run can tell whether it goes on.
 _MOST_PASSES = 24
 _MODERATE = 2**40  # A guard over numbers within this cannot overflow.
 
 #: Interprets one iteration, given the index.
-Body = Callable[[Any], None]
+Body = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,24 @@ def over(it: Interpreter, steps: Steps, body: Body, prepare: Callable[[], None],
     """Call the body for each index. `prepare` forgets the variables that an iteration does not hand on."""
     count = steps.count(it)
     if not (unrolls or key_of(it) in it.unrolled or count in (0, 1)):
-        return _rolled(it, steps, body, prepare)
-    if not is_fixed(count):
+        _rolled(it, steps, body, prepare)
+        return
+    most = it.builder.facts.interval(count)[1]
+    if not is_fixed(count) and not (unrolls and most <= _MOST_UNDECIDED):
         raise NeedsValue("the length of a loop that must be unrolled", Integer(count))
-    if count > MOST_UNROLLED:
-        raise too_long(count)
-    for position in range(count):
-        body(expanded(steps.start + position * steps.step))
-    return None
+    if most > MOST_UNROLLED:
+        raise too_long(most)
+
+    def unrolled(end: Target) -> None:
+        for position in range(most):
+            it.fork(it.builder.compare("less", position, count), lambda: None, lambda: it.jump(end))
+            body(expanded(steps.start + position * steps.step))
+
+    if is_fixed(count):
+        for position in range(count):
+            body(expanded(steps.start + position * steps.step))
+    else:
+        it.block(unrolled, prepare)
 
 
 def while_(it: Interpreter, test: Callable[[], Formula], body: Callable[[], None], prepare: Callable[[], None]) -> None:
@@ -73,11 +84,13 @@ def while_(it: Interpreter, test: Callable[[], Formula], body: Callable[[], None
 
     def run(end: Target) -> None:
         if key_of(it) not in it.unrolled:
-            _rolled(it, None, lambda _: iteration(end) and None, prepare)  # type: ignore[arg-type, return-value]
+            _rolled(it, None, lambda _: iteration(end), prepare)
             raise Unreachable
         undecided = 0
         for _ in range(MOST_UNROLLED):
-            if (undecided := undecided + (not isinstance(condition := iteration(end), Constant))) > _MOST_UNDECIDED:
+            condition = iteration(end)
+            undecided += not isinstance(condition, Constant)
+            if undecided > _MOST_UNDECIDED:
                 raise NeedsValue("the condition of a loop that must be unrolled", condition)
         raise too_long("more")
 
@@ -92,10 +105,15 @@ def _rolled(it: Interpreter, steps: Steps | None, body: Body, prepare: Callable[
     identity = builder.declare("l", 0, 0)  # Whatever depends on it asks for the loop to be unrolled.
     it.loops[identity] = key_of(it)
     cause = formulas.test("equal", Integer(identity), integer(0))
-    join = Join(builder, it.heap, entry, [cause])
+    join = Join(builder, it.heap, entry, [cause], is_loop=True)
     variable = steps and builder.loop_variable(steps.start, steps.stop, steps.step)
     if variable is not None:
         builder.origins[variable].append(cause)
+
+    def iteration() -> None:
+        body(variable)
+        prepare()
+
     for passes in itertools.count():
         if passes == _MOST_PASSES:
             raise NeedsValue("a value that changes its type in each iteration", cause)
@@ -105,7 +123,7 @@ def _rolled(it: Interpreter, steps: Steps | None, body: Body, prepare: Callable[
         builder.place = entry.place.inside(loop.body)
         if steps:
             builder.assume_inside(loop)
-        end = it.attempt(lambda: (body(variable), prepare()) and None)
+        end = it.attempt(iteration)
         builder.place = entry.place
         if end is None or not join.cover(end):
             break
@@ -115,10 +133,10 @@ def _rolled(it: Interpreter, steps: Steps | None, body: Body, prepare: Callable[
     if steps and guards and (guard := _guard(it, loop, join.age, builder.wishes[mark.wishes :])) != TRUE:
         it.roll_back(mark)
         it.heap.restore(entry.heap)
-        again = lambda: _rolled(it, steps, body, prepare, guards=False)  # noqa: E731
-        return it.fork(guard, again, again)  # type: ignore[no-any-return]
-    _close(it, replace(loop, is_parallel=False) if join.owned or it.has_jumped(mark) else loop, join, entry, end)
-    return None
+        again = functools.partial(_rolled, it, steps, body, prepare, guards=False)
+        it.fork(guard, again, again)
+    else:
+        _close(it, replace(loop, is_parallel=False) if join.owned or it.has_jumped(mark) else loop, join, entry, end)
 
 
 def _close(it: Interpreter, loop: Loop, join: Join, entry: State, end: State | None) -> None:

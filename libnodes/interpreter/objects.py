@@ -85,16 +85,26 @@ class Range(Opaque):
 
 @dataclass(eq=False, repr=False)
 class Iterator(Opaque):
-    """It gives its items once. `produce` calls its argument for each, within whatever loops that takes.
+    """It gives its items once."""
 
-    One that can be indexed, as `zip` needs it, also has `length` and `item`.
-    """
+    is_consumed: Any = field(default=False, init=False)
 
-    produce: Callable[[Callable[[Any], None]], None] | None = None
-    length: Extent = None
-    item: Callable[[Extent], Any] | None = None
+
+@dataclass(eq=False, repr=False)
+class Generator(Iterator):
+    """`produce` calls its argument for each item, within whatever loops that takes."""
+
+    produce: Callable[[Callable[[Any], None]], None]
+
+
+@dataclass(eq=False, repr=False)
+class Indexed(Iterator):
+    """One that has an item for each position, as `zip` needs it."""
+
+    length: Extent
+    item: Callable[[Extent], Any]
     is_unrolled: bool = False  # Whether `item` takes only known numbers.
-    is_consumed: Any = False
+    lists: tuple[tuple[list[Any], int], ...] = ()  # Those that it reads, with the lengths that it counts on.
 
 
 @dataclass(eq=False, repr=False)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 import types
 from typing import Any
@@ -12,32 +11,19 @@ import numpy as np
 from ..ir import formulas
 from ..ir.builder import NeedsValue
 from ..ir.formulas import BOOL, FALSE, TRUE, Constant, Formula, integer
+from ..planning.contraction import Shape
 from ..spellings import conversion, operators, table, ufuncs, views
 from ..spellings.numbers import extent_of, formula_of
 from ..spellings.values import Array, Scalar, Value, is_python_number, known, number, scalar
 from . import heap, iteration
 from .flow import Interpreter
 from .joins import is_number
-from .objects import Closure, Deferred, Either, Iterator, Method, NumberList, Opaque, Range
+from .objects import Closure, Deferred, Either, Indexed, Iterator, Method, NumberList, Opaque, Range
 from .outside import MISSING
 
-ARITHMETIC = (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "lshift",
-    "rshift",
-    "and",
-    "or",
-    "xor",
-    "matmul",
-)
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _SEQUENCES = (list, tuple, str)
+UNCHANGING_SET = "a set cannot be changed; make a new one"
 
 
 def is_known(value: Any) -> bool:
@@ -87,9 +73,9 @@ def made(it: Interpreter, value: Any) -> Any:
     if isinstance(value, tuple | list) and any(isinstance(item, np.ndarray) for item in value):
         items = [made(it, item) for item in value]
         return items if isinstance(value, list) else heap.rebuilt(value, items)
-    if not isinstance(value, Value | Opaque) and hasattr(value, "__next__"):
+    if hasattr(type(value), "__next__"):
         items = [made(it, item) for item in iteration.of_python(it, value)]
-        return Iterator(None, len(items), items.__getitem__, is_unrolled=True)
+        return Indexed(len(items), items.__getitem__, is_unrolled=True)
     return value
 
 
@@ -141,7 +127,9 @@ def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
     for value, other, method in ((a, b, name), (a, b, plain), (b, a, _REFLECTED.get(name, f"r{plain}"))):
         if (bound := special(it, value, f"__{method}__")) is not None:
             return _by_method(it, bound, other, name)
-    if isinstance(a, list | dict | set) and name != plain:
+    if isinstance(a, set) and name != plain:
+        raise NotImplementedError(UNCHANGING_SET)
+    if isinstance(a, list | dict) and name != plain:
         it.before_change(a)
         b = iteration.listed(it, b) if name == "iadd" else b
     if plain == "mod" and isinstance(a, str) and not is_known(b):
@@ -189,10 +177,8 @@ def _in_one_type(it: Interpreter, value: Any, other: Any) -> Any:
     dtype, *others = {ufuncs.common_type(option, other) for option in value.options.values()}
     if others or dtype.kind not in "fc" or any(ufuncs.type_of(x) is complex for x in value.options.values()):
         return value
-    choices = [
-        (it.builder.equal(value.tag, key), formulas.cast(formula_of(x), dtype)) for key, x in value.options.items()
-    ]
-    return Scalar(it.builder, functools.reduce(lambda rest, x: formulas.where(*x, rest), choices[:-1], choices[-1][1]))
+    choices = {key: formulas.cast(formula_of(x), dtype) for key, x in value.options.items()}
+    return Scalar(it.builder, it.builder.chosen(value.tag, choices))
 
 
 def _are_equal(it: Interpreter, a: Any, b: Any) -> Formula:
@@ -210,9 +196,8 @@ def is_same(it: Interpreter, a: Any, b: Any) -> Any:
         return True
     if isinstance(a, Array) and isinstance(b, Array):
         kinds = {a.view.buffer.kind, b.view.buffer.kind}
-        if "reference" in kinds or (
-            kinds == {"argument"} and a.view.buffer is not b.view.buffer and a.shape == b.shape
-        ):
+        are_two_arguments = kinds == {"argument"} and a.view.buffer is not b.view.buffer
+        if "reference" in kinds or (are_two_arguments and a.dtype == b.dtype and _may_be_equal(it, a.shape, b.shape)):
             raise NotImplementedError("only the run can tell whether these are one array; pass a flag that says so")
     for value, other in ((a, b), (b, a)):
         if isinstance(value, Scalar) and is_number(other):
@@ -221,6 +206,10 @@ def is_same(it: Interpreter, a: Any, b: Any) -> Any:
             if formula_of(other).dtype == BOOL and value.is_weak == is_python_number(other):
                 return boolean(it, formulas.test("equal", value.formula, formula_of(other)))
     return False
+
+
+def _may_be_equal(it: Interpreter, a: Shape, b: Shape) -> bool:
+    return len(a) == len(b) and FALSE not in map(it.builder.equal, a, b)
 
 
 def contains(it: Interpreter, container: Any, item: Any) -> Any:
@@ -234,10 +223,8 @@ def contains(it: Interpreter, container: Any, item: Any) -> Any:
         return boolean(it, truth(it, table.call(it.builder, np.any, container == item)))
     if isinstance(container, range | Range) and isinstance(item, Scalar | int) and formula_of(item).dtype.kind in "iu":
         sign, offset = (1 if container.step > 0 else -1), extent_of(it.builder, item) - container.start
-        inside = (
-            it.builder.at_least(sign * offset, 0),
-            it.builder.at_least(sign * (container.stop - container.start - offset), 1),
-        )
+        span = container.stop - container.start
+        inside = it.builder.at_least(sign * offset, 0), it.builder.at_least(sign * (span - offset), 1)
         rest = number(it.builder, offset) % container.step if abs(container.step) > 1 else 0
         return boolean(it, formulas.conjunction(*inside, formulas.negation(truth(it, rest))))
 
@@ -264,11 +251,8 @@ def deferred(it: Interpreter, function: Any, *arguments: Any) -> Deferred:
 
 def of_class(it: Interpreter, kind: type, name: str) -> Any:
     for base in kind.__mro__:
-        found = (
-            vars(base).get(name, MISSING)
-            if heap.is_library(base.__module__)
-            else it.outside.watch(vars(base), name, base)
-        )
+        is_watched = not heap.is_library(base.__module__)
+        found = it.outside.watch(vars(base), name, base) if is_watched else vars(base).get(name, MISSING)
         if found is not MISSING:
             return found
     return MISSING

@@ -1,4 +1,4 @@
-"""What a function reads from outside itself. Each read leaves a guard, by which a later call sees that it has changed."""
+"""What a function reads from outside itself. Each read leaves a guard, by which a later call sees a change."""
 
 from __future__ import annotations
 
@@ -120,9 +120,8 @@ class Outside:
         old = items()
         is_same = _Test(lambda: len(new := items()) == len(old) and all(map(operator.is_, new, old)))
         self.watch(is_same, None, value)
-        stand_in = self._remember(
-            value, {} if isinstance(value, dict) else [] if isinstance(value, list) else set(value)
-        )
+        stand_in: Any = set(value) if isinstance(value, set) else {} if isinstance(value, dict) else []
+        self._remember(value, stand_in)
         self.heap.freeze(stand_in, _CHANGE, is_outside=True)
         if isinstance(value, dict | list) and not heap.is_container(value):
             raise NotImplementedError(f"a {type(value).__name__} is not supported; use a plain dict or list")

@@ -59,5 +59,9 @@ def mapped(function: Any, first: Any, /, *others: Any) -> Any:
     return (function(*items) for items in zip(first, *others)) if others else (function(item) for item in first)
 
 
+def enumerated(iterable: Any, count: Any, /) -> Any:
+    return (((count := count + 1) - 1, item) for item in iterable)
+
+
 def filtered(function: Any, iterable: Any, /) -> Any:
     return (item for item in iterable if (item if function is None else function(item)))

@@ -5,22 +5,24 @@ A result that is a view in NumPy is one here: of an argument, or of the memory t
 
 from __future__ import annotations
 
+import functools
+import itertools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..ir.formulas import INDEX
+from ..ir.formulas import INDEX, integer
 from ..ir.memory import Buffer, View
-from ..ir.operations import Allocate, Locate, Loop, walk
+from ..ir.operations import Allocate, Compute, Locate, Loop, walk
 from ..spellings.broadcasting import copied
 from ..spellings.values import Array, Scalar
 from . import heap
 from .exports import Export, Maker, constant
 from .flow import Interpreter
-from .sharing import shared_view, strided
+from .sharing import Located, shared_views, strided
 
 
 @dataclass
@@ -32,7 +34,6 @@ class Run:
     originals: Sequence[Any] = ()  # The caller's own objects for the leaves of the call's arguments.
     containers: Sequence[Any] = ()
     wrap: Any = None  # Makes the caller's kind of array, if that is another.
-    joined: list[Any] = field(default_factory=list)
 
 
 class Results(Export):
@@ -42,17 +43,17 @@ class Results(Export):
         self._leaves = {id(leaf): position for position, leaf in enumerate(leaves) if isinstance(leaf, Array)}
         repeated = (x for loop in walk(it.body) if isinstance(loop, Loop) for x in walk(loop.body))
         self._in_loops = {operation.buffer for operation in repeated if isinstance(operation, Allocate)}
+        self._located: list[Maker] = []
         #: For the quickest calls: the position of each output that is a result just as it is.
         self.direct: dict[Maker, int] = {}
 
     def of_call(self, value: Any, containers: Sequence[Any], before: Sequence[heap.Contents]) -> Maker:
         """It also gives the caller's containers their new contents."""
-        updates = []
-        for position, container in enumerate(containers):
-            self._makers[id(container)] = container, lambda run, made, position=position: run.containers[position]  # type: ignore[misc]
-        for position, container in enumerate(containers):
-            if is_changed(container, before[position]):
-                updates.append(self.container(container, lambda run, position=position: run.containers[position]))  # type: ignore[misc]
+        finders = [functools.partial(_container, position) for position in range(len(containers))]
+        for container, find in zip(containers, finders):
+            self._makers[id(container)] = container, find
+        changed = map(is_changed, containers, before)
+        updates = [self.container(*pair) for pair in itertools.compress(zip(containers, finders), changed)]
         result = self.maker(value)
         return self._applied(lambda *values: values[-1], [*updates, result]) if updates else result
 
@@ -79,7 +80,8 @@ class Results(Export):
 
         def finished(run: Run, made: Any) -> Any:
             result = make(run, made)
-            result = result if part is None else getattr(result, part) if isinstance(part, str) else result.view(part)
+            if part is not None:
+                result = getattr(result, part) if isinstance(part, str) else result.view(part)
             if not is_writable and isinstance(result, np.ndarray) and not run.wrap:
                 result = result.view()
                 result.flags.writeable = False
@@ -91,16 +93,17 @@ class Results(Export):
         buffer = view.buffer
         if buffer.kind == "reference" or buffer in self._in_loops:
             return self._joined(view)
-        if buffer.kind == "argument":
-            base: Maker = lambda run, made: run.arguments[self._arguments.index(buffer)]  # noqa: E731
-        else:
-            position = self._output(buffer)
-            base = lambda run, made: run.outputs[position]  # noqa: E731
-            if view.is_whole and view.shape == buffer.shape and view.is_row_major:
-                return base
-        return self._applied(
-            strided, [base, self.extent(view.offset), self._extents(view.shape), self._extents(view.strides)]
-        )
+        is_argument = buffer.kind == "argument"
+        position = None if is_argument else self._output(buffer)
+
+        def base(run: Run, made: Any) -> Any:
+            # The global arrays are added to the arguments only later.
+            return run.arguments[self._arguments.index(buffer)] if position is None else run.outputs[position]
+
+        if not is_argument and view.is_whole and view.shape == buffer.shape and view.is_row_major:
+            return base
+        layout = self.extent(view.offset), self._extents(view.shape), self._extents(view.strides)
+        return self._applied(strided, [base, *layout])
 
     def _extents(self, extents: Sequence[Any]) -> Maker:
         return self._applied(lambda *numbers: numbers, list(map(self.extent, extents)))
@@ -109,14 +112,27 @@ class Results(Export):
         """Only the run can tell whose memory it is. It leaves a copy, and the address that the copy was made from."""
         builder = self.it.builder
         address, copy = builder.buffer("variable", INDEX), copied(Array(builder, view))
+        self.it.body.insert(0, Compute(address.whole, integer(0), builder.line))  # For the runs that do not get here.
         builder.emit(Locate(address.whole, view))
         place, values, strides = self._output(address), self._view(copy.view), self._extents(view.strides)
 
-        def make(run: Run, made: Any) -> Any:
-            bases = [*run.arguments, *run.outputs]
-            return shared_view(run.outputs[place].item(), values(run, made), strides(run, made), bases, run.joined)
+        def located(run: Run, made: Any) -> Located | None:
+            start = run.outputs[place].item()
+            return Located(start, values(run, made), strides(run, made)) if start else None
 
+        def make(run: Run, made: Any) -> Any:
+            if id(self) not in made:
+                found = {key: x for key, find in enumerate(self._located) if (x := find(run, made)) is not None}
+                made[id(self)] = shared_views(found, [*run.arguments, *run.outputs])
+            return made[id(self)][key] if key in made[id(self)] else values(run, made)
+
+        key = len(self._located)
+        self._located.append(located)
         return make
+
+
+def _container(position: int, run: Run, made: Any = None) -> Any:
+    return run.containers[position]
 
 
 def _wrapped(run: Run, array: Any) -> Any:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,21 +17,16 @@ def address(array: Any) -> int:
 
 def strided(base: Any, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Any:
     """A view of the base's memory. The offset, from its first element, and the strides count elements."""
+    if not all(shape):
+        return np.empty_like(base, shape=tuple(shape))
     size = base.itemsize
     steps = [stride * size for stride in strides]
     if not isinstance(base, np.ndarray):
         cupy = sys.modules["cupy"]
-        return (
-            cupy.ndarray(shape, base.dtype, base.data + offset * size, steps)
-            if all(shape)
-            else cupy.empty(shape, base.dtype)
-        )
-    if not all(shape):
-        return np.empty(shape, base.dtype)
+        return cupy.ndarray(shape, base.dtype, base.data + offset * size, steps)
     start = address(base) + offset * size, not base.flags.writeable
-    holder = _Holder(
-        base, {"version": 3, "typestr": f"|V{size}", "data": start, "shape": tuple(shape), "strides": tuple(steps)}
-    )
+    layout = {"typestr": f"|V{size}", "shape": tuple(shape), "strides": tuple(steps)}
+    holder = _Holder(base, {"version": 3, "data": start, **layout})
     return np.asarray(holder).view(base.dtype)
 
 
@@ -47,26 +42,59 @@ def _span(start: int, shape: Sequence[int], steps: Sequence[int], size: int) -> 
     return start + sum(x for x in reach if x < 0), start + sum(x for x in reach if x > 0) + size
 
 
-def shared_view(start: int, copy: Any, strides: Sequence[int], bases: Sequence[Any], earlier: list[Any]) -> Any:
-    """The array that lay at an address during the run, of which the run has left a copy.
+class Located(NamedTuple):
+    """An array that lay at an address during a run, which has left a copy of it. The strides count elements."""
 
-    It is a view of whichever base holds that address. Memory that is gone has copies in its place, which `earlier`
-    lists with the addresses that they stand for.
-    """
-    if not copy.size:
-        return copy
-    size = copy.itemsize
-    low, high = _span(start, copy.shape, [stride * size for stride in strides], size)
-    known = [(address(base), base) for base in bases if is_array(base) and base.size and type(base) is type(copy)]
-    for origin, base in (*known, *earlier):
-        first, last = _span(origin, base.shape, base.strides, size)
-        if first <= low and high <= last and base.dtype == copy.dtype:
-            is_same = (origin, base.shape) == (start, copy.shape) and base.strides == tuple(s * size for s in strides)
-            return base if is_same else strided(base, (start - origin) // size, copy.shape, strides)
-    for origin, base in earlier:
-        first, last = _span(origin, base.shape, base.strides, size)
-        if low < last and first < high:
-            raise NotImplementedError("two results overlap in part, after a loop or a branch; return a copy of one")
-    if high - low == copy.nbytes and all(n == 1 or a == b * size for n, a, b in zip(copy.shape, copy.strides, strides)):
-        earlier.append((start, copy))
-    return copy
+    start: int
+    copy: Any
+    strides: Sequence[int]
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        return tuple(stride * self.copy.itemsize for stride in self.strides)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return _span(self.start, self.copy.shape, self.steps, self.copy.itemsize)
+
+    def within(self, base: Any, origin: int) -> Any:
+        """As a view of a base that stands for the memory at `origin`."""
+        if (origin, base.shape, base.strides) == (self.start, self.copy.shape, self.steps):
+            return base
+        return strided(base, (self.start - origin) // base.itemsize, self.copy.shape, self.strides)
+
+
+def shared_views(arrays: Mapping[int, Located], bases: Sequence[Any]) -> dict[int, Any]:
+    """Each as a view of the base that holds its address. Those whose memory is gone share new memory as they did."""
+    views, groups, end = {}, list[dict[int, Located]](), 0
+    for key, array in sorted(arrays.items(), key=lambda item: item[1].span):
+        if not array.copy.size:
+            views[key] = array.copy
+        elif (base := next((base for base in bases if _holds(base, array)), None)) is not None:
+            views[key] = array.within(base, address(base))
+        else:
+            if array.span[0] >= end:
+                groups.append({})
+            groups[-1][key], end = array, max(end, array.span[1])
+    for group in groups:
+        views |= _in_new_memory(group)
+    return views
+
+
+def _holds(base: Any, array: Located) -> bool:
+    if not (is_array(base) and type(base) is type(array.copy) and base.size and base.dtype == array.copy.dtype):
+        return False
+    first, last = _span(address(base), base.shape, base.strides, base.itemsize)
+    return first <= array.span[0] and array.span[1] <= last
+
+
+def _in_new_memory(group: Mapping[int, Located]) -> dict[int, Any]:
+    if len({(array.start, array.copy.shape, array.steps) for array in group.values()}) == 1:
+        return dict.fromkeys(group, next(iter(group.values())).copy)
+    low, high = min(array.span[0] for array in group.values()), max(array.span[1] for array in group.values())
+    example = next(iter(group.values())).copy
+    block = np.empty_like(example, shape=((high - low) // example.itemsize,))
+    views = {key: array.within(block, low) for key, array in group.items()}
+    for key, array in group.items():
+        views[key][...] = array.copy
+    return views

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import linecache
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,7 +22,9 @@ def definition_of(code: types.CodeType) -> Definition:
 @functools.lru_cache(maxsize=1024)
 def _definition(code: types.CodeType, file: str) -> Definition:
     try:
-        nodes = _definitions("".join(inspect.findsource(code)[0])).get(code.co_firstlineno, [])
+        linecache.checkcache(file)
+        lines = linecache.getlines(file) or inspect.findsource(code)[0]  # The latter searches all modules.
+        nodes = _definitions("".join(lines)).get(code.co_firstlineno, [])
     except (OSError, SyntaxError):
         nodes = []
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -51,9 +54,8 @@ def _parameters(node: Definition) -> tuple[str, ...]:
 
 def _holds(node: Any, span: Any) -> bool:
     first, last, column, end = span
-    return bool(
-        (node.lineno, node.col_offset) <= (first, column) and (last, end) <= (node.end_lineno, node.end_col_offset)
-    )
+    starts_inside = (node.lineno, node.col_offset) <= (first, column)
+    return bool(starts_inside and (last, end) <= (node.end_lineno, node.end_col_offset))
 
 
 class Variables:
@@ -67,8 +69,7 @@ class Variables:
         parameters = (node.arg for node in ast.iter_child_nodes(definition.args) if isinstance(node, ast.arg))
         self.local = frozenset({*parameters, *(name for node in own for name in _bound_by(node))} - declared)
         self.yields = any(isinstance(node, ast.Yield | ast.YieldFrom | ast.Await) for node in own)
-        closures = (node for node in own if isinstance(node, Definition | ast.GeneratorExp))
-        self.captured = frozenset(name for node in closures for name in _read_by(node))
+        self.captured = captured_in(definition)
         self.captured |= frozenset(_parameters(definition)[:1] if "super" in _read_by(definition) else ())
         self.live_after: dict[ast.stmt, Names] = {}
         self.live_in_loop: dict[ast.stmt, Names] = {}  # At the start of each iteration.
@@ -99,8 +100,9 @@ class Variables:
     def _live_before_loop(self, node: ast.For | ast.While, after: Names, at_break: Names, at_continue: Names) -> Names:
         each = node.target if isinstance(node, ast.For) else node.test
         live = self._live_before(node.orelse, after, at_break, at_continue) | _read_by(each)
-        for _ in range(2):  # The second pass notes what the body's statements leave for the next iteration.
-            live |= self._live_before(node.body, live, after, live) - assigned_by(each) | self.captured
+        live |= self.captured
+        while not (needed := self._live_before(node.body, live, after, live) - assigned_by(each)) <= live:
+            live |= needed
         self.live_in_loop[node] = live
         return live | _read_by(node.iter) if isinstance(node, ast.For) else live
 
@@ -114,6 +116,13 @@ def assigned_by(target: ast.expr) -> Names:
     if isinstance(target, ast.Starred):
         return assigned_by(target.value)
     return frozenset([target.id] if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store) else [])
+
+
+@functools.lru_cache(maxsize=4096)
+def captured_in(tree: ast.AST) -> Names:
+    """The names that the functions and the generators inside it may read at any later time."""
+    inside = _own_nodes(list(ast.iter_child_nodes(tree)))
+    return frozenset().union(*(_read_by(node) for node in inside if isinstance(node, Definition | ast.GeneratorExp)))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import importlib
 import operator
 from collections.abc import Callable, Sequence
@@ -11,7 +12,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..ir.builder import Unreachable
-from ..spellings.values import Array
 from . import attributes, callbacks, expressions, iteration, loops, operations, subscripts
 from .expressions import assign, condition
 from .flow import Interpreter, Target
@@ -50,18 +50,24 @@ def _update(it: Interpreter, node: ast.AugAssign, scope: Scope) -> None:
     def updated(old: Any) -> Any:
         return operations.binary(it, function, old, it.visit(node.value, scope))
 
-    if isinstance(target, ast.Name):
-        expressions.write_name(target.id, updated(expressions.read_name(it, target, scope)), scope)
-    elif isinstance(target, ast.Attribute):
-        owner, name = it.visit(target.value, scope), expressions.attribute_name(target, scope)
+    def update_attribute(owner: Any, name: str) -> None:
         new = updated(old := attributes.get_attribute(it, owner, name))
-        if new is not old or isinstance(owner, Array) or isinstance(getattr(type(owner), name, None), property):
+        if new is not old or not attributes.is_plain_attribute(it, owner, name):
             attributes.set_attribute(it, owner, name, new)
-    else:
-        owner, index = it.visit(target.value, scope), it.visit(target.slice, scope)
+
+    def update_item(owner: Any, index: Any) -> None:
         new = updated(old := subscripts.get_item(it, owner, index))
         if new is not old or not isinstance(owner, list | dict):
             subscripts.set_item(it, owner, index, new)
+
+    if isinstance(target, ast.Name):
+        expressions.write_name(target.id, updated(expressions.read_name(it, target, scope)), scope)
+    elif isinstance(target, ast.Attribute):
+        name = expressions.attribute_name(target, scope)
+        it.dispatch(it.visit(target.value, scope), lambda owner: update_attribute(owner, name))
+    else:
+        owner, index = it.visit(target.value, scope), it.visit(target.slice, scope)
+        it.dispatch(owner, lambda option: update_item(option, index))
 
 
 @handles(ast.Delete)
@@ -103,11 +109,15 @@ def _import(it: Interpreter, node: ast.Import | ast.ImportFrom, scope: Scope) ->
 def _with(it: Interpreter, node: ast.With, scope: Scope) -> None:
     """Compiled code gives no floating-point warnings, so there are none to silence."""
     for item in node.items:
-        call = item.context_expr
-        is_silence = isinstance(call, ast.Call) and it.visit(call.func, scope) is np.errstate and not item.optional_vars
-        if not is_silence or any(it.visit(x.value, scope) not in ("ignore", "warn") for x in call.keywords):  # type: ignore[attr-defined]
+        if item.optional_vars or not _is_silence(it, item.context_expr, scope):
             raise NotImplementedError("`with` can only silence np.errstate; put any other around the call")
     run(it, node.body, scope)
+
+
+def _is_silence(it: Interpreter, call: ast.expr, scope: Scope) -> bool:
+    if not isinstance(call, ast.Call) or it.visit(call.func, scope) is not np.errstate:
+        return False
+    return all(it.visit(keyword.value, scope) in ("ignore", "warn") for keyword in call.keywords)
 
 
 def _keeping(scope: Scope, live: frozenset[str]) -> Callable[[], None]:
@@ -135,19 +145,20 @@ def _loop(it: Interpreter, node: ast.For | ast.While, scope: Scope) -> None:
             finally:
                 scope.loops.pop()
 
-        def iteration_with(item: Any) -> None:
-            assign(it, node.target, item, scope)  # type: ignore[union-attr]
+        def once() -> None:
             it.block(statements, prepare)
+
+        def once_with(target: ast.expr, item: Any) -> None:
+            assign(it, target, item, scope)
+            once()
 
         if isinstance(node, ast.While):
             with it.looping(node, prepare):
-                loops.while_(
-                    it, lambda: condition(it, node.test, scope), lambda: it.block(statements, prepare), prepare
-                )
+                loops.while_(it, lambda: condition(it, node.test, scope), once, prepare)
         else:
             iterable = it.visit(node.iter, scope)
             with it.looping(node, prepare):
-                iteration.iterate(it, iterable, iteration_with, prepare)
+                iteration.iterate(it, iterable, functools.partial(once_with, node.target), prepare)
         run(it, node.orelse, scope)
 
     it.block(whole, _keeping(scope, scope.syntax.live_after[node]))

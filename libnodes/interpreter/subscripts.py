@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from typing import Any
 
 import numpy as np
 
-from ..ir import formulas
-from ..ir.builder import as_extent
-from ..ir.formulas import integer
 from ..spellings import table
 from ..spellings.numbers import extent_of, formula_of
 from ..spellings.slicing import position
-from ..spellings.values import Scalar, Value, is_python_number, known, number, scalar
+from ..spellings.values import Scalar, Value, is_python_number, known, scalar
 from . import heap, iteration
 from .flow import Interpreter
 from .joins import is_number
-from .objects import Either, Iterator, NumberList, Opaque
+from .objects import Either, Generator, NumberList, Opaque
 from .operations import made, special, spelt
 
 
@@ -48,12 +44,8 @@ def _item_of_sequence(it: Interpreter, owner: Any, index: Any) -> Any:
         kinds = {(formula_of(x).dtype, is_python_number(x)) if is_number(x) else None for x in owner}
         if len(kinds) == 1 and None not in kinds:  # Numbers of one type are chosen at run time.
             at = position(builder, extent_of(builder, index), len(owner), 0)
-            choices = [(builder.equal(at, place), formula_of(x)) for place, x in enumerate(owner)]
-            chosen = functools.reduce(lambda rest, x: formulas.where(*x, rest), choices[:-1], choices[-1][1])
-            if not is_python_number(owner[0]) or chosen.dtype != formulas.INDEX or as_extent(chosen) is not None:
-                return scalar(builder, chosen, is_python_number(owner[0]))
-            builder.origins[symbol := builder.symbol(chosen)].append(integer(at))
-            return number(builder, symbol)
+            chosen = builder.chosen(at, dict(enumerate(map(formula_of, owner))))
+            return scalar(builder, chosen, is_python_number(owner[0]))
     if isinstance(owner, np.generic) or owner is np.s_:
         return made(it, owner[index if owner is np.s_ else known(index, "an index into a scalar")])
     for part in heap.parts(index) or [index]:
@@ -61,14 +53,14 @@ def _item_of_sequence(it: Interpreter, owner: Any, index: Any) -> Any:
     return made(it, owner[index]) if not isinstance(owner, list | tuple | dict) else owner[index]
 
 
-def _parallel(it: Interpreter, index: Any) -> Iterator:
+def _parallel(it: Interpreter, index: Any) -> Generator:
     """`dace.map[...]`"""
     slices = index if isinstance(index, tuple) else (index,)
     if not all(isinstance(entry, slice) and entry.stop is not None for entry in slices):
         raise NotImplementedError("each entry of dace.map must be a slice with an end")
     ends = ((0 if x.start is None else x.start, x.stop, 1 if x.step is None else x.step) for x in slices)
-    points: Any = iteration.nested(it, [it.call(range, list(entry), {}) for entry in ends], is_parallel=True)
-    return Iterator(lambda body: points.produce(lambda point: body(point if len(point) > 1 else point[0])))
+    points = iteration.nested(it, [it.call(range, list(entry), {}) for entry in ends], is_parallel=True)
+    return Generator(lambda body: points.produce(lambda point: body(point if len(point) > 1 else point[0])))
 
 
 def set_item(it: Interpreter, owner: Any, index: Any, value: Any) -> None:

@@ -20,7 +20,7 @@ from ..ir.memory import Buffer
 from ..ir.operations import Line, Loop, Program, may_raise, views_of, walk
 from ..planning.extents import Extent
 from ..spellings.values import Array, Scalar
-from . import calls, heap  # noqa: F401 (calls registers the handlers)
+from . import calls, comprehensions, heap  # noqa: F401 (they register their handlers)
 from .arguments import Form, unflattened
 from .exports import Maker, for_each_form
 from .flow import Interpreter, Refusal
@@ -28,6 +28,7 @@ from .objects import Method, NumberList
 from .outside import Guard
 from .results import Results, Run
 
+_ADVICE = "work on arrays in place of lists, or pass the number that decides it as an argument"
 _RECURSION = 20_000  # Python's frames for the deepest calls and expressions that are allowed.
 
 
@@ -107,19 +108,16 @@ def translate(
         needed = builder.depends_on(cause.formula, lambda source: True) if cause.formula else set()
         if not cause.only_arguments:
             loops = {it.loops[source] for source in needed & it.loops.keys()} - unrolled
-        positions = {
-            position
-            for position, leaf in enumerate(leaves)
-            if leaf in needed and isinstance(kinds[position], NumberKind)
-        }
+        numbers = (position for position, kind in enumerate(kinds) if isinstance(kind, NumberKind))
+        positions = {position for position in numbers if leaves[position] in needed}
         has_data = any(isinstance(x, Buffer) and x.kind != "variable" for x in needed)
         if loops:
             unrolled |= loops
         elif positions and not (has_data and cause.refusal):
             raise NeedsArguments(positions)
         else:
-            advice = f"{cause.what} must be known when the function is compiled, but depends on the data"
-            raise Refusal(f"{cause.line}: {cause.refusal or advice + '; use an array in its place, or an argument'}")
+            usual = f"{cause.what} must be known when the function is compiled, but only the run can tell; {_ADVICE}"
+            raise Refusal(f"{cause.line}: {cause.refusal or usual}")
 
 
 @contextlib.contextmanager
@@ -150,7 +148,9 @@ def _translated(
     def own(kind: str, value: Any) -> Any:
         if kind == "numbers":
             return NumberList(dataclasses.replace(value, is_writable=False))
-        return Method(*value) if kind == "method" else outside.imported(value) if kind == "constant" else value
+        if kind == "method":
+            return Method(*value)
+        return outside.imported(value) if kind == "constant" else value
 
     containers: list[Any] = []
     stream = iter(values)
@@ -172,7 +172,11 @@ def _translated(
             makers.append(Results(it, results, values, arguments).of_call(value[0], containers, before))
 
     def whole() -> None:
-        for_each_form(it, (it.call(function, list(bound.args), bound.kwargs), *containers), finish)
+        value = it.call(function, list(bound.args), bound.kwargs), *containers
+        if finisher:
+            for_each_form(it, value, finish)
+        else:
+            finish(value)
 
     it.attempt(whole)
     _require_no_failure_after_a_change(it)
@@ -190,7 +194,7 @@ def _require_no_failure_after_a_change(it: Interpreter) -> None:
     line = None
     for operation in walk(it.body) if it.changes else ():
         inside = walk(operation.body) if isinstance(operation, Loop) else [operation]
-        line = line or next((it.changes[x] for x in inside if x in it.changes), None)  # type: ignore[index]
+        line = line or next((it.changes[x] for x in inside if x in it.changes), None)
         if line and may_raise(operation):
             raise Refusal(
                 f"{line}: a container among the arguments is changed here, and the function may raise afterwards; "

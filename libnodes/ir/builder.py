@@ -100,7 +100,7 @@ class Builder:
         self.constants[buffer] = np.array(array, order="C")
         return buffer.whole
 
-    def variable(self, formula: Formula) -> Formula:
+    def variable(self, formula: Formula) -> Load:
         """Compute one number now, so that later writes do not change it."""
         buffer = self.buffer("variable", formula.dtype)
         self.origins[buffer] = [formula]
@@ -176,20 +176,29 @@ class Builder:
 
     def compare(self, operation: str, a: Extent, b: Extent) -> Formula:
         """A comparison of integers, as TRUE or FALSE where that can be proved."""
-        gap, opposite = expanded(a - b), _OPPOSITES[operation]
-        for name, answer in ((operation, TRUE), (opposite, FALSE)):
-            if name == "not_equal":
-                if self.facts.proves(gap - 1) or self.facts.proves(-gap - 1):
-                    return answer
-            elif all(self.facts.proves(sign * gap + constant) for sign, constant in _INEQUALITIES[name]):
-                return answer
+        if self._proves(operation, a, b):
+            return TRUE
+        if self._proves(_OPPOSITES[operation], a, b):
+            return FALSE
         return formulas.test(operation, integer(a), integer(b))
+
+    def _proves(self, operation: str, a: Extent, b: Extent) -> bool:
+        if operation == "not_equal":
+            return self._proves("greater", a, b) or self._proves("less", a, b)
+        return all(self.facts.proves_gap(*(a, b)[::sign], -constant) for sign, constant in _INEQUALITIES[operation])
 
     def at_least(self, a: Extent, b: Extent) -> Formula:
         return self.compare("greater_equal", a, b)
 
     def equal(self, a: Extent, b: Extent) -> Formula:
         return self.compare("equal", a, b)
+
+    def chosen(self, key: Extent, choices: Mapping[int, Formula]) -> Formula:
+        """The choice for a key that is known to be one of theirs."""
+        *others, (_, result) = choices.items()
+        for own, choice in others:
+            result = formulas.where(self.equal(key, own), choice, result)
+        return result
 
     def assume(self, condition: Formula, holds: bool = True) -> None:
         if not isinstance(condition, Apply):
@@ -203,7 +212,7 @@ class Builder:
         elif operation in _OPPOSITES and all(as_extent(argument) is not None for argument in arguments):
             gap, name = as_extent(arguments[0]) - as_extent(arguments[1]), operation if holds else _OPPOSITES[operation]
             if name == "not_equal":
-                name = "greater" if self.facts.proves(gap) else "less" if self.facts.proves(-gap) else name
+                name = next((x for x, sign in (("greater", 1), ("less", -1)) if self.facts.proves(sign * gap)), name)
             for sign, constant in _INEQUALITIES.get(name, ()):
                 self.facts.assume(sign * gap + constant)
 
@@ -266,7 +275,7 @@ class Builder:
         pending = [formula]
         while pending:
             for leaf in formulas.leaves(pending.pop()):
-                sources = {leaf.source.buffer} if isinstance(leaf, Load) else set()  # type: ignore[attr-defined]
+                sources = {leaf.source.buffer} if isinstance(leaf, Load) else set()
                 for source in (symbols_in(leaf.value) if isinstance(leaf, Integer) else sources) - seen:
                     seen.add(source)
                     pending += self.origins.get(source, ())

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import sympy
 
 from ..planning.extents import Extent, is_fixed
 from . import arithmetic, routines
-from .formulas import Formula, Integer, Leaf, Load
+from .formulas import Formula, Integer, Position
 from .integers import LEAST, Quotient
 from .memory import Buffer, View
 from .operations import (
@@ -31,6 +30,8 @@ from .operations import (
     Program,
     Routine,
 )
+
+_POISON = 77
 
 
 class InvalidProgram(BaseException):
@@ -75,19 +76,25 @@ class _Machine:
     def number(self, extent: Extent) -> int:
         return value_of(extent, self.symbols)
 
+    def integer(self, extent: Extent) -> int:
+        """A formula may compute what it then does not choose, so a value that C leaves open is only poisoned."""
+        try:
+            return (self.number(extent) - LEAST) % 2**64 + LEAST
+        except InvalidProgram:
+            return _POISON
+
     def place_of(self, view: View) -> tuple[np.ndarray, int]:
         if view.buffer not in self.memory:
             raise InvalidProgram(f"{view.buffer.name} is used before it has memory")
         block, start = self.memory[view.buffer]
         return block, start + self.number(view.offset)
 
-    @contextlib.contextmanager
-    def unless_undefined(self, table: dict[Any, Any], target: Any) -> Iterator[None]:
+    def point(self, reference: Buffer, view: View) -> None:
         """A join also moves the options that a value does not have. Only a use of those is a fault."""
         try:
-            yield
+            self.memory[reference] = self.place_of(view)
         except InvalidProgram:
-            table.pop(target, None)
+            self.memory.pop(reference, None)
 
     def array(self, view: View) -> np.ndarray:
         if view.buffer.kind == "variable" and view.buffer not in self.memory:
@@ -107,16 +114,15 @@ class _Machine:
         shape = [self.number(extent) for extent in buffer.shape]
         if min(shape, default=0) < 0:
             raise InvalidProgram(f"{buffer.name} has the shape {shape}")
-        self.memory[buffer] = np.full(int(np.prod(shape)), 77).astype(buffer.dtype), 0
+        self.memory[buffer] = np.full(int(np.prod(shape)), _POISON).astype(buffer.dtype), 0
 
     def value(self, formula: Formula, shape: tuple[int, ...] = ()) -> np.ndarray:
-        def leaf(part: Leaf) -> Any:
+        def leaf(part: Any) -> Any:
             if isinstance(part, Integer):
-                return (self.number(part.value) - LEAST) % 2**64 + LEAST
-            if not isinstance(part, Load):
-                axis = part.axis  # type: ignore[union-attr]
-                return np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - axis - 1))
-            view: Any = part.source
+                return self.integer(part.value)
+            if isinstance(part, Position):
+                return np.arange(shape[part.axis]).reshape(-1, *[1] * (len(shape) - part.axis - 1))
+            view = part.source
             array = self.array(view)
             if view.ndim and [n if own == 1 else m for own, m, n in zip(view.shape, array.shape, shape)] != list(shape):
                 raise InvalidProgram(f"an operand of shape {array.shape} does not fit {shape}")
@@ -136,15 +142,12 @@ class _Machine:
             case Allocate(buffer):
                 self.allocate(buffer)
             case Point(reference, view):
-                with self.unless_undefined(self.memory, reference):
-                    block, start = self.place_of(view)
-                    self.memory[reference] = block, start
+                self.point(reference, view)
             case Locate(target, view):
                 block, start = self.place_of(view)
                 self.array(target)[...] = block.ctypes.data + start * block.itemsize
             case Define(symbol, formula):
-                with self.unless_undefined(self.symbols, symbol):
-                    self.symbols[symbol] = int(self.value(formula))
+                self.symbols[symbol] = int(self.value(formula))
             case Compute(target, formula):
                 array = self.array(target)
                 array[...] = self.value(formula, array.shape).copy()
@@ -193,6 +196,5 @@ def filled(error: BaseException, values: Sequence[int]) -> BaseException:
 def _strided(first: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
     """NumPy's `as_strided` loses bfloat16, so the elements pass through it as plain bytes."""
     raw = first.view(f"V{first.itemsize}")
-    return np.lib.stride_tricks.as_strided(raw, shape, [stride * first.itemsize for stride in strides]).view(
-        first.dtype
-    )
+    steps = [stride * first.itemsize for stride in strides]
+    return np.lib.stride_tricks.as_strided(raw, shape, steps).view(first.dtype)

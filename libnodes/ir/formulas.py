@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -63,9 +63,9 @@ class Constant:
 
 @dataclass(frozen=True)
 class Load:
-    """An operand's element at the point that is being computed. In the ir the source is a View, in a node a connector."""
+    """An operand's element at the point being computed. The source is a View in the ir, and a connector in a node."""
 
-    source: Hashable
+    source: Any
     dtype: np.dtype
 
 
@@ -106,7 +106,12 @@ TRUE, FALSE = Constant.of(True, BOOL), Constant.of(False, BOOL)
 
 
 def integer(value: Extent) -> Formula:
-    return Constant.of(int(value), INDEX) if is_fixed(value) else Integer(value)
+    return _fixed_integer(int(value)) if is_fixed(value) else Integer(value)
+
+
+@functools.lru_cache(maxsize=4096)
+def _fixed_integer(value: int) -> Constant:
+    return Constant.of(value, INDEX)
 
 
 def cast(formula: Formula, dtype: np.dtype) -> Formula:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Iterator, Mapping
@@ -88,10 +89,12 @@ class Facts:
     def __init__(self) -> None:
         self._symbols: dict[sympy.Symbol, tuple[int, Interval]] = {}  # With the order in which they were made.
         self._known: dict[Any, tuple[_Sum, ...]] = {}  # Sums that are not negative, by their newest term.
+        self._intervals: dict[Any, Interval] = {}  # Both caches hold at every place, so copies share them.
+        self._ranks: dict[Any, tuple[int, int, str]] = {}
 
     def copy(self) -> Facts:
-        other = Facts()
-        other._symbols, other._known = self._symbols, dict(self._known)
+        other = copy.copy(self)
+        other._known = dict(self._known)
         return other
 
     def declare(self, name: str, low: int = LEAST, high: int = MOST, is_given: bool = False) -> sympy.Symbol:
@@ -118,11 +121,19 @@ class Facts:
         """Whether the value is certainly not negative."""
         return bool(value >= 0) if is_fixed(value) else self._proves(_terms(value), iter(range(_MOST_STEPS)))
 
+    def proves_gap(self, a: Extent, b: Extent, least: int = 0) -> bool:
+        """Whether `a - b` is certainly at least this. It builds no expression, which is most of a proof's cost."""
+        terms = _combined(_combined(_terms(a), 1, _terms(b), -1), 1, {1: least}, -1)
+        return self._proves(terms, iter(range(_MOST_STEPS)))
+
     def interval(self, value: Extent) -> Interval:
         if is_fixed(value):
             return int(value), int(value)
-        if value.is_Symbol:
-            return self._symbols[value][1]
+        if value not in self._intervals:
+            self._intervals[value] = self._symbols[value][1] if value.is_Symbol else self._interval_of_parts(value)
+        return self._intervals[value]
+
+    def _interval_of_parts(self, value: sympy.Expr) -> Interval:
         lows, highs = zip(*map(self.interval, value.args))
         if value.is_Add:
             return sum(lows), sum(highs)
@@ -132,10 +143,14 @@ class Facts:
         return (0, max(highs)) if isinstance(value, Broadcast) else (value.of_numbers(*lows), value.of_numbers(*highs))
 
     def smaller(self, a: Extent, b: Extent) -> Extent:
-        return a if self.proves(b - a) else b if self.proves(a - b) else Smaller(*_ordered(a, b))
+        if self.proves_gap(b, a):
+            return a
+        return b if self.proves_gap(a, b) else Smaller(*_ordered(a, b))
 
     def larger(self, a: Extent, b: Extent) -> Extent:
-        return b if self.proves(b - a) else a if self.proves(a - b) else Larger(*_ordered(a, b))
+        if self.proves_gap(b, a):
+            return b
+        return a if self.proves_gap(a, b) else Larger(*_ordered(a, b))
 
     @staticmethod
     def quotient(dividend: Extent, divisor: int) -> Extent:
@@ -146,11 +161,14 @@ class Facts:
         return Quotient(expanded(dividend), divisor)
 
     def _newest(self, terms: _Sum) -> Any:
-        return max((term for term in terms if term != 1), key=self._rank, default=None)
+        return max((term for term in terms if type(term) is not int), key=self._rank, default=None)
 
     def _rank(self, term: sympy.Expr) -> tuple[int, int, str]:
         """A term ranks above those that it is made of."""
-        return self.age(term), *_complexity(term)
+        if term not in self._ranks:
+            text = term.name if term.is_Symbol else str(term)
+            self._ranks[term] = self.age(term), len(text), text
+        return self._ranks[term]
 
     def _proves(self, terms: _Sum, steps: Iterator[int]) -> bool:
         """By replacing the newest term with its bounds, until only numbers are left."""
@@ -172,7 +190,7 @@ class Facts:
     def _bounds(self, term: sympy.Expr, is_lower: bool) -> list[_Sum]:
         """What follows from the form of the term."""
         low, high = self.interval(term)
-        found = [term - low if is_lower else high - term]
+        found = []
         if isinstance(term, Larger if is_lower else Smaller):
             found += [term - x if is_lower else x - term for x in term.args]
         elif isinstance(term, Quotient):
@@ -180,13 +198,7 @@ class Facts:
             found += [divisor * term + divisor - 1 - dividend, term] if is_lower else [dividend - divisor * term]
         elif is_lower and (term.is_Mul or term.is_Pow) and all(map(self.proves, term.args)):
             found.append(term)
-        return list(map(_terms, found))
-
-
-@functools.lru_cache(maxsize=16384)
-def _complexity(term: sympy.Expr) -> tuple[int, str]:
-    text = term.name if term.is_Symbol else str(term)
-    return len(text), text
+        return [{term: 1, 1: -low} if is_lower else {term: -1, 1: high}, *map(_terms, found)]
 
 
 def _ordered(a: Extent, b: Extent) -> list[Extent]:

@@ -56,7 +56,7 @@ class Define:
 
 @dataclass(frozen=True, eq=False)
 class Compute:
-    """Fills a view. Each load has no axes, or the target's rank and for each axis its extent or 1. All are read first."""
+    """Fills a view after all is read. A load has no axes, or the target's rank and for each axis its extent or 1."""
 
     target: View
     formula: Formula
@@ -229,6 +229,6 @@ def extents_of(operation: Operation) -> list[Extent]:
 
 
 def may_raise(operation: Operation) -> bool:
-    return isinstance(operation, Check | Callback | Subgraph) or (
-        isinstance(operation, Routine) and operation.may_raise
-    )
+    if isinstance(operation, Routine):
+        return operation.may_raise
+    return isinstance(operation, Check | Callback | Subgraph)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from ..planning.dtypes import accumulator, identity
 from . import arithmetic
+from .formulas import Formula, Load
 from .operations import Routine
 
 _SCANS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -29,11 +29,10 @@ def _widened(output: np.ndarray, array: np.ndarray) -> np.ndarray:
 def _einsum(output: np.ndarray, *factors: np.ndarray, einsum_str: str, **_: Any) -> Any:
     import opt_einsum
 
+    widened = [_widened(output, factor) for factor in factors]
     if len(factors) > 2:
-        return opt_einsum.contract(einsum_str, *(_widened(output, factor) for factor in factors))
-    return np.einsum(
-        opt_einsum.parser.convert_to_valid_einsum_chars(einsum_str), *(_widened(output, x) for x in factors)
-    )
+        return opt_einsum.contract(einsum_str, *widened)
+    return np.einsum(opt_einsum.parser.convert_to_valid_einsum_chars(einsum_str), *widened)
 
 
 def _reduce(output: np.ndarray, a: np.ndarray, reducer: str, axes: Any, **_: Any) -> Any:
@@ -66,11 +65,13 @@ def _scatter(output: np.ndarray, values: np.ndarray, *indices: np.ndarray, combi
     values = np.broadcast_to(values, shape + output.shape[len(indices) :]).copy()
     indices = tuple(np.broadcast_to(index, shape).copy() for index in indices)
     for point in np.ndindex(shape):
-        place, value = tuple(index[point] for index in indices), values[point]
-        operands = {"_c": output[place], "_values": value}
-        read = functools.partial(lambda operands, leaf: operands[leaf.source], operands)
-        output[place] = value if combine is None else arithmetic.evaluate(combine, read)
+        place = tuple(index[point] for index in indices)
+        output[place] = values[point] if combine is None else _combined(combine, output[place], values[point])
     return output
+
+
+def _combined(combine: Formula, old: Any, value: Any) -> np.ndarray:
+    return arithmetic.evaluate(combine, lambda leaf: old if leaf == Load("_c", leaf.dtype) else value)
 
 
 _ROUTINES: dict[str, Callable[..., Any]] = {

@@ -58,9 +58,8 @@ def aligned(builder: Builder, view: View, shape: Shape) -> View:
             if extent == 1 or builder.equal(own, extent) == TRUE:
                 view = view.sliced(axis, 0, extent)
             else:  # The stride vanishes if the axis turns out to have one element.
-                strides = [
-                    stride * Smaller(own - 1, 1) if i == axis else stride for i, stride in enumerate(view.strides)
-                ]
+                strides = list(view.strides)
+                strides[axis] *= Smaller(own - 1, 1)
                 view = view.restrided([extent if i == axis else n for i, n in enumerate(view.shape)], strides)
     return view
 
@@ -94,9 +93,7 @@ def elements(builder: Builder, operands: Sequence[Operand], shape: Shape) -> lis
 
     def element(operand: Operand) -> Formula:
         if isinstance(operand, Array):
-            return (
-                operand.through(aligned(builder, operand.view, shape)) if operand.ndim or shape else operand
-            ).element
+            return operand.through(aligned(builder, operand.view, shape)).element
         is_work = isinstance(operand, Apply) and (operand.operation != "cast" or operand.size > 1)
         return builder.variable(operand) if shape and is_work else operand
 

@@ -88,7 +88,8 @@ def _resolved(builder: Builder, array: Array, index: Any) -> _Index:
                     "but size of corresponding boolean axis is {}"
                 )
                 size = view.shape[axis + step]
-                builder.check(builder.equal(size, own), IndexError, message, size, own)
+                fits = formulas.disjunction(builder.equal(size, own), builder.equal(own, 0))  # As in NumPy.
+                builder.check(fits, IndexError, message, size, own)
                 view = view.sliced(axis + step, 0, own)
         elif entry is not None:
             view, axis = view.at(axis, slicing.position(builder, entry, view.shape[axis], original)), axis - 1

@@ -36,6 +36,8 @@ def formula_of(value: Any) -> Formula:
         return Constant.of(value, supported(value.dtype))
     if isinstance(value, int) and not LEAST <= value <= MOST:
         raise OverflowError(TOO_LARGE)
+    if type(value) is int:
+        return formulas.integer(value)
     return Constant.of(value, np.dtype(next(kind for kind in PYTHON_NUMBERS if isinstance(value, kind))))
 
 

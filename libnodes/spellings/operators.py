@@ -19,7 +19,7 @@ from .numbers import COMPLEX, REAL, checked_cast, extent_of, formula_of, truth_o
 from .table import call, spells
 from .values import Array, Scalar, Value, is_python_number, is_scalar, known, number, scalar
 
-_ARITHMETIC = {
+ARITHMETIC = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -33,7 +33,8 @@ _ARITHMETIC = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
-_COMPARISONS = dict(zip(("lt", "le", "gt", "ge", "eq", "ne"), ufuncs.COMPARISONS))
+COMPARISONS = dict(zip(("lt", "le", "gt", "ge", "eq", "ne"), ufuncs.COMPARISONS))
+_OF_COMPLEX = ("add", "sub", "mul", "truediv", "pow", "eq", "ne")
 _UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
 
 
@@ -44,9 +45,9 @@ def _binary(function: Any, ufunc: np.ufunc, builder: Builder, a: Any, b: Any, /)
     if not isinstance(a, Value) and not isinstance(b, Value):
         with np.errstate(all="ignore"):
             return function(a, b)
-    if is_python_number(a) and ufuncs.type_of(a) is complex and is_scalar(b) and ufuncs.type_of(b) == REAL:
-        if function.__name__ in ("add", "sub", "mul", "truediv", "pow", "eq", "ne"):  # A float64 is a Python float too.
-            b = scalar(builder, formula_of(b), is_weak=True)
+    is_taken_by_python = ufuncs.type_of(a) is complex and function.__name__ in _OF_COMPLEX
+    if is_taken_by_python and is_scalar(b) and ufuncs.type_of(b) == REAL:  # A float64 is a Python float too.
+        b = scalar(builder, formula_of(b), is_weak=True)
     if is_python_number(a) and is_python_number(b):
         return python_numbers.binary(builder, ufunc.__name__, a, b)
     if ufunc is np.power and (shortcut := _shortcut_of_power(a, b)):
@@ -90,11 +91,11 @@ def _unary(function: Any, ufunc: np.ufunc, builder: Builder, x: Any, /) -> Any:
     return python_numbers.unary(builder, ufunc.__name__, x) if is_python_number(x) else ufuncs.apply(builder, ufunc, x)
 
 
-for _name, _ufunc in _ARITHMETIC.items():
+for _name, _ufunc in ARITHMETIC.items():
     _function = getattr(operator, f"__{_name}__")
     spells(_function)(functools.partial(_binary, _function, _ufunc))
     spells(getattr(operator, f"__i{_name}__"))(functools.partial(_in_place, _function, _ufunc))
-for _name, _comparison in _COMPARISONS.items():
+for _name, _comparison in COMPARISONS.items():
     spells(getattr(operator, _name))(functools.partial(_binary, getattr(operator, _name), getattr(np, _comparison)))
 for _name, _ufunc in _UNARY.items():
     spells(getattr(operator, _name))(functools.partial(_unary, getattr(operator, _name), _ufunc))

@@ -20,6 +20,7 @@ from .values import Scalar, scalar
 _MOST_TERMS = 12  # Of a polynomial that stands for an integer. A longer one gets a symbol.
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 _OF_INTEGERS = (*_BITWISE, "left_shift", "right_shift")
+_SHORT = dict(zip(COMPARISONS, ("lt", "le", "gt", "ge", "eq", "ne")))
 _POLYNOMIAL: dict[str, Callable[..., Extent]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -44,17 +45,13 @@ def binary(builder: Builder, name: str, a: Any, b: Any) -> Any:
     return scalar(builder, result, is_weak=True)
 
 
-_SHORT = dict(zip(COMPARISONS, ("lt", "le", "gt", "ge", "eq", "ne")))
-
-
 def unary(builder: Builder, name: str, x: Scalar) -> Any:
     if x.dtype.kind in "fc":
         if name == "invert":
             raise TypeError(f"bad operand type for unary ~: '{x.type.__name__}'")
-        formula = (
-            x.formula if name == "positive" else Apply(name, (x.formula,), REAL if name == "absolute" else x.dtype)
-        )
-        return scalar(builder, formula, is_weak=True)
+        if name == "positive":
+            return x
+        return scalar(builder, Apply(name, (x.formula,), REAL if name == "absolute" else x.dtype), is_weak=True)
     value = _whole(builder, x)
     if name in ("invert", "positive"):
         return scalar(builder, integer(expanded(-1 - value) if name == "invert" else value), is_weak=True)
@@ -179,9 +176,9 @@ def _of_reals(builder: Builder, name: str, a: Formula, b: Formula) -> Formula:
     is_finite = formulas.conjunction(*(TRUE if isinstance(x, Constant) else test("isfinite", x) for x in (a, b)))
     is_pole = formulas.conjunction(_is("equal", a, 0), _is("less", b, 0), is_finite)
     builder.check(negation(is_pole), ZeroDivisionError, "0.0 cannot be raised to a negative power")
-    is_whole = (
-        Constant.of(b.value % 1 == 0, BOOL) if isinstance(b, Constant) else test("equal", b, same_type("floor", b))
-    )
+    is_whole: Formula = test("equal", b, same_type("floor", b))
+    if isinstance(b, Constant):
+        is_whole = Constant.of(b.value % 1 == 0, BOOL)
     is_complex = formulas.conjunction(_is("less", a, 0), negation(is_whole), is_finite)
     advice = "a negative Python float to a fractional power is complex; write complex(x) ** y"
     builder.check(negation(is_complex), NotImplementedError, advice)
@@ -201,9 +198,8 @@ def _of_complex(builder: Builder, name: str, a: Formula, b: Formula) -> Formula:
     if name != "power":
         return same_type(name, a, b)
     real, imaginary = (Apply(part, (b,), REAL) for part in ("real", "imag"))
-    is_pole = formulas.conjunction(
-        _is("equal", a, 0), formulas.disjunction(_is("less", real, 0), _is("not_equal", imaginary, 0))
-    )
+    is_undefined = formulas.disjunction(_is("less", real, 0), _is("not_equal", imaginary, 0))
+    is_pole = formulas.conjunction(_is("equal", a, 0), is_undefined)
     builder.check(negation(is_pole), ZeroDivisionError, "0.0 to a negative or complex power")
     result = builder.variable(same_type("power", a, b))
     builder.check(negation(test("isinf", result)), OverflowError, "complex exponentiation")

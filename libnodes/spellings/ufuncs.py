@@ -132,10 +132,9 @@ def apply(
             formula = formulas.where(loaded[-1], cast(formula, target.dtype), target.element)
         if target is None and not shape:
             found.append(scalar(builder, _decided(builder, formula)))
+        elif target is None:
+            found.append(_stored(like(builder, converted, shape, formula.dtype, known(order, "`order`")), formula))
         else:
-            target = (
-                like(builder, converted, shape, formula.dtype, known(order, "`order`")) if target is None else target
-            )
             found.append(_stored(target, formula))
     return found[0] if len(found) == 1 else tuple(found)
 

@@ -145,6 +145,8 @@ def scalar(builder: Builder, formula: Formula, is_weak: bool = False) -> Any:
     is_long = isinstance(formula, Apply) and formula.size > _LONGEST_FORMULA
     if is_long or any(view.buffer.kind != "variable" for view in formulas.sources(formula)):
         formula = builder.variable(formula)
+    if is_weak and formula.dtype == formulas.INDEX:  # Python's integers are always expressions in symbols.
+        formula = formulas.integer(builder.symbol(formula))
     return Scalar(builder, formula, is_weak)
 
 

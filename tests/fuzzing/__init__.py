@@ -1,0 +1,1 @@
+"""A differential fuzzer: random programs must do under `jit` what they do in Python. See `python tests/fuzzing -h`."""
