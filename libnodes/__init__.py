@@ -5,6 +5,7 @@ from types import ModuleType
 
 from . import blas, elementwise, frontend, linalg, primitives  # noqa: F401 (frontend installs hooks)
 from .errors import FallbackError, FallbackWarning, MissingLibraryError
+from .interpreter.callbacks import callback
 from .registry.library import available, change_default
 from .reports.environments import used_environments
 from .reports.explain import explain
@@ -18,6 +19,7 @@ __all__ = [
     "MissingLibraryError",
     "available",
     "blas",
+    "callback",
     "change_default",
     "elementwise",
     "explain",

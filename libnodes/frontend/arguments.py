@@ -11,10 +11,10 @@ import dace
 import numpy as np
 
 from .. import dace_hooks
-from ..sdfg.site import Site
 from ..nodes.node import nodes_of
 from ..planning.extents import is_fixed, substitute
 from ..registry.library import is_active
+from ..sdfg.site import Site
 
 
 @dace_hooks.hook("argument types", when=is_active)

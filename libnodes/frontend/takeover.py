@@ -15,9 +15,9 @@ import sympy
 from dace.frontend.python import astutils
 
 from .. import dace_hooks
-from ..sdfg import cpp
 from ..nodes.product import BLAS
 from ..registry.library import AUTO, change_default, is_active
+from ..sdfg import cpp
 from .calls import products, rearrangements
 from .calls.ufuncs import UFUNCS
 from .core import python_numbers, quotients

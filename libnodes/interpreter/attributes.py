@@ -69,8 +69,7 @@ def _of_object(it: Interpreter, owner: Any, name: str) -> Any:
     if isinstance(found, types.MemberDescriptorType) or type(found).__name__ == "_tuplegetter":
         own = it.outside.watch_attribute(owner, name) if is_outside else getattr(owner, name, MISSING)
     else:
-        attributes = getattr(owner, "__dict__", {})
-        own = it.outside.watch(attributes, name, owner) if is_outside else attributes.get(name, MISSING)
+        own = it.outside.watch_own(owner, name) if is_outside else getattr(owner, "__dict__", {}).get(name, MISSING)
     if own is not MISSING:
         return it.outside.imported(own) if is_outside else own
     if found is MISSING or isinstance(found, types.MemberDescriptorType):

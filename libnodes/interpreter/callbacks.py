@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,16 +15,19 @@ from ..spellings.broadcasting import stored
 from ..spellings.numbers import formula_of
 from ..spellings.values import Array, Scalar, is_python_number, scalar
 from . import heap
-from .exports import Export, Maker, for_each_form
+from .exports import Export, Maker, constant, for_each_form
 from .flow import Interpreter
 from .joins import is_number
+from .objects import UNBOUND, Closure, Either, Method, Opaque
+from .source import Definition, code_of, free_names, is_pure
 
 
 def callback(function: Callable[..., Any], /, *args: Any, like: Any = None, **kwargs: Any) -> Any:
     """`function(*args, **kwargs)`. Under `jit` the compiled code calls back into Python for it.
 
     `like` has the form of the result: an array or a number of its shape and type, or a tuple or a list of those. The
-    function gets read-only copies of the arrays. Without `like` the result is None.
+    function gets read-only copies of the arrays, and may change only global containers. Without `like` the result is
+    None.
     """
     result = function(*args, **kwargs)
     return None if like is None else result
@@ -33,6 +37,7 @@ class _Inputs(Export):
     def __init__(self, it: Interpreter) -> None:
         super().__init__(it)
         self.views: list[View] = []
+        self._closures: list[Definition] = []  # Those that are being exported.
 
     def array(self, array: Array) -> Maker:
         position = self._add(stored(array))
@@ -49,7 +54,41 @@ class _Inputs(Export):
         position, is_weak = self._add(self.it.builder.variable(value.formula).source), value.is_weak
         return lambda run, made: run[position].item() if is_weak else run[position][()]
 
-    def _add(self, view: Any) -> int:
+    def function(self, value: Opaque) -> Maker:
+        if isinstance(value, Closure):
+            return self._closure(value)
+        if isinstance(value, Method) and isinstance(value.function, types.FunctionType):
+            return self._applied(types.MethodType, [constant(value.function), self.maker(value.owner)])
+        raise NotImplementedError("a callback cannot take this function or iterator; pass a lambda, or a list")
+
+    def _closure(self, closure: Closure) -> Maker:
+        """Python's own function of the same source, which sees the values that its free variables have now."""
+        definition, home, free = closure.definition, closure.scope.home, dict[str, Any]()
+        if not is_pure(definition) or definition in self._closures:
+            raise NotImplementedError("a callback that is recursive or assigns outer variables must be defined outside")
+        for name in sorted(free_names(definition)):
+            if owner := closure.scope.owner_of(name):
+                free[name] = owner.variables.get(name, UNBOUND)
+            elif name in home.__code__.co_freevars:
+                free[name] = self.it.outside.name(home, name)
+        self._closures.append(definition)
+        names = {name: self.maker(value) for name, value in free.items() if value is not UNBOUND}
+        defaults = [(x, self.maker(x.default)) for x in closure.signature.parameters.values() if x.default is not x.empty]
+        self._closures.pop()
+        code = code_of(definition, home.__code__.co_filename)
+
+        def make(run: Any, made: Any) -> Any:
+            function = types.FunctionType(code, home.__globals__ | {x: find(run, made) for x, find in names.items()})
+            function.__defaults__ = tuple(find(run, made) for x, find in defaults if x.kind != x.KEYWORD_ONLY)
+            function.__kwdefaults__ = {x.name: find(run, made) for x, find in defaults if x.kind == x.KEYWORD_ONLY}
+            return function
+
+        return make
+
+    def _either(self, value: Either) -> Maker:
+        raise NotImplementedError("the type of a variable that a callback reads depends on the data; pass it instead")
+
+    def _add(self, view: View) -> int:
         self.views.append(view)
         return len(self.views) - 1
 
@@ -59,19 +98,34 @@ def call_back(it: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[
         inputs, outputs = _Inputs(it), list[View]()
         make, line = inputs.maker(given[0]), it.builder.line
         value, collect = _outputs(it, given[1], outputs)
+        shapes = [list(map(inputs.extent, view.shape)) for view in outputs]
 
         def call(*arrays: Any) -> list[Any]:
-            callee, args, kwargs = make(arrays, {})
+            made: dict[int, Any] = {}
+            callee, args, kwargs = make(arrays, made)
+            copies = [(copy, heap.contents(copy)) for copy in made.values() if heap.is_container(copy)]
             result = callee(*args, **kwargs)
+            if any(heap.is_changed(*pair) for pair in copies):
+                raise NotImplementedError(f"{line}: a callback has changed its copy of a container; return the values")
             try:
-                return collect(result)
+                results = collect(result)
+                for array, view, shape in zip(results, outputs, shapes):
+                    _require_fit(array, view.dtype, tuple(extent(arrays, made) for extent in shape))
             except ValueError as error:
                 raise ValueError(f"{line}: the callback's result does not fit `like`: {error}") from None
+            return results
 
         it.builder.emit(Callback(call, tuple(inputs.views), tuple(outputs)))
         return value()
 
     return for_each_form(it, ((function, tuple(args), dict(kwargs)), like), emit)
+
+
+def _require_fit(array: Any, dtype: np.dtype, shape: tuple[int, ...]) -> None:
+    if array.dtype != dtype:
+        raise ValueError(f"it has the type {array.dtype}, not {dtype}")
+    if array.shape != shape:
+        raise ValueError(f"it has the shape {array.shape}, not {shape}")
 
 
 def _outputs(it: Interpreter, like: Any, views: list[View]) -> tuple[Callable[[], Any], Callable[[Any], list[Any]]]:
@@ -105,10 +159,4 @@ def _outputs(it: Interpreter, like: Any, views: list[View]) -> tuple[Callable[[]
             return Array(builder, view)
         return scalar(builder, Load(view, view.dtype), is_python_number(like))
 
-    def checked(result: Any) -> list[Any]:
-        array = result if hasattr(result, "dtype") else np.asarray(result)
-        if array.dtype != view.dtype:
-            raise ValueError(f"it has the type {array.dtype}, not {view.dtype}")
-        return [array]
-
-    return value, checked
+    return value, lambda result: [result if hasattr(result, "dtype") else np.asarray(result)]

@@ -205,7 +205,7 @@ def _call_function(it: Interpreter, function: types.FunctionType, args: list[Any
         if function.__defaults__ and (function is not it.outermost or it.depth):
             outside.watch_attribute(function, "__defaults__")
         for name in function.__kwdefaults__ or ():
-            outside.watch(function.__kwdefaults__, name)
+            outside.watch(outside.watch_attribute(function, "__kwdefaults__"), name)
     return _inline(it, definition_of(function.__code__), signature, function, None, args, kwargs)
 
 

@@ -19,6 +19,10 @@ from .translation import ArrayKind, Kind, KnownNumber, NeedsArguments, NumberKin
 
 
 def emulate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return _run(*translation_of(function, *args, **kwargs))
+
+
+def translation_of(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Translation, Flattened]:
     """Of DaCe's annotations it takes only the extents that are plain symbols."""
     signature = inspect.signature(function, follow_wrapped=False)
     (bound := signature.bind(*args, **kwargs)).apply_defaults()
@@ -32,7 +36,7 @@ def emulate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             for position in need.positions:
                 kinds[position] = KnownNumber(repr(call.leaves[position]), call.leaves[position])
         else:
-            return _run(translation, call)
+            return translation, call
 
 
 def _inline(it: Any, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

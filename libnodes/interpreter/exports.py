@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -33,6 +34,9 @@ class Export:
 
     def scalar(self, value: Scalar) -> Maker:
         raise NotImplementedError
+
+    def function(self, value: Opaque) -> Maker:
+        raise NotImplementedError("a function or an iterator cannot leave compiled code; return what it gives")
 
     def extent(self, value: Extent) -> Maker:
         if is_fixed(value):
@@ -78,7 +82,9 @@ class Export:
         if isinstance(value, Deferred):
             return self._applied(value.function, list(map(self.maker, value.arguments)))
         if isinstance(value, Opaque):
-            raise NotImplementedError("a function or an iterator cannot leave compiled code; return what it gives")
+            return self.function(value)
+        if isinstance(value, types.BuiltinMethodType) and isinstance(value.__self__, list | dict):
+            return self._applied(getattr, [self.maker(value.__self__), constant(value.__name__)])
         if (parts := heap.parts(value)) is not None:
             rebuild = (lambda *items: items) if type(value) is tuple else lambda *items: heap.rebuilt(value, items)
             return self._applied(rebuild, list(map(self.maker, parts)))

@@ -41,14 +41,6 @@ _COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq
 _UNARY = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
 
 
-def owner_of(name: str, scope: Scope) -> Scope | None:
-    """The scope in which a name is local."""
-    found: Scope | None = scope
-    while found and name not in found.local and name not in found.syntax.globals:
-        found = found.parent
-    return found if found and name in found.local else None
-
-
 def attribute_name(node: ast.Attribute, scope: Scope) -> str:
     """Inside a class, Python puts the class's name before a private one."""
     owners = [part for part in scope.home.__code__.co_qualname.split(".")[-2:-1] if part != "<locals>"]
@@ -63,7 +55,7 @@ def _constant(it: Interpreter, node: ast.Constant, scope: Scope) -> Any:
 
 @handles(ast.Name)
 def read_name(it: Interpreter, node: ast.Name, scope: Scope) -> Any:
-    if (owner := owner_of(node.id, scope)) is None:
+    if (owner := scope.owner_of(node.id)) is None:
         return it.outside.name(scope.home, node.id)
     value = it.narrowed(owner.variables.get(node.id, UNBOUND))
     if isinstance(value, Either):
@@ -82,7 +74,7 @@ def _unbound(name: str, is_local: bool) -> tuple[type[Exception], str]:
 
 
 def write_name(name: str, value: Any, scope: Scope) -> None:
-    if (owner := owner_of(name, scope)) is None:
+    if (owner := scope.owner_of(name)) is None:
         raise NotImplementedError(f"{name} belongs outside the function and cannot be assigned; return the new value")
     owner.variables[name] = value
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import operator
 import sys
 import sysconfig
 import types
@@ -59,6 +60,11 @@ def contents(value: Any) -> Contents:
         return dict(enumerate(value) if isinstance(value, list) else value)
     slots = {name: getattr(value, name) for name in slots_of(type(value)) if hasattr(value, name)}
     return {**getattr(value, "__dict__", {}), **slots}
+
+
+def is_changed(container: Any, before: Contents) -> bool:
+    now = contents(container)
+    return list(now) != list(before) or not all(map(operator.is_, now.values(), before.values()))
 
 
 def fill(value: Any, items: Contents) -> Any:

@@ -52,6 +52,13 @@ class Scope:
     loops: list[tuple[Any, Any]] = field(default_factory=list)  # Where `break` and `continue` go, innermost last.
     end: Any = None  # Where `return` goes.
 
+    def owner_of(self, name: str) -> Scope | None:
+        """The scope in which a name is local."""
+        found: Scope | None = self
+        while found and name not in found.local and name not in found.syntax.globals:
+            found = found.parent
+        return found if found and name in found.local else None
+
     def keep_only(self, live: Names) -> None:
         for name in self.variables.keys() - live:
             del self.variables[name]

@@ -66,6 +66,7 @@ class Outside:
         self.guards: dict[tuple[int, Any], Guard] = {}
         self.arrays: dict[Buffer, Any] = {}
         self.symbols: dict[str, sympy.Symbol | Buffer] = {}  # DaCe's, by name. One that is no integer is a variable.
+        self.convert: Callable[[str, Any], Any] = lambda name, value: value
         self._imported: dict[int, tuple[Any, Any]] = {}
 
     def watch(self, place: Any, name: Any, owner: Any = None) -> Any:
@@ -77,6 +78,12 @@ class Outside:
     def watch_attribute(self, owner: Any, name: str) -> Any:
         """Read an attribute whose reading runs no code."""
         return self.watch(_Attributes(owner), name, owner)
+
+    def watch_own(self, owner: Any, name: str) -> Any:
+        """Read from an object's own dict."""
+        if not hasattr(owner, "__dict__"):
+            return MISSING
+        return self.watch(self.watch_attribute(owner, "__dict__"), name, owner)
 
     def name(self, function: types.FunctionType, name: str) -> Any:
         """A variable of an enclosing function, a global or a builtin."""
@@ -98,12 +105,13 @@ class Outside:
         if (parts := heap.parts(value)) is not None:
             items = list(map(self.imported, parts))
             return value if all(map(operator.is_, items, parts)) else heap.rebuilt(value, items)
-        if is_array(value):
+        if hasattr(type(value), "__dlpack__"):
             return self._remember(value, self._array(value))
         if isinstance(value, list | dict | set):
             return self._container(value)
         if heap.is_plain_class(type(value)):
             self.heap.freeze(value, _CHANGE, is_outside=True)
+            self.watch_attribute(value, "__class__")
         return value
 
     def _remember(self, value: Any, stand_in: Any) -> Any:
@@ -129,14 +137,15 @@ class Outside:
             heap.fill(stand_in, {key: self.imported(item) for key, item in heap.contents(value).items()})
         return stand_in
 
-    def _array(self, array: Any) -> Array:
+    def _array(self, owner: Any) -> Array:
+        array = self.convert("a global", owner)
         if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
             raise NotImplementedError("a global array that is byte-swapped or packed is not supported; copy it")
         layout = array.dtype, array.shape, array.strides
         self.watch(_Test(lambda: (array.dtype, array.shape, array.strides) == layout), None, array)
         strides = tuple(stride // array.itemsize for stride in array.strides)
         buffer = Buffer(self.builder.name("g"), "argument", supported(array.dtype), array.shape, strides)
-        self.arrays[buffer] = array
+        self.arrays[buffer] = owner
         return Array(self.builder, buffer.whole)
 
     def extent(self, value: Extent, is_size: bool = True) -> Extent:

@@ -8,7 +8,8 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,8 @@ from . import heap
 from .exports import Export, Maker, constant
 from .flow import Interpreter
 from .sharing import Located, shared_views, strided
+
+Shortcut = Callable[[Sequence[Any]], Any]
 
 
 @dataclass
@@ -44,18 +47,28 @@ class Results(Export):
         repeated = (x for loop in walk(it.body) if isinstance(loop, Loop) for x in walk(loop.body))
         self._in_loops = {operation.buffer for operation in repeated if isinstance(operation, Allocate)}
         self._located: list[Maker] = []
-        #: For the quickest calls: the position of each output that is a result just as it is.
-        self.direct: dict[Maker, int] = {}
+        self._direct: dict[int, Shortcut] = {}  # By the identity of each value that is an output just as it is.
+        #: For the quickest calls: what makes the result of the outputs alone, if they are enough.
+        self.shortcut: Shortcut | None = None
 
     def of_call(self, value: Any, containers: Sequence[Any], before: Sequence[heap.Contents]) -> Maker:
         """It also gives the caller's containers their new contents."""
         finders = [functools.partial(_container, position) for position in range(len(containers))]
         for container, find in zip(containers, finders):
             self._makers[id(container)] = container, find
-        changed = map(is_changed, containers, before)
+        changed = map(heap.is_changed, containers, before)
         updates = [self.container(*pair) for pair in itertools.compress(zip(containers, finders), changed)]
         result = self.maker(value)
+        self.shortcut = None if updates else self._shortcut(value)
         return self._applied(lambda *values: values[-1], [*updates, result]) if updates else result
+
+    def _shortcut(self, value: Any) -> Shortcut | None:
+        if value is None:
+            return lambda outputs: None
+        if type(value) is not tuple or not all(id(item) in self._direct for item in value):
+            return self._direct.get(id(value))
+        takers = [self._direct[id(item)] for item in value]
+        return lambda outputs: tuple([take(outputs) for take in takers])
 
     def _output(self, buffer: Buffer) -> int:
         if buffer not in self.buffers:
@@ -68,7 +81,9 @@ class Results(Export):
         builder.compute(view, value.formula)
         position = self._output(view.buffer)
         if value.is_weak:
+            self._direct[id(value)] = lambda outputs: outputs[position].item()
             return lambda run, made: run.outputs[position].item()
+        self._direct[id(value)] = lambda outputs: outputs[position][()]
         return lambda run, made: _wrapped(run, run.outputs[position][()])
 
     def array(self, array: Array) -> Maker:
@@ -77,6 +92,8 @@ class Results(Export):
         if (original := self.it.outside.original(array)) is not array:
             return constant(original)
         make, part, is_writable = self._view(array.view), array.part, array.is_writable
+        if part is None and is_writable and self._is_output(array.view):
+            self._direct[id(array)] = operator.itemgetter(self._output(array.view.buffer))
 
         def finished(run: Run, made: Any) -> Any:
             result = make(run, made)
@@ -89,6 +106,9 @@ class Results(Export):
 
         return finished
 
+    def _is_output(self, view: View) -> bool:
+        return view.buffer in self.buffers and view.is_whole and view.shape == view.buffer.shape and view.is_row_major
+
     def _view(self, view: View) -> Maker:
         buffer = view.buffer
         if buffer.kind == "reference" or buffer in self._in_loops:
@@ -100,8 +120,11 @@ class Results(Export):
             # The global arrays are added to the arguments only later.
             return run.arguments[self._arguments.index(buffer)] if position is None else run.outputs[position]
 
-        if not is_argument and view.is_whole and view.shape == buffer.shape and view.is_row_major:
+        if self._is_output(view):
             return base
+        axes = [walk[0] for walk in view.walks or () if walk]
+        if view.is_whole and view.ndim == len(axes) == len(buffer.shape):
+            return lambda run, made: base(run, made).transpose(axes)
         layout = self.extent(view.offset), self._extents(view.shape), self._extents(view.strides)
         return self._applied(strided, [base, *layout])
 
@@ -137,8 +160,3 @@ def _container(position: int, run: Run, made: Any = None) -> Any:
 
 def _wrapped(run: Run, array: Any) -> Any:
     return run.wrap(array) if run.wrap else array
-
-
-def is_changed(container: Any, before: heap.Contents) -> bool:
-    now = heap.contents(container)
-    return list(now) != list(before) or not all(map(operator.is_, now.values(), before.values()))

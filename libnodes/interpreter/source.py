@@ -107,6 +107,22 @@ class Variables:
         return live | _read_by(node.iter) if isinstance(node, ast.For) else live
 
 
+def is_pure(definition: Definition) -> bool:
+    """Whether it assigns no variable outside itself."""
+    return not any(isinstance(node, ast.Global | ast.Nonlocal) for node in ast.walk(definition))
+
+
+def free_names(definition: Definition) -> Names:
+    return _read_by(definition) - variables_of(definition).local
+
+
+def code_of(definition: Definition, file: str) -> types.CodeType:
+    """Python's own code for a nested function, in which its free names are globals."""
+    statement = ast.Expr(definition) if isinstance(definition, ast.Lambda) else definition
+    module = compile(ast.fix_missing_locations(ast.Module([statement], [])), file, "exec")
+    return [item for item in module.co_consts if isinstance(item, types.CodeType)][-1]
+
+
 variables_of = functools.lru_cache(maxsize=1024)(Variables)
 
 

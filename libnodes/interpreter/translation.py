@@ -26,7 +26,7 @@ from .exports import Maker, for_each_form
 from .flow import Interpreter, Refusal
 from .objects import Method, NumberList
 from .outside import Guard
-from .results import Results, Run
+from .results import Results, Run, Shortcut
 
 _ADVICE = "work on arrays in place of lists, or pass the number that decides it as an argument"
 _RECURSION = 20_000  # Python's frames for the deepest calls and expressions that are allowed.
@@ -75,6 +75,7 @@ class Translation:
     guards: list[Guard]
     #: One for each form that the result can have. With several, the last of the program's results says which.
     makers: list[Maker]
+    shortcut: Shortcut | None  # It gives the same as `finish`, from the outputs alone.
 
     def finish(self, run: Run) -> Any:
         """The function's result. The caller's containers get their new contents."""
@@ -92,13 +93,17 @@ def translate(
     names: Sequence[str],
     call_graph: Callable[..., Any],
     finisher: Finisher | None = None,
+    convert: Callable[[str, Any], Any] = lambda name, value: value,
 ) -> Translation:
-    """`call_graph` is given the calls of DaCe's programs and graphs. A `finisher` makes outputs in its own way."""
+    """`call_graph` is given the calls of DaCe's programs and graphs. A `finisher` makes outputs in its own way.
+
+    `convert` turns the global arrays of other libraries into NumPy's or CuPy's.
+    """
     unrolled: set[Hashable] = set()
     cause: NeedsValue | None = None
     while True:
         it = Interpreter(Builder(), unrolled, call_graph, function)
-        leaves = list[Any]()
+        it.outside.convert, leaves = convert, list[Any]()
         try:
             with _deep_recursion():
                 return _translated(it, function, signature, form, kinds, names, leaves, finisher)
@@ -162,6 +167,7 @@ def _translated(
     arguments = [leaf for leaf in leaves if isinstance(leaf, Buffer)]
     results: list[Buffer] = []
     makers: list[Maker] = []
+    shortcuts: list[Shortcut | None] = []
     site = builder.buffer("variable", INDEX)
 
     def finish(value: tuple[Any, ...]) -> None:
@@ -169,7 +175,9 @@ def _translated(
         if finisher:
             makers.append(finisher(it, value[0], results))
         else:
-            makers.append(Results(it, results, values, arguments).of_call(value[0], containers, before))
+            export = Results(it, results, values, arguments)
+            makers.append(export.of_call(value[0], containers, before))
+            shortcuts.append(export.shortcut)
 
     def whole() -> None:
         value = it.call(function, list(bound.args), bound.kwargs), *containers
@@ -186,7 +194,8 @@ def _translated(
     arguments += [*captured, *constants, *(x for x in outside.symbols.values() if isinstance(x, Buffer))]
     symbols = [x for x in (*leaves, *outside.symbols.values()) if x is not None and not isinstance(x, Buffer)]
     program = Program(it.body, arguments, symbols, [*results, *[site] * (len(makers) > 1)])
-    return Translation(program, leaves, captured, constants, outside.symbols, list(outside.guards.values()), makers)
+    guards, shortcut = list(outside.guards.values()), shortcuts[0] if len(shortcuts) == 1 else None
+    return Translation(program, leaves, captured, constants, outside.symbols, guards, makers, shortcut)
 
 
 def _require_no_failure_after_a_change(it: Interpreter) -> None:

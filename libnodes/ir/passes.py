@@ -37,6 +37,26 @@ def prepared(program: Program) -> Program:
     return replace(program, body=_Jumps().structured(_without_unused(_tidied(program.body, set()), program)))
 
 
+def copied(program: Program) -> Program:
+    """With regions of its own, since the passes change those in place."""
+    blocks = {block: Block() for block in walk(program.body) if isinstance(block, Block)}
+
+    def copy(operation: Operation) -> Operation:
+        match operation:
+            case Block(body):
+                blocks[operation].body.extend(map(copy, body))
+                return blocks[operation]
+            case Exit(block):
+                return Exit(blocks[block])
+            case Loop():
+                return replace(operation, body=list(map(copy, operation.body)))
+            case Branch(condition, then, otherwise):
+                return Branch(condition, list(map(copy, then)), list(map(copy, otherwise)))
+        return operation
+
+    return replace(program, body=list(map(copy, program.body)))
+
+
 def _tidied(body: list[Operation], ending: set[Block], depth: int = 0) -> list[Operation]:
     """Without the jumps to where the run would go anyway. `ending` has the blocks that end where the body does."""
     result: list[Operation] = []

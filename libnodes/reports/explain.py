@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import dataclasses
 import html
@@ -17,15 +16,12 @@ from dace.frontend.python.parser import DaceProgram
 
 from ..errors import FallbackError, MissingLibraryError
 from ..frontend.arguments import symbol_values
-from ..frontend.core import python_numbers
-from ..frontend.indices import lengths
 from ..frontend.takeover import taking_over
 from ..nodes.node import Node, nodes_of
 from ..planning.extents import Extent, is_fixed, substitute
 from ..registry.choice import choose, rejections
 from ..registry.library import is_active
-from ..runtime.jit import JitFunction, graph_of_call
-from ..runtime.sources import FunctionSource
+from ..runtime.jit import JitFunction, jit
 from ..sdfg.site import Place, Site
 from ..transformations.folding import fold
 from ..transformations.lift import lift
@@ -112,23 +108,22 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     A program is read under the current defaults, else under `auto`. Keywords may also give symbols their values.
     Nothing is compiled, except under `tuned` for a node that has not been measured yet.
     """
+    if isinstance(program, types.MethodType) and isinstance(program.__func__, JitFunction):
+        program, args = program.__func__, (program.__self__, *args)
+    if isinstance(program, types.FunctionType):
+        program = jit(program)
     is_jitted = isinstance(program, JitFunction)
-    if is_jitted and (call := graph_of_call(program, args, kwargs)):
+    if is_jitted and (call := program.graph_of_call(*args, **kwargs)):
         return _explanation(*call)
     program = program.f if is_jitted else program
     if isinstance(program, dace.SDFG):
         sdfg = copy.deepcopy(program)
-    elif isinstance(program, DaceProgram | types.FunctionType):
-        program = program if isinstance(program, DaceProgram) else _as_program(program)
-        with (
-            taking_over(),
-            lengths.returnable(),
-            python_numbers.as_in_numpy() if is_jitted else contextlib.nullcontext(),
-        ):
+    elif isinstance(program, DaceProgram):
+        with taking_over():
             sdfg = program.to_sdfg(*args, **{name: value for name, value in kwargs.items() if name in program.argnames})
     else:
         raise TypeError(f"explain needs an SDFG, a dace.program or a Python function, not {type(program).__name__}")
-    if is_active() or not isinstance(program, dace.SDFG):
+    if is_jitted or is_active() or not isinstance(program, dace.SDFG):
         lift(sdfg)
     if is_jitted:
         fold(sdfg)
@@ -150,16 +145,6 @@ def _row_of_unknown(node: dace.nodes.UnregisteredLibraryNode) -> Row:
     source = f"{place.filename}:{place.start_line}" if place and place.filename else ""
     fault = f"the class {path} is unknown; install or upgrade the package that defines it"
     return Row(source, path.rpartition(".")[2], node.name, "", [], [], None, fault)
-
-
-def _as_program(function: types.FunctionType) -> DaceProgram:
-    """As under jit, annotations that are meant for type checkers do not count."""
-    if not function.__annotations__:
-        return dace.program(function)
-    parts = function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
-    bare = types.FunctionType(*parts)
-    bare.__kwdefaults__, bare.__annotations__ = function.__kwdefaults__, dict(FunctionSource(function).declared)
-    return dace.program(bare)
 
 
 def in_order(nodes: list[tuple[Node, dace.SDFGState]]) -> list[tuple[Node, dace.SDFGState]]:

@@ -8,11 +8,11 @@ from typing import Any
 
 import dace
 
-from ..sdfg.site import Site
 from ..nodes.node import nodes_of
 from ..planning.extents import is_fixed, substitute
 from ..registry.choice import implementation_of
 from ..registry.library import AUTO, TUNED
+from ..sdfg.site import Site
 from ..transformations.lift import lift
 from ..tuning.tuner import tuned
 from .explain import Explanation, in_order, row_of

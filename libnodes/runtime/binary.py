@@ -5,21 +5,22 @@ from __future__ import annotations
 import ctypes
 import struct
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import InitVar, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..ir.evaluator import filled
 from ..sdfg import process
 from ..sdfg.failures import exception_for
 from ..toolchain import gpu_lost_by_fork
 from . import foreign, gpu, values
 from .entry_point import CAPTURED, NO_MEMORY, Slot
-from .late import CALLBACK, LateLayout, allocator
+from .requests import SEND, Handler, LateResult, server
 
-FRAME_WORDS = 6  # Before the slots; see call.h.
+FRAME_WORDS = 7  # Before the slots; see call.h.
 
 _Close = Callable[[int], None]
 _unclosed: list[tuple[_Close, int, int]] = []  # With its state and device, each that was dropped during a capture.
@@ -113,59 +114,106 @@ class Layout:
         return module.lib.stride_tricks.as_strided(memory, self.shape, self.strides)
 
 
+class HostLayout(Layout):
+    """Of a number that the host computes, wherever the arrays are."""
+
+    def allocate(self, module: Any) -> Any:
+        return np.empty(self.shape, self.dtype)
+
+
+class Caller(NamedTuple):
+    """What is needed of a call whose arguments have been converted."""
+
+    owners: Sequence[Any]  # The arguments as they were.
+    containers: Sequence[Any]
+    wrap: Callable[[Any], Any] | None  # Makes the caller's kind of array, if that is another.
+
+
+@dataclass(frozen=True)
+class Irregularities:
+    """The positions of arguments."""
+
+    overlapping: tuple[int, ...] = ()
+    misaligned: tuple[int, ...] = ()
+
+
+def irregularities_of(arguments: Sequence[Any], written: Sequence[tuple[int, str]]) -> Irregularities:
+    arrays = {position: x for position, x in enumerate(arguments) if values.is_array(x)}
+    pairs = ((first, second) for first, _ in written if first in arrays for second in arrays if first != second)
+    overlapping = {x for a, b in pairs if values.share_memory(arrays[a], arrays[b]) for x in (a, b)}
+    misaligned = (position for position, array in arrays.items() if values.address(array) % values.alignment(array))
+    return Irregularities(tuple(sorted(overlapping)), tuple(misaligned))
+
+
+def _span(position: int, array: Any, is_written: bool) -> list[int]:
+    reach = [(n - 1) * stride for n, stride in zip(array.shape, array.strides)]
+    low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0) + array.itemsize
+    return [position, low, high, values.alignment(array), is_written]
+
+
 @dataclass(slots=True)
 class Call:
     """The entry point takes the caller's arguments, then `closure`, the results and `symbols`."""
 
     binary: Binary
     states: States
-    spans: np.ndarray
-    closure: tuple[Any, ...]
-    closure_owners: Mapping[str, Any]  # The same before `convert`, by name.
+    given: InitVar[Sequence[Any]]  # Arguments like those that it will be called with.
+    is_checked: InitVar[bool]  # Whether it is made for their irregularities, and so need not look for any.
     symbols: tuple[np.ndarray, ...]
     numbers: list[tuple[int, np.dtype]]
     written: list[tuple[int, str]]
     staged: list[tuple[int, Layout]]  # The arguments that the binary gets as copies.
-    check_staged: Callable[[Sequence[Any]], bool] | None  # Whether they overlap, which the copies would hide.
-    results: list[Layout | LateLayout]
-    scalars: list[int]
-    late: list[int]
-    is_tuple: bool
-    module: Any = field(init=False)  # NumPy or CuPy.
+    results: Sequence[Layout | LateResult]
+    finish: Callable[..., Any]  # Makes the function's result of `results`, the arguments and the Caller.
+    shortcut: Callable[[list[Any]], Any] | None  # The same of `results` alone, for a caller with our kind of array.
+    closure: tuple[Any, ...] = ()
+    closure_owners: Sequence[tuple[str, Any]] = ()  # The same before `convert`, with their names.
+    errors: Sequence[BaseException] = ()
+    handlers: Sequence[Handler] = ()
+    spans: np.ndarray = field(init=False)
     spans_address: int = field(init=False)
+    checks_staged: bool = field(init=False)  # The copies would hide that they overlap.
+    module: Any = field(init=False)  # NumPy or CuPy.
     has_foreign_globals: bool = field(init=False)
     current_device: Callable[[], int] = field(init=False)
     current_stream: Callable[[int | None], Any] = field(init=False)
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, given: Sequence[Any], is_checked: bool) -> None:
         self.module = np if self.states.device is None else gpu.cupy()
         if self.module is not np:  # Looking these up would take as long as calling them.
             cuda = self.module.cuda
             self.current_device, self.current_stream = cuda.runtime.getDevice, cuda.get_current_stream
-        self.spans_address = self.spans.ctypes.data
-        self.has_foreign_globals = any(map(values.is_dlpack, self.closure_owners.values()))
+        staged, written = dict(self.staged), dict(self.written)
+        direct = {i: x for i, x in enumerate((*given, *self.closure)) if values.is_array(x) and i not in staged}
+        spans = [_span(i, array, i in written) for i, array in direct.items() if array.size and not is_checked]
+        self.spans = np.array([*spans, [-1] * 5], np.int64)
+        self.spans_address, self.checks_staged = self.spans.ctypes.data, bool(staged and written and not is_checked)
+        self.has_foreign_globals = any(values.is_dlpack(owner) for _, owner in self.closure_owners)
 
-    def __call__(self, given: Sequence[Any], owners: Sequence[Any] | None = None) -> Any:
-        """`owners` are the arguments before `convert`, if it has changed any."""
+    def irregularities(self, given: Sequence[Any]) -> Irregularities:
+        return irregularities_of((*given, *self.closure), self.written)
+
+    def __call__(self, given: Sequence[Any], caller: Caller | None = None) -> Any:
         arguments, module, stream = [*given, *self.closure], self.module, 0
         if module is np:
             for position, name in self.written:
-                if not arguments[position].flags.writeable:
+                if not getattr(arguments[position].flags, "writeable", True):
                     raise values.read_only(name)
         elif self.current_device() == (device := self.states.device):
             stream = self.current_stream(device).ptr
         else:
             with module.cuda.Device(device):
-                return self(given, owners)
+                return self(given, caller)
         if self.has_foreign_globals:
-            foreign.check_globals(self.closure_owners.items())
-        if self.written and (owners or self.has_foreign_globals):
-            foreign.announce_writes(self.written, (*(owners or given), *self.closure_owners.values()))
+            foreign.check_globals(self.closure_owners)
+        if self.written and (caller or self.has_foreign_globals):
+            owners = (*(caller.owners if caller else given), *(owner for _, owner in self.closure_owners))
+            foreign.announce_writes(self.written, owners)
         for position, dtype in self.numbers:
             arguments[position] = np.array(arguments[position], dtype)
         if self.staged:
-            copies = self._stage(arguments)
-        results: list[Any] = [layout.allocate(module) for layout in self.results] if self.results else self.results
+            self._stage(arguments)
+        results: list[Any] = [layout.allocate(module) for layout in self.results] if self.results else []
         if module is np:
             slots = [*map(id, (*arguments, *results, *self.symbols))]
         else:
@@ -173,43 +221,43 @@ class Call:
             objects: list[Any] = [*arguments, *results, *self.symbols] if results or self.symbols else arguments
             slots = [x.data.ptr if type(x) is on_gpu else id(x) for x in objects]
         failures: list[BaseException] = []
-        if late := self.late and allocator(results, len(arguments), module, failures):
-            next(late)
-            for position in self.late:
-                slots[len(arguments) + position] = CALLBACK
+        if answers := self.handlers and server(self.handlers, results, failures):
+            next(answers)
         try:
             state = self.states.idle.pop()
         except IndexError:
             state = self.states.make(slots)
         try:
-            frame = self.binary.frame(state, 0, self.spans_address, stream, id(late), 0, *slots)
+            frame = self.binary.frame(state, 0, self.spans_address, stream, SEND, id(answers), 0, *slots)
             if (failure := self.binary.call(frame)) and failure == CAPTURED:
                 failure = self.binary.capture(frame, self.states, given, self.closure, arguments, results)
         finally:
             self.states.idle.append(state)
+        if self.staged and failure != b"":  # What was written before a failure stays written.
+            self._unstage(arguments, (*given, *self.closure))
         if failures:
             raise failures.pop()
         if failure is not None:
-            raise exception_for(failure) if failure else Irregular
-        if self.staged:
-            originals = (*given, *self.closure)
-            for position, _ in self.written:
-                if position in copies:
-                    originals[position][...] = copies[position]
-        return self.returned(results) if results else None
+            raise self.exception(failure) if failure else Irregular
+        if self.shortcut and not (caller and caller.wrap):
+            return self.shortcut(results)
+        return self.finish(results, arguments, caller)
 
-    def returned(self, results: list[Any]) -> Any:
-        for position in self.late:
-            if type(layout := results[position]) is LateLayout:  # The run never came to it.
-                results[position] = self.module.empty((0,) * layout.rank, layout.dtype)
-        for position in self.scalars:
-            results[position] = results[position][0]
-        return tuple(results) if self.is_tuple else results[0]
+    def exception(self, failure: bytes) -> BaseException:
+        """A check of a function fails with its number, and the values for its message."""
+        number, _, rest = failure.partition(b" ")
+        if not number.isdigit():
+            return exception_for(failure)
+        return filled(self.errors[int(number)], [int(word) for word in rest.split() if word != b"-"])
 
-    def _stage(self, arguments: list[Any]) -> dict[int, Any]:
-        if self.check_staged and self.check_staged(arguments):
+    def _stage(self, arguments: list[Any]) -> None:
+        if self.checks_staged and irregularities_of(arguments, self.written).overlapping:
             raise Irregular
-        copies = {position: layout.allocate(self.module) for position, layout in self.staged}
-        for position, copy in copies.items():
-            copy[...], arguments[position] = arguments[position], copy
-        return copies
+        for position, layout in self.staged:
+            values.assign(copy := layout.allocate(self.module), arguments[position])
+            arguments[position] = copy
+
+    def _unstage(self, arguments: list[Any], originals: Sequence[Any]) -> None:
+        for position, _ in self.written:
+            if arguments[position] is not originals[position]:
+                values.assign(originals[position], arguments[position])

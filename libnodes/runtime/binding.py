@@ -3,38 +3,42 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
-import dace
 import sympy
 
-from ..frontend.arguments import first_use
-from ..sdfg.operand import GPU_STORAGE
 from ..planning.extents import Extent, is_fixed, substitute
+from ..sdfg.operand import GPU_STORAGE
 from . import values
 
 
-def device(sdfg: dace.SDFG, arrays: Mapping[str, Any]) -> int | None:
-    """The number of the GPU that they are all on, or None for the host."""
-    devices = {name: values.device_of(array) for name, array in arrays.items()}
+def device(arrays: Mapping[str, Any], declared: Mapping[str, Any]) -> int | None:
+    """The number of the GPU that they are all on, or None for the host. An array without axes follows the others."""
+    devices = {name: values.device_of(array) for name, array in arrays.items() if array.ndim}
     if len(set(devices.values())) > 1:
         places = {name: "the host" if number is None else f"GPU {number}" for name, number in devices.items()}
-        listed = ", ".join(f"{name.removeprefix('__g_')} is on {place}" for name, place in places.items())
+        listed = ", ".join(f"{name} is on {place}" for name, place in places.items())
         raise ValueError(f"all arrays must be on one device, but {listed}")
-    found = next(iter(devices.values()), None)
+    numbers = (values.device_of(array) for array in arrays.values() if values.is_on_gpu(array))
+    found = next(iter(devices.values()), next(numbers, None))
     for name in arrays:
-        if sdfg.arrays[name].storage in GPU_STORAGE and found is None:
+        if getattr(declared.get(name), "storage", None) in GPU_STORAGE and found is None:
             raise ValueError(f"argument {name} is on the host, but is declared in GPU memory")
     return found
 
 
-def symbol_values(sdfg: dace.SDFG, arrays: Mapping[str, Any], named: Mapping[str, Any]) -> dict[str, Any]:
-    """Each symbol's value, from the shapes and strides that hold it."""
+def require_known(named: Iterable[str], symbols: Container[str], function: str) -> None:
     for name in named:
-        if name not in sdfg.symbols:
-            raise TypeError(f"{sdfg.name}() got an unexpected keyword argument {name!r}")
-    symbols, declared = dict(named), sdfg.arrays
+        if name not in symbols:
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+
+
+def symbol_values(
+    declared: Mapping[str, Any], arrays: Mapping[str, Any], named: Mapping[str, Any], where: Callable[[str], str]
+) -> dict[str, Any]:
+    """Each symbol's value, from the shapes and strides that hold it. `where` starts a message about an argument."""
+    symbols = dict(named)
     equations = [pair for name, array in arrays.items() for pair in zip(declared[name].shape, array.shape)]
     for name, array in arrays.items():
         equations += [
@@ -54,7 +58,7 @@ def symbol_values(sdfg: dace.SDFG, arrays: Mapping[str, Any], named: Mapping[str
         if shape != array.shape:
             here = f", which is {shape} in this call" if shape != declared[name].shape else ""
             fault = f"has the shape {array.shape}, but is declared as {declared[name].shape}{here}"
-            raise ValueError(f"{first_use(sdfg, name)}: argument {name} {fault}")
+            raise ValueError(f"{where(name)}: argument {name} {fault}")
     return symbols
 
 

@@ -19,7 +19,6 @@ from dace.sdfg.validation import InvalidSDFGError
 
 from .. import cache, dace_hooks
 from ..errors import MissingLibraryError
-from ..sdfg.late_results import allocate_in_program
 from ..sdfg.operand import GPU_STORAGE
 from ..sdfg.sizes import widen_symbols
 from ..sdfg.whole import environments_of
@@ -69,9 +68,6 @@ def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -
     """Expand a graph in place, and find or build its binary."""
     title, sdfg.name = sdfg.name, "jitted"
     sdfg.expand_library_nodes()
-    for position, slot in enumerate(slots):
-        if slot and slot.is_late:
-            allocate_in_program(sdfg, slot.name, position)
     widen_symbols(sdfg)
     uses_gpu = any(array.storage in GPU_STORAGE for _, _, array in sdfg.arrays_recursive())
     platform = gpu_platform()

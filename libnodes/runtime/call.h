@@ -1,7 +1,9 @@
-// The entry point that jit adds to a program. failures.h comes before this header.
+// The entry point that jit adds to a program.
 #pragma once
 
 #include <cstdint>
+
+#include "../sdfg/requests.h"
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::call {
@@ -69,24 +71,11 @@ struct Frame {
   const Likeness* expected;  // Null if Python has looked at the arguments.
   const Span* spans;
   void* stream;
-  void* allocator;     // See late.py.
+  Caller caller;
   void* const* items;  // Those of a Python tuple. If it is null, the slots follow.
 
   void* const* slots() const { return items ? items : reinterpret_cast<void* const*>(this + 1); }
 };
-
-inline thread_local const Frame* current;  // Of the call in progress, if it has late results.
-
-// The slot of a result whose shape only the run can tell holds a function that allocates it.
-template <class... Sizes>
-void* late_result(int slot, Sizes... sizes) {
-  const Frame* const frame = current;
-  std::int64_t request[] = {0, slot, sizeof...(sizes), (sizes > 0 ? std::int64_t(sizes) : 0)...};
-  reinterpret_cast<void (*)(void*, void*)>(frame->slots()[slot])(frame->allocator, request);
-  current = frame;  // Python may have run another call meanwhile.
-  if (!request[0]) throw std::bad_alloc();
-  return reinterpret_cast<void*>(request[0]);
-}
 
 }  // namespace libnodes::call
 #pragma GCC visibility pop

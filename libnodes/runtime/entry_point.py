@@ -26,11 +26,10 @@ _FIRST_DEVICE = "const int __dace_device = 0;"
 
 @dataclass(frozen=True)
 class Slot:
-    """One argument of the entry point. It is a NumPy array, or the address of memory on the GPU or of a function."""
+    """One argument of the entry point. It is a NumPy array, or the address of memory on the GPU."""
 
     name: str
     is_address: bool = False
-    is_late: bool = False  # Then it is a result, and the function allocates it.
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
     )
     has_gpu, api = "__dace_init_cuda" in frame, gpu_backend()
     start = f"__dace_init_{sdfg.name}({', '.join(arguments('__dace_init'))})"
-    late = "libnodes::call::current = call;" * any(slot and slot.is_late for slot in slots)
+    caller = "libnodes::caller = call->caller;" * ("libnodes::ask(" in frame)
     gpu_failure = f"libnodes::call::gpu_failure({api}Error_t(__dace_gpu_last_error({state})))" if has_gpu else "nullptr"
     gpu_functions = f"""
 DACE_EXPORTED void __dace_gpu_set_all_streams({sdfg.name}_state_t*, gpuStream_t);
@@ -102,7 +101,7 @@ static const char* libnodes_run(const libnodes::call::Frame* call, [[maybe_unuse
     void* const data[] = {{{data}nullptr}};
     if (libnodes::call::is_irregular(call->spans, data)) return "";
     void* const state = call->state;
-    {parts.before_run}{late}
+    {parts.before_run}{caller}
     __program_{sdfg.name}({", ".join(arguments("__program"))});
     {parts.after_run}
     const char* on_gpu = {gpu_failure};

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -12,51 +10,39 @@ import numpy as np
 
 from . import dlpack, gpu, tensors, values
 
-_hidden: list[Any] = []
+_hidden: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
-def call(names: Iterable[str], owners: Sequence[Any], run: Callable[[tuple[Any, ...]], Any]) -> Any:
-    """Give `run` the converted arguments, and return its results as the caller's kind of array.
-
-    `run` must pass `owners` on to the `Call`, which knows what is written.
-    """
-    return (_hidden_from_dynamo() if "torch._dynamo" in sys.modules else _call)(names, owners, run)
-
-
-def _call(names: Iterable[str], owners: Sequence[Any], run: Callable[[tuple[Any, ...]], Any]) -> Any:
-    with _Framework(owners) as framework:
-        return framework.returned(run(tuple(map(values.convert, names, owners))))
-
-
-def _hidden_from_dynamo() -> Any:
+def hidden_from_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
     """`torch.compile` would trace our Python, and take its arrays for tensors. So it breaks its graph here instead."""
-    if not _hidden:
-        _hidden.append(sys.modules["torch"].compiler.disable(_call))
-    return _hidden[0]
+    if "torch._dynamo" not in sys.modules:
+        return function
+    if function not in _hidden:
+        _hidden[function] = sys.modules["torch"].compiler.disable(function)
+    return _hidden[function]
 
 
-class _Framework:
-    """Surrounds the conversion of the arguments and the call.
+class Framework:
+    """Surrounds the call.
 
     With tensors on a GPU, CuPy works on their device, on PyTorch's stream and in PyTorch's memory. That is the only
     memory which `torch.cuda.graph` lets a call allocate.
     """
 
-    __slots__ = ("_device", "_entered", "_has_tensors", "_storages")
+    __slots__ = ("_device", "_entered", "_storages", "_tensors", "wrap")
 
     def __init__(self, arguments: Iterable[Any]) -> None:
-        self._has_tensors, self._device = False, -1
+        self._tensors, self._device = list(filter(tensors.is_tensor, arguments)), -1
         self._entered: list[Any] = []
         self._storages: dict[int, Any] = {}  # Those allocated during the call, by their addresses.
-        for value in filter(tensors.is_tensor, arguments):
-            self._has_tensors = True
-            if value.is_cuda:
-                self._device = value.get_device()
+        #: Makes the caller's kind of array of one of ours, if that is another.
+        self.wrap = self._as_tensor if self._tensors else None
+        for tensor in self._tensors:
+            if tensor.is_cuda:
+                self._device = tensor.get_device()
                 break
 
-    def __enter__(self) -> _Framework:
-        if self._has_tensors:
-            tensors.refuse_tracing()
+    def __enter__(self) -> Framework:
         if self._device >= 0:
             stream = gpu.stream_at(sys.modules["torch"].cuda.current_stream(self._device).cuda_stream)
             try:
@@ -71,25 +57,20 @@ class _Framework:
     def __exit__(self, *failure: object) -> None:
         while self._entered:  # An ExitStack would add microseconds to each call.
             self._entered.pop().__exit__(None, None, None)
+        self.wrap = None  # It refers to this object, and would keep the tensors until the next collection.
 
-    def returned(self, result: Any) -> Any:
-        """With the caller's kind of array in place of ours, also inside tuples, lists, dicts and dataclasses."""
-        if not self._has_tensors or result is None:
-            return result
-        if isinstance(result, np.ndarray | np.generic):
-            return tensors.from_host(np.asarray(result))
-        if values.is_on_gpu(result):
-            return tensors.from_gpu(result, self._storages.get(result.data.mem.ptr))
-        if isinstance(result, tuple | list):
-            return getattr(result, "_make", type(result))(map(self.returned, result))
-        if isinstance(result, dict):
-            result = copy.copy(result)
-            result.update({key: self.returned(item) for key, item in result.items()})
-        elif dataclasses.is_dataclass(result) and not isinstance(result, type):
-            result = copy.copy(result)
-            for field in dataclasses.fields(result):
-                object.__setattr__(result, field.name, self.returned(getattr(result, field.name)))
-        return result
+    def _as_tensor(self, array: Any) -> Any:
+        """A view of an argument is PyTorch's view, so that they share a version."""
+        is_on_gpu = values.is_on_gpu(array)
+        array = array if is_on_gpu else np.asarray(array)
+        if min(array.strides, default=0) < 0:  # No tensor has such strides.
+            array = array.copy()
+        storage = self._storages.get(array.data.mem.ptr) if is_on_gpu else None
+        if storage is None and (is_on_gpu or array.base is not None):
+            for tensor in self._tensors:
+                if (view := tensors.view_of(tensor, array, values.address(array))) is not None:
+                    return view
+        return tensors.from_gpu(array, storage) if is_on_gpu else tensors.from_host(array)
 
     def _allocate(self, size: int) -> Any:
         torch = sys.modules["torch"]

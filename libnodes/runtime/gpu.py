@@ -33,6 +33,12 @@ def on_device(device: int) -> contextlib.AbstractContextManager[Any]:
     return contextlib.nullcontext() if cuda.runtime.getDevice() == device else cuda.Device(device)
 
 
+def uploaded(arrays: list[np.ndarray], device: int) -> list[Any]:
+    """Copies that any stream may read."""
+    with on_device(device):
+        return [cupy().array(array, blocking=True) for array in arrays]
+
+
 @dataclass(frozen=True)
 class _Handle:
     address: int

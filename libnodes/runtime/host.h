@@ -1,12 +1,12 @@
 // What makes the code that DaCe generates quick on the host. It follows DaCe's headers.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <cmath>
 #include <complex>
 #include <concepts>
 #include <limits>
+
+#include "../sdfg/pages.h"
 
 // glibc has these for whole vectors, but declares that only under -ffast-math, which would break NaN.
 #if defined(__GLIBC__) && defined(__x86_64__) && !defined(__clang__) && !defined(__FAST_MATH__)
@@ -62,22 +62,9 @@ inline __attribute__((always_inline)) T real_exponential(T x, T least, T most) {
 inline __attribute__((always_inline)) float exponential(float x) { return real_exponential<float, std::int32_t, 7>(x, -104, 89); }
 inline __attribute__((always_inline)) double exponential(double x) { return real_exponential<double, std::int64_t, 13>(x, -746, 710); }
 
-// Touching a large temporary in small pages takes longer than computing it.
 template <class T>
 T* temporary(std::size_t count, std::size_t alignment) {
-  // glibc gives freed memory back at once, and faults it in again at the next call, until it has seen a larger block.
-  [[maybe_unused]] static const bool keeps_64_mib = [] {
-    void* volatile block = std::malloc(31 << 20);
-    return std::free(block), true;
-  }();
-  T* const memory = dace::aligned_new_array<T>(count, alignment);
-#ifdef MADV_HUGEPAGE
-  constexpr std::uintptr_t huge_page = 2 << 20;
-  const auto first = (reinterpret_cast<std::uintptr_t>(memory) + huge_page - 1) / huge_page * huge_page;
-  if (count * sizeof(T) >= 2 * huge_page)
-    madvise(reinterpret_cast<void*>(first), reinterpret_cast<std::uintptr_t>(memory + count) - first, MADV_HUGEPAGE);
-#endif
-  return memory;
+  return in_large_pages(dace::aligned_new_array<T>(count, alignment), count * sizeof(T));
 }
 
 }  // namespace libnodes::call

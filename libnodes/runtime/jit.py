@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import ctypes
 import functools
 import os
 import pickle
 import pkgutil
 import threading
-from collections.abc import Callable, Sequence
+import types
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dace
@@ -17,17 +19,20 @@ import numpy as np
 from dace.frontend.python.common import SDFGConvertible
 
 from ..frontend.takeover import taking_over
+from ..interpreter.arguments import is_number
+from ..interpreter.outside import MISSING
 from ..registry.library import defaults_key
 from . import build, foreign, values
-from .binary import Call, Irregular
+from .binary import Call, Caller, Irregular, Irregularities
+from .exports import exported
+from .functions import FunctionSource
+from .graphs import GraphSource
 from .repeat import UNLIKE, Repeat
-from .sources import Constant, FunctionSource, NeedsConstantIntegers, source_of
-from .specialisation import Irregularities, Specialisation
-from .watch import Watched, watched_by
+from .sources import Arguments, Source
 
 _MOST_CALLS = 512  # Each new size of a symbolic program prepares a call, which is cheap to prepare again.
 
-_Prepared = tuple[Specialisation, Call, Repeat | None]
+_Prepared = tuple[Call, Repeat | None]
 
 _HOST_ARRAY = np.ndarray
 _array_types: set[type] = {_HOST_ARRAY}
@@ -48,73 +53,113 @@ def _stop_openmp_threads() -> None:
 os.register_at_fork(before=_stop_openmp_threads, after_in_child=_unlock_in_child)
 
 
-def jit(function: Any) -> JitFunction:
+@contextlib.contextmanager
+def _making_graphs() -> Iterator[None]:
+    with _building, build.settings(), taking_over():
+        yield
+
+
+def jit(function: Any) -> Any:
     """Compile a NumPy-style function, a `dace.program` or an SDFG when it is called, for the device of its arguments.
 
     It follows the current defaults, else `auto`. Binaries are cached on disk. See docs/jit.md.
     """
+    if isinstance(function, types.MethodType):
+        return types.MethodType(jit(function.__func__), function.__self__)
     return function if isinstance(function, JitFunction) else JitFunction(function)
 
 
 class JitFunction(SDFGConvertible):
     def __init__(self, wrapped: Any) -> None:
-        self._source = source = source_of(wrapped)
+        source: Source = GraphSource(wrapped) if isinstance(wrapped, dace.SDFG) else FunctionSource(wrapped)
+        self.wrapped, self._source, self.name = wrapped, source, source.name
         #: The function or SDFG.
         self.f = source.function if isinstance(source, FunctionSource) else wrapped
-        self.name = source.name
         if isinstance(source, FunctionSource):
             functools.update_wrapper(self, self.f, updated=())
         parameters = source.signature.parameters
         self._names = tuple(parameters)
+        self._is_variadic = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values())
         self._positional = sum(p.kind is not p.KEYWORD_ONLY for p in parameters.values())
-        self._arity = len(parameters) if self._positional == len(parameters) else None
+        self._arity = len(parameters) if self._positional == len(parameters) and not self._is_variadic else None
         self._by_keyword = {name for name, p in parameters.items() if p.kind is not p.POSITIONAL_ONLY}
         self._defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
-        self._is_valued = [source.declared.get(name) is dace.compiletime for name in parameters]
-        self._integers_are_constant = False
-        self._roots = [self.f]  # With the functions that were passed to it.
-        self._watched: list[Watched] = []
         self._calls: dict[tuple[Any, ...], _Prepared] = {}
         self._last: Repeat | None = None
-        self._specialisations: dict[tuple[Any, ...], Specialisation] = {}
+        # For a call from a `dace.program`: the parameters that its graph lacks, and the global arrays that it takes.
+        self._compiled_in: list[str] = []
+        self._globals: dict[str, Any] = {}
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        is_method = instance is not None and not isinstance(self.f, dace.SDFG)
+        return types.MethodType(self, instance) if is_method else self
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if kwargs or len(args) != self._arity:
             args, kwargs = self._bind(args, kwargs)
-        for scope, name, value in self._watched:
-            if scope.get(name) is not value:
+        for place, name, value in self._source.guards:
+            if place.get(name, MISSING) is not value:
                 self._forget()
                 break
         last, defaults = self._last, defaults_key()
         if last and last.defaults == defaults and not kwargs and (result := last.run(args)) is not UNLIKE:
             return result
-        return self._look_up(args, kwargs, defaults)
+        if prepared := self._calls.get(self._key(args, self._names, [defaults, *kwargs.items()])):
+            self._last = prepared[1]
+            try:
+                return prepared[0](args)
+            except Irregular:
+                pass
+        return foreign.hidden_from_dynamo(JitFunction._call_converted)(self, args, kwargs, defaults)
 
-    def _look_up(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], defaults: object, owners: Sequence[Any] | None = None
-    ) -> Any:
-        """`owners` are the arguments as the caller gave them, if these have been converted."""
-        parts: list[Any] = [defaults, *kwargs.items()]
-        for position, value in enumerate(args):
+    def _key(self, given: Sequence[Any], names: Sequence[str], parts: list[Any]) -> tuple[Any, ...]:
+        """Empty if an argument must be converted first."""
+        for position, value in enumerate(given):
             kind = type(value)
-            if kind in _array_types and (shape := value.shape):
-                parts += (kind if kind is _HOST_ARRAY else value.data.device_id, value.dtype, shape, value.strides)
-            elif values.is_number(value):
-                is_integer = kind is int or isinstance(value, np.integer)
-                is_valued = self._is_valued[position] or (is_integer and (self._integers_are_constant or value < 0))
-                parts += (kind, repr(value) if is_valued else None)
+            if kind in _array_types:
+                where = kind if kind is _HOST_ARRAY else value.data.device_id
+                parts += (where, value.dtype, value.shape, value.strides)
+            elif is_number(value):
+                parts += (kind, repr(value) if (names[position], kind) in self._source.valued else None)
             elif values.is_constant(value):
-                parts += (value, repr(value))
+                parts += (kind, value)
             else:
-                return self._call_converted(args, kwargs, defaults)
-        key = tuple(parts)
-        specialisation, call, self._last = self._calls.get(key) or self._prepare(key, args, kwargs, None)
-        try:
-            return call(args, owners)
-        except Irregular:
-            irregular = specialisation.irregularities(args)
-        key = (*key, irregular)
-        return (self._calls.get(key) or self._prepare(key, args, kwargs, irregular))[1](args, owners)
+                return ()
+        return tuple(parts)
+
+    def _call_converted(self, args: Sequence[Any], symbols: dict[str, Any], defaults: object) -> Any:
+        call = Arguments(self._names, args, self._source)
+        if call.described:
+            raise TypeError(f"argument {next(iter(call.described))} is a descriptor; only a graph can be made for one")
+        _array_types.update(map(type, filter(values.is_array, call.leaves)))
+        with foreign.Framework(call.originals) as framework:
+            caller = Caller(call.owners, call.containers, framework.wrap)
+            regular = self._prepared(call, symbols, defaults, None)
+            try:
+                return regular(call.given, caller)
+            except Irregular:
+                irregular = regular.irregularities(call.given)
+            return self._prepared(call, symbols, defaults, irregular)(call.given, caller)
+
+    def _prepared(
+        self, call: Arguments, symbols: dict[str, Any], defaults: object, irregular: Irregularities | None
+    ) -> Call:
+        def key() -> tuple[Any, ...]:
+            parts = [defaults, *symbols.items(), *[call.form] * (not call.is_flat), *[irregular] * bool(irregular)]
+            return self._key(call.given, call.labels, parts)
+
+        if not (prepared := self._calls.get(key())):
+            with _making_graphs():
+                valued, made = self._source.valued, self._source.prepare(call, symbols, irregular)
+                is_repeatable = call.is_flat and not symbols and not irregular
+                prepared = made, Repeat.of(made, call.given, defaults) if is_repeatable else None
+                if self._source.valued != valued:  # The keys so far lack a value.
+                    self._calls = {}
+                elif len(self._calls) >= _MOST_CALLS:
+                    del self._calls[next(iter(self._calls))]
+                self._calls[key()] = prepared
+        self._last = prepared[1]
+        return prepared[0]
 
     def __repr__(self) -> str:
         return f"jit({self.name})"
@@ -137,106 +182,80 @@ class JitFunction(SDFGConvertible):
                 bound.append(rest.pop(name) if name in rest and name in self._by_keyword else self._defaults[name])
         except KeyError:
             bound.clear()
-        if len(args) > self._positional or len(bound) != len(self._names) or not self._by_keyword.isdisjoint(rest):
-            try:
-                self._source.signature.bind(*args, **{k: v for k, v in kwargs.items() if k in self._names})
-            except TypeError as error:
-                raise TypeError(f"{self.name}(): {error}") from None
+        is_unfit = len(args) > self._positional or len(bound) != len(self._names)
+        if self._is_variadic or is_unfit or not self._by_keyword.isdisjoint(rest):
+            return self._bind_slowly(args, kwargs)
         for name, value in rest.items():
-            if not values.is_number(value):
+            if not is_number(value):
                 raise TypeError(f"{self.name}() got an unexpected keyword argument {name!r}")
         return tuple(bound), rest
 
-    def _call_converted(self, args: Sequence[Any], symbols: dict[str, Any], defaults: object) -> Any:
-        for name, value in zip(self._names, args):
-            if name in self._source.changed_in_place and values.is_copied(value):
-                raise values.written_copy(name)
-
-        def run(converted: tuple[Any, ...]) -> Any:
-            _array_types.update(map(type, filter(values.is_array, converted)))
-            return self._look_up(converted, symbols, defaults, args)
-
-        return foreign.call(self._names, args, run)
-
-    def _prepare(
-        self, key: tuple[Any, ...], args: Sequence[Any], symbols: dict[str, Any], irregular: Irregularities | None
-    ) -> _Prepared:
-        defaults, were_constant = defaults_key(), self._integers_are_constant
-        with _building, build.settings(), taking_over():
-            specialisation = self._specialisation(args, defaults)
-            call = specialisation.prepare(args, symbols, irregular)
-            prepared = specialisation, call, None if symbols or irregular else Repeat.of(call, args, defaults)
-            if len(self._calls) >= _MOST_CALLS:
-                del self._calls[next(iter(self._calls))]
-            if self._integers_are_constant == were_constant:  # Or the key lacks their values.
-                self._calls[key] = prepared
-            return prepared
-
-    def _specialisation(self, args: Sequence[Any], defaults: object) -> Specialisation:
-        kinds = {
-            name: self._source.kind(name, value, self._integers_are_constant) for name, value in zip(self._names, args)
-        }
-        key = (defaults, *kinds.values())
-        if key not in self._specialisations:
-            self._roots += [
-                kind.value for kind in kinds.values() if isinstance(kind, Constant) and callable(kind.value)
-            ]
-            self._watched = watched_by(self._roots)
-            try:
-                self._specialisations[key] = Specialisation(self._source.parse(kinds), kinds)
-            except NeedsConstantIntegers:
-                self._integers_are_constant = True
-            else:
-                return self._specialisations[key]
-            try:
-                return self._specialisation(args, defaults)
-            except Exception:  # The integers were not the cause.
-                self._integers_are_constant = False
-                raise
-        return self._specialisations[key]
+    def _bind_slowly(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], takes_declared: bool = False
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """With `takes_declared`, the annotation of a parameter may stand for its argument."""
+        signature, declared = self._source.signature, self._source.declared
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+        named = {} if takes_any else {n: x for n, x in kwargs.items() if n not in self._names and is_number(x)}
+        own = {name: value for name, value in kwargs.items() if name not in named}
+        for name in self._names[len(args) :] if takes_declared else ():
+            if isinstance(declared.get(name), dace.data.Data) and name not in self._defaults:
+                own.setdefault(name, declared[name])
+        try:
+            (bound := signature.bind(*args, **own)).apply_defaults()
+        except TypeError as error:
+            raise TypeError(f"{self.name}(): {error}") from None
+        return tuple(bound.arguments.values()), named
 
     def _forget(self) -> None:
         with _building:
-            self._calls, self._specialisations, self._roots, self._watched = {}, {}, [self.f], []
-            self._last = None
+            self._calls, self._last = {}, None
+            self._source.forget()
 
-    # Inside another program it is parsed as a part of that one.
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, dict[str, Any]]:
+        """For a graph. An argument may be a descriptor, or be left to its annotation."""
+        if any(place.get(name, MISSING) is not value for place, name, value in self._source.guards):
+            self._forget()
+        args, symbols = self._bind_slowly(args, kwargs, takes_declared=True)
+        return Arguments(self._names, args, self._source), symbols
 
-    @functools.cached_property
-    def _program(self) -> Any:
-        return self.f if isinstance(self.f, dace.SDFG) else dace.program(self.f)
+    def graph_of_call(self, /, *args: Any, **kwargs: Any) -> tuple[dace.SDFG, dict[str, Any]] | None:
+        """What the call would compile, and the values of its symbols. None for an SDFG without all its arguments."""
+        call, symbols = self._arguments(args, kwargs)
+        if call.described and isinstance(self.f, dace.SDFG):
+            return None
+        with _making_graphs():
+            self._calls = {}  # Their keys may come to lack a value.
+            return self._source.graph_for(call, symbols)
+
+    def to_sdfg(self, /, *args: Any, **kwargs: Any) -> dace.SDFG:
+        """A graph of library nodes for such arguments, which a script can pin, transform, save and run."""
+        if not isinstance(self._source, FunctionSource):
+            return copy.deepcopy(self.f)
+        call, symbols = self._arguments(args, kwargs)
+        with _making_graphs():
+            self._calls = {}
+            found = exported(self._source, call, symbols)
+        self._compiled_in[:] = [name for name in self._names if name not in found.sdfg.arg_names]
+        self._globals = found.globals
+        return found.sdfg
+
+    # DaCe's parser asks for the signature, the graph and the closure, in this order.
+
+    def __sdfg_signature__(self) -> tuple[Sequence[str], Sequence[str]]:
+        self._compiled_in = []
+        return self._names, self._compiled_in
 
     def __sdfg__(self, *args: Any, **kwargs: Any) -> dace.SDFG:
-        return self._program.__sdfg__(*args, **kwargs)
+        return self.to_sdfg(*args, **kwargs)
 
-    def __sdfg_closure__(self, reevaluate: dict[str, str] | None = None) -> Any:
-        return self._program.__sdfg_closure__(reevaluate)
-
-    def __sdfg_signature__(self) -> Any:
-        return self._program.__sdfg_signature__()
-
-    def closure_resolver(self, *args: Any, **kwargs: Any) -> Any:
-        return self._program.closure_resolver(*args, **kwargs)
+    def __sdfg_closure__(self, reevaluate: dict[str, str] | None = None) -> dict[str, Any]:
+        return dict(self._globals)
 
 
-def graph_of_call(
-    function: JitFunction, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[dace.SDFG, dict[str, Any]] | None:
-    """What the call would compile, and the values of its symbols; None if the arguments do not make a call."""
-    try:
-        args, symbols = function._bind(args, kwargs)
-    except TypeError:
-        return None
-    if any(isinstance(value, dace.data.Data) for value in args):
-        return None
-    given = [values.convert(name, value) for name, value in zip(function._names, args)]
-    with _building, build.settings(), taking_over():
-        return function._specialisation(given, defaults_key()).graph_for(given, symbols)
-
-
-def _by_name(name: str) -> Callable[..., Any]:
+def _by_name(name: str) -> Any:
     return jit(pkgutil.resolve_name(name))
 
 
-def _from_code(code: bytes) -> Callable[..., Any]:
+def _from_code(code: bytes) -> Any:
     return jit(pickle.loads(code))

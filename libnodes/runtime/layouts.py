@@ -10,10 +10,11 @@ from typing import Any
 
 import dace
 
-from ..sdfg.whole import read_by_control_flow, state_before
 from ..nodes.einsum import Einsum
 from ..nodes.node import Node
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute
+from ..sdfg.whole import read_by_control_flow, state_before
+from .binary import Irregularities, Layout
 
 
 def written_arrays(sdfg: dace.SDFG) -> set[str]:
@@ -23,6 +24,24 @@ def written_arrays(sdfg: dace.SDFG) -> set[str]:
 def used_only_by_nodes(sdfg: dace.SDFG) -> set[str]:
     others = {node.data for state in sdfg.states() for node in state.data_nodes() if not _is_for_nodes(state, node)}
     return set(sdfg.arrays) - others - read_by_control_flow(sdfg)
+
+
+def needs_a_copy(name: str, array: Any, position: int, irregular: Irregularities) -> bool:
+    """Whether it is misaligned, byte-swapped, or a field of packed records."""
+    is_odd = position in irregular.misaligned or not array.dtype.isnative
+    is_odd = is_odd or any(n > 1 and stride % array.itemsize for n, stride in zip(array.shape, array.strides))
+    if is_odd and position in irregular.overlapping:
+        raise ValueError(f"argument {name} overlaps another, and is misaligned or byte-swapped; pass a copy")
+    return is_odd
+
+
+def layout_of(declared: dace.data.Data, symbols: Mapping[str, Any]) -> Layout:
+    shape, strides = ([substitute(x, symbols) for x in part] for part in (declared.shape, declared.strides))
+    if unknown := {str(symbol) for x in shape + strides if not is_fixed(x) for symbol in x.free_symbols}:
+        raise TypeError(f"the shape of a result needs a value for {', '.join(sorted(unknown))}; pass it as a keyword")
+    dtype, shape = declared.dtype.as_numpy_dtype(), [max(0, extent) for extent in shape]
+    is_dense = 0 in shape or tuple(strides) == dense_strides(shape)
+    return Layout(tuple(shape), dtype, None if is_dense else tuple(stride * dtype.itemsize for stride in strides))
 
 
 def has_strides(array: Any, strides: Sequence[Extent], symbols: Mapping[str, Any]) -> bool:

@@ -8,12 +8,12 @@ from typing import Any
 
 import dace
 
-from ..sdfg.site import Site
 from ..nodes.einsum import Einsum
 from ..nodes.node import nodes_of
 from ..planning import paths
 from ..planning.contraction import Contraction, Path
 from ..planning.extents import estimate, is_fixed, substitute
+from ..sdfg.site import Site
 
 Order = tuple[Path, ...]  # One path for each of a graph's open networks.
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ..sdfg.failures import exception_for
 from .binary import FRAME_WORDS, Call, Layout
 
 #: Returned when the arguments are not as they were, or overlap. Nothing has run.
@@ -22,7 +21,18 @@ _frame = struct.Struct(f"{FRAME_WORDS}P").pack
 
 
 class Repeat:
-    __slots__ = ("_call", "_expected", "_idle", "_kept", "_results", "_run", "_spans", "_symbols", "defaults")
+    __slots__ = (
+        "_call",
+        "_expected",
+        "_idle",
+        "_kept",
+        "_results",
+        "_run",
+        "_shortcut",
+        "_spans",
+        "_symbols",
+        "defaults",
+    )
 
     def __init__(self, call: Call, arguments: Sequence[Any], defaults: object) -> None:
         written, words, kept = {position for position, _ in call.written}, [], []
@@ -36,6 +46,7 @@ class Repeat:
         self.defaults, self._call, self._kept = defaults, call, (table, kept)
         self._expected, self._spans, self._symbols = table.ctypes.data, call.spans_address, call.symbols
         self._run, self._idle, self._results = call.binary.call, call.states.idle, call.results
+        self._shortcut = call.shortcut
 
     @classmethod
     def of(cls, call: Call, arguments: Sequence[Any], defaults: object) -> Repeat | None:
@@ -46,6 +57,7 @@ class Repeat:
             or call.numbers
             or call.staged
             or call.closure
+            or call.handlers
             or sum(sizes) > _MOST_RESULT_BYTES
         ):
             return None
@@ -61,11 +73,11 @@ class Repeat:
         except IndexError:
             return UNLIKE
         try:
-            failure = self._run(_frame(state, self._expected, self._spans, 0, 0, id(arguments) + _FIRST_ITEM))
+            failure = self._run(_frame(state, self._expected, self._spans, 0, 0, 0, id(arguments) + _FIRST_ITEM))
         finally:
             self._idle.append(state)
         if failure is None:
-            return self._call.returned(results) if results else None
+            return self._shortcut(results) if self._shortcut else self._call.finish(results, arguments)
         if failure:
-            raise exception_for(failure)
+            raise self._call.exception(failure)
         return UNLIKE

@@ -104,6 +104,15 @@ def count_write(tensor: Any) -> None:
     sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
+def view_of(tensor: Any, array: Any, address: int) -> Any | None:
+    """The array as a view of the tensor, if it lies in its storage."""
+    storage, size = tensor.untyped_storage(), array.itemsize
+    offset = address - storage.data_ptr()
+    if not 0 <= offset < storage.nbytes() or is_copied(tensor) or tensor.dtype != _torch_dtype(array.dtype):
+        return None
+    return tensor.as_strided(array.shape, [stride // size for stride in array.strides], offset // size)
+
+
 def from_host(array: np.ndarray) -> Any:
     torch = sys.modules["torch"]
     if array.dtype == BFLOAT16:

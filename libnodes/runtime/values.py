@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import sys
 import types
 from typing import Any
@@ -28,14 +29,8 @@ def is_dlpack(value: Any) -> bool:
     return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray) and not is_on_gpu(value)
 
 
-def is_number(value: Any) -> bool:
-    return type(value) in (int, float, complex) or isinstance(value, np.generic)
-
-
 def is_constant(value: Any) -> bool:
-    """Whether it can be compiled into a program: nothing about it can change unseen."""
-    if isinstance(value, tuple):
-        return all(is_constant(item) or is_number(item) for item in value)
+    """Whether it is compiled into a program, and can be a part of a key."""
     return isinstance(value, _CONSTANTS)
 
 
@@ -53,6 +48,8 @@ def alignment(array: Any) -> int:
 
 
 def share_memory(a: Any, b: Any) -> bool:
+    if is_on_gpu(a) != is_on_gpu(b):
+        return False
     if is_on_gpu(a):  # CuPy's own test misses the views of another library's array.
         (low_a, high_a), (low_b, high_b) = _bounds(a), _bounds(b)
         return bool(a.size and b.size and low_a < high_b and low_b < high_a)
@@ -67,23 +64,28 @@ def _bounds(array: Any) -> tuple[int, int]:
     return start + sum(r for r in reach if r < 0), start + sum(r for r in reach if r > 0) + array.itemsize
 
 
+def assign(target: Any, source: Any) -> None:
+    """Also between the host and a GPU."""
+    if is_on_gpu(source) and not is_on_gpu(target):
+        source = source.get()
+    elif is_on_gpu(target) and not is_on_gpu(source):
+        source = source[()] if not source.ndim else sys.modules["cupy"].asarray(source.astype(target.dtype))
+    target[...] = source
+
+
 def convert(name: str, value: Any) -> Any:
-    """Any other kind of argument as one of those above, sharing its memory if it is an array."""
+    """Any kind of array as NumPy's or CuPy's, in the same memory, and any kind of number as Python's."""
     if tensors.is_tensor(value):
-        if (value := tensors.to_array(name, value)).ndim:
-            return value
-    elif isinstance(value, np.matrix) or _is_masked(value):
+        tensors.refuse_tracing()
+        return tensors.to_array(name, value)
+    if isinstance(value, np.matrix) or _is_masked(value):
         raise TypeError(f"argument {name} is a {type(value).__name__}, whose arithmetic differs from an array's")
-    elif isinstance(value, np.ndarray | list):
-        value = np.asarray(value)
-    elif is_dlpack(value):
-        value = dlpack.to_array(value)
-    elif isinstance(value, int | float) and not is_number(value) and not isinstance(value, bool):
-        value = int(value) if isinstance(value, int) else float(value)
-    if is_array(value):
-        return value if value.ndim else (value.get() if is_on_gpu(value) else value)[()]
-    if not is_number(value) and not is_constant(value):
-        raise TypeError(f"argument {name} is a {type(value).__name__}; jit takes arrays, numbers, strings and tuples")
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    if is_dlpack(value) and not isinstance(value, type):
+        return dlpack.to_array(value)
+    if isinstance(value, int | float) and not isinstance(value, bool | np.generic | enum.Enum):
+        return int(value) if isinstance(value, int) else float(value)
     return value
 
 
@@ -92,16 +94,13 @@ def _is_masked(value: Any) -> bool:
 
 
 def is_copied(value: Any) -> bool:
-    """Whether it is something that can be written, but whose memory `convert` does not share."""
-    if tensors.is_tensor(value) and tensors.is_copied(value):
-        return True
-    return isinstance(value, list) or (getattr(value, "ndim", None) == 0 and not is_number(value))
+    """Whether it is something that can be written, but whose memory the program does not share."""
+    return isinstance(value, list) or (tensors.is_tensor(value) and tensors.is_copied(value))
 
 
 def written_copy(name: str) -> TypeError:
     return TypeError(
-        f"argument {name} is written, but jit reads a list, a conjugated tensor or an array without axes "
-        "from a copy; return the value instead"
+        f"argument {name} is written, but jit reads a list or a conjugated tensor from a copy; return the value instead"
     )
 
 

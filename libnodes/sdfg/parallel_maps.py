@@ -64,8 +64,8 @@ def _is_allocated(array: dace.data.Data) -> bool:
     """False for one on the stack, so that a loop which has only those can still become vector code."""
     if not array.transient or not isinstance(array, dace.data.Array):
         return False
-    if isinstance(array, dace.data.View | dace.data.Reference):
-        return False
+    if isinstance(array, dace.data.View | dace.data.Reference):  # A reference may point into a block of blocks.h.
+        return isinstance(array, dace.data.Reference)
     most = dace.Config.get("compiler", "max_stack_array_size")
     is_small = is_fixed(array.total_size) and array.total_size * array.dtype.bytes <= most
     return not (is_small and array.storage == dace.StorageType.Register)

@@ -36,7 +36,8 @@ class Uses:
                 if any(edge.dst_conn == "set" for edge in state.out_edges(node)):
                     self.exposed.add(node.data)
         for name, array in sdfg.arrays.items():
-            self.exposed |= {token.strip() for token in str(array.location.get(MEMORY, "")).split(",")} - {name}
+            if MEMORY in array.location:
+                self.exposed |= {name, *(token.strip() for token in str(array.location[MEMORY]).split(","))}
         self._local: dict[str, bool] = {}
 
     def is_temporary(self, name: str) -> bool:

@@ -10,12 +10,12 @@ import dace
 from dace.sdfg.state import ConditionalBlock
 from dace.sdfg.utils import get_view_edge
 
-from ..sdfg.operand import GPU_STORAGE, canonical
 from ..nodes.einsum import Einsum
 from ..nodes.reduce import Reduce
 from ..planning.dtypes import ALL_TYPES
 from ..planning.extents import Extent, dense_strides, same
 from ..planning.subscripts import labels
+from ..sdfg.operand import GPU_STORAGE, canonical
 
 
 def plan_strided_copies(sdfg: dace.SDFG) -> None:

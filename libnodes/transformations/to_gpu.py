@@ -10,10 +10,12 @@ import dace
 from dace.sdfg.state import BreakBlock, ContinueBlock, ReturnBlock
 
 from .. import dace_hooks
-from ..sdfg import cpp
-from ..sdfg.whole import state_before
 from ..nodes.node import nodes_of
 from ..registry.library import is_active
+from ..sdfg import cpp
+from ..sdfg.operand import GPU_STORAGE
+from ..sdfg.whole import state_before
+from .gpu_copies import keep_counts_on_host, narrow_copies_out, plan_strided_copies
 
 
 @dace_hooks.hook("gpu transformation")
@@ -61,16 +63,22 @@ def _one_stream_with_views(assign: Callable[..., Any], target: Any, sdfg: dace.S
     """DaCe does not make a stream wait for another whose result it reads through a view."""
     setting, whole = ("compiler", "cuda", "max_concurrent_streams"), sdfg.root_sdfg
     has_several = int(dace.Config.get(*setting)) not in (-1, 1)
-    has_views = any(isinstance(array, dace.data.View) for _, _, array in whole.arrays_recursive())
+    has_views = any(isinstance(array, dace.data.View | dace.data.Reference) for _, _, array in whole.arrays_recursive())
     if has_several and has_views and (is_active() or cpp.has_our_code(whole)):
         with dace.config.set_temporary(*setting, value=1):
             return assign(target, sdfg, *args, **kwargs)
     return assign(target, sdfg, *args, **kwargs)
 
 
-def move_to_gpu(sdfg: dace.SDFG) -> None:
+def place_on_gpu(sdfg: dace.SDFG, simplify: bool = True) -> None:
     """With the arrays that it is given, so that nothing is copied in or out."""
-    for array in sdfg.arrays.values():
-        if not array.transient and isinstance(array, dace.data.Array):
+    given = [array for array in sdfg.arrays.values() if not array.transient and isinstance(array, dace.data.Array)]
+    if not all(array.storage in GPU_STORAGE for array in given):
+        for array in given:
             array.storage = dace.StorageType.GPU_Global
-    sdfg.apply_gpu_transformations(simplify=False)
+        sdfg.apply_gpu_transformations(simplify=False)
+        narrow_copies_out(sdfg)
+        if simplify:
+            sdfg.simplify()
+    keep_counts_on_host(sdfg)
+    plan_strided_copies(sdfg)

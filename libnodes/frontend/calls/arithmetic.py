@@ -13,10 +13,10 @@ import numpy as np
 import sympy
 from numpy.lib.array_utils import normalize_axis_index
 
-from ...sdfg.late_results import is_late
-from ...sdfg.tasklets import convert, literal
 from ...planning.dtypes import accumulator, promote
 from ...planning.extents import Requirement, at_least, equal, is_fixed, plain
+from ...sdfg.late_results import is_late
+from ...sdfg.tasklets import convert, literal
 from ..core import python_numbers
 from ..core.formulas import Point, as_term, broadcast, common_shape, common_type, computed, shapes_of, write
 from ..core.mirrors import complex_part

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...sdfg.tasklets import convert, literal
 from ...planning.dtypes import accumulator, promote
 from ...planning.extents import Requirement, equal
+from ...sdfg.tasklets import convert, literal
 from ..core.formulas import Point, as_term, computed
 from ..core.program import Program, Value
 from ..core.sequences import as_array, one_or_more, spells_with_lists

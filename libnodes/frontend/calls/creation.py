@@ -11,10 +11,10 @@ import numpy as np
 import sympy
 from dace.frontend.common.op_repository import Replacements
 
-from ...sdfg.tasklets import convert, literal
 from ...planning.contraction import Shape
 from ...planning.dtypes import accumulator
 from ...planning.extents import Extent, at_least, plain
+from ...sdfg.tasklets import convert, literal
 from ..core.formulas import Point, Term, as_extent, as_term, broadcast, code, common_type, computed, write
 from ..core.program import Program, Value
 from ..core.sequences import as_array, entries, one_or_more, spells_with_lists

@@ -6,8 +6,8 @@ from typing import Any
 
 import sympy
 
-from ...sdfg.tasklets import literal
 from ...planning.extents import Extent, Requirement, at_least, equal, plain
+from ...sdfg.tasklets import literal
 from ..core.formulas import Point, as_extent, as_term, code, common_shape, computed, write
 from ..core.program import Program, Value
 from ..core.spellings import as_axes, as_dtype, spells

@@ -7,8 +7,8 @@ from typing import Any
 import dace
 import numpy as np
 
-from ...sdfg.tasklets import literal
 from ...planning.dtypes import accumulator
+from ...sdfg.tasklets import literal
 from ..core.formulas import Point, as_term, common_shape, common_type, computed, shapes_of
 from ..core.program import Program, Value, unwrap
 from ..core.spellings import FUNCTIONS, as_dtype, as_flag, spells

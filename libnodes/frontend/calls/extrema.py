@@ -11,8 +11,8 @@ from dace.frontend.common.op_repository import Replacements
 from dace.properties import CodeBlock
 
 from ... import dace_hooks
-from ...sdfg.operand import Operand
 from ...planning.dtypes import REAL_FLOATS
+from ...sdfg.operand import Operand
 from ..core import python_numbers
 from ..core.program import Program
 from ..core.spellings import spells

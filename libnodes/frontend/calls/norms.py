@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from dace.frontend.python.common import StringLiteral
 
-from ...sdfg.tasklets import convert, literal
 from ...planning.dtypes import accumulator
 from ...planning.extents import is_fixed
+from ...sdfg.tasklets import convert, literal
 from ..core.formulas import Point, as_term, computed
 from ..core.program import Program, Value
 from ..core.spellings import as_axes, as_dtype, as_flag, spells

@@ -11,8 +11,8 @@ import sympy
 from dace.frontend.python.common import StringLiteral
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ...sdfg.operand import canonical
 from ...planning.extents import Requirement, dense_strides, equal, is_fixed, plain
+from ...sdfg.operand import canonical
 from ..core.program import Program, Value, unwrap
 from ..core.spellings import as_axes, as_integer, spells
 from ..indices import slices

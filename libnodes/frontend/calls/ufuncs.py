@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...sdfg.tasklets import convert, literal
 from ...planning.dtypes import REAL_FLOATS, accumulator, promote
+from ...sdfg.tasklets import convert, literal
 from ..core.formulas import Point, as_term, common_shape, common_type, computed, shapes_of
 from ..core.program import Program, Value, unwrap
 from ..core.spellings import Spelling, as_target, refuse

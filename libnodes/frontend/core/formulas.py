@@ -13,13 +13,13 @@ import sympy
 from dace.symbolic import symstr
 
 from ... import dace_hooks
+from ...planning.contraction import Shape
+from ...planning.dtypes import promote
+from ...planning.extents import Extent, Requirement, equal, is_fixed, plain
 from ...sdfg import cpp
 from ...sdfg.late_results import is_late
 from ...sdfg.operand import canonical
 from ...sdfg.tasklets import convert, literal
-from ...planning.contraction import Shape
-from ...planning.dtypes import promote
-from ...planning.extents import Extent, Requirement, equal, is_fixed, plain
 from . import python_numbers
 from .program import Program, Value, unwrap
 

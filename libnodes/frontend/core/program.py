@@ -20,11 +20,6 @@ import sympy
 from dace.sdfg.state import BreakBlock, ContinueBlock, ReturnBlock
 
 from ... import dace_hooks
-from ...sdfg import cpp, guards
-from ...sdfg.late_results import is_late
-from ...sdfg.operand import canonical
-from ...sdfg.site import Site
-from ...sdfg.whole import state_before
 from ...nodes.arrangement import Arrangement
 from ...nodes.einsum import Einsum
 from ...nodes.node import Node
@@ -34,6 +29,11 @@ from ...nodes.product import Product
 from ...planning.contraction import Shape, Sizes
 from ...planning.extents import Extent, Requirement, dense_strides, is_fixed, needs_check, same, symbols_in
 from ...planning.subscripts import labels
+from ...sdfg import cpp, guards
+from ...sdfg.late_results import is_late
+from ...sdfg.operand import canonical
+from ...sdfg.site import Site
+from ...sdfg.whole import state_before
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,6 @@ import sympy
 from dace.sdfg.state import LoopRegion
 
 from ... import dace_hooks
-from ...sdfg.late_results import is_late
-from ...sdfg.operand import canonical
 from ...planning.contraction import Shape
 from ...planning.extents import (
     Condition,
@@ -26,6 +24,8 @@ from ...planning.extents import (
     symbols_in,
 )
 from ...registry.library import is_active
+from ...sdfg.late_results import is_late
+from ...sdfg.operand import canonical
 from ..core import python_numbers
 from ..core.formulas import code
 from ..core.program import Program

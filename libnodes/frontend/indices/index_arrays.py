@@ -12,9 +12,9 @@ import numpy as np
 import sympy
 
 from ... import dace_hooks
-from ...sdfg.tasklets import literal
 from ...planning.contraction import Shape
 from ...planning.extents import Extent, Requirement, equal
+from ...sdfg.tasklets import literal
 from ..core import formulas, sequences
 from ..core.formulas import Point, as_term, code, computed
 from ..core.program import Program, Value

@@ -12,10 +12,10 @@ import dace
 import numpy as np
 
 from ... import dace_hooks
-from ...sdfg import cpp
-from ...sdfg.late_results import LENGTH_PREFIX, is_late
 from ...nodes.reduce import Reduce
 from ...planning.extents import Extent, Requirement, equal, same
+from ...sdfg import cpp
+from ...sdfg.late_results import LENGTH_PREFIX, is_late
 from ..core.program import Program, Value, unwrap
 from . import slices
 

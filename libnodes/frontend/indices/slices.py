@@ -10,10 +10,10 @@ from typing import Any
 import dace
 import sympy
 
-from ...sdfg.late_results import is_late
-from ...sdfg.operand import canonical
 from ...nodes.arrangement import Arrangement
 from ...planning.extents import Extent, Requirement, all_of, at_least, is_fixed, plain, same
+from ...sdfg.late_results import is_late
+from ...sdfg.operand import canonical
 from ..core.program import Program, Value
 
 

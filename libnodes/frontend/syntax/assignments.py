@@ -13,10 +13,10 @@ import numpy as np
 from dace.frontend.python import astutils
 
 from ... import dace_hooks
-from ...sdfg.late_results import is_late
 from ...nodes.primitive import PRIMITIVES
 from ...planning.dtypes import can_cast, promote
 from ...registry.library import is_active
+from ...sdfg.late_results import is_late
 from ..calls import products, rearrangements, reductions, solvers, sorting
 from ..core import formulas, python_numbers, quotients
 from ..core.program import Program, Value, unwrap

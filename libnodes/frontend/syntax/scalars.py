@@ -9,8 +9,8 @@ from typing import Any
 import dace
 import numpy as np
 
-from ...sdfg import cpp
 from ...planning.dtypes import can_cast
+from ...sdfg import cpp
 from ..core import python_numbers
 from ..core.program import Program
 

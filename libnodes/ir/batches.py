@@ -1,0 +1,105 @@
+"""Groups straight-line work into batches, in each of which only the flow of data orders the operations.
+
+Fusion works within a batch. So an operation that nothing has needed yet waits for the next one, and stays with its reader.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+
+from .aliases import Aliases
+from .memory import Buffer
+from .operations import Allocate, Compute, Routine, may_raise, reads, writes
+
+Work = Allocate | Compute | Routine
+
+
+@dataclass(eq=False)
+class _Entry:
+    work: Work
+    inputs: set[Buffer]
+    output: Buffer
+    may_raise: bool
+    bit: int = 0
+    ancestors: int = 0  # The bits of the entries from which data flows to it.
+
+    @property
+    def is_visible(self) -> bool:
+        """Whether a caller who catches an exception can tell that it has run."""
+        return self.may_raise or self.output.kind in ("argument", "reference")
+
+
+class Batcher:
+    """`emit` is given each batch when it is complete."""
+
+    def __init__(self, aliases: Aliases, emit: Callable[[list[Work]], None]) -> None:
+        self._partners, self._emit = aliases.partners, emit
+        self._start([])
+
+    def add(self, work: Work) -> None:
+        output = work.buffer if isinstance(work, Allocate) else writes(work)[0].buffer
+        entry = _Entry(work, {view.buffer for view in reads(work)}, output, may_raise(work))
+        if unordered := self._unordered(entry):
+            self._release(unordered)
+        self._append(entry)
+
+    def finish(self, wanted: Callable[[Work], bool] = lambda work: True) -> None:
+        """Emit the wanted work, and all that must precede it."""
+        self._release([entry for entry in self._entries if wanted(entry.work)])
+
+    def finish_writing(self, buffers: Collection[Buffer], and_visible: bool) -> None:
+        """Before these are read from outside a batch, and before a check, which must follow all visible work."""
+        found = [x for buffer in buffers for alias in (buffer, *self._partners[buffer]) for x in self._writers[alias]]
+        self._release([*found, *self._visible] if and_visible else found)
+
+    def _start(self, entries: Iterable[_Entry]) -> None:
+        self._entries: list[_Entry] = []
+        self._visible: list[_Entry] = []
+        self._readers: dict[Buffer, list[_Entry]] = defaultdict(list)
+        self._writers: dict[Buffer, list[_Entry]] = defaultdict(list)
+        for entry in entries:
+            self._append(entry)
+
+    def _append(self, entry: _Entry) -> None:
+        entry.bit, entry.ancestors = 1 << len(self._entries), self._ancestors(entry)
+        self._entries.append(entry)
+        self._visible += [entry] * entry.is_visible
+        if not isinstance(entry.work, Allocate):
+            self._writers[entry.output].append(entry)
+        for buffer in entry.inputs:
+            self._readers[buffer].append(entry)
+
+    def _ancestors(self, entry: _Entry) -> int:
+        found = 0
+        for buffer in entry.inputs:
+            for writer in self._writers[buffer][-1:]:
+                found |= writer.bit | writer.ancestors
+        return found
+
+    def _unordered(self, entry: _Entry) -> list[_Entry]:
+        """The entries that must precede it, where the flow of data would not say so."""
+        if isinstance(entry.work, Allocate):
+            return []
+        earlier = [*self._readers[entry.output], *self._writers[entry.output]]
+        if entry.is_visible:
+            earlier += [other for other in self._visible if other.may_raise or entry.may_raise]
+        ancestors = self._ancestors(entry)
+        found = [other for other in earlier if not other.bit & ancestors]
+        # Passes tell memory by its container's name, so two names for it never share a batch.
+        for alias in self._partners[entry.output]:
+            found += [*self._readers[alias], *self._writers[alias]]
+        return found + [x for buffer in entry.inputs for alias in self._partners[buffer] for x in self._writers[alias]]
+
+    def _release(self, wanted: Collection[_Entry]) -> None:
+        if not wanted:
+            return
+        chosen, read, written = {*wanted, *self._visible}, set[Buffer](), set[Buffer]()
+        for entry in reversed(self._entries):
+            if entry in chosen or entry.output in read or entry.output in written or entry.inputs & written:
+                chosen.add(entry)
+                read |= entry.inputs
+                written.add(entry.output)
+        self._emit([entry.work for entry in self._entries if entry in chosen])
+        self._start([entry for entry in self._entries if entry not in chosen])

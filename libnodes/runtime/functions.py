@@ -1,0 +1,153 @@
+"""The calls of a function: the kinds of their arguments, and a translation for each combination of those."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import dace
+import numpy as np
+
+from ..interpreter.translation import (
+    ArrayKind,
+    Finisher,
+    Kind,
+    KnownNumber,
+    NeedsArguments,
+    NumberKind,
+    Translation,
+    translate,
+)
+from ..planning.extents import dense_strides
+from ..registry.library import defaults_key
+from ..sdfg.distribution import is_distributed
+from . import binding, layouts, nesting, values
+from .binary import Call, Irregularities
+from .sources import Arguments, Source
+from .specialisation import Specialisation
+
+_ANY = inspect.signature(lambda *args, **kwargs: None)
+
+
+@dataclass
+class Kinds:
+    """What a program is translated for."""
+
+    kinds: list[Kind]
+    symbols: dict[str, Any]
+    staged: list[int] = field(default_factory=list)  # The leaves that are passed as copies.
+
+
+class FunctionSource(Source):
+    """`callee` is the function, or a `dace.program` of it."""
+
+    def __init__(self, callee: Any) -> None:
+        super().__init__()
+        self.function: Callable[..., Any] = callee.f if isinstance(callee, nesting.DaceProgram) else callee
+        if not callable(self.function):
+            raise TypeError(f"jit needs a function, a dace.program or an SDFG, not {callee!r}")
+        self._callee = callee if nesting.needs_dace(callee) else self.function
+        self.name = getattr(self.function, "__name__", type(self.function).__name__)
+        self.signature = _ANY
+        with contextlib.suppress(ValueError):  # Some of NumPy's functions have none.
+            self.signature = inspect.signature(self.function, follow_wrapped=not inspect.isfunction(self.function))
+        self.declared = nesting.declarations(self.function, self.signature)
+        if any(isinstance(data, dace.data.Array) and is_distributed(data) for data in self.declared.values()):
+            raise TypeError(f"{self.name} takes distributed matrices; run it as a libnodes.distributed.Program")
+        self._specialisations: dict[Any, Specialisation] = {}
+
+    def forget(self) -> None:
+        self._specialisations, self.guards = {}, []
+
+    def prepare(self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities | None) -> Call:
+        specialisation, found = self._specialisation(call, named, irregular or Irregularities())
+        return specialisation.prepare(call, found.symbols, found.staged, irregular)
+
+    def graph_for(self, call: Arguments, named: Mapping[str, Any]) -> tuple[dace.SDFG, dict[str, Any]]:
+        specialisation, found = self._specialisation(call, named, Irregularities())
+        return specialisation.graph_for(call, found.symbols), found.symbols
+
+    def _specialisation(
+        self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities
+    ) -> tuple[Specialisation, Kinds]:
+        found = self.kinds(call, named, irregular)
+        if (defaults_key(), call.form, *found.kinds) not in self._specialisations:
+            translation = self.translated(call, found)
+            known = {(id(place), name) for place, name, _ in self.guards}
+            self.guards = [*self.guards, *(x for x in translation.guards if (id(x[0]), x[1]) not in known)]
+            specialisation = Specialisation(translation, self.name, self.declared)
+            self._specialisations[defaults_key(), call.form, *found.kinds] = specialisation
+        specialisation = self._specialisations[defaults_key(), call.form, *found.kinds]
+        binding.require_known(named, specialisation.translation.symbols, self.name)
+        return specialisation, found
+
+    def translated(self, call: Arguments, found: Kinds, finisher: Finisher | None = None) -> Translation:
+        """Where it needs the value of a number, that takes the place of its kind, in later calls too."""
+        while True:
+            try:
+                options = nesting.call_graph, finisher, values.convert
+                return translate(self._callee, self.signature, call.form, found.kinds, call.names, *options)
+            except NeedsArguments as need:
+                for position in need.positions:
+                    name, number = call.names[position], call.leaves[position]
+                    if name in call.described:
+                        raise NotImplementedError(f"{self.name} needs the value of {name}; pass a number") from None
+                    self.valued = self.valued | {(name, type(number))}
+                    found.kinds[position] = self._number(name, number)
+
+    def kinds(self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities) -> Kinds:
+        for name, form in zip(self.signature.parameters, call.form):
+            if form != ("leaf",) and isinstance(self.declared.get(name), dace.data.Data):
+                raise TypeError(f"argument {name} is declared as an array or a scalar, but is neither")
+        types = {name: self.checked_type(name, array) for name, array in call.arrays.items()}
+        annotated = {name: array for name, array in call.arrays.items() if name in self.declared}
+        found = Kinds([], binding.symbol_values(self.declared, annotated, named, lambda _: self._where))
+        for position, (name, leaf) in enumerate(zip(call.names, call.leaves)):
+            if name in call.described:
+                found.kinds.append(_kind_of_descriptor(call.described[name]))
+            elif name not in types:
+                found.kinds.append(self._number(name, leaf))
+            else:
+                is_copied = layouts.needs_a_copy(name, leaf, call.positions[position], irregular)
+                found.staged += [position] * is_copied
+                found.kinds.append(self._array(name, leaf, types[name], is_copied, found.symbols))
+        return found
+
+    def _number(self, name: str, number: Any) -> Kind:
+        dtype, declared = self.checked_type(name, number), self.declared.get(name)
+        is_typed = isinstance(declared, dace.data.Scalar)
+        if declared is dace.compiletime:
+            self.valued = self.valued | {(name, type(number))}
+        if (name, type(number)) in self.valued:
+            value = dtype.type(number) if is_typed else number
+            return KnownNumber(f"{type(value)} {value!r}", value)
+        return NumberKind(dtype, is_weak=not (is_typed or isinstance(number, np.generic)))
+
+    def _array(self, name: str, array: Any, dtype: np.dtype, is_copied: bool, symbols: dict[str, Any]) -> Kind:
+        if declared := self.declared.get(name):
+            usual: Any = _kind_of_descriptor(declared)
+            if not is_copied and layouts.has_strides(array, usual.strides, symbols):
+                return ArrayKind(dtype, usual.shape, usual.strides)
+            strides = (
+                dense_strides(usual.shape) if is_copied else layouts.strides_for(name, array, usual.shape, symbols)
+            )
+            return ArrayKind(dtype, usual.shape, strides)
+        if is_copied or array.flags.c_contiguous:
+            return ArrayKind(dtype, array.shape, dense_strides(array.shape))
+        steps = (stride // array.itemsize if n > 1 else 1 for n, stride in zip(array.shape, array.strides))
+        return ArrayKind(dtype, array.shape, tuple(steps))
+
+    @property
+    def _where(self) -> str:
+        code = getattr(self.function, "__code__", None)
+        return f"{code.co_filename}:{code.co_firstlineno}" if code else self.name
+
+
+def _kind_of_descriptor(data: dace.data.Data) -> Kind:
+    if isinstance(data, dace.data.Scalar):
+        return NumberKind(data.dtype.as_numpy_dtype(), is_weak=False)
+    shape, strides = (tuple(map(nesting.extent_of, part)) for part in (data.shape, data.strides))
+    return ArrayKind(data.dtype.as_numpy_dtype(), shape, strides)

@@ -1,0 +1,140 @@
+"""The calls of an SDFG that `jit` has been given."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dace
+import numpy as np
+
+from ..frontend.arguments import first_use
+from ..nodes.node import nodes_of
+from ..planning.extents import Extent
+from ..registry.library import defaults_key
+from ..sdfg import cpp
+from ..sdfg.operand import MEMORY
+from ..transformations.lift import lift
+from ..transformations.pipeline import optimise
+from ..transformations.to_gpu import place_on_gpu
+from . import binding, layouts
+from .binary import Call, Caller, Irregularities, irregularities_of
+from .entry_point import Slot
+from .sources import Arguments, Source
+from .variants import Variant
+
+Parameter = inspect.Parameter
+
+
+@dataclass(frozen=True)
+class _Needs:
+    """What a binary depends on, beyond the order of contractions."""
+
+    on_gpu: bool
+    strides: tuple[tuple[str, tuple[Extent, ...]], ...]
+    overlapping: tuple[str, ...]
+    symbols: tuple[str, ...]
+    defaults: object
+
+
+class GraphSource(Source):
+    def __init__(self, sdfg: dace.SDFG) -> None:
+        super().__init__()
+        self._original, self.name = copy.deepcopy(sdfg), sdfg.name
+        arrays = self._original.arrays
+        self.declared = {name: x for name, x in arrays.items() if not x.transient and not name.startswith("__return")}
+        positional = [name for name in sdfg.arg_names if name in self.declared]
+        self.signature = inspect.Signature(
+            [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in positional]
+            + [Parameter(name, Parameter.KEYWORD_ONLY) for name in self.declared if name not in positional]
+        )
+        count = sum(name.startswith("__return_") and not x.transient for name, x in arrays.items())
+        self._results = ["__return"] if "__return" in arrays else [f"__return_{i}" for i in range(count)]
+        self._lifted: dict[object, dace.SDFG] = {}
+        self._variants: dict[_Needs, Variant] = {}
+
+    def prepare(self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities | None) -> Call:
+        variant, symbols, staged, device = self._variant(call, named, irregular or Irregularities())
+        sdfg, names = self._sdfg(), call.names
+        types = {name: sdfg.symbols.get(name, dace.int64) for name in sorted(symbols)}
+        numbers = [(i, x) for i, x in enumerate(call.leaves) if names[i] not in call.arrays]
+        return Call(
+            *variant.loaded(symbols, device),
+            given=call.given,
+            is_checked=irregular is not None,
+            symbols=tuple(np.array(symbols[s], np.int64 if t == dace.int32 else t.type) for s, t in types.items()),
+            numbers=[(i, self.checked_type(names[i], number)) for i, number in numbers],
+            written=self._written(call),
+            staged=[(names.index(name), layouts.layout_of(sdfg.arrays[name], symbols)) for name in staged],
+            results=[layouts.layout_of(sdfg.arrays[name], symbols) for name in self._results],
+            finish=self._finish,
+            shortcut=self._finish,
+        )
+
+    def graph_for(self, call: Arguments, named: Mapping[str, Any]) -> tuple[dace.SDFG, dict[str, Any]]:
+        variant, symbols, *_ = self._variant(call, named, irregularities_of(call.given, self._written(call)))
+        return variant.graph(symbols), symbols
+
+    def _finish(self, results: list[Any], arguments: Sequence[Any] = (), caller: Caller | None = None) -> Any:
+        results = list(map(caller.wrap, results)) if caller and caller.wrap else results
+        return None if not results else results[0] if self._results == ["__return"] else tuple(results)
+
+    def _sdfg(self) -> dace.SDFG:
+        """With our nodes in place of DaCe's. They remember the default under which they were made."""
+        if (defaults := defaults_key()) not in self._lifted:
+            lift(sdfg := copy.deepcopy(self._original))
+            for node, state in nodes_of(sdfg):
+                node.declare_reads(state)
+            self._lifted[defaults] = sdfg
+        return self._lifted[defaults]
+
+    def _written(self, call: Arguments) -> list[tuple[int, str]]:
+        written = layouts.written_arrays(self._sdfg())
+        return [(position, name) for position, name in enumerate(call.names) if name in written and name in call.arrays]
+
+    def _variant(
+        self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities
+    ) -> tuple[Variant, dict[str, Any], list[str], int | None]:
+        """With the values of the symbols, the arguments to copy, and the device."""
+        sdfg = self._sdfg()
+        for name, form in zip(self.signature.parameters, call.form):
+            if form != ("leaf",):
+                raise TypeError(f"argument {name} of an SDFG must be an array or a number")
+        for name, leaf in zip(call.names, call.leaves):
+            self.checked_type(name, leaf)
+        binding.require_known(named, sdfg.symbols, self.name)
+        device = binding.device(call.arrays, self.declared)
+        symbols = binding.symbol_values(self.declared, call.arrays, named, lambda name: first_use(sdfg, name))
+        overlapping = tuple(call.names[position] for position in irregular.overlapping)
+        strides, staged, takes_any = {}, [], layouts.used_only_by_nodes(sdfg)
+        for name, array in call.arrays.items():
+            is_odd = layouts.needs_a_copy(name, array, call.names.index(name), irregular)
+            if is_odd or not layouts.has_strides(array, self.declared[name].strides, symbols):
+                if not is_odd and (name in takes_any or name in overlapping):
+                    strides[name] = layouts.strides_for(name, array, self.declared[name].shape, symbols)
+                else:
+                    staged.append(name)
+        needs = _Needs(device is not None, tuple(strides.items()), overlapping, tuple(sorted(symbols)), defaults_key())
+        if needs not in self._variants:
+            is_array = {name: isinstance(array, dace.data.Array) for name, array in sdfg.arrays.items()}
+            names = (*call.names, *self._results, *needs.symbols)
+            slots = [Slot(cpp.unreserved(name), needs.on_gpu and is_array.get(name, False)) for name in names]
+            self._variants[needs] = Variant(self._transformed(needs), slots, needs.on_gpu)
+        return self._variants[needs], symbols, staged, device
+
+    def _transformed(self, needs: _Needs) -> dace.SDFG:
+        sdfg = copy.deepcopy(self._sdfg())
+        layouts.apply(sdfg, dict(needs.strides), needs.overlapping)
+        # DaCe's passes reorder the accesses to different arrays, which may be the same memory.
+        may_simplify = not needs.overlapping and not any(MEMORY in x.location for x in sdfg.arrays.values())
+        if may_simplify:
+            sdfg.simplify(validate=False)
+        optimise(sdfg)
+        if needs.on_gpu:
+            place_on_gpu(sdfg, may_simplify)
+        if renamed := {name: new for name in sdfg.arrays if (new := cpp.unreserved(name)) != name}:
+            sdfg.replace_dict(renamed)
+        return sdfg

@@ -1,0 +1,212 @@
+"""Calls, from a function under `jit`, of jit functions, DaCe's programs and SDFGs."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import copy
+import inspect
+import itertools
+import types
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import dace
+import numpy as np
+import sympy
+from dace.frontend.python import astutils
+from dace.frontend.python.parser import DaceProgram
+
+from ..interpreter.flow import Interpreter
+from ..ir import formulas
+from ..ir.formulas import INDEX, Load
+from ..ir.integers import expanded
+from ..ir.memory import Buffer, View
+from ..ir.operations import Point, Subgraph
+from ..nodes.node import nodes_of
+from ..planning.extents import Extent, dense_strides, is_fixed, plain
+from ..sdfg import cpp
+from ..spellings.broadcasting import stored
+from ..spellings.numbers import formula_of
+from ..spellings.values import Array, Scalar
+from ..transformations.lift import lift
+from .layouts import written_arrays
+
+_numbers = itertools.count()
+
+
+def extent_of(value: Any) -> Extent:
+    """Of a descriptor."""
+    return plain(getattr(value, "expr", value))
+
+
+def declarations(function: Any, signature: inspect.Signature) -> dict[str, Any]:
+    """DaCe's annotations count; those for type checkers, such as `np.ndarray` or `float`, do not."""
+    found = {}
+    for name, parameter in signature.parameters.items():
+        annotation = parameter.annotation
+        if isinstance(annotation, str):
+            with contextlib.suppress(Exception):
+                annotation = eval(annotation, function.__globals__, inspect.getclosurevars(function).nonlocals)
+        if isinstance(annotation, dace.typeclass):
+            annotation = dace.data.Scalar(annotation)
+        if annotation is dace.compiletime or isinstance(annotation, dace.data.Array | dace.data.Scalar):
+            found[name] = annotation
+    return found
+
+
+def needs_dace(callee: Any) -> bool:
+    """Whether it is a `dace.program` that uses more of DaCe's language than symbols, types and loops over `dace.map`."""
+    if not isinstance(callee, DaceProgram):
+        return False
+    scope = {**callee.f.__globals__, **inspect.getclosurevars(callee.f).nonlocals}
+
+    def found(node: ast.AST) -> Any:
+        if isinstance(node, ast.Attribute) and _is_of_dace(owner := found(node.value)):
+            return getattr(owner, node.attr, dace.SDFG) if isinstance(owner, types.ModuleType) else None
+        return scope.get(node.id) if isinstance(node, ast.Name) else None
+
+    nodes = [node for statement in astutils.function_to_ast(callee.f)[0].body[0].body for node in ast.walk(statement)]
+    loops = {node.iter.value for node in nodes if isinstance(node, ast.For) and isinstance(node.iter, ast.Subscript)}
+    plain_kinds = types.ModuleType | dace.typeclass | sympy.Expr | DaceProgram | dace.SDFG
+    return any(_is_of_dace(x := found(node)) and not isinstance(x, plain_kinds) for node in nodes if node not in loops)
+
+
+def _is_of_dace(value: Any) -> bool:
+    module = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
+    return isinstance(module, str) and module.partition(".")[0] == "dace"
+
+
+def call_graph(it: Interpreter, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    callee = getattr(callee, "wrapped", callee)  # That of a jit function.
+    if isinstance(callee, dace.SDFG):
+        return _call_sdfg(it, copy.deepcopy(callee), {**dict(zip(callee.arg_names, args)), **kwargs})
+    function = callee.f if isinstance(callee, DaceProgram) else callee
+    if hasattr(type(function), "__sdfg__"):
+        raise NotImplementedError(f"a {type(function).__name__} cannot be called here; call its SDFG")
+    if not isinstance(function, types.FunctionType):
+        return it.call(function, args, kwargs)
+    signature = inspect.signature(function, follow_wrapped=False)
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
+    named = {} if takes_any else {name: x for name, x in kwargs.items() if name not in signature.parameters}
+    bound = signature.bind(*args, **{name: x for name, x in kwargs.items() if name not in named})
+    declared = declarations(function, signature)
+    if needs_dace(callee):
+        bound.apply_defaults()
+        return _call_program(it, callee, bound.arguments, declared, named)
+    with _with_symbols(it, declared, bound.arguments, named):
+        for name, value in bound.arguments.items():
+            if isinstance(data := declared.get(name), dace.data.Scalar) and not isinstance(value, Array):
+                bound.arguments[name] = it.call(data.dtype.as_numpy_dtype().type, [value], {})
+        return it.call(function, list(bound.args), bound.kwargs)
+
+
+@contextlib.contextmanager
+def _with_symbols(
+    it: Interpreter, declared: Mapping[str, Any], given: Mapping[str, Any], named: Mapping[str, Any]
+) -> Iterator[None]:
+    """Within, the callee's symbols stand for the extents of its arguments, which are checked against it."""
+    builder, known = it.builder, it.outside.symbols
+    arrays = {name: data for name, data in declared.items() if isinstance(data, dace.data.Array) and name in given}
+    symbols = {name: builder.symbol(formulas.cast(formula_of(value), INDEX)) for name, value in named.items()}
+    for name, data in arrays.items():
+        dtype, array = data.dtype.as_numpy_dtype(), given[name]
+        if not isinstance(array, Array) or (array.dtype, max(1, array.ndim)) != (dtype, len(data.shape)):
+            raise TypeError(f"argument {name} must be an array of {dtype} with the shape {data.shape}")
+        for symbol, extent in zip((*data.shape, *data.strides), (*array.shape, *array.view.strides)):
+            if isinstance(symbol, sympy.Symbol) and (symbol in data.shape or not _is_a_size(symbol, arrays.values())):
+                symbols.setdefault(symbol.name, extent)
+    outer = {name: known[name] for name in symbols if name in known}
+    known.update(symbols)
+    try:
+        for name, data in arrays.items():
+            for axis, (wanted, extent) in enumerate(zip(_extents(it, data.shape), given[name].shape)):
+                message = f"axis {axis} of argument {name} has size {{}}, but is declared with size {{}}"
+                builder.check(builder.equal(extent, wanted), ValueError, message, extent, wanted)
+        yield
+    finally:
+        for name in symbols:
+            del known[name]
+        known.update(outer)
+
+
+def _is_a_size(symbol: sympy.Symbol, arrays: Iterable[dace.data.Array]) -> bool:
+    return any(symbol in sympy.sympify(extent_of(n)).free_symbols for data in arrays for n in data.shape)
+
+
+def _extents(it: Interpreter, values: Iterable[Any]) -> tuple[Extent, ...]:
+    return tuple(expanded(it.outside.extent(extent_of(value))) for value in values)
+
+
+def _call_program(
+    it: Interpreter,
+    program: DaceProgram,
+    given: Mapping[str, Any],
+    declared: Mapping[str, Any],
+    named: Mapping[str, Any],
+) -> Any:
+    def described(name: str, value: Any) -> Any:
+        if isinstance(declared.get(name), dace.data.Data):
+            return declared[name]
+        if isinstance(value, Array):
+            shape = [n if is_fixed(n) else dace.symbol(f"__ln_size{next(_numbers)}", dace.int64) for n in value.shape]
+            return dace.data.Array(cpp.typeclass(value.dtype), shape or [1])
+        return dace.data.Scalar(cpp.typeclass(value.dtype)) if isinstance(value, Scalar) else value
+
+    sdfg = program.to_sdfg(**{name: described(name, value) for name, value in given.items()})
+    if callbacks := [name for name, dtype in sdfg.symbols.items() if isinstance(dtype, dace.callback)]:
+        names = ", ".join(program.resolver.callbacks.get(name, [name])[0] for name in callbacks)
+        raise NotImplementedError(f"DaCe cannot compile the call of {names} in {program.f.__name__}")
+    closure = {name: it.outside.imported(x) for name, x in program.__sdfg_closure__().items() if name in sdfg.arrays}
+    taken = {name: x for name, x in given.items() if name in sdfg.arrays or name in sdfg.symbols}
+    return _call_sdfg(it, sdfg, {**taken, **closure, **named})
+
+
+def _call_sdfg(it: Interpreter, sdfg: dace.SDFG, given: Mapping[str, Any]) -> Any:
+    lift(sdfg)
+    for node, state in nodes_of(sdfg):
+        node.declare_reads(state)
+    builder, arrays = it.builder, {name: data for name, data in sdfg.arrays.items() if not data.transient}
+    results = sorted((name for name in arrays if name.startswith("__return")), key=lambda name: (len(name), name))
+    if missing := sorted(arrays.keys() - given.keys() - {*results}):
+        raise TypeError(f"{sdfg.name}() lacks the argument {missing[0]}")
+    if unknown := sorted(given.keys() - arrays.keys() - sdfg.symbols.keys()):
+        raise TypeError(f"{sdfg.name}() got an unexpected keyword argument {unknown[0]!r}")
+    written = written_arrays(sdfg) & {name for name, data in arrays.items() if isinstance(data, dace.data.Array)}
+    buffers, copies = dict[str, Buffer](), dict[str, View]()
+    with _with_symbols(it, arrays, given, {name: x for name, x in given.items() if name not in arrays}):
+        for name, data in arrays.items():
+            dtype = data.dtype.as_numpy_dtype()
+            if isinstance(data, dace.data.Scalar):
+                variable: Any = builder.variable(formulas.cast(formula_of(given[name]), dtype))
+                buffers[name] = variable.source.buffer
+                continue
+            if name in written and name in given and not given[name].is_writable:
+                raise ValueError(f"argument {name} is read-only, but {sdfg.name} writes to it")
+            view = stored(given[name]).with_rank(len(data.shape)) if name in given else None
+            buffers[name], is_copy = _laid_out(it, view, dtype, _extents(it, data.shape), _extents(it, data.strides))
+            copies.update({name: view} if view and is_copy and name in written else {})
+        symbols = {name: _extents(it, [dace.symbol(name)])[0] for name in sorted(sdfg.free_symbols)}
+    builder.emit(Subgraph(sdfg, buffers, frozenset(written), symbols))
+    for name, view in copies.items():
+        builder.compute(view, Load(buffers[name].whole, view.dtype))
+    returned = tuple(Array(builder, buffers[name].whole) for name in results)
+    return None if not results else returned[0] if results == ["__return"] else returned
+
+
+def _laid_out(
+    it: Interpreter, view: View | None, dtype: np.dtype, shape: tuple[Extent, ...], strides: tuple[Extent, ...]
+) -> tuple[Buffer, bool]:
+    """A buffer with these strides for a view, or for a result, and whether it is a copy."""
+    builder = it.builder
+    if view and all(n == 1 or expanded(a - b) == 0 for n, a, b in zip(view.shape, view.strides, strides)):
+        if view == view.buffer.whole:
+            return view.buffer, False
+        builder.emit(Point(reference := Buffer(builder.name("r"), "reference", dtype, view.shape, strides), view))
+        return reference, False
+    if any(n != 1 and expanded(a - b) != 0 for n, a, b in zip(shape, strides, dense_strides(shape))):
+        raise NotImplementedError(f"the graph needs an array with the strides {strides}; pass one that has them")
+    dense = builder.temporary(view.shape if view else shape, dtype)
+    if view:
+        builder.compute(dense, Load(view, dtype))
+    return dense.buffer, True

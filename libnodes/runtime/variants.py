@@ -1,0 +1,41 @@
+"""A graph that is ready for its expansion, and the binaries that its calls have needed."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dace
+
+from . import orders
+from .binary import Binary, States
+from .build import binary_for
+from .entry_point import Slot
+
+
+class Variant:
+    """It has a binary for each order of its networks so far."""
+
+    def __init__(self, sdfg: dace.SDFG, slots: Sequence[Slot | None], on_gpu: bool) -> None:
+        self.sdfg, self._slots, self._on_gpu = sdfg, slots, on_gpu
+        self._networks = [network for _, network in orders.open_networks(sdfg)]
+        self._binaries: dict[orders.Order, Binary] = {}
+
+    def graph(self, symbols: Mapping[str, Any]) -> dace.SDFG:
+        return self._in_order(orders.choose(self._networks, symbols, []))
+
+    def loaded(self, symbols: Mapping[str, Any], device: int | None) -> tuple[Binary, States]:
+        """Persistent arrays have the sizes of the first call, so other sizes get states of their own."""
+        order = orders.choose(self._networks, symbols, list(self._binaries))
+        if order not in self._binaries:
+            self._binaries[order] = Binary(binary_for(self._in_order(order), self._slots, self._on_gpu), self._slots)
+        binary = self._binaries[order]
+        is_sized = any(x.lifetime is dace.AllocationLifetime.Persistent for _, _, x in self.sdfg.arrays_recursive())
+        return binary, States(binary, device) if is_sized else binary.states(device)
+
+    def _in_order(self, order: orders.Order) -> dace.SDFG:
+        sdfg = copy.deepcopy(self.sdfg)
+        for (node, _), path in zip(orders.open_networks(sdfg), order):
+            node.path = path
+        return sdfg

@@ -1,0 +1,83 @@
+// The memory of a temporary whose size changes while the program runs, or whose older contents are still referred to.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <new>
+#include <vector>
+
+#include "pages.h"
+
+#ifdef WITH_CUDA
+#include "../lowering/include/gpu_pool.h"
+#endif
+
+#pragma GCC visibility push(hidden)
+namespace libnodes {
+
+struct HostMemory {
+  static constexpr std::align_val_t alignment{64};
+
+  void* allocate(std::size_t bytes) const { return in_large_pages(::operator new(bytes, alignment), bytes); }
+  void release(void* memory) const { ::operator delete(memory, alignment); }
+};
+
+#ifdef WITH_CUDA
+struct GpuMemory {
+  gpuStream_t stream;
+
+  void* allocate(std::size_t bytes) const {
+    int device = 0;
+    void* memory = nullptr;
+    (void)LIBNODES_GPU(GetDevice)(&device);
+    if (gpu::allocate(*process, device, &memory, bytes, stream) == gpu::success) return memory;
+    (void)gpuGetLastError();
+    throw std::bad_alloc();
+  }
+  void release(void* memory) const { (void)LIBNODES_GPU(FreeAsync)(memory, stream); }
+};
+#endif
+
+// A loop that replaces an array in each iteration takes turns between two blocks.
+template <class Memory>
+class Blocks {
+ public:
+  ~Blocks() {
+    for (const Block& block : blocks)
+      if (block.start) memory.release(block.start);
+  }
+
+  // A block for the product of the sizes in bytes, into which none of the references points.
+  void* take(Memory from, std::initializer_list<std::int64_t> sizes, std::initializer_list<const void*> references) {
+    memory = from;
+    std::size_t bytes = std::count(sizes.begin(), sizes.end(), 0) == 0;
+    for (const std::int64_t size : sizes)
+      if (__builtin_mul_overflow(bytes, size, &bytes) || bytes >> 62) throw std::bad_alloc();
+    auto block = std::find_if(blocks.begin(), blocks.end(), [&](const Block& x) {
+      return std::none_of(references.begin(), references.end(), [&](const void* at) { return x.holds(at); });
+    });
+    if (block == blocks.end()) block = blocks.insert(block, Block{});
+    if (!block->start || block->bytes < bytes) {
+      const std::size_t grown = std::max({bytes, block->bytes + block->bytes / 2, std::size_t(1)});
+      if (block->start) memory.release(block->start);
+      *block = {};
+      *block = {memory.allocate(grown), grown};
+    }
+    return block->start;
+  }
+
+ private:
+  struct Block {
+    void* start;
+    std::size_t bytes;
+
+    bool holds(const void* at) const { return std::uintptr_t(at) - std::uintptr_t(start) < bytes; }
+  };
+
+  Memory memory{};
+  std::vector<Block> blocks;
+};
+
+}  // namespace libnodes
+#pragma GCC visibility pop

@@ -1,0 +1,82 @@
+"""The steps from a program to the graph that is compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Container, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dace
+
+from ...ir.aliases import Aliases
+from ...ir.memory import Buffer
+from ...ir.operations import Callback, Program
+from ...ir.passes import copied
+from ...ir.schedules import scheduled, uses_in
+from ...sdfg import cpp
+from ..pipeline import optimise
+from .allocation import allocate
+from .containers import Containers, Memory
+from .placement import OnDevice
+from .regions import Context, fill_graph
+from .symbols import Symbols
+
+
+@dataclass
+class Lowered:
+    sdfg: dace.SDFG
+    names: Mapping[Any, str]  # Of the program's arguments, symbols and results.
+    written: Collection[Buffer]  # Among the arguments.
+    on_device: Container[Buffer]
+    #: What each failure, which is a number, stands for.
+    errors: list[BaseException]
+    #: What the running program may ask its caller for: memory for a result whose shape it has found, or a call.
+    requests: list[Buffer | Callback]
+
+
+def lower(
+    program: Program,
+    name: str,
+    sizes: Collection[Any],
+    on_gpu: bool = False,
+    overlapping: Collection[Buffer] = (),
+    names: Mapping[Buffer, str] | None = None,
+) -> Lowered:
+    """For a prepared program. `sizes` are the symbols and variables that go by their own names in the graph, as those of annotations do.
+
+    With `names` for its results the graph is for DaCe to run: arguments keep theirs, and failures carry their messages.
+    """
+    program = copied(program)
+    program = scheduled(program, Aliases(program, overlapping), on_gpu)
+    symbols, aliases = Symbols(sizes, "argument_" if names is None else ""), Aliases(program, overlapping)
+    _name_the_interface(program, symbols, names or {})
+    memory = Memory(symbols, aliases, OnDevice(program) if on_gpu else (), program.results)
+    context = Context(memory, uses_in(program), on_gpu, [] if names is None else None)
+
+    sdfg = dace.SDFG(name)
+    containers = Containers(sdfg, memory, {*program.arguments, *program.results})
+    for buffer in (*program.arguments, *program.results):
+        containers.name(buffer)
+    for symbol in program.symbols:
+        containers.extent(symbol)
+    fill_graph(context, containers, program.body, set(program.symbols))
+    sdfg.reset_cfg_list()
+    optimise(sdfg)
+    allocate(sdfg, context)
+    for target in ("frame", "cuda") if symbols.has_extrema else ():
+        sdfg.append_global_code(f'#include "{Path(cpp.__file__).with_name("extrema.h")}"\n', target)
+    return Lowered(sdfg, symbols.names, aliases.written, memory.on_device, context.errors or [], context.requests)
+
+
+def _name_the_interface(program: Program, symbols: Symbols, names: Mapping[Buffer, str]) -> None:
+    """DaCe wants its results numbered without gaps, and of shapes that the caller knows."""
+    for thing in (*symbols.sizes, *program.arguments, *program.symbols):
+        if thing not in names:
+            symbols.name(thing)
+    early = [result for result in program.results if symbols.is_static(*result.shape)]
+    for buffer, name in names.items():
+        if buffer not in program.results or early == program.results:
+            symbols.name(buffer, cpp.unreserved(name))
+    for position, result in enumerate(early):
+        symbols.name(result, f"__return_{position}")

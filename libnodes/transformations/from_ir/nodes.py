@@ -1,0 +1,146 @@
+"""A batch of computations and routines, as the library nodes of one state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dace
+
+from ...ir import formulas
+from ...ir.batches import Work
+from ...ir.formulas import Formula, Integer, Leaf, Load
+from ...ir.memory import Buffer, View
+from ...ir.operations import Allocate, Compute, Line, Routine
+from ...nodes.einsum import Einsum
+from ...nodes.elementwise import Elementwise
+from ...nodes.formula_property import rewritten
+from ...nodes.indexing import Gather, Scatter
+from ...nodes.matmul import MatMul
+from ...nodes.node import Node
+from ...nodes.permute import Permute
+from ...nodes.reduce import Reduce
+from ...nodes.scan import Scan
+from ...nodes.select import Select
+from ...nodes.solvers import Cholesky, Inv, Solve
+from ...nodes.sort import Sort
+from ...planning.extents import dense_strides, estimate
+from .containers import Containers, is_box
+
+_NODES: dict[str, Any] = {
+    kind.__name__: kind for kind in (Cholesky, Einsum, Gather, Inv, MatMul, Reduce, Scan, Scatter, Select, Solve, Sort)
+}
+
+
+def with_fit_operands(routine: Routine) -> Iterator[Work]:
+    """The routine, with copies of the operands that its node cannot take as they are."""
+    is_pointwise = routine.node in ("Gather", "Scatter")
+    inputs = dict(routine.inputs)
+    for connector, view in inputs.items():
+        takes_window = view.buffer.shape and (is_pointwise or view.buffer.whole.is_row_major)
+        if (0 in view.shape and view != view.buffer.whole) or not (is_box(view) or takes_window):
+            inputs[connector] = copy = _dense_like(view)
+            yield Allocate(copy.buffer)
+            yield from [Compute(copy, Load(view, view.dtype), routine.line)] * (0 not in view.shape)
+    if is_pointwise or is_box(routine.output):
+        yield replace(routine, inputs=inputs)
+        return
+    copy = _dense_like(routine.output)
+    yield Allocate(copy.buffer)
+    yield replace(routine, inputs=inputs, output=copy)
+    yield Compute(routine.output, Load(copy, copy.dtype), routine.line)
+
+
+def _dense_like(view: View) -> View:
+    return Buffer("__dense", "temporary", view.dtype, view.shape, dense_strides(view.shape)).whole
+
+
+def fill(state: dace.SDFGState, containers: Containers, batch: Sequence[Work]) -> None:
+    dataflow = _Dataflow(state, containers)
+    for work in batch:
+        if isinstance(work, Allocate):
+            dataflow.fresh.add(work.buffer)
+        elif isinstance(work, Routine):
+            dataflow.add_routine(work)
+        elif _is_permutation(work) and not containers.in_kernel:
+            node = Permute("copy", range(work.target.ndim))
+            dataflow.add(node, {"_a": formulas.sources(work.formula)[0]}, work.target, work.line)
+        else:
+            dataflow.add_formula(work)
+
+
+def _is_permutation(work: Compute) -> bool:
+    """Whether it is a copy that changes the fastest axis, which takes tiles to be quick."""
+    if not isinstance(work.formula, Load):
+        return False
+    source: Any = work.formula.source
+    if source.shape != work.target.shape or not (is_box(source) and is_box(work.target)):
+        return False
+    wide = [axis for axis, extent in enumerate(source.shape) if extent != 1]
+    fastest = {min(wide, key=lambda axis: abs(estimate(x.strides[axis])), default=0) for x in (source, work.target)}
+    return len(fastest) > 1
+
+
+class _Dataflow:
+    def __init__(self, state: dace.SDFGState, containers: Containers) -> None:
+        self.state, self.containers = state, containers
+        self.fresh: set[Buffer] = set()  # Allocated for this state.
+        self._latest: dict[Buffer, dace.nodes.AccessNode] = {}
+
+    def add_formula(self, work: Compute) -> None:
+        connectors: dict[View, str] = {}
+
+        def leaf(old: Leaf) -> Formula:
+            if isinstance(old, Load):
+                return Load(connectors.setdefault(_unstretched(old.source), f"_x{len(connectors)}"), old.dtype)
+            return formulas.integer(self.containers.extent(old.value)) if isinstance(old, Integer) else old
+
+        name = getattr(work.formula, "operation", "copy" if isinstance(work.formula, Load) else "fill")
+        node = Elementwise(name, rewritten(work.formula, leaf))
+        self.add(node, {connector: view for view, connector in connectors.items()}, work.target, work.line)
+
+    def add_routine(self, routine: Routine) -> None:
+        node = _NODES[routine.node](routine.name)
+        for name, value in routine.properties.items():
+            setattr(node, name, value)
+        inputs = {**routine.inputs, **({"_cin": routine.output} if routine.node == "Scatter" else {})}
+        self.add(node, inputs, routine.output, routine.line, routine.conjugated)
+
+    def add(
+        self, node: Node, inputs: Mapping[str, View], output: View, line: Line, conjugated: Sequence[str] = ()
+    ) -> None:
+        state, arrangements = self.state, {}
+        state.add_node(node)
+        node.debuginfo = dace.dtypes.DebugInfo(line.number, filename=line.file or None)
+        node.is_checked = True
+        for connector, view in inputs.items():
+            memlet, arrangement = self.containers.operand(view)
+            arrangements[connector] = replace(arrangement, conjugate=connector in conjugated)
+            if view.buffer not in self._latest:
+                self._latest[view.buffer] = add_access(state, memlet.data)
+            node.add_in_connector(connector)
+            state.add_edge(self._latest[view.buffer], None, node, connector, memlet)
+        memlet, arrangements["_c"] = self.containers.operand(output)
+        # The rest of the array may hold what an earlier iteration of a loop wrote.
+        memlet.dynamic = output.buffer.kind == "temporary" and not (output.is_whole or output.buffer in self.fresh)
+        self._latest[output.buffer] = add_access(state, memlet.data)
+        node.add_out_connector("_c", force=True)
+        state.add_edge(node, "_c", self._latest[output.buffer], None, memlet)
+        node.arrangements = arrangements
+        node.declare_reads(state)
+
+
+def add_access(state: dace.SDFGState, name: str) -> dace.nodes.AccessNode:
+    """Without the walk up Python's stack by which DaCe gives each node a line."""
+    state.add_node(node := dace.nodes.AccessNode(name))
+    return node
+
+
+def _unstretched(view: Any) -> View:
+    """An elementwise node broadcasts by itself."""
+    for axis, (extent, stride) in enumerate(zip(view.shape, view.strides)):
+        if stride == 0 and extent != 1:
+            view = view.sliced(axis, 0, 1)
+    result: View = view
+    return result

@@ -1,0 +1,303 @@
+"""The ir's regions as DaCe's: a chain of states, loops, branches and maps."""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import dace
+import sympy
+from dace.properties import CodeBlock
+from dace.sdfg.state import BreakBlock, ConditionalBlock, ContinueBlock, ControlFlowRegion, LoopRegion
+
+from ...ir import formulas
+from ...ir.batches import Batcher, Work
+from ...ir.builder import as_extent
+from ...ir.formulas import Formula, Load
+from ...ir.memory import Buffer
+from ...ir.operations import (
+    Allocate,
+    Block,
+    Branch,
+    Callback,
+    Check,
+    Compute,
+    Define,
+    Exit,
+    Line,
+    Locate,
+    Loop,
+    Operation,
+    Point,
+    Routine,
+    Subgraph,
+    extents_of,
+    walk,
+    writes,
+)
+from ...ir.schedules import defined_in, uses
+from ...planning.extents import symbols_in
+from ..to_gpu import place_on_gpu
+from . import nodes
+from .chain import Chain
+from .containers import Containers, Memory
+from .tasklets import Code
+
+
+@dataclass
+class Context:
+    """What the regions of one program share, and what they leave for the steps that follow."""
+
+    memory: Memory
+    uses: Counter[Any]
+    on_gpu: bool
+    errors: list[BaseException] | None
+    requests: list[Buffer | Callback] = field(default_factory=list)
+    #: For each temporary, the state before which it must be given memory.
+    allocations: dict[Buffer, tuple[dace.SDFGState, Containers]] = field(default_factory=dict)
+
+
+def fill_graph(context: Context, containers: Containers, body: Sequence[Operation], given: set[Any]) -> None:
+    """Symbols other than the `given` ones, and references, start as zero. DaCe would ask the caller for them."""
+    sdfg, symbols = containers.sdfg, containers.symbols
+    chain = Chain(sdfg)
+    start, nulls = chain.add_state("start"), chain.add_state("no_references")
+    _Region(context, containers, chain, set(), {}).lower(body)
+    outer = {symbols.name(thing) for thing in given}
+    sdfg.edges_between(start, nulls)[0].data.assignments = {name: "0" for name in sdfg.symbols if name not in outer}
+    code = Code(containers)
+    for reference in dict.fromkeys(x.reference for x in walk(body) if isinstance(x, Point)):
+        if symbols.name(reference) in sdfg.arrays:
+            code.point(reference, "nullptr")
+    if code.lines:
+        code.add_to(nulls, "no_references")
+
+
+class _Region:
+    """`derived` has the derived symbols that hold their values here, and `jumps` the kind of jump out of each block."""
+
+    def __init__(
+        self, context: Context, containers: Containers, chain: Chain, derived: set[Any], jumps: dict[Block, type]
+    ) -> None:
+        self.context, self.containers, self.symbols, self.chain = context, containers, containers.symbols, chain
+        self.derived, self.jumps = derived, jumps
+        self.batcher = Batcher(context.memory.aliases, self._add_batch)
+
+    def lower(self, body: Sequence[Operation]) -> None:
+        for operation in body:
+            self._lower(operation)
+        self.batcher.finish()
+        self.chain.close()
+
+    def _lower(self, operation: Operation) -> None:
+        self._derive(operation)
+        match operation:
+            case Allocate() | Compute():
+                self.batcher.add(operation)
+            case Routine():
+                for work in nodes.with_fit_operands(operation):
+                    self.batcher.add(work)
+            case Define():
+                self._define(operation)
+            case Check():
+                self._check(operation)
+            case Branch():
+                self._branch(operation)
+            case Block([Loop() as loop]):
+                self._derive(loop)
+                self.batcher.finish()
+                self._forget(defined_in([loop]))
+                self._map(loop) if loop.is_parallel else self._loop(operation, loop)
+            case Block(body):
+                self.jumps = {**self.jumps, operation: ContinueBlock}
+                for inner in body:
+                    self._lower(inner)
+            case Exit(block):
+                self.batcher.finish()
+                self.chain.add(self.jumps[block](self.chain.label("jump")))
+            case Subgraph():
+                self.batcher.finish()
+                self._subgraph(operation)
+            case Point() | Locate() | Callback():
+                self.batcher.finish()
+                self._use_addresses(operation)
+
+    def _add_batch(self, batch: list[Work]) -> None:
+        state = self.chain.add_state("work")
+        nodes.fill(state, self.containers, batch)
+        self.context.allocations.update((x.buffer, (state, self.containers)) for x in batch if isinstance(x, Allocate))
+
+    # Symbols and conditions.
+
+    def _derive(self, operation: Operation) -> None:
+        for derived in (x for extent in extents_of(operation) for x in self.symbols.derived_in(extent)):
+            if derived not in self.derived:
+                self.derived.add(derived)
+                self._assign(derived, self.symbols.definition(derived), derived.args)
+
+    def _assign(self, symbol: sympy.Expr, code: str, operands: Sequence[Any]) -> None:
+        read = {x.name for operand in operands for x in symbols_in(self.containers.extent(operand))}
+        self.chain.assign(self.containers.extent(symbol).name, code, read)
+
+    def _forget(self, changed: Sequence[sympy.Symbol]) -> None:
+        self.derived = {derived for derived in self.derived if symbols_in(derived).isdisjoint(changed)}
+
+    def _define(self, define: Define) -> None:
+        symbol, value = define.symbol, as_extent(define.formula)
+        code = self.symbols.python(value) if value is not None else self._scalar(define.formula)
+        if define.is_update:
+            self.batcher.finish(lambda work: any(symbol in symbols_in(extent) for extent in extents_of(work)))
+        self._assign(symbol, code, [] if value is None else [value])
+        self._forget([symbol])
+
+    def _on_the_host(self, formula: Formula, and_visible: bool = False) -> Formula:
+        """The same value, with its operands computed, and downloaded if they are on a GPU."""
+        if any(self.containers.is_on_device(view.buffer) for view in formulas.sources(formula)):
+            copy = Buffer("__download", "variable", formula.dtype).whole
+            self.batcher.add(Compute(copy, formula, Line("", 0)))
+            formula = Load(copy, copy.dtype)
+        self.batcher.finish_writing([view.buffer for view in formulas.sources(formula)], and_visible)
+        return formula
+
+    def _scalar(self, formula: Formula) -> str:
+        """The name of a Scalar that holds the value."""
+        formula = self._on_the_host(formula)
+        if isinstance(formula, Load):
+            name = self.containers.name(formulas.sources(formula)[0].buffer)
+            if isinstance(self.containers.sdfg.arrays[name], dace.data.Scalar):
+                return name
+        code, variable = Code(self.containers), Buffer("__value", "variable", formula.dtype)
+        code.assign(variable, code.value(formula))
+        code.add_to(self.chain.add_state("evaluate"), "evaluate")
+        return self.containers.name(variable)
+
+    def _check(self, check: Check) -> None:
+        condition = self._on_the_host(check.condition, and_visible=True)
+        code = Code(self.containers)
+        check = replace(check, condition=condition, values=tuple(map(self._on_the_host, check.values)))
+        code.check(check, self.context.errors)
+        code.add_to(self.chain.add_state("check"), "check")
+
+    # Regions.
+
+    def _inside(self, region: ControlFlowRegion, body: Sequence[Operation], jumps: dict[Block, type]) -> None:
+        _Region(self.context, self.containers, Chain(region, self.chain), set(self.derived), jumps).lower(body)
+
+    def _branch(self, branch: Branch) -> None:
+        if any(self.containers.is_on_device(view.buffer) for view in formulas.sources(branch.condition)):
+            branch = replace(branch, condition=self._on_the_host(branch.condition))
+        self.batcher.finish()
+        condition = self._scalar(branch.condition)
+        self.chain.add(block := ConditionalBlock(self.chain.label("if"), sdfg=self.containers.sdfg))
+        sides = [(condition, branch.then), (None if branch.then else f"not {condition}", branch.otherwise)]
+        for test, body in sides:
+            if body:
+                region = ControlFlowRegion(self.chain.label("side"), sdfg=self.containers.sdfg)
+                block.add_branch(test and CodeBlock(test), region)
+                self._inside(region, body, self.jumps)
+        self._forget(defined_in([branch]))
+
+    def _loop(self, block: Block, loop: Loop) -> None:
+        header: tuple[str, ...] = ("True",)
+        if loop.variable is not None:
+            i, start, stop = (self._bound(x) for x in (loop.variable, loop.start, loop.stop))
+            header = (f"{i} {'<' if loop.step > 0 else '>'} {stop}", i, f"{i} = {start}", f"{i} = {i} + {loop.step}")
+        self.chain.add(region := LoopRegion(self.chain.label("loop"), *header, sdfg=self.containers.sdfg))
+        self._inside(region, loop.body, {block: BreakBlock})
+
+    def _bound(self, value: Any) -> str:
+        self.containers.extent(value)
+        return self.symbols.python(value)
+
+    def _map(self, loop: Loop) -> None:
+        """Its body is a graph of its own, with the buffers that nothing outside it uses."""
+        loops = [loop]
+        while (inner := _only_loop(loops[-1].body)) and inner.is_parallel:
+            self._derive(inner)
+            loops.append(inner)
+        body, context = loops[-1].body, self.context
+        if len(body) == 1 and isinstance(again := body[0], Block) and not _only_loop(body):
+            again.body[:] = [Loop(body=[*again.body, Exit(again)])]  # There is no loop to continue.
+        own = uses(body)
+        shared = [x for x in own if isinstance(x, Buffer) and own[x] < context.uses[x]]
+        given = {x for x in own if not isinstance(x, Buffer)} - _first_defined(body)
+        nested = dace.SDFG(self.chain.label("iteration"))
+        containers = Containers(nested, context.memory, shared, in_kernel=context.on_gpu)
+        fill_graph(context, containers, body, given)
+
+        written = {view.buffer for operation in walk(body) for view in writes(operation)}
+        ranges = {}
+        for each in loops:
+            start, stop = self.containers.extent(each.start), self.containers.extent(each.stop)
+            last = stop - (1 if each.step > 0 else -1)
+            ranges[self.symbols.name(each.variable)] = dace.subsets.Range([(start, last, each.step)])
+        state = self.chain.add_state("map")
+        schedule = dace.ScheduleType.GPU_Device if context.on_gpu else dace.ScheduleType.CPU_Multicore
+        scope = state.add_map("iterations", ranges, schedule)
+        if all((each.start, each.stop) == (0, 1) for each in loops) and context.on_gpu:
+            scope[0].map.gpu_block_size = [1, 1, 1]
+        buffers = {containers.name(buffer): buffer for buffer in shared}
+        mapping = {name: name for name in nested.free_symbols}
+        for name in mapping.keys() - ranges.keys():
+            self.containers.sdfg.symbols.setdefault(name, dace.int64)
+        self._nest(state, nested, buffers, {name for name, x in buffers.items() if x in written}, mapping, scope)
+
+    def _subgraph(self, call: Subgraph) -> None:
+        graph = copy.deepcopy(call.graph)
+        if self.context.on_gpu:
+            place_on_gpu(graph)
+        mapping = {name: self.containers.extent(value) for name, value in call.symbols.items()}
+        self._nest(self.chain.add_state("call"), graph, dict(call.buffers), set(call.written), mapping, ())
+
+    def _nest(
+        self,
+        state: dace.SDFGState,
+        graph: dace.SDFG,
+        buffers: dict[str, Buffer],
+        written: set[str],
+        mapping: dict[str, Any],
+        scope: Sequence[Any],
+    ) -> None:
+        node = state.add_nested_sdfg(graph, dict.fromkeys(buffers), dict.fromkeys(sorted(written)), mapping)
+        for connector, buffer in buffers.items():
+            name = self.containers.name(buffer)
+            path = [nodes.add_access(state, name), *scope[:1], node]
+            state.add_memlet_path(*path, dst_conn=connector, memlet=self.containers.whole(buffer), propagate=False)
+            if connector in written:
+                path, memlet = [node, *scope[1:], nodes.add_access(state, name)], self.containers.whole(buffer)
+                memlet.dynamic = True
+                state.add_memlet_path(*path, src_conn=connector, memlet=memlet, propagate=False)
+        for first, second in ((scope[0], node), (node, scope[1])) if scope else ():
+            if not state.edges_between(first, second):
+                state.add_nedge(first, second, dace.Memlet())
+
+    def _use_addresses(self, operation: Point | Locate | Callback) -> None:
+        code = Code(self.containers)
+        match operation:
+            case Point(reference, view):
+                code.point(reference, code.address(view))
+            case Locate(target, view):
+                code.assign(target.buffer, f"reinterpret_cast<int64_t>({code.address(view)})")
+            case Callback(_, inputs, outputs):
+                words = [word for view in inputs for word in code.described(view)]
+                words += [word for view in outputs for word in code.described(view, is_written=True)]
+                code.lines.append(f"{code.ask(len(self.context.requests), words)};")
+                self.context.requests.append(operation)
+        name = type(operation).__name__.lower()
+        code.add_to(self.chain.add_state(name), name)
+
+
+def _only_loop(body: Sequence[Operation]) -> Loop | None:
+    match body:
+        case [Block([Loop() as loop])]:
+            return loop
+    return None
+
+
+def _first_defined(body: Sequence[Operation]) -> set[sympy.Symbol]:
+    """The symbols that get their first values here."""
+    firsts = (x for x in walk(body) if not (isinstance(x, Define) and x.is_update))
+    return {x.symbol if isinstance(x, Define) else getattr(x, "variable", None) for x in firsts} - {None}

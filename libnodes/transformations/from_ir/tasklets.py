@@ -1,0 +1,120 @@
+"""The C++ that steers a program: conditions, checks, pointers, and requests to the caller."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import dace
+import numpy as np
+
+from ...ir.formulas import Formula, Load
+from ...ir.memory import Buffer, View
+from ...ir.operations import Check
+from ...planning.extents import Extent, symbols_in
+from ...sdfg import cpp, printing
+from .containers import Containers
+from .nodes import add_access
+
+_HEADERS = Path(cpp.__file__).parent
+
+
+class Code:
+    """One tasklet, which has a state to itself. Each method returns an expression that its lines may use."""
+
+    def __init__(self, containers: Containers) -> None:
+        self.containers = containers
+        self.lines: list[str] = []
+        self._symbols: set[str] = set()
+        self._headers = {printing.INCLUDE: None}
+        #: By connector: the container, the connector's type, and for an output the container's own connector.
+        self._inputs: dict[str, tuple[str, dace.typeclass]] = {}
+        self._outputs: dict[str, tuple[str, dace.typeclass, str | None]] = {}
+
+    def include(self, header: str) -> None:
+        self._headers[f'#include "{_HEADERS / header}"'] = None
+
+    def integer(self, value: Extent) -> str:
+        value = self.containers.extent(value)
+        self._symbols |= {symbol.name for symbol in symbols_in(value)}
+        return printing.integer(value)
+
+    def address(self, view: View, is_written: bool = False) -> str:
+        """Of its first element."""
+        name, dtype = self.containers.name(view.buffer), cpp.typeclass(view.dtype)
+        if is_written:
+            return f"({self.output(name, dace.pointer(dtype))} + {self.integer(view.offset)})"
+        return f"({self._input(name, dace.pointer(dtype))} + {self.integer(view.offset)})"
+
+    def value(self, formula: Formula) -> str:
+        lines, result = printing.statements(formula, self._leaf, prefix=f"__ln_v{len(self.lines)}_")
+        self.lines += lines
+        return result
+
+    def _leaf(self, leaf: Any) -> str:
+        if not isinstance(leaf, Load):
+            return self.integer(leaf.value)
+        view: Any = leaf.source
+        name = self.containers.name(view.buffer)
+        if isinstance(self.containers.sdfg.arrays[name], dace.data.Scalar):
+            return self._input(name, cpp.typeclass(view.dtype))
+        return f"(*{self.address(view)})"
+
+    def _input(self, name: str, kind: dace.typeclass) -> str:
+        known = (connector for connector, given in self._inputs.items() if given == (name, kind))
+        self._inputs[connector := next(known, f"__in{len(self._inputs)}")] = name, kind
+        return connector
+
+    def output(self, name: str, kind: dace.typeclass, port: str | None = None) -> str:
+        self._outputs[connector := f"__out{len(self._outputs)}"] = name, kind, port
+        return connector
+
+    def assign(self, variable: Buffer, value: str) -> None:
+        self.lines.append(f"{self.output(self.containers.name(variable), cpp.typeclass(variable.dtype))} = {value};")
+
+    def point(self, reference: Buffer, address: str) -> None:
+        kind = dace.pointer(cpp.typeclass(reference.dtype))
+        self.lines.append(f"{self.output(self.containers.name(reference), kind, 'set')} = ({kind.ctype})({address});")
+
+    def check(self, check: Check, errors: list[BaseException] | None) -> None:
+        """The failure names its place among the `errors`. Without those it carries the message itself."""
+        condition, values = self.value(check.condition), [f"(long long)({self.value(x)})" for x in check.values]
+        if errors is None:
+            message = str(check.error).replace("%", "%%")
+            kind, text = _builtin_kind(check.error), message.format(*["%lld"] * len(values)) if values else message
+        else:
+            kind, text = str(len(errors)), " ".join(["%lld"] * len(values)) or "-"
+            errors.append(check.error)
+        arguments = ", ".join([cpp.literal(kind), cpp.literal(text), *values])
+        self.lines.append(f"if (!({condition})) libnodes::fail(__state, {arguments});")
+
+    def ask(self, request: int, words: Sequence[str]) -> str:
+        self.include("requests.h")
+        return f"libnodes::ask({', '.join(['__state', str(request), *words])})"
+
+    def described(self, view: View, is_written: bool = False) -> list[str]:
+        return [self.address(view, is_written), *map(self.integer, (*view.shape, *view.strides))]
+
+    def add_to(self, state: dace.SDFGState, name: str) -> None:
+        sdfg = self.containers.sdfg
+        inputs, outputs = ({connector: x[1] for connector, x in side.items()} for side in (self._inputs, self._outputs))
+        options = {"inputs": inputs, "outputs": outputs, "code_global": "\n".join(self._headers), "side_effects": True}
+        state.add_node(tasklet := cpp.tasklet(name, "\n".join(self.lines), self._symbols, **options))
+        for connector, (data, _) in self._inputs.items():
+            state.add_edge(add_access(state, data), None, tasklet, connector, sdfg.make_array_memlet(data))
+        for connector, (data, kind, port) in self._outputs.items():
+            memlet = _somewhere_in(sdfg, data) if isinstance(kind, dace.pointer) else sdfg.make_array_memlet(data)
+            state.add_edge(tasklet, connector, add_access(state, data), port, memlet)
+
+
+def _somewhere_in(sdfg: dace.SDFG, name: str) -> dace.Memlet:
+    memlet = sdfg.make_array_memlet(name)
+    memlet.dynamic = True
+    return memlet
+
+
+def _builtin_kind(error: BaseException) -> str:
+    known = (kind for kind in type(error).__mro__ if kind is np.linalg.LinAlgError or kind in vars(builtins).values())
+    return next(known).__name__
