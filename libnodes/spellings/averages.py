@@ -34,6 +34,8 @@ from .views import along, broadcast_to, squeeze, transpose, transposed, with_ran
 
 
 def spread(
+    is_root: bool,
+    skips_nan: bool,
     builder: Builder,
     a: Any,
     axis: Any = None,
@@ -45,8 +47,6 @@ def spread(
     where: Any = True,
     mean: Any = NO_VALUE,
     correction: Any = NO_VALUE,
-    _is_root: bool = False,
-    _skips_nan: bool = False,
 ) -> Any:
     """The variance, or its root. Without degrees of freedom it divides by zero, but is NaN if NaN are skipped."""
     array, target = as_array(builder, a), as_target(out)
@@ -67,16 +67,16 @@ def spread(
     else:
         count = call(builder, np.sum, broadcast_to(builder, where, array.shape), axes, INDEX, keepdims=keepdims)
 
-    def finished(total: Term, count: Term, lost: Term) -> Term:
+    def finished(total: Term, count: Term, lost: Term) -> Any:
         variance = total / np.maximum(count - lost, 0).astype(real_type(total.dtype))
-        variance = either(count > lost, variance, np.nan) if _skips_nan else variance
-        return (np.sqrt(variance) if _is_root else variance).astype(wanted)
+        variance = either(count > lost, variance, np.nan) if skips_nan else variance
+        return (np.sqrt(variance) if is_root else variance).astype(wanted)
 
     return delivered(pointwise(builder, finished, total, count, ddof if correction is NO_VALUE else correction), target)
 
 
-spells(np.var, methods=["var"])(spread)
-spells(np.std, methods=["std"])(functools.partial(spread, _is_root=True))
+spells(np.var, methods=["var"])(functools.partial(spread, False, False))
+spells(np.std, methods=["std"])(functools.partial(spread, True, False))
 
 
 @spells(np.ptp)
@@ -86,7 +86,7 @@ def ptp(builder: Builder, a: Any, axis: Any = None, out: Any = None, keepdims: A
     return delivered(call(builder, np.subtract, *extremes), as_target(out))
 
 
-def _spread_out(weights: Array, array: Array, axis: Any) -> Array:
+def _aligned_weights(weights: Array, array: Array, axis: Any) -> Array:
     """The weights have the array's shape, or its extents along the axes."""
     builder = array.builder
     is_alike = formulas.conjunction(*map(builder.equal, weights.shape, array.shape))
@@ -105,9 +105,10 @@ def average(
     axes = as_axes(axis, array.ndim)
     if weights is None:
         result = call(builder, np.mean, array, axes, keepdims=keepdims)
+        builder.check(builder.at_least(size_of(result.shape), 1), ZeroDivisionError, "division by zero")
         total = number(builder, size_of([array.shape[i] for i in axes]))
     else:
-        weights = _spread_out(as_array(builder, weights), array, axis)
+        weights = _aligned_weights(as_array(builder, weights), array, axis)
         dtype = promote([inexact_type(array.dtype), weights.dtype])
         wide = accumulator(dtype)
         total = call(builder, np.sum, weights, axes, wide, keepdims=keepdims)
@@ -117,9 +118,6 @@ def average(
         result = pointwise(builder, lambda x, w: (x / w).astype(dtype), sums, total)
     if not as_flag(returned, "returned"):
         return result
-    if weights is None:
-        message = "division by zero"
-        builder.check(builder.at_least(size_of(result.shape), 1), ZeroDivisionError, message)
     return result, pointwise(builder, lambda x, w: w.astype(x.dtype), result, total)
 
 
@@ -168,7 +166,7 @@ def corrcoef(builder: Builder, x: Any, y: Any = None, rowvar: Any = True, *, dty
     if not covariance.ndim:
         return as_result(covariance) / covariance
 
-    def coefficient(value: Term, row: Term, column: Term) -> Term:
+    def coefficient(value: Term, row: Term, column: Term) -> Any:
         quotient = value / np.sqrt(row.real) / np.sqrt(column.real)
         return by_parts(lambda part: np.minimum(np.maximum(part, -1), 1), quotient)
 

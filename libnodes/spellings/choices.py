@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..ir.builder import Builder
-from ..ir.formulas import BOOL, FALSE, INDEX
+from ..ir.formulas import BOOL, INDEX
 from .broadcasting import copied, require_broadcast
-from .conversion import NO_VALUE, as_array, as_arrays, as_operand, as_target, require_cast
+from .conversion import NO_VALUE, as_array, as_arrays, as_operand, as_target, only_if, require_cast
 from .gathers import cycled
 from .numbers import checked_cast, formula_of
 from .selections import nonzero
@@ -100,7 +100,7 @@ def clip_method(builder: Builder, a: Any, /, min: Any = None, max: Any = None, o
     dtype = common_type(array, *bounds)
     bounds = [converted(builder, bound, dtype) for bound in bounds]
 
-    def clipped(x: Term, *limits: Term) -> Term:
+    def clipped(x: Any, *limits: Term) -> Any:
         for (ufunc, _), limit in zip(given, limits):
             x = ufunc(x.astype(dtype), limit.astype(dtype))
         return x
@@ -154,14 +154,17 @@ def putmask(builder: Builder, a: Any, /, mask: Any, values: Any) -> None:
         require_cast(values.dtype, target.dtype, "safe")
     source = as_array(builder, values, target.dtype)
 
-    def spread(array: Array) -> Array:
-        """Its elements in row-major order, in the target's shape."""
-        if array.shape == target.shape or array.size == 1:
-            return array if array.shape == target.shape else array.through(array.view.with_rank(0))
+    def in_shape(array: Array) -> Array:
+        """Its elements in row-major order, repeated to fill the target's shape."""
+        if array.shape == target.shape:
+            return array
+        if array.size == 1:
+            return array.through(array.view.with_rank(0))
         flat = cycled(array, target.size)
         flat = flat if flat.view.is_row_major else copied(flat)
         return flat.through(dense(flat.view, target.shape))
 
-    if (has_values := builder.at_least(source.size, 1)) != FALSE:
-        with builder.when(has_values):
-            assign(target, either, spread(chosen), spread(source), target)
+    def write() -> None:
+        assign(target, either, in_shape(chosen), in_shape(source), target)
+
+    only_if(builder, builder.at_least(source.size, 1), write)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from .broadcasting import copied, copy_into, generated, like, require_equal
 from .numbers import REAL, as_item, extent_of, formula_of, supported
 from .values import PYTHON_NUMBERS, Array, Scalar, Value, is_scalar, known, number, scalar
 
-NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = np._NoValue
 _MOST_SPELT_OUT = 64  # The elements of a literal array that are written into its formula, and so need no memory.
 
 
@@ -155,6 +155,20 @@ def is_certain(builder: Builder, condition: Formula, advice: str) -> bool:
     if condition != formulas.TRUE:
         builder.check(formulas.negation(condition), NotImplementedError, advice)
     return condition == formulas.TRUE
+
+
+def only_if(builder: Builder, condition: Formula, work: Callable[[], object]) -> None:
+    """Do the work, in a branch if only the run can tell whether the condition holds."""
+    if condition == formulas.TRUE:
+        work()
+    elif condition != formulas.FALSE:
+        with builder.when(condition):
+            work()
+
+
+def is_sequence(given: Any) -> bool:
+    """Whether an argument holds several values, as opposed to being one."""
+    return isinstance(given, tuple | list | range) or (isinstance(given, Array) and given.ndim > 0)
 
 
 def require_cast(source: np.dtype, target: np.dtype, casting: Any = "same_kind") -> None:

@@ -8,20 +8,26 @@ from typing import Any
 import numpy as np
 
 from ..ir.builder import Builder
-from ..ir.formulas import INDEX, Constant, Formula, cast, same_type
-from ..planning.dtypes import can_cast
+from ..ir.formulas import FALSE, INDEX, TRUE, Constant, Formula, cast, same_type
 from ..planning.extents import Extent
 from .broadcasting import copied, copy_into, generated, like
-from .conversion import as_array, as_dtype, as_flag, as_operand, as_shape, as_size
+from .conversion import as_array, as_dtype, as_flag, as_operand, as_shape, as_size, is_sequence, require_cast
 from .numbers import checked_cast, formula_of
-from .table import call, refuse, spells
+from .table import call, spells
+from .terms import Term
 from .ufuncs import common_type, type_of
-from .values import Array, Value, known, number, scalar
+from .values import Array, Scalar, Value, is_python_number, known, number, scalar
+from .views import is_contiguous, transpose, with_rank
 
 
-@spells(np.empty, np.ndarray)
+@spells(np.empty)
 def empty(builder: Builder, shape: Any, dtype: Any = None, order: Any = "C") -> Array:
     return like(builder, (), as_shape(builder, shape), as_dtype(dtype), known(order, "`order`"))
+
+
+@spells(np.ndarray)
+def ndarray(builder: Builder, shape: Any, dtype: Any = None, *, order: Any = None) -> Array:
+    return empty(builder, shape, dtype, order or "C")
 
 
 @spells(np.empty_like)
@@ -73,7 +79,9 @@ for _value, _new, _like in ((0, np.zeros, np.zeros_like), (1, np.ones, np.ones_l
 
 
 @spells(methods=["fill"])
-def fill(builder: Builder, a: Array, value: Any, /) -> None:
+def fill(builder: Builder, a: Array, value: Any) -> None:
+    if is_sequence(value):
+        raise (TypeError if a.dtype.kind == "c" else ValueError)("setting an array element with a sequence.")
     a[...] = value
 
 
@@ -90,13 +98,15 @@ def array(
 ) -> Array:
     dtype, order = None if dtype is None else as_dtype(dtype), known(order, "`order`") or "K"
     result = object if isinstance(object, Array) else as_array(builder, object, dtype)
-    view = result.view.transposed(range(result.ndim)[::-1]) if order == "F" else result.view
-    is_fit = order in ("K", "A") or (view.is_row_major and not isinstance(result.part, str))
-    if not is_fit or dtype not in (None, result.dtype) or (known(copy, "`copy`") and result is object):
+    is_converted, must_copy = dtype not in (None, result.dtype), known(copy, "`copy`") and result is object
+    is_fit = TRUE if order in ("K", "A") else is_contiguous(transpose(builder, result) if order == "F" else result)
+    if is_converted or must_copy or (is_fit != TRUE and 0 not in result.shape):
         if copy is not None and not copy:
             raise ValueError("Unable to avoid copy while creating an array as requested.")
-        result = copied(result, dtype, order)
-    return result if result.ndim >= known(ndmin, "`ndmin`") else result.through(result.view.with_rank(ndmin))
+        source, result = result, copied(result, dtype, order)
+        advice = "an array is written after a conversion that copies it only for other sizes; use np.array to copy it"
+        builder.note_false_view(result.view, source.view, FALSE if is_converted or must_copy else is_fit, advice)
+    return with_rank(result, known(ndmin, "`ndmin`"))
 
 
 @spells(np.asarray, np.asanyarray)
@@ -118,10 +128,10 @@ def asfortranarray(builder: Builder, a: Any, dtype: Any = None) -> Array:
 def astype(
     builder: Builder, x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True
 ) -> Any:
-    if not isinstance(x, Value | np.generic):
-        raise TypeError(f"Input should be a NumPy array or scalar. It is a {type(x)} instead.")
-    if not can_cast(x.dtype, dtype := as_dtype(dtype), known(casting, "`casting`")):  # type: ignore[union-attr]
-        raise TypeError(f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule {casting!r}")  # type: ignore[union-attr]
+    if not isinstance(x, Array | Scalar | np.generic) or is_python_number(x):
+        raise TypeError("Input should be a NumPy array or scalar.")
+    dtype = as_dtype(dtype)
+    require_cast(x.dtype, dtype, casting)
     if not isinstance(x, Array):
         return scalar(builder, cast(formula_of(x), dtype))
     return array(builder, x, dtype, copy=as_flag(copy, "copy") or None, order=order)
@@ -129,23 +139,22 @@ def astype(
 
 @spells(np.arange)
 def arange(
-    builder: Builder, *bounds: Any, dtype: Any = None, start: Any = None, stop: Any = None, step: Any = None
+    builder: Builder, first: Any = None, /, stop: Any = None, step: Any = None, dtype: Any = None, *, start: Any = None
 ) -> Array:
-    if len(bounds) == 4:
-        *bounds, dtype = bounds  # type: ignore[assignment]
-    if stop is not None and len(bounds) == 1:
-        refuse(start=start)
-        start, bounds = bounds[0], ()
-    given = [as_operand(builder, x) for x in bounds or (0 if start is None else start, stop) if x is not None]
-    first, last, step = (*[0] * (len(given) == 1), *given, 1 if step is None else step)[:3]
+    if (first is not None and start is not None) or (first is None and stop is None):
+        raise TypeError("arange() takes one start at most, and requires stop to be specified")
+    first, last = (0, first) if stop is None else (start if first is None else first, stop)
+    first, last, step = (
+        as_operand(builder, x) for x in (0 if first is None else first, last, 1 if step is None else step)
+    )
     natural = np.result_type(INDEX, *(formula_of(x).dtype for x in (first, last, step)))
     dtype = natural if dtype is None else as_dtype(dtype)
     if natural.kind == "c" or dtype.kind in "bc":
-        raise NotImplementedError("its type must be an integer or a real one")
+        raise NotImplementedError("its type must be an integer or a real one; convert the result with astype")
     count = count_of_steps(builder, first, last, step)
     # NumPy stores the first two elements, and continues by their difference.
     initial, second = (cast(formula_of(x), dtype) for x in (first, first + step))
-    delta = _difference(second, initial)
+    delta = (Term(second) - Term(initial)).formula
 
     def element(i: Formula) -> Formula:
         offset = cast(i, dtype) if delta == Constant.of(1, dtype) else same_type("multiply", cast(i, dtype), delta)
@@ -166,10 +175,3 @@ def count_of_steps(builder: Builder, first: Any, last: Any, step: Any) -> Extent
         raise ZeroDivisionError("division by zero")
     span = as_size(builder, last - first if step > 0 else first - last)
     return facts.quotient(facts.larger(span, 0) + abs(step) - 1, abs(step))
-
-
-def _difference(a: Formula, b: Formula) -> Formula:
-    if isinstance(a, Constant) and isinstance(b, Constant):
-        with np.errstate(all="ignore"):
-            return Constant.of(a.value - b.value, a.dtype)
-    return same_type("subtract", a, b)

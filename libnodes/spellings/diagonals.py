@@ -10,10 +10,10 @@ import numpy as np
 
 from ..ir import formulas
 from ..ir.builder import Builder
-from ..ir.formulas import BOOL, FALSE
+from ..ir.formulas import BOOL
 from ..planning.extents import Extent, is_fixed
 from .broadcasting import copy_into
-from .conversion import as_array, as_axis, as_dtype, as_flag, as_size
+from .conversion import as_array, as_axis, as_dtype, as_flag, as_size, only_if
 from .gathers import cycled
 from .numbers import extent_of
 from .selections import coordinates, flat_positions
@@ -121,11 +121,7 @@ def fill_diagonal(builder: Builder, a: Array, val: Any, wrap: Any = False) -> No
     a.require_writable()
     count = functools.reduce(builder.facts.smaller, a.shape[:2])
     line, values = a.through(a.view.restrided([count], [sum(a.view.strides)])), as_array(builder, val, a.dtype)
-    if values.size == 1:
-        copy_into(line, values)
-    elif (has_values := builder.at_least(values.size, 1)) != FALSE:
-        with builder.when(has_values):
-            copy_into(line, cycled(values, count))
+    only_if(builder, builder.at_least(values.size, 1), lambda: copy_into(line, cycled(values, count)))
 
 
 def _indices(is_lower: bool, builder: Builder, n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:

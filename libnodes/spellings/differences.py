@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from ..ir.builder import Builder
 from ..ir.formulas import BOOL
 from .broadcasting import like
-from .conversion import NO_VALUE, as_array, as_axes, as_axis, as_operand, matched
+from .conversion import NO_VALUE, as_array, as_axes, as_axis, as_operand, is_sequence, matched
 from .joins import concatenate
 from .table import call, spells
 from .terms import Term, assign, inexact_type, pointwise
@@ -63,7 +64,7 @@ def trapezoid(builder: Builder, y: Any, x: Any = None, dx: Any = 1.0, axis: Any 
     return call(builder, np.sum, areas, axis)
 
 
-def _parabola(f0: Term, f1: Term, f2: Term, h0: Term, h1: Term, at: int) -> Any:
+def _parabola(at: int, f0: Term, f1: Term, f2: Term, h0: Term, h1: Term) -> Any:
     """The slope, at one of three points, of the parabola through them. The gaps between them are h0 and h1."""
     first, second = (f1 - f0) / h0, (f2 - f1) / h1
     bend = (second - first) / (h0 + h1)
@@ -72,13 +73,11 @@ def _parabola(f0: Term, f1: Term, f2: Term, h0: Term, h1: Term, at: int) -> Any:
 
 def _derivative(array: Array, axis: int, spacing: Any, edge_order: int) -> Array:
     builder, length, dtype = array.builder, array.shape[axis], inexact_type(array.dtype)
-    is_even = not getattr(spacing, "ndim", 0)
+    is_even = not is_sequence(spacing)
     if not is_even:
         points = matched(spacing, (length,), "the array of coordinates")
         gaps = along(diff(builder, as_array(builder, points, inexact_type(points.dtype))), axis, array.ndim)
-    message = (
-        "Shape of array too small to calculate a numerical gradient, at least (edge_order + 1) elements are required."
-    )
+    message = "Shape of array too small to calculate a numerical gradient; it needs edge_order + 1 elements"
     builder.check(builder.at_least(length, edge_order + 1), ValueError, message)
     result = like(builder, [array], array.shape, dtype)
     source = as_array(builder, array, dtype)
@@ -92,12 +91,12 @@ def _derivative(array: Array, axis: int, spacing: Any, edge_order: int) -> Array
     if is_even:
         write(1, length - 2, 0, 3, lambda f0, f1, f2, h, _: (f2 - f0) / (2.0 * h))
     else:
-        write(1, length - 2, 0, 3, lambda *terms: _parabola(*terms, at=1))
+        write(1, length - 2, 0, 3, functools.partial(_parabola, 1))
     for start, first, at in ((0, 0, 0), (length - 1, length - 1 - edge_order, 2)):
         if edge_order == 1:
             write(start, 1, first, 2, lambda f0, f1, h: (f1 - f0) / h)
         else:
-            write(start, 1, first, 3, lambda *terms, at=at: _parabola(*terms, at=at))
+            write(start, 1, first, 3, functools.partial(_parabola, at))
     return result
 
 
@@ -105,7 +104,7 @@ def _derivative(array: Array, axis: int, spacing: Any, edge_order: int) -> Array
 def gradient(builder: Builder, f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     array, spacings = as_array(builder, f), [as_operand(builder, x) for x in varargs or [1.0]]
     axes = as_axes(axis, array.ndim)
-    if len(spacings) == 1 and not getattr(spacings[0], "ndim", 0):
+    if len(spacings) == 1 and not is_sequence(spacings[0]):
         spacings *= len(axes)
     if len(spacings) != len(axes) or array.dtype == BOOL:
         raise TypeError("gradient needs numbers, and one spacing or one for each axis")

@@ -36,7 +36,7 @@ def linspace(
     (count,), has_end = as_shape(builder, [num]), as_flag(endpoint, "endpoint")
     start, stop = as_operand(builder, start), as_operand(builder, stop)
     natural = inexact_type(common_type(start, stop))
-    wanted, steps = natural if dtype is None else as_dtype(dtype), count - has_end
+    wanted, steps = natural if dtype is None else as_dtype(dtype), count - int(has_end)
     divisor = as_term(builder.facts.larger(steps, 1)).astype(real_type(natural))
     span = pointwise(builder, lambda a, b: b.astype(natural) - a.astype(natural), start, stop)
     step = pointwise(builder, lambda x: x / divisor, span)
@@ -79,17 +79,15 @@ def geomspace(
 ) -> Any:
     ends, (count,) = [as_operand(builder, x) for x in (start, stop)], as_shape(builder, [num])
     require_none(builder, (ends[0] == 0) | (ends[1] == 0), ValueError, "Geometric sequence cannot include zero")
-    natural = np.result_type(as_dtype(dtype), *(as_array(builder, x).dtype for x in ends))
-    natural = inexact_type(natural)
+    natural = inexact_type(np.result_type(as_dtype(dtype), *(as_array(builder, x).dtype for x in ends)))
+    wanted = natural if dtype is None else as_dtype(dtype)
     sign = pointwise(builder, lambda x: np.sign(x.astype(natural)), ends[0])
-    logarithms = [pointwise(builder, lambda x, s: np.log10(x.astype(natural) / s), x, sign) for x in ends]
-    exponents, has_end = linspace(builder, *logarithms, count, endpoint), as_flag(endpoint, "endpoint")
+    low, high = [pointwise(builder, lambda x, s: np.log10(x.astype(natural) / s), x, sign) for x in ends]
+    exponents, has_end = linspace(builder, low, high, count, endpoint), as_flag(endpoint, "endpoint")
 
     def element(exponent: Term, sign: Term, first: Term, last: Term) -> Term:
         value = either((position(0) == count - 1) & has_end, last.astype(natural), 10.0**exponent * sign)
-        return either(position(0) == 0, first.astype(natural), value).astype(
-            natural if dtype is None else as_dtype(dtype)
-        )
+        return either(position(0) == 0, first.astype(natural), value).astype(wanted)
 
     return moveaxis(builder, pointwise(builder, element, exponents, sign, *ends), 0, axis)
 

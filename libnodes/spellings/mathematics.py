@@ -1,4 +1,4 @@
-"""The `math` module, for numbers that vary at run time. Its results are Python's numbers, and it raises as Python does."""
+"""The `math` module, for numbers that vary at run time. It gives Python's numbers, and raises as Python does."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def _require(builder: Builder, condition: Any, error: type[Exception] = ValueErr
     builder.check(condition.formula, error, message)
 
 
-def _checked(builder: Builder, result: Term, arguments: list[Term], is_pole: Any) -> Any:
+def _checked(builder: Builder, result: Any, arguments: list[Term], is_pole: Any) -> Any:
     """NaN from numbers is a domain error. Infinity from finite ones is that at a pole, and elsewhere an overflow."""
     result = Term(builder.variable(result.formula))
     has_nan = functools.reduce(np.bitwise_or, map(np.isnan, arguments))
@@ -84,6 +84,13 @@ def _ulp(x: Term) -> Term:
     return either(np.isinf(size), size, either(np.isinf(above), size - np.nextafter(size, 0.0), above - size))
 
 
+def _length(*coordinates: Term) -> Any:
+    result: Any = abs(coordinates[0]) if coordinates else constant(0, REAL)
+    for coordinate in coordinates[1:]:
+        result = np.hypot(result, coordinate)
+    return result
+
+
 def _is_natural_pole(x: Term) -> Any:
     return (x <= 0) & (np.floor(x) == x)
 
@@ -99,7 +106,7 @@ _TOTAL: dict[Any, Callable[..., Any]] = {
     math.erf: functools.partial(operation, "erf"),
     math.erfc: functools.partial(operation, "erfc"),
     math.fabs: np.fabs,
-    math.hypot: lambda first, *others: functools.reduce(np.hypot, others, first) if others else abs(first),
+    math.hypot: _length,
     math.isfinite: np.isfinite,
     math.isinf: np.isinf,
     math.isnan: np.isnan,
@@ -198,8 +205,7 @@ def dist(builder: Builder, p: Any, q: Any, /) -> Any:
     first, second = as_arrays(builder, p), as_arrays(builder, q)
     if len(first) != len(second):
         raise ValueError("both points must have the same number of dimensions")
-    gaps = (_real(x) - _real(y) for x, y in zip(first, second))
-    return _weak(builder, functools.reduce(np.hypot, gaps, constant(0, REAL)))
+    return _weak(builder, _length(*(_real(x) - _real(y) for x, y in zip(first, second))))
 
 
 # The functions of integers.
@@ -215,13 +221,15 @@ def _natural(builder: Builder, value: Any) -> Any:
     return result
 
 
-def _as_natural(builder: Builder, term: Term) -> Any:
+def _as_natural(builder: Builder, term: Any) -> Any:
     return number(builder, builder.symbol(term.formula, 0))
 
 
 @_spells(math.gcd)
 def gcd(builder: Builder, *integers: Any) -> Any:
-    result = functools.reduce(np.gcd, (as_term(_integer(builder, x)) for x in integers), as_term(0))
+    result: Any = as_term(0)
+    for given in integers:
+        result = np.gcd(result, as_term(_integer(builder, given)))
     _require(builder, result >= 0, OverflowError, TOO_LARGE)
     return _as_natural(builder, result)
 
@@ -261,7 +269,7 @@ def factorial(builder: Builder, n: Any, /) -> Any:
 def perm(builder: Builder, n: Any, k: Any = None, /) -> Any:
     n = _natural(builder, n)
     k = n if k is None else _natural(builder, k)
-    count = _as_natural(builder, either(as_term(k) <= n, as_term(k), 0))
+    count = _as_natural(builder, either(as_term(k <= n), as_term(k), 0))
     return _product(builder, count, lambda total, i: total * (n - i + 1)) * (k <= n)
 
 

@@ -79,8 +79,8 @@ def _spread(
 ) -> Any:
     array = as_array(builder, a)
     _require_inexact(array, dtype, out)
-    options = {"where": _counted(array, where), "correction": correction, "_skips_nan": _can_be_nan(array)}
-    return spread(builder, array, axis, dtype, out, ddof, keepdims, _is_root=is_root, **options)
+    options = {"where": _counted(array, where), "correction": correction}
+    return spread(is_root, _can_be_nan(array), builder, array, axis, dtype, out, ddof, keepdims, **options)
 
 
 spells(np.nanvar)(functools.partial(_spread, False))

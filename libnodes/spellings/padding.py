@@ -10,7 +10,7 @@ from ..ir import formulas
 from ..ir.builder import Builder
 from ..planning.extents import Extent
 from .broadcasting import copy_into, like
-from .conversion import as_array, as_arrays, as_axis, as_shape
+from .conversion import as_array, as_arrays, as_axis, as_shape, is_sequence
 from .gathers import taken
 from .table import spells
 from .terms import Term, tabulated
@@ -25,8 +25,7 @@ def _pairs(builder: Builder, given: Any, rank: int) -> list[tuple[Any, Any]]:
     """A value for each end of each axis, from anything that broadcasts to that."""
 
     def items(part: Any, count: int) -> list[Any]:
-        is_sequence = isinstance(part, tuple | list) or getattr(part, "ndim", 0)
-        found = as_arrays(builder, part) if is_sequence else [part]
+        found = as_arrays(builder, part) if is_sequence(part) else [part]
         if len(found) not in (1, count):
             raise ValueError(f"the widths and values of a pad must broadcast to the shape ({rank}, 2)")
         return found * count if len(found) == 1 else found

@@ -1,100 +1,26 @@
-"""NumPy's products, each as a MatMul or an Einsum."""
+"""NumPy's named products, each described by subscripts."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..ir.builder import Builder
-from ..ir.formulas import TRUE, Formula
 from ..ir.integers import size_of
-from ..ir.memory import View
-from ..planning import paths, subscripts
-from ..planning.contraction import Shape
-from ..planning.dtypes import can_cast, promote
-from ..planning.extents import Extent, dense_strides
+from ..planning import subscripts
+from ..planning.dtypes import promote
 from ..planning.subscripts import Subscripts, labels
 from . import reductions, views
-from .broadcasting import common_extent, copy_into, described, require_equal, stored
-from .conversion import as_array, as_axes, as_dtype, as_items, as_result, as_target, delivered, new_result
+from .broadcasting import copy_into, require_equal
+from .contractions import checked_type, product
+from .conversion import as_array, as_axes, as_items, as_result, as_target, delivered
 from .diagonals import diagonal
-from .table import call, spells
-from .values import Array, is_scalar, known
-
-
-def _extents(builder: Builder, found: Subscripts, operands: list[View]) -> dict[str, Extent]:
-    """That of each label, checked. Operands whose extents must be equal are given the same expression for it."""
-    shapes, values = described(*(view.shape for view in operands))
-    seen: dict[str, list[Extent]] = defaultdict(list)
-    for term, view in zip(found.inputs, operands):
-        for label, extent in zip(term, view.shape):
-            seen[label].append(extent)
-
-    def complain(label: str, fits: Formula) -> None:
-        if fits != TRUE:
-            message = f"shapes {shapes} do not fit {found}: the extents of {label} must match"
-            builder.check(fits, ValueError, message, *values)
-
-    extents = {}
-    for label, own in seen.items():
-        is_diagonal = any(term.count(label) > 1 for term in found.inputs)
-        if label in found.exact or is_diagonal:
-            for term, view in zip(found.inputs, operands):
-                alike = own if label in found.exact else [n for x, n in zip(term, view.shape) if x == label]
-                for extent in alike:
-                    complain(label, builder.equal(extent, alike[0]))
-        if label in found.exact:
-            extents[label] = min(own, key=builder.facts.age)
-        else:
-            extents[label] = common_extent(builder, own, functools.partial(complain, label))
-    for position, term in enumerate(found.inputs):
-        for axis, label in enumerate(term):
-            own = operands[position].shape[axis]
-            if own != extents[label] and (label in found.exact or builder.equal(own, extents[label]) == TRUE):
-                operands[position] = operands[position].sliced(axis, 0, extents[label])
-    return extents
-
-
-def product(
-    builder: Builder,
-    name: str,
-    found: Subscripts,
-    factors: Sequence[Array],
-    dtype: np.dtype | None = None,
-    *,
-    shape: Shape | None = None,
-    conjugates_first: bool = False,
-    path: Any = None,
-) -> Array:
-    """In a new array, which may have another `shape` than the subscripts give."""
-    dtype = dtype or promote(factor.dtype for factor in factors)
-    operands = [stored(x if can_cast(x.dtype, dtype) else as_array(builder, x, dtype)) for x in factors]
-    extents = _extents(builder, found, operands)
-    natural = tuple(extents[label] for label in found.output)
-    result = new_result(builder, natural if shape is None else shape, dtype)
-    output = result.view if result.shape == natural else result.view.restrided(natural, dense_strides(natural))
-    connectors = ["_a", "_b"] if len(operands) <= 2 else [f"_a{position:03}" for position in range(len(operands))]
-    conjugated = ("_a",) * (conjugates_first and factors[0].dtype.kind == "c")
-    inputs = dict(zip(connectors, operands))
-    if name == "matmul":
-        builder.routine("MatMul", name, inputs, output)
-    else:
-        builder.routine("Einsum", name, inputs, output, conjugated, einsum_str=str(found), exact=found.exact, path=path)
-    return result
-
-
-def _type_of(factors: Sequence[Array], dtype: Any, target: Array | None, casting: Any) -> np.dtype:
-    wanted = promote(factor.dtype for factor in factors) if dtype is None else as_dtype(dtype)
-    casts = [(factor.dtype, wanted) for factor in factors] + ([] if target is None else [(wanted, target.dtype)])
-    for source, to in casts:
-        if not can_cast(source, to, known(casting, "`casting`")):
-            raise TypeError(f"cannot cast from {source} to {to} according to the rule {casting!r}")
-    return wanted
+from .table import spells
+from .values import Array, known
 
 
 def _exact(terms: Sequence[str], output: str) -> Subscripts:
@@ -108,7 +34,7 @@ def _generalized(
     target = as_target(out)
     if all(x.dtype.kind != "V" for x in factors) and dtype is None:  # NumPy has its own classes for these errors.
         ufunc.resolve_dtypes((*(x.dtype for x in factors), None if target is None else target.dtype), casting=casting)
-    dtype, name = _type_of(factors, dtype, target, casting), ufunc.__name__
+    dtype, name = checked_type(factors, dtype, target, casting), ufunc.__name__
     result = product(builder, name, found, factors, dtype, conjugates_first=name in ("vecmat", "vecdot"))
     if target is None:
         return as_result(result)
@@ -120,7 +46,7 @@ def _generalized(
     return target
 
 
-@spells(np.matmul, np.linalg.matmul)
+@spells(np.matmul)
 def matmul(
     builder: Builder,
     x1: Any,
@@ -134,6 +60,11 @@ def matmul(
 ) -> Any:
     a, b = as_array(builder, x1), as_array(builder, x2)
     return _generalized(builder, np.matmul, subscripts.for_matmul(a.ndim, b.ndim), [a, b], out, dtype, casting)
+
+
+@spells(np.linalg.matmul)
+def matmul_without_options(builder: Builder, x1: Any, x2: Any, /) -> Any:
+    return matmul(builder, x1, x2)
 
 
 @spells(operator.matmul)
@@ -173,57 +104,6 @@ spells(np.vecmat)(functools.partial(_with_core, np.vecmat, "k,kj->j"))
 spells(np.vecdot, np.linalg.vecdot)(functools.partial(_with_core, np.vecdot, "k,k->"))
 
 
-@spells(np.einsum)
-def einsum(
-    builder: Builder,
-    *operands: Any,
-    out: Any = None,
-    dtype: Any = None,
-    order: Any = "K",
-    casting: Any = "safe",
-    optimize: Any = False,
-) -> Any:
-    if len(operands) < 2:
-        raise ValueError("must specify the einstein sum subscripts string and at least one operand")
-    if isinstance(operands[0], str):
-        text, given = operands[0], operands[1:]
-        if not text.isascii():
-            raise ValueError(f"einsum subscripts {text!r} must be ASCII letters")
-    else:
-        given, sublists = operands[0:-1:2], known(operands[1::2], "a subscript")
-        text = subscripts.from_sublists(sublists, known(operands[-1], "a subscript") if len(operands) % 2 else None)
-    factors, target = [as_array(builder, operand) for operand in given], as_target(out)
-    found = subscripts.parse(text, [factor.ndim for factor in factors])
-    if len(factors) == 1 and target is None and set(found.inputs[0]) == set(found.output) and dtype is None:
-        return as_result(_rearranged(builder, factors[0], found))
-    if target is not None and dtype is None:  # Unlike matmul, einsum computes in the type of `out` if that is wider.
-        dtype = promote(array.dtype for array in (*factors, target))
-    is_path = isinstance(known(optimize, "`optimize`"), list | tuple) and optimize[:1] in (
-        ["einsum_path"],
-        ("einsum_path",),
-    )
-    path = tuple(map(tuple, optimize[1:])) if is_path else None
-    if path is not None:
-        paths.check_path(path, len(factors))
-    result = product(builder, "einsum", found, factors, _type_of(factors, dtype, target, casting), path=path)
-    if target is None:
-        return as_result(result)
-    if target.ndim != result.ndim:
-        raise ValueError(f"`out` has {target.ndim} axes, but the result of {text!r} has {result.ndim}")
-    copy_into(target, result)
-    return target
-
-
-def _rearranged(builder: Builder, array: Array, found: Subscripts) -> Array:
-    """An einsum that sums nothing is a view."""
-    term, (view,) = found.inputs[0], (operands := [array.view])
-    if len(term) == len(found.output):
-        return views.transposed(array, [term.index(label) for label in found.output])
-    extents = _extents(builder, found, operands)
-    strides = [sum(stride for x, stride in zip(term, view.strides) if x == label) for label in found.output]
-    return array.through(view.restrided([extents[label] for label in found.output], strides))
-
-
 def _contracted(a: Array, b: Array, a_axes: Sequence[int], b_axes: Sequence[int]) -> Subscripts:
     """A sum over pairs of axes; the result has the other axes of `a` and then those of `b`."""
     letters = labels(a.ndim + b.ndim)
@@ -259,19 +139,17 @@ def tensordot(builder: Builder, a: Any, b: Any, axes: Any = 2) -> Array:
         raise ValueError("`axes` must be an integer or a pair")
     if len(as_items(builder, axes[0])) != len(as_items(builder, axes[1])):
         raise ValueError("shape-mismatch for sum")
-    result = product(
-        builder, "tensordot", _contracted(x, y, as_axes(axes[0], x.ndim), as_axes(axes[1], y.ndim)), [x, y]
-    )
+    found = _contracted(x, y, as_axes(axes[0], x.ndim), as_axes(axes[1], y.ndim))
+    result = product(builder, "tensordot", found, [x, y])
     return result if result.ndim else as_array(builder, as_result(result))
 
 
 @spells(np.outer)
 def outer(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
     x, y, target = as_array(builder, a), as_array(builder, b), as_target(out)
-    dtype = _type_of([x, y], None, target, "same_kind")
-    return delivered(
-        product(builder, "outer", _contracted(x, y, [], []), [x, y], dtype, shape=(x.size, y.size)), target
-    )
+    dtype = checked_type([x, y], None, target, "same_kind")
+    result = product(builder, "outer", _contracted(x, y, [], []), [x, y], dtype, shape=(x.size, y.size))
+    return delivered(result, target)
 
 
 @spells(np.linalg.outer)
@@ -286,7 +164,7 @@ def outer_of_vectors(builder: Builder, x1: Any, x2: Any, /) -> Any:
 def vdot(builder: Builder, a: Any, b: Any, /) -> Any:
     x, y = as_array(builder, a), as_array(builder, b)
     if x.shape != y.shape:
-        x, y = (views.flatten(builder, z) if not z.view.is_row_major else views.ravel(builder, z) for z in (x, y))
+        x, y = views.flattened(x), views.flattened(y)
     found = _contracted(x, y, range(x.ndim), range(x.ndim))
     return as_result(product(builder, "vdot", found, [x, y], conjugates_first=True))
 
@@ -328,17 +206,5 @@ def multi_dot(builder: Builder, arrays: Any, *, out: Any = None) -> Any:
         if len(term) != factor.ndim:
             raise np.linalg.LinAlgError(f"{factor.ndim}-dimensional array given. Array must be two-dimensional")
     subscripts.parse(",".join(terms), [factor.ndim for factor in factors])  # It holds the limit on operands.
-    return delivered(
-        product(builder, "multi_dot", _exact(terms, terms[0][:-1] + terms[-1][1:]), factors), as_target(out)
-    )
-
-
-@spells(methods=["conj", "conjugate"])
-def conjugate(builder: Builder, a: Any) -> Any:
-    """The method gives a real array itself."""
-    if a.dtype.kind != "c":
-        return a
-    result = call(builder, np.conjugate, a)
-    if is_scalar(a):
-        result.is_weak = a.is_weak
-    return result
+    found = _exact(terms, terms[0][:-1] + terms[-1][1:])
+    return delivered(product(builder, "multi_dot", found, factors), as_target(out))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..ir.builder import Builder
 from .broadcasting import common_shape
-from .conversion import as_array, as_arrays, as_axis, as_flag, as_items, as_shape
+from .conversion import as_array, as_arrays, as_axis, as_flag, as_items, as_shape, is_sequence
 from .table import spells
 from .values import Array, known, number
 from .views import broadcast_to, flip, moveaxis, section, swapaxes, transposed, with_rank
@@ -35,10 +35,9 @@ spells(np.atleast_3d)(functools.partial(_each, at_least_3d))
 
 def _split(is_even: bool, builder: Builder, ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     array, given, facts = as_array(builder, ary), indices_or_sections, builder.facts
-    is_count = not isinstance(given, tuple | list | range) and not getattr(given, "ndim", 0)
     length = array.shape[known(axis, "an axis")]
     axis = as_axis(axis, array.ndim)
-    if not is_count:
+    if is_sequence(given):
         cuts = itertools.pairwise([None, *as_items(builder, given), None])
         return [array[(*[slice(None)] * axis, slice(*ends))] for ends in cuts]
     count = int(known(given, "the number of sections"))

@@ -1,4 +1,4 @@
-"""Reductions and scans. Those that have a node run on it; any other ufunc's is a loop over the axis."""
+"""Reductions. Those that have a node run on it; any other ufunc's is a loop over the axis."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ import numpy as np
 
 from ..ir import formulas
 from ..ir.builder import Builder
-from ..ir.formulas import BOOL, INDEX, Constant, cast
+from ..ir.formulas import BOOL, INDEX, Constant
+from ..ir.integers import size_of
 from ..ir.memory import memory_order
-from ..planning.dtypes import identity
+from ..planning.dtypes import accumulator, identity
 from ..planning.traversal import result_type
 from . import ufuncs, views
 from .broadcasting import copied, copy_into, elements, like, require_broadcast, stored
@@ -27,13 +28,15 @@ from .conversion import (
     as_target,
     delivered,
     new_result,
+    require_cast,
 )
 from .numbers import as_item, supported
 from .table import UFUNC_METHODS, call, spells
+from .terms import assign, either, pointwise
 from .values import Array, known
 
-_REDUCERS = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}
-_TRUTHS = {np.logical_or: "any", np.logical_and: "all"}
+REDUCERS: dict[np.ufunc, str] = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}
+_TRUTHS: dict[np.ufunc, str] = {np.logical_or: "any", np.logical_and: "all"}
 
 
 def reduced_axes(array: Array, axis: Any) -> tuple[int, ...]:
@@ -53,7 +56,12 @@ def by_node(
     order = None if is_position else [kept.index(x) for x in memory_order([source], array.ndim) if x in kept]
     result = new_result(builder, shape, dtype, order)
     over = None if len(axes) == array.ndim else list(axes)
-    options = {"reducer": reducer, "axes": over, "keepdims": keepdims and array.ndim > 0, "may_be_empty": True}
+    options: dict[str, Any] = {
+        "reducer": reducer,
+        "axes": over,
+        "keepdims": keepdims and array.ndim > 0,
+        "may_be_empty": True,
+    }
     builder.routine("Reduce", reducer, {"_a": source.with_rank(max(1, array.ndim))}, result.view, **options)
     return result
 
@@ -62,7 +70,8 @@ def _require_elements(builder: Builder, array: Array, axes: Sequence[int], messa
     builder.check(formulas.conjunction(*(builder.at_least(array.shape[axis], 1) for axis in axes)), ValueError, message)
 
 
-def _loop_type(ufunc: np.ufunc, array: Array, dtype: Any, target: Array | None) -> np.dtype:
+def loop_type(ufunc: np.ufunc, array: Array, dtype: Any, target: Array | None) -> np.dtype:
+    """The type in which NumPy reduces or accumulates."""
     if ufunc.nin != 2 or ufunc.nout != 1:
         raise ValueError("reduce only supported for binary functions with one result")
     signature = (None if dtype is None else as_dtype(dtype), None, None)
@@ -83,7 +92,7 @@ def reduce(
 ) -> Any:
     source, target = as_array(builder, array), as_target(out)
     axes, keepdims = reduced_axes(source, axis), keepdims is not NO_VALUE and as_flag(keepdims, "keepdims")
-    dtype, name = _loop_type(ufunc, source, dtype, target), ufunc.__name__
+    dtype, name = loop_type(ufunc, source, dtype, target), ufunc.__name__
     if len(axes) > 1:
         ufunc.reduce(np.ones((1, 1), dtype), (0, 1))  # It raises unless the order does not matter.
     start = None if initial is NO_VALUE or initial is None else as_item(builder, _one(initial), dtype)
@@ -93,11 +102,12 @@ def reduce(
         if is_masked:
             raise ValueError(f"reduction operation {name!r} does not have an identity, so 'initial' must be given")
         _require_elements(builder, source, axes, f"zero-size array to reduction operation {name} which has no identity")
-    mask = as_array(builder, where) if is_masked else None
+    mask = as_array(builder, where, None if isinstance(where, Array) else BOOL) if is_masked else None
     if mask is not None:
+        require_cast(mask.dtype, BOOL, "safe")
         require_broadcast(builder, mask.shape, source.shape)
-    if ufunc in _REDUCERS or (ufunc in _TRUTHS and dtype == BOOL):
-        reducer = _REDUCERS.get(ufunc) or _TRUTHS[ufunc]
+    if ufunc in REDUCERS or (ufunc in _TRUTHS and dtype == BOOL):
+        reducer = REDUCERS.get(ufunc) or _TRUTHS[ufunc]
         if mask is not None:
             source = _masked(source, mask, neutral or Constant.of(identity(reducer, dtype), dtype))
         result = by_node(builder, reducer, source, axes, dtype, keepdims)
@@ -116,57 +126,30 @@ def _one(value: Any) -> Any:
 
 
 def _masked(source: Array, mask: Array, neutral: Constant) -> Array:
-    if mask.dtype != BOOL:
-        raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool') according to the rule 'safe'")
     result = like(source.builder, [source], source.shape, neutral.dtype)
-    chosen, element = elements(source.builder, [mask, source], source.shape)
-    result.store(formulas.where(chosen, cast(element, neutral.dtype), neutral))
-    return result
+    return assign(result, lambda chosen, x: either(chosen, x.astype(neutral.dtype), neutral), mask, source)
 
 
 def _by_loop(
     builder: Builder, ufunc: np.ufunc, source: Array, axes: Any, dtype: np.dtype, start: Any, mask: Any
 ) -> Array:
+    """Without a start, the first row is one."""
+
     def rows(array: Array) -> Array:
+        """With the reduced axes as one, in front."""
         moved = views.moveaxis(builder, array, axes, range(len(axes)))
-        count = functools.reduce(lambda a, b: a * b, moved.shape[: len(axes)], 1)
-        return views.reshape(
-            builder, moved if len(axes) == 1 else copied(moved, order="C"), (count, *moved.shape[len(axes) :])
-        )
+        if len(axes) == 1:
+            return moved
+        shape = size_of(moved.shape[: len(axes)]), *moved.shape[len(axes) :]
+        return views.reshape(builder, copied(moved, order="C"), shape)
 
     steps = rows(as_array(builder, source, dtype))
     masks = None if mask is None else rows(views.broadcast_to(builder, mask, source.shape))
     result = like(builder, (), steps.shape[1:], dtype)
-    copy_into(result, steps.through(steps.view.at(0, 0)) if start is None else start)
+    copy_into(result, views.layer(steps, 0, 0) if start is None else start)
     with builder.loop(int(start is None), steps.shape[0]) as i:
-        chosen = True if masks is None else masks.through(masks.view.at(0, i))
-        ufuncs.apply(
-            builder, ufunc, result, steps.through(steps.view.at(0, i)), out=result, where=chosen, casting="unsafe"
-        )
-    return result
-
-
-def accumulate(builder: Builder, ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
-    source, target = as_array(builder, array), as_target(out)
-    if not source.ndim:
-        raise TypeError("cannot accumulate on a scalar")
-    if len(axes := as_axes(axis, source.ndim)) != 1:
-        raise ValueError("accumulate does not allow multiple axes")
-    return delivered(_scanned(builder, ufunc, source, axes[0], _loop_type(ufunc, source, dtype, target)), target)
-
-
-def _scanned(builder: Builder, ufunc: np.ufunc, source: Array, axis: int | None, dtype: np.dtype) -> Array:
-    """Without an axis, the source is flattened."""
-    operator = _REDUCERS.get(ufunc) or (dtype == BOOL and {np.logical_or: "max", np.logical_and: "min"}.get(ufunc))
-    if operator:
-        view = stored(source).with_rank(max(1, source.ndim))
-        result = like(builder, [source] * (axis is not None), (source.size,) if axis is None else source.shape, dtype)
-        builder.routine("Scan", f"running_{operator}", {"_a": view}, result.view, operator=operator, axis=axis)
-        return result
-    result = copied(source, dtype)
-    with builder.loop(1, source.shape[axis or 0]) as i:
-        previous, current = (result.through(result.view.at(axis or 0, index)) for index in (i - 1, i))
-        ufuncs.apply(builder, ufunc, previous, current, out=current, casting="unsafe")
+        chosen = True if masks is None else views.layer(masks, 0, i)
+        ufuncs.apply(builder, ufunc, result, views.layer(steps, 0, i), out=result, where=chosen, casting="unsafe")
     return result
 
 
@@ -185,7 +168,7 @@ def reduceat(
         raise TypeError("cannot reduceat on a scalar")
     if starts.ndim != 1:
         raise ValueError("the indices of reduceat must have one axis")
-    axis, dtype = as_axis(axis, source.ndim), _loop_type(ufunc, source, dtype, target)
+    axis, dtype = as_axis(axis, source.ndim), loop_type(ufunc, source, dtype, target)
     rows, count = views.moveaxis(builder, source, axis, 0), starts.shape[0]
     message = "an index of reduceat is out of bounds for an axis with size {}"
     ufuncs.require_none(builder, (starts < 0) | (starts >= rows.shape[0]), IndexError, message, rows.shape[0])
@@ -197,7 +180,7 @@ def reduceat(
     return delivered(views.moveaxis(builder, result, 0, axis), target)
 
 
-UFUNC_METHODS.update(reduce=reduce, accumulate=accumulate, outer=outer, reduceat=reduceat)
+UFUNC_METHODS.update(reduce=reduce, outer=outer, reduceat=reduceat)
 
 
 def _total(
@@ -249,48 +232,14 @@ def _position(
     return delivered(by_node(builder, reducer, source, axes, INDEX, as_flag(keepdims, "keepdims")), as_target(out))
 
 
-def _running(ufunc: np.ufunc, builder: Builder, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-    source, target = as_array(builder, a), as_target(out)
-    axis = None if axis is None else as_axis(axis, max(1, source.ndim))
-    axis = axis if source.ndim else None
-    return delivered(_scanned(builder, ufunc, source, axis, _loop_type(ufunc, source, dtype, target)), target)
-
-
-def _cumulative(
-    ufunc: np.ufunc,
-    builder: Builder,
-    x: Any,
-    /,
-    *,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    include_initial: Any = False,
-) -> Any:
-    source, target = as_array(builder, x), as_target(out)
-    if axis is None and source.ndim > 1:
-        raise ValueError("For arrays which have more than one dimension `axis` argument is required.")
-    if not as_flag(include_initial, "include_initial"):
-        return _running(ufunc, builder, source, axis, dtype, out)
-    scanned = _running(ufunc, builder, source, axis, _loop_type(ufunc, source, dtype, target))
-    axis = as_axis(axis or 0, scanned.ndim)
-    result = like(builder, (), tuple(n + (i == axis) for i, n in enumerate(scanned.shape)), scanned.dtype)
-    copy_into(result.through(result.view.sliced(axis, 0, 1)), Constant.of(ufunc.identity, result.dtype))
-    copy_into(result.through(result.view.sliced(axis, 1, scanned.shape[axis])), scanned)
-    return delivered(result, target)
-
-
-for _name, _ufunc in (("sum", np.add), ("prod", np.multiply)):
-    spells(getattr(np, _name), methods=[_name], folds=True)(functools.partial(_total, _ufunc))
-    spells(getattr(np, f"cum{_name}"), methods=[f"cum{_name}"])(functools.partial(_running, _ufunc))
-    spells(getattr(np, f"cumulative_{_name}"))(functools.partial(_cumulative, _ufunc))
-for _name, _ufunc in (("max", np.maximum), ("min", np.minimum)):
-    spells(getattr(np, _name), getattr(np, f"a{_name}"), methods=[_name], folds=True)(
-        functools.partial(_extreme, _ufunc)
-    )
-    spells(getattr(np, f"arg{_name}"), methods=[f"arg{_name}"], folds=True)(functools.partial(_position, f"arg{_name}"))
-for _ufunc, _name in _TRUTHS.items():
-    spells(getattr(np, _name), methods=[_name], folds=True)(functools.partial(_truth, _ufunc))
+spells(np.sum, methods=["sum"], folds=True)(functools.partial(_total, np.add))
+spells(np.prod, methods=["prod"], folds=True)(functools.partial(_total, np.multiply))
+spells(np.max, np.amax, methods=["max"], folds=True)(functools.partial(_extreme, np.maximum))
+spells(np.min, np.amin, methods=["min"], folds=True)(functools.partial(_extreme, np.minimum))
+spells(np.any, methods=["any"], folds=True)(functools.partial(_truth, np.logical_or))
+spells(np.all, methods=["all"], folds=True)(functools.partial(_truth, np.logical_and))
+spells(np.argmax, methods=["argmax"], folds=True)(functools.partial(_position, "argmax"))
+spells(np.argmin, methods=["argmin"], folds=True)(functools.partial(_position, "argmin"))
 
 
 @spells(np.mean, methods=["mean"], folds=True)
@@ -307,14 +256,15 @@ def mean(
     source, target = as_array(builder, a), as_target(out)
     axes, keepdims = tuple(sorted(as_axes(axis, source.ndim))), as_flag(keepdims, "keepdims")
     natural = result_type("mean", source.dtype)
-    dtype = (
-        as_dtype(dtype) if dtype is not None else natural if target is None else np.promote_types(natural, target.dtype)
-    )
+    if dtype is not None:
+        dtype = as_dtype(dtype)
+    else:
+        dtype = natural if target is None else np.promote_types(natural, target.dtype)
     if where is True and dtype.kind not in "biu":
         return delivered(by_node(builder, "mean", source, axes, dtype, keepdims), target)
-    total = reduce(builder, np.add, source, axes, dtype, None, keepdims, NO_VALUE, where)
+    total = reduce(builder, np.add, source, axes, accumulator(dtype), None, keepdims, NO_VALUE, where)
     count = reduce(builder, np.add, views.broadcast_to(builder, where, source.shape), axes, INDEX, None, keepdims)
-    return delivered(call(builder, np.astype, total / count, dtype), target)
+    return delivered(pointwise(builder, lambda x, n: (x / n).astype(dtype), total, count), target)
 
 
 @spells(np.count_nonzero, folds=True)

@@ -12,7 +12,7 @@ from ..ir.integers import size_of
 from ..planning.contraction import Shape
 from ..planning.extents import Extent
 from .broadcasting import copied, copy_into, like
-from .conversion import as_array, as_axis, as_flag, as_items, as_shape, holds_values
+from .conversion import as_array, as_axis, as_flag, as_items, as_shape, holds_values, is_sequence
 from .gathers import taken
 from .numbers import extent_of
 from .table import call, spells
@@ -33,8 +33,10 @@ def _spread(source: Array, split: Shape, shape: Shape) -> Array:
 def repeat(builder: Builder, a: Any, repeats: Any, axis: Any = None) -> Array:
     array = with_rank(as_array(builder, a), 1)
     last = array.ndim - 1 if axis is None else as_axis(axis, array.ndim)
-    if isinstance(repeats, tuple | list | range) or getattr(repeats, "ndim", 0):
-        return _repeated_unevenly(*((flattened(array), 0) if axis is None else (array, last)), repeats)
+    if is_sequence(repeats) and axis is None:
+        return _repeated_unevenly(flattened(array), 0, repeats)
+    if is_sequence(repeats):
+        return _repeated_unevenly(array, last, repeats)
     (count,) = as_shape(builder, repeats)
     before, after = array.shape[: last + 1], array.shape[last + 1 :]
     source = transposed(array, [*range(last + 1), None, *range(last + 1, array.ndim)])

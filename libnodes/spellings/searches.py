@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ..ir.builder import Builder
-from ..ir.formulas import BOOL, FALSE, INDEX
+from ..ir.formulas import BOOL, INDEX
 from ..planning.dtypes import promote
 from ..planning.extents import Extent, is_fixed
-from .conversion import as_array, as_flag, as_result
+from .conversion import as_array, as_flag, as_result, only_if
 from .gathers import taken
 from .numbers import REAL
 from .table import call, spells
-from .terms import Term, as_term, assign, either, pointwise
+from .terms import Term, as_term, assign, either, operation, pointwise
 from .ufuncs import require_none
 from .values import Array, known
 from .views import flattened, layer
@@ -28,7 +28,8 @@ def _precedes(a: Term, b: Term) -> Any:
 def _bit_length(builder: Builder, length: Extent) -> Extent:
     if is_fixed(length):
         return int(length).bit_length()
-    return builder.symbol(np.frexp(as_term(length).astype(REAL))[1].astype(INDEX).formula, 0, 63)
+    exponent = operation("exponent", as_term(length).astype(REAL), dtype=np.dtype(np.int32))
+    return builder.symbol(exponent.astype(INDEX).formula, 0, 63)
 
 
 def _searched(vector: Array, values: Array, is_right: bool) -> Array:
@@ -68,19 +69,12 @@ def digitize(builder: Builder, x: Any, bins: Any, right: Any = False) -> Any:
     values, edges = as_array(builder, x), _as_vector(builder, bins)
     if "c" in (values.dtype.kind, edges.dtype.kind):
         raise TypeError("x and bins may not be complex")
-    rises, falls = (call(builder, np.any, order(edges[1:], edges[:-1])) for order in (_is_after, _is_before))
+    rises = call(builder, np.any, pointwise(builder, _precedes, edges[:-1], edges[1:]))
+    falls = call(builder, np.any, pointwise(builder, _precedes, edges[1:], edges[:-1]))
     require_none(builder, rises & falls, ValueError, "bins must be monotonically increasing or decreasing")
     rising = pointwise(builder, either, falls, edges[::-1], edges)
     counts = _searched(rising, values, not as_flag(right, "right"))
     return pointwise(builder, lambda n, is_reversed: either(is_reversed, edges.size - n, n), counts, falls)
-
-
-def _is_before(a: Array, b: Array) -> Any:
-    return pointwise(a.builder, _precedes, a, b)
-
-
-def _is_after(a: Array, b: Array) -> Any:
-    return _is_before(b, a)
 
 
 @spells(np.isin)
@@ -88,12 +82,13 @@ def isin(builder: Builder, element: Any, test_elements: Any, assume_unique: Any 
     values, members = as_array(builder, element), flattened(as_array(builder, test_elements))
     is_inverted = as_flag(invert, "invert")
     result: Array = call(builder, np.full, values.shape, is_inverted, BOOL)
-    if (has_members := builder.at_least(members.size, 1)) != FALSE:
-        with builder.when(has_members):
-            members = call(builder, np.sort, members)
-            places = pointwise(builder, lambda n: np.minimum(n, members.size - 1), _searched(members, values, False))
-            nearest = taken(members, as_array(builder, places))
-            assign(result, np.not_equal if is_inverted else np.equal, nearest, values)
+
+    def look_up() -> None:
+        ordered = call(builder, np.sort, members)
+        places = pointwise(builder, lambda n: np.minimum(n, members.size - 1), _searched(ordered, values, False))
+        assign(result, np.not_equal if is_inverted else np.equal, taken(ordered, as_array(builder, places)), values)
+
+    only_if(builder, builder.at_least(members.size, 1), look_up)
     return result
 
 
@@ -115,7 +110,7 @@ def interp(builder: Builder, x: Any, xp: Any, fp: Any, left: Any = None, right: 
         forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
         # An infinite height gives NaN from one side, but perhaps not from the other.
         inside = either(np.isnan(forward), either(np.isnan(backward) & (y0 == y1), y0, backward), forward)
-        inside = either((x == x0) | (np.isnan(x) & (as_term(last) == 0)), y0, inside)
+        inside = either(np.isnan(x), either(as_term(last) == 0, y0, np.nan), either(x == x0, y0, inside))
         return either(x < x0, low.astype(y0.dtype), either(x > x1, high.astype(y0.dtype), inside))
 
     ends = [layer(heights, 0, at) if given is None else given for at, given in ((0, left), (last, right))]

@@ -12,7 +12,13 @@ from . import views
 from .broadcasting import copy_into, like, stored
 from .conversion import as_array, as_axis
 from .table import refuse, spells
-from .values import Array
+from .values import Array, known
+
+
+def _check_options(kind: Any, order: Any, stable: Any) -> None:
+    """Every kind of sort is served by the same node."""
+    refuse(order=order)
+    np.sort([], kind=known(kind, "`kind`"), stable=known(stable, "`stable`"))
 
 
 def _sorted(builder: Builder, a: Any, axis: Any, indices: bool) -> Array:
@@ -27,7 +33,7 @@ def _sorted(builder: Builder, a: Any, axis: Any, indices: bool) -> Array:
 
 @spells(np.sort)
 def sort(builder: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
-    refuse(order=order)
+    _check_options(kind, order, stable)
     return _sorted(builder, a, axis, indices=False)
 
 
@@ -35,12 +41,12 @@ def sort(builder: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any 
 def sort_in_place(
     builder: Builder, a: Array, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> None:
-    copy_into(a, sort(builder, a, as_axis(axis, a.ndim), kind, order))
+    copy_into(a, sort(builder, a, as_axis(axis, a.ndim), kind, order, stable=stable))
 
 
 @spells(np.argsort, methods=["argsort"])
 def argsort(
     builder: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> Array:
-    refuse(order=order)
+    _check_options(kind, order, stable)
     return _sorted(builder, a, axis, indices=True)

@@ -1,9 +1,10 @@
-"""The table of spellings. Each is a function of a Builder and of NumPy's own arguments, found by the callee's identity."""
+"""The table of spellings, by the callee's identity. Each is a function of a Builder and of NumPy's own arguments."""
 
 from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -18,6 +19,8 @@ ATTRIBUTES: dict[str, Spelling] = {}
 UFUNC_METHODS: dict[str, Spelling] = {}  # They take the ufunc after the builder.
 #: The functions that are simply called if all their arguments are known, since they then give something small.
 FOLDED: set[Any] = set()
+#: Those of `scipy.special` by name, since only a user who calls one should have to import SciPy.
+SPECIAL: dict[str, Spelling] = {}
 
 
 def spells(
@@ -37,7 +40,9 @@ def spelling_of(function: Any) -> Spelling | None:
     owner = getattr(function, "__self__", None)
     if type(owner).__name__ == "ufunc" and function.__name__ in UFUNC_METHODS:
         return _method_of(owner, function.__name__)
-    return FUNCTIONS.get(function) if getattr(type(function), "__hash__", None) else None
+    if not getattr(type(function), "__hash__", None):
+        return None
+    return FUNCTIONS.get(function) or _special(function)
 
 
 def call(builder: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -68,6 +73,11 @@ def refuse(**options: Any) -> None:
     for name, given in options.items():
         if given is not None:
             raise NotImplementedError(f"`{name}` is not supported")
+
+
+def _special(function: Any) -> Spelling | None:
+    module = sys.modules.get("scipy.special")
+    return next((SPECIAL[name] for name in SPECIAL if module and getattr(module, name) is function), None)
 
 
 _signature = functools.cache(inspect.signature)

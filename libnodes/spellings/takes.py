@@ -10,7 +10,7 @@ import numpy as np
 
 from ..ir import formulas
 from ..ir.builder import Builder
-from ..ir.formulas import BOOL, FALSE, INDEX, TRUE, Formula
+from ..ir.formulas import BOOL, INDEX, TRUE, Formula
 from ..ir.integers import size_of
 from ..planning.contraction import Shape
 from ..planning.extents import Extent, dense_strides
@@ -24,14 +24,18 @@ from .conversion import (
     as_target,
     delivered,
     holds_values,
+    is_sequence,
+    only_if,
     require_cast,
 )
 from .gathers import cycled, gathered, scatter, taken
+from .numbers import extent_of
 from .selections import coordinates, flat_positions
+from .slicing import position
 from .table import spells
 from .terms import pointwise, tabulated
 from .ufuncs import require_none
-from .values import Array, known
+from .values import Array, known, number
 from .views import along, flattened, with_rank
 
 _OUTSIDE = "an index is out of bounds for an axis with size {}"
@@ -125,10 +129,12 @@ def as_written(given: Any) -> Array:
 def _put_flat(array: Array, flat: Array, values: Array) -> None:
     """The positions are row-major and inside the array. The values repeat, and without any nothing is written."""
     builder = array.builder
-    if (has_values := builder.at_least(values.size, 1)) != FALSE:
-        with builder.when(has_values):
-            array = flattened(array) if array.view.is_row_major else array
-            scatter(array, coordinates(builder, flat, array.shape), flat.shape, cycled(values, flat.size))
+    array = flattened(array) if array.view.is_row_major else array
+
+    def write() -> None:
+        scatter(array, coordinates(builder, flat, array.shape), flat.shape, cycled(values, flat.size))
+
+    only_if(builder, builder.at_least(values.size, 1), write)
 
 
 @spells(np.put)
@@ -209,3 +215,24 @@ def ravel_multi_index(builder: Builder, multi_index: Any, dims: Any, mode: Any =
             indices[axis] = brought_inside(indices[axis], shape[axis], own)
     strides = dense_strides(shape[::-1])[::-1] if _is_column_major(order) else dense_strides(shape)
     return pointwise(builder, lambda *at: functools.reduce(operator.add, map(operator.mul, at, strides)), *indices)
+
+
+def read_flat(builder: Builder, array: Array, index: Any) -> Any:
+    """`array.flat[index]`, which is a copy. One element is read where it lies."""
+    if isinstance(index, tuple) or index is None or (isinstance(index, list) and index and type(index[0]) is bool):
+        raise NotImplementedError("`flat` takes one integer, slice or array; index a.ravel()")
+    if isinstance(index, slice) or index is Ellipsis:
+        return copied(flattened(array)[index])
+    if is_sequence(index):
+        return flattened(array)[index]
+    rest = number(builder, position(builder, extent_of(builder, index), array.size, 0))
+    places: list[Any] = []
+    for extent in array.shape[:0:-1]:
+        rest, place = rest // number(builder, extent), rest % number(builder, extent)
+        places.insert(0, place)
+    return array[(rest, *places) if array.ndim else ()]
+
+
+@spells(attributes=["flat"])
+def flat_iterator(builder: Builder, a: Any) -> None:
+    raise NotImplementedError("`flat` can only be read with an index, as in a.flat[i]; use a.ravel() or np.put")

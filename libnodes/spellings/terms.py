@@ -62,6 +62,9 @@ class Term(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         raise AssertionError("only a run can tell whether a term is true")
 
+    def __array__(self) -> Any:
+        raise AssertionError("only ufuncs take a term")
+
 
 def as_term(value: Any) -> Term:
     """Of a scalar, an extent or a formula."""
@@ -93,7 +96,7 @@ def either(condition: Any, chosen: Any, other: Any) -> Term:
     return Term(formulas.where(cast(as_term(condition).formula, BOOL), *(cast(x.formula, dtype) for x in choices)))
 
 
-def by_parts(function: Callable[[Term], Term], x: Term) -> Term:
+def by_parts(function: Callable[[Term], Any], x: Term) -> Any:
     """A function of reals, which for a complex number works on each of its parts."""
     if x.dtype.kind != "c":
         return function(x)

@@ -10,11 +10,11 @@ from ..ir import formulas
 from ..ir.builder import Builder
 from ..ir.formulas import INDEX
 from ..planning.dtypes import promote
-from ..planning.extents import is_fixed
+from ..planning.extents import Extent, is_fixed
 from .broadcasting import common_shape, copy_into, like
 from .conversion import as_array, as_flag, as_result, as_shape
 from .table import call, spells
-from .terms import Term, as_term, assign, constant, either, pointwise, position
+from .terms import Term, assign, constant, either, pointwise, position
 from .values import Array, known
 from .views import along, flip, layer, moveaxis, section, with_rank
 
@@ -51,47 +51,48 @@ def cross_in_space(builder: Builder, x1: Any, x2: Any, /, *, axis: Any = -1) -> 
     return cross(builder, x, y, axis=axis)
 
 
-def _slid(signal: Array, kernel: Array, mode: Any, is_correlation: bool) -> Any:
-    """The products of the kernel with windows of the signal, which is continued by zeros."""
+def _slid(signal: Array, kernel: Array, mode: Any, is_correlation: bool) -> Array:
+    """The products of the kernel with the signal as it slides along. Each mode keeps a part of them."""
     builder, facts = signal.builder, signal.builder.facts
     if signal.ndim != 1 or kernel.ndim != 1:
         raise ValueError("both operands must be vectors")
     n, m = signal.size, kernel.size
-    builder.check(
-        formulas.conjunction(builder.at_least(n, 1), builder.at_least(m, 1)), ValueError, "an operand is empty"
-    )
+    for length in (n, m):
+        builder.check(builder.at_least(length, 1), ValueError, "an operand cannot be empty")
     if known(mode, "`mode`") not in ("full", "same", "valid"):
         raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
     short, long = facts.smaller(n, m), facts.larger(n, m)
-    # The result is a part of the full one.
-    first, count = {"full": (0, n + m - 1), "valid": (short - 1, long - short + 1)}.get(mode, (None, long))
-    if first is None:
+    if mode == "same":  # If the kernel is the longer, NumPy's correlation rounds the middle the other way.
         is_swapped = facts.smaller(facts.larger(m - n, 0), 1) if is_correlation else 0
-        first = facts.quotient(short - 1 + is_swapped, 2)
-    if mode == "valid" and facts.proves(n - m):
-        return call(builder, np.lib.stride_tricks.sliding_window_view, signal, m) @ kernel
-    padded = call(builder, np.pad, signal, m - 1)
-    windows = padded.through(padded.view.restrided((n + m - 1, m), (1, 1)))
-    windows, dtype = section(windows, 0, first, count), promote([signal.dtype, kernel.dtype])
-    if kernel.dtype.kind in "biu":
-        return windows @ kernel
-
-    def term(x: Term, weight: Term) -> Term:
-        """A zero of the padding must not meet a weight that is not finite."""
-        place = position(0) + position(1) + (first - m + 1)
-        return either((place >= 0) & (place < n), x.astype(dtype) * weight.astype(dtype), 0)
-
-    result = windows @ kernel
-    with builder.when(as_term(~call(builder, np.all, call(builder, np.isfinite, kernel))).formula):
-        copy_into(result, call(builder, np.sum, pointwise(builder, term, windows, kernel), 1))
+        first, count = facts.quotient(short - 1 + is_swapped, 2), long
+    else:
+        first, count = (0, n + m - 1) if mode == "full" else (short - 1, long - short + 1)
+    result = like(builder, (), (count,), promote([signal.dtype, kernel.dtype]))
+    if facts.proves(m - n - 1):
+        _write_slid(flip(builder, result), kernel, signal, n + m - 1 - first - count)
+    else:
+        _write_slid(result, signal, kernel, first)
     return result
+
+
+def _write_slid(result: Array, signal: Array, kernel: Array, first: Extent) -> None:
+    """The places where the whole kernel overlaps the signal are one product. Any other is a shorter one of its own."""
+    builder, facts, n, m = result.builder, result.builder.facts, signal.size, kernel.size
+    inside = facts.larger(n - m + 1, 0)
+    windows = signal.through(signal.view.restrided((inside, m), signal.view.strides * 2))
+    copy_into(section(result, 0, m - 1 - first, inside), windows @ kernel)
+    for start, stop in ((first, m - 1), (m - 1 + inside, first + result.size)):
+        if not facts.proves(start - stop):
+            with builder.loop(start, stop) as place:
+                low = builder.facts.larger(place - m + 1, 0)
+                count = builder.facts.smaller(place + 1, n) - low
+                product = section(signal, 0, low, count) @ section(kernel, 0, low + m - 1 - place, count)
+                copy_into(layer(result, 0, place - first), product.formula)
 
 
 @spells(np.convolve)
 def convolve(builder: Builder, a: Any, v: Any, mode: Any = "full") -> Any:
     signal, kernel = with_rank(as_array(builder, a), 1), with_rank(as_array(builder, v), 1)
-    if builder.facts.proves(kernel.size - signal.size - 1):
-        signal, kernel = kernel, signal
     return _slid(signal, flip(builder, kernel), mode, is_correlation=False)
 
 

@@ -12,16 +12,15 @@ import sympy
 
 from ..ir import formulas
 from ..ir.builder import Builder
-from ..ir.formulas import FALSE, TRUE, Apply, Formula, integer, same_type
+from ..ir.formulas import FALSE, TRUE, Formula, integer, same_type
 from ..ir.integers import expanded, size_of
 from ..ir.memory import View, memory_order
 from ..planning.contraction import Shape
 from ..planning.extents import Extent, dense_strides, is_fixed
 from .broadcasting import copied, like, require_broadcast, stretched
-from .conversion import as_array, as_axes, as_axis, as_dtype, as_items, as_result, as_shape, as_size
-from .numbers import formula_of
+from .conversion import as_array, as_axes, as_axis, as_items, as_result, as_shape, as_size, is_certain
 from .table import spells
-from .values import Array, Scalar, is_scalar, known, number, scalar
+from .values import Array, Scalar, is_scalar, known, number
 
 
 @spells(np.shape, attributes=["shape"], folds=True)
@@ -133,11 +132,7 @@ def squeeze(builder: Builder, a: Any, axis: Any = None) -> Any:
     view, axes = array.view, as_axes(axis, array.ndim)
     if axis is None:
         advice = "squeeze without an axis would drop one whose extent only the run can tell; name the axes"
-        for extent in array.shape:
-            builder.check(
-                TRUE if is_fixed(extent) else builder.compare("not_equal", extent, 1), NotImplementedError, advice
-            )
-        axes = tuple(i for i in axes if array.shape[i] == 1)
+        axes = tuple(i for i in axes if is_certain(builder, builder.equal(array.shape[i], 1), advice))
     for dropped in sorted(axes, reverse=True):
         message = "cannot select an axis to squeeze out which has size not equal to one"
         builder.check(builder.equal(view.shape[dropped], 1), ValueError, message)
@@ -150,60 +145,6 @@ def broadcast_to(builder: Builder, array: Any, shape: Any, subok: Any = False) -
     source, wanted = as_array(builder, array), as_shape(builder, shape)
     require_broadcast(builder, source.shape, wanted)
     return replace(source, view=stretched(builder, source.view, wanted), is_writable=False)
-
-
-def _part(builder: Builder, value: Any, name: str) -> Any:
-    if is_scalar(value):
-        formula, is_weak = formula_of(value), getattr(value, "is_weak", not isinstance(value, np.generic))
-        if formula.dtype.kind == "c":
-            return scalar(builder, Apply(name, (formula,), np.finfo(formula.dtype).dtype), is_weak)
-        formula = formulas.cast(formula, formulas.INDEX) if is_weak and formula.dtype.kind == "b" else formula
-        return scalar(builder, formula if name == "real" else formulas.Constant.of(0, formula.dtype), is_weak)
-    array = as_array(builder, value)
-    if array.dtype.kind == "c":
-        if array.part is not None:
-            raise NotImplementedError("the parts of a `view` as a complex type are not supported; copy it first")
-        return replace(array, part=name)
-    if name == "real":
-        return array
-    zeros = like(builder, [array], array.shape, array.dtype)
-    zeros.store(formulas.Constant.of(0, array.dtype))
-    return replace(zeros, is_writable=False)
-
-
-spells(np.real, attributes=["real"], folds=True)(lambda builder, val: _part(builder, val, "real"))
-spells(np.imag, attributes=["imag"], folds=True)(lambda builder, val: _part(builder, val, "imag"))
-
-
-@spells(methods=["view"])
-def reinterpreted(builder: Builder, a: Any, dtype: Any = None) -> Any:
-    array = as_array(builder, a)
-    wanted = array.dtype if dtype is None else as_dtype(dtype)
-    if wanted == array.dtype:
-        return a if isinstance(a, Scalar) else array.through(array.view)
-    if wanted.itemsize == array.dtype.itemsize and not isinstance(array.part, str):
-        result = replace(array, part=None if wanted == array.view.dtype else wanted)
-        return as_result(result) if isinstance(a, Scalar) else result
-    is_split = array.dtype.kind == "c" and np.finfo(array.dtype).dtype == wanted
-    if not is_split and not (wanted.kind == "c" and np.finfo(wanted).dtype == array.dtype):
-        raise NotImplementedError("it can change the width of elements only between a complex type and its parts")
-    if not array.ndim or array.part is not None:
-        raise ValueError("To change to a dtype of a different size, the last axis must be contiguous")
-    *outer, last = array.shape
-    is_dense = formulas.disjunction(builder.equal(array.view.strides[-1], 1), builder.equal(last, 1))
-    builder.check(is_dense, ValueError, "To change to a dtype of a different size, the last axis must be contiguous")
-    if is_split:
-        result = like(builder, (), (*outer, 2 * last), wanted)
-        result[..., ::2], result[..., 1::2] = replace(array, part="real"), replace(array, part="imag")
-    else:
-        half = builder.facts.quotient(last, 2)
-        builder.check(builder.equal(2 * half, last), ValueError, "the last axis must have an even length")
-        parts = (array.through(array.view.sliced(len(outer), first, half, 2)).element for first in (0, 1))
-        result = like(builder, (), (*outer, half), wanted)
-        result.store(Apply("complex", tuple(parts), wanted))
-    advice = "an array is written after `view` has changed the width of its elements; copy that view"
-    builder.note_false_view(result.view, array.view, TRUE, advice)
-    return result
 
 
 @spells(np.reshape)
@@ -229,14 +170,21 @@ def reshape_method(builder: Builder, a: Any, *shape: Any, order: Any = "C", copy
     return reshape(builder, a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
+def is_contiguous(array: Array) -> Formula:
+    """The condition under which it is row-major and has no gaps."""
+    builder = array.builder
+    if isinstance(array.part, str):
+        return builder.equal(array.size, 1)
+    axes = zip(array.shape, array.view.strides, dense_strides(array.shape))
+    fits = (formulas.disjunction(builder.equal(n, 1), builder.equal(own, wanted)) for n, own, wanted in axes)
+    return formulas.conjunction(*fits)
+
+
 @spells(np.ravel, methods=["ravel"])
 def ravel(builder: Builder, a: Any, order: Any = "C") -> Array:
     """It copies whatever has gaps, also where `reshape` would not."""
     array = _in_order(as_array(builder, a), order)
-    axes = zip(array.shape, array.view.strides, dense_strides(array.shape))
-    is_dense = formulas.conjunction(*(formulas.disjunction(builder.equal(n, 1), builder.equal(*s)) for n, *s in axes))
-    if isinstance(array.part, str):
-        is_dense = builder.equal(array.size, 1)
+    is_dense = is_contiguous(array)
     if is_dense == TRUE:
         return array.through(dense(array.view, (array.size,)))
     return _reshaped_copy(array, (array.size,), is_dense)
@@ -274,9 +222,8 @@ def _reshaped_copy(array: Array, shape: Shape, is_view: Formula) -> Array:
     result = like(builder, (), shape, array.dtype)
     result.through(dense(result.view, array.shape)).store(array.element)
     advice = "an array is written after a reshape that is a view only for these sizes; copy it after the reshape"
-    builder.note_false_view(
-        result.view, array.view, formulas.conjunction(is_view, builder.at_least(array.size, 1)), advice
-    )
+    is_shared = formulas.conjunction(is_view, builder.at_least(array.size, 1))
+    builder.note_false_view(result.view, array.view, is_shared, advice)
     return result
 
 
@@ -351,4 +298,4 @@ def copy_method(builder: Builder, a: Any, order: Any = "C") -> Any:
 
 @spells(np.copy)
 def copy(builder: Builder, a: Any, order: Any = "K", subok: Any = False) -> Array:
-    return copied(a, order=known(order, "`order`")) if isinstance(a, Array) else as_array(builder, a)
+    return copied(as_array(builder, a), order=known(order, "`order`") or "K")

@@ -1,0 +1,94 @@
+"""Views that read the elements in another way: the parts of complex numbers, and `.view` as another type."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..ir import formulas
+from ..ir.builder import Builder
+from ..ir.formulas import TRUE, Apply
+from .broadcasting import like
+from .conversion import as_array, as_dtype, as_result
+from .numbers import formula_of
+from .table import call, spells
+from .terms import Term, real_type
+from .values import Array, Scalar, is_python_number, is_scalar, scalar
+from .views import section
+
+_NOT_CONTIGUOUS = "To change to a dtype of a different size, the last axis must be contiguous"
+
+
+def _part_of_scalar(builder: Builder, value: Any, name: str) -> Any:
+    term, is_weak = Term(formula_of(value)), is_python_number(value)
+    if is_weak and term.dtype == formulas.BOOL:
+        term = term.astype(formulas.INDEX)
+    return scalar(builder, getattr(term, name).formula, is_weak)
+
+
+def _part(name: str, builder: Builder, val: Any) -> Any:
+    if is_scalar(val):
+        return _part_of_scalar(builder, val, name)
+    array = as_array(builder, val)
+    if array.dtype.kind == "c":
+        if array.part is not None:
+            raise NotImplementedError("the parts of a `view` as a complex type are not supported; copy it first")
+        return replace(array, part=name)
+    if name == "real":
+        return array
+    zeros = like(builder, [array], array.shape, array.dtype)
+    zeros.store(formulas.Constant.of(0, array.dtype))
+    return replace(zeros, is_writable=False)
+
+
+spells(np.real, attributes=["real"], folds=True)(functools.partial(_part, "real"))
+spells(np.imag, attributes=["imag"], folds=True)(functools.partial(_part, "imag"))
+
+
+@spells(methods=["conj", "conjugate"])
+def conjugate(builder: Builder, a: Any) -> Any:
+    """The method gives a real array itself."""
+    if a.dtype.kind != "c":
+        return a
+    result = call(builder, np.conjugate, a)
+    return scalar(builder, formula_of(result), is_weak=True) if is_python_number(a) else result
+
+
+@spells(methods=["view"])
+def reinterpreted(builder: Builder, a: Any, dtype: Any = None) -> Any:
+    array = as_array(builder, a)
+    wanted = array.dtype if dtype is None else as_dtype(dtype)
+    if wanted == array.dtype:
+        return a if isinstance(a, Scalar) else array.through(array.view)
+    if wanted.itemsize == array.dtype.itemsize and not isinstance(array.part, str):
+        result = replace(array, part=None if wanted == array.view.dtype else wanted)
+        return as_result(result) if isinstance(a, Scalar) else result
+    if real_type(array.dtype) != real_type(wanted):
+        raise NotImplementedError("it can change the width of elements only between a complex type and its parts")
+    if not array.ndim or array.part is not None:
+        raise ValueError(_NOT_CONTIGUOUS)
+    is_dense = formulas.disjunction(builder.equal(array.view.strides[-1], 1), builder.equal(array.shape[-1], 1))
+    builder.check(is_dense, ValueError, _NOT_CONTIGUOUS)
+    result = _paired(array, wanted) if wanted.kind == "c" else _unpaired(array, wanted)
+    advice = "an array is written after `view` has changed the width of its elements; copy that view"
+    builder.note_false_view(result.view, array.view, TRUE, advice)
+    return result
+
+
+def _paired(array: Array, dtype: np.dtype) -> Array:
+    builder, last = array.builder, array.shape[-1]
+    half = builder.facts.quotient(last, 2)
+    builder.check(builder.equal(2 * half, last), ValueError, "the last axis must have an even length")
+    parts = (section(array, array.ndim - 1, first, half, 2).element for first in (0, 1))
+    result = like(builder, (), (*array.shape[:-1], half), dtype)
+    result.store(Apply("complex", tuple(parts), dtype))
+    return result
+
+
+def _unpaired(array: Array, dtype: np.dtype) -> Array:
+    result = like(array.builder, (), (*array.shape[:-1], 2 * array.shape[-1]), dtype)
+    result[..., ::2], result[..., 1::2] = replace(array, part="real"), replace(array, part="imag")
+    return result
