@@ -21,8 +21,8 @@ import numpy as np
 
 import libnodes.suites
 from libnodes import blas, change_default
-from libnodes.frontend.indices.lengths import returnable
-from libnodes.runtime.build import settings
+from libnodes.build.settings import settings
+from libnodes.compat.parser.indices.lengths import returnable
 from libnodes.suites import primitives, products, workloads
 from libnodes.suites.catalogue import suites
 from libnodes.transformations.folding import fold

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from libnodes.engines.emitter import guarded, nest, pointer
 from libnodes.extend import Expansion, Site, cpp_index, cpp_literal, cpp_type
-from libnodes.lowering.emitter import guarded, nest, pointer
 from libnodes.planning.extents import Condition, Extent, all_of, at_least, is_fixed
 from libnodes.planning.systems import Systems
 

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from . import blas, elementwise, frontend, linalg, primitives  # noqa: F401 (frontend installs hooks)
+from . import blas, compat, elementwise, linalg, primitives  # noqa: F401 (compat installs hooks)
 from .errors import FallbackError, FallbackWarning, MissingLibraryError
 from .interpreter.callbacks import callback
 from .registry.library import available, change_default

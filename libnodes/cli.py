@@ -13,7 +13,8 @@ from pathlib import Path
 
 import dace
 
-from . import blas, cache
+from . import blas
+from .build import cache
 from .registry.library import change_default
 from .reports.doctor import diagnose
 from .reports.explain import explain

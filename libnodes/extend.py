@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+from .engines.expansion import INCLUDE, HostBlasEnvironment, HostBlasExpansion, PlannedExpansion
 from .errors import MissingLibraryError
-from .sdfg.cpp import ctype as cpp_type
-from .sdfg.cpp import index as cpp_index
-from .sdfg.cpp import literal as cpp_literal
-from .sdfg.site import Place, Site
-from .lowering.expansion import INCLUDE, HostBlasEnvironment, HostBlasExpansion, PlannedExpansion
 from .nodes.node import Node
 from .planning.extents import Requirement
 from .registry.environment import Environment, Installation
 from .registry.expansion import Expansion, Work
 from .registry.library import Library
+from .sdfg.cpp import ctype as cpp_type
+from .sdfg.cpp import index as cpp_index
+from .sdfg.cpp import literal as cpp_literal
+from .sdfg.site import Place, Site
 
 __all__ = [
     "INCLUDE",

@@ -9,7 +9,8 @@ import sys
 import dace
 import pytest
 
-from libnodes import available, blas, toolchain
+from libnodes import available, blas
+from libnodes.build import toolchain
 
 with contextlib.suppress(ImportError):
     import mpi4py

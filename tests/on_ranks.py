@@ -224,15 +224,15 @@ def check_the_sample(grid):
 
 def note_builds():
     """Each build adds a line to a file, and must have the environment."""
-    from libnodes.runtime import build
+    from libnodes.build import binaries
 
-    def noted(sdfg, slots, on_stream, folder, title, compile_=build._compile):
+    def noted(sdfg, slots, on_stream, folder, title, compile_=binaries._compile):
         assert "ScaLAPACK" in used_environments(sdfg)
         with open("builds", "a") as file:
             print(title, file=file)
         return compile_(sdfg, slots, on_stream, folder, title)
 
-    build._compile = noted
+    binaries._compile = noted
 
 
 if __name__ == "__main__":

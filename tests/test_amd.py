@@ -18,13 +18,14 @@ from graphs import graph_of
 from libnodes_expansions.cuda import CudaRuntime, HipRuntime
 from libnodes_expansions.kernels import CUDA, HIP
 
-from libnodes import MissingLibraryError, blas, change_default, explain, primitives, toolchain, used_environments
+from libnodes import MissingLibraryError, blas, change_default, explain, primitives, used_environments
+from libnodes.build import binaries, toolchain
+from libnodes.build.entry_point import Slot
+from libnodes.build.settings import settings
 from libnodes.nodes.arrangement import Arrangement
 from libnodes.planning.dtypes import ALL_TYPES, BLAS_TYPES, HALVES
 from libnodes.reports.doctor import diagnose
-from libnodes.runtime import build
 from libnodes.runtime.binary import Binary
-from libnodes.runtime.entry_point import Slot
 from libnodes.testing import Array, Case, assert_conforms, primitive_cases, product_cases
 
 #: With the selection of a whole program, these hold every template of a kernel or an operator.
@@ -187,13 +188,13 @@ def check_jits_entry_point(state):
     a, b, c, x = arrays
     expected = c * np.trace(b), np.einsum("ikj,kl->li", a, b)
     assert c.size > rocm.MOST_THREADS // 64
-    with build.settings(), change_default(blas, "rocBLAS"):
+    with settings(), change_default(blas, "rocBLAS"):
         sdfg = chain.to_sdfg()
         for array in sdfg.arrays.values():
             array.storage = dace.StorageType.GPU_Global
         assert used_environments(sdfg) == {"rocBLAS"}
         slots = [Slot(name, is_address=True) for name in "abcx"]
-        path = build.binary_for(sdfg, slots, on_stream=True)
+        path = binaries.binary_for(sdfg, slots, on_stream=True)
     assert b"hipMallocFromPoolAsync" in path.read_bytes()
     binary, pointers = Binary(path, slots), [array.ctypes.data for array in arrays]
     program, no_spans = binary.states(None).make(pointers), np.full(5, -1)

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from libnodes import cache
+from libnodes.build import cache
 from libnodes.cli import main
 
 SCRIPT = """

@@ -26,16 +26,15 @@ from libnodes import (
     MissingLibraryError,
     available,
     blas,
-    cache,
     change_default,
     explain,
     extend,
     jit,
     linalg,
     primitives,
-    toolchain,
     tune,
 )
+from libnodes.build import cache, toolchain
 from libnodes.cli import main
 from libnodes.registry import discovery
 from libnodes.tuning import stand_in
@@ -284,7 +283,8 @@ def test_a_tuning_result_with_an_impossible_time_is_set_aside(own_cache, seconds
 
 INTERRUPTED = """
 import os, signal, numpy as np
-from libnodes import blas, cache, jit
+from libnodes import blas, jit
+from libnodes.build import cache
 signal.signal(signal.SIGINT, signal.default_int_handler)
 blas.default_implementation = "pure"
 @jit

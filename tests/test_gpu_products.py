@@ -6,7 +6,8 @@ import pytest
 import sympy
 from test_planner import row_major
 
-from libnodes import blas, change_default, jit, toolchain
+from libnodes import blas, change_default, jit
+from libnodes.build import toolchain
 from libnodes.planning import cost
 from libnodes.planning.planner import plan
 from libnodes.planning.steps import Contract, DenseBatch, Direct, Either, Gemm

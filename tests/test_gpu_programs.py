@@ -8,11 +8,12 @@ import pytest
 from dace.codegen import codegen
 
 from libnodes import blas, change_default, jit, primitives
-from libnodes.frontend.indices.lengths import returnable
-from libnodes.sdfg.sizes import widen_symbols
+from libnodes.build import kernels
+from libnodes.build.entry_point import GPU_PREAMBLE, Slot, entry_point
+from libnodes.build.settings import generating, settings
+from libnodes.compat.parser.indices.lengths import returnable
 from libnodes.nodes.node import nodes_of
-from libnodes.runtime import build, kernels
-from libnodes.runtime.entry_point import GPU_PREAMBLE, Slot, entry_point
+from libnodes.sdfg.sizes import widen_symbols
 from libnodes.transformations.gpu_copies import narrow_copies_out, plan_strided_copies
 from libnodes.transformations.rounding import order_deciding_scans
 
@@ -72,7 +73,7 @@ def test_the_host_waits_only_for_the_element_that_it_needs():
     narrow_copies_out(sdfg), plan_strided_copies(sdfg)
     ((node, _),) = nodes_of(sdfg)
     node.implementation = "pure"
-    with build.settings(), kernels.widened():
+    with settings(), generating():
         sdfg.expand_library_nodes()
         widen_symbols(sdfg)
         frame, device, *_ = (file.clean_code for file in codegen.generate_code(sdfg))
@@ -89,7 +90,7 @@ def test_a_symbol_may_have_the_name_of_a_variable_of_daces():
     def running(a: dace.float32[count]):
         return np.cumsum(a)
 
-    with build.settings(), change_default(primitives, "pure"):
+    with settings(), change_default(primitives, "pure"):
         _, device, *_ = (file.clean_code for file in codegen.generate_code(on_gpu(running)))
     assert re.search(r"__dace_init_cuda\(.*\bcount\) {", device) and "int count;" not in device
 

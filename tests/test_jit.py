@@ -15,7 +15,8 @@ import pytest
 from graphs import K, M, N, graph_of, product_program, random
 from programs import PROGRAMS, arguments
 
-from libnodes import blas, cache, change_default, explain, jit
+from libnodes import blas, change_default, explain, jit
+from libnodes.build import cache
 
 settings = types.SimpleNamespace(scale=2.0)
 WEIGHTS = random(5, 4)
@@ -337,9 +338,7 @@ def test_arguments_on_two_devices():
 
 
 def test_a_first_build_shows_progress_on_a_terminal(tmp_path):
-    script = (
-        "from libnodes import cache\ndef build(folder):\n    (folder / 'x').write_text('x')\n    return folder / 'x'\n"
-    )
+    script = "from libnodes.build import cache\ndef build(folder):\n    (folder / 'x').write_text('x')\n    return folder / 'x'\n"
     script += "cache.fetch('0' * 16, '1' * 16, build, 'my_function')"
     ours, theirs = os.openpty()
     environment = {**os.environ, "LIBNODES_CACHE_DIR": str(tmp_path), "TERM": "xterm"}

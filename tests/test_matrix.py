@@ -8,11 +8,11 @@ import pytest
 from random_products import draw
 
 from libnodes import blas
-from libnodes.sdfg.operand import Operand
-from libnodes.lowering import expansion
+from libnodes.engines import expansion
 from libnodes.nodes.arrangement import Arrangement
 from libnodes.planning.dtypes import ALL_TYPES, BLAS_TYPES, HALVES
 from libnodes.planning.steps import Direct, Gemm, Small
+from libnodes.sdfg.operand import Operand
 from libnodes.testing import Array, Case, assert_conforms, failures, product_cases
 
 TYPES = [*BLAS_TYPES, np.dtype(np.float16)]

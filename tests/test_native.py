@@ -13,7 +13,8 @@ import threadpoolctl
 from conftest import need
 from libnodes_expansions import native
 
-from libnodes import blas, change_default, explain, jit, toolchain, used_environments
+from libnodes import blas, change_default, explain, jit, used_environments
+from libnodes.build import toolchain
 from libnodes.extend import INCLUDE
 
 NARROW = ["-march=haswell"] if platform.machine() == "x86_64" else []

@@ -16,10 +16,11 @@ import pytest
 from graphs import N
 from test_faults import bytes_in_use
 
-from libnodes import blas, change_default, jit, toolchain
-from libnodes.sdfg import process
+from libnodes import blas, change_default, jit
+from libnodes.build import toolchain
 from libnodes.runtime import foreign
 from libnodes.runtime.binary import States
+from libnodes.sdfg import process
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 gpu = pytest.mark.gpu

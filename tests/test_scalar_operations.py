@@ -15,7 +15,7 @@ import pytest
 import sympy
 from dace.symbolic import int_ceil, int_floor
 
-from libnodes import toolchain
+from libnodes.build import toolchain
 from libnodes.ir.arithmetic import evaluate
 from libnodes.ir.formulas import BOOL, INDEX, OTHERS, UFUNCS, Apply, Constant, Integer, Load, same_type
 from libnodes.nodes.formula_types import result_types

@@ -8,7 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from libnodes import primitives, toolchain
+from libnodes import primitives
+from libnodes.build import toolchain
 from libnodes.extend import Installation, Site, Work, register
 from libnodes.planning.dtypes import ALL_TYPES
 from libnodes.planning.traversal import Reduction, Scanning

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from libnodes import blas
+from libnodes.engines.expansion import FinishingExpansion
 from libnodes.extend import Installation, Site, cpp_literal, register
-from libnodes.lowering.expansion import FinishingExpansion
 from libnodes.planning import cost
 from libnodes.planning.dtypes import BLAS_TYPES, HALVES
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from libnodes import cache, toolchain
+from libnodes.build import cache, toolchain
 from libnodes.extend import INCLUDE, Environment, Installation, MissingLibraryError, cpp_literal
 
 #: The C++ for a program's libnodes::cuda::Runtime.

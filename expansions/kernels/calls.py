@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
+from libnodes.engines.emitter import guarded, nest, pointer
 from libnodes.extend import Expansion, Site, cpp_index
-from libnodes.lowering.emitter import guarded, nest, pointer
 from libnodes.planning.steps import Loop
 from libnodes.planning.traversal import RELATIONS, Reduction, Scanning, Selection, Sorting, Traversal
 

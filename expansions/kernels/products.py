@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from libnodes.engines.expansion import FinishingExpansion
 from libnodes.extend import Expansion, Site
-from libnodes.lowering.expansion import FinishingExpansion
 from libnodes.planning import cost
 from libnodes.planning.steps import Contract, DenseBatch, Either, Gemm
 

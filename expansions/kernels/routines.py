@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any, ClassVar
 
-from libnodes import cache
+from libnodes.build import cache
 from libnodes.extend import INCLUDE
 
 from .. import prebuilt

@@ -11,7 +11,7 @@ import dace
 import numpy as np
 from dace.codegen.compiler import host_isa_id
 
-from libnodes import cache, toolchain
+from libnodes.build import cache, toolchain
 from libnodes.extend import INCLUDE, HostBlasEnvironment
 
 from .. import prebuilt

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import dace
 
+from libnodes.engines.expansion import FinishingExpansion
 from libnodes.extend import Expansion, Site
-from libnodes.lowering.expansion import FinishingExpansion
 from libnodes.planning import cost
 from libnodes.planning.extents import is_fixed
 from libnodes.planning.steps import Allocate, Either, Gemm, Release

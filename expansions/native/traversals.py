@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from libnodes.engines.emitter import guarded, nest, pointer
 from libnodes.extend import Site, Work, cpp_index
-from libnodes.lowering.emitter import guarded, nest, pointer
 from libnodes.planning.traversal import RELATIONS, Reduction, Scanning, Selection, Sorting
 
 from .base import Native

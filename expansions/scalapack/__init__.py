@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from libnodes import blas
+from libnodes.engines.emitter import guarded
 from libnodes.extend import Expansion, Site, Work, cpp_literal, cpp_type, register
-from libnodes.sdfg import cpp
-from libnodes.sdfg.distribution import is_distributed
-from libnodes.sdfg.site import enclosing_maps
-from libnodes.lowering.emitter import guarded
 from libnodes.planning.contraction import Tensor
 from libnodes.planning.dtypes import BLAS_TYPES
 from libnodes.planning.extents import same
+from libnodes.sdfg import cpp
+from libnodes.sdfg.distribution import is_distributed
+from libnodes.sdfg.site import enclosing_maps
 
 from .environment import ScaLAPACK
 

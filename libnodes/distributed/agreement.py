@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..cache import digest
+from ..build.cache import digest
 
 
 class _Failure(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..cache import digest
+from ..build.cache import digest
 from ..sdfg.distribution import element_type
 from .grid import Grid, integer_pair
 

@@ -9,11 +9,11 @@ from typing import Any
 import dace
 from dace.frontend.python.parser import DaceProgram
 
-from ..frontend.takeover import taking_over
-from ..sdfg.distribution import is_distributed
-from ..sdfg.whole import read_by_control_flow
+from ..compat.parser.takeover import taking_over
 from ..nodes.matmul import Gemm, MatMul
 from ..runtime.jit import jit
+from ..sdfg.distribution import is_distributed
+from ..sdfg.whole import read_by_control_flow
 from ..transformations.lift import lift
 from .agreement import agree, together
 from .blocks import Blocks, Consent

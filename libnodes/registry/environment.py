@@ -6,25 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from .. import dace_hooks
+from .. import dace_private
 from ..errors import MissingLibraryError
-from .discovery import load_backends
 
 
 @dataclass(frozen=True)
 class Installation:
     path: str
     version: str = "unknown"
-
-
-@dace_hooks.hook("environment")
-def _look_in_backends(get: Callable[[str], type], name: str) -> type:
-    """A graph that was saved after its expansion names environments before any node has asked for them."""
-    try:
-        return get(name)
-    except KeyError:
-        load_backends()
-        return get(name)
 
 
 class Environment:
@@ -55,7 +44,7 @@ class Environment:
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         if not abstract:
-            dace_hooks.register_environment(cls, cls.__name__)
+            dace_private.register_environment(cls, cls.__name__)
 
     @classmethod
     def find(cls) -> Installation | None:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from .. import dace_hooks
+from .. import dace_private
 from ..planning.extents import Extent
 from ..sdfg.operand import Operand
 from ..sdfg.site import Site
@@ -103,10 +103,10 @@ class DaceExpansion(Expansion):
 
     @classmethod
     def of(cls, name: str, transformation: Any, node: type) -> Expansion:
-        dace_hooks.match_node(transformation, node)
+        dace_private.match_node(transformation, node)
         fields = {"name": name, "transformation": transformation, "environments": transformation.environments}
         expansion: Expansion = type(transformation.__name__, (cls,), fields)()
         return expansion
 
     def expand(self, site: Site) -> None:
-        dace_hooks.apply_expansion(self.transformation, site.node, site.state)
+        dace_private.apply_expansion(self.transformation, site.node, site.state)

@@ -8,10 +8,10 @@ import shutil
 import subprocess
 from functools import partial
 
+from ..build.toolchain import COMPILER_ADVICE, cxx_compiler, gpu_backend, tools_on_path
 from ..registry import discovery
 from ..registry.environment import Environment
 from ..registry.library import available, libraries
-from ..toolchain import COMPILER_ADVICE, cxx_compiler, gpu_backend, tools_on_path
 from .tables import render
 
 

@@ -14,9 +14,9 @@ from typing import Any
 import dace
 from dace.frontend.python.parser import DaceProgram
 
+from ..compat.parser.arguments import symbol_values
+from ..compat.parser.takeover import taking_over
 from ..errors import FallbackError, MissingLibraryError
-from ..frontend.arguments import symbol_values
-from ..frontend.takeover import taking_over
 from ..nodes.node import Node, nodes_of
 from ..planning.extents import Extent, is_fixed, substitute
 from ..registry.choice import choose, rejections

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..build.entry_point import CAPTURED, NO_MEMORY, Slot
+from ..build.toolchain import gpu_lost_by_fork
 from ..ir.evaluator import filled
 from ..sdfg import process
 from ..sdfg.failures import exception_for
-from ..toolchain import gpu_lost_by_fork
 from . import foreign, gpu, values
-from .entry_point import CAPTURED, NO_MEMORY, Slot
 from .requests import SEND, Handler, LateResult, server
 
 FRAME_WORDS = 7  # Before the slots; see call.h.

@@ -11,7 +11,8 @@ from typing import Any
 import dace
 import numpy as np
 
-from ..frontend.arguments import first_use
+from ..build.entry_point import Slot
+from ..compat.parser.arguments import first_use
 from ..nodes.node import nodes_of
 from ..planning.extents import Extent
 from ..registry.library import defaults_key
@@ -22,7 +23,6 @@ from ..transformations.pipeline import optimise
 from ..transformations.to_gpu import place_on_gpu
 from . import binding, layouts
 from .binary import Call, Caller, Irregularities, irregularities_of
-from .entry_point import Slot
 from .sources import Arguments, Source
 from .variants import Variant
 

@@ -18,11 +18,12 @@ import dace
 import numpy as np
 from dace.frontend.python.common import SDFGConvertible
 
-from ..frontend.takeover import taking_over
+from ..build.settings import settings
+from ..compat.parser.takeover import taking_over
 from ..interpreter.arguments import is_number
 from ..interpreter.outside import MISSING
 from ..registry.library import defaults_key
-from . import build, foreign, values
+from . import foreign, values
 from .binary import Call, Caller, Irregular, Irregularities
 from .exports import exported
 from .functions import FunctionSource
@@ -55,7 +56,7 @@ os.register_at_fork(before=_stop_openmp_threads, after_in_child=_unlock_in_child
 
 @contextlib.contextmanager
 def _making_graphs() -> Iterator[None]:
-    with _building, build.settings(), taking_over():
+    with _building, settings(), taking_over():
         yield
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import dace
 import numpy as np
 
+from ..build.entry_point import Slot
 from ..interpreter.results import Run
 from ..interpreter.translation import Translation
 from ..ir import evaluator
@@ -23,7 +24,6 @@ from ..sdfg.operand import GPU_STORAGE
 from ..transformations.from_ir import Lowered, lower
 from . import binding, gpu, values
 from .binary import Call, Caller, HostLayout, Irregularities, Layout, irregularities_of
-from .entry_point import Slot
 from .requests import Handler, LateResult, Passed, PythonCall
 from .sources import Arguments
 from .variants import Variant

@@ -8,10 +8,10 @@ from typing import Any
 
 import dace
 
+from ..build.binaries import binary_for
+from ..build.entry_point import Slot
 from . import orders
 from .binary import Binary, States
-from .build import binary_for
-from .entry_point import Slot
 
 
 class Variant:

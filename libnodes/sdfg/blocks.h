@@ -10,7 +10,7 @@
 #include "pages.h"
 
 #ifdef WITH_CUDA
-#include "../lowering/include/gpu_pool.h"
+#include "../engines/include/gpu_pool.h"
 #endif
 
 #pragma GCC visibility push(hidden)

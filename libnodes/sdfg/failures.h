@@ -11,7 +11,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "../lowering/include/process.h"
+#include "../engines/include/process.h"
 
 // Hidden, or the loader would share these statics among all programs and never unload one.
 #pragma GCC visibility push(hidden)

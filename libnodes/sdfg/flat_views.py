@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Collection
 
 import dace
 
-from .. import dace_hooks
 from ..planning.extents import is_fixed
 from ..planning.windows import Window
 from .operand import Operand, canonical
 from .site import Site
 
-_PREFIX = "__ln_memory"
+PREFIX = "__ln_memory"
 
 
 def window_of(site: Site, operand: Operand) -> Window | None:
@@ -38,7 +36,7 @@ def flattened(site: Site, operand: Operand, window: Window) -> Operand:
         return operand
     is_inherited = operand.on_gpu and array.storage is dace.StorageType.Default
     storage = dace.StorageType.GPU_Global if is_inherited else array.storage
-    name, _ = site.sdfg.add_view(_PREFIX, [array.total_size], array.dtype, storage, find_new_name=True)
+    name, _ = site.sdfg.add_view(PREFIX, [array.total_size], array.dtype, storage, find_new_name=True)
     view, whole = state.add_access(name), site.sdfg.make_array_memlet(name)
     whole.dynamic = edge.data.dynamic
     state.remove_edge(edge)
@@ -47,14 +45,3 @@ def flattened(site: Site, operand: Operand, window: Window) -> Operand:
         return Operand(state, state.add_edge(site.node, edge.src_conn, view, None, whole), True)
     state.add_edge(edge.src, edge.src_conn, view, "views", edge.data)
     return Operand(state, state.add_edge(view, None, site.node, edge.dst_conn, whole), False)
-
-
-@dace_hooks.hook("propagation")
-def _anywhere_in_the_view(
-    propagate: Callable[..., Any], memlets: Sequence[Any], arr: Any, *args: Any, **kwargs: Any
-) -> Any:
-    """DaCe cannot bound an index that has several terms, or a stride of unknown sign."""
-    name = memlets[0].data if memlets else None
-    if not name or not name.startswith(_PREFIX):
-        return propagate(memlets, arr, *args, **kwargs)
-    return dace.Memlet(data=name, subset=dace.subsets.Range.from_array(arr), dynamic=True, wcr=memlets[0].wcr)

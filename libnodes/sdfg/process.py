@@ -1,4 +1,4 @@
-"""What all programs of a process share: the GPUs' pools and the seats in OpenBLAS. See lowering/include/process.h."""
+"""What all programs of a process share: the GPUs' pools and the seats in OpenBLAS. See engines/include/process.h."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ import os
 import sys
 from collections.abc import Callable
 from typing import Any
-
-from .. import dace_hooks
 
 _Callback = ctypes.CFUNCTYPE(None)
 
@@ -48,10 +46,3 @@ os.register_at_fork(after_in_child=_vacate_seats)
 def join(libnodes_join: Callable[[Any], Any]) -> None:
     """Takes that function of a program which has just been loaded."""
     ctypes.cast(libnodes_join, ctypes.CFUNCTYPE(None, ctypes.c_void_p))(ctypes.addressof(shared))  # type: ignore[arg-type]
-
-
-@dace_hooks.hook("open library")
-def _join_on_loading(load: Callable[[Any], None], library: Any) -> None:
-    load(library)
-    with contextlib.suppress(KeyError):  # It holds no code of ours.
-        join(library.get_symbol("libnodes_join"))

@@ -19,10 +19,10 @@ import dace
 from dace.codegen.exceptions import CompilerConfigurationError
 
 from ..bench.state import Skipped
+from ..build.toolchain import tools_on_path
 from ..measure.timers import Run
 from ..registry.library import AUTO, change_default
 from ..runtime.jit import jit
-from ..toolchain import tools_on_path
 from .cases import Case
 
 YARDSTICK, TUNED = "yardstick", "tuned"

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .. import cache
+from ..build import cache
 
 FORMAT_VERSION = 1
 

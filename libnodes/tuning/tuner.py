@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .. import toolchain
+from ..build import toolchain
 from ..errors import MissingLibraryError
 from ..measure import hardware
 from ..measure.sweep import OUT_OF_TIME, Candidate, sweep

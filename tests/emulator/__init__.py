@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from libnodes import toolchain
+from libnodes.build import toolchain
 from libnodes.extend import INCLUDE
 from libnodes.planning.systems import Systems
 from libnodes.planning.traversal import Selection

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from libnodes_expansions import cuda
 
-from libnodes import toolchain
+from libnodes.build import toolchain
 from libnodes.extend import INCLUDE
 
 _HERE = Path(__file__).parent

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
 
 import dace
 from dace.sdfg.state import LoopRegion
 
-from ... import dace_hooks
 from ...ir.memory import Buffer
 from ...planning.extents import is_fixed, symbols_in
 from ...sdfg.operand import MEMORY
@@ -19,12 +16,6 @@ from .regions import Context
 from .tasklets import Code
 
 _MOST_ON_THE_STACK = 512  # Bytes of one array.
-
-
-@dace_hooks.hook("late size")
-def _never_for_our_references(is_late: Callable[..., bool], node: Any, desc: Any, *args: Any) -> bool:
-    """DaCe would declare such a pointer in the scope of its first use, as if it had to allocate it there."""
-    return not (isinstance(desc, dace.data.Reference) and MEMORY in desc.location) and is_late(node, desc, *args)
 
 
 def allocate(sdfg: dace.SDFG, context: Context) -> None:

@@ -1,0 +1,103 @@
+"""From a graph to a binary in the cache."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import dace
+from dace.codegen import codegen, compiler
+from dace.codegen.exceptions import CompilationError, CompilerConfigurationError
+
+from ..errors import MissingLibraryError
+from ..sdfg.operand import GPU_STORAGE
+from ..sdfg.sizes import widen_symbols
+from ..sdfg.whole import environments_of
+from . import cache, kernels
+from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, enqueue_from_one_thread, entry_point, on_current_device
+from .settings import generating
+from .toolchain import NO_COMPILER, cxx_compiler, gpu_platform, tools_on_path
+
+_PACKAGE = Path(__file__).parents[1]
+_FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
+
+
+def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -> Path:
+    """Expand a graph in place, and find or build its binary."""
+    title, sdfg.name = sdfg.name, "jitted"
+    sdfg.expand_library_nodes()
+    widen_symbols(sdfg)
+    uses_gpu = any(array.storage in GPU_STORAGE for _, _, array in sdfg.arrays_recursive())
+    platform = gpu_platform()
+    tools = [cxx_compiler(), *([platform.compiler()] if uses_gpu else [])]
+    contents = cache.digest(
+        sdfg.hash_sdfg(),
+        [(name, str(array), array.strides) for name, array in sdfg.arrays.items()],
+        (slots, on_stream, object.__basicsize__),
+        _environments(sdfg),
+        _own_sources(),
+        (dace.__version__, _compiler_settings(), [os.environ.get(name) for name in _FLAG_VARIABLES]),
+        (compiler.host_isa_id(), platform.architectures() if uses_gpu else None),
+    )
+
+    def build(folder: Path) -> Path:
+        if tools[0] is None:
+            raise MissingLibraryError(NO_COMPILER)
+        if not all(tools):
+            raise MissingLibraryError(f"no {platform.name} compiler was found; {platform.advice}")
+        return _compile(sdfg, slots, on_stream, folder, title)
+
+    return cache.fetch(contents, cache.tool_digest(*tools), build, title)
+
+
+def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, folder: Path, title: str) -> Path:
+    sdfg.build_folder = str(folder)
+    sdfg.append_global_code(PREAMBLE, "frame")
+    sdfg.append_global_code(GPU_PREAMBLE, "cuda")
+    sdfg.fill_scope_connectors()
+    kernels.flatten_kernels(sdfg)
+    if on_stream:
+        enqueue_from_one_thread(sdfg)
+    with warnings.catch_warnings(), generating():
+        warnings.filterwarnings("ignore", "No `gpu_block_size` property")
+        files = codegen.generate_code(sdfg)
+    files[0].code = entry_point(sdfg, files[0].clean_code, slots, on_stream)
+    for file in files[1:]:
+        if on_stream and "int __dace_init_cuda(" in file.code:
+            file.code = on_current_device(file.code)
+    compiler.generate_program_folder(sdfg, files, str(folder), folder_mode="production")
+    try:
+        with tools_on_path():
+            return Path(compiler.configure_and_compile(str(folder), sdfg.name, folder_mode="production"))
+    except (CompilationError, CompilerConfigurationError) as error:
+        raise cache.report_failure(folder, title, str(error)) from None
+
+
+def _environments(sdfg: dace.SDFG) -> list[object]:
+    """Their headers, flags, and the code that opens their libraries by path."""
+    environments = sorted(environments_of(sdfg), key=lambda e: e.full_class_path())
+    found: list[object] = []
+    for environment in environments:
+        listed = environment.headers.values() if isinstance(environment.headers, dict) else [environment.headers]
+        headers = [Path(header) for group in listed for header in group]
+        found += [cache.file_digest(header) if header.is_absolute() else header for header in headers]
+        found += [code(sdfg) if callable(code) else code for code in (environment.init_code, environment.finalize_code)]
+        flags, link_flags = compiler.get_environment_flags([environment])
+        found += [environment.state_fields, [sorted(flag.split()) for flag in flags], sorted(link_flags)]
+    return found
+
+
+@functools.cache
+def _own_sources() -> str:
+    """All of libnodes that acts on a graph after its expansion."""
+    patterns = ("**/*.h", "sdfg/*.py", "build/*.py", "compat/**/*.py", "transformations/*.py")
+    files = [path for pattern in patterns for path in _PACKAGE.glob(pattern)]
+    return cache.digest([cache.file_digest(path) for path in sorted(files)])
+
+
+def _compiler_settings() -> str:
+    return json.dumps(dace.Config.get("compiler"), sort_keys=True, default=repr)

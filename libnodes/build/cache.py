@@ -1,0 +1,243 @@
+"""Binaries on disk, shared by all of a user's processes.
+
+An entry is one file, `<key>-<digest of its contents>.so`. It appears by a rename, so a build that is killed leaves
+none, and the digest shows up any damage.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import MissingLibraryError
+
+FOLDER_VARIABLE = "LIBNODES_CACHE_DIR"
+SIZE_VARIABLE = "LIBNODES_CACHE_SIZE"
+_DEFAULT_SIZE = "1G"
+
+# Nothing else in the folder is ever removed: the user may have chosen one that holds other files.
+_OURS = re.compile(r"([0-9a-f]{32})(-[0-9a-f]{16}\.so|\.log|\.lock|\.build-\w+)")
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+# The libraries that this process's programs open by their paths, and so need for as long as it lives.
+_in_use: set[Path] = set()
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    size: int
+    used: float
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file of C++ or CUDA, and the folders that hold all the headers of ours that it includes."""
+
+    title: str
+    suffix: str
+    text: str
+    folders: Sequence[Path]
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def tool_digest(*programs: str | None) -> str | None:
+    """Tells compilers apart without running them. None if one is missing."""
+    files = [Path(program).resolve() for program in programs if program]
+    return digest([(str(f), f.stat().st_size, f.stat().st_mtime) for f in files]) if all(programs) else None
+
+
+def folder() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get(FOLDER_VARIABLE) or platformdirs.user_cache_dir("libnodes")).expanduser().absolute()
+
+
+def limit() -> int:
+    text = os.environ.get(SIZE_VARIABLE) or _DEFAULT_SIZE
+    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmgt]?)(?:i?b)?\s*", text.lower())
+    if not found:
+        raise ValueError(f"{SIZE_VARIABLE} must be a size such as 500M or 2G, not {text!r}")
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+
+
+def entries() -> list[Entry]:
+    """From the least recently used."""
+    found = []
+    for path in _files():
+        with contextlib.suppress(OSError):  # Another process may remove it.
+            if path.suffix == ".so":
+                status = path.stat()
+                found.append(Entry(path, status.st_size, status.st_mtime))
+    return sorted(found, key=lambda entry: entry.used)
+
+
+def fetch(contents: str, compiler: str | None, build: Callable[[Path], Path], title: str) -> Path:
+    """The binary for two digests: of what it is built from, and of the compiler.
+
+    `build` makes it in the empty folder that it is given. On a machine without a compiler, any compiler's will do.
+    """
+    if found := _look_up(contents + (compiler or "")):
+        return found
+    key, cap = contents + (compiler or digest()), limit()
+    with _progress(title), locked(folder() / f"{key}.lock"):
+        if found := _look_up(key):
+            return found
+        _remove_leftovers(key)
+        with _scratch(key, folder()) as scratch:
+            built = _build_in(scratch, build)
+            entry = built.replace(folder() / f"{key}-{file_digest(built)}.so")
+    _evict(cap, keep=entry)
+    return entry
+
+
+def compiled(
+    source: Source,
+    compiler: str | None,
+    flags: Sequence[str],
+    missing: str,
+    target: object = None,
+    variables: Mapping[str, str] | None = None,
+) -> Path:
+    """The shared library of a source. `missing` is the error without a compiler; `target` tells machines apart."""
+
+    def build(scratch: Path) -> Path:
+        if compiler is None:
+            raise MissingLibraryError(missing)
+        file, library = scratch / f"source.{source.suffix}", scratch / "library.so"
+        file.write_text(source.text, "utf-8")
+        includes = [word for path in source.folders for word in ("-I", str(path))]
+        command = [compiler, *flags, *includes, str(file), "-o", str(library)]
+        environment = {**os.environ, **(variables or {})}
+        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment)
+        if result.returncode:
+            raise report_failure(scratch, source.title, result.stdout.decode(errors="replace"))
+        return library
+
+    headers = [file_digest(header) for path in source.folders for header in sorted(path.glob("*.*h"))]
+    library = fetch(digest(flags, source.text, headers, target), tool_digest(compiler), build, source.title)
+    _in_use.add(library)
+    return library
+
+
+def report_failure(scratch: Path, what: str, output: str) -> Exception:
+    """An error that gives the compiler's first complaint, and where to read the rest."""
+    for number in _FULL:
+        if os.strerror(number) in output:
+            return OSError(number, os.strerror(number))
+    log = folder() / scratch.with_suffix(".log").name
+    log.write_text(output, "utf-8", errors="replace")
+    cause = re.search(r"(?:error|fatal)\s*:\s*(.*)", output, re.IGNORECASE)
+    return RuntimeError(f"{what} could not be compiled: {cause[1] if cause else 'see the log'} (the log is {log})")
+
+
+def clear() -> None:
+    """Remove all that no process is building now."""
+    from filelock import FileLock, Timeout
+
+    for key in {path.name[:32] for path in _files()}:
+        with contextlib.suppress(Timeout), FileLock(folder() / f"{key}.lock", timeout=0):
+            _remove_leftovers(key)
+            (folder() / f"{key}.lock").unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _scratch(key: str, parent: Path | None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix=f"{key}.build-", dir=parent, ignore_cleanup_errors=True) as name:
+        yield Path(name)
+
+
+def _build_in(scratch: Path, build: Callable[[Path], Path]) -> Path:
+    """DaCe pastes its folder into a shell's command and into CMake's lists, so an odd one is swapped for another."""
+    if re.fullmatch(r"[\w /.+-]*", str(scratch)):
+        return build(scratch)
+    with _scratch(scratch.stem, None) as plain:
+        return Path(shutil.move(build(plain), scratch))
+
+
+def _files() -> list[Path]:
+    return [path for path in folder().glob("*") if _OURS.fullmatch(path.name)]
+
+
+def _look_up(prefix: str) -> Path | None:
+    for path in folder().glob(f"{prefix}*.so"):
+        with contextlib.suppress(OSError):
+            if path.stem.endswith(file_digest(path)):
+                with contextlib.suppress(OSError):  # A cache that cannot be written is still of use.
+                    os.utime(path)
+                return path
+    return None
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold a lock file in the cache while writing to it."""
+    from filelock import FileLock
+
+    lock = FileLock(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise _unwritable(error) from error
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _FULL:
+            raise _unwritable(error) from error
+        raise
+    finally:
+        lock.release()
+
+
+def _unwritable(error: OSError) -> OSError:
+    advice = "free space there and in the temporary folder, or " * (error.errno in _FULL) + f"set {FOLDER_VARIABLE}"
+    return OSError(error.errno, f"cannot write to the cache in {folder()} ({error.strerror}); {advice}")
+
+
+def _progress(title: str) -> contextlib.AbstractContextManager[object]:
+    if not (sys.stderr and sys.stderr.isatty()):
+        return contextlib.nullcontext()
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    progress = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    progress.add_task(f"libnodes: compiling {title}", total=None)
+    return progress
+
+
+def _remove_leftovers(key: str) -> None:
+    """Damaged entries, logs and the folders of killed builds. The caller holds the key's lock."""
+    for path in _files():
+        if path.name.startswith(key) and path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        elif path.name.startswith(key) and path.suffix != ".lock":
+            path.unlink(missing_ok=True)
+
+
+def _evict(cap: int, keep: Path) -> None:
+    found = entries()
+    total = sum(entry.size for entry in found)
+    for entry in found:
+        if total > cap and entry.path != keep and entry.path not in _in_use:
+            total -= entry.size
+            for path in (entry.path, folder() / f"{entry.path.name[:32]}.lock"):
+                path.unlink(missing_ok=True)

@@ -1,0 +1,61 @@
+"""DaCe's settings for jit, and the flags by which compat/ knows that jit is at work."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import dace
+from dace.sdfg.validation import InvalidSDFGError
+
+from .toolchain import gpu_backend
+
+_NO_CONTRACTION = {"args": "-fmad=false", "hip_args": "-ffp-contract=off"}  # As host.h has it, and for its reason.
+# DaCe's defaults. With them 3.0 / 10 is not 0.3, and GCC takes 0 * nan for 0.
+_UNLIKE_NUMPY = re.compile(r"-fno-signed-zeros|-freciprocal-math")
+
+_jitting, _generating = ContextVar("jitting", default=False), ContextVar("generating", default=False)
+is_jitting, is_generating = _jitting.get, _generating.get
+
+
+@contextlib.contextmanager
+def settings() -> Iterator[None]:
+    """DaCe's settings while jit parses and builds. They are local to the thread."""
+    changes: dict[tuple[str, ...], Any] = {
+        ("store_history",): False,
+        ("progress",): False,
+        ("compiler", "cpu", "args"): exact_flags(),
+        ("compiler", "cuda", "max_concurrent_streams"): 1,
+        ("compiler", "codegen_state_struct_suffix"): "_state_t",
+        ("compiler", "cuda", "backend"): gpu_backend(),  # Spares the programs that DaCe would run to find out.
+    }
+    for key, flag in _NO_CONTRACTION.items():
+        if flag not in (flags := dace.Config.get("compiler", "cuda", key)):
+            changes["compiler", "cuda", key] = f"{flags} {flag}"
+    with contextlib.ExitStack() as stack:
+        stack.callback(_jitting.reset, _jitting.set(True))
+        for path, value in changes.items():
+            stack.enter_context(dace.config.set_temporary(*path, value=value))
+        try:
+            yield
+        except InvalidSDFGError as error:
+            error.path = None  # Or it says where the graph was saved.
+            raise
+
+
+@contextlib.contextmanager
+def generating() -> Iterator[None]:
+    """Within, DaCe generates its own maps as it does those of our nodes."""
+    token = _generating.set(True)
+    try:
+        yield
+    finally:
+        _generating.reset(token)
+
+
+def exact_flags() -> str:
+    """DaCe's flags for the host's compiler, without those that change results."""
+    return _UNLIKE_NUMPY.sub("", dace.Config.get("compiler", "cpu", "args"))

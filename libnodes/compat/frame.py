@@ -1,0 +1,28 @@
+"""The part of DaCe's code generator that all targets share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import dace
+
+from ..build.kernels import flatten_our_kernels
+from ..sdfg.cpp import has_our_code
+from ..sdfg.operand import MEMORY
+from ..sdfg.sizes import widen_symbols
+from . import hooks
+
+
+@hooks.hook("code generator")
+def _prepare_our_code(initialize: Callable[..., None], generator: Any, sdfg: dace.SDFG) -> None:
+    flatten_our_kernels(sdfg)
+    if has_our_code(sdfg):
+        widen_symbols(sdfg)
+    initialize(generator, sdfg)
+
+
+@hooks.hook("late size")
+def _never_for_our_references(is_late: Callable[..., bool], node: Any, desc: Any, *args: Any) -> bool:
+    """DaCe would declare such a pointer in the scope of its first use, as if it had to allocate it there."""
+    return not (isinstance(desc, dace.data.Reference) and MEMORY in desc.location) and is_late(node, desc, *args)

@@ -1,0 +1,140 @@
+"""Where DaCe is patched, and how. Written against DaCe 2.0.0b2.
+
+A hook is a function whose first argument is the function that it stands in for.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import importlib
+import inspect
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import dace
+from dace.frontend.python.newast import ProgramVisitor
+
+_VISITOR = "dace.frontend.python.newast:ProgramVisitor"
+_REPLACEMENTS = "dace.frontend.common.op_repository:Replacements"
+
+#: The places where libnodes steps in, as module:attribute.
+POINTS = {
+    "function": f"{_REPLACEMENTS}.get",
+    "operator": f"{_REPLACEMENTS}.getop",
+    "method": f"{_REPLACEMENTS}.get_method",
+    "attribute": f"{_REPLACEMENTS}.get_attribute",
+    "ufunc": f"{_REPLACEMENTS}.get_ufunc",
+    "global attribute": "dace.frontend.python.preprocessing:GlobalResolver.visit_Attribute",
+    "program": f"{_VISITOR}.parse_program",
+    "statement": f"{_VISITOR}.visit_TopLevel",
+    "assignment": f"{_VISITOR}.visit_Assign",
+    "augmented assignment": f"{_VISITOR}.visit_AugAssign",
+    "result name": f"{_VISITOR}.get_target_name",
+    "parsed call": f"{_VISITOR}.visit_Call",
+    "index": f"{_VISITOR}._parse_subscript_slice",
+    "memlet": "dace.frontend.python.newast:ParseMemlet",
+    "slice": f"{_VISITOR}._add_read_slice",
+    "result type": "dace.frontend.python.replacements.operators:result_type",
+    "argument types": "dace.frontend.python.parser:DaceProgram._get_type_annotations",
+    "call arguments": "dace.frontend.python.parser:DaceProgram._create_sdfg_args",
+    "mpi": "dace.frontend.python.preprocessing:mpi4py_is_usable",
+    "cache key": "dace.frontend.python.cached_program:ProgramCacheKey.__init__",
+    "environment": "dace.library:get_environment",
+    "neighbours": "dace.sdfg.graph:deduplicate",
+    "propagation": "dace.sdfg.propagation:propagate_subset",
+    "state fusion": "dace.transformation.interstate.state_fusion:StateFusion.can_be_applied",
+    "expand": "dace.sdfg.nodes:LibraryNode.expand",
+    "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",
+    "fast implementations": "dace.transformation.auto.auto_optimize:set_fast_implementations",
+    "map fusion": "dace.transformation.dataflow.map_fusion_vertical:MapFusionVertical.can_be_applied",
+    "replacement in code": "dace.sdfg.replace:replace_in_codeblock",
+    "code generator": "dace.codegen.targets.framecode:DaCeCodeGenerator.__init__",
+    "late size": "dace.sdfg.utils:is_nonfree_sym_dependent",
+    "printed division": "dace.symbolic:sympy_intdiv_fix",
+    "next states": "dace.sdfg.utils:get_next_nonempty_states",
+    "frame code": "dace.codegen.targets.framecode:DaCeCodeGenerator.generate_code",
+    "map entry": "dace.codegen.targets.cpu:CPUCodeGen._generate_MapEntry",
+    "map exit": "dace.codegen.targets.cpu:CPUCodeGen._generate_MapExit",
+    "scope allocation": "dace.codegen.targets.framecode:DaCeCodeGenerator.allocate_arrays_in_scope",
+    "scope deallocation": "dace.codegen.targets.framecode:DaCeCodeGenerator.deallocate_arrays_in_scope",
+    "kernel arguments": "dace.sdfg.state:DataflowGraphView.arglist",
+    "map indices": "dace.sdfg.nodes:MapEntry.new_symbols",
+    "streams": "dace.codegen.targets.cuda:CUDACodeGen._compute_cudastreams",
+    "gpu code": "dace.codegen.targets.cuda:CUDACodeGen.get_generated_codeobjects",
+    "save": "dace.sdfg.sdfg:SDFG.save",
+    "compile": "dace.sdfg.sdfg:SDFG.compile",
+    "load": "dace.codegen.compiler:get_program_handle",
+    "open library": "dace.codegen.compiled_sdfg:ReloadableDLL.load",
+    "argument conversion": "dace.codegen.compiled_sdfg:CompiledSDFG.construct_arguments",
+    "one argument": "dace.data:make_ctypes_argument",
+    "call": "dace.codegen.compiled_sdfg:CompiledSDFG.fast_call",
+}
+
+
+def locate(point: str) -> tuple[Any, str]:
+    """The class or module that owns a point, and the attribute's name."""
+    module, _, path = POINTS[point].partition(":")
+    *parents, name = path.split(".")
+    try:
+        owner = functools.reduce(getattr, parents, importlib.import_module(module))
+        getattr(owner, name)
+    except (ImportError, AttributeError) as error:
+        raise ImportError(f"libnodes needs dace==2.0.0b2, but DaCe {dace.__version__} lacks {POINTS[point]}") from error
+    return owner, name
+
+
+def hook(point: str, when: Callable[[], object] | None = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Install the decorated function at a point; with `when`, only for the calls during which that holds."""
+
+    def install(function: Callable[..., Any]) -> Callable[..., Any]:
+        owner, name = locate(point)
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            return function(original, *args, **kwargs) if when is None or when() else original(*args, **kwargs)
+
+        is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
+        setattr(owner, name, staticmethod(patched) if is_static else patched)
+        return function
+
+    return install
+
+
+def unexpected(what: str) -> RuntimeError:
+    """For an edit of generated code that does not find its place."""
+    return RuntimeError(f"libnodes cannot find {what} in DaCe's generated code; it needs dace==2.0.0b2")
+
+
+class Switch:
+    """Turns hooks on within a block, for this thread or task alone: give them `when=switch.is_on`."""
+
+    def __init__(self) -> None:
+        self._state = ContextVar("switch", default=False)
+        self.is_on = self._state.get
+
+    @contextlib.contextmanager
+    def __call__(self, on: bool = True) -> Iterator[None]:
+        token = self._state.set(on)
+        try:
+            yield
+        finally:
+            self._state.reset(token)
+
+
+def add_state(visitor: ProgramVisitor, label: str) -> dace.SDFGState:
+    """Append a state to the program that is being parsed."""
+    return visitor._add_state(label)
+
+
+def parse_index(visitor: ProgramVisitor, index: ast.expr) -> Any:
+    """An index with its expressions evaluated. A slice becomes a (start, stop, step) inside a tuple."""
+    return visitor._parse_subscript_slice(index)
+
+
+def parse_entry(visitor: ProgramVisitor, entry: ast.expr) -> Any:
+    """The same for one part of an index."""
+    return visitor._parse_subscript_slice(entry, multidim=True)

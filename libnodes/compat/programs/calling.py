@@ -1,0 +1,41 @@
+"""Hands a program what the process shares, and raises its failures after a call."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+from ...build.toolchain import gpu_lost_by_fork
+from ...sdfg import process
+from ...sdfg.cpp import has_our_code
+from ...sdfg.failures import exception_for
+from .. import hooks
+
+
+@hooks.hook("open library")
+def _join_on_loading(load: Callable[[Any], None], library: Any) -> None:
+    load(library)
+    with contextlib.suppress(KeyError):  # It holds no code of ours.
+        process.join(library.get_symbol("libnodes_join"))
+
+
+@hooks.hook("call")
+def _raise_failure(call: Callable[..., Any], program: Any, *args: Any, **kwargs: Any) -> None:
+    if program.has_gpu_code and (advice := gpu_lost_by_fork()) and has_our_code(program.sdfg):
+        raise RuntimeError(advice)
+    call(program, *args, **kwargs)
+    if take := _exported(program, "libnodes_take_failure"):
+        take.restype = ctypes.c_char_p
+        if failure := take(program._libhandle):
+            raise exception_for(failure)
+
+
+def _exported(program: Any, name: str) -> Any:
+    """A function that a compiled program exports, if any, looked up once for each time that it is loaded."""
+    handle = program._libhandle
+    cached = program.__dict__.get("_libnodes_error")
+    if cached is None or cached[0] is not handle:
+        cached = program._libnodes_error = (handle, program.get_exported_function(name))
+    return cached[1]

@@ -1,0 +1,59 @@
+"""Keeps DaCe from joining two states so that a write could overtake an earlier read, as in a swap of two elements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import dace
+import networkx
+
+from ...registry.library import is_active
+from .. import hooks
+
+
+@hooks.hook("state fusion", when=is_active)
+def _only_in_order(can_fuse: Callable[..., bool], fusion: Any, *args: Any, **kwargs: Any) -> bool:
+    """DaCe asks for a path from each array that is read to its next writer, but not from each of its readers."""
+    return can_fuse(fusion, *args, **kwargs) and not _may_overtake(fusion.first_state, fusion.second_state)
+
+
+def _may_overtake(first: dace.SDFGState, second: dace.SDFGState) -> bool:
+    writes = [edge for node in second.data_nodes() for edge in second.in_edges(node) if _moves_data(edge)]
+    if not writes:
+        return False
+    accesses: dict[str, list[dace.nodes.AccessNode]] = {}
+    for node in first.data_nodes():
+        accesses.setdefault(node.data, []).append(node)
+    for write in writes:
+        reads = (edge for node in accesses.get(write.dst.data, ()) for edge in first.out_edges(node))
+        clashing = [read for read in reads if _moves_data(read) and _may_meet(read, first, write, second)]
+        if readers := {reader for read in clashing for reader in _readers(first, read)}:
+            needed = (node.data for node in _up_to(second, write.src) if isinstance(node, dace.nodes.AccessNode))
+            if readers.difference(*(_up_to(first, node) for name in needed for node in accesses.get(name, ()))):
+                return True
+    return False
+
+
+def _moves_data(edge: Any) -> bool:
+    return not edge.data.is_empty()
+
+
+def _may_meet(read: Any, first: dace.SDFGState, write: Any, second: dace.SDFGState) -> bool:
+    parts = read.data.get_src_subset(read, first), write.data.get_dst_subset(write, second)
+    return (
+        not all(isinstance(part, dace.subsets.Range) for part in parts) or dace.subsets.intersects(*parts) is not False
+    )
+
+
+def _readers(state: dace.SDFGState, edge: Any) -> Iterator[dace.nodes.Node]:
+    """A view reads nothing itself."""
+    if edge.dst_conn == "views":
+        for onward in state.out_edges(edge.dst):
+            yield from _readers(state, onward)
+    elif edge.src_conn != "views":
+        yield edge.dst
+
+
+def _up_to(state: dace.SDFGState, node: dace.nodes.Node) -> set[dace.nodes.Node]:
+    return {node, *networkx.ancestors(state.nx, node)}

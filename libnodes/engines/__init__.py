@@ -1,0 +1,1 @@
+"""Plans as calls to an engine: the part that all BLAS backends share."""

@@ -1,0 +1,133 @@
+"""Writes a plan as calls to an engine; include/steps.h describes their arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..planning.contraction import Coefficient
+from ..planning.dtypes import accumulator
+from ..planning.steps import (
+    Allocate,
+    Branch,
+    Contract,
+    Direct,
+    Either,
+    Finish,
+    Gemm,
+    Loop,
+    Plan,
+    Release,
+    Small,
+    Step,
+    Strided,
+)
+from ..sdfg import cpp
+
+_ENGINE = "__ln_engine"
+
+
+def emit(plan: Plan, engine: str, where: str) -> str:
+    lines = [f"auto {_ENGINE} = {engine};"]
+    for branch in plan.branches:
+        if branch.condition is True:
+            lines += _branch(branch)
+        else:
+            lines += [f"if ({cpp.condition(branch.condition)}) {{", *_branch(branch), "return;", "}"]
+    return guarded("\n".join(lines), where)
+
+
+def guarded(code: str, where: str) -> str:
+    """What the code throws becomes a Python exception that names the node."""
+    return f"libnodes::guarded(__state, {cpp.literal(where)}, [&] {{\n{code}\n}});"
+
+
+def pointer(tensor: Strided, base: str | None = None) -> str:
+    return (base or tensor.name) + ("" if tensor.offset == 0 else f" + {cpp.index(tensor.offset)}")
+
+
+def _branch(branch: Branch) -> Iterator[str]:
+    writer = _Writer({step.name for step in branch.steps if isinstance(step, Allocate)})
+    return map(writer.step, branch.steps)
+
+
+class _Writer:
+    def __init__(self, scratch: set[str]) -> None:
+        self.scratch = scratch
+
+    def step(self, step: Step) -> str:
+        match step:
+            case Allocate():
+                size = cpp.index(step.size)
+                return f"auto __ln_{step.name} = {_ENGINE}.template scratch<{cpp.ctype(step.dtype)}>({size});"
+            case Release():
+                return f"__ln_{step.name}.reset();"
+            case Small():
+                return self.small(step) + self.finish(step)
+            case Either():
+                gemm = self.gemm(replace(step.gemm, finish=step.finish))
+                return f"if ({cpp.condition(step.condition)}) {gemm}\nelse {self.contract(step)}"
+            case Contract():
+                return self.contract(step)
+            case Direct():
+                return f"{_ENGINE}.direct({self.arguments(step)});" + self.finish(step)
+            case Gemm():
+                return self.gemm(step)
+
+    def contract(self, step: Contract) -> str:
+        return f'{_ENGINE}.contract("{step.dtype.name}", {self.arguments(step)}{self.last_argument(step)});'
+
+    def finish(self, step: Direct) -> str:
+        return f"\n{_ENGINE}.finish({self.epilogue(step.output, step.finish)});" if step.finish else ""
+
+    def last_argument(self, step: Contract | Gemm) -> str:
+        """The engine applies it as early as it can."""
+        return f", {self.epilogue(step.output, step.finish)}" if step.finish else ""
+
+    def epilogue(self, output: Strided, finish: Finish) -> str:
+        fields = [f"libnodes::Activation::{finish.activation or 'none'}", self.pointer(output)]
+        fields += [self.pointer(finish.bias) if finish.bias else "nullptr"]
+        fields += map(cpp.index, (finish.size, finish.run, finish.length, finish.stride))
+        return f"libnodes::Epilogue<{cpp.ctype(output.dtype)}>{{{', '.join(fields)}}}"
+
+    def arguments(self, step: Direct) -> str:
+        inputs = [f"libnodes::input({self.pointer(t)}, {str(t.conjugate).lower()})" for t in step.inputs]
+        return ", ".join([*_coefficients(step), nest(step.loops), nest(step.sums), self.pointer(step.output), *inputs])
+
+    def small(self, step: Small) -> str:
+        m, n, (k,) = step.m, step.n, step.sums
+        shape = (m.extent, n.extent, k.extent, m.strides[1], *k.strides[1:], n.strides[2], m.strides[0])
+        arguments = [*_coefficients(step), nest(step.batch), *map(self.pointer, (step.output, *step.inputs))]
+        return f"{_ENGINE}.template small<{', '.join(map(cpp.index, shape))}>({', '.join(arguments)});"
+
+    def gemm(self, step: Gemm) -> str:
+        dtype = step.output.dtype
+        fields = [
+            *(f"libnodes::Op::{matrix.op}" for matrix in (step.a, step.b)),
+            *map(cpp.index, (step.m, step.n, step.k)),
+            _scalar(step.alpha, accumulator(dtype)),
+            *(self.pointer(step.inputs[0]), cpp.index(step.a.leading)),
+            *(self.pointer(step.inputs[1]), cpp.index(step.b.leading)),
+            _scalar(step.beta, accumulator(dtype)),
+            *(self.pointer(step.output), cpp.index(step.ldc)),
+        ]
+        call = f"libnodes::Gemm<{cpp.ctype(dtype)}>{{{', '.join(fields)}}}"
+        return f"{_ENGINE}.gemm({call}, {nest(step.loops)}, {nest(step.sums)}{self.last_argument(step)});"
+
+    def pointer(self, tensor: Strided) -> str:
+        return pointer(tensor, f"__ln_{tensor.name}.get()" if tensor.name in self.scratch else None)
+
+
+def nest(loops: Iterable[Loop]) -> str:
+    """The initialiser of a libnodes::Loops."""
+    return "{" + ", ".join("{" + ", ".join(map(cpp.index, (x.extent, *x.strides))) + "}" for x in loops) + "}"
+
+
+def _coefficients(step: Direct) -> list[str]:
+    return [_scalar(step.alpha, step.dtype), _scalar(step.beta, step.dtype)]
+
+
+def _scalar(value: Coefficient, dtype: np.dtype) -> str:
+    return cpp.coefficient(value, f"{cpp.ctype(dtype)}({{}})".format)

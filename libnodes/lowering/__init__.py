@@ -1,1 +1,0 @@
-"""Plans as C++: the part that all BLAS backends share."""
