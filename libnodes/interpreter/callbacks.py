@@ -73,7 +73,8 @@ class _Inputs(Export):
                 free[name] = self.it.outside.name(home, name)
         self._closures.append(definition)
         names = {name: self.maker(value) for name, value in free.items() if value is not UNBOUND}
-        defaults = [(x, self.maker(x.default)) for x in closure.signature.parameters.values() if x.default is not x.empty]
+        parameters = closure.signature.parameters.values()
+        defaults = [(x, self.maker(x.default)) for x in parameters if x.default is not x.empty]
         self._closures.pop()
         code = code_of(definition, home.__code__.co_filename)
 

@@ -66,7 +66,7 @@ def call(it: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]
     if getattr(type(function), "__hash__", None) and not heap.is_plain_class(type(function)):
         if function in BUILTINS:
             return _with_options(it, args, lambda chosen: BUILTINS[function](it, *chosen, **kwargs))
-        if (spelling := table.spelling_of(function)) and not (function in table.FOLDED and is_known((args, kwargs))):
+        if spelling := table.spelling_of(function):
             return _spell(it, spelling, function, args, kwargs)
     return _call_object(it, function, args, kwargs)
 
@@ -78,7 +78,9 @@ def _with_options(it: Interpreter, args: list[Any], work: Any) -> Any:
     position = next((i for i, value in enumerate(args) if isinstance(value, Either)), None)
     if position is None:
         return work(args)
-    return it.dispatch(args[position], lambda x: _with_options(it, [*args[:position], x, *args[position + 1 :]], work))
+    before, after = args[:position], args[position + 1 :]
+    with it.inside(args):  # Each option finds the iterators among them unused.
+        return it.dispatch(args[position], lambda option: _with_options(it, [*before, option, *after], work))
 
 
 def _call_object(it: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -26,7 +26,7 @@ from ..spellings.numbers import formula_of
 from ..spellings.values import PYTHON_NUMBERS, Array, Scalar
 from . import heap
 from .heap import Contents, Heap, Snapshot
-from .objects import UNBOUND, Either, Iterator, Range, Scope
+from .objects import UNBOUND, Closure, Either, Iterator, Range, Scope
 
 MOST_OPTIONS = 8
 _SHARED = "a container that is changed here is one of several, chosen at run time; change a copy of it"
@@ -140,6 +140,8 @@ class _Walk:
             return value.view.dtype, str(value.part), value.ndim, value.is_writable
         if isinstance(value, Range):
             return Range, value.step
+        if isinstance(value, Closure) and all(x.default is x.empty for x in value.signature.parameters.values()):
+            return value.definition, id(value.scope)  # A loop defines it anew, but it stays the same.
         if (parts := heap.parts(value)) is not None:
             return type(value), len(parts)
         if self.join.memory.is_mutable(value) and not isinstance(value, Scope | Iterator):

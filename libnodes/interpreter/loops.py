@@ -58,8 +58,10 @@ def over(it: Interpreter, steps: Steps, body: Body, prepare: Callable[[], None],
     if not (unrolls or key_of(it) in it.unrolled or count in (0, 1)):
         _rolled(it, steps, body, prepare)
         return
-    most = it.builder.facts.interval(count)[1]
-    if not is_fixed(count) and not (unrolls and most <= _MOST_UNDECIDED):
+    most = count
+    if unrolls and not is_fixed(count):
+        most = next((n for n in range(_MOST_UNDECIDED) if it.builder.facts.proves_gap(n, count)), count)
+    if not is_fixed(most):
         raise NeedsValue("the length of a loop that must be unrolled", Integer(count))
     if most > MOST_UNROLLED:
         raise too_long(most)

@@ -12,7 +12,8 @@ from ..ir import formulas
 from ..ir.builder import NeedsValue
 from ..ir.formulas import BOOL, FALSE, TRUE, Constant, Formula, integer
 from ..planning.contraction import Shape
-from ..spellings import conversion, operators, table, ufuncs, views
+from ..spellings import conversion, operators, table, ufuncs
+from ..spellings.broadcasting import copied
 from ..spellings.numbers import extent_of, formula_of
 from ..spellings.values import Array, Scalar, Value, is_python_number, known, number, scalar
 from . import heap, iteration
@@ -38,6 +39,9 @@ def spelt(it: Interpreter, spelling: table.Spelling, original: Any, args: Any, k
     """Call a spelling, once for each type that its arguments may have."""
 
     def call(given: Any) -> Any:
+        if original in table.FOLDED and is_known(given):
+            with np.errstate(all="ignore"):
+                return made(it, original(*given[0], **dict(zip(kwargs, given[1]))))
         args, values = _plain(given)
         try:
             return made(it, table.call_checked(it.builder, spelling, original, args, dict(zip(kwargs, values))))
@@ -241,7 +245,7 @@ def deferred(it: Interpreter, function: Any, *arguments: Any) -> Deferred:
 
     def kept(value: Any) -> Any:
         if isinstance(value, Array):
-            return views.copy(it.builder, value)
+            return copied(value)
         if isinstance(value, list | dict):
             return heap.fill(type(value)(), {key: kept(item) for key, item in heap.contents(value).items()})
         return value if (parts := heap.parts(value)) is None else heap.rebuilt(value, map(kept, parts))

@@ -92,6 +92,10 @@ class Variables:
                     live = _read_by(node)
                 case ast.Assign():
                     live = live.difference(*map(assigned_by, node.targets)) | _read_by(node)
+                case ast.AnnAssign(target=target, value=ast.expr()):
+                    live = live - assigned_by(target) | _read_by(node)
+                case ast.FunctionDef(name=name):
+                    live = live - {name} | _read_by(node)
                 case _:
                     live |= _read_by(node)
             live |= self.captured

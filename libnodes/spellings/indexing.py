@@ -1,4 +1,4 @@
-"""`array[index]`, read and written. A basic index gives a view; arrays in it make a selection, a gather or a scatter."""
+"""`array[index]`, read and written. A basic index gives a view; arrays in it select, gather or scatter."""
 
 from __future__ import annotations
 

@@ -18,6 +18,7 @@ from .ufuncs import COMPARISONS
 from .values import Scalar, scalar
 
 _MOST_TERMS = 12  # Of a polynomial that stands for an integer. A longer one gets a symbol.
+_EXACT = 2**53  # A float holds each integer up to this.
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 _OF_INTEGERS = (*_BITWISE, "left_shift", "right_shift")
 _SHORT = dict(zip(COMPARISONS, ("lt", "le", "gt", "ge", "eq", "ne")))
@@ -33,12 +34,14 @@ def binary(builder: Builder, name: str, a: Any, b: Any) -> Any:
     kinds = {x.dtype.kind if isinstance(x, Scalar) else formula_of(type(x)()).dtype.kind for x in (a, b)}
     if "c" in kinds:
         result = _of_complex(builder, name, *(_as(x, COMPLEX) for x in (a, b)))
+    elif kinds == {"f", "i"} and name in COMPARISONS and all(map(_fits, (a, b))):
+        result = _compare_exactly(builder, name, formula_of(a), formula_of(b))
     elif "f" in kinds or name == "divide":
         result = _of_reals(builder, name, *(_as(x, REAL) for x in (a, b)))
     elif kinds == {"b"} and name in _BITWISE:
         connect = {"bitwise_and": formulas.conjunction, "bitwise_or": formulas.disjunction}.get(name)
         result = connect(formula_of(a), formula_of(b)) if connect else test("not_equal", formula_of(a), formula_of(b))
-    elif name in COMPARISONS and any(isinstance(x, int) and not LEAST <= x <= MOST for x in (a, b)):
+    elif name in COMPARISONS and not all(map(_fits, (a, b))):
         return bool(getattr(operator, _SHORT[name])(*(0 if isinstance(x, Scalar) else x for x in (a, b))))
     else:
         result = _of_integers(builder, name, *(_whole(builder, x) for x in (a, b)))
@@ -61,6 +64,25 @@ def unary(builder: Builder, name: str, x: Scalar) -> Any:
     if name == "absolute":
         negative = builder.symbol(same_type("maximum", integer(value), integer(negative)), 0)
     return scalar(builder, integer(negative), is_weak=True)
+
+
+def _fits(value: Any) -> bool:
+    return not isinstance(value, int) or LEAST <= value <= MOST
+
+
+def _compare_exactly(builder: Builder, name: str, a: Formula, b: Formula) -> Formula:
+    """Of an integer and a float. Where the integer rounds to just that float, they are compared as integers."""
+    whole, real = (a, b) if a.dtype == INDEX else (b, a)
+    rounded = cast(a, REAL), cast(b, REAL)
+    is_small = isinstance(real, Constant) and abs(real.value) < _EXACT
+    if is_small or max(map(abs, builder.facts.interval(as_extent(whole)))) <= _EXACT:
+        return test(name, *rounded)
+    is_inside = test("less", same_type("absolute", real), Constant.of(2.0**63, REAL))
+    as_integer = cast(formulas.where(is_inside, real, Constant.of(LEAST, REAL)), INDEX)
+    exact = test(name, *(x if x is whole else as_integer for x in (a, b)))
+    beyond = Constant.of(getattr(operator, _SHORT[name])(*(int(x is real) for x in (a, b))), BOOL)
+    tie = formulas.where(_is("equal", real, 2.0**63), beyond, exact)
+    return formulas.where(test("equal", *rounded), tie, test(name, *rounded))
 
 
 def _as(value: Any, dtype: Any) -> Formula:

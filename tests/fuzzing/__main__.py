@@ -13,7 +13,7 @@ import sys
 
 sys.path[0] = str(pathlib.Path(__file__).resolve().parents[1])
 
-from fuzzing import runner
+from fuzzing import runner  # noqa: E402 (it needs the path above)
 
 
 def main():

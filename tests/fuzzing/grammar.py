@@ -188,6 +188,8 @@ EXPRESSIONS = {
     "associative": _choices("np.add ; np.maximum ; np.minimum ; np.logical_or ; np.multiply"),
     "unary": [f"np.{name}" for name in _choices("negative ; sign ; floor ; ceil ; rint ; trunc ; square ; fabs")],
     "binary": [f"np.{x}" for x in _choices("add ; subtract ; multiply ; maximum ; fmin ; less ; fmod ; logical_xor")],
+    # For `where=`. If `out` overlaps an operand, NumPy passes even its other elements through the result's type.
+    "arithmetic": _choices("np.add ; np.subtract ; np.multiply ; np.maximum"),
     "function": _choices("exp ; log ; sin ; cos ; tanh ; arctan ; log1p ; exp2 ; cbrt ; arcsin"),
     "error": _choices("""ValueError("no") ; KeyError ; ArithmeticError(f"at {<int>}") ; IndexError(1, 2)"""),
 }
@@ -205,12 +207,13 @@ STATEMENTS = _choices(
     <ARR1>[1:] = <ARR1>[:-1] ; <ARR1>[:] = <ARR1>[::-1] ; <ARR1>[<ARR1> > <scalar>] = <int> ; <view>.fill(<int>)
     <VEC1>[<at2>], <VEC1>[<at3>] = <VEC1>[<at3>], <VEC1>[<at2>] ; <ARR>[<mask>] += <int> ; bump(<view>, <operand>)
     <MAT>[<fancy>, <fancy>] = <int> ; <MAT>[<slice>, <fancy>] += <int> ; <CELL>[...] = <int> ; <CELL> += <num>
-    <binary>(<arr>, <operand>, out=<view>) ; <binary>(<arr>, <operand>, out=<ARR>, where=<mask>) ; <FLOATS>.real = 1
+    <binary>(<arr>, <operand>, out=<view>) ; <FLOATS>.real = 1 ; <FLOATS>.imag[<index>] = <int>
+    <arithmetic>(<arr>, <operand>, out=<ARR>, where=<mask>) ; <OBJ> = <OBJ> if <cond> else <obj>
     <new> = <unary>(<real>, <ARR>) ; <associative>.at(<ARR>, <fancy>, <int>) ; np.matmul(<mat>, <vec>, out=<VEC>)
     <OBJ>.u <op>= <int> ; <PAIR>.u[<at>] = <int> ; <DICT>["u"][<slice>] = <int> ; <ARRS>[<end>][<at>] += 1
     <OWN_OBJ>.s = <num> ; <OWN_OBJ>.u = <view> ; <OWN_OBJ>.s += <num> ; <OWN_DICT>["s"] = <num> ; <LIST> = <list>
     <OWN_DICT>["u"] = <view> ; <OWN_LIST>[<end>] = <view> ; <OWN_LIST>.reverse() ; <OBJ> = <obj> ; <ARRS> = <arrs>
-    <NUMS> = <nums> ; <PAIR> = <pair>"""
+    <NUMS> = <nums> ; <PAIR> = <pair> ; <OBJ1>, <OBJ2> = <OBJ2>, <OBJ1> ; <new> = <LIST> ; <new> = <OBJ> ; <DICT> = <dict>"""
 )
 
 #: The length of a container may not depend on the data, so these are never in a branch or a loop.
@@ -317,6 +320,26 @@ def <counter1>(<new2>):
     return <new2>
 for <new> in <range>:
     <ARR> = <counter1>(<view>)
+    <loop>
+
+for <new1> in <range>:
+    <VEC2>[<new1> % 2 :] += <new1>
+    <VEC2>, <VEC3> = <VEC3>, <vec>
+    <loop>
+
+<new1>, <new2> = <view>, <num>
+for <new> in <range>:
+    <loop>
+    <new1>, <new2> = <view>, <new1>[<end>]
+    <loop>
+
+<new1>, <new2> = <obj>, <obj>
+for <new> in <range>:
+    <loop>
+    <new1>.s = <new2>.s + 1
+    <new1>, <new2> = <new2>, <new1>
+
+for <new>, (<new>, <new>) in enumerate(zip((x + <num> for x in <vec>), <range>)):
     <loop>
 
 <counter1> = lambda: <value>
