@@ -12,7 +12,8 @@ from typing import Any
 from ..ir import formulas
 from ..ir.formulas import Formula
 from ..spellings.numbers import formula_of
-from ..spellings.values import known
+from ..spellings.takes import read_flat
+from ..spellings.values import Array, known
 from . import attributes, iteration, operations, subscripts
 from .flow import Interpreter
 from .objects import UNBOUND, Closure, Either, Generator, Scope
@@ -156,7 +157,11 @@ def _attribute(it: Interpreter, node: ast.Attribute, scope: Scope) -> Any:
 
 @handles(ast.Subscript)
 def _subscript(it: Interpreter, node: ast.Subscript, scope: Scope) -> Any:
-    return subscripts.get_item(it, it.visit(node.value, scope), it.visit(node.slice, scope))
+    if not isinstance(node.value, ast.Attribute) or node.value.attr != "flat":
+        return subscripts.get_item(it, it.visit(node.value, scope), it.visit(node.slice, scope))
+    if isinstance(owner := it.narrowed(it.visit(node.value.value, scope)), Array):  # No value stands for `a.flat`.
+        return operations.spelt(it, read_flat, operator.getitem, [owner, it.visit(node.slice, scope)], {})
+    return subscripts.get_item(it, attributes.get_attribute(it, owner, "flat"), it.visit(node.slice, scope))
 
 
 @handles(ast.BinOp)
@@ -242,7 +247,7 @@ def _formatted(it: Interpreter, node: ast.FormattedValue, scope: Scope) -> Any:
 @handles(ast.Lambda)
 def closure(it: Interpreter, node: Definition, scope: Scope) -> Closure:
     given, parameter = node.args, inspect.Parameter
-    positional = [(x, parameter.POSITIONAL_ONLY) for x in given.posonlyargs]
+    positional: list[Any] = [(x, parameter.POSITIONAL_ONLY) for x in given.posonlyargs]
     positional += [(x, parameter.POSITIONAL_OR_KEYWORD) for x in given.args]
     defaults: list[Any] = [*[None] * (len(positional) - len(given.defaults)), *given.defaults]
     entries: list[Any] = [(*pair, default) for pair, default in zip(positional, defaults)]
