@@ -26,6 +26,7 @@ from .conversion import (
 )
 from .diagonals import diagonal
 from .numbers import REAL
+from .reductions import axes_of_mean
 from .table import call, spells
 from .terms import Term, by_parts, either, inexact_type, pointwise, real_type, squared_magnitude
 from .ufuncs import require_none
@@ -50,7 +51,7 @@ def spread(
 ) -> Any:
     """The variance, or its root. Without degrees of freedom it divides by zero, but is NaN if NaN are skipped."""
     array, target = as_array(builder, a), as_target(out)
-    axes, wanted = as_axes(axis, array.ndim), inexact_type(array.dtype) if dtype is None else as_dtype(dtype)
+    axes, wanted = axes_of_mean(array, axis), inexact_type(array.dtype) if dtype is None else as_dtype(dtype)
     if wanted.kind in "biu" or (target is not None and target.dtype.kind in "biu"):
         raise NotImplementedError("its type must be a floating one; convert the result with astype")
     if correction is not NO_VALUE and known(ddof, "`ddof`") != 0:

@@ -11,7 +11,7 @@ from ..ir.builder import Builder
 from ..ir.formulas import FALSE, INDEX, TRUE, Constant, Formula, cast, same_type
 from ..planning.extents import Extent
 from .broadcasting import copied, copy_into, generated, like
-from .conversion import as_array, as_dtype, as_flag, as_operand, as_shape, as_size, is_sequence, require_cast
+from .conversion import as_array, as_dtype, as_flag, as_operand, as_result, as_shape, as_size, is_sequence, require_cast
 from .numbers import checked_cast, formula_of
 from .table import call, spells
 from .terms import Term
@@ -19,15 +19,17 @@ from .ufuncs import common_type, type_of
 from .values import Array, Scalar, Value, is_python_number, known, number, scalar
 from .views import is_contiguous, transpose, with_rank
 
+_MUST_COPY = "Unable to avoid copy while creating an array as requested."
+
 
 @spells(np.empty)
 def empty(builder: Builder, shape: Any, dtype: Any = None, order: Any = "C") -> Array:
-    return like(builder, (), as_shape(builder, shape), as_dtype(dtype), known(order, "`order`"))
+    return like(builder, (), as_shape(builder, shape), as_dtype(dtype), known(order, "`order`") or "C")
 
 
 @spells(np.ndarray)
 def ndarray(builder: Builder, shape: Any, dtype: Any = None, *, order: Any = None) -> Array:
-    return empty(builder, shape, dtype, order or "C")
+    return empty(builder, shape, dtype, order)
 
 
 @spells(np.empty_like)
@@ -37,7 +39,7 @@ def empty_like(
     model = as_array(builder, prototype)
     wanted = model.shape if shape is None else as_shape(builder, shape)
     dtype = model.dtype if dtype is None else as_dtype(dtype)
-    return like(builder, [model] * (len(wanted) == model.ndim), wanted, dtype, known(order, "`order`"))
+    return like(builder, [model] * (len(wanted) == model.ndim), wanted, dtype, known(order, "`order`") or "K")
 
 
 def filled(array: Array, value: Any) -> Array:
@@ -98,11 +100,14 @@ def array(
 ) -> Array:
     dtype, order = None if dtype is None else as_dtype(dtype), known(order, "`order`") or "K"
     result = object if isinstance(object, Array) else as_array(builder, object, dtype)
-    is_converted, must_copy = dtype not in (None, result.dtype), known(copy, "`copy`") and result is object
+    may_copy = known(copy, "`copy`") is None or copy
+    if not may_copy and result is not object:
+        raise ValueError(_MUST_COPY)
+    is_converted, must_copy = dtype not in (None, result.dtype), copy and result is object
     is_fit = TRUE if order in ("K", "A") else is_contiguous(transpose(builder, result) if order == "F" else result)
     if is_converted or must_copy or (is_fit != TRUE and 0 not in result.shape):
-        if copy is not None and not copy:
-            raise ValueError("Unable to avoid copy while creating an array as requested.")
+        if not may_copy:
+            raise ValueError(_MUST_COPY)
         source, result = result, copied(result, dtype, order)
         advice = "an array is written after a conversion that copies it only for other sizes; use np.array to copy it"
         builder.note_false_view(result.view, source.view, FALSE if is_converted or must_copy else is_fit, advice)
@@ -137,6 +142,13 @@ def astype(
     return array(builder, x, dtype, copy=as_flag(copy, "copy") or None, order=order)
 
 
+def _bound(builder: Builder, given: Any) -> Any:
+    bound = as_operand(builder, given)
+    if is_sequence(bound):
+        raise NotImplementedError("its start, stop and step must be single numbers")
+    return as_result(bound) if isinstance(bound, Array) else bound
+
+
 @spells(np.arange)
 def arange(
     builder: Builder, first: Any = None, /, stop: Any = None, step: Any = None, dtype: Any = None, *, start: Any = None
@@ -144,9 +156,8 @@ def arange(
     if (first is not None and start is not None) or (first is None and stop is None):
         raise TypeError("arange() takes one start at most, and requires stop to be specified")
     first, last = (0, first) if stop is None else (start if first is None else first, stop)
-    first, last, step = (
-        as_operand(builder, x) for x in (0 if first is None else first, last, 1 if step is None else step)
-    )
+    first, last = _bound(builder, 0 if first is None else first), _bound(builder, last)
+    step = _bound(builder, 1 if step is None else step)
     natural = np.result_type(INDEX, *(formula_of(x).dtype for x in (first, last, step)))
     dtype = natural if dtype is None else as_dtype(dtype)
     if natural.kind == "c" or dtype.kind in "bc":

@@ -10,13 +10,14 @@ from ..ir import formulas
 from ..ir.builder import Builder
 from ..ir.formulas import BOOL
 from ..planning.extents import is_fixed
-from .conversion import as_array, as_axis, holds_values, is_sequence, matched
+from .conversion import as_array, as_axis, as_operand, holds_values, is_sequence, matched
 from .gathers import taken
 from .joins import concatenate
 from .numbers import extent_of
 from .selections import selected
 from .slicing import position, sliced
 from .table import call, spells
+from .ufuncs import type_of
 from .values import Array
 from .views import flattened, moveaxis, section, with_rank
 
@@ -35,6 +36,8 @@ def delete(builder: Builder, arr: Any, obj: Any, axis: Any = None) -> Any:
     array, axis = _with_axis(builder, arr, axis)
     length, facts = array.shape[axis], builder.facts
     if _is_one(obj):
+        if type_of(as_operand(builder, obj)) == BOOL:
+            raise ValueError("a mask for delete must have one axis")
         start, count = position(builder, extent_of(builder, obj), length, axis), 1
     elif isinstance(obj, slice) and obj.step is None:
         start = sliced(builder, array.view, axis, slice(0 if obj.start is None else obj.start)).shape[axis]

@@ -39,10 +39,15 @@ REDUCERS: dict[np.ufunc, str] = {np.add: "sum", np.multiply: "prod", np.maximum:
 _TRUTHS: dict[np.ufunc, str] = {np.logical_or: "any", np.logical_and: "all"}
 
 
-def reduced_axes(array: Array, axis: Any) -> tuple[int, ...]:
+def axes_of_mean(array: Array, axis: Any) -> tuple[int, ...]:
     if isinstance(axis, list):
         raise TypeError("'list' object cannot be interpreted as an integer")
-    return () if not array.ndim and known(axis, "an axis") in (0, -1) else tuple(sorted(as_axes(axis, array.ndim)))
+    return tuple(sorted(as_axes(axis, array.ndim)))
+
+
+def reduced_axes(array: Array, axis: Any) -> tuple[int, ...]:
+    """Unlike a mean, a reduction lets an array without axes have a first and a last one."""
+    return () if not array.ndim and known(axis, "an axis") in (0, -1) else axes_of_mean(array, axis)
 
 
 def by_node(
@@ -254,7 +259,7 @@ def mean(
     where: Any = True,
 ) -> Any:
     source, target = as_array(builder, a), as_target(out)
-    axes, keepdims = tuple(sorted(as_axes(axis, source.ndim))), as_flag(keepdims, "keepdims")
+    axes, keepdims = axes_of_mean(source, axis), as_flag(keepdims, "keepdims")
     natural = result_type("mean", source.dtype)
     if dtype is not None:
         dtype = as_dtype(dtype)

@@ -18,8 +18,15 @@ from .numbers import extent_of
 from .table import call, spells
 from .takes import as_indices
 from .ufuncs import require_none
-from .values import Array, known, number
+from .values import Array, Scalar, known, number
 from .views import along, broadcast_to, dense, flattened, section, transposed, with_rank
+
+
+def _whole(builder: Builder, given: Any) -> Any:
+    """NumPy takes a Python float as a count or a shift, and cuts off its fraction."""
+    if isinstance(given, Scalar) and given.type is float:
+        return call(builder, int, given)
+    return int(given) if type(given) is float else given
 
 
 def _spread(source: Array, split: Shape, shape: Shape) -> Array:
@@ -37,7 +44,7 @@ def repeat(builder: Builder, a: Any, repeats: Any, axis: Any = None) -> Array:
         return _repeated_unevenly(flattened(array), 0, repeats)
     if is_sequence(repeats):
         return _repeated_unevenly(array, last, repeats)
-    (count,) = as_shape(builder, repeats)
+    (count,) = as_shape(builder, _whole(builder, repeats))
     before, after = array.shape[: last + 1], array.shape[last + 1 :]
     source = transposed(array, [*range(last + 1), None, *range(last + 1, array.ndim)])
     shape = (array.size * count,) if axis is None else (*before[:-1], before[-1] * count, *after)
@@ -74,7 +81,8 @@ def roll(builder: Builder, a: Any, shift: Any, axis: Any = None) -> Array:
     array = as_array(builder, a)
     result = like(builder, [array] * (axis is not None), array.shape, array.dtype)
     source, target = (flattened(array), flattened(result)) if axis is None else (array, result)
-    shifts, axes = as_items(builder, shift), as_items(builder, 0 if axis is None else axis)
+    shifts = [_whole(builder, x) for x in as_items(builder, shift)]
+    axes = as_items(builder, 0 if axis is None else axis)
     (count,) = np.broadcast_shapes(len(shifts), len(axes))
     totals: dict[int, Any] = {}
     for place in range(count):

@@ -46,6 +46,8 @@ def test_views(case):
     np.full(n, x), np.full(a.shape, v), np.full_like(a, x), np.full((), n), np.empty_like(a).shape
     np.full(2, 300 * n, np.int8)
     np.zeros(back)
+    np.array(x, copy=False)
+    np.zeros(3, order=None), np.arange(z.real), np.ndarray((n, 3), int).shape
     np.array(a), np.asarray(a), np.array(v, ndmin=3), np.asarray(a, complex), np.array([[1, x], [n, 0]])
     np.array([v, w])
     np.ascontiguousarray(a.T), np.asfortranarray(a.T), np.ascontiguousarray(z), a.astype(a.dtype, copy=False)
@@ -112,6 +114,7 @@ def test_new_arrays(case):
     np.delete(v, slice(None, None, 2))
     np.delete(v, [0, -1, 0]), np.delete(a, keep, 1), np.delete(a, at, 1), np.delete(v, [])
     np.delete(v, 9)
+    np.delete(v, True)
     np.insert(v, 1, 7), np.insert(a, back, u, 1), np.insert(a, 0, [1, 2]), np.insert(a, n, 5, 0), np.insert(a, 0, b, 0)
     np.insert(v, len(v), w), np.insert(a, 1, a.T, 1), np.insert(a, [1], b, 1)
     np.insert(v, 9, 0)
@@ -121,7 +124,7 @@ def test_new_arrays(case):
     np.repeat(t, at, 0)
     np.tile(a, 2), np.tile(v, (n, 1, 2)), np.tile(t, (2, 1)), np.tile(x, 2), np.tile(a, 1), np.tile(v, 0)
     np.roll(a, 1), np.roll(a, back, 0), np.roll(t, (7, -2), (2, 1)), np.roll(a, n, (0, 1)), np.roll(a, (1, 2), 1)
-    np.roll(v, 0), np.roll(v, at[0]), np.roll(x, 1)
+    np.roll(v, 0), np.roll(v, at[0]), np.roll(x, 1), np.roll(v, x), np.repeat(v, x)
     np.roll(a, (1, 2, 3), (0, 1))
     np.pad(a, 1), np.pad(a, ((0, n), (3, 1)), constant_values=x), np.pad(v, (1, 2), constant_values=(4, 5))
     np.pad(a, [[1], [2]], constant_values=((1, 2), (3, 4))), np.pad(a, {-1: (1, 2)}), np.pad(a, 1, "empty").shape

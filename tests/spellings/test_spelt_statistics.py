@@ -56,6 +56,7 @@ def test_reductions(case):
     np.linalg.matrix_norm(t), np.linalg.matrix_norm(a, ord=1)
     a.var(), np.std(a, 0), np.var(t, (0, 2), keepdims=True), np.std(z), np.var([x, 2, 5])
     np.var(a, 1, ddof=1), a.std(0, ddof=n), np.var(v, ddof=9), np.std(v, correction=1)
+    np.var(a, [0])
     np.var(a, ddof=1, correction=1)
     np.var(a, 1, where=mask), np.std(a, 0, mean=a.mean(0, keepdims=True))
     np.std(g, 0, np.float32), np.var(g, 0, out=g[0])
