@@ -338,7 +338,8 @@ def test_arguments_on_two_devices():
 
 
 def test_a_first_build_shows_progress_on_a_terminal(tmp_path):
-    script = "from libnodes.build import cache\ndef build(folder):\n    (folder / 'x').write_text('x')\n    return folder / 'x'\n"
+    script = "from libnodes.build import cache\n"
+        "def build(folder):\n    (folder / 'x').write_text('x')\n    return folder / 'x'\n"
     script += "cache.fetch('0' * 16, '1' * 16, build, 'my_function')"
     ours, theirs = os.openpty()
     environment = {**os.environ, "LIBNODES_CACHE_DIR": str(tmp_path), "TERM": "xterm"}

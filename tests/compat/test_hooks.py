@@ -35,7 +35,7 @@ PARAMETERS = {
     "fast implementations": "sdfg device blocklist find_fast_library_fn",
     "map fusion": "self graph expr_index sdfg permissive",
     "replacement in code": "codeblock repl node sdfg",
-    "late size": "nd desc state fsymbols",
+    "late size": "node desc state fsymbols",
     "printed division": "expr",
     "next states": "sdfg state",
     "frame code": "self sdfg schedule cfg_id",
