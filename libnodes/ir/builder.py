@@ -16,7 +16,7 @@ from . import formulas
 from .formulas import FALSE, INDEX, TRUE, Apply, Constant, Formula, Integer, Load, integer
 from .integers import LARGEST_EXTENT, LEAST, MOST, Facts, expanded
 from .memory import Buffer, Kind, View
-from .operations import Allocate, Branch, Check, Compute, Define, Line, Loop, Operation, Routine, writes
+from .operations import Allocate, Branch, Check, Compute, Define, Line, Loop, Operation, Point, Routine, writes
 
 #: For each comparison, the multiples of `a - b` and the constants whose sums are not negative when it holds.
 _INEQUALITIES = {
@@ -124,6 +124,14 @@ class Builder:
         if 0 not in output.shape or routine.may_raise:
             self.emit(routine)
 
+    def view_or_copy(self, is_view: Formula, view: View, copy: Callable[[], View]) -> View:
+        """A reference to the view if the condition holds, and else to the copy. Both are row-major."""
+        reference = self.buffer("reference", view.dtype, view.shape)
+        branch = Branch(is_view, [Point(reference, view)])
+        with self.region(branch, branch.otherwise):
+            self.emit(Point(reference, copy()))
+        return reference.whole
+
     def note_false_view(self, copy: View, original: View, is_view: Formula, advice: str) -> None:
         """A copy stands where NumPy, under a condition, has a view. Only a write could tell, so it is refused."""
         if is_view != FALSE:
@@ -160,7 +168,7 @@ class Builder:
             return 0
         if mask not in self.place.counts:
             total = self.buffer("variable", INDEX).whole
-            options = {"reducer": "count_nonzero", "axes": None, "is_check": is_check}
+            options: dict[str, Any] = {"reducer": "count_nonzero", "axes": None, "is_check": is_check}
             self.routine("Reduce", "count", {"_a": mask.with_rank(max(1, mask.ndim))}, total, **options)
             most = min(self.facts.interval(sympy.prod(mask.shape))[1], LARGEST_EXTENT)
             self.place.counts[mask] = self.symbol(Load(total, INDEX), 0, most)
@@ -185,7 +193,8 @@ class Builder:
     def _proves(self, operation: str, a: Extent, b: Extent) -> bool:
         if operation == "not_equal":
             return self._proves("greater", a, b) or self._proves("less", a, b)
-        return all(self.facts.proves_gap(*(a, b)[::sign], -constant) for sign, constant in _INEQUALITIES[operation])
+        sides = {1: (a, b), -1: (b, a)}
+        return all(self.facts.proves_gap(*sides[sign], -constant) for sign, constant in _INEQUALITIES[operation])
 
     def at_least(self, a: Extent, b: Extent) -> Formula:
         return self.compare("greater_equal", a, b)

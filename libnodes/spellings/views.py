@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -217,6 +218,17 @@ def _in_order(array: Array, order: Any) -> Array:
 
 
 def _reshaped_copy(array: Array, shape: Shape, is_view: Formula) -> Array:
+    """After a branch or a loop an array may well be contiguous, so there the run decides whether to copy it."""
+    builder, is_dense = array.builder, is_contiguous(array)
+    is_plain = array.part is None and array.is_writable
+    if FALSE in (is_view, is_dense) or array.view.buffer.kind != "reference" or not is_plain:
+        return _copy_in_shape(array, shape, is_view)
+    otherwise = FALSE if is_view == is_dense else formulas.conjunction(is_view, formulas.negation(is_dense))
+    copy = functools.partial(_copy_in_shape, array, shape, otherwise)
+    return array.through(builder.view_or_copy(is_dense, dense(array.view, shape), lambda: copy().view))
+
+
+def _copy_in_shape(array: Array, shape: Shape, is_view: Formula) -> Array:
     """The new buffer has the new shape, so that it can be a result as it is."""
     builder = array.builder
     result = like(builder, (), shape, array.dtype)
