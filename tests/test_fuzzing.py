@@ -94,6 +94,7 @@ def test_a_planted_fault_is_caught_and_shrunk(plant):
     assert runner.judge(smaller, ON_THE_IR).verdict == runner.RIGHT
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_most_programs_reach_their_end():
     def reaches_its_end(seed):
         exec(ON_THE_IR.source(seed), module := {})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import types
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,7 @@ Form = tuple[Any, ...]
 class Same:
     """Stands for a constant in a key. Objects that may compare in any way are told apart by identity."""
 
-    key: Hashable
+    key: object
     value: Any
 
     def __eq__(self, other: object) -> bool:

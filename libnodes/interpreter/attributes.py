@@ -93,7 +93,7 @@ def _of_object(it: Interpreter, owner: Any, name: str) -> Any:
 
 def set_attribute(it: Interpreter, owner: Any, name: str, value: Any, is_direct: bool = False) -> None:
     if isinstance(owner := it.narrowed(owner), Either):
-        return it.dispatch(owner, lambda option: set_attribute(it, option, name, value))  # type: ignore[no-any-return]
+        return it.dispatch(owner, lambda option: set_attribute(it, option, name, value))
     if isinstance(owner, Array) and name in ("real", "imag"):
         if name == "imag" and owner.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
@@ -105,11 +105,11 @@ def set_attribute(it: Interpreter, owner: Any, name: str, value: Any, is_direct:
     if not heap.is_plain_class(type(owner)):
         raise NotImplementedError(f"the attribute {name!r} cannot be assigned; keep the value in a variable")
     if isinstance(found := of_class(it, type(owner), name), property) and found.fset:
-        return it.call(found.fset, [owner, value], {})  # type: ignore[no-any-return]
+        return it.call(found.fset, [owner, value], {})
     if not is_direct and (method := special(it, owner, "__setattr__")) is not None:
         if getattr(getattr(owner, "__dataclass_params__", None), "frozen", False):
             return setattr(owner, name, None)  # It raises.
-        return it.call(method, [name, value], {})  # type: ignore[no-any-return]
+        return it.call(method, [name, value], {})
     it.before_change(owner)
     return (setattr if isinstance(owner, types.SimpleNamespace) else object.__setattr__)(owner, name, value)
 

@@ -162,7 +162,7 @@ class Interpreter:
         builder, outer, before, first = self.builder, self.builder.place, self.heap.capture(), len(self.conditions)
         self.conditions.append(condition)
         builder.emit(branch := Branch(condition))
-        states = []
+        states: list[State] = []
         for holds, body, work in ((True, branch.then, then), (False, branch.otherwise, otherwise)):
             self.heap.restore(before)
             builder.place = outer.inside(body)

@@ -9,17 +9,23 @@ import operator
 import sys
 import sysconfig
 import types
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from ..spellings.values import Value
 from .objects import Closure, Deferred, Either, Iterator, Method, Opaque, Scope
 
+T = TypeVar("T")
 Contents = dict[Any, Any]
 Snapshot = dict[int, tuple[Any, Contents]]  # By the objects' ids.
 
 _LIBRARIES = {"numpy", "scipy", "dace", "sympy", "cupy", "cupyx", "torch", "jax", "jaxlib", "ml_dtypes", "pandas"}
 _DICTS = (dict, collections.OrderedDict)
+
+
+def _for_each_class(function: Callable[[type], T]) -> Callable[[type], T]:
+    """A cache that keeps the function's type: mypy does not take a class for hashable."""
+    return functools.cache(function)
 
 
 @functools.cache
@@ -31,7 +37,7 @@ def is_library(module: str | None) -> bool:
     return is_standard or package in _LIBRARIES
 
 
-@functools.cache
+@_for_each_class
 def is_plain_class(kind: type) -> bool:
     """Whether its objects are nothing but their attributes."""
     if issubclass(kind, Value | Opaque | Scope | enum.Enum) or hasattr(kind, "__sdfg__"):
@@ -45,7 +51,7 @@ def is_container(value: Any) -> bool:
     return type(value) is list or type(value) in _DICTS or is_plain_class(type(value))
 
 
-@functools.cache
+@_for_each_class
 def slots_of(kind: type) -> dict[str, Any]:
     members = (item for base in kind.__mro__ for item in vars(base).items() if not is_library(base.__module__))
     return {name: member for name, member in members if isinstance(member, types.MemberDescriptorType)}

@@ -7,7 +7,7 @@ else holds one of them. Those, and values of different kinds, become an Either.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +29,7 @@ from .heap import Contents, Heap, Snapshot
 from .objects import UNBOUND, Closure, Either, Iterator, Range, Scope
 
 MOST_OPTIONS = 8
+_FORMS: dict[type, str] = {list: "the length of a list", dict: "the keys of a dict"}
 _SHARED = "a container that is changed here is one of several, chosen at run time; change a copy of it"
 
 
@@ -132,7 +133,7 @@ class _Walk:
             return self.join.owned.keys().isdisjoint(_names_in(value.formula))
         return value is None or value is UNBOUND or type(value) in PYTHON_NUMBERS
 
-    def kind(self, value: Any, snapshot: Snapshot) -> Hashable:
+    def kind(self, value: Any, snapshot: Snapshot) -> object:
         """Values of one kind can share a template without an Either."""
         if is_number(value):
             return formula_of(value).dtype, getattr(value, "is_weak", not isinstance(value, np.generic))
@@ -237,7 +238,7 @@ class _Walk:
         return merged
 
     def _changes_its_form(self, container: Any) -> NeedsValue:
-        what = {list: "the length of a list", dict: "the keys of a dict"}.get(type(container), "an object's attributes")
+        what = _FORMS.get(type(container), "the attributes of an object")
         return NeedsValue(what, formulas.conjunction(*self.join.causes))
 
     def either(self, a: Any, b: Any, is_new: bool) -> Either:

@@ -158,12 +158,13 @@ def _close(it: Interpreter, loop: Loop, join: Join, entry: State, end: State | N
 
 def _guard(it: Interpreter, loop: Loop, age: int, wishes: list[Extent]) -> Formula:
     """The condition, known before an innermost loop over scalars, under which its indices need no checks."""
-    builder, variable = it.builder, loop.variable
+    builder = it.builder
+    variable: Extent = loop.variable
     for operation in walk(loop.body):
         if isinstance(operation, Loop | Routine | Callback | Subgraph) or any(x.ndim for x in writes(operation)):
             return TRUE
     ends = loop.start, loop.stop - (1 if loop.step > 0 else -1)
-    conditions, symbols = [], set()
+    conditions, symbols = [], set[sympy.Symbol]()
     for wish in dict.fromkeys(wishes):
         if (factor := coefficient(wish, variable)) is not None:
             worst = expanded(wish - factor * variable + factor * ends[(factor > 0) != (loop.step > 0)])

@@ -95,8 +95,8 @@ def special(it: Interpreter, value: Any, name: str) -> Any:
 def truth(it: Interpreter, value: Any) -> Formula:
     if isinstance(value := it.narrowed(value), Either):
         return formula_of(it.dispatch(value, lambda option: boolean(it, truth(it, option))))
-    if isinstance(value, Value):
-        return operators.condition(it.builder, value)  # type: ignore[arg-type]
+    if isinstance(value, Array | Scalar):
+        return operators.condition(it.builder, value)
     if isinstance(value, Range | NumberList):
         return it.builder.at_least(iteration.indexed(it, value).length, 1)
     for name in ("__bool__", "__len__"):

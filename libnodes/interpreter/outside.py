@@ -88,7 +88,7 @@ class Outside:
     def name(self, function: types.FunctionType, name: str) -> Any:
         """A variable of an enclosing function, a global or a builtin."""
         if name in function.__code__.co_freevars:
-            cell = function.__closure__[function.__code__.co_freevars.index(name)]  # type: ignore[index]
+            cell = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))[name]
             value = self.watch_attribute(cell, "cell_contents")
         elif (value := self.watch(function.__globals__, name)) is MISSING:
             value = vars(builtins).get(name, MISSING)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

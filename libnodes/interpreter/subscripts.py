@@ -33,7 +33,7 @@ def get_item(it: Interpreter, owner: Any, index: Any) -> Any:
 def _item_of_sequence(it: Interpreter, owner: Any, index: Any) -> Any:
     builder = it.builder
     if isinstance(owner, NumberList):
-        if isinstance(index, tuple | list) or getattr(index, "ndim", 0):
+        if isinstance(index, tuple | list) or getattr(index, "ndim", 0) > 0:
             raise TypeError("list indices must be integers or slices")
         return iteration.item_of_list(owner, index if isinstance(index, slice) else extent_of(builder, index))
     if getattr(owner, "__name__", None) == "map" and getattr(owner, "__module__", "").startswith("dace"):
@@ -46,11 +46,13 @@ def _item_of_sequence(it: Interpreter, owner: Any, index: Any) -> Any:
             at = position(builder, extent_of(builder, index), len(owner), 0)
             chosen = builder.chosen(at, dict(enumerate(map(formula_of, owner))))
             return scalar(builder, chosen, is_python_number(owner[0]))
-    if isinstance(owner, np.generic) or owner is np.s_:
-        return made(it, owner[index if owner is np.s_ else known(index, "an index into a scalar")])
+    if owner is np.s_:
+        return index
+    if not hasattr(owner, "__getitem__") and not isinstance(owner, type):
+        raise TypeError(f"{type(owner).__name__!r} object is not subscriptable")
     for part in heap.parts(index) or [index]:
         known(part, f"an index into a {type(owner).__name__}")
-    return made(it, owner[index]) if not isinstance(owner, list | tuple | dict) else owner[index]
+    return owner[index] if isinstance(owner, list | tuple | dict) else made(it, owner[index])
 
 
 def _parallel(it: Interpreter, index: Any) -> Generator:
@@ -75,7 +77,7 @@ def set_item(it: Interpreter, owner: Any, index: Any, value: Any) -> None:
         for part in heap.parts(index) or [index]:
             known(part, f"an index into a {type(owner).__name__}")
         owner[index] = iteration.listed(it, value) if isinstance(index, slice) else value
-    elif isinstance(owner, tuple | str | np.generic | int | float | complex | range) or owner is None:
+    elif not isinstance(owner, Opaque) and not hasattr(owner, "__setitem__"):
         raise TypeError(f"{type(owner).__name__!r} object does not support item assignment")
     else:
         raise NotImplementedError("an item of this cannot be assigned; use an array, or a short list")

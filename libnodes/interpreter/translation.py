@@ -122,7 +122,7 @@ def translate(
             raise NeedsArguments(positions)
         else:
             usual = f"{cause.what} must be known when the function is compiled, but only the run can tell; {_ADVICE}"
-            raise Refusal(f"{cause.line}: {cause.refusal or usual}")
+            raise Refusal(f"{cause.line or builder.line}: {cause.refusal or usual}")
 
 
 @contextlib.contextmanager
@@ -163,7 +163,7 @@ def _translated(
     before = [heap.contents(container) for container in containers]
     it.heap.roots += containers
     it.containers = {id(container) for container in containers}
-    bound = inspect.BoundArguments(signature, dict(zip(signature.parameters, given)))  # type: ignore[arg-type]
+    bound = inspect.BoundArguments(signature, dict(zip(signature.parameters, given)))
     arguments = [leaf for leaf in leaves if isinstance(leaf, Buffer)]
     results: list[Buffer] = []
     makers: list[Maker] = []

@@ -70,7 +70,8 @@ class _Machine:
     def adopt(self, buffer: Buffer, array: np.ndarray) -> None:
         reach = [(n - 1) * stride // array.itemsize for n, stride in zip(array.shape, array.strides)] * bool(array.size)
         before, after = -sum(x for x in reach if x < 0), sum(x for x in reach if x > 0)
-        lowest = array[(..., *(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides))]
+        ascending: Any = (..., *(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides))
+        lowest = array[ascending]
         self.memory[buffer] = _strided(lowest, [before + after + bool(array.size)], [1]), before
 
     def number(self, extent: Extent) -> int:

@@ -118,7 +118,7 @@ def cast(formula: Formula, dtype: np.dtype) -> Formula:
     if formula.dtype == dtype:
         return formula
     if formula.dtype.kind == "c" and dtype.kind not in "cb":
-        return cast(Apply("real", (formula,), np.finfo(formula.dtype).dtype), dtype)
+        return cast(Apply("real", (formula,), np.zeros((), formula.dtype).real.dtype), dtype)
     return Constant.of(formula.value, dtype) if isinstance(formula, Constant) else Apply("cast", (formula,), dtype)
 
 

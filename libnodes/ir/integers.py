@@ -35,23 +35,32 @@ class _IntegerFunction(sympy.Function):
 
 
 class Smaller(_IntegerFunction):
-    of_numbers = staticmethod(min)  # type: ignore[assignment]
+    @staticmethod
+    def of_numbers(*numbers: int) -> int:
+        return min(numbers)
 
 
 class Larger(_IntegerFunction):
-    of_numbers = staticmethod(max)  # type: ignore[assignment]
+    @staticmethod
+    def of_numbers(*numbers: int) -> int:
+        return max(numbers)
 
 
 class Quotient(_IntegerFunction):
     """Rounded down. The dividend is not negative, and the divisor is a positive number."""
 
-    of_numbers = staticmethod(lambda a, b: a // b)  # type: ignore[assignment]
+    @staticmethod
+    def of_numbers(*numbers: int) -> int:
+        dividend, divisor = numbers
+        return dividend // divisor
 
 
 class Broadcast(_IntegerFunction):
     """The extent that its arguments broadcast to."""
 
-    of_numbers = staticmethod(lambda *extents: max(extents) * min(1, *extents))  # type: ignore[assignment]
+    @staticmethod
+    def of_numbers(*numbers: int) -> int:
+        return max(numbers) * min(1, *numbers)
 
 
 def expanded(value: Extent) -> Extent:

@@ -52,7 +52,8 @@ def _scan(output: np.ndarray, a: np.ndarray, operator: str, axis: int | None) ->
 
 
 def _select(output: np.ndarray, mask: np.ndarray, a: np.ndarray | None = None, axis: int = 0) -> Any:
-    return np.flatnonzero(mask) if a is None else a[(*[slice(None)] * axis, mask.astype(bool))]
+    index: Any = (*[slice(None)] * axis, mask.astype(bool))
+    return np.flatnonzero(mask) if a is None else a[index]
 
 
 def _sort(output: np.ndarray, a: np.ndarray, axis: int, indices: bool) -> Any:

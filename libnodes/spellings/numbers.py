@@ -86,8 +86,8 @@ def checked_cast(builder: Builder, value: Any, dtype: np.dtype) -> Formula:
         builder.check(conjunction(*fits), OverflowError, f"Python integer {{}} out of bounds for {dtype}", extent)
     else:
         own = np.iinfo(formula.dtype)
-        low, high = (Constant.of(bound, formula.dtype) for bound in (max(low, own.min), min(high, own.max)))
-        fits = test("greater_equal", formula, low), test("less_equal", formula, high)
+        least, most = (Constant.of(bound, formula.dtype) for bound in (max(low, own.min), min(high, own.max)))
+        fits = test("greater_equal", formula, least), test("less_equal", formula, most)
         message = f"Python integer {{}} out of bounds for {dtype}"
         builder.check(conjunction(*fits), OverflowError, message, cast(formula, INDEX))
     return cast(formula, dtype)

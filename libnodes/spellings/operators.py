@@ -19,7 +19,7 @@ from .numbers import COMPLEX, REAL, checked_cast, extent_of, formula_of, truth_o
 from .table import call, spells
 from .values import Array, Scalar, Value, is_python_number, is_scalar, known, number, scalar
 
-ARITHMETIC = {
+ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -35,7 +35,7 @@ ARITHMETIC = {
 }
 COMPARISONS = dict(zip(("lt", "le", "gt", "ge", "eq", "ne"), ufuncs.COMPARISONS))
 _OF_COMPLEX = ("add", "sub", "mul", "truediv", "pow", "eq", "ne")
-_UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+_UNARY: dict[str, np.ufunc] = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
 
 
 def _binary(function: Any, ufunc: np.ufunc, builder: Builder, a: Any, b: Any, /) -> Any:
@@ -88,7 +88,9 @@ def _unary(function: Any, ufunc: np.ufunc, builder: Builder, x: Any, /) -> Any:
     x = as_operand(builder, x)
     if not isinstance(x, Value):
         return function(x)
-    return python_numbers.unary(builder, ufunc.__name__, x) if is_python_number(x) else ufuncs.apply(builder, ufunc, x)
+    if isinstance(x, Scalar) and x.is_weak:
+        return python_numbers.unary(builder, ufunc.__name__, x)
+    return ufuncs.apply(builder, ufunc, x)
 
 
 for _name, _ufunc in ARITHMETIC.items():
@@ -138,11 +140,14 @@ def as_number(value: Any) -> Scalar:
 
 @spells(int, folds=True)
 def to_int(builder: Builder, x: Any, /) -> Any:
-    return number(builder, builder.symbol(checked_cast(builder, value := as_number(x), INDEX), *_range_of(value.dtype)))
+    value = as_number(x)
+    return number(builder, builder.symbol(checked_cast(builder, value, INDEX), *_range_of(value.dtype)))
 
 
 def _range_of(dtype: np.dtype) -> tuple[int, ...]:
-    return (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (0, 1) if dtype.kind == "b" else ()
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (0, 1) if dtype.kind == "b" else ()
 
 
 @spells(float, folds=True)

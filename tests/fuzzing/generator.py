@@ -96,6 +96,8 @@ class _Generator:
                 choices = grammar.COMPOUND + grammar.UNCONDITIONAL_COMPOUND * (depth == 0)
             elif chance > (0.8 if in_loop else 0.95):
                 choices = grammar.JUMPS + grammar.LOOP_JUMPS * (4 * in_loop)
+            elif depth and self.random.random() < 0.4:
+                choices = grammar.REBINDINGS
             else:
                 choices = grammar.STATEMENTS + grammar.UNCONDITIONAL * (depth == 0)
             template = self.random.choice(choices)

@@ -194,6 +194,7 @@ EXPRESSIONS = {
     "error": _choices("""ValueError("no") ; KeyError ; ArithmeticError(f"at {<int>}") ; IndexError(1, 2)"""),
 }
 
+#: NumPy's `at` would write even a read-only array, so `bump` tries it first.
 STATEMENTS = _choices(
     """<new> = <value> ; <new> = <value> ; <new> = <value> ; <new> = <view> ; <new> = <new> = <value> ; <new> = <int>
     <ARR> = <view> ; <ARR> = <view> ; <ARR> = <arr> ; <VEC> = <vec> ; <VEC1> = <VEC1>[<slice>] ; <MAT> = <mat>
@@ -209,11 +210,20 @@ STATEMENTS = _choices(
     <MAT>[<fancy>, <fancy>] = <int> ; <MAT>[<slice>, <fancy>] += <int> ; <CELL>[...] = <int> ; <CELL> += <num>
     <binary>(<arr>, <operand>, out=<view>) ; <FLOATS>.real = 1 ; <FLOATS>.imag[<index>] = <int>
     <arithmetic>(<arr>, <operand>, out=<ARR>, where=<mask>) ; <OBJ> = <OBJ> if <cond> else <obj>
-    <new> = <unary>(<real>, <ARR>) ; <associative>.at(<ARR>, <fancy>, <int>) ; np.matmul(<mat>, <vec>, out=<VEC>)
+    <new> = <unary>(<real>, <ARR>) ; np.matmul(<mat>, <vec>, out=<VEC>)
+    <associative>.at(bump(<ARR>, False), <fancy>, <int>)
     <OBJ>.u <op>= <int> ; <PAIR>.u[<at>] = <int> ; <DICT>["u"][<slice>] = <int> ; <ARRS>[<end>][<at>] += 1
     <OWN_OBJ>.s = <num> ; <OWN_OBJ>.u = <view> ; <OWN_OBJ>.s += <num> ; <OWN_DICT>["s"] = <num> ; <LIST> = <list>
     <OWN_DICT>["u"] = <view> ; <OWN_LIST>[<end>] = <view> ; <OWN_LIST>.reverse() ; <OBJ> = <obj> ; <ARRS> = <arrs>
-    <NUMS> = <nums> ; <PAIR> = <pair> ; <OBJ1>, <OBJ2> = <OBJ2>, <OBJ1> ; <new> = <LIST> ; <new> = <OBJ> ; <DICT> = <dict>"""
+    <NUMS> = <nums> ; <PAIR> = <pair> ; <OBJ1>, <OBJ2> = <OBJ2>, <OBJ1>
+    <new> = <LIST> ; <new> = <OBJ> ; <DICT> = <dict>"""
+)
+
+#: Joins are the hard part, so these, which give them work, are drawn more often inside branches and loops.
+REBINDINGS = _choices(
+    """<ARR> = <view> ; <VEC> = <VEC> ; <ARR1>, <ARR2> = <ARR2>, <ARR1> ; <VEC1>, <VEC2> = <VEC2>[::-1], <VEC1>
+    <VEC1> = <VEC1>[1:] ; <VEC> = <MAT>[<at>] ; <MAT1> = <MAT1>.T ; <ARR1> = <ARR1> + 1 ; <ARR> += 1 ; <INT> = <at>
+    <VEC>[<at>] = <INT> ; <INT> += 1 ; <INT1>, <INT2> = <INT2>, <INT1> - 1 ; <NUM> = <NUM> ; <NUM> += <VEC>[<at>]"""
 )
 
 #: The length of a container may not depend on the data, so these are never in a branch or a loop.

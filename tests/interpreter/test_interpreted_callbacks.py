@@ -73,7 +73,7 @@ def test_a_callback_may_be_defined_in_the_function():
 
         shift = 0
         for _ in range(k):
-            shift += 1
+            shift += 2
             x[0] = callback(median, x, like=x[0])
         return callback(lambda y=x: np.unwrap(y) + median(x), like=x) if k else x
 

@@ -112,7 +112,7 @@ def containers(x, k):
     first, (rest, *others) = table["b"]
     table.update(c=first * 2)
     table.update({"d": 1})
-    return table, rest, others, list(table), [*table.values()][0], table.get("z", x), "b" in table
+    return table, rest, others, list(table), [*table.values()], table.get("z", x), "b" in table
 
 
 @case
@@ -345,9 +345,17 @@ def functions_defined_in_a_loop(x, k):
             x[0] += 1
 
         def again():
-            bump()  # noqa: B023
+            bump()
 
         again()
+
+
+@case
+def ravel_of_what_may_be_contiguous(x, k):
+    y = x if k > 0 else x[::2]
+    flat = y.ravel()
+    flat[0] = 9
+    return flat
 
 
 @case
