@@ -79,7 +79,8 @@ def _of_object(it: Interpreter, owner: Any, name: str) -> Any:
     if isinstance(owner, tuple) and name in ("_replace", "_asdict", "_make"):
         return getattr(owner, name)
     if isinstance(found, functools.cached_property):
-        return it.call(found.func, [owner], {})
+        set_attribute(it, owner, name, value := it.call(found.func, [owner], {}), is_direct=True)
+        return value
     if isinstance(found, classmethod | staticmethod):
         return found.__func__ if isinstance(found, staticmethod) else Method(found.__func__, type(owner))
     if isinstance(found, types.FunctionType) or hasattr(found, "__sdfg__"):

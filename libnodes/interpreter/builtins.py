@@ -48,6 +48,8 @@ for _function, _own in [
     (functools.reduce, prelude.reduce),
     (map, prelude.mapped),
     (filter, prelude.filtered),
+    (itertools.chain, prelude.chained),
+    (itertools.chain.from_iterable, prelude.flattened),
 ]:
     builtin(_function)(functools.partial(_interpreted, _own))
 for _name in (*ARITHMETIC, *(f"i{name}" for name in ARITHMETIC), "matmul", "imatmul", *COMPARISONS):
@@ -114,10 +116,10 @@ def _power(it: Interpreter, base: Any, exp: Any, mod: Any = None) -> Any:
 def _length(it: Interpreter, value: Any, /) -> Any:
     if (method := special(it, value, "__len__")) is not None:
         return it.call(method, [], {})
-    if isinstance(value, Iterator | Scalar) or (isinstance(value, Array) and not value.ndim):
-        raise TypeError("len() of unsized object")
-    if isinstance(value, Array | Range | NumberList):
+    if iteration.is_sequence(value) or (isinstance(value, Array) and value.ndim):
         return number(it.builder, iteration.indexed(it, value).length)
+    if isinstance(value, Iterator | Scalar | Array):
+        raise TypeError("len() of unsized object")
     return value.refuse() if isinstance(value, Opaque) else len(value)
 
 
@@ -134,13 +136,13 @@ def _range(it: Interpreter, *given: Any) -> Any:
     builder.prefer_known(step)
     builder.check(builder.compare("not_equal", step, 0), ValueError, "range() arg 3 must not be zero")
     count = builder.facts.larger(extent_of(builder, -((first - last) // stride)), 0)
-    return Indexed(count, lambda position: first + number(builder, position) * stride)
+    return Indexed(count, lambda position: first + number(builder, position) * stride, is_range=True)
 
 
 @builtin(enumerate)
 def _enumerate(it: Interpreter, iterable: Any, start: Any = 0) -> Any:
     start = number(it.builder, extent_of(it.builder, start))
-    if isinstance(iterable, Generator):
+    if isinstance(iterable := iteration.opened(it, iterable), Generator):
         return it.call(prelude.enumerated, [iterable, start], {})
     items = iteration.indexed(it, iterable)
 
@@ -157,7 +159,7 @@ def _zip(it: Interpreter, *iterables: Any, strict: Any = False) -> Iterator:
 
 @builtin(reversed)
 def _reversed(it: Interpreter, sequence: Any, /) -> Any:
-    if isinstance(sequence, Iterator | set):
+    if isinstance(sequence, Iterator | set) and not iteration.is_sequence(sequence):
         raise TypeError("the argument of reversed() must be a sequence")
     items = iteration.indexed(it, sequence)
     return dataclasses.replace(items, item=lambda position: items.item(items.length - 1 - position))
@@ -165,7 +167,19 @@ def _reversed(it: Interpreter, sequence: Any, /) -> Any:
 
 @builtin(iter)
 def _iter(it: Interpreter, iterable: Any, /) -> Iterator:
-    return iterable if isinstance(iterable, Iterator) else iteration.indexed(it, iterable)
+    iterable = iteration.opened(it, iterable)
+    is_own = isinstance(iterable, Iterator) and not iteration.is_sequence(iterable)
+    return iterable if is_own else iteration.indexed(it, iterable)
+
+
+@builtin(next)
+def _next(it: Interpreter, iterator: Any, /, *default: Any) -> Any:
+    """It uses the iterator up, so that a second call is refused."""
+    if not isinstance(iterator, Iterator) and hasattr(type(iterator), "__next__"):
+        raise NotImplementedError("`next` cannot take an iterator from outside the function; use libnodes.callback")
+    if not isinstance(iterator, Iterator) or iteration.is_sequence(iterator):
+        raise TypeError("the argument of next() is not an iterator")
+    return it.call(prelude.first_of, [iterator, *default], {})
 
 
 @builtin(itertools.product)

@@ -19,7 +19,7 @@ from ..spellings.values import Value
 from . import attributes, expressions, heap, iteration, operations, statements
 from .builtins import BUILTINS, Partial
 from .flow import Interpreter, Refusal, Target
-from .objects import Closure, Either, Method, Opaque, Scope
+from .objects import Closure, Either, Iterator, Method, Opaque, Scope
 from .operations import is_known, made, special, spelt
 from .source import Definition, definition_of, variables_of
 
@@ -30,7 +30,7 @@ _PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractio
 _PURE_BUILTINS = {ascii, bin, chr, complex, divmod, float, hex, int, issubclass, oct, ord, round, bytes}
 _IMPURE_NUMPY = re.compile("load|save|from|gen|set(err|_print|buf)|get|memmap|info|show|test|printoptions|errstate")
 _CHANGING = re.compile("append|extend|insert|pop|remove|clear|reverse|sort|update|setdefault|popitem|__(set|del|i).*")
-_REARRANGING = {"chain", "from_iterable", "combinations", "permutations", "pairwise", "islice", "zip_longest", "repeat"}
+_REARRANGING = {"combinations", "permutations", "pairwise", "islice", "zip_longest", "repeat"}
 _ADVICE = "use libnodes.callback for it, or move it out of the function"
 
 
@@ -95,7 +95,9 @@ def _call_object(it: Interpreter, function: Any, args: list[Any], kwargs: dict[s
         return call(it, function.func, [*given, *args], {**named, **kwargs})
     if isinstance(function, types.FunctionType) and not heap.is_library(function.__globals__.get("__name__", "user")):
         return _call_function(it, function, args, kwargs)
-    if type(function).__name__ == "_lru_cache_wrapper" and not is_known((args, kwargs)):
+    if type(function).__name__ == "_lru_cache_wrapper":
+        if is_known((args, kwargs)):
+            return it.outside.imported(function(*args, **kwargs))
         return call(it, function.__wrapped__, args, kwargs)
     if hasattr(function, "as_numpy_dtype") and not isinstance(function, type):
         return call(it, function.as_numpy_dtype().type, args, kwargs)
@@ -160,8 +162,7 @@ def _of_container(it: Interpreter, method: Any, args: list[Any], kwargs: dict[st
     if name == "sort":
         owner[:] = call(it, sorted, [owner], kwargs)
         return None
-    result = method(*args, **kwargs)
-    return list(result) if name in ("keys", "values", "items") and not is_known(owner) else result
+    return method(*args, **kwargs)
 
 
 def _now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -178,13 +179,24 @@ def _now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, Any]) -> A
     if not (module in _PURE_MODULES or function in _PURE_BUILTINS or is_of_number or is_numpy or is_special or is_enum):
         raise NotImplementedError(f"cannot compile this call of {_name_of(function)}; {_ADVICE}")
     if module == "itertools":
-        args = [iteration.listed(it, x) if isinstance(x, Opaque) and not isinstance(x, Closure) else x for x in args]
+        args = [_for_itertools(it, function, x) for x in args]
     if not is_known((args, kwargs)) and not (module == "itertools" and function.__name__ in _REARRANGING):
         need = NeedsValue(f"the arguments of {_name_of(function)}", _formula_in((*args, *kwargs.values())))
         need.refusal = f"cannot compile this call of {_name_of(function)}; {_ADVICE}"
         raise need
     with np.errstate(all="ignore"):
         return made(it, function(*args, **kwargs))
+
+
+def _for_itertools(it: Interpreter, function: Any, value: Any) -> Any:
+    """An iterator is listed now. Most of these functions would read it later, and so see what a loop writes."""
+    if not isinstance(value, Opaque) or isinstance(value, Closure):
+        return value
+    items = iteration.listed(it, value)
+    is_lazy = function.__name__ not in ("combinations", "permutations")
+    if is_lazy and isinstance(value, Iterator) and not is_known(items):
+        raise NotImplementedError(f"itertools.{function.__name__} cannot take this iterator; make a list of it")
+    return items
 
 
 def _formula_in(values: Any) -> formulas.Formula | None:

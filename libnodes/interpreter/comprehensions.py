@@ -27,7 +27,7 @@ def _comprehension(it: Interpreter, node: Comprehension, outer: Scope) -> Any:
             _Clauses(it, node, scope, body, it.prepare).loop(0, first)
 
     if isinstance(node, ast.GeneratorExp):
-        return Generator(produce)
+        return Generator(produce, sources=(outer, first))
     items = iteration.listed(it, Generator(produce))
     if isinstance(node, ast.DictComp):
         return {known(key, "a key"): value for key, value in items}

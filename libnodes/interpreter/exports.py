@@ -83,6 +83,8 @@ class Export:
             return self._applied(value.function, list(map(self.maker, value.arguments)))
         if isinstance(value, Opaque):
             return self.function(value)
+        if isinstance(value, heap.DICT_VIEWS):
+            raise NotImplementedError("a view of a dict cannot leave compiled code; make a list of it")
         if isinstance(value, types.BuiltinMethodType) and isinstance(value.__self__, list | dict):
             return self._applied(getattr, [self.maker(value.__self__), constant(value.__name__)])
         if (parts := heap.parts(value)) is not None:

@@ -80,7 +80,7 @@ class Interpreter:
 
     def visit(self, node: Any, scope: Scope) -> Any:
         """Evaluate an expression or run a statement. There is no fall-through: what has no handler is refused."""
-        builder, outer = self.builder, self.builder.line
+        builder, outer, depth = self.builder, self.builder.line, len(self.heap.roots)
         if not scope.home.__globals__.get("IS_PRELUDE"):
             builder.line = Line(scope.home.__code__.co_filename, node.lineno)
         self._steps += 1
@@ -89,7 +89,7 @@ class Interpreter:
                 raise NotImplementedError(f"the function unrolls to more than {MOST_STEPS:,} steps, which is the limit")
             if type(node) not in self.handlers:
                 raise NotImplementedError(_unknown(node))
-            return self.handlers[type(node)](self, node, scope)
+            value = self.handlers[type(node)](self, node, scope)
         except NeedsValue as need:
             need.line = need.line or builder.line
             raise
@@ -97,6 +97,10 @@ class Interpreter:
             self._fail_with(error)
         finally:
             builder.line = outer
+            del self.heap.roots[depth:]
+        if self.heap.may_hold_containers(value):  # Joins must see it for as long as the node around it works on it.
+            self.heap.roots.append(value)
+        return value
 
     def _fail_with(self, error: Exception) -> NoReturn:
         """What Python would raise is raised when the run gets here, after the writes before it."""
@@ -118,6 +122,7 @@ class Interpreter:
 
     def attempt(self, work: Callable[[], Any]) -> State | None:
         """The state in which the work ends, if it does."""
+        depth = len(self.heap.roots)
         try:
             try:
                 value = work()
@@ -125,6 +130,8 @@ class Interpreter:
                 self._fail_with(error)
         except Unreachable:
             return None
+        finally:
+            del self.heap.roots[depth:]
         return self.state(value)
 
     def state(self, value: Any = None) -> State:
@@ -149,11 +156,12 @@ class Interpreter:
     @contextlib.contextmanager
     def inside(self, scope: Any) -> Iterator[Any]:
         """Keep a scope, or any other mutable object, in the heap."""
+        depth = len(self.heap.roots)
         self.heap.roots.append(scope)
         try:
             yield scope
         finally:
-            self.heap.roots.pop()
+            del self.heap.roots[depth:]
 
     def fork(self, condition: Formula, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         """Take one of two paths, and give the value of the one that was taken."""
@@ -203,6 +211,7 @@ class Interpreter:
         with contextlib.suppress(Unreachable):
             self.jump(target, work(target))
         self.targets.pop()
+        del self.heap.roots[target.depth :]
         value = self.meet(target.states, outer, first)
         for state in target.states:
             state.place.body.append(Exit(target.block))

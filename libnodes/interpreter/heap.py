@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import gc
 import operator
 import sys
 import sysconfig
@@ -20,6 +21,7 @@ Contents = dict[Any, Any]
 Snapshot = dict[int, tuple[Any, Contents]]  # By the objects' ids.
 
 _LIBRARIES = {"numpy", "scipy", "dace", "sympy", "cupy", "cupyx", "torch", "jax", "jaxlib", "ml_dtypes", "pandas"}
+DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
 _DICTS = (dict, collections.OrderedDict)
 
 
@@ -112,7 +114,7 @@ def rebuilt(value: Any, items: Iterable[Any]) -> Any:
 
 class Heap:
     def __init__(self) -> None:
-        self.roots: list[Any] = []  # The arguments, and the scopes of the calls in progress.
+        self.roots: list[Any] = []  # The arguments, the scopes of the calls in progress, and the values in hand.
         self._outside: dict[int, Any] = {}
         self._frozen: dict[int, tuple[Any, str]] = {}
 
@@ -129,6 +131,9 @@ class Heap:
 
     def is_mutable(self, value: Any) -> bool:
         return isinstance(value, Scope | Iterator) or (is_container(value) and id(value) not in self._outside)
+
+    def may_hold_containers(self, value: Any) -> bool:
+        return self.is_mutable(value) or any(map(self.may_hold_containers, held_by(value)))
 
     def require_changeable(self, value: Any) -> None:
         if self.is_frozen(value):
@@ -147,7 +152,7 @@ class Heap:
             elif id(value) not in found:
                 found[id(value)] = value, contents(value)
                 pending += found[id(value)][1].values()
-                pending += [value.parent] if isinstance(value, Scope) else []
+                pending += held_by(value)
         return found
 
     @staticmethod
@@ -157,9 +162,15 @@ class Heap:
 
 
 def held_by(value: Any) -> Iterable[Any]:
-    """The values inside one that cannot change."""
+    """The values that one holds for good, which are not among its contents."""
+    if isinstance(value, Scope):
+        return [value.parent]
+    if isinstance(value, Iterator):
+        return value.sources
     if isinstance(value, types.BuiltinMethodType):
         return [value.__self__]
+    if isinstance(value, DICT_VIEWS):
+        return gc.get_referents(value)  # Its dict, to which it has no other way.
     if not isinstance(value, Opaque):
         return parts(value) or ()
     if isinstance(value, Closure):

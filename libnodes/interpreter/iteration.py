@@ -28,7 +28,7 @@ def iterate(it: Interpreter, value: Any, body: Body, prepare: Callable[[], None]
         iterate(it, option, body, prepare)
         prepare()
 
-    if isinstance(value := it.narrowed(value), Either):
+    if isinstance(value := opened(it, value), Either):
         it.dispatch(value, over_option)
     elif isinstance(value, range | Range):
         steps = Steps(value.start, value.stop, value.step)
@@ -41,6 +41,14 @@ def iterate(it: Interpreter, value: Any, body: Body, prepare: Callable[[], None]
             _over_container(value, body)
     else:
         _over_positions(it, indexed(it, value), body, prepare)
+
+
+def opened(it: Interpreter, value: Any) -> Any:
+    """For an object of a user's class, what its `__iter__` gives."""
+    value = it.narrowed(value)
+    if heap.is_plain_class(type(value)) and hasattr(type(value), "__iter__"):
+        return it.call(type(value).__iter__, [value], {})
+    return value
 
 
 def _over_container(container: list[Any] | dict[Any, Any], body: Body) -> None:
@@ -60,7 +68,7 @@ def _over_positions(it: Interpreter, items: Indexed, body: Body, prepare: Callab
         _require_same_lengths(items)
 
     _require_same_lengths(items)
-    with it.inside([source for source, _ in items.lists]):
+    with it.inside(items.sources):
         loops.over(it, Steps(0, items.length), each, prepare, items.is_unrolled)
 
 
@@ -74,7 +82,7 @@ def indexed(it: Interpreter, value: Any) -> Indexed:
     builder = it.builder
     if isinstance(value := it.narrowed(value), Indexed):
         _consume(value)
-        return dataclasses.replace(value)
+        return dataclasses.replace(value, is_range=False)
     if isinstance(value, range | Range):
         count = Steps(value.start, value.stop, value.step).count(it)
         return Indexed(count, lambda position: number(builder, value.start + position * value.step))
@@ -87,12 +95,16 @@ def indexed(it: Interpreter, value: Any) -> Indexed:
         return Indexed(array.shape[0], lambda position: array[position])
     if isinstance(value, Scalar):
         raise TypeError(f"'{value.type.__name__}' object is not iterable")
-    items = value if isinstance(value, list | tuple | str) else listed(it, value)
-    lists = ((value, len(value)),) if isinstance(value, list) else ()
-    return Indexed(len(items), lambda position: items[known(position, "a position in a list")], True, lists)
+    items: Any = value if isinstance(value, (list, tuple, str, *heap.DICT_VIEWS)) else listed(it, value)
+
+    def item(position: Extent) -> Any:
+        return (list(items) if isinstance(items, heap.DICT_VIEWS) else items)[known(position, "a position in a list")]
+
+    return Indexed(len(items), item, is_unrolled=True, lists=((items, len(items)),), sources=(items,))
 
 
 def zipped(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Iterator:
+    iterables = [opened(it, iterable) for iterable in iterables]
     if any(isinstance(iterable, Generator) for iterable in iterables):
         return _zipped_with_generator(it, iterables, is_strict)
     builder, parts = it.builder, [indexed(it, iterable) for iterable in iterables]
@@ -102,6 +114,7 @@ def zipped(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Iterat
         lambda position: tuple(part.item(position) for part in parts),
         any(part.is_unrolled for part in parts),
         tuple(entry for part in parts for entry in part.lists),
+        sources=tuple(part.sources for part in parts),
     )
     are_equal = formulas.conjunction(*(builder.equal(length, lengths[0]) for length in lengths))
 
@@ -109,7 +122,7 @@ def zipped(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Iterat
         iterate(it, result, body, it.prepare)
         builder.check(are_equal, ValueError, _UNEQUAL)
 
-    return Generator(produce) if is_strict and are_equal != formulas.TRUE else result
+    return Generator(produce, sources=(result,)) if is_strict and are_equal != formulas.TRUE else result
 
 
 def _zipped_with_generator(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Generator:
@@ -147,7 +160,13 @@ def _zipped_with_generator(it: Interpreter, iterables: Sequence[Any], is_strict:
             for part in (*before, *after) if is_strict else ():
                 builder.check(builder.equal(extent_of(builder, counter[0]), part.length), ValueError, _UNEQUAL)
 
-    return Generator(lambda body: it.block(functools.partial(whole, body), it.prepare))
+    sources = *before, iterables[place], *after
+    return Generator(lambda body: it.block(functools.partial(whole, body), it.prepare), sources=sources)
+
+
+def is_sequence(value: Any) -> bool:
+    """Whether it stands for a range or a list whose items only the run can tell."""
+    return isinstance(value, Range | NumberList) or (isinstance(value, Indexed) and value.is_range)
 
 
 def item_of_list(numbers: NumberList, index: Any) -> Any:
@@ -157,7 +176,7 @@ def item_of_list(numbers: NumberList, index: Any) -> Any:
 
 def listed(it: Interpreter, value: Any) -> list[Any]:
     """All the items, whose number must be known now."""
-    if isinstance(value := it.narrowed(value), Either):
+    if isinstance(value := opened(it, value), Either):
         return list(_of_one_form(it, value, lambda option: tuple(listed(it, option)), "the number of items"))
     if isinstance(value, Generator):
         found: list[Any] = []
@@ -171,8 +190,6 @@ def listed(it: Interpreter, value: Any) -> list[Any]:
         if items.length > MOST_UNROLLED:
             raise loops.too_long(items.length)
         return [items.item(position) for position in range(items.length)]
-    if heap.is_plain_class(type(value)) and hasattr(type(value), "__iter__"):
-        return listed(it, it.call(type(value).__iter__, [value], {}))
     if isinstance(value, Opaque) or heap.is_plain_class(type(value)) or hasattr(value, "__next__"):
         raise NotImplementedError(f"a loop over a {type(value).__name__} is not supported; pass a list or an array")
     return list(value) if isinstance(value, list | tuple | dict | str) else of_python(it, value)
@@ -206,7 +223,7 @@ def of_python(it: Interpreter, iterable: Any) -> list[Any]:
 def _consume(iterator: Iterator) -> None:
     if iterator.is_consumed is not False:
         raise NotImplementedError("an iterator is used a second time; make a list of it, or make it anew")
-    iterator.is_consumed = True
+    iterator.is_consumed = not (isinstance(iterator, Indexed) and iterator.is_range)
 
 
 def nested(it: Interpreter, iterables: list[Any], is_parallel: bool = False) -> Generator:
@@ -222,4 +239,4 @@ def nested(it: Interpreter, iterables: list[Any], is_parallel: bool = False) -> 
             steps = Steps(iterable.start, iterable.stop, iterable.step, is_parallel=True)
             return loops.over(it, steps, lambda index: inner(number(it.builder, index)), prepare)
 
-    return Generator(produce)
+    return Generator(produce, sources=tuple(iterables))

@@ -233,8 +233,8 @@ class _Walk:
         self.heap[id(merged)] = merged, items
         for key in {**old, **new}:
             items[key] = self.value(old.get(key, UNBOUND), new.get(key, UNBOUND), is_young)
-        if isinstance(a, Scope) and a.parent:
-            self.value(a.parent, a.parent)
+        for part in heap.held_by(a):
+            self.value(part, part)
         return merged
 
     def _changes_its_form(self, container: Any) -> NeedsValue:

@@ -95,6 +95,7 @@ class Iterator(Opaque):
     """It gives its items once."""
 
     is_consumed: Any = field(default=False, init=False)
+    sources: tuple[Any, ...] = field(default=(), kw_only=True)  # The containers and scopes that it will read.
 
 
 @dataclass(eq=False, repr=False)
@@ -112,6 +113,7 @@ class Indexed(Iterator):
     item: Callable[[Extent], Any]
     is_unrolled: bool = False  # Whether `item` takes only known numbers.
     lists: tuple[tuple[list[Any], int], ...] = ()  # Those that it reads, with the lengths that it counts on.
+    is_range: bool = False  # It stands for a range whose step varies, so it is a sequence, which is never used up.
 
 
 @dataclass(eq=False, repr=False)

@@ -19,7 +19,7 @@ from ..spellings.values import Array, Scalar, Value, is_python_number, known, nu
 from . import heap, iteration
 from .flow import Interpreter
 from .joins import is_number
-from .objects import Closure, Deferred, Either, Indexed, Iterator, Method, NumberList, Opaque, Range
+from .objects import Closure, Deferred, Either, Iterator, Method, NumberList, Opaque, Range
 from .outside import MISSING
 
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -31,8 +31,9 @@ def is_known(value: Any) -> bool:
     """Whether Python itself can work on it now."""
     if isinstance(value, Value | Opaque) or heap.is_plain_class(type(value)):
         return False
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else heap.parts(value)
-    return all(map(is_known, items or ()))
+    if isinstance(value, (list, dict, *heap.DICT_VIEWS)):
+        return all(map(is_known, value.values() if isinstance(value, dict) else value))
+    return all(map(is_known, heap.parts(value) or ()))
 
 
 def spelt(it: Interpreter, spelling: table.Spelling, original: Any, args: Any, kwargs: Any) -> Any:
@@ -79,7 +80,7 @@ def made(it: Interpreter, value: Any) -> Any:
         return items if isinstance(value, list) else heap.rebuilt(value, items)
     if hasattr(type(value), "__next__"):
         items = [made(it, item) for item in iteration.of_python(it, value)]
-        return Indexed(len(items), items.__getitem__, is_unrolled=True)
+        return iteration.indexed(it, items)
     return value
 
 
@@ -97,7 +98,7 @@ def truth(it: Interpreter, value: Any) -> Formula:
         return formula_of(it.dispatch(value, lambda option: boolean(it, truth(it, option))))
     if isinstance(value, Array | Scalar):
         return operators.condition(it.builder, value)
-    if isinstance(value, Range | NumberList):
+    if iteration.is_sequence(value):
         return it.builder.at_least(iteration.indexed(it, value).length, 1)
     for name in ("__bool__", "__len__"):
         if (method := special(it, value, name)) is not None:

@@ -63,5 +63,21 @@ def enumerated(iterable: Any, count: Any, /) -> Any:
     return (((count := count + 1) - 1, item) for item in iterable)
 
 
+def chained(*iterables: Any) -> Any:
+    return flattened(iterables)
+
+
+def flattened(iterables: Any, /) -> Any:
+    return (item for iterable in iterables for item in iterable)
+
+
+def first_of(iterator: Any, default: Any = _EMPTY, /) -> Any:
+    for item in iterator:
+        return item
+    if default is _EMPTY:
+        raise StopIteration
+    return default
+
+
 def filtered(function: Any, iterable: Any, /) -> Any:
     return (item for item in iterable if (item if function is None else function(item)))

@@ -38,6 +38,9 @@ def _item_of_sequence(it: Interpreter, owner: Any, index: Any) -> Any:
         return iteration.item_of_list(owner, index if isinstance(index, slice) else extent_of(builder, index))
     if getattr(owner, "__name__", None) == "map" and getattr(owner, "__module__", "").startswith("dace"):
         return _parallel(it, index)
+    if iteration.is_sequence(owner) and not isinstance(index, slice):
+        items = iteration.indexed(it, owner)
+        return items.item(position(builder, extent_of(builder, index), items.length, 0))
     if isinstance(owner, Opaque):
         raise NotImplementedError("this cannot be indexed; make a list or an array of it")
     if isinstance(index, Scalar) and isinstance(owner, list | tuple | range) and 0 < len(owner) <= 64:

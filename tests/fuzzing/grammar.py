@@ -104,7 +104,8 @@ _INTEGERS = """
     len(<arr>) ; <arr>.size ; <arr>.shape[-1] ; int(<scalar>) ; int(<flag>) ; <ints>[<at>] ; <mask>.sum()
     min(<int>, <int>) ; max(<int>, <int>) ; (<int> if <cond> else <int>) ; find(<vec>, <scalar>) ; np.argmax(<real>)
     round(<scalar>) ; math.floor(<scalar>) ; WEIGHTS[<int> % 3] ; (<flag> + <flag>) ; divmod(<int>, 3)[<end>]
-    np.count_nonzero(<arr>) ; len(range(<small>, <small>, <step>))
+    np.count_nonzero(<arr>) ; len(range(<small>, <small>, <step>)) ; sum(range(<small>, 4, <size> + 1))
+    next((j for j, x in enumerate(<vec>) if x > <scalar>), -1) ; range(<small>, 9)[<end>]
 """
 _NUMBERS = """
     <vec>[<at>] ; <VEC>[<at>] ; <mat>[<at>, <at>] ; <MAT>[<at>][<at>] ; (<num> <op> <num>) ; (<NUM> <op> <num>) ; <int>
@@ -351,6 +352,12 @@ for <new> in <range>:
 
 for <new>, (<new>, <new>) in enumerate(zip((x + <num> for x in <vec>), <range>)):
     <loop>
+
+<new1> = [<view>, <view>]
+<counter2> = zip(<new1>, <nums>)
+<body>
+<new1>[0] = <view>
+<new> = [x[<end>] + y for x, y in <counter2>]
 
 <counter1> = lambda: <value>
 <body>

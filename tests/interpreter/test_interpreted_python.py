@@ -88,6 +88,23 @@ class Shifted(Vector):
         self.__hidden = 2 * value
 
 
+class Lazy:
+    def __init__(self, data):
+        self.data = data
+
+    def __iter__(self):
+        return (y for y in self.data)
+
+    @functools.cached_property
+    def doubled(self):
+        return self.data * 2
+
+
+@functools.cache
+def weights(n):
+    return np.arange(n) * 2
+
+
 def twice(function):
     @functools.wraps(function)
     def wrapper(*args, **kwargs):
@@ -356,6 +373,71 @@ def ravel_of_what_may_be_contiguous(x, k):
     flat = y.ravel()
     flat[0] = 9
     return flat
+
+
+@case
+def container_in_hand_while_its_name_is_rebound(x, k):
+    first, second = [0], [1]
+
+    def swap():
+        nonlocal first, second
+        for _ in range(k):
+            first, second = second, first
+
+    held = first, swap()
+    held[0][0] += 100
+    return first, second
+
+
+@case
+def iterator_over_a_list_whose_name_is_rebound(x, k):
+    items = [1, 2]
+    pairs = zip(items, x)
+    if k > 1:
+        items = [3, 4]
+    items[0] = 7
+    return [a * b for a, b in pairs]
+
+
+@case
+def generator_whose_scope_has_ended(x, k):
+    def counted():
+        count = 0
+        return (count := count + 1 for _ in range(3))
+
+    items = counted()
+    return sum(items) if k else max(items)
+
+
+@case
+def views_of_a_dict_stay_live(x, k):
+    table, total = {"a": k, "b": x}, 0
+    values = table.values()
+    for _, value in table.items():
+        table["b"] = 7
+        total += value
+    return total, list(values), table.keys() & {"a"}
+
+
+@case
+def lazy_iterables(x, k):
+    for y in itertools.chain(Lazy(x), itertools.chain.from_iterable([x])):
+        x[-1] += y
+    return next((i for i in range(3) if x[i] > 2 * k), None), next(y for y in x if y < k - 3)
+
+
+@case
+def cached_property_is_computed_once(x, k):
+    lazy = Lazy(x)
+    first = lazy.doubled
+    x[0] = 100
+    return first, lazy.doubled, weights(3) * x
+
+
+@case
+def ranges_as_sequences(x, k):
+    plain, stepped = range(k, 5), range(0, 9, int(x[0]) + k)
+    return plain[-1], len(stepped), sum(stepped), stepped[k], next(reversed(stepped)), bool(stepped)
 
 
 @case
