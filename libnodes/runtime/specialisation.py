@@ -60,13 +60,14 @@ class Specialisation:
         }
         numbers = [(i, x) for i, x in enumerate(takers) if x is not None and i not in arrays]
         owners = [*(owner for owner, _ in self._globals.values()), *self.translation.constants.values()]
+        passed = [np.array(symbols[name], getattr(x, "dtype", INDEX)) for name, x in sizes.items()]
         return Call(
             *variant.loaded(symbols, device),
             given=call.given,
             is_checked=irregular is not None,
             closure=tuple(closure),
             closure_owners=list(zip(self._labels(call)[len(call.given) :], owners)),
-            symbols=tuple(np.array(symbols[name], getattr(x, "dtype", INDEX)) for name, x in sizes.items()),
+            symbols=(*passed, *(np.array(value, INDEX) for value in lowered.constants.values())),
             numbers=[(position, getattr(taker, "dtype", INDEX)) for position, taker in numbers],
             written=self._written_among(call),
             staged=[(i, Layout(arrays[i].shape, takers[i].dtype)) for i in sorted(copied)],
@@ -130,7 +131,7 @@ class Specialisation:
                 Slot(lowered.names[x], x in lowered.on_device) if x is not None and not self._is_late(x) else None
                 for x in (*takers, *self.program.results, *sizes)
             ]
-            self._variants[key] = lowered, Variant(lowered.sdfg, slots, on_gpu)
+            self._variants[key] = lowered, Variant(lowered.sdfg, [*slots, *map(Slot, lowered.constants)], on_gpu)
         return self._variants[key]
 
     def _is_late(self, thing: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import dace
+from dace.sdfg.state import ConditionalBlock, LoopRegion
 
 
 def environment_names(graph: dace.SDFG | dace.SDFGState) -> set[str]:
@@ -20,7 +21,8 @@ def environments_of(sdfg: dace.SDFG) -> list[Any]:
 def read_by_control_flow(sdfg: dace.SDFG) -> set[str]:
     """The names in conditions, and in the assignments between states."""
     names = {name for edge in sdfg.all_interstate_edges() for name in edge.data.free_symbols}
-    return names | {read.data for region in sdfg.all_control_flow_regions() for read in region.get_meta_read_memlets()}
+    steering = (region for region in sdfg.all_control_flow_regions() if isinstance(region, LoopRegion | ConditionalBlock))
+    return names | {read.data for region in steering for read in region.get_meta_read_memlets(include_scalars=True)}
 
 
 def state_before(block: Any, label: str | None = None, **options: Any) -> dace.SDFGState:

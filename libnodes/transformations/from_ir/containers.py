@@ -24,6 +24,7 @@ class Memory:
 
     symbols: Symbols
     aliases: Aliases
+    on_gpu: bool
     on_device: Container[Buffer]
     results: Collection[Buffer]
     _pairs: dict[frozenset[Buffer], str] = field(default_factory=dict)
@@ -39,12 +40,14 @@ class Memory:
 class Containers:
     """Those of one SDFG. It gets the `given` ones from its caller."""
 
-    def __init__(self, sdfg: dace.SDFG, memory: Memory, given: Collection[Buffer], in_kernel: bool = False) -> None:
+    def __init__(self, sdfg: dace.SDFG, memory: Memory, given: Collection[Buffer], is_nested: bool = False) -> None:
         self.sdfg, self.memory, self.symbols = sdfg, memory, memory.symbols
-        self.given, self.in_kernel = given, in_kernel
+        self.given, self.is_nested, self.in_kernel = given, is_nested, is_nested and memory.on_gpu
 
     def name(self, buffer: Buffer) -> str:
         name = self.symbols.name(buffer)
+        if self.is_nested and name.startswith("__return"):  # DaCe would take it for a result of this graph.
+            name = f"__ir{name[1:]}"
         if name not in self.sdfg.arrays:
             self.sdfg.add_datadesc(name, self._descriptor(buffer))
         return name
@@ -87,7 +90,8 @@ class Containers:
         """A descriptor can hold a negative one only under a name."""
         if not is_fixed(stride) or stride >= 0:
             return self.extent(stride)
-        self.sdfg.add_constant(name := f"__ir_minus_{-stride}", int(stride), dace.data.Scalar(dace.int64))
+        self.symbols.constants[name := f"__ir_minus_{-stride}"] = int(stride)
+        self.sdfg.symbols.setdefault(name, dace.int64)
         return dace.symbol(name, dace.int64)
 
     def whole(self, buffer: Buffer) -> dace.Memlet:

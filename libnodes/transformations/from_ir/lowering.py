@@ -27,7 +27,7 @@ from .symbols import Symbols
 class Lowered:
     sdfg: dace.SDFG
     names: Mapping[Any, str]  # Of the program's arguments, symbols and results.
-    written: Collection[Buffer]  # Among the arguments.
+    constants: Mapping[str, int]  # Further symbols, and their values.
     on_device: Container[Buffer]
     #: What each failure, which is a number, stands for.
     errors: list[BaseException]
@@ -51,8 +51,8 @@ def lower(
     program = scheduled(program, Aliases(program, overlapping), on_gpu)
     symbols, aliases = Symbols(sizes, "argument_" if names is None else ""), Aliases(program, overlapping)
     _name_the_interface(program, symbols, names or {})
-    memory = Memory(symbols, aliases, OnDevice(program) if on_gpu else (), program.results)
-    context = Context(memory, uses_in(program), on_gpu, [] if names is None else None)
+    memory = Memory(symbols, aliases, on_gpu, OnDevice(program) if on_gpu else (), program.results)
+    context = Context(memory, uses_in(program), [] if names is None else None)
 
     sdfg = dace.SDFG(name)
     containers = Containers(sdfg, memory, {*program.arguments, *program.results})
@@ -66,7 +66,7 @@ def lower(
     allocate(sdfg, context)
     for target in ("frame", "cuda") if symbols.has_extrema else ():
         sdfg.append_global_code(f'#include "{Path(cpp.__file__).with_name("extrema.h")}"\n', target)
-    return Lowered(sdfg, symbols.names, aliases.written, memory.on_device, context.errors or [], context.requests)
+    return Lowered(sdfg, symbols.names, symbols.constants, memory.on_device, context.errors or [], context.requests)
 
 
 def _name_the_interface(program: Program, symbols: Symbols, names: Mapping[Buffer, str]) -> None:

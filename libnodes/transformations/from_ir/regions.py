@@ -53,7 +53,6 @@ class Context:
 
     memory: Memory
     uses: Counter[Any]
-    on_gpu: bool
     errors: list[BaseException] | None
     requests: list[Buffer | Callback] = field(default_factory=list)
     #: For each temporary, the state before which it must be given memory.
@@ -66,7 +65,7 @@ def fill_graph(context: Context, containers: Containers, body: Sequence[Operatio
     chain = Chain(sdfg)
     start, nulls = chain.add_state("start"), chain.add_state("no_references")
     _Region(context, containers, chain, set(), {}).lower(body)
-    outer = {symbols.name(thing) for thing in given}
+    outer = {*map(symbols.name, given), *symbols.constants}
     sdfg.edges_between(start, nulls)[0].data.assignments = {name: "0" for name in sdfg.symbols if name not in outer}
     code = Code(containers)
     for reference in dict.fromkeys(x.reference for x in walk(body) if isinstance(x, Point)):
@@ -225,7 +224,7 @@ class _Region:
         shared = [x for x in own if isinstance(x, Buffer) and own[x] < context.uses[x]]
         given = {x for x in own if not isinstance(x, Buffer)} - _first_defined(body)
         nested = dace.SDFG(self.chain.label("iteration"))
-        containers = Containers(nested, context.memory, shared, in_kernel=context.on_gpu)
+        containers = Containers(nested, context.memory, shared, is_nested=True)
         fill_graph(context, containers, body, given)
 
         written = {view.buffer for operation in walk(body) for view in writes(operation)}
@@ -235,9 +234,9 @@ class _Region:
             last = stop - (1 if each.step > 0 else -1)
             ranges[self.symbols.name(each.variable)] = dace.subsets.Range([(start, last, each.step)])
         state = self.chain.add_state("map")
-        schedule = dace.ScheduleType.GPU_Device if context.on_gpu else dace.ScheduleType.CPU_Multicore
+        schedule = dace.ScheduleType.GPU_Device if context.memory.on_gpu else dace.ScheduleType.CPU_Multicore
         scope = state.add_map("iterations", ranges, schedule)
-        if all((each.start, each.stop) == (0, 1) for each in loops) and context.on_gpu:
+        if all((each.start, each.stop) == (0, 1) for each in loops) and context.memory.on_gpu:
             scope[0].map.gpu_block_size = [1, 1, 1]
         buffers = {containers.name(buffer): buffer for buffer in shared}
         mapping = {name: name for name in nested.free_symbols}
@@ -247,7 +246,7 @@ class _Region:
 
     def _subgraph(self, call: Subgraph) -> None:
         graph = copy.deepcopy(call.graph)
-        if self.context.on_gpu:
+        if self.context.memory.on_gpu:
             place_on_gpu(graph)
         mapping = {name: self.containers.extent(value) for name, value in call.symbols.items()}
         self._nest(self.chain.add_state("call"), graph, dict(call.buffers), set(call.written), mapping, ())
@@ -264,12 +263,15 @@ class _Region:
         node = state.add_nested_sdfg(graph, dict.fromkeys(buffers), dict.fromkeys(sorted(written)), mapping)
         for connector, buffer in buffers.items():
             name = self.containers.name(buffer)
-            path = [nodes.add_access(state, name), *scope[:1], node]
-            state.add_memlet_path(*path, dst_conn=connector, memlet=self.containers.whole(buffer), propagate=False)
-            if connector in written:
-                path, memlet = [node, *scope[1:], nodes.add_access(state, name)], self.containers.whole(buffer)
-                memlet.dynamic = True
-                state.add_memlet_path(*path, src_conn=connector, memlet=memlet, propagate=False)
+            for is_output in (False, True)[: 1 + (connector in written)]:
+                ends = [(nodes.add_access(state, name), None), (node, connector)][:: -1 if is_output else 1]
+                if scope:
+                    scope[is_output].add_scope_connectors(name)
+                    ends[1:1] = [(scope[is_output], f"IN_{name}"), (scope[is_output], f"OUT_{name}")]
+                for source, target in zip(ends[::2], ends[1::2]):
+                    memlet = self.containers.whole(buffer)
+                    memlet.dynamic = is_output
+                    state.add_edge(*source, *target, memlet)
         for first, second in ((scope[0], node), (node, scope[1])) if scope else ():
             if not state.edges_between(first, second):
                 state.add_nedge(first, second, dace.Memlet())

@@ -25,6 +25,7 @@ class Symbols:
     def __init__(self, sizes: Collection[Any], prefix: str) -> None:
         self.sizes, self._prefix = frozenset(sizes), prefix
         self.names: dict[Any, str] = {}
+        self.constants: dict[str, int] = {}  # Symbols that the caller must give these values.
         self.has_extrema = False
         self._taken: set[str] = set()
         self._converted: dict[Extent, Extent] = {}
