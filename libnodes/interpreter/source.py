@@ -6,12 +6,16 @@ import ast
 import functools
 import inspect
 import linecache
+import os
+import time
 import types
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 Definition = ast.FunctionDef | ast.Lambda
 Names = frozenset[str]
+_STARTED = time.time()
 
 
 def definition_of(code: types.CodeType) -> Definition:
@@ -24,9 +28,11 @@ def _definition(code: types.CodeType, file: str) -> Definition:
     try:
         linecache.checkcache(file)
         lines = linecache.getlines(file) or inspect.findsource(code)[0]  # The latter searches all modules.
-        nodes = _definitions("".join(lines)).get(code.co_firstlineno, [])
+        nodes = _definitions(text := "".join(lines)).get(code.co_firstlineno, [])
     except (OSError, SyntaxError):
         nodes = []
+    if nodes and _is_edited(code, text):
+        raise NotImplementedError(f"{code.co_name} has been edited since it was imported; import its module again")
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     nodes = [x for x in nodes if getattr(x, "name", "<lambda>") == code.co_name and _parameters(x) == names]
     spans = [span for span in code.co_positions() if None not in span and span[2:] != (0, 0)]
@@ -35,6 +41,29 @@ def _definition(code: types.CodeType, file: str) -> Definition:
     if not nodes:
         raise NotImplementedError(f"the source of {code.co_name} cannot be found; define it in a file or a notebook")
     return nodes[0]
+
+
+def _is_edited(code: types.CodeType, text: str) -> bool:
+    """Some tools change code as it is imported, so only a file that is newer than this process is doubted."""
+    file = code.co_filename
+    if not os.path.isfile(file) or os.path.getmtime(file) < _STARTED or _is_rewritten(code):
+        return False
+    return code not in _codes(text)
+
+
+def _is_rewritten(code: types.CodeType) -> bool:
+    """pytest gives its own variables such names."""
+    inner = (item for item in code.co_consts if isinstance(item, types.CodeType))
+    return any("@" in name for name in code.co_names) or any(map(_is_rewritten, inner))
+
+
+@functools.lru_cache(maxsize=32)
+def _codes(text: str) -> list[types.CodeType]:
+    with warnings.catch_warnings(action="ignore"):
+        found = [compile(text, "", "exec", dont_inherit=True)]
+    for code in found:
+        found += (item for item in code.co_consts if isinstance(item, types.CodeType))
+    return found
 
 
 @functools.lru_cache(maxsize=32)

@@ -88,8 +88,9 @@ def checked_cast(builder: Builder, value: Any, dtype: np.dtype) -> Formula:
         own = np.iinfo(formula.dtype)
         least, most = (Constant.of(bound, formula.dtype) for bound in (max(low, own.min), min(high, own.max)))
         fits = test("greater_equal", formula, least), test("less_equal", formula, most)
-        message = f"Python integer {{}} out of bounds for {dtype}"
-        builder.check(conjunction(*fits), OverflowError, message, cast(formula, INDEX))
+        shown = [cast(formula, INDEX)] * (own.max <= MOST)  # A message can hold only an int64.
+        message = f"Python integer {'{} ' * len(shown)}out of bounds for {dtype}"
+        builder.check(conjunction(*fits), OverflowError, message, *shown)
     return cast(formula, dtype)
 
 

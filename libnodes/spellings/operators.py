@@ -167,7 +167,8 @@ def to_complex(builder: Builder, real: Any = 0, imag: Any = None) -> Any:
 
 @spells(operator.index, folds=True)
 def to_index(builder: Builder, x: Any, /) -> Any:
-    return number(builder, extent_of(builder, x))
+    extent = extent_of(builder, x)
+    return to_int(builder, x) if x.dtype == np.uint64 else number(builder, extent)  # An extent is clipped.
 
 
 @spells(methods=["item"])
@@ -186,7 +187,7 @@ def item(builder: Builder, a: Any, *index: Any) -> Any:
 
 @spells(round, folds=True)
 def rounded(builder: Builder, number: Any, ndigits: Any = None) -> Any:
-    if isinstance(number, Array) or not isinstance(number, Scalar) or number.dtype.kind == "c":
+    if not isinstance(number, Scalar) or number.dtype.kind == "c" or number.type is np.bool_:
         known(ndigits, "`ndigits`")
         raise TypeError("this type doesn't define __round__ method")
     if number.dtype.kind in "biu" and (ndigits is None or known(ndigits, "`ndigits`") >= 0):

@@ -92,6 +92,12 @@ def test_slices_and_ranges_with_bounds_from_the_data(step):
     agree(taken, (2 ** np.arange(4), np.array([*range(-6, 7), 2**63 - 1, -(2**63)])), run=emulate)
 
 
+def test_conversions_that_cannot_give_a_python_integer_raise():
+    agree(lambda flag: round(flag), (np.True_,), run=emulate)
+    with pytest.raises(OverflowError):
+        emulate(lambda n: operator.index(n), np.uint64(2**63))
+
+
 def test_a_python_integer_and_a_float_compare_exactly():
     def compared(a, b):
         return a < b, a <= b, a == b, a != b, b < a, b >= a

@@ -1,6 +1,7 @@
 """What a translation holds: its guards, and no check that can be proved. And how large a function may be."""
 
 import importlib.util
+import pathlib
 import sys
 
 import dace
@@ -97,6 +98,13 @@ def test_a_change_of_what_was_read_breaks_a_guard(module_of, change):
     assert holds(translation)
     exec(change, vars(module))
     assert not holds(translation)
+
+
+def test_a_function_that_was_edited_after_its_import_is_refused(module_of):
+    module = module_of("def function(x):\n    return x + 1\n")
+    pathlib.Path(module.__file__).write_text("def function(x):\n    return x - 1\n")
+    with pytest.raises(NotImplementedError, match=r"written\.py:1: function has been edited since it was imported"):
+        emulate(module.function, np.ones(2))
 
 
 def stencil(a, b):
