@@ -5,21 +5,29 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import gc
 import operator
 import sys
 import sysconfig
 import types
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from ..spellings.values import Value
 from .objects import Closure, Deferred, Either, Iterator, Method, Opaque, Scope
 
+T = TypeVar("T")
 Contents = dict[Any, Any]
 Snapshot = dict[int, tuple[Any, Contents]]  # By the objects' ids.
 
 _LIBRARIES = {"numpy", "scipy", "dace", "sympy", "cupy", "cupyx", "torch", "jax", "jaxlib", "ml_dtypes", "pandas"}
+DICT_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _DICTS = (dict, collections.OrderedDict)
+
+
+def _for_each_class(function: Callable[[type], T]) -> Callable[[type], T]:
+    """A cache that keeps the function's type: mypy does not take a class for hashable."""
+    return functools.cache(function)
 
 
 @functools.cache
@@ -31,7 +39,7 @@ def is_library(module: str | None) -> bool:
     return is_standard or package in _LIBRARIES
 
 
-@functools.cache
+@_for_each_class
 def is_plain_class(kind: type) -> bool:
     """Whether its objects are nothing but their attributes."""
     if issubclass(kind, Value | Opaque | Scope | enum.Enum) or hasattr(kind, "__sdfg__"):
@@ -45,7 +53,7 @@ def is_container(value: Any) -> bool:
     return type(value) is list or type(value) in _DICTS or is_plain_class(type(value))
 
 
-@functools.cache
+@_for_each_class
 def slots_of(kind: type) -> dict[str, Any]:
     members = (item for base in kind.__mro__ for item in vars(base).items() if not is_library(base.__module__))
     return {name: member for name, member in members if isinstance(member, types.MemberDescriptorType)}
@@ -106,7 +114,7 @@ def rebuilt(value: Any, items: Iterable[Any]) -> Any:
 
 class Heap:
     def __init__(self) -> None:
-        self.roots: list[Any] = []  # The arguments, and the scopes of the calls in progress.
+        self.roots: list[Any] = []  # The arguments, the scopes of the calls in progress, and the values in hand.
         self._outside: dict[int, Any] = {}
         self._frozen: dict[int, tuple[Any, str]] = {}
 
@@ -123,6 +131,9 @@ class Heap:
 
     def is_mutable(self, value: Any) -> bool:
         return isinstance(value, Scope | Iterator) or (is_container(value) and id(value) not in self._outside)
+
+    def may_hold_containers(self, value: Any) -> bool:
+        return self.is_mutable(value) or any(map(self.may_hold_containers, held_by(value)))
 
     def require_changeable(self, value: Any) -> None:
         if self.is_frozen(value):
@@ -141,7 +152,7 @@ class Heap:
             elif id(value) not in found:
                 found[id(value)] = value, contents(value)
                 pending += found[id(value)][1].values()
-                pending += [value.parent] if isinstance(value, Scope) else []
+                pending += held_by(value)
         return found
 
     @staticmethod
@@ -151,9 +162,15 @@ class Heap:
 
 
 def held_by(value: Any) -> Iterable[Any]:
-    """The values inside one that cannot change."""
+    """The values that one holds for good, which are not among its contents."""
+    if isinstance(value, Scope):
+        return [value.parent]
+    if isinstance(value, Iterator):
+        return value.sources
     if isinstance(value, types.BuiltinMethodType):
         return [value.__self__]
+    if isinstance(value, DICT_VIEWS):
+        return gc.get_referents(value)  # Its dict, to which it has no other way.
     if not isinstance(value, Opaque):
         return parts(value) or ()
     if isinstance(value, Closure):

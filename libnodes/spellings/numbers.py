@@ -86,10 +86,11 @@ def checked_cast(builder: Builder, value: Any, dtype: np.dtype) -> Formula:
         builder.check(conjunction(*fits), OverflowError, f"Python integer {{}} out of bounds for {dtype}", extent)
     else:
         own = np.iinfo(formula.dtype)
-        low, high = (Constant.of(bound, formula.dtype) for bound in (max(low, own.min), min(high, own.max)))
-        fits = test("greater_equal", formula, low), test("less_equal", formula, high)
-        message = f"Python integer {{}} out of bounds for {dtype}"
-        builder.check(conjunction(*fits), OverflowError, message, cast(formula, INDEX))
+        least, most = (Constant.of(bound, formula.dtype) for bound in (max(low, own.min), min(high, own.max)))
+        fits = test("greater_equal", formula, least), test("less_equal", formula, most)
+        shown = [cast(formula, INDEX)] * (own.max <= MOST)  # A message can hold only an int64.
+        message = f"Python integer {'{} ' * len(shown)}out of bounds for {dtype}"
+        builder.check(conjunction(*fits), OverflowError, message, *shown)
     return cast(formula, dtype)
 
 

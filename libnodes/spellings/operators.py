@@ -19,7 +19,7 @@ from .numbers import COMPLEX, REAL, checked_cast, extent_of, formula_of, truth_o
 from .table import call, spells
 from .values import Array, Scalar, Value, is_python_number, is_scalar, known, number, scalar
 
-ARITHMETIC = {
+ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -35,7 +35,7 @@ ARITHMETIC = {
 }
 COMPARISONS = dict(zip(("lt", "le", "gt", "ge", "eq", "ne"), ufuncs.COMPARISONS))
 _OF_COMPLEX = ("add", "sub", "mul", "truediv", "pow", "eq", "ne")
-_UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+_UNARY: dict[str, np.ufunc] = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
 
 
 def _binary(function: Any, ufunc: np.ufunc, builder: Builder, a: Any, b: Any, /) -> Any:
@@ -88,7 +88,9 @@ def _unary(function: Any, ufunc: np.ufunc, builder: Builder, x: Any, /) -> Any:
     x = as_operand(builder, x)
     if not isinstance(x, Value):
         return function(x)
-    return python_numbers.unary(builder, ufunc.__name__, x) if is_python_number(x) else ufuncs.apply(builder, ufunc, x)
+    if isinstance(x, Scalar) and x.is_weak:
+        return python_numbers.unary(builder, ufunc.__name__, x)
+    return ufuncs.apply(builder, ufunc, x)
 
 
 for _name, _ufunc in ARITHMETIC.items():
@@ -138,11 +140,14 @@ def as_number(value: Any) -> Scalar:
 
 @spells(int, folds=True)
 def to_int(builder: Builder, x: Any, /) -> Any:
-    return number(builder, builder.symbol(checked_cast(builder, value := as_number(x), INDEX), *_range_of(value.dtype)))
+    value = as_number(x)
+    return number(builder, builder.symbol(checked_cast(builder, value, INDEX), *_range_of(value.dtype)))
 
 
 def _range_of(dtype: np.dtype) -> tuple[int, ...]:
-    return (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (0, 1) if dtype.kind == "b" else ()
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (0, 1) if dtype.kind == "b" else ()
 
 
 @spells(float, folds=True)
@@ -162,7 +167,8 @@ def to_complex(builder: Builder, real: Any = 0, imag: Any = None) -> Any:
 
 @spells(operator.index, folds=True)
 def to_index(builder: Builder, x: Any, /) -> Any:
-    return number(builder, extent_of(builder, x))
+    extent = extent_of(builder, x)
+    return to_int(builder, x) if x.dtype == np.uint64 else number(builder, extent)  # An extent is clipped.
 
 
 @spells(methods=["item"])
@@ -181,7 +187,7 @@ def item(builder: Builder, a: Any, *index: Any) -> Any:
 
 @spells(round, folds=True)
 def rounded(builder: Builder, number: Any, ndigits: Any = None) -> Any:
-    if isinstance(number, Array) or not isinstance(number, Scalar) or number.dtype.kind == "c":
+    if not isinstance(number, Scalar) or number.dtype.kind == "c" or number.type is np.bool_:
         known(ndigits, "`ndigits`")
         raise TypeError("this type doesn't define __round__ method")
     if number.dtype.kind in "biu" and (ndigits is None or known(ndigits, "`ndigits`") >= 0):
