@@ -17,7 +17,8 @@ _BODY = re.compile(r"^( *)<(body|loop|inner)>$", re.MULTILINE)
 _HEADER = "from fuzzing.helpers import *"
 _NAMES = {"__builtins__": vars(helpers) | vars(builtins)}  # As builtins they stay out of each scope.
 _VARIABLE = re.compile(r"[a-dkmop]|v\d+")  # The other names belong to one template, such as a loop's counter.
-_FAILING = 0.03  # The chance that a statement stays although it raises.
+_FAILING = 0.05  # The chance that a statement stays although it raises.
+_OUT_OF_BOUNDS = 0.4  # The same for an index past an end, which a wrong proof would let through.
 
 
 class _Unfit(Exception):
@@ -50,7 +51,7 @@ class _Generator:
             after = self.run([*body, candidate], make)
             if isinstance(after, dict):
                 body, scope = [*body, candidate], after
-            elif after is not None and self.random.random() < 2 * _FAILING:
+            elif after is not None and self.keeps(after):
                 body.append(candidate)
                 break
             else:
@@ -75,7 +76,7 @@ class _Generator:
         return [*last, f"return [{', '.join(results)}]"]
 
     def run(self, body, make):
-        """The variables at the end; False if the run ends early; None if it rounds, or does what NumPy leaves open."""
+        """The variables at the end, or else the exception or False. None if it rounds, or NumPy leaves it open."""
         self.given, found = make(), {}
         header = re.sub(r": dace[^\]]*\]", "", self.header)
         try:
@@ -83,11 +84,16 @@ class _Generator:
                 result = _function(_definition(header, [*body, "found.update(locals())"]), found=found)(*self.given)
         except (FloatingPointError, SyntaxError):
             return None
-        except Exception:
-            result = None
+        except Exception as error:
+            result = error
         if not _is_exact([result, self.given, found]):
             return None
-        return bool(found) and _NAMES | found
+        if found:
+            return _NAMES | found
+        return isinstance(result, Exception) and result
+
+    def keeps(self, error):
+        return self.random.random() < (_OUT_OF_BOUNDS if "out of bounds for axis" in str(error) else _FAILING)
 
     def statement(self, scope, depth, in_loop):
         while True:
@@ -113,8 +119,8 @@ class _Generator:
         probe = _BODY.sub(lambda hole: f"{hole[1]}seen.setdefault({hole.start()}, globals() | locals())", text)
         try:
             exec(probe.replace("nonlocal", "global"), scope)
-        except Exception:
-            if self.random.random() > _FAILING:
+        except Exception as error:
+            if not self.keeps(error):
                 raise _Unfit from None
 
         def body(hole):
@@ -151,7 +157,7 @@ class _Generator:
         for _ in range(4 if is_tried or (depth > 0 and self.random.random() < 0.7) else 0):
             with contextlib.suppress(Exception):
                 text = self.filled(self.random.choice(grammar.EXPRESSIONS[kind]), scope, depth - 1)
-                if is_fit(eval(_compiled(text), scope)):
+                if self.fits(text, is_fit, scope):
                     return text
         if is_tried:
             raise _Unfit
@@ -159,6 +165,12 @@ class _Generator:
             with contextlib.suppress(_Unfit):
                 return self.variable(kind, scope)
         return self.filled(self.random.choice(grammar.LEAVES[kind]), scope, 0)
+
+    def fits(self, text, is_fit, scope):
+        try:
+            return is_fit(eval(_compiled(text), scope))
+        except IndexError as error:
+            return self.keeps(error)
 
     def variable(self, kind, scope):
         """The newest ones are preferred. With `own_` before the kind, it is not a container among the arguments."""

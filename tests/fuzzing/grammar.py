@@ -90,6 +90,7 @@ _ARRAYS = """
     (-<arr>) ; abs(<real>) ; (<arr> ** 2) ; (<arr> / 2) ; <unary>(<real>) ; <binary>(<real>, <operand>)
     (<real> // <scalar>) ; (<real> % <scalar>) ; np.where(<mask>, <operand>, <operand>) ; <arr>.copy()
     <arr>.astype(<wide>) ; <ints>.astype(<dtype>) ; <arr>[<fancy>] ; <mat>[<fancy>, <fancy>] ; <mat>[<slice>, <fancy>]
+    <arr>[<ints>] ; <mat>[<ints> % <n>, <ints> % <n>] ; <mat>[<fancy>, None, <at>] ; <arr>[..., <fancy>]
     <mat>[<at>, <fancy>] ; <ARR1>[<ARR1> > <scalar>] ; <arr>[<mask>] ; np.zeros(<size>, <dtype>) ; np.arange(<size>)
     np.full(<size>, <num>) ; np.zeros_like(<arr>) ; np.array(<nums>) ; np.concatenate([<vec>, <vec>])[:6]
     np.stack([<vec>, <vec>]) ; (<mat> @ <arr>) ; np.outer(<vec>[:4], <vec>) ; np.einsum("ij,j->i", <mat>, <vec>)
@@ -167,7 +168,10 @@ EXPRESSIONS = {
         """: ; 1: ; :-1 ; :2 ; ::2 ; ::-1 ; <int>: ; :<int> ; <int>:<int> ; <INT1>:<INT1> + 2 ; <int>::<step>
         <int>:<int>:<step> ; :<int>:<step> ; slice(<int>, None) ; -9:9"""
     ),
-    "fancy": _choices("[0, 2] ; [-1, 0, 1] ; <ints> ; <ints> % <n> ; [<at>, <at>] ; <mask> ; np.arange(<size>)"),
+    # If an index repeats, the value that NumPy leaves is the last only if the indices are row-major, as a copy is.
+    "fancy": _choices(
+        "[0, 2] ; [-1, 0, 1] ; <ints>.copy() ; <ints>.copy() % <n> ; [<at>, <at>] ; <mask> ; np.arange(<size>)"
+    ),
     "index": _choices("<at> ; <at> ; <slice> ; <slice> ; ... ; <fancy> ; <at>, <at> ; <slice>, <at> ; <at>, <slice>"),
     "range": _choices(
         """range(<n>) ; range(len(<ARR>)) ; range(1, len(<ARR>)) ; range(<size>) ; range(<small>, <small>) ; range(2)
