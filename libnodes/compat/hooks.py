@@ -5,7 +5,6 @@ A hook is a function whose first argument is the function that it stands in for.
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import functools
 import importlib
@@ -15,7 +14,6 @@ from contextvars import ContextVar
 from typing import Any
 
 import dace
-from dace.frontend.python.newast import ProgramVisitor
 
 _VISITOR = "dace.frontend.python.newast:ProgramVisitor"
 _REPLACEMENTS = "dace.frontend.common.op_repository:Replacements"
@@ -28,16 +26,15 @@ POINTS = {
     "attribute": f"{_REPLACEMENTS}.get_attribute",
     "ufunc": f"{_REPLACEMENTS}.get_ufunc",
     "global attribute": "dace.frontend.python.preprocessing:GlobalResolver.visit_Attribute",
-    "program": f"{_VISITOR}.parse_program",
     "statement": f"{_VISITOR}.visit_TopLevel",
     "assignment": f"{_VISITOR}.visit_Assign",
     "augmented assignment": f"{_VISITOR}.visit_AugAssign",
     "result name": f"{_VISITOR}.get_target_name",
     "parsed call": f"{_VISITOR}.visit_Call",
+    "call argument": f"{_VISITOR}._parse_function_arg",
+    "name": f"{_VISITOR}.visit_Name",
+    "subscript": f"{_VISITOR}.visit_Subscript",
     "index": f"{_VISITOR}._parse_subscript_slice",
-    "memlet": "dace.frontend.python.newast:ParseMemlet",
-    "slice": f"{_VISITOR}._add_read_slice",
-    "result type": "dace.frontend.python.replacements.operators:result_type",
     "argument types": "dace.frontend.python.parser:DaceProgram._get_type_annotations",
     "call arguments": "dace.frontend.python.parser:DaceProgram._create_sdfg_args",
     "mpi": "dace.frontend.python.preprocessing:mpi4py_is_usable",
@@ -49,7 +46,6 @@ POINTS = {
     "expand": "dace.sdfg.nodes:LibraryNode.expand",
     "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",
     "fast implementations": "dace.transformation.auto.auto_optimize:set_fast_implementations",
-    "map fusion": "dace.transformation.dataflow.map_fusion_vertical:MapFusionVertical.can_be_applied",
     "replacement in code": "dace.sdfg.replace:replace_in_codeblock",
     "code generator": "dace.codegen.targets.framecode:DaCeCodeGenerator.__init__",
     "late size": "dace.sdfg.utils:is_nonfree_sym_dependent",
@@ -123,18 +119,3 @@ class Switch:
             yield
         finally:
             self._state.reset(token)
-
-
-def add_state(visitor: ProgramVisitor, label: str) -> dace.SDFGState:
-    """Append a state to the program that is being parsed."""
-    return visitor._add_state(label)
-
-
-def parse_index(visitor: ProgramVisitor, index: ast.expr) -> Any:
-    """An index with its expressions evaluated. A slice becomes a (start, stop, step) inside a tuple."""
-    return visitor._parse_subscript_slice(index)
-
-
-def parse_entry(visitor: ProgramVisitor, entry: ast.expr) -> Any:
-    """The same for one part of an index."""
-    return visitor._parse_subscript_slice(entry, multidim=True)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import dace
 import sympy
+from dace.codegen.cppunparse import pyexpr2cpp
 
-from ..sdfg import flat_views
-from ..sdfg.cpp import printable
+from ..sdfg import cpp, flat_views
 from . import hooks
+
+_STRING_OR_WORD = re.compile(r'"(?:\\.|[^"\\])*"|\w+')
 
 
 @hooks.hook("printed division")
@@ -18,7 +22,7 @@ def _mend_ceilings(mend: Callable[..., Any], expression: Any) -> Any:
     """Or a result that has the length of a slice with a step would be allocated, or copied, too small."""
     expression = mend(expression)
     is_extent = isinstance(expression, sympy.Expr) and all(symbol.is_integer for symbol in expression.free_symbols)
-    return printable(expression) if is_extent and not expression.has(sympy.Float) else expression
+    return cpp.printable(expression) if is_extent and not expression.has(sympy.Float) else expression
 
 
 @hooks.hook("propagation")
@@ -30,3 +34,16 @@ def _anywhere_in_the_view(
     if not name or not name.startswith(flat_views.PREFIX):
         return propagate(memlets, arr, *args, **kwargs)
     return dace.Memlet(data=name, subset=dace.subsets.Range.from_array(arr), dynamic=True, wcr=memlets[0].wcr)
+
+
+@hooks.hook("replacement in code")
+def _in_place(replace: Callable[..., None], block: Any, values: Any, node: Any = None, sdfg: Any = None) -> None:
+    """DaCe would declare the symbol in front of the code, and once more at each later pass."""
+    if not cpp.is_ours(node) or not node.label.endswith("check_shapes") or block is not node.code:
+        return replace(block, values, node, sdfg)
+    used = set(_STRING_OR_WORD.findall(block.code)) - node.ignored_symbols
+    new = {name: str(value) for name, value in values.items() if name in used}
+    block.code = _STRING_OR_WORD.sub(lambda x: f"({pyexpr2cpp(new[x[0]])})" if x[0] in new else x[0], block.code)
+    brought = {x.id for value in new.values() for x in ast.walk(ast.parse(value)) if isinstance(x, ast.Name)}
+    node.ignored_symbols = (node.ignored_symbols | set(new)) - brought
+    return None

@@ -9,7 +9,7 @@ from typing import Any
 import dace
 from dace.frontend.python.parser import DaceProgram
 
-from ..compat.parser.takeover import taking_over
+from ..compat.parser.calls import taking_over
 from ..nodes.matmul import Gemm, MatMul
 from ..runtime.jit import jit
 from ..sdfg.distribution import is_distributed

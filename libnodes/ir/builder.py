@@ -54,6 +54,9 @@ class Place:
 
 
 class Builder:
+    #: Whether a product keeps its operands' own extents, and its node checks what symbols leave open of them.
+    defers_products = False
+
     def __init__(self, prefix: str = "__") -> None:
         self.place = Place([], Facts())
         self.line = Line("", 0)

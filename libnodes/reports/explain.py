@@ -15,7 +15,7 @@ import dace
 from dace.frontend.python.parser import DaceProgram
 
 from ..compat.parser.arguments import symbol_values
-from ..compat.parser.takeover import taking_over
+from ..compat.parser.calls import taking_over
 from ..errors import FallbackError, MissingLibraryError
 from ..nodes.node import Node, nodes_of
 from ..planning.extents import Extent, is_fixed, substitute

@@ -19,7 +19,7 @@ import numpy as np
 from dace.frontend.python.common import SDFGConvertible
 
 from ..build.settings import settings
-from ..compat.parser.takeover import taking_over
+from ..compat.parser.calls import taking_over
 from ..interpreter.arguments import is_number
 from ..interpreter.outside import MISSING
 from ..registry.library import defaults_key

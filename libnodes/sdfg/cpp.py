@@ -19,7 +19,8 @@ from ..planning.extents import Condition, Extent, is_fixed
 #: Starts the label of every tasklet that libnodes makes.
 TASKLET_PREFIX = "libnodes_"
 
-_PACKAGE = Path(__file__).parents[1]
+HEADERS = Path(__file__).parent
+_PACKAGE = HEADERS.parent
 _RESERVED = re.compile(
     "asm|auto|bool|case|catch|char|concept|const|default|delete|do|double|enum|explicit|export|extern|false|float|"
     "friend|goto|inline|int|long|mutable|namespace|new|operator|private|protected|public|register|requires|short|"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..ir.builder import Builder
-from ..ir.formulas import TRUE, Formula
+from ..ir.formulas import FALSE, TRUE, Formula
 from ..ir.memory import View
 from ..planning import paths, subscripts
 from ..planning.contraction import Shape
@@ -33,7 +33,7 @@ def _extents(builder: Builder, found: Subscripts, operands: list[View]) -> dict[
             seen[label].append(extent)
 
     def complain(label: str, fits: Formula) -> None:
-        if fits != TRUE:
+        if fits == FALSE or (fits != TRUE and not builder.defers_products):
             message = f"shapes {shapes} do not fit {found}: the extents of {label} must match"
             builder.check(fits, ValueError, message, *values)
 
@@ -49,7 +49,7 @@ def _extents(builder: Builder, found: Subscripts, operands: list[View]) -> dict[
             extents[label] = min(own, key=builder.facts.age)
         else:
             extents[label] = common_extent(builder, own, functools.partial(complain, label))
-    for position, term in enumerate(found.inputs):
+    for position, term in enumerate(() if builder.defers_products else found.inputs):
         for axis, label in enumerate(term):
             own = operands[position].shape[axis]
             if own != extents[label] and (label in found.exact or builder.equal(own, extents[label]) == TRUE):

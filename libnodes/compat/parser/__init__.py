@@ -1,3 +1,3 @@
-"""NumPy's spellings in a `dace.program`, as nodes."""
+"""DaCe's Python parser: while a library has a default, a plain `dace.program` gets our spellings."""
 
-from . import arguments, calls, syntax, takeover  # noqa: F401 (they register)
+from . import arguments, assignments, calls, statements, subscripts  # noqa: F401 (they install hooks)

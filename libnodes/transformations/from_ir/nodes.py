@@ -63,14 +63,14 @@ def fill(state: dace.SDFGState, containers: Containers, batch: Sequence[Work]) -
             dataflow.fresh.add(work.buffer)
         elif isinstance(work, Routine):
             dataflow.add_routine(work)
-        elif _is_permutation(work) and not containers.in_kernel:
+        elif is_permutation(work) and not containers.in_kernel:
             node = Permute("copy", range(work.target.ndim))
             dataflow.add(node, {"_a": formulas.sources(work.formula)[0]}, work.target, work.line)
         else:
             dataflow.add_formula(work)
 
 
-def _is_permutation(work: Compute) -> bool:
+def is_permutation(work: Compute) -> bool:
     """Whether it is a copy that changes the fastest axis, which takes tiles to be quick."""
     if not isinstance(work.formula, Load):
         return False

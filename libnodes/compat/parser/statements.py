@@ -9,43 +9,44 @@ from typing import Any
 import dace
 import sympy
 
-from ....planning.extents import symbols_in
-from ....registry.library import is_active
-from ... import hooks
-from ..core import constants, python_numbers, quotients
-from ..core.program import Program
-from ..indices import lengths
-from . import aliases, index_tuples, naming, rebinding, returns, scalars, unpacking
+from ...planning.extents import symbols_in
+from ...registry.library import is_active
+from .. import hooks
+from . import mirrors, rebinding
+from .containers import is_late
+from .program import Program
+from .states import place_steps
 
 
 @hooks.hook("statement", when=is_active)
 def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> Any:
     program, region = Program.of(visitor), visitor.cfg_target
-    lengths.note_statement(program)
-    if python_numbers.is_on():
-        if isinstance(visitor.program_ast, ast.FunctionDef) and statement is visitor.program_ast.body[0]:
-            returns.require_on_every_path(visitor.program_ast)
-        if constants.substituted(program, statement):
-            return None
-        quotients.prepare(program, statement)
-        statement = scalars.spelt_out(program, statement)
     rebinding.prepare(program, statement)
-    rebinding.keep_old_values(program, statement)
-    if index_tuples.spelt_out(program, statement) is None:
-        return None
-    returns.copy_repeats(program, statement)
+    place_steps(program)  # Those of the condition or the range of the statement around this one.
     before = region.number_of_nodes()
-    if python_numbers.is_on():
-        unpacking.spell_out(program, statement)
     result = visit(visitor, statement)
+    blocks = region.nodes()[before:]
+    written = mirrors.written(program, blocks) if program.mirrors and not isinstance(statement, ast.Return) else set()
+    place_steps(program)
+    mirrors.settle(program, written)
+    place_steps(program)
     if isinstance(statement, ast.Return):
-        lengths.check_results(program)
-    aliases.settle(program, statement, region.nodes()[before:])
-    for block in region.nodes()[before:]:
+        _check_results(program)
+    for block in blocks:
         if isinstance(block, dace.SDFGState):
             _share_symbols_in_copies(block)
-    naming.withhold(program, statement)
     return result
+
+
+def _check_results(program: Program) -> None:
+    """A caller allocates the results of a program before it runs."""
+    given = [n for data in program.visitor.scope_arrays.values() for n in data.shape]
+    known = {symbol.name for extent in given for symbol in symbols_in(extent)}
+    for variable, name in program.visitor.variables.items():
+        shape = program.sdfg.arrays[name].shape if variable.startswith("__return") else ()
+        if is_late(*(symbol for extent in shape for symbol in symbols_in(extent) if symbol.name not in known)):
+            message = "the length of this result depends on the data; only libnodes.jit can return it"
+            raise TypeError(f"{program.line}: {message}")
 
 
 def _share_symbols_in_copies(state: dace.SDFGState) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 
 import dace
 
-from ..core import formulas, python_numbers
-from ..core.program import Program
-from . import aliases
+from ...spellings.broadcasting import copied
+from . import mirrors
+from .program import Program
 
 
 def prepare(program: Program, statement: ast.stmt) -> None:
@@ -22,22 +22,28 @@ def prepare(program: Program, statement: ast.stmt) -> None:
     if isinstance(visitor.program_ast, ast.FunctionDef) and not visitor.map_symbols and statement in body:
         later = body[body.index(statement) + 1 :]
         for variable in sorted(assigned):
-            name = program.bound_to(variable)
-            array = program.sdfg.arrays.get(name) if isinstance(name, str) else None
-            is_scalar = type(array) is dace.data.Scalar and python_numbers.is_on() and isinstance(statement, ast.Assign)
-            is_array = type(array) in (dace.data.Array, dace.data.ArrayView)
-            if not (is_scalar or is_array) or variable in visitor.annotated_types:
+            name = _bound_to(program, variable)
+            if name is None or variable in visitor.annotated_types:
                 continue
             new = f"{variable}__{statement.lineno}_{statement.col_offset}"
             if isinstance(statement, ast.Assign):
                 _rename([*_targets(statement), *later], variable, new)
             elif _is_shared(program, name, variable):
-                value = program.value(name)
-                visitor.variables[new] = program.converted(value, value.dtype).name
-                program.placed.clear()
+                visitor.variables[new] = _copy(program, name)
                 _rename([statement, *later], variable, new)
-    if program.aliases or program.mirrors:
-        aliases.forget(program, _assigned(statement))
+    mirrors.forget(program, _assigned(statement))
+    _keep_old_values(program, statement)
+
+
+def _bound_to(program: Program, variable: str) -> str | None:
+    """The array that one of the user's names stands for, here or in an enclosing scope."""
+    name = program.visitor.variables.get(variable, program.visitor.scope_vars.get(variable))
+    is_array = program.is_array(name) and not isinstance(program.sdfg.arrays[name], dace.data.Reference)
+    return str(name) if is_array else None
+
+
+def _copy(program: Program, name: str) -> str:
+    return str(program.run(lambda: copied(program.value(name), order="C")))
 
 
 def _is_shared(program: Program, name: str, variable: str) -> bool:
@@ -45,7 +51,7 @@ def _is_shared(program: Program, name: str, variable: str) -> bool:
     return is_argument or name in program.visitor.views or any(x != variable for x in program.variables(name))
 
 
-def keep_old_values(program: Program, statement: ast.stmt) -> None:
+def _keep_old_values(program: Program, statement: ast.stmt) -> None:
     """`old = x` and `a, b = b, a` take copies where a later assignment would write what they name."""
     function = program.visitor.program_ast
     if (
@@ -55,20 +61,14 @@ def keep_old_values(program: Program, statement: ast.stmt) -> None:
     ):
         return
     target, values = statement.targets[0], getattr(statement.value, "elts", [statement.value])
-    if isinstance(target, ast.Subscript) or (isinstance(target, ast.Name) and program.bound_to(target.id) is not None):
+    if isinstance(target, ast.Subscript) or (isinstance(target, ast.Name) and _bound_to(program, target.id)):
         return
     nested = set().union(*(_assigned(outer) for outer in function.body if not isinstance(outer, ast.Assign)))
     for node in (node for node in values if isinstance(node, ast.Name)):
-        name = program.bound_to(node.id)
-        array = program.sdfg.arrays.get(name) if isinstance(name, str) else None
         is_rebound = statement not in function.body and not nested.isdisjoint({node.id, *_assigned(statement)})
-        is_array = type(array) in (dace.data.Array, dace.data.ArrayView)
-        if (type(array) is dace.data.Scalar and python_numbers.is_on()) or (is_array and is_rebound):
-            value = program.stored(name)
-            node.id = formulas.broadcast(program, value, value.shape).name
+        if is_rebound and (name := _bound_to(program, node.id)):
+            node.id = _copy(program, name)
             program.visitor.variables[node.id] = node.id
-            if python_numbers.example(array) is not None:
-                python_numbers.marked(program.sdfg.arrays[node.id])
 
 
 def _targets(statement: ast.Assign | ast.AnnAssign) -> list[ast.Name]:

@@ -1,0 +1,161 @@
+"""Assignments, where DaCe would depart from NumPy or copy the result of a node."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import dace
+from dace.frontend.python import astutils
+
+from ...ir.operations import Routine
+from ...planning.extents import is_fixed
+from ...registry.library import is_active
+from ...spellings.broadcasting import copied
+from ...spellings.table import call
+from .. import hooks
+from .containers import is_late
+from .program import Program, Several, unwrapped
+from .subscripts import Index
+
+_UPDATES = {
+    ast.Add: operator.iadd,
+    ast.Sub: operator.isub,
+    ast.Mult: operator.imul,
+    ast.Div: operator.itruediv,
+    ast.FloorDiv: operator.ifloordiv,
+    ast.Mod: operator.imod,
+    ast.Pow: operator.ipow,
+    ast.LShift: operator.ilshift,
+    ast.RShift: operator.irshift,
+    ast.BitAnd: operator.iand,
+    ast.BitOr: operator.ior,
+    ast.BitXor: operator.ixor,
+    ast.MatMult: operator.imatmul,
+}
+
+
+@hooks.hook("assignment", when=is_active)
+def _assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
+    program, node, (target, *others) = Program.of(visitor), copy.copy(node), node.targets
+    if isinstance(target, ast.Name) and not others:
+        if isinstance(node.value, ast.Call):
+            node.value = unwrapped(visitor.visit(node.value))
+        program.tuples.pop(target.id, None)
+        if isinstance(node.value, Several):
+            program.tuples[target.id] = node.value
+            return None
+    elif isinstance(target, ast.Subscript) and not others:
+        node.targets = [target := copy.copy(target)]
+        if _is_written(program, node, target, None):
+            return None
+    return visit(visitor, node)
+
+
+@hooks.hook("augmented assignment", when=is_active)
+def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
+    node = copy.copy(node)
+    node.target = copy.copy(node.target)
+    # In a map the iterations may add to the same elements, which DaCe resolves.
+    may_be_ours = isinstance(node.op, ast.MatMult) or not visitor.map_symbols
+    if may_be_ours and _is_written(Program.of(visitor), node, node.target, _UPDATES[type(node.op)]):
+        return None
+    return visit(visitor, node)
+
+
+@hooks.hook("result name", when=is_active)
+def _unused_name(suggest: Callable[..., str], visitor: Any, *args: Any, **kwargs: Any) -> str:
+    """DaCe names the result in `v = b / u` after `v`, and then refuses it if `v` stands for another array."""
+    name = suggest(visitor, *args, **kwargs)
+    return visitor.sdfg.temp_data_name() if name in visitor.variables and name not in visitor.sdfg.arrays else name
+
+
+def _is_written(program: Program, statement: Any, target: ast.expr, update: Any) -> bool:
+    """Do an assignment, or else leave what has been parsed of it in the statement and the target, for DaCe."""
+    visitor, is_list = program.visitor, isinstance(statement.value, ast.List | ast.Tuple)
+    whole = target.value if isinstance(target, ast.Subscript) else target
+    if isinstance(whole, ast.Name) and whole.id not in visitor.variables and whole.id not in visitor.scope_vars:
+        return False
+    statement.value = value = unwrapped(visitor.visit(statement.value))
+    name = unwrapped(visitor.visit(_loaded(whole)))
+    if not program.is_array(name):
+        return False
+    index = Index(program, target.slice if isinstance(target, ast.Subscript) else ast.Constant(...))
+    if isinstance(target, ast.Subscript):
+        target.slice = index.node
+        if not isinstance(whole, ast.Name):  # DaCe merges the indices of `a[i][j]` by rules of its own.
+            visitor.variables.setdefault(name, name)
+            target.value = ast.copy_location(ast.Name(name, ast.Load()), whole)
+
+    def write() -> None:
+        array, new = program.value(name), program.value(value)
+        entries = index.value(array)
+        array[entries] = call(program.builder, update, array[entries], new) if update else new
+
+    if index.arrays:
+        is_ours = not _is_left_with_arrays(program, name, index, value)
+    else:
+        is_ours = (
+            update is operator.imatmul
+            or is_list
+            or _is_unlike(program, name, index)
+            or _is_ours(program, value, update)
+        )
+    if is_ours and all(is_fixed(entry.step or 1) for entry in index.slices):
+        program.run(write)
+        return True
+    dtype = program.containers.buffer(name).dtype
+    if not update and program.is_array(value) and program.containers.buffer(value).dtype != dtype:
+        statement.value = program.run(lambda: copied(program.value(value), dtype, "C"))  # DaCe's copy cannot convert.
+    return False
+
+
+def _loaded(target: ast.expr) -> ast.expr:
+    """The same expression, to be read."""
+    result: ast.expr = astutils.copy_tree(target)
+    for node in ast.walk(result):
+        if hasattr(node, "ctx"):
+            node.ctx = ast.Load()
+    return result
+
+
+def _is_left_with_arrays(program: Program, name: str, index: Index, value: Any) -> bool:
+    """DaCe keeps maps, and masks of the target's shape, for which it also takes a value for each element."""
+    if program.visitor.map_symbols:
+        if len(index.arrays) > 1:  # DaCe would write every pair of the entries.
+            raise NotImplementedError(f"{program.line}: in a map, an assignment can have only one array in its index")
+        return True
+    if len(index.entries) > 1 or not index.has_mask or name in program.mirrors or isinstance(value, list | tuple):
+        return False
+    shapes = {program.containers.buffer(x).shape for x in (name, *index.arrays, value) if program.is_array(x)}
+    return len(shapes) == 1 and any(extent != 1 for extent in shapes.pop())
+
+
+def _is_unlike(program: Program, name: str, index: Index) -> bool:
+    """Whether DaCe, which neither reverses nor clips, may write other elements than NumPy does."""
+    shape = program.sdfg.arrays[name].shape
+    if name in program.mirrors or is_late(*shape) or any(entry is None for entry in index.entries):
+        return True
+    at = next((position for position, entry in enumerate(index.entries) if entry is ...), len(shape))
+    pairs = *zip(index.entries[:at], shape), *zip(index.entries[at + 1 :][::-1], shape[::-1])
+    for entry, extent in pairs:
+        parts = (entry.start, entry.stop) if isinstance(entry, slice) else (entry,)
+        numbers = [part for part in parts if isinstance(part, int)]
+        if is_fixed(extent) and any(not -extent <= n < extent + isinstance(entry, slice) for n in numbers):
+            return True
+    return any(entry.stop == 0 or (isinstance(entry.step, int) and entry.step < 0) for entry in index.slices)
+
+
+def _is_ours(program: Program, value: Any, update: Any) -> bool:
+    """Whether the value is a selection, or a result that its node could write in place of a temporary."""
+    if not isinstance(value, str) or not isinstance(data := program.sdfg.arrays.get(value), dace.data.Data):
+        return False
+    if is_late(*data.shape):
+        return True
+    if value not in program.results or update not in (None, operator.iadd, operator.isub):
+        return False
+    routines = (x for step in program.steps for x in step.body if isinstance(x, Routine))
+    return value in program.mirrors or any(x.output.buffer is program.containers.buffer(value) for x in routines)

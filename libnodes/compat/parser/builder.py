@@ -1,0 +1,66 @@
+"""A Builder for the calls of a program that DaCe is parsing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...ir.builder import Builder, Place
+from ...ir.formulas import FALSE, Formula, Load
+from ...ir.memory import Buffer, Kind, View
+from ...ir.operations import Line
+from ...planning.extents import Extent
+
+
+class ParserBuilder(Builder):
+    """It sees one call at a time, and so nothing of the loops and branches around it."""
+
+    defers_products = True
+
+    def __init__(self, in_map: bool) -> None:
+        super().__init__()
+        self.in_map, self.on_gpu = in_map, False
+        self.on_device: set[Buffer] = set()
+        #: Buffers that stand for the complex conjugates of others, and have no memory.
+        self.conjugates: dict[Buffer, Buffer] = {}
+        self._no_facts = self.facts
+
+    def start(self, line: Line) -> None:
+        self.place, self.line, self.on_gpu = Place([], self._no_facts.copy()), line, False
+        self.false_views.clear()
+
+    def buffer(self, kind: Kind, dtype: np.dtype, shape: Sequence[Extent] = ()) -> Buffer:
+        """It lies on the GPU if an operand of the call does."""
+        buffer = super().buffer(kind, dtype, shape)
+        if self.on_gpu:
+            self.on_device.add(buffer)
+        return buffer
+
+    def count(self, mask: View, is_check: bool = False) -> Extent:
+        """The host needs it for a size."""
+        on_gpu, self.on_gpu = self.on_gpu, False
+        count = super().count(mask, is_check)
+        self.on_gpu = on_gpu
+        return count
+
+    def conjugated(self, view: View) -> View:
+        if view.buffer in self.conjugates:
+            return replace(view, buffer=self.conjugates[view.buffer])
+        self.conjugates[conjugate := replace(view.buffer)] = view.buffer
+        return replace(view, buffer=conjugate)
+
+    def view_or_copy(self, is_view: Formula, view: View, copy: Callable[[], View]) -> View:
+        """DaCe's passes would not follow a reference."""
+        return copy()
+
+    def check(self, condition: Formula, error: type[Exception], message: str, *values: Extent | Formula) -> None:
+        """What cannot hold is raised now. As in DaCe alone, no index is checked inside a map."""
+        if condition == FALSE:
+            shown = ("?" if isinstance(x, Load) else getattr(x, "value", x) for x in values)
+            raise error(message.format(*shown) if values else message)
+        if error is MemoryError or (self.in_map and error is IndexError):
+            self.assume(condition)
+        else:
+            super().check(condition, error, message, *values)

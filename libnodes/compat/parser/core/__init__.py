@@ -1,1 +1,0 @@
-"""The program that is being parsed, and what every spelling is made of."""

@@ -1,0 +1,60 @@
+"""The spellings that differ in a plain program: DaCe's additions to NumPy's calls, and conjugates that cost nothing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...ir.operations import Routine
+from ...spellings import contractions, products, views
+from ...spellings.conversion import as_array
+from ...spellings.table import call
+from ...spellings.values import Array
+from .builder import ParserBuilder
+
+#: The keywords that a node takes as DaCe has them.
+COEFFICIENTS = ("alpha", "beta")
+
+
+def einsum(
+    builder: ParserBuilder, *operands: Any, output: Any = None, alpha: Any = 1, beta: Any = 0, **options: Any
+) -> Any:
+    """Gives `alpha * product + beta * output`."""
+    out = options.pop("out", output)
+    if alpha == 1 and (beta == 0 or out is None):
+        return contractions.einsum(builder, *operands, out=out, **options)
+    factors = [as_array(builder, operand) for operand in operands[1:]]
+    dtype = options.pop("dtype", None) or np.result_type(*(x.dtype for x in (*factors, out) if x is not None))
+    result = contractions.einsum(builder, operands[0], *factors, dtype=dtype, **options)
+    position, product = [(i, x) for i, x in enumerate(builder.place.body) if isinstance(x, Routine)][-1]
+    if out is not None and out.ndim != result.ndim:
+        raise ValueError(f"`out` has {out.ndim} axes, but the result has {result.ndim}")
+    properties = {**product.properties, "alpha": alpha, "beta": 0 if out is None else beta}
+    target = product.output if out is None else out.view
+    builder.place.body[position] = replace(product, properties=properties, output=target)
+    return result if out is None else out
+
+
+def tensordot(builder: ParserBuilder, a: Any, b: Any, axes: Any = 2, out_axes: Any = None) -> Array:
+    """`out_axes` permutes the result."""
+    result = products.tensordot(builder, a, b, axes)
+    if out_axes is None:
+        return result
+    if sorted(out_axes) != list(range(result.ndim)):
+        raise ValueError("`out_axes` must be a permutation of the result's axes")
+    permuted = Array(builder, builder.temporary([result.shape[axis] for axis in out_axes], result.dtype))
+    views.transposed(permuted, np.argsort(out_axes).tolist()).store(result.element)
+    return permuted
+
+
+def conjugate(builder: ParserBuilder, x: Any, /, *args: Any, **options: Any) -> Any:
+    """It is a new array in NumPy, so nothing may write through it."""
+    if args or options or not isinstance(x, Array) or x.part is not None or x.dtype.kind == "b":
+        return call(builder, np.conjugate, x, *args, **options)
+    return Array(builder, builder.conjugated(x.view) if x.dtype.kind == "c" else x.view, is_writable=False)
+
+
+FUNCTIONS = {np.einsum: einsum, np.tensordot: tensordot, np.conjugate: conjugate}
+METHODS = {"conj": conjugate, "conjugate": conjugate}

@@ -1,0 +1,265 @@
+"""The adapter: it gives a spelling the parser's operands as values, and gives the parser names for its results.
+
+A call's operations wait between two empty states until the statement ends, since its assignment may yet redirect them.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import dace
+import numpy as np
+import sympy
+from dace.frontend.python.common import StringLiteral
+
+from ...ir.builder import NeedsValue
+from ...ir.formulas import Integer, Load
+from ...ir.integers import expanded, size_of
+from ...ir.memory import Buffer, View
+from ...ir.operations import Line, Operation, walk, writes
+from ...planning.extents import is_fixed
+from ...spellings.broadcasting import copied
+from ...spellings.conversion import as_array
+from ...spellings.values import Array, Scalar, number
+from .. import hooks
+from .builder import ParserBuilder
+from .containers import ParsedContainers
+
+#: On while a function is parsed that a map calls.
+called_in_map = hooks.Switch()
+_KINDS = (np.exceptions.AxisError, np.linalg.LinAlgError, ValueError, TypeError, IndexError, OverflowError)
+
+
+class Returned(list):
+    """The one result of a call, which DaCe wraps in a list."""
+
+
+class Several(list):
+    """The names in a tuple that a spelling has returned."""
+
+
+class Listed(str):
+    """An argument `[x]`, which DaCe passes as it does `x`."""
+
+
+@dataclass
+class Step:
+    """Operations, and the empty state after which they go."""
+
+    state: dace.SDFGState
+    line: Line
+    body: list[Operation] = field(default_factory=list)
+
+
+class Program:
+    """What libnodes keeps beside DaCe's visitor of one function, or of the body of one map."""
+
+    def __init__(self, visitor: Any) -> None:
+        self.visitor, self.sdfg = visitor, visitor.sdfg
+        self.builder = ParserBuilder(bool(visitor.map_symbols) or called_in_map.is_on())
+        self.containers = ParsedContainers(visitor, self.builder)
+        self.steps: list[Step] = []
+        #: The views that DaCe cannot make, by the names of the copies that it gets in their place.
+        self.mirrors: dict[str, Array] = {}
+        #: The results of this statement's calls, and whether DaCe still has each. If not, a spelling has taken it.
+        self.results: dict[str, bool] = {}
+        #: The variables that hold tuples of arrays, which DaCe has no variables for.
+        self.tuples: dict[str, Several] = {}
+        self._taken: list[str] = []
+
+    @classmethod
+    def of(cls, visitor: Any) -> Program:
+        if not hasattr(visitor, "libnodes_program"):
+            visitor.libnodes_program = cls(visitor)
+        program: Program = visitor.libnodes_program
+        return program
+
+    @property
+    def line(self) -> Line:
+        """Where the expression that is being parsed starts."""
+        stack = self.visitor.current_ast_stack
+        is_expression = stack and isinstance(stack[-1], ast.expr) and hasattr(stack[-1], "lineno")
+        number = stack[-1].lineno if is_expression else self.visitor.current_lineinfo.start_line
+        return Line(self.visitor.filename, number)
+
+    def run(self, work: Callable[[], Any]) -> Any:
+        """Do work that calls `value` and spellings, and return its result in DaCe's terms.
+
+        If it raises, the graph computes what it did before, so that the call can still be left to DaCe.
+        """
+        self.builder.start(line := self.line)
+        self._taken = []
+        with _located(line):
+            result = self._exported(work())
+        self.results.update((name, False) for name in self._taken if name in self.results and name != result)
+        if self.builder.place.body:
+            self.steps.append(Step(self.visitor._add_state("spelling"), line, self.builder.place.body))
+        self.visitor._add_state("spelt")  # DaCe may add to the last state.
+        return result
+
+    # DaCe's names.
+
+    def is_array(self, given: Any) -> bool:
+        """Whether it names an array of numbers that has axes."""
+        data: Any = self.sdfg.arrays.get(given) if isinstance(given, str) else None
+        return isinstance(data, dace.data.Array) and _holds_numbers(data) and bool(self.containers.buffer(given).shape)
+
+    def root(self, name: str) -> str:
+        while name in self.visitor.views:
+            name = self.visitor.views[name][0]
+        return name
+
+    def variables(self, name: str) -> list[str]:
+        """The user's names for a container."""
+        return [variable for variable, bound in self.visitor.variables.items() if bound == name and variable != name]
+
+    # From DaCe.
+
+    def value(self, given: Any) -> Any:
+        """Raises NotImplementedError for what only DaCe knows, such as a stream or a structure."""
+        if isinstance(given, Returned):
+            return self.value(given[0])
+        if isinstance(given, Listed):
+            return [self.value(str(given))]
+        if isinstance(given, list | tuple):
+            return (list if type(given) is list else tuple)(map(self.value, given))
+        if isinstance(given, StringLiteral):
+            return given.value
+        if isinstance(given, dace.typeclass):
+            return given.as_numpy_dtype()
+        if isinstance(given, str):
+            return self._named(given)
+        return self._symbolic(given) if isinstance(given, sympy.Basic) else given
+
+    def _named(self, name: str) -> Any:
+        if name not in self.sdfg.arrays:
+            if name in self.sdfg.symbols:
+                return self._symbolic(dace.symbol(name, self.sdfg.symbols[name]))
+            return {"bool": bool, "int": int, "float": float, "complex": complex}.get(name, name)
+        data = self.sdfg.arrays[name]
+        if not _holds_numbers(data):
+            raise NotImplementedError(f"{name} is not an array of numbers; if it comes from Python, annotate its type")
+        self._taken.append(name)
+        self.builder.on_gpu |= data.storage is dace.StorageType.GPU_Global
+        buffer = self.containers.buffer(name)
+        if buffer.kind == "variable":
+            return Scalar(self.builder, Load(buffer.whole, buffer.dtype))
+        array = self.mirrors.get(name, Array(self.builder, buffer.whole))
+        for extent in array.shape:
+            self.builder.facts.assume(extent)
+        return array
+
+    def _symbolic(self, given: sympy.Basic) -> Any:
+        if given.is_Integer:
+            return int(given)
+        if given.is_number and isinstance(given, sympy.Expr):
+            return float(given) if given.is_extended_real else complex(given)
+        types = [getattr(symbol, "dtype", dace.int64) for symbol in given.free_symbols]
+        if getattr(given, "is_integer", False) and all(x in dace.dtypes.INTEGER_TYPES for x in types):
+            return number(self.builder, self.containers.integer(given))
+        dtype = dace.bool_ if given.is_Relational or given.is_Boolean else dace.float64
+        name, _ = self.sdfg.add_scalar(
+            "number", types[0] if given.is_Symbol else dtype, transient=True, find_new_name=True
+        )
+        state = self.visitor._add_state("number")
+        as_reals = {x: sympy.Function("dace.float64")(x) for x in given.free_symbols if not given.is_Symbol}
+        tasklet = state.add_tasklet(
+            "number", {}, {"__y": None}, f"__y = {dace.symbolic.symstr(given.xreplace(as_reals))}"
+        )
+        state.add_edge(tasklet, "__y", state.add_write(name), None, dace.Memlet(f"{name}[0]"))
+        buffer = self.containers.buffer(name)
+        return Scalar(self.builder, Load(buffer.whole, buffer.dtype), is_weak=buffer.dtype == float)
+
+    # To DaCe.
+
+    def _exported(self, result: Any) -> Any:
+        if isinstance(result, list | tuple):
+            items = list(map(self._exported, result))
+            return Several(items) if any(isinstance(x, str) for x in items) else tuple(items)
+        if isinstance(result, np.ndarray):
+            result = as_array(self.builder, result)
+        if isinstance(result, Scalar) and isinstance(result.formula, Integer):
+            return self.containers.extent(result.formula.value)
+        if isinstance(result, Scalar) or (isinstance(result, Array) and not result.ndim):
+            formula: Any = result.formula if isinstance(result, Scalar) else result.element
+            is_new = (
+                isinstance(formula, Load) and self._is_new(formula.source.buffer) and not formula.source.buffer.shape
+            )  # type: ignore[attr-defined]
+            return self._result((formula if is_new else self.builder.variable(formula)).source.buffer)
+        return self._array(result) if isinstance(result, Array) else result
+
+    def _is_new(self, buffer: Buffer) -> bool:
+        is_written = any(view.buffer is buffer for x in walk(self.builder.place.body) for view in writes(x))
+        return is_written and buffer not in self.containers.names
+
+    def _result(self, buffer: Buffer) -> str:
+        is_new = buffer not in self.containers.names
+        name = self.containers.name(buffer)
+        if is_new or name in self.results:
+            self.results[name] = True
+            self._taken = [taken for taken in self._taken if taken != name]
+        return name
+
+    def _array(self, array: Array) -> str:
+        view, buffer = array.view, array.view.buffer
+        if array.part is None and array.is_writable and buffer.shape and buffer not in self.builder.conjugates:
+            if view == buffer.whole:
+                return self._result(buffer)
+            if subset := self._subset(view):
+                return self._view(view, subset)
+        name = self._result(copied(array, order="C").view.buffer)
+        self.mirrors[name] = array
+        return name
+
+    def _subset(self, view: View) -> dace.subsets.Range | None:
+        """That of a View of DaCe's, whose passes know only rising slices and the reshapes of whole arrays."""
+        buffer, extent = view.buffer, self.containers.extent
+        if view.walks is None:
+            is_all = view.offset == 0 and expanded(size_of(view.shape) - size_of(buffer.shape)) == 0
+            is_reshape = is_all and view.is_row_major and buffer.whole.is_row_major
+            return dace.subsets.Range([(0, extent(n) - 1, 1) for n in buffer.shape]) if is_reshape else None
+        walks: list[Any] = [(walk, n) for walk, n in zip(view.walks, view.shape) if n != 1]
+        if not all(walk and is_fixed(walk[1]) and walk[1] > 0 for walk, _ in walks):
+            return None
+        if (axes := [walk[0] for walk, _ in walks]) != sorted(axes):
+            return None
+        ranges = [(start, start, 1) for start in map(extent, view.corner)]
+        for (axis, step), count in walks:
+            ranges[axis] = ranges[axis][0], ranges[axis][0] + (extent(count) - 1) * step, step
+        return dace.subsets.Range(ranges)
+
+    def _view(self, view: View, subset: dace.subsets.Range) -> str:
+        base, extent = self._result(view.buffer), self.containers.extent
+        data, shape = self.sdfg.arrays[base], list(map(extent, view.shape))
+        strides = [extent(stride) if stride != 0 else 1 for stride in view.strides]
+        options = {"total_size": 0 if 0 in shape else None, "find_new_name": True}
+        name, _ = self.sdfg.add_view(base.replace(".", "_"), shape, data.dtype, data.storage, strides, **options)
+        whole = None if view.walks is None else dace.subsets.Range([(0, n - 1, 1) for n in shape])
+        self.visitor.views[name] = base, dace.Memlet(data=base, subset=subset, other_subset=whole)
+        self.visitor.variables[name] = name
+        return name
+
+
+def unwrapped(given: Any) -> Any:
+    return given[0] if isinstance(given, Returned) else given
+
+
+def _holds_numbers(data: Any) -> bool:
+    is_plain = isinstance(data, dace.data.Array | dace.data.Scalar) and type(data.dtype) is dace.typeclass
+    return is_plain and (data.dtype.as_numpy_dtype().kind in "biufc" or data.dtype == dace.bfloat16)
+
+
+@contextlib.contextmanager
+def _located(line: Line) -> Iterator[None]:
+    """Put the source line in front of NumPy's kinds of error, and of refusals."""
+    try:
+        yield
+    except NeedsValue as need:
+        raise NotImplementedError(f"{line}: {need.what} must be known when the program is compiled") from None
+    except (*_KINDS, NotImplementedError) as error:
+        kind = next(kind for kind in (*_KINDS, NotImplementedError) if isinstance(error, kind))
+        raise kind(f"{line}: {error}").with_traceback(error.__traceback__) from None

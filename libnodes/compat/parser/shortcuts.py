@@ -1,0 +1,70 @@
+"""Spares a statement its temporaries. jit leaves that to folding, which a plain program does not get."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from ...ir.formulas import Apply, Load
+from ...ir.memory import Buffer, View
+from ...ir.operations import Compute, Operation, Routine, reads, walk, writes
+from ...transformations.from_ir.containers import is_box
+from .program import Program
+
+PRODUCTS = ("MatMul", "Einsum")
+_SIGNS = {"add": 1, "subtract": -1}
+
+
+def shorten(program: Program) -> None:
+    """Drop the mirrors that only spellings have taken, and let each node write where its result is copied to."""
+    containers = program.containers
+    taken = {containers.buffer(name) for name, is_held in program.results.items() if not is_held}
+    taken -= {
+        containers.buffer(name)
+        for name in program.visitor.variables.values()
+        if name in program.results and program.variables(name)
+    }
+    dropped = {buffer for buffer in taken if containers.names[buffer] in program.mirrors}
+    for step in program.steps:
+        step.body[:] = [x for x in step.body if not (isinstance(x, Compute) and x.target.buffer in dropped)]
+
+    operations = [operation for step in program.steps for operation in walk(step.body)]
+    uses = Counter(view.buffer for x in operations for view in (*reads(x), *writes(x)))
+    uses.update(array.view.buffer for name, array in program.mirrors.items() if containers.buffer(name) not in dropped)
+    makers: dict[Buffer, tuple[Routine, list[Operation]]] = {}
+    for step in program.steps:
+        for operation in list(step.body):
+            if isinstance(operation, Routine) and operation.node not in ("Gather", "Scatter"):
+                result = operation.output.buffer
+                if uses[result] == 2 and (result in taken or result not in containers.names):
+                    makers[result] = operation, step.body
+            elif isinstance(operation, Compute) and (found := _delivered(operation)) and found[0].buffer in makers:
+                routine, body = makers[found[0].buffer]
+                if direct := _redirected(routine, operation.target, *found):
+                    step.body[step.body.index(operation)] = direct
+                    body.remove(routine)
+                    dropped |= {routine.output.buffer} & taken
+    for buffer in dropped:
+        program.mirrors.pop(containers.names[buffer], None)
+        containers.remove(containers.names[buffer])
+
+
+def _delivered(compute: Compute) -> tuple[Any, int] | None:
+    """The view that it copies to its target, with the sign 0, or that it adds or subtracts there."""
+    match compute.formula:
+        case Load(source):
+            return source, 0
+        case Apply(operation, (Load(old), Load(source))) if old == compute.target and operation in _SIGNS:
+            return source, _SIGNS[operation]
+    return None
+
+
+def _redirected(routine: Routine, target: View, source: View, sign: int) -> Routine | None:
+    if source != routine.output or (source.shape, source.dtype) != (target.shape, target.dtype) or not is_box(target):
+        return None
+    if not sign:
+        return replace(routine, output=target)
+    if routine.node not in PRODUCTS or "alpha" in routine.properties:
+        return None
+    return replace(routine, output=target, properties={**routine.properties, "alpha": sign, "beta": 1})
