@@ -81,18 +81,22 @@ def fill(value: Any, items: Contents) -> Any:
         value[:] = items.values()
     elif isinstance(value, Iterator):
         value.is_consumed = items["is_consumed"]
+    elif isinstance(value, Scope | dict):
+        _refill(value.variables if isinstance(value, Scope) else value, items)
     else:
-        slots = {} if isinstance(value, Scope | dict) else slots_of(type(value))
-        own = value.variables if isinstance(value, Scope) else value if isinstance(value, dict) else None
-        own = getattr(value, "__dict__", {}) if own is None else own
-        own.clear()
-        own.update((name, item) for name, item in items.items() if name not in slots)
+        slots = slots_of(type(value))
+        _refill(getattr(value, "__dict__", {}), {name: item for name, item in items.items() if name not in slots})
         for name, slot in slots.items():
             if name in items:
                 slot.__set__(value, items[name])
             elif hasattr(value, name):
                 slot.__delete__(value)
     return value
+
+
+def _refill(table: Contents, items: Contents) -> None:
+    table.clear()
+    table.update(items)
 
 
 def blank(kind: type) -> Any:

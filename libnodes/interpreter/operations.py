@@ -155,10 +155,17 @@ def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
     if any(isinstance(x, NumberList) for x in (a, b)) and not any(isinstance(x, Array) for x in (a, b)):
         raise NotImplementedError("arithmetic on a long list is not supported; make it an array")
     if plain == "pow" and all(is_python_number(x) and ufuncs.type_of(x) in (int, BOOL) for x in (a, b)):
-        is_natural = it.builder.at_least(extent_of(it.builder, b), 0)
-        as_floats = lambda: table.call(it.builder, function, a, it.call(float, [b], {}))  # noqa: E731
-        return it.fork(is_natural, lambda: table.call(it.builder, function, a, b), as_floats)
+        return _integer_power(it, function, a, b)
     return spelt(it, table.FUNCTIONS[function], function, [a, b], {})
+
+
+def _integer_power(it: Interpreter, function: Any, base: Any, exponent: Any) -> Any:
+    """With a negative exponent Python's result is a float."""
+    return it.fork(
+        it.builder.at_least(extent_of(it.builder, exponent), 0),
+        lambda: table.call(it.builder, function, base, exponent),
+        lambda: table.call(it.builder, function, base, it.call(float, [exponent], {})),
+    )
 
 
 def _by_method(it: Interpreter, method: Method, other: Any, name: str) -> Any:

@@ -128,11 +128,10 @@ class Outside:
         old = items()
         is_same = _Test(lambda: len(new := items()) == len(old) and all(map(operator.is_, new, old)))
         self.watch(is_same, None, value)
-        stand_in: Any = set(value) if isinstance(value, set) else {} if isinstance(value, dict) else []
-        self._remember(value, stand_in)
-        self.heap.freeze(stand_in, _CHANGE, is_outside=True)
         if isinstance(value, dict | list) and not heap.is_container(value):
             raise NotImplementedError(f"a {type(value).__name__} is not supported; use a plain dict or list")
+        stand_in = self._remember(value, set(value) if isinstance(value, set) else heap.blank(type(value)))
+        self.heap.freeze(stand_in, _CHANGE, is_outside=True)
         if not isinstance(value, set):
             heap.fill(stand_in, {key: self.imported(item) for key, item in heap.contents(value).items()})
         return stand_in

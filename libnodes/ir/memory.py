@@ -73,7 +73,8 @@ class View:
 
     def sliced(self, axis: int, start: Extent, count: Extent, step: Extent = 1) -> View:
         """Nothing is clipped or checked."""
-        start, step = 0 if count == 0 else start, 1 if count in (0, 1) else step
+        start = 0 if count == 0 else start
+        step = 1 if count in (0, 1) else step
         corner, walks = self.corner, self.walks
         if walks and (walk := walks[axis]):
             corner = _with(corner, walk[0], expanded(corner[walk[0]] + start * walk[1]))

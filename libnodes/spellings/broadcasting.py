@@ -108,7 +108,8 @@ def like(builder: Builder, operands: Sequence[Any], shape: Shape, dtype: np.dtyp
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     if order == "A" and views and not all(view.is_row_major for view in views):
         order = "F" if all(view.transposed(axes[::-1]).is_row_major for view in views) else "C"
-    axes = memory_order(views, len(shape)) if order == "K" else axes[::-1] if order == "F" else axes
+    if order in ("K", "F"):
+        axes = memory_order(views, len(shape)) if order == "K" else axes[::-1]
     return Array(builder, builder.temporary(shape, dtype, axes))
 
 

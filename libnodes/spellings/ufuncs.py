@@ -103,7 +103,7 @@ def apply(
     refuse(signature=signature)
     if not ufunc.nin <= len(args) <= ufunc.nargs or (out is not None and len(args) > ufunc.nin):
         raise TypeError(f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} arguments, not {len(args)}")
-    given = args[ufunc.nin :] or (out if isinstance(out, tuple) else () if out is None else (out,))
+    given = args[ufunc.nin :] or (out if isinstance(out, tuple) else [out] * (out is not None))
     targets = [*map(as_target, given), *[None] * (ufunc.nout - len(given))]
     operands = [as_operand(builder, x) for x in args[: ufunc.nin]]
     dtype, is_returned = None if dtype is None else as_dtype(dtype), all(target is None for target in targets)
