@@ -20,9 +20,8 @@ import dace
 import numpy as np
 
 import libnodes.suites
-from libnodes import blas, change_default
+from libnodes import blas, change_default, jit
 from libnodes.build.settings import settings
-from libnodes.compat.parser.indices.lengths import returnable
 from libnodes.suites import primitives, products, workloads
 from libnodes.suites.catalogue import suites
 from libnodes.transformations.folding import fold
@@ -71,7 +70,7 @@ def program(count):
 
 
 def suite(name, scale):
-    """Each row, with `scale` times its longest or first extent, or in whole programs each above 8. No array is made."""
+    """Each row, with `scale` times its longest or first extent, or in whole programs each above 8. No array is filled."""
     stored = Path(libnodes.suites.__file__).with_name(f"{name}.json")
     if stored.exists():
         for row in json.loads(stored.read_text()):
@@ -103,16 +102,14 @@ def from_row(name, row, scale):
         count, order, columns, *_ = *map(int, row.split("x")), 1
         shapes = {"a": (scale * count, order, order), "b": (scale * count, order, columns)}
         return parse(["return np.linalg.solve(a, b)"], shapes)
-    arrays = [dtype[tuple(scale * n if n > 8 else n for n in shape)] for dtype, shape in inputs_of(row)]
-    unannotated = types.FunctionType(getattr(workloads, row).__code__, vars(workloads))
-    with returnable():
-        return dace.program(unannotated).to_sdfg(*arrays, simplify=False)
+    arrays = [np.empty([scale * n if n > 8 else n for n in shape], dtype) for dtype, shape in inputs_of(row)]
+    return jit(types.FunctionType(getattr(workloads, row).__code__, vars(workloads))).to_sdfg(*arrays)
 
 
 @functools.cache
 def inputs_of(row):
     arrays = suites()["programs"].make(row, "cpu", np.dtype(np.float32)).inputs(np.random.default_rng(0))
-    return [(dace.dtype_to_typeclass(array.dtype.type), array.shape) for array in arrays]
+    return [(array.dtype, array.shape) for array in arrays]
 
 
 def planned(job, size):

@@ -11,7 +11,6 @@ from libnodes import blas, change_default, jit, primitives
 from libnodes.build import kernels
 from libnodes.build.entry_point import GPU_PREAMBLE, Slot, entry_point
 from libnodes.build.settings import generating, settings
-from libnodes.compat.parser.indices.lengths import returnable
 from libnodes.nodes.node import nodes_of
 from libnodes.sdfg.sizes import widen_symbols
 from libnodes.transformations.gpu_copies import narrow_copies_out, plan_strided_copies
@@ -140,7 +139,7 @@ def test_a_kernel_reaches_past_32_bits():
 
 
 def nucleus(p):
-    return p[np.cumsum(p, axis=-1) - p < 0.9]
+    return p[np.cumsum(p, axis=-1) - p < 0.9].sum()
 
 
 def bins(p):
@@ -153,7 +152,7 @@ def smooth(p):
 
 @pytest.mark.parametrize(("function", "marks"), [(nucleus, [True]), (bins, [True]), (smooth, [False, False])])
 def test_only_a_scan_that_decides_something_is_kept_in_order(function, marks):
-    with change_default(blas, "auto"), returnable():
+    with change_default(blas, "auto"):
         sdfg = dace.program(function).to_sdfg(np.ones((4, 50), np.float32))
     order_deciding_scans(sdfg)
     assert [node.in_order for node, _ in nodes_of(sdfg) if isinstance(node, primitives.Scan)] == marks

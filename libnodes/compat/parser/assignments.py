@@ -81,7 +81,7 @@ def _is_written(program: Program, statement: Any, target: ast.expr, update: Any)
         return False
     statement.value = value = unwrapped(visitor.visit(statement.value))
     name = unwrapped(visitor.visit(_loaded(whole)))
-    if not program.is_array(name):
+    if not program.is_array(name) or "." in name:  # The members of structures stay DaCe's.
         return False
     index = Index(program, target.slice if isinstance(target, ast.Subscript) else ast.Constant(...))
     if isinstance(target, ast.Subscript):

@@ -132,8 +132,9 @@ def _is_array(class_or_name: Any) -> bool:
 
 def _of_numpy(path: str, theirs: Any) -> Any:
     """Our replacement for what lies at this path in `numpy`, if there is a spelling."""
-    original = functools.reduce(lambda owner, name: getattr(owner, name, None), path.split("."), np)
-    original = np.vstack if path == "row_stack" else original
+    original: Any = np
+    for name in path.replace("row_stack", "vstack").split("."):
+        original = getattr(original, name, None)
     spelling = table.spelling_of(original)
     return spelling and _replacement(extras.FUNCTIONS.get(original, spelling), original, theirs)
 

@@ -20,7 +20,7 @@ from ...ir.builder import NeedsValue
 from ...ir.formulas import Integer, Load
 from ...ir.integers import expanded, size_of
 from ...ir.memory import Buffer, View
-from ...ir.operations import Line, Operation, walk, writes
+from ...ir.operations import Line, Operation
 from ...planning.extents import is_fixed
 from ...spellings.broadcasting import copied
 from ...spellings.conversion import as_array
@@ -95,7 +95,7 @@ class Program:
         self._taken = []
         with _located(line):
             result = self._exported(work())
-        self.results.update((name, False) for name in self._taken if name in self.results and name != result)
+        self.results.update((name, False) for name in self._taken if name in self.results and not self.variables(name))
         if self.builder.place.body:
             self.steps.append(Step(self.visitor._add_state("spelling"), line, self.builder.place.body))
         self.visitor._add_state("spelt")  # DaCe may add to the last state.
@@ -185,16 +185,15 @@ class Program:
         if isinstance(result, Scalar) and isinstance(result.formula, Integer):
             return self.containers.extent(result.formula.value)
         if isinstance(result, Scalar) or (isinstance(result, Array) and not result.ndim):
-            formula: Any = result.formula if isinstance(result, Scalar) else result.element
-            is_new = (
-                isinstance(formula, Load) and self._is_new(formula.source.buffer) and not formula.source.buffer.shape
-            )  # type: ignore[attr-defined]
-            return self._result((formula if is_new else self.builder.variable(formula)).source.buffer)
+            return self._number(result.formula if isinstance(result, Scalar) else result.element)
         return self._array(result) if isinstance(result, Array) else result
 
-    def _is_new(self, buffer: Buffer) -> bool:
-        is_written = any(view.buffer is buffer for x in walk(self.builder.place.body) for view in writes(x))
-        return is_written and buffer not in self.containers.names
+    def _number(self, formula: Any) -> str:
+        """In a container of its own, since DaCe binds a variable to the very one that it is given."""
+        buffer = formula.source.buffer if isinstance(formula, Load) else None
+        if buffer is None or buffer.shape or buffer in self.containers.names:
+            formula = self.builder.variable(formula)
+        return self._result(formula.source.buffer)
 
     def _result(self, buffer: Buffer) -> str:
         is_new = buffer not in self.containers.names

@@ -20,11 +20,6 @@ def shorten(program: Program) -> None:
     """Drop the mirrors that only spellings have taken, and let each node write where its result is copied to."""
     containers = program.containers
     taken = {containers.buffer(name) for name, is_held in program.results.items() if not is_held}
-    taken -= {
-        containers.buffer(name)
-        for name in program.visitor.variables.values()
-        if name in program.results and program.variables(name)
-    }
     dropped = {buffer for buffer in taken if containers.names[buffer] in program.mirrors}
     for step in program.steps:
         step.body[:] = [x for x in step.body if not (isinstance(x, Compute) and x.target.buffer in dropped)]

@@ -153,7 +153,8 @@ class _Placement:
         values = tuple(self._integer(value, chain) for value in check.values)
         message = str(check.error).removeprefix(f"{self.line}: ")
         if condition is not sympy.true:
-            requirement = Requirement(condition, message, values, type(check.error))
+            kind: Any = type(check.error)
+            requirement = Requirement(condition, message, values, kind)
             guards.check_in(chain.add_state("check"), str(self.line), requirement, self.builder.in_map)
 
     def _branch(self, branch: Branch, chain: Chain) -> None:

@@ -55,7 +55,7 @@ class Index:
         program = self.program
         is_array = [isinstance(x, list | np.ndarray) or program.is_array(x) for x in self.entries]
         values = [program.value(x) if flag else x for x, flag in zip(self.entries, is_array)]
-        widths = [0 if x is None or x is ... else x.ndim if getattr(x, "dtype", None) == bool else 1 for x in values]
+        widths = list(map(_axes_of, values))
         axis = 0
         for position, (entry, width) in enumerate(zip(values, widths)):
             if width and not is_array[position] and axis < array.ndim:
@@ -69,6 +69,13 @@ def _entry(parsed: Any) -> Any:
     if isinstance(parsed, ast.Name):
         return parsed.id
     return slice(*map(_entry, parsed)) if isinstance(parsed, tuple) else unwrapped(parsed)
+
+
+def _axes_of(entry: Any) -> int:
+    """How many it indexes, leaving an ellipsis aside."""
+    if entry is None or entry is ...:
+        return 0
+    return entry.ndim if isinstance(entry, Array | np.ndarray) and entry.dtype.kind == "b" else 1
 
 
 def _position(program: Program, given: Any, size: Extent) -> tuple[Any, Extent | None]:
