@@ -84,7 +84,7 @@ def _with_options(it: Interpreter, args: list[Any], work: Any) -> Any:
 
 
 def _call_object(it: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if hasattr(type(function), "__sdfg__"):
+    if hasattr(type(function), "__sdfg__") or type(function).__module__ == "dace.sdfg.sdfg":
         return it.call_graph(it, function, args, kwargs)
     if isinstance(function, types.MethodType) and not heap.is_library(function.__func__.__module__):
         owner = function.__self__
@@ -177,7 +177,8 @@ def _now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, Any]) -> A
     is_special = isinstance(function, np.ufunc) or module.startswith(("scipy.special", "scipy.constants"))
     is_enum = isinstance(function, type) and hasattr(function, "__members__")
     if not (module in _PURE_MODULES or function in _PURE_BUILTINS or is_of_number or is_numpy or is_special or is_enum):
-        raise NotImplementedError(f"cannot compile this call of {_name_of(function)}; {_ADVICE}")
+        advice = "make its caller a dace.program" if module.partition(".")[0] == "dace" else _ADVICE
+        raise NotImplementedError(f"cannot compile this call of {_name_of(function)}; {advice}")
     if module == "itertools":
         args = [_for_itertools(it, function, x) for x in args]
     if not is_known((args, kwargs)) and not (module == "itertools" and function.__name__ in _REARRANGING):

@@ -31,9 +31,10 @@ def is_known(value: Any) -> bool:
     """Whether Python itself can work on it now."""
     if isinstance(value, Value | Opaque) or heap.is_plain_class(type(value)):
         return False
-    if isinstance(value, (list, dict, *heap.DICT_VIEWS)):
-        return all(map(is_known, value.values() if isinstance(value, dict) else value))
-    return all(map(is_known, heap.parts(value) or ()))
+    if isinstance(value, dict):
+        return all(map(is_known, value.values()))
+    items: Any = value if isinstance(value, (list, *heap.DICT_VIEWS)) else heap.parts(value)
+    return all(map(is_known, items or ()))
 
 
 def spelt(it: Interpreter, spelling: table.Spelling, original: Any, args: Any, kwargs: Any) -> Any:

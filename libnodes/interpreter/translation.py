@@ -17,8 +17,9 @@ from ..ir import formulas
 from ..ir.builder import Builder, NeedsValue
 from ..ir.formulas import INDEX, Load
 from ..ir.memory import Buffer
-from ..ir.operations import Line, Loop, Program, may_raise, views_of, walk
+from ..ir.operations import Check, Line, Loop, Operation, Program, may_raise, views_of, walk
 from ..planning.extents import Extent
+from ..spellings.numbers import TOO_LARGE
 from ..spellings.values import Array, Scalar
 from . import calls, comprehensions, heap  # noqa: F401 (they register their handlers)
 from .arguments import Form, unflattened
@@ -204,11 +205,16 @@ def _require_no_failure_after_a_change(it: Interpreter) -> None:
     for operation in walk(it.body) if it.changes else ():
         inside = walk(operation.body) if isinstance(operation, Loop) else [operation]
         line = line or next((it.changes[x] for x in inside if x in it.changes), None)
-        if line and may_raise(operation):
+        if line and may_raise(operation) and not _is_our_limit(operation):
             raise Refusal(
                 f"{line}: a container among the arguments is changed here, and the function may raise afterwards; "
                 "change it last, or write into its arrays"
             )
+
+
+def _is_our_limit(operation: Operation) -> bool:
+    """Python would not raise there, so it says nothing about the containers afterwards."""
+    return isinstance(operation, Check) and any(TOO_LARGE in str(text) for text in operation.error.args)
 
 
 def _symbols_of(kind: ArrayKind) -> set[Any]:

@@ -12,8 +12,7 @@ import sympy
 
 from ..ir import formulas
 from ..ir.builder import Builder
-from ..ir.formulas import BOOL, INDEX, Constant, Formula, cast, integer, same_type, test
-from ..ir.integers import MOST
+from ..ir.formulas import BOOL, INDEX, Formula, cast, integer, test
 from ..planning.contraction import Shape
 from ..planning.extents import Extent
 from . import selections, slicing, ufuncs
@@ -121,6 +120,8 @@ def _places(builder: Builder, found: _Index) -> _Places:
     indices: dict[int, Array] = {}
     unchecked = []
     for axis, entry in found.arrays.items():
+        if entry.dtype == np.uint64:  # NumPy casts it, so that its largest values count from the end.
+            entry = as_array(builder, entry, INDEX)
         indices.update(enumerate(selections.nonzero(builder, entry) if entry.dtype == BOOL else [entry], axis))
         unchecked += [axis] * (entry.dtype != BOOL)
     shape = common_shape(builder, [index.shape for index in indices.values()], IndexError)
@@ -137,8 +138,6 @@ def _require_inside(builder: Builder, index: Array, size: Extent, shape: Shape) 
     """NumPy looks at no entry if the indices broadcast to nothing."""
 
     def is_outside(entry: Formula) -> Formula:
-        if entry.dtype == np.uint64:
-            entry = same_type("minimum", entry, Constant.of(MOST, entry.dtype))
         entry = cast(entry, INDEX)
         outside = test("less", entry, integer(-size)), test("greater_equal", entry, integer(size))
         is_used = (builder.at_least(n, 1) for n in shape if n not in index.shape)

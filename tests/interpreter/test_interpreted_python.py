@@ -441,6 +441,11 @@ def ranges_as_sequences(x, k):
 
 
 @case
+def unsigned_indices_wrap(x, k):
+    return x[np.arange(2, dtype=np.uint64) - np.uint64(2 * k)]
+
+
+@case
 def empty_mask(x, k):
     x[x[:0] > 0] += 1
     return x[np.zeros(k, bool)]
