@@ -31,8 +31,8 @@ OWN = {"exp": 2, "expm1": 4, "tanh": 4, "log": 4, "log1p": 4, "erf": 4}
 ROUNDED = {name for name in UFUNCS if name.startswith(("arc", "log", "exp")) and "logical" not in name}
 ROUNDED |= {"cbrt", "cos", "cosh", "sin", "sinh", "tan", "tanh", "hypot", "power", "erf", "erfc", "gamma", "lgamma"}
 ROUNDED_IF_COMPLEX = {"absolute", "sign", "sqrt", "multiply", "square"}  # NumPy fuses products on some processors.
-#: Which of two zeros they choose depends on the processor.
-UNSIGNED_ZEROS = {"maximum", "minimum", "fmax", "fmin"}
+#: Which of two zeros they choose depends on the processor, or on NumPy's release.
+UNSIGNED_ZEROS = {"maximum", "minimum", "fmax", "fmin", "nextafter"}
 K = dace.symbol("K", dace.int64)
 
 SOURCE = """

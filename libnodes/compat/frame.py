@@ -25,4 +25,15 @@ def _prepare_our_code(initialize: Callable[..., None], generator: Any, sdfg: dac
 @hooks.hook("late size")
 def _never_for_our_references(is_late: Callable[..., bool], node: Any, desc: Any, *args: Any) -> bool:
     """DaCe would declare such a pointer in the scope of its first use, as if it had to allocate it there."""
-    return not (isinstance(desc, dace.data.Reference) and MEMORY in desc.location) and is_late(node, desc, *args)
+    return not _is_our_reference(desc) and is_late(node, desc, *args)
+
+
+@hooks.hook("gpu release")
+def _never_of_our_references(release: Callable[..., None], target: Any, *args: Any) -> None:
+    """DaCe would free the memory that such a pointer points to."""
+    if not any(map(_is_our_reference, args)):
+        release(target, *args)
+
+
+def _is_our_reference(desc: Any) -> bool:
+    return isinstance(desc, dace.data.Reference) and MEMORY in desc.location

@@ -52,6 +52,7 @@ POINTS = {
     "map fusion": "dace.transformation.dataflow.map_fusion_vertical:MapFusionVertical.can_be_applied",
     "replacement in code": "dace.sdfg.replace:replace_in_codeblock",
     "code generator": "dace.codegen.targets.framecode:DaCeCodeGenerator.__init__",
+    "gpu release": "dace.codegen.targets.cuda:CUDACodeGen.deallocate_array",
     "late size": "dace.sdfg.utils:is_nonfree_sym_dependent",
     "printed division": "dace.symbolic:sympy_intdiv_fix",
     "next states": "dace.sdfg.utils:get_next_nonempty_states",

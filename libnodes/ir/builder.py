@@ -144,8 +144,13 @@ class Builder:
             del self.place.counts[mask]
         for copy, original, is_view, advice in self.false_views:
             is_fresh = self.place.body and getattr(self.place.body[-1], "buffer", None) is written
-            if not is_fresh and (_may_overlap(copy, written) or _may_overlap(original, written)):
+            if is_fresh or not (_may_overlap(copy, written) or _may_overlap(original, written)):
+                continue
+            if _may_overlap(copy, written) or is_view == TRUE:
                 self.check(formulas.negation(is_view), NotImplementedError, advice)
+            else:
+                refusal = NotImplementedError(f"{self.line}: {advice}")
+                self.place.body.append(Check(formulas.negation(is_view), refusal, protects=copy))
 
     # Integers.
 

@@ -69,11 +69,17 @@ LIBNODES_UNARY(trunc, trunc)
 LIBNODES_BINARY(arctan2, atan2)
 LIBNODES_BINARY(copysign, copysign)
 LIBNODES_BINARY(fmod, fmod)
-LIBNODES_BINARY(hypot, hypot)
 LIBNODES_BINARY(nextafter, nextafter)
 LIBNODES_BINARY(power, pow)
 #undef LIBNODES_UNARY
 #undef LIBNODES_BINARY
+
+// CUDA's may round up, which next to the largest number gives infinity.
+template <Real T>
+LIBNODES_SCALAR T hypot(T a, T b) {
+  const T large = std::fmax(std::fabs(a), std::fabs(b)), small = std::fmin(std::fabs(a), std::fabs(b));
+  return small < large * T(0x1p-60) ? large : std::hypot(a, b);
+}
 
 template <Real T>
 LIBNODES_SCALAR T remainder(T a, T b) {
