@@ -48,6 +48,7 @@ POINTS = {
     "fast implementations": "dace.transformation.auto.auto_optimize:set_fast_implementations",
     "replacement in code": "dace.sdfg.replace:replace_in_codeblock",
     "code generator": "dace.codegen.targets.framecode:DaCeCodeGenerator.__init__",
+    "gpu release": "dace.codegen.targets.cuda:CUDACodeGen.deallocate_array",
     "late size": "dace.sdfg.utils:is_nonfree_sym_dependent",
     "printed division": "dace.symbolic:sympy_intdiv_fix",
     "next states": "dace.sdfg.utils:get_next_nonempty_states",
