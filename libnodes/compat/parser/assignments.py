@@ -150,10 +150,10 @@ def _is_unlike(program: Program, name: str, index: Index) -> bool:
 
 
 def _is_ours(program: Program, value: Any, update: Any) -> bool:
-    """Whether the value is a selection, or a result that its node could write in place of a temporary."""
+    """Whether DaCe could not match the value's shape, or it is a result that its node could write in place of a temporary."""
     if not isinstance(value, str) or not isinstance(data := program.sdfg.arrays.get(value), dace.data.Data):
         return False
-    if is_late(*data.shape):
+    if any(map(program.containers.is_open, data.shape)):
         return True
     if value not in program.results or update not in (None, operator.iadd, operator.isub):
         return False

@@ -31,6 +31,12 @@ class ParserBuilder(Builder):
         self.place, self.line, self.on_gpu = Place([], self._no_facts.copy()), line, False
         self.false_views.clear()
 
+    def trust(self, *naturals: Extent) -> None:
+        """Take it on trust, as DaCe does, that they are not negative, unless they are sure to be."""
+        for value in naturals:
+            if not self.facts.proves(-1 - value):
+                self.facts.assume(value)
+
     def buffer(self, kind: Kind, dtype: np.dtype, shape: Sequence[Extent] = ()) -> Buffer:
         """It lies on the GPU if an operand of the call does."""
         buffer = super().buffer(kind, dtype, shape)

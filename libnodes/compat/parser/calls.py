@@ -6,6 +6,7 @@ import ast
 import contextlib
 import functools
 import inspect
+import itertools
 import operator
 import sys
 from collections.abc import Callable
@@ -24,7 +25,6 @@ from ...spellings import table
 from ...spellings.values import Array, Value
 from .. import hooks
 from . import extras
-from .containers import is_late
 from .program import Listed, Program, Returned, called_in_map, unwrapped
 
 _ARRAY_CLASSES = {"Array", "View", "ArrayView", "Scalar", "ndarray"}
@@ -93,22 +93,24 @@ def _with_one_element_out(call: Callable[[Any], Any], options: dict[str, Any]) -
         return call({**options, **{name: x.through(x.view.with_rank(0)) for name, x in outs.items()}})
 
 
-def _where(is_ours: Callable[..., bool], ours: Any, theirs: Any) -> Callable[..., Any]:
-    """`is_ours` takes the descriptors of the operands that are arrays."""
+def _where(is_ours: Callable[[Program, list[Any]], bool], ours: Any, theirs: Any) -> Callable[..., Any]:
+    """`is_ours` is given the descriptors of the operands that are arrays."""
 
     def either(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, /, *args: Any, **kwargs: Any) -> Any:
-        names = filter(Program.of(visitor).is_array, map(unwrapped, args))
-        return (ours if is_ours([sdfg.arrays[x] for x in names]) else theirs)(visitor, sdfg, state, *args, **kwargs)
+        program = Program.of(visitor)
+        arrays = [sdfg.arrays[name] for name in map(unwrapped, args) if program.is_array(name)]
+        return (ours if is_ours(program, arrays) else theirs)(visitor, sdfg, state, *args, **kwargs)
 
     return either
 
 
-def _has_selection(arrays: list[Any]) -> bool:
-    """DaCe cannot combine lengths that only the run can compare."""
-    return len(arrays) > 1 and any(is_late(*array.shape) for array in arrays)
+def _needs_comparing(program: Program, arrays: list[Any]) -> bool:
+    """DaCe cannot combine extents that only the run can compare, such as the lengths of two selections."""
+    axes = itertools.zip_longest(*(array.shape[::-1] for array in arrays), fillvalue=1)
+    return any(len({*extents} - {1}) > 1 and any(map(program.containers.is_open, extents)) for extents in axes)
 
 
-def _defeats_fourier(arrays: list[Any]) -> bool:
+def _defeats_fourier(_: Program, arrays: list[Any]) -> bool:
     """DaCe's transforms give zeros for a view, and do not compile for integers."""
     return any(isinstance(x, dace.data.View) or x.dtype.as_numpy_dtype().kind in "biu" for x in arrays)
 
@@ -173,7 +175,7 @@ def _operator(lookup: Callable[..., Any], left: Any, name: str, otherclass: Any 
         return _replacement(table.FUNCTIONS[operator.matmul], operator.matmul, theirs)
     if not theirs or name not in _OPERATORS:
         return theirs
-    return _where(_has_selection, _replacement(table.FUNCTIONS[_OPERATORS[name]], _OPERATORS[name]), theirs)
+    return _where(_needs_comparing, _replacement(table.FUNCTIONS[_OPERATORS[name]], _OPERATORS[name]), theirs)
 
 
 @hooks.hook("ufunc", when=is_active)
@@ -185,7 +187,7 @@ def _ufunc(lookup: Callable[..., Any], ufunc_method: str | None = None) -> Any:
             return found(visitor, node, sdfg, state, name, list(args), kwargs)
 
         ours = _of_numpy(f"{name}.{ufunc_method}" if ufunc_method else name, theirs) or theirs
-        chosen = ours if ufunc_method or name in _UFUNCS else _where(_has_selection, ours, theirs)
+        chosen = ours if ufunc_method or name in _UFUNCS else _where(_needs_comparing, ours, theirs)
         return chosen(visitor, sdfg, state, *args, **kwargs)
 
     return found and call

@@ -66,6 +66,10 @@ class ParsedContainers(Containers):
         self.visitor.variables.pop(name, None)
         self.sdfg.remove_data(name, validate=False)
 
+    def is_open(self, extent: Extent) -> bool:
+        """Whether a spelling has made it, in a form that DaCe cannot match with an equal extent."""
+        return is_late(extent) or bool(sympy.sympify(self.integer(extent)).has(Smaller, Larger, Broadcast))
+
     def integer(self, theirs: Any) -> Extent:
         """One of DaCe's integer expressions in the ir. A function that the ir lacks becomes a symbol."""
         theirs = plain(canonical(theirs, self.sdfg))

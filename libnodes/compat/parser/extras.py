@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import sympy
 
+from ...ir.builder import as_extent
 from ...ir.operations import Routine
 from ...spellings import contractions, products, views
 from ...spellings.conversion import as_array
 from ...spellings.table import call
-from ...spellings.values import Array
+from ...spellings.values import Array, Scalar
 from .builder import ParserBuilder
 
 #: The keywords that a node takes as DaCe has them.
@@ -49,6 +51,16 @@ def tensordot(builder: ParserBuilder, a: Any, b: Any, axes: Any = 2, out_axes: A
     return permuted
 
 
+def arange(builder: ParserBuilder, *bounds: Any, **options: Any) -> Any:
+    """As in DaCe alone, a symbolic range is trusted not to end before it starts. Its length then matches a slice's."""
+    numbers: list[Any] = [as_extent(x.formula) if isinstance(x, Scalar) else x for x in bounds]
+    if numbers and all(isinstance(x, int | sympy.Expr) for x in numbers):
+        start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+        if isinstance(step, int):
+            builder.trust((stop - start) * (1 if step > 0 else -1))
+    return call(builder, np.arange, *bounds, **options)
+
+
 def conjugate(builder: ParserBuilder, x: Any, /, *args: Any, **options: Any) -> Any:
     """It is a new array in NumPy, so nothing may write through it."""
     if args or options or not isinstance(x, Array) or x.part is not None or x.dtype.kind == "b":
@@ -56,5 +68,5 @@ def conjugate(builder: ParserBuilder, x: Any, /, *args: Any, **options: Any) -> 
     return Array(builder, builder.conjugated(x.view) if x.dtype.kind == "c" else x.view, is_writable=False)
 
 
-FUNCTIONS = {np.einsum: einsum, np.tensordot: tensordot, np.conjugate: conjugate}
+FUNCTIONS = {np.arange: arange, np.einsum: einsum, np.tensordot: tensordot, np.conjugate: conjugate}
 METHODS = {"conj": conjugate, "conjugate": conjugate}

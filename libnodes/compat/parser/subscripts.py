@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from ...planning.extents import Extent, is_fixed
+from ...planning.extents import Extent
 from ...registry.library import is_active
 from ...spellings.values import Array, Scalar
 from .. import hooks
@@ -85,14 +85,14 @@ def _position(program: Program, given: Any, size: Extent) -> tuple[Any, Extent |
     value = getattr(value.formula, "value", value) if isinstance(value, Scalar) else value
     if not isinstance(value, int | np.integer | sympy.Expr) or is_late(program.containers.extent(size)):
         return value, None
-    _trust(program, -1 - value if is_negative else value, _FAR - value, _FAR + value)
+    program.builder.trust(-1 - value if is_negative else value, _FAR - value, _FAR + value)
     return value, value + size if is_negative else value
 
 
 def _trusted_integer(program: Program, given: Any, size: Extent) -> Any:
     value, place = _position(program, given, size)
     if place is not None:
-        _trust(program, place, size - 1 - place)
+        program.builder.trust(place, size - 1 - place)
     return value
 
 
@@ -104,15 +104,8 @@ def _trusted_slice(program: Program, given: slice, size: Extent) -> slice:
     (start, first), (stop, end) = ((x, at) if x is None else _position(program, x, size) for x, at in bounds)
     if first is not None and end is not None:
         low, high = (end + 1, first + 1) if falls else (first, end)
-        _trust(program, low, size - high, high - low)
+        program.builder.trust(low, size - high, high - low)
     return slice(start, stop, step)
-
-
-def _trust(program: Program, *naturals: Extent) -> None:
-    facts = program.builder.facts
-    for value in naturals:
-        if not is_fixed(value) and not facts.proves(-1 - value):
-            facts.assume(value)
 
 
 @hooks.hook("index", when=is_active)
