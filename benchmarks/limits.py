@@ -70,7 +70,7 @@ def program(count):
 
 
 def suite(name, scale):
-    """Each row, with `scale` times its longest or first extent, or in whole programs each above 8. No array is filled."""
+    """Each row, with `scale` times its longest or first extent, or in whole programs each above 8. No array is used."""
     stored = Path(libnodes.suites.__file__).with_name(f"{name}.json")
     if stored.exists():
         for row in json.loads(stored.read_text()):

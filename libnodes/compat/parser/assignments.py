@@ -150,7 +150,7 @@ def _is_unlike(program: Program, name: str, index: Index) -> bool:
 
 
 def _is_ours(program: Program, value: Any, update: Any) -> bool:
-    """Whether DaCe could not match the value's shape, or it is a result that its node could write in place of a temporary."""
+    """Whether DaCe could not match the value's shape, or the node that makes it could write the target itself."""
     if not isinstance(value, str) or not isinstance(data := program.sdfg.arrays.get(value), dace.data.Data):
         return False
     if any(map(program.containers.is_open, data.shape)):
