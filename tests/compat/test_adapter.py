@@ -6,12 +6,13 @@ import warnings
 import dace
 import numpy as np
 import pytest
+from dace.transformation.auto.auto_optimize import auto_optimize
 from oracle import assert_same
 
 from libnodes import blas, change_default, explain, primitives
 from libnodes.compat.parser.arguments import symbol_values
 
-M, N = dace.symbol("M"), dace.symbol("N")
+K, M, N = (dace.symbol(name) for name in "KMN")
 FIXED = "a, q, v, z, at, m"
 SYMBOLIC = "a: f64[M, N], q: f64[N, N], v: f64[N], z: dace.complex128[M, N], at: dace.int64[3], m: dace.bool_[M, N]"
 
@@ -83,7 +84,7 @@ def arguments(rows=4, columns=5):
 @pytest.fixture
 def define(tmp_path):
     def function_of(parameters, body):
-        path, scope = tmp_path / "plain.py", {"np": np, "dace": dace, "f64": dace.float64, "M": M, "N": N}
+        path, scope = tmp_path / "plain.py", {"np": np, "dace": dace, "f64": dace.float64, "K": K, "M": M, "N": N}
         path.write_text(f"def plain({parameters}):\n{textwrap.indent(textwrap.dedent(body), '    ')}\n")
         exec(compile(path.read_text(), path, "exec"), scope | {"__name__": "plain"}, scope)
         return scope["plain"]
@@ -174,9 +175,36 @@ def test_the_gpu_transformation_takes_them(kind, define):
     sdfg.validate()
 
 
-def test_auto_optimize_takes_them(define):
-    from dace.transformation.auto.auto_optimize import auto_optimize
+IN_A_MAP = """
+    for i in dace.map[0:M]:
+        a[i] = np.cumsum(a[i][::-1]) / np.max(a[i])
+        c[i] = np.where(m[i], a[i], i) @ q.T
+        at[i] = np.argmin(a[i])
+        at[i] = np.sum(a[i])
+"""
+MAPPED = "a: f64[M, N], q: f64[N, N], m: dace.bool_[M, N], c: f64[M, K], at: dace.int32[M]"
 
+
+def test_calls_in_a_map_are_checked_before_it(define):
+    a, q, *_, m = arguments()
+    ours = {"a": a, "q": q, "m": m, "c": np.zeros((4, 5)), "at": np.zeros(4, np.int32)}
+    theirs = {name: array.copy() for name, array in ours.items()}
+    compiled = parsed(define(MAPPED, IN_A_MAP)).compile()
+    with pytest.raises(ValueError, match=r"plain\.py:5: "):
+        compiled(**{**ours, "c": np.zeros((4, 3))}, M=4, N=5, K=3)
+    compiled(**ours, M=4, N=5, K=5)
+    define(MAPPED, IN_A_MAP.replace("dace.map[0:M]", "range(4)"))(**theirs)
+    assert_same(ours, theirs)
+
+
+def test_no_check_of_a_call_in_a_map_stays_in_its_kernel(define):
+    sdfg = parsed(define(MAPPED, IN_A_MAP))
+    sdfg.apply_gpu_transformations()
+    (kernels,) = (file.code for file in sdfg.generate_code() if "__global__" in file.code)
+    assert "libnodes::fail" not in kernels
+
+
+def test_auto_optimize_takes_them(define):
     function = define(FIXED, "v[at] = v[at[::-1]] * 2\nreturn np.where(m, a @ q.T, 0) + 1, np.sqrt(a.var(0))")
     sdfg, given, theirs = auto_optimize(parsed(function, *arguments()), dace.DeviceType.CPU), arguments(), arguments()
     assert_same((sdfg(**dict(zip(sdfg.arg_names, given))), given), (function(*theirs), theirs))

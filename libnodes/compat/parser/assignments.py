@@ -13,9 +13,11 @@ from dace.frontend.python import astutils
 
 from ...ir.operations import Routine
 from ...planning.extents import is_fixed
+from ...planning.subscripts import labels
 from ...registry.library import is_active
-from ...spellings.broadcasting import copied
+from ...spellings.broadcasting import copied, copy_into, stored
 from ...spellings.table import call
+from ...spellings.values import Array
 from .. import hooks
 from .containers import is_late
 from .program import Program, Several, unwrapped
@@ -93,7 +95,12 @@ def _is_written(program: Program, statement: Any, target: ast.expr, update: Any)
     def write() -> None:
         array, new = program.value(name), program.value(value)
         entries = index.value(array)
-        array[entries] = call(program.builder, update, array[entries], new) if update else new
+        if update:
+            array[entries] = call(program.builder, update, array[entries], new)
+        elif program.builder.in_map and isinstance(new, Array) and not index.arrays:
+            _copy_in_a_map(array[entries if index.has_ellipsis else (*entries, ...)], new)
+        else:
+            array[entries] = new
 
     if index.arrays:
         is_ours = not _is_left_with_arrays(program, name, index, value)
@@ -111,6 +118,15 @@ def _is_written(program: Program, statement: Any, target: ast.expr, update: Any)
     if not update and program.is_array(value) and program.containers.buffer(value).dtype != dtype:
         statement.value = program.run(lambda: copied(program.value(value), dtype, "C"))  # DaCe's copy cannot convert.
     return False
+
+
+def _copy_in_a_map(target: Array, source: Array) -> None:
+    """A product's node checks shapes that may differ before the map starts."""
+    if target.shape == source.shape or target.ndim != source.ndim or target.part is not None:
+        copy_into(target, source)
+    else:
+        axes = labels(target.ndim)
+        target.builder.routine("Einsum", "copy", {"_a": stored(source)}, target.view, einsum_str=f"{axes}->{axes}")
 
 
 def _loaded(target: ast.expr) -> ast.expr:

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...ir.builder import Builder, Place
-from ...ir.formulas import FALSE, Formula, Load
+from ...ir.builder import Builder, Place, as_extent
+from ...ir.formulas import FALSE, Apply, Formula, Load
 from ...ir.memory import Buffer, Kind, View
 from ...ir.operations import Line
 from ...planning.extents import Extent
@@ -62,11 +62,24 @@ class ParserBuilder(Builder):
         return copy()
 
     def check(self, condition: Formula, error: type[Exception], message: str, *values: Extent | Formula) -> None:
-        """What cannot hold is raised now. As in DaCe alone, no index is checked inside a map."""
+        """What cannot hold is raised now.
+
+        A map may yet become a kernel, which cannot raise. So there only shapes that must match are checked, and the
+        rest is left to the nodes, whose own checks move out of the map.
+        """
         if condition == FALSE:
             shown = ("?" if isinstance(x, Load) else getattr(x, "value", x) for x in values)
             raise error(message.format(*shown) if values else message)
-        if error is MemoryError or (self.in_map and error is IndexError):
+        if error is MemoryError or (self.in_map and not _compares_extents(condition)):
             self.assume(condition)
         else:
             super().check(condition, error, message, *values)
+
+
+def _compares_extents(condition: Formula) -> bool:
+    match condition:
+        case Apply("logical_and" | "logical_or", parts):
+            return any(map(_compares_extents, parts))
+        case Apply("equal", parts):
+            return all(as_extent(part) is not None for part in parts)
+    return False

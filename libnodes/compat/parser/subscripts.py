@@ -43,6 +43,10 @@ class Index:
         return any(isinstance(x, str) and self.program.containers.buffer(x).dtype == bool for x in self.arrays)
 
     @property
+    def has_ellipsis(self) -> bool:
+        return any(entry is ... for entry in self.entries)
+
+    @property
     def slices(self) -> list[slice]:
         return [entry for entry in self.entries if isinstance(entry, slice)]
 
