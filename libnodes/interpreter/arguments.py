@@ -16,6 +16,7 @@ from .outside import is_array
 
 MOST_LEAVES = 10_000
 _LONG_LIST = 32  # A list of more numbers than this is passed as one array.
+_PYTHONS_OWN = frozenset((tuple, list, dict, str, bool, type(None)))  # Each call is spared the tests for the rest.
 _BY_VALUE = (str, bytes, bool, type(None), type(...), range, np.dtype, enum.Enum, frozenset)
 
 #: ("leaf",), ("numbers",), ("constant", Same), ("again", number of a container), or (type, keys, forms of the items).
@@ -56,11 +57,13 @@ class Flattened:
         self.form: Form = tuple(map(self._form, names, values))
 
     def _form(self, name: str, given: Any) -> Form:
-        value = given if is_array(given) or is_number(given) else self._convert(name, given)
-        if is_array(value) or is_number(value):
+        if (kind := type(given)) is np.ndarray or (kind not in _PYTHONS_OWN and is_number(given)):
+            return self._leaf("leaf", name, given, given)
+        value = given if kind in _PYTHONS_OWN else self._convert(name, given)
+        if kind not in _PYTHONS_OWN and (is_array(value) or is_number(value)):
             return self._leaf("leaf", name, value, given)
-        if (parts := heap.parts(value)) is not None:
-            return type(value), None, tuple(self._form(f"{name}[{i}]", part) for i, part in enumerate(parts))
+        if (parts := value if kind is tuple else heap.parts(value)) is not None:
+            return type(value), None, tuple([self._form(f"{name}[{i}]", part) for i, part in enumerate(parts)])
         if isinstance(value, types.MethodType) and heap.is_container(value.__self__):
             return types.MethodType, None, (self._form(name, value.__func__), self._form(name, value.__self__))
         if not heap.is_container(value):

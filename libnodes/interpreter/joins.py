@@ -248,16 +248,18 @@ class _Walk:
         tag = a.tag if is_owned else self._own(self.builder.declare("k", 0, MOST_OPTIONS))
         options = [] if is_new else list(_options(a).values())
         kinds = [self.kind(option, {**self.old, **self.heap}) for option in options]
-        positions = {}
+        positions: dict[int, int] = {}
         for key, option in _options(b).items():
-            if (kind := self.kind(option, self.state.heap)) not in kinds:
+            # Containers that an earlier join has kept apart can be of one kind, and each needs a place of its own.
+            kind, taken = self.kind(option, self.state.heap), positions.values()
+            position = next((i for i, own in enumerate(kinds) if own == kind and i not in taken), len(kinds))
+            if position == len(kinds):
                 if len(kinds) == MOST_OPTIONS:
                     raise NeedsValue("a value of many different types", formulas.conjunction(*self.join.causes))
-                self.has_changed, position = True, len(kinds)
+                self.has_changed = True
                 kinds.append(kind)
                 options.append(self.value(option, option, is_new=True))
             else:
-                position = kinds.index(kind)
                 options[position] = self.value(options[position], option)
             positions[key] = position
         for position in set(range(len(options))) - set(positions.values()):

@@ -86,8 +86,8 @@ class Results(Export):
         return lambda run, made: _wrapped(run, run.outputs[position][()])
 
     def array(self, array: Array) -> Maker:
-        if id(array) in self._leaves:
-            return lambda run, made: run.originals[self._leaves[id(array)]]
+        if (leaf := self._leaves.get(id(array))) is not None:
+            return lambda run, made: run.originals[leaf]
         if (original := self.it.outside.original(array)) is not array:
             return constant(original)
         make, part, is_writable = self._view(array.view), array.part, array.is_writable

@@ -129,8 +129,7 @@ class Caller(NamedTuple):
     wrap: Callable[[Any], Any] | None  # Makes the caller's kind of array, if that is another.
 
 
-@dataclass(frozen=True)
-class Irregularities:
+class Irregularities(NamedTuple):
     """The positions of arguments."""
 
     overlapping: tuple[int, ...] = ()
@@ -165,7 +164,7 @@ class Call:
     staged: list[tuple[int, Layout]]  # The arguments that the binary gets as copies.
     results: Sequence[Layout | LateResult]
     finish: Callable[..., Any]  # Makes the function's result of `results`, the arguments and the Caller.
-    shortcut: Callable[[list[Any]], Any] | None  # The same of `results` alone, for a caller with our kind of array.
+    shortcut: Callable[[list[Any]], Any] | None  # The same of `results` alone, if they are enough.
     closure: tuple[Any, ...] = ()
     closure_owners: Sequence[tuple[str, Any]] = ()  # The same before `convert`, with their names.
     errors: Sequence[BaseException] = ()
@@ -228,7 +227,9 @@ class Call:
         except IndexError:
             state = self.states.make(slots)
         try:
-            frame = self.binary.frame(state, 0, self.spans_address, stream, SEND, id(answers), 0, *slots)
+            frame = self.binary.frame(
+                state, 0, self.spans_address, stream, SEND if answers else 0, id(answers), 0, *slots
+            )
             if (failure := self.binary.call(frame)) and failure == CAPTURED:
                 failure = self.binary.capture(frame, self.states, given, self.closure, arguments, results)
         finally:
@@ -239,8 +240,8 @@ class Call:
             raise failures.pop()
         if failure is not None:
             raise self.exception(failure) if failure else Irregular
-        if self.shortcut and not (caller and caller.wrap):
-            return self.shortcut(results)
+        if self.shortcut:
+            return self.shortcut(list(map(caller.wrap, results)) if caller and caller.wrap else results)
         return self.finish(results, arguments, caller)
 
     def exception(self, failure: bytes) -> BaseException:

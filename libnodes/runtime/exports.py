@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+import warnings
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import dace
+from dace.frontend.python.common import SDFGClosure
 
 from ..interpreter.exports import Maker, constant
 from ..interpreter.flow import Interpreter
@@ -32,10 +35,14 @@ _RESULTS = "a graph returns one array or number, or a tuple of them, alike on al
 class Exported:
     sdfg: dace.SDFG
     globals: dict[str, Any]  # The arrays that it takes beside the function's arguments, by name.
+    needs_jit: bool  # Whether it asks its caller for memory or for a callback.
 
 
-def exported(source: FunctionSource, call: Arguments, named: Mapping[str, Any]) -> Exported:
-    """Results are copies, in DaCe's arrays `__return` or `__return_0` and so on. A number is an array of one element."""
+def exported(source: FunctionSource, call: Arguments, named: Mapping[str, Any], omitted: Collection[str]) -> Exported:
+    """Results are copies, in DaCe's arrays `__return` or `__return_0` and so on. A number is an array of one element.
+
+    The default numbers of the `omitted` parameters are compiled in, as those of a `dace.program` are.
+    """
     names: list[str] = []
 
     def finish(it: Interpreter, value: Any, results: list[Buffer]) -> Maker:
@@ -50,7 +57,7 @@ def exported(source: FunctionSource, call: Arguments, named: Mapping[str, Any]) 
             results.append(result.buffer)
         return constant(None)
 
-    translation = source.translated(call, source.kinds(call, named, Irregularities()), finish)
+    translation = source.translated(call, source.kinds(call, named, Irregularities(), omitted), finish)
     binding.require_known(named, translation.symbols, source.name)
     if len(translation.makers) > 1:
         raise NotImplementedError(f"{source.name}: {_RESULTS}")
@@ -64,7 +71,17 @@ def exported(source: FunctionSource, call: Arguments, named: Mapping[str, Any]) 
     sdfg.arg_names = [lowered.names[leaf] for leaf in translation.leaves if leaf is not None]
     for buffer, array in translation.constants.items():
         _embed(sdfg, lowered.names[buffer], array)
-    return Exported(sdfg, {lowered.names[buffer]: owner for buffer, owner in translation.captured.items()})
+    arrays = {lowered.names[buffer]: owner for buffer, owner in translation.captured.items()}
+    return Exported(sdfg, arrays, bool(lowered.requests))
+
+
+def global_arrays(function: Any, *call: Any) -> SDFGClosure:
+    """A calling `dace.program` must list them before it knows the arguments, so DaCe's own search finds them."""
+    closure = SDFGClosure()
+    # DaCe cannot read every function that jit can.
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        closure.closure_arrays = dace.program(function).closure_resolver(*call).closure_arrays
+    return closure
 
 
 def _embed(sdfg: dace.SDFG, name: str, array: Any) -> None:

@@ -43,6 +43,8 @@ class Framework:
                 break
 
     def __enter__(self) -> Framework:
+        if self._tensors:
+            tensors.refuse_tracing()
         if self._device >= 0:
             stream = gpu.stream_at(sys.modules["torch"].cuda.current_stream(self._device).cuda_stream)
             try:
@@ -63,10 +65,12 @@ class Framework:
         """A view of an argument is PyTorch's view, so that they share a version."""
         is_on_gpu = values.is_on_gpu(array)
         array = array if is_on_gpu else np.asarray(array)
+        if not is_on_gpu and array.base is None:
+            return tensors.from_host(array)
         if min(array.strides, default=0) < 0:  # No tensor has such strides.
             array = array.copy()
         storage = self._storages.get(array.data.mem.ptr) if is_on_gpu else None
-        if storage is None and (is_on_gpu or array.base is not None):
+        if storage is None:
             for tensor in self._tensors:
                 if (view := tensors.view_of(tensor, array, values.address(array))) is not None:
                     return view

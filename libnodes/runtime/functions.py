@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -98,7 +98,10 @@ class FunctionSource(Source):
                     self.valued = self.valued | {(name, type(number))}
                     found.kinds[position] = self._number(name, number)
 
-    def kinds(self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities) -> Kinds:
+    def kinds(
+        self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities, known: Collection[str] = ()
+    ) -> Kinds:
+        """The numbers that `known` names are compiled in."""
         for name, form in zip(self.signature.parameters, call.form):
             if form != ("leaf",) and isinstance(self.declared.get(name), dace.data.Data):
                 raise TypeError(f"argument {name} is declared as an array or a scalar, but is neither")
@@ -109,19 +112,19 @@ class FunctionSource(Source):
             if name in call.described:
                 found.kinds.append(_kind_of_descriptor(call.described[name]))
             elif name not in types:
-                found.kinds.append(self._number(name, leaf))
+                found.kinds.append(self._number(name, leaf, name in known))
             else:
                 is_copied = layouts.needs_a_copy(name, leaf, call.positions[position], irregular)
                 found.staged += [position] * is_copied
                 found.kinds.append(self._array(name, leaf, types[name], is_copied, found.symbols))
         return found
 
-    def _number(self, name: str, number: Any) -> Kind:
+    def _number(self, name: str, number: Any, is_known: bool = False) -> Kind:
         dtype, declared = self.checked_type(name, number), self.declared.get(name)
         is_typed = isinstance(declared, dace.data.Scalar)
         if declared is dace.compiletime:
             self.valued = self.valued | {(name, type(number))}
-        if (name, type(number)) in self.valued:
+        if is_known or (name, type(number)) in self.valued:
             value = dtype.type(number) if is_typed else number
             return KnownNumber(f"{type(value)} {value!r}", value)
         return NumberKind(dtype, is_weak=not (is_typed or isinstance(number, np.generic)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,7 @@ from ..transformations.lift import lift
 from ..transformations.pipeline import optimise
 from ..transformations.to_gpu import place_on_gpu
 from . import binding, layouts
-from .binary import Call, Caller, Irregularities, irregularities_of
+from .binary import Call, Irregularities, irregularities_of
 from .sources import Arguments, Source
 from .variants import Variant
 
@@ -78,8 +78,7 @@ class GraphSource(Source):
         variant, symbols, *_ = self._variant(call, named, irregularities_of(call.given, self._written(call)))
         return variant.graph(symbols), symbols
 
-    def _finish(self, results: list[Any], arguments: Sequence[Any] = (), caller: Caller | None = None) -> Any:
-        results = list(map(caller.wrap, results)) if caller and caller.wrap else results
+    def _finish(self, results: list[Any]) -> Any:
         return None if not results else results[0] if self._results == ["__return"] else tuple(results)
 
     def _sdfg(self) -> dace.SDFG:

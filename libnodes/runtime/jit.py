@@ -9,6 +9,7 @@ import functools
 import os
 import pickle
 import pkgutil
+import sys
 import threading
 import types
 from collections.abc import Iterator, Sequence
@@ -16,16 +17,16 @@ from typing import Any
 
 import dace
 import numpy as np
-from dace.frontend.python.common import SDFGConvertible
+from dace.frontend.python.common import SDFGClosure, SDFGConvertible
 
 from ..build.settings import settings
 from ..compat.parser.takeover import taking_over
 from ..interpreter.arguments import is_number
 from ..interpreter.outside import MISSING
 from ..registry.library import defaults_key
-from . import foreign, values
+from . import foreign, tensors, values
 from .binary import Call, Caller, Irregular, Irregularities
-from .exports import exported
+from .exports import Exported, exported, global_arrays
 from .functions import FunctionSource
 from .graphs import GraphSource
 from .repeat import UNLIKE, Repeat
@@ -105,12 +106,14 @@ class JitFunction(SDFGConvertible):
         last, defaults = self._last, defaults_key()
         if last and last.defaults == defaults and not kwargs and (result := last.run(args)) is not UNLIKE:
             return result
-        if prepared := self._calls.get(self._key(args, self._names, [defaults, *kwargs.items()])):
-            self._last = prepared[1]
+        if prepared := self._calls.get(key := self._key(args, self._names, [defaults, *kwargs.items()])):
+            call, self._last = prepared
             try:
-                return prepared[0](args)
+                return call(args)
             except Irregular:
-                pass
+                prepared = self._calls.get((*key, call.irregularities(args)))
+            if prepared:
+                return prepared[0](args)
         return foreign.hidden_from_dynamo(JitFunction._call_converted)(self, args, kwargs, defaults)
 
     def _key(self, given: Sequence[Any], names: Sequence[str], parts: list[Any]) -> tuple[Any, ...]:
@@ -129,38 +132,42 @@ class JitFunction(SDFGConvertible):
         return tuple(parts)
 
     def _call_converted(self, args: Sequence[Any], symbols: dict[str, Any], defaults: object) -> Any:
+        if "torch" in sys.modules:  # A call with tensors like an earlier one need not be taken apart again.
+            given = [tensors.to_array(name, x) if tensors.is_tensor(x) else x for name, x in zip(self._names, args)]
+            if prepared := self._calls.get(self._key(given, self._names, [defaults, *symbols.items()])):
+                with contextlib.suppress(Irregular), foreign.Framework(args) as framework:
+                    return prepared[0](given, Caller(args, (), framework.wrap))
         call = Arguments(self._names, args, self._source)
         if call.described:
             raise TypeError(f"argument {next(iter(call.described))} is a descriptor; only a graph can be made for one")
-        _array_types.update(map(type, filter(values.is_array, call.leaves)))
+        parts = [defaults, *symbols.items()] if call.is_flat else [defaults, call.form, *symbols.items()]
         with foreign.Framework(call.originals) as framework:
             caller = Caller(call.owners, call.containers, framework.wrap)
-            regular = self._prepared(call, symbols, defaults, None)
+            key = self._key(call.given, call.labels, parts[:])
+            regular, self._last = self._calls.get(key) or self._prepare(call, symbols, parts, None)
             try:
                 return regular(call.given, caller)
             except Irregular:
                 irregular = regular.irregularities(call.given)
-            return self._prepared(call, symbols, defaults, irregular)(call.given, caller)
+            prepared = self._calls.get((*key, irregular)) or self._prepare(call, symbols, parts, irregular)
+            return prepared[0](call.given, caller)
 
-    def _prepared(
-        self, call: Arguments, symbols: dict[str, Any], defaults: object, irregular: Irregularities | None
-    ) -> Call:
-        def key() -> tuple[Any, ...]:
-            parts = [defaults, *symbols.items(), *[call.form] * (not call.is_flat), *[irregular] * bool(irregular)]
-            return self._key(call.given, call.labels, parts)
-
-        if not (prepared := self._calls.get(key())):
-            with _making_graphs():
-                valued, made = self._source.valued, self._source.prepare(call, symbols, irregular)
-                is_repeatable = call.is_flat and not symbols and not irregular
-                prepared = made, Repeat.of(made, call.given, defaults) if is_repeatable else None
-                if self._source.valued != valued:  # The keys so far lack a value.
-                    self._calls = {}
-                elif len(self._calls) >= _MOST_CALLS:
-                    del self._calls[next(iter(self._calls))]
-                self._calls[key()] = prepared
-        self._last = prepared[1]
-        return prepared[0]
+    def _prepare(
+        self, call: Arguments, symbols: dict[str, Any], parts: list[Any], irregular: Irregularities | None
+    ) -> _Prepared:
+        """`parts` start the call's key."""
+        _array_types.update(map(type, call.arrays.values()))
+        with _making_graphs():
+            valued, made = self._source.valued, self._source.prepare(call, symbols, irregular)
+            is_repeatable = call.is_flat and not symbols and not irregular
+            prepared = made, Repeat.of(made, call.given, parts[0]) if is_repeatable else None
+            if self._source.valued != valued:  # The keys so far lack a value.
+                self._calls = {}
+            elif len(self._calls) >= _MOST_CALLS:
+                del self._calls[next(iter(self._calls))]
+            key = self._key(call.given, call.labels, parts[:])
+            self._calls[(*key, irregular) if irregular else key] = prepared
+        return prepared
 
     def __repr__(self) -> str:
         return f"jit({self.name})"
@@ -231,24 +238,32 @@ class JitFunction(SDFGConvertible):
 
     def to_sdfg(self, /, *args: Any, **kwargs: Any) -> dace.SDFG:
         """A graph of library nodes for such arguments, which a script can pin, transform, save and run."""
+        return self._exported(args, kwargs).sdfg
+
+    def _exported(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exported:
         if not isinstance(self._source, FunctionSource):
-            return copy.deepcopy(self.f)
+            return Exported(copy.deepcopy(self.f), {}, needs_jit=False)
         call, symbols = self._arguments(args, kwargs)
         with _making_graphs():
             self._calls = {}
-            found = exported(self._source, call, symbols)
-        self._compiled_in[:] = [name for name in self._names if name not in found.sdfg.arg_names]
-        self._globals = found.globals
-        return found.sdfg
+            return exported(self._source, call, symbols, {*self._names[len(args) :]} - kwargs.keys())
 
-    # DaCe's parser asks for the signature, the graph and the closure, in this order.
+    # DaCe's parser asks for the global arrays, the signature, the graph and the closure, in this order.
+
+    def closure_resolver(self, constant_args: Any, given_args: Any, parent_closure: Any = None) -> SDFGClosure:
+        return global_arrays(self.f, constant_args, given_args, parent_closure)
 
     def __sdfg_signature__(self) -> tuple[Sequence[str], Sequence[str]]:
         self._compiled_in = []
         return self._names, self._compiled_in
 
     def __sdfg__(self, *args: Any, **kwargs: Any) -> dace.SDFG:
-        return self.to_sdfg(*args, **kwargs)
+        if (found := self._exported(args, kwargs)).needs_jit:
+            reason = "calls Python or returns an array whose size depends on the data"
+            raise NotImplementedError(f"{self.name} {reason}, so its caller must be under jit too")
+        self._compiled_in[:] = [name for name in self._names if name not in found.sdfg.arg_names]
+        self._globals = found.globals
+        return found.sdfg
 
     def __sdfg_closure__(self, reevaluate: dict[str, str] | None = None) -> dict[str, Any]:
         return dict(self._globals)

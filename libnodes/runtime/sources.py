@@ -22,25 +22,28 @@ class Arguments(Flattened):
 
     def __init__(self, names: Sequence[str], args: Sequence[Any], source: Source) -> None:
         #: A graph can be made for a descriptor. A number stands in for it among the leaves.
-        self.described = {name: x for name, x in zip(names, args) if type(x) is not np.ndarray and _is_descriptor(x)}
-        passed = [0 if name in self.described else source.as_declared(name, x) for name, x in zip(names, args)]
+        self.described: dict[str, dace.data.Data] = {}
+        passed = list(args)
+        for position, name in enumerate(names):
+            if type(value := args[position]) is np.ndarray and value.ndim:
+                continue
+            if dace.data.Data in type(value).__mro__:
+                self.described[name], passed[position] = value, 0
+            elif name in source.declared:
+                passed[position] = source.as_declared(name, value)
         super().__init__(names, passed, values.convert)
-        self.is_flat = all(form == ("leaf",) or values.is_constant(x) for form, x in zip(self.form, args))
         self.given, self.owners, self.labels = self.leaves, self.originals, self.names
         self.positions: Sequence[int] = range(len(self.leaves))  # Of the leaves among the given.
+        positions = [position for position, form in enumerate(self.form) if form == ("leaf",)]
+        self.is_flat = len(positions) == len(args) or len(positions) + sum(map(values.is_constant, passed)) == len(args)
         if self.is_flat:
-            leaves = iter(self.leaves)
-            self.given = [next(leaves) if form == ("leaf",) else x for form, x in zip(self.form, args)]
-            self.owners, self.labels = list(args), list(names)
-            self.positions = [position for position, form in enumerate(self.form) if form == ("leaf",)]
+            self.given, self.owners, self.labels, self.positions = passed, list(args), list(names), positions
+            for position, leaf in zip(positions, self.leaves):
+                passed[position] = leaf
 
     @functools.cached_property
     def arrays(self) -> dict[str, Any]:
         return {name: leaf for name, leaf in zip(self.names, self.leaves) if values.is_array(leaf)}
-
-
-def _is_descriptor(value: Any) -> bool:
-    return dace.data.Data in type(value).__mro__
 
 
 class Source:
@@ -67,8 +70,7 @@ class Source:
 
     def as_declared(self, name: str, value: Any) -> Any:
         """A list as the array, and a bool or an array without axes as the number, that an annotation asks for."""
-        if (declared := self.declared.get(name)) is None:
-            return value
+        declared = self.declared[name]
         if isinstance(declared, dace.data.Array) and isinstance(value, list):
             return np.asarray(value)
         if isinstance(declared, dace.data.Scalar) and (type(value) is bool or getattr(value, "ndim", None) == 0):

@@ -52,6 +52,7 @@ def check(name: str, tensor: Any) -> None:
         raise TypeError(f"argument {name} is a dual tensor, whose tangent jit does not compute; pass {name}.detach()")
     kind = type(tensor)
     if kind is not torch.Tensor and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        refuse_tracing()
         raise TypeError(f"argument {name} is a {kind.__name__}, whose arithmetic differs from a tensor's")
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise TypeError(f"argument {name} is a sparse or nested tensor; jit takes dense ones")

@@ -76,7 +76,6 @@ def assign(target: Any, source: Any) -> None:
 def convert(name: str, value: Any) -> Any:
     """Any kind of array as NumPy's or CuPy's, in the same memory, and any kind of number as Python's."""
     if tensors.is_tensor(value):
-        tensors.refuse_tracing()
         return tensors.to_array(name, value)
     if isinstance(value, np.matrix) or _is_masked(value):
         raise TypeError(f"argument {name} is a {type(value).__name__}, whose arithmetic differs from an array's")
