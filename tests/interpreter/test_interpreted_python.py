@@ -446,6 +446,16 @@ def unsigned_indices_wrap(x, k):
 
 
 @case
+def containers_kept_apart_meet_another(x, k):
+    first, second = [x, k], [x * 2, 1]
+    chosen = first if k > 0 else second
+    first[1] += second[1]
+    if k > 1:
+        chosen = [x * 3, 2]
+    return chosen
+
+
+@case
 def empty_mask(x, k):
     x[x[:0] > 0] += 1
     return x[np.zeros(k, bool)]
