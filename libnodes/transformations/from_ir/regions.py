@@ -248,7 +248,10 @@ class _Region:
         graph = copy.deepcopy(call.graph)
         if self.context.memory.on_gpu:
             place_on_gpu(graph)
-        mapping = {name: self.containers.extent(value) for name, value in call.symbols.items()}
+        # DaCe takes symbols of one name but two types for different ones, and does not map a name to itself.
+        own = {name: f"__ir_callee_{name}" for name in call.symbols}
+        graph.replace_dict(own)
+        mapping = {own[name]: self.containers.extent(value) for name, value in call.symbols.items()}
         self._nest(self.chain.add_state("call"), graph, dict(call.buffers), set(call.written), mapping, ())
 
     def _nest(

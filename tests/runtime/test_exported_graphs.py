@@ -1,0 +1,94 @@
+"""`jit(f).to_sdfg` and `explain`: the graph that a script gets."""
+
+import dace
+import numpy as np
+import pytest
+from graphs import M, N, random
+from oracle import assert_same
+
+from libnodes import blas, explain, jit, used_environments
+
+OFFSETS = random(4)
+
+
+def layer(x, w, scale, mode="relu"):
+    y = scale * (x[::-1] @ w)
+    for i in range(len(y)):
+        y[i] += i * np.array([1.0, 2, 3, 4])
+    return (np.maximum(y, 0) if mode == "relu" else y), y.sum()
+
+
+def declared(x: dace.float64[M, N], w: dace.float64[N, 4]):
+    return x @ w
+
+
+def test_a_graph_is_pinned_saved_simplified_run_and_jitted(tmp_path):
+    x, w = random(3, 5), random(5, 4)
+    sdfg = jit(layer).to_sdfg(x, w, 2.0)
+    (product,) = (node for node, _ in sdfg.all_nodes_recursive() if isinstance(node, blas.MatMul))
+    product.implementation = "OpenBLAS"
+    sdfg.save(path := str(tmp_path / "layer.sdfg"))
+    loaded = dace.SDFG.from_file(path)
+    assert loaded.arg_names == ["x", "w", "scale"] and "OpenBLAS" in used_environments(loaded)
+    matrix, total = layer(x, w, -0.5)
+    assert_same(jit(loaded)(x, w, -0.5), (matrix, np.array([total])))
+    loaded.simplify()
+    assert_same(loaded(x, w, -0.5), (matrix, np.array([total])))
+
+
+def test_descriptors_and_annotations_stand_for_arguments():
+    x, w = random(3, 5), random(5, 4)
+    by_annotations = jit(declared).to_sdfg()
+    by_descriptors = jit(lambda x, w: x @ w).to_sdfg(dace.float64[M, N], dace.float64[N, 4])
+    assert by_annotations.free_symbols == by_descriptors.free_symbols == {"M", "N"}
+    assert_same(by_annotations(x, w, M=3, N=5), x @ w)
+    assert_same(jit(by_descriptors)(x, w), x @ w)
+
+
+def test_literal_arrays_are_embedded_and_global_ones_are_arguments(tmp_path):
+    table = [float(i * i) for i in range(100)]
+
+    def function(x, at):
+        return np.array(table)[at] * x + OFFSETS
+
+    x, at = random(4), np.array([99, 0, -2, 5])
+    jit(function).to_sdfg(x, at).save(path := str(tmp_path / "graph.sdfg"))
+    compiled = dace.SDFG.from_file(path).compile()
+    assert_same(compiled(x=x, at=at, OFFSETS=OFFSETS), function(x, at))
+    with pytest.raises(IndexError, match=r"graphs\.py:\d+: .*out of bounds"):
+        compiled(x=x, at=at + 1, OFFSETS=OFFSETS)
+
+
+def test_a_graph_with_references_and_sizes_of_its_own_survives_simplify():
+    def function(u, v, steps):
+        for _ in range(steps):
+            v[1:] = u[:-1] + u[u > 0.5].sum()
+            u, v = v, u
+        return u * 2
+
+    sdfg = jit(function).to_sdfg(random(5), np.ones(5), 3)
+    sdfg.simplify()
+    ours, theirs = (random(5), np.ones(5)), (random(5), np.ones(5))
+    assert_same((sdfg(*ours, 3), ours), (function(*theirs, 3), theirs))
+
+
+@pytest.mark.parametrize("function", [lambda x: {"x": x}, lambda x: x if x[0] else None])
+def test_a_result_that_a_graph_cannot_give_is_refused(function):
+    with pytest.raises(NotImplementedError, match="a graph returns one array or number"):
+        jit(function).to_sdfg(np.ones(3))
+
+
+def test_a_graph_that_needs_its_function_says_so_when_it_runs():
+    sdfg = jit(lambda x: x[x > 0]).to_sdfg(np.ones(3))
+    assert "Select" in {row.node for row in explain(sdfg)}
+    with pytest.raises(NotImplementedError, match="runs only through the jit function that made it"):
+        jit(sdfg)(np.ones(3))
+
+
+def test_explain_takes_arguments_or_annotations():
+    function = jit(declared)
+    assert explain(function)[0].flops == "8*M*N"
+    assert explain(function, M=3)[0].shapes[0] == (3, "N")
+    assert explain(function, random(3, 5), random(5, 4))[0].flops == 120
+    with pytest.raises(TypeError, match="missing a required argument: 'x'"):
+        explain(jit(layer))
