@@ -132,7 +132,7 @@ def test_a_jit_function_is_explained_as_the_call_would_be_compiled():
 
     x, w, b = np.ones((4, 4)), np.ones((4, 4)), np.ones(4)
     for out, is_folded in ((np.empty((4, 4)), True), (x, False)):
-        product, total = explain(layer, x, w, b, out, 1)
+        product, *_, total = explain(layer, x, w, b, out, 1)
         assert any("folded" in step for step in product.steps) == is_folded and total.node == "Reduce"
 
 
@@ -151,4 +151,5 @@ def test_an_answer_on_the_host_is_not_copied(answers, monkeypatch):
     monkeypatch.setattr(primitives, "_expansions", [*primitives._expansions, (Counting(), ())])
     with change_default(primitives, "counting"):
         (row,) = explain(count, random(3))
-    assert row.steps == ["copy _a to the GPU"] + ["copy _c to the host"] * (not answers)
+    copies = [step for step in row.steps if step.startswith("copy")]
+    assert copies == ["copy _a to the GPU"] + ["copy _c to the host"] * (not answers)

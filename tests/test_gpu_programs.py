@@ -79,7 +79,8 @@ def test_the_host_waits_only_for_the_element_that_it_needs():
         frame, device, *_ = (file.clean_code for file in codegen.generate_code(sdfg))
         frame = entry_point(sdfg, frame, [Slot(name) for name in "abN"], on_stream=True)
     assert re.findall(r"Memcpy\w*\(\w+, \w+, (.*?),", frame) == ["1 * sizeof(double)"]
-    assert len(re.findall("Synchronize", frame)) == len(re.findall(r"DeviceToHost.*Synchronize", frame)) == 1
+    waits = len(re.findall("Synchronize", frame)) - 2  # Opening and closing a state wait once each.
+    assert waits == len(re.findall(r"DeviceToHost.*Synchronize", frame)) == 1
     assert "int64_t N" in device and "int N" not in device
 
 

@@ -4,10 +4,9 @@ import dace
 import numpy as np
 import pytest
 from graphs import random
-from test_primitive_spellings import agree
+from oracle import agree
 
 from libnodes import jit
-from libnodes.runtime.jit import graph_of_call
 
 N, M = dace.symbol("N"), dace.symbol("M")
 
@@ -26,7 +25,7 @@ def test_reads_through_arrays_and_lists(xp):
         )
 
     indices = np.array([2, -1, 0, 2], np.int8), np.array([1, 1, -2, 0]), np.array([True, False, True])
-    agree(function, [random(3, 4, 5), *indices], xp=xp)
+    agree(function, (random(3, 4, 5), *indices), xp=xp)
 
 
 def test_writes_through_arrays_lists_and_masks(xp):
@@ -49,7 +48,7 @@ def test_writes_through_arrays_lists_and_masks(xp):
         return pairs, rows, block, masked, counts, sums, narrow
 
     indices = np.array([1, -1, 0, 2]), np.array([1, -3, 3, 1]), np.array([True, False, False, True])
-    agree(function, [random(4, 4), *indices], xp=xp)
+    agree(function, (random(4, 4), *indices), xp=xp)
 
 
 def test_indices_and_slices_that_vary_at_run_time(xp):
@@ -61,7 +60,7 @@ def test_indices_and_slices_that_vary_at_run_time(xp):
             chunks[i : i + 3] = 2 * x[i : i + 3]
         return wrapped, chunks
 
-    agree(function, [random(7), np.array([0, -1, 6, -7, 3, 3, -2])], xp=xp)
+    agree(function, (random(7), np.array([0, -1, 6, -7, 3, 3, -2])), xp=xp)
 
 
 def test_an_index_out_of_bounds_raises_and_writes_nothing(xp):
@@ -86,18 +85,15 @@ def test_on_the_host_the_last_repeat_wins_and_an_unused_index_does_not_raise():
             x[max(0, i - 1) : i + 2] += 1
         return (k,)
 
-    agree(function, [random(7), np.arange(100_000) % 5, random(100_000)])
+    agree(function, (random(7), np.arange(100_000) % 5, random(100_000)))
 
 
-def test_a_slice_that_cannot_be_clipped_is_refused():
-    @jit
+def test_a_slice_is_clipped_and_then_checked():
     def function(x: dace.float64[N], weights: dace.float64[3]):
-        for i in range(0, N, 3):
+        for i in range(0, len(x), 3):
             x[i : i + 3] *= weights
 
-    function(np.ones(6), np.ones(3))
-    with pytest.raises(NotImplementedError, match=r"test_indexing\.py:\d+: cannot wrap or clip"):
-        function(np.ones(7), np.ones(3))
+    agree(function, *((random(n), random(3)) for n in (6, 7, 8)))
 
 
 def test_a_loop_that_stays_inside_gets_no_checks():
@@ -108,9 +104,13 @@ def test_a_loop_that_stays_inside_gets_no_checks():
                 a[i, j - 1] += a[N - 1 - i, j // 2] + a[i - 1, i - j]
             a[i, :i] = a[i + 1, 1 : i + 1]
 
-    graph = str(graph_of_call(jit(function), (np.ones((4, 4)),), {})[0].to_json())
-    assert "libnodes::fail" not in graph
-    assert "__ln_index" not in graph
+    def checks(function):
+        return "out of bounds" in str(jit(function).to_sdfg().to_json())
+
+    def outside(a: dace.float64[N, N]):
+        a[3, 3] = 0
+
+    assert checks(outside) and not checks(function)
 
 
 def test_what_numpy_refuses_is_refused():
@@ -126,11 +126,7 @@ def test_what_numpy_refuses_is_refused():
     def outside(a, i):
         a[[0, 3]] = 0
 
-    def pairs_in_a_map(a, i):
-        for _ in dace.map[0:1]:
-            a[i, i] = 0
-
-    kinds = TypeError, IndexError, ValueError, IndexError, NotImplementedError
-    for function, kind in zip((fractions, unequal, too_long, outside, pairs_in_a_map), kinds):
+    kinds = TypeError, IndexError, ValueError, IndexError
+    for function, kind in zip((fractions, unequal, too_long, outside), kinds):
         with pytest.raises(kind, match=r"test_indexing\.py:\d+: "):
             jit(function)(np.zeros((3, 3), int), np.arange(3))

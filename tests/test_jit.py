@@ -13,6 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from graphs import K, M, N, graph_of, product_program, random
+from oracle import agree, assert_same
 from programs import PROGRAMS, arguments
 
 from libnodes import blas, change_default, explain, jit
@@ -22,27 +23,12 @@ settings = types.SimpleNamespace(scale=2.0)
 WEIGHTS = random(5, 4)
 
 
-def host(value):
-    return value.get() if hasattr(value, "get") else value
-
-
-def assert_same(got, expected):
-    """In values, type and shape, and in being a scalar."""
-    if isinstance(expected, tuple):
-        assert isinstance(got, tuple) and len(got) == len(expected)
-        for pair in zip(got, expected):
-            assert_same(*pair)
-    elif expected is None:
-        assert got is None
-    else:
-        assert hasattr(got, "get") or isinstance(got, np.ndarray) == isinstance(expected, np.ndarray)
-        got, expected = np.asarray(host(got)), np.asarray(expected)
-        assert (got.shape, got.dtype) == (expected.shape, expected.dtype.newbyteorder("="))
-        np.testing.assert_allclose(got.astype(complex), expected.astype(complex), rtol=1e-5)
+def variants(function):
+    return [variant for x in function._source._specialisations.values() for _, variant in x._variants.values()]
 
 
 def binaries(function):
-    return sum(len(x.binaries) for s in function._specialisations.values() for x in s.variants.values())
+    return sum(len(variant._binaries) for variant in variants(function))
 
 
 @jit
@@ -70,13 +56,7 @@ def symbolic(a: dace.float64[M, K], b: dace.float64[K, N]):
 def test_programs(name, xp):
     function, reference, calls, _ = PROGRAMS[name]
     compiled = jit(function)
-    for specs in calls:
-        given, expected = (
-            [xp.asarray(x) if isinstance(x, np.ndarray) else x for x in arguments(specs)],
-            arguments(specs),
-        )
-        assert_same(compiled(*given), reference(*expected))
-        assert_same(tuple(x for x in given if hasattr(x, "shape")), tuple(x for x in expected if hasattr(x, "shape")))
+    agree(reference, *(tuple(arguments(specs)) for specs in calls), xp=xp, run=lambda _, *args: compiled(*args))
     assert binaries(compiled) == 1
     assert not os.listdir()
 
@@ -119,7 +99,7 @@ def test_results_are_fresh_and_pointers_are_read_each_time(xp):
     first = symbolic(a, b)
     second = symbolic(a * 2, b)
     assert type(first) is xp.ndarray
-    assert_same((first, second), (host(a @ b), host(2 * a @ b)))
+    assert_same((first, second), (a @ b, 2 * a @ b))
 
 
 LAYOUTS = {
@@ -176,7 +156,7 @@ def test_overlapping_arguments(xp):
         )
         assert_same(memory, expected)
     a, b = xp.asarray(random(150, 150)), xp.asarray(random(150, 150).T)
-    expected = host(a @ b)
+    expected = a @ b
     multiply(a, b, a)
     assert_same(a, expected)
 
@@ -190,12 +170,12 @@ def test_overlapping_arguments(xp):
         (lambda a: symbolic(a, a.T, a), TypeError, "too many"),
         (lambda a: symbolic(a, a.T, b=a.T), TypeError, "multiple values"),
         (lambda a: symbolic(a, a.T, Q=1), TypeError, "unexpected keyword argument 'Q'"),
-        (lambda a: symbolic(a, {}), TypeError, "argument b is a dict"),
+        (lambda a: symbolic(a, {}), TypeError, "argument b is declared as an array"),
         (lambda a: symbolic(a, np.ma.array(a.T)), TypeError, "MaskedArray"),
         (lambda a: multiply(a.astype(object), a.T, a), TypeError, "type object"),
         (lambda a: multiply(a, a, a), ValueError, r"test_jit.py:\d+: .*must match"),
         (lambda a: multiply(a, a.T, np.broadcast_to(np.zeros((3, 3)), (3, 3))), ValueError, "out is read-only"),
-        (lambda a: jit(lambda x: x), TypeError, "made with `def`"),
+        (lambda a: jit(a), TypeError, "needs a function"),
     ],
 )
 def test_bad_calls(call, error, message):
@@ -253,8 +233,7 @@ def test_the_order_follows_the_sizes():
         return np.einsum("ij,jk,kl->il", a, b, c)
 
     def orders():
-        (specialisation,) = chain._specialisations.values()
-        return [{*order[0][0]} for variant in specialisation.variants.values() for order in variant.binaries]
+        return [{*order[0][0]} for variant in variants(chain) for order in variant._binaries]
 
     for sizes, expected in [
         ((2, 200, 200, 200), [{0, 1}]),
@@ -272,7 +251,7 @@ def test_threads(xp):
 
     def work(seed):
         a = random(20 + seed % 3, 20)
-        return all(np.allclose(host(function(xp.asarray(a), xp.asarray(a.T.copy()))), a @ a.T) for _ in range(50))
+        return all(xp.allclose(function(xp.asarray(a), xp.asarray(a.T.copy())), a @ a.T) for _ in range(50))
 
     with concurrent.futures.ThreadPoolExecutor(6) as pool:
         assert all(pool.map(work, range(12)))
@@ -339,7 +318,7 @@ def test_arguments_on_two_devices():
 
 def test_a_first_build_shows_progress_on_a_terminal(tmp_path):
     script = "from libnodes.build import cache\n"
-        "def build(folder):\n    (folder / 'x').write_text('x')\n    return folder / 'x'\n"
+    script += "def build(folder):\n    (folder / 'x').write_text('x')\n    return folder / 'x'\n"
     script += "cache.fetch('0' * 16, '1' * 16, build, 'my_function')"
     ours, theirs = os.openpty()
     environment = {**os.environ, "LIBNODES_CACHE_DIR": str(tmp_path), "TERM": "xterm"}

@@ -6,7 +6,7 @@ import multiprocessing
 import numpy as np
 import pytest
 from graphs import random
-from test_primitive_spellings import agree
+from oracle import agree, assert_same
 
 from libnodes import jit
 
@@ -19,12 +19,7 @@ def test_an_integer_in_an_index_wraps_and_clips():
         a[: 3 * k] += 1
         return a[:-k] @ a[k:], np.sum(a[-k:]), a[k - 2] * 2
 
-    compiled = jit(function)
-    for k in (1, 2):
-        given, expected = random(9), random(9)
-        expected[:] = given
-        np.testing.assert_allclose(compiled(given[2:6], k), function(expected[2:6], k))
-        np.testing.assert_array_equal(given, expected)
+    agree(function, *((random(9)[2:6], k) for k in (1, 2, 3, 5)))
 
 
 def test_an_index_out_of_bounds_writes_nothing():
@@ -48,9 +43,7 @@ def test_scalars_change_their_type(xp):
             mixed = mixed + 1j * total
         return a * s * count * total * mixed
 
-    a = random(2, 3)
-    got = jit(function)(xp.asarray(a), 3)
-    np.testing.assert_allclose(got.get() if hasattr(got, "get") else got, function(a, 3))
+    agree(function, (random(2, 3), 3), xp=xp)
 
 
 def test_scalars_gain_bits_from_arrays_and_not_from_python_numbers():
@@ -69,53 +62,24 @@ def test_scalars_gain_bits_from_arrays_and_not_from_python_numbers():
     assert repr(jit(function)(*arguments)) == repr(function(*arguments))
 
 
-def test_a_type_that_cannot_change_is_refused():
-    @jit
-    def horner(a):
-        total = 0
-        for i in range(3):
-            total = total * 2 + a[i]
-        return total
+def test_a_type_changes_in_the_first_iteration():
+    def function(single, double, count):
+        horner, rounded = 0, single[0]
+        for i in range(count):
+            horner = horner * 2 + double[i]
+            rounded = rounded * 2 + double[i]
+        return horner, rounded
 
-    with pytest.raises(TypeError, match="total changes from int64 to float64"):
-        horner(random(3))
-
-    @jit
-    def rounded(single, double):
-        total = single[0]
-        for i in range(3):
-            total = total * 2 + double[i]
-        return total
-
-    with pytest.raises(TypeError, match="total changes from float32 to float64"):
-        rounded(np.ones(3, np.float32), random(3))
-
-
-@pytest.mark.parametrize("out", [np.zeros(()), [0.0]])
-def test_a_write_that_would_be_lost_is_refused(out):
-    @jit
-    def function(a, out):
-        out[...] = a @ a
-
-    with pytest.raises(TypeError, match="argument out is written"):
-        function(random(3), out)
+    agree(function, *((np.ones(3, np.float32), random(3), count) for count in (0, 3)))
 
 
 def test_returns():
-    @jit
-    def twice(a):
-        b = a @ a
-        return b, b.T, b
-
-    @jit  # noqa: RET503
-    def sometimes(a, s):
+    def sometimes(a, s):  # noqa: RET503
         if s > 0:
-            return a @ a
+            b = a @ a
+            return b, b.T, b
 
-    a = random(3, 3)
-    np.testing.assert_allclose(twice(a), [a @ a, (a @ a).T, a @ a])
-    with pytest.raises(NotImplementedError, match="on some paths only"):
-        sometimes(a, 0.0)
+    agree(sometimes, (random(3, 3), 1.0), (random(3, 3), 0.0))
 
 
 def test_jumps(xp):
@@ -130,28 +94,15 @@ def test_jumps(xp):
             return x @ x
         return x.T @ a
 
-    compiled, a = jit(function), random(3, 3)
-    for steps in (0, 2):
-        got = compiled(xp.asarray(a), steps)
-        np.testing.assert_allclose(got.get() if hasattr(got, "get") else got, function(a, steps))
+    agree(function, (random(3, 3), 0), (random(3, 3), 2), xp=xp)
 
 
 def test_names_that_cpp_reserves():
-    def größe(new, default, NULL):
+    def größe(new, default, NULL, λ):
         template = new @ default
-        return template * NULL + new
+        return template * NULL + λ
 
-    a = random(3, 3)
-    np.testing.assert_allclose(jit(größe)(a, a, 0.5), größe(a, a, 0.5))
-
-
-def test_a_method_is_refused():
-    with pytest.raises(TypeError, match="the method"):
-
-        class Layer:
-            @jit
-            def forward(self, a):
-                return a @ a
+    agree(größe, (random(3, 3), random(3, 3), 0.5, random(3)))
 
 
 def test_classes_slots_and_passed_functions_are_followed(monkeypatch):
@@ -174,7 +125,7 @@ def test_classes_slots_and_passed_functions_are_followed(monkeypatch):
     for owner, name in [(Plain, "scale"), (plain, "scale"), (slotted, "shift"), (globals(), "FACTOR")]:
         compiled(a, helper)
         (monkeypatch.setitem if isinstance(owner, dict) else monkeypatch.setattr)(owner, name, plain.scale + 1)
-        np.testing.assert_allclose(compiled(a, helper), function(a, helper))
+        assert_same(compiled(a, helper), function(a, helper))
 
 
 @jit
@@ -187,8 +138,8 @@ def test_a_forked_worker():
     a = random(100, 100)
     threaded(a)
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        np.testing.assert_allclose(pool.apply_async(threaded, (a,)).get(120), np.tanh(a) + 1)
-    np.testing.assert_allclose(threaded(a), np.tanh(a) + 1)
+        assert_same(pool.apply_async(threaded, (a,)).get(120), np.tanh(a) + 1)
+    assert_same(threaded(a), np.tanh(a) + 1)
 
 
 def test_all_values_are_read_before_any_target_is_written(xp):
@@ -215,7 +166,7 @@ def test_all_values_are_read_before_any_target_is_written(xp):
         tail += 1
         return q, u, v, x * y + z, doubled + tail, np.arange(2) + 2**40
 
-    agree(function, [np.array([2.0, 3, 1]), random(3, 3), np.array([1.0, 2]), np.array([5.0, 3])], xp=xp)
+    agree(function, (np.array([2.0, 3, 1]), random(3, 3), np.array([1.0, 2]), np.array([5.0, 3])), xp=xp)
 
 
 def test_loops_over_arrays_and_what_they_leave_behind():
@@ -249,20 +200,13 @@ def test_loops_over_arrays_and_what_they_leave_behind():
             scale = x / other
         return total, least, turn, step + 1, j, scale
 
-    agree(function, [np.array([2.0, 3, 1]), random(3, 3)])
+    agree(function, (np.array([2.0, 3, 1]), random(3, 3)))
 
 
-def test_what_cannot_be_unpacked_or_compiled_is_named_with_its_line():
+def test_what_cannot_be_unpacked_is_named_with_its_line():
     def unpack(m):
         x, y = m
         return x + y
 
-    def collect(x):
-        found = []
-        for value in x:
-            found.append(value)
-
     with pytest.raises(ValueError, match=r"python\.py:\d+: cannot unpack 3 values into 2"):
         jit(unpack)(np.ones((3, 3)))
-    with pytest.raises(NotImplementedError, match=r"python\.py:\d+: jit cannot compile a list that grows"):
-        jit(collect)(np.ones(3))

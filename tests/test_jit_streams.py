@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from graphs import random
-from test_jit import assert_same, host
+from oracle import assert_same
 
 from libnodes import jit
 
@@ -43,7 +43,7 @@ def test_it_is_ordered_on_the_callers_stream_and_does_not_wait(external):
             go[0] = 1
             owner.synchronize()
     assert is_busy
-    assert_same(out, _reference(2 * host(b), host(b)))
+    assert_same(out, _reference(2 * b.get(), b.get()))
 
 
 def test_capture_in_a_cuda_graph():
@@ -60,7 +60,7 @@ def test_capture_in_a_cuda_graph():
             a += b
             graph.launch(stream)
             stream.synchronize()
-            assert_same(out, _reference(step * host(b), host(b)))
+            assert_same(out, _reference(step * b.get(), b.get()))
 
 
 def test_a_captured_graph_leaves_out_the_check_of_indices():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from graphs import graph_of, only_node, random
 from numpy.linalg import LinAlgError
+from oracle import assert_same
 
 from libnodes import available, change_default, explain, jit, lift, linalg, tune, used_environments
 from libnodes.reports.doctor import diagnose
@@ -38,13 +39,6 @@ def definite(*shape, dtype=np.float64):
     return a @ a.mT.conj() + np.eye(shape[-1], dtype=dtype)
 
 
-def assert_close(found, expected, tolerance=1e-9):
-    for got, wanted in zip(found, expected, strict=True):
-        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
-        scale = np.max(np.abs(wanted), initial=0, where=np.isfinite(wanted))
-        np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * scale)
-
-
 def test_matrix(solver):
     """The step has no factor in common with the numbers of problems, layouts and types."""
     name, on_gpu = solver
@@ -73,7 +67,7 @@ def run(solver):
 
     def call(arrays):
         with change_default(linalg, name, strict=True):
-            return [x.get() if on_gpu else x for x in every_node(*map(xp.asarray, arrays.values()))]
+            return every_node(*map(xp.asarray, arrays.values()))
 
     return call
 
@@ -84,20 +78,20 @@ def test_sizes_that_take_each_path(run):
     sizes = [(1, 1), (2, 2), (9, 1), (8, 3), (37, 6), (3001, 5), (21, 33), (5, 100), (1, 150), (0, 3), (3, 0)]
     for size in [*sizes, (3, 4, 0), (1, 3, 5000), (9, 4, 3, 1), (1, 4, 3, 9), (1, 4, 3, 0)]:
         arrays = operands(*size)
-        assert_close(run(arrays), every_node.f(**arrays))
+        assert_same(run(arrays), every_node.f(**arrays), 1e-9)
 
 
 @pytest.mark.optimised
 def test_extreme_values(run):
     for count, scale in itertools.product((1, 9), (1e-200, 1e200)):
         arrays = {name: array * scale for name, array in operands(count, 4).items()}
-        assert_close(run(arrays), every_node.f(**arrays))
+        assert_same(run(arrays), every_node.f(**arrays), 1e-9)
     for count in (1, 9):
         arrays = operands(count, 4)
         arrays["s"][-1, 2, 1] = arrays["b"][-1, 0, 0] = np.nan  # It spreads within its matrix, and raises nothing.
         arrays["s"][:, 0, 3] = arrays["h"][:, 3, 0] = np.nan  # The other triangle does not count,
         arrays["h"][:, 1, 1] += 5j  # nor does this.
-        assert_close(run(arrays), every_node.f(**arrays))
+        assert_same(run(arrays), every_node.f(**arrays), 1e-9)
 
 
 def test_a_singular_or_indefinite_matrix_raises(run, solver):
@@ -121,7 +115,7 @@ def test_a_singular_or_indefinite_matrix_raises(run, solver):
         run({**operands(1, 2, 0), "a": np.zeros((1, 2, 2))})
     with pytest.raises(ValueError, match="does not broadcast"):
         run(operands(3, 2, 2, sides=2))
-    assert_close(run(arrays := operands(11, 3)), every_node.f(**arrays))  # No failure lingers.
+    assert_same(run(arrays := operands(11, 3)), every_node.f(**arrays), 1e-9)  # No failure lingers.
 
 
 @pytest.mark.gpu
@@ -133,7 +127,7 @@ def test_auto_on_a_gpu_decides_at_run_time_and_takes_long_batches():
         on_gpu = list(map(cupy.asarray, arrays.values()))
         with change_default(linalg, name):
             assert {row.implementation for row in explain(every_node, *on_gpu)} == {"cuSOLVER"}
-            assert_close([x.get() for x in every_node(*on_gpu)], every_node.f(**arrays), 1e-7)
+            assert_same(every_node(*on_gpu), every_node.f(**arrays), 1e-7)
 
 
 def test_spellings():
@@ -153,7 +147,7 @@ def test_spellings():
     whole, z = np.array([[1, 2, 0], [3, 1, 1], [0, 5, 2]], np.int8), definite(3, dtype=np.complex64)
     given = [noise(19, 6, 6), noise(12)[::2], noise(19, 6, 6) + 1, whole, noise(3, 3, dtype="f"), z, np.zeros((19, 8))]
     copies = [array.copy() for array in given]
-    assert_close([*spellings(*given), *given], [*spellings.f(*copies), *copies], 1e-6)
+    assert_same([*spellings(*given), *given], [*spellings.f(*copies), *copies], 1e-6)
 
 
 @pytest.mark.parametrize("name", ["pure", "native"])
@@ -168,7 +162,7 @@ def test_inside_a_map_and_with_an_unused_result(name):
     expected = np.linalg.solve(a, b[..., None])[..., 0]
     with change_default(linalg, name):
         each(a, b, np.eye(5))
-        assert_close([b], [expected])
+        assert_same(b, expected, 1e-9)
         with pytest.raises(LinAlgError, match="positive definite"):
             each(a, b, -np.eye(5))
         a[31] = 0
@@ -217,7 +211,7 @@ def test_a_node_by_hand():
     program = graph_of(linalg.Solve("solve"), inputs, {"_c": (N,)}).compile()
     a, b, c = noise(2, 4, 4), noise(3, 4), np.zeros(4)
     program(a=a, b=b, c=c, M=4, N=4)
-    assert_close([c], [np.linalg.solve(a[1], b[2])])
+    assert_same(c, np.linalg.solve(a[1], b[2]))
     with pytest.raises(LinAlgError, match="must be square, but have the sizes 3 and 4"):
         program(a=a, b=b, c=c, M=3, N=4)
     (row,) = explain(graph_of(linalg.Inv("inv"), {"_a": (2, 2)}, {"_c": (2, 2)}, dace.int32))
@@ -250,7 +244,7 @@ def test_daces_nodes_are_lifted_saved_and_loaded():
     assert "libnodes.linalg.Cholesky" in str(stored)
     a, b = definite(4), noise(4)
     expected = *theirs.f(a, b)[:2], np.linalg.cholesky(a, upper=True)
-    assert_close(dace.SDFG.from_json(stored)(a=a, b=b), expected)
+    assert_same(dace.SDFG.from_json(stored)(a=a, b=b), expected)
 
 
 def test_auto_takes_native_for_small_matrices_and_lapack_for_large_ones():
@@ -272,7 +266,7 @@ def test_lapack_can_leave_matrices_that_turn_out_small_to_native():
     for order in (3, 40):
         a, c = noise(9, order, order), np.zeros((9, order, order))
         program(a=a, c=c, N=order)
-        assert_close([c], [np.linalg.inv(a)])
+        assert_same(c, np.linalg.inv(a), 1e-9)
 
 
 def test_the_tuner_gives_cholesky_a_definite_matrix():

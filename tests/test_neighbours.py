@@ -18,7 +18,6 @@ from test_faults import bytes_in_use
 
 from libnodes import blas, change_default, jit
 from libnodes.build import toolchain
-from libnodes.runtime import foreign
 from libnodes.runtime.binary import States
 from libnodes.sdfg import process
 
@@ -167,8 +166,7 @@ def test_views_of_one_tensor_overlap(torch, device):
 
 def test_results_in_containers_become_tensors(torch):
     pair, record = collections.namedtuple("pair", "a b"), dataclasses.make_dataclass("record", ["a"], frozen=True)
-    results = {"x": [pair(np.ones(2), "text"), record(np.float32(2))]}
-    found = foreign.call(["x"], [torch.ones(1)], lambda _: results)
+    found = jit(lambda x: {"x": [pair(x + 1, "text"), record(x.sum())]})(torch.ones(2))
     first, second = found["x"]
     assert torch.is_tensor(first.a) and first.b == "text" and torch.is_tensor(second.a)
 

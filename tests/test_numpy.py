@@ -5,7 +5,8 @@ import math
 import dace
 import numpy as np
 import pytest
-from test_primitive_spellings import agree, mask, numbers
+from oracle import agree
+from test_primitive_spellings import mask, numbers
 
 from libnodes import jit
 
@@ -155,7 +156,7 @@ def unknown_method(a):
 
 
 def unknown_option(a):
-    return a + np.zeros(2, order="F")
+    return a + np.zeros(2, like=a)
 
 
 def spectral_norm(a):
@@ -180,10 +181,10 @@ def in_a_helper(a):
         (unknown_function, NotImplementedError, "numpy.median"),
         (in_a_helper, NotImplementedError, "numpy.median"),
         (unknown_method, NotImplementedError, "argpartition"),
-        (unknown_option, NotImplementedError, "numpy.zeros: .*order"),
+        (unknown_option, NotImplementedError, "numpy.zeros.*like"),
         (spectral_norm, NotImplementedError, "norm: .*singular values"),
-        (no_such_norm, ValueError, "invalid norm order"),
-        (no_such_diagonal, ValueError, "one or two axes"),
+        (no_such_norm, ValueError, "Invalid norm order"),
+        (no_such_diagonal, ValueError, "1- or 2-d"),
     ],
 )
 def test_errors_name_the_call_and_its_line(function, error, message):

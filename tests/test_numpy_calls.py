@@ -3,7 +3,8 @@
 import dace
 import numpy as np
 import pytest
-from test_primitive_spellings import agree, numbers
+from oracle import agree
+from test_primitive_spellings import numbers
 
 from libnodes import jit
 
@@ -72,26 +73,13 @@ def test_refusals_name_the_cause_and_the_line():
     def mode(x):
         return np.pad(x, 1, "median")
 
-    def part(x):
-        x.real[:] = 0
-
-    def greek(λ):
-        return λ + 1
-
-    def listed(x):
-        parts = [x, x]
-        return np.concatenate(parts)
-
     def ranks(x):
         return np.concatenate([x, [[1.0]]])
 
     for function, error, message in [
         (statement, NotImplementedError, f":{statement.__code__.co_firstlineno + 2}: .*median"),
         (mode, NotImplementedError, "the mode 'median'"),
-        (part, NotImplementedError, "assign to `.real`"),
-        (greek, TypeError, "argument λ needs a name of ASCII"),
-        (listed, NotImplementedError, "a variable cannot hold this list"),
-        (ranks, ValueError, "1 and 2 axes"),
+        (ranks, ValueError, "same number of dimensions"),
     ]:
         with pytest.raises(error, match=message):
             jit(function)(np.ones(3))
@@ -109,7 +97,7 @@ def test_quotients_and_remainders(xp):
 
     x, y = np.array([1, -np.inf, 5, -5, 1e17, 3, -7.5]), np.array([0.1, 2, np.inf, np.inf, 3, 0, 2])
     i, j = np.array([7, -7, 7, -7, 3, -(2**31)], np.int32), np.array([2, 2, -2, -2, 0, -1], np.int32)
-    agree(function, [x, y, i, j, np.array([3, -1.5, 0.9], np.float16)], xp=xp)
+    agree(function, (x, y, i, j, np.array([3, -1.5, 0.9], np.float16)), xp=xp)
 
 
 def test_ufuncs_at_the_ends_of_their_ranges(xp):
@@ -125,7 +113,7 @@ def test_ufuncs_at_the_ends_of_their_ranges(xp):
         )
 
     x, y = np.array([1e4, -np.inf, 0.5, np.nan, -1e4, np.inf]), np.array([1, -3, 2], np.float32)
-    agree(function, [x, y, np.array([3 - 4j, 0, -2j]), np.array([2**62 + 1, -3])], xp=xp)
+    agree(function, (x, y, np.array([3 - 4j, 0, -2j]), np.array([2**62 + 1, -3])), xp=xp)
 
 
 def test_updates_of_complex_arrays_by_other_types(xp):
@@ -139,7 +127,7 @@ def test_updates_of_complex_arrays_by_other_types(xp):
         x %= 0.3
 
     z = numbers(4) * (1 + 2j)
-    agree(function, [z, z.astype(np.complex64), np.arange(1, 5), np.array([9, -1.5], np.float32)], xp=xp)
+    agree(function, (z, z.astype(np.complex64), np.arange(1, 5), np.array([9, -1.5], np.float32)), xp=xp)
 
 
 def test_parts_of_an_array_are_views_of_it(xp):
@@ -157,7 +145,7 @@ def test_parts_of_an_array_are_views_of_it(xp):
         middle[:] = 0
         return re + 1, im + 1, last + 1
 
-    agree(function, *([numbers(2, 3) * (1 + 2j), np.arange(1.0, n)] for n in (9, 5)), xp=xp)
+    agree(function, *((numbers(2, 3) * (1 + 2j), np.arange(1.0, n)) for n in (9, 5)), xp=xp)
 
 
 def test_an_einsum_that_sums_nothing_is_a_view(xp):
@@ -171,11 +159,11 @@ def test_an_einsum_that_sums_nothing_is_a_view(xp):
         total += 1
         return diagonal + 1, turned + 1, total
 
-    agree(function, [numbers(3, 3), numbers(2, 2) * (1 + 2j)], xp=xp)
+    agree(function, (numbers(3, 3), numbers(2, 2) * (1 + 2j)), xp=xp)
 
 
 def test_arithmetic_is_not_simplified_as_if_it_were_exact(xp):
     def function(x, y):
         return 0 * x, x / 10 == 0.3, 1 / (y - x) > 0, np.signbit(-(x - y))
 
-    agree(function, [np.array([np.inf, 3, 2.0]), 2.0], xp=xp)
+    agree(function, (np.array([np.inf, 3, 2.0]), 2.0), xp=xp)

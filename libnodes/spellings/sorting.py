@@ -11,14 +11,13 @@ from ..ir.formulas import INDEX
 from . import views
 from .broadcasting import copy_into, like, stored
 from .conversion import as_array, as_axis
-from .table import refuse, spells
+from .table import spells
 from .values import Array, known
 
 
 def _check_options(kind: Any, order: Any, stable: Any) -> None:
     """Every kind of sort is served by the same node."""
-    refuse(order=order)
-    np.sort([], kind=known(kind, "`kind`"), stable=known(stable, "`stable`"))
+    np.sort([], kind=known(kind, "`kind`"), order=known(order, "`order`"), stable=known(stable, "`stable`"))
 
 
 def _sorted(builder: Builder, a: Any, axis: Any, indices: bool) -> Array:
