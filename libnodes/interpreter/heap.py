@@ -45,7 +45,12 @@ def is_plain_class(kind: type) -> bool:
     if issubclass(kind, Value | Opaque | Scope | enum.Enum) or hasattr(kind, "__sdfg__"):
         return False
     bases = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
-    return kind is types.SimpleNamespace or (bool(bases) and not any(is_library(base.__module__) for base in bases))
+    return kind is types.SimpleNamespace or (bool(bases) and all(map(_is_the_users, bases)))
+
+
+def _is_the_users(kind: type) -> bool:
+    """Before Python 3.12, `make_dataclass` gives its classes the module `types`."""
+    return not is_library(kind.__module__) or (kind.__module__ == "types" and hasattr(kind, "__dataclass_fields__"))
 
 
 def is_container(value: Any) -> bool:

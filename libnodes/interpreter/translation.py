@@ -17,13 +17,13 @@ from ..ir import formulas
 from ..ir.builder import Builder, NeedsValue
 from ..ir.formulas import INDEX, Load
 from ..ir.memory import Buffer
-from ..ir.operations import Check, Line, Loop, Operation, Program, may_raise, views_of, walk
+from ..ir.operations import Line, Program, views_of, walk
 from ..planning.extents import Extent
-from ..spellings.numbers import TOO_LARGE
 from ..spellings.values import Array, Scalar
 from . import calls, comprehensions, heap  # noqa: F401 (they register their handlers)
 from .arguments import Form, unflattened
 from .exports import Maker, for_each_form
+from .failures import refuse_failures_after_changes
 from .flow import Interpreter, Refusal
 from .objects import Method, NumberList
 from .outside import Guard
@@ -77,6 +77,7 @@ class Translation:
     #: One for each form that the result can have. With several, the last of the program's results says which.
     makers: list[Maker]
     shortcut: Shortcut | None  # It gives the same as `finish`, from the outputs alone.
+    refusal: str | None  # If there is one, the failure of a routine or a graph becomes a refusal that starts so.
 
     def finish(self, run: Run) -> Any:
         """The function's result. The caller's containers get their new contents."""
@@ -188,7 +189,7 @@ def _translated(
             finish(value)
 
     it.attempt(whole)
-    _require_no_failure_after_a_change(it)
+    refusal = refuse_failures_after_changes(it)
     used = {view.buffer for operation in walk(it.body) for view in views_of(operation)}
     captured = outside.arrays
     constants = {buffer: array for buffer, array in builder.constants.items() if buffer in used}
@@ -196,25 +197,7 @@ def _translated(
     symbols = [x for x in (*leaves, *outside.symbols.values()) if x is not None and not isinstance(x, Buffer)]
     program = Program(it.body, arguments, symbols, [*results, *[site] * (len(makers) > 1)])
     guards, shortcut = list(outside.guards.values()), shortcuts[0] if len(shortcuts) == 1 else None
-    return Translation(program, leaves, captured, constants, outside.symbols, guards, makers, shortcut)
-
-
-def _require_no_failure_after_a_change(it: Interpreter) -> None:
-    """The caller's containers are given their new contents only when the call has succeeded."""
-    line = None
-    for operation in walk(it.body) if it.changes else ():
-        inside = walk(operation.body) if isinstance(operation, Loop) else [operation]
-        line = line or next((it.changes[x] for x in inside if x in it.changes), None)
-        if line and may_raise(operation) and not _is_our_limit(operation):
-            raise Refusal(
-                f"{line}: a container among the arguments is changed here, and the function may raise afterwards; "
-                "change it last, or write into its arrays"
-            )
-
-
-def _is_our_limit(operation: Operation) -> bool:
-    """Python would not raise there, so it says nothing about the containers afterwards."""
-    return isinstance(operation, Check) and any(TOO_LARGE in str(text) for text in operation.error.args)
+    return Translation(program, leaves, captured, constants, outside.symbols, guards, makers, shortcut, refusal)
 
 
 def _symbols_of(kind: ArrayKind) -> set[Any]:

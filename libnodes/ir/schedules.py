@@ -160,7 +160,7 @@ class _Scheduler:
         """A symbol that is read afterwards leaves the kernel in a variable."""
         own = uses([block])
         passed = {x: Buffer("__passed", "variable", INDEX) for x in defined_in([block]) if own[x] < self._uses[x]}
-        body = [block, *(Compute(variable.whole, Integer(symbol), _NOWHERE) for symbol, variable in passed.items())]
+        body: list[Operation] = [block, *(Compute(x.whole, Integer(symbol), _NOWHERE) for symbol, x in passed.items())]
         kernel = Loop(sympy.Symbol("__once", integer=True), 0, 1, 1, body, is_parallel=True)
         after = [Define(symbol, Load(variable.whole, INDEX), is_update=True) for symbol, variable in passed.items()]
         return [*self._without_checks(kernel, [kernel]), *after]

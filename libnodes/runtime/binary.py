@@ -14,6 +14,7 @@ import numpy as np
 
 from ..build.entry_point import CAPTURED, NO_MEMORY, Slot
 from ..build.toolchain import gpu_lost_by_fork
+from ..interpreter.failures import refusal
 from ..ir.evaluator import filled
 from ..sdfg import process
 from ..sdfg.failures import exception_for
@@ -168,6 +169,7 @@ class Call:
     closure: tuple[Any, ...] = ()
     closure_owners: Sequence[tuple[str, Any]] = ()  # The same before `convert`, with their names.
     errors: Sequence[BaseException] = ()
+    refusal: str | None = None
     handlers: Sequence[Handler] = ()
     spans: np.ndarray = field(init=False)
     spans_address: int = field(init=False)
@@ -248,7 +250,7 @@ class Call:
         """A check of a function fails with its number, and the values for its message."""
         number, _, rest = failure.partition(b" ")
         if not number.isdigit():
-            return exception_for(failure)
+            return refusal(self.refusal, exception_for(failure)) if self.refusal else exception_for(failure)
         return filled(self.errors[int(number)], [int(word) for word in rest.split() if word != b"-"])
 
     def _stage(self, arguments: list[Any]) -> None:

@@ -56,7 +56,7 @@ def declarations(function: Any, signature: inspect.Signature) -> dict[str, Any]:
 
 
 def needs_dace(callee: Any) -> bool:
-    """Whether it is a `dace.program` that uses more of DaCe's language than symbols, types and loops over `dace.map`."""
+    """Whether it is a `dace.program` that uses more of DaCe's language than symbols, types and `dace.map` loops."""
     if not isinstance(callee, DaceProgram):
         return False
     scope = {**callee.f.__globals__, **inspect.getclosurevars(callee.f).nonlocals}

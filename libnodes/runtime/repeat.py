@@ -64,7 +64,8 @@ class Repeat:
         return cls(call, arguments, defaults)
 
     def run(self, arguments: tuple[Any, ...]) -> Any:
-        if results := self._results:
+        results: Any = self._results
+        if results:
             results = [layout.allocate(np) for layout in results]
             arguments += tuple(results)
         arguments += self._symbols

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import dace
 import numpy as np
 
 from ..build.entry_point import Slot
+from ..interpreter.outside import MISSING, Guard
 from ..interpreter.results import Run
 from ..interpreter.translation import Translation
 from ..ir import evaluator
@@ -75,6 +76,7 @@ class Specialisation:
             finish=functools.partial(self._finish, call.positions, [_index(takers, x) for x in self.program.arguments]),
             shortcut=self.translation.shortcut,
             errors=lowered.errors,
+            refusal=self.translation.refusal,
             handlers=[self._handler(request, lowered, results) for request in lowered.requests],
         )
 
@@ -154,7 +156,8 @@ class Specialisation:
         def passed(view: View) -> Passed:
             return Passed(view.ndim, view.dtype, view.buffer in lowered.on_device)
 
-        return PythonCall(request.function, list(map(passed, request.inputs)), list(map(passed, request.outputs)))
+        function = functools.partial(_without_rebinding, request.function, self.translation.guards)
+        return PythonCall(function, list(map(passed, request.inputs)), list(map(passed, request.outputs)))
 
     def _finish(
         self,
@@ -167,6 +170,16 @@ class Specialisation:
         owners, containers, wrap = caller or (arguments, (), None)
         arrays = [None if place is None else arguments[place] for place in places]
         return self.translation.finish(Run(results, arrays, [owners[leaf] for leaf in leaves], containers, wrap))
+
+
+def _without_rebinding(function: Callable[..., Any], guards: Sequence[Guard], *arrays: Any) -> Any:
+    """The rest of the run would go on with the old value."""
+    result = function(*arrays)
+    for place, name, value in guards:
+        if isinstance(name, str) and place.get(name, MISSING) is not value:
+            what = "a variable of an enclosing function" if name == "cell_contents" else name
+            raise NotImplementedError(f"a callback has changed {what}, which the jit function reads; return the value")
+    return result
 
 
 def global_name(translation: Translation, array: Any) -> str:

@@ -178,13 +178,15 @@ def test_a_refusal_names_its_line_its_construct_and_a_way_out(function, message)
     assert not re.search(r"__[a-z]+\d|Either|Scalar|Array|Opaque|(?i:sympy)", str(refusal.value))
 
 
-def test_a_change_of_an_argument_container_before_a_possible_failure_is_refused():
+def test_a_change_of_an_argument_container_before_a_failure_is_refused():
     def change(table, x, k):
         table["k"] = k
         return x[k]
 
-    with pytest.raises(NotImplementedError, match=rf":{change.__code__.co_firstlineno + 1}: .*change it last"):
-        emulate(change, {}, np.ones(2), 1)
+    assert emulate(change, table := {}, np.arange(2.0), 1) == 1 and table == {"k": 1}
+    line = change.__code__.co_firstlineno + 1
+    with pytest.raises(NotImplementedError, match=rf":{line}: .*change it last \(IndexError: .*index 2 is out of"):
+        emulate(change, {}, np.ones(2), 2)
 
 
 def test_a_function_without_source_is_refused():
