@@ -203,7 +203,7 @@ def check_jits_entry_point(state):
 
     def call(status):
         state["forced_status"].value = status
-        return binary.call(binary.frame(program, 0, no_spans.ctypes.data, 1234, 0, 0, *pointers))
+        return binary.call(binary.frame(program, 0, no_spans.ctypes.data, 1234, 0, 0, 0, *pointers))
 
     assert call(0) is None and state["last_stream"].value == 1234 and state["waits"].value == 0
     np.testing.assert_equal((c, x), expected)

@@ -113,7 +113,7 @@ def test_a_singular_or_indefinite_matrix_raises(run, solver):
             run(arrays)
     with pytest.raises(LinAlgError, match="Singular"):
         run({**operands(1, 2, 0), "a": np.zeros((1, 2, 2))})
-    with pytest.raises(ValueError, match="does not broadcast"):
+    with pytest.raises(ValueError, match="could not be broadcast"):
         run(operands(3, 2, 2, sides=2))
     assert_same(run(arrays := operands(11, 3)), every_node.f(**arrays), 1e-9)  # No failure lingers.
 

@@ -152,7 +152,7 @@ def leader(request, monkeypatch):
 
 
 def chosen(function, *shapes):
-    return [row.implementation for row in explain(function, *map(np.empty, shapes))]
+    return [row.implementation for row in explain(function, *map(np.empty, shapes)) if row.node != "Elementwise"]
 
 
 def test_auto_leaves_only_large_plain_gemms_to_a_blas(leader, monkeypatch):
