@@ -15,7 +15,7 @@ from ..planning.extents import dense_strides, is_fixed
 from .arguments import Flattened
 from .outside import is_array
 from .results import Run
-from .translation import ArrayKind, Kind, KnownNumber, NeedsArguments, NumberKind, Translation, translate
+from .translation import ArrayKind, Kind, KnownNumber, NeedsArguments, NumberKind, Translation, is_small, translate
 
 
 def emulate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -45,7 +45,7 @@ def _inline(it: Any, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> An
 
 def _kind(leaf: Any, declared: Any) -> Kind:
     if not is_array(leaf):
-        return NumberKind(np.asarray(leaf).dtype, not isinstance(leaf, np.generic))
+        return NumberKind(np.asarray(leaf).dtype, not isinstance(leaf, np.generic), is_small(leaf))
     if isinstance(declared, tuple) and declared and leaf.flags.c_contiguous:
         return ArrayKind(leaf.dtype, declared, dense_strides(declared))
     return ArrayKind(leaf.dtype, leaf.shape, tuple(stride // leaf.itemsize for stride in leaf.strides))

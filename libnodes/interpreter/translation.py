@@ -30,6 +30,7 @@ from .outside import Guard
 from .results import Results, Run, Shortcut
 
 _ADVICE = "work on arrays in place of lists, or pass the number that decides it as an argument"
+_SMALL = 2**31
 _RECURSION = 20_000  # Python's frames for the deepest calls and expressions that are allowed.
 
 
@@ -46,6 +47,7 @@ class ArrayKind:
 class NumberKind:
     dtype: np.dtype
     is_weak: bool
+    is_small: bool = False  # Sums and products of small integers need no checks for overflow.
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class KnownNumber:
 
 
 Kind = ArrayKind | NumberKind | KnownNumber
+
+
+def is_small(number: Any) -> bool:
+    return isinstance(number, int | np.int64) and -_SMALL <= number <= _SMALL
 
 
 class NeedsArguments(Exception):
@@ -227,7 +233,7 @@ def _leaf(it: Interpreter, kind: Kind, name: str, leaves: list[Any]) -> Any:
         leaves.append(buffer := Buffer(name, "argument", kind.dtype, shape, strides))
         return Array(builder, buffer.whole)
     if kind.dtype == INDEX:
-        leaves.append(symbol := builder.facts.declare(name, is_given=True))
+        leaves.append(symbol := builder.facts.declare(name, *(-_SMALL, _SMALL) * kind.is_small, is_given=True))
         builder.parameters.add(symbol)
         return Scalar(builder, formulas.integer(symbol), kind.is_weak)
     leaves.append(buffer := Buffer(name, "variable", kind.dtype))

@@ -1,6 +1,6 @@
 """Groups straight-line work into batches, in each of which only the flow of data orders the operations.
 
-Fusion works within a batch. So an operation that nothing has needed yet waits for the next one, and stays with its reader.
+Fusion works within a batch. So an operation that nothing has needed yet waits for the next, to stay with its reader.
 """
 
 from __future__ import annotations

@@ -35,6 +35,7 @@ from .operations import (
     Routine,
     Subgraph,
     extents_of,
+    formulas_of,
     regions,
     views_of,
     walk,
@@ -46,6 +47,7 @@ _MOST_PRIVATE = 256  # Elements of a temporary in a kernel, where each thread ha
 _MOST_SERIAL = 64  # Elements of a view, above which a launch for each statement is quicker than one thread.
 _MOST_IN_A_THREAD = 1 << 14  # The same where there are enough iterations to keep a GPU busy.
 _ENOUGH_ITERATIONS = 64
+_TYPICAL_REPEATS = 100  # Of a `while` loop.
 _NOWHERE = Line("", 0)
 
 
@@ -78,6 +80,19 @@ def uses_in(program: Program) -> Counter[Any]:
 def defined_in(body: Sequence[Operation]) -> list[sympy.Symbol]:
     symbols = (x.symbol if isinstance(x, Define) else getattr(x, "variable", None) for x in walk(body))
     return [symbol for symbol in dict.fromkeys(symbols) if symbol is not None]
+
+
+def work_of(body: Sequence[Operation]) -> int:
+    """Roughly the number of operations that it takes."""
+    total = 0
+    for operation in body:
+        steps = max((abs(estimate(math.prod(view.shape))) for view in views_of(operation)), default=1)
+        total += steps * max(1, sum(getattr(formula, "size", 0) for formula in formulas_of(operation)))
+        repeats = (
+            abs(estimate(operation.stop - operation.start or _TYPICAL_REPEATS)) if isinstance(operation, Loop) else 1
+        )
+        total += repeats * sum(map(work_of, regions(operation)))
+    return total
 
 
 class _Scheduler:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dace
@@ -14,6 +14,7 @@ from dace.frontend.python.common import SDFGClosure
 from ..interpreter.exports import Maker, constant
 from ..interpreter.flow import Interpreter
 from ..interpreter.joins import is_number
+from ..interpreter.translation import NumberKind
 from ..ir.formulas import Load
 from ..ir.memory import Buffer
 from ..sdfg.operand import GPU_STORAGE
@@ -57,7 +58,9 @@ def exported(source: FunctionSource, call: Arguments, named: Mapping[str, Any], 
             results.append(result.buffer)
         return constant(None)
 
-    translation = source.translated(call, source.kinds(call, named, Irregularities(), omitted), finish)
+    found = source.kinds(call, named, Irregularities(), omitted)
+    found.kinds = [replace(x, is_small=False) if isinstance(x, NumberKind) else x for x in found.kinds]  # It takes any.
+    translation = source.translated(call, found, finish)
     binding.require_known(named, translation.symbols, source.name)
     if len(translation.makers) > 1:
         raise NotImplementedError(f"{source.name}: {_RESULTS}")

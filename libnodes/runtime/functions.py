@@ -19,6 +19,7 @@ from ..interpreter.translation import (
     NeedsArguments,
     NumberKind,
     Translation,
+    is_small,
     translate,
 )
 from ..planning.extents import dense_strides
@@ -127,7 +128,7 @@ class FunctionSource(Source):
         if is_known or (name, type(number)) in self.valued:
             value = dtype.type(number) if is_typed else number
             return KnownNumber(f"{type(value)} {value!r}", value)
-        return NumberKind(dtype, is_weak=not (is_typed or isinstance(number, np.generic)))
+        return NumberKind(dtype, is_weak=not (is_typed or isinstance(number, np.generic)), is_small=is_small(number))
 
     def _array(self, name: str, array: Any, dtype: np.dtype, is_copied: bool, symbols: dict[str, Any]) -> Kind:
         if declared := self.declared.get(name):

@@ -23,6 +23,7 @@ from ..build.settings import settings
 from ..compat.parser.calls import taking_over
 from ..interpreter.arguments import is_number
 from ..interpreter.outside import MISSING
+from ..interpreter.translation import is_small
 from ..registry.library import defaults_key
 from . import foreign, tensors, values
 from .binary import Call, Caller, Irregular, Irregularities
@@ -124,7 +125,7 @@ class JitFunction(SDFGConvertible):
                 where = kind if kind is _HOST_ARRAY else value.data.device_id
                 parts += (where, value.dtype, value.shape, value.strides)
             elif is_number(value):
-                parts += (kind, repr(value) if (names[position], kind) in self._source.valued else None)
+                parts += (kind, repr(value) if (names[position], kind) in self._source.valued else is_small(value))
             elif values.is_constant(value):
                 parts += (kind, value)
             else:

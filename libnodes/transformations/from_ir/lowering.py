@@ -43,7 +43,7 @@ def lower(
     overlapping: Collection[Buffer] = (),
     names: Mapping[Buffer, str] | None = None,
 ) -> Lowered:
-    """For a prepared program. `sizes` are the symbols and variables that go by their own names in the graph, as those of annotations do.
+    """For a prepared program. `sizes` are the symbols and variables that keep their names, as those of annotations do.
 
     With `names` for its results the graph is for DaCe to run: arguments keep theirs, and failures carry their messages.
     """

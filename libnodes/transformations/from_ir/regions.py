@@ -38,8 +38,9 @@ from ...ir.operations import (
     walk,
     writes,
 )
-from ...ir.schedules import defined_in, uses
+from ...ir.schedules import defined_in, uses, work_of
 from ...planning.extents import symbols_in
+from ...sdfg.elementwise import Mark
 from ..to_gpu import place_on_gpu
 from . import nodes
 from .chain import Chain
@@ -243,6 +244,8 @@ class _Region:
         for name in mapping.keys() - ranges.keys():
             self.containers.sdfg.symbols.setdefault(name, dace.int64)
         self._nest(state, nested, buffers, {name for name, x in buffers.items() if x in written}, mapping, scope)
+        if not context.memory.on_gpu:  # A short loop is not worth waking the threads.
+            Mark(max(1, work_of(body)), names_indices=True).put_on(nested.parent_nsdfg_node)
 
     def _subgraph(self, call: Subgraph) -> None:
         graph = copy.deepcopy(call.graph)
