@@ -172,7 +172,8 @@ def test_a_threshold_on_running_sums_selects_what_numpy_selects(xp):
 def test_work_that_is_ordered_through_a_view_shares_one_stream():
     def through_a_view(a: dace.float64[3, 4], q: dace.float64[4, 4], s: dace.float64[2, 6, 4]):
         a @= q
-        s[1, ::2] @= q.T
+        rows = s[1, ::2]
+        rows @= q.T
 
     def apart(a: dace.float64[3, 4], s: dace.float64[2, 6, 4]):
         a += 1

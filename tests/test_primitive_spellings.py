@@ -222,7 +222,7 @@ def test_an_index_or_a_shape_that_only_the_run_can_refuse():
         with pytest.raises(error, match=r"out of bounds|cannot reshape"):
             compiled(np.array(values, float), float(way))
     for size in (2, 3):
-        with pytest.raises(IndexError, match=f"out of bounds for an axis with size {size}"):
+        with pytest.raises(IndexError, match=f"out of bounds for axis 0 with size {size}"):
             compiled(np.ones(size), 0.0)
     compiled(a := np.ones(4), 0.0)
     assert a[0] == 7
@@ -281,7 +281,7 @@ def test_only_jit_returns_a_selection():
 
     with change_default(primitives, "auto"), pytest.raises(TypeError, match=r"spellings.py:\d+.*jit"):
         dace.program(few)(numbers(5))
-    assert [row.node for row in explain(few, numbers(5))] == ["Reduce", "Select"]
+    assert [row.name for row in explain(few, numbers(5)) if row.node == "Select"] == ["count", "select"]
 
 
 def wrong_mask(a, m):

@@ -26,6 +26,7 @@ POINTS = {
     "attribute": f"{_REPLACEMENTS}.get_attribute",
     "ufunc": f"{_REPLACEMENTS}.get_ufunc",
     "global attribute": "dace.frontend.python.preprocessing:GlobalResolver.visit_Attribute",
+    "program": f"{_VISITOR}.parse_program",
     "statement": f"{_VISITOR}.visit_TopLevel",
     "assignment": f"{_VISITOR}.visit_Assign",
     "augmented assignment": f"{_VISITOR}.visit_AugAssign",

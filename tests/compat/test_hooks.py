@@ -13,6 +13,7 @@ PARAMETERS = {
     "attribute": "class_or_name attr_name",
     "ufunc": "ufunc_method",
     "global attribute": "self node",
+    "program": "self program is_tasklet",
     "statement": "self node",
     "assignment": "self node",
     "augmented assignment": "self node",

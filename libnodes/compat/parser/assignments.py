@@ -68,13 +68,6 @@ def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) ->
     return visit(visitor, node)
 
 
-@hooks.hook("result name", when=is_active)
-def _unused_name(suggest: Callable[..., str], visitor: Any, *args: Any, **kwargs: Any) -> str:
-    """DaCe names the result in `v = b / u` after `v`, and then refuses it if `v` stands for another array."""
-    name = suggest(visitor, *args, **kwargs)
-    return visitor.sdfg.temp_data_name() if name in visitor.variables and name not in visitor.sdfg.arrays else name
-
-
 def _is_written(program: Program, statement: Any, target: ast.expr, update: Any) -> bool:
     """Do an assignment, or else leave what has been parsed of it in the statement and the target, for DaCe."""
     visitor, is_list = program.visitor, isinstance(statement.value, ast.List | ast.Tuple)

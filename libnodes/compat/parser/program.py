@@ -69,6 +69,8 @@ class Program:
         self.results: dict[str, bool] = {}
         #: The variables that hold tuples of arrays, which DaCe has no variables for.
         self.tuples: dict[str, Several] = {}
+        #: The variables that `naming` keeps from DaCe, and their containers.
+        self.withheld: dict[str, str] = {}
         self._taken: list[str] = []
 
     @classmethod

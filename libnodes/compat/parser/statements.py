@@ -12,7 +12,7 @@ import sympy
 from ...planning.extents import symbols_in
 from ...registry.library import is_active
 from .. import hooks
-from . import mirrors, rebinding
+from . import mirrors, naming, rebinding
 from .containers import is_late
 from .program import Program
 from .states import place_steps
@@ -35,6 +35,7 @@ def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> 
     for block in blocks:
         if isinstance(block, dace.SDFGState):
             _share_symbols_in_copies(block)
+    naming.withhold(program, statement)
     return result
 
 
