@@ -47,6 +47,7 @@ PARAMETERS = {
     "map indices": "self sdfg state symbols",
     "streams": "self sdfg default_stream default_event",
     "gpu code": "self",
+    "gpu release": "self sdfg cfg dfg state_id node nodedesc function_stream callsite_stream",
     "save": "self filename use_pickle hash exception compress readable include_transformation_history",
     "compile": "self output_file validate return_program_handle",
     "load": "library_path sdfg stub_library_path",
