@@ -10,8 +10,8 @@ import dace
 import numpy as np
 import sympy
 
-from ..sdfg.distribution import descriptor
 from ..nodes.matmul import Gemm
+from ..sdfg.distribution import descriptor
 from .agreement import together
 from .blocks import Blocks
 from .grid import checked_rank

@@ -176,6 +176,8 @@ def _by_method(it: Interpreter, method: Method, other: Any, name: str) -> Any:
 
 
 def _now(it: Interpreter, function: Any, *operands: Any) -> Any:
+    if type(operands[-1]).__name__ == "ScheduleType":
+        raise NotImplementedError("a map's schedule is DaCe's language; leave it out, or make this a dace.program")
     if any(isinstance(x, Opaque) for x in operands):
         raise NotImplementedError(f"the operator {function.__name__} cannot be applied to this; use arrays or numbers")
     with np.errstate(all="ignore"):

@@ -110,6 +110,8 @@ def _with(it: Interpreter, node: ast.With, scope: Scope) -> None:
     """Compiled code gives no floating-point warnings, so there are none to silence."""
     for item in node.items:
         if item.optional_vars or not _is_silence(it, item.context_expr, scope):
+            if "tasklet" in ast.unparse(item.context_expr):
+                raise NotImplementedError("a tasklet is DaCe's language; make this function a dace.program")
             raise NotImplementedError("`with` can only silence np.errstate; put any other around the call")
     run(it, node.body, scope)
 

@@ -16,6 +16,7 @@ import numpy as np
 from ..ir import formulas
 from ..ir.builder import Builder, NeedsValue
 from ..ir.formulas import INDEX, Load
+from ..ir.integers import LEAST, MOST
 from ..ir.memory import Buffer
 from ..ir.operations import Line, Program, views_of, walk
 from ..planning.extents import Extent
@@ -62,7 +63,7 @@ Kind = ArrayKind | NumberKind | KnownNumber
 
 
 def is_small(number: Any) -> bool:
-    return isinstance(number, int | np.int64) and -_SMALL <= number <= _SMALL
+    return isinstance(number, int | np.int64) and abs(int(number)) <= _SMALL
 
 
 class NeedsArguments(Exception):
@@ -233,7 +234,8 @@ def _leaf(it: Interpreter, kind: Kind, name: str, leaves: list[Any]) -> Any:
         leaves.append(buffer := Buffer(name, "argument", kind.dtype, shape, strides))
         return Array(builder, buffer.whole)
     if kind.dtype == INDEX:
-        leaves.append(symbol := builder.facts.declare(name, *(-_SMALL, _SMALL) * kind.is_small, is_given=True))
+        low, high = (-_SMALL, _SMALL) if kind.is_small else (LEAST, MOST)
+        leaves.append(symbol := builder.facts.declare(name, low, high, is_given=True))
         builder.parameters.add(symbol)
         return Scalar(builder, formulas.integer(symbol), kind.is_weak)
     leaves.append(buffer := Buffer(name, "variable", kind.dtype))

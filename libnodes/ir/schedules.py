@@ -98,6 +98,7 @@ def work_of(body: Sequence[Operation]) -> int:
 class _Scheduler:
     def __init__(self, program: Program, aliases: Aliases, on_gpu: bool) -> None:
         self._uses, self._aliases, self._on_gpu = uses_in(program), aliases, on_gpu
+        self._independent: set[Loop] = set()  # Those that are made of independent ones.
 
     def region(self, body: list[Operation]) -> list[Operation]:
         result: list[Operation] = []
@@ -129,6 +130,8 @@ class _Scheduler:
         variables = set()
         while True:
             variables.add(loop.variable)
+            if self._on_gpu:
+                self._move_guard_inside(loop)
             match loop.body:
                 case [Block([Loop() as inner]) as block] if self._is_independent(block, inner):
                     if variables & (symbols_in(inner.start) | symbols_in(inner.stop)):
@@ -137,10 +140,22 @@ class _Scheduler:
                 case _:
                     return loop
 
+    def _move_guard_inside(self, loop: Loop) -> None:
+        """A test that chooses between two forms of an inner loop would leave a GPU only the outer one's threads."""
+        match loop.body:
+            case [Branch(test, [Block([Loop() as first]) as block], [Block([Loop() as second]) as other])]:
+                is_alike = (first.start, first.stop, first.step) == (second.start, second.stop, second.step)
+                are_parallel = self._is_independent(block, first) and self._is_independent(other, second)
+                if is_alike and are_parallel and not formulas.sources(test):
+                    same = Define(second.variable, Integer(first.variable))
+                    first.body[:] = [Branch(test, list(first.body), [same, *second.body])]
+                    loop.body[:] = [block]
+                    self._independent.add(first)
+
     def _is_independent(self, block: Block, loop: Loop) -> bool:
         """Whether it was written as a `dace.map`, and no iteration touches what another writes."""
-        if not loop.is_parallel:
-            return False
+        if not loop.is_parallel or loop in self._independent:
+            return loop.is_parallel
         inside, own, varying = list(walk(loop.body)), uses(loop.body), set(defined_in(loop.body))
         if any(isinstance(x, Callback | Subgraph) or getattr(x, "block", None) is block for x in inside):
             return False

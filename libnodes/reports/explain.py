@@ -17,6 +17,8 @@ from dace.frontend.python.parser import DaceProgram
 from ..compat.parser.arguments import symbol_values
 from ..compat.parser.calls import taking_over
 from ..errors import FallbackError, MissingLibraryError
+from ..ir.formulas import Apply
+from ..nodes.elementwise import Elementwise
 from ..nodes.node import Node, nodes_of
 from ..planning.extents import Extent, is_fixed, substitute
 from ..registry.choice import choose, rejections
@@ -134,9 +136,17 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
 
 
 def _explanation(sdfg: dace.SDFG, symbols: Mapping[str, Any]) -> Explanation:
-    rows = [row_of(node, state, symbols) for node, state in in_order(nodes_of(sdfg))]
+    shown = [(node, state) for node, state in nodes_of(sdfg) if not _only_moves_a_number(node, state)]
+    rows = [row_of(node, state, symbols) for node, state in in_order(shown)]
     unknown = (node for node, _ in sdfg.all_nodes_recursive() if isinstance(node, dace.nodes.UnregisteredLibraryNode))
     return Explanation([*rows, *map(_row_of_unknown, unknown)])
+
+
+def _only_moves_a_number(node: Node, state: dace.SDFGState) -> bool:
+    """As jit does for each variable that a loop or a branch assigns."""
+    if not isinstance(node, Elementwise) or not node.is_checked or isinstance(node.formula, Apply):
+        return False
+    return not Site(node, state).problem.shape
 
 
 def _row_of_unknown(node: dace.nodes.UnregisteredLibraryNode) -> Row:

@@ -21,7 +21,9 @@ def environments_of(sdfg: dace.SDFG) -> list[Any]:
 def read_by_control_flow(sdfg: dace.SDFG) -> set[str]:
     """The names in conditions, and in the assignments between states."""
     names = {name for edge in sdfg.all_interstate_edges() for name in edge.data.free_symbols}
-    steering = (region for region in sdfg.all_control_flow_regions() if isinstance(region, LoopRegion | ConditionalBlock))
+    steering = (
+        region for region in sdfg.all_control_flow_regions() if isinstance(region, LoopRegion | ConditionalBlock)
+    )
     return names | {read.data for region in steering for read in region.get_meta_read_memlets(include_scalars=True)}
 
 

@@ -20,9 +20,9 @@ import dace
 import numpy as np
 
 from .. import blas
-from ..sdfg import cpp
 from ..measure.timers import Run
 from ..runtime.jit import jit
+from ..sdfg import cpp
 from .einsums import einsum_row
 from .rows import Row, Suite
 

@@ -147,3 +147,17 @@ def test_a_check_in_a_parallel_loop_raises_after_it(on_gpu):
 def test_a_sequential_loop_over_few_elements_is_one_thread_of_a_gpu():
     kernel, inner = loops_of(program_of(a_neighbour, on_gpu=True))
     assert (kernel.is_parallel, kernel.start, kernel.stop, inner.is_parallel) == (True, 0, 1, False)
+
+
+def test_a_guard_between_two_maps_leaves_a_gpu_the_threads_of_both():
+    def shifted(a, b, at):
+        k = int(at[0]) % 4
+        for i, j in dace.map[0:8, 0:8]:
+            a[i, j] = b[i, j - k]
+
+    program, ours, theirs = program_of(shifted, on_gpu=True), arguments(), arguments()
+    assert [loop.is_parallel for loop in loops_of(program)] == [True, True]
+    ours[1][:] = theirs[1][:] = ours[0]
+    evaluator.run(program, ours, {})
+    shifted(*theirs)
+    assert_same(ours, theirs)

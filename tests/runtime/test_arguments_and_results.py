@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import typing
 
+import dace
 import numpy as np
 import pytest
 from graphs import random
@@ -178,3 +179,23 @@ def test_arrays_are_swapped_replaced_and_grown_in_a_loop(xp):
         return u, latest, grown
 
     agree(function, *((random(5), np.ones(5), np.array([n])) for n in (0, 1, 4)), xp=xp)
+
+
+def test_an_array_is_not_allocated_for_the_sizes_at_which_it_is_not_made(xp):
+    def tail(a: dace.float64[dace.symbol("N")]):
+        total = a[0]
+        if len(a) > 5:
+            rest = np.ones((len(a) - 5, 3))
+            for i in range(2):
+                rest *= a[i]
+            total = rest.sum()
+        return total
+
+    agree(tail, (np.arange(2.0, 4),), (np.arange(2.0, 11),), xp=xp)
+
+
+def test_an_integer_of_any_size_is_an_index_or_an_addend():
+    def shifted(a, k):
+        return a[k % 3] + (k + 1) // 2**20
+
+    agree(shifted, *((np.arange(3), kind(k)) for kind in (int, np.int64) for k in (2, -(2**31), 2**31 + 1, 2**62)))

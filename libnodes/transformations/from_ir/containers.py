@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Container
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ import dace
 from dace import StorageType as Storage
 
 from ...ir.aliases import Aliases
+from ...ir.integers import Larger
 from ...ir.memory import Buffer, View
 from ...nodes.arrangement import Arrangement
 from ...planning.extents import Extent, is_fixed, symbols_in
@@ -84,7 +86,10 @@ class Containers:
         )
 
     def _size(self, buffer: Buffer) -> Extent:
-        return self.extent(buffer.shape[0] * buffer.strides[0]) if buffer.shape else 1
+        """DaCe may allocate it at the start, before the condition under which its extents are not negative."""
+        is_safe = [is_fixed(n) or n.is_Symbol or isinstance(n, Larger) for n in buffer.shape]
+        is_early = self.symbols.is_static(*buffer.shape)
+        return self.extent(math.prod(Larger(0, n) if is_early and not x else n for n, x in zip(buffer.shape, is_safe)))
 
     def _stride(self, stride: Extent) -> Extent:
         """A descriptor can hold a negative one only under a name."""
