@@ -51,7 +51,7 @@ def einsum_row(subscripts: str, sizes: Mapping[str, int], device: str, dtype: np
     return Row(
         inputs=lambda rng: [random(rng, shape, dtype) for shape in shapes],
         reference=reference,
-        ours=_program(len(terms), f"np.einsum({subscripts!r}, {{}}, out=out)"),
+        ours=_program(len(terms), f"np.einsum({subscripts!r}, {{}}, out={'out' if shape else 'out[0, ...]'})"),
         peers=peers,
         yardstick=functools.partial(_equal_gemm, terms, result, sizes)
         if is_pair

@@ -39,7 +39,7 @@ EXPRESSIONS = {
         np.roll(v, 2); np.tile(v, 2); np.pad(a, 1); np.diff(a); np.round(a, 1); a.clip(0, 0.5); np.linspace(0, 1, 5)
         np.sign(a); np.floor(at); np.isclose(a, 0); np.zeros(3, dtype=bool); np.zeros_like(v) + np.finfo(v.dtype).eps
         np.full(2, v.shape[0] ** -0.5); np.meshgrid(v, at)[1]; np.linalg.solve(q, v); np.outer(v, at); a @ q.T
-        np.arange(1, len(v)) + v[1:]; np.diagonal(q, 1) * v[1:]; np.fft.fft(at); np.split(at, 3)[1]
+        np.arange(1, len(v)) + v[1:]; np.diagonal(q, 1) * v[1:]; np.fft.fft(at); np.split(at, 3)[1] + 1
     """,
 }
 
