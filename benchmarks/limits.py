@@ -22,6 +22,7 @@ import numpy as np
 import libnodes.suites
 from libnodes import blas, change_default, jit
 from libnodes.build.settings import settings
+from libnodes.planning.extents import dense_strides
 from libnodes.suites import primitives, products, workloads
 from libnodes.suites.catalogue import suites
 from libnodes.transformations.folding import fold
@@ -70,7 +71,7 @@ def program(count):
 
 
 def suite(name, scale):
-    """Each row, with `scale` times its longest or first extent, or in whole programs each above 8. No array is used."""
+    """Each row, with `scale` times its longest or first extent, or in whole programs each above 8. No array is made."""
     stored = Path(libnodes.suites.__file__).with_name(f"{name}.json")
     if stored.exists():
         for row in json.loads(stored.read_text()):
@@ -102,8 +103,15 @@ def from_row(name, row, scale):
         count, order, columns, *_ = *map(int, row.split("x")), 1
         shapes = {"a": (scale * count, order, order), "b": (scale * count, order, columns)}
         return parse(["return np.linalg.solve(a, b)"], shapes)
-    arrays = [np.empty([scale * n if n > 8 else n for n in shape], dtype) for dtype, shape in inputs_of(row)]
+    arrays = [placeholder([scale * n if n > 8 else n for n in shape], dtype) for dtype, shape in inputs_of(row)]
     return jit(types.FunctionType(getattr(workloads, row).__code__, vars(workloads))).to_sdfg(*arrays)
+
+
+def placeholder(shape, dtype):
+    """A row-major array without memory. Nothing may read it."""
+    return np.lib.stride_tricks.as_strided(
+        np.empty(1, dtype), shape, [dtype.itemsize * n for n in dense_strides(shape)]
+    )
 
 
 @functools.cache
