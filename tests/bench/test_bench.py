@@ -17,7 +17,7 @@ from libnodes.bench.results import Record
 from libnodes.cli import main
 from libnodes.measure import peaks
 
-STORED = pathlib.Path(__file__).parent / "stored" / "benchmark_1.json"
+STORED = pathlib.Path(__file__).parents[1] / "stored" / "benchmark_1.json"
 COPY = """
 @benchmark(N=powers_of_two([10, 11]), T=[np.float32, np.int8])
 def copy(state):

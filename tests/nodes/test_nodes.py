@@ -15,7 +15,7 @@ from graphs import K, M, N, graph_of, only_node, product_program, random
 from libnodes import blas, change_default, explain, used_environments
 from libnodes.cli import main
 
-STORED = pathlib.Path(__file__).with_name("stored")
+STORED = pathlib.Path(__file__).parents[1] / "stored"
 
 
 def run(sdfg, target, **arguments):

@@ -1,4 +1,4 @@
-"""The GPU's solvers and sorts without a GPU: their source runs under tests/emulator."""
+"""The GPU's solvers and sorts without a GPU: their source runs under the emulator."""
 
 import contextlib
 

@@ -218,7 +218,7 @@ def check_a_fault_on_one_rank_raises_on_all(grid):
 
 def check_the_sample(grid):
     with contextlib.redirect_stdout(io.StringIO()) as output:
-        runpy.run_path(str(pathlib.Path(__file__).parents[1] / "samples" / "distributed_gemm.py"), run_name="__main__")
+        runpy.run_path(str(pathlib.Path(__file__).parents[2] / "samples" / "distributed_gemm.py"), run_name="__main__")
     assert ("equal to NumPy" in output.getvalue()) == (grid.rank == 0)
 
 

@@ -159,7 +159,7 @@ def test_a_damaged_result_is_set_aside_and_a_newer_one_is_kept(timer, tmp_path):
 
 
 def test_a_stored_result_of_format_1_is_found_and_used(timer, monkeypatch):
-    text = (pathlib.Path(__file__).parent / "stored" / "tuning_1.json").read_text()
+    text = (pathlib.Path(__file__).parents[1] / "stored" / "tuning_1.json").read_text()
     key = json.loads(text)["key"]
     monkeypatch.setattr(tuner.hardware, "cores", lambda: 2)
     monkeypatch.setattr(tuner.hardware, "cpu", lambda: "a CPU")

@@ -3,6 +3,7 @@ import warnings
 import dace
 import numpy as np
 import pytest
+from oracle import assert_same
 from programs import PROGRAMS, arguments
 
 from libnodes import FallbackWarning, blas, change_default, explain, jit, used_environments
@@ -13,17 +14,12 @@ from libnodes.testing import assert_used_environment
 
 
 def assert_equal(got, expected):
+    """DaCe returns a scalar as an array of one element."""
     if isinstance(expected, tuple):
-        assert len(got) == len(expected)
-        for pair in zip(got, expected):
+        for pair in zip(got, expected, strict=True):
             assert_equal(*pair)
     elif expected is not None:
-        got, expected = np.asarray(got), np.asarray(expected)
-        assert (got.shape, got.dtype) == (expected.shape or got.shape[:1], expected.dtype)  # DaCe returns no scalars.
-        if expected.dtype.kind in "biu":
-            np.testing.assert_array_equal(got, expected)
-        else:
-            np.testing.assert_allclose(got.astype(complex), expected.astype(complex), rtol=1e-6)
+        assert_same(np.atleast_1d(got), np.atleast_1d(expected))
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

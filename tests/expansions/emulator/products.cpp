@@ -3,9 +3,9 @@
 
 namespace {
 
-#include "../../expansions/cuda/direct.cuh"
-#include "../../expansions/kernels/contract.cuh"
-#include "../../expansions/kernels/small.cuh"
+#include "../../../expansions/cuda/direct.cuh"
+#include "../../../expansions/kernels/contract.cuh"
+#include "../../../expansions/kernels/small.cuh"
 
 namespace libnodes::cuda::contraction {
 

@@ -1,4 +1,4 @@
-"""HIP and rocBLAS without an AMD GPU: by hipcc, by the emulator, and against the mocks of tests/rocm."""
+"""HIP and rocBLAS without an AMD GPU: by hipcc, by the emulator, and against the mocks in rocm/."""
 
 import contextlib
 import ctypes

@@ -23,7 +23,7 @@ from libnodes.suites.einsums import einsum_row
 from libnodes.suites.rows import Suite
 from libnodes.suites.summary import Summary
 
-ROOT = pathlib.Path(__file__).parents[1]
+ROOT = pathlib.Path(__file__).parents[2]
 F64 = np.dtype(float)
 
 

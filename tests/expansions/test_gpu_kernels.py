@@ -1,4 +1,4 @@
-"""The GPU's products, scans, reductions and selections without a GPU: their source runs under tests/emulator."""
+"""The GPU's products, scans, reductions and selections without a GPU: their source runs under the emulator."""
 
 import ctypes
 import math

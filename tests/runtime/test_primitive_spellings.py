@@ -1,10 +1,9 @@
 """NumPy's scans, reductions and selections as users write them."""
 
-import warnings
-
 import dace
 import numpy as np
 import pytest
+from oracle import agree, assert_same
 
 from libnodes import blas, change_default, explain, jit, lift, primitives, used_environments
 
@@ -18,30 +17,6 @@ def numbers(*shape, dtype=np.float64, seed=0):
 
 def mask(*shape, seed=1):
     return np.random.default_rng(seed).random(shape) < 0.5
-
-
-def assert_same(got, expected):
-    if isinstance(expected, tuple):
-        assert isinstance(got, tuple) and len(got) == len(expected)
-        for position, pair in enumerate(zip(got, expected)):
-            try:
-                assert_same(*pair)
-            except AssertionError as error:
-                raise AssertionError(f"result {position}: {error}") from None
-    elif expected is not None:
-        got, expected = np.asarray(got.get() if hasattr(got, "get") else got), np.asarray(expected)
-        assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
-        np.testing.assert_allclose(got.astype(complex), expected.astype(complex), rtol=1e-6)
-
-
-def agree(function, *calls, xp=np):
-    """In the result, and in what is left in the arguments."""
-    compiled = jit(function)
-    for arguments in calls:
-        ours, theirs = ([m.array(x) if isinstance(x, np.ndarray) else x for x in arguments] for m in (xp, np))
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            expected = function(*theirs)
-        assert_same((compiled(*ours), *ours), (expected, *theirs))
 
 
 @pytest.fixture(params=["auto", "pure"])
