@@ -186,3 +186,15 @@ def test_work_that_is_ordered_through_a_view_shares_one_stream():
             return {x for file in sdfg.generate_code() for x in re.findall(r"->streams\[(\d+)\]", file.code)}
 
     assert streams(through_a_view) == {"0"} and len(streams(apart)) > 1
+
+
+def test_a_number_stays_on_the_gpu_until_the_host_needs_it():
+    def normalised(x):
+        x = x / np.sqrt(x @ x) * np.count_nonzero(x)
+        return x[x > 0]
+
+    sdfg = jit(normalised).to_sdfg(dace.data.Array(dace.float64, [N], storage=dace.StorageType.GPU_Global))
+    outputs = [
+        (node.name, state.sdfg.arrays[state.out_edges(node)[0].data.data].storage) for node, state in nodes_of(sdfg)
+    ]
+    assert [name for name, storage in outputs if storage is not dace.StorageType.GPU_Global] == ["count"]

@@ -103,6 +103,7 @@ def _is_written(program: Program, statement: Any, target: ast.expr, update: Any)
             or is_list
             or _is_unlike(program, name, index)
             or _is_ours(program, value, update)
+            or (update and _is_symbolic_update(program, name, value))
         )
     if is_ours and all(is_fixed(entry.step or 1) for entry in index.slices):
         program.run(write)
@@ -156,6 +157,14 @@ def _is_unlike(program: Program, name: str, index: Index) -> bool:
         if is_fixed(extent) and any(not -extent <= n < extent + isinstance(entry, slice) for n in numbers):
             return True
     return any(entry.stop == 0 or (isinstance(entry.step, int) and entry.step < 0) for entry in index.slices)
+
+
+def _is_symbolic_update(program: Program, name: str, value: Any) -> bool:
+    """DaCe may take our symbols for others than its own. It then updates by a kind of copy that no GPU has."""
+    if not program.is_array(value) or not isinstance(program.sdfg.arrays[value], dace.data.View):
+        return False
+    source, target = program.containers.buffer(value), program.containers.buffer(name)
+    return source.dtype == target.dtype and not all(map(is_fixed, source.shape))
 
 
 def _is_ours(program: Program, value: Any, update: Any) -> bool:

@@ -11,14 +11,21 @@ class OnDevice:
 
     def __init__(self, program: Program) -> None:
         operations = list(walk(program.body))
+        work = [x for x in operations if isinstance(x, Compute | Routine)]
+        operands = {view.buffer for x in work for view in reads(x)}
         on_host = {*program.arguments, *program.results}
-        on_host.update(x.output.buffer for x in operations if isinstance(x, Routine))  # Counts, which become sizes.
         on_host.update(buffer for x in operations if isinstance(x, Subgraph) for buffer in x.buffers.values())
+        # A count can go straight to the host, which needs it for a size or a check.
+        on_host.update({x.output.buffer for x in work if isinstance(x, Routine) and _is_a_count(x)} - operands)
         kernels = [x for x in operations if isinstance(x, Loop) and x.is_parallel]
         self._variables = {view.buffer for kernel in kernels for x in walk(kernel.body) for view in writes(x)}
-        pending = [x for x in operations if isinstance(x, Compute) and x.target.buffer not in on_host]
-        while moved := [x for x in pending if x.target.buffer not in self and any(y.buffer in self for y in reads(x))]:
-            self._variables.update(x.target.buffer for x in moved)
+        pending = [(writes(x)[0].buffer, reads(x)) for x in work if writes(x)[0].buffer not in on_host]
+        while moved := {x for x, views in pending if x not in self and any(view.buffer in self for view in views)}:
+            self._variables |= moved
 
     def __contains__(self, buffer: object) -> bool:
         return isinstance(buffer, Buffer) and (buffer.kind != "variable" or buffer in self._variables)
+
+
+def _is_a_count(routine: Routine) -> bool:
+    return routine.properties.get("reducer") == "count_nonzero"
