@@ -103,7 +103,7 @@ def array(
     may_copy = known(copy, "`copy`") is None or copy
     if not may_copy and result is not object:
         raise ValueError(_MUST_COPY)
-    is_converted, must_copy = dtype not in (None, result.dtype), copy and result is object
+    is_converted, must_copy = dtype is not None and dtype != result.dtype, copy and result is object
     is_fit = TRUE if order in ("K", "A") else is_contiguous(transpose(builder, result) if order == "F" else result)
     if is_converted or must_copy or (is_fit != TRUE and 0 not in result.shape):
         if not may_copy:
