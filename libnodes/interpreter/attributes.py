@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import types
 from typing import Any
 
@@ -14,10 +15,12 @@ from ..spellings import table, views
 from ..spellings.values import Array, Value, number
 from . import heap
 from .flow import Interpreter
-from .objects import Either, Method, Opaque, Range
+from .objects import Either, Foreign, Method, Opaque, Range
 from .operations import made, of_class, special, spelt
 from .outside import MISSING
 from .subscripts import set_item
+
+_OF_SYS = ("maxsize", "float_info", "version_info", "stdout", "stderr")
 
 
 def get_attribute(it: Interpreter, owner: Any, name: str) -> Any:
@@ -27,8 +30,10 @@ def get_attribute(it: Interpreter, owner: Any, name: str) -> Any:
         return _of_value(it, owner, name)
     if isinstance(owner, Range) and name in ("start", "stop", "step"):
         return number(it.builder, getattr(owner, name))
+    if isinstance(owner, Foreign):
+        return it.outside.attribute(owner.value, name)
     if isinstance(owner, Opaque):
-        raise NotImplementedError(f"the attribute {name!r} of this function, iterator or list is not supported")
+        raise NotImplementedError(f"the attribute {name!r} of this function, iterator, string or list is not supported")
     if isinstance(owner, types.ModuleType | type) and not heap.is_library(getattr(owner, "__module__", owner.__name__)):
         found = it.outside.watch(vars(owner), name, owner) if not isinstance(owner, type) else of_class(it, owner, name)
         if isinstance(found, classmethod) and not heap.is_library(found.__func__.__module__):
@@ -38,10 +43,8 @@ def get_attribute(it: Interpreter, owner: Any, name: str) -> Any:
         return _of_object(it, owner, name)
     if isinstance(owner, types.FunctionType) and name in vars(owner):
         return it.outside.imported(it.outside.watch(vars(owner), name, owner))
-    if not heap.is_library(type(owner).__module__) and not isinstance(owner, type) and hasattr(owner, "__dict__"):
-        if name in vars(owner):
-            return it.outside.imported(it.outside.watch_attribute(owner, name))
-        return getattr(owner, name)
+    if _has_state(owner) or (owner is sys and name in _OF_SYS):
+        return it.outside.attribute(owner, name)
     if isinstance(owner, np.generic) and name in table.METHODS:
         return Method(name, owner)
     if isinstance(owner, types.ModuleType) and owner.__name__ in ("os", "sys"):
@@ -49,10 +52,19 @@ def get_attribute(it: Interpreter, owner: Any, name: str) -> Any:
     return made(it, getattr(owner, name))
 
 
+def _has_state(owner: Any) -> bool:
+    """Whether its attributes can change between calls."""
+    if isinstance(owner, types.ModuleType | type | np.ufunc | np.finfo | np.iinfo) or heap.is_container(owner):
+        return False
+    return hasattr(owner, "__dict__") and not type(owner).__module__.startswith("dace.")
+
+
 def _of_value(it: Interpreter, value: Any, name: str) -> Any:
     kind = np.ndarray if isinstance(value, Array) else value.type
     if not hasattr(kind, name):
         raise AttributeError(f"'{kind.__name__}' object has no attribute {name!r}")
+    if name == "__class__":
+        return kind
     if name in table.ATTRIBUTES:
         return table.ATTRIBUTES[name](it.builder, value)
     if name in table.METHODS:

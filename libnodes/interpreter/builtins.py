@@ -19,9 +19,11 @@ from ..spellings.numbers import extent_of, formula_of
 from ..spellings.operators import ARITHMETIC, COMPARISONS
 from ..spellings.values import Array, Scalar, is_python_number, known, number
 from . import attributes, callbacks, heap, iteration, operations, prelude, subscripts
+from .attempts import Again
 from .flow import Interpreter
+from .growing import Growing, column_for
 from .joins import is_number
-from .objects import Closure, Deferred, Generator, Indexed, Iterator, Method, NumberList, Opaque, Range
+from .objects import Closure, Deferred, Foreign, Generator, Indexed, Iterator, Method, NumberList, Opaque, Range
 from .operations import boolean, is_known, special, truth
 
 #: Each takes the interpreter, and then the builtin's own arguments, of which none is an Either.
@@ -48,6 +50,13 @@ for _function, _own in [
     (functools.reduce, prelude.reduce),
     (map, prelude.mapped),
     (filter, prelude.filtered),
+    (itertools.accumulate, prelude.accumulated),
+    (itertools.pairwise, prelude.paired),
+    (itertools.starmap, prelude.star_mapped),
+    (operator.itemgetter, prelude.item_getter),
+    (dict.fromkeys, prelude.from_keys),
+    (np.ndenumerate, prelude.with_indices),
+    (np.fromfunction, prelude.from_function),
     (itertools.chain, prelude.chained),
     (itertools.chain.from_iterable, prelude.flattened),
 ]:
@@ -63,7 +72,7 @@ builtin(operator.getitem)(subscripts.get_item)
 builtin(operator.setitem)(subscripts.set_item)
 builtin(bool, operator.truth)(lambda it, value=False, /: boolean(it, truth(it, value)))
 builtin(operator.not_)(lambda it, value, /: boolean(it, formulas.negation(truth(it, value))))
-builtin(list)(lambda it, iterable=(), /: iteration.listed(it, iterable))
+builtin(list)(lambda it, iterable=(), /: iteration.new_list(it, list, iterable))
 builtin(tuple)(lambda it, iterable=(), /: tuple(iteration.listed(it, iterable)))
 builtin(slice)(lambda it, *parts: slice(*parts))
 builtin(functools.partial)(lambda it, function, /, *args, **kwargs: Method(Partial(kwargs), (function, *args)))
@@ -159,6 +168,8 @@ def _zip(it: Interpreter, *iterables: Any, strict: Any = False) -> Iterator:
 
 @builtin(reversed)
 def _reversed(it: Interpreter, sequence: Any, /) -> Any:
+    if (method := special(it, sequence, "__reversed__")) is not None:
+        return it.call(method, [], {})
     if isinstance(sequence, Iterator | set) and not iteration.is_sequence(sequence):
         raise TypeError("the argument of reversed() must be a sequence")
     items = iteration.indexed(it, sequence)
@@ -197,8 +208,13 @@ def _ndindex(it: Interpreter, *shape: Any) -> Iterator:
 @builtin(sorted)
 def _sorted(it: Interpreter, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
     items = iteration.listed(it, iterable)
-    keys = known(items if key is None else [it.call(key, [item], {}) for item in items], "what `sorted` compares")
-    return [items[position] for position in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
+    keys = items if key is None else [it.call(key, [item], {}) for item in items]
+
+    def order(first: int, second: int) -> int:
+        is_less = boolean(it, truth(it, operations.binary(it, operator.lt, keys[first], keys[second])))
+        return -known(is_less, "what `sorted` compares")
+
+    return [items[position] for position in sorted(range(len(items)), key=functools.cmp_to_key(order), reverse=reverse)]
 
 
 @builtin(dict)
@@ -219,6 +235,8 @@ builtin(frozenset)(functools.partial(_set, frozenset))
 def _type(it: Interpreter, value: Any, /) -> Any:
     if isinstance(value, Array | Scalar):
         return np.ndarray if isinstance(value, Array) else value.type
+    if isinstance(value, Foreign | Growing):
+        return type(value.value) if isinstance(value, Foreign) else list
     if isinstance(value, Iterator | Deferred | Method):
         value.refuse()
     return {Range: range, NumberList: list, Closure: type(_type)}.get(type(value), type(value))
@@ -229,13 +247,26 @@ builtin(callable)(lambda it, value, /: isinstance(value, Closure | Method) or ca
 builtin(np.isscalar)(lambda it, element: isinstance(element, Scalar) or np.isscalar(element))
 
 
+@builtin(column_for)
+def _column_for(it: Interpreter, owner: Growing, item: Any, /) -> int:
+    if not is_number(item):
+        del it.lessons.growing[owner.site]
+        raise Again
+    if (kind := _type(it, item)) not in owner.kinds:
+        it.lessons.growing[owner.site] += (kind,)
+        raise Again
+    return owner.kinds.index(kind)
+
+
 @builtin(hasattr)
 def _has_attribute(it: Interpreter, owner: Any, name: str, /) -> bool:
-    if not heap.is_plain_class(type(owner)):
+    if isinstance(owner, Growing) or not (heap.is_plain_class(type(owner)) or isinstance(owner, Foreign)):
         return hasattr(_type(it, owner), name) if not is_known(owner) else hasattr(owner, name)
     try:
         attributes.get_attribute(it, owner, name)
     except AttributeError:
+        if isinstance(owner, Foreign):
+            it.outside.watch_attribute(owner.value, name)
         return False
     return True
 

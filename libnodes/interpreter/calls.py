@@ -15,11 +15,11 @@ import numpy as np
 from ..ir import formulas
 from ..ir.builder import NeedsValue
 from ..spellings import table
-from ..spellings.values import Value
-from . import attributes, expressions, heap, iteration, operations, statements
+from ..spellings.values import Array, Value
+from . import attributes, expressions, heap, iteration, library, operations, statements  # noqa: F401 (it registers)
 from .builtins import BUILTINS, Partial
 from .flow import Interpreter, Refusal, Target
-from .objects import Closure, Either, Iterator, Method, Opaque, Scope
+from .objects import Closure, Either, Foreign, Iterator, Method, Opaque, Scope
 from .operations import is_known, made, special, spelt
 from .source import Definition, definition_of, variables_of
 
@@ -30,7 +30,7 @@ _PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractio
 _PURE_BUILTINS = {ascii, bin, chr, complex, divmod, float, hex, int, issubclass, oct, ord, round, bytes}
 _IMPURE_NUMPY = re.compile("load|save|from|gen|set(err|_print|buf)|get|memmap|info|show|test|printoptions|errstate")
 _CHANGING = re.compile("append|extend|insert|pop|remove|clear|reverse|sort|update|setdefault|popitem|__(set|del|i).*")
-_REARRANGING = {"combinations", "permutations", "pairwise", "islice", "zip_longest", "repeat"}
+_REARRANGING = {"combinations", "permutations", "islice", "zip_longest"}
 _ADVICE = "use libnodes.callback for it, or move it out of the function"
 
 
@@ -61,6 +61,8 @@ def call(it: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]
         return _inline(it, function.definition, function.signature, function.scope.home, function.scope, args, kwargs)
     if isinstance(function, Method):
         return _call_method(it, function, args, kwargs)
+    if isinstance(function, Foreign):
+        function.refuse()
     if isinstance(function, Value | Opaque):
         raise TypeError("this object is not callable")
     if getattr(type(function), "__hash__", None) and not heap.is_plain_class(type(function)):
@@ -118,7 +120,9 @@ def _name_of(function: Any) -> str:
     if isinstance(owner, np.ufunc):
         return f"numpy.{owner.__name__}.{name}"
     module = getattr(function, "__module__", None) or type(owner).__module__
-    return name if module == "builtins" else f"{module.replace('.mtrand', '')}.{name}"
+    public = re.sub(r"\._.*|\.mtrand|^_", "", module)
+    name = "vectorize" if isinstance(function, np.vectorize) else name
+    return name if module == "builtins" else f"{public}.{name}"
 
 
 def _spell(it: Interpreter, spelling: table.Spelling, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -191,12 +195,12 @@ def _now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, Any]) -> A
 
 def _for_itertools(it: Interpreter, function: Any, value: Any) -> Any:
     """An iterator is listed now. Most of these functions would read it later, and so see what a loop writes."""
-    if not isinstance(value, Opaque) or isinstance(value, Closure):
+    if not isinstance(value, Opaque | Array) or isinstance(value, Closure):
         return value
     items = iteration.listed(it, value)
     is_lazy = function.__name__ not in ("combinations", "permutations")
-    if is_lazy and isinstance(value, Iterator) and not is_known(items):
-        raise NotImplementedError(f"itertools.{function.__name__} cannot take this iterator; make a list of it")
+    if is_lazy and isinstance(value, Iterator | Array) and not is_known(items):
+        raise NotImplementedError(f"itertools.{function.__name__} cannot take this array or iterator; make a list")
     return items
 
 
@@ -280,8 +284,7 @@ def _construct(it: Interpreter, kind: type, args: list[Any], kwargs: dict[str, A
         raise NotImplementedError(f"the class {kind.__name__} defines __new__, which is not supported")
     result, initialiser = heap.blank(kind), operations.of_class(it, kind, "__init__")
     with it.inside(result):
-        is_generated = isinstance(initialiser, types.FunctionType) and initialiser.__code__.co_filename == "<string>"
-        if is_generated and dataclasses.is_dataclass(kind):
+        if operations.is_generated(kind, initialiser):
             _fill_dataclass(it, result, args, kwargs)
         elif initialiser is not object.__init__:
             call(it, initialiser, [result, *args], kwargs)

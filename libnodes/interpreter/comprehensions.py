@@ -28,10 +28,12 @@ def _comprehension(it: Interpreter, node: Comprehension, outer: Scope) -> Any:
 
     if isinstance(node, ast.GeneratorExp):
         return Generator(produce, sources=(outer, first))
+    if isinstance(node, ast.ListComp):
+        return iteration.new_list(it, node, Generator(produce, sources=(first,)))
     items = iteration.listed(it, Generator(produce))
     if isinstance(node, ast.DictComp):
         return {known(key, "a key"): value for key, value in items}
-    return set(known(items, "an item of a set")) if isinstance(node, ast.SetComp) else items
+    return set(known(items, "an item of a set"))
 
 
 class _Clauses:
@@ -61,7 +63,8 @@ class _Clauses:
             assign(it, clause.target, item, scope)
             filtered(clause.ifs)
 
-        if isinstance(iterable, range) and not isinstance(self.node, ast.GeneratorExp):
+        is_lazy = isinstance(self.node, ast.GeneratorExp) or any(site[0] is self.node for site in it.lessons.growing)
+        if isinstance(iterable, range) and not is_lazy:
             iterable = iteration.listed(it, iterable)  # The list needs it unrolled anyway.
         with it.looping(clause, prepare):
             iteration.iterate(it, iterable, each, prepare)

@@ -9,10 +9,12 @@ from typing import Any
 
 from ..ir import formulas
 from ..planning.extents import Extent, is_fixed
+from ..spellings.broadcasting import copied
 from ..spellings.values import Array, Scalar
 from . import heap
 from .flow import Interpreter
-from .objects import Deferred, Either, NumberList, Opaque, Range
+from .growing import Growing, as_list
+from .objects import Deferred, Either, Foreign, NumberList, Opaque, Range
 
 #: Makes a Python value of what a run has left. The dict holds the containers that have been made so far.
 Maker = Callable[[Any, dict[int, Any]], Any]
@@ -79,9 +81,12 @@ class Export:
             return self._applied(range, [self.extent(value.start), self.extent(value.stop), constant(value.step)])
         if isinstance(value, NumberList):
             return self._applied(operator.methodcaller("tolist"), [self.array(value.array)])
+        if isinstance(value, Growing):
+            used = self.it.call(Growing.used, [value], {})
+            return self._applied(as_list, [constant(value.kinds), *(self.array(copied(part)) for part in used)])
         if isinstance(value, Deferred):
             return self._applied(value.function, list(map(self.maker, value.arguments)))
-        if isinstance(value, Opaque):
+        if isinstance(value, Opaque) and not isinstance(value, Foreign):
             return self.function(value)
         if isinstance(value, heap.DICT_VIEWS):
             raise NotImplementedError("a view of a dict cannot leave compiled code; make a list of it")

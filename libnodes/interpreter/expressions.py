@@ -131,7 +131,7 @@ def _display(it: Interpreter, node: ast.Tuple | ast.List | ast.Set, scope: Scope
     items = items_of(it, node.elts, scope)
     if isinstance(node, ast.Set):
         return set(known(items, "an item of a set"))
-    return items if isinstance(node, ast.List) else tuple(items)
+    return iteration.new_list(it, node, items) if isinstance(node, ast.List) else tuple(items)
 
 
 @handles(ast.Dict)

@@ -15,6 +15,7 @@ from ..ir.operations import Block, Branch, Check, Exit, Line, Operation
 from ..spellings.numbers import formula_of
 from ..spellings.values import is_python_number, number, scalar
 from . import heap
+from .attempts import BeyondLimit, Lessons
 from .heap import Heap
 from .joins import Join, State, is_number
 from .objects import Either, Scope
@@ -53,12 +54,10 @@ class Interpreter:
     handlers: ClassVar[dict[type, Callable[..., Any]]] = {}
     call: ClassVar[Callable[..., Any]]  # Of any value, with a list and a dict of arguments.
 
-    def __init__(
-        self, builder: Builder, unrolled: set[Hashable], call_graph: Callable[..., Any], outermost: Any
-    ) -> None:
+    def __init__(self, builder: Builder, lessons: Lessons, call_graph: Callable[..., Any], outermost: Any) -> None:
         self.builder, self.heap = builder, Heap()
         self.outside = Outside(builder, self.heap)
-        self.unrolled, self.call_graph, self.outermost = unrolled, call_graph, outermost
+        self.lessons, self.call_graph, self.outermost = lessons, call_graph, outermost
         self.body = builder.place.body
         #: A mark in the program for each change of a container among the arguments, with its line.
         self.changes: dict[Operation, Line] = {}
@@ -68,6 +67,8 @@ class Interpreter:
         self.conditions: list[Formula] = []  # All that paths have forked on.
         self.targets: list[Target] = []  # Those of the blocks in progress.
         self.prepare: Callable[[], None] = lambda: None  # That of the `for` whose iterator is producing.
+        self.lists: dict[int, tuple[Any, Hashable]] = {}  # By their ids, those that the code has made, and where.
+        self.classes: dict[Hashable, type] = {}  # For each of those places whose list grows at run time.
         self.depth = self._steps = 0
 
     @classmethod
@@ -86,7 +87,7 @@ class Interpreter:
         self._steps += 1
         try:
             if self._steps > MOST_STEPS:
-                raise NotImplementedError(f"the function unrolls to more than {MOST_STEPS:,} steps, which is the limit")
+                raise BeyondLimit(f"the function unrolls to more than {MOST_STEPS:,} steps, which is the limit")
             if type(node) not in self.handlers:
                 raise NotImplementedError(_unknown(node))
             value = self.handlers[type(node)](self, node, scope)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from ..ir import formulas
@@ -15,8 +15,9 @@ from ..spellings.numbers import extent_of
 from ..spellings.values import Array, Scalar, Value, known, number, scalar
 from . import heap, loops
 from .flow import Interpreter, Target
+from .growing import Growing
 from .loops import MOST_UNROLLED, Body, Steps
-from .objects import Either, Generator, Indexed, Iterator, NumberList, Opaque, Range
+from .objects import Either, Foreign, Generator, Indexed, Iterator, NumberList, Opaque, Range
 
 _UNEQUAL = "the arguments of zip() differ in length"
 
@@ -190,6 +191,8 @@ def listed(it: Interpreter, value: Any) -> list[Any]:
         if items.length > MOST_UNROLLED:
             raise loops.too_long(items.length)
         return [items.item(position) for position in range(items.length)]
+    if isinstance(value, Foreign):
+        value.refuse()
     if isinstance(value, Opaque) or heap.is_plain_class(type(value)) or hasattr(value, "__next__"):
         raise NotImplementedError(f"a loop over a {type(value).__name__} is not supported; pass a list or an array")
     return list(value) if isinstance(value, list | tuple | dict | str) else of_python(it, value)
@@ -240,3 +243,19 @@ def nested(it: Interpreter, iterables: list[Any], is_parallel: bool = False) -> 
             return loops.over(it, steps, lambda index: inner(number(it.builder, index)), prepare)
 
     return Generator(produce, sources=tuple(iterables))
+
+
+def new_list(it: Interpreter, node: Hashable, items: Any) -> Any:
+    """`list(items)`, with a length that varies at run time if an earlier attempt has found no other way."""
+    site = node, loops.key_of(it)
+    if site in it.lessons.growing:
+        if site not in it.classes:
+            it.classes[site] = type("list", (Growing,), {"site": site, "kinds": it.lessons.growing[site]})
+        return it.call(it.classes[site], [items], {})
+    try:
+        made = listed(it, items)
+    except NeedsValue:
+        it.lessons.could_grow.append(site)
+        raise
+    it.lists[id(made)] = made, site
+    return made

@@ -25,6 +25,7 @@ from ..planning.extents import Extent, dense_strides, is_fixed, symbols_in
 from ..spellings.numbers import formula_of
 from ..spellings.values import PYTHON_NUMBERS, Array, Scalar
 from . import heap
+from .attempts import ChangesItsForm
 from .heap import Contents, Heap, Snapshot
 from .objects import UNBOUND, Closure, Either, Iterator, Range, Scope
 
@@ -239,7 +240,9 @@ class _Walk:
 
     def _changes_its_form(self, container: Any) -> NeedsValue:
         what = _FORMS.get(type(container), "the attributes of an object")
-        return NeedsValue(what, formulas.conjunction(*self.join.causes))
+        need = ChangesItsForm(what, formulas.conjunction(*self.join.causes))
+        need.container = container
+        return need
 
     def either(self, a: Any, b: Any, is_new: bool) -> Either:
         if a is b and self.join.memory.is_mutable(a):

@@ -16,10 +16,12 @@ from ..ir.formulas import FALSE, TRUE, Constant, Formula, Integer, integer
 from ..ir.integers import coefficient, expanded
 from ..ir.operations import Callback, Loop, Routine, Subgraph, walk, writes
 from ..planning.extents import Extent, is_fixed, symbols_in
+from .attempts import BeyondLimit
 from .flow import Interpreter, Target
 from .joins import Join, State
 
 MOST_UNROLLED = 1024  # Iterations of one loop.
+ENDLESS = 2**48  # The length of an iterator without an end. No run gets this far.
 _MOST_UNDECIDED = 64  # Those of an unrolled loop before which only the run can tell whether it goes on.
 _MOST_PASSES = 24
 _MODERATE = 2**40  # A guard over numbers within this cannot overflow.
@@ -40,8 +42,9 @@ class Steps:
         return facts.quotient(facts.larger(span, 0) + abs(self.step) - 1, abs(self.step))
 
 
-def too_long(count: Any) -> NotImplementedError:
-    return NotImplementedError(
+def too_long(count: Any) -> NeedsValue:
+    count = "more" if count == ENDLESS else count
+    return BeyondLimit(
         f"this loop must be unrolled, but has {count} iterations, and the limit is {MOST_UNROLLED}; "
         "let it work on arrays in place of lists"
     )
@@ -55,7 +58,7 @@ def key_of(it: Interpreter) -> Hashable:
 def over(it: Interpreter, steps: Steps, body: Body, prepare: Callable[[], None], unrolls: bool = False) -> None:
     """Call the body for each index. `prepare` forgets the variables that an iteration does not hand on."""
     count = steps.count(it)
-    if not (unrolls or key_of(it) in it.unrolled or count in (0, 1)):
+    if not (unrolls or key_of(it) in it.lessons.unrolled or count in (0, 1)):
         _rolled(it, steps, body, prepare)
         return
     most = count
@@ -63,6 +66,8 @@ def over(it: Interpreter, steps: Steps, body: Body, prepare: Callable[[], None],
         most = next((n for n in range(_MOST_UNDECIDED) if it.builder.facts.proves_gap(n, count)), count)
     if not is_fixed(most):
         raise NeedsValue("the length of a loop that must be unrolled", Integer(count))
+    if most > _MOST_UNDECIDED:
+        it.lessons.prefer_growing(key_of(it))
     if most > MOST_UNROLLED:
         raise too_long(most)
 
@@ -85,13 +90,15 @@ def while_(it: Interpreter, test: Callable[[], Formula], body: Callable[[], None
         return condition
 
     def run(end: Target) -> None:
-        if key_of(it) not in it.unrolled:
+        if key_of(it) not in it.lessons.unrolled:
             _rolled(it, None, lambda _: iteration(end), prepare)
             raise Unreachable
         undecided = 0
-        for _ in range(MOST_UNROLLED):
+        for count in range(MOST_UNROLLED):
             condition = iteration(end)
             undecided += not isinstance(condition, Constant)
+            if undecided or count == _MOST_UNDECIDED:
+                it.lessons.prefer_growing(key_of(it))
             if undecided > _MOST_UNDECIDED:
                 raise NeedsValue("the condition of a loop that must be unrolled", condition)
         raise too_long("more")

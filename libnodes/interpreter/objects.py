@@ -129,3 +129,16 @@ class NumberList(Opaque):
     """A long list of Python's numbers, or of such lists, among the arguments. It is passed as an array."""
 
     array: Array
+
+
+@dataclass(eq=False, repr=False)
+class Foreign(Opaque):
+    """A library's object that can change unseen, such as a sparse matrix. Only its attributes can be guarded."""
+
+    value: Any
+
+    def refuse(self, *_: Any) -> NoReturn:
+        kind = type(self.value).__name__
+        raise NotImplementedError(f"only the attributes of a {kind} can be read; use arrays, or libnodes.callback")
+
+    __bool__ = __eq__ = __hash__ = __iter__ = __index__ = __format__ = __repr__ = __str__ = refuse

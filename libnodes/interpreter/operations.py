@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import enum
 import operator
 import types
 from typing import Any
@@ -14,12 +16,13 @@ from ..ir.formulas import BOOL, FALSE, TRUE, Constant, Formula, integer
 from ..planning.contraction import Shape
 from ..spellings import conversion, operators, table, ufuncs
 from ..spellings.broadcasting import copied
-from ..spellings.numbers import extent_of, formula_of
+from ..spellings.numbers import HoldsObjects, extent_of, formula_of
 from ..spellings.values import Array, Scalar, Value, is_python_number, known, number, scalar
 from . import heap, iteration
-from .flow import Interpreter
+from .flow import Interpreter, Refusal
+from .growing import Growing
 from .joins import is_number
-from .objects import Closure, Deferred, Either, Iterator, Method, NumberList, Opaque, Range
+from .objects import Closure, Deferred, Either, Foreign, Iterator, Method, NumberList, Opaque, Range
 from .outside import MISSING
 
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -41,22 +44,48 @@ def spelt(it: Interpreter, spelling: table.Spelling, original: Any, args: Any, k
     """Call a spelling, once for each type that its arguments may have."""
 
     def call(given: Any) -> Any:
+        if (growing := _growing_in(given)) is not None:
+            empty = int if original in (operator.getitem, operator.setitem) else float
+            array = it.call(Growing.as_array, [growing, empty], {})
+            return it.resolved(_with_array(given, growing, array), call)
         if original in table.FOLDED and is_known(given):
             with np.errstate(all="ignore"):
                 return made(it, original(*given[0], **dict(zip(kwargs, given[1]))))
         args, values = _plain(given)
         try:
             return made(it, table.call_checked(it.builder, spelling, original, args, dict(zip(kwargs, values))))
+        except HoldsObjects:
+            if _holds_none(given):  # A variable that starts as None is seldom None here.
+                it.fail(Refusal(f"{it.builder.line}: NumPy is given None in place of an array; test it with `is None`"))
+            raise
         except (AttributeError, KeyError, AssertionError, NameError) as error:
             raise NotImplementedError("it does not take such arguments") from error
 
     return it.resolved((tuple(args), tuple(kwargs.values())), call)
 
 
+def _holds_none(value: Any) -> bool:
+    return any(map(_holds_none, value)) if type(value) in (list, tuple) else value is None
+
+
+def _growing_in(value: Any) -> Growing | None:
+    if type(value) not in (list, tuple):
+        return value if isinstance(value, Growing) else None
+    return next((found for item in value if (found := _growing_in(item)) is not None), None)
+
+
+def _with_array(value: Any, growing: Growing, array: Any) -> Any:
+    if type(value) not in (list, tuple):
+        return array if value is growing else value
+    return type(value)(_with_array(item, growing, array) for item in value)
+
+
 def _plain(value: Any) -> Any:
     """As a spelling takes it."""
     if isinstance(value, NumberList):
         return value.array.through(value.array.view)
+    if isinstance(value, Foreign):
+        value.refuse()
     if isinstance(value, Range):
         raise NeedsValue("a range that is used as a sequence", formulas.conjunction(*_ends(value)))
     if isinstance(value, Iterator | Deferred | Closure | Method) or heap.is_plain_class(type(value)):
@@ -130,9 +159,25 @@ def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
     if isinstance(b, Either):
         return it.dispatch(b, lambda option: binary(it, function, a, option))
     plain = name[1:] if name.startswith("i") else name
-    for value, other, method in ((a, b, name), (a, b, plain), (b, a, _REFLECTED.get(name, f"r{plain}"))):
-        if (bound := special(it, value, f"__{method}__")) is not None:
+    if name == "iadd" and isinstance(a, list | Growing) and _is_of_numpy(b):
+        return binary(it, operator.add, a, b)  # Python asks NumPy before it extends the list.
+    candidates = [(a, b, name), (a, b, plain)]
+    if name in _REFLECTED or type(a) is not type(b):
+        candidates.append((b, a, _REFLECTED.get(name, f"r{plain}")))
+    for value, other, method in candidates:
+        is_left_to_numpy = isinstance(value, Growing) and _is_of_numpy(other) and (other.ndim or plain != "mul")
+        if is_left_to_numpy or (bound := special(it, value, f"__{method}__")) is None:
+            continue
+        if not is_generated(type(value), bound.function):
             return _by_method(it, bound, other, name)
+        if type(a) is type(b):
+            return binary(it, function, _compared_fields(it, a), _compared_fields(it, b))
+    if name == "ne" and any(not isinstance(x, Growing) and special(it, x, "__eq__") is not None for x in (a, b)):
+        return boolean(it, formulas.negation(truth(it, binary(it, operator.eq, a, b))))
+    if all(is_python_number(x) or _is_derived_number(x) for x in (a, b)) and not is_known((a, b)):
+        a, b = (x.real if _is_derived_number(x) else x for x in (a, b))
+    if any(heap.is_plain_class(type(x)) for x in (a, b)):  # No method takes the number, so only its type matters.
+        a, b = (x.type() if isinstance(x, Scalar) and x.is_weak else x for x in (a, b))
     if isinstance(a, set) and name != plain:
         raise NotImplementedError(UNCHANGING_SET)
     if isinstance(a, list | dict) and name != plain:
@@ -149,7 +194,10 @@ def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
         if isinstance(other, Scalar) and other.is_weak:
             return function(*(x.type() if x is other else x for x in (a, b)))
     if not isinstance(a, Value) and not isinstance(b, Value):
-        if name in ("eq", "ne") and type(a) in (list, tuple) and type(a) is type(b) and not is_known((a, b)):
+        are_alike = any(isinstance(a, kind) and isinstance(b, kind) for kind in (list, tuple))
+        if name in _REFLECTED and are_alike and not is_known((a, b)):
+            if name not in ("eq", "ne"):
+                return _ordered(it, function, a, b)
             same = _are_equal(it, a, b)
             return boolean(it, same if name == "eq" else formulas.negation(same))
         return _now(it, function, a, b)
@@ -158,6 +206,25 @@ def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
     if plain == "pow" and all(is_python_number(x) and ufuncs.type_of(x) in (int, BOOL) for x in (a, b)):
         return _integer_power(it, function, a, b)
     return spelt(it, table.FUNCTIONS[function], function, [a, b], {})
+
+
+def _is_of_numpy(value: Any) -> bool:
+    return isinstance(value, Value | np.generic) and not is_python_number(value)
+
+
+def _is_derived_number(value: Any) -> bool:
+    """Such as a member of an IntEnum, which Python's arithmetic takes for its value."""
+    return isinstance(value, enum.Enum) and isinstance(value, int | float)
+
+
+def is_generated(kind: type, method: Any) -> bool:
+    """Whether `dataclass` has written the method, which then has no source."""
+    is_function = isinstance(method, types.FunctionType)
+    return is_function and method.__code__.co_filename == "<string>" and dataclasses.is_dataclass(kind)
+
+
+def _compared_fields(it: Interpreter, value: Any) -> tuple[Any, ...]:
+    return tuple(it.call(getattr, [value, field.name], {}) for field in dataclasses.fields(value) if field.compare)
 
 
 def _integer_power(it: Interpreter, function: Any, base: Any, exponent: Any) -> Any:
@@ -178,6 +245,8 @@ def _by_method(it: Interpreter, method: Method, other: Any, name: str) -> Any:
 def _now(it: Interpreter, function: Any, *operands: Any) -> Any:
     if type(operands[-1]).__name__ == "ScheduleType":
         raise NotImplementedError("a map's schedule is DaCe's language; leave it out, or make this a dace.program")
+    for foreign in (x for x in operands if isinstance(x, Foreign)):
+        foreign.refuse()
     if any(isinstance(x, Opaque) for x in operands):
         raise NotImplementedError(f"the operator {function.__name__} cannot be applied to this; use arrays or numbers")
     with np.errstate(all="ignore"):
@@ -201,6 +270,14 @@ def _are_equal(it: Interpreter, a: Any, b: Any) -> Formula:
         return Constant.of(len(a) == len(b), BOOL)
     first = TRUE if a[0] is b[0] else truth(it, binary(it, operator.eq, a[0], b[0]))
     return formula_of(it.fork(first, lambda: boolean(it, _are_equal(it, a[1:], b[1:])), lambda: False))
+
+
+def _ordered(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
+    """The first items that differ decide."""
+    if not a or not b:
+        return function(len(a), len(b))
+    same = _are_equal(it, a[:1], b[:1])
+    return it.fork(same, lambda: _ordered(it, function, a[1:], b[1:]), lambda: binary(it, function, a[0], b[0]))
 
 
 def is_same(it: Interpreter, a: Any, b: Any) -> Any:
@@ -252,16 +329,26 @@ def contains(it: Interpreter, container: Any, item: Any) -> Any:
 
 
 def deferred(it: Interpreter, function: Any, *arguments: Any) -> Deferred:
-    """Arrays are copied, since Python would read them now."""
+    return Deferred(function, _snapshot(it, arguments))
+
+
+def _snapshot(it: Interpreter, whole: Any) -> Any:
+    """Arrays and containers are copied, since Python would read them now."""
+    copies: dict[int, Any] = {}
 
     def kept(value: Any) -> Any:
         if isinstance(value, Array):
             return copied(value)
-        if isinstance(value, list | dict):
-            return heap.fill(type(value)(), {key: kept(item) for key, item in heap.contents(value).items()})
+        if isinstance(value, Either) and not all(x is None or is_number(x) for x in value.options.values()):
+            return it.dispatch(value, lambda option: _snapshot(it, option))
+        if isinstance(value, list | dict) or (heap.is_container(value) and it.heap.is_mutable(value)):
+            if id(value) not in copies:
+                copies[id(value)] = heap.blank(type(value))
+                heap.fill(copies[id(value)], {key: kept(item) for key, item in heap.contents(value).items()})
+            return copies[id(value)]
         return value if (parts := heap.parts(value)) is None else heap.rebuilt(value, map(kept, parts))
 
-    return Deferred(function, kept(arguments))
+    return kept(whole)
 
 
 def of_class(it: Interpreter, kind: type, name: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import inspect
 import operator
 import sys
 import types
@@ -21,6 +22,7 @@ from ..spellings.numbers import supported
 from ..spellings.values import Array, Scalar, number
 from . import heap
 from .heap import Heap
+from .objects import Foreign
 
 MISSING = object()
 _CHANGE = "an object from outside the function cannot be changed; pass it as an argument, or return the new value"
@@ -112,6 +114,19 @@ class Outside:
         if heap.is_plain_class(type(value)):
             self.heap.freeze(value, _CHANGE, is_outside=True)
             self.watch_attribute(value, "__class__")
+        elif type(value).__hash__ is None and not type(value).__module__.startswith("dace."):
+            return self._remember(value, Foreign(value))  # By Python's convention, such an object is mutable.
+        return value
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        """Read from an object whose class is not interpreted."""
+        if inspect.isroutine(value := getattr(owner, name)) and name not in getattr(owner, "__dict__", ()):
+            return value
+        if getattr(owner, name) is value:
+            return self.imported(self.watch_attribute(owner, name))
+        if not all(map(np.isscalar, heap.parts(value) or [value])):
+            raise NotImplementedError(f"{type(owner).__name__}.{name} may change unseen; pass its value as an argument")
+        self.watch(_Test(lambda: repr(getattr(owner, name, None)) == repr(value)), name, owner)
         return value
 
     def _remember(self, value: Any, stand_in: Any) -> Any:

@@ -1,8 +1,10 @@
-"""Those of Python's builtins that loop, written in Python for the interpreter to read."""
+"""Those functions of Python and NumPy that loop or call others, written in Python for the interpreter to read."""
 
 from __future__ import annotations
 
 from typing import Any
+
+import numpy as np
 
 IS_PRELUDE = True  # Messages name the user's line, not one of these.
 _EMPTY: Any = ...
@@ -81,3 +83,37 @@ def first_of(iterator: Any, default: Any = _EMPTY, /) -> Any:
 
 def filtered(function: Any, iterable: Any, /) -> Any:
     return (item for item in iterable if (item if function is None else function(item)))
+
+
+def star_mapped(function: Any, iterable: Any, /) -> Any:
+    return (function(*items) for items in iterable)
+
+
+def accumulated(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    last = _EMPTY
+    return (
+        (last := item if last is _EMPTY else last + item if func is None else func(last, item))
+        for item in (iterable if initial is None else chained((initial,), iterable))
+    )
+
+
+def paired(iterable: Any, /) -> Any:
+    pair = _EMPTY, _EMPTY
+    return (pair for item in iterable if (pair := (pair[1], item))[0] is not _EMPTY)
+
+
+def item_getter(first: Any, /, *others: Any) -> Any:
+    return lambda owner: tuple(owner[key] for key in (first, *others)) if others else owner[first]
+
+
+def from_keys(keys: Any, value: Any = None, /) -> Any:
+    return {key: value for key in keys}  # noqa: C420 (it is what `fromkeys` becomes)
+
+
+def with_indices(arr: Any) -> Any:
+    array = np.asarray(arr)
+    return ((index, array[index]) for index in np.ndindex(array.shape))
+
+
+def from_function(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    return function(*np.indices(shape, dtype=dtype), **kwargs)

@@ -168,6 +168,11 @@ def assigned_by(target: ast.expr) -> Names:
 
 
 @functools.lru_cache(maxsize=4096)
+def assigned_in(tree: ast.AST) -> Names:
+    return frozenset().union(*(assigned_by(node) for node in ast.walk(tree) if isinstance(node, ast.Name)))
+
+
+@functools.lru_cache(maxsize=4096)
 def captured_in(tree: ast.AST) -> Names:
     """The names that the functions and the generators inside it may read at any later time."""
     inside = _own_nodes(list(ast.iter_child_nodes(tree)))

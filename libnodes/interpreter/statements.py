@@ -16,6 +16,7 @@ from . import attributes, callbacks, expressions, iteration, loops, operations, 
 from .expressions import assign, condition
 from .flow import Interpreter, Target
 from .objects import UNBOUND, Deferred, Scope
+from .source import assigned_in
 
 handles = Interpreter.handles
 
@@ -131,6 +132,8 @@ def _if(it: Interpreter, node: ast.If, scope: Scope) -> None:
     def side(body: Sequence[ast.stmt]) -> None:
         run(it, body, scope)
         scope.keep_only(scope.syntax.live_after[node])
+        for name in scope.variables.keys() & assigned_in(node):  # After `if x is None: x = ...`, it is never None.
+            scope.variables[name] = it.narrowed(scope.variables[name])
 
     it.fork(condition(it, node.test, scope), lambda: side(node.body), lambda: side(node.orelse))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ from ..spellings.values import Scalar, Value, is_python_number, known, scalar
 from . import heap, iteration
 from .flow import Interpreter
 from .joins import is_number
-from .objects import Either, Generator, NumberList, Opaque
+from .objects import Either, Foreign, Generator, NumberList, Opaque
 from .operations import made, special, spelt
+
+_MOST_CHOICES = 64  # Items among which the run chooses.
 
 
 def get_item(it: Interpreter, owner: Any, index: Any) -> Any:
@@ -41,9 +44,11 @@ def _item_of_sequence(it: Interpreter, owner: Any, index: Any) -> Any:
     if iteration.is_sequence(owner) and not isinstance(index, slice):
         items = iteration.indexed(it, owner)
         return items.item(position(builder, extent_of(builder, index), items.length, 0))
+    if isinstance(owner, Foreign):
+        owner.refuse()
     if isinstance(owner, Opaque):
-        raise NotImplementedError("this cannot be indexed; make a list or an array of it")
-    if isinstance(index, Scalar) and isinstance(owner, list | tuple | range) and 0 < len(owner) <= 64:
+        raise NotImplementedError("an iterator or a formatted string cannot be indexed; use a list or an array")
+    if isinstance(index, Scalar) and isinstance(owner, list | tuple | range) and 0 < len(owner) <= _MOST_CHOICES:
         kinds = {(formula_of(x).dtype, is_python_number(x)) if is_number(x) else None for x in owner}
         if len(kinds) == 1 and None not in kinds:  # Numbers of one type are chosen at run time.
             at = position(builder, extent_of(builder, index), len(owner), 0)
@@ -53,9 +58,20 @@ def _item_of_sequence(it: Interpreter, owner: Any, index: Any) -> Any:
         return index
     if not hasattr(owner, "__getitem__") and not isinstance(owner, type):
         raise TypeError(f"{type(owner).__name__!r} object is not subscriptable")
+    is_own = isinstance(owner, list | tuple | dict)
+    return _with_known(it, owner, index, lambda key: owner[key] if is_own else made(it, owner[key]))
+
+
+def _with_known(it: Interpreter, owner: Any, index: Any, work: Callable[[Any], Any]) -> Any:
+    """Python needs the index's value. As a last resort, the run branches on the position in a short sequence."""
+    if isinstance(index, Scalar) and isinstance(owner, list | tuple | str) and len(owner) <= _MOST_CHOICES:
+        it.lessons.could_choose = True
+        if it.lessons.chooses:
+            at = position(it.builder, extent_of(it.builder, index), len(owner), 0)
+            return it.dispatch(Either(at, {key: key for key in range(len(owner))}), work)
     for part in heap.parts(index) or [index]:
         known(part, f"an index into a {type(owner).__name__}")
-    return owner[index] if isinstance(owner, list | tuple | dict) else made(it, owner[index])
+    return work(index)
 
 
 def _parallel(it: Interpreter, index: Any) -> Generator:
@@ -77,9 +93,8 @@ def set_item(it: Interpreter, owner: Any, index: Any, value: Any) -> None:
         it.call(method, [index, value], {})
     elif isinstance(owner, list | dict):
         it.before_change(owner)
-        for part in heap.parts(index) or [index]:
-            known(part, f"an index into a {type(owner).__name__}")
-        owner[index] = iteration.listed(it, value) if isinstance(index, slice) else value
+        new = iteration.listed(it, value) if isinstance(index, slice) else value
+        it.resolved(index, lambda chosen: _with_known(it, owner, chosen, lambda key: operator.setitem(owner, key, new)))
     elif not isinstance(owner, Opaque) and not hasattr(owner, "__setitem__"):
         raise TypeError(f"{type(owner).__name__!r} object does not support item assignment")
     else:

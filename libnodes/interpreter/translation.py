@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import re
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ from ..planning.extents import Extent
 from ..spellings.values import Array, Scalar
 from . import calls, comprehensions, heap  # noqa: F401 (they register their handlers)
 from .arguments import Form, unflattened
+from .attempts import Again, BeyondLimit, ChangesItsForm, Lessons
 from .exports import Maker, for_each_form
 from .failures import refuse_failures_after_changes
 from .flow import Interpreter, Refusal
@@ -108,30 +109,44 @@ def translate(
 
     `convert` turns the global arrays of other libraries into NumPy's or CuPy's.
     """
-    unrolled: set[Hashable] = set()
-    cause: NeedsValue | None = None
+    lessons, first = Lessons(), None
     while True:
-        it = Interpreter(Builder(), unrolled, call_graph, function)
+        it = Interpreter(Builder(), lessons, call_graph, function)
         it.outside.convert, leaves = convert, list[Any]()
         try:
             with _deep_recursion():
                 return _translated(it, function, signature, form, kinds, names, leaves, finisher)
+        except Again:
+            continue
         except NeedsValue as need:
             cause = need
+        except Refusal:
+            if not lessons.prefer_unrolling():
+                raise
+            continue
+        site = None
+        if isinstance(cause, ChangesItsForm) and id(cause.container) in it.lists:
+            lessons.could_grow.append(site := it.lists[id(cause.container)][1])
         builder, loops = it.builder, set()
         needed = builder.depends_on(cause.formula, lambda source: True) if cause.formula else set()
         if not cause.only_arguments:
-            loops = {it.loops[source] for source in needed & it.loops.keys()} - unrolled
+            loops = {it.loops[source] for source in needed & it.loops.keys()} - lessons.unrolled.keys()
         numbers = (position for position, kind in enumerate(kinds) if isinstance(kind, NumberKind))
         positions = {position for position in numbers if leaves[position] in needed}
         has_data = any(isinstance(x, Buffer) and x.kind != "variable" for x in needed)
         if loops:
-            unrolled |= loops
+            lessons.unrolled |= dict.fromkeys(loops, site)
         elif positions and not (has_data and cause.refusal):
             raise NeedsArguments(positions)
         else:
             usual = f"{cause.what} must be known when the function is compiled, but only the run can tell; {_ADVICE}"
-            raise Refusal(f"{cause.line or builder.line}: {cause.refusal or usual}")
+            refusal = Refusal(f"{cause.line or builder.line}: {cause.refusal or usual}")
+            is_final = cause.refusal and not isinstance(cause, BeyondLimit)
+            first = refusal if is_final or not first else first
+            if is_final or not lessons.leave_more_to_the_run():
+                if not lessons.prefer_unrolling():
+                    raise first
+                first = None
 
 
 @contextlib.contextmanager

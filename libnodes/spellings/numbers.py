@@ -17,10 +17,16 @@ from ..planning.extents import Extent, plain
 from .values import PYTHON_NUMBERS, Array, Scalar
 
 REAL, COMPLEX = np.dtype(np.float64), np.dtype(np.complex128)
-TOO_LARGE = "a Python integer does not fit 64 bits, which is the limit in compiled code"
+TOO_LARGE = "a Python integer does not fit 64 bits, which is the limit in compiled code; use a float, or np.uint64"
+
+
+class HoldsObjects(NotImplementedError):
+    """NumPy would make an array of Python's objects."""
 
 
 def supported(dtype: np.dtype) -> np.dtype:
+    if dtype.kind == "O":
+        raise HoldsObjects("an array of Python's objects is not supported; use numbers")
     if dtype not in ALL_TYPES:
         raise NotImplementedError(f"the type {dtype} is not supported")
     return dtype
