@@ -64,6 +64,8 @@ def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, fol
         enqueue_from_one_thread(sdfg)
     with warnings.catch_warnings(), generating():
         warnings.filterwarnings("ignore", "No `gpu_block_size` property")
+        # A variable is handed on where paths meet, also from those on which it has no value.
+        warnings.filterwarnings("ignore", 'WARNING: Use of uninitialized transient "__ir_')
         files = codegen.generate_code(sdfg)
     files[0].code = entry_point(sdfg, files[0].clean_code, slots, on_stream)
     for file in files[1:]:
