@@ -24,6 +24,12 @@ from .toolchain import NO_COMPILER, cxx_compiler, gpu_platform, tools_on_path
 
 _PACKAGE = Path(__file__).parents[1]
 _FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
+_NEEDLESS_WARNINGS = (
+    "No `gpu_block_size` property",
+    'WARNING: Use of uninitialized transient "__ir_',  # Paths hand on a variable also where it has no value.
+    'Callback "libnodes_',  # A tasklet that only takes addresses, or waits by itself, needs no stream.
+    "Variable-length array __(ir|ln)_",
+)
 
 
 def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -> Path:
@@ -63,9 +69,8 @@ def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, fol
     if on_stream:
         enqueue_from_one_thread(sdfg)
     with warnings.catch_warnings(), generating():
-        warnings.filterwarnings("ignore", "No `gpu_block_size` property")
-        # A variable is handed on where paths meet, also from those on which it has no value.
-        warnings.filterwarnings("ignore", 'WARNING: Use of uninitialized transient "__ir_')
+        for start in _NEEDLESS_WARNINGS:
+            warnings.filterwarnings("ignore", start)
         files = codegen.generate_code(sdfg)
     files[0].code = entry_point(sdfg, files[0].clean_code, slots, on_stream)
     for file in files[1:]:

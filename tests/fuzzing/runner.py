@@ -7,7 +7,9 @@ import itertools
 import linecache
 import multiprocessing
 import os
+import pathlib
 import re
+import resource
 import signal
 import tempfile
 import traceback
@@ -58,7 +60,8 @@ class _Endless(BaseException):
 def judge(source, mode):
     """A compiled program runs in a child process, which it may crash."""
     if not mode.compiled:
-        return _judge(source, mode)
+        with _in_little_memory():
+            return _judge(source, mode)
     # A process that has started OpenMP or CUDA cannot be forked, so children come from one that has not.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["libnodes"])
@@ -97,9 +100,8 @@ def _judge(source, mode, seconds=_MOST_SECONDS):
         try:
             with _at_most(seconds / 20):
                 for args in calls:
-                    with contextlib.suppress(Exception):
-                        module["program"](*oracle.copied(args))
-        except _Endless:  # Shrinking has taken away the end of a loop.
+                    _try_plainly(module["program"], args)
+        except (_Endless, MemoryError):  # Shrinking has taken away the end of a loop.
             return Outcome(RIGHT)
         try:
             with _at_most(seconds):
@@ -109,6 +111,14 @@ def _judge(source, mode, seconds=_MOST_SECONDS):
         except (Exception, InvalidProgram) as error:
             return _outcome_of(error, source, module["__file__"], calls)
     return Outcome(RIGHT)
+
+
+def _try_plainly(program, args):
+    try:
+        program(*oracle.copied(args))
+    except Exception as error:
+        if isinstance(error, MemoryError):
+            raise
 
 
 def _outcome_of(error, source, file, calls):
@@ -176,3 +186,15 @@ def _at_most(seconds):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, usual)
+
+
+@contextlib.contextmanager
+def _in_little_memory():
+    """An array that doubles in an endless loop fills the machine before its time is up."""
+    usual = resource.getrlimit(resource.RLIMIT_AS)
+    in_use = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + (1 << 30), usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, usual)

@@ -5,16 +5,16 @@
 namespace {
 
 #ifndef __HIPCC__
-#include "../../expansions/cub/reduce.cuh"
-#include "../../expansions/cub/scan.cuh"
-#include "../../expansions/cub/select.cuh"
-#include "../../expansions/cub/sort.cuh"
+#include "../../../expansions/cub/reduce.cuh"
+#include "../../../expansions/cub/scan.cuh"
+#include "../../../expansions/cub/select.cuh"
+#include "../../../expansions/cub/sort.cuh"
 #endif
-#include "../../expansions/kernels/count.cuh"
-#include "../../expansions/kernels/factorise.cuh"
-#include "../../expansions/kernels/reduce.cuh"
-#include "../../expansions/kernels/scan_in_order.cuh"
-#include "../../expansions/kernels/select.cuh"
+#include "../../../expansions/kernels/count.cuh"
+#include "../../../expansions/kernels/factorise.cuh"
+#include "../../../expansions/kernels/reduce.cuh"
+#include "../../../expansions/kernels/scan_in_order.cuh"
+#include "../../../expansions/kernels/select.cuh"
 
 namespace libnodes::cuda {
 

@@ -33,7 +33,7 @@ namespace {
 #pragma push_macro("__shared__")
 #undef __shared__
 #define __shared__
-#include "../../expansions/kernels/platform.cuh"
+#include "../../../expansions/kernels/platform.cuh"
 #pragma pop_macro("__shared__")
 
 namespace libnodes::cuda {
