@@ -15,6 +15,7 @@ from ..spellings import table, views
 from ..spellings.values import Array, Value, number
 from . import heap
 from .flow import Interpreter
+from .joins import is_number
 from .objects import Either, Foreign, Method, Opaque, Range
 from .operations import made, of_class, special, spelt
 from .outside import MISSING
@@ -115,6 +116,8 @@ def set_attribute(it: Interpreter, owner: Any, name: str, value: Any, is_direct:
         return _set_shape(it, owner, value)
     if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
         raise AttributeError("can't set attribute")
+    if owner is None or is_number(owner) or type(owner) in (str, tuple, list, dict):
+        raise AttributeError(f"the attribute {name!r} cannot be set on a number or on one of Python's own objects")
     if not heap.is_plain_class(type(owner)):
         raise NotImplementedError(f"the attribute {name!r} cannot be assigned; keep the value in a variable")
     if isinstance(found := of_class(it, type(owner), name), property) and found.fset:

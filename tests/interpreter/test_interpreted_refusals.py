@@ -210,3 +210,12 @@ def test_a_copy_in_place_of_a_view_stops_only_the_writes_that_it_would_miss():
     assert got.tolist() == expected.tolist()
     with pytest.raises(NotImplementedError, match="copy it after the reshape"):
         emulate(used_in_the_next_iteration, np.arange(8.0), 3)
+
+
+@pytest.mark.parametrize("owner", [1j, np.float32(1), None, "text", [1]])
+def test_what_has_no_attributes_raises_as_in_python(owner):
+    def assign(owner):
+        owner.u = 1
+
+    with pytest.raises(AttributeError):
+        emulate(assign, owner)
