@@ -28,9 +28,12 @@ def _extents(builder: Builder, found: Subscripts, operands: list[View]) -> dict[
     """That of each label, checked. Operands whose extents must be equal are given the same expression for it."""
     shapes, values = described(*(view.shape for view in operands))
     seen: dict[str, list[Extent]] = defaultdict(list)
+    diagonals: dict[str, list[list[Extent]]] = defaultdict(list)  # Nothing broadcasts within one operand.
     for term, view in zip(found.inputs, operands):
-        for label, extent in zip(term, view.shape):
+        for position, (label, extent) in enumerate(zip(term, view.shape)):
             seen[label].append(extent)
+            if (first := term.index(label)) < position:
+                diagonals[label].append([view.shape[first], extent])
 
     def complain(label: str, fits: Formula) -> None:
         if fits == FALSE or (fits != TRUE and not builder.defers_products):
@@ -39,12 +42,9 @@ def _extents(builder: Builder, found: Subscripts, operands: list[View]) -> dict[
 
     extents = {}
     for label, own in seen.items():
-        is_diagonal = any(term.count(label) > 1 for term in found.inputs)
-        if label in found.exact or is_diagonal:
-            for term, view in zip(found.inputs, operands):
-                alike = own if label in found.exact else [n for x, n in zip(term, view.shape) if x == label]
-                for extent in alike:
-                    complain(label, builder.equal(extent, alike[0]))
+        for alike in [own] if label in found.exact else diagonals[label]:
+            for extent in alike:
+                complain(label, builder.equal(extent, alike[0]))
         if label in found.exact:
             extents[label] = min(own, key=builder.facts.age)
         else:
