@@ -128,8 +128,8 @@ class Builder:
             self.emit(routine)
 
     def view_or_copy(self, is_view: Formula, view: View, copy: Callable[[], View]) -> View:
-        """A reference to the view if the condition holds, and else to the copy. Both are row-major."""
-        reference = self.buffer("reference", view.dtype, view.shape)
+        """A reference to the view if the condition holds, and else to the copy, which then has the same strides."""
+        reference = Buffer(self.name("r"), "reference", view.dtype, view.shape, view.strides)
         branch = Branch(is_view, [Point(reference, view)])
         with self.region(branch, branch.otherwise):
             self.emit(Point(reference, copy()))

@@ -14,7 +14,7 @@ import sympy
 from ..ir import formulas
 from ..ir.builder import Builder
 from ..ir.formulas import FALSE, TRUE, Formula, integer, same_type
-from ..ir.integers import expanded, size_of
+from ..ir.integers import LARGEST_EXTENT, expanded, size_of
 from ..ir.memory import View, memory_order
 from ..planning.contraction import Shape
 from ..planning.extents import Extent, dense_strides, is_fixed
@@ -223,9 +223,24 @@ def _reshaped_copy(array: Array, shape: Shape, is_view: Formula) -> Array:
     is_plain = array.part is None and array.is_writable
     if FALSE in (is_view, is_dense) or array.view.buffer.kind != "reference" or not is_plain:
         return _copy_in_shape(array, shape, is_view)
-    otherwise = FALSE if is_view == is_dense else formulas.conjunction(is_view, formulas.negation(is_dense))
+    is_even, step = (is_dense, 1) if is_view == is_dense else _even_step(array)
+    otherwise = FALSE if is_view == is_dense else formulas.conjunction(is_view, formulas.negation(is_even))
     copy = functools.partial(_copy_in_shape, array, shape, otherwise)
-    return array.through(builder.view_or_copy(is_dense, dense(array.view, shape), lambda: copy().view))
+    view = array.view.restrided(shape, [step * stride for stride in dense_strides(shape)])
+    return array.through(builder.view_or_copy(is_even, view, lambda: copy().view))
+
+
+def _even_step(array: Array) -> tuple[Formula, Extent]:
+    """The condition under which its elements are evenly spaced in row-major order, and that step, or else 1."""
+    builder, axes = array.builder, list(zip(array.shape, array.view.strides, dense_strides(array.shape)))
+    fastest = formulas.integer(1)
+    for n, stride, _ in axes:
+        fastest = formulas.where(builder.equal(n, 1), fastest, formulas.integer(stride))
+    step = builder.symbol(fastest, -LARGEST_EXTENT, LARGEST_EXTENT)
+    fits = (formulas.disjunction(builder.equal(n, 1), builder.equal(own, step * unit)) for n, own, unit in axes)
+    is_even = formulas.conjunction(*fits)
+    chosen = formulas.where(is_even, formulas.integer(step), formulas.integer(1))
+    return is_even, builder.symbol(chosen, -LARGEST_EXTENT, LARGEST_EXTENT)
 
 
 def _copy_in_shape(array: Array, shape: Shape, is_view: Formula) -> Array:

@@ -11,6 +11,7 @@ from graphs import random
 from oracle import agree, assert_same
 
 from libnodes import explain, jit
+from libnodes.interpreter.emulation import emulate
 
 
 @dataclasses.dataclass
@@ -199,3 +200,14 @@ def test_an_integer_of_any_size_is_an_index_or_an_addend():
         return a[k % 3] + (k + 1) // 2**20
 
     agree(shifted, *((np.arange(3), kind(k)) for kind in (int, np.int64) for k in (2, -(2**31), 2**31 + 1, 2**62)))
+
+
+@pytest.mark.parametrize("run", [emulate, None], ids=["ir", "compiled"])
+def test_a_reshape_after_a_join_is_a_view_where_the_elements_are_evenly_spaced(run):
+    def flat(row, matrix, k):
+        chosen = row[None] if k == 0 else row[::-1, None] if k == 1 else matrix
+        result = chosen.reshape(1, -1)
+        result += 1
+        return result
+
+    agree(flat, *[(np.arange(6.0)[::2], np.arange(12.0).reshape(3, 4)[:, :3], k) for k in range(3)], run=run)
