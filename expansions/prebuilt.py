@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +9,8 @@ from pathlib import Path
 
 import dace
 
+from libnodes.build.toolchain import most_compilers
 from libnodes.extend import Environment, cpp_literal
-
-_MOST_COMPILERS = 8  # At one time; each may take a gigabyte.
 
 
 def called(sdfg: dace.SDFG, environment: type[Environment], pattern: str) -> list[str]:
@@ -27,6 +25,6 @@ def table(names: Sequence[str], build: Callable[[str], Path]) -> str:
     The paths hold digests of the sources, so a cache that is keyed on this text follows them. `build` runs on other
     threads, which do not see this one's DaCe settings.
     """
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COMPILERS)) as pool:
+    with ThreadPoolExecutor(most_compilers()) as pool:
         entries = [f'{{"{name}", {cpp_literal(str(path))}}}' for name, path in zip(names, pool.map(build, names))]
     return f"{{{', '.join(entries)}}}"

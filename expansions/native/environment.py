@@ -12,7 +12,9 @@ import numpy as np
 from dace.codegen.compiler import host_isa_id
 
 from libnodes.build import cache, toolchain
+from libnodes.build.host_compiler import HostCompiler
 from libnodes.extend import INCLUDE, HostBlasEnvironment
+from libnodes.sdfg import cpp
 
 from .. import prebuilt
 
@@ -25,7 +27,7 @@ _TYPES = {
     "uint32": "std::uint32_t",
     "uint64": "std::uint64_t",
 }
-_FLAGS = ["-std=c++20", "-O2", "-ftree-vectorize", "-fopenmp", "-ffp-contract=fast", "-shared", "-fPIC"]
+_FLAGS = ["-std=c++20", "-O2", "-ftree-vectorize", "-fopenmp", "-ffp-contract=fast", "-fPIC"]
 _FLAGS += ["-fvisibility=hidden", "-fno-signed-zeros", "-freciprocal-math"]
 
 LIBRARIES = "__state->libnodes_native"
@@ -54,8 +56,14 @@ def _multiplied(dtype: np.dtype) -> str:
 
 def library(name: str, compiler: str | None, flags: str) -> Path:
     """Built once for each compiler, kind of CPU and version of its sources."""
-    source = f'#include "contraction/library.h"\nLIBNODES_EXPORT_CONTRACT({_TYPES[name]})\n'
+    product = f"const libnodes::native::Product<{_TYPES[name]}>&"
+    thin = cpp.shared_kernel(f"bool libnodes::native::runs_as_thin({product}, {product})")  # It is half of the work.
+    source = f'#include "contraction/library.h"\n{thin}LIBNODES_EXPORT_CONTRACT({_TYPES[name]})\n'
     given = shlex.split(f"{flags} {os.environ.get('CXXFLAGS', '')}")
     options = [*_FLAGS, *(flag for flag in given if flag not in _FLAGS)]  # The same with jit's flags as with DaCe's.
     code = cache.Source(f"the native kernels for {name}", "cpp", source, [_FOLDER, _FOLDER / "contraction", INCLUDE])
-    return cache.compiled(code, compiler, options, toolchain.NO_COMPILER, target=host_isa_id())
+
+    def link(path: str, flags: list[str], scratch: Path) -> Path:
+        return HostCompiler(path, flags, may_precompile=False).link(source, scratch)
+
+    return cache.compiled(code, compiler, options, toolchain.NO_COMPILER, target=host_isa_id(), link=link)

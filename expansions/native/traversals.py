@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from libnodes.engines.emitter import guarded, nest, pointer
-from libnodes.extend import Site, Work, cpp_index
+from libnodes.extend import Site, Work, cpp_index, cpp_type
 from libnodes.planning.traversal import RELATIONS, Reduction, Scanning, Selection, Sorting
 
 from .base import Native
@@ -21,21 +21,19 @@ class NativeTraversal(Native):
         operands = (
             f"{pointer(traversal.output) or '(libnodes::Index*)nullptr'}, {pointer(traversal.source) or 'nullptr'}"
         )
-        match traversal:
-            case Scanning(operator=operator, exclusive=exclusive):
-                call = f"libnodes::native::scan<{_operator(operator)}, {str(exclusive).lower()}>({loops}, {operands})"
-            case Reduction(reducer="mean" | "count_nonzero"):
-                call = f"libnodes::native::{traversal.reducer}({loops}, {operands})"
-            case Reduction(reducer=reducer):
-                function = "find" if reducer.startswith("arg") else "reduce"
-                call = f"libnodes::native::{function}<{_operator(reducer)}>({loops}, {operands})"
-            case Selection(count=count):
-                room = f"{cpp_index(traversal.step)}, {cpp_index(traversal.capacity)}, {str(bool(count)).lower()}"
-                call = f"libnodes::native::select({loops}, {room}, {operands}, {_flags(traversal)})"
-                call = f"*({pointer(count)}) = {call}" if count else call
-            case Sorting(indices=indices):
-                call = f"libnodes::native::{'argsort' if indices else 'sort'}({loops}, {operands})"
-        return guarded(f"{call};", site.where)
+        if not isinstance(traversal, Selection):
+            return guarded(f"{_kernel(traversal)}({loops}, {operands});", site.where)
+        count = traversal.count
+        room = f"{cpp_index(traversal.step)}, {cpp_index(traversal.capacity)}, {str(bool(count)).lower()}"
+        call = f"libnodes::native::select({loops}, {room}, {operands}, {_flags(traversal)});"
+        return guarded(f"*({pointer(count)}) = {call}" if count else call, site.where)
+
+    def shared_kernels(self, site: Site) -> list[str]:
+        traversal = site.problem.traversal
+        if isinstance(traversal, Selection):
+            return []
+        operands = f"{cpp_type(traversal.output.dtype)}*, const {cpp_type(traversal.source.dtype)}*"
+        return [f"void {_kernel(traversal)}(const libnodes::Loops&, const libnodes::Loops&, {operands})"]
 
     def work(self, site: Site) -> Work:
         traversal = site.problem.traversal
@@ -44,6 +42,17 @@ class NativeTraversal(Native):
         )
         step = "a quicksort of" if isinstance(traversal, Sorting) else "one pass over"
         return Work((f"{step} {inner} elements, for each of {outer}",), 0)
+
+
+def _kernel(traversal: Reduction | Scanning | Sorting) -> str:
+    match traversal:
+        case Scanning(operator=operator, exclusive=exclusive):
+            return f"libnodes::native::scan<{_operator(operator)}, {str(exclusive).lower()}>"
+        case Reduction(reducer="mean" | "count_nonzero"):
+            return f"libnodes::native::{traversal.reducer}"
+        case Reduction(reducer=reducer):
+            return f"libnodes::native::{'find' if reducer.startswith('arg') else 'reduce'}<{_operator(reducer)}>"
+    return f"libnodes::native::{'argsort' if traversal.indices else 'sort'}"
 
 
 def _operator(name: str) -> str:

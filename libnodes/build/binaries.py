@@ -17,7 +17,7 @@ from ..errors import MissingLibraryError
 from ..sdfg.operand import GPU_STORAGE
 from ..sdfg.sizes import widen_symbols
 from ..sdfg.whole import environments_of
-from . import cache, kernels
+from . import cache, direct, kernels
 from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, enqueue_from_one_thread, entry_point, on_current_device
 from .settings import generating
 from .toolchain import NO_COMPILER, cxx_compiler, gpu_platform, tools_on_path
@@ -76,6 +76,10 @@ def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, fol
     for file in files[1:]:
         if on_stream and "int __dace_init_cuda(" in file.code:
             file.code = on_current_device(file.code)
+    if len(sources := [file for file in files if file.linkable]) == 1:
+        environments = dace.library.get_environments_and_dependencies(sources[0].environments)
+        if library := direct.library_of(sources[0].clean_code, environments, folder):
+            return library
     compiler.generate_program_folder(sdfg, files, str(folder), folder_mode="production")
     try:
         with tools_on_path():

@@ -1,7 +1,7 @@
-"""Binaries on disk, shared by all of a user's processes.
+"""Binaries, their parts and records about them on disk, shared by all of a user's processes.
 
-An entry is one file, `<key>-<digest of its contents>.so`. It appears by a rename, so a build that is killed leaves
-none, and the digest shows up any damage.
+An entry is one file, `<key>-<digest of its contents>.<suffix>`. It appears by a rename, so a build that is killed
+leaves none, and the digest shows up any damage.
 """
 
 from __future__ import annotations
@@ -9,15 +9,17 @@ from __future__ import annotations
 import contextlib
 import errno
 import hashlib
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..errors import MissingLibraryError
 
@@ -26,11 +28,15 @@ SIZE_VARIABLE = "LIBNODES_CACHE_SIZE"
 _DEFAULT_SIZE = "1G"
 
 # Nothing else in the folder is ever removed: the user may have chosen one that holds other files.
-_OURS = re.compile(r"([0-9a-f]{32})(-[0-9a-f]{16}\.so|\.log|\.lock|\.build-\w+)")
+_OURS = re.compile(r"([0-9a-f]{32})(-[0-9a-f]{16}\.(?:so|o|gch|json)|\.log|\.lock|\.build-\w+)")
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 # The libraries that this process's programs open by their paths, and so need for as long as it lives.
 _in_use: set[Path] = set()
+
+
+class CompilerError(Exception):
+    """Its text is all that the compiler printed."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,17 @@ def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
+def stamp(paths: Iterable[str | Path]) -> str:
+    """A digest that changes when one of the files does. It reads none of them."""
+
+    def status(path: str | Path) -> object:
+        with contextlib.suppress(OSError):
+            return (found := os.stat(path)).st_size, found.st_mtime_ns
+        return None
+
+    return digest([(str(path), status(path)) for path in paths])
+
+
 def tool_digest(*programs: str | None) -> str | None:
     """Tells compilers apart without running them. None if one is missing."""
     files = [Path(program).resolve() for program in programs if program]
@@ -83,29 +100,55 @@ def entries() -> list[Entry]:
     found = []
     for path in _files():
         with contextlib.suppress(OSError):  # Another process may remove it.
-            if path.suffix == ".so":
+            if path.name[32] == "-":
                 status = path.stat()
                 found.append(Entry(path, status.st_size, status.st_mtime))
     return sorted(found, key=lambda entry: entry.used)
 
 
-def fetch(contents: str, compiler: str | None, build: Callable[[Path], Path], title: str) -> Path:
-    """The binary for two digests: of what it is built from, and of the compiler.
+def fetch(
+    contents: str, compiler: str | None, build: Callable[[Path], Path], title: str | None, suffix: str = ".so"
+) -> Path:
+    """The entry for two digests: of what it is built from, and of the compiler.
 
     `build` makes it in the empty folder that it is given. On a machine without a compiler, any compiler's will do.
+    A terminal shows the title meanwhile.
     """
-    if found := _look_up(contents + (compiler or "")):
+    if found := look_up(contents + (compiler or ""), suffix):
         return found
     key, cap = contents + (compiler or digest()), limit()
     with _progress(title), locked(folder() / f"{key}.lock"):
-        if found := _look_up(key):
+        if found := look_up(key, suffix):
             return found
         _remove_leftovers(key)
         with _scratch(key, folder()) as scratch:
             built = _build_in(scratch, build)
-            entry = built.replace(folder() / f"{key}-{file_digest(built)}.so")
+            entry = built.replace(folder() / f"{key}-{file_digest(built)}{suffix}")
     _evict(cap, keep=entry)
     return entry
+
+
+def recall(key: str) -> Any:
+    """What `remember` was given, or None."""
+    with contextlib.suppress(OSError):
+        return (found := look_up(key, ".json")) and json.loads(found.read_bytes())
+    return None
+
+
+def remember(key: str, value: object) -> None:
+    """Keep a record under a key of two digests. It only saves time, so a cache that cannot be written is no error."""
+    with contextlib.suppress(OSError), locked(folder() / f"{key}.lock"):
+        _remove_leftovers(key)
+        with _scratch(key, folder()) as scratch:
+            (record := scratch / "record").write_text(json.dumps(value), "utf-8")
+            record.replace(folder() / f"{key}-{file_digest(record)}.json")
+
+
+def run_compiler(command: Sequence[str], variables: Mapping[str, str] | None = None) -> None:
+    environment = {**os.environ, **(variables or {})}
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment)
+    if result.returncode:
+        raise CompilerError(result.stdout.decode(errors="replace"))
 
 
 def compiled(
@@ -115,21 +158,27 @@ def compiled(
     missing: str,
     target: object = None,
     variables: Mapping[str, str] | None = None,
+    link: Callable[[str, list[str], Path], Path] | None = None,
 ) -> Path:
-    """The shared library of a source. `missing` is the error without a compiler; `target` tells machines apart."""
+    """The shared library of a source. `missing` is the error without a compiler; `target` tells machines apart.
+
+    `link` takes the compiler, its flags and an empty folder, and builds the library in place of a single command.
+    """
+
+    def in_one_command(compiler: str, options: list[str], scratch: Path) -> Path:
+        file, library = scratch / f"source.{source.suffix}", scratch / "library.so"
+        file.write_text(source.text, "utf-8")
+        run_compiler([compiler, *options, str(file), "-o", str(library)], variables)
+        return library
 
     def build(scratch: Path) -> Path:
         if compiler is None:
             raise MissingLibraryError(missing)
-        file, library = scratch / f"source.{source.suffix}", scratch / "library.so"
-        file.write_text(source.text, "utf-8")
         includes = [word for path in source.folders for word in ("-I", str(path))]
-        command = [compiler, *flags, *includes, str(file), "-o", str(library)]
-        environment = {**os.environ, **(variables or {})}
-        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment)
-        if result.returncode:
-            raise report_failure(scratch, source.title, result.stdout.decode(errors="replace"))
-        return library
+        try:
+            return (link or in_one_command)(compiler, [*flags, *includes], scratch)
+        except CompilerError as error:
+            raise report_failure(scratch, source.title, str(error)) from None
 
     headers = [file_digest(header) for path in source.folders for header in sorted(path.glob("*.*h"))]
     library = fetch(digest(flags, source.text, headers, target), tool_digest(compiler), build, source.title)
@@ -176,14 +225,19 @@ def _files() -> list[Path]:
     return [path for path in folder().glob("*") if _OURS.fullmatch(path.name)]
 
 
-def _look_up(prefix: str) -> Path | None:
-    for path in folder().glob(f"{prefix}*.so"):
-        with contextlib.suppress(OSError):
-            if path.stem.endswith(file_digest(path)):
-                with contextlib.suppress(OSError):  # A cache that cannot be written is still of use.
-                    os.utime(path)
-                return path
+def look_up(prefix: str, suffix: str = ".so") -> Path | None:
+    for path in folder().glob(f"{prefix}*{suffix}"):
+        if suffix == ".gch" or is_whole(path):  # Reading such a large file would take longer than using it.
+            with contextlib.suppress(OSError):  # A cache that cannot be written is still of use.
+                os.utime(path)
+            return path
     return None
+
+
+def is_whole(entry: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return entry.stem.endswith(file_digest(entry))
+    return False
 
 
 @contextlib.contextmanager
@@ -212,8 +266,8 @@ def _unwritable(error: OSError) -> OSError:
     return OSError(error.errno, f"cannot write to the cache in {folder()} ({error.strerror}); {advice}")
 
 
-def _progress(title: str) -> contextlib.AbstractContextManager[object]:
-    if not (sys.stderr and sys.stderr.isatty()):
+def _progress(title: str | None) -> contextlib.AbstractContextManager[object]:
+    if not (title and sys.stderr and sys.stderr.isatty()):
         return contextlib.nullcontext()
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import platform
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -56,6 +57,13 @@ def generating() -> Iterator[None]:
         _generating.reset(token)
 
 
+def portable_flags() -> str:
+    """DaCe's flags for the host's compiler. On Arm its types.h would use _Float16, which GCC 12 lacks in C++."""
+    flags: str = dace.Config.get("compiler", "cpu", "args")
+    is_lacking = platform.machine() == "aarch64" and "-DDACE_HALF_" not in flags
+    return f"{flags} -DDACE_HALF_NO_NATIVE" if is_lacking else flags
+
+
 def exact_flags() -> str:
-    """DaCe's flags for the host's compiler, without those that change results."""
-    return _UNLIKE_NUMPY.sub("", dace.Config.get("compiler", "cpu", "args"))
+    """The same without those that change results."""
+    return _UNLIKE_NUMPY.sub("", portable_flags())

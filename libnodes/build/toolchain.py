@@ -153,6 +153,11 @@ def cxx_compiler() -> str | None:
     return next(filter(None, map(shutil.which, named.split()[:1] if named else ("c++", "g++", "clang++"))), None)
 
 
+def most_compilers() -> int:
+    """How many may run at one time. Each may take a gigabyte."""
+    return min(os.cpu_count() or 1, 8)
+
+
 @contextlib.contextmanager
 def tools_on_path() -> Iterator[None]:
     """DaCe looks for CMake and Ninja on PATH, which lacks pip's when the environment is not activated."""

@@ -85,9 +85,13 @@ class Expansion:
         """C++ that does the node's work."""
         raise NotImplementedError(f"{type(self).__name__} must define code() or expand()")
 
+    def shared_kernels(self, site: Site) -> Sequence[str]:
+        """Declarations of the instances of function templates that `code` calls and that are worth compiling once."""
+        return ()
+
     def expand(self, site: Site) -> None:
         """Replace the node in its state."""
-        site.replace_by_tasklet(self.code(site), self.environments)
+        site.replace_by_tasklet(self.code(site), self.environments, self.shared_kernels(site))
 
     def missing(self) -> str | None:
         """Why it cannot run on this machine, and what to do about it."""

@@ -160,9 +160,10 @@ void run(const void* program, Body body) {
 }  // namespace libnodes
 #pragma GCC visibility pop
 
-extern "C" void libnodes_join(void* shared) { libnodes::process = static_cast<libnodes::Process*>(shared); }
+// These are weak, since the shared kernels that a program links include this header too.
+extern "C" __attribute__((weak)) void libnodes_join(void* shared) { libnodes::process = static_cast<libnodes::Process*>(shared); }
 
-extern "C" const char* libnodes_take_failure(const void* program) {
+extern "C" __attribute__((weak)) const char* libnodes_take_failure(const void* program) {
   using namespace libnodes;
   if (has_failed(program)) {
 #pragma omp critical(libnodes_failure)

@@ -67,7 +67,9 @@ class Site:
         name = f"{type(self.node).__name__} {self.node.name!r}"
         return f"{self.source}: {name}" if self.source else name
 
-    def replace_by_tasklet(self, code: str, environments: Iterable[Any] = ()) -> dace.nodes.Tasklet:
+    def replace_by_tasklet(
+        self, code: str, environments: Iterable[Any] = (), kernels: Iterable[str] = ()
+    ) -> dace.nodes.Tasklet:
         """Put C++ in the node's place. It finds each operand's first element at `operand.pointer`."""
         symbols = set(self.node.free_symbols)
         for operand in self.operands:
@@ -76,7 +78,8 @@ class Site:
             {operand.pointer: dace.pointer(operand.descriptor.dtype) for operand in operands.values()}
             for operands in (self.inputs, self.outputs)
         )
-        tasklet = cpp.tasklet(self.node.name, code, symbols, inputs=inputs, outputs=outputs)
+        declarations = "".join(map(cpp.shared_kernel, kernels))
+        tasklet = cpp.tasklet(self.node.name, code, symbols, inputs=inputs, outputs=outputs, code_global=declarations)
         tasklet.environments = {environment.full_class_path() for environment in environments}
         tasklet.instrument = self.node.instrument
         self.state.add_node(tasklet)

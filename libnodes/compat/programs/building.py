@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import shutil
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import dace
+from dace.codegen import compiler
 
-from ...build.settings import exact_flags, is_jitting
+from ...build import direct
+from ...build.settings import exact_flags, is_jitting, portable_flags
 from ...build.toolchain import NO_COMPILER, cxx_compiler, tools_on_path
 from ...errors import MissingLibraryError
 from ...nodes.pointwise import Pointwise
@@ -16,6 +22,9 @@ from ...registry.library import Library, defaults_key, is_active
 from ...sdfg import cpp, sizes
 from ...sdfg.elementwise import mark_of
 from .. import hooks
+
+_DEBUGGED = ("Debug", "RelWithDebInfo")  # A debugger must find the sources where DaCe has put them.
+_compiling_ours = hooks.Switch()
 
 
 @hooks.hook("cache key", when=is_active)
@@ -31,11 +40,33 @@ def _compile_with_tools(compile_: Callable[..., Any], sdfg: dace.SDFG, *args: An
     if cxx_compiler() is None:
         raise MissingLibraryError(NO_COMPILER)
     try:
-        with tools_on_path():
+        flags = dace.config.set_temporary("compiler", "cpu", "args", value=portable_flags())
+        with tools_on_path(), flags, _compiling_ours():
             return compile_(sdfg, *args, **kwargs)
     except OSError as error:
         cause = _behind_a_failed_save(error)
     raise cause
+
+
+@hooks.hook("build", when=_compiling_ours.is_on)
+def _without_cmake(build: Callable[..., Path], folder: str, name: str, *args: Any, **kwargs: Any) -> Path:
+    """DaCe has written the program's sources into its folder, and expects two libraries there."""
+    root = Path(folder).absolute()
+    is_one_file = (root / "dace_files.csv").read_text() == f"cpu,,{name}.cpp"
+    is_usual = compiler.get_folder_mode(root) == "development" and not dace.Config.get_bool("debugprint")
+    if is_one_file and is_usual and dace.Config.get("compiler", "build_type") not in _DEBUGGED:
+        environments = dace.library.get_environments_and_dependencies(
+            set((root / "dace_environments.csv").read_text().split())
+        )
+        frame, target = (root / "src" / "cpu" / f"{name}.cpp").read_text(), compiler.get_binary_name(root, name)
+        # Without a cache that can be written, CMake still builds the program.
+        with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=root) as scratch:
+            if library := direct.library_of(frame, environments, Path(scratch)):
+                target.parent.mkdir(exist_ok=True)
+                stub = Path(shutil.copy(direct.loader_stub(), scratch))
+                stub.replace(target.with_name(f"libdacestub_{name}.so"))
+                return library.replace(target)
+    return build(folder, name, *args, **kwargs)
 
 
 def _behind_a_failed_save(error: BaseException) -> BaseException:

@@ -1,0 +1,114 @@
+"""Runs the host's compiler, and keeps in the cache what programs share: parsed headers and compiled kernels."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from dace.codegen.compiler import host_isa_id
+
+from ..sdfg.cpp import SHARED_KERNELS, shared_kernels_in
+from . import cache
+from .toolchain import most_compilers
+
+_LEADING_LINES = re.compile(r'(?:[ \t]*(?:#include [<"].*|#define \w+|/\*.*\*/)?\n)*')
+_ROOM_FOR_HEADERS = 512 << 20  # A precompiled header takes 50 to 100 MiB, which would crowd a smaller cache.
+_MOST_NEW_KERNELS = 8  # More are compiled sooner in one file, where they share their templates.
+
+
+@dataclass(frozen=True)
+class HostCompiler:
+    path: str
+    flags: Sequence[str]
+    link_flags: Sequence[str] = ()
+    may_precompile: bool = True
+
+    def link(self, text: str, scratch: Path) -> Path:
+        """The shared library of a source, made in an empty folder. Raises `cache.CompilerError`."""
+        headers = _Headers(self, _LEADING_LINES.match(text)[0], scratch)  # type: ignore[index]
+        body, kernels = text[len(headers.text) :], shared_kernels_in(text)
+        is_optimised = any(re.fullmatch("-O[^0]*", flag) for flag in self.flags)
+        if not is_optimised or sum(not headers.has_kernel(kernel) for kernel in kernels) > _MOST_NEW_KERNELS:
+            kernels = []
+        with headers.checked_on_failure(), ThreadPoolExecutor(most_compilers()) as pool:
+            own = pool.submit(headers.compile, f"#define {SHARED_KERNELS}\n" * bool(kernels) + body, scratch)
+            shared = list(pool.map(headers.kernel, kernels))
+            objects = [own.result(), *shared]
+        library = scratch / "library.so"
+        self.run("-shared", *self._quick_linker(), *objects, *self.link_flags, "-o", library)
+        return library
+
+    def run(self, *arguments: str | Path) -> None:
+        cache.run_compiler([self.path, *self.flags, *map(str, arguments)])
+
+    def _quick_linker(self) -> list[str]:
+        """gold takes a third of ld's time. One from another toolchain might not read this compiler's files."""
+        has_gold = platform.machine() == "x86_64" and shutil.which("ld.gold", path=os.path.dirname(self.path))
+        return ["-fuse-ld=gold"] if has_gold and not any("-fuse-ld" in flag for flag in self.link_flags) else []
+
+
+class _Headers:
+    """The includes at the start of a source. They are precompiled when they are met for the second time."""
+
+    def __init__(self, compiler: HostCompiler, text: str, scratch: Path) -> None:
+        self.text, self._compiler, self._tool = text, compiler, cache.tool_digest(compiler.path)
+        self._file = scratch / "headers.h"
+        self._file.write_text(text, "utf-8")
+        key = cache.digest(text, compiler.flags, host_isa_id())
+        was_met, files = self._included_files(key)
+        self._key = cache.digest(key, files)
+        self._precompiled = None
+        if was_met and compiler.may_precompile and cache.limit() >= _ROOM_FOR_HEADERS:
+            self._precompiled = cache.fetch(self._key, self._tool, self._precompile, None, ".gch")
+            self._file.with_name("headers.h.gch").symlink_to(self._precompiled)
+
+    def compile(self, body: str, folder: Path) -> Path:
+        source, result = folder / "source.cpp", folder / "source.o"
+        source.write_text(body, "utf-8")
+        self._compiler.run("-include", self._file, "-c", source, "-o", result)
+        return result
+
+    def has_kernel(self, declaration: str) -> bool:
+        return cache.look_up(f"{cache.digest(self._key, declaration)}{self._tool}", ".o") is not None
+
+    def kernel(self, declaration: str) -> Path:
+        """The object file of one instance of a function template."""
+
+        def build(folder: Path) -> Path:
+            return self.compile(f"template {declaration};\n", folder)
+
+        return cache.fetch(cache.digest(self._key, declaration), self._tool, build, None, ".o")
+
+    @contextlib.contextmanager
+    def checked_on_failure(self) -> Iterator[None]:
+        """A precompiled header is too large to be checked at each use."""
+        try:
+            yield
+        except cache.CompilerError:
+            if self._precompiled and not cache.is_whole(self._precompiled):
+                self._precompiled.unlink(missing_ok=True)
+            raise
+
+    def _precompile(self, folder: Path) -> Path:
+        self._compiler.run("-x", "c++-header", self._file, "-o", folder / "headers.gch")
+        return folder / "headers.gch"
+
+    def _included_files(self, key: str) -> tuple[bool, str]:
+        """Whether the cache knew them as they are now, and a digest of the size and age of each."""
+        if found := cache.recall(key + str(self._tool)):
+            names, stamp = found
+            if cache.stamp(names) == stamp:
+                return True, stamp
+        rule = self._file.with_suffix(".d")
+        self._compiler.run("-x", "c++", "-M", "-MT", "headers", self._file, "-MF", rule)
+        words = re.findall(r"(?:\\[ #]|[^\s\\])+", os.fsdecode(rule.read_bytes()))[2:]
+        names = [re.sub(r"\\(.)|\$(\$)", r"\1\2", word) for word in words]
+        cache.remember(key + str(self._tool), [names, stamp := cache.stamp(names)])
+        return False, stamp
