@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 
 from . import blas, compat, elementwise, linalg, primitives  # noqa: F401 (compat installs hooks)
-from .errors import FallbackError, FallbackWarning, MissingLibraryError
+from .errors import FallbackError, FallbackWarning, MissingLibraryError, RebuildWarning
 from .interpreter.callbacks import callback
 from .registry.library import available, change_default
 from .reports.environments import used_environments
@@ -17,6 +17,7 @@ __all__ = [
     "FallbackError",
     "FallbackWarning",
     "MissingLibraryError",
+    "RebuildWarning",
     "available",
     "blas",
     "callback",

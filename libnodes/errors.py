@@ -5,6 +5,10 @@ class FallbackWarning(UserWarning):
     """The implementation that was asked for cannot run a node, so another one does."""
 
 
+class RebuildWarning(UserWarning):
+    """A `jit` function is compiled again and again. The message names the cause."""
+
+
 class FallbackError(RuntimeError):
     """As FallbackWarning, under `strict=True`."""
 

@@ -23,7 +23,7 @@ from .settings import generating
 from .toolchain import NO_COMPILER, cxx_compiler, gpu_platform, tools_on_path
 
 _PACKAGE = Path(__file__).parents[1]
-_FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
+FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
 _NEEDLESS_WARNINGS = (
     "No `gpu_block_size` property",
     'WARNING: Use of uninitialized transient "__ir_',  # Paths hand on a variable also where it has no value.
@@ -37,17 +37,16 @@ def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -
     title, sdfg.name = sdfg.name, "jitted"
     sdfg.expand_library_nodes()
     widen_symbols(sdfg)
-    uses_gpu = any(array.storage in GPU_STORAGE for _, _, array in sdfg.arrays_recursive())
-    platform = gpu_platform()
-    tools = [cxx_compiler(), *([platform.compiler()] if uses_gpu else [])]
+    on_gpu, platform = uses_gpu(sdfg), gpu_platform()
+    tools = [cxx_compiler(), *([platform.compiler()] if on_gpu else [])]
     contents = cache.digest(
         sdfg.hash_sdfg(),
         [(name, str(array), array.strides) for name, array in sdfg.arrays.items()],
         (slots, on_stream, object.__basicsize__),
         _environments(sdfg),
         _own_sources(),
-        (dace.__version__, _compiler_settings(), [os.environ.get(name) for name in _FLAG_VARIABLES]),
-        (compiler.host_isa_id(), platform.architectures() if uses_gpu else None),
+        (dace.__version__, _compiler_settings(), [os.environ.get(name) for name in FLAG_VARIABLES]),
+        (compiler.host_isa_id(), platform.architectures() if on_gpu else None),
     )
 
     def build(folder: Path) -> Path:
@@ -58,6 +57,10 @@ def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -
         return _compile(sdfg, slots, on_stream, folder, title)
 
     return cache.fetch(contents, cache.tool_digest(*tools), build, title)
+
+
+def uses_gpu(sdfg: dace.SDFG) -> bool:
+    return any(array.storage in GPU_STORAGE for _, _, array in sdfg.arrays_recursive())
 
 
 def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, folder: Path, title: str) -> Path:

@@ -144,6 +144,18 @@ def remember(key: str, value: object) -> None:
             record.replace(folder() / f"{key}-{file_digest(record)}.json")
 
 
+def opened_by_path() -> list[Path]:
+    """The libraries that any program of this process may open."""
+    return sorted(path for path in _in_use if path.parent == folder())
+
+
+def retain(name: str) -> bool:
+    """Whether a library is still in the cache, and whole. If so, this process will not evict it."""
+    if is_there := look_up(name.removesuffix(".so")) is not None:
+        _in_use.add(folder() / name)
+    return is_there
+
+
 def run_compiler(command: Sequence[str], variables: Mapping[str, str] | None = None) -> None:
     environment = {**os.environ, **(variables or {})}
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment)

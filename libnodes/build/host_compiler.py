@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import platform
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +36,7 @@ class HostCompiler:
         is_optimised = any(re.fullmatch("-O[^0]*", flag) for flag in self.flags)
         if not is_optimised or sum(not headers.has_kernel(kernel) for kernel in kernels) > _MOST_NEW_KERNELS:
             kernels = []
-        with headers.checked_on_failure(), ThreadPoolExecutor(most_compilers()) as pool:
+        with ThreadPoolExecutor(most_compilers()) as pool:
             own = pool.submit(headers.compile, f"#define {SHARED_KERNELS}\n" * bool(kernels) + body, scratch)
             shared = list(pool.map(headers.kernel, kernels))
             objects = [own.result(), *shared]
@@ -72,7 +71,14 @@ class _Headers:
     def compile(self, body: str, folder: Path) -> Path:
         source, result = folder / "source.cpp", folder / "source.o"
         source.write_text(body, "utf-8")
-        self._compiler.run("-include", self._file, "-c", source, "-o", result)
+        try:
+            self._compiler.run("-include", self._file, "-c", source, "-o", result)
+        except cache.CompilerError:
+            if not self._precompiled or cache.is_whole(self._precompiled):  # It is too large to check at each use.
+                raise
+            for path in (self._precompiled, self._file.with_name("headers.h.gch")):
+                path.unlink(missing_ok=True)
+            self._compiler.run("-include", self._file, "-c", source, "-o", result)
         return result
 
     def has_kernel(self, declaration: str) -> bool:
@@ -85,16 +91,6 @@ class _Headers:
             return self.compile(f"template {declaration};\n", folder)
 
         return cache.fetch(cache.digest(self._key, declaration), self._tool, build, None, ".o")
-
-    @contextlib.contextmanager
-    def checked_on_failure(self) -> Iterator[None]:
-        """A precompiled header is too large to be checked at each use."""
-        try:
-            yield
-        except cache.CompilerError:
-            if self._precompiled and not cache.is_whole(self._precompiled):
-                self._precompiled.unlink(missing_ok=True)
-            raise
 
     def _precompile(self, folder: Path) -> Path:
         self._compiler.run("-x", "c++-header", self._file, "-o", folder / "headers.gch")

@@ -33,6 +33,8 @@ from .results import Results, Run, Shortcut
 
 _ADVICE = "work on arrays in place of lists, or pass the number that decides it as an argument"
 _SMALL = 2**31
+#: The values of a free size. It cannot broadcast, and a product of two fits 64 bits.
+FREE_SIZES = range(2, _SMALL)
 _RECURSION = 20_000  # Python's frames for the deepest calls and expressions that are allowed.
 
 
@@ -74,6 +76,13 @@ class NeedsArguments(Exception):
         self.positions = positions
 
 
+class NeedsSizes(Exception):
+    """The program must be made for the values of these free sizes."""
+
+    def __init__(self, names: set[str]) -> None:
+        self.names = names
+
+
 @dataclass
 class Translation:
     program: Program
@@ -104,15 +113,19 @@ def translate(
     call_graph: Callable[..., Any],
     finisher: Finisher | None = None,
     convert: Callable[[str, Any], Any] = lambda name, value: value,
+    free_sizes: Sequence[str] = (),
 ) -> Translation:
     """`call_graph` is given the calls of DaCe's programs and graphs. A `finisher` makes outputs in its own way.
 
-    `convert` turns the global arrays of other libraries into NumPy's or CuPy's.
+    `convert` turns the global arrays of other libraries into NumPy's or CuPy's. `free_sizes` are the symbols among the
+    kinds that no annotation asks for, so that the caller could give numbers in their place.
     """
     lessons, first = Lessons(), None
     while True:
         it = Interpreter(Builder(), lessons, call_graph, function)
         it.outside.convert, leaves = convert, list[Any]()
+        for name in free_sizes:
+            it.outside.symbols[name] = it.builder.facts.declare(name, FREE_SIZES[0], FREE_SIZES[-1], is_given=True)
         try:
             with _deep_recursion():
                 return _translated(it, function, signature, form, kinds, names, leaves, finisher)
@@ -138,6 +151,8 @@ def translate(
             lessons.unrolled |= dict.fromkeys(loops, site)
         elif positions and not (has_data and cause.refusal):
             raise NeedsArguments(positions)
+        elif sizes := {name for name in free_sizes if it.outside.symbols[name] in needed}:
+            raise NeedsSizes(sizes)
         else:
             usual = f"{cause.what} must be known when the function is compiled, but only the run can tell; {_ADVICE}"
             refusal = Refusal(f"{cause.line or builder.line}: {cause.refusal or usual}")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -13,11 +12,10 @@ import dace
 import numpy as np
 from dace.properties import ListProperty, Property, make_properties
 
-from ..errors import FallbackWarning
 from ..planning.dtypes import promote
 from ..planning.extents import Extent, Requirement
 from ..planning.windows import Window
-from ..registry.choice import choose
+from ..registry.choice import choose, warn_of
 from ..registry.expansion import DaceExpansion
 from ..registry.library import STRATEGIES, Library
 from ..sdfg import guards, rewiring
@@ -142,7 +140,7 @@ class Node(dace.nodes.LibraryNode):
         finally:
             self.implementation = pinned
         if choice.fallback:
-            warnings.warn(choice.fallback, FallbackWarning, stacklevel=2)
+            warn_of(choice.fallback)
         guards.guard(site, requirements)
         for operand in self.overwritten(site):
             rewiring.read_from_a_copy(site, operand)

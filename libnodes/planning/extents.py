@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -16,6 +18,7 @@ Condition: TypeAlias = Any  # bool | sympy.logic.boolalg.Boolean
 
 #: What a symbol is taken to be when plans are compared. It decides speed only, never a result.
 _TYPICAL_SIZE = 100
+_typical: ContextVar[tuple[tuple[str, int], ...]] = ContextVar("typical", default=())
 _MOST_SHIFTED = 5  # A proof by expansion has a term for each subset of the symbols.
 
 
@@ -113,12 +116,22 @@ def substitute(value: Extent, values: Mapping[str, Any]) -> Extent:
 
 def estimate(value: Extent) -> int:
     """A number to compare plans by."""
-    return int(value) if is_fixed(value) else _estimate(value)
+    return int(value) if is_fixed(value) else _estimate(value, _typical.get())
+
+
+@contextlib.contextmanager
+def typically(sizes: Mapping[str, int]) -> Iterator[None]:
+    """Within, `estimate` takes the symbols of these names to have these values."""
+    token = _typical.set(tuple(sizes.items()))
+    try:
+        yield
+    finally:
+        _typical.reset(token)
 
 
 @functools.lru_cache(maxsize=4096)
-def _estimate(value: sympy.Expr) -> int:
-    number = value.xreplace(dict.fromkeys(value.free_symbols, sympy.Integer(_TYPICAL_SIZE)))
+def _estimate(value: sympy.Expr, typical: tuple[tuple[str, int], ...]) -> int:
+    number = value.xreplace({s: sympy.Integer(dict(typical).get(s.name, _TYPICAL_SIZE)) for s in value.free_symbols})
     return int(number) if number.is_Integer and number != 0 else _TYPICAL_SIZE
 
 

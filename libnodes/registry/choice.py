@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..errors import FallbackError, MissingLibraryError
+from ..errors import FallbackError, FallbackWarning, MissingLibraryError
 from ..sdfg.distribution import is_distributed
 from ..sdfg.site import Place, Site
 from .discovery import ask
@@ -19,6 +22,7 @@ from .library import AUTO, STRATEGIES, TUNED, Default
 #: A tuning result, or why there is none.
 Tuner = Callable[[Site], Mapping[str, Any] | str]
 _tuners: list[Tuner] = []
+_noted: ContextVar[tuple[list[str], ...]] = ContextVar("noted", default=())
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,22 @@ def choose(site: Site) -> Choice:
         raise FallbackError(f"{site.where}: {refusal}, and strict=True allows no other implementation")
     instead = _automatic(site).expansion
     return Choice(instead, f"fallback: {refusal}", f"{site.where}: {refusal}; using {instead.name} instead")
+
+
+def warn_of(fallback: str) -> None:
+    for messages in _noted.get():
+        messages.append(fallback)
+    warnings.warn(fallback, FallbackWarning, stacklevel=3)
+
+
+@contextlib.contextmanager
+def noting_fallbacks(messages: list[str]) -> Iterator[None]:
+    """Within, the text of each FallbackWarning is added to the list."""
+    token = _noted.set((*_noted.get(), messages))
+    try:
+        yield
+    finally:
+        _noted.reset(token)
 
 
 def rejections(site: Site, choice: Choice) -> dict[str, str]:

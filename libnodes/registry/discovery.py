@@ -15,11 +15,17 @@ _Answer = TypeVar("_Answer")
 _Other = TypeVar("_Other")
 _lock = threading.RLock()
 _started = False
+_packages: set[str] = set()
 #: Entry points that failed to load, and expansions and environments that failed to answer, with the error.
 broken: dict[str, str] = {}
 
 # A child could not finish what another thread was loading.
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def packages() -> set[str]:
+    """The top-level packages and modules of the backends that have been loaded."""
+    return _packages
 
 
 def load_backends() -> None:
@@ -31,8 +37,8 @@ def load_backends() -> None:
         _started = True
         try:
             for entry in metadata.entry_points(group=GROUP):
-                if entry.name not in broken:
-                    ask(entry.name, entry.load, None)
+                if entry.name not in broken and ask(entry.name, entry.load, None):
+                    _packages.add(entry.module.partition(".")[0])
         except BaseException:  # After Ctrl-C, or a warning that is an error, the next use loads the rest.
             _started = False
             raise

@@ -67,6 +67,10 @@ class Library(types.ModuleType):
         raise ValueError(f"{self.__name__} has no implementation {name!r}; it has {', '.join(sorted(known))}")
 
     @property
+    def _node_classes(self) -> list[Any]:
+        return [x for x in vars(self).values() if isinstance(x, type) and getattr(x, "library", None) is self]
+
+    @property
     def environments(self) -> types.SimpleNamespace:
         found = (
             e for expansion in self.expansions().values() for e in expansion.environments if issubclass(e, Environment)
@@ -108,6 +112,19 @@ def _set_in_block(library: Library, default: Default | None) -> None:
 def is_active() -> bool:
     """Whether libnodes takes over the operations of the programs that this thread parses and compiles."""
     return any(default for _, default in defaults_key())
+
+
+def offers() -> list[tuple[Any, Expansion]]:
+    """Each node class with each of its expansions."""
+    nodes = [(library, node) for library in libraries() for node in library._node_classes]
+    return [(node, expansion) for library, node in nodes for expansion in library.expansions(node).values()]
+
+
+def is_tuning() -> bool:
+    """Whether some choice rests on measurements, which hold for fixed sizes and may be made again."""
+    pins = (node.default_implementation for library in _libraries for node in library._node_classes)
+    names = (*pins, *(default.name for _, default in defaults_key() if default))
+    return any(str(name).lower() == TUNED for name in names)
 
 
 class change_default:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ctypes
 import struct
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import InitVar, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..build.entry_point import CAPTURED, NO_MEMORY, Slot
+from ..build.entry_point import CAPTURED, NO_MEMORY
 from ..build.toolchain import gpu_lost_by_fork
 from ..interpreter.failures import refusal
 from ..ir.evaluator import filled
@@ -32,7 +32,8 @@ class Irregular(Exception):
 
 
 class Binary:
-    def __init__(self, path: Path, slots: Sequence[Slot | None]) -> None:
+    def __init__(self, path: Path, slots: Sized) -> None:
+        self.path, self.slots = path, len(slots)
         library = ctypes.CDLL(str(path))  # Calls through a CDLL release the GIL.
         process.join(library.libnodes_join)
         self.open, self.call, self.close = library.libnodes_open, library.libnodes_call, library.libnodes_close

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,16 +17,20 @@ from ..interpreter.translation import (
     Kind,
     KnownNumber,
     NeedsArguments,
+    NeedsSizes,
     NumberKind,
     Translation,
     is_small,
     translate,
 )
-from ..planning.extents import dense_strides
-from ..registry.library import defaults_key
+from ..ir.operations import Check, walk
+from ..planning.extents import dense_strides, typically
+from ..registry.library import defaults_key, is_tuning
 from ..sdfg.distribution import is_distributed
 from . import binding, layouts, nesting, values
 from .binary import Call, Irregularities
+from .rebuilds import Rebuilds
+from .sizes import Family, Pattern, Shapes, typical, with_required_equalities
 from .sources import Arguments, Source
 from .specialisation import Specialisation
 
@@ -59,38 +63,91 @@ class FunctionSource(Source):
         if any(isinstance(data, dace.data.Array) and is_distributed(data) for data in self.declared.values()):
             raise TypeError(f"{self.name} takes distributed matrices; run it as a libnodes.distributed.Program")
         self._specialisations: dict[Any, Specialisation] = {}
+        self._families: dict[Any, Family] = {}
+        self._rebuilds = Rebuilds(self.name)
 
-    def forget(self) -> None:
-        self._specialisations, self.guards = {}, []
+    def forget(self, changed: object) -> None:
+        self._specialisations, self._families, self.guards = {}, {}, []
+        self._rebuilds.note_change(changed)
 
     def prepare(self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities | None) -> Call:
-        specialisation, found = self._specialisation(call, named, irregular or Irregularities())
+        specialisation, found = self._specialisation(call, named, irregular or Irregularities(), is_call=True)
         return specialisation.prepare(call, found.symbols, found.staged, irregular)
 
     def graph_for(self, call: Arguments, named: Mapping[str, Any]) -> tuple[dace.SDFG, dict[str, Any]]:
-        specialisation, found = self._specialisation(call, named, Irregularities())
+        specialisation, found = self._specialisation(call, named, Irregularities(), is_call=False)
         return specialisation.graph_for(call, found.symbols), found.symbols
 
     def _specialisation(
-        self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities
+        self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities, is_call: bool
     ) -> tuple[Specialisation, Kinds]:
+        """One that was made for these sizes, else one that fits them, else a new one. Only a call teaches a family."""
         found = self.kinds(call, named, irregular)
-        if (defaults_key(), call.form, *found.kinds) not in self._specialisations:
-            translation = self.translated(call, found)
-            known = {(id(place), name) for place, name, _ in self.guards}
-            self.guards = [*self.guards, *(x for x in translation.guards if (id(x[0]), x[1]) not in known)]
-            specialisation = Specialisation(translation, self.name, self.declared)
-            self._specialisations[defaults_key(), call.form, *found.kinds] = specialisation
-        specialisation = self._specialisations[defaults_key(), call.form, *found.kinds]
+        shapes, family = self._family(call, found)
+        candidates = [*[shapes.numbers] * (shapes.numbers in family.seen), *family.patterns]
+        specialisation = None
+        for pattern in candidates:
+            key = defaults_key(), call.form, *shapes.kinds(pattern)
+            if (sizes := shapes.values(pattern)) is not None and (specialisation := self._specialisations.get(key)):
+                found.symbols |= sizes
+                break
+        specialisation = specialisation or self._new_specialisation(call, found, is_call)
         binding.require_known(named, specialisation.translation.symbols, self.name)
         return specialisation, found
+
+    def _family(self, call: Arguments, found: Kinds) -> tuple[Shapes, Family]:
+        fixed = {*self.declared, *call.described}
+        shapes = Shapes(found.kinds, {position for position, name in enumerate(call.names) if name not in fixed})
+        return shapes, self._families.setdefault((defaults_key(), call.form, shapes.family), Family())
+
+    def _new_specialisation(self, call: Arguments, found: Kinds, is_call: bool) -> Specialisation:
+        translation = self.translated(call, found)  # It may find numbers that must be known, and so another family.
+        shapes, family = self._family(call, found)
+        specialisation = Specialisation(translation, self.name, self.declared)
+        specialisation.raise_if_certain()
+        pattern: Pattern = shapes.numbers
+        if family.seen and not is_tuning() and (general := self._generalised(call, shapes, family, translation)):
+            pattern, translation = general
+            found.symbols |= (sizes := shapes.values(pattern) or {})
+            specialisation = Specialisation(translation, self.name, self.declared, typical(sizes))
+        known = {(id(place), name) for place, name, _ in self.guards}
+        self.guards = [*self.guards, *(x for x in translation.guards if (id(x[0]), x[1]) not in known)]
+        if is_call:
+            kinds = shapes.kinds(pattern)
+            self._specialisations[defaults_key(), call.form, *kinds] = specialisation
+            family.seen.append(shapes.numbers)
+            family.patterns += [pattern] * (pattern != shapes.numbers)
+            self._rebuilds.note_build(dict(zip(self.signature.parameters, call.form)), dict(zip(call.names, kinds)))
+        return specialisation
+
+    def _generalised(
+        self, call: Arguments, shapes: Shapes, family: Family, exact: Translation
+    ) -> tuple[Pattern, Translation] | None:
+        """With symbols for as many sizes as the function allows. None if it compiles as well only for these."""
+        pattern = family.proposal(shapes.numbers)
+        while sizes := shapes.values(pattern):
+            try:
+                with typically(typical(sizes)):
+                    translation = self._translate(call, shapes.kinds(pattern), None, list(sizes))
+            except NeedsSizes as need:
+                family.require(pattern, need.names)
+                pattern = family.proposal(shapes.numbers)
+                continue
+            except Exception:  # Whatever the symbols have led to, the translation for these sizes stands.
+                break
+            if (joined := with_required_equalities(pattern, sizes, translation.program)) != pattern:
+                pattern = joined
+            elif _refusals(translation) <= _refusals(exact):
+                return pattern, translation
+            else:
+                break
+        return None
 
     def translated(self, call: Arguments, found: Kinds, finisher: Finisher | None = None) -> Translation:
         """Where it needs the value of a number, that takes the place of its kind, in later calls too."""
         while True:
             try:
-                options = nesting.call_graph, finisher, values.convert
-                return translate(self._callee, self.signature, call.form, found.kinds, call.names, *options)
+                return self._translate(call, found.kinds, finisher)
             except NeedsArguments as need:
                 for position in need.positions:
                     name, number = call.names[position], call.leaves[position]
@@ -98,6 +155,12 @@ class FunctionSource(Source):
                         raise NotImplementedError(f"{self.name} needs the value of {name}; pass a number") from None
                     self.valued = self.valued | {(name, type(number))}
                     found.kinds[position] = self._number(name, number)
+
+    def _translate(
+        self, call: Arguments, kinds: Sequence[Kind], finisher: Finisher | None, free_sizes: Sequence[str] = ()
+    ) -> Translation:
+        options = nesting.call_graph, finisher, values.convert, free_sizes
+        return translate(self._callee, self.signature, call.form, kinds, call.names, *options)
 
     def kinds(
         self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities, known: Collection[str] = ()
@@ -148,6 +211,13 @@ class FunctionSource(Source):
     def _where(self) -> str:
         code = getattr(self.function, "__code__", None)
         return f"{code.co_filename}:{code.co_firstlineno}" if code else self.name
+
+
+def _refusals(translation: Translation) -> set[str | None]:
+    """Those that only a run may meet, and the errors of calls that take a number but not a symbol."""
+    errors = (operation.error for operation in walk(translation.program.body) if isinstance(operation, Check))
+    refused = (str(error) for error in errors if isinstance(error, NotImplementedError | TypeError | AttributeError))
+    return {None, translation.refusal, *refused}
 
 
 def _kind_of_descriptor(data: dace.data.Data) -> Kind:

@@ -102,7 +102,7 @@ class JitFunction(SDFGConvertible):
             args, kwargs = self._bind(args, kwargs)
         for place, name, value in self._source.guards:
             if place.get(name, MISSING) is not value:
-                self._forget()
+                self._forget(name)
                 break
         last, defaults = self._last, defaults_key()
         if last and last.defaults == defaults and not kwargs and (result := last.run(args)) is not UNLIKE:
@@ -216,15 +216,15 @@ class JitFunction(SDFGConvertible):
             raise TypeError(f"{self.name}(): {error}") from None
         return tuple(bound.arguments.values()), named
 
-    def _forget(self) -> None:
+    def _forget(self, changed: object) -> None:
         with _building:
             self._calls, self._last = {}, None
-            self._source.forget()
+            self._source.forget(changed)
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, dict[str, Any]]:
         """For a graph. An argument may be a descriptor, or be left to its annotation."""
-        if any(place.get(name, MISSING) is not value for place, name, value in self._source.guards):
-            self._forget()
+        if changed := [name for place, name, value in self._source.guards if place.get(name, MISSING) is not value]:
+            self._forget(changed[0])
         args, symbols = self._bind_slowly(args, kwargs, takes_declared=True)
         return Arguments(self._names, args, self._source), symbols
 

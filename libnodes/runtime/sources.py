@@ -65,8 +65,8 @@ class Source:
         """What the call would compile, before its expansion, and the values of its symbols."""
         raise NotImplementedError
 
-    def forget(self) -> None:
-        """A guard has failed."""
+    def forget(self, changed: object) -> None:
+        """The guard of that name has failed."""
 
     def as_declared(self, name: str, value: Any) -> Any:
         """A list as the array, and a bool or an array without axes as the number, that an annotation asks for."""

@@ -20,11 +20,12 @@ from ..ir.formulas import FALSE, INDEX
 from ..ir.memory import Buffer, View
 from ..ir.operations import Callback, Check, may_raise, walk, writes
 from ..ir.passes import prepared
-from ..planning.extents import symbols_in
+from ..planning.extents import symbols_in, typically
 from ..sdfg.operand import GPU_STORAGE
-from ..transformations.from_ir import Lowered, lower
+from ..transformations.from_ir import Interface, Lowered, lower
 from . import binding, gpu, values
-from .binary import Call, Caller, HostLayout, Irregularities, Layout, irregularities_of
+from .binary import Binary, Call, Caller, HostLayout, Irregularities, Layout, States, irregularities_of
+from .records import Record
 from .requests import Handler, LateResult, Passed, PythonCall
 from .sources import Arguments
 from .variants import Variant
@@ -33,13 +34,18 @@ from .variants import Variant
 class Specialisation:
     """A call passes its own arguments, then the global and the constant arrays, the results and DaCe's symbols."""
 
-    def __init__(self, translation: Translation, name: str, declared: Mapping[str, Any]) -> None:
+    def __init__(
+        self, translation: Translation, name: str, declared: Mapping[str, Any], typical: Mapping[str, int] | None = None
+    ) -> None:
+        """`typical` has the values to plan for, of some of the symbols."""
         self.translation, self.program, self._declared = translation, prepared(translation.program), declared
+        self._typical = typical or {}
         self.name = name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else "function"
         self._written = Aliases(self.program).written
         #: The owner and the array of each global one.
         self._globals = {x: (owner, values.convert(x.name, owner)) for x, owner in translation.captured.items()}
         self._variants: dict[tuple[bool, tuple[int, ...]], tuple[Lowered, Variant]] = {}
+        self._recorded: dict[tuple[int, ...], tuple[Interface, Binary]] = {}
         self._constants: dict[int | None, list[Any]] = {}
 
     def prepare(
@@ -50,7 +56,8 @@ class Specialisation:
         if missing := sorted(self.translation.symbols.keys() - symbols.keys()):
             raise TypeError(f"{self.name}() needs a value for {', '.join(missing)}; pass it as a keyword")
         device, takers = self._device(call), self._takers(call)
-        lowered, variant = self._variant(takers, device is not None, irregular or Irregularities())
+        with typically(self._typical):
+            lowered, binary, states = self._loaded(takers, symbols, device, irregular or Irregularities())
         module, sizes = np if device is None else gpu.cupy(), self.translation.symbols
         known = {symbol: symbols[name] for name, symbol in sizes.items()}
         results = [self._layout(lowered, position, known, module) for position in range(len(self.program.results))]
@@ -63,7 +70,8 @@ class Specialisation:
         owners = [*(owner for owner, _ in self._globals.values()), *self.translation.constants.values()]
         passed = [np.array(symbols[name], getattr(x, "dtype", INDEX)) for name, x in sizes.items()]
         return Call(
-            *variant.loaded(symbols, device),
+            binary,
+            states,
             given=call.given,
             is_checked=irregular is not None,
             closure=tuple(closure),
@@ -84,7 +92,8 @@ class Specialisation:
         self.raise_if_certain()
         given = [*call.given, *(array for _, array in self._globals.values())]
         irregular = irregularities_of(given, self._written_among(call))
-        return self._variant(self._takers(call), self.is_on_gpu(call), irregular)[1].graph(symbols)
+        with typically(self._typical):
+            return self._variant(self._takers(call), self.is_on_gpu(call), irregular)[1].graph(symbols)
 
     def raise_if_certain(self) -> None:
         """A program that can only fail, and has no effect before, needs no compiler."""
@@ -125,6 +134,25 @@ class Specialisation:
             self._constants[device] = arrays if device is None else gpu.uploaded(arrays, device)
         return self._constants[device]
 
+    def _loaded(
+        self, takers: Sequence[Any], symbols: Mapping[str, Any], device: int | None, irregular: Irregularities
+    ) -> tuple[Interface, Binary, States]:
+        """The graph is made only if the cache has no record of its binary."""
+        overlapping, record = irregular.overlapping, None
+        if device is None and overlapping not in self._recorded and (False, overlapping) not in self._variants:
+            taken = [getattr(taker, "name", None) for taker in takers]
+            record = Record(self.program, taken, list(self.translation.symbols), self._typical, overlapping)
+            if found := record.recall():
+                self._recorded[overlapping] = found
+        if device is None and overlapping in self._recorded:
+            interface, recorded = self._recorded[overlapping]
+            return interface, recorded, recorded.states(device)
+        lowered, variant = self._variant(takers, device is not None, irregular)
+        binary, states = variant.loaded(symbols, device)
+        if record and variant.is_simple:
+            record.keep(lowered, binary, variant.fallbacks)
+        return lowered, binary, states
+
     def _variant(self, takers: Sequence[Any], on_gpu: bool, irregular: Irregularities) -> tuple[Lowered, Variant]:
         if (key := (on_gpu, irregular.overlapping)) not in self._variants:
             sizes, overlapping = list(self.translation.symbols.values()), [takers[i] for i in irregular.overlapping]
@@ -141,14 +169,14 @@ class Specialisation:
         sizes = set(self.translation.symbols.values())
         return thing in self.program.results and not all(symbols_in(extent) <= sizes for extent in thing.shape)
 
-    def _layout(self, lowered: Lowered, position: int, known: Mapping[Any, int], module: Any) -> Layout | LateResult:
+    def _layout(self, lowered: Interface, position: int, known: Mapping[Any, int], module: Any) -> Layout | LateResult:
         if self._is_late(result := self.program.results[position]):
             return LateResult(position, result.dtype, module)
         # A shape may be negative where a check fails before the result is made.
         shape = tuple(max(0, evaluator.value_of(extent, known)) for extent in result.shape)
         return (Layout if module is np or result in lowered.on_device else HostLayout)(shape, result.dtype)
 
-    def _handler(self, request: Buffer | Callback, lowered: Lowered, results: Sequence[Any]) -> Handler:
+    def _handler(self, request: Buffer | Callback, lowered: Interface, results: Sequence[Any]) -> Handler:
         if isinstance(request, Buffer):
             late: Handler = results[self.program.results.index(request)]
             return late

@@ -8,8 +8,9 @@ from typing import Any
 
 import dace
 
-from ..build.binaries import binary_for
+from ..build.binaries import binary_for, uses_gpu
 from ..build.entry_point import Slot
+from ..registry.choice import noting_fallbacks
 from . import orders
 from .binary import Binary, States
 
@@ -21,6 +22,9 @@ class Variant:
         self.sdfg, self._slots, self._on_gpu = sdfg, slots, on_gpu
         self._networks = [network for _, network in orders.open_networks(sdfg)]
         self._binaries: dict[orders.Order, Binary] = {}
+        self._is_sized = any(x.lifetime is dace.AllocationLifetime.Persistent for _, _, x in sdfg.arrays_recursive())
+        #: Once it is loaded: whether that binary serves all calls on the host alone, and the warnings of its build.
+        self.is_simple, self.fallbacks = False, list[str]()
 
     def graph(self, symbols: Mapping[str, Any]) -> dace.SDFG:
         return self._in_order(orders.choose(self._networks, symbols, []))
@@ -29,10 +33,12 @@ class Variant:
         """Persistent arrays have the sizes of the first call, so other sizes get states of their own."""
         order = orders.choose(self._networks, symbols, list(self._binaries))
         if order not in self._binaries:
-            self._binaries[order] = Binary(binary_for(self._in_order(order), self._slots, self._on_gpu), self._slots)
+            with noting_fallbacks(self.fallbacks):
+                path = binary_for(sdfg := self._in_order(order), self._slots, self._on_gpu)
+            self._binaries[order] = Binary(path, self._slots)
+            self.is_simple = not (self._networks or self._is_sized or uses_gpu(sdfg))
         binary = self._binaries[order]
-        is_sized = any(x.lifetime is dace.AllocationLifetime.Persistent for _, _, x in self.sdfg.arrays_recursive())
-        return binary, States(binary, device) if is_sized else binary.states(device)
+        return binary, States(binary, device) if self._is_sized else binary.states(device)
 
     def _in_order(self, order: orders.Order) -> dace.SDFG:
         sdfg = copy.deepcopy(self.sdfg)

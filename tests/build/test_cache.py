@@ -49,7 +49,11 @@ def start(tmp_path, monkeypatch):
 
 def builds():
     with open("runs") as runs:
-        return sum(" -c " in line and line.rstrip().endswith("jitted.cpp") for line in runs)
+        return sum(" -c " in line and line.rstrip().endswith("source.o") for line in runs)
+
+
+def libraries():
+    return [entry.path for entry in cache.entries() if entry.path.suffix == ".so"]
 
 
 def succeeds(process):
@@ -60,15 +64,15 @@ def test_one_build_serves_every_process_until_something_changes(start):
     assert all(map(succeeds, [start(PYTHONHASHSEED=str(seed)) for seed in range(2)]))
     runs = os.path.getsize("runs")
     assert all(map(succeeds, [start(PYTHONHASHSEED=str(seed)) for seed in range(2, 4)]))
-    assert (builds(), os.path.getsize("runs"), len(cache.entries())) == (1, runs, 1)
+    assert (builds(), os.path.getsize("runs"), len(libraries())) == (1, runs, 1)
 
-    (entry,) = cache.entries()
-    entry.path.write_bytes(entry.path.read_bytes()[:1000])
+    (library,) = libraries()
+    library.write_bytes(library.read_bytes()[:1000])
     assert succeeds(start())
-    assert (builds(), len(cache.entries())) == (2, 1)
+    assert (builds(), len(libraries())) == (2, 1)
 
-    assert succeeds(start(DACE_compiler_cpu_args="-O1"))
-    assert (builds(), len(cache.entries())) == (3, 2)
+    assert succeeds(start(DACE_compiler_cpu_args="-O0"))
+    assert (builds(), len(libraries())) == (3, 2)
 
 
 def test_a_killed_build_is_built_again(start, tmp_path):
@@ -80,7 +84,7 @@ def test_a_killed_build_is_built_again(start, tmp_path):
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
     (tmp_path / "stall").unlink()
-    assert not cache.entries()
+    assert not libraries()
     assert succeeds(start())
     assert not list(cache.folder().glob("*.build-*"))
 

@@ -1,5 +1,5 @@
 """Turns a program of the ir into an SDFG of library nodes."""
 
-from .lowering import Lowered, lower
+from .lowering import Interface, Lowered, lower
 
-__all__ = ["Lowered", "lower"]
+__all__ = ["Interface", "Lowered", "lower"]

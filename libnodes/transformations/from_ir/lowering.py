@@ -24,15 +24,21 @@ from .symbols import Symbols
 
 
 @dataclass
-class Lowered:
-    sdfg: dace.SDFG
-    names: Mapping[Any, str]  # Of the program's arguments, symbols and results.
+class Interface:
+    """What the caller of a program's binary must know."""
+
     constants: Mapping[str, int]  # Further symbols, and their values.
     on_device: Container[Buffer]
     #: What each failure, which is a number, stands for.
     errors: list[BaseException]
     #: What the running program may ask its caller for: memory for a result whose shape it has found, or a call.
     requests: list[Buffer | Callback]
+
+
+@dataclass
+class Lowered(Interface):
+    sdfg: dace.SDFG
+    names: Mapping[Any, str]  # Of the program's arguments, symbols and results.
 
 
 def lower(
@@ -66,7 +72,7 @@ def lower(
     allocate(sdfg, context)
     for target in ("frame", "cuda") if symbols.has_extrema else ():
         sdfg.append_global_code(f'#include "{Path(cpp.__file__).with_name("extrema.h")}"\n', target)
-    return Lowered(sdfg, symbols.names, symbols.constants, memory.on_device, context.errors or [], context.requests)
+    return Lowered(symbols.constants, memory.on_device, context.errors or [], context.requests, sdfg, symbols.names)
 
 
 def _name_the_interface(program: Program, symbols: Symbols, names: Mapping[Buffer, str]) -> None:

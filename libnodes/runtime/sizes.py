@@ -1,0 +1,130 @@
+"""Which extents of a function's arrays become symbols, so that one binary serves many shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sympy
+
+from ..interpreter.translation import FREE_SIZES, ArrayKind, Kind
+from ..ir import formulas
+from ..ir.operations import Check, Program, walk
+from ..planning.extents import Extent, dense_strides, is_fixed
+
+_SMALL = 16  # Kernels specialise on extents up to this.
+_LEAST_TYPICAL = 64
+
+#: For each extent and stride of the arrays, its value or the symbol that stands for it.
+Pattern = tuple[Extent, ...]
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """What two arrays must share for one binary to serve both."""
+
+    dtype: Any
+    order: tuple[int, ...]  # The axes from the slowest to the fastest.
+    signs: tuple[int, ...] | None  # Of the strides; None if the array has no gaps.
+
+    @classmethod
+    def of(cls, kind: ArrayKind) -> _Layout:
+        axes = tuple(range(len(kind.shape)))
+        order = tuple(sorted(axes, key=lambda axis: -abs(kind.strides[axis])))
+        for dense in (cls(kind.dtype, axes, None), cls(kind.dtype, order, None)):
+            strides = zip(kind.shape, kind.strides, dense.kind(kind.shape).strides)
+            if all(extent == 1 or own == wanted for extent, own, wanted in strides):
+                return dense
+        return cls(kind.dtype, order, tuple(-1 if stride < 0 else 1 for stride in kind.strides))
+
+    @property
+    def count(self) -> int:
+        return len(self.order) * (1 if self.signs is None else 2)
+
+    def numbers(self, kind: ArrayKind) -> tuple[int, ...]:
+        return kind.shape if self.signs is None else (*kind.shape, *map(abs, kind.strides))
+
+    def kind(self, numbers: Sequence[Extent]) -> ArrayKind:
+        shape, magnitudes = tuple(numbers[: len(self.order)]), numbers[len(self.order) :]
+        if self.signs is not None:
+            return ArrayKind(self.dtype, shape, tuple(sign * x for sign, x in zip(self.signs, magnitudes)))
+        strides = dict(zip(self.order, dense_strides([shape[axis] for axis in self.order])))
+        return ArrayKind(self.dtype, shape, tuple(strides[axis] for axis in range(len(shape))))
+
+
+class Shapes:
+    """The arrays of one call whose sizes no annotation gives. `free` has their positions among the kinds."""
+
+    def __init__(self, kinds: Sequence[Kind], free: Collection[int]) -> None:
+        self._kinds = kinds
+        arrays = {i: kind for i, kind in enumerate(kinds) if i in free and isinstance(kind, ArrayKind)}
+        self._layouts = {position: _Layout.of(kind) for position, kind in arrays.items()}
+        self.numbers = tuple(x for i, layout in self._layouts.items() for x in layout.numbers(arrays[i]))
+        #: Calls with the same family differ only in their numbers.
+        self.family: Hashable = tuple(self._layouts.get(position, kind) for position, kind in enumerate(kinds))
+
+    def kinds(self, pattern: Pattern) -> list[Kind]:
+        found, start = list(self._kinds), 0
+        for position, layout in self._layouts.items():
+            found[position] = layout.kind(pattern[start : start + layout.count])
+            start += layout.count
+        return found
+
+    def values(self, pattern: Pattern) -> dict[str, int] | None:
+        """Of the pattern's symbols. None if the arrays do not fit it."""
+        values: dict[str, int] = {}
+        for wanted, number in zip(pattern, self.numbers):
+            if not is_fixed(wanted) and number in FREE_SIZES:
+                wanted = values.setdefault(wanted.name, number)
+            if wanted != number:
+                return None
+        return values
+
+
+@dataclass
+class Family:
+    """The numbers for which a function has been compiled, and the patterns that were made of them."""
+
+    seen: list[tuple[int, ...]] = field(default_factory=list)
+    patterns: list[Pattern] = field(default_factory=list)
+    #: The places among the numbers whose values the function must know.
+    needed: set[int] = field(default_factory=set)
+
+    def proposal(self, numbers: Sequence[int]) -> Pattern:
+        """At first the numbers that changed become symbols, one for all that have always been equal.
+
+        If that pattern has proved too narrow, so do all other large ones, and each has a symbol of its own.
+        """
+        symbols: dict[Hashable, sympy.Symbol] = {}
+        pattern = []
+        for place, values in enumerate(zip(*self.seen, numbers)):
+            varies = len(set(values)) > 1 or (self.patterns and values[-1] > _SMALL)
+            is_free = varies and values[-1] in FREE_SIZES and place not in self.needed
+            symbol = sympy.Symbol(f"__ln_size{place}", integer=True)
+            pattern.append(symbols.setdefault(place if self.patterns else values, symbol) if is_free else values[-1])
+        return tuple(pattern)
+
+    def require(self, pattern: Pattern, names: Collection[str]) -> None:
+        self.needed |= {place for place, x in enumerate(pattern) if not is_fixed(x) and x.name in names}
+
+
+def with_required_equalities(pattern: Pattern, values: Mapping[str, int], program: Program) -> Pattern:
+    """One symbol in place of two that the program checks to be equal, and that are equal now. Loops then fuse."""
+    pending = [operation.condition for operation in walk(program.body) if isinstance(operation, Check)]
+    same = {symbol: symbol for symbol in pattern if not is_fixed(symbol)}
+    while pending:
+        if not isinstance(condition := pending.pop(), formulas.Apply):
+            continue
+        if condition.operation == "logical_and":
+            pending += condition.arguments
+        elif condition.operation == "equal":
+            first, second = (same.get(getattr(side, "value", None)) for side in condition.arguments)
+            if first and second and values[first.name] == values[second.name]:
+                same = {symbol: first if kept == second else kept for symbol, kept in same.items()}
+    return tuple(same.get(x, x) for x in pattern)
+
+
+def typical(values: Mapping[str, int]) -> dict[str, int]:
+    """The sizes to plan for. They are rounded, so that another process is likely to find the binary in the cache."""
+    return {name: max(_LEAST_TYPICAL, 4 ** (value.bit_length() // 2)) for name, value in values.items()}
