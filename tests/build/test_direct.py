@@ -51,9 +51,8 @@ def build(tmp_path, monkeypatch):
     """Links a library around a template in a header, and gives its answer and the arguments of each compiler."""
     monkeypatch.setenv("LIBNODES_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "a folder").mkdir()
-    (tmp_path / "outer.h").write_text(
-        '#include "a folder/inner.h"\nauto scaled(auto x) { return N * x; }\n'
-    )
+    template = "template <class T> T scaled(T x) { return N * x; }"
+    (tmp_path / "outer.h").write_text(f'#include "a folder/inner.h"\n{template}\n')
     (tmp_path / "a folder" / "inner.h").write_text("#define N 2\n")
     runs, run = [], cache.run_compiler
     monkeypatch.setattr(cache, "run_compiler", lambda command: runs.append(" ".join(command)) or run(command))
