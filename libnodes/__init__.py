@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from . import blas, compat, elementwise, linalg, primitives  # noqa: F401 (compat installs hooks)
+from . import blas, compat, elementwise, fusion, linalg, primitives  # noqa: F401 (compat installs hooks)
 from .errors import FallbackError, FallbackWarning, MissingLibraryError, RebuildWarning
 from .interpreter.callbacks import callback
 from .registry.library import available, change_default
@@ -24,6 +24,7 @@ __all__ = [
     "change_default",
     "elementwise",
     "explain",
+    "fusion",
     "jit",
     "lift",
     "linalg",

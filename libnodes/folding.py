@@ -2,5 +2,15 @@
 
 from .transformations.folding import FoldChain, FoldCoefficients, FoldComparison, FoldCopy, FoldEpilogue, fold
 from .transformations.fusion import FuseElementwise
+from .transformations.regions import FuseReductions
 
-__all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "FoldEpilogue", "FuseElementwise", "fold"]
+__all__ = [
+    "FoldChain",
+    "FoldCoefficients",
+    "FoldComparison",
+    "FoldCopy",
+    "FoldEpilogue",
+    "FuseElementwise",
+    "FuseReductions",
+    "fold",
+]

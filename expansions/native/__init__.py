@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from libnodes import blas, linalg, primitives
+from libnodes import blas, fusion, linalg, primitives
 from libnodes.extend import register
 
+from .fused import NativeFused
 from .products import NativeProduct
 from .solvers import NativeSolver
 from .traversals import NativeTraversal
 
 register(blas, NativeProduct())
+register(fusion, NativeFused())
 register(linalg, NativeSolver())
 register(primitives, NativeTraversal(), primitives.Scan, primitives.Reduce, primitives.Select, primitives.Sort)
 register(primitives, NativeProduct(), primitives.Permute)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from libnodes import blas, elementwise, linalg, primitives
+from libnodes import blas, elementwise, fusion, linalg, primitives
 from libnodes.extend import Expansion, Place, Site, Work, register
 from libnodes.measure import hardware
 from libnodes.planning.extents import estimate, substitute
@@ -13,6 +13,7 @@ from libnodes.sdfg import rewiring
 from libnodes.sdfg.flat_views import flatten_windows
 from libnodes.sdfg.operand import Operand
 
+from .fused import Unfused
 from .pointwise import PureElementwise, PureGather, PureScatter, is_host_scalar
 from .products import PureProduct
 from .solvers import PureSolver
@@ -96,8 +97,21 @@ class PurePoints(Pure):
             PureElementwise(flatten_windows(site)).build()
 
 
+class PureFused(Pure):
+    def work(self, site: Site) -> Work:
+        return Work(("a node for each stage, with arrays between them",))
+
+    def leaves_on_host(self, site: Site, operand: Operand) -> bool:
+        """The nodes that it is made of move what they need."""
+        return True
+
+    def expand(self, site: Site) -> None:
+        Unfused(site).build()
+
+
 register(blas, PureProducts())
 register(elementwise, PurePoints())
+register(fusion, PureFused())
 register(linalg, PureSolvers())
 register(primitives, PureProducts(), primitives.Permute)
 register(primitives, PureTraversals(), primitives.Scan, primitives.Reduce, primitives.Select)

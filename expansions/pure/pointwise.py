@@ -17,19 +17,12 @@ from libnodes.nodes.pointwise import PointwiseProblem
 from libnodes.planning.dtypes import BLAS_TYPES
 from libnodes.planning.extents import Extent, estimate, is_fixed, symbols_in
 from libnodes.sdfg import cpp, printing
-from libnodes.sdfg.elementwise import FUNCTION_COST, INDEX_PREFIX, LEAST_PARALLEL_WORK, Mark
+from libnodes.sdfg.elementwise import INDEX_PREFIX, LEAST_PARALLEL_WORK, Mark, cost_of
 from libnodes.sdfg.operand import Operand
 
 Schedule = dace.ScheduleType
 _Scope = tuple[dace.nodes.MapEntry, dace.nodes.MapExit]
 
-#: The operations that take an instruction or two.
-_CHEAP = frozenset(
-    """absolute add bitcast bitwise_and bitwise_or bitwise_xor cast ceil complex conjugate copysign equal fabs floor
-    fmax fmin greater greater_equal imag invert isfinite isinf isnan left_shift less less_equal logical_and logical_not
-    logical_or logical_xor maximum minimum multiply negative not_equal real right_shift rint sign signbit square
-    subtract trunc where""".split()  # noqa: SIM905 (a list would take a line for each name)
-)
 _HAVE_ATOMICS = (*BLAS_TYPES, *map(np.dtype, ("int32", "uint32", "int64", "uint64")))
 
 
@@ -47,7 +40,7 @@ class _Points:
         self.at = [
             0 if n == 1 else dace.symbol(f"{INDEX_PREFIX}{axis}", dace.int64) for axis, n in enumerate(self.shape)
         ]
-        self.cost = max(1, sum(map(_cost, printing.parts_of(self.problem.formula))))
+        self.cost = max(1, cost_of(self.problem.formula))
         self.symbols: set[str] = set()  # Those that the code names.
 
     def build(self) -> None:
@@ -279,7 +272,3 @@ def _atomic_addend(formula: Formula) -> Formula | None:
             if old == Load("_c", formula.dtype) and "_c" not in sources(addend):
                 return addend
     return None
-
-
-def _cost(part: Formula) -> int:
-    return 0 if not isinstance(part, Apply) else 1 if part.operation in _CHEAP else FUNCTION_COST

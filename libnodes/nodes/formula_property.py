@@ -33,8 +33,6 @@ class _Held:
 
 
 class FormulaProperty(ReplacedProperty):
-    """It is stored as a list of parts, which refer to earlier ones by position. So shared subtrees stay shared."""
-
     dtype = object
 
     def __init__(self, **options: Any) -> None:
@@ -50,17 +48,24 @@ class FormulaProperty(ReplacedProperty):
         super().__set__(node, None if formula is None else _Held(formula))
 
     def to_json(self, held: _Held | None) -> Any:
-        if held is None:
-            return None
-        parts = parts_of(held.formula)
-        positions = {id(part): position for position, part in enumerate(parts)}
-        return json.dumps([_stored(part, positions) for part in parts])
+        return None if held is None else json.dumps(formula_to_json(held.formula))
 
     def from_json(self, stored: Any, context: Any = None) -> Formula | None:
-        parts: list[Formula] = []
-        for kind, dtype, *rest in json.loads(stored or "[]"):
-            parts.append(_restored(kind, np.dtype(dtype), rest, parts))
-        return parts[-1] if parts else None
+        return formula_from_json(json.loads(stored)) if stored else None
+
+
+def formula_to_json(formula: Formula) -> list[Any]:
+    """A list of parts, which refer to earlier ones by position. So shared subtrees stay shared."""
+    parts = parts_of(formula)
+    positions = {id(part): position for position, part in enumerate(parts)}
+    return [_stored(part, positions) for part in parts]
+
+
+def formula_from_json(stored: list[Any]) -> Formula:
+    parts: list[Formula] = []
+    for kind, dtype, *rest in stored:
+        parts.append(_restored(kind, np.dtype(dtype), rest, parts))
+    return parts[-1]
 
 
 def symbols_of(formula: Formula | None) -> set[str]:

@@ -51,6 +51,7 @@ class Node(dace.nodes.LibraryNode):
     made_strictly = Property(dtype=bool, default=False, desc="Whether that default was strict")
     tuning: Any = DataProperty(desc="What tune measured and chose. It holds while the node is pinned to that choice")
     folded = ListProperty(element_type=str, desc="What transformations have moved into it, for explain")
+    not_fused = ListProperty(element_type=str, desc="Why fusion has left what it reads outside it, for explain")
     is_checked = Property(dtype=bool, default=False, desc="Bounds and shapes are known to be right, so need no guards")
 
     def __init_subclass__(cls) -> None:

@@ -47,9 +47,7 @@ class Reduce(Primitive):
         inner = labels_of(self.axes, len(extents))
         kept = "".join(label for label in extents if self.keepdims or label not in inner)
         output = strided(reader.output("_c", tuple(1 if x in inner else extents[x] for x in kept)), kept)
-        kinds = {"argmax": "iu", "argmin": "iu", "count_nonzero": "iu", "any": "b", "all": "b"}.get(self.reducer)
-        if kinds and output.dtype.kind not in kinds:
-            raise TypeError(f"the result of {self.reducer} cannot be kept in {output.dtype}")
+        require_fit_result(self.reducer, output.dtype)
         if self.reducer in ("argmax", "argmin") or (self.reducer in ("max", "min") and not self.may_be_empty):
             has_elements = all_of(at_least(extents[label], 1) for label in inner)
             reader.require(Requirement(has_elements, f"a zero-size array or an empty sequence has no {self.reducer}"))
@@ -66,9 +64,20 @@ class Reduce(Primitive):
         traversal = site.problem.traversal
         rows = source.transpose([list(traversal.extents).index(x) for x in traversal.outer + traversal.inner])
         rows = rows.reshape(output.size, math.prod(rows.shape[len(traversal.outer) :]))
-        if self.reducer not in ("argmax", "argmin", "count_nonzero"):
-            rows = rows.astype(output.dtype)
-        rows = np.ascontiguousarray(rows, accumulator(rows.dtype))
-        options = {"initial": identity(self.reducer, rows.dtype)} if self.reducer in ("max", "min") else {}
-        output[...] = getattr(np, self.reducer)(rows, axis=1, **options).reshape(output.shape)
+        output[...] = reduced_rows(self.reducer, rows, output.dtype).reshape(output.shape)
         return True
+
+
+def require_fit_result(reducer: Reducer, dtype: np.dtype) -> None:
+    kinds = {"argmax": "iu", "argmin": "iu", "count_nonzero": "iu", "any": "b", "all": "b"}.get(reducer)
+    if kinds and dtype.kind not in kinds:
+        raise TypeError(f"the result of {reducer} cannot be kept in {dtype}")
+
+
+def reduced_rows(reducer: Reducer, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """With NumPy, for a result of this type, but not yet rounded to it."""
+    if reducer not in ("argmax", "argmin", "count_nonzero"):
+        rows = rows.astype(dtype)
+    rows = np.ascontiguousarray(rows, accumulator(rows.dtype))
+    options = {"initial": identity(reducer, rows.dtype)} if reducer in ("max", "min") else {}
+    return np.asarray(getattr(np, reducer)(rows, axis=1, **options))

@@ -90,7 +90,7 @@ def noting_fallbacks(messages: list[str]) -> Iterator[None]:
 def rejections(site: Site, choice: Choice) -> dict[str, str]:
     """Why each other expansion does not run the node."""
     chosen, tuning = choice.expansion, choice.tuning
-    was_named = choice.fallback is None and _request(site)[0].name.lower() not in STRATEGIES
+    was_named = choice.fallback is None and is_named(site)
 
     def reason(name: str, expansion: Expansion) -> str:
         if name in tuning.get("seconds", ()):
@@ -107,6 +107,15 @@ def rejections(site: Site, choice: Choice) -> dict[str, str]:
 
     others = {name: expansion for name, expansion in _expansions(site).items() if name != chosen.name}
     return {name: _obstacle(x, site, named=was_named) or reason(name, x) for name, x in others.items()}
+
+
+def named_for(site: Site) -> str:
+    """The implementation or the strategy that a pin or a default asks for."""
+    return _request(site)[0].name
+
+
+def is_named(site: Site) -> bool:
+    return named_for(site).lower() not in STRATEGIES
 
 
 def candidates(site: Site) -> dict[str, Expansion]:

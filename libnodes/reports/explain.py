@@ -195,6 +195,7 @@ def row_of(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row
         return dataclasses.replace(row, reason=str(error).removeprefix(f"{site.where}: "))
     work = choice.expansion.work(site)
     steps = [*(f"folded: {text}" for text in node.folded), *work.steps]
+    steps += node.not_fused
     steps += ["a map for what is folded"] * (node.has_folds and not choice.expansion.applies_folds(site))
     if choice.expansion.memory == "gpu" or site.place is Place.GPU:
         moved = [

@@ -19,7 +19,7 @@ def page() -> str:
     lines = [_HEADING]
     for library in sorted(libraries(), key=lambda library: library.__name__):
         if library.__name__.startswith("libnodes."):
-            nodes = [getattr(library, name) for name in library.__all__]
+            nodes = [x for name in library.__all__ if hasattr(x := getattr(library, name), "library")]
             lines += [f"## {library.__name__}\n", "| Implementation | Nodes | Types |", "|---|---|---|"]
             for name in sorted(library.expansions(), key=str.lower):
                 offered: dict[str, list[str]] = {}  # By their types.

@@ -7,8 +7,18 @@ from typing import Any
 
 import dace
 
+from ..ir.formulas import Apply, Formula
+from .printing import parts_of
+
 LEAST_PARALLEL_WORK = 1 << 15  # Operations, below which waking the threads costs more than it saves.
 FUNCTION_COST = 8  # In such operations.
+#: The operations that take an instruction or two.
+_CHEAP = frozenset(
+    """absolute add bitcast bitwise_and bitwise_or bitwise_xor cast ceil complex conjugate copysign equal fabs floor
+    fmax fmin greater greater_equal imag invert isfinite isinf isnan left_shift less less_equal logical_and logical_not
+    logical_or logical_xor maximum minimum multiply negative not_equal real right_shift rint sign signbit square
+    subtract trunc where""".split()  # noqa: SIM905 (a list would take a line for each name)
+)
 #: Starts the names of the parameters of the maps of `libnodes.elementwise`, which have 64 bits.
 INDEX_PREFIX = "__ln_at"
 _KEYS = ("libnodes_cost", "libnodes_names_indices", "libnodes_is_independent")  # DaCe wants a number under each.
@@ -24,6 +34,11 @@ class Mark:
 
     def put_on(self, code: dace.nodes.CodeNode) -> None:
         code.location = {key: str(int(value)) for key, value in zip(_KEYS, dataclasses.astuple(self))}
+
+
+def cost_of(formula: Formula) -> int:
+    """Roughly its number of operations."""
+    return sum(1 if x.operation in _CHEAP else FUNCTION_COST for x in parts_of(formula) if isinstance(x, Apply))
 
 
 def mark_of(node: Any) -> Mark | None:

@@ -42,7 +42,7 @@ class Assignment:
             return _of_copy(site)
         if not isinstance(site.node, Elementwise) or len(site.problem.operands) != len(site.operands):
             return None
-        *loads, store = map(_unconjugated, site.problem.operands.values())
+        *loads, store = map(unconjugated, site.problem.operands.values())
         named = {load.operand.connector: with_rank(load, len(store.shape)) for load in loads}
         return cls((site.node,), site.problem.formula, named, store, site.node.is_checked)
 
@@ -146,7 +146,7 @@ def inherit(node: Node, old: Any) -> None:
             setattr(node, name, copy.copy(getattr(old, name)))
 
 
-def _unconjugated(arranged: Arranged) -> Arranged:
+def unconjugated(arranged: Arranged) -> Arranged:
     if not arranged.arrangement.conjugate:
         return arranged
     return Arranged(arranged.operand, replace(arranged.arrangement, conjugate=False))
@@ -161,7 +161,7 @@ def _of_copy(site: Site) -> Assignment | None:
         zip(target.labels, target.shape)
     ):
         return None
-    load, store = (_unconjugated(site.problem.operands[tensor.name]) for tensor in (source, target))
+    load, store = (unconjugated(site.problem.operands[tensor.name]) for tensor in (source, target))
     load = turned(load, tuple(Origin(source.labels.index(label)) for label in target.labels))
     formula: Formula = Load("_a", source.dtype)
     if source.conjugate != target.conjugate:

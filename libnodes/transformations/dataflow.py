@@ -13,6 +13,7 @@ from dace.data import Array, Scalar, View
 from dace.sdfg.nodes import AccessNode
 
 from ..nodes.elementwise import Elementwise
+from ..nodes.fused import Fused
 from ..nodes.primitive import Primitive
 from ..nodes.product import Product
 from ..nodes.select import Select
@@ -185,7 +186,7 @@ def is_filled(state: dace.SDFGState, node: AccessNode) -> bool:
         return False
     if isinstance(writer, Product):
         return writer.beta == 0 or any(x.dst_conn == "_cin" for x in state.in_edges(writer))
-    if isinstance(writer, Elementwise | Primitive):
+    if isinstance(writer, Elementwise | Fused | Primitive):
         return not isinstance(writer, Select)
     found = read_map(state, writer)
     return bool(found and found.store.operand.edge.data.subset == memlet.subset)

@@ -7,15 +7,21 @@ import dace
 from .folding import fold
 from .fusion import fuse
 from .maps import lift_maps
+from .regions import fuse_regions
 from .reuse import reuse_temporaries
 from .rounding import order_deciding_scans
 
 
-def optimise(sdfg: dace.SDFG) -> None:
-    """It keeps the order of accesses to arrays that may overlap, so it suits every call."""
+def optimise(sdfg: dace.SDFG, merges_regions: bool = False) -> None:
+    """It keeps the order of accesses to arrays that may overlap, so it suits every call.
+
+    `merges_regions` is for a graph that stays on the host, and whose reductions no script will pin.
+    """
     lift_maps(sdfg)
     order_deciding_scans(sdfg)
     fold(sdfg)  # Before fusion, which would bury a product's share of a sum among the other terms.
     if fuse(sdfg):
         fold(sdfg)
+    if merges_regions:
+        fuse_regions(sdfg)
     reuse_temporaries(sdfg)

@@ -17,6 +17,7 @@ from ...build import direct
 from ...build.settings import exact_flags, is_jitting, portable_flags
 from ...build.toolchain import NO_COMPILER, cxx_compiler, tools_on_path
 from ...errors import MissingLibraryError
+from ...nodes.fused import Fused
 from ...nodes.pointwise import Pointwise
 from ...registry.library import Library, defaults_key, is_active
 from ...sdfg import cpp, sizes
@@ -79,7 +80,7 @@ def _behind_a_failed_save(error: BaseException) -> BaseException:
 @hooks.hook("compile")
 def _with_exact_flags(compile_: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
     """scalar_operations.h would undo those flags by a pragma, but then GCC no longer inlines the standard library."""
-    if not any(isinstance(node, Pointwise) or mark_of(node) for node, _ in sdfg.all_nodes_recursive()):
+    if not any(isinstance(node, Pointwise | Fused) or mark_of(node) for node, _ in sdfg.all_nodes_recursive()):
         return compile_(sdfg, *args, **kwargs)
     with dace.config.set_temporary("compiler", "cpu", "args", value=exact_flags()):
         return compile_(sdfg, *args, **kwargs)

@@ -1,0 +1,160 @@
+// What the loop nest of a Fused node is made of: accumulators, memory, and the sharing of a loop among threads.
+#pragma once
+
+#include <memory>
+
+#include "reducers.h"
+
+// Stands before a loop of a few iterations, whose arrays can then live in registers.
+#define LIBNODES_UNROLLED _Pragma("GCC unroll 32")
+
+#pragma GCC visibility push(hidden)
+namespace libnodes::native::fused {
+
+LIBNODES_INLINE Index least(Index a, Index b) { return a < b ? a : b; }
+LIBNODES_INLINE Index at_least_zero(Index extent) { return extent > 0 ? extent : 0; }
+
+template <class T>
+std::unique_ptr<T, host::Free> allocate(Index count) {
+  return std::unique_ptr<T, host::Free>(static_cast<T*>(host::allocate(count, sizeof(T))));
+}
+
+enum class Way {
+  plain,   // Each term is taken into a partial result, which is also the last.
+  blocks,  // The same, but the partial sums are often added to more exact totals.
+  along,   // Runs of terms are folded into the totals.
+};
+
+template <class Reducer>
+__attribute__((noinline)) void fold_run(typename Reducer::Total& total, const typename Reducer::Term* terms, Index count, Index position) {
+  constexpr Index longest = fold_length<typename Reducer::Term>;
+  for (Index done = 0; done < count; done += longest) Reducer::along(total, terms + done, least(longest, count - done), position + done);
+}
+
+// `size` reductions that are in progress. It only points to its arrays, and the way decides which of them it has.
+template <class Reducer, class Via, Way way>
+struct Accumulator {
+  using Term = typename Reducer::Term;
+  using Total = typename Reducer::Total;
+  using Op = typename Reducer::Operator;
+  static constexpr bool has_partials = way != Way::along, has_totals = way != Way::plain;
+  static constexpr bool has_positions = has_partials && Reducer::has_positions;
+
+  Term* partial;
+  Index* position;
+  Total* total;
+  Index size;
+
+  LIBNODES_INLINE void start() const {
+    for (Index i = 0; i < size; ++i) start(i);
+  }
+
+  template <Index count>
+  LIBNODES_INLINE void start_unrolled() const {
+    LIBNODES_UNROLLED
+    for (Index i = 0; i < count; ++i) start(i);
+  }
+
+  static LIBNODES_INLINE Term term(auto value) { return through<Term, Via>(value); }
+
+  LIBNODES_INLINE void take(Index i, auto value, Index at) const { combine(i, term(value), at); }
+  LIBNODES_INLINE void fold(Index i, const Term* terms, Index count, Index at) const { fold_run<Reducer>(total[i], terms, count, at); }
+
+  LIBNODES_INLINE void flush(Index i) const {
+    total[i] = Reducer::merge(total[i], Total(partial[i]));
+    partial[i] = Op::template identity<Term>();
+  }
+
+  LIBNODES_INLINE auto result(Index i) const {
+    if constexpr (has_totals) return value_of(total[i]);
+    else if constexpr (has_positions) return position[i];
+    else return partial[i];
+  }
+
+  // The other one has taken later terms.
+  void merge(const Accumulator& later) const {
+    for (Index i = 0; i < size; ++i)
+      if constexpr (has_totals) total[i] = Reducer::merge(total[i], later.total[i]);
+      else combine(i, later.partial[i], has_positions ? later.position[i] : 0);
+  }
+
+ private:
+  LIBNODES_INLINE void start(Index i) const {
+    if constexpr (has_partials) partial[i] = Op::template identity<Term>();
+    if constexpr (has_positions) position[i] = 0;
+    if constexpr (has_totals) total[i] = Reducer::start();
+  }
+
+  LIBNODES_INLINE void combine(Index i, Term next, Index at) const {
+    const Term held = partial[i];
+    if constexpr (has_positions) {
+      const Index held_position = position[i];
+      const bool stays = Op::stays(held, next);
+      partial[i] = stays ? held : next, position[i] = stays ? held_position : at;
+    } else {
+      partial[i] = Op()(held, next);
+    }
+  }
+};
+
+template <class Op, class Out, Way way, class A = Arithmetic<Op, Out>>
+using Values = Accumulator<Folding<typename A::Operator, typename A::Type>, Out, way>;
+
+template <class Op, class In, Way way>
+using Positions = Accumulator<Finding<Op, Number<In>>, In, way>;
+
+template <class Out, class Total>
+LIBNODES_INLINE Out mean(Total total, double terms) {
+  if constexpr (is_complex<Out>) return Out(total.real() / terms, total.imag() / terms);
+  else return convert<Out>(std::conditional_t<std::is_integral_v<Out>, Out, double>(total) / terms);
+}
+
+// An accumulator for each thread. The first is the original, and the others lie a cache line or more apart.
+template <class A>
+class ForEachThread {
+ public:
+  ForEachThread(const A& original, Index threads) : original(original), pitch(round_up(original.size, 64)) {
+    if (threads < 2) return;
+    if constexpr (A::has_partials) partial = allocate<typename A::Term>(pitch * threads);
+    if constexpr (A::has_positions) position = allocate<Index>(pitch * threads);
+    if constexpr (A::has_totals) total = allocate<typename A::Total>(pitch * threads);
+  }
+
+  A started(Index thread) const {
+    if (thread > 0) of(thread).start();
+    return thread > 0 ? of(thread) : original;
+  }
+
+  void merge(Index threads) const {
+    for (Index thread = 1; thread < threads; ++thread) original.merge(of(thread));
+  }
+
+ private:
+  const A original;
+  const Index pitch;
+  std::unique_ptr<typename A::Term, host::Free> partial;
+  std::unique_ptr<Index, host::Free> position;
+  std::unique_ptr<typename A::Total, host::Free> total;
+
+  A of(Index thread) const {
+    const auto part = [=, this](auto& array) { return array ? array.get() + thread * pitch : nullptr; };
+    return {part(partial), part(position), part(total), original.size};
+  }
+};
+
+// Calls body(first, end, accumulators...) for an equal range of the tasks on each thread. The accumulators are
+// merged in the order of the ranges, so that results repeat.
+template <class Body, class... Accumulators>
+void on_threads(Index tasks, bool is_large, const Body& body, const Accumulators&... accumulators) {
+  const Index parts = is_large && tasks > 1 ? least(tasks, threads()) : 1;
+  [&](const auto&... each) {
+    share(parts, true, [&](Index part, Index end) {
+      const Body own = body;  // What a local copy has captured can stay in registers.
+      for (; part < end; ++part) own(tasks * part / parts, tasks * (part + 1) / parts, each.started(part)...);
+    });
+    (each.merge(parts), ...);
+  }(ForEachThread<Accumulators>(accumulators, parts)...);
+}
+
+}  // namespace libnodes::native::fused
+#pragma GCC visibility pop

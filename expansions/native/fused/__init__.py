@@ -1,0 +1,28 @@
+"""The Fused node as one loop nest, whose intermediate values stay in registers or in the cache."""
+
+from __future__ import annotations
+
+from libnodes.engines.emitter import guarded
+from libnodes.extend import Site, Work
+from libnodes.sdfg import printing
+
+from ..base import Native
+from .layout import Layout
+from .statements import Region
+from .writer import Writer
+
+
+class NativeFused(Native):
+    def refusal(self, site: Site) -> str | None:
+        ordered = next((stage for stage in site.problem.stages if stage.keeps_order), None)
+        return ordered and f"native cannot keep the order of the terms of a fused {ordered.reducer}"
+
+    def work(self, site: Site) -> Work:
+        layout = Layout(Region(site.problem))
+        return Work(tuple(layout.described()), layout.scratch_bytes)
+
+    def code(self, site: Site) -> str:
+        return guarded(Writer(Layout(Region(site.problem))).code(), site.where)
+
+    def expand(self, site: Site) -> None:
+        site.replace_by_tasklet(self.code(site), self.environments).code_global.code += printing.INCLUDE

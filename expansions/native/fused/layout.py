@@ -1,0 +1,179 @@
+"""Where the values of a loop nest are kept, how wide its tiles are, and which of its loops the threads share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from libnodes.planning.dtypes import accumulator
+from libnodes.planning.extents import Extent, estimate, is_fixed
+from libnodes.sdfg.elementwise import LEAST_PARALLEL_WORK
+
+from .nests import Item, Loop, Path, nest_of, walk
+from .statements import Region, Statement
+
+_CACHE_BYTES = 24 << 10  # Of the values of one tile, so that they stay in the first cache.
+_NARROWEST, _WIDEST = 64, 512
+_NARROWEST_STREAM, _WIDEST_STREAM = 256, 1024  # A tile of each row, which the prefetcher must have time to follow.
+_ENOUGH_TASKS, _PLENTY_OF_TASKS = 16, 256
+#: A sum of more terms than this is made in blocks, so that it is as accurate as NumPy's pairwise one.
+MOST_PLAIN_TERMS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """It lives during one iteration of the last loop of `home`, and has an element for each point of `axes`.
+
+    If there are `tiles`, it has a further axis for their lanes.
+    """
+
+    home: Path
+    axes: tuple[int, ...]
+    tiles: Loop | None
+    dtype: np.dtype
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """`along` folds each tile of `terms` into the totals. The others take each term into its own lane.
+
+    `blocks` adds those to the totals after some iterations of the loop `flushed`.
+    """
+
+    way: Literal["plain", "blocks", "along"]
+    totals: Buffer
+    terms: Buffer | None = None
+    flushed: Loop | None = None
+
+
+class Layout:
+    def __init__(self, region: Region) -> None:
+        self.region, self.body = region, nest_of(region)
+        self.paths = dict(walk(self.body))
+        self.values: dict[str, Buffer] = {}
+        self.reductions: dict[str, Reduction] = {}
+        for statement, path in self.paths.items():
+            stage, users = statement.stage, [self.paths[x] for x in self.paths if statement in x.needs]
+            if statement.kind == "accumulate":
+                self.reductions[stage.name] = self._reduction(statement, _common([path, *users]))
+            elif users:
+                self.values[stage.name] = self._buffer(stage.axes, _common([path, *users]), path, stage.dtype)
+        self.packed: dict[tuple[Loop, str], Buffer] = {}
+        for path in self.paths.values():
+            for position, loop in enumerate(path):
+                for name, tensor in loop.packed.items():
+                    self.packed[loop, name] = self._buffer([*tensor.strides], path[: position + 1], (), tensor.dtype)
+        loops = {loop: None for path in self.paths.values() for loop in path}
+        self.widths = {loop: self._width(loop) for loop in loops if loop.kind == "tiles"}
+        #: For each loop that starts the work of the threads, those of which a thread takes a range.
+        self.parallel: dict[Loop, list[Loop]] = {}
+        self._share(self.body, ())
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        of_reductions = (x for found in self.reductions.values() for x in (found.totals, found.terms) if x)
+        return [*self.values.values(), *of_reductions, *self.packed.values()]
+
+    def size(self, buffer: Buffer) -> Extent:
+        return math.prod(self.region.extents[axis] for axis in buffer.axes) * self.widths.get(buffer.tiles, 1)  # type: ignore[arg-type]
+
+    @property
+    def scratch_bytes(self) -> Extent:
+        """For each thread."""
+        return sum(self.size(x) * x.dtype.itemsize for x in self.buffers if not is_in_lanes(x.home))
+
+    def trips(self, loop: Loop) -> int:
+        """Roughly."""
+        return -(-self.region.size([loop.axis]) // self.widths.get(loop, 1))
+
+    def work(self, loop: Loop, path: Path) -> Extent:
+        """The operations of the whole loop, in one iteration of those around it."""
+        extents = {**self.region.extents, **{x.axis: self.widths.get(x, 1) for x in path}}
+        return sum((x.cost + 1) * math.prod(extents[axis] for axis in x.axes) for x, _ in walk([loop]))
+
+    def described(self, body: Sequence[Item] | None = None, depth: int = 0) -> Iterator[str]:
+        """The loop nest, for `explain`."""
+        shared = {loop for loops in self.parallel.values() for loop in loops}
+        for item in self.body if body is None else body:
+            if isinstance(item, Statement):
+                yield f"{'. ' * depth}{item.kind} {item.stage.name}"
+                continue
+            how = {"plain": "", "unrolled": ", unrolled", "lanes": " of the tile, in vectors"}.get(item.kind)
+            how = f", in tiles of {self.widths[item]}" if how is None else how
+            notes = [how, ", on threads" * (item in shared), f", packing {', '.join(item.packed)}" * bool(item.packed)]
+            yield f"{'. ' * depth}for {self.region.extents[item.axis]} points{''.join(notes)}"
+            yield from self.described(item.body, depth + 1)
+
+    def _buffer(self, axes: Sequence[int], home: Path, writer: Path, dtype: np.dtype) -> Buffer:
+        """The axis along which it is written in vectors comes last."""
+        tiles = None if is_in_lanes(home) else next((loop for loop in home if loop.kind == "tiles"), None)
+        vectors = [loop.axis for loop in writer if loop.kind == "tiles"]
+        left = sorted({*axes} - {loop.axis for loop in home}, key=lambda axis: (axis in vectors, axis))
+        return Buffer(home, tuple(left), tiles, dtype)
+
+    def _reduction(self, statement: Statement, home: Path) -> Reduction:
+        stage, path = statement.stage, self.paths[statement]
+        dtype = accumulator(stage.formula.dtype if stage.finds_position else stage.dtype)
+        totals = self._buffer(stage.axes, home, path, dtype)
+        lanes = next((i for i, loop in enumerate(path) if loop.kind == "lanes"), len(path))
+        if path[lanes:] and path[lanes].axis in stage.reduced:
+            terms = self._buffer([loop.axis for loop in path[lanes + 1 :]], path[:lanes], path, dtype)
+            return Reduction("along", totals, terms)
+        count = math.prod(self.region.extents[axis] for axis in stage.reduced)
+        is_exact = stage.reducer not in ("sum", "mean") or dtype.kind in "biu"
+        if is_exact or (is_fixed(count) and count <= MOST_PLAIN_TERMS):
+            return Reduction("plain", totals)
+        return Reduction("blocks", totals, flushed=next(x for x in path[lanes - 1 :: -1] if x.axis in stage.reduced))
+
+    def _width(self, tiles: Loop) -> int:
+        region, extent = self.region, self.region.size([tiles.axis])
+        each_lane = sum(region.size(x.axes) * x.dtype.itemsize for x in self.buffers if x.tiles is tiles)
+        repeated = [(x, {y.axis for y in path if y.kind == "plain"}) for x, path in walk(tiles.body)]
+        is_streamed = any(
+            name not in tiles.packed and tensor.strides.get(tiles.axis) == 1 and inner & {*tensor.strides}
+            for statement, inner in repeated
+            for name, tensor in region.tensors_of(statement).items()
+        )
+        least, most = (_NARROWEST_STREAM, _WIDEST_STREAM) if is_streamed else (_NARROWEST, _WIDEST)
+        if not is_streamed and any(inner for _, inner in repeated):
+            most = min(most, extent // (2 * _ENOUGH_TASKS))
+        width = max(least, 1 << max(0, min(most, _CACHE_BYTES // max(1, each_lane)).bit_length() - 1))
+        return min(width, extent) if is_fixed(region.extents[tiles.axis]) else width
+
+    def _share(self, body: Sequence[Item], path: Path) -> None:
+        """The outermost loops that have enough iterations. Each thread has totals of its own for a reduced axis."""
+        for loop in body:
+            if not isinstance(loop, Loop) or loop.kind not in ("plain", "tiles"):
+                continue
+            if is_fixed(work := self.work(loop, path)) and work < LEAST_PARALLEL_WORK:
+                continue
+            loops = [loop]
+            while math.prod(map(self.trips, loops)) < _PLENTY_OF_TASKS and (inner := self._only_loop_in(loops)):
+                loops.append(inner)
+            inside = [x for x in loops[-1].body if isinstance(x, Loop) and x.kind in ("plain", "tiles")]
+            rest = max((estimate(self.work(x, (*path, *loops))) for x in inside), default=0)
+            if math.prod(map(self.trips, loops)) < _ENOUGH_TASKS and rest >= 4 * LEAST_PARALLEL_WORK:
+                self._share(inside, (*path, *loops))
+            else:
+                self.parallel[loop] = loops
+
+    def _only_loop_in(self, loops: Sequence[Loop]) -> Loop | None:
+        """If nothing else happens in an iteration, so that the threads can share the points of both."""
+        inner, *others = loops[-1].body
+        is_home = any(buffer.home[-1:] == (loops[-1],) for buffer in self.buffers)
+        if others or is_home or not isinstance(inner, Loop) or inner.kind not in ("plain", "tiles"):
+            return None
+        is_reduced = any(inner.axis in statement.reduced for statement, _ in walk([inner]))
+        return None if is_reduced and math.prod(map(self.trips, loops)) >= _ENOUGH_TASKS else inner
+
+
+def is_in_lanes(path: Path) -> bool:
+    return any(loop.kind == "lanes" for loop in path)
+
+
+def _common(paths: Sequence[Path]) -> Path:
+    return tuple(loops[0] for loops in zip(*paths) if all(loop is loops[0] for loop in loops))

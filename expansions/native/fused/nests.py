@@ -1,0 +1,197 @@
+"""Which statements share which loops, in what order, and along which axis the vectors lie."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from libnodes.planning.extents import estimate
+
+from .statements import Region, Statement, Tensor
+
+_TINY, _SMALL = 4, 16  # Extents: one that is always innermost, and one that may be unrolled.
+_MOST_UNROLLED, _MOST_UNROLLED_OPERATIONS = 32, 1000
+_MOST_PACKED = 4096  # Elements for each lane.
+
+# The cost model counts the operations of one vector, or of one scalar.
+_LANES, _TYPICAL_TILE = 8, 256
+_LOOP_COST, _FOLD_COST = 10, 40  # For each tile.
+_NEAR_STRIDE, _NEAR_COST, _FAR_COST = 32, 6, 24  # Of a vector whose lanes are loaded one by one.
+
+
+@dataclass(eq=False)
+class Loop:
+    """`tiles` steps through an axis a tile at a time. Further in, each `lanes` loop goes through the tile."""
+
+    axis: int
+    kind: Literal["plain", "unrolled", "tiles", "lanes"]
+    body: list[Item]
+    #: The inputs of which each tile is first copied, so that its lanes lie side by side.
+    packed: dict[str, Tensor] = field(default_factory=dict)
+
+
+Item: TypeAlias = Loop | Statement
+Path: TypeAlias = tuple[Loop, ...]
+
+
+@dataclass(eq=False)
+class _Group:
+    """Statements that can share the loops over these axes, in any order."""
+
+    axes: frozenset[int]
+    body: list[_Group | Statement]
+
+
+def nest_of(region: Region) -> list[Item]:
+    return _Planner(region).unvectorised(_grouped(region, region.statements, frozenset()))
+
+
+def walk(body: Sequence[Item], path: Path = ()) -> Iterator[tuple[Statement, Path]]:
+    """Each statement, with the loops around it."""
+    for item in body:
+        yield from walk(item.body, (*path, item)) if isinstance(item, Loop) else [(item, path)]
+
+
+def _grouped(region: Region, statements: Sequence[Statement], bound: frozenset[int]) -> list[_Group | Statement]:
+    """Each group takes all the statements that are ready and leave it an axis to share."""
+
+    def loops_of(statement: Statement) -> frozenset[int]:
+        left = statement.axes - bound
+        return frozenset(axis for axis in left if not region.is_at_most(axis, _TINY)) or left
+
+    body, pending = list[_Group | Statement](), list(statements)
+    while pending:
+        ready = [x for x in pending if not any(need in pending for need in x.needs)]
+        members = [next((x for x in ready if not loops_of(x)), ready[0])]
+        axes = loops_of(members[0])
+        for other in pending:
+            awaited = {axis for need in other.needs if need in members for axis in need.reduced}
+            is_ready = all(need in members or need not in pending for need in other.needs)
+            if other not in members and is_ready and (shared := axes & loops_of(other) - awaited):
+                members, axes = [*members, other], shared
+        pending = [x for x in pending if x not in members]
+        body.append(_Group(axes, _grouped(region, members, bound | axes)) if axes else members[0])
+    return body
+
+
+def _statements_in(item: _Group | Statement) -> list[Statement]:
+    return [x for inner in item.body for x in _statements_in(inner)] if isinstance(item, _Group) else [item]
+
+
+class _Planner:
+    def __init__(self, region: Region) -> None:
+        self.region = region
+
+    def unvectorised(self, body: Sequence[_Group | Statement]) -> list[Item]:
+        """Where no axis has been chosen for the vectors yet."""
+        return [min(self._choices(x), key=self._cost) if isinstance(x, _Group) else x for x in body]
+
+    def _choices(self, group: _Group) -> Iterator[Item]:
+        order = self._ordered(group)
+        for axis in reversed(order):
+            if not self.region.is_at_most(axis, _TINY):
+                yield self._vectorised(group, order, axis)
+        yield self._nested(order, "plain", self.unvectorised(group.body))[0]
+
+    def _ordered(self, group: _Group) -> list[int]:
+        """The axes that no statement reduces come first, and in each class the slowest of the largest operand."""
+        statements = _statements_in(group)
+        tensors = [tensor for x in statements for tensor in self.region.tensors_of(x).values()]
+
+        def key(axis: int) -> tuple[bool, int, int]:
+            steps = [
+                (self.region.size(x.strides), abs(estimate(x.strides[axis]))) for x in tensors if axis in x.strides
+            ]
+            return any(axis in x.reduced for x in statements), -max(steps, default=(0, 0))[1], axis
+
+        return sorted(group.axes, key=key)
+
+    def _vectorised(self, group: _Group, order: list[int], axis: int) -> Item:
+        """The tiles come as far in as they can, unless the loops around them would use a packed tile again."""
+        statements, region = _statements_in(group), self.region
+        is_reduced = {other: any(other in x.reduced for x in statements) for other in order}
+        outer = [
+            x for x in order if x != axis and not region.is_at_most(x, _SMALL) and is_reduced[x] <= is_reduced[axis]
+        ]
+        inputs = {name: region.inputs[name] for x in statements for name in x.loads if name in region.inputs}
+        for tensor in inputs.values():
+            if axis in tensor.strides and _gains_by_packing(tensor, axis, {*tensor.strides} - {*order}):
+                outer = [other for other in outer if other in tensor.strides]
+        inner = [other for other in order if other != axis and other not in outer]
+        inner.sort(key=lambda other: region.is_at_most(other, _SMALL))
+        body = self._in_lanes([_chain(inner, group.body)] if inner else group.body, axis)
+        tiles = Loop(axis, "tiles", body)
+        for statement, path in walk(body):
+            inside = {loop.axis for loop in path if loop.kind != "lanes"}
+            for name in statement.loads:
+                if (tensor := inputs.get(name)) and axis in tensor.strides:  # type: ignore[assignment]
+                    own, repeats = inside & {*tensor.strides}, region.size(inside - {*tensor.strides})
+                    if repeats > _TINY and region.size(own) <= _MOST_PACKED and _gains_by_packing(tensor, axis, own):
+                        tiles.packed[name] = tensor
+        return self._nested(outer, "plain", [tiles])[0]
+
+    def _in_lanes(self, body: Sequence[_Group | Statement], axis: int) -> list[Item]:
+        """Neighbouring statements and short loops share a loop over the lanes, so their values stay in registers."""
+        found: list[Item] = []
+        for is_short, items in itertools.groupby(body, self._is_short):
+            if is_short:
+                found.append(Loop(axis, "lanes", self._unrolled(list(items))))
+                continue
+            for group in items:
+                assert isinstance(group, _Group)
+                first, *rest = self._ordered(group)
+                found.append(
+                    Loop(first, "plain", self._in_lanes([_chain(rest, group.body)] if rest else group.body, axis))
+                )
+        return found
+
+    def _unrolled(self, body: Sequence[_Group | Statement]) -> list[Item]:
+        return [
+            self._nested(self._ordered(x), "unrolled", self._unrolled(x.body))[0] if isinstance(x, _Group) else x
+            for x in body
+        ]
+
+    def _is_short(self, item: _Group | Statement) -> bool:
+        def copies(item: _Group | Statement) -> float:
+            if not isinstance(item, _Group):
+                return 1
+            is_small = all(self.region.is_at_most(axis, _SMALL) for axis in item.axes)
+            return self.region.size(item.axes) * max(map(copies, item.body)) if is_small else math.inf
+
+        operations = sum(statement.cost for statement in _statements_in(item))
+        count = copies(item)
+        return count == 1 or (count <= _MOST_UNROLLED and count * operations <= _MOST_UNROLLED_OPERATIONS)
+
+    @staticmethod
+    def _nested(axes: Sequence[int], kind: Literal["plain", "unrolled"], body: list[Item]) -> list[Item]:
+        for axis in reversed(axes):
+            body = [Loop(axis, kind, body)]
+        return body
+
+    def _cost(self, item: Item) -> float:
+        return sum(self._cost_of(statement, path) for statement, path in walk([item]))
+
+    def _cost_of(self, statement: Statement, path: Path) -> float:
+        points, tensors = self.region.size(statement.axes), self.region.tensors_of(statement)
+        if (tiles := next((loop for loop in path if loop.kind == "tiles"), None)) is None:
+            return points * (statement.cost + len(tensors) + 2 * (statement.kind == "accumulate"))
+        extent = self.region.size([tiles.axis])
+        steps = [abs(estimate(x.strides.get(tiles.axis, 0))) for name, x in tensors.items() if name not in tiles.packed]
+        moves = len(tensors) + sum(0 if x <= 1 else _NEAR_COST if x <= _NEAR_STRIDE else _FAR_COST for x in steps)
+        unrolled = self.region.size(loop.axis for loop in path if loop.kind == "unrolled")
+        each_tile = _LOOP_COST / unrolled + _FOLD_COST * (tiles.axis in statement.reduced)
+        vectors = extent // _LANES + extent % _LANES / 2
+        return points / extent * (vectors * (statement.cost + moves) + -(-extent // _TYPICAL_TILE) * each_tile)
+
+
+def _chain(axes: Sequence[int], body: list[_Group | Statement]) -> _Group:
+    """A group for each axis, one inside the other."""
+    return _Group(frozenset(axes[:1]), [_chain(axes[1:], body)] if axes[1:] else body)
+
+
+def _gains_by_packing(tensor: Tensor, axis: int, inner_axes: set[int]) -> bool:
+    """One run that is dense already gains nothing."""
+    return tensor.strides[axis] != 1 or bool(inner_axes)

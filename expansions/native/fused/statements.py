@@ -1,0 +1,148 @@
+"""The stages of a Fused node as statements, over as few axes as its operands allow."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from libnodes.ir.formulas import BOOL, Formula, Leaf, Load, Position, cast, leaves, sources
+from libnodes.ir.stages import Stage
+from libnodes.nodes.formula_property import rewritten
+from libnodes.nodes.fused import FusedProblem
+from libnodes.planning.extents import Extent, estimate, is_fixed, same
+from libnodes.sdfg.elementwise import cost_of
+
+_MOST_RECOMPUTED = 4  # Operations. They cost less than a store and a load.
+
+
+@dataclass(frozen=True)
+class Tensor:
+    pointer: str
+    dtype: np.dtype
+    strides: dict[int, Extent]  # Along the axes that it has.
+    offset: Extent
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """A stage without a reducer is computed. One with a reducer accumulates its terms, and then finishes."""
+
+    stage: Stage
+    kind: Literal["compute", "accumulate", "finish"]
+    needs: tuple[Statement, ...]
+
+    @property
+    def axes(self) -> frozenset[int]:
+        return self.stage.looped if self.kind == "accumulate" else frozenset(self.stage.axes)
+
+    @property
+    def reduced(self) -> tuple[int, ...]:
+        return self.stage.reduced if self.kind == "accumulate" else ()
+
+    @property
+    def loads(self) -> list[str]:
+        return [] if self.kind == "finish" else sources(self.stage.formula)
+
+    @property
+    def cost(self) -> int:
+        return 2 if self.kind == "finish" else cost_of(self.stage.formula) + (self.kind == "accumulate")
+
+
+class Region:
+    def __init__(self, problem: FusedProblem) -> None:
+        self.extents = dict(enumerate(problem.shape))
+        self.inputs, self.outputs = (
+            {
+                name: Tensor(x.operand.pointer, x.operand.dtype, _strides(x.shape, x.layout.strides), x.layout.offset)
+                for name, x in operands.items()
+            }
+            for operands in (problem.inputs, problem.outputs)
+        )
+        self.stages = [_as_fold(stage) for stage in problem.stages]
+        self._recompute_cheap_stages()
+        self._merge_axes()
+        self.statements = self._split()
+
+    def size(self, axes: Iterable[int]) -> int:
+        """Roughly."""
+        return math.prod(max(1, estimate(self.extents[axis])) for axis in axes)
+
+    def is_at_most(self, axis: int, most: int) -> bool:
+        return is_fixed(self.extents[axis]) and self.extents[axis] <= most
+
+    def tensors_of(self, statement: Statement) -> dict[str, Tensor]:
+        """The operands that it reads or writes."""
+        read = {name: self.inputs[name] for name in statement.loads if name in self.inputs}
+        is_stored = statement.kind != "accumulate" and statement.stage.name in self.outputs
+        return {**read, **({statement.stage.name: self.outputs[statement.stage.name]} if is_stored else {})}
+
+    def _recompute_cheap_stages(self) -> None:
+        cheap: dict[str, Stage] = {}
+        for position, stage in enumerate(self.stages):
+
+            def leaf(old: Leaf, reader: Stage = stage) -> Formula:
+                found = cheap.get(old.source) if isinstance(old, Load) else None
+                return found.formula if found and found.looped == reader.looped else old
+
+            self.stages[position] = stage = replace(stage, formula=rewritten(stage.formula, leaf))
+            if not stage.reducer and stage.name not in self.outputs and cost_of(stage.formula) <= _MOST_RECOMPUTED:
+                cheap[stage.name] = stage
+        needed = set(self.outputs)
+        for stage in reversed(self.stages):
+            needed.update(sources(stage.formula) if stage.name in needed else ())
+        self.stages = [stage for stage in self.stages if stage.name in needed]
+
+    def _merge_axes(self) -> None:
+        """Two become one if every stage treats them alike, and one continues the other in every operand."""
+        tensors = [*self.inputs.values(), *self.outputs.values()]
+        fixed = {x.axis for stage in self.stages for x in leaves(stage.formula) if isinstance(x, Position)}
+
+        def continues(outer: int, inner: int) -> bool:
+            groups = [*(x.strides for x in tensors), *(axes for x in self.stages for axes in (x.axes, x.reduced))]
+            if any((outer in axes) != (inner in axes) for axes in groups):
+                return False
+            steps = (x.strides for x in tensors if inner in x.strides)
+            return all(same(strides[outer], strides[inner] * self.extents[inner]) for strides in steps)
+
+        used = {axis for stage in self.stages for axis in stage.looped} - fixed
+        while pair := next((x for x in itertools.permutations(sorted(used), 2) if continues(*x)), None):
+            outer, inner = pair
+            used.remove(outer)
+            self.extents[inner] *= self.extents[outer]
+            for tensor in tensors:
+                tensor.strides.pop(outer, None)
+            self.stages = [
+                replace(x, axes=_without(x.axes, outer), reduced=_without(x.reduced, outer)) for x in self.stages
+            ]
+
+    def _split(self) -> list[Statement]:
+        statements, givers = [], dict[str, Statement]()
+        for stage in self.stages:
+            needs = tuple(givers[name] for name in sources(stage.formula) if name in givers)
+            statements.append(Statement(stage, "accumulate" if stage.reducer else "compute", needs))
+            if stage.reducer:
+                statements.append(Statement(stage, "finish", (statements[-1],)))
+            givers[stage.name] = statements[-1]
+        return statements
+
+
+def _strides(shape: Iterable[Extent], strides: Iterable[Extent]) -> dict[int, Extent]:
+    return {axis: stride for axis, (extent, stride) in enumerate(zip(shape, strides)) if extent != 1}
+
+
+def _without(axes: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    return tuple(other for other in axes if other != axis)
+
+
+def _as_fold(stage: Stage) -> Stage:
+    """A count is a sum of truths, and `any` and `all` are their extremes."""
+    if stage.reducer == "count_nonzero":
+        return replace(stage, reducer="sum", formula=cast(stage.formula, BOOL))
+    if stage.reducer in ("any", "all"):
+        return replace(stage, reducer="max" if stage.reducer == "any" else "min")
+    return stage

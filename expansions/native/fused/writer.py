@@ -1,0 +1,268 @@
+"""A loop nest as C++. fused.h has the accumulators, the memory and the threads that it uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from libnodes.ir.formulas import Leaf, Load, Position
+from libnodes.ir.stages import Stage
+from libnodes.planning.extents import Extent, is_fixed
+from libnodes.sdfg import cpp, printing
+from libnodes.sdfg.elementwise import LEAST_PARALLEL_WORK
+
+from .layout import Buffer, Layout, Reduction, is_in_lanes
+from .nests import Item, Loop, Path, walk
+from .statements import Statement, Tensor
+
+_FUSED, _INDEX = "libnodes::native::fused", "libnodes::Index"
+_LANE = "__ln_lane"
+_MOST_ON_THE_STACK = 64 << 10  # Bytes of one buffer.
+_BLOCK = 16  # Terms of a sum, as in NumPy's.
+
+
+class Writer:
+    """The variables of axis 0 are `__ln_i0`, its extent `__ln_n0`, and a tile's `__ln_first0` and `__ln_count0`."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.region = layout, layout.region
+        self.names = {buffer: f"__ln_b{number}" for number, buffer in enumerate(layout.buffers)}
+        self.stages = {stage.name: stage for stage in self.region.stages}
+
+    def code(self) -> str:
+        axes = sorted({axis for stage in self.region.stages for axis in stage.looped})
+        lines = [self._extent_defined(axis) for axis in axes]
+        lines += [f"using {self._kind(name)} = {self._accumulator(name)};" for name in self.layout.reductions]
+        return "\n".join([*lines, *self._heap(None), *self._body(self.layout.body, ())])
+
+    def _extent_defined(self, axis: int) -> str:
+        if is_fixed(extent := self.region.extents[axis]):
+            return f"constexpr {_INDEX} __ln_n{axis} = {max(0, extent)};"
+        factors = [f"{_FUSED}::at_least_zero({printing.integer(x)})" for x in extent.as_ordered_factors()]
+        return f"const {_INDEX} __ln_n{axis} = {' * '.join(factors)};"
+
+    # Memory.
+
+    def _pitch(self, tiles: Loop) -> str:
+        width = self.layout.widths[tiles]
+        return (
+            str(width) if is_fixed(self.region.extents[tiles.axis]) else f"{_FUSED}::least({width}, __ln_n{tiles.axis})"
+        )
+
+    def _size(self, buffer: Buffer) -> str:
+        if self._is_on_the_stack(buffer):
+            return str(self.layout.size(buffer))
+        return " * ".join(
+            [*(f"__ln_n{axis}" for axis in buffer.axes), *([self._pitch(buffer.tiles)] if buffer.tiles else [])]
+        )
+
+    def _position(self, buffer: Buffer, lane: str = _LANE) -> str:
+        position = "0"
+        for axis in buffer.axes:
+            position = f"({position}) * __ln_n{axis} + __ln_i{axis}" if position != "0" else f"__ln_i{axis}"
+        if not buffer.tiles:
+            return position
+        pitch = self.layout.widths[buffer.tiles] if self._is_on_the_stack(buffer) else self._pitch(buffer.tiles)
+        return f"({position}) * {pitch} + {lane}"
+
+    def _is_on_the_stack(self, buffer: Buffer) -> bool:
+        size = self.layout.size(buffer)
+        return is_in_lanes(buffer.home) or (is_fixed(size) and 0 < size * buffer.dtype.itemsize <= _MOST_ON_THE_STACK)
+
+    def _arrays(self, buffer: Buffer) -> dict[str, str]:
+        """The name and the type of each array that a buffer consists of."""
+        name = self.names[buffer]
+        for stage, reduction in self.layout.reductions.items():
+            kind = self._kind(stage)
+            if buffer is reduction.terms:
+                return {name: f"{kind}::Term"}
+            if buffer is reduction.totals:
+                has_lanes, finds = reduction.way != "along", self.stages[stage].finds_position
+                parts = {"partial": has_lanes, "position": has_lanes and finds, "total": reduction.way != "plain"}
+                types = {"partial": f"{kind}::Term", "position": _INDEX, "total": f"{kind}::Total"}
+                return {f"{name}_{part}": types[part] for part, is_used in parts.items() if is_used}
+        return {name: cpp.ctype(buffer.dtype)}
+
+    def _heap(self, team: Loop | None) -> Iterator[str]:
+        """A thread allocates all its large buffers once. `team` is the loop at which its work starts."""
+        for buffer in self.names:
+            owner = next((loop for loop in buffer.home if loop in self.layout.parallel), None)
+            if owner is team and not self._is_on_the_stack(buffer):
+                for name, ctype in self._arrays(buffer).items():
+                    yield f"const auto {name}_memory = {_FUSED}::allocate<{ctype}>({self._size(buffer)});"
+                    yield f"{ctype}* const {name} = {name}_memory.get();"
+
+    def _declarations(self, home: Path) -> Iterator[str]:
+        for buffer in (x for x in self.names if x.home == home):
+            for name, ctype in self._arrays(buffer).items() if self._is_on_the_stack(buffer) else ():
+                size = self._size(buffer)
+                if is_in_lanes(home):
+                    yield f"{ctype} {name}[{size}];"
+                else:  # A thread's copy of an array would not be the array.
+                    yield f"libnodes::native::Buffer<{ctype}, {size}> {name}_memory;"
+                    yield f"{ctype}* const {name} = {name}_memory.at;"
+        for stage, reduction in self.layout.reductions.items():
+            if (totals := reduction.totals).home == home:
+                name, arrays = self.names[totals], self._arrays(totals)
+                parts = (
+                    f"{name}_{x}" if f"{name}_{x}" in arrays else "nullptr" for x in ("partial", "position", "total")
+                )
+                yield f"const {self._kind(stage)} {name}{{{', '.join(parts)}, {self._size(totals)}}};"
+                yield f"{name}.start{f'_unrolled<{self._size(totals)}>' * is_in_lanes(home)}();"
+
+    def _kind(self, stage: str) -> str:
+        return f"__ln_Reduction{list(self.layout.reductions).index(stage)}"
+
+    def _accumulator(self, name: str) -> str:
+        stage = self.stages[name]
+        operator = "Sum" if stage.reducer == "mean" else str(stage.reducer).removeprefix("arg").title()
+        kind, dtype = ("Positions", stage.formula.dtype) if stage.finds_position else ("Values", stage.dtype)
+        way = self.layout.reductions[name].way
+        return f"{_FUSED}::{kind}<libnodes::native::{operator}, {cpp.ctype(dtype)}, {_FUSED}::Way::{way}>"
+
+    # Loops.
+
+    def _body(self, body: Sequence[Item], path: Path) -> Iterator[str]:
+        yield from self._declarations(path)
+        for name, tensor in path[-1].packed.items() if path else ():
+            buffer = self.layout.packed[path[-1], name]
+            copy = f"{self.names[buffer]}[{self._position(buffer)}] = {_element(tensor)};"
+            yield from self._over(buffer.axes, self._lanes(path[-1].axis, [copy]))
+        for item in body:
+            yield from self._loop(item, path) if isinstance(item, Loop) else self._statement(item, path)
+
+    def _loop(self, loop: Loop, path: Path) -> Iterator[str]:
+        if loop in self.layout.parallel:
+            yield from self._on_threads(self.layout.parallel[loop], path)
+        elif loop.kind == "lanes":
+            yield from self._lanes(loop.axis, self._body(loop.body, (*path, loop)))
+            yield from self._folds(loop, path)
+        else:
+            step, inner = f"__ln_step{loop.axis}", (*path, loop)
+            yield from ["LIBNODES_UNROLLED"] * (loop.kind == "unrolled")
+            yield f"for ({_INDEX} {step} = 0; {step} < {self._trips(loop)}; ++{step}) {{"
+            yield from self._point(loop, step)
+            yield from self._body(loop.body, inner)
+            yield from self._flushes(inner, f"{step} % {_BLOCK} == {_BLOCK - 1} || {step} + 1 == __ln_n{loop.axis}")
+            yield "}"
+
+    def _trips(self, loop: Loop) -> str:
+        extent, width = f"__ln_n{loop.axis}", self.layout.widths.get(loop)
+        return f"(({extent} + {width - 1}) / {width})" if width else extent
+
+    def _point(self, loop: Loop, step: str) -> Iterator[str]:
+        axis, extent = loop.axis, self.region.extents[loop.axis]
+        if width := self.layout.widths.get(loop):
+            yield f"const {_INDEX} __ln_first{axis} = {step} * {width};"
+            rest = f"{_FUSED}::least({width}, __ln_n{axis} - __ln_first{axis})"
+            yield f"const {_INDEX} __ln_count{axis} = {width if is_fixed(extent) and extent % width == 0 else rest};"
+        else:
+            yield f"const {_INDEX} __ln_i{axis} = {step};"
+
+    def _lanes(self, axis: int, lines: Iterable[str]) -> Iterator[str]:
+        yield "LIBNODES_INDEPENDENT"
+        yield f"for ({_INDEX} {_LANE} = 0; {_LANE} < __ln_count{axis}; ++{_LANE}) {{"
+        yield f"[[maybe_unused]] const {_INDEX} __ln_i{axis} = __ln_first{axis} + {_LANE};"
+        yield from lines
+        yield "}"
+
+    def _over(self, axes: Sequence[int], lines: Iterable[str]) -> Iterator[str]:
+        yield from (f"for ({_INDEX} __ln_i{x} = 0; __ln_i{x} < __ln_n{x}; ++__ln_i{x}) {{" for x in axes)
+        yield from lines
+        yield from "}" * len(axes)
+
+    def _on_threads(self, loops: Sequence[Loop], path: Path) -> Iterator[str]:
+        """Totals that outlive the loops are handed to each thread as a set of its own."""
+        inner, first = (*path, *loops), loops[0]
+        totals = [x.totals for _, x in self._reductions_in(first) if first not in x.totals.home]
+        names = [self.names[buffer] for buffer in totals]
+        is_large = f"{printing.integer(self.layout.work(first, path))} >= {LEAST_PARALLEL_WORK}"
+        parameters = ", ".join([f"{_INDEX} __ln_task", f"{_INDEX} __ln_end", *(f"const auto {x}" for x in names)])
+        yield f"{_FUSED}::on_threads({' * '.join(map(self._trips, loops))}, {is_large}, [=]({parameters}) {{"
+        yield from self._heap(first)
+        yield "for (; __ln_task < __ln_end; ++__ln_task) {"
+        for position, loop in enumerate(loops):
+            step = " / ".join(["__ln_task", *map(self._trips, loops[position + 1 :])])
+            yield from self._point(loop, f"({step} % {self._trips(loop)})" if position else f"({step})")
+        yield from self._body(loops[-1].body, inner)
+        for position, loop in enumerate(loops):  # A flush needs the end of each block, and of the thread's range.
+            is_last = f"__ln_i{loop.axis} % {_BLOCK} == {_BLOCK - 1} || __ln_i{loop.axis} + 1 == __ln_n{loop.axis}"
+            when = f"{is_last} || __ln_task + 1 == __ln_end" if position + 1 == len(loops) else "true"
+            yield from self._flushes(inner, when, loop)
+        yield "}"
+        yield f"}}{''.join(f', {name}' for name in names)});"
+
+    # Statements.
+
+    def _reductions_in(self, loop: Loop) -> list[tuple[Statement, Reduction]]:
+        found = (statement for statement, _ in walk([loop]) if statement.kind == "accumulate")
+        return [(statement, self.layout.reductions[statement.stage.name]) for statement in found]
+
+    def _folds(self, lanes: Loop, path: Path) -> Iterator[str]:
+        for _, reduction in self._reductions_in(lanes):
+            if terms := reduction.terms:
+                start, axis = f"{self.names[terms]} + {self._position(terms, '0')}", lanes.axis
+                arguments = f"{self._position(reduction.totals)}, {start}, __ln_count{axis}, __ln_first{axis}"
+                fold = f"{self.names[reduction.totals]}.fold({arguments});"
+                yield from self._over(terms.axes, [fold])
+
+    def _flushes(self, path: Path, when: str, loop: Loop | None = None) -> Iterator[str]:
+        """Of the partial sums that one iteration of the innermost loop has added to."""
+        for statement, reduction in self._reductions_in(path[-1]):
+            if reduction.flushed is (loop or path[-1]):
+                totals, inner = reduction.totals, self.layout.paths[statement][len(path) :]
+                lines: Iterable[str] = [f"{self.names[totals]}.flush({self._position(totals)});"]
+                is_tiled_outside = any(x.kind == "tiles" for x in path)
+                for x in reversed(inner):
+                    if x.kind == "lanes" and is_tiled_outside:
+                        lines = self._lanes(x.axis, lines)
+                    elif x.kind != "tiles" and x.axis in statement.stage.axes:
+                        lines = self._over([x.axis], lines)
+                yield from (f"if ({when}) {{", *lines, "}")
+
+    def _statement(self, statement: Statement, path: Path) -> Iterator[str]:
+        stage, reduction = statement.stage, self.layout.reductions.get(statement.stage.name)
+        lines: list[str] = []
+        if statement.kind == "finish" and reduction:
+            value = self._finished(stage, reduction.totals)
+        else:
+            lines, value = printing.statements(stage.formula, self._leaves(path))
+        yield from ("{", *lines)
+        if statement.kind == "accumulate" and reduction:
+            if terms := reduction.terms:
+                yield f"{self.names[terms]}[{self._position(terms)}] = {self._kind(stage.name)}::term({value});"
+            else:
+                position = f"__ln_i{stage.reduced[0]}" if stage.finds_position and stage.reduced else "0"
+                yield f"{self.names[reduction.totals]}.take({self._position(reduction.totals)}, {value}, {position});"
+        else:
+            yield f"const {cpp.ctype(stage.dtype)} __ln_value = {value};"
+            if buffer := self.layout.values.get(stage.name):
+                yield f"{self.names[buffer]}[{self._position(buffer)}] = __ln_value;"
+            if tensor := self.region.outputs.get(stage.name):
+                yield f"{_element(tensor)} = __ln_value;"
+        yield "}"
+
+    def _finished(self, stage: Stage, totals: Buffer) -> str:
+        result, ctype = f"{self.names[totals]}.result({self._position(totals)})", cpp.ctype(stage.dtype)
+        if stage.reducer == "mean":
+            return f"{_FUSED}::mean<{ctype}>({result}, {' * '.join(f'__ln_n{x}' for x in stage.reduced) or 1})"
+        return f"libnodes::host::convert<{ctype}>({result})"
+
+    def _leaves(self, path: Path) -> Callable[[Leaf], str]:
+        def text(leaf: Leaf) -> str:
+            if not isinstance(leaf, Load):
+                return f"__ln_i{leaf.axis}" if isinstance(leaf, Position) else printing.integer(leaf.value)
+            packed = (self.layout.packed.get((loop, leaf.source)) for loop in path)
+            if buffer := self.layout.values.get(leaf.source) or next(filter(None, packed), None):
+                return f"{self.names[buffer]}[{self._position(buffer)}]"
+            return _element(self.region.inputs[leaf.source])
+
+        return text
+
+
+def _element(tensor: Tensor) -> str:
+    terms = [f"__ln_i{axis}{_times(stride)}" for axis, stride in tensor.strides.items()]
+    return f"{tensor.pointer}[{' + '.join([*terms, printing.integer(tensor.offset)])}]"
+
+
+def _times(factor: Extent) -> str:
+    return "" if factor == 1 else f" * {printing.integer(factor)}"

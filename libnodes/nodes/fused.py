@@ -1,0 +1,241 @@
+"""The Fused node."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dace
+import numpy as np
+
+from ..ir.formulas import Apply, Formula, Integer, Leaf, Load, Position, integer, leaves, sources
+from ..ir.stages import Stage, may_write_in_place
+from ..planning.contraction import Shape
+from ..planning.dtypes import ALL_TYPES
+from ..planning.extents import Extent, Requirement, at_least, equal, substitute, symbols_in
+from ..planning.traversal import REDUCERS
+from ..registry.library import Library
+from ..sdfg.operand import Operand, canonical
+from ..sdfg.printing import parts_of
+from ..sdfg.site import Site
+from .arrangement import Arranged, Arrangement
+from .formula_property import formula_from_json, formula_to_json, rewritten, symbols_of, text
+from .formula_types import check_types
+from .node import Node
+from .pointwise import evaluate, is_same_elements
+from .primitive import Reader
+from .properties import ArrangementsProperty, ReplacedProperty, extent_from_json, extent_to_json, replaced
+from .reduce import reduced_rows, require_fit_result
+
+FUSION = Library("libnodes.fusion")
+
+
+@dataclass(eq=False)
+class _Region:
+    shape: Shape
+    stages: tuple[Stage, ...]
+
+    def replace(self, replacements: Mapping[Any, Any]) -> None:
+        def leaf(old: Leaf) -> Formula:
+            return integer(replaced(old.value, replacements)) if isinstance(old, Integer) else old
+
+        self.shape = tuple(replaced(extent, replacements) for extent in self.shape)
+        self.stages = tuple(replace(stage, formula=rewritten(stage.formula, leaf)) for stage in self.stages)
+
+    def __deepcopy__(self, memo: Any) -> _Region:
+        return _Region(self.shape, self.stages)  # Stages never change, and may be too deep to copy by recursion.
+
+
+class _RegionProperty(ReplacedProperty):
+    dtype = object
+
+    def to_json(self, region: _Region | None) -> Any:
+        if region is None:
+            return None
+        stages = [
+            [x.name, formula_to_json(x.formula), x.axes, x.reducer, x.reduced, x.dtype.name] for x in region.stages
+        ]
+        return json.dumps({"shape": list(map(extent_to_json, region.shape)), "stages": stages})
+
+    def from_json(self, stored: Any, context: Any = None) -> _Region | None:
+        if not stored:
+            return None
+        found = json.loads(stored)
+        stages = tuple(
+            Stage(name, formula_from_json(formula), tuple(axes), reducer, tuple(reduced), np.dtype(dtype))
+            for name, formula, axes, reducer, reduced, dtype in found["stages"]
+        )
+        return _Region(tuple(map(extent_from_json, found["shape"])), stages)
+
+
+@dataclass(frozen=True)
+class FusedProblem:
+    shape: Shape
+    stages: tuple[Stage, ...]
+    #: By connector. Each has all the axes, with the extent 1 along those that it lacks.
+    inputs: dict[str, Arranged]
+    outputs: dict[str, Arranged]
+    requirements: Sequence[Requirement]
+
+    @property
+    def operands(self) -> dict[str, Arranged]:
+        return {**self.inputs, **self.outputs}
+
+
+class Fused(Node):
+    """Stages of formulas and reductions over the axes of `shape`. An output connector takes the stage of its name.
+
+    Each operand has all those axes, with the extent 1 along any that it lacks. All reads happen before any write.
+    The maximum or minimum of nothing is the extreme of its type.
+    """
+
+    library = FUSION
+
+    region: Any = _RegionProperty(allow_none=True, default=None, desc="The extents of its axes, and its stages")
+    arrangements = ArrangementsProperty(desc="The axes of each operand, by connector")
+
+    def __init__(
+        self, name: str, shape: Shape = (), stages: Sequence[Stage] = (), results: Iterable[str] = (), **options: Any
+    ) -> None:
+        """`results` are the stages that it stores, by default the last."""
+        names = [stage.name for stage in stages]
+        inputs = dict.fromkeys(x for stage in stages for x in sources(stage.formula) if x not in names)
+        super().__init__(name, **{"inputs": inputs, "outputs": dict.fromkeys([*results] or names[-1:]), **options})
+        self.region = _Region(tuple(shape), tuple(stages))
+
+    @property
+    def free_symbols(self) -> set[str]:
+        in_shape = {symbol.name for extent in self.region.shape for symbol in symbols_in(extent)}
+        return super().free_symbols.union(in_shape, *(symbols_of(stage.formula) for stage in self.region.stages))
+
+    def problem(self, site: Site) -> FusedProblem:
+        shape, reader = tuple(canonical(extent, site.sdfg) for extent in self.region.shape), Reader(site)
+        inputs, outputs = (
+            {x.connector: self._arranged(x, shape, reader) for x in xs.values()} for xs in (site.inputs, site.outputs)
+        )
+        known = {name: (_spanned(x), x.operand.dtype) for name, x in inputs.items()}
+        stages = []
+        for stage in self.region.stages:
+            stages.append(stage := _checked(stage, known, shape, site.sdfg))
+            known[stage.name] = set(stage.axes), stage.dtype
+            for axis in stage.reduced if stage.finds_position else ():
+                reader.require(Requirement(at_least(shape[axis], 1), f"an empty sequence has no {stage.reducer}"))
+        for name, output in outputs.items():
+            if name in inputs or name not in known:
+                raise ValueError(f"no stage is named {name}")
+            if (_spanned(output), output.operand.dtype) != known[name]:
+                axes, dtype = known[name]
+                raise ValueError(f"the output {name} must hold {dtype}, along the axes {sorted(axes)} of {shape}")
+        return FusedProblem(shape, tuple(stages), inputs, outputs, reader.requirements)
+
+    def _arranged(self, operand: Operand, shape: Shape, reader: Reader) -> Arranged:
+        if operand.dtype not in ALL_TYPES or operand.descriptor.dtype.veclen != 1:
+            raise TypeError(f"arrays of {operand.descriptor.dtype} are not supported")
+        usual = Arrangement.plain((1,) * (len(shape) - len(operand.shape)) + operand.shape)
+        found = Arranged(operand, self.arrangements.get(operand.connector, usual))
+        if len(found.shape) != len(shape):
+            raise ValueError(f"{operand.connector} has the shape {found.shape}, but must have {len(shape)} axes")
+        if found.is_conjugated or (operand.is_output and found.window):
+            raise ValueError("it cannot conjugate an operand, or write through a window")
+        for axis in _spanned(found):
+            sizes, message = (found.shape[axis], shape[axis]), f"axis {axis} of {operand.connector} has size {{}}"
+            reader.require(Requirement(equal(*sizes), f"{message}, but must match {{}}", sizes))
+        return found
+
+    def requirements(self, site: Site) -> Iterable[Requirement]:
+        return list(site.problem.requirements)
+
+    def dtype(self, site: Site) -> np.dtype:
+        dtype: np.dtype = site.problem.stages[-1].dtype
+        return dtype
+
+    def signature(self, site: Site) -> list[tuple[Shape, np.dtype]]:
+        operands = site.problem.operands.values()
+        return [(tuple(n for n in x.shape if n != 1), x.operand.dtype) for x in operands]
+
+    def operation(self, site: Site) -> str:
+        def described(stage: Stage) -> str:
+            value = text(stage.formula)
+            return f"{stage.reducer} over axes {stage.reduced} of {value}" if stage.reducer else value
+
+        return "\n".join([f"axes {site.problem.shape}", *(f"{x.name} = {described(x)}" for x in site.problem.stages)])
+
+    def flops(self, site: Site) -> Extent:
+        def count(stage: Stage) -> Extent:
+            operations = sum(isinstance(part, Apply) for part in parts_of(stage.formula)) + bool(stage.reducer)
+            return operations * math.prod(site.problem.shape[axis] for axis in stage.looped)
+
+        return sum(map(count, site.problem.stages))
+
+    def overwritten(self, site: Site) -> list[Operand]:
+        problem: FusedProblem = site.problem
+        return [x.operand for x in overwritten_inputs(problem.stages, problem.inputs.values(), problem.outputs)]
+
+    def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
+        problem: FusedProblem = site.problem
+        values = {name: arranged.view(arrays, symbols).copy() for name, arranged in problem.inputs.items()}
+        extents = [int(substitute(extent, symbols)) for extent in problem.shape]
+        for stage in problem.stages:
+            shape = [extent if axis in stage.looped else 1 for axis, extent in enumerate(extents)]
+            value = np.broadcast_to(evaluate(stage.formula, values, shape, symbols), shape)
+            if stage.reducer:
+                kept = [1 if axis in stage.reduced else extent for axis, extent in enumerate(shape)]
+                rows = np.moveaxis(value, stage.reduced, range(-len(stage.reduced), 0))
+                rows = rows.reshape(math.prod(kept), math.prod(shape[axis] for axis in stage.reduced))
+                value = reduced_rows(stage.reducer, rows, stage.dtype).astype(stage.dtype).reshape(kept)
+            values[stage.name] = value
+        for name, arranged in problem.outputs.items():
+            arranged.view(arrays, symbols)[...] = values[name]
+        return True
+
+
+def overwritten_inputs(
+    stages: Sequence[Stage], inputs: Iterable[Arranged], outputs: Mapping[str, Arranged]
+) -> list[Arranged]:
+    """Those of which an element may be written before its last read."""
+
+    def is_lost(load: Arranged, name: str, store: Arranged) -> bool:
+        if not load.operand.may_overlap(store.operand):
+            return False
+        return not (is_same_elements(load, store) and may_write_in_place(stages, name, outputs))
+
+    return [load for load in inputs if any(is_lost(load, name, store) for name, store in outputs.items())]
+
+
+def _spanned(arranged: Arranged) -> set[int]:
+    return {axis for axis, extent in enumerate(arranged.shape) if extent != 1}
+
+
+def _checked(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape: Shape, sdfg: dace.SDFG) -> Stage:
+    """Without the axes of extent 1, and with the graph's own symbols. `known` has the axes and type of each name."""
+    check_types(stage.formula)
+    listed = (*stage.axes, *stage.reduced)
+    if stage.name in known:
+        raise ValueError(f"the name {stage.name} is taken")
+    if len(stage.looped) != len(listed) or not stage.looped <= set(range(len(shape))):
+        raise ValueError(f"the axes of {stage.name} must be distinct ones among those of {shape}, not {listed}")
+    if stage.reducer is None and (stage.reduced or stage.dtype != stage.formula.dtype):
+        raise ValueError(f"{stage.name} has no reducer, so it can neither reduce an axis nor change its type")
+    if stage.reducer is not None:
+        if stage.reducer not in REDUCERS:
+            raise ValueError(f"the reducer must be one of {', '.join(REDUCERS)}, not {stage.reducer!r}")
+        require_fit_result(stage.reducer, stage.dtype)
+    for leaf in leaves(stage.formula):
+        if isinstance(leaf, Load) and leaf.source not in known:
+            raise ValueError(f"{stage.name} loads {leaf.source}, which is neither connected nor an earlier stage")
+        if isinstance(leaf, Load) and leaf.dtype != known[leaf.source][1]:
+            raise TypeError(f"{stage.name} loads {leaf.dtype} from {leaf.source}, which holds {known[leaf.source][1]}")
+        used = known[leaf.source][0] if isinstance(leaf, Load) else {leaf.axis} if isinstance(leaf, Position) else set()
+        if not used <= stage.looped:
+            raise ValueError(f"{stage.name} depends on axis {min(used - stage.looped)}, which is not one of its own")
+
+    def settled(leaf: Leaf) -> Formula:
+        if isinstance(leaf, Position) and shape[leaf.axis] == 1:
+            return integer(0)
+        return Integer(canonical(leaf.value, sdfg)) if isinstance(leaf, Integer) else leaf
+
+    axes, reduced = (tuple(sorted(axis for axis in xs if shape[axis] != 1)) for xs in (stage.axes, stage.reduced))
+    return replace(stage, formula=rewritten(stage.formula, settled), axes=axes, reduced=reduced)

@@ -1,0 +1,132 @@
+"""A node as one stage of a fused region, or the reason why it cannot be one."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..ir.formulas import Apply, Constant, Formula, Load, cast, same_type
+from ..nodes.arrangement import Arranged
+from ..nodes.elementwise import Elementwise
+from ..nodes.fused import FUSION, Fused
+from ..nodes.product import Product
+from ..nodes.reduce import Reduce
+from ..planning.contraction import Shape
+from ..planning.dtypes import BLAS_TYPES
+from ..planning.extents import is_fixed
+from ..planning.subscripts import labels
+from ..planning.traversal import Reducer
+from ..registry.choice import is_named, named_for
+from ..sdfg.site import Place, Site
+from .assignments import Assignment, sound_site, unconjugated
+from .dataflow import Flow
+from .turns import Origin, turned, wide_axes
+
+_MOST_COLUMNS = 4  # A product with more is left to a GEMM.
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Its loads and its store have all of its axes, with the extent 1 along those that they lack."""
+
+    node: Any
+    shape: Shape
+    formula: Formula
+    loads: Mapping[Hashable, Arranged]
+    store: Arranged
+    reducer: Reducer | None = None
+    reduced: tuple[int, ...] = ()
+    #: For a product: the loads of which one must be fused with its writer, or else a BLAS does better.
+    must_fuse: tuple[Hashable, ...] = field(default=())
+
+    @property
+    def axes(self) -> list[int]:
+        return wide_axes(self.shape)
+
+
+def piece_of(flow: Flow, node: Any) -> Piece | str | None:
+    """None if it is no kind of node that fuses; a text if this one does not."""
+    if not isinstance(node, Elementwise | Reduce | Product) or not (site := sound_site(flow.state, node)):
+        return None
+    piece = _of_reduction(site) if isinstance(node, Reduce) else _of_formula(flow.assignment(node)) or _of_product(site)
+    if piece is None or not piece.axes or any(is_fixed(extent) and extent <= 0 for extent in piece.shape):
+        return None
+    if site.place is not Place.HOST:
+        return "only work on the host is fused with reductions"
+    if node.implementation not in (None, "auto", "specialize"):
+        return f"{node.name} is pinned to {node.implementation}"
+    if is_named(site) and (isinstance(node, Product) or not _runs_fused_nodes(named_for(site))):
+        return f"{named_for(site)} was asked for"
+    if piece.store.window:
+        return f"{node.name} writes a view that is not a slice"
+    if not node.is_checked and list(node.requirements(site)):
+        return f"the shapes of {node.name} must be checked when it runs"
+    if piece.reducer == "prod" and piece.store.operand.dtype.kind not in "biu":
+        return "a product of floats in another order may overflow"
+    if piece.reducer in ("argmax", "argmin") and len(piece.reduced) > 1:
+        return f"{piece.reducer} over several axes must keep their order"
+    return piece
+
+
+def _runs_fused_nodes(name: str) -> bool:
+    """Other than by taking them apart again."""
+    return any(own.lower() == name.lower() and x.preference()[0] > 0 for own, x in FUSION.expansions(Fused).items())
+
+
+def _of_formula(found: Assignment | None) -> Piece | None:
+    if found is None or not isinstance(found.nodes[0], Elementwise):
+        return None
+    return Piece(found.nodes[0], found.shape, found.formula, found.loads, found.store)
+
+
+def _of_reduction(site: Site) -> Piece:
+    node, (source, store) = site.node, (site.problem.operands[name] for name in ("_a", "_c"))
+    inner = site.problem.traversal.inner
+    names = labels(len(source.shape))
+    kept = "".join(name for name in names if node.keepdims or name not in inner)
+    reduced = tuple(axis for axis in wide_axes(source.shape) if names[axis] in inner)
+    formula = Load("_a", source.operand.dtype)
+    return Piece(node, source.shape, formula, {"_a": source}, _along(store, kept, names), node.reducer, reduced)
+
+
+def _of_product(site: Site) -> Piece | None:
+    """One in which each element of some factor is used once, or a few times, as that of a matrix with a vector."""
+    if not isinstance(site.node, Product):
+        return None
+    c = site.problem.contraction
+    is_plain = c.beta == 0 and not (c.epilogue or c.sizes.requirements or c.output.conjugate)
+    has_diagonal = any(len({*x.labels}) < len(x.labels) for x in (*c.inputs, c.output))
+    if not is_plain or has_diagonal or c.output.dtype not in BLAS_TYPES or c.dtype != c.output.dtype:
+        return None
+    if not isinstance(c.alpha, int | float | complex) and not c.alpha.is_number:
+        return None
+    names = "".join(c.sizes.extents)
+    shape = tuple(c.sizes.extents.values())
+    loads = {x.name: _along(unconjugated(site.problem.operands[x.name]), x.labels, names) for x in c.inputs}
+
+    def is_used_once(load: Arranged) -> bool:
+        lacking = [extent for own, extent in zip(load.shape, shape) if own == 1 and extent != 1]
+        return not lacking or (len(lacking) == 1 and is_fixed(lacking[0]) and lacking[0] <= _MOST_COLUMNS)
+
+    reduced = tuple(axis for axis in wide_axes(shape) if names[axis] not in c.output.labels)
+    large = tuple(name for name, load in loads.items() if is_used_once(load))
+    if not reduced or not large:
+        return None
+    factors: list[Formula] = []
+    for tensor in c.inputs:
+        load = Load(tensor.name, tensor.dtype)
+        factors.append(cast(Apply("conjugate", (load,), load.dtype) if tensor.conjugate else load, c.dtype))
+    if c.alpha != 1:
+        factors.append(Constant.of(complex(c.alpha) if c.dtype.kind == "c" else np.real(complex(c.alpha)), c.dtype))
+    formula = functools.reduce(functools.partial(same_type, "multiply"), factors)
+    store = _along(site.problem.operands[c.output.name], c.output.labels, names)
+    return Piece(site.node, shape, formula, loads, store, "sum", reduced, large)
+
+
+def _along(arranged: Arranged, own: str, names: str) -> Arranged:
+    """An operand whose axes have the labels `own`, along the axes of these labels."""
+    return turned(arranged, tuple(Origin(own.index(name)) if name in own else None for name in names))
