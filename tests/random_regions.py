@@ -48,6 +48,7 @@ def drawn(seed):
     if draw.random() < 0.2 and spans[results[-1]] <= spans["a"]:
         lines.append(f"a[...] = a + {results.pop()}")
     text = "def f(a, b, c):\n" + "".join(f"    {line}\n" for line in (*lines, f"return [{', '.join(results)}]"))
-    linecache.cache[file := f"<region {seed}>"] = len(text), None, text.splitlines(keepends=True), file
+    file = f"<region {seed}>"
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
     exec(compile(text, file, "exec"), scope := {"np": np})
     return scope["f"], arguments
