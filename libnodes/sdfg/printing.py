@@ -21,6 +21,7 @@ NAMESPACE = "libnodes_scalar"
 _CONVERSIONS = ("cast", "bitcast")
 _TAKE_HALVES = (*_CONVERSIONS, "where", "nextafter", "spacing")
 _LONGEST_EXPRESSION = 200  # Characters. A longer one gets a name, since compilers limit the depth of brackets.
+_LARGEST_CONSTANT_POWER = 16  # Beyond it the products cost about as much as the general function.
 _OF_SYMBOLS = {"Max": "maximum", "Min": "minimum", "int_floor": "floor_divide", "Mod": "remainder", "Abs": "absolute"}
 
 
@@ -94,9 +95,21 @@ def _has_fractions(value: sympy.Expr) -> bool:
 def _applied(part: Apply, texts: Sequence[str]) -> str:
     if part.operation in _TAKE_HALVES:
         return _call(part.operation + f"<{cpp.ctype(part.dtype)}>" * (part.operation in _CONVERSIONS), *texts)
-    widened = (f"float({text})" if x.dtype in HALVES else text for x, text in zip(part.arguments, texts))
-    text = _call(part.operation, *widened)
-    return text if accumulator(part.dtype) == part.dtype else f"{cpp.ctype(part.dtype)}({text})"
+    widened = [_call("cast<float>", text) if x.dtype in HALVES else text for x, text in zip(part.arguments, texts)]
+    if (halves := _halves_in_exponent(part)) is not None:
+        text = _call(f"constant_power<{halves}>", widened[0])
+    else:
+        text = _call(part.operation, *widened)
+    return text if accumulator(part.dtype) == part.dtype else _call(f"cast<{cpp.ctype(part.dtype)}>", text)
+
+
+def _halves_in_exponent(part: Apply) -> int | None:
+    """Twice the exponent of a real power that products and a square root can compute."""
+    exponent = part.arguments[-1]
+    if part.operation != "power" or accumulator(part.dtype).kind != "f" or not isinstance(exponent, Constant):
+        return None
+    halves = 2 * float(exponent.value.item())
+    return int(halves) if halves.is_integer() and abs(halves) <= 2 * _LARGEST_CONSTANT_POWER else None
 
 
 def _constant(value: np.generic) -> str:

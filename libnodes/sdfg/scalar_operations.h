@@ -18,7 +18,6 @@
 
 #include "scalar/complexes.h"
 #include "scalar/conversions.h"
-#include "scalar/exponentials.h"
 #include "scalar/indexing.h"
 #include "scalar/integers.h"
 #include "scalar/reals.h"

@@ -3,6 +3,10 @@
 
 #include "types.h"
 
+#ifdef LIBNODES_IN_VECTORS
+#include "approximation.h"
+#endif
+
 namespace libnodes_scalar {
 
 // Out of range a conversion is undefined in C++. x86 gives the least integer.
@@ -25,16 +29,59 @@ LIBNODES_SCALAR float rounded_to_odd(double x) {
   return bitcast<float>(toward_zero | (double(near) != x));
 }
 
+#ifdef LIBNODES_IN_VECTORS
+
+// DaCe's own conversions give the same values, but they branch and loop.
+template <Half T>
+LIBNODES_SCALAR float widened(T x) {
+  const std::uint32_t bits = bitcast<std::uint16_t>(x);
+  if constexpr (std::is_same_v<T, dace::bfloat16>) return bitcast<float>(bits << 16);
+  // The exponent's bias grows by 112. A subnormal number is read as if 2^-14 had been added.
+  const std::uint32_t moved = ((bits & 0x7fff) << 13) + (112 << 23);
+  const float size = bitcast<float>(moved), subnormal = multiply_add(size, 2.0f, -0x1p-14f);
+  const float found = where(size >= 0x1p16f, bitcast<float>(moved + (112 << 23)), where(size < 0x1p-14f, subnormal, size));
+  return flipped(found, bits << 16);
+}
+
+// To the nearest, and from a tie to the even one.
+template <Half T>
+LIBNODES_SCALAR T narrowed(float x) {
+  const std::uint32_t bits = bits_of(x);
+  if constexpr (std::is_same_v<T, dace::bfloat16>) {
+    const float rounded = where(isnan(x), bitcast<float>(bits | 0x400000), bitcast<float>(bits + 0x7fff + (bits >> 16 & 1)));
+    return bitcast<T>(std::uint16_t(bits_of(rounded) >> 16));
+  }
+  // In a sum with 2^13 times its power of two, a number is rounded to the digits of float16, which end the sum's bits.
+  const float size = at_most(std::fabs(x), 0x1p16f);
+  const std::uint32_t power = bits_of(at_least(size, 0x1p-14f)) & 0x7f800000, added = power + (13 << 23);
+  const std::uint32_t found = bits_of(size + bitcast<float>(added)) - added + (power >> 13) - (113 << 10);
+  return bitcast<T>(std::uint16_t(bits_of(where(isnan(x), bitcast<float>(0x7e00), bitcast<float>(found))) | (bits >> 16 & 0x8000)));
+}
+
+#else
+
+template <Half T> LIBNODES_SCALAR float widened(T x) { return float(x); }
+template <Half T> LIBNODES_SCALAR T narrowed(float x) { return T(x); }
+
+#endif
+
+// The types to which a float64 is rounded in one step. On a GPU it becomes a bfloat16 by way of float32.
+#ifdef LIBNODES_FOR_GPU
+template <class T> constexpr bool rounds_once = std::is_same_v<T, dace::float16>;
+#else
+template <class T> constexpr bool rounds_once = Half<T>;
+#endif
+
 template <class To, class From>
 LIBNODES_SCALAR To cast(From x) {
   if constexpr (std::is_same_v<To, From>) return x;
-  else if constexpr (Half<From>) return cast<To>(float(x));
+  else if constexpr (Half<From>) return cast<To>(widened(x));
   else if constexpr (Bool<To>) return is_true(x);
   else if constexpr (Complex<To> && Complex<From>) return To(x.real(), x.imag());
   else if constexpr (Complex<From>) return cast<To>(x.real());
   else if constexpr (Complex<To>) return To(typename To::value_type(x), 0);
-  else if constexpr (std::is_same_v<To, dace::float16> && std::is_same_v<From, double>) return To(rounded_to_odd(x));
-  else if constexpr (Half<To>) return To(float(x));
+  else if constexpr (rounds_once<To> && std::is_same_v<From, double>) return narrowed<To>(rounded_to_odd(x));
+  else if constexpr (Half<To>) return narrowed<To>(float(x));
   else if constexpr (Integer<To> && Real<From>) return truncated<To>(x);
   else return To(x);
 }

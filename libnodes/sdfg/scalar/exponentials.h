@@ -1,152 +1,106 @@
-// exp, expm1, tanh, log, log1p and erf.
-//
-// On the host they have no branch and call no library, so a loop over them becomes vector code, and its tail runs the
-// same operations as its body. glibc's vector routines give other values than its scalar ones.
+// Exponentials, hyperbolic functions and erf on the host.
 #pragma once
 
-#include "types.h"
+#include "approximation.h"
 
 namespace libnodes_scalar {
 
-#ifdef LIBNODES_FOR_GPU
+// Beyond these, e^x is zero or infinite.
+template <Real T> constexpr T least_logarithm = by_width<T>(-104, -746);
+template <Real T> constexpr T most_logarithm = by_width<T>(89.5, 710.6);
 
-template <Real T> LIBNODES_SCALAR T exp(T x) { return std::exp(x); }
-template <Real T> LIBNODES_SCALAR T expm1(T x) { return std::expm1(x); }
-template <Real T> LIBNODES_SCALAR T tanh(T x) { return std::tanh(x); }
-template <Real T> LIBNODES_SCALAR T log(T x) { return std::log(x); }
-template <Real T> LIBNODES_SCALAR T log1p(T x) { return std::log1p(x); }
-template <Real T> LIBNODES_SCALAR T erf(T x) { return std::erf(x); }
-
-#else
-
-template <Real T> LIBNODES_SCALAR constexpr T by_width(double in_float, double in_double) { return T(sizeof(T) == 4 ? in_float : in_double); }
-template <Real T> constexpr int fraction_bits = sizeof(T) == 4 ? 23 : 52;
-template <Real T> constexpr int exponent_bias = sizeof(T) == 4 ? 127 : 1023;
-// ln 2 in two parts. The first has so few digits that its product with an exponent is exact.
-template <Real T> constexpr T ln2_high = by_width<T>(0.693359375, 0.6931471803691238);
-template <Real T> constexpr T ln2_low = by_width<T>(-2.1219444005469058e-4, 1.9082149292705877e-10);
+// x = n ln 2 + r, with the least r. The last bits of `biased` are n plus a bias.
+template <Real T> struct Reduced { T r; Bits<T> biased; };
 
 template <Real T>
-LIBNODES_SCALAR T multiply_add(T a, T b, T c) {
-#if defined(__FMA__) || defined(__aarch64__)
-  if constexpr (sizeof(T) == 4) return __builtin_fmaf(a, b, c);
-  else return __builtin_fma(a, b, c);
-#else
-  return a * b + c;
-#endif
+LIBNODES_SCALAR Reduced<T> reduced_by_ln2(T x, int bias) {
+  const T shift = rounder<T> + bias, shifted = multiply_add(x, log2_of_e<T>, shift), n = shifted - shift;
+  return {multiply_add(n, -ln2_low<T>, multiply_add(n, -ln2_high<T>, x)), bits_of(shifted)};
 }
 
-// The coefficients rise from the constant one. Taking them in pairs halves the chain of dependent operations.
-template <Real T, class... Higher>
-LIBNODES_SCALAR T polynomial(T x, double constant, double linear, Higher... higher) {
-  const T pair = multiply_add(T(linear), x, T(constant));
-  if constexpr (sizeof...(higher) == 0) return pair;
-  else if constexpr (sizeof...(higher) == 1) return multiply_add(T(higher...), x * x, pair);
-  else return multiply_add(polynomial(x, higher...), x * x, pair);
-}
-
+// (e^r - 1 - r) / r^2, for |r| <= ln 2 / 2.
 template <Real T>
-LIBNODES_SCALAR T power_of_two(Bits<T> biased) {
-  return bitcast<T>(biased << fraction_bits<T>);
-}
-
-// Returns e^r - 1, where x = n ln 2 + r and r is least. A negative n wraps.
-template <Real T>
-LIBNODES_SCALAR T reduced_expm1(T x, Bits<T>& n) {
-  constexpr T shift = by_width<T>(0x1.8p23, 0x1.8p52);  // Adding it rounds to a whole number, in the last bits.
-  const T shifted = multiply_add(x, T(1.4426950408889634), shift), whole = shifted - shift;
-  const T r = multiply_add(whole, -ln2_low<T>, multiply_add(whole, -ln2_high<T>, x));
-  n = bitcast<Bits<T>>(shifted) - bitcast<Bits<T>>(shift);
-  const T series = sizeof(T) == 4
-      ? polynomial(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040)
-      : polynomial(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880, 1. / 3628800,
-                   1. / 39916800, 1. / 479001600, 1. / 6227020800);
-  return multiply_add(series, r * r, r);
+LIBNODES_SCALAR T exp_series(T r) {
+  if constexpr (sizeof(T) == 4)
+    return polynomial(r, 0.49999997, 0.16666543, 0.041667502, 0.008366539, 0.0013864554);
+  else
+    return polynomial(r, 0.5000000000000006, 0.16666666666666605, 0.041666666666573766, 0.008333333333378995,
+                      0.0013888888932322612, 0.0001984126974300554, 2.4801504511775224e-05, 2.7557385310535353e-06,
+                      2.76263028662465e-07, 2.5061016033834e-08);
 }
 
 template <Real T>
 LIBNODES_SCALAR T exp(T x) {
-  constexpr T least = by_width<T>(-104, -746), most = by_width<T>(89, 710);
   // The -inf of a masked softmax must not pass through subnormal numbers, which are slow.
-  Bits<T> n;
-  const T reduced = 1 + reduced_expm1(x < least ? T(0) : x > most ? most : x, n);
-  // 2^n is taken in two halves, since it may itself be too small or too large.
-  const Bits<T> both = n + 2 * exponent_bias<T>, half = both >> 1;
-  return x < least ? T(0) : reduced * power_of_two<T>(half) * power_of_two<T>(both - half);
+  const bool is_zero = x < least_logarithm<T>;
+  const auto [r, biased] = reduced_by_ln2(where(is_zero, T(0), at_most(x, most_logarithm<T>)), 2 * exponent_bias<T>);
+  return where(is_zero, T(0), times_power_of_two(multiply_add(exp_series(r), r * r, 1 + r), biased));
+}
+
+template <Real T>
+LIBNODES_SCALAR T exp2(T x) {
+  constexpr T shift = rounder<T> + 2 * exponent_bias<T>;
+  const bool is_zero = x < by_width<T>(-151, -1076);
+  const T held = where(is_zero, T(0), at_most(x, T(exponent_bias<T> + 1))), shifted = held + shift, r = held - (shifted - shift);
+  T series;  // (2^r - 1) / r
+  if constexpr (sizeof(T) == 4)
+    series = polynomial(r, 0.6931472, 0.24022643, 0.05550359, 0.009619001, 0.0013391305, 0.00015197099);
+  else
+    series = polynomial(r, 0.6931471805599453, 0.2402265069591013, 0.0555041086648223, 0.009618129107594384,
+                        0.0013333558146371182, 0.00015403530456821108, 1.5252733814514823e-05, 1.3215435412376898e-06,
+                        1.0178083175867476e-07, 7.0737628567777615e-09, 4.45047154316664e-10);
+  return where(is_zero, T(0), times_power_of_two(multiply_add(series, r, T(1)), bits_of(shifted)));
+}
+
+// (e^x - subtracted) / 2^halvings, where that power of two keeps 2^n within the normal numbers.
+template <int halvings, Real T>
+LIBNODES_SCALAR T exp_less(T x, T subtracted) {
+  const auto [r, biased] = reduced_by_ln2(x, exponent_bias<T> - halvings);
+  const T scale = power_of_two<T>(biased);
+  return multiply_add(scale, multiply_add(exp_series(r), r * r, r), scale - subtracted / (1 << halvings));
 }
 
 template <Real T>
 LIBNODES_SCALAR T expm1(T x) {
-  constexpr T least = -40, most = by_width<T>(89, 710);
-  Bits<T> n;
-  const T reduced = reduced_expm1(x < least ? least : x > most ? most : x, n);
-  const T half = power_of_two<T>(n + exponent_bias<T> - 1);  // Of 2^n, which may overflow where the result does not.
-  return std::fabs(x) < T(0x1p-60) ? x : 2 * multiply_add(half, reduced, half - T(0.5));
+  return where(std::fabs(x) < negligible<T>, x, 4 * exp_less<2>(at_most(at_least(x, T(-40)), most_logarithm<T>), T(1)));
+}
+
+// With g = e^x - 1, it is (g + g / (g + 1)) / 2, in which nothing cancels.
+template <Real T>
+LIBNODES_SCALAR T sinh(T x) {
+  const T size = std::fabs(x), quarter = exp_less<2>(at_most(size, most_logarithm<T>), T(1));
+  const T found = multiply_add(T(0.5), quarter / (quarter + T(0.25)), 2 * quarter);
+  return where(size < negligible<T>, x, flipped(found, bits_of(x)));
+}
+
+template <Real T>
+LIBNODES_SCALAR T cosh(T x) {
+  const T quarter = exp_less<2>(at_most(std::fabs(x), most_logarithm<T>), T(0));
+  return multiply_add(T(2), quarter, T(0.125) / quarter);
 }
 
 template <Real T>
 LIBNODES_SCALAR T tanh(T x) {
-  const T size = std::fabs(x);
-  Bits<T> n;
-  const T reduced = reduced_expm1(size > 20 ? T(40) : 2 * size, n), scale = power_of_two<T>(n + exponent_bias<T>);
-  const T grown = multiply_add(scale, reduced, scale - 1);
-  return std::copysign(grown / (grown + 2), x);
+  const T grown = exp_less<0>(2 * at_most(std::fabs(x), T(20)), T(1));
+  return flipped(grown / (grown + 2), bits_of(x));
 }
 
-template <Real T>
-LIBNODES_SCALAR T log(T x) {
-  constexpr T two_to_digits = by_width<T>(0x1p23, 0x1p52), least_normal = by_width<T>(0x1p-126, 0x1p-1022);
-  const bool is_subnormal = x < least_normal;
-  // x = 2^n (1 + f), where 1 + f lies between the square roots of 1/2 and 2.
-  const Bits<T> lowest = bitcast<Bits<T>>(T(0.7071067811865476));
-  const Bits<T> moved = bitcast<Bits<T>>(is_subnormal ? x * two_to_digits : x) + (bitcast<Bits<T>>(T(1)) - lowest);
-  const T f = bitcast<T>((moved & ((Bits<T>(1) << fraction_bits<T>) - 1)) + lowest) - 1;
-  const T n = bitcast<T>(moved >> fraction_bits<T> | bitcast<Bits<T>>(two_to_digits))
-      - (two_to_digits + exponent_bias<T> + (is_subnormal ? T(fraction_bits<T>) : T(0)));
-  // log(1 + f) = 2 artanh(s), and 2 s = f - s f.
-  const T s = f / (2 + f), z = s * s;
-  const T series = sizeof(T) == 4
-      ? polynomial(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9)
-      : polynomial(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15, 2. / 17, 2. / 19);
-  const T small = multiply_add(s, multiply_add(series, z, -f), n * ln2_low<T>);
-  const T found = multiply_add(n, ln2_high<T>, f + small);
-  const T unless_positive = x == 0 ? -infinity<T>() : not_a_number<T>();
-  return x > 0 ? (x < infinity<T>() ? found : x) : unless_positive;
-}
-
-template <Real T>
-LIBNODES_SCALAR T log1p(T x) {
-  const T sum = 1 + x, lost = (x - (sum - 1)) / sum;
-  return x == 0 ? x : log(sum) + (isnan(lost) ? T(0) : lost);
-}
-
-// The coefficients are least-squares fits at Chebyshev nodes, weighted by their effect on the result.
+// erf(x) = 1 - e^-y, where y / x is smooth enough for one polynomial to cover all x.
 template <Real T>
 LIBNODES_SCALAR T erf(T x) {
-  constexpr T most = by_width<T>(4, 6);
-  const T size = std::fabs(x) > most ? most : std::fabs(x), u = size * size, t = size < 1 ? T(0) : size - 1;
-  T ratio, logarithm;  // erf(x) / x - 1 below 1, and log(erfc(x)) above.
-  if constexpr (sizeof(T) == 4) {
-    ratio = polynomial(u, 0.128379166, -0.376126269, 0.112835975, -0.0268543288, 0.00518931194, -0.000801885499,
-                       7.88249711e-05);
-    logarithm = polynomial(t, -1.84960552, -2.63896686, -0.843117797, -0.0415030535, 0.00989525301, -0.00182963569,
-                           0.00018655171);
-  } else {
-    ratio = polynomial(u, 0.12837916709551256, -0.37612638903183543, 0.1128379167094513, -0.026866170643256995,
-                       0.0052239776072699456, -0.00085483259825432252, 0.00012055295112667001, -1.4924740785377576e-05,
-                       1.6447471190594618e-06, -1.6208829856810202e-07, 1.3721520406351094e-08, -7.7985438505499473e-10);
-    logarithm = polynomial(t, -1.8496055099332482, -2.6389675142347744, -0.8431072563594868, -0.041561098023561248,
-                           0.010033825163216803, -0.001977901117529822, 0.00023731604488850123, 2.6297375124214334e-05,
-                           -2.7200951139324132e-05, 9.6740589644435107e-06, -2.134585285128484e-06,
-                           2.0671940943277644e-07, 5.7010203325599016e-08, -3.3013941449174867e-08,
-                           8.4196648872508234e-09, -1.3019201033622317e-09, 1.1756291244225365e-10,
-                           -4.7841387941070134e-12);
-  }
-  Bits<T> n;
-  const T reduced = reduced_expm1(logarithm, n), scale = power_of_two<T>(n + exponent_bias<T>);
-  return std::copysign(size < 1 ? multiply_add(size, ratio, size) : 1 - multiply_add(scale, reduced, scale), x);
+  const T size = at_most(std::fabs(x), by_width<T>(4, 6));
+  T series;  // y / x - 1
+  if constexpr (sizeof(T) == 4)
+    series = polynomial(size, 0.12837921, 0.6366164, 0.102814995, -0.019323342, 0.00020791507, 0.0012502266,
+                        -0.00038048648, 4.0640716e-05);
+  else
+    series = polynomial(size, 0.12837916709551236, 0.6366197723676538, 0.10277260329765715, -0.019128446909070233,
+                        -0.00020919586606319774, 0.0016962150620757049, -0.0005901681461268383, 2.6025404687155984e-05,
+                        6.412201726189433e-05, -2.902277057669104e-05, 2.3847367876355783e-06, 3.999988429229459e-06,
+                        -2.7902779049491535e-06, 1.0884918617188638e-06, -2.9454869203292223e-07, 5.693781960808453e-08,
+                        -7.496969492580069e-09, 5.4903592536912e-10, 4.967085595556427e-12, -5.604546729315054e-12,
+                        5.255949618646403e-13, -1.7679151252703666e-14);
+  return std::copysign(exp_less<0>(-multiply_add(size, series, size), T(1)), x);
 }
-
-#endif
 
 }  // namespace libnodes_scalar

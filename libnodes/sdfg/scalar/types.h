@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <type_traits>
 
@@ -10,6 +11,10 @@
 #define LIBNODES_FOR_GPU
 #else
 #define LIBNODES_SCALAR inline __attribute__((always_inline))
+// Our own functions rely on the exact residual that a fused multiply-add gives. Without one the C library's serve.
+#if defined(__FMA__) || defined(__aarch64__)
+#define LIBNODES_IN_VECTORS
+#endif
 #endif
 
 namespace libnodes_scalar {
@@ -39,6 +44,10 @@ LIBNODES_SCALAR To bitcast(From x) {
 template <Real T> LIBNODES_SCALAR T infinity() { return T(__builtin_huge_val()); }
 template <Real T> LIBNODES_SCALAR T not_a_number() { return T(__builtin_nan("")); }
 
+template <Real T> constexpr T ln2 = T(0.6931471805599453);
+template <Real T> constexpr T log2_of_e = T(1.4426950408889634);
+template <Real T> constexpr T pi = T(3.141592653589793);
+
 template <class T>
 LIBNODES_SCALAR bool is_true(T x) {
   if constexpr (Complex<T>) return (x.real() != 0) | (x.imag() != 0);
@@ -50,7 +59,20 @@ template <class T> LIBNODES_SCALAR bool logical_and(T a, T b) { return is_true(a
 template <class T> LIBNODES_SCALAR bool logical_or(T a, T b) { return is_true(a) | is_true(b); }
 template <class T> LIBNODES_SCALAR bool logical_xor(T a, T b) { return is_true(a) != is_true(b); }
 template <class T> LIBNODES_SCALAR bool logical_not(T x) { return !is_true(x); }
-template <class T> LIBNODES_SCALAR T where(bool condition, T chosen, T other) { return condition ? chosen : other; }
+
+// GCC takes `?:` for a branch. It copies the code that follows into both arms, and moves the code before it into one,
+// where a call keeps the loop scalar. A choice among bits stays one blend.
+template <class T>
+LIBNODES_SCALAR T where(bool condition, T chosen, T other) {
+#ifdef LIBNODES_IN_VECTORS
+  if constexpr (Real<T> || Half<T>) {
+    using Word = std::conditional_t<Half<T>, std::uint16_t, std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+    const Word a = bitcast<Word>(chosen), b = bitcast<Word>(other);
+    return bitcast<T>(Word(b ^ ((a ^ b) & -Word(condition))));
+  }
+#endif
+  return condition ? chosen : other;
+}
 
 template <Ordered T> LIBNODES_SCALAR bool equal(T a, T b) { return a == b; }
 template <Ordered T> LIBNODES_SCALAR bool not_equal(T a, T b) { return a != b; }
@@ -60,6 +82,10 @@ template <Ordered T> LIBNODES_SCALAR bool greater(T a, T b) { return a > b; }
 template <Ordered T> LIBNODES_SCALAR bool greater_equal(T a, T b) { return a >= b; }
 
 template <Ordered T> LIBNODES_SCALAR bool isnan(T x) { return x != x; }
+template <Real T> LIBNODES_SCALAR bool isinf(T x) { return std::fabs(x) == infinity<T>(); }
+template <Real T> LIBNODES_SCALAR bool isfinite(T x) { return std::fabs(x) < infinity<T>(); }
+template <Real T> LIBNODES_SCALAR bool signbit(T x) { return bitcast<Bits<T>>(x) >> (8 * sizeof(T) - 1); }
+
 template <Ordered T> LIBNODES_SCALAR T maximum(T a, T b) { return isnan(a) ? a : a > b ? a : b; }
 template <Ordered T> LIBNODES_SCALAR T minimum(T a, T b) { return isnan(a) ? a : a < b ? a : b; }
 template <Ordered T> LIBNODES_SCALAR T fmax(T a, T b) { return isnan(b) ? a : a > b ? a : b; }
