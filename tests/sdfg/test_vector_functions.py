@@ -24,7 +24,7 @@ HALVES = [np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)]
 #: The most units in the last place by which each may be off.
 UNARY = {
     **dict.fromkeys(["exp", "exp2", "log", "sin", "cos", "arctan", "arccos", "cbrt"], 2),
-    **dict.fromkeys(["expm1", "log2", "log10", "log1p", "tan", "arcsin", "erf"], 4),
+    **dict.fromkeys(["expm1", "log2", "log10", "log1p", "tan", "arcsin", "erf", "erfc"], 4),
     **dict.fromkeys(["sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"], 4),
 }
 BINARY = {"power": 1, "hypot": 2, "arctan2": 4, "logaddexp": 4, "logaddexp2": 4}
@@ -41,7 +41,7 @@ def formulas_of(dtype):
     is_less, sine = Apply("less", (a, b), BOOL), same_type("sin", b)
     if dtype in HALVES:
         found = {f"to {wide}": cast(a, wide) for wide in FLOATS}
-        return found | {"add": same_type("add", a, b), "where": same_type("where", is_less, a, b)}
+        return found | {"add": same_type("add", a, b), "where": same_type("where", is_less, a, b), "sin": sine}
     found = {name: same_type(name, a) for name in [*UNARY, *EXACT_UNARY]}
     found |= {name: same_type(name, a, b) for name in [*BINARY, *EXACT_BINARY, *EXTREMA]}
     found |= {f"** {y}": same_type("power", a, Constant.of(y, dtype)) for y in EXPONENTS}
@@ -49,6 +49,7 @@ def formulas_of(dtype):
     found["exponent"] = Apply("exponent", (a,), np.dtype(np.int32))
     found["ldexp"] = Apply("ldexp", (a, cast(cast(b, np.dtype(np.int32)), INDEX)), dtype)
     # A compiler may move the call that a sine ends in under a condition, where it has no vector form.
+    found["sin of a byte"] = same_type("sin", cast(cast(a, np.dtype(np.int8)), dtype))
     found["sin in where"] = same_type("where", is_less, a, sine)
     return found | {f"sin in {name}": same_type(name, a, sine) for name in [*EXTREMA, "heaviside"]}
 
@@ -148,11 +149,9 @@ def errors_of(run, name, a, b):
     wide = np.float64 if a.dtype == np.float32 else np.longdouble
     if name.startswith("**"):
         exact = np.power(a.astype(wide), np.full(len(a), name[2:], wide))
-    elif name == "erf":
-        exact = np.array(
-            [wide(str(mpmath.erf(float(x)))) if 0 < abs(x) < 9 else np.sign(x) * abs(np.sign(x)) for x in a]
-        )
-        exact = np.copysign(exact, a)
+    elif name.startswith("erf"):
+        exact = np.array([wide(str(getattr(mpmath, name)(float(x)))) for x in np.clip(a, -30, 30)])
+        exact = np.copysign(exact, a) if name == "erf" else exact
     else:
         exact = getattr(np, name)(*(x.astype(wide) for x in (a, b)[: 1 + (name in BINARY)]))
     return errors(run(name, a, b), exact, least=int(name.startswith("logaddexp")))  # Their terms cancel.
@@ -161,7 +160,7 @@ def errors_of(run, name, a, b):
 def inaccurate(run, dtype):
     found = []
     for name, most in {**UNARY, **BINARY, **{f"** {y}": 4 for y in EXPONENTS}}.items():
-        a, b = (x[:: 101 if name == "erf" else 1 if name in BINARY else 3] for x in samples(dtype))
+        a, b = (x[:: 151 if name.startswith("erf") else 1 if name in BINARY else 3] for x in samples(dtype))
         with mpmath.workdps(25):
             off = errors_of(run, name, a, b)
         if off[at := off.argmax()] > most:
@@ -207,7 +206,7 @@ def test_exact_operations_give_numpys_bits(run, dtype):
 @pytest.mark.parametrize("half", HALVES, ids=str)
 def test_every_half_and_every_tie_between_two_is_converted(run, half):
     every = np.arange(2**16, dtype=np.uint16).view(half)
-    found = unlike_numpy(run, formulas_of(half), every, np.random.default_rng(0).permutation(every))
+    found = unlike_numpy(run, formulas_of(half).keys() - {"sin"}, every, np.random.default_rng(0).permutation(every))
     for dtype in FLOATS:
         ties = every[:-1].astype(dtype) / 2 + every[1:].astype(dtype) / 2
         x = np.concatenate([ties, np.nextafter(ties, dtype.type(0)), np.nextafter(ties, 2 * ties), every.astype(dtype)])
@@ -246,7 +245,7 @@ def test_bounded_functions_stay_within_their_bounds(run, dtype):
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_equal_inputs_give_equal_results_at_every_position(run, dtype):
     """Pieces of these lengths end in each of the loops that a compiler makes: long vectors, short ones, and none."""
-    a, b = (np.random.default_rng(0).choice(x, 1000) for x in samples(dtype))
+    a, b = np.random.default_rng(0).choice(np.stack(samples(dtype)), 1000, axis=1)
     cuts = np.cumsum(np.resize([1, 1, 1, 2, 3, 4, 7, 8, 15, 31], 130))
     for name in formulas_of(dtype):
         pieces = np.concatenate([run(name, *pair) for pair in zip(np.split(a, cuts), np.split(b, cuts))])

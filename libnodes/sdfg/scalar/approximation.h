@@ -81,13 +81,27 @@ LIBNODES_SCALAR Scaled<T> split(T x, T lowest = T(0.7071067811865476)) {
   return {parts.n - where(is_subnormal, T(54), T(0)), parts.m};
 }
 
-// The coefficients rise from the constant one. Taking them in pairs halves the chain of dependent operations.
+// The coefficients rise from the constant one. Taking them in pairs halves the chain of dependent operations, which
+// is what limits the speed. A long tail is taken in fours.
+template <Real T, class... Higher>
+LIBNODES_SCALAR T polynomial(T x, double constant, double linear, Higher... higher);
+
+template <Real T, class... Higher>
+LIBNODES_SCALAR T in_fours(T x, double c0, double c1, double c2, double c3, Higher... higher) {
+  const T square = x * x, four = multiply_add(polynomial(x, c2, c3), square, polynomial(x, c0, c1));
+  if constexpr (sizeof...(higher) == 0) return four;
+  else if constexpr (sizeof...(higher) == 1) return multiply_add(T(higher...), square * square, four);
+  else if constexpr (sizeof...(higher) < 4) return multiply_add(polynomial(x, higher...), square * square, four);
+  else return multiply_add(in_fours(x, higher...), square * square, four);
+}
+
 template <Real T, class... Higher>
 LIBNODES_SCALAR T polynomial(T x, double constant, double linear, Higher... higher) {
   const T pair = multiply_add(T(linear), x, T(constant));
   if constexpr (sizeof...(higher) == 0) return pair;
   else if constexpr (sizeof...(higher) == 1) return multiply_add(T(higher...), x * x, pair);
-  else return multiply_add(polynomial(x, higher...), x * x, pair);
+  else if constexpr (sizeof...(higher) < 7) return multiply_add(polynomial(x, higher...), x * x, pair);
+  else return multiply_add(in_fours(x, higher...), x * x, pair);
 }
 
 }  // namespace libnodes_scalar

@@ -1,12 +1,13 @@
-// Exponentials, hyperbolic functions and erf on the host.
+// Exponentials, hyperbolic functions and error functions on the host.
 #pragma once
 
 #include "approximation.h"
 
 namespace libnodes_scalar {
 
-// Beyond these, e^x is zero or infinite.
-template <Real T> constexpr T least_logarithm = by_width<T>(-104, -746);
+// Beyond this size of x, e^x is zero or infinite.
+template <Real T> constexpr T reach_of_exp = by_width<T>(104, 746);
+// Here e^x / 2 has overflowed, and e^x / 4 has not.
 template <Real T> constexpr T most_logarithm = by_width<T>(89.5, 710.6);
 
 // x = n ln 2 + r, with the least r. The last bits of `biased` are n plus a bias.
@@ -29,19 +30,27 @@ LIBNODES_SCALAR T exp_series(T r) {
                       2.76263028662465e-07, 2.5061016033834e-08);
 }
 
+// grown 2^n, as `times_power_of_two` has it, or what an exponential gives for an x far beyond its range. Deciding that
+// last keeps it out of the chain of dependent operations. The zero keeps the -inf or -1e9 of a masked softmax from
+// passing through subnormal numbers, which are slow.
+template <Real T>
+LIBNODES_SCALAR T scaled_within(T reach, T x, T grown, Bits<T> biased) {
+  const bool is_beyond = std::fabs(x) > reach;
+  const Bits<T> half = biased >> 1;
+  const T found = grown * where(is_beyond, T(0), power_of_two<T>(half)) * power_of_two<T>(biased - half);
+  return where(is_beyond, where(x > 0, infinity<T>(), T(0)), found);
+}
+
 template <Real T>
 LIBNODES_SCALAR T exp(T x) {
-  // The -inf of a masked softmax must not pass through subnormal numbers, which are slow.
-  const bool is_zero = x < least_logarithm<T>;
-  const auto [r, biased] = reduced_by_ln2(where(is_zero, T(0), at_most(x, most_logarithm<T>)), 2 * exponent_bias<T>);
-  return where(is_zero, T(0), times_power_of_two(multiply_add(exp_series(r), r * r, 1 + r), biased));
+  const auto [r, biased] = reduced_by_ln2(x, 2 * exponent_bias<T>);
+  return scaled_within(reach_of_exp<T>, x, multiply_add(exp_series(r), r * r, 1 + r), biased);
 }
 
 template <Real T>
 LIBNODES_SCALAR T exp2(T x) {
   constexpr T shift = rounder<T> + 2 * exponent_bias<T>;
-  const bool is_zero = x < by_width<T>(-151, -1076);
-  const T held = where(is_zero, T(0), at_most(x, T(exponent_bias<T> + 1))), shifted = held + shift, r = held - (shifted - shift);
+  const T shifted = x + shift, r = x - (shifted - shift);
   T series;  // (2^r - 1) / r
   if constexpr (sizeof(T) == 4)
     series = polynomial(r, 0.6931472, 0.24022643, 0.05550359, 0.009619001, 0.0013391305, 0.00015197099);
@@ -49,7 +58,7 @@ LIBNODES_SCALAR T exp2(T x) {
     series = polynomial(r, 0.6931471805599453, 0.2402265069591013, 0.0555041086648223, 0.009618129107594384,
                         0.0013333558146371182, 0.00015403530456821108, 1.5252733814514823e-05, 1.3215435412376898e-06,
                         1.0178083175867476e-07, 7.0737628567777615e-09, 4.45047154316664e-10);
-  return where(is_zero, T(0), times_power_of_two(multiply_add(series, r, T(1)), bits_of(shifted)));
+  return scaled_within(by_width<T>(151, 1076), x, multiply_add(series, r, T(1)), bits_of(shifted));
 }
 
 // (e^x - subtracted) / 2^halvings, where that power of two keeps 2^n within the normal numbers.
@@ -101,6 +110,33 @@ LIBNODES_SCALAR T erf(T x) {
                         -7.496969492580069e-09, 5.4903592536912e-10, 4.967085595556427e-12, -5.604546729315054e-12,
                         5.255949618646403e-13, -1.7679151252703666e-14);
   return std::copysign(exp_less<0>(-multiply_add(size, series, size), T(1)), x);
+}
+
+// As Shepherd and Laframboise found, (1 + 2 x) e^(x^2) erfc(x) is nearly constant, and smooth in (x - k) / (x + k).
+template <Real T>
+LIBNODES_SCALAR T erfc(T x) {
+  constexpr T k = by_width<T>(2, 4);
+  const T size = at_most(std::fabs(x), by_width<T>(11, 28)), q = multiply_add(size / (size + k), T(2), T(-1));
+  T series;  // That product less 1.
+  if constexpr (sizeof(T) == 4)
+    series = polynomial(q, 0.2769784, -0.09276398, -0.16603166, 0.16405532, -0.054202724, -0.008059299, 0.008627601,
+                        0.0013112081, -0.0012263012, -0.00039790792);
+  else
+    series = polynomial(q, 0.23299511862555256, -0.13962111684056322, 0.015379652102606648, 0.06809705425476775,
+                        -0.1010390660356011, 0.09373283499606982, -0.06633036582738981, 0.0371675155679463,
+                        -0.016197733887396103, 0.0050319697677677945, -0.0007577744125537291, -0.0001992559168039787,
+                        0.00015062629278589287, -2.440056137885478e-05, -1.1234088979003159e-05, 5.709575507702054e-06,
+                        3.136021728947763e-07, -8.204972238933678e-07, 5.528107272195916e-08, 1.0167043003463246e-07,
+                        -8.031102960759348e-09, -8.395351505867183e-09);
+  // The errors of the quotient and of the square are taken back.
+  const T inverse = 1 / multiply_add(size, T(2), T(1)), rough = multiply_add(series, inverse, inverse);
+  const T factor = multiply_add((multiply_add(rough, -2 * size, T(1)) - rough) + series, inverse, rough);
+  const T square = size * size;
+  const auto [near, biased] = reduced_by_ln2(-square, 2 * exponent_bias<T>);
+  const T r = near - multiply_add(size, size, -square);
+  const T grown = multiply_add(multiply_add(exp_series(r), r * r, r), factor, factor);
+  const T found = scaled_within(reach_of_exp<T>, -square, grown, biased);
+  return where(x < 0, 2 - found, found);
 }
 
 }  // namespace libnodes_scalar

@@ -16,11 +16,12 @@ LIBNODES_SCALAR float positive_power(float size, float y) {
                  0.3407400730344534);
   const double t = y * multiply_add(series, s, double(with_poles(size, n)));
   constexpr double shift = rounder<double> + exponent_bias<double>;
-  const double held = at_least(at_most(t, 200.0), -200.0), shifted = held + shift, r = held - (shifted - shift);
+  const double shifted = t + shift, r = t - (shifted - shift);
   const double grown =  // (2^r - 1) / r
       polynomial(r, 0.6931471807045481, 0.2402265106658351, 0.05550410365954657, 0.009618038129581967,
                  0.0013333935078171865, 0.0001546675696038485, 1.5196152413238383e-05);
-  return float(multiply_add(grown, r, 1.0) * power_of_two<double>(bits_of(shifted)));
+  const float found = float(multiply_add(grown, r, 1.0) * power_of_two<double>(bits_of(shifted)));
+  return where(std::fabs(float(t)) > 151, where(float(t) > 0, infinity<float>(), 0.0f), found);
 }
 
 // Half the logarithm of a finite x > 0, to 64 bits: n ln 2 / 2 + s + s^3 / 3 + ..., where s = (m - 1) / (m + 1).
@@ -45,13 +46,12 @@ LIBNODES_SCALAR double positive_power(double size, double y) {
   const Sum<double> half = half_log(size);
   const double high = with_poles(size, 2 * half.high), t = y * high;
   const double t_low = multiply_add(y, 2 * half.low, multiply_add(y, high, -t));
-  const bool is_beyond = std::fabs(t) > -least_logarithm<double>;
   constexpr double shift = rounder<double> + 2 * exponent_bias<double>;
-  const double held = where(is_beyond, 0.0, t), shifted = multiply_add(held, log2_of_e<double>, shift), n = shifted - shift;
-  const double r_high = multiply_add(n, -ln2_high<double>, held), r_low = multiply_add(n, -ln2_low<double>, t_low);
+  const double shifted = multiply_add(t, log2_of_e<double>, shift), n = shifted - shift;
+  const double r_high = multiply_add(n, -ln2_high<double>, t), r_low = multiply_add(n, -ln2_low<double>, t_low);
   const double r = r_high + r_low, sum = 1 + r_high;
   const double grown = sum + multiply_add(exp_series(r), r * r, ((1 - sum) + r_high) + r_low);
-  return where(is_beyond, where(t > 0, infinity<double>(), 0.0), times_power_of_two(grown, bits_of(shifted)));
+  return scaled_within(reach_of_exp<double>, t, grown, bits_of(shifted));
 }
 
 template <Real T>

@@ -44,7 +44,6 @@ template <Real T> LIBNODES_SCALAR T heaviside(T x, T at_zero) { return where(x =
   template <Real T> LIBNODES_SCALAR T name(T x) { return std::routine(x); }
 LIBNODES_UNARY(absolute, fabs)
 LIBNODES_UNARY(ceil, ceil)
-LIBNODES_UNARY(erfc, erfc)
 LIBNODES_UNARY(fabs, fabs)
 LIBNODES_UNARY(floor, floor)
 LIBNODES_UNARY(gamma, tgamma)
