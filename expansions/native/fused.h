@@ -5,14 +5,21 @@
 
 #include "reducers.h"
 
-// Stands before a loop of a few iterations, whose arrays can then live in registers.
-#define LIBNODES_UNROLLED _Pragma("GCC unroll 32")
+// For a lambda, whose arrays can then live in registers.
+#define LIBNODES_INLINED __attribute__((always_inline))
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::native::fused {
 
 LIBNODES_INLINE Index least(Index a, Index b) { return a < b ? a : b; }
 LIBNODES_INLINE Index at_least_zero(Index extent) { return extent > 0 ? extent : 0; }
+
+// The pragma overrules the compiler's cost model, which gives up on operands with strides.
+template <class Body>
+LIBNODES_INLINE void in_lanes(Index count, Body body) {
+#pragma omp simd
+  for (Index lane = 0; lane < count; ++lane) body(lane);
+}
 
 template <class T>
 std::unique_ptr<T, host::Free> allocate(Index count) {
@@ -51,8 +58,7 @@ struct Accumulator {
 
   template <Index count>
   LIBNODES_INLINE void start_unrolled() const {
-    LIBNODES_UNROLLED
-    for (Index i = 0; i < count; ++i) start(i);
+    unrolled<count>([&](Index i) LIBNODES_INLINED { start(i); });
   }
 
   static LIBNODES_INLINE Term term(auto value) { return through<Term, Via>(value); }
@@ -87,7 +93,16 @@ struct Accumulator {
 
   LIBNODES_INLINE void combine(Index i, Term next, Index at) const {
     const Term held = partial[i];
-    if constexpr (has_positions) {
+    if constexpr (std::is_floating_point_v<Term> && (std::is_same_v<Op, Max> || std::is_same_v<Op, Min>)) {
+      // GCC cannot make vector code of a chain of `stays`, whose truths it merges.
+      const Term extreme = (std::is_same_v<Op, Max> ? next > held : next < held) ? next : held;
+      const Term kept = next != next ? next : extreme;
+      partial[i] = kept;
+      if constexpr (has_positions) {
+        const Index held_position = position[i], unless_equal = kept == held ? held_position : at;
+        position[i] = held != held ? held_position : unless_equal;
+      }
+    } else if constexpr (has_positions) {
       const Index held_position = position[i];
       const bool stays = Op::stays(held, next);
       partial[i] = stays ? held : next, position[i] = stays ? held_position : at;

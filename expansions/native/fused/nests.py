@@ -129,14 +129,15 @@ class _Planner:
             for name in statement.loads:
                 if (tensor := inputs.get(name)) and axis in tensor.strides:  # type: ignore[assignment]
                     own, repeats = inside & {*tensor.strides}, region.size(inside - {*tensor.strides})
-                    if repeats > _TINY and region.size(own) <= _MOST_PACKED and _gains_by_packing(tensor, axis, own):
+                    is_interleaved = any(x.kind == "unrolled" and self._interleaves(tensor, axis, x.axis) for x in path)
+                    if (repeats > _TINY or is_interleaved) and region.size(own) <= _MOST_PACKED and _gains_by_packing(tensor, axis, own):
                         tiles.packed[name] = tensor
         return self._nested(outer, "plain", [tiles])[0]
 
     def _in_lanes(self, body: Sequence[_Group | Statement], axis: int) -> list[Item]:
         """Neighbouring statements and short loops share a loop over the lanes, so their values stay in registers."""
         found: list[Item] = []
-        for is_short, items in itertools.groupby(body, self._is_short):
+        for is_short, items in itertools.groupby(body, lambda item: self._is_short(item, axis)):
             if is_short:
                 found.append(Loop(axis, "lanes", self._unrolled(list(items))))
                 continue
@@ -154,12 +155,19 @@ class _Planner:
             for x in body
         ]
 
-    def _is_short(self, item: _Group | Statement) -> bool:
+    def _interleaves(self, tensor: Tensor, lanes: int, axis: int) -> bool:
+        """Whether unrolling that axis makes a group of accesses too large for the compiler to shuffle into vectors."""
+        return tensor.strides.get(lanes, 1) != 1 and axis in tensor.strides and not self.region.is_at_most(axis, _TINY)
+
+    def _is_short(self, item: _Group | Statement, lanes: int) -> bool:
         def copies(item: _Group | Statement) -> float:
             if not isinstance(item, _Group):
                 return 1
             is_small = all(self.region.is_at_most(axis, _SMALL) for axis in item.axes)
-            return self.region.size(item.axes) * max(map(copies, item.body)) if is_small else math.inf
+            stores = (self.region.outputs.get(x.stage.name) for x in _statements_in(item) if x.kind != "accumulate")
+            if not is_small or any(self._interleaves(x, lanes, axis) for x in stores if x for axis in item.axes):
+                return math.inf
+            return self.region.size(item.axes) * max(map(copies, item.body))
 
         operations = sum(statement.cost for statement in _statements_in(item))
         count = copies(item)
@@ -180,8 +188,10 @@ class _Planner:
             return points * (statement.cost + len(tensors) + 2 * (statement.kind == "accumulate"))
         extent = self.region.size([tiles.axis])
         steps = [abs(estimate(x.strides.get(tiles.axis, 0))) for name, x in tensors.items() if name not in tiles.packed]
-        moves = len(tensors) + sum(0 if x <= 1 else _NEAR_COST if x <= _NEAR_STRIDE else _FAR_COST for x in steps)
+        moves = len(tensors) + sum(0.0 if x <= 1 else _NEAR_COST if x <= _NEAR_STRIDE else _FAR_COST for x in steps)
         unrolled = self.region.size(loop.axis for loop in path if loop.kind == "unrolled")
+        for name in tensors.keys() & tiles.packed.keys():
+            moves += _NEAR_COST * self.region.size(tensors[name].strides) / points
         each_tile = _LOOP_COST / unrolled + _FOLD_COST * (tiles.axis in statement.reduced)
         vectors = extent // _LANES + extent % _LANES / 2
         return points / extent * (vectors * (statement.cost + moves) + -(-extent // _TYPICAL_TILE) * each_tile)

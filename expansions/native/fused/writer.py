@@ -136,9 +136,12 @@ class Writer:
         elif loop.kind == "lanes":
             yield from self._lanes(loop.axis, self._body(loop.body, (*path, loop)))
             yield from self._folds(loop, path)
+        elif loop.kind == "unrolled":
+            yield f"libnodes::native::unrolled<__ln_n{loop.axis}>([&]({_INDEX} __ln_i{loop.axis}) LIBNODES_INLINED {{"
+            yield from self._body(loop.body, (*path, loop))
+            yield "});"
         else:
             step, inner = f"__ln_step{loop.axis}", (*path, loop)
-            yield from ["LIBNODES_UNROLLED"] * (loop.kind == "unrolled")
             yield f"for ({_INDEX} {step} = 0; {step} < {self._trips(loop)}; ++{step}) {{"
             yield from self._point(loop, step)
             yield from self._body(loop.body, inner)
@@ -159,11 +162,10 @@ class Writer:
             yield f"const {_INDEX} __ln_i{axis} = {step};"
 
     def _lanes(self, axis: int, lines: Iterable[str]) -> Iterator[str]:
-        yield "LIBNODES_INDEPENDENT"
-        yield f"for ({_INDEX} {_LANE} = 0; {_LANE} < __ln_count{axis}; ++{_LANE}) {{"
+        yield f"{_FUSED}::in_lanes(__ln_count{axis}, [&]({_INDEX} {_LANE}) LIBNODES_INLINED {{"
         yield f"[[maybe_unused]] const {_INDEX} __ln_i{axis} = __ln_first{axis} + {_LANE};"
         yield from lines
-        yield "}"
+        yield "});"
 
     def _over(self, axes: Sequence[int], lines: Iterable[str]) -> Iterator[str]:
         yield from (f"for ({_INDEX} __ln_i{x} = 0; __ln_i{x} < __ln_n{x}; ++__ln_i{x}) {{" for x in axes)
