@@ -36,6 +36,10 @@ def drawn(seed):
             # A mean is rounded, and a sum is kept small.
             value = {"mean": f"np.floor({value})", "sum": f"{value} % 7"}.get(reducer, f"{value} * 1")
             spans[name] = spans[first] - {*over}
+        elif 0.8 < kind < 0.93 and spans[first]:
+            axis = draw.choice(sorted(spans[first]))
+            index = f"np.arange({first}.shape[{axis}]) * 7 % {first}.shape[{axis}] - 1"
+            value, spans[name] = f"np.take({first}, {index}, axis={axis})", spans[first]
         elif kind > 0.93 and spans[first]:
             axis = draw.choice(sorted(spans[first]))
             ramp = f"np.arange({first}.shape[{axis}]).reshape({[-1 if other == axis else 1 for other in axes]})"
@@ -45,10 +49,33 @@ def drawn(seed):
             spans[name] = spans[first] | spans[second]
         lines.append(f"{name} = {value}")
     results = [name for name in list(spans)[3:-1] if draw.random() < 0.25] + [list(spans)[-1]]
+    if draw.random() < 0.3:
+        name = draw.choice(list(spans)[3:])
+        indices = (f"np.arange(-1, 2) % {name}.shape[{axis}]" for axis in range(draw.randint(1, len(shape))))
+        results[:0] = [f"{name}[{', '.join(indices)}]"]
     if draw.random() < 0.2 and spans[results[-1]] <= spans["a"]:
         lines.append(f"a[...] = a + {results.pop()}")
-    text = "def f(a, b, c):\n" + "".join(f"    {line}\n" for line in (*lines, f"return [{', '.join(results)}]"))
-    file = f"<region {seed}>"
+    return _function(seed, [*lines, f"return [{', '.join(results)}]"]), arguments
+
+
+def drawn_stencil(seed):
+    """A chain of formulas, each of which reads a few slices of the one before it, and its arguments."""
+    draw, numbers = random.Random(seed), np.random.default_rng(seed)
+    shape = draw.choice([(150_000,), (400, 380), (50, 60, 55), (3, 50_000)])
+    arguments = [draw.choice(LAYOUTS)(numbers.integers(-3, 4, shape).astype("f8")) for _ in "abc"]
+    ramp = "np.arange(a.shape[-1])"
+    lines = [f"t = {draw.choice(['a * 2 - b', 'a[::-1] + b[..., :1]', 'a + b[0]', f'a + {ramp}', '(a.T - b.T).T'])}"]
+    for _ in range(draw.randint(1, 3)):
+        kinds = [draw.choice([(":-2", "1:-1", "2:"), (":",), (":-1:2", "1::2"), (":0:-1", "1:")]) for _ in shape]
+        terms = (f"t[{', '.join(map(draw.choice, kinds))}] * {factor}" for factor in range(1, draw.randint(2, 5)))
+        lines.append(f"t = ({' + '.join(terms)}){draw.choice(['', '', '.T.T', '[::-1]'])}")
+    target = draw.choice("ac")
+    last = draw.choice(["return [t]", "return [t.sum(axis=0)]", f"{target}[tuple(map(slice, t.shape))] = t; return []"])
+    return _function(seed, [*lines, last]), arguments
+
+
+def _function(seed, lines):
+    text, file = "def f(a, b, c):\n" + "".join(f"    {line}\n" for line in lines), f"<region {seed}>"
     linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
     exec(compile(text, file, "exec"), scope := {"np": np})
-    return scope["f"], arguments
+    return scope["f"]

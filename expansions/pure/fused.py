@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import dace
 import numpy as np
 
-from libnodes.elementwise import Elementwise
+from libnodes.elementwise import Elementwise, Gather
 from libnodes.extend import Place, Site
 from libnodes.ir.formulas import Formula, Load, sources
 from libnodes.ir.stages import Stage
-from libnodes.nodes.arrangement import Arrangement
+from libnodes.nodes.arrangement import Arranged, Arrangement
+from libnodes.nodes.formula_property import rewritten
 from libnodes.nodes.fused import FusedProblem
 from libnodes.primitives import Reduce
 from libnodes.registry.choice import is_named
 from libnodes.sdfg import cpp
+from libnodes.transformations.turns import Origin, turned
 
 _STORAGE = {
     Place.HOST: dace.StorageType.Default,
@@ -36,23 +40,46 @@ class Unfused:
 
     def build(self) -> None:
         stages, outputs = self.problem.stages, self.problem.outputs
-        read = {source for stage in stages for source in sources(stage.formula)}
+        read = {source for stage in stages for source in stage.reads}
         for stage in stages:
             target = stage.name if stage.name in outputs and stage.name not in read else None
-            node = self._add(Elementwise(self.site.node.name, stage.formula), stage.formula)
+            if stage.indices:
+                self._gather(stage)
+                stage = replace(stage, formula=Load(f"entries of {stage.name}", stage.dtype))
+            node = self._computing(stage.formula)
             if stage.reducer:
                 self._write(node, terms := f"terms of {stage.name}", stage.looped, stage.formula.dtype)
-                node = self._add(self._reduction(stage), Load(terms, stage.formula.dtype), "_a")
+                node = self._add(self._reduction(stage), {"_a": terms})
             if not target:
                 self._write(node, stage.name, stage.axes, stage.dtype)
                 if stage.name not in outputs:
                     continue
-                load = Load(stage.name, stage.dtype)
-                node = self._add(Elementwise(self.site.node.name, load), load)
+                node = self._computing(Load(stage.name, stage.dtype))
             edge = (output := outputs[stage.name]).operand.edge
             self.state.add_edge(node, "_c", edge.dst, edge.dst_conn, copy.deepcopy(edge.data))
             node.arrangements["_c"] = output.arrangement
         self.state.remove_node(self.site.node)
+
+    def _computing(self, formula: Formula) -> Elementwise:
+        connectors = {source: f"_x{position}" for position, source in enumerate(sources(formula))}
+        renamed = rewritten(formula, lambda x: Load(connectors[x.source], x.dtype) if isinstance(x, Load) else x)
+        self._add(node := Elementwise(self.site.node.name, renamed), {new: old for old, new in connectors.items()})
+        return node
+
+    def _gather(self, stage: Stage) -> None:
+        """A Gather's result has the axes of the indices first, and then those that are left of the table."""
+        table, count, rank = stage.reads[0], len(stage.indices), len(self.problem.shape)
+        indices = {f"_i{position}": index.source for position, index in enumerate(stage.indices)}
+        node = self._add(Gather(self.site.node.name, count), {"_a": table, **indices})
+        self._write(node, f"entries of {stage.name}", stage.axes, stage.dtype)
+        operands = Site(node, self.state)
+        rest = [axis for axis in range(rank) if self.problem.inputs[table].shape[count + axis] != 1]
+        first = [axis for axis in range(rank) if axis not in rest]
+        orders = {"_a": [*range(count), *(count + x for x in rest)], "_c": first + rest} | dict.fromkeys(indices, first)
+        for operand in operands.operands:
+            arranged = Arranged(operand, node.arrangements[operand.connector])
+            turn = tuple(map(Origin, orders[operand.connector]))
+            node.arrangements[operand.connector] = turned(arranged, turn).arrangement
 
     def _reduction(self, stage: Stage) -> Reduce:
         assert stage.reducer
@@ -60,20 +87,20 @@ class Unfused:
         node.axes, node.may_be_empty = list(stage.reduced), True
         return node
 
-    def _add(self, node: Any, formula: Formula, connector: str | None = None) -> Any:
-        """Connect a new node to what the formula loads, and give it the old one's place in the order."""
+    def _add(self, node: Any, inputs: Mapping[str, str]) -> Any:
+        """Connect a new node to inputs and stages, and give it the old one's place in the order."""
         state, old = self.state, self.site.node
         node.implementation, node.is_checked, node.schedule = self.implementation, True, old.schedule
         state.add_node(node)
         node.debuginfo, node.arrangements = old.debuginfo, {}
-        for source in sources(formula):
+        for connector, source in inputs.items():
             if array := self.arrays.get(source):
-                state.add_edge(array, None, node, connector or source, state.sdfg.make_array_memlet(array.data))
-                node.arrangements[connector or source] = self._whole(array)
+                state.add_edge(array, None, node, connector, state.sdfg.make_array_memlet(array.data))
+                node.arrangements[connector] = self._whole(array)
             else:
                 edge = (arranged := self.problem.inputs[source]).operand.edge
-                state.add_edge(edge.src, edge.src_conn, node, source, copy.deepcopy(edge.data))
-                node.arrangements[source] = arranged.arrangement
+                state.add_edge(edge.src, edge.src_conn, node, connector, copy.deepcopy(edge.data))
+                node.arrangements[connector] = arranged.arrangement
         for edge in state.all_edges(old):
             if edge.data.is_empty():
                 state.add_nedge(*(node if end is old else end for end in (edge.src, edge.dst)), dace.Memlet())

@@ -65,7 +65,7 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
             found.append(state if name == "__state" else f"({ctype}){data}" if "*" in ctype else f"*({ctype}*){data}")
         return found
 
-    frame = frame.replace("dace::aligned_new_array<", "libnodes::call::temporary<")
+    frame = re.sub(r"\bdace::aligned_(new|delete)_array\b", r"libnodes::pages::\1_array", frame)
     frame = re.sub(r"(?<![\w:.])(?:dace::math::)?exp\((?!.*\")", "libnodes::call::exponential(", frame)
     header = object.__basicsize__
     data = "".join(

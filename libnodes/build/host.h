@@ -62,11 +62,6 @@ inline __attribute__((always_inline)) T real_exponential(T x, T least, T most) {
 inline __attribute__((always_inline)) float exponential(float x) { return real_exponential<float, std::int32_t, 7>(x, -104, 89); }
 inline __attribute__((always_inline)) double exponential(double x) { return real_exponential<double, std::int64_t, 13>(x, -746, 710); }
 
-template <class T>
-T* temporary(std::size_t count, std::size_t alignment) {
-  return in_large_pages(dace::aligned_new_array<T>(count, alignment), count * sizeof(T));
-}
-
 }  // namespace libnodes::call
 #pragma GCC visibility pop
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..planning.traversal import Reducer
-from .formulas import Formula, sources
+from .formulas import Formula, Load, sources
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +17,9 @@ class Stage:
 
     A load names an input or an earlier stage, and a Position counts the axes that all stages share. A reduction
     converts its terms to `result` first, as the Reduce node does.
+
+    With `indices` it is a gather, as the node of that name is. Its formula is then one load, of an input that has
+    a further leading axis for each index.
     """
 
     name: str
@@ -25,6 +28,11 @@ class Stage:
     reducer: Reducer | None = None
     reduced: tuple[int, ...] = ()
     result: np.dtype | None = None  # By default the formula's type.
+    indices: tuple[Load, ...] = ()
+
+    @property
+    def reads(self) -> list[str]:
+        return list(dict.fromkeys([*sources(self.formula), *(index.source for index in self.indices)]))
 
     @property
     def dtype(self) -> np.dtype:
@@ -48,13 +56,13 @@ class Stage:
 
 def shared_axes(stages: Sequence[Stage]) -> frozenset[int]:
     """Those of which one loop can run all the stages: none may need the end of a reduction along it."""
-    read = {source for stage in stages for source in sources(stage.formula)}
+    read = {source for stage in stages for source in stage.reads}
     awaited = {axis for stage in stages if stage.name in read for axis in stage.reduced}
     return frozenset.intersection(*(stage.looped for stage in stages)) - awaited
 
 
-def may_write_in_place(stages: Sequence[Stage], name: str, outputs: Collection[str]) -> bool:
+def may_write_in_place(stages: Sequence[Stage], name: str) -> bool:
     """Whether each element of an input is read for the last time when that stage writes the same element."""
-    read = {source for stage in stages for source in sources(stage.formula)}
+    read = {source for stage in stages for source in stage.reads}
     is_last = [stage.name for stage in stages if stage.name not in read] == [name]
-    return is_last and name in outputs and stages[-1].reducer is None
+    return is_last and stages[-1].reducer is None

@@ -24,6 +24,7 @@ from ..sdfg.site import Site
 from .arrangement import Arranged, Arrangement
 from .formula_property import formula_from_json, formula_to_json, rewritten, symbols_of, text
 from .formula_types import check_types
+from .indexing import entries_inside
 from .node import Node
 from .pointwise import evaluate, is_same_elements
 from .primitive import Reader
@@ -55,20 +56,25 @@ class _RegionProperty(ReplacedProperty):
     def to_json(self, region: _Region | None) -> Any:
         if region is None:
             return None
-        stages = [
-            [x.name, formula_to_json(x.formula), x.axes, x.reducer, x.reduced, x.dtype.name] for x in region.stages
-        ]
+        stages = list(map(_stage_to_json, region.stages))
         return json.dumps({"shape": list(map(extent_to_json, region.shape)), "stages": stages})
 
     def from_json(self, stored: Any, context: Any = None) -> _Region | None:
         if not stored:
             return None
         found = json.loads(stored)
-        stages = tuple(
-            Stage(name, formula_from_json(formula), tuple(axes), reducer, tuple(reduced), np.dtype(dtype))
-            for name, formula, axes, reducer, reduced, dtype in found["stages"]
-        )
-        return _Region(tuple(map(extent_from_json, found["shape"])), stages)
+        return _Region(tuple(map(extent_from_json, found["shape"])), tuple(map(_stage_from_json, found["stages"])))
+
+
+def _stage_to_json(stage: Stage) -> dict[str, Any]:
+    formulas = {"formula": formula_to_json(stage.formula), "indices": list(map(formula_to_json, stage.indices))}
+    return {**vars(stage), **formulas, "result": stage.dtype.name}
+
+
+def _stage_from_json(stored: Mapping[str, Any]) -> Stage:
+    indices: Any = tuple(map(formula_from_json, stored["indices"]))
+    formula, axes, reduced = formula_from_json(stored["formula"]), tuple(stored["axes"]), tuple(stored["reduced"])
+    return Stage(stored["name"], formula, axes, stored["reducer"], reduced, np.dtype(stored["result"]), indices)
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,7 @@ class Fused(Node):
     ) -> None:
         """`results` are the stages that it stores, by default the last."""
         names = [stage.name for stage in stages]
-        inputs = dict.fromkeys(x for stage in stages for x in sources(stage.formula) if x not in names)
+        inputs = dict.fromkeys(x for stage in stages for x in stage.reads if x not in names)
         super().__init__(name, **{"inputs": inputs, "outputs": dict.fromkeys([*results] or names[-1:]), **options})
         self.region = _Region(tuple(shape), tuple(stages))
 
@@ -116,17 +122,19 @@ class Fused(Node):
         inputs, outputs = (
             {x.connector: self._arranged(x, shape, reader) for x in xs.values()} for xs in (site.inputs, site.outputs)
         )
-        known = {name: (_spanned(x), x.operand.dtype) for name, x in inputs.items()}
+        known = {name: (_spanned(x, shape), x.operand.dtype) for name, x in inputs.items()}
         stages = []
         for stage in self.region.stages:
             stages.append(stage := _checked(stage, known, shape, site.sdfg))
+            if stage.indices and stage.reads[0] not in inputs:
+                raise ValueError(f"{stage.name} must gather from an input")
             known[stage.name] = set(stage.axes), stage.dtype
             for axis in stage.reduced if stage.finds_position else ():
                 reader.require(Requirement(at_least(shape[axis], 1), f"an empty sequence has no {stage.reducer}"))
         for name, output in outputs.items():
             if name in inputs or name not in known:
                 raise ValueError(f"no stage is named {name}")
-            if (_spanned(output), output.operand.dtype) != known[name]:
+            if (_spanned(output, shape), output.operand.dtype) != known[name]:
                 axes, dtype = known[name]
                 raise ValueError(f"the output {name} must hold {dtype}, along the axes {sorted(axes)} of {shape}")
         return FusedProblem(shape, tuple(stages), inputs, outputs, reader.requirements)
@@ -134,14 +142,21 @@ class Fused(Node):
     def _arranged(self, operand: Operand, shape: Shape, reader: Reader) -> Arranged:
         if operand.dtype not in ALL_TYPES or operand.descriptor.dtype.veclen != 1:
             raise TypeError(f"arrays of {operand.descriptor.dtype} are not supported")
-        usual = Arrangement.plain((1,) * (len(shape) - len(operand.shape)) + operand.shape)
+        gathers = (x for x in self.region.stages if operand.connector in sources(x.formula))
+        if len(counts := {len(stage.indices) for stage in gathers} or {0}) > 1:
+            raise ValueError(f"{operand.connector} must have the same number of indices wherever it is loaded")
+        rank = len(shape) + (leading := counts.pop())
+        usual = Arrangement.plain((1,) * (rank - len(operand.shape)) + operand.shape)
         found = Arranged(operand, self.arrangements.get(operand.connector, usual))
-        if len(found.shape) != len(shape):
-            raise ValueError(f"{operand.connector} has the shape {found.shape}, but must have {len(shape)} axes")
+        if len(found.shape) != rank:
+            raise ValueError(f"{operand.connector} has the shape {found.shape}, but must have {rank} axes")
         if found.is_conjugated or (operand.is_output and found.window):
             raise ValueError("it cannot conjugate an operand, or write through a window")
-        for axis in _spanned(found):
-            sizes, message = (found.shape[axis], shape[axis]), f"axis {axis} of {operand.connector} has size {{}}"
+        for axis in _spanned(found, shape):
+            sizes, message = (
+                (found.shape[leading + axis], shape[axis]),
+                f"axis {axis} of {operand.connector} has size {{}}",
+            )
             reader.require(Requirement(equal(*sizes), f"{message}, but must match {{}}", sizes))
         return found
 
@@ -158,7 +173,7 @@ class Fused(Node):
 
     def operation(self, site: Site) -> str:
         def described(stage: Stage) -> str:
-            value = text(stage.formula)
+            value = text(stage.formula) + f"[{', '.join(map(text, stage.indices))}]" * bool(stage.indices)
             return f"{stage.reducer} over axes {stage.reduced} of {value}" if stage.reducer else value
 
         return "\n".join([f"axes {site.problem.shape}", *(f"{x.name} = {described(x)}" for x in site.problem.stages)])
@@ -180,6 +195,10 @@ class Fused(Node):
         extents = [int(substitute(extent, symbols)) for extent in problem.shape]
         for stage in problem.stages:
             shape = [extent if axis in stage.looped else 1 for axis, extent in enumerate(extents)]
+            if stage.indices:
+                table, *indices = (values[x] for x in (*sources(stage.formula), *(y.source for y in stage.indices)))
+                values[stage.name] = _gathered(table, indices, shape)
+                continue
             value = np.broadcast_to(evaluate(stage.formula, values, shape, symbols), shape)
             if stage.reducer:
                 kept = [1 if axis in stage.reduced else extent for axis, extent in enumerate(shape)]
@@ -200,13 +219,31 @@ def overwritten_inputs(
     def is_lost(load: Arranged, name: str, store: Arranged) -> bool:
         if not load.operand.may_overlap(store.operand):
             return False
-        return not (is_same_elements(load, store) and may_write_in_place(stages, name, outputs))
+        is_gathered = len(load.shape) > len(store.shape)
+        return is_gathered or not (is_same_elements(load, store) and may_write_in_place(stages, name))
 
     return [load for load in inputs if any(is_lost(load, name, store) for name, store in outputs.items())]
 
 
-def _spanned(arranged: Arranged) -> set[int]:
-    return {axis for axis, extent in enumerate(arranged.shape) if extent != 1}
+def _spanned(arranged: Arranged, shape: Shape) -> set[int]:
+    """Of the shared axes, which are its last."""
+    return {axis for axis, extent in enumerate(arranged.shape[len(arranged.shape) - len(shape) :]) if extent != 1}
+
+
+def _gathered(table: np.ndarray, indices: Sequence[np.ndarray], shape: Sequence[int]) -> np.ndarray:
+    table = np.broadcast_to(table, (*table.shape[: len(indices)], *shape))
+    is_inside, entries = entries_inside([np.broadcast_to(index, shape) for index in indices], table.shape)
+    found = np.zeros(shape, table.dtype)
+    found[is_inside] = table[(*entries, *(x[is_inside] for x in np.indices(shape)))]
+    return found
+
+
+def _check_gather(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape: Shape) -> None:
+    if stage.reducer or not isinstance(stage.formula, Load) or any(x.dtype.kind not in "iu" for x in stage.indices):
+        raise TypeError(f"the gather {stage.name} must be one load with indices that are integers, and no reducer")
+    own, *others = (known.get(x.source, (set(),))[0] for x in (stage.formula, *stage.indices))
+    if any(own & axes for axes in others) or own.union(*others) != {axis for axis in stage.axes if shape[axis] != 1}:
+        raise ValueError(f"each axis of {stage.name} must belong either to its indices or to what it gathers from")
 
 
 def _checked(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape: Shape, sdfg: dace.SDFG) -> Stage:
@@ -223,7 +260,9 @@ def _checked(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape
         if stage.reducer not in REDUCERS:
             raise ValueError(f"the reducer must be one of {', '.join(REDUCERS)}, not {stage.reducer!r}")
         require_fit_result(stage.reducer, stage.dtype)
-    for leaf in leaves(stage.formula):
+    if stage.indices:
+        _check_gather(stage, known, shape)
+    for leaf in (*leaves(stage.formula), *stage.indices):
         if isinstance(leaf, Load) and leaf.source not in known:
             raise ValueError(f"{stage.name} loads {leaf.source}, which is neither connected nor an earlier stage")
         if isinstance(leaf, Load) and leaf.dtype != known[leaf.source][1]:

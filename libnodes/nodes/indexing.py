@@ -36,7 +36,7 @@ class Gather(Pointwise):
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
         views = {connector: arranged.view(arrays, symbols) for connector, arranged in site.problem.operands.items()}
-        is_inside, entries = _entries([views[connector] for connector in site.problem.indices], views["_a"].shape)
+        is_inside, entries = entries_inside([views[connector] for connector in site.problem.indices], views["_a"].shape)
         found = np.zeros_like(views["_c"])
         found[is_inside] = evaluate(site.problem.formula, {"_a": views["_a"][entries]}, (), symbols)
         views["_c"][...] = found
@@ -85,7 +85,7 @@ class Scatter(Pointwise):
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
         views = {connector: arranged.view(arrays, symbols) for connector, arranged in site.problem.operands.items()}
         output, indices = views["_c"], [views[connector] for connector in site.problem.indices]
-        is_inside, entries = _entries(indices, output.shape)
+        is_inside, entries = entries_inside(indices, output.shape)
         values = np.empty(is_inside.shape + output.shape[len(indices) :], views["_values"].dtype)
         values[...] = views["_values"]
         for entry, value in zip(zip(*entries), values[is_inside]):
@@ -116,7 +116,7 @@ def _read_indices(reader: Reader, indexed: str, others: Collection[str]) -> tupl
     return indices, (*shape, *whole[len(indices) :])
 
 
-def _entries(indices: Sequence[np.ndarray], shape: Sequence[int]) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+def entries_inside(indices: Sequence[np.ndarray], shape: Sequence[int]) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     """Which entries are within bounds, and those entries."""
     indices = np.broadcast_arrays(*indices)
     is_inside = np.asarray(np.all([(index >= -size) & (index < size) for index, size in zip(indices, shape)], axis=0))

@@ -17,10 +17,8 @@
 namespace libnodes {
 
 struct HostMemory {
-  static constexpr std::align_val_t alignment{64};
-
-  void* allocate(std::size_t bytes) const { return in_large_pages(::operator new(bytes, alignment), bytes); }
-  void release(void* memory) const { ::operator delete(memory, alignment); }
+  void* allocate(std::size_t bytes) const { return pages::allocate(bytes, 1); }
+  void release(void* memory) const { pages::release(memory); }
 };
 
 #ifdef WITH_CUDA

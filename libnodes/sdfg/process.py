@@ -1,4 +1,4 @@
-"""What all programs of a process share: the GPUs' pools and the seats in OpenBLAS. See engines/include/process.h."""
+"""What all programs of a process share: spare memory and the seats in OpenBLAS. See engines/include/process.h."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ class _Process(ctypes.Structure):
         ("lent", ctypes.c_uint64),
         ("pools", ctypes.c_void_p * 128),
         ("seats", ctypes.c_char * 64 * 512),
+        ("blocks", ctypes.c_void_p * 8),
     ]
 
 

@@ -122,6 +122,10 @@ class Flow:
     def order(self) -> Order:
         return Order(self.state)
 
+    def forget_order(self) -> None:
+        """After an edit that has added access nodes, or moved a read."""
+        vars(self).pop("order", None)
+
     def remove(self, nodes: Iterable[Any]) -> None:
         """Remove code, and then the access nodes that are left without a use."""
         state, pending = self.state, list(nodes)

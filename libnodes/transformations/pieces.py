@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..ir.formulas import Apply, Constant, Formula, Load, cast, same_type
 from ..nodes.arrangement import Arranged
 from ..nodes.elementwise import Elementwise
 from ..nodes.fused import FUSION, Fused
+from ..nodes.indexing import Gather
 from ..nodes.product import Product
 from ..nodes.reduce import Reduce
 from ..planning.contraction import Shape
@@ -41,7 +42,10 @@ class Piece:
     reducer: Reducer | None = None
     reduced: tuple[int, ...] = ()
     #: For a product: the loads of which one must be fused with its writer, or else a BLAS does better.
-    must_fuse: tuple[Hashable, ...] = field(default=())
+    must_fuse: tuple[Hashable, ...] = ()
+    #: For a gather: the loads of its indices, and the operand that they index, which has their axes before its own.
+    indices: tuple[Hashable, ...] = ()
+    table: Arranged | None = None
 
     @property
     def axes(self) -> list[int]:
@@ -50,9 +54,12 @@ class Piece:
 
 def piece_of(flow: Flow, node: Any) -> Piece | str | None:
     """None if it is no kind of node that fuses; a text if this one does not."""
-    if not isinstance(node, Elementwise | Reduce | Product) or not (site := sound_site(flow.state, node)):
+    if not isinstance(node, Elementwise | Gather | Reduce | Product) or not (site := sound_site(flow.state, node)):
         return None
-    piece = _of_reduction(site) if isinstance(node, Reduce) else _of_formula(flow.assignment(node)) or _of_product(site)
+    if isinstance(node, Gather | Reduce):
+        piece = _of_gather(site) if isinstance(node, Gather) else _of_reduction(site)
+    else:
+        piece = _of_formula(flow.assignment(node)) or _of_product(site)
     if piece is None or not piece.axes or any(is_fixed(extent) and extent <= 0 for extent in piece.shape):
         return None
     if site.place is not Place.HOST:
@@ -81,6 +88,18 @@ def _of_formula(found: Assignment | None) -> Piece | None:
     if found is None or not isinstance(found.nodes[0], Elementwise):
         return None
     return Piece(found.nodes[0], found.shape, found.formula, found.loads, found.store)
+
+
+def _of_gather(site: Site) -> Piece | None:
+    operands, indices, shape = site.problem.operands, site.problem.indices, site.problem.shape
+    if not isinstance(site.problem.formula, Load) or "_cin" in site.inputs:
+        return None
+    table, count = unconjugated(operands["_a"]), len(indices)
+    rest = len(table.shape) - count
+    entries = len(shape) - rest
+    loads = {x: turned(operands[x], (*map(Origin, range(entries)), *[None] * rest)) for x in indices}
+    table = turned(table, (*map(Origin, range(count)), *[None] * entries, *map(Origin, range(count, count + rest))))
+    return Piece(site.node, shape, site.problem.formula, loads, operands["_c"], indices=indices, table=table)
 
 
 def _of_reduction(site: Site) -> Piece:

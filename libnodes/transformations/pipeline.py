@@ -6,10 +6,12 @@ import dace
 
 from .folding import fold
 from .fusion import fuse
+from .gathers import sink_gathers
 from .maps import lift_maps
 from .regions import fuse_regions
 from .reuse import reuse_temporaries
 from .rounding import order_deciding_scans
+from .stencils import fuse_stencils
 
 
 def optimise(sdfg: dace.SDFG, merges_regions: bool = False) -> None:
@@ -23,5 +25,7 @@ def optimise(sdfg: dace.SDFG, merges_regions: bool = False) -> None:
     if fuse(sdfg):
         fold(sdfg)
     if merges_regions:
+        sink_gathers(sdfg)
+        fuse_stencils(sdfg)
         fuse_regions(sdfg)
     reuse_temporaries(sdfg)

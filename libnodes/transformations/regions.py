@@ -14,7 +14,7 @@ from dace.sdfg.nodes import AccessNode
 from dace.transformation.pass_pipeline import Modifies, Pass
 from networkx.utils import UnionFind
 
-from ..ir.formulas import Formula, Leaf, Load, Position, integer
+from ..ir.formulas import Leaf, Load, Position, integer
 from ..ir.stages import Stage, shared_axes
 from ..nodes.arrangement import Arranged
 from ..nodes.formula_property import rewritten
@@ -119,18 +119,23 @@ class _Merged:
         self.flow.remove([piece.node for piece in self.pieces])
 
     def _along(self, piece: Piece, arranged: Arranged) -> Arranged:
-        origins = {shared: Origin(own) for own, shared in self.axes[piece].items()}
-        return turned(arranged, tuple(map(origins.get, range(len(self.shape)))))
+        leading = len(arranged.shape) - len(piece.shape)
+        origins = {shared: Origin(leading + own) for own, shared in self.axes[piece].items()}
+        return turned(arranged, (*map(Origin, range(leading)), *map(origins.get, range(len(self.shape)))))
 
     def _stage(self, piece: Piece) -> Stage:
         axes = self.axes[piece]
 
-        def leaf(old: Leaf) -> Formula:
+        def leaf(old: Leaf) -> Any:
             if isinstance(old, Position):
                 return Position(axes[old.axis]) if old.axis in axes else integer(0)
             if not isinstance(old, Load):
                 return old
-            if (name := self._names.get(end_of(piece.loads[old.source]))) is None:
+            name: str | None
+            if piece.table and old.source not in piece.loads:
+                name = self._connectors.setdefault(piece, f"_x{len(self._connectors)}")
+                self.inputs[name] = self._along(piece, piece.table)
+            elif (name := self._names.get(end_of(piece.loads[old.source]))) is None:
                 load = self._along(piece, piece.loads[old.source])
                 name = self._connectors.setdefault(identity(load), f"_x{len(self._connectors)}")
                 self.inputs[name] = load
@@ -138,7 +143,8 @@ class _Merged:
 
         kept, reduced = (tuple(sorted(axes[a] for a in axes if (a in piece.reduced) == x)) for x in (False, True))
         name, dtype = self._names[end_of(piece.store)], piece.store.operand.dtype
-        return Stage(name, rewritten(piece.formula, leaf), kept, piece.reducer, reduced, dtype)
+        indices = tuple(leaf(Load(key, piece.loads[key].operand.dtype)) for key in piece.indices)
+        return Stage(name, rewritten(piece.formula, leaf), kept, piece.reducer, reduced, dtype, indices)
 
 
 class _Regions:
@@ -247,6 +253,8 @@ class _Regions:
         pairs: _Pairs = []
         for a, b in itertools.product(first.pieces, second.pieces):
             for writer, reader in ((a, b), (b, a)):
+                if reader.table and end_of(reader.table) is end_of(writer.store):
+                    return None
                 for load in (x for x in reader.loads.values() if end_of(x) is end_of(writer.store)):
                     found = _paired(writer, writer.store, reader, load)
                     if found is None or self.state.in_degree(end_of(load)) > 1:

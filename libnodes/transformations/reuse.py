@@ -8,7 +8,9 @@ from dataclasses import replace
 import dace
 from dace.sdfg.nodes import AccessNode
 
+from ..ir.stages import may_write_in_place
 from ..nodes.arrangement import Arranged
+from ..nodes.fused import Fused
 from ..nodes.product import Product
 from ..nodes.solvers import Solver
 from ..sdfg.operand import MEMORY
@@ -49,7 +51,13 @@ def _may_be_written_early(flow: Flow, result: AccessNode, may_fail: bool) -> boo
 def _consumed(flow: Flow, result: AccessNode) -> Iterator[AccessNode]:
     """The temporaries of which each element is last read for the same element of the result."""
     (writer,) = flow.state.predecessors(result)
-    if not isinstance(writer, Product):
+    store: Arranged | None
+    if isinstance(writer, Fused):
+        if not (site := sound_site(flow.state, writer)) or any(stage.indices for stage in site.problem.stages):
+            return
+        ((name, store),) = site.problem.outputs.items()
+        loads = [*site.problem.inputs.values()] if may_write_in_place(site.problem.stages, name) else []
+    elif not isinstance(writer, Product):
         found = flow.assignment(writer)
         loads, store = (list(found.loads.values()), found.store) if found else ([], None)
     elif (site := sound_site(flow.state, writer)) and (addend := addend_of(site)):

@@ -117,6 +117,7 @@ class _Planner:
             x for x in order if x != axis and not region.is_at_most(x, _SMALL) and is_reduced[x] <= is_reduced[axis]
         ]
         inputs = {name: region.inputs[name] for x in statements for name in x.loads if name in region.inputs}
+        inputs = {name: tensor for name, tensor in inputs.items() if not tensor.indexed}
         for tensor in inputs.values():
             if axis in tensor.strides and _gains_by_packing(tensor, axis, {*tensor.strides} - {*order}):
                 outer = [other for other in outer if other in tensor.strides]
@@ -130,7 +131,11 @@ class _Planner:
                 if (tensor := inputs.get(name)) and axis in tensor.strides:  # type: ignore[assignment]
                     own, repeats = inside & {*tensor.strides}, region.size(inside - {*tensor.strides})
                     is_interleaved = any(x.kind == "unrolled" and self._interleaves(tensor, axis, x.axis) for x in path)
-                    if (repeats > _TINY or is_interleaved) and region.size(own) <= _MOST_PACKED and _gains_by_packing(tensor, axis, own):
+                    if (
+                        (repeats > _TINY or is_interleaved)
+                        and region.size(own) <= _MOST_PACKED
+                        and _gains_by_packing(tensor, axis, own)
+                    ):
                         tiles.packed[name] = tensor
         return self._nested(outer, "plain", [tiles])[0]
 
@@ -190,6 +195,8 @@ class _Planner:
         steps = [abs(estimate(x.strides.get(tiles.axis, 0))) for name, x in tensors.items() if name not in tiles.packed]
         moves = len(tensors) + sum(0.0 if x <= 1 else _NEAR_COST if x <= _NEAR_STRIDE else _FAR_COST for x in steps)
         unrolled = self.region.size(loop.axis for loop in path if loop.kind == "unrolled")
+        if statement.stage.indices and tiles.axis not in self.region.inputs[statement.loads[0]].strides:
+            moves += _FAR_COST
         for name in tensors.keys() & tiles.packed.keys():
             moves += _NEAR_COST * self.region.size(tensors[name].strides) / points
         each_tile = _LOOP_COST / unrolled + _FOLD_COST * (tiles.axis in statement.reduced)

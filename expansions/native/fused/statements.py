@@ -10,8 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from libnodes.ir.formulas import BOOL, Formula, Leaf, Load, Position, cast, leaves, sources
+from libnodes.ir.formulas import BOOL, Formula, Leaf, Load, Position, cast, leaves
 from libnodes.ir.stages import Stage
+from libnodes.nodes.arrangement import Arranged
 from libnodes.nodes.formula_property import rewritten
 from libnodes.nodes.fused import FusedProblem
 from libnodes.planning.extents import Extent, estimate, is_fixed, same
@@ -26,6 +27,14 @@ class Tensor:
     dtype: np.dtype
     strides: dict[int, Extent]  # Along the axes that it has.
     offset: Extent
+    indexed: tuple[tuple[Extent, Extent], ...]  # The extent and the stride of each axis that a gather indexes.
+
+    @classmethod
+    def of(cls, arranged: Arranged, rank: int) -> Tensor:
+        axes, operand = list(zip(arranged.shape, arranged.layout.strides)), arranged.operand
+        leading = len(axes) - rank
+        strides = {axis: stride for axis, (extent, stride) in enumerate(axes[leading:]) if extent != 1}
+        return cls(operand.pointer, operand.dtype, strides, arranged.layout.offset, tuple(axes[:leading]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +55,7 @@ class Statement:
 
     @property
     def loads(self) -> list[str]:
-        return [] if self.kind == "finish" else sources(self.stage.formula)
+        return [] if self.kind == "finish" else self.stage.reads
 
     @property
     def cost(self) -> int:
@@ -57,10 +66,7 @@ class Region:
     def __init__(self, problem: FusedProblem) -> None:
         self.extents = dict(enumerate(problem.shape))
         self.inputs, self.outputs = (
-            {
-                name: Tensor(x.operand.pointer, x.operand.dtype, _strides(x.shape, x.layout.strides), x.layout.offset)
-                for name, x in operands.items()
-            }
+            {name: Tensor.of(x, len(problem.shape)) for name, x in operands.items()}
             for operands in (problem.inputs, problem.outputs)
         )
         self.stages = [_as_fold(stage) for stage in problem.stages]
@@ -90,11 +96,12 @@ class Region:
                 return found.formula if found and found.looped == reader.looped else old
 
             self.stages[position] = stage = replace(stage, formula=rewritten(stage.formula, leaf))
-            if not stage.reducer and stage.name not in self.outputs and cost_of(stage.formula) <= _MOST_RECOMPUTED:
+            is_plain = not (stage.reducer or stage.indices or stage.name in self.outputs)
+            if is_plain and cost_of(stage.formula) <= _MOST_RECOMPUTED:
                 cheap[stage.name] = stage
         needed = set(self.outputs)
         for stage in reversed(self.stages):
-            needed.update(sources(stage.formula) if stage.name in needed else ())
+            needed.update(stage.reads if stage.name in needed else ())
         self.stages = [stage for stage in self.stages if stage.name in needed]
 
     def _merge_axes(self) -> None:
@@ -123,16 +130,12 @@ class Region:
     def _split(self) -> list[Statement]:
         statements, givers = [], dict[str, Statement]()
         for stage in self.stages:
-            needs = tuple(givers[name] for name in sources(stage.formula) if name in givers)
+            needs = tuple(givers[name] for name in stage.reads if name in givers)
             statements.append(Statement(stage, "accumulate" if stage.reducer else "compute", needs))
             if stage.reducer:
                 statements.append(Statement(stage, "finish", (statements[-1],)))
             givers[stage.name] = statements[-1]
         return statements
-
-
-def _strides(shape: Iterable[Extent], strides: Iterable[Extent]) -> dict[int, Extent]:
-    return {axis: stride for axis, (extent, stride) in enumerate(zip(shape, strides)) if extent != 1}
 
 
 def _without(axes: tuple[int, ...], axis: int) -> tuple[int, ...]:

@@ -226,6 +226,8 @@ class Writer:
         lines: list[str] = []
         if statement.kind == "finish" and reduction:
             value = self._finished(stage, reduction.totals)
+        elif stage.indices:
+            lines, value = self._gathered(stage, path)
         else:
             lines, value = printing.statements(stage.formula, self._leaves(path))
         yield from ("{", *lines)
@@ -242,6 +244,21 @@ class Writer:
             if tensor := self.region.outputs.get(stage.name):
                 yield f"{_element(tensor)} = __ln_value;"
         yield "}"
+
+    def _gathered(self, stage: Stage, path: Path) -> tuple[list[str], str]:
+        """An entry that is out of bounds loads the first element and drops it, since a branch would stop vectors."""
+        table, ctype, text = self.region.inputs[stage.reads[0]], cpp.ctype(stage.dtype), self._leaves(path)
+        names = [f"__ln_p{position}" for position in range(len(stage.indices))]
+        lines = [
+            f"const {_INDEX} {name} = {printing.NAMESPACE}::position({text(index)}, {printing.integer(extent)});"
+            for name, index, (extent, _) in zip(names, stage.indices, table.indexed)
+        ]
+        start = " + ".join(f"{name}{_times(stride)}" for name, (_, stride) in zip(names, table.indexed))
+        lines.append(f"const bool __ln_is_inside = ({' | '.join(names)}) >= 0;")
+        element = _element(table, f"(__ln_is_inside ? {start} : 0)")
+        if may_be_empty := [f"{printing.integer(x)} > 0" for x, _ in table.indexed if not is_fixed(x) or x < 1]:
+            element = f"{' && '.join(may_be_empty)} ? {element} : {ctype}(0.0f)"
+        return [*lines, f"const {ctype} __ln_entry = {element};"], f"__ln_is_inside ? __ln_entry : {ctype}(0.0f)"
 
     def _finished(self, stage: Stage, totals: Buffer) -> str:
         result, ctype = f"{self.names[totals]}.result({self._position(totals)})", cpp.ctype(stage.dtype)
@@ -261,9 +278,9 @@ class Writer:
         return text
 
 
-def _element(tensor: Tensor) -> str:
+def _element(tensor: Tensor, *further: str) -> str:
     terms = [f"__ln_i{axis}{_times(stride)}" for axis, stride in tensor.strides.items()]
-    return f"{tensor.pointer}[{' + '.join([*terms, printing.integer(tensor.offset)])}]"
+    return f"{tensor.pointer}[{' + '.join([*terms, *further, printing.integer(tensor.offset)])}]"
 
 
 def _times(factor: Extent) -> str:

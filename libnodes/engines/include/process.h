@@ -21,6 +21,7 @@ struct Process {
   std::atomic<std::uint64_t> lent;  // The bytes that the pools have ever given out.
   std::atomic<void*> pools[most_gpus];
   Seat seats[most_seats];
+  std::atomic<void*> blocks[8];  // Large temporaries on the host that no call uses now.
 
   // Whether an allocation on the GPU that has failed is worth another try.
   bool make_room() const { return empty_caches && (empty_caches(), true); }

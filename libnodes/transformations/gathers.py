@@ -1,0 +1,97 @@
+"""Where few elements are gathered from the result of a formula, gathers its operands and computes only those."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+
+import dace
+import numpy as np
+from dace.sdfg.graph import MultiConnectorEdge
+
+from ..ir.formulas import Position, leaves
+from ..nodes.arrangement import Arranged, Arrangement
+from ..nodes.elementwise import Elementwise
+from ..nodes.indexing import Gather
+from ..planning.extents import estimate
+from ..sdfg import cpp
+from ..sdfg.operand import Operand
+from ..sdfg.site import Place, Site
+from .assignments import Assignment, connect, end_of, inherit, sound_site
+from .dataflow import Flow
+from .turns import Origin, between, turned
+from .unused import remove_unused
+
+_LEAST_SHRINKAGE = 8
+
+
+def sink_gathers(sdfg: dace.SDFG) -> None:
+    """As in `log_probabilities[rows, labels]`, which then needs no array of all the log-probabilities."""
+    for flow in Flow.all_of(sdfg):
+        pending = [node for node in flow.in_order() if isinstance(node, Gather)]
+        while pending:
+            site = sound_site(flow.state, pending.pop())
+            if site and site.node.is_checked and site.place is Place.HOST and (writer := _writer(flow, site)):
+                pending += _sink(flow, site, writer)
+                flow.forget_order()
+
+
+def _writer(flow: Flow, site: Site) -> Assignment | None:
+    """Along the axes of the gather's source."""
+    source, store = site.problem.operands["_a"], site.problem.operands["_c"]
+    array = end_of(source)
+    if store.window or source.is_conjugated or not (flow.is_link(array) and flow.uses.is_local(array.data)):
+        return None
+    (node,) = flow.state.predecessors(array)
+    if not isinstance(node, Elementwise) or not (writer := flow.assignment(node)) or not writer.is_checked:
+        return None
+    is_few = _LEAST_SHRINKAGE * estimate(math.prod(store.shape)) <= estimate(math.prod(source.shape))
+    if not is_few or node.implementation or any(isinstance(leaf, Position) for leaf in leaves(writer.formula)):
+        return None
+    operands = [load.operand for load in writer.loads.values()]
+    is_written = any(flow.order.writes[x.owners[0][1]] & ~flow.order.before[array] for x in operands)
+    if is_written or (turn := between(writer.store, source)) is None:
+        return None
+    loads = {key: turned(load, turn) for key, load in writer.loads.items()}
+    # An index that is no longer read would no longer order the work around it.
+    uses_all = all(any(x.shape[axis] != 1 for x in loads.values()) for axis in range(len(site.problem.indices)))
+    return Assignment(writer.nodes, writer.formula, loads, store) if uses_all else None
+
+
+def _sink(flow: Flow, site: Site, writer: Assignment) -> list[Gather]:
+    """Returns the new gathers."""
+    operands, indices, shape = site.problem.operands, site.problem.indices, site.problem.shape
+    rest = len(operands["_a"].shape) - len(indices)
+    loads: dict[Hashable, Arranged] = {}
+    gathers = []
+    for key, load in writer.loads.items():
+        used = [axis for axis in range(len(indices)) if load.shape[axis] != 1]
+        others = [Origin(axis) for axis in range(len(indices), len(load.shape))]
+        if not used:
+            loads[key] = turned(load, (*[None] * (len(shape) - rest), *others))
+            continue
+        inherit(gather := Gather(site.node.name, len(used)), site.node)
+        gather.is_checked = True
+        flow.state.add_node(gather)
+        connect(gather, "_a", turned(load, (*map(Origin, used), *others)))
+        for position, axis in enumerate(used):
+            connect(gather, f"_i{position}", operands[indices[axis]])
+        entries = zip(*(operands[indices[axis]].shape for axis in used))
+        own = [next((n for n in extents if n != 1), 1) for extents in entries] + list(load.shape[len(indices) :])
+        loads[key] = _into_a_temporary(flow, gather, own, load.operand.dtype)
+        gathers.append(gather)
+    source = end_of(operands["_a"])
+    Assignment(writer.nodes, writer.formula, loads, writer.store).add_node(flow.state)
+    flow.state.remove_node(site.node)
+    remove_unused(flow, [source])
+    return gathers
+
+
+def _into_a_temporary(flow: Flow, gather: Gather, shape: list[int], dtype: np.dtype) -> Arranged:
+    """The gather's result, as an operand to load. No graph has its edge."""
+    state = flow.state
+    name, _ = state.sdfg.add_transient("__ir_gathered", shape or [1], cpp.typeclass(dtype), find_new_name=True)
+    array, arrangement = flow.uses.add(state, name), Arrangement.plain(tuple(shape))
+    edge = state.add_edge(gather, "_c", array, None, state.sdfg.make_array_memlet(name))
+    gather.arrangements = {**gather.arrangements, "_c": arrangement}
+    return Arranged(Operand(state, MultiConnectorEdge(array, None, gather, "_x", edge.data, 0), False), arrangement)
