@@ -1,30 +1,21 @@
 import collections
 import contextlib
 import os
-import platform
 import shutil
 import subprocess
 import sys
 
 import dace
 import pytest
+from support.backends import EXPANSIONS, GPU_BLAS, gpu_missing, lack_extra, need
+from support.caches import ODD
 
-from libnodes import available, blas
-from libnodes.build import toolchain
+from libnodes import blas
 
 with contextlib.suppress(ImportError):
     import mpi4py
 
     mpi4py.rc.initialize = False  # DaCe's parser would start MPI in this process, which forks.
-
-#: The matrix is made from the registry, so a new backend is tested by being registered.
-#: These are the ones for any product and for DaCe's GPU backend; PBLAS has tests of its own.
-EXPANSIONS = {
-    name: expansion
-    for name, expansion in blas.expansions(blas.Einsum).items()
-    if all(getattr(e, "backend", None) in (None, toolchain.gpu_backend()) for e in expansion.environments)
-}
-GPU_BLAS = "rocBLAS" if toolchain.gpu_backend() == "hip" else "cuBLAS"
 
 
 def pytest_addoption(parser):
@@ -67,28 +58,8 @@ def pytest_generate_tests(metafunc):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("huge") and not item.config.getoption("--huge"):
         pytest.skip("needs --huge, and 10 GiB of memory")
-    if item.get_closest_marker("gpu") and (reason := _gpu_missing()):
+    if item.get_closest_marker("gpu") and (reason := gpu_missing()):
         (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(reason)
-
-
-def _gpu_missing():
-    try:
-        import cupy  # noqa: F401
-    except ImportError:
-        return EXPANSIONS[GPU_BLAS].missing() or "needs CuPy: pip install '.[cuda13]', or its build for ROCm"
-    return EXPANSIONS[GPU_BLAS].missing()
-
-
-def _lack_extra(reason):
-    """Skip, except where `make test` installs MKL and MPI."""
-    must_be_here = platform.machine() == "x86_64" and os.environ.get("LIBNODES_TEST_MKL")
-    (pytest.fail if must_be_here else pytest.skip)(reason)
-
-
-def need(name):
-    if name not in available(blas):
-        (_lack_extra if name == "MKL" else pytest.skip)(EXPANSIONS[name].missing())
-    return name
 
 
 @pytest.fixture
@@ -132,7 +103,7 @@ def mkl():
 def mpiexec():
     found = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
     if reason := blas.environments.ScaLAPACK.missing() or (not found and "mpiexec was not found"):
-        _lack_extra(reason)
+        lack_extra(reason)
 
     def run(ranks, *arguments):
         # Under mpi4py an exception on one rank ends all. Open MPI wants leave for more ranks than cores.
@@ -146,7 +117,7 @@ def mpiexec():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _own_cache(tmp_path_factory, worker_id):
+def _shared_cache(tmp_path_factory, worker_id):
     """One for all workers of a run, unless the caller has named one."""
     base = tmp_path_factory.getbasetemp()
     os.environ.setdefault("LIBNODES_CACHE_DIR", str((base if worker_id == "master" else base.parent) / "the cache"))
@@ -164,3 +135,23 @@ def _own_folder(tmp_path, monkeypatch):
     with dace.config.set_temporary("progress", value=False):
         yield
     assert blas.default_implementation is None
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBNODES_CACHE_DIR", str(tmp_path / f"cache {ODD}"))
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param

@@ -3,14 +3,13 @@
 import enum
 import importlib
 import inspect
-import pathlib
 
 import dace
 import numpy as np
+from support.places import STORED
 
 from libnodes import explain
 
-STORED = pathlib.Path(__file__).with_name("stored")
 MODULES = [
     "",
     ".bench",

@@ -1,13 +1,12 @@
 """The samples, the examples of the manual, and the benchmark."""
 
-import pathlib
 import re
 import subprocess
 import sys
 
 import pytest
+from support.places import ROOT
 
-ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
 
 

@@ -10,6 +10,7 @@ import sys
 
 import numpy as np
 import pytest
+from support import places
 
 from libnodes.bench import Timer, benchmark, devices
 from libnodes.bench.axes import Axis, Override
@@ -17,7 +18,7 @@ from libnodes.bench.results import Record
 from libnodes.cli import main
 from libnodes.measure import peaks
 
-STORED = pathlib.Path(__file__).parents[1] / "stored" / "benchmark_1.json"
+STORED = places.STORED / "benchmark_1.json"
 COPY = """
 @benchmark(N=powers_of_two([10, 11]), T=[np.float32, np.int8])
 def copy(state):

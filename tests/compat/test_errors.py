@@ -5,7 +5,8 @@ import inspect
 import dace
 import numpy as np
 import pytest
-from graphs import K, M, N, graph_of, product_program, random
+from support.arrays import random
+from support.graphs import K, M, N, graph_of, product_program
 
 from libnodes import blas, change_default
 

@@ -4,7 +4,7 @@ import dace
 import numpy as np
 import pytest
 from oracle import assert_same
-from programs import PROGRAMS, arguments
+from support.programs import PROGRAMS, arguments
 
 from libnodes import FallbackWarning, blas, change_default, explain, jit, used_environments
 from libnodes.compat.parser.arguments import symbol_values

@@ -7,10 +7,11 @@ import sys
 
 import dace
 import pytest
-from graphs import product_program
 from libnodes_expansions.scalapack import which_mpi
+from support.graphs import product_program
 
 from libnodes import FallbackError, blas, change_default, explain, jit, used_environments
+from libnodes.cli import main
 from libnodes.distributed import descriptor
 from libnodes.distributed.program import Runner
 from libnodes.reports.doctor import diagnose
@@ -132,3 +133,11 @@ def test_jit_does_not_take_a_distributed_matrix_for_an_array():
 
     with pytest.raises(TypeError, match=r"distributed\.Program"):
         jit(double)
+
+
+def test_doctor_blames_a_bad_path_to_scalapack(monkeypatch, capsys):
+    monkeypatch.setattr(which_mpi, "in_use", lambda: which_mpi.Mpi("an MPI", "mpich"))
+    monkeypatch.setenv("LIBNODES_SCALAPACK", "no such.so")
+    main(["doctor"])
+    (row,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith(ScaLAPACK.__name__))
+    assert "missing" in row and "LIBNODES_SCALAPACK is no such.so" in row

@@ -8,7 +8,9 @@ import dace
 import numpy as np
 import pytest
 from dace.symbolic import int_floor
-from graphs import graph_of, only_node, random
+from support.arrays import random
+from support.backends import targets
+from support.graphs import graph_of, only_node
 
 from libnodes import elementwise, explain, jit
 from libnodes.elementwise import Elementwise, Gather, Scatter
@@ -23,11 +25,7 @@ X, Y = Load("_x0", F64), Load("_x1", F64)
 SUM = same_type("add", X, Y)
 N, K, I = (dace.symbol(name, dace.int64) for name in ("N", "K", "i"))  # noqa: E741
 GPU = dace.StorageType.GPU_Global
-TARGETS = [
-    pytest.param(name, on_gpu, id=name + "-gpu" * on_gpu, marks=[pytest.mark.gpu] * on_gpu)
-    for name, expansion in elementwise.expansions().items()
-    for on_gpu in {"host": [False], "gpu": [True], "any": [False, True]}[expansion.memory]
-]
+TARGETS = targets(elementwise.expansions())
 
 
 def place(state, node, inputs, output, scope=None, **arrangements):

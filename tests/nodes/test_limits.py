@@ -4,7 +4,7 @@ import dace
 import numpy as np
 import pytest
 import sympy
-from graphs import graph_of
+from support.graphs import graph_of
 
 from libnodes import blas, change_default, explain, jit, primitives
 from libnodes.planning import cost, pairs, subscripts

@@ -5,38 +5,25 @@ import itertools
 import dace
 import numpy as np
 import pytest
-from graphs import graph_of, only_node, random
 from numpy.linalg import LinAlgError
 from oracle import assert_same
+from support.arrays import definite, noise
+from support.backends import need, paired, targets
+from support.graphs import graph_of, only_node
 
-from libnodes import available, change_default, explain, jit, lift, linalg, tune, used_environments
+from libnodes import change_default, explain, jit, lift, linalg, tune, used_environments
 from libnodes.reports.doctor import diagnose
 from libnodes.testing import assert_conforms, linalg_cases
 
 B, K, M, N = (dace.symbol(name) for name in "BKMN")
 f64, c128 = dace.float64, dace.complex128
 EXPANSIONS = linalg.expansions()
-TARGETS = [
-    pytest.param((name, on_gpu), id=name + "-gpu" * on_gpu, marks=[pytest.mark.gpu] * on_gpu)
-    for name, expansion in EXPANSIONS.items()
-    for on_gpu in {"host": [False], "gpu": [True], "any": [False, True]}[expansion.memory]
-]
 
 
-@pytest.fixture(params=TARGETS)
+@pytest.fixture(params=paired(targets(EXPANSIONS)))
 def solver(request):
-    if request.param[0] not in available(linalg):
-        pytest.skip(EXPANSIONS[request.param[0]].missing())
+    need(request.param[0], linalg)
     return request.param
-
-
-def noise(*shape, dtype=np.float64):
-    return random(*shape, dtype=dtype) - (0.5 + 0.5j if np.dtype(dtype).kind == "c" else 0.5)
-
-
-def definite(*shape, dtype=np.float64):
-    a = noise(*shape, shape[-1], dtype=dtype)
-    return a @ a.mT.conj() + np.eye(shape[-1], dtype=dtype)
 
 
 def test_matrix(solver):

@@ -5,7 +5,7 @@ import dataclasses
 import dace
 import numpy as np
 import pytest
-from random_products import draw
+from support.products import draw
 
 from libnodes import blas
 from libnodes.engines import expansion

@@ -10,12 +10,12 @@ import dace
 import numpy as np
 import pytest
 from dace.transformation.dataflow import MapTiling
-from graphs import K, M, N, graph_of, only_node, product_program, random
+from support.arrays import random
+from support.graphs import K, M, N, graph_of, only_node, product_program
+from support.places import STORED
 
 from libnodes import blas, change_default, explain, used_environments
 from libnodes.cli import main
-
-STORED = pathlib.Path(__file__).parents[1] / "stored"
 
 
 def run(sdfg, target, **arguments):
@@ -213,31 +213,6 @@ def test_pure_is_open_to_transformations():
     assert sdfg.apply_transformations(MapTiling, {"tile_sizes": (4,)}) == 1
     a, b = random(9, 7), random(7, 10)
     np.testing.assert_allclose(sdfg(a=a, b=b, M=9, K=7, N=10), a @ b)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("streams", [-1, 0, 3])
-def test_the_gpus_blas_is_ordered_with_the_kernels_around_it(gpu_blas, streams):
-    @dace.program
-    def ordered(a: dace.float64[N, N], b: dace.float64[N, N], c: dace.float64[N, N]):
-        c[:] = np.einsum("ik,kj->ji", (a + 1)[::-1], b * 2) + (b @ a) * 3
-
-    a, b, c = random(1500, 1500), random(1500, 1500).T.copy(), np.empty((1500, 1500))
-    with dace.config.set_temporary("compiler", "cuda", "max_concurrent_streams", value=streams):
-        with change_default(blas, gpu_blas):
-            sdfg = ordered.to_sdfg()
-        run(sdfg, (gpu_blas, True), a=a, b=b, c=c, N=1500)
-    np.testing.assert_allclose(c, ((a + 1)[::-1] @ (b * 2)).T + (b @ a) * 3)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(("dtype", "value", "count"), [(dace.float32, 1024.5, 1), (dace.float16, 2.0**-10, 1 << 17)])
-def test_the_gpus_blas_keeps_its_precision(gpu_blas, dtype, value, count):
-    """TF32 would drop the half in 1024.5, and a sum in float16 would stall long before 128."""
-    a, b = np.full((256, max(count, 256)), value, dtype.type), np.ones((max(count, 256), 256), dtype.type)
-    b[count:] = 0
-    with change_default(blas, gpu_blas):
-        np.testing.assert_array_equal(product_program(dtype)(a, b), np.full((256, 256), value * count))
 
 
 @pytest.mark.parametrize("is_expanded", [False, True])

@@ -4,26 +4,20 @@ import dace
 import ml_dtypes
 import numpy as np
 import pytest
+from support.arrays import awkward
+from support.backends import need, paired, targets
 
-from libnodes import available, change_default, explain, jit, primitives
+from libnodes import change_default, explain, jit, primitives
 from libnodes.planning.dtypes import accumulator
 
 M, N = dace.symbol("M"), dace.symbol("N")
-EXPANSIONS = primitives.expansions(primitives.Sort)
-TARGETS = [
-    pytest.param((name, on_gpu), id=name + "-gpu" * on_gpu, marks=[pytest.mark.gpu] * on_gpu)
-    for name, expansion in EXPANSIONS.items()
-    for on_gpu in {"host": [False], "gpu": [True], "any": [False, True]}[expansion.memory]
-]
-SPECIAL = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, 1.0 + 2**-52, 5e-324]
 
 
-@pytest.fixture(params=TARGETS)
+@pytest.fixture(params=paired(targets(primitives.expansions(primitives.Sort))))
 def run(request):
     """Calls a compiled function on copies of the arrays, and gives its results and then those copies."""
     name, on_gpu = request.param
-    if name not in available(primitives):
-        pytest.skip(EXPANSIONS[name].missing())
+    need(name, primitives)
     xp = pytest.importorskip("cupy") if on_gpu else np
 
     def call(compiled, *arrays):
@@ -32,20 +26,6 @@ def run(request):
             return [x.get() if on_gpu else x for x in (*compiled(*copies), *copies)]
 
     return call
-
-
-def awkward(rng, shape, dtype):
-    """Any bits, with many ties and special values among them."""
-    dtype = np.dtype(dtype)
-    if dtype.kind == "b":
-        return rng.random(shape) < 0.5
-    if dtype.kind == "c":
-        return awkward(rng, (shape[0], 2 * shape[1]), np.finfo(dtype).dtype).view(dtype)
-    array = rng.integers(0, 256, (shape[0], shape[1] * dtype.itemsize), np.uint8).view(dtype)
-    special = [np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 1] if dtype.kind in "iu" else SPECIAL
-    is_special = rng.random(shape) < 0.4
-    array[is_special] = rng.choice(np.array(special, dtype), is_special.sum())
-    return array
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")

@@ -4,9 +4,10 @@ import functools
 
 import numpy as np
 import pytest
-from graphs import graph_of, only_node
+from support.backends import need, targets
+from support.graphs import graph_of, only_node
 
-from libnodes import available, blas, linalg, primitives
+from libnodes import blas, linalg, primitives
 from libnodes.nodes.arrangement import Arrangement
 from libnodes.planning.windows import Window
 from libnodes.testing import Array, Case, assert_conforms
@@ -18,28 +19,13 @@ SINGULAR = [Window(3, (4, 4), (0, 9)), Window(3, (4, 4), (9, 0)), Window(5, (4, 
 DIAGONAL = Window(0, (4,), (9,))
 
 
-def targets(library, node):
-    return [
-        pytest.param(name, on_gpu, id=name + "-gpu" * on_gpu, marks=[pytest.mark.gpu] * on_gpu)
-        for name, expansion in library.expansions(node).items()
-        for on_gpu in {"host": [False], "gpu": [True, False], "any": [False, True]}[expansion.memory]
-        if not expansion.is_distributed
-    ]
-
-
 def cases(make, windows, shape, reference, dtype=np.float64, prepare=None):
     inputs = {connector: Array((6, 8)) for connector in windows}
     case = Case(f"{make} {windows}", make, inputs, {"_c": Array(shape, dtype)}, reference, prepare=prepare)
     return [through(case, windows, symbolic) for symbolic in (False, True)]
 
 
-def check(library, name, on_gpu, found):
-    if name not in available(library):
-        pytest.skip(library.expansions()[name].missing())
-    assert_conforms(name, found, gpu=on_gpu)
-
-
-@pytest.mark.parametrize(("name", "on_gpu"), targets(blas, blas.Einsum))
+@pytest.mark.parametrize(("name", "on_gpu"), targets(blas.expansions(blas.Einsum), staged=True))
 def test_products(name, on_gpu):
     found, every = [], [*MATRICES, *SINGULAR]
     product = functools.partial(blas.Einsum, "product", "ik,kj->ij")
@@ -55,10 +41,10 @@ def test_products(name, on_gpu):
         return node
 
     found += cases(with_bias, {"_x0": every[0], "_x1": every[1], "_bias": DIAGONAL}, (4, 4), lambda a, b, c: a @ b + c)
-    check(blas, name, on_gpu, found)
+    assert_conforms(need(name, blas), found, gpu=on_gpu)
 
 
-@pytest.mark.parametrize(("name", "on_gpu"), targets(primitives, primitives.Reduce))
+@pytest.mark.parametrize(("name", "on_gpu"), targets(primitives.expansions(primitives.Reduce), staged=True))
 def test_primitives(name, on_gpu):
     found = []
     for turn, window in enumerate([*MATRICES, *SINGULAR]):
@@ -79,10 +65,10 @@ def test_primitives(name, on_gpu):
 
     windows = {"_a": MATRICES[2], "_mask": MATRICES[1], "_bound": Window(7, (), ())}
     found += cases(select, windows, (16,), lambda a, mask, bound: a[mask < bound])
-    check(primitives, name, on_gpu, found)
+    assert_conforms(need(name, primitives), found, gpu=on_gpu)
 
 
-@pytest.mark.parametrize(("name", "on_gpu"), targets(linalg, linalg.Solve))
+@pytest.mark.parametrize(("name", "on_gpu"), targets(linalg.expansions(linalg.Solve), staged=True))
 def test_solvers(name, on_gpu):
     def make_regular(window, a, *sides):
         seen_through(a, window)[...] += 40 * np.eye(4)
@@ -92,7 +78,7 @@ def test_solvers(name, on_gpu):
         prepare, solve = functools.partial(make_regular, matrix), functools.partial(linalg.Solve, "solve")
         found += cases(solve, {"_a": matrix, "_b": sides}, sides.shape, np.linalg.solve, prepare=prepare)
         found += cases(functools.partial(linalg.Inv, "inv"), {"_a": matrix}, (4, 4), np.linalg.inv, prepare=prepare)
-    check(linalg, name, on_gpu, found)
+    assert_conforms(need(name, linalg), found, gpu=on_gpu)
 
 
 def test_an_arrangement_without_a_window_is_stored_as_before():

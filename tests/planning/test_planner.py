@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import sympy
-from random_products import draw
+from support.products import draw, row_major
 
 from libnodes.planning import cost, paths
 from libnodes.planning.contraction import Contraction, Epilogue, Tensor
@@ -108,16 +108,6 @@ def test_random_plans_give_numpys_answer(block):
         if len(tensors) == 3 and all(isinstance(extent, int) for tensor in tensors for extent in tensor.shape):
             elements = sum(step.size for step in made.usual.steps if isinstance(step, Allocate))
             assert elements <= sum(math.prod(tensor.shape) for tensor in tensors), seed
-
-
-def row_major(text, sizes, dtype="float64", **options):
-    *terms, output = text.replace("->", ",").split(",")
-
-    def tensor(name, labels):
-        shape = tuple(sizes[label] for label in labels)
-        return Tensor(name, np.dtype(dtype), labels, shape, dense_strides(shape))
-
-    return Contraction(tuple(tensor(f"x{i}", t) for i, t in enumerate(terms)), tensor("out", output), **options)
 
 
 @pytest.mark.parametrize("machine", [cost.CPU, cost.GPU], ids=["cpu", "gpu"])

@@ -11,7 +11,8 @@ import threading
 import dace
 import numpy as np
 import pytest
-from graphs import only_node, product_program, random
+from support.arrays import random
+from support.graphs import only_node, product_program
 
 from libnodes import FallbackError, FallbackWarning, MissingLibraryError, available, blas, change_default, explain
 from libnodes import used_environments as used

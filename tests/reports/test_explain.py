@@ -7,7 +7,8 @@ import sys
 import dace
 import numpy as np
 import pytest
-from graphs import graph_of, only_node, product_program, random
+from support.arrays import random
+from support.graphs import graph_of, only_node, product_program
 
 from libnodes import blas, change_default, explain, extend, jit, primitives
 from libnodes.cli import main

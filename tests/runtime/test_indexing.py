@@ -3,8 +3,8 @@
 import dace
 import numpy as np
 import pytest
-from graphs import random
 from oracle import agree
+from support.arrays import random
 
 from libnodes import jit
 

@@ -12,9 +12,10 @@ import dace
 import ml_dtypes
 import numpy as np
 import pytest
-from graphs import K, M, N, graph_of, product_program, random
 from oracle import agree, assert_same
-from programs import PROGRAMS, arguments
+from support.arrays import random
+from support.graphs import K, M, N, graph_of, product_program
+from support.programs import PROGRAMS, arguments
 
 from libnodes import blas, change_default, explain, jit
 from libnodes.build import cache

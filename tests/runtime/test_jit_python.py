@@ -1,12 +1,11 @@
 """Under `jit` the Python around the products keeps its meaning, or is refused."""
 
 import dataclasses
-import multiprocessing
 
 import numpy as np
 import pytest
-from graphs import random
 from oracle import agree, assert_same
+from support.arrays import random
 
 from libnodes import jit
 
@@ -126,20 +125,6 @@ def test_classes_slots_and_passed_functions_are_followed(monkeypatch):
         compiled(a, helper)
         (monkeypatch.setitem if isinstance(owner, dict) else monkeypatch.setattr)(owner, name, plain.scale + 1)
         assert_same(compiled(a, helper), function(a, helper))
-
-
-@jit
-def threaded(a):
-    return np.tanh(a) + 1
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_worker():
-    a = random(100, 100)
-    threaded(a)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_same(pool.apply_async(threaded, (a,)).get(120), np.tanh(a) + 1)
-    assert_same(threaded(a), np.tanh(a) + 1)
 
 
 def test_all_values_are_read_before_any_target_is_written(xp):

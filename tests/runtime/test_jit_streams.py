@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from graphs import random
 from oracle import assert_same
+from support.arrays import random
 
 from libnodes import jit
 

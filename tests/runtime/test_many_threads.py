@@ -5,8 +5,7 @@ from pathlib import Path
 import dace
 import numpy as np
 import pytest
-from test_faults import bytes_in_use
-from test_neighbours import run_python
+from support.processes import bytes_in_use, run_python
 
 from libnodes import blas, change_default, jit
 
@@ -17,11 +16,6 @@ LONG = dace.symbol("LONG", dace.int64)
 def run_script(text, **variables):
     Path("script.py").write_text(text)
     return run_python("script.py", **variables)
-
-
-@pytest.fixture
-def cupy():
-    return pytest.importorskip("cupy")
 
 
 CROWD = """

@@ -6,7 +6,7 @@ import dace
 import numpy as np
 import pytest
 from oracle import agree
-from test_primitive_spellings import mask, numbers
+from support.arrays import mask, numbers
 
 from libnodes import jit
 

@@ -4,7 +4,7 @@ import dace
 import numpy as np
 import pytest
 from oracle import agree
-from test_primitive_spellings import numbers
+from support.arrays import numbers
 
 from libnodes import jit
 

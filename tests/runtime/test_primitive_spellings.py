@@ -4,19 +4,12 @@ import dace
 import numpy as np
 import pytest
 from oracle import agree, assert_same
+from support.arrays import mask, numbers
 
-from libnodes import blas, change_default, explain, jit, lift, primitives, used_environments
+from libnodes import blas, change_default, explain, jit, primitives, used_environments
 
 M, N = dace.symbol("M"), dace.symbol("N")
 f64 = dace.float64
-
-
-def numbers(*shape, dtype=np.float64, seed=0):
-    return np.random.default_rng(seed).integers(-4, 6, shape).astype(dtype)
-
-
-def mask(*shape, seed=1):
-    return np.random.default_rng(seed).random(shape) < 0.5
 
 
 @pytest.fixture(params=["auto", "pure"])
@@ -318,27 +311,6 @@ def test_a_scan_into_its_target_is_one_node_and_no_temporary():
     assert (row.node, row.implementation, row.scratch_bytes) == ("Scan", "native", 0)
     assert not [name for name, array in sdfg.arrays.items() if array.transient]
     assert used_environments(sdfg) == {"native"}
-
-
-def test_daces_reductions_and_transpositions_are_lifted():
-    @dace.program
-    def theirs(a: f64[5, 4], b: f64[2, 3, 4]):
-        return np.max(a, axis=0), np.sum(b, axis=(0, 2)), np.transpose(a), np.transpose(b, (2, 0, 1))
-
-    sdfg = theirs.to_sdfg()
-    assert lift(sdfg) == 4
-    assert sorted(row.node for row in explain(sdfg)) == ["Permute", "Permute", "Reduce", "Reduce"]
-    a, b = numbers(5, 4), numbers(2, 3, 4)
-    a[2, 1] = np.nan
-    assert_same(sdfg(a=a, b=b), theirs.f(a, b))
-
-
-def test_a_reduction_that_starts_from_another_value_is_not_lifted():
-    @dace.program
-    def floor(a: f64[5]):
-        return dace.reduce(lambda x, y: max(x, y), a, identity=3)
-
-    assert lift(floor.to_sdfg()) == 0
 
 
 def test_each_library_has_its_own_default():

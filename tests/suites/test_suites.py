@@ -8,6 +8,7 @@ import runpy
 
 import numpy as np
 import pytest
+from support.places import ROOT
 
 from libnodes import blas
 from libnodes.bench import Timer, devices
@@ -23,7 +24,6 @@ from libnodes.suites.einsums import einsum_row
 from libnodes.suites.rows import Suite
 from libnodes.suites.summary import Summary
 
-ROOT = pathlib.Path(__file__).parents[2]
 F64 = np.dtype(float)
 
 

@@ -5,8 +5,8 @@ import dataclasses
 import dace
 import numpy as np
 import pytest
-from conftest import need
-from test_folding import Matrix, Vector, counts, graph
+from support.backends import need
+from support.folds import Matrix, Vector, counts, graph
 
 from libnodes import blas, change_default, explain, extend, jit, primitives
 from libnodes.folding import FoldEpilogue, fold

@@ -3,24 +3,11 @@
 import dace
 import numpy as np
 import pytest
+from support.folds import Matrix, Vector, counts, graph
 
-from libnodes import blas, change_default, explain, jit, primitives
+from libnodes import change_default, explain, jit, primitives
 from libnodes.folding import FoldChain, FoldCoefficients, FoldComparison, FoldCopy, FuseElementwise, fold
-from libnodes.nodes.node import nodes_of
 from libnodes.transformations.reuse import reuse_temporaries
-
-N = dace.symbol("N")
-Matrix, Vector = dace.float64[N, N], dace.float64[N]
-
-
-def graph(function):
-    with change_default(blas, "auto"):
-        return dace.program(function).to_sdfg(simplify=True)
-
-
-def counts(sdfg):
-    """Of nodes and of maps."""
-    return len(nodes_of(sdfg)), sum(isinstance(node, dace.nodes.MapEntry) for node, _ in sdfg.all_nodes_recursive())
 
 
 def scaled(A: Matrix, B: Matrix, C: Matrix, v: Vector):

@@ -6,9 +6,11 @@ import pytest
 from dace.libraries import blas as theirs
 from dace.libraries.linalg import TensorDot
 from dace.transformation.auto.auto_optimize import auto_optimize
-from graphs import K, M, N, graph_of, only_node, product_program, random
+from oracle import assert_same
+from support.arrays import numbers, random
+from support.graphs import K, M, N, graph_of, only_node, product_program
 
-from libnodes import blas, change_default, lift, used_environments
+from libnodes import blas, change_default, explain, lift, used_environments
 from libnodes.nodes.node import nodes_of
 
 
@@ -124,3 +126,24 @@ def test_auto_optimize_keeps_the_library(target):
 def test_lift_needs_a_graph():
     with pytest.raises(TypeError, match="to_sdfg"):
         lift(product_program())
+
+
+def test_daces_reductions_and_transpositions_are_lifted():
+    @dace.program
+    def theirs(a: dace.float64[5, 4], b: dace.float64[2, 3, 4]):
+        return np.max(a, axis=0), np.sum(b, axis=(0, 2)), np.transpose(a), np.transpose(b, (2, 0, 1))
+
+    sdfg = theirs.to_sdfg()
+    assert lift(sdfg) == 4
+    assert sorted(row.node for row in explain(sdfg)) == ["Permute", "Permute", "Reduce", "Reduce"]
+    a, b = numbers(5, 4), numbers(2, 3, 4)
+    a[2, 1] = np.nan
+    assert_same(sdfg(a=a, b=b), theirs.f(a, b))
+
+
+def test_a_reduction_that_starts_from_another_value_is_not_lifted():
+    @dace.program
+    def floor(a: dace.float64[5]):
+        return dace.reduce(lambda x, y: max(x, y), a, identity=3)
+
+    assert lift(floor.to_sdfg()) == 0

@@ -3,8 +3,9 @@
 import dace
 import numpy as np
 import pytest
-from graphs import M, N, random
 from oracle import agree, assert_same
+from support.arrays import random
+from support.graphs import M, N
 
 from libnodes import jit
 

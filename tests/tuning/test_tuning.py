@@ -1,16 +1,18 @@
 """`tuned` and `tune`. Nothing here depends on a real time: a fake timer charges each implementation its price."""
 
 import json
-import pathlib
 import subprocess
 import sys
 
 import dace
 import numpy as np
 import pytest
+from support.graphs import graph_of
+from support.places import STORED
 
 from libnodes import blas, change_default, explain, extend, jit, primitives, tune, used_environments
 from libnodes.bench import Timer
+from libnodes.build import cache
 from libnodes.registry import choice
 from libnodes.tuning import stand_in, store, tuner
 
@@ -159,7 +161,7 @@ def test_a_damaged_result_is_set_aside_and_a_newer_one_is_kept(timer, tmp_path):
 
 
 def test_a_stored_result_of_format_1_is_found_and_used(timer, monkeypatch):
-    text = (pathlib.Path(__file__).parents[1] / "stored" / "tuning_1.json").read_text()
+    text = (STORED / "tuning_1.json").read_text()
     key = json.loads(text)["key"]
     monkeypatch.setattr(tuner.hardware, "cores", lambda: 2)
     monkeypatch.setattr(tuner.hardware, "cpu", lambda: "a CPU")
@@ -202,3 +204,24 @@ def test_the_planners_variants_are_other_plans():
     site = extend.Site(node, state)
     plans = {x.work(site).steps for name, x in choice.candidates(site).items() if name.startswith("OpenBLAS")}
     assert len(plans) > 1
+
+
+@pytest.mark.parametrize("seconds", ["0", "NaN", "-1", "1" + "0" * 400, "[]"])
+def test_a_tuning_result_with_an_impossible_time_is_set_aside(own_cache, seconds):
+    (path := store.path_of({})).parent.mkdir(parents=True)
+    path.write_text('{"libnodes_tuning": 1, "chosen": "a", "faults": {}, "seconds": {"a": ' + seconds + "}}")
+    with pytest.warns(UserWarning, match="damaged"):
+        assert store.fetch({}, bool, lambda: {"chosen": "b"}) == {"chosen": "b"}
+
+
+def test_ctrl_c_during_a_sweep_stores_and_pins_nothing(own_cache, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(stand_in.StandIn, "running", interrupt)
+    sdfg = graph_of(primitives.Scan("scan"), {"_a": (5,)}, {"_c": (5,)})
+    before = sdfg.hash_sdfg()
+    for _ in range(2):  # The second would wait for a lock that the first had kept.
+        with pytest.raises(KeyboardInterrupt):
+            tune(sdfg)
+    assert sdfg.hash_sdfg() == before and not list(cache.folder().rglob("*.json"))

@@ -1,28 +1,19 @@
-"""The GPU's products, scans, reductions and selections without a GPU: their source runs under the emulator."""
+"""Scans, reductions and selections through the emulator, at sizes that reach each path of the GPU's kernels."""
 
-import ctypes
 import math
-import re
-import subprocess
-from pathlib import Path
 
-import dace
 import numpy as np
-import pytest
-from emulator import QUIET, Emulator, build
-from graphs import graph_of
 from libnodes_expansions.cub import CUB
-from libnodes_expansions.cuda import CudaRuntime
 from libnodes_expansions.kernels import CUDA
 from libnodes_expansions.kernels.calls import routine
 
-from libnodes import FallbackWarning, change_default, explain, primitives, used_environments
 from libnodes.nodes.scan import UFUNCS
-from libnodes.planning.dtypes import BFLOAT16, accumulator, identity
+from libnodes.planning.dtypes import accumulator, identity
 from libnodes.planning.steps import Strided
 from libnodes.planning.subscripts import labels
 from libnodes.planning.traversal import Reduction, Scanning, Selection
 from libnodes.testing.cases import Array
+from support.arrays import whole_numbers
 
 #: Each takes a while to compile, so the tests share a few.
 ROUTINES = {
@@ -163,20 +154,6 @@ class Checker:
         self.compare(found, [source, flags, output, count, bound])
 
 
-@pytest.fixture(scope="module")
-def emulator(tmp_path_factory):
-    names = [f"{environment.namespace}::{name}" for environment, names in ROUTINES.items() for name in names]
-    emulator = Emulator(names, tmp_path_factory.mktemp("emulator"))
-    yield emulator
-    emulator.close()
-
-
-def whole_numbers(shape, dtype, most=4):
-    """Small, so that every order of adding gives the same sum."""
-    real, imaginary = np.random.default_rng(shape).integers(-most, most + 1, (2, *shape))
-    return np.array(real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
-
-
 def layouts(rank):
     """Pairs for a source and an output."""
     backwards = {"steps": (-1, 2, -1)[:rank]}
@@ -257,87 +234,3 @@ def check_selections(check):
             check.select(numbered(*shape), mask(*shape[axis : axis + rank]), axis, capacity, counts)
     for layout, out in layouts(3):
         check.select(numbered(6, 50, 8), mask(50), 1, layout=layout, out=out)
-
-
-def check_other_types(check):
-    for shape, axis in (((5_000,), 0), ((300, 20), 0)):
-        numbers = whole_numbers(shape, np.complex128, 50)
-        numbers[250:251], numbers[290:291] = complex(-99, np.nan), complex(np.nan, 1)
-        check.scan(numbers, axis, "max")
-        check.reduce(whole_numbers(shape, BFLOAT16) + BFLOAT16.type(9), (axis,), "mean")
-    check.scan(np.full(9_000, 1.0004), 0, dtype=np.float16)  # Each term rounds to 1, and the sum goes on past 2048.
-    for shape, axes in (((100_003,), (0,)), ((50, 48), (1,)), ((50, 48), (0,))):
-        check.reduce(whole_numbers(shape, np.int8, 2) * np.int8(64), axes, "count_nonzero", np.int64)
-    for shape, layout in (((100_003,), {}), ((0,), {}), ((5,), {}), ((90, 48), {"steps": (-1, 2)})):
-        numbers, axes = whole_numbers(shape, np.int8, 2), range(len(shape))
-        check.reduce(numbers, axes, "count_nonzero", np.int64, layout, name="count<int8>")
-    check.select(whole_numbers((9_001,), np.int8, 100), whole_numbers((9_001,), np.int8) > 0)
-    flags = np.random.default_rng(0).choice(np.float32([0, -0.0, np.nan, 0.25]), 5_000)
-    check.select(whole_numbers((5_000,), np.complex128), flags)
-
-
-def test_the_routines_agree_with_numpy(emulator):
-    """One test, so that one worker compiles the emulator."""
-    for environment in (CUDA, CUB):
-        for check in (check_scans, check_reductions, check_selections):
-            check(Checker(emulator, environment))
-    check_scans_in_order(Checker(emulator, CUDA))
-    check_other_types(Checker(emulator, CUDA))
-
-
-def test_the_contractions_agree_with_plain_loops(tmp_path, thorough):
-    program = build("products.cpp", tmp_path)
-    result = subprocess.run([program, "400" if thorough else "48"], capture_output=True, text=True, env=QUIET)
-    assert result.returncode == 0, result.stderr[-2000:]
-
-
-def need(environment):
-    if not environment.is_installed():
-        pytest.skip(environment.not_found())
-
-
-def test_cub_has_no_permute():
-    need(CUB)
-    sdfg = graph_of(primitives.Permute("permute"), {"_a": (3, 4)}, {"_c": (4, 3)})
-    with change_default(primitives, "CUB"), pytest.warns(FallbackWarning, match="does not implement Permute"):
-        assert "CUB" not in used_environments(sdfg)
-
-
-@pytest.mark.parametrize(("environment", "step"), [(CUDA, "scan 3 lines of 4"), (CUB, "InclusiveScanByKey")])
-def test_expanding_builds_nothing(environment, step, monkeypatch):
-    need(environment)
-    monkeypatch.setenv("LIBNODES_CACHE_DIR", "unused")
-    sdfg = graph_of(primitives.Scan("scan", axis=1), {"_a": (3, 4)}, {"_c": (3, 4)})
-    with change_default(primitives, environment.__name__):
-        assert step in " ".join(str(explain(sdfg)).split())
-        assert used_environments(sdfg) == {environment.__name__}
-    assert not Path("unused").exists()
-
-
-def test_a_program_builds_and_only_its_routines_pass_through_nvcc(monkeypatch):
-    need(CUB)
-    monkeypatch.setattr(CudaRuntime, "library", lambda: "")  # It is slow to build, and only a run opens it.
-    n, sdfg = dace.symbol("n"), dace.SDFG("on_the_gpu")
-    for node, name, dtype, shape in [
-        (primitives.Scan("scan", axis=0), "CUDA", dace.float32, (n, 5)),
-        (primitives.Reduce("reduce", axes=1), "CUB", dace.float32, (n,)),
-        (primitives.Permute("permute"), "CUDA", dace.bool_, (5, n)),
-    ]:
-        node.implementation, state = name, sdfg.add_state_after(sdfg.nodes()[-1]) if sdfg.nodes() else sdfg.add_state()
-        a, c = (
-            sdfg.add_array(node.name + x, s, dtype, dace.StorageType.GPU_Global)[0]
-            for x, s in zip("ac", [(n, 5), shape])
-        )
-        state.add_edge(state.add_read(a), None, node, "_a", sdfg.make_array_memlet(a))
-        state.add_edge(node, "_c", state.add_write(c), None, sdfg.make_array_memlet(c))
-    with (
-        dace.config.set_temporary("compiler", "cuda", "backend", value="cuda"),
-        dace.config.set_temporary("compiler", "cuda", "cuda_arch", value="90"),
-    ):
-        sdfg.compile(return_program_handle=False)
-
-    assert not list(Path(sdfg.build_folder, "src").rglob("*.cu"))
-    code = "".join(path.read_text() for path in Path(sdfg.build_folder, "src").rglob("*.cpp"))
-    paths = [text.encode().decode("unicode_escape") for text in re.findall(r'>", "([^"]+\.so)"', code)]
-    assert len(paths) == 2
-    assert all(ctypes.CDLL(path).libnodes_routine for path in paths)

@@ -4,7 +4,7 @@ import dace
 import numpy as np
 import pytest
 import sympy
-from test_planner import row_major
+from support.products import row_major
 
 from libnodes import blas, change_default, jit
 from libnodes.build import toolchain

@@ -1,11 +1,13 @@
-"""Seeded random products: expression, shapes, strides and types."""
+"""Products as plain data: seeded random ones, and dense ones of given sizes."""
 
 import random
 from dataclasses import dataclass
 
 import numpy as np
 
+from libnodes.planning.contraction import Contraction, Tensor
 from libnodes.planning.dtypes import ALL_TYPES, BLAS_TYPES, HALVES, accumulator, promote
+from libnodes.planning.extents import dense_strides
 from libnodes.testing import Array
 
 
@@ -82,3 +84,13 @@ def _array(rng, shape, dtype):
     order = rng.choice(["C", "C", "F", tuple(rng.sample(range(len(shape)), len(shape)))])
     steps = tuple(rng.choice([1, 1, 1, 1, 2, -1, -3]) for _ in shape) if rng.random() < 0.35 else None
     return Array(shape, dtype, order, steps or None)
+
+
+def row_major(text, sizes, dtype="float64", **options):
+    *terms, output = text.replace("->", ",").split(",")
+
+    def tensor(name, labels):
+        shape = tuple(sizes[label] for label in labels)
+        return Tensor(name, np.dtype(dtype), labels, shape, dense_strides(shape))
+
+    return Contraction(tuple(tensor(f"x{i}", t) for i, t in enumerate(terms)), tensor("out", output), **options)

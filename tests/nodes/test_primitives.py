@@ -5,26 +5,21 @@ import math
 import dace
 import numpy as np
 import pytest
+from support.backends import need, targets
 
-from libnodes import available, change_default, jit, primitives
+from libnodes import change_default, jit, primitives
 from libnodes.planning.dtypes import ALL_TYPES
 from libnodes.testing import assert_conforms, primitive_cases
 
 A, B, C = (dace.symbol(name) for name in "ABC")
-EXPANSIONS = primitives.expansions()
-TARGETS = [
-    pytest.param(name, on_gpu, id=name + "-gpu" * on_gpu, marks=[pytest.mark.gpu] * on_gpu)
-    for name, expansion in EXPANSIONS.items()
-    for on_gpu in {"host": [False], "gpu": [True], "any": [False, True]}[expansion.memory]
-]
+TARGETS = targets(primitives.expansions())
 OURS = [target for target in TARGETS if target.values[0] != "pure"]
 SHAPES = [(1, 1, 1), (3, 5, 7), (2, 67, 130), (1, 1, 700_001), (1, 300_007, 3), (2, 9001, 37), (301, 2, 1025)]
 SHAPES += [(1, 40, 9000), (5, 1, 270_000), (70_001, 5, 1), (1, 50_001, 7), (1, 20_001, 19)]
 
 
 def module(name, on_gpu):
-    if name not in available(primitives):
-        pytest.skip(EXPANSIONS[name].missing())
+    need(name, primitives)
     return pytest.importorskip("cupy") if on_gpu else np
 
 

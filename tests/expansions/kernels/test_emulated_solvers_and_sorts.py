@@ -2,20 +2,14 @@
 
 import contextlib
 
-import dace
 import numpy as np
 import pytest
-from emulator import Emulator
-from graphs import graph_of
 from libnodes_expansions.cub import CUB
-from libnodes_expansions.cuda import CudaRuntime
-from libnodes_expansions.cusolver import cuSOLVER
 from libnodes_expansions.kernels import CUDA, solvers
-from test_gpu_kernels import Checker, Memory, layouts
-from test_linalg import definite, noise
-from test_sort import awkward
+from support.arrays import awkward, definite, noise
+from support.emulator import Emulator
+from support.traversals import Checker, Memory, layouts
 
-from libnodes import FallbackWarning, change_default, explain, linalg, primitives, used_environments
 from libnodes.planning.dtypes import accumulator
 from libnodes.planning.subscripts import labels
 from libnodes.planning.systems import Systems
@@ -111,34 +105,3 @@ def test_the_routines_agree_with_numpy(tmp_path):
     with contextlib.closing(Emulator(names, tmp_path)) as emulator:
         check_solvers(emulator)
         check_sorts(Checker(emulator, CUB))
-
-
-@pytest.fixture
-def nvidia(monkeypatch):
-    """As on a machine with an NVIDIA GPU and all its libraries."""
-    for environment in (CudaRuntime, CUDA, CUB, cuSOLVER):
-        monkeypatch.setattr(environment, "is_present", lambda: True)
-        monkeypatch.setattr(environment, "devices", dict)
-
-
-def on_gpu(node, shape, dtype=dace.float64):
-    sdfg = graph_of(node, {"_a": shape}, {"_c": shape}, dtype)
-    for array in sdfg.arrays.values():
-        array.storage = dace.StorageType.GPU_Global
-    return sdfg
-
-
-def test_auto_chooses_a_solver_by_size(nvidia, monkeypatch):
-    def choice(order):
-        (row,) = explain(on_gpu(linalg.Inv("inv"), (9, order, order)))
-        return row.implementation, "CUDA's kernels instead" in str(row.steps)
-
-    assert [choice(x) for x in (6, 300, dace.symbol("n"))] == [("CUDA", False), ("cuSOLVER", False), ("cuSOLVER", True)]
-    monkeypatch.setattr(cuSOLVER, "is_present", lambda: False)
-    assert choice(300) == ("CUDA", False)
-
-
-def test_auto_sorts_with_cub_except_for_complex_numbers(nvidia):
-    assert used_environments(on_gpu(primitives.Sort("sort"), (3, 4))) == {"CUB"}
-    with change_default(primitives, "CUB"), pytest.warns(FallbackWarning, match="no routine for complex64"):
-        assert "CUB" not in used_environments(on_gpu(primitives.Sort("sort"), (3, 4), dace.complex64))

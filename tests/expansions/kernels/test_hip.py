@@ -1,4 +1,4 @@
-"""HIP and rocBLAS without an AMD GPU: by hipcc, by the emulator, and against the mocks in rocm/."""
+"""HIP and rocBLAS without an AMD GPU: by hipcc, by the emulator, and against the mocks in support/rocm."""
 
 import contextlib
 import ctypes
@@ -10,20 +10,20 @@ from pathlib import Path
 import dace
 import numpy as np
 import pytest
-import rocm
-import test_gpu_kernels as kernels
 from dace.codegen.common import get_gpu_backend
-from emulator import Emulator
-from graphs import graph_of
 from libnodes_expansions.cuda import CudaRuntime, HipRuntime
 from libnodes_expansions.kernels import CUDA, HIP
+from support import rocm, traversals
+from support.arrays import whole_numbers
+from support.emulator import Emulator
+from support.graphs import graph_of
 
 from libnodes import MissingLibraryError, blas, change_default, explain, primitives, used_environments
 from libnodes.build import binaries, toolchain
 from libnodes.build.entry_point import Slot
 from libnodes.build.settings import settings
 from libnodes.nodes.arrangement import Arrangement
-from libnodes.planning.dtypes import ALL_TYPES, BLAS_TYPES, HALVES
+from libnodes.planning.dtypes import ALL_TYPES, BFLOAT16, BLAS_TYPES, HALVES
 from libnodes.reports.doctor import diagnose
 from libnodes.runtime.binary import Binary
 from libnodes.testing import Array, Case, assert_conforms, primitive_cases, product_cases
@@ -125,16 +125,16 @@ def test_a_program_with_a_gpu_map_is_left_to_hipcc(hip, monkeypatch):
 
 
 def test_the_routines_agree_with_numpy_in_wavefronts_of_64(tmp_path):
-    names = [*kernels.ROUTINES[CUDA][:2], *kernels.ROUTINES[CUDA][3:6], kernels.ROUTINES[CUDA][7]]
-    names += kernels.ROUTINES[CUDA][10:13]
+    names = [*traversals.ROUTINES[CUDA][:2], *traversals.ROUTINES[CUDA][3:6], traversals.ROUTINES[CUDA][7]]
+    names += traversals.ROUTINES[CUDA][10:13]
     with contextlib.closing(Emulator([f"{HIP.namespace}::{name}" for name in names], tmp_path, 64)) as emulator:
-        checker = kernels.Checker(emulator, HIP)
-        for check in (kernels.check_scans, kernels.check_reductions, kernels.check_selections):
+        checker = traversals.Checker(emulator, HIP)
+        for check in (traversals.check_scans, traversals.check_reductions, traversals.check_selections):
             check(checker)
         # Our own conversions. As floats these would be ties, which round the other way.
         ties = np.array([1 + 2.0**-11 + 2.0**-40, -1 - 3 * 2.0**-11 + 2.0**-40, 2.0**-25 + 2.0**-70, np.inf, np.nan])
         checker.scan(ties.reshape(-1, 1), 1, dtype=np.float16)
-        checker.reduce(kernels.whole_numbers((300, 20), kernels.BFLOAT16), (0,), "mean")
+        checker.reduce(whole_numbers((300, 20), BFLOAT16), (0,), "mean")
 
 
 def test_products_and_permutes_on_mock_libraries(hip, tmp_path, monkeypatch):
@@ -184,7 +184,7 @@ def check_jits_entry_point(state):
         d[:] = np.einsum("ijk->kji", c)
         c[:] = np.einsum("kji,ll->ijk", d, b[:4])
 
-    arrays = [kernels.whole_numbers(shape, np.float64) for shape in ((3, 5, 700), (5, 4), (90, 7, 41), (4, 3))]
+    arrays = [whole_numbers(shape, np.float64) for shape in ((3, 5, 700), (5, 4), (90, 7, 41), (4, 3))]
     a, b, c, x = arrays
     expected = c * np.trace(b), np.einsum("ikj,kl->li", a, b)
     assert c.size > rocm.MOST_THREADS // 64

@@ -1,7 +1,6 @@
 """Small graphs for tests."""
 
 import dace
-import numpy as np
 
 from libnodes.nodes.node import nodes_of
 
@@ -45,8 +44,3 @@ def graph_of(node, inputs, output, dtype=dace.float64, name="by_hand", wcr=None)
 def only_node(sdfg):
     ((node, _),) = nodes_of(sdfg)
     return node
-
-
-def random(*shape, dtype=np.float64):
-    real, imaginary = np.random.default_rng(shape).random((2, *shape))
-    return np.array(real + 1j * imaginary if np.dtype(dtype).kind == "c" else real, dtype)
