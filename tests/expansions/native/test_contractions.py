@@ -10,11 +10,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 import threadpoolctl
-from libnodes_expansions import native
+from support import nests
 
 from libnodes import blas, change_default, jit
 from libnodes.build import toolchain
-from libnodes.extend import INCLUDE
 
 NARROW = ["-march=haswell"] if platform.machine() == "x86_64" else []
 M, N, K = (dace.symbol(name) for name in "MNK")
@@ -28,11 +27,9 @@ M, N, K = (dace.symbol(name) for name in "MNK")
 def test_random_nests(number, flags, thorough):
     if "-fsanitize=address" in flags and not thorough:
         pytest.skip("it takes most of a minute, so it needs --thorough")
-    source, folder = pathlib.Path(__file__).with_name("contractions.cpp"), pathlib.Path(native.__file__).parent
-    options = ["-std=c++20", "-fopenmp", "-w", f"-DNUMBER={number}", *flags, "-I", folder, "-I", INCLUDE]
-    subprocess.run([toolchain.cxx_compiler(), *options, source, "-o", "program"], check=True)
+    program = nests.build(toolchain.cxx_compiler(), number, flags)
     count = "100" if "-O0" in flags else "600"
-    run = subprocess.run(["./program", "0", count], capture_output=True, text=True, env={"OMP_WAIT_POLICY": "passive"})
+    run = subprocess.run([program, "0", count], capture_output=True, text=True, env={"OMP_WAIT_POLICY": "passive"})
     assert run.returncode == 0, run.stdout + run.stderr
 
 

@@ -1,0 +1,17 @@
+"""A program that runs random contractions through the native kernels. contractions.cpp says how to call it."""
+
+import subprocess
+from pathlib import Path
+
+from libnodes_expansions import native
+
+from libnodes.extend import INCLUDE
+
+
+def build(compiler, number, flags):
+    """For one type of C++, in the working directory."""
+    source, program = Path(__file__).with_name("contractions.cpp"), Path("nests").absolute()
+    options = ["-std=c++20", "-fopenmp", "-w", f"-DNUMBER={number}", *flags]
+    folders = ["-I", Path(native.__file__).parent, "-I", INCLUDE]
+    subprocess.run([compiler, *options, *folders, source, "-o", program], check=True)
+    return program
