@@ -1,5 +1,6 @@
 import collections
 import contextlib
+import gc
 import os
 import shutil
 import subprocess
@@ -11,11 +12,16 @@ from support.backends import EXPANSIONS, GPU_BLAS, gpu_missing, lack_extra, need
 from support.caches import ODD
 
 from libnodes import blas
+from libnodes.interpreter.emulation import emulate
 
 with contextlib.suppress(ImportError):
     import mpi4py
 
     mpi4py.rc.initialize = False  # DaCe's parser would start MPI in this process, which forks.
+
+# The workers share the cores, so a thread that spins while it waits takes time from another test.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def pytest_addoption(parser):
@@ -37,6 +43,13 @@ def pytest_collection_modifyitems(config, items):
         return turns[name] % len(host) == host.index(name)
 
     items[:] = filter(is_kept, items)
+
+
+def pytest_collection_finish():
+    """The modules and the tests live to the end, and the garbage collector would walk them again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_generate_tests(metafunc):
@@ -87,6 +100,12 @@ def _quick_builds(request, monkeypatch):
 @pytest.fixture
 def thorough(request):
     return request.config.getoption("--thorough") or bool(request.node.get_closest_marker("gpu"))
+
+
+@pytest.fixture
+def on_ir(thorough):
+    """A `run` for `agree`, for a test of meaning alone. It compiles only with --thorough, and for a GPU."""
+    return None if thorough else emulate
 
 
 @pytest.fixture

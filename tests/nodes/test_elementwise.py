@@ -266,6 +266,7 @@ def test_on_a_gpu_scalars_go_by_value_and_one_element_comes_back_without_a_kerne
 
 
 @pytest.mark.filterwarnings("ignore:No `gpu_block_size`")
+@pytest.mark.tools
 def test_the_kernels_compile_with_nvcc(thorough):
     if not thorough or not shutil.which("nvcc"):
         pytest.skip("it takes most of a minute, so it needs --thorough, and nvcc")

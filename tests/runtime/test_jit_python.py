@@ -32,7 +32,7 @@ def test_an_index_out_of_bounds_writes_nothing():
     assert base.all()
 
 
-def test_scalars_change_their_type(xp):
+def test_scalars_change_their_type(xp, on_ir):
     def function(a, s):
         s = s / 2
         count, total, mixed = 1, 0, 0.0
@@ -42,10 +42,10 @@ def test_scalars_change_their_type(xp):
             mixed = mixed + 1j * total
         return a * s * count * total * mixed
 
-    agree(function, (random(2, 3), 3), xp=xp)
+    agree(function, (random(2, 3), 3), xp=xp, run=on_ir)
 
 
-def test_scalars_gain_bits_from_arrays_and_not_from_python_numbers():
+def test_scalars_gain_bits_from_arrays_and_not_from_python_numbers(on_ir):
     def function(single, double, short, long):
         real, summed, kept, whole, step = single[0], np.sum(single), single[0], short[0], 0.0
         for i in range(3):
@@ -58,10 +58,10 @@ def test_scalars_gain_bits_from_arrays_and_not_from_python_numbers():
         return real, summed, kept, whole
 
     arguments = np.ones(3, np.float32), np.full(3, 2.0**-40), np.ones(3, np.int32), np.full(3, 2**40)
-    assert repr(jit(function)(*arguments)) == repr(function(*arguments))
+    agree(function, arguments, run=on_ir, tolerance=0)
 
 
-def test_a_type_changes_in_the_first_iteration():
+def test_a_type_changes_in_the_first_iteration(on_ir):
     def function(single, double, count):
         horner, rounded = 0, single[0]
         for i in range(count):
@@ -69,7 +69,7 @@ def test_a_type_changes_in_the_first_iteration():
             rounded = rounded * 2 + double[i]
         return horner, rounded
 
-    agree(function, *((np.ones(3, np.float32), random(3), count) for count in (0, 3)))
+    agree(function, *((np.ones(3, np.float32), random(3), count) for count in (0, 3)), run=on_ir)
 
 
 def test_returns():

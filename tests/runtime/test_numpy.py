@@ -14,7 +14,7 @@ M, N = dace.symbol("M"), dace.symbol("N")
 f32, f64 = dace.float32, dace.float64
 
 
-def test_norms_and_variances(xp):
+def test_norms_and_variances(xp, on_ir):
     def norms(a: f32[M, N], c: dace.complex128[2, M, N], i: dace.int32[N]):
         return (
             np.linalg.norm(a[0]),
@@ -32,7 +32,7 @@ def test_norms_and_variances(xp):
         )
 
     c = numbers(2, 3, 4) + 1j * numbers(2, 3, 4, seed=1)
-    agree(norms, (numbers(3, 4, dtype=np.float32), c, numbers(4, dtype=np.int32)), xp=xp)
+    agree(norms, (numbers(3, 4, dtype=np.float32), c, numbers(4, dtype=np.int32)), xp=xp, run=on_ir)
 
 
 def test_triangles_and_diagonals(xp):
@@ -54,7 +54,7 @@ def test_triangles_and_diagonals(xp):
     agree(parts, *((numbers(m, n, dtype=np.float32), numbers(2, m, n)) for m, n in [(3, 5), (4, 2), (1, 1)]), xp=xp)
 
 
-def test_choices_copies_and_types(xp):
+def test_choices_copies_and_types(xp, on_ir):
     def elements(a, i, m):
         return (
             np.where(m, a, -np.inf),
@@ -78,7 +78,9 @@ def test_choices_copies_and_types(xp):
             a * a.ndim * np.finfo(np.float32).eps,
         )
 
-    agree(elements, (numbers(3, 4, dtype=np.float32), numbers(3, 4, dtype=np.int32, seed=2), mask(3, 4)), xp=xp)
+    agree(
+        elements, (numbers(3, 4, dtype=np.float32), numbers(3, 4, dtype=np.int32, seed=2), mask(3, 4)), xp=xp, run=on_ir
+    )
 
 
 @pytest.mark.parametrize("is_symbolic", [False, True])

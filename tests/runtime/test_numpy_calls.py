@@ -60,9 +60,9 @@ def test_joins_and_repetitions(xp):
     agree(joins, *((numbers(m, n), numbers(n, dtype=np.int32), 0.25) for m, n in [(3, 4), (1, 1)]), xp=xp)
 
 
-def test_formulas_and_averages(xp):
+def test_formulas_and_averages(xp, on_ir):
     x, z = np.array([-np.inf, 0.5, 2.5, 2.5, np.nan], np.float32), np.array([0.26 - 1.44j, 3j])
-    agree(formulas, (x, numbers(4, 3), z), xp=xp)
+    agree(formulas, (x, numbers(4, 3), z), xp=xp, run=on_ir)
 
 
 def test_refusals_name_the_cause_and_the_line():
@@ -85,7 +85,7 @@ def test_refusals_name_the_cause_and_the_line():
             jit(function)(np.ones(3))
 
 
-def test_quotients_and_remainders(xp):
+def test_quotients_and_remainders(xp, on_ir):
     def function(x, y, i, j, h):
         a, b = np.divmod(x, y)
         c, d = np.divmod(i, j)
@@ -97,10 +97,10 @@ def test_quotients_and_remainders(xp):
 
     x, y = np.array([1, -np.inf, 5, -5, 1e17, 3, -7.5]), np.array([0.1, 2, np.inf, np.inf, 3, 0, 2])
     i, j = np.array([7, -7, 7, -7, 3, -(2**31)], np.int32), np.array([2, 2, -2, -2, 0, -1], np.int32)
-    agree(function, (x, y, i, j, np.array([3, -1.5, 0.9], np.float16)), xp=xp)
+    agree(function, (x, y, i, j, np.array([3, -1.5, 0.9], np.float16)), xp=xp, run=on_ir)
 
 
-def test_ufuncs_at_the_ends_of_their_ranges(xp):
+def test_ufuncs_at_the_ends_of_their_ranges(xp, on_ir):
     def function(x, y, z, i):
         return (
             np.logaddexp(x, 0),
@@ -113,10 +113,10 @@ def test_ufuncs_at_the_ends_of_their_ranges(xp):
         )
 
     x, y = np.array([1e4, -np.inf, 0.5, np.nan, -1e4, np.inf]), np.array([1, -3, 2], np.float32)
-    agree(function, (x, y, np.array([3 - 4j, 0, -2j]), np.array([2**62 + 1, -3])), xp=xp)
+    agree(function, (x, y, np.array([3 - 4j, 0, -2j]), np.array([2**62 + 1, -3])), xp=xp, run=on_ir)
 
 
-def test_updates_of_complex_arrays_by_other_types(xp):
+def test_updates_of_complex_arrays_by_other_types(xp, on_ir):
     def function(z, w, i, x):
         z += 1
         z[0] *= len(i)
@@ -127,7 +127,7 @@ def test_updates_of_complex_arrays_by_other_types(xp):
         x %= 0.3
 
     z = numbers(4) * (1 + 2j)
-    agree(function, (z, z.astype(np.complex64), np.arange(1, 5), np.array([9, -1.5], np.float32)), xp=xp)
+    agree(function, (z, z.astype(np.complex64), np.arange(1, 5), np.array([9, -1.5], np.float32)), xp=xp, run=on_ir)
 
 
 def test_parts_of_an_array_are_views_of_it(xp):
@@ -148,7 +148,7 @@ def test_parts_of_an_array_are_views_of_it(xp):
     agree(function, *((numbers(2, 3) * (1 + 2j), np.arange(1.0, n)) for n in (9, 5)), xp=xp)
 
 
-def test_an_einsum_that_sums_nothing_is_a_view(xp):
+def test_an_einsum_that_sums_nothing_is_a_view(xp, on_ir):
     def function(a, z):
         diagonal, turned = np.einsum("ii->i", a), np.einsum("...ji", a)
         diagonal += 1
@@ -159,7 +159,7 @@ def test_an_einsum_that_sums_nothing_is_a_view(xp):
         total += 1
         return diagonal + 1, turned + 1, total
 
-    agree(function, (numbers(3, 3), numbers(2, 2) * (1 + 2j)), xp=xp)
+    agree(function, (numbers(3, 3), numbers(2, 2) * (1 + 2j)), xp=xp, run=on_ir)
 
 
 def test_arithmetic_is_not_simplified_as_if_it_were_exact(xp):

@@ -131,7 +131,7 @@ def test_selections_at_symbolic_sizes_and_of_one_element(xp):
     agree(single, (np.ones(1), np.array([True])), (np.ones(1), np.array([False])), xp=xp)
 
 
-def test_nonzero_is_a_tuple(xp):
+def test_nonzero_is_a_tuple(xp, on_ir):
     def returned(a):
         return np.nonzero(a)
 
@@ -140,8 +140,8 @@ def test_nonzero_is_a_tuple(xp):
         found = np.where(v > 0)
         return rows * 10 + columns, np.nonzero(v)[0], found[0] + 1, np.where(a > 1)[-1]
 
-    agree(returned, (numbers(3, 4, 2),), (numbers(9),), xp=xp)
-    agree(used, (numbers(3, 4), numbers(9)), xp=xp)
+    agree(returned, (numbers(3, 4, 2),), (numbers(9),), xp=xp, run=on_ir)
+    agree(used, (numbers(3, 4), numbers(9)), xp=xp, run=on_ir)
 
 
 def test_a_selection_is_an_array_like_any_other(xp):
@@ -196,7 +196,7 @@ def test_an_index_or_a_shape_that_only_the_run_can_refuse():
     assert a[0] == 7
 
 
-def test_assignments_of_what_was_selected(xp):
+def test_assignments_of_what_was_selected(xp, on_ir):
     def assigned(a, b, c, out):
         m = a > 0
         b[m] = a[m] * 2
@@ -204,7 +204,7 @@ def test_assignments_of_what_was_selected(xp):
         out[:] = a[0][a[0] > -9]
         a[a < 0] = 0
 
-    agree(assigned, (numbers(5, 4), numbers(5, 4, seed=2), numbers(5, 4, seed=3), np.zeros(4)), xp=xp)
+    agree(assigned, (numbers(5, 4), numbers(5, 4, seed=2), numbers(5, 4, seed=3), np.zeros(4)), xp=xp, run=on_ir)
 
 
 def test_in_loops_and_branches(xp):

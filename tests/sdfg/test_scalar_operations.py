@@ -221,6 +221,7 @@ def test_special_values_on_the_gpu(tmp_path):
     assert not found, "\n".join(found)
 
 
+@pytest.mark.tools
 def test_every_operation_compiles_with_nvcc(tmp_path, thorough):
     if not thorough or not shutil.which("nvcc"):
         pytest.skip("it takes most of a minute, so it needs --thorough, and nvcc")

@@ -21,7 +21,10 @@ M, N, K = (dace.symbol(name) for name in "MNK")
 
 @pytest.mark.parametrize(
     ("number", "flags"),
-    [("float", ["-march=native", "-O1"]), ("std::complex<float>", [*NARROW, "-O0", "-fsanitize=address"])],
+    [
+        ("float", ["-march=native", "-O1"]),
+        pytest.param("std::complex<float>", [*NARROW, "-O0", "-fsanitize=address"], marks=pytest.mark.tools),
+    ],
     ids=["widest vectors", "AddressSanitizer"],
 )
 def test_random_nests(number, flags, thorough):
