@@ -9,13 +9,21 @@ SUITES ?=
 # For example: make installations PYTHONS="python3.11 python3.12 python3.13"
 PYTHONS ?= $(PYTHON)
 
-.PHONY: demo test lint performance installations clean install-test
+PYTEST = LIBNODES_TEST_MKL=1 $(BIN)/python -m pytest -n auto --dist worksteal
+
+.PHONY: demo test test-extended test-aarch64 lint performance installations clean install-test
 
 demo: $(VENV)/installed
 	$(BIN)/python samples/quickstart.py
 
 test: lint
-	LIBNODES_TEST_MKL=1 $(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
+	$(PYTEST) -m "not extended and not aarch64" $(TESTS)
+
+test-extended: install-test
+	$(PYTEST) -m extended $(TESTS)
+
+test-aarch64: install-test
+	$(PYTEST) -m aarch64 $(TESTS)
 
 lint: install-test
 	$(BIN)/ruff check .
@@ -30,8 +38,10 @@ performance: $(VENV)/installed
 installations:
 	tests/installations.sh $(PYTHONS)
 
+# The tests start Python many times, and under PYTHONDONTWRITEBYTECODE each start would compile our modules again.
 install-test: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[test,mkl,mpi$(EXTRAS)]"
+	$(BIN)/python -m compileall -q libnodes expansions
 
 $(VENV)/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv "$(VENV)"

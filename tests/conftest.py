@@ -8,7 +8,7 @@ import sys
 
 import dace
 import pytest
-from support.backends import EXPANSIONS, GPU_BLAS, gpu_missing, lack_extra, need
+from support.backends import EXPANSIONS, GPU_BLAS, gpu_missing, lack_extra, need, paired, targets
 from support.caches import ODD
 
 from libnodes import blas
@@ -30,13 +30,26 @@ def pytest_addoption(parser):
     parser.addoption("--huge", action="store_true", help="also run the tests over more than 2^31 elements")
 
 
-def pytest_collection_modifyitems(config, items):
-    """Without --thorough, the host's implementations take turns at the cases of a test that is marked `in_turns`."""
+def _is_thorough(item):
+    return item.config.getoption("--thorough") or bool(item.get_closest_marker("gpu"))
+
+
+def _is_optimised(item):
+    marker = item.get_closest_marker("optimised")
+    return bool(marker) and not any(name == item.callspec.id for name in marker.kwargs.get("but", ()))
+
+
+def pytest_collection_modifyitems(items):
+    """Where a test is not thorough, `in_parts` leaves one part, and `in_turns` one implementation for each case."""
     host = [name for name, expansion in EXPANSIONS.items() if expansion.memory != "gpu"]
     turns = collections.Counter()
 
     def is_kept(item):
-        if config.getoption("--thorough") or item.get_closest_marker("gpu") or not item.get_closest_marker("in_turns"):
+        if _is_thorough(item):
+            return True
+        if item.get_closest_marker("in_parts"):
+            return item.callspec.params["part"] == 0
+        if not item.get_closest_marker("in_turns"):
             return True
         name = item.callspec.params["target"][0]
         turns[name] += 1
@@ -55,17 +68,13 @@ def pytest_collection_finish():
 def pytest_generate_tests(metafunc):
     """`implementation` is each one in turn; `target` is each with each place where its operands can be."""
     on_gpu = pytest.mark.gpu
+    if in_parts := metafunc.definition.get_closest_marker("in_parts"):
+        metafunc.parametrize("part", range(*in_parts.args), indirect=True, ids="part{}".format)
     if "implementation" in metafunc.fixturenames:
         names = [pytest.param(name, marks=[on_gpu] * (e.memory == "gpu")) for name, e in EXPANSIONS.items()]
         metafunc.parametrize("implementation", names, indirect=True)
     if "target" in metafunc.fixturenames:
-        host = [pytest.param((name, False), id=name) for name, e in EXPANSIONS.items() if e.memory != "gpu"]
-        gpu = [
-            pytest.param((name, True), id=f"{name}-gpu", marks=on_gpu)
-            for name, expansion in EXPANSIONS.items()
-            if expansion.memory != "host"
-        ]
-        metafunc.parametrize("target", host + gpu, indirect=True)
+        metafunc.parametrize("target", paired(targets(EXPANSIONS)), indirect=True)
 
 
 def pytest_runtest_setup(item):
@@ -89,7 +98,7 @@ def target(request):
 @pytest.fixture(autouse=True)
 def _quick_builds(request, monkeypatch):
     """Optimising takes most of a build's time, so only the tests that are about the kernels ask for it."""
-    if request.config.getoption("--thorough") or any(map(request.node.get_closest_marker, ("optimised", "gpu"))):
+    if _is_thorough(request.node) or _is_optimised(request.node):
         yield
         return
     monkeypatch.setenv("DACE_compiler_build_type", "None")  # For child processes: DaCe reads it only when it starts.
@@ -99,7 +108,14 @@ def _quick_builds(request, monkeypatch):
 
 @pytest.fixture
 def thorough(request):
-    return request.config.getoption("--thorough") or bool(request.node.get_closest_marker("gpu"))
+    return _is_thorough(request.node)
+
+
+@pytest.fixture
+def part(request, thorough):
+    """The slice of its cases that a test takes. Each part is a graph, so that xdist can build them side by side."""
+    (count,) = request.node.get_closest_marker("in_parts").args
+    return slice(request.param, None, count) if thorough else slice(None)
 
 
 @pytest.fixture
@@ -140,6 +156,7 @@ def _shared_cache(tmp_path_factory, worker_id):
     """One for all workers of a run, unless the caller has named one."""
     base = tmp_path_factory.getbasetemp()
     os.environ.setdefault("LIBNODES_CACHE_DIR", str((base if worker_id == "master" else base.parent) / "the cache"))
+    os.environ.setdefault("LIBNODES_CACHE_SIZE", "4G")  # Precompiled headers would push the kernels out of the usual.
 
 
 @pytest.fixture(params=["numpy", pytest.param("cupy", marks=pytest.mark.gpu)])

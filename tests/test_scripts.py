@@ -6,23 +6,42 @@ import sys
 
 import pytest
 from support.places import ROOT
+from support.processes import run_preloaded
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
 
 
+#: The first two are what a newcomer runs first, and MPI must end with its process.
+IN_A_FRESH_PROCESS = {"quickstart.py", "README.md", "distributed_gemm.py", "distributed.md"}
+
+
+def checked(code, output):
+    if "was not found" in output and code == 3:
+        pytest.skip(output.strip())
+    assert code == 0, output
+    return output
+
+
 def run(*command):
     result = subprocess.run([sys.executable, *map(str, command)], capture_output=True, text=True)
-    if "was not found" in result.stderr and result.returncode == 3:
-        pytest.skip(result.stderr.strip())
-    assert result.returncode == 0, result.stdout + result.stderr
+    checked(result.returncode, result.stdout + result.stderr)
     return result.stdout
 
 
-@pytest.mark.parametrize("sample", sorted(ROOT.glob("samples/*.py")), ids=lambda path: path.name)
-@pytest.mark.optimised
+def run_script(path, origin):
+    return run(path) if origin.name in IN_A_FRESH_PROCESS else checked(*run_preloaded(path))
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        pytest.param(path, id=path.name, marks=[pytest.mark.optimised] * (path.name == "quickstart.py"))
+        for path in sorted(ROOT.glob("samples/*.py"))
+    ],
+)
 def test_sample(sample):
-    """Each checks its own results."""
-    assert run(sample)
+    """Each checks its own results. The quickstart's product is too large to run without optimisation."""
+    assert run_script(sample, sample)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
@@ -30,7 +49,7 @@ def test_the_examples_of_a_page(page, tmp_path, request):
     if page.name == "distributed.md":
         request.getfixturevalue("mpiexec")  # It skips without MPI and ScaLAPACK.
     (tmp_path / "examples.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
-    run("examples.py")
+    run_script("examples.py", page)
 
 
 def test_the_benchmark_checks_and_reports_a_row():

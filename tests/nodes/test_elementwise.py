@@ -54,10 +54,12 @@ def code_of(sdfg):
 
 
 @pytest.mark.parametrize(("name", "on_gpu"), TARGETS)
-def test_matrix(name, on_gpu, thorough):
+@pytest.mark.in_parts(4)
+def test_matrix(name, on_gpu, thorough, part):
     """The steps have no factor in common with the numbers of nodes, layouts and types, so each meets each."""
     windows = [case for case in elementwise_cases([np.float32]) if "windows" in case.name]
-    assert_conforms(name, windows + elementwise_cases(ALL_TYPES)[:: 5 if thorough else 17], gpu=on_gpu)
+    cases = windows + elementwise_cases(ALL_TYPES)[:: 5 if thorough else 17]
+    assert_conforms(name, cases[part], gpu=on_gpu)
 
 
 def test_emulation_gives_what_the_cases_expect():
@@ -266,7 +268,7 @@ def test_on_a_gpu_scalars_go_by_value_and_one_element_comes_back_without_a_kerne
 
 
 @pytest.mark.filterwarnings("ignore:No `gpu_block_size`")
-@pytest.mark.tools
+@pytest.mark.extended
 def test_the_kernels_compile_with_nvcc(thorough):
     if not thorough or not shutil.which("nvcc"):
         pytest.skip("it takes most of a minute, so it needs --thorough, and nvcc")

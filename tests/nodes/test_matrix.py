@@ -19,25 +19,28 @@ TYPES = [*BLAS_TYPES, np.dtype(np.float16)]
 
 
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
-def test_matrix(target, dtype, thorough):
+@pytest.mark.in_parts(3)
+def test_matrix(target, dtype, thorough, part):
     """Unless it is thorough, the types share about half of the cases."""
     name, gpu = target
     cases = product_cases([dtype])[slice(None) if thorough else slice(TYPES.index(dtype), None, 9)]
     if dtype not in (blas.expansions()[name].dtypes or ALL_TYPES):
-        assert failures(name, cases[::7], gpu=gpu) == {}  # They fall back to one that has its own matrix.
+        assert failures(name, cases[::7][part], gpu=gpu) == {}  # They fall back to one that has its own matrix.
     else:
-        assert_conforms(name, cases, gpu=gpu)
+        assert_conforms(name, cases[part], gpu=gpu)
 
 
 @pytest.mark.parametrize("gpu", [False, pytest.param(True, marks=pytest.mark.gpu)], ids=["host", "gpu"])
-def test_auto_on_the_other_types(gpu):
+@pytest.mark.in_parts(2)
+def test_auto_on_the_other_types(gpu, part):
     dtypes = [dtype for dtype in ALL_TYPES if dtype not in (np.float16, *BLAS_TYPES)]
-    assert_conforms("auto", product_cases(dtypes)[::29], gpu=gpu)
+    assert_conforms("auto", product_cases(dtypes)[::29][part], gpu=gpu)
 
 
 @pytest.mark.gpu
-def test_a_gpu_library_copies_host_operands_in_and_out(gpu_blas):
-    assert_conforms(gpu_blas, product_cases([np.float32, np.complex128])[::3], gpu=False)
+@pytest.mark.in_parts(2)
+def test_a_gpu_library_copies_host_operands_in_and_out(gpu_blas, part):
+    assert_conforms(gpu_blas, product_cases([np.float32, np.complex128])[::3][part], gpu=False)
 
 
 def random_case(seed, any_type):
@@ -63,14 +66,12 @@ def random_case(seed, any_type):
     )
 
 
-def test_random_products(target, thorough):
+@pytest.mark.in_parts(4)
+def test_random_products(target, thorough, part):
     name, gpu = target
     first = 1000 * list(blas.expansions()).index(name)
-    assert_conforms(
-        name,
-        [random_case(seed, name in ("pure", "native")) for seed in range(first, first + (240 if thorough else 30))],
-        gpu=gpu,
-    )
+    seeds = range(first, first + (240 if thorough else 30))[part]
+    assert_conforms(name, [random_case(seed, name in ("pure", "native")) for seed in seeds], gpu=gpu)
 
 
 def einsum_case(text, sizes, dtype, **layout):
@@ -81,7 +82,7 @@ def einsum_case(text, sizes, dtype, **layout):
     return Case(f"{text} {sizes} {np.dtype(dtype)}", lambda: blas.Einsum("e", text), inputs, {"_y": result}, reference)
 
 
-@pytest.mark.optimised
+@pytest.mark.optimised(but=["MKL"])  # It has the same permutes as OpenBLAS.
 def test_sizes_that_take_many_tiles_and_threads(target, thorough):
     """Permutes with ragged tiles, long and short sums, and batches past 65,535."""
     rng, cases = np.random.default_rng(1), []

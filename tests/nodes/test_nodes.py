@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from dace.transformation.dataflow import MapTiling
 from support.arrays import random
+from support.backends import EXPANSIONS, need
 from support.graphs import K, M, N, graph_of, only_node, product_program
 from support.places import STORED
 
-from libnodes import blas, change_default, explain, used_environments
+from libnodes import available, blas, change_default, explain, used_environments
 from libnodes.cli import main
 
 
@@ -150,21 +151,35 @@ def test_coefficients_survive_saving_and_the_replacing_of_symbols():
     assert (node.alpha, str(node.beta)) == (0.1 + 0.2 + 1e-20j, "K/3")
 
 
-def test_a_saved_graph_runs_in_a_process_that_only_imports_dace(implementation):
-    @dace.program
+SAVED = """
+import sys, dace, numpy as np
+a, b, v = (np.random.rand(*s) + 1j * np.random.rand(*s) for s in [(4, 3), (4, 5), (5,)])
+for name in sys.argv[1:]:
+    sdfg = dace.SDFG.from_file(f"{name}.sdfg")
+    sdfg.expand_library_nodes()
+    assert np.allclose(sdfg(a=a, b=b, v=v, K=4, M=3, N=5), a.conj().T[::-1] @ b @ v), name
+    print(sorted({e for n, _ in sdfg.all_nodes_recursive() for e in getattr(n, "environments", ())} - {""}))
+"""
+ON_THE_HOST = [name for name, expansion in EXPANSIONS.items() if expansion.memory != "gpu"]
+ON_A_GPU = [pytest.param([name], id=name, marks=pytest.mark.gpu) for name in EXPANSIONS if name not in ON_THE_HOST]
+
+
+@pytest.mark.parametrize("names", [pytest.param(ON_THE_HOST, id="host"), *ON_A_GPU])
+def test_a_saved_graph_runs_in_a_process_that_only_imports_dace(names):
+    """The host's implementations share a process, which takes longer to start than they do to build."""
+
     def saved(a: dace.complex128[K, M], b: dace.complex128[K, N], v: dace.complex128[N]):
         return np.einsum("ik,kj,j", a.conj().T[::-1], b, v, optimize=["einsum_path", (0, 1), (0, 1)])
 
-    with change_default(blas, implementation):
-        saved.to_sdfg().save("saved.sdfg")
-    script = (
-        "import dace, numpy as np; sdfg = dace.SDFG.from_file('saved.sdfg'); sdfg.expand_library_nodes();"
-        "a, b, v = (np.random.rand(*s) + 1j * np.random.rand(*s) for s in [(4, 3), (4, 5), (5,)]);"
-        "assert np.allclose(sdfg(a=a, b=b, v=v, K=4, M=3, N=5), a.conj().T[::-1] @ b @ v);"
-        "print(sorted({e for n, _ in sdfg.all_nodes_recursive() for e in getattr(n, 'environments', ())} - {''}))"
-    )
-    output = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert all(repr(environment.__name__) in output for environment in blas.expansions()[implementation].environments)
+    names = [name for name in names if name in available(blas)] or [need(names[0])]
+    for name in names:
+        with change_default(blas, name):
+            sdfg = dace.program(saved).to_sdfg()
+        sdfg.name = f"saved_under_{name}"
+        sdfg.save(f"{name}.sdfg")
+    lines = subprocess.check_output([sys.executable, "-c", SAVED, *names], text=True).splitlines()
+    for name, line in zip(names, lines, strict=True):
+        assert all(repr(environment.__name__) in line for environment in EXPANSIONS[name].environments)
 
 
 def test_an_expanded_graph_runs_in_a_new_process():

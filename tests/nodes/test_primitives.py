@@ -30,10 +30,12 @@ def run(function, name, on_gpu, *arrays):
 
 
 @pytest.mark.parametrize(("name", "on_gpu"), TARGETS)
-def test_matrix(name, on_gpu, thorough):
+@pytest.mark.in_parts(3)
+def test_matrix(name, on_gpu, thorough, part):
     """The step has no factor in common with the numbers of nodes, layouts and types, so each meets each."""
     module(name, on_gpu)
-    assert_conforms(name, primitive_cases(ALL_TYPES)[:: 53 if name == "CUB" else 17 if thorough else 101], gpu=on_gpu)
+    cases = primitive_cases(ALL_TYPES)[:: 53 if name == "CUB" else 17 if thorough else 101]
+    assert_conforms(name, cases[part], gpu=on_gpu)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int16])

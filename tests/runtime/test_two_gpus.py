@@ -9,7 +9,7 @@ from support.processes import run_python
 from libnodes.build import toolchain
 
 
-@pytest.mark.tools
+@pytest.mark.extended
 def test_two_gpus_on_a_stand_in(tmp_path):
     """No machine of ours has two, so the runtime and CuPy are stand-ins. The binaries are real."""
     if toolchain.gpu_backend() != "cuda" or not (nvcc := toolchain.nvcc()):

@@ -13,9 +13,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 import sympy
+from dace.codegen.compiler import host_isa_id
 from dace.symbolic import int_ceil, int_floor
+from support import aarch64
 
-from libnodes.build import toolchain
+from libnodes.build import cache, toolchain
+from libnodes.build.settings import portable_flags
 from libnodes.ir.arithmetic import evaluate
 from libnodes.ir.formulas import BOOL, INDEX, OTHERS, UFUNCS, Apply, Constant, Integer, Load, same_type
 from libnodes.nodes.formula_types import result_types
@@ -52,6 +55,9 @@ FUNCTION = """
 LOOPS void loops{number}(const {ctype}* a, const {ctype}* b, const int64_t* k, char* out, int64_t n) {{ {body} }}
 extern "C" void run{number}(const {ctype}* a, const {ctype}* b, const int64_t* k, char* out, int64_t n) {{
   RUN(loops{number})(a, b, k, out, n);
+}}
+extern "C" void call{number}(void* const* x) {{
+  run{number}((const {ctype}*)x[0], (const {ctype}*)x[1], (const int64_t*)x[2], (char*)x[3], *(int64_t*)x[4]);
 }}"""
 
 
@@ -137,12 +143,17 @@ def build(folder, name, *command):
     return str(folder / "operations.so")
 
 
+def host_library():
+    """With DaCe's default flags, of which several are unlike NumPy. The cache shares it among xdist's workers."""
+    command = [toolchain.cxx_compiler(), *portable_flags().split(), "-O3", "-fopenmp", "-shared", "-fPIC"]
+    headers = [cache.file_digest(path) for path in sorted(Path(printing.__file__).parent.rglob("*.h"))]
+    key, compiler = cache.digest(command, source(), headers, host_isa_id()), cache.tool_digest(command[0])
+    return cache.fetch(key, compiler, lambda folder: Path(build(folder, "operations.cpp", *command)), "the operations")
+
+
 @pytest.fixture(scope="module")
-def on_host(tmp_path_factory):
-    """With DaCe's default flags, of which several are unlike NumPy."""
-    flags = [*dace.Config.get("compiler", "cpu", "args").split(), "-O3", "-fopenmp", "-shared", "-fPIC"]
-    library = ctypes.CDLL(build(tmp_path_factory.mktemp("host"), "operations.cpp", toolchain.cxx_compiler(), *flags))
-    return functools.partial(run, library, np)
+def on_host():
+    return functools.partial(run, ctypes.CDLL(str(host_library())), np)
 
 
 def run(library, xp, number, a, b, k):
@@ -209,6 +220,20 @@ def test_special_values_on_the_host(on_host, dtype):
     assert not (found := faults(on_host, dtype)), "\n".join(found)
 
 
+@pytest.mark.aarch64
+def test_special_values_on_aarch64():
+    def runner(number, a, b, k):
+        formulas = GROUPS[number][1]
+        rows = np.zeros((len(formulas), 16 * len(a)), np.uint8)
+        aarch64.call(library, f"call{number}", [a, b, k, rows, np.array(len(a))])
+        return [row.view(formula.dtype)[: len(a)] for row, formula in zip(rows, formulas)]
+
+    with aarch64.cross_compiling():
+        library = host_library()
+    found = [f"{dtype}: {fault}" for dtype in ALL_TYPES for fault in faults(runner, dtype)]
+    assert not found, "\n".join(found)
+
+
 @pytest.mark.gpu
 def test_special_values_on_the_gpu(tmp_path):
     import cupy
@@ -221,7 +246,7 @@ def test_special_values_on_the_gpu(tmp_path):
     assert not found, "\n".join(found)
 
 
-@pytest.mark.tools
+@pytest.mark.extended
 def test_every_operation_compiles_with_nvcc(tmp_path, thorough):
     if not thorough or not shutil.which("nvcc"):
         pytest.skip("it takes most of a minute, so it needs --thorough, and nvcc")

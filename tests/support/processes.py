@@ -3,9 +3,12 @@
 import ctypes
 import multiprocessing
 import os
+import runpy
 import subprocess
 import sys
+import tempfile
 
+import dace
 import numpy as np
 import pytest
 
@@ -18,6 +21,33 @@ def run_python(*arguments, **variables):
 
 
 forks = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+
+
+def run_preloaded(path):
+    """The exit code and the output of a script, in a new process that has only imported libnodes.
+
+    That import takes longer than most scripts do, so the process is forked from a server that has done it once.
+    """
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["libnodes"])
+    with tempfile.NamedTemporaryFile("r") as output:
+        settings = dict(os.environ), dace.Config.get("compiler", "build_type")
+        child = context.Process(target=_run_as_main, args=(str(path), output.name, *settings))
+        child.start()
+        child.join()
+        return child.exitcode, output.read()
+
+
+def _run_as_main(path, output, environment, build_type):
+    """The server has the variables and the settings of whichever test started it."""
+    os.environ.clear()
+    os.environ.update(environment)
+    dace.Config.set("compiler", "build_type", value=build_type)
+    with open(output, "w") as file:
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
+    sys.argv = [path]
+    runpy.run_path(path, run_name="__main__")
 
 
 def in_child(function):

@@ -38,7 +38,7 @@ def check_other_types(check):
     check.select(whole_numbers((5_000,), np.complex128), flags)
 
 
-@pytest.mark.tools
+@pytest.mark.extended
 def test_the_routines_agree_with_numpy(emulator):
     """One test, so that one worker compiles the emulator."""
     for environment in (CUDA, CUB):
@@ -48,7 +48,7 @@ def test_the_routines_agree_with_numpy(emulator):
     check_other_types(Checker(emulator, CUDA))
 
 
-@pytest.mark.tools
+@pytest.mark.extended
 def test_the_contractions_agree_with_plain_loops(tmp_path, thorough):
     program = build("products.cpp", tmp_path)
     result = subprocess.run([program, "400" if thorough else "48"], capture_output=True, text=True, env=QUIET)

@@ -98,7 +98,7 @@ def check_sorts(check):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-@pytest.mark.tools
+@pytest.mark.extended
 def test_the_routines_agree_with_numpy(tmp_path):
     names = [f"{CUDA.namespace}::factorise<Task::{x}>" for x in SOLVERS] + [
         f"{CUB.namespace}::sort<{x}>" for x in SORTS

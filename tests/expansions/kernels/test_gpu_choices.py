@@ -38,7 +38,7 @@ def test_expanding_builds_nothing(environment, step, monkeypatch):
     assert not Path("unused").exists()
 
 
-@pytest.mark.tools
+@pytest.mark.extended
 def test_a_program_builds_and_only_its_routines_pass_through_nvcc(monkeypatch):
     need_installed(CUB)
     monkeypatch.setattr(CudaRuntime, "library", lambda: "")  # It is slow to build, and only a run opens it.

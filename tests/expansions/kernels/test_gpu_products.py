@@ -71,7 +71,8 @@ def boxes(t, u, v, w, i, h):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("named", [True, False], ids=["named", "auto"])
-def test_each_kernel(named):
+@pytest.mark.parametrize("function", [small_batches, boxes])
+def test_each_kernel(named, function):
     """Small whole numbers keep every result exact."""
     import cupy
 
@@ -82,11 +83,11 @@ def test_each_kernel(named):
     batches += [whole("f4", 9, 7), whole("f4", 5001, 5, 3), whole("c16", 4099, 4, 4) * (1 + 2j)]
     others = [whole("f8", 21, 30, 7, 43), whole("f8", 19, 30), whole("f4", 37, 2003), whole("f4", 2003, 37)]
     others += [whole("i1", 70, 300), whole("f2", 33, 50)]
+    arrays = batches if function is small_batches else others
+    ours = [cupy.array(array) for array in arrays]
     with change_default(blas, toolchain.gpu_platform().name if named else "auto"):
-        for function, arrays in ((small_batches, batches), (boxes, others)):
-            ours = [cupy.array(array) for array in arrays]
-            for pair in zip((*jit(function)(*ours), *ours), (*function(*arrays), *arrays), strict=True):
-                cupy.testing.assert_array_equal(*pair)
+        for pair in zip((*jit(function)(*ours), *ours), (*function(*arrays), *arrays), strict=True):
+            cupy.testing.assert_array_equal(*pair)
 
 
 @pytest.mark.gpu

@@ -77,7 +77,7 @@ def scan():
     return on_gpu(primitives.Scan("scan", axis=1), {"_a": (3, 4)}, {"_c": (3, 4)})
 
 
-@pytest.mark.tools
+@pytest.mark.extended
 def test_a_program_compiles_for_gfx90a_and_links(hip):
     sdfg = on_gpu(primitives.Select("select"), {"_a": (9,), "_mask": (9,)}, {"_c": (9,)})
     with change_default(primitives, "HIP", strict=True):
@@ -87,7 +87,7 @@ def test_a_program_compiles_for_gfx90a_and_links(hip):
     assert ctypes.CDLL(str(program), os.RTLD_NOW)[f"__program_{sdfg.name}"]
 
 
-@pytest.mark.tools
+@pytest.mark.extended
 def test_every_kernel_compiles_for_gfx90a(hip, thorough):
     if not thorough:
         pytest.skip("it takes most of a minute, so it needs --thorough")
@@ -108,7 +108,7 @@ def test_every_kernel_compiles_for_gfx90a(hip, thorough):
 
 
 @pytest.mark.filterwarnings("ignore:No `gpu_block_size`", "ignore:Could not determine the number of GPU chiplets")
-@pytest.mark.tools
+@pytest.mark.extended
 def test_a_program_with_a_gpu_map_is_left_to_hipcc(hip, monkeypatch):
     monkeypatch.setattr(HipRuntime, "library", lambda: "")
     sdfg = on_gpu(primitives.Permute("permute"), {"_a": (3, 4)}, {"_c": (4, 3)})
@@ -127,7 +127,7 @@ def test_a_program_with_a_gpu_map_is_left_to_hipcc(hip, monkeypatch):
     assert "hipStream_t __dace_current_stream" in host.code and "open_kernels" in host.code
 
 
-@pytest.mark.tools
+@pytest.mark.extended
 def test_the_routines_agree_with_numpy_in_wavefronts_of_64(tmp_path):
     names = [*traversals.ROUTINES[CUDA][:2], *traversals.ROUTINES[CUDA][3:6], traversals.ROUTINES[CUDA][7]]
     names += traversals.ROUTINES[CUDA][10:13]
@@ -141,7 +141,7 @@ def test_the_routines_agree_with_numpy_in_wavefronts_of_64(tmp_path):
         checker.reduce(whole_numbers((300, 20), BFLOAT16), (0,), "mean")
 
 
-@pytest.mark.tools
+@pytest.mark.extended
 def test_products_and_permutes_on_mock_libraries(hip, tmp_path, monkeypatch):
     """One test, so that one worker builds the mocks."""
     emulated = rocm.install(tmp_path)

@@ -23,7 +23,7 @@ M, N, K = (dace.symbol(name) for name in "MNK")
     ("number", "flags"),
     [
         ("float", ["-march=native", "-O1"]),
-        pytest.param("std::complex<float>", [*NARROW, "-O0", "-fsanitize=address"], marks=pytest.mark.tools),
+        pytest.param("std::complex<float>", [*NARROW, "-O0", "-fsanitize=address"], marks=pytest.mark.extended),
     ],
     ids=["widest vectors", "AddressSanitizer"],
 )
