@@ -1,30 +1,27 @@
 import collections
 import contextlib
+import gc
 import os
-import platform
 import shutil
 import subprocess
 import sys
 
 import dace
 import pytest
+from support.backends import EXPANSIONS, GPU_BLAS, gpu_missing, lack_extra, need, paired, targets
+from support.caches import ODD
 
-from libnodes import available, blas
-from libnodes.build import toolchain
+from libnodes import blas
+from libnodes.interpreter.emulation import emulate
 
 with contextlib.suppress(ImportError):
     import mpi4py
 
     mpi4py.rc.initialize = False  # DaCe's parser would start MPI in this process, which forks.
 
-#: The matrix is made from the registry, so a new backend is tested by being registered.
-#: These are the ones for any product and for DaCe's GPU backend; PBLAS has tests of its own.
-EXPANSIONS = {
-    name: expansion
-    for name, expansion in blas.expansions(blas.Einsum).items()
-    if all(getattr(e, "backend", None) in (None, toolchain.gpu_backend()) for e in expansion.environments)
-}
-GPU_BLAS = "rocBLAS" if toolchain.gpu_backend() == "hip" else "cuBLAS"
+# The workers share the cores, so a thread that spins while it waits takes time from another test.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def pytest_addoption(parser):
@@ -33,13 +30,26 @@ def pytest_addoption(parser):
     parser.addoption("--huge", action="store_true", help="also run the tests over more than 2^31 elements")
 
 
-def pytest_collection_modifyitems(config, items):
-    """Without --thorough, the host's implementations take turns at the cases of a test that is marked `in_turns`."""
+def _is_thorough(item):
+    return item.config.getoption("--thorough") or bool(item.get_closest_marker("gpu"))
+
+
+def _is_optimised(item):
+    marker = item.get_closest_marker("optimised")
+    return bool(marker) and not any(name == item.callspec.id for name in marker.kwargs.get("but", ()))
+
+
+def pytest_collection_modifyitems(items):
+    """Where a test is not thorough, `in_parts` leaves one part, and `in_turns` one implementation for each case."""
     host = [name for name, expansion in EXPANSIONS.items() if expansion.memory != "gpu"]
     turns = collections.Counter()
 
     def is_kept(item):
-        if config.getoption("--thorough") or item.get_closest_marker("gpu") or not item.get_closest_marker("in_turns"):
+        if _is_thorough(item):
+            return True
+        if item.get_closest_marker("in_parts"):
+            return item.callspec.params["part"] == 0
+        if not item.get_closest_marker("in_turns"):
             return True
         name = item.callspec.params["target"][0]
         turns[name] += 1
@@ -48,47 +58,30 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(is_kept, items)
 
 
+def pytest_collection_finish():
+    """The modules and the tests live to the end, and the garbage collector would walk them again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 def pytest_generate_tests(metafunc):
     """`implementation` is each one in turn; `target` is each with each place where its operands can be."""
     on_gpu = pytest.mark.gpu
+    if in_parts := metafunc.definition.get_closest_marker("in_parts"):
+        metafunc.parametrize("part", range(*in_parts.args), indirect=True, ids="part{}".format)
     if "implementation" in metafunc.fixturenames:
         names = [pytest.param(name, marks=[on_gpu] * (e.memory == "gpu")) for name, e in EXPANSIONS.items()]
         metafunc.parametrize("implementation", names, indirect=True)
     if "target" in metafunc.fixturenames:
-        host = [pytest.param((name, False), id=name) for name, e in EXPANSIONS.items() if e.memory != "gpu"]
-        gpu = [
-            pytest.param((name, True), id=f"{name}-gpu", marks=on_gpu)
-            for name, expansion in EXPANSIONS.items()
-            if expansion.memory != "host"
-        ]
-        metafunc.parametrize("target", host + gpu, indirect=True)
+        metafunc.parametrize("target", paired(targets(EXPANSIONS)), indirect=True)
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("huge") and not item.config.getoption("--huge"):
         pytest.skip("needs --huge, and 10 GiB of memory")
-    if item.get_closest_marker("gpu") and (reason := _gpu_missing()):
+    if item.get_closest_marker("gpu") and (reason := gpu_missing()):
         (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(reason)
-
-
-def _gpu_missing():
-    try:
-        import cupy  # noqa: F401
-    except ImportError:
-        return EXPANSIONS[GPU_BLAS].missing() or "needs CuPy: pip install '.[cuda13]', or its build for ROCm"
-    return EXPANSIONS[GPU_BLAS].missing()
-
-
-def _lack_extra(reason):
-    """Skip, except where `make test` installs MKL and MPI."""
-    must_be_here = platform.machine() == "x86_64" and os.environ.get("LIBNODES_TEST_MKL")
-    (pytest.fail if must_be_here else pytest.skip)(reason)
-
-
-def need(name):
-    if name not in available(blas):
-        (_lack_extra if name == "MKL" else pytest.skip)(EXPANSIONS[name].missing())
-    return name
 
 
 @pytest.fixture
@@ -105,7 +98,7 @@ def target(request):
 @pytest.fixture(autouse=True)
 def _quick_builds(request, monkeypatch):
     """Optimising takes most of a build's time, so only the tests that are about the kernels ask for it."""
-    if request.config.getoption("--thorough") or any(map(request.node.get_closest_marker, ("optimised", "gpu"))):
+    if _is_thorough(request.node) or _is_optimised(request.node):
         yield
         return
     monkeypatch.setenv("DACE_compiler_build_type", "None")  # For child processes: DaCe reads it only when it starts.
@@ -115,7 +108,20 @@ def _quick_builds(request, monkeypatch):
 
 @pytest.fixture
 def thorough(request):
-    return request.config.getoption("--thorough") or bool(request.node.get_closest_marker("gpu"))
+    return _is_thorough(request.node)
+
+
+@pytest.fixture
+def part(request, thorough):
+    """The slice of its cases that a test takes. Each part is a graph, so that xdist can build them side by side."""
+    (count,) = request.node.get_closest_marker("in_parts").args
+    return slice(request.param, None, count) if thorough else slice(None)
+
+
+@pytest.fixture
+def on_ir(thorough):
+    """A `run` for `agree`, for a test of meaning alone. It compiles only with --thorough, and for a GPU."""
+    return None if thorough else emulate
 
 
 @pytest.fixture
@@ -132,7 +138,7 @@ def mkl():
 def mpiexec():
     found = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
     if reason := blas.environments.ScaLAPACK.missing() or (not found and "mpiexec was not found"):
-        _lack_extra(reason)
+        lack_extra(reason)
 
     def run(ranks, *arguments):
         # Under mpi4py an exception on one rank ends all. Open MPI wants leave for more ranks than cores.
@@ -146,10 +152,11 @@ def mpiexec():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _own_cache(tmp_path_factory, worker_id):
+def _shared_cache(tmp_path_factory, worker_id):
     """One for all workers of a run, unless the caller has named one."""
     base = tmp_path_factory.getbasetemp()
     os.environ.setdefault("LIBNODES_CACHE_DIR", str((base if worker_id == "master" else base.parent) / "the cache"))
+    os.environ.setdefault("LIBNODES_CACHE_SIZE", "4G")  # Precompiled headers would push the kernels out of the usual.
 
 
 @pytest.fixture(params=["numpy", pytest.param("cupy", marks=pytest.mark.gpu)])
@@ -164,3 +171,23 @@ def _own_folder(tmp_path, monkeypatch):
     with dace.config.set_temporary("progress", value=False):
         yield
     assert blas.default_implementation is None
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBNODES_CACHE_DIR", str(tmp_path / f"cache {ODD}"))
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param

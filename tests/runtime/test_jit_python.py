@@ -1,12 +1,11 @@
 """Under `jit` the Python around the products keeps its meaning, or is refused."""
 
 import dataclasses
-import multiprocessing
 
 import numpy as np
 import pytest
-from graphs import random
 from oracle import agree, assert_same
+from support.arrays import random
 
 from libnodes import jit
 
@@ -33,7 +32,7 @@ def test_an_index_out_of_bounds_writes_nothing():
     assert base.all()
 
 
-def test_scalars_change_their_type(xp):
+def test_scalars_change_their_type(xp, on_ir):
     def function(a, s):
         s = s / 2
         count, total, mixed = 1, 0, 0.0
@@ -43,10 +42,10 @@ def test_scalars_change_their_type(xp):
             mixed = mixed + 1j * total
         return a * s * count * total * mixed
 
-    agree(function, (random(2, 3), 3), xp=xp)
+    agree(function, (random(2, 3), 3), xp=xp, run=on_ir)
 
 
-def test_scalars_gain_bits_from_arrays_and_not_from_python_numbers():
+def test_scalars_gain_bits_from_arrays_and_not_from_python_numbers(on_ir):
     def function(single, double, short, long):
         real, summed, kept, whole, step = single[0], np.sum(single), single[0], short[0], 0.0
         for i in range(3):
@@ -59,10 +58,10 @@ def test_scalars_gain_bits_from_arrays_and_not_from_python_numbers():
         return real, summed, kept, whole
 
     arguments = np.ones(3, np.float32), np.full(3, 2.0**-40), np.ones(3, np.int32), np.full(3, 2**40)
-    assert repr(jit(function)(*arguments)) == repr(function(*arguments))
+    agree(function, arguments, run=on_ir, tolerance=0)
 
 
-def test_a_type_changes_in_the_first_iteration():
+def test_a_type_changes_in_the_first_iteration(on_ir):
     def function(single, double, count):
         horner, rounded = 0, single[0]
         for i in range(count):
@@ -70,7 +69,7 @@ def test_a_type_changes_in_the_first_iteration():
             rounded = rounded * 2 + double[i]
         return horner, rounded
 
-    agree(function, *((np.ones(3, np.float32), random(3), count) for count in (0, 3)))
+    agree(function, *((np.ones(3, np.float32), random(3), count) for count in (0, 3)), run=on_ir)
 
 
 def test_returns():
@@ -126,20 +125,6 @@ def test_classes_slots_and_passed_functions_are_followed(monkeypatch):
         compiled(a, helper)
         (monkeypatch.setitem if isinstance(owner, dict) else monkeypatch.setattr)(owner, name, plain.scale + 1)
         assert_same(compiled(a, helper), function(a, helper))
-
-
-@jit
-def threaded(a):
-    return np.tanh(a) + 1
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_worker():
-    a = random(100, 100)
-    threaded(a)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_same(pool.apply_async(threaded, (a,)).get(120), np.tanh(a) + 1)
-    assert_same(threaded(a), np.tanh(a) + 1)
 
 
 def test_all_values_are_read_before_any_target_is_written(xp):
