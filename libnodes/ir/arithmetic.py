@@ -81,6 +81,7 @@ _OWN: dict[str, Any] = {
     "erfc": np.vectorize(math.erfc, [float]),
     "gamma": _from_math(math.gamma, lambda x: math.nan if x <= -1 else math.copysign(math.inf, x)),
     "lgamma": _from_math(math.lgamma, lambda x: math.inf),
+    "ratio": np.vectorize(lambda a, b: int(a) / int(b) if b else np.divide(a, b), [float]),
     "add_overflows": _overflows(operator.add),
     "subtract_overflows": _overflows(operator.sub),
     "multiply_overflows": _overflows(operator.mul),

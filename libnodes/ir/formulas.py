@@ -37,6 +37,7 @@ OTHERS = {
     "erfc": "`math.erfc`, likewise",
     "gamma": "C's `tgamma`, likewise",
     "lgamma": "C's `lgamma`, likewise",
+    "ratio": "the exact quotient of two int64, rounded once to a float64",
     "add_overflows": "whether the exact sum of two int64 lies outside that type",
     "subtract_overflows": "the same for their difference",
     "multiply_overflows": "the same for their product",

@@ -53,6 +53,8 @@ def result_types(operation: str, arguments: tuple[np.dtype, ...]) -> tuple[np.dt
             return (given if operation == "mantissa" else np.dtype(np.int32),)
         case "erf" | "erfc" | "gamma" | "lgamma", [given] if given in BLAS_TYPES[:2]:
             return (given,)
+        case "ratio", [dividend, divisor] if dividend == divisor == INDEX:
+            return (np.dtype(np.float64),)
     return (BOOL,) if operation.endswith("_overflows") and arguments == (INDEX, INDEX) else ()
 
 

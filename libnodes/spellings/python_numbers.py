@@ -36,8 +36,10 @@ def binary(builder: Builder, name: str, a: Any, b: Any) -> Any:
         result = _of_complex(builder, name, *(_as(x, COMPLEX) for x in (a, b)))
     elif kinds == {"f", "i"} and name in COMPARISONS and all(map(_fits, (a, b))):
         result = _compare_exactly(builder, name, formula_of(a), formula_of(b))
-    elif "f" in kinds or name == "divide":
+    elif "f" in kinds:
         result = _of_reals(builder, name, *(_as(x, REAL) for x in (a, b)))
+    elif name == "divide":
+        result = _ratio(builder, a, b)
     elif kinds == {"b"} and name in _BITWISE:
         connect = {"bitwise_and": formulas.conjunction, "bitwise_or": formulas.disjunction}.get(name)
         result = connect(formula_of(a), formula_of(b)) if connect else test("not_equal", formula_of(a), formula_of(b))
@@ -83,6 +85,26 @@ def _compare_exactly(builder: Builder, name: str, a: Formula, b: Formula) -> For
     beyond = Constant.of(getattr(operator, _SHORT[name])(*(int(x is real) for x in (a, b))), BOOL)
     tie = formulas.where(_is("equal", real, 2.0**63), beyond, exact)
     return formulas.where(test("equal", *rounded), tie, test(name, *rounded))
+
+
+def _ratio(builder: Builder, a: Any, b: Any) -> Formula:
+    """Python rounds the exact quotient of two integers. Dividing their floats does the same if those are exact."""
+    rounded = _of_reals(builder, "divide", _as(a, REAL), _as(b, REAL))
+    is_exact = formulas.conjunction(_fits_a_float(builder, a), _fits_a_float(builder, b))
+    if is_exact == TRUE or (isinstance(b, int) and b.bit_count() == 1):
+        return rounded
+    if _fits(a) and _fits(b):
+        return Apply("ratio", tuple(integer(_whole(builder, x)) for x in (a, b)), REAL)
+    advice = "an integer beyond 64 bits cannot be divided exactly here; convert it with float()"
+    builder.check(is_exact, NotImplementedError, advice)
+    return rounded
+
+
+def _fits_a_float(builder: Builder, value: Any) -> Formula:
+    if not isinstance(value, Scalar):
+        return Constant.of(float(value) == value, BOOL)
+    whole = _whole(builder, value)
+    return formulas.conjunction(builder.at_least(whole, -_EXACT), builder.at_least(_EXACT, whole))
 
 
 def _as(value: Any, dtype: Any) -> Formula:

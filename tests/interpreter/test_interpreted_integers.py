@@ -98,6 +98,20 @@ def test_conversions_that_cannot_give_a_python_integer_raise():
         emulate(lambda n: operator.index(n), np.uint64(2**63))
 
 
+def test_a_quotient_of_python_integers_is_rounded_once():
+    chance = random.Random(0)
+    pairs = [[chance.getrandbits(chance.randint(50, 63)) * chance.choice([1, -1]) for _ in "ab"] for _ in range(300)]
+
+    def quotients(pairs):
+        return np.array([int(a) / int(b) for a, b in pairs])
+
+    agree(quotients, (np.array(pairs),), run=emulate, tolerance=0)
+    agree(quotients, (np.array(pairs),), tolerance=0)
+    agree(lambda n, k: (n / 2**64, k / 10**20, 10**20 / k), (2**62 + 513, 3), run=emulate, tolerance=0)
+    with pytest.raises(NotImplementedError, match=r"convert it with float\(\)"):
+        emulate(lambda n: n / 10**30, 3)
+
+
 def test_a_python_integer_and_a_float_compare_exactly():
     def compared(a, b):
         return a < b, a <= b, a == b, a != b, b < a, b >= a

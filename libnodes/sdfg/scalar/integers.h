@@ -112,6 +112,19 @@ LIBNODES_SCALAR Wrapping<T> common_divisor(T a, T b) {
 template <Integer T> LIBNODES_SCALAR T gcd(T a, T b) { return T(common_divisor(a, b)); }
 template <Integer T> LIBNODES_SCALAR T lcm(T a, T b) { return a == 0 ? T(0) : T(magnitude(a) / common_divisor(a, b) * magnitude(b)); }
 
+// Python's `/`. Long division goes on until the quotient has bits to spare, and the last one records any remainder.
+LIBNODES_SCALAR double ratio(std::int64_t a, std::int64_t b) {
+  const std::uint64_t dividend = magnitude(a), divisor = magnitude(b);
+  if ((dividend | divisor) >> 53 == 0 || a == 0 || b == 0) return double(a) / double(b);
+  std::uint64_t quotient = dividend / divisor, rest = dividend % divisor;
+  double scale = is_negative(a) != is_negative(b) ? -1 : 1;
+  for (; quotient >> 55 == 0; scale /= 2) {
+    const bool fits = 2 * rest >= divisor;
+    quotient = 2 * quotient + fits, rest = 2 * rest - (fits ? divisor : 0);
+  }
+  return double(quotient | (rest != 0)) * scale;
+}
+
 LIBNODES_SCALAR bool add_overflows(std::int64_t a, std::int64_t b) { return ((a ^ add(a, b)) & ~(a ^ b)) < 0; }
 LIBNODES_SCALAR bool subtract_overflows(std::int64_t a, std::int64_t b) { return ((a ^ subtract(a, b)) & (a ^ b)) < 0; }
 LIBNODES_SCALAR bool multiply_overflows(std::int64_t a, std::int64_t b) { return __int128(a) * b != multiply(a, b); }
