@@ -16,7 +16,7 @@ from . import formulas
 from .formulas import FALSE, INDEX, TRUE, Apply, Constant, Formula, Integer, Load, integer
 from .integers import LARGEST_EXTENT, LEAST, MOST, Facts, expanded
 from .memory import Buffer, Kind, View
-from .operations import Allocate, Branch, Check, Compute, Define, Line, Loop, Operation, Point, Routine, writes
+from .operations import Allocate, Branch, Check, Compute, Define, Line, Locate, Loop, Operation, Point, Routine, writes
 
 #: For each comparison, the multiples of `a - b` and the constants whose sums are not negative when it holds.
 _INEQUALITIES = {
@@ -126,6 +126,27 @@ class Builder:
         routine = Routine(node, name, properties, inputs, output, self.line, conjugated)
         if 0 not in output.shape or routine.may_raise:
             self.emit(routine)
+
+    def overlap(self, a: View, b: View) -> Formula:
+        """Whether the ranges of memory that two views of one type span have an element in common."""
+        if a.dtype != b.dtype or not _may_overlap(a.buffer, b.buffer):
+            return FALSE
+        gap = b.offset - a.offset
+        if a.buffer is not b.buffer:
+            addresses = [self.buffer("variable", INDEX).whole for _ in (b, a)]
+            for address, view in zip(addresses, (b, a)):
+                self.emit(Locate(address, view))
+            distance = formulas.same_type("subtract", *(Load(address, INDEX) for address in addresses))
+            gap = self.symbol(formulas.same_type("floor_divide", distance, integer(a.dtype.itemsize)))
+        (low, high), (other_low, other_high) = self._reach(a), self._reach(b)
+        are_filled = (self.at_least(extent, 1) for extent in (*a.shape, *b.shape))
+        meet = self.at_least(gap, expanded(low - other_high)), self.at_least(expanded(high - other_low), gap)
+        return formulas.conjunction(*meet, *are_filled)
+
+    def _reach(self, view: View) -> tuple[Extent, Extent]:
+        """The least and the greatest offset from its first element."""
+        spans = [expanded((n - 1) * stride) for n, stride in zip(view.shape, view.strides)]
+        return sum(self.facts.smaller(x, 0) for x in spans), sum(self.facts.larger(x, 0) for x in spans)
 
     def view_or_copy(self, is_view: Formula, view: View, copy: Callable[[], View]) -> View:
         """A reference to the view if the condition holds, and else to the copy, which then has the same strides."""

@@ -14,7 +14,7 @@ from .broadcasting import copied, copy_into, generated, like
 from .conversion import as_array, as_dtype, as_flag, as_operand, as_result, as_shape, as_size, is_sequence, require_cast
 from .numbers import checked_cast, formula_of
 from .table import call, spells
-from .terms import Term
+from .terms import Term, as_term
 from .ufuncs import common_type, type_of
 from .values import Array, Scalar, Value, is_python_number, known, number, scalar
 from .views import is_contiguous, transpose, with_rank
@@ -164,7 +164,11 @@ def arange(
         raise NotImplementedError("its type must be an integer or a real one; convert the result with astype")
     count = count_of_steps(builder, first, last, step)
     # NumPy stores the first two elements, and continues by their difference.
-    initial, second = (cast(formula_of(x), dtype) for x in (first, first + step))
+    initial = second = cast(formula_of(first), dtype)
+    if count != 0:
+        with builder.when(builder.at_least(count, 1)), np.errstate(all="ignore"):
+            first + step  # It raises if the step does not fit the start's type.
+        second = cast((as_term(first) + as_term(step)).formula, dtype)
     delta = (Term(second) - Term(initial)).formula
 
     def element(i: Formula) -> Formula:
@@ -177,12 +181,19 @@ def arange(
 def count_of_steps(builder: Builder, first: Any, last: Any, step: Any) -> Extent:
     """The length of `np.arange(first, last, step)`."""
     facts = builder.facts
-    if any(formula_of(x).dtype.kind not in "biu" for x in (first, last, step)):
-        steps = call(builder, np.ceil, (last - first) / step)
-        return facts.larger(as_size(builder, call(builder, int, steps) if isinstance(steps, Value) else int(steps)), 0)
-    first, last = (number(builder, as_size(builder, x)) for x in (first, last))
-    step = known(as_size(builder, step), "the step of a range")
+    with np.errstate(all="ignore"):
+        if not all(formula_of(x).dtype == INDEX for x in (first, last)):
+            first, last = 0, last - first  # As in NumPy, the difference wraps in a narrow type.
+        if any(formula_of(x).dtype.kind not in "biu" for x in (last, step)):
+            steps = call(builder, np.ceil, (last - first) / step)
+            return facts.larger(as_size(builder, _as_int(builder, steps)), 0)
+    first, last = (number(builder, as_size(builder, _as_int(builder, x))) for x in (first, last))
+    step = known(as_size(builder, _as_int(builder, step)), "the step of a range")
     if step == 0:
         raise ZeroDivisionError("division by zero")
     span = as_size(builder, last - first if step > 0 else first - last)
     return facts.quotient(facts.larger(span, 0) + abs(step) - 1, abs(step))
+
+
+def _as_int(builder: Builder, value: Any) -> Any:
+    return call(builder, int, value) if isinstance(value, Value) else int(value)

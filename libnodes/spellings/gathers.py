@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..ir.formulas import INDEX
+import numpy as np
+
+from ..ir.formulas import INDEX, Formula, Load, cast
 from ..ir.memory import View
 from ..planning.contraction import Shape
 from ..planning.extents import Extent
 from .broadcasting import aligned, like, require_broadcast, stored
 from .conversion import as_array
 from .terms import tabulated
+from .ufuncs import loop_of, results_of
 from .values import Array
 from .views import flattened, moveaxis, section, with_rank
 
@@ -40,12 +43,21 @@ def scatter(array: Array, indices: Sequence[Array], shape: Shape, values: Array)
     """`array[indices] = values`, likewise."""
     builder = array.builder
     array.require_writable()
-    if array.part is not None:
-        raise NotImplementedError("arrays of indices cannot write a part of a complex array; index the whole array")
     require_broadcast(builder, values.shape, shape, may_drop=True)
     view = aligned(builder, stored(as_array(builder, values, array.dtype)), shape)
     if 0 not in shape:
-        builder.routine("Scatter", "scatter", {"_values": view, **_operands(indices, shape)}, array.view, combine=None)
+        inputs = {"_values": view, **_operands(indices, shape)}
+        builder.routine("Scatter", "scatter", inputs, array.view, combine=combining(array, array.dtype))
+
+
+def combining(target: Array, dtype: np.dtype, ufunc: np.ufunc | None = None) -> Formula | None:
+    """For a Scatter node with values of this type: the new element of the target's view, unless that is the value."""
+    old, value = Load("_c", target.view.dtype), Load("_values", dtype)
+    if ufunc is None:
+        return None if target.part is None else target.with_part(old, value)
+    operands = (target.part_of(old), value)[: ufunc.nin]
+    types = loop_of(ufunc, operands)
+    return target.with_part(old, results_of(ufunc, list(map(cast, operands, types)), types)[0])
 
 
 def cycled(values: Array, count: Extent) -> Array:

@@ -18,6 +18,7 @@ from ..planning.extents import Extent
 from . import selections, slicing, ufuncs
 from .broadcasting import aligned, common_shape, copy_into, elements, mapped, require_broadcast, stored
 from .conversion import as_array, as_operand, as_result, holds_values
+from .gathers import combining
 from .numbers import as_item, extent_of, formula_of
 from .table import UFUNC_METHODS, spells
 from .values import Array, Scalar, is_scalar
@@ -207,17 +208,18 @@ def _assigned(builder: Builder, value: Any, dtype: np.dtype, is_fancy: bool) -> 
     return as_array(builder, value, dtype)
 
 
-def _scatter(builder: Builder, found: _Index, value: Array, combine: Formula | None = None) -> None:
-    if found.array.part is not None:
-        raise NotImplementedError("arrays of indices cannot write a part of a complex array; index the whole array")
+def _scatter(builder: Builder, found: _Index, value: Array, ufunc: np.ufunc | None = None) -> None:
+    """Assign the values, or with a ufunc do what its `at` does."""
     places = _places(builder, found)
     shape = tuple(places.picked[axis] for axis in places.axes)
-    require_broadcast(builder, value.shape, shape, may_drop=combine is None)
-    value = value if combine else as_array(builder, value, places.array.dtype)
+    require_broadcast(builder, value.shape, shape, may_drop=ufunc is None)
+    value = value if ufunc else as_array(builder, value, places.array.dtype)
     values = aligned(builder, stored(value), shape).transposed(np.argsort(places.axes).tolist())
     if 0 not in shape:
         inputs = {"_values": values, **places.operands()}
-        builder.routine("Scatter", "scatter", inputs, places.array.view, combine=combine)
+        builder.routine(
+            "Scatter", "scatter", inputs, places.array.view, combine=combining(found.array, value.dtype, ufunc)
+        )
 
 
 def at(builder: Builder, ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
@@ -225,12 +227,13 @@ def at(builder: Builder, ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /
         raise TypeError("first operand must be array")
     if (b is None) != (ufunc.nin == 1) or ufunc.nout != 1:
         raise ValueError("`at` needs a ufunc with one output, and a second operand just if it has two inputs")
-    a.require_writable()
+    if not a.is_writable:  # NumPy raises for some indices, and writes it for others.
+        raise NotImplementedError("`at` cannot write a read-only array; copy it first")
     found, value = _resolved(builder, a, indices), as_array(builder, 0 if b is None else b)
     if ufunc is np.power and a.dtype.kind in "biu":
         raise NotImplementedError("`at` cannot raise integers to a power")
     if found.arrays:
-        _scatter(builder, found, value, ufuncs.combining(ufunc, a.dtype, value))
+        _scatter(builder, found, value, ufunc)
     else:
         operands: Sequence[Any] = (found.array, value)[: ufunc.nin]
         ufuncs.apply(builder, ufunc, *operands, out=found.array, casting="unsafe")

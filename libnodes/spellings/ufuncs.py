@@ -10,7 +10,7 @@ import numpy as np
 
 from ..ir import formulas
 from ..ir.builder import Builder, as_extent
-from ..ir.formulas import BOOL, INDEX, Apply, Constant, Formula, Load, cast, same_type, test, where
+from ..ir.formulas import BOOL, INDEX, Apply, Constant, Formula, cast, same_type, test, where
 from ..ir.integers import LEAST, MOST
 from ..planning.dtypes import promote
 from .broadcasting import Operand, common_shape, elements, like, mapped, require_broadcast
@@ -122,6 +122,9 @@ def apply(
         require_broadcast(builder, other, shape)
     if ufunc is np.power and types[1].kind == "i":
         _require_natural_exponent(builder, converted[1], mask, shape)
+    for target, dtype in zip(targets, types[ufunc.nin :]) if mask else ():
+        if target is not None and not np.can_cast(target.dtype, dtype):
+            _require_apart(target, [*converted, *mask])
     loaded = elements(builder, [*converted, *mask], shape)
     results = results_of(ufunc, [cast(x, dtype) for x, dtype in zip(loaded, types[: ufunc.nin])], types)
     if len(results) > 1 and outputs:  # The first output may be an operand of the second.
@@ -137,6 +140,15 @@ def apply(
         else:
             found.append(_stored(target, formula))
     return found[0] if len(found) == 1 else tuple(found)
+
+
+def _require_apart(target: Array, operands: Sequence[Operand]) -> None:
+    """NumPy copies an `out` that overlaps an operand to the result's type, which spoils what `where` leaves out."""
+    advice = "with `where`, an `out` of another type than the result may not overlap an operand; copy the operand"
+    for operand in operands:
+        if isinstance(operand, Array) and (operand.view, str(operand.part)) != (target.view, str(target.part)):
+            overlaps = target.builder.overlap(target.view, operand.view)
+            target.builder.check(formulas.negation(overlaps), NotImplementedError, advice)
 
 
 def _stored(target: Array, formula: Formula) -> Array:
@@ -198,13 +210,6 @@ def _require_natural_exponent(builder: Builder, exponent: Operand, mask: Sequenc
     if exponent.dtype.kind == "i" and (isinstance(exponent, Array) or is_fault(exponent) != formulas.FALSE):
         faults = mapped(builder, is_fault, exponent, *mask)
         require_none(builder, faults, ValueError, "Integers to negative integer powers are not allowed.")
-
-
-def combining(ufunc: np.ufunc, kept: np.dtype, other: Any) -> Formula:
-    """For a Scatter node: the new value of an element of the type `kept`."""
-    types = loop_of(ufunc, [np.empty(0, kept), other][: ufunc.nin])
-    loads = Load("_c", kept), Load("_values", other.dtype)
-    return cast(results_of(ufunc, [cast(x, dtype) for x, dtype in zip(loads[: ufunc.nin], types)], types)[0], kept)
 
 
 def _spelling(ufunc: np.ufunc, builder: Builder, /, *args: Any, **options: Any) -> Any:

@@ -113,10 +113,21 @@ class Array(Value):
 
     @property
     def element(self) -> Formula:
-        load = Load(self.view, self.view.dtype)
+        return self.part_of(Load(self.view, self.view.dtype))
+
+    def part_of(self, whole: Formula) -> Formula:
+        """What the array sees of an element of its view."""
         if self.part is None:
-            return load
-        return Apply(self.part if isinstance(self.part, str) else "bitcast", (load,), self.dtype)
+            return whole
+        return Apply(self.part if isinstance(self.part, str) else "bitcast", (whole,), self.dtype)
+
+    def with_part(self, whole: Formula, new: Formula) -> Formula:
+        """An element of its view, in which what the array sees is replaced."""
+        new = formulas.cast(new, self.dtype)
+        if isinstance(self.part, str):
+            parts = (new if name == self.part else Apply(name, (whole,), self.dtype) for name in ("real", "imag"))
+            return Apply("complex", tuple(parts), whole.dtype)
+        return new if self.part is None else Apply("bitcast", (new,), whole.dtype)
 
     def through(self, view: View) -> Array:
         """Another view of the same memory."""
@@ -125,13 +136,7 @@ class Array(Value):
     def store(self, formula: Formula) -> None:
         """Write each element, converting as `astype` does. The formula's loads have been broadcast."""
         self.require_writable()
-        formula, old = formulas.cast(formula, self.dtype), Load(self.view, self.view.dtype)
-        if isinstance(self.part, str):
-            parts = (formula if name == self.part else Apply(name, (old,), self.dtype) for name in ("real", "imag"))
-            formula = Apply("complex", tuple(parts), old.dtype)
-        elif self.part is not None:
-            formula = Apply("bitcast", (formula,), old.dtype)
-        self.builder.compute(self.view, formula)
+        self.builder.compute(self.view, self.with_part(Load(self.view, self.view.dtype), formula))
 
     def require_writable(self) -> None:
         if not self.is_writable:

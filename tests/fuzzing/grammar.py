@@ -193,8 +193,6 @@ EXPRESSIONS = {
     "associative": _choices("np.add ; np.maximum ; np.minimum ; np.logical_or ; np.multiply"),
     "unary": [f"np.{name}" for name in _choices("negative ; sign ; floor ; ceil ; rint ; trunc ; square ; fabs")],
     "binary": [f"np.{x}" for x in _choices("add ; subtract ; multiply ; maximum ; fmin ; less ; fmod ; logical_xor")],
-    # For `where=`. If `out` overlaps an operand, NumPy passes even its other elements through the result's type.
-    "arithmetic": _choices("np.add ; np.subtract ; np.multiply ; np.maximum"),
     "function": _choices("exp ; log ; sin ; cos ; tanh ; arctan ; log1p ; exp2 ; cbrt ; arcsin"),
     "error": _choices("""ValueError("no") ; KeyError ; ArithmeticError(f"at {<int>}") ; IndexError(1, 2)"""),
 }
@@ -214,7 +212,7 @@ STATEMENTS = _choices(
     <VEC1>[<at2>], <VEC1>[<at3>] = <VEC1>[<at3>], <VEC1>[<at2>] ; <ARR>[<mask>] += <int> ; bump(<view>, <operand>)
     <MAT>[<fancy>, <fancy>] = <int> ; <MAT>[<slice>, <fancy>] += <int> ; <CELL>[...] = <int> ; <CELL> += <num>
     <binary>(<arr>, <operand>, out=<view>) ; <FLOATS>.real = 1 ; <FLOATS>.imag[<index>] = <int>
-    <arithmetic>(<arr>, <operand>, out=<ARR>, where=<mask>) ; <OBJ> = <OBJ> if <cond> else <obj>
+    <binary>(<arr>, <operand>, out=<ARR>, where=<mask>) ; <OBJ> = <OBJ> if <cond> else <obj>
     <new> = <unary>(<real>, <ARR>) ; np.matmul(<mat>, <vec>, out=<VEC>)
     <associative>.at(bump(<ARR>, False), <fancy>, <int>)
     <OBJ>.u <op>= <int> ; <PAIR>.u[<at>] = <int> ; <DICT>["u"][<slice>] = <int> ; <ARRS>[<end>][<at>] += 1

@@ -18,6 +18,10 @@ SPECIAL = "c = np.array([np.nan, np.inf, -np.inf, 0, -0.0, x, -2.5, 1e30], a.dty
     np.divmod(a, 3, out=(a, b))
     np.add.at(v, at, 2), np.multiply.at(a, (slice(None), [0, 0]), 2), np.negative.at(w, [0, 0, 1])
     np.add.at(v, [0, 99], 1)
+    c = v + 1j; c.real[at] = 7; c.imag[[0, 0]] = [1, x]; np.add.at(c.imag, [1, 1], n); np.put(c.real, [1], 3); c
+    g.view(np.int64)[:, at] = 1; np.add.at(g.view(np.uint64), (0, [1, 1]), 1)
+    np.not_equal(a, 0, out=a, where=mask), np.not_equal(a, 0, out=b, where=keep)
+    c = v.copy(); np.not_equal(c[:1], 0, out=c[1:2], where=keep[:1]); c
     np.where(mask, a, b), np.where(keep, a, 0), np.where(a, x, n), np.where(mask, g, v), np.where(n > 1, x, 0)
     np.where(mask), np.where(v), np.nonzero(t), np.flatnonzero(a), np.argwhere(t), np.argwhere(z)
     np.where(mask, a)
@@ -127,4 +131,13 @@ def test_searches(case):
     np.clip(a, 0, 1, dtype=np.float32)
 """)
 def test_refused_elements(case):
+    check_refused(case)
+
+
+@cases("""
+    np.less(v[1:], 3, out=v[:-1], where=keep[1:])
+    c = v[::-1] if n > 1 else w; np.add(c, 1, out=v, where=keep, dtype=np.float16)
+    np.add.at(np.broadcast_to(v, v.shape), at, 1)
+""")
+def test_writes_that_numpy_makes_by_accident_are_refused(case):
     check_refused(case)

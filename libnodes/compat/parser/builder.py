@@ -57,6 +57,10 @@ class ParserBuilder(Builder):
         self.conjugates[conjugate := replace(view.buffer)] = view.buffer
         return replace(view, buffer=conjugate)
 
+    def overlap(self, a: View, b: View) -> Formula:
+        """DaCe takes two containers to be apart."""
+        return super().overlap(a, b) if a.buffer is b.buffer else FALSE
+
     def view_or_copy(self, is_view: Formula, view: View, copy: Callable[[], View]) -> View:
         """DaCe's passes would not follow a reference."""
         return copy()
