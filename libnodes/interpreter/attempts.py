@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..ir.builder import NeedsValue
+from ..ir.false_views import FalseView
+from ..ir.operations import Line
 
 
 class Again(BaseException):
@@ -35,6 +37,13 @@ class Lessons:
     could_grow: list[Hashable] = field(default_factory=list)  # The likeliest cause of a failure comes last.
     tried: set[Hashable] = field(default_factory=set)
     preferred: set[Hashable] = field(default_factory=set)  # The growing lists for which unrolling might do as well.
+    exact_lines: set[Line] = field(default_factory=set)  # Those that may not make a copy in place of a view.
+
+    def avoid(self, views: Sequence[FalseView]) -> None:
+        """It returns if there are none."""
+        if lines := {view.line for view in views}:
+            self.exact_lines |= lines
+            raise Again
 
     def prefer_growing(self, loop: Hashable) -> None:
         """For a loop that is costly to unroll. It returns unless a list is the reason, and that has not been tried."""

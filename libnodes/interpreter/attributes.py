@@ -142,7 +142,4 @@ def _set_shape(it: Interpreter, array: Array, shape: Any) -> None:
     is_own = any(isinstance(x, Allocate) and x.buffer is array.view.buffer for x in it.builder.place.body)
     if not is_own or array.is_joined:
         raise NotImplementedError("the shape of this array cannot be assigned; write `x = x.reshape(...)`")
-    reshaped = spelt(it, views.reshape, np.reshape, [array, shape], {})
-    if reshaped.view.buffer is not array.view.buffer:
-        raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
-    array.view = reshaped.view
+    array.view = spelt(it, views.with_shape, setattr, [array, shape], {}).view

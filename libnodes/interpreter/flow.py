@@ -43,7 +43,6 @@ class Mark(NamedTuple):
     """How long the interpreter's records were before a trial pass."""
 
     wishes: int
-    false_views: int
     conditions: int
     jumps: list[tuple[Target, int]]
 
@@ -58,7 +57,7 @@ class Interpreter:
         self.builder, self.heap = builder, Heap()
         self.outside = Outside(builder, self.heap)
         self.lessons, self.call_graph, self.outermost = lessons, call_graph, outermost
-        self.body = builder.place.body
+        self.body, builder.exact_lines = builder.place.body, lessons.exact_lines
         #: A mark in the program for each change of a container among the arguments, with its line.
         self.changes: dict[Operation, Line] = {}
         self.containers: set[int] = set()  # The ids of those containers.
@@ -220,12 +219,11 @@ class Interpreter:
 
     def mark(self) -> Mark:
         jumps = [(target, len(target.states)) for target in self.targets]
-        return Mark(len(self.builder.wishes), len(self.builder.false_views), len(self.conditions), jumps)
+        return Mark(len(self.builder.wishes), len(self.conditions), jumps)
 
     def roll_back(self, mark: Mark) -> None:
         """Forget a trial pass, whose operations went to a body of their own."""
-        del self.builder.wishes[mark.wishes :], self.builder.false_views[mark.false_views :]
-        del self.conditions[mark.conditions :]
+        del self.builder.wishes[mark.wishes :], self.conditions[mark.conditions :]
         for target, count in mark.jumps:
             del target.states[count:]
 

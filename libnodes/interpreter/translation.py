@@ -15,6 +15,7 @@ import numpy as np
 
 from ..ir import formulas
 from ..ir.builder import Builder, NeedsValue
+from ..ir.false_views import noticeable
 from ..ir.formulas import INDEX, Load
 from ..ir.integers import LEAST, MOST
 from ..ir.memory import Buffer
@@ -211,6 +212,7 @@ def _translated(
             finish(value)
 
     it.attempt(whole)
+    it.lessons.avoid(noticeable(it.body, builder.false_views, [] if finisher else results))
     refusal = refuse_failures_after_changes(it)
     used = {view.buffer for operation in walk(it.body) for view in views_of(operation)}
     captured = outside.arrays

@@ -13,6 +13,7 @@ import sympy
 
 from ..planning.extents import Extent, dense_strides, is_fixed, symbols_in
 from . import formulas
+from .false_views import FalseView
 from .formulas import FALSE, INDEX, TRUE, Apply, Constant, Formula, Integer, Load, integer
 from .integers import LARGEST_EXTENT, LEAST, MOST, Facts, expanded
 from .memory import Buffer, Kind, View
@@ -68,8 +69,9 @@ class Builder:
         self.origins: dict[Any, list[Formula]] = {}
         #: Inequalities that would have spared an index its check.
         self.wishes: list[Extent] = []
-        #: Copies that stand where NumPy may have views: each with its original, that condition and some advice.
-        self.false_views: list[tuple[Buffer, Buffer, Formula, str]] = []
+        self.false_views: list[FalseView] = []
+        #: The lines that may make no false view, because the program could tell it from a true one.
+        self.exact_lines: set[Line] = set()
         self._prefix, self._numbers = prefix, itertools.count()
 
     @property
@@ -156,25 +158,15 @@ class Builder:
             self.emit(Point(reference, copy()))
         return reference.whole
 
-    def note_false_view(self, copy: View, original: View, is_view: Formula, advice: str) -> None:
-        """A copy stands where NumPy, under a condition, has a view. Only a write could tell, so it is refused."""
-        if is_view != FALSE:
-            self.false_views.append((copy.buffer, original.buffer, is_view, advice))
+    def note_false_view(self, copy: View, original: View, is_writable: bool) -> None:
+        """The copy that has just been made stands where NumPy may have a view."""
+        self.false_views.append(FalseView(copy.buffer, original.buffer, is_writable, self.place.body[-1], self.line))
 
     def _before_write(self, written: Buffer) -> None:
         if written.kind == "variable":
             return
         for mask in [mask for mask in self.place.counts if _may_overlap(mask.buffer, written)]:
             del self.place.counts[mask]
-        for copy, original, is_view, advice in self.false_views:
-            is_fresh = self.place.body and getattr(self.place.body[-1], "buffer", None) is written
-            if is_fresh or not (_may_overlap(copy, written) or _may_overlap(original, written)):
-                continue
-            if _may_overlap(copy, written) or is_view == TRUE:
-                self.check(formulas.negation(is_view), NotImplementedError, advice)
-            else:
-                refusal = NotImplementedError(f"{self.line}: {advice}")
-                self.place.body.append(Check(formulas.negation(is_view), refusal, protects=copy))
 
     # Integers.
 

@@ -87,7 +87,6 @@ class Check:
     condition: Formula
     error: BaseException
     values: tuple[Formula, ...] = ()
-    protects: Buffer | None = None  # If there is one, the check is needed only where that is used afterwards.
 
 
 @dataclass(frozen=True, eq=False)

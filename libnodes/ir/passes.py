@@ -34,7 +34,7 @@ _DEEPEST = 32  # Of the branches that are nested in place of jumps.
 
 def prepared(program: Program) -> Program:
     """Afterwards each loop is all of a Block, any other Block is all of a loop's body, and no Exit passes a loop."""
-    body = _without_unused(_tidied(_without_needless_checks(program), set()), program)
+    body = _without_unused(_tidied(program.body, set()), program)
     return replace(program, body=_Jumps().structured(body))
 
 
@@ -56,30 +56,6 @@ def copied(program: Program) -> Program:
         return operation
 
     return replace(program, body=list(map(copy, program.body)))
-
-
-def _without_needless_checks(program: Program) -> list[Operation]:
-    """Those that protect a temporary which nothing can use any more."""
-    operations = list(walk(program.body))
-    if not (protected := {x.protects for x in operations if isinstance(x, Check) and x.protects}):
-        return program.body
-    lasting = {*program.results, *(x.view.buffer for x in operations if isinstance(x, Point))}
-    last_use = {view.buffer: position for position, x in enumerate(operations) for view in views_of(x)}
-    allocation = {x.buffer: position for position, x in enumerate(operations) if isinstance(x, Allocate)}
-    for start, loop in enumerate(operations):
-        if isinstance(loop, Loop):  # The next iteration uses what was allocated before the loop again.
-            end = start + sum(1 for _ in walk(loop.body))
-            used = (x for x in protected if allocation.get(x, -1) < start < last_use.get(x, -1) <= end)
-            last_use |= dict.fromkeys(used, end + 1)
-    needless = {
-        check
-        for position, check in enumerate(operations)
-        if isinstance(check, Check) and check.protects and check.protects not in lasting
-        if last_use.get(check.protects, -1) < position
-    }
-    for region in (program.body, *(region for operation in operations for region in regions(operation))):
-        region[:] = [operation for operation in region if operation not in needless]
-    return program.body
 
 
 def _tidied(body: list[Operation], ending: set[Block], depth: int = 0) -> list[Operation]:

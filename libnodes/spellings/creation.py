@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..ir import formulas
 from ..ir.builder import Builder
 from ..ir.formulas import FALSE, INDEX, TRUE, Constant, Formula, cast, same_type
-from ..planning.extents import Extent
+from ..planning.extents import Extent, dense_strides
 from .broadcasting import copied, copy_into, generated, like
 from .conversion import as_array, as_dtype, as_flag, as_operand, as_result, as_shape, as_size, is_sequence, require_cast
 from .numbers import checked_cast, formula_of
@@ -17,9 +18,7 @@ from .table import call, spells
 from .terms import Term, as_term
 from .ufuncs import common_type, type_of
 from .values import Array, Scalar, Value, is_python_number, known, number, scalar
-from .views import is_contiguous, transpose, with_rank
-
-_MUST_COPY = "Unable to avoid copy while creating an array as requested."
+from .views import MUST_COPY, is_contiguous, transpose, view_or_copy, with_rank
 
 
 @spells(np.empty)
@@ -102,15 +101,19 @@ def array(
     result = object if isinstance(object, Array) else as_array(builder, object, dtype)
     may_copy = known(copy, "`copy`") is None or copy
     if not may_copy and result is not object:
-        raise ValueError(_MUST_COPY)
+        raise ValueError(MUST_COPY)
     is_converted, must_copy = dtype is not None and dtype != result.dtype, copy and result is object
     is_fit = TRUE if order in ("K", "A") else is_contiguous(transpose(builder, result) if order == "F" else result)
-    if is_converted or must_copy or (is_fit != TRUE and 0 not in result.shape):
-        if not may_copy:
-            raise ValueError(_MUST_COPY)
-        source, result = result, copied(result, dtype, order)
-        advice = "an array is written after a conversion that copies it only for other sizes; use np.array to copy it"
-        builder.note_false_view(result.view, source.view, FALSE if is_converted or must_copy else is_fit, advice)
+    if not may_copy:
+        is_kept = formulas.disjunction(is_fit, builder.equal(result.size, 0))
+        builder.check(FALSE if is_converted else is_kept, ValueError, MUST_COPY)
+    elif is_converted or must_copy:
+        result = copied(result, dtype, order)
+    elif is_fit != TRUE and 0 not in result.shape:
+        source, shape = result, result.shape
+        strides = dense_strides(shape[::-1])[::-1] if order == "F" else dense_strides(shape)
+        view = source.view.restrided(shape, strides)
+        result = view_or_copy(source, is_fit, lambda: view, lambda: copied(source, order=order))
     return with_rank(result, known(ndmin, "`ndmin`"))
 
 

@@ -216,10 +216,8 @@ def _scatter(builder: Builder, found: _Index, value: Array, ufunc: np.ufunc | No
     value = value if ufunc else as_array(builder, value, places.array.dtype)
     values = aligned(builder, stored(value), shape).transposed(np.argsort(places.axes).tolist())
     if 0 not in shape:
-        inputs = {"_values": values, **places.operands()}
-        builder.routine(
-            "Scatter", "scatter", inputs, places.array.view, combine=combining(found.array, value.dtype, ufunc)
-        )
+        inputs, combine = {"_values": values, **places.operands()}, combining(found.array, value.dtype, ufunc)
+        builder.routine("Scatter", "scatter", inputs, places.array.view, combine=combine)
 
 
 def at(builder: Builder, ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:

@@ -17,7 +17,7 @@ from .numbers import formula_of
 from .table import call, spells
 from .terms import Term, real_type
 from .values import Array, Scalar, is_python_number, is_scalar, scalar
-from .views import section
+from .views import false_view, section
 
 _NOT_CONTIGUOUS = "To change to a dtype of a different size, the last axis must be contiguous"
 
@@ -73,9 +73,8 @@ def reinterpreted(builder: Builder, a: Any, dtype: Any = None) -> Any:
     is_dense = formulas.disjunction(builder.equal(array.view.strides[-1], 1), builder.equal(array.shape[-1], 1))
     builder.check(is_dense, ValueError, _NOT_CONTIGUOUS)
     result = _paired(array, wanted) if wanted.kind == "c" else _unpaired(array, wanted)
-    advice = "an array is written after `view` has changed the width of its elements; copy that view"
-    builder.note_false_view(result.view, array.view, TRUE, advice)
-    return result
+    advice = "a `view` with elements of another width cannot share writes with its array; copy that view"
+    return false_view(array, TRUE, result, advice)
 
 
 def _paired(array: Array, dtype: np.dtype) -> Array:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +23,8 @@ from .broadcasting import copied, like, require_broadcast, stretched
 from .conversion import as_array, as_axes, as_axis, as_items, as_result, as_shape, as_size, is_certain
 from .table import spells
 from .values import Array, Scalar, is_scalar, known, number
+
+MUST_COPY = "Unable to avoid copy while creating an array as requested."
 
 
 @spells(np.shape, attributes=["shape"], folds=True)
@@ -152,16 +155,66 @@ def broadcast_to(builder: Builder, array: Any, shape: Any, subok: Any = False) -
 def reshape(builder: Builder, a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Array:
     array = as_array(builder, a)
     wanted = _completed(builder, [as_size(builder, item) for item in as_items(builder, shape)], array.size)
+    if known(order, "`order`") == "A" and array.ndim > 1:
+        is_by_columns = is_contiguous(transpose(builder, array)), formulas.negation(is_contiguous(array))
+        is_fortran = formulas.conjunction(*is_by_columns, builder.at_least(array.size, 1))
+        is_usual = is_fortran if _order(array, order) == "F" else formulas.negation(is_fortran)
+        advice = "only the run can tell what the order 'A' stands for; write 'C' or 'F'"
+        builder.check(formulas.disjunction(is_usual, builder.equal(array.size, 0)), NotImplementedError, advice)
     if (order := _order(array, order)) not in ("C", "F"):
         raise ValueError(f"order {order!r} is not permitted for reshaping")
     if order == "F":
         return transpose(builder, reshape(builder, transpose(builder, array), wanted[::-1], copy=copy))
-    view, is_view = (None, FALSE) if known(copy, "`copy`") else _without_a_copy(builder, array.view, wanted)
-    if view and is_view == TRUE:
+    if known(copy, "`copy`") is not None:
+        return _copy_in_shape(array, wanted) if copy else _viewed(array, wanted, ValueError, MUST_COPY)
+    if view := _proven_view(builder, array.view, wanted):
         return array.through(view)
-    if copy is not None and not copy:
-        raise (ValueError if is_view == FALSE else NotImplementedError)("Unable to avoid creating a copy")
-    return _reshaped_copy(array, wanted, is_view)
+    is_view = _needs_no_copy(builder, array.view, wanted)
+    view_of = functools.partial(_computed_view, builder, array.view, wanted, is_view)
+    return view_or_copy(array, is_view, view_of, lambda: _copy_in_shape(array, wanted))
+
+
+def with_shape(builder: Builder, array: Array, shape: Any) -> Array:
+    """What `array.shape = shape` makes of it."""
+    wanted = _completed(builder, [as_size(builder, item) for item in as_items(builder, shape)], array.size)
+    message = "Incompatible shape for in-place modification. Use `.reshape()` to make a copy."
+    return _viewed(array, wanted, AttributeError, message)
+
+
+def _viewed(array: Array, shape: Shape, error: type[Exception], message: str) -> Array:
+    builder = array.builder
+    if not (view := _proven_view(builder, array.view, shape)):
+        builder.check(_needs_no_copy(builder, array.view, shape), error, message)
+        view = _computed_view(builder, array.view, shape, TRUE)
+    return array.through(view)
+
+
+def view_or_copy(array: Array, is_view: Formula, view: Callable[[], View], copy: Callable[[], Array]) -> Array:
+    """NumPy gives the view if the condition holds. If not, the view must have the strides of the copy.
+
+    The copy, whose layout is known now, serves for both until the program turns out to notice. After a branch or a loop
+    a view is likely, so there the run always decides.
+    """
+    builder, is_plain = array.builder, array.part is None and array.is_writable
+    if is_view == TRUE:
+        return array.through(view())
+    if is_view == FALSE:
+        return copy()
+    if is_plain and (builder.line in builder.exact_lines or array.view.buffer.kind == "reference"):
+        return array.through(builder.view_or_copy(is_view, view(), lambda: copy().view))
+    advice = "for these sizes NumPy gives a view, which is then written or returned; make a copy of the array first"
+    return false_view(array, is_view, copy(), advice)
+
+
+def false_view(array: Array, is_view: Formula, copy: Array, advice: str) -> Array:
+    """A new copy in place of a view that cannot be described. It is refused if the program could notice."""
+    builder = array.builder
+    if builder.line in builder.exact_lines:
+        is_shared = formulas.conjunction(is_view, builder.at_least(array.size, 1))
+        builder.check(formulas.negation(is_shared), NotImplementedError, advice)
+    else:
+        builder.note_false_view(copy.view, array.view, array.is_writable)
+    return copy
 
 
 @spells(methods=["reshape"])
@@ -185,16 +238,17 @@ def is_contiguous(array: Array) -> Formula:
 def ravel(builder: Builder, a: Any, order: Any = "C") -> Array:
     """It copies whatever has gaps, also where `reshape` would not."""
     array = _in_order(as_array(builder, a), order)
-    is_dense = is_contiguous(array)
-    if is_dense == TRUE:
-        return array.through(dense(array.view, (array.size,)))
-    return _reshaped_copy(array, (array.size,), is_dense)
+    shape = (array.size,)
+    view = array.view.restrided(shape, [1])
+    if (is_dense := is_contiguous(array)) == TRUE:
+        view = dense(array.view, shape)
+    return view_or_copy(array, is_dense, lambda: view, lambda: _copy_in_shape(array, shape))
 
 
 @spells(methods=["flatten"])
 def flatten(builder: Builder, a: Any, order: Any = "C") -> Array:
     array = _in_order(as_array(builder, a), order)
-    return _reshaped_copy(array, (array.size,), FALSE)
+    return _copy_in_shape(array, (array.size,))
 
 
 def flattened(array: Array) -> Array:
@@ -217,40 +271,10 @@ def _in_order(array: Array, order: Any) -> Array:
     return transposed(array, axes)
 
 
-def _reshaped_copy(array: Array, shape: Shape, is_view: Formula) -> Array:
-    """After a branch or a loop an array may well be contiguous, so there the run decides whether to copy it."""
-    builder, is_dense = array.builder, is_contiguous(array)
-    is_plain = array.part is None and array.is_writable
-    if FALSE in (is_view, is_dense) or array.view.buffer.kind != "reference" or not is_plain:
-        return _copy_in_shape(array, shape, is_view)
-    is_even, step = (is_dense, 1) if is_view == is_dense else _even_step(array)
-    otherwise = FALSE if is_view == is_dense else formulas.conjunction(is_view, formulas.negation(is_even))
-    copy = functools.partial(_copy_in_shape, array, shape, otherwise)
-    view = array.view.restrided(shape, [step * stride for stride in dense_strides(shape)])
-    return array.through(builder.view_or_copy(is_even, view, lambda: copy().view))
-
-
-def _even_step(array: Array) -> tuple[Formula, Extent]:
-    """The condition under which its elements are evenly spaced in row-major order, and that step, or else 1."""
-    builder, axes = array.builder, list(zip(array.shape, array.view.strides, dense_strides(array.shape)))
-    fastest = formulas.integer(1)
-    for n, stride, _ in axes:
-        fastest = formulas.where(builder.equal(n, 1), fastest, formulas.integer(stride))
-    step = builder.symbol(fastest, -LARGEST_EXTENT, LARGEST_EXTENT)
-    fits = (formulas.disjunction(builder.equal(n, 1), builder.equal(own, step * unit)) for n, own, unit in axes)
-    is_even = formulas.conjunction(*fits)
-    chosen = formulas.where(is_even, formulas.integer(step), formulas.integer(1))
-    return is_even, builder.symbol(chosen, -LARGEST_EXTENT, LARGEST_EXTENT)
-
-
-def _copy_in_shape(array: Array, shape: Shape, is_view: Formula) -> Array:
+def _copy_in_shape(array: Array, shape: Shape) -> Array:
     """The new buffer has the new shape, so that it can be a result as it is."""
-    builder = array.builder
-    result = like(builder, (), shape, array.dtype)
+    result = like(array.builder, (), shape, array.dtype)
     result.through(dense(result.view, array.shape)).store(array.element)
-    advice = "an array is written after a reshape that is a view only for these sizes; copy it after the reshape"
-    is_shared = formulas.conjunction(is_view, builder.at_least(array.size, 1))
-    builder.note_false_view(result.view, array.view, is_shared, advice)
     return result
 
 
@@ -293,18 +317,42 @@ def _divided(builder: Builder, size: Extent, rest: Extent) -> Extent:
     return builder.symbol(same_type("floor_divide", integer(size), integer(rest)), 0, builder.facts.interval(size)[1])
 
 
-def _without_a_copy(builder: Builder, view: View, shape: Shape) -> tuple[View | None, Formula]:
-    """The view of that shape, and the condition under which NumPy gives one."""
+def _proven_view(builder: Builder, view: View, shape: Shape) -> View | None:
+    """The view of that shape, if NumPy gives one for all sizes."""
     if (same := _with_units(view, shape)) or view.is_row_major or 0 in shape:
-        return same or dense(view, shape), TRUE
+        return same or dense(view, shape)
     old = [(n, stride) for n, stride in zip(view.shape, view.strides) if n != 1]
-    strides, conditions = [0] * len(shape), []
+    strides = [0] * len(shape)
     for merged, axes in _groups([n for n, _ in old], shape):
-        for (outer, slow), (inner, fast) in zip(old[merged], old[merged][1:]):
-            units = builder.equal(outer, 1), builder.equal(inner, 1)
-            conditions.append(formulas.disjunction(builder.equal(slow, inner * fast), *units))
+        if any(builder.equal(slow, n * fast) != TRUE for (_, slow), (n, fast) in itertools.pairwise(old[merged])):
+            return None
         strides[axes] = [old[merged][-1][1] * stride for stride in dense_strides(shape[axes])]
-    return view.restrided(shape, strides), formulas.conjunction(*conditions)
+    return view.restrided(shape, strides)
+
+
+def _needs_no_copy(builder: Builder, view: View, shape: Shape) -> Formula:
+    """NumPy's rule: neighbouring axes, apart from those of extent 1, must merge unless the new shape parts there too."""
+    units, inside = [builder.equal(n, 1) for n in view.shape], dense_strides(view.shape)
+    conditions = []
+    for outer, inner in itertools.combinations(range(view.ndim), 2):
+        are_no_neighbours = units[outer], units[inner], *map(formulas.negation, units[outer + 1 : inner])
+        merges = builder.equal(view.strides[outer], expanded(view.shape[inner] * view.strides[inner]))
+        parts = (builder.equal(expanded(inside[outer]), expanded(count)) for count in dense_strides(shape)[:-1])
+        conditions.append(formulas.disjunction(*are_no_neighbours, merges, *parts))
+    return formulas.disjunction(formulas.conjunction(*conditions), builder.equal(size_of(shape), 0))
+
+
+def _computed_view(builder: Builder, view: View, shape: Shape, is_view: Formula) -> View:
+    """Each stride is the offset of the element that one step leads to. Where there is no view, they are row-major."""
+
+    def stride(count: Extent) -> Extent:
+        offset = integer(0)
+        for n, own, inside in zip(view.shape, view.strides, dense_strides(view.shape)):
+            index = same_type("remainder", same_type("floor_divide", integer(count), integer(inside)), integer(n))
+            offset = same_type("add", offset, same_type("multiply", index, integer(own)))
+        return builder.symbol(formulas.where(is_view, offset, integer(count)), -LARGEST_EXTENT, LARGEST_EXTENT)
+
+    return view.restrided(shape, [stride(expanded(count)) for count in dense_strides(shape)])
 
 
 def _groups(old: Sequence[Extent], new: Sequence[Extent]) -> Iterator[tuple[slice, slice]]:

@@ -194,24 +194,6 @@ def test_a_function_without_source_is_refused():
         emulate(eval("lambda x: x"), np.ones(2))
 
 
-def test_a_copy_in_place_of_a_view_stops_only_the_writes_that_it_would_miss():
-    def used_before(y, steps):
-        for i in range(steps):
-            y[:] = y.reshape(2**i, -1).T.reshape(-1) + 1
-
-    def used_in_the_next_iteration(y, steps):
-        for i in range(steps):
-            flat = y.reshape(2**i, -1).T.reshape(-1)
-            for _ in range(steps):
-                y[:] = flat + 1
-
-    emulate(used_before, got := np.arange(8.0), 3)
-    used_before(expected := np.arange(8.0), 3)
-    assert got.tolist() == expected.tolist()
-    with pytest.raises(NotImplementedError, match="copy it after the reshape"):
-        emulate(used_in_the_next_iteration, np.arange(8.0), 3)
-
-
 @pytest.mark.parametrize("owner", [1j, np.float32(1), None, "text", [1]])
 def test_what_has_no_attributes_raises_as_in_python(owner):
     def assign(owner):
