@@ -116,8 +116,9 @@ def set_attribute(it: Interpreter, owner: Any, name: str, value: Any, is_direct:
         return _set_shape(it, owner, value)
     if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
         raise AttributeError("can't set attribute")
-    if owner is None or is_number(owner) or type(owner) in (str, tuple, list, dict):
-        raise AttributeError(f"the attribute {name!r} cannot be set on a number or on one of Python's own objects")
+    is_new_to_an_array = isinstance(owner, Array) and not hasattr(np.ndarray, name)
+    if owner is None or is_number(owner) or is_new_to_an_array or type(owner) in (str, tuple, list, dict):
+        raise AttributeError(f"the attribute {name!r} cannot be set on an array, a number or one of Python's objects")
     if not heap.is_plain_class(type(owner)):
         raise NotImplementedError(f"the attribute {name!r} cannot be assigned; keep the value in a variable")
     if isinstance(found := of_class(it, type(owner), name), property) and found.fset:

@@ -145,7 +145,7 @@ def _range(it: Interpreter, *given: Any) -> Any:
     builder.prefer_known(step)
     builder.check(builder.compare("not_equal", step, 0), ValueError, "range() arg 3 must not be zero")
     count = builder.facts.larger(extent_of(builder, -((first - last) // stride)), 0)
-    return Indexed(count, lambda position: first + number(builder, position) * stride, is_range=True)
+    return Indexed(count, lambda position: first + number(builder, position) * stride, is_constant=True, is_range=True)
 
 
 @builtin(enumerate)
@@ -195,7 +195,7 @@ def _next(it: Interpreter, iterator: Any, /, *default: Any) -> Any:
 
 @builtin(itertools.product)
 def _product(it: Interpreter, *iterables: Any, repeat: Any = 1) -> Iterator:
-    fixed = [x if isinstance(x, range | Range) else iteration.listed(it, x) for x in iterables]
+    fixed = [iteration.repeatable(it, position, iterable) for position, iterable in enumerate(iterables)]
     return iteration.nested(it, fixed * known(repeat, "`repeat`"))
 
 

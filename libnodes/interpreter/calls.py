@@ -19,7 +19,7 @@ from ..spellings.values import Array, Value
 from . import attributes, expressions, heap, iteration, library, operations, statements  # noqa: F401 (it registers)
 from .builtins import BUILTINS, Partial
 from .flow import Interpreter, Refusal, Target
-from .objects import Closure, Either, Foreign, Iterator, Method, Opaque, Scope
+from .objects import Closure, Either, Foreign, Generator, Indexed, Iterator, Method, Opaque, Scope
 from .operations import is_known, made, special, spelt
 from .source import Definition, definition_of, variables_of
 
@@ -30,7 +30,7 @@ _PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractio
 _PURE_BUILTINS = {ascii, bin, chr, complex, divmod, float, hex, int, issubclass, oct, ord, round, bytes}
 _IMPURE_NUMPY = re.compile("load|save|from|gen|set(err|_print|buf)|get|memmap|info|show|test|printoptions|errstate")
 _CHANGING = re.compile("append|extend|insert|pop|remove|clear|reverse|sort|update|setdefault|popitem|__(set|del|i).*")
-_REARRANGING = {"combinations", "permutations", "islice", "zip_longest"}
+_EAGER = {"combinations", "combinations_with_replacement", "permutations"}  # They read at once, and only move items.
 _ADVICE = "use libnodes.callback for it, or move it out of the function"
 
 
@@ -163,6 +163,8 @@ def _of_container(it: Interpreter, method: Any, args: list[Any], kwargs: dict[st
         raise NotImplementedError(operations.UNCHANGING_SET)
     if _CHANGING.fullmatch(name) and isinstance(owner, list | dict):
         it.before_change(owner)
+    if name in ("index", "count", "remove") and any(map(it.heap.identity, args)):
+        raise NotImplementedError(f"`{name}` cannot look for a container that a loop has made; write a loop with `is`")
     if name == "sort":
         owner[:] = call(it, sorted, [owner], kwargs)
         return None
@@ -183,14 +185,18 @@ def _now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, Any]) -> A
     if not (module in _PURE_MODULES or function in _PURE_BUILTINS or is_of_number or is_numpy or is_special or is_enum):
         advice = "make its caller a dace.program" if module.partition(".")[0] == "dace" else _ADVICE
         raise NotImplementedError(f"cannot compile this call of {_name_of(function)}; {advice}")
+    given, is_eager = args, module == "itertools" and function.__name__ in _EAGER
     if module == "itertools":
         args = [_for_itertools(it, function, x) for x in args]
-    if not is_known((args, kwargs)) and not (module == "itertools" and function.__name__ in _REARRANGING):
+    if not is_known((args, kwargs)) and not is_eager:
         need = NeedsValue(f"the arguments of {_name_of(function)}", _formula_in((*args, *kwargs.values())))
         need.refusal = f"cannot compile this call of {_name_of(function)}; {_ADVICE}"
         raise need
     with np.errstate(all="ignore"):
-        return made(it, function(*args, **kwargs))
+        result = made(it, function(*args, **kwargs))
+    if isinstance(result, Indexed) and not is_eager:
+        return iteration.watching(it, result, _name_of(function), [*given, *kwargs.values()])
+    return result
 
 
 def _for_itertools(it: Interpreter, function: Any, value: Any) -> Any:
@@ -198,8 +204,8 @@ def _for_itertools(it: Interpreter, function: Any, value: Any) -> Any:
     if not isinstance(value, Opaque | Array) or isinstance(value, Closure):
         return value
     items = iteration.listed(it, value)
-    is_lazy = function.__name__ not in ("combinations", "permutations")
-    if is_lazy and isinstance(value, Iterator | Array) and not is_known(items):
+    may_change = isinstance(value, Generator) or (isinstance(value, Iterator | Array) and not is_known(items))
+    if may_change and function.__name__ not in _EAGER:
         raise NotImplementedError(f"itertools.{function.__name__} cannot take this array or iterator; make a list")
     return items
 

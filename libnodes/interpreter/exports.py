@@ -50,9 +50,12 @@ class Export:
         if not isinstance(value, Array) and not self.it.heap.is_mutable(value):
             return self._new_maker(value)
         if (key := id(value)) not in self._makers:
+            identity = self.it.heap.identity(value)
+            serial = self.scalar(Scalar(self.it.builder, identity, is_weak=True)) if identity else None
 
             def once(run: Any, made: dict[int, Any]) -> Any:
-                return made[key] if key in made else made.setdefault(key, make(run, made))
+                own = key if key in made or not serial else ~serial(run, made)  # No address is negative.
+                return made[own] if own in made else made.setdefault(own, make(run, made))
 
             self._makers[key] = value, once
             make = self._new_maker(value)

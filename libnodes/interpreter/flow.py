@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
@@ -23,6 +24,7 @@ from .outside import Outside
 
 F = TypeVar("F", bound=Callable[..., Any])
 MOST_STEPS = 200_000  # The expressions and statements that are interpreted for one function.
+_SHARED = "a container that a loop has made and given several names is changed here; change a copy of it"
 
 
 class Refusal(NotImplementedError):
@@ -69,6 +71,7 @@ class Interpreter:
         self.lists: dict[int, tuple[Any, Hashable]] = {}  # By their ids, those that the code has made, and where.
         self.classes: dict[Hashable, type] = {}  # For each of those places whose list grows at run time.
         self.depth = self._steps = 0
+        builder.compute(self.heap.serial.whole, formulas.integer(0))
 
     @classmethod
     def handles(cls, *kinds: type) -> Callable[[F], F]:
@@ -137,8 +140,18 @@ class Interpreter:
     def state(self, value: Any = None) -> State:
         return State(self.builder.place, self.heap.capture(value), value)
 
+    def are_one(self, a: Any, b: Any) -> Formula:
+        """Whether two objects are one, which for the containers that a loop has made only the run may tell."""
+        first, second = self.heap.identity(a), self.heap.identity(b)
+        if a is b or not (first and second and type(a) is type(b)):
+            return TRUE if a is b else FALSE
+        return self.builder.variable(formulas.test("equal", first, second))
+
     def before_change(self, container: Any) -> None:
         self.heap.require_changeable(container)
+        for other, _ in self.heap.capture().values() if self.heap.identity(container) else ():
+            if other is not container:
+                self.builder.check(formulas.negation(self.are_one(container, other)), NotImplementedError, _SHARED)
         if id(container) in self.containers:
             self.changes[mark := Block()] = self.builder.line
             self.builder.emit(mark)
@@ -194,11 +207,14 @@ class Interpreter:
             return state.value
         outer.counts.clear()
         join = Join(self.builder, self.heap, states[0], self.conditions[first_condition:])
+        is_kept = not any(self.heap.may_hold_containers(x.value) or not _are_alike(states[0], x) for x in states)
+        if is_kept:  # Only the values differ, as after most operators, so the heap need not be walked.
+            join.roots = []
         while any([join.cover(state) for state in states]):  # noqa: C419 (each state must be covered)
             pass
         for state in states:
             join.assign(state)
-        self.heap.restore(join.heap)
+        self.heap.restore(states[0].heap if is_kept else join.heap)
         return join.value
 
     def block(self, work: Callable[[Target], Any], prepare: Callable[[], None] = lambda: None) -> Any:
@@ -287,7 +303,7 @@ def _with_option(value: Any, either: Either, option: Any) -> Any:
 def _are_alike(a: State, b: State) -> bool:
     """Whether the two have the same heap."""
     pairs = ((items, b.heap.get(key, (None, {}))[1]) for key, (_, items) in a.heap.items())
-    return all(x.keys() == y.keys() and all(x[key] is y[key] for key in x) for x, y in pairs)
+    return all(list(x) == list(y) and all(map(operator.is_, x.values(), y.values())) for x, y in pairs)
 
 
 def _selected(builder: Builder, place: Place, condition: Formula, a: Any, b: Any) -> Any:

@@ -13,6 +13,8 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from ..ir.formulas import INDEX, Load
+from ..ir.memory import Buffer
 from ..spellings.values import Value
 from .objects import Closure, Deferred, Either, Iterator, Method, Opaque, Scope
 
@@ -126,6 +128,15 @@ class Heap:
         self.roots: list[Any] = []  # The arguments, the scopes of the calls in progress, and the values in hand.
         self._outside: dict[int, Any] = {}
         self._frozen: dict[int, tuple[Any, str]] = {}
+        self._identities: dict[int, tuple[Any, Buffer]] = {}
+        self.serial = Buffer("__serial", "variable", INDEX)  # The next identity that is free.
+
+    def identify(self, container: Any, variable: Buffer) -> None:
+        """For a container that may be another one too. They are one where their variables are equal."""
+        self._identities[id(container)] = container, variable
+
+    def identity(self, value: Any) -> Load | None:
+        return Load(self._identities[id(value)][1].whole, INDEX) if id(value) in self._identities else None
 
     def freeze(self, value: Any, reason: str, is_outside: bool = False) -> None:
         self._frozen[id(value)] = value, reason
@@ -150,8 +161,11 @@ class Heap:
 
     def capture(self, *values: Any) -> Snapshot:
         """Of all that the roots and these values lead to."""
+        return self.reachable(*self.roots, *values)
+
+    def reachable(self, *values: Any) -> Snapshot:
         found: Snapshot = {}
-        pending = [*self.roots, *values]
+        pending = list(values)
         while pending:
             value = pending.pop()
             if isinstance(value, Value | int | float):

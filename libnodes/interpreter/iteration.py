@@ -11,6 +11,7 @@ from typing import Any
 from ..ir import formulas
 from ..ir.builder import NeedsValue
 from ..planning.extents import Extent, is_fixed
+from ..spellings.broadcasting import copied
 from ..spellings.numbers import extent_of
 from ..spellings.values import Array, Scalar, Value, known, number, scalar
 from . import heap, loops
@@ -54,28 +55,29 @@ def opened(it: Interpreter, value: Any) -> Any:
 
 def _over_container(container: list[Any] | dict[Any, Any], body: Body) -> None:
     """Python sees what the body does to it."""
-    size = len(container)
-    for position, item in enumerate(container if isinstance(container, list) else list(container)):
+    before = list(container)
+    for position, item in enumerate(container if isinstance(container, list) else before):
         if position == MOST_UNROLLED:
             raise loops.too_long(len(container))
         body(item)
-        if isinstance(container, dict) and len(container) != size:
+        if isinstance(container, dict) and len(container) != len(before):
             raise RuntimeError("dictionary changed size during iteration")
+        if isinstance(container, dict) and list(container) != before:
+            raise NotImplementedError("the keys of a dict change under its loop; loop over a list of them")
 
 
 def _over_positions(it: Interpreter, items: Indexed, body: Body, prepare: Callable[[], None]) -> None:
     def each(position: Extent) -> None:
         body(items.item(position))
-        _require_same_lengths(items)
+        _require_current(items)
 
-    _require_same_lengths(items)
     with it.inside(items.sources):
         loops.over(it, Steps(0, items.length), each, prepare, items.is_unrolled)
 
 
-def _require_same_lengths(items: Indexed) -> None:
-    if any(len(source) != length for source, length in items.lists):
-        raise NotImplementedError("a list changes its length under enumerate, zip or reversed; loop over a copy")
+def _require_current(items: Indexed) -> None:
+    for check in items.checks:
+        check()
 
 
 def indexed(it: Interpreter, value: Any) -> Indexed:
@@ -83,25 +85,33 @@ def indexed(it: Interpreter, value: Any) -> Indexed:
     builder = it.builder
     if isinstance(value := it.narrowed(value), Indexed):
         _consume(value)
+        _require_current(value)
         return dataclasses.replace(value, is_range=False)
     if isinstance(value, range | Range):
         count = Steps(value.start, value.stop, value.step).count(it)
-        return Indexed(count, lambda position: number(builder, value.start + position * value.step))
+        return Indexed(count, lambda position: number(builder, value.start + position * value.step), is_constant=True)
     if isinstance(value, NumberList):
         return Indexed(value.array.shape[0], lambda position: item_of_list(value, position))
     if isinstance(value, Array):
         if not value.ndim:
             raise TypeError("iteration over a 0-d array")
         array = value.through(value.view)
-        return Indexed(array.shape[0], lambda position: array[position])
+        return Indexed(array.shape[0], lambda position: array[position], is_constant=array.ndim > 1)
     if isinstance(value, Scalar):
         raise TypeError(f"'{value.type.__name__}' object is not iterable")
+    value = value.keys() if isinstance(value, dict) else value
     items: Any = value if isinstance(value, (list, tuple, str, *heap.DICT_VIEWS)) else listed(it, value)
+    length = len(items)
+
+    def check() -> None:
+        if len(items) != length:
+            kind = "list" if isinstance(items, list) else "dict"
+            raise NotImplementedError(f"a {kind} changes its length under enumerate, zip or the like; loop over a copy")
 
     def item(position: Extent) -> Any:
         return (list(items) if isinstance(items, heap.DICT_VIEWS) else items)[known(position, "a position in a list")]
 
-    return Indexed(len(items), item, is_unrolled=True, lists=((items, len(items)),), sources=(items,))
+    return Indexed(length, item, is_unrolled=True, checks=(check,), sources=(items,))
 
 
 def zipped(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Iterator:
@@ -110,13 +120,7 @@ def zipped(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Iterat
         return _zipped_with_generator(it, iterables, is_strict)
     builder, parts = it.builder, [indexed(it, iterable) for iterable in iterables]
     lengths = [part.length for part in parts] or [0]
-    result = Indexed(
-        functools.reduce(builder.facts.smaller, lengths),
-        lambda position: tuple(part.item(position) for part in parts),
-        any(part.is_unrolled for part in parts),
-        tuple(entry for part in parts for entry in part.lists),
-        sources=tuple(part.sources for part in parts),
-    )
+    result = in_step(parts, functools.reduce(builder.facts.smaller, lengths), lambda part, at: part.item(at))
     are_equal = formulas.conjunction(*(builder.equal(length, lengths[0]) for length in lengths))
 
     def produce(body: Body) -> None:
@@ -124,6 +128,18 @@ def zipped(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Iterat
         builder.check(are_equal, ValueError, _UNEQUAL)
 
     return Generator(produce, sources=(result,)) if is_strict and are_equal != formulas.TRUE else result
+
+
+def in_step(parts: Sequence[Indexed], length: Extent, item: Callable[[Indexed, Extent], Any]) -> Indexed:
+    """Over tuples with an item of each part."""
+    return Indexed(
+        length,
+        lambda position: tuple(item(part, position) for part in parts),
+        any(part.is_unrolled for part in parts),
+        tuple(check for part in parts for check in part.checks),
+        all(part.is_constant for part in parts),
+        sources=tuple(part.sources for part in parts),
+    )
 
 
 def _zipped_with_generator(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Generator:
@@ -138,7 +154,7 @@ def _zipped_with_generator(it: Interpreter, iterables: Sequence[Any], is_strict:
         def next_items(parts: list[Indexed]) -> list[Any]:
             position = extent_of(builder, counter[0])
             for part in parts:
-                _require_same_lengths(part)
+                _require_current(part)
                 has_more = builder.compare("less", position, part.length)
                 if is_strict:
                     builder.check(has_more, ValueError, _UNEQUAL)
@@ -215,6 +231,17 @@ def _of_one_form(it: Interpreter, value: Either, work: Callable[[Any], Any], wha
     return result
 
 
+def watching(it: Interpreter, items: Indexed, name: str, arguments: Sequence[Any]) -> Indexed:
+    """For the items of a lazy iterator of Python's, which were listed at once. Its arguments must stay as they are."""
+    before = [entry for entry in it.heap.reachable(*arguments).values() if heap.is_container(entry[0])]
+
+    def check() -> None:
+        if any(heap.is_changed(*entry) for entry in before):
+            raise NotImplementedError(f"a container is changed while {name} reads it; give that a copy")
+
+    return dataclasses.replace(items, checks=(check,), sources=tuple(container for container, _ in before))
+
+
 def of_python(it: Interpreter, iterable: Any) -> list[Any]:
     """The items of one that Python itself has made."""
     items = list(itertools.islice(iterable, 64 * MOST_UNROLLED + 1))
@@ -243,6 +270,17 @@ def nested(it: Interpreter, iterables: list[Any], is_parallel: bool = False) -> 
             return loops.over(it, steps, lambda index: inner(number(it.builder, index)), prepare)
 
     return Generator(produce, sources=tuple(iterables))
+
+
+def repeatable(it: Interpreter, site: Hashable, iterable: Any) -> Any:
+    """The items as they are now, for any number of loops."""
+    if isinstance(iterable := opened(it, iterable), range | Range):
+        return iterable
+    if isinstance(iterable, Array) and iterable.ndim:
+        iterable = indexed(it, copied(iterable) if iterable.ndim == 1 else iterable)
+    elif not (isinstance(iterable, Indexed) and iterable.is_constant):
+        return new_list(it, site, iterable)
+    return dataclasses.replace(indexed(it, iterable), is_range=True)
 
 
 def new_list(it: Interpreter, node: Hashable, items: Any) -> Any:

@@ -2,7 +2,8 @@
 
 A number that differs becomes a variable that each path assigns. An array that differs becomes a reference, with a
 symbol for each extent and stride that differs. Containers that differ become one that stands for them, unless something
-else holds one of them. Those, and values of different kinds, become an Either.
+else holds one of them. Those, and values of different kinds, become an Either. No option can name a container that each
+iteration makes anew, so each of its names gets a stand-in, with a variable that tells at run time which are one.
 """
 
 from __future__ import annotations
@@ -31,7 +32,6 @@ from .objects import UNBOUND, Closure, Either, Iterator, Range, Scope
 
 MOST_OPTIONS = 8
 _FORMS: dict[type, str] = {list: "the length of a list", dict: "the keys of a dict"}
-_SHARED = "a container that is changed here is one of several, chosen at run time; change a copy of it"
 
 
 @dataclass
@@ -52,6 +52,7 @@ class Join:
         self.builder, self.memory, self.causes = builder, memory, causes
         self.age = builder.facts.count
         self.distinct: set[int] = set()  # The containers that none may stand for, because something else holds them.
+        self.roots = memory.roots
         self._first, self._is_loop = first, is_loop
         self._start()
 
@@ -64,7 +65,7 @@ class Join:
         """Whether the template had to change."""
         walk = _Walk(self, state)
         self.value, self.heap = walk.value(self.value, state.value), walk.heap
-        for root in self.memory.roots:
+        for root in self.roots:
             walk.value(root, root)
         shared = walk.shared()
         lasting = {id(x) for x, _ in shared if not self._is_loop or id(x) in self._first.heap} - self.distinct
@@ -72,17 +73,19 @@ class Join:
             self.distinct |= lasting
             self._start()
             return True
-        loose = [stand_in for _, stand_in in shared if not self.memory.is_frozen(stand_in)]
-        for stand_in in loose:  # Each iteration makes the container anew, so no option can name it.
-            self.memory.freeze(stand_in, _SHARED)
-        return walk.has_changed or bool(loose)
+        inherited = [(source, stand_in) for source, stand_in in walk.replaced() if self.memory.identity(source)]
+        for _, stand_in in (*shared, *inherited):
+            if not self.memory.identity(stand_in):
+                self.memory.identify(stand_in, walk.own(self.builder.buffer("variable", INDEX)))
+        return walk.has_changed
 
     def assign(self, state: State, is_update: bool = False) -> dict[Any, Any]:
         """At the end of a state's path, give the template's variables their values, all at once."""
         walk = _Walk(self, state)
         walk.value(self.value, state.value)
-        for root in self.memory.roots:
+        for root in self.roots:
             walk.value(root, root)
+        walk.move_identities()
         outer, self.builder.place = self.builder.place, state.place
         _move(self.builder, walk.moves, is_update)
         self.builder.place = outer
@@ -159,7 +162,7 @@ class _Walk:
     def _owns(self, target: Any) -> bool:
         return target in self.join.owned and target not in self.moves
 
-    def _own(self, target: Any, is_natural: bool = False) -> Any:
+    def own(self, target: Any, is_natural: bool = False) -> Any:
         self.join.owned[target], self.has_changed = is_natural, True
         return target
 
@@ -176,7 +179,7 @@ class _Walk:
         return a
 
     def _symbol(self, is_natural: bool, high: int) -> sympy.Symbol:
-        return self._own(self.builder.declare("j", 0 if is_natural else -high - 1, high), is_natural)
+        return self.own(self.builder.declare("j", 0 if is_natural else -high - 1, high), is_natural)
 
     def scalar(self, a: Any, b: Any, is_new: bool) -> Any:
         old, new = formula_of(a), formula_of(b)
@@ -189,7 +192,7 @@ class _Walk:
             is_constant = isinstance(old, formulas.Constant)
             if old == new and (is_constant or not is_new) and target not in self.join.owned:
                 return a
-            target = self._own(self.builder.buffer("variable", old.dtype))
+            target = self.own(self.builder.buffer("variable", old.dtype))
             a = Scalar(self.builder, Load(target.whole, old.dtype), is_weak)
         self.moves[target] = new
         return a
@@ -205,7 +208,7 @@ class _Walk:
         else:
             strides = [self._stride(*axis, is_new) for axis in zip(a.shape, a.view.strides, b.shape, b.view.strides)]
         if not self._owns(buffer) or (shape, tuple(strides)) != (buffer.shape, buffer.strides):
-            buffer = self._own(Buffer(self.builder.name("r"), "reference", buffer.dtype, shape, tuple(strides)))
+            buffer = self.own(Buffer(self.builder.name("r"), "reference", buffer.dtype, shape, tuple(strides)))
             a.is_joined = True
             a = replace(a, view=buffer.whole)
         self.moves[buffer] = b.view
@@ -248,7 +251,7 @@ class _Walk:
         if a is b and self.join.memory.is_mutable(a):
             raise self._changes_its_form(a)
         is_owned = isinstance(a, Either) and self._owns(a.tag)
-        tag = a.tag if is_owned else self._own(self.builder.declare("k", 0, MOST_OPTIONS))
+        tag = a.tag if is_owned else self.own(self.builder.declare("k", 0, MOST_OPTIONS))
         options = [] if is_new else list(_options(a).values())
         kinds = [self.kind(option, {**self.old, **self.heap}) for option in options]
         positions: dict[int, int] = {}
@@ -282,6 +285,24 @@ class _Walk:
             self.heap[id(value)] = self.old[id(value)]
             for part in self.old[id(value)][1].values():
                 self._keep(part)
+
+    def replaced(self) -> list[tuple[Any, Any]]:
+        """Each of the state's containers for which another one stands, with that."""
+        return [(source, stand_in) for _, source, stand_in in self._pairs.values() if source is not stand_in]
+
+    def move_identities(self) -> None:
+        """A stand-in takes that of its container, which gets a new one if it has none."""
+        memory, fresh = self.join.memory, dict[int, int]()
+
+        def later(count: int) -> Formula:
+            return formulas.same_type("add", Load(memory.serial.whole, INDEX), integer(count))
+
+        for source, stand_in in self.replaced():
+            if own := memory.identity(stand_in):
+                given = memory.identity(source)
+                self.moves[own.source.buffer] = given or later(fresh.setdefault(id(source), len(fresh)))
+        if fresh:
+            self.moves[memory.serial] = later(len(fresh))
 
     def shared(self) -> list[tuple[Any, Any]]:
         """Each of the state's containers that would become two, with each of the two. A change would show in one."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import enum
 import functools
 import itertools
@@ -11,15 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from ..ir import formulas
+from ..ir.formulas import FALSE
+from ..planning.extents import Extent
 from ..spellings.numbers import extent_of
 from ..spellings.ufuncs import type_of
-from ..spellings.values import Array, Scalar, is_python_number, number
+from ..spellings.values import Array, Scalar, is_python_number, known, number
 from . import heap, iteration
 from .builtins import builtin
 from .flow import Interpreter, Target
 from .growing import Growing
-from .loops import ENDLESS, Body
-from .objects import Closure, Either, Generator, Indexed
+from .loops import ENDLESS, Body, Steps
+from .objects import Closure, Either, Generator, Indexed, Iterator
 from .operations import is_same, special, truth
 
 _OWN_WAYS = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
@@ -49,6 +53,58 @@ def _take_while(it: Interpreter, predicate: Any, iterable: Any, /) -> Generator:
             iteration.iterate(it, iterable, each, it.prepare)
 
     return Generator(lambda body: it.block(functools.partial(whole, body), it.prepare), sources=(predicate, iterable))
+
+
+@builtin(itertools.islice)
+def _slice(it: Interpreter, iterable: Any, /, *bounds: Any) -> Iterator:
+    builder = it.builder
+    itertools.islice((), *(x.type(1) if isinstance(x, Scalar) else x for x in bounds))  # It raises for wrong ones.
+    given = slice(*(None if x is None else extent_of(builder, x) for x in bounds))
+    start, stop = given.start or 0, ENDLESS if given.stop is None else given.stop
+    step = known(given.step or 1, "the step of islice")
+    are_valid = builder.at_least(start, 0), builder.at_least(stop, 0)
+    builder.check(formulas.conjunction(*are_valid), ValueError, "the indices of islice() must not be negative")
+    if not isinstance(iterable := iteration.opened(it, iterable), Generator):
+        items = iteration.indexed(it, iterable)
+        count = Steps(start, items.length if given.stop is None else builder.facts.smaller(stop, items.length), step)
+        return dataclasses.replace(items, length=count.count(it), item=lambda at: items.item(start + at * step))
+
+    def whole(body: Body, end: Target) -> None:
+        def stop_at_the_end() -> None:
+            is_over = builder.at_least(extent_of(builder, counter[0]), builder.facts.larger(start, stop))
+            it.fork(FALSE if given.stop is None else is_over, lambda: it.jump(end), lambda: None)
+
+        def take(item: Any) -> None:
+            body(item)
+            prepare()
+
+        def each(item: Any) -> None:
+            past = counter[0] - number(builder, start)
+            is_taken = truth(it, past >= 0), truth(it, step == 1 or past % step == 0)
+            it.fork(formulas.conjunction(*is_taken), lambda: take(item), prepare)
+            counter[0] += 1
+            stop_at_the_end()
+
+        prepare = it.prepare
+        with it.inside([0]) as counter:
+            stop_at_the_end()
+            iteration.iterate(it, iterable, each, prepare)
+
+    return Generator(lambda body: it.block(functools.partial(whole, body), it.prepare), sources=(iterable,))
+
+
+@builtin(itertools.zip_longest)
+def _zip_longest(it: Interpreter, *iterables: Any, fillvalue: Any = None) -> Indexed:
+    opened = [iteration.opened(it, iterable) for iterable in iterables]
+    if any(isinstance(iterable, Generator) for iterable in opened):
+        raise NotImplementedError("itertools.zip_longest cannot take a generator; make a list of it")
+    parts = [iteration.indexed(it, iterable) for iterable in opened]
+
+    def item(part: Indexed, at: Extent) -> Any:
+        return it.fork(it.builder.compare("less", at, part.length), lambda: part.item(at), lambda: fillvalue)
+
+    items = iteration.in_step(parts, functools.reduce(it.builder.facts.larger, [x.length for x in parts], 0), item)
+    return dataclasses.replace(items, is_constant=False, sources=(items.sources, fillvalue))
 
 
 @builtin(copy.copy)
@@ -94,6 +150,9 @@ def _deep_copy(it: Interpreter, x: Any) -> Any:
         if id(value) not in copies:
             if isinstance(value, Array):
                 _require_distinct(it, value, [original for original, _ in copies.values()])
+            for other, _ in copies.values() if it.heap.identity(value) else ():
+                advice = "deepcopy meets a container twice that a loop has made; copy each"
+                it.builder.check(formulas.negation(it.are_one(value, other)), NotImplementedError, advice)
             copies[id(value)] = value, (new := _copy(it, value))
             if heap.is_container(new) and not isinstance(new, Growing):
                 heap.fill(new, {key: copied(item) for key, item in heap.contents(new).items()})

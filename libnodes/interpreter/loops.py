@@ -19,6 +19,7 @@ from ..planning.extents import Extent, is_fixed, symbols_in
 from .attempts import BeyondLimit
 from .flow import Interpreter, Target
 from .joins import Join, State
+from .splitting import split
 
 MOST_UNROLLED = 1024  # Iterations of one loop.
 ENDLESS = 2**48  # The length of an iterator without an end. No run gets this far.
@@ -133,8 +134,9 @@ def _rolled(it: Interpreter, steps: Steps | None, body: Body, prepare: Callable[
         if steps:
             builder.assume_inside(loop)
         end = it.attempt(iteration)
+        ends = split(it, end, lambda either: builder.facts.age(either.tag) >= join.age) if end else []
         builder.place = entry.place
-        if end is None or not join.cover(end):
+        if not any([join.cover(end) for end in ends]):  # noqa: C419 (each state must be covered)
             break
         join.cover(entry)
         for target in join.owned:
@@ -145,21 +147,22 @@ def _rolled(it: Interpreter, steps: Steps | None, body: Body, prepare: Callable[
         again = functools.partial(_rolled, it, steps, body, prepare, guards=False)
         it.fork(guard, again, again)
     else:
-        _close(it, replace(loop, is_parallel=False) if join.owned or it.has_jumped(mark) else loop, join, entry, end)
+        _close(it, replace(loop, is_parallel=False) if join.owned or it.has_jumped(mark) else loop, join, entry, ends)
 
 
-def _close(it: Interpreter, loop: Loop, join: Join, entry: State, end: State | None) -> None:
+def _close(it: Interpreter, loop: Loop, join: Join, entry: State, ends: list[State]) -> None:
     """Emit the loop, with the assignments before it and at the end of its body."""
     builder = it.builder
-    moves = join.assign(end, is_update=True) if end else {}
+    moves = [join.assign(end, is_update=True) for end in ends]
     join.assign(entry)
     builder.emit(loop)
     it.heap.restore(join.heap)
     if loop.variable is not None and builder.facts.proves((loop.stop - loop.start) * (1 if loop.step > 0 else -1) - 1):
-        if end is None:
+        if not ends:
             raise Unreachable
-        for target, source in moves.items():  # A variable now has a type that the body gives it.
-            if isinstance(target, sympy.Symbol) and isinstance(source, Constant):
+        for target, source in moves[0].items():  # A variable now has a type that the body gives it.
+            is_settled = isinstance(source, Constant) and all(others.get(target) == source for others in moves)
+            if isinstance(target, sympy.Symbol) and is_settled:
                 builder.assume(formulas.test("equal", Integer(target), source))
 
 

@@ -112,7 +112,8 @@ class Indexed(Iterator):
     length: Extent
     item: Callable[[Extent], Any]
     is_unrolled: bool = False  # Whether `item` takes only known numbers.
-    lists: tuple[tuple[list[Any], int], ...] = ()  # Those that it reads, with the lengths that it counts on.
+    checks: tuple[Callable[[], None], ...] = ()  # Each refuses if a container has changed in a way that it would miss.
+    is_constant: bool = False  # Whether no write can change its items.
     is_range: bool = False  # It stands for a range whose step varies, so it is a sequence, which is never used up.
 
 

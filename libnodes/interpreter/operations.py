@@ -200,6 +200,8 @@ def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
                 return _ordered(it, function, a, b)
             same = _are_equal(it, a, b)
             return boolean(it, same if name == "eq" else formulas.negation(same))
+        if name in ("eq", "ne") and heap.is_plain_class(type(a)) and (same := it.are_one(a, b)) != FALSE:
+            return boolean(it, same if name == "eq" else formulas.negation(same))
         return _now(it, function, a, b)
     if any(isinstance(x, NumberList) for x in (a, b)) and not any(isinstance(x, Array) for x in (a, b)):
         raise NotImplementedError("arithmetic on a long list is not supported; make it an array")
@@ -297,7 +299,7 @@ def is_same(it: Interpreter, a: Any, b: Any) -> Any:
                 raise NotImplementedError("`is` between numbers is not supported; write `==`")
             if formula_of(other).dtype == BOOL and value.is_weak == is_python_number(other):
                 return boolean(it, formulas.test("equal", value.formula, formula_of(other)))
-    return False
+    return boolean(it, it.are_one(a, b))
 
 
 def _may_be_equal(it: Interpreter, a: Shape, b: Shape) -> bool:

@@ -15,8 +15,10 @@ from ..ir.builder import Unreachable
 from . import attributes, callbacks, expressions, iteration, loops, operations, subscripts
 from .expressions import assign, condition
 from .flow import Interpreter, Target
-from .objects import UNBOUND, Deferred, Scope
+from .joins import MOST_OPTIONS
+from .objects import UNBOUND, Deferred, Either, Scope
 from .source import assigned_in
+from .splitting import merge_options
 
 handles = Interpreter.handles
 
@@ -24,6 +26,9 @@ handles = Interpreter.handles
 def run(it: Interpreter, body: Sequence[ast.stmt], scope: Scope) -> None:
     for statement in body:
         it.visit(statement, scope)
+        for value in list(scope.variables.values()) if isinstance(statement, ast.Assign) else ():
+            if isinstance(value, Either) and len(value.options) > MOST_OPTIONS // 2:
+                merge_options(it, value)
 
 
 @handles(ast.Pass, ast.Global, ast.Nonlocal)

@@ -331,7 +331,7 @@ def _proven_view(builder: Builder, view: View, shape: Shape) -> View | None:
 
 
 def _needs_no_copy(builder: Builder, view: View, shape: Shape) -> Formula:
-    """NumPy's rule: neighbouring axes, apart from those of extent 1, must merge unless the new shape parts there too."""
+    """NumPy's rule: neighbouring axes, ignoring those of extent 1, must merge unless the new shape parts there."""
     units, inside = [builder.equal(n, 1) for n in view.shape], dense_strides(view.shape)
     conditions = []
     for outer, inner in itertools.combinations(range(view.ndim), 2):

@@ -118,3 +118,24 @@ def test_a_python_integer_and_a_float_compare_exactly():
 
     floats = [2.0**53, 2.0**63, -(2.0**63), 0.5, float("nan"), float("inf")]
     agree(compared, *itertools.product([0, 2**53, 2**53 + 1, 2**63 - 1, -(2**63)], floats), run=emulate)
+
+
+def test_a_long_list_of_integers_gives_python_integers():
+    def total(numbers, k):
+        result = numbers[0]
+        for number in numbers[k:]:
+            result = number if number % 3 else result
+        return result
+
+    agree(total, (list(range(40)), 2), run=emulate)
+
+
+def test_a_python_integer_raises_where_it_outgrows_64_bits():
+    def doubled(n, times):
+        for _ in range(times):
+            n *= 2
+        return n
+
+    assert emulate(doubled, -1, 63) == -(2**63)
+    with pytest.raises(OverflowError, match="64 bits"):
+        emulate(doubled, 1, 63)

@@ -142,7 +142,7 @@ def with_complex_root(x):
     return float(-x[0]) ** 0.5  # refused
 
 
-@refused("a container that is changed here is one of several.*; change a copy")
+@refused("a container that a loop has made and given several names is changed here; change a copy")
 def with_container_made_in_a_loop(x):
     first, second = [0], [0]
     for i in range(int(x[1])):
@@ -194,7 +194,7 @@ def test_a_function_without_source_is_refused():
         emulate(eval("lambda x: x"), np.ones(2))
 
 
-@pytest.mark.parametrize("owner", [1j, np.float32(1), None, "text", [1]])
+@pytest.mark.parametrize("owner", [np.ones(2), 1j, np.float32(1), None, "text", [1]])
 def test_what_has_no_attributes_raises_as_in_python(owner):
     def assign(owner):
         owner.u = 1

@@ -1,0 +1,13 @@
+"""Makes a test of a function of an array and an integer: on the ir it must do what it does in Python."""
+
+import numpy as np
+from oracle import agree
+
+from libnodes.interpreter.emulation import emulate
+
+
+def case(function):
+    def test():
+        agree(function, *[(np.array([1.5, -2.0, 3.0]), k) for k in (0, 1, 2)], run=emulate)
+
+    return test
