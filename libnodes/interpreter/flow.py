@@ -14,11 +14,11 @@ from ..ir.builder import Builder, NeedsValue, Place, Unreachable, as_extent
 from ..ir.formulas import BOOL, FALSE, INDEX, TRUE, Constant, Formula
 from ..ir.operations import Block, Branch, Check, Exit, Line, Operation
 from ..spellings.numbers import formula_of
-from ..spellings.values import is_python_number, number, scalar
+from ..spellings.values import Array, is_python_number, number, scalar
 from . import heap
 from .attempts import BeyondLimit, Lessons
 from .heap import Heap
-from .joins import Join, State, is_number
+from .joins import Join, State, is_number, options_of
 from .objects import Either, Scope
 from .outside import Outside
 
@@ -276,6 +276,17 @@ class Interpreter:
             return with_first()
         is_first = self.builder.equal(value.tag, key)
         return self.fork(is_first, with_first, lambda: self.dispatch(Either(value.tag, dict(others)), work))
+
+    def computed(self, value: Either, work: Callable[[Any], Any], *operands: Any) -> Any:
+        """As `dispatch`, for an operator. One on numbers and arrays runs no user's code, so the heap is put aside."""
+        given = [x for operand in (value, *operands) for x in options_of(operand).values()]
+        if not all(isinstance(x, Array) or is_number(x) for x in given):
+            return self.dispatch(value, work)
+        roots, self.heap.roots = self.heap.roots, []
+        try:
+            return self.dispatch(value, work)
+        finally:
+            self.heap.roots = roots
 
     def resolved(self, value: Any, work: Callable[[Any], Any]) -> Any:
         """The same for each Either that a value holds in its tuples and lists. The work gets copies of those lists."""

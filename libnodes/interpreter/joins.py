@@ -252,10 +252,10 @@ class _Walk:
             raise self._changes_its_form(a)
         is_owned = isinstance(a, Either) and self._owns(a.tag)
         tag = a.tag if is_owned else self.own(self.builder.declare("k", 0, MOST_OPTIONS))
-        options = [] if is_new else list(_options(a).values())
+        options = [] if is_new else list(options_of(a).values())
         kinds = [self.kind(option, {**self.old, **self.heap}) for option in options]
         positions: dict[int, int] = {}
-        for key, option in _options(b).items():
+        for key, option in options_of(b).items():
             # Containers that an earlier join has kept apart can be of one kind, and each needs a place of its own.
             kind, taken = self.kind(option, self.state.heap), positions.values()
             position = next((i for i, own in enumerate(kinds) if own == kind and i not in taken), len(kinds))
@@ -318,7 +318,7 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Scalar) or (isinstance(value, np.generic) and value.dtype in ALL_TYPES)
 
 
-def _options(value: Any) -> dict[int, Any]:
+def options_of(value: Any) -> dict[int, Any]:
     return value.options if isinstance(value, Either) else {0: value}
 
 

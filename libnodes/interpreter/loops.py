@@ -14,7 +14,7 @@ from ..ir import formulas
 from ..ir.builder import NeedsValue, Unreachable
 from ..ir.formulas import FALSE, TRUE, Constant, Formula, Integer, integer
 from ..ir.integers import coefficient, expanded
-from ..ir.operations import Callback, Loop, Routine, Subgraph, walk, writes
+from ..ir.operations import Branch, Callback, Loop, Routine, Subgraph, walk, writes
 from ..planning.extents import Extent, is_fixed, symbols_in
 from .attempts import BeyondLimit
 from .flow import Interpreter, Target
@@ -25,6 +25,7 @@ MOST_UNROLLED = 1024  # Iterations of one loop.
 ENDLESS = 2**48  # The length of an iterator without an end. No run gets this far.
 _MOST_UNDECIDED = 64  # Those of an unrolled loop before which only the run can tell whether it goes on.
 _MOST_PASSES = 24
+_MOST_BRANCHES = 8  # Beside more, the checks cost too little to be worth a second version of the loop.
 _MODERATE = 2**40  # A guard over numbers within this cannot overflow.
 
 #: Interprets one iteration, given the index.
@@ -173,6 +174,8 @@ def _guard(it: Interpreter, loop: Loop, age: int, wishes: list[Extent]) -> Formu
     for operation in walk(loop.body):
         if isinstance(operation, Loop | Routine | Callback | Subgraph) or any(x.ndim for x in writes(operation)):
             return TRUE
+    if sum(isinstance(operation, Branch) for operation in walk(loop.body)) > _MOST_BRANCHES:
+        return TRUE
     ends = loop.start, loop.stop - (1 if loop.step > 0 else -1)
     conditions, symbols = [], set[sympy.Symbol]()
     for wish in dict.fromkeys(wishes):

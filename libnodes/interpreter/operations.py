@@ -125,7 +125,7 @@ def special(it: Interpreter, value: Any, name: str) -> Any:
 
 def truth(it: Interpreter, value: Any) -> Formula:
     if isinstance(value := it.narrowed(value), Either):
-        return formula_of(it.dispatch(value, lambda option: boolean(it, truth(it, option))))
+        return formula_of(it.computed(value, lambda option: boolean(it, truth(it, option))))
     if isinstance(value, Array | Scalar):
         return operators.condition(it.builder, value)
     if iteration.is_sequence(value):
@@ -142,7 +142,7 @@ def boolean(it: Interpreter, condition: Formula) -> Any:
 
 def unary(it: Interpreter, function: Any, value: Any) -> Any:
     if isinstance(value := it.narrowed(value), Either):
-        return it.dispatch(value, lambda option: unary(it, function, option))
+        return it.computed(value, lambda option: unary(it, function, option))
     if (method := special(it, value, f"__{function.__name__}__")) is not None:
         return it.call(method, [], {})
     return table.call(it.builder, function, value) if isinstance(value, Value) else _now(it, function, value)
@@ -155,9 +155,9 @@ def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
     if name not in ("pow", "ipow"):
         a, b = _in_one_type(it, a, b), _in_one_type(it, b, a)
     if isinstance(a, Either):
-        return it.dispatch(a, lambda option: binary(it, function, option, b))
+        return it.computed(a, lambda option: binary(it, function, option, b), b)
     if isinstance(b, Either):
-        return it.dispatch(b, lambda option: binary(it, function, a, option))
+        return it.computed(b, lambda option: binary(it, function, a, option), a)
     plain = name[1:] if name.startswith("i") else name
     if name == "iadd" and isinstance(a, list | Growing) and _is_of_numpy(b):
         return binary(it, operator.add, a, b)  # Python asks NumPy before it extends the list.
@@ -217,6 +217,12 @@ def _is_of_numpy(value: Any) -> bool:
 def _is_derived_number(value: Any) -> bool:
     """Such as a member of an IntEnum, which Python's arithmetic takes for its value."""
     return isinstance(value, enum.Enum) and isinstance(value, int | float)
+
+
+def is_of_dace(value: Any, *names: str) -> bool:
+    """Whether it is DaCe's function or class of one of these names. The interpreter does not import DaCe."""
+    is_named = isinstance(value, type | types.FunctionType) and value.__name__ in names
+    return is_named and value.__module__.startswith("dace.")
 
 
 def is_generated(kind: type, method: Any) -> bool:

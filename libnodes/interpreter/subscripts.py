@@ -16,14 +16,14 @@ from . import heap, iteration
 from .flow import Interpreter
 from .joins import is_number
 from .objects import Either, Foreign, Generator, NumberList, Opaque
-from .operations import made, special, spelt
+from .operations import is_of_dace, made, special, spelt
 
 _MOST_CHOICES = 64  # Items among which the run chooses.
 
 
 def get_item(it: Interpreter, owner: Any, index: Any) -> Any:
     if isinstance(owner := it.narrowed(owner), Either):
-        return it.dispatch(owner, lambda option: get_item(it, option, index))
+        return it.computed(owner, lambda option: get_item(it, option, index), index)
     if isinstance(owner, Value):
         return spelt(it, table.FUNCTIONS[operator.getitem], operator.getitem, [owner, index], {})
     if (method := special(it, owner, "__getitem__")) is not None:
@@ -39,7 +39,7 @@ def _item_of_sequence(it: Interpreter, owner: Any, index: Any) -> Any:
         if isinstance(index, tuple | list) or getattr(index, "ndim", 0) > 0:
             raise TypeError("list indices must be integers or slices")
         return iteration.item_of_list(owner, index if isinstance(index, slice) else extent_of(builder, index))
-    if getattr(owner, "__name__", None) == "map" and getattr(owner, "__module__", "").startswith("dace"):
+    if is_of_dace(owner, "map"):
         return _parallel(it, index)
     if iteration.is_sequence(owner) and not isinstance(index, slice):
         items = iteration.indexed(it, owner)

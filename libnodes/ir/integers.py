@@ -100,6 +100,7 @@ class Facts:
         self._known: dict[Any, tuple[_Sum, ...]] = {}  # Sums that are not negative, by their newest term.
         self._intervals: dict[Any, Interval] = {}  # Both caches hold at every place, so copies share them.
         self._ranks: dict[Any, tuple[int, int, str]] = {}
+        self._related: set[Any] = set()  # The terms of which some place knows more than bounds.
 
     def copy(self) -> Facts:
         other = copy.copy(self)
@@ -125,6 +126,8 @@ class Facts:
         """Note that the value is not negative."""
         if not is_fixed(value) and (newest := self._newest(terms := _terms(value))) is not None:
             self._known[newest] = (terms, *self._known.get(newest, ()))
+            if terms.keys() - {1, newest}:
+                self._related.add(newest)
 
     def proves(self, value: Extent) -> bool:
         """Whether the value is certainly not negative."""
@@ -132,8 +135,22 @@ class Facts:
 
     def proves_gap(self, a: Extent, b: Extent, least: int = 0) -> bool:
         """Whether `a - b` is certainly at least this. It builds no expression, which is most of a proof's cost."""
+        if (first := self._plain_range(a)) and (second := self._plain_range(b)) and a != b:
+            return first[0] - second[1] >= least
         terms = _combined(_combined(_terms(a), 1, _terms(b), -1), 1, {1: least}, -1)
         return self._proves(terms, iter(range(_MOST_STEPS)))
+
+    def _plain_range(self, value: Extent) -> Interval | None:
+        """That of a number, or of a symbol that is known only by its bounds, as the tag of a type is."""
+        if type(value) is int:
+            return value, value
+        if value not in self._symbols or value in self._related:
+            return None
+        low, high = self._symbols[value][1]
+        for fact in self._known.get(value, ()):
+            factor, rest = fact[value], fact.get(1, 0)
+            low, high = (max(low, -(rest // factor)), high) if factor > 0 else (low, min(high, rest // -factor))
+        return low, high
 
     def interval(self, value: Extent) -> Interval:
         if is_fixed(value):

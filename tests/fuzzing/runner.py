@@ -53,6 +53,9 @@ class Outcome(NamedTuple):
         return self.verdict not in (RIGHT, REFUSED)
 
 
+_ENDLESS = Outcome(CRASHED, "it does not end")
+
+
 class _Endless(BaseException):
     pass
 
@@ -84,7 +87,8 @@ def shrunk(source, outcome, mode):
         found = judge(text, mode)
         return (found.verdict, found.kind) == (outcome.verdict, outcome.kind)
 
-    source = shrink(source, fails_alike, 60 if mode.compiled else 400)
+    # A trial that does not end takes the whole time limit.
+    source = shrink(source, fails_alike, 10 if outcome == _ENDLESS else 60 if mode.compiled else 400)
     return source, judge(source, mode)
 
 
@@ -107,7 +111,7 @@ def _judge(source, mode, seconds=_MOST_SECONDS):
             with _at_most(seconds):
                 oracle.agree(module["program"], *calls, xp=xp, run=None if mode.compiled else emulate)
         except _Endless:
-            return Outcome(CRASHED, "it does not end")
+            return _ENDLESS
         except (Exception, InvalidProgram) as error:
             return _outcome_of(error, source, module["__file__"], calls)
     return Outcome(RIGHT)
