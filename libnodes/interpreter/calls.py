@@ -16,7 +16,7 @@ from ..ir import formulas
 from ..ir.builder import NeedsValue
 from ..spellings import table
 from ..spellings.values import Array, Value
-from . import attributes, expressions, heap, iteration, library, operations, statements  # noqa: F401 (it registers)
+from . import attributes, expressions, heap, iteration, library, operations, prelude, statements  # noqa: F401
 from .builtins import BUILTINS, Partial
 from .flow import Interpreter, Refusal, Target
 from .objects import Closure, Either, Foreign, Generator, Indexed, Iterator, Method, Opaque, Scope
@@ -97,6 +97,8 @@ def _call_object(it: Interpreter, function: Any, args: list[Any], kwargs: dict[s
         return call(it, function.func, [*given, *args], {**named, **kwargs})
     if isinstance(function, types.FunctionType) and not heap.is_library(function.__globals__.get("__name__", "user")):
         return _call_function(it, function, args, kwargs)
+    if operations.is_of_dace(function, *prelude.OF_DACE):
+        return call(it, prelude.OF_DACE[function.__name__], args, kwargs)
     if type(function).__name__ == "_lru_cache_wrapper":
         if is_known((args, kwargs)):
             return it.outside.imported(function(*args, **kwargs))

@@ -117,3 +117,19 @@ def with_indices(arr: Any) -> Any:
 
 def from_function(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     return function(*np.indices(shape, dtype=dtype), **kwargs)
+
+
+def _local(dimensions: Any, dtype: Any = np.float32) -> Any:
+    return np.empty(dimensions, dtype)
+
+
+def _array(shape: Any, dtype: Any = np.float64) -> Any:
+    return np.empty(shape, dtype)
+
+
+def _unrolled(generator: Any) -> Any:
+    return iter(generator)
+
+
+#: DaCe's functions that mean the same in Python as in its programs, by name.
+OF_DACE = {"define_local": _local, "ndarray": _array, "unroll": _unrolled, "nounroll": _unrolled}

@@ -113,8 +113,8 @@ class Variables:
                     live = _read_by(node.test).union(*sides)
                 case ast.For() | ast.While():
                     live = self._live_before_loop(node, live, at_break, at_continue)
-                case ast.With():
-                    live = self._live_before(node.body, live, at_break, at_continue).union(*map(_read_by, node.items))
+                case ast.With():  # What a tasklet assigns are variables of its own.
+                    live |= self._live_before(node.body, live, at_break, at_continue).union(*map(_read_by, node.items))
                 case ast.Break() | ast.Continue():
                     live = at_break if isinstance(node, ast.Break) else at_continue
                 case ast.Return() | ast.Raise():

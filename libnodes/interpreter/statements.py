@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..ir.builder import Unreachable
-from . import attributes, callbacks, expressions, iteration, loops, operations, subscripts
+from . import attributes, callbacks, expressions, iteration, loops, operations, subscripts, tasklets
 from .expressions import assign, condition
 from .flow import Interpreter, Target
 from .joins import MOST_OPTIONS
@@ -115,15 +115,23 @@ def _import(it: Interpreter, node: ast.Import | ast.ImportFrom, scope: Scope) ->
 def _with(it: Interpreter, node: ast.With, scope: Scope) -> None:
     """Compiled code gives no floating-point warnings, so there are none to silence."""
     for item in node.items:
-        if item.optional_vars or not _is_silence(it, item.context_expr, scope):
-            if "tasklet" in ast.unparse(item.context_expr):
-                raise NotImplementedError("a tasklet is DaCe's language; make this function a dace.program")
+        call = item.context_expr
+        manager = it.visit(call.func if isinstance(call, ast.Call) else call, scope)
+        if operations.is_of_dace(manager, "tasklet"):
+            return _tasklet(it, node, scope)
+        if item.optional_vars or manager is not np.errstate or not _is_silence(it, call, scope):
             raise NotImplementedError("`with` can only silence np.errstate; put any other around the call")
-    run(it, node.body, scope)
+    return run(it, node.body, scope)
+
+
+def _tasklet(it: Interpreter, node: ast.With, scope: Scope) -> None:
+    if (definition := tasklets.as_function(node)) is None:
+        raise NotImplementedError("this tasklet is not plain Python; make this function a dace.program")
+    it.call(expressions.closure(it, definition, scope), [], {})
 
 
 def _is_silence(it: Interpreter, call: ast.expr, scope: Scope) -> bool:
-    if not isinstance(call, ast.Call) or it.visit(call.func, scope) is not np.errstate:
+    if not isinstance(call, ast.Call):
         return False
     return all(it.visit(keyword.value, scope) in ("ignore", "warn") for keyword in call.keywords)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
 import copy
 import inspect
@@ -17,7 +18,10 @@ import sympy
 from dace.frontend.python import astutils
 from dace.frontend.python.parser import DaceProgram
 
+from ..interpreter import prelude, tasklets
 from ..interpreter.flow import Interpreter
+from ..interpreter.operations import is_of_dace
+from ..interpreter.source import free_names
 from ..ir import formulas
 from ..ir.formulas import INDEX, Load
 from ..ir.integers import expanded
@@ -56,23 +60,32 @@ def declarations(function: Any, signature: inspect.Signature) -> dict[str, Any]:
 
 
 def needs_dace(callee: Any) -> bool:
-    """Whether it is a `dace.program` that uses more of DaCe's language than symbols, types and `dace.map` loops."""
+    """Whether it is a `dace.program` that uses a part of DaCe's language which Python cannot run, such as C++."""
     if not isinstance(callee, DaceProgram):
         return False
     scope = {**callee.f.__globals__, **inspect.getclosurevars(callee.f).nonlocals}
 
     def found(node: ast.AST) -> Any:
-        if isinstance(node, ast.Attribute) and _is_of_dace(owner := found(node.value)):
+        if isinstance(node, ast.Attribute) and _comes_from_dace(owner := found(node.value)):
             return getattr(owner, node.attr, dace.SDFG) if isinstance(owner, types.ModuleType) else None
         return scope.get(node.id) if isinstance(node, ast.Name) else None
 
     nodes = [node for statement in astutils.function_to_ast(callee.f)[0].body[0].body for node in ast.walk(statement)]
-    loops = {node.iter.value for node in nodes if isinstance(node, ast.For) and isinstance(node.iter, ast.Subscript)}
+    loops = (node.iter for node in nodes if isinstance(node, ast.For))
+    interpreted: set[ast.AST] = {loop.value for loop in loops if isinstance(loop, ast.Subscript)}
+    names = {*scope, *vars(builtins), *callee.f.__code__.co_varnames, *callee.f.__code__.co_cellvars}
+    names.update(node.arg for node in nodes if isinstance(node, ast.arg))
+    for node in nodes:
+        if isinstance(node, ast.Call) and is_of_dace(found(node.func), *prelude.OF_DACE):
+            interpreted.add(node.func)
+        elif isinstance(node, ast.With) and (tasklet := tasklets.as_function(node)) and free_names(tasklet) <= names:
+            interpreted.update(x for x in ast.walk(node.items[0]) if found(x) is dace.tasklet)
     plain_kinds = types.ModuleType | dace.typeclass | sympy.Expr | DaceProgram | dace.SDFG
-    return any(_is_of_dace(x := found(node)) and not isinstance(x, plain_kinds) for node in nodes if node not in loops)
+    others = (found(node) for node in nodes if node not in interpreted)
+    return any(_comes_from_dace(x) and not isinstance(x, plain_kinds) for x in others)
 
 
-def _is_of_dace(value: Any) -> bool:
+def _comes_from_dace(value: Any) -> bool:
     module = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
     return isinstance(module, str) and module.partition(".")[0] == "dace"
 

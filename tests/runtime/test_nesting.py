@@ -24,7 +24,7 @@ def with_tasklet(a: dace.float64[N], by: dace.float64):
         with dace.tasklet:
             x << a[i]  # noqa: F821
             y >> doubled[i]  # noqa: F821
-            y = 2 * x  # noqa: F821, F841
+            y = 2 * fabs(x) * copysign(1.0, x)  # noqa: F821, F841
     a[:] = doubled + by
     return doubled + N
 
