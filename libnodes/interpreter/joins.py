@@ -142,7 +142,7 @@ class _Walk:
         if is_number(value):
             return formula_of(value).dtype, getattr(value, "is_weak", not isinstance(value, np.generic))
         if isinstance(value, Array):
-            return value.view.dtype, str(value.part), value.ndim, value.is_writable
+            return value.view.dtype, str(value.part), value.ndim, value.is_writable, value.refusal
         if isinstance(value, Range):
             return Range, value.step
         if isinstance(value, Closure) and all(x.default is x.empty for x in value.signature.parameters.values()):

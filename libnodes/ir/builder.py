@@ -275,6 +275,8 @@ class Builder:
         with self.region(branch, branch.then):
             self.assume(condition)
             yield
+        if not branch.then:
+            self.place.body.pop()
         self.place.counts.clear()
 
     @contextlib.contextmanager

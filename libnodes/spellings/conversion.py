@@ -75,8 +75,8 @@ def as_target(out: Any) -> Array | None:
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if out is not None and not isinstance(out, Array):
         raise TypeError("return arrays must be of ArrayType")
-    if out is not None and not out.is_writable:
-        raise ValueError("output array is read-only")
+    if out is not None:
+        out.require_writable("output array is read-only")
     return out
 
 

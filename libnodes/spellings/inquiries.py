@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..ir import formulas
 from ..ir.builder import Builder
 from .conversion import as_array, as_arrays, holds_values
 from .operators import item
@@ -56,4 +57,8 @@ def tolist(builder: Builder, a: Any) -> Any:
 def strides(builder: Builder, a: Any) -> tuple[Any, ...]:
     if not a.ndim:
         return ()
+    advice = "the strides of a new array, or of an axis of fewer than two elements, are not NumPy's; use the shape"
+    is_given = formulas.TRUE if a.view.buffer.kind == "argument" else formulas.FALSE
+    are_long = (builder.at_least(n, 2) for n in a.shape)
+    builder.check(formulas.conjunction(is_given, *are_long), NotImplementedError, advice)
     return tuple(number(builder, stride * a.view.dtype.itemsize) for stride in a.view.strides)

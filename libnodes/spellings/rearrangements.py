@@ -107,10 +107,14 @@ def broadcast_shapes(builder: Builder, *args: Any) -> tuple[Any, ...]:
 
 @spells(np.broadcast_arrays)
 def broadcast_arrays(builder: Builder, *args: Any, subok: Any = False) -> tuple[Array, ...]:
-    """An array that is stretched is read-only. NumPy still lets it be written, with a warning."""
     arrays = [as_array(builder, x) for x in args]
     shape = common_shape(builder, [array.shape for array in arrays])
-    return tuple(array if array.shape == shape else broadcast_to(builder, array, shape) for array in arrays)
+
+    def broadcast(array: Array) -> Array:
+        advice = "an array that broadcasting has stretched cannot be written; copy it first"
+        return replace(broadcast_to(builder, array, shape), refusal=advice if array.is_writable else array.refusal)
+
+    return tuple(array if array.shape == shape else broadcast(array) for array in arrays)
 
 
 @spells(np.lib.stride_tricks.sliding_window_view)

@@ -91,6 +91,7 @@ class Array(Value):
     view: View
     part: Any = None
     is_writable: bool = True
+    refusal: str = ""  # For one that NumPy would let be written, but that is not writable here.
     is_joined: bool = field(default=False, init=False)  # Whether a reference stands for it after a branch or a loop.
 
     @property
@@ -138,9 +139,9 @@ class Array(Value):
         self.require_writable()
         self.builder.compute(self.view, self.with_part(Load(self.view, self.view.dtype), formula))
 
-    def require_writable(self) -> None:
+    def require_writable(self, message: str = "assignment destination is read-only") -> None:
         if not self.is_writable:
-            raise ValueError("assignment destination is read-only")
+            raise NotImplementedError(self.refusal) if self.refusal else ValueError(message)
 
 
 def scalar(builder: Builder, formula: Formula, is_weak: bool = False) -> Any:

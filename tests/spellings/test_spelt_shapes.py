@@ -167,6 +167,10 @@ def test_fixed_sizes(case):
     np.insert(v, [0, 2], 1)
     np.lib.stride_tricks.sliding_window_view(v, 2, writeable=True)
     np.zeros(2000).tolist()
+    np.broadcast_arrays(a, v)[1][0] = 1
+    np.negative(1, out=np.meshgrid(u, v, copy=False)[0])
+    a[:1].strides
+    a[:, keep].strides
     a.flat[0] = 1
     sum(a.flat)
     np.argpartition(v, 1)
