@@ -227,7 +227,8 @@ class _Walk:
             return self._pairs[id(a), id(b)][2]
         merged, is_made = a, id(a) in self.join.made
         is_young = is_new and id(a) not in self.old and not isinstance(a, Scope | Iterator)
-        if (a is not b and not is_made) or is_young or (is_made and id(a) in self.heap):
+        is_copied = is_young and id(a) not in self.join.distinct
+        if (a is not b and not is_made) or is_copied or (is_made and id(a) in self.heap):
             merged, self.has_changed = heap.blank(type(a)), True
             self.join.made[id(merged)] = merged
         self._pairs[id(a), id(b)] = a, b, merged

@@ -185,6 +185,23 @@ def test_a_container_that_some_iterations_replace(x, k):
     return state, other
 
 
+@case
+def test_a_container_that_only_one_branch_makes_and_shares(x, k):
+    first = second = State(x)
+    third = None
+    if k > 0:
+        first = x
+    else:
+        second = third = State(x * 2, k)
+        first = None
+    if k > 1:
+        first = second = State(x + k)
+        third = first
+        first = x
+    second.t += 1
+    return first, second, third
+
+
 def test_compiled_code_tells_which_containers_are_one():
     def best_and_last(x):
         best, last, kept = State(x), State(x), State(x)
