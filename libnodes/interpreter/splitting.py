@@ -15,7 +15,7 @@ from .flow import Interpreter
 from .joins import State
 from .objects import Either
 
-_MOST_STATES = 24
+_MOST_STATES = 128
 
 
 def split(it: Interpreter, state: State, is_wanted: Callable[[Either], bool], most: int = _MOST_STATES) -> list[State]:

@@ -35,7 +35,7 @@ _DEEPEST = 32  # Of the branches that are nested in place of jumps.
 def prepared(program: Program) -> Program:
     """Afterwards each loop is all of a Block, any other Block is all of a loop's body, and no Exit passes a loop."""
     body = _without_unused(_tidied(program.body, set()), program)
-    return replace(program, body=_Jumps().structured(body))
+    return replace(program, body=[*_for_unset_references(body), *_Jumps().structured(body)])
 
 
 def copied(program: Program) -> Program:
@@ -56,6 +56,18 @@ def copied(program: Program) -> Program:
         return operation
 
     return replace(program, body=list(map(copy, program.body)))
+
+
+def _for_unset_references(body: list[Operation]) -> list[Operation]:
+    """A trial pass can leave an option that no path gives. Its code never runs, but its references need a target."""
+    operations = list(walk(body))
+    pointed = {x.reference for x in operations if isinstance(x, Point)}
+    used = dict.fromkeys(view.buffer for operation in operations for view in views_of(operation))
+    start: list[Operation] = []
+    for reference in (buffer for buffer in used if buffer.kind == "reference" and buffer not in pointed):
+        target = Buffer(f"{reference.name}_unset", "temporary", reference.dtype, (1,), (1,))
+        start += [Allocate(target), Point(reference, target.whole)]
+    return start
 
 
 def _tidied(body: list[Operation], ending: set[Block], depth: int = 0) -> list[Operation]:

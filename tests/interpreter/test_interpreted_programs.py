@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 from oracle import agree
 
+from libnodes import jit
 from libnodes.interpreter import flow
 from libnodes.interpreter.emulation import emulate, translation_of
+from libnodes.interpreter.heap import Heap
 from libnodes.interpreter.outside import MISSING
 from libnodes.ir.operations import Branch, Check, Loop, walk
 from libnodes.ir.passes import prepared
@@ -203,3 +205,27 @@ def test_unrolling_past_the_limit_is_refused(monkeypatch):
 def test_too_many_arguments_are_refused():
     with pytest.raises(NotImplementedError, match="more than 10,000 arrays and numbers; stack some"):
         emulate(lambda items: items[0], [np.ones(1)] * 10_001)
+
+
+def test_compiled_code_writes_parts_and_finds_an_overlap():
+    def function(z, at, x, out):
+        z.real[at] = x[:3]
+        np.add.at(z.imag, at, 1)
+        return np.less(x, 2, out=out, where=x > 0)
+
+    z, at, x = np.arange(4) * (1 + 2j), np.array([0, -1, 0]), np.arange(9.0)
+    compiled = jit(function)
+    agree(function, (z, at, x[:4], x[4:8]), run=lambda _, *args: compiled(*args))
+    with pytest.raises(NotImplementedError, match="may not overlap an operand"):
+        compiled(z, at, x[:4], x[3:7])
+
+
+def test_operators_on_values_of_several_types_do_not_walk_the_heap(monkeypatch):
+    def mixed(x, table):
+        a, b = (1, x[1]) if x[0] > 0 else (0.5, 2)
+        return (a + b) * (a - b) < -a
+
+    sizes, capture = [], Heap.capture
+    monkeypatch.setattr(Heap, "capture", lambda *args: sizes.append(len(found := capture(*args))) or found)
+    agree(mixed, (np.ones(2), [[1]]), run=emulate)
+    assert sum(map(bool, sizes)) < len(sizes) / 2
