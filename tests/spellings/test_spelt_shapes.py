@@ -62,6 +62,9 @@ def test_views(case):
     np.arange(1, stop=4)
     np.arange(1, 5, step=n), np.arange(start=1, stop=5), np.arange(1, 7, 2, np.int8)
     np.arange(1, n, 0)
+    np.arange(np.True_, 5, dtype=float), np.arange(np.int8(n) > 0, 4), np.arange(0, 3, np.True_), np.arange(np.True_)
+    np.arange(np.False_, np.True_)
+    np.arange(np.uint8(5), np.uint8(n)), np.arange(np.int8(-100), np.int8(100), 50), np.arange(np.uint8(n), 1, -1)
     np.linspace(0, x, 5), np.linspace(z, 2, len(v)), np.linspace(1, 9, n, False, True), np.linspace(x, x, 3)
     np.linspace(v, w, 3, axis=1), np.linspace(0, u, 4, retstep=True), np.linspace(-x, 9, 7, dtype=int)
     np.linspace(0, x, 1, retstep=True), np.linspace(0, x, 0), np.linspace(0, 1j * x, 3)
@@ -164,6 +167,10 @@ def test_fixed_sizes(case):
     np.insert(v, [0, 2], 1)
     np.lib.stride_tricks.sliding_window_view(v, 2, writeable=True)
     np.zeros(2000).tolist()
+    np.broadcast_arrays(a, v)[1][0] = 1
+    np.negative(1, out=np.meshgrid(u, v, copy=False)[0])
+    a[:1].strides
+    a[:, keep].strides
     a.flat[0] = 1
     sum(a.flat)
     np.argpartition(v, 1)
