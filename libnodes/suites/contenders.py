@@ -41,6 +41,13 @@ def _torch(torch: Any, function: Callable[..., Any], case: Case) -> Run:
     return functools.partial(function, torch, *map(torch.from_dlpack, [*case.inputs, case.out]))
 
 
+def _torch_compile(torch: Any, function: Callable[..., Any], case: Case) -> Run:
+    """It traces a function of NumPy's that is like `ours` and returns its result."""
+    torch.compiler.reset()
+    compiled = torch.compile(torch.compiler.wrap_numpy(function), fullgraph=True, dynamic=False)
+    return _torch(torch, lambda _, *tensors: compiled(*tensors[:-1]), case)
+
+
 def _jax(jax: Any, function: Callable[..., Any], case: Case) -> Run:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or it takes most of a GPU's memory.
     jax.config.update("jax_enable_x64", True)
@@ -92,6 +99,7 @@ PEERS = {
     "CuPy": Peer("cupy", ("gpu",)),
     "opt_einsum": Peer("opt_einsum"),
     "PyTorch": Peer("torch", bind=_torch),
+    "torch.compile": Peer("torch", bind=_torch_compile),
     "pytblis": Peer("pytblis", ("cpu",)),
     "JAX": Peer("jax", bind=_jax, synchronises=True),
     "DaCe": Peer("dace", bind=_dace, synchronises=True),

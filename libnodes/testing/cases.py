@@ -73,3 +73,4 @@ class Case:
     symbolic: bool = False  # Then each distinct extent is a symbol.
     symbols: Mapping[str, Any] = field(default_factory=dict)  # Values for those of the node's own properties.
     prepare: Callable[..., None] | None = None  # Changes the random inputs in place into ones that the node accepts.
+    has_fixed_units: bool = False  # Whether an extent of 1 stays a number among symbols, so that it can broadcast.

@@ -14,6 +14,7 @@ import ml_dtypes
 import numpy as np
 
 from ..errors import FallbackWarning
+from ..nodes.fused import Fused
 from ..planning.dtypes import accumulator
 from ..planning.extents import dense_strides
 from ..registry.choice import choose
@@ -135,7 +136,8 @@ class _Graph:
         node = case.node()
         state.add_node(node)
         self.symbols.update(case.symbols)
-        for name in set().union(*(window.symbols for window in node.windows.values())) - set(self.sdfg.symbols):
+        named = node.free_symbols if isinstance(node, Fused) else set()
+        for name in named.union(*(window.symbols for window in node.windows.values())) - set(self.sdfg.symbols):
             self.sdfg.add_symbol(name, dace.int64)
         names: dict[int, str] = {}
         for connector, array in case.inputs.items():
@@ -181,8 +183,8 @@ class _Graph:
     def _declare(self, name: str, array: Array, case: Case, prefix: str, poisoned: bool) -> dace.Memlet:
         shape: Sequence[Any] = array.shape
         if case.symbolic:
-            shape = [dace.symbol(f"{prefix}_n{extent}") for extent in array.shape]
-            self.symbols.update({symbol.name: extent for symbol, extent in zip(shape, array.shape)})
+            shape = [1 if n == 1 and case.has_fixed_units else dace.symbol(f"{prefix}_n{n}") for n in array.shape]
+            self.symbols.update({str(symbol): n for symbol, n in zip(shape, array.shape) if symbol != 1})
         if name not in self.memory:
             dtype, whole, order = np.dtype(array.dtype), array.whole(shape), array.memory_order
             strides = dict(zip(order, dense_strides([whole[axis] for axis in order])))

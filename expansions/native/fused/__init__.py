@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from libnodes.engines.emitter import guarded
-from libnodes.extend import Site, Work
+from libnodes.extend import Expansion, Site, Work
 from libnodes.sdfg import printing
 
 from ..base import Native
@@ -13,16 +13,21 @@ from .writer import Writer
 
 
 class NativeFused(Native):
+    widening = 1.0  # Of the tiles.
+
+    def variants(self, site: Site) -> dict[str, Expansion]:
+        return {"narrow tiles": self.varied(widening=0.25), "wide tiles": self.varied(widening=4.0)}
+
     def refusal(self, site: Site) -> str | None:
         ordered = next((stage for stage in site.problem.stages if stage.keeps_order), None)
         return ordered and f"native cannot keep the order of the terms of a fused {ordered.reducer}"
 
     def work(self, site: Site) -> Work:
-        layout = Layout(Region(site.problem))
+        layout = Layout(Region(site.problem), self.widening)
         return Work(tuple(layout.described()), layout.scratch_bytes)
 
     def code(self, site: Site) -> str:
-        return guarded(Writer(Layout(Region(site.problem))).code(), site.where)
+        return guarded(Writer(Layout(Region(site.problem), self.widening)).code(), site.where)
 
     def expand(self, site: Site) -> None:
         site.replace_by_tasklet(self.code(site), self.environments).code_global.code += printing.INCLUDE

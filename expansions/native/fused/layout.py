@@ -51,8 +51,8 @@ class Reduction:
 
 
 class Layout:
-    def __init__(self, region: Region) -> None:
-        self.region, self.body = region, nest_of(region)
+    def __init__(self, region: Region, widening: float) -> None:
+        self.region, self.body, self._widening = region, nest_of(region), widening
         self.paths = dict(walk(self.body))
         self.values: dict[str, Buffer] = {}
         self.reductions: dict[str, Reduction] = {}
@@ -102,10 +102,16 @@ class Layout:
             if isinstance(item, Statement):
                 yield f"{'. ' * depth}{item.kind} {item.stage.name}"
                 continue
-            how = {"plain": "", "unrolled": ", unrolled", "lanes": " of the tile, in vectors"}.get(item.kind)
-            how = f", in tiles of {self.widths[item]}" if how is None else how
-            notes = [how, ", on threads" * (item in shared), f", packing {', '.join(item.packed)}" * bool(item.packed)]
-            yield f"{'. ' * depth}for {self.region.extents[item.axis]} points{''.join(notes)}"
+            how = {"plain": "", "unrolled": ", unrolled", "tiles": f", in tiles of {self.widths.get(item)}"}
+            points = (
+                f"{self.region.extents[item.axis]} points{how[item.kind]}" if item.kind in how else "a tile's lanes"
+            )
+            notes = [
+                points,
+                ", on threads" * (item in shared),
+                f", packing {', '.join(item.packed)}" * bool(item.packed),
+            ]
+            yield f"{'. ' * depth}for {''.join(notes)}"
             yield from self.described(item.body, depth + 1)
 
     def _buffer(self, axes: Sequence[int], home: Path, writer: Path, dtype: np.dtype) -> Buffer:
@@ -142,6 +148,7 @@ class Layout:
         if not is_streamed and any(inner for _, inner in repeated):
             most = min(most, extent // (2 * _ENOUGH_TASKS))
         width = max(least, 1 << max(0, min(most, _CACHE_BYTES // max(1, each_lane)).bit_length() - 1))
+        width = int(width * self._widening)
         return min(width, extent) if is_fixed(region.extents[tiles.axis]) else width
 
     def _share(self, body: Sequence[Item], path: Path) -> None:
