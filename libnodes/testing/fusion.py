@@ -36,7 +36,7 @@ def fusion_cases(dtypes: Iterable[Any] = _TYPES) -> list[Case]:
                 arrays = {x: laid_out(*operands[x], layout, i, len(operands)) for i, x in enumerate(operands)}
                 name = f"Fused({label})-{dtype}-{layout}-{'symbolic' if symbolic else 'fixed'}"
                 sizes = {f"extent{n}": n for n in _SHAPE} if symbolic else {}
-                node = functools.partial(Fused, "fused", [*map(dace.symbol, sizes)] or _SHAPE, stages, results)
+                node = functools.partial(Fused, "fused", tuple(map(dace.symbol, sizes)) or _SHAPE, stages, results)
                 read, written = ({x: arrays[x] for x in names} for names in (inputs, outputs))
                 cases.append(Case(name, node, read, written, reference, symbolic, sizes, has_fixed_units=True))
     return cases

@@ -83,7 +83,7 @@ class _Merged:
 
         def is_stored(array: AccessNode) -> bool:
             readers = set(flow.state.successors(array))
-            return not (readers and readers <= nodes and flow.is_link(array) and flow.uses.is_local(array.data))
+            return not (readers and readers <= nodes and flow.is_link(array))
 
         return {
             self._names[end_of(x.store)]: self._along(x, x.store) for x in self.pieces if is_stored(end_of(x.store))

@@ -21,12 +21,15 @@ def main():
     parser.add_argument("--seeds", default="0:1000", help="A:B for those from A up to B, or some with commas between")
     parser.add_argument("--compiled", action="store_true", help="through libnodes.jit, and not on the ir with NumPy")
     parser.add_argument("--gpu", action="store_true", help="compiled, with CuPy's arrays")
+    parser.add_argument("--unfused", action="store_true", help="compiled, with each Fused node taken apart again")
     parser.add_argument("--statements", type=int, help="at the top level of each program")
     parser.add_argument("--shrink", type=int, default=10, help="how many of the failing programs to shrink and show")
     parser.add_argument("--refusals", action="store_true", help="show refused programs too")
     parser.add_argument("-j", type=int, default=1, help="the number of processes")
     options = parser.parse_args()
-    mode = runner.Mode(options.compiled or options.gpu, options.gpu, options.statements)
+    mode = runner.Mode(
+        options.compiled or options.gpu or options.unfused, options.gpu, options.statements, options.unfused
+    )
     is_range = ":" in options.seeds
     seeds = range(*map(int, options.seeds.split(":"))) if is_range else list(map(int, options.seeds.split(",")))
     counts, kinds, shown = collections.Counter(), collections.Counter(), 0

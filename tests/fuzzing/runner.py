@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 import oracle
 
+from libnodes import change_default, fusion
 from libnodes.interpreter.emulation import emulate
 from libnodes.ir.evaluator import InvalidProgram
 
@@ -38,6 +39,7 @@ class Mode(NamedTuple):
     compiled: bool = False
     gpu: bool = False
     statements: int | None = None
+    unfused: bool = False  # Whether each Fused node is taken apart again.
 
     def source(self, seed):
         return generate(seed, self.statements or (8 if self.compiled else 4), 4 if self.compiled else 1)
@@ -94,7 +96,8 @@ def shrunk(source, outcome, mode):
 
 def _send_outcome(pipe, source, mode, environment):
     os.environ.update(environment)
-    pipe.send(_judge(source, mode, 30 * _MOST_SECONDS))
+    with change_default(fusion, "pure") if mode.unfused else contextlib.nullcontext():
+        pipe.send(_judge(source, mode, 30 * _MOST_SECONDS))
 
 
 def _judge(source, mode, seconds=_MOST_SECONDS):

@@ -6,6 +6,8 @@ import random
 
 import numpy as np
 
+from libnodes import jit
+
 EXTENTS = (1, 2, 3, 4, 5, 10, 16, 17, 33, 70, 130, 600, 2100, 40000)
 FORMULAS = ("{} + {}", "{} - {}", "np.maximum({}, {})", "np.where({0} > {1}, {0}, 1)", "np.floor(({} - {}) / 3)")
 SLOW_FORMULAS = ("np.sign({}) * {}", "np.rint(np.sqrt(np.abs({} + {})))", "np.abs({} - {}) % 5")
@@ -72,6 +74,16 @@ def drawn_stencil(seed):
     target = draw.choice("ac")
     last = draw.choice(["return [t]", "return [t.sum(axis=0)]", f"{target}[tuple(map(slice, t.shape))] = t; return []"])
     return _function(seed, [*lines, last]), arguments
+
+
+def differences(draw, seeds):
+    """The seeds for which jit gives other results than NumPy, or leaves other arguments."""
+    found = []
+    for seed in seeds:
+        (function, ours), (_, theirs) = draw(seed), draw(seed)
+        pairs = zip([*jit(function)(*ours), *ours], [*function(*theirs), *theirs], strict=True)
+        found += [seed] * any(x.dtype != y.dtype or not np.array_equal(x, y) for x, y in pairs)
+    return found
 
 
 def _function(seed, lines):
