@@ -11,6 +11,7 @@ from support.places import STORED
 from libnodes import explain
 
 MODULES = [
+    ".fusion",
     "",
     ".bench",
     ".blas",

@@ -17,9 +17,11 @@ from pathlib import Path
 import dace
 from dace.codegen.common import get_gpu_backend
 
+from . import cuda_wheels
+
 COMPILER_ADVICE = "install one, for example with `apt install g++` or `conda install -c conda-forge cxx-compiler`"
 NO_COMPILER = f"no C++ compiler was found; {COMPILER_ADVICE}"
-NVCC_ADVICE = "install the CUDA toolkit (`conda install -c conda-forge cuda-toolkit`), or set CUDA_HOME"
+NVCC_ADVICE = "install the extra cuda13, or the CUDA toolkit, or set CUDA_HOME"
 
 _path_lock = threading.Lock()
 _builds: list[str] = []  # For each build in progress, PATH as it was before the first.
@@ -110,7 +112,7 @@ def architectures() -> list[str]:
 def nvcc() -> str | None:
     roots = (dace.Config.get("compiler", "cuda", "path"), os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"))
     places = [*(os.path.join(root, "bin") for root in roots if root), None, "/usr/local/cuda/bin"]
-    return next(filter(None, (shutil.which("nvcc", path=place) for place in places)), None)
+    return next(filter(None, (shutil.which("nvcc", path=place) for place in places)), None) or cuda_wheels.nvcc()
 
 
 @functools.cache
@@ -160,10 +162,14 @@ def most_compilers() -> int:
 
 @contextlib.contextmanager
 def tools_on_path() -> Iterator[None]:
-    """DaCe looks for CMake and Ninja on PATH, which lacks pip's when the environment is not activated."""
+    """DaCe looks for CMake and Ninja on PATH, which lacks pip's when the environment is not activated.
+
+    CMake looks for nvcc there too.
+    """
+    beside_nvcc = [os.path.dirname(found)] if (found := nvcc()) else []
     with _path_lock:
         _builds.append(_builds[0] if _builds else os.environ.get("PATH", os.defpath))
-        os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + _builds[0]
+        os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), _builds[0], *beside_nvcc])
     try:
         yield
     finally:

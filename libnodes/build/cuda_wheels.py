@@ -1,0 +1,46 @@
+"""The CUDA compiler that pip installs, laid out as the toolkit that it and CMake expect."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import tempfile
+from pathlib import Path
+
+from . import cache
+
+
+def nvcc() -> str | None:
+    """In a folder of links in the cache. The wheels have neither the folder lib64 nor a libcudart.so."""
+    if (root := _root()) is None:
+        return None
+    if not (toolkit := cache.folder() / "toolkits" / cache.digest(str(root))).exists():
+        try:
+            with cache.locked(toolkit.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=toolkit.parent) as scratch:
+                if not toolkit.exists():
+                    _linked(root, Path(scratch, "toolkit")).rename(toolkit)
+        except OSError:  # A build will report that the cache cannot be written.
+            toolkit = root
+    return str(toolkit / "bin" / "nvcc")
+
+
+@functools.cache
+def _root() -> Path | None:
+    try:
+        found = Path(str(importlib.metadata.distribution("nvidia-cuda-nvcc").locate_file("nvidia/cu13/bin/nvcc")))
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    return found.resolve().parents[1] if found.is_file() else None
+
+
+def _linked(root: Path, toolkit: Path) -> Path:
+    """nvcc finds the rest through `bin/..`, so `bin` must be a real folder."""
+    for own, wanted in (("bin", "bin"), ("lib", "lib64")):
+        (toolkit / wanted).mkdir(parents=True)
+        for path in (root / own).iterdir():
+            (toolkit / wanted / path.name).symlink_to(path)
+    for name in ("include", "nvvm"):
+        (toolkit / name).symlink_to(root / name)
+    if not (library := toolkit / "lib64" / "libcudart.so").exists():
+        library.symlink_to("libcudart.so.13")
+    return toolkit
