@@ -22,6 +22,8 @@ CAPTURED = b"Captured"
 NO_MEMORY = 1
 
 _FIRST_DEVICE = "const int __dace_device = 0;"
+# A call of a function that host.h has for vectors, unless it may be inside a string.
+_IN_VECTORS = re.compile(r'(?<![\w:.])(?:dace::math::)?(cos|erf|exp|expm1|log|log1p|sin|tanh)\((?!.*")')
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
         return found
 
     frame = frame.replace("dace::aligned_new_array<", "libnodes::call::temporary<")
-    frame = re.sub(r"(?<![\w:.])(?:dace::math::)?exp\((?!.*\")", "libnodes::call::exponential(", frame)
+    frame = _IN_VECTORS.sub(r"libnodes::call::vector_\1(", frame)
     header = object.__basicsize__
     data = "".join(
         f"call->slots()[{index}], "

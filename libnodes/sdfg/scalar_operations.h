@@ -16,8 +16,19 @@
 #define LIBNODES_INDEPENDENT
 #endif
 
+// Conditions are joined by `&` and `|` on purpose, since `&&` and `||` are branches.
+#ifdef __clang__
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wunknown-warning-option"
+#pragma clang diagnostic ignored "-Wbitwise-instead-of-logical"
+#endif
+
 #include "scalar/complexes.h"
 #include "scalar/conversions.h"
 #include "scalar/indexing.h"
 #include "scalar/integers.h"
 #include "scalar/reals.h"
+
+#ifdef __clang__
+#pragma clang diagnostic pop
+#endif

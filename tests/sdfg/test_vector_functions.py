@@ -91,6 +91,8 @@ def is_gcc(compiler):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
+    if platform.machine() != "aarch64" and " avx2 " not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("it needs AVX2 or NEON")
     compiler = toolchain.cxx_compiler()
     flags = settings.exact_flags().split() + ["-fopt-info-vec"] * is_gcc(compiler)
     return build(tmp_path_factory.mktemp("functions"), compiler, *flags)
@@ -253,9 +255,8 @@ def test_equal_inputs_give_equal_results_at_every_position(run, dtype):
 
 
 def test_every_loop_is_vector_code(built):
-    has_vectors = platform.machine() == "aarch64" or " avx2 " in Path("/proc/cpuinfo").read_text()
-    if not has_vectors or not is_gcc(toolchain.cxx_compiler()):
-        pytest.skip("it needs GCC, and AVX2 or NEON")
+    if not is_gcc(toolchain.cxx_compiler()):
+        pytest.skip("it needs GCC")
     assert not left_scalar(built[1])
 
 

@@ -1,4 +1,4 @@
-// Remainders, neighbours and the parts of a number on the host. All give NumPy's very bits.
+// Remainders, neighbours, steps and the parts of a number on the host. All give NumPy's very bits.
 #pragma once
 
 #include "approximation.h"
@@ -36,6 +36,11 @@ LIBNODES_SCALAR T nextafter(T a, T b) {
   const T next = where(grows, bitcast<T>(bits_of(a) + 1), bitcast<T>(bits_of(a) - 1));
   const T found = where(a == 0, flipped(bitcast<T>(Bits<T>(1)), bits_of(b)), next);
   return undefined_if(isnan(a) | isnan(b), where(a == b, b, found));
+}
+
+template <Real T>
+LIBNODES_SCALAR T heaviside(T x, T at_zero) {
+  return where(x == 0, at_zero, where(x > 0, T(1), where(x < 0, T(0), x)));
 }
 
 // False for the numbers that have no exponent: zeros, infinities and NaN.

@@ -38,6 +38,7 @@ LIBNODES_BINARY(power, pow)
 #undef LIBNODES_UNARY
 #undef LIBNODES_BINARY
 
+template <Real T> LIBNODES_SCALAR T heaviside(T x, T at_zero) { return x > 0 ? T(1) : x < 0 ? T(0) : x == 0 ? at_zero : x; }
 template <int halves, Real T> LIBNODES_SCALAR T constant_power(T x) { return power(x, T(halves / 2.0)); }
 
 // CUDA's may round up, which next to the largest number gives infinity.

@@ -20,7 +20,7 @@ inline T lane(T usual, T routine, T a, T b) noexcept {
   return routine == int(sine) ? std::sin(a) : routine == int(cosine) ? std::cos(a) : std::tan(a);
 }
 
-#if defined(__GNUC__) && !defined(__clang__) && defined(__ELF__)
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__NVCOMPILER) && defined(__ELF__) && defined(__LP64__)
 
 #ifdef __aarch64__
 #define LIBNODES_VARIANT inline __attribute__((aarch64_vector_pcs))
@@ -35,9 +35,8 @@ LIBNODES_SCALAR bool has_any(Vector x) {
   const auto words = typename Words<sizeof x>::type(x);
 #ifdef __x86_64__
   if constexpr (sizeof x == 16) return !__builtin_ia32_ptestz128(words, words);
-  if constexpr (sizeof x == 32) return !__builtin_ia32_ptestz256(words, words);
-  if constexpr (sizeof x == 64)
-    return has_any(__builtin_shufflevector(words, words, 0, 1, 2, 3) | __builtin_shufflevector(words, words, 4, 5, 6, 7));
+  else if constexpr (sizeof x == 32) return !__builtin_ia32_ptestz256(words, words);
+  else return __builtin_ia32_ptestmq512(words, words, 0xff);
 #else
   return words[0] | words[sizeof x / 8 - 1];
 #endif

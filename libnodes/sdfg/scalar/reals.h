@@ -38,7 +38,6 @@ template <Real T> LIBNODES_SCALAR T reciprocal(T x) { return 1 / x; }
 template <Real T> LIBNODES_SCALAR T deg2rad(T x) { return multiply(x, pi<T> / 180); }
 template <Real T> LIBNODES_SCALAR T rad2deg(T x) { return multiply(x, 180 / pi<T>); }
 template <Real T> LIBNODES_SCALAR T sign(T x) { return x > 0 ? T(1) : x < 0 ? T(-1) : x == 0 ? T(0) : x; }
-template <Real T> LIBNODES_SCALAR T heaviside(T x, T at_zero) { return where(x == 0, at_zero, where(x > 0, T(1), where(x < 0, T(0), x))); }
 
 #define LIBNODES_UNARY(name, routine) \
   template <Real T> LIBNODES_SCALAR T name(T x) { return std::routine(x); }
