@@ -43,6 +43,8 @@ def statements(formula: Formula, leaf: Callable[[Leaf], str], prefix: str = "__l
                 text = name
         elif isinstance(part, Constant):
             text = _constant(part.value)
+        elif part.dtype.kind == "b":
+            text = _call("loaded", leaf(part))
         else:  # C++ has several types for an integer of one width.
             text = f"{cpp.ctype(part.dtype)}({leaf(part)})" if part.dtype.kind in "iu" else leaf(part)
         texts[id(part)] = text

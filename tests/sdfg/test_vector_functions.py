@@ -38,6 +38,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def formulas_of(dtype):
     a, b = Load("a", dtype), Load("b", dtype)
+    if dtype == BOOL:
+        found = {f"to {other}": cast(a, other) for other in FLOATS + HALVES}
+        for wide in FLOATS:
+            sine = same_type("sin", cast(b, wide))
+            found[f"where in {wide}"] = same_type("where", a, sine, Constant.of(2, wide))
+            found[f"and in {wide}"] = same_type("where", same_type("logical_and", a, b), sine, Constant.of(2, wide))
+        return found | {"not": same_type("logical_not", a), "or": same_type("logical_or", a, b)}
     is_less, sine = Apply("less", (a, b), BOOL), same_type("sin", b)
     if dtype in HALVES:
         found = {f"to {wide}": cast(a, wide) for wide in FLOATS}
@@ -49,12 +56,13 @@ def formulas_of(dtype):
     found["exponent"] = Apply("exponent", (a,), np.dtype(np.int32))
     found["ldexp"] = Apply("ldexp", (a, cast(cast(b, np.dtype(np.int32)), INDEX)), dtype)
     # A compiler may move the call that a sine ends in under a condition, where it has no vector form.
+    found["masked"] = same_type("multiply", cast(is_less, dtype), a)
     found["sin of a byte"] = same_type("sin", cast(cast(a, np.dtype(np.int8)), dtype))
     found["sin in where"] = same_type("where", is_less, a, sine)
     return found | {f"sin in {name}": same_type(name, a, sine) for name in [*EXTREMA, "heaviside"]}
 
 
-FORMULAS = {(dtype, name): x for dtype in FLOATS + HALVES for name, x in formulas_of(dtype).items()}
+FORMULAS = {(dtype, name): x for dtype in [*FLOATS, *HALVES, BOOL] for name, x in formulas_of(dtype).items()}
 NUMBERS = {key: number for number, key in enumerate(FORMULAS)}
 HEAD = f"#include <dace/types.h>\n{printing.INCLUDE}\n"
 
@@ -197,12 +205,19 @@ def test_functions_are_accurate_and_have_numpys_special_values(run, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_exact_operations_give_numpys_bits(run, dtype):
-    names = [*EXACT_UNARY, *EXACT_BINARY, *EXTREMA, "exponent", *(f"to {half}" for half in HALVES)]
+    names = [*EXACT_UNARY, *EXACT_BINARY, *EXTREMA, "exponent", "masked", *(f"to {half}" for half in HALVES)]
     a, b = samples(dtype)
     found = unlike_numpy(run, names, a, b) + unlike_numpy(run, ["ldexp"], a, np.clip(np.nan_to_num(b), -1e5, 1e5))
     whole = np.rint(np.resize(np.geomspace(1, 2**55, 999), len(b))).astype(dtype)
     found += unlike_numpy(run, ["fmod", "remainder", "floor_divide"], b * whole, b)  # The quotient is all but whole.
     assert not found, "\n".join(found)
+
+
+def test_masks_choose_as_in_numpy(run):
+    a, b = np.random.default_rng(0).random((2, 999)) < 0.5
+    for name, formula in formulas_of(BOOL).items():
+        expected = evaluate(formula, lambda leaf: {"a": a, "b": b}[leaf.source])
+        np.testing.assert_allclose(run(name, a, b).astype(float), expected.astype(float), 1e-6, err_msg=name)
 
 
 @pytest.mark.parametrize("half", HALVES, ids=str)

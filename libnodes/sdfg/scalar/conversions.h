@@ -81,7 +81,10 @@ LIBNODES_SCALAR To cast(From x) {
   else if constexpr (Complex<From>) return cast<To>(x.real());
   else if constexpr (Complex<To>) return To(typename To::value_type(x), 0);
   else if constexpr (rounds_once<To> && std::is_same_v<From, double>) return narrowed<To>(rounded_to_odd(x));
-  else if constexpr (Half<To>) return narrowed<To>(float(x));
+  else if constexpr (Half<To>) return narrowed<To>(cast<float>(x));
+#ifdef LIBNODES_IN_VECTORS
+  else if constexpr (Bool<From> && Real<To>) return where(x, To(1), To(0));  // GCC has no vector form of `To(x)`.
+#endif
   else if constexpr (Integer<To> && Real<From>) return truncated<To>(x);
   else return To(x);
 }

@@ -54,6 +54,15 @@ LIBNODES_SCALAR bool is_true(T x) {
   else return x != 0;
 }
 
+// GCC cannot make a vector's mask of bools that lie in memory, but it can of bytes that it compares.
+LIBNODES_SCALAR bool loaded(bool x) {
+#ifdef LIBNODES_IN_VECTORS
+  return bitcast<std::uint8_t>(x) != 0;
+#else
+  return x;
+#endif
+}
+
 // Both sides are computed already, so a branch would only keep a loop from becoming vector code.
 template <class T> LIBNODES_SCALAR bool logical_and(T a, T b) { return is_true(a) & is_true(b); }
 template <class T> LIBNODES_SCALAR bool logical_or(T a, T b) { return is_true(a) | is_true(b); }
