@@ -11,7 +11,6 @@ from support.places import STORED
 from libnodes import explain
 
 MODULES = [
-    ".fusion",
     "",
     ".bench",
     ".blas",
@@ -19,6 +18,7 @@ MODULES = [
     ".elementwise",
     ".extend",
     ".folding",
+    ".fusion",
     ".linalg",
     ".primitives",
     ".testing",

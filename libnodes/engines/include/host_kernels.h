@@ -2,11 +2,10 @@
 #pragma once
 
 #include <omp.h>
+#include <pthread.h>
 
 #include <cstring>
 #include <exception>
-#include <thread>
-#include <vector>
 
 #include "tiling.h"
 
@@ -35,6 +34,17 @@ struct PassingThreads {
   ~PassingThreads() { count = 0; }
 };
 
+// Calls work(thread, threads) for this thread and each later one. std::thread would slow every program's build.
+inline void on_passing_threads(Callback<Index, Index> work, Index thread, Index threads) {
+  auto later = [=] { on_passing_threads(work, thread + 1, threads); };
+  const auto start = [](void* closure) { return (*static_cast<decltype(later)*>(closure))(), closure; };
+  pthread_t next;
+  const bool is_last = thread + 1 == threads, has_started = !is_last && pthread_create(&next, nullptr, start, &later) == 0;
+  work(thread, threads);
+  if (has_started) pthread_join(next, nullptr);
+  else if (!is_last) later();
+}
+
 // Gives each thread an equal range of [0, count). What one throws is thrown again when all have finished.
 inline void share(Index count, bool parallel, Callback<Index, Index> body) {
   if (!parallel || count < 2 || omp_get_level() > 0) return body(0, count);
@@ -49,9 +59,7 @@ inline void share(Index count, bool parallel, Callback<Index, Index> body) {
     }
   };
   if (const Index threads = PassingThreads::count) {
-    std::vector<std::jthread> others;
-    for (Index thread = 1; thread < threads; ++thread) others.emplace_back(work, thread, threads);
-    work(0, threads);
+    on_passing_threads(work, 0, threads);
   } else {
 #pragma omp parallel
     work(omp_get_thread_num(), omp_get_num_threads());
