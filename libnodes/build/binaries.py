@@ -83,7 +83,9 @@ def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, fol
         environments = dace.library.get_environments_and_dependencies(sources[0].environments)
         # Among the first includes, ours are precompiled too.
         state = f"struct {sdfg.name}_state_t {{"
-        if library := direct.library_of(sources[0].clean_code.replace(state, PREAMBLE + state, 1), environments, folder):
+        if library := direct.library_of(
+            sources[0].clean_code.replace(state, PREAMBLE + state, 1), environments, folder
+        ):
             return library
     compiler.generate_program_folder(sdfg, files, str(folder), folder_mode="production")
     try:

@@ -83,6 +83,7 @@ class JitFunction(SDFGConvertible):
         parameters = source.signature.parameters
         self._names = tuple(parameters)
         self._is_variadic = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values())
+        self._gathers_last = any(p.kind is p.VAR_POSITIONAL for p in [*parameters.values()][-1:])
         self._positional = sum(p.kind is not p.KEYWORD_ONLY for p in parameters.values())
         self._arity = len(parameters) if self._positional == len(parameters) and not self._is_variadic else None
         self._by_keyword = {name for name, p in parameters.items() if p.kind is not p.POSITIONAL_ONLY}
@@ -115,6 +116,13 @@ class JitFunction(SDFGConvertible):
                 prepared = self._calls.get((*key, call.irregularities(args)))
             if prepared:
                 return prepared[0](args)
+        elif not key:
+            leaves: list[Any] = []
+            if prepared := self._calls.get(self._key_with_tuples(args, leaves, [defaults, *kwargs.items()])):
+                try:
+                    return prepared[0](leaves)
+                except Irregular:
+                    pass
         return foreign.hidden_from_dynamo(JitFunction._call_converted)(self, args, kwargs, defaults)
 
     def _key(self, given: Sequence[Any], names: Sequence[str], parts: list[Any]) -> tuple[Any, ...]:
@@ -126,6 +134,31 @@ class JitFunction(SDFGConvertible):
                 parts += (where, value.dtype, value.shape, value.strides)
             elif is_number(value):
                 parts += (kind, repr(value) if (names[position], kind) in self._source.valued else is_small(value))
+            elif values.is_constant(value):
+                parts += (kind, value)
+            else:
+                return ()
+        return tuple(parts)
+
+    def _key_with_tuples(self, given: Sequence[Any], leaves: list[Any], parts: list[Any]) -> tuple[Any, ...]:
+        """The same for arguments that may also be plain tuples. Their arrays and numbers are added to `leaves`."""
+        parts.append(len(given))
+        for value in given:
+            kind = type(value)
+            if kind in _array_types:
+                parts += (
+                    kind if kind is _HOST_ARRAY else value.data.device_id,
+                    value.dtype,
+                    value.shape,
+                    value.strides,
+                )
+                leaves.append(value)
+            elif kind is tuple:
+                if not self._key_with_tuples(value, leaves, parts):
+                    return ()
+            elif is_number(value):
+                parts += (kind, repr(value) if self._source.valued else is_small(value))
+                leaves.append(value)
             elif values.is_constant(value):
                 parts += (kind, value)
             else:
@@ -146,6 +179,10 @@ class JitFunction(SDFGConvertible):
             caller = Caller(call.owners, call.containers, framework.wrap)
             key = self._key(call.given, call.labels, parts[:])
             regular, self._last = self._calls.get(key) or self._prepare(call, symbols, parts, None)
+            leaves: list[Any] = []
+            key = () if call.is_flat else self._key_with_tuples(args, leaves, [defaults, *symbols.items()])
+            if key and key not in self._calls and [*map(id, leaves)] == [*map(id, call.given)]:
+                self._remember(key, (regular, None))
             try:
                 return regular(call.given, caller)
             except Irregular:
@@ -164,11 +201,15 @@ class JitFunction(SDFGConvertible):
             prepared = made, Repeat.of(made, call.given, parts[0]) if is_repeatable else None
             if self._source.valued != valued:  # The keys so far lack a value.
                 self._calls = {}
-            elif len(self._calls) >= _MOST_CALLS:
-                del self._calls[next(iter(self._calls))]
             key = self._key(call.given, call.labels, parts[:])
-            self._calls[(*key, irregular) if irregular else key] = prepared
+            self._remember((*key, irregular) if irregular else key, prepared)
         return prepared
+
+    def _remember(self, key: tuple[Any, ...], prepared: _Prepared) -> None:
+        with _building:
+            if len(self._calls) >= _MOST_CALLS:
+                del self._calls[next(iter(self._calls))]
+            self._calls[key] = prepared
 
     def __repr__(self) -> str:
         return f"jit({self.name})"
@@ -185,6 +226,8 @@ class JitFunction(SDFGConvertible):
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """All parameters by position, and the other keywords, which may name symbols. Quicker than `inspect`."""
+        if self._gathers_last and not kwargs and len(args) >= (count := len(self._names) - 1):
+            return (*args[:count], args[count:]), kwargs
         rest, bound = dict(kwargs), list(args)
         try:
             for name in self._names[len(args) :]:

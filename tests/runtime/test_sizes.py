@@ -161,3 +161,22 @@ def test_another_process_finds_the_records(tmp_path, monkeypatch):
         monkeypatch.setenv("PYTHONHASHSEED", str(seed))
         printed = subprocess.run([sys.executable, "script.py", mode], capture_output=True, text=True)
         assert printed.stdout.split() == ["6.0", "6.0", "8.0", "8.0", "10.0", "10.0"], printed.stderr
+
+
+def test_repeated_calls_tell_tuples_apart():
+    def combine(first, *rest):
+        return sum((np.sum(item) * len(rest) for item in rest), first[0] * len(first))
+
+    a, b = whole(3), whole(3)
+    calls = [((a, b), a), ((a,), b, a), ((a, 2), 3.0), ((b, "text"), 4.0), ((b, a), b)]
+    check(combine, calls * 2)
+
+
+def test_a_repeated_call_sees_an_overlap_inside_a_tuple():
+    def shift(pair):
+        pair[0][:] = pair[1] + 1
+
+    compiled, a = jit(shift), np.arange(4.0)
+    for source in (np.zeros(3), np.ones(3), a[:3]):
+        compiled((a[1:], source))
+    assert a.tolist() == [0, 1, 3, 3]

@@ -258,7 +258,10 @@ class Writer:
         element = _element(table, f"(__ln_is_inside ? {start} : 0)")
         if may_be_empty := [f"{printing.integer(x)} > 0" for x, _ in table.indexed if not is_fixed(x) or x < 1]:
             element = f"{' && '.join(may_be_empty)} ? {element} : {ctype}(0.0f)"
-        return [*lines, f"const {ctype} __ln_entry = {element};"], f"{printing.NAMESPACE}::where(__ln_is_inside, __ln_entry, {ctype}(0.0f))"
+        return [
+            *lines,
+            f"const {ctype} __ln_entry = {element};",
+        ], f"{printing.NAMESPACE}::where(__ln_is_inside, __ln_entry, {ctype}(0.0f))"
 
     def _finished(self, stage: Stage, totals: Buffer) -> str:
         result, ctype = f"{self.names[totals]}.result({self._position(totals)})", cpp.ctype(stage.dtype)
