@@ -137,7 +137,8 @@ def recall(key: str) -> Any:
 
 def remember(key: str, value: object) -> None:
     """Keep a record under a key of two digests. It only saves time, so a cache that cannot be written is no error."""
-    with contextlib.suppress(OSError), locked(folder() / f"{key}.lock"):
+    with contextlib.suppress(OSError):
+        folder().mkdir(parents=True, exist_ok=True)
         _remove_leftovers(key)
         with _scratch(key, folder()) as scratch:
             (record := scratch / "record").write_text(json.dumps(value), "utf-8")
@@ -233,13 +234,18 @@ def _build_in(scratch: Path, build: Callable[[Path], Path]) -> Path:
         return Path(shutil.move(build(plain), scratch))
 
 
-def _files() -> list[Path]:
-    return [path for path in folder().glob("*") if _OURS.fullmatch(path.name)]
+def _files(prefix: str = "") -> list[Path]:
+    """A cache may hold many thousands, for which a glob is slow."""
+    with contextlib.suppress(OSError):
+        names = os.listdir(root := folder())
+        return [root / name for name in names if name.startswith(prefix) and _OURS.fullmatch(name)]
+    return []
 
 
 def look_up(prefix: str, suffix: str = ".so") -> Path | None:
-    for path in folder().glob(f"{prefix}*{suffix}"):
-        if suffix == ".gch" or is_whole(path):  # Reading such a large file would take longer than using it.
+    for path in _files(prefix):
+        # Reading a precompiled header would take longer than using it.
+        if path.suffix == suffix and (suffix == ".gch" or is_whole(path)):
             with contextlib.suppress(OSError):  # A cache that cannot be written is still of use.
                 os.utime(path)
             return path
@@ -291,11 +297,11 @@ def _progress(title: str | None) -> contextlib.AbstractContextManager[object]:
 
 
 def _remove_leftovers(key: str) -> None:
-    """Damaged entries, logs and the folders of killed builds. The caller holds the key's lock."""
-    for path in _files():
-        if path.name.startswith(key) and path.is_dir():
+    """Damaged entries, logs and the folders of killed builds. No build of that key may be in progress."""
+    for path in _files(key):
+        if path.is_dir():
             shutil.rmtree(path, ignore_errors=True)
-        elif path.name.startswith(key) and path.suffix != ".lock":
+        elif path.suffix != ".lock":
             path.unlink(missing_ok=True)
 
 

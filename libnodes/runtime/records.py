@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import sys
@@ -62,9 +63,13 @@ def _backends() -> object:
     return (
         sorted(f"{library.__name__} {default}" for library, default in defaults_key() if default),
         [(node.__name__, node.default_implementation, expansion.name) for node, expansion in offered],
-        sorted(f"{x.__name__} {ask(x.__name__, x.find, None)}" for x in on_host if issubclass(x, Environment)),
+        sorted(ask(x.__name__, functools.partial(_installation, x), "") for x in on_host if issubclass(x, Environment)),
         cache.stamp(file for name in sorted({*packages(), "libnodes"}) for file in _files_of(sys.modules[name])),
     )
+
+
+def _installation(environment: type[Environment]) -> str:
+    return f"{environment.__name__} {environment.find()} {environment.missing()}"
 
 
 def _files_of(package: ModuleType) -> list[str]:

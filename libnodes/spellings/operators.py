@@ -52,7 +52,7 @@ def _binary(function: Any, ufunc: np.ufunc, builder: Builder, a: Any, b: Any, /)
         return python_numbers.binary(builder, ufunc.__name__, a, b)
     if ufunc is np.power and (shortcut := _shortcut_of_power(a, b)):
         return ufuncs.apply(builder, shortcut, a)
-    return ufuncs.apply(builder, ufunc, a, b)
+    return ufuncs.apply(builder, ufunc, a, b, _by_scalars=not (isinstance(a, Array) or isinstance(b, Array)))
 
 
 def _in_place(function: Any, ufunc: np.ufunc, builder: Builder, a: Any, b: Any, /) -> Any:

@@ -30,6 +30,9 @@ def _modf(x: Formula) -> tuple[Formula, ...]:
 
 
 #: The ufuncs that are not one operation of the same name.
+with np.errstate(invalid="ignore"):
+    #: The types in which `np.power` takes a root for the one exponent 0.5. That differs at -0.0 and -inf.
+    _ROOT_FOR_ONE_HALF = [np.dtype(x) for x in ("f2", "f4", "f8") if np.isnan(np.power(np.array(-np.inf, x), 0.5))]
 _COMPOSED: dict[str, Callable[..., tuple[Formula, ...]]] = {
     "positive": lambda x: (x,),
     "float_power": lambda x, y: (same_type("power", x, y),),
@@ -99,6 +102,7 @@ def apply(
     order: Any = "K",
     subok: Any = True,
     signature: Any = None,
+    _by_scalars: bool = False,  # An operator on scalars has arithmetic of its own.
 ) -> Any:
     refuse(signature=signature)
     if not ufunc.nin <= len(args) <= ufunc.nargs or (out is not None and len(args) > ufunc.nin):
@@ -127,6 +131,8 @@ def apply(
             _require_apart(target, [*converted, *mask])
     loaded = elements(builder, [*converted, *mask], shape)
     results = results_of(ufunc, [cast(x, dtype) for x, dtype in zip(loaded, types[: ufunc.nin])], types)
+    if ufunc is np.power and types[0] in _ROOT_FOR_ONE_HALF and not isinstance(converted[1], Array) and not _by_scalars:
+        results = (_root_for_one_half(*(cast(x, types[0]) for x in loaded[:2])),)
     if len(results) > 1 and outputs:  # The first output may be an operand of the second.
         results = tuple(_stored(like(builder, converted, shape, x.dtype), x).element for x in results)
     found = []
@@ -154,6 +160,13 @@ def _require_apart(target: Array, operands: Sequence[Operand]) -> None:
 def _stored(target: Array, formula: Formula) -> Array:
     target.store(formula)
     return target
+
+
+def _root_for_one_half(base: Formula, exponent: Formula) -> Formula:
+    root, power = same_type("sqrt", base), same_type("power", base, exponent)
+    if isinstance(exponent, Constant):
+        return root if exponent.value == 0.5 else power
+    return formulas.where(formulas.test("equal", exponent, Constant.of(0.5, base.dtype)), root, power)
 
 
 def _decided(builder: Builder, formula: Formula) -> Formula:

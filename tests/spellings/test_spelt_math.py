@@ -8,6 +8,7 @@ import pytest
 from oracle import agree
 from spelling_cases import function_of
 
+from libnodes import jit
 from libnodes.interpreter.emulation import emulate
 
 REALS = [0.0, 1.0, -1.0, 0.3, -2.5, 800.0, math.inf, -math.inf, math.nan]
@@ -57,3 +58,11 @@ def test_results_are_weak():
     case = "v * math.sqrt(p), v * math.floor(p), math.dist(v, (p, 1)), math.hypot(p, 2, v[0])"
     agree_on("math.isclose(p, 2, abs_tol=p)", "p", [(2.5,), (0.5,), (-1.0,)])
     agree_on(case, "vp", [(np.ones(2, np.float32), 2.5)])
+
+
+@pytest.mark.parametrize("case", ["np.power(a, 0.5)", "np.power(a, p)", "a ** p", "a[0] ** p", "np.power(a[0], p)"])
+def test_the_power_of_one_half_at_minus_infinity(case):
+    """The evaluator would hide the difference from C's `pow`, since it asks NumPy."""
+    function, a = function_of(case, "ap"), np.array([-math.inf, 4.0])
+    with np.errstate(invalid="ignore"):
+        assert np.array_equal(jit(function)(a, 0.5), function(a, 0.5), equal_nan=True)
