@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import functools
+import copy
 import random
 import re
 import textwrap
@@ -36,6 +37,8 @@ class _Generator:
         self.random = random.Random(seed)
         self.n = self.random.choice([3, 3, 4])
         self.names = 0
+        #: The same with larger extents. A quarter of the programs meet those too, so that their sizes become symbols.
+        self.larger = arguments.parameters(copy.copy(self.random), self.n + (seed % 4 == 0))
         self.parameters = arguments.parameters(self.random, self.n)
         self.header = f"def program({', '.join(x.name + x.annotation for x in self.parameters)}):"
         self.given = ()
@@ -58,7 +61,8 @@ class _Generator:
                 scope = self.run(body, make)
         body += self.ending(scope)
         for _ in range(4 * (calls - 1)):
-            other = arguments.source(self.random, self.parameters, f"arguments_{len(makers)}")
+            given = self.larger if len(makers) > 1 else self.parameters
+            other = arguments.source(self.random, given, f"arguments_{len(makers)}")
             if len(makers) < calls and self.run(body[:-1], _function(other)) is not None:
                 makers.append(other)
         return "\n\n\n".join([_HEADER, _definition(self.header, body), *makers]) + "\n"
