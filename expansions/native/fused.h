@@ -21,6 +21,11 @@ LIBNODES_INLINE void in_lanes(Index count, Body body) {
   for (Index lane = 0; lane < count; ++lane) body(lane);
 }
 
+template <class Body>
+LIBNODES_INLINE void in_order(Index count, Body body) {
+  for (Index lane = 0; lane < count; ++lane) body(lane);
+}
+
 template <class T>
 std::unique_ptr<T, host::Free> allocate(Index count) {
   return std::unique_ptr<T, host::Free>(static_cast<T*>(host::allocate(count, sizeof(T))));

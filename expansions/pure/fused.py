@@ -1,4 +1,4 @@
-"""A Fused node as one Elementwise node for each formula, one Reduce node for each reduction, and arrays between."""
+"""A Fused node as a node for each formula, gather, reduction and scan, with arrays between."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from libnodes.ir.stages import Stage
 from libnodes.nodes.arrangement import Arranged, Arrangement
 from libnodes.nodes.formula_property import rewritten
 from libnodes.nodes.fused import FusedProblem
-from libnodes.primitives import Reduce
+from libnodes.primitives import Reduce, Scan
 from libnodes.registry.choice import is_named
 from libnodes.sdfg import cpp
 from libnodes.transformations.turns import Origin, turned
@@ -81,9 +81,11 @@ class Unfused:
             turn = tuple(map(Origin, orders[operand.connector]))
             node.arrangements[operand.connector] = turned(arranged, turn).arrangement
 
-    def _reduction(self, stage: Stage) -> Reduce:
-        assert stage.reducer
-        node = Reduce(self.site.node.name, stage.reducer, keepdims=True)
+    def _reduction(self, stage: Stage) -> Reduce | Scan:
+        reducer: Any = stage.reducer
+        if stage.scanned:
+            return Scan(self.site.node.name, reducer, stage.scanned[0])
+        node = Reduce(self.site.node.name, reducer, keepdims=True)
         node.axes, node.may_be_empty = list(stage.reduced), True
         return node
 

@@ -18,6 +18,8 @@ class Stage:
     A load names an input or an earlier stage, and a Position counts the axes that all stages share. A reduction
     converts its terms to `result` first, as the Reduce node does.
 
+    With `scanned`, one of its axes, it is the running sum, product or extreme along that, and reduces none.
+
     With `indices` it is a gather, as the node of that name is. Its formula is then one load, of an input that has
     a further leading axis for each index.
     """
@@ -29,6 +31,7 @@ class Stage:
     reduced: tuple[int, ...] = ()
     result: np.dtype | None = None  # By default the formula's type.
     indices: tuple[Load, ...] = ()
+    scanned: tuple[int, ...] = ()
 
     @property
     def reads(self) -> list[str]:
@@ -50,7 +53,7 @@ class Stage:
     @property
     def keeps_order(self) -> bool:
         """Whether the terms must be taken in their order. A product in another one may overflow."""
-        is_product = self.reducer == "prod" and self.dtype.kind not in "biu"
+        is_product = self.reducer == "prod" and not self.scanned and self.dtype.kind not in "biu"
         return is_product or (self.finds_position and len(self.reduced) > 1)
 
 
@@ -65,4 +68,4 @@ def may_write_in_place(stages: Sequence[Stage], name: str) -> bool:
     """Whether each element of an input is read for the last time when that stage writes the same element."""
     read = {source for stage in stages for source in stage.reads}
     is_last = [stage.name for stage in stages if stage.name not in read] == [name]
-    return is_last and stages[-1].reducer is None
+    return is_last and not stages[-1].reduced

@@ -14,9 +14,9 @@ import numpy as np
 from ..ir.formulas import Apply, Formula, Integer, Leaf, Load, Position, integer, leaves, sources
 from ..ir.stages import Stage, may_write_in_place
 from ..planning.contraction import Shape
-from ..planning.dtypes import ALL_TYPES
+from ..planning.dtypes import ALL_TYPES, accumulator
 from ..planning.extents import Extent, Requirement, at_least, equal, substitute, symbols_in
-from ..planning.traversal import REDUCERS
+from ..planning.traversal import OPERATORS, REDUCERS
 from ..registry.library import Library
 from ..sdfg.operand import Operand, canonical
 from ..sdfg.printing import parts_of
@@ -30,6 +30,7 @@ from .pointwise import evaluate, is_same_elements
 from .primitive import Reader
 from .properties import ArrangementsProperty, ReplacedProperty, extent_from_json, extent_to_json, replaced
 from .reduce import reduced_rows, require_fit_result
+from .scan import UFUNCS
 
 FUSION = Library("libnodes.fusion")
 
@@ -74,7 +75,8 @@ def _stage_to_json(stage: Stage) -> dict[str, Any]:
 def _stage_from_json(stored: Mapping[str, Any]) -> Stage:
     indices: Any = tuple(map(formula_from_json, stored["indices"]))
     formula, axes, reduced = formula_from_json(stored["formula"]), tuple(stored["axes"]), tuple(stored["reduced"])
-    return Stage(stored["name"], formula, axes, stored["reducer"], reduced, np.dtype(stored["result"]), indices)
+    dtype, scanned = np.dtype(stored["result"]), tuple(stored["scanned"])
+    return Stage(stored["name"], formula, axes, stored["reducer"], reduced, dtype, indices, scanned)
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,8 @@ class Fused(Node):
     def operation(self, site: Site) -> str:
         def described(stage: Stage) -> str:
             value = text(stage.formula) + f"[{', '.join(map(text, stage.indices))}]" * bool(stage.indices)
+            if stage.scanned:
+                return f"running {stage.reducer} along axis {stage.scanned[0]} of {value}"
             return f"{stage.reducer} over axes {stage.reduced} of {value}" if stage.reducer else value
 
         return "\n".join([f"axes {site.problem.shape}", *(f"{x.name} = {described(x)}" for x in site.problem.stages)])
@@ -200,7 +204,10 @@ class Fused(Node):
                 values[stage.name] = _gathered(table, indices, shape)
                 continue
             value = np.broadcast_to(evaluate(stage.formula, values, shape, symbols), shape)
-            if stage.reducer:
+            if stage.scanned:
+                terms = value.astype(stage.dtype).astype(wide := accumulator(stage.dtype))
+                value = UFUNCS[str(stage.reducer)].accumulate(terms, stage.scanned[0], wide).astype(stage.dtype)
+            elif stage.reducer:
                 kept = [1 if axis in stage.reduced else extent for axis, extent in enumerate(shape)]
                 rows = np.moveaxis(value, stage.reduced, range(-len(stage.reduced), 0))
                 rows = rows.reshape(math.prod(kept), math.prod(shape[axis] for axis in stage.reduced))
@@ -260,6 +267,10 @@ def _checked(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape
         if stage.reducer not in REDUCERS:
             raise ValueError(f"the reducer must be one of {', '.join(REDUCERS)}, not {stage.reducer!r}")
         require_fit_result(stage.reducer, stage.dtype)
+    if stage.scanned and (
+        stage.reducer not in OPERATORS or stage.reduced or stage.scanned not in [(axis,) for axis in stage.axes]
+    ):
+        raise ValueError(f"the scan {stage.name} must have one of {', '.join(OPERATORS)}, along one of its own axes")
     if stage.indices:
         _check_gather(stage, known, shape)
     for leaf in (*leaves(stage.formula), *stage.indices):
@@ -276,5 +287,6 @@ def _checked(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape
             return integer(0)
         return Integer(canonical(leaf.value, sdfg)) if isinstance(leaf, Integer) else leaf
 
-    axes, reduced = (tuple(sorted(axis for axis in xs if shape[axis] != 1)) for xs in (stage.axes, stage.reduced))
-    return replace(stage, formula=rewritten(stage.formula, settled), axes=axes, reduced=reduced)
+    listings = stage.axes, stage.reduced, stage.scanned
+    axes, reduced, scanned = (tuple(sorted(axis for axis in found if shape[axis] != 1)) for found in listings)
+    return replace(stage, formula=rewritten(stage.formula, settled), axes=axes, reduced=reduced, scanned=scanned)

@@ -76,6 +76,10 @@ def _kinds(dtype: np.dtype, turn: int) -> Iterator[_Kind]:
 
     yield "nested", apart, [inner, place], ["_c"], nested
 
+    running = Stage("_running", product.formula, every, "sum", result=wide, scanned=(axis,))
+    peak = Stage("_c", Load("_running", wide), kept, "max", (axis,))
+    yield "scan", both, [running, peak], ["_c"], lambda a, b: np.cumsum(a * b, axis).max(axis, keepdims=True)
+
     indexed = {"_x": ((3, *_spanning((2,))), dtype), "_i": (_spanning((0, 1)), INDEX)}
     rows = Stage("_rows", x, every, indices=(Load("_i", INDEX),))
     least = Stage("_c", Load("_rows", dtype), kept, "min", (axis,))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,18 +17,21 @@ from ..nodes.fused import FUSION, Fused
 from ..nodes.indexing import Gather
 from ..nodes.product import Product
 from ..nodes.reduce import Reduce
+from ..nodes.scan import Scan
 from ..planning.contraction import Shape
 from ..planning.dtypes import BLAS_TYPES
-from ..planning.extents import is_fixed
+from ..planning.extents import estimate, is_fixed
 from ..planning.subscripts import labels
 from ..planning.traversal import Reducer
 from ..registry.choice import is_named, named_for
+from ..sdfg.elementwise import LEAST_PARALLEL_WORK
 from ..sdfg.site import Place, Site
 from .assignments import Assignment, sound_site, unconjugated
 from .dataflow import Flow
 from .turns import Origin, turned, wide_axes
 
 _MOST_COLUMNS = 4  # A product with more is left to a GEMM.
+_LEAST_LINES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,7 @@ class Piece:
     store: Arranged
     reducer: Reducer | None = None
     reduced: tuple[int, ...] = ()
+    scanned: tuple[int, ...] = ()
     #: For a product: the loads of which one must be fused with its writer, or else a BLAS does better.
     must_fuse: tuple[Hashable, ...] = ()
     #: For a gather: the loads of its indices, and the operand that they index, which has their axes before its own.
@@ -54,12 +59,13 @@ class Piece:
 
 def piece_of(flow: Flow, node: Any) -> Piece | str | None:
     """None if it is no kind of node that fuses; a text if this one does not."""
-    if not isinstance(node, Elementwise | Gather | Reduce | Product) or not (site := sound_site(flow.state, node)):
+    if not isinstance(node, Elementwise | Gather | Product | Reduce | Scan) or not (
+        site := sound_site(flow.state, node)
+    ):
         return None
-    if isinstance(node, Gather | Reduce):
-        piece = _of_gather(site) if isinstance(node, Gather) else _of_reduction(site)
-    else:
-        piece = _of_formula(flow.assignment(node)) or _of_product(site)
+    readers = {Gather: _of_gather, Product: _of_product, Reduce: _of_reduction, Scan: _of_scan}
+    read = next((read for kind, read in readers.items() if isinstance(node, kind)), None)
+    piece = read(site) if read else _of_formula(flow.assignment(node))
     if piece is None or not piece.axes or any(is_fixed(extent) and extent <= 0 for extent in piece.shape):
         return None
     if site.place is not Place.HOST:
@@ -72,10 +78,13 @@ def piece_of(flow: Flow, node: Any) -> Piece | str | None:
         return f"{node.name} writes a view that is not a slice"
     if not node.is_checked and list(node.requirements(site)):
         return f"the shapes of {node.name} must be checked when it runs"
-    if piece.reducer == "prod" and piece.store.operand.dtype.kind not in "biu":
+    if piece.reducer == "prod" and piece.reduced and piece.store.operand.dtype.kind not in "biu":
         return "a product of floats in another order may overflow"
     if piece.reducer in ("argmax", "argmin") and len(piece.reduced) > 1:
         return f"{piece.reducer} over several axes must keep their order"
+    lines = math.prod(estimate(n) for axis, n in enumerate(piece.shape) if axis not in piece.scanned)
+    if piece.scanned and lines < _LEAST_LINES and estimate(math.prod(piece.shape)) >= LEAST_PARALLEL_WORK:
+        return "the threads share a scan of so few lines only if it is a node of its own"
     return piece
 
 
@@ -85,9 +94,7 @@ def _runs_fused_nodes(name: str) -> bool:
 
 
 def _of_formula(found: Assignment | None) -> Piece | None:
-    if found is None or not isinstance(found.nodes[0], Elementwise):
-        return None
-    return Piece(found.nodes[0], found.shape, found.formula, found.loads, found.store)
+    return None if found is None else Piece(found.nodes[0], found.shape, found.formula, found.loads, found.store)
 
 
 def _of_gather(site: Site) -> Piece | None:
@@ -112,10 +119,17 @@ def _of_reduction(site: Site) -> Piece:
     return Piece(node, source.shape, formula, {"_a": source}, _along(store, kept, names), node.reducer, reduced)
 
 
+def _of_scan(site: Site) -> Piece | None:
+    scan, (source, store) = site.problem.traversal, (site.problem.operands[name] for name in ("_a", "_c"))
+    scanned = tuple(axis for axis in wide_axes(source.shape) if labels(len(source.shape))[axis] in scan.inner)
+    if scan.exclusive or len(scanned) != 1 or len(store.shape) != len(source.shape):
+        return None
+    formula = Load("_a", source.operand.dtype)
+    return Piece(site.node, source.shape, formula, {"_a": source}, store, scan.operator, scanned=scanned)
+
+
 def _of_product(site: Site) -> Piece | None:
     """One in which each element of some factor is used once, or a few times, as that of a matrix with a vector."""
-    if not isinstance(site.node, Product):
-        return None
     c = site.problem.contraction
     is_plain = c.beta == 0 and not (c.epilogue or c.sizes.requirements or c.output.conjugate)
     has_diagonal = any(len({*x.labels}) < len(x.labels) for x in (*c.inputs, c.output))
@@ -143,7 +157,7 @@ def _of_product(site: Site) -> Piece | None:
         factors.append(Constant.of(complex(c.alpha) if c.dtype.kind == "c" else np.real(complex(c.alpha)), c.dtype))
     formula = functools.reduce(functools.partial(same_type, "multiply"), factors)
     store = _along(site.problem.operands[c.output.name], c.output.labels, names)
-    return Piece(site.node, shape, formula, loads, store, "sum", reduced, large)
+    return Piece(site.node, shape, formula, loads, store, "sum", reduced, must_fuse=large)
 
 
 def _along(arranged: Arranged, own: str, names: str) -> Arranged:

@@ -20,6 +20,7 @@ from ..nodes.arrangement import Arranged
 from ..nodes.formula_property import rewritten
 from ..nodes.fused import Fused, overwritten_inputs
 from ..nodes.reduce import Reduce
+from ..nodes.scan import Scan
 from ..planning.extents import Extent, estimate
 from .assignments import connect, end_of, identity
 from .dataflow import Flow
@@ -144,7 +145,16 @@ class _Merged:
         kept, reduced = (tuple(sorted(axes[a] for a in axes if (a in piece.reduced) == x)) for x in (False, True))
         name, dtype = self._names[end_of(piece.store)], piece.store.operand.dtype
         indices = tuple(leaf(Load(key, piece.loads[key].operand.dtype)) for key in piece.indices)
-        return Stage(name, rewritten(piece.formula, leaf), kept, piece.reducer, reduced, dtype, indices)
+        return Stage(
+            name,
+            rewritten(piece.formula, leaf),
+            kept,
+            piece.reducer,
+            reduced,
+            dtype,
+            indices,
+            tuple(axes[a] for a in piece.scanned),
+        )
 
 
 class _Regions:
@@ -187,7 +197,7 @@ class _Regions:
     def _note_reasons(self) -> None:
         for (writer, node), reason in self.reasons.items():
             is_joined = writer in self.regions and self.regions[writer] is self.regions.get(node)
-            has_reduction = any(isinstance(x, Reduce) for x in (writer, node))
+            has_reduction = any(isinstance(x, Reduce | Scan) for x in (writer, node))
             if (
                 has_reduction
                 and not is_joined
@@ -223,7 +233,7 @@ class _Regions:
         def sizes(pieces: Iterable[Piece]) -> set[int]:
             return {estimate(math.prod(piece.shape)) for piece in pieces}
 
-        is_alike = sizes(x for x in first.pieces if x.reducer) & sizes(second.pieces)
+        is_alike = sizes(x for x in first.pieces if x.reduced) & sizes(second.pieces)
         return bool(is_alike and touched(first) & touched(second))
 
     def _join_siblings(self, earlier: Piece, later: Piece) -> None:

@@ -2,8 +2,8 @@
 
 import builtins
 import contextlib
-import functools
 import copy
+import functools
 import random
 import re
 import textwrap

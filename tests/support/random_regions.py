@@ -38,6 +38,9 @@ def drawn(seed):
             # A mean is rounded, and a sum is kept small.
             value = {"mean": f"np.floor({value})", "sum": f"{value} % 7"}.get(reducer, f"{value} * 1")
             spans[name] = spans[first] - {*over}
+        elif 0.7 < kind < 0.8 and spans[first]:
+            scan, axis = draw.choice(["np.cumsum", "np.maximum.accumulate"]), draw.choice(sorted(spans[first]))
+            value, spans[name] = f"{scan}({first}, axis={axis}) % 7", spans[first]
         elif 0.8 < kind < 0.93 and spans[first]:
             axis = draw.choice(sorted(spans[first]))
             index = f"np.arange({first}.shape[{axis}]) * 7 % {first}.shape[{axis}] - 1"

@@ -66,7 +66,9 @@ A, B, LONG = whole(50, 40), whole(30, 40), whole(200_000)
         (lambda x: (x.min(), x.max(), (x * x).sum()), [A], ["Fused"]),
         (lambda x: (x.sum(axis=0), x.max(axis=1)), [A], ["Fused"]),
         (lambda u: smooth(smooth(u)), [LONG], ["Elementwise"]),
+        (lambda x: np.cumsum(x * x, axis=1) / 2, [A], ["Fused"]),
         # These must not be one node.
+        (lambda x: np.cumsum(x * x), [LONG], ["Elementwise", "Scan"]),
         (lambda x: x.sum(axis=1), [A], ["Reduce"]),
         (lambda x: x - x.mean(), [A], ["Elementwise", "Reduce"]),
         (lambda x, y: np.exp(-squares(x, y)) @ y, [A, B], ["Fused", "MatMul"]),

@@ -60,7 +60,14 @@ class Layout:
             stage, users = statement.stage, [self.paths[x] for x in self.paths if statement in x.needs]
             if statement.kind == "accumulate":
                 self.reductions[stage.name] = self._reduction(statement, _common([path, *users]))
-            elif users:
+                continue
+            if statement.kind == "scan":
+                home = path[: [loop.axis for loop in path].index(stage.scanned[0])]
+                others = [axis for axis in stage.axes if axis not in stage.scanned]
+                self.reductions[stage.name] = Reduction(
+                    "plain", self._buffer(others, home, path, accumulator(stage.dtype))
+                )
+            if users:
                 self.values[stage.name] = self._buffer(stage.axes, _common([path, *users]), path, stage.dtype)
         self.packed: dict[tuple[Loop, str], Buffer] = {}
         for path in self.paths.values():
@@ -158,6 +165,9 @@ class Layout:
                 continue
             if is_fixed(work := self.work(loop, path)) and work < LEAST_PARALLEL_WORK:
                 continue
+            if is_scanned(loop):
+                self._share(loop.body, (*path, loop))
+                continue
             loops = [loop]
             while math.prod(map(self.trips, loops)) < _PLENTY_OF_TASKS and (inner := self._only_loop_in(loops)):
                 loops.append(inner)
@@ -174,8 +184,14 @@ class Layout:
         is_home = any(buffer.home[-1:] == (loops[-1],) for buffer in self.buffers)
         if others or is_home or not isinstance(inner, Loop) or inner.kind not in ("plain", "tiles"):
             return None
+        if is_scanned(inner):
+            return None
         is_reduced = any(inner.axis in statement.reduced for statement, _ in walk([inner]))
         return None if is_reduced and math.prod(map(self.trips, loops)) >= _ENOUGH_TASKS else inner
+
+
+def is_scanned(loop: Loop) -> bool:
+    return any(loop.axis in statement.stage.scanned for statement, _ in walk([loop]))
 
 
 def is_in_lanes(path: Path) -> bool:

@@ -97,7 +97,7 @@ class _Planner:
         yield self._nested(order, "plain", self.unvectorised(group.body))[0]
 
     def _ordered(self, group: _Group) -> list[int]:
-        """The axes that no statement reduces come first, and in each class the slowest of the largest operand."""
+        """The axes along which nothing is carried come first; among equals, the largest operand's slowest."""
         statements = _statements_in(group)
         tensors = [tensor for x in statements for tensor in self.region.tensors_of(x).values()]
 
@@ -105,14 +105,14 @@ class _Planner:
             steps = [
                 (self.region.size(x.strides), abs(estimate(x.strides[axis]))) for x in tensors if axis in x.strides
             ]
-            return any(axis in x.reduced for x in statements), -max(steps, default=(0, 0))[1], axis
+            return any(axis in x.carried for x in statements), -max(steps, default=(0, 0))[1], axis
 
         return sorted(group.axes, key=key)
 
     def _vectorised(self, group: _Group, order: list[int], axis: int) -> Item:
         """The tiles come as far in as they can, unless the loops around them would use a packed tile again."""
         statements, region = _statements_in(group), self.region
-        is_reduced = {other: any(other in x.reduced for x in statements) for other in order}
+        is_reduced = {other: any(other in x.carried for x in statements) for other in order}
         outer = [
             x for x in order if x != axis and not region.is_at_most(x, _SMALL) and is_reduced[x] <= is_reduced[axis]
         ]
@@ -142,7 +142,7 @@ class _Planner:
     def _in_lanes(self, body: Sequence[_Group | Statement], axis: int) -> list[Item]:
         """Neighbouring statements and short loops share a loop over the lanes, so their values stay in registers."""
         found: list[Item] = []
-        for is_short, items in itertools.groupby(body, lambda item: self._is_short(item, axis)):
+        for (is_short, _), items in itertools.groupby(body, lambda x: (self._is_short(x, axis), _scans(x, axis))):
             if is_short:
                 found.append(Loop(axis, "lanes", self._unrolled(list(items))))
                 continue
@@ -190,7 +190,9 @@ class _Planner:
     def _cost_of(self, statement: Statement, path: Path) -> float:
         points, tensors = self.region.size(statement.axes), self.region.tensors_of(statement)
         if (tiles := next((loop for loop in path if loop.kind == "tiles"), None)) is None:
-            return points * (statement.cost + len(tensors) + 2 * (statement.kind == "accumulate"))
+            return points * (statement.cost + len(tensors) + 2 * bool(statement.carried))
+        if tiles.axis in statement.stage.scanned:
+            return points * (statement.cost + len(tensors))
         extent = self.region.size([tiles.axis])
         steps = [abs(estimate(x.strides.get(tiles.axis, 0))) for name, x in tensors.items() if name not in tiles.packed]
         moves = len(tensors) + sum(0.0 if x <= 1 else _NEAR_COST if x <= _NEAR_STRIDE else _FAR_COST for x in steps)
@@ -202,6 +204,11 @@ class _Planner:
         each_tile = _LOOP_COST / unrolled + _FOLD_COST * (tiles.axis in statement.reduced)
         vectors = extent // _LANES + extent % _LANES / 2
         return points / extent * (vectors * (statement.cost + moves) + -(-extent // _TYPICAL_TILE) * each_tile)
+
+
+def _scans(item: _Group | Statement, axis: int) -> bool:
+    """Such a statement has a loop to itself, since that cannot be vector code."""
+    return any(axis in statement.stage.scanned for statement in _statements_in(item))
 
 
 def _chain(axes: Sequence[int], body: list[_Group | Statement]) -> _Group:

@@ -39,10 +39,10 @@ class Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Statement:
-    """A stage without a reducer is computed. One with a reducer accumulates its terms, and then finishes."""
+    """A stage without a reducer is computed. A reduction accumulates its terms, and then finishes. A scan does both."""
 
     stage: Stage
-    kind: Literal["compute", "accumulate", "finish"]
+    kind: Literal["compute", "accumulate", "finish", "scan"]
     needs: tuple[Statement, ...]
 
     @property
@@ -54,12 +54,17 @@ class Statement:
         return self.stage.reduced if self.kind == "accumulate" else ()
 
     @property
+    def carried(self) -> tuple[int, ...]:
+        """The axes along which one iteration needs what the one before has left."""
+        return self.reduced + self.stage.scanned
+
+    @property
     def loads(self) -> list[str]:
         return [] if self.kind == "finish" else self.stage.reads
 
     @property
     def cost(self) -> int:
-        return 2 if self.kind == "finish" else cost_of(self.stage.formula) + (self.kind == "accumulate")
+        return 2 if self.kind == "finish" else cost_of(self.stage.formula) + (self.kind != "compute")
 
 
 class Region:
@@ -110,7 +115,8 @@ class Region:
         fixed = {x.axis for stage in self.stages for x in leaves(stage.formula) if isinstance(x, Position)}
 
         def continues(outer: int, inner: int) -> bool:
-            groups = [*(x.strides for x in tensors), *(axes for x in self.stages for axes in (x.axes, x.reduced))]
+            roles = (axes for x in self.stages for axes in (x.axes, x.reduced, x.scanned))
+            groups = [*(x.strides for x in tensors), *roles]
             if any((outer in axes) != (inner in axes) for axes in groups):
                 return False
             steps = (x.strides for x in tensors if inner in x.strides)
@@ -131,9 +137,11 @@ class Region:
         statements, givers = [], dict[str, Statement]()
         for stage in self.stages:
             needs = tuple(givers[name] for name in stage.reads if name in givers)
-            statements.append(Statement(stage, "accumulate" if stage.reducer else "compute", needs))
-            if stage.reducer:
-                statements.append(Statement(stage, "finish", (statements[-1],)))
+            if stage.reducer and not stage.scanned:
+                statements.append(first := Statement(stage, "accumulate", needs))
+                statements.append(Statement(stage, "finish", (first,)))
+            else:
+                statements.append(Statement(stage, "scan" if stage.scanned else "compute", needs))
             givers[stage.name] = statements[-1]
         return statements
 

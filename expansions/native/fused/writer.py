@@ -10,7 +10,7 @@ from libnodes.planning.extents import Extent, is_fixed
 from libnodes.sdfg import cpp, printing
 from libnodes.sdfg.elementwise import LEAST_PARALLEL_WORK
 
-from .layout import Buffer, Layout, Reduction, is_in_lanes
+from .layout import Buffer, Layout, Reduction, is_in_lanes, is_scanned
 from .nests import Item, Loop, Path, walk
 from .statements import Statement, Tensor
 
@@ -134,7 +134,7 @@ class Writer:
         if loop in self.layout.parallel:
             yield from self._on_threads(self.layout.parallel[loop], path)
         elif loop.kind == "lanes":
-            yield from self._lanes(loop.axis, self._body(loop.body, (*path, loop)))
+            yield from self._lanes(loop.axis, self._body(loop.body, (*path, loop)), is_scanned(loop))
             yield from self._folds(loop, path)
         elif loop.kind == "unrolled":
             yield f"libnodes::native::unrolled<__ln_n{loop.axis}>([&]({_INDEX} __ln_i{loop.axis}) LIBNODES_INLINED {{"
@@ -161,8 +161,9 @@ class Writer:
         else:
             yield f"const {_INDEX} __ln_i{axis} = {step};"
 
-    def _lanes(self, axis: int, lines: Iterable[str]) -> Iterator[str]:
-        yield f"{_FUSED}::in_lanes(__ln_count{axis}, [&]({_INDEX} {_LANE}) LIBNODES_INLINED {{"
+    def _lanes(self, axis: int, lines: Iterable[str], in_order: bool = False) -> Iterator[str]:
+        loop = "in_order" if in_order else "in_lanes"
+        yield f"{_FUSED}::{loop}(__ln_count{axis}, [&]({_INDEX} {_LANE}) LIBNODES_INLINED {{"
         yield f"[[maybe_unused]] const {_INDEX} __ln_i{axis} = __ln_first{axis} + {_LANE};"
         yield from lines
         yield "});"
@@ -230,6 +231,9 @@ class Writer:
             lines, value = self._gathered(stage, path)
         else:
             lines, value = printing.statements(stage.formula, self._leaves(path))
+        if statement.kind == "scan" and reduction:
+            lines.append(f"{self.names[reduction.totals]}.take({self._position(reduction.totals)}, {value}, 0);")
+            value = self._finished(stage, reduction.totals)
         yield from ("{", *lines)
         if statement.kind == "accumulate" and reduction:
             if terms := reduction.terms:
