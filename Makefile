@@ -17,10 +17,10 @@ demo: $(VENV)/installed
 	$(BIN)/python samples/quickstart.py
 
 test: lint
-	$(PYTEST) -m "not extended and not aarch64" $(TESTS)
+	$(PYTEST) --unoptimised -m "not extended and not aarch64" $(TESTS)
 
 test-extended: install-test
-	$(PYTEST) -m extended $(TESTS)
+	$(PYTEST) -m "(extended or optimised) and not aarch64 and not gpu" $(TESTS)
 
 test-aarch64: install-test
 	$(PYTEST) -m aarch64 $(TESTS)

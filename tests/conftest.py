@@ -27,6 +27,7 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the tests that need a GPU instead of skipping")
     parser.addoption("--thorough", action="store_true", help="run every cell of each matrix, and optimise all")
+    parser.addoption("--unoptimised", action="store_true", help="build even the tests marked `optimised` quickly")
     parser.addoption("--huge", action="store_true", help="also run the tests over more than 2^31 elements")
 
 
@@ -35,8 +36,8 @@ def _is_thorough(item):
 
 
 def _is_optimised(item):
-    marker = item.get_closest_marker("optimised")
-    return bool(marker) and not any(name == item.callspec.id for name in marker.kwargs.get("but", ()))
+    is_wanted = item.get_closest_marker("huge") or not item.config.getoption("--unoptimised")
+    return bool(is_wanted and item.get_closest_marker("optimised"))
 
 
 def pytest_collection_modifyitems(items):

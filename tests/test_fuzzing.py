@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from fuzzing import runner
 from fuzzing.runner import Mode
+from support.seeds import extended_after
 
 from libnodes.interpreter import joins
 from libnodes.ir.builder import Builder
@@ -28,12 +29,12 @@ def require_no_fault(seeds, mode):
     return refused
 
 
-@pytest.mark.parametrize("first", range(0, 2000, BATCH))
+@pytest.mark.parametrize("first", extended_after(1, range(0, 2000, BATCH)))
 def test_programs_on_the_ir(first):
     assert require_no_fault(range(first, first + BATCH), ON_THE_IR) < 0.02 * BATCH
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", extended_after(8, range(24)))
 def test_a_compiled_program(seed):
     require_no_fault([seed], Mode(compiled=True, statements=5))
 

@@ -35,10 +35,11 @@ def run_script(path, origin):
 @pytest.mark.parametrize(
     "sample",
     [
-        pytest.param(path, id=path.name, marks=[pytest.mark.optimised] * (path.name == "quickstart.py"))
+        pytest.param(path, id=path.name, marks=[pytest.mark.extended] * (path.name == "quickstart.py"))
         for path in sorted(ROOT.glob("samples/*.py"))
     ],
 )
+@pytest.mark.optimised
 def test_sample(sample):
     """Each checks its own results. The quickstart's product is too large to run without optimisation."""
     assert run_script(sample, sample)

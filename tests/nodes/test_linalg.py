@@ -18,7 +18,6 @@ from libnodes.testing import assert_conforms, linalg_cases
 B, K, M, N = (dace.symbol(name) for name in "BKMN")
 f64, c128 = dace.float64, dace.complex128
 EXPANSIONS = linalg.expansions()
-LAPACKS = ["MKL", "OpenBLAS"]  # Their kernels are not built here.
 
 
 @pytest.fixture(params=paired(targets(EXPANSIONS)))
@@ -60,7 +59,7 @@ def run(solver):
     return call
 
 
-@pytest.mark.optimised(but=LAPACKS)
+@pytest.mark.optimised
 def test_sizes_that_take_each_path(run):
     """Full and ragged vectors, threads, the stack and the heap, empty axes, and batches that turn out to broadcast."""
     sizes = [(1, 1), (2, 2), (9, 1), (8, 3), (37, 6), (3001, 5), (21, 33), (5, 100), (1, 150), (0, 3), (3, 0)]
@@ -69,7 +68,7 @@ def test_sizes_that_take_each_path(run):
         assert_same(run(arrays), every_node.f(**arrays), 1e-9)
 
 
-@pytest.mark.optimised(but=LAPACKS)
+@pytest.mark.optimised
 def test_extreme_values(run):
     for count, scale in itertools.product((1, 9), (1e-200, 1e200)):
         arrays = {name: array * scale for name, array in operands(count, 4).items()}

@@ -82,7 +82,7 @@ def einsum_case(text, sizes, dtype, **layout):
     return Case(f"{text} {sizes} {np.dtype(dtype)}", lambda: blas.Einsum("e", text), inputs, {"_y": result}, reference)
 
 
-@pytest.mark.optimised(but=["MKL"])  # It has the same permutes as OpenBLAS.
+@pytest.mark.optimised
 def test_sizes_that_take_many_tiles_and_threads(target, thorough):
     """Permutes with ragged tiles, long and short sums, and batches past 65,535."""
     rng, cases = np.random.default_rng(1), []

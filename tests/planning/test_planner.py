@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import sympy
 from support.products import draw, row_major
+from support.seeds import extended_after
 
 from libnodes.planning import cost, paths
 from libnodes.planning.contraction import Contraction, Epilogue, Tensor
@@ -98,7 +99,7 @@ def run_random(seed):
     return contraction, made
 
 
-@pytest.mark.parametrize("block", range(10))
+@pytest.mark.parametrize("block", extended_after(2, range(10)))
 def test_random_plans_give_numpys_answer(block):
     for seed in range(block * 500, block * 500 + 500):
         contraction, made = run_random(seed)

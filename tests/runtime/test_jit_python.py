@@ -12,13 +12,13 @@ from libnodes import jit
 FACTOR = 2.0
 
 
-def test_an_integer_in_an_index_wraps_and_clips():
+def test_an_integer_in_an_index_wraps_and_clips(on_ir):
     def function(a, k):
         a[-k] = 0
         a[: 3 * k] += 1
         return a[:-k] @ a[k:], np.sum(a[-k:]), a[k - 2] * 2
 
-    agree(function, *((random(9)[2:6], k) for k in (1, 2, 3, 5)))
+    agree(function, *((random(9)[2:6], k) for k in (1, 2, 3, 5)), run=on_ir)
 
 
 def test_an_index_out_of_bounds_writes_nothing():
@@ -154,7 +154,7 @@ def test_all_values_are_read_before_any_target_is_written(xp):
     agree(function, (np.array([2.0, 3, 1]), random(3, 3), np.array([1.0, 2]), np.array([5.0, 3])), xp=xp)
 
 
-def test_loops_over_arrays_and_what_they_leave_behind():
+def test_loops_over_arrays_and_what_they_leave_behind(on_ir):
     def function(x, m):
         total, least, turn = 0.0, float("inf"), 7
         for value in x:
@@ -185,7 +185,7 @@ def test_loops_over_arrays_and_what_they_leave_behind():
             scale = x / other
         return total, least, turn, step + 1, j, scale
 
-    agree(function, (np.array([2.0, 3, 1]), random(3, 3)))
+    agree(function, (np.array([2.0, 3, 1]), random(3, 3)), run=on_ir)
 
 
 def test_what_cannot_be_unpacked_is_named_with_its_line():

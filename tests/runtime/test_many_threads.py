@@ -57,6 +57,7 @@ with concurrent.futures.ThreadPoolExecutor(200) as pool:
 """
 
 
+@pytest.mark.extended
 def test_more_threads_than_openblas_has_buffers():
     assert "BLAS" not in run_script(CROWD, OMP_NUM_THREADS="256")
 

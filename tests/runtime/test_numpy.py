@@ -35,7 +35,7 @@ def test_norms_and_variances(xp, on_ir):
     agree(norms, (numbers(3, 4, dtype=np.float32), c, numbers(4, dtype=np.int32)), xp=xp, run=on_ir)
 
 
-def test_triangles_and_diagonals(xp):
+def test_triangles_and_diagonals(xp, on_ir):
     def parts(a: f32[M, N], t: f64[2, M, N]):
         np.fill_diagonal(t[1], -np.inf)
         return (
@@ -51,7 +51,12 @@ def test_triangles_and_diagonals(xp):
             np.tri(a.shape[1], k=-1),
         )
 
-    agree(parts, *((numbers(m, n, dtype=np.float32), numbers(2, m, n)) for m, n in [(3, 5), (4, 2), (1, 1)]), xp=xp)
+    agree(
+        parts,
+        *((numbers(m, n, dtype=np.float32), numbers(2, m, n)) for m, n in [(3, 5), (4, 2), (1, 1)]),
+        xp=xp,
+        run=on_ir,
+    )
 
 
 def test_choices_copies_and_types(xp, on_ir):

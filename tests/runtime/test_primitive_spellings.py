@@ -15,10 +15,16 @@ f64 = dace.float64
 @pytest.fixture(params=["auto", "pure"])
 def either(request):
     with change_default(primitives, request.param):
-        yield
+        yield request.param
 
 
-def test_scans(xp, either):
+@pytest.fixture
+def auto_or_ir(either, on_ir):
+    """The matrix compiles `pure` for each node, so the ir stands in for it in tests of the spellings."""
+    return on_ir if either == "pure" else None
+
+
+def test_scans(xp, auto_or_ir):
     def scans(a, small, flags):
         return (
             a.cumsum(),
@@ -35,7 +41,7 @@ def test_scans(xp, either):
             np.logical_or.accumulate(a, axis=1),
         )
 
-    agree(scans, (numbers(3, 5), numbers(4, 70, dtype=np.uint8), mask(6)), xp=xp)
+    agree(scans, (numbers(3, 5), numbers(4, 70, dtype=np.uint8), mask(6)), xp=xp, run=auto_or_ir)
 
 
 def test_scans_into_given_arrays(xp, either):
@@ -50,7 +56,7 @@ def test_scans_into_given_arrays(xp, either):
     agree(into, (numbers(3, 5), numbers(4, 4), numbers(9), numbers(9), numbers(9), numbers(9, dtype=np.int8)), xp=xp)
 
 
-def test_reductions(xp, either):
+def test_reductions(xp, auto_or_ir):
     def reductions(a, small, z):
         return (
             a.sum(axis=(0, -1), keepdims=True),
@@ -77,7 +83,7 @@ def test_reductions(xp, either):
         )
 
     z = numbers(3, 9) // 3 + 1j * numbers(3, 9, seed=2)
-    agree(reductions, (numbers(2, 3, 4), numbers(4, 70, dtype=np.uint8), z), xp=xp)
+    agree(reductions, (numbers(2, 3, 4), numbers(4, 70, dtype=np.uint8), z), xp=xp, run=auto_or_ir)
 
 
 def test_nan_infinity_ties_and_empty_input(xp, either):
@@ -97,7 +103,7 @@ def test_fixed_empty_input(either):
     agree(empty, (np.zeros((0, 3)), np.zeros(0, bool)))
 
 
-def test_selections(xp, either):
+def test_selections(xp, auto_or_ir):
     def selections(a, full, rows, columns):
         return (
             a[full],
@@ -116,7 +122,12 @@ def test_selections(xp, either):
             np.flatnonzero(a),
         )
 
-    agree(selections, (numbers(2, 3, 4), mask(2, 3, 4), np.array([False, True]), np.array([True, False, True])), xp=xp)
+    agree(
+        selections,
+        (numbers(2, 3, 4), mask(2, 3, 4), np.array([False, True]), np.array([True, False, True])),
+        xp=xp,
+        run=auto_or_ir,
+    )
 
 
 def test_selections_at_symbolic_sizes_and_of_one_element(xp):
@@ -144,7 +155,7 @@ def test_nonzero_is_a_tuple(xp, on_ir):
     agree(used, (numbers(3, 4), numbers(9)), xp=xp, run=on_ir)
 
 
-def test_a_selection_is_an_array_like_any_other(xp):
+def test_a_selection_is_an_array_like_any_other(xp, on_ir):
     def further(a, b, w):
         m = a > 0
         picked = a[m]
@@ -160,7 +171,12 @@ def test_a_selection_is_an_array_like_any_other(xp):
             picked[0],
         )
 
-    agree(further, *[(numbers(5, 4, seed=seed), numbers(5, 4, seed=9), numbers(4, 2)) for seed in (0, 1)], xp=xp)
+    agree(
+        further,
+        *[(numbers(5, 4, seed=seed), numbers(5, 4, seed=9), numbers(4, 2)) for seed in (0, 1)],
+        xp=xp,
+        run=on_ir,
+    )
 
 
 def test_slices_of_a_selection_are_clipped(xp):

@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import sympy
-from dace.codegen.compiler import host_isa_id
+from dace.codegen.compiler import build_type_flags, host_isa_id
 from dace.symbolic import int_ceil, int_floor
 from support import aarch64
 
@@ -143,15 +143,20 @@ def build(folder, name, *command):
     return str(folder / "operations.so")
 
 
-def host_library():
+@functools.cache
+def library_for(compiler, flags):
     """With DaCe's default flags, of which several are unlike NumPy. The cache shares it among xdist's workers."""
-    command = [toolchain.cxx_compiler(), *portable_flags().split(), "-O3", "-fopenmp", "-shared", "-fPIC"]
+    command = [compiler, *flags.split(), "-fopenmp", "-shared", "-fPIC"]
     headers = [cache.file_digest(path) for path in sorted(Path(printing.__file__).parent.rglob("*.h"))]
-    key, compiler = cache.digest(command, source(), headers, host_isa_id()), cache.tool_digest(command[0])
-    return cache.fetch(key, compiler, lambda folder: Path(build(folder, "operations.cpp", *command)), "the operations")
+    key, tool = cache.digest(command, source(), headers, host_isa_id()), cache.tool_digest(compiler)
+    return cache.fetch(key, tool, lambda folder: Path(build(folder, "operations.cpp", *command)), "the operations")
 
 
-@pytest.fixture(scope="module")
+def host_library():
+    return library_for(toolchain.cxx_compiler(), " ".join([portable_flags(), *build_type_flags()]))
+
+
+@pytest.fixture
 def on_host():
     return functools.partial(run, ctypes.CDLL(str(host_library())), np)
 
@@ -166,7 +171,7 @@ def run(library, xp, number, a, b, k):
     return [row.view(formula.dtype)[: len(a)] for row, formula in zip(rows, formulas)]
 
 
-def is_wrong(formula, got, expected, a, b, on_gpu):
+def is_wrong(formula, got, expected, a, b, on_gpu, is_emulated):
     operation, dtype = getattr(formula, "operation", ""), formula.dtype
     if dtype.kind in "biu":
         is_defined = True
@@ -181,6 +186,8 @@ def is_wrong(formula, got, expected, a, b, on_gpu):
     if operation in ("logaddexp", "logaddexp2", "lgamma"):  # Their terms cancel.
         size = np.maximum(size, 1)
     units = 1 if dtype in HALVES else (64 if on_gpu else 8) if dtype.kind == "c" else 8 if on_gpu else 4
+    if is_emulated and dtype.kind == "c":  # NumPy calls this machine's C library, which rounds otherwise.
+        units *= 2
     tolerance = is_rounded * units * (size * float(info.eps) + float(info.smallest_subnormal))
     wrong = np.zeros(len(a), bool)
     for x, y in parts:
@@ -192,14 +199,14 @@ def is_wrong(formula, got, expected, a, b, on_gpu):
     return wrong
 
 
-def faults(runner, dtype, on_gpu=False):
+def faults(runner, dtype, on_gpu=False, is_emulated=False):
     number, values = ALL_TYPES.index(dtype), special_values(dtype)
     a, b = np.repeat(values, len(values)), np.tile(values, len(values))
     loaded = {"a": a, "b": b, "k": np.resize(np.array([0, 1, -3, 40, -200, 2**40, -(2**40)]), len(a))}
     found = []
     for formula, got in zip(GROUPS[number][1], runner(number, *loaded.values())):
         expected = np.broadcast_to(evaluate(formula, lambda leaf: loaded[leaf.source]), a.shape)
-        for at in np.flatnonzero(is_wrong(formula, got, expected, a, b, on_gpu))[:1]:
+        for at in np.flatnonzero(is_wrong(formula, got, expected, a, b, on_gpu, is_emulated))[:1]:
             name = getattr(formula, "operation", "constant")
             found.append(f"{name}({a[at]}, {b[at]}) is {got[at]!r}, not {expected[at]!r}")
     return found
@@ -216,11 +223,13 @@ def test_every_operation_is_tested_in_every_type_that_numpy_has_it_for():
 
 
 @pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)
+@pytest.mark.optimised
 def test_special_values_on_the_host(on_host, dtype):
     assert not (found := faults(on_host, dtype)), "\n".join(found)
 
 
 @pytest.mark.aarch64
+@pytest.mark.optimised
 def test_special_values_on_aarch64():
     def runner(number, a, b, k):
         formulas = GROUPS[number][1]
@@ -230,7 +239,7 @@ def test_special_values_on_aarch64():
 
     with aarch64.cross_compiling():
         library = host_library()
-    found = [f"{dtype}: {fault}" for dtype in ALL_TYPES for fault in faults(runner, dtype)]
+    found = [f"{dtype}: {fault}" for dtype in ALL_TYPES for fault in faults(runner, dtype, is_emulated=True)]
     assert not found, "\n".join(found)
 
 
@@ -262,6 +271,7 @@ def samples(dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.optimised
 def test_our_own_functions_are_accurate(on_host, dtype):
     x = samples(dtype)
     for (name, most), got in zip(OWN.items(), on_host(len(ALL_TYPES) + FLOATS.index(dtype), x, x, x)):
@@ -273,12 +283,14 @@ def test_our_own_functions_are_accurate(on_host, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.optimised
 def test_equal_inputs_give_equal_results_in_a_vector_and_alone(on_host, dtype):
     x, number = samples(dtype)[::83], len(ALL_TYPES) + FLOATS.index(dtype)
     alone = np.hstack([on_host(number, one, one, one) for one in x[:, None]])
     np.testing.assert_array_equal(on_host(number, x, x, x), alone)
 
 
+@pytest.mark.optimised
 def test_quotients_of_symbols_round_down(on_host):
     k = np.arange(-7, 8)
     expected = [[substitute(value, {"K": int(x)}) for x in k] for value in SYMBOLIC]

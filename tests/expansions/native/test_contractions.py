@@ -23,10 +23,11 @@ M, N, K = (dace.symbol(name) for name in "MNK")
     ("number", "flags"),
     [
         ("float", ["-march=native", "-O1"]),
-        pytest.param("std::complex<float>", [*NARROW, "-O0", "-fsanitize=address"], marks=pytest.mark.extended),
+        ("std::complex<float>", [*NARROW, "-O0", "-fsanitize=address"]),
     ],
     ids=["widest vectors", "AddressSanitizer"],
 )
+@pytest.mark.extended
 def test_random_nests(number, flags, thorough):
     if "-fsanitize=address" in flags and not thorough:
         pytest.skip("it takes most of a minute, so it needs --thorough")
