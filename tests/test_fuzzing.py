@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from fuzzing import runner
 from fuzzing.runner import Mode
-from support.seeds import extended_after
+from support.marks import extended_after
 
 from libnodes.interpreter import joins
 from libnodes.ir.builder import Builder
@@ -83,7 +83,10 @@ def skip_index_checks(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "plant", [copy_arrays_where_paths_meet, make_python_numbers_strong, prove_one_too_much, skip_index_checks]
+    "plant",
+    extended_after(
+        2, [copy_arrays_where_paths_meet, skip_index_checks, make_python_numbers_strong, prove_one_too_much]
+    ),
 )
 def test_a_planted_fault_is_caught_and_shrunk(plant):
     with pytest.MonkeyPatch.context() as monkeypatch:

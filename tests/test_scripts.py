@@ -32,16 +32,11 @@ def run_script(path, origin):
     return run(path) if origin.name in IN_A_FRESH_PROCESS else checked(*run_preloaded(path))
 
 
-@pytest.mark.parametrize(
-    "sample",
-    [
-        pytest.param(path, id=path.name, marks=[pytest.mark.extended] * (path.name == "quickstart.py"))
-        for path in sorted(ROOT.glob("samples/*.py"))
-    ],
-)
+@pytest.mark.parametrize("sample", sorted(ROOT.glob("samples/*.py")), ids=lambda path: path.name)
+@pytest.mark.extended
 @pytest.mark.optimised
 def test_sample(sample):
-    """Each checks its own results. The quickstart's product is too large to run without optimisation."""
+    """Each checks its own results."""
     assert run_script(sample, sample)
 
 

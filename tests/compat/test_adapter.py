@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from dace.transformation.auto.auto_optimize import auto_optimize
 from oracle import assert_same
+from support.marks import extended_after
 
 from libnodes import blas, change_default, explain, primitives
 from libnodes.compat.parser.arguments import symbol_values
@@ -109,7 +110,7 @@ def check(function, *calls, names=None):
         assert_same(given, theirs, path="the arguments")
 
 
-@pytest.mark.parametrize("parameters", [FIXED, SYMBOLIC], ids=["fixed", "symbolic"])
+@pytest.mark.parametrize("parameters", extended_after(1, [SYMBOLIC, FIXED]), ids=["symbolic", "fixed"])
 @pytest.mark.parametrize("kind", EXPRESSIONS)
 def test_expressions(kind, parameters, define):
     texts = [text.strip() for line in EXPRESSIONS[kind].strip().splitlines() for text in line.split(";")]

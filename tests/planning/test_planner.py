@@ -9,8 +9,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 import sympy
+from support.marks import extended_after
 from support.products import draw, row_major
-from support.seeds import extended_after
 
 from libnodes.planning import cost, paths
 from libnodes.planning.contraction import Contraction, Epilogue, Tensor

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 from support import nests
+from support.marks import extended_after
 
 from libnodes import blas, change_default, jit
 from libnodes.build import toolchain
@@ -55,7 +56,7 @@ def test_types_that_blas_lacks_across_many_boxes():
         np.testing.assert_array_equal(got, right.astype(dtype), strict=True)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+@pytest.mark.parametrize("dtype", extended_after(1, [np.float32, np.complex64]))
 def test_few_rows_wherever_the_matrix_starts_in_a_cache_line(dtype):
     """Its loads are moved to the starts of lines, and must take in nothing beside a row."""
     number = dace.dtype_to_typeclass(dtype)
