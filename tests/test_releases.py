@@ -18,6 +18,7 @@ MODULES = [
     ".elementwise",
     ".extend",
     ".folding",
+    ".fusion",
     ".linalg",
     ".primitives",
     ".testing",

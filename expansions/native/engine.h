@@ -3,9 +3,8 @@
 
 #include <dlfcn.h>
 
-#include <map>
-#include <string>
-#include <string_view>
+#include <cstdio>
+#include <cstring>
 
 #include "contraction/request.h"
 #include "contraction/small.h"
@@ -16,26 +15,34 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::native {
 
-// The libraries that a program uses, by the name of the type of the arithmetic.
+// The libraries that a program uses, by the name of the type of the arithmetic. Every program with a native node
+// compiles this, so it does without the standard containers.
 class Libraries {
  public:
   Libraries(std::initializer_list<std::pair<const char*, const char*>> names_and_paths) {
     for (const auto& [name, path] : names_and_paths) {
       // Never closed: each thread's workspace is freed by its code.
       void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-      if (!(entries[name] = library ? dlsym(library, "libnodes_contract") : nullptr)) error = dlerror();
+      entries[count] = {name, library ? dlsym(library, "libnodes_contract") : nullptr};
+      if (!entries[count++].function) std::snprintf(error, sizeof error, "cannot load the native kernels: %s", dlerror());
     }
   }
 
   template <class T>
-  void run(std::string_view name, const Request<T>& request) const {
-    if (!error.empty()) throw std::runtime_error("cannot load the native kernels: " + error);
-    reinterpret_cast<void (*)(const Request<T>&)>(entries.at(name))(request);
+  void run(const char* name, const Request<T>& request) const {
+    if (*error) throw std::runtime_error(error);
+    const Entry* entry = entries;
+    while (std::strcmp(entry->name, name)) ++entry;
+    reinterpret_cast<void (*)(const Request<T>&)>(entry->function)(request);
   }
 
  private:
-  std::map<std::string_view, void*> entries;
-  std::string error;
+  struct Entry {
+    const char* name;
+    void* function;
+  } entries[16];  // There are fewer types.
+  int count = 0;
+  char error[1024] = "";
 };
 
 // Integers wrap around, so their low bits are those of a wider sum. A sum of truths is true unless it is zero.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
@@ -13,16 +14,17 @@ from ..ir.builder import Builder, NeedsValue, Place, Unreachable, as_extent
 from ..ir.formulas import BOOL, FALSE, INDEX, TRUE, Constant, Formula
 from ..ir.operations import Block, Branch, Check, Exit, Line, Operation
 from ..spellings.numbers import formula_of
-from ..spellings.values import is_python_number, number, scalar
+from ..spellings.values import Array, is_python_number, number, scalar
 from . import heap
 from .attempts import BeyondLimit, Lessons
 from .heap import Heap
-from .joins import Join, State, is_number
+from .joins import Join, State, is_number, options_of
 from .objects import Either, Scope
 from .outside import Outside
 
 F = TypeVar("F", bound=Callable[..., Any])
 MOST_STEPS = 200_000  # The expressions and statements that are interpreted for one function.
+_SHARED = "a container that a loop has made and given several names is changed here; change a copy of it"
 
 
 class Refusal(NotImplementedError):
@@ -43,7 +45,6 @@ class Mark(NamedTuple):
     """How long the interpreter's records were before a trial pass."""
 
     wishes: int
-    false_views: int
     conditions: int
     jumps: list[tuple[Target, int]]
 
@@ -58,7 +59,7 @@ class Interpreter:
         self.builder, self.heap = builder, Heap()
         self.outside = Outside(builder, self.heap)
         self.lessons, self.call_graph, self.outermost = lessons, call_graph, outermost
-        self.body = builder.place.body
+        self.body, builder.exact_lines = builder.place.body, lessons.exact_lines
         #: A mark in the program for each change of a container among the arguments, with its line.
         self.changes: dict[Operation, Line] = {}
         self.containers: set[int] = set()  # The ids of those containers.
@@ -70,6 +71,7 @@ class Interpreter:
         self.lists: dict[int, tuple[Any, Hashable]] = {}  # By their ids, those that the code has made, and where.
         self.classes: dict[Hashable, type] = {}  # For each of those places whose list grows at run time.
         self.depth = self._steps = 0
+        builder.compute(self.heap.serial.whole, formulas.integer(0))
 
     @classmethod
     def handles(cls, *kinds: type) -> Callable[[F], F]:
@@ -138,8 +140,18 @@ class Interpreter:
     def state(self, value: Any = None) -> State:
         return State(self.builder.place, self.heap.capture(value), value)
 
+    def are_one(self, a: Any, b: Any) -> Formula:
+        """Whether two objects are one, which for the containers that a loop has made only the run may tell."""
+        first, second = self.heap.identity(a), self.heap.identity(b)
+        if a is b or not (first and second and type(a) is type(b)):
+            return TRUE if a is b else FALSE
+        return self.builder.variable(formulas.test("equal", first, second))
+
     def before_change(self, container: Any) -> None:
         self.heap.require_changeable(container)
+        for other, _ in self.heap.capture().values() if self.heap.identity(container) else ():
+            if other is not container:
+                self.builder.check(formulas.negation(self.are_one(container, other)), NotImplementedError, _SHARED)
         if id(container) in self.containers:
             self.changes[mark := Block()] = self.builder.line
             self.builder.emit(mark)
@@ -195,11 +207,14 @@ class Interpreter:
             return state.value
         outer.counts.clear()
         join = Join(self.builder, self.heap, states[0], self.conditions[first_condition:])
+        is_kept = not any(self.heap.may_hold_containers(x.value) or not _are_alike(states[0], x) for x in states)
+        if is_kept:  # Only the values differ, as after most operators, so the heap need not be walked.
+            join.roots = []
         while any([join.cover(state) for state in states]):  # noqa: C419 (each state must be covered)
             pass
         for state in states:
             join.assign(state)
-        self.heap.restore(join.heap)
+        self.heap.restore(states[0].heap if is_kept else join.heap)
         return join.value
 
     def block(self, work: Callable[[Target], Any], prepare: Callable[[], None] = lambda: None) -> Any:
@@ -220,12 +235,11 @@ class Interpreter:
 
     def mark(self) -> Mark:
         jumps = [(target, len(target.states)) for target in self.targets]
-        return Mark(len(self.builder.wishes), len(self.builder.false_views), len(self.conditions), jumps)
+        return Mark(len(self.builder.wishes), len(self.conditions), jumps)
 
     def roll_back(self, mark: Mark) -> None:
         """Forget a trial pass, whose operations went to a body of their own."""
-        del self.builder.wishes[mark.wishes :], self.builder.false_views[mark.false_views :]
-        del self.conditions[mark.conditions :]
+        del self.builder.wishes[mark.wishes :], self.conditions[mark.conditions :]
         for target, count in mark.jumps:
             del target.states[count:]
 
@@ -263,6 +277,17 @@ class Interpreter:
         is_first = self.builder.equal(value.tag, key)
         return self.fork(is_first, with_first, lambda: self.dispatch(Either(value.tag, dict(others)), work))
 
+    def computed(self, value: Either, work: Callable[[Any], Any], *operands: Any) -> Any:
+        """As `dispatch`, for an operator. One on numbers and arrays runs no user's code, so the heap is put aside."""
+        given = [x for operand in (value, *operands) for x in options_of(operand).values()]
+        if not all(isinstance(x, Array) or is_number(x) for x in given):
+            return self.dispatch(value, work)
+        roots, self.heap.roots = self.heap.roots, []
+        try:
+            return self.dispatch(value, work)
+        finally:
+            self.heap.roots = roots
+
     def resolved(self, value: Any, work: Callable[[Any], Any]) -> Any:
         """The same for each Either that a value holds in its tuples and lists. The work gets copies of those lists."""
         if (either := _first_either(value)) is None:
@@ -289,7 +314,7 @@ def _with_option(value: Any, either: Either, option: Any) -> Any:
 def _are_alike(a: State, b: State) -> bool:
     """Whether the two have the same heap."""
     pairs = ((items, b.heap.get(key, (None, {}))[1]) for key, (_, items) in a.heap.items())
-    return all(x.keys() == y.keys() and all(x[key] is y[key] for key in x) for x, y in pairs)
+    return all(list(x) == list(y) and all(map(operator.is_, x.values(), y.values())) for x, y in pairs)
 
 
 def _selected(builder: Builder, place: Place, condition: Formula, a: Any, b: Any) -> Any:

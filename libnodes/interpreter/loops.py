@@ -14,16 +14,18 @@ from ..ir import formulas
 from ..ir.builder import NeedsValue, Unreachable
 from ..ir.formulas import FALSE, TRUE, Constant, Formula, Integer, integer
 from ..ir.integers import coefficient, expanded
-from ..ir.operations import Callback, Loop, Routine, Subgraph, walk, writes
+from ..ir.operations import Branch, Callback, Loop, Routine, Subgraph, walk, writes
 from ..planning.extents import Extent, is_fixed, symbols_in
 from .attempts import BeyondLimit
 from .flow import Interpreter, Target
 from .joins import Join, State
+from .splitting import split
 
 MOST_UNROLLED = 1024  # Iterations of one loop.
 ENDLESS = 2**48  # The length of an iterator without an end. No run gets this far.
 _MOST_UNDECIDED = 64  # Those of an unrolled loop before which only the run can tell whether it goes on.
 _MOST_PASSES = 24
+_MOST_BRANCHES = 8  # Beside more, the checks cost too little to be worth a second version of the loop.
 _MODERATE = 2**40  # A guard over numbers within this cannot overflow.
 
 #: Interprets one iteration, given the index.
@@ -133,8 +135,9 @@ def _rolled(it: Interpreter, steps: Steps | None, body: Body, prepare: Callable[
         if steps:
             builder.assume_inside(loop)
         end = it.attempt(iteration)
+        ends = split(it, end, lambda either: builder.facts.age(either.tag) >= join.age) if end else []
         builder.place = entry.place
-        if end is None or not join.cover(end):
+        if not any([join.cover(end) for end in ends]):  # noqa: C419 (each state must be covered)
             break
         join.cover(entry)
         for target in join.owned:
@@ -145,21 +148,22 @@ def _rolled(it: Interpreter, steps: Steps | None, body: Body, prepare: Callable[
         again = functools.partial(_rolled, it, steps, body, prepare, guards=False)
         it.fork(guard, again, again)
     else:
-        _close(it, replace(loop, is_parallel=False) if join.owned or it.has_jumped(mark) else loop, join, entry, end)
+        _close(it, replace(loop, is_parallel=False) if join.owned or it.has_jumped(mark) else loop, join, entry, ends)
 
 
-def _close(it: Interpreter, loop: Loop, join: Join, entry: State, end: State | None) -> None:
+def _close(it: Interpreter, loop: Loop, join: Join, entry: State, ends: list[State]) -> None:
     """Emit the loop, with the assignments before it and at the end of its body."""
     builder = it.builder
-    moves = join.assign(end, is_update=True) if end else {}
+    moves = [join.assign(end, is_update=True) for end in ends]
     join.assign(entry)
     builder.emit(loop)
     it.heap.restore(join.heap)
     if loop.variable is not None and builder.facts.proves((loop.stop - loop.start) * (1 if loop.step > 0 else -1) - 1):
-        if end is None:
+        if not ends:
             raise Unreachable
-        for target, source in moves.items():  # A variable now has a type that the body gives it.
-            if isinstance(target, sympy.Symbol) and isinstance(source, Constant):
+        for target, source in moves[0].items():  # A variable now has a type that the body gives it.
+            is_settled = isinstance(source, Constant) and all(others.get(target) == source for others in moves)
+            if isinstance(target, sympy.Symbol) and is_settled:
                 builder.assume(formulas.test("equal", Integer(target), source))
 
 
@@ -170,6 +174,8 @@ def _guard(it: Interpreter, loop: Loop, age: int, wishes: list[Extent]) -> Formu
     for operation in walk(loop.body):
         if isinstance(operation, Loop | Routine | Callback | Subgraph) or any(x.ndim for x in writes(operation)):
             return TRUE
+    if sum(isinstance(operation, Branch) for operation in walk(loop.body)) > _MOST_BRANCHES:
+        return TRUE
     ends = loop.start, loop.stop - (1 if loop.step > 0 else -1)
     conditions, symbols = [], set[sympy.Symbol]()
     for wish in dict.fromkeys(wishes):

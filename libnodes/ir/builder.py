@@ -13,10 +13,11 @@ import sympy
 
 from ..planning.extents import Extent, dense_strides, is_fixed, symbols_in
 from . import formulas
+from .false_views import FalseView
 from .formulas import FALSE, INDEX, TRUE, Apply, Constant, Formula, Integer, Load, integer
 from .integers import LARGEST_EXTENT, LEAST, MOST, Facts, expanded
 from .memory import Buffer, Kind, View
-from .operations import Allocate, Branch, Check, Compute, Define, Line, Loop, Operation, Point, Routine, writes
+from .operations import Allocate, Branch, Check, Compute, Define, Line, Locate, Loop, Operation, Point, Routine, writes
 
 #: For each comparison, the multiples of `a - b` and the constants whose sums are not negative when it holds.
 _INEQUALITIES = {
@@ -68,8 +69,9 @@ class Builder:
         self.origins: dict[Any, list[Formula]] = {}
         #: Inequalities that would have spared an index its check.
         self.wishes: list[Extent] = []
-        #: Copies that stand where NumPy may have views: each with its original, that condition and some advice.
-        self.false_views: list[tuple[Buffer, Buffer, Formula, str]] = []
+        self.false_views: list[FalseView] = []
+        #: The lines that may make no false view, because the program could tell it from a true one.
+        self.exact_lines: set[Line] = set()
         self._prefix, self._numbers = prefix, itertools.count()
 
     @property
@@ -127,6 +129,27 @@ class Builder:
         if 0 not in output.shape or routine.may_raise:
             self.emit(routine)
 
+    def overlap(self, a: View, b: View) -> Formula:
+        """Whether the ranges of memory that two views of one type span have an element in common."""
+        if a.dtype != b.dtype or not _may_overlap(a.buffer, b.buffer):
+            return FALSE
+        gap = b.offset - a.offset
+        if a.buffer is not b.buffer:
+            addresses = [self.buffer("variable", INDEX).whole for _ in (b, a)]
+            for address, view in zip(addresses, (b, a)):
+                self.emit(Locate(address, view))
+            distance = formulas.same_type("subtract", *(Load(address, INDEX) for address in addresses))
+            gap = self.symbol(formulas.same_type("floor_divide", distance, integer(a.dtype.itemsize)))
+        (low, high), (other_low, other_high) = self._reach(a), self._reach(b)
+        are_filled = (self.at_least(extent, 1) for extent in (*a.shape, *b.shape))
+        meet = self.at_least(gap, expanded(low - other_high)), self.at_least(expanded(high - other_low), gap)
+        return formulas.conjunction(*meet, *are_filled)
+
+    def _reach(self, view: View) -> tuple[Extent, Extent]:
+        """The least and the greatest offset from its first element."""
+        spans = [expanded((n - 1) * stride) for n, stride in zip(view.shape, view.strides)]
+        return sum(self.facts.smaller(x, 0) for x in spans), sum(self.facts.larger(x, 0) for x in spans)
+
     def view_or_copy(self, is_view: Formula, view: View, copy: Callable[[], View]) -> View:
         """A reference to the view if the condition holds, and else to the copy, which then has the same strides."""
         reference = Buffer(self.name("r"), "reference", view.dtype, view.shape, view.strides)
@@ -135,25 +158,15 @@ class Builder:
             self.emit(Point(reference, copy()))
         return reference.whole
 
-    def note_false_view(self, copy: View, original: View, is_view: Formula, advice: str) -> None:
-        """A copy stands where NumPy, under a condition, has a view. Only a write could tell, so it is refused."""
-        if is_view != FALSE:
-            self.false_views.append((copy.buffer, original.buffer, is_view, advice))
+    def note_false_view(self, copy: View, original: View, is_writable: bool) -> None:
+        """The copy that has just been made stands where NumPy may have a view."""
+        self.false_views.append(FalseView(copy.buffer, original.buffer, is_writable, self.place.body[-1], self.line))
 
     def _before_write(self, written: Buffer) -> None:
         if written.kind == "variable":
             return
         for mask in [mask for mask in self.place.counts if _may_overlap(mask.buffer, written)]:
             del self.place.counts[mask]
-        for copy, original, is_view, advice in self.false_views:
-            is_fresh = self.place.body and getattr(self.place.body[-1], "buffer", None) is written
-            if is_fresh or not (_may_overlap(copy, written) or _may_overlap(original, written)):
-                continue
-            if _may_overlap(copy, written) or is_view == TRUE:
-                self.check(formulas.negation(is_view), NotImplementedError, advice)
-            else:
-                refusal = NotImplementedError(f"{self.line}: {advice}")
-                self.place.body.append(Check(formulas.negation(is_view), refusal, protects=copy))
 
     # Integers.
 
@@ -262,6 +275,8 @@ class Builder:
         with self.region(branch, branch.then):
             self.assume(condition)
             yield
+        if not branch.then:
+            self.place.body.pop()
         self.place.counts.clear()
 
     @contextlib.contextmanager

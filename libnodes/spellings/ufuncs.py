@@ -10,7 +10,7 @@ import numpy as np
 
 from ..ir import formulas
 from ..ir.builder import Builder, as_extent
-from ..ir.formulas import BOOL, INDEX, Apply, Constant, Formula, Load, cast, same_type, test, where
+from ..ir.formulas import BOOL, INDEX, Apply, Constant, Formula, cast, same_type, test, where
 from ..ir.integers import LEAST, MOST
 from ..planning.dtypes import promote
 from .broadcasting import Operand, common_shape, elements, like, mapped, require_broadcast
@@ -30,6 +30,9 @@ def _modf(x: Formula) -> tuple[Formula, ...]:
 
 
 #: The ufuncs that are not one operation of the same name.
+with np.errstate(invalid="ignore"):
+    #: The types in which `np.power` takes a root for the one exponent 0.5. That differs at -0.0 and -inf.
+    _ROOT_FOR_ONE_HALF = [np.dtype(x) for x in ("f2", "f4", "f8") if np.isnan(np.power(np.array(-np.inf, x), 0.5))]
 _COMPOSED: dict[str, Callable[..., tuple[Formula, ...]]] = {
     "positive": lambda x: (x,),
     "float_power": lambda x, y: (same_type("power", x, y),),
@@ -99,6 +102,7 @@ def apply(
     order: Any = "K",
     subok: Any = True,
     signature: Any = None,
+    _by_scalars: bool = False,  # An operator on scalars has arithmetic of its own.
 ) -> Any:
     refuse(signature=signature)
     if not ufunc.nin <= len(args) <= ufunc.nargs or (out is not None and len(args) > ufunc.nin):
@@ -122,8 +126,13 @@ def apply(
         require_broadcast(builder, other, shape)
     if ufunc is np.power and types[1].kind == "i":
         _require_natural_exponent(builder, converted[1], mask, shape)
+    for target, dtype in zip(targets, types[ufunc.nin :]) if mask else ():
+        if target is not None and not np.can_cast(target.dtype, dtype):
+            _require_apart(target, [*converted, *mask])
     loaded = elements(builder, [*converted, *mask], shape)
     results = results_of(ufunc, [cast(x, dtype) for x, dtype in zip(loaded, types[: ufunc.nin])], types)
+    if ufunc is np.power and types[0] in _ROOT_FOR_ONE_HALF and not isinstance(converted[1], Array) and not _by_scalars:
+        results = (_root_for_one_half(*(cast(x, types[0]) for x in loaded[:2])),)
     if len(results) > 1 and outputs:  # The first output may be an operand of the second.
         results = tuple(_stored(like(builder, converted, shape, x.dtype), x).element for x in results)
     found = []
@@ -139,9 +148,25 @@ def apply(
     return found[0] if len(found) == 1 else tuple(found)
 
 
+def _require_apart(target: Array, operands: Sequence[Operand]) -> None:
+    """NumPy copies an `out` that overlaps an operand to the result's type, which spoils what `where` leaves out."""
+    advice = "with `where`, an `out` of another type than the result may not overlap an operand; copy the operand"
+    for operand in operands:
+        if isinstance(operand, Array) and (operand.view, str(operand.part)) != (target.view, str(target.part)):
+            overlaps = target.builder.overlap(target.view, operand.view)
+            target.builder.check(formulas.negation(overlaps), NotImplementedError, advice)
+
+
 def _stored(target: Array, formula: Formula) -> Array:
     target.store(formula)
     return target
+
+
+def _root_for_one_half(base: Formula, exponent: Formula) -> Formula:
+    root, power = same_type("sqrt", base), same_type("power", base, exponent)
+    if isinstance(exponent, Constant):
+        return root if exponent.value == 0.5 else power
+    return formulas.where(formulas.test("equal", exponent, Constant.of(0.5, base.dtype)), root, power)
 
 
 def _decided(builder: Builder, formula: Formula) -> Formula:
@@ -198,13 +223,6 @@ def _require_natural_exponent(builder: Builder, exponent: Operand, mask: Sequenc
     if exponent.dtype.kind == "i" and (isinstance(exponent, Array) or is_fault(exponent) != formulas.FALSE):
         faults = mapped(builder, is_fault, exponent, *mask)
         require_none(builder, faults, ValueError, "Integers to negative integer powers are not allowed.")
-
-
-def combining(ufunc: np.ufunc, kept: np.dtype, other: Any) -> Formula:
-    """For a Scatter node: the new value of an element of the type `kept`."""
-    types = loop_of(ufunc, [np.empty(0, kept), other][: ufunc.nin])
-    loads = Load("_c", kept), Load("_values", other.dtype)
-    return cast(results_of(ufunc, [cast(x, dtype) for x, dtype in zip(loads[: ufunc.nin], types)], types)[0], kept)
 
 
 def _spelling(ufunc: np.ufunc, builder: Builder, /, *args: Any, **options: Any) -> Any:

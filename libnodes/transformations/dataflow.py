@@ -13,6 +13,7 @@ from dace.data import Array, Scalar, View
 from dace.sdfg.nodes import AccessNode
 
 from ..nodes.elementwise import Elementwise
+from ..nodes.fused import Fused
 from ..nodes.primitive import Primitive
 from ..nodes.product import Product
 from ..nodes.select import Select
@@ -121,6 +122,10 @@ class Flow:
     def order(self) -> Order:
         return Order(self.state)
 
+    def forget_order(self) -> None:
+        """After an edit that has added access nodes, or moved a read."""
+        vars(self).pop("order", None)
+
     def remove(self, nodes: Iterable[Any]) -> None:
         """Remove code, and then the access nodes that are left without a use."""
         state, pending = self.state, list(nodes)
@@ -185,7 +190,7 @@ def is_filled(state: dace.SDFGState, node: AccessNode) -> bool:
         return False
     if isinstance(writer, Product):
         return writer.beta == 0 or any(x.dst_conn == "_cin" for x in state.in_edges(writer))
-    if isinstance(writer, Elementwise | Primitive):
+    if isinstance(writer, Elementwise | Fused | Primitive):
         return not isinstance(writer, Select)
     found = read_map(state, writer)
     return bool(found and found.store.operand.edge.data.subset == memlet.subset)

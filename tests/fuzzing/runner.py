@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 import oracle
 
+from libnodes import change_default, fusion
 from libnodes.interpreter.emulation import emulate
 from libnodes.ir.evaluator import InvalidProgram
 
@@ -38,6 +39,7 @@ class Mode(NamedTuple):
     compiled: bool = False
     gpu: bool = False
     statements: int | None = None
+    unfused: bool = False  # Whether each Fused node is taken apart again.
 
     def source(self, seed):
         return generate(seed, self.statements or (8 if self.compiled else 4), 4 if self.compiled else 1)
@@ -51,6 +53,9 @@ class Outcome(NamedTuple):
     @property
     def is_fault(self):
         return self.verdict not in (RIGHT, REFUSED)
+
+
+_ENDLESS = Outcome(CRASHED, "it does not end")
 
 
 class _Endless(BaseException):
@@ -84,13 +89,15 @@ def shrunk(source, outcome, mode):
         found = judge(text, mode)
         return (found.verdict, found.kind) == (outcome.verdict, outcome.kind)
 
-    source = shrink(source, fails_alike, 60 if mode.compiled else 400)
+    # A trial that does not end takes the whole time limit.
+    source = shrink(source, fails_alike, 10 if outcome == _ENDLESS else 60 if mode.compiled else 400)
     return source, judge(source, mode)
 
 
 def _send_outcome(pipe, source, mode, environment):
     os.environ.update(environment)
-    pipe.send(_judge(source, mode, 30 * _MOST_SECONDS))
+    with change_default(fusion, "pure") if mode.unfused else contextlib.nullcontext():
+        pipe.send(_judge(source, mode, 30 * _MOST_SECONDS))
 
 
 def _judge(source, mode, seconds=_MOST_SECONDS):
@@ -107,7 +114,7 @@ def _judge(source, mode, seconds=_MOST_SECONDS):
             with _at_most(seconds):
                 oracle.agree(module["program"], *calls, xp=xp, run=None if mode.compiled else emulate)
         except _Endless:
-            return Outcome(CRASHED, "it does not end")
+            return _ENDLESS
         except (Exception, InvalidProgram) as error:
             return _outcome_of(error, source, module["__file__"], calls)
     return Outcome(RIGHT)
