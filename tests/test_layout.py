@@ -13,7 +13,6 @@ OTHER_FOLDERS = {"support", "stored", "fuzzing"}
 #: What a test may import of this tree.
 HELPERS = {"support", "fuzzing", "oracle", "spelling_cases", "python_cases"}
 MOST_LINES = 400
-TOO_LONG = {"test_interpreted_python.py"}
 
 
 def stray_imports(text):
@@ -60,5 +59,4 @@ def test_there_is_one_conftest_and_no_search_path():
 
 
 def test_no_file_is_too_long():
-    too_long = {path.name for path in MODULES if len((TESTS / path).read_text().splitlines()) > MOST_LINES}
-    assert too_long <= TOO_LONG
+    assert not [str(path) for path in MODULES if len((TESTS / path).read_text().splitlines()) > MOST_LINES]

@@ -111,13 +111,14 @@ try:
     square(a)
 except KeyboardInterrupt:
     os.remove("stall")
-    print("interrupted", [path.name for path in cache.folder().iterdir() if path.suffix != ".lock"])
+    finished = (".lock", ".json")  # The list of the headers is stored before the compiler starts.
+    print("interrupted", [path.name for path in cache.folder().iterdir() if path.suffix not in finished])
 print(square(a).sum(), a.sum())
 """
 
 
 def test_ctrl_c_during_a_build_leaves_nothing_and_the_next_call_builds(own_cache, tmp_path, monkeypatch):
-    stall = f'case "$*" in *jitted.cpp*) [ -e "{tmp_path}/stall" ] && touch "{tmp_path}/stalled" && sleep 100;; esac'
+    stall = f'case "$*" in *source.cpp*) [ -e "{tmp_path}/stall" ] && touch "{tmp_path}/stalled" && sleep 100;; esac'
     compiler = script(tmp_path / "c++", f'{stall}\nexec {shutil.which("c++")} "$@"')
     monkeypatch.setenv("DACE_compiler_cpu_executable", compiler)
     monkeypatch.setenv("DACE_BUILD_CACHE_DIR", str(tmp_path))

@@ -24,6 +24,12 @@ settings = types.SimpleNamespace(scale=2.0)
 WEIGHTS = random(5, 4)
 
 
+@pytest.fixture(autouse=True)
+def _no_records(monkeypatch):
+    """With the record of an earlier test, a function would make no variant whose binaries could be counted."""
+    monkeypatch.setattr("libnodes.runtime.records.Record.recall", lambda self: None)
+
+
 def variants(function):
     return [variant for x in function._source._specialisations.values() for _, variant in x._variants.values()]
 
