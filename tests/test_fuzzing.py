@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from fuzzing import runner
 from fuzzing.runner import Mode
+from support.marks import extended_after
 
 from libnodes.interpreter import joins
 from libnodes.ir.builder import Builder
@@ -28,12 +29,12 @@ def require_no_fault(seeds, mode):
     return refused
 
 
-@pytest.mark.parametrize("first", range(0, 2000, BATCH))
+@pytest.mark.parametrize("first", extended_after(1, range(0, 2000, BATCH)))
 def test_programs_on_the_ir(first):
     assert require_no_fault(range(first, first + BATCH), ON_THE_IR) < 0.02 * BATCH
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", extended_after(8, range(24)))
 def test_a_compiled_program(seed):
     require_no_fault([seed], Mode(compiled=True, statements=5))
 
@@ -82,7 +83,10 @@ def skip_index_checks(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "plant", [copy_arrays_where_paths_meet, make_python_numbers_strong, prove_one_too_much, skip_index_checks]
+    "plant",
+    extended_after(
+        2, [copy_arrays_where_paths_meet, skip_index_checks, make_python_numbers_strong, prove_one_too_much]
+    ),
 )
 def test_a_planted_fault_is_caught_and_shrunk(plant):
     with pytest.MonkeyPatch.context() as monkeypatch:

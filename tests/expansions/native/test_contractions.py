@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 from support import nests
+from support.marks import extended_after
 
 from libnodes import blas, change_default, jit
 from libnodes.build import toolchain
@@ -23,10 +24,11 @@ M, N, K = (dace.symbol(name) for name in "MNK")
     ("number", "flags"),
     [
         ("float", ["-march=native", "-O1"]),
-        pytest.param("std::complex<float>", [*NARROW, "-O0", "-fsanitize=address"], marks=pytest.mark.extended),
+        ("std::complex<float>", [*NARROW, "-O0", "-fsanitize=address"]),
     ],
     ids=["widest vectors", "AddressSanitizer"],
 )
+@pytest.mark.extended
 def test_random_nests(number, flags, thorough):
     if "-fsanitize=address" in flags and not thorough:
         pytest.skip("it takes most of a minute, so it needs --thorough")
@@ -54,7 +56,7 @@ def test_types_that_blas_lacks_across_many_boxes():
         np.testing.assert_array_equal(got, right.astype(dtype), strict=True)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+@pytest.mark.parametrize("dtype", extended_after(1, [np.float32, np.complex64]))
 def test_few_rows_wherever_the_matrix_starts_in_a_cache_line(dtype):
     """Its loads are moved to the starts of lines, and must take in nothing beside a row."""
     number = dace.dtype_to_typeclass(dtype)
