@@ -11,7 +11,7 @@ MODULES = sorted(path.relative_to(TESTS) for path in TESTS.rglob("*.py"))
 #: The folders that mirror no package. The fuzzer is a program of its own.
 OTHER_FOLDERS = {"support", "stored", "fuzzing"}
 #: What a test may import of this tree.
-HELPERS = {"support", "fuzzing", "oracle", "spelling_cases", "python_cases"}
+HELPERS = {"support", "fuzzing"}
 MOST_LINES = 400
 
 

@@ -5,7 +5,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from oracle import agree, assert_same, copied
+from support.oracle import agree, assert_same, copied
 
 Pair = collections.namedtuple("Pair", "a b")
 

@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+from support.caches import store
 
 from libnodes.build import cache
 from libnodes.cli import main
@@ -87,14 +88,6 @@ def test_a_killed_build_is_built_again(start, tmp_path):
     assert not libraries()
     assert succeeds(start())
     assert not list(cache.folder().glob("*.build-*"))
-
-
-def store(number, compiler="c" * 16):
-    def build(folder):
-        (folder / "built").write_bytes(bytes([number]) * 1000)
-        return folder / "built"
-
-    return cache.fetch(cache.digest(number), compiler, build, "a test")
 
 
 @pytest.fixture

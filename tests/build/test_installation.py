@@ -7,6 +7,8 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 ROOT = pathlib.Path(__file__).parents[2]
 PROGRAM = """
 import numpy as np, libnodes, libnodes_expansions
@@ -27,6 +29,7 @@ def python(*arguments, **variables):
     return run.stdout
 
 
+@pytest.mark.extended
 def test_the_wheel_holds_every_file_and_works_under_a_path_with_a_space(tmp_path):
     for name in ("libnodes", "expansions"):
         shutil.copytree(ROOT / name, tmp_path / "source" / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))

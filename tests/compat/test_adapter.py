@@ -7,8 +7,8 @@ import dace
 import numpy as np
 import pytest
 from dace.transformation.auto.auto_optimize import auto_optimize
-from oracle import assert_same
 from support.marks import extended_after
+from support.oracle import assert_same
 
 from libnodes import blas, change_default, explain, primitives
 from libnodes.compat.parser.arguments import symbol_values

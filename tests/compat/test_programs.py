@@ -3,7 +3,7 @@ import warnings
 import dace
 import numpy as np
 import pytest
-from oracle import assert_same
+from support.oracle import assert_same
 from support.programs import PROGRAMS, arguments
 
 from libnodes import FallbackWarning, blas, change_default, explain, jit, used_environments

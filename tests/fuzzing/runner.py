@@ -17,7 +17,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-import oracle
+from support import oracle
 
 from libnodes import change_default, fusion
 from libnodes.interpreter.emulation import emulate

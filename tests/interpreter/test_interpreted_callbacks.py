@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracle import agree, assert_same
+from support.oracle import agree, assert_same
 
 from libnodes.interpreter.callbacks import callback
 from libnodes.interpreter.emulation import emulate

@@ -8,8 +8,8 @@ import types
 
 import numpy as np
 import pytest
-from oracle import agree
-from python_cases import case
+from support.oracle import agree
+from support.python_cases import case
 
 from libnodes.interpreter.emulation import emulate
 

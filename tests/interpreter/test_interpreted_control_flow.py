@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from python_cases import case
+from support.python_cases import case
 
 
 @case

@@ -5,7 +5,7 @@ import math
 import operator
 
 import numpy as np
-from python_cases import case
+from support.python_cases import case
 
 
 class Vector:

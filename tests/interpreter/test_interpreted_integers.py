@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 import pytest
-from oracle import agree
+from support.oracle import agree
 
 from libnodes.interpreter.emulation import emulate
 from libnodes.ir.builder import Builder

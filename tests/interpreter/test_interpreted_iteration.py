@@ -5,7 +5,7 @@ import itertools
 import dace
 import numpy as np
 import pytest
-from python_cases import case
+from support.python_cases import case
 
 from libnodes.interpreter.emulation import emulate
 

@@ -12,7 +12,7 @@ import sys
 import numpy as np
 import pytest
 import scipy.sparse
-from oracle import agree
+from support.oracle import agree
 
 from libnodes import jit
 from libnodes.interpreter.emulation import emulate

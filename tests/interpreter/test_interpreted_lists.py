@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import pytest
-from oracle import agree
+from support.oracle import agree
 
 from libnodes.interpreter.emulation import emulate, translation_of
 from libnodes.ir import operations

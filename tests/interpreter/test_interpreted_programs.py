@@ -7,7 +7,7 @@ import sys
 import dace
 import numpy as np
 import pytest
-from oracle import agree
+from support.oracle import agree
 
 from libnodes import jit
 from libnodes.interpreter import flow

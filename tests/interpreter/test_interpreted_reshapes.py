@@ -5,7 +5,7 @@ import itertools
 import dace
 import numpy as np
 import pytest
-from oracle import agree
+from support.oracle import agree
 
 from libnodes.interpreter.emulation import emulate, translation_of
 from libnodes.ir.operations import Point, walk

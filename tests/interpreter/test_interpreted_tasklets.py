@@ -5,7 +5,7 @@
 import dace
 import numpy as np
 import pytest
-from oracle import agree
+from support.oracle import agree
 
 from libnodes import jit
 from libnodes.interpreter.emulation import emulate

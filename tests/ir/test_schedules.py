@@ -3,7 +3,7 @@
 import dace
 import numpy as np
 import pytest
-from oracle import assert_same
+from support.oracle import assert_same
 
 from libnodes import callback
 from libnodes.interpreter.emulation import translation_of

@@ -6,10 +6,10 @@ import dace
 import numpy as np
 import pytest
 from numpy.linalg import LinAlgError
-from oracle import assert_same
 from support.arrays import definite, noise
 from support.backends import need, paired, targets
 from support.graphs import graph_of, only_node
+from support.oracle import assert_same
 
 from libnodes import change_default, explain, jit, lift, linalg, tune, used_environments
 from libnodes.reports.doctor import diagnose

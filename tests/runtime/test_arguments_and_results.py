@@ -7,8 +7,8 @@ import typing
 import dace
 import numpy as np
 import pytest
-from oracle import agree, assert_same
 from support.arrays import random
+from support.oracle import agree, assert_same
 
 from libnodes import explain, jit
 from libnodes.interpreter.emulation import emulate

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from oracle import agree, assert_same
 from support.arrays import random
+from support.oracle import agree, assert_same
 
 from libnodes import callback, jit
 

@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 import pytest
-from oracle import assert_same
 from support.arrays import random
 from support.graphs import product_program
+from support.oracle import assert_same
 from support.processes import forks, in_child
 
 from libnodes import blas, change_default, jit

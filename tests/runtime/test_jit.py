@@ -12,9 +12,9 @@ import dace
 import ml_dtypes
 import numpy as np
 import pytest
-from oracle import agree, assert_same
 from support.arrays import random
 from support.graphs import K, M, N, graph_of, product_program
+from support.oracle import agree, assert_same
 from support.programs import PROGRAMS, arguments
 
 from libnodes import blas, change_default, explain, jit

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 import pytest
-from oracle import agree, assert_same
 from support.arrays import random
+from support.oracle import agree, assert_same
 
 from libnodes import jit
 

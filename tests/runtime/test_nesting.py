@@ -3,9 +3,9 @@
 import dace
 import numpy as np
 import pytest
-from oracle import agree, assert_same
 from support.arrays import random
 from support.graphs import M, N
+from support.oracle import agree, assert_same
 
 from libnodes import jit
 

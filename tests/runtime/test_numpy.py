@@ -5,8 +5,8 @@ import math
 import dace
 import numpy as np
 import pytest
-from oracle import agree
 from support.arrays import mask, numbers
+from support.oracle import agree
 
 from libnodes import jit
 

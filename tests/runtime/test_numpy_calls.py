@@ -3,8 +3,8 @@
 import dace
 import numpy as np
 import pytest
-from oracle import agree
 from support.arrays import numbers
+from support.oracle import agree
 
 from libnodes import jit
 

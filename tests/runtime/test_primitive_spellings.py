@@ -3,8 +3,8 @@
 import dace
 import numpy as np
 import pytest
-from oracle import agree, assert_same
 from support.arrays import mask, numbers
+from support.oracle import agree, assert_same
 
 from libnodes import blas, change_default, explain, jit, primitives, used_environments
 

@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
-from oracle import assert_same
+from support.oracle import assert_same
 
 import libnodes
 from libnodes import RebuildWarning, blas, change_default, jit

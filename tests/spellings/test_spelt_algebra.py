@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from oracle import agree
-from spelling_cases import SETTINGS, cases, check, check_refused
+from support.oracle import agree
+from support.spelling_cases import SETTINGS, cases, check, check_refused
 
 from libnodes.interpreter.emulation import emulate
 

@@ -1,6 +1,6 @@
 """Ufuncs with their options, the other functions of elements, and the calls that take indices or masks."""
 
-from spelling_cases import SETTINGS, cases, check, check_refused
+from support.spelling_cases import SETTINGS, cases, check, check_refused
 
 SPECIAL = "c = np.array([np.nan, np.inf, -np.inf, 0, -0.0, x, -2.5, 1e30], a.dtype); "
 

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 import pytest
-from oracle import agree
-from spelling_cases import function_of
+from support.oracle import agree
+from support.spelling_cases import function_of
 
 from libnodes import jit
 from libnodes.interpreter.emulation import emulate

@@ -1,6 +1,6 @@
 """Views, new arrays, and copies in another arrangement. The oracle also compares which arrays share memory."""
 
-from spelling_cases import SETTINGS, cases, check, check_refused
+from support.spelling_cases import SETTINGS, cases, check, check_refused
 
 
 @cases("""

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracle import agree
+from support.oracle import agree
 
 from libnodes.interpreter.emulation import emulate
 

@@ -1,6 +1,6 @@
 """Reductions, scans, norms and averages."""
 
-from spelling_cases import SETTINGS, Setting, cases, check, check_refused, function_of, operand
+from support.spelling_cases import SETTINGS, Setting, cases, check, check_refused, function_of, operand
 
 from libnodes.interpreter.emulation import emulate
 

@@ -6,9 +6,9 @@ import pytest
 from dace.libraries import blas as theirs
 from dace.libraries.linalg import TensorDot
 from dace.transformation.auto.auto_optimize import auto_optimize
-from oracle import assert_same
 from support.arrays import numbers, random
 from support.graphs import K, M, N, graph_of, only_node, product_program
+from support.oracle import assert_same
 
 from libnodes import blas, change_default, explain, lift, used_environments
 from libnodes.nodes.node import nodes_of

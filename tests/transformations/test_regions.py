@@ -6,7 +6,7 @@ import subprocess
 import dace
 import numpy as np
 import pytest
-from oracle import assert_same
+from support.oracle import assert_same
 from support.processes import run_python
 from support.random_regions import differences, drawn, drawn_stencil
 

@@ -4,9 +4,9 @@ import dace
 import ml_dtypes
 import numpy as np
 import pytest
-from oracle import agree
 from support import aarch64, nests
 from support.arrays import awkward, definite, noise
+from support.oracle import agree
 
 from libnodes import blas, change_default, linalg, primitives
 from libnodes.planning.dtypes import ALL_TYPES, accumulator

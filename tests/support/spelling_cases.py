@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import sympy
-from oracle import agree
 
 from libnodes.interpreter.emulation import emulate
+from support.oracle import agree
 
 #: The axes of each array, and its type if that is not the setting's.
 OPERANDS = {

@@ -1,9 +1,9 @@
 """Makes a test of a function of an array and an integer: on the ir it must do what it does in Python."""
 
 import numpy as np
-from oracle import agree
 
 from libnodes.interpreter.emulation import emulate
+from support.oracle import agree
 
 
 def case(function):
