@@ -134,7 +134,8 @@ def test_a_jit_function_is_explained_as_the_call_would_be_compiled():
     x, w, b = np.ones((4, 4)), np.ones((4, 4)), np.ones(4)
     for out, is_folded in ((np.empty((4, 4)), True), (x, False)):
         product, *_, total = explain(layer, x, w, b, out, 1)
-        assert any("folded" in step for step in product.steps) == is_folded and total.node == "Reduce"
+        assert any("folded" in step for step in product.steps) == is_folded
+        assert total.node == ("Reduce" if is_folded else "Fused")
 
 
 @pytest.mark.parametrize("answers", [False, True])
