@@ -2,81 +2,35 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import dace
 import numpy as np
 
-from ..ir.formulas import Apply, Formula, Integer, Leaf, Load, Position, integer, leaves, sources
+from ..ir.formulas import Apply, sources
 from ..ir.stages import Stage, may_write_in_place
 from ..planning.contraction import Shape
 from ..planning.dtypes import ALL_TYPES, accumulator
 from ..planning.extents import Extent, Requirement, at_least, equal, substitute, symbols_in
-from ..planning.traversal import OPERATORS, REDUCERS
 from ..registry.library import Library
 from ..sdfg.operand import Operand, canonical
 from ..sdfg.printing import parts_of
 from ..sdfg.site import Site
 from .arrangement import Arranged, Arrangement
-from .formula_property import formula_from_json, formula_to_json, rewritten, symbols_of, text
-from .formula_types import check_types
+from .formula_property import symbols_of, text
 from .indexing import entries_inside
 from .node import Node
 from .pointwise import evaluate, is_same_elements
 from .primitive import Reader
-from .properties import ArrangementsProperty, ReplacedProperty, extent_from_json, extent_to_json, replaced
-from .reduce import reduced_rows, require_fit_result
+from .properties import ArrangementsProperty
+from .reduce import reduced_rows
 from .scan import UFUNCS
+from .stage_checks import checked
+from .stage_property import Stages, StagesProperty
 
 FUSION = Library("libnodes.fusion")
-
-
-@dataclass(eq=False)
-class _Region:
-    shape: Shape
-    stages: tuple[Stage, ...]
-
-    def replace(self, replacements: Mapping[Any, Any]) -> None:
-        def leaf(old: Leaf) -> Formula:
-            return integer(replaced(old.value, replacements)) if isinstance(old, Integer) else old
-
-        self.shape = tuple(replaced(extent, replacements) for extent in self.shape)
-        self.stages = tuple(replace(stage, formula=rewritten(stage.formula, leaf)) for stage in self.stages)
-
-    def __deepcopy__(self, memo: Any) -> _Region:
-        return _Region(self.shape, self.stages)  # Stages never change, and may be too deep to copy by recursion.
-
-
-class _RegionProperty(ReplacedProperty):
-    dtype = object
-
-    def to_json(self, region: _Region | None) -> Any:
-        if region is None:
-            return None
-        stages = list(map(_stage_to_json, region.stages))
-        return json.dumps({"shape": list(map(extent_to_json, region.shape)), "stages": stages})
-
-    def from_json(self, stored: Any, context: Any = None) -> _Region | None:
-        if not stored:
-            return None
-        found = json.loads(stored)
-        return _Region(tuple(map(extent_from_json, found["shape"])), tuple(map(_stage_from_json, found["stages"])))
-
-
-def _stage_to_json(stage: Stage) -> dict[str, Any]:
-    formulas = {"formula": formula_to_json(stage.formula), "indices": list(map(formula_to_json, stage.indices))}
-    return {**vars(stage), **formulas, "result": stage.dtype.name}
-
-
-def _stage_from_json(stored: Mapping[str, Any]) -> Stage:
-    indices: Any = tuple(map(formula_from_json, stored["indices"]))
-    formula, axes, reduced = formula_from_json(stored["formula"]), tuple(stored["axes"]), tuple(stored["reduced"])
-    dtype, scanned = np.dtype(stored["result"]), tuple(stored["scanned"])
-    return Stage(stored["name"], formula, axes, stored["reducer"], reduced, dtype, indices, scanned)
 
 
 @dataclass(frozen=True)
@@ -102,7 +56,7 @@ class Fused(Node):
 
     library = FUSION
 
-    region: Any = _RegionProperty(allow_none=True, default=None, desc="The extents of its axes, and its stages")
+    region: Any = StagesProperty(allow_none=True, default=None, desc="The extents of its axes, and its stages")
     arrangements = ArrangementsProperty(desc="The axes of each operand, by connector")
 
     def __init__(
@@ -112,7 +66,7 @@ class Fused(Node):
         names = [stage.name for stage in stages]
         inputs = dict.fromkeys(x for stage in stages for x in stage.reads if x not in names)
         super().__init__(name, **{"inputs": inputs, "outputs": dict.fromkeys([*results] or names[-1:]), **options})
-        self.region = _Region(tuple(shape), tuple(stages))
+        self.region = Stages(tuple(shape), tuple(stages))
 
     @property
     def free_symbols(self) -> set[str]:
@@ -127,7 +81,7 @@ class Fused(Node):
         known = {name: (_spanned(x, shape), x.operand.dtype) for name, x in inputs.items()}
         stages = []
         for stage in self.region.stages:
-            stages.append(stage := _checked(stage, known, shape, site.sdfg))
+            stages.append(stage := checked(stage, known, shape, site.sdfg))
             if stage.indices and stage.reads[0] not in inputs:
                 raise ValueError(f"{stage.name} must gather from an input")
             known[stage.name] = set(stage.axes), stage.dtype
@@ -243,50 +197,3 @@ def _gathered(table: np.ndarray, indices: Sequence[np.ndarray], shape: Sequence[
     found = np.zeros(shape, table.dtype)
     found[is_inside] = table[(*entries, *(x[is_inside] for x in np.indices(shape)))]
     return found
-
-
-def _check_gather(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape: Shape) -> None:
-    if stage.reducer or not isinstance(stage.formula, Load) or any(x.dtype.kind not in "iu" for x in stage.indices):
-        raise TypeError(f"the gather {stage.name} must be one load with indices that are integers, and no reducer")
-    own, *others = (known.get(x.source, (set(),))[0] for x in (stage.formula, *stage.indices))
-    if any(own & axes for axes in others) or own.union(*others) != {axis for axis in stage.axes if shape[axis] != 1}:
-        raise ValueError(f"each axis of {stage.name} must belong either to its indices or to what it gathers from")
-
-
-def _checked(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape: Shape, sdfg: dace.SDFG) -> Stage:
-    """Without the axes of extent 1, and with the graph's own symbols. `known` has the axes and type of each name."""
-    check_types(stage.formula)
-    listed = (*stage.axes, *stage.reduced)
-    if stage.name in known:
-        raise ValueError(f"the name {stage.name} is taken")
-    if len(stage.looped) != len(listed) or not stage.looped <= set(range(len(shape))):
-        raise ValueError(f"the axes of {stage.name} must be distinct ones among those of {shape}, not {listed}")
-    if stage.reducer is None and (stage.reduced or stage.dtype != stage.formula.dtype):
-        raise ValueError(f"{stage.name} has no reducer, so it can neither reduce an axis nor change its type")
-    if stage.reducer is not None:
-        if stage.reducer not in REDUCERS:
-            raise ValueError(f"the reducer must be one of {', '.join(REDUCERS)}, not {stage.reducer!r}")
-        require_fit_result(stage.reducer, stage.dtype)
-    if stage.scanned and (
-        stage.reducer not in OPERATORS or stage.reduced or stage.scanned not in [(axis,) for axis in stage.axes]
-    ):
-        raise ValueError(f"the scan {stage.name} must have one of {', '.join(OPERATORS)}, along one of its own axes")
-    if stage.indices:
-        _check_gather(stage, known, shape)
-    for leaf in (*leaves(stage.formula), *stage.indices):
-        if isinstance(leaf, Load) and leaf.source not in known:
-            raise ValueError(f"{stage.name} loads {leaf.source}, which is neither connected nor an earlier stage")
-        if isinstance(leaf, Load) and leaf.dtype != known[leaf.source][1]:
-            raise TypeError(f"{stage.name} loads {leaf.dtype} from {leaf.source}, which holds {known[leaf.source][1]}")
-        used = known[leaf.source][0] if isinstance(leaf, Load) else {leaf.axis} if isinstance(leaf, Position) else set()
-        if not used <= stage.looped:
-            raise ValueError(f"{stage.name} depends on axis {min(used - stage.looped)}, which is not one of its own")
-
-    def settled(leaf: Leaf) -> Formula:
-        if isinstance(leaf, Position) and shape[leaf.axis] == 1:
-            return integer(0)
-        return Integer(canonical(leaf.value, sdfg)) if isinstance(leaf, Integer) else leaf
-
-    listings = stage.axes, stage.reduced, stage.scanned
-    axes, reduced, scanned = (tuple(sorted(axis for axis in found if shape[axis] != 1)) for found in listings)
-    return replace(stage, formula=rewritten(stage.formula, settled), axes=axes, reduced=reduced, scanned=scanned)

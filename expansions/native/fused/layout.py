@@ -18,10 +18,10 @@ from .statements import Region, Statement
 
 _CACHE_BYTES = 24 << 10  # Of the values of one tile, so that they stay in the first cache.
 _NARROWEST, _WIDEST = 64, 512
+_LONG_ROW, _NARROWEST_FOR_LONG_ROWS = 16 << 10, 16  # Bytes that each lane keeps. Many would leave the second cache.
 _NARROWEST_STREAM, _WIDEST_STREAM = 256, 1024  # A tile of each row, which the prefetcher must have time to follow.
 _ENOUGH_TASKS, _PLENTY_OF_TASKS = 16, 256
-#: A sum of more terms than this is made in blocks, so that it is as accurate as NumPy's pairwise one.
-MOST_PLAIN_TERMS = 32
+_MOST_PLAIN_TERMS = 32  # A longer sum is made in blocks, so that it is as accurate as NumPy's pairwise one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +64,8 @@ class Layout:
             if statement.kind == "scan":
                 home = path[: [loop.axis for loop in path].index(stage.scanned[0])]
                 others = [axis for axis in stage.axes if axis not in stage.scanned]
-                self.reductions[stage.name] = Reduction(
-                    "plain", self._buffer(others, home, path, accumulator(stage.dtype))
-                )
+                carry = self._buffer(others, home, path, accumulator(stage.dtype))
+                self.reductions[stage.name] = Reduction("plain", carry)
             if users:
                 self.values[stage.name] = self._buffer(stage.axes, _common([path, *users]), path, stage.dtype)
         self.packed: dict[tuple[Loop, str], Buffer] = {}
@@ -86,7 +85,8 @@ class Layout:
         return [*self.values.values(), *of_reductions, *self.packed.values()]
 
     def size(self, buffer: Buffer) -> Extent:
-        return math.prod(self.region.extents[axis] for axis in buffer.axes) * self.widths.get(buffer.tiles, 1)  # type: ignore[arg-type]
+        lanes = self.widths[buffer.tiles] if buffer.tiles else 1
+        return math.prod(self.region.extents[axis] for axis in buffer.axes) * lanes
 
     @property
     def scratch_bytes(self) -> Extent:
@@ -110,15 +110,9 @@ class Layout:
                 yield f"{'. ' * depth}{item.kind} {item.stage.name}"
                 continue
             how = {"plain": "", "unrolled": ", unrolled", "tiles": f", in tiles of {self.widths.get(item)}"}
-            points = (
-                f"{self.region.extents[item.axis]} points{how[item.kind]}" if item.kind in how else "a tile's lanes"
-            )
-            notes = [
-                points,
-                ", on threads" * (item in shared),
-                f", packing {', '.join(item.packed)}" * bool(item.packed),
-            ]
-            yield f"{'. ' * depth}for {''.join(notes)}"
+            points = f"{self.region.extents[item.axis]} points{how.get(item.kind)}"
+            notes = ", on threads" * (item in shared) + f", packing {', '.join(item.packed)}" * bool(item.packed)
+            yield f"{'. ' * depth}for {points if item.kind in how else 'the lanes of a tile'}{notes}"
             yield from self.described(item.body, depth + 1)
 
     def _buffer(self, axes: Sequence[int], home: Path, writer: Path, dtype: np.dtype) -> Buffer:
@@ -138,7 +132,7 @@ class Layout:
             return Reduction("along", totals, terms)
         count = math.prod(self.region.extents[axis] for axis in stage.reduced)
         is_exact = stage.reducer not in ("sum", "mean") or dtype.kind in "biu"
-        if is_exact or (is_fixed(count) and count <= MOST_PLAIN_TERMS):
+        if is_exact or (is_fixed(count) and count <= _MOST_PLAIN_TERMS):
             return Reduction("plain", totals)
         return Reduction("blocks", totals, flushed=next(x for x in path[lanes - 1 :: -1] if x.axis in stage.reduced))
 
@@ -154,6 +148,8 @@ class Layout:
         least, most = (_NARROWEST_STREAM, _WIDEST_STREAM) if is_streamed else (_NARROWEST, _WIDEST)
         if not is_streamed and any(inner for _, inner in repeated):
             most = min(most, extent // (2 * _ENOUGH_TASKS))
+        if not is_streamed and each_lane >= _LONG_ROW:
+            least = _NARROWEST_FOR_LONG_ROWS
         width = max(least, 1 << max(0, min(most, _CACHE_BYTES // max(1, each_lane)).bit_length() - 1))
         width = int(width * self._widening)
         return min(width, extent) if is_fixed(region.extents[tiles.axis]) else width

@@ -102,9 +102,8 @@ class _Planner:
         tensors = [tensor for x in statements for tensor in self.region.tensors_of(x).values()]
 
         def key(axis: int) -> tuple[bool, int, int]:
-            steps = [
-                (self.region.size(x.strides), abs(estimate(x.strides[axis]))) for x in tensors if axis in x.strides
-            ]
+            having = (tensor.strides for tensor in tensors if axis in tensor.strides)
+            steps = [(self.region.size(strides), abs(estimate(strides[axis]))) for strides in having]
             return any(axis in x.carried for x in statements), -max(steps, default=(0, 0))[1], axis
 
         return sorted(group.axes, key=key)
@@ -112,32 +111,32 @@ class _Planner:
     def _vectorised(self, group: _Group, order: list[int], axis: int) -> Item:
         """The tiles come as far in as they can, unless the loops around them would use a packed tile again."""
         statements, region = _statements_in(group), self.region
-        is_reduced = {other: any(other in x.carried for x in statements) for other in order}
-        outer = [
-            x for x in order if x != axis and not region.is_at_most(x, _SMALL) and is_reduced[x] <= is_reduced[axis]
-        ]
-        inputs = {name: region.inputs[name] for x in statements for name in x.loads if name in region.inputs}
-        inputs = {name: tensor for name, tensor in inputs.items() if not tensor.indexed}
-        for tensor in inputs.values():
-            if axis in tensor.strides and _gains_by_packing(tensor, axis, {*tensor.strides} - {*order}):
-                outer = [other for other in outer if other in tensor.strides]
+        carried = {other for statement in statements for other in statement.carried}
+        outer = [x for x in order if x != axis and not region.is_at_most(x, _SMALL)]
+        outer = [x for x in outer if axis in carried or x not in carried]
+        for statement in statements:
+            for tensor in self._packable(statement, axis).values():
+                if _gains_by_packing(tensor, axis, {*tensor.strides} - {*order}):
+                    outer = [other for other in outer if other in tensor.strides]
         inner = [other for other in order if other != axis and other not in outer]
         inner.sort(key=lambda other: region.is_at_most(other, _SMALL))
         body = self._in_lanes([_chain(inner, group.body)] if inner else group.body, axis)
-        tiles = Loop(axis, "tiles", body)
+        return self._nested(outer, "plain", [Loop(axis, "tiles", body, dict(self._packed(body, axis)))])[0]
+
+    def _packable(self, statement: Statement, axis: int) -> dict[str, Tensor]:
+        inputs = {name: self.region.inputs[name] for name in statement.loads if name in self.region.inputs}
+        return {name: tensor for name, tensor in inputs.items() if axis in tensor.strides and not tensor.indexed}
+
+    def _packed(self, body: Sequence[Item], axis: int) -> Iterator[tuple[str, Tensor]]:
+        """The inputs whose tiles are read many times, or could not be loaded as vectors."""
         for statement, path in walk(body):
             inside = {loop.axis for loop in path if loop.kind != "lanes"}
-            for name in statement.loads:
-                if (tensor := inputs.get(name)) and axis in tensor.strides:  # type: ignore[assignment]
-                    own, repeats = inside & {*tensor.strides}, region.size(inside - {*tensor.strides})
-                    is_interleaved = any(x.kind == "unrolled" and self._interleaves(tensor, axis, x.axis) for x in path)
-                    if (
-                        (repeats > _TINY or is_interleaved)
-                        and region.size(own) <= _MOST_PACKED
-                        and _gains_by_packing(tensor, axis, own)
-                    ):
-                        tiles.packed[name] = tensor
-        return self._nested(outer, "plain", [tiles])[0]
+            for name, tensor in self._packable(statement, axis).items():
+                own, is_reused = inside & {*tensor.strides}, self.region.size(inside - {*tensor.strides}) > _TINY
+                is_interleaved = any(x.kind == "unrolled" and self._interleaves(tensor, axis, x.axis) for x in path)
+                fits = self.region.size(own) <= _MOST_PACKED
+                if (is_reused or is_interleaved) and fits and _gains_by_packing(tensor, axis, own):
+                    yield name, tensor
 
     def _in_lanes(self, body: Sequence[_Group | Statement], axis: int) -> list[Item]:
         """Neighbouring statements and short loops share a loop over the lanes, so their values stay in registers."""
@@ -149,9 +148,8 @@ class _Planner:
             for group in items:
                 assert isinstance(group, _Group)
                 first, *rest = self._ordered(group)
-                found.append(
-                    Loop(first, "plain", self._in_lanes([_chain(rest, group.body)] if rest else group.body, axis))
-                )
+                inner = [_chain(rest, group.body)] if rest else group.body
+                found.append(Loop(first, "plain", self._in_lanes(inner, axis)))
         return found
 
     def _unrolled(self, body: Sequence[_Group | Statement]) -> list[Item]:
