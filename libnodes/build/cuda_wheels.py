@@ -11,7 +11,7 @@ from . import cache
 
 
 def nvcc() -> str | None:
-    """In a folder of links in the cache. The wheels have neither the folder lib64 nor a libcudart.so."""
+    """In a folder of links in the cache. The wheels have no libcudart.so, nor the lib64 that nvcc 13.0 asks for."""
     if (root := _root()) is None:
         return None
     if not (toolkit := cache.folder() / "toolkits" / cache.digest(str(root))).exists():
@@ -35,12 +35,12 @@ def _root() -> Path | None:
 
 def _linked(root: Path, toolkit: Path) -> Path:
     """nvcc finds the rest through `bin/..`, so `bin` must be a real folder."""
-    for own, wanted in (("bin", "bin"), ("lib", "lib64")):
-        (toolkit / wanted).mkdir(parents=True)
-        for path in (root / own).iterdir():
-            (toolkit / wanted / path.name).symlink_to(path)
-    for name in ("include", "nvvm"):
-        (toolkit / name).symlink_to(root / name)
+    for name in ("bin", "lib"):
+        (toolkit / name).mkdir(parents=True)
+        for path in (root / name).iterdir():
+            (toolkit / name / path.name).symlink_to(path)
+    for name, target in (("include", root / "include"), ("nvvm", root / "nvvm"), ("lib64", Path("lib"))):
+        (toolkit / name).symlink_to(target)
     if not (library := toolkit / "lib64" / "libcudart.so").exists():
         library.symlink_to("libcudart.so.13")
     return toolkit

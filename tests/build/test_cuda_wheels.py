@@ -30,6 +30,7 @@ def wheel(tmp_path, monkeypatch):
 def test_the_wheel_is_laid_out_as_a_toolkit_on_the_path(wheel):
     tools = Path(toolchain.nvcc()).parent
     names = ("nvcc", "../lib64/libcudart.so", "../include/cuda.h")
+    assert (tools / "../lib/libcudart.so").exists()
     assert [(tools / name).read_text() for name in names] == ["bin/nvcc", "lib/libcudart.so.13", "include/cuda.h"]
     with toolchain.tools_on_path():
         assert os.environ["PATH"].split(os.pathsep)[-1] == str(tools)
