@@ -69,6 +69,13 @@ struct Accumulator {
   static LIBNODES_INLINE Term term(auto value) { return through<Term, Via>(value); }
 
   LIBNODES_INLINE void take(Index i, auto value, Index at) const { combine(i, term(value), at); }
+
+  // A scan starts with its first term. The identity would lose the sign of a zero, or make NaN of a complex infinity.
+  LIBNODES_INLINE void extend(Index i, auto value, Index at) const {
+    if (at == 0) partial[i] = term(value);
+    else take(i, value, at);
+  }
+
   LIBNODES_INLINE void fold(Index i, const Term* terms, Index count, Index at) const { fold_run<Reducer>(total[i], terms, count, at); }
 
   LIBNODES_INLINE void flush(Index i) const {

@@ -66,13 +66,23 @@ class Scan {
   Out* const out;
   const In* const in;
 
-  static T identity() { return Op::template identity<T>(); }
+  // NumPy starts with the first element. Only -0.0 adds nothing to every number, and no factor leaves a complex
+  // infinity as it is, so there a NaN with bits of its own stands for the start.
+  static constexpr bool has_no_identity = !exclusive && is_complex<T> && std::is_same_v<Op, Prod>;
+
+  static T identity() {
+    if constexpr (has_no_identity) return T(__builtin_nanf("0x2badad"));
+    else if constexpr (!exclusive && std::is_same_v<Op, Sum> && !std::is_integral_v<T>) return -T(0);
+    else return Op::template identity<T>();
+  }
 
   bool is_dense() const { return axis.a == 1 && axis.out == 1; }
 
   static LIBNODES_INLINE Out step(T& carry, In x) {
     const T before = carry;
     carry = Op()(before, through<T, Out>(x));
+    if constexpr (has_no_identity)
+      if (const T start = identity(); std::memcmp(&before, &start, sizeof start) == 0) carry = through<T, Out>(x);
     return convert<Out>(exclusive ? before : carry);
   }
 

@@ -48,6 +48,9 @@ def identity(operator: str, dtype: np.dtype) -> str:
 def combined(operator: str, earlier: str, later: str, dtype: np.dtype) -> str:
     if operator in ("max", "min"):
         return f"({earlier} if {stays(operator, earlier, later, dtype)} else {later})"
+    if operator == "prod" and dtype.kind == "c":  # C++ would turn some NaNs back into infinities; NumPy does not.
+        (a, b), (c, d) = _parts(earlier), _parts(later)
+        return f"dace.{dtype.name}({a} * {c} - {b} * {d}, {a} * {d} + {b} * {c})"
     return (total if operator == "sum" else product)([earlier, later], dtype)
 
 
@@ -56,8 +59,12 @@ def stays(operator: str, earlier: str, later: str, dtype: np.dtype) -> str:
     beyond = ">" if operator == "max" else "<"
     if dtype.kind != "c":
         return f"({earlier} {beyond}= {later}" + (f" or {earlier} != {earlier})" if dtype.kind == "f" else ")")
-    (a, b), (c, d) = ((f"{value}.real()", f"{value}.imag()") for value in (earlier, later))
+    (a, b), (c, d) = _parts(earlier), _parts(later)
     return f"({earlier} != {earlier} or ({d} == {d} and ({a} {beyond} {c} or ({a} == {c} and {b} {beyond}= {d}))))"
+
+
+def _parts(value: str) -> tuple[str, str]:
+    return f"{value}.real()", f"{value}.imag()"
 
 
 def _fold(values: Sequence[str], dtype: np.dtype, operator: str) -> str:

@@ -70,9 +70,11 @@ class PureTraversal(Maps):
 
     def _scan(self, scan: Scanning) -> _Walk:
         kept, dtype = scan.output.dtype, accumulator(scan.output.dtype)
+        # NumPy starts with the first element. The identity would lose the sign of a zero, or a complex infinity.
+        first = "__x if {} == 0 else " * (not scan.exclusive and dtype.kind in "fc")
         code = (
             f"__x = {convert(convert('__a', scan.source.dtype, kept), kept, dtype)}\n"
-            f"__new = {arithmetic.combined(scan.operator, '__s', '__x', dtype)}\n"
+            f"__new = {first}{arithmetic.combined(scan.operator, '__s', '__x', dtype)}\n"
             f"__y = {convert('__s' if scan.exclusive else '__new', dtype, kept)}\n"
             "__s_next = __new"
         )
@@ -82,7 +84,7 @@ class PureTraversal(Maps):
             return output.element([at[x] for x in self.extents] if len(self.inner) == 1 else [self._flat(at)])
 
         carried = {"__s": (dtype, arithmetic.identity(scan.operator, dtype))}
-        return _Walk(scan.outer, carried, lambda at: code, ("_a",), "_c", element)
+        return _Walk(scan.outer, carried, lambda at: code.format(self._flat(at)), ("_a",), "_c", element)
 
     def _reduce(self, reduction: Reduction) -> _Walk:
         given, kept, output = reduction.source.dtype, reduction.output.dtype, self.operands["_c"]

@@ -7,8 +7,9 @@ import dataclasses
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,6 @@ from .results import Results, Run, Shortcut
 
 _ADVICE = "work on arrays in place of lists, or pass the number that decides it as an argument"
 _SMALL = 2**31
-#: The values of a free size. It cannot broadcast, and a product of two fits 64 bits.
-FREE_SIZES = range(2, _SMALL)
 _RECURSION = 20_000  # Python's frames for the deepest calls and expressions that are allowed.
 
 
@@ -114,19 +113,20 @@ def translate(
     call_graph: Callable[..., Any],
     finisher: Finisher | None = None,
     convert: Callable[[str, Any], Any] = lambda name, value: value,
-    free_sizes: Sequence[str] = (),
+    free_sizes: Mapping[str, range] = MappingProxyType({}),
 ) -> Translation:
     """`call_graph` is given the calls of DaCe's programs and graphs. A `finisher` makes outputs in its own way.
 
-    `convert` turns the global arrays of other libraries into NumPy's or CuPy's. `free_sizes` are the symbols among the
-    kinds that no annotation asks for, so that the caller could give numbers in their place.
+    `convert` turns the global arrays of other libraries into NumPy's or CuPy's. `free_sizes` has the values of each
+    symbol among the kinds that no annotation asks for, and in whose place the caller could give a number.
     """
     lessons, first = Lessons(), None
     while True:
         it = Interpreter(Builder(), lessons, call_graph, function)
         it.outside.convert, leaves = convert, list[Any]()
-        for name in free_sizes:
-            it.outside.symbols[name] = it.builder.facts.declare(name, FREE_SIZES[0], FREE_SIZES[-1], is_given=True)
+        for name, values in free_sizes.items():
+            it.outside.symbols[name] = symbol = it.builder.facts.declare(name, values[0], values[-1], is_given=True)
+            it.builder.free_sizes.add(symbol)
         try:
             with _deep_recursion():
                 return _translated(it, function, signature, form, kinds, names, leaves, finisher)

@@ -63,6 +63,8 @@ class Builder:
         self.line = Line("", 0)
         #: The integer arguments. Where one decides a shape, the program is better compiled for its value.
         self.parameters: set[sympy.Symbol] = set()
+        #: The extents that are symbols only to spare builds. Where numbers make much better code, they are asked for.
+        self.free_sizes: set[sympy.Symbol] = set()
         #: Arrays whose contents are known now, and which the caller passes.
         self.constants: dict[Buffer, np.ndarray] = {}
         #: What each symbol and variable was computed from.

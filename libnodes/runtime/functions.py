@@ -30,10 +30,11 @@ from ..sdfg.distribution import is_distributed
 from . import binding, layouts, nesting, values
 from .binary import Call, Irregularities
 from .rebuilds import Rebuilds
-from .sizes import Family, Pattern, Shapes, typical, with_required_equalities
+from .sizes import Family, Pattern, Shapes, with_required_equalities
 from .sources import Arguments, Source
 from .specialisation import Specialisation
 
+_REFUSALS = NotImplementedError, TypeError, AttributeError  # The last two where a call takes a number but no symbol.
 _ANY = inspect.signature(lambda *args, **kwargs: None)
 
 
@@ -62,12 +63,11 @@ class FunctionSource(Source):
         self.declared = nesting.declarations(self.function, self.signature)
         if any(isinstance(data, dace.data.Array) and is_distributed(data) for data in self.declared.values()):
             raise TypeError(f"{self.name} takes distributed matrices; run it as a libnodes.distributed.Program")
-        self._specialisations: dict[Any, Specialisation] = {}
         self._families: dict[Any, Family] = {}
         self._rebuilds = Rebuilds(self.name)
 
     def forget(self, changed: object) -> None:
-        self._specialisations, self._families, self.guards = {}, {}, []
+        self._families, self.guards = {}, []
         self._rebuilds.note_change(changed)
 
     def prepare(self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities | None) -> Call:
@@ -84,14 +84,13 @@ class FunctionSource(Source):
         """One that was made for these sizes, else one that fits them, else a new one. Only a call teaches a family."""
         found = self.kinds(call, named, irregular)
         shapes, family = self._family(call, found)
-        candidates = [*[shapes.numbers] * (shapes.numbers in family.seen), *family.patterns]
-        specialisation = None
-        for pattern in candidates:
-            key = defaults_key(), call.form, *shapes.kinds(pattern)
-            if (sizes := shapes.values(pattern)) is not None and (specialisation := self._specialisations.get(key)):
+        for pattern, specialisation in sorted(family.made, key=lambda made: made[0] != shapes.numbers):
+            sizes = shapes.values(pattern, family.free)
+            if sizes is not None and shapes.suits(sizes, specialisation.typical):
                 found.symbols |= sizes
                 break
-        specialisation = specialisation or self._new_specialisation(call, found, is_call)
+        else:
+            specialisation = self._new_specialisation(call, found, is_call)
         binding.require_known(named, specialisation.translation.symbols, self.name)
         return specialisation, found
 
@@ -108,15 +107,14 @@ class FunctionSource(Source):
         pattern: Pattern = shapes.numbers
         if family.seen and not is_tuning() and (general := self._generalised(call, shapes, family, translation)):
             pattern, translation = general
-            found.symbols |= (sizes := shapes.values(pattern) or {})
-            specialisation = Specialisation(translation, self.name, self.declared, typical(sizes))
+            found.symbols |= (sizes := shapes.values(pattern, family.free) or {})
+            specialisation = Specialisation(translation, self.name, self.declared, shapes.typical(sizes))
         known = {(id(place), name) for place, name, _ in self.guards}
         self.guards = [*self.guards, *(x for x in translation.guards if (id(x[0]), x[1]) not in known)]
         if is_call:
-            kinds = shapes.kinds(pattern)
-            self._specialisations[defaults_key(), call.form, *kinds] = specialisation
             family.seen.append(shapes.numbers)
-            family.patterns += [pattern] * (pattern != shapes.numbers)
+            family.made.append((pattern, specialisation))
+            kinds = shapes.kinds(pattern)
             self._rebuilds.note_build(dict(zip(self.signature.parameters, call.form)), dict(zip(call.names, kinds)))
         return specialisation
 
@@ -125,10 +123,10 @@ class FunctionSource(Source):
     ) -> tuple[Pattern, Translation] | None:
         """With symbols for as many sizes as the function allows. None if it compiles as well only for these."""
         pattern = family.proposal(shapes.numbers)
-        while sizes := shapes.values(pattern):
+        while sizes := shapes.values(pattern, family.free):
             try:
-                with typically(typical(sizes)):
-                    translation = self._translate(call, shapes.kinds(pattern), None, list(sizes))
+                with typically(shapes.typical(sizes)):
+                    translation = self._translate(call, shapes.kinds(pattern), None, dict.fromkeys(sizes, family.free))
             except NeedsSizes as need:
                 family.require(pattern, need.names)
                 pattern = family.proposal(shapes.numbers)
@@ -137,9 +135,11 @@ class FunctionSource(Source):
                 break
             if (joined := with_required_equalities(pattern, sizes, translation.program)) != pattern:
                 pattern = joined
-            elif _refusals(translation) <= _refusals(exact):
+            elif not _failures(translation, _REFUSALS) <= _failures(exact, _REFUSALS):
+                break
+            elif _failures(translation, (OverflowError,)) <= _failures(exact, (OverflowError,)):
                 return pattern, translation
-            else:
+            elif not family.narrow(sizes.values()):  # With numbers for sizes, Python's integers have no limit.
                 break
         return None
 
@@ -147,7 +147,7 @@ class FunctionSource(Source):
         """Where it needs the value of a number, that takes the place of its kind, in later calls too."""
         while True:
             try:
-                return self._translate(call, found.kinds, finisher)
+                return self._translate(call, found.kinds, finisher, {})
             except NeedsArguments as need:
                 for position in need.positions:
                     name, number = call.names[position], call.leaves[position]
@@ -157,7 +157,7 @@ class FunctionSource(Source):
                     found.kinds[position] = self._number(name, number)
 
     def _translate(
-        self, call: Arguments, kinds: Sequence[Kind], finisher: Finisher | None, free_sizes: Sequence[str] = ()
+        self, call: Arguments, kinds: Sequence[Kind], finisher: Finisher | None, free_sizes: Mapping[str, range]
     ) -> Translation:
         options = nesting.call_graph, finisher, values.convert, free_sizes
         return translate(self._callee, self.signature, call.form, kinds, call.names, *options)
@@ -213,11 +213,10 @@ class FunctionSource(Source):
         return f"{code.co_filename}:{code.co_firstlineno}" if code else self.name
 
 
-def _refusals(translation: Translation) -> set[str | None]:
-    """Those that only a run may meet, and the errors of calls that take a number but not a symbol."""
+def _failures(translation: Translation, kinds: tuple[type[Exception], ...]) -> set[str | None]:
+    """The messages of those that only a run may meet."""
     errors = (operation.error for operation in walk(translation.program.body) if isinstance(operation, Check))
-    refused = (str(error) for error in errors if isinstance(error, NotImplementedError | TypeError | AttributeError))
-    return {None, translation.refusal, *refused}
+    return {None, translation.refusal, *(str(error) for error in errors if isinstance(error, kinds))}
 
 
 def _kind_of_descriptor(data: dace.data.Data) -> Kind:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import sympy
 
-from ..interpreter.translation import FREE_SIZES, ArrayKind, Kind
+from ..interpreter.translation import ArrayKind, Kind
 from ..ir import formulas
 from ..ir.operations import Check, Program, walk
 from ..planning.extents import Extent, dense_strides, is_fixed
+from .specialisation import Specialisation
 
 _SMALL = 16  # Kernels specialise on extents up to this.
-_LEAST_TYPICAL = 64
+_LEAST_TYPICAL, _TYPICAL_IF_SHORT = 64, 8
+_LARGE_CALL = 1 << 17  # Elements, from which it is worth a build to plan for the right kind of sizes.
+# A free size cannot broadcast. Below each of these limits, a product of more of them fits 64 bits.
+_FREE_SIZES = [range(2, 1 << bits) for bits in (31, 20, 15, 10)]
 
 #: For each extent and stride of the arrays, its value or the symbol that stands for it.
 Pattern = tuple[Extent, ...]
@@ -61,6 +66,7 @@ class Shapes:
         arrays = {i: kind for i, kind in enumerate(kinds) if i in free and isinstance(kind, ArrayKind)}
         self._layouts = {position: _Layout.of(kind) for position, kind in arrays.items()}
         self.numbers = tuple(x for i, layout in self._layouts.items() for x in layout.numbers(arrays[i]))
+        self.is_large = any(math.prod(kind.shape) >= _LARGE_CALL for kind in arrays.values())
         #: Calls with the same family differ only in their numbers.
         self.family: Hashable = tuple(self._layouts.get(position, kind) for position, kind in enumerate(kinds))
 
@@ -71,23 +77,37 @@ class Shapes:
             start += layout.count
         return found
 
-    def values(self, pattern: Pattern) -> dict[str, int] | None:
+    def values(self, pattern: Pattern, free: range) -> dict[str, int] | None:
         """Of the pattern's symbols. None if the arrays do not fit it."""
         values: dict[str, int] = {}
         for wanted, number in zip(pattern, self.numbers):
-            if not is_fixed(wanted) and number in FREE_SIZES:
+            if not is_fixed(wanted) and number in free:
                 wanted = values.setdefault(wanted.name, number)
             if wanted != number:
                 return None
         return values
 
+    def typical(self, values: Mapping[str, int]) -> dict[str, int]:
+        """The sizes to plan for. They are rounded, so that another process is likely to find the binary."""
+        rounded = {name: max(_LEAST_TYPICAL, 4 ** (value.bit_length() // 2)) for name, value in values.items()}
+        return rounded | {
+            name: _TYPICAL_IF_SHORT for name, value in values.items() if self.is_large and value <= _SMALL
+        }
+
+    def suits(self, values: Mapping[str, int], typical: Mapping[str, int]) -> bool:
+        """Vectors and threads lie along other axes if one is short, so a large call must not be planned wrongly."""
+        is_planned_short = {name: typical[name] == _TYPICAL_IF_SHORT for name in values}
+        fits = (n <= _LEAST_TYPICAL if is_planned_short[name] else n > _SMALL for name, n in values.items())
+        return not self.is_large or all(fits)
+
 
 @dataclass
 class Family:
-    """The numbers for which a function has been compiled, and the patterns that were made of them."""
+    """The numbers for which a function has been compiled, and what was made for each pattern."""
 
     seen: list[tuple[int, ...]] = field(default_factory=list)
-    patterns: list[Pattern] = field(default_factory=list)
+    made: list[tuple[Pattern, Specialisation]] = field(default_factory=list)
+    free: range = _FREE_SIZES[0]  # The values that a symbol may have.
     #: The places among the numbers whose values the function must know.
     needed: set[int] = field(default_factory=set)
 
@@ -98,12 +118,19 @@ class Family:
         """
         symbols: dict[Hashable, sympy.Symbol] = {}
         pattern = []
+        is_second = any(not all(map(is_fixed, pattern)) for pattern, _ in self.made)
         for place, values in enumerate(zip(*self.seen, numbers)):
-            varies = len(set(values)) > 1 or (self.patterns and values[-1] > _SMALL)
-            is_free = varies and values[-1] in FREE_SIZES and place not in self.needed
+            varies = len(set(values)) > 1 or (is_second and values[-1] > _SMALL)
+            is_free = varies and values[-1] in self.free and place not in self.needed
             symbol = sympy.Symbol(f"__ln_size{place}", integer=True)
-            pattern.append(symbols.setdefault(place if self.patterns else values, symbol) if is_free else values[-1])
+            pattern.append(symbols.setdefault(place if is_second else values, symbol) if is_free else values[-1])
         return tuple(pattern)
+
+    def narrow(self, values: Collection[int]) -> bool:
+        """Allow only smaller values, unless that would rule out one of these."""
+        narrower = [free for free in _FREE_SIZES if max(values) < free.stop < self.free.stop]
+        self.free = next(iter(narrower), self.free)
+        return bool(narrower)
 
     def require(self, pattern: Pattern, names: Collection[str]) -> None:
         self.needed |= {place for place, x in enumerate(pattern) if not is_fixed(x) and x.name in names}
@@ -123,8 +150,3 @@ def with_required_equalities(pattern: Pattern, values: Mapping[str, int], progra
             if first and second and values[first.name] == values[second.name]:
                 same = {symbol: first if kept == second else kept for symbol, kept in same.items()}
     return tuple(same.get(x, x) for x in pattern)
-
-
-def typical(values: Mapping[str, int]) -> dict[str, int]:
-    """The sizes to plan for. They are rounded, so that another process is likely to find the binary in the cache."""
-    return {name: max(_LEAST_TYPICAL, 4 ** (value.bit_length() // 2)) for name, value in values.items()}

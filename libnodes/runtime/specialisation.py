@@ -39,7 +39,7 @@ class Specialisation:
     ) -> None:
         """`typical` has the values to plan for, of some of the symbols."""
         self.translation, self.program, self._declared = translation, prepared(translation.program), declared
-        self._typical = typical or {}
+        self.typical = typical or {}
         self.name = name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else "function"
         self._written = Aliases(self.program).written
         #: The owner and the array of each global one.
@@ -56,7 +56,7 @@ class Specialisation:
         if missing := sorted(self.translation.symbols.keys() - symbols.keys()):
             raise TypeError(f"{self.name}() needs a value for {', '.join(missing)}; pass it as a keyword")
         device, takers = self._device(call), self._takers(call)
-        with typically(self._typical):
+        with typically(self.typical):
             lowered, binary, states = self._loaded(takers, symbols, device, irregular or Irregularities())
         module, sizes = np if device is None else gpu.cupy(), self.translation.symbols
         known = {symbol: symbols[name] for name, symbol in sizes.items()}
@@ -92,7 +92,7 @@ class Specialisation:
         self.raise_if_certain()
         given = [*call.given, *(array for _, array in self._globals.values())]
         irregular = irregularities_of(given, self._written_among(call))
-        with typically(self._typical):
+        with typically(self.typical):
             return self._variant(self._takers(call), self.is_on_gpu(call), irregular)[1].graph(symbols)
 
     def raise_if_certain(self) -> None:
@@ -141,7 +141,7 @@ class Specialisation:
         overlapping, record = irregular.overlapping, None
         if device is None and overlapping not in self._recorded and (False, overlapping) not in self._variants:
             taken = [getattr(taker, "name", None) for taker in takers]
-            record = Record(self.program, taken, list(self.translation.symbols), self._typical, overlapping)
+            record = Record(self.program, taken, list(self.translation.symbols), self.typical, overlapping)
             if found := record.recall():
                 self._recorded[overlapping] = found
         if device is None and overlapping in self._recorded:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,8 +11,8 @@ import numpy as np
 
 from ..ir import formulas
 from ..ir.builder import Builder
-from ..ir.formulas import TRUE, Apply, Formula, Position, disjunction
-from ..ir.integers import Broadcast, Smaller
+from ..ir.formulas import TRUE, Apply, Formula, Position, disjunction, integer, same_type
+from ..ir.integers import LARGEST_EXTENT, Broadcast, Smaller, size_of
 from ..ir.memory import View, memory_order
 from ..planning.contraction import Shape
 from ..planning.extents import Extent, is_fixed
@@ -108,9 +109,32 @@ def like(builder: Builder, operands: Sequence[Any], shape: Shape, dtype: np.dtyp
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     if order == "A" and views and not all(view.is_row_major for view in views):
         order = "F" if all(view.transposed(axes[::-1]).is_row_major for view in views) else "C"
+    if order == "K" and (strides := _strides_at_run_time(builder, views, shape)):
+        return Array(builder, builder.temporary([size_of(shape)], dtype).restrided(shape, strides))
     if order in ("K", "F"):
         axes = memory_order(views, len(shape)) if order == "K" else axes[::-1]
     return Array(builder, builder.temporary(shape, dtype, axes))
+
+
+def _strides_at_run_time(builder: Builder, views: Sequence[View], shape: Shape) -> list[Extent] | None:
+    """For the order "K", if only the run can tell an operand's fastest axis, as after a loop that transposes it."""
+    wide = [axis for axis, extent in enumerate(shape) if extent != 1]
+    voters = list(dict.fromkeys(tuple(x.strides) for x in views if all(x.shape[axis] != 1 for axis in wide)))
+    is_open = any(all(builder.facts.age(strides[axis]) > 0 for axis in wide) for strides in voters)
+    if not is_open or len(wide) < 2 or (len(wide) > 2 and len(voters) > 1):  # Several might not agree on an order.
+        return None
+
+    def is_slower(axis: int, other: int) -> Formula:
+        first, second = sorted((axis, other))
+        steps = ([same_type("absolute", integer(strides[x])) for x in (first, second)] for strides in voters)
+        is_row_major = disjunction(*(formulas.test("greater_equal", *pair) for pair in steps))
+        return is_row_major if axis == first else formulas.negation(is_row_major)
+
+    def stride(axis: int) -> Extent:
+        factors = (formulas.where(is_slower(axis, x), integer(shape[x]), integer(1)) for x in wide if x != axis)
+        return builder.symbol(functools.reduce(functools.partial(same_type, "multiply"), factors), 0, LARGEST_EXTENT)
+
+    return [stride(axis) if axis in wide else 0 for axis in range(len(shape))]
 
 
 def mapped(builder: Builder, function: Callable[..., Formula], *operands: Operand, order: str = "K") -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..ir.builder import Builder
-from ..ir.formulas import TRUE
+from ..ir.formulas import TRUE, integer
 from ..planning.dtypes import accumulator
 from ..planning.extents import Extent, is_fixed
 from .broadcasting import copy_into, like
@@ -80,6 +80,9 @@ def _by_convolution(x: Array, sign: int) -> Any:
 def _fft(sign: int, builder: Builder, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
     array = as_array(builder, a)
     length = array.shape[known(axis, "an axis")] if n is None else as_size(builder, n)
+    sources = builder.depends_on(integer(length), lambda source: source not in builder.origins)
+    if sources and sources <= builder.free_sizes | builder.parameters:  # Only a known length can be factorised.
+        known(length, "the length of a transform")
     builder.check(builder.at_least(length, 1), ValueError, "Invalid number of FFT data points ({}) specified.", length)
     if known(norm, "`norm`") not in (None, "backward", "ortho", "forward"):
         raise ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')

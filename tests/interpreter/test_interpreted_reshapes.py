@@ -51,6 +51,14 @@ def after_a_branch(a: dace.float64[M, N]):
     return b.reshape(a.shape), b.ravel()
 
 
+def of_a_result_whose_order_a_loop_decides(a: dace.float64[M, N]):
+    turns = 0
+    while (turns := turns + 1) < len(a):
+        a = a.T
+    b = a + 1
+    return b, b.reshape(-1)
+
+
 def without_a_copy(a: dace.float64[M, N]):
     return np.reshape(a.T, -1, copy=False), np.array(a.T, order="C", copy=False)
 
@@ -63,6 +71,7 @@ def with_a_new_shape(a: dace.float64[M, N]):
 
 CASES = [returned, returned_with_its_temporary, written, written_through_a_second_reshape, read_after_a_write]
 CASES += [written_in_the_next_iteration, after_a_branch, without_a_copy, with_a_new_shape]
+CASES += [of_a_result_whose_order_a_loop_decides]
 
 
 @pytest.mark.parametrize("function", CASES)

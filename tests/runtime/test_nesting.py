@@ -104,3 +104,14 @@ def test_a_program_cannot_take_a_result_whose_size_the_run_decides():
 
     with pytest.raises(NotImplementedError, match="its caller must be under jit too"):
         program.to_sdfg()
+
+
+def test_a_map_writes_an_array_whose_size_is_derived():
+    def numbered(a: dace.uint8[N], m: dace.uint8[M, N]):
+        part = a[int(a[1]) : len(m)]
+        copy = part.copy()
+        for i in dace.map[0 : len(part)]:
+            copy[i] = i
+        return copy
+
+    agree(numbered, *[(np.ones(n, np.uint8), np.ones((m, n), np.uint8)) for m, n in [(3, 5), (6, 4), (1, 3)]])

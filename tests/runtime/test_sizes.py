@@ -180,3 +180,26 @@ def test_a_repeated_call_sees_an_overlap_inside_a_tuple():
     for source in (np.zeros(3), np.ones(3), a[:3]):
         compiled((a[1:], source))
     assert a.tolist() == [0, 1, 3, 3]
+
+
+@pytest.mark.parametrize("function", [lambda x: x / len(x) ** 4, lambda x: x / 2 ** len(x)])
+def test_arithmetic_on_a_size_does_not_overflow_because_of_earlier_calls(function):
+    check(function, [(whole(n),) for n in (10, 12, 70, 900)])
+    check(lambda x: x / len(x) ** 4, [(whole(n),) for n in (10, 12, 70_001)])
+
+
+def test_a_cube_of_a_size_needs_no_build_for_each(binaries):
+    check(lambda x: x / len(x) ** 3, [(whole(n),) for n in (10, 12, 70, 900)])
+    assert len(binaries) == 2
+
+
+def test_a_transform_keeps_its_length_known():
+    compiled = check(lambda x: np.fft.fft(x), [(whole(4, 8),), (whole(5, 8),)])
+    sdfg, symbols = compiled.graph_of_call(whole(7, 4096))
+    assert (sdfg.arrays["argument_x"].shape[1], list(symbols.values())) == (4096, [7])
+
+
+def test_a_large_call_with_short_rows_is_planned_for_them(binaries):
+    shapes = [(100, 100), (200, 300), (10, 3), (70_000, 3), (50_000, 5), (400, 400)]
+    check(lambda x: x - x.max(axis=1, keepdims=True), [(whole(*shape),) for shape in shapes])
+    assert len(binaries) == 3

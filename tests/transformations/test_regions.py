@@ -202,3 +202,16 @@ def test_the_loop_nests_are_clean_under_the_sanitizers(request):
         DACE_compiler_build_type="None",
         DACE_compiler_cpu_args="-march=native -O1 -fsanitize=address,undefined -fno-sanitize-recover=all",
     )
+
+
+@pytest.mark.parametrize("name", ["auto", "pure"])
+def test_a_scan_starts_with_its_first_element(name):
+    def scans(zeros, z):
+        return [scan(x, axis) for scan, y in ((np.cumsum, zeros), (np.cumprod, z)) for x in (y, -y) for axis in (0, 1)]
+
+    zeros, z = np.zeros((20, 20)), np.full((20, 20), 1 + 1j)
+    z[0, 0], zeros[10:] = complex(1, -np.inf), -0.0
+    with change_default(primitives, name), np.errstate(invalid="ignore"):
+        for got, wanted in zip(jit(scans)(zeros, z), scans(zeros, z)):
+            assert np.array_equal(got.view(float), wanted.view(float), equal_nan=True)
+            assert got.dtype.kind == "c" or np.array_equal(np.signbit(got), np.signbit(wanted))

@@ -15,6 +15,7 @@ from libnodes.ir.stages import Stage
 from libnodes.nodes.arrangement import Arranged
 from libnodes.nodes.formula_property import rewritten
 from libnodes.nodes.fused import FusedProblem
+from libnodes.planning.dtypes import HALVES, accumulator
 from libnodes.planning.extents import Extent, estimate, is_fixed, same
 from libnodes.sdfg.elementwise import cost_of
 
@@ -151,7 +152,12 @@ def _without(axes: tuple[int, ...], axis: int) -> tuple[int, ...]:
 
 
 def _as_fold(stage: Stage) -> Stage:
-    """A count is a sum of truths, and `any` and `all` are their extremes."""
+    """A count is a sum of truths, and `any` and `all` are their extremes.
+
+    The formula itself widens terms of a half type, since its conversions are vector code.
+    """
+    if stage.reducer and (terms := stage.formula.dtype if stage.finds_position else stage.dtype) in HALVES:
+        return replace(stage, formula=cast(cast(stage.formula, terms), accumulator(terms)), result=stage.dtype)
     if stage.reducer == "count_nonzero":
         return replace(stage, reducer="sum", formula=cast(stage.formula, BOOL))
     if stage.reducer in ("any", "all"):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from libnodes.ir.formulas import Leaf, Load, Position
 from libnodes.ir.stages import Stage
+from libnodes.planning.dtypes import HALVES, accumulator
 from libnodes.planning.extents import Extent, is_fixed
 from libnodes.sdfg import cpp, printing
 from libnodes.sdfg.elementwise import LEAST_PARALLEL_WORK
@@ -115,7 +116,9 @@ class Writer:
     def _accumulator(self, name: str) -> str:
         stage = self.stages[name]
         operator = "Sum" if stage.reducer == "mean" else str(stage.reducer).removeprefix("arg").title()
-        kind, dtype = ("Positions", stage.formula.dtype) if stage.finds_position else ("Values", stage.dtype)
+        kind, dtype = (
+            ("Positions", stage.formula.dtype) if stage.finds_position else ("Values", accumulator(stage.dtype))
+        )
         way = self.layout.reductions[name].way
         return f"{_FUSED}::{kind}<libnodes::native::{operator}, {cpp.ctype(dtype)}, {_FUSED}::Way::{way}>"
 
@@ -232,7 +235,8 @@ class Writer:
         else:
             lines, value = printing.statements(stage.formula, self._leaves(path))
         if statement.kind == "scan" and reduction:
-            lines.append(f"{self.names[reduction.totals]}.take({self._position(reduction.totals)}, {value}, 0);")
+            at = f"__ln_i{stage.scanned[0]}"
+            lines.append(f"{self.names[reduction.totals]}.extend({self._position(reduction.totals)}, {value}, {at});")
             value = self._finished(stage, reduction.totals)
         yield from ("{", *lines)
         if statement.kind == "accumulate" and reduction:
@@ -268,10 +272,12 @@ class Writer:
         ], f"{printing.NAMESPACE}::where(__ln_is_inside, __ln_entry, {ctype}(0.0f))"
 
     def _finished(self, stage: Stage, totals: Buffer) -> str:
-        result, ctype = f"{self.names[totals]}.result({self._position(totals)})", cpp.ctype(stage.dtype)
+        result, wide = f"{self.names[totals]}.result({self._position(totals)})", cpp.ctype(accumulator(stage.dtype))
         if stage.reducer == "mean":
-            return f"{_FUSED}::mean<{ctype}>({result}, {' * '.join(f'__ln_n{x}' for x in stage.reduced) or 1})"
-        return f"libnodes::host::convert<{ctype}>({result})"
+            value = f"{_FUSED}::mean<{wide}>({result}, {' * '.join(f'__ln_n{x}' for x in stage.reduced) or 1})"
+        else:
+            value = f"libnodes::host::convert<{wide}>({result})"
+        return f"{printing.NAMESPACE}::cast<{cpp.ctype(stage.dtype)}>({value})" if stage.dtype in HALVES else value
 
     def _leaves(self, path: Path) -> Callable[[Leaf], str]:
         def text(leaf: Leaf) -> str:

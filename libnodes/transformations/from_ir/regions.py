@@ -39,7 +39,7 @@ from ...ir.operations import (
     writes,
 )
 from ...ir.schedules import defined_in, uses, work_of
-from ...planning.extents import symbols_in
+from ...planning.extents import Extent, symbols_in
 from ...sdfg.elementwise import Mark
 from ..to_gpu import place_on_gpu
 from . import nodes
@@ -65,7 +65,8 @@ def fill_graph(context: Context, containers: Containers, body: Sequence[Operatio
     sdfg, symbols = containers.sdfg, containers.symbols
     chain = Chain(sdfg)
     start, nulls = chain.add_state("start"), chain.add_state("no_references")
-    _Region(context, containers, chain, set(), {}).lower(body)
+    derived = {term for value in given if isinstance(value, sympy.Expr) for term in symbols.derived_in(value)}
+    _Region(context, containers, chain, derived, {}).lower(body)
     outer = {*map(symbols.name, given), *symbols.constants}
     sdfg.edges_between(start, nulls)[0].data.assignments = {name: "0" for name in sdfg.symbols if name not in outer}
     code = Code(containers)
@@ -93,7 +94,7 @@ class _Region:
         self.chain.close()
 
     def _lower(self, operation: Operation) -> None:
-        self._derive(operation)
+        self._derive(extents_of(operation))
         match operation:
             case Allocate() | Compute():
                 self.batcher.add(operation)
@@ -107,7 +108,7 @@ class _Region:
             case Branch():
                 self._branch(operation)
             case Block([Loop() as loop]):
-                self._derive(loop)
+                self._derive(extents_of(loop))
                 self.batcher.finish()
                 self._forget(defined_in([loop]))
                 self._map(loop) if loop.is_parallel else self._loop(operation, loop)
@@ -132,8 +133,8 @@ class _Region:
 
     # Symbols and conditions.
 
-    def _derive(self, operation: Operation) -> None:
-        for derived in (x for extent in extents_of(operation) for x in self.symbols.derived_in(extent)):
+    def _derive(self, extents: Sequence[Extent]) -> None:
+        for derived in (x for extent in extents for x in self.symbols.derived_in(extent)):
             if derived not in self.derived:
                 self.derived.add(derived)
                 self._assign(derived, self.symbols.definition(derived), derived.args)
@@ -216,7 +217,7 @@ class _Region:
         """Its body is a graph of its own, with the buffers that nothing outside it uses."""
         loops = [loop]
         while (inner := _only_loop(loops[-1].body)) and inner.is_parallel:
-            self._derive(inner)
+            self._derive(extents_of(inner))
             loops.append(inner)
         body, context = loops[-1].body, self.context
         if len(body) == 1 and isinstance(again := body[0], Block) and not _only_loop(body):
@@ -226,6 +227,9 @@ class _Region:
         given = {x for x in own if not isinstance(x, Buffer)} - _first_defined(body)
         nested = dace.SDFG(self.chain.label("iteration"))
         containers = Containers(nested, context.memory, shared, is_nested=True)
+        # The descriptors of the shared buffers name these, so the body must be given them and not assign them.
+        self._derive(extents := [extent for buffer in shared for extent in (*buffer.shape, *buffer.strides)])
+        given |= {term for extent in extents for term in self.symbols.derived_in(extent)}
         fill_graph(context, containers, body, given)
 
         written = {view.buffer for operation in walk(body) for view in writes(operation)}
@@ -240,7 +244,8 @@ class _Region:
         if all((each.start, each.stop) == (0, 1) for each in loops) and context.memory.on_gpu:
             scope[0].map.gpu_block_size = [1, 1, 1]
         buffers = {containers.name(buffer): buffer for buffer in shared}
-        mapping = {name: name for name in nested.free_symbols}
+        described = (symbol.name for name in buffers for symbol in nested.arrays[name].free_symbols)
+        mapping = {name: name for name in sorted({*nested.free_symbols, *described})}
         for name in mapping.keys() - ranges.keys():
             self.containers.sdfg.symbols.setdefault(name, dace.int64)
         self._nest(state, nested, buffers, {name for name, x in buffers.items() if x in written}, mapping, scope)
