@@ -26,6 +26,14 @@ LIBNODES_INLINE void in_order(Index count, Body body) {
   for (Index lane = 0; lane < count; ++lane) body(lane);
 }
 
+// Asks for one of the parts of the `count` elements that follow a tile. An address past the array does no harm.
+template <class T>
+LIBNODES_INLINE void fetch_after(const T* tile, Index count, Index part, Index parts) {
+  const Index bytes = count * sizeof(T);
+  const auto next = reinterpret_cast<std::uintptr_t>(tile) + bytes;
+  for (Index at = bytes * part / parts; at < bytes * (part + 1) / parts; at += 64) __builtin_prefetch(reinterpret_cast<const void*>(next + at));
+}
+
 template <class T>
 std::unique_ptr<T, host::Free> allocate(Index count) {
   return std::unique_ptr<T, host::Free>(static_cast<T*>(host::allocate(count, sizeof(T))));

@@ -204,12 +204,21 @@ class Writer:
         return [(statement, self.layout.reductions[statement.stage.name]) for statement in found]
 
     def _folds(self, lanes: Loop, path: Path) -> Iterator[str]:
-        for _, reduction in self._reductions_in(lanes):
-            if terms := reduction.terms:
-                start, axis = f"{self.names[terms]} + {self._position(terms, '0')}", lanes.axis
-                arguments = f"{self._position(reduction.totals)}, {start}, __ln_count{axis}, __ln_first{axis}"
-                fold = f"{self.names[reduction.totals]}.fold({arguments});"
-                yield from self._over(terms.axes, [fold])
+        folded = [(x.totals, x.terms) for _, x in self._reductions_in(lanes) if x.terms]
+        for part, (totals, terms) in enumerate(folded):
+            start, axis = f"{self.names[terms]} + {self._position(terms, '0')}", lanes.axis
+            arguments = f"{self._position(totals)}, {start}, __ln_count{axis}, __ln_first{axis}"
+            yield from self._prefetches(lanes, path, part, len(folded)) if len(folded) > 1 else ()
+            yield from self._over(terms.axes, [f"{self.names[totals]}.fold({arguments});"])
+
+    def _prefetches(self, lanes: Loop, path: Path, part: int, parts: int) -> Iterator[str]:
+        """Of one part of the next tile. Memory would otherwise lie idle while several folds run."""
+        axis, bound = lanes.axis, {loop.axis for loop in path}
+        names = dict.fromkeys(name for statement, _ in walk([lanes]) for name in statement.loads)
+        for tensor in (self.region.inputs[name] for name in names if name in self.region.inputs):
+            if tensor.strides.get(axis) == 1 and tensor.strides.keys() == bound and not tensor.indexed:
+                yield f"{{ const {_INDEX} __ln_i{axis} = __ln_first{axis};"
+                yield f"{_FUSED}::fetch_after(&{_element(tensor)}, __ln_count{axis}, {part}, {parts}); }}"
 
     def _flushes(self, path: Path, when: str, loop: Loop | None = None) -> Iterator[str]:
         """Of the partial sums that one iteration of the innermost loop has added to."""
