@@ -74,6 +74,16 @@ def first_result(xp, wait, who, size):
     assert out[-1, -1] == size
 
 
+def host_builds():
+    """Each function is new. On an empty cache the first ones also build the shared kernels and headers."""
+    seconds = []
+    for rows in range(100, 107):
+        start = time.perf_counter()
+        jit(lambda x: np.exp(x) / np.exp(x).sum(axis=1, keepdims=True))(np.ones((rows, 100)))
+        seconds.append(time.perf_counter() - start)
+    print(f"a new softmax, from an empty cache on: {', '.join(f'{value:.2f}' for value in seconds)} s")
+
+
 def gpu_builds(xp):
     """Each side builds three programs that only call cuBLAS. The first also fills DaCe's caches."""
     seconds = {"jit": [], "dace.program under libnodes": [], "DaCe's own nodes": []}
@@ -100,12 +110,16 @@ def gpu_builds(xp):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--gpu", action="store_true")
+    parser.add_argument("--host-builds", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--first-result", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     xp = __import__("cupy") if options.gpu else np
     wait = xp.cuda.Device().synchronize if options.gpu else lambda: None
     if options.first_result:
         first_result(xp, wait, options.first_result[0], int(options.first_result[1]))
+        return
+    if options.host_builds:
+        host_builds()
         return
     call_time(xp, wait)
     for who, size in (("jit", 8), ("jit", 512), (xp.__name__, 512)):
@@ -116,6 +130,11 @@ def main():
     if options.gpu:
         with warnings.catch_warnings(action="ignore"):
             gpu_builds(xp)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.check_call(
+            [sys.executable, *sys.argv, "--host-builds"], env=os.environ | {"LIBNODES_CACHE_DIR": folder}
+        )
 
 
 if __name__ == "__main__":

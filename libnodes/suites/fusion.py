@@ -72,7 +72,7 @@ def _row(name: str, device: str, dtype: np.dtype) -> Row:
     program, shapes = _ROWS[name]
 
     def on(xp: Any, *inputs: Any) -> Any:
-        return types.FunctionType(program.__code__, {"np": xp})(*inputs)
+        return types.FunctionType(program.__code__, globals() | {"np": xp})(*inputs)
 
     return Row(
         inputs=lambda rng: [np.asarray(rng.standard_normal(shape), dtype) for shape in shapes],

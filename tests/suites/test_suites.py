@@ -261,3 +261,10 @@ def test_a_programs_yardstick_is_the_program_itself(name):
     case = Case(row, "cpu")
     case.check(np.ascontiguousarray(row.ours(*case.inputs)))
     assert np.isfinite(contenders.prepare("yardstick", blas, case)()).all()
+
+
+@pytest.mark.parametrize("name", suites()["fusion"].rows)
+def test_a_fusion_rows_reference_is_the_program_itself(name):
+    row = suites()["fusion"].make(name, "cpu", F64)
+    inputs = [x[(slice(5),) * x.ndim] for x in row.inputs(np.random.default_rng(0))]
+    assert np.array_equal(row.reference(np, *inputs), row.ours(*inputs))
