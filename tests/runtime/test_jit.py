@@ -31,7 +31,8 @@ def _no_records(monkeypatch):
 
 
 def variants(function):
-    return [variant for x in function._source._specialisations.values() for _, variant in x._variants.values()]
+    made = (x for family in function._source._families.values() for _, x in family.made)
+    return [variant for x in made for _, variant in x._variants.values()]
 
 
 def binaries(function):
