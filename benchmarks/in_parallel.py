@@ -21,8 +21,8 @@ from libnodes.bench import devices, machine
 from libnodes.bench.axes import Override
 from libnodes.bench.results import Record
 from libnodes.bench.state import Settings
-from libnodes.suites.catalogue import suites
-from libnodes.suites.contest import contests, take_turns
+from libnodes.bench.suites.catalogue import suites
+from libnodes.bench.suites.contest import contests, take_turns
 
 SETTINGS = Settings(limits={"min_samples": 21, "min_seconds": 0.006, "noise": 0.012, "timeout": 0.75}, rounds=3)
 PRODUCTS, OTHERS = "auto,CUDA,cuBLAS,CuPy,PyTorch,JAX", "auto,CuPy,PyTorch"

@@ -19,12 +19,12 @@ from pathlib import Path
 import dace
 import numpy as np
 
-import libnodes.suites
+import libnodes.bench.suites
 from libnodes import blas, change_default, jit
+from libnodes.bench.suites import primitives, products, workloads
+from libnodes.bench.suites.catalogue import suites
 from libnodes.build.settings import settings
 from libnodes.planning.extents import dense_strides
-from libnodes.suites import primitives, products, workloads
-from libnodes.suites.catalogue import suites
 from libnodes.transformations.folding import fold
 
 IMPORT = "import time, dace; a = time.process_time(); import libnodes; print(a, time.process_time() - a)"
@@ -72,7 +72,7 @@ def program(count):
 
 def suite(name, scale):
     """Each row, with `scale` times its longest or first extent, or in whole programs each above 8. No array is made."""
-    stored = Path(libnodes.suites.__file__).with_name(f"{name}.json")
+    stored = Path(libnodes.bench.suites.__file__).with_name(f"{name}.json")
     if stored.exists():
         for row in json.loads(stored.read_text()):
             longest = max(row["sizes"], key=row["sizes"].get)

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from libnodes.bench import devices, plots
 from libnodes.bench.results import Record
-from libnodes.suites.catalogue import suites
-from libnodes.suites.summary import summaries
+from libnodes.bench.suites.catalogue import suites
+from libnodes.bench.suites.summary import summaries
 
 ROOT = Path(__file__).resolve().parents[1]
 REGION = re.compile(r"^(<!-- bench (\S+) (\S+) -->\n)(?:(?!<!-- bench ).*\n)*?(<!-- end -->)", re.MULTILINE)

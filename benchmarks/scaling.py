@@ -8,11 +8,11 @@ from threadpoolctl import threadpool_limits
 
 from libnodes import blas
 from libnodes.bench.formats import Table, duration
+from libnodes.bench.suites import contenders
+from libnodes.bench.suites.cases import Case
+from libnodes.bench.suites.catalogue import suites
 from libnodes.measure import hardware
 from libnodes.measure.timers import HostTimer
-from libnodes.suites import contenders
-from libnodes.suites.cases import Case
-from libnodes.suites.catalogue import suites
 
 ROWS = [
     ("gemm", "2048x2048x2048", "float32"),

@@ -76,7 +76,7 @@ def _add_bench(command: argparse.ArgumentParser) -> None:
 
 
 def _bench(options: argparse.Namespace) -> int:
-    from .suites.command import bench
+    from .bench.suites.command import bench
 
     return bench(options)
 

@@ -6,6 +6,8 @@ import tomllib
 import pytest
 from support.places import ROOT
 
+import libnodes
+
 TESTS = ROOT / "tests"
 MODULES = sorted(path.relative_to(TESTS) for path in TESTS.rglob("*.py"))
 #: The folders that mirror no package. The fuzzer is a program of its own.
@@ -51,6 +53,16 @@ def test_each_folder_of_tests_mirrors_a_package():
         assert not OTHER_FOLDERS & set(folder.parts)
         source = ROOT / folder if folder.parts[:1] == ("expansions",) else ROOT / "libnodes" / folder
         assert (source / "__init__.py").exists(), f"tests/{folder} mirrors no package"
+
+
+def test_our_backends_import_only_what_a_third_party_can():
+    public = {"libnodes", *(f"libnodes.{name}" for name in libnodes.__all__)}
+    for path in (ROOT / "expansions").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
+                for name in (".".join(filter(None, [getattr(node, "module", ""), x.name])) for x in node.names):
+                    part = ".".join(name.split(".")[:2])
+                    assert not part.startswith("libnodes.") or part in {*public, "libnodes.extend"}, f"{path}: {name}"
 
 
 def test_there_is_one_conftest_and_no_search_path():

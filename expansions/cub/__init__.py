@@ -9,15 +9,15 @@ import tempfile
 from pathlib import Path
 
 from libnodes import primitives
-from libnodes.build import toolchain
-from libnodes.engines.emitter import guarded
-from libnodes.extend import Installation, Site, Work, register
-from libnodes.planning.dtypes import ALL_TYPES
-from libnodes.planning.traversal import Binning, Ranking, Reduction, Scanning
+from libnodes.extend import Installation, Reduction, Scanning, Site, Work, register
+from libnodes.extend.building import toolchain
+from libnodes.extend.cpp import guarded
+from libnodes.extend.dtypes import ALL_TYPES
+from libnodes.extend.problems import Binning, Ranking
 
-from .. import counting
-from ..kernels.calls import RoutineExpansion, extents
-from ..kernels.routines import RoutineEnvironment
+from ..cuda.calls import RoutineExpansion, extents
+from ..cuda.routines import RoutineEnvironment
+from ..shared import counting
 
 _OLDEST = 3  # Before it, some algorithms count in 32 bits.
 

@@ -3,7 +3,7 @@
 
 #include <iterator>
 
-#include "../kernels/axes.cuh"
+#include "../cuda/axes.cuh"
 
 namespace libnodes::cuda::with_cub {
 

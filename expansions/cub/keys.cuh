@@ -1,8 +1,8 @@
 // Numbers as unsigned integers that have NumPy's order.
 #pragma once
 
-#include "../kernels/axes.cuh"
-#include "../kernels/numbers.cuh"
+#include "../cuda/axes.cuh"
+#include "../cuda/numbers.cuh"
 
 namespace libnodes::cuda::with_cub {
 

@@ -1,7 +1,7 @@
 // Our operands and operators in the forms that CUB takes.
 #pragma once
 
-#include "../kernels/operators.cuh"
+#include "../cuda/operators.cuh"
 #include "iterators.cuh"
 
 namespace libnodes::cuda::with_cub {

@@ -3,8 +3,8 @@
 
 #include <cub/device/device_select.cuh>
 
-#include "../kernels/gather.cuh"
-#include "../kernels/masks.cuh"
+#include "../cuda/gather.cuh"
+#include "../cuda/masks.cuh"
 #include "lines.cuh"
 
 namespace libnodes::cuda::with_cub {

@@ -10,14 +10,13 @@ from typing import ClassVar
 import dace
 
 from libnodes import blas
-from libnodes.build import cache
-from libnodes.engines.expansion import FinishingExpansion
-from libnodes.extend import INCLUDE, Installation, Site, cpp_literal, register
-from libnodes.planning import cost
-from libnodes.planning.dtypes import BLAS_TYPES, HALVES
+from libnodes.extend import INCLUDE, Installation, Site, cpp_literal, plans, register
+from libnodes.extend.building import cache
+from libnodes.extend.dtypes import BLAS_TYPES, HALVES
+from libnodes.extend.plans import FinishingExpansion
 
-from .. import prebuilt
-from ..cuda import RUNTIME, CudaRuntime, GpuEnvironment, nvidia_library
+from ..shared import gpu, prebuilt
+from ..shared.gpu import RUNTIME, CudaRuntime, GpuEnvironment, nvidia_library
 
 _FOLDER = Path(__file__).parent
 _HANDLE = "__state->libnodes_cublas"
@@ -38,7 +37,7 @@ class cuBLAS(GpuEnvironment):
 
     @classmethod
     def sources(cls, sdfg: dace.SDFG) -> dict[str, cache.Source]:
-        folders = _FOLDER, _FOLDER.with_name("cuda"), INCLUDE
+        folders = _FOLDER, gpu.FOLDER, INCLUDE
         light = cache.Source("the calls of cuBLASLt", "cpp", '#include "light.h"\n', folders)
         return {"light": light} if prebuilt.called(sdfg, cls, r"libnodes::(Epilogue)<") else {}
 
@@ -55,7 +54,7 @@ class CublasExpansion(FinishingExpansion):
     environments: ClassVar[Sequence[type[GpuEnvironment]]] = [cuBLAS]
     memory = "gpu"
     dtypes = (*HALVES, *BLAS_TYPES)
-    machine = cost.GPU
+    machine = plans.GPU
 
     def preference(self) -> tuple[float, str]:
         return 40, "cuBLAS is the BLAS for operands on an NVIDIA GPU"

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from libnodes import fft
-from libnodes.engines.emitter import guarded
 from libnodes.extend import Expansion, Installation, Site, Work, cpp_literal, cpp_type, register
-from libnodes.planning.extents import is_fixed
-from libnodes.planning.transform import Transform
+from libnodes.extend.cpp import guarded
+from libnodes.extend.extents import is_fixed
+from libnodes.extend.problems import Transform
 
-from .. import fourier
-from ..cuda import RUNTIME, CudaRuntime, GpuEnvironment, nvidia_library
+from ..shared import fourier
+from ..shared.gpu import RUNTIME, CudaRuntime, GpuEnvironment, nvidia_library
 
 _PLANS = "static_cast<libnodes::cuda::Cufft*>(__state->libnodes_cufft)"
 

@@ -7,18 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from libnodes import linalg
-from libnodes.extend import Expansion, Installation, Site, Work, cpp_literal, register
-from libnodes.nodes.decompositions import Decomposer
-from libnodes.nodes.solvers import Solver
-from libnodes.sdfg import cpp
+from libnodes.extend import Expansion, Installation, Site, Work, cpp, cpp_literal, register
+from libnodes.extend.problems import Decomposer, Solver
 
-from .. import dense
 from ..cublas import cuBLAS
-from ..cuda import nvidia_library
-from ..kernels.calls import RoutineExpansion
-from ..kernels.routines import RoutineEnvironment
-from ..kernels.solvers import RoutineDecomposer, RoutineSolver
-from ..solving import JOB, deciding_at_run_time, is_ours, scratch_bytes
+from ..cuda.calls import RoutineExpansion
+from ..cuda.routines import RoutineEnvironment
+from ..cuda.solvers import RoutineDecomposer, RoutineSolver
+from ..shared import dense
+from ..shared.gpu import nvidia_library
+from ..shared.solving import JOB, deciding_at_run_time, is_ours, scratch_bytes
 
 _HANDLES = "__state->libnodes_cusolver"
 

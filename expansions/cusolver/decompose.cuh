@@ -1,7 +1,7 @@
 // The methods of dense/ by a library, in workspaces of the same layout. The kernels around it give a thread one element.
 #pragma once
 
-#include "../kernels/decompose.cuh"
+#include "../cuda/decompose.cuh"
 #include "library.h"
 
 namespace libnodes::cuda::with_cusolver {

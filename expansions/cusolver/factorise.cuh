@@ -1,7 +1,7 @@
 // The nodes of `linalg` by a library, which works on dense copies of the matrices.
 #pragma once
 
-#include "../kernels/factorise.cuh"
+#include "../cuda/factorise.cuh"
 #include "library.h"
 
 namespace libnodes::cuda::with_cusolver {

@@ -1,8 +1,8 @@
 // What a routine asks of a library of dense solvers.
 #pragma once
 
-#include "../dense/operands.h"
-#include "../kernels/systems.h"
+#include "../shared/dense/operands.h"
+#include "../cuda/systems.h"
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::cuda {

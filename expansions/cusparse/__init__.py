@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from libnodes import sparse
-from libnodes.build import cache
 from libnodes.extend import Expansion, Installation, Site, Work, cpp_literal, register
-from libnodes.planning.dtypes import BLAS_TYPES
-from libnodes.planning.sparse import SparseProduct
+from libnodes.extend.building import cache
+from libnodes.extend.dtypes import BLAS_TYPES
+from libnodes.extend.problems import SparseProduct
 
-from .. import compressed
-from ..cuda import nvidia_library
-from ..kernels.routines import RoutineEnvironment
+from ..cuda.routines import RoutineEnvironment
+from ..shared import compressed
+from ..shared.gpu import nvidia_library
 
 _LIBRARY = "static_cast<libnodes::cuda::Cusparse*>(__state->libnodes_cusparse)"
 

@@ -1,7 +1,7 @@
 // A thread for each element, and copies of operands in the types and layouts that the library takes.
 #pragma once
 
-#include "../kernels/numbers.cuh"
+#include "../cuda/numbers.cuh"
 //
 #include "library.h"
 

@@ -1,7 +1,7 @@
 // What a routine asks of a library of sparse products. It follows steps.h and device.h.
 #pragma once
 
-#include "../compressed/jobs.h"
+#include "../shared/compressed/jobs.h"
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::cuda {

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from libnodes import blas, fft, fusion, linalg, primitives, sparse
 from libnodes.extend import register
-from libnodes.nodes.decompositions import Decomposer
-from libnodes.nodes.solvers import Solver
+from libnodes.extend.problems import Decomposer, Solver
 
 from .counting import NativeHistogram, NativeRanking
 from .fourier import NativeTransform

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from libnodes.engines.emitter import guarded
 from libnodes.extend import Site, Work, cpp_type
+from libnodes.extend.cpp import guarded
 
-from ..counting import arguments, operands
+from ..shared.counting import arguments, operands
 from .base import Native
 
 

@@ -11,12 +11,10 @@ import dace
 import numpy as np
 from dace.codegen.compiler import host_isa_id
 
-from libnodes.build import cache, toolchain
-from libnodes.build.host_compiler import HostCompiler
-from libnodes.extend import INCLUDE, HostBlasEnvironment
-from libnodes.sdfg import cpp
+from libnodes.extend import INCLUDE, HostBlasEnvironment, cpp
+from libnodes.extend.building import HostCompiler, cache, toolchain
 
-from .. import compressed, dense, prebuilt
+from ..shared import compressed, dense, prebuilt
 
 _FOLDER = Path(__file__).parent
 _TYPES = {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "../dense/numbers.h"
+#include "../shared/dense/numbers.h"
 #include "shuffles.h"
 
 #pragma GCC visibility push(hidden)

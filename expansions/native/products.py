@@ -8,28 +8,25 @@ from typing import Any
 
 import dace
 
-from libnodes.engines.expansion import FinishingExpansion
-from libnodes.extend import Expansion, Site
-from libnodes.nodes.decompositions import Decomposer
-from libnodes.nodes.solvers import Solver
-from libnodes.planning import cost
-from libnodes.planning.extents import is_fixed
-from libnodes.planning.steps import Allocate, Either, Gemm, Release
-from libnodes.registry.choice import choose
+from libnodes.extend import Expansion, Site, plans
+from libnodes.extend.extents import is_fixed
+from libnodes.extend.graphs import choose
+from libnodes.extend.plans import Allocate, Either, FinishingExpansion, Gemm, Release
+from libnodes.extend.problems import Decomposer, Solver
 
-from ..cblas.base import CblasExpansion
+from ..shared.cblas.base import CblasExpansion
 from .base import Native
 from .environment import LIBRARIES
 
 _NO_GEMM = "libnodes::host::Engine(nullptr, libnodes::host::Threads::openmp)"
 # With shorter sides a BLAS spends much of its time in packing.
-_WITH_GEMM = replace(cost.NATIVE, least_gemm=256, rows_for_each_byte=12)
-_WITH_SLOW_PACKING = replace(cost.NATIVE, least_gemm=512)
+_WITH_GEMM = replace(plans.NATIVE, least_gemm=256, rows_for_each_byte=12)
+_WITH_SLOW_PACKING = replace(plans.NATIVE, least_gemm=512)
 _WORTH_COPIES = 1024  # From these sides on, permutes cost less than MKL gains on our microkernel.
 
 
 class NativeProduct(Native, FinishingExpansion):
-    machine = cost.NATIVE
+    machine = plans.NATIVE
     dtypes = None
     blas: CblasExpansion | None = None  # For large plain GEMMs, under `auto`.
 
@@ -43,7 +40,7 @@ class NativeProduct(Native, FinishingExpansion):
     def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
         if not isinstance(leader, CblasExpansion):
             return None
-        if site.is_eager and site.node.flops(site) < cost.WORTH_COMPARING:
+        if site.is_eager and site.node.flops(site) < plans.WORTH_COMPARING:
             return self, "comparing plans would not pay in so short a call, and our own kernels need no copies"
         if not leader.uses_all_lanes():
             return self, f"{leader.name} has no kernels for the widest vectors of this CPU"

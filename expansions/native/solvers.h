@@ -1,7 +1,7 @@
 // LU and Cholesky factorisations, each written once for a single matrix and for one matrix in each lane of a vector.
 #pragma once
 
-#include "../dense/host.h"
+#include "../shared/dense/host.h"
 #include "large_solvers.h"
 #include "systems.h"
 

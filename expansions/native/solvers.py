@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from libnodes.extend import Expansion, Site, Work
 
-from .. import dense
-from ..solving import for_small_matrices, native_call, native_kernel, scratch_bytes, solving
+from ..shared import dense
+from ..shared.solving import for_small_matrices, native_call, native_kernel, scratch_bytes, solving
 from .base import Native
 
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "../compressed/operands.h"
+#include "../shared/compressed/operands.h"
 #include "vectors.h"
 
 #pragma GCC visibility push(hidden)

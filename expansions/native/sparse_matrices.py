@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from libnodes.extend import Site, Work, cpp_type
-from libnodes.planning.sparse import Diagonal, SparseProduct
+from libnodes.extend.problems import Diagonal, SparseProduct
 
-from ..compressed import JOB, checked, tensors
+from ..shared.compressed import JOB, checked, tensors
 from .base import Native
 
 

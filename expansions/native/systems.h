@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "../dense/numbers.h"
+#include "../shared/dense/numbers.h"
 #include "vectors.h"
 
 #pragma GCC visibility push(hidden)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from libnodes.engines.emitter import guarded, nest, pointer
-from libnodes.extend import Site, Work, cpp_index, cpp_type
-from libnodes.planning.traversal import RELATIONS, Reduction, Scanning, Selection, Sorting
-from libnodes.sdfg import printing
+from libnodes.extend import Reduction, Scanning, Selection, Site, Sorting, Work, cpp_index, cpp_type
+from libnodes.extend.cpp import guarded, nest, pointer
+from libnodes.extend.formulas import printing
+from libnodes.extend.problems import RELATIONS
 
-from ..regions import Tensor
-from ..selections import POINT, SelectedPoints
+from ..shared.regions import Tensor
+from ..shared.selections import POINT, SelectedPoints
 from .base import Native
 
 _OPERATORS = {"any": "max", "all": "min"}

@@ -7,13 +7,10 @@ from typing import Any
 
 from libnodes import blas, elementwise, fft, fusion, linalg, primitives, sparse
 from libnodes.extend import Expansion, Place, Site, Work, register
-from libnodes.measure import hardware
-from libnodes.nodes.decompositions import Decomposer
-from libnodes.nodes.solvers import Solver
-from libnodes.planning.extents import estimate, substitute
-from libnodes.sdfg import rewiring
-from libnodes.sdfg.flat_views import flatten_windows
-from libnodes.sdfg.operand import Operand
+from libnodes.extend.building import cores
+from libnodes.extend.extents import estimate, substitute
+from libnodes.extend.graphs import Operand, disconnect, flatten_windows, read_from_a_copy
+from libnodes.extend.problems import Decomposer, Solver
 
 from .counting import PureHistogram, PurePick, sort_a_copy
 from .decompositions import PureDecomposition
@@ -39,7 +36,7 @@ class Pure(Expansion):
         return 0, "plain loops, for when nothing else can run the node"
 
     def seconds(self, site: Site, sizes: Mapping[str, Any]) -> float:
-        rate = _FLOPS_OF_A_CORE * hardware.cores() if site.place is Place.HOST else _FLOPS_OF_A_GPU
+        rate = _FLOPS_OF_A_CORE * cores() if site.place is Place.HOST else _FLOPS_OF_A_GPU
         return estimate(substitute(site.node.flops(site) or 0, sizes)) / rate
 
 
@@ -97,7 +94,7 @@ class PureSorts(Pure):
 
     def expand(self, site: Site) -> None:
         if "_a" in site.node.windows:  # A memlet cannot describe a line whose stride is zero or has an unknown sign.
-            rewiring.read_from_a_copy(site, site.inputs["_a"])
+            read_from_a_copy(site, site.inputs["_a"])
         PureSort(Site(site.node, site.state)).build()
 
 
@@ -106,9 +103,9 @@ class PurePartitions(PureSorts):
 
     def expand(self, site: Site) -> None:
         if "_a" in site.node.windows:
-            rewiring.read_from_a_copy(site, site.inputs["_a"])
+            read_from_a_copy(site, site.inputs["_a"])
         sort = PureSort(site := Site(site.node, site.state))
-        rewiring.disconnect(site, site.inputs["_ranks"])
+        disconnect(site, site.inputs["_ranks"])
         sort.build()
 
 

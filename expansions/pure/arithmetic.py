@@ -7,10 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from dace.symbolic import symstr
 
-from libnodes.planning import dtypes
-from libnodes.planning.contraction import Coefficient
-from libnodes.sdfg import cpp
-from libnodes.sdfg.tasklets import convert
+from libnodes.extend import cpp, dtypes
+from libnodes.extend.graphs import convert
+from libnodes.extend.problems import Coefficient
 
 
 def load(name: str, source: np.dtype, conjugate: bool, target: np.dtype) -> str:

@@ -8,9 +8,8 @@ import dace
 import numpy as np
 from dace.sdfg.nodes import AccessNode
 
-from libnodes.extend import Place, Site
-from libnodes.planning.extents import Extent, is_fixed
-from libnodes.sdfg import cpp
+from libnodes.extend import Place, Site, cpp
+from libnodes.extend.extents import Extent, is_fixed
 
 from .failures import Fallible
 from .maps import Storage

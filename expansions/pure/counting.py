@@ -10,12 +10,11 @@ import dace
 import numpy as np
 from dace.symbolic import symstr
 
-from libnodes.extend import Site
-from libnodes.planning.dtypes import accumulator
-from libnodes.planning.extents import Extent, estimate
+from libnodes.extend import Site, cpp
+from libnodes.extend.dtypes import accumulator
+from libnodes.extend.extents import Extent, estimate
+from libnodes.extend.graphs import convert, disconnect, literal, read_from_a_copy
 from libnodes.primitives import Sort
-from libnodes.sdfg import cpp, rewiring
-from libnodes.sdfg.tasklets import convert, literal
 
 from .maps import Maps
 
@@ -41,7 +40,7 @@ class _Lines(Maps):
     def __init__(self, site: Site) -> None:
         for operand in site.inputs.values():
             if operand.connector in site.node.windows:  # A memlet cannot describe a line of every window.
-                rewiring.read_from_a_copy(site, operand)
+                read_from_a_copy(site, operand)
         site = Site(site.node, site.state)
         self.traversal, self.operands = site.problem.traversal, site.problem.operands
         super().__init__(site, self.traversal.extents)
@@ -62,7 +61,7 @@ class _Lines(Maps):
             indices = [at.get(label) for label in self.extents] if len(arranged.shape) > 1 else [None]
             edge = arranged.operand.edge
             if connector not in self._used:
-                rewiring.disconnect(self.site, arranged.operand)
+                disconnect(self.site, arranged.operand)
                 continue
             memlet = self.line(arranged, indices, self._is_falling(connector))
             if arranged.operand.is_output:
@@ -124,7 +123,7 @@ class PurePick(_Lines):
 
 def sort_a_copy(site: Site) -> None:
     """Let the node read its `_a` in rising order."""
-    rewiring.read_from_a_copy(site, site.inputs["_a"])
+    read_from_a_copy(site, site.inputs["_a"])
     state, node, site = site.state, site.node, Site(site.node, site.state)
     edge, sort = site.inputs["_a"].edge, Sort(node.name, node.axis)
     sort.arrangements = dict.fromkeys(("_a", "_c"), site.problem.operands["_a"].arrangement)

@@ -7,12 +7,11 @@ from typing import Any
 
 import dace
 
-from libnodes.build import cache
-from libnodes.extend import Place, Site, Work, cpp_index
-from libnodes.planning.decompositions import Decomposition
-from libnodes.sdfg import cpp
+from libnodes.extend import Place, Site, Work, cpp, cpp_index
+from libnodes.extend.building import cache
+from libnodes.extend.problems import Decomposition
 
-from .. import dense
+from ..shared import dense
 from .batches import PerMatrix
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from libnodes.extend import HostBlasEnvironment, PlannedExpansion, Site
-from libnodes.planning import cost
+from libnodes.extend import HostBlasEnvironment, PlannedExpansion, Site, plans
 
 
 class PlainLoops(HostBlasEnvironment):
@@ -15,7 +14,7 @@ class PlainLoops(HostBlasEnvironment):
 class PureSteps(PlannedExpansion):
     name = "pure"
     environments = [PlainLoops]
-    machine = cost.NATIVE
+    machine = plans.NATIVE
     dtypes = None
 
     def engine(self, site: Site) -> str:

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 import dace
 from dace.sdfg.nodes import AccessNode
 
-from libnodes.extend import Place, Site
-from libnodes.planning.extents import Extent
-from libnodes.sdfg import cpp
+from libnodes.extend import Place, Site, cpp, cpp_literal
+from libnodes.extend.extents import Extent
 
 from .maps import Maps, Storage
 
@@ -36,7 +35,7 @@ class Fallible(Maps):
         """`raising` is a statement for the host."""
         site = self.site
         if site.place is Place.KERNEL:
-            raising = f'printf("%s", {cpp.literal(f"{site.where}: {message}")}); __trap();'
+            raising = f'printf("%s", {cpp_literal(f"{site.where}: {message}")}); __trap();'
         elif site.place is Place.GPU:
             name, _ = site.sdfg.add_transient("__ln_failed", (1,), dace.int32, Storage.CPU_Heap, find_new_name=True)
             on_gpu, failed = failed, self.state.add_access(name)

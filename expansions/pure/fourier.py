@@ -11,13 +11,12 @@ import numpy as np
 import sympy
 from dace.symbolic import int_floor, symstr
 
-from libnodes.extend import Place, Site, Work
-from libnodes.planning.extents import Extent, dense_strides, is_fixed
-from libnodes.planning.transform import Transform
-from libnodes.sdfg import cpp
-from libnodes.sdfg.tasklets import convert
+from libnodes.extend import Place, Site, Work, cpp
+from libnodes.extend.extents import Extent, dense_strides, is_fixed
+from libnodes.extend.graphs import convert
+from libnodes.extend.problems import Transform
 
-from ..fourier import described
+from ..shared.fourier import described
 from .maps import Indices, Maps, Storage
 
 _WIDE = np.dtype(np.complex128)

@@ -11,16 +11,11 @@ import dace
 import numpy as np
 
 from libnodes.elementwise import Elementwise, Gather
-from libnodes.extend import Place, Site
-from libnodes.ir.formulas import Formula, Load, sources
-from libnodes.ir.stages import Stage
-from libnodes.nodes.arrangement import Arranged, Arrangement
-from libnodes.nodes.formula_property import rewritten
-from libnodes.nodes.fused import FusedProblem
+from libnodes.extend import Place, Site, cpp
+from libnodes.extend.formulas import Formula, Load, Stage, rewritten, sources
+from libnodes.extend.graphs import Origin, is_named, turned
+from libnodes.extend.problems import Arranged, Arrangement, FusedProblem
 from libnodes.primitives import Reduce, Scan, Select
-from libnodes.registry.choice import is_named
-from libnodes.sdfg import cpp
-from libnodes.transformations.turns import Origin, turned
 
 _STORAGE = {
     Place.HOST: dace.StorageType.Default,

@@ -10,10 +10,9 @@ import dace
 import sympy
 from dace.symbolic import int_floor
 
-from libnodes.extend import Place, Site
-from libnodes.nodes.arrangement import Arranged
-from libnodes.planning.extents import Extent, dense_strides, is_fixed
-from libnodes.sdfg import cpp
+from libnodes.extend import Place, Site, cpp
+from libnodes.extend.extents import Extent, dense_strides, is_fixed
+from libnodes.extend.problems import Arranged
 
 Schedule, Storage = dace.ScheduleType, dace.StorageType
 Indices = Mapping[str, Extent]

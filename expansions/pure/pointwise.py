@@ -11,15 +11,24 @@ from typing import Any
 import dace
 
 from libnodes.elementwise import Elementwise
-from libnodes.extend import Place, Site
-from libnodes.ir.formulas import Formula, Leaf, Load, Position, leaves
-from libnodes.nodes.indexing import atomic_addend
-from libnodes.nodes.pointwise import PointwiseProblem
-from libnodes.planning.extents import Extent, estimate, is_fixed, symbols_in
-from libnodes.sdfg import cpp, printing
-from libnodes.sdfg.elementwise import INDEX_PREFIX, LEAST_PARALLEL_WORK, LEAST_POINTS_IN_A_TEAM, Mark, cost_of
-from libnodes.sdfg.operand import Operand
-from libnodes.sdfg.site import outermost_loop
+from libnodes.extend import Place, Site, cpp, cpp_type
+from libnodes.extend.extents import Extent, estimate, is_fixed, symbols_in
+from libnodes.extend.formulas import (
+    INDEX_PREFIX,
+    LEAST_PARALLEL_WORK,
+    LEAST_POINTS_IN_A_TEAM,
+    Formula,
+    Leaf,
+    Load,
+    Mark,
+    Position,
+    atomic_addend,
+    cost_of,
+    leaves,
+    printing,
+)
+from libnodes.extend.graphs import Operand, outermost_loop
+from libnodes.extend.problems import PointwiseProblem
 
 Schedule = dace.ScheduleType
 _Scope = tuple[dace.nodes.MapEntry, dace.nodes.MapExit]
@@ -236,7 +245,7 @@ class PureGather(_Indexing):
     def _build(self) -> None:
         lines, is_inside, element = self.located()
         _, result = self.statements(self.problem.formula, {"_a": element})
-        code = [*lines, f"__c = {is_inside} ? {result} : {cpp.ctype(self.problem.formula.dtype)}(0.0f);"]
+        code = [*lines, f"__c = {is_inside} ? {result} : {cpp_type(self.problem.formula.dtype)}(0.0f);"]
         scopes = self.parallel(self.in_memory_order(range(len(self.shape)), self.operands["_c"].layout.strides))
         self.replace_node(code, scopes, self.memlets("_c"), Mark(self.cost, names_indices=len(self.shape) > self.rank))
 

@@ -11,12 +11,12 @@ import dace
 import numpy as np
 import sympy
 
-from libnodes.extend import Place, Site, Work
-from libnodes.planning.contraction import Coefficient, Tensor
-from libnodes.planning.dtypes import accumulator
-from libnodes.planning.extents import Extent, dense_strides, estimate, is_fixed, same
-from libnodes.planning.paths import Stage, Term, stages
-from libnodes.sdfg import cpp, rewiring
+from libnodes.extend import Place, Site, Tensor, Work, cpp
+from libnodes.extend.dtypes import accumulator
+from libnodes.extend.extents import Extent, dense_strides, estimate, is_fixed, same
+from libnodes.extend.graphs import disconnect
+from libnodes.extend.plans import Stage, Term, stages
+from libnodes.extend.problems import Coefficient
 
 from . import arithmetic
 from .maps import Indices, Maps, Storage
@@ -60,7 +60,7 @@ class PureProduct(Maps):
             return
         if self.is_empty:
             for tensor in contraction.inputs:
-                rewiring.disconnect(site, site.problem.operands[tensor.name].operand)
+                disconnect(site, site.problem.operands[tensor.name].operand)
         ports = {tensor.name: self._given(tensor) for tensor in (*contraction.operands, contraction.output)}
         for stage in self.stages[:-1]:
             ports[stage.output.name] = self._scratch(stage.output)

@@ -8,13 +8,11 @@ import dace
 import sympy
 from dace.symbolic import symstr
 
-from libnodes.extend import Site, Work
-from libnodes.planning.extents import Extent, dense_strides, same
-from libnodes.planning.systems import Systems
-from libnodes.sdfg import cpp, rewiring
-from libnodes.sdfg.tasklets import convert
+from libnodes.extend import Site, Systems, Work, cpp
+from libnodes.extend.extents import Extent, dense_strides, same
+from libnodes.extend.graphs import convert, disconnect
 
-from ..solving import raising, scratch_bytes
+from ..shared.solving import raising, scratch_bytes
 from .batches import PerMatrix
 from .maps import Indices
 
@@ -109,7 +107,7 @@ class PureSolver(PerMatrix):
         work, failed = self._factorise(inputs)
         last = self.check(failed, raising(site), systems.failure)
         if is_empty:
-            rewiring.disconnect(site, site.inputs["_b"])
+            disconnect(site, site.inputs["_b"])
             self.state.remove_memlet_path(site.outputs["_c"].edge)
             if scope := self.state.entry_node(site.node):
                 for end in (work, last):

@@ -6,11 +6,10 @@ import dace
 import numpy as np
 from dace.symbolic import symstr
 
-from libnodes.extend import Site
-from libnodes.planning.dtypes import accumulator
-from libnodes.planning.extents import estimate
-from libnodes.sdfg import cpp
-from libnodes.sdfg.tasklets import convert
+from libnodes.extend import Site, cpp
+from libnodes.extend.dtypes import accumulator
+from libnodes.extend.extents import estimate
+from libnodes.extend.graphs import convert
 
 from .maps import Indices, Maps
 

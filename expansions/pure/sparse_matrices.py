@@ -8,13 +8,11 @@ import dace
 import numpy as np
 import sympy
 
-from libnodes.extend import Site, Work, cpp_index, cpp_type
-from libnodes.planning.extents import Extent, plain
-from libnodes.planning.sparse import COLUMN, MALFORMED, ROW, Diagonal, SparseProduct
-from libnodes.planning.steps import Strided
-from libnodes.sdfg import cpp
+from libnodes.extend import Site, Strided, Work, cpp, cpp_index, cpp_type
+from libnodes.extend.extents import Extent, plain
+from libnodes.extend.problems import COLUMN, MALFORMED, ROW, Diagonal, SparseProduct
 
-from ..compressed import raising
+from ..shared.compressed import raising
 from .failures import Fallible
 from .maps import Indices
 

@@ -11,13 +11,11 @@ import dace
 import numpy as np
 from dace.symbolic import symstr
 
-from libnodes.extend import Site
-from libnodes.nodes.arrangement import Arranged
-from libnodes.planning.dtypes import accumulator
-from libnodes.planning.extents import Extent, dense_strides, estimate
-from libnodes.planning.traversal import Reduction, Scanning, Selection
-from libnodes.sdfg import cpp, rewiring
-from libnodes.sdfg.tasklets import convert
+from libnodes.extend import Reduction, Scanning, Selection, Site, cpp
+from libnodes.extend.dtypes import accumulator
+from libnodes.extend.extents import Extent, dense_strides, estimate
+from libnodes.extend.graphs import convert, disconnect
+from libnodes.extend.problems import Arranged
 
 from . import arithmetic
 from .maps import Indices, Maps, Storage
@@ -62,7 +60,7 @@ class PureTraversal(Maps):
         last_nodes = [self._add(walk) for walk in walks]
         for connector, operand in self.site.inputs.items():
             if self.length == 0 or not any(connector in walk.reads for walk in walks):
-                rewiring.disconnect(self.site, operand)
+                disconnect(self.site, operand)
         for connector, operand in self.site.outputs.items():
             if not any(connector == walk.target for walk in walks):
                 self.state.remove_memlet_path(operand.edge)

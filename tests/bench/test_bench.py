@@ -316,5 +316,5 @@ def test_a_terminal_that_lacks_a_letter_gets_its_escape(monkeypatch):
 
 
 def test_other_commands_do_not_import_the_harness():
-    code = "import sys, libnodes.cli; print({'libnodes.bench', 'libnodes.suites', 'matplotlib'} & set(sys.modules))"
+    code = "import sys, libnodes.cli; print({'libnodes.bench', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -11,10 +11,9 @@ from pathlib import Path
 import dace
 import numpy as np
 import pytest
-from libnodes_expansions import prebuilt
 from libnodes_expansions.cublas import cuBLAS
-from libnodes_expansions.cuda import CudaRuntime
-from libnodes_expansions.kernels import CUDA
+from libnodes_expansions.cuda import CUDA
+from libnodes_expansions.shared.gpu import CudaRuntime
 from support.graphs import graph_of
 
 from libnodes import blas, change_default, jit, primitives
@@ -205,7 +204,7 @@ def test_the_libraries_of_all_environments_are_built_side_by_side(monkeypatch):
         both.wait(timeout=60)
         return Path(source.title)
 
-    monkeypatch.setattr(prebuilt, "most_compilers", lambda: 2)
+    monkeypatch.setattr(toolchain, "most_compilers", lambda: 2)
     monkeypatch.setattr(CudaRuntime, "builder", lambda: build)
     with change_default(primitives, "CUDA", strict=True):
         (sdfg := scan(7)).expand_library_nodes()

@@ -7,9 +7,9 @@ from support.oracle import assert_same
 from support.programs import PROGRAMS, arguments
 
 from libnodes import FallbackWarning, blas, change_default, explain, jit, used_environments
+from libnodes.bench.suites.programs import SUITES
 from libnodes.compat.parser.arguments import symbol_values
 from libnodes.nodes.node import nodes_of
-from libnodes.suites.programs import SUITES
 from libnodes.testing import assert_used_environment
 
 

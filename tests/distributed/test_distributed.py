@@ -7,7 +7,7 @@ import sys
 
 import dace
 import pytest
-from libnodes_expansions.scalapack import which_mpi
+from libnodes_expansions.pblas import which_mpi
 from support.graphs import product_program
 
 from libnodes import FallbackError, blas, change_default, explain, jit, used_environments
@@ -61,7 +61,7 @@ def test_the_blacs_matches_the_mpi(interface, blacs, tmp_path, monkeypatch):
     monkeypatch.setattr(which_mpi, "in_use", lambda: which_mpi.Mpi("an MPI", interface))
     monkeypatch.delenv("LIBNODES_SCALAPACK", raising=False)
     monkeypatch.setenv("MKLROOT", str(tmp_path))
-    monkeypatch.setattr("libnodes_expansions.scalapack.environment.usual_folders", lambda: [folder])
+    monkeypatch.setattr("libnodes_expansions.pblas.environment.usual_folders", lambda: [folder])
     assert ScaLAPACK.find().blacs == str(folder / f"libmkl_blacs_{blacs}_lp64.so.2")
     with pytest.raises(RuntimeError, match="missing or damaged"):  # Loading these would end the process.
         ScaLAPACK.load()

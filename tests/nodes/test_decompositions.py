@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import sympy
-from libnodes_expansions.cblas import openblas
+from libnodes_expansions import openblas
 from numpy.linalg import LinAlgError
 from support.arrays import definite, noise
 from support.backends import need, paired, targets

@@ -286,7 +286,8 @@ def test_special_values_in_generated_kernels(cupy, first):
 @pytest.mark.extended
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="GCC lacks _Float16 in C++ here")
 def test_the_complex_functions_of_generated_kernels_give_the_values_of_the_host(tmp_path):
-    head = f'#include "{ROOT}/tests/support/emulator/cuda_runtime.h"\n#include "{ROOT}/expansions/generated/tiles.cuh"'
+    head = f'#include "{ROOT}/tests/support/emulator/cuda_runtime.h"\n'
+    head += f'#include "{ROOT}/expansions/cuda/generated/tiles.cuh"'
     head += "\n#define LOOPS static\n#define EACH for (int64_t i = 0; i < n; ++i)\n#define RUN(loops) loops\n"
     options = ["-shared", "-fPIC", "-w", f"-I{cpp.HEADERS}"]
     library = ctypes.CDLL(build(tmp_path, "operations.cpp", toolchain.cxx_compiler(), *options, head=head))

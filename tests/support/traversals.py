@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 from libnodes_expansions.cub import CUB
-from libnodes_expansions.kernels import CUDA
-from libnodes_expansions.kernels.calls import routine
+from libnodes_expansions.cuda import CUDA
+from libnodes_expansions.cuda.calls import routine
 
 from libnodes.nodes.scan import UFUNCS
 from libnodes.planning.dtypes import accumulator, identity

@@ -9,7 +9,7 @@ from support.marks import extended_after
 from support.oracle import agree, assert_same
 
 from libnodes import blas, change_default, explain, jit
-from libnodes.suites import loops
+from libnodes.bench.suites import loops
 
 
 def maps_of(function, *args):

@@ -7,11 +7,11 @@ from typing import Any
 
 import dace
 
-from libnodes.build import cache, toolchain
-from libnodes.engines.emitter import guarded
 from libnodes.extend import INCLUDE, Environment, Expansion, Site, Work, cpp_literal
+from libnodes.extend.building import cache, toolchain
+from libnodes.extend.cpp import guarded
 
-from ... import fourier, prebuilt
+from ...shared import fourier, prebuilt
 from ..environment import built
 
 _FOLDER = Path(__file__).parent

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from libnodes.engines.emitter import guarded
 from libnodes.extend import Expansion, Site, Work
-from libnodes.sdfg import printing
+from libnodes.extend.cpp import guarded
+from libnodes.extend.formulas import printing
 
 from ..base import Native
 from .layout import Layout

@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from libnodes.planning.dtypes import accumulator
-from libnodes.planning.extents import Extent, estimate, is_fixed
-from libnodes.sdfg.elementwise import LEAST_PARALLEL_WORK, LEAST_POINTS_IN_A_TEAM
+from libnodes.extend.dtypes import accumulator
+from libnodes.extend.extents import Extent, estimate, is_fixed
+from libnodes.extend.formulas import LEAST_PARALLEL_WORK, LEAST_POINTS_IN_A_TEAM
 
 from .nests import Item, Loop, Path, nest_of, walk
 from .statements import Region, Statement

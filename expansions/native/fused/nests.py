@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from libnodes.planning.extents import estimate
+from libnodes.extend.extents import estimate
 
-from ...regions import Tensor
+from ...shared.regions import Tensor
 from .statements import Region, Statement
 
 _TINY, _SMALL = 4, 16  # Extents: one that is always innermost, and one that may be unrolled.

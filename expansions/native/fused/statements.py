@@ -6,11 +6,10 @@ import functools
 from dataclasses import dataclass
 from typing import Literal
 
-from libnodes.ir.stages import Stage
-from libnodes.sdfg.elementwise import cost_of
+from libnodes.extend.formulas import Stage, cost_of
 
-from ... import regions
-from ...regions import Tensor
+from ...shared import regions
+from ...shared.regions import Tensor
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from libnodes.ir.formulas import Leaf, Load, Position
-from libnodes.ir.stages import Stage
-from libnodes.planning.dtypes import HALVES, accumulator
-from libnodes.planning.extents import Extent, is_fixed
-from libnodes.sdfg import cpp, printing
-from libnodes.sdfg.elementwise import LEAST_PARALLEL_WORK
+from libnodes.extend import cpp_type
+from libnodes.extend.dtypes import HALVES, accumulator
+from libnodes.extend.extents import Extent, is_fixed
+from libnodes.extend.formulas import LEAST_PARALLEL_WORK, Leaf, Load, Position, Stage, printing
 
-from ...regions import Tensor
+from ...shared.regions import Tensor
 from .layout import Buffer, Layout, Reduction, is_in_lanes, is_scanned
 from .nests import Item, Loop, Path, walk
 from .statements import Statement
@@ -82,7 +80,7 @@ class Writer:
                 parts = {"partial": has_lanes, "position": has_lanes and finds, "total": reduction.way != "plain"}
                 types = {"partial": f"{kind}::Term", "position": _INDEX, "total": f"{kind}::Total"}
                 return {f"{name}_{part}": types[part] for part, is_used in parts.items() if is_used}
-        return {name: cpp.ctype(buffer.dtype)}
+        return {name: cpp_type(buffer.dtype)}
 
     def _heap(self, team: Loop | None) -> Iterator[str]:
         """A thread allocates all its large buffers once. `team` is the loop at which its work starts."""
@@ -121,7 +119,7 @@ class Writer:
             ("Positions", stage.formula.dtype) if stage.finds_position else ("Values", accumulator(stage.dtype))
         )
         way = self.layout.reductions[name].way
-        return f"{_FUSED}::{kind}<libnodes::native::{operator}, {cpp.ctype(dtype)}, {_FUSED}::Way::{way}>"
+        return f"{_FUSED}::{kind}<libnodes::native::{operator}, {cpp_type(dtype)}, {_FUSED}::Way::{way}>"
 
     # Loops.
 
@@ -257,7 +255,7 @@ class Writer:
                 position = f"__ln_i{stage.reduced[0]}" if stage.finds_position and stage.reduced else "0"
                 yield f"{self.names[reduction.totals]}.take({self._position(reduction.totals)}, {value}, {position});"
         else:
-            yield f"const {cpp.ctype(stage.dtype)} __ln_value = {value};"
+            yield f"const {cpp_type(stage.dtype)} __ln_value = {value};"
             if buffer := self.layout.values.get(stage.name):
                 yield f"{self.names[buffer]}[{self._position(buffer)}] = __ln_value;"
             if tensor := self.region.outputs.get(stage.name):
@@ -266,7 +264,7 @@ class Writer:
 
     def _gathered(self, stage: Stage, path: Path) -> tuple[list[str], str]:
         """An entry that is out of bounds loads the first element and drops it, since a branch would stop vectors."""
-        table, ctype, text = self.region.inputs[stage.reads[0]], cpp.ctype(stage.dtype), self._leaves(path)
+        table, ctype, text = self.region.inputs[stage.reads[0]], cpp_type(stage.dtype), self._leaves(path)
         names = [f"__ln_p{position}" for position in range(len(stage.indices))]
         lines = [
             f"const {_INDEX} {name} = {printing.NAMESPACE}::position({text(index)}, {printing.integer(extent)});"
@@ -283,12 +281,12 @@ class Writer:
         ], f"{printing.NAMESPACE}::where(__ln_is_inside, __ln_entry, {ctype}(0.0f))"
 
     def _finished(self, stage: Stage, totals: Buffer) -> str:
-        result, wide = f"{self.names[totals]}.result({self._position(totals)})", cpp.ctype(accumulator(stage.dtype))
+        result, wide = f"{self.names[totals]}.result({self._position(totals)})", cpp_type(accumulator(stage.dtype))
         if stage.reducer == "mean":
             value = f"{_FUSED}::mean<{wide}>({result}, {' * '.join(f'__ln_n{x}' for x in stage.reduced) or 1})"
         else:
             value = f"libnodes::host::convert<{wide}>({result})"
-        return f"{printing.NAMESPACE}::cast<{cpp.ctype(stage.dtype)}>({value})" if stage.dtype in HALVES else value
+        return f"{printing.NAMESPACE}::cast<{cpp_type(stage.dtype)}>({value})" if stage.dtype in HALVES else value
 
     def _leaves(self, path: Path) -> Callable[[Leaf], str]:
         def text(leaf: Leaf) -> str:

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from libnodes_expansions import counting
+from libnodes_expansions.shared import counting
 
 from libnodes.build import toolchain
 from libnodes.extend import INCLUDE

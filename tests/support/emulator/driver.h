@@ -40,5 +40,5 @@ inline int allocate(Process&, int, void** memory, std::size_t bytes, Stream) {
 
 #define LIBNODES_GPU(name) hip##name
 #define WITH_HIP
-#include "../../../expansions/generated/launch.h"
+#include "../../../expansions/cuda/generated/launch.h"
 #undef WITH_HIP

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from libnodes_expansions.generated import Generated
-from libnodes_expansions.generated.environments import INCLUDE_FLAGS, KernelCompiler
+from libnodes_expansions.cuda.generated import Generated
+from libnodes_expansions.cuda.generated.environments import INCLUDE_FLAGS, KernelCompiler
 
 from libnodes import elementwise, fusion
 from libnodes.build import cache, toolchain

@@ -12,11 +12,11 @@ namespace {
 #include "../../../expansions/cub/select.cuh"
 #include "../../../expansions/cub/sort.cuh"
 #endif
-#include "../../../expansions/kernels/count.cuh"
-#include "../../../expansions/kernels/factorise.cuh"
-#include "../../../expansions/kernels/reduce.cuh"
-#include "../../../expansions/kernels/scan_in_order.cuh"
-#include "../../../expansions/kernels/select.cuh"
+#include "../../../expansions/cuda/count.cuh"
+#include "../../../expansions/cuda/factorise.cuh"
+#include "../../../expansions/cuda/reduce.cuh"
+#include "../../../expansions/cuda/scan_in_order.cuh"
+#include "../../../expansions/cuda/select.cuh"
 
 namespace libnodes::cuda {
 

@@ -3,9 +3,9 @@
 
 namespace {
 
-#include "../../../expansions/cuda/direct.cuh"
-#include "../../../expansions/kernels/contract.cuh"
-#include "../../../expansions/kernels/small.cuh"
+#include "../../../expansions/shared/gpu/direct.cuh"
+#include "../../../expansions/cuda/contract.cuh"
+#include "../../../expansions/cuda/small.cuh"
 
 namespace libnodes::cuda::contraction {
 

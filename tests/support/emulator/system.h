@@ -35,7 +35,7 @@ namespace {
 #pragma push_macro("__shared__")
 #undef __shared__
 #define __shared__
-#include "../../../expansions/kernels/platform.cuh"
+#include "../../../expansions/cuda/platform.cuh"
 #pragma pop_macro("__shared__")
 
 namespace libnodes::cuda {

@@ -4,7 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from libnodes_expansions import cuda
+from libnodes_expansions.shared import gpu
 
 from libnodes.build import toolchain
 from libnodes.extend import INCLUDE
@@ -24,7 +24,7 @@ def _compile(*arguments, text=None):
 def install(root):
     """Fill a folder that ROCM_PATH can name, and return `emulated_kernels`."""
     (lib := root / "lib").mkdir()
-    real = [f"-I{path}" for path in cuda.HipRuntime.cmake_includes()]
+    real = [f"-I{path}" for path in gpu.HipRuntime.cmake_includes()]
     _compile("-D__HIP_PLATFORM_AMD__", *real, _HERE / "runtime.cpp", "-o", lib / "libamdhip64.so")
     _compile(f"-I{_EMULATOR}", _HERE / "rocblas.cpp", "-o", lib / "librocblas.so")
     return emulated_kernels(root)
@@ -32,8 +32,8 @@ def install(root):
 
 def emulated_kernels(root):
     """The path of one library with the device and all parts, which runs on the host."""
-    whole = "".join(cuda.HipRuntime.source(name).text for name in ("device", *cuda.PARTS))
-    includes = [f"-I{folder}" for folder in (_EMULATOR, Path(cuda.__file__).parent, INCLUDE)]
+    whole = "".join(gpu.HipRuntime.source(name).text for name in ("device", *gpu.PARTS))
+    includes = [f"-I{folder}" for folder in (_EMULATOR, Path(gpu.__file__).parent, INCLUDE)]
     text = _compile("-E", "-D__HIPCC__", "-DLIBNODES_WAVEFRONT=64", *includes, "-xc++", "-", text=whole)
     text = re.sub(r"(\w+(?:<[\w, ]+>)?)<<<(.*?)>>>(\(.*?\));", r"Launch(\2)([&] { \1\3; });", text, flags=re.DOTALL)
     text, found = re.subn(r"(int64_t most_threads =)[^;]*", rf"\1 {MOST_THREADS}", text)

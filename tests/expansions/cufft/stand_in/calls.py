@@ -4,8 +4,8 @@ import ctypes
 import sys
 import types
 
-from libnodes_expansions.cuda import CudaRuntime
 from libnodes_expansions.cufft import cuFFT
+from libnodes_expansions.shared.gpu import CudaRuntime
 
 from libnodes.extend import Installation
 from libnodes.testing import assert_conforms, fft_cases

@@ -1,0 +1,68 @@
+// The methods of dense/, with one thread for each matrix.
+#pragma once
+
+#include "factorise.cuh"
+
+#include "../shared/dense/operands.h"  // It needs the runtime's header, which hipcc does not include by itself.
+
+namespace libnodes::cuda {
+
+// A job that holds its own axes, as a kernel's parameter must.
+struct Problems {
+  dense::Problem first;
+  dense::Axis axes[Loops::most];
+  int rank;
+
+  explicit Problems(const dense::Job& job) : first(job.problem), rank(job.batch.size()) {
+    if (rank > Loops::most) throw std::length_error("a batch has more than 64 axes");
+    std::copy(job.batch.begin(), job.batch.end(), axes);
+  }
+
+  __device__ dense::Offsets operator[](Index position) const { return dense::locate(axes, rank, position); }
+};
+
+template <class K>
+struct DecomposeWork {
+  Problems problems;
+  Index first, count;
+  typename K::template Element<double>* scratch;
+  int* has_failed;
+};
+
+constexpr int threads_with_a_matrix = 64;  // Few, so that a short batch still reaches many multiprocessors.
+
+template <class K>
+__global__ void __launch_bounds__(threads_with_a_matrix) decompose_in_threads(const __grid_constant__ DecomposeWork<K> work) {
+  using E = typename K::template Element<double>;
+  const Index own = Index(blockIdx.x) * threads_with_a_matrix + threadIdx.x;
+  if (own >= work.count) return;
+  const dense::Offsets at = work.problems[work.first + own];
+  bool succeeded;
+  if constexpr (K::is_known) {
+    E local[K::known_room];
+    succeeded = K::run(work.problems.first, &at, local + 0);
+  } else {
+    succeeded = K::run(work.problems.first, &at, dense::Interleaved<E>{work.scratch + own, work.count});
+  }
+  if (!succeeded) *work.has_failed = 1;
+}
+
+// A long batch takes turns in the scratch memory. The host waits only for a method that may fail.
+template <class K>
+bool decompose(const dense::Job& job, const Queue& queue) {
+  using E = typename K::template Element<double>;
+  constexpr Index most_bytes = Index(256) << 20;
+  const Index count = job.count(), room = std::max<Index>(K::method(job.problem).room(), 1);
+  if (count == 0) return true;
+  const Index turn = K::is_known ? count : std::clamp<Index>(most_bytes / Index(sizeof(E)) / room, 1, count);
+  const auto scratch = K::is_known ? nullptr : queue.scratch<E>(turn * room);
+  const auto has_failed = K::Method::may_fail ? queue.scratch<int>(1) : nullptr;
+  if (has_failed) queue.clear(has_failed.get(), 1);
+  for (Index first = 0; first < count; first += turn) {
+    const DecomposeWork<K> work{Problems(job), first, std::min(turn, count - first), scratch.get(), has_failed.get()};
+    queue.launch(decompose_in_threads<K>, ceil_div(work.count, threads_with_a_matrix), work, threads_with_a_matrix);
+  }
+  return !has_failed || !read_back(has_failed.get(), queue);
+}
+
+}  // namespace libnodes::cuda

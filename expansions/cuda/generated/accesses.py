@@ -1,0 +1,130 @@
+"""How a kernel's code names its parameters, its points and the elements of its tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from libnodes.extend import cpp_type
+from libnodes.extend.extents import Extent, is_fixed, same
+from libnodes.extend.formulas import printing
+
+from ...shared.regions import Tensor
+from .plans import Kernel
+from .tasks import Dimension
+
+
+def ctype(dtype: np.dtype) -> str:
+    """A structured type is the partial result of an argmax or an argmin."""
+    return f"Best<{cpp_type(compared(dtype))}, int64_t>" if dtype.names else cpp_type(dtype)
+
+
+def compared(dtype: Any) -> np.dtype:
+    """The type of the numbers among which an argmax or an argmin chooses."""
+    return np.dtype(dtype["value"] if dtype.names else dtype)
+
+
+class Accesses:
+    """Dimension 0 has the tile `d0`, and `r0` counts a thread's points in that."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel, self.layout, self.axes = kernel, kernel.layout, kernel.layout.task.axes
+        #: The type and the name of each parameter, by the host's expression for it.
+        self.parameters: dict[str, tuple[str, str]] = {}
+        #: What the host must find true for the kernel to read and write vectors.
+        self.alignments: dict[str, None] = {}
+        self._bases: list[tuple[Tensor, bool]] = []
+
+    def parameter(self, kind: str, value: str) -> str:
+        return self.parameters.setdefault(value, (kind, f"p{len(self.parameters)}"))[1]
+
+    def integer(self, value: Extent) -> str:
+        return str(int(value)) if is_fixed(value) else self.parameter("int64_t", f"int64_t({printing.integer(value)})")
+
+    def number(self, dimension: Dimension) -> int:
+        return self.layout.dimensions.index(dimension)
+
+    def over(
+        self, dimensions: Iterable[Dimension], lines: Iterable[str], runs: Dimension | None = None
+    ) -> Iterator[str]:
+        """For each point that the thread holds; along `runs`, for the first of each run."""
+        loops = [x for x in dimensions if x.registers > 1][::-1]
+        for dimension in loops:
+            r, step = f"r{self.number(dimension)}", dimension.width if dimension is runs else 1
+            yield f"LIBNODES_UNROLLED for (int {r} = 0; {r} < {dimension.registers}; {r} += {step})"
+        yield from ("{", *lines, "}")
+
+    def register(self, dimension: Dimension, further: str = "") -> str:
+        return f"r{self.number(dimension)}{further}" if dimension.registers > 1 else "0"
+
+    def subscript(self, dimensions: Iterable[Dimension], runs: Dimension | None = None) -> str:
+        """Along `runs` it is the point `v` of the run."""
+        return "".join(f"[{self.register(x, ' + v' * (x is runs))}]" for x in dimensions if x.registers > 1)
+
+    def declaration(self, kind: str, name: str, dimensions: Iterable[Dimension]) -> str:
+        return f"{kind} {name}{''.join(f'[{x.registers}]' for x in dimensions if x.registers > 1)} = {{}};"
+
+    def point(self, dimension: Dimension) -> str:
+        return f"d{self.number(dimension)}.at({self.register(dimension)})"
+
+    def position(self, axes: Sequence[int]) -> str:
+        """Along some neighbouring axes of a dimension, counted as one."""
+        dimension = self.layout.dimension_of(axes[0])
+        text, faster = self.point(dimension), dimension.axes[dimension.axes.index(axes[-1]) + 1 :]
+        if faster:
+            text = f"({text} / {self._divisor(faster)})"
+        return text if axes[0] == dimension.axes[0] else f"({text} % {self._divisor(axes)})"
+
+    def address(self, tensor: Tensor, is_written: bool, *further: str) -> str:
+        """Axes that continue each other in this tensor need no division."""
+        terms = [
+            f"part{self.number(x)} * {self.integer(tensor.strides[a])}"
+            for x, a in self.kernel.parts.items()
+            if a in tensor.strides
+        ]
+        for dimension in self.layout.along(tensor.strides):
+            runs: list[list[int]] = []
+            for axis, previous in zip(dimension.axes, (None, *dimension.axes)):
+                if axis not in tensor.strides:
+                    continue
+                if previous in tensor.strides and same(
+                    tensor.strides[previous], tensor.strides[axis] * self.axes[axis].extent
+                ):
+                    runs[-1].append(axis)
+                else:
+                    runs.append([axis])
+            terms += [f"{self.position(run)} * {self.integer(tensor.strides[run[-1]])}" for run in runs]
+        return f"({self._base(tensor, is_written)} + ({' + '.join([*terms, *further]) or 0}))"
+
+    def require_alignment(self, tensor: Tensor, dimension: Dimension) -> None:
+        axis, width = dimension.axes[-1], dimension.width
+        others = [*(stride for x, stride in tensor.strides.items() if x != axis), *(x for _, x in tensor.indexed)]
+        tests = [f"{printing.integer(x)} % {width} == 0" for x in (self.axes[axis].extent, *others) if not is_fixed(x)]
+        tests.append(f"std::uintptr_t({_first_element(tensor)}) % {width * tensor.dtype.itemsize} == 0")
+        self.alignments.update(dict.fromkeys(tests))
+
+    def _base(self, tensor: Tensor, is_written: bool) -> str:
+        """Slices of one array share a pointer, which lets the compiler see the elements that they share."""
+        for base, was_written in self._bases:
+            if (base.array, base.dtype, was_written) == (tensor.array, tensor.dtype, is_written) and is_fixed(
+                tensor.start - base.start
+            ):
+                break
+        else:
+            self._bases.append((base := tensor, is_written))
+        qualifier = "" if is_written else "const "
+        pointer = self.parameter(f"{qualifier}{ctype(base.dtype)}*", f"({qualifier}void*)({_first_element(base)})")
+        return f"{pointer} + {int(tensor.start - base.start)}"
+
+    def _divisor(self, axes: Sequence[int]) -> str:
+        extent = math.prod(self.axes[axis].extent for axis in axes)
+        if is_fixed(extent):
+            return str(max(1, extent))
+        return self.parameter("Divisor", f"libnodes::generated::Divisor({printing.integer(extent)})")
+
+
+def _first_element(tensor: Tensor) -> str:
+    return tensor.pointer if tensor.offset == 0 else f"{tensor.pointer} + {printing.integer(tensor.offset)}"

@@ -1,0 +1,89 @@
+"""The plans of a region whose extents are symbols. One for rows of 10 would be slow for rows of 10,000."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import sympy
+
+from libnodes.extend.extents import Extent, estimate, is_fixed
+
+from ...shared.regions import Region
+from .layouts import ENOUGH_THREADS
+from .plans import Plan
+from .tasks import Axis
+
+_SHORT_ROWS = {48: 16, 1536: 512}  # The longest row that a plan takes, and the length that it is made for.
+_LONGEST_HELD, _LONG, _VERY_LONG = 1 << 14, 1 << 15, 1 << 22
+_MANY, _FEW = 1 << 22, 32  # Points that no reduction joins.
+
+
+@dataclass(frozen=True)
+class Case:
+    """Its plan runs if `least <= value <= most`, and no earlier case has applied."""
+
+    plan: Plan
+    value: Extent = 0
+    least: int = 0
+    most: int | None = None
+
+
+def extent_names(region: Region) -> dict[int, sympy.Symbol]:
+    """For the symbolic extents. The host gives them their values, and never a negative one."""
+    symbolic = (axis for axis, extent in region.extents.items() if not is_fixed(extent))
+    return {axis: sympy.Symbol(f"__ln_n{axis}", integer=True) for axis in symbolic}
+
+
+def cases_of(region: Region, unrolling: float) -> list[Case]:
+    """The last one always applies."""
+    names = extent_names(region)
+    used = {axis for stage in region.stages for axis in stage.looped}
+    axes = {
+        axis: Axis(names.get(axis) or max(0, int(extent)), max(1, estimate(extent)), axis in region.in_order)
+        for axis, extent in region.extents.items()
+    }
+
+    def plan(sizes: Mapping[int, int], bounds: Mapping[frozenset[int], int] | None = None) -> Plan:
+        resized = {axis: replace(x, size=sizes.get(axis, x.size)) for axis, x in axes.items()}
+        return Plan(region, resized, bounds or {}, unrolling)
+
+    def resized(group: frozenset[int], points: int) -> dict[int, int]:
+        """Sizes with which these axes have that many points. Only the first symbolic one changes, if it can."""
+        symbolic = sorted(group & names.keys())
+        rest = region.size(group - {*symbolic[:1]})
+        if rest > points:
+            return {
+                **dict.fromkeys(symbolic, 1),
+                **dict.fromkeys(symbolic[-1:], max(1, points // region.size(group - {*symbolic}))),
+            }
+        return dict.fromkeys(symbolic[:1], -(-points // rest))
+
+    if used.isdisjoint(names):
+        return [Case(plan({}))]
+    lines = [frozenset((*stage.reduced, *stage.scanned)) for stage in region.stages if stage.reducer]
+    free = frozenset(used).difference(*lines)
+    many, few = resized(free, _MANY), resized(free, min(_FEW, region.size(free)))
+    row = max((x for x in lines if x & names.keys()), key=region.size, default=frozenset[int]())
+    if not lines:
+        return [Case(plan(many))]
+    cases, length, long, very_long = [], math.prod(axes[axis].extent for axis in row), {}, {}
+    typical = plan({}).kernels[0].layout
+    if typical.reuses_operands:
+        many, few = resized(free, max(region.size(free), ENOUGH_THREADS)), {}
+        long = very_long = resized(row, max(region.size(row), _LONG))
+    elif row:
+        held = 1 << (region.size(row) - 1).bit_length()
+        if any(map(typical.is_read_again, typical.along(row))):
+            for most in (x for x in (held, 2 * held) if x <= _LONGEST_HELD):
+                cases.append(Case(plan(many | resized(row, most), {row: most}), length, most // 2 + 1, most))
+        cases += [Case(plan(many | resized(row, size)), length, most=most) for most, size in _SHORT_ROWS.items()]
+        long, very_long = resized(row, _LONG), resized(row, _VERY_LONG)
+    whole, shared = plan(many | long), plan(few | very_long)
+    if len(shared.kernels) == 1:
+        return [*cases, Case(whole)]
+    threads = math.prod(whole.kernels[0].grid.values()) * whole.kernels[0].layout.threads
+    if len(whole.kernels) == 1 and not is_fixed(threads):
+        return [*cases, Case(whole, threads, ENOUGH_THREADS // 2), Case(shared)]
+    return [*cases, Case(shared)]

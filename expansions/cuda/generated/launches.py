@@ -1,0 +1,51 @@
+"""The host's code that launches the kernels of a region. launch.h has what it calls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+
+from libnodes.extend.building import cache
+from libnodes.extend.formulas import printing
+
+from ...shared.regions import Region
+from .cases import Case, cases_of, extent_names
+from .plans import Plan
+from .writer import Writer
+
+
+class Launches:
+    """`code` expects a libnodes::generated::Queue named `__ln_queue`. `kernels` has the source of each, by its name."""
+
+    def __init__(self, region: Region, by_value: Collection[str], unrolling: float) -> None:
+        self.kernels: dict[str, str] = {}
+        self._by_value = by_value
+        lines = []
+        for axis, name in extent_names(region).items():
+            factors = (
+                f"std::max<int64_t>(0, {printing.integer(x)})" for x in region.extents[axis].as_ordered_factors()
+            )
+            lines.append(f"[[maybe_unused]] const int64_t {name} = {' * '.join(factors)};")
+        *cases, last = cases_of(region, unrolling)
+        for case in cases:
+            lines += [f"if ({_condition(case)}) {{", *self._launches(case.plan), "} else"]
+        self.code = "\n".join([*lines, "{", *self._launches(last.plan), "}"])
+
+    def _launches(self, plan: Plan) -> Iterator[str]:
+        yield from (f"const int64_t {name} = {printing.integer(value)};" for name, value in plan.definitions.items())
+        for name, (dtype, count) in plan.scratch.items():
+            arguments = f"__ln_queue, {printing.integer(count)}, {dtype.itemsize}"
+            yield f"const libnodes::generated::Scratch {name}_({arguments});"
+            yield f"void* const {name} = {name}_.memory;"
+        for kernel in plan.kernels:
+            text, values = Writer(kernel, self._by_value).source()
+            threads = kernel.layout.threads
+            name = f"libnodes_{cache.digest(text, threads)}"
+            self.kernels[name] = f'extern "C" __global__ void __launch_bounds__({threads}) {name}{text}\n'
+            blocks = printing.integer(math.prod(kernel.grid.values()))
+            yield f"__ln_queue.launch({', '.join([f'{chr(34)}{name}{chr(34)}', blocks, str(threads), *values])});"
+
+
+def _condition(case: Case) -> str:
+    value = printing.integer(case.value)
+    return f"{value} >= {case.least}" + ("" if case.most is None else f" && {value} <= {case.most}")

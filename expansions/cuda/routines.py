@@ -1,0 +1,58 @@
+"""Routines: instantiations of GPU templates, each built into a library when a program's code is generated."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any, ClassVar
+
+from libnodes.extend import INCLUDE
+from libnodes.extend.building import cache
+
+from ..shared import dense, gpu, prebuilt
+from ..shared.gpu import RUNTIME, CudaRuntime, GpuEnvironment, GpuRuntime
+
+_FOLDER = Path(__file__).parent
+
+
+class RoutineEnvironment(GpuEnvironment, abstract=True):
+    """Builds the routines that a graph's tasklets call. The routine `f<...>` is defined in `folder`/f.cuh."""
+
+    folder: ClassVar[Path]
+    namespace: ClassVar[str]
+    runtime: ClassVar[type[GpuRuntime]] = CudaRuntime
+
+    headers = [str(_FOLDER / "routines.h"), str(_FOLDER / "systems.h"), *map(str, dense.PORTABLE_HEADERS)]
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        cls.backend, cls.dependencies = cls.runtime.backend, [cls.runtime]
+        cls.state_fields = [f"void* libnodes_routines_{cls.__name__};", *vars(cls).get("state_fields", ())]
+        cls.finalize_code = f"delete {cls._routines()};" + vars(cls).get("finalize_code", "")
+        super().__init_subclass__(abstract)
+
+    @classmethod
+    def call(cls, routine: str, job: str) -> str:
+        """An expression."""
+        return f'{cls._routines()}->run("{routine}", {RUNTIME}, __dace_current_stream, {job})'
+
+    @classmethod
+    def sources(cls, sdfg: Any) -> dict[str, cache.Source]:
+        routines = prebuilt.called(sdfg, cls, re.escape(cls._routines()) + r'->run\("([\w<>,: ]+)"')
+        return {routine: cls.source(routine) for routine in routines}
+
+    @classmethod
+    def init_code(cls, sdfg: Any) -> str:
+        build, sources = cls.runtime.builder(), cls.sources(sdfg)
+        table = prebuilt.table(list(sources), lambda routine: build(sources[routine]))
+        libraries = f"std::initializer_list<libnodes::cuda::Routines::Library>{table}"
+        return f"__state->libnodes_routines_{cls.__name__} = new libnodes::cuda::Routines({libraries});"
+
+    @classmethod
+    def source(cls, routine: str) -> cache.Source:
+        text = f'#include "{routine.partition("<")[0]}.cuh"\nLIBNODES_EXPORT_ROUTINE({cls.namespace}::{routine})\n'
+        folders = cls.folder, _FOLDER, _FOLDER / "contraction", gpu.FOLDER, dense.FOLDER, INCLUDE
+        return cache.Source(f"{cls.__name__}'s {routine}", "cu", text, folders)
+
+    @classmethod
+    def _routines(cls) -> str:
+        return f"static_cast<libnodes::cuda::Routines*>(__state->libnodes_routines_{cls.__name__})"

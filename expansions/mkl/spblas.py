@@ -1,0 +1,32 @@
+"""The products of `sparse` as calls of spblas.h."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from libnodes.extend import Expansion, Site, Work, cpp_type
+from libnodes.extend.dtypes import BLAS_TYPES
+
+from ..shared import compressed
+from ..shared.cblas.base import PartEnvironment, calling
+
+
+class SpblasEnvironment(PartEnvironment, abstract=True):
+    wrapper = "libnodes::sparse::Spblas"
+    headers = [*dict.fromkeys([*compressed.ON_HOST, *compressed.FOR_LIBRARIES]), str(Path(__file__).with_suffix(".h"))]
+
+
+class SpblasExpansion(Expansion):
+    dtypes = BLAS_TYPES
+
+    def preference(self) -> tuple[float, str]:
+        return 10, "MKL trusts a matrix, so a pass of its own must check it first"
+
+    def code(self, site: Site) -> str:
+        types = ", ".join(cpp_type(x.dtype) for x in compressed.tensors(site.problem.work))
+        return compressed.checked(site, calling(self, f"multiply<{types}>", compressed.JOB))
+
+    def work(self, site: Site) -> Work:
+        product = site.problem.work
+        routine = "mkl_sparse_?_mv" if product.width == 1 else "mkl_sparse_?_mm"
+        return Work((compressed.checking(site), routine + ", transposed" * (product.matrix.format == "csc")))

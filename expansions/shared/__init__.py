@@ -1,0 +1,1 @@
+"""Code that several backends share. Nothing here is registered as an expansion."""

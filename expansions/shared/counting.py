@@ -1,0 +1,21 @@
+"""What the expansions of histograms and rankings share: their arguments in C++."""
+
+from __future__ import annotations
+
+from libnodes.extend import Strided
+from libnodes.extend.cpp import nest, pointer
+from libnodes.extend.problems import Binning, Ranking
+
+
+def operands(traversal: Binning | Ranking) -> list[Strided | None]:
+    """From the output on."""
+    if isinstance(traversal, Ranking):
+        return list(traversal.tensors)
+    return [traversal.output, traversal.source, traversal.weights, traversal.edges]
+
+
+def arguments(traversal: Binning | Ranking) -> str:
+    """The loops over the lines, along one, and over its bins or ranks; then the operands."""
+    single = (nest([loop])[1:-1] for loop in (traversal.along(), traversal.across()))
+    pointers = (pointer(tensor) if tensor else "nullptr" for tensor in operands(traversal))
+    return ", ".join([nest(traversal.outer_loops()), *single, *pointers])

@@ -1,0 +1,150 @@
+"""What the expansions of a Decomposition share: its C++, for the headers in this folder, and what counts as small."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from libnodes.extend import Site, cpp, cpp_index, cpp_literal
+from libnodes.extend.cpp import guarded, pointer
+from libnodes.extend.extents import Condition, Extent, all_of, any_of, at_least, is_fixed
+from libnodes.extend.problems import Decomposition, Eigh, Qr, Substitution, Svd
+
+FOLDER = Path(__file__).parent
+PORTABLE_HEADERS = [FOLDER / f"{name}.h" for name in ("numbers", "qr", "iteration", "eigh", "svd", "lu", "operands")]
+HOST_HEADERS = [str(path) for path in (cpp.HEADERS / "pages.h", *PORTABLE_HEADERS, FOLDER / "host.h")]
+
+JOB = "__ln_job"
+_NAMESPACE = "libnodes::dense"
+_ENUMERATIONS = {"basis": "Basis", "lower": "Triangle", "upper": "Triangle", "exchanges": "Exchanges"}
+_UNROLLED_SIDE, _SMALL_MATRIX, _FULL_LANES = 4, 2048, 4
+_IN_LANES = {"f": 96 * 96, "c": 64 * 64}  # The elements of matrices of which a vector's worth stays in the cache.
+# Estimates: a call of a GPU's library takes about as long as one thread does for a matrix of order 12.
+_STEPS_OF_A_CALL, _LARGEST_FOR_A_THREAD = 12**3, 64 * 64
+
+
+def is_small(work: Decomposition) -> Condition:
+    """Whether our own kernels should be ahead of LAPACK on the host."""
+    alone, together = (
+        all_of(at_least(most, x) for x in _sizes(work)) for most in (_SMALL_MATRIX, _IN_LANES[work.dtype.kind])
+    )
+    if isinstance(work.method, Substitution):  # A library need not copy its matrix.
+        return alone
+    return any_of([alone, all_of([together, at_least(work.count, _FULL_LANES)])])
+
+
+def suits_gpu_threads(work: Decomposition) -> Condition:
+    """The same on a GPU, where a library takes the matrices in turn, and our threads take as long as for one."""
+    steps = (size * side for size in _sizes(work) for side in (work.rows, work.columns))
+    is_quick = (at_least(_STEPS_OF_A_CALL * work.count, count) for count in steps)
+    return all_of([*is_quick, *(at_least(_LARGEST_FOR_A_THREAD, size) for size in _sizes(work))])
+
+
+def _sizes(work: Decomposition) -> list[Extent]:
+    """The numbers of elements in its large operands."""
+    is_complete = getattr(work.method, "basis", None) == "complete"
+    sizes = [work.rows * work.columns]
+    sizes += [work.rows**2] * (is_complete or isinstance(work.method, Substitution))
+    return sizes + [work.columns**2] * (is_complete and isinstance(work.method, Svd))
+
+
+def room(work: Decomposition) -> Extent:
+    """Enough elements for the workspace of one problem. It needs no minimum, which DaCe would have to allocate by."""
+    m, n = work.rows, work.columns
+    match work.method:
+        case Svd("complete"):
+            matrices = m * n + m * m + n * n
+        case Svd(basis):
+            matrices = (2 if basis == "none" else 3) * m * n
+        case Qr("reduced"):
+            matrices = 2 * m * n
+        case Qr("complete") | Substitution():
+            matrices = m * n + m * m
+        case _:
+            matrices = m * n
+    return matrices + 4 * (m + n) + 2
+
+
+def kernel(work: Decomposition, unrolls: bool = False) -> str:
+    """The type of its Kernel. With `unrolls`, small sizes that are known get code of their own."""
+    options = [
+        f"{_NAMESPACE}::{_ENUMERATIONS[name]}::{value}" if name in _ENUMERATIONS else str(value).lower()
+        for name, value in dataclasses.asdict(work.method).items()
+    ]
+    method = f"{_NAMESPACE}::{type(work.method).__name__}" + (f"<{', '.join(options)}>" if options else "")
+    sizes = work.rows, work.columns
+    is_known = unrolls and all(is_fixed(size) and 0 < size <= _UNROLLED_SIDE for size in sizes)
+    types = [_element(operand.dtype) if operand else "void" for operand in (*work.operands, None, None)[:4]]
+    return f"{_NAMESPACE}::Kernel<{', '.join([method, *map(str, sizes if is_known else (0, 0)), *types])}>"
+
+
+def _element(dtype: np.dtype) -> str:
+    if dtype.kind == "c":
+        return f"{_NAMESPACE}::Complex<{_element(np.finfo(dtype).dtype)}>"
+    return {"bool": "bool", "float32": "float", "float64": "double"}.get(dtype.name, f"std::{dtype.name}_t")
+
+
+def problem(work: Decomposition) -> str:
+    """The initialiser of a Problem."""
+    operands = [
+        f"{{{pointer(x) or 'nullptr'}, {', '.join(cpp_index(x.strides.get(label, 0)) for label in work.inner)}, "
+        f"{str(x.conjugate).lower()}}}"
+        for x in work.tensors
+    ]
+    return f"{{{cpp_index(work.rows)}, {cpp_index(work.columns)}, {{{', '.join(operands)}}}}}"
+
+
+def axes(work: Decomposition) -> list[str]:
+    """The initialiser of each Axis of the batch. There is at least one."""
+    loops = work.outer_loops()
+    return [f"{{{cpp_index(x.extent)}, {{{', '.join(map(cpp_index, x.strides))}}}}}" for x in loops] or ["{1, {}}"]
+
+
+def raising(site: Site) -> str:
+    """A statement that makes the program raise the node's exception."""
+    error, message = site.problem.traversal.failure
+    return f'libnodes::fail(__state, "{error.__name__}", "%s", {cpp_literal(f"{site.where}: {message}")});'
+
+
+def checked(site: Site, call: str) -> str:
+    """The node's code. `call` works on JOB, and says whether it succeeded."""
+    work = site.problem.traversal
+    job = f"const {_NAMESPACE}::Job {JOB}{{{problem(work)}, {{{', '.join(axes(work))}}}}};"
+    return guarded(f"{job}\n" + (f"if (!({call})) {raising(site)}" if work.failure else f"{call};"), site.where)
+
+
+def native_call(work: Decomposition) -> str:
+    return f"{_NAMESPACE}::decompose<{kernel(work, unrolls=True)}>({JOB})"
+
+
+def native_kernel(work: Decomposition) -> str:
+    """The declaration of what that calls."""
+    return f"bool {_NAMESPACE}::decompose<{kernel(work, unrolls=True)}>(const {_NAMESPACE}::Job&)"
+
+
+def step(work: Decomposition, how: str | None = None) -> str:
+    """For `explain`. By default it names our own algorithm."""
+    ours = {
+        Eigh: "tridiagonal reduction and QR iteration",
+        Svd: "bidiagonal reduction and QR iteration",
+        Qr: "Householder reflections",
+        Substitution: "substitution",
+    }
+    return f"{how or ours.get(type(work.method), 'LU')} on {work.rows} x {work.columns}, for each of {work.count}"
+
+
+def routines(work: Decomposition, svd: str) -> str:
+    """LAPACK's names for what a library runs. Libraries differ in their routine for the SVD."""
+    is_complex = work.dtype.kind == "c"
+    match work.method:
+        case Eigh():
+            names = ["heevd" if is_complex else "syevd"]
+        case Svd():
+            names = [svd]
+        case Qr(basis):
+            names = ["geqrf", *["ungqr" if is_complex else "orgqr"] * (basis != "none")]
+        case method:
+            names = ["trsm" if isinstance(method, Substitution) else "getrf"]
+    return " and ".join("dz"[is_complex] + name for name in names)

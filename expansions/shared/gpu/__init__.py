@@ -1,0 +1,213 @@
+"""What GPU backends share: the environment that brings our kernels and scratch memory, for CUDA and for HIP."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import re
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import dace
+
+from libnodes.extend import INCLUDE, Environment, Installation, MissingLibraryError, cpp_literal
+from libnodes.extend.building import cache, toolchain
+from libnodes.extend.cpp import LOOPS
+from libnodes.extend.graphs import environments_of
+
+from .. import prebuilt
+
+#: The C++ for a program's libnodes::cuda::Runtime.
+RUNTIME = "__state->libnodes_cuda"
+#: The C++ for an engine that has our kernels, and no GEMM.
+KERNELS = f"libnodes::cuda::open_kernels({RUNTIME}, __dace_current_stream)"
+#: The libraries of kernels for a plan's plain loops, as `Part` in device.h has them.
+PARTS = ("permute", "float32", "float64", "complex64", "complex128", "integers")
+FOLDER = Path(__file__).parent
+
+
+class GpuEnvironment(Environment, abstract=True):
+    """One that serves only one of DaCe's GPU backends."""
+
+    backend: ClassVar[str] = "cuda"
+
+    @classmethod
+    def is_installed(cls) -> bool:
+        return cls._mismatch() is None and cls.is_present()
+
+    @classmethod
+    def is_present(cls) -> bool:
+        return cls.find() is not None
+
+    @classmethod
+    def missing(cls) -> str | None:
+        return cls._mismatch() or super().missing()
+
+    @classmethod
+    def not_found(cls) -> str:
+        return cls._mismatch() or super().not_found()
+
+    @classmethod
+    def sources(cls, sdfg: dace.SDFG) -> dict[str, cache.Source]:
+        """Those of the libraries that a graph opens for this environment, by their names."""
+        return {}
+
+    @classmethod
+    def _mismatch(cls) -> str | None:
+        if (current := toolchain.gpu_backend()) == cls.backend:
+            return None
+        setting = f"start Python with DACE_compiler_cuda_backend={cls.backend}"
+        return (
+            f"{cls.label or cls.__name__} is for DaCe's GPU backend {cls.backend!r}, and that is {current!r}; {setting}"
+        )
+
+
+class GpuRuntime(GpuEnvironment, abstract=True):
+    """A compiler of kernels, and the GPU that they run on."""
+
+    platform: ClassVar[toolchain.GpuPlatform]
+    no_gpu: ClassVar[str]
+    version_pattern: ClassVar[str]
+    variables: ClassVar[dict[str, str]] = {}  # Of the compiler's process.
+
+    headers = [str(INCLUDE / "steps.h"), str(FOLDER / "device.h"), str(FOLDER / "engine.h")]
+    state_fields = ["void* libnodes_cuda;"]
+    finalize_code = f"delete static_cast<libnodes::cuda::Runtime*>({RUNTIME});"
+
+    @classmethod
+    def flags(cls, architectures: Sequence[str]) -> list[str]:
+        raise NotImplementedError
+
+    @classmethod
+    def is_present(cls) -> bool:
+        return cls.platform.compiler() is not None
+
+    @classmethod
+    def find(cls) -> Installation | None:
+        if (path := cls.platform.compiler()) is None:
+            return None
+        found = re.search(cls.version_pattern, _version_text(path, cache.tool_digest(path), **cls.variables))
+        return Installation(path, found[1] if found else "unknown")
+
+    @classmethod
+    def builder(cls) -> Callable[[cache.Source], Path]:
+        """Builds a library, once for each compiler, GPU and source. It keeps the DaCe settings of this thread."""
+        if mismatch := cls._mismatch():
+            raise MissingLibraryError(f"the graph was expanded for {cls.platform.name}: {mismatch}")
+        if not (architectures := cls.platform.architectures()):
+            raise MissingLibraryError(f"{cls.no_gpu}, or set DACE_compiler_cuda_{cls.backend}_arch to build for one")
+        compiler, flags, missing = cls.platform.compiler(), cls.flags(architectures), cls.not_found()
+        return lambda source: cache.compiled(source, compiler, flags, missing, variables=cls.variables)
+
+    @classmethod
+    def source(cls, name: str) -> cache.Source:
+        """Of one of PARTS, or of "device", which has no kernel and so takes little time."""
+        if name == "device":
+            return cache.Source("the GPU's memory", "cpp", '#include "cuda_device.h"\n', (FOLDER, INCLUDE))
+        text = f'#include "parts.cuh"\nLIBNODES_EXPORT_PART({name})\n'
+        return cache.Source(f"the GPU kernels ({name})", "cu", text, (FOLDER, INCLUDE))
+
+    @classmethod
+    def sources(cls, sdfg: dace.SDFG) -> dict[str, cache.Source]:
+        needs = dace.library.get_environments_and_dependencies
+        users = [x for x in environments_of(sdfg) if cls in needs({x.full_class_path()})]
+        loops = {name for user in users for name in prebuilt.called(sdfg, user, LOOPS)}
+        parts = {name if name in PARTS else "integers" for name in loops}
+        return {name: cls.source(name) for name in ("device", *sorted(parts))}
+
+    @classmethod
+    def init_code(cls, sdfg: dace.SDFG) -> str:
+        """It comes before that of the environments that depend on it, so it builds their libraries beside its own."""
+        build, own = cls.builder(), cls.sources(sdfg)
+        others = [x for x in environments_of(sdfg) if issubclass(x, GpuEnvironment) and cls in x.dependencies]
+        theirs = [source for other in others for source in other.sources(sdfg).values()]
+        built = prebuilt.side_by_side(build, [*theirs, *own.values()])[len(theirs) :]  # Theirs take longer.
+        paths = {name: cpp_literal(str(path)) for name, path in zip(own, built)}
+        parts = ", ".join(paths.get(name, "nullptr") for name in PARTS)
+        return f"{RUNTIME} = new libnodes::cuda::Runtime{{{paths['device']}, {{{parts}}}, libnodes::process}};"
+
+
+class CudaRuntime(GpuRuntime):
+    platform = toolchain.CUDA
+    cmake_libraries = ["dl"]
+    label = "nvcc"
+    advice = platform.advice
+    no_gpu = "no NVIDIA GPU was found; check that `nvidia-smi` lists one"
+    version_pattern = r"V([\d.]+)"
+
+    @classmethod
+    def flags(cls, architectures: Sequence[str]) -> list[str]:
+        targets = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in architectures]
+        return ["-std=c++17", "-O3", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden", *targets]
+
+    @classmethod
+    def devices(cls) -> dict[str, tuple[str, bool]]:
+        found = toolchain.gpu()
+        return {"GPU": (f"{found.name} (sm_{found.architecture})", True) if found else (cls.no_gpu, False)}
+
+
+class HipRuntime(GpuRuntime):
+    backend = "hip"
+    platform = toolchain.HIP
+    label = "hipcc"
+    advice = platform.advice
+    no_gpu = "no AMD GPU was found; check that `rocm-smi` lists one"
+    version_pattern = r"HIP version: (\d+\.\d+)"
+    variables = {"HIP_PLATFORM": "amd"}  # Or hipcc may hand the work to nvcc.
+    caveat = (
+        "HIP has never run on an AMD GPU. Its kernels compile for gfx90a, and give NumPy's numbers\n"
+        "in an emulator with wavefronts of 64."
+    )
+
+    # With these the host's compiler can build a program that has no kernel of its own.
+    cmake_compile_flags = ["-DWITH_CUDA", "-DWITH_HIP", "-D__HIP_PLATFORM_AMD__"]
+
+    @staticmethod
+    def cmake_includes() -> list[str]:
+        return [str(header.parents[1]) for header in rocm_files("include/hip/hip_runtime.h")[:1]]
+
+    @staticmethod
+    def cmake_libraries() -> list[str]:
+        return ["dl", str(next(iter(rocm_files("lib*/libamdhip64.so")), "amdhip64"))]
+
+    @classmethod
+    def flags(cls, architectures: Sequence[str]) -> list[str]:
+        wavefront = 64 if all(name.startswith("gfx9") for name in architectures) else 32
+        options = ["-std=c++17", "-O3", "-shared", "-fPIC", "-fvisibility=hidden", f"-DLIBNODES_WAVEFRONT={wavefront}"]
+        return [*options, *(f"--offload-arch={name}" for name in architectures)]
+
+    @classmethod
+    def devices(cls) -> dict[str, tuple[str, bool]]:
+        found = toolchain.amd_gpu()
+        return {"AMD GPU": (found.architecture, True) if found else (cls.no_gpu, False)}
+
+
+@functools.cache
+def _version_text(path: str, digest: str | None, **variables: str) -> str:
+    """`digest` tells a compiler from the one that it has replaced."""
+    return subprocess.run([path, "--version"], capture_output=True, text=True, env=os.environ | variables).stdout
+
+
+@functools.cache
+def nvidia_library(name: str) -> Installation | None:
+    """cuda-pathfinder looks in wheels, conda, the system and CUDA_HOME, and also loads what the library needs."""
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    try:
+        path = load_nvidia_dynamic_lib(name).abs_path
+    except RuntimeError:
+        return None
+    library, parts = ctypes.CDLL(path), [ctypes.c_int() for _ in range(3)]
+    for which, part in enumerate(parts):
+        library[f"{name}GetProperty"](which, ctypes.byref(part))
+    return Installation(path, ".".join(str(part.value) for part in parts))
+
+
+def rocm_files(pattern: str) -> list[Path]:
+    """Those in the folders that the user has named, and then those of the ROCm that hipcc belongs to."""
+    hipcc = toolchain.hipcc()
+    roots = [*map(Path, toolchain.rocm_roots()), *([Path(hipcc).resolve().parents[1]] if hipcc else [])]
+    return [path for root in roots for path in sorted(root.glob(pattern))]

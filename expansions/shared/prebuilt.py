@@ -1,0 +1,38 @@
+"""Kernels that are built into libraries of their own when a program's code is generated, and that it opens by path."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import dace
+
+from libnodes.extend import Environment, cpp_literal
+from libnodes.extend.building import toolchain
+
+_T = TypeVar("_T")
+
+
+def called(sdfg: dace.SDFG, environment: type[Environment], pattern: str) -> list[str]:
+    """What the pattern's one group finds in the code of the environment's tasklets."""
+    tasklets = (x for x, _ in sdfg.all_nodes_recursive() if environment.__name__ in getattr(x, "environments", ()))
+    return sorted({name for tasklet in tasklets for name in re.findall(pattern, tasklet.code.as_string)})
+
+
+def table(names: Sequence[str], build: Callable[[str], Path]) -> str:
+    """The C++ initialiser of each name with the path of its library.
+
+    The paths hold digests of the sources, so a cache that is keyed on this text follows them.
+    """
+    paths = side_by_side(build, names)
+    entries = [f'{{"{name}", {cpp_literal(str(path))}}}' for name, path in zip(names, paths)]
+    return f"{{{', '.join(entries)}}}"
+
+
+def side_by_side(build: Callable[[_T], Path], sources: Sequence[_T]) -> list[Path]:
+    """`build` runs on other threads, which do not see this one's DaCe settings."""
+    with ThreadPoolExecutor(toolchain.most_compilers()) as pool:
+        return list(pool.map(build, sources))

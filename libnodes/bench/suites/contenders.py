@@ -1,0 +1,149 @@
+"""Who can run a row, and how each is made ready."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import importlib.util
+import inspect
+import itertools
+import os
+import tempfile
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import dace
+from dace.codegen.exceptions import CompilerConfigurationError
+
+from ...build.toolchain import tools_on_path
+from ...measure.timers import Run
+from ...registry.library import AUTO, change_default
+from ...runtime.jit import jit
+from ..state import Skipped
+from .cases import Case
+
+YARDSTICK, TUNED = "yardstick", "tuned"
+
+_program_numbers = itertools.count()
+_unlinkable: list[str] = []
+
+
+def _on_our_arrays(module: Any, function: Callable[..., Any], case: Case) -> Run:
+    return functools.partial(function, module, *case.inputs, case.out)
+
+
+def _torch(torch: Any, function: Callable[..., Any], case: Case) -> Run:
+    if case.device == "gpu" and not torch.cuda.is_available():
+        raise Skipped("this build of PyTorch cannot use the GPU")
+    return functools.partial(function, torch, *map(torch.from_dlpack, [*case.inputs, case.out]))
+
+
+def _torch_compile(torch: Any, function: Callable[..., Any], case: Case) -> Run:
+    """It traces a function of NumPy's that is like `ours` and returns its result."""
+    torch.compiler.reset()
+    compiled = torch.compile(torch.compiler.wrap_numpy(function), fullgraph=True, dynamic=False)
+    return _torch(torch, lambda _, *tensors: compiled(*tensors[:-1]), case)
+
+
+def _jax(jax: Any, function: Callable[..., Any], case: Case) -> Run:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or it takes most of a GPU's memory.
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_default_matmul_precision", "highest")  # No TF32.
+    device = jax.devices(case.device)[0]
+    inputs = [jax.device_put(array.get() if case.device == "gpu" else array, device) for array in case.inputs]
+    compiled = jax.jit(lambda *inputs: function(jax.numpy, *inputs, None))
+    return lambda: compiled(*inputs).block_until_ready()
+
+
+def _numba(numba: Any, function: Callable[..., Any], case: Case) -> Run:
+    return functools.partial(numba.njit(function), *_arguments(function, case))
+
+
+def _dace(_: Any, function: Callable[..., Any], case: Case) -> Run:
+    """With the best library that DaCe can link, and the arguments converted once."""
+    arrays = _arguments(function, case)
+    try:
+        program = _dace_program(function, arrays, case.device == "gpu")
+    except CompilerConfigurationError:  # It finds libraries that its CMake script then does not.
+        if case.device == "gpu" or _unlinkable:
+            raise
+        _unlinkable.extend(["MKL", "OpenBLAS"])
+        program = _dace_program(function, arrays, on_gpu=False)
+    arguments = program.construct_arguments(*arrays)
+    return lambda: program.fast_call(*arguments)
+
+
+def _dace_program(function: Callable[..., Any], arrays: list[Any], on_gpu: bool) -> Any:
+    from dace.transformation.auto.auto_optimize import set_fast_implementations
+
+    with tempfile.TemporaryDirectory() as folder, tools_on_path(), warnings.catch_warnings(action="ignore"):
+        sdfg = dace.program(function).to_sdfg(*arrays)
+        sdfg.name, sdfg.build_folder = f"peer_{next(_program_numbers)}", folder  # A name is loaded only once.
+        if on_gpu:
+            sdfg.apply_gpu_transformations()
+        while any(isinstance(node, dace.nodes.LibraryNode) for node, _ in sdfg.all_nodes_recursive()):
+            set_fast_implementations(sdfg, dace.DeviceType.GPU if on_gpu else dace.DeviceType.CPU, _unlinkable)
+            sdfg.expand_library_nodes(recursive=False)
+        return sdfg.compile()
+
+
+@dataclass(frozen=True)
+class Peer:
+    module: str
+    devices: tuple[str, ...] = ("cpu", "gpu")
+    bind: Callable[[Any, Callable[..., Any], Case], Run] = _on_our_arrays
+    synchronises: bool = False  # It works on streams of its own.
+
+
+PEERS = {
+    "NumPy": Peer("numpy", ("cpu",)),
+    "CuPy": Peer("cupy", ("gpu",)),
+    "opt_einsum": Peer("opt_einsum"),
+    "PyTorch": Peer("torch", bind=_torch),
+    "torch.compile": Peer("torch", bind=_torch_compile),
+    "pytblis": Peer("pytblis", ("cpu",)),
+    "JAX": Peer("jax", bind=_jax, synchronises=True),
+    "Numba": Peer("numba", ("cpu",), _numba),
+    "DaCe": Peer("dace", bind=_dace, synchronises=True),
+}
+
+
+def ours(library: Any) -> list[str]:
+    return list(dict.fromkeys([AUTO, TUNED, *(n for n, x in library.expansions().items() if not x.is_distributed)]))
+
+
+def absence(name: str, library: Any, device: str) -> str | None:
+    """Why a contender cannot run on this device."""
+    if name in PEERS:
+        if device not in PEERS[name].devices:
+            return f"{name} does not run on the {device}"
+        return None if importlib.util.find_spec(PEERS[name].module) else f"{name} is not installed"
+    if expansion := library.expansions().get(name):
+        is_misplaced = expansion.memory == ("host" if device == "gpu" else "gpu")
+        return f"{name} does not run on the {device}" if is_misplaced else expansion.missing()
+    with contextlib.suppress(ValueError):
+        if name == YARDSTICK or library.resolve(name):
+            return None
+    return f"{library.__name__} has no implementation {name}"
+
+
+def prepare(name: str, library: Any, case: Case) -> Run:
+    """The function to time. It returns its result, or else writes it to the case's output."""
+    row = case.row
+    if name == YARDSTICK:
+        return row.yardstick(case.xp, *case.inputs, case.out)
+    if name in PEERS:
+        if name not in row.peers:
+            raise Skipped(f"{name} has no way to run this row")
+        return PEERS[name].bind(importlib.import_module(PEERS[name].module), row.peers[name], case)
+    with change_default(library, name, strict=True):
+        # The copy keeps the default for each call, at less cost than entering the block.
+        function = row.ours if row.is_eager else jit(row.ours)
+        return functools.partial(contextvars.copy_context().run, function, *_arguments(row.ours, case))
+
+
+def _arguments(function: Callable[..., Any], case: Case) -> list[Any]:
+    return [*case.inputs, case.out][: len(inspect.signature(function).parameters)]

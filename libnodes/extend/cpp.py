@@ -1,0 +1,21 @@
+"""C++ text for the operands, loops and conditions of a tasklet."""
+
+from ..engines.emitter import LOOPS, guarded, nest, pointer
+from ..sdfg.cpp import HEADERS, TASKLET_PREFIX, coefficient, condition, printable, shared_kernel, tasklet, typeclass
+from ..sdfg.failures import HEADER as FAILURES_HEADER
+
+__all__ = [
+    "FAILURES_HEADER",
+    "HEADERS",
+    "LOOPS",
+    "TASKLET_PREFIX",
+    "coefficient",
+    "condition",
+    "guarded",
+    "nest",
+    "pointer",
+    "printable",
+    "shared_kernel",
+    "tasklet",
+    "typeclass",
+]

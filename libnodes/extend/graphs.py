@@ -1,0 +1,28 @@
+"""For an expansion that edits the SDFG itself instead of writing one tasklet."""
+
+from ..registry.choice import choose, is_named
+from ..sdfg.distribution import is_distributed
+from ..sdfg.flat_views import flatten_windows
+from ..sdfg.operand import Operand
+from ..sdfg.rewiring import disconnect, read_from_a_copy
+from ..sdfg.site import enclosing_maps, outermost_loop
+from ..sdfg.tasklets import convert, literal
+from ..sdfg.whole import environments_of
+from ..transformations.turns import Origin, turned
+
+__all__ = [
+    "Operand",
+    "Origin",
+    "choose",
+    "convert",
+    "disconnect",
+    "enclosing_maps",
+    "environments_of",
+    "flatten_windows",
+    "is_distributed",
+    "is_named",
+    "literal",
+    "outermost_loop",
+    "read_from_a_copy",
+    "turned",
+]

@@ -1,0 +1,25 @@
+"""The steps of a product's plan, and the cost models that choose among plans."""
+
+from ..engines.expansion import FinishingExpansion
+from ..planning.cost import GPU, GPU_KERNELS, GPU_WITH_KERNELS, NATIVE, WORTH_COMPARING
+from ..planning.paths import Stage, Term, stages
+from ..planning.steps import Allocate, Contract, DenseBatch, Either, Gemm, Loop, Release
+
+__all__ = [
+    "GPU",
+    "GPU_KERNELS",
+    "GPU_WITH_KERNELS",
+    "NATIVE",
+    "WORTH_COMPARING",
+    "Allocate",
+    "Contract",
+    "DenseBatch",
+    "Either",
+    "FinishingExpansion",
+    "Gemm",
+    "Loop",
+    "Release",
+    "Stage",
+    "Term",
+    "stages",
+]
