@@ -9,6 +9,7 @@ import numpy as np
 from support.places import STORED
 
 from libnodes import explain
+from libnodes.sdfg import needs
 
 MODULES = [
     "",
@@ -67,3 +68,17 @@ def test_a_saved_graph_of_each_node_of_primitives_and_linalg_runs():
     solved = np.linalg.solve(definite, a), np.linalg.inv(definite), np.linalg.cholesky(definite)
     rest = np.cumsum(a[::-1], 1), np.sort(a, 0), a.T, np.full((5, 5), a[a > 0.5].max())
     np.testing.assert_allclose(out, [*solved, *rest])
+
+
+def test_a_graph_that_was_saved_after_its_expansion_runs():
+    sdfg = dace.SDFG.from_file(STORED / "expanded_native_1.sdfgz")
+    a, out = np.random.default_rng(0).random((90, 90)), np.zeros((4, 90, 90))
+    sdfg(a=a, out=out)
+    np.testing.assert_allclose(out, [a @ a, a.cumsum(1), np.linalg.inv(a), a.T], atol=1e-9)
+
+
+def test_a_graph_that_was_saved_after_its_expansion_for_a_gpu_names_its_libraries():
+    sdfg = dace.SDFG.from_file(STORED / "expanded_cuda_1.sdfgz")
+    assert needs.declared(sdfg, "CUDA") == ["contract<float64>", "factorise<Task::invert, float64, float64>"]
+    assert needs.declared(sdfg, "CUB") == ["scan<Sum<float64>, float64, false>"]
+    assert {"permute", "float64"} <= set(needs.declared(sdfg, needs.PLAIN_LOOPS))

@@ -72,7 +72,7 @@ class CubCounting(CubExpansion):
 
     def code(self, site: Site) -> str:
         job = f"libnodes::cuda::Counting{{{counting.arguments(site.problem.traversal)}}}"
-        return guarded(CUB.call(self.routine(site), job) + ";", site.where)
+        return guarded(CUB.call(site, self.routine(site), job) + ";", site.where)
 
 
 class CubOrderStatistics(CubCounting, CubSort):

@@ -10,12 +10,12 @@ from typing import ClassVar
 import dace
 
 from libnodes import blas
-from libnodes.extend import INCLUDE, Installation, Site, cpp_literal, plans, register
+from libnodes.extend import INCLUDE, Installation, Site, cpp_literal, needs, plans, register
 from libnodes.extend.building import cache
 from libnodes.extend.dtypes import BLAS_TYPES, HALVES
 from libnodes.extend.plans import FinishingExpansion
 
-from ..shared import gpu, prebuilt
+from ..shared import gpu
 from ..shared.gpu import RUNTIME, CudaRuntime, GpuEnvironment, nvidia_library
 
 _FOLDER = Path(__file__).parent
@@ -39,7 +39,7 @@ class cuBLAS(GpuEnvironment):
     def sources(cls, sdfg: dace.SDFG) -> dict[str, cache.Source]:
         folders = _FOLDER, gpu.FOLDER, INCLUDE
         light = cache.Source("the calls of cuBLASLt", "cpp", '#include "light.h"\n', folders)
-        return {"light": light} if prebuilt.called(sdfg, cls, r"libnodes::(Epilogue)<") else {}
+        return {"light": light} if needs.declared(sdfg, needs.EPILOGUE, cls) else {}
 
     @classmethod
     def init_code(cls, sdfg: dace.SDFG) -> str:

@@ -24,7 +24,7 @@ class RoutineExpansion(Expansion):
         return routine(site.problem.traversal)
 
     def code(self, site: Site) -> str:
-        call = self.environments[0].call(self.routine(site), arguments(site.problem.traversal))
+        call = self.environments[0].call(site, self.routine(site), arguments(site.problem.traversal))
         return guarded(call + ";", site.where)
 
 

@@ -53,7 +53,7 @@ class KernelProduct(FinishingExpansion):
         base = self.blas.engine(site) if self.blas else KERNELS
         if not (routines := self._routines(site)):
             return base
-        calls = " || ".join(self.environments[0].call(name, "step") for name in routines)
+        calls = " || ".join(self.environments[0].call(site, name, "step") for name in routines)
         return f"libnodes::cuda::Contracting({base}, [&](const libnodes::cuda::Direct& step) {{ return {calls}; }})"
 
     def _routines(self, site: Site) -> list[str]:

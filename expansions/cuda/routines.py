@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Any, ClassVar
 
-from libnodes.extend import INCLUDE
+from libnodes.extend import INCLUDE, Site, needs
 from libnodes.extend.building import cache
 
 from ..shared import dense, gpu, prebuilt
@@ -31,14 +30,14 @@ class RoutineEnvironment(GpuEnvironment, abstract=True):
         super().__init_subclass__(abstract)
 
     @classmethod
-    def call(cls, routine: str, job: str) -> str:
-        """An expression."""
+    def call(cls, site: Site, routine: str, job: str) -> str:
+        """The C++ expression that runs a routine on a job. The routine is declared on the site, so that it is built."""
+        site.declare(cls.__name__, routine)
         return f'{cls._routines()}->run("{routine}", {RUNTIME}, __dace_current_stream, {job})'
 
     @classmethod
     def sources(cls, sdfg: Any) -> dict[str, cache.Source]:
-        routines = prebuilt.called(sdfg, cls, re.escape(cls._routines()) + r'->run\("([\w<>,: ]+)"')
-        return {routine: cls.source(routine) for routine in routines}
+        return {routine: cls.source(routine) for routine in needs.declared(sdfg, cls.__name__)}
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:

@@ -15,7 +15,7 @@ class RoutineSolver(RoutineExpansion):
 
     def code(self, site: Site) -> str:
         systems = site.problem.traversal
-        call = self.environments[0].call(routine(systems), self.job(site))
+        call = self.environments[0].call(site, routine(systems), self.job(site))
         return checked(site, f"const libnodes::cuda::Systems {JOB}{fields(systems)};", call)
 
 
@@ -40,7 +40,7 @@ class RoutineDecomposer(RoutineExpansion):
 
     def code(self, site: Site) -> str:
         name = f"decompose<{dense.kernel(site.problem.traversal, self.unrolls)}>"
-        return dense.checked(site, self.environments[0].call(name, self.job(site)))
+        return dense.checked(site, self.environments[0].call(site, name, self.job(site)))
 
 
 class OwnDecomposer(RoutineDecomposer):

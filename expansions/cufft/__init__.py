@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from libnodes import fft
-from libnodes.extend import Expansion, Installation, Site, Work, cpp_literal, cpp_type, register
+from libnodes.extend import Expansion, Installation, Site, Work, cpp_literal, cpp_type, needs, register
 from libnodes.extend.cpp import guarded
 from libnodes.extend.extents import is_fixed
 from libnodes.extend.problems import Transform
@@ -45,9 +45,9 @@ class CufftExpansion(Expansion):
 
     def code(self, site: Site) -> str:
         transform = site.problem.traversal
-        notes = "".join(f"// May run plain loops: {kind}\n" for kind in plain_loops(transform))
+        site.declare(needs.PLAIN_LOOPS, *plain_loops(transform))
         arguments = f"{RUNTIME}, __dace_current_stream, {fourier.job(transform)}"
-        return guarded(f"{notes}{_PLANS}->run<{cpp_type(transform.precision)}>({arguments});", site.where)
+        return guarded(f"{_PLANS}->run<{cpp_type(transform.precision)}>({arguments});", site.where)
 
     def work(self, site: Site) -> Work:
         return fourier.staged_work(site.problem.traversal)

@@ -62,7 +62,9 @@ class CusparseExpansion(Expansion):
     def code(self, site: Site) -> str:
         product, job = site.problem.work, compressed.JOB
         findings = f'libnodes::sparse::Remembered({job}, "{product.matrix.indices.dtype} on a GPU").findings()'
-        call = cuSPARSE.call(routine(product), f"libnodes::cuda::LibraryProduct{{{job}, {findings}, *{_LIBRARY}}}")
+        call = cuSPARSE.call(
+            site, routine(product), f"libnodes::cuda::LibraryProduct{{{job}, {findings}, *{_LIBRARY}}}"
+        )
         return compressed.checked(site, call)
 
     def work(self, site: Site) -> Work:

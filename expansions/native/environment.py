@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import dace
 import numpy as np
 from dace.codegen.compiler import host_isa_id
 
-from libnodes.extend import INCLUDE, HostBlasEnvironment, cpp
+from libnodes.extend import INCLUDE, HostBlasEnvironment, needs
 from libnodes.extend.building import HostCompiler, cache, toolchain
 
 from ..shared import compressed, dense, prebuilt
@@ -41,7 +42,7 @@ class native(HostBlasEnvironment):
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
-        names = prebuilt.called(sdfg, cls, r'\.contract\("(\w+)"')
+        names = needs.declared(sdfg, needs.CONTRACTION, cls)
         compiler, flags = toolchain.cxx_compiler(), dace.Config.get("compiler", "cpu", "args")
         table = prebuilt.table(names, lambda name: library(_multiplied(np.dtype(name)), compiler, flags))
         return f"{LIBRARIES} = new libnodes::native::Libraries{table if names else '({})'};"
@@ -57,18 +58,18 @@ def _multiplied(dtype: np.dtype) -> str:
 def library(name: str, compiler: str | None, flags: str) -> Path:
     """Built once for each compiler, kind of CPU and version of its sources."""
     product = f"const libnodes::native::Product<{_TYPES[name]}>&"
-    thin = cpp.shared_kernel(f"bool libnodes::native::runs_as_thin({product}, {product})")  # It is half of the work.
-    source = f'#include "contraction/library.h"\n{thin}LIBNODES_EXPORT_CONTRACT({_TYPES[name]})\n'
+    thin = f"bool libnodes::native::runs_as_thin({product}, {product})"  # It is half of the work.
+    source = f'#include "contraction/library.h"\nLIBNODES_EXPORT_CONTRACT({_TYPES[name]})\n'
     code = cache.Source(f"the native kernels for {name}", "cpp", source, [_FOLDER, _FOLDER / "contraction", INCLUDE])
-    return built(code, compiler, flags)
+    return built(code, compiler, flags, [thin])
 
 
-def built(code: cache.Source, compiler: str | None, flags: str) -> Path:
-    """`flags` are DaCe's for the host's compiler."""
+def built(code: cache.Source, compiler: str | None, flags: str, kernels: Sequence[str] = ()) -> Path:
+    """`flags` are DaCe's for the host's compiler. `kernels` declare template instances to compile in parallel."""
     given = shlex.split(f"{flags} {os.environ.get('CXXFLAGS', '')}")
     options = [*_FLAGS, *(flag for flag in given if flag not in _FLAGS)]  # The same with jit's flags as with DaCe's.
 
     def link(path: str, flags: list[str], scratch: Path) -> Path:
-        return HostCompiler(path, flags, may_precompile=False).link(code.text, scratch)
+        return HostCompiler(path, flags, may_precompile=False, shared_kernels=kernels).link(code.text, scratch)
 
     return cache.compiled(code, compiler, options, toolchain.NO_COMPILER, target=host_isa_id(), link=link)

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-import dace
-
-from libnodes.extend import Environment, cpp_literal
+from libnodes.extend import cpp_literal
 from libnodes.extend.building import toolchain
 
 _T = TypeVar("_T")
-
-
-def called(sdfg: dace.SDFG, environment: type[Environment], pattern: str) -> list[str]:
-    """What the pattern's one group finds in the code of the environment's tasklets."""
-    tasklets = (x for x, _ in sdfg.all_nodes_recursive() if environment.__name__ in getattr(x, "environments", ()))
-    return sorted({name for tasklet in tasklets for name in re.findall(pattern, tasklet.code.as_string)})
 
 
 def table(names: Sequence[str], build: Callable[[str], Path]) -> str:
@@ -33,6 +24,6 @@ def table(names: Sequence[str], build: Callable[[str], Path]) -> str:
 
 
 def side_by_side(build: Callable[[_T], Path], sources: Sequence[_T]) -> list[Path]:
-    """`build` runs on other threads, which do not see this one's DaCe settings."""
+    """Build the sources in parallel. `build` runs on other threads, which do not see the caller's DaCe settings."""
     with ThreadPoolExecutor(toolchain.most_compilers()) as pool:
         return list(pool.map(build, sources))

@@ -16,6 +16,7 @@ from dace.codegen.codeobject import CodeObject
 from dace.codegen.exceptions import CompilationError, CompilerConfigurationError
 
 from ..errors import MissingLibraryError
+from ..sdfg import needs
 from ..sdfg.operand import GPU_STORAGE
 from ..sdfg.sizes import widen_symbols
 from ..sdfg.whole import environments_of
@@ -98,7 +99,10 @@ def _without_cmake(sdfg: dace.SDFG, files: Sequence[CodeObject], folder: Path) -
     state = f"struct {sdfg.name}_state_t {{"  # Among the first includes, ours are precompiled too.
     frame = replace(frame, text=frame.text.replace(state, PREAMBLE + state, 1))
     names = {name for file in files for name in file.environments}
-    return direct.library_of([frame, *others], dace.library.get_environments_and_dependencies(names), folder, PREAMBLE)
+    environments = dace.library.get_environments_and_dependencies(names)
+    return direct.library_of(
+        [frame, *others], environments, needs.declared(sdfg, needs.SHARED_KERNEL), folder, PREAMBLE
+    )
 
 
 def _environments(sdfg: dace.SDFG) -> list[object]:

@@ -13,7 +13,6 @@ from typing import Any
 import dace
 from dace.codegen import compiler, compiler_family
 
-from ..sdfg.cpp import shared_kernels_in
 from . import cache, cuda_toolkit
 from .host_compiler import HostCompiler
 from .toolchain import cxx_compiler
@@ -38,14 +37,17 @@ class File:
     text: str
 
 
-def library_of(files: Sequence[File], environments: Iterable[Any], scratch: Path, shared: str = "") -> Path | None:
+def library_of(
+    files: Sequence[File], environments: Iterable[Any], kernels: Sequence[str], scratch: Path, shared: str = ""
+) -> Path | None:
     """None if the program needs CMake or the rest of DaCe's headers, or has a fault for CMake's build to report.
 
-    `shared` are includes that need only DaCe's headers, and that many programs have.
+    `kernels` are the shared kernels that its tasklets declare. `shared` are includes that need only DaCe's headers,
+    and that many programs have.
     """
     if [file.target for file in files] not in (["cpu"], ["cpu", "cuda"]):
         return None
-    if (needs := _needs(list(environments))) is None:
+    if (needs := _needs(list(environments), kernels)) is None:
         return None
     frame = _LEAN + files[0].text.replace(_HASH_HEADER, "", 1)
     try:
@@ -64,9 +66,10 @@ class _Needs:
     includes: Sequence[str]
     flags: Sequence[str]
     link_flags: Sequence[str]
+    kernels: Sequence[str]
 
 
-def _needs(environments: list[Any]) -> _Needs | None:
+def _needs(environments: list[Any], kernels: Sequence[str]) -> _Needs | None:
     def listed(field: str) -> list[str]:
         values = (getattr(environment, field) for environment in environments)
         return list(dict.fromkeys(x for value in values for x in (value() if callable(value) else value)))
@@ -88,6 +91,7 @@ def _needs(environments: list[Any]) -> _Needs | None:
             *_setting("linker", "args"),
             *(flag for library in libraries for flag in _linking(library)),
         ],
+        kernels,
     )
 
 
@@ -106,7 +110,8 @@ def _host_compiler(needs: _Needs) -> HostCompiler:
         "-fPIC",
         "-fopenmp",
     ]
-    return HostCompiler(needs.compiler, flags, needs.link_flags, dace.Config.get_bool("compiler", "precompiled_header"))
+    may_precompile = dace.Config.get_bool("compiler", "precompiled_header")
+    return HostCompiler(needs.compiler, flags, needs.link_flags, may_precompile, shared_kernels=needs.kernels)
 
 
 def _with_cuda(frame: str, file: File, needs: _Needs, scratch: Path, shared: str) -> Path | None:
@@ -115,7 +120,7 @@ def _with_cuda(frame: str, file: File, needs: _Needs, scratch: Path, shared: str
     libraries = [flag for library in (*_setting("cuda", "libs"), toolkit.runtime, "dl") for flag in _linking(library)]
     needs = replace(needs, flags=[*needs.flags, *map(shlex.quote, toolkit.flags)])
     host = _host_compiler(needs)
-    if not shared_kernels_in(frame):
+    if not needs.kernels:
         # The environments' headers are short, and come in too many combinations to precompile each.
         start, rest = _cut_before(_DACE_HEADER, frame)
         frame = start + _DACE_HEADER + _USED_BY_GPU_BACKENDS + shared + _END_OF_SHARED + rest.removeprefix(_DACE_HEADER)

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from dace.codegen.compiler import host_isa_id
 
-from ..sdfg.cpp import SHARED_KERNELS, shared_kernels_in
 from . import cache
 from .toolchain import most_compilers
 
@@ -30,6 +29,8 @@ class HostCompiler:
     may_precompile: bool = True
     #: Flags that the includes at the start of a source do not need, so that programs with others share those.
     body_flags: Sequence[str] = ()
+    #: Declarations of template instances that those includes define. Each is compiled once, and kept in the cache.
+    shared_kernels: Sequence[str] = ()
 
     def link(self, text: str, scratch: Path, others: Callable[[], list[Path]] = list) -> Path:
         """The shared library of a source, made in an empty folder. Raises `cache.CompilerError`.
@@ -45,12 +46,13 @@ class HostCompiler:
 
     def _objects(self, text: str, scratch: Path) -> list[Path]:
         headers = _Headers(self, _LEADING_LINES.match(text)[0], scratch)  # type: ignore[index]
-        body, kernels = text[len(headers.text) :], shared_kernels_in(text)
+        body, kernels = text[len(headers.text) :], self.shared_kernels
         is_optimised = any(re.fullmatch("-O[^0]*", flag) for flag in self.flags)
         if not is_optimised or sum(not headers.has_kernel(kernel) for kernel in kernels) > _MOST_NEW_KERNELS:
             kernels = []
         with ThreadPoolExecutor(most_compilers()) as pool:
-            own = pool.submit(headers.compile, f"#define {SHARED_KERNELS}\n" * bool(kernels) + body, scratch)
+            declarations = "".join(f"extern template {kernel};\n" for kernel in kernels)
+            own = pool.submit(headers.compile, declarations + body, scratch)
             shared = list(pool.map(headers.kernel, kernels))
             return [own.result(), *shared]
 

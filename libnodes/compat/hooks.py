@@ -69,6 +69,7 @@ POINTS = {
     "gpu code": "dace.codegen.targets.cuda:CUDACodeGen.get_generated_codeobjects",
     "save": "dace.sdfg.sdfg:SDFG.save",
     "compile": "dace.sdfg.sdfg:SDFG.compile",
+    "program folder": "dace.codegen.compiler:generate_program_folder",
     "build": "dace.codegen.compiler:configure_and_compile",
     "load": "dace.codegen.compiler:get_program_handle",
     "open library": "dace.codegen.compiled_sdfg:ReloadableDLL.load",

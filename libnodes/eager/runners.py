@@ -18,7 +18,7 @@ from ..planning.dtypes import accumulator
 from ..runtime import gpu
 from ..runtime.binary import Binary
 from ..runtime.jit import making_graphs
-from ..sdfg import cpp
+from ..sdfg import cpp, needs
 from ..sdfg.failures import exception_for
 from ..sdfg.site import Place, Site
 
@@ -75,12 +75,15 @@ class Runner:
 def runner_for(expansion: PlannedExpansion, site: Site) -> Runner:
     dtype, on_gpu = site.node.dtype(site), site.place is Place.GPU
     machine = expansion.machine if site.node.library is BLAS else None
-    code = runner_code(expansion.engine(site), machine, dtype, on_gpu, expansion.name)
-    return _built(code, frozenset(x.full_class_path() for x in expansion.environments), dtype, on_gpu)
+    code = runner_code(expansion.engine(site), machine, site, expansion.name)
+    environments = frozenset(x.full_class_path() for x in expansion.environments)
+    return _built(code, environments, frozenset(site.declared_needs), dtype, on_gpu)
 
 
 @functools.cache
-def _built(code: str, environments: frozenset[str], dtype: np.dtype, on_gpu: bool) -> Runner:
+def _built(
+    code: str, environments: frozenset[str], declared: frozenset[needs.Need], dtype: np.dtype, on_gpu: bool
+) -> Runner:
     """As a graph of one tasklet, so that it gets its environments, its stream and its cache as any program does."""
     with making_graphs():
         sdfg = dace.SDFG(f"eager_{dtype.name}")
@@ -92,6 +95,7 @@ def _built(code: str, environments: frozenset[str], dtype: np.dtype, on_gpu: boo
         header = "".join(f'#include "{INCLUDE / name}"\n' for name in ("runner.h", "one_step.h", "lasting_team.h"))
         tasklet = cpp.tasklet("eager", code, (), inputs=connectors, outputs=outputs, code_global=header)
         tasklet.environments = set(environments)
+        needs.declare(tasklet, declared)
         state.add_node(tasklet)
         for name, kind in inputs.items():
             sdfg.add_array(name, (4,), kind)

@@ -24,22 +24,23 @@ from ..planning.steps import (
     Step,
     Strided,
 )
-from ..sdfg import cpp
+from ..sdfg import cpp, needs
+from ..sdfg.site import Site
 
 _ENGINE = "__ln_engine"
-#: Finds, in a plan's code, each kind of plain loop that it may run: "permute", or the type that it computes in.
-LOOPS = r"// May run plain loops: (\w+)"
 
 
-def emit(plan: Plan, engine: str, where: str) -> str:
-    kinds = {kind for branch in plan.branches for step in branch.steps for kind in _plain_loops(step)}
-    lines = [*(f"// May run plain loops: {kind}" for kind in sorted(kinds)), f"auto {_ENGINE} = {engine};"]
+def emit(plan: Plan, engine: str, site: Site) -> str:
+    """The C++ of a plan. The libraries that its steps call are declared on the site."""
+    for step in (step for branch in plan.branches for step in branch.steps):
+        _declare_needs(step, site)
+    lines = [f"auto {_ENGINE} = {engine};"]
     for branch in plan.branches:
         if branch.condition is True:
             lines += _branch(branch)
         else:
             lines += [f"if ({cpp.condition(branch.condition)}) {{", *_branch(branch), "return;", "}"]
-    return guarded("\n".join(lines), where)
+    return guarded("\n".join(lines), site.where)
 
 
 def guarded(code: str, where: str) -> str:
@@ -51,16 +52,19 @@ def pointer(tensor: Strided, base: str | None = None) -> str:
     return (base or tensor.name) + ("" if tensor.offset == 0 else f" + {cpp.index(tensor.offset)}")
 
 
-def _plain_loops(step: Step) -> Iterator[str]:
-    """An engine may have a library for each kind. A contraction and an epilogue can be left to such loops too."""
+def _declare_needs(step: Step, site: Site) -> None:
+    """An engine may have a library for each need. It may also leave a contraction or an epilogue to plain loops."""
+    if isinstance(step, Contract) and not isinstance(step, Small):
+        site.declare(needs.CONTRACTION, step.dtype.name)
     if isinstance(step, Direct | Gemm) and step.finish:
-        yield accumulator(step.output.dtype).name
+        site.declare(needs.EPILOGUE, step.output.dtype.name)
+        site.declare(needs.PLAIN_LOOPS, accumulator(step.output.dtype).name)
     if isinstance(step, Direct):
         is_copy = [(x.dtype, x.conjugate) for x in step.inputs] == [(step.output.dtype, False)]
         if is_copy:
-            yield "permute"
+            site.declare(needs.PLAIN_LOOPS, "permute")
         if not is_copy or step.sums or step.alpha != 1 or step.beta != 0:
-            yield step.dtype.name
+            site.declare(needs.PLAIN_LOOPS, step.dtype.name)
 
 
 def _branch(branch: Branch) -> Iterator[str]:

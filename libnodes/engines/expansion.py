@@ -57,7 +57,7 @@ class PlannedExpansion(Expansion):
         return self
 
     def code(self, site: Site) -> str:
-        return emit(self.plan(site), self.engine(site), site.where)
+        return emit(self.plan(site), self.engine(site), site)
 
     def work(self, site: Site) -> Work:
         usual = self.plan(site).usual

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from ..planning.cost import WORTH_COMPARING, Machine, flops_of_a_product
 from ..planning.dtypes import accumulator
 from ..planning.steps import Allocate, Contract, Gemm, Release, Step
-from ..sdfg import cpp
+from ..sdfg import cpp, needs
+from ..sdfg.site import Place, Site
 from .emitter import guarded
 
 #: What a plan holds in place of the call's coefficients, so that it serves all their values.
@@ -55,20 +54,22 @@ def encode(steps: Sequence[Step], given: Sequence[str]) -> list[int]:
     return [*words, _END]
 
 
-def runner_code(engine: str, machine: Machine | None, dtype: np.dtype, on_gpu: bool, where: str) -> str:
+def runner_code(engine: str, machine: Machine | None, site: Site, where: str) -> str:
     """C++ that runs `__ln_words`, or else the one step of `__ln_terms`. Without a machine it runs only plain loops.
 
     `__ln_tensors` are addresses on a GPU. On the host they are NumPy's arrays, which C++ reads sooner than Python does.
     """
+    dtype, on_gpu = site.node.dtype(site), site.place is Place.GPU
     scalar, contract, gemm = accumulator(dtype), "nullptr", "nullptr"
+    site.declare(needs.PLAIN_LOOPS, "permute", scalar.name)
     if machine and (machine.contracts or machine.rival):
+        site.declare(needs.CONTRACTION, scalar.name)
         contract = f'[&](auto... x) {{ __ln_engine.contract("{scalar.name}", x...); }}'
     if machine and (machine.least_gemm or not machine.contracts):
         gemm = "[&](auto... x) { __ln_engine.gemm(x...); }"
     address = "reinterpret_cast<void*>(__ln_tensors[tensor])" if on_gpu else "__ln_array(tensor).data"
     most_products = WORTH_COMPARING // flops_of_a_product(dtype)
     lines = [
-        *(f"// May run plain loops: {kind}" for kind in ("permute", scalar.name)),
         "" if on_gpu else _ON_THE_HOST.format(header=object.__basicsize__, T=cpp.ctype(dtype), most=most_products),
         "const auto __ln_run = [&] {",
         f"auto __ln_engine = {engine};",

@@ -1,13 +1,12 @@
 """C++ text for the operands, loops and conditions of a tasklet."""
 
-from ..engines.emitter import LOOPS, guarded, nest, pointer
-from ..sdfg.cpp import HEADERS, TASKLET_PREFIX, coefficient, condition, printable, shared_kernel, tasklet, typeclass
+from ..engines.emitter import guarded, nest, pointer
+from ..sdfg.cpp import HEADERS, TASKLET_PREFIX, coefficient, condition, printable, tasklet, typeclass
 from ..sdfg.failures import HEADER as FAILURES_HEADER
 
 __all__ = [
     "FAILURES_HEADER",
     "HEADERS",
-    "LOOPS",
     "TASKLET_PREFIX",
     "coefficient",
     "condition",
@@ -15,7 +14,6 @@ __all__ = [
     "nest",
     "pointer",
     "printable",
-    "shared_kernel",
     "tasklet",
     "typeclass",
 ]

@@ -19,9 +19,6 @@ from ..planning.extents import Condition, Extent, is_fixed
 #: Starts the label of every tasklet that libnodes makes.
 TASKLET_PREFIX = "libnodes_"
 
-#: A build defines this macro if it links the kernels that `shared_kernel` declares.
-SHARED_KERNELS = "LIBNODES_SHARED_KERNELS"
-
 HEADERS = Path(__file__).parent
 _PACKAGE = HEADERS.parent
 _RESERVED = re.compile(
@@ -119,15 +116,6 @@ def tasklet(name: str, code: str, symbols: Iterable[str], **options: Any) -> dac
     node = dace.nodes.Tasklet(TASKLET_PREFIX + _identifier(name), code=code, language=dace.Language.CPP, **options)
     node.ignored_symbols = set(re.findall(r"[A-Za-z_]\w*", code)) - set(symbols)
     return node
-
-
-def shared_kernel(declaration: str) -> str:
-    """Global code that lets a build take one instance of a function template from the cache."""
-    return f"#ifdef {SHARED_KERNELS}\nextern template {declaration};\n#endif\n"
-
-
-def shared_kernels_in(code: str) -> list[str]:
-    return sorted(set(re.findall(rf"#ifdef {SHARED_KERNELS}\s+extern template (.*);", code)))
 
 
 def unreserved(name: str) -> str:

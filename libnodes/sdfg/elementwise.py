@@ -34,7 +34,7 @@ class Mark:
     is_independent: bool = True  # Whether the iterations along the map's last axis share no memory.
 
     def put_on(self, code: dace.nodes.CodeNode) -> None:
-        code.location = {key: str(int(value)) for key, value in zip(_KEYS, dataclasses.astuple(self))}
+        code.location = code.location | {key: str(int(value)) for key, value in zip(_KEYS, dataclasses.astuple(self))}
 
 
 def cost_of(formula: Formula) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 import dace
 from dace.sdfg.state import LoopRegion
 
-from . import cpp
+from . import cpp, needs
 from .operand import Operand
 
 
@@ -71,6 +71,18 @@ class Site:
         name = f"{type(self.node).__name__} {self.node.name!r}"
         return f"{self.source}: {name}" if self.source else name
 
+    @functools.cached_property
+    def declared_needs(self) -> set[needs.Need]:
+        """The kinds and names that were given to `declare`."""
+        return set()
+
+    def declare(self, kind: str, *names: str) -> None:
+        """Note that the code for this node calls the compiled libraries `names`, which are of one `kind`.
+
+        `replace_by_tasklet` puts them on the tasklet, where an environment finds them with `extend.needs.declared`.
+        """
+        self.declared_needs.update((kind, name) for name in names)
+
     def replace_by_tasklet(
         self, code: str, environments: Iterable[Any] = (), kernels: Iterable[str] = ()
     ) -> dace.nodes.Tasklet:
@@ -82,8 +94,9 @@ class Site:
             {operand.pointer: dace.pointer(operand.descriptor.dtype) for operand in operands.values()}
             for operands in (self.inputs, self.outputs)
         )
-        declarations = "".join(map(cpp.shared_kernel, kernels))
-        tasklet = cpp.tasklet(self.node.name, code, symbols, inputs=inputs, outputs=outputs, code_global=declarations)
+        tasklet = cpp.tasklet(self.node.name, code, symbols, inputs=inputs, outputs=outputs)
+        self.declare(needs.SHARED_KERNEL, *kernels)
+        needs.declare(tasklet, self.declared_needs)
         tasklet.environments = {environment.full_class_path() for environment in environments}
         tasklet.instrument = self.node.instrument
         self.state.add_node(tasklet)

@@ -9,7 +9,6 @@ import pytest
 from libnodes import blas, change_default, jit
 from libnodes.build import cache, settings, toolchain
 from libnodes.build.host_compiler import HostCompiler
-from libnodes.sdfg import cpp
 
 
 @pytest.fixture
@@ -60,9 +59,11 @@ def build(tmp_path, monkeypatch):
     def built(number):
         runs.clear()
         (scratch := tmp_path / f"build {number}").mkdir()
-        text = f'#include "{tmp_path}/outer.h"\n{cpp.shared_kernel("int scaled(int)")}'
+        text = f'#include "{tmp_path}/outer.h"\n'
         text += f'extern "C" int answer() {{ return scaled({number}); }}\n'
-        library = HostCompiler(toolchain.cxx_compiler(), ["-O1", "-fPIC"]).link(text, scratch)
+        library = HostCompiler(toolchain.cxx_compiler(), ["-O1", "-fPIC"], shared_kernels=["int scaled(int)"]).link(
+            text, scratch
+        )
         return ctypes.CDLL(str(library)).answer(), sum(" -c " in x for x in runs), sum("c++-header" in x for x in runs)
 
     return built

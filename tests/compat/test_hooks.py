@@ -52,6 +52,7 @@ PARAMETERS = {
     "gpu release": "self sdfg cfg dfg state_id node nodedesc function_stream callsite_stream",
     "save": "self filename use_pickle hash exception compress readable include_transformation_history",
     "compile": "self output_file validate return_program_handle",
+    "program folder": "sdfg code_objects out_path config folder_mode",
     "build": "program_folder program_name output_stream folder_mode",
     "load": "library_path sdfg stub_library_path",
     "open library": "self",

@@ -7,7 +7,7 @@ from typing import Any
 
 import dace
 
-from libnodes.extend import INCLUDE, Environment, Expansion, Site, Work, cpp_literal
+from libnodes.extend import INCLUDE, Environment, Expansion, Site, Work, cpp_literal, cpp_type, needs
 from libnodes.extend.building import cache, toolchain
 from libnodes.extend.cpp import guarded
 
@@ -16,7 +16,7 @@ from ..environment import built
 
 _FOLDER = Path(__file__).parent
 _TRANSFORMS = "static_cast<libnodes::native::Transforms*>(__state->libnodes_native_fft)"
-_TYPES = {"false": "float", "true": "double"}  # By the first argument of `run`.
+_TYPES = "float", "double"
 
 
 class native_fft(Environment):
@@ -30,9 +30,9 @@ class native_fft(Environment):
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
-        used = prebuilt.called(sdfg, cls, r"libnodes_native_fft\)->run\((\w+)")
+        used = needs.declared(sdfg, cls.__name__)
         compiler, flags = toolchain.cxx_compiler(), dace.Config.get("compiler", "cpu", "args")
-        paths = dict(zip(used, prebuilt.side_by_side(lambda x: built(source(_TYPES[x]), compiler, flags), used)))
+        paths = dict(zip(used, prebuilt.side_by_side(lambda x: built(source(x), compiler, flags), used)))
         arguments = (cpp_literal(str(paths[x])) if x in paths else "nullptr" for x in _TYPES)
         return f"__state->libnodes_native_fft = new libnodes::native::Transforms({', '.join(arguments)});"
 
@@ -52,6 +52,7 @@ class NativeTransform(Expansion):
 
     def code(self, site: Site) -> str:
         transform = site.problem.traversal
+        site.declare(native_fft.__name__, cpp_type(transform.precision))
         is_double = str(transform.precision.itemsize == 8).lower()
         return guarded(f"{_TRANSFORMS}->run({is_double}, {fourier.job(transform)});", site.where)
 

@@ -13,9 +13,8 @@ from typing import ClassVar
 
 import dace
 
-from libnodes.extend import INCLUDE, Environment, Installation, MissingLibraryError, cpp_literal
+from libnodes.extend import INCLUDE, Environment, Installation, MissingLibraryError, cpp_literal, needs
 from libnodes.extend.building import cache, toolchain
-from libnodes.extend.cpp import LOOPS
 from libnodes.extend.graphs import environments_of
 
 from .. import prebuilt
@@ -112,9 +111,9 @@ class GpuRuntime(GpuEnvironment, abstract=True):
 
     @classmethod
     def sources(cls, sdfg: dace.SDFG) -> dict[str, cache.Source]:
-        needs = dace.library.get_environments_and_dependencies
-        users = [x for x in environments_of(sdfg) if cls in needs({x.full_class_path()})]
-        loops = {name for user in users for name in prebuilt.called(sdfg, user, LOOPS)}
+        with_dependencies = dace.library.get_environments_and_dependencies
+        users = [x for x in environments_of(sdfg) if cls in with_dependencies({x.full_class_path()})]
+        loops = {name for user in users for name in needs.declared(sdfg, needs.PLAIN_LOOPS, user)}
         parts = {name if name in PARTS else "integers" for name in loops}
         return {name: cls.source(name) for name in ("device", *sorted(parts))}
 

@@ -20,11 +20,12 @@ from ...errors import MissingLibraryError
 from ...nodes.fused import Fused
 from ...nodes.pointwise import Pointwise
 from ...registry.library import Library, defaults_key, is_active
-from ...sdfg import cpp, sizes
+from ...sdfg import cpp, needs, sizes
 from ...sdfg.elementwise import mark_of
 from .. import hooks
 
 _DEBUGGED = ("Debug", "RelWithDebInfo")  # A debugger must find the sources where DaCe has put them.
+_SHARED_KERNELS = "libnodes_kernels.txt"
 _compiling_ours = hooks.Switch()
 
 
@@ -49,6 +50,14 @@ def _compile_with_tools(compile_: Callable[..., Any], sdfg: dace.SDFG, *args: An
     raise cause
 
 
+@hooks.hook("program folder", when=_compiling_ours.is_on)
+def _list_shared_kernels(generate: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
+    """DaCe gives the build only a folder, so the expanded graph's shared kernels are listed there."""
+    folder = generate(sdfg, *args, **kwargs)
+    Path(folder, _SHARED_KERNELS).write_text("\n".join(needs.declared(sdfg, needs.SHARED_KERNEL)))
+    return folder
+
+
 @hooks.hook("build", when=_compiling_ours.is_on)
 def _without_cmake(build: Callable[..., Path], folder: str, name: str, *args: Any, **kwargs: Any) -> Path:
     """DaCe has written the program's sources into its folder, and expects two libraries there."""
@@ -65,7 +74,8 @@ def _without_cmake(build: Callable[..., Path], folder: str, name: str, *args: An
         target = compiler.get_binary_name(root, name)
         # Without a cache that can be written, CMake still builds the program.
         with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=root) as scratch:
-            if library := direct.library_of(files, environments, Path(scratch)):
+            kernels = (root / _SHARED_KERNELS).read_text().splitlines()
+            if library := direct.library_of(files, environments, kernels, Path(scratch)):
                 target.parent.mkdir(exist_ok=True)
                 stub = Path(shutil.copy(direct.loader_stub(), scratch))
                 stub.replace(target.with_name(f"libdacestub_{name}.so"))

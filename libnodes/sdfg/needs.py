@@ -1,0 +1,58 @@
+"""The compiled libraries and kernels that a tasklet calls, kept on the tasklet as data.
+
+An expansion declares each need on its site as it writes the call. When the program's code is generated, an environment
+asks which needs the graph has, and builds just those. A need is a kind and a name, such as `(CONTRACTION, "float64")`.
+A backend may use kinds of its own.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import dace
+
+Need = tuple[str, str]
+
+#: Plain loops over strided tensors. The name is "permute", or the type that the loops compute in.
+PLAIN_LOOPS = "plain loops"
+#: An engine's `contract`. The name is the type that it computes in.
+CONTRACTION = "contraction"
+#: A bias and an activation that follow a product. The name is the type of the output.
+EPILOGUE = "epilogue"
+#: An instance of a function template that the host's programs share. The name is its C++ declaration.
+SHARED_KERNEL = "shared kernel"
+
+# The needs are keys of `tasklet.location`, which DaCe copies, saves and hashes. Its values must be numbers.
+_KEY = "libnodes_needs"
+
+
+def declare(tasklet: dace.nodes.Tasklet, needs: Iterable[Need]) -> None:
+    """Record all that a tasklet needs. The bare key marks the list as complete, even if it is empty."""
+    keys = [_KEY, *(f"{_KEY}:{kind}:{name}" for kind, name in sorted(needs))]
+    tasklet.location = tasklet.location | dict.fromkeys(keys, "1")
+
+
+def declared(sdfg: dace.SDFG, kind: str, environment: Any = None) -> list[str]:
+    """The sorted names of a graph's needs of one kind. With `environment`, only the tasklets that use it count."""
+    tasklets = [node for node, _ in sdfg.all_nodes_recursive() if isinstance(node, dace.nodes.Tasklet)]
+    if environment is not None:
+        tasklets = [tasklet for tasklet in tasklets if environment.full_class_path() in tasklet.environments]
+    return sorted({name for tasklet in tasklets for found, name in _needs_of(tasklet) if found == kind})
+
+
+def _needs_of(tasklet: dace.nodes.Tasklet) -> list[Need]:
+    if _KEY not in tasklet.location:
+        return _saved_by_release_0_1(tasklet.code.as_string) if tasklet.environments else []
+    keys = (key.removeprefix(f"{_KEY}:") for key in tasklet.location if key.startswith(f"{_KEY}:"))
+    return [(kind, name) for kind, _, name in (key.partition(":") for key in keys)]
+
+
+def _saved_by_release_0_1(code: str) -> list[Need]:
+    """Read the needs of a graph that release 0.1 saved after its expansion. Only the code of such a graph has them."""
+    needs = re.findall(r'libnodes_routines_(\w+)\)->run\("([^"]+)"', code)
+    needs += [(CONTRACTION, name) for name in re.findall(r'\.contract\("(\w+)"', code)]
+    if "__ln_engine" in code:  # That release had all plain loops in one library.
+        needs += [(PLAIN_LOOPS, name) for name in ("permute", "float32", "float64", "complex64", "complex128", "int64")]
+    return needs + [(EPILOGUE, name) for name in re.findall(r"libnodes::Epilogue<(.*?)>", code)]
