@@ -5,7 +5,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import blas, compat, elementwise, fft, fusion, linalg, primitives, sparse  # noqa: F401 (compat installs hooks)
+from . import attention, blas, compat, elementwise, fft, fusion, linalg, primitives, sparse  # noqa: F401 (for hooks)
 from .errors import FallbackError, FallbackWarning, MissingLibraryError, RebuildWarning
 from .interpreter.callbacks import callback
 from .registry.library import available, change_default
@@ -24,6 +24,7 @@ __all__ = [
     "FallbackWarning",
     "MissingLibraryError",
     "RebuildWarning",
+    "attention",
     "available",
     "blas",
     "callback",

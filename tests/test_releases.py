@@ -13,6 +13,7 @@ from libnodes.sdfg import needs
 
 MODULES = [
     "",
+    ".attention",
     ".bench",
     ".blas",
     ".distributed",

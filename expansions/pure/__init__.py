@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from libnodes import blas, elementwise, fft, fusion, linalg, primitives, sparse
+from libnodes import attention, blas, elementwise, fft, fusion, linalg, primitives, sparse
 from libnodes.extend import Expansion, Place, Site, Work, register
 from libnodes.extend.building import cores
 from libnodes.extend.extents import estimate, substitute
-from libnodes.extend.graphs import Operand, disconnect, flatten_windows, read_from_a_copy
+from libnodes.extend.graphs import Operand, disconnect, flatten_windows, is_named, read_from_a_copy, unfold_attention
 from libnodes.extend.problems import Decomposer, Solver
 
 from .counting import PureHistogram, PurePick, sort_a_copy
@@ -174,6 +174,21 @@ class PureFusedSelect(PureFused):
         UnfusedSelect(site).build()
 
 
+class PureAttention(PureFused):
+    """If it is not asked for by name, its parts run on whatever suits them."""
+
+    def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
+        why = leader.loses_to_parts(site)
+        return (self, why) if why else None
+
+    def work(self, site: Site) -> Work:
+        return Work(("two products and a softmax, with the scores in memory between them",))
+
+    def expand(self, site: Site) -> None:
+        unfold_attention(site, "pure" if is_named(site) else None)
+
+
+register(attention, PureAttention())
 register(blas, PureProducts())
 register(elementwise, PurePoints())
 register(fft, PureTransforms())

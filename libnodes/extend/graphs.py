@@ -9,6 +9,7 @@ from ..sdfg.site import enclosing_maps, outermost_loop
 from ..sdfg.tasklets import convert, literal
 from ..sdfg.whole import environments_of
 from ..transformations.turns import Origin, turned
+from ..transformations.unfolding import unfold_attention
 
 __all__ = [
     "Operand",
@@ -25,4 +26,5 @@ __all__ = [
     "outermost_loop",
     "read_from_a_copy",
     "turned",
+    "unfold_attention",
 ]

@@ -1,10 +1,12 @@
 """The descriptions that `site.problem` gives for the remaining nodes, and the base classes of those nodes."""
 
 from ..nodes.arrangement import Arranged, Arrangement
+from ..nodes.attention import AttentionProblem
 from ..nodes.decompositions import Decomposer
 from ..nodes.fused import FusedProblem
 from ..nodes.pointwise import PointwiseProblem
 from ..nodes.solvers import Solver
+from ..planning.attention import MAXIMUM, PRODUCT, TOTAL, Attending, SimpleScore
 from ..planning.contraction import Coefficient
 from ..planning.decompositions import Decomposition, Eigh, Qr, Substitution, Svd
 from ..planning.sparse import COLUMN, MALFORMED, ROW, Diagonal, SparseProduct
@@ -14,10 +16,15 @@ from ..planning.traversal import RELATIONS, Binning, Ranking, Traversal
 __all__ = [
     "COLUMN",
     "MALFORMED",
+    "MAXIMUM",
+    "PRODUCT",
     "RELATIONS",
     "ROW",
+    "TOTAL",
     "Arranged",
     "Arrangement",
+    "Attending",
+    "AttentionProblem",
     "Binning",
     "Coefficient",
     "Decomposer",
@@ -28,6 +35,7 @@ __all__ = [
     "PointwiseProblem",
     "Qr",
     "Ranking",
+    "SimpleScore",
     "Solver",
     "SparseProduct",
     "Substitution",

@@ -45,6 +45,10 @@ class Expansion:
         """What `auto` should run although `leader` ranks higher, and why: itself, or a variant of either."""
         return None
 
+    def loses_to_parts(self, site: Site) -> str | None:
+        """Why the nodes that an Attention stands for would be quicker, if they would. `auto` then keeps those."""
+        return None
+
     def refusal(self, site: Site) -> str | None:
         """Why it cannot run this node, if it cannot."""
         dtype = site.node.dtype(site)

@@ -1,5 +1,6 @@
 """Checks for tests: of the environment that a graph uses, and of an implementation against NumPy."""
 
+from .attention import attention_cases
 from .cases import Array, Case
 from .conformance import assert_conforms, assert_used_environment, failures
 from .elementwise import elementwise_cases
@@ -15,6 +16,7 @@ __all__ = [
     "Case",
     "assert_conforms",
     "assert_used_environment",
+    "attention_cases",
     "elementwise_cases",
     "failures",
     "fft_cases",
