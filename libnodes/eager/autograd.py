@@ -1,4 +1,4 @@
-"""A contraction of PyTorch's tensors. Its derivatives are contractions too, and so have derivatives themselves."""
+"""Contractions of PyTorch's tensors under autograd. Derivatives are contractions too, so any order is supported."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .sites import is_explaining
 def contract_tensors(function: Function, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any) -> Any:
     if not (out is None or tensors.is_tensor(out)):
         raise TypeError("`out` must be a tensor, since an operand is one")
-    if is_explaining() or not any(map(_is_followed, (*arrays, out))):
+    if is_explaining() or not any(map(_is_tracked, (*arrays, out))):
         return _computed(function, options, arrays, out, alpha, beta)
     if out is not None:
         raise RuntimeError(f"{function.name} cannot be differentiated with `out`, but an argument requires a gradient")
@@ -29,7 +29,7 @@ def contract_tensors(function: Function, options: Any, arrays: Sequence[Any], ou
     dtypes = tuple(tensors.dtype_of(str(position), x) for position, x in enumerate(factors))
     request = function.request(options, tuple(x.ndim for x in factors), dtypes, None)
     extents = Sizes(request.subscripts, [tuple(x.shape) for x in factors]).extents
-    # PyTorch differentiates the diagonals, broadcasts and conversions, which leaves the simplest of products.
+    # Leave the diagonals, broadcasts and conversions to PyTorch's autograd, so that only a plain product remains.
     terms = []
     for position, term in enumerate(request.subscripts.inputs):
         x, term = views.diagonals(factors[position], term)
@@ -42,7 +42,7 @@ def contract_tensors(function: Function, options: Any, arrays: Sequence[Any], ou
 
 
 class _Product(torch.autograd.Function):
-    """Its factors have one type, no repeated label, and no axis that is broadcast."""
+    """A product whose factors have one type, no repeated label, and no broadcast axis."""
 
     @staticmethod
     def forward(function: Function, request: Request, alpha: Any, *factors: Any) -> Any:
@@ -52,7 +52,7 @@ class _Product(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         ctx.function, ctx.request, ctx.alpha, *factors = inputs
         ctx.shapes, wanted = [x.shape for x in factors], ctx.needs_input_grad[3:]
-        # A factor that only its own gradient is asked for may be freed or written.
+        # Save a factor only if another factor's gradient needs it, so that it may be freed or written otherwise.
         ctx.save_for_backward(*(x if sum(wanted) > own else None for x, own in zip(factors, wanted)))
         ctx.save_for_forward(*factors)
 
@@ -69,7 +69,7 @@ class _Product(torch.autograd.Function):
             request = Request(Subscripts(terms, kept), ctx.request.dtype)
             factors = [gradient, *(saved[other].conj() for other in others)]
             summed = _Product.apply(EINSUM, request, ctx.alpha.conjugate(), *factors)
-            # It is the same all along a label that only this factor has.
+            # The gradient is constant along a label that only this factor has.
             index = tuple(slice(None) if label in kept else None for label in term)
             gradients[position] = summed if kept == term else summed[index].expand(ctx.shapes[position])
         return None, None, None, *gradients
@@ -90,7 +90,7 @@ class _Product(torch.autograd.Function):
         return _Product.apply(function, batched, alpha, *factors), 0
 
 
-def _is_followed(x: Any) -> bool:
+def _is_tracked(x: Any) -> bool:
     """Whether autograd, in either direction, or a transform of `torch.func` must see the call."""
     if not tensors.is_tensor(x):
         return False
@@ -111,7 +111,7 @@ def _as_tensor(value: Any, device: Any) -> Any:
 
 
 def _computed(function: Function, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any) -> Any:
-    """Behind autograd's back."""
+    """Compute the contraction without recording it in autograd."""
     with Framework((*arrays, out)) as framework:
         factors = [calls.as_array(str(position), _detached(x)) for position, x in enumerate(arrays)]
         if out is None:

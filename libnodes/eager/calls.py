@@ -1,4 +1,4 @@
-"""A contraction of NumPy's or CuPy's arrays: the plan, the copies that it needs, and the run."""
+"""Runs a contraction of NumPy or CuPy arrays: it finds the plan, makes the copies that it needs, and calls it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .requests import Function, Request
 from .short import short_call
 from .sites import is_explaining
 
-ONE, ZERO = 1, 0  # A test of identity is the quickest, and other ones and zeros only take a longer way.
+ONE, ZERO = 1, 0  # They are compared by identity for speed; an equal value only takes a slower path.
 _HOST_ARRAY, _empty = np.ndarray, np.empty
 
 
@@ -81,13 +81,13 @@ def _planned(function: Function, options: Any, arrays: Sequence[Any], out: Any, 
 
 
 def as_array(name: str, value: Any) -> Any:
-    """NumPy's or CuPy's."""
+    """The value as a NumPy or CuPy array."""
     value = value if values.is_array(value) else values.convert(name, value)
     return value if values.is_on_gpu(value) else np.asarray(value)
 
 
 def on_their_device(function: Function, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any) -> Any:
-    """Only numbers are moved to a GPU."""
+    """Run the contraction on the device of its arrays. Only single numbers are moved to a GPU."""
     devices = {values.device_of(x) for x in arrays if x.ndim or values.is_on_gpu(x)}
     devices |= set() if out is None else {values.device_of(out)}
     if len(devices) > 1:
@@ -100,7 +100,7 @@ def on_their_device(function: Function, options: Any, arrays: Sequence[Any], out
 
 
 def _run(function: Function, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any, xp: Any) -> Any:
-    """The inputs are aligned. The result is an array, even without axes."""
+    """Run a contraction of aligned inputs. The result is an array, even without axes."""
     layouts: list[Any] = []
     for x in arrays:
         layouts += x.shape, x.strides, x.dtype
@@ -137,7 +137,9 @@ def _run(function: Function, options: Any, arrays: Sequence[Any], out: Any, alph
 def _through_a_copy(
     function: Function, request: Request, arrays: Any, out: Any, alpha: Any, beta: Any, xp: Any, dtype: np.dtype
 ) -> Any:
-    """For an `out` that the kernels cannot write, or a result that is rounded to `dtype` only at the end."""
+    """Compute into a new array, if the kernels cannot write `out` or the result is rounded to `dtype` only at the
+    end.
+    """
     result = _run(function, request, arrays, None, alpha, 0, xp)
     with np.errstate(all="ignore"):
         if beta != 0:
@@ -150,7 +152,7 @@ def _through_a_copy(
 
 
 def coefficients(dtype: np.dtype, alpha: Any, beta: Any, has_out: bool) -> np.ndarray:
-    """As a runner takes them."""
+    """The array `[0, 1, alpha, beta]`, as a runner takes it."""
     found = [0, 1, coefficient("alpha", alpha, dtype), coefficient("beta", beta, dtype)]
     if found[-1] != 0 and not has_out:
         raise ValueError("beta scales the old value of `out`, so it needs one")
@@ -158,7 +160,7 @@ def coefficients(dtype: np.dtype, alpha: Any, beta: Any, has_out: bool) -> np.nd
 
 
 def coefficient(name: str, value: Any, dtype: np.dtype) -> Any:
-    """As a Python number. It never changes the type of the result, and an integer wraps around."""
+    """A coefficient as a Python number. It never changes the type of the result, and an integer wraps around."""
     if type(value) is float and dtype.kind in "fc":
         return value
     number: Any = value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
@@ -172,7 +174,7 @@ def coefficient(name: str, value: Any, dtype: np.dtype) -> Any:
 
 
 def _warn(fallback: str) -> None:
-    """At the caller's line."""
+    """Issue the warning at the caller's line."""
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__package__") == __package__:
         level, frame = level + 1, frame.f_back
@@ -200,7 +202,7 @@ def _aligned(x: Any) -> Any:
 
 
 def _converted(x: Any, dtype: np.dtype, working: np.dtype, xp: Any) -> Any:
-    """Rounded to `dtype`, and held in `working`. An axis that is broadcast stays so."""
+    """The array rounded to `dtype` and stored as `working`. A broadcast axis stays broadcast."""
     if x.dtype == dtype == working and is_in_elements(x.strides, dtype):
         return x
     distinct = x[(*(slice(None if stride else 1) for stride in x.strides), ...)]

@@ -1,4 +1,4 @@
-"""The four functions, with NumPy's signatures."""
+"""The eager functions `einsum`, `tensordot`, `matmul` and `transpose`, with NumPy's signatures."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def einsum(
 ) -> Any:
     """`alpha * np.einsum(*operands) + beta * out`. With a `beta` of zero, `out` is not read.
 
-    The operands are always taken in pairs, in the order of least cost unless `optimize` is an explicit path.
+    The operands are always contracted in pairs, in the cheapest order unless `optimize` is an explicit path.
     """
     if len(operands) > 1 and type(text := operands[0]) is str and text.isascii():
         arrays = operands[1:]
@@ -43,7 +43,7 @@ def einsum(
 
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    """As `np.tensordot`."""
+    """`np.tensordot(a, b, axes)`: the sum of products over the given axes."""
     if isinstance(axes, tuple | list) or np.ndim(axes):
         a_axes, b_axes = axes
         return contract(TENSORDOT, (_as_tuple(a_axes), _as_tuple(b_axes)), (a, b))
@@ -62,7 +62,7 @@ def matmul(
     dtype: Any = None,
     subok: bool = True,
 ) -> Any:
-    """As `np.matmul`. A new result is never of a subclass, whatever `subok` says."""
+    """`np.matmul(x1, x2)`. A new result is never a subclass of the array type, whatever `subok` says."""
     options = dtype, order, casting
     if out is None and axes is None:
         return contract(MATMUL, options, (x1, x2))
@@ -85,7 +85,9 @@ def matmul(
 
 
 def transpose(a: Any, axes: Any = None, *, copy: bool = False, out: Any = None) -> Any:
-    """A view, as from `np.transpose`. With `copy` it is a new row-major array, and with `out` it is written there."""
+    """`np.transpose(a, axes)`, which is a view. `copy` returns a new row-major array, and `out` writes to that
+    array.
+    """
     x = views.viewable(a)
     order = range(x.ndim)[::-1] if axes is None else _as_tuple(axes)
     if len(order) != x.ndim:
@@ -98,7 +100,7 @@ def transpose(a: Any, axes: Any = None, *, copy: bool = False, out: Any = None) 
 
 
 def _text_and_arrays(operands: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
-    """From either form of einsum's arguments."""
+    """The subscripts and the operands, from either form of einsum's arguments."""
     if len(operands) < 2:
         raise ValueError("must specify the einstein sum subscripts string and at least one operand")
     if not isinstance(first := operands[0], str | bytes):
@@ -120,7 +122,7 @@ def _as_tuple(axes: Any) -> tuple[int, ...]:
 
 
 def _core_last(rank: int, axes: tuple[int, ...], count: int) -> list[int]:
-    """The order of axes in which those of the matrices are the last."""
+    """The permutation that moves the core axes, which are those of the matrices, to the end."""
     if len(axes) != count:
         raise np.exceptions.AxisError(f"matmul: an operand has {count} core axes, but {axes} were given")
     core = checked_axes(axes, rank)

@@ -1,4 +1,4 @@
-"""From the layouts of a call's arrays to its plan and its runner, which are kept for the next call like it."""
+"""Makes the plan and finds the runner for the layouts of a call's arrays, and caches both."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ Shape = tuple[int, ...]
 
 
 class Planned:
-    """A call whose arrays the kernels take as they lie."""
+    """A call whose arrays the kernels can use in place."""
 
     __slots__ = ("_words", "dtype", "fallback", "order", "request", "runner", "shape", "words")
 
@@ -44,14 +44,16 @@ class Planned:
 
 
 class Staged(NamedTuple):
-    """A call that needs copies first: of operands in the type `working`, or of a result that `out` cannot take."""
+    """A call that needs copies: of the operands in the type `working`, or of a result that `out` cannot take
+    directly.
+    """
 
     request: Request
     working: np.dtype
     takes_out: bool
 
 
-class _Layout(NamedTuple):
+class _OutArray(NamedTuple):
     shape: Shape
     strides: Shape  # In bytes.
     dtype: np.dtype
@@ -64,12 +66,12 @@ class _Backend(NamedTuple):
 
 
 def plan_call(function: Function, options: Any, defaults: Any, on_gpu: bool, out: Any, *layouts: Any) -> Any:
-    """A Planned or a Staged. `layouts` are the shape, the strides and the type of each operand, as `out` is.
+    """Return a Planned or a Staged. `layouts` has each operand's shape, strides and type, and `out` has the same three.
 
-    `defaults` stands for all else that the choice depends on. With None, the call's site is raised for `explain`.
+    `defaults` is a cache key for all else that the choice depends on. With None, raise Explained for `explain`.
     """
     shapes, strides, dtypes = layouts[0::3], layouts[1::3], layouts[2::3]
-    out = out and _Layout(*out)
+    out = out and _OutArray(*out)
     request = function.request(options, tuple(map(len, shapes)), dtypes, out and (len(out.shape), out.dtype))
     found, dtype, order, _ = request
     if order == "A":
@@ -101,12 +103,12 @@ kept_plan = functools.lru_cache(MOST_PLANS)(plan_call)
 
 
 def is_in_elements(strides: Sequence[int], dtype: np.dtype) -> bool:
-    """Those of a field of records, for one, may not be."""
+    """Whether the strides are whole numbers of elements. Those of a field of records may not be."""
     return math.gcd(*strides) % dtype.itemsize == 0
 
 
 def _check_out(subscripts: Subscripts, shape: Sequence[int], out: Sequence[int]) -> None:
-    """A result is broadcast to `out`, except along the labels that are exact."""
+    """Check the shape of `out`. A result broadcasts to it, except along the exact labels."""
     axes = zip(subscripts.output[::-1], shape[::-1], out[::-1])
     if len(out) < len(shape) or any(n != wanted and (n != 1 or x in subscripts.exact) for x, n, wanted in axes):
         raise ValueError(f"`out` has the shape {tuple(out)}, but the result of {subscripts} has {tuple(shape)}")
@@ -122,7 +124,7 @@ def _is_column_major(shape: Shape, strides: Shape, dtype: np.dtype) -> bool:
 
 
 def _contraction(request: Request, shapes: Sequence[Shape], strides: Sequence[Shape]) -> Contraction:
-    """The last shape and strides are those of the result."""
+    """The contraction of a request. The last shape and strides are those of the result."""
     found, dtype = request.subscripts, request.dtype
     names = [*(f"x{position}" for position in range(len(found.inputs))), "out"]
     *inputs, output = (
@@ -153,12 +155,12 @@ def _chosen(site: CallSite) -> tuple[PlannedExpansion, str | None]:
 
 @functools.lru_cache(256)
 def for_short_calls(function: Function, dtype: np.dtype, defaults: Any) -> _Backend | None:
-    """The one choice for all short calls on the host, if it is a backend that takes any strides."""
+    """The backend for all short calls on the host, or None if the chosen one does not take any strides."""
     number = Request(Subscripts(("",), ""), dtype)
     site = CallSite(function, _contraction(number, [(), ()], [(), ()]), on_gpu=False)
     try:
         expansion, fallback = _chosen(site)
-    except FallbackError:  # A named library must judge each call for itself.
+    except FallbackError:  # A named library must accept or refuse each call separately.
         return None
     takes_all = expansion.machine == cost.NATIVE and not fallback
     return _Backend(expansion, runner_for(expansion, site), None) if takes_all else None

@@ -1,4 +1,4 @@
-"""What a call asks for: each function's options, checked as NumPy checks them, as subscripts and a type."""
+"""Checks each eager function's options as NumPy does, and turns them into a Request: subscripts and a type."""
 
 from __future__ import annotations
 
@@ -22,24 +22,24 @@ _MOST_AXES = 64
 
 class Request(NamedTuple):
     subscripts: Subscripts
-    dtype: np.dtype  # Of the arithmetic, and of a new result.
-    order: str = "C"  # Of a new result: C, F or A.
+    dtype: np.dtype  # The type of the arithmetic and of a new result.
+    order: str = "C"  # The order of a new result: C, F or A.
     path: Path | None = None
 
 
-Target = tuple[int, np.dtype]  # The rank and the type of `out`.
+OutKind = tuple[int, np.dtype]  # The rank and the type of `out`.
 
 
 @dataclass(frozen=True, eq=False)
 class Function:
     name: str
     node: Any  # The class whose expansions run it.
-    #: From hashable options, the ranks and types of the operands, and `out`.
-    read: Callable[[Any, tuple[int, ...], tuple[np.dtype, ...], Target | None], Request]
-    gives_scalars: bool = True  # In place of a NumPy array without axes.
+    #: Makes the Request from hashable options, the ranks and types of the operands, and `out`.
+    read: Callable[[Any, tuple[int, ...], tuple[np.dtype, ...], OutKind | None], Request]
+    gives_scalars: bool = True  # Whether a NumPy result without axes becomes a scalar.
 
     def request(self, options: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], out: Any) -> Request:
-        """A call that we make ourselves has a Request for its options."""
+        """The Request of a call. An internal call passes one directly as its options."""
         return options if type(options) is Request else self.read(options, ranks, dtypes, out)
 
 
@@ -48,7 +48,7 @@ _for_matmul = functools.cache(subscripts.for_matmul)
 
 
 def path_of(optimize: Any) -> Path | None:
-    """The order that the user has given. All other values leave it to the planner, which always takes pairs."""
+    """The path that the user has given, or None to leave the order to the planner, which always contracts pairs."""
     if isinstance(optimize, list | tuple) and optimize:
         if isinstance(optimize[0], str) and optimize[0] == "einsum_path":
             return tuple(map(tuple, optimize[1:]))
@@ -61,7 +61,7 @@ def path_of(optimize: Any) -> Path | None:
     return None
 
 
-def _einsum(options: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], out: Target | None) -> Request:
+def _einsum(options: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], out: OutKind | None) -> Request:
     text, dtype, order, casting, path = options
     found = parsed(text, ranks)
     if path is not None:
@@ -75,7 +75,7 @@ def _einsum(options: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], 
     return Request(found, _checked_type(dtypes, dtype, out[1], casting), _order(order), path)
 
 
-def _matmul(options: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], out: Target | None) -> Request:
+def _matmul(options: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], out: OutKind | None) -> Request:
     dtype, order, casting = options
     try:
         wanted = _checked_type(dtypes, dtype, out and out[1], casting)
@@ -87,7 +87,7 @@ def _matmul(options: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], 
     return Request(_for_matmul(*ranks), wanted, _order(order))
 
 
-def _tensordot(options: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], out: Target | None) -> Request:
+def _tensordot(options: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], out: OutKind | None) -> Request:
     if len(options[0]) != len(options[1]):
         raise ValueError("shape-mismatch for sum")
     found = subscripts.for_tensordot(ranks[0], ranks[1], *map(checked_axes, options, ranks))
@@ -96,7 +96,7 @@ def _tensordot(options: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...
     return Request(found, _checked_type(dtypes, None, None, "safe"))
 
 
-def _transpose(axes: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], out: Target | None) -> Request:
+def _transpose(axes: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], out: OutKind | None) -> Request:
     names = subscripts.labels(ranks[0])
     found = Subscripts((names,), "".join(names[axis] for axis in axes), names)
     if out and out[0] != len(names):
@@ -105,7 +105,7 @@ def _transpose(axes: Any, ranks: tuple[int, ...], dtypes: tuple[np.dtype, ...], 
 
 
 def checked_axes(axes: Sequence[int], rank: int) -> list[int]:
-    """Each counted from the first."""
+    """Check the axes, and return them counted from the start."""
     for axis in axes:
         if not -rank <= axis < rank:
             raise np.exceptions.AxisError(axis, rank)

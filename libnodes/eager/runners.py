@@ -1,4 +1,4 @@
-"""The one binary for each backend and type, which runs any plan."""
+"""Runners: one binary for each backend and type, which executes any plan."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ from ..sdfg.site import Place, Site
 
 _SLOTS = tuple(Slot(name, name != "coefficients") for name in ("words", "terms", "coefficients", "tensors", "result"))
 _FIRST_ITEM, _FIRST_BYTE = tuple.__basicsize__, bytes.__basicsize__ - 1
-_NO_SPANS = np.full(5, -1, np.int64)  # Overlap is dealt with elsewhere.
+_NO_SPANS = np.full(5, -1, np.int64)  # The caller has already dealt with overlap.
 _SPANS = _NO_SPANS.ctypes.data
 
 
 class Runner:
-    """`words` is the address of a plan, and `tensors` are the result and the inputs."""
+    """In each method, `words` is the address of an encoded plan, and `tensors` are the result and then the inputs."""
 
     def __init__(self, binary: Binary, dtype: np.dtype) -> None:
         self._binary, self._call, self._frame = binary, binary.call, binary.frame
@@ -37,7 +37,7 @@ class Runner:
         self.plain = np.array([0, 1, 1, 0], accumulator(dtype))  # The coefficients of most calls.
 
     def on_host(self, words: int, coefficients: np.ndarray, tensors: tuple[Any, ...], terms: bytes = b"") -> bool:
-        """With null for `words` it plans one step for the `terms`. False if it cannot, and nothing has run."""
+        """Run a plan. If `words` is null, plan one step for `terms`; if that fails, return False without running."""
         idle = self._idle
         try:
             state = idle.pop()
@@ -53,7 +53,7 @@ class Runner:
         return failure is None
 
     def on_gpu(self, words: int, coefficients: np.ndarray, tensors: Sequence[Any]) -> None:
-        """On the current device, which must be that of the tensors, and in the order of its current stream."""
+        """Run a plan on the current stream of the current device, which must be that of the tensors."""
         addresses = np.array([tensor.data.ptr for tensor in tensors], np.uint64)
         slots = (words, 0, id(coefficients), addresses.ctypes.data, tensors[0].data.ptr)
         cuda = gpu.cupy().cuda
@@ -84,7 +84,9 @@ def runner_for(expansion: PlannedExpansion, site: Site) -> Runner:
 def _built(
     code: str, environments: frozenset[str], declared: frozenset[needs.Need], dtype: np.dtype, on_gpu: bool
 ) -> Runner:
-    """As a graph of one tasklet, so that it gets its environments, its stream and its cache as any program does."""
+    """Build the runner as an SDFG of one tasklet, so that it gets environments, a stream and caching like any
+    program.
+    """
     with making_graphs():
         sdfg = dace.SDFG(f"eager_{dtype.name}")
         state = sdfg.add_state()
@@ -100,7 +102,7 @@ def _built(
         for name, kind in inputs.items():
             sdfg.add_array(name, (4,), kind)
             state.add_edge(state.add_read(name), None, tasklet, f"__ln_{name}", dace.Memlet(f"{name}[0:4]"))
-        # It tells DaCe where the tasklet works.
+        # The result's storage tells DaCe on which device the tasklet works.
         storage = dace.StorageType.GPU_Global if on_gpu else dace.StorageType.Default
         sdfg.add_array("result", (4,), cpp.typeclass(dtype), storage)
         state.add_edge(tasklet, "__ln_result", state.add_write("result"), None, dace.Memlet("result[0:4]"))

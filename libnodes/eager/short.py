@@ -1,4 +1,4 @@
-"""The commonest calls: short ones on the host, of one step. The runner plans those itself, so any shape is as quick."""
+"""The fast path for small one-step calls on the host. The runner plans them itself, so a new shape costs nothing."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Shape = tuple[int, ...]
 
 
 class ShortCall:
-    """`terms` is as include/one_step.h takes it. `shape_of` finds the result's among the operands' shapes, joined."""
+    """`terms` is in the form of one_step.h. `shape_of` maps the operands' concatenated shapes to the result's shape."""
 
     __slots__ = ("dtype", "runner", "shape_of", "terms")
 
@@ -27,14 +27,16 @@ class ShortCall:
         joined = "".join(found.inputs)
         firsts, lasts = list(map(joined.find, found.output)), list(map(joined.rfind, found.output))
         self.shape_of = first = _picker(firsts)
-        if firsts != lasts:  # A label that both have may broadcast.
+        if firsts != lasts:  # A label that both operands have may broadcast.
             last = _picker(lasts)
             self.shape_of = lambda sizes: x if (x := first(sizes)) == last(sizes) else tuple(map(max, x, last(sizes)))
 
 
 @functools.lru_cache(MOST_PLANS)
 def short_call(function: Function, options: Any, defaults: Any, out: Any, *kinds: Any) -> ShortCall | None:
-    """`kinds` are the rank and the type of each of one or two operands, as `out` is. None leaves it to the planner."""
+    """A ShortCall, or None if the call needs the planner. `kinds` has the rank and type of each operand, as `out`
+    does.
+    """
     dtypes = kinds[1::2]
     found, dtype, order, _ = function.request(options, kinds[0::2], dtypes, out)
     if dtypes.count(dtype) < len(dtypes) or (out != (len(found.output), dtype) if out else order != "C"):
@@ -47,7 +49,7 @@ def short_call(function: Function, options: Any, defaults: Any, out: Any, *kinds
 
 
 def _picker(positions: Sequence[int]) -> Callable[[Shape], Shape]:
-    """An itemgetter gives a tuple only for several positions, or for a slice."""
+    """A function that picks a tuple of items. An itemgetter returns a tuple only for several positions or a slice."""
     if len(positions) > 1:
         return operator.itemgetter(*positions)
     return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))

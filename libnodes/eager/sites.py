@@ -18,7 +18,7 @@ is_explaining = _explaining.get
 
 
 class CallSite(Site):
-    """It has a problem and a place, but no graph."""
+    """The site of an eager call. It has a problem and a place, but no graph."""
 
     is_eager = True
 
@@ -43,7 +43,7 @@ class Explained(Exception):
 
 
 def sites_of(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[CallSite]:
-    """A call that returns a view has none."""
+    """The sites of a call, without running it. A call that returns a view has none."""
     with contextlib.ExitStack() as stack:
         stack.callback(_explaining.reset, _explaining.set(True))
         try:
@@ -56,5 +56,5 @@ def sites_of(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
 @functools.cache
 def _node_for(function: Function) -> Any:
     node = function.node(function.name)
-    node.made_under = None  # Calls under all defaults share it.
+    node.made_under = None  # The node is shared by calls under all defaults.
     return node

@@ -1,4 +1,4 @@
-"""Under `jit`, and in a plain program under a default, the four functions are the nodes."""
+"""The spellings of the eager functions, which become nodes under `jit` and in a plain program under a default."""
 
 from __future__ import annotations
 
@@ -12,23 +12,23 @@ from ..planning.dtypes import promote
 from ..spellings import contractions, products, views
 from ..spellings.broadcasting import copy_into
 from ..spellings.conversion import as_array, as_target, delivered
-from ..spellings.namespace import OF_AUTHORS
-from ..spellings.table import call, spells
+from ..spellings.namespace import THIRD_PARTY
+from ..spellings.table import call, compiles
 from ..spellings.values import Value, known
 from . import functions
 from .calls import coefficient
 
-# DaCe's parser knows a function by its name: the public one, or after `from libnodes import` its own.
+# DaCe's parser looks a function up by name: the public name, or that of its module after `from libnodes import`.
 for _function in (functions.einsum, functions.matmul, functions.tensordot, functions.transpose):
-    OF_AUTHORS.update({f"{module}.{_function.__name__}": _function for module in ("libnodes", functions.__name__)})
+    THIRD_PARTY.update({f"{module}.{_function.__name__}": _function for module in ("libnodes", functions.__name__)})
 
-spells(functions.matmul)(products.matmul)
-spells(functions.tensordot)(products.tensordot)
+compiles(functions.matmul)(products.matmul)
+compiles(functions.tensordot)(products.tensordot)
 
 
-@spells(functions.einsum)
+@compiles(functions.einsum)
 def einsum(builder: Builder, *operands: Any, out: Any = None, alpha: Any = 1, beta: Any = 0, **options: Any) -> Any:
-    """Folding moves the coefficients into the product."""
+    """The coefficients are separate operations here. Folding moves them into the product."""
     scales, adds = isinstance(alpha, Value) or alpha != 1, isinstance(beta, Value) or beta != 0
     if not (scales or adds):
         return contractions.einsum(builder, *operands, out=out, **options)
@@ -58,7 +58,7 @@ def einsum(builder: Builder, *operands: Any, out: Any = None, alpha: Any = 1, be
     return target
 
 
-@spells(functions.transpose)
+@compiles(functions.transpose)
 def transpose(builder: Builder, a: Any, axes: Any = None, *, copy: Any = False, out: Any = None) -> Any:
     view, target = views.transpose(builder, a, axes), as_target(out)
     if target is not None:
@@ -68,7 +68,7 @@ def transpose(builder: Builder, a: Any, axes: Any = None, *, copy: Any = False, 
 
 
 def _coefficient(builder: Builder, name: str, value: Any, dtype: np.dtype) -> Any:
-    """In the type of the product. One that only the run knows is judged by its type."""
+    """A coefficient in the type of the product. A run-time value is checked only by its type."""
     if not isinstance(value, Value):
         return dtype.type(coefficient(name, value, dtype))
     number = as_array(builder, value)

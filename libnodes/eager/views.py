@@ -1,4 +1,4 @@
-"""The calls that move no element, for the arrays of NumPy, CuPy and PyTorch alike."""
+"""The eager calls that return a view, for the arrays of NumPy, CuPy and PyTorch alike."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .calls import as_array
 
 
 def viewable(value: Any) -> Any:
-    """A tensor stays one, so that PyTorch knows of its views."""
+    """The value as an array. A tensor stays a tensor, so that PyTorch tracks its views."""
     return value if type(value) is np.ndarray or tensors.is_tensor(value) else as_array("0", value)
 
 

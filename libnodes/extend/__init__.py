@@ -20,7 +20,7 @@ from ..sdfg.cpp import ctype as cpp_type
 from ..sdfg.cpp import index as cpp_index
 from ..sdfg.cpp import literal as cpp_literal
 from ..sdfg.site import Place, Site
-from ..spellings.namespace import spells
+from ..spellings.namespace import compiles
 
 __all__ = [
     "INCLUDE",
@@ -45,12 +45,12 @@ __all__ = [
     "Systems",
     "Tensor",
     "Work",
+    "compiles",
     "cpp_index",
     "cpp_literal",
     "cpp_type",
     "differentiates",
     "register",
-    "spells",
 ]
 
 

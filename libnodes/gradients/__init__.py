@@ -1,4 +1,4 @@
-"""Gradient rules, and the graphs that they give DaCe's backward pass."""
+"""Gradient rules, and the graphs that are built from them for DaCe's backward pass."""
 
 from . import formulas, linalg, primitives, products  # noqa: F401 (they register)
 from .graphs import Backward, backward_of, operands_of

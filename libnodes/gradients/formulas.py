@@ -23,12 +23,12 @@ _STEPS = ("ceil", "floor", "floor_divide", "heaviside", "rint", "sign", "spacing
 
 
 def _extreme(y: Term, a: Term, b: Term) -> tuple[Term, Term]:
-    """A tie shares the gradient."""
+    """The derivatives of a maximum or minimum. A tie splits the gradient equally."""
     first, second = (either(a == b, 0.5, (x == y).astype(y.dtype)) for x in (a, b))
     return first, second
 
 
-#: The derivative by each argument, from the result and the arguments.
+#: The derivative with respect to each argument, as a function of the result and the arguments.
 _DERIVATIVES: dict[str, Callable[..., tuple[Any, ...]]] = {
     **dict.fromkeys(_STEPS, lambda y, *xs: ()),
     **dict.fromkeys(("absolute", "fabs"), lambda y, x: (np.sign(x),)),
@@ -97,7 +97,7 @@ def _elementwise(xp: Any, site: Site, inputs: Arrays, gradients: Arrays) -> Arra
 
 
 def _stretched(array: Array, output: Array) -> Any:
-    """The forward node has checked that it broadcasts to the output."""
+    """Broadcast an input to the output. The forward node has checked that it can be."""
     view = array.view.with_rank(output.ndim)
     for axis, extent in enumerate(output.shape):
         view = view if view.shape[axis] == 1 else view.sliced(axis, 0, extent)
@@ -105,7 +105,7 @@ def _stretched(array: Array, output: Array) -> Any:
 
 
 def _derivatives(formula: Formula, seed: Formula) -> dict[Any, Formula]:
-    """By the sources of its loads of real numbers."""
+    """The gradient for each source from which the formula loads real numbers."""
     parts, varying = list(parts_of(formula)), set[int]()
     for part in parts:
         arguments = getattr(part, "arguments", ())

@@ -1,4 +1,4 @@
-"""A node's gradient rule, traced into a graph of library nodes."""
+"""Traces a node's gradient rule into a graph of library nodes."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from .table import rule_for
 
 
 class Tracer(Namespace):
-    """The graph has a symbol of its own for each size or integer of the node that is not a number."""
+    """The `xp` of a gradient rule. It gives the graph a symbol for each symbolic size or integer of the node."""
 
     def __init__(self) -> None:
         super().__init__(Builder())
@@ -49,11 +49,11 @@ class Tracer(Namespace):
 
 @dataclass(frozen=True)
 class Backward:
-    """A graph on dense arrays. Its names for them go by the connectors of the forward node."""
+    """A backward graph on dense arrays. The dicts map the forward node's connectors to the names of its arrays."""
 
     sdfg: dace.SDFG
     symbols: dict[str, Extent]
-    inputs: dict[str, str]  # Only those whose values it needs.
+    inputs: dict[str, str]  # Only the inputs whose values the graph needs.
     given: dict[str, str]  # The gradients of the outputs.
     required: dict[str, str]  # The gradients of the inputs.
 
@@ -69,7 +69,7 @@ def operands_of(site: Site) -> tuple[dict[str, Arranged], dict[str, Arranged]]:
 
 
 def backward_of(site: Site, given: Collection[str], required: Collection[str]) -> Backward:
-    """For the gradients of these outputs and inputs. The NotImplementedError says why there is none."""
+    """The graph from the `given` outputs' gradients to the `required` inputs'. NotImplementedError says why not."""
     if (rule := rule_for(site.node)) is None:
         raise NotImplementedError("it has no gradient rule")
     if site.place is not Place.HOST:
@@ -102,7 +102,7 @@ def backward_of(site: Site, given: Collection[str], required: Collection[str]) -
 
 
 def _summed_to(xp: Any, gradient: Array, shape: Shape) -> Array:
-    """Over the axes along which the input was broadcast."""
+    """Sum a gradient over the axes along which the input was broadcast."""
     padded = (*[1] * gradient.ndim, *shape)[len(shape) :]
     axes = tuple(axis for axis, (own, wanted) in enumerate(zip(gradient.shape, padded)) if own != 1 and wanted == 1)
     total = as_array(xp.builder, xp.sum(gradient, axes, keepdims=True)) if axes else gradient
@@ -110,7 +110,7 @@ def _summed_to(xp: Any, gradient: Array, shape: Shape) -> Array:
 
 
 def _inherit_choice(sdfg: dace.SDFG, forward: Any) -> None:
-    """The backward nodes of its library run on what was chosen for the forward one."""
+    """Make the backward nodes of the same library use the implementation that was chosen for the forward node."""
     for node, _ in nodes_of(sdfg):
         node.debuginfo = forward.debuginfo
         if node.library is forward.library:

@@ -1,4 +1,4 @@
-"""The graphs for which DaCe's backward pass would give wrong gradients without a word."""
+"""Detects the graphs for which DaCe's backward pass would silently give wrong gradients."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..sdfg.site import outermost_loop
 
 
 def obstacles(sdfg: dace.SDFG) -> Iterator[str]:
-    """Each says what to write instead."""
+    """A message for each problem, which says what to write instead."""
     accesses = [(node, state) for state in sdfg.states() for node in state.data_nodes()]
     if any(isinstance(node.desc(sdfg), dace.data.Reference) for node, _ in accesses):
         yield "a name refers to different arrays, or an array changes its size; write `u[:] = ...` for `u = ...`"
@@ -27,7 +27,7 @@ def obstacles(sdfg: dace.SDFG) -> Iterator[str]:
 
 
 def _is_written(node: dace.nodes.AccessNode, state: dace.SDFGState) -> bool:
-    """By its own edges. Those that join a view to its array do not count."""
+    """Whether an edge writes the node. The edges that bind a view to its array do not count."""
     return any(not x.data.is_empty() and "views" not in (x.src_conn, x.dst_conn) for x in state.in_edges(node))
 
 

@@ -26,7 +26,7 @@ def _reduce(xp: Any, site: Site, inputs: Arrays, gradients: Arrays) -> Arrays:
         return {"_a": gradient}
     if node.reducer == "mean":
         return {"_a": gradient / number(xp.builder, math.prod(x.shape[axis] for axis in axes))}
-    if node.reducer == "prod":  # The product of the other elements, which a division alone cannot give beside a zero.
+    if node.reducer == "prod":  # The product of the other elements, which division cannot give at a zero.
         is_zero, others = x == 0, xp.prod(xp.where(x == 0, 1, x), axes, keepdims=True)
         zeros = xp.count_nonzero(is_zero, axes, keepdims=True)
         return {"_a": gradient * xp.where(zeros == is_zero, others / xp.where(is_zero, 1, x), 0)}
@@ -42,7 +42,7 @@ def _scan(xp: Any, site: Site, inputs: Arrays, gradients: Arrays) -> Arrays:
         lines = x.through(dense(x.view, gradient.shape))
     else:
         lines, gradient = (xp.moveaxis(array, node.axis, 0) for array in (x, gradient))
-    if node.exclusive:  # It is the inclusive scan, one place later.
+    if node.exclusive:  # An exclusive scan is the inclusive one, shifted by one.
         gradient = _shifted(xp, gradient, -1, 0)
     if node.operator == "sum":
         found = xp.cumsum(gradient[::-1], 0)[::-1]
@@ -50,7 +50,7 @@ def _scan(xp: Any, site: Site, inputs: Arrays, gradients: Arrays) -> Arrays:
         found = _shifted(xp, xp.cumprod(lines, 0), 1, 1) * _backwards(xp, gradient, lines)
     else:
         extremes = {"max": xp.maximum, "min": xp.minimum}[node.operator].accumulate(lines, 0)
-        is_passed = _shifted(xp, extremes, 1, math.nan) == extremes  # The first of equal elements keeps its place.
+        is_passed = _shifted(xp, extremes, 1, math.nan) == extremes  # Of equal elements, the first gets the gradient.
         found = xp.where(is_passed, 0, _backwards(xp, gradient, is_passed))
     if node.axis is None:
         flat = copied(as_array(xp.builder, found), order="C")
@@ -59,7 +59,7 @@ def _scan(xp: Any, site: Site, inputs: Arrays, gradients: Arrays) -> Arrays:
 
 
 def _shifted(xp: Any, array: Array, places: int, filling: float) -> Any:
-    """Along the first axis, by one place either way."""
+    """Shift along the first axis by one place, forwards (1) or backwards (-1)."""
     result, ends = xp.full_like(array, filling), (slice(1, None), slice(None, -1))[::places]
     result[ends[0]] = array[ends[1]]
     return result

@@ -21,7 +21,7 @@ _Labelled = tuple[Array, str]
 def _product(xp: Any, site: Site, inputs: Arrays, gradients: Arrays) -> Arrays:
     node, contraction, operands = site.node, site.problem.contraction, site.problem.operands
     if symbols_in(node.alpha) or symbols_in(node.beta):
-        raise NotImplementedError("a coefficient of it is a symbol")
+        raise NotImplementedError("its alpha or beta is symbolic")
     alpha, beta, (gradient,) = float(node.alpha), float(node.beta), gradients.values()
     connectors = [operands[tensor.name].operand.connector for tensor in contraction.inputs]
     factors = [_spanned(inputs[name], tensor) for name, tensor in zip(connectors, contraction.inputs)]
@@ -44,13 +44,13 @@ def _product(xp: Any, site: Site, inputs: Arrays, gradients: Arrays) -> Arrays:
 
 
 def _spanned(array: Array, tensor: Tensor) -> _Labelled:
-    """Without the axes of extent 1, along which it may broadcast."""
+    """The array and its labels, without the axes of extent 1, along which it may broadcast."""
     wide = [axis for axis, extent in enumerate(array.shape) if extent != 1]
     return array.through(array.view.transposed(wide)), "".join(tensor.labels[axis] for axis in wide)
 
 
 def _einsum(xp: Any, factors: Sequence[_Labelled], labels: str) -> Array:
-    """The result has the extent 1 along a label that no factor has."""
+    """An einsum whose result has the extent 1 along any label that no factor has."""
     terms = [term for _, term in factors]
     kept = "".join(label for label in labels if label in "".join(terms))
     result = as_array(xp.builder, xp.einsum(f"{','.join(terms)}->{kept}", *(array for array, _ in factors)))
@@ -58,7 +58,7 @@ def _einsum(xp: Any, factors: Sequence[_Labelled], labels: str) -> Array:
 
 
 def _placed(xp: Any, part: Any, labels: str, factor: Array, tensor: Tensor) -> Any:
-    """With the axes of the factor. One that repeats a label has a gradient only on that diagonal."""
+    """Give a gradient the axes of its factor. A factor with a repeated label has a gradient only on that diagonal."""
     part = as_array(xp.builder, part)
     own = [label if extent != 1 else None for label, extent in zip(tensor.labels, factor.shape)]
     is_first = [label is not None and label not in own[:axis] for axis, label in enumerate(own)]

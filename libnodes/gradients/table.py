@@ -15,9 +15,10 @@ _RULES: dict[type, Rule] = {}
 
 
 def differentiates(*nodes: type[Node]) -> Callable[[R], R]:
-    """Register `rule(xp, site, inputs, gradients)`. From the gradients of the outputs it gives those of the inputs.
+    """Register `rule(xp, site, inputs, gradients)`, which returns the inputs' gradients from those of the outputs.
 
-    All three go by connector. A gradient is broadcast or summed to its input's shape, and a missing one is zero.
+    `inputs`, `gradients` and the result are dicts by connector. A gradient is broadcast or summed to its input's shape,
+    and a missing one is zero.
     """
     if not all(isinstance(node, type) and issubclass(node, Node) for node in nodes):
         raise TypeError(f"expected subclasses of Node, but got {nodes!r}")

@@ -1,1 +1,5 @@
-"""Reads Python as a partial evaluator, and makes a program of the ir. It imports no DaCe."""
+"""A partial evaluator that translates a Python function into the ir. It imports no DaCe.
+
+What is known at compile time ("now") is evaluated, and the rest becomes operations. `translation.py` is the entry
+point. Throughout the package, the parameter `it` is the Interpreter of `flow.py`.
+"""

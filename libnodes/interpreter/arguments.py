@@ -1,4 +1,4 @@
-"""A call's arguments, as the arrays and numbers in them and a form that says how they are nested."""
+"""Flattens a call's arguments into leaves, which are arrays and numbers, and a form that says how they are nested."""
 
 from __future__ import annotations
 
@@ -17,64 +17,64 @@ from .outside import is_array
 
 MOST_LEAVES = 10_000
 _LONG_LIST = 32  # A list of more numbers than this is passed as one array.
-_PYTHONS_OWN = frozenset((tuple, list, dict, str, bool, type(None)))  # Each call is spared the tests for the rest.
+_BUILT_IN = frozenset((tuple, list, dict, str, bool, type(None)))  # These types skip the slower tests.
 _BY_VALUE = (str, bytes, bool, type(None), type(...), range, np.dtype, enum.Enum, frozenset)
 
-#: ("leaf",), ("numbers",), ("constant", Same), ("again", number of a container), ("matrix", its class),
-#: or (type, keys, forms of the items).
+#: A form is one of ("leaf",), ("numbers",), ("constant", ConstantKey), ("again", the number of an earlier container),
+#: ("matrix", its class), or (type, keys, the forms of the items).
 Form = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
-class Same:
-    """Stands for a constant in a key. Objects that may compare in any way are told apart by identity."""
+class ConstantKey:
+    """A constant argument as part of a key. Objects with arbitrary `__eq__` are compared by identity."""
 
     key: object
     value: Any
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and self.key == other.key
+        return isinstance(other, ConstantKey) and self.key == other.key
 
     def __hash__(self) -> int:
         return hash(self.key)
 
 
 def is_number(value: Any) -> bool:
-    """One that is passed at run time."""
+    """Whether the value is a number that can be passed at run time."""
     if type(value) is int:
         return -(2**63) <= value < 2**63
     return type(value) in (float, complex) or (isinstance(value, np.generic) and value.dtype in ALL_TYPES)
 
 
 class Flattened:
-    """`convert` is given a name and any other value, and turns one such as a tensor into an array or a number."""
+    """A call's flattened arguments. `convert(name, value)` turns values such as tensors into arrays or numbers."""
 
     def __init__(self, names: Sequence[str], values: Sequence[Any], convert: Callable[[str, Any], Any]) -> None:
         self.leaves: list[Any] = []
-        self.originals: list[Any] = []  # What each leaf was made of.
+        self.originals: list[Any] = []  # The caller's own object for each leaf.
         self.names: list[str] = []  # Such as `blocks[0].up`.
         self.containers: list[Any] = []
-        #: For the leaves that hold the entries of a sparse matrix, the symbol that is their length from the start.
+        #: For each leaf that holds a sparse matrix's entries, the name of the symbol for its length.
         self.lengths: dict[int, str] = {}
         self._numbers: dict[int, int] = {}
         self._convert = convert
         self.form: Form = tuple(map(self._form, names, values))
 
     def _form(self, name: str, given: Any) -> Form:
-        if (kind := type(given)) is np.ndarray or (kind not in _PYTHONS_OWN and is_number(given)):
+        if (kind := type(given)) is np.ndarray or (kind not in _BUILT_IN and is_number(given)):
             return self._leaf("leaf", name, given, given)
-        value = given if kind in _PYTHONS_OWN else self._convert(name, given)
-        if kind not in _PYTHONS_OWN and (is_array(value) or is_number(value)):
+        value = given if kind in _BUILT_IN else self._convert(name, given)
+        if kind not in _BUILT_IN and (is_array(value) or is_number(value)):
             return self._leaf("leaf", name, value, given)
         if (parts := value if kind is tuple else heap.parts(value)) is not None:
             return type(value), None, tuple([self._form(f"{name}[{i}]", part) for i, part in enumerate(parts)])
         if isinstance(value, types.MethodType) and heap.is_container(value.__self__):
             return types.MethodType, None, (self._form(name, value.__func__), self._form(name, value.__self__))
-        if kind not in _PYTHONS_OWN and compressed.is_compressed(value):
+        if kind not in _BUILT_IN and compressed.is_compressed(value):
             return self._matrix(name, value)
         if not heap.is_container(value):
             is_plain = isinstance(value, _BY_VALUE) or type(value) is int
-            return "constant", Same((type(value), value) if is_plain else id(value), value)
+            return "constant", ConstantKey((type(value), value) if is_plain else id(value), value)
         if id(value) in self._numbers:
             return "again", self._numbers[id(value)]
         if type(value) is list and (numbers := _as_numbers(value)) is not None:
@@ -86,13 +86,13 @@ class Flattened:
         return type(value), tuple((type(key), key) for key in items), tuple(forms)
 
     def _matrix(self, name: str, matrix: Any) -> Form:
-        """Four leaves. The last gives its shape, and has the matrix itself as its original."""
+        """Add four leaves: three arrays, and one that carries the shape and has the matrix as its original."""
         compressed.require_fit(f"argument {name}", matrix)
-        first, (*arrays, outline) = len(self.leaves), compressed.arrays_of(matrix)
+        first, (*arrays, carrier) = len(self.leaves), compressed.arrays_of(matrix)
         self.lengths |= dict.fromkeys((first, first + 1), f"__ln_entries{first}")
         for part, array in zip(compressed.ARRAYS, arrays):
             self._leaf("leaf", f"{name}.{part}", self._convert(name, array), array)
-        self._leaf("leaf", f"{name}.shape", outline, matrix)
+        self._leaf("leaf", f"{name}.shape", carrier, matrix)
         return "matrix", type(matrix)
 
     def _leaf(self, kind: str, name: str, value: Any, original: Any) -> Form:
@@ -105,7 +105,7 @@ class Flattened:
 
 
 def _as_numbers(value: list[Any]) -> np.ndarray | None:
-    """A long rectangular list of floats, or of integers."""
+    """The list as an array if it is long and rectangular, and holds Python numbers of one type."""
     items, count = value, len(value)
     while items and all(type(item) is list and len(item) == len(items[0]) for item in items):
         items = [inner for item in items for inner in item]
@@ -117,7 +117,7 @@ def _as_numbers(value: list[Any]) -> np.ndarray | None:
 
 
 def unflattened(form: Form, leaves: Iterator[Any], containers: list[Any], own: Callable[[str, Any], Any]) -> Any:
-    """A value of this form. `own` makes the interpreter's value of each leaf, constant, method or matrix."""
+    """Rebuild a value from its form. `own` makes the interpreter's value for each leaf, constant, method or matrix."""
     kind = form[0]
     if kind in ("leaf", "numbers", "constant"):
         return own(kind, form[1].value if kind == "constant" else next(leaves))

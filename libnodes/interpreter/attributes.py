@@ -1,4 +1,4 @@
-"""`owner.name`, read and written."""
+"""Reads and writes attributes: `owner.name`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from . import heap, matrices
 from .flow import Interpreter
 from .joins import is_number
 from .objects import Either, Foreign, Method, Opaque, Range, SparseMatrix
-from .operations import made, of_class, special, spelt
+from .operations import call_spelling, from_python, of_class, special_method
 from .outside import MISSING
 from .subscripts import set_item
 
@@ -53,12 +53,14 @@ def get_attribute(it: Interpreter, owner: Any, name: str) -> Any:
     if isinstance(owner, np.generic) and name in table.METHODS:
         return Method(name, owner)
     if isinstance(owner, types.ModuleType) and owner.__name__ in ("os", "sys"):
-        raise NotImplementedError(f"{owner.__name__}.{name} may change unseen; pass its value as an argument")
-    return made(it, getattr(owner, name))
+        raise NotImplementedError(
+            f"{owner.__name__}.{name} can change without jit noticing; pass its value as an argument"
+        )
+    return from_python(it, getattr(owner, name))
 
 
 def _has_state(owner: Any) -> bool:
-    """Whether its attributes can change between calls."""
+    """Whether the object's attributes can change between calls."""
     if isinstance(owner, types.ModuleType | type | np.ufunc | np.finfo | np.iinfo) or heap.is_container(owner):
         return False
     return hasattr(owner, "__dict__") and not type(owner).__module__.startswith("dace.")
@@ -90,7 +92,7 @@ def _of_object(it: Interpreter, owner: Any, name: str) -> Any:
     if own is not MISSING:
         return it.outside.imported(own) if is_outside else own
     if found is MISSING or isinstance(found, types.MemberDescriptorType):
-        if (fallback := special(it, owner, "__getattr__")) is not None:
+        if (fallback := special_method(it, owner, "__getattr__")) is not None:
             return it.call(fallback, [name], {})
         raise AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}")
     if isinstance(owner, tuple) and name in ("_replace", "_asdict", "_make"):
@@ -124,30 +126,30 @@ def set_attribute(it: Interpreter, owner: Any, name: str, value: Any, is_direct:
         raise AttributeError("can't set attribute")
     is_new_to_an_array = isinstance(owner, Array) and not hasattr(np.ndarray, name)
     if owner is None or is_number(owner) or is_new_to_an_array or type(owner) in (str, tuple, list, dict):
-        raise AttributeError(f"the attribute {name!r} cannot be set on an array, a number or one of Python's objects")
+        raise AttributeError(f"the attribute {name!r} cannot be set on an array, a number or a built-in object")
     if not heap.is_plain_class(type(owner)):
         raise NotImplementedError(f"the attribute {name!r} cannot be assigned; keep the value in a variable")
     if isinstance(found := of_class(it, type(owner), name), property) and found.fset:
         return it.call(found.fset, [owner, value], {})
-    if not is_direct and (method := special(it, owner, "__setattr__")) is not None:
+    if not is_direct and (method := special_method(it, owner, "__setattr__")) is not None:
         if getattr(getattr(owner, "__dataclass_params__", None), "frozen", False):
-            return setattr(owner, name, None)  # It raises.
+            return setattr(owner, name, None)  # This raises FrozenInstanceError.
         return it.call(method, [name, value], {})
     it.before_change(owner)
     return (setattr if isinstance(owner, types.SimpleNamespace) else object.__setattr__)(owner, name, value)
 
 
 def is_plain_attribute(it: Interpreter, owner: Any, name: str) -> bool:
-    """Whether assigning it its own value does nothing."""
+    """Whether assigning the attribute its current value has no effect."""
     if (kind := type(owner)) is SparseMatrix:
         return True
     is_property = isinstance(getattr(kind, name, None), property)
-    return heap.is_plain_class(kind) and not is_property and special(it, owner, "__setattr__") is None
+    return heap.is_plain_class(kind) and not is_property and special_method(it, owner, "__setattr__") is None
 
 
 def _set_shape(it: Interpreter, array: Array, shape: Any) -> None:
-    """All names of the array change with it, so it must have been made on this very path."""
+    """`array.shape = shape`. Every name of the array sees the change, so it must have been made on this path."""
     is_own = any(isinstance(x, Allocate) and x.buffer is array.view.buffer for x in it.builder.place.body)
     if not is_own or array.is_joined:
         raise NotImplementedError("the shape of this array cannot be assigned; write `x = x.reshape(...)`")
-    array.view = spelt(it, views.with_shape, setattr, [array, shape], {}).view
+    array.view = call_spelling(it, views.with_shape, setattr, [array, shape], {}).view

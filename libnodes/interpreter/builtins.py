@@ -1,4 +1,4 @@
-"""Python's builtins, and the functions of its library that work on containers and callables."""
+"""Python's builtins, and the functions of its standard library that work on containers and callables."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..spellings.numbers import extent_of, formula_of
 from ..spellings.operators import ARITHMETIC, COMPARISONS
 from ..spellings.values import Array, Scalar, is_python_number, known, number
 from . import attributes, callbacks, compressed, heap, iteration, matrices, operations, prelude, subscripts
-from .attempts import Again
+from .decisions import Restart
 from .flow import Interpreter
 from .growing import Growing, column_for
 from .joins import is_number
@@ -36,9 +36,9 @@ from .objects import (
     Range,
     SparseMatrix,
 )
-from .operations import boolean, is_known, special, truth
+from .operations import boolean, is_known, special_method, truth
 
-#: Each takes the interpreter, and then the builtin's own arguments, of which none is an Either.
+#: Each takes the interpreter and then the builtin's arguments, none of which is an Either.
 BUILTINS: dict[Any, Callable[..., Any]] = {}
 
 
@@ -100,7 +100,7 @@ def _callback(it: Interpreter, function: Any, /, *args: Any, like: Any = None, *
 
 
 class Partial:
-    """The function of the Method that stands for a `functools.partial`."""
+    """The callee of the Method that represents a `functools.partial`."""
 
     def __init__(self, keywords: dict[str, Any]) -> None:
         if not is_known(keywords):
@@ -136,7 +136,7 @@ def _power(it: Interpreter, base: Any, exp: Any, mod: Any = None) -> Any:
 
 @builtin(len)
 def _length(it: Interpreter, value: Any, /) -> Any:
-    if (method := special(it, value, "__len__")) is not None:
+    if (method := special_method(it, value, "__len__")) is not None:
         return it.call(method, [], {})
     if iteration.is_sequence(value) or (isinstance(value, Array) and value.ndim):
         return number(it.builder, iteration.indexed(it, value).length)
@@ -181,7 +181,7 @@ def _zip(it: Interpreter, *iterables: Any, strict: Any = False) -> Iterator:
 
 @builtin(reversed)
 def _reversed(it: Interpreter, sequence: Any, /) -> Any:
-    if (method := special(it, sequence, "__reversed__")) is not None:
+    if (method := special_method(it, sequence, "__reversed__")) is not None:
         return it.call(method, [], {})
     if isinstance(sequence, Iterator | set) and not iteration.is_sequence(sequence):
         raise TypeError("the argument of reversed() must be a sequence")
@@ -198,7 +198,7 @@ def _iter(it: Interpreter, iterable: Any, /) -> Iterator:
 
 @builtin(next)
 def _next(it: Interpreter, iterator: Any, /, *default: Any) -> Any:
-    """It uses the iterator up, so that a second call is refused."""
+    """This marks the iterator as consumed, so a second `next` is refused."""
     if not isinstance(iterator, Iterator) and hasattr(type(iterator), "__next__"):
         raise NotImplementedError("`next` cannot take an iterator from outside the function; use libnodes.callback")
     if not isinstance(iterator, Iterator) or iteration.is_sequence(iterator):
@@ -269,11 +269,11 @@ builtin(np.isscalar)(lambda it, element: isinstance(element, Scalar) or np.issca
 @builtin(column_for)
 def _column_for(it: Interpreter, owner: Growing, item: Any, /) -> int:
     if not is_number(item):
-        del it.lessons.growing[owner.site]
-        raise Again
+        del it.decisions.growing[owner.site]
+        raise Restart
     if (kind := _type(it, item)) not in owner.kinds:
-        it.lessons.growing[owner.site] += (kind,)
-        raise Again
+        it.decisions.growing[owner.site] += (kind,)
+        raise Restart
     return owner.kinds.index(kind)
 
 

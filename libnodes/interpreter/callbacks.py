@@ -23,11 +23,11 @@ from .source import Definition, code_of, free_names, is_pure
 
 
 def callback(function: Callable[..., Any], /, *args: Any, like: Any = None, **kwargs: Any) -> Any:
-    """`function(*args, **kwargs)`. Under `jit` the compiled code calls back into Python for it.
+    """Return `function(*args, **kwargs)`. Under `jit`, the compiled code calls back into Python to run it.
 
-    `like` has the form of the result: an array or a number of its shape and type, or a tuple or a list of those. The
-    function gets read-only copies of the arrays, and may change only global containers. Without `like` the result is
-    None.
+    `like` describes the result: an array or a number of the same shape and type, or a tuple or a list of such values.
+    Without `like` the result is None. The function gets read-only copies of the arrays, and may change only global
+    containers.
     """
     result = function(*args, **kwargs)
     return None if like is None else result
@@ -37,7 +37,7 @@ class _Inputs(Export):
     def __init__(self, it: Interpreter) -> None:
         super().__init__(it)
         self.views: list[View] = []
-        self._closures: list[Definition] = []  # Those that are being exported.
+        self._closures: list[Definition] = []  # The closures that are being exported.
 
     def array(self, array: Array) -> Maker:
         position = self._add(stored(array))
@@ -62,7 +62,7 @@ class _Inputs(Export):
         raise NotImplementedError("a callback cannot take this function or iterator; pass a lambda, or a list")
 
     def _closure(self, closure: Closure) -> Maker:
-        """Python's own function of the same source, which sees the values that its free variables have now."""
+        """Build a real Python function from the closure's source, with the current values of its free variables."""
         definition, home, free = closure.definition, closure.scope.home, dict[str, Any]()
         if not is_pure(definition) or definition in self._closures:
             raise NotImplementedError("a callback that is recursive or assigns outer variables must be defined outside")
@@ -124,13 +124,13 @@ def call_back(it: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[
 
 def _require_fit(array: Any, dtype: np.dtype, shape: tuple[int, ...]) -> None:
     if array.dtype != dtype:
-        raise ValueError(f"it has the type {array.dtype}, not {dtype}")
+        raise ValueError(f"its type is {array.dtype}, not {dtype}")
     if array.shape != shape:
-        raise ValueError(f"it has the shape {array.shape}, not {shape}")
+        raise ValueError(f"its shape is {array.shape}, not {shape}")
 
 
 def _outputs(it: Interpreter, like: Any, views: list[View]) -> tuple[Callable[[], Any], Callable[[Any], list[Any]]]:
-    """What gives a value of this form once the callback has run, and what takes the callback's result apart."""
+    """Allocate the outputs for `like`. Returns one function that builds the value and one that flattens a result."""
     builder = it.builder
     if like is None:
         return lambda: None, lambda result: []

@@ -1,4 +1,4 @@
-"""Calls. The callee is found by its identity: it is inlined, spelt, evaluated now, or refused."""
+"""Function calls. The callee is found by identity, and is inlined, compiled by a spelling, evaluated or refused."""
 
 from __future__ import annotations
 
@@ -16,32 +16,32 @@ from ..ir import formulas
 from ..ir.builder import NeedsValue
 from ..spellings import table
 from ..spellings.values import Array, Value
-from . import (  # noqa: F401
+from . import (
     attributes,
     compressed,
     expressions,
     heap,
     iteration,
-    library,
     matrices,
     operations,
     prelude,
     statements,
 )
 from .builtins import BUILTINS, Partial
-from .flow import Interpreter, Refusal, Target
+from .flow import Interpreter, JumpTarget, Refusal
 from .objects import Closure, Either, Foreign, Generator, Indexed, Iterator, Method, Opaque, Scope
-from .operations import is_known, made, special, spelt
+from .operations import call_spelling, from_python, is_known, special_method
 from .source import Definition, definition_of, variables_of
 
-MOST_CALLS = 200  # That are in progress at once.
+MOST_CALLS = 200  # The limit on the depth of nested calls.
 
-#: The modules whose functions are evaluated now if their arguments are known, since they depend on nothing else.
+#: The modules whose functions are pure, and so are evaluated at compile time if their arguments are known.
 _PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractions", "statistics", "string"}
 _PURE_BUILTINS = {ascii, bin, chr, complex, divmod, float, hex, int, issubclass, oct, ord, round, bytes}
 _IMPURE_NUMPY = re.compile("load|save|from|gen|set(err|_print|buf)|get|memmap|info|show|test|printoptions|errstate")
 _CHANGING = re.compile("append|extend|insert|pop|remove|clear|reverse|sort|update|setdefault|popitem|__(set|del|i).*")
-_EAGER = {"combinations", "combinations_with_replacement", "permutations"}  # They read at once, and only move items.
+#: These functions of itertools read their input at once, and never inspect the items.
+_READS_AT_ONCE = {"combinations", "combinations_with_replacement", "permutations"}
 _ADVICE = "use libnodes.callback for it, or move it out of the function"
 
 
@@ -80,7 +80,7 @@ def call(it: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]
         if function in BUILTINS:
             return _with_options(it, args, lambda chosen: BUILTINS[function](it, *chosen, **kwargs))
         if spelling := table.spelling_of(function):
-            return _spell(it, spelling, function, args, kwargs)
+            return _compile_call(it, spelling, function, args, kwargs)
     return _call_object(it, function, args, kwargs)
 
 
@@ -92,7 +92,7 @@ def _with_options(it: Interpreter, args: list[Any], work: Any) -> Any:
     if position is None:
         return work(args)
     before, after = args[:position], args[position + 1 :]
-    with it.inside(args):  # Each option finds the iterators among them unused.
+    with it.inside(args):  # Each option must see the iterators among the arguments as unconsumed.
         return it.dispatch(args[position], lambda option: _with_options(it, [*before, option, *after], work))
 
 
@@ -118,18 +118,18 @@ def _call_object(it: Interpreter, function: Any, args: list[Any], kwargs: dict[s
         return call(it, function.as_numpy_dtype().type, args, kwargs)
     if compressed.is_compressed_class(function):
         return matrices.constructed(it, function, args, kwargs)
-    if len(args) == 1 and (package := compressed.asked_about_by(function)):
+    if len(args) == 1 and (package := compressed.package_of_issparse(function)):
         return it.dispatch(call(it, type, args, {}), lambda kind: package in map(compressed.package_of, kind.__mro__))
     if isinstance(function, type) and (made_object := _construct(it, function, args, kwargs)) is not None:
         return made_object
-    if (method := special(it, function, "__call__")) is not None:
+    if (method := special_method(it, function, "__call__")) is not None:
         return call(it, method, args, kwargs)
     if not callable(function):
         raise TypeError(f"{type(function).__name__!r} object is not callable")
     if _is_container_method(function):
         return _of_container(it, function, args, kwargs)
     given = tuple(args), tuple(kwargs.values())
-    return it.resolved(given, lambda chosen: _now(it, function, chosen[0], dict(zip(kwargs, chosen[1]))))
+    return it.resolved(given, lambda chosen: _evaluate_now(it, function, chosen[0], dict(zip(kwargs, chosen[1]))))
 
 
 def _name_of(function: Any) -> str:
@@ -142,9 +142,11 @@ def _name_of(function: Any) -> str:
     return name if module == "builtins" else f"{public}.{name}"
 
 
-def _spell(it: Interpreter, spelling: table.Spelling, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+def _compile_call(
+    it: Interpreter, spelling: table.Spelling, function: Any, args: list[Any], kwargs: dict[str, Any]
+) -> Any:
     try:
-        return spelt(it, spelling, function, args, kwargs)
+        return call_spelling(it, spelling, function, args, kwargs)
     except Refusal:
         raise
     except NotImplementedError as error:
@@ -158,8 +160,8 @@ def _call_method(it: Interpreter, method: Method, args: list[Any], kwargs: dict[
     if not isinstance(function, str):
         return call(it, function, [owner, *args], kwargs)
     if is_known((owner, args, kwargs)):
-        return made(it, getattr(owner, function)(*args, **kwargs))
-    return _spell(it, table.METHODS[function], getattr(np.ndarray, function, len), [owner, *args], kwargs)
+        return from_python(it, getattr(owner, function)(*args, **kwargs))
+    return _compile_call(it, table.METHODS[function], getattr(np.ndarray, function, len), [owner, *args], kwargs)
 
 
 def _is_container_method(function: Any) -> bool:
@@ -168,7 +170,7 @@ def _is_container_method(function: Any) -> bool:
 
 
 def _of_container(it: Interpreter, method: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    """Python's own method, which only moves the values about, or else asks for them."""
+    """Run Python's own method. It either only moves values, or inspects one and so raises NeedsValue."""
     owner, name = method.__self__, method.__name__
     if name in ("extend", "join", "_make") and len(args) == 1:
         args = [iteration.listed(it, args[0])]
@@ -188,11 +190,11 @@ def _of_container(it: Interpreter, method: Any, args: list[Any], kwargs: dict[st
     return method(*args, **kwargs)
 
 
-def _now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _evaluate_now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Evaluate a pure function of known values."""
     owner = getattr(function, "__self__", None)
     if isinstance(function, types.MethodWrapperType) and function.__name__ == "__init__" and not args:
-        return None  # That of `object`.
+        return None  # This is `object.__init__`.
     module = getattr(function, "__module__", None) or type(function if owner is None else owner).__module__
     is_of_number = isinstance(owner, int | float | complex | np.generic | np.dtype | range | slice)
     is_numpy = module.partition(".")[0] in ("numpy", "ml_dtypes") and not module.startswith("numpy.random")
@@ -202,33 +204,33 @@ def _now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, Any]) -> A
     if not (module in _PURE_MODULES or function in _PURE_BUILTINS or is_of_number or is_numpy or is_special or is_enum):
         advice = "make its caller a dace.program" if module.partition(".")[0] == "dace" else _ADVICE
         raise NotImplementedError(f"cannot compile this call of {_name_of(function)}; {advice}")
-    given, is_eager = args, module == "itertools" and function.__name__ in _EAGER
+    given, reads_at_once = args, module == "itertools" and function.__name__ in _READS_AT_ONCE
     if module == "itertools":
         args = [_for_itertools(it, function, x) for x in args]
-    if not is_known((args, kwargs)) and not is_eager:
+    if not is_known((args, kwargs)) and not reads_at_once:
         need = NeedsValue(f"the arguments of {_name_of(function)}", _formula_in((*args, *kwargs.values())))
         need.refusal = f"cannot compile this call of {_name_of(function)}; {_ADVICE}"
         raise need
     with np.errstate(all="ignore"):
-        result = made(it, function(*args, **kwargs))
-    if isinstance(result, Indexed) and not is_eager:
+        result = from_python(it, function(*args, **kwargs))
+    if isinstance(result, Indexed) and not reads_at_once:
         return iteration.watching(it, result, _name_of(function), [*given, *kwargs.values()])
     return result
 
 
 def _for_itertools(it: Interpreter, function: Any, value: Any) -> Any:
-    """An iterator is listed now. Most of these functions would read it later, and so see what a loop writes."""
+    """List an iterator now. Refuse if it may change, since itertools would read it later and see a loop's writes."""
     if not isinstance(value, Opaque | Array) or isinstance(value, Closure):
         return value
     items = iteration.listed(it, value)
     may_change = isinstance(value, Generator) or (isinstance(value, Iterator | Array) and not is_known(items))
-    if may_change and function.__name__ not in _EAGER:
+    if may_change and function.__name__ not in _READS_AT_ONCE:
         raise NotImplementedError(f"itertools.{function.__name__} cannot take this array or iterator; make a list")
     return items
 
 
 def _formula_in(values: Any) -> formulas.Formula | None:
-    """One that depends on all of these values, unless an array is among them."""
+    """A formula that depends on all the run-time values among these, or None if one of them is an array."""
     found = []
     for value in values:
         if not is_known(value):
@@ -278,7 +280,7 @@ def _inline(
         raise need
     scope = Scope(home, syntax.local, syntax, parent, variables=variables)
 
-    def body(end: Target) -> Any:
+    def body(end: JumpTarget) -> Any:
         scope.end = end
         with it.inside(scope):
             if isinstance(definition, ast.Lambda):
@@ -294,7 +296,7 @@ def _inline(
 
 
 def _construct(it: Interpreter, kind: type, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    """An exception, a named tuple or a plain object; None for any other class."""
+    """Construct an exception, a named tuple or a plain object. Returns None for any other class."""
     if issubclass(kind, BaseException):
         if is_known((args, kwargs)):
             return kind(*args, **kwargs)
@@ -317,7 +319,7 @@ def _construct(it: Interpreter, kind: type, args: list[Any], kwargs: dict[str, A
 
 
 def _fill_dataclass(it: Interpreter, result: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
-    """Its `__init__` has no source."""
+    """Do what the generated `__init__` does, which has no source to interpret."""
     given = inspect.signature(type(result).__init__).bind(result, *args, **kwargs).arguments
     fields = dataclasses.fields(result)
     if len(given.keys() - {field.name for field in fields}) > 1:

@@ -1,4 +1,4 @@
-"""Comprehensions and generator expressions. A comprehension is the list of its generator."""
+"""Comprehensions and generator expressions. A comprehension collects the items of the equivalent generator."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _comprehension(it: Interpreter, node: Comprehension, outer: Scope) -> Any:
 
     def produce(body: Body) -> None:
         with it.inside(Scope(outer.home, names, outer.syntax, outer)) as scope:
-            _Clauses(it, node, scope, body, it.prepare).loop(0, first)
+            _Clauses(it, node, scope, body, it.prune).loop(0, first)
 
     if isinstance(node, ast.GeneratorExp):
         return Generator(produce, sources=(outer, first))
@@ -37,7 +37,7 @@ def _comprehension(it: Interpreter, node: Comprehension, outer: Scope) -> Any:
 
 
 class _Clauses:
-    """`forget_outside` drops the variables that the loop which takes the items does not hand on."""
+    """Runs the `for` and `if` clauses. `forget_outside` drops the dead variables of the loop that takes the items."""
 
     def __init__(
         self, it: Interpreter, node: Comprehension, scope: Scope, body: Body, forget_outside: Callable[[], None]
@@ -48,26 +48,26 @@ class _Clauses:
         it, clause, scope = self.it, self.node.generators[position], self.scope
         live = frozenset(scope.variables) | captured_in(self.node)
 
-        def prepare() -> None:
+        def prune() -> None:
             self.forget_outside()
             scope.keep_only(live)
 
         def filtered(tests: Sequence[ast.expr]) -> None:
             if tests:
-                it.fork(condition(it, tests[0], scope), lambda: filtered(tests[1:]), prepare)
+                it.fork(condition(it, tests[0], scope), lambda: filtered(tests[1:]), prune)
             else:
                 self.after(position)
-                prepare()
+                prune()
 
         def each(item: Any) -> None:
             assign(it, clause.target, item, scope)
             filtered(clause.ifs)
 
-        is_lazy = isinstance(self.node, ast.GeneratorExp) or any(site[0] is self.node for site in it.lessons.growing)
+        is_lazy = isinstance(self.node, ast.GeneratorExp) or any(site[0] is self.node for site in it.decisions.growing)
         if isinstance(iterable, range) and not is_lazy:
             iterable = iteration.listed(it, iterable)  # The list needs it unrolled anyway.
-        with it.looping(clause, prepare):
-            iteration.iterate(it, iterable, each, prepare)
+        with it.looping(clause, prune):
+            iteration.iterate(it, iterable, each, prune)
 
     def after(self, position: int) -> None:
         it, node, scope = self.it, self.node, self.scope

@@ -1,4 +1,4 @@
-"""SciPy's and CuPy's CSR and CSC matrices, known without importing either, and the arrays that stand for one."""
+"""Recognises SciPy's and CuPy's CSR and CSC matrices without importing either, and splits them into arrays."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ def package_of(kind: type) -> str | None:
     return next((name for name in PACKAGES if module.startswith(f"{name}.")), None)
 
 
-def asked_about_by(function: Any) -> str | None:
+def package_of_issparse(function: Any) -> str | None:
     """The package whose `issparse` this is, if any."""
     return next((name for name in PACKAGES if getattr(sys.modules.get(name), "issparse", name) is function), None)
 
 
 def is_compressed_class(kind: Any) -> bool:
-    """A user's subclass is none, since it may do anything."""
+    """A user's subclass does not count, since it may override anything."""
     return isinstance(kind, type) and kind.__name__ in _CLASSES and package_of(kind) is not None
 
 
@@ -35,7 +35,7 @@ def is_compressed(value: Any) -> bool:
     return type(value).__name__ in _CLASSES and _is_known_class(type(value)) and len(value.shape) == 2
 
 
-_is_known_class: Callable[[type], bool] = functools.cache(is_compressed_class)  # Each call asks.
+_is_known_class: Callable[[type], bool] = functools.cache(is_compressed_class)  # This is asked on every call.
 
 
 def format_of(kind: type) -> Any:
@@ -48,14 +48,14 @@ def transposed_class(kind: type) -> Any:
 
 
 def rebuilt(kind: type, data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:
-    """The constructor may narrow the indices, and so copy them."""
+    """Build a matrix that holds these very arrays. The constructor alone may narrow the indices, which copies them."""
     matrix = kind((data, indices, indptr), shape=shape)
     matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
     return matrix
 
 
 def require_fit(name: str, matrix: Any) -> None:
-    """Its arrays can be replaced at any time. The nodes check their contents."""
+    """Check the matrix's arrays, which a user can replace at any time. The nodes check their contents."""
     data, indices, indptr = arrays = [getattr(matrix, part) for part in ARRAYS]
     lines = matrix.shape[format_of(type(matrix)) == "csc"]
     if any(getattr(array, "ndim", None) != 1 for array in arrays):
@@ -72,14 +72,14 @@ def require_fit(name: str, matrix: Any) -> None:
 
 
 def arrays_of(matrix: Any) -> tuple[Any, ...]:
-    """Its three arrays, and an empty one that has its shape, whose extents then become symbols as any array's do."""
+    """The matrix's three arrays, and an empty array that carries its shape, so that its extents can become symbols."""
     data = matrix.data
     device = None if isinstance(data, np.ndarray) else getattr(getattr(data, "device", None), "id", None)
-    return data, matrix.indices, matrix.indptr, _outline(matrix.shape, device)
+    return data, matrix.indices, matrix.indptr, _shape_carrier(matrix.shape, device)
 
 
 @functools.lru_cache(maxsize=256)
-def _outline(shape: tuple[int, int], device: int | None) -> Any:
+def _shape_carrier(shape: tuple[int, int], device: int | None) -> Any:
     if device is None:
         return np.empty((*shape, 0), bool)
     with sys.modules["cupy"].cuda.Device(device):

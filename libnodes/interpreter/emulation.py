@@ -1,4 +1,4 @@
-"""Runs a function through the interpreter and then with NumPy, as `jit` would but without a compiler."""
+"""Translates a function to the ir and evaluates that with NumPy. This is `jit` without a compiler, for tests."""
 
 from __future__ import annotations
 
@@ -14,8 +14,17 @@ from ..ir.passes import prepared
 from ..planning.extents import dense_strides, is_fixed, may_overlap_itself
 from .arguments import Flattened
 from .outside import is_array
-from .results import Run
-from .translation import ArrayKind, Kind, KnownNumber, NeedsArguments, NumberKind, Translation, is_small, translate
+from .results import FinishedRun
+from .translation import (
+    ArgumentKind,
+    ArrayKind,
+    KnownNumber,
+    NeedsArguments,
+    NumberKind,
+    Translation,
+    is_small,
+    translate,
+)
 
 
 def emulate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -23,7 +32,7 @@ def emulate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def translation_of(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Translation, Flattened]:
-    """Of DaCe's annotations it takes only the extents that are plain symbols."""
+    """Translate the function for these arguments. Of DaCe's annotations it supports only extents that are symbols."""
     signature = inspect.signature(function, follow_wrapped=False)
     (bound := signature.bind(*args, **kwargs)).apply_defaults()
     call = Flattened(list(bound.arguments), list(bound.arguments.values()), lambda name, value: value)
@@ -43,7 +52,7 @@ def _inline(it: Any, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> An
     return it.call(callee.f, args, kwargs)
 
 
-def _kind(leaf: Any, declared: Any) -> Kind:
+def _kind(leaf: Any, declared: Any) -> ArgumentKind:
     if not is_array(leaf):
         return NumberKind(np.asarray(leaf).dtype, not isinstance(leaf, np.generic), is_small(leaf))
     if isinstance(declared, tuple) and declared and leaf.flags.c_contiguous:
@@ -61,4 +70,4 @@ def _run(translation: Translation, call: Flattened) -> Any:
         symbols.update((extent, n) for extent, n in zip(buffer.shape, array.shape) if not is_fixed(extent))
     symbols.update((translation.symbols[name], length) for name, length in translation.lengths.items())
     outputs = evaluator.run(program, arguments, symbols)
-    return translation.finish(Run(outputs, arguments, call.originals, call.containers))
+    return translation.finish(FinishedRun(outputs, arguments, call.originals, call.containers))

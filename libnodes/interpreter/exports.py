@@ -1,4 +1,4 @@
-"""Values on their way back to Python, as results or as the arguments of a callback."""
+"""Converts the interpreter's values back to Python objects, as results or as the arguments of a callback."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .flow import Interpreter
 from .growing import Growing, as_list
 from .objects import Deferred, Either, Foreign, NumberList, Opaque, Range, SparseMatrix
 
-#: Makes a Python value of what a run has left. The dict holds the containers that have been made so far.
+#: Builds a Python value from the outputs of a run. The dict holds the containers that have been built so far.
 Maker = Callable[[Any, dict[int, Any]], Any]
 
 
@@ -25,7 +25,7 @@ def constant(value: Any) -> Maker:
 
 
 class Export:
-    """A subclass says how arrays and scalars travel."""
+    """Turns values into Makers. A subclass says how arrays and scalars leave the program."""
 
     def __init__(self, it: Interpreter) -> None:
         self.it = it
@@ -38,7 +38,7 @@ class Export:
         raise NotImplementedError
 
     def function(self, value: Opaque) -> Maker:
-        raise NotImplementedError("a function or an iterator cannot leave compiled code; return what it gives")
+        raise NotImplementedError("a function or an iterator cannot leave compiled code; return its values instead")
 
     def matrix(self, value: SparseMatrix) -> Maker:
         if (original := self.it.outside.original(value)) is not value:
@@ -51,7 +51,7 @@ class Export:
         return self.scalar(Scalar(self.it.builder, formulas.integer(value), is_weak=True))
 
     def maker(self, value: Any) -> Maker:
-        """An object that is reached twice is made once."""
+        """The Maker of a value. An object that is reached twice is built once."""
         if not isinstance(value, Array | SparseMatrix) and not self.it.heap.is_mutable(value):
             return self._new_maker(value)
         if (key := id(value)) not in self._makers:
@@ -59,7 +59,7 @@ class Export:
             serial = self.scalar(Scalar(self.it.builder, identity, is_weak=True)) if identity else None
 
             def once(run: Any, made: dict[int, Any]) -> Any:
-                own = key if key in made or not serial else ~serial(run, made)  # No address is negative.
+                own = key if key in made or not serial else ~serial(run, made)  # No id is negative.
                 return made[own] if own in made else made.setdefault(own, make(run, made))
 
             self._makers[key] = value, once
@@ -67,7 +67,7 @@ class Export:
         return self._makers[key][1]
 
     def _either(self, value: Either) -> Maker:
-        """Each option is exported in a branch of its own, and the tag tells which of them the run has taken."""
+        """Export each option in its own branch. At run time the tag selects the Maker."""
         makers, outside = dict[int, Maker](), self._makers
 
         def export(option: Any) -> None:
@@ -110,7 +110,7 @@ class Export:
         return (lambda run, made: set(value)) if type(value) is set else constant(self.it.outside.original(value))
 
     def container(self, value: Any, find: Callable[[Any], Any]) -> Maker:
-        """`find` gives the object to fill."""
+        """The Maker of a container. `find` returns the object to fill."""
         key, items = id(value), {name: self.maker(item) for name, item in heap.contents(value).items()}
 
         def make(run: Any, made: dict[int, Any]) -> Any:
@@ -125,7 +125,7 @@ class Export:
 
 
 def for_each_form(it: Interpreter, value: Any, work: Callable[[Any], Any]) -> Any:
-    """Do the work once for each choice among the Eithers that a value holds, however deep."""
+    """Do the work once for each combination of options of the Eithers in a value, at any depth."""
     if (either := _find_either(it, value, set())) is None:
         return work(value)
 
@@ -157,7 +157,7 @@ def _find_either(it: Interpreter, value: Any, seen: set[int]) -> Either | None:
 
 
 def _replaced(it: Interpreter, value: Any, either: Either, option: Any, seen: set[int]) -> Any:
-    """Containers are changed in place."""
+    """The value with an option in place of the Either. Containers are changed in place."""
     if value is either:
         return option
     if heap.is_container(value) and it.heap.is_mutable(value):

@@ -22,7 +22,7 @@ from .source import Definition
 
 handles = Interpreter.handles
 
-#: By the names that the module `operator` has for them.
+#: The name of each operator in the module `operator`.
 OPERATORS = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -43,7 +43,7 @@ _UNARY = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.i
 
 
 def attribute_name(node: ast.Attribute, scope: Scope) -> str:
-    """Inside a class, Python puts the class's name before a private one."""
+    """The attribute's name after mangling: inside a class, Python prefixes a private name with the class's name."""
     owners = [part for part in scope.home.__code__.co_qualname.split(".")[-2:-1] if part != "<locals>"]
     is_private = owners and node.attr.startswith("__") and not node.attr.endswith("__")
     return f"_{owners[0].lstrip('_')}{node.attr}" if is_private else node.attr
@@ -76,7 +76,9 @@ def _unbound(name: str, is_local: bool) -> tuple[type[Exception], str]:
 
 def write_name(name: str, value: Any, scope: Scope) -> None:
     if (owner := scope.owner_of(name)) is None:
-        raise NotImplementedError(f"{name} belongs outside the function and cannot be assigned; return the new value")
+        raise NotImplementedError(
+            f"{name} is defined outside the function and cannot be assigned; return the new value"
+        )
     owner.variables[name] = value
 
 
@@ -159,8 +161,8 @@ def _attribute(it: Interpreter, node: ast.Attribute, scope: Scope) -> Any:
 def _subscript(it: Interpreter, node: ast.Subscript, scope: Scope) -> Any:
     if not isinstance(node.value, ast.Attribute) or node.value.attr != "flat":
         return subscripts.get_item(it, it.visit(node.value, scope), it.visit(node.slice, scope))
-    if isinstance(owner := it.narrowed(it.visit(node.value.value, scope)), Array):  # No value stands for `a.flat`.
-        return operations.spelt(it, read_flat, operator.getitem, [owner, it.visit(node.slice, scope)], {})
+    if isinstance(owner := it.narrowed(it.visit(node.value.value, scope)), Array):  # `a.flat` alone is unsupported.
+        return operations.call_spelling(it, read_flat, operator.getitem, [owner, it.visit(node.slice, scope)], {})
     return subscripts.get_item(it, attributes.get_attribute(it, owner, "flat"), it.visit(node.slice, scope))
 
 
@@ -178,7 +180,7 @@ def _unary(it: Interpreter, node: ast.UnaryOp, scope: Scope) -> Any:
 
 
 def condition(it: Interpreter, node: ast.expr, scope: Scope) -> Formula:
-    """The truth of an expression whose value is of no other use, so that the types of its operands need not agree."""
+    """The truth of an expression that is used only as a condition, so that its operands' types need not agree."""
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return formulas.negation(condition(it, node.operand, scope))
     if not isinstance(node, ast.BoolOp):

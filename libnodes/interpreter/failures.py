@@ -1,4 +1,7 @@
-"""The caller's containers get their new contents only when a call succeeds. So a failure after a change is refused."""
+"""Refuses a failure that follows a change of an argument's container.
+
+The caller's containers get their new contents only if the call succeeds, whereas Python would keep the change.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,10 @@ from .flow import Interpreter, Refusal
 
 
 def refuse_failures_after_changes(it: Interpreter) -> str | None:
-    """Checks and callbacks refuse by themselves. Returns the start of the message for any other failure after one."""
+    """Make the checks and callbacks after a change raise a Refusal.
+
+    If a routine or an SDFG can also fail after a change, return the start of the message for that failure.
+    """
     line, refusing, for_others = None, dict[Operation, Operation](), None
     for operation in walk(it.body) if it.changes else ():
         inside = walk(operation.body) if isinstance(operation, Loop) else [operation]
@@ -25,7 +31,7 @@ def refuse_failures_after_changes(it: Interpreter) -> str | None:
             refusing[operation] = replace(operation, function=functools.partial(_called, start, operation.function))
         elif not isinstance(operation, Check):
             for_others = start
-        elif not any(TOO_LARGE in str(text) for text in operation.error.args):  # Python would not raise that.
+        elif not any(TOO_LARGE in str(text) for text in operation.error.args):  # Python would not raise this one.
             start = start.replace("{", "{{").replace("}", "}}") if operation.values else start
             refusing[operation] = replace(operation, error=refusal(start, operation.error))
     for region in (it.body, *(x for operation in walk(it.body) for x in regions(operation))) if refusing else ():

@@ -1,4 +1,4 @@
-"""The interpreter's state, and its paths: how they fork on a condition, fail, jump and meet again."""
+"""The interpreter's state and control flow: how paths fork on a condition, fail, jump and join."""
 
 from __future__ import annotations
 
@@ -10,66 +10,66 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
 
 from ..ir import formulas
-from ..ir.builder import Builder, NeedsValue, Place, Unreachable, as_extent
+from ..ir.builder import Builder, InsertionPoint, NeedsValue, Unreachable, as_extent
 from ..ir.formulas import BOOL, FALSE, INDEX, TRUE, Constant, Formula
 from ..ir.operations import Block, Branch, Check, Exit, Line, Operation
 from ..spellings.numbers import formula_of
 from ..spellings.values import Array, is_python_number, number, scalar
 from . import heap
-from .attempts import BeyondLimit, Lessons
+from .decisions import BeyondLimit, Decisions
 from .heap import Heap
-from .joins import Join, State, is_number, options_of
+from .joins import Join, PathState, is_number, options_of
 from .objects import Either, Scope
 from .outside import Outside
 
 F = TypeVar("F", bound=Callable[..., Any])
-MOST_STEPS = 200_000  # The expressions and statements that are interpreted for one function.
+MOST_STEPS = 200_000  # The limit on the expressions and statements that are interpreted for one function.
 _SHARED = "a container that a loop has made and given several names is changed here; change a copy of it"
 
 
 class Refusal(NotImplementedError):
-    """One whose message already starts with its line."""
+    """Says that a construct cannot be compiled. The message already starts with the source line."""
 
 
 @dataclass
-class Target:
-    """Where a jump goes. `prepare` forgets the variables that are not live there."""
+class JumpTarget:
+    """The destination of a jump. `prune` drops the variables that are not live there."""
 
-    prepare: Callable[[], None]
-    depth: int  # The number of the heap's roots there.
+    prune: Callable[[], None]
+    depth: int  # The number of heap roots at the destination.
     block: Block = field(default_factory=Block)
-    states: list[State] = field(default_factory=list)
+    states: list[PathState] = field(default_factory=list)
 
 
-class Mark(NamedTuple):
-    """How long the interpreter's records were before a trial pass."""
+class Checkpoint(NamedTuple):
+    """The lengths of the interpreter's records before a trial pass."""
 
-    wishes: int
+    needed_bounds: int
     conditions: int
-    jumps: list[tuple[Target, int]]
+    jumps: list[tuple[JumpTarget, int]]
 
 
 class Interpreter:
-    """The handlers of the syntax register with it, so that they can call each other without importing each other."""
+    """The state of one translation. Syntax handlers register here, so they can call each other without imports."""
 
     handlers: ClassVar[dict[type, Callable[..., Any]]] = {}
-    call: ClassVar[Callable[..., Any]]  # Of any value, with a list and a dict of arguments.
+    call: ClassVar[Callable[..., Any]]  # Calls any value, with a list and a dict of arguments.
 
-    def __init__(self, builder: Builder, lessons: Lessons, call_graph: Callable[..., Any], outermost: Any) -> None:
+    def __init__(self, builder: Builder, decisions: Decisions, call_graph: Callable[..., Any], outermost: Any) -> None:
         self.builder, self.heap = builder, Heap()
         self.outside = Outside(builder, self.heap)
-        self.lessons, self.call_graph, self.outermost = lessons, call_graph, outermost
-        self.body, builder.exact_lines = builder.place.body, lessons.exact_lines
-        #: A mark in the program for each change of a container among the arguments, with its line.
+        self.decisions, self.call_graph, self.outermost = decisions, call_graph, outermost
+        self.body, builder.exact_lines = builder.place.body, decisions.exact_lines
+        #: A marker in the program for each change of an argument's container, with its line.
         self.changes: dict[Operation, Line] = {}
-        self.containers: set[int] = set()  # The ids of those containers.
-        self.loops: dict[Any, Hashable] = {}  # The loop that each of their variables belongs to.
+        self.containers: set[int] = set()  # The ids of the containers among the arguments.
+        self.loops: dict[Any, Hashable] = {}  # For each loop's marker symbol, the key of that loop.
         self.sites: list[Hashable] = []  # The calls and loops in progress.
-        self.conditions: list[Formula] = []  # All that paths have forked on.
-        self.targets: list[Target] = []  # Those of the blocks in progress.
-        self.prepare: Callable[[], None] = lambda: None  # That of the `for` whose iterator is producing.
-        self.lists: dict[int, tuple[Any, Hashable]] = {}  # By their ids, those that the code has made, and where.
-        self.classes: dict[Hashable, type] = {}  # For each of those places whose list grows at run time.
+        self.conditions: list[Formula] = []  # Every condition that a path has forked on.
+        self.targets: list[JumpTarget] = []  # The ends of the blocks in progress.
+        self.prune: Callable[[], None] = lambda: None  # The `prune` of the `for` loop whose iterator is running.
+        self.lists: dict[int, tuple[Any, Hashable]] = {}  # The lists that the code has made, by id, with their sites.
+        self.classes: dict[Hashable, type] = {}  # The Growing class of each site whose list grows at run time.
         self.depth = self._steps = 0
         builder.compute(self.heap.serial.whole, formulas.integer(0))
 
@@ -82,7 +82,7 @@ class Interpreter:
         return register
 
     def visit(self, node: Any, scope: Scope) -> Any:
-        """Evaluate an expression or run a statement. There is no fall-through: what has no handler is refused."""
+        """Evaluate an expression or run a statement. Syntax without a handler is refused."""
         builder, outer, depth = self.builder, self.builder.line, len(self.heap.roots)
         if not scope.home.__globals__.get("IS_PRELUDE"):
             builder.line = Line(scope.home.__code__.co_filename, node.lineno)
@@ -101,12 +101,12 @@ class Interpreter:
         finally:
             builder.line = outer
             del self.heap.roots[depth:]
-        if self.heap.may_hold_containers(value):  # Joins must see it for as long as the node around it works on it.
+        if self.heap.may_hold_containers(value):  # Joins must see the value while the enclosing node uses it.
             self.heap.roots.append(value)
         return value
 
     def _fail_with(self, error: Exception) -> NoReturn:
-        """What Python would raise is raised when the run gets here, after the writes before it."""
+        """Emit Python's exception as a check that fails at run time, so that the writes before it still happen."""
         line = self.builder.line
         if isinstance(error, Refusal):
             raise error
@@ -123,8 +123,8 @@ class Interpreter:
         self.builder.emit(Check(FALSE, error.with_traceback(None)))
         raise Unreachable
 
-    def attempt(self, work: Callable[[], Any]) -> State | None:
-        """The state in which the work ends, if it does."""
+    def attempt(self, work: Callable[[], Any]) -> PathState | None:
+        """Do the work, and return the state at its end, or None if the path ends before that."""
         depth = len(self.heap.roots)
         try:
             try:
@@ -137,11 +137,11 @@ class Interpreter:
             del self.heap.roots[depth:]
         return self.state(value)
 
-    def state(self, value: Any = None) -> State:
-        return State(self.builder.place, self.heap.capture(value), value)
+    def state(self, value: Any = None) -> PathState:
+        return PathState(self.builder.place, self.heap.capture(value), value)
 
-    def are_one(self, a: Any, b: Any) -> Formula:
-        """Whether two objects are one, which for the containers that a loop has made only the run may tell."""
+    def are_identical(self, a: Any, b: Any) -> Formula:
+        """The condition `a is b`. For containers that a loop has made, it may be known only at run time."""
         first, second = self.heap.identity(a), self.heap.identity(b)
         if a is b or not (first and second and type(a) is type(b)):
             return TRUE if a is b else FALSE
@@ -151,24 +151,26 @@ class Interpreter:
         self.heap.require_changeable(container)
         for other, _ in self.heap.capture().values() if self.heap.identity(container) else ():
             if other is not container:
-                self.builder.check(formulas.negation(self.are_one(container, other)), NotImplementedError, _SHARED)
+                self.builder.check(
+                    formulas.negation(self.are_identical(container, other)), NotImplementedError, _SHARED
+                )
         if id(container) in self.containers:
             self.changes[mark := Block()] = self.builder.line
             self.builder.emit(mark)
 
     @contextlib.contextmanager
-    def looping(self, site: Hashable, prepare: Callable[[], None]) -> Iterator[None]:
-        outer, self.prepare = self.prepare, prepare
+    def looping(self, site: Hashable, prune: Callable[[], None]) -> Iterator[None]:
+        outer, self.prune = self.prune, prune
         self.sites.append(site)
         try:
             yield
         finally:
-            self.prepare = outer
+            self.prune = outer
             self.sites.pop()
 
     @contextlib.contextmanager
     def inside(self, scope: Any) -> Iterator[Any]:
-        """Keep a scope, or any other mutable object, in the heap."""
+        """Keep a scope, or any other mutable object, among the heap's roots."""
         depth = len(self.heap.roots)
         self.heap.roots.append(scope)
         try:
@@ -177,13 +179,13 @@ class Interpreter:
             del self.heap.roots[depth:]
 
     def fork(self, condition: Formula, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        """Take one of two paths, and give the value of the one that was taken."""
+        """Interpret both sides of a branch, or one if the condition is known, and return the joined value."""
         if isinstance(condition, Constant):
             return then() if condition == TRUE else otherwise()
         builder, outer, before, first = self.builder, self.builder.place, self.heap.capture(), len(self.conditions)
         self.conditions.append(condition)
         builder.emit(branch := Branch(condition))
-        states: list[State] = []
+        states: list[PathState] = []
         for holds, body, work in ((True, branch.then, then), (False, branch.otherwise, otherwise)):
             self.heap.restore(before)
             builder.place = outer.inside(body)
@@ -193,10 +195,10 @@ class Interpreter:
         is_idle = len(states) == 2 and not branch.then and not branch.otherwise and _are_alike(*states)
         if is_idle and (chosen := _selected(builder, outer, condition, *(x.value for x in states))) is not None:
             return chosen
-        return self.meet(states, outer, first)
+        return self.join_paths(states, outer, first)
 
-    def meet(self, states: Sequence[State], outer: Place, first_condition: int) -> Any:
-        """Go on after the paths that end in these states."""
+    def join_paths(self, states: Sequence[PathState], outer: InsertionPoint, first_condition: int) -> Any:
+        """Join the paths that end in these states, and continue in `outer`."""
         self.builder.place = outer
         if not states:
             raise Unreachable
@@ -217,10 +219,10 @@ class Interpreter:
         self.heap.restore(states[0].heap if is_kept else join.heap)
         return join.value
 
-    def block(self, work: Callable[[Target], Any], prepare: Callable[[], None] = lambda: None) -> Any:
-        """Do work that may jump to its own end."""
+    def block(self, work: Callable[[JumpTarget], Any], prune: Callable[[], None] = lambda: None) -> Any:
+        """Do work that may jump to its own end, and return the joined value."""
         builder, outer, first = self.builder, self.builder.place, len(self.conditions)
-        target = Target(prepare, len(self.heap.roots))
+        target = JumpTarget(prune, len(self.heap.roots))
         builder.emit(target.block)
         builder.place = outer.inside(target.block.body)
         self.targets.append(target)
@@ -228,33 +230,33 @@ class Interpreter:
             self.jump(target, work(target))
         self.targets.pop()
         del self.heap.roots[target.depth :]
-        value = self.meet(target.states, outer, first)
+        value = self.join_paths(target.states, outer, first)
         for state in target.states:
             state.place.body.append(Exit(target.block))
         return value
 
-    def mark(self) -> Mark:
+    def mark(self) -> Checkpoint:
         jumps = [(target, len(target.states)) for target in self.targets]
-        return Mark(len(self.builder.wishes), len(self.conditions), jumps)
+        return Checkpoint(len(self.builder.needed_bounds), len(self.conditions), jumps)
 
-    def roll_back(self, mark: Mark) -> None:
-        """Forget a trial pass, whose operations went to a body of their own."""
-        del self.builder.wishes[mark.wishes :], self.conditions[mark.conditions :]
+    def roll_back(self, mark: Checkpoint) -> None:
+        """Forget a trial pass. Its operations went to a separate body, which is discarded."""
+        del self.builder.needed_bounds[mark.needed_bounds :], self.conditions[mark.conditions :]
         for target, count in mark.jumps:
             del target.states[count:]
 
-    def has_jumped(self, mark: Mark) -> bool:
+    def has_jumped(self, mark: Checkpoint) -> bool:
         return any(len(target.states) > count for target, count in mark.jumps)
 
-    def jump(self, target: Target, value: Any = None) -> NoReturn:
-        target.prepare()
+    def jump(self, target: JumpTarget, value: Any = None) -> NoReturn:
+        target.prune()
         roots, self.heap.roots = self.heap.roots, self.heap.roots[: target.depth]
         target.states.append(self.state(value))
         self.heap.roots = roots
         raise Unreachable
 
     def narrowed(self, value: Any) -> Any:
-        """Without the options that the path has ruled out."""
+        """The value without the options that this path has ruled out."""
         if not isinstance(value, Either):
             return value
         options = {key: x for key, x in value.options.items() if self.builder.equal(value.tag, key) != FALSE}
@@ -263,7 +265,7 @@ class Interpreter:
         return value if len(options) in (0, len(value.options)) else Either(value.tag, options)
 
     def dispatch(self, value: Any, work: Callable[[Any], Any]) -> Any:
-        """Do the work for whichever option a value turns out to be."""
+        """Do the work for each option of a value, in a branch on its tag."""
         if not isinstance(value := self.narrowed(value), Either):
             return work(value)
         (key, option), *others = value.options.items()
@@ -278,7 +280,7 @@ class Interpreter:
         return self.fork(is_first, with_first, lambda: self.dispatch(Either(value.tag, dict(others)), work))
 
     def computed(self, value: Either, work: Callable[[Any], Any], *operands: Any) -> Any:
-        """As `dispatch`, for an operator. One on numbers and arrays runs no user's code, so the heap is put aside."""
+        """`dispatch` for an operator. One on numbers and arrays runs no user code, so the heap need not be saved."""
         given = [x for operand in (value, *operands) for x in options_of(operand).values()]
         if not all(isinstance(x, Array) or is_number(x) for x in given):
             return self.dispatch(value, work)
@@ -289,7 +291,7 @@ class Interpreter:
             self.heap.roots = roots
 
     def resolved(self, value: Any, work: Callable[[Any], Any]) -> Any:
-        """The same for each Either that a value holds in its tuples and lists. The work gets copies of those lists."""
+        """`dispatch` over every Either in a value's tuples and lists. The work gets copies of those lists."""
         if (either := _first_either(value)) is None:
             return work(value)
         return self.dispatch(either, lambda option: self.resolved(_with_option(value, either, option), work))
@@ -311,14 +313,14 @@ def _with_option(value: Any, either: Either, option: Any) -> Any:
     return items if type(value) is list else heap.rebuilt(value, items)
 
 
-def _are_alike(a: State, b: State) -> bool:
-    """Whether the two have the same heap."""
+def _are_alike(a: PathState, b: PathState) -> bool:
+    """Whether two states have the same heap."""
     pairs = ((items, b.heap.get(key, (None, {}))[1]) for key, (_, items) in a.heap.items())
     return all(list(x) == list(y) and all(map(operator.is_, x.values(), y.values())) for x, y in pairs)
 
 
-def _selected(builder: Builder, place: Place, condition: Formula, a: Any, b: Any) -> Any:
-    """Two numbers of one type need no branch. Then the Branch, which is the last operation, is taken back."""
+def _selected(builder: Builder, place: InsertionPoint, condition: Formula, a: Any, b: Any) -> Any:
+    """Select between two numbers of one type with `where`, and remove the Branch that was just emitted."""
     if not (is_number(a) and is_number(b)) or is_python_number(a) != is_python_number(b):
         return None
     x, y, is_weak = formula_of(a), formula_of(b), is_python_number(a)

@@ -1,4 +1,4 @@
-"""A list of numbers whose length only the run can tell, written in Python for the interpreter to read."""
+"""A list of numbers whose length varies at run time. The interpreter compiles this module's Python source."""
 
 from __future__ import annotations
 
@@ -10,24 +10,27 @@ from typing import Any, ClassVar
 import numpy as np
 
 IS_PRELUDE = True
-_FIRST_ROOM = 16
+_FIRST_CAPACITY = 16
 
 
 def column_for(owner: Growing, item: Any, /) -> int:
-    """The interpreter answers it. Where no column fits, it starts again with one more, or with an ordinary list."""
+    """The column for an item's type. The interpreter implements this function in `builtins.py`.
+
+    If no column fits, it restarts the translation with one more column, or with an ordinary list.
+    """
     raise NotImplementedError
 
 
 class Growing:
-    """Each list in the source gets a subclass. An item lies in the column for its type, which its tag names."""
+    """Each list in the source gets a subclass. There is a column for each type, and an item's tag names its column."""
 
     site: ClassVar[Hashable]
     kinds: ClassVar[tuple[type, ...]]
 
     def __init__(self, items: Any) -> None:
         self.length = 0
-        self.tags = np.zeros(_FIRST_ROOM, np.int8)
-        self.columns: list[Any] = [np.zeros(_FIRST_ROOM, kind) for kind in self.kinds]
+        self.tags = np.zeros(_FIRST_CAPACITY, np.int8)
+        self.columns: list[Any] = [np.zeros(_FIRST_CAPACITY, kind) for kind in self.kinds]
         for item in items:
             self.append(item)
 
@@ -94,11 +97,11 @@ class Growing:
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = give_up  # type: ignore[assignment]
 
     def used(self) -> list[Any]:
-        """The tags, and then the columns."""
+        """The used part of the tags, followed by that of each column."""
         return [column[: self.length] for column in (self.tags, *self.columns)]
 
     def as_array(self, empty: type) -> Any:
-        """Its type depends on the items that are there."""
+        """The list as an array, whose type depends on the items. `empty` is the type for an empty list."""
         tags, *columns = self.used()
         result: Any = np.empty(0, empty)
         for tag, column in enumerate(columns):
@@ -125,6 +128,6 @@ class Growing:
 
 
 def as_list(kinds: tuple[type, ...], tags: Any, *columns: Any) -> list[Any]:
-    """Python's own list of what `used` has given."""
+    """A real Python list, built from the result of `Growing.used`."""
     items = [column if issubclass(kind, np.generic) else column.tolist() for kind, column in zip(kinds, columns)]
     return [items[tag][at] for at, tag in enumerate(tags.tolist())]

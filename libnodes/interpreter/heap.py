@@ -1,4 +1,4 @@
-"""The mutable objects of the interpreted program, whose contents are saved and restored around each path."""
+"""The heap: the interpreted program's mutable objects, whose contents are saved and restored around each path."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .objects import Closure, Deferred, Either, Iterator, Method, Opaque, Scope,
 
 T = TypeVar("T")
 Contents = dict[Any, Any]
-Snapshot = dict[int, tuple[Any, Contents]]  # By the objects' ids.
+Snapshot = dict[int, tuple[Any, Contents]]  # Each object and its contents, by id.
 
 _LIBRARIES = {"numpy", "scipy", "dace", "sympy", "cupy", "cupyx", "torch", "jax", "jaxlib", "ml_dtypes", "pandas"}
 _LIBRARIES |= {"uarray"}  # The module of the class of scipy.fft's functions.
@@ -29,13 +29,13 @@ _DICTS = (dict, collections.OrderedDict)
 
 
 def _for_each_class(function: Callable[[type], T]) -> Callable[[type], T]:
-    """A cache that keeps the function's type: mypy does not take a class for hashable."""
+    """`functools.cache` with the function's own type, because mypy does not consider a class hashable."""
     return functools.cache(function)
 
 
 @functools.cache
 def is_library(module: str | None) -> bool:
-    """Whether the code of a module is Python's own or that of an array library, which is never interpreted."""
+    """Whether a module belongs to the standard library or an array library. Their code is never interpreted."""
     package = (module or "builtins").partition(".")[0]
     file = getattr(sys.modules.get(package), "__file__", None)
     is_standard = package in sys.stdlib_module_names and (not file or file.startswith(sysconfig.get_path("stdlib")))
@@ -44,7 +44,7 @@ def is_library(module: str | None) -> bool:
 
 @_for_each_class
 def is_plain_class(kind: type) -> bool:
-    """Whether its objects are nothing but their attributes."""
+    """Whether the class is the user's, so that its instances have no state but their attributes."""
     if issubclass(kind, Value | Opaque | Scope | enum.Enum) or hasattr(kind, "__sdfg__"):
         return False
     bases = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
@@ -57,7 +57,7 @@ def _is_the_users(kind: type) -> bool:
 
 
 def is_container(value: Any) -> bool:
-    """Whether it is a list, a dict or a plain object."""
+    """Whether the value is a list, a dict or an instance of a plain class."""
     return type(value) is list or type(value) in _DICTS or is_plain_class(type(value))
 
 
@@ -84,7 +84,7 @@ def is_changed(container: Any, before: Contents) -> bool:
 
 
 def fill(value: Any, items: Contents) -> Any:
-    """Give an object just these contents."""
+    """Replace an object's contents."""
     if isinstance(value, list):
         value[:] = items.values()
     elif isinstance(value, Iterator):
@@ -108,12 +108,12 @@ def _refill(table: Contents, items: Contents) -> None:
 
 
 def blank(kind: type) -> Any:
-    """An empty container, for which no code of the user's has run."""
+    """An empty container, created without running any of the user's code."""
     return kind() if kind in (list, *_DICTS, types.SimpleNamespace) else object.__new__(kind)
 
 
 def parts(value: Any) -> tuple[Any, ...] | None:
-    """What a tuple, a slice or a sparse matrix holds."""
+    """The parts of a tuple, a slice or a sparse matrix, or None for any other value."""
     if isinstance(value, SparseMatrix):
         return value.kind, value.data, value.indices, value.indptr, value.shape
     if isinstance(value, slice):
@@ -122,20 +122,20 @@ def parts(value: Any) -> tuple[Any, ...] | None:
 
 
 def rebuilt(value: Any, items: Iterable[Any]) -> Any:
-    """One of the same class, with other parts."""
+    """A value of the same class with other parts."""
     return type(value)(*items) if isinstance(value, slice | SparseMatrix) else tuple.__new__(type(value), items)
 
 
 class Heap:
     def __init__(self) -> None:
-        self.roots: list[Any] = []  # The arguments, the scopes of the calls in progress, and the values in hand.
+        self.roots: list[Any] = []  # The arguments, the scopes of active calls, and the values being evaluated.
         self._outside: dict[int, Any] = {}
         self._frozen: dict[int, tuple[Any, str]] = {}
         self._identities: dict[int, tuple[Any, Buffer]] = {}
-        self.serial = Buffer("__serial", "variable", INDEX)  # The next identity that is free.
+        self.serial = Buffer("__serial", "variable", INDEX)  # The next unused identity.
 
     def identify(self, container: Any, variable: Buffer) -> None:
-        """For a container that may be another one too. They are one where their variables are equal."""
+        """Give a container a run-time identity. Two containers are the same object if their variables are equal."""
         self._identities[id(container)] = container, variable
 
     def identity(self, value: Any) -> Load | None:
@@ -163,7 +163,7 @@ class Heap:
             raise NotImplementedError(self._frozen[id(value)][1])
 
     def capture(self, *values: Any) -> Snapshot:
-        """Of all that the roots and these values lead to."""
+        """A snapshot of everything that is reachable from the roots and these values."""
         return self.reachable(*self.roots, *values)
 
     def reachable(self, *values: Any) -> Snapshot:
@@ -188,7 +188,7 @@ class Heap:
 
 
 def held_by(value: Any) -> Iterable[Any]:
-    """The values that one holds for good, which are not among its contents."""
+    """The values that an object refers to permanently, apart from its mutable contents."""
     if isinstance(value, Scope):
         return [value.parent]
     if isinstance(value, Iterator):
@@ -196,7 +196,7 @@ def held_by(value: Any) -> Iterable[Any]:
     if isinstance(value, types.BuiltinMethodType):
         return [value.__self__]
     if isinstance(value, DICT_VIEWS):
-        return gc.get_referents(value)  # Its dict, to which it has no other way.
+        return gc.get_referents(value)  # This is the only way to reach the view's dict.
     if not isinstance(value, Opaque):
         return parts(value) or ()
     if isinstance(value, Closure):

@@ -1,4 +1,4 @@
-"""What can be looped over, and how."""
+"""Iteration over ranges, arrays, containers and generators."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..spellings.broadcasting import copied
 from ..spellings.numbers import extent_of
 from ..spellings.values import Array, Scalar, Value, known, number, scalar
 from . import heap, loops
-from .flow import Interpreter, Target
+from .flow import Interpreter, JumpTarget
 from .growing import Growing
 from .loops import MOST_UNROLLED, Body, Steps
 from .objects import Either, Foreign, Generator, Indexed, Iterator, NumberList, Opaque, Range, SparseMatrix
@@ -23,18 +23,18 @@ from .objects import Either, Foreign, Generator, Indexed, Iterator, NumberList, 
 _UNEQUAL = "the arguments of zip() differ in length"
 
 
-def iterate(it: Interpreter, value: Any, body: Body, prepare: Callable[[], None] = lambda: None) -> None:
-    """Call the body for each item, in a loop where that is possible."""
+def iterate(it: Interpreter, value: Any, body: Body, prune: Callable[[], None] = lambda: None) -> None:
+    """Call the body for each item: in a run-time loop where possible, and otherwise unrolled."""
 
     def over_option(option: Any) -> None:
-        iterate(it, option, body, prepare)
-        prepare()
+        iterate(it, option, body, prune)
+        prune()
 
     if isinstance(value := opened(it, value), Either):
         it.dispatch(value, over_option)
     elif isinstance(value, range | Range):
         steps = Steps(value.start, value.stop, value.step)
-        loops.over(it, steps, lambda index: body(number(it.builder, index)), prepare)
+        loops.over(it, steps, lambda index: body(number(it.builder, index)), prune)
     elif isinstance(value, Generator):
         _consume(value)
         value.produce(body)
@@ -42,11 +42,11 @@ def iterate(it: Interpreter, value: Any, body: Body, prepare: Callable[[], None]
         with it.inside(value):
             _over_container(value, body)
     else:
-        _over_positions(it, indexed(it, value), body, prepare)
+        _over_positions(it, indexed(it, value), body, prune)
 
 
 def opened(it: Interpreter, value: Any) -> Any:
-    """For an object of a user's class, what its `__iter__` gives."""
+    """The result of `__iter__` for an instance of a user's class, and otherwise the value itself."""
     value = it.narrowed(value)
     if heap.is_plain_class(type(value)) and hasattr(type(value), "__iter__"):
         return it.call(type(value).__iter__, [value], {})
@@ -54,7 +54,7 @@ def opened(it: Interpreter, value: Any) -> Any:
 
 
 def _over_container(container: list[Any] | dict[Any, Any], body: Body) -> None:
-    """Python sees what the body does to it."""
+    """Unroll over a container. As in Python, the loop sees the body's changes to it."""
     before = list(container)
     for position, item in enumerate(container if isinstance(container, list) else before):
         if position == MOST_UNROLLED:
@@ -66,13 +66,13 @@ def _over_container(container: list[Any] | dict[Any, Any], body: Body) -> None:
             raise NotImplementedError("the keys of a dict change under its loop; loop over a list of them")
 
 
-def _over_positions(it: Interpreter, items: Indexed, body: Body, prepare: Callable[[], None]) -> None:
+def _over_positions(it: Interpreter, items: Indexed, body: Body, prune: Callable[[], None]) -> None:
     def each(position: Extent) -> None:
         body(items.item(position))
         _require_current(items)
 
     with it.inside(items.sources):
-        loops.over(it, Steps(0, items.length), each, prepare, items.is_unrolled)
+        loops.over(it, Steps(0, items.length), each, prune, items.is_unrolled)
 
 
 def _require_current(items: Indexed) -> None:
@@ -81,7 +81,7 @@ def _require_current(items: Indexed) -> None:
 
 
 def indexed(it: Interpreter, value: Any) -> Indexed:
-    """With a length and an item for each position."""
+    """The iterable as a length and a function from a position to its item."""
     builder = it.builder
     if isinstance(value := it.narrowed(value), Indexed):
         _consume(value)
@@ -124,14 +124,14 @@ def zipped(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Iterat
     are_equal = formulas.conjunction(*(builder.equal(length, lengths[0]) for length in lengths))
 
     def produce(body: Body) -> None:
-        iterate(it, result, body, it.prepare)
+        iterate(it, result, body, it.prune)
         builder.check(are_equal, ValueError, _UNEQUAL)
 
     return Generator(produce, sources=(result,)) if is_strict and are_equal != formulas.TRUE else result
 
 
 def in_step(parts: Sequence[Indexed], length: Extent, item: Callable[[Indexed, Extent], Any]) -> Indexed:
-    """Over tuples with an item of each part."""
+    """An iterator over tuples with one item from each part."""
     return Indexed(
         length,
         lambda position: tuple(item(part, position) for part in parts),
@@ -150,7 +150,7 @@ def _zipped_with_generator(it: Interpreter, iterables: Sequence[Any], is_strict:
     builder = it.builder
     before, after = ([indexed(it, x) for x in part] for part in (iterables[:place], iterables[place + 1 :]))
 
-    def whole(body: Body, end: Target) -> None:
+    def whole(body: Body, end: JumpTarget) -> None:
         def next_items(parts: list[Indexed]) -> list[Any]:
             position = extent_of(builder, counter[0])
             for part in parts:
@@ -173,16 +173,16 @@ def _zipped_with_generator(it: Interpreter, iterables: Sequence[Any], is_strict:
 
         with it.inside([0]) as counter:
             stop_at_an_end()
-            iterate(it, iterables[place], each, it.prepare)
+            iterate(it, iterables[place], each, it.prune)
             for part in (*before, *after) if is_strict else ():
                 builder.check(builder.equal(extent_of(builder, counter[0]), part.length), ValueError, _UNEQUAL)
 
     sources = *before, iterables[place], *after
-    return Generator(lambda body: it.block(functools.partial(whole, body), it.prepare), sources=sources)
+    return Generator(lambda body: it.block(functools.partial(whole, body), it.prune), sources=sources)
 
 
 def is_sequence(value: Any) -> bool:
-    """Whether it stands for a range or a list whose items only the run can tell."""
+    """Whether the value represents a range or a list whose items are known only at run time."""
     return isinstance(value, Range | NumberList) or (isinstance(value, Indexed) and value.is_range)
 
 
@@ -192,7 +192,7 @@ def item_of_list(numbers: NumberList, index: Any) -> Any:
 
 
 def listed(it: Interpreter, value: Any) -> list[Any]:
-    """All the items, whose number must be known now."""
+    """All the items. Their number must be known at compile time."""
     if isinstance(value := opened(it, value), Either):
         return list(_of_one_form(it, value, lambda option: tuple(listed(it, option)), "the number of items"))
     if isinstance(value, Generator):
@@ -215,7 +215,7 @@ def listed(it: Interpreter, value: Any) -> list[Any]:
 
 
 def mapping(it: Interpreter, value: Any) -> dict[Any, Any]:
-    """What `**value` stands for."""
+    """The dict that `**value` unpacks."""
     if isinstance(value := it.narrowed(value), Either):
         return dict(_of_one_form(it, value, lambda option: mapping(it, option), "the keys of a dict"))
     if isinstance(value, dict):
@@ -232,18 +232,18 @@ def _of_one_form(it: Interpreter, value: Either, work: Callable[[Any], Any], wha
 
 
 def watching(it: Interpreter, items: Indexed, name: str, arguments: Sequence[Any]) -> Indexed:
-    """For the items of a lazy iterator of Python's, which were listed at once. Its arguments must stay as they are."""
+    """Refuse changes to the arguments of a lazy Python iterator, because its items were listed in advance."""
     before = [entry for entry in it.heap.reachable(*arguments).values() if heap.is_container(entry[0])]
 
     def check() -> None:
         if any(heap.is_changed(*entry) for entry in before):
-            raise NotImplementedError(f"a container is changed while {name} reads it; give that a copy")
+            raise NotImplementedError(f"a container is changed while {name} reads it; pass a copy")
 
     return dataclasses.replace(items, checks=(check,), sources=tuple(container for container, _ in before))
 
 
 def of_python(it: Interpreter, iterable: Any) -> list[Any]:
-    """The items of one that Python itself has made."""
+    """The items of a real Python iterable."""
     items = list(itertools.islice(iterable, 64 * MOST_UNROLLED + 1))
     if len(items) > 64 * MOST_UNROLLED:
         raise loops.too_long("more")
@@ -257,23 +257,23 @@ def _consume(iterator: Iterator) -> None:
 
 
 def nested(it: Interpreter, iterables: list[Any], is_parallel: bool = False) -> Generator:
-    """Over the tuples of `itertools.product`."""
+    """A generator of the tuples of `itertools.product`, as nested loops."""
 
     def produce(body: Body, chosen: tuple[Any, ...] = ()) -> None:
         if len(chosen) == len(iterables):
             return body(chosen)
         iterable, inner = iterables[len(chosen)], lambda item: produce(body, (*chosen, item))
-        with it.looping(len(chosen), prepare := it.prepare):
+        with it.looping(len(chosen), prune := it.prune):
             if not is_parallel:
-                return iterate(it, iterable, inner, prepare)
+                return iterate(it, iterable, inner, prune)
             steps = Steps(iterable.start, iterable.stop, iterable.step, is_parallel=True)
-            return loops.over(it, steps, lambda index: inner(number(it.builder, index)), prepare)
+            return loops.over(it, steps, lambda index: inner(number(it.builder, index)), prune)
 
     return Generator(produce, sources=tuple(iterables))
 
 
 def repeatable(it: Interpreter, site: Hashable, iterable: Any) -> Any:
-    """The items as they are now, for any number of loops."""
+    """A snapshot of the items that can be iterated any number of times."""
     if isinstance(iterable := opened(it, iterable), range | Range):
         return iterable
     if isinstance(iterable, Array) and iterable.ndim:
@@ -284,16 +284,16 @@ def repeatable(it: Interpreter, site: Hashable, iterable: Any) -> Any:
 
 
 def new_list(it: Interpreter, node: Hashable, items: Any) -> Any:
-    """`list(items)`, with a length that varies at run time if an earlier attempt has found no other way."""
+    """`list(items)`. Its length varies at run time if an earlier attempt has found that necessary."""
     site = node, loops.key_of(it)
-    if site in it.lessons.growing:
+    if site in it.decisions.growing:
         if site not in it.classes:
-            it.classes[site] = type("list", (Growing,), {"site": site, "kinds": it.lessons.growing[site]})
+            it.classes[site] = type("list", (Growing,), {"site": site, "kinds": it.decisions.growing[site]})
         return it.call(it.classes[site], [items], {})
     try:
         made = listed(it, items)
     except NeedsValue:
-        it.lessons.could_grow.append(site)
+        it.decisions.could_grow.append(site)
         raise
     it.lists[id(made)] = made, site
     return made

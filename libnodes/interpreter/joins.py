@@ -1,9 +1,12 @@
-"""Where paths meet, each variable takes a value that can stand for those of all paths.
+"""Joins: where paths meet, each variable gets one value that covers its values on all paths.
 
-A number that differs becomes a variable that each path assigns. An array that differs becomes a reference, with a
-symbol for each extent and stride that differs. Containers that differ become one that stands for them, unless something
-else holds one of them. Those, and values of different kinds, become an Either. No option can name a container that each
-iteration makes anew, so each of its names gets a stand-in, with a variable that tells at run time which are one.
+These values together are the join's template. A number that differs becomes a variable that each path assigns. An array
+that differs becomes a reference, with a symbol for each extent and stride that differs. Values of different kinds
+become an Either.
+
+Containers that differ are replaced with one stand-in, unless something else refers to one of them; then they become an
+Either too. An option cannot name a container that each iteration creates anew. So each name of such a container gets
+its own stand-in, with an identity variable that says at run time which stand-ins are the same object.
 """
 
 from __future__ import annotations
@@ -16,7 +19,7 @@ import numpy as np
 import sympy
 
 from ..ir import formulas
-from ..ir.builder import Builder, NeedsValue, Place, as_extent
+from ..ir.builder import Builder, InsertionPoint, NeedsValue, as_extent
 from ..ir.formulas import INDEX, Formula, Integer, Load, integer
 from ..ir.integers import LARGEST_EXTENT, LEAST, MOST, expanded
 from ..ir.memory import Buffer, View
@@ -26,7 +29,7 @@ from ..planning.extents import Extent, dense_strides, is_fixed, symbols_in
 from ..spellings.numbers import formula_of
 from ..spellings.values import PYTHON_NUMBERS, Array, Scalar
 from . import heap
-from .attempts import ChangesItsForm
+from .decisions import ContainerChangesForm
 from .heap import Contents, Heap, Snapshot
 from .objects import UNBOUND, Closure, Either, Iterator, Range, Scope
 
@@ -35,34 +38,34 @@ _FORMS: dict[type, str] = {list: "the length of a list", dict: "the keys of a di
 
 
 @dataclass
-class State:
-    """The heap and the value in hand at the end of a path."""
+class PathState:
+    """The insertion point, the heap and the current value at the end of a path."""
 
-    place: Place
+    place: InsertionPoint
     heap: Snapshot
     value: Any = None
 
 
 class Join:
-    """Widens a template until it covers each state. `causes` are what decides which path the run takes."""
+    """Widens a template until it covers each state. `causes` are the conditions that choose among the paths."""
 
     def __init__(
-        self, builder: Builder, memory: Heap, first: State, causes: Sequence[Formula], is_loop: bool = False
+        self, builder: Builder, memory: Heap, first: PathState, causes: Sequence[Formula], is_loop: bool = False
     ) -> None:
         self.builder, self.memory, self.causes = builder, memory, causes
         self.age = builder.facts.count
-        self.distinct: set[int] = set()  # The containers that none may stand for, because something else holds them.
+        self.distinct: set[int] = set()  # The containers that get no stand-in, because something else refers to them.
         self.roots = memory.roots
         self._first, self._is_loop = first, is_loop
         self._start()
 
     def _start(self) -> None:
         self.heap, self.value = self._first.heap, self._first.value
-        self.owned: dict[Any, bool] = {}  # Its symbols and buffers, and whether a symbol is never negative.
-        self.made: dict[int, Any] = {}  # The containers that stand for different ones.
+        self.owned: dict[Any, bool] = {}  # The join's symbols and buffers, and whether each is never negative.
+        self.made: dict[int, Any] = {}  # The stand-ins, by id.
 
-    def cover(self, state: State) -> bool:
-        """Whether the template had to change."""
+    def cover(self, state: PathState) -> bool:
+        """Widen the template to cover a state, and return whether it changed."""
         walk = _Walk(self, state)
         self.value, self.heap = walk.value(self.value, state.value), walk.heap
         for root in self.roots:
@@ -79,8 +82,8 @@ class Join:
                 self.memory.identify(stand_in, walk.own(self.builder.buffer("variable", INDEX)))
         return walk.has_changed
 
-    def assign(self, state: State, is_update: bool = False) -> dict[Any, Any]:
-        """At the end of a state's path, give the template's variables their values, all at once."""
+    def assign(self, state: PathState, is_update: bool = False) -> dict[Any, Any]:
+        """At the end of a state's path, assign all the template's variables simultaneously."""
         walk = _Walk(self, state)
         walk.value(self.value, state.value)
         for root in self.roots:
@@ -97,7 +100,7 @@ class Join:
 class _Walk:
     """One comparison of the template with a state."""
 
-    def __init__(self, join: Join, state: State) -> None:
+    def __init__(self, join: Join, state: PathState) -> None:
         self.join, self.state, self.builder = join, state, join.builder
         self.old, self.heap = join.heap, Snapshot()
         self.moves: dict[Any, Any] = {}
@@ -105,8 +108,8 @@ class _Walk:
         self._pairs: dict[tuple[int, int], tuple[Any, Any, Any]] = {}
 
     def value(self, a: Any, b: Any, is_new: bool = False) -> Any:
-        """What covers both. If it `is_new`, `a` is `b`, and nothing that the path computed may be kept."""
-        if a is b and not is_new and self._is_settled(a):
+        """A value that covers both. With `is_new`, `a` is `b`, and the result may use nothing computed on the path."""
+        if a is b and not is_new and self._needs_no_join(a):
             return a
         if isinstance(a, Either) and a is b and not is_new and a.tag not in self.join.owned:
             for option in a.options.values():
@@ -129,8 +132,8 @@ class _Walk:
             self.value(part, part)
         return a
 
-    def _is_settled(self, value: Any) -> bool:
-        """A short way for most values: they hold no container, and nothing that the join assigns."""
+    def _needs_no_join(self, value: Any) -> bool:
+        """A fast test for most values: they hold no container, and nothing that the join assigns."""
         if isinstance(value, Array):
             return value.view.buffer not in self.join.owned
         if isinstance(value, Scalar):
@@ -146,7 +149,7 @@ class _Walk:
         if isinstance(value, Range):
             return Range, value.step
         if isinstance(value, Closure) and all(x.default is x.empty for x in value.signature.parameters.values()):
-            return value.definition, id(value.scope)  # A loop defines it anew, but it stays the same.
+            return value.definition, id(value.scope)  # A loop redefines it, but it is the same function.
         if (parts := heap.parts(value)) is not None:
             return type(value), len(parts)
         if self.join.memory.is_mutable(value) and not isinstance(value, Scope | Iterator):
@@ -215,7 +218,7 @@ class _Walk:
         return a
 
     def _stride(self, old_extent: Extent, old: Extent, extent: Extent, new: Extent, is_new: bool) -> Extent:
-        """That of an axis with one element does not matter. A descriptor can hold a negative one only as a symbol."""
+        """Join two strides, ignoring one whose axis has one element. A descriptor needs a symbol for a negative one."""
         if extent == 1 and is_fixed(old):
             new = old
         elif old_extent == 1 and is_fixed(old) and is_fixed(new):
@@ -244,7 +247,7 @@ class _Walk:
 
     def _changes_its_form(self, container: Any) -> NeedsValue:
         what = _FORMS.get(type(container), "the attributes of an object")
-        need = ChangesItsForm(what, formulas.conjunction(*self.join.causes))
+        need = ContainerChangesForm(what, formulas.conjunction(*self.join.causes))
         need.container = container
         return need
 
@@ -257,7 +260,7 @@ class _Walk:
         kinds = [self.kind(option, {**self.old, **self.heap}) for option in options]
         positions: dict[int, int] = {}
         for key, option in options_of(b).items():
-            # Containers that an earlier join has kept apart can be of one kind, and each needs a place of its own.
+            # An earlier join may have kept containers of one kind apart. Each needs its own option.
             kind, taken = self.kind(option, self.state.heap), positions.values()
             position = next((i for i, own in enumerate(kinds) if own == kind and i not in taken), len(kinds))
             if position == len(kinds):
@@ -288,11 +291,11 @@ class _Walk:
                 self._keep(part)
 
     def replaced(self) -> list[tuple[Any, Any]]:
-        """Each of the state's containers for which another one stands, with that."""
+        """Each of the state's containers that has a stand-in, paired with the stand-in."""
         return [(source, stand_in) for _, source, stand_in in self._pairs.values() if source is not stand_in]
 
     def move_identities(self) -> None:
-        """A stand-in takes that of its container, which gets a new one if it has none."""
+        """Give each stand-in the identity of its container, or a new identity if the container has none."""
         memory, fresh = self.join.memory, dict[int, int]()
 
         def later(count: int) -> Formula:
@@ -306,7 +309,7 @@ class _Walk:
             self.moves[memory.serial] = later(len(fresh))
 
     def shared(self) -> list[tuple[Any, Any]]:
-        """Each of the state's containers that would become two, with each of the two. A change would show in one."""
+        """The containers that would get several stand-ins, paired with each. A change would show in only one."""
         stand_ins: dict[int, list[tuple[Any, Any]]] = {}
         for _, source, stand_in in self._pairs.values():
             stand_ins.setdefault(id(source), []).append((source, stand_in))
@@ -324,7 +327,7 @@ def options_of(value: Any) -> dict[int, Any]:
 
 
 def _move(builder: Builder, moves: dict[Any, Any], is_update: bool) -> None:
-    """A source that names another move's target is first put aside."""
+    """Emit simultaneous assignments. A source that reads another move's target is saved first."""
     moves = {target: source for target, source in moves.items() if not _is_itself(target, source)}
     sources = {}
     for target, source in moves.items():

@@ -1,4 +1,4 @@
-"""Loops. One stays a loop, with trial passes to find what it carries, unless its body needs it unrolled."""
+"""Loops. A loop stays a loop unless its body needs it unrolled. Trial passes find the loop-carried values."""
 
 from __future__ import annotations
 
@@ -13,20 +13,19 @@ import sympy
 from ..ir import formulas
 from ..ir.builder import NeedsValue, Unreachable
 from ..ir.formulas import FALSE, TRUE, Constant, Formula, Integer, integer
-from ..ir.integers import coefficient, expanded
+from ..ir.integers import MODERATE, coefficient, expanded
 from ..ir.operations import Branch, Callback, Line, Loop, Routine, Subgraph, walk, writes
 from ..planning.extents import Extent, is_fixed, symbols_in
-from .attempts import BeyondLimit
-from .flow import Interpreter, Target
-from .joins import Join, State
+from .decisions import BeyondLimit
+from .flow import Interpreter, JumpTarget
+from .joins import Join, PathState
 from .splitting import split
 
 MOST_UNROLLED = 1024  # Iterations of one loop.
-ENDLESS = 2**48  # The length of an iterator without an end. No run gets this far.
-_MOST_UNDECIDED = 64  # Those of an unrolled loop before which only the run can tell whether it goes on.
+ENDLESS = 2**48  # The length of an infinite iterator. No run gets this far.
+_MOST_UNDECIDED = 64  # The limit on unrolled iterations whose condition is known only at run time.
 _MOST_PASSES = 24
-_MOST_BRANCHES = 8  # Beside more, the checks cost too little to be worth a second version of the loop.
-_MODERATE = 2**40  # A guard over numbers within this cannot overflow.
+_MOST_BRANCHES = 8  # With more branches, the checks cost too little to justify a second version of the loop.
 
 #: Interprets one iteration, given the index.
 Body = Callable[[Any], Any]
@@ -53,15 +52,15 @@ def too_long(count: Any) -> NeedsValue:
 
 
 def key_of(it: Interpreter) -> Hashable:
-    """Names a loop, as it is reached through the calls in progress."""
+    """The key that identifies the current loop, together with the calls through which it was reached."""
     return tuple(it.sites)
 
 
-def over(it: Interpreter, steps: Steps, body: Body, prepare: Callable[[], None], unrolls: bool = False) -> None:
-    """Call the body for each index. `prepare` forgets the variables that an iteration does not hand on."""
+def over(it: Interpreter, steps: Steps, body: Body, prune: Callable[[], None], unrolls: bool = False) -> None:
+    """Call the body for each index. `prune` drops the variables that are dead at the end of an iteration."""
     count = steps.count(it)
-    if not (unrolls or key_of(it) in it.lessons.unrolled or count in (0, 1)):
-        _rolled(it, steps, body, prepare)
+    if not (unrolls or key_of(it) in it.decisions.unrolled or count in (0, 1)):
+        _rolled(it, steps, body, prune)
         return
     most = count
     if unrolls and not is_fixed(count):
@@ -69,11 +68,11 @@ def over(it: Interpreter, steps: Steps, body: Body, prepare: Callable[[], None],
     if not is_fixed(most):
         raise NeedsValue("the length of a loop that must be unrolled", Integer(count))
     if most > _MOST_UNDECIDED:
-        it.lessons.prefer_growing(key_of(it))
+        it.decisions.prefer_growing(key_of(it))
     if most > MOST_UNROLLED:
         raise too_long(most)
 
-    def unrolled(end: Target) -> None:
+    def unrolled(end: JumpTarget) -> None:
         for position in range(most):
             it.fork(it.builder.compare("less", position, count), lambda: None, lambda: it.jump(end))
             body(expanded(steps.start + position * steps.step))
@@ -82,41 +81,41 @@ def over(it: Interpreter, steps: Steps, body: Body, prepare: Callable[[], None],
         for position in range(count):
             body(expanded(steps.start + position * steps.step))
     else:
-        it.block(unrolled, prepare)
+        it.block(unrolled, prune)
 
 
-def while_(it: Interpreter, test: Callable[[], Formula], body: Callable[[], None], prepare: Callable[[], None]) -> None:
-    def iteration(end: Target) -> Formula:
+def while_(it: Interpreter, test: Callable[[], Formula], body: Callable[[], None], prune: Callable[[], None]) -> None:
+    def iteration(end: JumpTarget) -> Formula:
         it.fork(condition := test(), lambda: None, lambda: it.jump(end))
         body()
         return condition
 
-    def run(end: Target) -> None:
-        if key_of(it) not in it.lessons.unrolled:
-            _rolled(it, None, lambda _: iteration(end), prepare)
+    def run(end: JumpTarget) -> None:
+        if key_of(it) not in it.decisions.unrolled:
+            _rolled(it, None, lambda _: iteration(end), prune)
             raise Unreachable
         undecided = 0
         for count in range(MOST_UNROLLED):
             condition = iteration(end)
             undecided += not isinstance(condition, Constant)
             if undecided or count == _MOST_UNDECIDED:
-                it.lessons.prefer_growing(key_of(it))
+                it.decisions.prefer_growing(key_of(it))
             if undecided > _MOST_UNDECIDED:
                 raise NeedsValue("the condition of a loop that must be unrolled", condition)
         raise too_long("more")
 
-    it.block(run, prepare)
+    it.block(run, prune)
 
 
 def _rolled(
-    it: Interpreter, steps: Steps | None, body: Body, prepare: Callable[[], None], guarded: Line | None = None
+    it: Interpreter, steps: Steps | None, body: Body, prune: Callable[[], None], guarded: Line | None = None
 ) -> None:
-    """`guarded` is the line of a loop of which this is one version."""
+    """Emit a run-time loop. If it is one of two versions under a guard, `guarded` is the original loop's line."""
     builder = it.builder
-    prepare()
+    prune()
     builder.place.counts.clear()
     entry, mark, line = it.state(), it.mark(), guarded or builder.line
-    identity = builder.declare("l", 0, 0)  # Whatever depends on it asks for the loop to be unrolled.
+    identity = builder.declare("l", 0, 0)  # A marker: needing a value that depends on it unrolls the loop.
     it.loops[identity] = key_of(it)
     cause = formulas.test("equal", Integer(identity), integer(0))
     join = Join(builder, it.heap, entry, [cause], is_loop=True)
@@ -126,7 +125,7 @@ def _rolled(
 
     def iteration() -> None:
         body(variable)
-        prepare()
+        prune()
 
     for passes in itertools.count():
         if passes == _MOST_PASSES:
@@ -145,16 +144,20 @@ def _rolled(
         join.cover(entry)
         for target in join.owned:
             builder.origins.setdefault(target, [cause])
-    if steps and not guarded and (guard := _guard(it, loop, join.age, builder.wishes[mark.wishes :])) != TRUE:
+    if (
+        steps
+        and not guarded
+        and (guard := _guard(it, loop, join.age, builder.needed_bounds[mark.needed_bounds :])) != TRUE
+    ):
         it.roll_back(mark)
         it.heap.restore(entry.heap)
-        again = functools.partial(_rolled, it, steps, body, prepare, line)
+        again = functools.partial(_rolled, it, steps, body, prune, line)
         it.fork(guard, again, again)
     else:
         _close(it, replace(loop, is_parallel=False) if join.owned or it.has_jumped(mark) else loop, join, entry, ends)
 
 
-def _close(it: Interpreter, loop: Loop, join: Join, entry: State, ends: list[State]) -> None:
+def _close(it: Interpreter, loop: Loop, join: Join, entry: PathState, ends: list[PathState]) -> None:
     """Emit the loop, with the assignments before it and at the end of its body."""
     builder = it.builder
     moves = [join.assign(end, is_update=True) for end in ends]
@@ -164,14 +167,14 @@ def _close(it: Interpreter, loop: Loop, join: Join, entry: State, ends: list[Sta
     if loop.variable is not None and builder.facts.proves((loop.stop - loop.start) * (1 if loop.step > 0 else -1) - 1):
         if not ends:
             raise Unreachable
-        for target, source in moves[0].items():  # A variable now has a type that the body gives it.
-            is_settled = isinstance(source, Constant) and all(others.get(target) == source for others in moves)
-            if isinstance(target, sympy.Symbol) and is_settled:
+        for target, source in moves[0].items():  # The loop has run, so a tag has the value that the body gives it.
+            is_always_same = isinstance(source, Constant) and all(others.get(target) == source for others in moves)
+            if isinstance(target, sympy.Symbol) and is_always_same:
                 builder.assume(formulas.test("equal", Integer(target), source))
 
 
-def _guard(it: Interpreter, loop: Loop, age: int, wishes: list[Extent]) -> Formula:
-    """The condition, known before an innermost loop over scalars, under which its indices need no checks."""
+def _guard(it: Interpreter, loop: Loop, age: int, needed_bounds: list[Extent]) -> Formula:
+    """For an innermost loop over scalars, a condition to test beforehand under which its indices need no checks."""
     builder = it.builder
     variable: Extent = loop.variable
     for operation in walk(loop.body):
@@ -181,12 +184,12 @@ def _guard(it: Interpreter, loop: Loop, age: int, wishes: list[Extent]) -> Formu
         return TRUE
     ends = loop.start, loop.stop - (1 if loop.step > 0 else -1)
     conditions, symbols = [], set[sympy.Symbol]()
-    for wish in dict.fromkeys(wishes):
-        if (factor := coefficient(wish, variable)) is not None:
-            worst = expanded(wish - factor * variable + factor * ends[(factor > 0) != (loop.step > 0)])
+    for bound in dict.fromkeys(needed_bounds):
+        if (factor := coefficient(bound, variable)) is not None:
+            worst = expanded(bound - factor * variable + factor * ends[(factor > 0) != (loop.step > 0)])
             if builder.facts.age(worst) < age and (condition := builder.at_least(worst, 0)) not in (TRUE, FALSE):
                 conditions.append(condition)
                 symbols |= symbols_in(worst)
     for symbol in sorted(symbols, key=str):
-        conditions += [builder.at_least(symbol, -_MODERATE), builder.at_least(_MODERATE, symbol)]
+        conditions += [builder.at_least(symbol, -MODERATE), builder.at_least(MODERATE, symbol)]
     return formulas.conjunction(*conditions)

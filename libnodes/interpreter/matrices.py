@@ -1,4 +1,4 @@
-"""The attributes, methods and operators of a sparse matrix, with the meanings that its class gives them."""
+"""The attributes, methods and operators of sparse matrices, as SciPy's and CuPy's classes define them."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def call_method(it: Interpreter, bound: tuple[SparseMatrix, str], /, *args: Any,
 
 
 def binary(it: Interpreter, name: str, a: Any, b: Any) -> Any:
-    """One of the two is a sparse matrix. `name` is that of a function in `operator`."""
+    """An operator with a sparse matrix on one side. `name` is the name of its function in `operator`."""
     return it.resolved((a, b), lambda pair: _binary(it.builder, name, *pair))
 
 
@@ -117,7 +117,7 @@ def unary(it: Interpreter, function: Any, matrix: SparseMatrix) -> Any:
 
 
 def constructed(it: Interpreter, kind: type, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    """`csr_array((data, indices, indptr), shape=...)` and its like."""
+    """Construct a matrix as `csr_array((data, indices, indptr), shape=...)` does."""
 
     def make(arg1: Any, shape: Any = None, dtype: Any = None, copy: Any = False) -> SparseMatrix:
         if not isinstance(arg1, tuple) or len(arg1) != 3 or shape is None:
@@ -136,9 +136,11 @@ def constructed(it: Interpreter, kind: type, args: list[Any], kwargs: dict[str, 
     return it.resolved((tuple(args), tuple(kwargs.values())), lambda x: make(*x[0], **dict(zip(kwargs, x[1]))))
 
 
-def _described(builder: Builder, matrix: SparseMatrix) -> sparse.Matrix:
+def _described(builder: Builder, matrix: SparseMatrix) -> sparse.CompressedMatrix:
     rows, columns = (extent_of(builder, extent) for extent in matrix.shape)
-    return sparse.Matrix(compressed.format_of(matrix.kind), matrix.data, matrix.indices, matrix.indptr, rows, columns)
+    return sparse.CompressedMatrix(
+        compressed.format_of(matrix.kind), matrix.data, matrix.indices, matrix.indptr, rows, columns
+    )
 
 
 def _dense(operand: Any) -> Any:
@@ -154,7 +156,7 @@ def _dense(operand: Any) -> Any:
 
 
 def _with_data(matrix: SparseMatrix, data: Array, copies: bool = True) -> SparseMatrix:
-    """A product reads the original pattern in place of the copy, unless something writes either."""
+    """The same pattern with new data. Products read the original pattern, not the copy, unless either is written."""
     indices, indptr = (copied(x) if copies else x for x in (matrix.indices, matrix.indptr))
     return replace(matrix, data=data, indices=indices, indptr=indptr)
 

@@ -1,4 +1,4 @@
-"""The interpreter's own values, beside arrays, scalars and the Python objects that are known now."""
+"""The interpreter's own kinds of value, besides arrays, scalars and Python objects known at compile time."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ UNBOUND = object()
 
 
 class Opaque:
-    """Python must never look into it, since it would not find what it stands for."""
+    """A value that only the interpreter understands. Any use by real Python code is refused."""
 
     def refuse(self, *_: Any) -> NoReturn:
         raise NotImplementedError("this use of a function, an iterator or a formatted string is not supported")
@@ -30,7 +30,7 @@ class Opaque:
 
 @dataclass(eq=False, repr=False)
 class Either(Opaque):
-    """A value whose type, or whose identity, depends on the path that the run took. The tag says which option it is."""
+    """A tagged union: a value whose type or identity depends on the path taken. The tag selects the option."""
 
     tag: Extent
     options: dict[int, Any]
@@ -43,7 +43,7 @@ class Either(Opaque):
 
 @dataclass(eq=False)
 class Scope:
-    """The variables of one call or comprehension. Other names are those of `parent`, and at last of `home`."""
+    """The variables of one call or comprehension. Other names are looked up in `parent`, and finally in `home`."""
 
     home: types.FunctionType
     local: Names
@@ -84,7 +84,7 @@ class Method(Opaque):
 
 @dataclass(eq=False, repr=False)
 class Range(Opaque):
-    """One whose ends vary at run time."""
+    """A range whose ends vary at run time."""
 
     start: Extent
     stop: Extent
@@ -93,7 +93,7 @@ class Range(Opaque):
 
 @dataclass(eq=False, repr=False)
 class Iterator(Opaque):
-    """It gives its items once."""
+    """An iterator, which can be consumed only once."""
 
     is_consumed: Any = field(default=False, init=False)
     sources: tuple[Any, ...] = field(default=(), kw_only=True)  # The containers and scopes that it will read.
@@ -101,26 +101,26 @@ class Iterator(Opaque):
 
 @dataclass(eq=False, repr=False)
 class Generator(Iterator):
-    """`produce` calls its argument for each item, within whatever loops that takes."""
+    """An iterator whose `produce` calls its argument for each item, inside whatever loops that needs."""
 
     produce: Callable[[Callable[[Any], None]], None]
 
 
 @dataclass(eq=False, repr=False)
 class Indexed(Iterator):
-    """One that has an item for each position, as `zip` needs it."""
+    """An iterator with random access to its items, which `zip` needs."""
 
     length: Extent
     item: Callable[[Extent], Any]
     is_unrolled: bool = False  # Whether `item` takes only known numbers.
-    checks: tuple[Callable[[], None], ...] = ()  # Each refuses if a container has changed in a way that it would miss.
+    checks: tuple[Callable[[], None], ...] = ()  # Each refuses a container's change that the iterator would miss.
     is_constant: bool = False  # Whether no write can change its items.
-    is_range: bool = False  # It stands for a range whose step varies, so it is a sequence, which is never used up.
+    is_range: bool = False  # Set for a range with a run-time step, which is a sequence and is never consumed.
 
 
 @dataclass(eq=False, repr=False)
 class Deferred(Opaque):
-    """A string or an exception that Python will make of values that only the run can tell."""
+    """A string or an exception that Python will build from run-time values."""
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
@@ -128,7 +128,7 @@ class Deferred(Opaque):
 
 @dataclass(eq=False, repr=False)
 class NumberList(Opaque):
-    """A long list of Python's numbers, or of such lists, among the arguments. It is passed as an array."""
+    """An argument that is a long list of Python numbers, or of such lists. It is passed as an array."""
 
     array: Array
 
@@ -152,7 +152,7 @@ class SparseMatrix(Opaque):
 
 @dataclass(eq=False, repr=False)
 class Foreign(Opaque):
-    """A library's object that can change unseen, such as a deque. Only its attributes can be guarded."""
+    """A mutable object of some library, such as a deque. Only its attributes can be guarded."""
 
     value: Any
 

@@ -31,7 +31,7 @@ UNCHANGING_SET = "a set cannot be changed; make a new one"
 
 
 def is_known(value: Any) -> bool:
-    """Whether Python itself can work on it now."""
+    """Whether the value is entirely known at compile time, so that real Python code can use it."""
     if isinstance(value, Value | Opaque) or heap.is_plain_class(type(value)):
         return False
     if isinstance(value, dict):
@@ -40,26 +40,26 @@ def is_known(value: Any) -> bool:
     return all(map(is_known, items or ()))
 
 
-def spelt(it: Interpreter, spelling: table.Spelling, original: Any, args: Any, kwargs: Any) -> Any:
-    """Call a spelling, once for each type that its arguments may have."""
+def call_spelling(it: Interpreter, spelling: table.Spelling, original: Any, args: Any, kwargs: Any) -> Any:
+    """Call a spelling, once for each combination of types that its arguments may have."""
 
     def call(given: Any) -> Any:
         if (growing := _growing_in(given)) is not None:
             empty = int if original in (operator.getitem, operator.setitem) else float
             array = it.call(Growing.as_array, [growing, empty], {})
             return it.resolved(_with_array(given, growing, array), call)
-        if original in table.FOLDED and is_known(given):
+        if original in table.CONSTANT_FOLDED and is_known(given):
             with np.errstate(all="ignore"):
-                return made(it, original(*given[0], **dict(zip(kwargs, given[1]))))
+                return from_python(it, original(*given[0], **dict(zip(kwargs, given[1]))))
         args, values = _plain(given)
         try:
-            return made(it, table.call_checked(it.builder, spelling, original, args, dict(zip(kwargs, values))))
+            return from_python(it, table.call_checked(it.builder, spelling, original, args, dict(zip(kwargs, values))))
         except HoldsObjects:
-            if _holds_none(given):  # A variable that starts as None is seldom None here.
+            if _holds_none(given):  # Fail only at run time: a variable that starts as None is seldom None here.
                 it.fail(Refusal(f"{it.builder.line}: NumPy is given None in place of an array; test it with `is None`"))
             raise
         except (AttributeError, KeyError, AssertionError, NameError) as error:
-            raise NotImplementedError("it does not take such arguments") from error
+            raise NotImplementedError("these kinds of argument are not supported") from error
 
     return it.resolved((tuple(args), tuple(kwargs.values())), call)
 
@@ -81,7 +81,7 @@ def _with_array(value: Any, growing: Growing, array: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """As a spelling takes it."""
+    """Convert the value to the form that a spelling takes."""
     if isinstance(value, NumberList):
         return value.array.through(value.array.view)
     if isinstance(value, Foreign | SparseMatrix):
@@ -89,7 +89,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Range):
         raise NeedsValue("a range that is used as a sequence", formulas.conjunction(*_ends(value)))
     if isinstance(value, Iterator | Deferred | Closure | Method) or heap.is_plain_class(type(value)):
-        raise NotImplementedError("it takes arrays, numbers and lists of them, but no function, iterator or object")
+        raise NotImplementedError("its arguments must be arrays, numbers or lists, not functions, iterators or objects")
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
     return value
@@ -99,23 +99,23 @@ def _ends(value: Range) -> list[Formula]:
     return [formulas.cast(integer(end), BOOL) for end in (value.start, value.stop) if not isinstance(end, int)]
 
 
-def made(it: Interpreter, value: Any) -> Any:
-    """What Python or NumPy has computed now, as a value of the interpreter's."""
+def from_python(it: Interpreter, value: Any) -> Any:
+    """Convert a result that Python or NumPy computed at compile time to an interpreter value."""
     if isinstance(value, np.ndarray):
         if type(value) is not np.ndarray:
             raise NotImplementedError(f"a {type(value).__name__} is not supported")
         return conversion.as_array(it.builder, value)
     if isinstance(value, tuple | list) and any(isinstance(item, np.ndarray) for item in value):
-        items = [made(it, item) for item in value]
+        items = [from_python(it, item) for item in value]
         return items if isinstance(value, list) else heap.rebuilt(value, items)
     if hasattr(type(value), "__next__"):
-        items = [made(it, item) for item in iteration.of_python(it, value)]
+        items = [from_python(it, item) for item in iteration.of_python(it, value)]
         return iteration.indexed(it, items)
     return value
 
 
-def special(it: Interpreter, value: Any, name: str) -> Any:
-    """The method of a user's class that Python calls for some syntax, or None."""
+def special_method(it: Interpreter, value: Any, name: str) -> Any:
+    """The bound special method of this name, if the value's class is the user's and defines it."""
     kind = type(value)
     if not heap.is_plain_class(kind) and not (isinstance(value, tuple) and not heap.is_library(kind.__module__)):
         return None
@@ -131,7 +131,7 @@ def truth(it: Interpreter, value: Any) -> Formula:
     if iteration.is_sequence(value):
         return it.builder.at_least(iteration.indexed(it, value).length, 1)
     for name in ("__bool__", "__len__"):
-        if (method := special(it, value, name)) is not None:
+        if (method := special_method(it, value, name)) is not None:
             return truth(it, it.call(method, [], {}))
     return TRUE if isinstance(value, Closure | Iterator | Method) or value else FALSE
 
@@ -143,15 +143,15 @@ def boolean(it: Interpreter, condition: Formula) -> Any:
 def unary(it: Interpreter, function: Any, value: Any) -> Any:
     if isinstance(value := it.narrowed(value), Either):
         return it.computed(value, lambda option: unary(it, function, option))
-    if (method := special(it, value, f"__{function.__name__}__")) is not None:
+    if (method := special_method(it, value, f"__{function.__name__}__")) is not None:
         return it.call(method, [], {})
     if isinstance(value, SparseMatrix):
         return matrices.unary(it, function, value)
-    return table.call(it.builder, function, value) if isinstance(value, Value) else _now(it, function, value)
+    return table.call(it.builder, function, value) if isinstance(value, Value) else _evaluate_now(it, function, value)
 
 
 def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
-    """`function` is from the module `operator`."""
+    """Apply a binary operator. `function` is from the module `operator`."""
     a, b = it.narrowed(a), it.narrowed(b)
     name = function.__name__.rstrip("_")
     if name not in ("pow", "ipow"):
@@ -168,7 +168,7 @@ def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
         candidates.append((b, a, _REFLECTED.get(name, f"r{plain}")))
     for value, other, method in candidates:
         is_left_to_numpy = isinstance(value, Growing) and _is_of_numpy(other) and (other.ndim or plain != "mul")
-        if is_left_to_numpy or (bound := special(it, value, f"__{method}__")) is None:
+        if is_left_to_numpy or (bound := special_method(it, value, f"__{method}__")) is None:
             continue
         if not is_generated(type(value), bound.function):
             return _by_method(it, bound, other, name)
@@ -176,11 +176,11 @@ def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
             return binary(it, function, _compared_fields(it, a), _compared_fields(it, b))
     if isinstance(a, SparseMatrix) or isinstance(b, SparseMatrix):
         return matrices.binary(it, name, a, b)
-    if name == "ne" and any(not isinstance(x, Growing) and special(it, x, "__eq__") is not None for x in (a, b)):
+    if name == "ne" and any(not isinstance(x, Growing) and special_method(it, x, "__eq__") is not None for x in (a, b)):
         return boolean(it, formulas.negation(truth(it, binary(it, operator.eq, a, b))))
     if all(is_python_number(x) or _is_derived_number(x) for x in (a, b)) and not is_known((a, b)):
         a, b = (x.real if _is_derived_number(x) else x for x in (a, b))
-    if any(heap.is_plain_class(type(x)) for x in (a, b)):  # No method takes the number, so only its type matters.
+    if any(heap.is_plain_class(type(x)) for x in (a, b)):  # No method accepts the number, so only its type matters.
         a, b = (x.type() if isinstance(x, Scalar) and x.is_weak else x for x in (a, b))
     if isinstance(a, set) and name != plain:
         raise NotImplementedError(UNCHANGING_SET)
@@ -204,14 +204,14 @@ def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
                 return _ordered(it, function, a, b)
             same = _are_equal(it, a, b)
             return boolean(it, same if name == "eq" else formulas.negation(same))
-        if name in ("eq", "ne") and heap.is_plain_class(type(a)) and (same := it.are_one(a, b)) != FALSE:
+        if name in ("eq", "ne") and heap.is_plain_class(type(a)) and (same := it.are_identical(a, b)) != FALSE:
             return boolean(it, same if name == "eq" else formulas.negation(same))
-        return _now(it, function, a, b)
+        return _evaluate_now(it, function, a, b)
     if any(isinstance(x, NumberList) for x in (a, b)) and not any(isinstance(x, Array) for x in (a, b)):
         raise NotImplementedError("arithmetic on a long list is not supported; make it an array")
     if plain == "pow" and all(is_python_number(x) and ufuncs.type_of(x) in (int, BOOL) for x in (a, b)):
         return _integer_power(it, function, a, b)
-    return spelt(it, table.FUNCTIONS[function], function, [a, b], {})
+    return call_spelling(it, table.FUNCTIONS[function], function, [a, b], {})
 
 
 def _is_of_numpy(value: Any) -> bool:
@@ -219,18 +219,18 @@ def _is_of_numpy(value: Any) -> bool:
 
 
 def _is_derived_number(value: Any) -> bool:
-    """Such as a member of an IntEnum, which Python's arithmetic takes for its value."""
+    """Whether the value is like a member of an IntEnum, which Python's arithmetic treats as a number."""
     return isinstance(value, enum.Enum) and isinstance(value, int | float)
 
 
 def is_of_dace(value: Any, *names: str) -> bool:
-    """Whether it is DaCe's function or class of one of these names. The interpreter does not import DaCe."""
+    """Whether the value is DaCe's function or class of one of these names. The interpreter does not import DaCe."""
     is_named = isinstance(value, type | types.FunctionType) and value.__name__ in names
     return is_named and value.__module__.startswith("dace.")
 
 
 def is_generated(kind: type, method: Any) -> bool:
-    """Whether `dataclass` has written the method, which then has no source."""
+    """Whether `dataclass` generated the method, which then has no source."""
     is_function = isinstance(method, types.FunctionType)
     return is_function and method.__code__.co_filename == "<string>" and dataclasses.is_dataclass(kind)
 
@@ -240,7 +240,7 @@ def _compared_fields(it: Interpreter, value: Any) -> tuple[Any, ...]:
 
 
 def _integer_power(it: Interpreter, function: Any, base: Any, exponent: Any) -> Any:
-    """With a negative exponent Python's result is a float."""
+    """A power of Python integers, which is a float if the exponent is negative."""
     return it.fork(
         it.builder.at_least(extent_of(it.builder, exponent), 0),
         lambda: table.call(it.builder, function, base, exponent),
@@ -254,19 +254,21 @@ def _by_method(it: Interpreter, method: Method, other: Any, name: str) -> Any:
     return result
 
 
-def _now(it: Interpreter, function: Any, *operands: Any) -> Any:
+def _evaluate_now(it: Interpreter, function: Any, *operands: Any) -> Any:
     if type(operands[-1]).__name__ == "ScheduleType":
         raise NotImplementedError("a map's schedule is DaCe's language; leave it out, or make this a dace.program")
     for foreign in (x for x in operands if isinstance(x, Foreign)):
         foreign.refuse()
     if any(isinstance(x, Opaque) for x in operands):
-        raise NotImplementedError(f"the operator {function.__name__} cannot be applied to this; use arrays or numbers")
+        raise NotImplementedError(
+            f"the operator {function.__name__} does not support this operand; use arrays or numbers"
+        )
     with np.errstate(all="ignore"):
-        return made(it, function(*operands))
+        return from_python(it, function(*operands))
 
 
 def _in_one_type(it: Interpreter, value: Any, other: Any) -> Any:
-    """An Either of numbers needs no branch beside a float array or scalar that converts them all alike."""
+    """Avoid a branch on an Either of numbers if the other operand promotes all its options to one float type."""
     is_strong = isinstance(other, Value) and not is_python_number(other)
     if not (isinstance(value, Either) and is_strong and all(map(is_number, value.options.values()))):
         return value
@@ -285,7 +287,7 @@ def _are_equal(it: Interpreter, a: Any, b: Any) -> Formula:
 
 
 def _ordered(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
-    """The first items that differ decide."""
+    """Compare two sequences lexicographically."""
     if not a or not b:
         return function(len(a), len(b))
     same = _are_equal(it, a[:1], b[:1])
@@ -299,19 +301,19 @@ def is_same(it: Interpreter, a: Any, b: Any) -> Any:
     if a is b:
         return True
     if isinstance(a, SparseMatrix) and isinstance(b, SparseMatrix):
-        raise NotImplementedError("only the run can tell whether these are one matrix; pass a flag that says so")
+        raise NotImplementedError("whether these are the same matrix is known only at run time; pass a flag instead")
     if isinstance(a, Array) and isinstance(b, Array):
         kinds = {a.view.buffer.kind, b.view.buffer.kind}
         are_two_arguments = kinds == {"argument"} and a.view.buffer is not b.view.buffer
         if "reference" in kinds or (are_two_arguments and a.dtype == b.dtype and _may_be_equal(it, a.shape, b.shape)):
-            raise NotImplementedError("only the run can tell whether these are one array; pass a flag that says so")
+            raise NotImplementedError("whether these are the same array is known only at run time; pass a flag instead")
     for value, other in ((a, b), (b, a)):
         if isinstance(value, Scalar) and is_number(other):
             if value.dtype != BOOL:
                 raise NotImplementedError("`is` between numbers is not supported; write `==`")
             if formula_of(other).dtype == BOOL and value.is_weak == is_python_number(other):
                 return boolean(it, formulas.test("equal", value.formula, formula_of(other)))
-    return boolean(it, it.are_one(a, b))
+    return boolean(it, it.are_identical(a, b))
 
 
 def _may_be_equal(it: Interpreter, a: Shape, b: Shape) -> bool:
@@ -321,7 +323,7 @@ def _may_be_equal(it: Interpreter, a: Shape, b: Shape) -> bool:
 def contains(it: Interpreter, container: Any, item: Any) -> Any:
     if isinstance(container, Either) or isinstance(item, Either):
         return it.dispatch(container, lambda x: it.dispatch(item, lambda y: contains(it, x, y)))
-    if (method := special(it, container, "__contains__")) is not None:
+    if (method := special_method(it, container, "__contains__")) is not None:
         return boolean(it, truth(it, it.call(method, [item], {})))
     if is_known(item) and (isinstance(container, dict | set | str) or is_known(container)):
         return item in container
@@ -347,7 +349,7 @@ def deferred(it: Interpreter, function: Any, *arguments: Any) -> Deferred:
 
 
 def _snapshot(it: Interpreter, whole: Any) -> Any:
-    """Arrays and containers are copied, since Python would read them now."""
+    """Copy the arrays and containers in a value, since Python would read them at this point."""
     copies: dict[int, Any] = {}
 
     def kept(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What a function reads from outside itself. Each read leaves a guard, by which a later call sees a change."""
+"""Reads globals, closure variables and their attributes. Each read leaves a guard, which later calls test."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ class Readable(Protocol):
     def get(self, name: Any, default: Any, /) -> Any: ...
 
 
-#: It holds while `place.get(name, MISSING) is value`.
+#: A guard `(place, name, value)` holds while `place.get(name, MISSING) is value`.
 Guard = tuple[Readable, Any, Any]
 
 
 class _Attributes:
-    """A cell's contents or a slot, read as a global is."""
+    """Gives a cell or an object with slots the `get` of a dict, so that it can be guarded like a global."""
 
     def __init__(self, owner: object) -> None:
         self.owner = owner
@@ -58,7 +58,7 @@ class _Test:
 
 
 def is_array(value: Any) -> bool:
-    """Of NumPy or CuPy."""
+    """Whether the value is a NumPy or CuPy array."""
     return type(value) is np.ndarray or ("cupy" in sys.modules and type(value) is sys.modules["cupy"].ndarray)
 
 
@@ -67,29 +67,29 @@ class Outside:
         self.builder, self.heap = builder, memory
         self.guards: dict[tuple[int, Any], Guard] = {}
         self.arrays: dict[Buffer, Any] = {}
-        self.symbols: dict[str, sympy.Symbol | Buffer] = {}  # DaCe's, by name. One that is no integer is a variable.
-        self.lengths: dict[str, int] = {}  # The values of those that count the entries of a sparse matrix.
+        self.symbols: dict[str, sympy.Symbol | Buffer] = {}  # DaCe's symbols by name; a non-integer is a variable.
+        self.lengths: dict[str, int] = {}  # The values of the symbols that count a sparse matrix's entries.
         self.convert: Callable[[str, Any], Any] = lambda name, value: value
         self._imported: dict[int, tuple[Any, Any]] = {}
 
     def watch(self, place: Any, name: Any, owner: Any = None) -> Any:
-        """Read from a mapping."""
+        """Read from a mapping, and guard the value."""
         value = place.get(name, MISSING)
         self.guards[id(place if owner is None else owner), name] = place, name, value
         return value
 
     def watch_attribute(self, owner: Any, name: str) -> Any:
-        """Read an attribute whose reading runs no code."""
+        """Read and guard an attribute that no code computes."""
         return self.watch(_Attributes(owner), name, owner)
 
     def watch_own(self, owner: Any, name: str) -> Any:
-        """Read from an object's own dict."""
+        """Read and guard an entry of an object's `__dict__`."""
         if not hasattr(owner, "__dict__"):
             return MISSING
         return self.watch(self.watch_attribute(owner, "__dict__"), name, owner)
 
     def name(self, function: types.FunctionType, name: str) -> Any:
-        """A variable of an enclosing function, a global or a builtin."""
+        """Read a variable of an enclosing function, a global or a builtin."""
         if name in function.__code__.co_freevars:
             cell = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))[name]
             value = self.watch_attribute(cell, "cell_contents")
@@ -100,7 +100,7 @@ class Outside:
         return self.imported(value)
 
     def imported(self, value: Any) -> Any:
-        """An array becomes an argument that each call passes, and a container one that cannot be changed."""
+        """Convert an outside value. An array becomes an argument of the program, and a container a read-only copy."""
         if isinstance(value, sympy.Expr):
             return self._symbolic(value)
         if id(value) in self._imported:
@@ -122,13 +122,13 @@ class Outside:
         return value
 
     def attribute(self, owner: Any, name: str) -> Any:
-        """Read from an object whose class is not interpreted."""
+        """Read and guard an attribute of an object whose class is not interpreted."""
         if inspect.isroutine(value := getattr(owner, name)) and name not in getattr(owner, "__dict__", ()):
             return value
         if getattr(owner, name) is value:
             return self.imported(self.watch_attribute(owner, name))
         if not all(map(np.isscalar, heap.parts(value) or [value])):
-            raise NotImplementedError(f"{type(owner).__name__}.{name} may change unseen; pass its value as an argument")
+            raise NotImplementedError(f"{type(owner).__name__}.{name} is computed on each read; pass it as an argument")
         self.watch(_Test(lambda: repr(getattr(owner, name, None)) == repr(value)), name, owner)
         return value
 
@@ -155,7 +155,7 @@ class Outside:
         return stand_in
 
     def _matrix(self, matrix: Any) -> SparseMatrix:
-        """The number of its entries is a symbol, so that the next matrix of this shape needs no build."""
+        """Import a sparse matrix. Its number of entries is a symbol, so another of this shape needs no build."""
         compressed.require_fit("a global", matrix)
         data, indices, indptr = (self.watch_attribute(matrix, name) for name in compressed.ARRAYS)
         shape, name = matrix.shape, f"__ln_global_entries{len(self.lengths)}"
@@ -167,7 +167,7 @@ class Outside:
         return SparseMatrix(type(matrix), *arrays, (int(shape[0]), int(shape[1])))
 
     def _array(self, owner: Any, length: Extent | None = None) -> Array:
-        """A `length` stands for that of a vector."""
+        """Import an array. For a vector, `length` replaces the actual length."""
         array = self.convert("a global", owner)
         if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
             raise NotImplementedError("a global array that is byte-swapped or packed is not supported; copy it")
@@ -181,7 +181,7 @@ class Outside:
         return Array(self.builder, buffer.whole)
 
     def extent(self, value: Extent, is_size: bool = True) -> Extent:
-        """An expression in DaCe's integer symbols, in our own."""
+        """Translate an expression in DaCe's integer symbols to the ir's symbols."""
         for symbol in sorted(symbols_in(value), key=str):
             if symbol.name not in self.symbols:
                 bounds = (0 if is_size else -LARGEST_EXTENT, LARGEST_EXTENT)

@@ -1,4 +1,4 @@
-"""Those functions of Python and NumPy that loop or call others, written in Python for the interpreter to read."""
+"""The functions of Python and NumPy that loop or call other functions, in Python that the interpreter compiles."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-IS_PRELUDE = True  # Messages name the user's line, not one of these.
+IS_PRELUDE = True  # Error messages name the user's line, not a line of this module.
 _EMPTY: Any = ...
 
 
@@ -23,7 +23,7 @@ def product(iterable: Any, /, *, start: Any = 1) -> Any:
 
 
 def any_of(iterable: Any, /) -> bool:
-    for item in iterable:  # noqa: SIM110 (it is what `any` becomes)
+    for item in iterable:  # noqa: SIM110 (this implements `any`)
         if item:
             return True
     return False
@@ -107,7 +107,7 @@ def item_getter(first: Any, /, *others: Any) -> Any:
 
 
 def from_keys(keys: Any, value: Any = None, /) -> Any:
-    return {key: value for key in keys}  # noqa: C420 (it is what `fromkeys` becomes)
+    return {key: value for key in keys}  # noqa: C420 (this implements `fromkeys`)
 
 
 def with_indices(arr: Any) -> Any:

@@ -1,6 +1,6 @@
-"""A function's results, and its changes to the containers among its arguments, as a program's outputs.
+"""Turns a function's results, and its changes to the containers among its arguments, into a program's outputs.
 
-A result that is a view in NumPy is one here: of an argument, or of the memory that another result has too.
+A result that is a view in NumPy is a view here too, of an argument or of memory shared with another result.
 """
 
 from __future__ import annotations
@@ -29,14 +29,14 @@ Shortcut = Callable[[Sequence[Any]], Any]
 
 
 @dataclass
-class Run:
-    """What a run has left."""
+class FinishedRun:
+    """The arrays and objects of one finished run, from which the Makers build the results."""
 
     outputs: Sequence[Any]  # An array for each of the program's results.
-    arguments: Sequence[Any]  # And one for each of its arguments.
+    arguments: Sequence[Any]  # An array for each of the program's arguments.
     originals: Sequence[Any] = ()  # The caller's own objects for the leaves of the call's arguments.
     containers: Sequence[Any] = ()
-    wrap: Any = None  # Makes the caller's kind of array, if that is another.
+    wrap: Any = None  # Converts an array to the caller's library, such as PyTorch.
 
 
 class Results(Export):
@@ -47,12 +47,12 @@ class Results(Export):
         repeated = (x for loop in walk(it.body) if isinstance(loop, Loop) for x in walk(loop.body))
         self._in_loops = {operation.buffer for operation in repeated if isinstance(operation, Allocate)}
         self._located: list[Maker] = []
-        self._direct: dict[int, Shortcut] = {}  # By the identity of each value that is an output just as it is.
-        #: For the quickest calls: what makes the result of the outputs alone, if they are enough.
+        self._direct: dict[int, Shortcut] = {}  # For each value that is an unchanged output, by id.
+        #: A fast path that builds the result from the outputs alone, if they suffice.
         self.shortcut: Shortcut | None = None
 
     def of_call(self, value: Any, containers: Sequence[Any], before: Sequence[heap.Contents]) -> Maker:
-        """It also gives the caller's containers their new contents."""
+        """The Maker of the call's result. It also gives the caller's containers their new contents."""
         finders = [functools.partial(_container, position) for position in range(len(containers))]
         for container, find in zip(containers, finders):
             self._makers[id(container)] = container, find
@@ -100,7 +100,7 @@ class Results(Export):
         if part is None and is_writable and self._is_output(array.view):
             self._direct[id(array)] = operator.itemgetter(self._output(array.view.buffer))
 
-        def finished(run: Run, made: Any) -> Any:
+        def finished(run: FinishedRun, made: Any) -> Any:
             result = make(run, made)
             if part is not None:
                 result = getattr(result, part) if isinstance(part, str) else result.view(part)
@@ -121,7 +121,7 @@ class Results(Export):
         is_argument = buffer.kind == "argument"
         position = None if is_argument else self._output(buffer)
 
-        def base(run: Run, made: Any) -> Any:
+        def base(run: FinishedRun, made: Any) -> Any:
             # The global arrays are added to the arguments only later.
             return run.arguments[self._arguments.index(buffer)] if position is None else run.outputs[position]
 
@@ -137,18 +137,18 @@ class Results(Export):
         return self._applied(lambda *numbers: numbers, list(map(self.extent, extents)))
 
     def _joined(self, view: View) -> Maker:
-        """Only the run can tell whose memory it is. It leaves a copy, and the address that the copy was made from."""
+        """Export a view whose owner is known only at run time. The program outputs a copy and the source's address."""
         builder = self.it.builder
         address, copy = builder.buffer("variable", INDEX), copied(Array(builder, view))
-        self.it.body.insert(0, Compute(address.whole, integer(0), builder.line))  # For the runs that do not get here.
+        self.it.body.insert(0, Compute(address.whole, integer(0), builder.line))  # For runs that never get here.
         builder.emit(Locate(address.whole, view))
         place, values, strides = self._output(address), self._view(copy.view), self._extents(view.strides)
 
-        def located(run: Run, made: Any) -> Located | None:
+        def located(run: FinishedRun, made: Any) -> Located | None:
             start = run.outputs[place].item()
             return Located(start, values(run, made), strides(run, made)) if start else None
 
-        def make(run: Run, made: Any) -> Any:
+        def make(run: FinishedRun, made: Any) -> Any:
             if id(self) not in made:
                 found = {key: x for key, find in enumerate(self._located) if (x := find(run, made)) is not None}
                 made[id(self)] = shared_views(found, [*run.arguments, *run.outputs])
@@ -159,9 +159,9 @@ class Results(Export):
         return make
 
 
-def _container(position: int, run: Run, made: Any = None) -> Any:
+def _container(position: int, run: FinishedRun, made: Any = None) -> Any:
     return run.containers[position]
 
 
-def _wrapped(run: Run, array: Any) -> Any:
+def _wrapped(run: FinishedRun, array: Any) -> Any:
     return run.wrap(array) if run.wrap else array

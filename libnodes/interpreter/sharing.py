@@ -1,4 +1,4 @@
-"""Views of NumPy's and CuPy's arrays, for results that share memory."""
+"""Builds views of NumPy and CuPy arrays, for results that share memory."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def address(array: Any) -> int:
 
 
 def strided(base: Any, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Any:
-    """A view of the base's memory. The offset, from its first element, and the strides count elements."""
+    """A view of the base's memory. The offset from its first element and the strides count elements."""
     if not all(shape):
         return np.empty_like(base, shape=tuple(shape))
     size = base.itemsize
@@ -45,7 +45,7 @@ def _span(start: int, shape: Sequence[int], steps: Sequence[int], size: int) -> 
 
 @dataclass
 class Located:
-    """An array that lay at an address during a run, which has left a copy of it. The strides count elements."""
+    """An array's address and strides during a run, and a copy of its values. The strides count elements."""
 
     start: int
     copy: Any
@@ -56,14 +56,17 @@ class Located:
         self.span = _span(self.start, self.copy.shape, self.steps, self.copy.itemsize)
 
     def within(self, base: Any, origin: int) -> Any:
-        """As a view of a base that stands for the memory at `origin`."""
+        """The array as a view of `base`, which represents the memory that was at `origin`."""
         if (origin, base.shape, base.strides) == (self.start, self.copy.shape, self.steps):
             return base
         return strided(base, (self.start - origin) // base.itemsize, self.copy.shape, self.strides)
 
 
 def shared_views(arrays: Mapping[int, Located], bases: Sequence[Any]) -> dict[int, Any]:
-    """Each as a view of the base that holds its address. Those whose memory is gone share new memory as they did."""
+    """Each array as a view of the base that contains its address.
+
+    Arrays whose memory has been freed get new memory, in which they overlap as they did before.
+    """
     views, groups, end = {}, list[dict[int, Located]](), 0
     for key, array in sorted(arrays.items(), key=lambda item: item[1].span):
         if not array.copy.size:

@@ -1,4 +1,4 @@
-"""The syntax tree of a function, and which of its names are local, and live, where."""
+"""Finds a function's syntax tree, and analyses which of its variables are local and where they are live."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _STARTED = time.time()
 
 
 def definition_of(code: types.CodeType) -> Definition:
-    """Code objects of two files can be equal, so the file is part of the cache's key."""
+    """The code's syntax tree. Code objects from two files can be equal, so the file is part of the cache's key."""
     return _definition(code, code.co_filename)
 
 
@@ -36,7 +36,7 @@ def _definition(code: types.CodeType, file: str) -> Definition:
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     nodes = [x for x in nodes if getattr(x, "name", "<lambda>") == code.co_name and _parameters(x) == names]
     spans = [span for span in code.co_positions() if None not in span and span[2:] != (0, 0)]
-    if len(nodes) > 1:  # Lambdas on one line: the innermost that holds all of the code.
+    if len(nodes) > 1:  # Of several lambdas on one line, take the innermost that contains all the code.
         nodes = [node for node in nodes if spans and all(_holds(node.body, span) for span in spans)][-1:]
     if not nodes:
         raise NotImplementedError(f"the source of {code.co_name} cannot be found; define it in a file or a notebook")
@@ -44,7 +44,7 @@ def _definition(code: types.CodeType, file: str) -> Definition:
 
 
 def _is_edited(code: types.CodeType, text: str) -> bool:
-    """Some tools change code as it is imported, so only a file that is newer than this process is doubted."""
+    """Whether the source changed. Tools may rewrite code on import, so only a file newer than this process counts."""
     file = code.co_filename
     if not os.path.isfile(file) or os.path.getmtime(file) < _STARTED or _is_rewritten(code):
         return False
@@ -52,7 +52,7 @@ def _is_edited(code: types.CodeType, text: str) -> bool:
 
 
 def _is_rewritten(code: types.CodeType) -> bool:
-    """pytest gives its own variables such names."""
+    """Whether pytest has rewritten the code's assertions. It puts "@" in the names of its variables."""
     inner = (item for item in code.co_consts if isinstance(item, types.CodeType))
     return any("@" in name for name in code.co_names) or any(map(_is_rewritten, inner))
 
@@ -68,7 +68,7 @@ def _codes(text: str) -> list[types.CodeType]:
 
 @functools.lru_cache(maxsize=32)
 def _definitions(text: str) -> dict[int, list[Definition]]:
-    """By their first line, outer ones first."""
+    """The definitions in a source text by their first line, outer ones first."""
     found: dict[int, list[Definition]] = {}
     for node in ast.walk(ast.parse(text)):
         if isinstance(node, Definition):
@@ -88,7 +88,7 @@ def _holds(node: Any, span: Any) -> bool:
 
 
 class Variables:
-    """What the syntax tells of a function's variables. A variable is live where its value may yet be read."""
+    """A function's local and live variables. A variable is live where its value may still be read."""
 
     def __init__(self, definition: Definition) -> None:
         body = definition.body if isinstance(definition.body, list) else [ast.Expr(definition.body)]
@@ -113,7 +113,7 @@ class Variables:
                     live = _read_by(node.test).union(*sides)
                 case ast.For() | ast.While():
                     live = self._live_before_loop(node, live, at_break, at_continue)
-                case ast.With():  # What a tasklet assigns are variables of its own.
+                case ast.With():  # A tasklet's assignments are local to it.
                     live |= self._live_before(node.body, live, at_break, at_continue).union(*map(_read_by, node.items))
                 case ast.Break() | ast.Continue():
                     live = at_break if isinstance(node, ast.Break) else at_continue
@@ -141,7 +141,7 @@ class Variables:
 
 
 def is_pure(definition: Definition) -> bool:
-    """Whether it assigns no variable outside itself."""
+    """Whether the function assigns no global or nonlocal variable."""
     return not any(isinstance(node, ast.Global | ast.Nonlocal) for node in ast.walk(definition))
 
 
@@ -150,7 +150,7 @@ def free_names(definition: Definition) -> Names:
 
 
 def code_of(definition: Definition, file: str) -> types.CodeType:
-    """Python's own code for a nested function, in which its free names are globals."""
+    """Compile a nested function with Python, so that its free names become globals."""
     statement = ast.Expr(definition) if isinstance(definition, ast.Lambda) else definition
     module = compile(ast.fix_missing_locations(ast.Module([statement], [])), file, "exec")
     return [item for item in module.co_consts if isinstance(item, types.CodeType)][-1]
@@ -174,7 +174,7 @@ def assigned_in(tree: ast.AST) -> Names:
 
 @functools.lru_cache(maxsize=4096)
 def captured_in(tree: ast.AST) -> Names:
-    """The names that the functions and the generators inside it may read at any later time."""
+    """The names that the functions and generators inside the tree may read at any later time."""
     inside = _own_nodes(list(ast.iter_child_nodes(tree)))
     return frozenset().union(*(_read_by(node) for node in inside if isinstance(node, Definition | ast.GeneratorExp)))
 
@@ -193,7 +193,7 @@ def _read_by(tree: ast.AST) -> Names:
 
 
 def _own_nodes(body: Sequence[ast.AST]) -> Iterator[ast.AST]:
-    """Without the bodies of nested functions, and the targets of comprehensions."""
+    """All nodes except the bodies of nested functions and the targets of comprehensions."""
     pending = list(body)
     while pending:
         yield (node := pending.pop())

@@ -14,7 +14,7 @@ import numpy as np
 from ..ir.builder import Unreachable
 from . import attributes, callbacks, expressions, iteration, loops, operations, subscripts, tasklets
 from .expressions import assign, condition
-from .flow import Interpreter, Target
+from .flow import Interpreter, JumpTarget
 from .joins import MOST_OPTIONS
 from .objects import UNBOUND, Deferred, Either, Scope
 from .source import assigned_in
@@ -113,14 +113,14 @@ def _import(it: Interpreter, node: ast.Import | ast.ImportFrom, scope: Scope) ->
 
 @handles(ast.With)
 def _with(it: Interpreter, node: ast.With, scope: Scope) -> None:
-    """Compiled code gives no floating-point warnings, so there are none to silence."""
+    """Ignore `np.errstate`: compiled code gives no floating-point warnings, so there are none to silence."""
     for item in node.items:
         call = item.context_expr
         manager = it.visit(call.func if isinstance(call, ast.Call) else call, scope)
         if operations.is_of_dace(manager, "tasklet"):
             return _tasklet(it, node, scope)
         if item.optional_vars or manager is not np.errstate or not _is_silence(it, call, scope):
-            raise NotImplementedError("`with` can only silence np.errstate; put any other around the call")
+            raise NotImplementedError("`with` supports only a silencing np.errstate; put others around the call")
     return run(it, node.body, scope)
 
 
@@ -136,7 +136,7 @@ def _is_silence(it: Interpreter, call: ast.expr, scope: Scope) -> bool:
     return all(it.visit(keyword.value, scope) in ("ignore", "warn") for keyword in call.keywords)
 
 
-def _keeping(scope: Scope, live: frozenset[str]) -> Callable[[], None]:
+def _pruning(scope: Scope, live: frozenset[str]) -> Callable[[], None]:
     return lambda: scope.keep_only(live)
 
 
@@ -153,10 +153,10 @@ def _if(it: Interpreter, node: ast.If, scope: Scope) -> None:
 
 @handles(ast.For, ast.While)
 def _loop(it: Interpreter, node: ast.For | ast.While, scope: Scope) -> None:
-    prepare = _keeping(scope, scope.syntax.live_in_loop[node])
+    prune = _pruning(scope, scope.syntax.live_in_loop[node])
 
-    def whole(end: Target) -> None:
-        def statements(again: Target) -> None:
+    def whole(end: JumpTarget) -> None:
+        def statements(again: JumpTarget) -> None:
             scope.loops.append((end, again))
             try:
                 run(it, node.body, scope)
@@ -164,22 +164,22 @@ def _loop(it: Interpreter, node: ast.For | ast.While, scope: Scope) -> None:
                 scope.loops.pop()
 
         def once() -> None:
-            it.block(statements, prepare)
+            it.block(statements, prune)
 
         def once_with(target: ast.expr, item: Any) -> None:
             assign(it, target, item, scope)
             once()
 
         if isinstance(node, ast.While):
-            with it.looping(node, prepare):
-                loops.while_(it, lambda: condition(it, node.test, scope), once, prepare)
+            with it.looping(node, prune):
+                loops.while_(it, lambda: condition(it, node.test, scope), once, prune)
         else:
             iterable = it.visit(node.iter, scope)
-            with it.looping(node, prepare):
-                iteration.iterate(it, iterable, functools.partial(once_with, node.target), prepare)
+            with it.looping(node, prune):
+                iteration.iterate(it, iterable, functools.partial(once_with, node.target), prune)
         run(it, node.orelse, scope)
 
-    it.block(whole, _keeping(scope, scope.syntax.live_after[node]))
+    it.block(whole, _pruning(scope, scope.syntax.live_after[node]))
 
 
 @handles(ast.Break, ast.Continue)

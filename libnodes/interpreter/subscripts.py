@@ -1,4 +1,4 @@
-"""`owner[index]`, read and written."""
+"""Reads and writes items: `owner[index]`."""
 
 from __future__ import annotations
 
@@ -16,20 +16,20 @@ from . import heap, iteration
 from .flow import Interpreter
 from .joins import is_number
 from .objects import Either, Foreign, Generator, NumberList, Opaque, SparseMatrix
-from .operations import is_of_dace, made, special, spelt
+from .operations import call_spelling, from_python, is_of_dace, special_method
 
-_MOST_CHOICES = 64  # Items among which the run chooses.
+_MOST_CHOICES = 64  # The longest sequence that a run-time index may select from.
 
 
 def get_item(it: Interpreter, owner: Any, index: Any) -> Any:
     if isinstance(owner := it.narrowed(owner), Either):
         return it.computed(owner, lambda option: get_item(it, option, index), index)
     if isinstance(owner, Value):
-        return spelt(it, table.FUNCTIONS[operator.getitem], operator.getitem, [owner, index], {})
-    if (method := special(it, owner, "__getitem__")) is not None:
+        return call_spelling(it, table.FUNCTIONS[operator.getitem], operator.getitem, [owner, index], {})
+    if (method := special_method(it, owner, "__getitem__")) is not None:
         return it.call(method, [index], {})
     if spelling := table.spelling_of(None if isinstance(owner, Opaque) else getattr(owner, "__getitem__", None)):
-        return spelt(it, spelling, operator.getitem, [index], {})
+        return call_spelling(it, spelling, operator.getitem, [index], {})
     return it.resolved(index, lambda resolved: _item_of_sequence(it, owner, resolved))
 
 
@@ -59,14 +59,14 @@ def _item_of_sequence(it: Interpreter, owner: Any, index: Any) -> Any:
     if not hasattr(owner, "__getitem__") and not isinstance(owner, type):
         raise TypeError(f"{type(owner).__name__!r} object is not subscriptable")
     is_own = isinstance(owner, list | tuple | dict)
-    return _with_known(it, owner, index, lambda key: owner[key] if is_own else made(it, owner[key]))
+    return _with_known(it, owner, index, lambda key: owner[key] if is_own else from_python(it, owner[key]))
 
 
 def _with_known(it: Interpreter, owner: Any, index: Any, work: Callable[[Any], Any]) -> Any:
-    """Python needs the index's value. As a last resort, the run branches on the position in a short sequence."""
+    """Do work that needs the index's value. As a last resort, branch on each position of a short sequence."""
     if isinstance(index, Scalar) and isinstance(owner, list | tuple | str) and len(owner) <= _MOST_CHOICES:
-        it.lessons.could_choose = True
-        if it.lessons.chooses:
+        it.decisions.could_branch_on_index = True
+        if it.decisions.branches_on_index:
             at = position(it.builder, extent_of(it.builder, index), len(owner), 0)
             return it.dispatch(Either(at, {key: key for key in range(len(owner))}), work)
     for part in heap.parts(index) or [index]:
@@ -88,8 +88,8 @@ def set_item(it: Interpreter, owner: Any, index: Any, value: Any) -> None:
     if isinstance(owner := it.narrowed(owner), Either):
         it.dispatch(owner, lambda option: set_item(it, option, index, value))
     elif isinstance(owner, Value):
-        spelt(it, table.FUNCTIONS[operator.setitem], operator.setitem, [owner, index, value], {})
-    elif (method := special(it, owner, "__setitem__")) is not None:
+        call_spelling(it, table.FUNCTIONS[operator.setitem], operator.setitem, [owner, index, value], {})
+    elif (method := special_method(it, owner, "__setitem__")) is not None:
         it.call(method, [index, value], {})
     elif isinstance(owner, list | dict):
         it.before_change(owner)
@@ -100,4 +100,4 @@ def set_item(it: Interpreter, owner: Any, index: Any, value: Any) -> None:
     elif not isinstance(owner, Opaque) and not hasattr(owner, "__setitem__"):
         raise TypeError(f"{type(owner).__name__!r} object does not support item assignment")
     else:
-        raise NotImplementedError("an item of this cannot be assigned; use an array, or a short list")
+        raise NotImplementedError("an item of this object cannot be assigned; use an array, or a short list")

@@ -1,4 +1,4 @@
-"""`with dace.tasklet:` as an ordinary function, which does what DaCe does when Python runs the block.
+"""Rewrites `with dace.tasklet:` as an ordinary function, which does what DaCe does when Python runs the block.
 
 The inputs are read first, and the outputs are written last. A dynamic memlet, whose volume is -1, is read at each use
 and written at each assignment.
@@ -28,7 +28,7 @@ class _Memlet(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def as_function(node: ast.With) -> ast.FunctionDef | None:
-    """None if only DaCe's parser can tell what it means, as for C++ or a memlet without an index."""
+    """The tasklet as a function, or None if it needs DaCe's parser, as C++ or a memlet without an index does."""
     manager, statements = node.items[0].context_expr, copy.deepcopy(node.body)
     if len(node.items) > 1 or (isinstance(manager, ast.Call) and (manager.args or manager.keywords)):
         return None
@@ -83,7 +83,7 @@ def _is_plain(code: list[ast.stmt], inputs: dict[str, _Memlet], outputs: dict[st
 
 
 class _Dynamic(ast.NodeTransformer):
-    """Puts the dynamic memlets in the place of their connectors."""
+    """Replaces the connectors of dynamic memlets with the memlets' subscripts."""
 
     def __init__(self, inputs: dict[str, _Memlet], outputs: dict[str, _Memlet]) -> None:
         self.inputs, self.outputs = ({x: m for x, m in side.items() if m.is_dynamic} for side in (inputs, outputs))

@@ -1,4 +1,4 @@
-"""From a function and the kinds of its arguments to a program."""
+"""Translates a function to a program for given kinds of argument, restarting until all needed values are known."""
 
 from __future__ import annotations
 
@@ -23,24 +23,24 @@ from ..ir.memory import Buffer
 from ..ir.operations import Line, Program, views_of, walk
 from ..planning.extents import Extent
 from ..spellings.values import Array, Scalar, number
-from . import calls, comprehensions, heap  # noqa: F401 (they register their handlers)
+from . import calls, comprehensions, heap, standard_library  # noqa: F401 (they register their handlers)
 from .arguments import Form, unflattened
-from .attempts import Again, BeyondLimit, ChangesItsForm, Lessons
+from .decisions import BeyondLimit, ContainerChangesForm, Decisions, Restart
 from .exports import Maker, for_each_form
 from .failures import refuse_failures_after_changes
 from .flow import Interpreter, Refusal
 from .objects import Method, NumberList, SparseMatrix
 from .outside import Guard
-from .results import Results, Run, Shortcut
+from .results import FinishedRun, Results, Shortcut
 
 _ADVICE = "work on arrays in place of lists, or pass the number that decides it as an argument"
 _SMALL = 2**31
-_RECURSION = 20_000  # Python's frames for the deepest calls and expressions that are allowed.
+_RECURSION = 20_000  # The Python frames that the deepest allowed calls and expressions need.
 
 
 @dataclass(frozen=True)
 class ArrayKind:
-    """Its extents and strides, which count elements, may hold DaCe's symbols."""
+    """The kind of an array argument. Its extents and strides count elements, and may contain DaCe's symbols."""
 
     dtype: np.dtype
     shape: tuple[Extent, ...]
@@ -57,13 +57,13 @@ class NumberKind:
 
 @dataclass(frozen=True)
 class KnownNumber:
-    """One whose value is compiled in. The text tells 1 from 1.0, and 0.0 from -0.0."""
+    """A number whose value is compiled in. The text distinguishes 1 from 1.0, and 0.0 from -0.0."""
 
     text: str
     value: Any = dataclasses.field(compare=False)
 
 
-Kind = ArrayKind | NumberKind | KnownNumber
+ArgumentKind = ArrayKind | NumberKind | KnownNumber
 
 
 def is_small(number: Any) -> bool:
@@ -71,14 +71,14 @@ def is_small(number: Any) -> bool:
 
 
 class NeedsArguments(Exception):
-    """The program must be made for the values of the numbers at these positions among the leaves."""
+    """Raised when the program must be specialised for the values of the leaves at these positions."""
 
     def __init__(self, positions: set[int]) -> None:
         self.positions = positions
 
 
 class NeedsSizes(Exception):
-    """The program must be made for the values of these free sizes."""
+    """Raised when the program must be specialised for the values of these free sizes."""
 
     def __init__(self, names: set[str]) -> None:
         self.names = names
@@ -87,19 +87,19 @@ class NeedsSizes(Exception):
 @dataclass
 class Translation:
     program: Program
-    leaves: list[Any]  # For each, the buffer or the symbol that takes it; None if it is compiled in.
+    leaves: list[Any]  # The buffer or symbol for each leaf, or None if its value is compiled in.
     captured: dict[Buffer, Any]  # The arguments that are global arrays.
     constants: dict[Buffer, np.ndarray]
     symbols: dict[str, Any]  # The symbol or the variable for each of DaCe's symbols, by name.
-    lengths: dict[str, int]  # The values of those of the symbols that count a global sparse matrix's entries.
+    lengths: dict[str, int]  # The values of the symbols that count a global sparse matrix's entries.
     guards: list[Guard]
-    #: One for each form that the result can have. With several, the last of the program's results says which.
+    #: A Maker for each form that the result can have. With several, the program's last result selects one.
     makers: list[Maker]
-    shortcut: Shortcut | None  # It gives the same as `finish`, from the outputs alone.
-    refusal: str | None  # If there is one, the failure of a routine or a graph becomes a refusal that starts so.
+    shortcut: Shortcut | None  # A faster `finish` that needs only the outputs.
+    refusal: str | None  # If set, a failure of a routine or an SDFG becomes a refusal that starts with this text.
 
-    def finish(self, run: Run) -> Any:
-        """The function's result. The caller's containers get their new contents."""
+    def finish(self, run: FinishedRun) -> Any:
+        """Build the function's result, and give the caller's containers their new contents."""
         return self.makers[run.outputs[-1].item() if len(self.makers) > 1 else 0](run, {})
 
 
@@ -110,21 +110,21 @@ def translate(
     function: Any,
     signature: inspect.Signature,
     form: Form,
-    kinds: Sequence[Kind],
+    kinds: Sequence[ArgumentKind],
     names: Sequence[str],
     call_graph: Callable[..., Any],
     finisher: Finisher | None = None,
     convert: Callable[[str, Any], Any] = lambda name, value: value,
     free_sizes: Mapping[str, range] = MappingProxyType({}),
 ) -> Translation:
-    """`call_graph` is given the calls of DaCe's programs and graphs. A `finisher` makes outputs in its own way.
+    """Translate a function. `call_graph` compiles calls of DaCe's programs, and `finisher` replaces `Results`.
 
-    `convert` turns the global arrays of other libraries into NumPy's or CuPy's. `free_sizes` has the values of each
-    symbol among the kinds that no annotation asks for, and in whose place the caller could give a number.
+    `convert` turns global arrays of other libraries into NumPy or CuPy arrays. `free_sizes` gives the range of each
+    symbol in the kinds that no annotation requires, and which the caller could therefore replace with a number.
     """
-    lessons, first = Lessons(), None
+    decisions, first = Decisions(), None
     while True:
-        it = Interpreter(Builder(), lessons, call_graph, function)
+        it = Interpreter(Builder(), decisions, call_graph, function)
         it.outside.convert, leaves = convert, list[Any]()
         for name, values in free_sizes.items():
             it.outside.symbols[name] = symbol = it.builder.facts.declare(name, values[0], values[-1], is_given=True)
@@ -132,37 +132,37 @@ def translate(
         try:
             with _deep_recursion():
                 return _translated(it, function, signature, form, kinds, names, leaves, finisher)
-        except Again:
+        except Restart:
             continue
         except NeedsValue as need:
             cause = need
         except Refusal:
-            if not lessons.prefer_unrolling():
+            if not decisions.prefer_unrolling():
                 raise
             continue
         site = None
-        if isinstance(cause, ChangesItsForm) and id(cause.container) in it.lists:
-            lessons.could_grow.append(site := it.lists[id(cause.container)][1])
+        if isinstance(cause, ContainerChangesForm) and id(cause.container) in it.lists:
+            decisions.could_grow.append(site := it.lists[id(cause.container)][1])
         builder, loops = it.builder, set()
         needed = builder.depends_on(cause.formula, lambda source: True) if cause.formula else set()
         if not cause.only_arguments:
-            loops = {it.loops[source] for source in needed & it.loops.keys()} - lessons.unrolled.keys()
+            loops = {it.loops[source] for source in needed & it.loops.keys()} - decisions.unrolled.keys()
         numbers = (position for position, kind in enumerate(kinds) if isinstance(kind, NumberKind))
         positions = {position for position in numbers if leaves[position] in needed}
         has_data = any(isinstance(x, Buffer) and x.kind != "variable" for x in needed)
         if loops:
-            lessons.unrolled |= dict.fromkeys(loops, site)
+            decisions.unrolled |= dict.fromkeys(loops, site)
         elif positions and not (has_data and cause.refusal):
             raise NeedsArguments(positions)
         elif sizes := {name for name in free_sizes if it.outside.symbols[name] in needed}:
             raise NeedsSizes(sizes)
         else:
-            usual = f"{cause.what} must be known when the function is compiled, but only the run can tell; {_ADVICE}"
+            usual = f"{cause.what} must be known when the function is compiled, but varies at run time; {_ADVICE}"
             refusal = Refusal(f"{cause.line or builder.line}: {cause.refusal or usual}")
             is_final = cause.refusal and not isinstance(cause, BeyondLimit)
             first = refusal if is_final or not first else first
-            if is_final or not lessons.leave_more_to_the_run():
-                if not lessons.prefer_unrolling():
+            if is_final or not decisions.defer_more_to_run_time():
+                if not decisions.prefer_unrolling():
                     raise first
                 first = None
 
@@ -182,7 +182,7 @@ def _translated(
     function: Any,
     signature: inspect.Signature,
     form: Form,
-    kinds: Sequence[Kind],
+    kinds: Sequence[ArgumentKind],
     names: Sequence[str],
     leaves: list[Any],
     finisher: Finisher | None,
@@ -198,8 +198,8 @@ def _translated(
         if kind == "method":
             return Method(*value)
         if kind == "matrix":
-            (matrix_class, data, indices, indptr, outline), position = value, [*map(id, values)].index(id(value[-1]))
-            shape = tuple(number(builder, extent) for extent in outline.shape[:2])
+            (matrix_class, data, indices, indptr, carrier), position = value, [*map(id, values)].index(id(value[-1]))
+            shape = tuple(number(builder, extent) for extent in carrier.shape[:2])
             values[position] = SparseMatrix(matrix_class, data, indices, indptr, shape)  # A result can be this one.
             return values[position]
         return outside.imported(value) if kind == "constant" else value
@@ -234,7 +234,7 @@ def _translated(
             finish(value)
 
     it.attempt(whole)
-    it.lessons.avoid(noticeable(it.body, builder.false_views, [] if finisher else results))
+    it.decisions.avoid(noticeable(it.body, builder.false_views, [] if finisher else results))
     refusal = refuse_failures_after_changes(it)
     used = {view.buffer for operation in walk(it.body) for view in views_of(operation)}
     captured = outside.arrays
@@ -252,7 +252,7 @@ def _symbols_of(kind: ArrayKind) -> set[Any]:
 
 
 def _identifier(name: str, taken: set[str]) -> str:
-    """A script passes the graph its arguments by these names. Ours start with two underscores, and theirs never do."""
+    """A unique name under which a script passes an argument. Only our own names start with two underscores."""
     stem = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_") or "argument"
     stem = stem if stem[0].isalpha() else f"argument_{stem}"
     while stem in taken:
@@ -261,7 +261,7 @@ def _identifier(name: str, taken: set[str]) -> str:
     return stem
 
 
-def _leaf(it: Interpreter, kind: Kind, name: str, leaves: list[Any]) -> Any:
+def _leaf(it: Interpreter, kind: ArgumentKind, name: str, leaves: list[Any]) -> Any:
     builder = it.builder
     if isinstance(kind, KnownNumber):
         leaves.append(None)

@@ -1,1 +1,4 @@
-"""A program as plain data: typed formulas, views of buffers, and operations in nested regions. It imports no DaCe."""
+"""The intermediate representation (ir): typed formulas, views of buffers, and operations in nested regions.
+
+It is plain data, and imports no DaCe.
+"""

@@ -1,4 +1,4 @@
-"""Which buffers of a program may be the same memory, found by following where its references point."""
+"""Alias analysis: finds the buffers of a program that may share memory, by following where its references point."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ from collections.abc import Collection, Sequence
 from .memory import Buffer
 from .operations import Allocate, Block, Branch, Exit, Loop, Operation, Point, Program, reads, writes
 
-#: The ordered pairs that may share memory at one place in the program. It holds each pair both ways round.
+#: The pairs of buffers that may share memory at one point in the program. Each pair is stored in both orders.
 _Pairs = frozenset[tuple[Buffer, Buffer]]
 
 
 class Aliases:
-    """Pairs are followed, and not the targets of each reference, so that `u, v = v, u` keeps the two apart."""
+    """The analysis tracks pairs of buffers, not the targets of each reference, so `u, v = v, u` keeps the two apart."""
 
     def __init__(self, program: Program, overlapping: Collection[Buffer] = ()) -> None:
         #: The arguments that may be written, also through a reference.
         self.written: set[Buffer] = set()
         #: The temporaries that may be allocated again while a reference still points at them.
         self.outlived: set[Buffer] = set()
-        #: For each buffer, the references that are ever pointed straight at it.
+        #: For each buffer, the references that ever point directly at it.
         self._pointers: dict[Buffer, dict[Buffer, None]] = defaultdict(dict)
         self._used: set[tuple[Buffer, Buffer]] = set()  # The first was used while the second may have been an alias.
         self._arrivals: dict[Loop | Block, _Pairs] = {}
@@ -33,14 +33,14 @@ class Aliases:
                 self.partners[first].add(second)
 
     def references_to(self, buffer: Buffer) -> list[Buffer]:
-        """All that may point into it at some time."""
+        """The references that may ever point into the buffer, directly or through another reference."""
         found = list(self._pointers.get(buffer, ()))
         for reference in found:
             found += [other for other in self._pointers.get(reference, ()) if other not in found]
         return found
 
     def _run(self, body: Sequence[Operation], pairs: _Pairs | None) -> _Pairs | None:
-        """None stands for a place that is never reached."""
+        """The pairs that hold after the body. None stands for unreachable code."""
         for operation in body:
             if pairs is not None:
                 self._note_uses(operation, pairs)

@@ -1,4 +1,4 @@
-"""The meaning of a formula, in NumPy."""
+"""Evaluates a formula with NumPy. This defines what each scalar operation means."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .formulas import UFUNCS, Apply, Constant, Formula, Leaf
 
 
 def evaluate(formula: Formula, value_of: Callable[[Leaf], Any]) -> np.ndarray:
-    """`value_of` gives an array or a number for each leaf that is not a constant. They broadcast."""
+    """`value_of` returns an array or a number for each leaf that is not a constant. These values are broadcast."""
     done: dict[int, np.ndarray] = {}
 
     def visit(part: Formula) -> np.ndarray:
@@ -54,7 +54,7 @@ def _complex(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
 
 
 def _from_math(function: Callable[[float], float], otherwise: Callable[[float], float]) -> Any:
-    """Where Python raises, C gives a special value."""
+    """Vectorise a function of `math`. Where Python raises, `otherwise` gives the special value that C returns."""
 
     def element(x: float) -> float:
         try:

@@ -1,7 +1,7 @@
-"""Groups straight-line work into batches, in each of which only the flow of data orders the operations.
+"""Groups straight-line operations into batches. Within a batch, only the flow of data orders the operations.
 
-Fusion works within a batch. So an operation that nothing has needed yet waits for the next, to stay with its reader.
-Formulas that write disjoint parts of a buffer need no order, and whatever then reads that buffer is in a later batch.
+Fusion works within a batch, so an operation whose result is not needed yet is held back, to stay with its reader.
+Formulas that write disjoint parts of a buffer need no order. A later reader of that buffer goes into a later batch.
 """
 
 from __future__ import annotations
@@ -16,46 +16,49 @@ from .integers import expanded
 from .memory import Buffer, View
 from .operations import Allocate, Compute, Routine, may_raise, reads, writes
 
-Work = Allocate | Compute | Routine
+Batched = Allocate | Compute | Routine
 
-_MOST_PARTS = 32  # The writes of one buffer that a batch compares with each other.
+_MOST_PARTS = 32  # A batch compares at most this many writes of one buffer with each other.
 
 
 @dataclass(eq=False)
 class _Entry:
-    work: Work
+    work: Batched
     inputs: set[Buffer]
     outputs: set[Buffer]
     may_raise: bool
     bit: int = 0
-    ancestors: int = 0  # The bits of the entries from which data flows to it.
+    ancestors: int = 0  # The bits of the entries from which data flows to this one.
 
     @property
     def is_visible(self) -> bool:
-        """Whether a caller who catches an exception can tell that it has run."""
+        """Whether a caller who catches an exception can tell that this operation has run."""
         return self.may_raise or any(buffer.kind in ("argument", "reference") for buffer in self.outputs)
 
 
 class Batcher:
-    """`emit` is given each batch when it is complete."""
+    """Collects operations, and calls `emit` with each complete batch."""
 
-    def __init__(self, aliases: Aliases, emit: Callable[[list[Work]], None]) -> None:
+    def __init__(self, aliases: Aliases, emit: Callable[[list[Batched]], None]) -> None:
         self._partners, self._emit = aliases.partners, emit
         self._start([])
 
-    def add(self, work: Work) -> None:
+    def add(self, work: Batched) -> None:
         outputs = {work.buffer} if isinstance(work, Allocate) else {view.buffer for view in writes(work)}
         entry = _Entry(work, {view.buffer for view in reads(work)}, outputs, may_raise(work))
         if unordered := self._unordered(entry):
             self._release(unordered)
         self._append(entry)
 
-    def finish(self, wanted: Callable[[Work], bool] = lambda work: True) -> None:
+    def finish(self, wanted: Callable[[Batched], bool] = lambda work: True) -> None:
         """Emit the wanted work, and all that must precede it."""
         self._release([entry for entry in self._entries if wanted(entry.work)])
 
     def finish_writing(self, buffers: Collection[Buffer], and_visible: bool) -> None:
-        """Before these are read from outside a batch, and before a check, which must follow all visible work."""
+        """Emit the writers of buffers that are about to be read outside a batch.
+
+        A check passes `and_visible`, because it must follow every operation whose effects the caller can see.
+        """
         found = [x for buffer in buffers for alias in (buffer, *self._partners[buffer]) for x in self._writers[alias]]
         self._release([*found, *self._visible] if and_visible else found)
 
@@ -84,7 +87,7 @@ class Batcher:
         return found
 
     def _unordered(self, entry: _Entry) -> list[_Entry]:
-        """The entries that must precede it, where the flow of data would not say so."""
+        """The entries that must precede this one, although no flow of data orders them."""
         if isinstance(entry.work, Allocate):
             return []
         earlier = [x for buffer in entry.outputs for x in (*self._readers[buffer], *self._overwritten(entry, buffer))]
@@ -93,16 +96,17 @@ class Batcher:
         ancestors = self._ancestors(entry)
         found = [other for other in earlier if not other.bit & ancestors]
         for buffer in entry.inputs:
-            # A reader is connected only to the last writer. The parts go together, so that they can be fused.
+            # A reader is connected only to the last writer. Release all the writers together, so that they can be
+            # fused.
             if any(not writer.bit & ancestors for writer in self._writers[buffer]):
                 found += self._writers[buffer]
-        # Passes tell memory by its container's name, so two names for it never share a batch.
+        # DaCe's passes identify memory by its container's name, so two aliases never share a batch.
         for alias in (x for buffer in entry.outputs for x in self._partners[buffer]):
             found += [*self._readers[alias], *self._writers[alias]]
         return found + [x for buffer in entry.inputs for alias in self._partners[buffer] for x in self._writers[alias]]
 
     def _overwritten(self, entry: _Entry, buffer: Buffer) -> list[_Entry]:
-        """The earlier writers of a buffer that it writes, unless it keeps clear of them all."""
+        """The earlier writers of a buffer that the entry writes, or none if it is disjoint from all of them."""
         writers = self._writers[buffer]
         is_clear = len(writers) < _MOST_PARTS and all(_write_apart(x.work, entry.work) for x in writers)
         return [] if is_clear else writers
@@ -120,7 +124,7 @@ class Batcher:
         self._start([entry for entry in self._entries if entry not in chosen])
 
 
-def _write_apart(first: Work, second: Work) -> bool:
+def _write_apart(first: Batched, second: Batched) -> bool:
     """Whether two formulas provably write no element of their buffer in common."""
     if not (isinstance(first, Compute) and isinstance(second, Compute)):
         return False
@@ -133,7 +137,10 @@ def _write_apart(first: Work, second: Work) -> bool:
 
 
 def _ranges(view: View) -> list[tuple[Extent, Extent, int]]:
-    """The least index, the greatest and the step along each axis of the buffer. Empty unless a memlet has them."""
+    """The least index, the greatest index and the step along each axis of the buffer.
+
+    The list is empty if a memlet cannot describe the view.
+    """
     if view.walks is None:
         return []
     ranges = [(start, start, 1) for start in view.corner]

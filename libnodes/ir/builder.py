@@ -1,4 +1,4 @@
-"""Appends operations to a program, and leaves out the checks that it can prove."""
+"""The builder, which appends operations to a program and leaves out the checks that it can prove."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from . import formulas
 from .false_views import FalseView
 from .formulas import FALSE, INDEX, TRUE, Apply, Constant, Formula, Integer, Load, integer
 from .integers import LARGEST_EXTENT, LEAST, MOST, Facts, expanded
-from .memory import Buffer, Kind, View
+from .memory import Buffer, BufferKind, View
 from .operations import (
     NOWHERE,
     Allocate,
@@ -33,7 +33,7 @@ from .operations import (
     writes,
 )
 
-#: For each comparison, the multiples of `a - b` and the constants whose sums are not negative when it holds.
+#: Each comparison as pairs `(sign, constant)`: it holds when every `sign * (a - b) + constant` is not negative.
 INEQUALITIES = {
     "greater_equal": [(1, 0)],
     "greater": [(1, -1)],
@@ -46,47 +46,51 @@ _OPPOSITES |= {opposite: name for name, opposite in _OPPOSITES.items()}
 
 
 class NeedsValue(BaseException):
-    """A number that varies at run time must be known now. It is no Exception, so that no library swallows it."""
+    """Raised when a run-time number must be known at compile time.
+
+    It does not derive from Exception, so that no library swallows it.
+    """
 
     def __init__(self, what: str, formula: Formula | None = None, only_arguments: bool = False) -> None:
         super().__init__(what)
         self.what, self.formula, self.only_arguments = what, formula, only_arguments
         self.line: Line | None = None
-        self.refusal = ""  # What to tell the user if it cannot be known, in place of the usual sentence.
+        self.refusal = ""  # The message for the user if the value cannot be known, in place of the usual one.
 
 
 @dataclass
-class Place:
-    """Where the next operation goes, and what is known there."""
+class InsertionPoint:
+    """The region that receives the next operation, and what is known at that point."""
 
     body: list[Operation]
     facts: Facts
-    symbols: dict[Formula, sympy.Symbol] = field(default_factory=dict)  # Those that already hold a formula's value.
-    counts: dict[View, Extent] = field(default_factory=dict)  # Of the masks that have not been written since.
+    symbols: dict[Formula, sympy.Symbol] = field(default_factory=dict)  # The symbol that already holds each formula.
+    counts: dict[View, Extent] = field(default_factory=dict)  # The count of each mask that is unchanged since then.
 
-    def inside(self, body: list[Operation]) -> Place:
-        return Place(body, self.facts.copy(), dict(self.symbols), dict(self.counts))
+    def inside(self, body: list[Operation]) -> InsertionPoint:
+        return InsertionPoint(body, self.facts.copy(), dict(self.symbols), dict(self.counts))
 
 
 class Builder:
-    #: Whether a product keeps its operands' own extents, and its node checks what symbols leave open of them.
+    #: If true, a product keeps its operands' own extents, and its node checks at run time that they agree.
     defers_products = False
 
     def __init__(self, prefix: str = "__") -> None:
-        self.place = Place([], Facts())
+        self.place = InsertionPoint([], Facts())
         self.line = NOWHERE
-        #: The integer arguments. Where one decides a shape, the program is better compiled for its value.
+        #: The integer arguments. If one of them decides a shape, the program is specialised for its value.
         self.parameters: set[sympy.Symbol] = set()
-        #: The extents that are symbols only to spare builds. Where numbers make much better code, they are asked for.
+        #: The extents that are symbols only to save builds. A spelling asks for the value if that gives much better
+        #: code.
         self.free_sizes: set[sympy.Symbol] = set()
-        #: Arrays whose contents are known now, and which the caller passes.
+        #: The arrays whose contents are known at compile time. The caller passes them as arguments.
         self.constants: dict[Buffer, np.ndarray] = {}
-        #: What each symbol and variable was computed from.
+        #: The formulas from which each symbol and variable was computed.
         self.origins: dict[Any, list[Formula]] = {}
-        #: Inequalities that would have spared an index its check.
-        self.wishes: list[Extent] = []
+        #: The inequalities that, had they been provable, would have removed the bounds check of an index.
+        self.needed_bounds: list[Extent] = []
         self.false_views: list[FalseView] = []
-        #: The lines that may make no false view, because the program could tell it from a true one.
+        #: The lines that must not make a false view, because the program could tell it from a real view.
         self.exact_lines: set[Line] = set()
         self._prefix, self._numbers = prefix, itertools.count()
 
@@ -104,25 +108,25 @@ class Builder:
 
     # Memory.
 
-    def buffer(self, kind: Kind, dtype: np.dtype, shape: Sequence[Extent] = ()) -> Buffer:
+    def buffer(self, kind: BufferKind, dtype: np.dtype, shape: Sequence[Extent] = ()) -> Buffer:
         shape = tuple(map(expanded, shape))
         return Buffer(self.name(kind[0]), kind, dtype, shape, tuple(map(expanded, dense_strides(shape))))
 
     def temporary(self, shape: Sequence[Extent], dtype: np.dtype, order: Sequence[int] | None = None) -> View:
-        """`order` has the axes from the slowest to the fastest. By default it is row-major."""
+        """Allocate an array. `order` lists the axes from the slowest to the fastest, and is row-major by default."""
         order = range(len(shape)) if order is None else order
         buffer = self.buffer("temporary", dtype, [shape[axis] for axis in order])
         self.emit(Allocate(buffer))
         return buffer.whole.transposed([list(order).index(axis) for axis in range(len(shape))])
 
     def constant(self, array: np.ndarray) -> View:
-        """Nothing may write it."""
+        """A view of an array whose contents are known at compile time. The program must not write it."""
         buffer = self.buffer("argument", array.dtype, array.shape)
         self.constants[buffer] = np.array(array, order="C")
         return buffer.whole
 
     def variable(self, formula: Formula) -> Load:
-        """Compute one number now, so that later writes do not change it."""
+        """Store the formula's value in a variable, so that later writes to its operands do not change it."""
         buffer = self.buffer("variable", formula.dtype)
         self.origins[buffer] = [formula]
         self.emit(Compute(buffer.whole, formula, self.line))
@@ -164,12 +168,12 @@ class Builder:
         return formulas.conjunction(*meet, *are_filled)
 
     def _reach(self, view: View) -> tuple[Extent, Extent]:
-        """The least and the greatest offset from its first element."""
+        """The least and the greatest offset of the view's elements from its first element."""
         spans = [expanded((n - 1) * stride) for n, stride in zip(view.shape, view.strides)]
         return sum(self.facts.smaller(x, 0) for x in spans), sum(self.facts.larger(x, 0) for x in spans)
 
     def view_or_copy(self, is_view: Formula, view: View, copy: Callable[[], View]) -> View:
-        """A reference to the view if the condition holds, and else to the copy, which then has the same strides."""
+        """A reference to the view if the condition holds, and otherwise to the copy, which has the same strides."""
         reference = Buffer(self.name("r"), "reference", view.dtype, view.shape, view.strides)
         branch = Branch(is_view, [Point(reference, view)])
         with self.region(branch, branch.otherwise):
@@ -177,7 +181,7 @@ class Builder:
         return reference.whole
 
     def note_false_view(self, copy: View, original: View, is_writable: bool) -> None:
-        """The copy that has just been made stands where NumPy may have a view."""
+        """Record that the copy which was just made replaces what may be a view in NumPy."""
         self.false_views.append(FalseView(copy.buffer, original.buffer, is_writable, self.place.body[-1], self.line))
 
     def _before_write(self, written: Buffer) -> None:
@@ -192,7 +196,7 @@ class Builder:
         return self.facts.declare(self.name(stem), low, high)
 
     def symbol(self, formula: Formula, low: int = LEAST, high: int = MOST) -> Extent:
-        """The value of an int64 formula, which loads only variables and lies within these bounds."""
+        """An extent that holds the value of an int64 formula, which loads only variables and lies within the bounds."""
         if (value := as_extent(formula)) is not None:
             return value
         if formula not in self.place.symbols:
@@ -202,7 +206,7 @@ class Builder:
         return self.place.symbols[formula]
 
     def count(self, mask: View, is_check: bool = False) -> Extent:
-        """The number of its elements that are not zero."""
+        """The number of nonzero elements in the mask."""
         if 0 in mask.shape:
             return 0
         if mask not in self.place.counts:
@@ -214,7 +218,7 @@ class Builder:
         return self.place.counts[mask]
 
     def prefer_known(self, value: Extent) -> Extent:
-        """For an extent or the bound of a slice."""
+        """Ask for specialisation if an extent or the bound of a slice depends on an integer argument."""
         if symbols_in(value) & self.parameters:
             raise NeedsValue("a size", Integer(value), only_arguments=True)
         return value
@@ -242,7 +246,7 @@ class Builder:
         return self.compare("equal", a, b)
 
     def chosen(self, key: Extent, choices: Mapping[int, Formula]) -> Formula:
-        """The choice for a key that is known to be one of theirs."""
+        """The formula that `key` selects. The key is known to be among those of `choices`."""
         *others, (_, result) = choices.items()
         for own, choice in others:
             result = formulas.where(self.equal(key, own), choice, result)
@@ -265,7 +269,10 @@ class Builder:
                 self.facts.assume(sign * gap + constant)
 
     def check(self, condition: Formula, error: type[Exception], message: str, *values: Extent | Formula) -> None:
-        """Raise unless the condition holds: now if it cannot, and else when the program runs. Values fill the `{}`."""
+        """Raise unless the condition holds: at compile time if it is known to fail, and otherwise at run time.
+
+        The values fill the `{}` in the message.
+        """
         if condition == TRUE:
             return
         numbers = tuple(x if isinstance(x, Formula) else integer(x) for x in values)
@@ -277,7 +284,7 @@ class Builder:
             raise Unreachable
         self.assume(condition)
 
-    # Regions, for spellings. Nothing that is made inside one may be used after it.
+    # Regions, for use by spellings. A value that is made inside a region must not be used after it.
 
     @contextlib.contextmanager
     def loop(self, start: Extent, stop: Extent) -> Iterator[sympy.Symbol]:
@@ -320,7 +327,7 @@ class Builder:
             self.facts.assume(sign * value)
 
     def depends_on(self, formula: Formula, is_wanted: Callable[[Any], bool]) -> set[Any]:
-        """The wanted ones among the symbols and buffers from which a formula's value was computed."""
+        """The symbols and buffers that the formula's value was computed from, filtered by `is_wanted`."""
         seen: set[Any] = set()
         pending = [formula]
         while pending:
@@ -333,11 +340,11 @@ class Builder:
 
 
 class Unreachable(BaseException):
-    """The path that is being built has ended, by a jump or by a failure that has been emitted."""
+    """Raised when the path that is being built has ended, in a jump or in a check that always fails."""
 
 
 def as_extent(formula: Formula) -> Any:
-    """The value of an int64 formula that is a constant or an expression in symbols, and else None."""
+    """The value of an int64 formula that is a constant or an expression in symbols, and otherwise None."""
     if isinstance(formula, Constant) and formula.dtype == INDEX:
         return int(formula.value)
     return formula.value if isinstance(formula, Integer) and not is_fixed(formula.value) else None

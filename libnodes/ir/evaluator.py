@@ -1,4 +1,4 @@
-"""Runs a program with NumPy. It is the meaning that the compiled program must have, and it needs no compiler."""
+"""Runs a program with NumPy, without a compiler. The compiled program must give the same results."""
 
 from __future__ import annotations
 
@@ -35,11 +35,14 @@ _POISON = 77
 
 
 class InvalidProgram(BaseException):
-    """The compiled program would have touched memory that is not its own. It is no error that a user's could raise."""
+    """The compiled program would have had undefined behaviour, such as an access out of bounds.
+
+    It does not derive from Exception, so that it cannot be mistaken for an error of the user's program.
+    """
 
 
 def run(program: Program, arguments: Sequence[np.ndarray], symbols: Mapping[sympy.Symbol, int]) -> list[Any]:
-    """The results; None for one that the run did not allocate."""
+    """Run the program and return its results, with None for a result that this run did not allocate."""
     machine = _Machine(symbols)
     for buffer, array in zip(program.arguments, arguments, strict=True):
         machine.adopt(buffer, array)
@@ -78,7 +81,7 @@ class _Machine:
         return value_of(extent, self.symbols)
 
     def integer(self, extent: Extent) -> int:
-        """A formula may compute what it then does not choose, so a value that C leaves open is only poisoned."""
+        """A formula may compute a value that it then discards, so an undefined value is poisoned and does not raise."""
         try:
             return (self.number(extent) - LEAST) % 2**64 + LEAST
         except InvalidProgram:
@@ -91,7 +94,9 @@ class _Machine:
         return block, start + self.number(view.offset)
 
     def point(self, reference: Buffer, view: View) -> None:
-        """A join also moves the options that a value does not have. Only a use of those is a fault."""
+        """A join also points references at alternatives that have no memory on this path. Only using one is an
+        error.
+        """
         try:
             self.memory[reference] = self.place_of(view)
         except InvalidProgram:
@@ -111,7 +116,7 @@ class _Machine:
         return _strided(block[start:], shape, strides)
 
     def allocate(self, buffer: Buffer) -> None:
-        """The memory is poisoned, so that a read before any write shows."""
+        """Fill the memory with a poison value, so that a read before any write changes the result."""
         shape = [self.number(extent) for extent in buffer.shape]
         if min(shape, default=0) < 0:
             raise InvalidProgram(f"{buffer.name} has the shape {shape}")
@@ -132,7 +137,7 @@ class _Machine:
         return arithmetic.evaluate(formula, leaf)
 
     def run(self, body: Sequence[Operation]) -> Block | None:
-        """Returns the block that is being left, if any."""
+        """Run the operations, and return the block that an Exit is leaving, if any."""
         for operation in body:
             if left := self.step(operation):
                 return left
@@ -170,7 +175,9 @@ class _Machine:
             case Exit(block):
                 return block
             case _:
-                raise NotImplementedError("a graph of DaCe's can only be compiled")
+                raise NotImplementedError(
+                    "a call of a DaCe program cannot be evaluated with NumPy; it must be compiled"
+                )
         return None
 
     def repeat(self, loop: Loop) -> Block | None:
@@ -183,7 +190,7 @@ class _Machine:
 
 
 def filled(error: BaseException, values: Sequence[int]) -> BaseException:
-    """A new exception like a Check's, so that each raising has a traceback of its own."""
+    """A fresh copy of a Check's exception, with the values filled in, so that each raise has its own traceback."""
     if values:
         return type(error)(str(error).format(*values))
     fresh = type(error).__new__(type(error), *error.args)

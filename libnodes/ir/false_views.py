@@ -1,4 +1,7 @@
-"""Copies that stand where NumPy, for some sizes, has a view, and whether a program could tell the difference."""
+"""False views are copies that replace what, for some sizes, is a view in NumPy.
+
+This module finds the ones that a program could tell from real views.
+"""
 
 from __future__ import annotations
 
@@ -18,13 +21,13 @@ _Memory = Buffer | None
 class FalseView:
     copy: Buffer
     original: Buffer
-    is_writable: bool  # Whether the original is. If not, NumPy raises at a write to its view.
-    filled: Operation  # The last of those that make the copy.
+    is_writable: bool  # Whether the original is writable. If not, NumPy raises at a write to its view.
+    filled: Operation  # The last of the operations that make the copy.
     line: Line
 
 
 def noticeable(body: Sequence[Operation], views: Sequence[FalseView], results: Collection[Buffer]) -> list[FalseView]:
-    """Those of which the copy or the original may be written while the other is still in use, also by the caller."""
+    """The false views whose copy or original may be written while the program or its caller still uses the other."""
     if not views:
         return []
     uses = _Uses(body, views, results)
@@ -32,13 +35,13 @@ def noticeable(body: Sequence[Operation], views: Sequence[FalseView], results: C
 
 
 class _Uses:
-    """Where each memory is written, and how long it is in use. Positions count the operations as they are written."""
+    """Where each memory is written, and how long it is live. A position numbers an operation in program order."""
 
     def __init__(self, body: Sequence[Operation], views: Sequence[FalseView], results: Collection[Buffer]) -> None:
         operations = list(walk(body))
         self._positions = {operation: position for position, operation in enumerate(operations)}
         self._loops = [(i, i + sum(1 for _ in walk(x.body))) for i, x in enumerate(operations) if isinstance(x, Loop)]
-        self.views = [view for view in views if view.filled in self._positions]  # The others are of trial passes.
+        self.views = [view for view in views if view.filled in self._positions]  # The others were made by trial passes.
         self._targets: dict[Buffer, set[Buffer]] = defaultdict(set)
         for point in (x for x in operations if isinstance(x, Point)):
             self._targets[point.reference].add(point.view.buffer)
@@ -63,12 +66,12 @@ class _Uses:
         return {None if buffer.kind == "argument" else buffer for buffer in found if buffer.kind != "reference"}
 
     def _end_of_use(self, memory: _Memory, position: int) -> int:
-        """The next iteration uses it again, unless that makes it anew and no reference keeps the old one."""
+        """The next iteration of a loop uses the memory again, unless it is allocated anew and no reference keeps it."""
         made = -1 if memory is None or memory in self._pointed else self._allocations.get(memory, -1)
         return max((end + 1 for start, end in self._loops if made < start < position <= end), default=position)
 
     def _side(self, buffer: Buffer, without: FalseView) -> set[_Memory]:
-        """All that NumPy may have in one memory with the buffer, by the other false views."""
+        """The memories that NumPy may share with the buffer, by way of the other false views."""
         side = self._memories([buffer])
         pairs = [self._memories([view.copy, view.original]) for view in self.views if view is not without]
         while joined := [pair for pair in pairs if pair & side and not pair <= side]:

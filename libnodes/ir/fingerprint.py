@@ -1,4 +1,4 @@
-"""A digest of a program that is the same in every process, for finding its binary without making its graph."""
+"""A digest of a program that is the same in every process. It finds a cached binary without building the SDFG."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, np.dtype, np.generi
 
 
 class Fingerprint:
-    """`text` is None if the program holds something that has no such digest, as a graph of DaCe's."""
+    """`text` is the digest. It is None if the program holds something that cannot be digested, such as an SDFG."""
 
     def __init__(self, program: Program) -> None:
-        #: All objects in the program. Another program with the same digest has its own at the same positions.
+        #: All objects in the program. A program with the same digest has the corresponding ones at the same positions.
         self.parts: list[Any] = []
         self._positions: dict[int, int] = {}
         self.text: str | None = None
@@ -34,7 +34,7 @@ class Fingerprint:
         return self._positions.get(id(part))
 
     def _describe(self, part: Any) -> tuple[str, list[Any]] | None:
-        """A line for the part itself, and the parts that it holds."""
+        """A line of text for the part itself, and the parts that it contains."""
         kind = type(part).__name__
         if isinstance(part, _PLAIN):
             return f"{kind} {part!r}", []
@@ -48,7 +48,7 @@ class Fingerprint:
             return f"again {self._positions[id(part)]}", []
         self._positions[id(part)] = len(self.parts)
         self.parts.append(part)
-        if isinstance(part, BaseException):  # A binary knows an error, as it does a callback, only by its number.
+        if isinstance(part, BaseException):  # A binary refers to an error, like a callback, only by its number.
             return "error", []
         if isinstance(part, Callback):
             return kind, [part.inputs, part.outputs]

@@ -1,4 +1,4 @@
-"""A formula is a typed tree that gives one element. Its operations never promote: every conversion is a `cast`."""
+"""A formula is a typed tree that computes one element. Its operations never promote: every conversion is a `cast`."""
 
 from __future__ import annotations
 
@@ -23,16 +23,16 @@ UFUNCS = frozenset(
     square subtract tan tanh trunc""".split()  # noqa: SIM905 (a list would take a line for each name)
 )
 
-#: The operations that are not ufuncs, with what each gives.
+#: The operations that are not ufuncs, and the result of each.
 OTHERS = {
     "cast": "the argument in the result's type, as by `astype`",
     "bitcast": "the argument's bits, read as the result's type, which is as wide",
     "where": "the second argument if the first, a bool, is true, and else the third",
     "real": "the real part of a complex number",
-    "imag": "its imaginary part",
+    "imag": "the imaginary part of a complex number",
     "complex": "the complex number of two real ones",
     "mantissa": "the first result of `frexp`",
-    "exponent": "its second result, an int32",
+    "exponent": "the second result of `frexp`, an int32",
     "erf": "`math.erf`, in float32 or float64",
     "erfc": "`math.erfc`, likewise",
     "gamma": "C's `tgamma`, likewise",
@@ -47,7 +47,7 @@ OTHERS = {
 
 @dataclass(frozen=True)
 class Constant:
-    """It is kept as bytes, so that equal constants have equal bits."""
+    """A number. It is stored as bytes, so that two constants are equal only if their bits are."""
 
     data: bytes
     dtype: np.dtype
@@ -72,7 +72,7 @@ class Load:
 
 @dataclass(frozen=True)
 class Position:
-    """The index of that point along an axis of the result."""
+    """The index of the point being computed, along one axis of the result."""
 
     axis: int
     dtype = INDEX
@@ -88,7 +88,7 @@ class Integer:
 
 @dataclass(frozen=True)
 class Apply:
-    """One of UFUNCS or OTHERS. None of them raises: an integer over zero is zero, as is one to a negative power."""
+    """An operation of UFUNCS or OTHERS. None raises: integer division by zero gives zero, as does a negative power."""
 
     operation: str
     arguments: tuple[Formula, ...]
@@ -96,7 +96,7 @@ class Apply:
 
     @functools.cached_property
     def size(self) -> int:
-        """The number of operations, in which a shared subtree counts each time that it is used."""
+        """The number of operations. A shared subtree counts once for each use."""
         return 1 + sum(argument.size for argument in self.arguments if isinstance(argument, Apply))
 
 
@@ -163,7 +163,7 @@ def _connected(operation: str, neutral: Formula, conditions: tuple[Formula, ...]
 
 
 def leaves(formula: Formula) -> Iterator[Leaf]:
-    """From left to right. A shared subtree is visited once."""
+    """The leaves from left to right. A shared subtree is visited once."""
     pending, seen = [formula], set()
     while pending:
         if not isinstance(part := pending.pop(), Apply):
@@ -174,7 +174,7 @@ def leaves(formula: Formula) -> Iterator[Leaf]:
 
 
 def sources(formula: Formula) -> list[Any]:
-    """What it loads from, once each."""
+    """The sources that the formula loads from, without repeats."""
     return list(dict.fromkeys(leaf.source for leaf in leaves(formula) if isinstance(leaf, Load)))
 
 

@@ -14,10 +14,11 @@ from ..planning.extents import Extent, is_fixed, plain, symbols_in
 
 LEAST, MOST = -(2**63), 2**63 - 1
 LARGEST_EXTENT = 2**56  # No address space holds more.
-_MOST_STEPS = 200  # Of one proof. A proof that fails only costs a check at run time.
+MODERATE = 2**40  # A loop's guard cannot overflow if its symbols lie within this bound.
+_MOST_STEPS = 200  # The limit for one proof. A proof that fails only costs a check at run time.
 
 Interval: TypeAlias = tuple[int, int]
-_Sum: TypeAlias = Mapping[Any, int]  # The coefficient of each term; that of the term 1 is the constant.
+_Sum: TypeAlias = Mapping[Any, int]  # The coefficient of each term. The term 1 holds the constant.
 
 
 class _IntegerFunction(sympy.Function):
@@ -47,7 +48,7 @@ class Larger(_IntegerFunction):
 
 
 class Quotient(_IntegerFunction):
-    """Rounded down. The dividend is not negative, and the divisor is a positive number."""
+    """The quotient, rounded down. The dividend is not negative, and the divisor is a positive number."""
 
     @staticmethod
     def of_numbers(*numbers: int) -> int:
@@ -64,7 +65,7 @@ class Broadcast(_IntegerFunction):
 
 
 def expanded(value: Extent) -> Extent:
-    """As a sum of products, so that equal polynomials are equal expressions."""
+    """The value as a sum of products, so that equal polynomials are equal expressions."""
     return int(value) if is_fixed(value) else _expanded(value)
 
 
@@ -82,7 +83,7 @@ def _terms(value: Extent) -> _Sum:
 
 
 def coefficient(value: Extent, symbol: sympy.Symbol) -> int | None:
-    """The number by which the value grows with the symbol, if the value is linear in it."""
+    """The coefficient of the symbol in the value, or None if the value is not linear in the symbol."""
     terms = _terms(value)
     return None if any(term != symbol and symbol in symbols_in(term) for term in terms) else terms.get(symbol, 0)
 
@@ -93,14 +94,14 @@ def _combined(first: _Sum, a: int, second: _Sum, b: int) -> _Sum:
 
 
 class Facts:
-    """The range of each symbol, and the inequalities that hold at one place in a program."""
+    """The range of each symbol, and the inequalities that hold at one point in a program."""
 
     def __init__(self) -> None:
-        self._symbols: dict[sympy.Symbol, tuple[int, Interval]] = {}  # With the order in which they were made.
+        self._symbols: dict[sympy.Symbol, tuple[int, Interval]] = {}  # The age and the range of each symbol.
         self._known: dict[Any, tuple[_Sum, ...]] = {}  # Sums that are not negative, by their newest term.
-        self._intervals: dict[Any, Interval] = {}  # Both caches hold at every place, so copies share them.
+        self._intervals: dict[Any, Interval] = {}  # Both caches are valid everywhere, so copies share them.
         self._ranks: dict[Any, tuple[int, int, str]] = {}
-        self._related: set[Any] = set()  # The terms of which some place knows more than bounds.
+        self._related: set[Any] = set()  # The terms that some fact relates to another term.
 
     @classmethod
     def of(cls, ranges: Mapping[sympy.Symbol, Interval]) -> Facts:
@@ -110,7 +111,7 @@ class Facts:
 
     @property
     def ranges(self) -> dict[sympy.Symbol, Interval]:
-        """From the oldest symbol."""
+        """The range of each symbol, starting with the oldest."""
         return {symbol: bounds for symbol, (_, bounds) in sorted(self._symbols.items(), key=lambda item: item[1][0])}
 
     def copy(self) -> Facts:
@@ -119,18 +120,18 @@ class Facts:
         return other
 
     def declare(self, name: str, low: int = LEAST, high: int = MOST, is_given: bool = False) -> sympy.Symbol:
-        """A symbol that the caller gives has its value from the start, whenever it is declared."""
+        """A new symbol. One that the caller gives has age zero, because it has its value from the start."""
         symbol = sympy.Symbol(name, integer=True)
         self._symbols[symbol] = 0 if is_given else self.count, (max(low, LEAST), min(high, MOST))
         return symbol
 
     @property
     def count(self) -> int:
-        """The age of the next symbol; never that of a given one."""
+        """The age of the next symbol. It is never zero, which is the age of given symbols."""
         return max(1, len(self._symbols))
 
     def age(self, value: Extent) -> int:
-        """The number of symbols that were declared before its newest one; -1 for a number."""
+        """The number of symbols that were declared before the value's newest symbol, or -1 for a number."""
         return max((self._symbols[symbol][0] for symbol in symbols_in(value)), default=-1)
 
     def assume(self, value: Extent) -> None:
@@ -145,14 +146,14 @@ class Facts:
         return bool(value >= 0) if is_fixed(value) else self._proves(_terms(value), iter(range(_MOST_STEPS)))
 
     def proves_gap(self, a: Extent, b: Extent, least: int = 0) -> bool:
-        """Whether `a - b` is certainly at least this. It builds no expression, which is most of a proof's cost."""
+        """Whether `a - b` is certainly at least `least`. It avoids building expressions, the main cost of a proof."""
         if (first := self._plain_range(a)) and (second := self._plain_range(b)) and a != b:
             return first[0] - second[1] >= least
         terms = _combined(_combined(_terms(a), 1, _terms(b), -1), 1, {1: least}, -1)
         return self._proves(terms, iter(range(_MOST_STEPS)))
 
     def _plain_range(self, value: Extent) -> Interval | None:
-        """That of a number, or of a symbol that is known only by its bounds, as the tag of a type is."""
+        """The range of a number, or of a symbol of which only bounds are known, such as a type tag."""
         if type(value) is int:
             return value, value
         if value not in self._symbols or value in self._related:
@@ -191,7 +192,7 @@ class Facts:
 
     @staticmethod
     def quotient(dividend: Extent, divisor: int) -> Extent:
-        """Of a dividend that is not negative."""
+        """The quotient, rounded down, of a dividend that is not negative."""
         terms = _terms(dividend)
         if all(factor % divisor == 0 for term, factor in terms.items() if term != 1):
             return plain(sum(factor // divisor * term for term, factor in terms.items()))
@@ -201,14 +202,14 @@ class Facts:
         return max((term for term in terms if type(term) is not int), key=self._rank, default=None)
 
     def _rank(self, term: sympy.Expr) -> tuple[int, int, str]:
-        """A term ranks above those that it is made of."""
+        """The key that orders terms. A term ranks above the terms that it contains."""
         if term not in self._ranks:
             text = term.name if term.is_Symbol else str(term)
             self._ranks[term] = self.age(term), len(text), text
         return self._ranks[term]
 
     def _proves(self, terms: _Sum, steps: Iterator[int]) -> bool:
-        """By replacing the newest term with its bounds, until only numbers are left."""
+        """Prove the sum not negative by replacing its newest term with a bound, until only numbers are left."""
         if sum(factor * self.interval(term)[factor < 0] for term, factor in terms.items()) >= 0:
             return True
         if (term := self._newest(terms)) is None or next(steps, None) is None:
@@ -225,7 +226,7 @@ class Facts:
         return False
 
     def _bounds(self, term: sympy.Expr, is_lower: bool) -> list[_Sum]:
-        """What follows from the form of the term."""
+        """The lower or upper bounds that follow from the form of the term."""
         low, high = self.interval(term)
         found = []
         if isinstance(term, Larger if is_lower else Smaller):

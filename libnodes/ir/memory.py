@@ -13,18 +13,18 @@ from ..planning.extents import Extent, dense_strides, estimate
 from .integers import expanded
 
 #: A variable holds one number, and no view of it is ever a user's array. A reference points into other buffers.
-Kind: TypeAlias = Literal["argument", "temporary", "variable", "reference"]
-Walk: TypeAlias = tuple[int, Extent] | None  # The buffer's axis that a view's axis runs along, and its step there.
+BufferKind: TypeAlias = Literal["argument", "temporary", "variable", "reference"]
+Walk: TypeAlias = tuple[int, Extent] | None  # The buffer's axis that a view's axis runs along, and the step on it.
 
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
     name: str
-    kind: Kind
+    kind: BufferKind
     dtype: np.dtype
     shape: Shape = ()
     strides: tuple[Extent, ...] = ()
-    overlaps_itself: bool = False  # Of an argument. Symbolic strides would not show it.
+    overlaps_itself: bool = False  # Set for an argument whose elements overlap, which symbolic strides hide.
 
     @property
     def whole(self) -> View:
@@ -34,16 +34,17 @@ class Buffer:
 
 @dataclass(frozen=True)
 class View:
-    """While it is a box of its buffer, as slices and transpositions are, `corner` and `walks` say which.
+    """Some elements of a buffer.
 
-    They describe the same elements as the offset and the strides do, in the form that a memlet needs.
+    Slices and transpositions select a rectangular subset of the buffer. For those, `corner` and `walks` describe the
+    same elements as the offset and the strides, in the form that a memlet needs. Otherwise `walks` is None.
     """
 
     buffer: Buffer
     shape: Shape
     strides: tuple[Extent, ...]
     offset: Extent
-    corner: tuple[Extent, ...] = ()  # The buffer's indices of the first element.
+    corner: tuple[Extent, ...] = ()  # The indices of the view's first element in the buffer.
     walks: tuple[Walk, ...] | None = None
 
     @property
@@ -56,24 +57,24 @@ class View:
 
     @property
     def extents(self) -> tuple[Extent, ...]:
-        """All the expressions that it holds."""
+        """All the integer expressions in the view."""
         return *self.shape, *self.strides, self.offset, *self.corner
 
     @property
     def is_row_major(self) -> bool:
-        """Whether it provably has no gaps, and its last axis is the fastest."""
+        """Whether the view is provably contiguous, with the last axis as the fastest."""
         axes = zip(self.shape, self.strides, dense_strides(self.shape))
         return 0 in self.shape or all(n == 1 or expanded(stride - dense) == 0 for n, stride, dense in axes)
 
     @property
     def is_whole(self) -> bool:
-        """Whether it has each element of its buffer once, with the axes in any order."""
+        """Whether the view has each element of its buffer exactly once, with the axes in any order."""
         walked = {walk: n for walk, n in zip(self.walks or (), self.shape) if n != 1}
         wanted = {(axis, 1): n for axis, n in enumerate(self.buffer.shape) if n != 1}
         return self.walks is not None and walked == wanted and self.offset == 0
 
     def sliced(self, axis: int, start: Extent, count: Extent, step: Extent = 1) -> View:
-        """Nothing is clipped or checked."""
+        """Take `count` elements along an axis. The bounds are neither clipped nor checked."""
         start = 0 if count == 0 else start
         step = 1 if count in (0, 1) else step
         corner, walks = self.corner, self.walks
@@ -91,7 +92,7 @@ class View:
         return self.sliced(axis, self.shape[axis] - 1, self.shape[axis], -1)
 
     def transposed(self, axes: Sequence[int | None]) -> View:
-        """None adds an axis of extent 1, and an axis of extent 1 may be left out."""
+        """Permute the axes. None adds an axis of extent 1, and an axis of extent 1 may be left out."""
 
         def picked(parts: Sequence[Extent], new: Extent) -> tuple[Extent, ...]:
             return tuple(new if axis is None else parts[axis] for axis in axes)
@@ -100,21 +101,21 @@ class View:
         return replace(self, shape=picked(self.shape, 1), strides=picked(self.strides, 0), walks=walks)
 
     def with_rank(self, rank: int) -> View:
-        """With leading axes of extent 1 added, or left out."""
+        """Add or remove leading axes of extent 1."""
         return self.transposed([axis if axis >= 0 else None for axis in range(self.ndim - rank, self.ndim)])
 
     def stretched(self, axis: int, extent: Extent) -> View:
-        """An axis of extent 1, repeated."""
+        """Broadcast an axis of extent 1 to the given extent."""
         walks = self.walks and _with(self.walks, axis, None)
         return replace(self, shape=_with(self.shape, axis, extent), strides=_with(self.strides, axis, 0), walks=walks)
 
     def restrided(self, shape: Sequence[Extent], strides: Sequence[Extent]) -> View:
-        """Any other arrangement of the memory that starts at the same element."""
+        """A view with another shape and other strides that starts at the same element."""
         return View(self.buffer, tuple(map(expanded, shape)), tuple(map(expanded, strides)), self.offset)
 
 
 def memory_order(views: Sequence[View], rank: int) -> list[int]:
-    """NumPy's order "K": the axes from the slowest to the fastest, as all operands have them, and else row-major."""
+    """NumPy's order "K": the axes from the slowest to the fastest where the operands agree, and otherwise row-major."""
     strides = [[abs(estimate(s)) * (n != 1) for n, s in zip(view.shape, view.strides)] for view in views]
     order: list[int] = []
     for axis in reversed(range(rank)):

@@ -27,7 +27,7 @@ NOWHERE = Line("", 0)
 
 @dataclass(frozen=True, eq=False)
 class Allocate:
-    """Gives a temporary memory to which no reference points."""
+    """Gives a temporary fresh memory, to which no reference points."""
 
     buffer: Buffer
 
@@ -42,7 +42,7 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class Locate:
-    """Gives a variable the address of a view's first element, by which the caller tells whose memory a result is."""
+    """Stores the address of a view's first element in a variable. The caller uses it to find a result's owner."""
 
     target: View
     view: View
@@ -50,7 +50,7 @@ class Locate:
 
 @dataclass(frozen=True, eq=False)
 class Define:
-    """Gives a symbol its value. Only a symbol that a loop carries is given one again."""
+    """Assigns a symbol. Only a loop-carried symbol is assigned more than once."""
 
     symbol: sympy.Symbol
     formula: Formula
@@ -59,7 +59,10 @@ class Define:
 
 @dataclass(frozen=True, eq=False)
 class Compute:
-    """Fills a view after all is read. A load has no axes, or the target's rank and for each axis its extent or 1."""
+    """Fills a view with a formula, as if all reads came before the first write.
+
+    A load either has no axes, or has the target's rank and, on each axis, the target's extent or 1.
+    """
 
     target: View
     formula: Formula
@@ -68,7 +71,7 @@ class Compute:
 
 @dataclass(frozen=True, eq=False)
 class Routine:
-    """Runs a library node, which is named by its class, with these properties and operands. Their shapes fit."""
+    """Runs the library node whose class has the name `node`. The shapes of the operands are known to agree."""
 
     node: str
     name: str
@@ -76,10 +79,10 @@ class Routine:
     inputs: Mapping[str, View]
     output: View
     line: Line
-    conjugated: tuple[str, ...] = ()  # Among the inputs of a product.
-    further: Mapping[str, View] = field(default_factory=dict)  # Outputs beside `_c`, each in a buffer of its own.
+    conjugated: tuple[str, ...] = ()  # The inputs of a product that are conjugated.
+    further: Mapping[str, View] = field(default_factory=dict)  # Outputs besides `_c`, each in its own buffer.
     may_raise: bool = False
-    foreign: tuple[type, str] | None = None  # The class of a third party's node, and its connector in place of `_c`.
+    foreign: tuple[type, str] | None = None  # The class of a third party's node, and its output connector.
 
     @property
     def outputs(self) -> dict[str, View]:
@@ -106,7 +109,7 @@ class Callback:
 
 @dataclass(frozen=True, eq=False)
 class Subgraph:
-    """Runs a graph of DaCe's. It may write any of the buffers that are bound to its arrays and named in `written`."""
+    """Runs an SDFG. `buffers` binds its arrays by name, and it may write the ones that are named in `written`."""
 
     graph: Any
     buffers: Mapping[str, Buffer]
@@ -123,7 +126,10 @@ class Branch:
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """Over `range(start, stop, step)`; without a variable, until an Exit. A parallel one may run in any order."""
+    """Loops over `range(start, stop, step)`, or until an Exit if it has no variable.
+
+    The iterations of a parallel loop may run in any order.
+    """
 
     variable: sympy.Symbol | None = None
     start: Extent = 0
@@ -132,12 +138,12 @@ class Loop:
     body: list[Operation] = field(default_factory=list)
     is_parallel: bool = False
     line: Line = NOWHERE
-    team: int = 0  # If it is not zero, so many neighbouring iterations are the threads of one block of a GPU.
+    team: int = 0  # If not zero, this many consecutive iterations are the threads of one GPU block.
 
 
 @dataclass(frozen=True, eq=False)
-class Meet:
-    """Waits for all threads of a team. With a variable, it combines their values and gives each the result."""
+class Barrier:
+    """Waits for all threads of a GPU block. With a variable, it also reduces their values and gives each the result."""
 
     variable: View | None = None
     operation: str = ""
@@ -145,14 +151,14 @@ class Meet:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """What `break`, `continue` and `return` leave."""
+    """A region that an Exit can leave. It is the target of `break`, `continue` and `return`."""
 
     body: list[Operation] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
 class Exit:
-    """Jumps to the end of a block around it."""
+    """Jumps to the end of an enclosing block."""
 
     block: Block
 
@@ -169,7 +175,7 @@ Operation: TypeAlias = (
     | Subgraph
     | Branch
     | Loop
-    | Meet
+    | Barrier
     | Block
     | Exit
 )
@@ -177,7 +183,9 @@ Operation: TypeAlias = (
 
 @dataclass
 class Program:
-    """The caller gives the arguments and the symbols' values, and gets the results, which are temporaries."""
+    """The caller passes the arguments and the values of the symbols, and receives the results, which are
+    temporaries.
+    """
 
     body: list[Operation]
     arguments: list[Buffer]
@@ -194,7 +202,7 @@ def regions(operation: Operation) -> tuple[list[Operation], ...]:
 
 
 def walk(body: Sequence[Operation]) -> Iterator[Operation]:
-    """Each operation, before those inside it."""
+    """Every operation in program order, each before the operations nested in it."""
     pending = list(reversed(body))
     while pending:
         yield (operation := pending.pop())
@@ -214,13 +222,13 @@ def formulas_of(operation: Operation) -> tuple[Formula, ...]:
 
 
 def reads(operation: Operation) -> list[View]:
-    """Without those of the operations inside it."""
+    """The views that the operation itself reads, ignoring nested operations."""
     match operation:
         case Routine():
             return [*operation.inputs.values(), *[operation.output] * (operation.node == "Scatter")]
         case Callback():
             return list(operation.inputs)
-        case Meet(View() as variable):
+        case Barrier(View() as variable):
             return [variable]
         case Subgraph():
             return [buffer.whole for buffer in operation.buffers.values()]
@@ -235,7 +243,7 @@ def writes(operation: Operation) -> list[View]:
             return list(operation.outputs.values())
         case Callback():
             return list(operation.outputs)
-        case Meet(View() as variable):
+        case Barrier(View() as variable):
             return [variable]
         case Subgraph():
             return [operation.buffers[name].whole for name in sorted(operation.written)]
@@ -243,13 +251,13 @@ def writes(operation: Operation) -> list[View]:
 
 
 def views_of(operation: Operation) -> list[View]:
-    """All that it touches or points at."""
+    """The views that the operation reads, writes or points at."""
     pointed = [operation.view] if isinstance(operation, Point | Locate) else []
     return [*reads(operation), *writes(operation), *pointed]
 
 
 def extents_of(operation: Operation) -> list[Extent]:
-    """All the integer expressions in it."""
+    """All the integer expressions in the operation itself."""
     found = [x for view in views_of(operation) for x in (*view.extents, *view.buffer.shape, *view.buffer.strides)]
     leaves = (leaf for formula in formulas_of(operation) for leaf in formulas.leaves(formula))
     found += [leaf.value for leaf in leaves if isinstance(leaf, formulas.Integer)]

@@ -1,4 +1,4 @@
-"""Tidies a program: it drops what nothing uses, and leaves only the jumps that C's loops have."""
+"""Clean-up passes: they remove unused operations, and reduce all jumps to C's `break` and `continue`."""
 
 from __future__ import annotations
 
@@ -29,17 +29,21 @@ from .operations import (
     walk,
 )
 
-_DEEPEST = 32  # Of the branches that are nested in place of jumps.
+_DEEPEST = 32  # The limit on the depth of the branches that replace jumps.
 
 
 def prepared(program: Program) -> Program:
-    """Afterwards each loop is all of a Block, any other Block is all of a loop's body, and no Exit passes a loop."""
+    """Normalise a program.
+
+    Afterwards each loop is the whole body of a Block, any other Block is the whole body of a loop, and no Exit leaves
+    more than one loop.
+    """
     body = without_unused(_tidied(program.body, set()), program)
     return replace(program, body=[*_for_unset_references(body), *_Jumps().structured(body)])
 
 
 def copied(program: Program) -> Program:
-    """With regions of its own, since the passes change those in place."""
+    """A copy with its own regions, since the passes change regions in place."""
     blocks = {block: Block() for block in walk(program.body) if isinstance(block, Block)}
 
     def copy(operation: Operation) -> Operation:
@@ -59,7 +63,10 @@ def copied(program: Program) -> Program:
 
 
 def _for_unset_references(body: list[Operation]) -> list[Operation]:
-    """A trial pass can leave an option that no path gives. Its code never runs, but its references need a target."""
+    """Give a target to each reference that is used but never set.
+
+    A trial pass can leave an alternative that no path produces. Its code never runs, but must still be valid.
+    """
     operations = list(walk(body))
     pointed = {x.reference for x in operations if isinstance(x, Point)}
     used = dict.fromkeys(view.buffer for operation in operations for view in views_of(operation))
@@ -71,7 +78,7 @@ def _for_unset_references(body: list[Operation]) -> list[Operation]:
 
 
 def _tidied(body: list[Operation], ending: set[Block], depth: int = 0) -> list[Operation]:
-    """Without the jumps to where the run would go anyway. `ending` has the blocks that end where the body does."""
+    """Remove the jumps to where control would go anyway. `ending` holds the blocks that end where the body ends."""
     result: list[Operation] = []
     pending = body[::-1]
     while pending:
@@ -93,7 +100,7 @@ def _tidied(body: list[Operation], ending: set[Block], depth: int = 0) -> list[O
                 pending += [*other[::-1], replace(failure, condition=condition)]
             case Branch(condition, then, otherwise):
                 leaves = [bool(side) and getattr(side[-1], "block", None) in ending for side in (then, otherwise)]
-                if sum(leaves) == 1 and depth < _DEEPEST:  # What follows belongs to the other side.
+                if sum(leaves) == 1 and depth < _DEEPEST:  # Move the rest of the body into the side that stays.
                     sides = (then, otherwise + pending[::-1]) if leaves[0] else (then + pending[::-1], otherwise)
                     return [*result, Branch(condition, *(_tidied(side, ending, depth + 1) for side in sides))]
                 result.append(Branch(condition, _tidied(then, own, depth), _tidied(otherwise, own, depth)))
@@ -103,7 +110,7 @@ def _tidied(body: list[Operation], ending: set[Block], depth: int = 0) -> list[O
 
 
 def without_unused(body: list[Operation], program: Program) -> list[Operation]:
-    """An operation stays if it may raise, steers the run, or writes what something that stays may read."""
+    """Remove dead code. An operation stays if it may raise, controls the flow, or writes something that is live."""
     makers: dict[Any, list[Operation]] = {}
     pending = []
     for operation in walk(body):
@@ -130,7 +137,7 @@ def without_unused(body: list[Operation], program: Program) -> list[Operation]:
 
 
 def _made_by(operation: Operation) -> Any:
-    """The symbol or the buffer for whose sake alone it runs, if there is one."""
+    """The symbol or buffer that is the operation's only effect, or None if it has others."""
     match operation:
         case Define(symbol):
             return symbol
@@ -149,13 +156,13 @@ def _is_idle(operation: Operation) -> bool:
 
 
 class _Jumps:
-    """A jump out of several loops sets a flag, and leaves one loop after the other."""
+    """Replaces a jump out of several loops with a flag, which is tested after each loop."""
 
     def __init__(self) -> None:
         self._flags: dict[Block, Buffer] = {}
 
     def structured(self, body: list[Operation], near: tuple[Block, ...] = ()) -> list[Operation]:
-        """`near` has the block around the innermost loop, and then any that is its body."""
+        """`near` holds the targets of `break` and then `continue`: the blocks around and inside the innermost loop."""
         result: list[Operation] = []
         for operation in body:
             match operation:

@@ -1,4 +1,4 @@
-"""Finds the sparse matrices that a program never changes. A library then checks each once for all its products."""
+"""Finds the sparse matrices that a program never changes, so that a library checks each once for all products."""
 
 from __future__ import annotations
 
@@ -14,13 +14,16 @@ from .passes import without_unused
 
 
 def with_fixed_patterns(program: Program, overlapping: Collection[Buffer]) -> Program:
-    """A product also reads such a matrix itself in place of its copy or its conjugate. It changes the regions."""
+    """Mark the sparse products whose pattern is fixed. The regions are changed in place.
+
+    A product of a copy or the conjugate of such a matrix reads the matrix itself instead.
+    """
     operations = list(walk(program.body))
     if not any(map(_is_a_product, operations)) or any(isinstance(x, Callback | Subgraph) for x in operations):
-        return program  # Python can write what the program does not see.
+        return program  # A callback or an SDFG can write memory that the analysis cannot see.
     aliases = Aliases(program, overlapping)
     written = Counter(view.buffer for operation in operations for view in writes(operation))
-    originals: dict[Buffer, tuple[View, bool]] = {}  # Of each copy, and whether it is conjugated.
+    originals: dict[Buffer, tuple[View, bool]] = {}  # Each copy's original, and whether it is conjugated.
 
     def is_fixed(buffer: Buffer) -> bool:
         return buffer.kind == "argument" and aliases.written.isdisjoint({buffer, *aliases.partners[buffer]})
@@ -42,7 +45,7 @@ def with_fixed_patterns(program: Program, overlapping: Collection[Buffer]) -> Pr
             return operation
         found = {connector: original(operation.inputs[connector]) for connector in ("_data", "_indices", "_indptr")}
         inputs = {**operation.inputs, **{connector: view for connector, (view, _) in found.items()}}
-        # Any other view may be passed as a copy, whose address says nothing of its contents.
+        # Any other view may be passed as a copy, whose address does not identify its contents.
         has_fixed_pattern = all(
             is_fixed(view.buffer) and view.is_whole for view in (inputs["_indices"], inputs["_indptr"])
         )

@@ -1,4 +1,4 @@
-"""A routine that is a product, with a label for each axis of each operand."""
+"""Describes a MatMul or Einsum routine as an einsum, with a label for each axis of each operand."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from .operations import Routine
 
 @dataclass(frozen=True)
 class Labelled:
-    inputs: dict[str, str]  # By connector.
+    inputs: dict[str, str]  # The labels of each input, by connector.
     output: str
     extents: dict[str, Extent]
-    exact: str  # As the Einsum node has it.
+    exact: str  # The labels that may not broadcast, as in the Einsum node.
 
 
 def labelled(routine: Routine) -> Labelled | None:

@@ -1,4 +1,4 @@
-"""Formulas and reductions over shared axes, each of which may read the results of those before it."""
+"""The stages of a fused node: formulas and reductions over shared axes, each of which may read earlier results."""
 
 from __future__ import annotations
 
@@ -13,15 +13,16 @@ from .formulas import Formula, Load, sources
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """The formula at each point of `axes`; with a reducer, NumPy's function of that name over the `reduced` axes.
+    """Evaluates a formula at each point of `axes`. A reducer applies NumPy's function of that name over `reduced`.
 
     A load names an input or an earlier stage, and a Position counts the axes that all stages share. A reduction
     converts its terms to `result` first, as the Reduce node does.
 
-    With `scanned`, one of its axes, it is the running sum, product or extreme along that, and reduces none.
+    With `scanned`, which holds one of its axes, the stage is the running sum, product or extreme along that axis, and
+    reduces nothing.
 
-    With `indices` it is a gather, as the node of that name is. Its formula is then one load, of an input that has
-    a further leading axis for each index.
+    With `indices`, the stage is a gather, like the Gather node. Its formula is then one load from an input that has an
+    extra leading axis for each index.
     """
 
     name: str
@@ -29,7 +30,7 @@ class Stage:
     axes: tuple[int, ...]
     reducer: Reducer | None = None
     reduced: tuple[int, ...] = ()
-    result: np.dtype | None = None  # By default the formula's type.
+    result: np.dtype | None = None  # The default is the formula's type.
     indices: tuple[Load, ...] = ()
     scanned: tuple[int, ...] = ()
 
@@ -52,20 +53,20 @@ class Stage:
 
     @property
     def keeps_order(self) -> bool:
-        """Whether the terms must be taken in their order. A product in another one may overflow."""
+        """Whether the terms must be reduced in order. A product in another order may overflow."""
         is_product = self.reducer == "prod" and not self.scanned and self.dtype.kind not in "biu"
         return is_product or (self.finds_position and len(self.reduced) > 1)
 
 
 def shared_axes(stages: Sequence[Stage]) -> frozenset[int]:
-    """Those of which one loop can run all the stages: none may need the end of a reduction along it."""
+    """The axes along which one loop can run all the stages. No stage may read a reduction along such an axis."""
     read = {source for stage in stages for source in stage.reads}
     awaited = {axis for stage in stages if stage.name in read for axis in stage.reduced}
     return frozenset.intersection(*(stage.looped for stage in stages)) - awaited
 
 
 def may_write_in_place(stages: Sequence[Stage], name: str) -> bool:
-    """Whether each element of an input is read for the last time when that stage writes the same element."""
+    """Whether the stage `name` may overwrite an input: it writes each element after the last read of that element."""
     read = {source for stage in stages for source in stage.reads}
     is_last = [stage.name for stage in stages if stage.name not in read] == [name]
     return is_last and not stages[-1].reduced

@@ -1,4 +1,4 @@
-"""A loaded binary, and a call of it that is prepared for arguments of given types, shapes and strides."""
+"""A loaded binary, and a call of it that is prepared for arguments of fixed types, shapes and strides."""
 
 from __future__ import annotations
 
@@ -21,14 +21,15 @@ from ..sdfg.failures import exception_for
 from . import foreign, gpu, values
 from .requests import SEND, Handler, LateResult, server
 
-FRAME_WORDS = 7  # Before the slots; see call.h.
+FRAME_WORDS = 7  # The words of a frame that precede the slots; see call.h.
 
 _Close = Callable[[int], None]
-_unclosed: list[tuple[_Close, int, int]] = []  # With its state and device, each that was dropped during a capture.
+# The close function, state and device of each state that was dropped during a CUDA graph capture.
+_unclosed: list[tuple[_Close, int, int]] = []
 
 
 class Irregular(Exception):
-    """The arguments overlap or are misaligned. Nothing has run."""
+    """Raised when the arguments overlap or are misaligned. The program has not run."""
 
 
 class Binary:
@@ -47,7 +48,7 @@ class Binary:
         return self._states.get(device) or self._states.setdefault(device, States(self, device))
 
     def capture(self, frame: bytes, *touched: object) -> bytes | None:
-        """Like `call`, on a stream that is being captured. The graph keeps `touched` alive."""
+        """Like `call`, on a stream that is being captured. The CUDA graph keeps `touched` alive."""
         capture = self._library.libnodes_capture
         capture.restype = ctypes.c_char_p
         failure: bytes | None = capture(frame, ctypes.c_void_p(gpu.keep_for_graph(*touched)))
@@ -55,7 +56,7 @@ class Binary:
 
 
 class States:
-    """The idle states of a program. A call takes one, so that threads never share handles or persistent arrays.
+    """A program's pool of idle states. Each call takes one, so threads never share handles or persistent arrays.
 
     `device` is the GPU that the arguments are on, or None for the host.
     """
@@ -87,7 +88,7 @@ def _close_all(close: _Close, states: list[int], device: int | None) -> None:
 
 
 def _close_on_gpus() -> None:
-    """Closing waits for the whole GPU, which would spoil a capture. The garbage collector may come at any time."""
+    """Close the dropped states, unless a capture is in progress: closing synchronises the GPU, which would break it."""
     while _unclosed and not gpu_lost_by_fork() and not gpu.is_capturing():
         try:
             close, state, device = _unclosed.pop()
@@ -98,7 +99,7 @@ def _close_on_gpus() -> None:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Allocation:
     """How to allocate an array. Strides count bytes."""
 
     shape: tuple[int, ...]
@@ -112,27 +113,27 @@ class Layout:
             except MemoryError as error:
                 return gpu.allocate_again(module, self.shape, self.dtype, error)
         size = 1 + sum(max(0, n - 1) * stride for n, stride in zip(self.shape, self.strides)) // self.dtype.itemsize
-        memory = Layout((size,), self.dtype).allocate(module)
+        memory = Allocation((size,), self.dtype).allocate(module)
         return module.lib.stride_tricks.as_strided(memory, self.shape, self.strides)
 
 
-class HostLayout(Layout):
-    """Of a number that the host computes, wherever the arrays are."""
+class HostAllocation(Allocation):
+    """The allocation of a number that the host computes, even if the arrays are on a GPU."""
 
     def allocate(self, module: Any) -> Any:
         return np.empty(self.shape, self.dtype)
 
 
 class Caller(NamedTuple):
-    """What is needed of a call whose arguments have been converted."""
+    """The caller's own objects, for a call whose arguments have been converted."""
 
-    owners: Sequence[Any]  # The arguments as they were.
+    owners: Sequence[Any]  # The arguments before conversion.
     containers: Sequence[Any]
-    wrap: Callable[[Any], Any] | None  # Makes the caller's kind of array, if that is another.
+    wrap: Callable[[Any], Any] | None  # Converts an array to the caller's library, such as PyTorch.
 
 
 class Irregularities(NamedTuple):
-    """The positions of arguments."""
+    """The positions of the arguments that overlap, and of those that are misaligned."""
 
     overlapping: tuple[int, ...] = ()
     misaligned: tuple[int, ...] = ()
@@ -154,27 +155,27 @@ def _span(position: int, array: Any, is_written: bool) -> list[int]:
 
 @dataclass(slots=True)
 class Call:
-    """The entry point takes the caller's arguments, then `closure`, the results and `symbols`."""
+    """A prepared call. The entry point takes the caller's arguments, then `closure`, the results and `symbols`."""
 
     binary: Binary
     states: States
-    given: InitVar[Sequence[Any]]  # Arguments like those that it will be called with.
-    is_checked: InitVar[bool]  # Whether it is made for their irregularities, and so need not look for any.
+    given: InitVar[Sequence[Any]]  # Example arguments, with the layouts of all later ones.
+    is_checked: InitVar[bool]  # Whether the call is built for known irregularities, and so does not test for any.
     symbols: tuple[np.ndarray, ...]
     numbers: list[tuple[int, np.dtype]]
     written: list[tuple[int, str]]
-    staged: list[tuple[int, Layout]]  # The arguments that the binary gets as copies.
-    results: Sequence[Layout | LateResult]
-    finish: Callable[..., Any]  # Makes the function's result of `results`, the arguments and the Caller.
-    shortcut: Callable[[list[Any]], Any] | None  # The same of `results` alone, if they are enough.
+    staged: list[tuple[int, Allocation]]  # The arguments that the binary gets as copies.
+    results: Sequence[Allocation | LateResult]
+    finish: Callable[..., Any]  # Builds the function's result from `results`, the arguments and the Caller.
+    shortcut: Callable[[list[Any]], Any] | None  # A faster `finish` that needs only `results`.
     closure: tuple[Any, ...] = ()
-    closure_owners: Sequence[tuple[str, Any]] = ()  # The same before `convert`, with their names.
+    closure_owners: Sequence[tuple[str, Any]] = ()  # The names and objects of `closure` before `convert`.
     errors: Sequence[BaseException] = ()
     refusal: str | None = None
     handlers: Sequence[Handler] = ()
     spans: np.ndarray = field(init=False)
     spans_address: int = field(init=False)
-    checks_staged: bool = field(init=False)  # The copies would hide that they overlap.
+    checks_staged: bool = field(init=False)  # Python must test for overlap, because the binary sees only copies.
     module: Any = field(init=False)  # NumPy or CuPy.
     has_foreign_globals: bool = field(init=False)
     current_device: Callable[[], int] = field(init=False)
@@ -215,7 +216,7 @@ class Call:
             arguments[position] = np.array(arguments[position], dtype)
         if self.staged:
             self._stage(arguments)
-        results: list[Any] = [layout.allocate(module) for layout in self.results] if self.results else []
+        results: list[Any] = [allocation.allocate(module) for allocation in self.results] if self.results else []
         if module is np:
             slots = [*map(id, (*arguments, *results, *self.symbols))]
         else:
@@ -237,7 +238,7 @@ class Call:
                 failure = self.binary.capture(frame, self.states, given, self.closure, arguments, results)
         finally:
             self.states.idle.append(state)
-        if self.staged and failure != b"":  # What was written before a failure stays written.
+        if self.staged and failure != b"":  # Writes before a failure must remain visible.
             self._unstage(arguments, (*given, *self.closure))
         if failures:
             raise failures.pop()
@@ -248,7 +249,7 @@ class Call:
         return self.finish(results, arguments, caller)
 
     def exception(self, failure: bytes) -> BaseException:
-        """A check of a function fails with its number, and the values for its message."""
+        """The exception for a failure. A failed check reports its number and the values for its message."""
         number, _, rest = failure.partition(b" ")
         if not number.isdigit():
             return refusal(self.refusal, exception_for(failure)) if self.refusal else exception_for(failure)
@@ -257,8 +258,8 @@ class Call:
     def _stage(self, arguments: list[Any]) -> None:
         if self.checks_staged and irregularities_of(arguments, self.written).overlapping:
             raise Irregular
-        for position, layout in self.staged:
-            values.assign(copy := layout.allocate(self.module), arguments[position])
+        for position, allocation in self.staged:
+            values.assign(copy := allocation.allocate(self.module), arguments[position])
             arguments[position] = copy
 
     def _unstage(self, arguments: list[Any], originals: Sequence[Any]) -> None:

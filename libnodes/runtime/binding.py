@@ -1,4 +1,4 @@
-"""What the arrays of a call settle for its graph: the device, and the values of the symbols."""
+"""Derives the device and the values of the symbols from the arrays of a call."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from . import values
 
 
 def device(arrays: Mapping[str, Any], declared: Mapping[str, Any]) -> int | None:
-    """The number of the GPU that they are all on, or None for the host. An array without axes follows the others."""
+    """The GPU that all the arrays are on, or None for the host. An array without axes follows the others."""
     devices = {name: values.device_of(array) for name, array in arrays.items() if array.ndim}
     if len(set(devices.values())) > 1:
         places = {name: "the host" if number is None else f"GPU {number}" for name, number in devices.items()}
@@ -37,7 +37,7 @@ def require_known(named: Iterable[str], symbols: Container[str], function: str) 
 def symbol_values(
     declared: Mapping[str, Any], arrays: Mapping[str, Any], named: Mapping[str, Any], where: Callable[[str], str]
 ) -> dict[str, Any]:
-    """Each symbol's value, from the shapes and strides that hold it. `where` starts a message about an argument."""
+    """Solve for each symbol from the shapes and strides. `where` gives the start of a message about an argument."""
     symbols = dict(named)
     equations = [pair for name, array in arrays.items() for pair in zip(declared[name].shape, array.shape)]
     for name, array in arrays.items():
@@ -63,5 +63,5 @@ def symbol_values(
 
 
 def _is_own_stride(stride: Extent, equations: Sequence[tuple[Extent, int]]) -> bool:
-    """Whether a stride is a symbol that no extent gives a value."""
+    """Whether a stride is a symbol that no extent determines."""
     return isinstance(stride, sympy.Symbol) and not any(stride in sympy.sympify(e).free_symbols for e, _ in equations)

@@ -1,4 +1,4 @@
-"""The arrays of other libraries, through DLPack."""
+"""Imports the arrays of other libraries through DLPack."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from . import gpu
 _GPU = (2, 10, 13)  # CUDA's device memory, ROCm's, and CUDA's managed memory.
 _VERSIONED = b"dltensor_versioned"
 _READ_ONLY, _COPIED = 1, 2
-_NO_WAIT = -1  # As a stream.
+_NO_WAIT = -1  # The stream argument that asks for no synchronisation.
 
 _is_named = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_IsValid", ctypes.pythonapi))
 _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -30,7 +30,7 @@ class _Header(ctypes.Structure):
 
 
 def to_array(value: Any) -> Any:
-    """A NumPy or CuPy array that shares its memory."""
+    """A NumPy or CuPy array that shares the value's memory."""
     kind, device = value.__dlpack_device__()
     if kind in _GPU:
         with gpu.on_device(device):
@@ -38,13 +38,13 @@ def to_array(value: Any) -> Any:
     array = np.from_dlpack(value)
     if array.flags.writeable or not is_writable(value):
         return array
-    # NumPy makes all that comes through unversioned DLPack read-only, and before 2.2.5 everything.
+    # NumPy makes an array from unversioned DLPack read-only, and before 2.2.5 one from any DLPack.
     interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
     return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=array))
 
 
 def is_writable(value: Any) -> bool:
-    """Whether its library says so in some way, and denies it in none. CuPy would write to anything."""
+    """Whether some protocol says that the array is writable, and none denies it. CuPy itself would not check."""
     if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
         return False
     answers = {_by_capsule(value), _by_interface(value)}
@@ -55,7 +55,7 @@ def _by_capsule(value: Any) -> bool | None:
     options = {"stream": _NO_WAIT} if value.__dlpack_device__()[0] in _GPU else {}
     try:
         capsule = value.__dlpack__(max_version=(1, 0), **options)
-    except TypeError:  # It is older than the versions.
+    except TypeError:  # The library predates versioned DLPack.
         return None
     if not _is_named(capsule, _VERSIONED):
         return None

@@ -1,4 +1,4 @@
-"""A function's graph for DaCe itself to transform and run: in a script, or as a part of a `dace.program`."""
+"""Exports a function's SDFG for DaCe to transform and run, in a script or as a part of a `dace.program`."""
 
 from __future__ import annotations
 
@@ -25,24 +25,26 @@ from ..spellings.values import Array
 from ..transformations.from_ir import lower
 from . import binding
 from .binary import Irregularities
-from .functions import FunctionSource
-from .sources import Arguments
+from .compilable import Arguments
+from .functions import CompilableFunction
 from .specialisation import Specialisation, global_name
 
-_RESULTS = "a graph returns one array or number, or a tuple of them, alike on all paths"
+_RESULTS = "an SDFG must return an array, a number or a tuple of them, of the same form on all paths"
 
 
 @dataclass
 class Exported:
     sdfg: dace.SDFG
-    globals: dict[str, Any]  # The arrays that it takes beside the function's arguments, by name.
-    needs_jit: bool  # Whether it asks its caller for memory or for a callback.
+    globals: dict[str, Any]  # The global arrays that the SDFG takes besides the function's arguments, by name.
+    needs_jit: bool  # Whether the SDFG asks its caller for memory or for a callback.
 
 
-def exported(source: FunctionSource, call: Arguments, named: Mapping[str, Any], omitted: Collection[str]) -> Exported:
-    """Results are copies, in DaCe's arrays `__return` or `__return_0` and so on. A number is an array of one element.
+def exported(
+    compilable: CompilableFunction, call: Arguments, named: Mapping[str, Any], omitted: Collection[str]
+) -> Exported:
+    """Build the SDFG. Results are copied to `__return`, or `__return_0` and so on, and a number is a 1-element array.
 
-    The default numbers of the `omitted` parameters are compiled in, as those of a `dace.program` are.
+    The default numbers of the `omitted` parameters are compiled in, as they are in a `dace.program`.
     """
     names: list[str] = []
 
@@ -58,13 +60,14 @@ def exported(source: FunctionSource, call: Arguments, named: Mapping[str, Any], 
             results.append(result.buffer)
         return constant(None)
 
-    found = source.kinds(call, named, Irregularities(), omitted)
-    found.kinds = [replace(x, is_small=False) if isinstance(x, NumberKind) else x for x in found.kinds]  # It takes any.
-    translation = source.translated(call, found, finish)
-    binding.require_known(named, translation.symbols, source.name)
+    found = compilable.kinds(call, named, Irregularities(), omitted)
+    # The SDFG must accept any integer.
+    found.kinds = [replace(x, is_small=False) if isinstance(x, NumberKind) else x for x in found.kinds]
+    translation = compilable.translated(call, found, finish)
+    binding.require_known(named, translation.symbols, compilable.name)
     if len(translation.makers) > 1:
-        raise NotImplementedError(f"{source.name}: {_RESULTS}")
-    own = Specialisation(translation, source.name, source.declared)
+        raise NotImplementedError(f"{compilable.name}: {_RESULTS}")
+    own = Specialisation(translation, compilable.name, compilable.declared)
     own.raise_if_certain()
     wanted = dict(zip(translation.program.results, names))
     wanted |= {buffer: global_name(translation, owner) for buffer, owner in translation.captured.items()}
@@ -79,7 +82,7 @@ def exported(source: FunctionSource, call: Arguments, named: Mapping[str, Any], 
 
 
 def global_arrays(function: Any, *call: Any) -> SDFGClosure:
-    """A calling `dace.program` must list them before it knows the arguments, so DaCe's own search finds them."""
+    """Find the global arrays with DaCe's own search. A calling `dace.program` needs them before it has arguments."""
     closure = SDFGClosure()
     # DaCe cannot read every function that jit can.
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):

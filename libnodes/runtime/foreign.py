@@ -1,4 +1,4 @@
-"""A call with the arrays of other libraries: where it runs, what its results become, and which writes are allowed."""
+"""Calls with the arrays of other libraries: where they run, what their results become, and which writes are allowed."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _hidden: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 def hidden_from_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`torch.compile` would trace our Python, and take its arrays for tensors. So it breaks its graph here instead."""
+    """Make `torch.compile` break its graph here. Otherwise it would trace our Python, and treat arrays as tensors."""
     if "torch._dynamo" not in sys.modules:
         return function
     if function not in _hidden:
@@ -23,10 +23,10 @@ def hidden_from_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Framework:
-    """Surrounds the call.
+    """A context around a call that may have PyTorch's tensors among its arguments.
 
-    With tensors on a GPU, CuPy works on their device, on PyTorch's stream and in PyTorch's memory. That is the only
-    memory which `torch.cuda.graph` lets a call allocate.
+    With tensors on a GPU, it makes CuPy use their device, PyTorch's stream and PyTorch's allocator. That allocator is
+    the only one that `torch.cuda.graph` lets a call use.
     """
 
     __slots__ = ("_device", "_entered", "_storages", "_tensors", "wrap")
@@ -34,8 +34,8 @@ class Framework:
     def __init__(self, arguments: Iterable[Any]) -> None:
         self._tensors, self._device = list(filter(tensors.is_tensor, arguments)), -1
         self._entered: list[Any] = []
-        self._storages: dict[int, Any] = {}  # Those allocated during the call, by their addresses.
-        #: Makes the caller's kind of array of one of ours, if that is another.
+        self._storages: dict[int, Any] = {}  # The storages allocated during the call, by address.
+        #: Converts one of our arrays to a tensor, or is None if there are no tensors.
         self.wrap = self._as_tensor if self._tensors else None
         for tensor in self._tensors:
             if tensor.is_cuda:
@@ -59,15 +59,15 @@ class Framework:
     def __exit__(self, *failure: object) -> None:
         while self._entered:  # An ExitStack would add microseconds to each call.
             self._entered.pop().__exit__(None, None, None)
-        self.wrap = None  # It refers to this object, and would keep the tensors until the next collection.
+        self.wrap = None  # Break the cycle, which would keep the tensors until the next collection.
 
     def _as_tensor(self, array: Any) -> Any:
-        """A view of an argument is PyTorch's view, so that they share a version."""
+        """Convert a result. A view of an argument becomes a PyTorch view, so that the two share a version counter."""
         is_on_gpu = values.is_on_gpu(array)
         array = array if is_on_gpu else np.asarray(array)
         if not is_on_gpu and array.base is None:
             return tensors.from_host(array)
-        if min(array.strides, default=0) < 0:  # No tensor has such strides.
+        if min(array.strides, default=0) < 0:  # A tensor cannot have negative strides.
             array = array.copy()
         storage = self._storages.get(array.data.mem.ptr) if is_on_gpu else None
         if storage is None:
@@ -88,7 +88,7 @@ class Framework:
 
 
 def check_globals(owners: Iterable[tuple[str, Any]]) -> None:
-    """A global tensor is converted once, but may come to require a gradient later."""
+    """Check the global tensors on each call. They are converted once, but may start to require a gradient later."""
     for name, owner in owners:
         if tensors.is_tensor(owner):
             tensors.refuse_tracing()
@@ -96,9 +96,10 @@ def check_globals(owners: Iterable[tuple[str, Any]]) -> None:
 
 
 def announce_writes(written: Sequence[tuple[int, str]], owners: Sequence[Any]) -> None:
-    """Refuse the writes that an array's library forbids, and tell PyTorch of the others.
+    """Refuse the writes that an array's library forbids, and tell PyTorch about the others.
 
-    It comes before the run, so that it also holds for one that fails halfway. `owners` are the values before `convert`.
+    This happens before the run, so that it also covers a run that fails halfway. `owners` are the values before
+    `convert`.
     """
     found = []
     for position, name in written:

@@ -1,4 +1,6 @@
-"""The calls of a function: the kinds of their arguments, and a translation for each combination of those."""
+"""Compiles a Python function: it finds the kinds of a call's arguments, and keeps a translation for each
+combination.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +15,9 @@ import numpy as np
 import sympy
 
 from ..interpreter.translation import (
+    ArgumentKind,
     ArrayKind,
     Finisher,
-    Kind,
     KnownNumber,
     NeedsArguments,
     NeedsSizes,
@@ -30,26 +32,27 @@ from ..registry.library import defaults_key, is_tuning
 from ..sdfg.distribution import is_distributed
 from . import binding, layouts, nesting, values
 from .binary import Call, Irregularities
+from .compilable import Arguments, Compilable
 from .rebuilds import Rebuilds
 from .sizes import Family, Pattern, Shapes, with_required_equalities
-from .sources import Arguments, Source
 from .specialisation import Specialisation
 
-_REFUSALS = NotImplementedError, TypeError, AttributeError  # The last two where a call takes a number but no symbol.
+# The last two come from a function that accepts a number but not a symbol.
+_REFUSALS = NotImplementedError, TypeError, AttributeError
 _ANY = inspect.signature(lambda *args, **kwargs: None)
 
 
 @dataclass
 class Kinds:
-    """What a program is translated for."""
+    """The kinds of a call's leaves, for which a program is translated, and the values of its symbols."""
 
-    kinds: list[Kind]
+    kinds: list[ArgumentKind]
     symbols: dict[str, Any]
     staged: list[int] = field(default_factory=list)  # The leaves that are passed as copies.
 
 
-class FunctionSource(Source):
-    """`callee` is the function, or a `dace.program` of it."""
+class CompilableFunction(Compilable):
+    """A function under `jit`. `callee` is the function, or a `dace.program` of it."""
 
     def __init__(self, callee: Any) -> None:
         super().__init__()
@@ -59,7 +62,7 @@ class FunctionSource(Source):
         self._callee = callee if nesting.needs_dace(callee) else self.function
         self.name = getattr(self.function, "__name__", type(self.function).__name__)
         self.signature = _ANY
-        with contextlib.suppress(ValueError):  # Some of NumPy's functions have none.
+        with contextlib.suppress(ValueError):  # Some NumPy functions have no signature.
             self.signature = inspect.signature(self.function, follow_wrapped=not inspect.isfunction(self.function))
         self.declared = nesting.declarations(self.function, self.signature)
         if any(isinstance(data, dace.data.Array) and is_distributed(data) for data in self.declared.values()):
@@ -82,7 +85,9 @@ class FunctionSource(Source):
     def _specialisation(
         self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities, is_call: bool
     ) -> tuple[Specialisation, Kinds]:
-        """One that was made for these sizes, else one that fits them, else a new one. Only a call teaches a family."""
+        """A specialisation for exactly these sizes, or one that fits them, or a new one. Only a real call is
+        recorded.
+        """
         found = self.kinds(call, named, irregular)
         shapes, family = self._family(call, found)
         for pattern, specialisation in sorted(family.made, key=lambda made: made[0] != shapes.numbers):
@@ -103,7 +108,7 @@ class FunctionSource(Source):
         return shapes, self._families.setdefault((defaults_key(), call.form, shapes.family), Family())
 
     def _new_specialisation(self, call: Arguments, found: Kinds, is_call: bool) -> Specialisation:
-        translation = self.translated(call, found)  # It may find numbers that must be known, and so another family.
+        translation = self.translated(call, found)  # This may compile numbers in, which changes the family.
         shapes, family = self._family(call, found)
         specialisation = Specialisation(translation, self.name, self.declared)
         specialisation.raise_if_certain()
@@ -124,7 +129,7 @@ class FunctionSource(Source):
     def _generalised(
         self, call: Arguments, shapes: Shapes, family: Family, exact: Translation
     ) -> tuple[Pattern, Translation] | None:
-        """With symbols for as many sizes as the function allows. None if it compiles as well only for these."""
+        """Translate with symbols for as many sizes as possible. None if symbols would make the program worse."""
         pattern = family.proposal(shapes.numbers)
         while sizes := shapes.values(pattern, family.free):
             try:
@@ -134,7 +139,7 @@ class FunctionSource(Source):
                 family.require(pattern, need.names)
                 pattern = family.proposal(shapes.numbers)
                 continue
-            except Exception:  # Whatever the symbols have led to, the translation for these sizes stands.
+            except Exception:  # Whatever went wrong with symbols, the exact translation is valid.
                 break
             if (joined := with_required_equalities(pattern, sizes, translation.program)) != pattern:
                 pattern = joined
@@ -142,12 +147,12 @@ class FunctionSource(Source):
                 break
             elif _failures(translation, (OverflowError,)) <= _failures(exact, (OverflowError,)):
                 return pattern, translation
-            elif not family.narrow(sizes.values()):  # With numbers for sizes, Python's integers have no limit.
+            elif not family.narrow(sizes.values()):  # With fixed sizes, Python integers cannot overflow.
                 break
         return None
 
     def translated(self, call: Arguments, found: Kinds, finisher: Finisher | None = None) -> Translation:
-        """Where it needs the value of a number, that takes the place of its kind, in later calls too."""
+        """Translate the function. If it needs the value of a number, compile that in, for later calls too."""
         while True:
             try:
                 return self._translate(call, found.kinds, finisher, {})
@@ -156,11 +161,11 @@ class FunctionSource(Source):
                     name, number = call.names[position], call.leaves[position]
                     if name in call.described:
                         raise NotImplementedError(f"{self.name} needs the value of {name}; pass a number") from None
-                    self.valued = self.valued | {(name, type(number))}
+                    self.specialised_on = self.specialised_on | {(name, type(number))}
                     found.kinds[position] = self._number(name, number)
 
     def _translate(
-        self, call: Arguments, kinds: Sequence[Kind], finisher: Finisher | None, free_sizes: Mapping[str, range]
+        self, call: Arguments, kinds: Sequence[ArgumentKind], finisher: Finisher | None, free_sizes: Mapping[str, range]
     ) -> Translation:
         options = nesting.call_graph, finisher, values.convert, free_sizes
         return translate(self._callee, self.signature, call.form, kinds, call.names, *options)
@@ -168,7 +173,7 @@ class FunctionSource(Source):
     def kinds(
         self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities, known: Collection[str] = ()
     ) -> Kinds:
-        """The numbers that `known` names are compiled in."""
+        """The kinds of a call's leaves. The numbers that `known` names are compiled in."""
         for name, form in zip(self.signature.parameters, call.form):
             if form != ("leaf",) and isinstance(self.declared.get(name), dace.data.Data):
                 raise TypeError(f"argument {name} is declared as an array or a scalar, but is neither")
@@ -184,24 +189,24 @@ class FunctionSource(Source):
                 is_copied = layouts.needs_a_copy(name, leaf, call.positions[position], irregular)
                 found.staged += [position] * is_copied
                 found.kinds.append(self._array(name, leaf, types[name], is_copied, found.symbols))
-        is_open = call.lengths and not is_tuning()  # Measurements hold for fixed sizes.
+        is_open = call.lengths and not is_tuning()  # Tuning needs fixed sizes.
         for position, symbol in call.lengths.items() if is_open else ():
             found.symbols[symbol] = len(call.leaves[position])
             kind: Any = found.kinds[position]
             found.kinds[position] = replace(kind, shape=(sympy.Symbol(symbol, integer=True),))
         return found
 
-    def _number(self, name: str, number: Any, is_known: bool = False) -> Kind:
+    def _number(self, name: str, number: Any, is_known: bool = False) -> ArgumentKind:
         dtype, declared = self.checked_type(name, number), self.declared.get(name)
         is_typed = isinstance(declared, dace.data.Scalar)
         if declared is dace.compiletime:
-            self.valued = self.valued | {(name, type(number))}
-        if is_known or (name, type(number)) in self.valued:
+            self.specialised_on = self.specialised_on | {(name, type(number))}
+        if is_known or (name, type(number)) in self.specialised_on:
             value = dtype.type(number) if is_typed else number
             return KnownNumber(f"{type(value)} {value!r}", value)
         return NumberKind(dtype, is_weak=not (is_typed or isinstance(number, np.generic)), is_small=is_small(number))
 
-    def _array(self, name: str, array: Any, dtype: np.dtype, is_copied: bool, symbols: dict[str, Any]) -> Kind:
+    def _array(self, name: str, array: Any, dtype: np.dtype, is_copied: bool, symbols: dict[str, Any]) -> ArgumentKind:
         overlaps = not is_copied and may_overlap_itself(array.shape, array.strides)
         if declared := self.declared.get(name):
             usual: Any = _kind_of_descriptor(declared)
@@ -223,12 +228,12 @@ class FunctionSource(Source):
 
 
 def _failures(translation: Translation, kinds: tuple[type[Exception], ...]) -> set[str | None]:
-    """The messages of those that only a run may meet."""
+    """The messages of the errors of these kinds that the program may raise at run time."""
     errors = (operation.error for operation in walk(translation.program.body) if isinstance(operation, Check))
     return {None, translation.refusal, *(str(error) for error in errors if isinstance(error, kinds))}
 
 
-def _kind_of_descriptor(data: dace.data.Data) -> Kind:
+def _kind_of_descriptor(data: dace.data.Data) -> ArgumentKind:
     if isinstance(data, dace.data.Scalar):
         return NumberKind(data.dtype.as_numpy_dtype(), is_weak=False)
     shape, strides = (tuple(map(nesting.extent_of, part)) for part in (data.shape, data.strides))

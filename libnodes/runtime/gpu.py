@@ -1,4 +1,4 @@
-"""The current device and stream, and what must outlive a call that a CUDA graph has captured."""
+"""The current device and stream, and the objects that must outlive a call that a CUDA graph has captured."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ import numpy as np
 
 from ..sdfg import process
 
-_kept: dict[int, tuple[ctypes.c_bool, object]] = {}  # By the address of the flag that the graph sets when it is gone.
+# By the address of the flag that is set when the graph is destroyed.
+_kept: dict[int, tuple[ctypes.c_bool, object]] = {}
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_kept))  # A graph may be destroyed after this module.
 
 
@@ -34,7 +35,7 @@ def on_device(device: int) -> contextlib.AbstractContextManager[Any]:
 
 
 def uploaded(arrays: list[np.ndarray], device: int) -> list[Any]:
-    """Copies that any stream may read."""
+    """Copy arrays to a GPU and wait, so that any stream may read them."""
     with on_device(device):
         return [cupy().array(array, blocking=True) for array in arrays]
 
@@ -49,7 +50,7 @@ class _Handle:
 
 @functools.lru_cache(256)
 def stream_at(address: int) -> Any:
-    """Another library's stream as one of CuPy's."""
+    """Wrap another library's stream for CuPy."""
     cuda = cupy().cuda
     if hasattr(cuda.Stream, "from_external"):  # From CuPy 14 on.
         return cuda.Stream.from_external(_Handle(address))
@@ -65,7 +66,7 @@ def is_capturing() -> bool:
 
 
 def allocate_again(module: Any, shape: tuple[int, ...], dtype: np.dtype, error: MemoryError) -> Any:
-    """For an array that found no memory. CuPy and PyTorch each empty only their own cache before they give up."""
+    """Retry a failed allocation. CuPy and PyTorch each empty only their own cache before they give up."""
     if module is np or is_capturing():
         raise error
     module.cuda.get_current_stream().synchronize()  # Then the driver can take back what our pool has freed.
@@ -77,7 +78,7 @@ def keep_for_graph(*objects: object) -> int:
     """Keep the objects until the flag whose address is returned is set. See `Captured` in gpu_call.h."""
     if _on_collection not in gc.callbacks:
         gc.callbacks.append(_on_collection)
-    if len(_kept) % 64 == 0:  # Or one capture of many calls would take quadratic time.
+    if len(_kept) % 64 == 0:  # Sweeping each time would make a long capture quadratic.
         _release()
     flag = ctypes.c_bool()
     _kept[ctypes.addressof(flag)] = flag, objects
@@ -85,7 +86,7 @@ def keep_for_graph(*objects: object) -> int:
 
 
 def _on_collection(phase: str, details: dict[str, int]) -> None:
-    """CuPy makes a full collection when it runs short."""
+    """Release on a full collection, which CuPy triggers when it runs out of memory."""
     if phase == "start" and details["generation"] == 2:
         _release()
 

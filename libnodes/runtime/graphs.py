@@ -1,4 +1,4 @@
-"""The calls of an SDFG that `jit` has been given."""
+"""Compiles and calls an SDFG that was passed to `jit`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from ..transformations.pipeline import optimise
 from ..transformations.to_gpu import place_on_gpu
 from . import binding, layouts
 from .binary import Call, Irregularities, irregularities_of
-from .sources import Arguments, Source
+from .compilable import Arguments, Compilable
 from .variants import Variant
 
 Parameter = inspect.Parameter
@@ -32,7 +32,7 @@ Parameter = inspect.Parameter
 
 @dataclass(frozen=True)
 class _Needs:
-    """What a binary depends on, beyond the order of contractions."""
+    """What a binary depends on, apart from the order of contractions."""
 
     on_gpu: bool
     strides: tuple[tuple[str, tuple[Extent, ...]], ...]
@@ -41,7 +41,7 @@ class _Needs:
     defaults: object
 
 
-class GraphSource(Source):
+class CompilableGraph(Compilable):
     def __init__(self, sdfg: dace.SDFG) -> None:
         super().__init__()
         self._original, self.name = copy.deepcopy(sdfg), sdfg.name
@@ -69,8 +69,8 @@ class GraphSource(Source):
             symbols=tuple(np.array(symbols[s], np.int64 if t == dace.int32 else t.type) for s, t in types.items()),
             numbers=[(i, self.checked_type(names[i], number)) for i, number in numbers],
             written=self._written(call),
-            staged=[(names.index(name), layouts.layout_of(sdfg.arrays[name], symbols)) for name in staged],
-            results=[layouts.layout_of(sdfg.arrays[name], symbols) for name in self._results],
+            staged=[(names.index(name), layouts.allocation_for(sdfg.arrays[name], symbols)) for name in staged],
+            results=[layouts.allocation_for(sdfg.arrays[name], symbols) for name in self._results],
             finish=self._finish,
             shortcut=self._finish,
         )
@@ -83,7 +83,9 @@ class GraphSource(Source):
         return None if not results else results[0] if self._results == ["__return"] else tuple(results)
 
     def _sdfg(self) -> dace.SDFG:
-        """With our nodes in place of DaCe's. They remember the default under which they were made."""
+        """The SDFG with our nodes in place of DaCe's, for each default, since nodes remember the one they were made
+        under.
+        """
         if (defaults := defaults_key()) not in self._lifted:
             lift(sdfg := copy.deepcopy(self._original))
             for node, state in nodes_of(sdfg):
@@ -98,7 +100,7 @@ class GraphSource(Source):
     def _variant(
         self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities
     ) -> tuple[Variant, dict[str, Any], list[str], int | None]:
-        """With the values of the symbols, the arguments to copy, and the device."""
+        """The variant for a call, the values of the symbols, the arguments to copy, and the device."""
         sdfg = self._sdfg()
         for name, form in zip(self.signature.parameters, call.form):
             if form != ("leaf",):
@@ -111,9 +113,9 @@ class GraphSource(Source):
         overlapping = tuple(call.names[position] for position in irregular.overlapping)
         strides, staged, takes_any = {}, [], layouts.used_only_by_nodes(sdfg)
         for name, array in call.arrays.items():
-            is_odd = layouts.needs_a_copy(name, array, call.names.index(name), irregular)
-            if is_odd or not layouts.has_strides(array, self.declared[name].strides, symbols):
-                if not is_odd and (name in takes_any or name in overlapping):
+            needs_copy = layouts.needs_a_copy(name, array, call.names.index(name), irregular)
+            if needs_copy or not layouts.has_strides(array, self.declared[name].strides, symbols):
+                if not needs_copy and (name in takes_any or name in overlapping):
                     strides[name] = layouts.strides_for(name, array, self.declared[name].shape, symbols)
                 else:
                     staged.append(name)

@@ -1,4 +1,4 @@
-"""The decorator, and the quick path of a call."""
+"""The `jit` decorator, and the fast path of a call."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ from ..interpreter.translation import is_small
 from ..registry.library import defaults_key
 from . import foreign, tensors, values
 from .binary import Call, Caller, Irregular, Irregularities
+from .compilable import Arguments, Compilable
 from .exports import Exported, exported, global_arrays
-from .functions import FunctionSource
-from .graphs import GraphSource
-from .repeat import UNLIKE, Repeat, repeat_of
-from .sources import Arguments, Source
+from .functions import CompilableFunction
+from .graphs import CompilableGraph
+from .repeat import MISMATCH, Repeat, repeat_of
 
-_MOST_CALLS = 512  # Each new size of a symbolic program prepares a call, which is cheap to prepare again.
+_MOST_CALLS = 512  # Each new size of a symbolic program adds a prepared call, which is cheap to redo.
 
 _Prepared = tuple[Call, Repeat | None]
 
@@ -49,7 +49,7 @@ def _unlock_in_child() -> None:
 
 
 def _stop_openmp_threads() -> None:
-    """A forked child would wait for ever for those of its parent. OpenMP starts them again when it needs them."""
+    """A forked child would wait forever for its parent's OpenMP threads. OpenMP restarts them when it needs them."""
     with contextlib.suppress(OSError, AttributeError):
         ctypes.CDLL("libgomp.so.1", mode=os.RTLD_NOLOAD).omp_pause_resource_all(1)  # omp_pause_soft
 
@@ -66,7 +66,7 @@ def making_graphs() -> Iterator[None]:
 def jit(function: Any) -> Any:
     """Compile a NumPy-style function, a `dace.program` or an SDFG when it is called, for the device of its arguments.
 
-    It follows the current defaults, else `auto`. Binaries are cached on disk. See docs/jit.md.
+    It follows the current defaults, and otherwise `auto`. Binaries are cached on disk. See docs/jit.md.
     """
     if isinstance(function, types.MethodType):
         return types.MethodType(jit(function.__func__), function.__self__)
@@ -75,13 +75,15 @@ def jit(function: Any) -> Any:
 
 class JitFunction(SDFGConvertible):
     def __init__(self, wrapped: Any) -> None:
-        source: Source = GraphSource(wrapped) if isinstance(wrapped, dace.SDFG) else FunctionSource(wrapped)
-        self.wrapped, self._source, self.name = wrapped, source, source.name
+        compilable: Compilable = (
+            CompilableGraph(wrapped) if isinstance(wrapped, dace.SDFG) else CompilableFunction(wrapped)
+        )
+        self.wrapped, self._compilable, self.name = wrapped, compilable, compilable.name
         #: The function or SDFG.
-        self.f = source.function if isinstance(source, FunctionSource) else wrapped
-        if isinstance(source, FunctionSource):
+        self.f = compilable.function if isinstance(compilable, CompilableFunction) else wrapped
+        if isinstance(compilable, CompilableFunction):
             functools.update_wrapper(self, self.f, updated=())
-        parameters = source.signature.parameters
+        parameters = compilable.signature.parameters
         self._names = tuple(parameters)
         self._is_variadic = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values())
         self._gathers_last = any(p.kind is p.VAR_POSITIONAL for p in [*parameters.values()][-1:])
@@ -91,7 +93,7 @@ class JitFunction(SDFGConvertible):
         self._defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
         self._calls: dict[tuple[Any, ...], _Prepared] = {}
         self._last: Repeat | None = None
-        # For a call from a `dace.program`: the parameters that its graph lacks, and the global arrays that it takes.
+        # For a call from a `dace.program`: the parameters that the SDFG lacks, and the global arrays that it takes.
         self._compiled_in: list[str] = []
         self._globals: dict[str, Any] = {}
 
@@ -102,12 +104,12 @@ class JitFunction(SDFGConvertible):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if kwargs or len(args) != self._arity:
             args, kwargs = self._bind(args, kwargs)
-        for place, name, value in self._source.guards:
+        for place, name, value in self._compilable.guards:
             if place.get(name, MISSING) is not value:
                 self._forget(name)
                 break
         last, defaults = self._last, defaults_key()
-        if last and last.defaults == defaults and not kwargs and (result := last.run(args)) is not UNLIKE:
+        if last and last.defaults == defaults and not kwargs and (result := last.run(args)) is not MISMATCH:
             return result
         if prepared := self._calls.get(key := self._key(args, self._names, [defaults, *kwargs.items()])):
             call, self._last = prepared
@@ -131,14 +133,17 @@ class JitFunction(SDFGConvertible):
         return foreign.hidden_from_dynamo(JitFunction._call_converted)(self, args, kwargs, defaults)
 
     def _key(self, given: Sequence[Any], names: Sequence[str], parts: list[Any]) -> tuple[Any, ...]:
-        """Empty if an argument must be converted first."""
+        """The key of a prepared call, appended to `parts`. It is empty if an argument must be converted first."""
         for position, value in enumerate(given):
             kind = type(value)
             if kind in _array_types:
                 where = kind if kind is _HOST_ARRAY else value.data.device_id
                 parts += (where, value.dtype, value.shape, value.strides)
             elif is_number(value):
-                parts += (kind, repr(value) if (names[position], kind) in self._source.valued else is_small(value))
+                parts += (
+                    kind,
+                    repr(value) if (names[position], kind) in self._compilable.specialised_on else is_small(value),
+                )
             elif values.is_constant(value):
                 parts += (kind, value)
             else:
@@ -148,7 +153,7 @@ class JitFunction(SDFGConvertible):
     def _key_with_tuples(
         self, given: Sequence[Any], leaves: list[Any], matrices: dict[int, Any], parts: list[Any]
     ) -> tuple[Any, ...]:
-        """The same for arguments that may also be plain tuples or sparse matrices.
+        """Like `_key`, for arguments that may also be plain tuples or sparse matrices.
 
         Their arrays and numbers are added to `leaves`, and each matrix to `matrices`, by the position of its last leaf.
         """
@@ -167,7 +172,7 @@ class JitFunction(SDFGConvertible):
                 if not self._key_with_tuples(value, leaves, matrices, parts):
                     return ()
             elif is_number(value):
-                parts += (kind, repr(value) if self._source.valued else is_small(value))
+                parts += (kind, repr(value) if self._compilable.specialised_on else is_small(value))
                 leaves.append(value)
             elif values.is_constant(value):
                 parts += (kind, value)
@@ -181,12 +186,12 @@ class JitFunction(SDFGConvertible):
         return tuple(parts)
 
     def _call_converted(self, args: Sequence[Any], symbols: dict[str, Any], defaults: object) -> Any:
-        if "torch" in sys.modules:  # A call with tensors like an earlier one need not be taken apart again.
+        if "torch" in sys.modules:  # If an earlier call had such tensors, skip flattening the arguments.
             given = [tensors.to_array(name, x) if tensors.is_tensor(x) else x for name, x in zip(self._names, args)]
             if prepared := self._calls.get(self._key(given, self._names, [defaults, *symbols.items()])):
                 with contextlib.suppress(Irregular), foreign.Framework(args) as framework:
                     return prepared[0](given, Caller(args, (), framework.wrap))
-        call = Arguments(self._names, args, self._source)
+        call = Arguments(self._names, args, self._compilable)
         if call.described:
             raise TypeError(f"argument {next(iter(call.described))} is a descriptor; only a graph can be made for one")
         parts = [defaults, *symbols.items()] if call.is_flat else [defaults, call.form, *symbols.items()]
@@ -196,9 +201,9 @@ class JitFunction(SDFGConvertible):
             regular, repeat = self._calls.get(key) or self._prepare(call, symbols, parts, None)
             self._last = repeat
             leaves: list[Any] = []
-            key = () if call.is_flat else self._key_with_tuples(args, leaves, {}, [defaults, *symbols.items()])
-            if key and key not in self._calls and [*map(id, leaves)] == [*map(id, call.given)]:
-                self._remember(key, (regular, repeat))
+            nested = () if call.is_flat else self._key_with_tuples(args, leaves, {}, [defaults, *symbols.items()])
+            if nested and nested not in self._calls and [*map(id, leaves)] == [*map(id, call.given)]:
+                self._remember(nested, (regular, repeat))
             try:
                 return regular(call.given, caller)
             except Irregular:
@@ -209,12 +214,12 @@ class JitFunction(SDFGConvertible):
     def _prepare(
         self, call: Arguments, symbols: dict[str, Any], parts: list[Any], irregular: Irregularities | None
     ) -> _Prepared:
-        """`parts` start the call's key."""
+        """Prepare a call, and remember it under a key that starts with `parts`."""
         _array_types.update(map(type, call.arrays.values()))
         with making_graphs():
-            valued, made = self._source.valued, self._source.prepare(call, symbols, irregular)
+            specialised_on, made = self._compilable.specialised_on, self._compilable.prepare(call, symbols, irregular)
             prepared = made, None if symbols or irregular else repeat_of(made, call, parts[0])
-            if self._source.valued != valued:  # The keys so far lack a value.
+            if self._compilable.specialised_on != specialised_on:  # The earlier keys lack the newly needed value.
                 self._calls = {}
             key = self._key(call.given, call.labels, parts[:])
             self._remember((*key, irregular) if irregular else key, prepared)
@@ -230,7 +235,7 @@ class JitFunction(SDFGConvertible):
         return f"jit({self.name})"
 
     def __reduce__(self) -> Any:
-        """By name if it has one, as a function is pickled; otherwise with its code."""
+        """Pickle by name where possible, as Python pickles a function, and otherwise with the code."""
         with contextlib.suppress(AttributeError, ImportError, ValueError):
             name = f"{self.f.__module__}:{self.f.__qualname__}"
             if getattr(found := pkgutil.resolve_name(name), "f", found) is self.f:
@@ -240,7 +245,7 @@ class JitFunction(SDFGConvertible):
         return _from_code, (dill.dumps(self.f, recurse=True),)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """All parameters by position, and the other keywords, which may name symbols. Quicker than `inspect`."""
+        """Bind all parameters by position, faster than `inspect`. The remaining keywords may name symbols."""
         if self._gathers_last and not kwargs and len(args) >= (count := len(self._names) - 1):
             return (*args[:count], args[count:]), kwargs
         rest, bound = dict(kwargs), list(args)
@@ -260,8 +265,8 @@ class JitFunction(SDFGConvertible):
     def _bind_slowly(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], takes_declared: bool = False
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """With `takes_declared`, the annotation of a parameter may stand for its argument."""
-        signature, declared = self._source.signature, self._source.declared
+        """Bind with `inspect`. With `takes_declared`, a parameter's annotation may replace its argument."""
+        signature, declared = self._compilable.signature, self._compilable.declared
         takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
         named = {} if takes_any else {n: x for n, x in kwargs.items() if n not in self._names and is_number(x)}
         own = {name: value for name, value in kwargs.items() if name not in named}
@@ -277,35 +282,35 @@ class JitFunction(SDFGConvertible):
     def _forget(self, changed: object) -> None:
         with _building:
             self._calls, self._last = {}, None
-            self._source.forget(changed)
+            self._compilable.forget(changed)
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, dict[str, Any]]:
-        """For a graph. An argument may be a descriptor, or be left to its annotation."""
-        if changed := [name for place, name, value in self._source.guards if place.get(name, MISSING) is not value]:
+        """The arguments for building a graph. Each may be a descriptor, or be left to its annotation."""
+        if changed := [name for place, name, value in self._compilable.guards if place.get(name, MISSING) is not value]:
             self._forget(changed[0])
         args, symbols = self._bind_slowly(args, kwargs, takes_declared=True)
-        return Arguments(self._names, args, self._source), symbols
+        return Arguments(self._names, args, self._compilable), symbols
 
     def graph_of_call(self, /, *args: Any, **kwargs: Any) -> tuple[dace.SDFG, dict[str, Any]] | None:
-        """What the call would compile, and the values of its symbols. None for an SDFG without all its arguments."""
+        """The SDFG that the call would compile, and its symbols' values. None for an SDFG that lacks arguments."""
         call, symbols = self._arguments(args, kwargs)
         if call.described and isinstance(self.f, dace.SDFG):
             return None
         with making_graphs():
-            self._calls = {}  # Their keys may come to lack a value.
-            return self._source.graph_for(call, symbols)
+            self._calls = {}  # Translating may compile in a value that these keys lack.
+            return self._compilable.graph_for(call, symbols)
 
     def to_sdfg(self, /, *args: Any, **kwargs: Any) -> dace.SDFG:
-        """A graph of library nodes for such arguments, which a script can pin, transform, save and run."""
+        """An SDFG of library nodes for such arguments, which a script can pin, transform, save and run."""
         return self._exported(args, kwargs).sdfg
 
     def _exported(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exported:
-        if not isinstance(self._source, FunctionSource):
+        if not isinstance(self._compilable, CompilableFunction):
             return Exported(copy.deepcopy(self.f), {}, needs_jit=False)
         call, symbols = self._arguments(args, kwargs)
         with making_graphs():
             self._calls = {}
-            return exported(self._source, call, symbols, {*self._names[len(args) :]} - kwargs.keys())
+            return exported(self._compilable, call, symbols, {*self._names[len(args) :]} - kwargs.keys())
 
     # DaCe's parser asks for the global arrays, the signature, the graph and the closure, in this order.
 

@@ -1,6 +1,6 @@
-"""Arguments that are not laid out as declared, or that overlap.
+"""Handles arguments that overlap, or whose strides differ from the declared ones.
 
-Our nodes take any strides. DaCe's own code may assume the declared ones, so it is given a copy.
+Our nodes take any strides. DaCe's own code may assume the declared ones, so it gets a copy.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from ..nodes.einsum import Einsum
 from ..nodes.node import Node
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute
 from ..sdfg.whole import read_by_control_flow, state_before
-from .binary import Irregularities, Layout
+from .binary import Allocation, Irregularities
 
 
 def written_arrays(sdfg: dace.SDFG) -> set[str]:
@@ -27,21 +27,21 @@ def used_only_by_nodes(sdfg: dace.SDFG) -> set[str]:
 
 
 def needs_a_copy(name: str, array: Any, position: int, irregular: Irregularities) -> bool:
-    """Whether it is misaligned, byte-swapped, or a field of packed records."""
-    is_odd = position in irregular.misaligned or not array.dtype.isnative
-    is_odd = is_odd or any(n > 1 and stride % array.itemsize for n, stride in zip(array.shape, array.strides))
-    if is_odd and position in irregular.overlapping:
+    """Whether the array is misaligned, byte-swapped, or a field of packed records."""
+    needs_copy = position in irregular.misaligned or not array.dtype.isnative
+    needs_copy = needs_copy or any(n > 1 and stride % array.itemsize for n, stride in zip(array.shape, array.strides))
+    if needs_copy and position in irregular.overlapping:
         raise ValueError(f"argument {name} overlaps another, and is misaligned or byte-swapped; pass a copy")
-    return is_odd
+    return needs_copy
 
 
-def layout_of(declared: dace.data.Data, symbols: Mapping[str, Any]) -> Layout:
+def allocation_for(declared: dace.data.Data, symbols: Mapping[str, Any]) -> Allocation:
     shape, strides = ([substitute(x, symbols) for x in part] for part in (declared.shape, declared.strides))
     if unknown := {str(symbol) for x in shape + strides if not is_fixed(x) for symbol in x.free_symbols}:
         raise TypeError(f"the shape of a result needs a value for {', '.join(sorted(unknown))}; pass it as a keyword")
     dtype, shape = declared.dtype.as_numpy_dtype(), [max(0, extent) for extent in shape]
     is_dense = 0 in shape or tuple(strides) == dense_strides(shape)
-    return Layout(tuple(shape), dtype, None if is_dense else tuple(stride * dtype.itemsize for stride in strides))
+    return Allocation(tuple(shape), dtype, None if is_dense else tuple(stride * dtype.itemsize for stride in strides))
 
 
 def has_strides(array: Any, strides: Sequence[Extent], symbols: Mapping[str, Any]) -> bool:
@@ -50,7 +50,7 @@ def has_strides(array: Any, strides: Sequence[Extent], symbols: Mapping[str, Any
 
 
 def strides_for(name: str, array: Any, shape: Sequence[Extent], symbols: dict[str, Any]) -> tuple[Extent, ...]:
-    """Strides to compile for: in terms of the shape if the array is dense, else symbols, whose values are added."""
+    """The strides to compile for: in terms of the shape if dense, and otherwise new symbols, added to `symbols`."""
     order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
     dense = dict(zip(order, dense_strides([shape[axis] for axis in order])))
     if has_strides(array, permuted := tuple(dense[axis] for axis in range(array.ndim)), symbols):
@@ -66,7 +66,9 @@ def strides_for(name: str, array: Any, shape: Sequence[Extent], symbols: dict[st
 
 
 def apply(sdfg: dace.SDFG, strides: Mapping[str, Sequence[Extent]], overlapping: Collection[str]) -> None:
-    """Give arguments their strides, and make each statement read before it writes, as in NumPy."""
+    """Give the arguments their strides, and make each statement read overlapping ones before it writes, as NumPy
+    does.
+    """
     for state in list(sdfg.states()) if overlapping else ():
         theirs = {
             node.data for node in state.data_nodes() if node.data in overlapping and not _is_for_nodes(state, node)

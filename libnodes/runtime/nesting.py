@@ -1,4 +1,4 @@
-"""Calls, from a function under `jit`, of jit functions, DaCe's programs and SDFGs."""
+"""Compiles the calls that a function under `jit` makes to jit functions, DaCe programs and SDFGs."""
 
 from __future__ import annotations
 
@@ -40,12 +40,12 @@ _numbers = itertools.count()
 
 
 def extent_of(value: Any) -> Extent:
-    """Of a descriptor."""
+    """A size or stride of a DaCe descriptor, as an extent."""
     return plain(getattr(value, "expr", value))
 
 
 def declarations(function: Any, signature: inspect.Signature) -> dict[str, Any]:
-    """DaCe's annotations count; those for type checkers, such as `np.ndarray` or `float`, do not."""
+    """The parameters' DaCe annotations. Annotations for type checkers, such as `np.ndarray` or `float`, are ignored."""
     found = {}
     for name, parameter in signature.parameters.items():
         annotation = parameter.annotation
@@ -60,7 +60,7 @@ def declarations(function: Any, signature: inspect.Signature) -> dict[str, Any]:
 
 
 def needs_dace(callee: Any) -> bool:
-    """Whether it is a `dace.program` that uses a part of DaCe's language which Python cannot run, such as C++."""
+    """Whether the callee is a `dace.program` that uses a DaCe feature which Python cannot run, such as C++."""
     if not isinstance(callee, DaceProgram):
         return False
     scope = {**callee.f.__globals__, **inspect.getclosurevars(callee.f).nonlocals}
@@ -91,7 +91,7 @@ def _comes_from_dace(value: Any) -> bool:
 
 
 def call_graph(it: Interpreter, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    callee = getattr(callee, "wrapped", callee)  # That of a jit function.
+    callee = getattr(callee, "wrapped", callee)  # Unwrap a jit function.
     if isinstance(callee, dace.SDFG):
         return _call_sdfg(it, copy.deepcopy(callee), {**dict(zip(callee.arg_names, args)), **kwargs})
     function = callee.f if isinstance(callee, DaceProgram) else callee
@@ -118,7 +118,7 @@ def call_graph(it: Interpreter, callee: Any, args: list[Any], kwargs: dict[str, 
 def _with_symbols(
     it: Interpreter, declared: Mapping[str, Any], given: Mapping[str, Any], named: Mapping[str, Any]
 ) -> Iterator[None]:
-    """Within, the callee's symbols stand for the extents of its arguments, which are checked against it."""
+    """Bind the callee's symbols to the extents of its arguments, and check those against its declarations."""
     builder, known = it.builder, it.outside.symbols
     arrays = {name: data for name, data in declared.items() if isinstance(data, dace.data.Array) and name in given}
     symbols = {name: builder.symbol(formulas.cast(formula_of(value), INDEX)) for name, value in named.items()}
@@ -210,7 +210,7 @@ def _call_sdfg(it: Interpreter, sdfg: dace.SDFG, given: Mapping[str, Any]) -> An
 def _laid_out(
     it: Interpreter, view: View | None, dtype: np.dtype, shape: tuple[Extent, ...], strides: tuple[Extent, ...]
 ) -> tuple[Buffer, bool]:
-    """A buffer with these strides for a view, or for a result, and whether it is a copy."""
+    """A buffer with these strides for an argument's view or for a result, and whether the buffer is a copy."""
     builder = it.builder
     if view and all(n == 1 or expanded(a - b) == 0 for n, a, b in zip(view.shape, view.strides, strides)):
         if view == view.buffer.whole:

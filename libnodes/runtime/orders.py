@@ -1,4 +1,4 @@
-"""The order of contractions of three or more operands, for the sizes that a call brings."""
+"""Chooses the order of contractions of three or more operands, for the sizes of a call."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from ..planning.contraction import Contraction, Path
 from ..planning.extents import estimate, is_fixed, substitute
 from ..sdfg.site import Site
 
-Order = tuple[Path, ...]  # One path for each of a graph's open networks.
+PathChoice = tuple[Path, ...]  # One path for each of a graph's symbolic networks.
 
-# A binary is kept while its order costs less than this many times the best, plus what a call costs anyway.
+# A binary is reused while its order costs at most this many times the best one, plus the overhead of a call.
 _TOLERATED_RATIO = 2
 _NEGLIGIBLE_FLOPS = 100_000
 
 
-def open_networks(sdfg: dace.SDFG) -> list[tuple[Einsum, Contraction]]:
+def symbolic_networks(sdfg: dace.SDFG) -> list[tuple[Einsum, Contraction]]:
     """The nodes whose best order depends on symbols."""
     candidates = [
         (n, state) for n, state in nodes_of(sdfg) if isinstance(n, Einsum) and n.path is None and state.in_degree(n) > 2
@@ -31,10 +31,10 @@ def open_networks(sdfg: dace.SDFG) -> list[tuple[Einsum, Contraction]]:
     return [(node, c) for node, c in found if len(c.inputs) > 2 and not all(map(is_fixed, c.sizes.extents.values()))]
 
 
-def choose(networks: Sequence[Contraction], symbols: Mapping[str, Any], compiled: Sequence[Order]) -> Order:
-    """One of the orders that have been compiled, unless all are much worse than the best."""
+def choose(networks: Sequence[Contraction], symbols: Mapping[str, Any], compiled: Sequence[PathChoice]) -> PathChoice:
+    """One of the orders that are already compiled, unless all of them are much worse than the best."""
 
-    def flops(order: Order) -> int:
+    def flops(order: PathChoice) -> int:
         counts = (paths.flops(replace(network, path=path)) for network, path in zip(networks, order))
         return sum(estimate(substitute(count, symbols)) for count in counts)
 

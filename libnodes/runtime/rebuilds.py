@@ -1,4 +1,4 @@
-"""Says once why a function is compiled again and again."""
+"""Warns once, with the reason, when a function is compiled repeatedly."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from collections.abc import Hashable, Mapping
 from pathlib import Path
 
 from ..errors import RebuildWarning
-from ..interpreter.translation import ArrayKind, Kind, KnownNumber
+from ..interpreter.translation import ArgumentKind, ArrayKind, KnownNumber
 
-_TOLERATED = 10  # Binaries for one cause.
+_TOLERATED = 10  # The builds for one cause before the warning.
 _PACKAGE = str(Path(__file__).parents[1])
 
 
@@ -20,8 +20,8 @@ class Rebuilds:
         self._function, self._has_warned = function, False
         self._seen: dict[str, set[Hashable]] = collections.defaultdict(set)
 
-    def note_build(self, forms: Mapping[str, Hashable], kinds: Mapping[str, Kind]) -> None:
-        """Takes the form of each argument, and the kind of each array and number in them."""
+    def note_build(self, forms: Mapping[str, Hashable], kinds: Mapping[str, ArgumentKind]) -> None:
+        """Record a build, given the form of each argument and the kind of each leaf."""
         for name, form in forms.items():
             self._note(f"argument {name} has another value or structure; pass what varies as an array or number", form)
         for name, kind in kinds.items():
@@ -31,7 +31,7 @@ class Rebuilds:
                 self._note(f"argument {name} has another shape or type, which the function must know", kind)
 
     def note_change(self, name: object) -> None:
-        """Something that the function has read from outside is no longer the same."""
+        """Record that a global or closure variable which the function reads has changed."""
         what = name if isinstance(name, str) and name != "cell_contents" else "a value from outside it"
         self._note(f"{what} has changed; pass it as an argument", object())
 
@@ -46,7 +46,7 @@ class Rebuilds:
 
 
 def _level_of_the_caller() -> int:
-    """Once PyTorch's compiler is imported, one of its frames lies among ours."""
+    """The `stacklevel` of the user's frame. PyTorch's compiler, once imported, puts a frame among ours."""
     frame, level = inspect.currentframe(), 0
     while frame and (
         frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__", "").startswith("torch._dynamo")

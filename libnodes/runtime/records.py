@@ -1,4 +1,4 @@
-"""Records in the cache, by which a process finds a program's binary without lowering, planning or expanding it."""
+"""Cache records, which let a process find a program's binary without lowering, planning or expanding it."""
 
 from __future__ import annotations
 
@@ -26,11 +26,11 @@ from ..registry.library import defaults_key, is_tuning, offers
 from ..transformations.from_ir import Interface
 from .binary import Binary
 
-_PLACES = ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "ROCM_PATH", "HIP_PATH", "LD_LIBRARY_PATH")
+_PATH_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "ROCM_PATH", "HIP_PATH", "LD_LIBRARY_PATH")
 
 
-class Record:
-    """`options` are all else that the program's graph depends on."""
+class CacheRecord:
+    """The record of one program. `options` are everything else that its SDFG depends on."""
 
     def __init__(self, program: Program, on_gpu: bool, *options: object) -> None:
         self._fingerprint, self._key = Fingerprint(program), None
@@ -57,7 +57,7 @@ class Record:
     def keep(
         self, interface: Interface, binary: Binary, fallbacks: Sequence[str], environments: Collection[str]
     ) -> None:
-        """`environments` are the names of those that the binary uses."""
+        """Store the record. `environments` are the names of the environments that the binary uses."""
         errors, requests = (list(map(self._fingerprint.position, x)) for x in (interface.errors, interface.requests))
         if self._key and None not in (*errors, *requests):
             files = [path.name for path in (binary.path, *cache.opened_by_path())]
@@ -69,20 +69,20 @@ class Record:
 
 
 def _gpu_tools() -> object:
-    """Looking for a GPU's library loads it, which is slow. So the places to look in stand for those that are unused."""
+    """Identify the GPU and its tools. Finding a library loads it, which is slow, so use the search paths instead."""
     platform = gpu_platform()
-    places = [os.environ.get(name) for name in _PLACES], cache.stamp(site.getsitepackages())
+    places = [os.environ.get(name) for name in _PATH_VARIABLES], cache.stamp(site.getsitepackages())
     return platform.name, cache.tool_digest(platform.compiler()), platform.architectures(), platform.gpu(), places
 
 
 def _gpu_libraries(names: Collection[str]) -> dict[str, str]:
-    """The installations of these environments. Looking for one also loads the libraries that it depends on."""
+    """The installations of these environments. Finding one also loads the libraries that it depends on."""
     used = {e for _, x in offers() if x.memory == "gpu" for e in x.environments if e.__name__ in names}
     return {x.__name__: _installation(x) for x in used if issubclass(x, Environment)}
 
 
 def _backends() -> object:
-    """All that the choice of expansions, and their code, depend on. None if that cannot be known."""
+    """Everything that the choice of expansions and their code depend on, or None if that cannot be known."""
     offered = offers()
     if broken or is_tuning() or any(type(x).__module__.partition(".")[0] not in packages() for _, x in offered):
         return None

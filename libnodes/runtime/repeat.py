@@ -1,4 +1,4 @@
-"""The quickest path: a call on the host like the one before, whose arguments the binary itself compares."""
+"""The fastest path: a host call with the same layouts as the previous call. The binary compares the arguments."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .binary import FRAME_WORDS, Call, Layout
-from .sources import Arguments
+from .binary import FRAME_WORDS, Allocation, Call
+from .compilable import Arguments
 
-#: Returned when the arguments are not as they were, or overlap. Nothing has run.
-UNLIKE = object()
+#: Returned when the arguments differ from the previous ones, or overlap. The program has not run.
+MISMATCH = object()
 
-_MOST_RESULT_BYTES = 1 << 20  # Results are allocated before the comparison. Beside larger ones it saves nothing.
+_MOST_RESULT_BYTES = 1 << 20  # Results are allocated before the comparison, and larger ones gain nothing.
 _WRITEABLE = 0x400  # NumPy's flag.
 _FIRST_ITEM = tuple.__basicsize__
 _frame = struct.Struct(f"{FRAME_WORDS}P").pack
@@ -42,7 +42,7 @@ class Repeat:
                 words += [id(np.ndarray), id(x.dtype), _WRITEABLE * (position in written), x.ndim, *x.shape, *x.strides]
             else:
                 words += [id(x), 0, 0, 0]
-            kept.append(x.dtype if type(x) is np.ndarray else x)  # Or another object could take its address.
+            kept.append(x.dtype if type(x) is np.ndarray else x)  # Keep it alive, so that its id is not reused.
         table = np.array([*words, 0], np.intp)
         self.defaults, self._call, self._kept = defaults, call, (table, kept)
         self._expected, self._spans, self._symbols = table.ctypes.data, call.spans_address, call.symbols
@@ -52,13 +52,13 @@ class Repeat:
     def run(self, arguments: tuple[Any, ...]) -> Any:
         results: Any = self._results
         if results:
-            results = [layout.allocate(np) for layout in results]
+            results = [allocation.allocate(np) for allocation in results]
             arguments += tuple(results)
         arguments += self._symbols
         try:
             state = self._idle.pop()
         except IndexError:
-            return UNLIKE
+            return MISMATCH
         try:
             failure = self._run(_frame(state, self._expected, self._spans, 0, 0, 0, id(arguments) + _FIRST_ITEM))
         finally:
@@ -67,11 +67,11 @@ class Repeat:
             return self._shortcut(results) if self._shortcut else self._call.finish(results, arguments)
         if failure:
             raise self._call.exception(failure)
-        return UNLIKE
+        return MISMATCH
 
 
 class _WithMatrices(Repeat):
-    """For arguments that are arrays and sparse matrices. The binary compares each matrix's arrays."""
+    """A Repeat for arrays and sparse matrices. The binary compares each matrix's arrays."""
 
     __slots__ = ("_matrices",)
 
@@ -80,21 +80,21 @@ class _WithMatrices(Repeat):
         self._matrices, leaf = [], 0
         for form in arguments.form:
             if form[0] == "matrix":
-                outline = arguments.given[leaf + 3]
-                self._matrices.append((leaf, form[1], outline.shape[:2], outline))
+                carrier = arguments.given[leaf + 3]
+                self._matrices.append((leaf, form[1], carrier.shape[:2], carrier))
             leaf += 4 if form[0] == "matrix" else 1
 
     def run(self, arguments: tuple[Any, ...]) -> Any:
-        for at, kind, shape, outline in self._matrices:
+        for at, kind, shape, carrier in self._matrices:
             if type(matrix := arguments[at]) is not kind or matrix.shape != shape:
-                return UNLIKE
-            arguments = (*arguments[:at], matrix.data, matrix.indices, matrix.indptr, outline, *arguments[at + 1 :])
+                return MISMATCH
+            arguments = (*arguments[:at], matrix.data, matrix.indices, matrix.indptr, carrier, *arguments[at + 1 :])
         return Repeat.run(self, arguments)
 
 
 def repeat_of(call: Call, arguments: Arguments, defaults: object) -> Repeat | None:
-    """None if Python has more to do for such a call than to allocate small results."""
-    sizes = (math.prod(x.shape) * x.dtype.itemsize if isinstance(x, Layout) else math.inf for x in call.results)
+    """The Repeat of a call, or None if Python must do more than allocate small results."""
+    sizes = (math.prod(x.shape) * x.dtype.itemsize if isinstance(x, Allocation) else math.inf for x in call.results)
     if (
         call.states.device is not None
         or call.numbers

@@ -1,4 +1,4 @@
-"""Answers what a running program asks for: memory for a result whose shape it has found, or a call of Python."""
+"""Answers the requests of a running program: memory for a result of data-dependent shape, or a Python callback."""
 
 from __future__ import annotations
 
@@ -13,19 +13,20 @@ import numpy as np
 
 from . import gpu, values
 
-# ctypes would drop an exception that a signal raises on entering a function. A generator is resumed inside its `try`.
+# The server is a generator, because that resumes inside its `try`. With a function, ctypes would drop an exception that
+# a signal raises on entry.
 _SEND = ctypes.CFUNCTYPE(None, ctypes.py_object, ctypes.c_void_p)(types.GeneratorType.send)
 _Header = ctypes.c_ssize_t * 3  # See requests.h.
 SEND = ctypes.c_size_t.from_buffer(_SEND).value
 
-#: It is given the call's results and the request's words, and returns an answer that is not zero.
+#: Takes the call's results and the request's words, and returns a nonzero answer.
 Handler = Callable[[list[Any], list[int]], int]
 
 
 def server(
     handlers: Sequence[Handler], results: list[Any], failures: list[BaseException]
 ) -> Generator[None, int, None]:
-    """It is sent the address of each request."""
+    """A generator that is sent the address of each request, and answers it."""
     try:
         while True:
             header = _Header.from_address(address := (yield))
@@ -40,26 +41,26 @@ def server(
 
 @dataclass(frozen=True)
 class LateResult:
-    """It is both the result's layout, and the handler that allocates it."""
+    """A result of data-dependent shape. It serves as the result's Allocation and as the handler that allocates it."""
 
     position: int
     dtype: np.dtype
     module: Any
 
     def allocate(self, module: Any) -> None:
-        """The program will ask."""
+        """Allocate nothing yet. The program asks for the memory when it knows the shape."""
 
     def __call__(self, results: list[Any], shape: list[int]) -> int:
         try:
             results[self.position] = self.module.empty(shape, self.dtype)
         except MemoryError as error:
             results[self.position] = gpu.allocate_again(self.module, tuple(shape), self.dtype, error)
-        return values.address(results[self.position]) or 1  # An empty array on a GPU has none.
+        return values.address(results[self.position]) or 1  # An empty GPU array has no address.
 
 
 @dataclass(frozen=True)
-class Passed:
-    """An array of the program's. The request has its address, its shape and its strides."""
+class PassedArray:
+    """An array that the program passes to a callback. The request holds its address, shape and strides."""
 
     rank: int
     dtype: np.dtype
@@ -86,8 +87,8 @@ class Passed:
 @dataclass(frozen=True)
 class PythonCall:
     function: Callable[..., Sequence[Any]]
-    inputs: Sequence[Passed]
-    outputs: Sequence[Passed]
+    inputs: Sequence[PassedArray]
+    outputs: Sequence[PassedArray]
 
     def __call__(self, results: list[Any], words: list[int]) -> int:
         rest = iter(words)

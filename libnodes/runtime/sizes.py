@@ -1,4 +1,4 @@
-"""Which extents of a function's arrays become symbols, so that one binary serves many shapes."""
+"""Decides which extents of a function's arrays become symbols, so that one binary serves many shapes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 import sympy
 
-from ..interpreter.translation import ArrayKind, Kind
+from ..interpreter.translation import ArgumentKind, ArrayKind
 from ..ir import formulas
 from ..ir.operations import Check, Program, walk
 from ..planning.extents import Extent, dense_strides, is_fixed
@@ -17,8 +17,8 @@ from .specialisation import Specialisation
 
 _SMALL = 16  # Kernels specialise on extents up to this.
 _LEAST_TYPICAL, _TYPICAL_IF_SHORT = 64, 8
-_LARGE_CALL = 1 << 17  # Elements, from which it is worth a build to plan for the right kind of sizes.
-# A free size cannot broadcast. Below each of these limits, a product of more of them fits 64 bits.
+_LARGE_CALL = 1 << 17  # From this many elements on, it is worth a build to plan for short or long axes.
+# A free size is at least 2, so it cannot broadcast. Each smaller limit lets a product of more sizes fit 64 bits.
 _FREE_SIZES = [range(2, 1 << bits) for bits in (31, 20, 15, 10)]
 
 #: For each extent and stride of the arrays, its value or the symbol that stands for it.
@@ -26,16 +26,16 @@ Pattern = tuple[Extent, ...]
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _StrideOrder:
     """What two arrays must share for one binary to serve both."""
 
     dtype: Any
     order: tuple[int, ...]  # The axes from the slowest to the fastest.
-    signs: tuple[int, ...] | None  # Of the strides; None if the array has no gaps.
+    signs: tuple[int, ...] | None  # The signs of the strides, or None if the array is dense.
     overlaps_itself: bool = False
 
     @classmethod
-    def of(cls, kind: ArrayKind) -> _Layout:
+    def of(cls, kind: ArrayKind) -> _StrideOrder:
         axes = tuple(range(len(kind.shape)))
         order = tuple(sorted(axes, key=lambda axis: -abs(kind.strides[axis])))
         for dense in (cls(kind.dtype, axes, None), cls(kind.dtype, order, None)):
@@ -61,18 +61,18 @@ class _Layout:
 
 
 class Shapes:
-    """The arrays of one call whose sizes no annotation gives. `free` has their positions among the kinds."""
+    """The arrays of one call whose sizes no annotation fixes. `free` holds their positions among the kinds."""
 
-    def __init__(self, kinds: Sequence[Kind], free: Collection[int]) -> None:
+    def __init__(self, kinds: Sequence[ArgumentKind], free: Collection[int]) -> None:
         self._kinds = kinds
         arrays = {i: kind for i, kind in enumerate(kinds) if i in free and isinstance(kind, ArrayKind)}
-        self._layouts = {position: _Layout.of(kind) for position, kind in arrays.items()}
+        self._layouts = {position: _StrideOrder.of(kind) for position, kind in arrays.items()}
         self.numbers = tuple(x for i, layout in self._layouts.items() for x in layout.numbers(arrays[i]))
         self.is_large = any(math.prod(kind.shape) >= _LARGE_CALL for kind in arrays.values())
-        #: Calls with the same family differ only in their numbers.
+        #: Calls of the same family differ only in their extents and strides.
         self.family: Hashable = tuple(self._layouts.get(position, kind) for position, kind in enumerate(kinds))
 
-    def kinds(self, pattern: Pattern) -> list[Kind]:
+    def kinds(self, pattern: Pattern) -> list[ArgumentKind]:
         found, start = list(self._kinds), 0
         for position, layout in self._layouts.items():
             found[position] = layout.kind(pattern[start : start + layout.count])
@@ -80,7 +80,7 @@ class Shapes:
         return found
 
     def values(self, pattern: Pattern, free: range) -> dict[str, int] | None:
-        """Of the pattern's symbols. None if the arrays do not fit it."""
+        """The values of the pattern's symbols, or None if the arrays do not fit it."""
         values: dict[str, int] = {}
         for wanted, number in zip(pattern, self.numbers):
             if not is_fixed(wanted) and number in free:
@@ -97,7 +97,9 @@ class Shapes:
         }
 
     def suits(self, values: Mapping[str, int], typical: Mapping[str, int]) -> bool:
-        """Vectors and threads lie along other axes if one is short, so a large call must not be planned wrongly."""
+        """Whether a binary planned for `typical` suits a large call. A short axis moves vectors and threads
+        elsewhere.
+        """
         is_planned_short = {name: typical[name] == _TYPICAL_IF_SHORT for name in values}
         fits = (n <= _LEAST_TYPICAL if is_planned_short[name] else n > _SMALL for name, n in values.items())
         return not self.is_large or all(fits)
@@ -105,18 +107,18 @@ class Shapes:
 
 @dataclass
 class Family:
-    """The numbers for which a function has been compiled, and what was made for each pattern."""
+    """The sizes for which a function has been compiled, and the specialisation of each pattern."""
 
     seen: list[tuple[int, ...]] = field(default_factory=list)
     made: list[tuple[Pattern, Specialisation]] = field(default_factory=list)
     free: range = _FREE_SIZES[0]  # The values that a symbol may have.
-    #: The places among the numbers whose values the function must know.
+    #: The positions in a pattern whose values the function must know.
     needed: set[int] = field(default_factory=set)
 
     def proposal(self, numbers: Sequence[int]) -> Pattern:
-        """At first the numbers that changed become symbols, one for all that have always been equal.
+        """The next pattern to try. At first the numbers that changed become symbols, shared if they were always equal.
 
-        If that pattern has proved too narrow, so do all other large ones, and each has a symbol of its own.
+        If that pattern proves too narrow, all other large numbers become symbols too, and each gets its own.
         """
         symbols: dict[Hashable, sympy.Symbol] = {}
         pattern = []
@@ -129,7 +131,7 @@ class Family:
         return tuple(pattern)
 
     def narrow(self, values: Collection[int]) -> bool:
-        """Allow only smaller values, unless that would rule out one of these."""
+        """Lower the limit on a symbol's value, unless that would exclude one of these values."""
         narrower = [free for free in _FREE_SIZES if max(values) < free.stop < self.free.stop]
         self.free = next(iter(narrower), self.free)
         return bool(narrower)
@@ -139,7 +141,7 @@ class Family:
 
 
 def with_required_equalities(pattern: Pattern, values: Mapping[str, int], program: Program) -> Pattern:
-    """One symbol in place of two that the program checks to be equal, and that are equal now. Loops then fuse."""
+    """Merge two symbols that the program checks for equality and that are equal now, so that loops can fuse."""
     pending = [operation.condition for operation in walk(program.body) if isinstance(operation, Check)]
     same = {symbol: symbol for symbol in pattern if not is_fixed(symbol)}
     while pending:

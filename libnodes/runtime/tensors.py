@@ -1,4 +1,4 @@
-"""PyTorch's tensors as arrays and back. PyTorch does not see a call, so what needs it to is refused."""
+"""Converts PyTorch's tensors to arrays and back. PyTorch does not see our calls, so what needs that is refused."""
 
 from __future__ import annotations
 
@@ -30,40 +30,40 @@ def is_tensor(value: Any) -> bool:
 
 
 def refuse_tracing() -> None:
-    """A tracer would record the results as constants."""
+    """Refuse to run under a tracer, which would record the results as constants."""
     torch = sys.modules["torch"]
     if torch._C._is_tracing():
-        raise NotImplementedError("torch.jit.trace cannot record a call of a jit function; call it outside the trace")
+        raise NotImplementedError("torch.jit.trace cannot record a call of libnodes; make the call outside the trace")
     if torch._C._len_torch_dispatch_stack() and torch.fx.experimental.proxy_tensor.get_proxy_mode():
-        raise NotImplementedError("make_fx and torch.export cannot record a call of a jit function; call it outside")
+        raise NotImplementedError("make_fx and torch.export cannot record a call of libnodes; make it outside them")
 
 
 def check(name: str, tensor: Any) -> None:
-    """Refuse a tensor that is more than its memory."""
+    """Refuse a tensor that means more than the values in its memory."""
     torch = sys.modules["torch"]
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         raise TypeError(
-            f"argument {name} is wrapped by a transform of torch.func, such as vmap, which jit cannot follow"
+            f"argument {name} is wrapped by a transform of torch.func, such as vmap, which this call does not support"
         )
     if tensor.requires_grad:
-        raise TypeError(f"argument {name} requires a gradient, which jit does not compute; pass {name}.detach()")
+        raise TypeError(f"argument {name} requires a gradient, which this call does not compute; pass {name}.detach()")
     forward = torch.autograd.forward_ad
     if forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None:
-        raise TypeError(f"argument {name} is a dual tensor, whose tangent jit does not compute; pass {name}.detach()")
+        raise TypeError(f"argument {name} is a dual tensor, and this call computes no tangent; pass {name}.detach()")
     kind = type(tensor)
     if kind is not torch.Tensor and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         refuse_tracing()
         raise TypeError(f"argument {name} is a {kind.__name__}, whose arithmetic differs from a tensor's")
     if tensor.layout is not torch.strided or tensor.is_nested:
-        raise TypeError(f"argument {name} is a sparse or nested tensor; jit takes dense ones")
+        raise TypeError(f"argument {name} is a sparse or nested tensor; only dense tensors are supported")
 
 
 def to_array(name: str, tensor: Any) -> Any:
-    """From its address, since some releases of PyTorch and NumPy make what comes through DLPack read-only."""
+    """Wrap the tensor's address. Some releases of PyTorch and NumPy make an array from DLPack read-only."""
     check(name, tensor)
     dtype = dtype_of(name, tensor)
     if not ((on_host := tensor.is_cpu) or tensor.is_cuda):
-        raise TypeError(f"argument {name} is on the device {tensor.device}; jit runs on the host and on GPUs")
+        raise TypeError(f"argument {name} is on the device {tensor.device}; only the host and GPUs are supported")
     if is_copied(tensor):
         tensor = tensor.resolve_conj().resolve_neg()
     address, shape, storage = tensor.data_ptr(), tensor.shape, tensor.untyped_storage()
@@ -82,7 +82,7 @@ def to_array(name: str, tensor: Any) -> Any:
 
 def dtype_of(name: str, tensor: Any) -> np.dtype:
     if (dtype := _numpy_dtype(tensor.dtype)) is None:
-        raise TypeError(f"argument {name} has the type {tensor.dtype}, which libnodes lacks")
+        raise TypeError(f"argument {name} has the type {tensor.dtype}, which libnodes does not support")
     return dtype
 
 
@@ -91,13 +91,13 @@ def is_copied(tensor: Any) -> bool:
 
 
 def pointer_into(storage: Any, device: int, address: int = 0) -> Any:
-    """CuPy's pointer to an address in PyTorch's storage, or else to its start. It keeps the storage alive."""
+    """A CuPy pointer to an address in PyTorch's storage, by default its start. It keeps the storage alive."""
     cuda, start = gpu.cupy().cuda, storage.data_ptr()
     return cuda.MemoryPointer(cuda.UnownedMemory(start, storage.nbytes(), storage, device), address and address - start)
 
 
 def check_write(name: str, tensor: Any) -> bool:
-    """Whether it has a version, which an inference tensor has not."""
+    """Check that the tensor may be written. Returns whether it has a version counter; an inference tensor has none."""
     if not tensor.is_inference():
         return True
     if not sys.modules["torch"].is_inference_mode_enabled():
@@ -106,12 +106,12 @@ def check_write(name: str, tensor: Any) -> bool:
 
 
 def count_write(tensor: Any) -> None:
-    """A backward pass that needs the old values then raises, as after PyTorch's own writes."""
+    """Bump the version counter, so that a backward pass that needs the old values raises, as after PyTorch's writes."""
     sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
 def view_of(tensor: Any, array: Any, address: int) -> Any | None:
-    """The array as a view of the tensor, if it lies in its storage."""
+    """The array as a view of the tensor, or None if it lies outside the tensor's storage."""
     storage, size = tensor.untyped_storage(), array.itemsize
     offset = address - storage.data_ptr()
     if not 0 <= offset < storage.nbytes() or is_copied(tensor) or tensor.dtype != torch_dtype(array.dtype):
@@ -127,7 +127,7 @@ def from_host(array: np.ndarray) -> Any:
 
 
 def from_gpu(array: Any, storage: Any | None) -> Any:
-    """`storage` is PyTorch's, if it has allocated the array. Then `record_stream` works on the tensor."""
+    """A GPU array as a tensor. If PyTorch allocated it, pass its `storage`, so that `record_stream` works."""
     torch = sys.modules["torch"]
     if storage is None:
         if array.dtype == BFLOAT16:

@@ -1,4 +1,4 @@
-"""What users pass, as NumPy and CuPy arrays, numbers and constants."""
+"""Classifies what users pass, and converts it to NumPy and CuPy arrays, numbers and constants."""
 
 from __future__ import annotations
 
@@ -10,14 +10,11 @@ from typing import Any
 import dace
 import numpy as np
 
+from ..interpreter.outside import is_array as is_array
 from . import dlpack, tensors
 
 _MOST_WORK = 10_000  # For NumPy's exact test of overlap, which can take exponential time.
 _CONSTANTS = (str, bytes, bool, type(None), type(...), type, np.dtype, dace.typeclass, types.FunctionType)
-
-
-def is_array(value: Any) -> bool:
-    return type(value) is np.ndarray or is_on_gpu(value)
 
 
 def is_on_gpu(value: Any) -> bool:
@@ -25,12 +22,12 @@ def is_on_gpu(value: Any) -> bool:
 
 
 def is_dlpack(value: Any) -> bool:
-    """Whether it is an array of a library other than NumPy and CuPy."""
+    """Whether the value is an array of a library other than NumPy and CuPy."""
     return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray) and not is_on_gpu(value)
 
 
 def is_constant(value: Any) -> bool:
-    """Whether it is compiled into a program, and can be a part of a key."""
+    """Whether the value is compiled into a program, and can be a part of a key."""
     return isinstance(value, _CONSTANTS)
 
 
@@ -39,7 +36,7 @@ def address(array: Any) -> int:
 
 
 def device_of(array: Any) -> int | None:
-    """The number of its GPU, or None on the host."""
+    """The number of the array's GPU, or None on the host."""
     return None if type(array) is np.ndarray else int(array.data.device_id)
 
 
@@ -65,7 +62,7 @@ def _bounds(array: Any) -> tuple[int, int]:
 
 
 def assign(target: Any, source: Any) -> None:
-    """Also between the host and a GPU."""
+    """`target[...] = source`, also between the host and a GPU."""
     if is_on_gpu(source) and not is_on_gpu(target):
         source = source.get()
     elif is_on_gpu(target) and not is_on_gpu(source):
@@ -74,7 +71,7 @@ def assign(target: Any, source: Any) -> None:
 
 
 def convert(name: str, value: Any) -> Any:
-    """Any kind of array as NumPy's or CuPy's, in the same memory, and any kind of number as Python's."""
+    """Convert any array to a NumPy or CuPy array in the same memory, and a subclass of int or float to its base."""
     if tensors.is_tensor(value):
         return tensors.to_array(name, value)
     if isinstance(value, np.matrix) or _is_masked(value):
@@ -89,11 +86,12 @@ def convert(name: str, value: Any) -> Any:
 
 
 def _is_masked(value: Any) -> bool:
-    return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)  # It takes long to import.
+    # Avoid importing numpy.ma, which is slow.
+    return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)
 
 
 def is_copied(value: Any) -> bool:
-    """Whether it is something that can be written, but whose memory the program does not share."""
+    """Whether the value is mutable but passed as a copy, so that the program's writes would not reach it."""
     return isinstance(value, list) or (tensors.is_tensor(value) and tensors.is_copied(value))
 
 

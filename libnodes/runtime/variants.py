@@ -1,4 +1,4 @@
-"""A graph that is ready for its expansion, and the binaries that its calls have needed."""
+"""A variant is an SDFG that is ready for expansion, together with the binaries that its calls have needed."""
 
 from __future__ import annotations
 
@@ -17,21 +17,21 @@ from .binary import Binary, States
 
 
 class Variant:
-    """It has a binary for each order of its networks so far."""
+    """Holds a binary for each order of contraction that has been needed so far."""
 
     def __init__(self, sdfg: dace.SDFG, slots: Sequence[Slot | None], on_gpu: bool) -> None:
         self.sdfg, self._slots, self._on_gpu = sdfg, slots, on_gpu
-        self._networks = [network for _, network in orders.open_networks(sdfg)]
-        self._binaries: dict[orders.Order, Binary] = {}
+        self._networks = [network for _, network in orders.symbolic_networks(sdfg)]
+        self._binaries: dict[orders.PathChoice, Binary] = {}
         self._is_sized = any(x.lifetime is dace.AllocationLifetime.Persistent for _, _, x in sdfg.arrays_recursive())
-        #: Once it is loaded: whether that binary serves all calls, the warnings of its build, and what it uses.
+        #: Set on loading: whether one binary serves all calls, the warnings of its build, and its environments.
         self.is_simple, self.fallbacks, self.environments = False, list[str](), set[str]()
 
     def graph(self, symbols: Mapping[str, Any]) -> dace.SDFG:
         return self._in_order(orders.choose(self._networks, symbols, []))
 
     def loaded(self, symbols: Mapping[str, Any], device: int | None) -> tuple[Binary, States]:
-        """Persistent arrays have the sizes of the first call, so other sizes get states of their own."""
+        """The binary and its states. Persistent arrays keep the first call's sizes, so other sizes get new states."""
         order = orders.choose(self._networks, symbols, list(self._binaries))
         if order not in self._binaries:
             with noting_fallbacks(self.fallbacks):
@@ -42,8 +42,8 @@ class Variant:
         binary = self._binaries[order]
         return binary, States(binary, device) if self._is_sized else binary.states(device)
 
-    def _in_order(self, order: orders.Order) -> dace.SDFG:
+    def _in_order(self, order: orders.PathChoice) -> dace.SDFG:
         sdfg = copy.deepcopy(self.sdfg)
-        for (node, _), path in zip(orders.open_networks(sdfg), order):
+        for (node, _), path in zip(orders.symbolic_networks(sdfg), order):
             node.path = path
         return sdfg

@@ -1,8 +1,12 @@
-"""NumPy's calls and Python's operators, as operations of the ir. They import no DaCe."""
+"""The spellings. Each is a function that compiles one NumPy call or Python operator into operations of the ir.
 
-from . import (  # noqa: F401 (they register)
+A spelling takes a Builder and then the call's own arguments. `table.py` registers it. Nothing here imports DaCe.
+"""
+
+from . import (  # noqa: F401 (importing a module registers its spellings)
     averages,
     choices,
+    concatenation,
     contractions,
     creation,
     decompositions,
@@ -17,7 +21,6 @@ from . import (  # noqa: F401 (they register)
     indexing,
     inquiries,
     inverses,
-    joins,
     mathematics,
     nans,
     norms,

@@ -27,7 +27,7 @@ from .conversion import (
 from .diagonals import diagonal
 from .numbers import REAL
 from .reductions import axes_of_mean
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, by_parts, either, inexact_type, pointwise, real_type, squared_magnitude
 from .ufuncs import require_none
 from .values import Array, known, number
@@ -49,11 +49,11 @@ def spread(
     mean: Any = NO_VALUE,
     correction: Any = NO_VALUE,
 ) -> Any:
-    """The variance, or its root. Without degrees of freedom it divides by zero, but is NaN if NaN are skipped."""
+    """The variance or standard deviation. Without degrees of freedom it divides by zero; the `nan` forms give NaN."""
     array, target = as_array(builder, a), as_target(out)
     axes, wanted = axes_of_mean(array, axis), inexact_type(array.dtype) if dtype is None else as_dtype(dtype)
     if wanted.kind in "biu" or (target is not None and target.dtype.kind in "biu"):
-        raise NotImplementedError("its type must be a floating one; convert the result with astype")
+        raise NotImplementedError("the result must have a floating-point type; convert the result with astype")
     if correction is not NO_VALUE and known(ddof, "`ddof`") != 0:
         raise ValueError("ddof and correction can't be provided simultaneously.")
     if mean is NO_VALUE or mean is None:
@@ -76,11 +76,11 @@ def spread(
     return delivered(pointwise(builder, finished, total, count, ddof if correction is NO_VALUE else correction), target)
 
 
-spells(np.var, methods=["var"])(functools.partial(spread, False, False))
-spells(np.std, methods=["std"])(functools.partial(spread, True, False))
+compiles(np.var, methods=["var"])(functools.partial(spread, False, False))
+compiles(np.std, methods=["std"])(functools.partial(spread, True, False))
 
 
-@spells(np.ptp)
+@compiles(np.ptp)
 def ptp(builder: Builder, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     array = as_array(builder, a)
     extremes = [call(builder, function, array, axis, keepdims=keepdims) for function in (np.max, np.min)]
@@ -88,7 +88,7 @@ def ptp(builder: Builder, a: Any, axis: Any = None, out: Any = None, keepdims: A
 
 
 def aligned_weights(weights: Array, array: Array, axis: Any) -> Array:
-    """The weights have the array's shape, or its extents along the axes."""
+    """The weights with the array's rank. They must have the array's shape, or its extents along the axes."""
     builder = array.builder
     is_alike = formulas.conjunction(*map(builder.equal, weights.shape, array.shape))
     if axis is None or (weights.ndim == array.ndim and is_alike != FALSE):
@@ -98,7 +98,7 @@ def aligned_weights(weights: Array, array: Array, axis: Any) -> Array:
     return transposed(weights, [axes.index(i) if i in axes else None for i in range(array.ndim)])
 
 
-@spells(np.average)
+@compiles(np.average)
 def average(
     builder: Builder, a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
 ) -> Any:
@@ -123,19 +123,19 @@ def average(
 
 
 def _variables(builder: Builder, m: Any, y: Any, rowvar: Any) -> list[Array]:
-    """Matrices with a variable to a row."""
+    """The operands as matrices with one variable in each row."""
     arrays = [as_array(builder, x) for x in ([m] if y is None else [m, y])]
     if any(array.ndim > 2 for array in arrays):
         raise ValueError("m and y may have at most 2 dimensions")
     rows = [with_rank(array, 2) for array in arrays]
     if as_flag(rowvar, "rowvar"):
         return rows
-    advice = "`y` turns out to have one row, which NumPy does not transpose; pass it as a vector"
+    advice = "`y` has one row at run time, which NumPy does not transpose; pass it as a vector"
     stays = [arrays[0].ndim == 1, *(is_certain(builder, builder.equal(x.shape[0], 1), advice) for x in rows[1:])]
     return [x if is_kept else transpose(builder, x) for x, is_kept in zip(rows, stays)]
 
 
-@spells(np.cov)
+@compiles(np.cov)
 def cov(
     builder: Builder,
     m: Any,
@@ -152,7 +152,7 @@ def cov(
     parts = _variables(builder, m, y, rowvar)
     dtype = promote([REAL, *(part.dtype for part in parts)]) if dtype is None else as_dtype(dtype)
     if dtype.kind in "biu":
-        raise TypeError("the type of a covariance must be a floating one")
+        raise TypeError("the type of a covariance must be a floating-point type")
     rows = parts[0] if y is None else call(builder, np.concatenate, parts, dtype=dtype, casting="unsafe")
     means = call(builder, np.mean, rows, 1, dtype, keepdims=True)
     centred = pointwise(builder, lambda x, mean: x.astype(dtype) - mean, rows, means)
@@ -161,7 +161,7 @@ def cov(
     return squeeze(builder, pointwise(builder, lambda x, c: x * c.astype(real_type(dtype)), sums, scale))
 
 
-@spells(np.corrcoef)
+@compiles(np.corrcoef)
 def corrcoef(builder: Builder, x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
     covariance = cov(builder, x, y, rowvar, dtype=dtype)
     if not covariance.ndim:

@@ -1,4 +1,4 @@
-"""Shapes that broadcast, and the arrays that a formula makes of their elements."""
+"""Broadcasting of shapes, and helpers that apply a formula to broadcast operands."""
 
 from __future__ import annotations
 
@@ -18,24 +18,24 @@ from ..planning.contraction import Shape
 from ..planning.extents import Extent, is_fixed
 from .values import Array, scalar
 
-Operand = Array | Formula  # A formula stands for a scalar.
+ArrayOrFormula = Array | Formula  # A formula stands for a scalar.
 
 
 def described(*shapes: Shape) -> tuple[str, list[Extent]]:
-    """The shapes for a check's message, and the values that fill it."""
+    """The shapes as text with `{}` for a check's message, and the extents that fill it."""
     texts = ("(" + ",".join("{}" for _ in shape) + "," * (len(shape) == 1) + ")" for shape in shapes)
     return " ".join(texts), [extent for shape in shapes for extent in shape]
 
 
-def common_extent(builder: Builder, extents: Sequence[Extent], complain: Callable[[Formula], None]) -> Extent:
-    """The extent that they broadcast to. `complain` is given the condition under which they do."""
+def common_extent(builder: Builder, extents: Sequence[Extent], require: Callable[[Formula], None]) -> Extent:
+    """The extent that the extents broadcast to. `require` is called with each condition that this needs."""
     result: Extent = 1
     for extent in sorted(extents, key=lambda extent: (not is_fixed(extent), builder.facts.age(extent))):
         if result == 1:
             result = extent
         elif extent != 1 and (is_same := builder.equal(extent, result)) != TRUE:
             is_unit = builder.equal(result, 1)
-            complain(disjunction(is_same, builder.equal(extent, 1), is_unit))
+            require(disjunction(is_same, builder.equal(extent, 1), is_unit))
             if is_unit != formulas.FALSE:
                 parts = {part for x in (result, extent) for part in (x.args if isinstance(x, Broadcast) else [x])}
                 result = Broadcast(*sorted(parts, key=str))
@@ -43,22 +43,22 @@ def common_extent(builder: Builder, extents: Sequence[Extent], complain: Callabl
 
 
 def common_shape(builder: Builder, shapes: Sequence[Shape], error: type[Exception] = ValueError) -> Shape:
-    def complain(fits: Formula) -> None:
+    def require(fits: Formula) -> None:
         text, values = described(*shapes)
         builder.check(fits, error, f"operands could not be broadcast together with shapes {text}", *values)
 
     axes = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
-    return tuple(common_extent(builder, extents, complain) for extents in axes)[::-1]
+    return tuple(common_extent(builder, extents, require) for extents in axes)[::-1]
 
 
 def aligned(builder: Builder, view: View, shape: Shape) -> View:
-    """A view that is known to broadcast to the shape, with for each axis the shape's extent or the number 1."""
+    """Align a view that is known to broadcast to the shape, so that each of its extents is the shape's or 1."""
     view = view.with_rank(len(shape))
     for axis, (own, extent) in enumerate(zip(view.shape, shape)):
         if own != 1 and own != extent:
             if extent == 1 or builder.equal(own, extent) == TRUE:
                 view = view.sliced(axis, 0, extent)
-            else:  # The stride vanishes if the axis turns out to have one element.
+            else:  # Make the stride zero if the axis has one element at run time.
                 strides = list(view.strides)
                 strides[axis] *= Smaller(own - 1, 1)
                 view = view.restrided([extent if i == axis else n for i, n in enumerate(view.shape)], strides)
@@ -66,7 +66,7 @@ def aligned(builder: Builder, view: View, shape: Shape) -> View:
 
 
 def stretched(builder: Builder, view: View, shape: Shape) -> View:
-    """The same with exactly that shape."""
+    """Broadcast a view to exactly this shape, with which it is known to be compatible."""
     view = aligned(builder, view, shape)
     for axis, extent in enumerate(shape):
         view = view if view.shape[axis] == extent else view.stretched(axis, extent)
@@ -74,7 +74,7 @@ def stretched(builder: Builder, view: View, shape: Shape) -> View:
 
 
 def require_broadcast(builder: Builder, given: Shape, shape: Shape, may_drop: bool = False) -> None:
-    """With `may_drop`, leading axes of extent 1 may be left over, as in an assignment."""
+    """Check that `given` broadcasts to the shape. `may_drop` allows extra leading axes of 1, as an assignment does."""
     pairs = itertools.zip_longest(given[::-1], shape[::-1], fillvalue=1)
     fits = [disjunction(builder.equal(own, extent), builder.equal(own, 1)) for own, extent in pairs if own != extent]
     condition = formulas.conjunction(*fits) if may_drop or len(given) <= len(shape) else formulas.FALSE
@@ -89,10 +89,10 @@ def require_equal(builder: Builder, given: Shape, shape: Shape, what: str, error
     builder.check(fits, error, f"{what} has the shape {first}, but must match {second}", *values, *more)
 
 
-def elements(builder: Builder, operands: Sequence[Operand], shape: Shape) -> list[Formula]:
-    """Each operand's element at a point of the shape. Work on scalars alone is done once, beforehand."""
+def elements(builder: Builder, operands: Sequence[ArrayOrFormula], shape: Shape) -> list[Formula]:
+    """The formula for each operand's element at a point of the shape. Scalar work is computed once, beforehand."""
 
-    def element(operand: Operand) -> Formula:
+    def element(operand: ArrayOrFormula) -> Formula:
         if isinstance(operand, Array):
             return operand.through(aligned(builder, operand.view, shape)).element
         is_work = isinstance(operand, Apply) and (operand.operation != "cast" or operand.size > 1)
@@ -102,7 +102,7 @@ def elements(builder: Builder, operands: Sequence[Operand], shape: Shape) -> lis
 
 
 def like(builder: Builder, operands: Sequence[Any], shape: Shape, dtype: np.dtype, order: str = "K") -> Array:
-    """A new array in one of NumPy's orders, which for "K" and "A" follows the operands."""
+    """A new array in one of NumPy's memory orders. The orders "K" and "A" follow the operands."""
     views = [x.view.with_rank(len(shape)) for x in operands if isinstance(x, Array) and x.ndim]
     axes = list(range(len(shape)))
     if order not in ("K", "A", "C", "F"):
@@ -117,11 +117,12 @@ def like(builder: Builder, operands: Sequence[Any], shape: Shape, dtype: np.dtyp
 
 
 def _strides_at_run_time(builder: Builder, views: Sequence[View], shape: Shape) -> list[Extent] | None:
-    """For the order "K", if only the run can tell an operand's fastest axis, as after a loop that transposes it."""
+    """Strides for the order "K" if an operand's fastest axis varies at run time, as after a loop that transposes it."""
     wide = [axis for axis, extent in enumerate(shape) if extent != 1]
     voters = list(dict.fromkeys(tuple(x.strides) for x in views if all(x.shape[axis] != 1 for axis in wide)))
     is_open = any(all(builder.facts.age(strides[axis]) > 0 for axis in wide) for strides in voters)
-    if not is_open or len(wide) < 2 or (len(wide) > 2 and len(voters) > 1):  # Several might not agree on an order.
+    # Several operands might disagree about the order.
+    if not is_open or len(wide) < 2 or (len(wide) > 2 and len(voters) > 1):
         return None
 
     def is_slower(axis: int, other: int) -> Formula:
@@ -137,8 +138,8 @@ def _strides_at_run_time(builder: Builder, views: Sequence[View], shape: Shape) 
     return [stride(axis) if axis in wide else 0 for axis in range(len(shape))]
 
 
-def mapped(builder: Builder, function: Callable[..., Formula], *operands: Operand, order: str = "K") -> Any:
-    """The array whose elements the function makes of the operands' own, or the scalar if they have no axes."""
+def mapped(builder: Builder, function: Callable[..., Formula], *operands: ArrayOrFormula, order: str = "K") -> Any:
+    """Apply a function of formulas elementwise. The result is an array, or a scalar if no operand has axes."""
     shape = common_shape(builder, [x.shape for x in operands if isinstance(x, Array)])
     formula = function(*elements(builder, operands, shape))
     if not shape:
@@ -149,7 +150,7 @@ def mapped(builder: Builder, function: Callable[..., Formula], *operands: Operan
 
 
 def generated(builder: Builder, shape: Shape, function: Callable[..., Formula]) -> Array:
-    """The row-major array whose elements the function makes of their indices."""
+    """A row-major array in which each element is the function of its indices."""
     formula = function(*map(Position, range(len(shape))))
     result = like(builder, (), shape, formula.dtype)
     result.store(formula)
@@ -163,11 +164,11 @@ def copied(array: Array, dtype: np.dtype | None = None, order: str = "K") -> Arr
 
 
 def stored(array: Array) -> View:
-    """Memory that holds the array's own elements, as a library node needs it."""
+    """A view that holds the array's elements as they are, which a library node needs. A `part` is copied."""
     return array.view if array.part is None else copied(array).view
 
 
-def copy_into(target: Array, source: Operand) -> None:
+def copy_into(target: Array, source: ArrayOrFormula) -> None:
     """`target[...] = source`"""
     builder = target.builder
     target.require_writable()

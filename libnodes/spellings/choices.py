@@ -13,7 +13,7 @@ from .conversion import NO_VALUE, as_array, as_arrays, as_operand, as_target, on
 from .gathers import cycled
 from .numbers import checked_cast, formula_of
 from .selections import nonzero
-from .table import call, spells
+from .table import call, compiles
 from .takes import as_indices, as_written, brought_inside, require_between
 from .terms import Term, assign, either, pointwise
 from .ufuncs import common_type, type_of
@@ -22,11 +22,11 @@ from .views import dense
 
 
 def converted(builder: Builder, value: Any, dtype: np.dtype) -> Any:
-    """A Python number in the type, which must be able to hold it. Any other operand stays as it is."""
+    """Convert a Python number to the type, which must be able to hold it. Other operands are returned unchanged."""
     return scalar(builder, checked_cast(builder, value, dtype)) if is_python_number(value) else value
 
 
-@spells(np.where)
+@compiles(np.where)
 def where(builder: Builder, condition: Any, x: Any = NO_VALUE, y: Any = NO_VALUE, /) -> Any:
     if x is NO_VALUE:
         return nonzero(builder, condition)
@@ -38,7 +38,7 @@ def where(builder: Builder, condition: Any, x: Any = NO_VALUE, y: Any = NO_VALUE
     return as_array(builder, chosen)
 
 
-@spells(np.select)
+@compiles(np.select)
 def select(builder: Builder, condlist: Any, choicelist: Any, default: Any = 0) -> Array:
     conditions = [as_operand(builder, x) for x in as_arrays(builder, condlist)]
     choices = [as_operand(builder, x) for x in (*as_arrays(builder, choicelist), default)]
@@ -57,7 +57,7 @@ def select(builder: Builder, condlist: Any, choicelist: Any, default: Any = 0) -
     return as_array(builder, pointwise(builder, first_true, *conditions, *choices, order="C"))
 
 
-@spells(np.choose, methods=["choose"])
+@compiles(np.choose, methods=["choose"])
 def choose(builder: Builder, a: Any, choices: Any, *, mode: Any = "raise") -> Any:
     index = as_indices(builder, as_array(builder, a), "safe")
     options = [as_operand(builder, x) for x in as_arrays(builder, choices)]
@@ -79,7 +79,7 @@ def choose(builder: Builder, a: Any, choices: Any, *, mode: Any = "raise") -> An
 
 
 def _bound(builder: Builder, given: Any, dtype: np.dtype, is_lower: bool) -> Any:
-    """A Python integer that lies beyond the array's type on its own side clips nothing."""
+    """A bound of `clip`. A Python integer beyond the range of the array's type on its own side clips nothing."""
     bound = as_operand(builder, given)
     if dtype.kind not in "iu" or type_of(bound) is not int:
         return bound
@@ -90,7 +90,7 @@ def _bound(builder: Builder, given: Any, dtype: np.dtype, is_lower: bool) -> Any
     return scalar(builder, formula_of(nearer), is_weak=True)
 
 
-@spells(methods=["clip"])
+@compiles(methods=["clip"])
 def clip_method(builder: Builder, a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
     array, target = as_array(builder, a), as_target(out)
     given = [(ufunc, x) for ufunc, x in ((np.maximum, min), (np.minimum, max)) if x is not None]
@@ -111,7 +111,7 @@ def clip_method(builder: Builder, a: Any, /, min: Any = None, max: Any = None, o
     return assign(target, clipped, array, *bounds)
 
 
-@spells(np.clip, folds=True)
+@compiles(np.clip, constant_folds=True)
 def clip(
     builder: Builder,
     a: Any,
@@ -131,7 +131,7 @@ def clip(
     return clip_method(builder, a, a_min, a_max, out)
 
 
-@spells(np.copyto)
+@compiles(np.copyto)
 def copyto(builder: Builder, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     target, source = as_written(dst), as_operand(builder, src)
     dtype = common_type(target, source) if is_python_number(source) else source.dtype
@@ -146,7 +146,7 @@ def copyto(builder: Builder, dst: Any, src: Any, casting: Any = "same_kind", whe
     assign(target, lambda chosen, new, old: either(chosen, new.astype(old.dtype), old), mask, source, target)
 
 
-@spells(np.putmask)
+@compiles(np.putmask)
 def putmask(builder: Builder, a: Any, /, mask: Any, values: Any) -> None:
     target, chosen = as_written(a), as_array(builder, mask)
     builder.check(builder.equal(chosen.size, target.size), ValueError, "putmask: mask and data must be the same size")
@@ -155,7 +155,7 @@ def putmask(builder: Builder, a: Any, /, mask: Any, values: Any) -> None:
     source = as_array(builder, values, target.dtype)
 
     def in_shape(array: Array) -> Array:
-        """Its elements in row-major order, repeated to fill the target's shape."""
+        """The array's elements in row-major order, repeated to fill the target's shape."""
         if array.shape == target.shape:
             return array
         if array.size == 1:

@@ -20,12 +20,12 @@ from ..planning.subscripts import Subscripts
 from . import views
 from .broadcasting import common_extent, copy_into, described, stored
 from .conversion import as_array, as_dtype, as_result, as_target, new_result
-from .table import spells
+from .table import compiles
 from .values import Array, known
 
 
 def _extents(builder: Builder, found: Subscripts, operands: list[View]) -> dict[str, Extent]:
-    """That of each label, checked. Operands whose extents must be equal are given the same expression for it."""
+    """Check and return the extent of each label. Axes that must be equal get the same expression in `operands`."""
     shapes, values = described(*(view.shape for view in operands))
     seen: dict[str, list[Extent]] = defaultdict(list)
     diagonals: dict[str, list[list[Extent]]] = defaultdict(list)  # Nothing broadcasts within one operand.
@@ -35,7 +35,7 @@ def _extents(builder: Builder, found: Subscripts, operands: list[View]) -> dict[
             if (first := term.index(label)) < position:
                 diagonals[label].append([view.shape[first], extent])
 
-    def complain(label: str, fits: Formula) -> None:
+    def require(label: str, fits: Formula) -> None:
         if fits == FALSE or (fits != TRUE and not builder.defers_products):
             message = f"shapes {shapes} do not fit {found}: the extents of {label} must match"
             builder.check(fits, ValueError, message, *values)
@@ -44,11 +44,11 @@ def _extents(builder: Builder, found: Subscripts, operands: list[View]) -> dict[
     for label, own in seen.items():
         for alike in [own] if label in found.exact else diagonals[label]:
             for extent in alike:
-                complain(label, builder.equal(extent, alike[0]))
+                require(label, builder.equal(extent, alike[0]))
         if label in found.exact:
             extents[label] = min(own, key=builder.facts.age)
         else:
-            extents[label] = common_extent(builder, own, functools.partial(complain, label))
+            extents[label] = common_extent(builder, own, functools.partial(require, label))
     for position, term in enumerate(() if builder.defers_products else found.inputs):
         for axis, label in enumerate(term):
             own = operands[position].shape[axis]
@@ -68,7 +68,7 @@ def product(
     conjugates_first: bool = False,
     path: Any = None,
 ) -> Array:
-    """In a new array, which may have another `shape` than the subscripts give."""
+    """Compute the product into a new array. `shape` reshapes the result that the subscripts describe."""
     dtype = dtype or promote(factor.dtype for factor in factors)
     operands = [stored(x if can_cast(x.dtype, dtype) else as_array(builder, x, dtype)) for x in factors]
     extents = _extents(builder, found, operands)
@@ -94,7 +94,7 @@ def checked_type(factors: Sequence[Array], dtype: Any, target: Array | None, cas
     return wanted
 
 
-@spells(np.einsum)
+@compiles(np.einsum)
 def einsum(
     builder: Builder,
     *operands: Any,
@@ -139,7 +139,7 @@ def _path(optimize: Any, count: int) -> Any:
 
 
 def _rearranged(builder: Builder, array: Array, found: Subscripts) -> Array:
-    """An einsum that sums nothing is a view."""
+    """The view that an einsum of one operand gives when it sums nothing."""
     term, view = found.inputs[0], array.view
     if len(term) == len(found.output):
         return views.transposed(array, [term.index(label) for label in found.output])

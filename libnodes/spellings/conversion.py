@@ -1,4 +1,4 @@
-"""Arguments as NumPy reads them: arrays from numbers and nested lists, types, shapes and axes."""
+"""Converts arguments as NumPy does: numbers and nested lists to arrays, and others to types, shapes and axes."""
 
 from __future__ import annotations
 
@@ -23,17 +23,17 @@ from .numbers import REAL, as_item, extent_of, formula_of, supported
 from .values import PYTHON_NUMBERS, Array, Scalar, Value, is_scalar, known, number, scalar
 
 NO_VALUE: Any = np._NoValue
-_MOST_SPELT_OUT = 64  # The elements of a literal array that are written into its formula, and so need no memory.
+_MOST_INLINED = 64  # A literal array up to this size is written into its formula, and so needs no memory.
 
 
 def as_dtype(given: Any) -> np.dtype:
-    """DaCe's types are taken too."""
+    """The argument as a supported dtype. DaCe's types are accepted too."""
     as_numpy = getattr(known(given, "a dtype"), "as_numpy_dtype", None)
     return supported(np.dtype(as_numpy() if as_numpy else given))
 
 
 def as_operand(builder: Builder, given: Any) -> Any:
-    """An array, or a scalar, which stays known or weak if it is."""
+    """The argument as an array or a scalar. A known or weak scalar stays so."""
     if isinstance(given, sympy.Basic):
         return number(builder, given)
     if isinstance(given, Value | np.generic) or type(given) in PYTHON_NUMBERS:
@@ -42,7 +42,7 @@ def as_operand(builder: Builder, given: Any) -> Any:
 
 
 def as_array(builder: Builder, given: Any, dtype: np.dtype | None = None) -> Array:
-    """What `np.asarray` gives."""
+    """The result of `np.asarray`."""
     if isinstance(given, Array):
         return given if dtype is None or dtype == given.dtype else copied(given, dtype)
     if isinstance(given, sympy.Basic):
@@ -61,17 +61,17 @@ def holds_values(given: Any) -> bool:
 
 
 def as_result(array: Array) -> Any:
-    """NumPy's functions give a scalar in place of an array without axes."""
+    """Turn an array without axes into a scalar, as NumPy's functions do with their results."""
     return array if array.ndim else scalar(array.builder, array.element)
 
 
 def new_result(builder: Builder, shape: Shape, dtype: np.dtype, order: Sequence[int] | None = None) -> Array:
-    """For a library node to write, and `as_result` to finish."""
+    """Allocate the output of a library node. Without axes it is a variable, which `as_result` turns into a scalar."""
     return Array(builder, builder.temporary(shape, dtype, order) if shape else builder.buffer("variable", dtype).whole)
 
 
 def as_target(out: Any) -> Array | None:
-    """An argument `out`."""
+    """The argument `out` as a writable array, or None."""
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if out is not None and not isinstance(out, Array):
         raise TypeError("return arrays must be of ArrayType")
@@ -81,7 +81,9 @@ def as_target(out: Any) -> Array | None:
 
 
 def delivered(result: Any, target: Array | None) -> Any:
-    """The result, or an `out` of just its shape that now holds it."""
+    """Return the result. If there is an `out`, which must have the same shape, copy the result there and return
+    that.
+    """
     if target is None:
         return as_result(result) if isinstance(result, Array) else result
     require_equal(target.builder, target.shape, getattr(result, "shape", ()), "`out`")
@@ -90,12 +92,12 @@ def delivered(result: Any, target: Array | None) -> Any:
 
 
 def as_size(builder: Builder, given: Any) -> Extent:
-    """An integer that decides a shape."""
+    """The argument as an integer that decides a shape."""
     return builder.prefer_known(extent_of(builder, given))
 
 
 def as_items(builder: Builder, given: Any) -> list[Any]:
-    """One value or several."""
+    """An argument that may be one value or a sequence, as a list."""
     if isinstance(given, Array) and given.ndim == 1:
         return [given[i] for i in range(known(given.shape[0], "the length of an array"))]
     return list(given) if isinstance(given, tuple | list | range | np.ndarray) else [given]
@@ -124,7 +126,7 @@ def as_axis(given: Any, rank: int) -> int:
 
 
 def as_axes(given: Any, rank: int) -> tuple[int, ...]:
-    """One axis or several; None stands for all."""
+    """An argument that is one axis or several, as a tuple. None stands for all axes."""
     return tuple(range(rank)) if given is None else normalize_axis_tuple(known(given, "an axis"), rank)
 
 
@@ -142,7 +144,7 @@ def as_arrays(builder: Builder, given: Any) -> list[Any]:
 
 
 def matched(array: Array, shape: Shape, what: str, error: type[Exception] = ValueError) -> Array:
-    """An array that must have this shape, with these very expressions as its extents."""
+    """Check that the array has this shape, and return a view whose extents are these same expressions."""
     require_equal(array.builder, array.shape, shape, what, error)
     view = array.view
     for axis, extent in enumerate(shape):
@@ -151,14 +153,17 @@ def matched(array: Array, shape: Shape, what: str, error: type[Exception] = Valu
 
 
 def is_certain(builder: Builder, condition: Formula, advice: str) -> bool:
-    """For a rare condition that decides a rank or a type. If only the run can tell, it is refused when it holds."""
+    """Whether a rare condition that decides a rank or a type is known to hold.
+
+    If it is not known at compile time, it is assumed false, and a check refuses the call when it holds at run time.
+    """
     if condition != formulas.TRUE:
         builder.check(formulas.negation(condition), NotImplementedError, advice)
     return condition == formulas.TRUE
 
 
 def only_if(builder: Builder, condition: Formula, work: Callable[[], object]) -> None:
-    """Do the work, in a branch if only the run can tell whether the condition holds."""
+    """Emit the work if the condition holds, inside a branch if that is known only at run time."""
     if condition == formulas.TRUE:
         work()
     elif condition != formulas.FALSE:
@@ -167,7 +172,7 @@ def only_if(builder: Builder, condition: Formula, work: Callable[[], object]) ->
 
 
 def is_sequence(given: Any) -> bool:
-    """Whether an argument holds several values, as opposed to being one."""
+    """Whether an argument is a sequence of values and not a single value."""
     return isinstance(given, tuple | list | range) or (isinstance(given, Array) and given.ndim > 0)
 
 
@@ -178,13 +183,13 @@ def require_cast(source: np.dtype, target: np.dtype, casting: Any = "same_kind")
 
 def _literal(builder: Builder, array: np.ndarray) -> Array:
     dtype = supported(array.dtype)
-    if array.size > _MOST_SPELT_OUT:
+    if array.size > _MOST_INLINED:
         return copied(Array(builder, builder.constant(array)))
     return _listed(builder, array.shape, [Constant.of(x, dtype) for x in array.flat], dtype)
 
 
 def _listed(builder: Builder, shape: Shape, items: Sequence[Formula], dtype: np.dtype) -> Array:
-    """Each element finds its item by bisection, which keeps the formula shallow."""
+    """An array of the given items. Each element finds its item by bisection, which keeps the formula shallow."""
 
     def chosen(first: int, count: int, positions: Sequence[Formula], sizes: Shape, at: int) -> Formula:
         if not positions:
@@ -224,7 +229,7 @@ def _nested(builder: Builder, given: Any, dtype: np.dtype) -> Array:
     for part in parts:
         require_equal(builder, getattr(part, "shape", ()), inner, "an item of the inhomogeneous sequence")
     items = [part if isinstance(part, Array) else as_item(builder, part, dtype) for part in parts]
-    if not inner and len(items) <= _MOST_SPELT_OUT:
+    if not inner and len(items) <= _MOST_INLINED:
         loaded = [cast(builder.variable(x.element), dtype) if isinstance(x, Array) else x for x in items]
         named = [x if isinstance(x, Constant | Load) else builder.variable(x) for x in loaded]
         return _listed(builder, tuple(lengths), named, dtype)

@@ -1,4 +1,4 @@
-"""New arrays: empty, filled, counted, or converted from others."""
+"""The calls that create arrays: empty, filled, ranges, or converted from other values."""
 
 from __future__ import annotations
 
@@ -14,24 +14,24 @@ from ..planning.extents import Extent, dense_strides
 from .broadcasting import copied, copy_into, generated, like
 from .conversion import as_array, as_dtype, as_flag, as_operand, as_result, as_shape, as_size, is_sequence, require_cast
 from .numbers import checked_cast, formula_of
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, as_term
 from .ufuncs import common_type, type_of
 from .values import Array, Scalar, Value, is_python_number, known, number, scalar
 from .views import MUST_COPY, is_contiguous, transpose, view_or_copy, with_rank
 
 
-@spells(np.empty)
+@compiles(np.empty)
 def empty(builder: Builder, shape: Any, dtype: Any = None, order: Any = "C") -> Array:
     return like(builder, (), as_shape(builder, shape), as_dtype(dtype), known(order, "`order`") or "C")
 
 
-@spells(np.ndarray)
+@compiles(np.ndarray)
 def ndarray(builder: Builder, shape: Any, dtype: Any = None, *, order: Any = None) -> Array:
     return empty(builder, shape, dtype, order)
 
 
-@spells(np.empty_like)
+@compiles(np.empty_like)
 def empty_like(
     builder: Builder, prototype: Any, /, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
 ) -> Array:
@@ -42,7 +42,7 @@ def empty_like(
 
 
 def filled(array: Array, value: Any) -> Array:
-    """As `np.copyto` with unsafe casting, which checks only a Python integer on its way into an integer type."""
+    """Fill as `np.copyto` does with unsafe casting, which checks only that a Python integer fits an integer type."""
     value = as_operand(array.builder, value)
     if not isinstance(value, Array):
         is_checked = type_of(value) is int
@@ -51,13 +51,13 @@ def filled(array: Array, value: Any) -> Array:
     return array
 
 
-@spells(np.full)
+@compiles(np.full)
 def full(builder: Builder, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Array:
     value = as_operand(builder, fill_value)
     return filled(empty(builder, shape, common_type(value) if dtype is None else dtype, order), value)
 
 
-@spells(np.full_like)
+@compiles(np.full_like)
 def full_like(
     builder: Builder, a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
 ) -> Array:
@@ -75,18 +75,18 @@ def _constant_like(
 
 
 for _value, _new, _like in ((0, np.zeros, np.zeros_like), (1, np.ones, np.ones_like)):
-    spells(_new)(functools.partial(_constant, _value))
-    spells(_like)(functools.partial(_constant_like, _value))
+    compiles(_new)(functools.partial(_constant, _value))
+    compiles(_like)(functools.partial(_constant_like, _value))
 
 
-@spells(methods=["fill"])
+@compiles(methods=["fill"])
 def fill(builder: Builder, a: Array, value: Any) -> None:
     if is_sequence(value):
         raise (TypeError if a.dtype.kind == "c" else ValueError)("setting an array element with a sequence.")
     a[...] = value
 
 
-@spells(np.array)
+@compiles(np.array)
 def array(
     builder: Builder,
     object: Any,
@@ -117,22 +117,22 @@ def array(
     return with_rank(result, known(ndmin, "`ndmin`"))
 
 
-@spells(np.asarray, np.asanyarray)
+@compiles(np.asarray, np.asanyarray)
 def asarray(builder: Builder, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Array:
     return array(builder, a, dtype, copy=copy, order=order)
 
 
-@spells(np.ascontiguousarray)
+@compiles(np.ascontiguousarray)
 def ascontiguousarray(builder: Builder, a: Any, dtype: Any = None) -> Array:
     return array(builder, a, dtype, copy=None, order="C", ndmin=1)
 
 
-@spells(np.asfortranarray)
+@compiles(np.asfortranarray)
 def asfortranarray(builder: Builder, a: Any, dtype: Any = None) -> Array:
     return array(builder, a, dtype, copy=None, order="F", ndmin=1)
 
 
-@spells(np.astype, methods=["astype"])
+@compiles(np.astype, methods=["astype"])
 def astype(
     builder: Builder, x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True
 ) -> Any:
@@ -148,11 +148,11 @@ def astype(
 def _bound(builder: Builder, given: Any) -> Any:
     bound = as_operand(builder, given)
     if is_sequence(bound):
-        raise NotImplementedError("its start, stop and step must be single numbers")
+        raise NotImplementedError("the start, stop and step must be single numbers")
     return as_result(bound) if isinstance(bound, Array) else bound
 
 
-@spells(np.arange)
+@compiles(np.arange)
 def arange(
     builder: Builder, first: Any = None, /, stop: Any = None, step: Any = None, dtype: Any = None, *, start: Any = None
 ) -> Array:
@@ -164,13 +164,13 @@ def arange(
     natural = np.result_type(INDEX, *(formula_of(x).dtype for x in (first, last, step)))
     dtype = natural if dtype is None else as_dtype(dtype)
     if natural.kind == "c" or dtype.kind in "bc":
-        raise NotImplementedError("its type must be an integer or a real one; convert the result with astype")
+        raise NotImplementedError("the result must have an integer or real type; convert the result with astype")
     count = count_of_steps(builder, first, last, step)
     # NumPy stores the first two elements, and continues by their difference.
     initial = second = cast(formula_of(first), dtype)
     if count != 0:
         with builder.when(builder.at_least(count, 1)), np.errstate(all="ignore"):
-            first + step  # It raises if the step does not fit the start's type.
+            first + step  # This raises if the step does not fit the start's type.
         second = cast((as_term(first) + as_term(step)).formula, dtype)
     delta = (Term(second) - Term(initial)).formula
 

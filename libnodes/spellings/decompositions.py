@@ -16,7 +16,7 @@ from ..planning.systems import result_shape, result_type
 from .broadcasting import stored
 from .conversion import as_array, as_flag, as_result, new_result
 from .solvers import square
-from .table import call, spells
+from .table import call, compiles
 from .terms import either, pointwise
 from .values import Array, known
 
@@ -24,7 +24,7 @@ from .values import Array, known
 def decomposed(
     builder: Builder, method: Method, a: View, outputs: Sequence[str | None], **properties: Any
 ) -> list[Array]:
-    """The results of the node of the method's name. `outputs` has the connector of each, or None to leave it out."""
+    """Run the node that is named after the method. `outputs` has each result's connector, or None to leave it out."""
     *batch, rows, columns = result_shape(a.shape)
     shapes, types = result_shapes(method, rows, columns, builder.facts.smaller), result_types(method, _type_of(a))
     results = {c: new_result(builder, (*batch, *shape), dtype) for c, shape, dtype in zip(outputs, shapes, types) if c}
@@ -47,7 +47,7 @@ def adjoint(builder: Builder, matrices: Any) -> Any:
 
 @functools.cache
 def _named_tuple(function: Any) -> Any:
-    """The class of its results, which NumPy does not export."""
+    """The class of the function's result, which NumPy does not export."""
     return type(function(np.ones((1, 1))))
 
 
@@ -57,20 +57,20 @@ def _is_upper(triangle: Any) -> bool:
     return bool(letter == "U")
 
 
-@spells(np.linalg.eigh)
+@compiles(np.linalg.eigh)
 def eigh(builder: Builder, a: Any, UPLO: Any = "L") -> Any:
     upper = _is_upper(UPLO)
     results = decomposed(builder, methods.Eigh(True), square(builder, a), ["_c", "_v"], upper=upper)
     return _named_tuple(np.linalg.eigh)(*results)
 
 
-@spells(np.linalg.eigvalsh)
+@compiles(np.linalg.eigvalsh)
 def eigvalsh(builder: Builder, a: Any, UPLO: Any = "L") -> Any:
     upper = _is_upper(UPLO)
     return decomposed(builder, methods.Eigh(False), square(builder, a), ["_c"], upper=upper)[0]
 
 
-@spells(np.linalg.svd)
+@compiles(np.linalg.svd)
 def svd(builder: Builder, a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False) -> Any:
     is_full, has_vectors = as_flag(full_matrices, "full_matrices"), as_flag(compute_uv, "compute_uv")
     if as_flag(hermitian, "hermitian"):
@@ -95,12 +95,12 @@ def _hermitian_svd(builder: Builder, a: Any, has_vectors: bool) -> Any:
     return _named_tuple(np.linalg.svd)(u, abs(values), adjoint(builder, v))
 
 
-@spells(np.linalg.svdvals)
+@compiles(np.linalg.svdvals)
 def svdvals(builder: Builder, x: Any, /) -> Any:
     return svd(builder, x, compute_uv=False)
 
 
-@spells(np.linalg.qr)
+@compiles(np.linalg.qr)
 def qr(builder: Builder, a: Any, mode: Any = "reduced") -> Any:
     if known(mode, "`mode`") in ("f", "full", "e", "economic"):
         raise NotImplementedError(f"NumPy has deprecated the mode {mode!r}; use 'reduced' or 'raw'")
@@ -116,12 +116,12 @@ def qr(builder: Builder, a: Any, mode: Any = "reduced") -> Any:
     return _named_tuple(np.linalg.qr)(q, r)
 
 
-@spells(np.linalg.det)
+@compiles(np.linalg.det)
 def det(builder: Builder, a: Any) -> Any:
     return as_result(decomposed(builder, methods.Det(False), square(builder, a), ["_c"])[0])
 
 
-@spells(np.linalg.slogdet)
+@compiles(np.linalg.slogdet)
 def slogdet(builder: Builder, a: Any) -> Any:
     logarithm, sign = decomposed(builder, methods.Det(True), square(builder, a), ["_c", "_sign"])
     return _named_tuple(np.linalg.slogdet)(as_result(sign), as_result(logarithm))

@@ -17,7 +17,7 @@ from .conversion import as_array, as_axis, as_dtype, as_flag, as_size, only_if
 from .gathers import cycled
 from .numbers import extent_of
 from .selections import coordinates, flat_positions
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, assign, constant, either, pointwise, position, tabulated
 from .values import Array
 from .views import broadcast_to, flattened, moveaxis
@@ -36,8 +36,8 @@ def _triangle(is_lower: bool, builder: Builder, m: Any, k: Any = 0) -> Any:
     return pointwise(builder, lambda x: either(is_kept, x, constant(0, x.dtype)), array, order="C")
 
 
-spells(np.tril)(functools.partial(_triangle, True))
-spells(np.triu)(functools.partial(_triangle, False))
+compiles(np.tril)(functools.partial(_triangle, True))
+compiles(np.triu)(functools.partial(_triangle, False))
 
 
 def _mask(is_lower: bool, builder: Builder, rows: Any, columns: Any, k: Any, dtype: np.dtype) -> Array:
@@ -46,29 +46,29 @@ def _mask(is_lower: bool, builder: Builder, rows: Any, columns: Any, k: Any, dty
     return tabulated(builder, shape, lambda i, j: _is_kept(is_lower, i, j, shift).astype(dtype))
 
 
-@spells(np.tri)
+@compiles(np.tri)
 def tri(builder: Builder, N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
     return _mask(True, builder, N, M, k, as_dtype(dtype))
 
 
-@spells(np.eye)
+@compiles(np.eye)
 def eye(builder: Builder, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Array:
     shift = extent_of(builder, k)
     result = call(builder, np.empty, (N, N if M is None else M), dtype, order)
     return assign(result, lambda: position(1) - position(0) == shift)
 
 
-@spells(np.identity)
+@compiles(np.identity)
 def identity(builder: Builder, n: Any, dtype: Any = None) -> Array:
     return eye(builder, n, dtype=dtype)
 
 
-@spells(np.diagonal, methods=["diagonal"])
+@compiles(np.diagonal, methods=["diagonal"])
 def diagonal(builder: Builder, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
     return replace(_writable_diagonal(as_array(builder, a), offset, axis1, axis2), is_writable=False)
 
 
-@spells(np.linalg.diagonal)
+@compiles(np.linalg.diagonal)
 def diagonal_of_last_axes(builder: Builder, x: Any, /, *, offset: Any = 0) -> Array:
     return diagonal(builder, x, offset, -2, -1)
 
@@ -86,7 +86,7 @@ def _writable_diagonal(array: Array, offset: Any = 0, axis1: Any = 0, axis2: Any
     return array.through(view.restrided(view.shape[:-1], [*view.strides[:-2], sum(view.strides[-2:])]))
 
 
-@spells(np.diag)
+@compiles(np.diag)
 def diag(builder: Builder, v: Any, k: Any = 0) -> Array:
     array = as_array(builder, v)
     if array.ndim not in (1, 2):
@@ -94,7 +94,7 @@ def diag(builder: Builder, v: Any, k: Any = 0) -> Array:
     return diagonal(builder, array, k) if array.ndim == 2 else diagflat(builder, array, k)
 
 
-@spells(np.diagflat)
+@compiles(np.diagflat)
 def diagflat(builder: Builder, v: Any, k: Any = 0) -> Array:
     vector, shift = flattened(as_array(builder, v)), as_size(builder, k)
     order = vector.size + builder.facts.larger(shift, -shift)
@@ -110,7 +110,7 @@ def _require_cube(array: Array) -> None:
     builder.check(is_cube, ValueError, "All dimensions of input must be of equal length")
 
 
-@spells(np.fill_diagonal)
+@compiles(np.fill_diagonal)
 def fill_diagonal(builder: Builder, a: Array, val: Any, wrap: Any = False) -> None:
     if a.ndim < 2:
         raise ValueError("array must be at least 2-d")
@@ -140,18 +140,18 @@ def _indices_from(is_lower: bool, builder: Builder, arr: Array, k: Any = 0) -> t
     return _indices(is_lower, builder, arr.shape[0], k, arr.shape[1])
 
 
-spells(np.tril_indices)(functools.partial(_indices, True))
-spells(np.triu_indices)(functools.partial(_indices, False))
-spells(np.tril_indices_from)(functools.partial(_indices_from, True))
-spells(np.triu_indices_from)(functools.partial(_indices_from, False))
+compiles(np.tril_indices)(functools.partial(_indices, True))
+compiles(np.triu_indices)(functools.partial(_indices, False))
+compiles(np.tril_indices_from)(functools.partial(_indices_from, True))
+compiles(np.triu_indices_from)(functools.partial(_indices_from, False))
 
 
-@spells(np.diag_indices)
+@compiles(np.diag_indices)
 def diag_indices(builder: Builder, n: Any, ndim: Any = 2) -> Any:
     return (call(builder, np.arange, n),) * ndim
 
 
-@spells(np.diag_indices_from)
+@compiles(np.diag_indices_from)
 def diag_indices_from(builder: Builder, arr: Array) -> Any:
     if arr.ndim < 2:
         raise ValueError("input array must be at least 2-d")

@@ -11,21 +11,21 @@ import numpy as np
 from ..ir.builder import Builder
 from ..ir.formulas import BOOL
 from .broadcasting import like
+from .concatenation import concatenate
 from .conversion import NO_VALUE, as_array, as_axes, as_axis, as_operand, is_sequence, matched
-from .joins import concatenate
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, assign, inexact_type, pointwise
 from .values import Array, known
 from .views import along, broadcast_to, flattened, section
 
 
 def _neighbours(array: Array, axis: int) -> tuple[Array, Array]:
-    """All but the first, and all but the last."""
+    """The array without its first element along the axis, and the array without its last."""
     before = (slice(None),) * axis
     return array[(*before, slice(1, None))], array[(*before, slice(None, -1))]
 
 
-@spells(np.diff)
+@compiles(np.diff)
 def diff(builder: Builder, a: Any, n: Any = 1, axis: Any = -1, prepend: Any = NO_VALUE, append: Any = NO_VALUE) -> Any:
     if known(n, "the order of a difference") == 0:
         return a
@@ -44,14 +44,14 @@ def diff(builder: Builder, a: Any, n: Any = 1, axis: Any = -1, prepend: Any = NO
     return array
 
 
-@spells(np.ediff1d)
+@compiles(np.ediff1d)
 def ediff1d(builder: Builder, ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     differences = operator.sub(*_neighbours(flattened(as_array(builder, ary)), 0))
     parts = [as_array(builder, x) for x in (to_begin, differences, to_end) if x is not None]
     return differences if len(parts) == 1 else concatenate(builder, parts, None, dtype=differences.dtype)
 
 
-@spells(np.trapezoid)
+@compiles(np.trapezoid)
 def trapezoid(builder: Builder, y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     heights, widths = as_array(builder, y), dx
     if x is not None:
@@ -65,7 +65,7 @@ def trapezoid(builder: Builder, y: Any, x: Any = None, dx: Any = 1.0, axis: Any 
 
 
 def _parabola(at: int, f0: Term, f1: Term, f2: Term, h0: Term, h1: Term) -> Any:
-    """The slope, at one of three points, of the parabola through them. The gaps between them are h0 and h1."""
+    """The slope of the parabola through three points, at the point `at`. The gaps between them are h0 and h1."""
     first, second = (f1 - f0) / h0, (f2 - f1) / h1
     bend = (second - first) / (h0 + h1)
     return (first - bend * h0, first + bend * h0, second + bend * h1)[at]
@@ -100,7 +100,7 @@ def _derivative(array: Array, axis: int, spacing: Any, edge_order: int) -> Array
     return result
 
 
-@spells(np.gradient)
+@compiles(np.gradient)
 def gradient(builder: Builder, f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     array, spacings = as_array(builder, f), [as_operand(builder, x) for x in varargs or [1.0]]
     axes = as_axes(axis, array.ndim)

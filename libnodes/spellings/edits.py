@@ -10,30 +10,25 @@ from ..ir import formulas
 from ..ir.builder import Builder
 from ..ir.formulas import BOOL
 from ..planning.extents import is_fixed
-from .conversion import as_array, as_axis, as_operand, holds_values, is_sequence, matched
+from .concatenation import concatenate
+from .conversion import as_array, as_operand, holds_values, is_sequence, matched
 from .gathers import taken
-from .joins import concatenate
 from .numbers import extent_of
 from .selections import selected
 from .slicing import position, sliced
-from .table import call, spells
+from .table import call, compiles
 from .ufuncs import type_of
 from .values import Array
-from .views import flattened, moveaxis, section, with_rank
-
-
-def _with_axis(builder: Builder, arr: Any, axis: Any) -> tuple[Array, int]:
-    array = as_array(builder, arr)
-    return (flattened(array), 0) if axis is None else (array, as_axis(axis, array.ndim))
+from .views import moveaxis, section, with_axis, with_rank
 
 
 def _is_one(index: Any) -> bool:
     return not isinstance(index, slice) and not is_sequence(index)
 
 
-@spells(np.delete)
+@compiles(np.delete)
 def delete(builder: Builder, arr: Any, obj: Any, axis: Any = None) -> Any:
-    array, axis = _with_axis(builder, arr, axis)
+    array, axis = with_axis(as_array(builder, arr), axis)
     length, facts = array.shape[axis], builder.facts
     if _is_one(obj):
         if type_of(as_operand(builder, obj)) == BOOL:
@@ -49,7 +44,7 @@ def delete(builder: Builder, arr: Any, obj: Any, axis: Any = None) -> Any:
 
 
 def _without(array: Array, axis: int, index: Any) -> Array:
-    """If all is known now, so is the result's length."""
+    """The array without the indexed entries. If the index and the length are known, so is the result's length."""
     builder, length = array.builder, array.shape[axis]
     parts = [index.start, index.stop, index.step] if isinstance(index, slice) else index
     if is_fixed(length) and not holds_values(parts):
@@ -61,16 +56,16 @@ def _without(array: Array, axis: int, index: Any) -> Array:
     return selected(builder, array, is_kept, axis)
 
 
-@spells(np.insert)
+@compiles(np.insert)
 def insert(builder: Builder, arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
-    array, axis = _with_axis(builder, arr, axis)
+    array, axis = with_axis(as_array(builder, arr), axis)
     length, new = array.shape[axis], with_rank(as_array(builder, values, array.dtype), array.ndim)
     if _is_one(obj):
         new = moveaxis(builder, new, 0, axis)
     elif isinstance(obj, tuple | list) and len(obj) == 1 and _is_one(obj[0]):
         (obj,) = obj
     else:
-        raise NotImplementedError("it takes one index; concatenate slices to insert at several")
+        raise NotImplementedError("only one index is supported; concatenate slices to insert at several")
     index = extent_of(builder, obj)
     is_inside = formulas.conjunction(builder.at_least(index, -length), builder.at_least(length, index))
     builder.check(is_inside, IndexError, f"index {{}} is out of bounds for axis {axis} with size {{}}", index, length)

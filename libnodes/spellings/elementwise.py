@@ -12,13 +12,13 @@ from ..ir import formulas
 from ..ir.builder import Builder
 from ..ir.formulas import BOOL, FALSE
 from .conversion import as_array, as_flag, as_result, as_target, delivered, require_cast
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, assign, by_parts, constant, either, inexact_type, pointwise
 from .values import known, scalar
 from .views import section
 
 
-@spells(np.isclose, folds=True)
+@compiles(np.isclose, constant_folds=True)
 def isclose(builder: Builder, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     def is_close(x: Term, y: Term, relative: Term, absolute: Term, counts_nan: Term) -> Any:
         y = Term(y.astype(inexact_type(y.dtype)).formula, y.is_weak)
@@ -32,14 +32,14 @@ def _as_bool(builder: Builder, value: Any) -> Any:
     return scalar(builder, value.formula, is_weak=True) if hasattr(value, "formula") else bool(value)
 
 
-@spells(np.allclose, folds=True)
+@compiles(np.allclose, constant_folds=True)
 def allclose(builder: Builder, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     return _as_bool(builder, call(builder, np.all, isclose(builder, a, b, rtol, atol, equal_nan)))
 
 
-@spells(np.array_equal, folds=True)
+@compiles(np.array_equal, constant_folds=True)
 def array_equal(builder: Builder, a1: Any, a2: Any, equal_nan: Any = False) -> Any:
-    """If only the run can tell whether the shapes agree, the part that they share is compared."""
+    """If the shapes can be compared only at run time, compare the elements in their common part, and the shapes too."""
     a, b = as_array(builder, a1), as_array(builder, a2)
     if a.ndim != b.ndim or (is_alike := formulas.conjunction(*map(builder.equal, a.shape, b.shape))) == FALSE:
         return False
@@ -50,7 +50,7 @@ def array_equal(builder: Builder, a1: Any, a2: Any, equal_nan: Any = False) -> A
     return _as_bool(builder, pointwise(builder, lambda x: x & is_alike, call(builder, np.all, are_equal)))
 
 
-@spells(np.round, np.around, methods=["round"], folds=True)
+@compiles(np.round, np.around, methods=["round"], constant_folds=True)
 def around(builder: Builder, a: Any, decimals: Any = 0, out: Any = None) -> Any:
     array, target, digits = as_array(builder, a), as_target(out), range(known(decimals, "`decimals`")).stop
     if array.dtype == BOOL and digits:
@@ -71,12 +71,12 @@ def around(builder: Builder, a: Any, decimals: Any = 0, out: Any = None) -> Any:
     return delivered(result, target)
 
 
-@spells(np.fix, folds=True)
+@compiles(np.fix, constant_folds=True)
 def fix(builder: Builder, x: Any, out: Any = None) -> Any:
     return call(builder, np.trunc, x, out=out)
 
 
-@spells(np.nan_to_num, folds=True)
+@compiles(np.nan_to_num, constant_folds=True)
 def nan_to_num(
     builder: Builder, x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
@@ -106,21 +106,21 @@ def _is_infinity(sign: int, builder: Builder, x: Any) -> Any:
     return pointwise(builder, is_it, x)
 
 
-spells(np.isposinf, folds=True)(functools.partial(_is_infinity, 1))
-spells(np.isneginf, folds=True)(functools.partial(_is_infinity, -1))
+compiles(np.isposinf, constant_folds=True)(functools.partial(_is_infinity, 1))
+compiles(np.isneginf, constant_folds=True)(functools.partial(_is_infinity, -1))
 
 
-@spells(np.isreal, folds=True)
+@compiles(np.isreal, constant_folds=True)
 def isreal(builder: Builder, x: Any) -> Any:
     return call(builder, np.imag, x) == 0
 
 
-@spells(np.iscomplex, folds=True)
+@compiles(np.iscomplex, constant_folds=True)
 def iscomplex(builder: Builder, x: Any) -> Any:
     return pointwise(builder, lambda y: y.imag != 0, x)
 
 
-@spells(np.angle, folds=True)
+@compiles(np.angle, constant_folds=True)
 def angle(builder: Builder, z: Any, deg: Any = False) -> Any:
     def of(x: Term) -> Any:
         radians = np.arctan2(x.imag if x.dtype.kind == "c" else 0, x.real)
@@ -129,7 +129,7 @@ def angle(builder: Builder, z: Any, deg: Any = False) -> Any:
     return pointwise(builder, of, as_array(builder, z))
 
 
-@spells(np.sinc, folds=True)
+@compiles(np.sinc, constant_folds=True)
 def sinc(builder: Builder, x: Any) -> Any:
     def of(y: Term) -> Term:
         y = y * constant(np.pi, inexact_type(y.dtype))

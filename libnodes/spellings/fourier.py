@@ -1,4 +1,4 @@
-"""The transforms of `numpy.fft` and `scipy.fft`. Each is a list of steps along one axis, which nodes take in groups."""
+"""The transforms of `numpy.fft` and `scipy.fft`. Each is a list of one-axis steps, which are grouped into nodes."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ..planning.transform import MOST_AXES, NORMS
 from .broadcasting import copy_into, like, require_broadcast, stored
 from .conversion import as_array, as_axis, as_items, as_target, is_sequence, require_cast
 from .numbers import extent_of
-from .table import call, refuse, spells, spells_optional
+from .table import call, compiles, compiles_optional, refuse
 from .terms import inexact_type
 from .values import Array, known
 from .views import section
@@ -35,7 +35,7 @@ _PLANE = (-2, -1)
 class _Step:
     kind: str
     axis: int
-    length: Extent | None  # None for the default, which depends on what the steps before it have made.
+    length: Extent | None  # None for the default length, which depends on the earlier steps.
 
 
 def _length(builder: Builder, step: _Step, extent: Extent) -> Extent:
@@ -45,7 +45,7 @@ def _length(builder: Builder, step: _Step, extent: Extent) -> Extent:
 
 
 def _groups(steps: Sequence[_Step]) -> Iterator[list[_Step]]:
-    """Steps along different axes commute with each other's padding, so one node can take them."""
+    """Group consecutive steps along different axes. They commute with each other's padding, so one node runs them."""
     group: list[_Step] = []
     for step in steps:
         if len(group) == MOST_AXES or any(step.axis == other.axis for other in group):
@@ -56,7 +56,7 @@ def _groups(steps: Sequence[_Step]) -> Iterator[list[_Step]]:
 
 
 def _resized(x: Array, shape: Sequence[Extent], dtype: np.dtype) -> Array:
-    """Each axis is cut, or continued by zeros."""
+    """Truncate each axis to the shape, or pad it with zeros."""
     builder = x.builder
     is_cut = all(builder.at_least(old, new) == TRUE for old, new in zip(x.shape, shape))
     kept = list(shape) if is_cut else list(map(builder.facts.smaller, x.shape, shape))
@@ -74,7 +74,7 @@ def _resized(x: Array, shape: Sequence[Extent], dtype: np.dtype) -> Array:
 
 
 def _node(x: Array, group: Sequence[_Step], norm: str, out: Array | None) -> Array:
-    """The result of a group of steps, which is `out` if the node can write there."""
+    """Run a group of steps as one node. The result is `out` if the node can write there directly."""
     builder = x.builder
     *others, last = sorted(group, key=lambda step: step.kind in ("rfft", "irfft"))
     kind, taken = last.kind, list(x.shape)
@@ -99,7 +99,7 @@ def _node(x: Array, group: Sequence[_Step], norm: str, out: Array | None) -> Arr
 
 
 def _delivered(result: Array, out: Array | None, group: Sequence[_Step]) -> Array:
-    """The axes that are not transformed may broadcast."""
+    """Copy the result to `out`, if there is one. The axes that are not transformed may broadcast."""
     if out is None or result is out:
         return result
     builder = result.builder
@@ -145,7 +145,7 @@ def _line(builder: Builder, kind: str, x: Array, n: Any, axis: Any) -> list[_Ste
 
 
 def _steps(builder: Builder, kind: str, x: Array, s: Sequence[Any] | None, axes: Sequence[int]) -> list[_Step]:
-    """In NumPy's order, which matters where an axis is repeated."""
+    """The steps in NumPy's order, which matters if an axis is repeated."""
     if s is not None and len(s) != len(axes):
         raise ValueError("Shape and axes have different lengths.")
     extents, kind = [x.shape[axis] for axis in axes], _HERMITIAN.get(kind, kind)
@@ -173,7 +173,7 @@ def _writes_out(function: Any) -> bool:
     return function(np.ones((2, 2)), out=out) is out
 
 
-def _spell_numpy(kind: str) -> None:
+def _register_numpy(kind: str) -> None:
     def target(function: Any, out: Any) -> Array | None:
         return as_target(out) if _writes_out(function) else None
 
@@ -182,7 +182,7 @@ def _spell_numpy(kind: str) -> None:
         return _transformed(kind, x, _line(builder, kind, x, n, axis), norm, target(getattr(np.fft, kind), out))
 
     def along_several(function: Any, default: Any) -> None:
-        @spells(function)
+        @compiles(function)
         def spelling(
             builder: Builder, a: Any, s: Any = None, axes: Any = default, norm: Any = None, out: Any = None
         ) -> Array:
@@ -194,14 +194,14 @@ def _spell_numpy(kind: str) -> None:
             steps = _steps(builder, kind, x, s, [as_axis(axis, x.ndim) for axis in axes])
             return _transformed(kind, x, steps, norm, target(function, out)) if steps else x
 
-    spells(getattr(np.fft, kind))(along_one)
+    compiles(getattr(np.fft, kind))(along_one)
     if kind not in _HERMITIAN:
         along_several(getattr(np.fft, f"{kind}2"), _PLANE)
         along_several(getattr(np.fft, f"{kind}n"), None)
 
 
 def _for_scipy(builder: Builder, x: Any, workers: Any, plan: Any) -> Array:
-    """`overwrite_x` only permits something, and `workers` changes no result."""
+    """Check SciPy's options and convert the input. `overwrite_x` and `workers` do not change the result."""
     refuse(plan=plan)
     if isinstance(workers, int) and (workers == 0 or workers < -(os.cpu_count() or 1)):
         raise ValueError(f"workers value out of range; got {workers}")
@@ -220,8 +220,8 @@ def _axes_of_scipy(builder: Builder, x: Array, s: Sequence[Any] | None, axes: An
     return [axis % x.ndim for axis in found]
 
 
-def _spell_scipy(kind: str) -> None:
-    @spells_optional("scipy.fft", kind)
+def _register_scipy(kind: str) -> None:
+    @compiles_optional("scipy.fft", kind)
     def along_one(
         builder: Builder,
         x: Any,
@@ -237,7 +237,7 @@ def _spell_scipy(kind: str) -> None:
         return _transformed(kind, array, _line(builder, kind, array, n, axis), norm)
 
     def along_several(name: str, default: Any) -> None:
-        @spells_optional("scipy.fft", name)
+        @compiles_optional("scipy.fft", name)
         def spelling(
             builder: Builder,
             x: Any,
@@ -263,5 +263,5 @@ def _spell_scipy(kind: str) -> None:
 
 
 for _kind in _KINDS:
-    _spell_numpy(_kind)
-    _spell_scipy(_kind)
+    _register_numpy(_kind)
+    _register_scipy(_kind)

@@ -1,4 +1,4 @@
-"""The frequencies of a Fourier transform, the shifts that centre them, and SciPy's quick lengths."""
+"""The frequencies of a Fourier transform, the shifts that centre them, and SciPy's fast lengths."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..ir.builder import Builder
 from ..planning.extents import Extent
 from .conversion import as_array, as_axis, as_items, as_operand, as_shape
 from .numbers import extent_of
-from .table import call, refuse, spells, spells_optional
+from .table import call, compiles, compiles_optional, refuse
 from .terms import as_term, either, tabulated
 from .values import known, number
 
@@ -28,7 +28,7 @@ def _count_and_spacing(builder: Builder, n: Any, d: Any, device: Any) -> tuple[E
     return count, call(builder, operator.truediv, 1.0, call(builder, operator.mul, as_operand(builder, n), d))
 
 
-@spells(np.fft.fftfreq)
+@compiles(np.fft.fftfreq)
 def fftfreq(builder: Builder, n: Any, d: Any = 1.0, device: Any = None) -> Any:
     count, spacing = _count_and_spacing(builder, n, d, device)
     shape, length = as_shape(builder, number(builder, count)), as_term(count)
@@ -37,7 +37,7 @@ def fftfreq(builder: Builder, n: Any, d: Any = 1.0, device: Any = None) -> Any:
     )
 
 
-@spells(np.fft.rfftfreq)
+@compiles(np.fft.rfftfreq)
 def rfftfreq(builder: Builder, n: Any, d: Any = 1.0, device: Any = None) -> Any:
     count, spacing = _count_and_spacing(builder, n, d, device)
     kept = builder.facts.quotient(builder.facts.larger(count + 2, 0), 2)
@@ -51,14 +51,14 @@ def _shifted(builder: Builder, x: Any, axes: Any, sign: int) -> Any:
     return call(builder, np.roll, array, shifts, axes)
 
 
-@spells(np.fft.fftshift)
-@spells_optional("scipy.fft", "fftshift")
+@compiles(np.fft.fftshift)
+@compiles_optional("scipy.fft", "fftshift")
 def fftshift(builder: Builder, x: Any, axes: Any = None) -> Any:
     return _shifted(builder, x, axes, 1)
 
 
-@spells(np.fft.ifftshift)
-@spells_optional("scipy.fft", "ifftshift")
+@compiles(np.fft.ifftshift)
+@compiles_optional("scipy.fft", "ifftshift")
 def ifftshift(builder: Builder, x: Any, axes: Any = None) -> Any:
     return _shifted(builder, x, axes, -1)
 
@@ -68,11 +68,11 @@ def _of_scipy(spelling: Any, builder: Builder, n: Any, d: Any = 1.0, *, xp: Any 
     return spelling(builder, n, d, device)
 
 
-def _quick_length(name: str, builder: Builder, target: Any, real: Any = False) -> Any:
+def _fast_length(name: str, builder: Builder, target: Any, real: Any = False) -> Any:
     return getattr(sys.modules["scipy.fft"], name)(known(target, "a length"), known(real, "`real`"))
 
 
 for _spelling in (fftfreq, rfftfreq):
-    spells_optional("scipy.fft", _spelling.__name__)(functools.partial(_of_scipy, _spelling))
+    compiles_optional("scipy.fft", _spelling.__name__)(functools.partial(_of_scipy, _spelling))
 for _name in ("next_fast_len", "prev_fast_len"):
-    spells_optional("scipy.fft", _name)(functools.partial(_quick_length, _name))
+    compiles_optional("scipy.fft", _name)(functools.partial(_fast_length, _name))

@@ -1,4 +1,4 @@
-"""Gathers and scatters whose indices are known to lie inside the array, so that no host waits for a check."""
+"""Gathers and scatters whose indices are known to be in bounds, so that the host need not wait for a check."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def gathered(array: Array, indices: Sequence[Array], shape: Shape) -> Array:
 
 
 def scatter(array: Array, indices: Sequence[Array], shape: Shape, values: Array) -> None:
-    """`array[indices] = values`, likewise."""
+    """`array[indices] = values`, with an index for each axis. They broadcast to the shape."""
     builder = array.builder
     array.require_writable()
     require_broadcast(builder, values.shape, shape, may_drop=True)
@@ -51,7 +51,7 @@ def scatter(array: Array, indices: Sequence[Array], shape: Shape, values: Array)
 
 
 def combining(target: Array, dtype: np.dtype, ufunc: np.ufunc | None = None) -> Formula | None:
-    """For a Scatter node with values of this type: the new element of the target's view, unless that is the value."""
+    """The formula with which a Scatter node combines an old element and a value, or None if it stores the value."""
     old, value = Load("_c", target.view.dtype), Load("_values", dtype)
     if ufunc is None:
         return None if target.part is None else target.with_part(old, value)
@@ -61,7 +61,7 @@ def combining(target: Array, dtype: np.dtype, ufunc: np.ufunc | None = None) -> 
 
 
 def cycled(values: Array, count: Extent) -> Array:
-    """The flattened values, cut or repeated to that length, for reading only. There must be at least one."""
+    """The flattened values, truncated or repeated to `count`. They must not be empty, and the result is for reading."""
     builder, flat = values.builder, flattened(values)
     if flat.size == 1:
         return flat.through(flat.view.stretched(0, count))

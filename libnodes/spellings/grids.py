@@ -11,18 +11,18 @@ from ..ir.builder import Builder
 from ..planning.extents import Extent
 from .broadcasting import like
 from .choices import converted
+from .concatenation import as_columns, concatenate
 from .conversion import as_array, as_dtype, as_flag, as_operand, as_shape, is_certain
 from .creation import count_of_steps
-from .joins import as_columns, concatenate
 from .numbers import formula_of
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, as_term, assign, either, inexact_type, pointwise, position, real_type
 from .ufuncs import common_type, require_none
 from .values import Array, known
 from .views import layer, moveaxis, with_rank
 
 
-@spells(np.linspace)
+@compiles(np.linspace)
 def linspace(
     builder: Builder,
     start: Any,
@@ -52,11 +52,11 @@ def linspace(
     result = moveaxis(builder, result, 0, axis)
     if not as_flag(retstep, "retstep"):
         return result
-    advice = "there turn out to be too few points for a step; compute the step yourself"
+    advice = "at run time there are too few points to define a step; compute the step yourself"
     return result, np.nan if is_certain(builder, builder.at_least(0, steps), advice) else step
 
 
-@spells(np.logspace)
+@compiles(np.logspace)
 def logspace(
     builder: Builder,
     start: Any,
@@ -73,7 +73,7 @@ def logspace(
     return powers if dtype is None else as_array(builder, powers, as_dtype(dtype))
 
 
-@spells(np.geomspace)
+@compiles(np.geomspace)
 def geomspace(
     builder: Builder, start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None, axis: Any = 0
 ) -> Any:
@@ -92,14 +92,14 @@ def geomspace(
     return moveaxis(builder, pointwise(builder, element, exponents, sign, *ends), 0, axis)
 
 
-@spells(np.indices)
+@compiles(np.indices)
 def indices(builder: Builder, dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
     lines = [(count, 0, 1) for count in as_shape(builder, tuple(dimensions))]
     return _grid(builder, lines, as_dtype(dtype), as_flag(sparse, "sparse"))
 
 
 def _grid(builder: Builder, lines: list[tuple[Extent, Any, Any]], dtype: np.dtype, is_open: bool) -> Any:
-    """Each line is a count, a start and a step."""
+    """A dense or open grid. `lines` has the count, the start and the step of each axis."""
 
     def filled(array: Array, axis: int) -> Array:
         _, start, step = lines[axis]
@@ -125,7 +125,7 @@ def _bounds(builder: Builder, entry: Any) -> tuple[Any, ...]:
 
 
 def _count_of_points(builder: Builder, step: Any) -> Extent | None:
-    """An imaginary step stands for a number of points, of which the last is the end."""
+    """The number of points that an imaginary step stands for, which include the end. None for a real step."""
     if formula_of(step).dtype.kind != "c":
         return None
     return int(abs(known(step, "the number of points")))
@@ -150,11 +150,11 @@ def _mesh(is_open: bool, builder: Builder, key: Any) -> Any:
     return _grid(builder, lines, common_type(*numbers), is_open=True)[0]
 
 
-spells(np.mgrid.__getitem__)(functools.partial(_mesh, False))
-spells(np.ogrid.__getitem__)(functools.partial(_mesh, True))
+compiles(np.mgrid.__getitem__)(functools.partial(_mesh, False))
+compiles(np.ogrid.__getitem__)(functools.partial(_mesh, True))
 
 
-def _strung(are_columns: bool, builder: Builder, key: Any) -> Any:
+def _concatenated(are_columns: bool, builder: Builder, key: Any) -> Any:
     def operand(entry: Any) -> Any:
         if isinstance(entry, str):
             raise NotImplementedError("a string of options is not supported; use np.concatenate")
@@ -171,5 +171,5 @@ def _strung(are_columns: bool, builder: Builder, key: Any) -> Any:
     return concatenate(builder, parts, -1 if are_columns else 0, dtype=dtype)
 
 
-spells(np.r_.__getitem__)(functools.partial(_strung, False))
-spells(np.c_.__getitem__)(functools.partial(_strung, True))
+compiles(np.r_.__getitem__)(functools.partial(_concatenated, False))
+compiles(np.c_.__getitem__)(functools.partial(_concatenated, True))

@@ -30,13 +30,13 @@ from .conversion import (
 )
 from .numbers import REAL, extent_of
 from .searches import searchsorted
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, assign, either, inexact_type, pointwise
 from .ufuncs import common_type, require_none
 from .values import Array, number
 from .views import along, dense, flattened, layer, section, transpose, with_rank
 
-_LARGEST_ARRAY = 2**60  # Of int64, in NumPy. It calls a longer one a ValueError, and a shorter one a MemoryError.
+_LARGEST_ARRAY = 2**60  # The limit for int64. Beyond it NumPy raises ValueError, and not MemoryError.
 
 
 def counted(values: Array, bins: Extent, weights: Array | None, dtype: np.dtype, edges: Array | None = None) -> Array:
@@ -55,7 +55,7 @@ def _vector(builder: Builder, given: Any, name: str) -> Array:
     return array
 
 
-@spells(np.bincount)
+@compiles(np.bincount)
 def bincount(builder: Builder, x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
     values = _vector(builder, np.zeros(0, INDEX) if isinstance(x, list | tuple) and not x else x, "x")
     if values.dtype.kind not in "biu":
@@ -65,7 +65,7 @@ def bincount(builder: Builder, x: Any, /, weights: Any = None, minlength: Any = 
         require_cast(weights.dtype, REAL, "safe")
     least = extent_of(builder, minlength)
     builder.check(builder.at_least(least, 0), ValueError, "'minlength' must not be negative")
-    # Read as unsigned, a negative number is greater than any other. So one pass finds both the length and the faults.
+    # Read as unsigned, a negative number is greater than any other. So one pass finds the length and any negatives.
     natural = np.dtype(f"u{values.dtype.itemsize}")
     top = call(builder, np.max, pointwise(builder, lambda n: n.astype(natural), values), initial=0)
     top = extent_of(builder, pointwise(builder, lambda n: n.astype(values.dtype).astype(INDEX), top))
@@ -80,7 +80,7 @@ def bincount(builder: Builder, x: Any, /, weights: Any = None, minlength: Any = 
 
 
 def _limits(values: Array, given: Any) -> list[Any]:
-    """The first edge and the last, which may be equal."""
+    """The first and the last edge, which may be equal."""
     builder = values.builder
     if given is not None:
         first, last = (as_operand(builder, x) for x in as_items(builder, given))
@@ -102,7 +102,7 @@ def _limits(values: Array, given: Any) -> list[Any]:
 
 
 def _widened(builder: Builder, first: Any, last: Any) -> list[Any]:
-    """In the type in which NumPy spaces the edges, and 1 apart if they were equal."""
+    """The limits in the type in which NumPy spaces the edges, moved 1 apart if they were equal."""
     dtype = inexact_type(common_type(first, last))
     return [
         pointwise(builder, lambda a, b, x, gap=gap: either(a == b, x + gap, x).astype(dtype), first, last, x)
@@ -129,14 +129,14 @@ def _real(array: Array) -> Array:
 
 
 def _estimated_width(name: str, values: Array) -> Any:
-    """The rules that NumPy documents under `histogram_bin_edges`. There is at least one value."""
+    """The bin width by one of the rules of `np.histogram_bin_edges`. There is at least one value."""
     builder = values.builder
     of, n = functools.partial(call, builder), pointwise(builder, lambda n: n.astype(REAL), values.size)
     kept = inexact_type(values.dtype)
     span = pointwise(builder, lambda a, b: a.astype(kept) - b.astype(kept), of(np.max, values), of(np.min, values))
 
     def with_count(rule: Callable[[Term, Term], Any], x: Any) -> Any:
-        """As a number of Python's, the count keeps a float32 width float32."""
+        """Pass the count as a weak number, so that a float32 width stays float32."""
         return pointwise(builder, lambda y, count: rule(y, Term(count.formula, is_weak=True)), x, n)
 
     def doane() -> Any:
@@ -190,7 +190,7 @@ def _edges(values: Array, bins: Any, given: Any, weights: Array | None) -> Array
     count, dtype = _number_of_bins(builder, bins), inexact_type(common_type(*limits, values))
     spaced = functools.partial(call, builder, np.linspace, num=number(builder, count + 1), dtype=dtype)
     edges: Array = spaced(first, last)
-    if given is None and dtype != REAL:  # The limits of no values are numbers of Python's, and so have more digits.
+    if given is None and dtype != REAL:  # Without values the limits are Python floats, which have more digits.
         only_if(builder, builder.equal(values.size, 0), lambda: edges.store(spaced(0, 1).element))
     message = "Too many bins for data range. Cannot create {} finite-sized bins."
     require_none(builder, section(edges, 0, 0, count) >= section(edges, 0, 1, count), ValueError, message, count)
@@ -208,13 +208,13 @@ def _widths(edges: Array, count: Extent) -> Any:
     return pointwise(edges.builder, lambda a, b: (b - a).astype(REAL), *ends)
 
 
-@spells(np.histogram_bin_edges)
+@compiles(np.histogram_bin_edges)
 def histogram_bin_edges(builder: Builder, a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
     values, weights = _samples(builder, a, weights)
     return _edges(values, bins, range, weights)
 
 
-@spells(np.histogram)
+@compiles(np.histogram)
 def histogram(
     builder: Builder, a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Any, Array]:
@@ -269,11 +269,11 @@ def _grid(builder: Builder, columns: list[Array], bins: Any, given: Any, density
     return result, edges
 
 
-@spells(np.histogramdd)
+@compiles(np.histogramdd)
 def histogramdd(
     builder: Builder, sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, list[Array]]:
-    """An array has a point in each row, but a sequence has a coordinate in each item."""
+    """An array has a point in each row, but a sequence has all values of one coordinate in each item."""
     points = as_array(builder, sample)
     rows = transpose(builder, points) if isinstance(sample, Array) and points.ndim == 2 else with_rank(points, 2)
     if rows.ndim != 2:
@@ -281,14 +281,14 @@ def histogramdd(
     return _grid(builder, as_arrays(builder, rows), bins, range, density, weights)
 
 
-@spells(np.histogram2d)
+@compiles(np.histogram2d)
 def histogram2d(
     builder: Builder, x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array, Array]:
     xs = _vector(builder, x, "x")
     ys = matched(_vector(builder, y, "y"), xs.shape, "y")
     if is_sequence(bins):
-        advice = "`bins` turns out to have fewer than three edges; pass it for each axis, as in [bins, bins]"
+        advice = "`bins` has fewer than three edges at run time; pass it for each axis, as in [bins, bins]"
         length = bins.shape[0] if isinstance(bins, Array) else len(bins)
         is_pair = is_certain(builder, conjunction(builder.at_least(length, 1), builder.at_least(2, length)), advice)
         bins = bins if is_pair else [as_array(builder, bins)] * 2

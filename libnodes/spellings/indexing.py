@@ -21,7 +21,7 @@ from .conversion import as_array, as_operand, as_result, holds_values
 from .gathers import combining
 from .masked_updates import before_selection
 from .numbers import as_item, extent_of, formula_of
-from .table import UFUNC_METHODS, spells
+from .table import UFUNC_METHODS, compiles
 from .values import Array, Scalar, is_scalar
 
 _INVALID = (
@@ -32,22 +32,22 @@ _INVALID = (
 
 @dataclass
 class _Index:
-    """What is left of an index once its integers, slices and new axes have been applied."""
+    """What remains of an index once its integers, slices and new axes have been applied."""
 
     array: Array
-    arrays: dict[int, Array]  # By the first axis of `array` that each covers.
+    arrays: dict[int, Array]  # The index arrays, by the first axis of `array` that each covers.
     are_adjacent: bool  # Whether the arrays and the integers stood side by side.
     is_element: bool  # Whether a result without axes is a scalar.
     is_copy: bool  # Whether an integer was an array without axes.
 
     @property
     def mask(self) -> tuple[int, Array] | None:
-        """If it is the only array."""
+        """The axis and the boolean mask, if the mask is the only index array."""
         return next((x for x in self.arrays.items() if len(self.arrays) == 1 and x[1].dtype == BOOL), None)
 
 
 def _entry(builder: Builder, given: Any) -> Any:
-    """None, Ellipsis, a slice, an array, or an integer as an Extent."""
+    """One entry of an index: None, Ellipsis, a slice, an array, or an integer as an Extent."""
     if given is None or given is Ellipsis or isinstance(given, slice | sympy.Basic):
         return given
     if isinstance(given, list | tuple | range | np.ndarray):
@@ -101,13 +101,13 @@ def _resolved(builder: Builder, array: Array, index: Any) -> _Index:
 
 
 @dataclass
-class _Places:
-    """The elements that arrays of integers pick. Theirs are the first axes of `array`."""
+class _Selected:
+    """The elements that integer arrays select. The indexed axes are the first axes of `array`."""
 
     array: Array
     indices: list[Array]
-    shape: Shape  # That of the indices.
-    axes: list[int]  # For each axis of NumPy's result, that of `(*shape, *rest)`.
+    shape: Shape  # The shape that the indices broadcast to.
+    axes: list[int]  # For each axis of NumPy's result, its position in `picked`.
 
     @property
     def picked(self) -> Shape:
@@ -118,7 +118,7 @@ class _Places:
         return {f"_i{position}": view for position, view in enumerate(views)}
 
 
-def _places(builder: Builder, found: _Index) -> _Places:
+def _selected(builder: Builder, found: _Index) -> _Selected:
     indices: dict[int, Array] = {}
     unchecked = []
     for axis, entry in found.arrays.items():
@@ -133,11 +133,11 @@ def _places(builder: Builder, found: _Index) -> _Places:
     before, rank = min(indices) if found.are_adjacent else 0, len(shape)
     axes = [*range(rank, rank + before), *range(rank), *range(rank + before, rank + len(rest))]
     array = found.array.through(found.array.view.transposed([*indices, *rest]))
-    return _Places(array, list(indices.values()), shape, axes)
+    return _Selected(array, list(indices.values()), shape, axes)
 
 
 def _require_inside(builder: Builder, index: Array, size: Extent, shape: Shape) -> None:
-    """NumPy looks at no entry if the indices broadcast to nothing."""
+    """Check the bounds of an index. Like NumPy, check nothing if the indices broadcast to an empty shape."""
 
     def is_outside(entry: Formula) -> Formula:
         entry = cast(entry, INDEX)
@@ -149,7 +149,7 @@ def _require_inside(builder: Builder, index: Array, size: Extent, shape: Shape) 
     ufuncs.require_none(builder, mapped(builder, is_outside, index), IndexError, message, size)
 
 
-@spells(operator.getitem)
+@compiles(operator.getitem)
 def read(builder: Builder, a: Any, index: Any, /) -> Any:
     if isinstance(a, Scalar):
         if a.is_weak:
@@ -166,14 +166,14 @@ def read(builder: Builder, a: Any, index: Any, /) -> Any:
         result = selections.selected(builder, found.array, mask, axis)
         first = [axis, *(other for other in range(result.ndim) if other != axis)]
         return result if found.are_adjacent else result.through(result.view.transposed(first))
-    places = _places(builder, found)
+    places = _selected(builder, found)
     output = builder.temporary(places.picked, a.view.dtype)
     builder.routine("Gather", "gather", {"_a": places.array.view, **places.operands()}, output)
     result = Array(builder, output.transposed(places.axes), a.part)
     return Array(builder, stored(result))
 
 
-@spells(operator.setitem)
+@compiles(operator.setitem)
 def write(builder: Builder, a: Any, index: Any, value: Any, /) -> None:
     if not isinstance(a, Array):
         raise TypeError(f"'{a.type.__name__}' object does not support item assignment")
@@ -218,7 +218,7 @@ def _assigned(builder: Builder, value: Any, dtype: np.dtype, is_fancy: bool) -> 
 
 def _scatter(builder: Builder, found: _Index, value: Array, ufunc: np.ufunc | None = None) -> None:
     """Assign the values, or with a ufunc do what its `at` does."""
-    places = _places(builder, found)
+    places = _selected(builder, found)
     shape = tuple(places.picked[axis] for axis in places.axes)
     require_broadcast(builder, value.shape, shape, may_drop=ufunc is None)
     value = value if ufunc else as_array(builder, value, places.array.dtype)
@@ -232,8 +232,10 @@ def at(builder: Builder, ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /
     if not isinstance(a, Array):
         raise TypeError("first operand must be array")
     if (b is None) != (ufunc.nin == 1) or ufunc.nout != 1:
-        raise ValueError("`at` needs a ufunc with one output, and a second operand just if it has two inputs")
-    if not a.is_writable:  # NumPy raises for some indices, and writes it for others.
+        raise ValueError(
+            "`at` needs a ufunc with one output, and a second operand if and only if the ufunc has two inputs"
+        )
+    if not a.is_writable:  # NumPy raises for some indices, and writes the array for others.
         raise NotImplementedError("`at` cannot write a read-only array; copy it first")
     found, value = _resolved(builder, a, indices), as_array(builder, 0 if b is None else b)
     if ufunc is np.power and a.dtype.kind in "biu":

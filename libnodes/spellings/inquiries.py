@@ -1,4 +1,4 @@
-"""Questions about types, which are answered now, and small conversions of arrays to Python's values."""
+"""Queries about types, which are answered at compile time, and small conversions of arrays to Python values."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from ..ir import formulas
 from ..ir.builder import Builder
 from .conversion import as_array, as_arrays, holds_values
 from .operators import item
-from .table import spells
+from .table import compiles
 from .values import Scalar, known, number
 
-_MOST_LISTED = 1024  # The elements of an array that `tolist` makes into separate numbers.
+_MOST_LISTED = 1024  # The most elements that `tolist` turns into separate numbers.
 
 
 def _stand_in(builder: Builder, value: Any) -> Any:
-    """Something of the same type that NumPy can look at."""
+    """A placeholder of the same type, which NumPy can inspect."""
     if isinstance(value, Scalar):
         return value.type(0)
     if holds_values(value):
@@ -41,10 +41,10 @@ for _function in (
     np.finfo,
     np.iinfo,
 ):
-    spells(_function)(functools.partial(_ask, _function))
+    compiles(_function)(functools.partial(_ask, _function))
 
 
-@spells(methods=["tolist"])
+@compiles(methods=["tolist"])
 def tolist(builder: Builder, a: Any) -> Any:
     if not a.ndim:
         return item(builder, a)
@@ -53,7 +53,7 @@ def tolist(builder: Builder, a: Any) -> Any:
     return [tolist(builder, row) for row in as_arrays(builder, a)]
 
 
-@spells(attributes=["strides"])
+@compiles(attributes=["strides"])
 def strides(builder: Builder, a: Any) -> tuple[Any, ...]:
     if not a.ndim:
         return ()

@@ -1,4 +1,4 @@
-"""What is built on decompositions: pseudo-inverses, least squares, ranks, condition numbers and powers."""
+"""The routines that are built on decompositions: pseudo-inverse, least squares, rank, condition number and power."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .broadcasting import copied
 from .conversion import NO_VALUE, as_array
 from .decompositions import adjoint, decomposed, qr, svd, svdvals
 from .solvers import inv, solved, square
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, as_term, by_parts, either, pointwise, real_type, squared_magnitude, tabulated
 from .values import Array, known, number
 
@@ -23,19 +23,19 @@ _Error = np.linalg.LinAlgError
 
 
 def _rounding(builder: Builder, matrices: Array, dtype: np.dtype) -> Any:
-    """The usual bound on the error of a singular value, over the largest."""
+    """The usual bound on the error of a singular value, relative to the largest."""
     side = number(builder, builder.facts.larger(*matrices.shape[-2:]))
     return pointwise(builder, lambda n: n * np.finfo(dtype).eps, side)
 
 
 def _exceeding(builder: Builder, s: Any, share: Any) -> Any:
-    """Which singular values are above a share of the largest. There may be one share for each matrix."""
+    """The mask of the singular values above a fraction of the largest. Each matrix may have its own fraction."""
     largest = call(builder, np.max, s, -1, keepdims=True, initial=0)
     return pointwise(builder, lambda x, most, part: x > part * most, s, largest, as_array(builder, share)[..., None])
 
 
-def _over(builder: Builder, rows: Any, s: Any, is_kept: Any) -> Any:
-    """Each row over its singular value, or zero. A reciprocal would overflow sooner."""
+def _divided_rows(builder: Builder, rows: Any, s: Any, is_kept: Any) -> Any:
+    """Divide each row by its singular value, or give zero if that is dropped. A reciprocal would overflow sooner."""
 
     def quotient(x: Term, value: Term, keeps: Term) -> Term:
         return either(keeps, by_parts(lambda part: part / value, x), x * 0)
@@ -43,7 +43,7 @@ def _over(builder: Builder, rows: Any, s: Any, is_kept: Any) -> Any:
     return pointwise(builder, quotient, rows, s[..., None], is_kept[..., None])
 
 
-@spells(np.linalg.pinv)
+@compiles(np.linalg.pinv)
 def pinv(builder: Builder, a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = NO_VALUE) -> Any:
     if rcond is not None and rtol is not NO_VALUE:
         raise ValueError("`rtol` and `rcond` can't be both set.")
@@ -54,10 +54,10 @@ def pinv(builder: Builder, a: Any, rcond: Any = None, hermitian: Any = False, *,
     if 0 in (rows, columns):
         return Array(builder, builder.temporary((*batch, columns, rows), matrices.dtype))
     u, s, vh = svd(builder, matrices, False, True, hermitian)
-    return adjoint(builder, vh) @ _over(builder, adjoint(builder, u), s, _exceeding(builder, s, rcond))
+    return adjoint(builder, vh) @ _divided_rows(builder, adjoint(builder, u), s, _exceeding(builder, s, rcond))
 
 
-@spells(np.linalg.matrix_rank)
+@compiles(np.linalg.matrix_rank)
 def matrix_rank(builder: Builder, A: Any, tol: Any = None, hermitian: Any = False, *, rtol: Any = None) -> Any:
     if tol is not None and rtol is not None:
         raise ValueError("`tol` and `rtol` can't be both set.")
@@ -73,7 +73,7 @@ def matrix_rank(builder: Builder, A: Any, tol: Any = None, hermitian: Any = Fals
     return call(builder, np.count_nonzero, is_large, -1)
 
 
-@spells(np.linalg.lstsq)
+@compiles(np.linalg.lstsq)
 def lstsq(builder: Builder, a: Any, b: Any, rcond: Any = None) -> Any:
     """The solution of least norm, the residuals, the rank and the singular values."""
     matrix, given = as_array(builder, a), as_array(builder, b)
@@ -87,18 +87,18 @@ def lstsq(builder: Builder, a: Any, b: Any, rcond: Any = None) -> Any:
     wide = np.result_type(dtype, np.float64)
     if rcond is None:
         share = _rounding(builder, matrix, wide)
-    else:  # LAPACK takes its own precision for any share that could keep all values or none.
+    else:  # LAPACK uses its own precision in place of an `rcond` outside (0, 1).
         share = pointwise(builder, lambda x: either((x <= 0) | (x >= 1), 2.0**-53, x.astype(np.float64)), rcond)
     matrix, sides = as_array(builder, matrix, wide), as_array(builder, sides.through(sides.view.sliced(0, 0, m)), wide)
 
     small, projected = matrix, sides
-    if k == 1:  # The R of both together holds Q^H b, which spares the long factor of a tall matrix.
+    if k == 1:  # The R factor of [a b] holds Q^H b, which avoids computing the large U of a tall matrix.
         r = qr(builder, call(builder, np.concatenate, [matrix, sides], 1), "r").view
         r = r.sliced(0, 0, builder.facts.smaller(m, n))
         small, projected = Array(builder, r.sliced(1, 0, n)), Array(builder, r.sliced(1, n, 1))
     u, s, vh = svd(builder, small, False)
     is_kept = _exceeding(builder, s, share)
-    x = adjoint(builder, vh) @ _over(builder, adjoint(builder, u) @ projected, s, is_kept)
+    x = adjoint(builder, vh) @ _divided_rows(builder, adjoint(builder, u) @ projected, s, is_kept)
 
     rank = builder.count(is_kept.view)
     squares = pointwise(builder, lambda y, z: squared_magnitude(y - z), sides, matrix @ x)
@@ -114,9 +114,9 @@ def lstsq(builder: Builder, a: Any, b: Any, rcond: Any = None) -> Any:
     )
 
 
-@spells(np.linalg.cond)
+@compiles(np.linalg.cond)
 def cond(builder: Builder, x: Any, p: Any = None) -> Any:
-    """It is infinite for a singular matrix."""
+    """The condition number, which is infinite for a singular matrix."""
     matrices = as_array(builder, x)
     for extent in result_shape(matrices.shape)[-2:]:
         builder.check(builder.at_least(extent, 1), _Error, "cond is not defined on empty arrays")
@@ -143,9 +143,9 @@ def _identities(builder: Builder, shape: Any, dtype: np.dtype) -> Array:
     return tabulated(builder, shape, lambda *at: (at[-2] == at[-1]).astype(dtype))
 
 
-@spells(np.linalg.matrix_power)
+@compiles(np.linalg.matrix_power)
 def matrix_power(builder: Builder, a: Any, n: Any) -> Any:
-    """By squaring, with the products in NumPy's order."""
+    """The power by repeated squaring, with the products in NumPy's order."""
     power = as_array(builder, a)
     shape = square(builder, power).shape
     try:

@@ -1,4 +1,4 @@
-"""`a[m] = f(b[m], c[m])` as one pass that chooses between two values, without a count, a selection or a scatter."""
+"""Compiles `a[m] = f(b[m], c[m])` as one `np.where` pass, which needs no count, selection or scatter."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ..ir.formulas import Formula, Leaf, Load, Position
 from ..ir.memory import View
 from ..ir.operations import Callback, Compute, Define, Operation, Point, Routine, Subgraph, reads, walk, writes
 
-_MOST_OPERATIONS = 32  # They run for the elements that the mask leaves out too.
+_MOST_OPERATIONS = 32  # The limit is low because the operations also run for the unselected elements.
 _MOST_STEPS_BACK = 128
 
 
@@ -19,18 +19,18 @@ class _NoSelectionError(Exception):
 
 
 def before_selection(body: Sequence[Operation], values: View, mask: View) -> Formula | None:
-    """The formula over the mask's shape from which it has selected these values, as the operations so far show."""
+    """The formula over the mask's shape from which the mask selected these values, if the operations show one."""
     body = body[-_MOST_STEPS_BACK:]
 
     def of(view: View, end: int = len(body)) -> Formula:
-        maker = _maker(body, view, end)
-        if isinstance(maker, Compute):  # An update in place reads what the view held before it.
-            before = body.index(maker)
-            return formulas.with_leaves(maker.formula, lambda x: of(view, before) if _loads(x, view) else leaf(x))
-        if maker is None or maker.node != "Select" or "_a" not in maker.inputs:
+        writer = _writer(body, view, end)
+        if isinstance(writer, Compute):  # An update in place reads what the view held before it.
+            before = body.index(writer)
+            return formulas.with_leaves(writer.formula, lambda x: of(view, before) if _loads(x, view) else leaf(x))
+        if writer is None or writer.node != "Select" or "_a" not in writer.inputs:
             raise _NoSelectionError
-        own, source = maker.inputs["_mask"], maker.inputs["_a"]
-        if source.shape != mask.shape or not (own == mask or _are_equal(_maker(body, own), _maker(body, mask))):
+        own, source = writer.inputs["_mask"], writer.inputs["_a"]
+        if source.shape != mask.shape or not (own == mask or _are_equal(_writer(body, own), _writer(body, mask))):
             raise _NoSelectionError
         return Load(source, source.dtype)
 
@@ -56,20 +56,20 @@ def _loads(leaf: Leaf, view: View) -> bool:
     return isinstance(leaf, Load) and leaf.source == view
 
 
-def _maker(body: Sequence[Operation], view: View, end: int | None = None) -> Compute | Routine | None:
-    """The operation that gave a view the values that it has at `end`, if its other operands are still the same."""
+def _writer(body: Sequence[Operation], view: View, end: int | None = None) -> Compute | Routine | None:
+    """The operation that wrote the values that a view has at `end`, if its other operands are unchanged since then."""
     for position in reversed(range(len(body[:end]))):
-        if isinstance(maker := body[position], Compute | Routine) and writes(maker) == [view]:
+        if isinstance(writer := body[position], Compute | Routine) and writes(writer) == [view]:
             later = list(walk(body[position + 1 :]))
             if any(
                 isinstance(x, Callback | Subgraph | Point) or (isinstance(x, Define) and x.is_update) for x in later
             ):
                 return None
             written = [x.buffer for operation in later for x in writes(operation)]
-            operands = [x for x in reads(maker) if x != view or isinstance(maker, Routine)]
+            operands = [x for x in reads(writer) if x != view or isinstance(writer, Routine)]
             is_changed = any(may_overlap(x.buffer, y) for x in operands for y in (*written, view.buffer))
             between = (x.buffer for operation in walk(body[position + 1 : end]) for x in writes(operation))
-            return None if is_changed or any(may_overlap(view.buffer, y) for y in between) else maker
+            return None if is_changed or any(may_overlap(view.buffer, y) for y in between) else writer
     return None
 
 

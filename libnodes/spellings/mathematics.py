@@ -1,4 +1,4 @@
-"""The `math` module, for numbers that vary at run time. It gives Python's numbers, and raises as Python does."""
+"""The `math` module, for numbers that vary at run time. It returns Python numbers, and raises as Python does."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ from ..ir.formulas import INDEX
 from .conversion import as_array, as_arrays
 from .numbers import REAL, TOO_LARGE, extent_of
 from .operators import as_number, to_int
-from .table import spells
+from .table import compiles
 from .terms import Term, as_term, constant, either, operation
 from .values import Array, Scalar, Value, number, scalar
 
 _DOMAIN = "math domain error"
 
 
-def _spells(function: Any) -> Callable[[Any], Any]:
-    """Python itself is asked whether the function takes arguments of these types."""
+def _compiles(function: Any) -> Callable[[Any], Any]:
+    """Register a spelling. The real function is first called on samples, so that Python checks the argument types."""
 
     def register(spelling: Any) -> Any:
         @functools.wraps(spelling)
@@ -33,7 +33,7 @@ def _spells(function: Any) -> Callable[[Any], Any]:
                 function(*map(_sample, args), **{name: _sample(x) for name, x in kwargs.items()})
             return spelling(builder, *args, **kwargs)
 
-        spells(function, folds=True)(checked)
+        compiles(function, constant_folds=True)(checked)
         return spelling
 
     return register
@@ -58,7 +58,7 @@ def _require(builder: Builder, condition: Any, error: type[Exception] = ValueErr
 
 
 def _checked(builder: Builder, result: Any, arguments: list[Term], is_pole: Any) -> Any:
-    """NaN from numbers is a domain error. Infinity from finite ones is that at a pole, and elsewhere an overflow."""
+    """Raise as `math` does. A new NaN is a domain error. A new infinity is one at a pole, and otherwise an overflow."""
     result = Term(builder.variable(result.formula))
     has_nan = functools.reduce(np.bitwise_or, map(np.isnan, arguments))
     is_bounded = ~(np.isinf(result) & functools.reduce(np.bitwise_and, map(np.isfinite, arguments)))
@@ -69,7 +69,7 @@ def _checked(builder: Builder, result: Any, arguments: list[Term], is_pole: Any)
 
 
 def _remainder(x: Term, y: Term) -> Any:
-    """IEEE's: the distance to the nearest multiple, which in a tie is the even one. Every step is exact."""
+    """The IEEE remainder: the distance to the nearest multiple, or in a tie to the even one. Every step is exact."""
     size = abs(y)
     rest = np.fmod(abs(x), 2 * size)
     is_past_first = rest > size - rest
@@ -116,7 +116,7 @@ _TOTAL: dict[Any, Callable[..., Any]] = {
     math.ulp: _ulp,
 }
 
-#: The others, each with whether an infinite result is a pole, or a function that tells.
+#: The functions that may raise. The second item, a bool or a predicate, says if an infinite result is a pole.
 _PARTIAL: dict[Any, tuple[Callable[..., Any], Any]] = {
     math.acos: (np.arccos, True),
     math.acosh: (np.arccosh, True),
@@ -152,7 +152,7 @@ def _partial(formula: Callable[..., Any], is_pole: Any, builder: Builder, *args:
 
 
 def _whole(name: str, builder: Builder, x: Any, /) -> Any:
-    """Python takes a number that lacks the method for a float."""
+    """`floor`, `ceil` or `trunc`. Python converts a number that lacks the method to a float."""
     value = as_number(x)
     if value.dtype.kind in "biu" and hasattr(value.type, f"__{name}__"):
         return to_int(builder, value)
@@ -160,38 +160,38 @@ def _whole(name: str, builder: Builder, x: Any, /) -> Any:
 
 
 for _function, _formula in _TOTAL.items():
-    _spells(_function)(functools.partial(_total, _formula))
+    _compiles(_function)(functools.partial(_total, _formula))
 for _function, _entry in _PARTIAL.items():
-    _spells(_function)(functools.partial(_partial, *_entry))
+    _compiles(_function)(functools.partial(_partial, *_entry))
 for _name in ("floor", "ceil", "trunc"):
-    _spells(getattr(math, _name))(functools.partial(_whole, _name))
+    _compiles(getattr(math, _name))(functools.partial(_whole, _name))
 
 
-@_spells(math.log)
+@_compiles(math.log)
 def log(builder: Builder, x: Any, base: Any = None, /) -> Any:
     natural = _partial(np.log, True, builder, x)
     return natural if base is None else natural / _partial(np.log, True, builder, base)
 
 
-@_spells(math.ldexp)
+@_compiles(math.ldexp)
 def ldexp(builder: Builder, x: Any, i: Any, /) -> Any:
     mantissa = _real(x)
     return _checked(builder, np.ldexp(mantissa, as_term(i).astype(INDEX)), [mantissa], is_pole=False)
 
 
-@_spells(math.frexp)
+@_compiles(math.frexp)
 def frexp(builder: Builder, x: Any, /) -> tuple[Any, Any]:
     value = _real(x)
     mantissa, exponent = np.frexp(value)
     return _weak(builder, mantissa), to_int(builder, Scalar(builder, either(np.isfinite(value), exponent, 0).formula))
 
 
-@_spells(math.modf)
+@_compiles(math.modf)
 def modf(builder: Builder, x: Any, /) -> tuple[Any, ...]:
     return tuple(_weak(builder, part) for part in np.modf(_real(x)))
 
 
-@_spells(math.isclose)
+@_compiles(math.isclose)
 def isclose(builder: Builder, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     x, y, relative, absolute = map(_real, (a, b, rel_tol, abs_tol))
     _require(builder, ~((relative < 0) | (absolute < 0)), ValueError, "tolerances must be non-negative")
@@ -200,7 +200,7 @@ def isclose(builder: Builder, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: A
     return _weak(builder, (x == y) | (is_near & np.isfinite(x) & np.isfinite(y)))
 
 
-@spells(math.dist, folds=True)
+@compiles(math.dist, constant_folds=True)
 def dist(builder: Builder, p: Any, q: Any, /) -> Any:
     first, second = as_arrays(builder, p), as_arrays(builder, q)
     if len(first) != len(second):
@@ -225,7 +225,7 @@ def _as_natural(builder: Builder, term: Any) -> Any:
     return number(builder, builder.symbol(term.formula, 0))
 
 
-@_spells(math.gcd)
+@_compiles(math.gcd)
 def gcd(builder: Builder, *integers: Any) -> Any:
     result: Any = as_term(0)
     for given in integers:
@@ -234,7 +234,7 @@ def gcd(builder: Builder, *integers: Any) -> Any:
     return _as_natural(builder, result)
 
 
-@_spells(math.lcm)
+@_compiles(math.lcm)
 def lcm(builder: Builder, *integers: Any) -> Any:
     result = 1
     for given in integers:
@@ -244,28 +244,28 @@ def lcm(builder: Builder, *integers: Any) -> Any:
     return result
 
 
-@_spells(math.isqrt)
+@_compiles(math.isqrt)
 def isqrt(builder: Builder, n: Any, /) -> Any:
-    """Rounding can only take the root of the float one too high."""
+    """Take the root in floating point. Rounding can only make it too high, and by at most 1."""
     value = as_term(_natural(builder, n))
     root = np.sqrt(value.astype(REAL)).astype(INDEX)
     return _as_natural(builder, either(root * root > value, root - 1, root))
 
 
 def _product(builder: Builder, count: Any, advance: Callable[[Any, Any], Any]) -> Any:
-    """A loop from 1 to the count. Each product grows so fast that it soon ends or overflows."""
+    """A running product over 1 to `count`. It grows so fast that the loop soon ends or overflows."""
     state = as_array(builder, 1)
     with builder.loop(0, extent_of(builder, count)) as i:
         state[...] = advance(to_int(builder, state), number(builder, i + 1))
     return to_int(builder, state)
 
 
-@_spells(math.factorial)
+@_compiles(math.factorial)
 def factorial(builder: Builder, n: Any, /) -> Any:
     return _product(builder, _natural(builder, n), lambda total, i: total * i)
 
 
-@_spells(math.perm)
+@_compiles(math.perm)
 def perm(builder: Builder, n: Any, k: Any = None, /) -> Any:
     n = _natural(builder, n)
     k = n if k is None else _natural(builder, k)
@@ -273,12 +273,12 @@ def perm(builder: Builder, n: Any, k: Any = None, /) -> Any:
     return _product(builder, count, lambda total, i: total * (n - i + 1)) * (k <= n)
 
 
-@_spells(math.comb)
+@_compiles(math.comb)
 def comb(builder: Builder, n: Any, k: Any, /) -> Any:
     n, k = _natural(builder, n), _natural(builder, k)
 
     def advance(total: Any, i: Any) -> Any:
-        """It divides first, so that only a result that is too large overflows."""
+        """Divide first, so that only a result that is too large overflows."""
         common = gcd(builder, total, i)
         return total // common * ((n - i + 1) // (i // common))
 

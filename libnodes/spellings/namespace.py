@@ -1,4 +1,4 @@
-"""NumPy for authors: what a spelling or a gradient rule of someone else's is written in."""
+"""The NumPy namespace `xp`, in which third parties write their spellings and gradient rules."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from .values import Array, known
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-#: The functions that authors have given a spelling, by their modules and names.
-OF_AUTHORS: dict[str, Any] = {}
+#: The functions that third parties have given a spelling, by qualified name.
+THIRD_PARTY: dict[str, Any] = {}
 
 
 class Namespace:
-    """Has NumPy's names. Its functions add their work to the program that is being compiled."""
+    """Mirrors NumPy's names. Its functions add their work to the program that is being compiled."""
 
     def __init__(self, builder: Builder, owner: Any = np) -> None:
         self.builder, self._owner = builder, owner
@@ -57,7 +57,7 @@ class Namespace:
             copy_into(outputs[connector], Array(builder, view))
 
 
-def spells(function: Callable[..., Any]) -> Callable[[F], F]:
+def compiles(function: Callable[..., Any]) -> Callable[[F], F]:
     """Compile each call of a function as `spelling(xp, *args, **kwargs)`, under `jit` and in plain programs."""
     if not inspect.isfunction(function):
         raise TypeError(f"expected a Python function, but got {function!r}")
@@ -68,10 +68,10 @@ def spells(function: Callable[..., Any]) -> Callable[[F], F]:
             return spelling(Namespace(builder), *args, **kwargs)
 
         FUNCTIONS[function] = with_namespace
-        # DaCe's preprocessor asks by the first name, and its parser by the second.
+        # DaCe's preprocessor looks a function up by the first name, and its parser by the second.
         module, name = function.__module__, function.__name__
         for key in (f"{module}.{function.__qualname__}", name if module == "__main__" else f"{module}.{name}"):
-            OF_AUTHORS[key] = function
+            THIRD_PARTY[key] = function
         return spelling
 
     return register
@@ -82,6 +82,6 @@ def _is_a_type(value: Any) -> bool:
 
 
 def _whole(array: Array) -> View:
-    """Such a node reads its memlets as they are, and a memlet cannot transpose, reverse or drop an axis."""
+    """The array as a whole buffer. A third party's node reads plain memlets, which cannot transpose or drop an axis."""
     is_plain = array.part is None and array.view == array.view.buffer.whole
     return (array if is_plain else copied(array, order="C")).view

@@ -10,7 +10,7 @@ import numpy as np
 from ..ir.builder import Builder
 from .averages import spread
 from .conversion import NO_VALUE, as_array, as_dtype, as_target, delivered
-from .table import call, spells
+from .table import call, compiles
 from .terms import either, pointwise
 from .ufuncs import require_none
 from .values import Array
@@ -26,7 +26,7 @@ def _replaced(builder: Builder, a: Any, number: float) -> Any:
 
 
 def _counted(array: Array, where: Any = True) -> Any:
-    """The mask of the elements that count."""
+    """The mask of the elements that `where` selects and that are not NaN."""
     if not _can_be_nan(array):
         return where
     return pointwise(array.builder, lambda x, chosen: ~np.isnan(x) & chosen, array, where)
@@ -42,13 +42,13 @@ def _with_neutral(function: Any, neutral: int, builder: Builder, a: Any, *args: 
     return call(builder, function, _replaced(builder, a, neutral), *args, **options)
 
 
-spells(np.nansum)(functools.partial(_with_neutral, np.sum, 0))
-spells(np.nanprod)(functools.partial(_with_neutral, np.prod, 1))
-spells(np.nancumsum)(functools.partial(_with_neutral, np.cumsum, 0))
-spells(np.nancumprod)(functools.partial(_with_neutral, np.cumprod, 1))
+compiles(np.nansum)(functools.partial(_with_neutral, np.sum, 0))
+compiles(np.nanprod)(functools.partial(_with_neutral, np.prod, 1))
+compiles(np.nancumsum)(functools.partial(_with_neutral, np.cumsum, 0))
+compiles(np.nancumprod)(functools.partial(_with_neutral, np.cumprod, 1))
 
 
-@spells(np.nanmean)
+@compiles(np.nanmean)
 def nanmean(
     builder: Builder,
     a: Any,
@@ -84,8 +84,8 @@ def _spread(
     return spread(is_root, _can_be_nan(array), builder, array, axis, dtype, out, ddof, keepdims, **options)
 
 
-spells(np.nanvar)(functools.partial(_spread, False))
-spells(np.nanstd)(functools.partial(_spread, True))
+compiles(np.nanvar)(functools.partial(_spread, False))
+compiles(np.nanstd)(functools.partial(_spread, True))
 
 
 def _without_nan(array: Array, is_greatest: bool) -> Any:
@@ -128,7 +128,7 @@ def _position(
     return call(builder, function, _without_nan(array, function is np.argmax), axis, out, keepdims=keepdims)
 
 
-spells(np.nanmax)(functools.partial(_extreme, np.max))
-spells(np.nanmin)(functools.partial(_extreme, np.min))
-spells(np.nanargmax)(functools.partial(_position, np.argmax))
-spells(np.nanargmin)(functools.partial(_position, np.argmin))
+compiles(np.nanmax)(functools.partial(_extreme, np.max))
+compiles(np.nanmin)(functools.partial(_extreme, np.min))
+compiles(np.nanargmax)(functools.partial(_position, np.argmax))
+compiles(np.nanargmin)(functools.partial(_position, np.argmin))

@@ -1,4 +1,4 @@
-"""Norms, as formulas around a reduction. Those of half types are computed in float32."""
+"""Norms, as formulas around a reduction. Norms of half types are computed in float32."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from ..ir.builder import Builder
 from ..planning.dtypes import accumulator
 from .conversion import NO_VALUE, as_array, as_axes, as_axis, as_flag
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, inexact_type, pointwise, real_type, squared_magnitude
 from .values import Array, known
 
@@ -30,7 +30,7 @@ def _finished(array: Array, total: Any, root: Callable[[Term], Term] | None = No
 
 
 def _extreme(builder: Builder, order: float, magnitudes: Any, axes: Sequence[int], keepdims: Any) -> Any:
-    """The greatest of no magnitudes is 0."""
+    """The least or greatest magnitude. The greatest of an empty set is 0."""
     if order < 0:
         return call(builder, np.min, magnitudes, tuple(axes), keepdims=keepdims)
     has_elements = all(builder.facts.proves(magnitudes.shape[axis] - 1) for axis in axes)
@@ -75,7 +75,7 @@ def _of_matrices(array: Array, order: Any, axes: Sequence[int], keepdims: Any) -
     return _finished(array, _extreme(builder, order, sums, axes, keepdims))
 
 
-@spells(np.linalg.norm)
+@compiles(np.linalg.norm)
 def norm(builder: Builder, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     array = as_array(builder, x)
     given = range(array.ndim) if axis is None else axis if isinstance(axis, tuple) else [operator.index(axis)]
@@ -85,12 +85,12 @@ def norm(builder: Builder, x: Any, ord: Any = None, axis: Any = None, keepdims: 
     return (_of_matrices if len(axes) == 2 else _of_vectors)(array, ord, axes, keepdims)
 
 
-@spells(np.linalg.vector_norm)
+@compiles(np.linalg.vector_norm)
 def vector_norm(builder: Builder, x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
     array = as_array(builder, x)
     return _of_vectors(array, ord, as_axes(axis, array.ndim), keepdims)
 
 
-@spells(np.linalg.matrix_norm)
+@compiles(np.linalg.matrix_norm)
 def matrix_norm(builder: Builder, x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
     return norm(builder, x, ord, (-2, -1), keepdims)

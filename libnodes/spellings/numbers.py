@@ -1,4 +1,4 @@
-"""Single numbers as formulas, and the conversions in which NumPy or Python checks their range."""
+"""Scalars as formulas, and the conversions in which NumPy or Python checks their range."""
 
 from __future__ import annotations
 
@@ -21,19 +21,19 @@ TOO_LARGE = "a Python integer does not fit 64 bits, which is the limit in compil
 
 
 class HoldsObjects(NotImplementedError):
-    """NumPy would make an array of Python's objects."""
+    """Raised where NumPy would make an array of Python objects."""
 
 
 def supported(dtype: np.dtype) -> np.dtype:
     if dtype.kind == "O":
-        raise HoldsObjects("an array of Python's objects is not supported; use numbers")
+        raise HoldsObjects("an array of Python objects is not supported; use numbers")
     if dtype not in ALL_TYPES:
         raise NotImplementedError(f"the type {dtype} is not supported")
     return dtype
 
 
 def formula_of(value: Any) -> Formula:
-    """A scalar in its own type. That of a Python number is bool, int64, float64 or complex128."""
+    """A scalar as a formula of its own type. A Python number becomes a bool, int64, float64 or complex128."""
     if isinstance(value, Scalar):
         return value.formula
     if isinstance(value, sympy.Basic):
@@ -48,7 +48,7 @@ def formula_of(value: Any) -> Formula:
 
 
 def extent_of(builder: Builder, value: Any) -> Extent:
-    """What `operator.index` gives."""
+    """The result of `operator.index`, as an extent."""
     if isinstance(value, sympy.Basic):
         return plain(value)
     if not isinstance(value, Scalar | Array):
@@ -60,7 +60,7 @@ def extent_of(builder: Builder, value: Any) -> Extent:
         raise TypeError(f"'{name}' object cannot be interpreted as an integer")
     formula = value.formula if isinstance(value, Scalar) else builder.variable(value.element)
     low, high = (0, 1) if value.dtype == BOOL else (np.iinfo(value.dtype).min, np.iinfo(value.dtype).max)
-    if high > MOST:  # No array is that long, so the nearest int64 selects and fails alike.
+    if high > MOST:  # No array is that long, so the nearest int64 selects the same, or fails the same way.
         formula = same_type("minimum", formula, Constant.of(MOST, value.dtype))
     return builder.symbol(cast(formula, INDEX), low, high)
 
@@ -72,7 +72,7 @@ def truth_of(builder: Builder, formula: Formula) -> Formula:
 
 
 def checked_cast(builder: Builder, value: Any, dtype: np.dtype) -> Formula:
-    """As NumPy converts a Python number: it raises for one that the type cannot hold."""
+    """Convert as NumPy converts a Python number, which raises if the type cannot hold it."""
     if not isinstance(value, Scalar):
         with np.errstate(all="ignore"):
             return Constant.of(np.array([value], dtype)[0], dtype)
@@ -101,7 +101,7 @@ def checked_cast(builder: Builder, value: Any, dtype: np.dtype) -> Formula:
 
 
 def as_item(builder: Builder, value: Any, dtype: np.dtype, is_fancy: bool = False) -> Formula:
-    """A scalar as `array[i] = value` converts it. NumPy checks its own scalars only on the way to a signed type."""
+    """Convert a scalar as `array[i] = value` does. NumPy checks its own scalars only if the target is signed."""
     is_weak = value.is_weak if isinstance(value, Scalar) else not isinstance(value, np.generic)
     if is_weak or (dtype.kind == "i" and not is_fancy):
         return checked_cast(builder, value, dtype)

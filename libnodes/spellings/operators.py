@@ -1,4 +1,4 @@
-"""Python's operators, and its conversions of numbers, for arrays and scalars."""
+"""Python's operators and number conversions, for arrays and scalars."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from . import python_numbers, ufuncs
 from .broadcasting import copied
 from .conversion import as_array, as_operand
 from .numbers import COMPLEX, REAL, checked_cast, extent_of, formula_of, truth_of
-from .table import call, spells
+from .table import call, compiles
 from .values import Array, Scalar, Value, is_python_number, is_scalar, known, number, scalar
 
 ARITHMETIC: dict[str, np.ufunc] = {
@@ -64,7 +64,7 @@ def _in_place(function: Any, ufunc: np.ufunc, builder: Builder, a: Any, b: Any, 
 
 
 def _shortcut_of_power(base: Any, exponent: Any) -> np.ufunc | None:
-    """The ufunc that NumPy puts in place of an array's `**`."""
+    """The ufunc that NumPy substitutes for an array's `**` with this exponent, if any."""
     if not isinstance(base, Array) or type(exponent) not in (int, float):
         return None
     if base.dtype.kind in "biu":
@@ -95,22 +95,22 @@ def _unary(function: Any, ufunc: np.ufunc, builder: Builder, x: Any, /) -> Any:
 
 for _name, _ufunc in ARITHMETIC.items():
     _function = getattr(operator, f"__{_name}__")
-    spells(_function)(functools.partial(_binary, _function, _ufunc))
-    spells(getattr(operator, f"__i{_name}__"))(functools.partial(_in_place, _function, _ufunc))
+    compiles(_function)(functools.partial(_binary, _function, _ufunc))
+    compiles(getattr(operator, f"__i{_name}__"))(functools.partial(_in_place, _function, _ufunc))
 for _name, _comparison in COMPARISONS.items():
-    spells(getattr(operator, _name))(functools.partial(_binary, getattr(operator, _name), getattr(np, _comparison)))
+    compiles(getattr(operator, _name))(functools.partial(_binary, getattr(operator, _name), getattr(np, _comparison)))
 for _name, _ufunc in _UNARY.items():
-    spells(getattr(operator, _name))(functools.partial(_unary, getattr(operator, _name), _ufunc))
-spells(abs, folds=True)(functools.partial(_unary, abs, np.absolute))
+    compiles(getattr(operator, _name))(functools.partial(_unary, getattr(operator, _name), _ufunc))
+compiles(abs, constant_folds=True)(functools.partial(_unary, abs, np.absolute))
 
 
-@spells(divmod, folds=True)
+@compiles(divmod, constant_folds=True)
 def quotient_and_remainder(builder: Builder, a: Any, b: Any, /) -> Any:
     return (a // b, a % b) if is_python_number(a) and is_python_number(b) else ufuncs.apply(builder, np.divmod, a, b)
 
 
 def condition(builder: Builder, value: Array | Scalar) -> Formula:
-    """What `if value` tests."""
+    """The condition that `if value` tests."""
     if isinstance(value, Scalar):
         return truth_of(builder, value.formula)
     message = "The truth value of an array with {} elements is ambiguous. Use a.any() or a.all()"
@@ -126,7 +126,7 @@ def only_element(array: Array) -> Scalar:
 
 
 def as_number(value: Any) -> Scalar:
-    """The operand of `float`, `int` or a function of `math`."""
+    """The value as the scalar operand of `float`, `int` or a function of `math`."""
     if isinstance(value, Array):
         if value.ndim:
             float(np.zeros((1,) * value.ndim))  # Newer releases of NumPy raise.
@@ -138,7 +138,7 @@ def as_number(value: Any) -> Scalar:
     return value
 
 
-@spells(int, folds=True)
+@compiles(int, constant_folds=True)
 def to_int(builder: Builder, x: Any, /) -> Any:
     value = as_number(x)
     return number(builder, builder.symbol(checked_cast(builder, value, INDEX), *_range_of(value.dtype)))
@@ -150,28 +150,28 @@ def _range_of(dtype: np.dtype) -> tuple[int, ...]:
     return (0, 1) if dtype.kind == "b" else ()
 
 
-@spells(float, folds=True)
+@compiles(float, constant_folds=True)
 def to_float(builder: Builder, x: Any, /) -> Any:
     return scalar(builder, checked_cast(builder, as_number(x), REAL), is_weak=True)
 
 
-@spells(complex, folds=True)
+@compiles(complex, constant_folds=True)
 def to_complex(builder: Builder, real: Any = 0, imag: Any = None) -> Any:
     parts = [formula_of(as_number(x) if isinstance(x, Value) else x) for x in (real, imag) if x is not None]
     if len(parts) == 1:
         return scalar(builder, cast(parts[0], COMPLEX), is_weak=True)
     if any(part.dtype.kind == "c" for part in parts):
-        raise NotImplementedError("its two parts must be real")
+        raise NotImplementedError("with two arguments, both must be real")
     return scalar(builder, Apply("complex", tuple(cast(part, REAL) for part in parts), COMPLEX), is_weak=True)
 
 
-@spells(operator.index, folds=True)
+@compiles(operator.index, constant_folds=True)
 def to_index(builder: Builder, x: Any, /) -> Any:
     extent = extent_of(builder, x)
-    return to_int(builder, x) if x.dtype == np.uint64 else number(builder, extent)  # An extent is clipped.
+    return to_int(builder, x) if x.dtype == np.uint64 else number(builder, extent)  # An extent clips a uint64.
 
 
-@spells(methods=["item"])
+@compiles(methods=["item"])
 def item(builder: Builder, a: Any, *index: Any) -> Any:
     if index:
         (entry,) = index if len(index) == 1 else (index,)
@@ -185,7 +185,7 @@ def item(builder: Builder, a: Any, *index: Any) -> Any:
     return scalar(builder, cast(a.formula, {"b": a.dtype, "c": COMPLEX}.get(a.dtype.kind, REAL)), is_weak=True)
 
 
-@spells(round, folds=True)
+@compiles(round, constant_folds=True)
 def rounded(builder: Builder, number: Any, ndigits: Any = None) -> Any:
     if not isinstance(number, Scalar) or number.dtype.kind == "c" or number.type is np.bool_:
         known(ndigits, "`ndigits`")
@@ -200,7 +200,7 @@ def rounded(builder: Builder, number: Any, ndigits: Any = None) -> Any:
 
 
 def _construct(dtype: np.dtype, builder: Builder, x: Any = 0, /) -> Any:
-    """`np.float32(x)` and its like."""
+    """A call of a scalar type, such as `np.float32(x)`."""
     if isinstance(x, Scalar):
         return scalar(builder, checked_cast(builder, x, dtype) if x.is_weak else cast(x.formula, dtype))
     array = as_array(builder, x, dtype)
@@ -208,4 +208,4 @@ def _construct(dtype: np.dtype, builder: Builder, x: Any = 0, /) -> Any:
 
 
 for _dtype in ALL_TYPES:
-    spells(_dtype.type, folds=True)(functools.partial(_construct, _dtype))
+    compiles(_dtype.type, constant_folds=True)(functools.partial(_construct, _dtype))

@@ -1,4 +1,4 @@
-"""`np.pad`. The array is copied into the middle of the result, and the borders are then written an axis at a time."""
+"""`np.pad`. It copies the array into the middle of the result, and then writes the borders one axis at a time."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..planning.extents import Extent
 from .broadcasting import copy_into, like
 from .conversion import as_array, as_arrays, as_axis, as_shape, is_sequence
 from .gathers import taken
-from .table import spells
+from .table import compiles
 from .terms import Term, tabulated
 from .values import Array, known
 from .views import section
@@ -22,7 +22,7 @@ _OTHER_MODES = ("linear_ramp", "maximum", "mean", "median", "minimum")
 
 
 def _pairs(builder: Builder, given: Any, rank: int) -> list[tuple[Any, Any]]:
-    """A value for each end of each axis, from anything that broadcasts to that."""
+    """Broadcast the argument to a pair of values for each axis."""
 
     def items(part: Any, count: int) -> list[Any]:
         found = as_arrays(builder, part) if is_sequence(part) else [part]
@@ -45,7 +45,7 @@ def _widths(builder: Builder, given: Any, rank: int) -> list[tuple[Extent, ...]]
 
 
 def _border(middle: Array, axis: int, mode: str, width: Extent, is_before: bool) -> Array:
-    """What continues the middle at one end. It is a view unless it may be wider than what it repeats."""
+    """The values of one border. They are a view of the middle, unless the border may be wider than the middle."""
     builder, length = middle.builder, middle.shape[axis]
     if mode == "edge":
         return section(middle, axis, 0 if is_before else length - 1, 1)
@@ -65,7 +65,7 @@ def _border(middle: Array, axis: int, mode: str, width: Extent, is_before: bool)
     return taken(middle, tabulated(builder, (width,), source), axis)
 
 
-@spells(np.pad)
+@compiles(np.pad)
 def pad(builder: Builder, array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Array:
     source = as_array(builder, array)
     widths = _widths(builder, pad_width, source.ndim)

@@ -1,4 +1,4 @@
-"""Views that read the elements in another way: the parts of complex numbers, and `.view` as another type."""
+"""Views that reinterpret the elements: the parts of complex numbers, and `.view` with another type."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..ir.formulas import TRUE, Apply
 from .broadcasting import like
 from .conversion import as_array, as_dtype, as_result
 from .numbers import formula_of
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, real_type
 from .values import Array, Scalar, is_python_number, is_scalar, scalar
 from .views import false_view, section
@@ -44,20 +44,20 @@ def _part(name: str, builder: Builder, val: Any) -> Any:
     return replace(zeros, is_writable=False)
 
 
-spells(np.real, attributes=["real"], folds=True)(functools.partial(_part, "real"))
-spells(np.imag, attributes=["imag"], folds=True)(functools.partial(_part, "imag"))
+compiles(np.real, attributes=["real"], constant_folds=True)(functools.partial(_part, "real"))
+compiles(np.imag, attributes=["imag"], constant_folds=True)(functools.partial(_part, "imag"))
 
 
-@spells(methods=["conj", "conjugate"])
+@compiles(methods=["conj", "conjugate"])
 def conjugate(builder: Builder, a: Any) -> Any:
-    """The method gives a real array itself."""
+    """Unlike the ufunc, the method returns a real array itself."""
     if a.dtype.kind != "c":
         return a
     result = call(builder, np.conjugate, a)
     return scalar(builder, formula_of(result), is_weak=True) if is_python_number(a) else result
 
 
-@spells(methods=["view"])
+@compiles(methods=["view"])
 def reinterpreted(builder: Builder, a: Any, dtype: Any = None) -> Any:
     array = as_array(builder, a)
     wanted = array.dtype if dtype is None else as_dtype(dtype)
@@ -67,7 +67,7 @@ def reinterpreted(builder: Builder, a: Any, dtype: Any = None) -> Any:
         result = replace(array, part=None if wanted == array.view.dtype else wanted)
         return as_result(result) if isinstance(a, Scalar) else result
     if real_type(array.dtype) != real_type(wanted):
-        raise NotImplementedError("it can change the width of elements only between a complex type and its parts")
+        raise NotImplementedError("the width of the elements can change only between a complex type and its parts")
     if not array.ndim or array.part is not None:
         raise ValueError(_NOT_CONTIGUOUS)
     is_dense = formulas.disjunction(builder.equal(array.view.strides[-1], 1), builder.equal(array.shape[-1], 1))

@@ -19,7 +19,7 @@ from .broadcasting import copy_into, require_equal
 from .contractions import checked_type, product
 from .conversion import as_array, as_axes, as_items, as_result, as_target, delivered
 from .diagonals import diagonal
-from .table import spells
+from .table import compiles
 from .values import Array, known
 
 
@@ -28,7 +28,7 @@ def _exact(terms: Sequence[str], output: str) -> Subscripts:
 
 
 def _require_a_loop(ufunc: Any, factors: Sequence[Array], target: Array | None, dtype: Any, casting: Any) -> None:
-    """NumPy has its own classes for these errors."""
+    """Let NumPy check the types, because it raises its own exception classes."""
     if all(x.dtype.kind != "V" for x in factors) and dtype is None:
         ufunc.resolve_dtypes((*(x.dtype for x in factors), None if target is None else target.dtype), casting=casting)
 
@@ -36,7 +36,7 @@ def _require_a_loop(ufunc: Any, factors: Sequence[Array], target: Array | None, 
 def _generalized(
     builder: Builder, ufunc: Any, found: Subscripts, factors: Sequence[Array], out: Any, dtype: Any, casting: Any
 ) -> Any:
-    """A product of the last axes, which do not broadcast, for each point of the leading ones, which do."""
+    """A generalised ufunc: a product over the core axes, which do not broadcast, for each index of the leading axes."""
     target = as_target(out)
     dtype, name = checked_type(factors, dtype, target, casting), ufunc.__name__
     result = product(builder, name, found, factors, dtype, conjugates_first=name in ("vecmat", "vecdot"))
@@ -50,7 +50,7 @@ def _generalized(
     return target
 
 
-@spells(np.matmul)
+@compiles(np.matmul)
 def matmul(
     builder: Builder,
     x1: Any,
@@ -67,19 +67,19 @@ def matmul(
     return _generalized(builder, np.matmul, subscripts.for_matmul(a.ndim, b.ndim), [a, b], out, dtype, casting)
 
 
-@spells(np.linalg.matmul)
+@compiles(np.linalg.matmul)
 def matmul_without_options(builder: Builder, x1: Any, x2: Any, /) -> Any:
     return matmul(builder, x1, x2)
 
 
-@spells(operator.matmul)
+@compiles(operator.matmul)
 def matmul_operator(builder: Builder, a: Any, b: Any, /) -> Any:
     if not isinstance(a, Array) and not isinstance(b, Array):
         raise TypeError("unsupported operand types for @: one must be an array")
     return matmul(builder, a, b)
 
 
-@spells(operator.imatmul)
+@compiles(operator.imatmul)
 def matmul_in_place(builder: Builder, a: Any, b: Any, /) -> Any:
     if not isinstance(a, Array):
         return matmul_operator(builder, a, b)
@@ -105,16 +105,16 @@ def _with_core(ufunc: Any, text: str, builder: Builder, x1: Any, x2: Any, /, out
     return _generalized(builder, ufunc, found, factors, out, dtype, casting)
 
 
-spells(np.matvec)(functools.partial(_with_core, np.matvec, "ik,k->i"))
-spells(np.vecmat)(functools.partial(_with_core, np.vecmat, "k,kj->j"))
-spells(np.vecdot, np.linalg.vecdot)(functools.partial(_with_core, np.vecdot, "k,k->"))
+compiles(np.matvec)(functools.partial(_with_core, np.matvec, "ik,k->i"))
+compiles(np.vecmat)(functools.partial(_with_core, np.vecmat, "k,kj->j"))
+compiles(np.vecdot, np.linalg.vecdot)(functools.partial(_with_core, np.vecdot, "k,k->"))
 
 
 def _contracted(a: Array, b: Array, a_axes: Sequence[int], b_axes: Sequence[int]) -> Subscripts:
     return subscripts.for_tensordot(a.ndim, b.ndim, a_axes, b_axes)
 
 
-@spells(np.dot, methods=["dot"])
+@compiles(np.dot, methods=["dot"])
 def dot(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
     x, y, target = as_array(builder, a), as_array(builder, b), as_target(out)
     if target is not None and (target.dtype != promote([x.dtype, y.dtype]) or not target.view.is_row_major):
@@ -123,14 +123,14 @@ def dot(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
     return delivered(product(builder, "dot", _contracted(x, y, *axes), [x, y]), target)
 
 
-@spells(np.inner)
+@compiles(np.inner)
 def inner(builder: Builder, a: Any, b: Any, /) -> Any:
     x, y = as_array(builder, a), as_array(builder, b)
     axes = ([x.ndim - 1], [y.ndim - 1]) if x.ndim and y.ndim else ([], [])
     return as_result(product(builder, "inner", _contracted(x, y, *axes), [x, y]))
 
 
-@spells(np.tensordot, np.linalg.tensordot)
+@compiles(np.tensordot, np.linalg.tensordot)
 def tensordot(builder: Builder, a: Any, b: Any, axes: Any = 2) -> Array:
     x, y = as_array(builder, a), as_array(builder, b)
     if not isinstance(known(axes, "`axes`"), list | tuple):
@@ -144,7 +144,7 @@ def tensordot(builder: Builder, a: Any, b: Any, axes: Any = 2) -> Array:
     return result if result.ndim else as_array(builder, as_result(result))
 
 
-@spells(np.outer)
+@compiles(np.outer)
 def outer(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
     x, y, target = as_array(builder, a), as_array(builder, b), as_target(out)
     dtype = checked_type([x, y], None, target, "same_kind")
@@ -152,7 +152,7 @@ def outer(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
     return delivered(result, target)
 
 
-@spells(np.linalg.outer)
+@compiles(np.linalg.outer)
 def outer_of_vectors(builder: Builder, x1: Any, x2: Any, /) -> Any:
     x, y = as_array(builder, x1), as_array(builder, x2)
     if (x.ndim, y.ndim) != (1, 1):
@@ -160,7 +160,7 @@ def outer_of_vectors(builder: Builder, x1: Any, x2: Any, /) -> Any:
     return outer(builder, x, y)
 
 
-@spells(np.vdot)
+@compiles(np.vdot)
 def vdot(builder: Builder, a: Any, b: Any, /) -> Any:
     x, y = as_array(builder, a), as_array(builder, b)
     if x.shape != y.shape:
@@ -169,7 +169,7 @@ def vdot(builder: Builder, a: Any, b: Any, /) -> Any:
     return as_result(product(builder, "vdot", found, [x, y], conjugates_first=True))
 
 
-@spells(np.kron)
+@compiles(np.kron)
 def kron(builder: Builder, a: Any, b: Any) -> Any:
     x, y = as_array(builder, a), as_array(builder, b)
     rank = max(x.ndim, y.ndim)
@@ -180,19 +180,19 @@ def kron(builder: Builder, a: Any, b: Any) -> Any:
     return as_result(product(builder, "kron", found, [x, y], shape=shape))
 
 
-@spells(np.trace, methods=["trace"])
+@compiles(np.trace, methods=["trace"])
 def trace(
     builder: Builder, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
 ) -> Any:
     return reductions.reduce(builder, np.add, diagonal(builder, a, offset, axis1, axis2), -1, dtype, out)
 
 
-@spells(np.linalg.trace)
+@compiles(np.linalg.trace)
 def trace_of_last_axes(builder: Builder, x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
     return trace(builder, x, offset, -2, -1, dtype)
 
 
-@spells(np.linalg.multi_dot)
+@compiles(np.linalg.multi_dot)
 def multi_dot(builder: Builder, arrays: Any, *, out: Any = None) -> Any:
     if not isinstance(arrays, list | tuple) or len(arrays) < 2:
         raise ValueError("Expecting at least two arrays.")
@@ -205,6 +205,7 @@ def multi_dot(builder: Builder, arrays: Any, *, out: Any = None) -> Any:
     for term, factor in zip(terms, factors):
         if len(term) != factor.ndim:
             raise np.linalg.LinAlgError(f"{factor.ndim}-dimensional array given. Array must be two-dimensional")
-    subscripts.parse(",".join(terms), [factor.ndim for factor in factors])  # It holds the limit on operands.
+    # This enforces the limit on the number of operands.
+    subscripts.parse(",".join(terms), [factor.ndim for factor in factors])
     found = _exact(terms, terms[0][:-1] + terms[-1][1:])
     return delivered(product(builder, "multi_dot", found, factors), as_target(out))

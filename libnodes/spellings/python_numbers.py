@@ -1,7 +1,8 @@
-"""The arithmetic of Python's own numbers, of which at least one varies at run time. It raises where Python does."""
+"""Arithmetic on Python numbers, of which at least one varies at run time. It raises where Python does."""
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -17,8 +18,8 @@ from .numbers import COMPLEX, REAL, TOO_LARGE, formula_of
 from .ufuncs import COMPARISONS
 from .values import Scalar, scalar
 
-_MOST_TERMS = 12  # Of a polynomial that stands for an integer. A longer one gets a symbol.
-_EXACT = 2**53  # A float holds each integer up to this.
+_MOST_TERMS = 12  # An integer whose polynomial has more terms than this gets a symbol.
+_EXACT = 2**53  # A float64 represents every integer up to this exactly.
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 _OF_INTEGERS = (*_BITWISE, "left_shift", "right_shift")
 _SHORT = dict(zip(COMPARISONS, ("lt", "le", "gt", "ge", "eq", "ne")))
@@ -30,7 +31,7 @@ _POLYNOMIAL: dict[str, Callable[..., Extent]] = {
 
 
 def binary(builder: Builder, name: str, a: Any, b: Any) -> Any:
-    """The operator that has the name of this ufunc."""
+    """Apply the Python operator that corresponds to the ufunc of this name."""
     kinds = {x.dtype.kind if isinstance(x, Scalar) else formula_of(type(x)()).dtype.kind for x in (a, b)}
     if "c" in kinds:
         result = _of_complex(builder, name, *(_as(x, COMPLEX) for x in (a, b)))
@@ -73,7 +74,7 @@ def _fits(value: Any) -> bool:
 
 
 def _compare_exactly(builder: Builder, name: str, a: Formula, b: Formula) -> Formula:
-    """Of an integer and a float. Where the integer rounds to just that float, they are compared as integers."""
+    """Compare an integer with a float exactly. If the integer rounds to that float, compare them as integers."""
     whole, real = (a, b) if a.dtype == INDEX else (b, a)
     rounded = cast(a, REAL), cast(b, REAL)
     is_small = isinstance(real, Constant) and abs(real.value) < _EXACT
@@ -88,7 +89,7 @@ def _compare_exactly(builder: Builder, name: str, a: Formula, b: Formula) -> For
 
 
 def _ratio(builder: Builder, a: Any, b: Any) -> Formula:
-    """Python rounds the exact quotient of two integers. Dividing their floats does the same if those are exact."""
+    """Python rounds the exact quotient of two integers. Dividing them as floats agrees if both convert exactly."""
     rounded = _of_reals(builder, "divide", _as(a, REAL), _as(b, REAL))
     is_exact = formulas.conjunction(_fits_a_float(builder, a), _fits_a_float(builder, b))
     if is_exact == TRUE or (isinstance(b, int) and b.bit_count() == 1):
@@ -186,7 +187,7 @@ def _remainder(builder: Builder, a: Extent, b: Extent) -> Extent:
 
 
 def _power(builder: Builder, a: Extent, b: Extent) -> Extent:
-    """The exponent is not negative: the interpreter gives any other to the floats."""
+    """An integer power. The exponent is not negative, because the interpreter computes that case with floats."""
     if is_fixed(b) and b <= 3:
         result: Extent = 1
         for _ in range(b):
@@ -200,10 +201,14 @@ def _power(builder: Builder, a: Extent, b: Extent) -> Extent:
 
 
 def _is(name: str, x: Formula, number: float) -> Formula:
-    """A comparison with a number, which is decided now if it can be."""
+    """A comparison with a number, decided at compile time if possible."""
     if isinstance(x, Constant):
         return Constant.of(getattr(operator, _SHORT[name])(x.value, number), BOOL)
     return test(name, x, Constant.of(number, x.dtype))
+
+
+def _is_finite(x: Formula) -> Formula:
+    return Constant.of(math.isfinite(x.value), BOOL) if isinstance(x, Constant) else test("isfinite", x)
 
 
 def _of_reals(builder: Builder, name: str, a: Formula, b: Formula) -> Formula:
@@ -217,12 +222,12 @@ def _of_reals(builder: Builder, name: str, a: Formula, b: Formula) -> Formula:
         builder.check(is_nonzero, ZeroDivisionError, "division by zero")
     if name != "power":
         return same_type(name, a, b)
-    is_finite = formulas.conjunction(*(TRUE if isinstance(x, Constant) else test("isfinite", x) for x in (a, b)))
+    is_finite = formulas.conjunction(_is_finite(a), _is_finite(b))
     is_pole = formulas.conjunction(_is("equal", a, 0), _is("less", b, 0), is_finite)
     builder.check(negation(is_pole), ZeroDivisionError, "0.0 cannot be raised to a negative power")
     is_whole: Formula = test("equal", b, same_type("floor", b))
     if isinstance(b, Constant):
-        is_whole = Constant.of(b.value % 1 == 0, BOOL)
+        is_whole = Constant.of(float(b.value).is_integer(), BOOL)
     is_complex = formulas.conjunction(_is("less", a, 0), negation(is_whole), is_finite)
     advice = "a negative Python float to a fractional power is complex; write complex(x) ** y"
     builder.check(negation(is_complex), NotImplementedError, advice)

@@ -1,4 +1,4 @@
-"""Medians and quantiles: formulas for the ranks, the elements of those ranks, and a formula between neighbours."""
+"""Medians and quantiles. Each computes the ranks, selects the elements of those ranks, and interpolates."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ from .averages import aligned_weights
 from .broadcasting import like, stored
 from .conversion import NO_VALUE, as_array, as_axes, as_flag, as_target, delivered, holds_values, is_certain
 from .numbers import REAL
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, assign, constant, either, inexact_type, pointwise
 from .ufuncs import require_none
 from .values import Array, is_python_number, known
 from .views import broadcast_to, dense, flattened, section, transposed
 
-#: The two parameters of each continuous method of Hyndman and Fan (1996) but the linear one.
+#: The two parameters of each continuous method of Hyndman and Fan (1996), except the linear one.
 _PLOTTING_POSITIONS = {
     "interpolated_inverted_cdf": (0, 1),
     "hazen": (0.5, 0.5),
@@ -32,7 +32,7 @@ _PLOTTING_POSITIONS = {
     "median_unbiased": (1 / 3, 1 / 3),
     "normal_unbiased": (3 / 8, 3 / 8),
 }
-#: For a count and a quantile, the rank of each method that gives one of the elements.
+#: For each method that returns one of the elements, its rank as a function of the count and the quantile.
 _DISCRETE: dict[str, Callable[[Term, Term], Any]] = {
     "lower": lambda n, q: np.floor((n - 1) * q),
     "higher": lambda n, q: np.ceil((n - 1) * q),
@@ -44,12 +44,12 @@ _METHODS = ("linear", "midpoint", "averaged_inverted_cdf", *_PLOTTING_POSITIONS,
 
 
 def _to_odd(x: Term) -> Any:
-    """The next whole number, unless it is an odd one itself."""
+    """The next integer above x, unless x is itself an odd integer."""
     return either((x == np.floor(x)) & (x % 2 == 1), x, np.floor(x) + 1)
 
 
 def _place(method: str, n: Term, q: Term) -> Any:
-    """Where a quantile lies among the ranks. It is rounded as in NumPy, since a last bit can choose another element."""
+    """The fractional rank of a quantile. It is rounded as in NumPy, since the last bit can select another element."""
     if method in _PLOTTING_POSITIONS:
         alpha, beta = _PLOTTING_POSITIONS[method]
         return n * q + (alpha + q * (1 - alpha - beta)) - 1
@@ -59,14 +59,14 @@ def _place(method: str, n: Term, q: Term) -> Any:
 
 
 def _share(method: str, n: Term, q: Term) -> Term:
-    """How far it lies from the rank below it to the next."""
+    """The interpolation weight: how far the quantile lies from the rank below it towards the next."""
     place = _place(method, n, q)
     part = place - np.floor(place)
     return either(part == 0, 0.5, 1.0).astype(place.dtype) if method == "averaged_inverted_cdf" else part
 
 
 class _Lines:
-    """The array with the reduced axes as its last one, and the number of elements that count in each line."""
+    """The array with its reduced axes merged into the last axis, and the number of valid elements in each line."""
 
     def __init__(self, array: Array, axis: Any, skips_nan: bool) -> None:
         self.builder, self.rank, self.axes = array.builder, array.ndim, as_axes(axis, array.ndim)
@@ -88,26 +88,29 @@ class _Lines:
         return flat.through(dense(flat.view, (*moved.shape[: len(self.kept)], size_of(moved.shape[len(self.kept) :]))))
 
     def ranked(self, ranks: Sequence[Callable[[Term, Term], Any]], qs: Array) -> list[Array]:
-        """For each formula of a count and a quantile, the elements of that rank; and then any that tells of NaN."""
+        """The elements at each rank, a function of the count and the quantile.
+
+        If NaN propagates, the greatest element follows them, since it shows whether a line holds NaN.
+        """
         builder, each = self.builder, qs.size
         total = len(ranks) * each + int(self.spreads_nan)
         wanted = like(builder, (), (*self.outer, total) if self.skips_nan else (total,), INDEX)
-        for turn, rank in enumerate(ranks):
+        for step, rank in enumerate(ranks):
 
             def counted(n: Term, q: Term, rank: Any = rank) -> Any:
                 return np.maximum(np.minimum(rank(_weak(n), q).astype(INDEX), n - 1), 0)
 
-            assign(section(wanted, wanted.ndim - 1, turn * each, each), counted, self.count, qs)
+            assign(section(wanted, wanted.ndim - 1, step * each, each), counted, self.count, qs)
         if self.spreads_nan:
             assign(section(wanted, 0, total - 1, 1), lambda n: n - 1, self.length)
         found, axis = like(builder, (), (*self.outer, total), self.values.dtype), len(self.outer)
         inputs = {"_a": stored(self.values), "_ranks": wanted.view}
         builder.routine("OrderStatistics", "order_statistics", inputs, found.view, axis=axis)
         last = [section(found, axis, total - 1, 1)] if self.spreads_nan else []
-        return [*(section(found, axis, turn * each, each) for turn in range(len(ranks))), *last]
+        return [*(section(found, axis, step * each, each) for step in range(len(ranks))), *last]
 
     def result(self, function: Callable[..., Any], operands: Sequence[Any], of_q: Shape, keepdims: Any) -> Array:
-        """The operands have the quantiles along their last axis, but the result has them first."""
+        """Apply the function. The operands have the quantiles along their last axis, but the result has them first."""
         builder, rank = self.builder, len(self.outer)
 
         def finished(*terms: Term) -> Any:
@@ -116,20 +119,20 @@ class _Lines:
             value, last = function(*terms[:-1]), terms[-1]
             return either(np.isnan(last), last.astype(value.dtype), value)
 
-        turned = [_turned(x, rank) if isinstance(x, Array) and x.ndim else x for x in operands]
-        found = as_array(builder, pointwise(builder, finished, *turned, order="C"))
+        moved = [_last_axis_first(x, rank) if isinstance(x, Array) and x.ndim else x for x in operands]
+        found = as_array(builder, pointwise(builder, finished, *moved, order="C"))
         places = iter(self.outer)
         shape = [1 if i in self.axes else next(places) for i in range(self.rank)]
         keeps = keepdims is not NO_VALUE and as_flag(keepdims, "keepdims")
         return found.through(dense(found.view, (*of_q, *(shape if keeps else self.outer))))
 
 
-def _turned(array: Array, rank: int) -> Array:
+def _last_axis_first(array: Array, rank: int) -> Array:
     return transposed(array, [array.ndim - 1, *(range(rank) if array.ndim > 1 else [None] * rank)])
 
 
 def _weak(term: Term) -> Term:
-    """As a number of Python's, which NumPy's counts are."""
+    """The term as a weak number. NumPy's counts are Python integers."""
     return Term(term.formula, is_weak=True)
 
 
@@ -166,7 +169,7 @@ def _quantiles(builder: Builder, q: Any, whole: int) -> Array:
 
 
 def _weighted(lines: _Lines, weights: Array, qs: Array) -> list[Array]:
-    """The first element at which the weights so far reach each quantile; and then any that tells of NaN."""
+    """The first element whose cumulative weight reaches each quantile; then the greatest, if NaN propagates."""
     builder, axis = lines.builder, len(lines.outer)
     of = functools.partial(call, builder)
     require_none(builder, weights < 0, ValueError, "Weights must be non-negative.")
@@ -212,9 +215,9 @@ def _quantile(
     if given.ndim > 2:
         raise ValueError("q may have at most two axes")
     is_discrete = method in _DISCRETE or (method == "linear" and given.dtype.kind in "biu")
-    if skips_nan:  # Of an empty array NumPy gives the mean, which may have another shape or type.
+    if skips_nan:  # For an empty array NumPy returns the mean, which may have another shape or type.
         is_unlike = given.ndim or (is_discrete and array.dtype.kind in "biu") or not (is_weak or is_discrete)
-        advice = "the array turns out to be empty, and NumPy then ignores `q`; test its size first"
+        advice = "the array is empty at run time, and NumPy then ignores `q`; test its size first"
         is_empty = builder.equal(array.size, 0)
         if is_empty == formulas.TRUE or (is_unlike and is_certain(builder, is_empty, advice)):
             return call(builder, np.nanmean, array, axis, out=out, keepdims=keepdims is not NO_VALUE and keepdims)
@@ -245,9 +248,9 @@ def _or_nan(count: Term, value: Term) -> Term:
     return value if value.dtype.kind in "biu" else either(count > 0, value, constant(np.nan, value.dtype))
 
 
-spells(np.median)(functools.partial(_median, False))
-spells(np.nanmedian)(functools.partial(_median, True))
-spells(np.quantile)(functools.partial(_quantile, 1, False))
-spells(np.nanquantile)(functools.partial(_quantile, 1, True))
-spells(np.percentile)(functools.partial(_quantile, 100, False))
-spells(np.nanpercentile)(functools.partial(_quantile, 100, True))
+compiles(np.median)(functools.partial(_median, False))
+compiles(np.nanmedian)(functools.partial(_median, True))
+compiles(np.quantile)(functools.partial(_quantile, 1, False))
+compiles(np.nanquantile)(functools.partial(_quantile, 1, True))
+compiles(np.percentile)(functools.partial(_quantile, 100, False))
+compiles(np.nanpercentile)(functools.partial(_quantile, 100, True))

@@ -1,4 +1,4 @@
-"""Views that are made of the basic ones: splits, turns, windows and broadcasts."""
+"""Views that are built from the basic ones: splits, rotations, windows and broadcasts."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import numpy as np
 from ..ir.builder import Builder
 from .broadcasting import common_shape
 from .conversion import as_array, as_arrays, as_axis, as_flag, as_items, as_shape, is_sequence
-from .table import spells
+from .table import compiles
 from .values import Array, known, number
 from .views import broadcast_to, flip, moveaxis, section, swapaxes, transposed, with_rank
 
@@ -28,9 +28,9 @@ def _each(function: Callable[[Array], Array], builder: Builder, *arys: Any) -> A
     return results[0] if len(results) == 1 else results
 
 
-spells(np.atleast_1d)(functools.partial(_each, functools.partial(with_rank, rank=1)))
-spells(np.atleast_2d)(functools.partial(_each, functools.partial(with_rank, rank=2)))
-spells(np.atleast_3d)(functools.partial(_each, at_least_3d))
+compiles(np.atleast_1d)(functools.partial(_each, functools.partial(with_rank, rank=1)))
+compiles(np.atleast_2d)(functools.partial(_each, functools.partial(with_rank, rank=2)))
+compiles(np.atleast_3d)(functools.partial(_each, at_least_3d))
 
 
 def _split(is_even: bool, builder: Builder, ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
@@ -59,14 +59,14 @@ def _split_along(axis: int, rank: int, builder: Builder, ary: Any, indices_or_se
     return _split(True, builder, array, indices_or_sections, min(axis, array.ndim - 1))
 
 
-spells(np.split)(functools.partial(_split, True))
-spells(np.array_split)(functools.partial(_split, False))
-spells(np.hsplit)(functools.partial(_split_along, 1, 1))
-spells(np.vsplit)(functools.partial(_split_along, 0, 2))
-spells(np.dsplit)(functools.partial(_split_along, 2, 3))
+compiles(np.split)(functools.partial(_split, True))
+compiles(np.array_split)(functools.partial(_split, False))
+compiles(np.hsplit)(functools.partial(_split_along, 1, 1))
+compiles(np.vsplit)(functools.partial(_split_along, 0, 2))
+compiles(np.dsplit)(functools.partial(_split_along, 2, 3))
 
 
-@spells(np.unstack)
+@compiles(np.unstack)
 def unstack(builder: Builder, x: Array, /, *, axis: Any = 0) -> tuple[Any, ...]:
     if not x.ndim:
         raise ValueError("Input array must be at least 1-d.")
@@ -80,32 +80,32 @@ def _flip_along(axis: int, builder: Builder, m: Any) -> Any:
     return flip(builder, array, axis)
 
 
-spells(np.flipud)(functools.partial(_flip_along, 0))
-spells(np.fliplr)(functools.partial(_flip_along, 1))
+compiles(np.flipud)(functools.partial(_flip_along, 0))
+compiles(np.fliplr)(functools.partial(_flip_along, 1))
 
 
-@spells(np.rot90)
+@compiles(np.rot90)
 def rot90(builder: Builder, m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
     array, turns = as_array(builder, m), known(k, "the number of turns") % 4
-    np.rot90(np.empty((0,) * array.ndim), turns, known(axes, "an axis"))  # It raises for wrong axes.
+    np.rot90(np.empty((0,) * array.ndim), turns, known(axes, "an axis"))  # This raises for invalid axes.
     if turns % 2 == 0:
         return flip(builder, array, axes if turns else ())
     return swapaxes(builder, flip(builder, array, axes[1 if turns == 1 else 0]), *axes)
 
 
-@spells(np.rollaxis)
+@compiles(np.rollaxis)
 def rollaxis(builder: Builder, a: Array, axis: Any, start: Any = 0) -> Array:
     axis, start = as_axis(axis, a.ndim), operator.index(start)
     before = a.ndim if start == a.ndim else as_axis(start, a.ndim)
     return moveaxis(builder, a, axis, before - (axis < before))
 
 
-@spells(np.broadcast_shapes, folds=True)
+@compiles(np.broadcast_shapes, constant_folds=True)
 def broadcast_shapes(builder: Builder, *args: Any) -> tuple[Any, ...]:
     return tuple(number(builder, n) for n in common_shape(builder, [as_shape(builder, shape) for shape in args]))
 
 
-@spells(np.broadcast_arrays)
+@compiles(np.broadcast_arrays)
 def broadcast_arrays(builder: Builder, *args: Any, subok: Any = False) -> tuple[Array, ...]:
     arrays = [as_array(builder, x) for x in args]
     shape = common_shape(builder, [array.shape for array in arrays])
@@ -117,7 +117,7 @@ def broadcast_arrays(builder: Builder, *args: Any, subok: Any = False) -> tuple[
     return tuple(array if array.shape == shape else broadcast(array) for array in arrays)
 
 
-@spells(np.lib.stride_tricks.sliding_window_view)
+@compiles(np.lib.stride_tricks.sliding_window_view)
 def sliding_window_view(
     builder: Builder, x: Any, window_shape: Any, axis: Any = None, *, subok: Any = False, writeable: Any = False
 ) -> Array:

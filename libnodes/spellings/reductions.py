@@ -1,4 +1,4 @@
-"""Reductions. Those that have a node run on it; any other ufunc's is a loop over the axis."""
+"""Reductions. A ufunc that the Reduce node supports runs on that node; any other becomes a loop over the axis."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from .conversion import (
     require_cast,
 )
 from .numbers import as_item, supported
-from .table import UFUNC_METHODS, call, spells
+from .table import UFUNC_METHODS, call, compiles
 from .terms import assign, either, pointwise
 from .values import Array, known
 
@@ -46,14 +46,14 @@ def axes_of_mean(array: Array, axis: Any) -> tuple[int, ...]:
 
 
 def reduced_axes(array: Array, axis: Any) -> tuple[int, ...]:
-    """Unlike a mean, a reduction lets an array without axes have a first and a last one."""
+    """The axes of a reduction. Unlike a mean, a reduction accepts the axes 0 and -1 for an array without axes."""
     return () if not array.ndim and known(axis, "an axis") in (0, -1) else axes_of_mean(array, axis)
 
 
 def by_node(
     builder: Builder, reducer: str, array: Array, axes: Sequence[int], dtype: np.dtype, keepdims: bool
 ) -> Array:
-    """An empty maximum or minimum is the extreme of the type."""
+    """Run the Reduce node. The maximum or minimum of an empty array is the extreme value of the type."""
     source = stored(array)
     kept = [axis for axis in range(array.ndim) if keepdims or axis not in axes]
     shape = tuple(1 if axis in axes else array.shape[axis] for axis in kept)
@@ -99,7 +99,7 @@ def reduce(
     axes, keepdims = reduced_axes(source, axis), keepdims is not NO_VALUE and as_flag(keepdims, "keepdims")
     dtype, name = loop_type(ufunc, source, dtype, target), ufunc.__name__
     if len(axes) > 1:
-        ufunc.reduce(np.ones((1, 1), dtype), (0, 1))  # It raises unless the order does not matter.
+        ufunc.reduce(np.ones((1, 1), dtype), (0, 1))  # This raises unless the ufunc is reorderable.
     start = None if initial is NO_VALUE or initial is None else as_item(builder, _one(initial), dtype)
     neutral = None if ufunc.identity is None or initial is None else Constant.of(ufunc.identity, dtype)
     is_masked = where is not True and where is not NO_VALUE
@@ -138,10 +138,10 @@ def _masked(source: Array, mask: Array, neutral: Constant) -> Array:
 def _by_loop(
     builder: Builder, ufunc: np.ufunc, source: Array, axes: Any, dtype: np.dtype, start: Any, mask: Any
 ) -> Array:
-    """Without a start, the first row is one."""
+    """Reduce with a loop over the rows. Without a start value, the first row is the start."""
 
     def rows(array: Array) -> Array:
-        """With the reduced axes as one, in front."""
+        """The array with its reduced axes merged into the first axis."""
         moved = views.moveaxis(builder, array, axes, range(len(axes)))
         if len(axes) == 1:
             return moved
@@ -237,17 +237,17 @@ def _position(
     return delivered(by_node(builder, reducer, source, axes, INDEX, as_flag(keepdims, "keepdims")), as_target(out))
 
 
-spells(np.sum, methods=["sum"], folds=True)(functools.partial(_total, np.add))
-spells(np.prod, methods=["prod"], folds=True)(functools.partial(_total, np.multiply))
-spells(np.max, np.amax, methods=["max"], folds=True)(functools.partial(_extreme, np.maximum))
-spells(np.min, np.amin, methods=["min"], folds=True)(functools.partial(_extreme, np.minimum))
-spells(np.any, methods=["any"], folds=True)(functools.partial(_truth, np.logical_or))
-spells(np.all, methods=["all"], folds=True)(functools.partial(_truth, np.logical_and))
-spells(np.argmax, methods=["argmax"], folds=True)(functools.partial(_position, "argmax"))
-spells(np.argmin, methods=["argmin"], folds=True)(functools.partial(_position, "argmin"))
+compiles(np.sum, methods=["sum"], constant_folds=True)(functools.partial(_total, np.add))
+compiles(np.prod, methods=["prod"], constant_folds=True)(functools.partial(_total, np.multiply))
+compiles(np.max, np.amax, methods=["max"], constant_folds=True)(functools.partial(_extreme, np.maximum))
+compiles(np.min, np.amin, methods=["min"], constant_folds=True)(functools.partial(_extreme, np.minimum))
+compiles(np.any, methods=["any"], constant_folds=True)(functools.partial(_truth, np.logical_or))
+compiles(np.all, methods=["all"], constant_folds=True)(functools.partial(_truth, np.logical_and))
+compiles(np.argmax, methods=["argmax"], constant_folds=True)(functools.partial(_position, "argmax"))
+compiles(np.argmin, methods=["argmin"], constant_folds=True)(functools.partial(_position, "argmin"))
 
 
-@spells(np.mean, methods=["mean"], folds=True)
+@compiles(np.mean, methods=["mean"], constant_folds=True)
 def mean(
     builder: Builder,
     a: Any,
@@ -272,7 +272,7 @@ def mean(
     return delivered(pointwise(builder, lambda x, n: (x / n).astype(dtype), total, count), target)
 
 
-@spells(np.count_nonzero, folds=True)
+@compiles(np.count_nonzero, constant_folds=True)
 def count_nonzero(builder: Builder, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     source = as_array(builder, a)
     axes = reduced_axes(source, axis)

@@ -1,4 +1,4 @@
-"""Copies in which elements repeat, or move round."""
+"""The calls that repeat, tile or roll elements."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .broadcasting import copied, copy_into, like
 from .conversion import as_array, as_axis, as_flag, as_items, as_shape, holds_values, is_sequence
 from .gathers import taken
 from .numbers import extent_of
-from .table import call, spells
+from .table import call, compiles
 from .takes import as_indices
 from .ufuncs import require_none
 from .values import Array, Scalar, known, number
@@ -23,20 +23,20 @@ from .views import along, broadcast_to, dense, flattened, section, transposed, w
 
 
 def _whole(builder: Builder, given: Any) -> Any:
-    """NumPy takes a Python float as a count or a shift, and cuts off its fraction."""
+    """Truncate a Python float, which NumPy accepts as a count or a shift."""
     if isinstance(given, Scalar) and given.type is float:
         return call(builder, int, given)
     return int(given) if type(given) is float else given
 
 
 def _spread(source: Array, split: Shape, shape: Shape) -> Array:
-    """A new array of the shape, which holds the source broadcast to `split`."""
+    """A new array of this shape. Viewed with the shape `split`, it holds the broadcast source."""
     result = like(source.builder, (), as_shape(source.builder, shape), source.dtype)
     copy_into(result.through(dense(result.view, split)), source)
     return result
 
 
-@spells(np.repeat, methods=["repeat"])
+@compiles(np.repeat, methods=["repeat"])
 def repeat(builder: Builder, a: Any, repeats: Any, axis: Any = None) -> Array:
     array = with_rank(as_array(builder, a), 1)
     last = array.ndim - 1 if axis is None else as_axis(axis, array.ndim)
@@ -52,7 +52,7 @@ def repeat(builder: Builder, a: Any, repeats: Any, axis: Any = None) -> Array:
 
 
 def _repeated_unevenly(array: Array, axis: int, repeats: Any) -> Array:
-    """Each element of the result looks for its source among the running totals."""
+    """Repeat with a count for each element. Each output searches the cumulative counts for its source."""
     builder, length = array.builder, array.shape[axis]
     counts = broadcast_to(builder, as_indices(builder, repeats, "safe"), (length,))
     message = "repeats may not contain negative values."
@@ -67,7 +67,7 @@ def _repeated_unevenly(array: Array, axis: int, repeats: Any) -> Array:
     return taken(array, call(builder, np.searchsorted, call(builder, np.cumsum, counts), places, "right"), axis)
 
 
-@spells(np.tile)
+@compiles(np.tile)
 def tile(builder: Builder, A: Any, reps: Any) -> Array:
     counts = as_shape(builder, reps)
     array = with_rank(as_array(builder, A), len(counts))
@@ -76,7 +76,7 @@ def tile(builder: Builder, A: Any, reps: Any) -> Array:
     return _spread(source, tuple(itertools.chain(*pairs)), tuple(map(size_of, pairs)))
 
 
-@spells(np.roll)
+@compiles(np.roll)
 def roll(builder: Builder, a: Any, shift: Any, axis: Any = None) -> Array:
     array = as_array(builder, a)
     result = like(builder, [array] * (axis is not None), array.shape, array.dtype)
@@ -104,7 +104,7 @@ def roll(builder: Builder, a: Any, shift: Any, axis: Any = None) -> Array:
 
 
 def _within(builder: Builder, shift: Extent, length: Extent) -> Extent:
-    """The same shift, from 0 to the length."""
+    """The equivalent shift between 0 and the length."""
     facts = builder.facts
     for turns in (0, 1):
         if facts.proves(moved := shift + turns * length) and facts.proves(length - moved):
@@ -114,7 +114,7 @@ def _within(builder: Builder, shift: Extent, length: Extent) -> Extent:
     return moved
 
 
-@spells(np.meshgrid)
+@compiles(np.meshgrid)
 def meshgrid(builder: Builder, *xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
     if known(indexing, "`indexing`") not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")

@@ -1,4 +1,4 @@
-"""Running totals. Those that have a node run on it; any other ufunc's is a loop over the axis."""
+"""Scans. A ufunc that the Scan node supports runs on that node; any other becomes a loop over the axis."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .conversion import (
     delivered,
 )
 from .reductions import REDUCERS, loop_type
-from .table import UFUNC_METHODS, spells
+from .table import UFUNC_METHODS, compiles
 from .values import Array
 from .views import layer, section
 
@@ -28,7 +28,7 @@ _OF_TRUTHS: dict[np.ufunc, str] = {np.logical_or: "max", np.logical_and: "min"}
 
 
 def _scanned(builder: Builder, ufunc: np.ufunc, source: Array, axis: int | None, dtype: np.dtype) -> Array:
-    """Without an axis, the source is flattened. Only a ufunc that has a node can be without one."""
+    """Scan along an axis. None flattens the source, and is allowed only for a ufunc that the node supports."""
     operator = REDUCERS.get(ufunc) or (_OF_TRUTHS.get(ufunc) if dtype == BOOL else None)
     if operator:
         view = stored(source).with_rank(max(1, source.ndim))
@@ -84,7 +84,7 @@ def _cumulative(
 
 
 UFUNC_METHODS["accumulate"] = accumulate
-spells(np.cumsum, methods=["cumsum"])(functools.partial(_running, np.add))
-spells(np.cumprod, methods=["cumprod"])(functools.partial(_running, np.multiply))
-spells(np.cumulative_sum)(functools.partial(_cumulative, np.add))
-spells(np.cumulative_prod)(functools.partial(_cumulative, np.multiply))
+compiles(np.cumsum, methods=["cumsum"])(functools.partial(_running, np.add))
+compiles(np.cumprod, methods=["cumprod"])(functools.partial(_running, np.multiply))
+compiles(np.cumulative_sum)(functools.partial(_cumulative, np.add))
+compiles(np.cumulative_prod)(functools.partial(_cumulative, np.multiply))

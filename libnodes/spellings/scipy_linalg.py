@@ -1,4 +1,4 @@
-"""The solvers and decompositions of `scipy.linalg`. An `overwrite_` argument is a permission, which they do not use."""
+"""The solvers and decompositions of `scipy.linalg`. They accept the `overwrite_` arguments, but never overwrite."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ from .broadcasting import stored
 from .conversion import as_array, as_flag
 from .decompositions import adjoint, decomposed
 from .solvers import solved
-from .table import call, refuse, spells_optional
+from .table import call, compiles_optional, refuse
 from .terms import either, pointwise, tabulated
 from .ufuncs import require_none
 from .values import Array, Value, known
 
-_spells = functools.partial(spells_optional, "scipy.linalg")
+_compiles = functools.partial(compiles_optional, "scipy.linalg")
 
 
 @functools.cache
 def _type_of(name: str, *dtypes: np.dtype) -> np.dtype:
-    """That of the operands of LAPACK. SciPy's functions differ in it, so the function itself is asked."""
+    """The type that SciPy passes to LAPACK. It differs between functions, so call the function on small matrices."""
     with warnings.catch_warnings(action="ignore"):
         found = getattr(sys.modules["scipy.linalg"], name)(*(np.eye(2, dtype=dtype) for dtype in dtypes))
     dtype: np.dtype = (found[0] if isinstance(found, tuple) else found).dtype
@@ -35,22 +35,26 @@ def _type_of(name: str, *dtypes: np.dtype) -> np.dtype:
 
 
 def _operands(builder: Builder, like: str, check_finite: Any, *given: Any, is_square: bool = True) -> list[Array]:
-    """Checked, and in the types that the function `like` would give them. The first holds matrices."""
+    """Check the operands, and convert them as SciPy's function `like` would. The first operand holds matrices."""
     arrays = [as_array(builder, x) for x in given]
     if arrays[0].ndim < 2:
-        raise NotImplementedError("give it a matrix, or a batch of them")
+        raise NotImplementedError("the first operand must be a matrix, or a batch of matrices")
     for array in arrays if as_flag(check_finite, "check_finite") else ():
-        if array.dtype.kind not in "biu":
-            faults = pointwise(builder, lambda x: ~np.isfinite(x), array)
-            require_none(builder, faults, ValueError, "array must not contain infs or NaNs")
+        _require_finite(array)
     if is_square:
         builder.check(builder.equal(*arrays[0].shape[-2:]), ValueError, "expected a square matrix")
     dtype = _type_of(like, *(array.dtype for array in arrays))
     return [as_array(builder, array, dtype) for array in arrays]
 
 
+def _require_finite(array: Array) -> None:
+    if array.dtype.kind not in "biu":
+        faults = pointwise(array.builder, lambda x: ~np.isfinite(x), array)
+        require_none(array.builder, faults, ValueError, "array must not contain infs or NaNs")
+
+
 def _several(batch: Shape, *results: Any) -> Any:
-    """SciPy gives a list in place of a tuple for a batch."""
+    """For a batch, SciPy returns a list in place of a tuple."""
     return list(results) if batch else results
 
 
@@ -67,7 +71,7 @@ def _substituted(builder: Builder, a: Any, b: Any, lower: bool, trans: str = "N"
     return solved(builder, "TriangularSolve", a, b, may_raise=may_raise, lower=lower, trans=trans, **properties)
 
 
-@_spells("solve_triangular")
+@_compiles("solve_triangular")
 def _solve_triangular(
     builder: Builder,
     a: Any,
@@ -83,17 +87,17 @@ def _solve_triangular(
     return _substituted(builder, a, b, as_flag(lower, "lower"), _letter(trans), unit_diagonal=is_unit, raises=True)
 
 
-@_spells("cholesky")
+@_compiles("cholesky")
 def _cholesky(builder: Builder, a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     (a,) = _operands(builder, "cholesky", check_finite, a)
     return solvers.cholesky(builder, a, upper=not as_flag(lower, "lower"))
 
 
-@_spells("cho_factor")
+@_compiles("cho_factor")
 def _cho_factor(
     builder: Builder, a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True
 ) -> Any:
-    """The other triangle keeps what `a` has there. For a batch SciPy repeats the flag."""
+    """The unused triangle keeps the values of `a`. For a batch, SciPy returns an array of flags."""
     factor = _cholesky(builder, a, lower, overwrite_a, check_finite)
     whole = _from_triangles(builder, lower, factor, as_array(builder, a, factor.dtype))
     batch = factor.shape[:-2]
@@ -101,16 +105,16 @@ def _cho_factor(
 
 
 def _from_triangles(builder: Builder, lower: Any, own: Any, other: Any) -> Any:
-    """The diagonal belongs to the triangle that is named."""
+    """Take the diagonal and the triangle that `lower` names from `own`, and the rest from `other`."""
     is_own = tabulated(builder, own.shape[-2:], lambda i, j: i >= j if as_flag(lower, "lower") else i <= j)
     return call(builder, np.where, is_own, own, other)
 
 
-@_spells("cho_solve")
+@_compiles("cho_solve")
 def _cho_solve(builder: Builder, c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
     c, lower = c_and_lower
     c, b = _operands(builder, "solve_triangular", check_finite, c, b)
-    if isinstance(lower, Value | np.ndarray):  # Each matrix has a flag of its own, or only the run can tell it.
+    if isinstance(lower, Value | np.ndarray):  # Each matrix has its own flag, or the flag varies at run time.
         c, lower = call(builder, np.where, as_array(builder, lower)[..., None, None], c, adjoint(builder, c)), True
     x = b[:, None] if b.ndim == 1 else b
     for trans in "NC" if lower else "CN":
@@ -118,26 +122,25 @@ def _cho_solve(builder: Builder, c_and_lower: Any, b: Any, overwrite_b: Any = Fa
     return x[..., 0] if b.ndim == 1 else x
 
 
-@_spells("lu_factor")
+@_compiles("lu_factor")
 def _lu_factor(builder: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     (a,) = _operands(builder, "lu_factor", check_finite, a, is_square=False)
     return _several(a.shape[:-2], *decomposed(builder, methods.Lu(), stored(a), ["_c", "_pivots"]))
 
 
-@_spells("lu_solve")
+@_compiles("lu_solve")
 def _lu_solve(
     builder: Builder, lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True
 ) -> Any:
     """As in SciPy, only `b` is checked."""
     factors, pivots = lu_and_piv
     if as_flag(check_finite, "check_finite"):
-        faults = pointwise(builder, lambda x: ~np.isfinite(x), as_array(builder, b))
-        require_none(builder, faults, ValueError, "array must not contain infs or NaNs")
+        _require_finite(as_array(builder, b))
     factors, b = _operands(builder, "solve_triangular", False, factors, b)
     return solved(builder, "LuSolve", factors, b, as_array(builder, pivots), trans=_letter(trans))
 
 
-@_spells("solve")
+@_compiles("solve")
 def _solve(
     builder: Builder,
     a: Any,
@@ -153,7 +156,7 @@ def _solve(
     a = _assumed(builder, a, assume_a, lower)
     if as_flag(transposed, "transposed"):
         if a.dtype.kind == "c":
-            raise NotImplementedError("like SciPy, it solves with the transpose only of a real matrix")
+            raise NotImplementedError("`transposed` is supported only for a real matrix, as in SciPy")
         a = call(builder, np.matrix_transpose, a)
     if assume_a in ("pos", "positive definite"):
         return _cho_solve(builder, (solvers.cholesky(builder, a), True), b, check_finite=False)
@@ -161,7 +164,7 @@ def _solve(
 
 
 def _assumed(builder: Builder, a: Any, structure: Any, lower: Any) -> Any:
-    """The whole matrix that a part of `a` stands for."""
+    """The full matrix that `a` represents under the assumed structure."""
     if known(structure, "`assume_a`") in (None, "gen", "general"):
         return a
     if structure in ("sym", "symmetric"):
@@ -173,17 +176,17 @@ def _assumed(builder: Builder, a: Any, structure: Any, lower: Any) -> Any:
     return pointwise(builder, lambda x, is_real: either(is_real, x.real.astype(x.dtype), x), whole, is_diagonal)
 
 
-@_spells("inv")
+@_compiles("inv")
 def _inv(builder: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     return solvers.inv(builder, *_operands(builder, "inv", check_finite, a))
 
 
-@_spells("det")
+@_compiles("det")
 def _det(builder: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     return decompositions.det(builder, *_operands(builder, "det", check_finite, a))
 
 
-@_spells("eigh")
+@_compiles("eigh")
 def _eigh(
     builder: Builder,
     a: Any,
@@ -223,7 +226,7 @@ def _eigh(
     return _several(a.shape[:-2], values, vectors if b is None else _substituted(builder, factor, vectors, True, "C"))
 
 
-@_spells("eigvalsh")
+@_compiles("eigvalsh")
 def _eigvalsh(
     builder: Builder,
     a: Any,
@@ -239,7 +242,7 @@ def _eigvalsh(
     return _eigh(builder, a, b, eigvals_only=True, **options)
 
 
-@_spells("svd")
+@_compiles("svd")
 def _svd(
     builder: Builder,
     a: Any,
@@ -257,12 +260,12 @@ def _svd(
     return _several(a.shape[:-2], *result) if isinstance(result, tuple) else result
 
 
-@_spells("svdvals")
+@_compiles("svdvals")
 def _svdvals(builder: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     return _svd(builder, a, compute_uv=False, check_finite=check_finite)
 
 
-@_spells("qr")
+@_compiles("qr")
 def _qr(
     builder: Builder,
     a: Any,

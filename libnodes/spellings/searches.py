@@ -1,4 +1,4 @@
-"""Searches in sorted vectors. All the values halve their ranges together, so a search is a short loop of gathers."""
+"""Searches in sorted vectors. All values take each bisection step together, so a search is a short loop of gathers."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..planning.extents import Extent, is_fixed
 from .conversion import as_array, as_flag, as_result, matched, only_if
 from .gathers import taken
 from .numbers import REAL
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, as_term, assign, either, operation, pointwise
 from .ufuncs import require_none
 from .values import Array, known
@@ -57,7 +57,7 @@ def _as_vector(builder: Builder, given: Any, dtype: np.dtype | None = None) -> A
     return vector
 
 
-@spells(np.searchsorted, methods=["searchsorted"])
+@compiles(np.searchsorted, methods=["searchsorted"])
 def searchsorted(builder: Builder, a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     if known(side, "`side`") not in ("left", "right"):
         raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
@@ -72,7 +72,7 @@ def searchsorted(builder: Builder, a: Any, v: Any, side: Any = "left", sorter: A
     return as_result(_searched(vector, as_array(builder, v), side == "right"))
 
 
-@spells(np.digitize)
+@compiles(np.digitize)
 def digitize(builder: Builder, x: Any, bins: Any, right: Any = False) -> Any:
     values, edges = as_array(builder, x), _as_vector(builder, bins)
     if "c" in (values.dtype.kind, edges.dtype.kind):
@@ -85,7 +85,7 @@ def digitize(builder: Builder, x: Any, bins: Any, right: Any = False) -> Any:
     return pointwise(builder, lambda n, is_reversed: either(is_reversed, edges.size - n, n), counts, falls)
 
 
-@spells(np.isin)
+@compiles(np.isin)
 def isin(builder: Builder, element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Array:
     values, members = as_array(builder, element), flattened(as_array(builder, test_elements))
     is_inverted = as_flag(invert, "invert")
@@ -101,7 +101,7 @@ def isin(builder: Builder, element: Any, test_elements: Any, assume_unique: Any 
 
 
 def _one_period(knots: Array, heights: Array, period: Any) -> list[Array]:
-    """The knots within the period and their heights, in order, and with a neighbour from beyond each end."""
+    """The sorted knots of one period and their heights, with one more knot beyond each end."""
     builder, wrapped = knots.builder, knots % period
     order = call(builder, np.argsort, wrapped)
     xs, ys = taken(wrapped, order), taken(matched(heights, knots.shape, "fp"), order)
@@ -109,7 +109,7 @@ def _one_period(knots: Array, heights: Array, period: Any) -> list[Array]:
     return [call(builder, np.concatenate, part) for part in parts]
 
 
-@spells(np.interp)
+@compiles(np.interp)
 def interp(builder: Builder, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     points, knots, heights = as_array(builder, x), _as_vector(builder, xp), _as_vector(builder, fp)
     if "c" in (points.dtype.kind, knots.dtype.kind):

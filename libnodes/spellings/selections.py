@@ -1,4 +1,4 @@
-"""Selections by a mask. Each counts first, so that its result takes no more memory than it needs."""
+"""Selections by a mask. Each counts the mask first, so that its result is allocated at the exact size."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from ..ir.formulas import FALSE, INDEX
 from ..planning.contraction import Shape
 from ..planning.extents import Extent, dense_strides
 from .broadcasting import like, stored
-from .conversion import as_array, as_axis, as_target, delivered, require_cast
-from .table import spells
+from .conversion import as_array, as_target, delivered, require_cast
+from .table import compiles
 from .terms import Term, assign, pointwise
 from .ufuncs import require_none
 from .values import Array
-from .views import flattened, layer, section, with_rank
+from .views import flattened, layer, section, with_axis, with_rank
 
 
 def selected(builder: Builder, array: Array, mask: Array, axis: int) -> Array:
-    """The mask has the extents of the array's axes from `axis` on."""
+    """Select along the axes from `axis` on, whose extents the mask has."""
     chosen = stored(mask)
     shape = (*array.shape[:axis], builder.count(chosen), *array.shape[axis + mask.ndim :])
     source, result = stored(array), builder.temporary(shape, array.dtype)
@@ -29,7 +29,7 @@ def selected(builder: Builder, array: Array, mask: Array, axis: int) -> Array:
 
 
 def flat_positions(mask: Array, count: Extent | None = None) -> Array:
-    """Those of the elements that are not zero. A caller that knows their number spares the host a wait."""
+    """The flat positions of the nonzero elements. Passing a known `count` saves the host a wait."""
     builder, view = mask.builder, stored(with_rank(mask, 1))
     result = builder.temporary([builder.count(view) if count is None else count], INDEX)
     builder.routine("Select", "nonzero", {"_mask": view}, result)
@@ -52,12 +52,12 @@ def coordinates(builder: Builder, flat: Any, shape: Shape) -> tuple[Any, ...]:
     return tuple(map(along, range(len(shape))))
 
 
-@spells(np.flatnonzero)
+@compiles(np.flatnonzero)
 def flatnonzero(builder: Builder, a: Any) -> Array:
     return flat_positions(as_array(builder, a))
 
 
-@spells(np.nonzero, methods=["nonzero"])
+@compiles(np.nonzero, methods=["nonzero"])
 def nonzero(builder: Builder, a: Any) -> tuple[Array, ...]:
     mask = as_array(builder, a)
     if mask.ndim == 0:
@@ -65,7 +65,7 @@ def nonzero(builder: Builder, a: Any) -> tuple[Array, ...]:
     return coordinates(builder, flat_positions(mask), mask.shape)
 
 
-@spells(np.argwhere)
+@compiles(np.argwhere)
 def argwhere(builder: Builder, a: Any) -> Array:
     mask = as_array(builder, a)
     flat = flat_positions(mask)
@@ -75,13 +75,13 @@ def argwhere(builder: Builder, a: Any) -> Array:
     return result
 
 
-@spells(np.compress)
+@compiles(np.compress)
 def compress(builder: Builder, condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
     """The condition may be shorter than the axis, or longer if the rest of it is false."""
     mask, array, target = as_array(builder, condition), with_rank(as_array(builder, a), 1), as_target(out)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
-    array, axis = (flattened(array), 0) if axis is None else (array, as_axis(axis, array.ndim))
+    array, axis = with_axis(array, axis)
     length, extent = mask.shape[0], array.shape[axis]
     if (is_longer := builder.compare("greater", length, extent)) != FALSE:
         with builder.when(is_longer):
@@ -93,12 +93,12 @@ def compress(builder: Builder, condition: Any, a: Any, axis: Any = None, out: An
     return delivered(selected(builder, section(array, axis, 0, common), section(mask, 0, 0, common), axis), target)
 
 
-@spells(methods=["compress"])
+@compiles(methods=["compress"])
 def compress_method(builder: Builder, a: Any, /, condition: Any, axis: Any = None, out: Any = None) -> Any:
     return compress(builder, condition, a, axis, out)
 
 
-@spells(np.extract)
+@compiles(np.extract)
 def extract(builder: Builder, condition: Any, arr: Any) -> Any:
     mask, array = as_array(builder, condition), as_array(builder, arr)
     if mask.ndim and mask.shape == array.shape:

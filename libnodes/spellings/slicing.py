@@ -1,4 +1,4 @@
-"""Integers and slices in an index. Each is wrapped, clipped or checked, unless that is provably needless."""
+"""Integers and slices in an index. Each is wrapped, clipped or checked, unless that is provably unnecessary."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from ..ir.memory import View
 from ..planning.extents import Extent, is_fixed
 from .conversion import as_size
 
-_FAR = 2**61  # A bound beyond this is brought nearer, so that no difference overflows.
+_FAR = 2**61  # A slice's bound is clamped to this, so that no difference overflows.
 
 
 def position(builder: Builder, index: Extent, size: Extent, axis: int) -> Extent:
-    """The index, counted from the start."""
+    """Check the index, and return it counted from the start."""
     facts = builder.facts
     is_natural, is_below = facts.proves(index), facts.proves(size - 1 - index)
     if is_natural and is_below:
         return index
     is_negative = not is_natural and facts.proves(-1 - index)
     wanted = [index + size] if is_negative else [index] * (not is_natural) + [size - 1 - index] * (not is_below)
-    builder.wishes += wanted
+    builder.needed_bounds += wanted
     inside = formulas.conjunction(builder.at_least(index, -size), builder.compare("less", index, size))
     builder.check(inside, IndexError, f"index {{}} is out of bounds for axis {axis} with size {{}}", index, size)
     if is_natural or is_negative:
@@ -56,7 +56,7 @@ def sliced(builder: Builder, view: View, axis: int, entry: slice) -> View:
 
 
 def _bound(builder: Builder, given: Any, size: Extent) -> Extent:
-    """Counted from the start, and not yet clipped."""
+    """A slice's bound, counted from the start but not yet clipped to the axis."""
     value, facts = as_size(builder, given), builder.facts
     low, high = facts.interval(value)
     if is_fixed(value):

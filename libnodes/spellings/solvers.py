@@ -11,7 +11,7 @@ from ..ir.memory import View
 from ..planning.systems import result_shape, result_type
 from .broadcasting import aligned, common_shape, stored
 from .conversion import as_array, as_flag
-from .table import spells
+from .table import compiles
 from .values import Array
 
 
@@ -30,17 +30,17 @@ def _factorised(builder: Builder, node: str, a: Any, **properties: Any) -> Array
     return Array(builder, result)
 
 
-@spells(np.linalg.inv)
+@compiles(np.linalg.inv)
 def inv(builder: Builder, a: Any) -> Array:
     return _factorised(builder, "Inv", a)
 
 
-@spells(np.linalg.cholesky)
+@compiles(np.linalg.cholesky)
 def cholesky(builder: Builder, a: Any, /, *, upper: Any = False) -> Array:
     return _factorised(builder, "Cholesky", a, upper=as_flag(upper, "upper"))
 
 
-@spells(np.linalg.solve)
+@compiles(np.linalg.solve)
 def solve(builder: Builder, a: Any, b: Any) -> Array:
     return solved(builder, "Solve", a, b)
 
@@ -69,6 +69,7 @@ def solved(
         if view.ndim > (rank := ranks[connector]):
             inputs[connector] = aligned(builder, view, (*batch, *view.shape[-rank:]))
     result = builder.temporary((*batch, *sides.shape[-2:]), dtype)
-    if 0 not in ((*batch, order) if node == "Solve" else result.shape):  # Only `solve` fails without a right-hand side.
+    # Only `solve` can fail when it has no right-hand side.
+    if 0 not in ((*batch, order) if node == "Solve" else result.shape):
         builder.routine(node, node.lower(), inputs, result, may_raise=may_raise, **properties)
     return Array(builder, result)

@@ -13,14 +13,14 @@ from . import views
 from .broadcasting import copy_into, like, stored
 from .conversion import as_array, as_axis, holds_values
 from .numbers import extent_of
-from .table import spells
+from .table import compiles
 from .terms import either, pointwise
 from .ufuncs import require_none
 from .values import Array, known
 
 
 def _check_options(kind: Any, order: Any, stable: Any) -> None:
-    """Every kind of sort is served by the same node."""
+    """Let NumPy validate the options. The same node serves every kind of sort."""
     np.sort([], kind=known(kind, "`kind`"), order=known(order, "`order`"), stable=known(stable, "`stable`"))
 
 
@@ -38,20 +38,20 @@ def _sorted(builder: Builder, a: Any, axis: Any, indices: bool) -> Array:
     return result
 
 
-@spells(np.sort)
+@compiles(np.sort)
 def sort(builder: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
     _check_options(kind, order, stable)
     return _sorted(builder, a, axis, indices=False)
 
 
-@spells(methods=["sort"])
+@compiles(methods=["sort"])
 def sort_in_place(
     builder: Builder, a: Array, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> None:
     copy_into(a, sort(builder, a, as_axis(axis, a.ndim), kind, order, stable=stable))
 
 
-@spells(np.argsort, methods=["argsort"])
+@compiles(np.argsort, methods=["argsort"])
 def argsort(
     builder: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> Array:
@@ -72,14 +72,14 @@ def _ranks(source: Array, axis: int, kth: Any) -> Array:
     if isinstance(kth, Array | tuple | list) and holds_values(kth):
         faults = pointwise(builder, lambda k: ((k < 0) | (k >= length)) & negation(is_empty), ranks)
         require_none(builder, faults, ValueError, message, length)
-    else:  # These are compared as extents, for which no host waits.
+    else:  # Compare them as extents, so that the host need not wait for a check.
         numbers = [extent_of(builder, k) for k in ([kth] if holds_values(kth) else np.ravel(kth))]
         fits = (conjunction(builder.at_least(k, -length), builder.at_least(length - 1, k)) for k in numbers)
         builder.check(disjunction(is_empty, conjunction(*fits)), ValueError, message, length)
     return ranks
 
 
-def _parted(
+def _partitioned(
     indices: bool, builder: Builder, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
 ) -> Array:
     np.partition([0], 0, kind=known(kind, "`kind`"), order=known(order, "`order`"))
@@ -90,12 +90,12 @@ def _parted(
     return result
 
 
-spells(np.partition)(functools.partial(_parted, False))
-spells(np.argpartition, methods=["argpartition"])(functools.partial(_parted, True))
+compiles(np.partition)(functools.partial(_partitioned, False))
+compiles(np.argpartition, methods=["argpartition"])(functools.partial(_partitioned, True))
 
 
-@spells(methods=["partition"])
+@compiles(methods=["partition"])
 def partition_in_place(
     builder: Builder, a: Array, /, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
 ) -> None:
-    copy_into(a, _parted(False, builder, a, kth, as_axis(axis, a.ndim), kind, order))
+    copy_into(a, _partitioned(False, builder, a, kth, as_axis(axis, a.ndim), kind, order))

@@ -20,7 +20,7 @@ from .values import Array, known
 
 
 @dataclass(frozen=True, eq=False)
-class Matrix:
+class CompressedMatrix:
     format: Format
     data: Array
     indices: Array
@@ -33,20 +33,20 @@ class Matrix:
         return self.rows if self.format == "csr" else self.columns
 
     @property
-    def transposed(self) -> Matrix:
+    def transposed(self) -> CompressedMatrix:
         other: Format = "csc" if self.format == "csr" else "csr"
-        return Matrix(other, self.data, self.indices, self.indptr, self.columns, self.rows)
+        return CompressedMatrix(other, self.data, self.indices, self.indptr, self.columns, self.rows)
 
 
-def require_fit(matrix: Matrix) -> None:
-    """All that can be told of a malformed matrix without reading its arrays."""
+def require_fit(matrix: CompressedMatrix) -> None:
+    """Check the shapes of the matrix's arrays. Their contents are not read."""
     if any(array.ndim != 1 for array in (matrix.data, matrix.indices, matrix.indptr)):
         raise ValueError("data, indices and indptr of a sparse matrix must have one axis")
     matched(matrix.indices, matrix.data.shape, "the sparse matrix's `indices`")
     matched(matrix.indptr, (matrix.lines + 1,), "the sparse matrix's `indptr`")
 
 
-def _operands(builder: Builder, matrix: Matrix) -> dict[str, View]:
+def _operands(builder: Builder, matrix: CompressedMatrix) -> dict[str, View]:
     require_fit(matrix)
     pattern = {"_indices": matrix.indices, "_indptr": matrix.indptr}
     is_narrow = all(np.can_cast(array.dtype, INDEX_TYPES[0]) for array in pattern.values())
@@ -55,7 +55,7 @@ def _operands(builder: Builder, matrix: Matrix) -> dict[str, View]:
     return {name: stored(array) for name, array in {"_data": data, **arrays}.items()}
 
 
-def product(builder: Builder, matrix: Matrix, given: Any) -> Array:
+def product(builder: Builder, matrix: CompressedMatrix, given: Any) -> Array:
     """`matrix @ given`"""
     dense = as_array(builder, given)
     if dense.ndim not in (1, 2):
@@ -69,7 +69,7 @@ def product(builder: Builder, matrix: Matrix, given: Any) -> Array:
     return Array(builder, result)
 
 
-def reflected_product(builder: Builder, given: Any, matrix: Matrix) -> Array:
+def reflected_product(builder: Builder, given: Any, matrix: CompressedMatrix) -> Array:
     """`given @ matrix`. As in SciPy, the result is the transpose of a row-major array."""
     result = product(builder, matrix.transposed, _transposed(as_array(builder, given)))
     return _transposed(result)
@@ -79,7 +79,7 @@ def _transposed(array: Array) -> Array:
     return array.through(array.view.transposed(range(array.ndim)[::-1]))
 
 
-def diagonal(builder: Builder, matrix: Matrix, k: Any = 0) -> Array:
+def diagonal(builder: Builder, matrix: CompressedMatrix, k: Any = 0) -> Array:
     facts, offset = builder.facts, int(known(extent_of(builder, k), "the number of a sparse matrix's diagonal"))
     length = facts.larger(facts.smaller(matrix.rows + min(offset, 0), matrix.columns - max(offset, 0)), 0)
     extent = builder.variable(formulas.integer(matrix.columns if matrix.format == "csr" else matrix.rows))

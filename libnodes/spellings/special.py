@@ -12,7 +12,7 @@ import numpy as np
 from ..ir.builder import Builder
 from ..planning.dtypes import accumulator
 from .conversion import as_array, as_axes, as_flag, as_operand, as_target, require_cast
-from .table import call, spells_optional
+from .table import call, compiles_optional
 from .terms import Term, assign, either, inexact_type, operation, pointwise
 from .ufuncs import common_type
 from .values import Array
@@ -26,7 +26,7 @@ def _real(dtype: np.dtype) -> np.dtype:
 
 
 def _operand(builder: Builder, name: str, given: Any) -> tuple[Array, np.dtype]:
-    """With the type of the result, which SciPy itself is asked for."""
+    """The operand as an array, and the type of SciPy's result for it."""
     array = as_array(builder, given)
     return array, getattr(sys.modules["scipy.special"], name)(np.ones(1, _real(array.dtype))).dtype
 
@@ -39,7 +39,7 @@ def _of_elements(name: str, formula: Callable[[Term], Any], builder: Builder, x:
     return assign(target, lambda y: formula(y.astype(dtype)), array)
 
 
-@spells_optional("scipy.special", "softmax")
+@compiles_optional("scipy.special", "softmax")
 def _softmax(builder: Builder, x: Any, axis: Any = None) -> Any:
     array, dtype = _operand(builder, "softmax", x)
     top = call(builder, np.max, array, axis, keepdims=True)
@@ -48,7 +48,7 @@ def _softmax(builder: Builder, x: Any, axis: Any = None) -> Any:
     return pointwise(builder, lambda y, whole: (y / whole).astype(dtype), powers, total)
 
 
-@spells_optional("scipy.special", "log_softmax")
+@compiles_optional("scipy.special", "log_softmax")
 def _log_softmax(builder: Builder, x: Any, axis: Any = None) -> Any:
     array, dtype = _operand(builder, "log_softmax", x)
 
@@ -61,11 +61,11 @@ def _log_softmax(builder: Builder, x: Any, axis: Any = None) -> Any:
     return pointwise(builder, lambda y, most, whole: (shifted(y, most) - whole).astype(dtype), array, top, logarithm)
 
 
-@spells_optional("scipy.special", "logsumexp")
+@compiles_optional("scipy.special", "logsumexp")
 def _logsumexp(
     builder: Builder, a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
 ) -> Any:
-    """The greatest elements are counted apart, so that log1p keeps the digits of the others."""
+    """The greatest elements are counted separately, so that log1p keeps the digits of the others."""
     factors, has_sign = 1 if b is None else as_operand(builder, b), as_flag(return_sign, "return_sign")
     dtype = _real(inexact_type(common_type(array := as_array(builder, a), factors)))
     given = array = as_array(builder, with_rank(array, 1), accumulator(dtype))
@@ -101,7 +101,7 @@ def _logsumexp(
 
 
 def _logit(x: Term) -> Term:
-    """Near a half the quotient is near 1, and its logarithm would lose digits."""
+    """Near 0.5 the quotient is near 1, and its logarithm would lose digits."""
     return either(abs(x - 0.5) < 0.25, 2 * np.arctanh(2 * x - 1), np.log(x / (1 - x)))
 
 
@@ -115,4 +115,4 @@ _FORMULAS: dict[str, Callable[[Term], Any]] = {
     "gammaln": lambda x: either(np.isfinite(x), operation("lgamma", x), x),
 }
 for _name, _formula in _FORMULAS.items():
-    spells_optional("scipy.special", _name)(functools.partial(_of_elements, _name, _formula))
+    compiles_optional("scipy.special", _name)(functools.partial(_of_elements, _name, _formula))

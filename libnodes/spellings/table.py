@@ -1,4 +1,4 @@
-"""The table of spellings, by the callee's identity. Each is a function of a Builder and of NumPy's own arguments."""
+"""The table of spellings, keyed by the callee's identity. A spelling takes a Builder and NumPy's own arguments."""
 
 from __future__ import annotations
 
@@ -14,30 +14,32 @@ Spelling = Callable[..., Any]
 F = TypeVar("F", bound=Spelling)
 
 FUNCTIONS: dict[Any, Spelling] = {}
-METHODS: dict[str, Spelling] = {}  # Of arrays and of NumPy's scalars, by name.
+METHODS: dict[str, Spelling] = {}  # The methods of arrays and NumPy scalars, by name.
 ATTRIBUTES: dict[str, Spelling] = {}
 UFUNC_METHODS: dict[str, Spelling] = {}  # They take the ufunc after the builder.
-#: The functions that are simply called if all their arguments are known, since they then give something small.
-FOLDED: set[Any] = set()
-#: Those of SciPy by module and name, since only a user who calls one should have to import it.
+#: The functions that are called at compile time if all their arguments are known, since their result is small.
+CONSTANT_FOLDED: set[Any] = set()
+#: The spellings of SciPy's functions, by module and name, so that SciPy is imported only if the user imports it.
 OPTIONAL: dict[tuple[str, str], Spelling] = {}
 
 
-def spells(
-    *functions: Any, methods: Sequence[str] = (), attributes: Sequence[str] = (), folds: bool = False
+def compiles(
+    *functions: Any, methods: Sequence[str] = (), attributes: Sequence[str] = (), constant_folds: bool = False
 ) -> Callable[[F], F]:
+    """Register a spelling for these functions, methods and attributes. See CONSTANT_FOLDED for `constant_folds`."""
+
     def register(spelling: F) -> F:
         FUNCTIONS.update(dict.fromkeys(functions, spelling))
         METHODS.update(dict.fromkeys(methods, spelling))
         ATTRIBUTES.update(dict.fromkeys(attributes, spelling))
-        FOLDED.update(functions if folds else ())
+        CONSTANT_FOLDED.update(functions if constant_folds else ())
         return spelling
 
     return register
 
 
-def spells_optional(module: str, name: str) -> Callable[[F], F]:
-    """For a function of a package that need not be installed."""
+def compiles_optional(module: str, name: str) -> Callable[[F], F]:
+    """Register a spelling for a function of a package that need not be installed."""
 
     def register(spelling: F) -> F:
         OPTIONAL[module, name] = spelling
@@ -56,15 +58,15 @@ def spelling_of(function: Any) -> Spelling | None:
 
 
 def call(builder: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """What `function(*args, **kwargs)` gives, for one spelling to use another."""
+    """Compile `function(*args, **kwargs)`. One spelling uses another this way."""
     spelling = spelling_of(function)
     if spelling is None:
-        raise NotImplementedError(f"{function.__name__} has no spelling")
+        raise NotImplementedError(f"{function.__name__} is not supported in compiled code")
     return spelling(builder, *args, **kwargs)
 
 
 def call_checked(builder: Builder, spelling: Spelling, original: Any, args: Sequence[Any], kwargs: Any) -> Any:
-    """For a user's call. Arguments that NumPy takes, but that the spelling does not, are refused."""
+    """Compile a user's call. Arguments that NumPy accepts but the spelling does not are refused."""
     try:
         _signature(spelling).bind(builder, *args, **kwargs)
     except TypeError as error:
@@ -72,14 +74,14 @@ def call_checked(builder: Builder, spelling: Spelling, original: Any, args: Sequ
             inspect.signature(original).bind(*args, **kwargs)
         except TypeError as theirs:
             raise TypeError(f"{original.__name__}() {theirs}") from None
-        except ValueError:  # It has no signature.
+        except ValueError:  # The original has no signature.
             pass
-        raise NotImplementedError(str(error).replace("got an unexpected keyword argument", "it lacks")) from None
+        raise NotImplementedError(str(error).replace("got an unexpected keyword", "no support for the")) from None
     return spelling(builder, *args, **kwargs)
 
 
 def refuse(**options: Any) -> None:
-    """Refuse any of these options of NumPy's that is not None."""
+    """Refuse any of these options that is not None."""
     for name, given in options.items():
         if given is not None:
             raise NotImplementedError(f"`{name}` is not supported")

@@ -18,7 +18,6 @@ from .broadcasting import common_shape, copied
 from .conversion import (
     as_array,
     as_arrays,
-    as_axis,
     as_result,
     as_shape,
     as_target,
@@ -32,17 +31,17 @@ from .gathers import cycled, gathered, scatter, taken
 from .numbers import extent_of
 from .selections import coordinates, flat_positions
 from .slicing import position
-from .table import spells
+from .table import compiles
 from .terms import pointwise, tabulated
 from .ufuncs import require_none
 from .values import Array, known, number
-from .views import along, flattened, with_rank
+from .views import along, flattened, with_axis, with_rank
 
 _OUTSIDE = "an index is out of bounds for an axis with size {}"
 
 
 def as_indices(builder: Builder, given: Any, casting: str = "same_kind") -> Array:
-    """An array must hold integers or bools already, whereas a list is converted."""
+    """The argument as int64 indices. An array must already hold integers or bools, but a list is converted."""
     if isinstance(given, Array):
         require_cast(given.dtype, INDEX, casting)
     return as_array(builder, given, INDEX)
@@ -51,7 +50,10 @@ def as_indices(builder: Builder, given: Any, casting: str = "same_kind") -> Arra
 def require_between(
     index: Array, low: Extent, stop: Extent, error: type[Exception], is_used: Formula = TRUE, given: Any = None
 ) -> None:
-    """If `given`, from which the array was made, is known now, then no host waits for the check."""
+    """Check that the indices lie in `range(low, stop)`.
+
+    If the argument `given`, from which they were made, is known at compile time, the host need not wait for a check.
+    """
     builder = index.builder
     if given is None or holds_values(given):
         faults = pointwise(builder, lambda i: ((i < low) | (i >= stop)) & is_used, index)
@@ -63,17 +65,17 @@ def require_between(
 
 
 def brought_inside(index: Array, size: Extent, mode: Any) -> Array:
-    """By the mode "wrap" or "clip"."""
+    """Bring the indices into bounds by the mode "wrap" or "clip"."""
     if known(mode, "`mode`") not in ("wrap", "clip"):
         raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
     inside = (lambda i: i % size) if mode == "wrap" else (lambda i: np.maximum(np.minimum(i, size - 1), 0))
     return as_array(index.builder, pointwise(index.builder, inside, index))
 
 
-@spells(np.take, methods=["take"])
+@compiles(np.take, methods=["take"])
 def take(builder: Builder, a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
     array, index, target = with_rank(as_array(builder, a), 1), as_indices(builder, indices), as_target(out)
-    array, axis = (flattened(array), 0) if axis is None else (array, as_axis(axis, array.ndim))
+    array, axis = with_axis(array, axis)
     size, before, after = array.shape[axis], array.shape[:axis], array.shape[axis + 1 :]
     is_possible = builder.at_least(size, 1), builder.equal(size_of([*before, *index.shape, *after]), 0)
     builder.check(formulas.disjunction(*is_possible), IndexError, "cannot do a non-empty take from an empty axes.")
@@ -102,19 +104,19 @@ def _along_axis(array: Array, index: Array, axis: int) -> tuple[list[Array], Sha
     return indices, shape
 
 
-@spells(np.take_along_axis)
+@compiles(np.take_along_axis)
 def take_along_axis(builder: Builder, arr: Any, indices: Any, axis: Any = -1) -> Array:
     array = as_array(builder, arr)
-    array, axis = (flattened(array), 0) if axis is None else (array, as_axis(axis, array.ndim))
+    array, axis = with_axis(array, axis)
     return gathered(array, *_along_axis(array, as_array(builder, indices), axis))
 
 
-@spells(np.put_along_axis)
+@compiles(np.put_along_axis)
 def put_along_axis(builder: Builder, arr: Any, indices: Any, values: Any, axis: Any) -> None:
     array, index = as_written(arr), as_array(builder, indices)
     if axis is None and not array.view.is_row_major:
         raise NotImplementedError("without an axis, the array must be contiguous; use np.put")
-    array, axis = (flattened(array), 0) if axis is None else (array, as_axis(axis, array.ndim))
+    array, axis = with_axis(array, axis)
     scatter(array, *_along_axis(array, index, axis), as_array(builder, values, array.dtype))
 
 
@@ -127,7 +129,7 @@ def as_written(given: Any) -> Array:
 
 
 def _put_flat(array: Array, flat: Array, values: Array) -> None:
-    """The positions are row-major and inside the array. The values repeat, and without any nothing is written."""
+    """Write at row-major positions that are in bounds. The values repeat; if there are none, nothing is written."""
     builder = array.builder
     array = flattened(array) if array.view.is_row_major else array
 
@@ -137,7 +139,7 @@ def _put_flat(array: Array, flat: Array, values: Array) -> None:
     only_if(builder, builder.at_least(values.size, 1), write)
 
 
-@spells(np.put)
+@compiles(np.put)
 def put(builder: Builder, a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     array, index = as_written(a), flattened(as_indices(builder, ind, "safe"))
     values, size = as_array(builder, v, array.dtype), array.size
@@ -148,12 +150,12 @@ def put(builder: Builder, a: Any, ind: Any, v: Any, mode: Any = "raise") -> None
     _put_flat(array, brought_inside(index, size, "wrap" if mode == "raise" else mode), values)
 
 
-@spells(methods=["put"])
+@compiles(methods=["put"])
 def put_method(builder: Builder, a: Any, /, indices: Any, values: Any, mode: Any = "raise") -> None:
     put(builder, a, indices, values, mode)
 
 
-@spells(np.place)
+@compiles(np.place)
 def place(builder: Builder, arr: Any, mask: Any, vals: Any) -> None:
     array, chosen = as_written(arr), as_array(builder, mask)
     if isinstance(vals, Array):
@@ -166,7 +168,7 @@ def place(builder: Builder, arr: Any, mask: Any, vals: Any) -> None:
     _put_flat(array, flat, values)
 
 
-@spells(np.ix_)
+@compiles(np.ix_)
 def open_mesh(builder: Builder, *args: Any) -> tuple[Array, ...]:
     def vector(given: Any) -> Array:
         array = as_array(builder, given, INDEX if isinstance(given, list | tuple | range) and not given else None)
@@ -190,7 +192,7 @@ def _is_column_major(order: Any) -> bool:
     return bool(order == "F")
 
 
-@spells(np.unravel_index, folds=True)
+@compiles(np.unravel_index, constant_folds=True)
 def unravel_index(builder: Builder, indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]:
     flat, extents, way = _as_positions(builder, indices), as_shape(builder, shape), -1 if _is_column_major(order) else 1
     if flat.ndim and not extents:
@@ -199,7 +201,7 @@ def unravel_index(builder: Builder, indices: Any, shape: Any, order: Any = "C") 
     return coordinates(builder, as_result(copied(flat) if len(extents) == 1 else flat), extents[::way])[::way]
 
 
-@spells(np.ravel_multi_index, folds=True)
+@compiles(np.ravel_multi_index, constant_folds=True)
 def ravel_multi_index(builder: Builder, multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
     indices, shape = [_as_positions(builder, x) for x in as_arrays(builder, multi_index)], as_shape(builder, dims)
     modes = mode if isinstance(known(mode, "`mode`"), tuple | list) else [mode] * len(shape)
@@ -218,7 +220,7 @@ def ravel_multi_index(builder: Builder, multi_index: Any, dims: Any, mode: Any =
 
 
 def read_flat(builder: Builder, array: Array, index: Any) -> Any:
-    """`array.flat[index]`, which is a copy. One element is read where it lies."""
+    """`array.flat[index]`, which is a copy. A single element is read without flattening the array."""
     if isinstance(index, tuple) or index is None or (isinstance(index, list) and index and type(index[0]) is bool):
         raise NotImplementedError("`flat` takes one integer, slice or array; index a.ravel()")
     if isinstance(index, slice) or index is Ellipsis:
@@ -233,6 +235,6 @@ def read_flat(builder: Builder, array: Array, index: Any) -> Any:
     return array[(rest, *places) if array.ndim else ()]
 
 
-@spells(attributes=["flat"])
+@compiles(attributes=["flat"])
 def flat_iterator(builder: Builder, a: Any) -> None:
     raise NotImplementedError("`flat` can only be read with an index, as in a.flat[i]; use a.ravel() or np.put")

@@ -1,6 +1,6 @@
-"""Formulas that are written as NumPy's expressions, such as `pointwise(builder, lambda x: np.sqrt(x + 1), a)`.
+"""Writes formulas as NumPy expressions, such as `pointwise(builder, lambda x: np.sqrt(x + 1), a)`.
 
-However long the expression is, it makes one pass over memory. Nothing in it raises or is checked.
+An expression of any length makes one pass over memory. Nothing in it raises or is checked.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _WEAK_TYPES = {"i": int, "f": float, "c": complex}
 
 
 class Term(NDArrayOperatorsMixin):
-    """One element. Operators and ufuncs promote it as NumPy would; it is weak if it is made of weak numbers alone."""
+    """One element. Operators and ufuncs promote it as NumPy would. It is weak if all its operands are weak."""
 
     def __init__(self, formula: Formula, is_weak: bool = False) -> None:
         self.formula, self.is_weak = formula, is_weak and formula.dtype != BOOL
@@ -60,14 +60,14 @@ class Term(NDArrayOperatorsMixin):
         return results[0] if ufunc.nout == 1 else tuple(results)
 
     def __bool__(self) -> bool:
-        raise AssertionError("only a run can tell whether a term is true")
+        raise AssertionError("a Term has no truth value at compile time; use `either`")
 
     def __array__(self) -> Any:
-        raise AssertionError("only ufuncs take a term")
+        raise AssertionError("a Term can be passed only to ufuncs")
 
 
 def as_term(value: Any) -> Term:
-    """Of a scalar, an extent or a formula."""
+    """A scalar, an extent or a formula as a Term."""
     if isinstance(value, Term):
         return value
     if isinstance(value, Formula):
@@ -85,7 +85,7 @@ def position(axis: int) -> Term:
 
 
 def operation(name: str, *arguments: Term, dtype: np.dtype | None = None) -> Term:
-    """One of the operations that are not ufuncs. By default it keeps the type."""
+    """Apply one of the operations that are not ufuncs. By default the result has the first argument's type."""
     return Term(_folded(Apply(name, tuple(x.formula for x in arguments), dtype or arguments[0].dtype)))
 
 
@@ -97,7 +97,7 @@ def either(condition: Any, chosen: Any, other: Any) -> Term:
 
 
 def by_parts(function: Callable[[Term], Any], x: Term) -> Any:
-    """A function of reals, which for a complex number works on each of its parts."""
+    """Apply a function of real numbers. For a complex number, apply it to each part."""
     if x.dtype.kind != "c":
         return function(x)
     return operation("complex", function(x.real), function(x.imag), dtype=x.dtype)
@@ -109,13 +109,13 @@ def squared_magnitude(x: Term) -> Term:
 
 
 def pointwise(builder: Builder, function: Callable[..., Any], *operands: Any, order: str = "K") -> Any:
-    """The array that the function makes of the operands' elements, or the scalar if they have no axes."""
+    """Apply a function of Terms elementwise. The result is an array, or a scalar if no operand has axes."""
     loaded, formula = _prepared(builder, function, operands)
     return mapped(builder, formula, *loaded, order=order)
 
 
 def assign(target: Array, function: Callable[..., Any], *operands: Any) -> Array:
-    """The same in an array that exists, to whose shape and type the elements are brought."""
+    """Like `pointwise`, but write into an existing array, broadcasting to its shape and casting to its type."""
     builder = target.builder
     loaded, formula = _prepared(builder, function, operands)
     target.require_writable()
@@ -127,7 +127,7 @@ def assign(target: Array, function: Callable[..., Any], *operands: Any) -> Array
 
 
 def tabulated(builder: Builder, shape: Shape, function: Callable[..., Any]) -> Array:
-    """The row-major array whose elements the function makes of their indices."""
+    """A row-major array in which each element is the function of its indices, which are Terms."""
     return generated(builder, shape, lambda *indices: as_term(function(*map(Term, indices))).formula)
 
 

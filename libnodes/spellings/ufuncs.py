@@ -1,4 +1,4 @@
-"""NumPy's elementwise ufuncs. This is the one place where types are promoted, and it asks NumPy how."""
+"""NumPy's elementwise ufuncs. Types are promoted here, by asking NumPy for the ufunc's loop."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from ..ir.builder import Builder, as_extent
 from ..ir.formulas import BOOL, INDEX, Apply, Constant, Formula, cast, same_type, test, where
 from ..ir.integers import LEAST, MOST
 from ..planning.dtypes import promote
-from .broadcasting import Operand, common_shape, elements, like, mapped, require_broadcast
+from .broadcasting import ArrayOrFormula, common_shape, elements, like, mapped, require_broadcast
 from .conversion import as_array, as_dtype, as_operand, as_target
 from .numbers import checked_cast, formula_of, supported, truth_of
-from .table import refuse, spells
+from .table import compiles, refuse
 from .values import Array, Scalar, Value, is_python_number, known, scalar
 
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
@@ -29,10 +29,10 @@ def _modf(x: Formula) -> tuple[Formula, ...]:
     return same_type("copysign", fraction, x), whole
 
 
-#: The ufuncs that are not one operation of the same name.
 with np.errstate(invalid="ignore"):
-    #: The types in which `np.power` takes a root for the one exponent 0.5. That differs at -0.0 and -inf.
+    #: The types in which `np.power` takes a square root for the scalar exponent 0.5. That differs at -0.0 and -inf.
     _ROOT_FOR_ONE_HALF = [np.dtype(x) for x in ("f2", "f4", "f8") if np.isnan(np.power(np.array(-np.inf, x), 0.5))]
+#: The ufuncs that are not one operation of the same name.
 _COMPOSED: dict[str, Callable[..., tuple[Formula, ...]]] = {
     "positive": lambda x: (x,),
     "float_power": lambda x, y: (same_type("power", x, y),),
@@ -46,7 +46,7 @@ _COMPOSED: dict[str, Callable[..., tuple[Formula, ...]]] = {
 
 
 def type_of(operand: Any) -> Any:
-    """A dtype, or for a weak number Python's type, as `resolve_dtypes` takes them."""
+    """The operand's dtype, or the Python type of a weak number, as `resolve_dtypes` takes them."""
     if not is_python_number(operand):
         return operand.dtype
     kind = operand.type if isinstance(operand, Scalar) else type(operand)
@@ -64,7 +64,7 @@ def common_type(*operands: Any) -> np.dtype:
 
 
 def loop_of(ufunc: np.ufunc, operands: Sequence[Any], targets: Sequence[Any] = (), **options: Any) -> list[np.dtype]:
-    """The types that NumPy converts the operands to, and then those of its results."""
+    """The types of the ufunc's loop: first those of the operands, then those of the results."""
     types = list(map(type_of, operands))
     if all(x is int for x in types) and ufunc.__name__ in COMPARISONS:
         types = [INDEX] * len(types)
@@ -73,7 +73,7 @@ def loop_of(ufunc: np.ufunc, operands: Sequence[Any], targets: Sequence[Any] = (
 
 
 def results_of(ufunc: np.ufunc, arguments: Sequence[Formula], types: Sequence[np.dtype]) -> tuple[Formula, ...]:
-    """The ufunc as formulas of arguments that have its loop's types."""
+    """The ufunc's results as formulas. The arguments already have the loop's types."""
     name = ufunc.__name__
     if name in _COMPOSED:
         return _COMPOSED[name](*arguments)
@@ -85,7 +85,7 @@ def results_of(ufunc: np.ufunc, arguments: Sequence[Formula], types: Sequence[np
 
 
 def _compare_mixed(name: str, a: Formula, b: Formula) -> Formula:
-    """Of an int64 and a uint64, exactly."""
+    """Compare an int64 with a uint64 exactly."""
     signed, examples = (a, (-1, 0)) if a.dtype == INDEX else (b, (0, -1))
     answer = Constant.of(getattr(np, name)(*examples), BOOL)
     return where(test("less", signed, formulas.integer(0)), answer, test(name, cast(a, _UNSIGNED), cast(b, _UNSIGNED)))
@@ -102,7 +102,7 @@ def apply(
     order: Any = "K",
     subok: Any = True,
     signature: Any = None,
-    _by_scalars: bool = False,  # An operator on scalars has arithmetic of its own.
+    _by_scalars: bool = False,  # Operators on NumPy scalars bypass the ufunc's special cases.
 ) -> Any:
     refuse(signature=signature)
     if not ufunc.nin <= len(args) <= ufunc.nargs or (out is not None and len(args) > ufunc.nin):
@@ -148,8 +148,8 @@ def apply(
     return found[0] if len(found) == 1 else tuple(found)
 
 
-def _require_apart(target: Array, operands: Sequence[Operand]) -> None:
-    """NumPy copies an `out` that overlaps an operand to the result's type, which spoils what `where` leaves out."""
+def _require_apart(target: Array, operands: Sequence[ArrayOrFormula]) -> None:
+    """NumPy converts an `out` that overlaps an operand to the result's type, which alters the unselected elements."""
     advice = "with `where`, an `out` of another type than the result may not overlap an operand; copy the operand"
     for operand in operands:
         if isinstance(operand, Array) and (operand.view, str(operand.part)) != (target.view, str(target.part)):
@@ -170,15 +170,17 @@ def _root_for_one_half(base: Formula, exponent: Formula) -> Formula:
 
 
 def _decided(builder: Builder, formula: Formula) -> Formula:
-    """A comparison of indices tells the branch that it guards what to assume."""
+    """Rewrite a comparison of extents in the form from which a branch can derive facts."""
     if isinstance(formula, Apply) and formula.operation in COMPARISONS:
         a, b = map(as_extent, formula.arguments)
         return formula if a is None or b is None else builder.compare(formula.operation, a, b)
     return formula
 
 
-def _converted(builder: Builder, ufunc: np.ufunc, operands: Sequence[Any], types: list[np.dtype]) -> list[Operand]:
-    """Scalars as formulas. A comparison takes any Python integer, so its loop is widened for one that may not fit."""
+def _converted(
+    builder: Builder, ufunc: np.ufunc, operands: Sequence[Any], types: list[np.dtype]
+) -> list[ArrayOrFormula]:
+    """Turn scalars into formulas. A comparison accepts any Python integer, so widen `types` if one may not fit."""
     operands = list(operands)
     for position, x in enumerate(operands if ufunc.__name__ in COMPARISONS and types[0].kind in "iu" else ()):
         limits = np.iinfo(types[position])
@@ -189,7 +191,7 @@ def _converted(builder: Builder, ufunc: np.ufunc, operands: Sequence[Any], types
                 types[:2] = [dtype if dtype == _UNSIGNED else INDEX for dtype in types[:2]]
                 types[position] = INDEX
 
-    def converted(x: Any, dtype: np.dtype) -> Operand:
+    def converted(x: Any, dtype: np.dtype) -> ArrayOrFormula:
         if isinstance(x, Array):
             return x
         return checked_cast(builder, x, dtype) if is_python_number(x) else cast(formula_of(x), dtype)
@@ -197,7 +199,7 @@ def _converted(builder: Builder, ufunc: np.ufunc, operands: Sequence[Any], types
     return list(map(converted, operands, types))
 
 
-def _mask(builder: Builder, given: Any) -> Operand:
+def _mask(builder: Builder, given: Any) -> ArrayOrFormula:
     mask = as_operand(builder, given) if not isinstance(given, list | tuple) else as_array(builder, given, BOOL)
     if isinstance(mask, Array) and mask.dtype != BOOL:
         raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool') according to the rule 'safe'")
@@ -212,7 +214,9 @@ def require_none(builder: Builder, faults: Any, error: type[Exception], message:
         builder.check(formulas.negation(formula_of(faults)), error, message, *values)
 
 
-def _require_natural_exponent(builder: Builder, exponent: Operand, mask: Sequence[Operand], shape: Any) -> None:
+def _require_natural_exponent(
+    builder: Builder, exponent: ArrayOrFormula, mask: Sequence[ArrayOrFormula], shape: Any
+) -> None:
     def is_fault(n: Formula, *selected: Formula) -> Formula:
         if isinstance(n, Constant):
             is_negative: Formula = Constant.of(n.value < 0, BOOL)
@@ -230,4 +234,4 @@ def _spelling(ufunc: np.ufunc, builder: Builder, /, *args: Any, **options: Any) 
 
 
 for _name in (*formulas.UFUNCS, *_COMPOSED):
-    spells(getattr(np, _name))(functools.partial(_spelling, getattr(np, _name)))
+    compiles(getattr(np, _name))(functools.partial(_spelling, getattr(np, _name)))

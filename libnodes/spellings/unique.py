@@ -1,4 +1,4 @@
-"""`unique`: a sort, and a selection of the elements that differ from those before them; or a count of integers."""
+"""`np.unique`. It sorts and selects the elements that differ from their predecessors, or counts integers in bins."""
 
 from __future__ import annotations
 
@@ -16,28 +16,28 @@ from .conversion import as_array, as_axis, as_flag, only_if
 from .gathers import scatter, taken
 from .histograms import counted
 from .selections import flat_positions, selected
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, as_term, assign, either, pointwise, tabulated
 from .values import Array
 from .views import dense, flattened, layer, moveaxis, section
 
-_FEW_ITEMS = 4096  # A sort of so few is quick, and makes the shorter program.
+_FEW_ITEMS = 4096  # Sorting this few is fast, and makes a shorter program than counting.
 _MOST_BINS = 2**31 - 1
 
 
 def _order_of_rows(rows: Array) -> Array:
-    """Stable sorts, from the last column to the first, leave the rows in the order of a dictionary."""
+    """The lexicographic order of the rows, by stable sorts from the last column to the first."""
     builder, (count, width) = rows.builder, rows.shape
     order = tabulated(builder, (count,), lambda i: i)
     if width != 0:
-        with builder.loop(0, width) as turn:
-            keys = taken(layer(rows, 1, width - 1 - turn), order)
+        with builder.loop(0, width) as step:
+            keys = taken(layer(rows, 1, width - 1 - step), order)
             order.store(taken(order, call(builder, np.argsort, keys)).element)
     return order
 
 
 def _firsts(ordered: Array, ties_nan: bool) -> Array:
-    """The mask of the elements, or rows, that differ from those before them."""
+    """The mask of the elements, or rows, that differ from their predecessors."""
     builder, count = ordered.builder, ordered.shape[0]
     mask = like(builder, (), (count,), BOOL)
 
@@ -69,7 +69,7 @@ def _gaps(starts: Array, end: Any) -> Array:
 
 
 def _groups(mask: Array, order: Any, wants_index: bool, inverse: Array | None, wants_counts: bool) -> list[Array]:
-    """The first positions and the counts, as far as they are wanted. It also fills the inverse."""
+    """The first position and the size of each group, where wanted. This also fills the inverse."""
     builder = mask.builder
     if inverse is not None:
         scatter(inverse, [order], mask.shape, call(builder, np.cumsum, mask) - 1)
@@ -86,9 +86,9 @@ def _by_sorting(items: Array, ties_nan: bool, wants_index: bool, inverse: Array 
 
 
 def _of_integers(items: Array, inverse: Array | None, wants_counts: bool) -> list[Any]:
-    """Those that span fewer numbers than there are items are counted, and any others sorted.
+    """Count the integers in bins if their range is smaller than their number, and otherwise sort them.
 
-    Only the run can tell which, so both ways are taken, and one of them is given no items.
+    That is known only at run time, so both methods run, and one of them gets no items.
     """
     builder, dtype, size = items.builder, items.dtype, items.size
     low, high = (call(builder, x, items, initial=identity(x.__name__, dtype)) for x in (np.min, np.max))
@@ -111,7 +111,7 @@ def _of_integers(items: Array, inverse: Array | None, wants_counts: bool) -> lis
     return [call(builder, np.concatenate, pair) for pair in zip(found, rest)]
 
 
-@spells(np.unique)
+@compiles(np.unique)
 def unique(
     builder: Builder,
     ar: Any,
@@ -123,7 +123,7 @@ def unique(
     equal_nan: Any = True,
     sorted: Any = True,
 ) -> Any:
-    """The values are sorted also where they need not be."""
+    """The values are sorted even with `sorted=False`."""
     array = as_array(builder, ar)
     axis = None if axis is None else as_axis(axis, array.ndim)
     wants_index, wants_counts = as_flag(return_index, "return_index"), as_flag(return_counts, "return_counts")
@@ -157,4 +157,4 @@ for _function, _wanted in {
     np.unique_inverse: (False, True, False),
     np.unique_all: (True, True, True),
 }.items():
-    spells(_function)(functools.partial(_of_the_array_api, _function, _wanted))
+    compiles(_function)(functools.partial(_of_the_array_api, _function, _wanted))

@@ -1,6 +1,6 @@
-"""The values that only a run can tell: arrays and scalars. Any other value is a Python object that is known now.
+"""Run-time values: arrays and scalars. Any other value is a Python object that is known at compile time.
 
-Their operators go to the spellings, so that one spelling can be written in terms of others.
+Their operators call the spellings, so that one spelling can be written in terms of others.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from ..planning.contraction import Shape
 from ..planning.extents import Extent
 from .table import call
 
-_LONGEST_FORMULA = 16  # A scalar's formula is repeated wherever it is used, so a longer one is computed once.
+_LONGEST_FORMULA = 16  # A scalar's formula is repeated at each use, so a longer one is stored in a variable.
 PYTHON_NUMBERS = (bool, int, float, complex)
 _PYTHON_TYPES = dict(zip("bifc", PYTHON_NUMBERS))
 
@@ -38,7 +38,7 @@ def _operator(function: Any, is_reflected: bool = False) -> Callable[..., Any]:
 class Value:
     builder: Builder
 
-    __array_ufunc__ = None  # NumPy's scalars then leave their operators to ours.
+    __array_ufunc__ = None  # This makes NumPy's scalars defer to our operators.
     __add__, __radd__ = _operator(operator.add), _operator(operator.add, True)
     __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, True)
     __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, True)
@@ -57,7 +57,7 @@ class Value:
     __getitem__, __setitem__ = _operator(operator.getitem), _operator(operator.setitem)
 
     def needed(self, *_: Any, **__: Any) -> NoReturn:
-        """Whatever else Python or NumPy would do with it takes its value."""
+        """Any other use by Python or NumPy needs the value at compile time."""
         raise NeedsValue("a number" if isinstance(self, Scalar) else "an array", getattr(self, "formula", None))
 
     __bool__ = __index__ = __int__ = __float__ = __complex__ = __array__ = needed
@@ -66,7 +66,10 @@ class Value:
 
 @dataclass(eq=False, repr=False)
 class Scalar(Value):
-    """Its formula loads only variables, so no write to an array changes it. A weak one is a number of Python's."""
+    """A run-time number. Its formula loads only variables, so no write to an array changes it.
+
+    A weak scalar is a Python number, which promotes as NEP 50 says.
+    """
 
     formula: Formula
     is_weak: bool = False
@@ -86,13 +89,13 @@ class Scalar(Value):
 
 @dataclass(eq=False, repr=False)
 class Array(Value):
-    """With a `part`, its elements are the "real" or "imag" parts of the view's, or their bits read as that dtype."""
+    """A run-time array. With a `part`, it holds the "real" or "imag" parts of the view, or its bits as that dtype."""
 
     view: View
     part: Any = None
     is_writable: bool = True
-    refusal: str = ""  # For one that NumPy would let be written, but that is not writable here.
-    is_joined: bool = field(default=False, init=False)  # Whether a reference stands for it after a branch or a loop.
+    refusal: str = ""  # The message for a write that NumPy allows but compiled code does not.
+    is_joined: bool = field(default=False, init=False)  # Whether it is a reference made by a join.
 
     @property
     def dtype(self) -> np.dtype:
@@ -117,13 +120,13 @@ class Array(Value):
         return self.part_of(Load(self.view, self.view.dtype))
 
     def part_of(self, whole: Formula) -> Formula:
-        """What the array sees of an element of its view."""
+        """The part of the view's element that this array holds."""
         if self.part is None:
             return whole
         return Apply(self.part if isinstance(self.part, str) else "bitcast", (whole,), self.dtype)
 
     def with_part(self, whole: Formula, new: Formula) -> Formula:
-        """An element of its view, in which what the array sees is replaced."""
+        """The view's element with this array's part replaced."""
         new = formulas.cast(new, self.dtype)
         if isinstance(self.part, str):
             parts = (new if name == self.part else Apply(name, (whole,), self.dtype) for name in ("real", "imag"))
@@ -131,11 +134,11 @@ class Array(Value):
         return new if self.part is None else Apply("bitcast", (new,), whole.dtype)
 
     def through(self, view: View) -> Array:
-        """Another view of the same memory."""
+        """The same array with another view of its memory."""
         return replace(self, view=view)
 
     def store(self, formula: Formula) -> None:
-        """Write each element, converting as `astype` does. The formula's loads have been broadcast."""
+        """Write each element, converting as `astype` does. The formula's loads must already be broadcast."""
         self.require_writable()
         self.builder.compute(self.view, self.with_part(Load(self.view, self.view.dtype), formula))
 
@@ -145,7 +148,7 @@ class Array(Value):
 
 
 def scalar(builder: Builder, formula: Formula, is_weak: bool = False) -> Any:
-    """The value of a formula without axes, with the contents that its arrays have now."""
+    """A formula without axes as a scalar value. Arrays are read now, so later writes do not change it."""
     if isinstance(formula, Constant):
         return formula.value.item() if is_weak else formula.value
     is_long = isinstance(formula, Apply) and formula.size > _LONGEST_FORMULA
@@ -157,7 +160,7 @@ def scalar(builder: Builder, formula: Formula, is_weak: bool = False) -> Any:
 
 
 def number(builder: Builder, extent: Extent) -> Any:
-    """An extent as Python's int."""
+    """An extent as a Python int."""
     return scalar(builder, formulas.integer(extent), is_weak=True)
 
 
@@ -170,7 +173,7 @@ def is_scalar(value: Any) -> bool:
 
 
 def known(value: Any, what: str) -> Any:
-    """A value that must be known now, as must all that a tuple or a list of it holds."""
+    """Require a value, and all items of a tuple or list, to be known at compile time. `what` names it in errors."""
     if isinstance(value, Value | sympy.Basic):
         formula = formulas.integer(value) if isinstance(value, sympy.Basic) else getattr(value, "formula", None)
         raise NeedsValue(what, formula)

@@ -13,15 +13,15 @@ from ..planning.dtypes import promote
 from ..planning.extents import Extent, is_fixed
 from .broadcasting import common_shape, copy_into, like
 from .conversion import as_array, as_flag, as_result, as_shape
-from .table import call, spells
+from .table import call, compiles
 from .terms import Term, assign, constant, either, pointwise, position
 from .values import Array, known
 from .views import along, flip, layer, moveaxis, section, with_rank
 
-_MOST_COEFFICIENTS = 32  # Of a polynomial that is one formula. A longer one is a loop.
+_MOST_COEFFICIENTS = 32  # A polynomial with more coefficients is a loop, and not one formula.
 
 
-@spells(np.cross)
+@compiles(np.cross)
 def cross(builder: Builder, a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Any:
     if axis is not None:
         axisa = axisb = axisc = axis
@@ -43,7 +43,7 @@ def cross(builder: Builder, a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, ax
     return moveaxis(builder, result, -1, axisc)
 
 
-@spells(np.linalg.cross)
+@compiles(np.linalg.cross)
 def cross_in_space(builder: Builder, x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     x, y = as_array(builder, x1), as_array(builder, x2)
     fits = formulas.conjunction(*(builder.equal(z.shape[known(axis, "an axis")], 3) for z in (x, y)))
@@ -51,8 +51,8 @@ def cross_in_space(builder: Builder, x1: Any, x2: Any, /, *, axis: Any = -1) -> 
     return cross(builder, x, y, axis=axis)
 
 
-def _slid(signal: Array, kernel: Array, mode: Any, is_correlation: bool) -> Array:
-    """The products of the kernel with the signal as it slides along. Each mode keeps a part of them."""
+def _sliding_products(signal: Array, kernel: Array, mode: Any, is_correlation: bool) -> Array:
+    """The dot products of the kernel with each window of the signal. The mode selects which windows to keep."""
     builder, facts = signal.builder, signal.builder.facts
     if signal.ndim != 1 or kernel.ndim != 1:
         raise ValueError("both operands must be vectors")
@@ -70,14 +70,14 @@ def _slid(signal: Array, kernel: Array, mode: Any, is_correlation: bool) -> Arra
         first, count = (0, n + m - 1) if mode == "full" else (short - 1, long - short + 1)
     result = like(builder, (), (count,), promote([signal.dtype, kernel.dtype]))
     if facts.proves(m - n - 1):
-        _write_slid(flip(builder, result), kernel, signal, n + m - 1 - first - count)
+        _write_sliding_products(flip(builder, result), kernel, signal, n + m - 1 - first - count)
     else:
-        _write_slid(result, signal, kernel, first)
+        _write_sliding_products(result, signal, kernel, first)
     return result
 
 
-def _write_slid(result: Array, signal: Array, kernel: Array, first: Extent) -> None:
-    """The places where the whole kernel overlaps the signal are one product. Any other is a shorter one of its own."""
+def _write_sliding_products(result: Array, signal: Array, kernel: Array, first: Extent) -> None:
+    """The windows that the whole kernel overlaps are one product. Each window at an end is its own shorter product."""
     builder, facts, n, m = result.builder, result.builder.facts, signal.size, kernel.size
     inside = facts.larger(n - m + 1, 0)
     windows = signal.through(signal.view.restrided((inside, m), signal.view.strides * 2))
@@ -91,20 +91,20 @@ def _write_slid(result: Array, signal: Array, kernel: Array, first: Extent) -> N
                 copy_into(layer(result, 0, place - first), product.formula)
 
 
-@spells(np.convolve)
+@compiles(np.convolve)
 def convolve(builder: Builder, a: Any, v: Any, mode: Any = "full") -> Any:
     signal, kernel = with_rank(as_array(builder, a), 1), with_rank(as_array(builder, v), 1)
-    return _slid(signal, flip(builder, kernel), mode, is_correlation=False)
+    return _sliding_products(signal, flip(builder, kernel), mode, is_correlation=False)
 
 
-@spells(np.correlate)
+@compiles(np.correlate)
 def correlate(builder: Builder, a: Any, v: Any, mode: Any = "valid") -> Any:
     kernel = as_array(builder, v)
     kernel = call(builder, np.conjugate, kernel) if kernel.dtype.kind == "c" and kernel.ndim else kernel
-    return _slid(as_array(builder, a), kernel, mode, is_correlation=True)
+    return _sliding_products(as_array(builder, a), kernel, mode, is_correlation=True)
 
 
-@spells(np.polyval)
+@compiles(np.polyval)
 def polyval(builder: Builder, p: Any, x: Any) -> Any:
     coefficients, points = as_array(builder, p), as_array(builder, x)
     if not coefficients.ndim:
@@ -126,7 +126,7 @@ def polyval(builder: Builder, p: Any, x: Any) -> Any:
     return as_result(result)
 
 
-@spells(np.vander)
+@compiles(np.vander)
 def vander(builder: Builder, x: Any, N: Any = None, increasing: Any = False) -> Array:
     points = as_array(builder, x)
     if points.ndim != 1:

@@ -21,31 +21,31 @@ from ..planning.contraction import Shape
 from ..planning.extents import Extent, dense_strides, is_fixed
 from .broadcasting import copied, like, require_broadcast, stretched
 from .conversion import as_array, as_axes, as_axis, as_items, as_result, as_shape, as_size, is_certain
-from .table import spells
+from .table import compiles
 from .values import Array, Scalar, is_scalar, known, number
 
 MUST_COPY = "Unable to avoid copy while creating an array as requested."
 
 
-@spells(np.shape, attributes=["shape"], folds=True)
+@compiles(np.shape, attributes=["shape"], constant_folds=True)
 def shape_of(builder: Builder, a: Any) -> tuple[Any, ...]:
     return () if is_scalar(a) else tuple(number(builder, extent) for extent in as_array(builder, a).shape)
 
 
-@spells(np.ndim, attributes=["ndim"], folds=True)
+@compiles(np.ndim, attributes=["ndim"], constant_folds=True)
 def rank_of(builder: Builder, a: Any) -> int:
     return len(shape_of(builder, a))
 
 
-@spells(np.size, attributes=["size"], folds=True)
+@compiles(np.size, attributes=["size"], constant_folds=True)
 def count_of(builder: Builder, a: Any, axis: Any = None) -> Any:
     shape = () if is_scalar(a) else as_array(builder, a).shape
     return number(builder, size_of([shape[i] for i in as_axes(axis, len(shape))]))
 
 
-spells(attributes=["dtype"])(lambda builder, a: a.dtype)
-spells(attributes=["itemsize"])(lambda builder, a: a.dtype.itemsize)
-spells(attributes=["nbytes"])(lambda builder, a: number(builder, a.size * a.dtype.itemsize))
+compiles(attributes=["dtype"])(lambda builder, a: a.dtype)
+compiles(attributes=["itemsize"])(lambda builder, a: a.dtype.itemsize)
+compiles(attributes=["nbytes"])(lambda builder, a: number(builder, a.size * a.dtype.itemsize))
 
 
 def transposed(array: Array, axes: Sequence[int | None]) -> Array:
@@ -58,21 +58,21 @@ def section(array: Array, axis: int, start: Extent, count: Extent, step: Extent 
 
 
 def layer(array: Array, axis: int, index: Extent) -> Array:
-    """The array at an index that is known to lie inside it."""
+    """The subarray at an index that is known to be in bounds."""
     return array.through(array.view.at(axis, index))
 
 
 def with_rank(array: Array, rank: int) -> Array:
-    """With leading axes added until it has at least that many."""
+    """Add leading axes until the array has at least this rank."""
     return array if array.ndim >= rank else array.through(array.view.with_rank(rank))
 
 
 def along(vector: Array, axis: int, rank: int) -> Array:
-    """A vector that broadcasts along the other axes."""
+    """A vector placed along one axis, so that it broadcasts along the others."""
     return transposed(vector, [0 if other == axis else None for other in range(rank)])
 
 
-@spells(np.transpose, np.permute_dims, attributes=["T"])
+@compiles(np.transpose, np.permute_dims, attributes=["T"])
 def transpose(builder: Builder, a: Any, axes: Any = None) -> Any:
     if isinstance(a, Scalar) and not a.is_weak and axes is None:
         return a
@@ -82,26 +82,26 @@ def transpose(builder: Builder, a: Any, axes: Any = None) -> Any:
     return transposed(array, range(array.ndim)[::-1] if axes is None else as_axes(axes, array.ndim))
 
 
-@spells(methods=["transpose"])
+@compiles(methods=["transpose"])
 def transpose_method(builder: Builder, a: Any, *axes: Any) -> Any:
     return transpose(builder, a, axes[0] if len(axes) == 1 else axes or None)
 
 
-@spells(np.swapaxes, methods=["swapaxes"])
+@compiles(np.swapaxes, methods=["swapaxes"])
 def swapaxes(builder: Builder, a: Any, axis1: Any, axis2: Any) -> Array:
     array = as_array(builder, a)
     first, second = as_axis(axis1, array.ndim), as_axis(axis2, array.ndim)
     return transposed(array, [{first: second, second: first}.get(axis, axis) for axis in range(array.ndim)])
 
 
-@spells(np.matrix_transpose, np.linalg.matrix_transpose, attributes=["mT"])
+@compiles(np.matrix_transpose, np.linalg.matrix_transpose, attributes=["mT"])
 def matrix_transpose(builder: Builder, x: Any, /) -> Array:
     if (array := as_array(builder, x)).ndim < 2:
         raise ValueError("matrix transpose with ndim < 2 is undefined")
     return swapaxes(builder, array, -1, -2)
 
 
-@spells(np.moveaxis)
+@compiles(np.moveaxis)
 def moveaxis(builder: Builder, a: Any, source: Any, destination: Any) -> Array:
     array = as_array(builder, a)
     sources, destinations = as_axes(source, array.ndim), as_axes(destination, array.ndim)
@@ -111,7 +111,7 @@ def moveaxis(builder: Builder, a: Any, source: Any, destination: Any) -> Array:
     return transposed(array, [moved[axis] if axis in moved else next(others) for axis in range(array.ndim)])
 
 
-@spells(np.flip)
+@compiles(np.flip)
 def flip(builder: Builder, m: Any, axis: Any = None) -> Any:
     array = as_array(builder, m)
     view = array.view
@@ -120,7 +120,7 @@ def flip(builder: Builder, m: Any, axis: Any = None) -> Any:
     return as_result(array.through(view))
 
 
-@spells(np.expand_dims)
+@compiles(np.expand_dims)
 def expand_dims(builder: Builder, a: Any, axis: Any) -> Array:
     array = as_array(builder, a)
     rank = array.ndim + len(as_items(builder, axis))
@@ -128,14 +128,14 @@ def expand_dims(builder: Builder, a: Any, axis: Any) -> Array:
     return transposed(array, [None if position in added else next(own) for position in range(rank)])
 
 
-@spells(np.squeeze, methods=["squeeze"])
+@compiles(np.squeeze, methods=["squeeze"])
 def squeeze(builder: Builder, a: Any, axis: Any = None) -> Any:
     if isinstance(a, Scalar) and not a.is_weak and axis is None:
         return a
     array = as_array(builder, a)
     view, axes = array.view, as_axes(axis, array.ndim)
     if axis is None:
-        advice = "squeeze without an axis would drop one whose extent only the run can tell; name the axes"
+        advice = "squeeze without an axis would drop an axis whose extent is known only at run time; name the axes"
         axes = tuple(i for i in axes if is_certain(builder, builder.equal(array.shape[i], 1), advice))
     for dropped in sorted(axes, reverse=True):
         message = "cannot select an axis to squeeze out which has size not equal to one"
@@ -144,14 +144,14 @@ def squeeze(builder: Builder, a: Any, axis: Any = None) -> Any:
     return array.through(view)
 
 
-@spells(np.broadcast_to)
+@compiles(np.broadcast_to)
 def broadcast_to(builder: Builder, array: Any, shape: Any, subok: Any = False) -> Array:
     source, wanted = as_array(builder, array), as_shape(builder, shape)
     require_broadcast(builder, source.shape, wanted)
     return replace(source, view=stretched(builder, source.view, wanted), is_writable=False)
 
 
-@spells(np.reshape)
+@compiles(np.reshape)
 def reshape(builder: Builder, a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Array:
     array = as_array(builder, a)
     wanted = _completed(builder, [as_size(builder, item) for item in as_items(builder, shape)], array.size)
@@ -159,7 +159,7 @@ def reshape(builder: Builder, a: Any, /, shape: Any, order: Any = "C", *, copy: 
         is_by_columns = is_contiguous(transpose(builder, array)), formulas.negation(is_contiguous(array))
         is_fortran = formulas.conjunction(*is_by_columns, builder.at_least(array.size, 1))
         is_usual = is_fortran if _order(array, order) == "F" else formulas.negation(is_fortran)
-        advice = "only the run can tell what the order 'A' stands for; write 'C' or 'F'"
+        advice = "the meaning of the order 'A' is known only at run time here; write 'C' or 'F'"
         builder.check(formulas.disjunction(is_usual, builder.equal(array.size, 0)), NotImplementedError, advice)
     if (order := _order(array, order)) not in ("C", "F"):
         raise ValueError(f"order {order!r} is not permitted for reshaping")
@@ -175,7 +175,7 @@ def reshape(builder: Builder, a: Any, /, shape: Any, order: Any = "C", *, copy: 
 
 
 def with_shape(builder: Builder, array: Array, shape: Any) -> Array:
-    """What `array.shape = shape` makes of it."""
+    """The array after `array.shape = shape`."""
     wanted = _completed(builder, [as_size(builder, item) for item in as_items(builder, shape)], array.size)
     message = "Incompatible shape for in-place modification. Use `.reshape()` to make a copy."
     return _viewed(array, wanted, AttributeError, message)
@@ -190,10 +190,10 @@ def _viewed(array: Array, shape: Shape, error: type[Exception], message: str) ->
 
 
 def view_or_copy(array: Array, is_view: Formula, view: Callable[[], View], copy: Callable[[], Array]) -> Array:
-    """NumPy gives the view if the condition holds. If not, the view must have the strides of the copy.
+    """The view if the condition holds, and otherwise the copy. Where it fails, the view must have the copy's strides.
 
-    The copy, whose layout is known now, serves for both until the program turns out to notice. After a branch or a loop
-    a view is likely, so there the run always decides.
+    The copy, whose layout is known at compile time, serves for both unless the program could tell the difference. After
+    a branch or a loop a view is likely, so there the choice is always made at run time.
     """
     builder, is_plain = array.builder, array.part is None and array.is_writable
     if is_view == TRUE:
@@ -207,7 +207,7 @@ def view_or_copy(array: Array, is_view: Formula, view: Callable[[], View], copy:
 
 
 def false_view(array: Array, is_view: Formula, copy: Array, advice: str) -> Array:
-    """A new copy in place of a view that cannot be described. It is refused if the program could notice."""
+    """Use a new copy in place of a view that the ir cannot describe. Refuse it if the program could notice."""
     builder = array.builder
     if builder.line in builder.exact_lines:
         is_shared = formulas.conjunction(is_view, builder.at_least(array.size, 1))
@@ -217,7 +217,7 @@ def false_view(array: Array, is_view: Formula, copy: Array, advice: str) -> Arra
     return copy
 
 
-@spells(methods=["reshape"])
+@compiles(methods=["reshape"])
 def reshape_method(builder: Builder, a: Any, *shape: Any, order: Any = "C", copy: Any = None) -> Array:
     if not shape:
         raise TypeError("reshape() takes exactly 1 argument (0 given)")
@@ -225,7 +225,7 @@ def reshape_method(builder: Builder, a: Any, *shape: Any, order: Any = "C", copy
 
 
 def is_contiguous(array: Array) -> Formula:
-    """The condition under which it is row-major and has no gaps."""
+    """The condition under which the array is row-major and contiguous."""
     builder = array.builder
     if isinstance(array.part, str):
         return builder.equal(array.size, 1)
@@ -234,9 +234,9 @@ def is_contiguous(array: Array) -> Formula:
     return formulas.conjunction(*fits)
 
 
-@spells(np.ravel, methods=["ravel"])
+@compiles(np.ravel, methods=["ravel"])
 def ravel(builder: Builder, a: Any, order: Any = "C") -> Array:
-    """It copies whatever has gaps, also where `reshape` would not."""
+    """Like NumPy, copy any array that is not contiguous, even where `reshape` would not."""
     array = _in_order(as_array(builder, a), order)
     shape = (array.size,)
     view = array.view.restrided(shape, [1])
@@ -245,7 +245,7 @@ def ravel(builder: Builder, a: Any, order: Any = "C") -> Array:
     return view_or_copy(array, is_dense, lambda: view, lambda: _copy_in_shape(array, shape))
 
 
-@spells(methods=["flatten"])
+@compiles(methods=["flatten"])
 def flatten(builder: Builder, a: Any, order: Any = "C") -> Array:
     array = _in_order(as_array(builder, a), order)
     return _copy_in_shape(array, (array.size,))
@@ -256,6 +256,11 @@ def flattened(array: Array) -> Array:
     if array.ndim == 1:
         return array
     return array.through(dense(array.view, (array.size,))) if array.view.is_row_major else flatten(array.builder, array)
+
+
+def with_axis(array: Array, axis: Any) -> tuple[Array, int]:
+    """The array and the checked axis. As in NumPy, None flattens the array."""
+    return (flattened(array), 0) if axis is None else (array, as_axis(axis, array.ndim))
 
 
 def _order(array: Array, order: Any) -> Any:
@@ -272,19 +277,19 @@ def _in_order(array: Array, order: Any) -> Array:
 
 
 def _copy_in_shape(array: Array, shape: Shape) -> Array:
-    """The new buffer has the new shape, so that it can be a result as it is."""
+    """A copy whose buffer has the new shape, so that it can be returned without another copy."""
     result = like(array.builder, (), shape, array.dtype)
     result.through(dense(result.view, array.shape)).store(array.element)
     return result
 
 
 def dense(view: View, shape: Shape) -> View:
-    """A row-major view in another shape."""
+    """Reshape a row-major view."""
     return _with_units(view, shape) or view.restrided(shape, dense_strides(shape))
 
 
 def _with_units(view: View, shape: Shape) -> View | None:
-    """If the shapes differ only in axes of extent 1."""
+    """The view in the new shape if the shapes differ only in axes of extent 1, and otherwise None."""
     if [n for n in view.shape if n != 1] != [n for n in shape if n != 1]:
         return None
     wide = (axis for axis, n in enumerate(view.shape) if n != 1)
@@ -292,7 +297,7 @@ def _with_units(view: View, shape: Shape) -> View | None:
 
 
 def _completed(builder: Builder, shape: list[Extent], size: Extent) -> Shape:
-    """With a negative extent worked out."""
+    """Check the shape of a reshape, and compute the extent that is given as negative."""
     unknown = [axis for axis, extent in enumerate(shape) if is_fixed(extent) and extent < 0]
     if len(unknown) > 1:
         raise ValueError("can only specify one unknown dimension")
@@ -331,7 +336,7 @@ def _proven_view(builder: Builder, view: View, shape: Shape) -> View | None:
 
 
 def _needs_no_copy(builder: Builder, view: View, shape: Shape) -> Formula:
-    """NumPy's rule: neighbouring axes, ignoring those of extent 1, must merge unless the new shape parts there."""
+    """NumPy's rule: adjacent axes, ignoring those of extent 1, must merge unless the new shape has a boundary there."""
     units, inside = [builder.equal(n, 1) for n in view.shape], dense_strides(view.shape)
     conditions = []
     for outer, inner in itertools.combinations(range(view.ndim), 2):
@@ -343,7 +348,7 @@ def _needs_no_copy(builder: Builder, view: View, shape: Shape) -> Formula:
 
 
 def _computed_view(builder: Builder, view: View, shape: Shape, is_view: Formula) -> View:
-    """Each stride is the offset of the element that one step leads to. Where there is no view, they are row-major."""
+    """Compute each stride at run time, as the offset of one step. Where there is no view, the strides are row-major."""
 
     def stride(count: Extent) -> Extent:
         offset = integer(0)
@@ -356,7 +361,7 @@ def _computed_view(builder: Builder, view: View, shape: Shape, is_view: Formula)
 
 
 def _groups(old: Sequence[Extent], new: Sequence[Extent]) -> Iterator[tuple[slice, slice]]:
-    """The shortest runs of old and of new axes that have equally many elements. The last takes whatever is left."""
+    """The shortest runs of old and new axes that have equally many elements. The last run takes all that remain."""
     i = j = 0
     while i < len(old):
         ends = ((a, b) for a in range(i + 1, len(old)) for b in range(j + 1, len(new) + 1))
@@ -366,11 +371,11 @@ def _groups(old: Sequence[Extent], new: Sequence[Extent]) -> Iterator[tuple[slic
         i, j = a, b
 
 
-@spells(methods=["copy"])
+@compiles(methods=["copy"])
 def copy_method(builder: Builder, a: Any, order: Any = "C") -> Any:
     return a if isinstance(a, Scalar) else copied(a, order=known(order, "`order`"))
 
 
-@spells(np.copy)
+@compiles(np.copy)
 def copy(builder: Builder, a: Any, order: Any = "K", subok: Any = False) -> Array:
     return copied(as_array(builder, a), order=known(order, "`order`") or "K")

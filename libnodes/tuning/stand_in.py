@@ -16,7 +16,7 @@ import sympy
 
 from ..measure.timers import Run
 from ..planning.extents import estimate, substitute
-from ..runtime.binary import Layout
+from ..runtime.binary import Allocation
 from ..runtime.jit import jit
 from ..sdfg.operand import Operand
 from ..sdfg.site import Place, Site
@@ -84,9 +84,11 @@ class StandIn:
                 state.add_edge(state.add_read(name), None, node, operand.connector, memlet)
         return sdfg
 
-    def _layout(self, operand: Operand) -> Layout:
+    def _layout(self, operand: Operand) -> Allocation:
         shape, strides = ([substitute(x, self.sizes) for x in part] for part in (operand.shape, operand.strides))
-        return Layout(tuple(shape), operand.dtype, tuple(abs(stride) * operand.dtype.itemsize for stride in strides))
+        return Allocation(
+            tuple(shape), operand.dtype, tuple(abs(stride) * operand.dtype.itemsize for stride in strides)
+        )
 
     @functools.cached_property
     def _given(self) -> dict[str, np.ndarray]:

@@ -29,7 +29,9 @@ from .generator import generate
 from .shrinker import shrink
 
 VERDICTS = RIGHT, REFUSED, WRONG, CRASHED, INTERNAL = "right", "refused", "wrong", "crashed", "internal error"
-_INTERNAL_NAMES = re.compile(r"\b(__[a-z]\d+|Either|Scalar|Opaque|Closure|sympy|SymPy)\b|does not take such arguments")
+_INTERNAL_NAMES = re.compile(
+    r"\b(__[a-z]\d+|Either|Scalar|Opaque|Closure|sympy|SymPy)\b|these kinds of argument are not supported"
+)
 _MOST_SECONDS = 20  # Of this process's own processor time, so that neither load nor a compiler counts.
 _MOST_SECONDS_IN_A_CHILD = 900
 _numbers = itertools.count()
@@ -144,7 +146,7 @@ def _outcome_of(error, source, file, calls):
         return Outcome(WRONG, str(error))
     if isinstance(error, OverflowError) and any(_outgrows_64_bits(source, args) for args in calls):
         return Outcome(RIGHT)
-    names_its_line = re.search(r"(program|helpers)\.py:\d+: |program: a graph returns", text)
+    names_its_line = re.search(r"(program|helpers)\.py:\d+: |program: an SDFG must return", text)
     kind = re.sub(r"\S*\.py:|\d+", "", text)[:70]
     if isinstance(error, NotImplementedError) and names_its_line and not _INTERNAL_NAMES.search(text):
         return Outcome(REFUSED, text, kind)

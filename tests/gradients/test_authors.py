@@ -39,7 +39,7 @@ def powers(x, exponent=2):
     return x**exponent, (x**exponent).sum()
 
 
-@extend.spells(powers)
+@extend.compiles(powers)
 def _(xp, x, exponent=2):
     y, total = xp.empty_like(x), xp.empty(1, x.dtype)
     xp.run(Powers, {"_x": x}, {"_y": y, "_total": total}, exponent=exponent)
@@ -79,7 +79,7 @@ def test_a_function_of_the_main_script_has_its_spelling_in_a_plain_program(tmp_p
     (script := tmp_path / "script.py").write_text(
         "import dace\nfrom libnodes import explain, extend\n"
         "def total(x): ...\n"
-        "extend.spells(total)(lambda xp, x: xp.cumsum(x))\n"
+        "extend.compiles(total)(lambda xp, x: xp.cumsum(x))\n"
         "@dace.program\ndef plain(x: dace.float64[4]):\n    return total(x)\n"
         "assert 'Scan' in [row.node for row in explain(plain)]\n"
     )
@@ -101,7 +101,7 @@ def test_a_property_that_the_node_lacks_is_named():
     def misspelt(x):
         return x
 
-    extend.spells(misspelt)(lambda xp, x: xp.run(Powers, {"_x": x}, {"_y": xp.empty_like(x)}, exponant=1))
+    extend.compiles(misspelt)(lambda xp, x: xp.run(Powers, {"_x": x}, {"_y": xp.empty_like(x)}, exponant=1))
 
     def function(x):
         return misspelt(x)

@@ -1,6 +1,7 @@
 """The prover and Python's integers, against brute force."""
 
 import itertools
+import math
 import operator
 import random
 
@@ -110,6 +111,13 @@ def test_a_quotient_of_python_integers_is_rounded_once():
     agree(lambda n, k: (n / 2**64, k / 10**20, 10**20 / k), (2**62 + 513, 3), run=emulate, tolerance=0)
     with pytest.raises(NotImplementedError, match=r"convert it with float\(\)"):
         emulate(lambda n: n / 10**30, 3)
+
+
+def test_a_power_of_python_floats_with_an_infinite_constant_does_not_raise():
+    def powers(x):
+        return x**math.inf, x**-math.inf, (-math.inf) ** x
+
+    agree(powers, (0.0,), (-0.5,), (-2.0,), (1.5,), run=emulate)
 
 
 def test_a_python_integer_and_a_float_compare_exactly():

@@ -133,7 +133,7 @@ def test_any_other_use_of_such_an_object_is_refused(use):
 
 
 def test_a_deep_copy_of_what_may_be_one_array_is_refused():
-    with pytest.raises(NotImplementedError, match="deepcopy meets an array twice"):
+    with pytest.raises(NotImplementedError, match="deepcopy reaches an array twice"):
         emulate(lambda a, b: copy.deepcopy([a, b]), np.ones(2), np.ones(2))
 
 

@@ -47,7 +47,7 @@ def with_class(x):
         pass
 
 
-@refused("`with` can only silence np.errstate; put any other around the call")
+@refused("`with` supports only a silencing np.errstate; put others around the call")
 def with_with(x):
     with np.errstate(divide="raise"):  # refused
         return 1 / x
@@ -58,7 +58,7 @@ def with_generator_function(x):
     return sum(numbers())  # refused
 
 
-@refused("COUNT belongs outside the function .*; return the new value")
+@refused("COUNT is defined outside the function .*; return the new value")
 def with_global(x):
     global COUNT
     COUNT = 1  # refused
@@ -79,7 +79,7 @@ def with_unknown_call(x):
     return np.linalg.eig(x[:, None] * x)  # refused
 
 
-@refused("os.environ may change unseen; pass its value")
+@refused("os.environ can change without jit noticing; pass its value")
 def with_environment(x):
     return os.environ["HOME"]  # refused
 
@@ -131,7 +131,7 @@ def with_spent_iterator(x):
     return list(pairs), list(pairs)  # refused
 
 
-@refused("only the run can tell whether these are one array; pass a flag")
+@refused("whether these are the same array is known only at run time; pass a flag")
 def with_identity(x):
     y = x if x[0] > 0 else x + 1
     return y is x  # refused
@@ -164,7 +164,7 @@ def with_long_list(x):
     return found
 
 
-@refused("a function or an iterator cannot leave compiled code; return what it gives")  # refused
+@refused("a function or an iterator cannot leave compiled code; return its values instead")  # refused
 def with_function_as_result(x):
     return lambda: x
 

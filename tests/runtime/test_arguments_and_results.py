@@ -12,6 +12,7 @@ from support.oracle import agree, assert_same
 
 from libnodes import explain, jit
 from libnodes.interpreter.emulation import emulate
+from libnodes.runtime.functions import CompilableFunction
 
 
 @dataclasses.dataclass
@@ -211,3 +212,14 @@ def test_a_reshape_after_a_join_is_a_view_where_the_elements_are_evenly_spaced(r
         return result
 
     agree(flat, *[(np.arange(6.0)[::2], np.arange(12.0).reshape(3, 4)[:, :3], k) for k in range(3)], run=run)
+
+
+def test_a_call_with_overlapping_arrays_in_a_list_is_prepared_once(monkeypatch):
+    def shift(pair):
+        pair[0][:] = pair[1] + 1
+
+    compiled, memory = jit(shift), np.zeros(4)
+    compiled([memory[1:], memory[:-1]])
+    monkeypatch.delattr(CompilableFunction, "prepare")
+    compiled([memory[1:], memory[:-1]])
+    assert_same(memory, np.array([0.0, 1.0, 2.0, 2.0]))

@@ -75,7 +75,7 @@ def test_a_graph_with_references_and_sizes_of_its_own_survives_simplify():
 
 @pytest.mark.parametrize("function", [lambda x: {"x": x}, lambda x: x if x[0] else None])
 def test_a_result_that_a_graph_cannot_give_is_refused(function):
-    with pytest.raises(NotImplementedError, match="a graph returns one array or number"):
+    with pytest.raises(NotImplementedError, match="an SDFG must return an array, a number"):
         jit(function).to_sdfg(np.ones(3))
 
 

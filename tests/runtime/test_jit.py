@@ -27,11 +27,11 @@ WEIGHTS = random(5, 4)
 @pytest.fixture(autouse=True)
 def _no_records(monkeypatch):
     """With the record of an earlier test, a function would make no variant whose binaries could be counted."""
-    monkeypatch.setattr("libnodes.runtime.records.Record.recall", lambda self: None)
+    monkeypatch.setattr("libnodes.runtime.records.CacheRecord.recall", lambda self: None)
 
 
 def variants(function):
-    made = (x for family in function._source._families.values() for _, x in family.made)
+    made = (x for family in function._compilable._families.values() for _, x in family.made)
     return [variant for x in made for _, variant in x._variants.values()]
 
 

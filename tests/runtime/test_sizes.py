@@ -23,7 +23,7 @@ def whole(*shape):
 def binaries(monkeypatch):
     """The graphs for which binaries have been made or found."""
     made, binary_for = [], variants.binary_for
-    monkeypatch.setattr("libnodes.runtime.records.Record.recall", lambda self: None)
+    monkeypatch.setattr("libnodes.runtime.records.CacheRecord.recall", lambda self: None)
     monkeypatch.setattr(variants, "binary_for", lambda sdfg, *rest: made.append(sdfg) or binary_for(sdfg, *rest))
     return made
 

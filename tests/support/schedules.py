@@ -14,7 +14,7 @@ from libnodes.ir import arithmetic, evaluator
 from libnodes.ir.aliases import Aliases
 from libnodes.ir.formulas import Apply, Load
 from libnodes.ir.loops import gains, kernels, scheduled, schedules, uses, uses_in
-from libnodes.ir.operations import Meet
+from libnodes.ir.operations import Barrier
 from libnodes.ir.passes import copied, prepared
 
 #: With these the small arrays of a test are worth every transformation.
@@ -78,7 +78,7 @@ class _Machine(evaluator._Machine):
             raise failures[0]
 
     def step(self, operation):
-        if not isinstance(operation, Meet):
+        if not isinstance(operation, Barrier):
             return super().step(operation)
         (lane, turns, values), variable = self.team, operation.variable
         self.meetings += 1

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...ir.builder import Builder, Place, as_extent
+from ...ir.builder import Builder, InsertionPoint, as_extent
 from ...ir.formulas import FALSE, Apply, Formula, Load
-from ...ir.memory import Buffer, Kind, View
+from ...ir.memory import Buffer, BufferKind, View
 from ...ir.operations import Line
 from ...planning.extents import Extent
 
@@ -28,7 +28,7 @@ class ParserBuilder(Builder):
         self._no_facts = self.facts
 
     def start(self, line: Line) -> None:
-        self.place, self.line, self.on_gpu = Place([], self._no_facts.copy()), line, False
+        self.place, self.line, self.on_gpu = InsertionPoint([], self._no_facts.copy()), line, False
         self.false_views.clear()
 
     def trust(self, *naturals: Extent) -> None:
@@ -37,7 +37,7 @@ class ParserBuilder(Builder):
             if not self.facts.proves(-1 - value):
                 self.facts.assume(value)
 
-    def buffer(self, kind: Kind, dtype: np.dtype, shape: Sequence[Extent] = ()) -> Buffer:
+    def buffer(self, kind: BufferKind, dtype: np.dtype, shape: Sequence[Extent] = ()) -> Buffer:
         """It lies on the GPU if an operand of the call does."""
         buffer = super().buffer(kind, dtype, shape)
         if self.on_gpu:

@@ -22,7 +22,7 @@ from ...nodes.product import BLAS
 from ...registry.library import AUTO, change_default, is_active
 from ...sdfg import cpp
 from ...spellings import table
-from ...spellings.namespace import OF_AUTHORS
+from ...spellings.namespace import THIRD_PARTY
 from ...spellings.values import Array, Value
 from .. import hooks
 from . import extras
@@ -56,7 +56,7 @@ def _replacement(spelling: table.Spelling, original: Any, theirs: Any = None) ->
     def spell(program: Program, args: Any, kwargs: Any) -> Any:
         values = [program.value(x) for x in args]
         options = {name: x if name in extras.COEFFICIENTS else program.value(x) for name, x in kwargs.items()}
-        if original in table.FOLDED and not _holds_values([*values, *options.values()]):
+        if original in table.CONSTANT_FOLDED and not _holds_values([*values, *options.values()]):
             return original(*values, **options)
         return _with_one_element_out(
             functools.partial(table.call_checked, program.builder, spelling, original, values), options
@@ -147,7 +147,7 @@ def _of_scipy(name: str) -> Any:
 @hooks.hook("function", when=is_active)
 def _function(lookup: Callable[..., Any], name: str) -> Any:
     theirs, (package, _, path) = lookup(name), name.partition(".")
-    if original := OF_AUTHORS.get(name):
+    if original := THIRD_PARTY.get(name):
         return _replacement(table.FUNCTIONS[original], original)
     if package == "scipy":
         return theirs or _of_scipy(name)

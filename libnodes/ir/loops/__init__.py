@@ -1,6 +1,6 @@
-"""What becomes of a program's loops: array operations, threads, GPU kernels, or loops as they were written."""
+"""Decides how each loop runs: as array operations, on threads, as a GPU kernel, or in order as it was written."""
 
-from .contents import defined_in, is_uneven, lowest_and_highest, middles_in, uses, uses_in, work_of
+from .contents import defined_in, is_uneven, lowest_and_highest, midpoints_in, uses, uses_in, work_of
 from .schedules import Verdict, scheduled
 
 __all__ = [
@@ -8,7 +8,7 @@ __all__ = [
     "defined_in",
     "is_uneven",
     "lowest_and_highest",
-    "middles_in",
+    "midpoints_in",
     "scheduled",
     "uses",
     "uses_in",

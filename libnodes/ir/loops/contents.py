@@ -1,4 +1,4 @@
-"""What a region touches, and roughly how much work it is."""
+"""Queries about a region: the buffers and symbols that it uses, and an estimate of its work."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ...planning.extents import Extent, estimate, is_fixed, symbols_in
 from ..integers import Larger, Quotient, expanded
 from ..operations import (
     Allocate,
+    Check,
     Define,
     Loop,
     Operation,
@@ -27,10 +28,10 @@ from ..operations import (
 )
 from ..products import labelled
 
-#: The middle value of each variable of the loops around a place.
-Middles = Mapping[sympy.Symbol, int]
+#: The midpoint of each enclosing loop's variable. Estimates use it as the typical value.
+Midpoints = Mapping[sympy.Symbol, int]
 
-_TYPICAL_REPEATS = 100  # Of a `while` loop.
+_TYPICAL_REPEATS = 100  # The assumed number of iterations of a `while` loop.
 
 
 def uses(body: Sequence[Operation]) -> Counter[Any]:
@@ -46,7 +47,7 @@ def uses(body: Sequence[Operation]) -> Counter[Any]:
 
 
 def uses_in(program: Program) -> Counter[Any]:
-    """With one more for each buffer that the caller sees."""
+    """The uses in the program's body, plus one for each argument and result, which the caller uses."""
     return uses(program.body) + Counter([*program.arguments, *program.results])
 
 
@@ -61,8 +62,12 @@ def assigned_by(operation: Operation) -> list[sympy.Symbol]:
     return []
 
 
+def has_checks(body: Sequence[Operation]) -> bool:
+    return any(isinstance(operation, Check) for operation in walk(body))
+
+
 def trips(loop: Loop) -> Extent:
-    """Of a loop that runs at all. For one that does not, it may be negative."""
+    """The number of iterations. It may be negative for a loop that has none."""
     distance, step = expanded((loop.stop - loop.start) * (1 if loop.step > 0 else -1)), abs(loop.step)
     if step == 1 or is_fixed(distance):
         return -(-distance // step) if is_fixed(distance) else distance
@@ -70,33 +75,36 @@ def trips(loop: Loop) -> Extent:
 
 
 def lowest_and_highest(loop: Loop) -> tuple[Extent, Extent]:
-    """The first of its values in ascending order, and a bound on the last. They cross if it has none."""
+    """The lowest value of the loop's variable, and a bound on the highest. They cross if the loop is empty."""
     if loop.step > 0:
         return loop.start, loop.stop - 1
     return expanded(loop.start + loop.step * (trips(loop) - 1)), loop.start
 
 
-def guess(extent: Extent, middles: Middles) -> int:
+def guess(extent: Extent, midpoints: Midpoints) -> int:
     if not is_fixed(extent):
-        extent = extent.xreplace({x: sympy.Integer(middles[x]) for x in symbols_in(extent) if x in middles})
+        extent = extent.xreplace({x: sympy.Integer(midpoints[x]) for x in symbols_in(extent) if x in midpoints})
     return estimate(extent)
 
 
-def guessed_trips(loop: Loop, middles: Middles) -> int:
-    return _TYPICAL_REPEATS if loop.variable is None else max(1, abs(guess(trips(loop), middles)))
+def guessed_trips(loop: Loop, midpoints: Midpoints) -> int:
+    return _TYPICAL_REPEATS if loop.variable is None else max(1, abs(guess(trips(loop), midpoints)))
 
 
-def inside(loop: Loop, middles: Middles) -> Middles:
+def inside(loop: Loop, midpoints: Midpoints) -> Midpoints:
     if loop.variable is None:
-        return middles
-    return {**middles, loop.variable: guess(loop.start, middles) + loop.step * (guessed_trips(loop, middles) // 2)}
+        return midpoints
+    return {
+        **midpoints,
+        loop.variable: guess(loop.start, midpoints) + loop.step * (guessed_trips(loop, midpoints) // 2),
+    }
 
 
-def middles_in(loops: Sequence[Loop]) -> Middles:
-    middles: Middles = {}
+def midpoints_in(loops: Sequence[Loop]) -> Midpoints:
+    midpoints: Midpoints = {}
     for loop in loops:
-        middles = inside(loop, middles)
-    return middles
+        midpoints = inside(loop, midpoints)
+    return midpoints
 
 
 def is_uneven(loops: Sequence[Loop]) -> bool:
@@ -110,44 +118,44 @@ def is_uneven(loops: Sequence[Loop]) -> bool:
     return False
 
 
-def points_of(operation: Operation, middles: Middles) -> int:
-    """Without the operations inside it. A product has one for each of its terms."""
+def points_of(operation: Operation, midpoints: Midpoints) -> int:
+    """The size of the operation's iteration space, ignoring nested operations. A product counts all its terms."""
     shapes = [view.shape for view in views_of(operation)]
     if isinstance(operation, Routine) and (product := labelled(operation)):
         shapes.append(tuple(product.extents.values()))
-    return max((math.prod(max(1, abs(guess(n, middles))) for n in shape) for shape in shapes), default=1)
+    return max((math.prod(max(1, abs(guess(n, midpoints))) for n in shape) for shape in shapes), default=1)
 
 
-def work_of(body: Sequence[Operation], middles: Middles | None = None) -> int:
-    """Roughly the number of operations that it takes."""
-    total, middles = 0, middles or {}
+def work_of(body: Sequence[Operation], midpoints: Midpoints | None = None) -> int:
+    """An estimate of the number of scalar operations that the body executes."""
+    total, midpoints = 0, midpoints or {}
     for operation in body:
         cost = sum(getattr(formula, "size", 0) for formula in formulas_of(operation))
-        total += points_of(operation, middles) * max(1, cost) * (not isinstance(operation, Allocate))
+        total += points_of(operation, midpoints) * max(1, cost) * (not isinstance(operation, Allocate))
         if isinstance(operation, Loop):
-            total += guessed_trips(operation, middles) * work_of(operation.body, inside(operation, middles))
+            total += guessed_trips(operation, midpoints) * work_of(operation.body, inside(operation, midpoints))
         else:
-            total += sum(work_of(region, middles) for region in regions(operation))
+            total += sum(work_of(region, midpoints) for region in regions(operation))
     return total
 
 
-def statements_run(body: Sequence[Operation], middles: Middles) -> int:
-    """Roughly how many operations on arrays it executes."""
+def statements_run(body: Sequence[Operation], midpoints: Midpoints) -> int:
+    """An estimate of the number of array operations that the body executes."""
     total = 0
     for operation in body:
         total += any(view.buffer.shape for view in views_of(operation))
         if isinstance(operation, Loop):
-            total += guessed_trips(operation, middles) * statements_run(operation.body, inside(operation, middles))
+            total += guessed_trips(operation, midpoints) * statements_run(operation.body, inside(operation, midpoints))
         else:
-            total += sum(statements_run(region, middles) for region in regions(operation))
+            total += sum(statements_run(region, midpoints) for region in regions(operation))
     return total
 
 
-def with_middles(body: Sequence[Operation], middles: Middles) -> list[tuple[Operation, Middles]]:
-    """Each operation, also those inside others."""
+def with_midpoints(body: Sequence[Operation], midpoints: Midpoints) -> list[tuple[Operation, Midpoints]]:
+    """Each operation, including nested ones, with the midpoints of the loops around it."""
     found = []
     for operation in body:
-        found.append((operation, middles))
+        found.append((operation, midpoints))
         for region in regions(operation):
-            found += with_middles(region, inside(operation, middles) if isinstance(operation, Loop) else middles)
+            found += with_midpoints(region, inside(operation, midpoints) if isinstance(operation, Loop) else midpoints)
     return found

@@ -1,4 +1,4 @@
-"""Whether the iterations of a loop may run in any order, and if not, why."""
+"""Dependence analysis: decides whether the iterations of a loop may run in any order, and if not, says why."""
 
 from __future__ import annotations
 
@@ -33,17 +33,17 @@ from .contents import assigned_by, defined_in, uses
 from .rewriting import substituted
 from .surroundings import Surroundings, assume_inside
 
-_MOST_PAIRS = 2000  # Of accesses to one array. Each takes a proof.
+_MOST_PAIRS = 2000  # The limit on pairs of accesses to one array, since each pair takes a proof.
 
 
 @dataclass(frozen=True)
 class _Access:
     view: View
-    loops: tuple[Loop, ...]  # Those around it, within the loop in question.
+    loops: tuple[Loop, ...]  # The loops around the access, within the loop that is being analysed.
 
 
 def obstacle(loop: Loop, outer: Sequence[Loop], surroundings: Surroundings) -> str | None:
-    """What keeps its iterations in order, apart from its checks."""
+    """The reason why the loop's iterations must stay in order, or None. Its checks are not considered."""
     if loop.variable is None:
         return "the number of its iterations is not known before it runs"
     inside, local = list(walk(loop.body)), surroundings.local_to(loop.body)
@@ -57,7 +57,7 @@ def obstacle(loop: Loop, outer: Sequence[Loop], surroundings: Surroundings) -> s
             case Routine() if operation.may_raise and not loop.is_parallel:
                 return f"{operation.name} on line {operation.line.number} may raise"
             case Define(thing) | Point(thing) | Loop(thing) if thing is not None and thing not in local:
-                return f"it hands on {'an array' if isinstance(thing, Buffer) else 'an integer'} that it assigns"
+                return f"it assigns {'an array' if isinstance(thing, Buffer) else 'an integer'} that is used later"
     if not loop.is_parallel and (unset := _read_before_written(loop.body, local)):
         return f"{f'line {unset.number}' if unset.file else 'it'} reads a number from the iteration before"
     used, references = uses(loop.body), {x.reference for x in inside if isinstance(x, Point)}
@@ -74,7 +74,7 @@ def obstacle(loop: Loop, outer: Sequence[Loop], surroundings: Surroundings) -> s
             or buffer in surroundings.self_overlapping
         ):
             return f"line {line} writes {_named(buffer)}, which may share memory with another array or with itself"
-        if pair := _meeting(stores, read.get(buffer, []), loop, outer, surroundings):
+        if pair := _conflict(stores, read.get(buffer, []), loop, outer, surroundings):
             first, second, is_written = pair
             other = f"{'writes' if is_written else 'reads'} on line {lines[second, is_written].number}"
             return f"line {lines[first, True].number} writes a part of {_named(buffer)} that another iteration {other}"
@@ -86,11 +86,11 @@ def _named(buffer: Buffer) -> str:
 
 
 def _read_before_written(body: Sequence[Operation], local: Collection[Any]) -> Line | None:
-    """Where a local number may be read that this iteration has not assigned."""
+    """The first line that may read a local number before the same iteration has assigned it, if any."""
     unset, at_exits = list[Line](), dict[Block, list[set[Any]]]()
 
     def after(operations: Sequence[Operation], assigned: set[Any]) -> list[set[Any]]:
-        """What is certain to be assigned at their end, or nothing if that is never reached."""
+        """A list that holds the set of names certainly assigned after the operations, or is empty if they never end."""
         for operation in operations:
             variables = (view.buffer for view in reads(operation) if view.buffer.kind == "variable")
             symbols = (symbol for extent in extents_of(operation) for symbol in symbols_in(extent))
@@ -120,7 +120,7 @@ _ByBuffer = dict[Buffer, list[_Access]]
 
 
 def _accesses(body: Sequence[Operation]) -> tuple[_ByBuffer, _ByBuffer, dict[tuple[_Access, bool], Line]]:
-    """The different writes, the different reads, and the line of each."""
+    """The distinct writes and the distinct reads by buffer, and the line of each access."""
     lines: dict[tuple[_Access, bool], Line] = {}
 
     def visit(operations: Sequence[Operation], loops: tuple[Loop, ...]) -> None:
@@ -139,10 +139,10 @@ def _accesses(body: Sequence[Operation]) -> tuple[_ByBuffer, _ByBuffer, dict[tup
     return *found, lines
 
 
-def _meeting(
+def _conflict(
     stores: Sequence[_Access], loads: Sequence[_Access], loop: Loop, outer: Sequence[Loop], surroundings: Surroundings
 ) -> tuple[_Access, _Access, bool] | None:
-    """A write, an access that it may meet in another iteration, and whether that is a write too."""
+    """A write, an access of another iteration that may conflict with it, and whether that access is a write too."""
     others = [*((x, False) for x in loads), *((x, True) for x in stores)]
     fixed = next((x for x in stores if loop.variable not in symbols_in(x.view.offset)), None)
     if len(stores) * len(others) > _MOST_PAIRS or (fixed and not fixed.loops):
@@ -159,7 +159,7 @@ def _meeting(
 
 
 def _are_apart(first: _Access, second: _Access, later: dict[Any, Extent], facts: Facts) -> bool:
-    """Whether one ends before the other begins along some axis, if the second is made in a later iteration."""
+    """Whether two accesses are disjoint along some axis, when the second is made in a later iteration."""
     for inner in first.loops:
         assume_inside(facts, inner)
     for inner in (x for x in second.loops if x.variable is not None):
@@ -177,7 +177,7 @@ def _are_apart(first: _Access, second: _Access, later: dict[Any, Extent], facts:
 
 
 def _spans(view: View, is_flat: bool, facts: Facts) -> Iterator[tuple[Extent, Extent] | None]:
-    """The least and the greatest index along each axis of its buffer, or else of its elements in memory."""
+    """The least and the greatest index along each axis of the view's buffer, or with `is_flat`, in flat memory."""
     moves = [(0, x) for x in view.strides] if is_flat else view.walks or ()
     for axis, start in enumerate([view.offset] if is_flat else view.corner):
         steps = [(move[1], n - 1) for n, move in zip(view.shape, moves) if move and move[0] == axis and n != 1]

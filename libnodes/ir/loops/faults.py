@@ -1,4 +1,7 @@
-"""No thread can raise. So one that fails a check notes that and stops, and the checks follow the parallel loop."""
+"""Moves checks out of parallel loops, because a thread cannot raise.
+
+An iteration that fails a check records the failure and stops. The exception is raised after the loop.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ from .surroundings import Surroundings
 
 
 def in_chunks(block: Block, loop: Loop, most: int, surroundings: Surroundings) -> Loop:
-    """A parallel loop from zero over at most so many runs of iterations, each of which keeps its order."""
+    """A parallel loop, counting from zero, over at most `most` chunks of iterations. Each chunk runs in order."""
     count = trips(loop)
     size = max(1, -(-count // most)) if is_fixed(count) else Quotient(expanded(Larger(0, count) + most - 1), most)
     chunk = surroundings.symbol("chunk", 0, most - 1)
@@ -42,7 +45,10 @@ def in_chunks(block: Block, loop: Loop, most: int, surroundings: Surroundings) -
 def with_later_checks(
     loop: Loop, whole: list[Operation], surroundings: Surroundings, on_gpu: bool, row: Extent = 0, rows: int = 1
 ) -> list[Operation]:
-    """`loop` lies in `whole`. Its iterations note faults in one of some rows, and the first row with any raises."""
+    """Replace the checks of `loop`, which lies in `whole`, with records that are checked after `whole`.
+
+    An iteration records its failure in row `row` of a table with `rows` rows. The first row with a failure raises.
+    """
     checks = [x for x in walk(loop.body) if isinstance(x, Check)]
     if not checks:
         return whole
@@ -69,7 +75,7 @@ def with_later_checks(
             Routine("Reduce", "argmax", {"reducer": "argmax", "axes": [0]}, {"_a": failed}, found, NOWHERE),
             Define(first, Load(found, INDEX)),
         ]
-    if on_gpu or rows > 1:  # The host waits once, and a captured graph leaves the count out.
+    if on_gpu or rows > 1:  # The host then waits only once, and a captured CUDA graph skips the count.
         count = surroundings.variable(INDEX).whole
         options = {"reducer": "count_nonzero", "axes": None, "is_check": True}
         counting = Routine("Reduce", "count", options, {"_a": notes}, count, NOWHERE)

@@ -1,4 +1,4 @@
-"""Where array operations in place of a loop, or strips of rows around one, are likely to be quicker."""
+"""The cost model that says when to vectorise a loop, and how many rows to put in a strip."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ from collections.abc import Iterator, Sequence
 from ...planning.extents import Extent, estimate, is_fixed
 from ..memory import View
 from ..operations import Allocate, Loop, Operation, Routine, regions, views_of, walk, writes
-from .contents import Middles, guess, inside, points_of, with_middles
+from .contents import Midpoints, guess, inside, points_of, with_midpoints
 from .surroundings import Surroundings
 from .vectorising import step_of
 
-_SHORT_ROW = 64  # Points, beside which an iteration's own costs matter.
-_MOST_NEW_ELEMENTS = 1 << 25  # Of a temporary that is larger than any array in the loop.
-_DENSE_STRIP, _STRIDED_STRIP, _LEAST_DENSE_STRIP = 1024, 16, 64  # Points of one operation on a strip.
+_SHORT_ROW = 64  # Up to this many points, the overhead of an iteration matters.
+_MOST_NEW_ELEMENTS = 1 << 25  # The limit for a temporary that is larger than any array in the loop.
+_DENSE_STRIP, _STRIDED_STRIP, _LEAST_DENSE_STRIP = 1024, 16, 64  # The points of one operation on a strip.
 _ENOUGH_STRIPS = 16
 
 
-def gains_by_vectors(loop: Loop, middles: Middles, surroundings: Surroundings, on_gpu: bool) -> bool:
-    """Otherwise the threads share its iterations, each of which then works within the cache."""
-    operations, local = with_middles(loop.body, inside(loop, middles)), surroundings.local_to(loop.body)
+def gains_by_vectors(loop: Loop, midpoints: Midpoints, surroundings: Surroundings, on_gpu: bool) -> bool:
+    """Whether vectorising beats sharing the iterations among threads, where each iteration works within the cache."""
+    operations, local = with_midpoints(loop.body, inside(loop, midpoints)), surroundings.local_to(loop.body)
     is_across = sum(_votes(loop, loop.body, None, local)) > 0
     if any(isinstance(x, Loop) for x, _ in operations):
         return is_across and not on_gpu
@@ -33,7 +33,7 @@ def gains_by_vectors(loop: Loop, middles: Middles, surroundings: Surroundings, o
 
 
 def fits_in_memory(body: Sequence[Operation]) -> bool:
-    """Whether its temporaries are no larger than arrays that exist already, even if none is fused away."""
+    """Whether the body's temporaries are no larger than existing arrays, even if fusion removes none of them."""
     made = {x.buffer for x in walk(body) if isinstance(x, Allocate)}
     views = (view for x in walk(body) for view in views_of(x) if view.buffer not in made and view.walks is not None)
     existing = [Counter(n for n, stride in zip(view.shape, view.strides) if stride != 0) for view in views]
@@ -44,12 +44,12 @@ def fits_in_memory(body: Sequence[Operation]) -> bool:
     return True
 
 
-def strip_height(rows: Loop, middles: Middles, surroundings: Surroundings) -> int:
-    """How many rows to take through a sequential loop together. A strip's lines must stay in the first cache."""
-    local, own = surroundings.local_to(rows.body), with_middles(rows.body, inside(rows, middles))
+def strip_height(rows: Loop, midpoints: Midpoints, surroundings: Surroundings) -> int:
+    """How many rows go through a sequential loop together. The cache lines of a strip must stay in the L1 cache."""
+    local, own = surroundings.local_to(rows.body), with_midpoints(rows.body, inside(rows, midpoints))
     views = [view for x, _ in own for view in views_of(x) if view.buffer not in local and step_of(view, rows)]
     is_dense = all(min([abs(estimate(step_of(view, rows))), *_moves(view)]) == 1 for view in views)
-    points, count = max(points_of(x, around) for x, around in own), guess(rows.stop, middles)
+    points, count = max(points_of(x, around) for x, around in own), guess(rows.stop, midpoints)
     wanted = (
         min(_DENSE_STRIP, max(_LEAST_DENSE_STRIP, points * count // _ENOUGH_STRIPS)) if is_dense else _STRIDED_STRIP
     )
@@ -61,7 +61,7 @@ def _moves(view: View) -> list[int]:
 
 
 def _votes(loop: Loop, body: Sequence[Operation], innermost: Loop | None, local: set[object]) -> Iterator[int]:
-    """One for each access that the loop moves less far than its innermost axis does, and minus one for the reverse."""
+    """For each access, 1 if its stride along the loop is smaller than along its innermost axis, and otherwise -1."""
     for operation in body:
         for view in (x for x in views_of(operation) if x.buffer not in local):
             inner: Extent | None = step_of(view, innermost) if innermost else None

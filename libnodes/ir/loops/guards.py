@@ -1,4 +1,4 @@
-"""Tests once, before a nest of loops, what its checks would test in every iteration."""
+"""Replaces the checks in every iteration of a loop nest with one guard before the nest."""
 
 from __future__ import annotations
 
@@ -9,30 +9,28 @@ from ...planning.extents import Extent, is_fixed, symbols_in
 from .. import formulas
 from ..builder import INEQUALITIES, as_extent
 from ..formulas import FALSE, Apply, Formula, integer
-from ..integers import LEAST, MOST, Facts, coefficient, expanded
-from ..operations import Branch, Check, Loop, Operation, regions, walk
-from .contents import defined_in
+from ..integers import LEAST, MODERATE, MOST, Facts, coefficient, expanded
+from ..operations import Branch, Check, Loop, Operation, regions
+from .contents import defined_in, has_checks
 from .rewriting import Cloner, UnfitError, substituted
 from .surroundings import Surroundings
 
-_MODERATE = 2**40  # A guard over numbers within this cannot overflow.
-
 
 def without_checks(loop: Loop, outer: Sequence[Loop], surroundings: Surroundings) -> tuple[Formula, Loop] | None:
-    """A copy of the loop that has no check, and the condition under which it does the same."""
+    """A condition under which all the loop's checks pass, and a copy of the loop without them."""
     try:
         (copy,) = Cloner(surroundings, surroundings.local_to([loop])).operation(loop)
         assert isinstance(copy, Loop)
-        wishes = dict.fromkeys(_removed(copy.body, (copy,), set(defined_in([copy]))))
+        needed_bounds = dict.fromkeys(_removed(copy.body, (copy,), set(defined_in([copy]))))
     except UnfitError:
         return None
     facts = surroundings.facts(outer)
-    open_ = [wish for wish in wishes if not facts.proves(wish)]
-    large = {x for wish in open_ if not _fits(wish, facts) for x in symbols_in(wish)}
-    moderate = Facts.of({**surroundings.ranges, **dict.fromkeys(large, (-_MODERATE, _MODERATE))})
-    if any(is_fixed(wish) or not _fits(wish, moderate) for wish in open_):
+    open_ = [bound for bound in needed_bounds if not facts.proves(bound)]
+    large = {x for bound in open_ if not _fits(bound, facts) for x in symbols_in(bound)}
+    moderate = Facts.of({**surroundings.ranges, **dict.fromkeys(large, (-MODERATE, MODERATE))})
+    if any(is_fixed(bound) or not _fits(bound, moderate) for bound in open_):
         return None
-    limits = [(x, -_MODERATE) for x in sorted(large, key=str)] + [(_MODERATE, x) for x in sorted(large, key=str)]
+    limits = [(x, -MODERATE) for x in sorted(large, key=str)] + [(MODERATE, x) for x in sorted(large, key=str)]
     tests = (formulas.test("greater_equal", integer(a), integer(b)) for a, b in (*limits, *((x, 0) for x in open_)))
     return formulas.conjunction(*tests), copy
 
@@ -42,23 +40,19 @@ def _fits(value: Extent, facts: Facts) -> bool:
 
 
 def _removed(body: list[Operation], loops: tuple[Loop, ...], varying: Collection[Any]) -> list[Extent]:
-    """Take the checks out, and return what must not be negative for all of them to pass."""
-    wishes, pending, body[:] = list[Extent](), body[::-1], []
+    """Remove the checks from the body, and return the values that must not be negative for all of them to pass."""
+    needed_bounds, pending, body[:] = list[Extent](), body[::-1], []
     while pending:
         operation = pending.pop()
-        is_versioned = isinstance(operation, Branch) and _has_checks(operation.otherwise) > _has_checks(operation.then)
+        is_versioned = isinstance(operation, Branch) and has_checks(operation.otherwise) > has_checks(operation.then)
         if isinstance(operation, Check) or (isinstance(operation, Branch) and is_versioned):
-            wishes += [_at_worst(x, loops, varying) for x in _inequalities(operation.condition)]
+            needed_bounds += [_at_worst(x, loops, varying) for x in _inequalities(operation.condition)]
             pending += operation.then[::-1] if isinstance(operation, Branch) else []
             continue
         for region in regions(operation):
-            wishes += _removed(region, (*loops, operation) if isinstance(operation, Loop) else loops, varying)
+            needed_bounds += _removed(region, (*loops, operation) if isinstance(operation, Loop) else loops, varying)
         body.append(operation)
-    return wishes
-
-
-def _has_checks(body: Sequence[Operation]) -> bool:
-    return any(isinstance(operation, Check) for operation in walk(body))
+    return needed_bounds
 
 
 def _inequalities(condition: Formula) -> Iterator[Extent]:

@@ -1,4 +1,4 @@
-"""Computes before a loop what every iteration would compute alike."""
+"""Loop-invariant code motion: computes before a loop what would be the same in every iteration."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ from .surroundings import Surroundings
 
 
 def hoisted(block: Block, loop: Loop, outer: Sequence[Loop], surroundings: Surroundings) -> list[Operation]:
-    """The loop, after what has been taken out of it."""
+    """The invariant operations, followed by the loop without them."""
     inside, aliases = list(walk(loop.body)), surroundings.aliases
-    if any(isinstance(x, Callback | Subgraph) for x in inside):  # They can write what the program does not see.
+    if any(isinstance(x, Callback | Subgraph) for x in inside):  # These can write memory that the analysis cannot see.
         return [block]
     local, varying = surroundings.local_to(loop.body), set(defined_in([loop]))
     written = Counter(view.buffer for operation in inside for view in writes(operation))
@@ -40,7 +40,7 @@ def hoisted(block: Block, loop: Loop, outer: Sequence[Loop], surroundings: Surro
     changed |= {x.buffer for x in inside if isinstance(x, Allocate)}
     changed |= {partner for buffer in written for partner in aliases.partners[buffer]}
     only = loop.body[0] if len(loop.body) == 1 else None
-    body = only.body if isinstance(only, Block) and _is_an_iteration(only) else loop.body
+    body = only.body if isinstance(only, Block) and _is_continue_block(only) else loop.body
     moved, seen, is_certain = list[Operation](), set[object](), True
     for operation in body:
         if isinstance(operation, Compute | Routine) and not may_raise(operation) and _is_worth_it(operation):
@@ -49,7 +49,7 @@ def hoisted(block: Block, loop: Loop, outer: Sequence[Loop], surroundings: Surro
             is_alike = changed.isdisjoint(sources) and all(
                 varying.isdisjoint(symbols_in(x)) for x in extents_of(operation)
             )
-            # Only a check or a jump before it may keep its views within bounds.
+            # Its views may be within bounds only because of an earlier check or jump.
             is_safe = is_certain or not any(buffer.shape for buffer in (target.buffer, *sources))
             allocation = [x for x in body if isinstance(x, Allocate) and x.buffer is target.buffer]
             is_placed = bool(allocation) or target.buffer.kind == "variable"
@@ -63,17 +63,17 @@ def hoisted(block: Block, loop: Loop, outer: Sequence[Loop], surroundings: Surro
     body[:] = [operation for operation in body if operation not in moved]
     if loop.variable is None:
         return [*moved, block]
-    # The test of whether it runs reads its bounds once more.
+    # The test for an empty loop reads the loop's bounds again, so the counts of uses change.
     return surroundings.exchange([*moved, block], surroundings.if_it_runs(loop, outer, [*moved, block]))
 
 
-def _is_an_iteration(operation: Operation) -> bool:
-    """Whether it is the block that `continue` leaves."""
+def _is_continue_block(operation: Operation) -> bool:
+    """Whether the operation is the block that `continue` leaves."""
     return isinstance(operation, Block) and not (len(operation.body) == 1 and isinstance(operation.body[0], Loop))
 
 
 def _is_worth_it(operation: Compute | Routine) -> bool:
-    """An array that is only a constant, a count or a copy is better fused with its reader."""
+    """An array that is only a constant, a range or a copy is better fused with its reader than hoisted."""
     if isinstance(operation, Routine):
         return operation.node != "Scatter" and not operation.further
     return not operation.target.ndim or (isinstance(operation.formula, Apply) and any(x.ndim for x in reads(operation)))

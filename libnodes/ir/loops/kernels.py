@@ -1,4 +1,7 @@
-"""Loops as GPU kernels: a thread or a block of threads for each independent iteration, or one for a whole loop."""
+"""Turns loops into GPU kernels.
+
+Either each independent iteration gets a thread or a thread block, or a whole sequential loop gets one of them.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,7 @@ from ..memory import Buffer, View
 from ..operations import (
     NOWHERE,
     Allocate,
+    Barrier,
     Block,
     Branch,
     Callback,
@@ -19,7 +23,6 @@ from ..operations import (
     Define,
     Locate,
     Loop,
-    Meet,
     Operation,
     Point,
     Routine,
@@ -27,24 +30,24 @@ from ..operations import (
     views_of,
     walk,
 )
-from .contents import Middles, defined_in, points_of, with_middles
+from .contents import Midpoints, defined_in, points_of, with_midpoints
 from .faults import in_chunks, with_later_checks
 from .rewriting import UnfitError
 from .surroundings import Surroundings
 from .teams import Team
 
 _WITHOUT_SCRATCH = ("Einsum", "MatMul", "Reduce", "Scan", "Gather", "Scatter")  # The nodes that one thread can run.
-_MOST_PRIVATE = 256  # Elements of a temporary in a kernel, where each thread has its own.
-_MOST_FOR_ONE_BLOCK = 1 << 15  # Points of an operation. With more, a launch of many blocks is quicker.
+_MOST_PRIVATE = 256  # The elements of a temporary in a kernel, where each thread has its own copy.
+_MOST_FOR_ONE_BLOCK = 1 << 15  # The points of an operation. Beyond this, a launch of many blocks is faster.
 _LEAST_BLOCKS, _MOST_BLOCKS, _MOST_SCRATCH = 64, 2048, 1 << 24
-_THREADS = {128: 32, 1024: 128, 4096: 256}  # By the points of the largest operation; beyond them 1,024.
+_THREADS = {128: 32, 1024: 128, 4096: 256}  # Block sizes by the points of the largest operation; otherwise 1,024.
 
 
-def largest_operation(body: Sequence[Operation], middles: Middles) -> int:
-    return max((points_of(x, own) for x, own in with_middles(body, middles)), default=1)
+def largest_operation(body: Sequence[Operation], midpoints: Midpoints) -> int:
+    return max((points_of(x, own) for x, own in with_midpoints(body, midpoints)), default=1)
 
 
-def fits_a_thread(body: Sequence[Operation], most: int, middles: Middles, surroundings: Surroundings) -> bool:
+def fits_a_thread(body: Sequence[Operation], most: int, midpoints: Midpoints, surroundings: Surroundings) -> bool:
     local = surroundings.local_to(body)
     for operation in walk(body):
         match operation:
@@ -56,7 +59,7 @@ def fits_a_thread(body: Sequence[Operation], most: int, middles: Middles, surrou
                 buffer not in local or not is_fixed(size := math.prod(buffer.shape)) or size > _MOST_PRIVATE
             ):
                 return False
-    return largest_operation(body, middles) <= most
+    return largest_operation(body, midpoints) <= most
 
 
 def as_one_thread(block: Block, surroundings: Surroundings) -> list[Operation]:
@@ -65,9 +68,11 @@ def as_one_thread(block: Block, surroundings: Surroundings) -> list[Operation]:
     return [*with_later_checks(kernel, [kernel], surroundings, on_gpu=True), *after]
 
 
-def as_one_block(block: Block, middles: Middles, surroundings: Surroundings) -> tuple[Formula, list[Operation]] | None:
-    """The kernel, and the condition on the sizes under which it suits. The loop itself stays as it is."""
-    if (points := largest_operation([block], middles)) > _MOST_FOR_ONE_BLOCK:
+def as_one_block(
+    block: Block, midpoints: Midpoints, surroundings: Surroundings
+) -> tuple[Formula, list[Operation]] | None:
+    """A condition on the sizes, and a kernel of one block to run when it holds. The given loop is not changed."""
+    if (points := largest_operation([block], midpoints)) > _MOST_FOR_ONE_BLOCK:
         return None
     threads, local = _threads_for(points), surroundings.local_to([block])
     lane = surroundings.symbol("lane", 0, threads - 1)
@@ -79,7 +84,7 @@ def as_one_block(block: Block, middles: Middles, surroundings: Surroundings) -> 
     shared = [(x.whole, own.whole) for x, own in team.variables.items() if x not in local]
     stores += [_copy(x, own) for x, own in shared]
     is_first = formulas.test("equal", Integer(lane), integer(0))
-    last: list[Operation] = [Meet(), Branch(is_first, stores)] if stores else []
+    last: list[Operation] = [Barrier(), Branch(is_first, stores)] if stores else []
     kernel = Loop(lane, 0, threads, 1, [*(_copy(own, x) for x, own in shared), *body, *last], True, team=threads)
     tests = (
         formulas.test("less_equal", Integer(x), integer(_MOST_FOR_ONE_BLOCK)) for x in team.sizes if not is_fixed(x)
@@ -88,9 +93,9 @@ def as_one_block(block: Block, middles: Middles, surroundings: Surroundings) -> 
     return formulas.conjunction(TRUE, *tests), [*map(Allocate, team.scratch.values()), *launch, *after]
 
 
-def as_blocks(block: Block, loop: Loop, middles: Middles, surroundings: Surroundings) -> list[Operation] | None:
-    """For independent iterations. A block takes a run of them, so that its temporaries need memory only once."""
-    threads = min(256, _threads_for(largest_operation([block], middles)))
+def as_blocks(block: Block, loop: Loop, midpoints: Midpoints, surroundings: Surroundings) -> list[Operation] | None:
+    """A kernel for independent iterations. Each block runs a chunk of them, and so reuses its temporaries' memory."""
+    threads = min(256, _threads_for(largest_operation([block], midpoints)))
     lane = surroundings.symbol("lane", 0, threads - 1)
     try:
         (trial := Team([block], threads, lane, 0, 1, surroundings)).body([block])
@@ -125,7 +130,10 @@ def _copy(target: View, source: View) -> Compute:
 
 
 def _passed_out(body: Sequence[Operation], surroundings: Surroundings) -> tuple[list[Operation], list[Operation]]:
-    """A symbol that is read afterwards leaves the kernel in a variable. These go at its end, and those after it."""
+    """Pass the symbols that are read later out of a kernel, through variables.
+
+    Returns the stores for the end of the kernel, and the definitions that follow it.
+    """
     local = surroundings.local_to(body)
     passed: dict[object, Buffer] = {x: surroundings.variable(INDEX) for x in defined_in(body) if x not in local}
     stores: list[Operation] = [Compute(x.whole, Integer(symbol), NOWHERE) for symbol, x in passed.items()]

@@ -1,4 +1,4 @@
-"""Copies of regions, with other views and integers in them."""
+"""Copies regions while replacing the buffers, views and integers in them."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class UnfitError(Exception):
 
 
 class Rewriter:
-    """As it is, it copies. A subclass changes the parts that it is about."""
+    """Makes an exact copy. A subclass overrides the methods for the parts that it changes."""
 
     def __init__(self) -> None:
         self._blocks: dict[Block, Block] = {}
@@ -78,7 +78,7 @@ class Rewriter:
 
 
 class Cloner(Rewriter):
-    """Gives the copy symbols and buffers of its own in place of the `local` ones."""
+    """Makes a copy in which the `local` symbols and buffers are replaced with new ones."""
 
     def __init__(self, surroundings: Surroundings, local: Collection[Any]) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Decides what becomes of each loop, and why."""
+"""The scheduler, which decides how each loop runs and records the reason."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from ..integers import Smaller, expanded
 from ..operations import (
     Block,
     Branch,
-    Check,
     Define,
     Line,
     Loop,
@@ -25,7 +24,7 @@ from ..operations import (
 )
 from ..passes import prepared
 from . import gains, kernels
-from .contents import Middles, guessed_trips, inside, statements_run, trips, uses, work_of
+from .contents import Midpoints, guessed_trips, has_checks, inside, statements_run, trips, uses, work_of
 from .dependences import obstacle
 from .faults import in_chunks, with_later_checks
 from .guards import without_checks
@@ -33,19 +32,21 @@ from .hoisting import hoisted
 from .surroundings import Surroundings
 from .vectorising import over_first_axis, vectorised
 
-_LEAST_SHARED_WORK = 1 << 15  # Operations, below which waking the threads costs more than it saves.
-_LEAST_GUESSED_WORK = 1 << 11  # The same where the sizes are symbols. Those are tested again when it runs.
-_LEAST_VECTOR = 8  # Iterations. A compiler unrolls fewer.
-_THREADED_POINTS, _MANY_ITERATIONS = 1 << 17, 32  # The threads can share such an operation, or that many iterations.
+_LEAST_SHARED_WORK = 1 << 15  # With fewer scalar operations, waking the threads costs more than it saves.
+_LEAST_GUESSED_WORK = 1 << 11  # The same limit for symbolic sizes, which are tested again at run time.
+_LEAST_VECTOR = 8  # The C++ compiler unrolls a loop of fewer iterations.
+# An operation with this many points is threaded itself, unless the loop has this many iterations to share.
+_THREADED_POINTS, _MANY_ITERATIONS = 1 << 17, 32
 _CHUNKS, _GPU_CHUNKS = 256, 1 << 17
-_GPU_ITERATIONS, _GPU_ROWS = 64, 4096  # Enough independent ones to be worth a kernel of their own.
-_MOST_SERIAL, _MOST_IN_A_THREAD = 16, 1 << 14  # Points of an operation for one thread: always, and in a `dace.map`.
-_LEAST_LAUNCHES = 256  # Fewer take less time than is worth a kernel's build.
+_GPU_ITERATIONS, _GPU_ROWS = 64, 4096  # This many independent iterations or rows are worth a kernel.
+# The most points of an operation that one GPU thread runs: in general, and in a `dace.map`.
+_MOST_SERIAL, _MOST_IN_A_THREAD = 16, 1 << 14
+_LEAST_LAUNCHES = 256  # Fewer launches take too little time to be worth building a kernel.
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """How the loop of a line runs, and for one that keeps its order, why."""
+    """How the loop on a line runs, and the reason if it stays sequential."""
 
     line: Line
     runs: str
@@ -55,10 +56,10 @@ class Verdict:
 @dataclass(frozen=True)
 class _Place:
     loops: tuple[Loop, ...]
-    middles: Middles
+    midpoints: Midpoints
 
     def inside(self, loop: Loop) -> _Place:
-        return _Place((*self.loops, loop), inside(loop, self.middles))
+        return _Place((*self.loops, loop), inside(loop, self.midpoints))
 
 
 _Visit = Callable[[Block, Loop, _Place], list[Operation]]
@@ -67,10 +68,12 @@ _Visit = Callable[[Block, Loop, _Place], list[Operation]]
 def scheduled(
     program: Program, aliases: Aliases, on_gpu: bool, may_rewrite: bool = True
 ) -> tuple[Program, list[Verdict]]:
-    """For a prepared program. Afterwards each parallel loop is provably so and holds no Check. On a GPU it is a kernel.
+    """Schedule the loops of a prepared program.
 
-    One lies in another only as all of its body. A sequential kernel is a parallel loop of one iteration or one block.
-    Without `may_rewrite` every routine stays a node as it was written, and only a `dace.map` may be parallel.
+    Afterwards each parallel loop is proved independent and holds no Check. On a GPU it is a kernel.
+
+    Parallel loops are only nested perfectly. A sequential kernel is a parallel loop of one iteration or one block.
+    Without `may_rewrite`, every routine stays a node as it was written, and only a `dace.map` may be parallel.
     """
     if not any(isinstance(x, Loop) for x in walk(program.body)):
         return program, []
@@ -81,7 +84,7 @@ def scheduled(
 
 
 def _for_each_loop(body: Sequence[Operation], place: _Place, visit: _Visit) -> list[Operation]:
-    """The outermost ones."""
+    """Replace each outermost loop with the result of `visit`."""
     result: list[Operation] = []
     for operation in body:
         match operation:
@@ -98,10 +101,10 @@ class _Scheduler:
     def __init__(self, surroundings: Surroundings, on_gpu: bool, may_rewrite: bool) -> None:
         self.surroundings, self.on_gpu, self.may_rewrite = surroundings, on_gpu, may_rewrite
         self.verdicts: dict[Line, Verdict] = {}
-        self._proved: set[Loop] = set()  # Those that are made of independent ones.
+        self._proved: set[Loop] = set()  # The loops that were built from independent loops, and need no proof.
 
     def _note(self, loop: Loop, runs: str, reason: str = "") -> None:
-        """Of two versions of a loop the one without checks comes first."""
+        """Keep the first verdict for a line. Of two versions of a loop, that is the one without checks."""
         self.verdicts.setdefault(loop.line, Verdict(loop.line, runs, reason))
 
     def _obstacle(self, loop: Loop, place: _Place) -> str | None:
@@ -109,7 +112,7 @@ class _Scheduler:
             return None
         if not (self.may_rewrite or loop.is_parallel):
             return "its nodes stay as they are, since an implementation was named or a script has the graph"
-        if (found := obstacle(loop, place.loops, self.surroundings)) or loop.is_parallel or not _has_checks(loop):
+        if (found := obstacle(loop, place.loops, self.surroundings)) or loop.is_parallel or not has_checks(loop.body):
             return found
         local = self.surroundings.local_to(loop.body)
         written = (view.buffer for x in walk(loop.body) for view in writes(x))
@@ -119,7 +122,7 @@ class _Scheduler:
         return None
 
     def _is_worth_threads(self, block: Block, loop: Loop, place: _Place) -> bool:
-        work = work_of([block], place.middles)
+        work = work_of([block], place.midpoints)
         sizes = {
             symbol
             for x in walk([block])
@@ -127,16 +130,18 @@ class _Scheduler:
             for end in (x.start, x.stop)
             for symbol in symbols_in(end)
         }
-        if sizes <= {*place.middles, *(x.variable for x in walk([block]) if isinstance(x, Loop))}:
+        if sizes <= {*place.midpoints, *(x.variable for x in walk([block]) if isinstance(x, Loop))}:
             return work >= _LEAST_SHARED_WORK
         return not place.loops or work >= _LEAST_GUESSED_WORK
 
-    # The first pass.
+    # The first pass adds versions of loops without checks.
 
     def guard(self, block: Block, loop: Loop, place: _Place) -> list[Operation]:
-        """Where only its checks keep a loop in order, a version without them runs if they will all pass."""
-        is_wanted = not loop.is_parallel and loop.variable is not None and _has_checks(loop)
-        if is_wanted and work_of([block], place.middles) >= _LEAST_GUESSED_WORK:
+        """If only its checks keep a loop sequential, add a version without them, which runs when they would all
+        pass.
+        """
+        is_wanted = not loop.is_parallel and loop.variable is not None and has_checks(loop.body)
+        if is_wanted and work_of([block], place.midpoints) >= _LEAST_GUESSED_WORK:
             found = without_checks(loop, place.loops, self.surroundings)
             if found and not obstacle(found[1], place.loops, self.surroundings):
                 quick: list[Operation] = [Block([found[1]])]
@@ -146,17 +151,17 @@ class _Scheduler:
         loop.body[:] = _for_each_loop(loop.body, place.inside(loop), self.guard)
         return [block]
 
-    # The second pass.
+    # The second pass turns loops into array operations.
 
     def vectorise(self, block: Block, loop: Loop, place: _Place) -> list[Operation]:
         if loop.is_parallel and not self._obstacle(loop, place):
             return [block]
         loop.body[:] = _for_each_loop(loop.body, place.inside(loop), self.vectorise)
-        if loop.variable is None or loop.is_parallel or _has_checks(loop) or not kernels.has_arrays(loop.body):
+        if loop.variable is None or loop.is_parallel or has_checks(loop.body) or not kernels.has_arrays(loop.body):
             return [block]
         if is_fixed(count := trips(loop)) and count < (2 if self.on_gpu else _LEAST_VECTOR):
             return [block]
-        if not gains.gains_by_vectors(loop, place.middles, self.surroundings, self.on_gpu) or self._obstacle(
+        if not gains.gains_by_vectors(loop, place.midpoints, self.surroundings, self.on_gpu) or self._obstacle(
             loop, place
         ):
             return [block]
@@ -165,7 +170,7 @@ class _Scheduler:
         self._note(loop, "as one more axis of its operations")
         return self.surroundings.exchange([block], self.surroundings.if_it_runs(loop, place.loops, body))
 
-    # The third pass.
+    # The third pass assigns the remaining loops to threads and kernels.
 
     def place(self, block: Block, loop: Loop, place: _Place) -> list[Operation]:
         reason = self._obstacle(loop, place)
@@ -186,18 +191,18 @@ class _Scheduler:
 
     def _on_threads(self, block: Block, loop: Loop, place: _Place) -> list[Operation] | None:
         if not loop.is_parallel:
-            count, points = trips(loop), kernels.largest_operation([block], place.middles)
+            count, points = trips(loop), kernels.largest_operation([block], place.midpoints)
             is_few = points >= _THREADED_POINTS and not (is_fixed(count) and count >= _MANY_ITERATIONS)
             if is_few or (is_fixed(count) and count < 2) or not self._is_worth_threads(block, loop, place):
                 return None
         return self._shared(block, loop, place, "on threads")
 
     def _on_the_gpu(self, block: Block, loop: Loop, place: _Place) -> list[Operation] | None:
-        is_long = guessed_trips(loop, place.middles) >= _GPU_ITERATIONS
+        is_long = guessed_trips(loop, place.midpoints) >= _GPU_ITERATIONS
         is_wanted = loop.is_parallel or (is_long and kernels.has_arrays(loop.body))
 
         def fits(most: int) -> bool:
-            return kernels.fits_a_thread(loop.body, most, place.inside(loop).middles, self.surroundings)
+            return kernels.fits_a_thread(loop.body, most, place.inside(loop).midpoints, self.surroundings)
 
         if is_wanted and fits(4 * _MOST_SERIAL):
             return self._shared(block, loop, place, "as a GPU kernel, with a thread for each iteration")
@@ -207,7 +212,7 @@ class _Scheduler:
             and self.may_rewrite
             and (
                 found := self._rewritten(
-                    block, lambda: kernels.as_blocks(block, loop, place.middles, self.surroundings)
+                    block, lambda: kernels.as_blocks(block, loop, place.midpoints, self.surroundings)
                 )
             )
         ):
@@ -218,9 +223,11 @@ class _Scheduler:
         return None
 
     def _shared(self, block: Block, loop: Loop, place: _Place, runs: str) -> list[Operation]:
-        """All iterations of a `dace.map` run. Those of another loop stop at a failure, and the first is raised."""
+        """Make the loop parallel. A `dace.map` runs all its iterations. Other loops stop and raise the first
+        failure.
+        """
         self._note(loop, runs)
-        if loop.is_parallel or not _has_checks(loop):
+        if loop.is_parallel or not has_checks(loop.body):
             block.body[:] = [loop := replace(loop, is_parallel=True)]
             innermost, place = self._innermost(loop, place, runs)
             innermost.body[:] = _for_each_loop(innermost.body, place, self._within_a_thread)
@@ -237,7 +244,7 @@ class _Scheduler:
         return self._rewritten(block, chunked) or []
 
     def _rewritten(self, block: Block, rewrite: Callable[[], list[Operation] | None]) -> list[Operation] | None:
-        """For a step that changes a block in place, so that its old uses must be counted first."""
+        """Apply a step that changes a block in place. The block's old uses must be counted before it does."""
         before = uses([block])
         return (found := rewrite()) and self.surroundings.exchange(before, found)
 
@@ -253,7 +260,7 @@ class _Scheduler:
             self._note(inner, "in order", "a loop around it is one kernel")
 
     def _innermost(self, loop: Loop, place: _Place, runs: str) -> tuple[Loop, _Place]:
-        """The last of the nested loops that make one rectangle of independent iterations, and its inside."""
+        """The innermost of the nested loops that form one rectangle of independent iterations, and the place in it."""
         variables = set()
         while True:
             variables.add(loop.variable)
@@ -261,7 +268,7 @@ class _Scheduler:
             if self.on_gpu:
                 self._move_guard_inside(loop, place)
             match loop.body:
-                case [Block([Loop() as inner]) as block] if inner.is_parallel or not _has_checks(inner):
+                case [Block([Loop() as inner]) as block] if inner.is_parallel or not has_checks(inner.body):
                     if variables & (symbols_in(inner.start) | symbols_in(inner.stop)) or self._obstacle(inner, place):
                         return loop, place
                     block.body[:] = [loop := replace(inner, is_parallel=True)]
@@ -270,7 +277,7 @@ class _Scheduler:
                     return loop, place
 
     def _move_guard_inside(self, loop: Loop, place: _Place) -> None:
-        """A test that chooses between two forms of an inner loop would leave a GPU only the outer one's threads."""
+        """Move a choice between two versions of an inner loop into that loop, so that both loops get GPU threads."""
         match loop.body:
             case [Branch(test, [Block([Loop() as first]) as block], [Block([Loop() as second])])] if second.is_parallel:
                 is_alike = (first.start, first.stop, first.step) == (second.start, second.stop, second.step)
@@ -283,26 +290,26 @@ class _Scheduler:
                     self._proved.add(first)
 
     def _in_strips(self, block: Block, loop: Loop, place: _Place, reason: str) -> list[Operation] | None:
-        """If the rows of a sequential loop's arrays never meet, each strip of them can go through all of it alone."""
-        is_long = guessed_trips(loop, place.middles) >= _LEAST_VECTOR
+        """If a sequential loop's rows are independent, run the whole loop on each strip of rows, in parallel."""
+        is_long = guessed_trips(loop, place.midpoints) >= _LEAST_VECTOR
         if (
             not is_long
-            or work_of([block], place.middles) < _LEAST_SHARED_WORK
+            or work_of([block], place.midpoints) < _LEAST_SHARED_WORK
             or not (rows := self._rows_of([block], place))
         ):
             return None
         if self.on_gpu:
-            if kernels.largest_operation([block], place.middles) < _GPU_ROWS:
+            if kernels.largest_operation([block], place.midpoints) < _GPU_ROWS:
                 return None
             strips, inner, around = rows, rows, place.inside(rows)
             while further := self._rows_of(inner.body, around):
                 inner.body[:] = [Block([further])]
                 inner, around = further, around.inside(further)
-            if not kernels.fits_a_thread(inner.body, _MOST_SERIAL, around.middles, self.surroundings):
+            if not kernels.fits_a_thread(inner.body, _MOST_SERIAL, around.midpoints, self.surroundings):
                 return None
         else:
-            height = gains.strip_height(rows, place.middles, self.surroundings)
-            if guessed_trips(rows, place.middles) <= height:
+            height = gains.strip_height(rows, place.midpoints, self.surroundings)
+            if guessed_trips(rows, place.midpoints) <= height:
                 return None
             top = self.surroundings.symbol("strip", 0)
             strips, end = Loop(top, 0, rows.stop, height, is_parallel=True), expanded(top + height)
@@ -325,13 +332,13 @@ class _Scheduler:
     def _in_one_kernel(self, block: Block, loop: Loop, place: _Place, reason: str) -> list[Operation] | None:
         if not kernels.has_arrays(loop.body) or self._has_work_for_many(loop.body, place.inside(loop)):
             return None
-        if kernels.fits_a_thread([block], _MOST_SERIAL, place.middles, self.surroundings):
+        if kernels.fits_a_thread([block], _MOST_SERIAL, place.midpoints, self.surroundings):
             self._note_all(loop, "in order, on one thread of the GPU", reason)
             loop.body[:] = _for_each_loop(loop.body, place.inside(loop), self._within_a_thread)
             return self._rewritten(block, lambda: kernels.as_one_thread(block, self.surroundings))
-        if not self.may_rewrite or statements_run([block], place.middles) < _LEAST_LAUNCHES:
+        if not self.may_rewrite or statements_run([block], place.midpoints) < _LEAST_LAUNCHES:
             return None
-        if (found := kernels.as_one_block(block, place.middles, self.surroundings)) is None:
+        if (found := kernels.as_one_block(block, place.midpoints, self.surroundings)) is None:
             return None
         self._note_all(loop, "in order, in one block of the GPU's threads", reason)
         suits, kernel = found
@@ -341,17 +348,13 @@ class _Scheduler:
         return self.surroundings.exchange(otherwise, [Branch(suits, kernel, otherwise)])
 
     def _has_work_for_many(self, body: Sequence[Operation], place: _Place) -> bool:
-        """Whether some loop in it is better a kernel of its own."""
+        """Whether some loop in the body deserves a parallel kernel of its own."""
         for operation in body:
             if isinstance(operation, Loop):
-                is_long = self.may_rewrite and guessed_trips(operation, place.middles) >= _GPU_ITERATIONS
+                is_long = self.may_rewrite and guessed_trips(operation, place.midpoints) >= _GPU_ITERATIONS
                 if operation.is_parallel or (is_long and not self._obstacle(operation, place)):
                     return True
             around = place.inside(operation) if isinstance(operation, Loop) else place
             if any(self._has_work_for_many(region, around) for region in regions(operation)):
                 return True
         return False
-
-
-def _has_checks(loop: Loop) -> bool:
-    return any(isinstance(operation, Check) for operation in walk(loop.body))

@@ -1,4 +1,4 @@
-"""What the transformations of loops know of the whole program, and keep up to date."""
+"""The facts about the whole program that the loop transformations need, and keep up to date."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Surroundings:
         self.aliases, self.ranges, self._uses = aliases, dict(program.ranges), uses_in(program)
         self._numbers = itertools.count()
         overlapping = [x for x in program.arguments if x.overlaps_itself]
-        #: The buffers of which two elements may lie at one place.
+        #: The buffers in which two elements may have the same address.
         self.self_overlapping = {*overlapping, *(y for x in overlapping for y in aliases.references_to(x))}
 
     def symbol(self, stem: str, low: int = LEAST, high: int = MOST) -> sympy.Symbol:
@@ -42,27 +42,27 @@ class Surroundings:
         )
 
     def local_to(self, body: Sequence[Operation]) -> set[Any]:
-        """The symbols and buffers that it makes, and that nothing else uses."""
+        """The symbols and buffers that the body defines, and that nothing outside it uses."""
         own = uses(body)
         made = {*defined_in(body), *(x.buffer for x in walk(body) if isinstance(x, Allocate))}
         made |= {x for x in own if isinstance(x, Buffer) and x.kind in ("variable", "reference")}
         return {thing for thing in made if own[thing] >= self._uses[thing]}
 
     def exchange(self, old: Sequence[Operation] | Counter[Any], new: list[Operation]) -> list[Operation]:
-        """Note that the new operations take the place of the old, or of those with these uses, and return them."""
+        """Record that `new` replaces `old`, and return `new`. `old` is a list of operations, or their counted uses."""
         self._uses.subtract(old if isinstance(old, Counter) else uses(old))
         self._uses.update(uses(new))
         return new
 
     def facts(self, loops: Sequence[Loop]) -> Facts:
-        """What holds inside these."""
+        """The facts that hold inside these loops."""
         facts = Facts.of(self.ranges)
         for loop in loops:
             assume_inside(facts, loop)
         return facts
 
     def if_it_runs(self, loop: Loop, outer: Sequence[Loop], body: list[Operation]) -> list[Operation]:
-        """Operations that are right only if a loop has an iteration."""
+        """Guard operations that are valid only if the loop has at least one iteration."""
         if is_fixed(count := trips(loop)):
             return body * (count > 0)
         if self.facts(outer).proves(count - 1):

@@ -1,6 +1,8 @@
-"""Rewrites a region for a block of GPU threads. Each runs all of its scalar work, and they share each array's elements.
+"""Rewrites a region to run on a team, which is one block of GPU threads.
 
-They meet after every operation that touches an array, so that none reads what another has yet to write.
+Every thread runs all the scalar work, and the threads share out the elements of each array operation.
+
+A barrier follows every operation that touches an array, so that no thread reads what another has yet to write.
 """
 
 from __future__ import annotations
@@ -23,13 +25,13 @@ from ..memory import Buffer, View
 from ..operations import (
     NOWHERE,
     Allocate,
+    Barrier,
     Branch,
     Check,
     Compute,
     Define,
     Line,
     Loop,
-    Meet,
     Operation,
     Routine,
     reads,
@@ -45,14 +47,14 @@ from .surroundings import Surroundings
 _COMBINED = {"sum": "add", "mean": "add", "count_nonzero": "add", "max": "maximum", "min": "minimum"}
 _COMBINED |= {"any": "maximum", "all": "minimum"}
 _ZERO = integer(0)
-_MOST_INLINED = 64  # Parts of a formula.
+_MOST_INLINED = 64  # The most operations in a formula that is inlined.
 
-#: The formula for one element, by its indices. What must run before it is added to the list.
+#: Returns the formula for the element at some indices, and appends the operations that must run first to the list.
 _Element = Callable[[Sequence[Extent], list[Operation]], Formula]
 
 
 class Team(Rewriter):
-    """`lane` numbers the threads of the block, and `block` the `blocks` that run the region at once."""
+    """`lane` is the thread's index in its block. `block` is the block's index, of `blocks` that run at once."""
 
     def __init__(
         self,
@@ -83,7 +85,7 @@ class Team(Rewriter):
         self._inlined: dict[Buffer, tuple[View, _Element, list[View]]] = {}
 
     def view(self, view: View) -> View:
-        """For one element."""
+        """The view of one element, moved to the block's scratch memory or the thread's variable if it lives there."""
         if view.buffer in self.scratch:
             return self.scratch[view.buffer].whole.at(0, self._block).at(0, view.offset)
         return self.variables[view.buffer].whole if view.buffer in self.variables else view
@@ -113,7 +115,7 @@ class Team(Rewriter):
             self.sizes[expanded(math.prod(self._largest(n, operation) for n in view.shape))] = None
 
     def _largest(self, extent: Extent, operation: Operation) -> Extent:
-        """A bound for one of an operation's extents that holds in all iterations: that of an array which has it."""
+        """An upper bound of an operation's extent that holds in all iterations, taken from an array with that axis."""
         bounds = [extent]
         for view in views_of(operation):
             whole = self._bounds.get(view.buffer, view.buffer.shape)
@@ -131,7 +133,9 @@ class Team(Rewriter):
     # Elements.
 
     def _sources(self, operation: Operation) -> list[View]:
-        """What it reads of memory. The operands of an inlined temporary are read in another order."""
+        """The views that the operation reads from memory. Those behind an inlined temporary may be read in any
+        order.
+        """
         found = []
         for view in reads(operation):
             if inlined := self._inlined.get(view.buffer):
@@ -142,7 +146,7 @@ class Team(Rewriter):
         return found
 
     def _inline(self, old: Compute | Routine, later: Sequence[Operation]) -> bool:
-        """A temporary is computed where it is read, if one operation reads it and its operands stay the same."""
+        """Inline a temporary into its reader, if it has only one and its operands do not change in between."""
         (target,), partners = writes(old), self._surroundings.aliases.partners
         is_pointwise = (
             old.node == "Gather" if isinstance(old, Routine) else getattr(old.formula, "size", 0) <= _MOST_INLINED
@@ -209,7 +213,7 @@ class Team(Rewriter):
     # Statements.
 
     def _statement(self, old: Compute | Routine) -> list[Operation]:
-        if isinstance(old, Routine) and old.node == "Scatter":  # Its writes to one place must keep their order.
+        if isinstance(old, Routine) and old.node == "Scatter":  # Its writes to the same element must keep their order.
             raise UnfitError
         (target,), partners = writes(old), self._surroundings.aliases.partners
         self._give_memory(target.buffer)
@@ -225,10 +229,10 @@ class Team(Rewriter):
             work = self._reduction(old)
         else:
             work = self._each(target, self._element_of(old), old.line)
-        return [*work, Meet()] if any(view.buffer.kind != "variable" for view in (target, *sources)) else work
+        return [*work, Barrier()] if any(view.buffer.kind != "variable" for view in (target, *sources)) else work
 
     def _each(self, target: View, element: _Element, line: Line) -> list[Operation]:
-        """One thread writes each element of an array, and all of them their own variable."""
+        """Store each element of the target. An array's element is written by one thread, and a variable by all."""
 
         def store(at: Sequence[Extent], body: list[Operation]) -> None:
             value = cast(element(at, body), target.dtype)
@@ -246,7 +250,7 @@ class Team(Rewriter):
         visit: Callable[[Sequence[Extent], list[Operation]], None],
         is_shared: bool,
     ) -> list[Operation]:
-        """A loop over the points, with neighbouring threads along the fastest axis if they share it."""
+        """A loop over the points of a shape. If it is shared, neighbouring threads go along the fastest axis."""
         axes = sorted((axis for axis, n in enumerate(shape) if n != 1), key=lambda axis: abs(estimate(strides[axis])))
         at, body = list[Extent]([0] * len(shape)), list[Operation]()
         if not axes:
@@ -262,7 +266,7 @@ class Team(Rewriter):
         return [Loop(point, start, expanded(math.prod(shape)), step, body)]
 
     def _reduction(self, old: Routine) -> list[Operation]:
-        """The threads share the terms of a few results, and else the results."""
+        """With few results, the threads share the terms of each. Otherwise they share the results."""
         output, (reducer, shape, strides, term) = old.output, self._terms(old)
         wide = _summed_in(output.dtype) if _COMBINED[reducer] == "add" else accumulator(output.dtype)
         start = identity(reducer, wide) if reducer in ("max", "min") else reducer == "all"
@@ -278,7 +282,7 @@ class Team(Rewriter):
 
             body.append(Compute(view_of(total), Constant.of(start, wide), old.line))
             body += self._over(shape, strides, take, shares_terms)
-            body += [Meet(view_of(total), _COMBINED[reducer])] * shares_terms
+            body += [Barrier(view_of(total), _COMBINED[reducer])] * shares_terms
             return (
                 same_type("divide", total, cast(integer(expanded(math.prod(shape))), wide))
                 if reducer == "mean"
@@ -295,7 +299,7 @@ class Team(Rewriter):
         return self._over(output.shape, output.strides, store, is_shared=False)
 
     def _terms(self, old: Routine) -> tuple[str, Sequence[Extent], Sequence[Extent], _Element]:
-        """The reducer, the shape and strides that it reduces, and a term by the output's indices and then those."""
+        """The reducer, the shape and strides of the reduced axes, and a term indexed by the output's and those axes."""
         dtype = old.output.dtype
         if product := labelled(old):
             summed = [label for label in product.extents if label not in product.output]
@@ -334,5 +338,5 @@ class Team(Rewriter):
 
 
 def _summed_in(dtype: np.dtype) -> np.dtype:
-    """A thread adds its terms in order, so only a wider type is as accurate as a pairwise sum."""
+    """A thread adds its terms in order, so it needs a wider type to be as accurate as NumPy's pairwise sum."""
     return dtype if dtype.kind in "biu" else np.result_type(accumulator(dtype), np.float64)

@@ -1,4 +1,4 @@
-"""Turns a loop of independent iterations into one more axis of each operation in it, and back."""
+"""Turns a loop of independent iterations into one more axis of each operation in it, and an axis into a loop."""
 
 from __future__ import annotations
 
@@ -39,7 +39,10 @@ _OPERATIONS = {sympy.Add: "add", sympy.Mul: "multiply", Smaller: "minimum", Larg
 
 
 def vectorised(loop: Loop, surroundings: Surroundings) -> list[Operation] | None:
-    """For independent iterations, of which there is at least one. None if they differ in more than their places."""
+    """The body of a loop with at least one iteration, all independent, as operations with one more axis.
+
+    Returns None if the iterations differ in more than their offsets.
+    """
     try:
         vectoriser = _Vectoriser(loop, surroundings)
         body = vectoriser.body(loop.body)
@@ -49,7 +52,7 @@ def vectorised(loop: Loop, surroundings: Surroundings) -> list[Operation] | None
 
 
 def step_of(view: View, loop: Loop) -> Extent | None:
-    """How far it moves in memory from one iteration to the next, if that is always the same."""
+    """How far the view moves in memory from one iteration to the next, or None if that varies."""
     return _change(view.offset, loop)
 
 
@@ -60,7 +63,7 @@ def _change(value: Extent, loop: Loop) -> Extent | None:
 
 
 class _Vectoriser(Rewriter):
-    """The new axis is the first of each view."""
+    """Adds the loop's axis to each view, as the first axis."""
 
     def __init__(self, loop: Loop, surroundings: Surroundings) -> None:
         super().__init__()
@@ -100,7 +103,7 @@ class _Vectoriser(Rewriter):
         raise UnfitError
 
     def _widened(self, view: View) -> View | None:
-        """None if it is the same in every iteration."""
+        """The view with the loop's axis added, or None if it is the same in every iteration."""
         loop, is_box = self.loop, view.walks is not None
         self._require_uniform((*view.shape, *view.strides))
         if new := self.widened.get(view.buffer):
@@ -138,7 +141,7 @@ class _Vectoriser(Rewriter):
         return Load(view.with_rank(rank), leaf.dtype) if view.ndim else leaf
 
     def _counted(self, value: Extent) -> Formula:
-        """An integer in which the loop's variable follows from the position along the new axis."""
+        """The value as a formula that computes the loop's variable from the position along the new axis."""
         loop = self.loop
         if loop.variable not in symbols_in(value):
             return integer(value)
@@ -182,7 +185,7 @@ class _Vectoriser(Rewriter):
 
 
 def _is_fastest(loop: Loop, views: Sequence[View]) -> bool:
-    """Whether the loop moves less far in memory than any axis does, in most of the views that it moves."""
+    """Whether, in most of the views that the loop moves, its stride is smaller than that of every axis."""
     votes = 0
     for view in views:
         if step := step_of(view, loop):
@@ -192,7 +195,7 @@ def _is_fastest(loop: Loop, views: Sequence[View]) -> bool:
 
 
 def over_first_axis(body: Sequence[Operation], surroundings: Surroundings) -> Loop | None:
-    """A loop around formulas that have the same first axis, which it takes from them. It may have dependences."""
+    """Turn the first axis that all the body's formulas share into a loop around them. It may have dependences."""
     arrays = [x.target for x in walk(body) if isinstance(x, Compute) and x.target.ndim]
     extents = {view.shape[0] for view in arrays}
     if len(extents) != 1 or any(isinstance(x, Routine | Check) for x in walk(body)):
@@ -215,7 +218,9 @@ def over_first_axis(body: Sequence[Operation], surroundings: Surroundings) -> Lo
 
 
 class _Slicer(Rewriter):
-    """A local temporary loses the axis too, so every view of it must go along the whole of that."""
+    """Removes the first axis from each view. A local temporary loses it too, so its views must span all of that
+    axis.
+    """
 
     def __init__(self, loop: Loop, local: Collection[Any], surroundings: Surroundings) -> None:
         super().__init__()
@@ -224,7 +229,7 @@ class _Slicer(Rewriter):
         self._pending: list[Buffer] = []
 
     def operation(self, old: Operation) -> list[Operation]:
-        if isinstance(old, Allocate):  # Its first use says which axis it loses.
+        if isinstance(old, Allocate):  # The buffer's first use decides which axis it loses.
             return []
         if isinstance(old, Branch | Define) and any(
             view.buffer.shape and view.buffer in self._local for view in reads(old)

@@ -1,4 +1,4 @@
-"""Histograms, partitions and order statistics."""
+"""The meanings of histograms, partitions and order statistics."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ...planning.dtypes import accumulator
-from .table import means
+from .table import evaluates
 
 
-@means("Histogram")
+@evaluates("Histogram")
 def histogram(output: np.ndarray, a: np.ndarray, *others: np.ndarray, axis: int, has_edges: bool) -> np.ndarray:
-    """The weights, if there are any, come before the edges."""
+    """`others` holds the weights, if there are any, and then the edges."""
     bins, weights = output.shape[axis], others[0] if len(others) > has_edges else 1
     if has_edges:
         edges = others[-1].astype(accumulator(others[-1].dtype))
@@ -27,13 +27,13 @@ def histogram(output: np.ndarray, a: np.ndarray, *others: np.ndarray, axis: int,
     return totals
 
 
-@means("Partition")
+@evaluates("Partition")
 def partition(output: np.ndarray, a: np.ndarray, ranks: np.ndarray, axis: int, indices: bool) -> np.ndarray:
     a = a.astype(accumulator(a.dtype))
     return np.argsort(a, axis, stable=True) if indices else np.sort(a, axis)
 
 
-@means("OrderStatistics")
+@evaluates("OrderStatistics")
 def order_statistics(output: np.ndarray, a: np.ndarray, ranks: np.ndarray, axis: int) -> Any:
     if not a.size:
         return np.zeros_like(output)

@@ -1,4 +1,4 @@
-"""The nodes of `fft`."""
+"""The meanings of the nodes in `libnodes.fft`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 
 from ...planning.transform import Kind, reference
-from .table import means
+from .table import evaluates
 
 
 def _transform(kind: Kind, output: np.ndarray, a: np.ndarray, axes: list[int], norm: str) -> np.ndarray:
@@ -16,4 +16,4 @@ def _transform(kind: Kind, output: np.ndarray, a: np.ndarray, axes: list[int], n
 
 
 for _kind in get_args(Kind):
-    means(_kind.upper())(functools.partial(_transform, _kind))
+    evaluates(_kind.upper())(functools.partial(_transform, _kind))

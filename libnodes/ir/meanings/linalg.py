@@ -1,4 +1,4 @@
-"""The nodes of `linalg`. None needs SciPy."""
+"""The meanings of the nodes in `libnodes.linalg`. They do not need SciPy."""
 
 from __future__ import annotations
 
@@ -6,29 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from .table import means
+from .table import evaluates
 
-means("Solve")(lambda output, a, b: np.linalg.solve(a, b))
-means("Inv")(lambda output, a: np.linalg.inv(a))
-means("Cholesky")(lambda output, a, upper: np.linalg.cholesky(a, upper=upper))
+evaluates("Solve")(lambda output, a, b: np.linalg.solve(a, b))
+evaluates("Inv")(lambda output, a: np.linalg.inv(a))
+evaluates("Cholesky")(lambda output, a, upper: np.linalg.cholesky(a, upper=upper))
 
 
-@means("Eigh")
+@evaluates("Eigh")
 def _eigh(output: Any, a: np.ndarray, upper: bool) -> Any:
     return (np.linalg.eigh if isinstance(output, tuple) else np.linalg.eigvalsh)(a, "U" if upper else "L")
 
 
-@means("Svd")
+@evaluates("Svd")
 def _svd(output: Any, a: np.ndarray, full_matrices: bool) -> Any:
     if not isinstance(output, tuple):
         return np.linalg.svdvals(a)
-    if min(a.shape[-2:]) > 2 and np.isinf(a).any():  # NumPy may never return.
+    if min(a.shape[-2:]) > 2 and np.isinf(a).any():  # NumPy may never return for such a matrix.
         raise np.linalg.LinAlgError("SVD did not converge")
     u, s, vh = np.linalg.svd(a, full_matrices)
     return s, u, vh
 
 
-@means("Qr")
+@evaluates("Qr")
 def _qr(output: Any, a: np.ndarray, mode: Any) -> Any:
     if mode == "raw":
         reflectors, tau = np.linalg.qr(a, "raw")
@@ -36,12 +36,12 @@ def _qr(output: Any, a: np.ndarray, mode: Any) -> Any:
     return np.linalg.qr(a, mode)[::-1] if isinstance(output, tuple) else np.linalg.qr(a, "r")
 
 
-@means("Det")
+@evaluates("Det")
 def _det(output: Any, a: np.ndarray) -> Any:
     return np.linalg.slogdet(a)[::-1] if isinstance(output, tuple) else np.linalg.det(a)
 
 
-@means("Lu")
+@evaluates("Lu")
 def lu(output: Any, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     factors, pivots = _precise(a), np.zeros((*a.shape[:-2], min(a.shape[-2:])), np.int32)
     for index in np.ndindex(a.shape[:-2]):
@@ -54,7 +54,7 @@ def lu(output: Any, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return factors, pivots
 
 
-@means("TriangularSolve")
+@evaluates("TriangularSolve")
 def triangular_solve(
     output: Any, a: np.ndarray, b: np.ndarray, lower: bool, trans: str, unit_diagonal: bool, raises: bool
 ) -> np.ndarray:
@@ -71,7 +71,7 @@ def triangular_solve(
     return x
 
 
-@means("LuSolve")
+@evaluates("LuSolve")
 def lu_solve(output: Any, a: np.ndarray, b: np.ndarray, pivots: np.ndarray, trans: str) -> np.ndarray:
     if b.ndim == 1:
         return lu_solve(output, a, b[:, None], pivots, trans)[..., 0]
@@ -95,5 +95,5 @@ def lu_solve(output: Any, a: np.ndarray, b: np.ndarray, pivots: np.ndarray, tran
 
 
 def _precise(array: np.ndarray, *others: np.ndarray) -> np.ndarray:
-    """A copy, in the type of the arithmetic."""
+    """A copy in double precision, which is complex if any of the arrays is."""
     return np.array(array, np.result_type(array, *others, np.float64), order="C")

@@ -1,14 +1,14 @@
-"""The nodes of `sparse`."""
+"""The meanings of the nodes in `libnodes.sparse`."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ...planning import sparse
-from .table import means
+from .table import evaluates
 
 
-@means("SparseMatMul")
+@evaluates("SparseMatMul")
 def _product(
     output: np.ndarray,
     data: np.ndarray,
@@ -20,7 +20,7 @@ def _product(
     return sparse.multiplied(format, len(output), data.conj() if conjugate else data, *others)
 
 
-@means("SparseDiagonal")
+@evaluates("SparseDiagonal")
 def _diagonal(
     output: np.ndarray,
     data: np.ndarray,

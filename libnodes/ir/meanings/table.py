@@ -1,4 +1,4 @@
-"""The table of meanings, by the name of a node's class."""
+"""The table that maps the name of a node's class to its meaning in NumPy."""
 
 from __future__ import annotations
 
@@ -15,9 +15,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 _MEANINGS: dict[str, Callable[..., Any]] = {}
 
 
-def means(node: str) -> Callable[[F], F]:
-    """Register `f(output, *inputs, **properties)`. For a routine with further outputs, `output` is the tuple of all
-    its outputs, and so is the result."""
+def evaluates(node: str) -> Callable[[F], F]:
+    """Register `f(output, *inputs, **properties)` as the meaning of a node.
+
+    For a routine with further outputs, `output` is the tuple of all its outputs, and `f` returns such a tuple.
+    """
 
     def register(meaning: F) -> F:
         _MEANINGS[node] = meaning

@@ -1,4 +1,4 @@
-"""Products, primitives, gathers and scatters."""
+"""The meanings of products, primitives, gathers and scatters."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from ...planning.dtypes import accumulator, identity
 from .. import arithmetic
 from ..formulas import Formula, Load
-from .table import means
+from .table import evaluates
 
 _SCANS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -18,7 +18,7 @@ def _widened(output: np.ndarray, array: np.ndarray) -> np.ndarray:
     return array.astype(output.dtype).astype(accumulator(output.dtype))
 
 
-@means("Einsum")
+@evaluates("Einsum")
 def _einsum(output: np.ndarray, *factors: np.ndarray, einsum_str: str, **_: Any) -> Any:
     import opt_einsum
 
@@ -28,7 +28,7 @@ def _einsum(output: np.ndarray, *factors: np.ndarray, einsum_str: str, **_: Any)
     return np.einsum(opt_einsum.parser.convert_to_valid_einsum_chars(einsum_str), *widened)
 
 
-@means("Reduce")
+@evaluates("Reduce")
 def _reduce(output: np.ndarray, a: np.ndarray, reducer: str, axes: Any, **_: Any) -> Any:
     axis = None if axes is None else tuple(axes)
     if reducer in ("argmax", "argmin"):
@@ -40,25 +40,25 @@ def _reduce(output: np.ndarray, a: np.ndarray, reducer: str, axes: Any, **_: Any
     return np.reshape(getattr(np, reducer)(a, axis, **start), output.shape)
 
 
-@means("Scan")
+@evaluates("Scan")
 def _scan(output: np.ndarray, a: np.ndarray, operator: str, axis: int | None) -> Any:
     a = _widened(output, a)
     return _SCANS[operator].accumulate(a.ravel() if axis is None else a, axis or 0, a.dtype)
 
 
-@means("Select")
+@evaluates("Select")
 def _select(output: np.ndarray, mask: np.ndarray, a: np.ndarray | None = None, axis: int = 0) -> Any:
     index: Any = (*[slice(None)] * axis, mask.astype(bool))
     return np.flatnonzero(mask) if a is None else a[index]
 
 
-@means("Sort")
+@evaluates("Sort")
 def _sort(output: np.ndarray, a: np.ndarray, axis: int, indices: bool) -> Any:
     a = a.astype(accumulator(a.dtype))
     return np.argsort(a, axis, stable=True) if indices else np.sort(a, axis)
 
 
-@means("Scatter")
+@evaluates("Scatter")
 def _scatter(output: np.ndarray, values: np.ndarray, *indices: np.ndarray, combine: Any = None) -> Any:
     shape = np.broadcast_shapes(*(index.shape for index in indices))
     values = np.broadcast_to(values, shape + output.shape[len(indices) :]).copy()
@@ -73,5 +73,5 @@ def _combined(combine: Formula, old: Any, value: Any) -> np.ndarray:
     return arithmetic.evaluate(combine, lambda leaf: old if leaf == Load("_c", leaf.dtype) else value)
 
 
-means("MatMul")(lambda output, a, b: np.matmul(_widened(output, a), _widened(output, b)))
-means("Gather")(lambda output, a, *indices: a[indices])
+evaluates("MatMul")(lambda output, a, b: np.matmul(_widened(output, a), _widened(output, b)))
+evaluates("Gather")(lambda output, a, *indices: a[indices])

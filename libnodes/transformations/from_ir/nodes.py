@@ -9,7 +9,7 @@ from typing import Any
 import dace
 
 from ...ir import formulas
-from ...ir.batches import Work
+from ...ir.batches import Batched
 from ...ir.formulas import Formula, Integer, Leaf, Load
 from ...ir.memory import Buffer, View
 from ...ir.operations import Allocate, Compute, Line, Routine
@@ -23,7 +23,7 @@ from ...registry.library import node_class
 from .containers import Containers, is_box
 
 
-def with_fit_operands(routine: Routine) -> Iterator[Work]:
+def with_fit_operands(routine: Routine) -> Iterator[Batched]:
     """The routine, with copies of the operands that its node cannot take as they are."""
     is_pointwise = routine.node in ("Gather", "Scatter")
     inputs = dict(routine.inputs)
@@ -45,7 +45,7 @@ def _dense_like(view: View) -> View:
     return Buffer("__dense", "temporary", view.dtype, view.shape, dense_strides(view.shape)).whole
 
 
-def fill(state: dace.SDFGState, containers: Containers, batch: Sequence[Work]) -> None:
+def fill(state: dace.SDFGState, containers: Containers, batch: Sequence[Batched]) -> None:
     dataflow = _Dataflow(state, containers)
     for work in batch:
         if isinstance(work, Allocate):

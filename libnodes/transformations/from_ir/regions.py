@@ -14,14 +14,15 @@ from dace.properties import CodeBlock
 from dace.sdfg.state import BreakBlock, ConditionalBlock, ContinueBlock, ControlFlowRegion, LoopRegion
 
 from ...ir import formulas
-from ...ir.batches import Batcher, Work
+from ...ir.batches import Batched, Batcher
 from ...ir.builder import as_extent
 from ...ir.formulas import Formula, Load
-from ...ir.loops import defined_in, is_uneven, lowest_and_highest, middles_in, uses, work_of
+from ...ir.loops import defined_in, is_uneven, lowest_and_highest, midpoints_in, uses, work_of
 from ...ir.memory import Buffer
 from ...ir.operations import (
     NOWHERE,
     Allocate,
+    Barrier,
     Block,
     Branch,
     Callback,
@@ -31,7 +32,6 @@ from ...ir.operations import (
     Exit,
     Locate,
     Loop,
-    Meet,
     Operation,
     Point,
     Routine,
@@ -124,7 +124,7 @@ class _Region:
             case Exit(block):
                 self.batcher.finish()
                 self.chain.add(self.jumps[block](self.chain.label("jump")))
-            case Meet(variable, name):
+            case Barrier(variable, name):
                 self.batcher.finish()
                 (code := Code(self.containers)).meet(variable, name)
                 code.add_to(self.chain.add_state("meet"), "meet")
@@ -135,7 +135,7 @@ class _Region:
                 self.batcher.finish()
                 self._use_addresses(operation)
 
-    def _add_batch(self, batch: list[Work]) -> None:
+    def _add_batch(self, batch: list[Batched]) -> None:
         state = self.chain.add_state("work")
         nodes.fill(state, self.containers, batch)
         self.context.allocations.update((x.buffer, (state, self.containers)) for x in batch if isinstance(x, Allocate))
@@ -251,7 +251,7 @@ class _Region:
         state = self.chain.add_state("map")
         schedule = dace.ScheduleType.GPU_Device if context.memory.on_gpu else dace.ScheduleType.CPU_Multicore
         scope = state.add_map("iterations", ranges, schedule)
-        work = max(1, work_of(body, middles_in(loops)))
+        work = max(1, work_of(body, midpoints_in(loops)))
         if context.memory.on_gpu and (loop.team or all((each.start, each.stop) == (0, 1) for each in loops)):
             scope[0].map.gpu_block_size = [loop.team or 1, 1, 1]
         elif not context.memory.on_gpu and is_uneven(loops):

@@ -92,7 +92,7 @@ def a_total(a, b, at):
     return total
 
 
-@runs(ORDER, why="hands on an array")
+@runs(ORDER, why="assigns an array that is used later")
 def a_swap(a, b, at):
     for i in range(8):
         a[i] += b[i]
@@ -139,7 +139,7 @@ def a_temporary_that_nothing_writes(a, b, at):
         a[0, 0] += (b[:0] > 0).sum() + 1
 
 
-@runs(ORDER, why="hands on an integer")
+@runs(ORDER, why="assigns an integer that is used later")
 def the_index_before(a, b, at):
     before = 0
     for i in range(8):
@@ -147,7 +147,7 @@ def the_index_before(a, b, at):
         before = i
 
 
-@runs(ORDER, why="hands on an integer")
+@runs(ORDER, why="assigns an integer that is used later")
 def the_last_event_in_a_map(a, b, at):
     last = -1
     for i in dace.map[0:8]:

@@ -1,4 +1,4 @@
-"""The calls that put arrays side by side. Each operand is copied once, into its part of the result."""
+"""The calls that concatenate and stack arrays. Each operand is copied once, into its part of the result."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from .conversion import (
     require_cast,
 )
 from .rearrangements import at_least_3d
-from .table import spells
+from .table import compiles
 from .ufuncs import common_type
 from .values import Array, is_python_number
 from .views import along, dense, expand_dims, section, with_rank
@@ -55,7 +55,7 @@ def _end_to_end(builder: Builder, operands: list[Any], dtype: np.dtype) -> Array
     return result
 
 
-@spells(np.concatenate, np.concat)
+@compiles(np.concatenate, np.concat)
 def concatenate(
     builder: Builder, arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
@@ -77,7 +77,7 @@ def concatenate(
     return delivered(result, target)
 
 
-@spells(np.stack)
+@compiles(np.stack)
 def stack(
     builder: Builder, arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
@@ -88,18 +88,18 @@ def stack(
     return concatenate(builder, layers, axis, out, dtype=dtype, casting=casting)
 
 
-@spells(np.hstack)
+@compiles(np.hstack)
 def hstack(builder: Builder, tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     parts = [with_rank(x, 1) for x in _operands(builder, tup)]
     return concatenate(builder, parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
 
 
-@spells(np.vstack)
+@compiles(np.vstack)
 def vstack(builder: Builder, tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     return concatenate(builder, [with_rank(x, 2) for x in _operands(builder, tup)], dtype=dtype, casting=casting)
 
 
-@spells(np.dstack)
+@compiles(np.dstack)
 def dstack(builder: Builder, tup: Any) -> Any:
     return concatenate(builder, [at_least_3d(x) for x in _operands(builder, tup)], 2)
 
@@ -108,12 +108,12 @@ def as_columns(array: Array) -> Array:
     return array if array.ndim > 1 else along(with_rank(array, 1), 0, 2)
 
 
-@spells(np.column_stack)
+@compiles(np.column_stack)
 def column_stack(builder: Builder, tup: Any) -> Any:
     return concatenate(builder, [as_columns(x) for x in _operands(builder, tup)], 1)
 
 
-@spells(np.append)
+@compiles(np.append)
 def append(builder: Builder, arr: Any, values: Any, axis: Any = None) -> Any:
     return concatenate(builder, [as_array(builder, arr), as_array(builder, values)], axis)
 
@@ -128,7 +128,7 @@ def _depth(blocks: Any) -> int:
     return depths.pop() + 1
 
 
-@spells(np.block)
+@compiles(np.block)
 def block(builder: Builder, arrays: Any) -> Any:
     def as_blocks(blocks: Any) -> Any:
         return list(map(as_blocks, blocks)) if isinstance(blocks, list) else as_array(builder, blocks)

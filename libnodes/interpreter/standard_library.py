@@ -1,4 +1,4 @@
-"""The functions of Python's library that copy containers or make lazy iterators."""
+"""The functions of Python's standard library that copy containers or make lazy iterators."""
 
 from __future__ import annotations
 
@@ -20,19 +20,19 @@ from ..spellings.ufuncs import type_of
 from ..spellings.values import Array, Scalar, is_python_number, known, number
 from . import heap, iteration
 from .builtins import builtin
-from .flow import Interpreter, Target
+from .flow import Interpreter, JumpTarget
 from .growing import Growing
 from .loops import ENDLESS, Body, Steps
 from .objects import Closure, Either, Generator, Indexed, Iterator
-from .operations import is_same, special, truth
+from .operations import is_same, special_method, truth
 
-_OWN_WAYS = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
+_COPY_HOOKS = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
 
 
 @builtin(itertools.count)
 def _count(it: Interpreter, start: Any = 0, step: Any = 1) -> Indexed:
     if not all(is_python_number(x) and type_of(x) is int for x in (start, step)):
-        raise NotImplementedError("itertools.count takes only Python's integers; write a `while` loop")
+        raise NotImplementedError("itertools.count takes only Python integers; write a `while` loop")
     return Indexed(ENDLESS, lambda position: start + number(it.builder, position) * step)
 
 
@@ -44,21 +44,21 @@ def _repeat(it: Interpreter, object: Any, times: Any = ENDLESS) -> Indexed:
 
 @builtin(itertools.takewhile)
 def _take_while(it: Interpreter, predicate: Any, iterable: Any, /) -> Generator:
-    def whole(body: Body, end: Target) -> None:
+    def whole(body: Body, end: JumpTarget) -> None:
         def each(item: Any) -> None:
             it.fork(truth(it, it.call(predicate, [item], {})), lambda: None, lambda: it.jump(end))
             body(item)
 
         with it.inside([predicate]):
-            iteration.iterate(it, iterable, each, it.prepare)
+            iteration.iterate(it, iterable, each, it.prune)
 
-    return Generator(lambda body: it.block(functools.partial(whole, body), it.prepare), sources=(predicate, iterable))
+    return Generator(lambda body: it.block(functools.partial(whole, body), it.prune), sources=(predicate, iterable))
 
 
 @builtin(itertools.islice)
 def _slice(it: Interpreter, iterable: Any, /, *bounds: Any) -> Iterator:
     builder = it.builder
-    itertools.islice((), *(x.type(1) if isinstance(x, Scalar) else x for x in bounds))  # It raises for wrong ones.
+    itertools.islice((), *(x.type(1) if isinstance(x, Scalar) else x for x in bounds))  # This validates the bounds.
     given = slice(*(None if x is None else extent_of(builder, x) for x in bounds))
     start, stop = given.start or 0, ENDLESS if given.stop is None else given.stop
     step = known(given.step or 1, "the step of islice")
@@ -69,28 +69,28 @@ def _slice(it: Interpreter, iterable: Any, /, *bounds: Any) -> Iterator:
         count = Steps(start, items.length if given.stop is None else builder.facts.smaller(stop, items.length), step)
         return dataclasses.replace(items, length=count.count(it), item=lambda at: items.item(start + at * step))
 
-    def whole(body: Body, end: Target) -> None:
+    def whole(body: Body, end: JumpTarget) -> None:
         def stop_at_the_end() -> None:
             is_over = builder.at_least(extent_of(builder, counter[0]), builder.facts.larger(start, stop))
             it.fork(FALSE if given.stop is None else is_over, lambda: it.jump(end), lambda: None)
 
         def take(item: Any) -> None:
             body(item)
-            prepare()
+            prune()
 
         def each(item: Any) -> None:
             past = counter[0] - number(builder, start)
             is_taken = truth(it, past >= 0), truth(it, step == 1 or past % step == 0)
-            it.fork(formulas.conjunction(*is_taken), lambda: take(item), prepare)
+            it.fork(formulas.conjunction(*is_taken), lambda: take(item), prune)
             counter[0] += 1
             stop_at_the_end()
 
-        prepare = it.prepare
+        prune = it.prune
         with it.inside([0]) as counter:
             stop_at_the_end()
-            iteration.iterate(it, iterable, each, prepare)
+            iteration.iterate(it, iterable, each, prune)
 
-    return Generator(lambda body: it.block(functools.partial(whole, body), it.prepare), sources=(iterable,))
+    return Generator(lambda body: it.block(functools.partial(whole, body), it.prune), sources=(iterable,))
 
 
 @builtin(itertools.zip_longest)
@@ -126,9 +126,9 @@ def _is_immutable(value: Any) -> bool:
 
 
 def _contents(it: Interpreter, container: Any) -> heap.Contents:
-    methods = (special(it, container, name) for name in _OWN_WAYS)
+    methods = (special_method(it, container, name) for name in _COPY_HOOKS)
     if any(method is not None and not heap.is_library(method.function.__module__) for method in methods):
-        raise NotImplementedError(f"a {type(container).__name__} is copied in its own way; call its constructor")
+        raise NotImplementedError(f"a {type(container).__name__} customises how it is copied; call its constructor")
     if isinstance(container, list | dict) or not it.heap.is_outside(container):
         return heap.contents(container)
     own = it.outside.imported(it.outside.watch_attribute(container, "__dict__"))
@@ -151,8 +151,8 @@ def _deep_copy(it: Interpreter, x: Any) -> Any:
             if isinstance(value, Array):
                 _require_distinct(it, value, [original for original, _ in copies.values()])
             for other, _ in copies.values() if it.heap.identity(value) else ():
-                advice = "deepcopy meets a container twice that a loop has made; copy each"
-                it.builder.check(formulas.negation(it.are_one(value, other)), NotImplementedError, advice)
+                advice = "deepcopy reaches a container that a loop has made through two names; copy each"
+                it.builder.check(formulas.negation(it.are_identical(value, other)), NotImplementedError, advice)
             copies[id(value)] = value, (new := _copy(it, value))
             if heap.is_container(new) and not isinstance(new, Growing):
                 heap.fill(new, {key: copied(item) for key, item in heap.contents(new).items()})
@@ -162,9 +162,10 @@ def _deep_copy(it: Interpreter, x: Any) -> Any:
 
 
 def _require_distinct(it: Interpreter, array: Array, others: list[Any]) -> None:
-    """Two names of one array would share its copy."""
+    """Refuse arrays that may be the same object, since `deepcopy` would give them one shared copy."""
     try:
         for other in others:
             is_same(it, array, other)
     except NotImplementedError:
-        raise NotImplementedError("only the run can tell whether deepcopy meets an array twice; copy each") from None
+        message = "whether deepcopy reaches an array twice is known only at run time; copy each"
+        raise NotImplementedError(message) from None

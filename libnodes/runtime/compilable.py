@@ -1,4 +1,4 @@
-"""What `jit` wraps, and the arguments of one call of it."""
+"""The base class of what `jit` wraps, which is a function or an SDFG, and the arguments of one call."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from .binary import Call, Irregularities
 
 
 class Arguments(Flattened):
-    """`given` is what a prepared call takes: the leaves, and in a flat call the constants between them too."""
+    """A call's arguments. `given` is what a prepared call takes: the leaves and, if none is nested, the constants."""
 
-    def __init__(self, names: Sequence[str], args: Sequence[Any], source: Source) -> None:
-        #: A graph can be made for a descriptor. A number stands in for it among the leaves.
+    def __init__(self, names: Sequence[str], args: Sequence[Any], compilable: Compilable) -> None:
+        #: The arguments that are descriptors, from which only a graph can be made. Each leaf is a placeholder.
         self.described: dict[str, dace.data.Data] = {}
         passed = list(args)
         for position, name in enumerate(names):
@@ -29,11 +29,11 @@ class Arguments(Flattened):
                 continue
             if dace.data.Data in type(value).__mro__:
                 self.described[name], passed[position] = value, 0
-            elif name in source.declared:
-                passed[position] = source.as_declared(name, value)
+            elif name in compilable.declared:
+                passed[position] = compilable.as_declared(name, value)
         super().__init__(names, passed, values.convert)
         self.given, self.owners, self.labels = self.leaves, self.originals, self.names
-        self.positions: Sequence[int] = range(len(self.leaves))  # Of the leaves among the given.
+        self.positions: Sequence[int] = range(len(self.leaves))  # The position of each leaf in `given`.
         positions = [position for position, form in enumerate(self.form) if form == ("leaf",)]
         self.is_flat = len(positions) == len(args) or len(positions) + sum(map(values.is_constant, passed)) == len(args)
         if self.is_flat:
@@ -46,30 +46,32 @@ class Arguments(Flattened):
         return {name: leaf for name, leaf in zip(self.names, self.leaves) if values.is_array(leaf)}
 
 
-class Source:
+class Compilable:
     name: str
     signature: inspect.Signature
     declared: Mapping[str, Any]  # Descriptors, and dace.compiletime.
 
     def __init__(self) -> None:
         #: The numbers that are compiled in, by name and type.
-        self.valued: set[tuple[str, type]] = set()
-        #: What must hold for the graphs made so far to be right.
+        self.specialised_on: set[tuple[str, type]] = set()
+        #: The guards that must hold for the graphs made so far to be valid.
         self.guards: list[Guard] = []
 
     def prepare(self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities | None) -> Call:
-        """`named` holds the symbols that the caller gave. Until `irregular` is known, the call checks for it."""
+        """Prepare a call. `named` holds the symbols that the caller gave. Without `irregular`, the call tests for
+        it.
+        """
         raise NotImplementedError
 
     def graph_for(self, call: Arguments, named: Mapping[str, Any]) -> tuple[dace.SDFG, dict[str, Any]]:
-        """What the call would compile, before its expansion, and the values of its symbols."""
+        """The SDFG that the call would compile, before expansion, and the values of its symbols."""
         raise NotImplementedError
 
     def forget(self, changed: object) -> None:
-        """The guard of that name has failed."""
+        """Drop what was compiled, because the guard of this name has failed."""
 
     def as_declared(self, name: str, value: Any) -> Any:
-        """A list as the array, and a bool or an array without axes as the number, that an annotation asks for."""
+        """Convert to what the annotation declares: a list to an array, and a bool or a 0-d array to a number."""
         declared = self.declared[name]
         if isinstance(declared, dace.data.Array) and isinstance(value, list):
             return np.asarray(value)
