@@ -20,7 +20,7 @@ from .requests import Function, Request
 from .short import short_call
 from .sites import is_explaining
 
-ONE, ZERO = 1, 0  # They are compared by identity for speed; an equal value only takes a slower path.
+ONE, ZERO = 1, 0  # These are compared by identity for speed; an equal value only takes a slower path.
 _HOST_ARRAY, _empty = np.ndarray, np.empty
 
 
@@ -137,9 +137,7 @@ def _run(function: Function, options: Any, arrays: Sequence[Any], out: Any, alph
 def _through_a_copy(
     function: Function, request: Request, arrays: Any, out: Any, alpha: Any, beta: Any, xp: Any, dtype: np.dtype
 ) -> Any:
-    """Compute into a new array, if the kernels cannot write `out` or the result is rounded to `dtype` only at the
-    end.
-    """
+    """Compute into a new array, for an `out` that the kernels cannot write or a result that is rounded last."""
     result = _run(function, request, arrays, None, alpha, 0, xp)
     with np.errstate(all="ignore"):
         if beta != 0:

@@ -85,9 +85,7 @@ def matmul(
 
 
 def transpose(a: Any, axes: Any = None, *, copy: bool = False, out: Any = None) -> Any:
-    """`np.transpose(a, axes)`, which is a view. `copy` returns a new row-major array, and `out` writes to that
-    array.
-    """
+    """The view `np.transpose(a, axes)`. With `copy` it is a new row-major array, and with `out` it is written there."""
     x = views.viewable(a)
     order = range(x.ndim)[::-1] if axes is None else _as_tuple(axes)
     if len(order) != x.ndim:

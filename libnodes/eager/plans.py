@@ -44,9 +44,7 @@ class Planned:
 
 
 class Staged(NamedTuple):
-    """A call that needs copies: of the operands in the type `working`, or of a result that `out` cannot take
-    directly.
-    """
+    """A call that must copy its operands to the type `working`, or a result that `out` cannot take directly."""
 
     request: Request
     working: np.dtype

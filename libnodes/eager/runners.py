@@ -84,9 +84,7 @@ def runner_for(expansion: PlannedExpansion, site: Site) -> Runner:
 def _built(
     code: str, environments: frozenset[str], declared: frozenset[needs.Need], dtype: np.dtype, on_gpu: bool
 ) -> Runner:
-    """Build the runner as an SDFG of one tasklet, so that it gets environments, a stream and caching like any
-    program.
-    """
+    """Build the runner as an SDFG of one tasklet, to get environments, a stream and caching like any program."""
     with making_graphs():
         sdfg = dace.SDFG(f"eager_{dtype.name}")
         state = sdfg.add_state()

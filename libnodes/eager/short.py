@@ -34,9 +34,7 @@ class ShortCall:
 
 @functools.lru_cache(MOST_PLANS)
 def short_call(function: Function, options: Any, defaults: Any, out: Any, *kinds: Any) -> ShortCall | None:
-    """A ShortCall, or None if the call needs the planner. `kinds` has the rank and type of each operand, as `out`
-    does.
-    """
+    """A ShortCall, or None if it needs the planner. `kinds` has the rank and type of each operand, as `out` does."""
     dtypes = kinds[1::2]
     found, dtype, order, _ = function.request(options, kinds[0::2], dtypes, out)
     if dtypes.count(dtype) < len(dtypes) or (out != (len(found.output), dtype) if out else order != "C"):

@@ -94,9 +94,7 @@ class _Machine:
         return block, start + self.number(view.offset)
 
     def point(self, reference: Buffer, view: View) -> None:
-        """A join also points references at alternatives that have no memory on this path. Only using one is an
-        error.
-        """
+        """A join also points at alternatives that have no memory on this path. Only using one is an error."""
         try:
             self.memory[reference] = self.place_of(view)
         except InvalidProgram:

@@ -183,9 +183,7 @@ Operation: TypeAlias = (
 
 @dataclass
 class Program:
-    """The caller passes the arguments and the values of the symbols, and receives the results, which are
-    temporaries.
-    """
+    """The caller passes the arguments and the symbols' values, and receives the results, which are temporaries."""
 
     body: list[Operation]
     arguments: list[Buffer]

@@ -58,9 +58,7 @@ class Compilable:
         self.guards: list[Guard] = []
 
     def prepare(self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities | None) -> Call:
-        """Prepare a call. `named` holds the symbols that the caller gave. Without `irregular`, the call tests for
-        it.
-        """
+        """Prepare a call. `named` holds the symbols given by keyword. Without `irregular`, the call tests for it."""
         raise NotImplementedError
 
     def graph_for(self, call: Arguments, named: Mapping[str, Any]) -> tuple[dace.SDFG, dict[str, Any]]:

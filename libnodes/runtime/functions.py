@@ -1,6 +1,4 @@
-"""Compiles a Python function: it finds the kinds of a call's arguments, and keeps a translation for each
-combination.
-"""
+"""Compiles a Python function, with one translation for each combination of kinds of argument."""
 
 from __future__ import annotations
 
@@ -85,9 +83,7 @@ class CompilableFunction(Compilable):
     def _specialisation(
         self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities, is_call: bool
     ) -> tuple[Specialisation, Kinds]:
-        """A specialisation for exactly these sizes, or one that fits them, or a new one. Only a real call is
-        recorded.
-        """
+        """A specialisation for these sizes, or one that fits them, or a new one. Only a real call is recorded."""
         found = self.kinds(call, named, irregular)
         shapes, family = self._family(call, found)
         for pattern, specialisation in sorted(family.made, key=lambda made: made[0] != shapes.numbers):

@@ -83,9 +83,7 @@ class CompilableGraph(Compilable):
         return None if not results else results[0] if self._results == ["__return"] else tuple(results)
 
     def _sdfg(self) -> dace.SDFG:
-        """The SDFG with our nodes in place of DaCe's, for each default, since nodes remember the one they were made
-        under.
-        """
+        """The SDFG with our nodes in place of DaCe's. Nodes remember their default, so each default has a copy."""
         if (defaults := defaults_key()) not in self._lifted:
             lift(sdfg := copy.deepcopy(self._original))
             for node, state in nodes_of(sdfg):

@@ -66,9 +66,7 @@ def strides_for(name: str, array: Any, shape: Sequence[Extent], symbols: dict[st
 
 
 def apply(sdfg: dace.SDFG, strides: Mapping[str, Sequence[Extent]], overlapping: Collection[str]) -> None:
-    """Give the arguments their strides, and make each statement read overlapping ones before it writes, as NumPy
-    does.
-    """
+    """Give the arguments their strides, and make each statement read before it writes, as NumPy does."""
     for state in list(sdfg.states()) if overlapping else ():
         theirs = {
             node.data for node in state.data_nodes() if node.data in overlapping and not _is_for_nodes(state, node)

@@ -97,9 +97,7 @@ class Shapes:
         }
 
     def suits(self, values: Mapping[str, int], typical: Mapping[str, int]) -> bool:
-        """Whether a binary planned for `typical` suits a large call. A short axis moves vectors and threads
-        elsewhere.
-        """
+        """Whether a plan for `typical` suits a large call. A short axis moves vectors and threads to other axes."""
         is_planned_short = {name: typical[name] == _TYPICAL_IF_SHORT for name in values}
         fits = (n <= _LEAST_TYPICAL if is_planned_short[name] else n > _SMALL for name, n in values.items())
         return not self.is_large or all(fits)

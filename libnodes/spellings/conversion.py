@@ -81,9 +81,7 @@ def as_target(out: Any) -> Array | None:
 
 
 def delivered(result: Any, target: Array | None) -> Any:
-    """Return the result. If there is an `out`, which must have the same shape, copy the result there and return
-    that.
-    """
+    """Return the result, or copy it to `out` and return that. `out` must have the same shape."""
     if target is None:
         return as_result(result) if isinstance(result, Array) else result
     require_equal(target.builder, target.shape, getattr(result, "shape", ()), "`out`")

@@ -90,11 +90,11 @@ def _limits(values: Array, given: Any) -> list[Any]:
         first, last = (
             pointwise(
                 builder,
-                lambda x, n, spare=spare: either(n > 0, x, spare),
+                lambda x, n, default=default: either(n > 0, x, default),
                 call(builder, function, values, initial=identity(function.__name__, values.dtype)),
                 values.size,
             )
-            for spare, function in enumerate((np.min, np.max))
+            for default, function in enumerate((np.min, np.max))
         )
     is_unbounded = pointwise(builder, lambda a, b: ~(np.isfinite(a) & np.isfinite(b)), first, last)
     require_none(builder, is_unbounded, ValueError, "the range of a histogram is not finite")

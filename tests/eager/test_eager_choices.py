@@ -1,4 +1,4 @@
-"""The eager functions follow the registry, keep their plans, and are the nodes in a program."""
+"""The eager functions follow the registry, cache their plans, and become nodes in a program."""
 
 import os
 import subprocess
@@ -162,7 +162,7 @@ def all_four(a, b, out, beta):
 
 
 @pytest.mark.parametrize(("old", "beta"), [(1.0, 2.0), (np.nan, 0.0)])
-def test_under_jit_they_mean_the_same(old, beta):
+def test_under_jit_the_functions_mean_the_same(old, beta):
     ours, theirs = np.full((2, 4), old), np.full((2, 4), old)
     assert np.array_equal(emulate(all_four, A, B, ours, beta), all_four(A, B, theirs, beta))
     assert np.array_equal(ours, theirs)
@@ -175,7 +175,7 @@ def test_under_jit_the_coefficients_are_those_of_the_node():
     assert [row.node for row in explain(jit(update), A, B, np.ones((2, 4)))] == ["Einsum"]
 
 
-def test_in_a_plain_program_they_are_the_nodes():
+def test_in_a_plain_program_the_functions_become_nodes():
     @dace.program
     def program(a: dace.float64[2, 3], b: dace.float64[3, 4], out: dace.float64[2, 4]):
         einsum("ij,jk->ik", a, b, out=out, alpha=0.5, beta=2)
@@ -188,7 +188,7 @@ def test_in_a_plain_program_they_are_the_nodes():
         assert np.array_equal(program(A.copy(), B.copy(), out), A @ B @ (A @ B / 2 + 2).T)
 
 
-def test_they_are_imported_only_when_asked_for(tmp_path):
+def test_the_functions_are_imported_only_when_asked_for(tmp_path):
     script = tmp_path / "script.py"
     script.write_text("import sys, libnodes\nassert 'libnodes.eager' not in sys.modules\nlibnodes.einsum\n")
     run_python(script)

@@ -26,7 +26,7 @@ def outcome(function, *args, **kwargs):
 
 
 def agree(name, *args, **kwargs):
-    """`out` is copied for each side."""
+    """Compare an eager function with NumPy's. Each side gets its own copy of `out`."""
     sides = []
     for module in (np, libnodes):
         own = {key: x.copy() if key == "out" and hasattr(x, "copy") else x for key, x in kwargs.items()}

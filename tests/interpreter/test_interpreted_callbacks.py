@@ -23,7 +23,7 @@ def test_a_callback_gives_arrays_and_numbers_to_a_loop():
     agree(relax, (np.arange(3.0), 0), (np.arange(3.0), 3), run=emulate)
 
 
-def test_a_callback_runs_in_order_and_sees_the_values_of_its_moment():
+def test_a_callback_runs_in_order_and_sees_the_values_at_the_time_of_the_call():
     seen = []
 
     def note(*values):

@@ -1,4 +1,4 @@
-"""Tuples, lists, dicts and objects, and which of them are one."""
+"""Tuples, lists, dicts and objects, and their identities."""
 
 import collections
 import copy
@@ -96,7 +96,7 @@ def test_update_of_a_field_that_cannot_be_assigned(x, k):
 
 
 @case
-def test_container_in_hand_while_its_name_is_rebound(x, k):
+def test_container_being_evaluated_while_its_name_is_rebound(x, k):
     first, second = [0], [1]
 
     def swap():
@@ -120,7 +120,7 @@ def test_views_of_a_dict_stay_live(x, k):
 
 
 @case
-def test_containers_kept_apart_meet_another(x, k):
+def test_containers_kept_apart_are_joined_with_another(x, k):
     first, second = [x, k], [x * 2, 1]
     chosen = first if k > 0 else second
     first[1] += second[1]
@@ -153,7 +153,7 @@ def test_two_names_of_a_container_that_a_loop_makes(x, k):
 
 
 @case
-def test_a_container_of_an_earlier_iteration_is_another(x, k):
+def test_a_container_of_an_earlier_iteration_is_a_different_object(x, k):
     best, last = Token(), Token()
     for item in x:
         last = Token()
@@ -164,7 +164,7 @@ def test_a_container_of_an_earlier_iteration_is_another(x, k):
 
 
 @case
-def test_it_can_be_changed_while_it_has_one_name(x, k):
+def test_such_a_container_can_be_changed_while_it_has_one_name(x, k):
     best, last = [0], [0]
     for i in range(len(x)):
         last = [i]
@@ -202,7 +202,7 @@ def test_a_container_that_only_one_branch_makes_and_shares(x, k):
     return first, second, third
 
 
-def test_compiled_code_tells_which_containers_are_one():
+def test_compiled_code_tells_which_containers_are_identical():
     def best_and_last(x):
         best, last, kept = State(x), State(x), State(x)
         for item in x:
@@ -218,7 +218,7 @@ def test_compiled_code_tells_which_containers_are_one():
 @pytest.mark.parametrize(
     "use", [lambda a, b: a.append(1), lambda a, b: copy.deepcopy([a, b]), lambda a, b: [b].index(a)]
 )
-def test_what_would_take_one_container_for_two_is_refused(use):
+def test_what_would_treat_one_container_as_two_is_refused(use):
     def named_twice(k):
         first, second = [0], [0]
         for i in range(k):

@@ -54,7 +54,7 @@ def test_python_integers_of_any_origin(x, k):
 
 
 @case
-def test_halving_only_where_it_is_natural(x, k):
+def test_halving_on_the_branch_where_the_integer_is_not_negative(x, k):
     n = int(x[1]) % 7 - 6
     return n // 2 if n >= 0 else 1
 

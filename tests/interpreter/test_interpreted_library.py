@@ -1,4 +1,4 @@
-"""The functions and the objects of Python's library, and of other libraries."""
+"""The functions and objects of Python's standard library, and of other libraries."""
 
 import argparse
 import collections
@@ -108,7 +108,7 @@ CASES = [
 
 
 @pytest.mark.parametrize("function", CASES)
-def test_it_does_what_python_does(function):
+def test_the_function_does_what_python_does(function):
     agree(function, (np.array([0.5, 1.5, 3]), 0.5), run=emulate)
 
 
@@ -132,7 +132,7 @@ def test_any_other_use_of_such_an_object_is_refused(use):
         emulate(lambda queue: use(queue), collections.deque([1]))
 
 
-def test_a_deep_copy_of_what_may_be_one_array_is_refused():
+def test_a_deep_copy_of_arrays_that_may_be_identical_is_refused():
     with pytest.raises(NotImplementedError, match="deepcopy reaches an array twice"):
         emulate(lambda a, b: copy.deepcopy([a, b]), np.ones(2), np.ones(2))
 

@@ -1,4 +1,4 @@
-"""Lists whose length, or whose index, only the run can tell."""
+"""Lists whose length or index is known only at run time."""
 
 import copy
 
@@ -63,7 +63,7 @@ def breadth_first(edges):
 
 
 @pytest.mark.parametrize("run", [emulate, None], ids=["emulated", "compiled"])
-def test_a_history_outgrows_its_first_room(run):
+def test_a_history_outgrows_its_first_capacity(run):
     agree(halved, *VALUES, run=run)
 
 
@@ -90,7 +90,7 @@ def walk(turns, x):
     return place, counts, "abc"[turns[0]]
 
 
-def test_the_run_chooses_an_item():
+def test_an_item_is_chosen_at_run_time():
     agree(walk, (np.array([2, -1, 0]), np.ones(2)), (np.array([0, 3]), np.ones(2)), run=emulate)
 
 

@@ -1,4 +1,4 @@
-"""What a translation holds: its guards, and no check that can be proved. And how large a function may be."""
+"""A translation has its guards and no check that can be proved. These tests also cover the limits on its size."""
 
 import importlib.util
 import pathlib

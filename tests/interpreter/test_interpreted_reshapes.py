@@ -1,4 +1,4 @@
-"""A reshape is a view just where NumPy's is, also if only the run can tell that."""
+"""A reshape is a view exactly where NumPy's is, even if that is known only at run time."""
 
 import itertools
 
@@ -75,11 +75,11 @@ CASES += [of_a_result_whose_order_a_loop_decides]
 
 
 @pytest.mark.parametrize("function", CASES)
-def test_it_shares_memory_where_numpy_does(function):
+def test_a_reshape_shares_memory_where_numpy_does(function):
     agree(function, *CALLS, run=emulate)
 
 
-def test_compiled_code_does_too():
+def test_compiled_code_shares_memory_where_numpy_does():
     def several(a: dace.float64[M, N]):
         return written_in_the_next_iteration(a), written(a), returned(a)
 
@@ -87,7 +87,7 @@ def test_compiled_code_does_too():
 
 
 @pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
-def test_every_shape_of_a_box_whose_sizes_are_data(axes):
+def test_every_shape_of_a_slice_whose_sizes_are_data(axes):
     shapes = [shape for shape in itertools.product([1, 2, 4, 8], repeat=3) if np.prod(shape) <= 8]
     pairs = [(old, new) for old in shapes for new in shapes if np.prod(old) == np.prod(new) and max(old) < 8]
 
@@ -99,7 +99,7 @@ def test_every_shape_of_a_box_whose_sizes_are_data(axes):
     agree(marked, (np.zeros((len(pairs), 4, 4, 4)), np.array(pairs)), run=emulate)
 
 
-def test_a_copy_serves_where_nothing_can_tell():
+def test_a_copy_is_used_where_the_program_cannot_notice():
     def steps(a: dace.float64[M, N], out: dace.float64[M, N]):
         for _ in range(len(a)):
             flat = (a + 1).T.reshape(-1)

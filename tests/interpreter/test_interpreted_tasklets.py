@@ -52,7 +52,7 @@ def own_variables(a, at, out):
 
 
 @pytest.mark.parametrize("function", [stencil, conflicts, own_variables])
-def test_it_does_what_python_does(function):
+def test_a_tasklet_does_what_python_does(function):
     agree(function, (np.array([-3.0, 2, 7]), np.array([2, -3, 1]), np.zeros(3)), run=emulate)
     assert not needs_dace(dace.program(function))
 

@@ -1,4 +1,4 @@
-"""Which buffers may be the same memory."""
+"""The alias analysis: which buffers may share memory."""
 
 import numpy as np
 import sympy

@@ -1,4 +1,4 @@
-"""What the passes promise to the code that makes a graph of a program."""
+"""What the passes guarantee to the code that lowers a program to an SDFG."""
 
 import numpy as np
 

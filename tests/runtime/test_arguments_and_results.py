@@ -1,4 +1,4 @@
-"""What compiled functions take and give, beside plain arrays."""
+"""The arguments and results of compiled functions, other than plain arrays."""
 
 import dataclasses
 import functools
@@ -162,7 +162,7 @@ def test_the_writes_before_a_failure_reach_a_staged_argument():
     agree(function, *((np.zeros(3, ">f8"), k) for k in (2, 3)))
 
 
-def test_results_whose_size_the_run_decides(xp):
+def test_results_whose_size_depends_on_the_data(xp):
     def function(x, counts):
         kept, n = x[x > 0.3], counts[0]
         return kept, kept[1:], np.zeros((n, 2)), np.outer(kept, np.arange(n)), len(kept)

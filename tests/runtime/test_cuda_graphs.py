@@ -14,7 +14,7 @@ gpu = pytest.mark.gpu
 
 
 def captured(cupy, call):
-    """The graph of a call that has run once, and the stream."""
+    """The CUDA graph of a call that has run once, and its stream."""
     cupy.cuda.Device().synchronize()
     with cupy.cuda.Stream(non_blocking=True) as stream:
         call()
@@ -48,7 +48,7 @@ def test_a_graph_keeps_copies_results_and_arguments(cupy):
 
 
 @gpu
-def test_a_graph_keeps_the_state_and_the_hosts_values_and_then_lets_go(cupy):
+def test_a_graph_keeps_the_state_and_the_hosts_values_and_then_releases_them(cupy):
     def sdfg():
         made, on_gpu = dace.SDFG("uploads"), dace.StorageType.GPU_Global
         made.add_array("out", (1,), dace.float64, on_gpu)
@@ -68,7 +68,7 @@ def test_a_graph_keeps_the_state_and_the_hosts_values_and_then_lets_go(cupy):
     assert out[0] == 3
     alive = weakref.ref(out)
     out = graph = None
-    for _ in range(200):  # The driver lets go on a thread of its own.
+    for _ in range(200):  # The driver releases them on its own thread.
         cupy.cuda.Device().synchronize()
         gc.collect()
         if alive() is None:

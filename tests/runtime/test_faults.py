@@ -1,4 +1,4 @@
-"""What goes wrong around a build ends in an exception that names the cause, and the process goes on."""
+"""A fault around a build raises an exception that names the cause, and the process survives."""
 
 import errno
 import os
@@ -67,7 +67,7 @@ def test_a_read_only_cache_serves_what_it_has_and_says_why_it_cannot_build(own_c
     assert isinstance(error, PermissionError) and "set LIBNODES_CACHE_DIR" in str(error)
 
 
-def test_a_full_disk_is_named_whoever_meets_it(own_cache, tmp_path):
+def test_a_full_disk_is_named_whichever_step_finds_it(own_cache, tmp_path):
     def write(*_):
         Path("/dev/full").write_text("x")
 

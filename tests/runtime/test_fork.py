@@ -1,4 +1,4 @@
-"""A forked child can go on with what its parent used, or is told to spawn."""
+"""A forked child can continue with what its parent used, or is told to spawn."""
 
 import multiprocessing
 import threading

@@ -36,7 +36,7 @@ def test_the_results_for_tensors_are_in_pytorchs_memory(torch, cupy):
 
 @gpu
 def test_a_thousand_states_share_a_pool(cupy):
-    """A pool for each would use up the address space."""
+    """A pool for each state would exhaust the address space."""
     sdfg, on_gpu = dace.SDFG("many_states"), dace.StorageType.GPU_Global
     sdfg.add_array("a", (N,), dace.float64, on_gpu)
     sdfg.add_array("out", (1,), dace.float64, on_gpu)
@@ -60,7 +60,7 @@ def test_a_thousand_states_share_a_pool(cupy):
 @pytest.mark.huge
 @pytest.mark.parametrize("library", ["cupy", "torch"])
 def test_memory_passes_between_us_and_another_library(library, cupy, torch):
-    """It fills the GPU, so it must have that to itself."""
+    """This test fills the GPU, so it needs the GPU to itself."""
 
     @jit
     def greedy(x: dace.float64[N], out: dace.float64[1]):
@@ -82,4 +82,4 @@ def test_memory_passes_between_us_and_another_library(library, cupy, torch):
         theirs(count)  # Nothing has waited for the GPU.
         assert float(large(x)[-1]) == 2
         assert float(large(torch.from_dlpack(x))[-1]) == 2 and out[0] == count
-        torch.cuda.empty_cache()  # It has the last result, and CuPy would not ask it.
+        torch.cuda.empty_cache()  # PyTorch caches the last result, and CuPy would not ask it to free that.

@@ -47,7 +47,7 @@ def numbered(n, m):
 
 
 def test_a_flattened_kernel_visits_each_point_once():
-    """Its blocks and threads run as loops on the host."""
+    """The kernel's blocks and threads run as loops on the host."""
     sdfg = on_gpu(elementwise)
     kernels.flatten_kernels(sdfg)
     entries = [node for node, _ in sdfg.all_nodes_recursive() if isinstance(node, dace.nodes.MapEntry)]

@@ -26,7 +26,7 @@ WEIGHTS = random(5, 4)
 
 @pytest.fixture(autouse=True)
 def _no_records(monkeypatch):
-    """With the record of an earlier test, a function would make no variant whose binaries could be counted."""
+    """A cache record from an earlier test would skip making the variants whose binaries these tests count."""
     monkeypatch.setattr("libnodes.runtime.records.CacheRecord.recall", lambda self: None)
 
 
@@ -335,7 +335,7 @@ def test_a_first_build_shows_progress_on_a_terminal(tmp_path):
 
 
 def test_a_call_like_the_last_is_still_checked():
-    """The binary compares the arguments itself, so each difference must bring Python back."""
+    """The binary compares the arguments itself, so each difference must return control to Python."""
 
     def multiply(a, b, out, transposed=False):
         out[:] = (a.T if transposed else a) @ b

@@ -1,4 +1,4 @@
-"""Arrays of PyTorch, JAX and DLPack are written only where their library allows it and notices it."""
+"""Arrays of PyTorch, JAX and DLPack are written only where their library allows it, and the library is told."""
 
 import collections
 import dataclasses

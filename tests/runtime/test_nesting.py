@@ -95,7 +95,7 @@ def test_a_program_calls_a_jit_function():
         assert_same((program(ours, 0.5), ours), (reference(theirs, 0.5), theirs))
 
 
-def test_a_program_cannot_take_a_result_whose_size_the_run_decides():
+def test_a_program_cannot_take_a_result_whose_size_depends_on_the_data():
     positive = jit(lambda x: x[x > 0])
 
     @dace.program

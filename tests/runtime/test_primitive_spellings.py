@@ -20,7 +20,7 @@ def either(request):
 
 @pytest.fixture
 def auto_or_ir(either, on_ir):
-    """The matrix compiles `pure` for each node, so the ir stands in for it in tests of the spellings."""
+    """The conformance matrix already compiles `pure` for each node, so these tests use the ir in its place."""
     return on_ir if either == "pure" else None
 
 
@@ -189,7 +189,7 @@ def test_slices_of_a_selection_are_clipped(xp):
     agree(sliced, *[(np.arange(5.0) - fewer,) for fewer in (4, 3, 2, -1)], xp=xp)
 
 
-def test_an_index_or_a_shape_that_only_the_run_can_refuse():
+def test_an_index_or_a_shape_that_is_refused_at_run_time():
     def reach(a: f64[N], way):
         x = a[a > 0]
         if way > 2.5:

@@ -54,7 +54,7 @@ def test_extents_that_change_one_after_another_cost_three_builds(binaries):
     assert sorted(compiled.graph_of_call(whole(5, 6), whole(6, 7), whole(7))[1].values()) == [5, 6, 7]
 
 
-def test_shapes_that_do_not_fit_raise_and_teach_nothing(binaries):
+def test_shapes_that_do_not_fit_raise_and_are_not_recorded(binaries):
     compiled = check(lambda a, b: a + b, [(whole(n), whole(n)) for n in (5, 6)])
     with pytest.raises(ValueError, match=r"shapes \(7,\) \(8,\)"):
         compiled(whole(7), whole(8))

@@ -23,7 +23,7 @@ TARGETS = [
 
 @pytest.fixture(params=TARGETS)
 def placed(request):
-    """Sets the default, and gives a function that copies a matrix or an array to where it runs."""
+    """Sets the default, and returns a function that copies a matrix or an array to the target's device."""
     name, on_gpu = request.param
 
     def place(x):
@@ -63,7 +63,7 @@ def test_large_products_are_right_and_repeat(placed):
     compiled, x, wide = jit(products), numbers(40_000), numbers((40_000, 7))
     matrices = [large(pattern) for pattern in ("banded", "power-law", "periodic", "falling", "power-law")]
     for matrix in matrices[:2]:
-        matrix.sum_duplicates()  # cuSPARSE takes only such a one.
+        matrix.sum_duplicates()  # cuSPARSE needs a canonical matrix.
     for matrix in matrices:
         assert_same(compiled(*map(placed, (matrix, x, wide))), products(matrix, x, wide), 0)
         rounding = [*map(placed, (matrix / 7, x / 3, wide / 3))]
@@ -86,7 +86,7 @@ def test_each_fault_is_a_value_error_and_the_next_call_works(placed, thorough):
 
 
 def changing(a, x, bad):
-    """A library may remember a pattern for the run, but neither the values nor a pattern that is written."""
+    """A library may cache a pattern during a run, but not the values, and not a pattern that is written."""
     for turn in range(3):
         x[:] = a.conj() @ x
         a.data *= 2

@@ -88,7 +88,7 @@ FUSED = [one_mask, the_same_test_twice, in_place, twice_in_place]
         whole_rows,
     ],
 )
-def test_it_is_one_choice_only_where_that_is_the_same(function):
+def test_a_masked_update_is_one_pass_only_where_that_is_equivalent(function):
     a, b = noise(5, 5), noise(5, 6)[:, 1:]
     routines = [x for x in walk(prepared(translation_of(function, a, b)[0].program).body) if isinstance(x, Routine)]
     assert (not routines) == (function in FUSED)

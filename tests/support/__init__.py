@@ -1,4 +1,4 @@
-"""All that several test files share."""
+"""The helpers that several test files share."""
 
 import pytest
 

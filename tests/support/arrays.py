@@ -29,7 +29,7 @@ SPECIAL = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, 1.0 + 2**-52, 5e-32
 
 
 def awkward(rng, shape, dtype):
-    """Any bits, with many ties and special values among them."""
+    """Random bit patterns, with many ties and special values among them."""
     dtype = np.dtype(dtype)
     if dtype.kind == "b":
         return rng.random(shape) < 0.5
@@ -43,6 +43,6 @@ def awkward(rng, shape, dtype):
 
 
 def whole_numbers(shape, dtype, most=4):
-    """Small, so that every order of adding gives the same sum."""
+    """Small integers, so that every order of summation gives the same result."""
     real, imaginary = np.random.default_rng(shape).integers(-most, most + 1, (2, *shape))
     return np.array(real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)

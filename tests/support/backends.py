@@ -13,8 +13,8 @@ def _suits_the_backend(expansion):
     return all(getattr(e, "backend", None) in (None, toolchain.gpu_backend()) for e in expansion.environments)
 
 
-#: The matrix is made from the registry, so a new backend is tested by being registered.
-#: These are the ones for any product and for DaCe's GPU backend; PBLAS has tests of its own.
+#: The test matrix is made from the registry, so a new backend is tested by being registered. These are the expansions
+#: that run any product and suit DaCe's GPU backend. PBLAS has its own tests.
 EXPANSIONS = {name: x for name, x in blas.expansions(blas.Einsum).items() if _suits_the_backend(x)}
 GPU_BLAS = "rocBLAS" if toolchain.gpu_backend() == "hip" else "cuBLAS"
 
@@ -42,7 +42,7 @@ def need(name, library=blas):
 def targets(expansions, staged=False):
     """Parameters `(name, on_gpu)`: each expansion with each place where its operands can be.
 
-    With `staged`, those for a GPU also get operands on the host, which they must copy.
+    With `staged`, GPU expansions also get operands on the host, which they must copy.
     """
     places = {"host": [False], "gpu": [True, False] if staged else [True], "any": [False, True]}
     return [
@@ -54,5 +54,5 @@ def targets(expansions, staged=False):
 
 
 def paired(parameters):
-    """The same as single values, which is how a fixture takes them."""
+    """The parameters of `targets` as single tuples, which is how a fixture takes them."""
     return [pytest.param(tuple(x.values), id=x.id, marks=x.marks) for x in parameters]

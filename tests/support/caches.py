@@ -2,7 +2,7 @@
 
 from libnodes.build import cache
 
-ODD = "é'\"$HOME;\n"  # Names with it must stay text in a shell and in C++.
+ODD = "é'\"$HOME;\n"  # Names that contain this must stay plain text in a shell and in C++.
 
 
 def store(number, compiler="c" * 16):

@@ -1,4 +1,4 @@
-"""Random calls of einsum, on arrays that lie in every way."""
+"""Random calls of einsum, on arrays with every kind of layout."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ LETTERS = "abcdefXY"
 
 
 def scattered(rng, shape, dtype, may_repeat=True, xp=np):
-    """Small whole numbers, so that every sum is exact. Its axes are permuted, stepped, reversed or broadcast."""
+    """Small integers, so that every sum is exact, in an array with permuted, stepped, reversed or broadcast axes."""
     dtype, order = np.dtype(dtype), rng.permutation(len(shape))
     steps = rng.choice([1, 1, 1, 2, -1, -2, 0][: 7 if may_repeat else 6], len(shape))
     sizes = [shape[axis] * abs(steps[axis]) or min(1, shape[axis]) for axis in order]
@@ -55,7 +55,7 @@ def assert_same(found, expected, note=""):
 
 
 def check_random_contractions(dtype, count, xp=np):
-    """Each into a new result, and then scaled and added to an `out`."""
+    """Check each contraction into a new result, and then scaled and added to an `out`."""
     rng, dtype, fetch = np.random.default_rng(1), np.dtype(dtype), getattr(xp, "asnumpy", lambda x: x)
     for _ in range(count):
         text, shapes = random_subscripts(rng)

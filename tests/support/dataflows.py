@@ -17,11 +17,11 @@ from libnodes.sdfg.site import Site
 
 @dataclasses.dataclass(frozen=True)
 class Part(np.lib.mixins.NDArrayOperatorsMixin):
-    """Stands for an array in a NumPy function, and adds a node for whatever is done to it."""
+    """A traced array in a NumPy function. Each operation on it adds a node."""
 
     graph: "Graph"
     name: str
-    ranges: tuple  # Of the stored axes.
+    ranges: tuple  # The range on each stored axis.
     arrangement: Arrangement
 
     __hash__ = object.__hash__
@@ -80,7 +80,7 @@ class Part(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 class Graph:
-    """`memory` gives some arguments the names of the buffers that they may lie in."""
+    """A graph under construction. `memory` maps some arguments to the names of the buffers that they may lie in."""
 
     def __init__(self, arrays, memory=(), storage=dace.StorageType.Default):
         self.sdfg, self.storage = dace.SDFG("by_hand"), storage
@@ -102,7 +102,7 @@ class Graph:
         return self.add(elementwise.Elementwise("formula", formula), inputs, output)
 
     def add(self, node, inputs, output):
-        """The output is a part, or the shape of a new array."""
+        """Add a node. `output` is a Part, or the shape of a new array."""
         if not isinstance(output, Part):
             output = self.array(output, np.result_type(*(part.dtype for part in inputs.values())))
         if not self._fits(inputs.values(), output):
@@ -159,7 +159,7 @@ def temporaries(sdfg):
 
 
 def emulate(sdfg, arrays, seed=0):
-    """In a random one of the orders that the graph allows. The arguments change in place."""
+    """Run the nodes with NumPy, in a random order that the graph allows. The arguments change in place."""
     rng, memory = random.Random(seed), dict(arrays)
     for name, array in sdfg.arrays.items():
         if array.transient:

@@ -15,5 +15,5 @@ def graph(function):
 
 
 def counts(sdfg):
-    """Of nodes and of maps."""
+    """The number of nodes and the number of maps."""
     return len(nodes_of(sdfg)), sum(isinstance(node, dace.nodes.MapEntry) for node, _ in sdfg.all_nodes_recursive())

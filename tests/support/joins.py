@@ -1,4 +1,4 @@
-"""Functions that write an array in parts, for each device to run."""
+"""Functions that write an array in parts. The tests of each device run them."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""A program for each way in which a GPU's generated kernels share their work. Any order of their sums is exact."""
+"""A program for each way in which generated GPU kernels share their work. Their sums are exact in any order."""
 
 import math
 
@@ -116,7 +116,7 @@ def check_symbolic_sizes(xp=np):
 
 
 def check_long_sums(xp=np):
-    """They are as accurate as pairwise ones, also where one thread has thousands of terms."""
+    """Long sums are as accurate as pairwise ones, even where one thread has thousands of terms."""
     for dtype in ("f4", "f8"):
         x, y = np.full((100_000, 3), 0.1, dtype), np.zeros((9, 3), dtype)
         sums = jit(lambda x, y: ((x + y[0]).sum(), (x - y[:, None]).max(axis=2).sum(axis=1)))

@@ -1,4 +1,4 @@
-"""Matrices on which decompositions go wrong, and the judge of their factors."""
+"""Matrices that are hard to decompose, and a check of their factors."""
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def difficult(m, n, dtype=np.float64, hermitian=False, seed=0):
 
 
 def require_right(node, a, **outputs):
-    """Each matrix by itself, so that a failure names it."""
+    """Check each matrix separately, so that a failure names it."""
     arrays = {"_a": a, **{f"_{name}": x.get() if hasattr(x, "get") else x for name, x in outputs.items()}}
     bound = 30 * np.finfo(a.dtype).eps * max(4, *a.shape[-2:]) ** 0.5
     for i in range(len(a)):

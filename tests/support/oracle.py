@@ -1,4 +1,4 @@
-"""The one oracle of the tests: is a value the one that Python and NumPy give, and does a function do what they do?"""
+"""The oracle of all tests. It checks that a value, or a function's behaviour, is what Python and NumPy give."""
 
 import copy
 import itertools
@@ -158,7 +158,7 @@ def _walk(value, path="", enclosing=()):
 
 
 def _sharing(value):
-    """For each two arrays, whether they share memory; for each two mutable containers, whether they are one."""
+    """Whether each pair of arrays shares memory, and whether each pair of mutable containers is one object."""
     parts = list(_walk(value))[1:]
     arrays = [(path, part) for path, part in parts if isinstance(part, np.ndarray) or _is_on_gpu(part)]
     containers = [(path, part) for path, part in parts if _parts(part) is not None]
@@ -178,7 +178,7 @@ def _share_memory(a, b):
 
 
 def _addresses(array):
-    """A NumPy array at the addresses of `array`. It must not be read, for they may be the GPU's."""
+    """A NumPy array at the addresses of `array`. It must not be read, because they may be on the GPU."""
     if not _is_on_gpu(array):
         return array
     interface = {"data": (array.data.ptr, True), "shape": array.shape, "strides": array.strides}

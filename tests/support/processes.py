@@ -39,7 +39,7 @@ def run_preloaded(path):
 
 
 def _run_as_main(path, output, environment, build_type):
-    """The server has the variables and the settings of whichever test started it."""
+    """Run a script with the test's own environment. The server has that of whichever test started it."""
     os.environ.clear()
     os.environ.update(environment)
     dace.Config.set("compiler", "build_type", value=build_type)
@@ -51,7 +51,7 @@ def _run_as_main(path, output, environment, build_type):
 
 
 def in_child(function):
-    """What it returns or raises in a forked process."""
+    """Run a function in a forked process, and return its result or its exception."""
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
 
@@ -77,7 +77,7 @@ class Mallinfo(ctypes.Structure):
 
 
 def bytes_in_use(xp):
-    """In large blocks, which the C library maps one by one."""
+    """The bytes allocated on the GPU, or on the host in large blocks, which the C library maps separately."""
     if xp is not np:
         xp.cuda.Device().synchronize()
         return -xp.cuda.Device().mem_info[0]

@@ -28,7 +28,7 @@ class Product:
         return f"{','.join(self.terms)}->{self.output_labels}"
 
     def reference(self, inputs, old):
-        """In a type wide enough to be exact, or for integers in their own."""
+        """The expected result, in a type wide enough to be exact. Integers keep their own type."""
         dtype = np.dtype(self.output.dtype)
         wide = dtype if dtype.kind in "biu" else np.promote_types(accumulator(dtype), np.float64)
         factors = [(x.conj() if c and x.dtype.kind == "c" else x).astype(wide) for x, c in zip(inputs, self.conjugated)]
@@ -37,7 +37,7 @@ class Product:
 
 
 def draw(seed, any_type=False):
-    """With `any_type` also integers and bools, which no BLAS has."""
+    """A random product. `any_type` adds integers and bools, which no BLAS supports."""
     rng = random.Random(seed)
     letters = rng.sample("abcdijkMN", rng.randint(1, 6))
     sizes = {label: rng.choice([1, 2, 2, 3, 3, 4, 5, 9] + [0] * (rng.random() < 0.15)) for label in letters}

@@ -1,4 +1,4 @@
-"""Makes a test of a function of an array and an integer: on the ir it must do what it does in Python."""
+"""Turns a function of an array and an integer into a test that it behaves on the ir as it does in Python."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Runs a function on the ir after its loops have been scheduled, in a way that shows up a wrong schedule."""
+"""Runs a function on the ir after its loops have been scheduled, in a way that exposes a wrong schedule."""
 
 import contextlib
 import copy
@@ -17,7 +17,7 @@ from libnodes.ir.loops import gains, kernels, scheduled, schedules, uses, uses_i
 from libnodes.ir.operations import Barrier
 from libnodes.ir.passes import copied, prepared
 
-#: With these the small arrays of a test are worth every transformation.
+#: With these thresholds, even a test's small arrays get every transformation.
 _EAGER = {
     schedules: dict.fromkeys(["_LEAST_SHARED_WORK", "_LEAST_GUESSED_WORK", "_LEAST_LAUNCHES", "_MOST_SERIAL"], 1)
     | dict.fromkeys(["_LEAST_VECTOR", "_CHUNKS", "_GPU_CHUNKS", "_GPU_ITERATIONS", "_GPU_ROWS"], 3),
@@ -35,7 +35,7 @@ def eagerly():
 
 
 class _Machine(evaluator._Machine):
-    """A parallel loop runs backwards. Each thread of a team runs on alone until it must meet the others."""
+    """A parallel loop runs backwards. Each thread of a team runs alone until it reaches a barrier."""
 
     team = uses = None
 
@@ -54,14 +54,15 @@ class _Machine(evaluator._Machine):
     def _run_team(self, loop, indices):
         turns, failures = [threading.Semaphore(0) for _ in indices], []
         values = [[None] * len(indices) for _ in range(2)]
-        for buffer, count in uses(loop.body).items():  # Each thread makes the other variables for itself.
+        # Variables that are local to the body are private to each thread.
+        for buffer, count in uses(loop.body).items():
             if getattr(buffer, "kind", None) == "variable" and count < self.uses[buffer]:
                 self.array(buffer.whole)
 
         def run(lane):
             own = copy.copy(self)
             own.symbols, own.memory = {**self.symbols, loop.variable: indices[lane]}, dict(self.memory)
-            own.team, own.meetings = (lane, turns, values), 0
+            own.team, own.barriers = (lane, turns, values), 0
             try:
                 assert turns[lane].acquire(timeout=60)
                 own.run(loop.body)
@@ -81,11 +82,11 @@ class _Machine(evaluator._Machine):
         if not isinstance(operation, Barrier):
             return super().step(operation)
         (lane, turns, values), variable = self.team, operation.variable
-        self.meetings += 1
-        offered = values[self.meetings % 2]
+        self.barriers += 1
+        offered = values[self.barriers % 2]
         offered[lane] = variable and self.array(variable).copy()
         turns[(lane + 1) % len(turns)].release()
-        assert turns[lane].acquire(timeout=5), "the threads of a team do not all meet"
+        assert turns[lane].acquire(timeout=5), "the threads of a team do not all reach the barrier"
         for position, value in enumerate(offered if variable else ()):
             combined = Apply(operation.operation, (Load("a", value.dtype), Load("b", value.dtype)), value.dtype)
             known = {"a": self.array(variable), "b": value}
@@ -102,7 +103,7 @@ def schedule_of(function, *args, on_gpu=False, overlap=False):
 
 
 def through_its_graph(function, *args):
-    """A `run` for the oracle's `agree`: `jit` is handed the function's graph, and transforms the loops of that."""
+    """A `run` for the oracle's `agree`. It passes the function's SDFG to `jit`, which transforms that graph's loops."""
     sdfg = jit(function).to_sdfg(*args)
     given = {name: x for name, x in zip(inspect.signature(function).parameters, args) if name in sdfg.arg_names}
     results = jit(sdfg)(**given)
@@ -115,9 +116,9 @@ def on_a_schedule(on_gpu):
     def run(function, *args):
         def scheduling(program, arguments, symbols):
             pairs = list(zip(program.arguments, arguments))
-            meeting = [x for x, a in pairs if any(x is not y and np.may_share_memory(a, b) for y, b in pairs)]
+            overlapping = [x for x, a in pairs if any(x is not y and np.may_share_memory(a, b) for y, b in pairs)]
             with eagerly(), mock.patch.object(kernels, "_threads_for", lambda _: 3):
-                program, _ = scheduled(program := copied(program), Aliases(program, meeting), on_gpu)
+                program, _ = scheduled(program := copied(program), Aliases(program, overlapping), on_gpu)
             with mock.patch.object(evaluator, "_Machine", type("Machine", (_Machine,), {"uses": uses_in(program)})):
                 return plainly(program, arguments, symbols)
 

@@ -1,4 +1,4 @@
-"""Work around selections, for each device to run."""
+"""Computations around selections. The tests of each device run them."""
 
 import dace
 import numpy as np

@@ -1,11 +1,11 @@
-"""Sparse matrices for tests: awkward ones, large ones, and the ways to spoil one."""
+"""Sparse matrices for tests: awkward ones, large ones, and ways to corrupt one."""
 
 import numpy as np
 import scipy.sparse
 
 
 def numbers(shape, dtype=np.float64, seed=1):
-    """Small whole ones, so that every order of summing gives the same answer."""
+    """Small integers, so that every order of summation gives the same result."""
     real, imaginary = np.random.default_rng(seed).integers(-3, 4, (2, *np.atleast_1d(shape)))
     return (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
 
@@ -18,7 +18,7 @@ def of_lines(lengths, indices, line_length, kind=scipy.sparse.csr_array, dtype=n
 
 
 def untidy(shape, kind=scipy.sparse.csr_array, dtype=np.float64, index=np.int32, longest=7):
-    """With empty lines, and unsorted and repeated indices."""
+    """A matrix with empty lines, and with unsorted and repeated indices."""
     lines, length = shape[:: 1 if kind.__name__.startswith("csr") else -1]
     random = np.random.default_rng(longest)
     lengths = random.integers(0, longest + 1, lines) * bool(length)
@@ -26,7 +26,7 @@ def untidy(shape, kind=scipy.sparse.csr_array, dtype=np.float64, index=np.int32,
 
 
 def large(pattern, order=40_000):
-    """One that is worth several threads."""
+    """A matrix that is large enough for several threads."""
     random = np.random.default_rng(0)
     if pattern == "power-law":
         lengths = np.minimum(order, (2 * random.pareto(1.2, order)).astype(int))

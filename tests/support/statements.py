@@ -12,7 +12,7 @@ E, M = "Elementwise", "MatMul"
 
 
 def arguments(dtype=float, shared=""):
-    """The matrices A, B and C, and the vector v. Those that `shared` names are one array."""
+    """The matrices A, B and C, and the vector v. The ones that `shared` names are the same array."""
     real, imaginary = np.random.default_rng(0).integers(-3, 4, (2, 4, 5, 5))
     A, B, C, rows = (real + 1j * imaginary if dtype is complex else real).astype(dtype)
     found = {"A": A, "B": B, "C": C, "v": rows[0]}

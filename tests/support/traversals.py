@@ -48,7 +48,7 @@ ROUTINES = {
 
 
 class Memory:
-    """An operand in a buffer of its own. Those that are not slices fill it exactly."""
+    """An operand in its own buffer. Unless it is a slice, it fills the buffer exactly."""
 
     def __init__(self, name, array, values=None):
         self.name, self.array = name, array
@@ -129,7 +129,7 @@ class Checker:
         return found["c"]
 
     def select(self, values, mask, axis=0, capacity=None, counts=True, layout=None, out=None, most=None):
-        """Without values, the flat indices. With `most`, the mask is compared with that."""
+        """Without values, select the flat indices. With `most`, the mask is a comparison with that bound."""
         passes = mask != 0 if most is None else mask <= np.float64(most)
         given = np.arange(mask.size).reshape(mask.shape) if values is None else values
         names, before = labels(given.ndim), (slice(None),) * axis
@@ -155,7 +155,7 @@ class Checker:
 
 
 def layouts(rank):
-    """Pairs for a source and an output."""
+    """Pairs of layouts for a source and an output."""
     backwards = {"steps": (-1, 2, -1)[:rank]}
     return [({"order": "F"}, {}), ({}, {"order": "F"}), (backwards, {"steps": (1,) * rank})]
 
@@ -174,7 +174,7 @@ def check_scans(check):
 
 
 def check_scans_in_order(check):
-    """Of numbers whose sums depend on the order."""
+    """Check scans of numbers whose sums depend on the order."""
     random = np.random.default_rng(0)
     shapes = [((20_000,), 0), ((3, 8_193), 1), ((700, 33), 1), ((1_100, 19), 0), ((40, 5), 1), ((2, 600, 3), 1)]
     for shape, axis in [*shapes, ((0, 50), 1)]:

@@ -137,9 +137,7 @@ class _Scheduler:
     # The first pass adds versions of loops without checks.
 
     def guard(self, block: Block, loop: Loop, place: _Place) -> list[Operation]:
-        """If only its checks keep a loop sequential, add a version without them, which runs when they would all
-        pass.
-        """
+        """If only its checks keep a loop sequential, add a version without them for when they would all pass."""
         is_wanted = not loop.is_parallel and loop.variable is not None and has_checks(loop.body)
         if is_wanted and work_of([block], place.midpoints) >= _LEAST_GUESSED_WORK:
             found = without_checks(loop, place.loops, self.surroundings)
@@ -223,9 +221,7 @@ class _Scheduler:
         return None
 
     def _shared(self, block: Block, loop: Loop, place: _Place, runs: str) -> list[Operation]:
-        """Make the loop parallel. A `dace.map` runs all its iterations. Other loops stop and raise the first
-        failure.
-        """
+        """Make the loop parallel. A `dace.map` runs all its iterations; other loops stop at the first failure."""
         self._note(loop, runs)
         if loop.is_parallel or not has_checks(loop.body):
             block.body[:] = [loop := replace(loop, is_parallel=True)]

@@ -133,9 +133,7 @@ class Team(Rewriter):
     # Elements.
 
     def _sources(self, operation: Operation) -> list[View]:
-        """The views that the operation reads from memory. Those behind an inlined temporary may be read in any
-        order.
-        """
+        """The views that the operation reads. Those behind an inlined temporary may be read in any order."""
         found = []
         for view in reads(operation):
             if inlined := self._inlined.get(view.buffer):

@@ -218,9 +218,7 @@ def over_first_axis(body: Sequence[Operation], surroundings: Surroundings) -> Lo
 
 
 class _Slicer(Rewriter):
-    """Removes the first axis from each view. A local temporary loses it too, so its views must span all of that
-    axis.
-    """
+    """Removes the first axis from each view. A local temporary loses it too, so its views must span that axis."""
 
     def __init__(self, loop: Loop, local: Collection[Any], surroundings: Surroundings) -> None:
         super().__init__()

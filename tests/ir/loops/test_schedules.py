@@ -1,4 +1,4 @@
-"""What becomes of loops over `range`, where each transformation must not apply, and that the meaning stays."""
+"""How loops over `range` are scheduled, where each transformation must not apply, and that results do not change."""
 
 import dace
 import numpy as np
@@ -20,7 +20,7 @@ def arguments():
 
 
 def runs(*expected, why=""):
-    """How its loops run on the host, by their lines, and the reason for the first that keeps its order."""
+    """Declare how each of a function's loops runs on the host, and the reason for the first sequential one."""
 
     def register(function):
         CASES.append(pytest.param(function, expected, why, id=function.__name__))

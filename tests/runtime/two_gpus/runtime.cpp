@@ -1,4 +1,4 @@
-// A stand-in for CUDA's runtime with two GPUs, whose memory is the host's. It counts what a real one would not forgive.
+// A stand-in for CUDA's runtime with two GPUs, whose memory is the host's. It counts the calls that would be errors.
 #include <cuda_runtime_api.h>
 
 #include <cstdlib>

@@ -21,13 +21,13 @@ from libnodes.planning.extents import substitute
 from libnodes.sdfg.failures import exception_for
 
 COMPILER, EMULATOR = shutil.which("aarch64-linux-gnu-g++"), shutil.which("qemu-aarch64")
-#: libnodes adds the second only where the host itself is aarch64.
+#: libnodes adds the second flag only if the host itself is aarch64.
 _FLAGS = "-march=armv8-a -DDACE_HALF_NO_NATIVE"
 
 
 @contextlib.contextmanager
 def cross_compiling():
-    """Within, DaCe's compiler is the cross compiler. Without that or the emulator, the test skips."""
+    """Make DaCe use the cross compiler. The test skips if that or the emulator is missing."""
     if not (COMPILER and EMULATOR):
         pytest.skip("needs a cross compiler and an emulator: apt install g++-aarch64-linux-gnu qemu-user")
     flags = dace.Config.get("compiler", "cpu", "args").replace("-march=native", "")
@@ -39,7 +39,7 @@ def cross_compiling():
 
 
 def run(*command):
-    """What a program for aarch64 prints. It has more threads than one, whatever the machine."""
+    """Run an aarch64 program and return its output. It gets several threads on any machine."""
     variables = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
     command = [EMULATOR, "-L", _system_folder(), *command]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
@@ -48,7 +48,7 @@ def run(*command):
 
 
 def call(library, function, arrays):
-    """Call a function of a library with the addresses of dense arrays, which then hold what it has left in them."""
+    """Call a library's function with the addresses of dense arrays, and copy its writes back into them."""
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, str(number)) for number in range(len(arrays))]
         for file, array in zip(files, arrays):
@@ -60,7 +60,7 @@ def call(library, function, arrays):
 
 
 class Program:
-    """A graph as jit builds it. It takes all its arrays and symbols by keyword."""
+    """An SDFG, built as jit builds it. It takes all its arrays and symbols by keyword."""
 
     def __init__(self, sdfg):
         self.names = sorted({name for name, data in sdfg.arrays.items() if not data.transient} | sdfg.free_symbols)
@@ -92,7 +92,7 @@ def jitted(function, *examples):
 
 @functools.cache
 def _system_folder():
-    """Its `lib` holds the loader and the C library."""
+    """The root of the aarch64 system, whose `lib` holds the loader and the C library."""
     library = subprocess.check_output([COMPILER, "-print-file-name=libc.so.6"], text=True)
     return Path(library.strip()).resolve().parents[1]
 

@@ -1,4 +1,4 @@
-"""Runs the source of the GPU routines on the CPU, under AddressSanitizer. cuda_runtime.h says how."""
+"""Runs the source of the GPU routines on the CPU, under AddressSanitizer. cuda_runtime.h explains how."""
 
 import os
 import subprocess
@@ -15,7 +15,7 @@ from libnodes.planning.traversal import Binning, Ranking, Selection
 _FLAGS = [
     *("-std=c++20", "-O0", "-fno-strict-aliasing", "-fcf-protection=none", "-U_FORTIFY_SOURCE"),
     *("-fsanitize=address,alignment,bounds,shift,signed-integer-overflow", "-fno-sanitize-recover=all"),
-    *("--param=asan-stack=0", "-fno-sanitize-address-use-after-scope"),  # It cannot follow the fibers' stacks.
+    *("--param=asan-stack=0", "-fno-sanitize-address-use-after-scope"),  # ASan cannot follow the fibers' stacks.
 ]
 QUIET = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
 
@@ -39,7 +39,7 @@ class Emulator:
         self.process = None
 
     def run(self, routine, traversal, buffers, reverse):
-        """The buffers after a call. They go by the names of the traversal's tensors; a solver's result is the last."""
+        """The buffers after a call, by the names of the traversal's tensors. A solver's result is the last."""
         if self.process is None:
             self.process = subprocess.Popen([self.program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=QUIET)
         request = [_numbers(self.routines.index(routine), reverse, len(buffers))]

@@ -1,4 +1,4 @@
-// Copies into shared memory, which arrive as late as they may.
+// Asynchronous copies into shared memory, which complete as late as CUDA allows.
 #pragma once
 
 #include "cuda_runtime.h"

@@ -47,7 +47,7 @@ struct Fiber {
   void* resume[5];
   State state;
   int shuffles;
-  std::uint64_t offered[2];  // By turns, since a thread may reach its next shuffle before the others have read this one.
+  std::uint64_t offered[2];  // Double-buffered: a thread may reach its next shuffle before the others read this one.
 };
 
 #ifdef __HIPCC__

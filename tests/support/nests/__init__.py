@@ -1,4 +1,4 @@
-"""Programs that run random contractions, or sparse products, through the native kernels. Each says how to call it."""
+"""C++ programs that run random contractions or sparse products through the native kernels. Each documents its usage."""
 
 import subprocess
 from pathlib import Path
@@ -9,7 +9,7 @@ from libnodes.extend import INCLUDE
 
 
 def build(compiler, number, flags, name="contractions.cpp"):
-    """For one type of C++, in the working directory."""
+    """Build a program for one C++ number type, in the working directory."""
     source, program = Path(__file__).with_name(name), Path("nests").absolute()
     options = ["-std=c++20", "-fopenmp", "-w", f"-DNUMBER={number}", *flags]
     folders = ["-I", Path(native.__file__).parent, "-I", INCLUDE]

@@ -1,4 +1,4 @@
-"""Each of NumPy's ways to spell a product."""
+"""Each of NumPy's ways to write a product."""
 
 import numpy as np
 

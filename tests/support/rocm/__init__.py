@@ -1,4 +1,4 @@
-"""A ROCm for a machine without a GPU: mocks of its libraries, and our kernels on the emulator."""
+"""A mock ROCm for a machine without a GPU: mocks of its libraries, and our kernels on the emulator."""
 
 import re
 import subprocess
@@ -12,7 +12,7 @@ from libnodes.extend import INCLUDE
 _HERE = Path(__file__).parent
 _EMULATOR = _HERE.with_name("emulator")
 _FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fno-strict-aliasing", "-fcf-protection=none", "-U_FORTIFY_SOURCE"]
-#: Of a launch. It is far below AMD's limit, so that small steps are cut in halves.
+#: The limit for one launch. It is far below AMD's, so that even small steps are split.
 MOST_THREADS = 1 << 19
 
 

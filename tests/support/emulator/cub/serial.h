@@ -1,4 +1,4 @@
-// What CUB documents of the algorithms that we call, as plain loops. It tests our iterators, not CUB.
+// The CUB algorithms that we call, as plain loops that follow its manual. It tests our iterators, not CUB.
 #pragma once
 
 #include <cuda_runtime.h>

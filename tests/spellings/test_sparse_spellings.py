@@ -69,7 +69,7 @@ def arguments(kind, shape, dtype, other, index):
     A.no_such_thing
     A.getH() @ y
 """)
-def test_it_does_what_scipy_does(case):
+def test_an_operation_does_what_scipy_does(case):
     for setting in SETTINGS:
         agree(function(case), arguments(*setting), run=emulate)
 
