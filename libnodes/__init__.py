@@ -49,11 +49,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """These are imported when they are first used."""
+    """Import the larger subpackages and the eager functions when they are first used."""
     if name in ("bench", "distributed", "extend", "folding", "testing"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in ("einsum", "matmul", "tensordot", "transpose"):
         return globals().setdefault(name, getattr(importlib.import_module(f"{__name__}.eager"), name))
     if name in ("abs", "log10", "max", "reshape", "stack", "sum") and (autoray := sys.modules.get("autoray")):
-        return functools.partial(autoray.do, name)  # cotengra asks its backend for these. The arrays' library has them.
+        # cotengra asks its backend for these functions too. autoray finds them in the library of the arrays.
+        return functools.partial(autoray.do, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Products of matrices and tensors. Constructors and connectors are those of `dace.libraries.blas`."""
+"""The library of matrix and tensor products. Its constructors and connectors are those of `dace.libraries.blas`."""
 
 import sys as _sys
 import types as _types
@@ -17,7 +17,7 @@ def _module(name: str, **contents: Any) -> _types.ModuleType:
     return _sys.modules.setdefault(module.__name__, module)
 
 
-# DaCe has a module for each node, and its scripts import from those too.
+# DaCe has a module for each node, such as `blas.nodes.gemm`. Scripts import from those modules, so we have them too.
 _FILES = {"batched_matmul" if name == "BatchedMatMul" else name.lower(): name for name in __all__}
 nodes = _module(
     "nodes",

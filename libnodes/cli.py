@@ -69,7 +69,7 @@ def _add_bench(command: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="for each state and mode (default: 2; in suites, 0.6)")
     add("--noise", type=float, metavar="FRACTION", help="stop when the median is known this well (default: 0.005)")
     add("--min-samples", type=int, metavar="COUNT", help="unless the time-out comes first (default: 10)")
-    add("--rounds", type=int, default=9, metavar="COUNT", help="the turns of each contender in a row (default: 9)")
+    add("--rounds", type=int, default=9, metavar="COUNT", help="how often each contender is timed (default: 9)")
     for name in ("json", "csv", "markdown", "plot"):
         add(f"--{name}", type=Path, metavar="FILE", help="write the results to this file")
     command.set_defaults(run=_bench)
@@ -132,7 +132,7 @@ def _load(path: Path) -> dace.SDFG:
 
     with contextlib.suppress(Exception):
         return parsed()
-    try:  # Again, for the first error: DaCe makes that a warning, and fails on its consequences.
+    try:  # DaCe turns the first error into a warning and fails later. So parse again, and make it raise that error.
         with dace.config.set_temporary("testing", "deserialize_exception", value=True):
             return parsed()
     except Exception as error:  # DaCe fails in many ways on a file that is no SDFG.

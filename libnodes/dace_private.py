@@ -1,4 +1,4 @@
-"""The private names of DaCe that parts below compat/ need. Written against DaCe 2.0.0b2."""
+"""Wraps the private names of DaCe 2.0.0b2 that are needed by packages which may not import compat/."""
 
 from __future__ import annotations
 

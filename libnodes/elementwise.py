@@ -1,4 +1,4 @@
-"""Elementwise formulas, gathers and scatters."""
+"""The library of elementwise formulas, gathers and scatters."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,4 @@
-"""What libnodes raises or warns of, beyond NumPy's own kinds of exception."""
+"""The exceptions and warnings that libnodes adds to NumPy's."""
 
 
 class FallbackWarning(UserWarning):
@@ -10,7 +10,7 @@ class RebuildWarning(UserWarning):
 
 
 class FallbackError(RuntimeError):
-    """As FallbackWarning, under `strict=True`."""
+    """The implementation that was asked for cannot run a node, and `strict=True` forbids a fallback."""
 
 
 class MissingLibraryError(RuntimeError):

@@ -1,4 +1,4 @@
-"""Fourier transforms."""
+"""The library of Fourier transforms."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,4 @@
-"""Elementwise work with reductions or selections, that run in one pass."""
+"""The library of fused nodes, which run elementwise work together with reductions or selections in one pass."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,4 @@
-"""Linear systems, and decompositions of dense matrices."""
+"""The library of linear systems and of decompositions of dense matrices."""
 
 from typing import TYPE_CHECKING, Any
 

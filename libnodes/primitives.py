@@ -1,4 +1,4 @@
-"""Scans, selections, reductions, sorts, partitions, histograms and transposing copies."""
+"""The library of scans, selections, reductions, sorts, partitions, histograms and transposing copies."""
 
 from typing import TYPE_CHECKING, Any
 

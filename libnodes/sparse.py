@@ -1,4 +1,4 @@
-"""Products and diagonals of CSR and CSC matrices."""
+"""The library of products and diagonals of CSR and CSC matrices."""
 
 from typing import TYPE_CHECKING, Any
 

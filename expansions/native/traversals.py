@@ -56,18 +56,18 @@ class NativeFusedSelect(Native):
 
     def code(self, site: Site) -> str:
         selection, points = site.problem.traversal, SelectedPoints(site)
-        lines, item = points.statements(points.item, printing.integer, printing.integer, _element)
-        store = f"({pointer(selection.output)})[__ln_slot * {printing.integer(selection.step)}] = {item};"
+        lines, item = points.statements(points.item, printing.extent, printing.extent, _element)
+        store = f"({pointer(selection.output)})[__ln_slot * {printing.extent(selection.step)}] = {item};"
         write = "\n".join([f"[=](int64_t __ln_slot, int64_t {POINT}) LIBNODES_INLINED {{", *lines, store, "}"])
         arguments = nest(selection.inner_loops()), cpp_index(selection.capacity), _flags(selection), write
         return guarded(f"libnodes::native::select_computed({', '.join(arguments)});", site.where)
 
     def expand(self, site: Site) -> None:
-        site.replace_by_tasklet(self.code(site), self.environments).code_global.code += printing.INCLUDE
+        site.replace_by_tasklet(self.code(site), self.environments).code_global.code += printing.INCLUDE_LINE
 
 
 def _element(tensor: Tensor, offset: str) -> str:
-    return f"{tensor.pointer}[{printing.integer(tensor.offset)} + {offset}]"
+    return f"{tensor.pointer}[{printing.extent(tensor.offset)} + {offset}]"
 
 
 def _kernel(traversal: Reduction | Scanning | Sorting) -> str:

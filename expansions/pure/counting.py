@@ -13,7 +13,7 @@ from dace.symbolic import symstr
 from libnodes.extend import Site, cpp
 from libnodes.extend.dtypes import accumulator
 from libnodes.extend.extents import Extent, estimate
-from libnodes.extend.graphs import convert, disconnect, literal, read_from_a_copy
+from libnodes.extend.graphs import convert, disconnect, read_from_a_copy, typed_number
 from libnodes.primitives import Sort
 
 from .maps import Maps
@@ -88,11 +88,11 @@ class _Lines(Maps):
 class PureHistogram(_Lines):
     def code(self) -> str:
         binning, dtype = self.traversal, self.traversal.output.dtype
-        clear = _loop("__j", binning.bins, f"{self.element('_c', '__j')} = {literal(0, dtype)}")
+        clear = _loop("__j", binning.bins, f"{self.element('_c', '__j')} = {typed_number(0, dtype)}")
         if self.length == 0:
             return clear
         total = self.element("_c", "__bin")
-        weight = self.element("_weights", "__i", dtype) if binning.weights else literal(1, dtype)
+        weight = self.element("_weights", "__i", dtype) if binning.weights else typed_number(1, dtype)
         add = f"if __bin >= 0 and __bin < {_number(binning.bins)}:\n    {total} = {total} + {weight}"
         return clear + _loop("__i", self.length, f"{self._bin()}\n{add}")
 
@@ -111,7 +111,7 @@ class PurePick(_Lines):
 
     def code(self) -> str:
         target, last = self.element("_c", "__j"), _number(self.length - 1)
-        step = f"{target} = {literal(0, self.traversal.output.dtype)}"
+        step = f"{target} = {typed_number(0, self.traversal.output.dtype)}"
         if self.length != 0:
             step += (
                 f"\n__rank = {self.element('_ranks', '__j')}"

@@ -71,7 +71,7 @@ class _Points:
 
     def integer(self, value: Extent) -> str:
         self.symbols |= (names := {symbol.name for symbol in symbols_in(value)})
-        return printing.integer(value, {name: f"__ln_passed_{name}" for name in self._undeclared(names)})
+        return printing.extent(value, {name: f"__ln_passed_{name}" for name in self._undeclared(names)})
 
     def statements(self, formula: Formula, loads: Mapping[str, str] | None = None) -> tuple[list[str], str]:
         def text(leaf: Leaf) -> str:
@@ -113,7 +113,7 @@ class _Points:
     ) -> None:
         """An operand whose memlet is None is given whole, by a pointer. Other inputs only order the work."""
         state, node = self.state, self.site.node
-        tasklet = cpp.tasklet(node.name, "\n".join(code), self.symbols, code_global=printing.INCLUDE)
+        tasklet = cpp.tasklet(node.name, "\n".join(code), self.symbols, code_global=printing.INCLUDE_LINE)
         tasklet.instrument = node.instrument
         mark.put_on(tasklet)
         state.add_node(tasklet)

@@ -15,7 +15,7 @@ from libnodes.extend import Place, Site, Tensor, Work, cpp
 from libnodes.extend.dtypes import accumulator
 from libnodes.extend.extents import Extent, dense_strides, estimate, is_fixed, same
 from libnodes.extend.graphs import disconnect
-from libnodes.extend.plans import Stage, Term, stages
+from libnodes.extend.plans import PathStage, Term, stages
 from libnodes.extend.problems import Coefficient
 
 from . import arithmetic
@@ -40,7 +40,7 @@ class PureProduct(Maps):
         self.is_empty = any(extent == 0 for extent in self.extents.values())
         self.stages = stages(contraction)
         if self.is_empty:
-            self.stages = [Stage((), self.stages[-1].output)]
+            self.stages = [PathStage((), self.stages[-1].output)]
         reads_operands = contraction.addend or any(
             term.name in site.problem.operands for term in self.stages[-1].inputs
         )
@@ -70,12 +70,12 @@ class PureProduct(Maps):
         result = self._scratch(last.output) if self.is_buffered else output
         final = self._map(last, ports, result, contraction.alpha, addend)
         if self.is_buffered:
-            final = self._map(Stage((last.output,), last.output), {last.output.name: result}, output)
+            final = self._map(PathStage((last.output,), last.output), {last.output.name: result}, output)
         self.remove_node(final)
 
     def _map(
         self,
-        stage: Stage,
+        stage: PathStage,
         ports: Mapping[str, _Port],
         output: _Port,
         alpha: Coefficient = 1,
@@ -118,7 +118,7 @@ class PureProduct(Maps):
         return exit_
 
     def _sum(
-        self, stage: Stage, inputs: Sequence[_Port], value: str, dtype: np.dtype, lane: str, entry: Any, at: Indices
+        self, stage: PathStage, inputs: Sequence[_Port], value: str, dtype: np.dtype, lane: str, entry: Any, at: Indices
     ) -> dace.nodes.AccessNode:
         """Add the loops that sum `value` into private memory, one sum for each point of `lane`."""
         state, sdfg = self.state, self.site.sdfg
@@ -144,7 +144,7 @@ class PureProduct(Maps):
         self.write([term, *exits, sums], "__y", memlet)
         return sums
 
-    def _lane(self, stage: Stage, inputs: Sequence[_Port]) -> str:
+    def _lane(self, stage: PathStage, inputs: Sequence[_Port]) -> str:
         """A label of the result to loop over inside the sum, if the inputs are then read along their rows."""
         if self.site.place is not Place.HOST or not stage.summed:
             return ""

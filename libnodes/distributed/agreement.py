@@ -1,7 +1,7 @@
 """Makes a failure on one rank a failure on all.
 
-Before ranks exchange any data, each says what it is about to do or how it has failed. That is always the same
-exchange, so even ranks that are in different functions meet in it.
+Before ranks exchange any data, each says what it is about to do or how it has failed. That exchange always has the same
+form, so it completes even if the ranks are in different functions.
 """
 
 from __future__ import annotations
@@ -52,7 +52,10 @@ def agree(comm: Any, intent: str, error: BaseException | None = None) -> None:
 
 @contextlib.contextmanager
 def together(comm: Any, operation: str) -> Iterator[dict[str, Any]]:
-    """Around work that each rank does alone. What it enters in the dictionary must be the same on all."""
+    """A context for work that each rank does alone. If any rank raises in it, all do.
+
+    It gives a dictionary, and the ranks must enter the same facts in it.
+    """
     facts: dict[str, Any] = {}
     try:
         yield facts

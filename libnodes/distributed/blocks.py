@@ -1,4 +1,4 @@
-"""Which elements of a matrix a rank holds, and how generated code is told."""
+"""The block-cyclic layout: which elements of a matrix a rank holds, and the record that tells generated code."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from ..build.cache import digest
 from ..sdfg.distribution import element_type
 from .grid import Grid, integer_pair
 
-#: What generated code calls with its intent before it communicates. It returns whether all ranks go on.
+#: Generated code calls this with its intent before it communicates. It returns whether all ranks agree to go on.
 Consent = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p)
 
 _MOST = 2**31 - 1  # ScaLAPACK counts in 32 bits.
 
 
 class _Record(ctypes.Structure):
-    """libnodes::pblas::Matrix."""
+    """The mirror of libnodes::pblas::Matrix in C++."""
 
     _fields_ = [
         ("mark", ctypes.c_char * 8),
@@ -40,7 +40,7 @@ class Blocks:
         self._grid, self._shape = grid, integer_pair("shape", shape, 0)
         self._block = integer_pair("block", block if np.iterable(block) else (block, block), 1)
         self._is_transposed = False
-        self._serial = -1  # The same on all ranks, once they have agreed on the matrix.
+        self._serial = -1  # The matrix's number, which is the same on all ranks once they have agreed on the matrix.
         if max(self._shape) > _MOST:
             raise OverflowError(f"the shape {self._shape} exceeds ScaLAPACK's 32-bit integers")
         rows, columns = map(_count, self._shape, self._block, grid.position, grid.shape)
@@ -76,31 +76,36 @@ class Blocks:
 
     @property
     def T(self) -> Self:
-        """A view: no element moves."""
+        """The transpose, as a view. No element moves."""
         view = copy.copy(self)
         view._is_transposed = not self._is_transposed
         return view
 
     def copy(self) -> Self:
+        """A copy, which a rank makes without communication."""
         return self.astype(self.dtype)
 
     def astype(self, dtype: Any) -> Self:
+        """A copy with another element type."""
         return self._holding(self._stored.astype(element_type(dtype), order="F"), "copy")
 
     def conj(self) -> Self:
-        """A copy."""
+        """The complex conjugate, as a copy."""
         return self._holding(np.conjugate(self._stored, order="F"), "conj")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype}, block={self.block}, grid={self.grid})"
 
     def _numbered(self) -> Self:
-        """For all ranks to call on a new matrix, so that they can later tell whether they mean the same one."""
+        """Number a new matrix. All ranks call this, so they can later tell whether they mean the same matrix."""
         self._serial = next(self.grid._serials)
         return self
 
     def _holding(self, stored: np.ndarray, operation: str) -> Self:
-        """A rank may make a copy alone, so its number comes from how it was made."""
+        """A matrix like this one with other elements.
+
+        One rank may make it alone, so its number derives from its origin.
+        """
         other = copy.copy(self)
         other._stored, other._serial = stored, int(digest(self._serial, operation, stored.dtype.str), 16) >> 33
         return other
@@ -113,7 +118,7 @@ class Blocks:
         return self._oriented(tuple(map(_indices, self._shape, self._block, position, self.grid.shape)))
 
     def _argument(self, consent: Any) -> np.ndarray:
-        """What a compiled program takes for it: an array of the whole shape, all of which lies on a record."""
+        """The argument for a compiled program: an array of the whole shape and stride 0, whose memory is the record."""
         grid, stored = self.grid, self._stored
         block = map(_clipped, self._block, self._shape)
         descriptor = (1, grid._context.value, *self._shape, *block, 0, 0, max(1, len(stored)))
@@ -125,7 +130,7 @@ class Blocks:
 
 
 def _clipped(block: int, extent: int) -> int:
-    """A block that deals the elements out in the same way. PBLAS sizes its buffers by it."""
+    """Clip a block size to the extent. The layout stays the same, and PBLAS sizes its buffers by the block."""
     return max(1, min(block, extent))
 
 

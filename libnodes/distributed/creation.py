@@ -15,10 +15,18 @@ from .matrix import Matrix
 Block = int | Sequence[int]
 
 _BLOCK = 128
-_STRIP = 2**17  # Elements that are made or read at once, so that temporaries stay small beside the matrix.
+_STRIP = 2**17  # The most elements to make or read at once, so that temporaries stay small beside the matrix.
 
 
 def zeros(grid: Grid, shape: Sequence[int], dtype: Any = np.float64, *, block: Block = _BLOCK) -> Matrix:
+    """A distributed matrix of zeros. All ranks of the grid call this together.
+
+    Args:
+        grid: The ranks that hold the matrix.
+        shape: The two extents of the whole matrix.
+        dtype: float32, float64, complex64 or complex128.
+        block: The side of a block, or its rows and columns.
+    """
     with together(communicator(grid), "zeros") as facts:
         matrix = facts["result"] = Matrix(grid, shape, dtype, block)
     return matrix._numbered()
@@ -32,9 +40,15 @@ def from_function(
     *,
     block: Block = _BLOCK,
 ) -> Matrix:
-    """The matrix of `function(i, j)`, which is given a column of row indices and a row of column indices.
+    """A distributed matrix whose elements a function computes. All ranks of the grid call this together.
 
-    Ranks call it different numbers of times, so it must not communicate.
+    Args:
+        grid: The ranks that hold the matrix.
+        function: Takes a column of row indices and a row of column indices, and returns those elements. Ranks call it
+            different numbers of times, so it must not communicate.
+        shape: The two extents of the whole matrix.
+        dtype: float32, float64, complex64 or complex128.
+        block: The side of a block, or its rows and columns.
     """
     with together(communicator(grid), "from_function") as facts:
         matrix = facts["result"] = Matrix(grid, shape, dtype, block)
@@ -47,7 +61,14 @@ def from_function(
 
 
 def from_npy(grid: Grid, path: str | os.PathLike[str], dtype: Any = None, *, block: Block = _BLOCK) -> Matrix:
-    """The matrix in a .npy file that every rank can read. Each maps it, and copies only its own blocks."""
+    """A distributed matrix from a .npy file. All ranks call this together, and each reads only its own blocks.
+
+    Args:
+        grid: The ranks that hold the matrix.
+        path: A file that every rank can read.
+        dtype: The element type, by default the file's.
+        block: The side of a block, or its rows and columns.
+    """
     with together(communicator(grid), "from_npy") as facts:
         stored = _mapped(path)
         matrix = facts["result"] = Matrix(grid, stored.shape, stored.dtype if dtype is None else dtype, block)
@@ -55,14 +76,22 @@ def from_npy(grid: Grid, path: str | os.PathLike[str], dtype: Any = None, *, blo
         in_file_order = matrix if order == "C" else matrix.T
         (lines, within), local = in_file_order.indices, in_file_order.local
         for strip in _strips(len(lines), in_file_order.shape[1] if len(within) else 0):
-            # A new mapping each time, since the pages that one has touched count as this rank's memory.
+            # Map the file anew for each strip, since the pages that a mapping has touched count as this rank's memory.
             mapped = np.memmap(path, stored.dtype, "r", stored.offset, in_file_order.shape)
             np.copyto(local[strip], mapped[np.ix_(lines[strip], within)])
     return matrix._numbered()
 
 
 def scatter(grid: Grid, array: Any, dtype: Any = None, *, root: int = 0, block: Block = _BLOCK) -> Matrix:
-    """The matrix that the rank `root` has as an array. What the others pass as `array` is not read."""
+    """A distributed matrix from an array on one rank. All ranks of the grid call this together.
+
+    Args:
+        grid: The ranks that hold the matrix.
+        array: The whole matrix on `root`. The other ranks' argument is not read.
+        dtype: The element type, by default the array's.
+        root: The rank that has the array.
+        block: The side of a block, or its rows and columns.
+    """
     comm, form, sent = communicator(grid), None, None
     with together(comm, "scatter") as facts:
         root = facts["root"] = checked_rank(grid, root)

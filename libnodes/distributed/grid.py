@@ -15,13 +15,20 @@ from .agreement import together
 
 
 class Grid:
-    """Rank `r` is at `divmod(r, columns)`. By default it has all ranks, and is as square as their number allows."""
+    """The ranks of a communicator, arranged in rows and columns. Rank `r` is at `divmod(r, columns)`.
+
+    All ranks make it together. It is a context manager that calls `close`.
+
+    Args:
+        comm: An intracommunicator of mpi4py, by default `COMM_WORLD`.
+        shape: The rows and columns, by default as square as the number of ranks allows.
+    """
 
     def __init__(self, comm: Any = None, shape: Sequence[int] | None = None) -> None:
         environment = BLAS.environments.ScaLAPACK
         try:
             from mpi4py import MPI
-        except (ImportError, RuntimeError) as error:  # The second if mpi4py finds no MPI.
+        except (ImportError, RuntimeError) as error:  # mpi4py raises RuntimeError if it finds no MPI library.
             raise MissingLibraryError(environment.missing() or str(error)) from error
         if not MPI.Is_initialized() or MPI.Is_finalized():
             raise RuntimeError("a grid needs MPI to be initialised, and not yet finalised")
@@ -36,7 +43,7 @@ class Grid:
         self.rank: int = comm.rank
         self.size: int = comm.size
         self.position = divmod(self.rank, self.shape[1])
-        self._comm: Any = comm.Dup()  # So that our messages never meet the caller's.
+        self._comm: Any = comm.Dup()  # A duplicate keeps our messages apart from the caller's.
         self._serials = itertools.count()
         self._handle = self._library.sys2blacs_handle_(_by_address(self._comm.py2f()))
         self._context = ctypes.c_int(self._handle)
@@ -44,13 +51,13 @@ class Grid:
 
     @property
     def comm(self) -> Any:
-        """Its own copy of the communicator."""
+        """The grid's own duplicate of the communicator."""
         if self._comm is None:
             raise ValueError("the grid is closed")
         return self._comm
 
     def close(self) -> None:
-        """Give its communicators back to MPI, which has a limited number. All ranks must call it."""
+        """Free the grid's communicators, of which MPI has a limited number. All ranks must call this."""
         if self._comm is not None:
             self._library.blacs_gridexit_(ctypes.byref(self._context))
             self._library.free_blacs_system_handle_(_by_address(self._handle))

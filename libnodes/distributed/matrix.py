@@ -1,4 +1,4 @@
-"""A distributed matrix, and what all ranks do with it together."""
+"""The distributed matrix and its collective operations."""
 
 from __future__ import annotations
 
@@ -19,9 +19,12 @@ from .program import Runner, on_grid
 
 
 class Matrix(Blocks):
-    """A block-cyclic matrix, made by `zeros`, `from_function`, `from_npy` or `scatter`."""
+    """A block-cyclic matrix. Make one with `zeros`, `from_function`, `from_npy` or `scatter`.
 
-    __array_ufunc__ = None  # So that `array @ matrix` comes here, and fails on all ranks.
+    `a @ b` is `gemm(a, b)`. `local` holds this rank's elements, and `indices` says which rows and columns they are.
+    """
+
+    __array_ufunc__ = None  # This makes `array @ matrix` call `__rmatmul__`, which fails on all ranks.
 
     def __matmul__(self, other: Matrix) -> Matrix:
         return gemm(self, other)
@@ -36,7 +39,11 @@ class Matrix(Blocks):
         raise TypeError("a distributed matrix is not an array; use its gather(), or its local part")
 
     def gather(self, root: int | None = None) -> np.ndarray | None:
-        """The whole matrix on every rank; or on `root` alone, and None on the others."""
+        """The whole matrix as an array. All ranks call this together.
+
+        Args:
+            root: The only rank that gets the array, while the others get None. By default every rank gets it.
+        """
         comm, whole, received = self.grid.comm, None, None
         with together(comm, "gather") as facts:
             root = None if root is None else checked_rank(self.grid, root)
@@ -63,7 +70,15 @@ class Matrix(Blocks):
 
 
 def gemm(a: Matrix, b: Matrix, out: Matrix | None = None, *, alpha: complex = 1, beta: complex = 0) -> Matrix:
-    """`out = alpha * (a @ b) + beta * out`. A new result has the row blocks of `a` and the column blocks of `b`."""
+    """`out = alpha * (a @ b) + beta * out` with PBLAS. All ranks call this together, and it returns `out`.
+
+    Args:
+        a: The left factor.
+        b: The right factor, on the same grid.
+        out: The result. By default it is new, with the row blocks of `a` and the column blocks of `b`.
+        alpha: The number that multiplies the product.
+        beta: The number that multiplies the old `out`.
+    """
     grid = next((x.grid for x in (a, b, out) if isinstance(x, Matrix)), None)
     if grid is None:
         raise TypeError(f"gemm needs distributed matrices, not {type(a).__name__} and {type(b).__name__}")
@@ -102,7 +117,7 @@ _SCALARS = ("alpha_real", "alpha_imag", "beta_real", "beta_imag")
 
 @functools.cache
 def _runner(dtype: np.dtype) -> Runner:
-    """One Gemm, in which all but the type is left to the call."""
+    """The program of one Gemm for a type. Its sizes and coefficients are symbols."""
     sdfg = dace.SDFG(f"distributed_gemm_{dtype}")
     m, n, k = (dace.symbol(name, dace.int64) for name in "MNK")
     for name, shape in zip("ABC", ((m, k), (k, n), (m, n))):
@@ -110,7 +125,7 @@ def _runner(dtype: np.dtype) -> Runner:
     parts = [dace.symbol(sdfg.add_symbol(name, dace.float64), dace.float64, real=True) for name in _SCALARS]
     alpha, beta = (real + sympy.I * imag if dtype.kind == "c" else real for real, imag in (parts[:2], parts[2:]))
     node, state = Gemm("gemm", alpha=alpha, beta=beta, cin=False), sdfg.add_state()
-    node.debuginfo = None  # The line of the first caller would get into the binary.
+    node.debuginfo = None  # Otherwise the first caller's source line would be compiled into the binary.
     state.add_edge(state.add_read("A"), None, node, "_a", sdfg.make_array_memlet("A"))
     state.add_edge(state.add_read("B"), None, node, "_b", sdfg.make_array_memlet("B"))
     state.add_edge(node, "_c", state.add_write("C"), None, sdfg.make_array_memlet("C"))

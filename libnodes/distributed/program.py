@@ -23,7 +23,14 @@ _IMPLEMENTATION, _ENVIRONMENT = "PBLAS", "ScaLAPACK"
 
 
 class Program:
-    """An SDFG or a `dace.program`, for all ranks of a grid to call together. Keywords may also name symbols."""
+    """A graph with distributed operands, which all ranks of a grid make and call together.
+
+    A call takes the graph's arguments, and its keywords may also give values to symbols.
+
+    Args:
+        grid: The ranks that run it.
+        sdfg: An SDFG or a `dace.program`, whose distributed arguments have a `descriptor`.
+    """
 
     def __init__(self, grid: Grid, sdfg: dace.SDFG | DaceProgram) -> None:
         with together(communicator(grid), "Program") as facts:
@@ -38,7 +45,7 @@ class Program:
 
 
 class Runner:
-    """It builds as `jit` does, so one rank compiles while those that share its cache wait."""
+    """Compiles and calls a graph through `jit`, so one rank compiles while the ranks that share its cache wait."""
 
     def __init__(self, sdfg: dace.SDFG) -> None:
         if not isinstance(sdfg, dace.SDFG):
@@ -54,9 +61,9 @@ class Runner:
         self._function = jit(sdfg)
 
     def run(self, grid: Grid, positional: tuple[Any, ...], arguments: Mapping[str, Any]) -> Any:
-        """Each product asks for the consent of all ranks, and so does the end of the call.
+        """Call the graph. All ranks must agree before each product, and again at the end of the call.
 
-        A rank that fails anywhere thus meets the others at whichever of these they come to next.
+        So a rank that fails anywhere meets the others at their next such agreement, and all of them raise.
         """
         comm = grid.comm
         refusals: list[BaseException] = []
@@ -64,7 +71,7 @@ class Runner:
         def ask(intent: bytes) -> bool:
             try:
                 agree(comm, intent.decode(errors="replace"))
-            except BaseException as refusal:  # It cannot pass through C++.
+            except BaseException as refusal:  # An exception cannot pass through C++, so it is raised after the call.
                 refusals.append(refusal)
             return not refusals
 
@@ -100,7 +107,7 @@ def on_grid(grid: Grid, name: str, value: Any) -> Any:
 
 
 def _users(sdfg: dace.SDFG) -> list[tuple[str, Any]]:
-    """Whatever reads or writes each distributed matrix."""
+    """Each distributed matrix's name, paired with each node that reads or writes it."""
     found: list[tuple[str, Any]] = []
     for part in sdfg.all_sdfgs_recursive():
         names = {name for name, data in part.arrays.items() if is_distributed(data)}
@@ -116,7 +123,7 @@ def _users(sdfg: dace.SDFG) -> list[tuple[str, Any]]:
 
 
 def _pin(node: Any, name: str) -> None:
-    """A default is meant for ordinary arrays."""
+    """Pin a product of distributed matrices to PBLAS, since a default applies only to ordinary arrays."""
     if (node.implementation or "auto").lower() not in ("auto", "specialize", _IMPLEMENTATION.lower()):
         raise ValueError(f"{name} is distributed, so {node.implementation} cannot access it; only PBLAS can")
     node.implementation = _IMPLEMENTATION

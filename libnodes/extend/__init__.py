@@ -55,7 +55,13 @@ __all__ = [
 
 
 def register(library: Any, expansion: Expansion, *nodes: type[Node]) -> None:
-    """Offer an expansion to these node classes, or with none given to all of the library's."""
+    """Offer an expansion to the nodes of a library.
+
+    Args:
+        library: A library of nodes, such as `libnodes.blas`.
+        expansion: An instance of a subclass of `Expansion`.
+        *nodes: The node classes that it implements. With none given, it implements all of the library's.
+    """
     if not isinstance(expansion, Expansion) or not isinstance(getattr(expansion, "name", None), str):
         raise TypeError(f"expected an instance of a subclass of Expansion that has a name, but got {expansion!r}")
     if not isinstance(library, Library) or not all(getattr(node, "library", None) is library for node in nodes):

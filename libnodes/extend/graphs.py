@@ -6,7 +6,7 @@ from ..sdfg.flat_views import flatten_windows
 from ..sdfg.operand import Operand
 from ..sdfg.rewiring import disconnect, read_from_a_copy
 from ..sdfg.site import enclosing_maps, outermost_loop
-from ..sdfg.tasklets import convert, literal
+from ..sdfg.tasklets import convert, typed_number
 from ..sdfg.whole import environments_of
 from ..transformations.turns import Origin, turned
 from ..transformations.unfolding import unfold_attention
@@ -22,9 +22,9 @@ __all__ = [
     "flatten_windows",
     "is_distributed",
     "is_named",
-    "literal",
     "outermost_loop",
     "read_from_a_copy",
     "turned",
+    "typed_number",
     "unfold_attention",
 ]

@@ -2,7 +2,7 @@
 
 from ..engines.expansion import FinishingExpansion
 from ..planning.cost import GPU, GPU_KERNELS, GPU_WITH_KERNELS, NATIVE, WORTH_COMPARING
-from ..planning.paths import Stage, Term, stages
+from ..planning.paths import PathStage, Term, stages
 from ..planning.steps import Allocate, Contract, DenseBatch, Either, Gemm, Loop, Release
 
 __all__ = [
@@ -18,8 +18,8 @@ __all__ = [
     "FinishingExpansion",
     "Gemm",
     "Loop",
+    "PathStage",
     "Release",
-    "Stage",
     "Term",
     "stages",
 ]

@@ -1,1 +1,1 @@
-"""Timers, sampling and sweeps: the one instrument of the benchmarks and of the tuner. It imports no DaCe."""
+"""Timers, sampling and sweeps, which the benchmarks and the tuner share. Nothing here imports DaCe."""

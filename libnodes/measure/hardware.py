@@ -1,4 +1,4 @@
-"""What this machine is, as far as a time depends on it."""
+"""Identifies the parts of this machine that affect a timing."""
 
 from __future__ import annotations
 
@@ -16,13 +16,14 @@ _USUAL_CACHE = 32 << 20
 def cpu() -> str:
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as info:
         fields = dict(re.findall(r"^(.+?)\s*: (.*)$", info.read(4096).partition("\n\n")[0], re.MULTILINE))
-        if "model name" in fields:  # Virtual machines give many generations one name.
+        # Virtual machines give many CPU generations the same name, so add the family and the model.
+        if "model name" in fields:
             return f"{fields['model name']} (family {fields.get('cpu family')}, model {fields.get('model')})"
     return platform.processor() or platform.machine()
 
 
 def cores() -> int:
-    """Those that this process may use."""
+    """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

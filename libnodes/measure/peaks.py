@@ -1,4 +1,4 @@
-"""The highest rates that a device reaches, as the sweep finds them."""
+"""Measures a device's peak memory bandwidth and peak flop rate."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from .timers import DeviceTimer, HostTimer, Run, Timer
 
 _STOPPING = Stopping(timeout=0.5)
 _GEMM_SIZES = {"cpu": (512, 1024, 1536), "gpu": (2048, 4096, 8192)}
-_GEMM_TYPES = {"cpu": "fdFD", "gpu": "efdFD"}  # Those that BLAS has.
-_COPIED_BYTES = 256 << 20  # At least. They must not fit in a cache.
+_GEMM_TYPES = {"cpu": "fdFD", "gpu": "efdFD"}  # NumPy's letters for the types that BLAS has.
+_COPIED_BYTES = 256 << 20  # The least size of a copy, which must not fit in a cache.
 _COPY = """
 extern "C" __global__ void copy_words(const int4* __restrict__ from, int4* __restrict__ to, long long count) {
   const long long step = (long long)gridDim.x * blockDim.x;
@@ -30,13 +30,13 @@ extern "C" __global__ void copy_words(const int4* __restrict__ from, int4* __res
 
 @functools.cache
 def bandwidth(device: str) -> float:
-    """The bytes that a copy reads and writes in a second."""
+    """The bytes per second that the quickest copy reads and writes."""
     return sweep(_gpu_copies() if device == "gpu" else _host_copies(), _timer(device), stopping=_STOPPING).winner.rate
 
 
 @functools.cache
 def flop_rate(device: str, dtype: np.dtype) -> float | None:
-    """That of a square GEMM, if BLAS has one for the type."""
+    """The flops per second of the quickest square GEMM, or None if BLAS has no GEMM for the type."""
     if dtype.char not in _GEMM_TYPES[device]:
         return None
     xp = importlib.import_module("cupy" if device == "gpu" else "numpy")

@@ -1,4 +1,4 @@
-"""How many times to run, and what the samples say."""
+"""Takes timing samples until they are precise enough, and summarises them."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 from .timers import Run, Timer
 
-#: A batch lasts this long, so that neither the clock's grain nor the first launch counts.
+#: A batch lasts this long, so that neither the clock's resolution nor the first launch matters.
 BATCH_SECONDS = 2e-3
 _MOST_RUNS = 1 << 20
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Each sample is the seconds of one run: the mean of a batch, if `runs` is more than 1."""
+    """Timing samples. Each is the seconds of one run, averaged over a batch of `runs` runs."""
 
     samples: Sequence[float]
     runs: int = 1
@@ -27,7 +27,7 @@ class Measurement:
 
     @property
     def spread(self) -> float:
-        """The distance between the quartiles, over the median."""
+        """The interquartile range, divided by the median."""
         if len(self.samples) < 2 or not self.median > 0:
             return 0.0
         low, _, high = statistics.quantiles(self.samples, method="inclusive")
@@ -36,25 +36,33 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Stopping:
-    """Stop once there are enough samples and the median is known to within `noise`, or at the time-out."""
+    """The rule for when to stop taking samples.
+
+    Args:
+        min_samples: The least number of samples.
+        min_seconds: The least measured time.
+        noise: The relative uncertainty of the median at which to stop.
+        timeout: The wall time in seconds after which to stop in any case.
+    """
 
     min_samples: int = 10
-    min_seconds: float = 0.1  # Of measured time.
+    min_seconds: float = 0.1
     noise: float = 0.005
-    timeout: float = 2.0  # Of wall time.
+    timeout: float = 2.0
 
     def __post_init__(self) -> None:
         if not (self.min_samples >= 1 and self.min_seconds >= 0 and self.noise >= 0 and self.timeout >= 0):
             raise ValueError(f"the samples must be 1 or more, and the other limits not negative: {self}")
 
     def is_met(self, found: Measurement) -> bool:
+        """Whether the samples in `found` are enough, and precise enough. The time-out is not considered."""
         count = len(found.samples)
         is_enough = count >= self.min_samples and sum(found.samples) * found.runs >= self.min_seconds
         return is_enough and found.spread / math.sqrt(count) <= self.noise
 
 
 def cold(run: Run, timer: Timer, stopping: Stopping) -> Measurement:
-    """Single runs, each after a flush of the cache. The work has been warmed up."""
+    """Time single runs, each after a flush of the cache. The caller has warmed the work up."""
 
     def sample() -> float:
         timer.flush()
@@ -65,7 +73,7 @@ def cold(run: Run, timer: Timer, stopping: Stopping) -> Measurement:
 
 
 def batched(run: Run, timer: Timer, stopping: Stopping, runs: int = 1) -> Measurement:
-    """Runs back to back. The length of a batch is sought from `runs`. The work has been warmed up."""
+    """Time batches of runs. The search for the batch length starts at `runs`. The caller has warmed the work up."""
     deadline = timer.now() + stopping.timeout
     while (seconds := timer.time(run, runs)) < BATCH_SECONDS / 2 and runs < _MOST_RUNS:
         runs = min(_MOST_RUNS, math.ceil(runs * BATCH_SECONDS / max(seconds, BATCH_SECONDS / 100)))

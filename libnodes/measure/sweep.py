@@ -17,12 +17,18 @@ _RANKING = Stopping(min_samples=7, min_seconds=0.03, noise=0.01, timeout=0.5)
 _IN_FULL = Stopping()
 # Rates closer than their spread are tied. The upper bound keeps a few wild samples from hiding a real gap.
 _LEAST_TIE, _MOST_TIE = 0.01, 0.03
-_NEAR = 0.4  # Of the top rate. A slow spell can halve it.
+_NEAR = 0.4  # A candidate with this fraction of the top rate is timed again, since a busy machine can halve a rate.
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """`build` returns the function to time, or a context manager that gives it. One run does `work`, in any unit."""
+    """One entry of a `sweep`.
+
+    Args:
+        name: Its name in the ranking.
+        build: Returns the function to time, or a context manager that gives that function.
+        work: The work that one run does, in any unit. Candidates are ranked by work per second.
+    """
 
     name: str
     build: Callable[[], Run | contextlib.AbstractContextManager[Run]]
@@ -41,8 +47,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Ranking:
-    winner: Trial  # Measured in full.
-    trials: Sequence[Trial]  # As they were ranked, in the candidates' order.
+    winner: Trial  # It has been measured in full.
+    trials: Sequence[Trial]  # The short trials by which the candidates were ranked, in the candidates' order.
 
 
 def sweep(
@@ -53,12 +59,18 @@ def sweep(
     stopping: Stopping = _IN_FULL,
     rounds: int = 1,
 ) -> Ranking:
-    """Find the candidate with the highest rate. Of those within noise of it, the earliest wins.
+    """Find the candidate with the highest rate. Among those within noise of the highest, the earliest wins.
 
-    One is built at a time, and freed before the next. One that raises, or whose rate is not finite, did not run; if
-    none ran, that is a RuntimeError. Once `budget` seconds have passed and one has run, no other is started.
+    Each candidate is built, timed and freed before the next. One that raises, or whose rate is not finite, is recorded
+    as a fault; if all are, that is a RuntimeError. Returns a ranking with the `winner` and all `trials`.
 
-    A shared machine is slow in spells. With more `rounds`, those near the top are ranked again, and keep their best.
+    Args:
+        candidates: What to compare.
+        timer: By default a `HostTimer`.
+        budget: Once this many seconds have passed and one candidate has run, no other is started.
+        stopping: The rule for the winner's full measurement.
+        rounds: How often the candidates near the top are ranked. Each keeps its best rate, which helps on a machine
+            that is busy at times.
     """
     candidates, state = list(candidates), _Sweep(timer or HostTimer())
     deadline = state.timer.now() + budget
@@ -85,7 +97,7 @@ def sweep(
 
 
 class _Sweep:
-    """What one candidate leaves to the next: a warm device, and the length of a batch."""
+    """The state that carries over from one candidate to the next: a warm device, and the length of a batch."""
 
     def __init__(self, timer: Timer) -> None:
         self.timer, self.is_warm, self.runs = timer, False, 1

@@ -1,7 +1,7 @@
 """How a node sees a memlet: transposed, reversed, conjugated or through a window, without a copy.
 
-DaCe's descriptors cannot hold a negative stride, and its passes take a view with permuted strides for a plain one.
-So this is kept on the node.
+DaCe's descriptors cannot hold a negative stride, and its passes take a view with permuted strides for a plain one. So
+the node keeps this information itself.
 """
 
 from __future__ import annotations
@@ -27,8 +27,9 @@ class Arrangement:
     axes: tuple[int, ...]
     flipped: tuple[int, ...] = ()
     conjugate: bool = False
-    units: tuple[int, ...] = ()  # Those of extent 1, to tell them from any that a transformation adds.
-    window: Window | None = None  # It takes the place of the memlet's axes, so none are transposed or flipped.
+    # The axes of extent 1, so that they can be told from any that a transformation adds later.
+    units: tuple[int, ...] = ()
+    window: Window | None = None  # A window replaces the memlet's axes, so with one no axis is transposed or flipped.
 
     @classmethod
     def through(cls, offset: Extent, shape: Sequence[Extent], strides: Sequence[Extent]) -> Arrangement:
@@ -43,10 +44,10 @@ class Arrangement:
 
     @classmethod
     def readings(cls, operand: Operand, rank: int) -> list[tuple[Arrangement, int]]:
-        """The ways to see a memlet with `rank` axes, by leaving out some of extent 1.
+        """The ways to read a memlet as having `rank` axes, by leaving out some axes of extent 1.
 
-        Each comes with the number of the array's own axes of extent 1 that it leaves out: an index into a longer
-        axis is the likelier one to be meant to vanish.
+        Each comes with a penalty: how many of the omitted axes have extent 1 in the array itself. An index into a
+        longer axis is more likely to be meant to vanish.
         """
         units = [axis for axis, extent in enumerate(operand.shape) if extent == 1]
         spare = len(operand.shape) - rank
@@ -70,7 +71,7 @@ class Arrangement:
         return replace(self, axes=tuple(self.axes[axis] for axis in order))
 
     def match(self, shape: Shape) -> list[int | None]:
-        """For each stored axis, that of a memlet of this shape, which may have more or fewer axes of extent 1."""
+        """For each stored axis, the matching axis of a memlet of this shape, whose axes of extent 1 may differ."""
         rank = len(self.axes)
         if len(shape) == rank:
             return list(range(rank))
@@ -105,7 +106,7 @@ class Arranged:
 
     @property
     def axes(self) -> list[int | None]:
-        """The memlet's axis for each of its own."""
+        """For each axis that the node sees, the memlet's axis."""
         return [axis for axis, _ in self._axes()]
 
     @property
@@ -126,7 +127,7 @@ class Arranged:
 
     @property
     def layout_in_array(self) -> Window:
-        """The same, counted from the array's first element instead of the memlet's."""
+        """The layout, counted from the array's first element instead of the memlet's."""
         operand, layout = self.operand, self.layout
         strides = (canonical(stride, operand.state.sdfg) for stride in operand.descriptor.strides)
         return replace(layout, offset=layout.offset + sum(at * stride for at, stride in zip(operand.starts, strides)))
@@ -148,9 +149,10 @@ class Arranged:
         return self.operand.element(stored)
 
     def view(self, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any] | None = None) -> np.ndarray:
-        """From arrays in the shapes of the memlets, by the operands' pointers. It is not conjugated.
+        """The operand as a NumPy view, without any conjugation. `arrays` holds the memlets' data by `operand.pointer`.
 
-        Under a window the array must have its descriptor's strides, and `symbols` gives the values of the window's.
+        For a window the array must have its descriptor's strides, and `symbols` gives the values of the window's
+        symbols.
         """
         if self.window:
             window = self.window.mapped(lambda extent: int(substitute(extent, symbols or {})))

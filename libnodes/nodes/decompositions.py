@@ -21,14 +21,17 @@ from ..sdfg.site import Site
 from .primitive import Primitive, Reader, strided
 from .solvers import LINALG, order_of
 
-Arrays = Mapping[str, np.ndarray]  # By connector.
+Arrays = Mapping[str, np.ndarray]  # The keys are connectors.
 
 
 class Decomposer(Primitive):
-    """The last two axes of `_a` hold matrices, and any others are a batch, which each output has too."""
+    """The base of the decompositions.
+
+    The last two axes of `_a` hold matrices; any others are a batch, as in each output.
+    """
 
     library = LINALG
-    results: ClassVar[tuple[str, ...]] = ("_c",)  # The outputs, in the order of the method.
+    results: ClassVar[tuple[str, ...]] = ("_c",)  # The output connectors, in the method's order.
     is_square: ClassVar[bool] = False
 
     def __init__(self, name: str, **options: Any) -> None:
@@ -37,7 +40,7 @@ class Decomposer(Primitive):
         super().__init__(name, **{"inputs": inputs, "outputs": outputs, **options})
 
     def method(self, outputs: Collection[str]) -> Method:
-        """What gives the outputs that are connected."""
+        """The method that computes the connected outputs."""
         raise NotImplementedError
 
     def error(self, arrays: Arrays) -> float:
@@ -55,7 +58,10 @@ class Decomposer(Primitive):
     def _with_outputs(
         self, reader: Reader, extents: dict[str, Extent], inputs: list[Any], dtype: np.dtype, rank: int = 2
     ) -> Decomposition:
-        """`rank` is the most axes that an output has beside the batch."""
+        """Read the outputs and complete the description.
+
+        `rank` is the most axes that an output has beside the batch.
+        """
         (*batch, rows, columns), names = extents.values(), "".join(extents)
         method, outputs = self.method(reader.site.outputs), dict[str, Strided]()
         shapes = result_shapes(method, rows, columns, _smaller)
@@ -72,7 +78,7 @@ class Decomposer(Primitive):
         return result_type([site.inputs[connector].dtype for connector in ("_a", "_b") if connector in site.inputs])
 
     def flops(self, site: Site) -> Extent:
-        """The leading terms for a square matrix, in proportion for others."""
+        """The leading term of the usual count for a square matrix, scaled in proportion for other shapes."""
         work: Decomposition = site.problem.traversal
         match work.method:
             case methods.Substitution(lower, upper):
@@ -95,7 +101,12 @@ class Decomposer(Primitive):
 
 
 class Eigh(Decomposer):
-    """`_c` gets the rising eigenvalues of Hermitian matrices, and `_v`, if it is connected, the eigenvectors."""
+    """`_c` gets the ascending eigenvalues of the Hermitian matrices `_a`, and `_v`, if connected, the eigenvectors.
+
+    Args:
+        name: The node's label.
+        upper: Whether to read the upper triangle instead of the lower.
+    """
 
     results, optional, is_square = ("_c", "_v"), ("_v",), True
 
@@ -121,7 +132,7 @@ class Eigh(Decomposer):
         a = below + adjoint(below) + a.real * np.eye(a.shape[-1])
         errors = [distance(w[..., None], np.linalg.eigvalsh(a)[..., None])]
         if (v := arrays.get("_v")) is not None:
-            errors += [_skewness(v), distance(_precise(v) * w[..., None, :] @ adjoint(v), a)]
+            errors += [_orthogonality_error(v), distance(_precise(v) * w[..., None, :] @ adjoint(v), a)]
         return float(np.max(errors))
 
     def operation(self, site: Site) -> str:
@@ -129,7 +140,12 @@ class Eigh(Decomposer):
 
 
 class Svd(Decomposer):
-    """`_c` gets the falling singular values, and `_u` and `_vh`, if they are connected, the factors."""
+    """`_c` gets the descending singular values of `_a`, and `_u` and `_vh`, if they are connected, the factors.
+
+    Args:
+        name: The node's label.
+        full_matrices: Whether both factors are square, as in `np.linalg.svd`.
+    """
 
     results, optional = ("_c", "_u", "_vh"), ("_u", "_vh")
 
@@ -148,7 +164,7 @@ class Svd(Decomposer):
     def error(self, arrays: Arrays) -> float:
         a, s = _precise(arrays["_a"]), arrays["_c"]
         errors = [distance(s[..., None], np.linalg.svdvals(a)[..., None])]
-        errors += [_skewness(arrays[c] if c == "_u" else arrays[c].mT) for c in self.optional if c in arrays]
+        errors += [_orthogonality_error(arrays[c] if c == "_u" else arrays[c].mT) for c in self.optional if c in arrays]
         if {"_u", "_vh"} <= arrays.keys():
             u, vh = _precise(arrays["_u"][..., : s.shape[-1]]), arrays["_vh"][..., : s.shape[-1], :]
             errors.append(distance(u * s[..., None, :] @ vh, a))
@@ -159,9 +175,12 @@ class Svd(Decomposer):
 
 
 class Qr(Decomposer):
-    """`_c` gets R, and `_q`, if it is connected, Q. The mode is "reduced", "complete" or "raw".
+    """`_c` gets the factor R of `_a`, and `_q`, if it is connected, Q.
 
-    A raw R has the shape of `_a`, with the reflectors below its diagonal. `_tau` gets their scalars.
+    Args:
+        name: The node's label.
+        mode: "reduced", "complete" or "raw". A raw R has the shape of `_a`, with the reflectors below its diagonal, and
+            `_tau` gets their scalars.
     """
 
     results, optional = ("_c", "_q", "_tau"), ("_q", "_tau")
@@ -180,14 +199,14 @@ class Qr(Decomposer):
         a, r = _precise(arrays["_a"]), arrays["_c"]
         errors = [] if self.mode == "raw" else [distance(r, np.triu(r))]
         if (q := arrays.get("_q")) is not None:
-            errors += [_skewness(q), distance(_precise(q) @ np.triu(r)[..., : q.shape[-1], :], a)]
+            errors += [_orthogonality_error(q), distance(_precise(q) @ np.triu(r)[..., : q.shape[-1], :], a)]
         if (tau := arrays.get("_tau")) is not None and self.mode == "raw":
             product = _precise(np.triu(r))
             for k in reversed(range(tau.shape[-1])):
                 v = (np.tril(r, -1) + np.eye(*r.shape[-2:]))[..., k, None]
                 product -= v * tau[..., k, None, None] * (adjoint(v) @ product)
             errors.append(distance(product, a))
-        size = _sizes(a)  # R alone is known by its Gram matrix, whose elements must stay in range.
+        size = _sizes(a)  # Without Q, R is checked by its Gram matrix. Scaling keeps that matrix's elements in range.
         r, a = _divided(np.triu(r), size), _divided(a, size)
         return float(np.max([*errors, distance(adjoint(r) @ r, adjoint(a) @ a)]))
 
@@ -196,7 +215,11 @@ class Qr(Decomposer):
 
 
 class Lu(Decomposer):
-    """`_c` and `_pivots` get the results of `scipy.linalg.lu_factor(_a)`. A zero pivot is no failure."""
+    """`_c` and `_pivots` get the results of `scipy.linalg.lu_factor(_a)`. A zero pivot is not an error.
+
+    Args:
+        name: The node's label.
+    """
 
     results, required = ("_c", "_pivots"), ("_a", "_c", "_pivots")
 
@@ -212,7 +235,8 @@ class Lu(Decomposer):
             matrix, row = a[tuple(index)], pivots[(*index, step)]
             matrix[[step, row]] = matrix[[row, step]]
         lower = np.tril(factors[..., :k], -1) + np.eye(m, k)
-        is_pivoted = (abs(lower) <= 1.5).all()  # Complex pivots are chosen by the sum of their parts.
+        # The bound exceeds 1 because complex pivots are chosen by |real| + |imag|.
+        is_pivoted = (abs(lower) <= 1.5).all()
         return distance(lower @ np.triu(factors[..., :k, :]), a) if is_pivoted else np.inf
 
     def operation(self, site: Site) -> str:
@@ -220,7 +244,11 @@ class Lu(Decomposer):
 
 
 class Det(Decomposer):
-    """`_c` gets the determinant. If `_sign` is connected, the two get the results of `np.linalg.slogdet` instead."""
+    """`_c` gets the determinant of `_a`. If `_sign` is connected, the two get the results of `np.linalg.slogdet`.
+
+    Args:
+        name: The node's label.
+    """
 
     results, optional, is_square = ("_c", "_sign"), ("_sign",), True
 
@@ -253,7 +281,7 @@ def adjoint(matrices: np.ndarray) -> np.ndarray:
 
 
 def distance(found: np.ndarray, expected: np.ndarray) -> float:
-    """The greatest difference in any matrix, over that matrix's greatest element."""
+    """The largest relative error of any matrix: its greatest difference, divided by its greatest element."""
     return float(np.max(abs(_divided(found - expected, _sizes(expected))), initial=0))
 
 
@@ -262,16 +290,16 @@ def _sizes(matrices: np.ndarray) -> np.ndarray:
 
 
 def _divided(matrices: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """By parts, since NumPy's complex division leaves the range sooner."""
+    """Divide the real and imaginary parts separately, since NumPy's complex division overflows sooner."""
     return np.asarray(matrices.real / sizes + 1j * (matrices.imag / sizes))
 
 
-def _skewness(columns: np.ndarray) -> float:
+def _orthogonality_error(columns: np.ndarray) -> float:
     return distance(adjoint(columns) @ _precise(columns), np.eye(columns.shape[-1]))
 
 
 def _gap(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """Equal infinities have none."""
+    """The absolute difference, which is 0 between equal infinities."""
     return np.asarray(abs(np.where(found == expected, 0, found) - np.where(found == expected, 0, expected)))
 
 

@@ -18,7 +18,14 @@ from .properties import PathProperty
 class Einsum(Product):
     """`output = alpha * np.einsum(einsum_str, *inputs) + beta * output`.
 
-    The connectors are the caller's to name; the inputs are taken in the order of their names.
+    The caller names the connectors, and the inputs are taken in the order of their names.
+
+    Args:
+        name: The node's label.
+        einsum_str: The subscripts, as for `np.einsum`. Any letter is a label.
+        alpha: A number or symbolic expression that multiplies the product.
+        beta: A number or symbolic expression that multiplies the old output, which is not read if this is zero.
+        path: The order of the pairs, as from `np.einsum_path`. By default it is chosen by cost.
     """
 
     einsum_str = Property(dtype=str, default="", desc="The subscripts, as for np.einsum; any letter is a label")

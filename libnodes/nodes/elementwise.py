@@ -15,9 +15,13 @@ from .pointwise import Pointwise, PointwiseProblem, as_written, evaluate, is_sam
 
 
 class Elementwise(Pointwise):
-    """Each element of `_c` is the value of `formula`, whose loads name the input connectors.
+    """Each element of `_c` is the value of a formula.
 
     Inputs broadcast along missing axes and fixed extents of 1. All reads happen before any write.
+
+    Args:
+        name: The node's label.
+        formula: A typed scalar formula, whose loads name the input connectors.
     """
 
     formula: Any = FormulaProperty(desc="What it computes for one element")

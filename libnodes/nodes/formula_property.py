@@ -1,4 +1,4 @@
-"""A formula as a node's property, and as the text that `explain` shows."""
+"""Stores a formula as a node's property, and prints it for `explain`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class _Held:
             )
 
     def __deepcopy__(self, memo: Any) -> _Held:
-        return _Held(self.formula)  # It never changes, and may be too deep to copy by recursion.
+        return _Held(self.formula)  # A formula is immutable, and may be too deep to copy by recursion.
 
 
 class FormulaProperty(ReplacedProperty):
@@ -55,7 +55,7 @@ class FormulaProperty(ReplacedProperty):
 
 
 def formula_to_json(formula: Formula) -> list[Any]:
-    """A list of parts, which refer to earlier ones by position. So shared subtrees stay shared."""
+    """A formula as a list of parts that refer to earlier parts by position, so that shared subtrees stay shared."""
     parts = parts_of(formula)
     positions = {id(part): position for position, part in enumerate(parts)}
     return [_stored(part, positions) for part in parts]
@@ -74,7 +74,7 @@ def symbols_of(formula: Formula | None) -> set[str]:
 
 
 def rewritten(formula: Formula, replace: Callable[[Leaf], Formula]) -> Formula:
-    """`with_leaves` for a formula of any depth."""
+    """Replace each leaf of a formula. It works without recursion, so the formula may have any depth."""
     done: dict[int, Formula] = {}
     for part in parts_of(formula):
         if isinstance(part, Apply):
@@ -85,7 +85,7 @@ def rewritten(formula: Formula, replace: Callable[[Leaf], Formula]) -> Formula:
 
 
 def text(formula: Formula) -> str:
-    """Such as `(_x0 * 2.0) + exp(_x1)`. A long one is cut short."""
+    """A formula as text, such as `(_x0 * 2.0) + exp(_x1)`. Long text is cut short."""
     done: dict[int, str] = {}
     for part in parts_of(formula):
         whole = _text(part, done)

@@ -1,4 +1,4 @@
-"""Whether a formula's operations exist for its types. They never promote, so NumPy must have the very loop."""
+"""Checks the types in a formula. Its operations never promote, so NumPy must have a loop for exactly those types."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def _check(operation: str, arguments: tuple[np.dtype, ...], result: np.dtype) ->
 
 @functools.cache
 def result_types(operation: str, arguments: tuple[np.dtype, ...]) -> tuple[np.dtype, ...]:
-    """What it can give from these arguments. Only the casts have a choice."""
+    """The types that an operation can give for these arguments. Only the casts have more than one."""
     if operation in UFUNCS:
         return _of_ufunc(getattr(np, operation), arguments)
     match operation, arguments:

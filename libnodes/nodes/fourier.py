@@ -24,11 +24,11 @@ FOURIER = Library("libnodes.fft")
 
 
 class Fourier(Primitive):
-    """A transform over one to three different axes of `_a`. Any others are a batch."""
+    """The base of the transforms over one to three different axes of `_a`. Any other axes are a batch."""
 
     library = FOURIER
     kind: ClassVar[Kind]
-    #: The kinds of type that `_a` may have, and that of `_c`.
+    #: NumPy's letters for the kinds of type that `_a` may have, and for the kind of `_c`.
     takes: ClassVar[str] = "fc"
     gives: ClassVar[str] = "c"
 
@@ -43,7 +43,7 @@ class Fourier(Primitive):
         if self.norm not in NORMS:
             raise ValueError(f"the norm must be one of {', '.join(NORMS)}, not {self.norm!r}")
         if not 1 <= len(self.axes) <= MOST_AXES:
-            raise ValueError(f"it transforms 1 to {MOST_AXES} axes, not {len(self.axes)}")
+            raise ValueError(f"the node transforms 1 to {MOST_AXES} axes, not {len(self.axes)}")
         given = reader.operand("_a")
         axes, names = normalize_axis_tuple(self.axes, len(given.shape)), labels(len(given.shape))
         if self.kind == "irfft":  # Only the output tells an odd length from an even one.
@@ -78,7 +78,7 @@ class Fourier(Primitive):
         return f"{self.kind} along {'axis' if len(self.axes) == 1 else 'axes'} {str(self.axes)[1:-1]}{scaling}"
 
     def flops(self, site: Site) -> Extent:
-        """The usual 5 n log2(n), and half of that for real data."""
+        """The usual count of 5 n log2(n), and half of that for real data."""
         transform = site.problem.traversal
         levels = (max(1, estimate(transform.points)) - 1).bit_length()
         return transform.count * transform.points * (5 * levels // (2 if self.kind in ("rfft", "irfft") else 1))
@@ -90,25 +90,49 @@ class Fourier(Primitive):
 
 
 class FFT(Fourier):
-    """`_c` is `np.fft.fftn(_a, axes=axes, norm=norm)`."""
+    """`_c` is `np.fft.fftn(_a, axes=axes, norm=norm)`.
+
+    Args:
+        name: The node's label.
+        axes: One to three axes to transform.
+        norm: "backward", "ortho" or "forward", as in NumPy.
+    """
 
     kind = "fft"
 
 
 class IFFT(Fourier):
-    """`_c` is `np.fft.ifftn(_a, axes=axes, norm=norm)`."""
+    """`_c` is `np.fft.ifftn(_a, axes=axes, norm=norm)`.
+
+    Args:
+        name: The node's label.
+        axes: One to three axes to transform.
+        norm: "backward", "ortho" or "forward", as in NumPy.
+    """
 
     kind = "ifft"
 
 
 class RFFT(Fourier):
-    """`_c` is `np.fft.rfftn(_a, axes=axes, norm=norm)`. It has `n // 2 + 1` elements along the last of the axes."""
+    """`_c` is `np.fft.rfftn(_a, axes=axes, norm=norm)`.
+
+    Args:
+        name: The node's label.
+        axes: One to three axes to transform. Along the last of them, `_c` has `n // 2 + 1` elements.
+        norm: "backward", "ortho" or "forward", as in NumPy.
+    """
 
     kind, takes = "rfft", "f"
 
 
 class IRFFT(Fourier):
-    """`_c` is `np.fft.irfftn(_a, s, axes, norm)`, where `s` holds the extents of `_c`."""
+    """`_c` is `np.fft.irfftn(_a, s, axes, norm)`, where `s` holds the extents of `_c`.
+
+    Args:
+        name: The node's label.
+        axes: One to three axes to transform. Along the last of them, `_a` has `n // 2 + 1` elements.
+        norm: "backward", "ortho" or "forward", as in NumPy.
+    """
 
     kind, takes, gives = "irfft", "c", "f"
 
@@ -123,6 +147,6 @@ def _halved(shape: Shape, axis: int) -> Shape:
 
 
 def _real_length(site: Site, spectrum: Shape, axes: Sequence[int]) -> int:
-    """Whether the output's real axis has one element, which its memlet may leave out, or more."""
+    """A stand-in for the length of the output's real axis: 1 if it is 1, which a memlet may leave out, and else 2."""
     others = sum(extent != 1 for extent in _resized(spectrum, axes[-1], 1))
     return 2 if sum(extent != 1 for extent in site.outputs["_c"].shape) > others else 1

@@ -12,7 +12,7 @@ import numpy as np
 from ..ir.formulas import Apply, sources
 from ..ir.stages import Stage, may_write_in_place
 from ..planning.contraction import Shape
-from ..planning.dtypes import ALL_TYPES, accumulator
+from ..planning.dtypes import accumulator
 from ..planning.extents import Extent, Requirement, at_least, equal, substitute, symbols_in
 from ..registry.library import Library
 from ..sdfg.operand import Operand, canonical
@@ -23,7 +23,7 @@ from .formula_property import symbols_of, text
 from .indexing import entries_inside
 from .node import Node
 from .pointwise import evaluate, is_same_elements
-from .primitive import Reader
+from .primitive import Reader, check_element_types
 from .properties import ArrangementsProperty
 from .reduce import reduced_rows
 from .scan import UFUNCS
@@ -37,7 +37,7 @@ FUSION = Library("libnodes.fusion")
 class FusedProblem:
     shape: Shape
     stages: tuple[Stage, ...]
-    #: By connector. Each has all the axes, with the extent 1 along those that it lacks.
+    #: The operands by connector. Each has all the axes, with extent 1 along those that it does not use.
     inputs: dict[str, Arranged]
     outputs: dict[str, Arranged]
     requirements: Sequence[Requirement]
@@ -48,10 +48,17 @@ class FusedProblem:
 
 
 class Fused(Node):
-    """Stages of formulas and reductions over the axes of `shape`. An output connector takes the stage of its name.
+    """Stages of formulas, reductions and scans that run in one pass over shared axes.
 
-    Each operand has all those axes, with the extent 1 along any that it lacks. All reads happen before any write.
-    The maximum or minimum of nothing is the extreme of its type.
+    An input connector is named by the loads that read it, and an output connector by the stage that it stores. Each
+    operand has all the axes, with extent 1 along those that it does not use. All reads happen before any write. An
+    empty maximum or minimum is the extreme of its type.
+
+    Args:
+        name: The node's label.
+        shape: The extents of the shared axes.
+        stages: The stages, each of which may load the earlier ones by name.
+        results: The names of the stages to store. By default it stores the last.
     """
 
     library = FUSION
@@ -62,7 +69,6 @@ class Fused(Node):
     def __init__(
         self, name: str, shape: Shape = (), stages: Sequence[Stage] = (), results: Iterable[str] = (), **options: Any
     ) -> None:
-        """`results` are the stages that it stores, by default the last."""
         names = [stage.name for stage in stages]
         inputs = dict.fromkeys(x for stage in stages for x in stage.reads if x not in names)
         super().__init__(name, **{"inputs": inputs, "outputs": dict.fromkeys([*results] or names[-1:]), **options})
@@ -96,8 +102,7 @@ class Fused(Node):
         return FusedProblem(shape, tuple(stages), inputs, outputs, reader.requirements)
 
     def _arranged(self, operand: Operand, shape: Shape, reader: Reader) -> Arranged:
-        if operand.dtype not in ALL_TYPES or operand.descriptor.dtype.veclen != 1:
-            raise TypeError(f"arrays of {operand.descriptor.dtype} are not supported")
+        check_element_types([operand])
         gathers = (x for x in self.region.stages if operand.connector in sources(x.formula))
         if len(counts := {len(stage.indices) for stage in gathers} or {0}) > 1:
             raise ValueError(f"{operand.connector} must have the same number of indices wherever it is loaded")
@@ -107,7 +112,7 @@ class Fused(Node):
         if len(found.shape) != rank:
             raise ValueError(f"{operand.connector} has the shape {found.shape}, but must have {rank} axes")
         if found.is_conjugated or (operand.is_output and found.window):
-            raise ValueError("it cannot conjugate an operand, or write through a window")
+            raise ValueError("this node cannot conjugate an operand, or write through a window")
         for axis in _spanned(found, shape):
             sizes, message = (
                 (found.shape[leading + axis], shape[axis]),
@@ -175,7 +180,7 @@ class Fused(Node):
 def overwritten_inputs(
     stages: Sequence[Stage], inputs: Iterable[Arranged], outputs: Mapping[str, Arranged]
 ) -> list[Arranged]:
-    """Those of which an element may be written before its last read."""
+    """The inputs of which an element may be overwritten before its last read."""
 
     def is_lost(load: Arranged, name: str, store: Arranged) -> bool:
         if not load.operand.may_overlap(store.operand):
@@ -187,7 +192,7 @@ def overwritten_inputs(
 
 
 def _spanned(arranged: Arranged, shape: Shape) -> set[int]:
-    """Of the shared axes, which are its last."""
+    """The shared axes along which an operand varies. They are its last axes."""
     return {axis for axis, extent in enumerate(arranged.shape[len(arranged.shape) - len(shape) :]) if extent != 1}
 
 

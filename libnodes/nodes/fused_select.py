@@ -23,7 +23,7 @@ from .select import Select
 
 @dataclass(frozen=True)
 class FusedSelectProblem(TraversalProblem):
-    """Its traversal selects the flat indices of the points."""
+    """A selection whose traversal gives the flat indices of the points, and the formula to compute at each."""
 
     formula: Formula
 
@@ -37,9 +37,13 @@ class FusedSelectProblem(TraversalProblem):
 
 
 class FusedSelect(Select):
-    """`_c` gets the values of `formula` at the points that `_mask` selects, in row-major order.
+    """`_c` gets the values of a formula at the points that `_mask` selects, in row-major order.
 
-    The formula's loads name further inputs, which broadcast to the mask. The capacity and `relation` are as in Select.
+    The capacity and `relation` are as in `primitives.Select`.
+
+    Args:
+        name: The node's label.
+        formula: A typed scalar formula, whose loads name further inputs. Those broadcast to the mask.
     """
 
     library = FUSION

@@ -21,11 +21,16 @@ _TOTALS = tuple(map(np.dtype, ("int64", "float64", "complex128")))
 
 
 class Histogram(Primitive):
-    """`_c` counts the elements of each line of `_a` by their bins, which take the place of that axis.
+    """`_c` counts the elements of each line of `_a` by bin. In `_c` the bins replace that axis.
 
-    An element is the number of its bin. With `has_edges`, bin i has those from `_edges[i]` up to `_edges[i + 1]`, and
-    only the last bin includes its upper edge; they are compared in the type of the edges, which must not fall.
-    Elements without a bin are left out. If `_weights` is connected, each element adds its weight in place of 1.
+    Elements outside all bins are left out. If `_weights` is connected, each element adds its weight instead of 1.
+
+    Args:
+        name: The node's label.
+        axis: The axis along which it counts.
+        has_edges: If false, an element is the number of its bin. If true, bin i reaches from `_edges[i]` to `_edges[i +
+            1]`, and only the last bin includes its upper edge. The edges must not decrease, and elements are compared
+            in their type.
     """
 
     optional: ClassVar[Collection[str]] = ("_weights",)

@@ -22,7 +22,12 @@ _HAVE_ATOMICS = (*BLAS_TYPES, *map(np.dtype, ("int32", "uint32", "int64", "uint6
 
 
 class Gather(Pointwise):
-    """`_c = _a[_i0, _i1, ...]`. A negative entry counts from the end, and one that is out of bounds reads zero."""
+    """`_c = _a[_i0, _i1, ...]`. A negative index counts from the end, and an index out of bounds reads zero.
+
+    Args:
+        name: The node's label.
+        indices: The number of index inputs.
+    """
 
     def __init__(self, name: str, indices: int = 1, **options: Any) -> None:
         super().__init__(name, **{"inputs": _connectors("_a", indices), "outputs": {"_c": None}, **options})
@@ -47,10 +52,13 @@ class Gather(Pointwise):
 
 
 class Scatter(Pointwise):
-    """`_c[_i0, _i1, ...] = _values`. A negative entry counts from the end, and one out of bounds writes nothing.
+    """`_c[_i0, _i1, ...] = _values`. A negative index counts from the end, and one out of bounds writes nothing.
 
-    With `combine`, a formula that loads `_c` and `_values`, it is `ufunc.at`. Without one, the last of repeated entries
-    wins on the host, and any one of them on a GPU.
+    Args:
+        name: The node's label.
+        combine: A formula that loads `_c` and `_values`, and gives the new element as `ufunc.at` does. Without one, the
+            last of repeated indices wins on the host, and any one of them on a GPU.
+        indices: The number of index inputs.
     """
 
     writes_part_of_output = True
@@ -101,11 +109,11 @@ def _connectors(first: str, indices: int) -> dict[str, None]:
 
 
 def _read_indices(reader: Reader, indexed: str, others: Collection[str]) -> tuple[tuple[str, ...], Shape]:
-    """Their connectors, and the shape of what they select from the operand `indexed`."""
+    """The connectors of the indices, and the shape of what they select from the operand `indexed`."""
     inputs, whole = reader.site.inputs, reader.operands[indexed].shape
     indices = tuple(itertools.takewhile(inputs.__contains__, map("_i{}".format, itertools.count())))
     if extra := sorted({*inputs} - {*indices, *others}):
-        raise ValueError(f"it has no use for {', '.join(extra)}")
+        raise ValueError(f"the node has no use for {', '.join(extra)}")
     if len(indices) > len(whole):
         raise IndexError(f"too many indices: {len(indices)} for an array of shape {whole}")
     shapes = [reader.operands[connector].shape for connector in indices]
@@ -120,7 +128,7 @@ def _read_indices(reader: Reader, indexed: str, others: Collection[str]) -> tupl
 
 
 def entries_inside(indices: Sequence[np.ndarray], shape: Sequence[int]) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    """Which entries are within bounds, and those entries."""
+    """A mask of the index tuples that are within bounds, and those tuples."""
     indices = np.broadcast_arrays(*indices)
     is_inside = np.asarray(np.all([(index >= -size) & (index < size) for index, size in zip(indices, shape)], axis=0))
     return is_inside, tuple(index[is_inside].astype(np.int64) for index in indices)

@@ -30,7 +30,16 @@ class _MatrixProduct(Product):
 
 
 class MatMul(_MatrixProduct):
-    """`_c = alpha * (_a @ _b) + beta * _c`, for any ranks, as `np.matmul`."""
+    """`_c = alpha * (_a @ _b) + beta * _c`, for any ranks, as `np.matmul`.
+
+    Args:
+        name: The node's label.
+        location: DaCe's location of the node.
+        alpha: A number or symbolic expression that multiplies the product.
+        beta: A number or symbolic expression that multiplies the old `_c`, which is not read if this is zero.
+        transA: Whether to swap the last two axes of `_a`.
+        transB: Whether to swap the last two axes of `_b`.
+    """
 
     def __init__(
         self,
@@ -46,7 +55,14 @@ class MatMul(_MatrixProduct):
 
 
 class BatchedMatMul(_MatrixProduct):
-    """`_c = alpha * (_a @ _b) + beta * _c` for stacks of matrices, whose leading axes broadcast."""
+    """`_c = alpha * (_a @ _b) + beta * _c` for stacks of matrices, whose leading axes broadcast.
+
+    `alpha`, `beta`, `transA` and `transB` are attributes, with the meanings that they have in `MatMul`.
+
+    Args:
+        name: The node's label.
+        location: DaCe's location of the node.
+    """
 
     _least_rank = 2
 
@@ -55,7 +71,17 @@ class BatchedMatMul(_MatrixProduct):
 
 
 class Gemm(_MatrixProduct):
-    """`_c = alpha * (_a @ _b) + beta * _c` for matrices. The input `_c` broadcasts to the product's shape."""
+    """`_c = alpha * (_a @ _b) + beta * _c` for matrices. The input `_c` broadcasts to the product's shape.
+
+    Args:
+        name: The node's label.
+        location: DaCe's location of the node.
+        transA: Whether to transpose `_a`.
+        transB: Whether to transpose `_b`.
+        alpha: A number or symbolic expression that multiplies the product.
+        beta: A number or symbolic expression that multiplies `_c`, which is not read if this is zero.
+        cin: Whether a nonzero `beta` gives the node an input `_c`. Without one, it adds to its output.
+    """
 
     cin = Property(dtype=bool, default=True, desc="Whether a nonzero beta gives the node an input _c")
 

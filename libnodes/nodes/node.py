@@ -1,4 +1,4 @@
-"""What all nodes share: how they are chosen for, expanded, saved and loaded."""
+"""The base class of all nodes: how a node is expanded, saved and loaded."""
 
 from __future__ import annotations
 
@@ -37,21 +37,30 @@ class _Implementations:
 
 @make_properties
 class Node(dace.nodes.LibraryNode):
-    """A library node whose expansions come from its library's registry."""
+    """A DaCe library node whose expansions come from the registry of its `library`.
+
+    A subclass sets `library`, and overrides the methods that describe its work. Each takes the node's `Site`.
+
+    Args:
+        name: The node's label.
+        *args: Further arguments of DaCe's `LibraryNode`.
+        **kwargs: Its keywords, such as `inputs` and `outputs`.
+    """
 
     library: ClassVar[Library]
     implementation: str | None
     implementations = _Implementations()
     default_implementation = None
-    bridges_storage = True  # Operands on the host are copied for a node that runs on the GPU.
-    #: Whether it keeps some of its output as it was. It then reads that through the input `_cin`.
+    # This tells DaCe that host operands are allowed, since `expand` copies them for a GPU expansion.
+    bridges_storage = True
+    #: Whether it leaves some of its output unchanged. It then reads the old output through the input `_cin`.
     writes_part_of_output: ClassVar[bool] = False
 
     made_under = Property(dtype=str, allow_none=True, default=None, desc="The default when the node was made")
     made_strictly = Property(dtype=bool, default=False, desc="Whether that default was strict")
     tuning: Any = DataProperty(desc="What tune measured and chose. It holds while the node is pinned to that choice")
-    folded = ListProperty(element_type=str, desc="What transformations have moved into it, for explain")
-    not_fused = ListProperty(element_type=str, desc="Why fusion has left what it reads outside it, for explain")
+    folded = ListProperty(element_type=str, desc="The work that was folded into it, for explain")
+    not_fused = ListProperty(element_type=str, desc="Why its inputs were not fused into it, for explain")
     is_checked = Property(dtype=bool, default=False, desc="Bounds and shapes are known to be right, so need no guards")
 
     def __init_subclass__(cls) -> None:
@@ -65,12 +74,12 @@ class Node(dace.nodes.LibraryNode):
 
     @property
     def windows(self) -> dict[str, Window]:
-        """By connector, for the operands that are seen through one."""
+        """The windows through which it sees its operands, by connector."""
         arrangements = getattr(self, "arrangements", {})
         return {connector: arranged.window for connector, arranged in arrangements.items() if arranged.window}
 
     def forget_window(self, connector: str) -> None:
-        """Read a connector plainly, since it has been given a dense copy of its window."""
+        """Drop the window of a connector, after that connector has been given a dense copy of the window."""
         window, old = self.windows[connector], self.arrangements[connector]
         self.arrangements[connector] = replace(Arrangement.plain(window.shape), conjugate=old.conjugate)
 
@@ -79,14 +88,18 @@ class Node(dace.nodes.LibraryNode):
         return set(super().free_symbols).union(*(window.symbols for window in self.windows.values()))
 
     def has_side_effects(self, sdfg: Any) -> bool:
-        return len(self.out_connectors) > 1  # Or DaCe would cut off an output that nothing reads.
+        """Whether DaCe must keep the node and all its outputs, even if nothing reads them."""
+        return len(self.out_connectors) > 1  # Otherwise DaCe would disconnect an output that nothing reads.
 
     def problem(self, site: Site) -> Any:
-        """Plain data for the expansions, as `site.problem`. Raises ValueError or TypeError for unfit operands."""
+        """Describe the work as plain data, which expansions get as `site.problem`.
+
+        Raises ValueError or TypeError if the operands do not fit.
+        """
         return None
 
     def requirements(self, site: Site) -> Iterable[Requirement]:
-        """What must be checked of symbolic shapes when the program runs."""
+        """The conditions on symbolic shapes that must be checked when the program runs."""
         return ()
 
     def dtype(self, site: Site) -> np.dtype:
@@ -94,6 +107,7 @@ class Node(dace.nodes.LibraryNode):
         return promote(operand.dtype for operand in site.operands)
 
     def operation(self, site: Site) -> str:
+        """A short description of the work, for `explain`."""
         return type(self).__name__
 
     def signature(self, site: Site) -> list[tuple[tuple[Extent, ...], np.dtype]]:
@@ -101,45 +115,64 @@ class Node(dace.nodes.LibraryNode):
         return [(operand.shape, operand.dtype) for operand in site.operands]
 
     def flops(self, site: Site) -> Extent | None:
+        """The number of arithmetic operations for `explain`, or None if it is unknown."""
         return None
 
     def overwritten(self, site: Site) -> Iterable[Operand]:
-        """The inputs that writing the outputs may change too early. An expansion is given copies of them."""
+        """The inputs that an output may overwrite before they are read. An expansion is given copies of them."""
         return ()
 
     def make_valid(self, site: Site, arrays: Mapping[str, np.ndarray]) -> None:
-        """Change the tuner's random inputs into ones that it accepts. `arrays` go by `operand.pointer`."""
+        """Change the tuner's random inputs in place into valid ones.
+
+        `arrays` holds the operands by `operand.pointer`.
+        """
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
-        """Do the work with NumPy, for the tuner to check against, or return False. `arrays` go by `operand.pointer`."""
-        return False
+        """Do the work with NumPy, so that the tuner can check its candidates. Returns False if the node cannot.
 
-    def normalise(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> None:
-        """If several results are right, change the outputs to the one form in which the tuner compares them."""
+        Args:
+            site: The node in its graph.
+            arrays: The operands by `operand.pointer`. The outputs are written in place.
+            symbols: The values of the symbols, by name.
+        """
+        return False
 
     def accepts(
         self, site: Site, given: Mapping[str, np.ndarray], found: Mapping[str, np.ndarray], symbols: Mapping[str, Any]
     ) -> bool | None:
-        """If its results are not unique: whether the outputs in `found` are right for the inputs in `given`."""
+        """Judge a result for the tuner, if several results are right. Returns None to compare it with `emulate`'s.
+
+        Args:
+            site: The node in its graph.
+            given: The operands before the run, by `operand.pointer`.
+            found: The operands after the run.
+            symbols: The values of the symbols, by name.
+        """
         return None
 
     @property
     def has_folds(self) -> bool:
-        """Whether it holds elementwise work that an expansion need not know of."""
+        """Whether elementwise work has been folded into it. A map does that work for an expansion that cannot."""
         return False
 
     def _unfold(self, site: Site) -> None:
-        """Move that work into a map."""
+        """Move the folded work out of the node, into a map."""
         raise NotImplementedError
 
     def declare_reads(self, state: dace.SDFGState) -> None:
-        """Make the node's edges say exactly what it reads."""
+        """Add or remove input edges in `state`, so that they say exactly what the node reads."""
 
     def validate(self, sdfg: dace.SDFG, state: dace.SDFGState) -> None:
+        """Raise ValueError or TypeError if the operands do not fit. DaCe calls this when it validates the graph."""
         Site(self, state).problem  # noqa: B018 (raises if the operands are unfit)
 
     def expand(self, state_or_sdfg: Any, state_or_impl: Any = None, implementation: str | None = None) -> str:
-        """Replace the node by an implementation, and return that one's name. Takes both of DaCe's signatures."""
+        """Replace the node by an expansion, and return the expansion's name.
+
+        It takes both of DaCe's signatures, `expand(state, implementation)` and `expand(sdfg, state)`. A given
+        `implementation` overrides the node's own.
+        """
         is_state = isinstance(state_or_sdfg, dace.SDFGState)
         state = state_or_sdfg if is_state else state_or_impl
         pinned = self.implementation
@@ -168,12 +201,14 @@ class Node(dace.nodes.LibraryNode):
 
     @classmethod
     def register_implementation(cls, name: str, transformation_type: Any) -> None:
-        """For `dace.library.register_expansion`."""
+        """Register a DaCe transformation as an expansion. `dace.library.register_expansion` calls this."""
         cls.library.register(DaceExpansion.of(name, transformation_type, cls), cls)
 
     def to_json(self, parent: Any) -> dict[str, Any]:
+        """The node as DaCe saves it, with the version of the format and the public name of its class."""
         stored = {**super().to_json(parent), "libnodes_format": FORMAT_VERSION}
-        if getattr(self.library, type(self).__name__, None) is type(self):  # The public name outlives any refactoring.
+        # Save the public name, which stays valid when the class moves to another file.
+        if getattr(self.library, type(self).__name__, None) is type(self):
             stored["classpath"] = f"{self.library.__name__}.{type(self).__name__}"
         return stored
 

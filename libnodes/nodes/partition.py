@@ -1,4 +1,4 @@
-"""The nodes that sort no more than some ranks need: Partition and OrderStatistics."""
+"""The nodes that sort only as far as some ranks require: Partition and OrderStatistics."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ _INDEX = np.dtype(np.int64)
 
 
 class Ranked(Primitive):
-    """A rank is a position in a line as `Sort` would leave it; one outside the line stands for its nearer end.
+    """The base of the nodes that take ranks. A rank is a position in a sorted line, clipped to the line's ends.
 
-    `_ranks` holds int64, in any order. It is a vector for all lines, or has the shape of `_a` but for the axis.
+    `_ranks` holds int64, in any order. It is one vector for all lines, or has the shape of `_a` except along the axis.
     """
 
     required: ClassVar[Collection[str]] = ("_a", "_ranks", "_c")
@@ -55,11 +55,11 @@ class Ranked(Primitive):
         return site.inputs["_a"].dtype
 
     def flops(self, site: Site) -> Extent:
-        """As for a sort, which is what `pure` does."""
+        """The count of a sort, which is what `pure` runs."""
         return 16 * math.prod(site.problem.traversal.extents.values())
 
     def make_valid(self, site: Site, arrays: Mapping[str, np.ndarray]) -> None:
-        """Ranks that are spread evenly over the line."""
+        """Spread the ranks evenly over the line."""
         source, ranks = (site.problem.operands[connector].view(arrays) for connector in ("_a", "_ranks"))
         ranks = np.moveaxis(ranks, self.axis if ranks.ndim > 1 else 0, -1)
         ranks[...] = np.linspace(0, source.shape[self.axis], ranks.shape[-1] + 2)[1:-1]
@@ -69,10 +69,15 @@ class Ranked(Primitive):
 
 
 class Partition(Ranked):
-    """`_c` is `_a` with the element of each of `_ranks` in its sorted place, the lesser before it and the others after.
+    """`_c` is `_a` with the element of each of `_ranks` in its sorted place, as in `np.partition`.
 
-    The order between two ranks is open. With `indices=True`, `_c` holds as int64 the positions of those elements;
-    equal ones are ranked by position.
+    Smaller elements come before it and the others after it; the order between two ranks is unspecified. `_ranks` holds
+    int64, either as one vector or with a vector for each line.
+
+    Args:
+        name: The node's label.
+        axis: The axis along which elements are ranked.
+        indices: Whether `_c` gets the elements' positions, as int64. Equal elements are then ranked by position.
     """
 
     indices = Property(dtype=bool, default=False, desc="Whether it gives positions in place of values")
@@ -92,18 +97,34 @@ class Partition(Ranked):
         output[...] = partition(output, source, ranks, self.axis, self.indices)
         return True
 
-    def normalise(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> None:
-        """It sorts what lies between the ranks."""
-        views = self.views(site, arrays, symbols)
-        output, _, ranks = (np.moveaxis(x, self.axis if x.ndim > 1 else 0, -1) for x in views)
+    def accepts(
+        self, site: Site, given: Mapping[str, np.ndarray], found: Mapping[str, np.ndarray], symbols: Mapping[str, Any]
+    ) -> bool:
+        (_, source, ranks), (output, *_) = (self.views(site, arrays, symbols) for arrays in (given, found))
+        expected = partition(output, source, ranks, self.axis, self.indices)
+        return np.array_equal(
+            self._sorted_between(output, ranks), self._sorted_between(expected, ranks), equal_nan=True
+        )
+
+    def _sorted_between(self, output: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """Sort the elements between the ranks, which gives all right partitions one form."""
+        output, ranks = (np.moveaxis(x, self.axis if x.ndim > 1 else 0, -1) for x in (output, ranks))
+        output = output.astype(accumulator(output.dtype))
         ranks = np.broadcast_to(np.clip(ranks, 0, output.shape[-1] - 1), (*output.shape[:-1], ranks.shape[-1]))
         np.put_along_axis(marks := np.zeros(output.shape, int), ranks, 1, -1)
-        order = np.lexsort((output.astype(accumulator(output.dtype)), 2 * marks.cumsum(-1) - marks))
-        output[...] = np.take_along_axis(output, order, -1)
+        order = np.lexsort((output, 2 * marks.cumsum(-1) - marks))
+        return np.take_along_axis(output, order, -1)
 
 
 class OrderStatistics(Ranked):
-    """`_c` holds the element of each of `_ranks`, which take the place of the axis. An empty line gives zeros."""
+    """`_c` holds the element of `_a` at each of `_ranks`, which replace the axis. An empty line gives zeros.
+
+    `_ranks` holds int64, either as one vector or with a vector for each line.
+
+    Args:
+        name: The node's label.
+        axis: The axis along which elements are ranked.
+    """
 
     def read(self, reader: Reader) -> Ranking:
         return self.ranking(reader, indices=False, picks=True)

@@ -16,7 +16,12 @@ from .product import Product, ProductProblem
 
 
 class Permute(Product):
-    """`_c` is a copy of `np.transpose(_a, axes)`. It is planned as a contraction of one operand."""
+    """`_c` is a copy of `np.transpose(_a, axes)`. It is planned as a contraction of one operand.
+
+    Args:
+        name: The node's label.
+        axes: The permutation. None reverses the axes.
+    """
 
     library = PRIMITIVES
 
@@ -41,5 +46,5 @@ class Permute(Product):
 
     def problem(self, site: Site) -> ProductProblem:
         if len({operand.dtype for operand in site.operands}) > 1 or (self.alpha, self.beta) != (1, 0):
-            raise TypeError("it only copies, within one type; an Einsum converts and scales")
+            raise TypeError("a Permute only copies, within one type; use an Einsum to convert or scale")
         return super().problem(site)

@@ -1,9 +1,9 @@
-"""What the nodes of `elementwise` share: each does one small thing at every point of a shape."""
+"""The base of the nodes of `elementwise`, each of which computes one formula at every point of a shape."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,6 @@ import numpy as np
 from ..ir import arithmetic
 from ..ir.formulas import Apply, Formula, Integer, Leaf, Load, Position, leaves
 from ..planning.contraction import Shape
-from ..planning.dtypes import ALL_TYPES
 from ..planning.extents import Extent, Requirement, equal, same, substitute
 from ..registry.library import Library
 from ..sdfg.operand import Operand, canonical
@@ -23,36 +22,24 @@ from .arrangement import Arranged, Arrangement
 from .formula_property import rewritten
 from .formula_types import check_types
 from .node import Node
-from .primitive import Reader
-from .properties import ArrangementsProperty
+from .primitive import ArrangedNode, Reader, check_element_types
 
 ELEMENTWISE = Library("libnodes.elementwise")
 
 
 @dataclass(frozen=True)
 class PointwiseProblem:
-    shape: Shape  # Of the points. A gather's and a scatter's begins with that of the indices.
-    operands: dict[str, Arranged]  # By connector.
-    formula: Formula  # What is written, with the conjugations that the arrangements ask for.
+    shape: Shape  # The shape of the points. For a gather or a scatter it begins with the shape of the indices.
+    operands: dict[str, Arranged]  # The keys are connectors.
+    formula: Formula  # The value that is written, including the conjugations of the arrangements.
     requirements: Sequence[Requirement]
-    indices: tuple[str, ...] = ()  # The connectors of a gather's or a scatter's.
+    indices: tuple[str, ...] = ()  # The connectors of a gather's or a scatter's indices.
 
 
-class Pointwise(Node):
-    """Its output is `_c`. Without an arrangement an operand has the axes of its memlet, and a Scalar has none."""
+class Pointwise(ArrangedNode):
+    """A node with the one output `_c`. Without an arrangement an operand has its memlet's axes, and a Scalar none."""
 
     library = ELEMENTWISE
-
-    arrangements = ArrangementsProperty(desc="Transpositions, reversals, conjugations and windows, by connector")
-
-    def requirements(self, site: Site) -> Iterable[Requirement]:
-        return list(site.problem.requirements)
-
-    def dtype(self, site: Site) -> np.dtype:
-        return site.outputs["_c"].dtype
-
-    def signature(self, site: Site) -> list[tuple[Shape, np.dtype]]:
-        return [(arranged.shape, arranged.operand.dtype) for arranged in site.problem.operands.values()]
 
     def flops(self, site: Site) -> Extent:
         return math.prod(site.problem.shape) * sum(isinstance(x, Apply) for x in parts_of(site.problem.formula))
@@ -60,7 +47,7 @@ class Pointwise(Node):
     def overwritten(self, site: Site) -> list[Operand]:
         *inputs, output = site.problem.operands.values()
         if all(extent == 1 for extent in site.problem.shape):
-            return []  # One point reads all that it needs before it writes.
+            return []  # A single point reads all its inputs before it writes.
         return [read.operand for read in inputs if _may_overlap(read, output)]
 
     def declare_reads(self, state: dace.SDFGState) -> None:
@@ -68,15 +55,14 @@ class Pointwise(Node):
             mark_as_partly_written(self, state)
 
     def reader(self, site: Site, required: Collection[str], ignored: Collection[str] = ()) -> Reader:
-        """It holds the inputs, and last the output."""
+        """Check the connectors and types, and return a Reader that holds the inputs followed by the output."""
         if missing := sorted({*required} - {*site.inputs} | {"_c"} - {*site.outputs}):
             raise ValueError(f"nothing is connected to {', '.join(missing)}")
         if extra := sorted({*site.outputs} - {"_c"} | {*site.inputs} & {"_c"}):
-            raise ValueError(f"it has no use for {', '.join(extra)}")
+            raise ValueError(f"the node has no use for {', '.join(extra)}")
         reader = Reader(site)
+        check_element_types(site.operands)
         for operand in site.operands:
-            if operand.dtype not in ALL_TYPES or operand.descriptor.dtype.veclen != 1:
-                raise TypeError(f"arrays of {operand.descriptor.dtype} are not supported")
             if operand.connector not in ignored:
                 is_scalar = isinstance(operand.descriptor, dace.data.Scalar)
                 usual = Arrangement.plain(() if is_scalar else operand.shape)
@@ -85,14 +71,17 @@ class Pointwise(Node):
 
 
 def mark_as_partly_written(node: Node, state: dace.SDFGState) -> None:
-    """DaCe takes a memlet that is not dynamic to write all of its elements."""
+    """Make the output's memlets dynamic. DaCe assumes that any other memlet writes all of its elements."""
     for edge in state.out_edges_by_connector(node, "_c"):
         for part in state.memlet_path(edge):
             part.data.dynamic = True
 
 
 def require_broadcast(reader: Reader, connector: str, shape: Shape) -> None:
-    """Only a fixed extent of 1 stretches. Leading axes of that extent may be left over, as in an assignment."""
+    """Require that an operand broadcasts to `shape`.
+
+    Only a fixed extent of 1 broadcasts. The operand may have extra leading axes of extent 1, as in an assignment.
+    """
     found = reader.operands[connector].shape
     spare = len(found) - len(shape)
     if any(extent != 1 for extent in found[: max(0, spare)]):
@@ -104,7 +93,7 @@ def require_broadcast(reader: Reader, connector: str, shape: Shape) -> None:
 
 
 def as_written(formula: Formula, reader: Reader, rank: int) -> Formula:
-    """The formula, checked against the operands, with their conjugations and with the graph's own symbols."""
+    """Check a formula against the operands, and return it with their conjugations and the graph's own symbols."""
     check_types(formula)
     operands, output = reader.operands, reader.operands["_c"]
     for leaf in leaves(formula):
@@ -113,17 +102,17 @@ def as_written(formula: Formula, reader: Reader, rank: int) -> Formula:
         if isinstance(leaf, Position) and leaf.axis not in range(rank):
             raise ValueError(f"the formula asks for the position along axis {leaf.axis}, but there are {rank} axes")
     if formula.dtype != output.operand.dtype:
-        raise TypeError(f"it gives {formula.dtype}, but the output _c holds {output.operand.dtype}")
+        raise TypeError(f"the formula gives {formula.dtype}, but the output _c holds {output.operand.dtype}")
 
     def conjugated(part: Formula, arranged: Arranged) -> Formula:
         return Apply("conjugate", (part,), part.dtype) if arranged.is_conjugated else part
 
-    def settled(leaf: Leaf) -> Formula:
+    def resolved(leaf: Leaf) -> Formula:
         if isinstance(leaf, Integer):
             return Integer(canonical(leaf.value, reader.site.sdfg))
         return conjugated(leaf, operands[str(leaf.source)]) if isinstance(leaf, Load) else leaf
 
-    return conjugated(rewritten(formula, settled), output)
+    return conjugated(rewritten(formula, resolved), output)
 
 
 def evaluate(formula: Formula, loaded: Mapping[Any, Any], shape: Sequence[int], symbols: Mapping[str, Any]) -> Any:
@@ -136,7 +125,7 @@ def evaluate(formula: Formula, loaded: Mapping[Any, Any], shape: Sequence[int], 
 
 
 def is_same_elements(first: Arranged, second: Arranged) -> bool:
-    """Whether the two are one element at each point of the second."""
+    """Whether both operands address the same element at each point of the second."""
     if first.operand.data != second.operand.data:
         return False
     a, b = first.layout_in_array, second.layout_in_array

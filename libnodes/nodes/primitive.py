@@ -1,4 +1,4 @@
-"""What the nodes of `primitives` share: each reads its edges as one Traversal."""
+"""The base classes of the nodes that have arranged operands, and the Reader that collects those operands."""
 
 from __future__ import annotations
 
@@ -28,38 +28,14 @@ PRIMITIVES = Library("libnodes.primitives")
 @dataclass(frozen=True)
 class TraversalProblem:
     traversal: Traversal
-    operands: dict[str, Arranged]  # By connector.
+    operands: dict[str, Arranged]  # The keys are connectors.
     requirements: Sequence[Requirement]
 
 
-class Primitive(Node):
-    """Its axes are those of the input's memlet. An output may have more or fewer axes of extent 1."""
+class ArrangedNode(Node):
+    """A node with the output `_c`, whose problem has `operands` by connector and `requirements`."""
 
-    library = PRIMITIVES
-    required: ClassVar[Collection[str]] = ("_a", "_c")
-    optional: ClassVar[Collection[str]] = ()
-
-    arrangements = ArrangementsProperty(desc="Transpositions and reversals of operands, by connector")
-
-    def read(self, reader: Reader) -> Traversal:
-        raise NotImplementedError
-
-    @property
-    def needed(self) -> set[str]:
-        """The connectors that must have an edge."""
-        return set(self.required)
-
-    def problem(self, site: Site) -> TraversalProblem:
-        connected = {*site.inputs, *site.outputs}
-        if missing := sorted(self.needed - connected):
-            raise ValueError(f"nothing is connected to {', '.join(missing)}")
-        if extra := sorted(connected - {*self.needed, *self.optional}):
-            raise ValueError(f"it has no use for {', '.join(extra)}")
-        for operand in site.operands:
-            if operand.dtype not in ALL_TYPES or operand.descriptor.dtype.veclen != 1:
-                raise TypeError(f"arrays of {operand.descriptor.dtype} are not supported")
-        reader = Reader(site)
-        return TraversalProblem(self.read(reader), reader.operands, reader.requirements)
+    arrangements = ArrangementsProperty(desc="Transpositions, reversals, conjugations and windows, by connector")
 
     def requirements(self, site: Site) -> Iterable[Requirement]:
         return list(site.problem.requirements)
@@ -74,8 +50,33 @@ class Primitive(Node):
         return [read for read in site.inputs.values() if any(x.may_overlap(read) for x in site.outputs.values())]
 
 
+class Primitive(ArrangedNode):
+    """A node that reads its edges as one Traversal.
+
+    Its axes are those of the input's memlet. An output may have more or fewer axes of extent 1.
+    """
+
+    library = PRIMITIVES
+    required: ClassVar[Collection[str]] = ("_a", "_c")
+    optional: ClassVar[Collection[str]] = ()
+
+    def read(self, reader: Reader) -> Traversal:
+        raise NotImplementedError
+
+    @property
+    def needed(self) -> set[str]:
+        """The connectors that must have an edge."""
+        return set(self.required)
+
+    def problem(self, site: Site) -> TraversalProblem:
+        check_connectors(site, self.needed, self.optional)
+        check_element_types(site.operands)
+        reader = Reader(site)
+        return TraversalProblem(self.read(reader), reader.operands, reader.requirements)
+
+
 class Reader:
-    """Collects a node's operands, and what only a run can check of them."""
+    """Collects a node's operands, and the requirements on them that must be checked at run time."""
 
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -83,7 +84,7 @@ class Reader:
         self.requirements: list[Requirement] = []
 
     def operand(self, connector: str, shape: Shape | None = None) -> Arranged:
-        """With `shape`, read as having that many axes."""
+        """Read the operand at a connector. With `shape`, it is read as having that many axes."""
         operand = {**self.site.inputs, **self.site.outputs}[connector]
         usual = Arrangement.plain(operand.shape if shape is None else shape)
         self.operands[connector] = Arranged(operand, self.site.node.arrangements.get(connector, usual))
@@ -95,7 +96,7 @@ class Reader:
         return found
 
     def with_other_length(self, connector: str, shape: Shape, axis: int) -> tuple[Arranged, Extent]:
-        """An operand that has this shape but for one axis, and its length along that."""
+        """Read an operand that has this shape except along one axis. Returns it, and its length along that axis."""
         own = {**self.site.inputs, **self.site.outputs}[connector].shape
         found = self.operand(connector, own if len(own) == len(shape) else (*shape[:axis], -1, *shape[axis + 1 :]))
         length = found.shape[axis] if len(found.shape) == len(shape) else -1
@@ -114,10 +115,24 @@ class Reader:
             self.requirements.append(requirement)
 
 
+def check_connectors(site: Site, needed: Collection[str], optional: Collection[str]) -> None:
+    connected = {*site.inputs, *site.outputs}
+    if missing := sorted({*needed} - connected):
+        raise ValueError(f"nothing is connected to {', '.join(missing)}")
+    if extra := sorted(connected - {*needed, *optional}):
+        raise ValueError(f"the node has no use for {', '.join(extra)}")
+
+
+def check_element_types(operands: Iterable[Operand], allowed: Collection[np.dtype] = ALL_TYPES) -> None:
+    for operand in operands:
+        if operand.dtype not in allowed or operand.descriptor.dtype.veclen != 1:
+            raise TypeError(f"arrays of {operand.descriptor.dtype} are not supported")
+
+
 def strided(arranged: Arranged, names: str | None = None) -> Strided:
     tensor = arranged.tensor(labels(len(arranged.shape)) if names is None else names)
     if tensor.conjugate:
-        raise ValueError("it cannot conjugate an operand")
+        raise ValueError("this node cannot conjugate an operand")
     return Strided(tensor.name, tensor.dtype, dict(zip(tensor.labels, tensor.strides)), tensor.offset)
 
 

@@ -1,4 +1,4 @@
-"""What the nodes of `blas` share: each reads its edges as one Contraction."""
+"""The base of the nodes of `blas`, each of which reads its edges as one Contraction."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ BIAS = "_bias"
 @dataclass(frozen=True)
 class ProductProblem:
     contraction: Contraction
-    operands: dict[str, Arranged]  # By the names of the contraction's tensors.
+    operands: dict[str, Arranged]  # The keys are the names of the contraction's tensors.
 
 
 class Product(Node):
@@ -44,7 +44,7 @@ class Product(Node):
     """
 
     library = BLAS
-    addend = "_cin"  # The input that holds it, unless that has the name of the output.
+    addend = "_cin"  # The input connector of the addend. An input with the output's name is accepted too.
 
     alpha = CoefficientProperty(default=1, desc="Multiplies the product")
     beta = CoefficientProperty(default=0, desc="Multiplies the addend, which is not read if this is zero")
@@ -53,7 +53,7 @@ class Product(Node):
     activation = Property(dtype=str, allow_none=True, default=None, desc="relu, or gelu in its tanh form")
 
     def subscripts(self, ranks: Sequence[int]) -> Subscripts:
-        """What the node computes from factors of these ranks."""
+        """The subscripts of the product, for factors of these ranks."""
         raise NotImplementedError
 
     def factors(self, site: Site) -> list[str]:
@@ -61,7 +61,7 @@ class Product(Node):
         return ["_a", "_b"]
 
     def ranks(self, position: int, shape: Shape) -> Iterable[int]:
-        """The ranks that a factor placed by hand may be read with, the likeliest first."""
+        """The ranks with which a factor may be read if it has no arrangement, the likeliest first."""
         raise NotImplementedError
 
     def order(self) -> Path | None:
@@ -69,7 +69,7 @@ class Product(Node):
 
     def problem(self, site: Site) -> ProductProblem:
         if len(site.outputs) != 1:
-            raise ValueError(f"it needs one output, but has {len(site.outputs)}")
+            raise ValueError(f"the node needs one output, but has {len(site.outputs)}")
         for connector in self.factors(site):
             if connector not in site.inputs:
                 raise ValueError(f"nothing is connected to its input {connector}")
@@ -159,13 +159,13 @@ class Product(Node):
     def _addend(self, site: Site) -> Operand | None:
         extra = sorted(set(site.inputs) - {*self.factors(site), BIAS})
         if len(extra) > 1 or not set(extra) <= {"_cin", self.addend, *site.outputs}:
-            raise ValueError(f"it has no use for the inputs {', '.join(extra)}")
+            raise ValueError(f"the node has no use for the inputs {', '.join(extra)}")
         return site.inputs[extra[0]] if extra else None
 
     def _likeliest(self, site: Site) -> ProductProblem:
-        """A memlet such as A[i, 0:M, 0:1] has axes of extent 1 that may or may not be meant as axes.
+        """Choose how to read the factors. A memlet such as A[i, 0:M, 0:1] may or may not mean its axes of extent 1.
 
-        The reading to take fits provably, keeps the most axes, and broadcasts the least.
+        The best reading needs the fewest run-time checks, then keeps the most axes, then broadcasts the least.
         """
         options = []
         for position, connector in enumerate(self.factors(site)):
@@ -251,7 +251,7 @@ class Product(Node):
 
 
 def _broadcast(addend: Operand, shape: Shape) -> Arranged:
-    """How an addend meets a result of this shape."""
+    """Arrange an addend so that it broadcasts to a result of this shape."""
     readings = Arrangement.readings(addend, min(len(addend.shape), len(shape)))
     scored = []
     for arrangement, doubt in readings:

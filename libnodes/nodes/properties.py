@@ -19,14 +19,16 @@ from .arrangement import Arrangement
 
 
 class CoefficientProperty(SymbolicProperty):
-    """A number, kept to its last bit and complex if need be, or a symbolic expression."""
+    """A real or complex number that is stored exactly, or a symbolic expression."""
 
     def __set__(self, node: Any, value: Any) -> None:
         held = vars(node).get(f"_{self.attr_name}")
         if isinstance(held, complex) and value == dace.symbolic.pystr_to_symbolic(str(held)):
-            return  # To replace symbols DaCe reparses each number, and takes its `j` for a symbol.
+            # When DaCe replaces symbols it parses each number again, and takes the `j` of a complex one for a symbol.
+            return
         if isinstance(value, str):
-            value = dace.symbolic.pystr_to_symbolic(value)  # Its symbols are reals, unless the graph declares them.
+            # The symbols of a string count as real, unless the graph declares them.
+            value = dace.symbolic.pystr_to_symbolic(value)
             value = value.xreplace({s: dace.symbol(s.name, dace.float64, real=True) for s in value.free_symbols})
         if isinstance(value, np.generic):
             value = value.item()
@@ -64,14 +66,14 @@ class PathProperty(Property):
 
 
 class ReplacedProperty(RangeProperty):
-    """One that holds symbols. DaCe renames and replaces them by calling `replace` on the value of any RangeProperty."""
+    """A property that holds symbols. DaCe substitutes them by calling `replace` on the value of any RangeProperty."""
 
     def __set__(self, node: Any, value: Any) -> None:
         setattr(node, f"_{self.attr_name}", value)
 
 
 def replaced(extent: Extent, replacements: Mapping[Any, Any]) -> Extent:
-    """All at once, and by name, since DaCe's symbols of one name may differ in type."""
+    """Substitute all symbols at once. They are matched by name, since DaCe's symbols of one name may differ in type."""
     values = {
         str(old): new.expr if isinstance(new, dace.symbolic.SymExpr) else new for old, new in replacements.items()
     }
@@ -113,7 +115,7 @@ class ArrangementsProperty(ReplacedProperty):
 
 
 def _arrangement_to_json(arrangement: Arrangement) -> dict[str, Any]:
-    """A window that is absent has no key, so that stored tuning results still match."""
+    """An arrangement without a window has no such key, so that stored tuning results still match."""
     stored = {name: getattr(arrangement, name) for name in ("axes", "flipped", "conjugate", "units")}
     if arrangement.window:
         stored["window"] = dataclasses.asdict(arrangement.window.mapped(extent_to_json))
@@ -133,7 +135,7 @@ class DataProperty(Property):
         super().__init__(dtype=dict, default={}, **options)
 
     def to_json(self, value: dict[str, Any]) -> Any:
-        return json.dumps(value)  # As text, or DaCe would take its keys for its own.
+        return json.dumps(value)  # It is stored as a string, because DaCe would interpret the dictionary's keys.
 
     def from_json(self, stored: Any, context: Any = None) -> Any:
         return json.loads(stored)

@@ -18,7 +18,14 @@ from .primitive import Primitive, Reader, labels_of, strided
 
 
 class Reduce(Primitive):
-    """`_c` is NumPy's function of the name `reducer` over these axes of `_a`, or over all, in the type of `_c`."""
+    """`_c` is a reduction of `_a`, in the type of `_c`.
+
+    Args:
+        name: The node's label.
+        reducer: NumPy's sum, prod, max, min, mean, argmax, argmin, any, all or count_nonzero.
+        axes: The axes to reduce. None reduces all.
+        keepdims: Whether the reduced axes stay, with extent 1.
+    """
 
     reducer = Property(dtype=str, default="sum", desc="The name of NumPy's function")
     axes = ListProperty(element_type=int, allow_none=True, default=None, desc="None for all")
@@ -47,7 +54,7 @@ class Reduce(Primitive):
         inner = labels_of(self.axes, len(extents))
         kept = "".join(label for label in extents if self.keepdims or label not in inner)
         output = strided(reader.output("_c", tuple(1 if x in inner else extents[x] for x in kept)), kept)
-        require_fit_result(self.reducer, output.dtype)
+        check_result_type(self.reducer, output.dtype)
         if self.reducer in ("argmax", "argmin") or (self.reducer in ("max", "min") and not self.may_be_empty):
             has_elements = all_of(at_least(extents[label], 1) for label in inner)
             reader.require(Requirement(has_elements, f"a zero-size array or an empty sequence has no {self.reducer}"))
@@ -68,14 +75,14 @@ class Reduce(Primitive):
         return True
 
 
-def require_fit_result(reducer: Reducer, dtype: np.dtype) -> None:
+def check_result_type(reducer: Reducer, dtype: np.dtype) -> None:
     kinds = {"argmax": "iu", "argmin": "iu", "count_nonzero": "iu", "any": "b", "all": "b"}.get(reducer)
     if kinds and dtype.kind not in kinds:
         raise TypeError(f"the result of {reducer} cannot be kept in {dtype}")
 
 
 def reduced_rows(reducer: Reducer, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """With NumPy, for a result of this type, but not yet rounded to it."""
+    """Reduce each row with NumPy, for a result of type `dtype`. The result is not yet rounded to that type."""
     if reducer not in ("argmax", "argmin", "count_nonzero"):
         rows = rows.astype(dtype)
     rows = np.ascontiguousarray(rows, accumulator(rows.dtype))

@@ -24,7 +24,11 @@ UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minim
 class Scan(Primitive):
     """`_c` is the running sum, product, maximum or minimum of `_a` along an axis, in the type of `_c`.
 
-    With `axis=None` the input is flattened. An exclusive scan leaves each element out of its own result.
+    Args:
+        name: The node's label.
+        operator: "sum", "prod", "max" or "min".
+        axis: The axis to scan. None scans the flattened input.
+        exclusive: Whether each element is left out of its own result.
     """
 
     operator = Property(dtype=str, default="sum", desc="sum, prod, max or min")

@@ -23,12 +23,16 @@ _INDEX = np.dtype(np.int64)
 
 
 class Select(Primitive):
-    """`_c` gets `_a[_mask]`, where the mask covers the axes of `_a` from `axis` on; without `_a`, the flat indices.
+    """`_c` gets `_a[_mask]`. Without `_a` it gets the flat indices of the selected points.
 
-    The length of `_c` along that axis is the capacity: items beyond it are dropped. `_count`, if it is connected, gets
-    the number of all that the mask selects; then `_c` may be left out. Nothing waits for a GPU.
+    The length of `_c` along `axis` is the capacity, and items beyond it are dropped. `_count`, if it is connected, gets
+    the number of all selected points, and `_c` may then be left out. So the host need not wait for a GPU.
 
-    With a `relation` such as "<", the mask is `_mask < _bound`, compared in the type of that one number.
+    If the attribute `relation` is a comparison such as "<", the mask is `_mask < _bound`, in the type of `_bound`.
+
+    Args:
+        name: The node's label.
+        axis: The first axis of `_a` that the mask covers.
     """
 
     required: ClassVar[Collection[str]] = ("_mask",)

@@ -25,7 +25,7 @@ LINALG = Library("libnodes.linalg")
 
 
 class Solver(Primitive):
-    """The last two axes of `_a` hold square matrices, and any others are a batch."""
+    """The base of the solvers. The last two axes of `_a` hold square matrices, and any others are a batch."""
 
     library = LINALG
 
@@ -82,7 +82,11 @@ class Solver(Primitive):
 
 
 class Solve(Solver):
-    """`_c` is `np.linalg.solve(_a, _b)`. `_b` is a vector if it has one axis, and else a batch of matrices."""
+    """`_c` is `np.linalg.solve(_a, _b)`. `_b` is a vector if it has one axis, and else a batch of matrices.
+
+    Args:
+        name: The node's label.
+    """
 
     required = ("_a", "_b", "_c")
 
@@ -97,7 +101,11 @@ class Solve(Solver):
 
 
 class Inv(Solver):
-    """`_c` is `np.linalg.inv(_a)`."""
+    """`_c` is `np.linalg.inv(_a)`.
+
+    Args:
+        name: The node's label.
+    """
 
     def reference(self, *inputs: np.ndarray) -> np.ndarray:
         return np.linalg.inv(*inputs)
@@ -107,7 +115,12 @@ class Inv(Solver):
 
 
 class Cholesky(Solver):
-    """`_c` is `np.linalg.cholesky(_a, upper=upper)`. Only that triangle of `_a` counts."""
+    """`_c` is `np.linalg.cholesky(_a, upper=upper)`.
+
+    Args:
+        name: The node's label.
+        upper: Whether to read and write the upper triangle instead of the lower.
+    """
 
     upper = Property(dtype=bool, default=False, desc="Whether it reads and writes the upper triangle")
 
@@ -137,7 +150,7 @@ def make_definite(matrices: np.ndarray) -> None:
 
 
 def order_of(reader: Reader, a: Arranged) -> Extent:
-    """Of matrices that must be square."""
+    """The order of the matrices `a`, which are required to be square."""
     *_, rows, columns = result_shape(a.shape)
     message = "Last 2 dimensions of the array must be square, but have the sizes {} and {}"
     reader.require(Requirement(equal(rows, columns), message, (rows, columns), np.linalg.LinAlgError))
@@ -145,9 +158,9 @@ def order_of(reader: Reader, a: Arranged) -> Extent:
 
 
 def sides_of(reader: Reader, order: Extent) -> Arranged:
-    """`_b`, which is a vector if it has one axis, and else a batch of matrices."""
+    """Read the right-hand sides `_b`: a vector if it has one axis, and else a batch of matrices."""
     shape = reader.site.inputs["_b"].shape
-    is_row = order != 1 and all(extent == 1 for extent in shape[:-1])  # Such as the memlet b[i, :].
+    is_row = order != 1 and all(extent == 1 for extent in shape[:-1])  # The memlet b[i, :] is an example.
     b = reader.operand("_b", shape[-1:] if is_row else shape)
     if not b.shape:
         raise ValueError("the right-hand side must have at least one axis")
@@ -157,7 +170,7 @@ def sides_of(reader: Reader, order: Extent) -> Arranged:
 
 
 def stacked(reader: Reader, arranged: Arranged, extents: Mapping[str, Extent], core: str) -> Strided:
-    """An input with the axes `core` last, and a stride for each label of the batch, along which it may broadcast."""
+    """An input whose last axes have the labels `core`, with a stride for each batch label. It may broadcast there."""
     batch = "".join(extents)[:-2]
     shape: Shape = arranged.shape[: -len(core)]
     own = batch[len(batch) - len(shape) :]

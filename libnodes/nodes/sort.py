@@ -19,9 +19,12 @@ from .primitive import Primitive, Reader, is_in_place, labels_of, strided
 
 
 class Sort(Primitive):
-    """`_c` is `_a` in rising order along an axis, with NaN last.
+    """`_c` is `_a` in ascending order along an axis, with NaN last.
 
-    With `indices=True`, `_c` holds as int64 the positions that would sort `_a`; equal elements keep their order.
+    Args:
+        name: The node's label.
+        axis: The axis along which it sorts.
+        indices: Whether `_c` gets, as int64, the positions that would sort `_a`. Equal elements keep their order.
     """
 
     axis = Property(dtype=int, default=-1, desc="The axis along which it sorts")
@@ -50,7 +53,7 @@ class Sort(Primitive):
         return f"{'argsort' if self.indices else 'sort'} along axis {self.axis}"
 
     def flops(self, site: Site) -> Extent:
-        """A comparison for each halving of a line of a usual length."""
+        """An estimate: 16 comparisons for each element, as in a line of 65,536."""
         return 16 * math.prod(site.problem.traversal.extents.values())
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
@@ -60,5 +63,5 @@ class Sort(Primitive):
 
 
 def in_order(array: np.ndarray, axis: int, indices: bool) -> np.ndarray:
-    """NumPy's answer."""
+    """NumPy's sort, or its stable argsort."""
     return np.argsort(array, axis, stable=True) if indices else np.sort(array, axis)

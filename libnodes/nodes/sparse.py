@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -14,12 +14,9 @@ from ..planning.contraction import Shape
 from ..planning.extents import Extent, Requirement, at_least
 from ..planning.sparse import FORMATS, INDEX_TYPES, VALUE_TYPES, Compressed, Diagonal, SparseProduct
 from ..registry.library import Library
-from ..sdfg.operand import Operand
 from ..sdfg.site import Site
 from .arrangement import Arranged
-from .node import Node
-from .primitive import Reader, strided
-from .properties import ArrangementsProperty
+from .primitive import ArrangedNode, Reader, check_connectors, check_element_types, strided
 
 SPARSE = Library("libnodes.sparse")
 
@@ -29,19 +26,18 @@ _MATRIX = ("_data", "_indices", "_indptr")
 @dataclass(frozen=True)
 class SparseProblem:
     work: SparseProduct | Diagonal
-    operands: dict[str, Arranged]  # By connector, with the output last.
+    operands: dict[str, Arranged]  # The keys are connectors, and the output is last.
     requirements: Sequence[Requirement]
 
 
-class SparseNode(Node):
-    """The program raises ValueError if the matrix is malformed, and may by then have written a part of `_c`."""
+class SparseNode(ArrangedNode):
+    """The base of the sparse nodes. A malformed matrix raises ValueError, perhaps after a part of `_c` was written."""
 
     library = SPARSE
     required: ClassVar[Sequence[str]] = _MATRIX
     optional: ClassVar[Sequence[str]] = ()
 
     format = Property(dtype=str, default="csr", desc="'csr' if indptr delimits the rows, 'csc' if the columns")
-    arrangements = ArrangementsProperty(desc="Transpositions and reversals of operands, by connector")
 
     def __init__(self, name: str, format: str = "csr", **options: Any) -> None:
         super().__init__(name, **{"inputs": dict.fromkeys(self.required), "outputs": {"_c": None}, **options})
@@ -58,16 +54,10 @@ class SparseNode(Node):
         raise NotImplementedError
 
     def problem(self, site: Site) -> SparseProblem:
-        connected, needed = {*site.inputs, *site.outputs}, {*self.required, "_c"}
-        if missing := sorted(needed - connected):
-            raise ValueError(f"nothing is connected to {', '.join(missing)}")
-        if extra := sorted(connected - needed - {*self.optional}):
-            raise ValueError(f"it has no use for {', '.join(extra)}")
+        check_connectors(site, [*self.required, "_c"], self.optional)
         if self.format not in FORMATS:
             raise ValueError(f"the format must be 'csr' or 'csc', not {self.format!r}")
-        for operand in site.operands:
-            if operand.dtype not in VALUE_TYPES or operand.descriptor.dtype.veclen != 1:
-                raise TypeError(f"arrays of {operand.descriptor.dtype} are not supported")
+        check_element_types(site.operands, VALUE_TYPES)
         reader = Reader(site)
         work = self.read(reader, self._matrix(reader))
         values = sparse.result_type(site.inputs[x].dtype for x in ("_data", "_b") if x in site.inputs)
@@ -84,18 +74,6 @@ class SparseNode(Node):
         reader.require(Requirement(at_least(indptr.shape[0], 1), "_indptr has {} elements", indptr.shape))
         return Compressed(self.format, indptr.shape[0] - 1, data.shape[0], *map(strided, (data, indices, indptr)))
 
-    def requirements(self, site: Site) -> Iterable[Requirement]:
-        return list(site.problem.requirements)
-
-    def dtype(self, site: Site) -> np.dtype:
-        return site.outputs["_c"].dtype
-
-    def signature(self, site: Site) -> list[tuple[Shape, np.dtype]]:
-        return [(arranged.shape, arranged.operand.dtype) for arranged in site.problem.operands.values()]
-
-    def overwritten(self, site: Site) -> list[Operand]:
-        return [read for read in site.inputs.values() if site.outputs["_c"].may_overlap(read)]
-
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
         data, *others, output = (arranged.view(arrays, symbols) for arranged in site.problem.operands.values())
         output[...] = self.reference(len(output), data.astype(output.dtype), *others)
@@ -103,9 +81,16 @@ class SparseNode(Node):
 
 
 class SparseMatMul(SparseNode):
-    """`_c` is the matrix times `_b`, which is a vector or a dense matrix. Their first axes give the matrix's shape.
+    """`_c` is the sparse matrix in `_data`, `_indices` and `_indptr` times `_b`, a vector or a dense matrix.
 
-    The arrays of a CSR matrix, read as CSC, are those of its transpose.
+    The first axes of `_c` and `_b` give the matrix's shape. The arrays of a CSR matrix, read as CSC, are those of its
+    transpose.
+
+    Args:
+        name: The node's label.
+        format: "csr" or "csc".
+        conjugate: Whether to use the conjugates of `_data`.
+        has_fixed_pattern: Whether `_indices` and `_indptr` are arguments that no run of the program changes.
     """
 
     required = (*_MATRIX, "_b")
@@ -160,9 +145,14 @@ class SparseMatMul(SparseNode):
 
 
 class SparseDiagonal(SparseNode):
-    """`_c` is the start of the matrix's diagonal `k`, which lies above the main one if `k` is positive.
+    """`_c` is the start of a diagonal of the sparse matrix in `_data`, `_indices` and `_indptr`.
 
     The optional `_extent` holds the number of columns of a CSR matrix, or of rows of a CSC one, to check the indices.
+
+    Args:
+        name: The node's label.
+        format: "csr" or "csc".
+        k: The number of the diagonal, which is positive above the main one.
     """
 
     optional = ("_extent",)
@@ -212,12 +202,12 @@ def make_pattern(indices: np.ndarray, indptr: np.ndarray, line_length: int) -> N
 
 
 def _is_a_row(shape: Shape) -> bool:
-    """Such as the memlet b[i, :]."""
+    """Whether a memlet is one row, such as b[i, :]."""
     return all(extent == 1 for extent in shape[:-1])
 
 
 def _with_rank(reader: Reader, connector: str, rank: int) -> Arranged:
-    """Without the memlet's axes of extent 1 that are too many."""
+    """Read an operand, dropping axes of extent 1 until it has this rank."""
     shape = list({**reader.site.inputs, **reader.site.outputs}[connector].shape)
     while len(shape) > rank and 1 in shape:
         shape.remove(1)

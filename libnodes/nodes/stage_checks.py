@@ -1,4 +1,4 @@
-"""What makes a stage of a Fused node fit."""
+"""Validates the stages of a Fused node."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..planning.traversal import OPERATORS, REDUCERS
 from ..sdfg.operand import canonical
 from .formula_property import rewritten
 from .formula_types import check_types
-from .reduce import require_fit_result
+from .reduce import check_result_type
 
 
 def _check_gather(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape: Shape) -> None:
@@ -27,7 +27,10 @@ def _check_gather(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], 
 
 
 def checked(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape: Shape, sdfg: dace.SDFG) -> Stage:
-    """Without the axes of extent 1, and with the graph's own symbols. `known` has the axes and type of each name."""
+    """Validate a stage, and return it without axes of extent 1 and with the graph's own symbols.
+
+    `known` has the axes and the type of each input and earlier stage.
+    """
     check_types(stage.formula)
     listed = (*stage.axes, *stage.reduced)
     if stage.name in known:
@@ -39,7 +42,7 @@ def checked(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape:
     if stage.reducer is not None:
         if stage.reducer not in REDUCERS:
             raise ValueError(f"the reducer must be one of {', '.join(REDUCERS)}, not {stage.reducer!r}")
-        require_fit_result(stage.reducer, stage.dtype)
+        check_result_type(stage.reducer, stage.dtype)
     if stage.scanned and (
         stage.reducer not in OPERATORS or stage.reduced or stage.scanned not in [(axis,) for axis in stage.axes]
     ):
@@ -55,11 +58,11 @@ def checked(stage: Stage, known: Mapping[str, tuple[set[int], np.dtype]], shape:
         if not used <= stage.looped:
             raise ValueError(f"{stage.name} depends on axis {min(used - stage.looped)}, which is not one of its own")
 
-    def settled(leaf: Leaf) -> Formula:
+    def resolved(leaf: Leaf) -> Formula:
         if isinstance(leaf, Position) and shape[leaf.axis] == 1:
             return integer(0)
         return Integer(canonical(leaf.value, sdfg)) if isinstance(leaf, Integer) else leaf
 
     listings = stage.axes, stage.reduced, stage.scanned
     axes, reduced, scanned = (tuple(sorted(axis for axis in found if shape[axis] != 1)) for found in listings)
-    return replace(stage, formula=rewritten(stage.formula, settled), axes=axes, reduced=reduced, scanned=scanned)
+    return replace(stage, formula=rewritten(stage.formula, resolved), axes=axes, reduced=reduced, scanned=scanned)

@@ -1,4 +1,4 @@
-"""The axes and the stages of a Fused node, as its property."""
+"""Stores the axes and the stages of a Fused node as one property."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The nodes of `linalg` that solve with factors that are given."""
+"""The nodes of `linalg` that solve with a matrix that is already triangular or factorised."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ from .solvers import make_definite, order_of, sides_of, stacked
 
 
 class Substituter(Decomposer):
-    """`_c` gets the solution for `_b`, which is a vector if it has one axis. The inputs broadcast along the batch."""
+    """The base of the substitutions. `_c` gets the solution for `_b`, which is a vector if it has one axis.
+
+    The inputs broadcast along the batch.
+    """
 
     trans = Property(dtype=str, default="N", choices=["N", "T", "C"], desc="For the matrix, its transpose or adjoint")
 
@@ -36,7 +39,8 @@ class Substituter(Decomposer):
         b = sides_of(reader, order)
         batches, pivots = [a.shape[:-2], b.shape[:-2]], None
         if "_pivots" in self.required:
-            whole = reader.site.inputs["_pivots"].shape  # That of a row, such as p[i, :], has axes to spare.
+            # The memlet of a row, such as p[i, :], has extra axes of extent 1.
+            whole = reader.site.inputs["_pivots"].shape
             pivots = reader.operand("_pivots", whole[-1:] if all(extent == 1 for extent in whole[:-1]) else whole)
             if pivots.operand.dtype.kind not in "iu":
                 raise TypeError(f"the pivots must be integers, not {pivots.operand.dtype}")
@@ -56,7 +60,7 @@ class Substituter(Decomposer):
         return distance(arrays["_c"][axes], self.reference(arrays)[axes])
 
     def make_valid(self, site: Site, arrays: Mapping[str, np.ndarray]) -> None:
-        """A triangle of noise is very ill conditioned."""
+        """Make the diagonal dominant, since a random triangular matrix is very ill conditioned."""
         make_definite(a := site.problem.operands["_a"].view(arrays))
         if a.dtype.kind in "fc":
             a /= np.max(abs(a), initial=1)
@@ -65,7 +69,15 @@ class Substituter(Decomposer):
 
 
 class TriangularSolve(Substituter):
-    """`_c` is `scipy.linalg.solve_triangular(_a, _b, trans, lower, unit_diagonal)`. Only that triangle counts."""
+    """`_c` is `scipy.linalg.solve_triangular(_a, _b, trans, lower, unit_diagonal)`.
+
+    Args:
+        name: The node's label.
+        lower: Whether to read the lower triangle instead of the upper.
+        unit_diagonal: Whether the diagonal is assumed to hold ones.
+        raises: Whether a zero on the diagonal is a LinAlgError.
+        **options: `trans` is "N", "T" or "C", to solve with the matrix, its transpose or its adjoint.
+    """
 
     required = ("_a", "_b", "_c")
 
@@ -96,7 +108,12 @@ class TriangularSolve(Substituter):
 
 
 class LuSolve(Substituter):
-    """`_c` is `scipy.linalg.lu_solve((_a, _pivots), _b, trans)`. A pivot that names no row is a ValueError."""
+    """`_c` is `scipy.linalg.lu_solve((_a, _pivots), _b, trans)`. A pivot that names no row is a ValueError.
+
+    Args:
+        name: The node's label.
+        trans: "N", "T" or "C", to solve with the matrix, its transpose or its adjoint.
+    """
 
     required = ("_a", "_b", "_pivots", "_c")
 

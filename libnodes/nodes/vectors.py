@@ -19,10 +19,14 @@ from .product import Product
 
 
 class _VectorProduct(Product):
-    """It works on all of its memlets. `m` and `n` need not be given, and must agree with those if they are."""
+    """A product that covers its whole memlets.
+
+    `m` and `n` are optional, and must match the memlets if they are given.
+    """
 
     _factors: ClassVar[tuple[str, ...]]
-    _terms: ClassVar[tuple[tuple[str, ...], str]]  # The labels are the names of the sizes.
+    # The subscripts of the factors and of the result. The labels are the names of the sizes.
+    _terms: ClassVar[tuple[tuple[str, ...], str]]
 
     m = SymbolicProperty(allow_none=True, default=None, desc="The number of rows")
     n = SymbolicProperty(allow_none=True, default=None, desc="The length, or the number of columns")
@@ -47,7 +51,14 @@ class _VectorProduct(Product):
 
 
 class Dot(_VectorProduct):
-    """`_result = _x @ _y`, or `np.vdot(_x, _y)` with `conjugate`."""
+    """`_result = _x @ _y`.
+
+    Args:
+        name: The node's label.
+        n: The length of the vectors, which is checked if it is given.
+        accumulator_type: Accepted as in DaCe, and ignored.
+        conjugate: Whether to conjugate `_x`, as `np.vdot` does.
+    """
 
     _factors, _terms = ("_x", "_y"), (("n", "n"), "")
 
@@ -68,7 +79,15 @@ class Dot(_VectorProduct):
 
 
 class Gemv(_VectorProduct):
-    """`_y = alpha * (_A @ _x) + beta * _y`."""
+    """`_y = alpha * (_A @ _x) + beta * _y`.
+
+    Args:
+        name: The node's label.
+        location: DaCe's location of the node.
+        transA: Whether to transpose `_A`.
+        alpha: A number or symbolic expression that multiplies the product.
+        beta: A number or symbolic expression that multiplies `_y`, which is an input unless this is zero.
+    """
 
     _factors, _terms = ("_A", "_x"), (("mn", "n"), "m")
 
@@ -86,7 +105,15 @@ class Gemv(_VectorProduct):
 
 
 class Ger(_VectorProduct):
-    """`_res = alpha * np.outer(_x, _y) + _A`."""
+    """`_res = alpha * np.outer(_x, _y) + _A`.
+
+    Args:
+        name: The node's label.
+        n: The length of `_y`, which is checked if it is given.
+        m: The length of `_x`, which is checked if it is given.
+        alpha: A number or symbolic expression that multiplies the product.
+        location: DaCe's location of the node.
+    """
 
     _factors, _terms, addend = ("_x", "_y"), (("m", "n"), "mn"), "_A"
 
@@ -96,7 +123,13 @@ class Ger(_VectorProduct):
 
 
 class Axpy(_VectorProduct):
-    """`_res = a * _x + _y`. By default `a` is the symbol of that name."""
+    """`_res = a * _x + _y`.
+
+    Args:
+        name: The node's label.
+        a: A number or symbolic expression. By default it is the symbol `a`.
+        n: The length of the vectors, which is checked if it is given.
+    """
 
     _factors, _terms, addend = ("_x",), (("n",), "n"), "_y"
 

@@ -1,1 +1,1 @@
-"""What a product means and which steps compute it, as plain data. Nothing here imports DaCe."""
+"""Describes each family of work, and plans the steps of products, as plain data. Nothing here imports DaCe."""

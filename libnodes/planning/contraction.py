@@ -1,4 +1,4 @@
-"""The one description that every product becomes."""
+"""The contraction, which describes every product: labelled tensors, coefficients and an epilogue."""
 
 from __future__ import annotations
 
@@ -21,7 +21,17 @@ Path: TypeAlias = tuple[tuple[int, ...], ...]
 
 @dataclass(frozen=True)
 class Tensor:
-    """Strided memory with a label on each axis. Offset and strides count elements and may be negative."""
+    """Strided memory with a label on each axis.
+
+    Args:
+        name: The C++ pointer to its memory.
+        dtype: The type of its elements.
+        labels: One letter for each axis.
+        shape: The extents, which may be symbolic.
+        strides: The strides in elements, which may be negative.
+        offset: The distance in elements from the pointer to the first element.
+        conjugate: Whether its elements are conjugated when they are read.
+    """
 
     name: str
     dtype: np.dtype
@@ -33,7 +43,7 @@ class Tensor:
 
     @property
     def spanned(self) -> str:
-        """Its labels, once each, less those of extent 1."""
+        """Its distinct labels, without those of extent 1."""
         return "".join(dict.fromkeys(label for label, extent in zip(self.labels, self.shape) if extent != 1))
 
     @property
@@ -51,17 +61,29 @@ class Epilogue:
 
 @dataclass(frozen=True)
 class Contraction:
-    """`output = alpha * sum(product(inputs)) + beta * addend`, summed over the labels that the output lacks."""
+    """`output = alpha * sum(product(inputs)) + beta * addend`, summed over the labels that the output lacks.
+
+    Args:
+        inputs: The factors.
+        output: The result.
+        alpha: A number or symbolic expression that multiplies the product.
+        beta: A number or symbolic expression that multiplies the addend.
+        addend: The tensor that is added. None stands for the output's old value.
+        exact: The labels along which the inputs do not broadcast.
+        path: The order of the pairs, as from `np.einsum_path`. None leaves it to the planner.
+        overlapping: Whether writing the output may change an input or the addend.
+        epilogue: A bias and an activation that are applied to the result.
+    """
 
     inputs: tuple[Tensor, ...]
     output: Tensor
     alpha: Coefficient = 1
     beta: Coefficient = 0
-    addend: Tensor | None = None  # None stands for the output's old value.
-    exact: str = ""  # Labels along which the inputs do not broadcast.
+    addend: Tensor | None = None
+    exact: str = ""
     path: Path | None = None
-    overlapping: bool = False  # Whether writing the output may change an input or the addend.
-    epilogue: Epilogue | None = None  # What follows.
+    overlapping: bool = False
+    epilogue: Epilogue | None = None
 
     @property
     def subscripts(self) -> Subscripts:
@@ -74,7 +96,7 @@ class Contraction:
 
     @functools.cached_property
     def dtype(self) -> np.dtype:
-        """The type of the arithmetic: the output's, unless that would lose something of an operand."""
+        """The type of the arithmetic: the output's type, unless an operand cannot be cast to it safely."""
         dtypes = [tensor.dtype for tensor in self.operands]
         return self.output.dtype if all(can_cast(d, self.output.dtype) for d in dtypes) else promote(dtypes)
 
@@ -89,7 +111,7 @@ class Contraction:
 
 
 class Sizes:
-    """The extent of each label. Shapes that cannot fit raise ValueError; those that might not leave requirements."""
+    """The extent of each label. Shapes that cannot fit raise ValueError; doubtful ones add to `requirements`."""
 
     def __init__(self, subscripts: Subscripts, shapes: Sequence[Shape], output: Shape | None = None) -> None:
         seen = defaultdict(list)

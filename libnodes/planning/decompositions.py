@@ -1,4 +1,4 @@
-"""The one description that decompositions, determinants and substitutions become, and the shapes of their results."""
+"""Describes decompositions, determinants and substitutions, and gives the shapes and types of their results."""
 
 from __future__ import annotations
 
@@ -16,20 +16,20 @@ from .traversal import Traversal
 
 #: How many columns an orthogonal factor has.
 Basis: TypeAlias = Literal["none", "reduced", "complete"]
-#: What stands for the diagonal of a triangle. "regular" is the stored one, in which a zero is a failure.
+#: The diagonal of a triangular solve. "regular" means the stored diagonal, where a zero raises an error.
 Triangle: TypeAlias = Literal["unused", "unit", "stored", "regular"]
 
 
 @dataclass(frozen=True)
 class Eigh:
-    """The operands are A, of which the lower triangle counts, its rising eigenvalues, and its eigenvectors."""
+    """The operands are A, of which the lower triangle is read, its ascending eigenvalues, and its eigenvectors."""
 
     has_vectors: bool
 
 
 @dataclass(frozen=True)
 class Svd:
-    """The operands are A, its falling singular values, U and the adjoint of V."""
+    """The operands are A, its descending singular values, U and the adjoint of V."""
 
     basis: Basis
 
@@ -71,11 +71,11 @@ Method: TypeAlias = Eigh | Svd | Qr | Lu | Det | Substitution
 
 @dataclass(frozen=True)
 class Decomposition(Traversal):
-    """A problem for each point of the outer labels.
+    """One decomposition or substitution for each point of the outer labels.
 
     The inner labels are those of the rows and of the columns, and have the extents of A, or of B in a substitution.
     Each operand has its own extents along them, which follow from the method; a vector has only rows. An input may be
-    conjugated as it is read. The outputs lie apart from the inputs.
+    conjugated as it is read. The outputs do not overlap the inputs.
     """
 
     method: Method
@@ -99,12 +99,12 @@ class Decomposition(Traversal):
 
     @property
     def dtype(self) -> np.dtype:
-        """That of the arithmetic, which in NumPy has double precision whatever the operands have."""
+        """The type of the arithmetic. NumPy uses double precision whatever the operands have."""
         return np.dtype(np.complex128 if any(x and x.dtype.kind == "c" for x in self.operands) else np.float64)
 
     @property
     def failure(self) -> tuple[type[Exception], str] | None:
-        """What it may raise, with NumPy's or SciPy's words where they have some."""
+        """The exception and message that it may raise, in NumPy's or SciPy's words where they have any."""
         match self.method:
             case Eigh():
                 return np.linalg.LinAlgError, "Eigenvalues did not converge"
@@ -118,7 +118,7 @@ class Decomposition(Traversal):
 
 
 def result_shapes(method: Method, m: Extent, n: Extent, smaller: Callable[[Extent, Extent], Extent]) -> list[Shape]:
-    """Those of the outputs in the method's order, without the batch, for the extents of the inner labels."""
+    """The shapes of the outputs without the batch, in the method's order. `m` and `n` are the inner extents."""
     k = smaller(m, n)
     match method:
         case Eigh():
@@ -136,7 +136,7 @@ def result_shapes(method: Method, m: Extent, n: Extent, smaller: Callable[[Exten
 
 
 def result_types(method: Method, dtype: np.dtype) -> list[np.dtype]:
-    """Likewise, for factors of this type."""
+    """The types of the outputs in the method's order, for factors of type `dtype`."""
     real = np.finfo(dtype).dtype
     match method:
         case Eigh() | Det(is_logarithm=True):

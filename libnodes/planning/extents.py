@@ -16,15 +16,22 @@ import sympy
 Extent: TypeAlias = Any  # int | sympy.Expr
 Condition: TypeAlias = Any  # bool | sympy.logic.boolalg.Boolean
 
-#: What a symbol is taken to be when plans are compared. It decides speed only, never a result.
+#: The value that a symbol is assumed to have when plans are compared. It affects speed only, never a result.
 _TYPICAL_SIZE = 100
 _typical: ContextVar[tuple[tuple[str, int], ...]] = ContextVar("typical", default=())
-_MOST_SHIFTED = 5  # A proof by expansion has a term for each subset of the symbols.
+_MOST_SHIFTED = 5  # The most symbols in a proof by expansion, which has a term for each subset of them.
 
 
 @dataclass(frozen=True)
 class Requirement:
-    """A condition on symbols that only a run can check. Each `{}` in the message takes one of the values."""
+    """A condition on symbols that is checked when the program runs.
+
+    Args:
+        condition: A SymPy relation, or a bool.
+        message: The text of the exception. Each `{}` takes one of the values.
+        values: The extents to show in the message.
+        error: The class of the exception.
+    """
 
     condition: Condition
     message: str
@@ -33,7 +40,7 @@ class Requirement:
 
 
 def needs_check(requirement: Requirement) -> bool:
-    """Whether it is left to the run. One that cannot hold raises now."""
+    """Whether a requirement must be checked at run time. If it is known to fail, its error is raised now."""
     if requirement.condition is False:
         raise requirement.error(requirement.message.format(*requirement.values))
     return requirement.condition is not True
@@ -141,7 +148,7 @@ def estimate(value: Extent) -> int:
 
 @contextlib.contextmanager
 def typically(sizes: Mapping[str, int]) -> Iterator[None]:
-    """Within, `estimate` takes the symbols of these names to have these values."""
+    """A context in which `estimate` assumes these values for the symbols of these names."""
     token = _typical.set(tuple(sizes.items()))
     try:
         yield

@@ -1,4 +1,4 @@
-"""The layout of a network's intermediate, for a machine that takes any: one that no stage has to transpose."""
+"""Orders the axes of a network's intermediate so that no stage must transpose it, for engines that take any layout."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from .steps import Strided, volume
 
 
 def order_of(labels: str, inputs: Sequence[Strided], partners: Sequence[Strided], extents: Mapping[str, Extent]) -> str:
-    """From the slowest label to the fastest. `partners` are the tensors of the next stage that are laid out already."""
+    """Order `labels` from slowest to fastest. `partners` are the next stage's tensors whose layout is already fixed."""
     for partner in partners:
         if set(labels) <= set(partner.strides):
             return "".join(label for label in partner.labels if label in labels)
@@ -20,5 +20,5 @@ def order_of(labels: str, inputs: Sequence[Strided], partners: Sequence[Strided]
         return "".join(added + own)
     batch = [label for label in own if any(label in other.strides for other in others)]
     own = [label for label in own if label not in batch]
-    # The larger operand is read as it lies: in vectors if its fastest label is kept, else along the sum.
+    # Keep the larger operand's memory order: it is read in vectors if its fastest label is kept, else along the sum.
     return "".join(batch + (added + own if large.labels[-1:] in own else own + added))

@@ -1,4 +1,4 @@
-"""The order of a contraction: stages of one or two operands each."""
+"""Splits a contraction into stages of one or two operands, in the order that opt_einsum finds."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Stage:
+class PathStage:
     inputs: tuple[Term, ...]
     output: Term
 
@@ -37,22 +37,25 @@ class Stage:
         return f"{','.join(term.labels for term in self.inputs)}->{self.output.labels}"
 
 
-def stages(contraction: Contraction) -> list[Stage]:
-    """Sum away what is private to one operand, then take pairs. The last stage writes the output."""
+def stages(contraction: Contraction) -> list[PathStage]:
+    """The stages of a contraction, of which the last writes the output.
+
+    Labels that only one operand has are summed away first. Then the operands are contracted in pairs.
+    """
     output = Term(contraction.output.name, contraction.output.spanned)
     terms = [Term(tensor.name, tensor.spanned) for tensor in contraction.inputs]
     if len(terms) == 1:
-        return [Stage(tuple(terms), output)]
+        return [PathStage(tuple(terms), output)]
     sizes = {label: max(1, estimate(extent)) for label, extent in contraction.sizes.extents.items()}
     uses = Counter("".join(term.labels for term in [*terms, output]))
-    found: list[Stage] = []
+    found: list[PathStage] = []
 
     def contract(*inputs: Term) -> Term:
         labels = "".join(term.labels for term in inputs)
         uses.subtract(labels)
         result = Term(f"t{len(found)}", _unique(label for label in labels if uses[label]))
         uses.update(result.labels)
-        found.append(Stage(inputs, result))
+        found.append(PathStage(inputs, result))
         return result
 
     def contract_all(group: list[Term]) -> Term:
@@ -67,12 +70,12 @@ def stages(contraction: Contraction) -> list[Stage]:
     terms = [contract(term) if any(uses[label] == 1 for label in term.labels) else term for term in terms]
     for step in contraction.path or [range(len(terms))]:
         terms.append(contract_all(_take(terms, step)))
-    found[-1] = Stage(found[-1].inputs, output)
+    found[-1] = PathStage(found[-1].inputs, output)
     return found
 
 
 def best_path(contraction: Contraction, symbols: Mapping[str, Extent]) -> Path:
-    """The order for these values of the symbols."""
+    """The cheapest contraction order for these values of the symbols."""
     sizes = {label: max(1, estimate(substitute(e, symbols))) for label, e in contraction.sizes.extents.items()}
     uses = Counter("".join(tensor.spanned for tensor in (*contraction.inputs, contraction.output)))
     terms = [Term(t.name, "".join(label for label in t.spanned if uses[label] > 1)) for t in contraction.inputs]

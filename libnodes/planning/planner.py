@@ -16,7 +16,7 @@ from .dtypes import HALVES, accumulator
 from .extents import Condition, Extent, all_of, any_of, at_least, equal, estimate, is_fixed, plain, same
 from .intermediates import order_of
 from .pairs import Layout, Pair
-from .paths import Stage, stages
+from .paths import PathStage, stages
 from .small import as_dense_batch, as_small
 from .steps import (
     Allocate,
@@ -90,10 +90,10 @@ class _Planner:
 
     def fill(self) -> tuple[Step, ...]:
         """An empty sum is zero, whatever the operands hold."""
-        self._write(Stage((), self.stages[-1].output))
+        self._write(PathStage((), self.stages[-1].output))
         return tuple(self._with_scratch())
 
-    def _order(self, stage: Stage) -> str:
+    def _order(self, stage: PathStage) -> str:
         """Of an intermediate's labels. The layout of a GEMM's result is chosen with the GEMM."""
         if not (self.machine.contracts or (self.machine.rival and stage.summed)):
             return stage.output.labels
@@ -101,7 +101,7 @@ class _Planner:
         partners = [self.tensors[term.name] for term in (*user.inputs, user.output) if term.name in self.tensors]
         return order_of(stage.output.labels, [self.tensors[term.name] for term in stage.inputs], partners, self.extents)
 
-    def _write(self, stage: Stage) -> None:
+    def _write(self, stage: PathStage) -> None:
         output = self.tensors[self.contraction.output.name]
         addend = self.tensors[self.contraction.addend.name] if self.contraction.addend else None
         alpha, beta = self.contraction.alpha, self.contraction.beta
@@ -114,7 +114,9 @@ class _Planner:
             self._run(stage, output, alpha, beta, addend)
         self.steps[-1] = replace(self.steps[-1], finish=_finish(self.contraction))
 
-    def _run(self, stage: Stage, c: Strided, alpha: Coefficient, beta: Coefficient, addend: Strided | None) -> Strided:
+    def _run(
+        self, stage: PathStage, c: Strided, alpha: Coefficient, beta: Coefficient, addend: Strided | None
+    ) -> Strided:
         """Append the steps of one stage, and return where its result lies."""
         inputs = [self.tensors[term.name] for term in stage.inputs]
         layout = self._layout(inputs, c) if len(inputs) == 2 and stage.summed else None

@@ -1,4 +1,4 @@
-"""Which contractions are batches of matrices so small, and so well known, that a kernel is compiled for their shape."""
+"""Recognises the contractions that are batches of small matrices of fixed shape, which get a kernel for that shape."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from .dtypes import BLAS_TYPES
 from .extents import at_least, estimate, is_fixed
 from .steps import Contract, DenseBatch, Loop, Small
 
-_LARGEST = 32  # Of a side.
-_LARGEST_SHARED = 8  # Of a matrix that the whole batch shares. Larger ones are worth packing.
-_MOST_BYTES = 8 << 10  # Of the inputs of one product on a GPU, whose shared memory holds at least four.
-_FEWEST = 4096  # In a batch that is worth a kernel of its own there.
+_LARGEST = 32  # The longest side of a small matrix.
+_LARGEST_SHARED = 8  # The longest side of a matrix that the whole batch shares. A larger one is worth packing.
+# The most bytes in the inputs of one product on a GPU, whose shared memory holds at least four products.
+_MOST_BYTES = 8 << 10
+_FEWEST = 4096  # The smallest batch that is worth a kernel of its own on a GPU.
 _ABSENT = Loop(1, (0, 0, 0))
 
 
@@ -21,7 +22,7 @@ def as_small(step: Contract) -> Small | None:
     if not _is_plain(step):
         return None
     sides = (step, _swapped(step))
-    # Vectors lie along a row of the result. Without rows to use it, a copy of b into that form does not pay.
+    # SIMD vectors run along a row of the result. Copying b into that form pays only if several rows use the copy.
     found = [x for x in (_along(side, vectors) for vectors in (True, False) for side in sides) if x]
     return next((x for x in found if x.m.extent > 1 or x.n.strides[2] in (0, 1) or _shares_b(x)), None)
 

@@ -1,4 +1,4 @@
-"""The description of work on a compressed sparse matrix, SciPy's rules for it, and its meaning in NumPy."""
+"""Describes the work on a compressed sparse matrix, with SciPy's rules for it and a reference in NumPy."""
 
 from __future__ import annotations
 
@@ -27,9 +27,10 @@ ROW, COLUMN = "ab"
 
 @dataclass(frozen=True)
 class Compressed:
-    """A line is a row of a CSR matrix or a column of a CSC one. Line `i` has the entries `indptr[i]:indptr[i + 1]`.
+    """A CSR or CSC matrix. A line is a row of the former or a column of the latter.
 
-    They may be in any order, and those with the same index add up. Nothing is known of the arrays' contents.
+    Line `i` has the entries `indptr[i]:indptr[i + 1]`. They may be in any order, and entries with the same index add
+    up. The contents of the arrays have not been validated.
     """
 
     format: Format
@@ -44,7 +45,7 @@ class Compressed:
 class SparseProduct:
     """`output = matrix @ dense`, with the shapes (rows, width), (rows, columns) and (columns, width).
 
-    The arithmetic has the output's type. The output lies apart from the inputs.
+    The arithmetic has the output's type. The output does not overlap the inputs.
     """
 
     matrix: Compressed
@@ -76,12 +77,12 @@ class Diagonal:
 
 
 def result_type(dtypes: Iterable[np.dtype]) -> np.dtype:
-    """SciPy has no half types, and goes on to the next wider one."""
+    """The type of a sparse product. SciPy has no half types, and uses the next wider type."""
     return np.result_type(*map(accumulator, dtypes))
 
 
 def shift_of(format: str, k: int) -> int:
-    """How far the index of an entry on the diagonal `k` lies beyond the number of its line."""
+    """For an entry on diagonal `k`, its index minus the number of its line."""
     return k if format == "csr" else -k
 
 

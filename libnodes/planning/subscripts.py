@@ -1,4 +1,4 @@
-"""Einsum subscripts: from the text to one label for each axis."""
+"""Parses einsum subscripts into one label for each axis."""
 
 from __future__ import annotations
 
@@ -57,12 +57,13 @@ def split(text: str) -> tuple[list[str], str | None]:
 
 
 def parse(text: str, ranks: Sequence[int]) -> Subscripts:
-    """Spell out ellipses and an implicit result for operands of these ranks.
+    """Expand the ellipses and an implicit result, for operands of these ranks.
 
     >>> str(parse("...ik,kj", [3, 2]))
     'aik,kj->aij'
     """
-    if _EXPLICIT.fullmatch(text):  # An eager call with new subscripts would spend most of its time below.
+    # This is a fast path. Without it, an eager call with new subscripts would spend most of its time parsing.
+    if _EXPLICIT.fullmatch(text):
         left, _, right = text.partition("->")
         given = tuple(left.split(","))
         is_valid = tuple(map(len, given)) == tuple(ranks) and len(set(right).intersection(left)) == len(right)

@@ -1,4 +1,4 @@
-"""The one description that solves, inverses and Cholesky factors become, and NumPy's rules for their results."""
+"""Describes solves, inverses and Cholesky factorisations, and gives NumPy's rules for their results."""
 
 from __future__ import annotations
 
@@ -19,12 +19,19 @@ from .traversal import Traversal
 
 @dataclass(frozen=True)
 class Systems(Traversal):
-    """A square matrix of the source, and a matrix of the output, for each point of the outer labels.
+    """A batch of linear systems: one square matrix of the source and one of the output for each outer point.
 
-    The inner labels are those of the rows and of the columns, and have the output's extents. An LU factorisation
-    solves for `sides`, or else for the identity. Cholesky's reads the lower triangle, and writes the lower factor with
-    zeros above it. A stride is 0 where an input broadcasts. Each input is the output itself, or lies apart from
-    it, so an expansion must read a matrix before it writes its result.
+    A stride is 0 where an input broadcasts. Each input either is the output itself or does not overlap it, so an
+    expansion must read a matrix before it writes that matrix's result.
+
+    Args:
+        extents: The extent of each label.
+        inner: The labels of the rows and of the columns, which have the output's extents.
+        source: The matrices.
+        output: The results.
+        method: "LU" solves for `sides`. "Cholesky" reads the lower triangle, and writes the lower factor with zeros
+            above it.
+        sides: The right-hand sides. None stands for the identity, which gives the inverse.
     """
 
     method: Literal["LU", "Cholesky"]
@@ -49,7 +56,7 @@ class Systems(Traversal):
 
     @property
     def dtype(self) -> np.dtype:
-        """That of the arithmetic, which in NumPy has double precision whatever the operands have."""
+        """The type of the arithmetic. NumPy uses double precision whatever the operands have."""
         return np.dtype(np.complex128 if any(x.dtype.kind == "c" for x in self.tensors[1:]) else np.float64)
 
     @property
@@ -59,7 +66,7 @@ class Systems(Traversal):
 
 
 def result_shape(a: Shape, b: Shape | None = None) -> Shape:
-    """That of a solution for `b`, or without one of an inverse or a factor, if the extents turn out to fit."""
+    """The shape of the solution for `b`, or without `b` of an inverse or a factor. It assumes that the extents fit."""
     if len(a) < 2:
         raise np.linalg.LinAlgError(f"{len(a)}-dimensional array given. Array must be at least two-dimensional")
     if b is None:
@@ -71,7 +78,7 @@ def result_shape(a: Shape, b: Shape | None = None) -> Shape:
 
 
 def result_type(dtypes: Iterable[np.dtype]) -> np.dtype:
-    """Integers and bools count as float64."""
+    """NumPy's result type in `linalg`, where integers and bools count as float64."""
     inexact = [np.dtype(np.float64) if dtype.kind in "biu" else dtype for dtype in dtypes]
     for dtype in inexact:
         if dtype in HALVES:

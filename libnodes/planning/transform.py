@@ -1,4 +1,4 @@
-"""The one description that Fourier transforms become."""
+"""Describes a Fourier transform."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from .traversal import Traversal
 
 Kind: TypeAlias = Literal["fft", "ifft", "rfft", "irfft"]
 NORMS = ("backward", "ortho", "forward")
-MOST_AXES = 3  # Of one node, as in cuFFT.
+MOST_AXES = 3  # The most axes that one node transforms, which is cuFFT's limit.
 
 
 @dataclass(frozen=True)
 class Transform(Traversal):
     """NumPy's `fftn`, `ifftn`, `rfftn` or `irfftn` over the inner labels, for each point of the outer ones.
 
-    The extents are the lengths of the transforms. Along the last inner label, the complex side of a real transform
-    has only `n // 2 + 1` elements. Both sides have one precision. The output lies apart from the source or, if both
-    are complex, may be the source itself.
+    The extents are the lengths of the transforms. Along the last inner label, the complex side of a real transform has
+    only `n // 2 + 1` elements. Both sides have the same precision. The output does not overlap the source, except that
+    a complex transform may run in place.
     """
 
     kind: Kind

@@ -1,4 +1,4 @@
-"""The one description that scans, reductions, selections, sorts and histograms become."""
+"""Describes scans, reductions, selections, sorts and histograms, each as a traversal of labelled axes."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Traversal:
 
     @property
     def tensors(self) -> tuple[Strided, ...]:
-        """In the order of each loop's strides."""
+        """The operands, in the order in which each loop lists their strides."""
         return self.output, self.source
 
     def outer_loops(self) -> tuple[Loop, ...]:
@@ -46,7 +46,7 @@ class Traversal:
         return self._loops(self.inner)
 
     def along(self) -> Loop:
-        """The one inner label, with its strides even if its extent is 1."""
+        """The loop over the only inner label. It keeps its strides even if its extent is 1."""
         return Loop(self.extents[self.inner], tuple(tensor.strides.get(self.inner, 0) for tensor in self.tensors))
 
     def _as_stored(self, labels: str) -> str:
@@ -58,32 +58,62 @@ class Traversal:
 
 @dataclass(frozen=True)
 class Scanning(Traversal):
-    """The output is the source itself, or lies apart from it."""
+    """A scan along the inner labels, for each point of the others. The output is the source or does not overlap it.
+
+    Args:
+        extents: The extent of each label.
+        inner: The labels that are scanned, in row-major order.
+        source: The input, whose elements are first converted to the output's type.
+        output: The running results.
+        operator: "sum", "prod", "max" or "min".
+        exclusive: Whether each element is left out of its own result.
+        in_order: Whether to round exactly as NumPy does, even if that is slower.
+    """
 
     operator: Operator
     exclusive: bool
-    in_order: bool = False  # Whether it is worth some time to round as NumPy does.
+    in_order: bool = False
 
 
 @dataclass(frozen=True)
 class Reduction(Traversal):
-    """An empty maximum or minimum is the extreme of the type. The output lies apart from the source."""
+    """A reduction over the inner labels, for each point of the others. The output does not overlap the source.
+
+    An empty maximum or minimum is the extreme of the type.
+
+    Args:
+        extents: The extent of each label.
+        inner: The labels that are reduced.
+        source: The input.
+        output: The results.
+        reducer: The name of NumPy's function, such as "sum" or "argmax".
+    """
 
     reducer: Reducer
 
     def inner_loops(self) -> tuple[Loop, ...]:
+        """The loops that are reduced. They follow the order of memory, unless the reducer depends on the order."""
         keeps_order = self.reducer in ("argmax", "argmin", "prod")
         return self._loops(self.inner if keeps_order else self._as_stored(self.inner))
 
 
 @dataclass(frozen=True)
 class Selection(Traversal):
-    """The k-th inner point at which the mask is not zero goes to the output's offset `k * step`, while k < capacity.
+    """A selection by a mask over the inner labels, for each point of the others. No output overlaps an input.
 
-    A source without a name stands for the offset that its strides give: the point's flat index. `count` gets the
-    number of all such points. An output without a name has no capacity. The outputs lie apart from the inputs.
+    The k-th selected point goes to the output's offset `k * step`, as long as k is below the capacity.
 
-    With a relation, the points are those at which the mask, converted to the type of `bound`, stands in it to that.
+    Args:
+        extents: The extent of each label.
+        inner: The labels that the mask covers.
+        source: The items. If it has no name, an item is the offset that its strides give: the point's flat index.
+        output: The selected items. If it has no name, they are only counted.
+        mask: Selects the points at which it is not zero.
+        step: The output's stride from one item to the next.
+        capacity: The number of items that the output can hold.
+        count: Receives the number of all selected points, if it is given.
+        relation: A comparison such as "<". With one, the points are those at which `mask < bound` holds.
+        bound: One number, to whose type the mask is converted for the comparison.
     """
 
     mask: Strided
@@ -100,7 +130,15 @@ class Selection(Traversal):
 
 @dataclass(frozen=True)
 class Sorting(Traversal):
-    """It has one inner label. The output lies apart from the source or, without `indices`, may be the source itself."""
+    """A sort along the inner label, for each point of the others.
+
+    Args:
+        extents: The extent of each label.
+        inner: The one label that is sorted.
+        source: The input.
+        output: The result. It does not overlap the source, except that a sort of values may run in place.
+        indices: Whether the output holds the positions that would sort the source.
+    """
 
     indices: bool
 
@@ -109,8 +147,8 @@ class Sorting(Traversal):
 class Ranking(Sorting):
     """A sort of which only `count` ranks of each line matter. They run along the label "#" of `ranks`.
 
-    A rank outside the line stands for its nearer end. The output lies apart from the inputs. It holds the line,
-    parted at each rank; or with `picks`, along "#", only the elements of those ranks, which for an empty line are 0.
+    A rank outside the line stands for its nearer end. The output does not overlap the inputs. It holds the line,
+    partitioned at each rank. With `picks` it holds only the elements of those ranks, along "#"; an empty line gives 0.
     """
 
     ranks: Strided
@@ -127,10 +165,10 @@ class Ranking(Sorting):
 
 @dataclass(frozen=True)
 class Binning(Traversal):
-    """It has one inner label. Each element adds its weight, or 1, to its bin, if it has one.
+    """A histogram along the one inner label. Each element that falls in a bin adds its weight, or 1, to that bin.
 
-    The bins run along the label "#" of the output, which lies apart from the inputs, and of the edges. Without edges
-    an element is the number of its bin.
+    The bins run along the label "#" of the output and of the edges. Without edges, an element is the number of its bin.
+    The output does not overlap the inputs.
     """
 
     bins: Extent
@@ -142,12 +180,12 @@ class Binning(Traversal):
         return self.output, self.source, *filter(None, [self.weights])
 
     def across(self) -> Loop:
-        """With the strides of the output and of the edges."""
+        """The loop over the bins, with the strides of the output and of the edges."""
         return Loop(self.bins, (self.output.strides["#"], self.edges.strides["#"] if self.edges else 0))
 
 
 def result_type(operation: Reducer, source: np.dtype) -> np.dtype:
-    """NumPy's, for a scan or a reduction that is not given one."""
+    """NumPy's result type for a scan or a reduction that is given no `dtype`."""
     if operation in ("argmax", "argmin", "count_nonzero"):
         return np.dtype(np.int64)
     if operation in ("any", "all"):

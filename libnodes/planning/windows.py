@@ -10,7 +10,7 @@ from .extents import Extent, at_least, is_dense, symbols_in
 
 @dataclass(frozen=True)
 class Window:
-    """Offset and strides count elements in memory, from the memlet's first one. Strides may be zero or negative."""
+    """A strided view whose offset and strides count elements from the memlet's first. Strides may be 0 or negative."""
 
     offset: Extent
     shape: tuple[Extent, ...]
@@ -31,7 +31,7 @@ class Window:
         return self.offset + sum(index * stride for index, stride in zip(indices, self.strides))
 
     def span(self) -> tuple[Extent, Extent] | None:
-        """The lowest and the highest address, unless a stride has an unknown sign. It holds if there are elements."""
+        """The lowest and the highest address of a window that is not empty, or None if a stride's sign is unknown."""
         lowest = highest = self.offset
         for extent, stride in zip(self.shape, self.strides):
             if extent == 1 or at_least(stride, 0, self.shape) is True:

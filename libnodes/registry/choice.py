@@ -1,4 +1,4 @@
-"""Which expansion runs a node, and why."""
+"""Chooses the expansion that runs a node, and gives the reason."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .environment import Environment
 from .expansion import Expansion
 from .library import AUTO, STRATEGIES, TUNED, Default
 
-#: A tuning result, or why there is none.
+#: A tuner returns a tuning result, or the reason why it has none.
 Tuner = Callable[[Site], Mapping[str, Any] | str]
 _tuners: list[Tuner] = []
 _noted: ContextVar[tuple[list[str], ...]] = ContextVar("noted", default=())
@@ -29,12 +29,12 @@ _noted: ContextVar[tuple[list[str], ...]] = ContextVar("noted", default=())
 class Choice:
     expansion: Expansion
     reason: str
-    fallback: str | None = None  # The warning, if this is not what was asked for.
-    tuning: Mapping[str, Any] = field(default_factory=dict)  # The measurements that it rests on.
+    fallback: str | None = None  # The text of the warning, if the expansion is not the one that was asked for.
+    tuning: Mapping[str, Any] = field(default_factory=dict)  # The measurements behind the choice, if it was tuned.
 
 
 def measure_with(tuner: Tuner) -> None:
-    """The tuner compiles graphs, so it is built on this module and cannot be imported by it."""
+    """Install the tuner. It compiles graphs, so it depends on this module, which therefore cannot import it."""
     _tuners[:] = [tuner]
 
 
@@ -50,10 +50,10 @@ def choose(site: Site) -> Choice:
     if name == TUNED:
         return _tuned(site)
     expansion = _expansions(site).get(name)
-    if expansion and (inaccessible := _cannot_gather(expansion, site)):
+    if expansion and (inaccessible := _lacks_distribution(expansion, site)):
         if origin.startswith("pinned"):
             raise ValueError(f"{site.where}: {inaccessible}; only PBLAS can")
-        return _automatic(site)  # A default is meant for ordinary arrays.
+        return _automatic(site)  # A default applies only to ordinary arrays, not to distributed matrices.
     if expansion is None:
         refusal: str | None = f"{name} does not implement {type(site.node).__name__}"
     else:
@@ -79,7 +79,7 @@ def warn_of(fallback: str) -> None:
 
 @contextlib.contextmanager
 def noting_fallbacks(messages: list[str]) -> Iterator[None]:
-    """Within, the text of each FallbackWarning is added to the list."""
+    """A context in which the text of each FallbackWarning is also appended to `messages`."""
     token = _noted.set((*_noted.get(), messages))
     try:
         yield
@@ -102,7 +102,7 @@ def rejections(site: Site, choice: Choice) -> dict[str, str]:
             return f"{chosen.name} was asked for"
         rank, why = _preference(expansion)
         if rank > _preference(chosen)[0]:
-            return f"{chosen.name} suits it better"
+            return f"{chosen.name} suits this node better"
         return f"ranks below {chosen.name}: {why}"
 
     others = {name: expansion for name, expansion in _expansions(site).items() if name != chosen.name}
@@ -119,7 +119,7 @@ def is_named(site: Site) -> bool:
 
 
 def candidates(site: Site) -> dict[str, Expansion]:
-    """All that could run the node where it is: the expansions in the order of `auto`, and then their variants."""
+    """The expansions that could run the node where it is, in the order of `auto`, followed by their variants."""
     usable = [expansion for expansion in _ranked(site) if _obstacle(expansion, site) is None]
     first = _automatic(site).expansion.name if usable else None
     usable.sort(key=lambda expansion: expansion.name != first)
@@ -132,7 +132,7 @@ def implementation_of(tuning: Mapping[str, Any]) -> str | None:
 
 
 def _require_libraries(expansion: Expansion, site: Site) -> None:
-    """Not their devices: a graph may be expanded on one machine and run on another."""
+    """Raise if a library is not installed. A device may be absent, since the graph may run on another machine."""
     for environment in (x for x in expansion.environments if issubclass(x, Environment)):
         try:
             is_installed = environment.is_installed()
@@ -198,7 +198,7 @@ def _variants(expansion: Expansion, site: Site) -> Mapping[str, Expansion]:
 
 
 def _obstacle(expansion: Expansion, site: Site, named: bool = False) -> str | None:
-    """The cheap tests come first, so that work on the host never loads a GPU library."""
+    """Why an expansion cannot run here, if it cannot. The cheap tests come first, so host work loads no GPU library."""
     if expansion.memory == "gpu" and site.place is Place.HOST:
         return "the operands are on the host" + ("" if named else ", and auto does not move them")
     return _misplaced(expansion, site) or ask(
@@ -215,10 +215,10 @@ def _misplaced(expansion: Expansion, site: Site) -> str | None:
         return f"{expansion.name} runs on a GPU, and an eager call does not move its operands"
     if site.is_eager and expansion.for_eager_calls(site) is None:
         return f"{expansion.name} would compile for each shape, which an eager call never does"
-    return _cannot_gather(expansion, site)
+    return _lacks_distribution(expansion, site)
 
 
-def _cannot_gather(expansion: Expansion, site: Site) -> str | None:
+def _lacks_distribution(expansion: Expansion, site: Site) -> str | None:
     if not expansion.is_distributed and any(is_distributed(operand.descriptor) for operand in site.operands):
         return f"{expansion.name} cannot access a distributed matrix"
     return None

@@ -19,7 +19,7 @@ _packages: set[str] = set()
 #: Entry points that failed to load, and expansions and environments that failed to answer, with the error.
 broken: dict[str, str] = {}
 
-# A child could not finish what another thread was loading.
+# A fork waits for any loading to finish, because the child could not complete another thread's import.
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
@@ -45,7 +45,7 @@ def load_backends() -> None:
 
 
 def ask(name: str, question: Callable[[], _Answer], otherwise: _Other) -> _Answer | _Other:
-    """A backend's answer, or else one warning: a broken backend must not stop the others."""
+    """Call a backend's function. If it raises, warn once and return `otherwise`, so that other backends still work."""
     try:
         return question()
     except (Exception, SystemExit) as error:

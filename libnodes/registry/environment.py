@@ -12,12 +12,23 @@ from ..errors import MissingLibraryError
 
 @dataclass(frozen=True)
 class Installation:
+    """A library or tool that `Environment.find` has found.
+
+    Args:
+        path: The file or folder.
+        version: Its version, as `libnodes doctor` shows it.
+    """
+
     path: str
     version: str = "unknown"
 
 
 class Environment:
-    """A DaCe environment, registered under the name of its class, whose fields are empty unless set."""
+    """The base class of environments, which give a tasklet its headers, libraries and set-up code.
+
+    A subclass is registered with DaCe under its class name, unless it is declared with `abstract=True`. It sets only
+    those of DaCe's fields that it needs, and overrides `find` if it depends on something installed.
+    """
 
     cmake_minimum_version: ClassVar[Any] = None
     cmake_packages: ClassVar[Any] = []
@@ -33,18 +44,18 @@ class Environment:
     finalize_code: ClassVar[Any] = ""
     dependencies: ClassVar[Any] = []
 
-    #: Ends the sentence "X was not found; ...".
+    #: How to install it. This ends the sentence "X was not found; ...".
     advice: ClassVar[str] = "install it"
-    #: What messages call the thing that `find` looks for, if not by the name of the class.
+    #: The name that messages use for the library, if that is not the name of the class.
     label: ClassVar[str | None] = None
     #: A sentence for `libnodes doctor`.
     caveat: ClassVar[str | None] = None
     #: Whether the library has a pool of threads beside OpenMP's. Small maps in a loop with it then use one thread.
     has_own_threads: ClassVar[bool] = False
-    #: Whether its code starts threads only through `libnodes::host::share`. Then a loop can keep one team for it.
+    #: Whether its code starts threads only through `libnodes::host::share`, so that a loop can keep one thread team.
     joins_a_team: ClassVar[bool] = False
 
-    full_class_path: ClassVar[Callable[[], str]]  # The name that tasklets hold.
+    full_class_path: ClassVar[Callable[[], str]]  # Returns the name by which tasklets refer to the environment.
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         if not abstract:
@@ -52,7 +63,10 @@ class Environment:
 
     @classmethod
     def find(cls) -> Installation | None:
-        """Where it is installed. The default suits an environment that needs nothing installed."""
+        """Look for the library, and return None if it is absent.
+
+        The default suits an environment that needs nothing.
+        """
         return Installation("built in")
 
     @classmethod
@@ -68,6 +82,7 @@ class Environment:
 
     @classmethod
     def not_found(cls) -> str:
+        """The message for a library that is not installed."""
         return f"{cls.label or cls.__name__} was not found; {cls.advice}"
 
     @classmethod
@@ -77,10 +92,12 @@ class Environment:
 
     @classmethod
     def is_installed(cls) -> bool:
+        """Whether `find` finds the library."""
         return cls.find() is not None
 
     @classmethod
     def require(cls) -> Installation:
+        """The installation that `find` finds. Raises MissingLibraryError if there is none."""
         found = cls.find()
         if found is None:
             raise MissingLibraryError(cls.not_found())

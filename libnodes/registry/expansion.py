@@ -18,14 +18,22 @@ from .environment import Environment
 
 @dataclass(frozen=True)
 class Work:
-    """What an expansion would do, for `explain`."""
+    """What an expansion would do, as `explain` shows it.
+
+    Args:
+        steps: A line of text for each step.
+        scratch_bytes: The temporary memory that it needs, or None if that is unknown.
+    """
 
     steps: tuple[str, ...] = ()
     scratch_bytes: Extent | None = None
 
 
 class Expansion:
-    """One implementation. A subclass gives a name and either `code` or `expand`."""
+    """One implementation of one or more nodes. A subclass sets `name`, and defines either `code` or `expand`.
+
+    Each method that takes a `site` answers for the node at that `Site`.
+    """
 
     name: ClassVar[str]
     environments: ClassVar[Sequence[type[Environment]]] = ()
@@ -38,11 +46,18 @@ class Expansion:
     dtypes: ClassVar[Sequence[np.dtype | type] | None] = None
 
     def preference(self) -> tuple[float, str]:
-        """`auto` takes the highest number; the text says why. `pure` has 0, so below that a name is needed."""
+        """Its rank under `auto`, and the reason.
+
+        The highest rank wins; `pure` has 0, so a lower one runs only by name.
+        """
         return -1, "it runs only when asked for by name"
 
     def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
-        """What `auto` should run although `leader` ranks higher, and why: itself, or a variant of either."""
+        """Override `auto`'s choice of `leader`, the usable expansion with the highest rank.
+
+        Returns the expansion to run instead, which is this one or a variant of either, and the reason. Returns None to
+        accept the leader.
+        """
         return None
 
     def loses_to_parts(self, site: Site) -> str | None:
@@ -50,26 +65,26 @@ class Expansion:
         return None
 
     def refusal(self, site: Site) -> str | None:
-        """Why it cannot run this node, if it cannot."""
+        """The reason why it cannot run this node, or None if it can. By default it checks `dtypes`."""
         dtype = site.node.dtype(site)
         if self.dtypes is not None and dtype not in map(np.dtype, self.dtypes):
             return f"{self.name} has no routine for {dtype}"
         return None
 
     def applies_folds(self, site: Site) -> bool:
-        """Whether it does a product's epilogue or a selection's comparison itself. If not, a map does."""
+        """Whether it applies a product's epilogue or a selection's comparison itself. If not, a separate map does."""
         return False
 
     def answers_on_host(self, site: Site) -> bool:
-        """Whether it writes outputs that are on the host itself, although it runs on the GPU. If not, copies do."""
+        """Whether a GPU expansion itself writes the outputs that are on the host. If not, they are copied there."""
         return False
 
     def leaves_on_host(self, site: Site, operand: Operand) -> bool:
-        """Whether it deals with this operand itself, although it runs on the GPU. If not, it is given a copy there."""
+        """Whether a GPU expansion takes this host operand where it is. If not, it is given a copy on the GPU."""
         return operand.is_output and self.answers_on_host(site)
 
     def seconds(self, site: Site, sizes: Mapping[str, Any]) -> float | None:
-        """Roughly how long it would take at these values of the symbols, if it can tell."""
+        """A rough run time for these values of the symbols, or None. `tuned` skips a candidate that is far too slow."""
         return None
 
     def variants(self, site: Site) -> Mapping[str, Expansion]:
@@ -77,20 +92,21 @@ class Expansion:
         return {}
 
     def for_eager_calls(self, site: Site) -> Expansion | None:
-        """The PlannedExpansion that runs calls such as `libnodes.einsum` under this one's name, if there is one."""
+        """The PlannedExpansion that runs eager calls such as `libnodes.einsum` under this name, if there is one."""
         return None
 
     def varied(self, **attributes: Any) -> Self:
-        """A copy with other attributes."""
+        """A copy of this expansion in which the given attributes are replaced."""
         variant = copy.copy(self)
         vars(variant).update(attributes)
         return variant
 
     def work(self, site: Site) -> Work:
+        """The steps and the scratch memory that `explain` shows."""
         return Work()
 
     def code(self, site: Site) -> str:
-        """C++ that does the node's work."""
+        """The C++ statements that do the node's work. They find each operand at `operand.pointer`."""
         raise NotImplementedError(f"{type(self).__name__} must define code() or expand()")
 
     def shared_kernels(self, site: Site) -> Sequence[str]:
@@ -98,17 +114,17 @@ class Expansion:
         return ()
 
     def expand(self, site: Site) -> None:
-        """Replace the node in its state."""
+        """Replace the node in its state. By default it becomes a tasklet that holds `code`."""
         site.replace_by_tasklet(self.code(site), self.environments, self.shared_kernels(site))
 
     def missing(self) -> str | None:
-        """Why it cannot run on this machine, and what to do about it."""
+        """The reason why it cannot run on this machine, with advice, or None if it can."""
         environments = [e for environment in self.environments for e in (*environment.dependencies, environment)]
         return next(filter(None, (e.missing() for e in environments if issubclass(e, Environment))), None)
 
 
 class DaceExpansion(Expansion):
-    """One that is written as a transformation of DaCe's, and takes its operands wherever they are."""
+    """An expansion that is written as a DaCe transformation. It takes its operands wherever they are."""
 
     memory = "any"
     transformation: ClassVar[Any]

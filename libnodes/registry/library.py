@@ -14,7 +14,7 @@ from .discovery import ask, load_backends
 from .environment import Environment
 from .expansion import Expansion
 
-AUTO, TUNED = STRATEGIES = "auto", "tuned"  # They choose among the implementations.
+AUTO, TUNED = STRATEGIES = "auto", "tuned"  # These names choose among the implementations.
 
 
 class Default(NamedTuple):
@@ -31,7 +31,13 @@ _outer_blocks: ContextVar[tuple[Defaults, ...]] = ContextVar("outer defaults", d
 
 
 class Library(types.ModuleType):
-    """Node classes that share a default implementation. It is a module, as DaCe's libraries are."""
+    """A set of node classes that share their expansions and a default implementation.
+
+    It is a module, as DaCe's libraries are.
+
+    Args:
+        name: The full name of the module that will publish it.
+    """
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -39,12 +45,12 @@ class Library(types.ModuleType):
         _libraries.append(self)
 
     def publish(self, module_name: str) -> None:
-        """Take the place, and the contents, of the module that is being imported."""
+        """Replace the module `module_name`, which is being imported, by this library with the same contents."""
         vars(self).update(vars(sys.modules[module_name]))
         sys.modules[module_name] = self
 
     def register(self, expansion: Expansion, *nodes: type) -> None:
-        """Offer an expansion to these node classes, or to all of the library's."""
+        """Offer an expansion to these node classes, or with none given to all nodes of the library."""
         for other, others in self._expansions:
             shares_nodes = not nodes or not others or set(nodes) & set(others)
             if other.name.lower() == expansion.name.lower() and (shares_nodes or other.name != expansion.name):
@@ -54,12 +60,12 @@ class Library(types.ModuleType):
         self._expansions.append((expansion, nodes))
 
     def expansions(self, node: type | None = None) -> dict[str, Expansion]:
-        """By name; with `node`, only those offered to that class."""
+        """The expansions by name. With `node`, only those that are offered to that class."""
         load_backends()
         return {e.name: e for e, nodes in self._expansions if node is None or not nodes or issubclass(node, nodes)}
 
     def resolve(self, name: str) -> str:
-        """The registered spelling of an implementation's name."""
+        """An implementation's name as it was registered, ignoring case. Raises ValueError if there is no such name."""
         known = [*STRATEGIES, *self.expansions()]
         for candidate in known:
             if isinstance(name, str) and candidate.lower() == name.lower():
@@ -72,6 +78,7 @@ class Library(types.ModuleType):
 
     @property
     def environments(self) -> types.SimpleNamespace:
+        """The environments of its expansions, as attributes by their names."""
         found = (
             e for expansion in self.expansions().values() for e in expansion.environments if issubclass(e, Environment)
         )
@@ -83,6 +90,7 @@ class Library(types.ModuleType):
 
     @property
     def default_implementation(self) -> str | None:
+        """The name of the current default, or None. It may be assigned."""
         return self.default.name if self.default else None
 
     @default_implementation.setter
@@ -106,7 +114,7 @@ def node_class(name: str) -> Any:
 
 
 def defaults_key() -> Defaults:
-    """All current defaults, for a cache. Each call of a `jit` function asks."""
+    """All current defaults, as a key for a cache. It must be quick, since each call of a `jit` function asks."""
     return tuple((_assigned | dict(_in_blocks.get())).items()) if _assigned else _in_blocks.get()
 
 
@@ -133,10 +141,14 @@ def is_tuning() -> bool:
 
 
 class change_default:
-    """Run the library's nodes on the implementation `name` within a block or a decorated function.
+    """Run a library's nodes on one implementation, within a `with` block or a decorated function.
 
-    The default holds for this thread or task alone. With `strict`, a node that the implementation cannot run is an
-    error instead of a FallbackWarning.
+    The default holds for this thread or task alone.
+
+    Args:
+        library: A library of nodes, such as `libnodes.blas`.
+        name: An implementation such as "MKL", or one of the strategies "auto" and "tuned".
+        strict: Whether a node that the implementation cannot run is a FallbackError instead of a FallbackWarning.
     """
 
     def __init__(self, library: Any, name: str, *, strict: bool = False) -> None:
@@ -167,9 +179,13 @@ class change_default:
 
 
 def available(library: Any) -> list[str]:
-    """The names of the library's implementations that can run on this machine.
+    """The names of a library's implementations that can run on this machine.
 
-    Those for distributed matrices count once `libnodes.distributed` is imported: they cannot run other programs.
+    Implementations for distributed matrices cannot run other programs, so they are listed only once
+    `libnodes.distributed` has been imported.
+
+    Args:
+        library: A library of nodes, such as `libnodes.blas`.
     """
     has_grids = "libnodes.distributed" in sys.modules
     offered = (x for x in _checked(library).expansions().values() if not x.is_distributed or has_grids)

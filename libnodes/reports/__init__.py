@@ -1,1 +1,1 @@
-"""What libnodes tells its user: about a program, and about the machine."""
+"""Reports about a program and about the machine: `explain`, `tune`, `doctor` and the table of support."""

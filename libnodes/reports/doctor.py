@@ -1,4 +1,4 @@
-"""What this machine has, and how to get what it lacks."""
+"""`libnodes doctor`: lists the compilers, libraries and GPUs of this machine, and how to get the missing ones."""
 
 from __future__ import annotations
 

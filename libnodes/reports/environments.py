@@ -10,7 +10,11 @@ from ..sdfg.whole import environment_names
 
 
 def used_environments(sdfg: dace.SDFG) -> set[str]:
-    """The names of the environments of a graph's tasklets. Nodes not yet expanded count as they would expand now."""
+    """The names of the environments that a graph's tasklets use, such as {"MKL"}.
+
+    Args:
+        sdfg: The graph, which is not changed. Library nodes count as they would expand now.
+    """
     if not isinstance(sdfg, dace.SDFG):
         raise TypeError(f"expected an SDFG, not {type(sdfg).__name__}; a dace.program gives one with to_sdfg()")
     if any(isinstance(node, dace.nodes.LibraryNode) for node, _ in sdfg.all_nodes_recursive()):

@@ -1,4 +1,4 @@
-"""What each node of a program will do, and why."""
+"""`explain`: reports what each node of a program will do, and why."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from ..transformations.folding import fold
 from ..transformations.lift import lift
 from .tables import render
 
-Amount = int | str  # Text where it depends on symbols.
+Amount = int | str  # An amount is text if it depends on symbols.
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class LoopRow:
 
 
 class Explanation(Sequence[Row]):
-    """A sequence of rows, which prints as a table and shows as HTML in a notebook. Its `loops` follow in another."""
+    """A sequence of rows that prints as a table, or as HTML in a notebook. Its `loops` form a second table."""
 
     _HEADINGS = ("Source", "Operation", "Shapes and types", "Implementation", "Steps", "Flops", "Scratch bytes")
     _EMPTY = "No nodes of libnodes: the graph has none, is expanded already, or still has DaCe's own (see lift)."
@@ -118,15 +118,21 @@ class Explanation(Sequence[Row]):
 
 
 def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
-    """Report on an SDFG, or on a function, eager function or `dace.program` with these arguments. Nothing is changed.
+    """Report which implementation runs each node of a program, and why. Returns a sequence of rows.
 
-    A program is read under the current defaults, else under `auto`. Keywords may also give symbols their values.
-    Nothing is compiled, except under `tuned` for a node that has not been measured yet.
+    A program is read under the current defaults, or else under `auto`, and is not changed. Nothing is compiled, except
+    under `tuned` for a node that has not been measured yet.
+
+    Args:
+        program: An SDFG, a Python or `jit` function, an eager function such as `einsum`, or a `dace.program`.
+        *args: The arguments of a call.
+        **kwargs: Its keywords, which may also give values to symbols.
     """
     if isinstance(program, types.MethodType) and isinstance(program.__func__, JitFunction):
         program, args = program.__func__, (program.__self__, *args)
     if getattr(program, "__module__", None) == "libnodes.eager.functions":
-        from ..eager.sites import sites_of  # It is imported only once a user has asked for an eager function.
+        # The import is late so that `libnodes.eager` loads only when an eager function is used.
+        from ..eager.sites import sites_of
 
         return Explanation([_row_at(site, {}) for site in sites_of(program, args, kwargs)])
     if isinstance(program, types.FunctionType):
@@ -161,14 +167,14 @@ def _explanation(sdfg: dace.SDFG, symbols: Mapping[str, Any]) -> Explanation:
 
 
 def _only_moves_a_number(node: Node, state: dace.SDFGState) -> bool:
-    """As jit does for each variable that a loop or a branch assigns."""
+    """Whether a node only copies a scalar, as `jit` does for each variable that a loop or a branch assigns."""
     if not isinstance(node, Elementwise) or not node.is_checked or isinstance(node.formula, Apply):
         return False
     return not Site(node, state).problem.shape
 
 
 def _row_of_unknown(node: dace.nodes.UnregisteredLibraryNode) -> Row:
-    """DaCe loads such a node in place of one whose class it cannot import."""
+    """The row of the placeholder that DaCe loads for a node whose class it cannot import."""
     path, place = node.original_json.get("classpath", "?"), node.debuginfo
     source = f"{place.filename}:{place.start_line}" if place and place.filename else ""
     fault = f"the class {path} is unknown; install or upgrade the package that defines it"
@@ -219,7 +225,7 @@ def _row_at(site: Site, symbols: Mapping[str, Any]) -> Row:
     work = ((site.is_eager and choice.expansion.for_eager_calls(site)) or choice.expansion).work(site)
     steps = [*(f"folded: {text}" for text in node.folded), *work.steps]
     steps += node.not_fused
-    steps += ["a map for what is folded"] * (node.has_folds and not choice.expansion.applies_folds(site))
+    steps += ["a separate map for the folded work"] * (node.has_folds and not choice.expansion.applies_folds(site))
     if choice.expansion.memory == "gpu" or site.place is Place.GPU:
         moved = [
             operand

@@ -1,4 +1,4 @@
-"""What each implementation takes, and all spellings. `python -m libnodes.reports.support` prints docs/supported.md."""
+"""Lists what each implementation supports, and all spellings. Running this module prints docs/supported.md."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _nodes() -> list[str]:
             nodes = [x for name in library.__all__ if hasattr(x := getattr(library, name), "library")]
             lines += [f"### {library.__name__}\n", "| Implementation | Nodes | Types |", "|---|---|---|"]
             for name in sorted(library.expansions(), key=str.lower):
-                offered: dict[str, list[str]] = {}  # By their types.
+                offered: dict[str, list[str]] = {}  # The names of the nodes, grouped by the types that they take.
                 for node in nodes:
                     if expansion := library.expansions(node).get(name):
                         offered.setdefault(_types(expansion), []).append(node.__name__)

@@ -1,4 +1,4 @@
-"""Tables as text."""
+"""Renders tables as text."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 
 def render(headings: Sequence[str], rows: Iterable[Sequence[str]], ruled: bool = False) -> str:
-    """As wide as the terminal. Anywhere else no line is wrapped, so that the text can be searched."""
+    """Render a table to the terminal's width. In a file or pipe no line is wrapped, so the text can be searched."""
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table

@@ -19,9 +19,12 @@ from .explain import Explanation, in_order, row_of
 
 
 def tune(sdfg: dace.SDFG, /, *, budget: float | None = None, **sizes: Any) -> Explanation:
-    """Pin each node to what runs quickest at these values of the symbols, and report the timings.
+    """Time the implementations of each node, and pin the node to the quickest. Returns the rows of `explain`.
 
-    DaCe's own nodes are lifted first, and pins that the caller made stay. `budget` is in seconds for each node.
+    Args:
+        sdfg: The graph, which is changed in place. DaCe's own nodes are lifted first, and the caller's pins stay.
+        budget: The most seconds to spend on each node. By default `LIBNODES_TUNING_BUDGET`, or else 60.
+        **sizes: The values of the graph's symbols.
     """
     if not isinstance(sdfg, dace.SDFG):
         raise TypeError(f"tune needs an SDFG, not {type(sdfg).__name__}; a dace.program gives one with to_sdfg()")

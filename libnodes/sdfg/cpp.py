@@ -1,4 +1,4 @@
-"""Python values as C++ text."""
+"""Prints types, extents, conditions and strings as C++, and makes C++ tasklets."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from dace.codegen.common import sym2cpp
 from ..planning.contraction import Coefficient
 from ..planning.extents import Condition, Extent, is_fixed
 
-#: Starts the label of every tasklet that libnodes makes.
+#: The label of every tasklet that libnodes makes starts with this.
 TASKLET_PREFIX = "libnodes_"
 
 HEADERS = Path(__file__).parent
@@ -34,11 +34,15 @@ def typeclass(dtype: np.dtype) -> dace.typeclass:
 
 
 def ctype(dtype: np.dtype) -> str:
+    """The C++ name of a NumPy element type, such as `double` for float64."""
     return str(typeclass(dtype).ctype)
 
 
 def index(value: Extent) -> str:
-    """An integer expression. DaCe's symbols have 32 bits, so each is widened before any arithmetic."""
+    """The C++ expression for an extent, stride or offset, which may be symbolic.
+
+    DaCe's symbols have 32 bits, so each is widened to 64 before any arithmetic.
+    """
     if is_fixed(value):
         return str(value)
     widened = {symbol: sympy.Symbol(f"int64_t({symbol})", integer=True) for symbol in value.free_symbols}
@@ -46,7 +50,10 @@ def index(value: Extent) -> str:
 
 
 def printable(value: Extent) -> Extent:
-    """DaCe prints ceiling(N/3 - 1/3), the length of a slice with a step, with integer division in each term."""
+    """Rewrite each `ceiling` as `int_ceil`, which DaCe prints correctly.
+
+    DaCe would print ceiling(N/3 - 1/3), the length of a stepped slice, with integer division in each term.
+    """
     if not isinstance(value, sympy.Basic) or not value.has(sympy.ceiling):
         return value
     return value.replace(sympy.ceiling, lambda quotient: dace.symbolic.int_ceil(*quotient.as_numer_denom()))
@@ -61,7 +68,7 @@ def condition(value: Condition) -> str:
 
 
 def coefficient(value: Coefficient, cast: Callable[[str], str], printer: Callable[[Any], str] = sym2cpp) -> str:
-    """A scalar expression with `cast` around each number and symbol. With another printer it is Python."""
+    """Print a coefficient with `cast` around each number and symbol. `printer` decides between C++ and Python."""
     if not isinstance(value, sympy.Basic) or value.is_number:
         number = complex(value)
         if not (math.isfinite(number.real) and math.isfinite(number.imag)):
@@ -88,7 +95,10 @@ def _is_whole(number: complex) -> bool:
 
 
 def literal(text: str) -> str:
-    """A string literal in which no character can end the string, open a comment or upset DaCe's indentation."""
+    """`text` as a C++ string literal.
+
+    Every character that could end the string, open a comment or upset DaCe's indentation is escaped.
+    """
     plain = re.compile(rb"[^A-Za-z0-9 _.,:;()<>=+%-]")
     return '"' + plain.sub(lambda match: b"\\%03o" % match[0][0], text.encode(errors="replace")).decode() + '"'
 
@@ -107,17 +117,20 @@ def has_our_code(sdfg: dace.SDFG) -> bool:
 
 
 def includes_our_header(code: str) -> bool:
-    """True of all that jit generates, even for a graph without our tasklets."""
+    """Whether generated code includes a header of libnodes. All code of `jit` does, even without our tasklets."""
     return f'#include "{_PACKAGE}/' in code
 
 
 def tasklet(name: str, code: str, symbols: Iterable[str], **options: Any) -> dace.nodes.Tasklet:
-    """A C++ tasklet. DaCe takes any word of the code for a symbol of that name, so the others are ruled out."""
+    """Make a C++ tasklet that uses only the given `symbols`.
+
+    DaCe takes any word of the code for a symbol of that name, so all other words are marked as ignored.
+    """
     node = dace.nodes.Tasklet(TASKLET_PREFIX + _identifier(name), code=code, language=dace.Language.CPP, **options)
     node.ignored_symbols = set(re.findall(r"[A-Za-z_]\w*", code)) - set(symbols)
     return node
 
 
 def unreserved(name: str) -> str:
-    """A Python name as one that is neither a keyword of C++ nor a macro of its library."""
+    """Rename a Python identifier if it is a keyword of C++ or a macro of its standard library."""
     return f"__ln_{name}" if _RESERVED.fullmatch(name) else name

@@ -19,7 +19,12 @@ _KEY, _BLOCK_CYCLIC = "distribution", "block-cyclic"
 
 
 def descriptor(shape: Sequence[Any], dtype: Any = np.float64) -> dace.data.Array:
-    """For `sdfg.add_datadesc`: a distributed matrix of this whole shape, which may be symbolic."""
+    """The data descriptor of a distributed matrix, for `sdfg.add_datadesc` or as an annotation.
+
+    Args:
+        shape: The two extents of the whole matrix, which may be symbolic.
+        dtype: float32, float64, complex64 or complex128.
+    """
     if len(shape) != 2:
         raise ValueError(f"a distributed matrix has two axes, but the shape is {tuple(shape)}")
     element = typeclass(element_type(dtype))

@@ -1,4 +1,4 @@
-"""Maps that only do arithmetic on elements."""
+"""Recognises the maps that only do arithmetic on elements, and estimates their cost."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import dace
 from ..ir.formulas import Apply, Formula
 from .printing import parts_of
 
-LEAST_PARALLEL_WORK = 1 << 15  # Operations, below which waking the threads costs more than it saves.
-LEAST_POINTS_IN_A_TEAM = 1 << 13  # As in threads.h.
-FUNCTION_COST = 8  # In such operations.
+LEAST_PARALLEL_WORK = 1 << 15  # With fewer operations than this, waking the threads costs more than it saves.
+LEAST_POINTS_IN_A_TEAM = 1 << 13  # This matches threads.h.
+FUNCTION_COST = 8  # A function such as exp counts as this many operations.
 #: The operations that take an instruction or two.
 _CHEAP = frozenset(
     """absolute add bitcast bitwise_and bitwise_or bitwise_xor cast ceil complex conjugate copysign equal fabs floor
@@ -20,17 +20,18 @@ _CHEAP = frozenset(
     logical_or logical_xor maximum minimum multiply negative not_equal real right_shift rint sign signbit square
     subtract trunc where""".split()  # noqa: SIM905 (a list would take a line for each name)
 )
-#: Starts the names of the parameters of the maps of `libnodes.elementwise`, which have 64 bits.
+#: The parameters of the maps of `libnodes.elementwise` start with this prefix, and have 64 bits.
 INDEX_PREFIX = "__ln_at"
-_KEYS = ("libnodes_cost", "libnodes_names_indices", "libnodes_is_independent")  # DaCe wants a number under each.
+# A mark is stored under these keys of a node's `location`, whose values DaCe requires to be numbers.
+_KEYS = ("libnodes_cost", "libnodes_names_indices", "libnodes_is_independent")
 
 
 @dataclasses.dataclass(frozen=True)
 class Mark:
-    """What those who schedule a map must know of the C++ tasklet or the nested graph in it."""
+    """Describes the C++ tasklet or nested graph inside a map, for the code that schedules that map."""
 
-    cost: int = 1  # Roughly its number of operations.
-    names_indices: bool = False  # Whether its code uses the map's parameters, beside any use in its memlets.
+    cost: int = 1  # The approximate number of operations in one iteration.
+    names_indices: bool = False  # Whether the code itself uses the map's parameters, and not only its memlets.
     is_independent: bool = True  # Whether the iterations along the map's last axis share no memory.
 
     def put_on(self, code: dace.nodes.CodeNode) -> None:
@@ -38,7 +39,7 @@ class Mark:
 
 
 def cost_of(formula: Formula) -> int:
-    """Roughly its number of operations."""
+    """The approximate number of operations in a formula."""
     return sum(1 if x.operation in _CHEAP else FUNCTION_COST for x in parts_of(formula) if isinstance(x, Apply))
 
 
@@ -50,12 +51,15 @@ def mark_of(node: Any) -> Mark | None:
 
 
 def mark_in(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> Mark | None:
-    """That of the tasklet directly inside a map."""
+    """The mark of the tasklet directly inside a map, if it has one."""
     return next(filter(None, (mark_of(edge.dst) for edge in state.out_edges(entry))), None)
 
 
 def tasklets_of(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> list[dace.nodes.Tasklet]:
-    """Empty if the map holds anything but tasklets in Python, code with a mark, and the scalars between them."""
+    """The tasklets of an elementwise map, or an empty list for any other map.
+
+    An elementwise map holds only Python tasklets, code with a mark, and the scalars between them.
+    """
     inside = [node for node in state.scope_children()[entry] if not isinstance(node, dace.nodes.MapExit)]
     code = [node for node in inside if not isinstance(node, dace.nodes.AccessNode)]
     is_plain = all(

@@ -1,4 +1,7 @@
-"""A window's elements have no memlets in their own array. So a map reads them from a view that has one axis."""
+"""Gives a map access to the elements of a window, through a one-dimensional view of the array's memory.
+
+No memlet of the array itself can address those elements.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ def window_of(site: Site, operand: Operand) -> Window | None:
 
 
 def flatten_windows(site: Site, but: Collection[str] = ()) -> Site:
-    """Prepare the node's operands for `Arranged.element`, and return the site as it then is."""
+    """Prepare the node's operands for `Arranged.element`, except the connectors in `but`. Returns the new site."""
     windows = {x: window for x in site.operands if x.connector not in but and (window := window_of(site, x))}
     for operand, window in windows.items():
         flattened(site, operand, window)
@@ -28,7 +31,7 @@ def flatten_windows(site: Site, but: Collection[str] = ()) -> Site:
 
 
 def flattened(site: Site, operand: Operand, window: Window) -> Operand:
-    """An operand whose one axis has stride 1, and starts where this one does."""
+    """Replace an operand by a view with the same first element, one axis and stride 1, unless it is already such."""
     state, edge, array = site.state, operand.edge, operand.descriptor
     steps = [stride for extent, stride in zip(window.shape, window.strides) if extent != 1 and stride != 0]
     is_slice = len(steps) < 2 and all(is_fixed(step) and step > 0 for step in steps)

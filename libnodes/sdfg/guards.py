@@ -1,7 +1,7 @@
-"""Checks, at run time, of what symbolic shapes leave open.
+"""Adds run-time checks for the requirements that symbolic shapes leave undecided.
 
-A check runs in a state of its own, as far outside the node's maps as it can: an exception can neither leave an
-OpenMP region nor be raised in a GPU kernel.
+A check runs in a state of its own, as far outside the node's maps as possible, because an exception can neither leave
+an OpenMP region nor be raised in a GPU kernel.
 """
 
 from __future__ import annotations
@@ -59,7 +59,10 @@ def check_in(state: dace.SDFGState, where: str, requirement: Requirement, in_map
 
 
 def _hoist(check: _Check, state: dace.SDFGState, node: dace.nodes.Node) -> tuple[dace.SDFGState, _Check] | None:
-    """The outermost state before which the check says the same. None if a map's range is read from memory."""
+    """Move a check out of the maps around a node, to the outermost state where it has the same meaning.
+
+    The maps become loops of the check. Returns None if a map's range is read from memory.
+    """
     while True:
         sdfg = state.sdfg
         for entry in maps_in_state(state, node):

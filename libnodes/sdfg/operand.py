@@ -1,4 +1,4 @@
-"""What one edge of a node reads or writes."""
+"""The operand that one edge of a node reads or writes: its shape, strides, storage and aliases."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from dace.symbolic import SymExpr
 from ..planning.extents import Extent, Requirement, all_of, at_least, is_fixed, plain
 
 GPU_STORAGE = (dace.StorageType.GPU_Global, dace.StorageType.GPU_Shared)
-#: A key of a descriptor's `location`. Its value names, with commas between them, the buffers that the data may lie in.
+#: The key of a descriptor's `location` that lists, separated by commas, the buffers that the data may lie in.
 MEMORY = "memory"
 
 
 def canonical(value: Any, sdfg: dace.SDFG) -> Extent:
-    """An extent in which symbols of one name are one symbol, as they are in C++."""
+    """Rewrite an extent so that all symbols of one name are the same SymPy symbol, as they are one variable in C++."""
     value = value.expr if isinstance(value, SymExpr) else value
     if is_fixed(value):
         return int(value)
@@ -97,7 +97,7 @@ class Operand:
         return not any(_apart(first, second) or _apart(second, first) for first, second in zip(*subsets))
 
     def bounds(self) -> Iterator[Requirement]:
-        """DaCe does not clip a slice to its array, as NumPy does."""
+        """The requirements that keep the memlet inside its array. Unlike NumPy, DaCe does not clip a slice."""
         is_empty = [at_least(0, extent) for extent in self.shape]
         for memlet in [self.edge.data, *(get_view_edge(self.state, view).data for view in self.views)]:
             array = self.state.sdfg.arrays[memlet.data]
@@ -121,7 +121,7 @@ class Operand:
         return all(getattr(found[-1], "may_alias", False) for found in arrays) and self.data != other.data
 
     def _memory(self) -> set[str]:
-        """The names of the buffers that it may lie in."""
+        """The names of the buffers that the operand may lie in."""
         named = (sdfg.arrays[name].location.get(MEMORY) for sdfg, name in reversed(self.owners))
         return {token.strip() for token in str(next(filter(None, named), self.owners[-1][1])).split(",")}
 

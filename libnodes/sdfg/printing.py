@@ -1,4 +1,4 @@
-"""A formula as C++. Each operation is the function of its name in scalar_operations.h."""
+"""Prints a formula as C++. Each operation calls the function of the same name in scalar_operations.h."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ from ..planning.dtypes import HALVES, accumulator
 from ..planning.extents import Extent, is_fixed
 from . import cpp
 
-INCLUDE = f'#include "{Path(__file__).with_name("scalar_operations.h")}"'
+INCLUDE_LINE = f'#include "{Path(__file__).with_name("scalar_operations.h")}"'
 NAMESPACE = "libnodes_scalar"
 
 _CONVERSIONS = ("cast", "bitcast")
 _TAKE_HALVES = (*_CONVERSIONS, "where", "nextafter", "spacing", "add", "subtract", "multiply")
-_LONGEST_EXPRESSION = 200  # Characters. A longer one gets a name, since compilers limit the depth of brackets.
-_LARGEST_CONSTANT_POWER = 16  # Beyond it the products cost about as much as the general function.
+# An expression with more characters is assigned to a variable, since compilers limit the depth of brackets.
+_LONGEST_EXPRESSION = 200
+_LARGEST_CONSTANT_POWER = 16  # For larger exponents, repeated products cost about as much as the general function.
 _OF_SYMBOLS = {"Max": "maximum", "Min": "minimum", "int_floor": "floor_divide", "Mod": "remainder", "Abs": "absolute"}
 
 
@@ -54,8 +55,8 @@ def statements(formula: Formula, leaf: Callable[[Leaf], str], prefix: str = "__l
     return lines, texts[id(formula)]
 
 
-def integer(value: Extent, names: Mapping[str, str] | None = None) -> str:
-    """An expression in symbols, some of which may go by other `names`. Unlike DaCe's, its quotients round down."""
+def extent(value: Extent, names: Mapping[str, str] | None = None) -> str:
+    """The C++ for a symbolic integer. `names` renames symbols. Quotients round down, where DaCe's would truncate."""
     if is_fixed(value):
         return _constant(np.int64(int(value)))
     if value.is_Symbol:
@@ -63,9 +64,9 @@ def integer(value: Extent, names: Mapping[str, str] | None = None) -> str:
     value = cpp.printable(value)
     kind = type(value).__name__
     if value.is_Pow and value.exp.is_Integer and value.exp > 0:
-        return f"({' * '.join([integer(value.base, names)] * int(value.exp))})"
+        return f"({' * '.join([extent(value.base, names)] * int(value.exp))})"
     if (kind in ("Add", "Mul", "int_ceil") or kind in _OF_SYMBOLS) and not _has_fractions(value):
-        terms = [integer(argument, names) for argument in value.args]
+        terms = [extent(argument, names) for argument in value.args]
         if kind == "int_ceil":
             return f"(-{_call('floor_divide', f'-{terms[0]}', terms[1])})"
         if kind in ("Max", "Min"):
@@ -80,7 +81,10 @@ def integer(value: Extent, names: Mapping[str, str] | None = None) -> str:
 
 
 def parts_of(formula: Formula) -> list[Formula]:
-    """Each part after its arguments, and a shared one once. It does not recurse, since long sums are deep."""
+    """The subexpressions of a formula, each listed once and after its arguments.
+
+    The walk is iterative, since a long sum is too deep for recursion.
+    """
     found: dict[int, Formula] = {}
     pending = [formula]
     while pending:
@@ -109,7 +113,7 @@ def _applied(part: Apply, texts: Sequence[str]) -> str:
 
 
 def _in_squared_magnitude(part: Apply) -> Formula | None:
-    """The complex z of `abs(z) ** 2`, which needs no square root."""
+    """The complex z if this part is `abs(z) ** 2`, which can be computed without a square root."""
     match part:
         case Apply("square", (Apply("absolute", (number,)),)) if number.dtype.kind == "c":
             return number

@@ -1,4 +1,7 @@
-"""What all programs of a process share: spare memory and the seats in OpenBLAS. See engines/include/process.h."""
+"""The state that all compiled programs of a process share. It mirrors `Process` in engines/include/process.h.
+
+It holds spare memory, and the slots (`seats`) that limit how many threads are inside OpenBLAS at once.
+"""
 
 from __future__ import annotations
 
@@ -25,8 +28,8 @@ class _Process(ctypes.Structure):
 
 def empty_caches() -> None:
     """Make CuPy and PyTorch free the GPU memory that they do not use."""
-    gc.collect()  # It also releases what the CUDA graphs that are gone have held.
-    # The caller's allocation then fails again, and that is the error to report.
+    gc.collect()  # A collection also frees the memory that unreachable CUDA graphs hold.
+    # If freeing fails, the caller's allocation fails again, and that is the error to report.
     with contextlib.suppress(RuntimeError):
         if cupy := sys.modules.get("cupy"):
             cupy.get_default_memory_pool().free_all_blocks()
@@ -34,16 +37,16 @@ def empty_caches() -> None:
             torch.cuda.empty_cache()
 
 
-def _vacate_seats() -> None:
-    """The threads that held them do not exist in a forked child."""
+def _free_slots() -> None:
+    """Free OpenBLAS's slots in a forked child, where the threads that held them do not exist."""
     ctypes.memset(shared.seats, 0, ctypes.sizeof(shared.seats))
 
 
 shared = _Process(_Callback(empty_caches))
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(shared))  # A daemon thread may use it while Python shuts down.
-os.register_at_fork(after_in_child=_vacate_seats)
+os.register_at_fork(after_in_child=_free_slots)
 
 
 def join(libnodes_join: Callable[[Any], Any]) -> None:
-    """Takes that function of a program which has just been loaded."""
+    """Hand the shared state to a program that has just been loaded, through its exported `libnodes_join`."""
     ctypes.cast(libnodes_join, ctypes.CFUNCTYPE(None, ctypes.c_void_p))(ctypes.addressof(shared))  # type: ignore[arg-type]

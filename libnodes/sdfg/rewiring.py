@@ -1,4 +1,4 @@
-"""Edits around a node that spare every expansion the same special cases."""
+"""Edits the graph around a node, so that no expansion has to deal with overlap, conflict resolution or transfers."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from ..planning.extents import Extent, dense_strides, same
 from ..planning.windows import Window
 from . import cpp
 from .flat_views import flattened, window_of
-from .formulas import Formula
+from .formulas import MapCode
 from .operand import Operand
 from .site import Place, Site, maps_in_state
 
 
 def read_output_too(site: Site, output: Operand, connector: str) -> None:
-    """Give a node that adds to its output an input edge that says so. DaCe drops data that no edge reads."""
+    """Add an input edge from the output's array, for a node that accumulates into it. DaCe drops unread data."""
     state = site.state
     later = networkx.descendants(state.nx, site.node)
     edge, reader = output.edge, site.node
@@ -57,46 +57,49 @@ def isolate_conflict_resolution(site: Site) -> None:
     """Let the node write plain memory; a map then applies the memlet's conflict resolution."""
     for operand in site.outputs.values():
         if operand.edge.data.wcr is not None:
-            _interpose(site, operand, _beside(site, operand), by_map=True)
+            _interpose(site, operand, _storage_beside(site, operand), by_map=True)
 
 
 def read_from_a_copy(site: Site, operand: Operand) -> None:
-    _interpose(site, operand, _beside(site, operand), by_map=True)
+    _interpose(site, operand, _storage_beside(site, operand), by_map=True)
 
 
-def pass_through(site: Site, operand: Operand, formula: Formula) -> None:
-    """Put a map between the node and an operand. It takes over the node's input `formula.other`."""
-    state, edge, storage = site.state, operand.edge, _beside(site, operand)
-    if formula.other and formula.other.connector in site.node.windows:
-        formula = replace(formula, other=_interpose(site, formula.other, _beside(site, formula.other), by_map=True))
-    is_viewed = bool(formula.other and formula.other.views)
+def pass_through(site: Site, operand: Operand, code: MapCode) -> None:
+    """Put a map that runs `code` between the node and an operand. The map takes over the node's input `code.other`."""
+    state, edge, storage = site.state, operand.edge, _storage_beside(site, operand)
+    if code.other and code.other.connector in site.node.windows:
+        code = replace(code, other=_interpose(site, code.other, _storage_beside(site, code.other), by_map=True))
+    is_viewed = bool(code.other and code.other.views)
     is_array = isinstance(edge.dst, dace.nodes.AccessNode) and edge.dst.data == operand.data and not operand.views
-    if is_array:  # An output is changed in place.
+    if is_array:  # The map then updates the output in place.
         schedule, written = _copy_schedule(site, storage), state.add_access(operand.data)
         state.remove_edge(edge)
         state.add_edge(site.node, edge.src_conn, written, None, edge.data)
-        _copy_by_map(site, operand, operand, (written, None, edge.dst, edge.dst_conn), schedule, formula)
+        _copy_by_map(site, operand, operand, (written, None, edge.dst, edge.dst_conn), schedule, code)
     else:
-        _interpose(site, operand, storage, by_map=True, formula=formula)
-    if other := formula.other:
+        _interpose(site, operand, storage, by_map=True, code=code)
+    if other := code.other:
         state.remove_edge(other.edge)
         site.node.remove_in_connector(other.connector)
         if operand.is_output and isinstance(other.edge.src, dace.nodes.AccessNode) and not is_viewed:
-            state.add_nedge(other.edge.src, site.node, dace.Memlet())  # It may be a copy of what the node overwrites.
+            # Read `other` before the node runs, since it may be a copy of data that the node overwrites.
+            state.add_nedge(other.edge.src, site.node, dace.Memlet())
 
 
-def _beside(site: Site, operand: Operand) -> Storage:
+def _storage_beside(site: Site, operand: Operand) -> Storage:
+    """The storage for a temporary copy of an operand."""
     if not operand.on_gpu:
         return Storage.Default
     return Storage.Register if site.place is Place.KERNEL else Storage.GPU_Global
 
 
 def stage_on_gpu(site: Site, operands: Iterable[Operand]) -> None:
-    """Copy those that are on the host to the GPU and back."""
+    """Copy the operands that are on the host to the GPU before the node, and its outputs back after it."""
     old_output = None
     for operand in operands:
         if operand.on_gpu:
-            for view in operand.views:  # In a host map DaCe makes them registers, and then gives the node no stream.
+            # Inside a host map DaCe would put these views in registers, and then give the node no stream.
+            for view in operand.views:
                 view.desc(site.sdfg).storage = Storage.GPU_Global
             continue
         dense = dense_strides(operand.shape)
@@ -113,20 +116,21 @@ def _interpose(
     operand: Operand,
     storage: Storage,
     by_map: bool,
-    formula: Formula | None = None,
+    code: MapCode | None = None,
     into: str | None = None,
 ) -> Operand:
-    """Put a dense copy between the node and an operand, or its window, and return that as the operand."""
+    """Put a dense copy between the node and an operand or its window, and return the copy as the new operand."""
     if window := window_of(site, operand):
         operand = flattened(site, operand, window)
         site.node.forget_window(operand.connector)
     state, edge = site.state, operand.edge
-    dtype = cpp.typeclass(formula.dtype) if formula else operand.descriptor.dtype
+    dtype = cpp.typeclass(code.dtype) if code else operand.descriptor.dtype
     shape = window.shape or (1,) if window else operand.shape
     name = into or site.sdfg.add_transient("__ln_staged", shape, dtype, storage, find_new_name=True)[0]
     staged = state.add_access(name)
     whole = site.sdfg.make_array_memlet(name)
-    schedule = _copy_schedule(site, storage)  # The scopes cannot be told while the edge is gone.
+    # This must come first, because the scopes are unknown while the edge is removed.
+    schedule = _copy_schedule(site, storage)
     if window and edge.data.wcr and not window.is_dense:
         # DaCe cannot tell that two points of the window may be one element.
         schedule = dace.ScheduleType.Sequential if schedule is dace.ScheduleType.Default else schedule
@@ -140,7 +144,7 @@ def _interpose(
     copied = Operand(state, near, operand.is_output)
     if by_map:
         source, target = (copied, operand) if operand.is_output else (operand, copied)
-        _copy_by_map(site, source, target, ends, schedule, formula, (operand, window) if window else None)
+        _copy_by_map(site, source, target, ends, schedule, code, (operand, window) if window else None)
     else:
         memlet = dace.Memlet(data=operand.data, subset=edge.data.subset, other_subset=copy.deepcopy(whole.subset))
         state.add_edge(*ends, memlet)
@@ -160,7 +164,7 @@ def _copy_by_map(
     target: Operand,
     ends: Any,
     schedule: dace.ScheduleType,
-    formula: Formula | None,
+    code: MapCode | None,
     windowed: tuple[Operand, Window] | None = None,
 ) -> None:
     def element(operand: Operand, at: Sequence[Extent]) -> dace.Memlet:
@@ -169,19 +173,19 @@ def _copy_by_map(
     state, shape = site.state, (target if windowed and source is windowed[0] else source).shape
     ranges = {dace.symbol(f"__ln_i{axis}"): (0, extent - 1, 1) for axis, extent in enumerate(shape)}
     entry, exit_ = state.add_map("copy", {str(i): dace.subsets.Range([r]) for i, r in ranges.items()}, schedule)
-    tasklet = state.add_tasklet("copy", {"__from"}, {"__to"}, formula.code if formula else "__to = __from")
+    tasklet = state.add_tasklet("copy", {"__from"}, {"__to"}, code.code if code else "__to = __from")
     written = element(target, list(ranges))
     written.wcr = target.edge.data.wcr
     read = element(source, list(ranges))
-    # Inside a map, DaCe can follow the scopes only if the path is whole all along.
-    props = [state.add_nedge(a, b, dace.Memlet()) for a, b in ((tasklet, exit_), (exit_, ends[2]))]
+    # DaCe can find the scopes inside a map only while the path is connected, so temporary edges hold it together.
+    temporary = [state.add_nedge(a, b, dace.Memlet()) for a, b in ((tasklet, exit_), (exit_, ends[2]))]
     state.add_memlet_path(ends[0], entry, tasklet, src_conn=ends[1], dst_conn="__from", memlet=read)
-    if formula and (other := formula.other):
+    if code and (other := code.other):
         tasklet.add_in_connector("__other")
-        memlet = formula.element(other, list(ranges))
+        memlet = code.element(other, list(ranges))
         state.add_memlet_path(
             other.edge.src, entry, tasklet, src_conn=other.edge.src_conn, dst_conn="__other", memlet=memlet
         )
     state.add_memlet_path(tasklet, exit_, ends[2], src_conn="__to", dst_conn=ends[3], memlet=written)
-    for prop in props:
-        state.remove_edge(prop)
+    for edge in temporary:
+        state.remove_edge(edge)

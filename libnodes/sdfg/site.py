@@ -1,4 +1,4 @@
-"""A node together with its surroundings."""
+"""A node together with its state and operands, as an expansion sees it."""
 
 from __future__ import annotations
 
@@ -16,15 +16,24 @@ from .operand import Operand
 
 
 class Place(enum.Enum):
+    """Where a node runs, which follows from the storage of its operands and from the maps around it."""
+
     HOST = "host memory"
-    GPU = "GPU memory"  # Called from the host.
+    GPU = "GPU memory"  # The node is called from the host, with operands on the GPU.
     KERNEL = "a GPU map"
 
 
 class Site:
-    """What an expansion is given. `inputs` and `outputs` hold the operands by connector."""
+    """A node in its graph. Every method of an expansion is given one.
 
-    #: Whether it stands for a call of an eager function, which has no graph and no `operands`.
+    `inputs` and `outputs` hold the operands by connector, and `sdfg` is the graph of the state.
+
+    Args:
+        node: The library node.
+        state: The state that holds the node.
+    """
+
+    #: Whether the site stands for a call of an eager function, which has no graph and no `operands`.
     is_eager = False
 
     def __init__(self, node: Any, state: dace.SDFGState) -> None:
@@ -34,16 +43,18 @@ class Site:
 
     @property
     def operands(self) -> list[Operand]:
+        """The inputs, followed by the outputs."""
         return [*self.inputs.values(), *self.outputs.values()]
 
     @functools.cached_property
     def problem(self) -> Any:
-        """The node's own account of its work; for ours, a ProductProblem or a TraversalProblem."""
+        """The node's work as plain data, from `Node.problem`. For a product it holds a `contraction`."""
         with self.naming_the_node():
             return self.node.problem(self)
 
     @contextlib.contextmanager
     def naming_the_node(self) -> Iterator[None]:
+        """A context in which a ValueError, TypeError or IndexError gets `where` in front of its message."""
         try:
             yield
         except (ValueError, TypeError, IndexError) as error:
@@ -51,12 +62,13 @@ class Site:
 
     @functools.cached_property
     def place(self) -> Place:
+        """Where the node runs."""
         on_gpu = any(operand.on_gpu for operand in self.operands)
         schedules = [entry.schedule for entry in enclosing_maps(self.state, self.node)]
         if any(schedule in dace.dtypes.GPU_SCHEDULES for schedule in schedules):
             return Place.KERNEL
         if on_gpu and schedules and schedules[-1] == dace.ScheduleType.Default:
-            return Place.KERNEL  # What DaCe will infer for a map over GPU memory.
+            return Place.KERNEL  # DaCe will infer a GPU schedule for a map over GPU memory.
         return Place.GPU if on_gpu else Place.HOST
 
     @property
@@ -67,7 +79,7 @@ class Site:
 
     @property
     def where(self) -> str:
-        """How a message names the node."""
+        """The node's source line, class and name, for the start of a message."""
         name = f"{type(self.node).__name__} {self.node.name!r}"
         return f"{self.source}: {name}" if self.source else name
 
@@ -86,7 +98,13 @@ class Site:
     def replace_by_tasklet(
         self, code: str, environments: Iterable[Any] = (), kernels: Iterable[str] = ()
     ) -> dace.nodes.Tasklet:
-        """Put C++ in the node's place. It finds each operand's first element at `operand.pointer`."""
+        """Replace the node by a C++ tasklet, and return the tasklet.
+
+        Args:
+            code: C++ statements. They find each operand's first element at `operand.pointer`.
+            environments: The environments that the code needs.
+            kernels: Declarations of template instances to compile once, as from `Expansion.shared_kernels`.
+        """
         symbols = set(self.node.free_symbols)
         for operand in self.operands:
             symbols |= {str(s) for s in (*operand.descriptor.free_symbols, *operand.edge.data.free_symbols)}
@@ -114,9 +132,10 @@ class Site:
 def maps_in_state(state: dace.SDFGState, node: dace.nodes.Node) -> Iterator[dace.nodes.MapEntry]:
     """The maps of this state around a node, innermost first.
 
-    They lie on every path to it. `entry_node` would work out all scopes of the state again after each edit.
+    They lie on every path to the node, so one path is walked backwards. DaCe's `entry_node` would recompute all scopes
+    of the state after each edit.
     """
-    graph, passed = state.nx, 0  # The scopes that the path has entered from their ends.
+    graph, passed = state.nx, 0  # `passed` counts the scopes that the walk has entered through their exits.
     while graph.pred[node]:
         node = min(graph.pred[node], key=lambda before: len(graph.pred[before]))
         if isinstance(node, dace.nodes.ExitNode):
@@ -128,14 +147,14 @@ def maps_in_state(state: dace.SDFGState, node: dace.nodes.Node) -> Iterator[dace
 
 
 def enclosing_maps(state: dace.SDFGState | None, node: dace.nodes.Node) -> Iterator[dace.nodes.MapEntry]:
-    """The same, continued through the SDFGs around this one."""
+    """The maps around a node, innermost first, including those of the enclosing SDFGs."""
     while state is not None:
         yield from maps_in_state(state, node)
         state, node = state.sdfg.parent, state.sdfg.parent_nsdfg_node
 
 
 def outermost_loop(state: dace.SDFGState) -> LoopRegion | None:
-    """Also among those of the SDFGs around this one."""
+    """The outermost loop around a state, including the loops of the enclosing SDFGs."""
     region, outermost = state.parent_graph, None
     while region is not None:
         outermost = region if isinstance(region, LoopRegion) else outermost

@@ -1,4 +1,4 @@
-"""Gives sizes 64 bits."""
+"""Widens the symbols that are array sizes to 64 bits."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dace
 
 
 def widen_symbols(sdfg: dace.SDFG) -> None:
-    """DaCe's symbols have 32 bits by default, and so has its arithmetic on them."""
+    """Give each size symbol 64 bits. DaCe's default is 32, and its arithmetic on such symbols would overflow."""
     for nested, name in narrow_sizes(sdfg):
         nested.symbols[name] = dace.int64
 

@@ -1,4 +1,4 @@
-"""NumPy's numbers and conversions, as Python for tasklets that must compile on the host and on a GPU."""
+"""Writes NumPy's numbers and conversions as Python tasklet code that compiles both on the host and on a GPU."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ def convert(value: str, source: np.dtype, target: np.dtype) -> str:
     return f"dace.{target.name}({value})"
 
 
-def literal(number: Any, dtype: np.dtype) -> str:
-    """A number or a symbolic expression, in a type."""
+def typed_number(number: Any, dtype: np.dtype) -> str:
+    """Tasklet code for a number or a symbolic expression, converted to a type."""
     if isinstance(number, sympy.Basic) and not isinstance(number, sympy.Expr):
         return convert(f"({symstr(number)})", _BOOL, dtype)
     if isinstance(number, sympy.Expr) and number.is_integer:

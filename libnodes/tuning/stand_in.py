@@ -1,4 +1,4 @@
-"""A node alone in a graph of its own, on scratch data that is laid out as its operands are."""
+"""Runs a node alone in a graph of its own, on random data with the layout of its operands, and checks the result."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from ..sdfg.site import Place, Site
 
 
 def symbols_of(site: Site) -> set[sympy.Symbol]:
-    """All that the node's work depends on. Where its operands start does not count."""
+    """The symbols that the node's work depends on. The symbols in an operand's offset do not count."""
     values = [x for operand in site.operands for x in (*operand.shape, *operand.strides)]
     values += [x for window in site.node.windows.values() for x in (window.offset, *window.shape, *window.strides)]
     values += [value for _, value in site.node.properties() if isinstance(value, sympy.Expr)]
@@ -33,7 +33,7 @@ def symbols_of(site: Site) -> set[sympy.Symbol]:
 class StandIn:
     def __init__(self, site: Site, sizes: Mapping[str, Any]) -> None:
         self.site, self.sizes = site, sizes
-        #: The first operand that has the same memory as each.
+        #: For each operand, the first operand that has the same memory.
         self.owner = {x.pointer: next(y for y in site.operands if y.is_same_memory(x)) for x in site.operands}
         self.xp: Any = np if site.place is Place.HOST else __import__("cupy")
 
@@ -55,7 +55,6 @@ class StandIn:
         before, after = self._by_pointer(self._given), self._by_pointer({**self._given, **results})
         if (verdict := self.site.node.accepts(self.site, before, after, self.sizes)) is not None:
             return bool(verdict)
-        self.site.node.normalise(self.site, after, self.sizes)
         return all(_is_close(got, self._expected.setdefault(name, got.copy())) for name, got in results.items())
 
     def _graph(self, implementation: str, candidate: str) -> dace.SDFG:
@@ -64,7 +63,7 @@ class StandIn:
         node.implementation, node.tuning = implementation, {"chosen": candidate}
         node.made_under, node.schedule = None, dace.ScheduleType.Default
         state.add_node(node)
-        node.debuginfo = None  # Or each place that has this problem would have binaries of its own.
+        node.debuginfo = None  # Otherwise the same problem would get a new binary for each source line.
         for symbol in symbols_of(self.site):
             sdfg.add_symbol(symbol.name, getattr(symbol, "dtype", dace.float64))
         for operand in self.site.operands:
@@ -92,7 +91,7 @@ class StandIn:
 
     @functools.cached_property
     def _given(self) -> dict[str, np.ndarray]:
-        """What each array holds before a run. An output's is noise too, which shows if it is not written."""
+        """The contents of each array before a run. The outputs are random too, so that a missed write shows."""
         random, found = np.random.default_rng(0), {}
         for operand in dict.fromkeys(self.owner.values()):
             layout, dtype = self._layout(operand), operand.dtype
@@ -108,14 +107,13 @@ class StandIn:
 
     @functools.cached_property
     def _expected(self) -> dict[str, np.ndarray]:
-        """NumPy's results. For a node that cannot say, the first candidate's are filled in."""
+        """NumPy's results. If the node has no `emulate`, this starts empty and the first candidate fills it."""
         written = {self.owner[x.pointer].pointer for x in self.site.outputs.values()}
         results = {name: self._given[name].copy() for name in written}
         arrays = self._by_pointer({**self._given, **results})
         with np.errstate(all="ignore"):
             if not self.site.node.emulate(self.site, arrays, self.sizes):
                 return {}
-        self.site.node.normalise(self.site, arrays, self.sizes)
         return results
 
     def _by_pointer(self, owned: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -14,8 +14,8 @@ from ..build import cache
 
 FORMAT_VERSION = 1
 
-#: `chosen` is a candidate's name, `seconds` holds the times of those that ran, and `faults` why the others did not.
-#: `budget` is there if it cut the sweep short.
+#: `chosen` is the winner's name, `seconds` has the times of the candidates that ran, and `faults` says why the others
+#: did not. `budget` is present if the time budget cut the sweep short.
 Result = dict[str, Any]
 
 
@@ -31,7 +31,7 @@ def fetch(key: Mapping[str, Any], is_usable: Callable[[Result], bool], measure: 
         if (found := _read(path)) and is_usable(found):
             return found
         result = measure()
-        draft = path.with_name("measuring.draft")  # One name, so that failed writes do not pile up.
+        draft = path.with_name("measuring.draft")  # The name is fixed, so that failed writes do not pile up.
         draft.write_text(json.dumps({"libnodes_tuning": FORMAT_VERSION, "key": key, **result}, indent=2))
         draft.replace(path)
     return result

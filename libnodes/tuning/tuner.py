@@ -1,4 +1,4 @@
-"""Sweeps a node's implementations and their variants."""
+"""Times a node's implementations and their variants, and stores the result."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ from .stand_in import StandIn, symbols_of
 
 BUDGET_VARIABLE = "LIBNODES_TUNING_BUDGET"
 _DEFAULT_BUDGET = 60.0
-_ROUNDS = {Place.HOST: 4, Place.GPU: 1}  # Others may use the cores, but seldom the GPU.
+_ROUNDS = {Place.HOST: 4, Place.GPU: 1}  # Other processes may disturb the cores, but seldom the GPU.
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-# A run cannot be interrupted, so one that is expected to take this long, and this many times the best, is not started.
+# A run cannot be interrupted. So skip a candidate that is expected to exceed both this time and this ratio to the best.
 _LONG_SECONDS, _HOPELESS_RATIO = 0.02, 5
 
 
@@ -39,7 +39,7 @@ def tuned(site: Site, sizes: Mapping[str, Any] | None = None, budget: float | No
     if any(enclosing_maps(site.state, site.node)):
         return "a node inside a map cannot be timed alone"
     if type(site.node).make_valid is not Node.make_valid and any(x.symbols for x in site.node.windows.values()):
-        return "no valid input can be made up behind a symbolic window"
+        return "valid test data cannot be made for a view with symbolic strides or extents"
     values = {name: known[name] for name in sorted(needed)}
     if any(substitute(extent, values) <= 0 for operand in site.operands for extent in operand.shape):
         return "an operand is empty"
@@ -83,11 +83,12 @@ def _measure(site: Site, sizes: Mapping[str, Any], candidates: Mapping[str, Expa
 
 
 def _distinct(site: Site, candidates: Mapping[str, Expansion]) -> list[str]:
-    """Without the variants that come to the same code here as an earlier one."""
+    """The candidates' names, without the variants that generate the same code for this node as an earlier one."""
     first: dict[tuple[str, str], str] = {}
     for name, expansion in candidates.items():
         code = name
-        with contextlib.suppress(Exception):  # It has no `code`, or its trial will report the fault.
+        # The expansion has no `code`, or it has a fault that its trial will report.
+        with contextlib.suppress(Exception):
             code = expansion.code(site)
         first.setdefault((expansion.name, code), name)
     return list(first.values())
@@ -95,7 +96,8 @@ def _distinct(site: Site, candidates: Mapping[str, Expansion]) -> list[str]:
 
 def _key(site: Site, sizes: Mapping[str, Any], candidates: Mapping[str, Expansion]) -> dict[str, Any]:
     node, common = site.node, {prop.attr_name for prop in Node.__properties__.values()}
-    common |= set() if node.has_folds else {"bias_axis", "activation"}  # Stored keys lack them.
+    # The keys of release 0.1 lack these properties, so leave them out while they are unset.
+    common |= set() if node.has_folds else {"bias_axis", "activation"}
     common |= {flag for flag in ("in_order", "is_check") if not getattr(node, flag, False)}
     gpu = toolchain.gpu_platform().gpu() if site.place is Place.GPU else None
     environments = {e for x in candidates.values() for e in x.environments if issubclass(e, Environment)}

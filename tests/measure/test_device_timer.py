@@ -125,7 +125,7 @@ def test_a_real_device_runs_the_work_on_the_stream(own_stream):
 def test_a_real_device_reports_work_that_synchronises(monkeypatch):
     import cupy
 
-    monkeypatch.setattr(DeviceTimer, "_PATIENCE_TICKS", 10**8)
+    monkeypatch.setattr(DeviceTimer, "_MOST_WAIT_TICKS", 10**8)
     wait = cupy.cuda.Device().synchronize
     with pytest.raises(RuntimeError, match="synchronises=True"):
         DeviceTimer().time(wait)

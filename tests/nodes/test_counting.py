@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from support.arrays import awkward
 from support.backends import need, paired, targets
+from support.graphs import graph_of
 
 from libnodes import change_default, explain, jit, primitives, tune
+from libnodes.extend import Site
 from libnodes.planning.dtypes import ALL_TYPES
 from libnodes.testing import assert_conforms, primitive_cases
 
@@ -144,3 +146,16 @@ def test_the_tuner_accepts_each_right_result():
     with change_default(primitives, "auto"):
         rows = [row for row in tune(summary.to_sdfg(), budget=600) if row.node in ("Partition", "Histogram")]
     assert [{"native", "pure"} <= set(row.timings) for row in rows] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("output", "is_right"),
+    [([1, 0, 2, np.nan, 3], True), ([0, 2, 1, 3, np.nan], False), ([0, 0, 2, 3, np.nan], False)],
+)
+def test_the_tuner_accepts_any_order_between_the_ranks_and_nothing_else(output, is_right):
+    node = primitives.Partition("partition")
+    sdfg = graph_of(node, {"_a": (5,), "_ranks": (1,)}, {"_c": (5,)})
+    sdfg.arrays["ranks"].dtype = dace.int64
+    given = {"_in_a": np.array([3, np.nan, 0, 2, 1]), "_in_ranks": np.array([2]), "_out_c": np.zeros(5)}
+    found = given | {"_out_c": np.array(output, float)}
+    assert node.accepts(Site(node, sdfg.start_block), given, found, {}) is is_right

@@ -83,7 +83,7 @@ def test_emulation_gives_what_the_cases_expect():
         (Apply("add", (X,), F64), (3,), r"add does not take \(float64\)"),
         (cast(Apply("sin", (cast(X, INDEX),), INDEX), F64), (3,), r"sin does not take \(int64\)"),
         (Apply("less", (X, X), F64), (3,), "gives bool, not float64"),
-        (cast(X, BOOL), (3,), "it gives bool, but the output _c holds float64"),
+        (cast(X, BOOL), (3,), "the formula gives bool, but the output _c holds float64"),
         (cast(Load("_x0", INDEX), F64), (3,), "loads int64 from _x0, which holds float64"),
         (same_type("add", X, cast(Position(1), F64)), (3,), "along axis 1, but there are 1 axes"),
         (SUM, (3,), "nothing is connected to _x1"),

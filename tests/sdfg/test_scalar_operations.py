@@ -126,7 +126,7 @@ GROUPS += [(INDEX, [Integer(value) for value in SYMBOLIC])]
 
 def source(head=None):
     def leaf(part):
-        return f"{part.source}[i]" if isinstance(part, Load) else printing.integer(part.value, {"K": "k[i]"})
+        return f"{part.source}[i]" if isinstance(part, Load) else printing.extent(part.value, {"K": "k[i]"})
 
     functions = []
     for number, (dtype, formulas) in enumerate(GROUPS):
@@ -136,7 +136,7 @@ def source(head=None):
             target = f"reinterpret_cast<{cpp.ctype(formula.dtype)}*>(out + {row} * 16 * n)[i]"
             loops.append(f"EACH {{ {' '.join(lines)} {target} = {result}; }}")
         functions.append(FUNCTION.format(number=number, ctype=cpp.ctype(dtype), body="\n".join(loops)))
-    return (head or SOURCE.format(include=printing.INCLUDE)) + "".join(functions)
+    return (head or SOURCE.format(include=printing.INCLUDE_LINE)) + "".join(functions)
 
 
 def build(folder, name, *command, head=None):

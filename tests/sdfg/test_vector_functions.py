@@ -64,7 +64,7 @@ def formulas_of(dtype):
 
 FORMULAS = {(dtype, name): x for dtype in [*FLOATS, *HALVES, BOOL] for name, x in formulas_of(dtype).items()}
 NUMBERS = {key: number for number, key in enumerate(FORMULAS)}
-HEAD = f"#include <dace/types.h>\n{printing.INCLUDE}\n"
+HEAD = f"#include <dace/types.h>\n{printing.INCLUDE_LINE}\n"
 
 
 def function(number, dtype, formula):

@@ -216,6 +216,6 @@ def test_jit_gives_numpys_answer_with_a_selection_that_knows_no_relation(monkeyp
     extend.register(primitives, Earlier(), primitives.Select)
     with change_default(primitives, "earlier"), change_default(blas, "native"):
         steps = [step for row in explain(jit(program), x, W, b) for step in row.steps]
-        assert sum(", with bias and " in step for step in steps) == 2 and "a map for what is folded" in steps
+        assert sum(", with bias and " in step for step in steps) == 2 and "a separate map for the folded work" in steps
         for pair in zip(jit(program)(x, W, b), program(x, W, b), strict=True):
             np.testing.assert_allclose(*pair, atol=1e-13)

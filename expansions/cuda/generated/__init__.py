@@ -71,7 +71,7 @@ class Generated(Expansion):
         (environment,) = self.environments
         environment.declare(site.sdfg, launches.kernels)
         code = guarded(f"const auto __ln_queue = {environment.queue()};\n{launches.code}", site.where)
-        site.replace_by_tasklet(code, self.environments).code_global.code += printing.INCLUDE
+        site.replace_by_tasklet(code, self.environments).code_global.code += printing.INCLUDE_LINE
 
 
 class CudaGenerated(Generated):

@@ -42,7 +42,7 @@ class Accesses:
         return self.parameters.setdefault(value, (kind, f"p{len(self.parameters)}"))[1]
 
     def integer(self, value: Extent) -> str:
-        return str(int(value)) if is_fixed(value) else self.parameter("int64_t", f"int64_t({printing.integer(value)})")
+        return str(int(value)) if is_fixed(value) else self.parameter("int64_t", f"int64_t({printing.extent(value)})")
 
     def number(self, dimension: Dimension) -> int:
         return self.layout.dimensions.index(dimension)
@@ -102,7 +102,7 @@ class Accesses:
     def require_alignment(self, tensor: Tensor, dimension: Dimension) -> None:
         axis, width = dimension.axes[-1], dimension.width
         others = [*(stride for x, stride in tensor.strides.items() if x != axis), *(x for _, x in tensor.indexed)]
-        tests = [f"{printing.integer(x)} % {width} == 0" for x in (self.axes[axis].extent, *others) if not is_fixed(x)]
+        tests = [f"{printing.extent(x)} % {width} == 0" for x in (self.axes[axis].extent, *others) if not is_fixed(x)]
         tests.append(f"std::uintptr_t({_first_element(tensor)}) % {width * tensor.dtype.itemsize} == 0")
         self.alignments.update(dict.fromkeys(tests))
 
@@ -123,8 +123,8 @@ class Accesses:
         extent = math.prod(self.axes[axis].extent for axis in axes)
         if is_fixed(extent):
             return str(max(1, extent))
-        return self.parameter("Divisor", f"libnodes::generated::Divisor({printing.integer(extent)})")
+        return self.parameter("Divisor", f"libnodes::generated::Divisor({printing.extent(extent)})")
 
 
 def _first_element(tensor: Tensor) -> str:
-    return tensor.pointer if tensor.offset == 0 else f"{tensor.pointer} + {printing.integer(tensor.offset)}"
+    return tensor.pointer if tensor.offset == 0 else f"{tensor.pointer} + {printing.extent(tensor.offset)}"

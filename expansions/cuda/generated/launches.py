@@ -22,9 +22,7 @@ class Launches:
         self._by_value = by_value
         lines = []
         for axis, name in extent_names(region).items():
-            factors = (
-                f"std::max<int64_t>(0, {printing.integer(x)})" for x in region.extents[axis].as_ordered_factors()
-            )
+            factors = (f"std::max<int64_t>(0, {printing.extent(x)})" for x in region.extents[axis].as_ordered_factors())
             lines.append(f"[[maybe_unused]] const int64_t {name} = {' * '.join(factors)};")
         *cases, last = cases_of(region, unrolling)
         for case in cases:
@@ -32,9 +30,9 @@ class Launches:
         self.code = "\n".join([*lines, "{", *self._launches(last.plan), "}"])
 
     def _launches(self, plan: Plan) -> Iterator[str]:
-        yield from (f"const int64_t {name} = {printing.integer(value)};" for name, value in plan.definitions.items())
+        yield from (f"const int64_t {name} = {printing.extent(value)};" for name, value in plan.definitions.items())
         for name, (dtype, count) in plan.scratch.items():
-            arguments = f"__ln_queue, {printing.integer(count)}, {dtype.itemsize}"
+            arguments = f"__ln_queue, {printing.extent(count)}, {dtype.itemsize}"
             yield f"const libnodes::generated::Scratch {name}_({arguments});"
             yield f"void* const {name} = {name}_.memory;"
         for kernel in plan.kernels:
@@ -42,10 +40,10 @@ class Launches:
             threads = kernel.layout.threads
             name = f"libnodes_{cache.digest(text, threads)}"
             self.kernels[name] = f'extern "C" __global__ void __launch_bounds__({threads}) {name}{text}\n'
-            blocks = printing.integer(math.prod(kernel.grid.values()))
+            blocks = printing.extent(math.prod(kernel.grid.values()))
             yield f"__ln_queue.launch({', '.join([f'{chr(34)}{name}{chr(34)}', blocks, str(threads), *values])});"
 
 
 def _condition(case: Case) -> str:
-    value = printing.integer(case.value)
+    value = printing.extent(case.value)
     return f"{value} >= {case.least}" + ("" if case.most is None else f" && {value} <= {case.most}")

@@ -31,16 +31,16 @@ class SelectionLaunches:
         output, numbers = selection.output, {site.inputs[name].pointer for name in by_value}
         counting, writing = (_Arguments(SelectedPoints(site), numbers) for _ in range(2))
         items = (
-            writing.add(f"{cpp_type(output.dtype)}*", f"(void*)({output.name} + {printing.integer(output.offset)})"),
+            writing.add(f"{cpp_type(output.dtype)}*", f"(void*)({output.name} + {printing.extent(output.offset)})"),
             *map(writing.integer, (selection.step, selection.capacity)),
             writing.function(writing.points.item),
         )
-        extents = (f"libnodes_scalar::maximum(int64_t(0), {printing.integer(x)})" for x in site.problem.shape)
+        extents = (f"libnodes_scalar::maximum(int64_t(0), {printing.extent(x)})" for x in site.problem.shape)
         tiles = f"(__ln_size + {_THREADS * rows - 1}) / {_THREADS * rows}"
         self.code = "\n".join(
             [
                 f"const int64_t __ln_size = {' * '.join(extents) or 1};",
-                f"if (__ln_size == 0 || {printing.integer(selection.capacity)} <= 0) return;",
+                f"if (__ln_size == 0 || {printing.extent(selection.capacity)} <= 0) return;",
                 f"const int64_t __ln_blocks = libnodes_scalar::minimum({tiles}, int64_t({_MOST_BLOCKS}));",
                 f"const libnodes::generated::Scratch __ln_counts(__ln_queue, __ln_blocks * {1 + _WARPS}, 8);",
                 self._launch(f"count_selected<{rows}>", counting),
@@ -70,21 +70,19 @@ class _Arguments:
         return self.parameters.setdefault(value, (kind, f"p{len(self.parameters)}"))[1]
 
     def integer(self, value: Extent) -> str:
-        return (
-            printing.integer(value) if is_fixed(value) else self.add("int64_t", f"int64_t({printing.integer(value)})")
-        )
+        return printing.extent(value) if is_fixed(value) else self.add("int64_t", f"int64_t({printing.extent(value)})")
 
     def function(self, stage: Stage) -> str:
         lines, value = self.points.statements(stage, self.integer, self._divisor, self._element)
         return "\n".join([f"[=](int64_t {POINT}) {{", *lines, f"return {value};", "}"])
 
     def _divisor(self, value: Extent) -> str:
-        text = printing.integer(value)
+        text = printing.extent(value)
         return text if is_fixed(value) else self.add("Divisor", f"libnodes::generated::Divisor({text})")
 
     def _element(self, tensor: Tensor, offset: str) -> str:
         kind = cpp_type(tensor.dtype)
         if tensor.pointer in self._numbers:
             return self.add(kind, f"*({tensor.pointer})")
-        first = f"(const void*)({tensor.pointer} + {printing.integer(tensor.offset)})"
+        first = f"(const void*)({tensor.pointer} + {printing.extent(tensor.offset)})"
         return f"{self.add(f'const {kind}*', first)}[{offset}]"

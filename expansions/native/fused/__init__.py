@@ -30,4 +30,4 @@ class NativeFused(Native):
         return guarded(Writer(Layout(Region.of(site.problem), self.widening)).code(), site.where)
 
     def expand(self, site: Site) -> None:
-        site.replace_by_tasklet(self.code(site), self.environments).code_global.code += printing.INCLUDE
+        site.replace_by_tasklet(self.code(site), self.environments).code_global.code += printing.INCLUDE_LINE

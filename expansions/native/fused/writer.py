@@ -37,7 +37,7 @@ class Writer:
     def _extent_defined(self, axis: int) -> str:
         if is_fixed(extent := self.region.extents[axis]):
             return f"constexpr {_INDEX} __ln_n{axis} = {max(0, extent)};"
-        factors = [f"{_FUSED}::at_least_zero({printing.integer(x)})" for x in extent.as_ordered_factors()]
+        factors = [f"{_FUSED}::at_least_zero({printing.extent(x)})" for x in extent.as_ordered_factors()]
         return f"const {_INDEX} __ln_n{axis} = {' * '.join(factors)};"
 
     # Memory.
@@ -180,8 +180,8 @@ class Writer:
         inner, first = (*path, *loops), loops[0]
         totals = [x.totals for _, x in self._reductions_in(first) if first not in x.totals.home]
         names = [self.names[buffer] for buffer in totals]
-        is_large = f"{printing.integer(self.layout.work(first, path))} >= {LEAST_PARALLEL_WORK}"
-        is_large += f" || libnodes::host::suits_the_team({printing.integer(self.layout.points(path))})"
+        is_large = f"{printing.extent(self.layout.work(first, path))} >= {LEAST_PARALLEL_WORK}"
+        is_large += f" || libnodes::host::suits_the_team({printing.extent(self.layout.points(path))})"
         parameters = ", ".join([f"{_INDEX} __ln_task", f"{_INDEX} __ln_end", *(f"const auto {x}" for x in names)])
         yield f"{_FUSED}::on_threads({' * '.join(map(self._trips, loops))}, {is_large}, [=]({parameters}) {{"
         yield from self._heap(first)
@@ -267,13 +267,13 @@ class Writer:
         table, ctype, text = self.region.inputs[stage.reads[0]], cpp_type(stage.dtype), self._leaves(path)
         names = [f"__ln_p{position}" for position in range(len(stage.indices))]
         lines = [
-            f"const {_INDEX} {name} = {printing.NAMESPACE}::position({text(index)}, {printing.integer(extent)});"
+            f"const {_INDEX} {name} = {printing.NAMESPACE}::position({text(index)}, {printing.extent(extent)});"
             for name, index, (extent, _) in zip(names, stage.indices, table.indexed)
         ]
         start = " + ".join(f"{name}{_times(stride)}" for name, (_, stride) in zip(names, table.indexed))
         lines.append(f"const bool __ln_is_inside = ({' | '.join(names)}) >= 0;")
         element = _element(table, f"(__ln_is_inside ? {start} : 0)")
-        if may_be_empty := [f"{printing.integer(x)} > 0" for x, _ in table.indexed if not is_fixed(x) or x < 1]:
+        if may_be_empty := [f"{printing.extent(x)} > 0" for x, _ in table.indexed if not is_fixed(x) or x < 1]:
             element = f"{' && '.join(may_be_empty)} ? {element} : {ctype}(0.0f)"
         return [
             *lines,
@@ -291,7 +291,7 @@ class Writer:
     def _leaves(self, path: Path) -> Callable[[Leaf], str]:
         def text(leaf: Leaf) -> str:
             if not isinstance(leaf, Load):
-                return f"__ln_i{leaf.axis}" if isinstance(leaf, Position) else printing.integer(leaf.value)
+                return f"__ln_i{leaf.axis}" if isinstance(leaf, Position) else printing.extent(leaf.value)
             packed = (self.layout.packed.get((loop, leaf.source)) for loop in path)
             if buffer := self.layout.values.get(leaf.source) or next(filter(None, packed), None):
                 return f"{self.names[buffer]}[{self._position(buffer)}]"
@@ -302,8 +302,8 @@ class Writer:
 
 def _element(tensor: Tensor, *further: str) -> str:
     terms = [f"__ln_i{axis}{_times(stride)}" for axis, stride in tensor.strides.items()]
-    return f"{tensor.pointer}[{' + '.join([*terms, *further, printing.integer(tensor.offset)])}]"
+    return f"{tensor.pointer}[{' + '.join([*terms, *further, printing.extent(tensor.offset)])}]"
 
 
 def _times(factor: Extent) -> str:
-    return "" if factor == 1 else f" * {printing.integer(factor)}"
+    return "" if factor == 1 else f" * {printing.extent(factor)}"

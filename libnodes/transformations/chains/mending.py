@@ -63,7 +63,7 @@ class _Builder:
         is_nested = any(enclosing_maps(site.state, site.node))
         self.is_on_one_thread = is_nested and site.place is not Place.GPU
 
-    def intermediate(self, stage: paths.Stage) -> None:
+    def intermediate(self, stage: paths.PathStage) -> None:
         found = self._product(stage)
         size = _SPILLED_NUMBERS * math.prod(found.tensor.shape)
         kept, spill = self.state.add_access(found.memlet.data), self._temporary("spill", [size], np.dtype(np.float64))
@@ -73,7 +73,7 @@ class _Builder:
         self._mend(stage, found, "keep", place, outputs)
         self.arrays[stage.output.name] = _Array((kept, None), found.memlet, found.arrangement, found.tensor, spill)
 
-    def result(self, stage: paths.Stage) -> None:
+    def result(self, stage: paths.PathStage) -> None:
         c, found = self.contraction, self._product(stage)
         output, alpha = self.operands[c.output.name], _coefficient(c.alpha, c.dtype)
         is_direct = not (c.output.conjugate or output.window) and c.output.dtype == c.dtype
@@ -103,7 +103,7 @@ class _Builder:
         edge = output.operand.edge
         self.state.add_edge(node, "_c", edge.dst, edge.dst_conn, edge.data)
 
-    def _product(self, stage: paths.Stage) -> _Array:
+    def _product(self, stage: paths.PathStage) -> _Array:
         factors, labels = [self.arrays[term.name] for term in stage.inputs], stage.output.labels
         node = self._einsum(f"{','.join(factor.tensor.labels for factor in factors)}->{labels}")
         shape, dtype = tuple(self.extents[label] for label in labels), self.contraction.dtype
@@ -117,7 +117,7 @@ class _Builder:
         return _Array((result, None), self._whole(result), Arrangement.plain(shape), tensor)
 
     def _mend(
-        self, stage: paths.Stage, found: _Array, function: str, argument: str, outputs: Mapping[str, Any]
+        self, stage: paths.PathStage, found: _Array, function: str, argument: str, outputs: Mapping[str, Any]
     ) -> None:
         labels, summed = found.tensor.labels, stage.summed
         inputs = {"__found": (*found.end, self._element(found.memlet.data, labels))}

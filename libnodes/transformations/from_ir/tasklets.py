@@ -47,7 +47,7 @@ class Code:
         self.lines: list[str] = []
         self._symbols: set[str] = set()
         self._meaning: Meaning | None = None
-        self._headers = {printing.INCLUDE: None}
+        self._headers = {printing.INCLUDE_LINE: None}
         #: By connector: the container, the connector's type, and for an output the container's own connector.
         self._inputs: dict[str, tuple[str, dace.typeclass]] = {}
         self._outputs: dict[str, tuple[str, dace.typeclass, str | None]] = {}
@@ -58,7 +58,7 @@ class Code:
     def integer(self, value: Extent) -> str:
         value = self.containers.extent(value)
         self._symbols |= {symbol.name for symbol in symbols_in(value)}
-        return printing.integer(value)
+        return printing.extent(value)
 
     def address(self, view: View, is_written: bool = False) -> str:
         """Of its first element."""
