@@ -1,8 +1,8 @@
 """Transformations that move the work around a node into it, and merge elementwise work. `jit` applies them."""
 
 from .transformations.folding import FoldChain, FoldCoefficients, FoldComparison, FoldCopy, FoldEpilogue, fold
-from .transformations.fusion import FuseElementwise
-from .transformations.regions import FuseReductions
+from .transformations.fusion.formulas import FuseElementwise
+from .transformations.fusion.regions import FuseReductions
 
 __all__ = [
     "FoldChain",

@@ -13,7 +13,7 @@ import numpy as np
 from libnodes.elementwise import Elementwise, Gather
 from libnodes.extend import Place, Site, cpp
 from libnodes.extend.formulas import Formula, Load, Stage, rewritten, sources
-from libnodes.extend.graphs import Origin, is_named, turned
+from libnodes.extend.graphs import Origin, is_named, remapped
 from libnodes.extend.problems import Arranged, Arrangement, FusedProblem
 from libnodes.primitives import Reduce, Scan, Select
 
@@ -74,7 +74,7 @@ class Unfused:
         for operand in operands.operands:
             arranged = Arranged(operand, node.arrangements[operand.connector])
             turn = tuple(map(Origin, orders[operand.connector]))
-            node.arrangements[operand.connector] = turned(arranged, turn).arrangement
+            node.arrangements[operand.connector] = remapped(arranged, turn).arrangement
 
     def _reduction(self, stage: Stage) -> Reduce | Scan:
         reducer: Any = stage.reducer

@@ -8,7 +8,7 @@ from ..sdfg.rewiring import disconnect, read_from_a_copy
 from ..sdfg.site import enclosing_maps, outermost_loop
 from ..sdfg.tasklets import convert, typed_number
 from ..sdfg.whole import environments_of
-from ..transformations.turns import Origin, turned
+from ..transformations.axis_maps import Origin, remapped
 from ..transformations.unfolding import unfold_attention
 
 __all__ = [
@@ -24,7 +24,7 @@ __all__ = [
     "is_named",
     "outermost_loop",
     "read_from_a_copy",
-    "turned",
+    "remapped",
     "typed_number",
     "unfold_attention",
 ]

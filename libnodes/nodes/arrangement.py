@@ -129,8 +129,9 @@ class Arranged:
     def layout_in_array(self) -> Window:
         """The layout, counted from the array's first element instead of the memlet's."""
         operand, layout = self.operand, self.layout
-        strides = (canonical(stride, operand.state.sdfg) for stride in operand.descriptor.strides)
-        return replace(layout, offset=layout.offset + sum(at * stride for at, stride in zip(operand.starts, strides)))
+        axes = zip(operand.starts, operand.descriptor.strides)
+        start = sum(at * canonical(stride, operand.state.sdfg) for at, stride in axes if at != 0)
+        return replace(layout, offset=layout.offset + start)
 
     def tensor(self, labels: str) -> Tensor:
         operand, at = self.operand, self.layout

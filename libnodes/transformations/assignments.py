@@ -1,4 +1,4 @@
-"""Elementwise work as fusion and folding see it, whether a node, a map or a tasklet does it."""
+"""Describes elementwise work for fusion and folding, in one form whether a node, a map or a tasklet does it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from ..planning.contraction import Shape
 from ..planning.extents import same
 from ..sdfg.operand import Operand
 from ..sdfg.site import Site
-from .turns import Origin, in_container, turned, wide_axes, with_rank
+from .axis_maps import Origin, remapped, wide_axes, with_rank
 
 _INHERITED = ("implementation", "made_under", "made_strictly", "debuginfo")
 
@@ -31,15 +31,15 @@ _INHERITED = ("implementation", "made_under", "made_strictly", "debuginfo")
 class Assignment:
     """`store = formula(loads)`. Each load has the axes of the store, and no operand is conjugated."""
 
-    nodes: tuple[dace.nodes.Node, ...]  # All that it consists of. The first gives it its name.
+    nodes: tuple[dace.nodes.Node, ...]  # The graph nodes that do the work. The first gives the assignment its name.
     formula: Formula
-    loads: Mapping[Any, Arranged]  # By the sources of the formula.
+    loads: Mapping[Any, Arranged]  # The keys are the sources of the formula's loads.
     store: Arranged
     is_checked: bool = True
 
     @classmethod
     def of_node(cls, site: Site) -> Assignment | None:
-        """An Elementwise, or a product that only copies."""
+        """The assignment of an Elementwise node or of a product that only copies. None for any other node."""
         if isinstance(site.node, Product):
             return _of_copy(site)
         if not isinstance(site.node, Elementwise) or len(site.problem.operands) != len(site.operands):
@@ -64,17 +64,17 @@ class Assignment:
         return {source: load for source, load in self.loads.items() if end_of(load) is array}
 
     def reads_once(self, load: Arranged) -> bool:
-        """Whether the load is not broadcast, and its shape leaves nothing to check."""
+        """Whether a load is not broadcast, and its shape needs no run-time check."""
         is_proved = self.is_checked or all(map(same, load.shape, self.shape))
         return is_proved and wide_axes(load.shape) == wide_axes(self.shape)
 
     def rewritten(self, change: Callable[[Leaf], Formula]) -> Assignment:
-        """With other leaves, and without the loads that it then no longer needs."""
+        """A copy with changed leaves, and without the loads that the new formula does not use."""
         formula = rewritten(self.formula, change)
         return replace(self, formula=formula, loads={source: self.loads[source] for source in sources(formula)})
 
     def add_node(self, state: dace.SDFGState) -> Elementwise:
-        """A new node that does it, in which equal loads share a connector."""
+        """Add an Elementwise node that does this assignment. Equal loads share a connector."""
         distinct = {identity(load): load for load in self.loads.values()}
         connectors = {key: f"_x{position}" for position, key in enumerate(distinct)}
         renamed = {source: connectors[identity(load)] for source, load in self.loads.items()}
@@ -89,8 +89,12 @@ class Assignment:
         return node
 
 
-def sound_site(state: dace.SDFGState, node: Any) -> Site | None:
-    """Of a valid node of ours between access nodes, with one output, no tuning and nothing to wait for."""
+def replaceable_site(state: dace.SDFGState, node: Any) -> Site | None:
+    """The site of a node that a transformation may replace, or None.
+
+    The node must be a valid node of libnodes with one output and no tuning. It must be connected directly to access
+    nodes, with no ordering edge and no conflict resolution.
+    """
     if not isinstance(node, Node) or state.out_degree(node) != 1 or node.tuning:
         return None
     for edge in state.all_edges(node):
@@ -100,7 +104,7 @@ def sound_site(state: dace.SDFGState, node: Any) -> Site | None:
     site = Site(node, state)
     try:
         site.problem  # noqa: B018 (raises if the operands are unfit)
-    except (ValueError, TypeError, IndexError):  # Its expansion will say so.
+    except (ValueError, TypeError, IndexError):  # The error is raised when the node is expanded.
         return None
     return site
 
@@ -116,7 +120,7 @@ def end_of(arranged: Arranged) -> Any:
 
 
 def whole_of(state: dace.SDFGState, array: dace.nodes.AccessNode) -> Operand:
-    """As if a node read all of it."""
+    """An operand that reads the whole of an array. Its edge is not in the graph."""
     edge = MultiConnectorEdge(
         array, None, dace.nodes.Tasklet("reader"), "_a", state.sdfg.make_array_memlet(array.data), 0
     )
@@ -124,8 +128,8 @@ def whole_of(state: dace.SDFGState, array: dace.nodes.AccessNode) -> Operand:
 
 
 def identity(load: Arranged) -> Hashable:
-    """It is equal for equal loads."""
-    array, layout = end_of(load), in_container(load)
+    """A key that is equal for two loads if they read the same values."""
+    array, layout = end_of(load), load.layout_in_array
     axes = tuple((axis, layout.shape[axis], layout.strides[axis]) for axis in wide_axes(layout.shape))
     return array if load.operand.state.in_degree(array) else array.data, layout.offset, axes
 
@@ -134,11 +138,11 @@ def is_overwritten(load: Arranged, store: Arranged) -> bool:
     """Whether writing one element may change what is read for another."""
     if not wide_axes(store.shape) or not load.operand.may_overlap(store.operand) or is_same_elements(load, store):
         return False
-    return load.operand.data != store.operand.data or not in_container(load).is_apart_from(in_container(store))
+    return load.operand.data != store.operand.data or not load.layout_in_array.is_apart_from(store.layout_in_array)
 
 
 def connect(node: Any, connector: str, arranged: Arranged) -> None:
-    """Make another's operand one of this node too."""
+    """Connect a node to the same data as an operand of another node."""
     operand, memlet = arranged.operand, copy.deepcopy(arranged.operand.edge.data)
     if operand.is_output:
         node.add_out_connector(connector, force=True)
@@ -150,7 +154,7 @@ def connect(node: Any, connector: str, arranged: Arranged) -> None:
 
 
 def inherit(node: Node, old: Any) -> None:
-    """Give a new node the pin, the default and the line of the one that it replaces."""
+    """Give a new node the pin, the default and the source line of the node that it replaces."""
     for name in _INHERITED:
         if hasattr(old, name):
             setattr(node, name, copy.copy(getattr(old, name)))
@@ -172,7 +176,7 @@ def _of_copy(site: Site) -> Assignment | None:
     ):
         return None
     load, store = (unconjugated(site.problem.operands[tensor.name]) for tensor in (source, target))
-    load = turned(load, tuple(Origin(source.labels.index(label)) for label in target.labels))
+    load = remapped(load, tuple(Origin(source.labels.index(label)) for label in target.labels))
     formula: Formula = Load("_a", source.dtype)
     if source.conjugate != target.conjugate:
         formula = Apply("conjugate", (formula,), source.dtype)

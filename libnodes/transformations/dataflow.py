@@ -1,4 +1,4 @@
-"""Who writes and reads what, worked out once so that each question of a pass takes constant time."""
+"""Indexes the reads and writes of a graph once, so that each query of a pass takes constant time."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..nodes.product import Product
 from ..nodes.select import Select
 from ..sdfg.operand import MEMORY, Operand
 from ..sdfg.whole import read_by_control_flow
-from .assignments import Assignment, sound_site
+from .assignments import Assignment, replaceable_site
 from .maps import read_map
 
 
@@ -46,11 +46,11 @@ class Uses:
         return type(array) in (Array, Scalar) and array.transient and name not in self.exposed
 
     def is_private(self, name: str) -> bool:
-        """Whether it is a temporary with one access node."""
+        """Whether a container is a temporary with only one access node."""
         return len(self.accesses[name]) == 1 and self.is_temporary(name)
 
     def is_local(self, name: str) -> bool:
-        """Whether it is a temporary whose values travel only along the edges of one state."""
+        """Whether a container is a temporary whose values travel only along the edges of one state."""
         if not self.is_temporary(name):
             return False
         accesses = self.accesses[name]
@@ -66,7 +66,7 @@ class Uses:
         return node
 
     def remove(self, node: AccessNode) -> None:
-        """A temporary goes with its last access node."""
+        """Remove an access node, and its container too if that is a temporary with no other access."""
         self.accesses[node.data].pop(node).remove_node(node)
         if not self.accesses[node.data] and self.sdfg.arrays[node.data].transient:
             is_view = isinstance(self.sdfg.arrays[node.data], View)
@@ -75,7 +75,10 @@ class Uses:
 
 
 class Flow:
-    """The outermost scope of one state. Edits may remove nodes and add to their order, but not take from it."""
+    """The dataflow in the outermost scope of one state.
+
+    Its cached order stays valid while edits only remove nodes or add dependences.
+    """
 
     def __init__(self, state: dace.SDFGState, uses: Uses | None = None) -> None:
         self.state, self.uses = state, uses or Uses(state.sdfg)
@@ -84,7 +87,10 @@ class Flow:
 
     @classmethod
     def all_of(cls, sdfg: dace.SDFG) -> Iterator[Flow]:
-        """The last state comes first, so that what it stops reading can be removed from the others."""
+        """The flow of each state, the last first.
+
+        So when a state stops reading an array, its writer can be removed later.
+        """
         for nested in list(sdfg.all_sdfgs_recursive()):
             uses = Uses(nested)
             yield from (cls(state, uses) for state in list(nested.states())[::-1] if state.number_of_nodes())
@@ -96,15 +102,17 @@ class Flow:
         return node not in self._inside
 
     def assignment(self, node: Any) -> Assignment | None:
-        """What a node computes, or the map that it is the entry or exit of."""
+        """The assignment that a node computes, if it has one. A map's entry and exit stand for the map."""
         if node not in self._assignments:
-            site = sound_site(self.state, node)
+            site = replaceable_site(self.state, node)
             found = Assignment.of_node(site) if site else read_map(self.state, node)
             self._assignments.update(dict.fromkeys(found.nodes if found else [node], found))
         return self._assignments[node]
 
     def is_link(self, array: AccessNode) -> bool:
-        """Whether one edge writes it, and only its outgoing edges can see that value."""
+        """Whether an access node only links a writer to its readers: one edge writes it, and nothing else sees that
+        value.
+        """
         state = self.state
         if array in self._inside or state.in_degree(array) != 1 or isinstance(array.desc(state.sdfg), View):
             return False
@@ -114,7 +122,7 @@ class Flow:
         return self.uses.is_local(array.data) or any(self._replaces(x, written) for x in state.successors(array))
 
     def may_delay(self, reads: Iterable[Operand], link: AccessNode) -> bool:
-        """Whether what the link's writer reads is still the same when its readers run."""
+        """Whether the operands `reads` of the link's writer still hold the same values when the link's readers run."""
         order = self.order
         return not any(order.writes[read.owners[0][1]] & ~(order.before[link] | order.after[link]) for read in reads)
 
@@ -123,11 +131,11 @@ class Flow:
         return Order(self.state)
 
     def forget_order(self) -> None:
-        """After an edit that has added access nodes, or moved a read."""
+        """Drop the cached order, after an edit that has added access nodes or moved a read."""
         vars(self).pop("order", None)
 
     def remove(self, nodes: Iterable[Any]) -> None:
-        """Remove code, and then the access nodes that are left without a use."""
+        """Remove code nodes, and then the access nodes that are left unused."""
         state, pending = self.state, list(nodes)
         for node in pending:
             if node not in state.nx:
@@ -150,7 +158,7 @@ class Flow:
         state.sdfg.remove_data(old, validate=False)
 
     def _replaces(self, reader: Any, written: Any) -> bool:
-        """Whether it writes just the same elements again, as `+=` does."""
+        """Whether a reader overwrites exactly the elements that the edge `written` wrote, as `+=` does."""
         found = self.assignment(reader)
         if not found or found.store.arrangement.window or getattr(written.src, "windows", None):
             return False
@@ -159,7 +167,10 @@ class Flow:
 
 
 class Order:
-    """Sets of a state's access nodes, as the bits of integers. `before` and `after` include the node itself."""
+    """Which access nodes of a state come before and after each node. Both sets include the node itself.
+
+    A set of access nodes is an integer with one bit for each. `writes` has the set of each container's writes.
+    """
 
     def __init__(self, state: dace.SDFGState) -> None:
         graph = state.nx
@@ -179,7 +190,7 @@ class Order:
 
 
 def is_filled(state: dace.SDFGState, node: AccessNode) -> bool:
-    """Whether one edge gives every element a new value, and its writer reads nothing but its inputs."""
+    """Whether one edge gives every element of an array a new value that does not depend on the old one."""
     if state.in_degree(node) != 1:
         return False
     (edge,) = state.in_edges(node)

@@ -1,4 +1,4 @@
-"""Mends the copies in a graph that DaCe has moved to the GPU."""
+"""Corrects and speeds up the copies in a graph that DaCe has moved to the GPU."""
 
 from __future__ import annotations
 
@@ -19,14 +19,20 @@ from ..sdfg.operand import GPU_STORAGE, canonical
 
 
 def plan_strided_copies(sdfg: dace.SDFG) -> None:
-    """Give them to our permutes. DaCe would copy row by row, and between two types it would copy the bytes."""
+    """Turn strided or converting copies on the GPU into nodes.
+
+    DaCe would copy row by row, and would not convert types.
+    """
     for state in sdfg.states():
         for edge in [edge for edge in state.edges() if _is_copy_within_gpu(state, edge)]:
             _plan(state, edge)
 
 
 def narrow_copies_out(sdfg: dace.SDFG) -> None:
-    """For a condition on one element, DaCe copies the whole array to the host, in a state of its own."""
+    """Download only the element that a condition reads.
+
+    DaCe copies the whole array to the host, in a state of its own.
+    """
     for state in sdfg.states():
         onward = state.parent_graph.out_edges(state)
         if not state.label.rstrip("_0123456789").endswith("_icopyout") or len(onward) != 1:
@@ -43,7 +49,7 @@ def narrow_copies_out(sdfg: dace.SDFG) -> None:
 
 
 def keep_counts_on_host(sdfg: dace.SDFG) -> None:
-    """A count that only the host reads, as a selection's length is, needs no place on the GPU."""
+    """Keep a count that only the host reads, such as a selection's length, in the host's memory."""
     accesses = defaultdict(list)
     for state in sdfg.states():
         for node in state.data_nodes():
@@ -89,7 +95,7 @@ def _plan(state: dace.SDFGState, edge: Any) -> None:
     if is_dense and edge.src.desc(sdfg).dtype == edge.dst.desc(sdfg).dtype:
         return
     node = Einsum("copy", "{0}->{0}".format(labels(len(shape))), inputs={"_a": None}, outputs={"_c": None})
-    node.implementation = "auto"  # The user's default is for the user's products.
+    node.implementation = "auto"  # The user's default applies only to the user's own products.
     state.remove_edge(edge)
     state.add_edge(edge.src, None, node, "_a", read)
     state.add_edge(node, "_c", edge.dst, None, written)

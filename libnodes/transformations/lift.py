@@ -1,4 +1,4 @@
-"""Replaces DaCe's own nodes by ours."""
+"""Replaces DaCe's own library nodes by those of libnodes."""
 
 from __future__ import annotations
 
@@ -28,16 +28,19 @@ from ..planning.sparse import INDEX_TYPES, VALUE_TYPES, result_type
 from ..planning.subscripts import fresh_labels
 from ..planning.transform import MOST_AXES
 
-# Pins that only name a step on DaCe's way to a library, or a library for work that our planner does itself.
+# Lifting drops these pins. They name only a step of DaCe's own dispatch, or work that our planner does itself.
 _DROPPED_PINS = (None, "specialize", "auto", "TTGT", "cuTENSOR")
 
 Lifted = tuple[Node, dict[str, str]] | None  # The new node, and its connectors by their old names.
 
 
 def lift(sdfg: dace.SDFG) -> int:
-    """Replace DaCe's products, reductions, transpositions, solvers and transforms, and return their number.
+    """Replace DaCe's products, reductions, transpositions, solvers and transforms by our nodes. Returns their number.
 
     A node stays if it is pinned to an implementation that libnodes lacks, or works on vector or structure types.
+
+    Args:
+        sdfg: The graph, which is changed in place together with its nested graphs.
     """
     if not isinstance(sdfg, dace.SDFG):
         raise TypeError(f"lift needs an SDFG, not {type(sdfg).__name__}; a dace.program gives one with to_sdfg()")
@@ -100,7 +103,7 @@ def _subset(state: dace.SDFGState, node: Any, connector: str) -> dace.subsets.Ra
 def _gemv(old: Any, state: dace.SDFGState) -> Lifted:
     sizes = _subset(state, old, "_A").size()
     if not all(limit is None or any(same(limit, size) for size in sizes) for limit in (old.m, old.n)):
-        return None  # It works on a part of its memlets.
+        return None  # The node works on only a part of its memlets.
     return _exact(old.name, "ji,j->i" if old.transA else "ij,j->i"), {"_A": "_a", "_x": "_b", "_y": "_c"}
 
 
@@ -124,7 +127,7 @@ def _tensordot(old: Any, state: dace.SDFGState) -> Lifted:
 
 
 def _reduce(old: Any, state: dace.SDFGState) -> Lifted:
-    """One that starts from another value than the identity, or from its output, stays."""
+    """Lift a reduction, unless it starts from its old output or from another value than the identity."""
     reducer = _REDUCERS.get(detect_reduction_type(old.wcr).name)
     (read,), (written,) = (
         [e.data for e in edges if not e.data.is_empty()] for edges in (state.in_edges(old), state.out_edges(old))
@@ -148,7 +151,7 @@ def _tensor_transpose(old: Any, state: dace.SDFGState) -> Lifted:
 
 
 def _solver(node: Solver, old: Any, state: dace.SDFGState, connectors: dict[str, str]) -> Lifted:
-    """DaCe leaves out the axes that a memlet indexes."""
+    """Lift a solver. As in DaCe, an axis that a memlet indexes is not an axis of the operand."""
     for edge in state.in_edges(old):
         if not edge.data.is_empty():
             sizes = zip(edge.data.subset.size(), state.sdfg.arrays[edge.data.data].shape)
@@ -159,7 +162,7 @@ def _solver(node: Solver, old: Any, state: dace.SDFGState, connectors: dict[str,
 
 
 def _fourier(kind: type[Fourier], old: Any, state: dace.SDFGState) -> Lifted:
-    """DaCe's transforms span all axes. One stays if its factor is that of no norm, or its types are not ours."""
+    """Lift a transform, which in DaCe spans all axes. It stays if its factor matches no norm, or we lack its types."""
     read, written = _subset(state, old, "_inp"), next(iter(state.out_edges_by_connector(old, "_out"))).data
     source = state.sdfg.arrays[next(iter(state.in_edges_by_connector(old, "_inp"))).data.data].dtype.as_numpy_dtype()
     axes = [axis for axis, size in enumerate(read.size()) if size != 1] or [0]
@@ -176,7 +179,7 @@ def _fourier(kind: type[Fourier], old: Any, state: dace.SDFGState) -> Lifted:
 
 
 def _is_same_factor(given: Any, wanted: Any) -> bool:
-    """A factor for a fixed length may have been rounded."""
+    """Compare two scale factors. That of a fixed length may have been rounded."""
     given, wanted = (dace.symbolic.pystr_to_symbolic(str(x)) for x in (given, wanted))
     if given.free_symbols or wanted.free_symbols:
         return bool(sympy.nsimplify(given) == wanted)
@@ -184,7 +187,7 @@ def _is_same_factor(given: Any, wanted: Any) -> bool:
 
 
 def _sparse_product(old: Any, state: dace.SDFGState) -> Lifted:
-    """One stays if its indices have another type than SciPy's, or its output a narrower one than its operands."""
+    """Lift a sparse product, unless its indices lack SciPy's types or its output is narrower than its operands."""
     connectors = {"_a_vals": "_data", "_a_cols": "_indices", "_a_rows": "_indptr", "_b": "_b", "_c": "_c"}
     memlets = {name: next(iter(state.edges_by_connector(old, name))).data for name in connectors}
     data, indices, indptr, dense, output = (state.sdfg.arrays[x.data].dtype.as_numpy_dtype() for x in memlets.values())

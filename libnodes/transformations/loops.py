@@ -1,4 +1,4 @@
-"""Gives the loops of an SDFG what `jit` gives those of a function."""
+"""Parallelises and vectorises the loops of an SDFG, as `jit` does those of a function."""
 
 from __future__ import annotations
 
@@ -21,9 +21,12 @@ _UNCHANGED = "in order"
 
 
 def transform_loops(sdfg: dace.SDFG) -> list[Verdict]:
-    """Run the independent iterations of a graph's loops together, and say for each loop how it runs and why.
+    """Run the independent iterations of a graph's loops together. Returns, for each loop, how it runs and why.
 
-    A nest in which some loop gains is replaced by a nested SDFG of library nodes and maps. The others stay as they are.
+    A nest in which some loop gains is replaced by a nested SDFG of library nodes and maps. Other nests are unchanged.
+
+    Args:
+        sdfg: The graph, which is changed in place.
     """
     if not isinstance(sdfg, dace.SDFG):
         raise TypeError(f"transform_loops needs an SDFG, not {type(sdfg).__name__}")
@@ -75,7 +78,7 @@ def _replace(loop: LoopRegion, read: ReadLoop, program: Program, overlapping: An
     node = state.add_nested_sdfg(
         lowered.sdfg, dict.fromkeys(connectors.values()), dict.fromkeys(outputs.values()), mapping
     )
-    node.no_inline = True  # Its temporaries have been given their memory.
+    node.no_inline = True  # Inlining would undo the allocation of its temporaries.
     for name, connector in connectors.items():
         state.add_edge(state.add_read(name), None, node, connector, sdfg.make_array_memlet(name))
     for name, connector in outputs.items():
@@ -90,5 +93,5 @@ def _replace(loop: LoopRegion, read: ReadLoop, program: Program, overlapping: An
         region.start_block = region.node_id(state)
     for name in read.own & sdfg.arrays.keys():
         sdfg.remove_data(name, validate=False)
-    for name in read.own & sdfg.free_symbols:  # DaCe would ask the caller for it.
+    for name in read.own & sdfg.free_symbols:  # DaCe would ask the caller for a symbol that is no longer assigned.
         sdfg.remove_symbol(name)

@@ -17,8 +17,8 @@ from ..planning.extents import Extent, is_fixed, plain, same, substitute, symbol
 from ..sdfg.operand import Operand, canonical
 from . import tasklets
 from .assignments import Assignment, end_of
+from .axis_maps import Origin, along, wide_axes
 from .tasklets import UnreadableError
-from .turns import Origin, along, wide_axes
 
 _UNORDERED = (dace.ScheduleType.Default, dace.ScheduleType.CPU_Multicore, dace.ScheduleType.GPU_Device)
 _CONTAINERS = (dace.data.Array, dace.data.Scalar)
@@ -39,7 +39,7 @@ def lift_maps(sdfg: dace.SDFG) -> int:
 
 
 def read_map(state: dace.SDFGState, node: Any) -> Assignment | None:
-    """From a map's entry or exit, or from a tasklet outside any map."""
+    """Read an elementwise map, given its entry or exit, or a tasklet outside any map. None if it is not elementwise."""
     try:
         if isinstance(node, dace.nodes.Tasklet):
             return _read(state, (node,), {})

@@ -1,4 +1,4 @@
-"""The order in which a graph of nodes is improved before its expansion."""
+"""The sequence of passes that optimises a graph of nodes before its expansion."""
 
 from __future__ import annotations
 
@@ -7,25 +7,26 @@ from collections.abc import Callable
 import dace
 
 from .folding import fold
-from .fusion import fuse
-from .gathers import sink_gathers
+from .fusion.formulas import fuse
+from .fusion.gathers import sink_gathers
+from .fusion.masked_reductions import mask_reductions
+from .fusion.regions import fuse_regions
+from .fusion.selected_formulas import fuse_selections
+from .fusion.stencils import fuse_stencils
 from .maps import lift_maps
-from .masked_reductions import mask_reductions
-from .regions import fuse_regions
 from .reuse import reuse_temporaries
 from .rounding import order_deciding_scans
-from .selected_formulas import fuse_selections
-from .stencils import fuse_stencils
 
 
 def optimise(sdfg: dace.SDFG, merges_regions: bool = False, place: Callable[[dace.SDFG], None] | None = None) -> None:
-    """It keeps the order of accesses to arrays that may overlap, so it suits every call.
+    """Fold and fuse a graph. Accesses to arrays that may overlap keep their order, so the result suits every call.
 
-    `merges_regions` is for a graph whose reductions no script will pin. `place` moves it to a GPU before that step.
+    `merges_regions` also fuses reductions, which a script can then no longer pin. `place` moves the graph to a GPU
+    before that step.
     """
     lift_maps(sdfg)
     order_deciding_scans(sdfg)
-    fold(sdfg)  # Before fusion, which would bury a product's share of a sum among the other terms.
+    fold(sdfg)  # Fold first, since fusion would merge the scaling and addition of a product into larger formulas.
     if fuse(sdfg):
         fold(sdfg)
     if place:

@@ -14,14 +14,14 @@ from ..nodes.fused import Fused
 from ..nodes.node import Node
 from ..nodes.product import Product
 from ..sdfg.operand import MEMORY
-from .assignments import end_of, sound_site
+from .assignments import end_of, replaceable_site
+from .axis_maps import wide_axes
 from .dataflow import Flow, is_filled
 from .folding.outputs import addend_of, result_of
-from .turns import in_container, wide_axes
 
 
 def reuse_temporaries(sdfg: dace.SDFG) -> None:
-    """Whatever wrote the temporary writes the result's array instead. Fresh pages cost more than the arithmetic."""
+    """Make the writer of each such temporary write the result's array, since fresh pages cost more than arithmetic."""
     for flow in Flow.all_of(sdfg):
         order = flow.in_order()
         may_fail = any(isinstance(node, Node) and node.has_side_effects(flow.state.sdfg) for node in order)
@@ -37,7 +37,7 @@ def reuse_temporaries(sdfg: dace.SDFG) -> None:
 
 
 def _may_be_written_early(flow: Flow, result: AccessNode, may_fail: bool) -> bool:
-    """Its old value must be of no use, not even to a caller who catches an exception."""
+    """Whether nothing needs the result's old value, not even a caller who catches an exception."""
     sdfg = flow.state.sdfg
     array = result.desc(sdfg)
     if type(array) is not dace.data.Array or array.may_alias or MEMORY in array.location:
@@ -53,34 +53,34 @@ def _consumed(flow: Flow, result: AccessNode) -> Iterator[AccessNode]:
     (writer,) = flow.state.predecessors(result)
     store: Arranged | None
     if isinstance(writer, Fused):
-        if not (site := sound_site(flow.state, writer)) or any(stage.indices for stage in site.problem.stages):
+        if not (site := replaceable_site(flow.state, writer)) or any(stage.indices for stage in site.problem.stages):
             return
         ((name, store),) = site.problem.outputs.items()
         loads = [*site.problem.inputs.values()] if may_write_in_place(site.problem.stages, name) else []
     elif not isinstance(writer, Product):
         found = flow.assignment(writer)
         loads, store = (list(found.loads.values()), found.store) if found else ([], None)
-    elif (site := sound_site(flow.state, writer)) and (addend := addend_of(site)):
+    elif (site := replaceable_site(flow.state, writer)) and (addend := addend_of(site)):
         is_a_factor_too = sum(edge.src is end_of(addend) for edge in flow.state.in_edges(writer)) > 1
         loads, store = [] if is_a_factor_too else [addend], result_of(site)
     else:
         return
     for array in dict.fromkeys(map(end_of, loads)):
-        is_in_step = store and all(_lie_alike(load, store) for load in loads if end_of(load) is array)
+        is_in_step = store and all(_have_same_layout(load, store) for load in loads if end_of(load) is array)
         if is_in_step and _fits(flow, array, result):
             yield array
 
 
-def _lie_alike(load: Arranged, store: Arranged) -> bool:
+def _have_same_layout(load: Arranged, store: Arranged) -> bool:
     first, second = (
         replace(x, strides=tuple(x.strides[axis] for axis in wide_axes(x.shape)))
-        for x in map(in_container, (load, store))
+        for x in (load.layout_in_array, store.layout_in_array)
     )
     return first == second
 
 
 def _fits(flow: Flow, temporary: AccessNode, result: AccessNode) -> bool:
-    """Any other reader must be done before the result is written."""
+    """Whether a temporary can share the result's memory: it has the same layout, and its other readers finish first."""
     state, order = flow.state, flow.order
     if not (flow.uses.is_private(temporary.data) and flow.is_link(temporary)):
         return False

@@ -17,13 +17,14 @@ from ..nodes.pointwise import Pointwise
 from ..nodes.scan import Scan
 from ..sdfg.printing import parts_of
 
-_DECISION = object()  # In the flow, it follows whatever is or yields a truth or an integer.
+_DECISION = object()  # In the graph of dependences, this node follows every bool and integer.
 
 
 def order_deciding_scans(sdfg: dace.SDFG) -> None:
-    """`cumsum(p) < 0.9` may select another element than in NumPy, unless the sums are made in NumPy's order.
+    """Mark the scans from whose results a bool or an integer is computed, so that they add in NumPy's order.
 
-    It looks for truths or integers that are made of a scan's result, so it comes before any folding.
+    Otherwise `cumsum(p) < 0.9` could select another element than in NumPy. This pass must run before folding hides
+    those comparisons.
     """
     deciding_in = functools.cache(_deciding)
     for scan, state in nodes_of(sdfg):
@@ -34,7 +35,7 @@ def order_deciding_scans(sdfg: dace.SDFG) -> None:
 
 
 def _deciding(sdfg: dace.SDFG) -> set[str]:
-    """The arrays from which formulas, tasklets and copies lead to a truth or an integer."""
+    """The arrays from which formulas, tasklets and copies lead to a bool or an integer."""
     flow = networkx.DiGraph()
     flow.add_node(_DECISION)
     flow.add_edges_from((name, _DECISION) for name, x in sdfg.arrays.items() if x.dtype.as_numpy_dtype().kind in "biu")

@@ -28,7 +28,7 @@ _OF_REALS = {
 
 
 class UnreadableError(Exception):
-    """C++ might give something that is neither the formula's value nor NumPy's."""
+    """A piece of a graph cannot be read with certainty. For example, its C++ might not compute the formula's value."""
 
 
 def read(code: list[ast.stmt], output: str, dtype: np.dtype, leaf: Callable[[str], Formula]) -> Formula:
@@ -95,7 +95,7 @@ def _choice(condition: Formula, chosen: Formula, other: Formula) -> Formula:
     match other:
         case Apply("maximum" | "minimum", (first, _)) if chosen == first:
             if condition == formulas.test("not_equal", first, first):
-                return other  # It passes NaN on by itself.
+                return other  # `maximum` and `minimum` propagate NaN by themselves.
     return formulas.where(condition, *((chosen, other) if chosen.dtype == other.dtype else _common(chosen, other)))
 
 

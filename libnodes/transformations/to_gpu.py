@@ -9,7 +9,7 @@ from .gpu_copies import keep_counts_on_host, narrow_copies_out, plan_strided_cop
 
 
 def place_on_gpu(sdfg: dace.SDFG, simplify: bool = True) -> None:
-    """With the arrays that it is given, so that nothing is copied in or out."""
+    """Move a graph and its array arguments to the GPU, so that nothing is copied in or out."""
     given = [array for array in sdfg.arrays.values() if not array.transient and isinstance(array, dace.data.Array)]
     if not all(array.storage in GPU_STORAGE for array in given):
         for array in given:

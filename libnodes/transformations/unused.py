@@ -1,4 +1,4 @@
-"""Removes the work whose result nobody reads."""
+"""Removes the nodes whose results nothing reads."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import Any
 
 from dace.sdfg.nodes import AccessNode
 
-from .assignments import sound_site
+from .assignments import replaceable_site
 from .dataflow import Flow
 
 
 def remove_unused(flow: Flow, arrays: Iterable[Any]) -> int:
-    """Start from these nodes, and go on to whatever only they needed. Return the number of writers removed."""
+    """Remove the writers of these unread arrays, and then whatever only they needed. Returns the number of writers."""
     state, pending, count = flow.state, list(arrays), 0
     while pending:
         array = pending.pop()
@@ -27,8 +27,8 @@ def remove_unused(flow: Flow, arrays: Iterable[Any]) -> int:
 
 
 def _removable(flow: Flow, writer: Any) -> tuple[Any, ...]:
-    """Its nodes, unless it may raise."""
-    if site := sound_site(flow.state, writer):
+    """The graph nodes that make up a writer, or none if it may raise."""
+    if site := replaceable_site(flow.state, writer):
         checks = (
             [] if writer.is_checked else [*writer.requirements(site), *(x for y in site.operands for x in y.bounds())]
         )

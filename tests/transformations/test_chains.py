@@ -1,4 +1,4 @@
-"""A chain of products is reordered, and mended where the new order leaves the range of its type."""
+"""A chain of products is reordered, and recomputed where the new order leaves the range of its type."""
 
 import dace
 import numpy as np

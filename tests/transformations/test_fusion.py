@@ -12,7 +12,7 @@ from support.statements import DOUBLE, GPU, E, arguments, checked, statement
 
 from libnodes.ir.formulas import Apply, Load, Position, same_type
 from libnodes.nodes.node import nodes_of
-from libnodes.transformations.fusion import fuse
+from libnodes.transformations.fusion.formulas import fuse
 from libnodes.transformations.pipeline import optimise
 
 

@@ -13,7 +13,7 @@ from libnodes import linalg, primitives
 from libnodes.folding import fold
 from libnodes.ir.formulas import Apply, Constant, Load, where
 from libnodes.nodes.node import nodes_of
-from libnodes.transformations.fusion import fuse
+from libnodes.transformations.fusion.formulas import fuse
 from libnodes.transformations.pipeline import optimise
 from libnodes.transformations.rounding import order_deciding_scans
 

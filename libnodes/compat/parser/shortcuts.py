@@ -9,7 +9,7 @@ from typing import Any
 from ...ir.formulas import Apply, Load
 from ...ir.memory import Buffer, View
 from ...ir.operations import Compute, Operation, Routine, reads, walk, writes
-from ...transformations.from_ir.containers import is_box
+from ...transformations.from_ir.containers import is_slice_of_array
 from .program import Program
 
 PRODUCTS = ("MatMul", "Einsum")
@@ -60,7 +60,11 @@ def _delivered(compute: Compute) -> tuple[Any, int] | None:
 
 
 def _redirected(routine: Routine, target: View, source: View, sign: int) -> Routine | None:
-    if source != routine.output or (source.shape, source.dtype) != (target.shape, target.dtype) or not is_box(target):
+    if (
+        source != routine.output
+        or (source.shape, source.dtype) != (target.shape, target.dtype)
+        or not is_slice_of_array(target)
+    ):
         return None
     if not sign:
         return replace(routine, output=target)

@@ -28,7 +28,7 @@ from ...planning.extents import Extent, Requirement, symbols_in
 from ...planning.subscripts import labels
 from ...sdfg import guards
 from ...transformations.from_ir import nodes
-from ...transformations.from_ir.chain import Chain
+from ...transformations.from_ir.sequence import BlockSequence
 from .program import Program, Step
 from .shortcuts import PRODUCTS, shorten
 
@@ -56,7 +56,7 @@ def place_steps(program: Program) -> None:
     program.results.clear()
 
 
-class _Insertion(Chain):
+class _Insertion(BlockSequence):
     """It goes on from a state, whose label keeps those of its blocks apart from all others."""
 
     def __init__(self, first: dace.SDFGState) -> None:
@@ -75,7 +75,7 @@ class _Placement:
     def __init__(self, program: Program, step: Step) -> None:
         self.containers, self.builder, self.line = program.containers, program.builder, step.line
 
-    def lower(self, body: Sequence[Operation], chain: Chain) -> None:
+    def lower(self, body: Sequence[Operation], chain: BlockSequence) -> None:
         for operation in body:
             match operation:
                 case Compute() | Routine():
@@ -94,7 +94,7 @@ class _Placement:
                     raise NotImplementedError(f"{self.line}: only libnodes.jit can compile this call")
         chain.close()
 
-    def _work(self, work: Compute | Routine, chain: Chain) -> None:
+    def _work(self, work: Compute | Routine, chain: BlockSequence) -> None:
         for part in itertools.chain.from_iterable(map(_fit, self._without_conjugates(_as_einsum(work)))):
             if not isinstance(part, Allocate):
                 nodes.fill(state := chain.add_state("work"), self.containers, [part])
@@ -124,7 +124,7 @@ class _Placement:
                 yield Compute(inputs[connector], leaf(Load(view, view.dtype)), work.line)
         yield replace(work, inputs=inputs, conjugated=tuple(sorted(conjugated)))
 
-    def _define(self, symbol: sympy.Symbol, formula: Formula, chain: Chain) -> None:
+    def _define(self, symbol: sympy.Symbol, formula: Formula, chain: BlockSequence) -> None:
         if (value := as_extent(formula)) is not None:
             code, read = self._python(value), {x.name for x in symbols_in(self.containers.extent(value))}
         else:
@@ -135,12 +135,12 @@ class _Placement:
             code, read = self.containers.name(source.buffer), set()
         chain.assign(self.containers.extent(symbol).name, code, read)
 
-    def _integer(self, formula: Formula, chain: Chain) -> Extent:
+    def _integer(self, formula: Formula, chain: BlockSequence) -> Extent:
         if (value := as_extent(formula)) is None:
             self._define(value := self.builder.declare(), formulas.cast(formula, INDEX), chain)
         return self.containers.extent(value)
 
-    def _condition(self, formula: Formula, chain: Chain) -> Any:
+    def _condition(self, formula: Formula, chain: BlockSequence) -> Any:
         match formula:
             case Apply(name, parts) if name in _CONNECTIVES:
                 return _CONNECTIVES[name](*(self._condition(part, chain) for part in parts))
@@ -148,7 +148,7 @@ class _Placement:
                 return _RELATIONS[name](*(self._integer(part, chain) for part in parts))
         return sympy.Ne(self._integer(formula, chain), 0)
 
-    def _check(self, check: Check, chain: Chain) -> None:
+    def _check(self, check: Check, chain: BlockSequence) -> None:
         condition = sympy.to_nnf(self._condition(check.condition, chain), simplify=False)
         values = tuple(self._integer(value, chain) for value in check.values)
         message = str(check.error).removeprefix(f"{self.line}: ")
@@ -157,26 +157,26 @@ class _Placement:
             requirement = Requirement(condition, message, values, kind)
             guards.check_in(chain.add_state("check"), str(self.line), requirement, self.builder.in_map)
 
-    def _branch(self, branch: Branch, chain: Chain) -> None:
+    def _branch(self, branch: Branch, chain: BlockSequence) -> None:
         holds, sdfg = self._integer(branch.condition, chain), self.containers.sdfg
         chain.add(block := ConditionalBlock(chain.label("if"), sdfg=sdfg))
         for test, body in ((f"{holds} != 0", branch.then), (f"{holds} == 0", branch.otherwise)):
             if body:
                 block.add_branch(CodeBlock(test), side := ControlFlowRegion(chain.label("side"), sdfg=sdfg))
-                self.lower(body, Chain(side, chain))
+                self.lower(body, BlockSequence(side, chain))
 
-    def _loop(self, loop: Loop, chain: Chain) -> None:
+    def _loop(self, loop: Loop, chain: BlockSequence) -> None:
         i, start, stop = map(self._python, (loop.variable, loop.start, loop.stop))
         header = f"{i} {'<' if loop.step > 0 else '>'} {stop}", i, f"{i} = {start}", f"{i} = {i} + {loop.step}"
         chain.add(region := LoopRegion(chain.label("loop"), *header, sdfg=self.containers.sdfg))
-        self.lower(loop.body, Chain(region, chain))
+        self.lower(loop.body, BlockSequence(region, chain))
 
     def _python(self, value: Extent) -> str:
         return str(dace.symbolic.symstr(self.containers.extent(value)))
 
 
 def _fit(work: Compute | Routine) -> Any:
-    return nodes.with_fit_operands(work) if isinstance(work, Routine) else [work]
+    return nodes.with_usable_operands(work) if isinstance(work, Routine) else [work]
 
 
 def _as_einsum(work: Compute | Routine) -> Compute | Routine:

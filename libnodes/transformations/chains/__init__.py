@@ -1,1 +1,1 @@
-"""Products that were written in one order and may run in another."""
+"""Chains of products, which were written in one order and may run in another."""

@@ -16,16 +16,16 @@ from ...planning import paths
 from ...planning.contraction import Contraction, Path
 from ...planning.extents import estimate, is_fixed, same
 from ...sdfg.site import Site
-from .mending import expand_in_stages
+from .range_checks import expand_in_stages
 
-_LEAST_GAIN = 1.25  # Below it, another order does not pay for the checks that it needs.
+_LEAST_GAIN = 1.25  # Another order must save this factor of the flops, to pay for the range checks that it needs.
 
 
 class Chain(Einsum):
-    """An Einsum that folding has made of several operations. It overflows or vanishes only where they do.
+    """An Einsum that folding made from several operations. It overflows or underflows only where they would.
 
-    If it runs in another order than the `written` one, or holds a coefficient that was applied earlier, each stage
-    is followed by a check. That computes an element again, with an exponent of its own, if it left the type's range.
+    If it runs in another order than the `written` one, or holds a coefficient that was applied earlier, each stage is
+    followed by a check. The check recomputes, with a separate exponent, each element that left the type's range.
     """
 
     written = PathProperty(desc="The order in which the products were written")
@@ -49,7 +49,10 @@ class Chain(Einsum):
 
 @functools.lru_cache(maxsize=64)
 def _gains_little(contraction: Contraction, written: Path) -> bool:
-    """A path was chosen for the real sizes, so estimates of symbolic ones do not overrule it."""
+    """Whether the written order is nearly as cheap.
+
+    An explicit path was chosen for the real sizes, so estimates of symbolic sizes do not overrule it.
+    """
     own, other = paths.flops(contraction), paths.flops(replace(contraction, path=written))
     if contraction.path is not None and not (is_fixed(own) and is_fixed(other)):
         return same(own, other)
@@ -57,7 +60,7 @@ def _gains_little(contraction: Contraction, written: Path) -> bool:
 
 
 def _is_as_written(contraction: Contraction, written: Path) -> bool:
-    """A stage of one operand may be a sum that was written after a product."""
+    """Whether the stages are those that were written. A stage of one operand may be a sum that was written later."""
     stages = paths.stages(contraction)
     return all(len(stage.inputs) == 2 for stage in stages) and _groups(contraction) == _groups(
         replace(contraction, path=written)
@@ -65,7 +68,7 @@ def _is_as_written(contraction: Contraction, written: Path) -> bool:
 
 
 def _groups(contraction: Contraction) -> set[frozenset[str]]:
-    """The factors that each stage has multiplied."""
+    """For each stage, the set of original factors that its result contains."""
     found: dict[str, frozenset[str]] = {}
     for stage in paths.stages(contraction):
         found[stage.output.name] = frozenset().union(*(found.get(x.name, {x.name}) for x in stage.inputs))

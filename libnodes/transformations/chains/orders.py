@@ -1,4 +1,4 @@
-"""The written order of a chain, when one of its factors is replaced by a chain."""
+"""Combines the written orders of two chains, when one chain is a factor of the other."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from ...planning.contraction import Path
 
-_Step = list[frozenset[int]]  # The factors in each of its operands.
+_Step = list[frozenset[int]]  # For each operand of a step, the original factors that it contains.
 
 
 def spliced(outer: Path, position: int, inner: Path, counts: tuple[int, int]) -> Path:
-    """`counts` are the numbers of factors of the outer and the inner chain.
+    """The path of `outer` with the factor at `position` replaced by `inner`. `counts` are their numbers of factors.
 
     >>> spliced(((0, 1),), 1, ((0, 1),), (2, 2))  # a @ (b @ c)
     ((1, 2), (0, 1))

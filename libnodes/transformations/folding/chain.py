@@ -14,10 +14,10 @@ from ...planning.subscripts import fresh_labels
 from ...sdfg.distribution import is_distributed
 from ...sdfg.site import Site
 from ..assignments import connect, inherit
+from ..axis_maps import between
 from ..chains.node import Chain
 from ..chains.orders import spliced
 from ..dataflow import Flow
-from ..turns import between
 from .link import Edit, Fold, Link, operand_of
 from .outputs import result_of
 from .ranges import is_ordinary
@@ -39,11 +39,11 @@ class FoldChain(Fold):
             return None
         inner, outer = first.problem.contraction, second.problem.contraction
         position = second.node.factors(second).index(link.read.dst_conn)
-        turn = between(result_of(first), operand_of(second, link.read.dst_conn))
-        if turn is None or any(origin and origin.is_reversed for origin in turn):
+        axis_map = between(result_of(first), operand_of(second, link.read.dst_conn))
+        if axis_map is None or any(origin and origin.is_reversed for origin in axis_map):
             return None
         joint = outer.inputs[position]
-        names = {inner.output.labels[origin.axis]: label for origin, label in zip(turn, joint.labels) if origin}
+        names = {inner.output.labels[origin.axis]: label for origin, label in zip(axis_map, joint.labels) if origin}
         names.update(zip(_unit_labels(inner.output), _unit_labels(joint)))
         unused = fresh_labels("".join(outer.sizes.extents))
         rename = str.maketrans({label: names.get(label) or next(unused) for label in inner.sizes.extents})
@@ -68,7 +68,7 @@ class FoldChain(Fold):
         return edit
 
 
-def can_be_mended(site: Site) -> bool:
+def can_check_range(site: Site) -> bool:
     """Whether a Chain could stand for the product, and check it."""
     c = site.problem.contraction
     if not isinstance(site.node, Chain) and (len(c.inputs) > 2 or c.path):
@@ -102,7 +102,7 @@ def _may_join(link: Link, first: Site, second: Site) -> bool:
         return False
     if inner.sizes.requirements or outer.sizes.requirements or _is_stretched(inner):
         return False
-    if inner.dtype in BLAS_TYPES and not (can_be_mended(first) and can_be_mended(second)):
+    if inner.dtype in BLAS_TYPES and not (can_check_range(first) and can_check_range(second)):
         return False
     if inner.dtype in BLAS_TYPES and not is_ordinary(inner.alpha * outer.alpha, inner.dtype):
         return False

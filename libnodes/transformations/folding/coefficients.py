@@ -10,9 +10,9 @@ from ...planning.dtypes import BLAS_TYPES
 from ...planning.extents import estimate
 from ...sdfg.site import Site
 from ..assignments import Assignment, end_of
+from ..axis_maps import remapped, with_rank
 from ..dataflow import Flow
-from ..turns import turned, with_rank
-from .chain import as_rescaled_chain, can_be_mended
+from .chain import as_rescaled_chain, can_check_range
 from .inputs import replace_input, through
 from .link import Edit, Fold, Link, absorb, with_constants
 from .outputs import Redirection, can_add, result_of, set_addend, turn_into
@@ -63,7 +63,7 @@ def _after(link: Link, site: Site, reader: Assignment, terms: Sum) -> Edit | Non
     redirection = Redirection.of(flow, site, reader, turn_into(result_of(site), reader))
     if not redirection:
         return None
-    addends = [turned(reader.loads[source], redirection.turn) for source in added]
+    addends = [remapped(reader.loads[source], redirection.axis_map) for source in added]
     if any(not can_add(x, redirection.output) or _is_better_fused(flow, reader, x) for x in addends):
         return None
 
@@ -95,7 +95,7 @@ def _of_factor(link: Link, site: Site, writer: Assignment, factor: Arranged, sca
     if not is_moderate(alpha, factor.operand.dtype) or not link.may_delay([factor.operand], output.operand):
         return None
     is_smaller = _LEAST_SHRINKAGE * estimate(math.prod(output.shape)) <= estimate(math.prod(factor.shape))
-    if abs(scale) != 1 and not (is_smaller and can_be_mended(site)):
+    if abs(scale) != 1 and not (is_smaller and can_check_range(site)):
         return None
 
     def edit() -> None:

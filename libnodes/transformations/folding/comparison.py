@@ -21,8 +21,8 @@ from ...sdfg import cpp
 from ...sdfg.operand import Operand
 from ...sdfg.site import Site
 from ..assignments import Assignment, connect, end_of, inherit, whole_of
+from ..axis_maps import between, remapped, wide_axes, with_rank
 from ..dataflow import Flow
-from ..turns import between, turned, wide_axes, with_rank
 from ..unused import remove_unused
 from .link import Edit, Fold, operand_of, with_constants
 
@@ -113,9 +113,9 @@ def _readings(flow: Flow, mask: AccessNode, test: _Test) -> list[_Reading]:
         if not (edge in selections or _is_count(state, edge.dst)) or edge.dst.tuning:
             return []
         seen = operand_of(Site(edge.dst, state), edge.dst_conn)
-        if (turn := between(test.writer.store, seen)) is None:
+        if (axis_map := between(test.writer.store, seen)) is None:
             return []
-        found.append(_Reading(seen.operand, turned(test.compared, turn).arrangement))
+        found.append(_Reading(seen.operand, remapped(test.compared, axis_map).arrangement))
     return found
 
 

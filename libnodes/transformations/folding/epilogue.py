@@ -13,9 +13,9 @@ from ...nodes.formula_property import rewritten
 from ...nodes.product import BIAS, BLAS, Product
 from ...planning.dtypes import BLAS_TYPES, REAL_FLOATS
 from ...sdfg.site import Site
-from ..assignments import Assignment, connect, end_of, identity, sound_site
+from ..assignments import Assignment, connect, end_of, identity, replaceable_site
+from ..axis_maps import AxisMap, Origin, remapped, wide_axes
 from ..dataflow import Flow
-from ..turns import Origin, Turn, turned, wide_axes
 from .coefficients import feeds_only_formulas
 from .layers import PRODUCT, VECTOR, Layer, as_layer
 from .link import Edit, Fold, absorb, with_constants
@@ -35,7 +35,7 @@ class FoldEpilogue(Fold):
                 is_candidate = all(map(flow.assignment, flow.state.successors(temporary)))
             case _:
                 return None
-        if not is_candidate or not (site := sound_site(flow.state, node)):
+        if not is_candidate or not (site := replaceable_site(flow.state, node)):
             return None
         c = site.problem.contraction
         if len(c.inputs) < 2 or c.dtype not in REAL_FLOATS or c.dtype != c.output.dtype:
@@ -49,7 +49,7 @@ class _Tail:
     """Elementwise work that turns a product's result, and at most one vector, into one array."""
 
     steps: tuple[Assignment, ...]  # The last writes that array.
-    turn: Turn  # From the axes of the last to the product's.
+    axis_map: AxisMap  # From the axes of the last to the product's.
     formula: Formula
     vector: Arranged | None  # Along the product's axes.
 
@@ -65,9 +65,9 @@ class _Known:
     def take(self, flow: Flow, step: Assignment) -> _Tail | None:
         """Add a step, unless it reads anything else, or any of these other than element for element."""
         turns = {turn_into(arranged, step) for array, (arranged, _) in self.arrays.items() if step.loads_from(array)}
-        if len(turns) != 1 or (turn := turns.pop()) is None:
+        if len(turns) != 1 or (axis_map := turns.pop()) is None:
             return None
-        others = [turned(load, turn) for load in step.loads.values() if end_of(load) not in self.arrays]
+        others = [remapped(load, axis_map) for load in step.loads.values() if end_of(load) not in self.arrays]
         others += filter(None, [self.vector])
         if len({identity(load) for load in others}) > 1 or any(self._is_pending(flow, load) for load in others):
             return None
@@ -76,9 +76,12 @@ class _Known:
             for source, load in step.loads.items()
         }
         formula = rewritten(step.formula, lambda leaf: values[leaf.source] if isinstance(leaf, Load) else leaf)
-        self.arrays[end_of(step.store)], self.vector = (turned(step.store, turn), formula), next(iter(others), None)
+        self.arrays[end_of(step.store)], self.vector = (
+            (remapped(step.store, axis_map), formula),
+            next(iter(others), None),
+        )
         self.steps.append(step)
-        return _Tail(tuple(self.steps), turn, formula, self.vector)
+        return _Tail(tuple(self.steps), axis_map, formula, self.vector)
 
     def readers(self, flow: Flow) -> list[object]:
         """Those that have not been taken."""
@@ -116,7 +119,7 @@ def _edit(flow: Flow, site: Site, tail: _Tail, layer: Layer) -> Edit | None:
     # Without an activation, a whole vector is better added as beta, and a sum that feeds formulas is fused with them.
     if not layer.activation and (len(wide_axes(last.shape)) == 1 or feeds_only_formulas(flow, last)):
         return None
-    redirection = Redirection.of(flow, site, last, tail.turn)
+    redirection = Redirection.of(flow, site, last, tail.axis_map)
     if not redirection or (bias and not _is_bias(flow, bias, redirection.output, tail)):
         return None
 
@@ -124,7 +127,7 @@ def _edit(flow: Flow, site: Site, tail: _Tail, layer: Layer) -> Edit | None:
         redirection.apply(flow)
         if bias:
             (node.bias_axis,) = wide_axes(bias.shape)
-            connect(node, BIAS, turned(bias, (Origin(node.bias_axis),)))
+            connect(node, BIAS, remapped(bias, (Origin(node.bias_axis),)))
         node.alpha, node.activation = alpha, layer.activation
         texts = ["a scaling of the result, into alpha"] * (layer.scale != 1) + ["a bias"] * layer.has_bias
         absorb(flow, node, tail.steps, *texts, *[f"the activation {layer.activation}"] * bool(layer.activation))

@@ -7,17 +7,17 @@ from dataclasses import replace
 from ...nodes.arrangement import Arranged
 from ...sdfg.site import Site
 from ..assignments import Assignment, connect
-from ..turns import between, turned
+from ..axis_maps import between, remapped
 from .link import Link, operand_of
 
 
 def through(link: Link, site: Site, writer: Assignment) -> Arranged | None:
     """The writer's only load, as the product would have to see it in place of the link."""
     (load, *others), seen = writer.loads.values(), operand_of(site, link.read.dst_conn)
-    turn = between(writer.store, seen)
-    if others or turn is None or not writer.reads_once(load) or load.operand.on_gpu != seen.operand.on_gpu:
+    axis_map = between(writer.store, seen)
+    if others or axis_map is None or not writer.reads_once(load) or load.operand.on_gpu != seen.operand.on_gpu:
         return None
-    return Arranged(load.operand, replace(turned(load, turn).arrangement, conjugate=seen.arrangement.conjugate))
+    return Arranged(load.operand, replace(remapped(load, axis_map).arrangement, conjugate=seen.arrangement.conjugate))
 
 
 def replace_input(link: Link, factor: Arranged) -> None:

@@ -15,10 +15,10 @@ from ...nodes.primitive import Primitive
 from ...nodes.product import Product
 from ...sdfg.operand import Operand
 from ...sdfg.site import Site
-from ..assignments import Assignment, sound_site
+from ..assignments import Assignment, replaceable_site
+from ..axis_maps import wide_axes
 from ..dataflow import Flow
-from ..generators import with_generators
-from ..turns import wide_axes
+from ..fusion.rematerialisation import with_rematerialised
 from ..unused import remove_unused
 
 Edit = Callable[[], None]
@@ -44,7 +44,7 @@ class Link:
 
     def site(self, node: Any, kind: Any) -> Site | None:
         """Of the writer or the reader, if it is a sound node of this kind."""
-        return sound_site(self.flow.state, node) if isinstance(node, kind) else None
+        return replaceable_site(self.flow.state, node) if isinstance(node, kind) else None
 
     def may_delay(self, reads: Iterable[Operand], output: Operand | None) -> bool:
         return may_delay(self.flow, self.array, reads, output)
@@ -94,7 +94,7 @@ def with_constants(flow: Flow, node: Any, depth: int = _MOST_STEPS_TO_A_CONSTANT
         return found if found and not wide_axes(found.shape) else None
 
     found = flow.assignment(node)
-    return found and with_generators(found, writer_of)
+    return found and with_rematerialised(found, writer_of)
 
 
 def absorb(flow: Flow, node: Any, assignments: Iterable[Assignment], *texts: str) -> None:

@@ -9,23 +9,23 @@ from ...nodes.pointwise import is_same_elements
 from ...nodes.product import BIAS, Product
 from ...sdfg.site import Site
 from ..assignments import Assignment, connect, end_of
+from ..axis_maps import AxisMap, between, remapped, with_rank
 from ..dataflow import Flow
-from ..turns import Turn, between, turned, with_rank
 from .link import may_delay, operand_of
 
 
 @dataclass(frozen=True)
 class Redirection:
     site: Site
-    turn: Turn  # From the reader's axes to the node's.
+    axis_map: AxisMap  # From the reader's axes to the node's.
     output: Arranged
 
     @classmethod
-    def of(cls, flow: Flow, site: Site, reader: Assignment, turn: Turn | None) -> Redirection | None:
+    def of(cls, flow: Flow, site: Site, reader: Assignment, axis_map: AxisMap | None) -> Redirection | None:
         """None if the node cannot write there."""
         own, store = result_of(site), reader.store
         if (
-            turn is None
+            axis_map is None
             or own.window
             or store.window
             or own.is_conjugated
@@ -34,7 +34,7 @@ class Redirection:
             return None
         if own.operand.dtype != store.operand.dtype:
             return None
-        found, addend = cls(site, turn, turned(store, turn)), addend_of(site)
+        found, addend = cls(site, axis_map, remapped(store, axis_map)), addend_of(site)
         if isinstance(site.node, Product) and site.node.beta != 0 and not (addend and can_add(addend, found.output)):
             return None
         others = [operand for operand in site.inputs.values() if not addend or operand is not addend.operand]
@@ -53,7 +53,7 @@ def result_of(site: Site) -> Arranged:
     return next(arranged for arranged in site.problem.operands.values() if arranged.operand.is_output)
 
 
-def turn_into(result: Arranged, reader: Assignment) -> Turn | None:
+def turn_into(result: Arranged, reader: Assignment) -> AxisMap | None:
     """From a reader's axes to those of the result, if it reads each element of that at one point."""
     loads = reader.loads_from(end_of(result)).values()
     turns = {between(load, result) if reader.reads_once(load) else None for load in loads}

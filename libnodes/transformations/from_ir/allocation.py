@@ -1,4 +1,4 @@
-"""Decides where each temporary gets its memory. It comes last, since passes leave a Reference alone."""
+"""Decides how each temporary gets its memory. This step is last, because the passes do not optimise a Reference."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from ...sdfg.operand import MEMORY
 from ...sdfg.whole import state_before
 from .containers import Containers
 from .regions import Context
-from .tasklets import Code
+from .tasklets import TaskletWriter
 
-_MOST_ON_THE_STACK = 512  # Bytes of one array.
+_MOST_ON_THE_STACK = 512  # The most bytes in an array on the stack.
 
 
 def allocate(sdfg: dace.SDFG, context: Context) -> None:
@@ -38,11 +38,11 @@ def allocate(sdfg: dace.SDFG, context: Context) -> None:
     graphs = {containers.sdfg for _, containers in context.allocations.values() if not containers.in_kernel}
     for (graph, name), states in users.items():
         if graph in graphs:
-            _keep(graph.arrays[name], states, sizes)
+            _choose_lifetime(graph.arrays[name], states, sizes)
 
 
-def _keep(array: dace.data.Data, states: set[dace.SDFGState], sizes: set[str]) -> None:
-    """A loop allocates nothing that it can keep, and a small array lies on the stack."""
+def _choose_lifetime(array: dace.data.Data, states: set[dace.SDFGState], sizes: set[str]) -> None:
+    """Allocate a temporary outside all loops if its size allows, and put a small one on the stack."""
     if not array.transient or type(array) not in (dace.data.Array, dace.data.Scalar):
         return
     if any(symbol.name not in sizes for symbol in symbols_in(array.total_size)):
@@ -62,7 +62,10 @@ def _is_in_a_loop(state: dace.SDFGState) -> bool:
 
 
 def _as_reference(buffer: Buffer, containers: Containers) -> None:
-    """Without a name for its memory, a Reference counts as overlapping everything."""
+    """Turn a buffer into a Reference, and name its memory.
+
+    An unnamed Reference would count as overlapping everything.
+    """
     name, arrays = containers.name(buffer), containers.sdfg.arrays
     arrays[name] = reference = dace.data.Reference.view(arrays[name])
     reference.transient = True
@@ -71,7 +74,7 @@ def _as_reference(buffer: Buffer, containers: Containers) -> None:
 
 def _by_the_caller(buffer: Buffer, state: dace.SDFGState, containers: Containers, context: Context) -> None:
     _as_reference(buffer, containers)
-    code = Code(containers)
+    code = TaskletWriter(containers)
     code.point(buffer, code.ask(len(context.requests), [code.integer(extent) for extent in buffer.shape]))
     context.requests.append(buffer)
     code.add_to(state_before(state, "allocate"), "allocate")
@@ -83,7 +86,7 @@ def _from_blocks(buffer: Buffer, state: dace.SDFGState, containers: Containers) 
     kind = dace.opaque(f"libnodes::Blocks<libnodes::{'Gpu' if on_gpu else 'Host'}Memory>")
     name, _ = sdfg.add_scalar("__ir_blocks", kind, dace.StorageType.Register, transient=True, find_new_name=True)
     sdfg.arrays[name].lifetime = dace.AllocationLifetime.SDFG
-    code = Code(containers)
+    code = TaskletWriter(containers)
     code.include("blocks.h")
     held = [x for x in aliases.references_to(buffer) if containers.symbols.name(x) in sdfg.arrays]
     sizes = ", ".join([str(buffer.dtype.itemsize), *map(code.integer, buffer.shape)])

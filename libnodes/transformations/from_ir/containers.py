@@ -1,4 +1,4 @@
-"""The descriptor of each buffer, and the memlet and arrangement of each view."""
+"""Makes DaCe's descriptor for each buffer, and a memlet and an arrangement for each view."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from .symbols import Symbols
 
 @dataclass
 class Memory:
-    """What holds for a buffer in the whole program."""
+    """The facts about buffers that hold in the whole program, including its nested graphs."""
 
     symbols: Symbols
     aliases: Aliases
@@ -32,7 +32,7 @@ class Memory:
     _pairs: dict[frozenset[Buffer], str] = field(default_factory=dict)
 
     def tokens(self, buffer: Buffer) -> list[str]:
-        """Its own name, and one that it shares with each buffer that may be the same memory."""
+        """Names for a buffer's memory: its own, and one that it shares with each buffer that it may alias."""
         partners = sorted(self.aliases.partners[buffer], key=lambda other: other.name)
         shared = [self._pairs.setdefault(frozenset((buffer, x)), f"pair{len(self._pairs)}") for x in partners]
         is_shared = shared or buffer.kind == "reference" or self.aliases.references_to(buffer)
@@ -40,7 +40,7 @@ class Memory:
 
 
 class Containers:
-    """Those of one SDFG. It gets the `given` ones from its caller."""
+    """The containers of one SDFG. The `given` buffers come from its caller."""
 
     def __init__(self, sdfg: dace.SDFG, memory: Memory, given: Collection[Buffer], is_nested: bool = False) -> None:
         self.sdfg, self.memory, self.symbols = sdfg, memory, memory.symbols
@@ -48,18 +48,19 @@ class Containers:
 
     def name(self, buffer: Buffer) -> str:
         name = self.symbols.name(buffer)
-        if self.is_nested and name.startswith("__return"):  # DaCe would take it for a result of this graph.
+        # DaCe would take such a name for a result of the nested graph.
+        if self.is_nested and name.startswith("__return"):
             name = f"__ir{name[1:]}"
         if name not in self.sdfg.arrays:
             self.sdfg.add_datadesc(name, self._descriptor(buffer))
         return name
 
     def is_on_device(self, buffer: Buffer) -> bool:
-        """Whether the code of this graph needs a kernel or a copy to reach it."""
+        """Whether this graph's code needs a kernel or a copy to reach a buffer."""
         return not self.in_kernel and buffer in self.memory.on_device
 
     def extent(self, value: Extent) -> Extent:
-        """Its symbols are declared on the way."""
+        """Convert an extent to DaCe's symbols, and declare those in the graph."""
         value = self.symbols.extent(value)
         for symbol in sorted(symbols_in(value), key=lambda symbol: symbol.name):
             self.sdfg.symbols.setdefault(symbol.name, dace.int64)
@@ -86,13 +87,19 @@ class Containers:
         )
 
     def _size(self, buffer: Buffer) -> Extent:
-        """DaCe may allocate it at the start, before the condition under which its extents are not negative."""
+        """The total size of a buffer.
+
+        It is clamped at 0 where DaCe may allocate it before its extents have been checked.
+        """
         is_safe = [is_fixed(n) or n.is_Symbol or isinstance(n, Larger) for n in buffer.shape]
         is_early = self.symbols.is_static(*buffer.shape)
         return self.extent(math.prod(Larger(0, n) if is_early and not x else n for n, x in zip(buffer.shape, is_safe)))
 
     def _stride(self, stride: Extent) -> Extent:
-        """A descriptor can hold a negative one only under a name."""
+        """Convert a stride.
+
+        A descriptor cannot hold a negative number, so that becomes a symbol with a constant value.
+        """
         if not is_fixed(stride) or stride >= 0:
             return self.extent(stride)
         self.symbols.constants[name := f"__ir_minus_{-stride}"] = int(stride)
@@ -103,7 +110,7 @@ class Containers:
         return self.sdfg.make_array_memlet(self.name(buffer))
 
     def operand(self, view: View) -> tuple[dace.Memlet, Arrangement]:
-        if not is_box(view):
+        if not is_slice_of_array(view):
             shape, strides = ([self.extent(x) for x in part] for part in (view.shape, view.strides))
             return self.whole(view.buffer), Arrangement.through(self.extent(view.offset), shape, strides)
         walks: dict[int, Any] = {axis: walk for axis, walk in enumerate(view.walks or ()) if view.shape[axis] != 1}
@@ -123,8 +130,8 @@ class Containers:
         return memlet, Arrangement(axes, flipped, units=tuple(units))
 
 
-def is_box(view: View) -> bool:
-    """Whether a memlet can describe it. DaCe cannot count the elements of a stepped range of symbolic length."""
+def is_slice_of_array(view: View) -> bool:
+    """Whether a memlet can describe a view. DaCe cannot count the elements of a stepped range of symbolic length."""
     if view.walks is None:
         return False
     axes = [(n, walk) for n, walk in zip(view.shape, view.walks) if n != 1]

@@ -1,4 +1,4 @@
-"""The steps from a program to the graph that is compiled."""
+"""Lowers a program of the ir to the graph that is compiled: loops, nodes, optimisation and allocation."""
 
 from __future__ import annotations
 
@@ -29,9 +29,9 @@ from .symbols import Symbols
 class Interface:
     """What the caller of a program's binary must know."""
 
-    constants: Mapping[str, int]  # Further symbols, and their values.
+    constants: Mapping[str, int]  # Extra symbols that the caller must pass, with their values.
     on_device: Container[Buffer]
-    #: What each failure, which is a number, stands for.
+    #: A running program reports a failure by its position in this list.
     errors: list[BaseException]
     #: What the running program may ask its caller for: memory for a result whose shape it has found, or a call.
     requests: list[Buffer | Callback]
@@ -40,7 +40,7 @@ class Interface:
 @dataclass
 class Lowered(Interface):
     sdfg: dace.SDFG
-    names: Mapping[Any, str]  # Of the program's arguments, symbols and results.
+    names: Mapping[Any, str]  # The graph's names for the program's arguments, symbols and results.
 
 
 def lower(
@@ -51,17 +51,20 @@ def lower(
     overlapping: Collection[Buffer] = (),
     names: Mapping[Buffer, str] | None = None,
 ) -> Lowered:
-    """For a prepared program. `sizes` are the symbols and variables that keep their names, as those of annotations do.
+    """Lower a prepared program.
 
-    With `names` for its results the graph is for DaCe to run: arguments keep theirs, and failures carry their messages.
+    `sizes` are the symbols and variables that keep their names, as those of annotations do. If `names` for the results
+    are given, the graph is meant for DaCe to run: its arguments keep their names, and its failures carry their
+    messages.
     """
     program = copied(program)
-    if names is None:  # A graph for DaCe may become a part of one that writes its arguments.
+    # A graph for DaCe may be nested in one that changes its arguments, so only jit's own have fixed sparse patterns.
+    if names is None:
         program = with_fixed_patterns(program, overlapping)
     may_rewrite = names is None and not names_an_implementation()
     program, verdicts = scheduled(program, Aliases(program, overlapping), on_gpu, may_rewrite)
     lowered = lower_scheduled(program, name, sizes, on_gpu, overlapping, names)
-    lowered.sdfg.libnodes_loops = verdicts  # For `explain`.
+    lowered.sdfg.libnodes_loops = verdicts  # `explain` reads this.
     return lowered
 
 
@@ -73,7 +76,7 @@ def lower_scheduled(
     overlapping: Collection[Buffer] = (),
     names: Mapping[Buffer, str] | None = None,
 ) -> Lowered:
-    """The same, once it has been decided how each loop runs."""
+    """As `lower`, for a program in which it has been decided how each loop runs."""
     symbols, aliases = Symbols(sizes, "argument_" if names is None else ""), Aliases(program, overlapping)
     _name_the_interface(program, symbols, names or {})
     memory = Memory(symbols, aliases, on_gpu, OnDevice(program) if on_gpu else (), program.results)
@@ -95,12 +98,15 @@ def lower_scheduled(
 
 
 def names_an_implementation() -> bool:
-    """Whether a default does. Then each node must stay a node, for it to run or for `tuned` to measure."""
+    """Whether any default is other than `auto`.
+
+    Then no node may be rewritten, since it must run or be measured as asked.
+    """
     return any(default and default.name.lower() != AUTO for _, default in defaults_key())
 
 
 def _name_the_interface(program: Program, symbols: Symbols, names: Mapping[Buffer, str]) -> None:
-    """DaCe wants its results numbered without gaps, and of shapes that the caller knows."""
+    """Name the arguments and results. DaCe needs results numbered without gaps, with shapes that the caller knows."""
     for thing in (*symbols.sizes, *program.arguments, *program.symbols):
         if thing not in names:
             symbols.name(thing)

@@ -1,4 +1,4 @@
-"""A batch of computations and routines, as the library nodes of one state."""
+"""Lowers a batch of computations and routines to the library nodes of one state."""
 
 from __future__ import annotations
 
@@ -20,20 +20,24 @@ from ...nodes.permute import Permute
 from ...nodes.select import Select
 from ...planning.extents import dense_strides, estimate
 from ...registry.library import node_class
-from .containers import Containers, is_box
+from .containers import Containers, is_slice_of_array
 
 
-def with_fit_operands(routine: Routine) -> Iterator[Batched]:
-    """The routine, with copies of the operands that its node cannot take as they are."""
+def with_usable_operands(routine: Routine) -> Iterator[Batched]:
+    """The routine, surrounded by copies of the operands that its node cannot take as they are."""
     is_pointwise = routine.node in ("Gather", "Scatter")
     inputs = dict(routine.inputs)
     for connector, view in inputs.items():
         takes_window = view.buffer.shape and (is_pointwise or view.buffer.whole.is_row_major)
-        if (0 in view.shape and view != view.buffer.whole) or not (is_box(view) or takes_window):
+        if (0 in view.shape and view != view.buffer.whole) or not (is_slice_of_array(view) or takes_window):
             inputs[connector] = copy = _dense_like(view)
             yield Allocate(copy.buffer)
             yield from [Compute(copy, Load(view, view.dtype), routine.line)] * (0 not in view.shape)
-    copies = {name: _dense_like(view) for name, view in routine.outputs.items() if not (is_pointwise or is_box(view))}
+    copies = {
+        name: _dense_like(view)
+        for name, view in routine.outputs.items()
+        if not (is_pointwise or is_slice_of_array(view))
+    }
     outputs = routine.outputs | copies
     yield from (Allocate(copy.buffer) for copy in copies.values())
     yield replace(routine, inputs=inputs, output=outputs.pop(next(iter(outputs))), further=outputs)
@@ -60,11 +64,11 @@ def fill(state: dace.SDFGState, containers: Containers, batch: Sequence[Batched]
 
 
 def is_permutation(work: Compute) -> bool:
-    """Whether it is a copy that changes the fastest axis, which takes tiles to be quick."""
+    """Whether a computation is a copy that changes the fastest axis. Such a copy needs a tiled kernel to be quick."""
     if not isinstance(work.formula, Load):
         return False
     source: Any = work.formula.source
-    if source.shape != work.target.shape or not (is_box(source) and is_box(work.target)):
+    if source.shape != work.target.shape or not (is_slice_of_array(source) and is_slice_of_array(work.target)):
         return False
     wide = [axis for axis, extent in enumerate(source.shape) if extent != 1]
     fastest = {min(wide, key=lambda axis: abs(estimate(x.strides[axis])), default=0) for x in (source, work.target)}
@@ -74,7 +78,7 @@ def is_permutation(work: Compute) -> bool:
 class _Dataflow:
     def __init__(self, state: dace.SDFGState, containers: Containers) -> None:
         self.state, self.containers = state, containers
-        self.fresh: set[Buffer] = set()  # Allocated for this state.
+        self.fresh: set[Buffer] = set()  # The buffers that are allocated for this state.
         self._latest: dict[Buffer, dace.nodes.AccessNode] = {}
 
     def add_formula(self, work: Compute) -> None:
@@ -82,7 +86,7 @@ class _Dataflow:
 
         def leaf(old: Leaf) -> Formula:
             if isinstance(old, Load):
-                return Load(connectors.setdefault(_unstretched(old.source), f"_x{len(connectors)}"), old.dtype)
+                return Load(connectors.setdefault(_without_broadcast(old.source), f"_x{len(connectors)}"), old.dtype)
             return formulas.integer(self.containers.extent(old.value)) if isinstance(old, Integer) else old
 
         name = getattr(work.formula, "operation", "copy" if isinstance(work.formula, Load) else "fill")
@@ -129,13 +133,16 @@ class _Dataflow:
 
 
 def add_access(state: dace.SDFGState, name: str) -> dace.nodes.AccessNode:
-    """Without the walk up Python's stack by which DaCe gives each node a line."""
+    """Add an access node.
+
+    This avoids the walk up Python's stack by which DaCe's method gives each node a source line.
+    """
     state.add_node(node := dace.nodes.AccessNode(name))
     return node
 
 
-def _unstretched(view: Any) -> View:
-    """An elementwise node broadcasts by itself."""
+def _without_broadcast(view: Any) -> View:
+    """Shrink a view's broadcast axes to extent 1, since an elementwise node broadcasts by itself."""
     for axis, (extent, stride) in enumerate(zip(view.shape, view.strides)):
         if stride == 0 and extent != 1:
             view = view.sliced(axis, 0, 1)

@@ -1,4 +1,4 @@
-"""Which buffers of a program for a GPU lie in its memory."""
+"""Decides which buffers of a GPU program lie in the GPU's memory."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from ...ir.operations import Compute, Loop, Program, Routine, Subgraph, reads, w
 
 
 class OnDevice:
-    """Every array does. A variable does if a kernel computes it, so that the host need not wait for its value."""
+    """The buffers on the GPU: every array, and each variable that a kernel computes, so the host need not wait."""
 
     def __init__(self, program: Program) -> None:
         operations = list(walk(program.body))

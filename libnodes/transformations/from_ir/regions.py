@@ -1,4 +1,4 @@
-"""The ir's regions as DaCe's: a chain of states, loops, branches and maps."""
+"""Lowers the ir's control flow to DaCe's: a sequence of states, loops, branches and maps."""
 
 from __future__ import annotations
 
@@ -44,16 +44,17 @@ from ...planning.extents import Extent, symbols_in
 from ...sdfg.elementwise import Mark
 from ..to_gpu import place_on_gpu
 from . import nodes
-from .chain import Chain
 from .containers import Containers, Memory
-from .tasklets import Code
+from .sequence import BlockSequence
+from .tasklets import TaskletWriter
 
-_WORK_OF_A_TASK = 1 << 13  # Operations, beside which it costs a thread little to ask for its next.
+# The operations in one chunk of a dynamic schedule, which make the cost of fetching a chunk negligible.
+_WORK_OF_A_TASK = 1 << 13
 
 
 @dataclass
 class Context:
-    """What the regions of one program share, and what they leave for the steps that follow."""
+    """The state that the regions of one program share, and that they leave for the later steps."""
 
     memory: Memory
     uses: Counter[Any]
@@ -64,17 +65,20 @@ class Context:
 
 
 def fill_graph(context: Context, containers: Containers, body: Sequence[Operation], given: set[Any]) -> None:
-    """Symbols other than the `given` ones, and references, start as zero. DaCe would ask the caller for them."""
+    """Lower a body into a graph.
+
+    References, and symbols that are not `given`, start as zero. Otherwise DaCe would ask the caller for them.
+    """
     sdfg, symbols = containers.sdfg, containers.symbols
-    chain = Chain(sdfg)
-    start, nulls = chain.add_state("start"), chain.add_state("no_references")
+    blocks = BlockSequence(sdfg)
+    start, nulls = blocks.add_state("start"), blocks.add_state("no_references")
     derived = {term for value in given if isinstance(value, sympy.Expr) for term in symbols.derived_in(value)}
-    _Region(context, containers, chain, derived, {}).lower(body)
-    # DaCe's constant propagation would take that zero for the value of a loop's variable.
+    _Region(context, containers, blocks, derived, {}).lower(body)
+    # Loop variables are left out, since DaCe's constant propagation would take that zero for their value.
     counters = (x.loop_variable for x in sdfg.all_control_flow_regions() if isinstance(x, LoopRegion))
     outer = {*map(symbols.name, given), *symbols.constants, *counters}
     sdfg.edges_between(start, nulls)[0].data.assignments = {name: "0" for name in sdfg.symbols if name not in outer}
-    code = Code(containers)
+    code = TaskletWriter(containers)
     for reference in dict.fromkeys(x.reference for x in walk(body) if isinstance(x, Point)):
         if symbols.name(reference) in sdfg.arrays:
             code.point(reference, "nullptr")
@@ -83,12 +87,17 @@ def fill_graph(context: Context, containers: Containers, body: Sequence[Operatio
 
 
 class _Region:
-    """`derived` has the derived symbols that hold their values here, and `jumps` the kind of jump out of each block."""
+    """Lowers one region. `derived` has the derived symbols that are valid here, and `jumps` how to leave each block."""
 
     def __init__(
-        self, context: Context, containers: Containers, chain: Chain, derived: set[Any], jumps: dict[Block, type]
+        self,
+        context: Context,
+        containers: Containers,
+        blocks: BlockSequence,
+        derived: set[Any],
+        jumps: dict[Block, type],
     ) -> None:
-        self.context, self.containers, self.symbols, self.chain = context, containers, containers.symbols, chain
+        self.context, self.containers, self.symbols, self.blocks = context, containers, containers.symbols, blocks
         self.derived, self.jumps = derived, jumps
         self.batcher = Batcher(context.memory.aliases, self._add_batch)
 
@@ -96,7 +105,7 @@ class _Region:
         for operation in body:
             self._lower(operation)
         self.batcher.finish()
-        self.chain.close()
+        self.blocks.close()
 
     def _lower(self, operation: Operation) -> None:
         self._derive(extents_of(operation))
@@ -104,7 +113,7 @@ class _Region:
             case Allocate() | Compute():
                 self.batcher.add(operation)
             case Routine():
-                for work in nodes.with_fit_operands(operation):
+                for work in nodes.with_usable_operands(operation):
                     self.batcher.add(work)
             case Define():
                 self._define(operation)
@@ -123,11 +132,11 @@ class _Region:
                     self._lower(inner)
             case Exit(block):
                 self.batcher.finish()
-                self.chain.add(self.jumps[block](self.chain.label("jump")))
+                self.blocks.add(self.jumps[block](self.blocks.label("jump")))
             case Barrier(variable, name):
                 self.batcher.finish()
-                (code := Code(self.containers)).meet(variable, name)
-                code.add_to(self.chain.add_state("meet"), "meet")
+                (code := TaskletWriter(self.containers)).barrier(variable, name)
+                code.add_to(self.blocks.add_state("barrier"), "barrier")
             case Subgraph():
                 self.batcher.finish()
                 self._subgraph(operation)
@@ -136,7 +145,7 @@ class _Region:
                 self._use_addresses(operation)
 
     def _add_batch(self, batch: list[Batched]) -> None:
-        state = self.chain.add_state("work")
+        state = self.blocks.add_state("work")
         nodes.fill(state, self.containers, batch)
         self.context.allocations.update((x.buffer, (state, self.containers)) for x in batch if isinstance(x, Allocate))
 
@@ -150,7 +159,7 @@ class _Region:
 
     def _assign(self, symbol: sympy.Expr, code: str, operands: Sequence[Any]) -> None:
         read = {x.name for operand in operands for x in symbols_in(self.containers.extent(operand))}
-        self.chain.assign(self.containers.extent(symbol).name, code, read)
+        self.blocks.assign(self.containers.extent(symbol).name, code, read)
 
     def _forget(self, changed: Sequence[sympy.Symbol]) -> None:
         self.derived = {derived for derived in self.derived if symbols_in(derived).isdisjoint(changed)}
@@ -164,7 +173,7 @@ class _Region:
         self._forget([symbol])
 
     def _on_the_host(self, formula: Formula, and_visible: bool = False) -> Formula:
-        """The same value, with its operands computed, and downloaded if they are on a GPU."""
+        """Make a formula's operands ready for the host: finish the work that writes them, and download from a GPU."""
         if any(self.containers.is_on_device(view.buffer) for view in formulas.sources(formula)):
             copy = Buffer("__download", "variable", formula.dtype).whole
             self.batcher.add(Compute(copy, formula, NOWHERE))
@@ -179,33 +188,33 @@ class _Region:
             name = self.containers.name(formulas.sources(formula)[0].buffer)
             if isinstance(self.containers.sdfg.arrays[name], dace.data.Scalar):
                 return name
-        code, variable = Code(self.containers), Buffer("__value", "variable", formula.dtype)
+        code, variable = TaskletWriter(self.containers), Buffer("__value", "variable", formula.dtype)
         code.evaluate(variable, formula)
-        code.add_to(self.chain.add_state("evaluate"), "evaluate")
+        code.add_to(self.blocks.add_state("evaluate"), "evaluate")
         return self.containers.name(variable)
 
     def _check(self, check: Check) -> None:
         condition = self._on_the_host(check.condition, and_visible=True)
-        code = Code(self.containers)
+        code = TaskletWriter(self.containers)
         check = replace(check, condition=condition, values=tuple(map(self._on_the_host, check.values)))
         code.check(check, self.context.errors)
-        code.add_to(self.chain.add_state("check"), "check")
+        code.add_to(self.blocks.add_state("check"), "check")
 
     # Regions.
 
     def _inside(self, region: ControlFlowRegion, body: Sequence[Operation], jumps: dict[Block, type]) -> None:
-        _Region(self.context, self.containers, Chain(region, self.chain), set(self.derived), jumps).lower(body)
+        _Region(self.context, self.containers, BlockSequence(region, self.blocks), set(self.derived), jumps).lower(body)
 
     def _branch(self, branch: Branch) -> None:
         if any(self.containers.is_on_device(view.buffer) for view in formulas.sources(branch.condition)):
             branch = replace(branch, condition=self._on_the_host(branch.condition))
         self.batcher.finish()
         condition = self._scalar(branch.condition)
-        self.chain.add(block := ConditionalBlock(self.chain.label("if"), sdfg=self.containers.sdfg))
+        self.blocks.add(block := ConditionalBlock(self.blocks.label("if"), sdfg=self.containers.sdfg))
         sides = [(condition, branch.then), (None if branch.then else f"not {condition}", branch.otherwise)]
         for test, body in sides:
             if body:
-                region = ControlFlowRegion(self.chain.label("side"), sdfg=self.containers.sdfg)
+                region = ControlFlowRegion(self.blocks.label("side"), sdfg=self.containers.sdfg)
                 block.add_branch(test and CodeBlock(test), region)
                 self._inside(region, body, self.jumps)
         self._forget(defined_in([branch]))
@@ -215,7 +224,7 @@ class _Region:
         if loop.variable is not None:
             i, start, stop = (self._bound(x) for x in (loop.variable, loop.start, loop.stop))
             header = (f"{i} {'<' if loop.step > 0 else '>'} {stop}", i, f"{i} = {start}", f"{i} = {i} + {loop.step}")
-        self.chain.add(region := LoopRegion(self.chain.label("loop"), *header, sdfg=self.containers.sdfg))
+        self.blocks.add(region := LoopRegion(self.blocks.label("loop"), *header, sdfg=self.containers.sdfg))
         self._inside(region, loop.body, {block: BreakBlock})
 
     def _bound(self, value: Any) -> str:
@@ -223,7 +232,7 @@ class _Region:
         return self.symbols.python(value)
 
     def _map(self, loop: Loop) -> None:
-        """Its body is a graph of its own, with the buffers that nothing outside it uses."""
+        """Lower a parallel loop to a map. The body becomes a nested graph, which owns the buffers that only it uses."""
         loops = [loop]
         while (inner := _only_loop(loops[-1].body)) and inner.is_parallel:
             self._derive(extents_of(inner))
@@ -232,13 +241,14 @@ class _Region:
         self._derive([end for pair in ends.values() for end in pair])
         body, context = loops[-1].body, self.context
         if len(body) == 1 and isinstance(again := body[0], Block) and not _only_loop(body):
-            again.body[:] = [Loop(body=[*again.body, Exit(again)])]  # There is no loop to continue.
+            # A map has no `continue`, so the body goes into a loop that runs once, and can be left by `break`.
+            again.body[:] = [Loop(body=[*again.body, Exit(again)])]
         own = uses(body)
         shared = [x for x in own if isinstance(x, Buffer) and own[x] < context.uses[x]]
         given = {x for x in own if not isinstance(x, Buffer)} - _first_defined(body)
-        nested = dace.SDFG(self.chain.label("iteration"))
+        nested = dace.SDFG(self.blocks.label("iteration"))
         containers = Containers(nested, context.memory, shared, is_nested=True)
-        # The descriptors of the shared buffers name these, so the body must be given them and not assign them.
+        # The descriptors of the shared buffers use these symbols, so the body must receive them and not assign them.
         self._derive(extents := [extent for buffer in shared for extent in (*buffer.shape, *buffer.strides)])
         given |= {term for extent in extents for term in self.symbols.derived_in(extent)}
         fill_graph(context, containers, body, given)
@@ -248,7 +258,7 @@ class _Region:
         for each in loops:
             first, last = map(self.containers.extent, ends[each])
             ranges[self.symbols.name(each.variable)] = dace.subsets.Range([(first, last, abs(each.step))])
-        state = self.chain.add_state("map")
+        state = self.blocks.add_state("map")
         schedule = dace.ScheduleType.GPU_Device if context.memory.on_gpu else dace.ScheduleType.CPU_Multicore
         scope = state.add_map("iterations", ranges, schedule)
         work = max(1, work_of(body, midpoints_in(loops)))
@@ -274,7 +284,7 @@ class _Region:
         own = {name: f"__ir_callee_{name}" for name in call.symbols}
         graph.replace_dict(own)
         mapping = {own[name]: self.containers.extent(value) for name, value in call.symbols.items()}
-        self._nest(self.chain.add_state("call"), graph, dict(call.buffers), set(call.written), mapping, ())
+        self._nest(self.blocks.add_state("call"), graph, dict(call.buffers), set(call.written), mapping, ())
 
     def _nest(
         self,
@@ -302,7 +312,7 @@ class _Region:
                 state.add_nedge(first, second, dace.Memlet())
 
     def _use_addresses(self, operation: Point | Locate | Callback) -> None:
-        code = Code(self.containers)
+        code = TaskletWriter(self.containers)
         match operation:
             case Point(reference, view):
                 code.point(reference, code.address(view))
@@ -314,7 +324,7 @@ class _Region:
                 code.lines.append(f"{code.ask(len(self.context.requests), words)};")
                 self.context.requests.append(operation)
         name = type(operation).__name__.lower()
-        code.add_to(self.chain.add_state(name), name)
+        code.add_to(self.blocks.add_state(name), name)
 
 
 def _only_loop(body: Sequence[Operation]) -> Loop | None:
@@ -325,6 +335,6 @@ def _only_loop(body: Sequence[Operation]) -> Loop | None:
 
 
 def _first_defined(body: Sequence[Operation]) -> set[sympy.Symbol]:
-    """The symbols that get their first values here."""
+    """The symbols that get their first values in this body."""
     firsts = (x for x in walk(body) if not (isinstance(x, Define) and x.is_update))
     return {x.symbol if isinstance(x, Define) else getattr(x, "variable", None) for x in firsts} - {None}

@@ -1,4 +1,4 @@
-"""The ir's names and integer expressions, as DaCe's."""
+"""Translates the ir's names and integer expressions to DaCe's."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from ...sdfg import cpp
 
 
 class Symbols:
-    """`sizes` are the symbols that keep their values from one call to the next, as those of annotations do.
+    """The names and symbols of one graph. `sizes` are the symbols that are fixed for a whole call, as in annotations.
 
-    A minimum, maximum or quotient of any others is a *derived* symbol of its own. So memlets hold only polynomials,
-    which SymPy and DaCe handle quickly.
+    A minimum, maximum or quotient of other symbols becomes a *derived* symbol. So memlets hold only polynomials, which
+    SymPy and DaCe handle quickly.
     """
 
     def __init__(self, sizes: Collection[Any], prefix: str) -> None:
@@ -31,7 +31,10 @@ class Symbols:
         self._converted: dict[Extent, Extent] = {}
 
     def name(self, thing: Buffer | sympy.Expr, wanted: str | None = None) -> str:
-        """Users' names get the prefix, and ours one that no connector has."""
+        """The graph's name for a buffer or symbol.
+
+        A user's name gets the prefix; ours get `__ir_`, which no connector has.
+        """
         if thing not in self.names:
             own = getattr(thing, "name", "__m")
             if thing in self.sizes:
@@ -67,11 +70,11 @@ class Symbols:
         return isinstance(value, Smaller | Larger | Quotient | Broadcast) and not self.is_static(value)
 
     def derived_in(self, value: Extent) -> Iterator[sympy.Expr]:
-        """Each after those that it is made of."""
+        """The derived symbols in an extent, each after those that it depends on."""
         return (part for part in _functions_in(value) if self._is_derived(part))
 
     def python(self, value: Extent) -> str:
-        """For an assignment or a loop's bound."""
+        """An extent as Python code, for an assignment or a loop's bound."""
         return str(dace.symbolic.symstr(self.extent(value)))
 
     def definition(self, derived: sympy.Expr) -> str:

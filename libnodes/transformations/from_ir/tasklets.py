@@ -1,4 +1,4 @@
-"""The C++ that steers a program: conditions, checks, pointers, and requests to the caller."""
+"""Writes the C++ tasklets for control: conditions, checks, pointers, and requests to the caller."""
 
 from __future__ import annotations
 
@@ -28,19 +28,22 @@ _HEADERS = Path(cpp.__file__).parent
 class Meaning:
     """What a tasklet of ours computes or checks, for `transform_loops`. Its loads name the tasklet's connectors."""
 
-    formulas: tuple[Formula, ...]  # The value; or the condition, and the values in the error's message.
+    formulas: tuple[Formula, ...]  # Either the value, or a condition followed by the values in the error's message.
     error: BaseException | None = None
     code: str = ""
 
     @staticmethod
     def of(node: Any) -> Meaning | None:
-        """None once a transformation has changed the tasklet's code."""
+        """The meaning of a tasklet, or None if it has none or a transformation has changed its code."""
         meaning: Meaning | None = getattr(node, "libnodes_meaning", None)
         return meaning if meaning and meaning.code == node.code.as_string else None
 
 
-class Code:
-    """One tasklet, which has a state to itself. Each method returns an expression that its lines may use."""
+class TaskletWriter:
+    """Writes one tasklet, which gets a state of its own.
+
+    The methods that return text give expressions for its lines.
+    """
 
     def __init__(self, containers: Containers) -> None:
         self.containers = containers
@@ -48,7 +51,7 @@ class Code:
         self._symbols: set[str] = set()
         self._meaning: Meaning | None = None
         self._headers = {printing.INCLUDE_LINE: None}
-        #: By connector: the container, the connector's type, and for an output the container's own connector.
+        #: For each connector: its container, its type, and for an output the connector of the access node.
         self._inputs: dict[str, tuple[str, dace.typeclass]] = {}
         self._outputs: dict[str, tuple[str, dace.typeclass, str | None]] = {}
 
@@ -61,7 +64,7 @@ class Code:
         return printing.extent(value)
 
     def address(self, view: View, is_written: bool = False) -> str:
-        """Of its first element."""
+        """The address of a view's first element."""
         name, dtype = self.containers.name(view.buffer), cpp.typeclass(view.dtype)
         if is_written:
             return f"({self.output(name, dace.pointer(dtype))} + {self.integer(view.offset)})"
@@ -111,7 +114,7 @@ class Code:
         self.lines.append(f"{self.output(self.containers.name(reference), kind, 'set')} = ({kind.ctype})({address});")
 
     def check(self, check: Check, errors: list[BaseException] | None) -> None:
-        """The failure names its place among the `errors`. Without those it carries the message itself."""
+        """Add a check. It reports its position in `errors`, or if that is None, its own exception and message."""
         condition, values = self.value(check.condition), [f"(long long)({self.value(x)})" for x in check.values]
         if errors is None:
             message = str(check.error).replace("%", "%%")
@@ -124,7 +127,7 @@ class Code:
         arguments = ", ".join([cpp.literal(kind), cpp.literal(text), *values])
         self.lines.append(f"if (!({condition})) libnodes::fail(__state, {arguments});")
 
-    def meet(self, variable: View | None, operation: str) -> None:
+    def barrier(self, variable: View | None, operation: str) -> None:
         self.include("teams.h")
         if variable is None:
             self.lines.append("__syncthreads();")

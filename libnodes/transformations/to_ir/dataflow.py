@@ -1,4 +1,4 @@
-"""The nodes of one state, as operations."""
+"""Reads the nodes of one state as operations of the ir."""
 
 from __future__ import annotations
 
@@ -48,9 +48,9 @@ def read_state(names: Names, state: dace.SDFGState) -> None:
         elif assignment := read_map(state, node):
             _assign(names, assignment)
         elif isinstance(node, dace.nodes.LibraryNode):
-            raise UnreadableError(f"it holds {node.label}, a node of DaCe's that `lift` has not replaced")
+            raise UnreadableError(f"the loop holds {node.label}, a node of DaCe's that `lift` has not replaced")
         else:
-            raise UnreadableError(f"it holds the {type(node).__name__} {node.label}, which is not a formula")
+            raise UnreadableError(f"the loop holds the {type(node).__name__} {node.label}, which is not a formula")
 
 
 def _copies_from(names: Names, state: dace.SDFGState, node: dace.nodes.AccessNode) -> None:
@@ -86,7 +86,7 @@ def _library_node(names: Names, site: Site) -> None:
     elif type(node) in (Reduce, Scan, Sort) or (type(node) is Gather and node.is_checked):
         _as_it_is(names, site)
     else:
-        raise UnreadableError(f"it holds the {type(node).__name__} {node.name}, whose work cannot be followed")
+        raise UnreadableError(f"the loop holds the {type(node).__name__} {node.name}, whose work cannot be analysed")
 
 
 def _require(names: Names, site: Site, requirements: Iterable[Requirement]) -> None:
@@ -116,11 +116,11 @@ def _assign(names: Names, assignment: Assignment) -> None:
 
 
 def _fitted(names: Names, view: View, shape: Sequence[Extent]) -> View:
-    """With these extents wherever it does not broadcast, since operands of the ir must agree as expressions."""
+    """Give a view these extents wherever it does not broadcast, since the ir compares extents as expressions."""
     for axis, (own, extent) in enumerate(zip(view.shape, shape)):
         if own not in (1, extent):
             if names.builder.equal(own, extent) != TRUE:
-                raise UnreadableError("only a run can tell whether the shapes of two operands agree")
+                raise UnreadableError("whether the shapes of two operands agree is known only at run time")
             view = view.sliced(axis, 0, extent)
     return view
 
@@ -179,7 +179,7 @@ def _as_it_is(names: Names, site: Site) -> None:
 
 
 def _scalar_code(names: Names, state: dace.SDFGState, tasklet: dace.nodes.Tasklet, meaning: Meaning) -> None:
-    """A condition or a check that `jit` has written."""
+    """Read a condition or a check that `jit` has written."""
     edges = (edge for edge in state.in_edges(tasklet) if edge.dst_conn)
     loads = {edge.dst_conn: names.subset(state, edge.src, edge.data.subset) for edge in edges}
 

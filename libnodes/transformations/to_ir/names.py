@@ -1,4 +1,4 @@
-"""What a graph's symbols and containers stand for in the ir, at one place in a loop."""
+"""Maps a graph's symbols and containers to values of the ir, while a loop is being read."""
 
 from __future__ import annotations
 
@@ -34,9 +34,10 @@ class NotPrivateError(Exception):
 
 
 class Names:
-    """Nothing outside the loop uses the `private` transients or the `assigned` symbols.
+    """The values of a graph's names at one place in a loop.
 
-    Each of them is known from its assignment to the end of that region, so no other iteration can see its value.
+    Nothing outside the loop uses the `private` transients or the `assigned` symbols. Each of those is known from its
+    assignment to the end of that region, so no other iteration can see its value.
     """
 
     def __init__(self, sdfg: dace.SDFG, private: Collection[str], assigned: Collection[str]) -> None:
@@ -66,10 +67,10 @@ class Names:
         if name in self.integers:
             return self.integers[name]
         if name in self._assigned:
-            raise UnreadableError(f"it hands on the symbol {name}, which it assigns")
+            raise UnreadableError(f"the loop assigns the symbol {name}, whose value is used later")
         dtype = self.sdfg.symbols.get(name)
         if dtype not in (dace.int32, dace.int64) or name in self.sdfg.constants:
-            raise UnreadableError(f"{name} is not an int32 or int64 that stays the same throughout it")
+            raise UnreadableError(f"{name} is not an int32 or int64 that is constant throughout the loop")
         if name not in self.symbols:
             is_size = name in {str(n) for data in self.sdfg.arrays.values() if not data.transient for n in data.shape}
             limits = np.iinfo(dtype.as_numpy_dtype())
@@ -94,7 +95,7 @@ class Names:
             dividend, divisor = map(self._term, value.args)
             if is_fixed(divisor) and divisor > 0 and facts.proves(dividend):
                 return facts.quotient(dividend, divisor)
-        raise UnreadableError(f"the value of {value} cannot be followed")
+        raise UnreadableError(f"the value of {value} cannot be analysed")
 
     def _term(self, value: sympy.Expr) -> Extent:
         if value.is_Number and not value.is_Integer:
@@ -102,7 +103,7 @@ class Names:
         return self.extent(value)
 
     def count(self, value: Any) -> Extent:
-        """A range that ends before it starts is empty."""
+        """The number of elements of a range, which is 0 if it ends before it starts."""
         return self.builder.facts.larger(self.extent(value), 0)
 
     def condition(self, value: Condition) -> Formula:
@@ -112,13 +113,16 @@ class Names:
             join = formulas.conjunction if isinstance(value, sympy.And) else formulas.disjunction
             return join(*map(self.condition, value.args))
         if not isinstance(value, sympy.Rel):
-            raise UnreadableError(f"the condition {value} cannot be followed")
+            raise UnreadableError(f"the condition {value} cannot be analysed")
         return self.builder.compare(_RELATIONS[value.rel_op], self.extent(value.lhs), self.extent(value.rhs))
 
     # Memory.
 
     def container(self, name: str, is_replaced: bool = False) -> View:
-        """All of an array, or a Scalar with one axis. `is_replaced` says that each element is about to be written."""
+        """The view of a whole array, or of a Scalar with one axis.
+
+        `is_replaced` says that all of it is about to be written.
+        """
         data = self.sdfg.arrays[name]
         if name in self._private:
             if name not in self.bound and not is_replaced:
@@ -138,7 +142,7 @@ class Names:
         return self.arguments[name].whole
 
     def result(self, shape: Collection[Extent], dtype: np.dtype) -> View:
-        """New memory. A single number can stay in a register."""
+        """Allocate a result. A single number becomes a variable, which can stay in a register."""
         if all(extent == 1 for extent in shape):
             return self.builder.buffer("variable", dtype).whole.with_rank(len(shape))
         return self.builder.temporary(list(shape), dtype)
@@ -150,7 +154,7 @@ class Names:
         return self.extent(value)
 
     def subset(self, state: dace.SDFGState, node: Any, subset: Any, is_written: bool = False) -> View:
-        """A part of what an access node stands for."""
+        """The view of a subset of an access node's data."""
         data = node.desc(self.sdfg)
         if isinstance(data, dace.data.View):
             view = self._viewed(state, node)
@@ -193,7 +197,7 @@ class Names:
         return view
 
     def _require_layout(self, name: str) -> None:
-        """A private transient is given dense rows, so only one that had them can be addressed through strides."""
+        """A private transient can be addressed by its strides only if they are dense, as the ir allocates it."""
         data = self.sdfg.arrays[name]
         if name in self._private and self.bound[name].strides != tuple(map(self.extent, data.strides)):
             raise NotPrivateError(name)
@@ -206,7 +210,7 @@ def subset_at(state: dace.SDFGState, edge: Any, node: dace.nodes.AccessNode) -> 
 
 
 def _edge_in_state(arranged: Arranged) -> Any:
-    """The operand of a map has an edge of its own, whose memlet covers all iterations."""
+    """The graph's edge for an operand. The operand of a map has a made-up edge, whose memlet covers all iterations."""
     edge = arranged.operand.edge
     between = arranged.operand.state.edges_between(edge.src, edge.dst)
     return next(x for x in between if (x.src_conn, x.dst_conn) == (edge.src_conn, edge.dst_conn))

@@ -1,4 +1,4 @@
-"""A loop of an SDFG, with the loops, branches and assignments in it, as a program."""
+"""Reads a loop of an SDFG, with the loops, branches and assignments in it, as a program of the ir."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _SHORT_LIVED = (dace.AllocationLifetime.Scope, dace.AllocationLifetime.State, da
 
 @dataclass(frozen=True)
 class ReadLoop:
-    """The program's arguments and symbols, by the names that they have in the graph."""
+    """A loop as a program. Its arguments and symbols are listed by their names in the graph."""
 
     program: Program
     arguments: dict[str, Buffer]
@@ -44,10 +44,13 @@ class ReadLoop:
 
 
 def read_loop(loop: LoopRegion) -> ReadLoop:
-    """Each of its loops has the label of its region as its line. The UnreadableError says what is in the way."""
+    """Read a loop, or raise an UnreadableError that says why not.
+
+    Each inner loop has its region's label as its line.
+    """
     sdfg, outside, assigned = loop.sdfg, set(_used_outside(loop)), _assigned_in(loop)
-    if handed_on := sorted(assigned & outside):
-        raise UnreadableError(f"it hands on the symbol {handed_on[0]}, which it assigns")
+    if escaping := sorted(assigned & outside):
+        raise UnreadableError(f"the loop assigns the symbol {escaping[0]}, whose value is used later")
     transients = {name for name, data in sdfg.arrays.items() if data.transient and data.lifetime in _SHORT_LIVED}
     private = transients - outside - sdfg.constants.keys()
     while True:
@@ -68,23 +71,23 @@ def read_loop(loop: LoopRegion) -> ReadLoop:
 
 
 def _fixed_integers(loop: LoopRegion) -> set[str]:
-    """The integer Scalars that it only reads, and that may therefore serve as bounds and indices."""
+    """The integer Scalars that a loop only reads, and that may therefore serve as bounds and indices."""
     arrays, states = loop.sdfg.arrays, list(loop.states())
     indices = {name for state in states for edge in state.edges() for name in edge.data.free_symbols}
     written = {node.data for state in states for node in state.data_nodes() if state.in_degree(node)}
-    named = indices.union(*map(_steering, _regions_in(loop))) - written
+    named = indices.union(*map(_read_by_control, _regions_in(loop))) - written
     return {x for x in named if type(arrays.get(x)) is dace.data.Scalar and arrays[x].dtype in (dace.int32, dace.int64)}
 
 
 def _regions_in(block: Any) -> list[Any]:
-    """With the block itself, if it is one."""
+    """The control-flow regions in a block, including the block itself if it is one."""
     return list(block.all_control_flow_regions()) if isinstance(block, AbstractControlFlowRegion) else []
 
 
 def _containers_in(block: Any) -> set[str]:
     blocks = [block, *(inner for region in _regions_in(block) for inner in region.nodes())]
     found = {node.data for x in blocks if isinstance(x, dace.SDFGState) for node in x.data_nodes()}
-    return found.union(*(_steering(region) & block.sdfg.arrays.keys() for region in _regions_in(block)))
+    return found.union(*(_read_by_control(region) & block.sdfg.arrays.keys() for region in _regions_in(block)))
 
 
 def _assigned_in(block: Any) -> set[str]:
@@ -93,17 +96,19 @@ def _assigned_in(block: Any) -> set[str]:
 
 
 def _used_outside(block: Any) -> Iterator[str]:
-    """The containers that the rest of its SDFG touches, and the symbols that it reads without assigning them first."""
+    """The containers that the rest of a block's SDFG touches, and the symbols that it reads without assigning them
+    first.
+    """
     while not isinstance(block, dace.SDFG):
         region = block.parent_graph
         for other in (x for x in region.nodes() if x is not block):
             yield from other.used_symbols(all_symbols=True) | _containers_in(other)
-        yield from _steering(region)
+        yield from _read_by_control(region)
         block = region
 
 
-def _steering(region: Any) -> set[str]:
-    """The names that its own edges and conditions read."""
+def _read_by_control(region: Any) -> set[str]:
+    """The names that a region's own edges and conditions read."""
     found = {name for edge in region.edges() for name in edge.data.read_symbols()}
     return found.union(*(code.get_free_symbols() for code in region.get_meta_codeblocks() if code))
 
@@ -126,7 +131,7 @@ class _Reader:
         elif isinstance(block, ControlFlowRegion):
             self._chain(block)
         else:
-            raise UnreadableError(f"it holds a {type(block).__name__}")
+            raise UnreadableError(f"the loop holds a {type(block).__name__}")
 
     def _chain(self, region: Any) -> None:
         block = region.start_block if region.nodes() else None
@@ -138,7 +143,7 @@ class _Reader:
                 break
             assignments = edges[0].data.assignments
             if updated := assignments.keys() & edges[0].data.read_symbols():
-                raise UnreadableError(f"it hands on the symbol {min(updated)}, which it assigns")
+                raise UnreadableError(f"the loop assigns the symbol {min(updated)}, whose value is used later")
             self.names.bound.update({name: self._assigned(name, code) for name, code in assignments.items()})
             block = edges[0].dst
         if block is not None:
@@ -189,7 +194,7 @@ class _Reader:
         self.builder.place = outside
 
     def _assigned(self, name: str, code: str) -> Any:
-        """An extent for an integer symbol, and else a formula."""
+        """The value that an edge assigns to a symbol: an extent for an integer symbol, and else a formula."""
         dtype, tree = self.names.sdfg.symbols.get(name), ast.parse(code, mode="eval")
         if dtype is None:
             raise UnreadableError(f"the symbol {name} has no declared type")
@@ -202,7 +207,7 @@ class _Reader:
         return self.builder.symbol(cast(cast(self._value(code), dtype.as_numpy_dtype()), INDEX))
 
     def _value(self, code: str) -> Formula:
-        """Of a condition or an assignment, with the types that it has in C++."""
+        """The formula of a condition or an assignment, with the types that it has in C++."""
         names, builder, elements = self.names, self.builder, dict[str, View]()
 
         class Elements(ast.NodeTransformer):
@@ -230,11 +235,11 @@ class _Reader:
                 raise UnreadableError  # A short circuit may be all that keeps an index within its array.
             return tasklets.value_of(Elements().visit(tree), leaf)
         except UnreadableError as error:
-            raise UnreadableError(str(error) or f"the value of {code} cannot be followed") from None
+            raise UnreadableError(str(error) or f"the value of {code} cannot be analysed") from None
 
 
 def _direction(loop: LoopRegion) -> int:
-    """1 if its variable is tested against an upper bound, and -1 against a lower one."""
+    """1 if a loop's variable is tested against an upper bound, -1 against a lower one, and else 0."""
     match ast.parse(loop.loop_condition.as_string, mode="eval").body:
         case ast.Compare(ast.Name(loop.loop_variable), [sign]):
             return 1 if isinstance(sign, ast.Lt | ast.LtE) else -1 if isinstance(sign, ast.Gt | ast.GtE) else 0

@@ -1,4 +1,4 @@
-"""The count that gives a selection its length, through a symbol that is assigned between two states."""
+"""Finds and removes the count that gives a selection its length, through a symbol assigned between two states."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ import sympy
 from dace.sdfg.nodes import AccessNode, Tasklet
 from dace.sdfg.state import ConditionalBlock, LoopRegion
 
-from ..nodes.reduce import Reduce
-from ..nodes.select import Select
-from ..planning.extents import Extent
-from .dataflow import Flow
-from .unused import remove_unused
+from ...nodes.reduce import Reduce
+from ...nodes.select import Select
+from ...planning.extents import Extent
+from ..dataflow import Flow
+from ..unused import remove_unused
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Count:
 
 
 def edges_before(state: dace.SDFGState) -> Iterator[Any]:
-    """Backwards, as long as each is the only way from one state to the next."""
+    """The edges that lead to a state, walking backwards for as long as the control flow is a straight line."""
     region, seen = state.parent_graph, {state}
     while region.in_degree(state) == 1:
         (edge,) = region.in_edges(state)
@@ -54,7 +54,7 @@ def count_before(state: dace.SDFGState, length: Extent) -> Count | None:
 
 
 def remove_if_unused(count: Count) -> bool:
-    """On a GPU the host then need not wait for it."""
+    """Remove a count whose symbol nothing reads, so that the host need not wait for a GPU. Returns whether it did."""
     if count.symbol in _read_symbols(count.state.sdfg):
         return False
     del count.assignment.assignments[count.symbol]
@@ -62,7 +62,10 @@ def remove_if_unused(count: Count) -> bool:
 
 
 def symbols_of(node: Any) -> set[str]:
-    """DaCe finds none in C++, where any word that is not ruled out may be one."""
+    """The symbols that a node uses.
+
+    DaCe finds none in C++, so there every word counts that is not marked as ignored.
+    """
     if isinstance(node, Tasklet) and node.language is not dace.Language.Python:
         return set(re.findall(r"[A-Za-z_]\w*", node.code.as_string)) - set(node.ignored_symbols)
     return set(node.free_symbols)

@@ -1,4 +1,4 @@
-"""Merges selections with the formulas that write what they select from, and with the one that reads their results."""
+"""Fuses selections with the formulas that write their sources, and with the formula that reads their results."""
 
 from __future__ import annotations
 
@@ -8,23 +8,23 @@ from typing import Any
 
 import dace
 
-from ..ir.formulas import Formula, Leaf, Load, Position
-from ..nodes.arrangement import Arranged
-from ..nodes.elementwise import Elementwise
-from ..nodes.formula_property import rewritten
-from ..nodes.fused_select import FusedSelect
-from ..sdfg.site import Site
-from .assignments import Assignment, connect, end_of, identity, sound_site
-from .dataflow import Flow
+from ...ir.formulas import Formula, Leaf, Load, Position
+from ...nodes.arrangement import Arranged
+from ...nodes.elementwise import Elementwise
+from ...nodes.formula_property import rewritten
+from ...nodes.fused_select import FusedSelect
+from ...sdfg.site import Site
+from ..assignments import Assignment, connect, end_of, identity, replaceable_site
+from ..axis_maps import Origin, between, remapped, remapped_position, wide_axes
+from ..dataflow import Flow
 from .pieces import note_not_fused, obstacle
 from .selections import Selected, has_selections, select_obstacle, selects_values, through_selections
-from .turns import Origin, between, turned, turned_position, wide_axes
 
-_OVERWRITTEN = "what it reads is overwritten in between"
+_OVERWRITTEN = "an input is overwritten in between"
 
 
 def fuse_selections(sdfg: dace.SDFG) -> int:
-    """Return how many nodes that saves."""
+    """Fuse the selections of a graph, and return how many nodes that saves."""
     saved = 0
     for flow in filter(has_selections, Flow.all_of(sdfg)):
         for node in reversed(flow.in_order()):
@@ -32,7 +32,7 @@ def fuse_selections(sdfg: dace.SDFG) -> int:
                 continue
             if isinstance(node, Elementwise) and (reader := flow.assignment(node)):
                 saved += _with_reader(flow, reader)
-            elif selects_values(node) and (site := sound_site(flow.state, node)):
+            elif selects_values(node) and (site := replaceable_site(flow.state, node)):
                 saved += _alone(flow, site)
     return saved
 
@@ -46,7 +46,7 @@ def _with_reader(flow: Flow, reader: Assignment) -> int:
         earlier = (x for array in state.predecessors(node) for x in state.predecessors(array))
         note_not_fused(node, next(filter(selects_values, earlier)), str(reason))
         return 0
-    store = turned(reader.store, tuple(map(Origin, wide_axes(reader.shape))))
+    store = remapped(reader.store, tuple(map(Origin, wide_axes(reader.shape))))
     selected, writers = _with_writers(flow, selected, store)
     return _replace(flow, selected, store, [*writers, node])
 
@@ -56,9 +56,9 @@ def _reader_obstacle(flow: Flow, reader: Assignment, selected: Selected) -> str 
     if any(x is not reader.nodes[0] for array in results for x in flow.state.successors(array)):
         return "the selection has another use"
     if reader.store.operand.on_gpu != selected.tested["_mask"].operand.on_gpu:
-        return "one runs on the host, and the other on a GPU"
+        return "one node runs on the host, and the other on a GPU"
     if reader.store.window:
-        return "it writes a view that is not a slice"
+        return "the result is a view that is not a slice"
     if not _may_read(flow, selected, reader.store):
         return _OVERWRITTEN
     return obstacle(Site(reader.nodes[0], flow.state))
@@ -76,7 +76,10 @@ def _alone(flow: Flow, site: Site) -> int:
 
 
 def _with_writers(flow: Flow, selected: Selected, store: Arranged) -> tuple[Selected, list[Any]]:
-    """With the formulas that only its selections read in place of their results, and the nodes of those."""
+    """Inline the formulas whose results only these selections read.
+
+    Returns the new selection, and the inlined nodes.
+    """
     state, selects, writers = flow.state, [select.node for select in selected.selects], []
     for array in dict.fromkeys(end_of(select.problem.operands["_a"]) for select in selected.selects):
         node = next(iter(state.predecessors(array)), None)
@@ -88,7 +91,7 @@ def _with_writers(flow: Flow, selected: Selected, store: Arranged) -> tuple[Sele
         elif (merged := _inlined(selected, writer)) is None:
             reason = "its result is read in part or in another shape"
         elif writer.on_gpu != store.operand.on_gpu:
-            reason = "one runs on the host, and the other on a GPU"
+            reason = "one node runs on the host, and the other on a GPU"
         elif not _may_read(flow, merged, store):
             reason = _OVERWRITTEN
         elif (reason := obstacle(Site(node, state))) is None:
@@ -100,7 +103,7 @@ def _with_writers(flow: Flow, selected: Selected, store: Arranged) -> tuple[Sele
 
 
 def _may_read(flow: Flow, selected: Selected, store: Arranged) -> bool:
-    """An item is not written where its point lies, so the result must be apart from all that is read."""
+    """Whether the inputs stay intact. An item is not written at its own point, so the result may overlap no input."""
     loads = (*selected.loads.values(), *selected.tested.values())
     is_apart = not any(load.operand.may_overlap(store.operand) for load in loads)
     return is_apart and selected.may_be_read_for(flow, end_of(store))
@@ -112,16 +115,16 @@ def _inlined(selected: Selected, writer: Assignment) -> Selected | None:
     for key, load in selected.loads.items():
         if end_of(load) is not end_of(writer.store):
             loads[key] = load
-        elif (turn := between(writer.store, load)) is None:
+        elif (axis_map := between(writer.store, load)) is None:
             return None
         else:
 
-            def leaf(old: Leaf, turn: Any = turn) -> Formula:
+            def leaf(old: Leaf, axis_map: Any = axis_map) -> Formula:
                 if isinstance(old, Load):
-                    new = turned(writer.loads[old.source], turn)
+                    new = remapped(writer.loads[old.source], axis_map)
                     loads[identity(new)] = new
                     return Load(identity(new), old.dtype)
-                return turned_position(old, turn, writer.shape) if isinstance(old, Position) else old
+                return remapped_position(old, axis_map, writer.shape) if isinstance(old, Position) else old
 
             formulas[key] = rewritten(writer.formula, leaf)
     formula = rewritten(selected.formula, lambda x: formulas.get(x.source, x) if isinstance(x, Load) else x)

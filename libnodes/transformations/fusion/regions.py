@@ -12,31 +12,32 @@ import dace
 from dace.transformation.pass_pipeline import Modifies, Pass
 from networkx.utils import UnionFind
 
-from ..nodes.arrangement import Arranged
-from ..nodes.reduce import Reduce
-from ..nodes.scan import Scan
-from ..planning.extents import estimate
-from .assignments import end_of
-from .dataflow import Flow
-from .fusion import fuse
-from .maps import lift_maps
+from ...nodes.arrangement import Arranged
+from ...nodes.reduce import Reduce
+from ...nodes.scan import Scan
+from ...planning.extents import estimate
+from ..assignments import end_of
+from ..axis_maps import between, wide_axes
+from ..dataflow import Flow
+from ..maps import lift_maps
+from .formulas import fuse
 from .masked_reductions import mask_reductions
 from .merged import Merged, Pairs, Region
 from .pieces import Piece, note_not_fused, piece_of
 from .selected_formulas import fuse_selections
-from .turns import between, wide_axes
 
-_MOST_SIBLINGS = 4  # The earlier readers of an array with which a node tries to share a pass.
-_LEAST_POINTS = 1 << 15  # Of a region on the host without a reduction. Smaller arrays stay in the cache anyway.
+_MOST_SIBLINGS = 4  # How many earlier readers of the same array a node tries to share a pass with.
+# On the host, a smaller region without a reduction is not fused, since its arrays stay in the cache anyway.
+_LEAST_POINTS = 1 << 15
 
 
 def fuse_regions(sdfg: dace.SDFG) -> int:
-    """Return how many nodes that saves."""
+    """Merge the regions of a graph, and return how many nodes that saves."""
     return sum(_Regions(flow).merge() for flow in Flow.all_of(sdfg))
 
 
 class FuseReductions(Pass):
-    """Does what FuseElementwise does, and then merges formulas with reductions and with selections."""
+    """A DaCe pass that does what FuseElementwise does, and then fuses formulas with reductions and with selections."""
 
     def modifies(self) -> Modifies:
         return Modifies.Nodes | Modifies.Memlets | Modifies.Descriptors
@@ -49,7 +50,7 @@ class FuseReductions(Pass):
 
 
 class _Regions:
-    """Each node in turn joins the regions that write what it reads, and those that read the same."""
+    """Finds the regions of a state. Each node joins the regions that write its inputs, and those that read the same."""
 
     def __init__(self, flow: Flow) -> None:
         self.flow, self.state = flow, flow.state
@@ -95,11 +96,11 @@ class _Regions:
                 note_not_fused(node, writer, reason)
 
     def _is_free(self, piece: Piece) -> bool:
-        """Whether it may be fused at all: a product only once a large factor of it is."""
+        """Whether a piece may be fused further. A product may only once one of its large factors has been fused."""
         return not piece.must_fuse or len(self.regions[piece.node].pieces) > 1
 
     def _join(self, writer: Piece, reader: Piece) -> str | None:
-        """The reason, if they are not in one region afterwards."""
+        """Join the regions of a writer and a reader. Returns the reason if that is not possible."""
         first, second = self.regions[writer.node], self.regions[reader.node]
         if first is second:
             return None
@@ -112,7 +113,7 @@ class _Regions:
         return self._unite(first, second, [])
 
     def _reads_rows_again(self, first: Region, second: Region) -> bool:
-        """Whether the second goes through as many points as the first has reduced, of an array that both touch."""
+        """Whether the second region visits as many points as the first has reduced, in an array that both touch."""
 
         def touched(region: Region) -> set[str]:
             return {
@@ -134,7 +135,7 @@ class _Regions:
 
     def _unite(self, first: Region, second: Region, required: Pairs) -> str | None:
         if first.pieces[0].on_gpu != second.pieces[0].on_gpu:
-            return "one runs on the host, and the other on a GPU"
+            return "one node runs on the host, and the other on a GPU"
         if (links := self._links(first, second)) is None:
             return "its result is read in part, in reverse or in another shape"
         pieces = sorted([*first.pieces, *second.pieces], key=lambda piece: self.order[piece.node])
@@ -150,7 +151,10 @@ class _Regions:
         return None
 
     def _links(self, first: Region, second: Region) -> Pairs | None:
-        """The axes that the arrays between two regions make one. None if one is not read as it is written."""
+        """The pairs of axes that the arrays between two regions identify.
+
+        None if an array is not read as it is written.
+        """
         pairs: Pairs = []
         for a, b in itertools.product(first.pieces, second.pieces):
             for writer, reader in ((a, b), (b, a)):
@@ -165,13 +169,13 @@ class _Regions:
 
     @staticmethod
     def _same_reads(first: Sequence[Piece], second: Sequence[Piece]) -> Iterator[Pairs]:
-        """For each array that a piece of each reads at every one of its points, the axes that this makes one."""
+        """For each array that a piece of each region reads in full, the pairs of axes that this array identifies."""
         for a, b in itertools.product(first, second):
             own, other = ([x for x in y.loads.values() if wide_axes(x.shape) == y.axes] for y in (a, b))
             yield from filter(None, (_paired(a, x, b, y) for x, y in itertools.product(own, other)))
 
     def _leaves_and_returns(self, region: Region) -> bool:
-        """Whether a path leads from it through other work back to it. Each other region counts as one node."""
+        """Whether a path leaves the region and returns through other work. Each other region counts as one node."""
         inside, graph = {piece.node for piece in region.pieces}, self.state.nx
         results = {array for node in inside for array in graph.succ[node]}
         pending = [x for array in results for x in graph.succ[array] if x not in inside]
@@ -189,15 +193,15 @@ class _Regions:
 
 
 def _paired(first: Piece, one: Arranged, second: Piece, other: Arranged) -> Pairs | None:
-    """None unless two operands hold the same elements, in the same direction along each axis."""
-    turn = between(one, other)
-    if turn is None or any(origin and origin.is_reversed for origin in turn):
+    """The pairs of axes of two operands that hold the same elements in the same directions. Otherwise None."""
+    axis_map = between(one, other)
+    if axis_map is None or any(origin and origin.is_reversed for origin in axis_map):
         return None
-    return [((first, origin.axis), (second, axis)) for axis, origin in enumerate(turn) if origin]
+    return [((first, origin.axis), (second, axis)) for axis, origin in enumerate(axis_map) if origin]
 
 
 def _is_consistent(pairs: Pairs) -> bool:
-    """Whether no two axes of one piece become one."""
+    """Whether the pairs identify no two axes of the same piece."""
     same = UnionFind()
     for pair in pairs:
         same.union(*pair)

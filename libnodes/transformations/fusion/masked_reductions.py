@@ -1,4 +1,4 @@
-"""Turns a reduction of a selection into one of the whole array, with a neutral term where nothing is selected."""
+"""Rewrites a reduction of a selection as a reduction of the whole array, with a neutral term at unselected points."""
 
 from __future__ import annotations
 
@@ -10,24 +10,25 @@ from typing import Any
 import dace
 import numpy as np
 
-from ..ir.formulas import BOOL, INDEX, Constant, Formula, Load, cast, same_type, where
-from ..nodes.arrangement import Arranged
-from ..nodes.elementwise import Elementwise
-from ..nodes.reduce import Reduce
-from ..planning.dtypes import accumulator, identity
-from ..planning.traversal import Reducer
-from ..sdfg.site import Site
-from .assignments import Assignment, connect, end_of, inherit, sound_site
+from ...ir.formulas import BOOL, INDEX, Constant, Formula, Load, cast, same_type, where
+from ...nodes.arrangement import Arranged
+from ...nodes.elementwise import Elementwise
+from ...nodes.reduce import Reduce
+from ...planning.dtypes import accumulator, identity
+from ...planning.traversal import Reducer
+from ...sdfg.site import Site
+from ..assignments import Assignment, connect, end_of, inherit, replaceable_site
+from ..axis_maps import between, wide_axes, with_rank
+from ..dataflow import Flow
 from .counts import Count, count_before, remove_if_unused
-from .dataflow import Flow
-from .fusion import fuse
+from .formulas import fuse
 from .hoisting import hoist
 from .pieces import note_not_fused, obstacle
 from .selections import Selected, has_selections, selects_values, tested_by, through_selections
 from .temporaries import add_formula, temporary
-from .turns import between, wide_axes, with_rank
 
-_TRUTHS = {"any": False, "all": True, "count_nonzero": False}  # With their neutral terms.
+# The reducers that read bools, each with its neutral term.
+_OF_BOOLS = {"any": False, "all": True, "count_nonzero": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class _Candidate:
 
 
 def mask_reductions(sdfg: dace.SDFG) -> int:
-    """Return how many nodes that saves. Where it can, a reduction moves to the state that makes its mask."""
+    """Rewrite the reductions, and return how many nodes that saves. Each moves to the state of its mask if it can."""
     saved = 0
     for state in [flow.state for flow in Flow.all_of(sdfg) if has_selections(flow)]:
         flow = Flow(state)
@@ -62,7 +63,7 @@ def mask_reductions(sdfg: dace.SDFG) -> int:
 
 def _candidates(flow: Flow) -> Iterable[_Candidate]:
     for node in flow.in_order():
-        if isinstance(node, Reduce) and (site := sound_site(flow.state, node)):
+        if isinstance(node, Reduce) and (site := replaceable_site(flow.state, node)):
             terms = _terms(flow, site.problem.operands["_a"])
             if (selected := through_selections(flow, terms)) is None:
                 continue
@@ -75,7 +76,7 @@ def _candidates(flow: Flow) -> Iterable[_Candidate]:
 
 
 def _terms(flow: Flow, source: Arranged) -> Assignment:
-    """The formula that writes what a reduction reads, or else a mere load of that."""
+    """The formula that writes a reduction's input, or a plain load of that input if there is none."""
     array = end_of(source)
     if flow.is_link(array) and flow.uses.is_local(array.data):
         (node,) = flow.state.predecessors(array)
@@ -89,21 +90,24 @@ def _obstacle(flow: Flow, site: Site, terms: Assignment, selected: Selected) -> 
     if reason := next(filter(None, (obstacle(Site(x, flow.state)) for x in (node, *terms.nodes))), None):
         return reason
     if wide_axes(store.shape) or store.window:
-        return "it does not reduce the selection to one number"
+        return "the reduction does not reduce the selection to one number"
     if node.reducer in ("argmax", "argmin"):
         return f"{node.reducer} counts only the selected elements"
     if node.reducer in ("max", "min") and not node.may_be_empty:
-        return "an empty selection must raise"
+        return "an empty selection must raise an error"
     is_whole = store.operand.dtype.kind in "biu"
     if node.reducer == ("mean" if is_whole else "prod"):
         return f"a {node.reducer} in {store.operand.dtype} has no neutral term"
     if not selected.may_be_read_for(flow, end_of(store)):
-        return "what is selected from is overwritten in between"
+        return "the selection's source is overwritten in between"
     return None
 
 
 def _only_uses(flow: Flow, candidates: Iterable[_Candidate]) -> list[_Candidate]:
-    """A selection that must be stored anyway is shorter than the array that it comes from."""
+    """Keep the candidates whose selections have no other use.
+
+    A selection that is stored anyway is quicker to reduce.
+    """
     state, kept = flow.state, list(candidates)
     while True:
         inside = {node for x in kept for node in (x.reduce.node, *x.formulas)}
@@ -118,7 +122,7 @@ def _only_uses(flow: Flow, candidates: Iterable[_Candidate]) -> list[_Candidate]
 
 
 def _masked(flow: Flow, candidate: _Candidate) -> list[Reduce]:
-    """Add the nodes that take the reduction's place. Return the reductions among them."""
+    """Add the nodes that replace a reduction, and return the reductions among them."""
     site, selected = candidate.reduce, candidate.selected
     node, store, select = site.node, with_rank(site.problem.operands["_c"], 0), selected.selects[0]
     dtype, condition, on_gpu = store.operand.dtype, select.node.condition(select), select.inputs["_mask"].on_gpu
@@ -130,9 +134,9 @@ def _masked(flow: Flow, candidate: _Candidate) -> list[Reduce]:
         return new
 
     if node.reducer != "mean":
-        neutral = _TRUTHS[node.reducer] if node.reducer in _TRUTHS else identity(node.reducer, dtype)
+        neutral = _OF_BOOLS[node.reducer] if node.reducer in _OF_BOOLS else identity(node.reducer, dtype)
         return [
-            reduced(node.reducer, cast(selected.formula, BOOL if node.reducer in _TRUTHS else dtype), neutral, store)
+            reduced(node.reducer, cast(selected.formula, BOOL if node.reducer in _OF_BOOLS else dtype), neutral, store)
         ]
     wide, exact = accumulator(dtype), np.promote_types(accumulator(dtype), np.float64)
     total, count = temporary(flow, "total", (), wide, on_gpu), temporary(flow, "count", (), INDEX, on_gpu)
@@ -147,7 +151,7 @@ def _masked(flow: Flow, candidate: _Candidate) -> list[Reduce]:
 def _add_reduction(
     flow: Flow, origin: Any, reducer: Reducer, formula: Formula, loads: Mapping[Any, Arranged], result: Arranged
 ) -> Reduce:
-    """Of a formula over all the axes of the load `_mask`."""
+    """Add a reduction of a formula over all axes of the load `_mask`."""
     terms = loads["_mask"]
     if formula != Load("_mask", terms.operand.dtype):
         store, terms = temporary(flow, "terms", terms.shape, formula.dtype, terms.operand.on_gpu)
@@ -160,10 +164,13 @@ def _add_reduction(
 
 
 def _let_fuse(count: Count) -> None:
-    """A fused pass takes no Select that only counts, and on a GPU it cannot write to the host."""
+    """Rewrite a count as a Reduce that can be fused.
+
+    A Fused node takes no Select, and cannot write from a GPU to the host.
+    """
     flow = Flow(count.state)
     (node,) = flow.state.predecessors(count.array)
-    if not (site := sound_site(flow.state, node)) or obstacle(site):
+    if not (site := replaceable_site(flow.state, node)) or obstacle(site):
         return
     if isinstance(node, Reduce):
         tested, result = {"_mask": site.problem.operands["_a"]}, site.problem.operands["_c"]

@@ -10,17 +10,20 @@ import dace
 import networkx
 from dace.sdfg.nodes import AccessNode, Tasklet
 
-from ..nodes.elementwise import Elementwise
-from ..nodes.node import Node
-from ..nodes.reduce import Reduce
-from ..sdfg.operand import MEMORY
-from .assignments import sound_site, whole_of
+from ...nodes.elementwise import Elementwise
+from ...nodes.node import Node
+from ...nodes.reduce import Reduce
+from ...sdfg.operand import MEMORY
+from ..assignments import replaceable_site, whole_of
+from ..dataflow import Flow
 from .counts import edges_before, symbols_of
-from .dataflow import Flow
 
 
 def hoist(flow: Flow, reductions: Sequence[Reduce], target: dace.SDFGState) -> bool:
-    """Return whether it could. The target comes before their state, with no branch or loop in between."""
+    """Move reductions into `target`, and return whether that was possible.
+
+    The target must come before their state, with no branch or loop in between.
+    """
     state = flow.state
     if any(node not in state.nx for node in reductions):
         return False
@@ -44,7 +47,8 @@ def hoist(flow: Flow, reductions: Sequence[Reduce], target: dace.SDFGState) -> b
         return False
 
     for array in written:
-        if not _is_one_number(array.desc(state.sdfg)):  # Memory that was planned for its old name would come too late.
+        # The array gets a new name, since the allocation that was planned for the old one would come too late.
+        if not _is_one_number(array.desc(state.sdfg)):
             name = state.sdfg.add_datadesc("__ir_early", copy.deepcopy(array.desc(state.sdfg)), find_new_name=True)
             flow.rename(array, name)
     places = {array: _place(earlier, array.data, read.get(array)) for array in arrays}
@@ -56,12 +60,15 @@ def hoist(flow: Flow, reductions: Sequence[Reduce], target: dace.SDFGState) -> b
 
 
 def _is_movable(flow: Flow, node: Any) -> bool:
-    site = sound_site(flow.state, node) if isinstance(node, Elementwise | Reduce) else None
+    site = replaceable_site(flow.state, node) if isinstance(node, Elementwise | Reduce) else None
     return bool(site and node.is_checked and not any(operand.views for operand in site.operands))
 
 
 def _may_pass(state: dace.SDFGState, nodes: Sequence[Any], edges: Sequence[Any]) -> bool:
-    """A check that they pass must be about the symbols that are assigned on the way: any other may guard a read."""
+    """Whether the nodes may move back past the states along `edges`.
+
+    They may pass a check only if it concerns the symbols that are assigned on the way. Any other may guard a read.
+    """
     sdfg, passed = state.sdfg, [edge.src for edge in edges[:-1]]
     assigned = {name for edge in edges for name in edge.data.assignments}
     arrays = [node for node in nodes if isinstance(node, AccessNode)]
@@ -82,7 +89,7 @@ def _may_pass(state: dace.SDFGState, nodes: Sequence[Any], edges: Sequence[Any])
 
 
 def _may_be_written_early(flow: Flow, array: AccessNode, moved: Collection[Any]) -> bool:
-    """Nothing may see its old value. A large one that is also read by work that stays is better left beside that."""
+    """Whether nothing can see the array's old value. A large array that other work still reads stays near that work."""
     descriptor = array.desc(flow.state.sdfg)
     if not _is_one_number(descriptor):
         return flow.uses.is_private(array.data) and all(x in moved for x in flow.state.successors(array))
@@ -94,7 +101,7 @@ def _may_be_written_early(flow: Flow, array: AccessNode, moved: Collection[Any])
 
 
 def _last_writers(earlier: Flow, array: AccessNode, state: dace.SDFGState) -> list[AccessNode] | None:
-    """The access nodes of the earlier state that no other write of the array follows. None if they do not tell all."""
+    """The last access nodes that write an array in the earlier state, or None if its value there is not certain."""
     target, sdfg = earlier.state, state.sdfg
     writes = [x for x in target.data_nodes() if target.in_degree(x) and _may_share(target, x, array)]
     if any(x.data != array.data for x in writes):
@@ -102,7 +109,7 @@ def _last_writers(earlier: Flow, array: AccessNode, state: dace.SDFGState) -> li
     later = {state, *_states_after(state)}
     accesses = earlier.uses.accesses[array.data].items()
     if array.desc(sdfg).transient and not any(own.in_degree(x) and own not in later for x, own in accesses):
-        return None  # It may not have its memory yet.
+        return None  # The array may not have been allocated yet.
     order = earlier.order
     return [x for x in writes if order.after[x] & order.writes[x.data] == order.bit[x]]
 
@@ -114,7 +121,7 @@ def _place(earlier: Flow, name: str, writers: Sequence[AccessNode] | None) -> Ac
 
 
 def _states_after(state: dace.SDFGState) -> set[dace.SDFGState]:
-    """Those that follow it in its region, or are inside what follows it."""
+    """The states that follow a state in its region, including those nested in the blocks that follow it."""
     graph = state.parent_graph.nx
     blocks = networkx.descendants(graph, state) - networkx.ancestors(graph, state)
     return {x for block in blocks for x in ([block] if isinstance(block, dace.SDFGState) else _states_in(block))}

@@ -1,4 +1,4 @@
-"""A node as one stage of a fused region, or the reason why it cannot be one."""
+"""Reads a node as a piece, which is one future stage of a Fused node, or gives the reason why it cannot be one."""
 
 from __future__ import annotations
 
@@ -10,33 +10,37 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.formulas import Apply, Constant, Formula, Load, cast, same_type
-from ..nodes.arrangement import Arranged
-from ..nodes.elementwise import Elementwise
-from ..nodes.fused import FUSION, Fused
-from ..nodes.indexing import Gather
-from ..nodes.product import Product
-from ..nodes.reduce import Reduce
-from ..nodes.scan import Scan
-from ..planning.contraction import Shape
-from ..planning.dtypes import BLAS_TYPES
-from ..planning.extents import estimate, is_fixed
-from ..planning.subscripts import labels
-from ..planning.traversal import Reducer
-from ..registry.choice import is_named, named_for
-from ..sdfg.elementwise import LEAST_PARALLEL_WORK
-from ..sdfg.site import Place, Site
-from .assignments import Assignment, sound_site, unconjugated
-from .dataflow import Flow
-from .turns import Origin, turned, wide_axes
+from ...ir.formulas import Apply, Constant, Formula, Load, cast, same_type
+from ...nodes.arrangement import Arranged
+from ...nodes.elementwise import Elementwise
+from ...nodes.fused import FUSION, Fused
+from ...nodes.indexing import Gather
+from ...nodes.product import Product
+from ...nodes.reduce import Reduce
+from ...nodes.scan import Scan
+from ...planning.contraction import Shape
+from ...planning.dtypes import BLAS_TYPES
+from ...planning.extents import estimate, is_fixed
+from ...planning.subscripts import labels
+from ...planning.traversal import Reducer
+from ...registry.choice import is_named, named_for
+from ...sdfg.elementwise import LEAST_PARALLEL_WORK
+from ...sdfg.site import Place, Site
+from ..assignments import Assignment, replaceable_site, unconjugated
+from ..axis_maps import Origin, remapped, wide_axes
+from ..dataflow import Flow
 
-_MOST_COLUMNS = 4  # A product with more is left to a GEMM.
-_LEAST_LINES, _LEAST_WARPS, _LEAST_THREADS = 16, 1 << 10, 1 << 16  # Of a scan.
+_MOST_COLUMNS = 4  # A product with more columns is left to a GEMM.
+# The least lines for a fused scan: on the host, and on a GPU with a warp or with a thread for each line.
+_LEAST_LINES, _LEAST_WARPS, _LEAST_THREADS = 16, 1 << 10, 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Its loads and its store have all of its axes, with the extent 1 along those that they lack."""
+    """A node as a formula with an optional reduction or scan.
+
+    Its loads and its store have all its axes, with extent 1 along those that they do not use.
+    """
 
     node: Any
     shape: Shape
@@ -46,9 +50,9 @@ class Piece:
     reducer: Reducer | None = None
     reduced: tuple[int, ...] = ()
     scanned: tuple[int, ...] = ()
-    #: For a product: the loads of which one must be fused with its writer, or else a BLAS does better.
+    #: A product is fused only if one of these loads is fused with its writer. Otherwise a BLAS is quicker.
     must_fuse: tuple[Hashable, ...] = ()
-    #: For a gather: the loads of its indices, and the operand that they index, which has their axes before its own.
+    #: For a gather: the loads of its indices, and the table that they index, whose leading axes are the indexed ones.
     indices: tuple[Hashable, ...] = ()
     table: Arranged | None = None
 
@@ -62,9 +66,9 @@ class Piece:
 
 
 def piece_of(flow: Flow, node: Any) -> Piece | str | None:
-    """None if it is no kind of node that fuses; a text if this one does not."""
+    """The piece of a node, or the reason why this node cannot fuse, or None if no node of its kind fuses."""
     if not isinstance(node, Elementwise | Gather | Product | Reduce | Scan) or not (
-        site := sound_site(flow.state, node)
+        site := replaceable_site(flow.state, node)
     ):
         return None
     readers = {Gather: _of_gather, Product: _of_product, Reduce: _of_reduction, Scan: _of_scan}
@@ -85,15 +89,15 @@ def piece_of(flow: Flow, node: Any) -> Piece | str | None:
     if piece.scanned and piece.on_gpu and site.problem.traversal.in_order:
         return "a fused scan on a GPU does not add in NumPy's order"
     if piece.scanned and _has_few_lines(piece) and estimate(math.prod(piece.shape)) >= LEAST_PARALLEL_WORK:
-        return "the threads share a scan of so few lines only if it is a node of its own"
+        return "a scan of so few lines runs on all threads only if it is not fused"
     return piece
 
 
 def obstacle(site: Site) -> str | None:
-    """Why a node must stay as it is, whatever it computes."""
+    """The reason why a node must stay as it is, whatever it computes, or None."""
     node = site.node
     if site.place is Place.KERNEL:
-        return "it is inside a GPU map"
+        return "the node is inside a GPU map"
     if node.implementation not in (None, "auto", "specialize"):
         return f"{node.name} is pinned to {node.implementation}"
     if is_named(site) and (isinstance(node, Product) or not _runs_fused_nodes(site)):
@@ -109,7 +113,10 @@ def note_not_fused(node: Any, writer: Any, reason: str) -> None:
 
 
 def _has_few_lines(scan: Piece) -> bool:
-    """On a GPU a warp takes a line along the fastest axis, and a thread any other."""
+    """Whether a scan has too few lines to fill the device.
+
+    On a GPU a warp takes a contiguous line, a thread any other.
+    """
     lines = math.prod(estimate(n) for axis, n in enumerate(scan.shape) if axis not in scan.scanned)
     if not scan.on_gpu:
         return lines < _LEAST_LINES
@@ -118,7 +125,7 @@ def _has_few_lines(scan: Piece) -> bool:
 
 
 def _runs_fused_nodes(site: Site) -> bool:
-    """Whether the implementation that was asked for does so in this place, other than by taking them apart again."""
+    """Whether the implementation that was asked for has a kernel for Fused nodes in this place."""
     name, memory = named_for(site).lower(), "host" if site.place is Place.HOST else "gpu"
     return any(own.lower() == name and x.memory == memory for own, x in FUSION.expansions(Fused).items())
 
@@ -134,8 +141,8 @@ def _of_gather(site: Site) -> Piece | None:
     table, count = unconjugated(operands["_a"]), len(indices)
     rest = len(table.shape) - count
     entries = len(shape) - rest
-    loads = {x: turned(operands[x], (*map(Origin, range(entries)), *[None] * rest)) for x in indices}
-    table = turned(table, (*map(Origin, range(count)), *[None] * entries, *map(Origin, range(count, count + rest))))
+    loads = {x: remapped(operands[x], (*map(Origin, range(entries)), *[None] * rest)) for x in indices}
+    table = remapped(table, (*map(Origin, range(count)), *[None] * entries, *map(Origin, range(count, count + rest))))
     return Piece(site.node, shape, site.problem.formula, loads, operands["_c"], indices=indices, table=table)
 
 
@@ -159,7 +166,7 @@ def _of_scan(site: Site) -> Piece | None:
 
 
 def _of_product(site: Site) -> Piece | None:
-    """One in which each element of some factor is used once, or a few times, as that of a matrix with a vector."""
+    """Read a product in which each element of some factor is used only once or a few times, as in a GEMV."""
     c = site.problem.contraction
     is_plain = c.beta == 0 and not (c.epilogue or c.sizes.requirements or c.output.conjugate)
     has_diagonal = any(len({*x.labels}) < len(x.labels) for x in (*c.inputs, c.output))
@@ -191,5 +198,5 @@ def _of_product(site: Site) -> Piece | None:
 
 
 def _along(arranged: Arranged, own: str, names: str) -> Arranged:
-    """An operand whose axes have the labels `own`, along the axes of these labels."""
-    return turned(arranged, tuple(Origin(own.index(name)) if name in own else None for name in names))
+    """Arrange an operand whose axes have the labels `own` along the labels `names`."""
+    return remapped(arranged, tuple(Origin(own.index(name)) if name in own else None for name in names))

@@ -1,4 +1,4 @@
-"""New arrays between the nodes that a transformation adds."""
+"""Adds temporaries and formulas to a state, for the transformations that rewrite it."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ import dace
 import numpy as np
 from dace.sdfg.graph import MultiConnectorEdge
 
-from ..ir.formulas import Formula
-from ..nodes.arrangement import Arranged, Arrangement
-from ..nodes.elementwise import Elementwise
-from ..planning.contraction import Shape
-from ..sdfg import cpp
-from ..sdfg.operand import Operand
-from .assignments import Assignment
-from .dataflow import Flow
+from ...ir.formulas import Formula
+from ...nodes.arrangement import Arranged, Arrangement
+from ...nodes.elementwise import Elementwise
+from ...planning.contraction import Shape
+from ...sdfg import cpp
+from ...sdfg.operand import Operand
+from ..assignments import Assignment
+from ..dataflow import Flow
 
 
 def temporary(flow: Flow, stem: str, shape: Shape, dtype: np.dtype, on_gpu: bool) -> tuple[Arranged, Arranged]:
-    """A dense one, as an operand to store and as one to load. No graph has their edges yet."""
+    """Add a dense temporary. Returns an operand that stores it and one that loads it, both not yet connected."""
     state, storage = flow.state, dace.StorageType["GPU_Global" if on_gpu else "Default"]
     name, _ = state.sdfg.add_transient(f"__ir_{stem}", shape or [1], cpp.typeclass(dtype), storage, find_new_name=True)
     array, code, memlet = flow.uses.add(state, name), dace.nodes.Tasklet(stem), state.sdfg.make_array_memlet(name)
@@ -30,7 +30,10 @@ def temporary(flow: Flow, stem: str, shape: Shape, dtype: np.dtype, on_gpu: bool
 
 
 def add_formula(flow: Flow, origin: Any, formula: Formula, loads: Mapping[Any, Arranged], store: Arranged) -> None:
-    """With the name and the line of `origin`, but not its default, which may be one of another library."""
+    """Add an Elementwise node with the name and line of `origin`.
+
+    Its default may be another library's, so is not copied.
+    """
     named = Elementwise(origin.name, formula)
     named.debuginfo = origin.debuginfo
     Assignment((named,), formula, loads, store).add_node(flow.state)

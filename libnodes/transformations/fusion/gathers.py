@@ -1,4 +1,4 @@
-"""Where few elements are gathered from the result of a formula, gathers its operands and computes only those."""
+"""Moves a gather before the formula that it reads, so that only the few gathered elements are computed."""
 
 from __future__ import annotations
 
@@ -7,34 +7,34 @@ from collections.abc import Hashable
 
 import dace
 
-from ..ir.formulas import Position, leaves
-from ..nodes.arrangement import Arranged
-from ..nodes.elementwise import Elementwise
-from ..nodes.indexing import Gather
-from ..planning.extents import estimate
-from ..sdfg.site import Place, Site
-from .assignments import Assignment, connect, end_of, inherit, sound_site
-from .dataflow import Flow
+from ...ir.formulas import Position, leaves
+from ...nodes.arrangement import Arranged
+from ...nodes.elementwise import Elementwise
+from ...nodes.indexing import Gather
+from ...planning.extents import estimate
+from ...sdfg.site import Place, Site
+from ..assignments import Assignment, connect, end_of, inherit, replaceable_site
+from ..axis_maps import Origin, between, remapped
+from ..dataflow import Flow
+from ..unused import remove_unused
 from .temporaries import temporary
-from .turns import Origin, between, turned
-from .unused import remove_unused
 
 _LEAST_SHRINKAGE = 8
 
 
 def sink_gathers(sdfg: dace.SDFG) -> None:
-    """As in `log_probabilities[rows, labels]`, which then needs no array of all the log-probabilities."""
+    """Move each gather that pays. Then `log_probabilities[rows, labels]` needs no array of all log-probabilities."""
     for flow in Flow.all_of(sdfg):
         pending = [node for node in flow.in_order() if isinstance(node, Gather)]
         while pending:
-            site = sound_site(flow.state, pending.pop())
+            site = replaceable_site(flow.state, pending.pop())
             if site and site.node.is_checked and site.place is not Place.KERNEL and (writer := _writer(flow, site)):
                 pending += _sink(flow, site, writer)
                 flow.forget_order()
 
 
 def _writer(flow: Flow, site: Site) -> Assignment | None:
-    """Along the axes of the gather's source."""
+    """The formula that writes the gather's source, along that source's axes, if the gather may move before it."""
     source, store = site.problem.operands["_a"], site.problem.operands["_c"]
     array = end_of(source)
     if store.window or source.is_conjugated or not (flow.is_link(array) and flow.uses.is_local(array.data)):
@@ -47,16 +47,16 @@ def _writer(flow: Flow, site: Site) -> Assignment | None:
         return None
     operands = [load.operand for load in writer.loads.values()]
     is_written = any(flow.order.writes[x.owners[0][1]] & ~flow.order.before[array] for x in operands)
-    if is_written or (turn := between(writer.store, source)) is None:
+    if is_written or (axis_map := between(writer.store, source)) is None:
         return None
-    loads = {key: turned(load, turn) for key, load in writer.loads.items()}
-    # An index that is no longer read would no longer order the work around it.
+    loads = {key: remapped(load, axis_map) for key, load in writer.loads.items()}
+    # Every index must stay in use, or the dependence on the work that writes it would be lost.
     uses_all = all(any(x.shape[axis] != 1 for x in loads.values()) for axis in range(len(site.problem.indices)))
     return Assignment(writer.nodes, writer.formula, loads, store) if uses_all else None
 
 
 def _sink(flow: Flow, site: Site, writer: Assignment) -> list[Gather]:
-    """Returns the new gathers."""
+    """Replace a gather by gathers of the writer's operands, followed by its formula. Returns the new gathers."""
     operands, indices, shape = site.problem.operands, site.problem.indices, site.problem.shape
     rest = len(operands["_a"].shape) - len(indices)
     loads: dict[Hashable, Arranged] = {}
@@ -65,12 +65,12 @@ def _sink(flow: Flow, site: Site, writer: Assignment) -> list[Gather]:
         used = [axis for axis in range(len(indices)) if load.shape[axis] != 1]
         others = [Origin(axis) for axis in range(len(indices), len(load.shape))]
         if not used:
-            loads[key] = turned(load, (*[None] * (len(shape) - rest), *others))
+            loads[key] = remapped(load, (*[None] * (len(shape) - rest), *others))
             continue
         inherit(gather := Gather(site.node.name, len(used)), site.node)
         gather.is_checked = True
         flow.state.add_node(gather)
-        connect(gather, "_a", turned(load, (*map(Origin, used), *others)))
+        connect(gather, "_a", remapped(load, (*map(Origin, used), *others)))
         for position, axis in enumerate(used):
             connect(gather, f"_i{position}", operands[indices[axis]])
         entries = zip(*(operands[indices[axis]].shape for axis in used))

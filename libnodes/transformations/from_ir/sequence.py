@@ -1,4 +1,4 @@
-"""Appends blocks to one of DaCe's regions."""
+"""Appends blocks to a control-flow region of DaCe's, one after another."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any
 import dace
 
 
-class Chain:
-    def __init__(self, region: Any, outer: Chain | None = None) -> None:
+class BlockSequence:
+    def __init__(self, region: Any, outer: BlockSequence | None = None) -> None:
         self._region, self._last = region, None
         self._numbers: Iterator[int] = outer._numbers if outer else itertools.count()
-        self._assignments: dict[str, str] = {}  # For the edge to the next block.
+        self._assignments: dict[str, str] = {}  # The assignments for the edge to the next block.
         self._read: set[str] = set()
 
     def label(self, stem: str) -> str:
@@ -30,7 +30,7 @@ class Chain:
         return state
 
     def assign(self, name: str, code: str, read: set[str]) -> None:
-        """The assignments of one edge have no order."""
+        """Assign a symbol on the next edge. Those of one edge are unordered, so a dependent one starts a new edge."""
         if self._last is None or name in self._read or not self._assignments.keys().isdisjoint({name, *read}):
             self.add_state("assign")
         self._assignments[name] = code

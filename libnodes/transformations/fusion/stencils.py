@@ -1,4 +1,4 @@
-"""Computes a cheap formula again for each slice that is read of its result, so that it never goes through memory."""
+"""Recomputes a cheap formula for each slice that is read of its result, so that the result is never stored."""
 
 from __future__ import annotations
 
@@ -11,25 +11,26 @@ from typing import Any
 import dace
 from dace.sdfg.graph import MultiConnectorEdge
 
-from ..ir.formulas import Formula, Leaf, Load, Position, integer, same_type
-from ..nodes.arrangement import Arranged
-from ..nodes.elementwise import Elementwise
-from ..nodes.formula_property import rewritten
-from ..planning.extents import Extent, estimate, is_fixed
-from ..sdfg.elementwise import cost_of
-from ..sdfg.operand import Operand
-from .assignments import Assignment, end_of, identity
-from .dataflow import Flow
-from .turns import Origin, along, turned, turned_position
+from ...ir.formulas import Formula, Leaf, Load, Position, integer, same_type
+from ...nodes.arrangement import Arranged
+from ...nodes.elementwise import Elementwise
+from ...nodes.formula_property import rewritten
+from ...planning.extents import Extent, estimate, is_fixed
+from ...sdfg.elementwise import cost_of
+from ...sdfg.operand import Operand
+from ..assignments import Assignment, end_of, identity
+from ..axis_maps import Origin, along, remapped, remapped_position
+from ..dataflow import Flow
 
 # Storing a vector and loading it again takes about as long as this many operations and loads from the cache.
 _WORTH_OF_A_PASS = 48
-_LEAST_BYTES = 1 << 20  # A smaller result stays in the host's cache. On a GPU it still costs a launch.
+# A smaller result stays in the host's cache, so storing it is cheap. On a GPU it still costs a launch.
+_LEAST_BYTES = 1 << 20
 _MOST_INPUTS, _MOST_COST = 40, 200
 
 
 def fuse_stencils(sdfg: dace.SDFG) -> int:
-    """Return how many nodes that saves."""
+    """Fuse the stencils of a graph, and return how many nodes that saves."""
     count = 0
     for flow in Flow.all_of(sdfg):
         for node in flow.in_order():
@@ -45,7 +46,7 @@ def fuse_stencils(sdfg: dace.SDFG) -> int:
 
 
 def _fused(flow: Flow, reader: Assignment) -> tuple[Elementwise, Assignment] | None:
-    """One of the nodes that write its inputs, and the two as one."""
+    """A node that writes an input of the reader and is worth inlining, and the merged assignment."""
     state = flow.state
     for array in dict.fromkeys(map(end_of, reader.loads.values())):
         if {*state.successors(array)} != {reader.nodes[0]} or not (
@@ -90,18 +91,18 @@ def _inlined(writer: Assignment, reader: Assignment, array: Any) -> Assignment |
 
 
 def _as_read(writer: Assignment, load: Arranged, loads: dict[Hashable, Arranged]) -> Formula | None:
-    """The writer's formula for the box that a load reads of its result. What that loads is added to `loads`."""
-    store, box = writer.store, load.operand
+    """The writer's formula for the slice that a load reads of its result. The new loads are added to `loads`."""
+    store, part = writer.store, load.operand
     whole = store.operand
     is_whole = whole.edge.data.subset == dace.subsets.Range.from_array(whole.descriptor)
     has_windows = any(x.window for x in (store, load, *writer.loads.values()))
-    if has_windows or not is_whole or store.arrangement.flipped or not all(is_fixed(x) and x > 0 for x in box.steps):
+    if has_windows or not is_whole or store.arrangement.flipped or not all(is_fixed(x) and x > 0 for x in part.steps):
         return None
-    ranges = [(0, 1, 1) if x is None else (box.starts[x], box.shape[x], box.steps[x]) for x in store.axes]
+    ranges = [(0, 1, 1) if x is None else (part.starts[x], part.shape[x], part.steps[x]) for x in store.axes]
     stored = zip(load.axes, load.arrangement.axes)
-    turn = tuple(
+    axis_map = tuple(
         None
-        if axis is None or box.shape[axis] == 1
+        if axis is None or part.shape[axis] == 1
         else Origin(store.axes.index(axis), own in load.arrangement.flipped)
         for axis, own in stored
     )
@@ -109,11 +110,11 @@ def _as_read(writer: Assignment, load: Arranged, loads: dict[Hashable, Arranged]
     def leaf(old: Leaf) -> Formula:
         if isinstance(old, Position):
             start, _, step = ranges[old.axis]
-            position = turned_position(old, turn, tuple(count for _, count, _ in ranges))
+            position = remapped_position(old, axis_map, tuple(count for _, count, _ in ranges))
             return same_type("add", integer(start), same_type("multiply", integer(step), position))
         if not isinstance(old, Load):
             return old
-        new = turned(_narrowed(writer.loads[old.source], ranges), turn)
+        new = remapped(_narrowed(writer.loads[old.source], ranges), axis_map)
         loads[key := identity(new)] = new
         return Load(key, old.dtype)
 
@@ -121,7 +122,10 @@ def _as_read(writer: Assignment, load: Arranged, loads: dict[Hashable, Arranged]
 
 
 def _narrowed(load: Arranged, ranges: Sequence[tuple[Extent, Extent, int]]) -> Arranged:
-    """With this start, count and step along each of its axes, unless it broadcasts there. No graph has its edge."""
+    """Slice a load by a start, count and step for each axis that it does not broadcast.
+
+    Its edge is not in the graph.
+    """
     operand, edge = load.operand, load.operand.edge
     bounds = list(edge.data.subset.ranges)
     origins: list[Origin | None] = []

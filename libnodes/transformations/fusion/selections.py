@@ -1,4 +1,4 @@
-"""A formula of selections by one mask, as the selection of that formula: `x[m] * y[m]` is `(x * y)[m]`."""
+"""Rewrites a formula of selections by one mask as the selection of a formula: `x[m] * y[m]` is `(x * y)[m]`."""
 
 from __future__ import annotations
 
@@ -8,24 +8,24 @@ from typing import Any
 
 from dace.sdfg.nodes import AccessNode
 
-from ..ir.formulas import Formula, Load, Position, leaves
-from ..nodes.arrangement import Arranged
-from ..nodes.formula_property import rewritten
-from ..nodes.select import Select
-from ..planning.contraction import Shape
-from ..planning.extents import same
-from ..sdfg.site import Site
-from .assignments import Assignment, end_of, identity, sound_site
-from .dataflow import Flow
+from ...ir.formulas import Formula, Load, Position, leaves
+from ...nodes.arrangement import Arranged
+from ...nodes.formula_property import rewritten
+from ...nodes.select import Select
+from ...planning.contraction import Shape
+from ...planning.extents import same
+from ...sdfg.site import Site
+from ..assignments import Assignment, end_of, identity, replaceable_site
+from ..axis_maps import between, remapped, wide_axes
+from ..dataflow import Flow
 from .pieces import obstacle
-from .turns import between, turned, wide_axes
 
 
 @dataclass(frozen=True, eq=False)
 class Selected:
     """The values of a formula at the points that a mask selects. Each load has the axes of the mask."""
 
-    selects: tuple[Site, ...]  # They all have that mask.
+    selects: tuple[Site, ...]  # All of them have the same mask.
     formula: Formula
     loads: Mapping[Hashable, Arranged]
 
@@ -39,7 +39,7 @@ class Selected:
         return tested_by(self.selects[0])
 
     def may_be_read_for(self, flow: Flow, result: AccessNode) -> bool:
-        """Whether all that it reads is still the same until the result has been written."""
+        """Whether all its inputs stay unchanged until the result has been written."""
         order, loads = flow.order, (*self.loads.values(), *self.tested.values())
         return not any(
             x.operand.views or order.writes[x.operand.data] & ~(order.before[end_of(x)] | order.after[result])
@@ -48,7 +48,7 @@ class Selected:
 
 
 def tested_by(select: Site) -> dict[str, Arranged]:
-    """The loads of its condition, with the axes of its mask."""
+    """The operands of a Select's condition, arranged along the axes of its mask."""
     operands = select.problem.operands
     bound = {"_bound": _everywhere(operands["_bound"], operands["_mask"].shape)} if "_bound" in operands else {}
     return {"_mask": operands["_mask"], **bound}
@@ -63,7 +63,7 @@ def selects_values(node: Any) -> bool:
 
 
 def select_obstacle(site: Site) -> str | None:
-    """Why nothing can be fused with a Select."""
+    """The reason why nothing can be fused with a Select, or None."""
     source, mask = (site.problem.operands[name] for name in ("_a", "_mask"))
     if len(source.shape) != len(mask.shape) or not wide_axes(mask.shape):
         return "the mask selects whole rows, and the others need not be read"
@@ -73,12 +73,12 @@ def select_obstacle(site: Site) -> str | None:
 
 
 def through_selections(flow: Flow, reader: Assignment) -> Selected | str | None:
-    """None if it reads no selection in its own state; a text if it cannot be put in this way."""
+    """A formula as one selection, or the reason why it is not one, or None if it reads no selection in its state."""
     writers = {key: [*flow.state.predecessors(end_of(load))] for key, load in reader.loads.items()}
     sites = {
         key: site
         for key, found in writers.items()
-        if len(found) == 1 and selects_values(found[0]) and (site := sound_site(flow.state, found[0]))
+        if len(found) == 1 and selects_values(found[0]) and (site := replaceable_site(flow.state, found[0]))
     }
     if not sites:
         return None
@@ -107,17 +107,17 @@ def _unfit_use(flow: Flow, select: Site, reader: Assignment, load: Arranged) -> 
         return "its result may have more or fewer items than the mask selects"
     if not (flow.is_link(end_of(store)) and flow.uses.is_local(end_of(store).data)):
         return "the selection has another use"
-    turn = between(store, load)
-    is_in_step = turn is not None and not any(origin and origin.is_reversed for origin in turn)
+    axis_map = between(store, load)
+    is_in_step = axis_map is not None and not any(origin and origin.is_reversed for origin in axis_map)
     if not is_in_step or not wide_axes(load.shape) or not all(map(same, load.shape, reader.shape)):
         return "the selection is read in part, in reverse or in another shape"
     return None
 
 
 def _mask_of(select: Site) -> Hashable:
-    """It is equal for equal masks."""
+    """A key that is equal for equal masks."""
     return select.node.relation, *((identity(load), load.shape) for load in tested_by(select).values())
 
 
 def _everywhere(number: Arranged, shape: Shape) -> Arranged:
-    return turned(number, (None,) * len(shape))
+    return remapped(number, (None,) * len(shape))

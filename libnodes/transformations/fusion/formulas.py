@@ -11,20 +11,20 @@ import dace
 from dace.sdfg.nodes import AccessNode
 from dace.transformation.pass_pipeline import Modifies, Pass
 
-from ..ir.formulas import Apply, Formula, Leaf, Load, Position
-from ..nodes.arrangement import Arranged
-from ..nodes.elementwise import Elementwise
-from ..nodes.formula_property import rewritten
-from ..planning.extents import estimate
-from ..sdfg.printing import parts_of
-from .assignments import Assignment, end_of, identity, is_overwritten
-from .dataflow import Flow
-from .generators import with_generators
-from .maps import lift_maps
-from .turns import Origin, Turn, between, turned, turned_position, wide_axes
-from .unused import remove_unused
+from ...ir.formulas import Apply, Formula, Leaf, Load, Position
+from ...nodes.arrangement import Arranged
+from ...nodes.elementwise import Elementwise
+from ...nodes.formula_property import rewritten
+from ...planning.extents import estimate
+from ...sdfg.printing import parts_of
+from ..assignments import Assignment, end_of, identity, is_overwritten
+from ..axis_maps import AxisMap, Origin, between, remapped, remapped_position, wide_axes
+from ..dataflow import Flow
+from ..maps import lift_maps
+from ..unused import remove_unused
+from .rematerialisation import with_rematerialised
 
-# Compilers take ever longer over a longer formula, and a kernel's arguments have a limited size.
+# These limit a fused formula. Compile time grows faster than its length, and a kernel's arguments are limited.
 _MOST_OPERATIONS, _MOST_INPUTS = 200, 64
 _LEAST_BROADCAST = 16
 
@@ -45,7 +45,7 @@ def fuse(sdfg: dace.SDFG) -> int:
 
 
 class FuseElementwise(Pass):
-    """Lifts elementwise maps and scalar tasklets to nodes, and fuses them."""
+    """A DaCe pass that lifts elementwise maps and scalar tasklets to Elementwise nodes, and fuses those."""
 
     def modifies(self) -> Modifies:
         return Modifies.Nodes | Modifies.Memlets | Modifies.Descriptors
@@ -60,22 +60,22 @@ class FuseElementwise(Pass):
 @dataclass
 class _Member:
     assignment: Assignment
-    turn: Turn  # From its axes to the root's.
-    loads: dict[Any, Arranged]  # Along the root's axes.
+    axis_map: AxisMap  # Maps the member's axes to the root's.
+    loads: dict[Any, Arranged]  # These are arranged along the root's axes.
 
 
 @dataclass
 class _Group:
-    """Nodes that become one. Each member comes after all that read its result, and the first is the root."""
+    """Nodes that are fused into one. The first member is the root, and each other follows all that read its result."""
 
     root: Assignment
     members: list[_Member] = field(default_factory=list)
     inputs: dict[Hashable, Arranged] = field(default_factory=dict)
     operations: int = 0
 
-    def add(self, assignment: Assignment, turn: Turn) -> _Member | None:
-        """None if the group would grow too large."""
-        loads = {source: turned(load, turn) for source, load in assignment.loads.items()}
+    def add(self, assignment: Assignment, axis_map: AxisMap) -> _Member | None:
+        """Add an assignment and return it as a member, or return None if the group would grow too large."""
+        loads = {source: remapped(load, axis_map) for source, load in assignment.loads.items()}
         result = end_of(assignment.store)
         inputs = {key: load for key, load in self.inputs.items() if end_of(load) is not result}
         inputs.update((identity(load), load) for load in loads.values())
@@ -83,12 +83,15 @@ class _Group:
         if self.members and (operations > _MOST_OPERATIONS or len(inputs) > _MOST_INPUTS):
             return None
         self.inputs, self.operations = inputs, operations
-        self.members.append(_Member(assignment, turn, loads))
+        self.members.append(_Member(assignment, axis_map, loads))
         return self.members[-1]
 
     @property
     def overwrites_an_input(self) -> bool:
-        """Other than a row or a column that it broadcasts, which is cheaper to copy than the result."""
+        """Whether the result overwrites a large input.
+
+        A broadcast row or column does not count, since a copy is cheap.
+        """
         points = estimate(math.prod(self.root.shape))
         large = (x for x in self.inputs.values() if _LEAST_BROADCAST * estimate(math.prod(x.shape)) > points)
         return any(is_overwritten(load, self.root.store) for load in large)
@@ -106,18 +109,18 @@ def _along_the_root(member: _Member, values: Mapping[AccessNode, Formula]) -> Fo
         if isinstance(old, Load):
             load = member.loads[old.source]
             return values.get(end_of(load)) or Load(identity(load), old.dtype)
-        return turned_position(old, member.turn, member.assignment.shape) if isinstance(old, Position) else old
+        return remapped_position(old, member.axis_map, member.assignment.shape) if isinstance(old, Position) else old
 
     return rewritten(member.assignment.formula, leaf)
 
 
 def _assignments(flow: Flow) -> dict[Elementwise, Assignment]:
-    """In the order of the graph, with generators moved into their readers."""
+    """The assignments of a state in the graph's order, with cheap formulas that read no memory inlined."""
     found: dict[Elementwise, Assignment] = {}
     writers: dict[AccessNode, Assignment] = {}
     for node in flow.in_order():
         if isinstance(node, Elementwise) and (assignment := flow.assignment(node)):
-            found[node] = with_generators(assignment, writers.get)
+            found[node] = with_rematerialised(assignment, writers.get)
             result = end_of(assignment.store)
             if flow.uses.is_private(result.data) and flow.is_link(result):
                 writers[result] = found[node]
@@ -125,7 +128,10 @@ def _assignments(flow: Flow) -> dict[Elementwise, Assignment]:
 
 
 def _groups(flow: Flow, assignments: Mapping[Elementwise, Assignment]) -> list[_Group]:
-    """A root whose group would overwrite its own input stays alone, so that the rest writes one temporary."""
+    """Group the assignments.
+
+    If a group would overwrite its own input, its root stays alone and the rest use a temporary.
+    """
     alone: set[Assignment] = set()
     while True:
         groups: list[_Group] = []
@@ -146,7 +152,7 @@ def _groups(flow: Flow, assignments: Mapping[Elementwise, Assignment]) -> list[_
 def _join(
     flow: Flow, producer: Assignment, placed: Mapping[Any, tuple[_Group, _Member]], alone: set[Assignment]
 ) -> tuple[_Group, _Member] | None:
-    """Add it to the group that reads each element of its result at one point, if there is one."""
+    """Add a producer to the group that reads each element of its result exactly once, if there is such a group."""
     result = end_of(producer.store)
     readers = [placed.get(node) for node in flow.state.successors(result)]
     if not readers or None in readers or not flow.is_link(result):
@@ -156,25 +162,28 @@ def _join(
         for group, member in filter(None, readers)
         for source in member.assignment.loads_from(result)
     ]
-    if not reads:  # It is a generator, which they all hold already.
+    if not reads:  # The producer has been rematerialised in all its readers already.
         return None
     group = reads[0][0]
-    turns = {between(producer.store, member.loads[source]) for _, member, source in reads}
-    if any(other is not group for other, _, _ in reads) or group.root in alone or len(turns) > 1:
+    axis_maps = {between(producer.store, member.loads[source]) for _, member, source in reads}
+    if any(other is not group for other, _, _ in reads) or group.root in alone or len(axis_maps) > 1:
         return None
     if not all(member.assignment.reads_once(member.assignment.loads[source]) for _, member, source in reads):
         return None
-    (turn,) = turns
-    if turn is None or len(wide_axes(producer.shape)) != len(wide_axes(group.root.shape)):
+    (axis_map,) = axis_maps
+    if axis_map is None or len(wide_axes(producer.shape)) != len(wide_axes(group.root.shape)):
         return None
     if _adds_a_transfer(producer, group.root) or producer.nodes[0].implementation != group.root.nodes[0].implementation:
         return None
     if not flow.may_delay((load.operand for load in producer.loads.values()), result):
         return None
-    member = group.add(producer, turn)
+    member = group.add(producer, axis_map)
     return (group, member) if member else None
 
 
 def _adds_a_transfer(producer: Assignment, consumer: Assignment) -> bool:
-    """A node runs on the GPU if any operand lies there, and each of its operands on the host is then copied."""
+    """Whether fusing would add a transfer.
+
+    A node with any operand on the GPU runs there, and copies its host operands.
+    """
     return producer.on_gpu != consumer.on_gpu and (producer.on_gpu or len(producer.loads) > 1)

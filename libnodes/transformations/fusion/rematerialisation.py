@@ -1,4 +1,4 @@
-"""Formulas that read no memory, such as fills and masks of positions, are cheaper to repeat than to store."""
+"""Rematerialises cheap formulas that read no memory, such as fills and masks, in the nodes that read them."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from dace.sdfg.nodes import AccessNode
 
-from ..ir import arithmetic
-from ..ir.formulas import Apply, Constant, Formula, Load, Position, leaves
-from ..nodes.arrangement import Arranged
-from ..nodes.formula_property import rewritten
-from ..planning.extents import same
-from ..sdfg.printing import parts_of
-from .assignments import Assignment, end_of
-from .turns import between, turned_position
+from ...ir import arithmetic
+from ...ir.formulas import Apply, Constant, Formula, Load, Position, leaves
+from ...nodes.arrangement import Arranged
+from ...nodes.formula_property import rewritten
+from ...planning.extents import same
+from ...sdfg.printing import parts_of
+from ..assignments import Assignment, end_of
+from ..axis_maps import between, remapped_position
 
 _MOST_OPERATIONS = 16
 _CHEAP = frozenset(
@@ -24,8 +24,8 @@ _CHEAP = frozenset(
 )
 
 
-def with_generators(reader: Assignment, writer_of: Callable[[AccessNode], Assignment | None]) -> Assignment:
-    """With the formula of each generator in place of the loads from its result."""
+def with_rematerialised(reader: Assignment, writer_of: Callable[[AccessNode], Assignment | None]) -> Assignment:
+    """The reader, with each load of such a formula's result replaced by the formula itself."""
     inlined = {}
     for source, load in reader.loads.items():
         writer = writer_of(end_of(load))
@@ -38,13 +38,13 @@ def with_generators(reader: Assignment, writer_of: Callable[[AccessNode], Assign
 
 
 def _as_read(writer: Assignment, load: Arranged) -> Formula | None:
-    if writer.loads or (turn := between(writer.store, load)) is None:
+    if writer.loads or (axis_map := between(writer.store, load)) is None:
         return None
     formula = _evaluated(writer).formula
     operations = [part.operation for part in parts_of(formula) if isinstance(part, Apply)]
     if len(operations) > _MOST_OPERATIONS or not _CHEAP.issuperset(operations):
         return None
-    return rewritten(formula, lambda x: turned_position(x, turn, writer.shape) if isinstance(x, Position) else x)
+    return rewritten(formula, lambda x: remapped_position(x, axis_map, writer.shape) if isinstance(x, Position) else x)
 
 
 def _evaluated(writer: Assignment) -> Assignment:

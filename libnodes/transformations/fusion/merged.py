@@ -1,4 +1,4 @@
-"""Pieces whose axes have been matched, as the stages and operands of one Fused node."""
+"""Turns a region of pieces, whose axes have been matched, into the stages and operands of one Fused node."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ from typing import Any
 from dace.sdfg.nodes import AccessNode
 from networkx.utils import UnionFind
 
-from ..ir.formulas import Leaf, Load, Position, integer
-from ..ir.stages import Stage, shared_axes
-from ..nodes.arrangement import Arranged
-from ..nodes.formula_property import rewritten
-from ..nodes.fused import Fused, overwritten_inputs
-from ..planning.extents import Extent, estimate, is_fixed
-from ..sdfg.operand import Operand
-from .assignments import connect, end_of, identity
-from .dataflow import Flow
+from ...ir.formulas import Leaf, Load, Position, integer
+from ...ir.stages import Stage, shared_axes
+from ...nodes.arrangement import Arranged
+from ...nodes.formula_property import rewritten
+from ...nodes.fused import Fused, overwritten_inputs
+from ...planning.extents import Extent, estimate, is_fixed
+from ...sdfg.operand import Operand
+from ..assignments import connect, end_of, identity
+from ..axis_maps import Origin, remapped
+from ..dataflow import Flow
 from .pieces import Piece
-from .turns import Origin, turned
 
 _MOST_STAGES, _MOST_AXES = 32, 24
 
@@ -31,8 +31,8 @@ Pairs = list[tuple[Axis, Axis]]
 
 @dataclass(eq=False)
 class Region:
-    pieces: list[Piece]  # In the order of the graph.
-    pairs: Pairs  # The axes that are one.
+    pieces: list[Piece]  # They are in the order of the graph.
+    pairs: Pairs  # Each pair of axes becomes one axis of the node.
 
 
 class Merged:
@@ -68,7 +68,7 @@ class Merged:
         return math.prod(estimate(self.shape[axis]) for axis in stage.looped)
 
     def fault(self) -> str | None:
-        """Why the pieces cannot be one node."""
+        """The reason why the pieces cannot be one node, or None if they can."""
         if not self.is_consistent:
             return "one result is read along different axes"
         if len(self.stages) > _MOST_STAGES or len(self.shape) > _MOST_AXES:
@@ -79,7 +79,7 @@ class Merged:
         pairs = itertools.combinations((store.operand for store in outputs.values()), 2)
         collide = any(a.may_overlap(b) and not _interleave(a, b) for a, b in pairs)
         if collide or overwritten_inputs(self.stages, self.inputs.values(), outputs):
-            return "one would overwrite what the other reads or writes"
+            return "one node would overwrite what the other reads or writes"
         return None
 
     def add_node(self) -> None:
@@ -97,7 +97,7 @@ class Merged:
     def _along(self, piece: Piece, arranged: Arranged) -> Arranged:
         leading = len(arranged.shape) - len(piece.shape)
         origins = {shared: Origin(leading + own) for own, shared in self.axes[piece].items()}
-        return turned(arranged, (*map(Origin, range(leading)), *map(origins.get, range(len(self.shape)))))
+        return remapped(arranged, (*map(Origin, range(leading)), *map(origins.get, range(len(self.shape)))))
 
     def _stage(self, piece: Piece) -> Stage:
         axes = self.axes[piece]
@@ -133,7 +133,7 @@ class Merged:
 
 
 def _interleave(first: Operand, second: Operand) -> bool:
-    """Whether they take turns along an axis of one array, as `x[::2]` and `x[1::2]` do."""
+    """Whether two operands alternate along an axis of one array, as `x[::2]` and `x[1::2]` do."""
     axes = zip(first.steps, second.steps, first.starts, second.starts)
     return first.data == second.data and any(
         step == other and is_fixed(step) and is_fixed(a - b) and (a - b) % step for step, other, a, b in axes

@@ -1,4 +1,7 @@
-"""Runs a chain stage by stage, each followed by a map that mends what has left the type's range; see mending.h."""
+"""Expands a chain stage by stage. After each stage, a map recomputes what overflowed or underflowed.
+
+range_checks.h holds the code of those maps.
+"""
 
 from __future__ import annotations
 
@@ -21,11 +24,11 @@ from ...planning.extents import Extent, dense_strides, estimate
 from ...sdfg import cpp, rewiring
 from ...sdfg.site import Place, Site, enclosing_maps
 from ..assignments import inherit
-from ..turns import Origin, along, turned, wide_axes
+from ..axis_maps import Origin, along, remapped, wide_axes
 
-_HEADER = Path(__file__).with_name("mending.h")
-_SPILLED_NUMBERS = 3  # For each element.
-_LEAST_FOR_THREADS = 10_000  # Elements.
+_HEADER = Path(__file__).with_name("range_checks.h")
+_SPILLED_NUMBERS = 3  # The doubles that a spill array holds for each element.
+_LEAST_FOR_THREADS = 10_000  # A check of fewer elements runs on one thread.
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class _Array:
 
 
 def expand_in_stages(site: Site, implementation: str | None) -> str:
-    """Return the name of the implementation that runs the last product."""
+    """Replace a chain by its stages and their checks. Returns the name of the implementation of the last product."""
     if site.place is Place.GPU:
         rewiring.stage_on_gpu(site, site.operands)
     rewiring.isolate_conflict_resolution(Site(site.node, site.state))
@@ -70,7 +73,7 @@ class _Builder:
         element = self._element(found.memlet.data, found.tensor.labels)
         place = f"__spill + {_SPILLED_NUMBERS} * ({cpp.index(self._address(found.tensor, found.tensor.labels))})"
         outputs = {"__to": (kept, None, element), "__spill": (spill, None, self._whole(spill))}
-        self._mend(stage, found, "keep", place, outputs)
+        self._add_check(stage, found, "keep", place, outputs)
         self.arrays[stage.output.name] = _Array((kept, None), found.memlet, found.arrangement, found.tensor, spill)
 
     def result(self, stage: paths.PathStage) -> None:
@@ -80,22 +83,22 @@ class _Builder:
         if is_direct and c.beta == 0 and not (c.epilogue or c.overlapping):
             memlet = output.element([_index(x) if x in c.output.spanned else 0 for x in c.output.labels])
             edge = output.operand.edge
-            self._mend(stage, found, "finish", alpha, {"__to": (edge.dst, edge.dst_conn, memlet)})
+            self._add_check(stage, found, "finish", alpha, {"__to": (edge.dst, edge.dst_conn, memlet)})
             return
-        mended = self.state.add_access(found.memlet.data)
-        element = self._element(mended.data, found.tensor.labels)
-        self._mend(stage, found, "finish", alpha, {"__to": (mended, None, element)})
-        self._write(mended, found.tensor)
+        checked = self.state.add_access(found.memlet.data)
+        element = self._element(checked.data, found.tensor.labels)
+        self._add_check(stage, found, "finish", alpha, {"__to": (checked, None, element)})
+        self._write(checked, found.tensor)
 
-    def _write(self, mended: dace.nodes.AccessNode, tensor: Tensor) -> None:
-        """A last pass does what the chain does after its products."""
+    def _write(self, checked: dace.nodes.AccessNode, tensor: Tensor) -> None:
+        """Add a last pass that writes the output, with the chain's addend and epilogue."""
         chain, labels = self.site.node, self.contraction.output.labels
         node = self._einsum(f"{labels}->{labels}")
         node.beta, node.bias_axis, node.activation = chain.beta, chain.bias_axis, chain.activation
         origins = [Origin(tensor.labels.index(x)) if x in tensor.labels else None for x in labels]
         output = self.operands[self.contraction.output.name]
         node.arrangements = {"_x0": along(origins, tensor.shape or (1,)), "_c": output.arrangement}
-        self._read(node, "_x0", (mended, None), self._whole(mended))
+        self._read(node, "_x0", (checked, None), self._whole(checked))
         for connector in sorted(self.site.inputs.keys() & {BIAS, "_cin"}):
             operand = self.site.inputs[connector]
             node.arrangements = {**node.arrangements, connector: self.operands[operand.pointer].arrangement}
@@ -116,7 +119,7 @@ class _Builder:
         tensor = Tensor(result.data, dtype, labels, shape, dense_strides(shape) if shape else ())
         return _Array((result, None), self._whole(result), Arrangement.plain(shape), tensor)
 
-    def _mend(
+    def _add_check(
         self, stage: paths.PathStage, found: _Array, function: str, argument: str, outputs: Mapping[str, Any]
     ) -> None:
         labels, summed = found.tensor.labels, stage.summed
@@ -132,7 +135,7 @@ class _Builder:
             factors.append(f"Factor<{_element_type(tensor.dtype)}, {len(summed) or 1}>{{{', '.join(fields)}}}")
         arguments = ", ".join(["__found", "__to", argument, "__extents", *factors])
         code = (
-            "using namespace libnodes::mending;\n"
+            "using namespace libnodes::range_checks;\n"
             f"const int64_t __extents[] = {_list([self.extents[label] for label in summed] or [1])};\n"
             f"{function}<{_element_type(self.contraction.dtype)}>({arguments});"
         )
@@ -141,7 +144,7 @@ class _Builder:
     def _add_map(self, labels: str, code: str, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
         state, sdfg = self.state, self.site.sdfg
         ranges = {_index(x).name: dace.subsets.Range([(0, self.extents[x] - 1, 1)]) for x in labels}
-        entry, exit_ = state.add_map("mend", ranges or {"__ln_once": "0:1"}, self._schedule(labels))
+        entry, exit_ = state.add_map("check_range", ranges or {"__ln_once": "0:1"}, self._schedule(labels))
         if not ranges:
             entry.map.gpu_block_size = [1, 1, 1]
         pointers = [
@@ -150,17 +153,17 @@ class _Builder:
         ]
         symbols = {*ranges, *state.symbols_defined_at(self.site.node)}
         header = f'#include "{_HEADER}"'
-        tasklet = cpp.tasklet("mend", code, symbols, inputs=pointers[0], outputs=pointers[1], code_global=header)
+        tasklet = cpp.tasklet("check_range", code, symbols, inputs=pointers[0], outputs=pointers[1], code_global=header)
         state.add_node(tasklet)
-        # Inside a map, DaCe can follow the scopes only if the path is whole all along.
+        # DaCe can find the scopes inside a map only while the path is connected, so temporary edges hold it together.
         path = (entry, tasklet, exit_, outputs["__to"][0])
-        props = [state.add_nedge(first, second, dace.Memlet()) for first, second in itertools.pairwise(path)]
+        temporary = [state.add_nedge(first, second, dace.Memlet()) for first, second in itertools.pairwise(path)]
         for name, (node, connector, memlet) in inputs.items():
             state.add_memlet_path(node, entry, tasklet, src_conn=connector, dst_conn=name, memlet=memlet)
         for name, (node, connector, memlet) in outputs.items():
             state.add_memlet_path(tasklet, exit_, node, src_conn=name, dst_conn=connector, memlet=memlet)
-        for prop in props:
-            state.remove_edge(prop)
+        for edge in temporary:
+            state.remove_edge(edge)
 
     def _schedule(self, labels: str) -> dace.ScheduleType:
         if self.site.place is Place.GPU:
@@ -198,13 +201,13 @@ class _Builder:
 
     @staticmethod
     def _address(tensor: Tensor, labels: str) -> Extent:
-        """Of the first element that the sum at a point of the map reads."""
+        """The offset of the first element that the sum reads, at a point of the map."""
         return tensor.offset + sum(_index(label) * _stride(tensor, label) for label in labels)
 
 
 def _given(tensor: Tensor, arranged: Arranged) -> _Array:
     axes, edge = wide_axes(tensor.shape), arranged.operand.edge
-    squeezed = turned(arranged, tuple(map(Origin, axes)))
+    squeezed = remapped(arranged, tuple(map(Origin, axes)))
     labels = "".join(tensor.labels[axis] for axis in axes)
     return _Array((edge.src, edge.src_conn), edge.data, squeezed.arrangement, squeezed.tensor(labels))
 

@@ -1,4 +1,4 @@
-"""Two nodes may go through the same elements along different axes. A turn leads from one node's axes to the other's."""
+"""Maps one node's axes to another's, where both go through the same elements in different orders or directions."""
 
 from __future__ import annotations
 
@@ -10,8 +10,6 @@ from ..ir.formulas import Formula, Position, integer, same_type
 from ..nodes.arrangement import Arranged, Arrangement
 from ..planning.contraction import Shape
 from ..planning.extents import same
-from ..planning.windows import Window
-from ..sdfg.operand import canonical
 
 
 class Origin(NamedTuple):
@@ -21,16 +19,16 @@ class Origin(NamedTuple):
     is_reversed: bool = False
 
 
-Turn: TypeAlias = tuple[Origin | None, ...]  # For each new axis. None stands for one of extent 1.
+AxisMap: TypeAlias = tuple[Origin | None, ...]  # The origin of each new axis. None stands for an axis of extent 1.
 
 
-def between(old: Arranged, new: Arranged) -> Turn | None:
-    """None unless the two hold exactly the same elements, once each."""
+def between(old: Arranged, new: Arranged) -> AxisMap | None:
+    """The axis map from one operand to another, or None unless both hold exactly the same elements, once each."""
     if old.operand.data != new.operand.data:
         return None
-    first, second = in_container(old), in_container(new)
+    first, second = old.layout_in_array, new.layout_in_array
     unused, offset = wide_axes(first.shape), first.offset
-    turn: list[Origin | None] = []
+    axis_map: list[Origin | None] = []
     for extent, stride in zip(second.shape, second.strides):
         candidates = (Origin(axis, x) for axis in unused for x in (False, True) if same(first.shape[axis], extent))
         origin = next(
@@ -41,14 +39,14 @@ def between(old: Arranged, new: Arranged) -> Turn | None:
             offset -= stride * (extent - 1) if origin.is_reversed else 0
         elif extent != 1:
             return None
-        turn.append(origin)
-    return tuple(turn) if not unused and same(offset, second.offset) else None
+        axis_map.append(origin)
+    return tuple(axis_map) if not unused and same(offset, second.offset) else None
 
 
-def turned(arranged: Arranged, turn: Turn) -> Arranged:
-    """The same operand along the new axes. It may broadcast along any of the old ones."""
+def remapped(arranged: Arranged, axis_map: AxisMap) -> Arranged:
+    """The same operand, arranged along the new axes. It may broadcast along any of the old ones."""
     layout, old = arranged.layout, arranged.arrangement
-    origins = [x if x and layout.shape[x.axis] != 1 else None for x in turn]
+    origins = [x if x and layout.shape[x.axis] != 1 else None for x in axis_map]
     if old.window:
         backwards = (x.axis for x in origins if x and x.is_reversed)
         offset = layout.offset + sum(layout.strides[axis] * (layout.shape[axis] - 1) for axis in backwards)
@@ -74,30 +72,24 @@ def along(origins: Sequence[Origin | None], shape: Shape) -> Arrangement:
 
 
 def with_rank(arranged: Arranged, rank: int) -> Arranged:
-    """With leading axes of extent 1 added or left out, as in broadcasting."""
+    """An operand with leading axes of extent 1 added or left out, as in broadcasting."""
     spare = len(arranged.shape) - rank
     return (
-        turned(arranged, tuple(Origin(x) if x >= 0 else None for x in range(spare, spare + rank)))
+        remapped(arranged, tuple(Origin(x) if x >= 0 else None for x in range(spare, spare + rank)))
         if spare
         else arranged
     )
 
 
-def turned_position(position: Position, turn: Turn, shape: Shape) -> Formula:
-    """`shape` has the old axes."""
-    for axis, origin in enumerate(turn):
+def remapped_position(position: Position, axis_map: AxisMap, shape: Shape) -> Formula:
+    """A position along an old axis, as a formula of the new axes. `shape` has the old extents."""
+    for axis, origin in enumerate(axis_map):
         if origin and origin.axis == position.axis:
             last = integer(shape[position.axis] - 1)
             return same_type("subtract", last, Position(axis)) if origin.is_reversed else Position(axis)
     return integer(0)
 
 
-def in_container(arranged: Arranged) -> Window:
-    """Its layout, counted from the container's first element."""
-    operand, layout = arranged.operand, arranged.layout
-    steps = zip(operand.starts, operand.descriptor.strides)
-    return replace(layout, offset=layout.offset + sum(x * canonical(y, operand.state.sdfg) for x, y in steps if x != 0))
-
-
 def wide_axes(shape: Shape) -> list[int]:
+    """The axes whose extent is not 1."""
     return [axis for axis, extent in enumerate(shape) if extent != 1]
