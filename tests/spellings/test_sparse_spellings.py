@@ -105,7 +105,7 @@ def test_types_are_promoted_as_in_scipy():
         ("np.dot(A, x)", "write its products with `@`"),
         ("y.dot(A)", "write its products with `@`"),
         ("A.data = A.data + 1", r"A.data\[:\] = "),
-        ("A is A.T", "one matrix"),
+        ("A is A.T", "the same matrix"),
         ("sparse.csr_array(X)", r"only csr_array\(\(data, indices, indptr\)"),
         ("A.diagonal(int(x[0]))", "diagonal must be known"),
     ],
