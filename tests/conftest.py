@@ -132,6 +132,12 @@ def thorough(request):
 
 
 @pytest.fixture
+def every_cell(request):
+    """For a matrix whose cells are each a build of nvcc, and which even a GPU's tests therefore sample."""
+    return request.config.getoption("--thorough")
+
+
+@pytest.fixture
 def part(request, thorough):
     """The slice of its cases that a test takes. Each part is a graph, so that xdist can build them side by side."""
     (count,) = request.node.get_closest_marker("in_parts").args

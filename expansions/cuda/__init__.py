@@ -1,4 +1,4 @@
-"""Our own GPU kernels for products, scans, reductions, selections, permutes and small linear systems."""
+"""Our own GPU kernels for products, scans, reductions, selections, permutes, linear systems and sparse matrices."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from libnodes import blas, elementwise, fusion, linalg, primitives
+from libnodes import blas, elementwise, fusion, linalg, primitives, sparse
 from libnodes.extend import Installation, PlannedExpansion, Reduction, Scanning, Site, Work, plans, register
 from libnodes.extend.problems import Decomposer, Solver
 
@@ -18,6 +18,7 @@ from .generated import CudaGenerated, HipGenerated
 from .products import KernelProduct
 from .routines import RoutineEnvironment
 from .solvers import OwnDecomposer, OwnSolver
+from .sparse_matrices import OwnSparseProduct
 
 _PREFERENCE = 50, "our kernels take any layout in one pass over GPU memory"
 
@@ -128,6 +129,16 @@ class HipSolver(OwnSolver):
     environments = [HIP]
 
 
+class CudaSparseProduct(OwnSparseProduct):
+    name = "CUDA"
+    environments = [CUDA]
+
+
+class HipSparseProduct(OwnSparseProduct):
+    name = "HIP"
+    environments = [HIP]
+
+
 register(blas, CudaProduct())
 register(blas, HipProduct())
 register(elementwise, CudaGenerated())
@@ -142,3 +153,5 @@ register(primitives, CudaTraversal(), primitives.Scan, primitives.Reduce, primit
 register(primitives, CudaPermute(), primitives.Permute)
 register(primitives, HipTraversal(), primitives.Scan, primitives.Reduce, primitives.Select)
 register(primitives, HipPermute(), primitives.Permute)
+register(sparse, CudaSparseProduct(), sparse.SparseMatMul)
+register(sparse, HipSparseProduct(), sparse.SparseMatMul)

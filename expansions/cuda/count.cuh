@@ -3,32 +3,11 @@
 #pragma once
 
 #include <chrono>
-#include <vector>
 
+#include "mailbox.cuh"
 #include "reduce.cuh"
 
 namespace libnodes::cuda {
-
-// Pinned memory takes long to get, so it is kept for later calls.
-class Mailbox {
- public:
-  Index* words = nullptr;
-
-  Mailbox() {
-    const std::lock_guard lock(in_use);
-    if (idle.empty()) check(allocate_pinned(reinterpret_cast<void**>(&words), blocks_to_fill * sizeof(Index)), "pinning memory");
-    else words = idle.back(), idle.pop_back();
-  }
-  Mailbox(const Mailbox&) = delete;
-  ~Mailbox() {
-    const std::lock_guard lock(in_use);
-    idle.push_back(words);
-  }
-
- private:
-  static inline std::mutex in_use;
-  static inline std::vector<Index*> idle;
-};
 
 template <class In, int n>
 Index count_in_packs(const In* source, const Axes& steps, const Queue& queue) {

@@ -1,6 +1,8 @@
 // The methods of dense/, with one thread for each matrix.
 #pragma once
 
+#include <optional>
+
 #include "factorise.cuh"
 
 #include "../shared/dense/operands.h"  // It needs the runtime's header, which hipcc does not include by itself.
@@ -26,7 +28,7 @@ struct DecomposeWork {
   Problems problems;
   Index first, count;
   typename K::template Element<double>* scratch;
-  int* has_failed;
+  Index* has_failed;
 };
 
 constexpr int threads_with_a_matrix = 64;  // Few, so that a short batch still reaches many multiprocessors.
@@ -56,13 +58,13 @@ bool decompose(const dense::Job& job, const Queue& queue) {
   if (count == 0) return true;
   const Index turn = K::is_known ? count : std::clamp<Index>(most_bytes / Index(sizeof(E)) / room, 1, count);
   const auto scratch = K::is_known ? nullptr : queue.scratch<E>(turn * room);
-  const auto has_failed = K::Method::may_fail ? queue.scratch<int>(1) : nullptr;
-  if (has_failed) queue.clear(has_failed.get(), 1);
+  std::optional<FailureFlag> failure;
+  if (K::Method::may_fail) failure.emplace();
   for (Index first = 0; first < count; first += turn) {
-    const DecomposeWork<K> work{Problems(job), first, std::min(turn, count - first), scratch.get(), has_failed.get()};
+    const DecomposeWork<K> work{Problems(job), first, std::min(turn, count - first), scratch.get(), failure ? failure->word() : nullptr};
     queue.launch(decompose_in_threads<K>, ceil_div(work.count, threads_with_a_matrix), work, threads_with_a_matrix);
   }
-  return !has_failed || !read_back(has_failed.get(), queue);
+  return !failure || !failure->is_set(queue);
 }
 
 }  // namespace libnodes::cuda

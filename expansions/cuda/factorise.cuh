@@ -1,9 +1,11 @@
 // The nodes of `linalg`. A block copies as many matrices as fit into shared memory, and gives each a team of its threads.
-// A matrix that does not fit gets a whole block, and lies in scratch memory.
+// Larger systems go to blocked_lu.cuh. Any other matrix that does not fit gets a whole block, and lies in scratch memory.
 #pragma once
 
 #include "axes.cuh"
+#include "blocked_lu.cuh"
 #include "factors.cuh"
+#include "mailbox.cuh"
 #include "systems.h"
 
 namespace libnodes::cuda {
@@ -14,15 +16,6 @@ constexpr int bytes_for_matrices = 44 << 10;  // With the teams' offsets, nearly
 // As in NumPy, the arithmetic has double precision.
 template <class A, class B>
 using Precise = std::conditional_t<has_parts<A> || has_parts<B>, complex128, float64>;
-
-// Waits for the stream.
-template <class T>
-T read_back(const T* memory, const Queue& queue) {
-  T value;
-  check(cudaMemcpyAsync(&value, memory, sizeof value, cudaMemcpyDeviceToHost, queue.stream), "reading a status");
-  check(cudaStreamSynchronize(queue.stream), "waiting for a status");
-  return value;
-}
 
 // An operand's matrices and their dense copies. Threads go through them along the operand's faster axis.
 template <class T, class Int>
@@ -90,7 +83,7 @@ struct FactorWork {
   Int order, width, pitch;
   int teams;
   Precise<A, B>* scratch;
-  int* has_failed;
+  Index* has_failed;
 };
 
 template <Task task, class C, class A, class B, class Int>
@@ -127,25 +120,26 @@ bool factorise(const Systems& job, const Queue& queue) {
   using E = Precise<A, B>;
   const Index count = job.batch.volume(), width = job.order + job.columns;
   if (count == 0 || job.order == 0) return true;
+  if constexpr (task != Task::cholesky)
+    if (blocked_lu::suits(job)) return blocked_lu::solve<task, C, A, B, E>(job, queue);
   const Index pitch = job.order * width | 1;  // Odd, so that the teams use different banks.
   const Index fitting = bytes_for_matrices / sizeof(E) / pitch;
   int teams = 1;
   while (2 * teams <= std::min<Index>({fitting, most_teams, count})) teams *= 2;
 
-  const auto has_failed = queue.scratch<int>(1);
+  const FailureFlag failure;
   const auto scratch = fitting ? nullptr : queue.scratch<E>(count * pitch);
-  queue.clear(has_failed.get(), 1);
   const auto launch = [&](auto order) {
     using Int = decltype(order);
     const FactorWork<C, A, B, Int> work{{job, job.c, &Loop::out, task == Task::cholesky ? job.order : job.columns},
                                         {job, job.a, &Loop::a, job.order},
                                         {job, job.b, &Loop::b, job.columns},
-                                        order, Int(width), Int(pitch), teams, scratch.get(), has_failed.get()};
+                                        order, Int(width), Int(pitch), teams, scratch.get(), failure.word()};
     queue.launch(factorise_in_teams<task, C, A, B, Int>, ceil_div(count, teams), work);
   };
   if (fitting) launch(int(job.order));
   else launch(job.order);
-  return !read_back(has_failed.get(), queue);
+  return !failure.is_set(queue);
 }
 
 }  // namespace libnodes::cuda

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from libnodes.extend import INCLUDE, Site, needs
 from libnodes.extend.building import cache
 
-from ..shared import dense, gpu, prebuilt
+from ..shared import compressed, dense, gpu, prebuilt
 from ..shared.gpu import RUNTIME, CudaRuntime, GpuEnvironment, GpuRuntime
 
 _FOLDER = Path(__file__).parent
@@ -21,7 +21,11 @@ class RoutineEnvironment(GpuEnvironment, abstract=True):
     namespace: ClassVar[str]
     runtime: ClassVar[type[GpuRuntime]] = CudaRuntime
 
-    headers = [str(_FOLDER / "routines.h"), str(_FOLDER / "systems.h"), *map(str, dense.PORTABLE_HEADERS)]
+    headers = [
+        *(str(_FOLDER / name) for name in ("routines.h", "systems.h", "sparse_jobs.h")),
+        *map(str, dense.PORTABLE_HEADERS),
+        *compressed.FOR_LIBRARIES,
+    ]
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         cls.backend, cls.dependencies = cls.runtime.backend, [cls.runtime]
@@ -49,7 +53,7 @@ class RoutineEnvironment(GpuEnvironment, abstract=True):
     @classmethod
     def source(cls, routine: str) -> cache.Source:
         text = f'#include "{routine.partition("<")[0]}.cuh"\nLIBNODES_EXPORT_ROUTINE({cls.namespace}::{routine})\n'
-        folders = cls.folder, _FOLDER, _FOLDER / "contraction", gpu.FOLDER, dense.FOLDER, INCLUDE
+        folders = cls.folder, _FOLDER, _FOLDER / "contraction", gpu.FOLDER, dense.FOLDER, compressed.FOLDER, INCLUDE
         return cache.Source(f"{cls.__name__}'s {routine}", "cu", text, folders)
 
     @classmethod

@@ -79,7 +79,10 @@ class CusolverDecomposer(_Cusolver, RoutineDecomposer):
 
     def work(self, site: Site) -> Work:
         work = site.problem.traversal
-        steps = [dense.step(work, dense.routines(work, "gesvd")), *["wait for the status"] * bool(work.failure)]
+        steps = [
+            dense.step(work, dense.routines(work, "gesvd (or gesvdp, for vectors from 48 columns on)")),
+            *["wait for the status"] * bool(work.failure),
+        ]
         steps += [f"CUDA's kernels instead if {is_ours(work, self)}"] * self.leaves_small
         return Work(tuple(steps), work.count * dense.room(work) * work.dtype.itemsize)
 

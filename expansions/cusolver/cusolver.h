@@ -5,6 +5,7 @@
 #include <climits>
 #include <map>
 #include <mutex>
+#include <tuple>
 #include <vector>
 
 #include "library.h"
@@ -44,6 +45,8 @@ class SolverLibrary {
     invoke(name, handle.get(), arguments...);
   }
 
+  bool has(const char* name) const { return dlsym(dlopen(path, RTLD_NOW | RTLD_LOCAL), name); }
+
   Object create(const char* create, const char* destroy) {
     const auto deleter = reinterpret_cast<int (*)(void*)>(find_symbol(path, destroy));
     void* made = nullptr;
@@ -61,6 +64,12 @@ class SolverLibrary {
   Object handle{nullptr, nullptr};
   std::map<std::string, void*> functions;
 };
+
+// `around(a, b)(c)` are a routine's arguments: a and b come before its workspaces, and c after them.
+template <class... Before>
+auto around(Before... before) {
+  return [=](auto... after) { return std::pair(std::make_tuple(before...), std::make_tuple(after...)); };
+}
 
 class Cusolver final : public DenseSolver {
  public:
@@ -100,28 +109,59 @@ class Cusolver final : public DenseSolver {
   }
 
   void eigh(const Workspaces& w, Index n, bool has_vectors, Index values) override {
-    one_by_one(w, "cusolverDnXsyevd", [&](Index i, int t, auto call) {
-      call(int(has_vectors), lower, n, t, w.at(i), n, real_type, w.at(i, values), t);
-    });
+    const int t = type(w);
+    for (Index i = 0; i < w.count; ++i)
+      run(w, i, "cusolverDnXsyevd", around(int(has_vectors), lower, n, t, w.at(i), n, real_type, w.at(i, values), t)());
   }
 
   void svd(const Workspaces& w, Index m, Index n, char job, Index values, Index u, Index vh) override {
     const signed char letter = job;
-    one_by_one(w, "cusolverDnXgesvd", [&](Index i, int t, auto call) {
-      call(letter, letter, m, n, t, w.at(i), m, real_type, w.at(i, values), t, w.at(i, u), m, t, w.at(i, vh), n, t);
-    });
+    const int t = type(w);
+    for (Index i = 0; i < w.count; ++i)
+      run(w, i, "cusolverDnXgesvd", around(letter, letter, m, n, t, w.at(i), m, real_type, w.at(i, values), t, w.at(i, u), m, t, w.at(i, vh), n, t)());
+  }
+
+  bool svd_by_polar(const Workspaces& w, Index m, Index n, bool is_reduced, Index values, Index u, Index v) override {
+    const int t = type(w);
+    double perturbation = 0;
+    for (Index i = 0; i < w.count && perturbation == 0; ++i) {
+      const auto then = around(with_vectors, int(is_reduced), m, n, t, w.at(i), m, real_type, w.at(i, values), t, w.at(i, u), m, t, w.at(i, v), n, t);
+      run(w, i, "cusolverDnXgesvdp", then(&perturbation), then());
+    }
+    return perturbation == 0;
   }
 
   void qr(const Workspaces& w, Index m, Index n, Index tau) override {
-    one_by_one(w, "cusolverDnXgeqrf", [&](Index i, int t, auto call) { call(m, n, t, w.at(i), m, t, w.at(i, tau), t); });
+    const int t = type(w);
+    for (Index i = 0; i < w.count; ++i) run(w, i, "cusolverDnXgeqrf", around(m, n, t, w.at(i), m, t, w.at(i, tau), t)());
   }
 
-  // Its query alone takes no pivots.
   void lu(const Workspaces& w, Index m, Index n, Index pivots) override {
-    one_by_one(w, "cusolverDnXgetrf", [&](Index i, int t, auto call) {
-      if (call.is_query) call(m, n, t, w.at(i), m, t);
-      else call(m, n, t, w.at(i), m, w.at(i, pivots), t);
-    });
+    const int t = type(w);
+    for (Index i = 0; i < w.count; ++i)
+      run(w, i, "cusolverDnXgetrf", around(m, n, t, w.at(i), m, w.at(i, pivots), t)(), around(m, n, t, w.at(i), m, t)());
+  }
+
+  // The routine came with CUDA 12.6.
+  bool has_batched_eigh() override { return cusolver.has("cusolverDnXsyevBatched"); }
+
+  // The routine's workspace can be many times as large as the matrices, and it counts their elements in 32 bits.
+  void batched_eigh(const Workspaces& w, const PackedMatrices& a, bool has_vectors) override {
+    const Index n = a.order, part = std::clamp<Index>((1 << 24) / (n * n), 1, 4096);
+    const int t = type(w);
+    for (Index i = 0; i < w.count; i += part) {
+      void* const first = static_cast<char*>(a.first) + i * n * n * (w.is_complex ? 16 : 8);
+      run(w, i, "cusolverDnXsyevBatched", around(int(has_vectors), lower, n, t, first, n, real_type, a.values + i * n, t)(std::min(part, w.count - i)));
+    }
+  }
+
+  void batched_lu(const Workspaces& w, const PackedMatrices& a) override {
+    const std::lock_guard lock(in_use);
+    cublas.set_stream(w.stream);
+    const int n = a.order;
+    for (Index first = 0; first < w.count; first += longest_batch)
+      cublas.call(w.is_complex ? "cublasZgetrfBatched" : "cublasDgetrfBatched", n, a.each + first, n, a.pivots + first * n,
+                  w.statuses + first, int(std::min(longest_batch, w.count - first)));
   }
 
   // This routine has no form with 64 bits.
@@ -159,7 +199,7 @@ class Cusolver final : public DenseSolver {
     ~Scratch() { owner.device.release(memory, owner.stream); }
   };
 
-  static constexpr int on_the_left = 0, real_type = 1;
+  static constexpr int on_the_left = 0, real_type = 1, with_vectors = 1;
   static constexpr int lower = 0, as_stored = 0;
   static constexpr Index longest_batch = 65535;
 
@@ -173,7 +213,11 @@ class Cusolver final : public DenseSolver {
     return parameters.get();
   }
 
-  static int type(const DenseSystems& s) { return s.is_complex ? 5 : 1; }
+  template <class Matrices>
+  static int type(const Matrices& x) {
+    return x.is_complex ? 5 : 1;
+  }
+
   static Index column_bytes(const DenseSystems& s) { return s.order * (s.is_complex ? 16 : 8); }
 
   // The batched functions give a matrix few threads, and count in 32 bits.
@@ -191,28 +235,25 @@ class Cusolver final : public DenseSolver {
     if (size > INT_MAX) throw std::overflow_error("a matrix or a workspace exceeds the 32-bit integers of cuSOLVER's orgqr");
   }
 
-  template <class Function>
-  struct Call : Function {
-    bool is_query;
-  };
-
-  // A routine with 64-bit sizes. arguments(matrix, type, call) passes `call` those that come before the workspaces.
-  template <class Arguments>
-  void one_by_one(const Workspaces& w, const char* name, Arguments arguments) {
+  // Asks a routine with 64-bit sizes for the size of its workspaces, and calls it. The two calls may differ in their arguments.
+  template <class Given, class Asked>
+  void run(const Workspaces& w, Index matrix, const char* name, Given given, Asked asked) {
     const std::lock_guard lock(in_use);
     cusolver.set_stream(w.stream);
-    const int type = w.is_complex ? 5 : 1;
+    const auto call = [&](const std::string& function, auto arguments, auto... workspaces) {
+      std::apply([&](auto... all) { cusolver.call(function.c_str(), defaults(), all...); },
+                 std::tuple_cat(arguments.first, std::make_tuple(workspaces...), arguments.second));
+    };
     std::size_t bytes = 0, host_bytes = 0;
-    const auto ask = [&](auto... given) { cusolver.call((std::string(name) + "_bufferSize").c_str(), defaults(), given..., &bytes, &host_bytes); };
-    arguments(0, type, Call<decltype(ask)>{ask, true});
+    call(std::string(name) + "_bufferSize", asked, &bytes, &host_bytes);
     const Scratch workspace(w, bytes);
     if (host_workspace.size() < host_bytes) host_workspace.resize(host_bytes);
-    for (Index i = 0; i < w.count; ++i) {
-      const auto run = [&](auto... given) {
-        cusolver.call(name, defaults(), given..., workspace.memory, bytes, host_workspace.data(), host_bytes, w.statuses + i);
-      };
-      arguments(i, type, Call<decltype(run)>{run, false});
-    }
+    call(name, given, workspace.memory, bytes, host_workspace.data(), host_bytes, w.statuses + matrix);
+  }
+
+  template <class Given>
+  void run(const Workspaces& w, Index matrix, const char* name, Given given) {
+    run(w, matrix, name, given, given);
   }
 
   void factorise_one_by_one(const DenseSystems& s, Device& device, void* stream) {

@@ -16,12 +16,13 @@ struct Batch {
   E* elements;                  // After each workspace, the library writes real values or pivots side by side.
   unsigned long long* largest;  // The bits of each matrix's greatest magnitude.
   int *statuses, *has_failed;
+  PackedMatrices packed{};
 
   __device__ E* of(Index matrix) const { return elements + matrix * room; }
   __device__ double size(Index matrix) const { return dense::reinterpreted<double>(largest[matrix]); }
 
   template <class T>
-  __device__ T written(Index matrix, Index i) const { return reinterpret_cast<const T*>(of(matrix) + method.room())[i]; }
+  __device__ T& written(Index matrix, Index i) const { return reinterpret_cast<T*>(of(matrix) + method.room())[i]; }
 
   // The library need not scale a matrix itself. Large real ones that no routine squares keep their small elements.
   __device__ dense::Scale<double> scale(Index matrix, bool is_squared) const {
@@ -93,7 +94,36 @@ struct RestoreValues {
   LIBNODES_STEP {
     const double value = b.template written<double>(matrix, i) * b.scale(matrix, true).inverse;
     b.of(matrix)[b.method.values() + i] = dense::from_real<typename Batch<K>::E>(value);
-    if (b.statuses[matrix]) *b.has_failed = 1;
+    if (b.statuses[matrix] || value != value) *b.has_failed = 1;
+  }
+};
+
+// Replaces V by its adjoint.
+struct AdjoinRight {
+  LIBNODES_STEP {
+    auto* const v = b.of(matrix) + b.method.right();
+    if (i < j) return;
+    const auto below = v[i + j * b.method.n], above = v[j + i * b.method.n];
+    v[i + j * b.method.n] = dense::conjugate(above), v[j + i * b.method.n] = dense::conjugate(below);
+  }
+};
+
+struct PackMatrix {
+  LIBNODES_STEP {
+    const Index n = b.packed.order;
+    auto* const first = static_cast<typename Batch<K>::E*>(b.packed.first) + matrix * n * n;
+    first[i + j * n] = b.of(matrix)[i + j * n];
+    if (i == 0 && j == 0) b.packed.each[matrix] = first;
+  }
+};
+
+// It leaves each matrix, and its values or pivots, where the routine for a single matrix would have.
+struct UnpackMatrix {
+  LIBNODES_STEP {
+    const Index n = b.packed.order;
+    b.of(matrix)[i + j * n] = static_cast<typename Batch<K>::E*>(b.packed.first)[(matrix * n + j) * n + i];
+    if (j == 0 && b.packed.values) b.template written<double>(matrix, i) = b.packed.values[matrix * n + i];
+    if (j == 0 && b.packed.pivots) b.template written<Index>(matrix, i) = b.packed.pivots[matrix * n + i];
   }
 };
 
@@ -132,6 +162,17 @@ struct Exchange {
 
 #undef LIBNODES_STEP
 
+// Copies the inputs into the workspaces, and clears the statuses and `has_failed`, which follows them.
+template <class K>
+void load(const Queue& queue, const Batch<K>& batch) {
+  queue.clear(batch.statuses, batch.count + 1);
+  move_all<0, K::Method::inputs>(queue, batch);
+}
+
+constexpr Index most_batched = 512;  // The batched routines give a matrix few threads.
+// The polar decomposition is made of matrix products, and so overtakes the QR iteration of gesvd, which runs partly on the host.
+constexpr Index least_for_polar = 48;
+
 enum class Outcome { succeeded, failed, left_to_us };
 
 // What the library is given, and the steps that the methods share.
@@ -160,13 +201,36 @@ struct Run {
     return has_failed() ? Outcome::failed : Outcome::succeeded;
   }
 
+  // Runs a batched routine, which also writes `order` numbers of the type T for each matrix.
+  template <class T, class Call>
+  void while_packed(Index order, T* PackedMatrices::*numbers, Call call) const {
+    const auto elements = queue.scratch<typename Batch<K>::E>(batch.count * order * order);
+    const auto each = queue.scratch<void*>(batch.count);
+    const auto written = queue.scratch<T>(batch.count * order);
+    Batch<K> copy = batch;
+    copy.packed = {order, elements.get(), each.get(), nullptr, nullptr}, copy.packed.*numbers = written.get();
+    launch<PackMatrix>(queue, copy, order, order), call(copy.packed), launch<UnpackMatrix>(queue, copy, order, order);
+  }
+
   template <bool has_vectors>
   Outcome operator()(dense::Eigh<has_vectors> x) const {
-    return iterate<true>([&] { library.eigh(spaces, x.n, has_vectors, x.room()); });
+    return iterate<true>([&] {
+      if (batch.count == 1 || x.n > most_batched || !library.has_batched_eigh()) return library.eigh(spaces, x.n, has_vectors, x.room());
+      while_packed(x.n, &PackedMatrices::values, [&](const PackedMatrices& a) { library.batched_eigh(spaces, a, has_vectors); });
+    });
   }
 
   template <dense::Basis basis>
   Outcome operator()(dense::Svd<basis> x) const {
+    if (basis != dense::Basis::none && x.n >= least_for_polar) {
+      bool is_exact = false;
+      const Outcome outcome = iterate<false>([&] {
+        is_exact = library.svd_by_polar(spaces, x.m, x.n, basis == dense::Basis::reduced, x.room(), x.left(), x.right());
+        launch<AdjoinRight>(queue, batch, x.n, x.n);
+      });
+      if (outcome == Outcome::left_to_us || (outcome == Outcome::succeeded && is_exact)) return outcome;
+      load(queue, batch);
+    }
     const char job = basis == dense::Basis::none ? 'N' : basis == dense::Basis::reduced ? 'S' : 'A';
     return iterate<false>([&] { library.svd(spaces, x.m, x.n, job, x.room(), x.left(), x.right()); });
   }
@@ -183,7 +247,10 @@ struct Run {
   }
 
   Outcome operator()(dense::Lu x) const {
-    normalise<false, false>(), library.lu(spaces, x.m, x.n, batch.method.room());
+    normalise<false, false>();
+    if (x.m == x.n && batch.count > 1 && x.n <= std::min(64 * batch.count, most_batched))
+      while_packed(x.n, &PackedMatrices::pivots, [&](const PackedMatrices& a) { library.batched_lu(spaces, a); });
+    else library.lu(spaces, x.m, x.n, batch.method.room());
     launch<RestoreTriangle>(queue, batch, x.count(), x.n), launch<RestorePivots>(queue, batch, x.count());
     return Outcome::succeeded;
   }
@@ -221,8 +288,7 @@ bool decompose(const LibraryJob& given, const Queue& queue) {
   const auto statuses = queue.scratch<int>(count + 1);
   const Batch<K> batch{Problems(job), method, count, room, elements.get(), largest.get(), statuses.get(), statuses.get() + count};
   const Workspaces spaces{K::is_complex, count, room, reinterpret_cast<char*>(elements.get()), statuses.get(), queue.device, queue.stream};
-  queue.clear(statuses.get(), count + 1);
-  move_all<0, K::Method::inputs>(queue, batch);
+  load(queue, batch);
   const Outcome outcome = Run<K>{batch, spaces, *given.library, queue}(method);
   if (outcome == Outcome::left_to_us) return cuda::decompose<K>(job, queue);
   if (outcome == Outcome::succeeded) move_all<K::Method::inputs, dense::most_operands>(queue, batch);

@@ -29,6 +29,14 @@ struct Workspaces {
   void* at(Index matrix, Index offset = 0) const { return first + (matrix * room + offset) * (is_complex ? 16 : 8); }
 };
 
+// Square matrices that lie one after another without gaps, as the batched routines take them.
+struct PackedMatrices {
+  Index order;
+  void *first, **each;
+  double* values;  // `order` for each matrix.
+  int* pivots;     // Likewise. They count from 1.
+};
+
 // All are ordered on the stream given. Failures are thrown.
 class DenseSolver {
  public:
@@ -39,10 +47,16 @@ class DenseSolver {
   // No size is zero. The last arguments are offsets in a workspace, at which values are doubles and pivots count from 1.
   virtual void eigh(const Workspaces&, Index n, bool has_vectors, Index values) = 0;
   virtual void svd(const Workspaces&, Index m, Index n, char job, Index values, Index u, Index vh) = 0;  // m >= n.
+  // It gives V, not its adjoint. It returns false if it had to perturb a matrix, and the results are then inexact.
+  virtual bool svd_by_polar(const Workspaces&, Index m, Index n, bool is_reduced, Index values, Index u, Index v) = 0;
   virtual void qr(const Workspaces&, Index m, Index n, Index tau) = 0;
   virtual void multiply_out(const Workspaces&, Index m, Index n, Index count, Index q, Index tau) = 0;
   virtual void lu(const Workspaces&, Index m, Index n, Index pivots) = 0;
   virtual void substitute(const Workspaces&, Index m, Index n, bool is_lower, bool is_unit, Index sides) = 0;
+
+  virtual bool has_batched_eigh() = 0;
+  virtual void batched_eigh(const Workspaces&, const PackedMatrices&, bool has_vectors) = 0;
+  virtual void batched_lu(const Workspaces&, const PackedMatrices&) = 0;
 };
 
 struct LibrarySystems {

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from libnodes import sparse
 from libnodes.extend import Expansion, Installation, Site, Work, cpp_literal, register
-from libnodes.extend.building import cache
 from libnodes.extend.dtypes import BLAS_TYPES
-from libnodes.extend.problems import SparseProduct
 
 from ..cuda.routines import RoutineEnvironment
 from ..shared import compressed
@@ -24,7 +21,6 @@ class cuSPARSE(RoutineEnvironment):
     namespace = "libnodes::cuda::with_cusparse"
     headers = [
         *RoutineEnvironment.headers,
-        *compressed.FOR_LIBRARIES,
         str(folder / "library.h"),
         str(folder / "cusparse.h"),
     ]
@@ -38,11 +34,6 @@ class cuSPARSE(RoutineEnvironment):
     @classmethod
     def find(cls) -> Installation | None:
         return nvidia_library("cusparse")
-
-    @classmethod
-    def source(cls, routine: str) -> cache.Source:
-        source = super().source(routine)
-        return replace(source, folders=(*source.folders, compressed.FOLDER))
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
@@ -62,9 +53,8 @@ class CusparseExpansion(Expansion):
     def code(self, site: Site) -> str:
         product, job = site.problem.work, compressed.JOB
         findings = f'libnodes::sparse::Remembered({job}, "{product.matrix.indices.dtype} on a GPU").findings()'
-        call = cuSPARSE.call(
-            site, routine(product), f"libnodes::cuda::LibraryProduct{{{job}, {findings}, *{_LIBRARY}}}"
-        )
+        routine = f"product<{compressed.type_names(product)}>"
+        call = cuSPARSE.call(site, routine, f"libnodes::cuda::LibraryProduct{{{job}, {findings}, *{_LIBRARY}}}")
         return compressed.checked(site, call)
 
     def work(self, site: Site) -> Work:
@@ -73,11 +63,6 @@ class CusparseExpansion(Expansion):
         steps += ["with the check, sort the entries by row"] * (product.matrix.format == "csc")
         steps += ["cusparseSpMV" if product.width == 1 else "cusparseSpMM"]
         return Work((*steps, "our own kernel instead if a row's indices do not rise"))
-
-
-def routine(product: SparseProduct) -> str:
-    """Such as `product<float64, float32, int32, float64>`."""
-    return f"product<{', '.join(tensor.dtype.name for tensor in compressed.tensors(product))}>"
 
 
 register(sparse, CusparseExpansion(), sparse.SparseMatMul)

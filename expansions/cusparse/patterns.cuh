@@ -4,7 +4,9 @@
 
 #include <cub/device/device_radix_sort.cuh>
 
-#include "elements.cuh"
+#include "../cuda/sparse_operands.cuh"
+//
+#include "library.h"
 
 namespace libnodes::cuda::with_cusparse {
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from libnodes.extend import Expansion, Site, Systems, cpp_index, cpp_literal, cpp_type
 from libnodes.extend.cpp import guarded, nest, pointer
-from libnodes.extend.extents import Condition, Extent, all_of, at_least, is_fixed
+from libnodes.extend.extents import Condition, Extent, all_of, any_of, at_least, is_fixed
 from libnodes.extend.problems import Decomposition
 
 from . import dense
@@ -12,6 +12,7 @@ from . import dense
 JOB = "__ln_systems"
 _EITHER = {"host": "native if small", "gpu": "CUDA if small"}
 _SMALL_ORDER, _FEW_COLUMNS, _UNROLLED_ORDER = 32, 64, 8
+_GPU_BLOCKED_ORDER = 1024  # blocked_lu.cuh gives each row one thread of a block.
 _BLOCKED_ORDER = 2048  # Beyond it a LAPACK, which overlaps its panels with its products, can use more cores.
 
 
@@ -28,6 +29,9 @@ def is_ours(systems: Systems | Decomposition, lapack: Expansion) -> Condition:
         return at_least(_BLOCKED_ORDER, systems.order)
     if isinstance(systems, Decomposition) and lapack.memory == "gpu":
         return dense.suits_gpu_threads(systems)
+    if isinstance(systems, Systems) and systems.method == "LU" and lapack.memory == "gpu":
+        has_few_columns = any_of(at_least(most, systems.columns) for most in (_FEW_COLUMNS, systems.order))
+        return all_of([at_least(_GPU_BLOCKED_ORDER, systems.order), has_few_columns])
     return is_small(systems)
 
 
@@ -47,7 +51,7 @@ def for_small_matrices(own: Expansion, site: Site, leader: Expansion, how: str) 
     if is_ours(systems, leader) is True:
         if isinstance(systems, Decomposition) or is_small(systems) is True:
             return own, f"the matrices are small, so our own kernels work on several at once {how}"
-        return own, f"at this order our own blocked kernels keep the cores busier than {leader.name} does"
+        return own, f"at this order our own blocked kernels are quicker than those of {leader.name}"
     if either := leader.variants(site).get(_EITHER[own.memory]):
         return either, f"{leader.name} for large matrices, and our own kernels for those that turn out small"
     return None

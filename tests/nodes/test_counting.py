@@ -32,9 +32,9 @@ def run(request):
 
 
 @pytest.mark.parametrize(("name", "on_gpu"), TARGETS)
-def test_matrix(name, on_gpu, thorough):
+def test_matrix(name, on_gpu, every_cell):
     need(name, primitives)
-    assert_conforms(name, primitive_cases(ALL_TYPES, NODES)[:: 1 if thorough else 31], gpu=on_gpu)
+    assert_conforms(name, primitive_cases(ALL_TYPES, NODES)[:: 1 if every_cell else 31], gpu=on_gpu)
 
 
 def lines(rng, shape, dtype):

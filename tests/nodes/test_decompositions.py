@@ -69,6 +69,22 @@ def test_difficult_matrices(run, dtype):
         check(run, a[:1], h[:0])
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", KINDS)
+def test_difficult_matrices_of_the_sizes_at_which_cusolver_changes_its_routines(cupy, dtype):
+    """Each matrix goes alone too, since one inexact polar decomposition sends its whole batch to gesvd."""
+
+    def run(a, h):
+        found = FUNCTIONS[dtype](cupy.asarray(a), cupy.asarray(h))
+        return [[x.get() for x in factors] for factors in found[:4]]
+
+    with change_default(linalg, need("cuSOLVER", linalg), strict=True):
+        a, h = difficult(50, 50, dtype), difficult(50, 50, dtype, hermitian=True)
+        for matrices in (a[:3], *a[:, None]):
+            check(run, matrices, h[:0])
+        check(run, difficult(48, 70, dtype)[:1], difficult(70, 70, dtype, hermitian=True))
+
+
 @pytest.mark.optimised
 @pytest.mark.parametrize("dtype", KINDS)
 def test_unique_results_are_numpys(run, dtype):

@@ -42,10 +42,10 @@ def host(array):
 
 
 @pytest.mark.long
-def test_matrix(backend, thorough):
+def test_matrix(backend, every_cell):
     """The steps have no factor in common with the numbers of problems, layouts and types."""
     name, on_gpu = backend
-    step = 1 if thorough else 101 if name == "pure" else 29
+    step = 1 if every_cell else {"pure": 101, "cuFFT": 11}.get(name, 29)
     assert_conforms(name, fft_cases()[list(EXPANSIONS).index(name) % step :: step], gpu=on_gpu)
 
 

@@ -69,6 +69,20 @@ def test_sizes_that_take_each_path(run):
         assert_same(run(arrays), every_node.f(**arrays), 1e-9)
 
 
+@pytest.mark.gpu
+def test_the_blocked_kernels_up_to_their_largest_order(cupy):
+    """The last batch is too long for one piece of scratch memory."""
+    solve = jit(lambda a, b: np.linalg.solve(a, b))
+    with change_default(linalg, "CUDA", strict=True):
+        for count, order, columns in [(1, 1024, 5), (3, 1001, 1), (300, 17, 40), (2300, 113, 2)]:
+            a, b = cupy.asarray(noise(count, order, order)), cupy.asarray(noise(count, order, columns))
+            x = solve(a, b)
+            assert (abs(a @ x - b).max((1, 2)) <= 1e-13 * order * abs(x).max((1, 2))).all()
+            a[-1, -1] = 0
+            with pytest.raises(LinAlgError, match="Singular"):
+                solve(a, b)
+
+
 @pytest.mark.optimised
 def test_extreme_values(run):
     for size, scale in itertools.product([(1, 4), (9, 4), (1, 21)], (1e-200, 1e200)):

@@ -42,8 +42,8 @@ def graph(arrays, *nodes, rows=None):
 
 
 @every_target
-def test_the_conformance_matrix(name, on_gpu, thorough):
-    cases = sparse_cases() if thorough else sparse_cases(["bool", "int8", "float32", "complex128"])[::23]
+def test_the_conformance_matrix(name, on_gpu, every_cell):
+    cases = sparse_cases() if every_cell else sparse_cases(["bool", "int8", "float32", "complex128"])[::23]
     assert_conforms(need(name, sparse), cases, gpu=on_gpu)
 
 

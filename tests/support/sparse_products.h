@@ -35,7 +35,7 @@ void run(int count, Index most_lines, Index widest, bool conjugate, Multiply mul
     const Index width = below(2) ? 1 : below(is_large ? 5 : widest), rows = is_by_rows ? lines : length;
     std::vector<Index> offsets{0}, used;
     for (Index line = 0; line < lines; offsets.push_back(used.size()), ++line) {
-      for (Index n = length ? below(below(30) ? 5 : 70) : 0; n > 0; --n) used.push_back(is_banded && below(99) ? (line + below(5)) % length : below(length));
+      for (Index n = length ? below(below(30) ? 5 : below(30) ? 70 : 4 * most_lines) : 0; n > 0; --n) used.push_back(is_banded && below(99) ? (line + below(5)) % length : below(length));
       if (is_tidy) std::sort(used.begin() + offsets.back(), used.end()), used.erase(std::unique(used.begin() + offsets.back(), used.end()), used.end());
     }
     const auto layout = [] { return below(2) ? 0 : int(below(3)); };

@@ -21,6 +21,11 @@ def tensors(work: SparseProduct | Diagonal) -> list[Strided]:
     return [work.output, work.matrix.data, work.matrix.indices, *dense]
 
 
+def type_names(product: SparseProduct) -> str:
+    """The template arguments of a GPU routine, such as `float64, float32, int32, float64`."""
+    return ", ".join(tensor.dtype.name for tensor in tensors(product))
+
+
 def raising(site: Site) -> str:
     """A statement that makes the program raise the node's ValueError."""
     return f'libnodes::fail(__state, "ValueError", "%s", {cpp_literal(f"{site.where}: {MALFORMED}")});'

@@ -9,7 +9,7 @@ import numpy as np
 
 from libnodes.extend import Site, cpp, cpp_index, cpp_literal
 from libnodes.extend.cpp import guarded, pointer
-from libnodes.extend.extents import Condition, Extent, all_of, any_of, at_least, is_fixed
+from libnodes.extend.extents import Condition, Extent, all_of, any_of, at_least, is_fixed, same
 from libnodes.extend.problems import Decomposition, Eigh, Qr, Substitution, Svd
 
 FOLDER = Path(__file__).parent
@@ -21,7 +21,7 @@ _NAMESPACE = "libnodes::dense"
 _ENUMERATIONS = {"basis": "Basis", "lower": "Triangle", "upper": "Triangle", "exchanges": "Exchanges"}
 _UNROLLED_SIDE, _SMALL_MATRIX, _FULL_LANES = 4, 2048, 4
 _IN_LANES = {"f": 96 * 96, "c": 64 * 64}  # The elements of matrices of which a vector's worth stays in the cache.
-# Estimates: a call of a GPU's library takes about as long as one thread does for a matrix of order 12.
+# A call of a GPU's library takes about as long as one thread does for a matrix of order 12.
 _STEPS_OF_A_CALL, _LARGEST_FOR_A_THREAD = 12**3, 64 * 64
 
 
@@ -36,10 +36,19 @@ def is_small(work: Decomposition) -> Condition:
 
 
 def suits_gpu_threads(work: Decomposition) -> Condition:
-    """The same on a GPU, where a library takes the matrices in turn, and our threads take as long as for one."""
-    steps = (size * side for size in _sizes(work) for side in (work.rows, work.columns))
-    is_quick = (at_least(_STEPS_OF_A_CALL * work.count, count) for count in steps)
+    """Whether one GPU thread for each matrix should be ahead of a library. The threads take as long as for one matrix.
+
+    The library takes the matrices in turn, except where it has a batched routine, which only a long batch overtakes.
+    """
+    steps = [size * side for size in _sizes(work) for side in (work.rows, work.columns)]
+    is_quick = [at_least(_STEPS_OF_A_CALL * work.count, count) for count in steps]
+    if _has_batched_routine(work):
+        is_quick = [any_of([at_least(_STEPS_OF_A_CALL, steps[0]), at_least(work.count, 2 * steps[0])])]
     return all_of([*is_quick, *(at_least(_LARGEST_FOR_A_THREAD, size) for size in _sizes(work))])
+
+
+def _has_batched_routine(work: Decomposition) -> bool:
+    return not isinstance(work.method, Svd | Qr | Substitution) and same(work.rows, work.columns)
 
 
 def _sizes(work: Decomposition) -> list[Extent]:

@@ -50,6 +50,12 @@ def check_solvers(emulator):
         assert factorise(emulator, noise(count, order, order), noise(count, order, 2))
         assert factorise(emulator, noise(count, min(order, 38), min(order, 38), dtype=complex))
         assert factorise(emulator, definite(count, order, dtype=np.complex64), method="Cholesky")
+    for count, order, columns in [(3, 17, 1), (1, 32, 17), (2, 33, 0), (1, 130, 5)]:  # Whole and ragged panels.
+        assert factorise(emulator, noise(count, order, order), noise(count, order, columns), layout={"order": "F"})
+    wide = noise(2, 40, 40)
+    assert factorise(emulator, 1e-303 * (wide + 40 * np.eye(40))[:, ::-1], 1e-303 * noise(1, 40, 2))
+    wide[1, 37] = wide[1, 2] = np.eye(40)[0] * 64 + np.arange(40) % 3
+    assert not factorise(emulator, wide, wide[..., :1])
     for sides in (noise(2, 3, 1900), noise(1, 3, 1), noise(2, 3, 0)):
         assert factorise(emulator, noise(2, 3, 3), sides)
     for layout, out in layouts(3):

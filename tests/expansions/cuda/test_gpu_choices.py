@@ -87,7 +87,11 @@ def test_auto_chooses_a_solver_by_size(nvidia, monkeypatch):
         (row,) = explain(on_gpu(linalg.Inv("inv"), (9, order, order)))
         return row.implementation, "CUDA's kernels instead" in str(row.steps)
 
-    assert [choice(x) for x in (6, 300, dace.symbol("n"))] == [("CUDA", False), ("cuSOLVER", False), ("cuSOLVER", True)]
+    assert [choice(x) for x in (600, 1100, dace.symbol("n"))] == [
+        ("CUDA", False),
+        ("cuSOLVER", False),
+        ("cuSOLVER", True),
+    ]
     monkeypatch.setattr(cuSOLVER, "is_present", lambda: False)
     assert choice(300) == ("CUDA", False)
 
@@ -99,8 +103,8 @@ def test_auto_gives_a_decomposition_to_single_threads_only_if_they_are_many_or_i
             array.storage = dace.StorageType.GPU_Global
         return explain(sdfg)[0].implementation
 
-    sizes = [(1, 3), (1, 40), (1000, 40), (1000, 300)]
-    assert [choice(*size) for size in sizes] == ["CUDA", "cuSOLVER", "CUDA", "cuSOLVER"]
+    sizes = [(1, 3), (1, 40), (1000, 40), (200_000, 40), (200_000, 300)]
+    assert [choice(*size) for size in sizes] == ["CUDA", "cuSOLVER", "cuSOLVER", "CUDA", "cuSOLVER"]
 
 
 def test_auto_sorts_with_cub_except_for_complex_numbers(nvidia):

@@ -9,7 +9,7 @@ using namespace libnodes::dense;
 
 constexpr int real_64 = 1, complex_64 = 5;
 constexpr std::size_t on_device = 96, on_host = 24;
-inline int calls = 0;
+inline int calls = 0, polar_calls = 0;
 
 inline void require(bool holds) {
   if (!holds) emulator::fail("a routine of the library has a wrong argument");
@@ -88,6 +88,18 @@ int cusolverDnXsyevd(void*, void*, int jobz, int uplo, Index n, int type, void* 
   });
 }
 
+int cusolverDnXsyevBatched_bufferSize(void*, void*, int, int, Index, int, void*, Index, int, void*, int, Size* device, Size* host, Index) {
+  return sizes(device, host);
+}
+
+int cusolverDnXsyevBatched(void*, void*, int jobz, int uplo, Index n, int type, char* a, Index lda, int type_w, double* w, int computed,
+                           void* device, Size device_bytes, void* host, Size host_bytes, int* info, Index count) {
+  for (Index i = 0; i < count; ++i)
+    cusolverDnXsyevd(nullptr, nullptr, jobz, uplo, n, type, a + i * n * lda * (type == real_64 ? 8 : 16), lda, type_w, w + i * n, computed,
+                     device, device_bytes, host, host_bytes, info + i);
+  return 0;
+}
+
 int cusolverDnXgesvd_bufferSize(void*, void*, signed char, signed char, Index, Index, int, void*, Index, int, void*, int, void*, Index,
                                 int, void*, Index, int, Size* device, Size* host) {
   return sizes(device, host);
@@ -106,6 +118,27 @@ int cusolverDnXgesvd(void*, void*, signed char jobu, signed char jobvt, Index m,
     if (jobu == 'N') return;
     std::copy_n(work.data() + method.left(), m * (jobu == 'A' ? m : n), static_cast<E*>(u));
     std::copy_n(work.data() + method.right(), n * n, static_cast<E*>(vt));
+  });
+}
+
+int cusolverDnXgesvdp_bufferSize(void*, void*, int, int, Index, Index, int, void*, Index, int, void*, int, void*, Index, int, void*, Index,
+                                 int, Size* device, Size* host) {
+  return sizes(device, host);
+}
+
+// Every other call reports a perturbation, and then spoils its input and its results.
+int cusolverDnXgesvdp(void*, void*, int jobz, int econ, Index m, Index n, int type, void* a, Index lda, int type_s, double* s, int type_u,
+                      void* u, Index ldu, int type_v, void* v, Index ldv, int computed, void* device, Size device_bytes, void* host,
+                      Size host_bytes, int* info, double* perturbation) {
+  const signed char job = econ ? 'S' : 'A';
+  require(jobz == 1);
+  cusolverDnXgesvd(nullptr, nullptr, job, job, m, n, type, a, lda, type_s, s, type_u, u, ldu, type_v, v, ldv, computed, device,
+                   device_bytes, host, host_bytes, info);
+  *perturbation = polar_calls++ % 2 * 1e-9;
+  if (*perturbation) s[0] = *static_cast<double*>(a) = 5;
+  return typed(type, [&]<class E>(E) {
+    const std::vector<E> adjoint(static_cast<E*>(v), static_cast<E*>(v) + n * n);
+    for (Index i = 0; i < n * n; ++i) static_cast<E*>(v)[i] = conjugate(adjoint[i / n + i % n * n]);
   });
 }
 
@@ -135,6 +168,24 @@ int cusolverDnXgetrf(void*, void*, Index m, Index n, int type, void* a, Index ld
     method.run(work.data()), std::copy_n(work.data(), m * n, static_cast<E*>(a));
     for (Index k = 0; k < method.count(); ++k) pivots[k] = real(work[method.pivots() + k]) + 1;
   });
+}
+
+static int getrf_batched(int type, int n, void** each, int lda, int* pivots, int* info, int count) {
+  std::vector<Index> wide(n);
+  char device[on_device], host[on_host];
+  for (int i = 0; i < count; ++i) {
+    cusolverDnXgetrf(nullptr, nullptr, n, n, type, each[i], lda, wide.data(), type, device, on_device, host, on_host, info + i);
+    std::copy(wide.begin(), wide.end(), pivots + i * n);
+  }
+  return 0;
+}
+
+int cublasDgetrfBatched(void*, int n, void** each, int lda, int* pivots, int* info, int count) {
+  return getrf_batched(real_64, n, each, lda, pivots, info, count);
+}
+
+int cublasZgetrfBatched(void*, int n, void** each, int lda, int* pivots, int* info, int count) {
+  return getrf_batched(complex_64, n, each, lda, pivots, info, count);
 }
 
 int cusolverDnDorgqr_bufferSize(void*, int, int, int, void*, int, void*, int* lwork) { return *lwork = 7, 0; }

@@ -100,6 +100,10 @@ int main() {
     check<Substitution<Triangle::unit, Triangle::stored, Exchanges::before>, Z, Z, int, Z>(false);
     check<Substitution<Triangle::stored, Triangle::unit, Exchanges::after>, double, double, int, double>(false);
     compare<Kernel<Svd<Basis::complete>, 4, 3, double, double, double, double>>(70, 4, 3);
+    for (const Index columns : {48, 51}) {  // Through the polar decomposition, which is exact for only one of the two.
+      compare<Kernel<Svd<Basis::reduced>, 0, 0, double, double, double, double>>(1, 49, columns);
+      compare<Kernel<Svd<Basis::complete>, 0, 0, Z, double, Z, Z>>(1, 49, columns), ++polar_calls;
+    }
     compare<Kernel<Det<false>, 3, 3, double, double, void, void>>(70, 3, 3);
   }
 }

@@ -1,10 +1,11 @@
-// Runs cuSPARSE's routine on random products. The argument is the path of a stand-in for the library.
+// Runs our kernels and cuSPARSE's routine on random products. The argument is the path of a stand-in for the library.
 #include <string_view>
 
 #include "system.h"
 
 namespace {
 
+#include "../../../expansions/cuda/sparse_product.cuh"
 #include "../../../expansions/cusparse/cusparse.h"
 #include "../../../expansions/cusparse/product.cuh"
 #include "../sparse_products.h"
@@ -27,9 +28,22 @@ auto twice(Cusparse& library) {
   };
 }
 
+template <class T, class V, class I, class In>
+bool own(const libnodes::sparse::Product& job) {
+  Heap heap;
+  std::shared_ptr<void> findings;
+  emulator::is_reversed = !emulator::is_reversed;
+  const bool is_sound = sparse_product<T, V, I, In>({job, findings}, {heap, nullptr});
+  if (heap.held || is_sound != bool(findings)) emulator::fail("it leaves scratch memory or wrong findings");
+  return is_sound;
+}
+
 }  // namespace
 
 int main(int, char** arguments) {
+  trials::run<double, float, int, double>(200, 1500, 40, false, own<double, float, int, double>);
+  trials::run<short, short, long, signed char>(60, 1500, 9, false, own<short, short, long, signed char>);
+  trials::run<std::complex<float>, std::complex<float>, int, float>(60, 1500, 9, true, own<complex64, complex64, int, float>);
   {
     Cusparse library(arguments[1]);
     trials::run<double, float, int, double>(100, 150, 9, false, twice<double, float, int, double>(library));

@@ -1,11 +1,11 @@
-// A thread for each element, and copies of operands in the types and layouts that the library takes.
+// A thread for each element, and copies of the operands of a sparse product in other types and layouts.
 #pragma once
 
-#include "../cuda/numbers.cuh"
+#include "numbers.cuh"
 //
-#include "library.h"
+#include "../shared/compressed/jobs.h"
 
-namespace libnodes::cuda::with_cusparse {
+namespace libnodes::cuda {
 
 template <class Body>
 struct Each {
@@ -56,4 +56,4 @@ Packed<T> packed(sparse::Operand from, Index rows, Index columns, const Queue& q
   return {std::move(own), first};
 }
 
-}  // namespace libnodes::cuda::with_cusparse
+}  // namespace libnodes::cuda
