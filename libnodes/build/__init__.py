@@ -1,1 +1,1 @@
-"""From a graph to a binary: the toolchain, the entry point and the cache."""
+"""Turns a graph into a binary: the toolchain, the entry point and the cache."""

@@ -1,4 +1,4 @@
-"""From a graph to a binary in the cache."""
+"""Compiles a graph for `jit`, or finds its binary in the cache."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ _PACKAGE = Path(__file__).parents[1]
 FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
 _NEEDLESS_WARNINGS = (
     "No `gpu_block_size` property",
-    'WARNING: Use of uninitialized transient "__ir_',  # Paths hand on a variable also where it has no value.
-    'Callback "libnodes_',  # A tasklet that only takes addresses, or waits by itself, needs no stream.
+    'WARNING: Use of uninitialized transient "__ir_',  # A variable may be copied on a path where it has no value yet.
+    'Callback "libnodes_',  # A tasklet that only takes addresses, or that waits by itself, needs no stream.
     "Variable-length array __(ir|ln)_",
 )
 
@@ -96,7 +96,7 @@ def _without_cmake(sdfg: dace.SDFG, files: Sequence[CodeObject], folder: Path) -
     if any(file.target_type for file in files):
         return None
     frame, *others = (direct.File(file.target.target_name, file.language, file.clean_code) for file in files)
-    state = f"struct {sdfg.name}_state_t {{"  # Among the first includes, ours are precompiled too.
+    state = f"struct {sdfg.name}_state_t {{"  # Put our includes among the first ones, so that they are precompiled too.
     frame = replace(frame, text=frame.text.replace(state, PREAMBLE + state, 1))
     names = {name for file in files for name in file.environments}
     environments = dace.library.get_environments_and_dependencies(names)
@@ -106,9 +106,9 @@ def _without_cmake(sdfg: dace.SDFG, files: Sequence[CodeObject], folder: Path) -
 
 
 def _environments(sdfg: dace.SDFG) -> list[object]:
-    """Their headers, flags, and the code that opens their libraries by path."""
+    """What the environments add to the cache key: their headers, flags, and the code that opens their libraries."""
     parts: dict[str, list[object]] = {}
-    for environment in environments_of(sdfg):  # Each follows those that it depends on, as in DaCe.
+    for environment in environments_of(sdfg):  # Each comes after its dependencies, as in DaCe.
         found = parts[environment.full_class_path()] = []
         listed = environment.headers.values() if isinstance(environment.headers, dict) else [environment.headers]
         headers = [Path(header) for group in listed for header in group]
@@ -121,7 +121,7 @@ def _environments(sdfg: dace.SDFG) -> list[object]:
 
 @functools.cache
 def _own_sources() -> str:
-    """All of libnodes that acts on a graph after its expansion."""
+    """A digest of all files of libnodes that act on a graph after its expansion."""
     patterns = ("**/*.h", "sdfg/*.py", "build/*.py", "compat/**/*.py", "transformations/*.py")
     files = [path for pattern in patterns for path in _PACKAGE.glob(pattern)]
     return cache.digest([cache.file_digest(path) for path in sorted(files)])

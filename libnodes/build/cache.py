@@ -1,7 +1,7 @@
-"""Binaries, their parts and records about them on disk, shared by all of a user's processes.
+"""The cache on disk of binaries, their parts and records about them. All of a user's processes share it.
 
-An entry is one file, `<key>-<digest of its contents>.<suffix>`. It appears by a rename, so a build that is killed
-leaves none, and the digest shows up any damage.
+An entry is one file, `<key>-<digest of its contents>.<suffix>`. It is created by a rename, so a build that is killed
+leaves none, and the digest reveals any damage.
 """
 
 from __future__ import annotations
@@ -27,16 +27,16 @@ FOLDER_VARIABLE = "LIBNODES_CACHE_DIR"
 SIZE_VARIABLE = "LIBNODES_CACHE_SIZE"
 _DEFAULT_SIZE = "1G"
 
-# Nothing else in the folder is ever removed: the user may have chosen one that holds other files.
+# Only files with such names are ever removed, since the user may have chosen a folder that holds others.
 _OURS = re.compile(r"([0-9a-f]{32})(-[0-9a-f]{16}\.(?:so|o|gch|json|cubin)|\.log|\.lock|\.build-\w+)")
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-# The libraries that this process's programs open by their paths, and so need for as long as it lives.
+# The libraries that this process's programs open by path. They must stay for as long as the process lives.
 _in_use: set[Path] = set()
 
 
 class CompilerError(Exception):
-    """Its text is all that the compiler printed."""
+    """A compiler has failed. The message is all that it printed."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Source:
-    """One file of C++ or CUDA, and the folders that hold all the headers of ours that it includes."""
+    """One file of C++ or CUDA, and the folders of all our headers that it includes. `title` names it in messages."""
 
     title: str
     suffix: str
@@ -65,7 +65,7 @@ def file_digest(path: Path) -> str:
 
 
 def stamp(paths: Iterable[str | Path]) -> str:
-    """A digest that changes when one of the files does. It reads none of them."""
+    """A digest of the sizes and modification times of some files. It does not read them."""
 
     def status(path: str | Path) -> object:
         with contextlib.suppress(OSError):
@@ -76,7 +76,7 @@ def stamp(paths: Iterable[str | Path]) -> str:
 
 
 def tool_digest(*programs: str | None) -> str | None:
-    """Tells compilers apart without running them. None if one is missing."""
+    """A digest that identifies compilers without running them, or None if one is missing."""
     files = [Path(program).resolve() for program in programs if program]
     return digest([(str(f), f.stat().st_size, f.stat().st_mtime) for f in files]) if all(programs) else None
 
@@ -96,7 +96,7 @@ def limit() -> int:
 
 
 def entries() -> list[Entry]:
-    """From the least recently used."""
+    """All entries, the least recently used first."""
     found = []
     for path in _files():
         with contextlib.suppress(OSError):  # Another process may remove it.
@@ -109,10 +109,10 @@ def entries() -> list[Entry]:
 def fetch(
     contents: str, compiler: str | None, build: Callable[[Path], Path], title: str | None, suffix: str = ".so"
 ) -> Path:
-    """The entry for two digests: of what it is built from, and of the compiler.
+    """Find or build the entry for two digests: that of its sources, and that of the compiler.
 
-    `build` makes it in the empty folder that it is given. On a machine without a compiler, any compiler's will do.
-    A terminal shows the title meanwhile.
+    `build` makes the file in the empty folder that it is given, while a terminal shows `title`. On a machine without a
+    compiler, an entry from any compiler is accepted.
     """
     if found := look_up(contents + (compiler or ""), suffix):
         return found
@@ -129,14 +129,14 @@ def fetch(
 
 
 def recall(key: str) -> Any:
-    """What `remember` was given, or None."""
+    """The record that `remember` stored under a key, or None."""
     with contextlib.suppress(OSError):
         return (found := look_up(key, ".json")) and json.loads(found.read_bytes())
     return None
 
 
 def remember(key: str, value: object) -> None:
-    """Keep a record under a key of two digests. It only saves time, so a cache that cannot be written is no error."""
+    """Store a record under a key of two digests. It only saves time, so a cache that cannot be written is no error."""
     with contextlib.suppress(OSError):
         folder().mkdir(parents=True, exist_ok=True)
         _remove_leftovers(key)
@@ -157,7 +157,7 @@ def in_use(entry: Path) -> Path:
 
 
 def retain(name: str) -> bool:
-    """Whether a library is still in the cache, and whole. If so, this process will not evict it."""
+    """Whether a library is still in the cache and undamaged. If so, this process will not evict it."""
     if is_there := look_up(*os.path.splitext(name)) is not None:
         _in_use.add(folder() / name)
     return is_there
@@ -179,9 +179,10 @@ def compiled(
     variables: Mapping[str, str] | None = None,
     link: Callable[[str, list[str], Path], Path] | None = None,
 ) -> Path:
-    """The shared library of a source. `missing` is the error without a compiler; `target` tells machines apart.
+    """Find or build the shared library of a source.
 
-    `link` takes the compiler, its flags and an empty folder, and builds the library in place of a single command.
+    `missing` is the error message if there is no compiler. `target` is anything else that the binary depends on, such
+    as the CPU. `link` replaces the single compiler command: it takes the compiler, its flags and an empty folder.
     """
 
     def in_one_command(compiler: str, options: list[str], scratch: Path) -> Path:
@@ -215,7 +216,7 @@ def report_failure(scratch: Path, what: str, output: str) -> Exception:
 
 
 def clear() -> None:
-    """Remove all that no process is building now."""
+    """Remove all entries, except those that some process is building."""
     from filelock import FileLock, Timeout
 
     for key in {path.name[:32] for path in _files()}:
@@ -231,7 +232,7 @@ def _scratch(key: str, parent: Path | None) -> Iterator[Path]:
 
 
 def _build_in(scratch: Path, build: Callable[[Path], Path]) -> Path:
-    """DaCe pastes its folder into a shell's command and into CMake's lists, so an odd one is swapped for another."""
+    """Build in `scratch`, or elsewhere if its path has special characters, which DaCe passes unquoted to a shell."""
     if re.fullmatch(r"[\w /.+-]*", str(scratch)):
         return build(scratch)
     with _scratch(scratch.stem, None) as plain:
@@ -239,7 +240,7 @@ def _build_in(scratch: Path, build: Callable[[Path], Path]) -> Path:
 
 
 def _files(prefix: str = "") -> list[Path]:
-    """A cache may hold many thousands, for which a glob is slow."""
+    """Our files whose names start with `prefix`. A cache may hold many thousands, so this avoids a slow glob."""
     with contextlib.suppress(OSError):
         names = os.listdir(root := folder())
         return [root / name for name in names if name.startswith(prefix) and _OURS.fullmatch(name)]
@@ -248,15 +249,15 @@ def _files(prefix: str = "") -> list[Path]:
 
 def look_up(prefix: str, suffix: str = ".so") -> Path | None:
     for path in _files(prefix):
-        # Reading a precompiled header would take longer than using it.
-        if path.suffix == suffix and (suffix == ".gch" or is_whole(path)):
+        # A precompiled header is not verified, since reading it would take longer than using it.
+        if path.suffix == suffix and (suffix == ".gch" or is_undamaged(path)):
             with contextlib.suppress(OSError):  # A cache that cannot be written is still of use.
                 os.utime(path)
             return path
     return None
 
 
-def is_whole(entry: Path) -> bool:
+def is_undamaged(entry: Path) -> bool:
     with contextlib.suppress(OSError):
         return entry.stem.endswith(file_digest(entry))
     return False
@@ -301,7 +302,7 @@ def _progress(title: str | None) -> contextlib.AbstractContextManager[object]:
 
 
 def _remove_leftovers(key: str) -> None:
-    """Damaged entries, logs and the folders of killed builds. No build of that key may be in progress."""
+    """Remove a key's damaged entries, logs and folders of killed builds. No build of that key may be in progress."""
     for path in _files(key):
         if path.is_dir():
             shutil.rmtree(path, ignore_errors=True)

@@ -22,13 +22,14 @@ const Array& array_at(const void* object) {
   return *reinterpret_cast<const Array*>(static_cast<const char*>(object) + header_size);
 }
 
-// What an argument was in an earlier call: an array of this kind, or without a dtype the very same object.
+// The form that an argument had in an earlier call: an array of this type and dtype, or without a dtype the same
+// object.
 struct Likeness {
   const void *type_or_object, *dtype;
-  std::intptr_t flags, rank;  // The shape and the strides follow.
+  std::intptr_t flags, rank;  // In memory the shape and the strides follow.
 };
 
-// The last likeness is null.
+// Whether any argument differs from its likeness. The list of likenesses ends with a null one.
 template <int header_size>
 bool is_unlike(const Likeness* like, void* const* objects) {
   for (; like && like->type_or_object; ++objects) {
@@ -65,14 +66,14 @@ inline bool is_irregular(const Span* spans, void* const* data) {
   return false;
 }
 
-// All that a call passes, since ctypes takes longer over each argument than a small product does.
+// All arguments of a call in one struct, since ctypes takes longer to pass each argument than a small product takes.
 struct Frame {
   void* state;
-  const Likeness* expected;  // Null if Python has looked at the arguments.
+  const Likeness* expected;  // It is null if Python has checked the arguments.
   const Span* spans;
   void* stream;
   Caller caller;
-  void* const* items;  // Those of a Python tuple. If it is null, the slots follow.
+  void* const* items;  // The items of a Python tuple. If this is null, the slots follow the frame in memory.
 
   void* const* slots() const { return items ? items : reinterpret_cast<void* const*>(this + 1); }
 };

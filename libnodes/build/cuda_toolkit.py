@@ -1,4 +1,4 @@
-"""What a program needs of the CUDA toolkit: its headers and its runtime, and nvcc for the kernels that DaCe writes."""
+"""Finds the CUDA toolkit's headers and runtime, and runs nvcc on the kernels that DaCe generates."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from dace.codegen.targets.cuda import forwarded_host_args
 from . import cache, toolchain
 
 _RUNTIME = "libcudart.so"
-_CMAKE_VARIABLES = ("CUDACXX", "CUDAHOSTCXX")  # They name compilers, and only CMake reads them.
+_CMAKE_VARIABLES = ("CUDACXX", "CUDAHOSTCXX")  # These variables name compilers, and only CMake reads them.
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Toolkit:
 
     @property
     def flags(self) -> list[str]:
-        """For the host's compiler, and for nvcc."""
+        """The flags for the toolkit's headers, for both the host's compiler and nvcc."""
         return ["-DWITH_CUDA", *(word for folder in self.includes for word in ("-isystem", folder))]
 
     @property
@@ -37,7 +37,7 @@ class Toolkit:
 
     @property
     def kernel_libraries(self) -> list[str]:
-        """What the objects of `KernelCompiler` are linked with, after the runtime."""
+        """The linker flags that the objects of `KernelCompiler` need after the runtime."""
         return [f"-L{self.libraries}", "-lcudadevrt"]
 
 
@@ -47,7 +47,7 @@ class KernelCompiler:
     flags: Sequence[str]
 
     def objects(self, text: str, scratch: Path) -> list[Path]:
-        """The object file of a source, and that of its linked device code. Raises `cache.CompilerError`."""
+        """Compile a source to its object file and that of its linked device code. Raises `cache.CompilerError`."""
         source, compiled, linked = (scratch / name for name in ("kernels.cu", "kernels.o", "device_link.o"))
         source.write_text(text, "utf-8")
         command = [self.nvcc, "-forward-unknown-to-host-compiler", *self.flags]
@@ -57,7 +57,7 @@ class KernelCompiler:
 
 
 def toolkit() -> Toolkit | None:
-    """That of nvcc, which is asked once for each cache: it may be a script, and each distribution has its layout."""
+    """The toolkit of nvcc. Its layout depends on the distribution, so nvcc is asked, and the answer is cached."""
     if toolchain.gpu_backend() != "cuda" or (nvcc := toolchain.nvcc()) is None:
         return None
     key = f"{cache.digest('toolkit', nvcc)}{cache.tool_digest(nvcc)}"
@@ -69,7 +69,7 @@ def toolkit() -> Toolkit | None:
 
 
 def _layout(nvcc: str) -> tuple[list[str], str] | None:
-    """The folders of the headers, and that of the runtime."""
+    """The folders of the headers, and the folder of the runtime."""
     printed = subprocess.run([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], capture_output=True, text=True).stderr
 
     def folders(variable: str, flag: str) -> list[str]:
@@ -81,7 +81,7 @@ def _layout(nvcc: str) -> tuple[list[str], str] | None:
 
 
 def kernel_compiler(found: Toolkit, includes: Sequence[str]) -> KernelCompiler | None:
-    """With the flags that DaCe's CMakeLists.txt would give it. None if the settings are for CMake to read."""
+    """nvcc with the flags that DaCe's CMakeLists.txt would give it, or None if only CMake can read the settings."""
     named = [name.strip() for name in str(dace.Config.get("compiler", "cuda", "cuda_arch") or "").split(",")]
     numbers = toolchain.architectures()
     if not numbers or list(filter(None, named)) not in ([], numbers) or any(map(os.environ.get, _CMAKE_VARIABLES)):

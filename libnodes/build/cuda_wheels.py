@@ -1,4 +1,4 @@
-"""The CUDA compiler that pip installs, laid out as the toolkit that it and CMake expect."""
+"""Arranges the CUDA compiler that pip installs as the toolkit that nvcc and CMake expect."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from . import cache
 
 
 def nvcc() -> str | None:
-    """In a folder of links in the cache. The wheels have no libcudart.so, nor the lib64 that nvcc 13.0 asks for."""
+    """The path of nvcc in a folder of links in the cache.
+
+    The wheels lack libcudart.so, and the lib64 folder that nvcc 13.0 asks for.
+    """
     if (root := _root()) is None:
         return None
     if not (toolkit := cache.folder() / "toolkits" / cache.digest(str(root))).exists():
@@ -34,7 +37,7 @@ def _root() -> Path | None:
 
 
 def _linked(root: Path, toolkit: Path) -> Path:
-    """nvcc finds the rest through `bin/..`, so `bin` must be a real folder."""
+    """Make the folder of links. nvcc finds the rest through `bin/..`, so `bin` must be a real folder."""
     for name in ("bin", "lib"):
         (toolkit / name).mkdir(parents=True)
         for path in (root / name).iterdir():

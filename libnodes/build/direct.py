@@ -18,9 +18,9 @@ from .host_compiler import HostCompiler
 from .toolchain import cxx_compiler
 
 _DACE = Path(dace.__file__).parent
-# DaCe's streams, instrumentation and serialisation take a third of the time to read its headers.
+# These skip DaCe's streams, instrumentation and serialisation, which take a third of the time to read its headers.
 _LEAN = "".join(f"#define __DACE_{name}_H\n" for name in ("STREAM", "PERF_REPORTING", "SERIALIZATION"))
-_HASH_HEADER = '#include "../../include/hash.h"\n'  # It is for instrumentation.
+_HASH_HEADER = '#include "../../include/hash.h"\n'  # Only instrumentation needs it.
 _DACE_HEADERS = f"-I{_DACE / 'runtime' / 'include'}"
 _DACE_HEADER = "#include <dace/dace.h>\n"
 _USED_BY_GPU_BACKENDS = "".join(f"#include <{x}>\n" for x in ("algorithm", "list", "map", "memory", "mutex", "string"))
@@ -30,7 +30,7 @@ _FIRST_GPU_FUNCTION = "DACE_EXPORTED int __dace_init_cuda("
 
 @dataclass(frozen=True)
 class File:
-    """One of those that DaCe has generated. `target` is "cpu" or "cuda", and `suffix` "cpp" or "cu"."""
+    """A file that DaCe has generated. `target` is "cpu" or "cuda", and `suffix` is "cpp" or "cu"."""
 
     target: str
     suffix: str
@@ -40,27 +40,28 @@ class File:
 def library_of(
     files: Sequence[File], environments: Iterable[Any], kernels: Sequence[str], scratch: Path, shared: str = ""
 ) -> Path | None:
-    """None if the program needs CMake or the rest of DaCe's headers, or has a fault for CMake's build to report.
+    """Build the library of a program in `scratch`, or return None to leave the build to CMake.
 
-    `kernels` are the shared kernels that its tasklets declare. `shared` are includes that need only DaCe's headers,
-    and that many programs have.
+    CMake takes over if the program needs it or the skipped headers of DaCe, or has an error for that build to report.
+    `kernels` are the shared kernels that the tasklets declare. `shared` are includes to precompile, which need only
+    DaCe's headers.
     """
     if [file.target for file in files] not in (["cpu"], ["cpu", "cuda"]):
         return None
-    if (needs := _needs(list(environments), kernels)) is None:
+    if (options := _options(list(environments), kernels)) is None:
         return None
     frame = _LEAN + files[0].text.replace(_HASH_HEADER, "", 1)
     try:
         if len(files) == 1:
-            return _host_compiler(needs).link(frame, scratch)
-        return _with_cuda(frame, files[1], needs, scratch, shared)
+            return _host_compiler(options).link(frame, scratch)
+        return _with_cuda(frame, files[1], options, scratch, shared)
     except cache.CompilerError:
         return None
 
 
 @dataclass(frozen=True)
-class _Needs:
-    """What a program's environments and DaCe's settings ask for."""
+class _Options:
+    """The compiler options that a program's environments and DaCe's settings ask for."""
 
     compiler: str
     includes: Sequence[str]
@@ -69,7 +70,7 @@ class _Needs:
     kernels: Sequence[str]
 
 
-def _needs(environments: list[Any], kernels: Sequence[str]) -> _Needs | None:
+def _options(environments: list[Any], kernels: Sequence[str]) -> _Options | None:
     def listed(field: str) -> list[str]:
         values = (getattr(environment, field) for environment in environments)
         return list(dict.fromkeys(x for value in values for x in (value() if callable(value) else value)))
@@ -82,7 +83,7 @@ def _needs(environments: list[Any], kernels: Sequence[str]) -> _Needs | None:
     if path is None or needs_cmake or has_cmake_names or has_cmake_settings:
         return None
     includes += [folder for environment in environments for folder in _folders_of_headers(environment)]
-    return _Needs(
+    return _Options(
         path,
         [f"-I{folder}" for folder in sorted(set(includes))],
         flags,
@@ -99,43 +100,46 @@ def _setting(*path: str) -> list[str]:
     return shlex.split(dace.Config.get("compiler", *path) or "")
 
 
-def _host_compiler(needs: _Needs) -> HostCompiler:
-    """With the flags that DaCe's CMakeLists.txt would give it."""
+def _host_compiler(options: _Options) -> HostCompiler:
+    """The host's compiler, with the flags that DaCe's CMakeLists.txt would give it."""
     flags = [
         _DACE_HEADERS,
-        *needs.includes,
-        *shlex.split(" ".join([compiler_family.cpu_args(), *needs.flags])),
+        *options.includes,
+        *shlex.split(" ".join([compiler_family.cpu_args(), *options.flags])),
         *compiler.build_type_flags(),
         f"-std=c++{dace.Config.get('compiler', 'cpp_standard')}",
         "-fPIC",
         "-fopenmp",
     ]
     may_precompile = dace.Config.get_bool("compiler", "precompiled_header")
-    return HostCompiler(needs.compiler, flags, needs.link_flags, may_precompile, shared_kernels=needs.kernels)
+    return HostCompiler(options.compiler, flags, options.link_flags, may_precompile, shared_kernels=options.kernels)
 
 
-def _with_cuda(frame: str, file: File, needs: _Needs, scratch: Path, shared: str) -> Path | None:
+def _with_cuda(frame: str, file: File, options: _Options, scratch: Path, shared: str) -> Path | None:
     if (toolkit := cuda_toolkit.toolkit()) is None:
         return None
     libraries = [flag for library in (*_setting("cuda", "libs"), toolkit.runtime, "dl") for flag in _linking(library)]
-    needs = replace(needs, flags=[*needs.flags, *map(shlex.quote, toolkit.flags)])
-    host = _host_compiler(needs)
-    if not needs.kernels:
+    options = replace(options, flags=[*options.flags, *map(shlex.quote, toolkit.flags)])
+    host = _host_compiler(options)
+    if not options.kernels:
         # The environments' headers are short, and come in too many combinations to precompile each.
         start, rest = _cut_before(_DACE_HEADER, frame)
         frame = start + _DACE_HEADER + _USED_BY_GPU_BACKENDS + shared + _END_OF_SHARED + rest.removeprefix(_DACE_HEADER)
-        host = replace(_host_compiler(replace(needs, includes=[])), body_flags=needs.includes)
+        host = replace(_host_compiler(replace(options, includes=[])), body_flags=options.includes)
     if file.suffix == "cpp":
         whole = _as_one_file(frame, file.text)
         return replace(host, link_flags=[*host.link_flags, *libraries]).link(whole, scratch) if whole else None
-    if (nvcc := cuda_toolkit.kernel_compiler(toolkit, [_DACE_HEADERS, *needs.includes])) is None:
+    if (nvcc := cuda_toolkit.kernel_compiler(toolkit, [_DACE_HEADERS, *options.includes])) is None:
         return None
     host = replace(host, link_flags=[*host.link_flags, *libraries, *toolkit.kernel_libraries])
     return host.link(frame, scratch, lambda: nvcc.objects(file.text, scratch))
 
 
 def _as_one_file(frame: str, gpu_code: str) -> str | None:
-    """Both start with the program's types, constants and global code. None if the second has some of its own."""
+    """Join the host's file and a GPU file without kernels, or return None if the latter has global code of its own.
+
+    Both start with the program's types, constants and global code, which must appear only once.
+    """
     start, rest = _cut_before(_FIRST_GPU_FUNCTION, gpu_code)
     known = set(map(str.strip, frame.splitlines()))
     own = [line for line in map(str.strip, start.splitlines()) if line and line not in known]

@@ -1,5 +1,5 @@
-// `//` and `%` as in NumPy, on the host and in kernels. It follows DaCe's headers.
-// DaCe's trap on an integer zero, and floor a quotient that is already rounded, so that 1.0 // 0.1 is 10.
+// NumPy's `//` and `%`, on the host and in kernels. Include it after DaCe's headers.
+// DaCe's versions trap on an integer zero, and floor a quotient that is already rounded, so that 1.0 // 0.1 is 10.
 #pragma once
 
 #include <cmath>
@@ -11,13 +11,13 @@ namespace libnodes::division {
 template <class A, class B, class Sum = decltype(A() + B())>
 using Common = std::conditional_t<std::is_arithmetic_v<Sum>, Sum, float>;
 
-// The processor refuses a zero, and the least integer over -1.
+// The processor traps on a division by zero, and on the least integer divided by -1.
 template <class T>
 DACE_HDFI constexpr bool may_trap(T divisor) {
   return divisor == 0 || (std::is_signed_v<T> && divisor == T(-1));
 }
 
-// With the sign of the dividend.
+// The remainder with the sign of the dividend.
 template <class A, class B, class T = Common<A, B>>
 DACE_HDFI constexpr T truncated_remainder(A a, B b) {
   if constexpr (std::is_integral_v<T>) return may_trap(T(b)) ? 0 : T(a) % T(b);

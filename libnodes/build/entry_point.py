@@ -1,4 +1,4 @@
-"""The C++ that jit adds to DaCe's, and changes in it."""
+"""Adds jit's entry point to the C++ that DaCe generates, and edits that C++ to run on the caller's stream."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ PREAMBLE, GPU_PREAMBLE = (
     "".join(f'#include "{Path(__file__).with_name(name)}"\n' for name in names)
     for names in (("call.h", "gpu_call.h", "host.h", "division.h"), ("kernels.h", "division.h"))
 )
-#: From `libnodes_call` on a stream that is being captured. Nothing has run; `libnodes_capture` is for such a stream.
+#: `libnodes_call` returns this, without running, on a stream that is being captured. Use `libnodes_capture` there.
 CAPTURED = b"Captured"
-#: From `libnodes_open`, in place of a state.
+#: `libnodes_open` returns this instead of a state if memory runs out.
 NO_MEMORY = 1
 
 _FIRST_DEVICE = "const int __dace_device = 0;"
-# A call of a function that host.h has for vectors, unless it may be inside a string.
+# Matches a call of a function that host.h has a vector version of, unless the call may be inside a string.
 _IN_VECTORS = re.compile(r'(?<![\w:.])(?:dace::math::)?(cos|erf|exp|expm1|log|log1p|sin|tanh)\((?!.*")')
 
 
@@ -51,7 +51,7 @@ _ON_FIRST_DEVICE = _Parts(before_open=_SWITCH, before_run=_SWITCH, before_close=
 
 
 def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_stream: bool) -> str:
-    """The frame's code with `libnodes_open`, `libnodes_call` and `libnodes_close`. A slot of None is passed over."""
+    """The frame's code with `libnodes_open`, `libnodes_call` and `libnodes_close` added. A slot of None is skipped."""
     position = {slot.name: index for index, slot in enumerate(slots) if slot}
     state = f"static_cast<{sdfg.name}_state_t*>(state)"
 
@@ -90,7 +90,7 @@ DACE_EXPORTED void* libnodes_open(const void* frame) try {{
     [[maybe_unused]] const auto* const call = static_cast<const libnodes::call::Frame*>(frame);
     [[maybe_unused]] void* const data[] = {{{data}nullptr}};
     {parts.before_open}
-    libnodes::Leftovers leftovers;  // With one, a GPU without memory throws.
+    libnodes::Leftovers leftovers;  // While it lives, a failed GPU allocation throws.
     void* const state = {start};
     {parts.after_open}
     return state;
@@ -123,14 +123,17 @@ DACE_EXPORTED void libnodes_close(void* state) {{
 
 
 def on_current_device(code: str) -> str:
-    """DaCe's file for the GPU, with a start that stays on the current device instead of moving to the first."""
+    """Edit DaCe's GPU file so that it initialises on the current device instead of switching to device 0."""
     if code.count(_FIRST_DEVICE) != 1:
         raise RuntimeError("libnodes cannot find where DaCe's generated code chooses a GPU; it needs dace==2.0.0b2")
     return code.replace(_FIRST_DEVICE, f"int __dace_device = 0;\n(void){gpu_backend()}GetDevice(&__dace_device);")
 
 
 def enqueue_from_one_thread(sdfg: dace.SDFG) -> None:
-    """OpenMP's threads have neither the caller's device nor its mode of capture, and would share one stream anyway."""
+    """Make the parallel host maps that touch the GPU sequential.
+
+    OpenMP's threads have neither the caller's device nor its capture mode, and would share one stream anyway.
+    """
     for entry, state in sdfg.all_nodes_recursive():
         if isinstance(entry, dace.nodes.MapEntry) and entry.schedule is dace.ScheduleType.CPU_Multicore:
             inside = state.scope_subgraph(entry).all_nodes_recursive()
@@ -151,8 +154,8 @@ def _on_a_stream(state: str) -> _Parts:
     if (stream && !is_captured && libnodes::gpu::is_captured(stream)) return "{CAPTURED.decode()}";
     __dace_gpu_set_all_streams({state}, stream);
     const libnodes::call::Borrowing borrowing;""",
-        after_run="if (!is_captured) borrowing.settle(stream);",
-        # They are freed on a stream too, and the last caller's may be gone.
+        after_run="if (!is_captured) borrowing.wait_if_scarce(stream);",
+        # They are freed on a stream too. The last caller's stream may be gone, so use the state's own.
         before_close=f"(void)gpuDeviceSynchronize();\n    __dace_gpu_set_all_streams({state}, {own_stream});",
         functions="""
 DACE_EXPORTED const char* libnodes_capture(const void* frame, void* is_released) {
@@ -165,7 +168,7 @@ DACE_EXPORTED const char* libnodes_capture(const void* frame, void* is_released)
 
 
 def _asynchronous(frame: str, api: str) -> str:
-    """DaCe waits for the GPU after each state, and in each allocation. On one stream only the host has to wait."""
+    """Remove DaCe's waits for the GPU after each state and allocation. On one stream, only a download needs a wait."""
     stream = "__state->gpu_context->streams[0]"
     frame = re.sub(
         rf"\b{api}Malloc\(\(void\*\*\)&(\w+), (.*)\)\);",
@@ -175,7 +178,8 @@ def _asynchronous(frame: str, api: str) -> str:
     frame = re.sub(rf"\b{api}Free\((\w+)\)\);", rf"{api}FreeAsync(\1, {stream}));", frame)
     frame = re.sub(rf"\b{api}Memset\((.*)\)\);", rf"{api}MemsetAsync(\1, {stream}));", frame)
     frame = re.sub(rf"\b{api}Memcpy(?:2D)?Async\((.*), {api}MemcpyHostToDevice,", r"libnodes::call::upload(\1,", frame)
-    if f"{api}MallocHost" in frame:  # The GPU reads and writes pinned memory while the host goes on.
+    # The waits must stay, since the GPU reads and writes pinned memory while the host goes on.
+    if f"{api}MallocHost" in frame:
         return frame
     frame = re.sub(rf"DACE_GPU_CHECK\({api}(Stream|Device)Synchronize\(.*\)\);", "", frame)
     wait = f"DACE_GPU_CHECK({api}StreamSynchronize({stream}));"

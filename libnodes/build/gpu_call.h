@@ -1,5 +1,5 @@
 // What jit's entry point needs on a GPU: the device, temporaries, and calls that a CUDA graph captures.
-// It follows DaCe's headers, which define WITH_CUDA for HIP too, and give the names that start with `gpu`.
+// Include it after DaCe's headers, which define WITH_CUDA for HIP too, and the names that start with `gpu`.
 #pragma once
 
 #ifdef WITH_CUDA
@@ -27,7 +27,7 @@ inline int current_device() {
   return device;
 }
 
-// A program whose arguments are on the host uses GPU 0, as in DaCe. The caller's device is put back.
+// A program whose arguments are on the host uses GPU 0, as in DaCe. The caller's device is restored afterwards.
 struct OnFirstDevice {
   const int callers = current_device();
 
@@ -46,22 +46,24 @@ inline gpuError_t allocate(void** memory, std::size_t bytes, gpuStream_t stream)
   throw std::bad_alloc();
 }
 
-// The driver takes the pool's memory back for CuPy or PyTorch only once the host has waited for the stream that freed it.
-// So a call waits if it would otherwise withhold a good part of what is left.
+// Measures what one call borrows from our memory pool. The driver can give that memory to CuPy or PyTorch only after
+// the host has waited for the stream that freed it. So a call waits if it holds much of the memory that is left.
 class Borrowing {
  public:
-  void settle(gpuStream_t stream) const {
+  void wait_if_scarce(gpuStream_t stream) const {
     const std::uint64_t borrowed = process->lent.load(std::memory_order_relaxed) - before;
     if (borrowed >= least && is_scarce(borrowed)) (void)gpuStreamSynchronize(stream);
   }
 
  private:
-  static constexpr std::uint64_t least = 256 << 20;  // Beside less, asking the driver would take a noticeable time.
+  // For fewer bytes, asking the driver would cost a noticeable part of the call.
+  static constexpr std::uint64_t least = 256 << 20;
   const std::uint64_t before = process->lent.load(std::memory_order_relaxed);
 
   static bool is_scarce(std::uint64_t borrowed) {
     gpu::Pool pool;
-    std::uint64_t reserved = 0;  // A loop borrows the same memory many times.
+    // This caps `borrowed`, which counts the same memory again for each iteration of a loop.
+    std::uint64_t reserved = 0;
     std::size_t left = 0, total = 0;
     return gpu::pool_of(*process, current_device(), &pool) == gpu::success &&
            LIBNODES_GPU(MemPoolGetAttribute)(pool, LIBNODES_GPU(MemPoolAttrReservedMemCurrent), &reserved) == gpu::success &&
@@ -70,11 +72,11 @@ class Borrowing {
 };
 
 #if defined(WITH_HIP) && HIP_VERSION < 60000000
-// Its graphs cannot own anything, so what a captured call touches is kept for ever.
+// Before HIP 6 a graph cannot own objects, so what a captured call touches is never freed.
 struct Relaxed {};
 inline gpuError_t give_to_graph(gpuStream_t, void*, void (*)(void*)) { return gpu::success; }
 #else
-// PyTorch captures in a mode that forbids making a pool or a library's handle, although no graph records that.
+// Relaxes the capture mode. PyTorch's mode forbids making a pool or a library's handle, although no graph records that.
 class Relaxed {
  public:
   Relaxed() { (void)LIBNODES_GPU(ThreadExchangeStreamCaptureMode)(&mode); }
@@ -84,7 +86,8 @@ class Relaxed {
   LIBNODES_GPU(StreamCaptureMode) mode = LIBNODES_GPU(StreamCaptureModeRelaxed);
 };
 
-// The driver calls `destroy` when the graph, its copies and their launches are all gone. It is called after a failure too.
+// Makes the captured graph own an object. `destroy` is called once the graph, its copies and their launches are all
+// gone, or at once after a failure.
 inline gpuError_t give_to_graph(gpuStream_t stream, void* object, void (*destroy)(void*)) {
   LIBNODES_GPU(StreamCaptureStatus) capture;
   LIBNODES_GPU(Graph_t) graph = nullptr;
@@ -103,7 +106,7 @@ inline gpuError_t give_to_graph(gpuStream_t stream, void* object, void (*destroy
 }
 #endif
 
-// What a graph owns of one call. Python keeps the arrays and the program's state until `is_released` is set.
+// The data of one call that a graph owns. Python keeps the arrays and the program's state until `is_released` is set.
 struct Captured {
   static inline thread_local Captured* current;
 
@@ -126,7 +129,7 @@ struct Captured {
   }
 };
 
-// A graph reads the host's memory when it is launched, long after a variable of the program is gone.
+// Copies host data that is captured, since a graph reads it at each launch, long after the program's variable is gone.
 inline const void* lasting(const void* from, std::size_t bytes) {
   const char* const first = static_cast<const char*>(from);
   return Captured::current ? Captured::current->uploads.emplace_back(first, first + bytes).data() : from;

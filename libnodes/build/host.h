@@ -1,4 +1,4 @@
-// What makes the code that DaCe generates quick on the host. It follows DaCe's headers.
+// Makes the code that DaCe generates for the host quick and exact. Include it after DaCe's headers.
 #pragma once
 
 #include <cmath>
@@ -17,7 +17,7 @@ std::complex<T> operator-(Int x, const std::complex<T>& z) {
   return T(x) - z;
 }
 
-// It also turns contraction off for the rest of the program, since NumPy rounds each product.
+// This header also turns off fused multiply-adds for the rest of the program, since NumPy rounds each product.
 #include "../sdfg/scalar_operations.h"
 
 // DaCe's own tasklets call these in place of the C library's functions, so that their loops become vector code.

@@ -18,7 +18,8 @@ from .toolchain import most_compilers
 
 _LEADING_LINES = re.compile(r'(?:[ \t]*(?:#include [<"].*|#define \w+|/\*.*\*/)?\n)*')
 _ROOM_FOR_HEADERS = 512 << 20  # A precompiled header takes 50 to 100 MiB, which would crowd a smaller cache.
-_MOST_NEW_KERNELS = 8  # More are compiled sooner in one file, where they share their templates.
+# If more kernels are missing, they compile faster in the program's own file, where they share their templates.
+_MOST_NEW_KERNELS = 8
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,15 @@ class HostCompiler:
     flags: Sequence[str]
     link_flags: Sequence[str] = ()
     may_precompile: bool = True
-    #: Flags that the includes at the start of a source do not need, so that programs with others share those.
+    #: Flags that the leading includes do not need. Programs that differ only in these share a precompiled header.
     body_flags: Sequence[str] = ()
     #: Declarations of template instances that those includes define. Each is compiled once, and kept in the cache.
     shared_kernels: Sequence[str] = ()
 
     def link(self, text: str, scratch: Path, others: Callable[[], list[Path]] = list) -> Path:
-        """The shared library of a source, made in an empty folder. Raises `cache.CompilerError`.
+        """Compile and link a source to a shared library in an empty folder. Raises `cache.CompilerError`.
 
-        `others` makes further object files meanwhile.
+        `others` builds further object files in parallel.
         """
         with ThreadPoolExecutor(1) as pool:
             further = pool.submit(others)
@@ -60,13 +61,15 @@ class HostCompiler:
         cache.run_compiler([self.path, *self.flags, *map(str, arguments)])
 
     def _quick_linker(self) -> list[str]:
-        """gold takes a third of ld's time. One from another toolchain might not read this compiler's files."""
+        """Use gold, which takes a third of ld's time, but only the one beside the compiler, which can read
+        its files.
+        """
         has_gold = platform.machine() == "x86_64" and shutil.which("ld.gold", path=os.path.dirname(self.path))
         return ["-fuse-ld=gold"] if has_gold and not any("-fuse-ld" in flag for flag in self.link_flags) else []
 
 
 class _Headers:
-    """The includes at the start of a source. They are precompiled when they are met for the second time."""
+    """The includes at the start of a source. They are precompiled when a second program uses them."""
 
     def __init__(self, compiler: HostCompiler, text: str, scratch: Path) -> None:
         self.text, self._compiler, self._tool = text, compiler, cache.tool_digest(compiler.path)
@@ -87,7 +90,8 @@ class _Headers:
         try:
             self._compiler.run(*arguments)
         except cache.CompilerError:
-            if not self._precompiled or cache.is_whole(self._precompiled):  # It is too large to check at each use.
+            # The precompiled header is too large to verify at each use, so it is verified only after an error.
+            if not self._precompiled or cache.is_undamaged(self._precompiled):
                 raise
             for path in (self._precompiled, self._file.with_name("headers.h.gch")):
                 path.unlink(missing_ok=True)
@@ -110,7 +114,7 @@ class _Headers:
         return folder / "headers.gch"
 
     def _included_files(self, key: str) -> tuple[bool, str]:
-        """Whether the cache knew them as they are now, and a digest of the size and age of each."""
+        """Whether the cache has seen the included files as they are now, and a digest of their sizes and times."""
         if found := cache.recall(key + str(self._tool)):
             names, stamp = found
             if cache.stamp(names) == stamp:

@@ -1,9 +1,10 @@
-// What the kernels that DaCe generates for jit need. It follows DaCe's headers.
+// Helpers for the kernels that DaCe generates for jit. Include it after DaCe's headers.
 #pragma once
 
 #include <cstdint>
 
-// A GPU has no instruction that divides integers. `reciprocal` is INT64_MAX / divisor, and nothing is negative.
+// Divides by a multiplication, since a GPU has no integer division. `reciprocal` is INT64_MAX / divisor, and no
+// argument is negative.
 DACE_HDFI std::int64_t libnodes_quotient(std::int64_t dividend, std::int64_t divisor, std::int64_t reciprocal) {
   using Wide = unsigned __int128;
   const std::int64_t near = Wide(std::uint64_t(dividend)) * (2 * std::uint64_t(reciprocal)) >> 64;
@@ -11,7 +12,7 @@ DACE_HDFI std::int64_t libnodes_quotient(std::int64_t dividend, std::int64_t div
 }
 
 #if defined(__CUDACC__) || defined(__HIPCC__)
-// DaCe prints the names that std::complex brings along. In a kernel the type is Thrust's, which does not.
+// DaCe prints functions that std::complex has. In a kernel the type is Thrust's, which lacks them.
 template <class T>
 DACE_HDFI T real(const thrust::complex<T>& z) {
   return z.real();

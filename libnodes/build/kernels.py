@@ -1,6 +1,6 @@
-"""How jit's maps run on a GPU: on a grid of one dimension, in which neighbouring threads write neighbouring elements.
+"""Launches jit's maps on a one-dimensional grid, in which neighbouring threads write neighbouring elements.
 
-DaCe gives a block 32 threads along the last axis however short that is, and the other axes at most 65,535 blocks.
+DaCe would give a block 32 threads along the last axis however short that is, and the other axes at most 65,535 blocks.
 """
 
 from __future__ import annotations
@@ -24,15 +24,15 @@ from ..sdfg.site import maps_in_state
 from ..sdfg.whole import state_before
 
 _THREADS = 256
-_ITEMS = 4  # For each thread. With one, too few loads are in flight to keep the memory busy.
+_ITEMS = 4  # The points of each thread. With only one, too few loads are in flight to keep the memory busy.
 BLOCK, THREAD, POINT = (dace.symbol(f"__ln_{name}", dace.int64) for name in ("block", "thread", "point"))
-_QUOTIENT = sympy.Function("libnodes_quotient", integer=True)  # In kernels.h.
+_QUOTIENT = sympy.Function("libnodes_quotient", integer=True)  # kernels.h defines it.
 
 Schedule = dace.ScheduleType
 
 
 def flatten_our_kernels(sdfg: dace.SDFG) -> None:
-    """The kernels of `libnodes.elementwise` get the same grid in a program that DaCe compiles by itself."""
+    """Flatten only the kernels of `libnodes.elementwise`, for a program that DaCe compiles by itself."""
     marked = [(state, node) for node, state in sdfg.all_nodes_recursive() if mark_of(node)]
     scopes = [(state, entry) for state, node in marked for entry in maps_in_state(state, node)]
     ours = [(state, entry) for state, entry in scopes if entry.map.params[0].startswith(INDEX_PREFIX)]
@@ -51,7 +51,7 @@ def flatten_kernels(sdfg: dace.SDFG) -> None:
 
 
 def _is_plain_kernel(state: dace.SDFGState, entry: Any) -> bool:
-    """Whether it has several iterations, which share nothing, and nobody has said how to launch it."""
+    """Whether a node is a GPU map of several independent iterations, whose launch shape nobody has set."""
     if not isinstance(entry, dace.nodes.MapEntry) or entry.schedule is not Schedule.GPU_Device:
         return False
     if entry.map.gpu_block_size or state.entry_node(entry) or dace.sdfg.has_dynamic_map_inputs(state, entry):
@@ -68,7 +68,9 @@ def _is_plain_kernel(state: dace.SDFGState, entry: Any) -> bool:
 
 
 def _flatten(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> None:
-    """The map is left with one iteration, inside three that count blocks, threads and each thread's points."""
+    """Shrink a map to one iteration, and wrap it in three maps over the blocks, the threads and each thread's
+    points.
+    """
     sizes = [printable(canonical(size, state.sdfg)) for size in entry.map.range.size()]
     if any(is_fixed(size) and size <= 0 for size in sizes):
         return
@@ -96,7 +98,7 @@ def _flatten(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> None:
 
 
 def _runs(state: dace.SDFGState, entry: dace.nodes.MapEntry, sizes: Sequence[Extent]) -> list[tuple[int, Extent]]:
-    """The axes with their lengths, from the output's fastest on. One runs on through any that continue it in memory."""
+    """The map's axes with their lengths, the output's fastest first. Axes that are contiguous in memory are merged."""
     tasklets = tasklets_of(state, entry)
     edges = [edge for tasklet in tasklets for edge in state.all_edges(tasklet) if not edge.data.is_empty()]
     stores = [edge for edge in state.in_edges(state.exit_node(entry)) if not edge.data.is_empty()]
@@ -121,7 +123,7 @@ def _runs(state: dace.SDFGState, entry: dace.nodes.MapEntry, sizes: Sequence[Ext
 
 
 def _strides(state: dace.SDFGState, entry: dace.nodes.MapEntry, edge: Any) -> list[Extent] | None:
-    """How far an access moves with a step along each of the map's axes, if that is the same everywhere."""
+    """The stride of an access along each of the map's axes, or None if the strides are not constant."""
     operand, parameters = Operand(state, edge, False), entry.map.params
     strides = (canonical(stride, state.sdfg) for stride in operand.descriptor.strides)
     offset = sympy.sympify(sum(start * stride for start, stride in zip(operand.starts, strides)))
@@ -133,14 +135,20 @@ def _strides(state: dace.SDFGState, entry: dace.nodes.MapEntry, edge: Any) -> li
 
 
 def _divided(state: dace.SDFGState, dividend: Extent, divisor: Extent) -> Extent:
-    """The compiler turns the division by a number into a product. For a symbol, the host finds the factor."""
+    """A quotient that needs no division.
+
+    The compiler handles a fixed divisor; for a symbol the host finds the reciprocal.
+    """
     if is_fixed(divisor):
         return int_floor(dividend, divisor)
     return _QUOTIENT(dividend, divisor, _on_the_host(state, "reciprocal", int_floor(2**63 - 1, divisor), [divisor]))
 
 
 def _on_the_host(state: dace.SDFGState, label: str, value: Extent, positive: Sequence[Extent]) -> Extent:
-    """A symbol that is given a value before the state, or zero unless some extents are all positive."""
+    """A new symbol that the host computes before the state.
+
+    It is zero unless all extents in `positive` are positive.
+    """
     name = state.sdfg.add_symbol(f"__ln_{label}", dace.int64, find_new_name=True)
     code = f"{symstr(value)} if {' and '.join(f'{symstr(extent)} > 0' for extent in positive)} else 0"
     state_before(state, label, assignments={name: code})

@@ -1,4 +1,4 @@
-"""NVIDIA's compiler as a library. It builds a kernel in a tenth of a second, where nvcc takes several seconds."""
+"""Calls NVRTC, NVIDIA's compiler library. It builds a kernel in a tenth of a second, where nvcc takes seconds."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .cache import CompilerError
 
 @functools.cache
 def find() -> tuple[str, str] | None:
-    """Its path and its version. cuda-pathfinder looks in wheels, conda, the system and CUDA_HOME."""
+    """The path and the version of NVRTC. cuda-pathfinder looks in wheels, conda, the system and CUDA_HOME."""
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
     try:

@@ -1,4 +1,4 @@
-"""DaCe's settings for jit, and the flags by which compat/ knows that jit is at work."""
+"""DaCe's settings for `jit`, and the flags that tell compat/ when `jit` is building."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from dace.sdfg.validation import InvalidSDFGError
 
 from .toolchain import gpu_backend
 
-_NO_CONTRACTION = {"args": "-fmad=false", "hip_args": "-ffp-contract=off"}  # As host.h has it, and for its reason.
-# DaCe's defaults. With them 3.0 / 10 is not 0.3, and GCC takes 0 * nan for 0.
+# These turn off fused multiply-adds on a GPU, as host.h does on the host, since NumPy rounds each product.
+_NO_CONTRACTION = {"args": "-fmad=false", "hip_args": "-ffp-contract=off"}
+# DaCe uses these flags by default. With them 3.0 / 10 is not 0.3, and GCC takes 0 * nan for 0.
 _UNLIKE_NUMPY = re.compile(r"-fno-signed-zeros|-freciprocal-math")
 
 _jitting, _generating = ContextVar("jitting", default=False), ContextVar("generating", default=False)
@@ -24,14 +25,14 @@ is_jitting, is_generating = _jitting.get, _generating.get
 
 @contextlib.contextmanager
 def settings() -> Iterator[None]:
-    """DaCe's settings while jit parses and builds. They are local to the thread."""
+    """A context with DaCe's settings for `jit`. They are local to the thread."""
     changes: dict[tuple[str, ...], Any] = {
         ("store_history",): False,
         ("progress",): False,
         ("compiler", "cpu", "args"): exact_flags(),
         ("compiler", "cuda", "max_concurrent_streams"): 1,
         ("compiler", "codegen_state_struct_suffix"): "_state_t",
-        ("compiler", "cuda", "backend"): gpu_backend(),  # Spares the programs that DaCe would run to find out.
+        ("compiler", "cuda", "backend"): gpu_backend(),  # Otherwise DaCe would run programs to detect the backend.
     }
     for key, flag in _NO_CONTRACTION.items():
         if flag not in (flags := dace.Config.get("compiler", "cuda", key)):
@@ -43,13 +44,13 @@ def settings() -> Iterator[None]:
         try:
             yield
         except InvalidSDFGError as error:
-            error.path = None  # Or it says where the graph was saved.
+            error.path = None  # Otherwise the message would name a file, although `jit` does not save the graph.
             raise
 
 
 @contextlib.contextmanager
 def generating() -> Iterator[None]:
-    """Within, DaCe generates its own maps as it does those of our nodes."""
+    """A context in which our hooks also rewrite the code of DaCe's own maps, and not only that of our nodes."""
     token = _generating.set(True)
     try:
         yield
@@ -65,5 +66,5 @@ def portable_flags() -> str:
 
 
 def exact_flags() -> str:
-    """The same without those that change results."""
+    """The portable flags, without those that change floating-point results."""
     return _UNLIKE_NUMPY.sub("", portable_flags())

@@ -1,4 +1,4 @@
-"""The compilers and the GPU, as far as this machine has them. Nothing here runs a compiler."""
+"""Finds the compilers and the GPUs of this machine. Nothing here runs a compiler."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from pathlib import Path
 import dace
 from dace.codegen.common import get_gpu_backend
 
+from ..measure.hardware import cores
 from . import cuda_wheels
 
 COMPILER_ADVICE = "install one, for example with `apt install g++` or `conda install -c conda-forge cxx-compiler`"
@@ -24,7 +25,7 @@ NO_COMPILER = f"no C++ compiler was found; {COMPILER_ADVICE}"
 NVCC_ADVICE = "install the extra cuda13, or the CUDA toolkit, or set CUDA_HOME"
 
 _path_lock = threading.Lock()
-_builds: list[str] = []  # For each build in progress, PATH as it was before the first.
+_builds: list[str] = []  # One entry for each build in progress. Each holds PATH as it was before the first build.
 _FIRST_PROCESS = os.getpid()
 _NOT_INITIALIZED = 3
 _COMPUTE_CAPABILITY = (75, 76)  # The driver's attributes for the major and the minor number.
@@ -51,7 +52,7 @@ class GpuPlatform:
 
 
 def gpu_backend() -> str:
-    """DaCe's: "cuda" or "hip". DaCe keeps its first answer, and runs programs to get it, so it is seldom asked."""
+    """DaCe's GPU backend, "cuda" or "hip". DaCe is asked only if necessary: it runs programs, and caches its answer."""
     if get_gpu_backend.cache_info().currsize:
         return str(get_gpu_backend())
     if (configured := dace.Config.get("compiler", "cuda", "backend")) and configured != "auto":
@@ -90,7 +91,7 @@ def _describe(driver: ctypes.CDLL, number: int) -> Gpu | None:
 
 
 def gpu_lost_by_fork() -> str | None:
-    """What to tell a forked child that cannot use CUDA, since its parent has."""
+    """The message for a forked child that cannot use CUDA because its parent has, or None."""
     if os.getpid() != _FIRST_PROCESS and (driver := _loaded_driver()) and driver.cuInit(0) == _NOT_INITIALIZED:
         return "CUDA cannot be used after a fork of a process that has used it; start workers with the method 'spawn'"
     return None
@@ -104,7 +105,7 @@ def _loaded_driver() -> ctypes.CDLL | None:
 
 
 def architectures() -> list[str]:
-    """Those that DaCe is set to build for, else those of all the GPUs, since jit runs on any."""
+    """The architectures that DaCe is set to build for, or else those of all GPUs, since `jit` may run on any."""
     configured = re.findall(r"\d+a?", str(dace.Config.get("compiler", "cuda", "cuda_arch") or ""))
     return configured or sorted({found.architecture for found in gpus()})
 
@@ -117,7 +118,7 @@ def nvcc() -> str | None:
 
 @functools.cache
 def amd_gpu() -> Gpu | None:
-    """The first that the kernel's driver lists. Its other entries are CPUs, whose version is 0."""
+    """The first AMD GPU that the Linux driver lists. The driver also lists CPUs, whose version is 0."""
     for device in sorted(_AMD_DEVICES.glob("[0-9]*"), key=lambda path: int(path.name)):
         with contextlib.suppress(OSError):  # A container may see a GPU that it has not been given.
             if found := re.search(r"gfx_target_version ([1-9]\d*)(\d\d)(\d\d)", (device / "properties").read_text()):
@@ -132,7 +133,7 @@ def amd_architectures() -> list[str]:
 
 
 def rocm_roots() -> list[str]:
-    """The folders that the user has named."""
+    """The ROCm folders that the user has named in DaCe's settings or the environment."""
     roots = (dace.Config.get("compiler", "cuda", "path"), os.environ.get("ROCM_PATH"), os.environ.get("HIP_PATH"))
     return [root for root in roots if root]
 
@@ -156,17 +157,17 @@ def cxx_compiler() -> str | None:
 
 
 def most_compilers() -> int:
-    """How many may run at one time. Each may take a gigabyte."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many compilers may run at once. Each may take a core and a gigabyte."""
     gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 30
-    return max(1, min(cores, gigabytes, 16))
+    return max(1, min(cores(), gigabytes, 16))
 
 
 @contextlib.contextmanager
 def tools_on_path() -> Iterator[None]:
-    """DaCe looks for CMake and Ninja on PATH, which lacks pip's when the environment is not activated.
+    """A context in which PATH has pip's scripts and nvcc.
 
-    CMake looks for nvcc there too.
+    DaCe looks for CMake and Ninja on PATH, which lacks pip's if the virtual environment is not activated. CMake looks
+    for nvcc there too.
     """
     beside_nvcc = [os.path.dirname(found)] if (found := nvcc()) else []
     with _path_lock:

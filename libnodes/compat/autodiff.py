@@ -1,7 +1,7 @@
-"""DaCe's backward pass through our nodes.
+"""Extends DaCe's backward pass to our nodes.
 
-Its generator connects one node for each forward node, with the forward memlets. That node is a placeholder here, and
-becomes the graph of the gradient rule once all its edges are there.
+DaCe's generator connects one backward node for each forward node, with the forward memlets. We give it a placeholder,
+and replace that by the graph of the gradient rule once all its edges exist.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from ..transformations.lift import lift
 from ..transformations.maps import lift_maps
 from . import hooks
 
-_GIVEN, _REQUIRED = "_gradient_of", "_gradient_for"  # They start the names of a placeholder's connectors.
+_GIVEN, _REQUIRED = "_gradient_of", "_gradient_for"  # The prefixes of a placeholder's connectors.
 
 
 class _Placeholder(dace.nodes.LibraryNode):
@@ -33,7 +33,7 @@ class _Placeholder(dace.nodes.LibraryNode):
     default_implementation = None
 
     backward: Backward | None = None  # None if no gradient flows through the node.
-    operands: dict[str, Arranged]  # Those of the forward node, by the connectors of this one.
+    operands: dict[str, Arranged]  # The forward node's operands, by the placeholder's connectors.
 
 
 def _with_our_nodes(generate: Callable[..., Any], generator: Any) -> Any:
@@ -55,7 +55,7 @@ def _with_our_nodes(generate: Callable[..., Any], generator: Any) -> Any:
         _stage_strided_inputs(Site(node, state), written[state.sdfg])
         for operand in Site(node, state).outputs.values():
             for edge in state.memlet_path(operand.edge)[-1:] if not state.entry_node(node) else ():
-                edge.data.dynamic = False  # Or DaCe would keep the gradient of what the node overwrites.
+                edge.data.dynamic = False  # Otherwise DaCe would keep the gradient of what the node overwrites.
     generator.libnodes_varying = _varying(generator.sdfg, generator.required_gradients_data)
     result = generate(generator)
     for state in generator.backward_sdfg.states():
@@ -66,7 +66,10 @@ def _with_our_nodes(generate: Callable[..., Any], generator: Any) -> Any:
 
 
 def _stage_strided_inputs(site: Site, written: Collection[str]) -> None:
-    """DaCe keeps an overwritten input for the backward pass in another layout, which loses its steps or its window."""
+    """Copy strided inputs that are later overwritten.
+
+    DaCe saves them in another layout, which loses steps and windows.
+    """
     state, node = site.state, site.node
     for connector, arranged in operands_of(site)[0].items():
         operand = arranged.operand
@@ -80,7 +83,7 @@ def _stage_strided_inputs(site: Site, written: Collection[str]) -> None:
 def _clear_in_steps(
     clear: Callable[..., None], generator: Any, forward_state: Any, forward_node: Any, memlet: Any
 ) -> None:
-    """DaCe clears the gradient of an overwritten range without regard to its steps."""
+    """Clear only the elements of a stepped range. DaCe clears an overwritten range's gradient without its steps."""
     state = generator.reversed_states_map[forward_state]
     before = set(state.nodes())
     clear(generator, forward_state, forward_node, memlet)
@@ -102,7 +105,7 @@ def _varying(sdfg: dace.SDFG, inputs: Collection[str]) -> set[str]:
 
 
 def _between_code(edge: Any) -> str | None:
-    """A value that passes no access node is taken to vary."""
+    """The container on an edge between two code nodes. It has no access node to follow, so it is assumed to vary."""
     return edge.data.data if all(isinstance(end, dace.nodes.CodeNode) for end in (edge.src, edge.dst)) else None
 
 
@@ -114,7 +117,7 @@ def _placeholder(
     flowing = [name for name in given if outputs[name].operand.dtype.kind not in "iu"]
     required = [name for name in inputs if name in required and inputs[name].operand.data in varying and flowing]
     if not all(_is_whole(outputs[name]) for name in flowing) or (required and site.node.writes_part_of_output):
-        raise NotImplementedError("it writes a part of an array that no range describes")
+        raise NotImplementedError("the node writes a part of an array that no range describes")
     backward = backward_of(site, flowing, required) if required else None
     sources = (site.inputs[name].edge.src for name in getattr(backward, "inputs", ()))
     if any(isinstance(x, dace.nodes.AccessNode) and site.state.entry_node(x) for x in sources):
@@ -129,14 +132,17 @@ def _placeholder(
 
 
 def _is_whole(output: Arranged) -> bool:
-    """Whether it is all of its memlet."""
+    """Whether an output covers all of its memlet."""
     if not (window := output.window):
         return True
     return window.is_dense and same(math.prod(window.shape), math.prod(output.operand.shape))
 
 
 def _fill(state: dace.SDFGState, placeholder: _Placeholder) -> None:
-    """The rule's graph works on dense copies. Its gradients are added through DaCe's conflict resolution."""
+    """Replace a placeholder by the rule's graph, which works on dense copies.
+
+    Conflict resolution adds the gradients.
+    """
     backward, sdfg = placeholder.backward, state.sdfg
     node = dace.nodes.Tasklet(placeholder.label)
     names: dict[str, str] = {}
@@ -160,7 +166,7 @@ def _fill(state: dace.SDFGState, placeholder: _Placeholder) -> None:
 
 
 def _copy(state: dace.SDFGState, arranged: Arranged, outer: Any, memlet: dace.Memlet, is_output: bool) -> Any:
-    """The access node of a new dense array, which is copied from or to an operand at the `outer` end of its edge."""
+    """Add a dense array and a copy between it and the operand at the `outer` end. Returns the array's access node."""
     sdfg, dtype = state.sdfg, arranged.operand.descriptor.dtype
     name, _ = sdfg.add_transient("dense_operand", arranged.shape or [1], dtype, find_new_name=True)
     copy, dense = Elementwise("copy", Load("_a", arranged.operand.dtype)), state.add_access(name)
@@ -172,7 +178,7 @@ def _copy(state: dace.SDFGState, arranged: Arranged, outer: Any, memlet: dace.Me
 
 
 def _connect(state: dace.SDFGState, inner: Any, outer: Any, memlet: dace.Memlet, is_output: bool) -> None:
-    """Each end is a node and a connector, which the inner one is given."""
+    """Add an edge between two ends, each a node and a connector. The connector is added to the inner node."""
     node, connector = inner
     if connector:
         (node.add_out_connector if is_output else node.add_in_connector)(connector, force=True)

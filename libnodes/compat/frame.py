@@ -1,4 +1,4 @@
-"""The part of DaCe's code generator that all targets share."""
+"""Patches the part of DaCe's code generator that all targets share."""
 
 from __future__ import annotations
 
@@ -23,14 +23,17 @@ def _prepare_our_code(initialize: Callable[..., None], generator: Any, sdfg: dac
 
 
 @hooks.hook("late size")
-def _never_for_our_references(is_late: Callable[..., bool], node: Any, desc: Any, *args: Any) -> bool:
-    """DaCe would declare such a pointer in the scope of its first use, as if it had to allocate it there."""
-    return not _is_our_reference(desc) and is_late(node, desc, *args)
+def _never_for_our_references(is_data_dependent: Callable[..., bool], node: Any, desc: Any, *args: Any) -> bool:
+    """Declare our references early.
+
+    DaCe would declare one in the scope of its first use, as if it had to allocate it.
+    """
+    return not _is_our_reference(desc) and is_data_dependent(node, desc, *args)
 
 
 @hooks.hook("gpu release")
 def _never_of_our_references(release: Callable[..., None], target: Any, *args: Any) -> None:
-    """DaCe would free the memory that such a pointer points to."""
+    """Never free our references. DaCe would free the memory that they point to."""
     if not any(map(_is_our_reference, args)):
         release(target, *args)
 

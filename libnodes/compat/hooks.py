@@ -1,6 +1,6 @@
-"""Where DaCe is patched, and how. Written against DaCe 2.0.0b2.
+"""Lists the places where DaCe 2.0.0b2 is patched, and installs the patches.
 
-A hook is a function whose first argument is the function that it stands in for.
+A hook is a function whose first argument is the original function that it replaces.
 """
 
 from __future__ import annotations
@@ -112,7 +112,7 @@ def hook(point: str, when: Callable[[], object] | None = None) -> Callable[[Call
 
 
 class _AfterImport:
-    """A finder that only adds a step to the loading of one module."""
+    """An import finder that only adds a step to the loading of one module."""
 
     def __init__(self, name: str, step: Callable[[], None]) -> None:
         self._name, self._step = name, step
@@ -131,7 +131,7 @@ def after_import(name: str) -> Callable[[Callable[[], None]], None]:
 
 
 def unexpected(what: str) -> RuntimeError:
-    """For an edit of generated code that does not find its place."""
+    """The error for an edit of generated code that does not find its place."""
     return RuntimeError(f"libnodes cannot find {what} in DaCe's generated code; it needs dace==2.0.0b2")
 
 

@@ -1,4 +1,4 @@
-"""DaCe's library nodes: lifts them under a default, keeps our choice in auto_optimize, and finds environments."""
+"""Patches DaCe's library nodes: lifts them under a default, keeps our choice in auto_optimize, finds environments."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ def _lift_and_expand(expand: Callable[..., Any], node: Any, *args: Any, **kwargs
 
 @hooks.hook("neighbours", when=is_active)
 def _without_repeats(_: Callable[..., Any], nodes: Any) -> Any:
-    """DaCe's takes quadratic time, and is called for each operand of a node in turn."""
+    """Remove duplicates in linear time. DaCe's version is quadratic, and is called for each operand of a node."""
     return type(nodes)(dict.fromkeys(nodes))
 
 
 @hooks.hook("fast implementations")
 def _keep_our_choice(choose: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
-    """DaCe pins each node to the first library that it finds itself, which for one from a wheel means `pure`."""
+    """Keep our nodes' pins. DaCe pins each node to the first library that it finds, and it finds none in a wheel."""
     if is_active():
         lift(sdfg)
     pins = [(node, node.implementation) for node, _ in nodes_of(sdfg)]
@@ -42,7 +42,10 @@ def _keep_our_choice(choose: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **
 
 @hooks.hook("environment")
 def _look_in_backends(get: Callable[[str], type], name: str) -> type:
-    """A graph that was saved after its expansion names environments before any node has asked for them."""
+    """Load the backends if an environment is unknown.
+
+    A graph that was saved after its expansion has no node to do that.
+    """
     try:
         return get(name)
     except KeyError:

@@ -1,4 +1,4 @@
-"""DaCe's symbolic expressions and subsets."""
+"""Patches of DaCe's symbolic expressions and subsets."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ _STRING_OR_WORD = re.compile(r'"(?:\\.|[^"\\])*"|\w+')
 
 
 @hooks.hook("printed division")
-def _mend_ceilings(mend: Callable[..., Any], expression: Any) -> Any:
-    """Or a result that has the length of a slice with a step would be allocated, or copied, too small."""
-    expression = mend(expression)
+def _round_ceilings_up(rewrite: Callable[..., Any], expression: Any) -> Any:
+    """Round the length of a stepped slice up. DaCe rounds it down, and allocates or copies too little."""
+    expression = rewrite(expression)
     is_extent = isinstance(expression, sympy.Expr) and all(symbol.is_integer for symbol in expression.free_symbols)
     return cpp.printable(expression) if is_extent and not expression.has(sympy.Float) else expression
 
@@ -29,7 +29,10 @@ def _mend_ceilings(mend: Callable[..., Any], expression: Any) -> Any:
 def _anywhere_in_the_view(
     propagate: Callable[..., Any], memlets: Sequence[Any], arr: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    """DaCe cannot bound an index that has several terms, or a stride of unknown sign."""
+    """Let an access to a flat view cover the whole view.
+
+    DaCe cannot bound a sum of terms, or a stride of unknown sign.
+    """
     name = memlets[0].data if memlets else None
     if not name or not name.startswith(flat_views.PREFIX):
         return propagate(memlets, arr, *args, **kwargs)
@@ -38,7 +41,7 @@ def _anywhere_in_the_view(
 
 @hooks.hook("replacement in code")
 def _in_place(replace: Callable[..., None], block: Any, values: Any, node: Any = None, sdfg: Any = None) -> None:
-    """DaCe would declare the symbol in front of the code, and once more at each later pass."""
+    """Substitute symbols inside our checks. DaCe would declare each symbol before the code, and again at each pass."""
     if not cpp.is_ours(node) or not node.label.endswith("check_shapes") or block is not node.code:
         return replace(block, values, node, sdfg)
     used = set(_STRING_OR_WORD.findall(block.code)) - node.ignored_symbols

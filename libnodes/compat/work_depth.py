@@ -1,4 +1,4 @@
-"""DaCe's analysis of work and depth, for our nodes. It keeps a symbol for what a node cannot tell."""
+"""Extends DaCe's analysis of work and depth to our nodes. DaCe keeps a symbol for a count that a node cannot give."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _MODULE = "dace.sdfg.performance_evaluation.work_depth"
 
 
 class _Table(dict[type, Any]):
-    """One of DaCe's, by the class of a node, that also answers for each of ours."""
+    """One of DaCe's tables by node class, extended to answer for each of our nodes."""
 
     def __init__(self, theirs: Mapping[type, Any], count: Callable[[Site], Any]) -> None:
         super().__init__(theirs)
@@ -44,7 +44,7 @@ def _counted(count: Callable[[Site], Any], node: Node, symbols: Mapping[str, Any
 
 
 def _depth(site: Site) -> Any:
-    """Sums are taken to be trees."""
+    """The depth of a node's work, with each sum computed as a tree."""
     node = site.node
     if isinstance(node, Product):
         contraction = site.problem.contraction

@@ -81,7 +81,7 @@ def test_a_damaged_precompiled_header_is_replaced(build):
     header.write_bytes(header.read_bytes()[:5000])
     assert build(3)[0] == 6
     assert build(4)[0] == 8
-    assert all(map(cache.is_whole, cache.folder().glob("*.gch")))
+    assert all(map(cache.is_undamaged, cache.folder().glob("*.gch")))
 
 
 def test_a_small_cache_holds_no_precompiled_header(build, monkeypatch):

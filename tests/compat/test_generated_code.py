@@ -2,7 +2,7 @@
 
 import pytest
 
-from libnodes.compat.gpu_code.mending import mended
+from libnodes.compat.gpu_code.corrections import corrected
 from libnodes.compat.host_code.leftovers import tracked
 
 
@@ -18,4 +18,4 @@ def test_an_allocation_of_another_form_is_reported(line):
 
 def test_another_initialisation_of_the_gpu_is_reported():
     with pytest.raises(RuntimeError, match="cannot find the variables"):
-        mended("int __dace_init_cuda(state_t* __state) { return 0; }")
+        corrected("int __dace_init_cuda(state_t* __state) { return 0; }")

@@ -1,4 +1,4 @@
-"""Spares a GPU program nvcc or hipcc if libraries do all its work on the device, and else the slowest headers."""
+"""Shortens GPU builds: a file without kernels goes to the host's compiler, and others skip the slowest headers."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from dace.codegen.targets.cpu import CPUCodeGen
 from ...sdfg.cpp import HEADERS, has_our_code, includes_our_header
 from ...sdfg.whole import environments_of
 from .. import hooks
-from .mending import mended
+from .corrections import corrected
 
 _DEVICE_CODE = ("__global__", "__device__", "<<<", "cub::", "thrust::", ".cuh")
 _TEAMS = f'#include "{HEADERS / "teams.h"}"'
 _LEAN = f'#include "{Path(__file__).with_name("lean.h")}"\n'
-#: All that may come from the headers that lean.h leaves out.
+#: A file with any of these words may need the headers that lean.h leaves out.
 _HEAVY = (
     "stridedIterator",
     "warpReduce",
@@ -35,25 +35,28 @@ _HEAVY = (
 
 @hooks.hook("gpu code")
 def _as_plain_cpp(generate: Callable[..., Any], target: Any) -> Any:
-    """DaCe's headers take nvcc many seconds, but a file without a kernel only calls the CUDA runtime."""
+    """Compile a file without kernels as C++. It only calls the CUDA runtime, and DaCe's headers take nvcc
+    many seconds.
+    """
     files = generate(target)
     is_jitted = any(includes_our_header(file.code) for file in files)
     if has_our_code(sdfg := target._global_sdfg) or is_jitted:
         for file in files:
-            file.code = mended(file.code)
-            if _TEAMS in file.code:  # Its threads share their arrays, which a restricted pointer denies.
+            file.code = corrected(file.code)
+            if _TEAMS in file.code:  # The threads of a block share their arrays, which a restricted pointer forbids.
                 file.code = file.code.replace("__restrict__", "")
             if any(word in file.code for word in _DEVICE_CODE):
                 if file.language == "cu" and not any(word in file.code for word in _HEAVY):
                     file.code = _LEAN + file.code
             elif file.language == "cu":
                 file.language = "cpp"
-            elif file.target_type == "hip" and _brings_hip(sdfg):  # For HIP, DaCe's build goes by the folder.
+            # For HIP, DaCe picks the compiler by the file's folder.
+            elif file.target_type == "hip" and _brings_hip(sdfg):
                 file.target, file.target_type = CPUCodeGen, ""
     return files
 
 
 def _brings_hip(sdfg: dace.SDFG) -> bool:
-    """Whether an environment gives the host's compiler what DaCe gives it only beside a file for hipcc."""
+    """Whether an environment gives the host's compiler the HIP flags, which DaCe adds only beside a file for hipcc."""
     flags = (environment.cmake_compile_flags for environment in environments_of(sdfg))
     return any("-DWITH_HIP" in listed for listed in flags if not callable(listed))

@@ -1,5 +1,5 @@
-// Comes before DaCe's headers in a file of plain kernels. It leaves out those that bring CUB, Thrust's iterators and
-// cooperative groups, which take two thirds of nvcc's time.
+// Included before DaCe's headers in a file of plain kernels. It skips the headers that bring in CUB, Thrust's iterators
+// and cooperative groups, which take two thirds of nvcc's time.
 #pragma once
 
 #define __DACE_DYNMAP_CUH
@@ -12,7 +12,7 @@
 #include <dace/vector.h>
 #include <dace/math.h>
 
-// Its atomic updates go by __CUDA_ARCH__. This macro adds only CUB, iterators for that, and reductions across a warp.
+// This header's atomics depend on __CUDA_ARCH__. __CUDACC__ only adds CUB, iterators for CUB, and warp reductions.
 #pragma push_macro("__CUDACC__")
 #undef __CUDACC__
 #include <dace/reduction.h>

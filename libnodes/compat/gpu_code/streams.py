@@ -15,14 +15,17 @@ from .. import hooks
 
 @hooks.hook("next states")
 def _none_across_a_jump(find: Callable[..., set[Any]], sdfg: dace.SDFG, state: dace.SDFGState) -> set[Any]:
-    """DaCe's search fails at a `return`, `break` or `continue`. Without a next state it waits for the GPU."""
+    """Report no next state at a `return`, `break` or `continue`, where DaCe's search fails.
+
+    It then waits for the GPU.
+    """
     has_jump = any(isinstance(block, ReturnBlock | BreakBlock | ContinueBlock) for block in state.parent_graph.nodes())
     return set() if has_jump else find(sdfg, state)
 
 
 @hooks.hook("streams")
 def _one_stream_with_views(assign: Callable[..., Any], target: Any, sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
-    """DaCe does not make a stream wait for another whose result it reads through a view."""
+    """Use one stream if there are views. DaCe does not make a stream wait for a result that it reads through a view."""
     setting, whole = ("compiler", "cuda", "max_concurrent_streams"), sdfg.root_sdfg
     has_several = int(dace.Config.get(*setting)) not in (-1, 1)
     has_views = any(isinstance(array, dace.data.View | dace.data.Reference) for _, _, array in whole.arrays_recursive())

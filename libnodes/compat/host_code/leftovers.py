@@ -8,7 +8,8 @@ from .. import hooks
 
 _ON_HOST = r"""\g<0>
 libnodes::hold(\1, [=] { dace::aligned_delete_array(\1, \2); });"""
-# DaCe would run on without the memory. After the wait, the driver can take back what our pool has freed.
+# Checks a GPU allocation, after which DaCe would run on even without the memory. On failure it waits for the device, so
+# that the driver can take back what our pool has freed, and tries again.
 _CHECKED = r"""{
 gpuError_t __ln_status = (\1);
 if (__ln_status == \2ErrorMemoryAllocation) {
@@ -26,14 +27,14 @@ _REWRITES = {
     r"^ *DACE_GPU_CHECK\(((cuda|hip)Malloc\(\(void\*\*\)&(\w+), .*\))\);": _ON_GPU,
     r"^ *DACE_GPU_CHECK\(((cuda|hip)Malloc(?:Host|Async|(?=\(\(void\*\*\)&__state))\(.*\))\);": _CHECKED,
 }
-#: A line that gives memory to a plain variable, however it goes on.
+#: Matches any line that allocates memory for a plain variable, to detect a form that the rewrites miss.
 _ALLOCATION = re.compile(
     r"^ *(?:(\w+) = dace::aligned_new|DACE_GPU_CHECK\(\w+Malloc\(\(void\*\*\)&(\w+),)", re.MULTILINE
 )
 
 
 def tracked(code: str) -> str:
-    """DaCe's code, with each allocation and release reported to failures.h. Persistent arrays are not held."""
+    """Edit DaCe's code so that it reports each allocation and release to failures.h, except for persistent arrays."""
     allocated = {on_host or on_gpu for on_host, on_gpu in _ALLOCATION.findall(code)}
     for pattern, replacement in _REWRITES.items():
         code = re.sub(pattern, replacement, code, flags=re.MULTILINE)

@@ -1,6 +1,6 @@
-"""How elementwise maps run on the host: in vectors, and on threads only if they are large.
+"""Rewrites the loops of elementwise maps on the host, so that they vectorise and use threads only if they are large.
 
-This holds for the maps of `libnodes.elementwise` in any program, and for DaCe's own under jit.
+This applies to the maps of `libnodes.elementwise` in any program, and to DaCe's own maps under `jit`.
 """
 
 from __future__ import annotations
@@ -21,17 +21,18 @@ from ...sdfg.site import outermost_loop
 from .. import hooks
 
 _PRAGMA = "#pragma omp parallel for"
-_INDEPENDENT = "LIBNODES_INDEPENDENT\n"  # In scalar_operations.h.
-_BLOCK = 64  # Elements.
-_TYPE = "<type>"  # Stands for that of a map's parameter.
+_INDEPENDENT = "LIBNODES_INDEPENDENT\n"  # scalar_operations.h defines it.
+_BLOCK = 64  # Threads divide a loop at multiples of this many elements.
+_TYPE = "<type>"  # A placeholder for the type of a map's parameter.
 _AS_THREADS_BECOME_FREE = (dace.OMPScheduleType.Dynamic, dace.OMPScheduleType.Guided)
 _SHARED_STORAGE = (dace.StorageType.Default, dace.StorageType.CPU_Heap, dace.StorageType.Register)
-# OpenMP's idle threads spin for milliseconds, on the cores that the threads of another pool need.
+# The least work for threads in a loop that also calls a library with a thread pool. OpenMP's idle threads spin for
+# milliseconds, on the cores which that pool needs.
 _LEAST_WORK_BESIDE_A_POOL = 1 << 23
 
 
 class _Heads:
-    """A stream of code in which the heads of a map's loops are rewritten, and OpenMP's pragma is left out."""
+    """A code stream that rewrites the headers of a map's loops, and drops OpenMP's pragma."""
 
     def __init__(self, stream: Any, count: int, rewrite: Callable[[int, str], str]) -> None:
         self.stream, self.count, self.rewrite, self.seen = stream, count, rewrite, 0
@@ -46,7 +47,7 @@ class _Heads:
 
 
 def is_shared_by_us(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> bool:
-    """Whether it is a parallel map that becomes a closure for `for_ranges` in threads.h, and not a loop of OpenMP's."""
+    """Whether a parallel map becomes a closure for `for_ranges` in threads.h, instead of an OpenMP loop."""
     loops, edges = entry.map, (*state.out_edges(entry), *state.in_edges(state.exit_node(entry)))
     arrays = (state.sdfg.arrays[edge.data.data] for edge in edges if not edge.data.is_empty())
     return (
@@ -61,7 +62,7 @@ def is_shared_by_us(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> bool:
 
 
 def _tasklets(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> list[dace.nodes.Tasklet]:
-    """Empty for a map that stays as DaCe writes it."""
+    """The tasklets of a map that we rewrite, or an empty list for a map that stays as DaCe writes it."""
     loops = entry.map
     is_taken = loops.params[0].startswith(INDEX_PREFIX) or is_generating()
     return tasklets_of(state, entry) if is_taken and not loops.range.free_symbols & set(loops.params) else []
@@ -92,7 +93,7 @@ def _begin(generate: Callable[..., Any], target: Any, *args: Any) -> Any:
 
 @hooks.hook("map exit")
 def _end(generate: Callable[..., None], target: Any, *args: Any) -> None:
-    """DaCe closes the loops, and then the closure in place of the scope that it opened before them."""
+    """Close the call of `for_ranges`. DaCe closes the loops, and its brace for their scope closes the closure."""
     generate(target, *args)
     _, region, _, state_id, exit_, _, stream = args
     state = region.state(state_id)
@@ -101,9 +102,10 @@ def _end(generate: Callable[..., None], target: Any, *args: Any) -> None:
 
 
 def _shared_heads(state: dace.SDFGState, entry: dace.nodes.MapEntry, captures: str, independent: str) -> list[str]:
-    """What takes the place of the heads of the loops that the threads share. Each opens one scope.
+    """The code that replaces the headers of the loops that the threads share. Each item opens one scope.
 
-    All but the innermost of three or more are shared, since the outermost extent may be less than the number of cores.
+    Of three or more loops all but the innermost are shared, since the outermost extent may be less than the number of
+    cores.
     """
     loops, sizes = entry.map, [f"std::max<int64_t>(0, {cpp.index(size)})" for size in entry.map.range.size()]
     work = _LEAST_WORK_BESIDE_A_POOL if _alternates_with_a_pool(state) else LEAST_PARALLEL_WORK
@@ -127,7 +129,7 @@ def _shared_heads(state: dace.SDFGState, entry: dace.nodes.MapEntry, captures: s
         ends = f"{name} = {index(0, f'__ln_first * {block}')}, __ln_end = {index(0, end)}"
         head = f"for ({_TYPE} {ends}; {name} < __ln_end; {name} += {loops.range[0][2]}) {{\n"
         return [opening(f"({sizes[0]} + {block - 1}) / {block}") + independent * (len(sizes) == 1) + head]
-    # The positions move as an odometer's do, so no iteration divides.
+    # The indices advance like an odometer, so no iteration has to divide.
     starts, advance = [], "++__ln_k0"
     for axis in range(shared):
         position = " / ".join(["__ln_first", *sizes[axis + 1 : shared]])
@@ -139,7 +141,7 @@ def _shared_heads(state: dace.SDFGState, entry: dace.nodes.MapEntry, captures: s
 
 
 def _captures(target: Any, state: dace.SDFGState, entry: dace.nodes.MapEntry) -> str:
-    """Names are copied, so that they can stay in registers, except for containers that lie on the stack."""
+    """The closure's captures: by value, so that they can stay in registers, except for containers on the stack."""
     edges = (*state.out_edges(entry), *state.in_edges(state.exit_node(entry)))
     found, sdfg = {"=": None}, state.sdfg
     for edge in (edge for edge in edges if not edge.data.is_empty() and edge.data.data not in sdfg.constants):
@@ -147,7 +149,8 @@ def _captures(target: Any, state: dace.SDFGState, entry: dace.nodes.MapEntry) ->
         is_on_the_stack = isinstance(data, dace.data.Array) and data.storage is dace.StorageType.Register
         if is_on_the_stack or (edge.src is not entry and data.total_size == 1):
             name = target.ptr(edge.data.data, data, sdfg)
-            found |= {f"&{name}": None} if name.isidentifier() else {}  # Otherwise it lies in the program's state.
+            # Any other name is a field of the program's state.
+            found |= {f"&{name}": None} if name.isidentifier() else {}
     return ", ".join(found)
 
 

@@ -18,7 +18,7 @@ _CLOSE = """} catch (const std::exception&) {
 libnodes::fail_with_current_exception(__state, "in a parallel map");
 }"""
 
-catching = hooks.Switch()  # On around the generation of a program that has failures.h.
+catching = hooks.Switch()  # It is on while code is generated for a program that includes failures.h.
 
 
 @hooks.hook("scope allocation", when=catching.is_on)
@@ -37,7 +37,7 @@ def _close(free: Callable[..., None], frame: Any, sdfg: dace.SDFG, region: Any, 
 
 @hooks.hook("map exit", when=catching.is_on)
 def _stop_after(generate: Callable[..., None], target: Any, *args: Any) -> None:
-    """What follows the map would read results that are missing."""
+    """Stop after a map that has failed, since the code that follows would read missing results."""
     generate(target, *args)
     _, region, _, state_id, exit_, _, stream = args
     if _may_throw(region, region.state(state_id).entry_node(exit_)):
@@ -45,7 +45,7 @@ def _stop_after(generate: Callable[..., None], target: Any, *args: Any) -> None:
 
 
 def _may_throw(region: Any, scope: Any) -> bool:
-    """Whether the scope is a parallel map on the host that allocates, and that one thread may leave alone."""
+    """Whether a scope is a parallel host map that allocates, and has no barrier that a failed thread would miss."""
     if not isinstance(scope, dace.nodes.MapEntry):
         return False
     if scope.schedule not in (_Schedule.CPU_Multicore, _Schedule.CPU_Persistent):
@@ -62,7 +62,7 @@ def _may_throw(region: Any, scope: Any) -> bool:
 
 
 def _is_allocated(array: dace.data.Data) -> bool:
-    """False for one on the stack, so that a loop which has only those can still become vector code."""
+    """Whether an array is on the heap. A loop with only stack arrays gets no `try`, so it can still be vectorised."""
     if not array.transient or not isinstance(array, dace.data.Array):
         return False
     if isinstance(array, dace.data.View | dace.data.Reference):  # A reference may point into a block of blocks.h.

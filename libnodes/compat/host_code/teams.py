@@ -1,4 +1,4 @@
-"""Which programs keep one team of threads for their whole run. engines/include/team.h has the team."""
+"""Decides which programs keep one team of threads for their whole run. engines/include/team.h has the team."""
 
 from __future__ import annotations
 
@@ -12,12 +12,16 @@ from ...sdfg import cpp
 from ...sdfg.site import outermost_loop
 from .loops import is_shared_by_us
 
-_LEAST_ELEMENTS = 1 << 12  # Of some array in a loop. A call on smaller ones would notice the start of a team.
+# Some array in a loop must have this many elements. For smaller ones, starting a team would cost too much.
+_LEAST_ELEMENTS = 1 << 12
 _OF_OPENMP = (dace.ScheduleType.CPU_Multicore, dace.ScheduleType.CPU_Persistent)
 
 
 def condition(sdfg: dace.SDFG, arguments: Collection[str]) -> str | None:
-    """C++ that tells from the program's arguments whether a loop may start threads again and again; None for never."""
+    """A C++ condition on the arguments, true if a loop may start threads repeatedly.
+
+    None if the program needs no team.
+    """
     found = list(sdfg.all_nodes_recursive())
     if not all(_can_join(node, state) for node, state in found) or _takes_callbacks(sdfg):
         return None
@@ -36,7 +40,10 @@ def condition(sdfg: dace.SDFG, arguments: Collection[str]) -> str | None:
 
 
 def _can_join(node: Any, state: Any) -> bool:
-    """A library or Python may open a parallel region, which would get one thread inside the team's."""
+    """Whether a node can run inside a team.
+
+    A library or Python may open a parallel region, which would get one thread.
+    """
     if isinstance(node, dace.nodes.EntryNode) and node.schedule in _OF_OPENMP:
         return isinstance(node, dace.nodes.MapEntry) and is_shared_by_us(state, node)
     if not isinstance(node, dace.nodes.Tasklet) or node.language is dace.Language.Python:

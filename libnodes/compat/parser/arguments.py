@@ -1,4 +1,4 @@
-"""The arguments of a `dace.program`: DaCe takes it on trust that they match their annotations and do not overlap."""
+"""Checks the arguments of a `dace.program`. DaCe assumes that they match their annotations and do not overlap."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .. import hooks
 
 @hooks.hook("argument types", when=is_active)
 def _mark_shared_memory(annotate: Callable[..., Any], program: Any, args: Any, kwargs: Any) -> Any:
-    """DaCe assumes that arguments do not overlap. The mark also gives such a call a binary of its own."""
+    """Mark the arguments that may overlap. The mark also gives such a call a binary of its own."""
     described, *rest = annotate(program, args, kwargs)
     given = _by_name(program, args, kwargs)
     arrays = [(name, value) for name, value in given.items() if isinstance(described.get(name), dace.data.Array)]
@@ -43,12 +43,15 @@ def _may_share_memory(a: Any, b: Any) -> bool:
 
 @hooks.hook("call arguments", when=is_active)
 def _check_arguments(gather: Callable[..., Any], program: Any, sdfg: dace.SDFG, args: Any, kwargs: Any) -> Any:
-    """With the sizes given, DaCe does not solve for them, which fails on the strides of an empty array."""
+    """Check the arguments, and pass their sizes.
+
+    DaCe would solve for those, which fails on an empty array's strides.
+    """
     return gather(program, sdfg, args, {**symbol_values(sdfg, _by_name(program, args, kwargs)), **kwargs})
 
 
 def symbol_values(sdfg: dace.SDFG, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The symbols that are given, or are extents of arguments. Raises if an array is not as it is declared."""
+    """The values of the symbols that are given or are extents of arguments. Raises if an array is not as declared."""
     arrays = {
         name: value
         for name, value in given.items()

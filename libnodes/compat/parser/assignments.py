@@ -1,4 +1,4 @@
-"""Assignments, where DaCe would depart from NumPy or copy the result of a node."""
+"""Takes over the assignments in which DaCe would differ from NumPy, or would copy the result of a node."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from ...spellings.broadcasting import copied, copy_into, stored
 from ...spellings.table import call
 from ...spellings.values import Array
 from .. import hooks
-from .containers import is_late
-from .program import Program, Several, unwrapped
+from .adapter import Adapter, NameTuple, unwrapped
+from .containers import is_data_dependent
 from .subscripts import Index
 
 _UPDATES = {
@@ -42,17 +42,17 @@ _UPDATES = {
 
 @hooks.hook("assignment", when=is_active)
 def _assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
-    program, node, (target, *others) = Program.of(visitor), copy.copy(node), node.targets
+    adapter, node, (target, *others) = Adapter.of(visitor), copy.copy(node), node.targets
     if isinstance(target, ast.Name) and not others:
         if isinstance(node.value, ast.Call):
             node.value = unwrapped(visitor.visit(node.value))
-        program.tuples.pop(target.id, None)
-        if isinstance(node.value, Several):
-            program.tuples[target.id] = node.value
+        adapter.tuples.pop(target.id, None)
+        if isinstance(node.value, NameTuple):
+            adapter.tuples[target.id] = node.value
             return None
     elif isinstance(target, ast.Subscript) and not others:
         node.targets = [target := copy.copy(target)]
-        if _is_written(program, node, target, None):
+        if _is_written(adapter, node, target, None):
             return None
     return visit(visitor, node)
 
@@ -61,24 +61,27 @@ def _assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
 def _augmented_assignment(visit: Callable[..., Any], visitor: Any, node: Any) -> Any:
     node = copy.copy(node)
     node.target = copy.copy(node.target)
-    # In a map the iterations may add to the same elements, which DaCe resolves.
+    # In a map, several iterations may add to the same element, which DaCe handles by conflict resolution.
     may_be_ours = isinstance(node.op, ast.MatMult) or not visitor.map_symbols
-    if may_be_ours and _is_written(Program.of(visitor), node, node.target, _UPDATES[type(node.op)]):
+    if may_be_ours and _is_written(Adapter.of(visitor), node, node.target, _UPDATES[type(node.op)]):
         return None
     return visit(visitor, node)
 
 
-def _is_written(program: Program, statement: Any, target: ast.expr, update: Any) -> bool:
-    """Do an assignment, or else leave what has been parsed of it in the statement and the target, for DaCe."""
-    visitor, is_list = program.visitor, isinstance(statement.value, ast.List | ast.Tuple)
+def _is_written(adapter: Adapter, statement: Any, target: ast.expr, update: Any) -> bool:
+    """Try to do an assignment, and return whether it is done.
+
+    If not, the parts that have been parsed are left in the statement and the target, so that DaCe does not repeat them.
+    """
+    visitor, is_list = adapter.visitor, isinstance(statement.value, ast.List | ast.Tuple)
     whole = target.value if isinstance(target, ast.Subscript) else target
     if isinstance(whole, ast.Name) and whole.id not in visitor.variables and whole.id not in visitor.scope_vars:
         return False
     statement.value = value = unwrapped(visitor.visit(statement.value))
     name = unwrapped(visitor.visit(_loaded(whole)))
-    if not program.is_array(name) or "." in name:  # The members of structures stay DaCe's.
+    if not adapter.is_array(name) or "." in name:  # Members of structures are left to DaCe.
         return False
-    index = Index(program, target.slice if isinstance(target, ast.Subscript) else ast.Constant(...))
+    index = Index(adapter, target.slice if isinstance(target, ast.Subscript) else ast.Constant(...))
     if isinstance(target, ast.Subscript):
         target.slice = index.node
         if not isinstance(whole, ast.Name):  # DaCe merges the indices of `a[i][j]` by rules of its own.
@@ -86,36 +89,36 @@ def _is_written(program: Program, statement: Any, target: ast.expr, update: Any)
             target.value = ast.copy_location(ast.Name(name, ast.Load()), whole)
 
     def write() -> None:
-        array, new = program.value(name), program.value(value)
+        array, new = adapter.value(name), adapter.value(value)
         entries = index.value(array)
         if update:
-            array[entries] = call(program.builder, update, array[entries], new)
-        elif program.builder.in_map and isinstance(new, Array) and not index.arrays:
+            array[entries] = call(adapter.builder, update, array[entries], new)
+        elif adapter.builder.in_map and isinstance(new, Array) and not index.arrays:
             _copy_in_a_map(array[entries if index.has_ellipsis else (*entries, ...)], new)
         else:
             array[entries] = new
 
     if index.arrays:
-        is_ours = not _is_left_with_arrays(program, name, index, value)
+        is_ours = not _is_left_with_arrays(adapter, name, index, value)
     else:
         is_ours = (
             update is operator.imatmul
             or is_list
-            or _is_unlike(program, name, index)
-            or _is_ours(program, value, update)
-            or (update and _is_symbolic_update(program, name, value))
+            or _differs_from_numpy(adapter, name, index)
+            or _is_ours(adapter, value, update)
+            or (update and _is_symbolic_update(adapter, name, value))
         )
     if is_ours and all(is_fixed(entry.step or 1) for entry in index.slices):
-        program.run(write)
+        adapter.run(write)
         return True
-    dtype = program.containers.buffer(name).dtype
-    if not update and program.is_array(value) and program.containers.buffer(value).dtype != dtype:
-        statement.value = program.run(lambda: copied(program.value(value), dtype, "C"))  # DaCe's copy cannot convert.
+    dtype = adapter.containers.buffer(name).dtype
+    if not update and adapter.is_array(value) and adapter.containers.buffer(value).dtype != dtype:
+        statement.value = adapter.run(lambda: copied(adapter.value(value), dtype, "C"))  # DaCe's copy cannot convert.
     return False
 
 
 def _copy_in_a_map(target: Array, source: Array) -> None:
-    """A product's node checks shapes that may differ before the map starts."""
+    """Copy inside a map. If the shapes may differ, use an Einsum, whose check of them moves out of the map."""
     if target.shape == source.shape or target.ndim != source.ndim or target.part is not None:
         copy_into(target, source)
     else:
@@ -124,7 +127,7 @@ def _copy_in_a_map(target: Array, source: Array) -> None:
 
 
 def _loaded(target: ast.expr) -> ast.expr:
-    """The same expression, to be read."""
+    """A copy of an assignment's target as an expression that is read."""
     result: ast.expr = astutils.copy_tree(target)
     for node in ast.walk(result):
         if hasattr(node, "ctx"):
@@ -132,22 +135,22 @@ def _loaded(target: ast.expr) -> ast.expr:
     return result
 
 
-def _is_left_with_arrays(program: Program, name: str, index: Index, value: Any) -> bool:
-    """DaCe keeps maps, and masks of the target's shape, for which it also takes a value for each element."""
-    if program.visitor.map_symbols:
-        if len(index.arrays) > 1:  # DaCe would write every pair of the entries.
-            raise NotImplementedError(f"{program.line}: in a map, an assignment can have only one array in its index")
+def _is_left_with_arrays(adapter: Adapter, name: str, index: Index, value: Any) -> bool:
+    """Whether an index with arrays is left to DaCe: in a map, or a mask of the target's shape with a matching value."""
+    if adapter.visitor.map_symbols:
+        if len(index.arrays) > 1:  # DaCe would write every combination of the arrays' entries.
+            raise NotImplementedError(f"{adapter.line}: in a map, an assignment can have only one array in its index")
         return True
-    if len(index.entries) > 1 or not index.has_mask or name in program.mirrors or isinstance(value, list | tuple):
+    if len(index.entries) > 1 or not index.has_mask or name in adapter.mirrors or isinstance(value, list | tuple):
         return False
-    shapes = {program.containers.buffer(x).shape for x in (name, *index.arrays, value) if program.is_array(x)}
+    shapes = {adapter.containers.buffer(x).shape for x in (name, *index.arrays, value) if adapter.is_array(x)}
     return len(shapes) == 1 and any(extent != 1 for extent in shapes.pop())
 
 
-def _is_unlike(program: Program, name: str, index: Index) -> bool:
-    """Whether DaCe, which neither reverses nor clips, may write other elements than NumPy does."""
-    shape = program.sdfg.arrays[name].shape
-    if name in program.mirrors or is_late(*shape) or any(entry is None for entry in index.entries):
+def _differs_from_numpy(adapter: Adapter, name: str, index: Index) -> bool:
+    """Whether DaCe may write other elements than NumPy does, since it neither reverses nor clips a slice."""
+    shape = adapter.sdfg.arrays[name].shape
+    if name in adapter.mirrors or is_data_dependent(*shape) or any(entry is None for entry in index.entries):
         return True
     at = next((position for position, entry in enumerate(index.entries) if entry is ...), len(shape))
     pairs = *zip(index.entries[:at], shape), *zip(index.entries[at + 1 :][::-1], shape[::-1])
@@ -159,22 +162,25 @@ def _is_unlike(program: Program, name: str, index: Index) -> bool:
     return any(entry.stop == 0 or (isinstance(entry.step, int) and entry.step < 0) for entry in index.slices)
 
 
-def _is_symbolic_update(program: Program, name: str, value: Any) -> bool:
-    """DaCe may take our symbols for others than its own. It then updates by a kind of copy that no GPU has."""
-    if not program.is_array(value) or not isinstance(program.sdfg.arrays[value], dace.data.View):
+def _is_symbolic_update(adapter: Adapter, name: str, value: Any) -> bool:
+    """Whether the value is a view with symbolic extents.
+
+    DaCe may not match our symbols with its own. It would then update by a kind of copy that has no GPU version.
+    """
+    if not adapter.is_array(value) or not isinstance(adapter.sdfg.arrays[value], dace.data.View):
         return False
-    source, target = program.containers.buffer(value), program.containers.buffer(name)
+    source, target = adapter.containers.buffer(value), adapter.containers.buffer(name)
     return source.dtype == target.dtype and not all(map(is_fixed, source.shape))
 
 
-def _is_ours(program: Program, value: Any, update: Any) -> bool:
-    """Whether DaCe could not match the value's shape, or the node that makes it could write the target itself."""
-    if not isinstance(value, str) or not isinstance(data := program.sdfg.arrays.get(value), dace.data.Data):
+def _is_ours(adapter: Adapter, value: Any, update: Any) -> bool:
+    """Whether we assign a value: if DaCe could not match its shape, or its node could write the target directly."""
+    if not isinstance(value, str) or not isinstance(data := adapter.sdfg.arrays.get(value), dace.data.Data):
         return False
-    if any(map(program.containers.is_open, data.shape)):
+    if any(map(adapter.containers.is_open, data.shape)):
         return True
-    if value not in program.results or update not in (None, operator.iadd, operator.isub):
+    if value not in adapter.results or update not in (None, operator.iadd, operator.isub):
         return False
-    routines = (x for step in program.steps for x in step.body if isinstance(x, Routine))
+    routines = (x for step in adapter.steps for x in step.body if isinstance(x, Routine))
     made = {view.buffer for routine in routines for view in routine.outputs.values()}
-    return value in program.mirrors or program.containers.buffer(value) in made
+    return value in adapter.mirrors or adapter.containers.buffer(value) in made

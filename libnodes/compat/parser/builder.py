@@ -15,7 +15,7 @@ from ...planning.extents import Extent
 
 
 class ParserBuilder(Builder):
-    """It sees one call at a time, and so nothing of the loops and branches around it."""
+    """A Builder that sees one call at a time, and so knows nothing of the loops and branches around it."""
 
     defers_products = True
 
@@ -32,20 +32,20 @@ class ParserBuilder(Builder):
         self.false_views.clear()
 
     def trust(self, *naturals: Extent) -> None:
-        """Take it on trust, as DaCe does, that they are not negative, unless they are sure to be."""
+        """Assume, as DaCe does, that these values are not negative, unless they provably are."""
         for value in naturals:
             if not self.facts.proves(-1 - value):
                 self.facts.assume(value)
 
     def buffer(self, kind: BufferKind, dtype: np.dtype, shape: Sequence[Extent] = ()) -> Buffer:
-        """It lies on the GPU if an operand of the call does."""
+        """A new buffer, which lies on the GPU if an operand of the call does."""
         buffer = super().buffer(kind, dtype, shape)
         if self.on_gpu:
             self.on_device.add(buffer)
         return buffer
 
     def count(self, mask: View, is_check: bool = False) -> Extent:
-        """The host needs it for a size."""
+        """Count into a variable on the host, which needs the count for a size."""
         on_gpu, self.on_gpu = self.on_gpu, False
         count = super().count(mask, is_check)
         self.on_gpu = on_gpu
@@ -58,17 +58,17 @@ class ParserBuilder(Builder):
         return replace(view, buffer=conjugate)
 
     def overlap(self, a: View, b: View) -> Formula:
-        """DaCe takes two containers to be apart."""
+        """Only views of one container can overlap, since DaCe assumes that different containers do not."""
         return super().overlap(a, b) if a.buffer is b.buffer else FALSE
 
     def view_or_copy(self, is_view: Formula, view: View, copy: Callable[[], View]) -> View:
-        """DaCe's passes would not follow a reference."""
+        """Always copy, since DaCe's passes would not follow a reference."""
         return copy()
 
     def check(self, condition: Formula, error: type[Exception], message: str, *values: Extent | Formula) -> None:
-        """What cannot hold is raised now.
+        """Add a check, or raise now if it can never hold.
 
-        A map may yet become a kernel, which cannot raise. So there only shapes that must match are checked, and the
+        A map may still become a GPU kernel, which cannot raise. So inside a map only matching shapes are checked. The
         rest is left to the nodes, whose own checks move out of the map.
         """
         if condition == FALSE:

@@ -26,11 +26,11 @@ from ...spellings.namespace import THIRD_PARTY
 from ...spellings.values import Array, Value
 from .. import hooks
 from . import extras
-from .program import Listed, Program, Returned, called_in_map, unwrapped
+from .adapter import Adapter, ListOfOne, SingleResult, called_in_map, unwrapped
 
 _ARRAY_CLASSES = {"Array", "View", "ArrayView", "Scalar", "ndarray"}
 _ATTRIBUTES = ("T", "mT", "real", "imag", "ndim", "itemsize", "nbytes")
-#: They make a container, for which DaCe has options of its own.
+#: These functions make a container, for which DaCe has options of its own.
 _CONTAINERS = ("empty", "empty_like", "ndarray", "ones", "zeros")
 #: The ufuncs that DaCe gets wrong for some types. The others stay its maps, which its transformations can fuse.
 _UFUNCS = (
@@ -46,26 +46,26 @@ _OPERATORS = {
 
 
 def taking_over() -> contextlib.AbstractContextManager[None]:
-    """Within, programs get our nodes: under the current defaults, else under `auto`."""
+    """A context in which programs get our nodes, under the current defaults or else under `auto`."""
     return contextlib.nullcontext() if is_active() else change_default(BLAS, AUTO)
 
 
 def _replacement(spelling: table.Spelling, original: Any, theirs: Any = None) -> Callable[..., Any]:
-    """A spelling in the form that DaCe calls. What it refuses is left to DaCe's own, if there is one."""
+    """Wrap a spelling as a replacement that DaCe calls. A call that it refuses goes to `theirs`, DaCe's own, if any."""
 
-    def spell(program: Program, args: Any, kwargs: Any) -> Any:
-        values = [program.value(x) for x in args]
-        options = {name: x if name in extras.COEFFICIENTS else program.value(x) for name, x in kwargs.items()}
+    def spell(adapter: Adapter, args: Any, kwargs: Any) -> Any:
+        values = [adapter.value(x) for x in args]
+        options = {name: x if name in extras.COEFFICIENTS else adapter.value(x) for name, x in kwargs.items()}
         if original in table.CONSTANT_FOLDED and not _holds_values([*values, *options.values()]):
             return original(*values, **options)
         return _with_one_element_out(
-            functools.partial(table.call_checked, program.builder, spelling, original, values), options
+            functools.partial(table.call_checked, adapter.builder, spelling, original, values), options
         )
 
     def replace(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, /, *args: Any, **kwargs: Any) -> Any:
-        program = Program.of(visitor)
+        adapter = Adapter.of(visitor)
         try:
-            result = program.run(lambda: spell(program, args, kwargs))
+            result = adapter.run(lambda: spell(adapter, args, kwargs))
         except (NotImplementedError, TypeError) as error:
             is_refusal = isinstance(error, NotImplementedError) or "keyword argument" in str(error)
             if theirs is None or not is_refusal:
@@ -84,7 +84,7 @@ def _holds_values(given: Any) -> bool:
 
 
 def _with_one_element_out(call: Callable[[Any], Any], options: dict[str, Any]) -> Any:
-    """DaCe has no arrays without axes, so a result that has none may go to an `out` of one element."""
+    """Make a call whose result may have no axes. DaCe has no such arrays, so an `out` of one element is accepted."""
     try:
         return call(options)
     except ValueError:
@@ -94,30 +94,33 @@ def _with_one_element_out(call: Callable[[Any], Any], options: dict[str, Any]) -
         return call({**options, **{name: x.through(x.view.with_rank(0)) for name, x in outs.items()}})
 
 
-def _where(is_ours: Callable[[Program, list[Any]], bool], ours: Any, theirs: Any) -> Callable[..., Any]:
-    """`is_ours` is given the descriptors of the operands that are arrays."""
+def _where(is_ours: Callable[[Adapter, list[Any]], bool], ours: Any, theirs: Any) -> Callable[..., Any]:
+    """A replacement that picks ours or DaCe's for each call. `is_ours` gets the descriptors of the array operands."""
 
     def either(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, /, *args: Any, **kwargs: Any) -> Any:
-        program = Program.of(visitor)
-        arrays = [sdfg.arrays[name] for name in map(unwrapped, args) if program.is_array(name)]
-        return (ours if is_ours(program, arrays) else theirs)(visitor, sdfg, state, *args, **kwargs)
+        adapter = Adapter.of(visitor)
+        arrays = [sdfg.arrays[name] for name in map(unwrapped, args) if adapter.is_array(name)]
+        return (ours if is_ours(adapter, arrays) else theirs)(visitor, sdfg, state, *args, **kwargs)
 
     return either
 
 
-def _needs_comparing(program: Program, arrays: list[Any]) -> bool:
-    """DaCe cannot combine extents that only the run can compare, such as the lengths of two selections."""
+def _has_run_time_extents(adapter: Adapter, arrays: list[Any]) -> bool:
+    """Whether some extents can be compared only at run time, as two selections' lengths can.
+
+    DaCe cannot combine those.
+    """
     axes = itertools.zip_longest(*(array.shape[::-1] for array in arrays), fillvalue=1)
-    return any(len({*extents} - {1}) > 1 and any(map(program.containers.is_open, extents)) for extents in axes)
+    return any(len({*extents} - {1}) > 1 and any(map(adapter.containers.is_open, extents)) for extents in axes)
 
 
 def _with_any_dtype(theirs: Any) -> Any:
-    """DaCe's, with any spelling of a type."""
+    """Wrap DaCe's replacement so that it accepts any of NumPy's ways to name a type."""
 
     def call(visitor: Any, *args: Any, **kwargs: Any) -> Any:
         bound = inspect.signature(theirs).bind(visitor, *args, **kwargs)
         if not isinstance(dtype := bound.arguments.get("dtype"), dace.typeclass | None):
-            bound.arguments["dtype"] = cpp.typeclass(np.dtype(Program.of(visitor).value(dtype)))
+            bound.arguments["dtype"] = cpp.typeclass(np.dtype(Adapter.of(visitor).value(dtype)))
         return theirs(*bound.args, **bound.kwargs)
 
     return call
@@ -129,7 +132,7 @@ def _is_array(class_or_name: Any) -> bool:
 
 
 def _of_numpy(path: str, theirs: Any) -> Any:
-    """Our replacement for what lies at this path in `numpy`, if there is a spelling."""
+    """Our replacement for the function at this path in `numpy`, if it has a spelling."""
     original: Any = np
     for name in path.replace("row_stack", "vstack").split("."):
         original = getattr(original, name, None)
@@ -179,7 +182,7 @@ def _operator(lookup: Callable[..., Any], left: Any, name: str, otherclass: Any 
         return _replacement(table.FUNCTIONS[operator.matmul], operator.matmul, theirs)
     if not theirs or name not in _OPERATORS:
         return theirs
-    return _where(_needs_comparing, _replacement(table.FUNCTIONS[_OPERATORS[name]], _OPERATORS[name]), theirs)
+    return _where(_has_run_time_extents, _replacement(table.FUNCTIONS[_OPERATORS[name]], _OPERATORS[name]), theirs)
 
 
 @hooks.hook("ufunc", when=is_active)
@@ -191,7 +194,7 @@ def _ufunc(lookup: Callable[..., Any], ufunc_method: str | None = None) -> Any:
             return found(visitor, node, sdfg, state, name, list(args), kwargs)
 
         ours = _of_numpy(f"{name}.{ufunc_method}" if ufunc_method else name, theirs) or theirs
-        chosen = ours if ufunc_method or name in _UFUNCS else _where(_needs_comparing, ours, theirs)
+        chosen = ours if ufunc_method or name in _UFUNCS else _where(_has_run_time_extents, ours, theirs)
         return chosen(visitor, sdfg, state, *args, **kwargs)
 
     return found and call
@@ -199,27 +202,30 @@ def _ufunc(lookup: Callable[..., Any], ufunc_method: str | None = None) -> Any:
 
 @hooks.hook("parsed call", when=is_active)
 def _call(visit: Callable[..., Any], visitor: Any, node: ast.Call, *args: Any, **kwargs: Any) -> Any:
-    """Notes the line of a call that is a whole statement, and marks the list in which DaCe wraps one result."""
+    """Record the line of a call that is a whole statement, and mark the list in which DaCe wraps a single result."""
     stack = visitor.current_ast_stack
     is_statement = not stack or stack[-1] is not node
     stack += [node] * is_statement
-    with called_in_map(Program.of(visitor).builder.in_map):
+    with called_in_map(Adapter.of(visitor).builder.in_map):
         result = visit(visitor, node, *args, **kwargs)
     del stack[len(stack) - is_statement :]
     if type(result) is not list or len(result) != 1:
         return result
-    return result[0] if isinstance(result[0], int | float | sympy.Expr) else Returned(result)
+    return result[0] if isinstance(result[0], int | float | sympy.Expr) else SingleResult(result)
 
 
 @hooks.hook("call argument", when=is_active)
 def _argument(parse: Callable[..., Any], visitor: Any, node: ast.expr) -> Any:
     result = parse(visitor, node)
-    return Listed(result) if isinstance(node, ast.List | ast.Tuple) and isinstance(result, str) else result
+    return ListOfOne(result) if isinstance(node, ast.List | ast.Tuple) and isinstance(result, str) else result
 
 
 @hooks.hook("global attribute", when=is_active)
 def _attribute_of_a_global(visit: Callable[..., Any], resolver: Any, node: ast.Attribute) -> Any:
-    """DaCe would evaluate `W.T` or `W.dot` for a global array in Python, to a view or a callback."""
+    """Keep `W.T` or `W.dot` of a global array in the graph.
+
+    DaCe would evaluate it in Python, to a view or a callback.
+    """
     if isinstance(node.value, ast.Call) and getattr(node.value.func, "attr", "") in ("finfo", "iinfo"):
         return resolver.generic_visit(node)
     if node.attr in ("T", "mT") or node.attr in table.METHODS:
@@ -233,11 +239,11 @@ def _attribute_of_a_global(visit: Callable[..., Any], resolver: Any, node: ast.A
 
 @hooks.hook("has replacement", when=is_active)
 def _has_replacement(has: Callable[..., bool], function: Any, owner: Any = None, node: Any = None) -> bool:
-    """The transforms of `scipy.fft` are callable objects, of which DaCe would ask only about the method `__call__`."""
+    """Recognise the transforms of `scipy.fft`. They are callable objects, and DaCe would ask only about `__call__`."""
     return (type(owner).__module__ == "uarray" and bool(table.spelling_of(owner))) or has(function, owner, node)
 
 
 @hooks.hook("mpi", when=is_active)
 def _leave_mpi_unloaded(is_usable: Callable[[], bool]) -> bool:
-    """Where mpi4py is installed, DaCe's parser would start MPI to look for communicators that cannot yet exist."""
+    """Ignore mpi4py until the user imports it. DaCe's parser would start MPI to look for communicators."""
     return "mpi4py.MPI" in sys.modules and is_usable()

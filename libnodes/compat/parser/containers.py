@@ -1,4 +1,4 @@
-"""The containers and symbols of the graph that DaCe is parsing as the ir's, and the other way round."""
+"""Converts between the containers and symbols of the graph that DaCe is parsing, and those of the ir."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from ...sdfg.operand import canonical
 from ...transformations.from_ir.containers import Containers
 from .builder import ParserBuilder
 
-_RUN_TIME = "__ln_length"  # Starts the name of each symbol that a spelling computes.
+_RUN_TIME = "__ln_length"  # The prefix of each symbol that a spelling computes at run time.
 _EXTREMA = f'#include "{cpp.HEADERS / "extrema.h"}"\n'
 
 
-def is_late(*extents: Extent) -> bool:
-    """Whether one of DaCe's extents depends on the data, as the length of a selection does."""
+def is_data_dependent(*extents: Extent) -> bool:
+    """Whether any of these extents of DaCe's depends on the data, as the length of a selection does."""
     return any(symbol.name.startswith(_RUN_TIME) for extent in extents for symbol in symbols_in(extent))
 
 
@@ -35,7 +35,10 @@ class ParsedContainers(Containers):
         self._ours: dict[Extent, Extent] = {}
 
     def buffer(self, name: str) -> Buffer:
-        """A View of DaCe's is a buffer of its own. The nodes find out by themselves what it overlaps."""
+        """The buffer of a container.
+
+        A View of DaCe's is a buffer of its own, and the nodes work out what it overlaps.
+        """
         if name not in self._buffers:
             data = self.sdfg.arrays[name]
             if isinstance(data, dace.data.Scalar):
@@ -67,11 +70,11 @@ class ParsedContainers(Containers):
         self.sdfg.remove_data(name, validate=False)
 
     def is_open(self, extent: Extent) -> bool:
-        """Whether a spelling has made it, in a form that DaCe cannot match with an equal extent."""
-        return is_late(extent) or bool(sympy.sympify(self.integer(extent)).has(Smaller, Larger, Broadcast))
+        """Whether a spelling made this extent in a form that DaCe cannot match with an equal one."""
+        return is_data_dependent(extent) or bool(sympy.sympify(self.integer(extent)).has(Smaller, Larger, Broadcast))
 
     def integer(self, theirs: Any) -> Extent:
-        """One of DaCe's integer expressions in the ir. A function that the ir lacks becomes a symbol."""
+        """Convert an integer expression from DaCe to the ir. A function that the ir lacks becomes a symbol."""
         theirs = plain(canonical(theirs, self.sdfg))
         if is_fixed(theirs):
             return int(theirs)
@@ -83,7 +86,7 @@ class ParsedContainers(Containers):
         is_polynomial = theirs.is_Add or theirs.is_Mul or (theirs.is_Pow and theirs.exp.is_Integer and theirs.exp > 0)
         if is_polynomial and all(part.is_integer for part in theirs.args):
             return theirs.func(*map(self.integer, theirs.args))
-        if isinstance(theirs, sympy.ceiling):  # The length of a slice with a step.
+        if isinstance(theirs, sympy.ceiling):  # This is the length of a slice with a step.
             dividend, divisor = theirs.args[0].as_numer_denom()
             if divisor.is_Integer:
                 return self.builder.facts.quotient(self.integer(dividend) + divisor - 1, int(divisor))
@@ -92,7 +95,7 @@ class ParsedContainers(Containers):
         return ours
 
     def extent(self, value: Extent) -> Extent:
-        """One of the ir's integer expressions as DaCe's. Its symbols are declared on the way."""
+        """Convert an integer expression from the ir to DaCe, and declare its symbols."""
         if is_fixed(value):
             return int(value)
         if value not in self._theirs:
@@ -106,7 +109,7 @@ class ParsedContainers(Containers):
         if value.is_Symbol:
             return self._new_symbol()
         parts = list(map(self.extent, value.args))
-        if isinstance(value, Quotient):  # As DaCe spells it, so that it can tell that two slices match.
+        if isinstance(value, Quotient):  # Use DaCe's own form, so that it can tell when two slices match.
             return sympy.ceiling((parts[0] - parts[1] + 1) / parts[1])
         if not isinstance(value, Smaller | Larger | Broadcast):
             return value.func(*parts)
@@ -120,5 +123,6 @@ class ParsedContainers(Containers):
     def _new_symbol(self) -> Extent:
         name = dace.utils.find_new_name(f"{_RUN_TIME}{self.builder.line.number}", self.visitor.globals)
         self.sdfg.add_symbol(name, dace.int64)
-        self.visitor.globals[name] = symbol = dace.symbol(name, dace.int64)  # Where a condition looks for it.
+        # DaCe looks there for the names in a condition.
+        self.visitor.globals[name] = symbol = dace.symbol(name, dace.int64)
         return canonical(symbol, self.sdfg)

@@ -1,4 +1,4 @@
-"""The spellings that differ in a plain program: DaCe's additions to NumPy's calls, and conjugates that cost nothing."""
+"""The spellings that differ in a plain program: DaCe's extra keywords, and conjugates that make no copy."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from ...spellings.table import call
 from ...spellings.values import Array, Scalar
 from .builder import ParserBuilder
 
-#: The keywords that a node takes as DaCe has them.
+#: These keywords go to the node as DaCe's expressions, without conversion.
 COEFFICIENTS = ("alpha", "beta")
 
 
 def einsum(
     builder: ParserBuilder, *operands: Any, output: Any = None, alpha: Any = 1, beta: Any = 0, **options: Any
 ) -> Any:
-    """Gives `alpha * product + beta * output`."""
+    """`np.einsum` with DaCe's extra keywords, which give `alpha * product + beta * output`."""
     out = options.pop("out", output)
     if alpha == 1 and (beta == 0 or out is None):
         return contractions.einsum(builder, *operands, out=out, **options)
@@ -40,7 +40,7 @@ def einsum(
 
 
 def tensordot(builder: ParserBuilder, a: Any, b: Any, axes: Any = 2, out_axes: Any = None) -> Array:
-    """`out_axes` permutes the result."""
+    """`np.tensordot` with DaCe's `out_axes`, which permutes the result."""
     result = products.tensordot(builder, a, b, axes)
     if out_axes is None:
         return result
@@ -52,7 +52,7 @@ def tensordot(builder: ParserBuilder, a: Any, b: Any, axes: Any = 2, out_axes: A
 
 
 def arange(builder: ParserBuilder, *bounds: Any, **options: Any) -> Any:
-    """As in DaCe alone, a symbolic range is trusted not to end before it starts. Its length then matches a slice's."""
+    """`np.arange`, assuming as DaCe does that a symbolic range is not reversed. Its length then matches a slice's."""
     numbers: list[Any] = [as_extent(x.formula) if isinstance(x, Scalar) else x for x in bounds]
     if numbers and all(isinstance(x, int | sympy.Expr) for x in numbers):
         start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
@@ -62,7 +62,7 @@ def arange(builder: ParserBuilder, *bounds: Any, **options: Any) -> Any:
 
 
 def conjugate(builder: ParserBuilder, x: Any, /, *args: Any, **options: Any) -> Any:
-    """It is a new array in NumPy, so nothing may write through it."""
+    """`np.conjugate` as a view. In NumPy the result is a new array, so the view is read-only."""
     if args or options or not isinstance(x, Array) or x.part is not None or x.dtype.kind == "b":
         return call(builder, np.conjugate, x, *args, **options)
     return Array(builder, builder.conjugated(x.view) if x.dtype.kind == "c" else x.view, is_writable=False)

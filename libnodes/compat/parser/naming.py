@@ -11,23 +11,23 @@ from dace.frontend.python.newast import FORBIDDEN_ARRAY_NAMES
 
 from ...registry.library import is_active
 from .. import hooks
-from .program import Program
+from .adapter import Adapter
 
 
-def withhold(program: Program, statement: ast.stmt) -> None:
-    """After a function's last statement, take its variables from DaCe, which would go through the graph for each."""
-    function, variables = program.visitor.program_ast, program.visitor.variables
+def withhold(adapter: Adapter, statement: ast.stmt) -> None:
+    """Hide a function's variables from DaCe after its last statement. DaCe would walk the graph to rename each one."""
+    function, variables = adapter.visitor.program_ast, adapter.visitor.variables
     if isinstance(function, ast.FunctionDef) and statement is function.body[-1]:
         for variable, name in list(variables.items()):
-            is_array = isinstance(program.sdfg.arrays.get(name), dace.data.Array | dace.data.Scalar)
+            is_array = isinstance(adapter.sdfg.arrays.get(name), dace.data.Array | dace.data.Scalar)
             if is_array and not variable.startswith("__return"):
-                program.withheld[variable] = variables.pop(variable)
+                adapter.withheld[variable] = variables.pop(variable)
 
 
 @hooks.hook("program", when=is_active)
 def _parse_and_name(parse: Callable[..., Any], visitor: Any, *args: Any, **kwargs: Any) -> Any:
     parsed = parse(visitor, *args, **kwargs)
-    withheld, arrays = Program.of(visitor).withheld, visitor.sdfg.arrays
+    withheld, arrays = Adapter.of(visitor).withheld, visitor.sdfg.arrays
     visitor.variables.update(withheld)
     new_names: dict[str, str] = {}
     for variable, name in withheld.items():
@@ -41,6 +41,6 @@ def _parse_and_name(parse: Callable[..., Any], visitor: Any, *args: Any, **kwarg
 
 @hooks.hook("result name", when=is_active)
 def _unused_name(suggest: Callable[..., str], visitor: Any, *args: Any, **kwargs: Any) -> str:
-    """DaCe names the result in `v = b / u` after `v`, and then refuses it if `v` stands for another array."""
+    """Avoid a clash. DaCe names the result of `v = b / u` after `v`, and then fails if `v` stands for another array."""
     name = suggest(visitor, *args, **kwargs)
     return visitor.sdfg.temp_data_name() if name in visitor.variables and name not in visitor.sdfg.arrays else name

@@ -1,4 +1,4 @@
-"""Spares a statement its temporaries. jit leaves that to folding, which a plain program does not get."""
+"""Removes a statement's needless temporaries. `jit` leaves that to folding, which a plain program does not get."""
 
 from __future__ import annotations
 
@@ -10,25 +10,27 @@ from ...ir.formulas import Apply, Load
 from ...ir.memory import Buffer, View
 from ...ir.operations import Compute, Operation, Routine, reads, walk, writes
 from ...transformations.from_ir.containers import is_slice_of_array
-from .program import Program
+from .adapter import Adapter
 
 PRODUCTS = ("MatMul", "Einsum")
 _SIGNS = {"add": 1, "subtract": -1}
 
 
-def shorten(program: Program) -> None:
-    """Drop the mirrors that only spellings have taken, and let each node write where its result is copied to."""
-    containers = program.containers
-    taken = {containers.buffer(name) for name, is_held in program.results.items() if not is_held}
-    dropped = {buffer for buffer in taken if containers.names[buffer] in program.mirrors}
-    for step in program.steps:
+def shorten(adapter: Adapter) -> None:
+    """Drop the mirrors that only spellings have read, and let each node write directly to where its result is
+    copied.
+    """
+    containers = adapter.containers
+    taken = {containers.buffer(name) for name, is_held in adapter.results.items() if not is_held}
+    dropped = {buffer for buffer in taken if containers.names[buffer] in adapter.mirrors}
+    for step in adapter.steps:
         step.body[:] = [x for x in step.body if not (isinstance(x, Compute) and x.target.buffer in dropped)]
 
-    operations = [operation for step in program.steps for operation in walk(step.body)]
+    operations = [operation for step in adapter.steps for operation in walk(step.body)]
     uses = Counter(view.buffer for x in operations for view in (*reads(x), *writes(x)))
-    uses.update(array.view.buffer for name, array in program.mirrors.items() if containers.buffer(name) not in dropped)
+    uses.update(array.view.buffer for name, array in adapter.mirrors.items() if containers.buffer(name) not in dropped)
     makers: dict[Buffer, tuple[Routine, list[Operation]]] = {}
-    for step in program.steps:
+    for step in adapter.steps:
         for operation in list(step.body):
             if (
                 isinstance(operation, Routine)
@@ -45,12 +47,12 @@ def shorten(program: Program) -> None:
                     body.remove(routine)
                     dropped |= {routine.output.buffer} & taken
     for buffer in dropped:
-        program.mirrors.pop(containers.names[buffer], None)
+        adapter.mirrors.pop(containers.names[buffer], None)
         containers.remove(containers.names[buffer])
 
 
 def _delivered(compute: Compute) -> tuple[Any, int] | None:
-    """The view that it copies to its target, with the sign 0, or that it adds or subtracts there."""
+    """The view that a computation copies, adds or subtracts into its target, with the sign 0, 1 or -1."""
     match compute.formula:
         case Load(source):
             return source, 0

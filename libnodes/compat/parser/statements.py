@@ -1,4 +1,4 @@
-"""What is done before and after DaCe parses each statement, in order."""
+"""The steps that run before and after DaCe parses each statement."""
 
 from __future__ import annotations
 
@@ -13,47 +13,50 @@ from ...planning.extents import symbols_in
 from ...registry.library import is_active
 from .. import hooks
 from . import mirrors, naming, rebinding
-from .containers import is_late
-from .program import Program
+from .adapter import Adapter
+from .containers import is_data_dependent
 from .states import place_steps
 
 
 @hooks.hook("statement", when=is_active)
 def _statement(visit: Callable[..., Any], visitor: Any, statement: ast.stmt) -> Any:
-    program, region = Program.of(visitor), visitor.cfg_target
-    rebinding.prepare(program, statement)
-    place_steps(program)  # Those of the condition or the range of the statement around this one.
+    adapter, region = Adapter.of(visitor), visitor.cfg_target
+    rebinding.prepare(adapter, statement)
+    place_steps(adapter)  # These steps come from the condition or the range of the enclosing statement.
     before = region.number_of_nodes()
     result = visit(visitor, statement)
     blocks = region.nodes()[before:]
-    written = mirrors.written(program, blocks) if program.mirrors and not isinstance(statement, ast.Return) else set()
-    place_steps(program)
-    mirrors.settle(program, written)
-    place_steps(program)
+    written = mirrors.written(adapter, blocks) if adapter.mirrors and not isinstance(statement, ast.Return) else set()
+    place_steps(adapter)
+    mirrors.synchronise(adapter, written)
+    place_steps(adapter)
     if isinstance(statement, ast.Return):
-        _check_results(program)
+        _check_results(adapter)
     for block in blocks:
         if isinstance(block, dace.SDFGState):
             _share_symbols_in_copies(block)
-    naming.withhold(program, statement)
+    naming.withhold(adapter, statement)
     return result
 
 
-def _check_results(program: Program) -> None:
-    """A caller allocates the results of a program before it runs."""
-    given = [n for data in program.visitor.scope_arrays.values() for n in data.shape]
+def _check_results(adapter: Adapter) -> None:
+    """Refuse a result whose length depends on the data, since the caller allocates the results before the run."""
+    given = [n for data in adapter.visitor.scope_arrays.values() for n in data.shape]
     known = {symbol.name for extent in given for symbol in symbols_in(extent)}
-    for variable, name in program.visitor.variables.items():
-        shape = program.sdfg.arrays[name].shape if variable.startswith("__return") else ()
-        if is_late(*(symbol for extent in shape for symbol in symbols_in(extent) if symbol.name not in known)):
+    for variable, name in adapter.visitor.variables.items():
+        shape = adapter.sdfg.arrays[name].shape if variable.startswith("__return") else ()
+        if is_data_dependent(
+            *(symbol for extent in shape for symbol in symbols_in(extent) if symbol.name not in known)
+        ):
             message = "the length of this result depends on the data; only libnodes.jit can return it"
-            raise TypeError(f"{program.line}: {message}")
+            raise TypeError(f"{adapter.line}: {message}")
 
 
 def _share_symbols_in_copies(state: dace.SDFGState) -> None:
-    """DaCe knows the sign of a loop's variable and our shapes do not, so SymPy sees two symbols of one name.
+    """Use the source's own symbols in the memlets of copies.
 
-    Simplification would take a copy between the two for a reshape, and write the slice as if it were dense.
+    DaCe knows the sign of a loop's variable and our shapes do not, so SymPy sees two symbols of one name.
+    Simplification would then take the copy for a reshape, and write the slice as if it were dense.
     """
     for edge in state.edges():
         if all(isinstance(node, dace.nodes.AccessNode) for node in (edge.src, edge.dst)):

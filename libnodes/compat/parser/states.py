@@ -1,6 +1,6 @@
-"""Puts the operations of a statement's spellings into the graph, in a form that DaCe's own passes can work on.
+"""Puts the pending operations of a statement into the graph, in a form that DaCe's own passes can handle.
 
-So each node has a state to itself, and only nodes read data: a check is of symbols, and stays on the host.
+Each node gets a state of its own. Only nodes read data; a check tests symbols, and stays on the host.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ from ...planning.subscripts import labels
 from ...sdfg import guards
 from ...transformations.from_ir import nodes
 from ...transformations.from_ir.sequence import BlockSequence
-from .program import Program, Step
+from .adapter import Adapter, PendingStep
 from .shortcuts import PRODUCTS, shorten
 
 _RELATIONS = {
@@ -43,21 +43,24 @@ _RELATIONS = {
 _CONNECTIVES = {"logical_and": sympy.And, "logical_or": sympy.Or, "logical_not": sympy.Not}
 
 
-def place_steps(program: Program) -> None:
-    shorten(program)
-    for step in program.steps:
+def place_steps(adapter: Adapter) -> None:
+    shorten(adapter)
+    for step in adapter.steps:
         region = step.state.parent_graph
         (edge,) = region.out_edges(step.state)
         region.remove_edge(edge)
-        chain = _Insertion(step.state)
-        _Placement(program, step).lower(step.body, chain)
-        region.add_edge(chain.end(), edge.dst, edge.data)
-    program.steps.clear()
-    program.results.clear()
+        blocks = _Insertion(step.state)
+        _Placement(adapter, step).lower(step.body, blocks)
+        region.add_edge(blocks.end(), edge.dst, edge.data)
+    adapter.steps.clear()
+    adapter.results.clear()
 
 
 class _Insertion(BlockSequence):
-    """It goes on from a state, whose label keeps those of its blocks apart from all others."""
+    """A sequence of blocks that continues from a state.
+
+    That state's label is a prefix that keeps their labels unique.
+    """
 
     def __init__(self, first: dace.SDFGState) -> None:
         super().__init__(first.parent_graph)
@@ -72,38 +75,41 @@ class _Insertion(BlockSequence):
 
 
 class _Placement:
-    def __init__(self, program: Program, step: Step) -> None:
-        self.containers, self.builder, self.line = program.containers, program.builder, step.line
+    def __init__(self, adapter: Adapter, step: PendingStep) -> None:
+        self.containers, self.builder, self.line = adapter.containers, adapter.builder, step.line
 
-    def lower(self, body: Sequence[Operation], chain: BlockSequence) -> None:
+    def lower(self, body: Sequence[Operation], blocks: BlockSequence) -> None:
         for operation in body:
             match operation:
                 case Compute() | Routine():
-                    self._work(operation, chain)
+                    self._work(operation, blocks)
                 case Define(symbol, formula):
-                    self._define(symbol, formula, chain)
+                    self._define(symbol, formula, blocks)
                 case Check():
-                    self._check(operation, chain)
+                    self._check(operation, blocks)
                 case Branch():
-                    self._branch(operation, chain)
+                    self._branch(operation, blocks)
                 case Loop():
-                    self._loop(operation, chain)
+                    self._loop(operation, blocks)
                 case Allocate():
                     pass
                 case _:
                     raise NotImplementedError(f"{self.line}: only libnodes.jit can compile this call")
-        chain.close()
+        blocks.close()
 
-    def _work(self, work: Compute | Routine, chain: BlockSequence) -> None:
+    def _work(self, work: Compute | Routine, blocks: BlockSequence) -> None:
         for part in itertools.chain.from_iterable(map(_fit, self._without_conjugates(_as_einsum(work)))):
             if not isinstance(part, Allocate):
-                nodes.fill(state := chain.add_state("work"), self.containers, [part])
+                nodes.fill(state := blocks.add_state("work"), self.containers, [part])
                 for node in state.nodes():
                     if isinstance(node, Node) and not isinstance(node, Pointwise):
                         node.is_checked = False  # DaCe has not checked its slices.
 
     def _without_conjugates(self, work: Compute | Routine) -> Iterator[Compute | Routine]:
-        """Only a product can conjugate an operand as it reads it."""
+        """Replace the views of conjugates by explicit conjugation.
+
+        Only a product can conjugate an operand as it reads it.
+        """
         conjugates, original = self.builder.conjugates, self.builder.conjugated
 
         def leaf(old: Leaf) -> Formula:
@@ -124,52 +130,52 @@ class _Placement:
                 yield Compute(inputs[connector], leaf(Load(view, view.dtype)), work.line)
         yield replace(work, inputs=inputs, conjugated=tuple(sorted(conjugated)))
 
-    def _define(self, symbol: sympy.Symbol, formula: Formula, chain: BlockSequence) -> None:
+    def _define(self, symbol: sympy.Symbol, formula: Formula, blocks: BlockSequence) -> None:
         if (value := as_extent(formula)) is not None:
             code, read = self._python(value), {x.name for x in symbols_in(self.containers.extent(value))}
         else:
             source: Any = formula.source if isinstance(formula, Load) else None
             if source is None or source.buffer.kind != "variable" or source.buffer in self.builder.on_device:
                 source = Buffer("__value", "variable", INDEX).whole
-                self._work(Compute(source, formula, self.line), chain)
+                self._work(Compute(source, formula, self.line), blocks)
             code, read = self.containers.name(source.buffer), set()
-        chain.assign(self.containers.extent(symbol).name, code, read)
+        blocks.assign(self.containers.extent(symbol).name, code, read)
 
-    def _integer(self, formula: Formula, chain: BlockSequence) -> Extent:
+    def _integer(self, formula: Formula, blocks: BlockSequence) -> Extent:
         if (value := as_extent(formula)) is None:
-            self._define(value := self.builder.declare(), formulas.cast(formula, INDEX), chain)
+            self._define(value := self.builder.declare(), formulas.cast(formula, INDEX), blocks)
         return self.containers.extent(value)
 
-    def _condition(self, formula: Formula, chain: BlockSequence) -> Any:
+    def _condition(self, formula: Formula, blocks: BlockSequence) -> Any:
         match formula:
             case Apply(name, parts) if name in _CONNECTIVES:
-                return _CONNECTIVES[name](*(self._condition(part, chain) for part in parts))
+                return _CONNECTIVES[name](*(self._condition(part, blocks) for part in parts))
             case Apply(name, parts) if name in _RELATIONS and all(as_extent(part) is not None for part in parts):
-                return _RELATIONS[name](*(self._integer(part, chain) for part in parts))
-        return sympy.Ne(self._integer(formula, chain), 0)
+                return _RELATIONS[name](*(self._integer(part, blocks) for part in parts))
+        return sympy.Ne(self._integer(formula, blocks), 0)
 
-    def _check(self, check: Check, chain: BlockSequence) -> None:
-        condition = sympy.to_nnf(self._condition(check.condition, chain), simplify=False)
-        values = tuple(self._integer(value, chain) for value in check.values)
+    def _check(self, check: Check, blocks: BlockSequence) -> None:
+        condition = sympy.to_nnf(self._condition(check.condition, blocks), simplify=False)
+        values = tuple(self._integer(value, blocks) for value in check.values)
         message = str(check.error).removeprefix(f"{self.line}: ")
         if condition is not sympy.true:
             kind: Any = type(check.error)
             requirement = Requirement(condition, message, values, kind)
-            guards.check_in(chain.add_state("check"), str(self.line), requirement, self.builder.in_map)
+            guards.check_in(blocks.add_state("check"), str(self.line), requirement, self.builder.in_map)
 
-    def _branch(self, branch: Branch, chain: BlockSequence) -> None:
-        holds, sdfg = self._integer(branch.condition, chain), self.containers.sdfg
-        chain.add(block := ConditionalBlock(chain.label("if"), sdfg=sdfg))
+    def _branch(self, branch: Branch, blocks: BlockSequence) -> None:
+        holds, sdfg = self._integer(branch.condition, blocks), self.containers.sdfg
+        blocks.add(block := ConditionalBlock(blocks.label("if"), sdfg=sdfg))
         for test, body in ((f"{holds} != 0", branch.then), (f"{holds} == 0", branch.otherwise)):
             if body:
-                block.add_branch(CodeBlock(test), side := ControlFlowRegion(chain.label("side"), sdfg=sdfg))
-                self.lower(body, BlockSequence(side, chain))
+                block.add_branch(CodeBlock(test), side := ControlFlowRegion(blocks.label("side"), sdfg=sdfg))
+                self.lower(body, BlockSequence(side, blocks))
 
-    def _loop(self, loop: Loop, chain: BlockSequence) -> None:
+    def _loop(self, loop: Loop, blocks: BlockSequence) -> None:
         i, start, stop = map(self._python, (loop.variable, loop.start, loop.stop))
         header = f"{i} {'<' if loop.step > 0 else '>'} {stop}", i, f"{i} = {start}", f"{i} = {i} + {loop.step}"
-        chain.add(region := LoopRegion(chain.label("loop"), *header, sdfg=self.containers.sdfg))
-        self.lower(loop.body, BlockSequence(region, chain))
+        blocks.add(region := LoopRegion(blocks.label("loop"), *header, sdfg=self.containers.sdfg))
+        self.lower(loop.body, BlockSequence(region, blocks))
 
     def _python(self, value: Extent) -> str:
         return str(dace.symbolic.symstr(self.containers.extent(value)))
@@ -180,7 +186,7 @@ def _fit(work: Compute | Routine) -> Any:
 
 
 def _as_einsum(work: Compute | Routine) -> Compute | Routine:
-    """A transposing copy is a node of `primitives` only if that library has been given a default."""
+    """Make a transposing copy an Einsum of `blas`, unless `primitives` has a default and so should run it."""
     if PRIMITIVES.default or not isinstance(work, Compute) or not nodes.is_permutation(work):
         return work
     axes = labels(work.target.ndim)

@@ -1,4 +1,4 @@
-"""Keeps a `dace.program` from reusing a binary that was built under other defaults, and lets it build and load."""
+"""Patches how DaCe builds and loads a plain program: its cache key, its flags, and a build without CMake."""
 
 from __future__ import annotations
 
@@ -24,7 +24,8 @@ from ...sdfg import cpp, needs, sizes
 from ...sdfg.elementwise import mark_of
 from .. import hooks
 
-_DEBUGGED = ("Debug", "RelWithDebInfo")  # A debugger must find the sources where DaCe has put them.
+# These build types keep CMake, since a debugger must find the sources where DaCe has put them.
+_DEBUGGED = ("Debug", "RelWithDebInfo")
 _SHARED_KERNELS = "libnodes_kernels.txt"
 _compiling_ours = hooks.Switch()
 
@@ -60,7 +61,10 @@ def _list_shared_kernels(generate: Callable[..., Any], sdfg: dace.SDFG, *args: A
 
 @hooks.hook("build", when=_compiling_ours.is_on)
 def _without_cmake(build: Callable[..., Path], folder: str, name: str, *args: Any, **kwargs: Any) -> Path:
-    """DaCe has written the program's sources into its folder, and expects two libraries there."""
+    """Build without CMake if possible.
+
+    DaCe has written the sources into the folder, and expects two libraries there.
+    """
     root = Path(folder).absolute()
     listed = [line.split(",") for line in (root / "dace_files.csv").read_text().splitlines()]
     is_plain = not any(target_type for _, target_type, _ in listed)
@@ -72,7 +76,7 @@ def _without_cmake(build: Callable[..., Path], folder: str, name: str, *args: An
         paths = [root / "src" / target / file for target, _, file in listed]
         files = [direct.File(path.parent.name, path.suffix[1:], path.read_text()) for path in paths]
         target = compiler.get_binary_name(root, name)
-        # Without a cache that can be written, CMake still builds the program.
+        # If the cache cannot be written, CMake still builds the program.
         with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=root) as scratch:
             kernels = (root / _SHARED_KERNELS).read_text().splitlines()
             if library := direct.library_of(files, environments, kernels, Path(scratch)):
@@ -84,7 +88,7 @@ def _without_cmake(build: Callable[..., Path], folder: str, name: str, *args: An
 
 
 def _behind_a_failed_save(error: BaseException) -> BaseException:
-    """After an error DaCe saves the graph in the working directory, which may be read-only."""
+    """The original error, if DaCe then failed to save the graph in a read-only working directory."""
     while str(getattr(error, "filename", "")).startswith("_dacegraphs") and error.__context__:
         error = error.__context__
     return error
@@ -92,7 +96,10 @@ def _behind_a_failed_save(error: BaseException) -> BaseException:
 
 @hooks.hook("compile")
 def _with_exact_flags(compile_: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
-    """scalar_operations.h would undo those flags by a pragma, but then GCC no longer inlines the standard library."""
+    """Drop the flags that change results.
+
+    A pragma could undo them, but GCC would then not inline the standard library.
+    """
     if not any(isinstance(node, Pointwise | Fused) or mark_of(node) for node, _ in sdfg.all_nodes_recursive()):
         return compile_(sdfg, *args, **kwargs)
     with dace.config.set_temporary("compiler", "cpu", "args", value=exact_flags()):
@@ -101,13 +108,13 @@ def _with_exact_flags(compile_: Callable[..., Any], sdfg: dace.SDFG, *args: Any,
 
 @hooks.hook("save", when=is_jitting)
 def _keep_the_working_directory(save: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """DaCe saves there each graph that it finds invalid."""
+    """Keep DaCe from saving each invalid graph in the working directory."""
     return None if kwargs.get("exception") else save(*args, **kwargs)
 
 
 @hooks.hook("load")
 def _load_as_built(load: Callable[..., Any], library_path: Any, sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
-    """To reuse a binary, DaCe takes its arguments' types from the graph as it was before its code was generated."""
+    """Load a binary with its expanded graph. DaCe would take the argument types from before the sizes were widened."""
     return load(library_path, _as_built(sdfg) if _concerns_us(sdfg) else sdfg, *args, **kwargs)
 
 

@@ -1,4 +1,4 @@
-"""Hands a program what the process shares, and raises its failures after a call."""
+"""Gives a loaded program the process's shared state, and raises the program's failures after each call."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .. import hooks
 @hooks.hook("open library")
 def _join_on_loading(load: Callable[[Any], None], library: Any) -> None:
     load(library)
-    with contextlib.suppress(KeyError):  # It holds no code of ours.
+    with contextlib.suppress(KeyError):  # A program without our code does not export this function.
         process.join(library.get_symbol("libnodes_join"))
 
 

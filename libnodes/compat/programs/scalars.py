@@ -40,6 +40,7 @@ def _convert(convert: Callable[..., Any], value: Any, declared: Any, *args: Any,
     if isinstance(declared, dace.data.Scalar) and isinstance(value, numbers.Number | np.generic):
         if declared.dtype in _BY_VALUE:
             return _BY_VALUE[declared.dtype].from_buffer_copy(np.array(value, declared.dtype.type).tobytes())
-        if declared.dtype == dace.int64 and isinstance(value, np.integer):  # A symbol that was declared with 32 bits.
+        # The symbol may have been declared with 32 bits, and widened since.
+        if declared.dtype == dace.int64 and isinstance(value, np.integer):
             value = int(value)
     return convert(value, declared, *args, **kwargs)

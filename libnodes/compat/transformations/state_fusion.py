@@ -14,7 +14,10 @@ from .. import hooks
 
 @hooks.hook("state fusion", when=is_active)
 def _only_in_order(can_fuse: Callable[..., bool], fusion: Any, *args: Any, **kwargs: Any) -> bool:
-    """DaCe asks for a path from each array that is read to its next writer, but not from each of its readers."""
+    """Refuse an unsafe fusion.
+
+    DaCe requires a path from an array that is read to its next writer, not from each reader.
+    """
     return can_fuse(fusion, *args, **kwargs) and not _may_overtake(fusion.first_state, fusion.second_state)
 
 
@@ -27,7 +30,7 @@ def _may_overtake(first: dace.SDFGState, second: dace.SDFGState) -> bool:
         accesses.setdefault(node.data, []).append(node)
     for write in writes:
         reads = (edge for node in accesses.get(write.dst.data, ()) for edge in first.out_edges(node))
-        clashing = [read for read in reads if _moves_data(read) and _may_meet(read, first, write, second)]
+        clashing = [read for read in reads if _moves_data(read) and _may_intersect(read, first, write, second)]
         if readers := {reader for read in clashing for reader in _readers(first, read)}:
             needed = (node.data for node in _up_to(second, write.src) if isinstance(node, dace.nodes.AccessNode))
             if readers.difference(*(_up_to(first, node) for name in needed for node in accesses.get(name, ()))):
@@ -39,7 +42,7 @@ def _moves_data(edge: Any) -> bool:
     return not edge.data.is_empty()
 
 
-def _may_meet(read: Any, first: dace.SDFGState, write: Any, second: dace.SDFGState) -> bool:
+def _may_intersect(read: Any, first: dace.SDFGState, write: Any, second: dace.SDFGState) -> bool:
     parts = read.data.get_src_subset(read, first), write.data.get_dst_subset(write, second)
     return (
         not all(isinstance(part, dace.subsets.Range) for part in parts) or dace.subsets.intersects(*parts) is not False
@@ -47,7 +50,7 @@ def _may_meet(read: Any, first: dace.SDFGState, write: Any, second: dace.SDFGSta
 
 
 def _readers(state: dace.SDFGState, edge: Any) -> Iterator[dace.nodes.Node]:
-    """A view reads nothing itself."""
+    """The nodes that read through an edge. A view reads nothing itself, so its own readers count."""
     if edge.dst_conn == "views":
         for onward in state.out_edges(edge.dst):
             yield from _readers(state, onward)

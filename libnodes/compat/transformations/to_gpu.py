@@ -37,12 +37,12 @@ def _to_gpu(apply: Callable[..., None], transformation: Any, graph: Any, sdfg: d
 
 
 def _calls_the_host(node: Any) -> bool:
-    """Whether it calls a library, or raises an exception that depends on data."""
+    """Whether a tasklet calls a library, or raises an exception that depends on data."""
     return cpp.is_ours(node) and bool(node.environments or (node.in_connectors and "libnodes::" in node.code.as_string))
 
 
 def _repeat_before(copies: dace.SDFGState, block: ReturnBlock) -> None:
-    """DaCe copies the results to the host in its last state, which an early `return` never reaches."""
+    """Copy the results to the host before an early `return`. DaCe does so only in its last state."""
     state = state_before(block, "copy_out")
     for edge in copies.edges():
         state.add_nedge(state.add_read(edge.src.data), state.add_write(edge.dst.data), copy.deepcopy(edge.data))

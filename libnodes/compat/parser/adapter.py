@@ -1,6 +1,7 @@
-"""The adapter: it gives a spelling the parser's operands as values, and gives the parser names for its results.
+"""The adapter between DaCe's parser and the spellings. It converts operands to values, and results to DaCe's names.
 
-A call's operations wait between two empty states until the statement ends, since its assignment may yet redirect them.
+A call's operations are kept pending, with two empty states to mark their place, until the statement ends. So the
+statement's assignment can still redirect their result.
 """
 
 from __future__ import annotations
@@ -29,73 +30,74 @@ from .. import hooks
 from .builder import ParserBuilder
 from .containers import ParsedContainers
 
-#: On while a function is parsed that a map calls.
+#: It is on while DaCe parses a function that is called inside a map.
 called_in_map = hooks.Switch()
 _KINDS = (np.exceptions.AxisError, np.linalg.LinAlgError, ValueError, TypeError, IndexError, OverflowError)
 
 
-class Returned(list):
+class SingleResult(list):
     """The one result of a call, which DaCe wraps in a list."""
 
 
-class Several(list):
-    """The names in a tuple that a spelling has returned."""
+class NameTuple(list):
+    """The container names of a tuple that a spelling has returned."""
 
     def __init__(self, items: Iterable[Any], fields: tuple[str, ...] = ()) -> None:
         super().__init__(items)
-        self.fields = fields  # Of a named tuple.
+        self.fields = fields  # The field names, if it is a named tuple.
 
 
-class Listed(str):
-    """An argument `[x]`, which DaCe passes as it does `x`."""
+class ListOfOne(str):
+    """An argument `[x]`, which DaCe would pass exactly as it passes `x`."""
 
 
 @dataclass
-class Step:
-    """Operations, and the empty state after which they go."""
+class PendingStep:
+    """The pending operations of one call, and the empty state after which they go."""
 
     state: dace.SDFGState
     line: Line
     body: list[Operation] = field(default_factory=list)
 
 
-class Program:
-    """What libnodes keeps beside DaCe's visitor of one function, or of the body of one map."""
+class Adapter:
+    """Our state for DaCe's visitor of one function, or of the body of one map."""
 
     def __init__(self, visitor: Any) -> None:
         self.visitor, self.sdfg = visitor, visitor.sdfg
         self.builder = ParserBuilder(bool(visitor.map_symbols) or called_in_map.is_on())
         self.containers = ParsedContainers(visitor, self.builder)
-        self.steps: list[Step] = []
-        #: The views that DaCe cannot make, by the names of the copies that it gets in their place.
+        self.steps: list[PendingStep] = []
+        #: For each mirror's name, the view that DaCe could not make and got that copy for.
         self.mirrors: dict[str, Array] = {}
-        #: The results of this statement's calls, and whether DaCe still has each. If not, a spelling has taken it.
+        #: The results of this statement's calls. A value is true while DaCe holds the result, and false once a spelling
+        #: has consumed it.
         self.results: dict[str, bool] = {}
-        #: The variables that hold tuples of arrays, which DaCe has no variables for.
-        self.tuples: dict[str, Several] = {}
-        #: The variables that `naming` keeps from DaCe, and their containers.
+        #: The variables that hold tuples of arrays, which DaCe cannot represent.
+        self.tuples: dict[str, NameTuple] = {}
+        #: The variables that `naming.withhold` has hidden from DaCe, and their containers.
         self.withheld: dict[str, str] = {}
         self._taken: list[str] = []
 
     @classmethod
-    def of(cls, visitor: Any) -> Program:
-        if not hasattr(visitor, "libnodes_program"):
-            visitor.libnodes_program = cls(visitor)
-        program: Program = visitor.libnodes_program
-        return program
+    def of(cls, visitor: Any) -> Adapter:
+        if not hasattr(visitor, "libnodes_adapter"):
+            visitor.libnodes_adapter = cls(visitor)
+        adapter: Adapter = visitor.libnodes_adapter
+        return adapter
 
     @property
     def line(self) -> Line:
-        """Where the expression that is being parsed starts."""
+        """The line on which the expression that is being parsed starts."""
         stack = self.visitor.current_ast_stack
         is_expression = stack and isinstance(stack[-1], ast.expr) and hasattr(stack[-1], "lineno")
         number = stack[-1].lineno if is_expression else self.visitor.current_lineinfo.start_line
         return Line(self.visitor.filename, number)
 
     def run(self, work: Callable[[], Any]) -> Any:
-        """Do work that calls `value` and spellings, and return its result in DaCe's terms.
+        """Run `work`, which calls `value` and spellings, and convert its result for DaCe.
 
-        If it raises, the graph computes what it did before, so that the call can still be left to DaCe.
+        If it raises, the graph's meaning is unchanged, so the call can still be left to DaCe.
         """
         self.builder.start(line := self.line)
         self._taken = []
@@ -103,14 +105,15 @@ class Program:
             result = self._exported(work())
         self.results.update((name, False) for name in self._taken if name in self.results and not self.variables(name))
         if self.builder.place.body:
-            self.steps.append(Step(self.visitor._add_state("spelling"), line, self.builder.place.body))
-        self.visitor._add_state("spelt")  # DaCe may add to the last state.
+            self.steps.append(PendingStep(self.visitor._add_state("spelling"), line, self.builder.place.body))
+        # DaCe may add nodes to the last state, so the step's state must not be the last.
+        self.visitor._add_state("after_spelling")
         return result
 
     # DaCe's names.
 
     def is_array(self, given: Any) -> bool:
-        """Whether it names an array of numbers that has axes."""
+        """Whether `given` names an array of numbers with at least one axis."""
         data: Any = self.sdfg.arrays.get(given) if isinstance(given, str) else None
         return isinstance(data, dace.data.Array) and _holds_numbers(data) and bool(self.containers.buffer(given).shape)
 
@@ -126,10 +129,13 @@ class Program:
     # From DaCe.
 
     def value(self, given: Any) -> Any:
-        """Raises NotImplementedError for what only DaCe knows, such as a stream or a structure."""
-        if isinstance(given, Returned):
+        """Convert an operand of DaCe's to a value.
+
+        Raises NotImplementedError for a stream, a structure and the like.
+        """
+        if isinstance(given, SingleResult):
             return self.value(given[0])
-        if isinstance(given, Listed):
+        if isinstance(given, ListOfOne):
             return [self.value(str(given))]
         if isinstance(given, list | tuple):
             return (list if type(given) is list else tuple)(map(self.value, given))
@@ -185,8 +191,8 @@ class Program:
     def _exported(self, result: Any) -> Any:
         if isinstance(result, list | tuple):
             items = list(map(self._exported, result))
-            has_names = any(isinstance(x, str | Several) for x in items)
-            return Several(items, getattr(result, "_fields", ())) if has_names else tuple(items)
+            has_names = any(isinstance(x, str | NameTuple) for x in items)
+            return NameTuple(items, getattr(result, "_fields", ())) if has_names else tuple(items)
         if isinstance(result, np.ndarray):
             result = as_array(self.builder, result)
         if isinstance(result, Scalar) and isinstance(result.formula, Integer):
@@ -196,7 +202,9 @@ class Program:
         return self._array(result) if isinstance(result, Array) else result
 
     def _number(self, formula: Any) -> str:
-        """In a container of its own, since DaCe binds a variable to the very one that it is given."""
+        """Put a number in a container of its own, since DaCe binds a variable to the very container that it
+        is given.
+        """
         buffer = formula.source.buffer if isinstance(formula, Load) else None
         if buffer is None or buffer.shape or buffer in self.containers.names:
             formula = self.builder.variable(formula)
@@ -222,7 +230,10 @@ class Program:
         return name
 
     def _subset(self, view: View) -> dace.subsets.Range | None:
-        """That of a View of DaCe's, whose passes know only rising slices and the reshapes of whole arrays."""
+        """The subset for a View of DaCe's, or None.
+
+        Its passes handle only ascending slices, and reshapes of whole arrays.
+        """
         buffer, extent = view.buffer, self.containers.extent
         if view.walks is None:
             is_all = view.offset == 0 and expanded(size_of(view.shape) - size_of(buffer.shape)) == 0
@@ -251,7 +262,7 @@ class Program:
 
 
 def unwrapped(given: Any) -> Any:
-    return given[0] if isinstance(given, Returned) else given
+    return given[0] if isinstance(given, SingleResult) else given
 
 
 def _holds_numbers(data: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Mends what DaCe writes for a GPU, where that would not compile."""
+"""Corrects the GPU code that DaCe generates, where it would not compile."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import re
 
 from .. import hooks
 
-#: The part of its initialisation that declares variables beside the program's symbols.
+#: The part of DaCe's initialisation whose variables may clash with the program's symbols.
 _OWN_VARIABLES = re.compile(r"^ *int count;.*?Free\(dev_X\)", re.MULTILINE | re.DOTALL)
-#: A tasklet's pointer to an input. DaCe passes a view to a kernel as const, and then forgets that it has.
+#: A tasklet's pointer to an input. DaCe passes a view to a kernel as const, but declares this pointer without const.
 _INPUT = re.compile(r"^( *)([\w:]+)(?=\* __\w+ = &(\w+)\[)", re.MULTILINE)
 
 
-def mended(code: str) -> str:
+def corrected(code: str) -> str:
     def renamed(found: re.Match[str]) -> str:
         return re.sub(r"\b(count|dev_X)\b", r"__ln_\1", found[0])
 
