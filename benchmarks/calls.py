@@ -1,4 +1,4 @@
-"""What `jit` costs beyond the work: a call, a start from the cache, a build, and memory over many calls.
+"""Measures the overheads of `jit`: a call, a start from the cache, a build, and memory over many calls.
 
 python benchmarks/calls.py [--gpu]
 """
@@ -64,7 +64,7 @@ def memory(xp, wait):
 
 
 def first_result(xp, wait, who, size):
-    """In this process, whose imports have ended. `auto` gives the larger size to a BLAS."""
+    """Time the first call in this process, after its imports. At the larger size `auto` picks a BLAS."""
     a, out = xp.ones((size, size)), xp.ones((size, size))
     wait()
     start = time.perf_counter()
@@ -75,7 +75,7 @@ def first_result(xp, wait, who, size):
 
 
 def host_builds():
-    """Each function is new. On an empty cache the first ones also build the shared kernels and headers."""
+    """Time the builds of new functions. On an empty cache the first ones also build the shared kernels and headers."""
     seconds = []
     for rows in range(100, 107):
         start = time.perf_counter()
@@ -85,7 +85,7 @@ def host_builds():
 
 
 def gpu_builds(xp):
-    """Each side builds three programs that only call cuBLAS. The first also fills DaCe's caches."""
+    """Build three programs that only call cuBLAS in each of three ways. The first also fills DaCe's caches."""
     seconds = {"jit": [], "dace.program under libnodes": [], "DaCe's own nodes": []}
     for size in (9, 10, 11):
         arrays = [xp.ones((size, size)) for _ in range(3)]

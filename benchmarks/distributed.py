@@ -22,7 +22,10 @@ def resident(field):
 
 
 def measure(options):
-    """On each rank. The baseline is the memory after a tiny product, which loads the program and the libraries."""
+    """Run on each rank.
+
+    The memory baseline is taken after a tiny product, which loads the program and the libraries.
+    """
     import numpy as np
 
     from libnodes import distributed

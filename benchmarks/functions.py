@@ -1,4 +1,7 @@
-"""Nanoseconds for each element of a function under jit, in NumPy and in PyTorch. Run it with OMP_NUM_THREADS=1."""
+"""Times elementwise functions under `jit`, in NumPy and in PyTorch, in nanoseconds for each element.
+
+OMP_NUM_THREADS=1 python benchmarks/functions.py
+"""
 
 import functools
 import time

@@ -22,7 +22,7 @@ from libnodes.bench.axes import Override
 from libnodes.bench.results import Record
 from libnodes.bench.state import Settings
 from libnodes.bench.suites.catalogue import suites
-from libnodes.bench.suites.contest import contests, take_turns
+from libnodes.bench.suites.contest import contests, time_in_rounds
 
 SETTINGS = Settings(limits={"min_samples": 21, "min_seconds": 0.006, "noise": 0.012, "timeout": 0.75}, rounds=3)
 PRODUCTS, OTHERS = "auto,CUDA,cuBLAS,CuPy,PyTorch,JAX", "auto,CuPy,PyTorch"
@@ -48,27 +48,27 @@ def release_memory(device):
             sys.modules["torch"].cuda.empty_cache()
 
 
-def work(batch, device, numbers, all_ready, turn):
-    """The results of the rows that this worker took, by their numbers."""
+def work(batch, device, numbers, all_ready, timing_lock):
+    """Prepare and then time the rows that this worker takes. Returns their results by row number."""
     rows, ready, results = list(rows_of(batch, device)), {}, {}
     for number in iter(numbers.get, None):
         contest, trials = rows[number]
         ready[number] = contest.prepare(trials, SETTINGS)
         release_memory(device)
     all_ready.wait()
-    with turn:
+    with timing_lock:
         for number in list(ready):
-            take_turns(ready.pop(number), SETTINGS)
+            time_in_rounds(ready.pop(number), SETTINGS)
             results[number] = [trial.result() for trial in rows[number][1]]
         release_memory(device)
     return results
 
 
 def measure(batch, device, pool, workers, manager):
-    numbers, all_ready, turn = manager.Queue(), manager.Barrier(workers), manager.Lock()
+    numbers, all_ready, timing_lock = manager.Queue(), manager.Barrier(workers), manager.Lock()
     for number in [*range(len(list(rows_of(batch, device)))), *[None] * workers]:
         numbers.put(number)
-    jobs = [pool.submit(work, batch, device, numbers, all_ready, turn) for _ in range(workers)]
+    jobs = [pool.submit(work, batch, device, numbers, all_ready, timing_lock) for _ in range(workers)]
     for job in jobs:
         job.add_done_callback(lambda job: job.exception() and all_ready.abort())
     results = {number: found for job in jobs for number, found in job.result().items()}

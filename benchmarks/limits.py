@@ -1,6 +1,6 @@
-"""How the cost of planning grows with the job, and what importing costs. Prints the tables of docs/limits.md.
+"""Measures how the cost of planning grows with the job, and what importing costs, for docs/limits.md.
 
-Times are the CPU's and memory is the growth of the peak, so other work on the machine hardly changes them.
+It reports CPU time and the growth of peak memory, so other work on the machine hardly changes the figures.
 """
 
 import argparse
@@ -54,12 +54,12 @@ def matrices(count):
 
 
 def chain(count):
-    """One node."""
+    """A chain of matrices as one node."""
     return [parse([f"return np.linalg.multi_dot([{', '.join(matrices(count))}])"], matrices(count))]
 
 
 def matmuls(count):
-    """A node for each product, which folding joins."""
+    """A chain of matrices as one node for each product, which folding joins."""
     lines = [f"y{i} = {'y' if i > 1 else 'x'}{i - 1} @ x{i}" for i in range(1, count)]
     return [parse([*lines, f"return y{count - 1}"], matrices(count))]
 
@@ -71,7 +71,10 @@ def program(count):
 
 
 def suite(name, scale):
-    """Each row, with `scale` times its longest or first extent, or in whole programs each above 8. No array is made."""
+    """The graph of each row of a suite, with its sizes scaled. No array is made.
+
+    `scale` multiplies a row's longest or first extent, or in a whole program each extent above 8.
+    """
     stored = Path(libnodes.bench.suites.__file__).with_name(f"{name}.json")
     if stored.exists():
         for row in json.loads(stored.read_text()):
@@ -132,7 +135,7 @@ def planned(job, size):
 
 
 def with_memory(job, size):
-    """Also the MiB by which the process's peak grows."""
+    """The times of `planned`, and the MiB by which the process's peak memory grows."""
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return planned(job, size), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
 
@@ -155,13 +158,14 @@ def main():
         print(importing(), end="\n\n")
     print("| Job | Size | Parse, s | Simplify, s | Plan, s | Peak, MiB |\n|---|--:|--:|--:|--:|--:|")
     with change_default(blas, options.implementation), settings():
-        planned(program, 4)  # Imports all that is lazy.
+        planned(program, 4)  # This triggers all lazy imports.
         for row in suites()["programs"].rows if "programs" in chosen else ():
             inputs_of(row)
         for name in filter(jobs.__contains__, chosen):
             job, sizes = jobs[name]
             for size in sizes:
-                with multiprocessing.get_context("fork").Pool(1) as pool:  # None finds what another has cached.
+                # A new process keeps each job from finding what another has cached.
+                with multiprocessing.get_context("fork").Pool(1) as pool:
                     seconds, memory = pool.apply(with_memory, (job, size))
                 print(f"| {name} | {size} | {' | '.join(f'{x:.2f}' for x in seconds)} | {memory:.0f} |", flush=True)
 

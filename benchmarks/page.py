@@ -24,7 +24,7 @@ REGION = re.compile(r"^(<!-- bench (\S+) (\S+) -->\n)(?:(?!<!-- bench ).*\n)*?(<
 
 
 def regions(page):
-    """The suite and the device of each."""
+    """The suite and the device of each region of the page."""
     text = page.read_text("utf-8")
     found = [(match[2], match[3]) for match in REGION.finditer(text)]
     if not found or len(found) != len(re.findall("^<!-- bench ", text, re.MULTILINE)):
@@ -36,7 +36,7 @@ def regions(page):
 
 
 def measure(name, options):
-    """In a process of its own, so that no suite inherits another's memory and threads."""
+    """Run a suite in a process of its own, so that no suite inherits another's memory and threads."""
     path = ROOT / "build" / "performance" / f"{name}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     status = subprocess.call([sys.executable, "-m", "libnodes", "bench", name, "--json", path, *options])

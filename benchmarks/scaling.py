@@ -1,4 +1,4 @@
-"""How `native` and NumPy scale with the cores. It prints a Markdown table of times.
+"""Measures how `native` and NumPy scale with the number of cores, and prints a Markdown table.
 
 python benchmarks/scaling.py
 """

@@ -36,7 +36,7 @@ def ten_steps(a, x):
 
 
 PATTERNS = {"3 diagonals": lambda n: banded(n, 3), "11 diagonals": lambda n: banded(n, 11), "power law": power_law}
-#: Each with the shape of its dense operand, in which -1 stands for the order.
+#: Each product with the shape of its dense operand, in which -1 stands for the matrix's order.
 PRODUCTS = {
     "A @ x": (lambda a, x: a @ x, (-1,)),
     "A.T @ x": (lambda a, x: a.T @ x, (-1,)),
@@ -49,7 +49,7 @@ PRODUCTS = {
 
 
 def share(ours, theirs, arguments, wait):
-    """Of the medians over alternating rounds."""
+    """Our median time divided by the peer's, over alternating rounds."""
     times = {ours: [], theirs: []}
     for _ in range(3):
         for function, found in times.items():

@@ -1,4 +1,4 @@
-"""The values that a benchmark is run for, and the text that overrides them."""
+"""The axes of a benchmark, which hold the values that it runs for, and their overrides on the command line."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _MOST_VALUES = 100_000
 
 @dataclass(frozen=True)
 class Override:
-    """As in nvbench: `N=5`, `T=[float32,float64]`, or `N[pow2]=[10:20:2]`, whose end is included."""
+    """An override in nvbench's syntax: `N=5`, `T=[float32,float64]`, or `N[pow2]=[10:20:2]`, whose end is included."""
 
     name: str
     words: tuple[str, ...]
@@ -56,13 +56,13 @@ _READERS: dict[str, Callable[[Any], Any]] = {"integers": int, "floats": _finite,
 class Axis:
     kind: str  # A key of _READERS.
     values: tuple[Any, ...]
-    #: If there are any, an override picks among them, with wildcards, or matches `also`.
+    #: If there are choices, an override must name one of them, perhaps with wildcards, or match the pattern `also`.
     choices: Sequence[str] = ()
     also: str | None = None
 
     @classmethod
     def of(cls, name: str, given: Any) -> Axis:
-        """From one value or several, which are all of one kind."""
+        """An axis from one value, or from several of one kind."""
         is_one = isinstance(given, str | type) or not isinstance(given, Iterable)
         values = [given] if is_one else list(given)
         if not values:
@@ -103,7 +103,7 @@ class Axis:
 
 
 def powers_of_two(exponents: Iterable[int]) -> list[int]:
-    """The values of an axis: `powers_of_two(range(10, 13))` is 1024, 2048 and 4096."""
+    """The powers of two with these exponents, for an axis. `powers_of_two(range(10, 13))` is 1024, 2048 and 4096."""
     exponents = list(exponents)
     if wrong := [exponent for exponent in exponents if not 0 <= exponent < 63]:
         raise ValueError(f"an exponent must be from 0 to 62, not {wrong[0]}")
@@ -111,7 +111,7 @@ def powers_of_two(exponents: Iterable[int]) -> list[int]:
 
 
 def _range(word: str) -> list[Decimal]:
-    """In decimals, so that 0.1:0.3:0.1 reaches its end."""
+    """The values of FIRST:LAST:STEP. They are decimals, so that 0.1:0.3:0.1 reaches its end."""
     first, last, step, *rest = (*map(Decimal, word.split(":")), Decimal(1))
     if len(rest) > 1 or step == 0 or not 0 <= (last - first) / step < _MOST_VALUES:
         raise ValueError(f"{word!r} is not a range FIRST:LAST:STEP of 1 to {_MOST_VALUES:,} values")

@@ -1,4 +1,4 @@
-"""Benchmarks: a function and its axes, and the files that hold them."""
+"""Registers benchmarks, each a function with its axes, and loads them from files."""
 
 from __future__ import annotations
 
@@ -28,12 +28,12 @@ class Benchmark:
     axes: Mapping[str, Axis]
 
     def overridden(self, overrides: Iterable[Override]) -> Benchmark:
-        """Those for axes that it lacks are meant for other benchmarks."""
+        """A copy with the overrides applied. Overrides of axes that it lacks are ignored, being meant for others."""
         changed = {o.name: self.axes[o.name].overridden(o) for o in overrides if o.name in self.axes}
         return dataclasses.replace(self, axes={**self.axes, **changed})
 
     def trials(self) -> list[Trial]:
-        """The axes crossed; the last changes fastest."""
+        """A trial for each combination of the axes' values. The last axis changes fastest."""
         crossed = itertools.product(*(axis.values for axis in self.axes.values()))
         return [Trial(self.name, dict(zip(self.axes, values))) for values in crossed]
 
@@ -57,9 +57,12 @@ class _Function(Benchmark):
 
 
 def benchmark(function: Callable[[State], object] | None = None, /, **axes: Any) -> Any:
-    """Register a function that receives a State, to be run by `libnodes bench FILE.py`.
+    """A decorator that registers a function as a benchmark, to be run by `libnodes bench FILE.py`.
 
-    Each keyword is an axis of integers, floats, strings or types. The axis `device` holds "cpu", "gpu" or both.
+    Args:
+        function: It is called with a `State` for each combination of the axes' values.
+        **axes: Each holds one or several integers, floats, strings or types. The axis `device` holds "cpu", "gpu" or
+            both.
     """
     made = {name: Axis.of(name, values) for name, values in axes.items()}
     if "device" in made:
@@ -77,7 +80,7 @@ def benchmark(function: Callable[[State], object] | None = None, /, **axes: Any)
 
 
 def load(path: Path) -> list[Benchmark]:
-    """Those that a file registers. Like a script, it may import its neighbours."""
+    """Run a file, and return the benchmarks that it registers. Like a script, it may import its neighbours."""
     source, first = path.read_bytes(), len(_registered)
     module = types.ModuleType(f"libnodes_benchmark_{path.stem}")
     module.__file__ = str(path.resolve())

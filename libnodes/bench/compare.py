@@ -1,4 +1,4 @@
-"""What changed between two records."""
+"""Compares two records of benchmark results."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def compare(before: Record, after: Record, threshold: float) -> Table:
 
 
 def differences(before: Record, after: Record) -> Iterator[str]:
-    """Between the machines, where they make times incomparable."""
+    """The differences between the two machines that make their times incomparable."""
     for part in ("hardware", "threads", "variables"):
         old, new = before.machine.get(part, {}), after.machine.get(part, {})
         for name in old | new:

@@ -10,12 +10,12 @@ from ..measure.timers import DeviceTimer, HostTimer, Timer
 
 DEVICES = ("cpu", "gpu")
 
-_HOST_TIMER = HostTimer()  # Shared, since it holds the memory that flushes the cache.
+_HOST_TIMER = HostTimer()  # It is shared, since it holds the large buffer that flushes the cache.
 
 
 @functools.cache
 def missing(device: str) -> str | None:
-    """Why it cannot be used, if it cannot."""
+    """The reason why a device cannot be used, or None."""
     if device == "cpu":
         return None
     try:
@@ -27,7 +27,7 @@ def missing(device: str) -> str | None:
 
 
 def arrays(device: str) -> Any:
-    """NumPy or CuPy."""
+    """The array module of a device: NumPy or CuPy."""
     return importlib.import_module("cupy" if device == "gpu" else "numpy")
 
 

@@ -1,4 +1,4 @@
-"""Results as text, Markdown and CSV."""
+"""Formats results as text, Markdown and CSV."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _rate(value: float) -> str:
 
 _percent = functools.partial("{:.1%}".format)
 
-#: For each figure: its name in CSV, and its heading and form in a table.
+#: Each figure's name in CSV, with its heading and its formatter in a table.
 _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "cold_seconds": ("Cold", duration),
     "cold_spread": ("Spread", _percent),
@@ -59,7 +59,7 @@ _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 
 def figures(result: Result, peaks: Peaks) -> dict[str, float]:
-    """Those that the result has."""
+    """The figures that a result has, by their names in CSV."""
     found: dict[str, float] = {}
     for mode in MODES:
         if x := result.timings.get(mode):
@@ -78,7 +78,7 @@ def figures(result: Result, peaks: Peaks) -> dict[str, float]:
 
 
 def table(results: Sequence[Result], peaks: Peaks) -> Table:
-    """Of one benchmark."""
+    """The table of one benchmark's results."""
     found = [figures(result, peaks) for result in results]
     shown = {name: form for name, form in _FIGURES.items() if any(name in row for row in found)}
     rows = [
@@ -111,7 +111,7 @@ def _note(result: Result) -> str:
 
 
 def _inert(cells: Iterable[Any]) -> list[Any]:
-    """A spreadsheet would take such text for a formula."""
+    """Quote text that a spreadsheet would take for a formula."""
     return [f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell for cell in cells]
 
 

@@ -1,4 +1,4 @@
-"""What a record says about where it was made."""
+"""Describes the machine that a record was measured on."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from . import devices
 from .results import Result
 
 _PACKAGES = ("libnodes", "dace", "numpy", "opt_einsum", "torch", "pytblis", "jax", "cupy-cuda12x", "cupy-cuda13x")
-#: With these cuBLAS computes in another precision, or on other units, than the type suggests.
+#: With these variables cuBLAS may compute in another precision, or on other units, than the type suggests.
 _EMULATION = (
     "CUBLAS_EMULATE_SINGLE_PRECISION",
     "CUBLAS_EMULATE_DOUBLE_PRECISION",
@@ -32,10 +32,10 @@ _PREFIXES = ("CUBLAS_", "OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "TBLIS_", 
 
 
 def describe(results: Iterable[Result]) -> dict[str, dict[str, Any]]:
-    """Call it after measuring, when the libraries have been loaded."""
+    """The hardware, libraries, threads and variables. Call it after measuring, when the libraries have been loaded."""
     parts: dict[str, Any] = {"cpu": hardware.cpu(), "cores": hardware.cores()}
     if any(result.device == "gpu" for result in results) and not devices.missing("gpu"):
-        with contextlib.suppress(RuntimeError):  # A failed kernel fails all later calls.
+        with contextlib.suppress(RuntimeError):  # After a kernel has failed, every later call of CUDA fails too.
             parts["gpu"] = devices.gpu_name()
     threads = hardware.thread_pools()
     threads.update(
@@ -47,7 +47,7 @@ def describe(results: Iterable[Result]) -> dict[str, dict[str, Any]]:
 
 
 def peaks_for(results: Iterable[Result]) -> dict[str, dict[str, float]]:
-    """Only those that the results' counts call for are measured."""
+    """Measure the peak rates that the results' counts need."""
     needed = dict.fromkeys(
         (result.device, name)
         for result in results

@@ -1,4 +1,4 @@
-"""Results as pictures."""
+"""Plots results with matplotlib."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def require(path: Path) -> None:
 
 
 def chart(results: Sequence[Result]) -> Chart:
-    """Of one benchmark: the time along its longest axis, with a series for each value of the others."""
+    """One benchmark's times along its longest axis, with a series for each combination of the others."""
     names = results[0].axes
     along = max(names, key=lambda n: (len({r.axes[n] for r in results}), not isinstance(names[n], str)), default="")
     series: dict[str, dict[Any, float]] = {}

@@ -1,4 +1,4 @@
-"""What was measured, and its form as JSON."""
+"""The results of benchmarks, and their JSON format."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ def _require(value: Any, kind: Any, name: str) -> None:
 
 @dataclass(frozen=True)
 class Timing:
-    median: float  # Seconds a run.
-    spread: float  # The distance between the quartiles, over the median.
+    median: float  # The seconds of one run.
+    spread: float  # The interquartile range, divided by the median.
     samples: int
-    runs: int  # In a sample.
+    runs: int  # The runs in one sample.
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -40,7 +40,7 @@ class Counts:
     bytes_read: float = 0
     bytes_written: float = 0
     flops: float = 0
-    dtype: str = "float64"  # Of the flops.
+    dtype: str = "float64"  # The type that the flops are in.
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -57,10 +57,10 @@ class Counts:
 class Result:
     benchmark: str
     axes: dict[str, Any]
-    status: str = "ok"  # Or "skipped", "failed", or "wrong": a peer's result, which is no failure of ours.
+    status: str = "ok"  # It may also be "skipped", "failed", or "wrong", which means that a peer gave a wrong result.
     reason: str = ""
     counts: Counts = Counts()
-    timings: dict[str, Timing] = field(default_factory=dict)  # By mode.
+    timings: dict[str, Timing] = field(default_factory=dict)  # The keys are modes.
     synchronises: bool = False
 
     def __post_init__(self) -> None:
@@ -79,7 +79,7 @@ class Result:
 
     @property
     def seconds(self) -> float | None:
-        """The time that rates and ratios come from: cold on a GPU and batched on the host, or the one there is."""
+        """The time behind rates and ratios: cold on a GPU and batched on the host, or the other if that is missing."""
         modes = MODES if self.device == "gpu" else MODES[::-1]
         return next((self.timings[mode].median for mode in modes if mode in self.timings), None)
 
@@ -89,9 +89,9 @@ class Record:
     """All that one command measured."""
 
     results: list[Result] = field(default_factory=list)
-    #: "hardware", "libraries", "threads" and "variables".
+    #: The keys are "hardware", "libraries", "threads" and "variables".
     machine: dict[str, dict[str, Any]] = field(default_factory=dict)
-    #: By device, "bytes" a second, and flops a second by type.
+    #: For each device, bytes per second under the key "bytes", and flops per second under each type's name.
     peaks: dict[str, dict[str, float]] = field(default_factory=dict)
     interrupted: bool = False
 
@@ -105,7 +105,7 @@ class Record:
     @classmethod
     def load(cls, path: Path) -> Record:
         try:
-            data = json.loads(path.read_bytes())  # From bytes, it detects the encoding and skips a BOM.
+            data = json.loads(path.read_bytes())  # Given bytes, json detects the encoding and skips a BOM.
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{path} is not JSON: {error}") from None
         if not isinstance(data, dict) or data.get("format") != FORMAT:

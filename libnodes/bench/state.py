@@ -1,4 +1,4 @@
-"""What a benchmark's function receives: one value of each axis, and the means to be timed."""
+"""The state that a benchmark's function receives, and the trial that collects its samples."""
 
 from __future__ import annotations
 
@@ -17,12 +17,14 @@ from ..measure.timers import Run, Timer
 from . import devices
 from .results import MODES, Counts, Result, Timing
 
-_BRIEF = 0.1  # Seconds. After a pause, waking threads and getting pages back can be much of a shorter run.
+# A first run that is shorter than these seconds is not used as a sample. After a pause, waking threads and faulting
+# pages in can be much of its time.
+_BRIEF = 0.1
 
 
 @dataclass(frozen=True)
 class Settings:
-    """From the command line. What is None is left to the benchmark."""
+    """The settings from the command line. A field that is None is left to the benchmark."""
 
     modes: Sequence[str] | None = None
     limits: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Fields of Stopping.
@@ -36,11 +38,14 @@ class Settings:
 
 
 class Skipped(BaseException):
-    """Not an Exception, so that it passes a benchmark's own handlers."""
+    """Ends a state that is skipped. It is not an Exception, so that a benchmark's own handlers do not catch it."""
 
 
 class State:
-    """`state["N"]` is the value of the axis N."""
+    """One combination of a benchmark's axes, which the harness passes to the benchmark's function.
+
+    `state["N"]` is the value of the axis N. The function sets up its data, and then calls `measure` or `skip`.
+    """
 
     def __init__(self, trial: Trial, settings: Settings) -> None:
         self._trial, self._settings = trial, settings
@@ -57,7 +62,7 @@ class State:
         return self._trial.values[axis]
 
     def skip(self, reason: str) -> NoReturn:
-        """Leave the function, and report this state as skipped."""
+        """Leave the benchmark's function, and report this state as skipped for `reason`."""
         raise Skipped(reason)
 
     def count(
@@ -69,14 +74,27 @@ class State:
         flops: float = 0,
         dtype: Any = None,
     ) -> None:
-        """Add to the work of one run. The flops are of `dtype`: by default that of the type axis, else float64."""
+        """Add to the work of one run, from which the rates are computed.
+
+        Args:
+            elements: The elements that a run processes.
+            bytes_read: The bytes that it reads.
+            bytes_written: The bytes that it writes.
+            flops: Its arithmetic operations.
+            dtype: The type of those operations. By default it is that of the axis of types, or else float64.
+        """
         so_far = self._trial.counts
         amounts = zip((elements, bytes_read, bytes_written, flops), dataclasses.astuple(so_far))
         totals: list[Any] = [np.asarray(amount).item() + before for amount, before in amounts]
         self._trial.counts = Counts(*totals, *[so_far.dtype if dtype is None else np.dtype(dtype).name])
 
     def measure(self, run: Run, *, synchronises: bool = False) -> None:
-        """Warm up and time `run()`. Declare work on a GPU that waits for the device with `synchronises`."""
+        """Warm up and time a function. A state is measured once.
+
+        Args:
+            run: The function, which takes no arguments.
+            synchronises: Whether it waits for the GPU. The gaps between its launches are then timed too.
+        """
         trial, settings = self._trial, self._settings
         if not callable(run):
             raise TypeError(f"measure() needs a function to call, not {type(run).__name__}")
@@ -90,55 +108,58 @@ class State:
 
 
 class Trial:
-    """The harness's side of a state: it gathers samples, and ends as a Result."""
+    """The harness's side of a state. It collects the samples, and gives a Result at the end."""
 
     def __init__(self, benchmark: str, values: Mapping[str, Any]) -> None:
         self.benchmark, self.values, self.device = benchmark, values, values.get("device", "cpu")
         self.counts = Counts(dtype=next((v.name for v in values.values() if isinstance(v, np.dtype)), "float64"))
         self.status, self.reason = "ok", ""
         self.has_run = self.synchronises = False
-        self.turns: dict[str, list[Measurement]] = {}  # By mode.
+        self.rounds: dict[str, list[Measurement]] = {}  # The measurement of each round, by mode.
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
-        """A skip or a failure ends this state alone."""
+        """A context in which a skip or a failure ends only this trial."""
         try:
             yield
         except Skipped as skipped:
-            self.status, self.reason, self.turns = "skipped", str(skipped), {}
+            self.status, self.reason, self.rounds = "skipped", str(skipped), {}
         except (Exception, SystemExit) as error:
-            self.status, self.reason, self.turns = "failed", f"{type(error).__name__}: {error}", {}
+            self.status, self.reason, self.rounds = "failed", f"{type(error).__name__}: {error}", {}
 
     def warm_up(self, run: Run, timer: Timer) -> None:
         timer.warm_up(run)
         self.has_run = True
 
     def sample(self, run: Run, timer: Timer, modes: Sequence[str], stopping: Stopping) -> None:
-        """Take a turn in each mode."""
+        """Measure one round in each mode."""
         timer.settle()
-        waking = timer.time(run)
+        first = timer.time(run)
         for mode in modes:
-            turns = self.turns.setdefault(mode, [])
+            rounds = self.rounds.setdefault(mode, [])
             if mode == "cold":
                 new = sampling.cold(run, timer, stopping)
-            elif waking > max(_BRIEF, stopping.timeout):  # There is no time for another.
-                new = Measurement((waking,))
+            elif first > max(_BRIEF, stopping.timeout):  # One run has used up the time, so it is the only sample.
+                new = Measurement((first,))
             else:
-                new = sampling.batched(run, timer, stopping, turns[-1].runs if turns else 1)
+                new = sampling.batched(run, timer, stopping, rounds[-1].runs if rounds else 1)
             if not new.median > 0:
                 raise RuntimeError(f"the timer gave {new.median} seconds")
-            turns.append(new)
+            rounds.append(new)
 
     @property
     def found(self) -> dict[str, Measurement]:
-        """Others slow a shared host in spells, so there only the quickest third of the turns counts."""
+        """The pooled samples of each mode.
 
-        def pooled(turns: list[Measurement]) -> Measurement:
+        A shared host is slow at times, so there only the quickest third of the rounds counts.
+        """
+
+        def pooled(rounds: list[Measurement]) -> Measurement:
             if self.device == "cpu":
-                turns = sorted(turns, key=lambda turn: turn.median)[: math.ceil(len(turns) / 3)]
-            return Measurement(tuple(x for turn in turns for x in turn.samples), turns[-1].runs)
+                rounds = sorted(rounds, key=lambda measurement: measurement.median)[: math.ceil(len(rounds) / 3)]
+            return Measurement(tuple(x for measurement in rounds for x in measurement.samples), rounds[-1].runs)
 
-        return {mode: pooled(turns) for mode, turns in self.turns.items() if turns}
+        return {mode: pooled(rounds) for mode, rounds in self.rounds.items() if rounds}
 
     def result(self) -> Result:
         axes = {name: value.name if isinstance(value, np.dtype) else value for name, value in self.values.items()}

@@ -23,12 +23,12 @@ def _prepare_our_code(initialize: Callable[..., None], generator: Any, sdfg: dac
 
 
 @hooks.hook("late size")
-def _never_for_our_references(is_data_dependent: Callable[..., bool], node: Any, desc: Any, *args: Any) -> bool:
+def _never_for_our_references(is_dependent: Callable[..., bool], node: Any, desc: Any, *args: Any) -> bool:
     """Declare our references early.
 
     DaCe would declare one in the scope of its first use, as if it had to allocate it.
     """
-    return not _is_our_reference(desc) and is_data_dependent(node, desc, *args)
+    return not _is_our_reference(desc) and is_dependent(node, desc, *args)
 
 
 @hooks.hook("gpu release")

@@ -37,7 +37,7 @@ struct GpuMemory {
 };
 #endif
 
-// A loop that replaces an array in each iteration takes turns between two blocks.
+// The blocks of memory of one temporary. A loop that replaces an array in each iteration alternates between two.
 template <class Memory>
 class Blocks {
  public:
@@ -46,7 +46,7 @@ class Blocks {
       if (block.start) memory.release(block.start);
   }
 
-  // A block for the product of the sizes in bytes, into which none of the references points.
+  // Returns a block that none of the references points into. Its bytes are at least the product of `sizes`.
   void* take(Memory from, std::initializer_list<std::int64_t> sizes, std::initializer_list<const void*> references) {
     memory = from;
     std::size_t bytes = std::count(sizes.begin(), sizes.end(), 0) == 0;

@@ -1,4 +1,5 @@
-// Failures in a generated program. They stop it and are kept, with the name of a Python exception, for the caller.
+// Handles failures in a generated program. A failure stops the program, and is kept for the caller together with the
+// name of a Python exception.
 #pragma once
 
 #include <atomic>
@@ -12,24 +13,24 @@
 #include "../engines/include/process.h"
 #include "../engines/include/threads.h"
 
-// Hidden, or the loader would share these statics among all programs and never unload one.
+// The symbols are hidden, or the loader would share these statics among all programs and never unload one.
 #pragma GCC visibility push(hidden)
 namespace libnodes {
 
 struct Stop {};
 
 struct Failure {
-  const void* program;  // Null while there is none.
+  const void* program;  // It is null if there is no failure.
   char text[4096];
 };
 
 inline thread_local Failure of_caller;
 
-// Those from inside parallel regions, where no exception may be thrown. Each call in progress can have one.
+// The failures inside parallel regions, where no exception may be thrown. Each call in progress can have one.
 inline Failure of_threads[64];
 inline std::atomic<int> count_of_threads;
 
-// With a null program, a free place. It needs the critical section.
+// Finds a program's failure, or for a null program a free entry. The caller must be in the critical section.
 inline Failure* failure_of(const void* program) {
   for (Failure& failure : of_threads)
     if (failure.program == program) return &failure;
@@ -49,7 +50,7 @@ inline void stop_if_failed(const void* program) {
   if (has_failed(program) && parallel_depth() == 0) throw Stop{};
 }
 
-// Returns only inside a parallel region, where the caller must skip its work.
+// Records a failure and stops the program. Inside a parallel region it returns, and the caller must skip its work.
 __attribute__((cold, format(printf, 3, 4))) inline void fail(const void* program, const char* kind, const char* format,
                                                              ...) {
   Failure failure{program, {}};
@@ -62,7 +63,7 @@ __attribute__((cold, format(printf, 3, 4))) inline void fail(const void* program
     of_caller = failure;
     throw Stop{};
   }
-  while (!has_failed(program)) {  // A place becomes free when another call returns.
+  while (!has_failed(program)) {  // If the table is full, an entry becomes free when another call returns.
 #pragma omp critical(libnodes_failure)
     if (Failure* const place = failure_of(program) ? nullptr : failure_of(nullptr)) *place = failure, ++count_of_threads;
   }
@@ -91,7 +92,8 @@ void guarded(const void* program, const char* where, Body body) {
   }
 }
 
-// The temporaries that this thread has allocated, and not yet freed, during a run or an iteration of a parallel map.
+// Tracks the temporaries that this thread has allocated during a run or an iteration of a parallel map, and frees those
+// that are left when it ends.
 class Leftovers {
  public:
   static inline thread_local Leftovers* current;
@@ -125,7 +127,7 @@ class Leftovers {
     void* closure[2];
   };
 
-  static constexpr std::size_t room = 16;  // So an iteration seldom needs the heap for this.
+  static constexpr std::size_t room = 16;  // With this many entries inline, an iteration seldom needs the heap.
   Leftovers* const outer = current;
   std::size_t count = 0;
   Held first[room];

@@ -1,5 +1,5 @@
-// The memory of temporaries on the host. Touching fresh pages takes longer than computing what they hold, so the
-// process keeps a few large blocks from call to call.
+// Allocates temporaries on the host. Touching fresh pages takes longer than computing what they hold, so the process
+// keeps a few large blocks from call to call.
 #pragma once
 
 #include <sys/mman.h>
@@ -26,7 +26,7 @@ inline void advise(Header* block, [[maybe_unused]] int advice) {
   madvise(reinterpret_cast<void*>(first), (start + block->bytes - first) / huge_page * huge_page, advice);
 }
 
-// A kept block that is large enough. Without one, a kept block is freed, so that they add little to the peak.
+// Takes a kept block that is large enough. If there is none, it frees one, so that kept blocks add little to the peak.
 inline Header* take_kept(std::size_t bytes) {
   for (auto& slot : process->blocks)
     if (auto* const block = static_cast<Header*>(slot.exchange(nullptr))) {
@@ -39,7 +39,8 @@ inline Header* take_kept(std::size_t bytes) {
 }
 
 __attribute__((noinline)) inline void* allocate(std::size_t count, std::size_t itemsize) {
-  // glibc gives freed memory back at once, and faults it in again at the next call, until it has seen a larger block.
+  // Raise glibc's threshold for returning memory, by freeing one large block. Until then it returns freed memory at
+  // once, and faults it in again at the next call.
   [[maybe_unused]] static const bool keeps_64_mib = [] {
     void* volatile block = std::malloc(31 << 20);
     return std::free(block), true;
@@ -72,7 +73,7 @@ __attribute__((noinline)) inline void release(const void* memory) {
   std::free(block);
 }
 
-// These two stand in for DaCe's.
+// These two replace DaCe's aligned_new_array and aligned_delete_array.
 template <class T>
 T* new_array(std::size_t count, std::size_t wanted_alignment) {
   if (!std::is_trivially_destructible_v<T> || wanted_alignment > alignment) return dace::aligned_new_array<T>(count, wanted_alignment);

@@ -1,4 +1,4 @@
-// How a running program asks the Python that called it for something. runtime/requests.py answers.
+// Lets a running program ask its Python caller for memory or a callback. runtime/requests.py answers.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ struct Caller {
 
 inline thread_local Caller caller;  // jit's entry point sets it.
 
-// The request is a word for the answer, its number, the count of the further words, and those.
+// Sends a request and returns the answer. A request is a word for the answer, its number, a count, and that many words.
 template <class... Words>
 std::intptr_t ask(const void* program, int number, Words... words) {
   const Caller own = caller;

@@ -1,8 +1,8 @@
-// Every operation of a formula, with NumPy's values, on the host and in kernels. It follows DaCe's headers.
+// Every operation of a formula, with NumPy's values, on the host and in kernels. Include it after DaCe's headers.
 // For most operations on float16 and bfloat16, printing.py converts to float32 and back.
 #pragma once
 
-// These hold for the rest of the file, since GCC optimises an inlined operation by the options of its caller.
+// These pragmas hold for the rest of the file, since GCC optimises an inlined operation by its caller's options.
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
 // NumPy rounds each product. With contraction `x * x - x * x` would not be zero.
 #pragma GCC optimize("fp-contract=off")

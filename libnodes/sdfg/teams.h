@@ -1,4 +1,4 @@
-// For a loop that a block of GPU threads runs together. It follows DaCe's headers.
+// A reduction for a loop that a block of GPU threads runs together. Include it after DaCe's headers.
 #pragma once
 
 #if defined(__CUDACC__) || defined(__HIPCC__)
@@ -27,7 +27,7 @@ __device__ __forceinline__ T across_team(T value, Combine combine) {
     }
   };
   within_warp(lanes);
-  __syncthreads();  // The last result may still be read, and no thread may go on to write what another reads.
+  __syncthreads();  // The previous result may still be read, and no thread may go on to write what another still reads.
   if (blockDim.x == lanes) return value;
   if (threadIdx.x % lanes == 0) __builtin_memcpy(of_warps[threadIdx.x / lanes], &value, sizeof value);
   __syncthreads();

@@ -114,17 +114,17 @@ def test_a_wrong_candidate_loses_however_quick_and_a_variant_can_win(timer, monk
             return 99, "it says so"
 
         def variants(self, site):
-            return {"mended": self.varied(slip=0)}
+            return {"corrected": self.varied(slip=0)}
 
         def code(self, site):
             a, c = site.inputs["_a"].pointer, site.outputs["_c"].pointer
             return f"for (int i = 0; i < 30; ++i) {c}[i] = {a}[i] + (i % 5 ? {c}[i - 1] : {self.slip});"
 
     monkeypatch.setattr(primitives, "_expansions", [*primitives._expansions, (Loop(), (primitives.Scan,))])
-    timer.prices = {"loop": 1e-6, "loop/mended": 1e-5}
+    timer.prices = {"loop": 1e-6, "loop/corrected": 1e-5}
     sdfg = parsed(running_sum)
     (row,) = tune(sdfg)
-    assert "mended" in row.reason and "loop" not in row.timings
+    assert "corrected" in row.reason and "loop" not in row.timings
     a = np.arange(30, dtype=np.int32).reshape(6, 5).copy()
     np.testing.assert_array_equal(jit(sdfg)(a), a.cumsum(1))
 

@@ -1,1 +1,1 @@
-"""Our implementations against their peers. A suite is a module here with a `SUITES` list."""
+"""Suites that time our implementations against their peers. A module here defines suites in a list `SUITES`."""

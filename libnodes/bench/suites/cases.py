@@ -9,7 +9,7 @@ import numpy as np
 from .. import devices
 from .rows import Row
 
-_TOLERANCES = {2: 5e-3, 4: 1e-4, 8: 1e-11}  # By the bytes of a real number.
+_TOLERANCES = {2: 5e-3, 4: 1e-4, 8: 1e-11}  # The keys are the bytes of a real number.
 
 
 class WrongResult(Exception):
@@ -17,7 +17,7 @@ class WrongResult(Exception):
 
 
 class Case:
-    """All contenders share its arrays, so none has better luck with their places in memory."""
+    """A row's arrays. All contenders share them, so that none gains from better places in memory."""
 
     def __init__(self, row: Row, device: str) -> None:
         self.row, self.device = row, device
@@ -29,11 +29,11 @@ class Case:
         self._scale = float(xp.abs(self.expected).max()) if self.out.size and not self._is_exact else 0.0
 
     def poison(self) -> None:
-        """So that no element that a contender leaves alone is right."""
+        """Fill the output with wrong values, so that any element which a contender does not write fails the check."""
         self.out[...] = ~self.expected.astype(self.out.dtype) if self._is_exact else np.nan
 
     def check(self, returned: Any) -> None:
-        """What a contender returned, or else wrote to `out`."""
+        """Raise WrongResult unless what a contender returned, or else wrote to `out`, is right."""
         xp, got = self.xp, self.out if returned is None else returned
         got = xp.atleast_1d(xp.from_dlpack(got) if self._is_foreign(got) else xp.asarray(got))
         if got.shape != self.out.shape or not got.flags.c_contiguous:

@@ -84,7 +84,7 @@ def _listing(benchmark: Benchmark) -> Table:
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
-    """Before measuring, which may take an hour. What the files hold stays until then."""
+    """Check that the output files can be written, before an hour is spent on measuring. Their contents are kept."""
     paths = [path for path in (options.json, options.csv, options.markdown, options.plot) if path]
     if options.plot:
         plots.require(options.plot)
@@ -121,7 +121,7 @@ def _progress(benchmark: Benchmark, record: Record) -> Iterator[Report]:
     from rich.console import Console
     from rich.progress import Progress
 
-    # It is drawn only between states, since a thread that draws would be timed with them.
+    # The bar is drawn only between states, since a thread that draws would disturb the timing.
     bar = Progress(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
     task = bar.add_task(benchmark.name, total=len(benchmark.trials()))
 

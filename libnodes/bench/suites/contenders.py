@@ -1,4 +1,4 @@
-"""Who can run a row, and how each is made ready."""
+"""The contenders that can run a row, which are our implementations and the peers, and how each is prepared."""
 
 from __future__ import annotations
 
@@ -42,16 +42,16 @@ def _torch(torch: Any, function: Callable[..., Any], case: Case) -> Run:
 
 
 def _torch_compile(torch: Any, function: Callable[..., Any], case: Case) -> Run:
-    """It traces a function of NumPy's that is like `ours` and returns its result."""
+    """Compile a NumPy function that returns its result with `torch.compile`."""
     torch.compiler.reset()
     compiled = torch.compile(torch.compiler.wrap_numpy(function), fullgraph=True, dynamic=False)
     return _torch(torch, lambda _, *tensors: compiled(*tensors[:-1]), case)
 
 
 def _jax(jax: Any, function: Callable[..., Any], case: Case) -> Run:
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or it takes most of a GPU's memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Otherwise JAX takes most of a GPU's memory.
     jax.config.update("jax_enable_x64", True)
-    jax.config.update("jax_default_matmul_precision", "highest")  # No TF32.
+    jax.config.update("jax_default_matmul_precision", "highest")  # This rules out TF32.
     device = jax.devices(case.device)[0]
     inputs = [jax.device_put(array.get() if case.device == "gpu" else array, device) for array in case.inputs]
     compiled = jax.jit(lambda *inputs: function(jax.numpy, *inputs, None))
@@ -63,11 +63,11 @@ def _numba(numba: Any, function: Callable[..., Any], case: Case) -> Run:
 
 
 def _dace(_: Any, function: Callable[..., Any], case: Case) -> Run:
-    """With the best library that DaCe can link, and the arguments converted once."""
+    """Compile with DaCe alone and the best library that it can link. The arguments are converted only once."""
     arrays = _arguments(function, case)
     try:
         program = _dace_program(function, arrays, case.device == "gpu")
-    except CompilerConfigurationError:  # It finds libraries that its CMake script then does not.
+    except CompilerConfigurationError:  # DaCe may detect a library that its CMake script then fails to find.
         if case.device == "gpu" or _unlinkable:
             raise
         _unlinkable.extend(["MKL", "OpenBLAS"])
@@ -81,7 +81,7 @@ def _dace_program(function: Callable[..., Any], arrays: list[Any], on_gpu: bool)
 
     with tempfile.TemporaryDirectory() as folder, tools_on_path(), warnings.catch_warnings(action="ignore"):
         sdfg = dace.program(function).to_sdfg(*arrays)
-        sdfg.name, sdfg.build_folder = f"peer_{next(_program_numbers)}", folder  # A name is loaded only once.
+        sdfg.name, sdfg.build_folder = f"peer_{next(_program_numbers)}", folder  # DaCe loads each name only once.
         if on_gpu:
             sdfg.apply_gpu_transformations()
         while any(isinstance(node, dace.nodes.LibraryNode) for node, _ in sdfg.all_nodes_recursive()):
@@ -95,7 +95,7 @@ class Peer:
     module: str
     devices: tuple[str, ...] = ("cpu", "gpu")
     bind: Callable[[Any, Callable[..., Any], Case], Run] = _on_our_arrays
-    synchronises: bool = False  # It works on streams of its own.
+    synchronises: bool = False  # Whether it works on streams of its own, so that a timing must wait for the device.
 
 
 PEERS = {
@@ -140,7 +140,7 @@ def prepare(name: str, library: Any, case: Case) -> Run:
             raise Skipped(f"{name} has no way to run this row")
         return PEERS[name].bind(importlib.import_module(PEERS[name].module), row.peers[name], case)
     with change_default(library, name, strict=True):
-        # The copy keeps the default for each call, at less cost than entering the block.
+        # A copy of the context keeps the default for each call, at less cost than entering the block.
         function = row.ours if row.is_eager else jit(row.ours)
         return functools.partial(contextvars.copy_context().run, function, *_arguments(row.ours, case))
 

@@ -1,4 +1,4 @@
-"""A suite on one device, as a benchmark whose contenders are timed in turns."""
+"""A contest: one suite on one device, as a benchmark whose contenders are timed in alternating rounds."""
 
 from __future__ import annotations
 
@@ -23,9 +23,10 @@ from .cases import Case, WrongResult
 from .contenders import PEERS, YARDSTICK
 from .rows import Row, Suite
 
-_STOPPING = Stopping(timeout=0.6)  # For a contender, over all rounds.
-_LONGEST = 3.0  # Seconds. A contender gets no more turns once a run for each so far adds up to more.
-#: These may take minutes on more flops than their device's bound, so there they must be named.
+_STOPPING = Stopping(timeout=0.6)  # These limits are for one contender, over all rounds.
+# A contender gets no more rounds once its time for a run, times the rounds so far, exceeds these seconds.
+_LONGEST = 3.0
+#: These contenders may take minutes on rows above their device's bound on flops. There they run only if named.
 _SLOW, _MOST_FLOPS = ("pure", "DaCe"), {"cpu": 1e9, "gpu": 1e11}
 
 
@@ -37,19 +38,21 @@ class Contest(Benchmark):
     def run(self, settings: Settings, report: Report) -> None:
         for trials in self.rows():
             try:
-                take_turns(self.prepare(trials, settings), settings)
-            finally:  # After Ctrl-C too.
+                time_in_rounds(self.prepare(trials, settings), settings)
+            finally:  # Report after Ctrl-C too.
                 for trial in trials:
                     if trial.found or trial.status != "ok" or (settings.run_once and trial.has_run):
                         report(trial.result())
 
     def rows(self) -> list[list[Trial]]:
-        """The contenders of each row and type."""
+        """The trials, grouped by row and type."""
         groups = itertools.groupby(self.trials(), lambda trial: (trial.values["T"], trial.values["row"]))
         return [list(group) for _, group in groups]
 
     def prepare(self, trials: Sequence[Trial], settings: Settings) -> dict[Trial, tuple[Run, Timer]]:
-        """All are compiled and checked first, so that the machine has little time to drift between them."""
+        """Compile and check all contenders first, so that the machine has little time to drift between their
+        timings.
+        """
         device, values = trials[0].device, trials[0].values
         ready, case = {}, None
         for trial in trials:
@@ -72,12 +75,13 @@ class Contest(Benchmark):
         case.poison()
         timer, returned = devices.timer(device), []
         if device == "gpu":
-            timer.settle()  # A peer's own stream does not wait for the poison.
+            timer.settle()  # A peer's own stream would not wait for the output to be poisoned.
         try:
             run = contenders.prepare(name, self.suite.library, case)
             trial.warm_up(lambda: returned.append(run()), timer)
         except Exception as error:
-            if name in PEERS or isinstance(error, FallbackError):  # What it does not support is no fault of ours.
+            # A row that a peer or a strict default does not support is skipped, not failed.
+            if name in PEERS or isinstance(error, FallbackError):
                 raise Skipped(f"{name} cannot run it: {type(error).__name__}: {error}") from None
             raise
         if name != YARDSTICK:
@@ -91,7 +95,7 @@ class Contest(Benchmark):
         return run, devices.timer(device, None, True) if trial.synchronises else timer
 
 
-def take_turns(ready: Mapping[Trial, tuple[Run, Timer]], settings: Settings) -> None:
+def time_in_rounds(ready: Mapping[Trial, tuple[Run, Timer]], settings: Settings) -> None:
     whole = dataclasses.replace(_STOPPING, **settings.limits)
     stopping, longest = _share(whole, settings.rounds), max(_LONGEST, whole.timeout)
     for done in range(0 if settings.run_once else settings.rounds):
@@ -103,7 +107,7 @@ def take_turns(ready: Mapping[Trial, tuple[Run, Timer]], settings: Settings) -> 
 
 
 def contests(suite: Suite, overrides: Sequence[Override]) -> list[Benchmark]:
-    """One for each device that is named, or else present."""
+    """A contest for each device that is named, or else for each that is present."""
     places = Axis("strings", (), devices.DEVICES)
     for override in overrides:
         places = places.overridden(override) if override.name == "device" else places
@@ -132,7 +136,7 @@ def _share(stopping: Stopping, rounds: int) -> Stopping:
 
 
 def _blocks(run: Run, timer: Timer) -> bool:
-    """Whether it waits for a held stream: a peer may read a size back, or fill the driver's queue."""
+    """Whether a run waits for the GPU, as a peer does that reads a size back or fills the driver's queue."""
     with contextlib.suppress(RuntimeError):
         timer.time(run, 2)
         return False

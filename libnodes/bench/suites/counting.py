@@ -13,8 +13,8 @@ from ..results import Counts
 from .primitives import copy_of
 from .rows import Row, Suite
 
-#: Of a module, the values, as many integers below the number, and that number: of bins, distinct values or percents.
-#: Partitions give only the element of that rank, since the order of the others is open.
+#: Each call takes a module, the values, as many integers below n, and n: the bins, distinct values, rank or
+#: percentiles. A partition gives only the element of that rank, since the order of the others is unspecified.
 _CALLS: dict[str, Callable[[Any, Any, Any, int], Any]] = {
     "bincount": lambda xp, a, labels, n: xp.bincount(labels),
     "weighted": lambda xp, a, labels, n: xp.bincount(labels, a),

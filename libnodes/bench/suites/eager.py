@@ -44,7 +44,7 @@ _Call = tuple[str, list[tuple[int, ...]]]
 
 
 def _drawn(kind: str, rng: np.random.Generator) -> Iterator[_Call]:
-    """The logarithm of each extent is uniform in its range."""
+    """Random contractions of one kind. The logarithm of each extent is uniform in its range."""
     texts, ranges = _RANGES[kind]
     while True:
         text = texts[rng.integers(len(texts))]
@@ -68,7 +68,7 @@ def _list_row(row: str, device: str, dtype: np.dtype) -> Row:
     sizes = [max(math.prod(shapes[side]) for _, shapes in calls) for side in range(2)]
 
     def run(function: Callable[..., Any], a: Any, b: Any, out: Any, **options: Any) -> None:
-        """The operands are the starts of two arrays."""
+        """Run the list. The operands of each call are the leading elements of `a` and `b`."""
         if row == "tiny":
             x, y = a.reshape(4, 4), b.reshape(4, 4)
             for text, _ in calls:

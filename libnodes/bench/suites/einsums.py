@@ -1,4 +1,4 @@
-"""A contraction as a row: ours, each peer's best spelling of it, and its yardstick."""
+"""Makes a row from a contraction: our program, each peer's best way to write it, and the yardstick."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def einsum_row(subscripts: str, sizes: Mapping[str, int], device: str, dtype: np
 
 
 def random(rng: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Of both signs: sums of positive numbers all look alike, and would hide a result in the wrong order."""
+    """Random numbers of both signs. Sums of positive numbers all look alike, and would hide a misplaced result."""
     if dtype.kind in "biu":
         return rng.integers(-3, 4, shape, np.int8).astype(dtype)
     if dtype.kind == "c":
@@ -70,7 +70,7 @@ def random(rng: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype) ->
 
 
 def _program(operands: int, statement: str) -> Callable[..., Any]:
-    """A function of that many operands and the output. DaCe reads its source, which `linecache` holds."""
+    """Make a function of that many operands and the output. Its source goes into `linecache`, where parsers find it."""
     names = ", ".join(f"x{position}" for position in range(operands))
     source, file = f"def row({names}, out):\n    {statement.format(names)}\n", f"<{statement}>"
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
@@ -81,7 +81,7 @@ def _program(operands: int, statement: str) -> Callable[..., Any]:
 
 
 def _as_matmul(terms: list[str], result: str) -> Callable[..., Any] | None:
-    """Where `matmul` can do it, that is what a user would write, and quicker than `einsum`."""
+    """The contraction as a `matmul`, if it is one. A user would write that, and it is quicker than `einsum`."""
     summed = "".join(set(terms[0]) - set(result))
     if len(terms) != 2 or len(result) < 2 or len(summed) != 1:
         return None
@@ -89,14 +89,14 @@ def _as_matmul(terms: list[str], result: str) -> Callable[..., Any] | None:
     lefts, rights = (batch + m + summed, batch + summed + m), (batch + summed + n, batch + n + summed)
     if terms[0] not in lefts or terms[1] not in rights:
         return None
-    turns_a, turns_b = terms[0] == lefts[1], terms[1] == rights[1]
+    transposes_a, transposes_b = terms[0] == lefts[1], terms[1] == rights[1]
     return lambda xp, a, b, out: xp.matmul(
-        a.swapaxes(-1, -2) if turns_a else a, b.swapaxes(-1, -2) if turns_b else b, out=out
+        a.swapaxes(-1, -2) if transposes_a else a, b.swapaxes(-1, -2) if transposes_b else b, out=out
     )
 
 
 def _equal_gemm(terms: list[str], result: str, sizes: Mapping[str, int], xp: Any, *arrays: Any) -> Run:
-    """One contiguous matmul, batched if need be, with the same fused extents and in the same memory."""
+    """The yardstick: one contiguous matmul, batched if need be, with the same fused extents and in the same memory."""
     a, b, c = map(set, (*terms, result))
     groups = (a & b & c, (a & c) - b, (b & c) - a, (a & b) - c)
     count, m, n, k = (math.prod(sizes[label] for label in group) for group in groups)

@@ -20,14 +20,14 @@ _ROWS = [
 
 
 def _transform(row: str, device: str, dtype: np.dtype) -> Row:
-    """`dtype` is that of the real parts."""
+    """The row of a transform. `dtype` is the type of the real parts."""
     kind, _, sizes = row.partition("_")
     shape = tuple(map(int, sizes.split("x")))
     lengths, axes, half = shape[1:], tuple(range(1, len(shape))), (*shape[:-1], shape[-1] // 2 + 1)
     function, complex_type = getattr(np.fft, f"{kind}n"), np.result_type(dtype, 1j)
 
     def inputs(rng: np.random.Generator) -> list[np.ndarray]:
-        """Half a spectrum is that of a real signal, since the peers differ on any other."""
+        """For `irfft` the input is the spectrum of a real signal, since the peers differ on any other."""
         signal = rng.normal(size=shape)
         if kind == "rfft":
             return [signal.astype(dtype)]

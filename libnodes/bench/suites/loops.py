@@ -96,7 +96,7 @@ def _row(name: str, device: str, dtype: np.dtype) -> Row:
     program, shapes = _ROWS[name]
 
     def on_the_host(*inputs: Any) -> Callable[[], Any]:
-        """CuPy would launch a kernel for each number."""
+        """Run the source with NumPy, even for a GPU's row. CuPy would launch a kernel for each number."""
         return functools.partial(program, *(x.get() if device == "gpu" else x for x in inputs))
 
     return Row(

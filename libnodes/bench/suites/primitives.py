@@ -69,7 +69,7 @@ def _scan(row: str, device: str, dtype: np.dtype) -> Row:
     }
     counts = Counts(size, size * dtype.itemsize, size * kept.itemsize)
     yardstick = copy_of(size * (dtype.itemsize + kept.itemsize))
-    # NumPy's own sums, which are made in order, are no more accurate.
+    # NumPy's own sequential sums are no more accurate than this.
     tolerance = 1e-3 if dtype == np.float32 else None
     return Row(
         _numbers(shape, dtype), lambda xp, a: xp.cumsum(a, axis, float), ours, peers, yardstick, counts, kept, tolerance

@@ -28,7 +28,8 @@ from .rows import Row, Suite
 
 _N = dace.symbol("N", dace.int64)
 _M_N_K = r"[1-9]\d*x[1-9]\d*x[1-9]\d*"
-_SMALL_BYTES = {"cpu": 96 << 20, "gpu": 384 << 20}  # Of a row's three arrays: several times a usual cache.
+# The size of a row's three arrays, which is several times that of a usual cache.
+_SMALL_BYTES = {"cpu": 96 << 20, "gpu": 384 << 20}
 _SMALL = [*(f"{n}x{n}x{n}" for n in (2, 3, 4, 6, 8, 11, 16)), "2x7x3", "5x3x9", "4x16x8", "13x6x2"]
 
 
@@ -57,7 +58,10 @@ def _small(row: str, device: str, dtype: np.dtype) -> Row:
 
 
 def _equal_add(xp: Any, *arrays: Any) -> Run:
-    """Over as many bytes. NumPy's would use one core, so the host's is compiled, with OpenMP."""
+    """The yardstick: an addition over as many bytes.
+
+    On the host it is compiled with OpenMP, since NumPy uses one core.
+    """
     a, b, out = (xp.ones(sum(array.size for array in arrays) // 3, arrays[0].dtype) for _ in range(3))
     return functools.partial(_threaded_add(a.dtype) if xp is np else xp.add, a, b, out)
 

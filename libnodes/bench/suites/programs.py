@@ -14,7 +14,7 @@ from ..results import Counts
 from . import workloads
 from .rows import Row, Suite
 
-Noise = Callable[..., np.ndarray]  # Normal numbers of a shape.
+Noise = Callable[..., np.ndarray]  # It gives normally distributed numbers of a shape.
 
 
 def _transformer(noise: Noise, batch: int, tokens: int) -> Sequence[np.ndarray]:
@@ -27,7 +27,7 @@ def _dmrg(noise: Noise, n: int) -> Sequence[np.ndarray]:
 
 
 def _probabilities(noise: Noise, batch: int) -> Sequence[np.ndarray]:
-    """Their sums are exact, so that the length of a selection does not depend on the order of adding."""
+    """Probabilities whose sums are exact, so that the length of a selection does not depend on the order of adding."""
     weights = np.exp(2 * noise(batch, 32000))
     return [np.floor(weights / weights.sum(axis=-1, keepdims=True) * 2**22) / 2**22]
 
@@ -41,7 +41,7 @@ def _kalman(noise: Noise, n: int) -> Sequence[np.ndarray]:
 
 
 def _system(noise: Noise, n: int) -> Sequence[np.ndarray]:
-    """Its eigenvalues lie between 1 and 5."""
+    """A symmetric matrix whose eigenvalues lie between 1 and 5, and a vector."""
     half = noise(n, n)
     return [(half + half.T) / (2 * n) ** 0.5 + 3 * np.eye(n, dtype=half.dtype), noise(n)]
 

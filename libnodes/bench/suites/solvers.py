@@ -18,7 +18,7 @@ def _solve(row: str, device: str, dtype: np.dtype) -> Row:
     count, order, columns, *_ = *map(int, row.split("x")), 1
 
     def inputs(rng: np.random.Generator) -> list[np.ndarray]:
-        """Well conditioned, and each with other exchanges of rows."""
+        """Well conditioned matrices, each of which needs different row exchanges."""
         a = rng.random((count, order, order)) + order * np.eye(order)
         shuffled = np.take_along_axis(a, rng.random((count, order, 1)).argsort(1), 1)
         return [shuffled.astype(dtype), rng.random((count, order, columns)).astype(dtype)]

@@ -1,4 +1,4 @@
-"""A suite's times as ratios."""
+"""Summarises a suite's times as ratios to the yardstick and to the best peer."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .rows import Suite
 
 
 class Summary:
-    """Of one suite on one device."""
+    """The summary of one suite on one device."""
 
     def __init__(self, suite: Suite, results: Sequence[Result]) -> None:
         self.device, self._yardstick = results[0].device, suite.yardstick
@@ -77,7 +77,7 @@ class Summary:
         return {row: self._times[name][row] for row, name in self._best(names).items()}
 
     def _totals(self, suffix: str, base: Mapping[str, float], names: Sequence[str]) -> Iterator[list[str]]:
-        """A mean over fewer rows than the others' says how many."""
+        """The rows for the geometric mean and the worst ratio. A mean over only some rows says how many."""
         columns = [list(_over(times, base).values()) if name in names else [] for name, times in self._times.items()]
         if any(columns):
             counts = [f" ({len(x)} of {len(self._rows)})" * (len(x) < len(self._rows)) for x in columns]
@@ -87,7 +87,7 @@ class Summary:
 
 
 def summaries(suite: Suite, results: Sequence[Result]) -> list[Summary]:
-    """One for each device on which something was timed."""
+    """A summary for each device on which something was timed."""
     places = dict.fromkeys(result.device for result in results if result.timings)
     return [Summary(suite, [result for result in results if result.device == device]) for device in places]
 

@@ -1,11 +1,11 @@
-// What our own functions on the host are built from.
+// The building blocks of our own math functions on the host.
 //
-// They have no branch and call no library, so a loop over them becomes vector code, and its tail runs the same
-// operations as its body. glibc's vector routines give other values than its scalar ones.
+// Those functions have no branch and call no library, so a loop over them vectorises, and its scalar tail gives the
+// same values as its body. glibc's vector routines give other values than its scalar ones.
 //
-// The coefficients of each polynomial minimise the largest relative error of the function's result. They were fitted
-// by Lawson's reweighted least squares at Chebyshev nodes, in 70 digits, and rounded from the lowest one up, with the
-// rest fitted again each time.
+// The coefficients of each polynomial minimise the largest relative error of the function's result. They were fitted by
+// Lawson's reweighted least squares at Chebyshev nodes, in 70 digits, and rounded from the lowest one up, with the rest
+// fitted again each time.
 #pragma once
 
 #include "types.h"
@@ -17,9 +17,9 @@ template <Real T> constexpr int fraction_bits = sizeof(T) == 4 ? 23 : 52;
 template <Real T> constexpr int exponent_bias = sizeof(T) == 4 ? 127 : 1023;
 template <Real T> constexpr int sign_position = 8 * sizeof(T) - 1;
 template <Real T> constexpr T least_normal = by_width<T>(0x1p-126, 0x1p-1022);
-// Below it, x + x^2 rounds to x.
+// Below this size, x + x^2 rounds to x.
 template <Real T> constexpr T negligible = T(0x1p-60);
-// Adding it rounds a number to a whole one, which then lies in the last bits of the sum.
+// Adding this constant rounds a number to an integer, which then lies in the last bits of the sum.
 template <Real T> constexpr T rounder = by_width<T>(0x1.8p23, 0x1.8p52);
 // ln 2 in two parts. The first has so few digits that its product with an exponent is exact.
 template <Real T> constexpr T ln2_high = by_width<T>(0.693359375, 0.6931471803691238);
@@ -32,23 +32,23 @@ LIBNODES_SCALAR float multiply_add(float a, float b, float c) { return __builtin
 LIBNODES_SCALAR double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
 
 template <Real T> LIBNODES_SCALAR Bits<T> bits_of(T x) { return bitcast<Bits<T>>(x); }
-// Both keep a NaN.
+// Both of these propagate a NaN.
 template <Real T> LIBNODES_SCALAR T at_most(T x, T most) { return where(x > most, most, x); }
 template <Real T> LIBNODES_SCALAR T at_least(T x, T least) { return where(x < least, least, x); }
 
-// Negates x if the first bit of `word` is set.
+// Negates x if the top bit of `word` is set.
 template <Real T>
 LIBNODES_SCALAR T flipped(T x, Bits<T> word) {
   return bitcast<T>(bits_of(x) ^ (word & Bits<T>(1) << sign_position<T>));
 }
 
-// Any NaN will do, and the one that has all bits set needs no blend.
+// Gives NaN if the condition holds. The NaN with all bits set needs no blend instruction.
 template <Real T>
 LIBNODES_SCALAR T undefined_if(bool condition, T x) {
   return where(condition, bitcast<T>(~Bits<T>(0)), x);
 }
 
-// It reads only the last bits, so it takes the bits of a sum with `rounder` as well as an integer.
+// 2^n, where `biased` ends in n plus the bias. Only the last bits are read, so they may come from a sum with `rounder`.
 template <Real T>
 LIBNODES_SCALAR T power_of_two(Bits<T> biased) {
   return bitcast<T>(biased << fraction_bits<T>);
@@ -64,7 +64,7 @@ LIBNODES_SCALAR T times_power_of_two(T x, Bits<T> biased) {
 // The number 2^n m. AVX2 cannot convert 64-bit integers, so n is a float too.
 template <Real T> struct Scaled { T n, m; };
 
-// For a normal x > 0, with `lowest <= m < 2 lowest`.
+// Splits a normal x > 0 into 2^n m, with `lowest <= m < 2 lowest`.
 template <Real T>
 LIBNODES_SCALAR Scaled<T> split_normal(T x, T lowest) {
   constexpr T whole = by_width<T>(0x1p23, 0x1p52);
@@ -73,7 +73,7 @@ LIBNODES_SCALAR Scaled<T> split_normal(T x, T lowest) {
           bitcast<T>((moved & ((Bits<T>(1) << fraction_bits<T>) - 1)) + bits_of(lowest))};
 }
 
-// The same for any finite x > 0. By default m is as near to 1 as it can be.
+// Splits any finite x > 0 in the same way. By default m is as near to 1 as possible.
 template <Real T>
 LIBNODES_SCALAR Scaled<T> split(T x, T lowest = T(0.7071067811865476)) {
   const bool is_subnormal = x < least_normal<T>;
@@ -81,8 +81,8 @@ LIBNODES_SCALAR Scaled<T> split(T x, T lowest = T(0.7071067811865476)) {
   return {parts.n - where(is_subnormal, T(54), T(0)), parts.m};
 }
 
-// The coefficients rise from the constant one. Taking them in pairs halves the chain of dependent operations, which
-// is what limits the speed. A long tail is taken in fours.
+// Evaluates a polynomial whose coefficients start with the constant one. Taking them in pairs (Estrin's scheme) halves
+// the chain of dependent operations, which limits the speed. A long tail is taken in fours.
 template <Real T, class... Higher>
 LIBNODES_SCALAR T polynomial(T x, double constant, double linear, Higher... higher);
 

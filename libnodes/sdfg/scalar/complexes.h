@@ -1,4 +1,4 @@
-// Operations on complex64 and complex128. The library's own arithmetic treats infinities otherwise than NumPy does.
+// Operations on complex64 and complex128. The C++ library's own arithmetic treats infinities differently from NumPy.
 #pragma once
 
 #include "reals.h"
@@ -26,7 +26,7 @@ template <Complex T> LIBNODES_SCALAR T add(T a, T b) { return {a.real() + b.real
 template <Complex T> LIBNODES_SCALAR T subtract(T a, T b) { return {a.real() - b.real(), a.imag() - b.imag()}; }
 template <Complex T> LIBNODES_SCALAR T scaled(T z, Part<T> x) { return {multiply(z.real(), x), multiply(z.imag(), x)}; }
 
-// It overflows only where the square of `absolute` does, and as there an infinity prevails over a NaN.
+// |z|^2. It overflows only where the square of `absolute` does, and an infinity wins over a NaN as it does there.
 template <Complex T>
 LIBNODES_SCALAR Part<T> squared_magnitude(T z) {
   const Part<T> x = z.real(), y = z.imag();
@@ -37,7 +37,7 @@ template <Complex T> LIBNODES_SCALAR bool isnan(T z) { return isnan(z.real()) ||
 template <Complex T> LIBNODES_SCALAR bool isinf(T z) { return isinf(z.real()) || isinf(z.imag()); }
 template <Complex T> LIBNODES_SCALAR bool isfinite(T z) { return isfinite(z.real()) && isfinite(z.imag()); }
 
-// The real parts decide, and the imaginary ones break a tie.
+// Complex numbers are ordered by their real parts, and then by their imaginary parts.
 template <Complex T>
 LIBNODES_SCALAR bool less(T a, T b) {
   return a.real() == b.real() ? a.imag() < b.imag() : a.real() < b.real() && !isnan(a) && !isnan(b);
@@ -53,8 +53,8 @@ template <Complex T> LIBNODES_SCALAR T minimum(T a, T b) { return isnan(a) || le
 template <Complex T> LIBNODES_SCALAR T fmax(T a, T b) { return isnan(b) || less_equal(b, a) ? a : b; }
 template <Complex T> LIBNODES_SCALAR T fmin(T a, T b) { return isnan(b) || less_equal(a, b) ? a : b; }
 
-// GCC 12 fuses a vector's alternating sums and differences with their products even without contraction. A sum of a
-// negated product would be rewritten to that pattern, so the sign is flipped in the bits.
+// The sign is flipped in the bits. GCC 12 turns alternating sums and differences of products into fused operations even
+// without contraction, and would rewrite a sum of a negated product to that pattern.
 template <Complex T>
 LIBNODES_SCALAR T multiply(T a, T b) {
   using Word = Bits<Part<T>>;
@@ -71,9 +71,9 @@ LIBNODES_SCALAR T divide(T a, T b) {
   if (!is_true(b)) return {a.real() / fabs(b.real()), a.imag() / fabs(b.imag())};
   const bool is_flat = fabs(b.real()) >= fabs(b.imag());
   const auto larger = is_flat ? b.real() : b.imag(), smaller = is_flat ? b.imag() : b.real(), ratio = smaller / larger;
-  const T turned = is_flat ? T(a.real() + multiply(a.imag(), ratio), a.imag() - multiply(a.real(), ratio))
-                           : T(multiply(a.real(), ratio) + a.imag(), multiply(a.imag(), ratio) - a.real());
-  return scaled(turned, 1 / (larger + multiply(smaller, ratio)));
+  const T numerator = is_flat ? T(a.real() + multiply(a.imag(), ratio), a.imag() - multiply(a.real(), ratio))
+                              : T(multiply(a.real(), ratio) + a.imag(), multiply(a.imag(), ratio) - a.real());
+  return scaled(numerator, 1 / (larger + multiply(smaller, ratio)));
 }
 
 template <Complex T>
@@ -126,7 +126,7 @@ LIBNODES_SCALAR T expm1(T z) {
   return {multiply(std::expm1(x), cos(y)) - multiply(2 * half, half), multiply(std::exp(x), sin(y))};
 }
 
-// Products are exact where a logarithm is not, so they serve for whole exponents below 100.
+// Whole exponents below 100 use products, which are exact where a logarithm is not.
 template <Complex T>
 LIBNODES_SCALAR T power(T base, T exponent) {
   const auto n = exponent.real(), unknown = not_a_number<Part<T>>();

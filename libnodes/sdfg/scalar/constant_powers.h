@@ -5,7 +5,7 @@
 
 namespace libnodes_scalar {
 
-// x^n by squaring, with the errors of the roundings carried along.
+// x^n by squaring, with the rounding errors carried along in the low part.
 template <int n, Real T>
 LIBNODES_SCALAR Sum<T> raised(Sum<T> x) {
   if constexpr (n == 1) {
@@ -38,7 +38,7 @@ LIBNODES_SCALAR T constant_power(T x) {
   if constexpr (halves == 6) return x * x * x;
   else if constexpr (halves == 8) return (x * x) * (x * x);
   else if constexpr (halves % 2 == 0) return whole_power<halves / 2>(x);
-  else if constexpr (halves == -3) {  // One division serves. The sum turns -0 into 0.
+  else if constexpr (halves == -3) {  // This needs only one division. Adding 0 turns -0 into 0.
     const T inverse = 1 / (x + 0);
     return std::sqrt(inverse) * inverse;
   } else {

@@ -9,7 +9,7 @@
 
 namespace libnodes_scalar {
 
-// Out of range a conversion is undefined in C++. x86 gives the least integer.
+// Converts a real to an integer. Out of range that is undefined in C++, so this gives the least integer, as x86 does.
 template <Integer To, Real From>
 LIBNODES_SCALAR To truncated(From x) {
   if constexpr (std::is_same_v<To, std::uint64_t>) {
@@ -22,7 +22,7 @@ LIBNODES_SCALAR To truncated(From x) {
   }
 }
 
-// An inexact result has an odd last digit, so that rounding it again gives what rounding `x` would.
+// Rounds to odd: an inexact result gets an odd last digit, so that rounding it again gives what rounding `x` would.
 LIBNODES_SCALAR float rounded_to_odd(double x) {
   const float near = float(x);
   const std::uint32_t toward_zero = bitcast<std::uint32_t>(near) - (std::fabs(double(near)) > std::fabs(x));
@@ -43,7 +43,7 @@ LIBNODES_SCALAR float widened(T x) {
   return flipped(found, bits << 16);
 }
 
-// To the nearest, and from a tie to the even one.
+// Rounds to the nearest half, with ties to even.
 template <Half T>
 LIBNODES_SCALAR T narrowed(float x) {
   const std::uint32_t bits = bits_of(x);
@@ -51,7 +51,7 @@ LIBNODES_SCALAR T narrowed(float x) {
     const float rounded = where(isnan(x), bitcast<float>(bits | 0x400000), bitcast<float>(bits + 0x7fff + (bits >> 16 & 1)));
     return bitcast<T>(std::uint16_t(bits_of(rounded) >> 16));
   }
-  // In a sum with 2^13 times its power of two, a number is rounded to the digits of float16, which end the sum's bits.
+  // Adding 2^13 times a number's power of two rounds it to the digits of float16, which are then the sum's last bits.
   const float size = at_most(std::fabs(x), 0x1p16f);
   const std::uint32_t power = bits_of(at_least(size, 0x1p-14f)) & 0x7f800000, added = power + (13 << 23);
   const std::uint32_t found = bits_of(size + bitcast<float>(added)) - added + (power >> 13) - (113 << 10);

@@ -1,4 +1,4 @@
-// Remainders, neighbours, steps and the parts of a number on the host. All give NumPy's very bits.
+// Remainders, nextafter, heaviside, frexp and ldexp on the host. All match NumPy bit for bit.
 #pragma once
 
 #include "approximation.h"
@@ -6,7 +6,7 @@
 
 namespace libnodes_scalar {
 
-// While the type holds the whole quotient, the rounded one is right or one too large, and the residual is exact.
+// If the type can hold the whole quotient, the rounded one is right or one too large, and the residual is exact.
 template <Real T>
 LIBNODES_SCALAR T fmod(T a, T b) {
   const T size = std::fabs(a), divisor = std::fabs(b), quotient = size / divisor;
@@ -22,7 +22,7 @@ LIBNODES_SCALAR T remainder(T a, T b) {
   return where(rest == 0, std::copysign(T(0), b), where(flipped(rest, bits_of(b)) < 0, rest + b, rest));
 }
 
-// The floor of `a / b` would be that of a rounded quotient, so that 1.0 // 0.1 would be 10.
+// It works from the remainder. The floor of the rounded `a / b` would make 1.0 // 0.1 equal 10.
 template <Real T>
 LIBNODES_SCALAR T floor_divide(T a, T b) {
   const T rest = fmod(a, b), near = (a - rest) / b - where(flipped(rest, bits_of(b)) < 0, T(1), T(0)), whole = std::floor(near);

@@ -7,7 +7,7 @@ namespace libnodes_scalar {
 
 // Beyond this size of x, e^x is zero or infinite.
 template <Real T> constexpr T reach_of_exp = by_width<T>(104, 746);
-// Here e^x / 2 has overflowed, and e^x / 4 has not.
+// At this x, e^x / 2 has overflowed and e^x / 4 has not.
 template <Real T> constexpr T most_logarithm = by_width<T>(89.5, 710.6);
 
 // x = n ln 2 + r, with the least r. The last bits of `biased` are n plus a bias.
@@ -30,9 +30,9 @@ LIBNODES_SCALAR T exp_series(T r) {
                       2.76263028662465e-07, 2.5061016033834e-08);
 }
 
-// grown 2^n, as `times_power_of_two` has it, or what an exponential gives for an x far beyond its range. Deciding that
-// last keeps it out of the chain of dependent operations. The zero keeps the -inf or -1e9 of a masked softmax from
-// passing through subnormal numbers, which are slow.
+// Gives grown 2^n, as `times_power_of_two` does, or zero or infinity if |x| exceeds `reach`. Deciding that last keeps
+// it out of the chain of dependent operations. The zero factor keeps the -inf or -1e9 of a masked softmax from passing
+// through subnormal numbers, which are slow.
 template <Real T>
 LIBNODES_SCALAR T scaled_within(T reach, T x, T grown, Bits<T> biased) {
   const bool is_beyond = std::fabs(x) > reach;
@@ -74,7 +74,7 @@ LIBNODES_SCALAR T expm1(T x) {
   return where(std::fabs(x) < negligible<T>, x, 4 * exp_less<2>(at_most(at_least(x, T(-40)), most_logarithm<T>), T(1)));
 }
 
-// With g = e^x - 1, it is (g + g / (g + 1)) / 2, in which nothing cancels.
+// With g = e^x - 1, sinh(x) is (g + g / (g + 1)) / 2, in which nothing cancels.
 template <Real T>
 LIBNODES_SCALAR T sinh(T x) {
   const T size = std::fabs(x), quarter = exp_less<2>(at_most(size, most_logarithm<T>), T(1));
@@ -117,7 +117,7 @@ template <Real T>
 LIBNODES_SCALAR T erfc(T x) {
   constexpr T k = by_width<T>(2, 4);
   const T size = at_most(std::fabs(x), by_width<T>(11, 28)), q = multiply_add(size / (size + k), T(2), T(-1));
-  T series;  // That product less 1.
+  T series;  // That product minus 1.
   if constexpr (sizeof(T) == 4)
     series = polynomial(q, 0.2769784, -0.09276398, -0.16603166, 0.16405532, -0.054202724, -0.008059299, 0.008627601,
                         0.0013112081, -0.0012263012, -0.00039790792);
@@ -128,7 +128,7 @@ LIBNODES_SCALAR T erfc(T x) {
                         0.00015062629278589287, -2.440056137885478e-05, -1.1234088979003159e-05, 5.709575507702054e-06,
                         3.136021728947763e-07, -8.204972238933678e-07, 5.528107272195916e-08, 1.0167043003463246e-07,
                         -8.031102960759348e-09, -8.395351505867183e-09);
-  // The errors of the quotient and of the square are taken back.
+  // The rounding errors of the quotient and of the square are compensated.
   const T inverse = 1 / multiply_add(size, T(2), T(1)), rough = multiply_add(series, inverse, inverse);
   const T factor = multiply_add((multiply_add(rough, -2 * size, T(1)) - rough) + series, inverse, rough);
   const T square = size * size;

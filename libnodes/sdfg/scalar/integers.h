@@ -51,7 +51,7 @@ LIBNODES_SCALAR std::uint8_t bitwise_count(T x) {
 #endif
 }
 
-// A negative count is as a huge one: it shifts everything out.
+// A negative count acts as a huge one: it shifts everything out.
 template <Integer T>
 LIBNODES_SCALAR T left_shift(T x, T count) {
   return Wrapping<T>(count) < 8 * sizeof(T) ? T(Wrapping<T>(x) << count) : T(0);
@@ -62,7 +62,7 @@ LIBNODES_SCALAR T right_shift(T x, T count) {
   return Wrapping<T>(count) < 8 * sizeof(T) ? T(x >> count) : T(-int(is_negative(x)));
 }
 
-// The processor refuses a zero, and the least integer over -1.
+// The processor traps on a division by zero, and on the least integer divided by -1.
 template <Integer T>
 LIBNODES_SCALAR bool may_trap(T divisor) {
   return divisor == 0 || (std::is_signed_v<T> && divisor == T(-1));
@@ -91,7 +91,7 @@ LIBNODES_SCALAR T floor_divide(T a, T b) {
 template <Integer T>
 LIBNODES_SCALAR T power(T base, T exponent) {
   if (is_negative(exponent)) return 0;
-  // A small constant exponent then leaves no loop, which would keep the one around it from becoming vector code.
+  // With this case a small constant exponent leaves no inner loop, which would keep the outer one from vectorising.
   if (exponent < 4) return multiply(exponent & 1 ? base : T(1), exponent & 2 ? square(base) : T(1));
   T result = 1;
   for (; exponent != 0; exponent >>= 1, base = square(base))

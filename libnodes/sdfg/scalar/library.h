@@ -47,7 +47,7 @@ template <Real T> LIBNODES_SCALAR T heaviside(T x, T at_zero) { return x > 0 ? T
 template <int halves, Real T> LIBNODES_SCALAR T constant_power(T x) { return power(x, T(halves / 2.0)); }
 #endif
 
-// CUDA's may round up, which next to the largest number gives infinity.
+// CUDA's hypot may round up, which next to the largest number gives infinity.
 template <Real T>
 LIBNODES_SCALAR T hypot(T a, T b) {
   const T large = std::fmax(std::fabs(a), std::fabs(b)), small = std::fmin(std::fabs(a), std::fabs(b));
@@ -60,7 +60,7 @@ LIBNODES_SCALAR T remainder(T a, T b) {
   return rest == 0 ? std::copysign(T(0), b) : (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-// The floor of `a / b` would be that of a rounded quotient, so that 1.0 // 0.1 would be 10.
+// It works from the remainder. The floor of the rounded `a / b` would make 1.0 // 0.1 equal 10.
 template <Real T>
 LIBNODES_SCALAR T floor_divide(T a, T b) {
   if (b == 0) return a / b;

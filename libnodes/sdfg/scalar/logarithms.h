@@ -21,7 +21,7 @@ LIBNODES_SCALAR T log_series(T f, T added) {
   }
 }
 
-// The logarithm of x to any base, from a value that is right if x is positive and finite.
+// Adds the special cases of a logarithm to `found`, which is right if x is positive and finite.
 template <Real T>
 LIBNODES_SCALAR T with_poles(T x, T found) {
   return undefined_if(x < 0, where(x == 0, -infinity<T>(), where(x < infinity<T>(), found, x)));
@@ -61,7 +61,7 @@ LIBNODES_SCALAR T log1p(T x) {
   return with_poles(1 + x, finite_log1p(x, T(-0.0)));
 }
 
-// From here on, both inverses below are log(2 x), and a square might overflow.
+// From this size on, both inverses below equal log(2 x), and a square might overflow.
 template <Real T> constexpr T far_on_hyperbola = T(0x1p60);
 
 template <Real T>

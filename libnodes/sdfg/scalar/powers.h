@@ -63,7 +63,7 @@ LIBNODES_SCALAR T power(T x, T y) {
   return flipped(unsigned_power, bits_of(where(is_odd, x, T(0))));
 }
 
-// Newton's method. Its residual is exact, so the root of a cube is too.
+// One step of Newton's method. Its residual is exact, so the root of a perfect cube is too.
 template <Real T>
 LIBNODES_SCALAR T nearer_cube_root(T root, T x) {
   const T square = root * root, residual = multiply_add(multiply_add(root, root, -square), root, multiply_add(square, root, -x));

@@ -12,7 +12,7 @@ namespace libnodes_scalar::rare {
 
 enum Routine { none, sine, cosine, tangent, modulus };
 
-// The routine is given as a T, since a vector variant takes lanes of one width.
+// Computes one lane. `routine` is passed as a T, since a vector variant takes lanes of one width.
 template <Real T>
 inline T lane(T usual, T routine, T a, T b) noexcept {
   if (routine == int(none)) return usual;
@@ -42,7 +42,7 @@ LIBNODES_SCALAR bool has_any(Vector x) {
 #endif
 }
 
-// It is apart so that the usual case needs no stack frame.
+// This is a separate function so that the usual case needs no stack frame.
 template <class Vector>
 LIBNODES_VARIANT __attribute__((noinline, cold)) Vector each_lane(Vector usual, Vector routine, Vector a, Vector b) noexcept {
   for (unsigned i = 0; i < sizeof a / sizeof a[0]; ++i) usual[i] = lane<std::decay_t<decltype(a[0])>>(usual[i], routine[i], a[i], b[i]);
@@ -51,11 +51,11 @@ LIBNODES_VARIANT __attribute__((noinline, cold)) Vector each_lane(Vector usual, 
 
 #define LIBNODES_LANES(T, isa, count)                                                                      \
   typedef T isa##count##T __attribute__((vector_size(count * sizeof(T))));                                 \
-  extern "C" LIBNODES_VARIANT isa##count##T _ZGV##isa##N##count##vvvv_libnodes_mend_##T(                   \
+  extern "C" LIBNODES_VARIANT isa##count##T _ZGV##isa##N##count##vvvv_libnodes_redo_##T(                   \
       isa##count##T usual, isa##count##T routine, isa##count##T a, isa##count##T b) noexcept {             \
     return __builtin_expect(has_any(routine), 0) ? each_lane(usual, routine, a, b) : usual;                \
   }
-#define LIBNODES_ADDRESS(T, isa, count) reinterpret_cast<const void*>(_ZGV##isa##N##count##vvvv_libnodes_mend_##T),
+#define LIBNODES_ADDRESS(T, isa, count) reinterpret_cast<const void*>(_ZGV##isa##N##count##vvvv_libnodes_redo_##T),
 
 #if defined(__aarch64__)
 #define LIBNODES_VARIANTS_float(each) each(float, n, 2) each(float, n, 4)
@@ -72,21 +72,21 @@ LIBNODES_VARIANT __attribute__((noinline, cold)) Vector each_lane(Vector usual, 
 #endif
 
 // GCC would write variants of its own if it saw the body of the `simd` function, so that is defined under an alias.
-// It drops inline functions that nothing names before it vectorises. `kept` names them, in programs that need them.
-#define LIBNODES_MEND(T)                                                                                   \
-  extern "C" __attribute__((simd("notinbranch"), const)) T libnodes_mend_##T(T, T, T, T) noexcept;         \
-  inline T alone(T, T, T, T) noexcept asm("libnodes_mend_" #T);                                            \
+// GCC also drops unreferenced inline functions before it vectorises, so `kept` refers to the variants.
+#define LIBNODES_REDO(T)                                                                                   \
+  extern "C" __attribute__((simd("notinbranch"), const)) T libnodes_redo_##T(T, T, T, T) noexcept;         \
+  inline T alone(T, T, T, T) noexcept asm("libnodes_redo_" #T);                                            \
   inline T alone(T usual, T routine, T a, T b) noexcept { return lane(usual, routine, a, b); }             \
   LIBNODES_VARIANTS_##T(LIBNODES_LANES)                                                                    \
   template <std::same_as<T> Same>                                                                          \
-  LIBNODES_SCALAR T mend(Same usual, T routine, T a, T b) {                                                \
+  LIBNODES_SCALAR T redo(Same usual, T routine, T a, T b) {                                                \
     __attribute__((used)) static const void* const kept[] = {                                              \
         LIBNODES_VARIANTS_##T(LIBNODES_ADDRESS) reinterpret_cast<const void*>(static_cast<T (*)(T, T, T, T)>(alone))}; \
-    return libnodes_mend_##T(usual, routine, a, b);                                                        \
+    return libnodes_redo_##T(usual, routine, a, b);                                                        \
   }
-LIBNODES_MEND(float)
-LIBNODES_MEND(double)
-#undef LIBNODES_MEND
+LIBNODES_REDO(float)
+LIBNODES_REDO(double)
+#undef LIBNODES_REDO
 #undef LIBNODES_VARIANTS_double
 #undef LIBNODES_VARIANTS_float
 #undef LIBNODES_ADDRESS
@@ -95,14 +95,14 @@ LIBNODES_MEND(double)
 
 #else
 
-template <Real T> LIBNODES_SCALAR T mend(T usual, T routine, T a, T b) { return lane(usual, routine, a, b); }
+template <Real T> LIBNODES_SCALAR T redo(T usual, T routine, T a, T b) { return lane(usual, routine, a, b); }
 
 #endif
 
 // The C library's routine of a, or of a and b, if `is_rare`, and else `usual`.
 template <Real T>
 LIBNODES_SCALAR T unless(bool is_rare, T usual, Routine routine, T a, T b) {
-  return mend(usual, where(is_rare, T(int(routine)), T(int(none))), a, b);
+  return redo(usual, where(is_rare, T(int(routine)), T(int(none))), a, b);
 }
 
 }  // namespace libnodes_scalar::rare

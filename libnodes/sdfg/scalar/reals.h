@@ -33,7 +33,7 @@ LIBNODES_SCALAR T multiply(T a, T b) {
 template <Real T> LIBNODES_SCALAR T add(T a, T b) { return a + b; }
 template <Real T> LIBNODES_SCALAR T subtract(T a, T b) { return a - b; }
 
-// A generated kernel has instructions for these, which round to the same.
+// A generated GPU kernel has half-precision instructions for these, which round in the same way.
 template <Half T> LIBNODES_SCALAR T add(T a, T b) { return narrowed<T>(widened(a) + widened(b)); }
 template <Half T> LIBNODES_SCALAR T subtract(T a, T b) { return narrowed<T>(widened(a) - widened(b)); }
 template <Half T> LIBNODES_SCALAR T multiply(T a, T b) { return narrowed<T>(multiply(widened(a), widened(b))); }
@@ -61,7 +61,7 @@ LIBNODES_UNARY(trunc, trunc)
 
 template <Real T> LIBNODES_SCALAR T copysign(T a, T b) { return std::copysign(a, b); }
 
-// Equal arguments are apart because the difference of two infinities is NaN.
+// Equal arguments are a special case, because the difference of two infinities is NaN.
 template <Real T>
 LIBNODES_SCALAR T logaddexp(T a, T b) {
   return a == b ? a + ln2<T> : maximum(a, b) + log1p(exp(-fabs(a - b)));

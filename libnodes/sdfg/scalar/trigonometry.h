@@ -6,7 +6,7 @@
 
 namespace libnodes_scalar {
 
-// Up to here, three parts of pi / 2 leave enough digits of the rest, however near an angle is to a multiple of it.
+// Up to this angle, three parts of pi / 2 leave enough digits in the remainder, even very near a multiple of pi / 2.
 template <Real T> constexpr T largest_usual_angle = by_width<T>(0x1p20, 0x1p40);
 template <Real T> constexpr T half_pi_low = by_width<T>(-0x1.777a5cp-25, 0x1.1a62633145c07p-54);
 
@@ -74,7 +74,7 @@ LIBNODES_SCALAR T tan(T x) {
   return rare::unless(size > largest_usual_angle<T>, found, rare::tangent, x, x);
 }
 
-// For 0 <= t <= 1.
+// arctan(t) for 0 <= t <= 1.
 template <Real T>
 LIBNODES_SCALAR T reduced_arctan(T t) {
   const T z = t * t;

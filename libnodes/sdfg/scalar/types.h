@@ -16,7 +16,7 @@
 #define LIBNODES_FOR_GPU
 #else
 #define LIBNODES_SCALAR inline __attribute__((always_inline))
-// Our own functions rely on the exact residual that a fused multiply-add gives. Without one the C library's serve.
+// Our own functions rely on the exact residual of a fused multiply-add. Without one, the C library's are used.
 #if defined(__FMA__) || defined(__aarch64__)
 #define LIBNODES_IN_VECTORS
 #endif
@@ -59,7 +59,7 @@ LIBNODES_SCALAR bool is_true(T x) {
   else return x != 0;
 }
 
-// GCC cannot make a vector's mask of bools that lie in memory, but it can of bytes that it compares.
+// Reads a bool as a byte. GCC cannot make a vector mask from bools in memory, but it can from a comparison of bytes.
 LIBNODES_SCALAR bool loaded(bool x) {
 #ifdef LIBNODES_IN_VECTORS
   return bitcast<std::uint8_t>(x) != 0;
@@ -74,8 +74,8 @@ template <class T> LIBNODES_SCALAR bool logical_or(T a, T b) { return is_true(a)
 template <class T> LIBNODES_SCALAR bool logical_xor(T a, T b) { return is_true(a) != is_true(b); }
 template <class T> LIBNODES_SCALAR bool logical_not(T x) { return !is_true(x); }
 
-// GCC takes `?:` for a branch. It copies the code that follows into both arms, and moves the code before it into one,
-// where a call keeps the loop scalar. A choice among bits stays one blend.
+// A select without a branch. GCC treats `?:` as a branch: it copies the following code into both arms and moves earlier
+// code into one, where a call keeps the loop scalar. A choice among bits stays one blend instruction.
 template <class T>
 LIBNODES_SCALAR T where(bool condition, T chosen, T other) {
 #ifdef LIBNODES_IN_VECTORS

@@ -147,7 +147,7 @@ def test_a_wrong_result_of_ours_is_a_failure(timer, monkeypatch):
     assert not timer.log
 
 
-def test_all_are_checked_against_one_reference_and_then_take_turns(timer):
+def test_all_are_checked_against_one_reference_and_then_timed_in_rounds(timer):
     def logged(name, function):
         return lambda *arguments: timer.log.append(name) or function(*arguments)
 
