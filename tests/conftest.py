@@ -72,21 +72,21 @@ def pytest_collection_modifyitems(items):
         return turns[name] % len(host) == host.index(name)
 
     items[:] = filter(is_kept, items)
-    result = yield  # Now -m and -k have made their choice.
+    result = yield  # By now -m and -k have selected the tests.
     if all(item.get_closest_marker("gpu") for item in items):
         items[:] = _with_long_tests_first(items)
     return result
 
 
 def pytest_collection_finish():
-    """The modules and the tests live to the end, and the garbage collector would walk them again and again."""
+    """Freeze the modules and tests, which live to the end. The garbage collector would walk them again and again."""
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)
 
 
 def pytest_generate_tests(metafunc):
-    """`implementation` is each one in turn; `target` is each with each place where its operands can be."""
+    """Give `implementation` each implementation, and `target` each pair of one and a place for its operands."""
     on_gpu = pytest.mark.gpu
     if in_parts := metafunc.definition.get_closest_marker("in_parts"):
         metafunc.parametrize("part", range(*in_parts.args), indirect=True, ids="part{}".format)
@@ -133,7 +133,7 @@ def thorough(request):
 
 @pytest.fixture
 def every_cell(request):
-    """For a matrix whose cells are each a build of nvcc, and which even a GPU's tests therefore sample."""
+    """Whether to run all cells of a matrix in which each cell needs nvcc. Even a GPU's tests only sample those."""
     return request.config.getoption("--thorough")
 
 
@@ -167,7 +167,7 @@ def mpiexec():
         lack_extra(reason)
 
     def run(ranks, *arguments):
-        # Under mpi4py an exception on one rank ends all. Open MPI wants leave for more ranks than cores.
+        # Under mpi4py an exception on one rank ends all. Open MPI needs permission to start more ranks than cores.
         command = [found, "-n", str(ranks), sys.executable, "-m", "mpi4py", *map(str, arguments)]
         settings = {"MPIEXEC_TIMEOUT": "300", "OMP_NUM_THREADS": "1", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
         result = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
@@ -179,10 +179,11 @@ def mpiexec():
 
 @pytest.fixture(autouse=True, scope="session")
 def _shared_cache(tmp_path_factory, worker_id):
-    """One for all workers of a run, unless the caller has named one."""
+    """One cache for all workers of a run, unless the caller has named one."""
     base = tmp_path_factory.getbasetemp()
     os.environ.setdefault("LIBNODES_CACHE_DIR", str((base if worker_id == "master" else base.parent) / "the cache"))
-    os.environ.setdefault("LIBNODES_CACHE_SIZE", "4G")  # Precompiled headers would push the kernels out of the usual.
+    # Precompiled headers would evict the kernels from a cache of the default size.
+    os.environ.setdefault("LIBNODES_CACHE_SIZE", "4G")
 
 
 @pytest.fixture(params=["numpy", pytest.param("cupy", marks=pytest.mark.gpu)])

@@ -43,15 +43,25 @@ def described(name, value):
     return f"{name}{inspect.Signature(parameters)}".replace("Ellipsis", "...")
 
 
-def public_names():
+def public_values():
     for module in (importlib.import_module(f"libnodes{suffix}") for suffix in MODULES):
         for name in module.__all__:
             value = getattr(module, name)
-            yield described(f"{module.__name__}.{name}", value)
+            yield f"{module.__name__}.{name}", value
             has_methods = inspect.isclass(value) and module.__name__.endswith(("bench", "distributed", "extend"))
             for member, method in vars(value).items() if has_methods else ():
                 if not member.startswith("_") and inspect.isfunction(method):
-                    yield described(f"{module.__name__}.{name}.{member}", method)
+                    yield f"{module.__name__}.{name}.{member}", method
+
+
+def public_names():
+    return [described(name, value) for name, value in public_values()]
+
+
+def test_each_public_name_has_a_docstring_of_its_own():
+    ours = [(name, x) for name, x in public_values() if callable(x) and x.__module__.startswith("libnodes")]
+    # A dataclass without a docstring gets its signature as one.
+    assert [name for name, x in ours if not x.__doc__ or x.__doc__.startswith(f"{x.__name__}(")] == []
 
 
 def test_the_public_names_and_signatures_are_those_listed():

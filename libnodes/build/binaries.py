@@ -17,9 +17,9 @@ from dace.codegen.exceptions import CompilationError, CompilerConfigurationError
 
 from ..errors import MissingLibraryError
 from ..sdfg import needs
+from ..sdfg.graphs import environments_of
 from ..sdfg.operand import GPU_STORAGE
 from ..sdfg.sizes import widen_symbols
-from ..sdfg.whole import environments_of
 from . import cache, direct, kernels
 from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, enqueue_from_one_thread, entry_point, on_current_device
 from .settings import generating

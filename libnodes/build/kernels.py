@@ -19,9 +19,9 @@ from dace.symbolic import int_ceil, int_floor, symstr
 from ..planning.extents import Extent, estimate, is_fixed, same
 from ..sdfg.cpp import printable
 from ..sdfg.elementwise import INDEX_PREFIX, mark_of, tasklets_of
+from ..sdfg.graphs import state_before
 from ..sdfg.operand import Operand, canonical
 from ..sdfg.site import maps_in_state
-from ..sdfg.whole import state_before
 
 _THREADS = 256
 _ITEMS = 4  # The points of each thread. With only one, too few loads are in flight to keep the memory busy.

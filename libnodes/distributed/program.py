@@ -13,7 +13,7 @@ from ..compat.parser.calls import taking_over
 from ..nodes.matmul import Gemm, MatMul
 from ..runtime.jit import jit
 from ..sdfg.distribution import is_distributed
-from ..sdfg.whole import read_by_control_flow
+from ..sdfg.graphs import read_by_control_flow
 from ..transformations.lift import lift
 from .agreement import agree, together
 from .blocks import Blocks, Consent

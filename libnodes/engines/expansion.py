@@ -22,7 +22,7 @@ INCLUDE = Path(__file__).with_name("include")
 
 
 class HostBlasEnvironment(Environment, abstract=True):
-    """For a library on the host. Any `headers` of a subclass follow those of the engine."""
+    """The base of the environment of a BLAS on the host. A subclass's `headers` are included after the engine's."""
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         cls.headers = list(dict.fromkeys([str(INCLUDE / "host_engine.h"), *cls.headers]))
@@ -40,6 +40,7 @@ class PlannedExpansion(Expansion):
         raise NotImplementedError
 
     def plan(self, site: Site) -> Plan:
+        """The planner's steps for the node's contraction, chosen for the costs in `machine`."""
         contraction = site.problem.contraction
         if site.is_eager:
             return plan(contraction, replace(self.machine, compiles_shapes=False))
@@ -54,12 +55,15 @@ class PlannedExpansion(Expansion):
         return {name: self.varied(machine=machine) for name, machine in machines.items()}
 
     def for_eager_calls(self, site: Site) -> Expansion:
+        """This expansion itself, since its engine can also run the plans of eager calls."""
         return self
 
     def code(self, site: Site) -> str:
+        """The C++ that makes the engine and runs the plan's steps on it."""
         return emit(self.plan(site), self.engine(site), site)
 
     def work(self, site: Site) -> Work:
+        """The steps and the scratch memory of the plan, for `explain`."""
         usual = self.plan(site).usual
         computing = (step for step in usual.steps if isinstance(step, Direct | Gemm))
         steps = [f"{step}, with {step.finish}" if step.finish else str(step) for step in computing]
@@ -69,14 +73,14 @@ class PlannedExpansion(Expansion):
 
 
 class FinishingExpansion(PlannedExpansion):
-    """One whose engine also has `finish`, and takes an epilogue as the last argument of `gemm` and `contract`."""
+    """A PlannedExpansion whose engine has `finish`, and takes an epilogue as the last argument of a product."""
 
     def applies_folds(self, site: Site) -> bool:
         return bool(site.problem.contraction.output.is_dense)
 
 
 class HostBlasExpansion(PlannedExpansion):
-    """A BLAS on the host, which has only to spell one GEMM."""
+    """The base of the expansion of a BLAS on the host. A subclass only has to write the call of one GEMM."""
 
     machine = cost.CPU
 
@@ -85,4 +89,5 @@ class HostBlasExpansion(PlannedExpansion):
         raise NotImplementedError
 
     def engine(self, site: Site) -> str:
+        """The C++ expression for the host's engine, with the statement of `gemm` as its GEMM."""
         return f"libnodes::host::Engine([&](const auto& g) {{ {self.gemm(site)} }})"

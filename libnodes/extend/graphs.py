@@ -3,11 +3,11 @@
 from ..registry.choice import choose, is_named
 from ..sdfg.distribution import is_distributed
 from ..sdfg.flat_views import flatten_windows
+from ..sdfg.graphs import environments_of
 from ..sdfg.operand import Operand
 from ..sdfg.rewiring import disconnect, read_from_a_copy
 from ..sdfg.site import enclosing_maps, outermost_loop
 from ..sdfg.tasklets import convert, typed_number
-from ..sdfg.whole import environments_of
 from ..transformations.axis_maps import Origin, remapped
 from ..transformations.unfolding import unfold_attention
 

@@ -20,7 +20,7 @@ from ..planning.dtypes import ALL_TYPES, REAL_FLOATS, accumulator
 from ..planning.extents import Extent, Requirement, same, substitute
 from ..planning.subscripts import Subscripts
 from ..registry.library import Library
-from ..sdfg import formulas, rewiring
+from ..sdfg import folded_work, rewiring
 from ..sdfg.operand import Operand
 from ..sdfg.site import Site
 from .arrangement import Arranged, Arrangement
@@ -86,7 +86,7 @@ class Product(Node):
 
     def _unfold(self, site: Site) -> None:
         output = site.problem.operands[site.problem.contraction.output.name]
-        formula = formulas.epilogue(output.operand.dtype, site.inputs.get(BIAS), self.activation)
+        formula = folded_work.epilogue(output.operand.dtype, site.inputs.get(BIAS), self.activation)
         if self.bias_axis is not None:
             is_reversed = output.arrangement.axes[self.bias_axis] in output.arrangement.flipped
             formula = replace(formula, axis=output.axes[self.bias_axis], is_reversed=is_reversed)

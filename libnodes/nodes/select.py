@@ -15,7 +15,7 @@ from ..planning.extents import dense_strides
 from ..planning.steps import Strided
 from ..planning.subscripts import labels
 from ..planning.traversal import RELATIONS, Selection
-from ..sdfg import formulas, rewiring
+from ..sdfg import folded_work, rewiring
 from ..sdfg.site import Site
 from .primitive import Primitive, Reader, strided
 
@@ -108,7 +108,7 @@ class Select(Primitive):
 
     def _unfold(self, site: Site) -> None:
         mask = site.inputs["_mask"]
-        rewiring.pass_through(site, mask, formulas.comparison(mask.dtype, self.relation, site.inputs["_bound"]))
+        rewiring.pass_through(site, mask, folded_work.comparison(mask.dtype, self.relation, site.inputs["_bound"]))
         self.relation = None
 
     def dtype(self, site: Site) -> np.dtype:

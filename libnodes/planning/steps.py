@@ -16,7 +16,15 @@ from .extents import Condition, Extent, dense_strides, estimate, plain, same
 
 @dataclass(frozen=True)
 class Strided:
-    """Memory with one stride for each label along which it varies."""
+    """Memory with one stride for each label along which it varies.
+
+    Args:
+        name: The C++ pointer to the memory.
+        dtype: The type of its elements.
+        strides: The stride in elements for each label.
+        offset: The distance in elements from the pointer to the first element.
+        conjugate: Whether its elements are conjugated when they are read.
+    """
 
     name: str
     dtype: np.dtype
@@ -30,6 +38,7 @@ class Strided:
         return "".join(sorted(self.strides, key=lambda label: -abs(estimate(self.strides[label]))))
 
     def without(self, labels: str) -> Strided:
+        """The same memory without the strides of these labels."""
         return replace(self, strides={label: stride for label, stride in self.strides.items() if label not in labels})
 
 

@@ -84,7 +84,7 @@ class Expansion:
         return operand.is_output and self.answers_on_host(site)
 
     def seconds(self, site: Site, sizes: Mapping[str, Any]) -> float | None:
-        """A rough run time for these values of the symbols, or None. `tuned` skips a candidate that is far too slow."""
+        """A rough run time for the symbols' values in `sizes`, or None. `tuned` skips a hopeless candidate."""
         return None
 
     def variants(self, site: Site) -> Mapping[str, Expansion]:

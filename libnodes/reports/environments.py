@@ -6,7 +6,7 @@ import copy
 
 import dace
 
-from ..sdfg.whole import environment_names
+from ..sdfg.graphs import environment_names
 
 
 def used_environments(sdfg: dace.SDFG) -> set[str]:

@@ -17,8 +17,8 @@ from ..interpreter.joins import is_number
 from ..interpreter.translation import NumberKind
 from ..ir.formulas import Load
 from ..ir.memory import Buffer
+from ..sdfg.graphs import state_before
 from ..sdfg.operand import GPU_STORAGE
-from ..sdfg.whole import state_before
 from ..spellings.broadcasting import stored
 from ..spellings.numbers import formula_of
 from ..spellings.values import Array

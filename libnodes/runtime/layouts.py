@@ -13,7 +13,7 @@ import dace
 from ..nodes.einsum import Einsum
 from ..nodes.node import Node
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute
-from ..sdfg.whole import read_by_control_flow, state_before
+from ..sdfg.graphs import read_by_control_flow, state_before
 from .binary import Allocation, Irregularities
 
 

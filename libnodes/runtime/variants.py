@@ -11,7 +11,7 @@ import dace
 from ..build.binaries import binary_for, uses_gpu
 from ..build.entry_point import Slot
 from ..registry.choice import noting_fallbacks
-from ..sdfg.whole import environment_names
+from ..sdfg.graphs import environment_names
 from . import orders
 from .binary import Binary, States
 

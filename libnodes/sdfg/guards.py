@@ -15,9 +15,9 @@ import sympy
 
 from ..planning.extents import Extent, Requirement, substitute
 from . import cpp
+from .graphs import state_before
 from .operand import canonical
 from .site import Place, Site, enclosing_maps, maps_in_state
-from .whole import state_before
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ..planning.extents import Extent, dense_strides, same
 from ..planning.windows import Window
 from . import cpp
 from .flat_views import flattened, window_of
-from .formulas import MapCode
+from .folded_work import MapCode
 from .operand import Operand
 from .site import Place, Site, maps_in_state
 

@@ -36,7 +36,11 @@ class _Kind:
 
 
 def attention_cases(dtypes: Iterable[Any] = REAL_FLOATS) -> list[Case]:
-    """Each kind of score at each size. The layouts and shared key heads take turns."""
+    """Cases for each kind of score at each size, which rotate through the layouts and shared key heads.
+
+    Args:
+        dtypes: The element types to make cases for.
+    """
     cases = []
     for dtype, (turn, (rows, keys, depth, width)) in itertools.product(map(np.dtype, dtypes), enumerate(_SIZES)):
         for number, kind in enumerate(_kinds(dtype, rows, keys), turn):

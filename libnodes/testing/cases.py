@@ -16,11 +16,18 @@ _STEPS = {"gaps": (1, 1), "steps": (2, 3), "reversed": (-1, 1, -2)}
 
 @dataclass(frozen=True)
 class Array:
-    """An operand. With `steps` it is a slice of a larger array, with a margin on each side."""
+    """The description of one operand of a `Case`.
+
+    Args:
+        shape: Its extents.
+        dtype: Its element type.
+        order: "C", "F", or the axes from the slowest to the fastest.
+        steps: If given, the operand is a slice of a larger array with these steps, and a margin on each side.
+    """
 
     shape: tuple[int, ...]
     dtype: Any = np.float64
-    order: str | Sequence[int] = "C"  # "C", "F", or the axes from the slowest to the fastest.
+    order: str | Sequence[int] = "C"
     steps: Sequence[int] | None = None
 
     @property
@@ -59,11 +66,24 @@ def laid_out(shape: tuple[int, ...], dtype: np.dtype, layout: str, position: int
 
 @dataclass(frozen=True)
 class Case:
-    """`reference` takes the inputs in order, and returns the output, or a tuple of them.
+    """A test of one node against NumPy.
 
-    An input and an output that are the same Array object are the same memory. A result that is shorter than its
-    output fills the start of it. Where the right results are not unique, `judge` takes the place of `reference`: it is
-    given all operands by connector, and says what is wrong with them.
+    An input and an output that are the same Array object are the same memory.
+
+    Args:
+        name: The name under which a failure is reported.
+        node: Makes the node.
+        inputs: The input operands, by connector.
+        outputs: The output operands, by connector.
+        reference: Takes the inputs in order, and returns the output or a tuple of outputs. A result that is shorter
+            than its output fills the start of it.
+        symbolic: Whether each distinct extent becomes a symbol.
+        symbols: Values for the symbols in the node's own properties.
+        prepare: Changes the random inputs in place into valid ones.
+        has_fixed_units: Whether an extent of 1 stays a number among symbols, so that it can broadcast.
+        roundings: The relative and absolute error that is allowed, in units of the output's epsilon.
+        judge: Replaces `reference` where several results are right. It takes all operands by connector, and returns
+            what is wrong with them, or None.
     """
 
     name: str
@@ -71,9 +91,9 @@ class Case:
     inputs: Mapping[str, Array]
     outputs: Mapping[str, Array]
     reference: Callable[..., Any] | None
-    symbolic: bool = False  # Then each distinct extent is a symbol.
-    symbols: Mapping[str, Any] = field(default_factory=dict)  # Values for those of the node's own properties.
-    prepare: Callable[..., None] | None = None  # Changes the random inputs in place into ones that the node accepts.
-    has_fixed_units: bool = False  # Whether an extent of 1 stays a number among symbols, so that it can broadcast.
-    roundings: float = 4  # The error that is allowed, relative and absolute, in units of the output's epsilon.
+    symbolic: bool = False
+    symbols: Mapping[str, Any] = field(default_factory=dict)
+    prepare: Callable[..., None] | None = None
+    has_fixed_units: bool = False
+    roundings: float = 4
     judge: Callable[[Mapping[str, np.ndarray]], str | None] | None = None

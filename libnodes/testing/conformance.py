@@ -22,8 +22,8 @@ from ..registry.choice import choose
 from ..registry.library import STRATEGIES, change_default, libraries
 from ..reports.environments import used_environments
 from ..sdfg import cpp
+from ..sdfg.graphs import environment_names
 from ..sdfg.site import Site
-from ..sdfg.whole import environment_names
 from .cases import Array, Case
 from .products import product_cases
 
@@ -31,7 +31,12 @@ _CASES_PER_GRAPH = 90  # A call through ctypes takes at most 1,024 arguments.
 
 
 def assert_used_environment(sdfg: dace.SDFG, implementation: str) -> None:
-    """Assert that a graph uses the implementation's environments; for `pure`, that it uses no other's."""
+    """Assert that a graph uses an implementation's environments; for `pure`, that it uses no other's.
+
+    Args:
+        sdfg: The graph. Nodes that are not yet expanded count as they would expand now.
+        implementation: The implementation's name, such as "MKL".
+    """
     offered = [(library, e) for library in libraries() for e in library.expansions().values()]
     if not (named := [e for _, e in offered if e.name.lower() == implementation.lower()]):
         known = ", ".join(dict.fromkeys(expansion.name for _, expansion in offered))
@@ -54,7 +59,10 @@ def _is_of_a_blas(environment: str) -> bool:
 def assert_conforms(implementation: str, cases: Sequence[Case] | None = None, *, gpu: bool | None = None) -> None:
     """Assert that `failures` finds none, and that some case ran on the implementation.
 
-    The cases default to the whole matrix of `blas`.
+    Args:
+        implementation: The implementation's name.
+        cases: The cases to run. By default it is the whole matrix of `blas`.
+        gpu: As for `failures`.
     """
     cases = product_cases() if cases is None else cases
     found, taken = _run(implementation, cases, gpu)
@@ -66,11 +74,15 @@ def assert_conforms(implementation: str, cases: Sequence[Case] | None = None, *,
 
 
 def failures(implementation: str, cases: Sequence[Case], *, gpu: bool | None = None) -> dict[str, str]:
-    """What went wrong, by the name of each case that fails.
+    """Run cases on an implementation, and return what went wrong by the name of each case that fails.
 
-    The output is poisoned first; memory around a slice, and the inputs, must be left alone. A node must use the
-    implementation's environments, or else warn once where the implementation refuses it. `gpu` puts the operands in
-    GPU memory, through CuPy; by default they go where the implementation runs.
+    The output is filled with wrong values first. The inputs, and the memory around a slice, must stay unchanged. A node
+    must use the implementation's environments, or else warn once if the implementation refuses it.
+
+    Args:
+        implementation: The implementation's name.
+        cases: The cases to run, which are all of one library.
+        gpu: Whether to put the operands in GPU memory, through CuPy. By default they go where the implementation runs.
     """
     return _run(implementation, cases, gpu)[0]
 

@@ -28,7 +28,12 @@ _Kind = tuple[str, Callable[[], Node], _Operands, tuple[int, ...], Callable[...,
 
 
 def elementwise_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | None = None) -> list[Case]:
-    """Each node in each layout and through windows, at fixed and symbolic sizes; with `nodes`, only those classes."""
+    """Cases for each node of `elementwise` in each layout and through windows, at fixed and at symbolic sizes.
+
+    Args:
+        dtypes: The element types to make cases for.
+        nodes: The node classes to make cases for. By default it is all of them.
+    """
     cases = []
     for dtype in map(np.dtype, dtypes):
         for turn, (layout, symbolic) in enumerate(itertools.product(_LAYOUTS, (False, True))):

@@ -29,7 +29,12 @@ _PROBLEMS = [
 
 
 def fft_cases(dtypes: Iterable[Any] = BLAS_TYPES, nodes: Iterable[type] | None = None) -> list[Case]:
-    """Each node for each type of input that it takes, in each layout, at fixed and at symbolic sizes."""
+    """Cases for each node of `fft` and each type that it takes, in each layout, at fixed and at symbolic sizes.
+
+    Args:
+        dtypes: The element types to make cases for.
+        nodes: The node classes to make cases for. By default it is all of them.
+    """
     kinds: Any = (FFT, IFFT, RFFT, IRFFT) if nodes is None else tuple(nodes)
     cases = []
     for kind, dtype, layout, symbolic, (shape, axes, norm) in itertools.product(

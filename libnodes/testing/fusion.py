@@ -27,7 +27,11 @@ _Kind = tuple[str, _Inputs, Sequence[Stage], Sequence[str], Callable[..., Any]]
 
 
 def fusion_cases(dtypes: Iterable[Any] = _TYPES) -> list[Case]:
-    """Each kind of region in each layout, at fixed and at symbolic sizes."""
+    """Cases for each kind of fused region in each layout, at fixed and at symbolic sizes.
+
+    Args:
+        dtypes: The element types to make cases for.
+    """
     cases = []
     for dtype in map(np.dtype, dtypes):
         for turn, (layout, symbolic) in enumerate(itertools.product(_LAYOUTS, (False, True))):

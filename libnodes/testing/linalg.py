@@ -50,7 +50,12 @@ _DECOMPOSITIONS: list[tuple[Any, dict[str, Any], list[tuple[int, ...]], str]] = 
 
 
 def linalg_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | None = None) -> list[Case]:
-    """Each node in each layout, at fixed and at symbolic sizes; with `nodes`, only for those classes."""
+    """Cases for each node of `linalg` in each layout, at fixed and at symbolic sizes.
+
+    Args:
+        dtypes: The element types to make cases for.
+        nodes: The node classes to make cases for. By default it is all of them.
+    """
     dtypes, kinds = list(dtypes), (object,) if nodes is None else tuple(nodes)
     problems, decompositions = ([x for x in xs if issubclass(x[0], kinds)] for xs in (_PROBLEMS, _DECOMPOSITIONS))
     settings = itertools.product(map(np.dtype, dtypes), _LAYOUTS, (False, True), decompositions)

@@ -26,7 +26,12 @@ _SHAPE = (2, 3, 4)
 
 
 def primitive_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | None = None) -> list[Case]:
-    """Each node in each layout, at fixed and at symbolic sizes; with `nodes`, only for those classes."""
+    """Cases for each node of `primitives` in each layout, at fixed and at symbolic sizes.
+
+    Args:
+        dtypes: The element types to make cases for.
+        nodes: The node classes to make cases for. By default it is all of them.
+    """
     cases = []
     for dtype in map(np.dtype, dtypes):
         for turn, (layout, symbolic) in enumerate(itertools.product(_LAYOUTS, (False, True))):
@@ -79,7 +84,7 @@ def _primitives(dtype: np.dtype, turn: int) -> Iterator[tuple[Any, ...]]:
 
 
 def _counts(dtype: np.dtype, turn: int) -> Iterator[tuple[Any, ...]]:
-    """Histograms and ranks. Each ends with what mends its random inputs."""
+    """Histograms and ranks. Each ends with what corrects its random inputs."""
     axis, index = turn % 3, np.dtype(np.int64)
     source, five = {"_a": (_SHAPE, dtype)}, (*_SHAPE[:axis], 5, *_SHAPE[axis + 1 :])
     has_edges, has_weights = dtype.kind not in "biu" or turn % 4 == 1, dtype.kind == "c" or turn % 5 < 2

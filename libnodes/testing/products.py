@@ -21,7 +21,12 @@ LAYOUTS = (*map("".join, itertools.product("CF", repeat=3)), "gaps", "steps", "r
 
 
 def product_cases(dtypes: Iterable[Any] = (np.float16, *BLAS_TYPES), nodes: Iterable[type] | None = None) -> list[Case]:
-    """Each kind of product in each layout, at fixed and at symbolic sizes; with `nodes`, only for those classes."""
+    """Cases for each kind of product in each layout, at fixed and at symbolic sizes.
+
+    Args:
+        dtypes: The element types to make cases for.
+        nodes: The node classes to make cases for. By default it is all of them.
+    """
     cases = []
     for dtype, layout, symbolic in itertools.product(map(np.dtype, dtypes), LAYOUTS, (False, True)):
         for label, make, shapes, reference in _products(dtype):

@@ -21,7 +21,12 @@ _DIAGONALS = (0, 2, -3)
 
 
 def sparse_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | None = None) -> list[Case]:
-    """Each node in each format and layout, at fixed and at symbolic sizes; with `nodes`, only for those classes."""
+    """Cases for each node of `sparse` in each format and layout, at fixed and at symbolic sizes.
+
+    Args:
+        dtypes: The element types to make cases for.
+        nodes: The node classes to make cases for. By default it is all of them.
+    """
     kinds = (SparseMatMul, SparseDiagonal) if nodes is None else tuple(nodes)
     settings = itertools.product(map(np.dtype, dtypes), _LAYOUTS, (False, True), FORMATS)
     return [case for setting in settings for case in _cases(*setting) if isinstance(case.node(), kinds)]

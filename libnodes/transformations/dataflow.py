@@ -17,8 +17,8 @@ from ..nodes.fused import Fused
 from ..nodes.primitive import Primitive
 from ..nodes.product import Product
 from ..nodes.select import Select
+from ..sdfg.graphs import read_by_control_flow
 from ..sdfg.operand import MEMORY, Operand
-from ..sdfg.whole import read_by_control_flow
 from .assignments import Assignment, replaceable_site
 from .maps import read_map
 

@@ -49,7 +49,7 @@ class Told(Timer):
 
 @pytest.fixture(autouse=True)
 def asked(monkeypatch):
-    """The peaks that were asked for."""
+    """A list of the peak rates that the harness asks for."""
     asked = set()
     monkeypatch.setattr(devices, "_HOST_TIMER", Told())
     monkeypatch.setattr(peaks, "bandwidth", lambda device: asked.add("bytes") or 8e6)

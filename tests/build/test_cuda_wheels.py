@@ -11,7 +11,7 @@ from libnodes.build import cuda_wheels, toolchain
 
 @pytest.fixture
 def wheel(tmp_path, monkeypatch):
-    """The files of one, on a machine that has no other nvcc."""
+    """The files of nvcc's wheel, on a machine that has no other nvcc."""
     site = tmp_path / "site"
     for name in ("bin/nvcc", "lib/libcudart.so.13", "include/cuda.h", "nvvm/bin/cicc"):
         (path := site / "nvidia" / "cu13" / name).parent.mkdir(parents=True)

@@ -6,7 +6,7 @@ import dace
 import numpy as np
 import pytest
 
-from libnodes import blas, change_default, jit
+from libnodes import blas, change_default, jit, primitives
 from libnodes.build import cache, settings, toolchain
 from libnodes.build.host_compiler import HostCompiler
 
@@ -22,6 +22,22 @@ def test_jit_links_the_shared_kernels(without_cmake):
     a = np.array([[3, 1, 2], [9, 7, 8]], np.int16)
     found = jit(lambda a: (np.sort(a), a.cumsum(axis=1), a.max(axis=0), a.argmin(), a.mean(), np.count_nonzero(a)))(a)
     assert [x.tolist() for x in found] == [[[1, 2, 3], [7, 8, 9]], [[3, 4, 6], [9, 16, 24]], [9, 7, 8], 1, 5.0, 6]
+
+
+@pytest.mark.optimised
+def test_a_plain_program_links_the_shared_kernels_that_its_tasklets_declare(without_cmake, monkeypatch):
+    asked, link = [], HostCompiler.link
+    monkeypatch.setattr(
+        HostCompiler, "link", lambda self, *args: asked.extend(self.shared_kernels) or link(self, *args)
+    )
+
+    @dace.program
+    def running(a: dace.int64[3]):
+        return np.cumsum(a)
+
+    with change_default(primitives, "native"):
+        assert running(np.array([3, 1, 2])).tolist() == [3, 4, 6]
+    assert len(asked) == 1 and "scan" in asked[0]
 
 
 def test_a_plain_program_under_a_default_needs_no_cmake(without_cmake):
@@ -47,7 +63,7 @@ def test_a_program_that_needs_all_of_daces_headers_is_built_too():
 
 @pytest.fixture
 def build(tmp_path, monkeypatch):
-    """Links a library around a template in a header, and gives its answer and the arguments of each compiler."""
+    """Links a library around a template in a header. Gives its answer, and counts of compiled files and headers."""
     monkeypatch.setenv("LIBNODES_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "a folder").mkdir()
     template = "template <class T> T scaled(T x) { return N * x; }"

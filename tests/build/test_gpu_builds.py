@@ -37,7 +37,7 @@ def _for_sm_90():
 
 @pytest.fixture
 def commands(monkeypatch):
-    """All that is started from now on, each as one string."""
+    """A list of the commands that are started from now on, each as one string."""
     started, start = [], subprocess.Popen.__init__
 
     def noting(process, command, *args, **kwargs):
@@ -75,7 +75,7 @@ def as_a_plain_program(sdfg):
 
 
 def check_linkage(path):
-    """It shares the process's runtime, whose current device and last error its caller sees too."""
+    """A binary must share the process's CUDA runtime, whose current device and last error its caller sees too."""
     assert ctypes.CDLL(str(path), os.RTLD_NOW)["__dace_init_cuda"]
     assert b"libcudart.so" in path.read_bytes()
 
@@ -138,7 +138,7 @@ def test_the_toolkit_is_found_behind_a_script_and_remembered(tmp_path, commands)
 
 @pytest.mark.extended
 def test_a_warm_process_finds_a_binary_by_its_record(monkeypatch):
-    """Until the architecture, or a library that it uses, is another."""
+    """The record is used until the architecture, or a library that the binary uses, changes."""
     lowered, lower = [], specialisation.lower
     monkeypatch.setattr(specialisation, "lower", lambda *args: lowered.append(args) or lower(*args))
     monkeypatch.setattr(specialisation.Specialisation, "_device", lambda *_: 0)

@@ -1,4 +1,4 @@
-"""libnodes as a newcomer gets it."""
+"""libnodes works as a newcomer installs it."""
 
 import os
 import pathlib

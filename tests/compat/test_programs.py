@@ -39,7 +39,7 @@ def test_program(name, target):
                     sdfg.apply_gpu_transformations()
                 assert not [node for node, _ in sdfg.all_nodes_recursive() if _is_product_of_dace(node)]
                 for node, _ in nodes_of(sdfg) if implementation == "pure" else ():
-                    node.implementation = "pure"  # Those of the other libraries too.
+                    node.implementation = "pure"  # This also pins the nodes of the other libraries.
                 sdfg.expand_library_nodes()
                 if implementation == "pure":
                     assert not used_environments(sdfg) & set(vars(blas.environments))
@@ -58,7 +58,7 @@ def _is_product_of_dace(node):
 @pytest.mark.parametrize("name", SUITES[0].rows)
 @pytest.mark.gpu
 def test_the_suites_programs_on_the_gpu(name):
-    """At the suite's own sizes, so that the two share their binaries."""
+    """It uses the suite's own sizes, so that the test and the suite share their binaries."""
     import cupy
 
     row = SUITES[0].make(name, "gpu", np.dtype(np.float64))

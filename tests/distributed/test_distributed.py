@@ -73,7 +73,7 @@ def test_the_blacs_matches_the_mpi(interface, blacs, tmp_path, monkeypatch):
 
 @pytest.fixture
 def found(monkeypatch):
-    """Expanding needs no more than to believe that it is installed."""
+    """Pretend that ScaLAPACK is installed, which is all that expanding needs."""
     monkeypatch.setattr(ScaLAPACK, "find", lambda: True)
     monkeypatch.setattr(ScaLAPACK, "devices", dict)
 

@@ -38,7 +38,7 @@ def test_matrix(name, on_gpu, every_cell):
 
 
 def lines(rng, shape, dtype):
-    """Special values, few distinct ones, ones in order, and a period that a sample of even steps would fall for."""
+    """Special values, few distinct values, sorted values, and a period that would mislead an evenly spaced sample."""
     yield awkward(rng, shape, dtype)
     count = np.arange(np.prod(shape)).reshape(shape)
     yield from (x.astype(dtype) for x in (rng.integers(0, 3, shape), count, count % 128, rng.normal(0, 99, shape)))

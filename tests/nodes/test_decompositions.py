@@ -72,7 +72,7 @@ def test_difficult_matrices(run, dtype):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", KINDS)
 def test_difficult_matrices_of_the_sizes_at_which_cusolver_changes_its_routines(cupy, dtype):
-    """Each matrix goes alone too, since one inexact polar decomposition sends its whole batch to gesvd."""
+    """Each matrix is also run alone, since one inexact polar decomposition sends its whole batch to gesvd."""
 
     def run(a, h):
         found = FUNCTIONS[dtype](cupy.asarray(a), cupy.asarray(h))
@@ -88,7 +88,7 @@ def test_difficult_matrices_of_the_sizes_at_which_cusolver_changes_its_routines(
 @pytest.mark.optimised
 @pytest.mark.parametrize("dtype", KINDS)
 def test_unique_results_are_numpys(run, dtype):
-    """Enough matrices for threads, and determinants of which a part leaves the range."""
+    """There are enough matrices for threads, and some determinants overflow or underflow part of the way."""
     for count, m, n in [(1003, 4, 4), (2, 9, 6), (1, 66, 70)]:
         a, h = noise(count, m, n, dtype=dtype), noise(count, n, n, dtype=dtype)
         if count > 4:
@@ -203,7 +203,7 @@ def test_a_failure_leaves_the_target_as_it_was(name):
 
 @pytest.mark.extended
 def test_a_lapack_with_narrow_integers(monkeypatch):
-    """SciPy's wheels hold one."""
+    """SciPy's wheels hold such a LAPACK."""
     builds = (openblas._inspect(x["filepath"]) for x in threadpool_info() if x["internal_api"] == "openblas")
     narrow = next((build for build in builds if build and not build.wide), None) or pytest.skip("there is none")
     monkeypatch.setattr(openblas, "_find", lambda: narrow)
@@ -212,7 +212,7 @@ def test_a_lapack_with_narrow_integers(monkeypatch):
         check(function, difficult(30, 28, complex), difficult(28, 28, complex, hermitian=True))
 
 
-@pytest.mark.filterwarnings("error:Performance warning")  # Of a callback.
+@pytest.mark.filterwarnings("error:Performance warning")  # DaCe gives this warning for a callback.
 @pytest.mark.parametrize("name", [pytest.param("pure", marks=pytest.mark.extended), "native"])
 def test_plain_programs_and_maps(name):
     @dace.program

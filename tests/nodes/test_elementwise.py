@@ -56,7 +56,7 @@ def code_of(sdfg):
 @pytest.mark.parametrize(("name", "on_gpu"), TARGETS)
 @pytest.mark.in_parts(4)
 def test_matrix(name, on_gpu, thorough, part):
-    """The steps have no factor in common with the numbers of nodes, layouts and types, so each meets each."""
+    """The sampling steps share no factor with the numbers of nodes, layouts and types, so all combinations occur."""
     windows = [case for case in elementwise_cases([np.float32]) if "windows" in case.name]
     cases = windows + elementwise_cases(ALL_TYPES)[:: 5 if thorough else 17]
     assert_conforms(name, cases[part], gpu=on_gpu)

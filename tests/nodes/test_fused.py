@@ -18,7 +18,7 @@ X = Load("_x", F8)
 @pytest.mark.parametrize(("name", "gpu"), targets(fusion.expansions()))
 @pytest.mark.in_parts(4)
 def test_matrix(name, gpu, thorough, part, request):
-    """On a GPU `pure` makes several kernels for nvcc of each case, all from nodes that have matrices of their own."""
+    """On a GPU `pure` needs several nvcc kernels for each case, all from nodes that have test matrices of their own."""
     is_whole = request.config.getoption("--thorough") or (thorough and name != "pure")
     assert_conforms(name, fusion_cases()[:: 1 if is_whole else 7][part], gpu=gpu)
 

@@ -142,8 +142,8 @@ def test_products_over_more_than_2_to_the_31_elements(target):
 
     xp = pytest.importorskip("cupy") if target[1] else np
     need_memory(xp, 4 * SIDE**2)
-    sums_all = target != ("pure", True)  # That would be one thread of the GPU.
-    # Few are not zero, so that all sums are exact. They include the first and the last.
+    sums_all = target != ("pure", True)  # With `pure` one GPU thread would do that whole sum.
+    # Only a few elements are nonzero, so that all sums are exact. They include the first and the last.
     u, v = np.zeros((SIDE, 2), np.float32), np.zeros((2, SIDE), np.float32)
     places = np.linspace(0, SIDE - 1, 40).astype(int)
     u[places], v[:, places] = (np.random.default_rng(n).integers(1, 4, (n, 80 // n)) for n in (40, 2))

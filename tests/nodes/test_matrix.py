@@ -21,11 +21,12 @@ TYPES = [*BLAS_TYPES, np.dtype(np.float16)]
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 @pytest.mark.in_parts(3)
 def test_matrix(target, dtype, thorough, part):
-    """Unless it is thorough, the types share about half of the cases."""
+    """Without --thorough, about half of the cases are divided among the types."""
     name, gpu = target
     cases = product_cases([dtype])[slice(None) if thorough else slice(TYPES.index(dtype), None, 9)]
     if dtype not in (blas.expansions()[name].dtypes or ALL_TYPES):
-        assert failures(name, cases[::7][part], gpu=gpu) == {}  # They fall back to one that has its own matrix.
+        # These fall back to an implementation that has its own matrix.
+        assert failures(name, cases[::7][part], gpu=gpu) == {}
     else:
         assert_conforms(name, cases[part], gpu=gpu)
 

@@ -213,7 +213,7 @@ def test_the_first_stored_format_still_opens():
 
 def test_a_newer_stored_format_is_refused(capsys):
     text = (STORED / "products_1.sdfg").read_text().replace('"libnodes_format":1', '"libnodes_format":2')
-    with pytest.warns(UserWarning, match="newer libnodes"), pytest.raises(TypeError):  # So DaCe reports it.
+    with pytest.warns(UserWarning, match="newer libnodes"), pytest.raises(TypeError):  # That is how DaCe reports it.
         dace.SDFG.from_json(json.loads(text))
     pathlib.Path("newer.sdfg").write_text(text)
     with pytest.warns(UserWarning):

@@ -32,7 +32,7 @@ def run(function, name, on_gpu, *arrays):
 @pytest.mark.parametrize(("name", "on_gpu"), TARGETS)
 @pytest.mark.in_parts(3)
 def test_matrix(name, on_gpu, thorough, part):
-    """The step has no factor in common with the numbers of nodes, layouts and types, so each meets each."""
+    """The sampling step shares no factor with the numbers of nodes, layouts and types, so all combinations occur."""
     module(name, on_gpu)
     cases = primitive_cases(ALL_TYPES)[:: 53 if name == "CUB" else 17 if thorough else 101]
     assert_conforms(name, cases[part], gpu=on_gpu)
@@ -115,7 +115,7 @@ def test_an_exclusive_scan_in_place():
 
 @pytest.mark.optimised
 def test_a_permute_that_moves_whole_rows():
-    """Of each length that is copied in its own way, and enough of them to go past the cache."""
+    """The rows have each length that is copied in its own way, and there are enough to exceed the cache."""
 
     @jit
     def exchange(a: dace.int16[A, B, C], out: dace.int16[B, A, C]):

@@ -21,7 +21,7 @@ from libnodes.planning.planner import plan
 from libnodes.planning.steps import Allocate, Direct, Gemm
 from libnodes.testing import Array
 
-# With copies dear, every layout that avoids one is tried; with calls dear, every one that avoids a loop.
+# Expensive copies make the planner try every layout that avoids a copy, and expensive calls every one without a loop.
 MACHINES = [cost.CPU, cost.GPU, replace(cost.CPU, copy_time=1.0), replace(cost.CPU, call_time=1.0)]
 MACHINES += [cost.NATIVE, replace(cost.NATIVE, least_gemm=2), cost.GPU_KERNELS]
 MACHINES += [replace(cost.GPU, rival=replace(cost.GPU_WITH_KERNELS.rival, call_time=9e-6, longest=2))]
@@ -185,7 +185,7 @@ def test_a_chain_of_a_hundred_matrices_is_planned():
 
 
 def test_rows_that_overlap_at_run_time_are_copied():
-    """A sliding window is no matrix to BLAS."""
+    """BLAS cannot take a sliding window as a matrix."""
     leading = sympy.Symbol("leading", integer=True)
     contraction = row_major("ik,kj->ij", {"i": 3, "k": 4, "j": 2})
     contraction = replace(

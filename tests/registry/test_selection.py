@@ -1,4 +1,4 @@
-"""Who runs a node: defaults, pins, fallbacks, and programs that never asked for libnodes."""
+"""Which implementation runs a node: defaults, pins, fallbacks, and programs that never asked for libnodes."""
 
 import asyncio
 import concurrent.futures

@@ -33,13 +33,13 @@ FLOATS = [np.dtype(np.float32), np.dtype(np.float64)]
 REALS = [0.0, 1.0, 2.0, 3.0, 0.1, 0.5, 2.5, 0.75, 7.0, 10.0, 100.0, 300.5, 1e-5, 60000.0, 3e9, 1e19, np.inf]
 #: These are ours on the host, with the most units in the last place by which each may be off.
 OWN = {"exp": 2, "expm1": 4, "tanh": 4, "log": 4, "log1p": 4, "erf": 4}
-#: For floats all others must give NumPy's very bits.
+#: For floats, all other operations must match NumPy bit for bit.
 ROUNDED = {name for name in UFUNCS if name.startswith(("arc", "log", "exp")) and "logical" not in name}
 ROUNDED |= {"cbrt", "cos", "cosh", "sin", "sinh", "tan", "tanh", "hypot", "power", "erf", "erfc", "gamma", "lgamma"}
 ROUNDED_IF_COMPLEX = {"absolute", "sign", "sqrt", "multiply", "square"}  # NumPy fuses products on some processors.
 #: Which of two zeros they choose depends on the processor, or on NumPy's release.
 UNSIGNED_ZEROS = {"maximum", "minimum", "fmax", "fmin", "nextafter"}
-#: Generated kernels have complex versions of their own of these.
+#: Generated kernels have their own complex versions of these operations.
 LIBRARY = {"exp", "log", "sqrt", *(f"{a}{b}{c}" for a in ("", "arc") for b in ("sin", "cos", "tan") for c in ("", "h"))}
 K = dace.symbol("K", dace.int64)
 
@@ -150,7 +150,7 @@ def build(folder, name, *command, head=None):
 
 @functools.cache
 def library_for(compiler, flags):
-    """With DaCe's default flags, of which several are unlike NumPy. The cache shares it among xdist's workers."""
+    """Build with DaCe's default flags, several of which change results. xdist's workers share the cached library."""
     command = [compiler, *flags.split(), "-fopenmp", "-shared", "-fPIC"]
     headers = [cache.file_digest(path) for path in sorted(Path(printing.__file__).parent.rglob("*.h"))]
     key, tool = cache.digest(command, source(), headers, host_isa_id()), cache.tool_digest(compiler)
@@ -309,7 +309,7 @@ def test_every_operation_compiles_with_nvcc(tmp_path, thorough):
 
 
 def samples(dtype):
-    """Of every magnitude, and densely where the functions change."""
+    """Numbers of every magnitude, dense where the functions change."""
     random = np.random.default_rng(0)
     any_bits = random.integers(0, 256, 20_001 * dtype.itemsize, np.uint8).view(dtype)
     dense = [random.uniform(-reach, reach, 30_000).astype(dtype) for reach in (0.5, 2, 7, 110, 750)]

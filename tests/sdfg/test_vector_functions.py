@@ -68,7 +68,7 @@ HEAD = f"#include <dace/types.h>\n{printing.INCLUDE_LINE}\n"
 
 
 def function(number, dtype, formula):
-    """One line, so that the compiler's reports can be traced to it."""
+    """A loop on one line, so that the compiler's reports can be traced to it."""
     lines, result = printing.statements(formula, lambda leaf: f"{leaf.source}[i]")
     given = f"const {cpp.ctype(dtype)}*"
     return (
@@ -209,7 +209,8 @@ def test_exact_operations_give_numpys_bits(run, dtype):
     a, b = samples(dtype)
     found = unlike_numpy(run, names, a, b) + unlike_numpy(run, ["ldexp"], a, np.clip(np.nan_to_num(b), -1e5, 1e5))
     whole = np.rint(np.resize(np.geomspace(1, 2**55, 999), len(b))).astype(dtype)
-    found += unlike_numpy(run, ["fmod", "remainder", "floor_divide"], b * whole, b)  # The quotient is all but whole.
+    # The quotient is almost an integer.
+    found += unlike_numpy(run, ["fmod", "remainder", "floor_divide"], b * whole, b)
     assert not found, "\n".join(found)
 
 

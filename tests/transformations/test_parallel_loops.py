@@ -13,7 +13,7 @@ from libnodes.bench.suites import loops
 
 
 def maps_of(function, *args):
-    """The number of axes of each."""
+    """The number of axes of each map."""
     nodes = jit(function).to_sdfg(*args).all_nodes_recursive()
     return [len(node.map.params) for node, _ in nodes if isinstance(node, dace.nodes.MapEntry)]
 

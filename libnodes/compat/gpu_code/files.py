@@ -10,7 +10,7 @@ import dace
 from dace.codegen.targets.cpu import CPUCodeGen
 
 from ...sdfg.cpp import HEADERS, has_our_code, includes_our_header
-from ...sdfg.whole import environments_of
+from ...sdfg.graphs import environments_of
 from .. import hooks
 from .corrections import corrected
 

@@ -11,7 +11,7 @@ from dace.sdfg.state import ReturnBlock
 
 from ...nodes.node import nodes_of
 from ...sdfg import cpp
-from ...sdfg.whole import state_before
+from ...sdfg.graphs import state_before
 from .. import hooks
 
 

@@ -9,8 +9,8 @@ from dace.sdfg.state import LoopRegion
 
 from ...ir.memory import Buffer
 from ...planning.extents import is_fixed, symbols_in
+from ...sdfg.graphs import state_before
 from ...sdfg.operand import MEMORY
-from ...sdfg.whole import state_before
 from .containers import Containers
 from .regions import Context
 from .tasklets import TaskletWriter

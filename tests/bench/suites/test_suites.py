@@ -151,14 +151,14 @@ def test_all_are_checked_against_one_reference_and_then_timed_in_rounds(timer):
     def logged(name, function):
         return lambda *arguments: timer.log.append(name) or function(*arguments)
 
-    timer.seconds = 0.3  # So long that each turn is one run.
+    timer.seconds = 0.3  # A run is so long that each round has only one.
     peers = {"NumPy": logged("a", right), "opt_einsum": logged("b", right)}
     results = contest(product(peers=peers, reference=logged("reference", product().reference)), "NumPy,opt_einsum")
     assert timer.log == ["reference", "a", "b", *["settle", "time", "a", "settle", "time", "b"] * 9]
     assert [result.timings["batched"].samples for result in results] == [3, 3]
 
 
-def test_a_very_slow_contender_gets_one_turn(timer):
+def test_a_very_slow_contender_gets_one_round(timer):
     timer.seconds = 10
     assert contest(product(), "NumPy")[0].timings["batched"].samples == 1
 
@@ -169,7 +169,7 @@ def test_slow_spells_of_the_host_do_not_count(timer, monkeypatch):
     assert contest(product(), "NumPy")[0].timings["batched"].median == 0.21
 
 
-def test_ctrl_c_keeps_the_turns_so_far(timer):
+def test_ctrl_c_keeps_the_rounds_so_far(timer):
     def interrupted(*arguments):
         if "time" in timer.log:
             raise KeyboardInterrupt
