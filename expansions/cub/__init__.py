@@ -1,4 +1,4 @@
-"""NVIDIA's CUB."""
+"""`CUB`: scans, reductions, selections, sorts and histograms with NVIDIA's CUB."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..cuda.calls import RoutineExpansion, extents
 from ..cuda.routines import RoutineEnvironment
 from ..shared import counting
 
-_OLDEST = 3  # Before it, some algorithms count in 32 bits.
+_OLDEST = 3  # Before this version, some algorithms count in 32 bits.
 
 
 class CUB(RoutineEnvironment):
@@ -99,7 +99,7 @@ def counting_routine(traversal: Binning | Ranking) -> str:
 
 @functools.cache
 def _find(nvcc: str) -> Installation | None:
-    """Only nvcc knows where its headers are."""
+    """Find CUB's headers and version by preprocessing a probe, since only nvcc knows where they are."""
     with tempfile.TemporaryDirectory() as folder:
         probe = Path(folder, "probe.cu")
         probe.write_text("#include <cub/version.cuh>\nversion_is CUB_VERSION\n")
@@ -112,6 +112,6 @@ def _find(nvcc: str) -> Installation | None:
 
 
 register(primitives, CubExpansion(), primitives.Scan, primitives.Reduce, primitives.Select)
-register(primitives, CubSort(), primitives.Sort, primitives.Partition)  # A sorted line is parted at every rank.
+register(primitives, CubSort(), primitives.Sort, primitives.Partition)  # A sorted line is partitioned at every rank.
 register(primitives, CubOrderStatistics(), primitives.OrderStatistics)
 register(primitives, CubHistogram(), primitives.Histogram)

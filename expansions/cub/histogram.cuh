@@ -1,5 +1,5 @@
-// Histograms. Integers are added atomically, since their order does not matter. Floats are sorted by bin and then summed
-// in a fixed order, so that their sums repeat. A "cell" is a bin of a line.
+// Histograms. Integers are added atomically, since their order does not matter. Floats are sorted by bin and then
+// summed in a fixed order, so that their sums are reproducible. A "cell" is one bin of one line.
 #pragma once
 
 #include <cub/device/device_segmented_reduce.cuh>
@@ -32,7 +32,7 @@ struct Binned {
   __device__ Out& total(Index line, Index bin) const { return out[out_at[line] + bin * across.out]; }
   __device__ Out& total(Index cell) const { return total(cell / across.extent, cell % across.extent); }
 
-  // It is negative if there is none.
+  // Returns an element's bin, or a negative number if it is in none.
   __device__ Index bin(Index line, Index step) const {
     const In given = source[source_at[line] + step * along.a];
     if constexpr (std::is_void_v<Edge>) {
@@ -87,9 +87,9 @@ template <class Bins>
 struct SortedTerms {
   Bins bins;
   Index size, pieces;
-  uint64* cells;  // Of the terms. One beyond the last stands for none.
+  uint64* cells;  // The cell of each term. A term in no bin has the number of cells.
   typename Bins::Total *terms, *sums;
-  Index* starts;  // Of the segments, and the end of the last.
+  Index* starts;  // The start of each segment, and the end of the last.
 
   __device__ Index start_of(uint64 cell) const {
     Index low = 0, high = size;

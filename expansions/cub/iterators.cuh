@@ -7,7 +7,7 @@
 
 namespace libnodes::cuda::with_cub {
 
-// Its element at each position is what `function` gives for it.
+// An iterator whose element at each position is function(position).
 template <class Value, class Function>
 struct Iterator {
   using value_type = Value;
@@ -51,8 +51,8 @@ auto writing(Sink sink) {
   return Iterator<typename Sink::Value, Assigning<Sink>>{{sink}};
 }
 
-// From a flat position to an offset. CUB copies its iterators freely, so several axes are kept in GPU memory.
-struct Layout {
+// Maps a flat position to an offset. CUB copies its iterators freely, so a nest of several axes is kept in GPU memory.
+struct OffsetMap {
   Index stride;
   const Axes* axes;
   __device__ Index operator[](Index position) const { return axes ? (*axes)[position] : position * stride; }
@@ -63,18 +63,18 @@ struct Upload {
   Axes* target;
 };
 
-// A kernel, since a captured copy would read the host's memory again at each replay.
+// Uploads by a kernel, since a captured copy would read the host's memory again at each replay.
 static __global__ void upload(const __grid_constant__ Upload work) {
   if (threadIdx.x == 0) *work.target = work.axes;
 }
 
-class StoredLayout {
+class StoredOffsetMap {
  public:
-  StoredLayout(const Axes& axes, const Queue& queue)
+  StoredOffsetMap(const Axes& axes, const Queue& queue)
       : stride(axes.slowest_stride), memory(axes.slowest > 0 ? queue.scratch<Axes>(1) : nullptr) {
     if (memory) queue.launch(upload, 1, Upload{axes, memory.get()});
   }
-  operator Layout() const { return {stride, memory.get()}; }
+  operator OffsetMap() const { return {stride, memory.get()}; }
 
  private:
   Index stride;

@@ -13,7 +13,8 @@ struct Keys {
   static constexpr int bits = 8 * sizeof(T);
   static constexpr Key last = Key(~Key(0)), sign = Key(1) << (bits - 1);
 
-  // Each pattern of bits has its own key. Those of negative NaNs would come first, and wrap round to the end.
+  // Each bit pattern has its own key. The subtraction wraps the negative NaNs, which would come first, around to the
+  // end.
   __device__ static Key of(Key x) {
     if constexpr (std::is_integral_v<T>) return std::is_signed_v<T> ? x ^ sign : x;
     else return (x & sign ? ~x : x | sign) - fraction;
@@ -61,7 +62,7 @@ struct SortedLines {
   }
 };
 
-// How many it takes to number n things.
+// Returns the number of bits needed to number n things.
 constexpr int bits_for(Index n) {
   int bits = 0;
   while ((Index(1) << bits) < n) ++bits;

@@ -1,7 +1,7 @@
 // Our operands and operators in the forms that CUB takes.
 #pragma once
 
-#include "../cuda/operators.cuh"
+#include "../cuda/traversals/operators.cuh"
 #include "iterators.cuh"
 
 namespace libnodes::cuda::with_cub {
@@ -16,11 +16,11 @@ template <class Op, class In>
 struct Lift {
   using Value = typename Op::Value;
   const In* data;
-  Layout layout;
+  OffsetMap offsets;
   Index length;
   WideDivisor by_length;
   __device__ Value operator()(Index position) const {
-    return Op::lift(data[layout[position]], position - by_length.quotient(position) * length);
+    return Op::lift(data[offsets[position]], position - by_length.quotient(position) * length);
   }
 };
 
@@ -34,12 +34,12 @@ template <class Op>
 struct Finish {
   using Value = typename Op::Value;
   typename Op::Result* data;
-  Layout layout;
+  OffsetMap offsets;
   Index length;
-  __device__ void operator()(Index position, Value value) const { data[layout[position]] = Op::finish(value, length); }
+  __device__ void operator()(Index position, Value value) const { data[offsets[position]] = Op::finish(value, length); }
 };
 
-// An algorithm is called twice: without memory, it only says how much it needs.
+// Runs a CUB algorithm. The first call, without memory, only asks for the size of its scratch space.
 template <class Algorithm>
 void run(const Queue& queue, const Algorithm& algorithm) {
   std::size_t bytes = 0;

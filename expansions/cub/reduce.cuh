@@ -14,7 +14,7 @@ struct LineStart {
   __device__ Index operator()(Index line) const { return line * length; }
 };
 
-// What rounding took from `sum`, which is a + b (Knuth's TwoSum); nothing if that is not finite.
+// Returns the rounding error of `sum`, which is a + b (Knuth's TwoSum), or zero if that error is not finite.
 template <class T>
 __host__ __device__ T rounded_off(T a, T b, T sum) {
   if constexpr (has_parts<T>) {
@@ -25,7 +25,8 @@ __host__ __device__ T rounded_off(T a, T b, T sum) {
   }
 }
 
-// Each of CUB's threads adds a long run of terms, so a plain sum would fall short of a pairwise one.
+// A compensated sum. Each of CUB's threads adds a long run of terms, so a plain sum would be less accurate than a
+// pairwise one.
 template <class Op>
 struct Compensated {
   using Result = typename Op::Result;
@@ -53,7 +54,7 @@ void reduce(const Traversal& t, const Queue& queue) {
   using Op = std::conditional_t<adds_floats<Given>, Compensated<Given>, Given>;
   const Index length = t.inner.volume(), lines = t.outer.volume();
   if (lines == 0) return;
-  const StoredLayout from(line_after_line(t, &Loop::a), queue), to({t.outer, &Loop::out}, queue);
+  const StoredOffsetMap from(line_after_line(t, &Loop::a), queue), to({t.outer, &Loop::out}, queue);
   const WideDivisor by_length(std::max<Index>(length, 1));
   const auto in = reading(Lift<Op, In>{static_cast<const In*>(t.source), from, length, by_length});
   const auto out = writing(Finish<Op>{static_cast<typename Op::Result*>(t.out), to, length});

@@ -21,7 +21,7 @@ template <class Op, class In, bool exclusive>
 void scan(const Traversal& t, const Queue& queue) {
   const Index length = t.inner.volume(), size = length * t.outer.volume();
   if (size == 0) return;
-  const StoredLayout from(line_after_line(t, &Loop::a), queue), to(line_after_line(t, &Loop::out), queue);
+  const StoredOffsetMap from(line_after_line(t, &Loop::a), queue), to(line_after_line(t, &Loop::out), queue);
   const auto in = reading(Lift<Op, In>{static_cast<const In*>(t.source), from, length, WideDivisor(length)});
   const auto out = writing(Finish<Op>{static_cast<typename Op::Result*>(t.out), to, length});
   const auto keys = reading(LineNumber{WideDivisor(length)});

@@ -3,8 +3,8 @@
 
 #include <cub/device/device_select.cuh>
 
-#include "../cuda/gather.cuh"
-#include "../cuda/masks.cuh"
+#include "../cuda/traversals/gather.cuh"
+#include "../cuda/traversals/masks.cuh"
 #include "lines.cuh"
 
 namespace libnodes::cuda::with_cub {
@@ -13,10 +13,10 @@ template <class In>
 struct Read {
   using Value = Selected<In>;
   const void* data;
-  Layout layout;
+  OffsetMap offsets;
   __device__ Value operator()(Index position) const {
-    if constexpr (std::is_same_v<In, OwnOffsets>) return layout[position];
-    else return static_cast<const In*>(data)[layout[position]];
+    if constexpr (std::is_same_v<In, OwnOffsets>) return offsets[position];
+    else return static_cast<const In*>(data)[offsets[position]];
   }
 };
 
@@ -44,7 +44,7 @@ void select_flagged(const Traversal& t, const Queue& queue) {
   const Scratch<Index> unwanted = t.count ? nullptr : queue.scratch<Index>(1);
   Index* const count = t.count ? static_cast<Index*>(t.count) : unwanted.get();
   if (length == 0) return queue.clear(count, 1);
-  const StoredLayout source({t.inner, &Loop::a}, queue), mask({t.inner, &Loop::b}, queue);
+  const StoredOffsetMap source({t.inner, &Loop::a}, queue), mask({t.inner, &Loop::b}, queue);
   const auto in = reading(Read<In>{t.source, source});
   const auto flags = reading(Flags<Mask>{{t.mask, mask}, t.bound});
   const auto out = writing(Keep<Selected<In>>{static_cast<Selected<In>*>(t.out), t.step, t.capacity});

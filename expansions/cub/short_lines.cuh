@@ -30,7 +30,7 @@ struct ShortLines {
 template <class T, bool indices>
 __global__ void __launch_bounds__(block_threads) sort_tiles(const __grid_constant__ ShortLines<T, indices> work) {
   __shared__ typename Keys<T>::Key keys[longest_short_line];
-  __shared__ uint16 steps[indices ? longest_short_line : 1];  // They break ties.
+  __shared__ uint16 steps[indices ? longest_short_line : 1];  // The original positions, which break ties.
   work.each(work.reads_across, [&](int place, Index line, int step) {
     keys[place] = work.holds(line, step) ? work.lines.read(line, step) : Keys<T>::last;
     if constexpr (indices) steps[place] = step;

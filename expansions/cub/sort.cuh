@@ -1,5 +1,5 @@
-// Sorts. CUB's segmented ones give a line one block, so long lines are sorted together by the whole GPU instead: by key,
-// and then by line. A radix sort is stable, so the second keeps the order of the first.
+// Sorts. CUB's segmented sorts give each line only one block, so the whole GPU sorts long lines together instead: first
+// by key, then by line. A radix sort is stable, so the second sort keeps the order of the first.
 #pragma once
 
 #include <cub/device/device_radix_sort.cuh>

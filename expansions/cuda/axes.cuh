@@ -1,4 +1,5 @@
-// Where an operand's elements lie. A "line" is a point of the outer loops, and a "step" one of the inner loops.
+// Maps positions to an operand's addresses, with vector accesses where possible. A "line" is a point of the outer
+// loops, and a "step" is a point of the inner loops.
 #pragma once
 
 #include "platform.cuh"
@@ -28,7 +29,7 @@ struct Axes {
 
   int slowest = 0;
   Index size, slowest_stride;
-  Axis at[most];  // From the fastest.
+  Axis at[most];  // The fastest axis comes first.
 
   Axes(const Loops& loops, Index Loop::*stride) : size(loops.volume()) {
     for (int i = 0; size > 0 && i < loops.count; ++i) push(loops.at[i].extent, loops.at[i].*stride);
@@ -38,14 +39,15 @@ struct Axes {
 
   __device__ Index operator[](Index position) const { return offset(position, 0); }
 
-  // Gives `body` a function that yields the addresses of `first`, `first + stride` and so on. It divides only on leaving
-  // the fastest axis, or a kernel that moves single elements would run out of instructions before bandwidth.
+  // Gives `body` a function that yields the addresses of `first`, `first + stride` and so on. It divides only on
+  // leaving the fastest axis, since a kernel that moves single elements would otherwise be bound by instructions, not
+  // bandwidth.
   template <class T, class Body>
   __device__ void walk(T* data, Index first, int stride, Body body) const {
     const Index hop = stride * at[0].stride;
     T* address = data + (first - stride) * at[0].stride;
     if (slowest == 0) return body([&] { return address += hop; });
-    Index end = first;  // Of the run along the fastest axis.
+    Index end = first;  // The end of the current run along the fastest axis.
     body([&] {
       address += hop;
       if (first >= end) {
@@ -93,7 +95,7 @@ inline bool lies_across(const Axes& lines, const Axes& steps) {
   return steps.size <= 1 || (lines.size > 1 && std::abs(lines.at[0].stride) < std::abs(steps.at[0].stride));
 }
 
-// Of a block's room for lines, as much as holds whole runs of neighbours, so that blocks do not share cache lines.
+// Rounds a block's number of lines down to whole runs of adjacent lines, so that blocks do not share cache lines.
 inline int whole_runs(int room, Index run) { return run < room ? room / run * run : room; }
 
 template <int bytes>
@@ -102,10 +104,10 @@ struct alignas(bytes) Words {
   unsigned at[bytes / sizeof(unsigned)];
 };
 
-// The top bit of each byte that is not zero.
+// Sets the top bit of each nonzero byte, and clears all other bits.
 __device__ inline unsigned nonzero_bytes(unsigned word) { return (((word & 0x7f7f7f7fu) + 0x7f7f7f7fu) | word) & 0x80808080u; }
 
-// Neighbours that move in one aligned access. With n = 0 it is one element, aligned only as its type demands.
+// `n` adjacent elements that move in one aligned access. With n = 0 it is one element with its natural alignment.
 template <class T, int n>
 struct Pack {
   static constexpr int size = n ? n : 1;
@@ -126,7 +128,7 @@ struct Pack {
 template <class T>
 constexpr int widest = widest_access / sizeof(T);
 
-// Whether each n positions of `fast` make an aligned pack. The last positions of a single axis may be left over.
+// Whether every n positions of `fast` form an aligned pack. A single axis may have a remainder at its end.
 template <class T>
 bool holds_packs(const T* data, const Axes& fast, const Axes& slow, int n) {
   return reinterpret_cast<std::uintptr_t>(data) % (n * sizeof(T)) == 0 && fast.at[0].stride == 1 &&

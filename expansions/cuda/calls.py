@@ -29,7 +29,7 @@ class RoutineExpansion(Expansion):
 
 
 def routine(traversal: Traversal) -> str:
-    """Such as `scan<Sum<int64>, int32, false>`. The headers know types and operators by NumPy's names."""
+    """Return a routine's name, such as `scan<Sum<int64>, int32, false>`. Types and operators have NumPy's names."""
     source, output = traversal.source.dtype.name, traversal.output.dtype.name
     match traversal:
         case Scanning():
@@ -58,13 +58,13 @@ def arguments(traversal: Traversal) -> str:
 
 
 def extents(traversal: Traversal) -> str:
-    """For `explain`."""
+    """Describe the extents of the lines for `explain`."""
 
-    def spell(loops: Sequence[Loop]) -> str:
+    def described(loops: Sequence[Loop]) -> str:
         return " x ".join(str(loop.extent) for loop in loops) or "1"
 
     outer, inner = traversal.outer_loops(), traversal.inner_loops()
-    return f"{spell(outer)} lines of {spell(inner)}" if outer else f"one line of {spell(inner)}"
+    return f"{described(outer)} lines of {described(inner)}" if outer else f"one line of {described(inner)}"
 
 
 def _camel_case(name: str) -> str:

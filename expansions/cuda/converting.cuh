@@ -1,4 +1,4 @@
-// The slow way in and out of a product's kernel: for other types, coefficients and epilogues.
+// The slow loads and stores of a product's kernel, which convert types and apply coefficients and epilogues.
 #pragma once
 
 #include "../shared/gpu/operands.cuh"

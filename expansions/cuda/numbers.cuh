@@ -33,7 +33,7 @@ constexpr bool has_parts = std::is_same_v<T, complex64> || std::is_same_v<T, com
 template <class T>
 using Accumulator = std::conditional_t<is_half<T>, float, T>;
 
-// As `astype`.
+// Converts a value as NumPy's `astype` does.
 template <class To, class From>
 __host__ __device__ To convert(From x) {
   if constexpr (std::is_same_v<To, From>) return x;
@@ -83,7 +83,7 @@ __host__ __device__ bool is_nan(T x) {
   else return x != x;
 }
 
-// Of numbers that are not NaN.
+// Compares numbers that are not NaN. Complex numbers compare lexicographically.
 template <class T>
 __host__ __device__ bool is_below(T a, T b) {
   if constexpr (has_parts<T>) return a.re < b.re || (a.re == b.re && a.im < b.im);

@@ -1,4 +1,4 @@
-// What the kernels assume of the GPU and of its runtime.
+// The base of our GPU routines: hardware constants, warp shuffles, scratch memory and kernel launches.
 #pragma once
 
 #include <algorithm>
@@ -15,10 +15,11 @@ namespace libnodes::cuda {
 constexpr int block_threads = 256;
 constexpr int widest_access = 16;      // In bytes.
 constexpr int bank_row = 128;          // The bytes of shared memory that lie in different banks.
-constexpr int blocks_to_fill = 1024;   // About as many as a large GPU holds. A constant, so that sums repeat on any.
+// About as many as a large GPU holds. It is a constant, so that sums are the same on every GPU.
+constexpr int blocks_to_fill = 1024;
 constexpr Index most_blocks = std::min<Index>(INT_MAX, most_threads / block_threads);
 
-// As much as the launch has asked for.
+// Dynamic shared memory, whose size the launch sets.
 extern __shared__ uint4 shared_memory[];
 
 // The value that another thread of the warp holds. The whole warp must call it.
@@ -33,9 +34,10 @@ __device__ T from_lane(T value, int lane) {
   return value;
 }
 
-__device__ inline void let_others_run() { __nanosleep(20); }
+__device__ inline void back_off() { __nanosleep(20); }
 
-// An operand of this many bytes that is read once would only push other data out of the cache.
+// An operand of at least this many bytes is loaded as streaming data, since it would only evict other data from the
+// cache.
 constexpr Index least_streamed = 8 << 20;
 
 template <class T>
@@ -61,7 +63,7 @@ struct Release {
 template <class T>
 using Scratch = std::unique_ptr<T, Release>;
 
-// Where work goes, and where its scratch memory comes from.
+// A stream for launches, and the device that provides scratch memory.
 struct Queue {
   Device& device;
   cudaStream_t stream;

@@ -1,5 +1,5 @@
-// The host's view of our templates for the GPU. Each instantiation is a routine in a library of its own,
-// so that no program has to pass through nvcc. It follows steps.h and device.h, and in a program engine.h.
+// The host's interface to our GPU routines. A routine is a template instantiation, built into a library of its own so
+// that programs need not go through nvcc. Include steps.h and device.h first, and in a program also engine.h.
 #pragma once
 
 #include <cstring>
@@ -20,8 +20,9 @@ struct Traversal {
   const void* bound = nullptr;
 };
 
-// A histogram or order statistics. The strides are those of the output, the source and `second`, which is the weights
-// or the ranks. `across` runs over a line's bins or ranks, and has the stride of the edges in place of the source's.
+// The arguments of a histogram or of order statistics. The strides are those of the output, the source and `second`,
+// which is the weights or the ranks. `across` runs over a line's bins or ranks, with the edges' stride in place of the
+// source's.
 struct Counting {
   using Result = void;
   Loops outer;
@@ -41,7 +42,7 @@ inline Kernels open_kernels(void* runtime, void* stream) {
   return Kernels(runtime, stream);
 }
 
-// An engine that also has routines for contractions. `run` tries them in turn.
+// An engine that also has routines for contractions. `run` tries each routine, and the general kernel is the fallback.
 template <class Base, class Run>
 class Contracting : public Base {
  public:

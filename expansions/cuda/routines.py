@@ -12,17 +12,21 @@ from ..shared import compressed, dense, gpu, prebuilt
 from ..shared.gpu import RUNTIME, CudaRuntime, GpuEnvironment, GpuRuntime
 
 _FOLDER = Path(__file__).parent
+_SUBFOLDERS = [_FOLDER / name for name in ("contraction", "solvers", "sparse_matrices", "traversals")]
 
 
 class RoutineEnvironment(GpuEnvironment, abstract=True):
-    """Builds the routines that a graph's tasklets call. The routine `f<...>` is defined in `folder`/f.cuh."""
+    """Builds the routines that a graph's tasklets call.
+
+    The routine `f<...>` is defined in f.cuh, which is looked for in `folder` and then among our own GPU kernels.
+    """
 
     folder: ClassVar[Path]
     namespace: ClassVar[str]
     runtime: ClassVar[type[GpuRuntime]] = CudaRuntime
 
     headers = [
-        *(str(_FOLDER / name) for name in ("routines.h", "systems.h", "sparse_jobs.h")),
+        *(str(_FOLDER / name) for name in ("routines.h", "solvers/systems.h", "sparse_matrices/jobs.h")),
         *map(str, dense.PORTABLE_HEADERS),
         *compressed.FOR_LIBRARIES,
     ]
@@ -53,7 +57,7 @@ class RoutineEnvironment(GpuEnvironment, abstract=True):
     @classmethod
     def source(cls, routine: str) -> cache.Source:
         text = f'#include "{routine.partition("<")[0]}.cuh"\nLIBNODES_EXPORT_ROUTINE({cls.namespace}::{routine})\n'
-        folders = cls.folder, _FOLDER, _FOLDER / "contraction", gpu.FOLDER, dense.FOLDER, compressed.FOLDER, INCLUDE
+        folders = cls.folder, _FOLDER, *_SUBFOLDERS, gpu.FOLDER, dense.FOLDER, compressed.FOLDER, INCLUDE
         return cache.Source(f"{cls.__name__}'s {routine}", "cu", text, folders)
 
     @classmethod

@@ -1,12 +1,13 @@
-// A dense batch of small matrices whose shape is known to the compiler. A block copies a run of them into shared memory
-// as they lie, in the widest words, and neighbouring threads write neighbouring results.
+// Products of a dense batch of small matrices whose shape is known at compile time. A block copies a run of them into
+// shared memory unchanged, in the widest words, and adjacent threads write adjacent results.
 #pragma once
 
 #include "converting.cuh"
 
 namespace libnodes::cuda {
 
-// The output is row-major. The others are the inputs' strides along the batch, which is 0 or their size, and their sides.
+// The shape, and each input's strides along the batch (0 or the matrix's size) and its two axes. The output is
+// row-major.
 template <int m, int n, int k, int a_batch, int a_m, int a_k, int b_batch, int b_k, int b_n>
 struct Sides;
 
@@ -26,7 +27,7 @@ template <class T, int m, int n, int k, int a_batch, int a_m, int a_k, int b_bat
 struct SmallBatch<T, Sides<m, n, k, a_batch, a_m, a_k, b_batch, b_k, b_n>> {
   // A thread takes this many rows of one column, and so reads each element of `b` once for them all.
   static constexpr int rows = lesser(m, k >= 8 ? 4 : k >= 5 ? 2 : 1), teams = ceil_div(m, rows);
-  // Those of a block. As a multiple of 4 they start at a whole word.
+  // The matrices of one block. A multiple of 4 keeps each block's first matrix aligned.
   static constexpr int matrices = std::max<int>(1, (16 << 10) / sizeof(T) / std::max(a_batch + b_batch, m * n) / 4) * 4;
 
   static bool fits(const Direct& step) {
@@ -88,7 +89,7 @@ __global__ void __launch_bounds__(block_threads) multiply_small(const __grid_con
   SmallBatch<T, Shape>::run(work);
 }
 
-// False, with nothing done, if the step is not such a batch.
+// Returns false without doing anything if the step is not such a batch.
 template <class T, class Shape>
 bool small(const Direct& step, const Queue& queue) {
   using Batch = SmallBatch<T, Shape>;

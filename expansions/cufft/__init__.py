@@ -54,7 +54,7 @@ class CufftExpansion(Expansion):
 
 
 def plain_loops(transform: Transform) -> list[str]:
-    """The libraries of our kernels that staging.h may need."""
+    """Return the libraries of our kernels that staging.h may need for its copies."""
     real, length = transform.precision, transform.lengths[-1]
     keeps_reals = transform.kind == "rfft" and is_fixed(length) and length > 1
     converts = transform.source.dtype == real and not keeps_reals

@@ -1,4 +1,5 @@
-// cuFFT, opened by its path. The numbers are those of its binary interface. It follows engine.h, plans.h and staging.h.
+// Calls cuFFT, which is opened by its path. The numeric constants are those of its binary interface. Include engine.h,
+// plans.h and staging.h first.
 #pragma once
 
 #include <mutex>
@@ -36,7 +37,7 @@ class Cufft {
     }
   };
 
-  // The library of Staging, on one stream.
+  // The `Library` that Staging calls, bound to one stream.
   struct Call {
     Cufft& cufft;
     Device& device;
@@ -71,7 +72,8 @@ class Cufft {
   const char* const path;
   std::mutex in_use;
   fourier::RecentPlans<Batch, Plan, 32> plans{256 << 20};
-  std::vector<std::shared_ptr<Plan>> captured;  // A CUDA graph refers to their tables, so they live as long as the program.
+  // A CUDA graph refers to the tables of these plans, so they live as long as the program.
+  std::vector<std::shared_ptr<Plan>> captured;
 
   // The arguments must have the widths of the function's parameters.
   template <class... Arguments>
@@ -100,7 +102,8 @@ class Cufft {
     if (!plan) {
       try {
         plan = made(batch);
-      } catch (const std::exception&) {  // A plan takes GPU memory, of which CuPy or PyTorch may be holding the last.
+      // A plan needs GPU memory, and CuPy or PyTorch may be caching all that is free.
+      } catch (const std::exception&) {
         process->make_room(), plan = made(batch);
       }
       plans.add(batch, plan);
@@ -120,7 +123,8 @@ class Cufft {
     plan->destroy = destroy;
     call_by_name("cufftSetAutoAllocation", plan->handle, 0);
     long long lengths[fourier::Transform::most_axes];
-    for (int i = 0; i < b.rank; ++i) lengths[i] = b.lengths[i], plan->bytes += 32 * b.lengths[i];  // A guess at its tables.
+    // An estimate of its tables.
+    for (int i = 0; i < b.rank; ++i) lengths[i] = b.lengths[i], plan->bytes += 32 * b.lengths[i];
     // Without an embedding, cuFFT takes both sides to be dense, and ignores their strides and distances.
     long long* const embedding = b.is_interleaved ? lengths : nullptr;
     const long long count = b.count, stride = b.is_interleaved ? count : 1, distance = 1;

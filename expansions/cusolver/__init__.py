@@ -16,13 +16,13 @@ from ..cuda.routines import RoutineEnvironment
 from ..cuda.solvers import RoutineDecomposer, RoutineSolver
 from ..shared import dense
 from ..shared.gpu import nvidia_library
-from ..shared.solving import JOB, deciding_at_run_time, is_ours, scratch_bytes
+from ..shared.solving import JOB, deciding_at_run_time, prefers_own_kernels, scratch_bytes
 
 _HANDLES = "__state->libnodes_cusolver"
 
 
 class cuSOLVER(RoutineEnvironment):
-    """Its routines copy the matrices to and from the form that the library takes."""
+    """The environment of cuSOLVER. Its routines copy the matrices to and from the form that the library takes."""
 
     folder = Path(__file__).parent
     namespace = "libnodes::cuda::with_cusolver"
@@ -47,7 +47,7 @@ class cuSOLVER(RoutineEnvironment):
 class _Cusolver(RoutineExpansion):
     name = "cuSOLVER"
     environments = [cuSOLVER]
-    leaves_small = False  # Whether matrices that turn out to be small go to our own kernels.
+    delegates_small = False  # Whether matrices that turn out to be small go to our own kernels.
 
     def preference(self) -> tuple[float, str]:
         return 40, "cuSOLVER is the LAPACK for operands on an NVIDIA GPU"
@@ -56,8 +56,8 @@ class _Cusolver(RoutineExpansion):
         return deciding_at_run_time(self, site)
 
     def library(self, site: Site) -> str:
-        """A pointer, which is null where our own kernels are to run."""
-        is_left = cpp.condition(self.leaves_small and is_ours(site.problem.traversal, self))
+        """Return the C++ pointer to the library, which is null if our own kernels should run instead."""
+        is_left = cpp.condition(self.delegates_small and prefers_own_kernels(site.problem.traversal, self))
         return f"{is_left} ? nullptr : static_cast<libnodes::cuda::Cusolver*>({_HANDLES})"
 
 
@@ -69,7 +69,7 @@ class CusolverSolver(_Cusolver, RoutineSolver):
         systems = site.problem.traversal
         routines = "getrf and getrs" if systems.method == "LU" else "potrf"
         steps = [f"{routines} of order {systems.order}, for each of {systems.count}", "wait for the status"]
-        steps += [f"CUDA's kernels instead if {is_ours(systems, self)}"] * self.leaves_small
+        steps += [f"CUDA's kernels instead if {prefers_own_kernels(systems, self)}"] * self.delegates_small
         return Work(tuple(steps), systems.count * scratch_bytes(systems))
 
 
@@ -83,8 +83,8 @@ class CusolverDecomposer(_Cusolver, RoutineDecomposer):
             dense.step(work, dense.routines(work, "gesvd (or gesvdp, for vectors from 48 columns on)")),
             *["wait for the status"] * bool(work.failure),
         ]
-        steps += [f"CUDA's kernels instead if {is_ours(work, self)}"] * self.leaves_small
-        return Work(tuple(steps), work.count * dense.room(work) * work.dtype.itemsize)
+        steps += [f"CUDA's kernels instead if {prefers_own_kernels(work, self)}"] * self.delegates_small
+        return Work(tuple(steps), work.count * dense.workspace_size(work) * work.dtype.itemsize)
 
 
 register(linalg, CusolverSolver(), Solver)

@@ -1,4 +1,5 @@
-// cuSOLVER, and cuBLAS's batched LU and triangular solves, opened by their paths. The numbers are those of their binary interfaces.
+// Calls cuSOLVER, and cuBLAS's batched LU and triangular solves, which are opened by their paths. The numeric constants
+// are those of their binary interfaces.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +14,7 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::cuda {
 
-// One of the two libraries, with a program's handle. That is made on first use, where a failure can be reported.
+// One of the two libraries, with a program's handle. The handle is made on first use, where a failure can be reported.
 class SolverLibrary {
  public:
   using Object = std::unique_ptr<void, int (*)(void*)>;
@@ -39,7 +40,7 @@ class SolverLibrary {
     if (status) throw std::runtime_error(std::string(name) + " failed with the status " + std::to_string(status));
   }
 
-  // With the handle first.
+  // Calls a function with the handle as its first argument.
   template <class... Arguments>
   void call(const char* name, Arguments... arguments) {
     invoke(name, handle.get(), arguments...);
@@ -52,7 +53,8 @@ class SolverLibrary {
     void* made = nullptr;
     try {
       invoke(create, &made);
-    } catch (const std::exception&) {  // A handle takes GPU memory, of which CuPy or PyTorch may be holding the last.
+    // A handle needs GPU memory, and CuPy or PyTorch may be caching all that is free.
+    } catch (const std::exception&) {
       process->make_room(), invoke(create, &made);
     }
     return {made, deleter};
@@ -92,7 +94,7 @@ class Cusolver final : public DenseSolver {
     });
   }
 
-  // The `info` of getrs tells only of bad arguments, which its status does too.
+  // The `info` of getrs only reports bad arguments, which its status does too.
   void solve(const DenseSystems& s, void* stream) override {
     const std::lock_guard lock(in_use);
     (is_batched(s) ? cublas : cusolver).set_stream(stream);
@@ -164,7 +166,7 @@ class Cusolver final : public DenseSolver {
                   w.statuses + first, int(std::min(longest_batch, w.count - first)));
   }
 
-  // This routine has no form with 64 bits.
+  // This routine has no 64-bit form.
   void multiply_out(const Workspaces& w, Index rows, Index columns, Index count, Index q, Index tau) override {
     const std::lock_guard lock(in_use);
     cusolver.set_stream(w.stream);
@@ -189,7 +191,7 @@ class Cusolver final : public DenseSolver {
   }
 
  private:
-  // From the process's pool.
+  // A workspace from the process's memory pool.
   struct Scratch {
     const Workspaces& owner;
     void* const memory;

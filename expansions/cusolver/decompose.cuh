@@ -1,7 +1,8 @@
-// The methods of dense/ by a library, in workspaces of the same layout. The kernels around it give a thread one element.
+// Runs the decompositions of dense/ with cuSOLVER, on the same workspace layouts. Elementwise kernels prepare the
+// inputs and convert the results.
 #pragma once
 
-#include "../cuda/decompose.cuh"
+#include "../cuda/solvers/decompose.cuh"
 #include "library.h"
 
 namespace libnodes::cuda::with_cusolver {
@@ -12,19 +13,21 @@ struct Batch {
 
   Problems problems;
   typename K::Method method;
-  Index count, room;
-  E* elements;                  // After each workspace, the library writes real values or pivots side by side.
+  Index count, pitch;
+  // After each workspace there is room for the real values or pivots that the library writes densely.
+  E* elements;
   unsigned long long* largest;  // The bits of each matrix's greatest magnitude.
   int *statuses, *has_failed;
   PackedMatrices packed{};
 
-  __device__ E* of(Index matrix) const { return elements + matrix * room; }
+  __device__ E* of(Index matrix) const { return elements + matrix * pitch; }
   __device__ double size(Index matrix) const { return dense::reinterpreted<double>(largest[matrix]); }
 
   template <class T>
-  __device__ T& written(Index matrix, Index i) const { return reinterpret_cast<T*>(of(matrix) + method.room())[i]; }
+  __device__ T& written(Index matrix, Index i) const { return reinterpret_cast<T*>(of(matrix) + method.workspace_size())[i]; }
 
-  // The library need not scale a matrix itself. Large real ones that no routine squares keep their small elements.
+  // Returns the factor that brings an extreme matrix into range, since the library need not scale it. A large real
+  // matrix is left alone unless the routine squares it, so that it keeps its small elements.
   __device__ dense::Scale<double> scale(Index matrix, bool is_squared) const {
     const double x = size(matrix);
     const bool is_extreme = x < 0x1p-400 || (x > 0x1p400 && x <= dense::greatest && (is_squared || K::is_complex));
@@ -68,7 +71,8 @@ void move_all(const Queue& queue, const Batch<K>& batch) {
   }
 }
 
-// It also clears what does not count of a Hermitian matrix. A number that is not finite is flagged.
+// Finds each matrix's greatest magnitude, and flags a number that is not finite. It also clears the unused parts of a
+// Hermitian matrix.
 template <bool is_hermitian>
 struct Measure {
   LIBNODES_STEP {
@@ -117,7 +121,7 @@ struct PackMatrix {
   }
 };
 
-// It leaves each matrix, and its values or pivots, where the routine for a single matrix would have.
+// Moves each matrix, and its values or pivots, to where the routine for a single matrix would have left them.
 struct UnpackMatrix {
   LIBNODES_STEP {
     const Index n = b.packed.order;
@@ -175,7 +179,7 @@ constexpr Index least_for_polar = 48;
 
 enum class Outcome { succeeded, failed, left_to_us };
 
-// What the library is given, and the steps that the methods share.
+// Runs one method with the library, and holds the steps that the methods share.
 template <class K>
 struct Run {
   const Batch<K>& batch;
@@ -192,7 +196,8 @@ struct Run {
     launch<Normalise<is_squared>>(queue, batch, batch.method.m, batch.method.n);
   }
 
-  // An iteration is never given numbers that are not finite. Our own kernels stop at once on those.
+  // The library's iterations never get numbers that are not finite. Such a batch goes to our own kernels, which stop at
+  // once.
   template <bool is_hermitian, class Call>
   Outcome iterate(Call call) const {
     normalise<is_hermitian, true>();
@@ -215,7 +220,7 @@ struct Run {
   template <bool has_vectors>
   Outcome operator()(dense::Eigh<has_vectors> x) const {
     return iterate<true>([&] {
-      if (batch.count == 1 || x.n > most_batched || !library.has_batched_eigh()) return library.eigh(spaces, x.n, has_vectors, x.room());
+      if (batch.count == 1 || x.n > most_batched || !library.has_batched_eigh()) return library.eigh(spaces, x.n, has_vectors, x.workspace_size());
       while_packed(x.n, &PackedMatrices::values, [&](const PackedMatrices& a) { library.batched_eigh(spaces, a, has_vectors); });
     });
   }
@@ -225,14 +230,14 @@ struct Run {
     if (basis != dense::Basis::none && x.n >= least_for_polar) {
       bool is_exact = false;
       const Outcome outcome = iterate<false>([&] {
-        is_exact = library.svd_by_polar(spaces, x.m, x.n, basis == dense::Basis::reduced, x.room(), x.left(), x.right());
+        is_exact = library.svd_by_polar(spaces, x.m, x.n, basis == dense::Basis::reduced, x.workspace_size(), x.left(), x.right());
         launch<AdjoinRight>(queue, batch, x.n, x.n);
       });
       if (outcome == Outcome::left_to_us || (outcome == Outcome::succeeded && is_exact)) return outcome;
       load(queue, batch);
     }
     const char job = basis == dense::Basis::none ? 'N' : basis == dense::Basis::reduced ? 'S' : 'A';
-    return iterate<false>([&] { library.svd(spaces, x.m, x.n, job, x.room(), x.left(), x.right()); });
+    return iterate<false>([&] { library.svd(spaces, x.m, x.n, job, x.workspace_size(), x.left(), x.right()); });
   }
 
   template <dense::Basis basis, bool is_raw>
@@ -250,7 +255,7 @@ struct Run {
     normalise<false, false>();
     if (x.m == x.n && batch.count > 1 && x.n <= std::min(64 * batch.count, most_batched))
       while_packed(x.n, &PackedMatrices::pivots, [&](const PackedMatrices& a) { library.batched_lu(spaces, a); });
-    else library.lu(spaces, x.m, x.n, batch.method.room());
+    else library.lu(spaces, x.m, x.n, batch.method.workspace_size());
     launch<RestoreTriangle>(queue, batch, x.count(), x.n), launch<RestorePivots>(queue, batch, x.count());
     return Outcome::succeeded;
   }
@@ -282,12 +287,12 @@ bool decompose(const LibraryJob& given, const Queue& queue) {
   if (!given.library || count == 0 || job.problem.rows == 0 || job.problem.columns == 0) return cuda::decompose<K>(job, queue);
 
   const auto method = K::method(job.problem);
-  const Index room = ceil_div(method.room() + std::min(method.m, method.n), 32) * 32;  // Each matrix is well aligned.
-  const auto elements = queue.scratch<E>(count * room);
+  const Index pitch = ceil_div(method.workspace_size() + std::min(method.m, method.n), 32) * 32;  // Each matrix is well aligned.
+  const auto elements = queue.scratch<E>(count * pitch);
   const auto largest = queue.scratch<unsigned long long>(count);
   const auto statuses = queue.scratch<int>(count + 1);
-  const Batch<K> batch{Problems(job), method, count, room, elements.get(), largest.get(), statuses.get(), statuses.get() + count};
-  const Workspaces spaces{K::is_complex, count, room, reinterpret_cast<char*>(elements.get()), statuses.get(), queue.device, queue.stream};
+  const Batch<K> batch{Problems(job), method, count, pitch, elements.get(), largest.get(), statuses.get(), statuses.get() + count};
+  const Workspaces spaces{K::is_complex, count, pitch, reinterpret_cast<char*>(elements.get()), statuses.get(), queue.device, queue.stream};
   load(queue, batch);
   const Outcome outcome = Run<K>{batch, spaces, *given.library, queue}(method);
   if (outcome == Outcome::left_to_us) return cuda::decompose<K>(job, queue);

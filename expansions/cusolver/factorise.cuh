@@ -1,7 +1,7 @@
-// The nodes of `linalg` by a library, which works on dense copies of the matrices.
+// Runs solve, inv and cholesky with cuSOLVER, on dense copies of the matrices.
 #pragma once
 
-#include "../cuda/factorise.cuh"
+#include "../cuda/solvers/factorise.cuh"
 #include "library.h"
 
 namespace libnodes::cuda::with_cusolver {
@@ -37,15 +37,16 @@ struct Copy {
   }
 };
 
-// The libraries may take a NaN for a failure, and square a complex pivot. Off the diagonal of a large matrix tiny numbers
-// are common, and are let through.
+// Whether a number is unsafe for the libraries, which may take a NaN for a failure and may square a complex pivot. Tiny
+// numbers are common off the diagonal of a large matrix, and are allowed there.
 template <class E>
 __device__ bool is_extreme(E x, bool may_be_tiny) {
   const double size = factors::magnitude(x);
   return !(size < 0x1p500) || (!may_be_tiny && size > 0 && size < 0x1p-500);
 }
 
-// Without an operand it writes the identity. With `findings`, it keeps extreme numbers from the library.
+// Copies an operand, or writes the identity if there is none. With `findings`, it replaces extreme numbers by zero and
+// reports them.
 template <bool is_lower, class T, class E>
 __global__ void __launch_bounds__(block_threads) pack(const __grid_constant__ Copy<T, E> work) {
   const auto at = work.own();

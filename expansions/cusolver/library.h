@@ -1,8 +1,8 @@
-// What a routine asks of a library of dense solvers.
+// The interface through which our GPU routines call a library of dense solvers.
 #pragma once
 
 #include "../shared/dense/operands.h"
-#include "../cuda/systems.h"
+#include "../cuda/solvers/systems.h"
 
 #pragma GCC visibility push(hidden)
 namespace libnodes::cuda {
@@ -13,20 +13,20 @@ struct DenseSystems {
   Index count, order, columns;
   char *a, *b;
   void **each_a, **each_b;
-  Index* pivots;  // Room for `order` of each matrix.
-  int* statuses;  // One for each matrix, which is not zero if it has no factors.
+  Index* pivots;  // Room for `order` pivots of each matrix.
+  int* statuses;  // A status for each matrix, which is nonzero if its factorisation failed.
 };
 
 // The workspaces of a method of dense/, one after another in GPU memory. Each starts with its column-major matrix.
 struct Workspaces {
   bool is_complex;
-  Index count, room;
+  Index count, pitch;
   char* first;
-  int* statuses;  // One for each, which is not zero if an iteration did not converge.
+  int* statuses;  // A status for each matrix, which is nonzero if its iteration did not converge.
   Device& device;
   void* stream;
 
-  void* at(Index matrix, Index offset = 0) const { return first + (matrix * room + offset) * (is_complex ? 16 : 8); }
+  void* at(Index matrix, Index offset = 0) const { return first + (matrix * pitch + offset) * (is_complex ? 16 : 8); }
 };
 
 // Square matrices that lie one after another without gaps, as the batched routines take them.
@@ -34,10 +34,10 @@ struct PackedMatrices {
   Index order;
   void *first, **each;
   double* values;  // `order` for each matrix.
-  int* pivots;     // Likewise. They count from 1.
+  int* pivots;     // `order` for each matrix, counted from 1.
 };
 
-// All are ordered on the stream given. Failures are thrown.
+// All operations are ordered on the given stream, and throw on failure.
 class DenseSolver {
  public:
   virtual ~DenseSolver() = default;
@@ -62,13 +62,13 @@ class DenseSolver {
 struct LibrarySystems {
   using Result = Systems::Result;
   const Systems& systems;
-  DenseSolver* library;  // Without one, our own kernels do the work.
+  DenseSolver* library;  // If this is null, our own kernels do the work.
 };
 
 struct LibraryJob {
   using Result = dense::Job::Result;
   const dense::Job& job;
-  DenseSolver* library;  // Likewise.
+  DenseSolver* library;  // If this is null, our own kernels do the work.
 };
 
 }  // namespace libnodes::cuda

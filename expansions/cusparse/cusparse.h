@@ -1,4 +1,4 @@
-// cuSPARSE, opened by its path. The numbers are those of its binary interface.
+// Calls cuSPARSE, which is opened by its path. The numeric constants are those of its binary interface.
 #pragma once
 
 #include <map>
@@ -15,7 +15,7 @@ class Cusparse final : public SparseLibrary {
  public:
   explicit Cusparse(const char* path) : path(path) {}
 
-  // The algorithms are the two whose results repeat. A descriptor is a few words on the host.
+  // Uses the two algorithms with reproducible results. Descriptors are cheap to create, so they are not cached.
   void multiply(const CsrProduct& p, Device& device, void* stream) override {
     const std::lock_guard lock(in_use);
     if (!handle) open();
@@ -78,7 +78,8 @@ class Cusparse final : public SparseLibrary {
   void open() {
     try {
       handle = create("cusparseCreate", "cusparseDestroy");
-    } catch (const std::exception&) {  // A handle takes GPU memory, of which CuPy or PyTorch may be holding the last.
+    // A handle needs GPU memory, and CuPy or PyTorch may be caching all that is free.
+    } catch (const std::exception&) {
       process->make_room(), handle = create("cusparseCreate", "cusparseDestroy");
     }
   }

@@ -1,4 +1,4 @@
-// What a routine asks of a library of sparse products. It follows steps.h and device.h.
+// The interface through which our GPU routine calls a library of sparse products. Include steps.h and device.h first.
 #pragma once
 
 #include "../shared/compressed/jobs.h"
@@ -15,7 +15,7 @@ struct CsrProduct {
   void* out;
 };
 
-// It is ordered on the stream given. Failures are thrown.
+// The product is ordered on the given stream, and throws on failure.
 class SparseLibrary {
  public:
   virtual ~SparseLibrary() = default;

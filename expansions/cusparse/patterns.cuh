@@ -1,16 +1,16 @@
-// The check of a matrix's pattern, and the pattern by rows. cuSPARSE would take a CSC matrix, but adds its columns with
+// Validates a matrix's pattern, and converts CSC to CSR. cuSPARSE would take a CSC matrix, but adds its columns with
 // atomics, in an order that changes from run to run.
 #pragma once
 
 #include <cub/device/device_radix_sort.cuh>
 
-#include "../cuda/sparse_operands.cuh"
+#include "../cuda/sparse_matrices/operands.cuh"
 //
 #include "library.h"
 
 namespace libnodes::cuda::with_cusparse {
 
-// How many elements of a rising array are below the value. It stays within any other array too.
+// Counts the elements of a sorted array that are below the value. It stays in bounds even if the array is not sorted.
 template <class T>
 __device__ Index count_below(const T* array, Index length, Index value) {
   Index low = 0;
@@ -51,7 +51,7 @@ struct Inspect {
   }
 };
 
-// Whether it is well formed. If so, `entries` becomes the number of those in use. The host waits for the stream.
+// Returns whether the pattern is well formed, and sets `entries` to the number in use. The host waits for the stream.
 template <class I>
 bool inspect(Pattern<I>& m, const Queue& queue) {
   if (is_captured(queue.stream)) throw std::runtime_error("the host must wait for the check of a sparse matrix, so no CUDA graph can capture it");
@@ -74,7 +74,7 @@ struct Number {
   __device__ void operator()(Index i) const { keys[i] = indices[i], positions[i] = I(i); }
 };
 
-// Makes the transposed pattern of the sorted keys and their positions.
+// Builds the transposed pattern from the sorted keys and their positions.
 template <class I>
 struct Transpose {
   const I *old_indptr, *positions;
@@ -88,7 +88,7 @@ struct Transpose {
   }
 };
 
-// Of a checked pattern with at least one entry. A radix sort is stable, so the indices of each new line do not fall.
+// Transposes a checked pattern with at least one entry. A radix sort is stable, so each new line's indices are sorted.
 template <class I>
 Pattern<I> transposed(const Pattern<I>& m, const Queue& queue) {
   using Key = std::make_unsigned_t<I>;
@@ -115,7 +115,7 @@ Pattern<I> transposed(const Pattern<I>& m, const Queue& queue) {
   return {{std::move(indices), body.indices}, {std::move(indptr), body.indptr}, m.line_length, m.lines, m.entries, std::move(position_memory[positions.selector])};
 }
 
-// Null if the matrix is malformed.
+// Returns the pattern in CSR form, or null if the matrix is malformed.
 template <class I>
 std::shared_ptr<Pattern<I>> pattern_by_rows(const sparse::Product& job, const Queue& queue) {
   const sparse::Matrix& given = job.matrix;

@@ -1,12 +1,12 @@
-// A sparse product on a GPU. cuSPARSE promises nothing for entries that repeat, and only sorted rows show that there are
-// none. So any other matrix goes to a kernel of our own.
+// A sparse product with cuSPARSE. The library promises nothing for duplicate entries, and only strictly rising rows
+// prove that there are none. So any other matrix goes to a kernel of our own.
 #pragma once
 
 #include "patterns.cuh"
 
 namespace libnodes::cuda::with_cusparse {
 
-// A team of 1 thread, or of a whole warp, sums each element of out.
+// The fallback kernel. A team of one thread, or of a whole warp, sums each element of the output.
 template <class T, class I>
 struct SumRows {
   const I *indices, *indptr;
@@ -40,7 +40,7 @@ bool product(const LibraryProduct& call, const Queue& queue) {
 
   const Scratch<T> own = job.out.is_row_major(rows, width) ? Scratch<T>() : queue.scratch<T>(rows * width);
   T* const out = own ? own.get() : job.out.as<T>();
-  queue.clear(out, rows * width);  // A beta of 0 need not clear a NaN.
+  queue.clear(out, rows * width);  // With a beta of 0, the library need not overwrite a NaN.
   if (m.entries > 0) {
     const auto data = packed<T, V, I>(job.matrix.data, m.entries, 1, queue, job.conjugate, m.order.get());
     const auto dense = packed<T, In>(job.dense, job.columns(), width, queue);

@@ -1,4 +1,4 @@
-"""Intel's oneMKL."""
+"""`MKL`: BLAS, LAPACK, Fourier transforms and sparse products with Intel's oneMKL."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from .dfti import DftiEnvironment, DftiExpansion
 from .spblas import SpblasEnvironment, SpblasExpansion
 
 _LIBRARY = "libmkl_rt.so*"  # Wheels have only the name with a version.
-#: That file loads one of each of these on its first call, and ends the process if it cannot.
+#: On its first call, libmkl_rt loads one library from each of these groups, and ends the process if it cannot.
 _PARTS = (
     ("core",),
     ("intel_lp64", "intel_ilp64"),
@@ -100,7 +100,7 @@ class MKLSparse(SpblasExpansion):
 
 @functools.cache
 def _find(root: str | None) -> Installation | None:
-    """A root that the user names comes first, then the wheel."""
+    """Find MKL below the root that the user names, else in the wheel, else in the usual folders."""
     wheel = list(in_wheel("mkl", _LIBRARY))
     named = in_folders(_below(root) if root else (), _LIBRARY)
     others = in_folders([*usual_folders(), *_below("/opt/intel/oneapi/mkl/latest")], _LIBRARY)
@@ -112,7 +112,7 @@ def _find(root: str | None) -> Installation | None:
 
 @functools.cache
 def _files(library: str) -> list[Path]:
-    """The file to open, and each of its parts where it will find them, or else where they belong."""
+    """Return the file to open, followed by the files that it will load. A missing file gets its expected path."""
     given, real = Path(library), Path(library).resolve()
     opened = given if any(given.parent.glob("libmkl_core.so*")) else real  # MKL looks beside a link, not its target.
     folders, files = [str(opened.parent), *searched_folders()], [opened]
@@ -125,7 +125,7 @@ def _files(library: str) -> list[Path]:
 
 
 def _is_whole(library: Path) -> bool:
-    """Whether it is an ELF file that reaches the end of its table of sections, which comes last."""
+    """Whether a file is ELF and not truncated. Its section table comes last, so that must be complete."""
     try:
         with library.open("rb") as file:
             magic, start, size, count = struct.unpack("<4s36xQ10xHH", file.read(62))
@@ -139,7 +139,7 @@ def _below(root: str) -> list[Path]:
 
 
 def _version(library: Path) -> str:
-    """From its header or conda's records: loading MKL to ask would settle its threading layer."""
+    """Read the version from MKL's header or conda's records. Loading MKL to ask would fix its threading layer."""
     for prefix in library.parents[1:3]:
         for header in in_folders([prefix / "include", prefix / "include" / "mkl"], "mkl_version.h"):
             if parts := re.findall(r"__INTEL_MKL(?:_UPDATE)?__\s+(\d+)", header.read_text(errors="replace")):

@@ -1,5 +1,5 @@
-// MKL's Fourier transforms, opened by the library's path. The numbers are those of its binary interface.
-// It follows cblas.h, plans.h and staging.h.
+// Calls MKL's Fourier transforms, which are opened by the library's path. The numeric constants are those of its binary
+// interface. Include cblas.h, plans.h and staging.h first.
 #pragma once
 
 #include <mutex>
@@ -7,12 +7,12 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::fourier {
 
-// A program's descriptors. Several threads may compute with one at once.
+// A program's DFTI descriptors. Several threads may compute with the same descriptor at once.
 class Dfti {
  public:
   explicit Dfti(const char* path) : path(path) {}
 
-  // The library of the program's Cblas, which has chosen MKL's threads.
+  // The Cblas argument ensures that MKL has been opened, and its threading layer chosen.
   template <class T>
   void run(const Cblas&, const Transform& t) {
     Staging<T, Dfti&>::run(t, *this);
@@ -26,7 +26,7 @@ class Dfti {
   template <class E, class A>
   void copy(E alpha, E beta, const Loops& loops, E* out, Input<A> a) const {
     using T = decltype(std::real(alpha));
-    if (static_cast<const void*>(out) == a.data)  // A dense array that is scaled.
+    if (static_cast<const void*>(out) == a.data)  // Scale a dense array in place.
       return host::share(loops.volume() * sizeof(E) / sizeof(T), loops.volume() >= host::parallel_elements, [&](Index i, Index last) {
         for (const T factor = std::real(alpha); i < last; ++i) reinterpret_cast<T*>(out)[i] *= factor;
       });
@@ -129,7 +129,7 @@ class Dfti {
         set(is_output ? output_strides : input_strides, +strides), set(is_output ? output_distance : input_distance, distance);
     }
     check(find<long(void*)>("DftiCommitDescriptor")(plan.descriptor));
-    for (int i = 0; i < b.rank; ++i) plan.bytes += 32 * b.lengths[i];  // A guess at its tables.
+    for (int i = 0; i < b.rank; ++i) plan.bytes += 32 * b.lengths[i];  // An estimate of its tables.
   }
 };
 

@@ -1,5 +1,5 @@
-// MKL's sparse products, opened by the library's path. The numbers are those of its binary interface.
-// It follows cblas.h, operands.h and remembered.h.
+// Calls MKL's sparse products, which are opened by the library's path. The numeric constants are those of its binary
+// interface. Include cblas.h, operands.h and remembered.h first.
 #pragma once
 
 #include <mutex>
@@ -11,7 +11,7 @@ class Spblas {
  public:
   explicit Spblas(const char* path) : path(path) {}
 
-  // The program's Cblas has chosen MKL's threads. Returns whether the matrix is well formed.
+  // Returns whether the matrix is well formed. The Cblas argument ensures that MKL's threading layer has been chosen.
   template <class T, class V, class I, class In>
   bool multiply(const Cblas&, const Product& job) {
     std::call_once(opening, [&] { open(); });
@@ -48,7 +48,7 @@ class Spblas {
     if (!(library = dlopen(path, RTLD_NOW | RTLD_LOCAL))) throw std::runtime_error(std::string("cannot load MKL: ") + dlerror());
     const char* const layer = std::getenv("MKL_INTERFACE_LAYER");
     const int wanted = (layer && std::strstr(layer, "ILP64")) + 2 * (layer && std::strstr(layer, "GNU"));
-    // It answers with the layer that is in use, which an earlier caller in the process may have chosen.
+    // The call returns the layer in use, which an earlier caller in the process may have chosen.
     is_wide = reinterpret_cast<int (*)(int)>(symbol("MKL_Set_Interface_Layer"))(wanted) & 1;
   }
 

@@ -20,7 +20,7 @@ class SpblasExpansion(Expansion):
     dtypes = BLAS_TYPES
 
     def preference(self) -> tuple[float, str]:
-        return 10, "MKL trusts a matrix, so a pass of its own must check it first"
+        return 10, "MKL trusts a matrix, so a separate pass must check it first"
 
     def code(self, site: Site) -> str:
         types = ", ".join(cpp_type(x.dtype) for x in compressed.tensors(site.problem.work))

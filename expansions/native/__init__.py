@@ -6,13 +6,13 @@ from libnodes import blas, fft, fusion, linalg, primitives, sparse
 from libnodes.extend import register
 from libnodes.extend.problems import Decomposer, Solver
 
-from .counting import NativeHistogram, NativeRanking
 from .fourier import NativeTransform
 from .fused import NativeFused
 from .products import NativeProduct
 from .solvers import NativeDecomposer, NativeSolver
 from .sparse_matrices import NativeSparse
 from .traversals import NativeFusedSelect, NativeTraversal
+from .traversals.counting import NativeHistogram, NativeRanking
 
 register(blas, NativeProduct())
 register(fft, NativeTransform())

@@ -18,6 +18,8 @@ from libnodes.extend.building import HostCompiler, cache, toolchain
 from ..shared import compressed, dense, prebuilt
 
 _FOLDER = Path(__file__).parent
+#: The headers that programs include. The others are built into libraries.
+_IN_PROGRAMS = "*.h", "fused/*.h", "solvers/*.h", "traversals/*.h", "*/request.h", "*/small.h"
 _TYPES = {
     "float32": "float",
     "float64": "double",
@@ -33,7 +35,7 @@ LIBRARIES = "__state->libnodes_native"
 
 
 class native(HostBlasEnvironment):
-    headers = [str(path) for pattern in ("*.h", "*/request.h", "*/small.h") for path in sorted(_FOLDER.glob(pattern))]
+    headers = [str(path) for pattern in _IN_PROGRAMS for path in sorted(_FOLDER.glob(pattern))]
     headers = [*compressed.ON_HOST, *dense.HOST_HEADERS, *headers]
     cmake_libraries = ["dl"]
     joins_a_team = True

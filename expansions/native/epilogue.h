@@ -1,4 +1,4 @@
-// A bias and an activation, on a range of a dense result.
+// Applies a product's epilogue, a bias and an activation, to a range of its dense result.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Loop nests as they are at run time, and the threads that share them.
+// Helpers for run-time loop nests, and the number of threads that may share them.
 #pragma once
 
 #include <algorithm>
@@ -8,16 +8,16 @@ namespace libnodes::native {
 
 using host::share;
 
-// Which operand's stride is meant.
+// Selects one operand's stride in a Loop.
 using Stride = Index Loop::*;
 
-// Those that a kernel which is called now may use.
+// Returns the number of threads that a kernel may use at this point.
 inline Index threads() { return parallel_depth() > 0 ? 1 : omp_get_max_threads(); }
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 
-// In the order of one operand's memory, and merged. The loops that do not move through it come last.
+// Sorts the loops by one operand's strides, and merges them. Loops with a zero stride come last.
 __attribute__((noinline)) inline Loops ordered(Loops loops, Stride stride) {
   const auto key = [=](const Loop& loop) { return std::uint64_t(std::abs(loop.*stride)) - 1; };
   for (int i = 1; i < loops.count; ++i)
@@ -30,7 +30,7 @@ inline Loops joined(Loops inner, const Loops& outer) {
   return inner;
 }
 
-// The elements of one operand that a nest reaches.
+// Counts the distinct elements of one operand that a nest visits.
 inline Index reach(const Loops& loops, Stride stride) {
   Index product = 1;
   for (int i = 0; i < loops.count; ++i) product *= loops.at[i].*stride ? loops.at[i].extent : 1;

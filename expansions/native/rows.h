@@ -10,9 +10,9 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::native {
 
-constexpr Index shortest_row = 16;  // In bytes, as are the strides here.
+constexpr Index shortest_row = 16;  // This and the strides in this file count bytes.
 
-// The rows are too short for the hardware to foresee, so each fetches one that comes later.
+// The rows are too short for the hardware prefetcher, so each copy prefetches a later row.
 __attribute__((noinline)) inline void copy_rows(char* to, const char* from, Index bytes, Loop rows) {
   const Index ahead = std::max<Index>(2, 1024 / bytes) * rows.a;
   for (; rows.extent > 0; --rows.extent, to += rows.out, from += rows.a) {
@@ -24,7 +24,7 @@ __attribute__((noinline)) inline void copy_rows(char* to, const char* from, Inde
   }
 }
 
-// Past the cache, which spares reading each line before it is written.
+// Copies with non-temporal stores, which avoid reading each cache line before it is written.
 inline void stream(char* to, const char* from, Index bytes) {
   Index i = 0;
 #ifdef __SSE2__
@@ -34,7 +34,7 @@ inline void stream(char* to, const char* from, Index bytes) {
   std::memcpy(to + i, from + i, bytes - i);
 }
 
-// In the order of the output. `rows` are the loops around a row.
+// Copies in the order of the output. `rows` are the loops around a row.
 __attribute__((noinline)) inline void permute_rows(const Loops& rows, char* out, const char* in, Index bytes) {
   constexpr Index room = 8192, least_streamed = 32 << 20;
   const Loop next = rows[0];

@@ -1,4 +1,4 @@
-// Runs of elements between memory of any type and stride, and the dense buffers that the kernels compute on.
+// Copies runs of elements between memory of any type and stride and the dense buffers that the kernels compute on.
 #pragma once
 
 #include "nests.h"
@@ -17,7 +17,7 @@ struct Computed {
 template <class T>
 using Number = typename Computed<T>::type;
 
-// An element as one of type Via, which is then held in a T.
+// Converts an element to Via, and then to the type T that holds it.
 template <class T, class Via, class In>
 LIBNODES_INLINE T through(In x) {
   return convert<T>(convert<Via>(x));
@@ -68,11 +68,11 @@ class Source {
     });
   }
 
-  // `read` makes the elements, and is given `data`.
+  // `computed` makes a source whose elements `read` generates from `data`.
   using Read = void (*)(T* to, const void* data, Index at, Index stride, Index count);
   static Source computed(const void* data, Read read) { return Source(data, false, read); }
 
-  // The run itself if it is dense and of the type, else a copy in `buffer`.
+  // Returns the run in place if it is dense and has type T, and otherwise a copy in `buffer`.
   const T* run(T* buffer, Index at, Index stride, Index count) const {
     if (is_same && stride == 1) return static_cast<const T*>(data) + at;
     read(buffer, data, at, stride, count);
@@ -86,7 +86,7 @@ class Source {
   Read read;
 };
 
-// Room for `count` objects that are not constructed first.
+// Uninitialised storage for `count` objects.
 template <class T, Index count>
 union alignas(64) Buffer {
   Buffer() {}

@@ -1,4 +1,4 @@
-// Moves between the lanes of vectors, and between memory and some of the lanes.
+// Shuffles of vector lanes, and masked loads and stores.
 #pragma once
 
 #include "vectors.h"
@@ -42,7 +42,7 @@ struct Butterfly {
   static constexpr int from(int i) { return (i & block ? count + i - block : i) + (upper ? block : 0); }
 };
 
-// Of a square of lanes<T> vectors.
+// Transposes a square of lanes<T> vectors.
 template <class T, int gap = lanes<T> / 2>
 LIBNODES_INLINE void transpose(Elements<T>* rows) {
   if constexpr (gap > 0) {
@@ -62,7 +62,7 @@ struct Flip {
   static constexpr int from(int i) { return i ^ bits; }
 };
 
-// Of the lanes.
+// Sums the lanes.
 template <class V, int gap = sizeof(V) / sizeof(V{}[0]) / 2>
 LIBNODES_INLINE auto sum_of(V v) {
   if constexpr (gap == 0) return +v[0];
@@ -78,7 +78,7 @@ struct Mirror {
   static constexpr int from(int i) { return i & 1 ? count + i : i; }
 };
 
-// Complex numbers times i, and their conjugates.
+// `turned` multiplies complex numbers by i, and `mirrored` conjugates them.
 template <class V>
 LIBNODES_INLINE V turned(V v) {
   return shuffled<Turn<sizeof(V) / sizeof(v[0])>>(v, -v);
@@ -100,14 +100,15 @@ struct Doubled {
   static constexpr int from(int i) { return i / 2 * 2 + part; }
 };
 
-// Element by element.
+// Multiplies element by element.
 template <class T, class V>
 LIBNODES_INLINE V multiplied(V a, V b) {
   if constexpr (is_complex<T>) return shuffled<Doubled<0>>(a, a) * b + shuffled<Doubled<1>>(a, a) * turned(b);
   else return a * b;
 }
 
-// Some neighbouring elements of a vector, of four bytes or more each. Addresses are those of the vector's first.
+// Masked access to a range of a vector's elements, of at least four bytes each. Addresses point to the vector's first
+// element.
 template <class T>
 class Part {
   using V = Elements<T>;

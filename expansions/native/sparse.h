@@ -1,5 +1,5 @@
-// Products and diagonals of CSR and CSC matrices. Each offset and index is tested where it is used, by a branch that
-// is never taken for a well-formed matrix. The functions return whether it was one.
+// Products and diagonals of CSR and CSC matrices. Each offset and index is validated where it is used, by a branch that
+// a well-formed matrix never takes. The functions return whether the matrix was well formed.
 #pragma once
 
 #include <vector>
@@ -68,10 +68,11 @@ LIBNODES_INLINE bool each_strip(Index column, Index width, Body body) {
   else return each_strip<(count > 4 ? count / 2 : count - 1)>(column, width, body);
 }
 
-// A product with a vector has two loops of its own: an unrolled one, and one that fetches ahead for a scattered pattern.
+// The variants of the inner loop. `strips` is for several columns. A product with a vector uses `regular`, which is
+// unrolled, or `scattered`, which prefetches.
 enum class Walk { strips, regular, scattered };
 
-// A strip of out for each of these rows.
+// Computes one strip of the output for the rows [first, last).
 template <int count, Walk walk, class T, class I, class Data>
 __attribute__((noinline)) bool sum_rows(Pattern<I> m, Data values, Index first, Index last, const T* dense, T* out, Index width) {
   if (walk != Walk::strips) width = 1;
@@ -88,7 +89,7 @@ __attribute__((noinline)) bool sum_rows(Pattern<I> m, Data values, Index first, 
       return total.add(values[entry++], Strip<T, count>::of(dense + index * width)), true;
     };
     if constexpr (walk == Walk::regular)
-      if (end - entry >= 8) {  // One sum would wait for each addition.
+      if (end - entry >= 8) {  // Two sums hide the latency of the additions.
         Strip<T, count> other;
         while (end - entry >= 4)
           if (!(add(sum) && add(other) && add(sum) && add(other))) return false;
@@ -106,27 +107,27 @@ template <class T, class V, class I, class In, bool conjugate>
 bool multiply_by_rows(const Product& job) {
   const PackedPattern<I> packed(job.matrix);
   const Index width = job.width;
-  if (width == 0 || !packed.pattern.has_sound_ends()) return is_well_formed(packed.pattern);
+  if (width == 0 || !packed.pattern.has_valid_ends()) return is_well_formed(packed.pattern);
   const Pattern<I> m = packed.pattern.sampled();
   const Packed<V, V> data(job.matrix.data, m.entries);
   const Packed<T, In> dense(job.dense, job.columns(), width);
   const Values<T, V, conjugate> values{data.first};
   return into_output<T>(job, [&](T* out) {
-    return m.each_run(runs_for(m.work() * (1 + width / 4)), [&](Index, Index first, Index last, bool& is_sound) {
+    return m.each_run(runs_for(m.work() * (1 + width / 4)), [&](Index, Index first, Index last, bool& is_valid) {
       using Data = Values<T, V, conjugate>;
       const auto sum = m.is_scattered ? sum_rows<1, Walk::scattered, T, I, Data> : sum_rows<1, Walk::regular, T, I, Data>;
-      if (width == 1) return void(is_sound = sum(m, values, first, last, dense.first, out, 1));
-      constexpr Index block = 32;  // Of rows, whose entries stay in the cache from strip to strip.
-      for (; first < last && is_sound; first += block)
-        is_sound = each_strip<widest_strip<T>>(0, width, [&](auto count, Index column) {
+      if (width == 1) return void(is_valid = sum(m, values, first, last, dense.first, out, 1));
+      constexpr Index block = 32;  // The entries of this many rows stay in the cache from strip to strip.
+      for (; first < last && is_valid; first += block)
+        is_valid = each_strip<widest_strip<T>>(0, width, [&](auto count, Index column) {
           return sum_rows<count, Walk::strips>(m, values, first, std::min(first + block, last), dense.first + column, out + column, width);
         });
     });
   });
 }
 
-// Sums for the rows from `begin` to `end` of a row-major array. Only those from `low` to `high` have been cleared and
-// used, so a banded matrix touches little memory.
+// Sums for the rows [begin, end) of a row-major array. Only the rows [low, high) have been cleared and used, so a
+// banded matrix touches little memory.
 template <class T>
 struct Sums {
   T* first;
@@ -144,12 +145,12 @@ struct Sums {
   }
 };
 
-// The sums of one run of columns. Most of its entries go to `usual`, which may lie in the output itself.
+// One thread's sums for its run of columns. Most entries go to `usual`, which may lie in the output itself.
 template <class T>
 struct alignas(64) Share {
   Sums<T> before, usual, after;
 
-  // The array that has this row's sum.
+  // Returns the array that holds this row's sum, and clears the row on first use.
   __attribute__((noinline)) T* make_room(Index row) {
     Sums<T>& sums = row < usual.begin ? before : row < usual.end ? usual : after;
     if (row < sums.low || row >= sums.high) sums.include(row);
@@ -157,8 +158,8 @@ struct alignas(64) Share {
   }
 };
 
-// Where a matrix is close to banded, each run of columns has a range of rows almost to itself. These are their limits,
-// or none if a sample of the entries says otherwise.
+// In a nearly banded matrix, each run of columns has a range of rows almost to itself. Returns the limits of those
+// ranges, or nothing if a sample of the entries shows that the matrix is not of this kind.
 template <class I>
 std::vector<Index> ranges_of_rows(Pattern<I> m, Index parts) {
   constexpr Index samples = 32;
@@ -184,8 +185,8 @@ struct Position {
   Index line, entry;
 };
 
-// Adds a strip of the products to the sums, from `at` to the column `last`, whose row of the dense operand would be at
-// `dense`. It stops early at an entry whose row is not in use, or at a malformed column, so that its loops hold no call.
+// Adds one strip of the products to the sums, from `at` to the column `last`, whose row of the dense operand would be
+// at `dense`. It stops early at an uncleared row or a malformed column, so that its loops contain no calls.
 template <int count, Walk walk, class T, class I, class Data>
 __attribute__((noinline)) Position add_entries(Pattern<I> m, Data values, Position at, Index last, const T* dense, Index step, const Sums<T> sums, Index strip) {
   const Index width = walk == Walk::strips ? sums.width : 1;
@@ -228,8 +229,8 @@ bool add_columns(Pattern<I> m, Data values, Index first, Index last, const T* de
   }
 }
 
-// Clears the rows of out that have no sum yet, and adds the sums that lie elsewhere. Their order is fixed, so that a
-// result repeats.
+// Clears the rows of the output that have no sum yet, and adds the threads' other sums. The order is fixed, so that the
+// result is reproducible.
 template <class T>
 void add_up(const std::vector<Share<T>>& shares, T* out, Index rows) {
   const Index width = shares[0].usual.width, block = 1 + 16384 / (width * sizeof(T));
@@ -260,7 +261,7 @@ void add_up(const std::vector<Share<T>>& shares, T* out, Index rows) {
 // Adds the products of a run of columns. Each row of the dense operand is read once, so any layout will do.
 template <class T, class In, class I, class Data>
 bool add_run(Pattern<I> m, Data values, Index first, Index last, Operand dense, Share<T>& share) {
-  constexpr Index block = 32;  // Of columns, whose entries stay in the cache from strip to strip.
+  constexpr Index block = 32;  // The entries of this many columns stay in the cache from strip to strip.
   const Index width = share.usual.width;
   const bool is_fit = std::is_same_v<T, In> && (width == 1 || dense.column == 1);
   if (is_fit && width == 1 && dense.row == 1) {
@@ -270,13 +271,13 @@ bool add_run(Pattern<I> m, Data values, Index first, Index last, Operand dense, 
   T packed[block * widest_strip<T>];
   for (; first < last; first += block) {
     const Index end = std::min(first + block, last);
-    const bool is_sound = each_strip<widest_strip<T>>(0, width, [&](auto count, Index strip) {
+    const bool is_valid = each_strip<widest_strip<T>>(0, width, [&](auto count, Index strip) {
       const In* const corner = dense.as<In>() + first * dense.row + strip * dense.column;
       if (!is_fit) copy_here<T, In>({packed, count, 1}, {corner, dense.row, dense.column}, 0, end - first, count);
       const T* const from = is_fit ? reinterpret_cast<const T*>(corner) : packed;
       return add_columns<count, Walk::strips>(m, values, first, end, from, is_fit ? dense.row : count, share, strip);
     });
-    if (!is_sound) return false;
+    if (!is_valid) return false;
   }
   return true;
 }
@@ -285,13 +286,13 @@ template <class T, class V, class I, class In, bool conjugate>
 bool multiply_by_columns(const Product& job) {
   const PackedPattern<I> packed(job.matrix);
   const Index width = job.width, rows = job.rows();
-  if (width == 0 || rows == 0 || !packed.pattern.has_sound_ends()) return is_well_formed(packed.pattern);
+  if (width == 0 || rows == 0 || !packed.pattern.has_valid_ends()) return is_well_formed(packed.pattern);
   const Pattern<I> m = packed.pattern.sampled();
   const Packed<V, V> data(job.matrix.data, m.entries);
   const Values<T, V, conjugate> values{data.first};
   Index parts = threads_for(m.work() * (1 + width / 4));
   const std::vector<Index> limits = parts > 1 ? ranges_of_rows(m, parts) : std::vector<Index>();
-  // More sums than entries would take longer to add up than their threads save.
+  // Limit the threads: adding up more partial sums than there are entries would cost more than the threads save.
   if (limits.empty()) parts = std::min(parts, 1 + m.work() / rows);
   const Index spares = limits.empty() ? parts - 1 : parts;
   const Scratch<T> spare = spares ? scratch<T>(spares * rows * width) : nullptr;
@@ -303,8 +304,8 @@ bool multiply_by_columns(const Product& job) {
       const Index begin = limits.empty() ? 0 : limits[part], end = limits.empty() ? rows : limits[part + 1];
       shares.push_back({{own, width, 0, begin}, {limits.empty() ? own : out, width, begin, end}, {own, width, end, rows}});
     }
-    const bool succeeded = m.each_run(parts, [&](Index part, Index first, Index last, bool& is_sound) {
-      is_sound = add_run<T, In>(m, values, first, last, job.dense, shares[part]);
+    const bool succeeded = m.each_run(parts, [&](Index part, Index first, Index last, bool& is_valid) {
+      is_valid = add_run<T, In>(m, values, first, last, job.dense, shares[part]);
     });
     if (succeeded) add_up(shares, out, rows);
     return succeeded;
@@ -317,14 +318,14 @@ bool diagonal(const Diagonal& job) {
   const Pattern<I> m = packed.pattern;
   const Packed<V, V> data(job.matrix.data, m.entries);
   const Values<T, V, false> values{data.first};
-  return m.has_sound_ends() && m.line_length >= 0 && m.each_run(runs_for(m.work()), [=](Index, Index first, Index last, bool& is_sound) {
+  return m.has_valid_ends() && m.line_length >= 0 && m.each_run(runs_for(m.work()), [=](Index, Index first, Index last, bool& is_valid) {
     for (Index line = first, entry = m.indptr[first]; line < last; ++line) {
       const Index end = m.indptr[line + 1], wanted = line + job.shift, place = std::min(line, wanted);
-      if (!m.is_a_range(entry, end)) [[unlikely]] return void(is_sound = false);
+      if (!m.is_a_range(entry, end)) [[unlikely]] return void(is_valid = false);
       T sum{};
       for (; entry < end; ++entry) {
         const Index index = m.indices[entry];
-        if (!is_below(index, m.line_length)) [[unlikely]] return void(is_sound = false);
+        if (!is_below(index, m.line_length)) [[unlikely]] return void(is_valid = false);
         if (index == wanted) sum = plus(sum, values[entry]);
       }
       if (is_below(place, job.length)) job.out.as<T>()[place * job.out.row] = sum;

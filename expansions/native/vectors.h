@@ -36,7 +36,8 @@ using Flag = std::conditional_t<sizeof(T) == 1, std::int8_t,
 
 #define LIBNODES_INLINE inline __attribute__((always_inline))
 
-// body(0), body(1), ... Arrays that it indexes can then live in registers, which a pragma does not ensure.
+// Calls body(0), body(1), ... unrolled. Unlike a pragma, this ensures that arrays indexed in the body can stay in
+// registers.
 template <int count, class Body>
 LIBNODES_INLINE void unrolled(Body body) {
   if constexpr (count > 0) unrolled<count - 1>(body), body(std::integral_constant<int, count - 1>());
@@ -49,7 +50,7 @@ LIBNODES_INLINE V get(const void* from) {
   return v;
 }
 
-// Or GCC loads it again for each use.
+// Pins a value in a register. Otherwise GCC reloads it for each use.
 template <class V>
 LIBNODES_INLINE V in_register(V v) {
 #ifdef __x86_64__
@@ -73,7 +74,7 @@ LIBNODES_INLINE Vector<T, sizeof...(i)> rising(std::integer_sequence<int, i...>)
   return Vector<T, sizeof...(i)>{T(i)...};
 }
 
-// 0, 1, 2, ...
+// Returns the vector {0, 1, 2, ...}.
 template <class T, int count = lanes<T>>
 LIBNODES_INLINE Vector<T, count> rising() {
   return rising<T>(std::make_integer_sequence<int, count>());

@@ -21,13 +21,13 @@ from ..shared.cblas.lapack import register_lapack
 
 @dataclass(frozen=True)
 class _Build(Installation):
-    """Wheels rename the functions, and may widen their integers."""
+    """One build of OpenBLAS. Wheels rename the functions, and may widen their integers."""
 
     prefix: str = ""
     suffix: str = ""
     wide: bool = False
     core: str = ""  # The CPU whose kernels it has chosen.
-    seats: int = 1  # How many threads may call it at once.
+    most_callers: int = 1  # How many threads may call it at once.
 
 
 class OpenBLAS(CblasEnvironment):
@@ -43,7 +43,7 @@ class OpenBLAS(CblasEnvironment):
         build = cls.require()
         assert isinstance(build, _Build)
         names = ", ".join(map(cpp_literal, (build.path, build.prefix, build.suffix)))
-        return f"new libnodes::Cblas({names}, {str(build.wide).lower()}, {build.seats})"
+        return f"new libnodes::Cblas({names}, {str(build.wide).lower()}, {build.most_callers})"
 
 
 class OpenBLASExpansion(CblasExpansion):
@@ -52,12 +52,12 @@ class OpenBLASExpansion(CblasExpansion):
     threads = "own_pool"
 
     def uses_all_lanes(self) -> bool:
-        """It takes its kernels for AVX2 on a CPU that it does not know."""
+        """OpenBLAS falls back to its AVX2 kernels on an AVX-512 CPU that it does not know."""
         found = _find()
         return not (found and found.core in ("Haswell", "Zen") and "avx512f" in cpu_description())
 
     def packs_slowly(self) -> bool:
-        """AVX-512 halves the time of its arithmetic, but not that of its copies."""
+        """AVX-512 halves the time of OpenBLAS's arithmetic, but not of its packing."""
         return "avx512f" in cpu_description()
 
     def preference(self) -> tuple[float, str]:
@@ -88,12 +88,17 @@ def _inspect(path: str | Path) -> _Build | None:
             configuration.restype = ctypes.c_char_p
             words = configuration().decode().split()
             core = next((word for word in reversed(words) if word.isalnum()), "")
-            return _Build(str(path), words[1], prefix, suffix, "USE64BITINT" in words, core, _seats(" ".join(words)))
+            return _Build(
+                str(path), words[1], prefix, suffix, "USE64BITINT" in words, core, _most_callers(" ".join(words))
+            )
     return None
 
 
-def _seats(configuration: str) -> int:
-    """Its buffers, less one for each thread of its own and a few for NumPy's calls."""
+def _most_callers(configuration: str) -> int:
+    """Return how many threads may call OpenBLAS at once.
+
+    That is its number of buffers, less one for each of its own threads and a few for NumPy's calls.
+    """
     found = re.search(r"MAX_THREADS=(\d+)", configuration)
     if not found:  # A build without threads may have no locks either.
         return 1

@@ -22,7 +22,7 @@ class PBLAS(Expansion):
         return 1000, "PBLAS alone can multiply distributed matrices"
 
     def refusal(self, site: Site) -> str | None:
-        """Any other fault is an error: no implementation could stand in."""
+        """Refuse only ordinary arrays. Any other problem is an error, since no other expansion could run the node."""
         if any(is_distributed(operand.descriptor) for operand in site.operands):
             return None
         return "PBLAS takes only the matrices of libnodes.distributed"
@@ -37,7 +37,7 @@ class PBLAS(Expansion):
         node, contraction = site.node, site.problem.contraction
         ctype = cpp_type(contraction.dtype)
         alpha, beta = (cpp.coefficient(x, f"{ctype}({{}})".format) for x in (node.alpha, node.beta))
-        a, b = (_matrix(site, x, turn) for x, turn in zip(contraction.inputs, (node.transA, node.transB)))
+        a, b = (_matrix(site, x, transposed) for x, transposed in zip(contraction.inputs, (node.transA, node.transB)))
         addend, output = (_matrix(site, x) for x in (contraction.addend or contraction.output, contraction.output))
         routines = (cpp_literal(f"{_routine(site, name)}_") for name in ("gemm", "geadd"))
         product = f"libnodes::pblas::Product<{ctype}>{{__state, {cpp_literal(site.where)}, {', '.join(routines)}}}"

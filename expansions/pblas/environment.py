@@ -26,7 +26,10 @@ _GNU_THREADS = 3
 
 @dataclass(frozen=True)
 class _Build(Installation):
-    """MKL's comes in parts that do not name each other. The others hold their BLACS and name their BLAS."""
+    """One build of ScaLAPACK.
+
+    MKL's comes in parts that are not linked to each other. Other builds contain their BLACS and link their BLAS.
+    """
 
     mkl: str | None = None
     blacs: str | None = None
@@ -64,7 +67,7 @@ class ScaLAPACK(Environment):
 
     @classmethod
     def load(cls) -> ctypes.CDLL:
-        """For a grid: where it and its programs look up the routines of BLACS and PBLAS."""
+        """Load the library in which a process grid and its programs look up the routines of BLACS and PBLAS."""
         build = cls.require()
         if damage := cls.damage():
             raise MissingLibraryError(damage)
@@ -75,7 +78,7 @@ class ScaLAPACK(Environment):
 
 
 def _builds(interface: str | None) -> Iterator[_Build]:
-    """One that the user names is the only candidate. Otherwise MKL's comes first, for the BLAS that it brings."""
+    """Yield the candidates: only the build that the user names, or else MKL's first, since it brings a fast BLAS."""
     if named := os.environ.get(_PATH_VARIABLE):
         found = _interface_of(Path(named))
         if found and interface in (found, None):
@@ -104,7 +107,7 @@ def _standalone(path: Path) -> _Build:
 
 
 def _interface_of(path: Path) -> str | None:
-    """Read from its table of symbols: loading one for another MPI would bring that MPI into the process."""
+    """Read a library's MPI interface from its symbol table. Loading it could bring another MPI into the process."""
     with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
         contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         if contents[:4] == b"\x7fELF" and contents.find(b"MPI_Comm_split\0") >= 0:
@@ -116,7 +119,7 @@ def _interface_of(path: Path) -> str | None:
 def _load(build: _Build) -> ctypes.CDLL:
     from mpi4py import MPI
 
-    ctypes.CDLL(MPI.__file__, os.RTLD_GLOBAL)  # BLACS then calls this MPI, even if it names a twin of it.
+    ctypes.CDLL(MPI.__file__, os.RTLD_GLOBAL)  # BLACS then calls this MPI, even if it is linked to a compatible one.
     if build.mkl:
         mkl = ctypes.CDLL(build.mkl, os.RTLD_GLOBAL)
         if "MKL_THREADING_LAYER" not in os.environ:  # As in cblas.h: a second OpenMP runtime would fight GCC's.

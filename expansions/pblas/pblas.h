@@ -17,7 +17,7 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::pblas {
 
-// What the pointer of a distributed operand leads to. libnodes/distributed/blocks.py writes it.
+// The struct that a distributed operand's pointer points to. libnodes/distributed/blocks.py fills it in.
 struct Matrix {
   char mark[8];
   void* library;
@@ -26,7 +26,7 @@ struct Matrix {
   int64_t count;
   int64_t serial;
   int is_transposed;
-  int descriptor[9];  // ScaLAPACK's, of the matrix as it is stored.
+  int descriptor[9];  // ScaLAPACK's descriptor of the matrix as it is stored.
 
   int rows() const { return descriptor[is_transposed ? 3 : 2]; }
   int columns() const { return descriptor[is_transposed ? 2 : 3]; }
@@ -49,7 +49,8 @@ struct Product {
   const void* program;
   const char *where, *gemm, *geadd;
 
-  // c = alpha * a * b + beta * addend. All that can fail on this rank alone comes before the ranks consent.
+  // c = alpha * a * b + beta * addend. Everything that can fail on one rank alone comes before the ranks agree to go
+  // on.
   void run(T alpha, Operand first, Operand second, T beta, Operand added, Operand result) const {
     if (omp_get_level()) throw std::runtime_error("a distributed product cannot run in a parallel region");
     Matrix a = read(first), b = read(second), addend = read(added), c = read(result);

@@ -1,4 +1,4 @@
-"""Which MPI mpi4py uses. It is also run as a script, to find out without loading one into the caller."""
+"""Finds out which MPI mpi4py uses. It also runs as a script, so that the caller need not load an MPI."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-_MPICH_WORLD = 0x44000000  # MPI_COMM_WORLD in all that share MPICH's binary interface: Intel's, Cray's, MVAPICH.
+_MPICH_WORLD = 0x44000000  # MPI_COMM_WORLD in every MPI with MPICH's binary interface: Intel's, Cray's, MVAPICH.
 
 
 class Mpi(NamedTuple):

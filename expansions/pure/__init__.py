@@ -24,7 +24,7 @@ from .sorting import PureSort
 from .sparse_matrices import PureSparse
 from .traversals import PureTraversal
 
-# On the high side, so that `tuned` tries it wherever it has a chance.
+# These rates are optimistic, so that `tuned` tries `pure` wherever it has a chance.
 _FLOPS_OF_A_CORE, _FLOPS_OF_A_GPU = 8e9, 2e12
 
 
@@ -99,7 +99,7 @@ class PureSorts(Pure):
 
 
 class PurePartitions(PureSorts):
-    """A sorted line is parted at every rank."""
+    """Sorts each line, since a sorted line is partitioned at every rank."""
 
     def expand(self, site: Site) -> None:
         if "_a" in site.node.windows:
@@ -156,7 +156,7 @@ class PureFused(Pure):
         return Work(("a node for each stage, with arrays between them",))
 
     def leaves_on_host(self, site: Site, operand: Operand) -> bool:
-        """The nodes that it is made of move what they need."""
+        """The nodes that replace this one transfer their own operands."""
         return True
 
     def expand(self, site: Site) -> None:
@@ -175,7 +175,7 @@ class PureFusedSelect(PureFused):
 
 
 class PureAttention(PureFused):
-    """If it is not asked for by name, its parts run on whatever suits them."""
+    """Unfolds attention into its parts. Unless `pure` was named, each part chooses its own expansion."""
 
     def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
         why = leader.loses_to_parts(site)

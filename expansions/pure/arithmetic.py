@@ -38,9 +38,9 @@ def identity(operator: str, dtype: np.dtype) -> str:
     value = dtypes.identity(operator, dtype)
     if operator in ("sum", "prod") or dtype.kind == "b":
         return number(value.item(), dtype)
-    if dtype.kind in "iu":  # No literal holds the least int64.
+    if dtype.kind in "iu":  # Avoid the literal for the least int64, which C++ does not have.
         return f"dace.{dtype.name}({f'{value + 1} - 1' if value < 0 else -1 if dtype.kind == 'u' and value else value})"
-    far = f"{'-' * (operator == 'min')}math.log(0.0)"  # Tasklets have no word for infinity.
+    far = f"{'-' * (operator == 'min')}math.log(0.0)"  # Python tasklets have no literal for infinity.
     return f"dace.{dtype.name}({far}, {far})" if dtype.kind == "c" else f"dace.{dtype.name}({far})"
 
 
@@ -54,7 +54,7 @@ def combined(operator: str, earlier: str, later: str, dtype: np.dtype) -> str:
 
 
 def stays(operator: str, earlier: str, later: str, dtype: np.dtype) -> str:
-    """Whether the earlier value is the maximum or minimum: it is in a tie, and if it is NaN."""
+    """Return the condition that the earlier value remains the maximum or minimum. Ties and a NaN keep it."""
     beyond = ">" if operator == "max" else "<"
     if dtype.kind != "c":
         return f"({earlier} {beyond}= {later}" + (f" or {earlier} != {earlier})" if dtype.kind == "f" else ")")

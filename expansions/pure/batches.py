@@ -1,4 +1,4 @@
-"""What the maps over a batch of matrices share: a workspace for each matrix."""
+"""The base class of maps over a batch of matrices, which gives each matrix a workspace."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ class PerMatrix(Fallible):
         self.count, self.dtype = count, dtype
 
     def scratch(self, size: Extent) -> AccessNode:
-        """A row for each matrix. It has a spare element, since DaCe would pass a single one as a scalar."""
+        """Add a workspace with a row for each matrix.
+
+        Each row has a spare element, since DaCe would pass a row of one element as a scalar.
+        """
         count = self.count
         strides = (1, count) if self.site.place is Place.GPU else (size + 1, 1)
         storage = self.storage
@@ -38,6 +41,6 @@ class PerMatrix(Fallible):
         return self.state.add_access(name)
 
     def of_matrix(self, scratch: AccessNode, matrix: Extent, index: Extent | None = None) -> dace.Memlet:
-        """One element of a matrix's row, or all."""
+        """Return the memlet for one element of a matrix's workspace, or for all of it."""
         first, last = (0, scratch.desc(self.site.sdfg).shape[1] - 1) if index is None else (index, index)
         return dace.Memlet(data=scratch.data, subset=dace.subsets.Range([(matrix, matrix, 1), (first, last, 1)]))

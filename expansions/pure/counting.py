@@ -35,7 +35,7 @@ while __bin >= 0 and __end - __bin > 1:
 
 
 class _Lines(Maps):
-    """The tasklet sees one line of each operand, by the name of its connector after another underscore."""
+    """A map over lines. The tasklet sees one line of each operand, named as its connector with a further underscore."""
 
     def __init__(self, site: Site) -> None:
         for operand in site.inputs.values():
@@ -107,7 +107,7 @@ class PureHistogram(_Lines):
 
 
 class PurePick(_Lines):
-    """The lines of `_a` are sorted."""
+    """Picks the elements at the given ranks from the lines of `_a`, which are already sorted."""
 
     def code(self) -> str:
         target, last = self.element("_c", "__j"), _number(self.length - 1)
@@ -122,7 +122,7 @@ class PurePick(_Lines):
 
 
 def sort_a_copy(site: Site) -> None:
-    """Let the node read its `_a` in rising order."""
+    """Make the node read a sorted copy of `_a`."""
     read_from_a_copy(site, site.inputs["_a"])
     state, node, site = site.state, site.node, Site(site.node, site.state)
     edge, sort = site.inputs["_a"].edge, Sort(node.name, node.axis)
@@ -140,6 +140,6 @@ def _number(extent: Extent) -> str:
 
 
 def _loop(index: str, count: Extent, body: str) -> str:
-    """DaCe's `range` has only 32 bits."""
+    """Return a `while` loop, since DaCe's `range` has only 32 bits."""
     steps = textwrap.indent(f"{body.strip()}\n{index} = {index} + 1", "    ")
     return f"{index} = dace.int64(0)\nwhile {index} < {_number(count)}:\n{steps}\n"

@@ -19,18 +19,18 @@ class PureDecomposition(PerMatrix):
     def __init__(self, site: Site) -> None:
         self.decomposition: Decomposition = site.problem.traversal
         work = self.decomposition
-        super().__init__(site, {"@": work.count, "#": dense.room(work)}, work.count, work.dtype)
+        super().__init__(site, {"@": work.count, "#": dense.workspace_size(work)}, work.count, work.dtype)
 
     def work(self) -> Work:
         work = self.decomposition
-        return Work((f"map of {dense.step(work)}",), work.count * dense.room(work) * work.dtype.itemsize)
+        return Work((f"map of {dense.step(work)}",), work.count * dense.workspace_size(work) * work.dtype.itemsize)
 
     def build(self) -> None:
         site, state, work = self.site, self.state, self.decomposition
         if work.count == 0:
             site.replace_by_tasklet("")
             return
-        scratch = self.scratch(dense.room(work))
+        scratch = self.scratch(dense.workspace_size(work))
         entry, exit_, at = self.outer_map("each", "@", "##")
         tasklet = self._tasklet(at["@"], scratch.desc(site.sdfg).strides[1])
         for operand in site.operands:
@@ -52,7 +52,7 @@ class PureDecomposition(PerMatrix):
             tasklet.out_connectors["__failed"] = dace.pointer(dace.int32)
             check = self.check(failed, dense.raising(site), work.failure[1])
             for end in dict.fromkeys(operand.edge.dst for operand in site.outputs.values()):
-                state.add_nedge(check, end, dace.Memlet())  # Nothing may use a result that is not there.
+                state.add_nedge(check, end, dace.Memlet())  # Consumers of the results must wait for the check.
         if scope := state.entry_node(site.node):
             state.add_nedge(scratch, state.exit_node(scope), dace.Memlet())
         self.remove_node(exit_)
@@ -76,7 +76,7 @@ class PureDecomposition(PerMatrix):
             {x.pointer: dace.pointer(x.descriptor.dtype) for x in operands.values()}
             for operands in (site.inputs, site.outputs)
         )
-        # No environment lists the headers, so their digest makes the caches follow them.
+        # No environment lists these headers. Their digest in the code invalidates the caches when they change.
         digest = cache.digest([cache.file_digest(path) for path in dense.PORTABLE_HEADERS])
         include = f'#include "{dense.PORTABLE_HEADERS[-1]}"  // {digest}\n'
         options = {"inputs": inputs, "outputs": outputs, "code_global": include}

@@ -1,4 +1,4 @@
-"""`pure` for eager calls. Maps would be compiled for each shape, so these plain loops take it at run time."""
+"""`pure` for eager calls. Maps would be compiled for each shape, so it uses plain loops with run-time sizes."""
 
 from __future__ import annotations
 

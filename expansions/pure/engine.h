@@ -1,4 +1,4 @@
-// Runs the steps of an eager call as plain loops. It follows host_engine.h.
+// Runs the steps of an eager call as plain loops. Include host_engine.h first.
 #pragma once
 
 #pragma GCC visibility push(hidden)

@@ -19,7 +19,10 @@ class Fallible(Maps):
         self.storage = {Place.GPU: Storage.GPU_Global, Place.KERNEL: Storage.Register}.get(site.place, Storage.Default)
 
     def flag(self, after: dace.nodes.Node | None) -> tuple[AccessNode, AccessNode]:
-        """The flag when it has been cleared, and a node for whatever sets it. `after` lies in the node's own scope."""
+        """Add a failure flag. Return its access node after clearing, and an access node for its writers.
+
+        The flag is cleared after the node `after`, which must lie in the library node's scope.
+        """
         state = self.state
         flag, _ = self.site.sdfg.add_transient("__ln_failed", (1,), dace.int32, self.storage, find_new_name=True)
         cleared, failed = state.add_access(flag), state.add_access(flag)
@@ -32,7 +35,7 @@ class Fallible(Maps):
         return cleared, failed
 
     def check(self, failed: AccessNode, raising: str, message: str) -> dace.nodes.Tasklet:
-        """`raising` is a statement for the host."""
+        """Add the tasklet that tests the flag. On the host it runs the statement `raising`; in a kernel it traps."""
         site = self.site
         if site.place is Place.KERNEL:
             raising = f'printf("%s", {cpp_literal(f"{site.where}: {message}")}); __trap();'

@@ -81,7 +81,7 @@ if __m != __n:
         __j = __j + 1
 {transform}
 """
-# The second transform of the convolution is the inverse one, but for the order of its result.
+# The convolution needs an inverse transform. A second forward transform gives the same result in reverse order.
 _LINE = """
 while __j < __m:
     __z = dace.complex128(0.0, 0.0)
@@ -127,13 +127,16 @@ class PureTransform(Maps):
         self.remove_node(self._copy_out(array))
 
     def _shape(self, padded: str) -> dict[str, Extent]:
-        """With room for a convolution along one label, which on the host varies fastest."""
+        """Return the shape, slowest axis first, with the axis `padded` long enough for a convolution.
+
+        That axis varies fastest on the host and slowest on a GPU.
+        """
         shape = {label: extent for label, extent in self.extents.items() if label != padded}
         own = {padded: _padded(self.extents[padded])} if padded else {}
         return {**own, **shape} if self.site.place is Place.GPU else {**shape, **own}
 
     def _scratch(self, shape: Mapping[str, Extent]) -> dace.nodes.AccessNode:
-        """Its axes are in the order of the labels; `shape` has that of its memory."""
+        """Add a temporary array. Its axes are in the order of the labels, and `shape` gives their order in memory."""
         size, strides = math.prod(shape.values()), dict(zip(shape, dense_strides(list(shape.values()))))
         storage = {Place.GPU: Storage.GPU_Global, Place.KERNEL: Storage.Register}.get(self.site.place, Storage.Default)
         if self.site.place is Place.HOST and not (is_fixed(size) and size <= _ON_STACK):
@@ -148,13 +151,16 @@ class PureTransform(Maps):
         return self.state.add_access(name)
 
     def _part(self, array: dace.nodes.AccessNode, at: Indices) -> dace.Memlet:
-        """All of each axis that has no index."""
+        """Return a memlet that takes the given indices, and the whole of every other axis."""
         extents = zip(self.labels, array.desc(self.site.sdfg).shape)
         ranges = [(at[label], at[label], 1) if label in at else (0, extent - 1, 1) for label, extent in extents]
         return dace.Memlet(data=array.data, subset=dace.subsets.Range(ranges))
 
     def _copy_in(self) -> dace.nodes.AccessNode:
-        """A real result is the real part of the transform of half a spectrum, whose inner elements count twice."""
+        """Copy the source to complex128.
+
+        `irfft` is the real part of the transform of a half spectrum whose inner elements are doubled.
+        """
         arranged, array = self.site.problem.operands["_a"], self._scratch(self._shape(""))
         entry, exit_, at = self.outer_map("copy_in", self.labels, "")
         read, code = dict(at), f"__y = {convert('__x', arranged.operand.dtype, _WIDE)}"
@@ -178,7 +184,7 @@ class PureTransform(Maps):
         pi = math.pi if self.transform.is_inverse else -math.pi
         entry, exit_, _ = self.outer_map("table", "", "")
         fill = self.tasklet("table", lengths + _TABLE.format(pi=pi, transform=_radix_2("__t[__m + ")))
-        self.state.add_nedge(source, entry, dace.Memlet())  # So that it lies in any map that the node is in.
+        self.state.add_nedge(source, entry, dace.Memlet())  # This keeps the table inside any map around the node.
         self.state.add_nedge(entry, fill, dace.Memlet())
         self.write([fill, exit_, table], "__t", whole)
 
@@ -209,12 +215,12 @@ class PureTransform(Maps):
 
 
 def _padded(length: Extent) -> Extent:
-    """At least the __m of this length."""
+    """Return an upper bound on the convolution's length `__m` for a transform of this length."""
     if not is_fixed(length):
         return 4 * length + 2
     return length if length & (length - 1) == 0 else 1 << (2 * length - 2).bit_length()
 
 
 def _radix_2(at: str) -> str:
-    """The transform in place of the __m elements `{at}index]`, indented once."""
+    """Return indented code that transforms the `__m` elements `{at}index]` in place."""
     return textwrap.indent(_RADIX_2.format(at=at), "    ")

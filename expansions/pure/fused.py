@@ -1,4 +1,4 @@
-"""A fused node as a node for each formula, gather, reduction, scan and selection, with arrays between."""
+"""Expands a fused node into a node for each formula, gather, reduction, scan and selection, joined by arrays."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Unfused:
         self.site, self.state = site, site.state
         self.problem: FusedProblem = site.problem
         self.storage, self.entry = _STORAGE[site.place], site.state.entry_node(site.node)
-        # Where `auto` has nothing else for the whole, it may still have something better for the parts.
+        # Even if `auto` has only `pure` for the fused node, it may have something better for the parts.
         self.implementation = "pure" if site.place is Place.HOST or is_named(site) else None
         self.arrays: dict[str, dace.nodes.AccessNode] = {}
 
@@ -73,8 +73,8 @@ class Unfused:
         orders = {"_a": [*range(count), *(count + x for x in rest)], "_c": first + rest} | dict.fromkeys(indices, first)
         for operand in operands.operands:
             arranged = Arranged(operand, node.arrangements[operand.connector])
-            turn = tuple(map(Origin, orders[operand.connector]))
-            node.arrangements[operand.connector] = remapped(arranged, turn).arrangement
+            origins = tuple(map(Origin, orders[operand.connector]))
+            node.arrangements[operand.connector] = remapped(arranged, origins).arrangement
 
     def _reduction(self, stage: Stage) -> Reduce | Scan:
         reducer: Any = stage.reducer
@@ -85,7 +85,7 @@ class Unfused:
         return node
 
     def _add(self, node: Any, inputs: Mapping[str, str]) -> Any:
-        """Connect a new node to inputs and stages, and give it the old one's place in the order."""
+        """Connect a new node to its inputs, and give it the ordering edges of the fused node."""
         state, old = self.state, self.site.node
         node.implementation, node.is_checked, node.schedule = self.implementation, True, old.schedule
         state.add_node(node)

@@ -26,7 +26,7 @@ class Maps:
         self.first_nodes: list[dace.nodes.Node] = []
 
     def outer_map(self, name: str, labels: str, inner: str) -> tuple[Any, Any, Indices]:
-        """A parallel map, each of whose iterations will loop over `inner`."""
+        """Add a parallel map over `labels`. Each of its iterations will loop over `inner`."""
         if self.site.place is Place.GPU:
             # One dimension, since a grid's second and third hold only 65,535 blocks.
             flat, shape = dace.symbol("__ln_flat", dace.int64), [self.extents[label] for label in labels]
@@ -51,7 +51,7 @@ class Maps:
         return entry, exit_, at
 
     def inner_map(self, name: str, labels: str, at: Indices) -> tuple[list[Any], list[Any], Indices]:
-        """The entry and the exit, each in a list that is empty where there is nothing to loop over."""
+        """Add a sequential map. Return its entry and exit in lists, which are empty if there are no labels."""
         if not labels:
             return [], [], at
         ranges, indices = self._ranges(labels)
@@ -59,7 +59,7 @@ class Maps:
         return [entry], [exit_], {**at, **indices}
 
     def tasklet(self, name: str, code: str, **options: Any) -> dace.nodes.Tasklet:
-        """`read` and `write` give it its connectors."""
+        """Add a tasklet without connectors; `read` and `write` add them."""
         return self.state.add_tasklet(cpp.TASKLET_PREFIX + name, {}, {}, code, **options)
 
     def read(self, path: Sequence[Any], connector: str, memlet: dace.Memlet, source: str | None = None) -> None:
@@ -71,7 +71,7 @@ class Maps:
         self.state.add_memlet_path(*path, src_conn=connector, dst_conn=target, memlet=memlet)
 
     def line(self, array: Arranged, indices: Sequence[Extent | None], is_falling: bool) -> dace.Memlet:
-        """All of the axis whose index is None, from its lowest address."""
+        """Return the memlet for the whole axis whose index is None, in rising order of addresses."""
         last = array.shape[indices.index(None)] - 1
         first, second = (array.element([step if x is None else x for x in indices]).subset for step in (0, 1))
         moves = [(a[0], b[0] - a[0]) for a, b in zip(first, second)]
@@ -79,7 +79,7 @@ class Maps:
         return dace.Memlet(data=array.operand.data, subset=dace.subsets.Range(ranges))
 
     def remove_node(self, *last_nodes: dace.nodes.Node) -> None:
-        """Hand the node's edges that only order things to the maps."""
+        """Remove the library node, and move its ordering edges to the maps."""
         state, node = self.state, self.site.node
         for edge in state.all_edges(node):
             if edge.data.is_empty() and edge.src is node:

@@ -1,4 +1,4 @@
-"""Elementwise formulas, gathers and scatters, each as one C++ tasklet in the maps that its place calls for."""
+"""Expands elementwise formulas, gathers and scatters, each into one C++ tasklet inside maps that suit the device."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def is_download(site: Site) -> bool:
 
 
 class _Points:
-    """The tasklet finds the operand `_x` under the name `__x`."""
+    """The base of expansions with one tasklet for each point. The tasklet sees the operand `_x` as `__x`."""
 
     def __init__(self, site: Site) -> None:
         self.site, self.state = site, site.state
@@ -58,7 +58,7 @@ class _Points:
             0 if n == 1 else dace.symbol(f"{INDEX_PREFIX}{axis}", dace.int64) for axis, n in enumerate(self.shape)
         ]
         self.cost = max(1, cost_of(self.problem.formula))
-        self.symbols: set[str] = set()  # Those that the code names.
+        self.symbols: set[str] = set()  # The symbols that the tasklet's code uses.
 
     def build(self) -> None:
         if 0 in self.shape:
@@ -82,7 +82,7 @@ class _Points:
         return printing.statements(formula, text)
 
     def element(self, connector: str, at: Sequence[Extent]) -> dace.Memlet:
-        """The operand's element at a point, to which it broadcasts."""
+        """Return the memlet for the operand's element at a point, with broadcasting."""
         arranged = self.operands[connector]
         indices = [
             0 if n == 1 else i for n, i in zip(arranged.shape[::-1], itertools.chain(at[::-1], itertools.repeat(0)))
@@ -90,11 +90,11 @@ class _Points:
         return arranged.element(indices[::-1])
 
     def in_memory_order(self, axes: Iterable[int], strides: Sequence[Extent]) -> list[int]:
-        """Those that have more than one point, from the slowest to the fastest."""
+        """Return the axes that have more than one point, from the slowest to the fastest."""
         return sorted((axis for axis in axes if self.shape[axis] != 1), key=lambda axis: -abs(estimate(strides[axis])))
 
     def parallel(self, axes: Sequence[int]) -> list[_Scope]:
-        """A map whose iterations share nothing. A kernel needs one even for a single point."""
+        """Add a map with independent iterations. A GPU kernel needs a map even for a single point."""
         if self.site.place is Place.GPU:
             return [self._map(axes, Schedule.GPU_Device)]
         points = math.prod(self.shape[axis] for axis in axes)
@@ -111,7 +111,10 @@ class _Points:
     def replace_node(
         self, code: Sequence[str], scopes: Sequence[_Scope], memlets: Mapping[str, dace.Memlet | None], mark: Mark
     ) -> None:
-        """An operand whose memlet is None is given whole, by a pointer. Other inputs only order the work."""
+        """Replace the node by a tasklet inside `scopes`.
+
+        An operand whose memlet is None is passed whole, as a pointer. Inputs without an entry become ordering edges.
+        """
         state, node = self.state, self.site.node
         tasklet = cpp.tasklet(node.name, "\n".join(code), self.symbols, code_global=printing.INCLUDE_LINE)
         tasklet.instrument = node.instrument
@@ -146,7 +149,7 @@ class _Points:
         return entry, exit_
 
     def _connect(self, operand: Operand, path: Sequence[Any], element: dace.Memlet | None) -> None:
-        """The path runs from the outermost scope to the tasklet. The outer memlets are the node's own."""
+        """Connect an operand along `path`, from the outermost scope to the tasklet. Outer edges keep its memlet."""
         edge, name, dtype = operand.edge, f"_{operand.connector}", operand.descriptor.dtype
         outer, port = (edge.dst, edge.dst_conn) if operand.is_output else (edge.src, edge.src_conn)
         for node in path:
@@ -178,7 +181,10 @@ class _Points:
         state.remove_memlet_path(operand.edge)
 
     def _undeclared(self, names: set[str]) -> set[str]:
-        """The variables of outer maps and loops. DaCe passes one to a kernel only if a memlet or Python names it."""
+        """Return the names that are variables of outer maps and loops.
+
+        DaCe passes such a variable to a kernel only if a memlet or Python code uses it.
+        """
         if self.site.place is Place.HOST:
             return set()
         return names - {*self.site.sdfg.symbols, *self.site.sdfg.constants, *map(str, self.at)}
@@ -226,7 +232,7 @@ class _Indexing(_Points):
         return {**entries, other: self.element(other, self.at), self.indexed: None}
 
     def located(self) -> tuple[list[str], str, str]:
-        """Lines that find the entry's positions, the test that all are in bounds, and the indexed element."""
+        """Return statements that compute an entry's positions, the bounds test, and the indexed element."""
         layout, count = self.layout, len(self.indices)
         names = [f"__ln_p{axis}" for axis in range(count)]
         lines = [

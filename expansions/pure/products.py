@@ -24,7 +24,7 @@ from .maps import Indices, Maps, Storage
 
 @dataclass(frozen=True)
 class _Port:
-    """Where a map finds a tensor, or leaves it."""
+    """The graph node and connector through which a map reads or writes a tensor."""
 
     node: dace.nodes.Node
     connector: str | None
@@ -145,7 +145,7 @@ class PureProduct(Maps):
         return sums
 
     def _lane(self, stage: PathStage, inputs: Sequence[_Port]) -> str:
-        """A label of the result to loop over inside the sum, if the inputs are then read along their rows."""
+        """Choose an output label to loop over inside the sum, if the inputs are then read contiguously."""
         if self.site.place is not Place.HOST or not stage.summed:
             return ""
         for label in reversed(stage.output.labels):
@@ -173,7 +173,7 @@ class PureProduct(Maps):
         return _Port(*end, tensor, arranged.element)
 
     def _old_output(self) -> _Port | None:
-        """The edge that reads the output, if the node adds to it."""
+        """Return the port that reads the output's old value, if the node accumulates into it."""
         used = {tensor.name for tensor in (*self.contraction.inputs, self.contraction.output)}
         for name, arranged in self.site.problem.operands.items():
             if name not in used:

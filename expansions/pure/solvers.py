@@ -16,7 +16,7 @@ from ..shared.solving import raising, scratch_bytes
 from .batches import PerMatrix
 from .maps import Indices
 
-# The steps are those of native/solvers.h. __w holds the columns of the matrix, those of the right-hand sides, and sums.
+# The steps follow native/solvers/factorise.h. __w holds the matrix and the right-hand sides by columns, then sums.
 # A `range` in a tasklet has 32 bits and must not end before it starts, so each runs within one column.
 _LU = """
 __sums = __n * (__n + __m)

@@ -13,17 +13,18 @@ from libnodes.extend.graphs import convert
 
 from .maps import Indices, Maps
 
-# The turns down to 0 build the heap; each later one moves its top behind its end. DaCe's `range` has only 32 bits.
+# Rounds down to 0 build the heap, and each negative round moves the heap's top behind its end. The loops use `while`,
+# since DaCe's `range` has only 32 bits.
 _HEAPSORT = """
 __n = dace.int64({length})
 __i = dace.int64(0)
 while __i < __n:
     {fill}
     __i = __i + 1
-__turn = dace.int64(__n >> 1)
-while __turn > 1 - __n and __n > 1:
-    __turn = __turn - 1
-    __root = __turn
+__round = dace.int64(__n >> 1)
+while __round > 1 - __n and __n > 1:
+    __round = __round - 1
+    __root = __round
     __end = dace.int64(__n + __root if __root < 0 else __n)
     __from = dace.int64(__end if __root < 0 else __root)
     __held = {from_}
@@ -95,7 +96,10 @@ class PureSort(Maps):
 
 
 def _is_less(a: str, b: str, dtype: np.dtype) -> str:
-    """In NumPy's order. Complex numbers go by which parts are NaN, then by the real part, then by the imaginary."""
+    """Return `a < b` in NumPy's sort order.
+
+    Complex numbers are ordered by which parts are NaN, then by the real part, then by the imaginary part.
+    """
     if dtype.kind != "c":
         return f"({a} < {b} or ({b} != {b} and {a} == {a}))" if dtype.kind == "f" else f"({a} < {b})"
     (p, q), (r, s) = ((f"{x}.real()", f"{x}.imag()") for x in (a, b))

@@ -30,7 +30,10 @@ _LINES, _WIDTH, _ENTRIES = "lwe"
 
 
 class PureSparse(Fallible):
-    """The columns of a CSC matrix add to the same elements, so they stay in order, and the sums repeat."""
+    """Expands a sparse product or diagonal.
+
+    The columns of a CSC matrix add to the same elements, so they run in order, which makes the sums reproducible.
+    """
 
     def __init__(self, site: Site) -> None:
         self.problem: SparseProduct | Diagonal = site.problem.work
@@ -77,11 +80,11 @@ class PureSparse(Fallible):
             body = self._scatter(self.problem)
         else:
             body = f"const int64_t __line = {cpp_index(at[_LINES] - 1)};{self._gather()}"
-        start = f"const int64_t __column = {cpp_index(at[_WIDTH])};\nbool __is_sound = true;\n"
+        start = f"const int64_t __column = {cpp_index(at[_WIDTH])};\nbool __is_valid = true;\n"
         symbols = {*self.site.node.free_symbols, *(str(x) for index in at.values() for x in index.free_symbols)}
         for operand in self.site.operands:
             symbols |= {str(x) for x in (*operand.descriptor.free_symbols, *operand.edge.data.free_symbols)}
-        tasklet = cpp.tasklet("lines", f"{start}{body}\nif (!__is_sound) *__failed = 1;", symbols)
+        tasklet = cpp.tasklet("lines", f"{start}{body}\nif (!__is_valid) *__failed = 1;", symbols)
         self.state.add_node(tasklet)
         return tasklet
 
@@ -150,5 +153,5 @@ def _widened(value: str, source: np.dtype, target: np.dtype) -> str:
 
 
 def _sum(a: str, b: str, dtype: np.dtype) -> str:
-    """Integers wrap around."""
+    """Return C++ for `a + b`, in which integers wrap around."""
     return f"{a} + {b}" if dtype.kind in "fc" else f"static_cast<{cpp_type(dtype)}>(uint64_t({a}) + uint64_t({b}))"

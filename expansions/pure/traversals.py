@@ -25,7 +25,10 @@ _BOOL, _INDEX = np.dtype(bool), np.dtype(np.int64)
 
 @dataclass(frozen=True)
 class _Walk:
-    """The code reads the operand `_a` as `__a`, and writes `__y`. It reads a carried `__s` and must set `__s_next`."""
+    """A sequential loop that carries scalars.
+
+    Its code reads the operand `_a` as `__a` and writes `__y`. It reads a carried `__s` and must set `__s_next`.
+    """
 
     outer: str
     carried: Mapping[str, tuple[np.dtype, str]]  # The type and the first value.
@@ -33,7 +36,7 @@ class _Walk:
     reads: tuple[str, ...]
     target: str
     element: Callable[[Indices], dace.Memlet]
-    result: str | None = None  # Written at the end. Without one, each step writes.
+    result: str | None = None  # The value to write after the loop. If it is None, each step writes.
 
 
 class PureTraversal(Maps):
@@ -109,7 +112,7 @@ class PureTraversal(Maps):
         dtype = np.promote_types(dtype, np.float64) if is_rounded else dtype
         carried = {"__s": (dtype, arithmetic.identity(operator, dtype))}
         code = f"__x = {convert(convert('__a', given, via), via, dtype)}\n"
-        if is_rounded and dtype == kept:  # No wider type keeps it as accurate as NumPy's, so Kahan's method does.
+        if is_rounded and dtype == kept:  # There is no wider type, so use Kahan summation to match NumPy's accuracy.
             zero = arithmetic.number(0, dtype)
             carried["__lost"] = dtype, zero
             code += (
@@ -183,7 +186,7 @@ class PureTraversal(Maps):
             carried = self._carry([step, *exits], names)
             if walk.result is None:
                 self._write(walk, [step, *exits, exit_], inner)
-        # It reads all that is carried, or DaCe would take the steps' writes for dead.
+        # This tasklet reads every carried scalar, or DaCe would remove the steps' writes as dead.
         end = self.tasklet("end", f"__y = {walk.result}" if walk.result else "pass", side_effects=not walk.result)
         for variable, access in carried.items():
             self.read([access, end], variable, dace.Memlet(f"{access.data}[0]"))

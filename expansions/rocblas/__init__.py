@@ -1,4 +1,4 @@
-"""AMD's rocBLAS. cublas.h spells its calls too."""
+"""`rocBLAS`: products with AMD's rocBLAS. It shares its C++ with cuBLAS, in cublas.h."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class rocBLAS(GpuEnvironment):
     dependencies = [HipRuntime]
     state_fields = ["void* libnodes_rocblas;"]
     finalize_code = f"delete static_cast<libnodes::cuda::Rocblas*>({_HANDLE});"
-    advice = "install that of ROCm 6.3 or later, or set ROCM_PATH"
+    advice = "install rocBLAS from ROCm 6.3 or later, or set ROCM_PATH"
     caveat = "rocBLAS itself has never been called. Its calls give NumPy's numbers with a mock library on the host."
 
     @classmethod
@@ -46,7 +46,7 @@ class RocblasExpansion(CublasExpansion):
 
 @functools.cache
 def _open(path: str) -> Installation | None:
-    """None unless it has the functions with 64-bit sizes."""
+    """Open a library, and return None unless it has the functions with 64-bit sizes."""
     try:
         library = ctypes.CDLL(path)
     except OSError:

@@ -8,14 +8,14 @@ from libnodes.extend.problems import Binning, Ranking
 
 
 def operands(traversal: Binning | Ranking) -> list[Strided | None]:
-    """From the output on."""
+    """Return the operands in the order of the C++ arguments, the output first."""
     if isinstance(traversal, Ranking):
         return list(traversal.tensors)
     return [traversal.output, traversal.source, traversal.weights, traversal.edges]
 
 
 def arguments(traversal: Binning | Ranking) -> str:
-    """The loops over the lines, along one, and over its bins or ranks; then the operands."""
+    """Return the C++ arguments: loops over the lines, along a line and over its bins or ranks, then the operands."""
     single = (nest([loop])[1:-1] for loop in (traversal.along(), traversal.across()))
     pointers = (pointer(tensor) if tensor else "nullptr" for tensor in operands(traversal))
     return ", ".join([nest(traversal.outer_loops()), *single, *pointers])

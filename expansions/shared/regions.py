@@ -1,4 +1,7 @@
-"""Stages over operands in memory, with as few axes as those allow. Fused kernels start here on every device."""
+"""A Region is a fused node's stages and operands, with axes merged where possible.
+
+The generators of fused kernels start from it on every device.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from libnodes.extend.extents import Extent, estimate, is_fixed, same
 from libnodes.extend.formulas import BOOL, Formula, Leaf, Load, Position, Stage, cast, cost_of, leaves, rewritten
 from libnodes.extend.problems import Arranged, FusedProblem
 
-_MOST_RECOMPUTED = 4  # Operations. They cost less than a store and a load.
+_MOST_RECOMPUTED = 4  # A stage of this many operations costs less to recompute than to store and load.
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,13 @@ class Tensor:
     strides: dict[int, Extent]  # Along the axes that it has.
     offset: Extent = 0
     indexed: tuple[tuple[Extent, Extent], ...] = ()  # The extent and the stride of each axis that is indexed.
-    #: The array that it lies in, and where its first element lies in that.
+    #: The array that holds the tensor, and the offset of the tensor's first element in it.
     array: str = ""
     start: Extent = 0
 
     @classmethod
     def of(cls, arranged: Arranged, rank: int, indexed: int = 0) -> Tensor:
-        """Its first axes are the indexed ones, and the others end with the last of `rank`."""
+        """Describe an operand. Its first `indexed` axes are gathered; the rest align with the last of `rank` axes."""
         axes, operand = list(zip(arranged.shape, arranged.layout.strides)), arranged.operand
         numbered = enumerate(axes[indexed:], rank - len(axes) + indexed)
         strides = {axis: stride for axis, (extent, stride) in numbered if extent != 1}
@@ -64,7 +67,7 @@ class Region:
         return cls(problem.shape, problem.stages, inputs, outputs)
 
     def size(self, axes: Iterable[int]) -> int:
-        """Roughly."""
+        """Estimate the number of points along these axes."""
         return math.prod(max(1, estimate(self.extents[axis])) for axis in axes)
 
     def is_at_most(self, axis: int, most: int) -> bool:
@@ -88,7 +91,7 @@ class Region:
         self.stages = [stage for stage in self.stages if stage.name in needed]
 
     def _merge_axes(self) -> None:
-        """Two become one if every stage treats them alike, and one continues the other in every operand."""
+        """Merge two axes if every stage treats them alike and they are contiguous in every operand."""
         tensors = [*self.inputs.values(), *self.outputs.values()]
         fixed = {x.axis for stage in self.stages for x in leaves(stage.formula) if isinstance(x, Position)}
 
@@ -117,9 +120,9 @@ def _without(axes: tuple[int, ...], axis: int) -> tuple[int, ...]:
 
 
 def _as_fold(stage: Stage) -> Stage:
-    """A count is a sum of truths, and `any` and `all` are their extremes.
+    """Rewrite `count_nonzero` as a sum of booleans, and `any` and `all` as their maximum and minimum.
 
-    The formula itself widens terms of a half type, since its conversions are vector code.
+    Half-precision terms are widened in the formula, whose conversions are vectorised.
     """
     if stage.reducer and (terms := stage.formula.dtype if stage.finds_position else stage.dtype) in HALVES:
         return replace(stage, formula=cast(cast(stage.formula, terms), accumulator(terms)), result=stage.dtype)

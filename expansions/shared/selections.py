@@ -1,4 +1,4 @@
-"""The formulas of a FusedSelect as C++ for one point, which is given by its flat index. Every device starts here."""
+"""Prints the formulas of a FusedSelect as C++ for one point, given by its flat index. All devices share it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _Text = Callable[[Extent], str]
 
 
 class SelectedPoints:
-    """Axes that continue each other in every operand count as one, so dense operands need no division."""
+    """The points of a FusedSelect. Contiguous axes are merged, so that dense operands need no index division."""
 
     def __init__(self, site: Site) -> None:
         shape = site.problem.shape
@@ -31,7 +31,10 @@ class SelectedPoints:
     def statements(
         self, stage: Stage, integer: _Text, divisor: _Text, element: Callable[[Tensor, str], str]
     ) -> tuple[list[str], str]:
-        """Lines, and the expression for its value at POINT. `element` is given the offset from a tensor's first."""
+        """Return statements, and an expression for the stage's value at POINT.
+
+        `element(tensor, offset)` prints a load at an offset from the tensor's first element.
+        """
         extents, indices = self._region.extents, {}
         for place, axis in enumerate(stage.axes):
             faster = math.prod(extents[other] for other in stage.axes[place + 1 :])

@@ -23,7 +23,7 @@ def is_small(systems: Systems | Decomposition) -> Condition:
     return all_of([at_least(_SMALL_ORDER, systems.order), at_least(_FEW_COLUMNS, systems.columns)])
 
 
-def is_ours(systems: Systems | Decomposition, lapack: Expansion) -> Condition:
+def prefers_own_kernels(systems: Systems | Decomposition, lapack: Expansion) -> Condition:
     """Whether our own kernels should be ahead of this library. On real systems they beat OpenBLAS for longer."""
     if isinstance(systems, Systems) and systems.dtype.kind == "f" and has_a_pool(lapack):
         return at_least(_BLOCKED_ORDER, systems.order)
@@ -40,15 +40,15 @@ def has_a_pool(expansion: Expansion) -> bool:
 
 
 def deciding_at_run_time(lapack: Expansion, site: Site) -> dict[str, Expansion]:
-    """The variants of a LAPACK: one with `leaves_small`, if only a run can tell whether the matrices are small."""
-    is_known = isinstance(is_ours(site.problem.traversal, lapack), bool)
-    return {} if is_known else {_EITHER[lapack.memory]: lapack.varied(leaves_small=True)}
+    """Return a LAPACK's variant with `delegates_small`, if the sizes of the matrices are known only at run time."""
+    is_known = isinstance(prefers_own_kernels(site.problem.traversal, lapack), bool)
+    return {} if is_known else {_EITHER[lapack.memory]: lapack.varied(delegates_small=True)}
 
 
 def for_small_matrices(own: Expansion, site: Site, leader: Expansion, how: str) -> tuple[Expansion, str] | None:
-    """The bid of our own kernels against a LAPACK."""
+    """Return the expansion that should replace the LAPACK `leader` for matrices of this size, and the reason."""
     systems = site.problem.traversal
-    if is_ours(systems, leader) is True:
+    if prefers_own_kernels(systems, leader) is True:
         if isinstance(systems, Decomposition) or is_small(systems) is True:
             return own, f"the matrices are small, so our own kernels work on several at once {how}"
         return own, f"at this order our own blocked kernels are quicker than those of {leader.name}"
@@ -62,7 +62,7 @@ def native_call(systems: Systems) -> str:
 
 
 def native_kernel(systems: Systems) -> str:
-    """The declaration of what that calls."""
+    """Return the declaration of the function that `native_call` calls."""
     return f"bool {_native(systems)}(const {_host_type(systems)}&)"
 
 
@@ -77,7 +77,7 @@ def _host_type(systems: Systems) -> str:
 
 
 def scratch_bytes(systems: Systems) -> Extent:
-    """For each matrix that is being worked on."""
+    """Return the size of the workspace for one matrix."""
     return systems.order * (systems.order + systems.columns + 1) * systems.dtype.itemsize
 
 
@@ -101,7 +101,7 @@ def fields(systems: Systems) -> str:
 
 
 def checked(site: Site, job: str, call: str) -> str:
-    """The node's code. `job` declares JOB; `call` works on it, and says whether it succeeded."""
+    """Return the node's code. `job` declares JOB, and `call` is a C++ expression on JOB that is true on success."""
     return guarded(f"{job}\nif (!({call})) {raising(site)}", site.where)
 
 

@@ -1,6 +1,6 @@
 """The state that all compiled programs of a process share. It mirrors `Process` in engines/include/process.h.
 
-It holds spare memory, and the slots (`seats`) that limit how many threads are inside OpenBLAS at once.
+It holds spare memory, and the slots (`blas_slots`) that limit how many threads are inside OpenBLAS at once.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ class _Process(ctypes.Structure):
         ("empty_caches", _Callback),
         ("lent", ctypes.c_uint64),
         ("pools", ctypes.c_void_p * 128),
-        ("seats", ctypes.c_char * 64 * 512),
+        ("blas_slots", ctypes.c_char * 64 * 512),
         ("blocks", ctypes.c_void_p * 8),
     ]
 
@@ -39,7 +39,7 @@ def empty_caches() -> None:
 
 def _free_slots() -> None:
     """Free OpenBLAS's slots in a forked child, where the threads that held them do not exist."""
-    ctypes.memset(shared.seats, 0, ctypes.sizeof(shared.seats))
+    ctypes.memset(shared.blas_slots, 0, ctypes.sizeof(shared.blas_slots))
 
 
 shared = _Process(_Callback(empty_caches))

@@ -1,5 +1,5 @@
-// Random products, sound and malformed, for a kernel under the sanitizers. Each array is an allocation of its exact size.
-// It follows jobs.h.
+// Random sparse products, well formed and malformed, for a kernel under the sanitizers. Each array is an allocation of
+// its exact size. Include jobs.h first.
 #pragma once
 
 namespace trials {

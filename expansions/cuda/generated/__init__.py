@@ -1,4 +1,4 @@
-"""Formulas, gathers, scatters and fused nodes on a GPU, as kernels that are written for each node."""
+"""Formulas, gathers, scatters and fused nodes on a GPU, as kernels that are generated for each node."""
 
 from __future__ import annotations
 

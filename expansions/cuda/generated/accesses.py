@@ -1,4 +1,4 @@
-"""How a kernel's code names its parameters, its points and the elements of its tensors."""
+"""Prints a generated kernel's parameters, the positions of its points and the addresses of its tensors' elements."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .tasks import Dimension
 
 
 def ctype(dtype: np.dtype) -> str:
-    """A structured type is the partial result of an argmax or an argmin."""
+    """Return the C++ type for a dtype. A structured dtype is the partial result of an argmax or argmin."""
     return f"Best<{cpp_type(compared(dtype))}, int64_t>" if dtype.names else cpp_type(dtype)
 
 
@@ -28,13 +28,13 @@ def compared(dtype: Any) -> np.dtype:
 
 
 class Accesses:
-    """Dimension 0 has the tile `d0`, and `r0` counts a thread's points in that."""
+    """Prints accesses. Dimension 0 has the tile `d0`, and `r0` indexes a thread's points within that tile."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self.kernel, self.layout, self.axes = kernel, kernel.layout, kernel.layout.task.axes
+        self.kernel, self.mapping, self.axes = kernel, kernel.mapping, kernel.mapping.task.axes
         #: The type and the name of each parameter, by the host's expression for it.
         self.parameters: dict[str, tuple[str, str]] = {}
-        #: What the host must find true for the kernel to read and write vectors.
+        #: The conditions that the host must check before the kernel may use vector accesses.
         self.alignments: dict[str, None] = {}
         self._bases: list[tuple[Tensor, bool]] = []
 
@@ -45,12 +45,12 @@ class Accesses:
         return str(int(value)) if is_fixed(value) else self.parameter("int64_t", f"int64_t({printing.extent(value)})")
 
     def number(self, dimension: Dimension) -> int:
-        return self.layout.dimensions.index(dimension)
+        return self.mapping.dimensions.index(dimension)
 
     def over(
         self, dimensions: Iterable[Dimension], lines: Iterable[str], runs: Dimension | None = None
     ) -> Iterator[str]:
-        """For each point that the thread holds; along `runs`, for the first of each run."""
+        """Loop over the points that the thread holds. Along `runs`, visit only the first point of each run."""
         loops = [x for x in dimensions if x.registers > 1][::-1]
         for dimension in loops:
             r, step = f"r{self.number(dimension)}", dimension.width if dimension is runs else 1
@@ -61,7 +61,7 @@ class Accesses:
         return f"r{self.number(dimension)}{further}" if dimension.registers > 1 else "0"
 
     def subscript(self, dimensions: Iterable[Dimension], runs: Dimension | None = None) -> str:
-        """Along `runs` it is the point `v` of the run."""
+        """Return the subscript of a register array. Along `runs`, it selects the point `v` of the current run."""
         return "".join(f"[{self.register(x, ' + v' * (x is runs))}]" for x in dimensions if x.registers > 1)
 
     def declaration(self, kind: str, name: str, dimensions: Iterable[Dimension]) -> str:
@@ -71,21 +71,21 @@ class Accesses:
         return f"d{self.number(dimension)}.at({self.register(dimension)})"
 
     def position(self, axes: Sequence[int]) -> str:
-        """Along some neighbouring axes of a dimension, counted as one."""
-        dimension = self.layout.dimension_of(axes[0])
+        """Return the flat position along some adjacent axes of one dimension."""
+        dimension = self.mapping.dimension_of(axes[0])
         text, faster = self.point(dimension), dimension.axes[dimension.axes.index(axes[-1]) + 1 :]
         if faster:
             text = f"({text} / {self._divisor(faster)})"
         return text if axes[0] == dimension.axes[0] else f"({text} % {self._divisor(axes)})"
 
     def address(self, tensor: Tensor, is_written: bool, *further: str) -> str:
-        """Axes that continue each other in this tensor need no division."""
+        """Return the address of the current point. Axes that are contiguous in the tensor need no division."""
         terms = [
             f"part{self.number(x)} * {self.integer(tensor.strides[a])}"
             for x, a in self.kernel.parts.items()
             if a in tensor.strides
         ]
-        for dimension in self.layout.along(tensor.strides):
+        for dimension in self.mapping.along(tensor.strides):
             runs: list[list[int]] = []
             for axis, previous in zip(dimension.axes, (None, *dimension.axes)):
                 if axis not in tensor.strides:

@@ -1,4 +1,4 @@
-"""The plans of a region whose extents are symbols. One for rows of 10 would be slow for rows of 10,000."""
+"""Chooses several plans for a region with symbolic extents. A plan for rows of 10 is slow for rows of 10,000."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ import sympy
 from libnodes.extend.extents import Extent, estimate, is_fixed
 
 from ...shared.regions import Region
-from .layouts import ENOUGH_THREADS
+from .mappings import ENOUGH_THREADS
 from .plans import Plan
 from .tasks import Axis
 
 _SHORT_ROWS = {48: 16, 1536: 512}  # The longest row that a plan takes, and the length that it is made for.
 _LONGEST_HELD, _LONG, _VERY_LONG = 1 << 14, 1 << 15, 1 << 22
-_MANY, _FEW = 1 << 22, 32  # Points that no reduction joins.
+_MANY, _FEW = 1 << 22, 32  # Numbers of independent points, along the axes that are not reduced or scanned.
 
 
 @dataclass(frozen=True)
 class Case:
-    """Its plan runs if `least <= value <= most`, and no earlier case has applied."""
+    """A plan that runs if `least <= value <= most` and no earlier case has applied."""
 
     plan: Plan
     value: Extent = 0
@@ -31,13 +31,13 @@ class Case:
 
 
 def extent_names(region: Region) -> dict[int, sympy.Symbol]:
-    """For the symbolic extents. The host gives them their values, and never a negative one."""
+    """Return a symbol for each symbolic extent. The host defines them, clamped to be non-negative."""
     symbolic = (axis for axis, extent in region.extents.items() if not is_fixed(extent))
     return {axis: sympy.Symbol(f"__ln_n{axis}", integer=True) for axis in symbolic}
 
 
 def cases_of(region: Region, unrolling: float) -> list[Case]:
-    """The last one always applies."""
+    """Return the cases in the order of their tests. The last case always applies."""
     names = extent_names(region)
     used = {axis for stage in region.stages for axis in stage.looped}
     axes = {
@@ -50,7 +50,7 @@ def cases_of(region: Region, unrolling: float) -> list[Case]:
         return Plan(region, resized, bounds or {}, unrolling)
 
     def resized(group: frozenset[int], points: int) -> dict[int, int]:
-        """Sizes with which these axes have that many points. Only the first symbolic one changes, if it can."""
+        """Return sizes that give these axes about `points` points. If possible, only one symbolic axis changes."""
         symbolic = sorted(group & names.keys())
         rest = region.size(group - {*symbolic[:1]})
         if rest > points:
@@ -69,7 +69,7 @@ def cases_of(region: Region, unrolling: float) -> list[Case]:
     if not lines:
         return [Case(plan(many))]
     cases, length, long, very_long = [], math.prod(axes[axis].extent for axis in row), {}, {}
-    typical = plan({}).kernels[0].layout
+    typical = plan({}).kernels[0].mapping
     if typical.reuses_operands:
         many, few = resized(free, max(region.size(free), ENOUGH_THREADS)), {}
         long = very_long = resized(row, max(region.size(row), _LONG))
@@ -83,7 +83,7 @@ def cases_of(region: Region, unrolling: float) -> list[Case]:
     whole, shared = plan(many | long), plan(few | very_long)
     if len(shared.kernels) == 1:
         return [*cases, Case(whole)]
-    threads = math.prod(whole.kernels[0].grid.values()) * whole.kernels[0].layout.threads
+    threads = math.prod(whole.kernels[0].grid.values()) * whole.kernels[0].mapping.threads
     if len(whole.kernels) == 1 and not is_fixed(threads):
         return [*cases, Case(whole, threads, ENOUGH_THREADS // 2), Case(shared)]
     return [*cases, Case(shared)]

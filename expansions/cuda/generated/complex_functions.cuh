@@ -1,5 +1,5 @@
-// Functions of complex numbers. The inverse ones follow W. Kahan, "Branch cuts for complex elementary functions" (1987),
-// and the special values Annex G of the C standard.
+// Complex functions for generated kernels. The inverse functions follow W. Kahan, "Branch cuts for complex elementary
+// functions" (1987), and special values follow Annex G of the C standard.
 #pragma once
 
 #include "prelude.cuh"
@@ -15,15 +15,17 @@ using real::infinity, real::isfinite, real::isinf, real::isnan, real::ln2, real:
 using std::copysign, std::fabs;
 
 template <class T> using complex = Complex<T>;
-template <class T> constexpr T largest_exponent = sizeof(T) == 4 ? 88 : 709;  // Whose exp is finite.
-template <class T> constexpr T huge = T(0x1p30) * (sizeof(T) == 4 ? 1 : T(0x1p30));  // Beside its square, one is nothing.
+// The largest integer whose exp is finite.
+template <class T> constexpr T largest_exponent = sizeof(T) == 4 ? 88 : 709;
+// Beyond this, 1 is negligible beside x².
+template <class T> constexpr T huge = T(0x1p30) * (sizeof(T) == 4 ? 1 : T(0x1p30));
 
 template <class T> LIBNODES_DEVICE complex<T> times_i(complex<T> z) { return {-z.im, z.re}; }
 template <class T> LIBNODES_DEVICE complex<T> over_i(complex<T> z) { return {z.im, -z.re}; }
 
 // e^x (a + ib), which may be finite where e^x is not.
 template <class T>
-LIBNODES_DEVICE complex<T> grown(T x, T a, T b) {
+LIBNODES_DEVICE complex<T> exp_times(T x, T a, T b) {
   const bool is_large = x > largest_exponent<T>;
   const T first = std::exp(is_large ? x / 2 : x), second = is_large ? first : T(1);
   return {a * first * second, b == 0 ? b : b * first * second};
@@ -32,7 +34,7 @@ LIBNODES_DEVICE complex<T> grown(T x, T a, T b) {
 template <class T>
 LIBNODES_DEVICE complex<T> exp(complex<T> z) {
   if (isinf(z.re) && !isfinite(z.im)) return z.re < 0 ? complex<T>(0, 0) : complex<T>(z.re, not_a_number<T>());
-  return grown(z.re, std::cos(z.im), std::sin(z.im));
+  return exp_times(z.re, std::cos(z.im), std::sin(z.im));
 }
 
 template <class T>
@@ -61,7 +63,7 @@ template <class T>
 LIBNODES_DEVICE complex<T> cosh(complex<T> z) {
   if (!isfinite(z.im)) return {isinf(z.re) ? infinity<T>() : not_a_number<T>(), z.re == 0 ? z.re : not_a_number<T>()};
   const T c = std::cos(z.im), s = std::sin(z.im);
-  if (fabs(z.re) > 40) return grown(fabs(z.re), c / 2, copysign(T(0.5), z.re) * s);
+  if (fabs(z.re) > 40) return exp_times(fabs(z.re), c / 2, copysign(T(0.5), z.re) * s);
   return {std::cosh(z.re) * c, isnan(z.re) && s == 0 ? s : std::sinh(z.re) * s};
 }
 
@@ -69,7 +71,7 @@ template <class T>
 LIBNODES_DEVICE complex<T> sinh(complex<T> z) {
   if (!isfinite(z.im)) return {isinf(z.re) ? infinity<T>() : z.re == 0 ? z.re : not_a_number<T>(), not_a_number<T>()};
   const T c = std::cos(z.im), s = std::sin(z.im);
-  if (fabs(z.re) > 40) return grown(fabs(z.re), copysign(T(0.5), z.re) * c, s / 2);
+  if (fabs(z.re) > 40) return exp_times(fabs(z.re), copysign(T(0.5), z.re) * c, s / 2);
   return {std::sinh(z.re) * c, s == 0 ? s : std::cosh(z.re) * s};
 }
 
@@ -142,9 +144,9 @@ LIBNODES_DEVICE complex<T> atan(complex<T> z) {
   return {w.im, w.re};
 }
 
-// An infinite number as its direction, and any other without its NaNs.
+// Replaces an infinite number by its direction, and any other number's NaN parts by zero.
 template <class T>
-LIBNODES_DEVICE complex<T> tamed(complex<T> z) {
+LIBNODES_DEVICE complex<T> without_specials(complex<T> z) {
   if (isinf(z.re) || isinf(z.im)) return {copysign(T(isinf(z.re)), z.re), copysign(T(isinf(z.im)), z.im)};
   return {isnan(z.re) ? T(0) : z.re, isnan(z.im) ? T(0) : z.im};
 }
@@ -152,7 +154,7 @@ LIBNODES_DEVICE complex<T> tamed(complex<T> z) {
 template <class T>
 LIBNODES_DEVICE complex<T> pow(complex<T> base, complex<T> exponent) {
   const auto times = [](complex<T> a, complex<T> b) { return complex<T>(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re); };
-  const complex<T> w = log(base), product = times(exponent, w), way = times(tamed(exponent), tamed(w));
+  const complex<T> w = log(base), product = times(exponent, w), way = times(without_specials(exponent), without_specials(w));
   const bool is_lost = isnan(product.re) && isnan(product.im) && (isinf(w.re) || isinf(exponent.re) || isinf(exponent.im));
   return exp(is_lost ? complex<T>(way.re * infinity<T>(), way.im * infinity<T>()) : product);
 }

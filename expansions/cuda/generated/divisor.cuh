@@ -1,4 +1,5 @@
-// A GPU has no instruction that divides integers, so the host finds a reciprocal. Both compile this file.
+// A divisor with its reciprocal, since a GPU has no integer division instruction. Both the host and the GPU compile
+// this file.
 #pragma once
 
 namespace libnodes::generated {

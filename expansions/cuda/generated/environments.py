@@ -17,11 +17,12 @@ from libnodes.extend.cpp import HEADERS
 from ...shared.gpu import CudaRuntime, GpuEnvironment, GpuRuntime, HipRuntime
 
 _FOLDER = Path(__file__).parent
-_KEY = "kernel "  # With a name it is a place of a graph's global code, which DaCe saves and hashes but does not print.
+# The prefix of a kernel's key in an SDFG's global code. DaCe saves and hashes such entries, but does not print them.
+_KEY = "kernel "
 _KERNELS = "__state->libnodes_kernels"
 _MOST_IN_A_MODULE = 24
 
-#: Makes a module of a source for one architecture, in an empty folder.
+#: Compiles a source for one architecture in an empty folder, and returns the module's path.
 Build = Callable[[str, str, Path], Path]
 
 
@@ -45,7 +46,7 @@ class KernelCompiler(GpuEnvironment, abstract=True):
 
     @classmethod
     def declare(cls, sdfg: dace.SDFG, kernels: Mapping[str, str]) -> None:
-        """Keep sources with the graph. Inlining a nested graph may repeat one, so each has a guard."""
+        """Store kernel sources in the graph. Inlining a nested graph may repeat a source, so each has a guard."""
         for name, text in kernels.items():
             sdfg.set_global_code(f"#ifndef HAS_{name}\n#define HAS_{name}\n{text}#endif\n", _KEY + name)
 
@@ -65,7 +66,7 @@ class KernelCompiler(GpuEnvironment, abstract=True):
 
     @classmethod
     def compiled(cls, kernels: Mapping[str, str]) -> dict[str, tuple[Path, ...]]:
-        """For each kernel, its module for each architecture. The modules are built side by side."""
+        """Compile the kernels in parallel, and return each kernel's modules, one for each architecture."""
         architectures, build, tool = cls.architectures(), cls.builder(), cache.tool_digest(cls.require().path)
         names = sorted(kernels)
         count = max(min(len(names), 4), -(-len(names) // _MOST_IN_A_MODULE))
@@ -102,7 +103,7 @@ class NVRTC(KernelCompiler):
     @classmethod
     def builder(cls) -> Build:
         def build(text: str, architecture: str, folder: Path) -> Path:
-            # NumPy rounds each product.
+            # NumPy rounds each product, so fused multiply-adds are off.
             options = ["-std=c++20", "-default-device", "-device-int128", "-fmad=false", *INCLUDE_FLAGS]
             (module := folder / "module").write_bytes(nvrtc.cubin(text, [f"-arch=sm_{architecture}", *options]))
             return module

@@ -1,4 +1,5 @@
-// Reductions and scans: within one thread, and across those that share a dimension. The order is the same in each run.
+// Reductions and scans for generated kernels, within one thread and across the threads that share a dimension. The
+// order of operations is fixed, so results are reproducible.
 #pragma once
 
 #include "tiles.cuh"
@@ -70,9 +71,10 @@ LIBNODES_DEVICE Best<T, int64_t> widened(Best<T, Position> x) {
   return {x.value, x.position};
 }
 
-// Ties go to the first position. If no term beats the identity, all are equal to it, and so that is position zero.
+// argmax and argmin. Ties go to the first position. If no term beats the identity, all equal it, and position 0 is
+// correct.
 template <class Order_, class Position>
-struct Place {
+struct ArgExtreme {
   using Order = Order_;
   using Value = Best<typename Order::Value, Position>;
 
@@ -82,7 +84,7 @@ struct Place {
   }
 };
 
-// A long sum is made in short blocks. A very long one also keeps the rounding errors of adding the blocks.
+// A long sum is made in short blocks. A very long sum also compensates for the rounding errors of adding the blocks.
 enum class Summation { plain, blocks, compensated };
 
 template <class Operator, Summation summation>
@@ -92,7 +94,7 @@ struct Fold {
 
   LIBNODES_DEVICE void take(T term) { partial = Operator::combine(partial, term); }
 
-  // The positions rise.
+  // Positions must arrive in rising order.
   template <class Term, class Position>
   LIBNODES_DEVICE void take(Term term, Position position) {
     if (Operator::Order::beats(term, partial.value)) partial = {term, position};
@@ -117,7 +119,7 @@ struct Fold {
 
 constexpr unsigned lane_bits = 31;  // A wavefront of 64 is treated as two warps.
 
-// The value that the thread holds whose number differs in one bit. The whole warp must call it.
+// Returns the value of the thread whose index differs in `bit`. The whole warp must call it.
 template <class T>
 LIBNODES_DEVICE T from_partner(T value, unsigned bit) {
   constexpr int count = (sizeof(T) + 3) / 4;
@@ -139,7 +141,7 @@ LIBNODES_DEVICE T across_lanes(T value) {
   return value;
 }
 
-// The `bits` of a number side by side, and the reverse.
+// `gathered` packs the `bits` of a number together, like the instruction pext; `scattered` is its inverse.
 template <unsigned bits>
 LIBNODES_DEVICE constexpr unsigned gathered(unsigned number) {
   constexpr unsigned lowest = bits & -bits, run = bits & ~(bits + lowest);
@@ -156,17 +158,17 @@ LIBNODES_DEVICE constexpr unsigned scattered(unsigned number) {
 
 // Combines the values of the threads whose numbers differ only in `bits`, and gives the result to all of them.
 template <class Operator, unsigned bits, unsigned threads, class T>
-LIBNODES_DEVICE T across(T value, [[maybe_unused]] void* board) {
+LIBNODES_DEVICE T across(T value, [[maybe_unused]] void* shared) {
   constexpr unsigned lanes = bits & lane_bits, warps = bits & ~lane_bits, places = (threads - 1) & ~lanes;
   value = across_lanes<Operator, lanes>(value);
   if constexpr (warps != 0) {
     constexpr unsigned count = gathered<warps>(warps) + 1, readers = gathered<lanes>(lanes) + 1;
-    T* const values = static_cast<T*>(board);
+    T* const values = static_cast<T*>(shared);
     const auto of_warp = [&](unsigned warp) { return values[gathered<places>((threadIdx.x & ~warps) | scattered<warps>(warp))]; };
-    __syncthreads();  // The last reduction may still be read.
+    __syncthreads();  // Other threads may still be reading the previous reduction.
     if ((threadIdx.x & lanes) == 0) values[gathered<places>(threadIdx.x)] = value;
     __syncthreads();
-    // The lanes share the reading, unless there is little of it.
+    // The lanes share the reading of the warps' results, unless there are only a few.
     constexpr unsigned sharing = count <= 4 ? 1 : readers < count ? readers : count;
     const unsigned first = gathered<lanes>(threadIdx.x) % sharing;
     value = of_warp(first);
@@ -176,7 +178,7 @@ LIBNODES_DEVICE T across(T value, [[maybe_unused]] void* board) {
   return value;
 }
 
-// What a scan hands from one tile of a line to the next.
+// The running total that a scan carries from one tile of a line to the next.
 template <class Operator>
 struct Carry {
   using T = typename Operator::Value;

@@ -1,5 +1,5 @@
-// Loads generated kernels and launches them, from a program that the host's compiler builds.
-// It follows DaCe's headers, steps.h and gpu_pool.h. Standard containers would double the time to compile a program.
+// Loads and launches generated kernels from a program that the host compiler builds. Include DaCe's headers, steps.h
+// and gpu_pool.h first. It avoids standard containers, which would double a program's compile time.
 #pragma once
 
 #include <dlfcn.h>
@@ -36,7 +36,7 @@ struct Driver {
 
 #else
 
-// It is opened by name, since a machine that only builds has no driver to link with.
+// The driver is opened with dlopen, since a machine that only builds has no driver to link with.
 struct Driver {
   using Module = void*;
   using Function = void*;
@@ -54,7 +54,7 @@ struct Driver {
     return get_text(status, &text) == 0 ? text : "an unknown error";
   }
 
-  // A thread gets its context from its first call of the runtime that needs one.
+  // Makes sure that this thread has a context. The runtime creates one only on the first call that needs it.
   void enter(int device) const {
     void* context = nullptr;
     if (get_context(&context) != 0 || !context) (void)cudaSetDevice(device);
@@ -81,10 +81,10 @@ inline void check(int status, const char* doing) {
   if (status) fail(doing, driver().describe(status));
 }
 
-// A program's tables are statics, and so serve all its states. Modules are loaded on first use, where a failure can be
-// reported. They stay loaded, since a stream or a captured graph may still hold their kernels.
+// A program's tables are static, so all its instances share them. Modules are loaded on first use, where a failure can
+// be reported. They stay loaded, since a stream or a captured graph may still hold their kernels.
 struct Module {
-  const char* const* paths;  // One for each architecture, and then null.
+  const char* const* paths;  // A null-terminated list with a path for each architecture.
   Driver::Module loaded[Process::most_gpus] = {};
 };
 
@@ -117,7 +117,7 @@ __attribute__((noinline)) inline Driver::Function function_of(const Kernels& ker
   return kernel->functions[device];
 }
 
-// Where work goes.
+// Launches kernels on one stream.
 class Queue {
  public:
   const gpu::Stream stream;
@@ -145,7 +145,7 @@ class Queue {
   }
 };
 
-// Memory for the work that a queue is given while this lives.
+// Stream-ordered scratch memory, valid for the work that is queued during this object's lifetime.
 class Scratch {
  public:
   void* memory = nullptr;

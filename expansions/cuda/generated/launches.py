@@ -1,4 +1,4 @@
-"""The host's code that launches the kernels of a region. launch.h has what it calls."""
+"""Prints the host code that launches a region's kernels through launch.h."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .writer import Writer
 
 
 class Launches:
-    """`code` expects a libnodes::generated::Queue named `__ln_queue`. `kernels` has the source of each, by its name."""
+    """A region's launches. `code` expects a Queue named `__ln_queue`, and `kernels` maps names to sources."""
 
     def __init__(self, region: Region, by_value: Collection[str], unrolling: float) -> None:
         self.kernels: dict[str, str] = {}
@@ -37,7 +37,7 @@ class Launches:
             yield f"void* const {name} = {name}_.memory;"
         for kernel in plan.kernels:
             text, values = Writer(kernel, self._by_value).source()
-            threads = kernel.layout.threads
+            threads = kernel.mapping.threads
             name = f"libnodes_{cache.digest(text, threads)}"
             self.kernels[name] = f'extern "C" __global__ void __launch_bounds__({threads}) {name}{text}\n'
             blocks = printing.extent(math.prod(kernel.grid.values()))

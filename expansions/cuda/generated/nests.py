@@ -1,4 +1,4 @@
-"""The order of a kernel's work, and its loops. A value that two loops need is computed in both."""
+"""Orders a kernel's steps and nests them in loops. A value that two loops need is computed in both."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from .layouts import Layout
+from .mappings import ThreadMapping
 from .regions import Scattering
 from .tasks import Dimension
 
 
 @dataclass(frozen=True)
 class Step:
-    """It is done for all the points that a thread holds. A reduction starts, accumulates its terms, and finishes."""
+    """One operation on all the points that a thread holds. A reduction has the steps start, accumulate and finish."""
 
     kind: Literal["load", "compute", "start", "accumulate", "finish", "store"]
     name: str
@@ -28,21 +28,21 @@ class Loop:
 Item: TypeAlias = Step | Loop
 
 
-class TangledError(Exception):
-    """No order of the loops computes the stage of this name only once, so it needs a kernel of its own."""
+class NoLoopOrderError(Exception):
+    """No loop order computes the named stage only once, so that stage needs a kernel of its own."""
 
 
-def nest_of(layout: Layout) -> list[Item]:
-    goals = [Step("compute" if isinstance(x, Scattering) else "store", x.name) for x in layout.task.targets]
-    return _Scheduler(layout).body(goals, frozenset(), frozenset())
+def nest_of(mapping: ThreadMapping) -> list[Item]:
+    goals = [Step("compute" if isinstance(x, Scattering) else "store", x.name) for x in mapping.task.targets]
+    return _Scheduler(mapping).body(goals, frozenset(), frozenset())
 
 
 class _Scheduler:
-    def __init__(self, layout: Layout) -> None:
-        self.layout, self.task = layout, layout.task
+    def __init__(self, mapping: ThreadMapping) -> None:
+        self.mapping, self.task = mapping, mapping.task
 
     def body(self, goals: Sequence[Step], bound: frozenset[Dimension], before: frozenset[Step]) -> list[Item]:
-        """Inside the loops over `bound`. The loads of a phase come first, so that they are in flight together."""
+        """Schedule `goals` inside the loops over `bound`. A phase's loads come first, so that they overlap."""
         waits: dict[Step, list[Step]] = {}
         inner: dict[Step, list[Step]] = {}
         pending = list(goals)
@@ -80,7 +80,7 @@ class _Scheduler:
         return body
 
     def _traced(self, step: Step, bound: frozenset[Dimension], done: frozenset[Step]) -> tuple[list[Step], list[Step]]:
-        """The steps at this depth that it waits for, and those that its own further loops must hold."""
+        """Split a step's dependencies into those at this depth and those inside the step's own loops."""
         outer, inner, pending = list[Step](), list[Step](), self._needs(step)
         while pending:
             if (found := pending.pop(0)) in done or found in outer or found in inner:
@@ -93,29 +93,30 @@ class _Scheduler:
         return outer, inner
 
     def _outer_loops(self, step: Step, inner: Sequence[Step], bound: frozenset[Dimension]) -> list[Dimension]:
-        """Those that can come next around a step, from the slowest in memory."""
+        """Return the dimensions that can be the next loop around a step, slowest in memory first."""
         choices = self._loops(step) - bound
         for other in inner:
             stage, loops = self.task.stages.get(other.name), self._loops(other) - bound
             if stage and other.kind in ("finish", "compute") and stage.reducer:
-                last = {x for x in loops if x.is_in(stage.scanned) and len(loops) > 1}  # It carries one line at a time.
+                # A scan carries one line at a time.
+                last = {x for x in loops if x.is_in(stage.scanned) and len(loops) > 1}
                 if not (choices := choices & loops - last):
-                    raise TangledError(stage.name)
-        return [dimension for dimension in reversed(self.layout.dimensions) if dimension in choices]
+                    raise NoLoopOrderError(stage.name)
+        return [dimension for dimension in reversed(self.mapping.dimensions) if dimension in choices]
 
     def _needs(self, step: Step) -> list[Step]:
         match step.kind:
             case "store":
-                return [self._giver(step.name)]
+                return [self._producer(step.name)]
             case "finish":
                 return [Step("accumulate", step.name)]
             case "compute" | "accumulate":
                 names = self.task.stages[step.name].reads
                 is_loaded = (x for x in names if x not in self.task.loads or not self.task.loads[x].indexed)
-                return [*map(self._giver, is_loaded), *[Step("start", step.name)] * (step.kind == "accumulate")]
+                return [*map(self._producer, is_loaded), *[Step("start", step.name)] * (step.kind == "accumulate")]
         return []
 
-    def _giver(self, name: str) -> Step:
+    def _producer(self, name: str) -> Step:
         if (stage := self.task.stages.get(name)) is None:
             return Step("load", name)
         return Step("finish" if stage.reducer and not stage.scanned else "compute", name)
@@ -126,4 +127,4 @@ class _Scheduler:
         else:
             stage = self.task.stages[step.name]
             axes = stage.looped if step.kind == "accumulate" else stage.axes
-        return frozenset(x for x in self.layout.along(axes) if x.role in ("loop", "split"))
+        return frozenset(x for x in self.mapping.along(axes) if x.role in ("loop", "split"))

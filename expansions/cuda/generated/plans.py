@@ -1,4 +1,7 @@
-"""A region as kernels. It is one unless that would leave most of the GPU idle, or compute a reduction many times."""
+"""Splits a region into kernels.
+
+One kernel does all the work, unless that would leave most of the GPU idle or compute a reduction many times.
+"""
 
 from __future__ import annotations
 
@@ -14,19 +17,19 @@ from libnodes.extend.extents import Extent, is_fixed
 from libnodes.extend.formulas import INDEX, Load, Stage
 
 from ...shared.regions import Region, Tensor
-from .layouts import ENOUGH_THREADS, Layout
-from .nests import Item, Loop, TangledError, nest_of
+from .mappings import ENOUGH_THREADS, ThreadMapping
+from .nests import Item, Loop, NoLoopOrderError, nest_of
 from .tasks import Axis, Dimension, Task
 
-_PLENTY_OF_BLOCKS = 2048  # The last of them leave the GPU half empty only briefly.
+_PLENTY_OF_BLOCKS = 2048  # With this many blocks, the last partial wave is short.
 _LEAST_TILES, _LEAST_REUSED_TILES = 4, 16  # For each block that shares a loop.
-_LEAST_PARTS = 3  # Fewer do not pay for the kernel that finishes them.
+_LEAST_PARTS = 3  # Fewer parts do not pay for the second kernel that combines them.
 _MOST_PARTIAL_RESULTS = 1 << 20
 
 
 @dataclass(frozen=True)
 class Kernel:
-    layout: Layout
+    mapping: ThreadMapping
     body: list[Item]
     stores: Mapping[str, Tensor]
     #: For each split dimension, the further axis that its partial results lie along.
@@ -36,8 +39,8 @@ class Kernel:
     @property
     def grid(self) -> dict[Dimension, Extent]:
         """The number of blocks along each dimension."""
-        axes = self.layout.task.axes
-        spread = self.layout.with_role("grid", "split")
+        axes = self.mapping.task.axes
+        spread = self.mapping.with_role("grid", "split")
         return {x: axes[self.parts[x]].extent if x in self.parts else tiles_of(x) for x in spread}
 
 
@@ -71,47 +74,47 @@ class Plan:
                     yield f"{'. ' * depth}{item.kind} {item.name}"
 
         for kernel in self.kernels:
-            layout = kernel.layout
-            over = "".join(f", over {share(x)}" for x in layout.with_role("grid"))
-            yield f"a kernel with blocks of {layout.threads} threads{over}" + "".join(
-                f", holding {share(x)}" for x in layout.with_role("held")
+            mapping = kernel.mapping
+            over = "".join(f", over {share(x)}" for x in mapping.with_role("grid"))
+            yield f"a kernel with blocks of {mapping.threads} threads{over}" + "".join(
+                f", holding {share(x)}" for x in mapping.with_role("held")
             )
             yield from lines(kernel.body, 1)
 
     def _add_kernel(self, targets: Sequence[str]) -> None:
-        """One for these stages, or else one that must come before theirs."""
+        """Add a kernel for these stages, or else a kernel that must run before theirs."""
         task = Task(targets, self._stages, self._in_memory, self._outputs, self._axes)
-        layout = Layout(task, self._bounds, self._unrolling)
+        mapping = ThreadMapping(task, self._bounds, self._unrolling)
         try:
-            body = nest_of(layout)
-        except TangledError as error:
+            body = nest_of(mapping)
+        except NoLoopOrderError as error:
             return self._add_kernel(error.args)
-        threads = layout.threads * math.prod(x.tiles for x in layout.with_role("grid"))
-        parts = self._split(layout) if threads < ENOUGH_THREADS else {}
+        threads = mapping.threads * math.prod(x.tiles for x in mapping.with_role("grid"))
+        parts = self._split(mapping) if threads < ENOUGH_THREADS else {}
         threads *= self._size([*parts.values()])
-        if threads < ENOUGH_THREADS // 2 and (first := _first_pass(layout)) and {*first} != {*targets}:
+        if threads < ENOUGH_THREADS // 2 and (first := _first_pass(mapping)) and {*first} != {*targets}:
             return self._add_kernel(first)
         stores, partial = {}, set()
         for stage in task.targets:
             if further := [axis for dimension, axis in parts.items() if dimension.is_in(stage.reduced)]:
-                stores[stage.name] = self._leave_unfinished(stage, further, layout)
+                stores[stage.name] = self._leave_unfinished(stage, further, mapping)
                 partial.add(stage.name)
             else:
-                tensor = self._outputs.get(stage.name) or self._allocated(stage.dtype, stage.axes, (), layout)
+                tensor = self._outputs.get(stage.name) or self._allocated(stage.dtype, stage.axes, (), mapping)
                 stores[stage.name] = self._in_memory[stage.name] = tensor
-        return self.kernels.append(Kernel(layout, body, stores, parts, frozenset(partial)))
+        return self.kernels.append(Kernel(mapping, body, stores, parts, frozenset(partial)))
 
-    def _split(self, layout: Layout) -> dict[Dimension, int]:
-        """Let several blocks share each loop that nothing in the kernel needs the end of."""
-        task, parts = layout.task, dict[Dimension, int]()
-        blocks: Extent = math.prod(map(tiles_of, layout.with_role("grid")))
-        size = math.prod(x.tiles for x in layout.with_role("grid"))
-        for dimension in sorted(layout.with_role("loop"), key=lambda x: -x.tiles):
-            is_shared = all(dimension.is_in(x.looped) for x in task.pivots)
+    def _split(self, mapping: ThreadMapping) -> dict[Dimension, int]:
+        """Split loops among several blocks, where nothing in the kernel needs the loop's complete result."""
+        task, parts = mapping.task, dict[Dimension, int]()
+        blocks: Extent = math.prod(map(tiles_of, mapping.with_role("grid")))
+        size = math.prod(x.tiles for x in mapping.with_role("grid"))
+        for dimension in sorted(mapping.with_role("loop"), key=lambda x: -x.tiles):
+            is_shared = all(dimension.is_in(x.looped) for x in task.unique_stages)
             if not is_shared or _is_sequential(dimension, task) or any(task.awaits(x, dimension) for x in task.sources):
                 continue
             results = [(*x.axes, *parts.values()) for x in task.targets if dimension.is_in(x.reduced)]
-            least = _least_tiles(dimension, layout)
+            least = _least_tiles(dimension, mapping)
             if (estimate := _parts(dimension.tiles, least, size, sum(map(self._size, results)))) < _LEAST_PARTS:
                 continue
             count = _parts(tiles_of(dimension), least, blocks, sum(map(self._extent, results)))
@@ -129,19 +132,21 @@ class Plan:
     def _size(self, axes: Sequence[int]) -> int:
         return math.prod(self._axes[axis].size for axis in axes)
 
-    def _leave_unfinished(self, stage: Stage, parts: Sequence[int], layout: Layout) -> Tensor:
-        """From now on the stage reduces its partial results."""
+    def _leave_unfinished(self, stage: Stage, parts: Sequence[int], mapping: ThreadMapping) -> Tensor:
+        """Allocate a reduction's partial results, and rewrite the stage to reduce them in a later kernel."""
         dtype = stage.formula.dtype
         if stage.finds_position and not dtype.names:
             dtype = np.dtype([("value", dtype), ("position", INDEX)], align=True)
         name = f"parts {len(self.scratch)} of {stage.name}"
-        self._in_memory[name] = tensor = self._allocated(dtype, stage.axes, parts, layout)
+        self._in_memory[name] = tensor = self._allocated(dtype, stage.axes, parts, mapping)
         self._stages[stage.name] = replace(stage, formula=Load(name, dtype), reduced=tuple(parts), result=stage.dtype)
         return tensor
 
-    def _allocated(self, dtype: np.dtype, axes: Sequence[int], slowest: Sequence[int], layout: Layout) -> Tensor:
+    def _allocated(
+        self, dtype: np.dtype, axes: Sequence[int], slowest: Sequence[int], mapping: ThreadMapping
+    ) -> Tensor:
         strides, count = {}, 1
-        for axis in (*(axis for x in layout.along(axes) for axis in reversed(x.axes)), *slowest):
+        for axis in (*(axis for x in mapping.along(axes) for axis in reversed(x.axes)), *slowest):
             strides[axis], count = count, count * self._axes[axis].extent
         self.scratch[name := f"__ln_scratch{len(self.scratch)}"] = dtype, count
         return Tensor(name, dtype, strides, array=name)
@@ -164,22 +169,22 @@ def _is_sequential(dimension: Dimension, task: Task) -> bool:
     return task.axes[dimension.axes[0]].is_in_order or any(dimension.is_in(x.scanned) for x in task.sources)
 
 
-def _least_tiles(dimension: Dimension, layout: Layout) -> int:
-    """For each block that shares a loop. One is enough if it encloses another long loop."""
-    if any(x is not dimension and x.tiles >= _LEAST_REUSED_TILES for x in layout.with_role("loop")):
+def _least_tiles(dimension: Dimension, mapping: ThreadMapping) -> int:
+    """Return the fewest tiles for a block that shares a loop. One is enough if there is another long loop."""
+    if any(x is not dimension and x.tiles >= _LEAST_REUSED_TILES for x in mapping.with_role("loop")):
         return 1
-    return _LEAST_REUSED_TILES if layout.reuses_operands else _LEAST_TILES
+    return _LEAST_REUSED_TILES if mapping.reuses_operands else _LEAST_TILES
 
 
-def _first_pass(layout: Layout) -> list[str]:
+def _first_pass(mapping: ThreadMapping) -> list[str]:
     """The stages to compute first, so that blocks can share the longest loop."""
-    task = layout.task
+    task = mapping.task
     loops = [
-        x for x in layout.with_role("loop") if x.tiles >= _LEAST_PARTS * _LEAST_TILES and not _is_sequential(x, task)
+        x for x in mapping.with_role("loop") if x.tiles >= _LEAST_PARTS * _LEAST_TILES and not _is_sequential(x, task)
     ]
     if (longest := max(loops, key=lambda x: x.tiles, default=None)) is None:
         return []
-    early = [stage for stage in task.pivots if not task.awaits(stage, longest)]
+    early = [stage for stage in task.unique_stages if not task.awaits(stage, longest)]
     if lacking := [stage.name for stage in early if not longest.is_in(stage.looped)]:
         return lacking
     return [stage.name for stage in early if longest.is_in(stage.reduced) or stage in task.targets]

@@ -1,5 +1,5 @@
-// The types that scalar_operations.h expects of DaCe's headers and of the standard library. NVRTC has neither, and
-// would take a second to read their stand-ins.
+// The types that scalar_operations.h expects from DaCe's headers and the standard library. NVRTC has neither, and would
+// take a second to parse CUDA's replacements for them.
 #pragma once
 
 #ifdef __CUDACC_RTC__

@@ -1,4 +1,4 @@
-"""Each kind of node as a region, whose reductions are in the form that the kernels have."""
+"""Converts each kind of node to a Region, with its reductions in the form that generated kernels support."""
 
 from __future__ import annotations
 
@@ -35,9 +35,9 @@ _DOUBLE = np.dtype(np.float64)
 
 @dataclass(frozen=True, eq=False)
 class Scattering(Stage):
-    """It writes, or adds, its formula to the element of its output that its indices select.
+    """A stage that writes or adds its formula to the output element that its indices select.
 
-    The formula loads the old element under the stage's own name.
+    The formula loads the element's old value under the stage's own name.
     """
 
     is_atomic: bool = False
@@ -81,7 +81,7 @@ def _of_scatter(problem: PointwiseProblem, combines: bool) -> Region:
 
 
 def _with_indices(problem: PointwiseProblem, indexed: str) -> tuple[dict[str, Tensor], tuple[Load, ...]]:
-    """The axes of the indices are the first of the points."""
+    """Return a gather's or scatter's tensors and index loads. The index arrays span the leading axes of the points."""
     tensors = {
         name: Tensor.of(
             x, len(x.shape if name in problem.indices else problem.shape), len(problem.indices) * (name == indexed)
@@ -96,7 +96,7 @@ def _wide_axes(problem: PointwiseProblem) -> tuple[int, ...]:
 
 
 def _with_plain_reducer(stage: Stage, region: Region) -> Iterator[Stage]:
-    """Its terms have the type that they are accumulated in, and a mean is a sum and a quotient."""
+    """Cast a reduction's terms to its accumulator type, and split a mean into a sum and a quotient."""
     if not stage.reducer or stage.finds_position:
         yield stage
         return

@@ -1,5 +1,5 @@
-// A selection of computed items. Each warp has a stretch of the points to itself. One kernel counts what the stretches
-// select, and a second one writes their items. `counts` has the total of each block, and then that of each warp.
+// The kernels of a FusedSelect. Each warp owns a contiguous range of the points. One kernel counts the selected points,
+// and a second computes and writes their items. `counts` holds each block's total, followed by each warp's.
 #pragma once
 
 #include "folds.cuh"
@@ -8,8 +8,8 @@ namespace libnodes::generated {
 
 constexpr int selecting_threads = 256, selecting_lanes = lane_bits + 1, selecting_warps = selecting_threads / selecting_lanes;
 
-// A bit for each thread of the warp.
-LIBNODES_DEVICE unsigned votes_of(bool vote) {
+// Returns the warp's ballot, with a bit for each thread.
+LIBNODES_DEVICE unsigned ballot_of(bool vote) {
 #ifdef __HIPCC__
   return unsigned(__ballot(vote) >> (threadIdx.x % warpSize & ~lane_bits));
 #else
@@ -18,18 +18,18 @@ LIBNODES_DEVICE unsigned votes_of(bool vote) {
 }
 
 LIBNODES_DEVICE int64_t sum_of_block(int64_t own) {
-  __shared__ int64_t board[selecting_warps];
-  return across<Sum<int64_t>, selecting_threads - 1, selecting_threads>(own, board);
+  __shared__ int64_t shared[selecting_warps];
+  return across<Sum<int64_t>, selecting_threads - 1, selecting_threads>(own, shared);
 }
 
-// The points of this thread's warp, which takes `rows` rows of them at a time.
+// The range of points that this thread's warp owns. The warp takes `rows` points for each lane at a time.
 template <int rows>
-struct Stretch {
+struct WarpRange {
   static constexpr int tile = rows * selecting_lanes;
   int lane, warp;
   int64_t first, end;
 
-  LIBNODES_DEVICE explicit Stretch(int64_t size) : lane(threadIdx.x % selecting_lanes), warp(threadIdx.x / selecting_lanes) {
+  LIBNODES_DEVICE explicit WarpRange(int64_t size) : lane(threadIdx.x % selecting_lanes), warp(threadIdx.x / selecting_lanes) {
     const int64_t length = ((size - 1) / (int64_t(gridDim.x) * selecting_warps * tile) + 1) * tile;
     first = (int64_t(blockIdx.x) * selecting_warps + warp) * length;
     end = scalar::minimum(first + length, size);
@@ -38,7 +38,7 @@ struct Stretch {
   LIBNODES_DEVICE int64_t point(int64_t start, int row) const { return start + row * selecting_lanes + lane; }
   LIBNODES_DEVICE int64_t* counts_of_warps(int64_t* counts) const { return counts + gridDim.x + blockIdx.x * selecting_warps; }
 
-  // A point beyond the end is replaced by the first, since a branch would keep the loads apart.
+  // A point beyond the end is replaced by the first, since a branch would stop the loads from overlapping.
   template <class Test>
   LIBNODES_DEVICE bool selects(Test test, int64_t at) const {
     return (at < end) & test(at < end ? at : first);
@@ -47,7 +47,7 @@ struct Stretch {
 
 template <int rows, class Test>
 LIBNODES_DEVICE void count_selected(int64_t size, int64_t* counts, Test test) {
-  const Stretch<rows> own(size);
+  const WarpRange<rows> own(size);
   int64_t count = 0;
   LIBNODES_ROLLED for (int64_t start = own.first; start < own.end; start += own.tile) {
     int found = 0;
@@ -61,7 +61,7 @@ LIBNODES_DEVICE void count_selected(int64_t size, int64_t* counts, Test test) {
 
 template <int rows, class Test, class T, class Item>
 LIBNODES_DEVICE void write_selected(int64_t size, int64_t* counts, Test test, T* out, int64_t step, int64_t capacity, Item item) {
-  const Stretch<rows> own(size);
+  const WarpRange<rows> own(size);
   int64_t before = 0;
   for (unsigned block = threadIdx.x; block < blockIdx.x; block += selecting_threads) before += counts[block];
   int64_t taken = sum_of_block(before);
@@ -73,7 +73,7 @@ LIBNODES_DEVICE void write_selected(int64_t size, int64_t* counts, Test test, T*
     // The threads that keep nothing all read one point, which stays in the cache.
     LIBNODES_UNROLLED for (int row = 0; row < rows; ++row) items[row] = item(is_kept[row] ? own.point(start, row) : own.first);
     LIBNODES_UNROLLED for (int row = 0; row < rows; ++row) {
-      const unsigned votes = votes_of(is_kept[row]);
+      const unsigned votes = ballot_of(is_kept[row]);
       const int64_t slot = taken + __popc(votes & ((1u << own.lane) - 1));
       if (is_kept[row] && slot < capacity) out[slot * step] = items[row];
       taken += __popc(votes);

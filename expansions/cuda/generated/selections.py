@@ -12,9 +12,9 @@ from libnodes.extend.formulas import Stage, printing
 from ...shared.regions import Tensor
 from ...shared.selections import POINT, SelectedPoints
 
-_THREADS, _WARPS = 256, 8  # Of a block.
-_ROWS = 8  # The points of a thread whose loads are under way together.
-_MOST_BLOCKS = 2048  # Each adds up the counts of all before it.
+_THREADS, _WARPS = 256, 8  # The threads and warps of a block.
+_ROWS = 8  # The points of a thread whose loads are in flight together.
+_MOST_BLOCKS = 2048  # Each block adds up the counts of all blocks before it.
 
 
 class SelectionLaunches:
@@ -59,7 +59,7 @@ class SelectionLaunches:
 
 
 class _Arguments:
-    """Those of one kernel. `numbers` has the pointers of the inputs that it takes by value."""
+    """The arguments of one kernel. `numbers` has the pointers of the inputs that are passed by value."""
 
     def __init__(self, points: SelectedPoints, numbers: Collection[str]) -> None:
         self.points, self._numbers = points, numbers

@@ -1,4 +1,4 @@
-"""What one kernel has to compute, and the dimensions along which its threads can share that."""
+"""A Task is what one kernel computes, and its Dimensions are what its threads can share."""
 
 from __future__ import annotations
 
@@ -16,23 +16,23 @@ from ...shared.regions import Tensor
 @dataclass(frozen=True)
 class Axis:
     extent: Extent
-    size: int  # What to plan for.
+    size: int  # The estimate of the extent to plan for.
     is_in_order: bool = False
 
 
 @dataclass(eq=False)
 class Dimension:
-    """Axes that every stage treats alike, counted as one from the slowest to the fastest.
+    """Axes that every stage treats alike, flattened into one, slowest first.
 
-    A block holds a tile of it. Each of `threads` threads, whose numbers are `stride` apart, has `steps` runs of `width`
-    neighbouring points in its registers. The tiles of a `grid` dimension go to different blocks. A block goes through
-    all those of a `loop`, and through some of those of a `split`. One tile covers a dimension that is `held`.
+    A block holds one tile of the dimension. Each of `threads` threads, whose indices are `stride` apart, keeps `steps`
+    runs of `width` adjacent points in registers. The role says who covers the tiles: with `grid`, each goes to its own
+    block; with `loop`, a block loops over all; with `split`, over some; and with `held`, there is only one.
     """
 
     axes: tuple[int, ...]
     extent: Extent
     size: int
-    most: int | None  # What the extent cannot exceed.
+    most: int | None  # An upper bound on the extent, if one is known.
     role: Literal["grid", "loop", "split", "held"]
     threads: int = 1
     stride: int = 1
@@ -49,12 +49,12 @@ class Dimension:
 
     @property
     def tiles(self) -> int:
-        """Roughly."""
+        """The estimated number of tiles."""
         return -(-self.size // self.tile)
 
     @property
     def bits(self) -> int:
-        """Those of a thread's number that say where it is along this dimension."""
+        """The mask of the bits in a thread's index that give its position along this dimension."""
         return (self.threads - 1) * self.stride
 
     def is_in(self, axes: Iterable[int]) -> bool:
@@ -62,7 +62,7 @@ class Dimension:
 
 
 class Task:
-    """The `targets`, and all the stages between them and what is in memory."""
+    """The work of one kernel: the `targets`, and all stages between them and the tensors in memory."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class Task:
         self.targets = [stage for name, stage in self.stages.items() if name in targets]
         self.loads = {x: in_memory[x] for stage in self.stages.values() for x in stage.reads if x in in_memory}
         self.stores = {name: outputs[name] for name in targets if name in outputs}
-        #: For each stage, all those that it is computed from.
+        #: For each stage, the stages that it depends on, directly or not.
         self.sources: dict[Stage, set[Stage]] = {}
         for stage in self.stages.values():
             read = [self.stages[name] for name in stage.reads if name in self.stages]
@@ -91,7 +91,7 @@ class Task:
         return {**self.loads, **self.stores}
 
     @property
-    def pivots(self) -> list[Stage]:
+    def unique_stages(self) -> list[Stage]:
         """The stages that no two blocks should both compute."""
         return [stage for stage in self.stages.values() if stage.reducer or stage in self.targets]
 
@@ -105,7 +105,7 @@ class Task:
         return max(self.size(x.axes) for x in self.stages.values() if name in (x.name, *x.reads))
 
     def awaits(self, stage: Stage, dimension: Dimension) -> bool:
-        """Whether a stage needs the end of a reduction along a dimension."""
+        """Whether a stage needs the complete result of a reduction along a dimension."""
         return any(dimension.is_in(source.reduced) for source in self.sources[stage])
 
 

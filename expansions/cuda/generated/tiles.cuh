@@ -1,4 +1,4 @@
-// Which points a thread holds, and how it reads and writes them.
+// Tiles for generated kernels: which points a thread holds, and how it loads and stores them.
 #pragma once
 
 #include "complex_functions.cuh"
@@ -23,7 +23,7 @@ struct Tile {
   LIBNODES_DEVICE bool has(int r) const { return is_whole || at(r) < extent; }
 };
 
-// The last digit of a block's number in the base `count`, which is taken off the number.
+// Removes the last digit of a block's index in base `count`, and returns that digit.
 LIBNODES_DEVICE unsigned take(unsigned& block, unsigned count) {
   const unsigned rest = block / (count ? count : 1), digit = block - rest * count;
   return block = rest, digit;
@@ -47,7 +47,7 @@ struct Run {
   T at[width];
 };
 
-// Through words, since the compiler would load narrow elements one by one.
+// Loads whole words, since the compiler would load narrow elements one by one.
 template <int width, class T>
 LIBNODES_DEVICE Run<T, width> load_run(const T* from) {
   const Word<width * sizeof(T)> word = *reinterpret_cast<const Word<width * sizeof(T)>*>(from);

@@ -1,4 +1,4 @@
-"""A kernel as CUDA C++. tiles.cuh and folds.cuh have all that it calls, apart from the operations of formulas."""
+"""Prints a kernel as CUDA C++. Apart from scalar operations, it calls only tiles.cuh and folds.cuh."""
 
 from __future__ import annotations
 
@@ -13,34 +13,34 @@ from libnodes.extend.formulas import Leaf, Load, Position, Stage, printing
 
 from ...shared.regions import Tensor
 from .accesses import Accesses, compared, ctype
-from .layouts import WARP
+from .mappings import WARP
 from .nests import Item, Loop, Step
 from .plans import Kernel
 from .regions import Scattering
 from .tasks import Dimension
 
 _SCALAR = printing.NAMESPACE
-_BLOCK = 16  # Terms of a sum, as in NumPy's.
+_BLOCK = 16  # The number of terms in a block of a sum, as in NumPy's pairwise summation.
 _MOST_PLAIN_TERMS, _MOST_UNCOMPENSATED_TERMS = 32, 256  # For each thread.
 _LARGEST_SHORT_INDEX = 2**31 - 2**20  # A tile may reach beyond the end.
 
-_Lines = Callable[[bool], Iterable[str]]  # Given whether the vectors are aligned.
+_Lines = Callable[[bool], Iterable[str]]  # The argument says whether the vectors are aligned.
 
 
 class Writer(Accesses):
-    """`by_value` has the inputs that are numbers on the host."""
+    """Prints one kernel. `by_value` names the inputs that are scalars on the host."""
 
     def __init__(self, kernel: Kernel, by_value: Collection[str]) -> None:
         super().__init__(kernel)
-        self.task, self.by_value = self.layout.task, by_value
+        self.task, self.by_value = self.mapping.task, by_value
         self.names = {name: f"x{number}" for number, name in enumerate((*self.task.loads, *self.task.stages))}
         tensors = (*self.task.loads.values(), *kernel.stores.values())
         in_runs = [*self.task.loads.values(), *(x for x in kernel.stores.values() if not x.indexed)]
-        vectors = set(map(self.layout.vector_dimension, in_runs))
+        vectors = set(map(self.mapping.vector_dimension, in_runs))
         #: The dimensions along which a thread's points are neighbours only if the vectors are aligned.
-        self.vectors = [x for x in self.layout.dimensions if x in vectors]
+        self.vectors = [x for x in self.mapping.dimensions if x in vectors]
         self.index = "int" if self._has_short_indices(tensors) else "int64_t"
-        self._board = 0  # Bytes of shared memory.
+        self._shared_bytes = 0
 
     def source(self) -> tuple[str, list[str]]:
         """The kernel's text after its name, and the host's expression for each argument."""
@@ -48,12 +48,12 @@ class Writer(Accesses):
         parameters = dict(self.parameters)
         if self.vectors:
             parameters[f"bool({' && '.join(self.alignments)})"] = "bool", "is_aligned"
-        board = [f"__shared__ Word<16> board[{-(-self._board // 16)}];"] * bool(self._board)
+        shared = [f"__shared__ Word<16> shared[{-(-self._shared_bytes // 16)}];"] * bool(self._shared_bytes)
         head = f"({', '.join(map(' '.join, parameters.values()))}) {{"
-        return "\n".join([head, f"using Index = {self.index};", *board, *body, "}"]), list(parameters)
+        return "\n".join([head, f"using Index = {self.index};", *shared, *body, "}"]), list(parameters)
 
     def _has_short_indices(self, tensors: Iterable[Tensor]) -> bool:
-        reaches = [x.extent for x in self.layout.dimensions]
+        reaches = [x.extent for x in self.mapping.dimensions]
         reaches += [
             sum(self.axes[a].extent * abs(s) if is_fixed(s) else s for a, s in x.strides.items()) for x in tensors
         ]
@@ -71,10 +71,13 @@ class Writer(Accesses):
             yield self._tile(dimension, f"Index({which}) * {dimension.tile}")
             if self._is_all_or_nothing(dimension):
                 yield f"if (!d{self.number(dimension)}.has(0)) return;"
-        yield from (self._tile(dimension, "0") for dimension in self.layout.with_role("held"))
+        yield from (self._tile(dimension, "0") for dimension in self.mapping.with_role("held"))
 
     def _is_all_or_nothing(self, dimension: Dimension) -> bool:
-        """Whether a thread can end at once or test no point, so that the compiler shares the loads of its points."""
+        """Whether a thread's points are all in bounds or all out.
+
+        The thread then needs only one test at its start, which lets the compiler share loads between its points.
+        """
         extent, width = dimension.extent, dimension.width
         is_one_run = width == 1 or (dimension not in self.vectors and is_fixed(extent) and extent % width == 0)
         is_alone = not any(stage.reducer for stage in self.task.sources)
@@ -86,12 +89,12 @@ class Writer(Accesses):
 
     def _tile(self, dimension: Dimension, start: str) -> str:
         extent, is_scanned = dimension.extent, any(dimension.is_in(x.scanned) for x in self.task.sources)
-        is_fixed_layout = dimension not in self.vectors or is_scanned
+        always_has_runs = dimension not in self.vectors or is_scanned
         is_whole = bool(is_fixed(extent) and extent and extent % dimension.tile == 0)
         shape = (
             f"{dimension.threads}, {dimension.stride}, {dimension.width}, {dimension.steps}, {str(is_whole).lower()}"
         )
-        arguments = f"{start}, {self.integer(extent)}, {'true' if is_fixed_layout else 'is_aligned'}"
+        arguments = f"{start}, {self.integer(extent)}, {'true' if always_has_runs else 'is_aligned'}"
         return f"const Tile<Index, {shape}> d{self.number(dimension)}({arguments});"
 
     def _body(self, body: Sequence[Item]) -> Iterator[str]:
@@ -113,7 +116,8 @@ class Writer(Accesses):
         first, step = "0", str(dimension.tile)
         if dimension.role == "split":
             first, step = f"part{number} * {step}", f"Index({self.integer(self.kernel.grid[dimension])}) * {step}"
-        counter = "int64_t" if dimension.role == "split" else "Index"  # Its last step goes far beyond the end.
+        # A split loop's last increment goes far beyond the extent.
+        counter = "int64_t" if dimension.role == "split" else "Index"
         yield from ("{", *(self._carry(stage) for stage in computed if dimension.is_in(stage.scanned)))
         extent = self.integer(dimension.extent)
         yield f"LIBNODES_ROLLED for ({counter} t{number} = {first}; t{number} < {extent}; t{number} += {step}) {{"
@@ -134,9 +138,9 @@ class Writer(Accesses):
         return self._read(name, tensor, is_aligned)
 
     def _read(self, name: str, tensor: Tensor, is_aligned: bool, indices: Sequence[Load] = ()) -> Iterator[str]:
-        """Into the registers of that name."""
+        """Load a tensor into the registers of the value `name`."""
         dimensions = self._dimensions(name)
-        runs = self.layout.vector_dimension(tensor) if is_aligned else None
+        runs = self.mapping.vector_dimension(tensor) if is_aligned else None
         lines, is_found, terms = self._located(tensor, indices)
         if is_aligned and not runs and not indices:  # The points of a run share the divisions of their address.
             runs = next((x for x in dimensions if x in self.vectors), None)
@@ -144,7 +148,7 @@ class Writer(Accesses):
         if runs is None:
             read = f"{self._value(name)} = *{address};"
         else:
-            if runs is self.layout.vector_dimension(tensor):
+            if runs is self.mapping.vector_dimension(tensor):
                 self.require_alignment(tensor, runs)
                 first, element = f"const auto run = load_run<{runs.width}>({address});", "run.at[v]"
             else:
@@ -156,7 +160,7 @@ class Writer(Accesses):
 
     def _store(self, name: str, is_aligned: bool) -> Iterator[str]:
         tensor, dimensions = self.kernel.stores[name], self._dimensions(name)
-        runs, address = self.layout.vector_dimension(tensor) if is_aligned else None, self.address(tensor, True)
+        runs, address = self.mapping.vector_dimension(tensor) if is_aligned else None, self.address(tensor, True)
         if runs is None:
             write = f"*{address} = {self._value(name)};"
         else:
@@ -168,12 +172,12 @@ class Writer(Accesses):
         return self.over(dimensions, [f"if ({self._writes(dimensions)}) {{ {write} }}"], runs)
 
     def _writes(self, dimensions: Sequence[Dimension]) -> str:
-        """Of the threads that hold the same point, the first does."""
-        spare = (self.layout.threads - 1) & ~sum(x.bits for x in dimensions)
+        """Return the condition for a store. If several threads hold the same point, only the first writes it."""
+        spare = (self.mapping.threads - 1) & ~sum(x.bits for x in dimensions)
         return self.is_inside(dimensions) + f" && (threadIdx.x & {spare}) == 0" * bool(spare)
 
     def _located(self, tensor: Tensor, indices: Sequence[Load]) -> tuple[list[str], str, list[str]]:
-        """Lines that find an entry's positions, the test that they are in bounds, and their share of an address."""
+        """Return statements that compute an entry's positions, the bounds test, and the terms of its address."""
         names = [f"entry{position}" for position in range(len(indices))]
         lines = [
             f"const int64_t {name} = {_SCALAR}::position({self._leaf(index)}, {self.integer(extent)});"
@@ -186,7 +190,7 @@ class Writer(Accesses):
 
     def _dimensions(self, name: str) -> list[Dimension]:
         stage = self.task.stages.get(name)
-        return self.layout.along(stage.axes if stage else self.task.loads[name].strides)
+        return self.mapping.along(stage.axes if stage else self.task.loads[name].strides)
 
     def _declared(self, name: str, kind: str) -> str:
         return self.declaration(kind, self.names[name], self._dimensions(name))
@@ -229,14 +233,14 @@ class Writer(Accesses):
         name, dtype = str(stage.reducer).removeprefix("arg").title(), stage.formula.dtype
         if not stage.finds_position:
             return f"{name}<{cpp_type(dtype)}>"
-        return f"Place<{name}<{cpp_type(compared(dtype))}>, {'int64_t' if dtype.names else 'Index'}>"
+        return f"ArgExtreme<{name}<{cpp_type(compared(dtype))}>, {'int64_t' if dtype.names else 'Index'}>"
 
     def _summation(self, stage: Stage) -> str:
-        """How one thread adds its terms, so that the sum is as accurate as NumPy's pairwise one."""
+        """Choose how one thread adds its terms, so that the sum is as accurate as NumPy's pairwise summation."""
         if stage.reducer != "sum" or stage.formula.dtype.kind in "biu":
             return "plain"
         count = 1.0
-        for x in self.layout.along(stage.reduced):
+        for x in self.mapping.along(stage.reduced):
             parts = self.kernel.grid.get(x, 1)
             is_known = x.most is not None and is_fixed(parts)
             count *= x.registers * -(-(x.most or 0) // (x.tile * int(parts))) if is_known else math.inf
@@ -250,7 +254,7 @@ class Writer(Accesses):
         yield f"[[maybe_unused]] unsigned {name}_tiles = 0;"
 
     def _accumulate(self, stage: Stage) -> Iterator[str]:
-        kept, reduced = self._dimensions(stage.name), self.layout.along(stage.reduced)
+        kept, reduced = self._dimensions(stage.name), self.mapping.along(stage.reduced)
         lines, term = printing.statements(stage.formula, self._leaf)
         if stage.finds_position and not stage.formula.dtype.names:
             term = f"{term}, {self.point(reduced[0]) if reduced else 'Index(0)'}"
@@ -262,14 +266,14 @@ class Writer(Accesses):
             yield from self.over(kept, [f"{fold}.flush();"])
 
     def _finish(self, stage: Stage) -> Iterator[str]:
-        bits, threads = sum(x.bits for x in self.layout.along(stage.reduced)), self.layout.threads
+        bits, threads = sum(x.bits for x in self.mapping.along(stage.reduced)), self.mapping.threads
         dtype = self.kernel.stores[stage.name].dtype if stage.name in self.kernel.partial else stage.dtype
         if bits >= WARP:
             size = stage.formula.dtype.itemsize
             size = max(8, size) + 16 if stage.finds_position else size
-            self._board = max(self._board, size * threads >> (bits % WARP).bit_count())
+            self._shared_bytes = max(self._shared_bytes, size * threads >> (bits % WARP).bit_count())
         operator, fold = self._operator(stage), self._value(stage.name, "_fold")
-        value = f"across<{operator}, {bits}, {threads}>({fold}.result(), {'board' if bits >= WARP else 'nullptr'})"
+        value = f"across<{operator}, {bits}, {threads}>({fold}.result(), {'shared' if bits >= WARP else 'nullptr'})"
         if not stage.finds_position:
             value = f"{_SCALAR}::cast<{ctype(dtype)}>({value})"
         else:
@@ -282,7 +286,7 @@ class Writer(Accesses):
         return self.declaration(f"Carry<{self._operator(stage)}>", f"{self.names[stage.name]}_carry", others)
 
     def _scan(self, stage: Stage) -> Iterator[str]:
-        line, name = self.layout.dimension_of(stage.scanned[0]), self.names[stage.name]
+        line, name = self.mapping.dimension_of(stage.scanned[0]), self.names[stage.name]
         others, at = [x for x in self._dimensions(stage.name) if x is not line], f"line[{self.register(line)}]"
         lines, term = printing.statements(stage.formula, self._leaf)
         work = [

@@ -1,5 +1,5 @@
-// For complex lines that lie side by side, the first and the last stage work on memory itself. That spares two passes
-// over the packs, and the arithmetic overlaps the waiting.
+// The first and last FFT stages for complex lines that are adjacent in memory, like a matrix's columns. They access
+// memory directly, which saves two passes over the packs and overlaps the arithmetic with memory latency.
 #pragma once
 
 #include "moves.h"
@@ -9,14 +9,14 @@ namespace libnodes::native::fourier {
 
 template <class T>
 struct Columns {
-  static constexpr int width = 2 * lanes<T>;  // Of a group, in reals.
+  static constexpr int width = 2 * lanes<T>;  // The width of a group of lines, in reals.
 
   const Stages<T>& stages;
   int groups;
   Pack<T>* packs;
   Index room;
 
-  // Each is null if the stage has a rare radix.
+  // loader() and storer() return null if the stage's radix has no such routine.
   auto loader() const -> void (Columns::*)(const T*, Index, bool, const std::int32_t*) const {
     if (stages[0].radix == 8) return &Columns::load<8>;
     if (stages[0].radix == 4) return &Columns::load<4>;
@@ -31,7 +31,7 @@ struct Columns {
     return nullptr;
   }
 
-  // The input of an inverse transform is read in reverse. `places` are those of the forward one.
+  // An inverse transform reads its input in reverse, so `places` is always that of the forward transform.
   template <int radix>
   __attribute__((noinline)) void load(const T* first, Index step, bool is_inverse, const std::int32_t* places) const {
     const Index n = stages.n, room = this->room;
@@ -45,7 +45,7 @@ struct Columns {
         const auto read = [&](int q) __attribute__((always_inline)) {
           const T* const at = q ? row + q * apart : top;
           __builtin_prefetch(at + 2 * step);
-          return held(get_pack(at));
+          return in_registers(get_pack(at));
         };
         butterfly<radix, T>(radix, nullptr, read, [&](int q, Pack<T> value) __attribute__((always_inline)) { x[q] = value; });
       }
@@ -65,8 +65,8 @@ struct Columns {
         __builtin_prefetch(row + q * apart + 2 * step);
         put_pack(row + q * apart, value.scaled(scale));
       };
-      const auto plain = [&](int q) __attribute__((always_inline)) { return held(x[q * part]); };
-      const auto turned = [&](int q) __attribute__((always_inline)) { return q ? held(plain(q) * w[q - 1]) : plain(0); };
+      const auto plain = [&](int q) __attribute__((always_inline)) { return in_registers(x[q * part]); };
+      const auto turned = [&](int q) __attribute__((always_inline)) { return q ? in_registers(plain(q) * w[q - 1]) : plain(0); };
       for (int g = groups; g > 0; --g, row += width, x += room)
         k ? butterfly<radix, T>(radix, roots, turned, write) : butterfly<radix, T>(radix, roots, plain, write);
     }

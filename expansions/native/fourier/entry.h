@@ -1,5 +1,5 @@
-// A program's view of our Fourier transforms. They are built once for each precision, into a library that holds the
-// plans of the whole process. It follows team.h and transform.h.
+// A program's interface to our Fourier transforms. They are built once for each precision, into a library that holds
+// the plans of the whole process. Include team.h and transform.h first.
 #pragma once
 
 #include <dlfcn.h>

@@ -1,4 +1,4 @@
-// The library's entry: a transform over several axes as a pass along each.
+// The entry point of the FFT library. It runs a transform over several axes as one pass along each axis.
 #pragma once
 
 #include "host_engine.h"
@@ -15,7 +15,7 @@ template <class T>
 void run_pass(const Pass<T>& pass, const Loops& given) {
   const Loops lines = ordered(given, pass.read.is_dense() ? &Loop::out : &Loop::a);
   const Index length = pass.complex_length(), count = lines.volume();
-  // Lines that lie side by side share their cache lines, which one line at a time would fetch again and again.
+  // Adjacent lines share cache lines, which transforming one line at a time would fetch again and again.
   const bool is_across = std::abs(lines[0].a) < std::abs(pass.read.step) / 2;
   const bool is_too_long = length * Index(sizeof(Pack<T>)) > (is_across ? 16 << 20 : 1 << 20);
   const bool are_too_few = length >= 4 * lanes<T> * lanes<T> && 2 * count <= lanes<T>;
@@ -23,7 +23,8 @@ void run_pass(const Pass<T>& pass, const Loops& given) {
   else ShortLines<T>(pass, *plan_for<ShortPlan<T>>(length)).run(lines);
 }
 
-// The strides of one operand, in reals. A loop's `out` is the output's, `a` the source's and `b` the scratch array's.
+// One operand of a pass; steps count reals. In a Loop, `out` is the output's stride, `a` the source's and `b` the
+// scratch array's.
 template <class T>
 struct Array {
   T* data;
@@ -58,9 +59,9 @@ template <class T>
 void run_passes(const Transform& t, T* scratch) {
   const Array<T> output{static_cast<T*>(t.out), &Loop::out, t.kind == Kind::irfft};
   Array<T> from{static_cast<T*>(const_cast<void*>(t.source)), &Loop::a, t.has_real_source};
-  for (int turn = 0; turn < t.rank; ++turn) {
-    const int axis = t.kind == Kind::irfft ? turn : t.rank - 1 - turn;
-    const bool is_last = turn == t.rank - 1;
+  for (int done = 0; done < t.rank; ++done) {
+    const int axis = t.kind == Kind::irfft ? done : t.rank - 1 - done;
+    const bool is_last = done == t.rank - 1;
     const Array<T> to = is_last || !scratch ? output : Array<T>{scratch, &Loop::b, false};
     Loops lines;
     for (int i = 0; i < t.rank; ++i)
@@ -68,7 +69,7 @@ void run_passes(const Transform& t, T* scratch) {
     for (int i = 0; i < t.batch.count; ++i) lines.push({t.batch.at[i].extent, to.step(t.batch.at[i]), from.step(t.batch.at[i])});
     const Form of_reals = t.kind == Kind::rfft ? Form::real_to_half : Form::real_to_complex;
     const Form form = to.is_real ? Form::half_to_real : from.is_real ? of_reals : Form::complex;
-    // Each pass has its own share of the scale, or the values between them could overflow.
+    // Each pass applies its own share of the scale, since the intermediate values could otherwise overflow.
     const Loop& along = t.axes[axis];
     const T scale = t.power == 0 ? 1 : 1 / (t.power == 1 ? along.extent : std::sqrt(double(along.extent)));
     run_pass<T>({form, t.is_inverse(), along.extent, scale, to.data, to.spacing(along), from.data, from.spacing(along)}, lines);
@@ -104,7 +105,7 @@ void transform(const Transform& whole) {
 
 }  // namespace libnodes::native::fourier
 
-// The library has thread-local variables of its own, so it is told the caller's team.
+// The library has its own thread-local variables, so the caller passes its team of threads.
 #define LIBNODES_EXPORT_TRANSFORM(T)                                                                                      \
   extern "C" __attribute__((visibility("default"))) void libnodes_transform(const libnodes::fourier::Transform& transform, \
                                                                             libnodes::Team* team) {                       \

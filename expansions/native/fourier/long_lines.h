@@ -1,5 +1,5 @@
-// Transforms of one line at a time, for lines that are too few to fill the lanes or too long for the cache. A line is read
-// as a matrix, whose columns and rows are short lines: Bailey's four steps.
+// Transforms one line at a time, for lines that are too few to fill the lanes or too long for the cache. It uses
+// Bailey's four-step algorithm, which treats a line as a matrix whose columns and rows are short lines.
 #pragma once
 
 #include "short_lines.h"
@@ -8,7 +8,7 @@ namespace libnodes::native::fourier {
 
 constexpr Spacing dense = {2, 1};
 
-// body(first, last) for parts of a line, on all threads if it is long.
+// Calls body(first, last) on parts of a line, in parallel if the line is long.
 inline void along(Index count, host::Callback<Index, Index> body) { share(count, count >= host::parallel_elements, body); }
 
 template <class T>
@@ -33,21 +33,22 @@ class LongPlan {
     else prepare_convolution();
   }
 
-  // The reals of scratch space that `run` needs.
+  // Returns how many reals of scratch space `run` needs.
   Index room(bool is_in_place) const { return padded ? 4 * padded->n : is_in_place ? 2 * n : 0; }
 
   void run(const Pass<T>& line, T* scratch) const { padded ? convolve(line, scratch) : by_matrix(line, scratch); }
 
  private:
   std::shared_ptr<const ShortPlan<T>> columns, rows;
-  // The twiddle of row k and column j is a product of two: for the first column of j's group, and for j's lane.
+  // The twiddle factor of row k and column j is the product of a factor for j's group and a factor for j's lane.
   Buffer<Complex<T>> of_groups;
   Buffer<Pack<T>> of_lanes;
 
   std::shared_ptr<const LongPlan> padded;
   Buffer<Complex<T>> chirp, kernel;
 
-  // Of the squarest matrix, preferring one that fills its lanes. 0 if the rows would be too few or too long.
+  // Returns the height of the most nearly square matrix, preferring full lanes, or 0 if the rows would be too few or
+  // too long.
   static Index height_of(Index n) {
     Index best = 0;
     double least = INFINITY;
@@ -109,7 +110,7 @@ class LongPlan {
     padded->run({Form::complex, false, length, T(1) / length, &kernel[0].re, dense, &x[0].re, dense}, nullptr);
   }
 
-  // The inverse transform is the conjugate of the conjugate's forward one.
+  // Bluestein's algorithm. An inverse transform conjugates the input and the output of the forward transform.
   void convolve(const Pass<T>& line, T* scratch) const {
     const Index length = padded->n;
     T *const x = scratch, *const y = scratch + 2 * length;
@@ -142,10 +143,10 @@ class LongLines {
   explicit LongLines(const Pass<T>& pass)
       : pass(pass), is_packed(pass.is_packed() && pass.form != Form::real_to_complex),
         plan(plan_for<LongPlan<T>>(is_packed ? pass.n / 2 : pass.n)) {
-    if (is_packed) turns = plan_for<Turns<T>>(pass.n);
+    if (is_packed) real_twiddles = plan_for<RealTwiddles<T>>(pass.n);
   }
 
-  // The threads share the lines if that is fair, and else the parts of each.
+  // Splits the lines among the threads if that balances the load; otherwise the threads share each line.
   void run(const Loops& lines) const {
     const Index count = lines.volume(), reals = pass.reals_read();
     const bool is_fair = count % threads() == 0 || count >= 8 * threads() || reals < host::parallel_elements;
@@ -168,7 +169,7 @@ class LongLines {
   const Pass<T>& pass;
   const bool is_packed;
   const std::shared_ptr<const LongPlan<T>> plan;
-  std::shared_ptr<const Turns<T>> turns;
+  std::shared_ptr<const RealTwiddles<T>> real_twiddles;
 
   // Copies a real line, or half a spectrum, to a whole complex line and back.
   void as_complex(const Pass<T>& line, T* x, T* scratch) const {
@@ -208,24 +209,24 @@ class LongLines {
     plan->run(line, scratch);
   }
 
-  // All elements but the first and the last. `sign` is that of the turns' imaginary parts.
+  // Untangles all elements but the first and the last. `sign` multiplies the imaginary parts of the twiddle factors.
   void untangle_line(T* to, Spacing written, const T* from, Spacing read, T sign) const {
     constexpr int count = lanes<T>;
     const Index h = plan->n;
-    const Complex<T>* const turn = turns->at.get();
+    const Complex<T>* const factor = real_twiddles->at.get();
     const auto reversed = [](Pack<T> x) { return Pack<T>{shuffled<Flip<count - 1>>(x.re, x.re), shuffled<Flip<count - 1>>(x.im, x.im)}; };
     along(h / 2, [&](Index first, Index last) {
       Index k = first + 1;
       for (; written.is_dense() && read.is_dense() && k + count <= last; k += count) {
         const Index mirror = h - k - (count - 1);
         Pack<T> low = get_pack(from + 2 * k), high = reversed(get_pack(from + 2 * mirror));
-        const Pack<T> w = get_pack(&turn[k].re);
+        const Pack<T> w = get_pack(&factor[k].re);
         untangle(low, high, Pack<T>{w.re, w.im * sign});
         put_pack(to + 2 * k, low), put_pack(to + 2 * mirror, reversed(high));
       }
       for (; k <= last; ++k) {
         Complex<T> low = get_pair(from, read, k), high = get_pair(from, read, h - k);
-        untangle(low, high, Complex<T>{turn[k].re, turn[k].im * sign});
+        untangle(low, high, Complex<T>{factor[k].re, factor[k].im * sign});
         put_pair(to, written, k, low), put_pair(to, written, h - k, high);
       }
     });

@@ -5,9 +5,9 @@
 
 namespace libnodes::native::fourier {
 
-// How a line lies in memory: as pairs of reals, be they complex numbers or neighbours in a real line.
+// The layout of a line in memory, as pairs of reals. A pair is a complex number, or two neighbours in a real line.
 struct Spacing {
-  Index step, gap;  // In reals: from pair to pair, and within one.
+  Index step, gap;  // The distances between pairs and within a pair, in reals.
 
   static Spacing of_complex(Index stride) { return {2 * stride, 1}; }
   static Spacing of_reals(Index stride) { return {2 * stride, stride}; }
@@ -30,7 +30,7 @@ struct Unzip {
 template <class T>
 constexpr int block = 16 / sizeof(T);
 
-// Which of a group's lines a lane holds. It is the order in which such shuffles leave neighbouring complex numbers.
+// Returns which line of a group a lane holds. The order is the one that in-block shuffles of complex numbers produce.
 template <class T>
 constexpr int line_in(int lane) {
   return Unzip<lanes<T>, block<T>, false>::from(lane) / 2;
@@ -58,7 +58,7 @@ LIBNODES_INLINE void put_pack(T* pairs, Pack<T> x) {
   put(pairs + lanes<T>, shuffled<Zip<lanes<T>, block<T>, true>>(x.re, x.im));
 }
 
-// Of a square. A zip is one instruction, where a butterfly of single floats takes two or three.
+// Transposes a square of vectors. A zip is one instruction, where a butterfly of single floats takes two or three.
 template <class T, int gap = lanes<T> / 2>
 LIBNODES_INLINE void transpose_square(Vector<T>* rows) {
   constexpr int count = lanes<T>;
@@ -72,11 +72,12 @@ LIBNODES_INLINE void transpose_square(Vector<T>* rows) {
   if constexpr (gap > 1) transpose_square<T, gap / 2>(rows);
 }
 
-// The first element of each line of a group. One that is not full repeats its last line, and stores the repeats first.
+// Points to the first element of each line in a group. A partial group repeats its last line, and stores the repeats
+// first.
 template <class T>
-struct Starts {
+struct LineStarts {
   T* at[lanes<T>];
-  Index distance;  // From each to the next, or 0 if that varies.
+  Index distance;  // The distance between consecutive lines, or 0 if it varies.
 
   void space(T* first, Index apart) {
     for (int line = 0; line < lanes<T>; ++line) at[line] = first + line * apart;
@@ -95,7 +96,7 @@ struct Starts {
     LIBNODES_UNROLL for (int line = lanes<T> - 1; line >= 0; --line) at[line][offset] = x[lane_of<T>(line)];
   }
 
-  // A vector of each dense line, as lanes<T> / 2 packs.
+  // Loads one vector from each dense line, and transposes them into lanes<T> / 2 packs.
   LIBNODES_INLINE void get_square(Index offset, Pack<T>* packs) const {
     Vector<T> rows[lanes<T>];
     LIBNODES_UNROLL for (int line = 0; line < lanes<T>; ++line) rows[lane_of<T>(line)] = get<Vector<T>>(at[line] + offset);
@@ -117,17 +118,17 @@ struct Starts {
   }
 };
 
-// Several groups of lines, each with `room` packs of its own. Where the lines lie side by side, several groups use all
-// of each cache line and page that they touch.
+// Several groups of lines, each with `room` packs of buffer. If the lines are adjacent in memory, moving several groups
+// together uses all of each cache line and page that is touched.
 template <class T>
 struct Bundle {
   static constexpr int most_groups = 8;
   static constexpr int count = lanes<T>;
   using V = Vector<T>;
 
-  Starts<T> starts[most_groups];
+  LineStarts<T> starts[most_groups];
   Spacing spacing;
-  Index reals;  // Of each line.
+  Index reals;  // The length of each line.
   Index ahead;  // The distance to the next group, or 0 if that is not worth a prefetch.
 
   // Whether the elements of all lines lie side by side, as those of a matrix's columns do.
@@ -137,7 +138,7 @@ struct Bundle {
     return result;
   }
 
-  // Pair j goes to `places[j]`, or without places to j.
+  // Pair j goes to `places[j]`, or to j if `places` is null.
   __attribute__((noinline)) void load(int groups, Pack<T>* packs, Index room, const std::int32_t* places) const {
     Index first = 0;
     if (spacing.is_dense()) {
@@ -147,7 +148,7 @@ struct Bundle {
     const Index step = spacing.step, gap = spacing.gap, pairs = reals / 2;
     for (Index j = first; j < pairs; ++j) {
       Pack<T>* to = packs + (places ? places[j] : j);
-      for (const Starts<T>*lines = starts, *end = starts + groups; lines < end; ++lines, to += room) {
+      for (const LineStarts<T>*lines = starts, *end = starts + groups; lines < end; ++lines, to += room) {
         const T* const from = lines->at[0] + j * step;
         __builtin_prefetch(from + rows_ahead * step);
         if (lines->distance == 2 && gap == 1) *to = get_pack(from);
@@ -167,7 +168,7 @@ struct Bundle {
     const Index step = spacing.step, gap = spacing.gap, pairs = reals / 2;
     for (Index j = first; j < pairs; ++j) {
       const Pack<T>* from = packs + j;
-      for (const Starts<T>*lines = starts, *end = starts + groups; lines < end; ++lines, from += room) {
+      for (const LineStarts<T>*lines = starts, *end = starts + groups; lines < end; ++lines, from += room) {
         T* const to = lines->at[0] + j * step;
         __builtin_prefetch(to + rows_ahead * step, 1);
         const Pack<T> x = from->scaled(scale);
@@ -185,14 +186,14 @@ struct Bundle {
   static LIBNODES_INLINE V get_reals(const T* from) { return shuffled<Reordered<line_in<T>>>(get<V>(from), V{}); }
   static LIBNODES_INLINE void put_reals(T* to, V x) { put(to, shuffled<Reordered<lane_of<T>>>(x, x)); }
 
-  // As much of the next group as one square has.
-  LIBNODES_INLINE void prefetch(const Starts<T>& lines, Index i) const {
+  // Prefetches as many bytes of the next group as one square holds.
+  LIBNODES_INLINE void prefetch(const LineStarts<T>& lines, Index i) const {
     if (!ahead) return;
     const char* const next = reinterpret_cast<const char*>(lines.at[0] + ahead + i * count);
     LIBNODES_UNROLL for (int byte = 0; byte < count * vector_bytes; byte += 64) __builtin_prefetch(next + byte, 0, 2);
   }
 
-  LIBNODES_INLINE void load_dense(const Starts<T> lines, Pack<T>* packs, const std::int32_t* places) const {
+  LIBNODES_INLINE void load_dense(const LineStarts<T> lines, Pack<T>* packs, const std::int32_t* places) const {
     for (Index i = 0, end = reals; i + count <= end; i += count) {
       prefetch(lines, i);
       Pack<T> square[count / 2];
@@ -201,7 +202,7 @@ struct Bundle {
     }
   }
 
-  LIBNODES_INLINE void store_dense(const Starts<T> lines, const Pack<T>* packs, T scale) const {
+  LIBNODES_INLINE void store_dense(const LineStarts<T> lines, const Pack<T>* packs, T scale) const {
     for (Index i = 0, end = reals; i + count <= end; i += count) {
       prefetch(lines, i);
       Pack<T> square[count / 2];

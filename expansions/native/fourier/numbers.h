@@ -10,7 +10,7 @@
 
 namespace libnodes::native::fourier {
 
-// Without std::complex's care for infinities, which no transform keeps anyway.
+// Unlike std::complex, this has no special handling of infinities, which no transform preserves anyway.
 template <class V>
 struct Complex {
   V re, im;
@@ -35,9 +35,9 @@ struct Complex {
 template <class T>
 using Pack = Complex<Vector<T>>;
 
-// Or GCC loads it again for each use, and computes it again with the other sign.
+// Pins a value in registers. Otherwise GCC reloads it for each use, and recomputes it with the other sign.
 template <class V>
-LIBNODES_INLINE Complex<V> held(Complex<V> z) {
+LIBNODES_INLINE Complex<V> in_registers(Complex<V> z) {
   return {in_register(z.re), in_register(z.im)};
 }
 
@@ -85,8 +85,8 @@ class Roots {
   Buffer<Wide> fine, coarse;
 };
 
-// exp(-πij² / n) for j < n. Since 2jk = j² + k² - (k - j)², Bluestein's algorithm makes a convolution with its conjugate
-// of a transform of any length.
+// Returns the chirp exp(-πij² / n) for j < n. Since 2jk = j² + k² - (k - j)², Bluestein's algorithm can turn a
+// transform of any length into a convolution with the chirp's conjugate.
 template <class T>
 Buffer<Complex<T>> chirp_of(Index n) {
   const Roots roots(2 * n);
@@ -111,13 +111,14 @@ inline Index smooth_length(Index n) {
   return best;
 }
 
-// A real line of length 2h is transformed as h complex numbers. This step turns elements k and h - k of one transform
-// into twice those of the other, with the turn -i exp(-πik / h) on the way to the real line's and its conjugate back.
+// A real line of length 2h is transformed as h complex numbers. This step converts elements k and h - k between the two
+// spectra, and doubles them. The twiddle factor is -i exp(-πik / h) towards the real line's spectrum, and its conjugate
+// in the other direction.
 template <class V, class W>
-LIBNODES_INLINE void untangle(Complex<V>& low, Complex<V>& high, Complex<W> turn) {
-  low = held(low), high = held(high);
-  const Complex<V> sum = held(Complex<V>{low.re + high.re, low.im - high.im});
-  const Complex<V> turned = held(held(Complex<V>{low.re - high.re, low.im + high.im}) * turn);
+LIBNODES_INLINE void untangle(Complex<V>& low, Complex<V>& high, Complex<W> factor) {
+  low = in_registers(low), high = in_registers(high);
+  const Complex<V> sum = in_registers(Complex<V>{low.re + high.re, low.im - high.im});
+  const Complex<V> turned = in_registers(in_registers(Complex<V>{low.re - high.re, low.im + high.im}) * factor);
   low = sum + turned, high = {sum.re - turned.re, turned.im - sum.im};
 }
 

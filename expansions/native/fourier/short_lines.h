@@ -10,7 +10,7 @@ namespace libnodes::native::fourier {
 // Half a spectrum has n / 2 + 1 elements.
 enum class Form { complex, real_to_complex, real_to_half, half_to_real };
 
-// The work along one axis. Offsets count reals. The output lies apart from the source, or is the source itself.
+// The work along one axis. Offsets count reals. The output is the source itself, or does not overlap it.
 template <class T>
 struct Pass {
   Form form;
@@ -34,11 +34,11 @@ inline bool is_worth_threads(Index reals) { return reals >= 1 << 14 || host::sui
 template <class T>
 class ShortLines {
  public:
-  // Is given the number of a group and its spectra.
+  // A callback that receives the number of each group and its spectra.
   using Hook = host::Callback<Index, Pack<T>*>;
 
   ShortLines(const Pass<T>& pass, const ShortPlan<T>& plan, const Hook* hook = nullptr) : pass(pass), plan(plan), hook(hook) {
-    if (pass.is_packed()) turns = plan_for<Turns<T>>(pass.n);
+    if (pass.is_packed()) real_twiddles = plan_for<RealTwiddles<T>>(pass.n);
     const bool needs_spare = pass.form != Form::complex && !pass.is_packed();
     spare = std::max({plan.room, pass.reals_read() / 2, pass.reals_written() / 2});
     room = (spare + (needs_spare ? pass.n / 2 + 1 : 0)) | 1;  // Odd, so that the groups use different sets of the cache.
@@ -63,17 +63,18 @@ class ShortLines {
   }
 
  private:
-  static constexpr Index bundle_bytes = 144 << 10, dense_bytes = 8 << 10;  // Parts of the second and first caches.
+  static constexpr Index bundle_bytes = 144 << 10, dense_bytes = 8 << 10;  // Fractions of the L2 and L1 caches.
 
-  // The next group of lines is prefetched while this one is moved if they are short, and else while it is transformed.
-  // The processor itself foresees long ones.
+  // Short lines of the next group are prefetched while this group is moved, and longer ones while it is transformed.
+  // The hardware prefetcher handles very long lines.
   static constexpr Index short_bytes = 1 << 10, long_bytes = 32 << 10;
 
   const Pass<T>& pass;
   const ShortPlan<T>& plan;
   const Hook* const hook;
-  std::shared_ptr<const Turns<T>> turns;
-  Index spare, room;  // In packs: where a group has room for a line that must be rearranged, and all its room.
+  std::shared_ptr<const RealTwiddles<T>> real_twiddles;
+  // In packs: the offset of a group's area for rearranging a line, and the size of the group's whole buffer.
+  Index spare, room;
 
   static Index ahead(Index distance) {
     const Index bytes = distance * Index(sizeof(T));
@@ -86,8 +87,8 @@ class ShortLines {
     return {std::uintptr_t(in.starts[g].at[0]) + lanes<T> * bytes, std::uintptr_t(out.starts[g].at[0]), std::min<Index>(128, lanes<T> * bytes / plan.stages.butterflies)};
   }
 
-  // Moves the cursor past a group. `left` counts the lines from it to the end.
-  LIBNODES_INLINE void take_group(Cursor& line, Index left, Starts<T>& in, Starts<T>& out) const {
+  // Records the starts of the next group, and moves the cursor past it. `left` is the number of remaining lines.
+  LIBNODES_INLINE void take_group(Cursor& line, Index left, LineStarts<T>& in, LineStarts<T>& out) const {
     T* const source = const_cast<T*>(pass.source);
     if (const Loop inner = line.loops[0]; left >= lanes<T> && line.index[0] + lanes<T> <= inner.extent) {
       in.space(source + line.a, inner.a), out.space(pass.out + line.out, inner.out);
@@ -124,7 +125,7 @@ class ShortLines {
     const Bundle<T>& spectra = to_real ? in : out;
     const bool has_halves = pass.form != Form::real_to_complex && is_packed && spectra.spacing.is_dense() && !spectra.ahead &&
                             Halves<T>::fills_a_square(plan.n);
-    const Halves<T> halves{plan.n, is_packed ? turns->at.get() : nullptr};
+    const Halves<T> halves{plan.n, is_packed ? real_twiddles->at.get() : nullptr};
     if (!(has_halves && to_real)) in.load(groups, is_packed ? packs : packs + spare, room, is_packed ? places : nullptr);
     for (int g = 0; g < groups; ++g) {
       Pack<T>* const x = packs + g * room;
@@ -138,7 +139,7 @@ class ShortLines {
     if (!(has_halves && is_spread)) out.store(groups, packs, room, is_spread ? pass.scale / 2 : pass.scale);
   }
 
-  // A real line of an odd length as a complex one, and back.
+  // widen converts a real line of odd length to a complex line, and narrow converts it back.
   void widen(Pack<T>* x, const std::int32_t* places) const {
     const Pack<T>* const pairs = x + spare;
     for (Index j = 0; j < pass.n; ++j) x[places[j]] = {j % 2 ? pairs[j / 2].im : pairs[j / 2].re, Vector<T>{}};
@@ -150,34 +151,34 @@ class ShortLines {
     x[half].re = x[2 * half].re;
   }
 
-  // The whole spectrum of an odd length, from its half.
+  // Builds the whole spectrum of an odd length from its half.
   void complete(Pack<T>* x, const std::int32_t* places) const {
     const Pack<T>* const half = x + spare;
     x[places[0]] = {half[0].re, Vector<T>{}};
     for (Index k = 1, n = pass.n; 2 * k < n; ++k) x[places[k]] = half[k], x[places[n - k]] = half[k].conjugate();
   }
 
-  // The spectrum of a packed line, from half of the real line's.
+  // Computes the spectrum of a packed line from the real line's half spectrum.
   void tangle(Pack<T>* x, const std::int32_t* places) const {
-    const Complex<T>* const turn = turns->at.get();
+    const Complex<T>* const factor = real_twiddles->at.get();
     const Index h = plan.n;
     x[0] = {x[0].re + x[h].re, x[0].re - x[h].re};
     for (Index k = 1; 2 * k <= h; ++k) {
       Pack<T> low = x[places[k]], high = x[places[h - k]];
-      untangle(low, high, turn[k].conjugate());
+      untangle(low, high, factor[k].conjugate());
       x[places[k]] = low, x[places[h - k]] = high;
     }
   }
 
-  // Twice the spectrum of a real line, from that of the packed one.
+  // Computes twice the spectrum of a real line from the packed line's spectrum.
   void spread(Pack<T>* x) const {
-    const Complex<T>* const turn = turns->at.get();
+    const Complex<T>* const factor = real_twiddles->at.get();
     const Index h = plan.n;
     const Pack<T> first = x[0] + x[0];
     x[0] = {first.re + first.im, Vector<T>{}}, x[h] = {first.re - first.im, Vector<T>{}};
     for (Index k = 1; 2 * k <= h; ++k) {
       Pack<T> low = x[k], high = x[h - k];
-      untangle(low, high, turn[k]);
+      untangle(low, high, factor[k]);
       x[k] = low, x[h - k] = high;
     }
     if (pass.form == Form::real_to_half) return;

@@ -10,14 +10,14 @@
 
 namespace libnodes::native::fourier {
 
-// A child of a fork must not find it held by a thread that it lacks.
+// The lock is taken around a fork, so that the child does not inherit it from a thread that no longer exists.
 inline std::mutex& cache_lock() {
   static std::mutex lock;
   [[maybe_unused]] static const int once = pthread_atfork([] { lock.lock(); }, [] { lock.unlock(); }, [] { lock.unlock(); });
   return lock;
 }
 
-// The plan of this kind for a length. Each thread also keeps a few small ones, which it finds without the lock.
+// Returns the cached plan for a length. Each thread also keeps a few small plans, which it finds without the lock.
 template <class Plan>
 std::shared_ptr<const Plan> plan_for(Index n) {
   constexpr Index small_bytes = 256 << 10;
@@ -27,7 +27,7 @@ std::shared_ptr<const Plan> plan_for(Index n) {
   std::unique_lock lock(cache_lock());
   auto plan = shared.find(n);
   if (!plan) {
-    lock.unlock();  // A plan may need others.
+    lock.unlock();  // Making a plan may request other plans.
     auto made = std::make_shared<const Plan>(n);
     lock.lock();
     if (!(plan = shared.find(n))) shared.add(n, plan = std::move(made));
@@ -41,7 +41,7 @@ std::shared_ptr<const Plan> plan_for(Index n) {
 template <class T>
 class ShortPlan {
  public:
-  const Stages<T> stages;  // Of the length itself, or else of a convolution.
+  const Stages<T> stages;  // The stages for length n, or for Bluestein's convolution.
   const Index n, room, bytes;  // `room` is the number of packs that `run` needs.
 
   explicit ShortPlan(Index n)
@@ -87,13 +87,13 @@ class ShortPlan {
   }
 };
 
-// The turns of `untangle` for a real line of an even length.
+// The twiddle factors that `untangle` needs for a real line of even length.
 template <class T>
-struct Turns {
+struct RealTwiddles {
   const Index bytes;
   const Buffer<Complex<T>> at;
 
-  explicit Turns(Index n) : bytes(n / 4 * sizeof(Complex<T>)), at(buffer<Complex<T>>(n / 4 + 1)) {
+  explicit RealTwiddles(Index n) : bytes(n / 4 * sizeof(Complex<T>)), at(buffer<Complex<T>>(n / 4 + 1)) {
     const Roots roots(n);
     for (Index k = 0; k <= n / 4; ++k) at[k] = Complex<T>{}.minus_i_times(roots.at<T>(k));
   }

@@ -1,4 +1,5 @@
-// Cooley and Tukey's algorithm, by decimation in time and in place. Each lane has a line of its own, so no step shuffles.
+// The Cooley-Tukey algorithm, by decimation in time and in place. Each lane holds its own line, so it needs no
+// shuffles.
 #pragma once
 
 #include "numbers.h"
@@ -39,7 +40,7 @@ LIBNODES_INLINE void odd_butterfly(int given, Pack<T>* x, const Complex<T>* root
 
 template <class V>
 LIBNODES_INLINE void butterfly_of_4(V& a, V& b, V& c, V& d) {
-  const V sum = a + c, difference = held(a - c), other_sum = b + d, other_difference = held(b - d);
+  const V sum = a + c, difference = in_registers(a - c), other_sum = b + d, other_difference = in_registers(b - d);
   a = sum + other_sum, b = difference.minus_i_times(other_difference);
   c = sum - other_sum, d = difference.plus_i_times(other_difference);
 }
@@ -74,8 +75,8 @@ LIBNODES_INLINE void butterfly(int radix, const Complex<T>* roots, Read read, Wr
   }
 }
 
-// The memory that will be read next, and that which will be written next. Each butterfly prefetches a little of both, so
-// that the waiting overlaps the arithmetic.
+// The addresses that will be read and written next. Each butterfly prefetches a little of both, so that memory latency
+// overlaps the arithmetic.
 struct Lookahead {
   std::uintptr_t read, written;
   Index step;  // In bytes.
@@ -91,7 +92,8 @@ template <class T>
 struct Stage {
   int radix;
   Index part;
-  const Complex<T>*roots, *twiddles;  // Of the radix; and radix - 1 for each element of a part but the first.
+  // The radix's roots of unity, and radix - 1 twiddle factors for each element of a part but the first.
+  const Complex<T>*roots, *twiddles;
   void (*run)(const Stage&, Pack<T>* first, Pack<T>* end, Lookahead&);
 
   template <int known>
@@ -103,11 +105,12 @@ struct Stage {
     for (; first < end; first += radix * part) {
       Pack<T>* __restrict x = first;
       const auto write = [&](int j, Pack<T> value) __attribute__((always_inline)) { x[j * part] = value; };
-      butterfly<known, T>(radix, roots, [&](int j) __attribute__((always_inline)) { return held(x[j * part]); }, write);
+      butterfly<known, T>(radix, roots, [&](int j) __attribute__((always_inline)) { return in_registers(x[j * part]); }, write);
       ahead.advance();
-      if constexpr (known == 8) continue;  // It is only ever the first stage, since with twiddles it runs out of registers.
+      // Radix 8 is used only in the first stage, since with twiddle factors it runs out of registers.
+      if constexpr (known == 8) continue;
       for (const Complex<T>* w = twiddles; ++x < first + part; w += radix - 1) {
-        const auto read = [&](int j) __attribute__((always_inline)) { return j ? held(held(x[j * part]) * w[j - 1]) : held(x[0]); };
+        const auto read = [&](int j) __attribute__((always_inline)) { return j ? in_registers(in_registers(x[j * part]) * w[j - 1]) : in_registers(x[0]); };
         butterfly<known, T>(radix, roots, read, write);
         ahead.advance();
       }
@@ -136,7 +139,7 @@ class Stages {
     }
   }
 
-  // The digits of j, reversed.
+  // Returns j with its mixed-radix digits reversed.
   Index place(Index j) const {
     Index at = 0;
     for (int i = count; i-- > 0; j /= stages[i].radix) at += j % stages[i].radix * stages[i].part;
@@ -146,7 +149,7 @@ class Stages {
   int size() const { return count; }
   const Stage<T>& operator[](int i) const { return stages[i]; }
 
-  // All stages, or all but those at the start and at the end that the caller runs.
+  // Runs all stages, except the first or the last if the caller runs that itself.
   void run(Pack<T>* x, Lookahead ahead = {}, bool skips_first = false, bool skips_last = false) const {
     if (!ahead.step) ahead.read = ahead.written = std::uintptr_t(x);
     const Index part = skips_last ? stages[count - 1].part : n;

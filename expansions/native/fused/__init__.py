@@ -7,13 +7,13 @@ from libnodes.extend.cpp import guarded
 from libnodes.extend.formulas import printing
 
 from ..base import Native
-from .layout import Layout
+from .plan import NestPlan
 from .statements import Region
 from .writer import Writer
 
 
 class NativeFused(Native):
-    widening = 1.0  # Of the tiles.
+    widening = 1.0  # A factor on the width of the tiles.
 
     def variants(self, site: Site) -> dict[str, Expansion]:
         return {"narrow tiles": self.varied(widening=0.25), "wide tiles": self.varied(widening=4.0)}
@@ -23,11 +23,11 @@ class NativeFused(Native):
         return ordered and f"native cannot keep the order of the terms of a fused {ordered.reducer}"
 
     def work(self, site: Site) -> Work:
-        layout = Layout(Region.of(site.problem), self.widening)
-        return Work(tuple(layout.described()), layout.scratch_bytes)
+        plan = NestPlan(Region.of(site.problem), self.widening)
+        return Work(tuple(plan.described()), plan.scratch_bytes)
 
     def code(self, site: Site) -> str:
-        return guarded(Writer(Layout(Region.of(site.problem), self.widening)).code(), site.where)
+        return guarded(Writer(NestPlan(Region.of(site.problem), self.widening)).code(), site.where)
 
     def expand(self, site: Site) -> None:
         site.replace_by_tasklet(self.code(site), self.environments).code_global.code += printing.INCLUDE_LINE

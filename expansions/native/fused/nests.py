@@ -1,4 +1,4 @@
-"""Which statements share which loops, in what order, and along which axis the vectors lie."""
+"""Groups a Fused node's statements into loops, orders the loops, and chooses the axes to vectorise."""
 
 from __future__ import annotations
 
@@ -13,24 +13,25 @@ from libnodes.extend.extents import estimate
 from ...shared.regions import Tensor
 from .statements import Region, Statement
 
-_TINY, _SMALL = 4, 16  # Extents: one that is always innermost, and one that may be unrolled.
+_TINY, _SMALL = 4, 16  # An axis up to _TINY is always innermost, and an axis up to _SMALL may be unrolled.
 _MOST_UNROLLED, _MOST_UNROLLED_OPERATIONS = 32, 1000
 _MOST_PACKED = 4096  # Elements for each lane.
 
 # The cost model counts the operations of one vector, or of one scalar.
 _LANES, _TYPICAL_TILE = 8, 256
 _LOOP_COST, _FOLD_COST = 10, 40  # For each tile.
-_NEAR_STRIDE, _NEAR_COST, _FAR_COST = 32, 6, 24  # Of a vector whose lanes are loaded one by one.
+# The costs of a vector whose lanes are loaded one by one, at a near and a far stride.
+_NEAR_STRIDE, _NEAR_COST, _FAR_COST = 32, 6, 24
 
 
 @dataclass(eq=False)
 class Loop:
-    """`tiles` steps through an axis a tile at a time. Further in, each `lanes` loop goes through the tile."""
+    """A loop of the nest. A `tiles` loop steps through an axis by tiles; `lanes` loops inside it cover one tile."""
 
     axis: int
     kind: Literal["plain", "unrolled", "tiles", "lanes"]
     body: list[Item]
-    #: The inputs of which each tile is first copied, so that its lanes lie side by side.
+    #: The inputs whose tiles are first copied, to make their lanes contiguous.
     packed: dict[str, Tensor] = field(default_factory=dict)
 
 
@@ -57,7 +58,7 @@ def walk(body: Sequence[Item], path: Path = ()) -> Iterator[tuple[Statement, Pat
 
 
 def _grouped(region: Region, statements: Sequence[Statement], bound: frozenset[int]) -> list[_Group | Statement]:
-    """Each group takes all the statements that are ready and leave it an axis to share."""
+    """Group the statements greedily. A group takes each ready statement that still leaves it a common axis."""
 
     def loops_of(statement: Statement) -> frozenset[int]:
         left = statement.axes - bound
@@ -87,7 +88,7 @@ class _Planner:
         self.region = region
 
     def unvectorised(self, body: Sequence[_Group | Statement]) -> list[Item]:
-        """Where no axis has been chosen for the vectors yet."""
+        """Plan statements for which no vector axis has been chosen yet, taking the cheapest nest for each group."""
         return [min(self._choices(x), key=self._cost) if isinstance(x, _Group) else x for x in body]
 
     def _choices(self, group: _Group) -> Iterator[Item]:
@@ -98,7 +99,7 @@ class _Planner:
         yield self._nested(order, "plain", self.unvectorised(group.body))[0]
 
     def _ordered(self, group: _Group) -> list[int]:
-        """The axes along which nothing is carried come first; among equals, the largest operand's slowest."""
+        """Order the axes: those without a carried dependence first, then by falling stride in the largest operand."""
         statements = _statements_in(group)
         tensors = [tensor for x in statements for tensor in self.region.tensors_of(x).values()]
 
@@ -110,7 +111,10 @@ class _Planner:
         return sorted(group.axes, key=key)
 
     def _vectorised(self, group: _Group, order: list[int], axis: int) -> Item:
-        """The tiles come as far in as they can, unless the loops around them would use a packed tile again."""
+        """Vectorise along `axis`.
+
+        The tile loop goes as far inside as it can, but outside loops that reuse a packed tile.
+        """
         statements, region = _statements_in(group), self.region
         carried = {other for statement in statements for other in statement.carried}
         outer = [x for x in order if x != axis and not region.is_at_most(x, _SMALL)]
@@ -206,7 +210,7 @@ class _Planner:
 
 
 def _scans(item: _Group | Statement, axis: int) -> bool:
-    """Such a statement has a loop to itself, since that cannot be vector code."""
+    """Whether the item scans along the axis. A scan cannot be vectorised, so it gets a loop of its own."""
     return any(axis in statement.stage.scanned for statement in _statements_in(item))
 
 
@@ -216,5 +220,5 @@ def _chain(axes: Sequence[int], body: list[_Group | Statement]) -> _Group:
 
 
 def _gains_by_packing(tensor: Tensor, axis: int, inner_axes: set[int]) -> bool:
-    """One run that is dense already gains nothing."""
+    """Whether packing helps. It does not for a single run that is already contiguous."""
     return tensor.strides[axis] != 1 or bool(inner_axes)

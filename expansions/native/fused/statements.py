@@ -14,7 +14,7 @@ from ...shared.regions import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Statement:
-    """A stage without a reducer is computed. A reduction accumulates its terms, and then finishes. A scan does both."""
+    """One step of a stage. A reduction has an `accumulate` and a `finish` statement; any other stage has one."""
 
     stage: Stage
     kind: Literal["compute", "accumulate", "finish", "scan"]
@@ -30,7 +30,7 @@ class Statement:
 
     @property
     def carried(self) -> tuple[int, ...]:
-        """The axes along which one iteration needs what the one before has left."""
+        """The axes along which an iteration depends on the previous one."""
         return self.reduced + self.stage.scanned
 
     @property
@@ -44,20 +44,20 @@ class Statement:
 
 class Region(regions.Region):
     def tensors_of(self, statement: Statement) -> dict[str, Tensor]:
-        """The operands that it reads or writes."""
+        """Return the operands that a statement reads or writes."""
         read = {name: self.inputs[name] for name in statement.loads if name in self.inputs}
         is_stored = statement.kind != "accumulate" and statement.stage.name in self.outputs
         return {**read, **({statement.stage.name: self.outputs[statement.stage.name]} if is_stored else {})}
 
     @functools.cached_property
     def statements(self) -> list[Statement]:
-        statements, givers = [], dict[str, Statement]()
+        statements, producers = [], dict[str, Statement]()
         for stage in self.stages:
-            needs = tuple(givers[name] for name in stage.reads if name in givers)
+            needs = tuple(producers[name] for name in stage.reads if name in producers)
             if stage.reducer and not stage.scanned:
                 statements.append(first := Statement(stage, "accumulate", needs))
                 statements.append(Statement(stage, "finish", (first,)))
             else:
                 statements.append(Statement(stage, "scan" if stage.scanned else "compute", needs))
-            givers[stage.name] = statements[-1]
+            producers[stage.name] = statements[-1]
         return statements

@@ -1,4 +1,4 @@
-"""A loop nest as C++. fused.h has the accumulators, the memory and the threads that it uses."""
+"""Prints a planned loop nest as C++, which uses the accumulators, buffers and parallel loops of runtime.h."""
 
 from __future__ import annotations
 
@@ -10,29 +10,32 @@ from libnodes.extend.extents import Extent, is_fixed
 from libnodes.extend.formulas import LEAST_PARALLEL_WORK, Leaf, Load, Position, Stage, printing
 
 from ...shared.regions import Tensor
-from .layout import Buffer, Layout, Reduction, is_in_lanes, is_scanned
 from .nests import Item, Loop, Path, walk
+from .plan import Buffer, NestPlan, Reduction, is_in_lanes, is_scanned
 from .statements import Statement
 
 _FUSED, _INDEX = "libnodes::native::fused", "libnodes::Index"
 _LANE = "__ln_lane"
 _MOST_ON_THE_STACK = 64 << 10  # Bytes of one buffer.
-_BLOCK = 16  # Terms of a sum, as in NumPy's.
+_BLOCK = 16  # The number of terms in a block of a sum, as in NumPy's pairwise summation.
 
 
 class Writer:
-    """The variables of axis 0 are `__ln_i0`, its extent `__ln_n0`, and a tile's `__ln_first0` and `__ln_count0`."""
+    """Prints the nest. Axis 0 has the index `__ln_i0` and the extent `__ln_n0`.
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout, self.region = layout, layout.region
-        self.names = {buffer: f"__ln_b{number}" for number, buffer in enumerate(layout.buffers)}
+    Its current tile starts at `__ln_first0` and has `__ln_count0` points.
+    """
+
+    def __init__(self, plan: NestPlan) -> None:
+        self.plan, self.region = plan, plan.region
+        self.names = {buffer: f"__ln_b{number}" for number, buffer in enumerate(plan.buffers)}
         self.stages = {stage.name: stage for stage in self.region.stages}
 
     def code(self) -> str:
         axes = sorted({axis for stage in self.region.stages for axis in stage.looped})
         lines = [self._extent_defined(axis) for axis in axes]
-        lines += [f"using {self._kind(name)} = {self._accumulator(name)};" for name in self.layout.reductions]
-        return "\n".join([*lines, *self._heap(None), *self._body(self.layout.body, ())])
+        lines += [f"using {self._kind(name)} = {self._accumulator(name)};" for name in self.plan.reductions]
+        return "\n".join([*lines, *self._heap(None), *self._body(self.plan.body, ())])
 
     def _extent_defined(self, axis: int) -> str:
         if is_fixed(extent := self.region.extents[axis]):
@@ -43,14 +46,14 @@ class Writer:
     # Memory.
 
     def _pitch(self, tiles: Loop) -> str:
-        width = self.layout.widths[tiles]
+        width = self.plan.widths[tiles]
         return (
             str(width) if is_fixed(self.region.extents[tiles.axis]) else f"{_FUSED}::least({width}, __ln_n{tiles.axis})"
         )
 
     def _size(self, buffer: Buffer) -> str:
         if self._is_on_the_stack(buffer):
-            return str(self.layout.size(buffer))
+            return str(self.plan.size(buffer))
         return " * ".join(
             [*(f"__ln_n{axis}" for axis in buffer.axes), *([self._pitch(buffer.tiles)] if buffer.tiles else [])]
         )
@@ -61,31 +64,31 @@ class Writer:
             position = f"({position}) * __ln_n{axis} + __ln_i{axis}" if position != "0" else f"__ln_i{axis}"
         if not buffer.tiles:
             return position
-        pitch = self.layout.widths[buffer.tiles] if self._is_on_the_stack(buffer) else self._pitch(buffer.tiles)
+        pitch = self.plan.widths[buffer.tiles] if self._is_on_the_stack(buffer) else self._pitch(buffer.tiles)
         return f"({position}) * {pitch} + {lane}"
 
     def _is_on_the_stack(self, buffer: Buffer) -> bool:
-        size = self.layout.size(buffer)
+        size = self.plan.size(buffer)
         return is_in_lanes(buffer.home) or (is_fixed(size) and 0 < size * buffer.dtype.itemsize <= _MOST_ON_THE_STACK)
 
     def _arrays(self, buffer: Buffer) -> dict[str, str]:
         """The name and the type of each array that a buffer consists of."""
         name = self.names[buffer]
-        for stage, reduction in self.layout.reductions.items():
+        for stage, reduction in self.plan.reductions.items():
             kind = self._kind(stage)
             if buffer is reduction.terms:
                 return {name: f"{kind}::Term"}
             if buffer is reduction.totals:
-                has_lanes, finds = reduction.way != "along", self.stages[stage].finds_position
-                parts = {"partial": has_lanes, "position": has_lanes and finds, "total": reduction.way != "plain"}
+                has_lanes, finds = reduction.strategy != "along", self.stages[stage].finds_position
+                parts = {"partial": has_lanes, "position": has_lanes and finds, "total": reduction.strategy != "plain"}
                 types = {"partial": f"{kind}::Term", "position": _INDEX, "total": f"{kind}::Total"}
                 return {f"{name}_{part}": types[part] for part, is_used in parts.items() if is_used}
         return {name: cpp_type(buffer.dtype)}
 
     def _heap(self, team: Loop | None) -> Iterator[str]:
-        """A thread allocates all its large buffers once. `team` is the loop at which its work starts."""
+        """Allocate all of a thread's large buffers once. `team` is the parallel loop, or None for serial code."""
         for buffer in self.names:
-            owner = next((loop for loop in buffer.home if loop in self.layout.parallel), None)
+            owner = next((loop for loop in buffer.home if loop in self.plan.parallel), None)
             if owner is team and not self._is_on_the_stack(buffer):
                 for name, ctype in self._arrays(buffer).items():
                     yield f"const auto {name}_memory = {_FUSED}::allocate<{ctype}>({self._size(buffer)});"
@@ -97,10 +100,10 @@ class Writer:
                 size = self._size(buffer)
                 if is_in_lanes(home):
                     yield f"{ctype} {name}[{size}];"
-                else:  # A thread's copy of an array would not be the array.
+                else:  # Threads capture by value, which would copy an array, so they get a pointer.
                     yield f"libnodes::native::Buffer<{ctype}, {size}> {name}_memory;"
                     yield f"{ctype}* const {name} = {name}_memory.at;"
-        for stage, reduction in self.layout.reductions.items():
+        for stage, reduction in self.plan.reductions.items():
             if (totals := reduction.totals).home == home:
                 name, arrays = self.names[totals], self._arrays(totals)
                 parts = (
@@ -110,7 +113,7 @@ class Writer:
                 yield f"{name}.start{f'_unrolled<{self._size(totals)}>' * is_in_lanes(home)}();"
 
     def _kind(self, stage: str) -> str:
-        return f"__ln_Reduction{list(self.layout.reductions).index(stage)}"
+        return f"__ln_Reduction{list(self.plan.reductions).index(stage)}"
 
     def _accumulator(self, name: str) -> str:
         stage = self.stages[name]
@@ -118,23 +121,23 @@ class Writer:
         kind, dtype = (
             ("Positions", stage.formula.dtype) if stage.finds_position else ("Values", accumulator(stage.dtype))
         )
-        way = self.layout.reductions[name].way
-        return f"{_FUSED}::{kind}<libnodes::native::{operator}, {cpp_type(dtype)}, {_FUSED}::Way::{way}>"
+        strategy = self.plan.reductions[name].strategy
+        return f"{_FUSED}::{kind}<libnodes::native::{operator}, {cpp_type(dtype)}, {_FUSED}::Strategy::{strategy}>"
 
     # Loops.
 
     def _body(self, body: Sequence[Item], path: Path) -> Iterator[str]:
         yield from self._declarations(path)
         for name, tensor in path[-1].packed.items() if path else ():
-            buffer = self.layout.packed[path[-1], name]
+            buffer = self.plan.packed[path[-1], name]
             copy = f"{self.names[buffer]}[{self._position(buffer)}] = {_element(tensor)};"
             yield from self._over(buffer.axes, self._lanes(path[-1].axis, [copy]))
         for item in body:
             yield from self._loop(item, path) if isinstance(item, Loop) else self._statement(item, path)
 
     def _loop(self, loop: Loop, path: Path) -> Iterator[str]:
-        if loop in self.layout.parallel:
-            yield from self._on_threads(self.layout.parallel[loop], path)
+        if loop in self.plan.parallel:
+            yield from self._on_threads(self.plan.parallel[loop], path)
         elif loop.kind == "lanes":
             yield from self._lanes(loop.axis, self._body(loop.body, (*path, loop)), is_scanned(loop))
             yield from self._folds(loop, path)
@@ -151,12 +154,12 @@ class Writer:
             yield "}"
 
     def _trips(self, loop: Loop) -> str:
-        extent, width = f"__ln_n{loop.axis}", self.layout.widths.get(loop)
+        extent, width = f"__ln_n{loop.axis}", self.plan.widths.get(loop)
         return f"(({extent} + {width - 1}) / {width})" if width else extent
 
     def _point(self, loop: Loop, step: str) -> Iterator[str]:
         axis, extent = loop.axis, self.region.extents[loop.axis]
-        if width := self.layout.widths.get(loop):
+        if width := self.plan.widths.get(loop):
             yield f"const {_INDEX} __ln_first{axis} = {step} * {width};"
             rest = f"{_FUSED}::least({width}, __ln_n{axis} - __ln_first{axis})"
             yield f"const {_INDEX} __ln_count{axis} = {width if is_fixed(extent) and extent % width == 0 else rest};"
@@ -176,12 +179,12 @@ class Writer:
         yield from "}" * len(axes)
 
     def _on_threads(self, loops: Sequence[Loop], path: Path) -> Iterator[str]:
-        """Totals that outlive the loops are handed to each thread as a set of its own."""
+        """Print collapsed parallel loops. Each thread gets its own copy of the totals that outlive the loops."""
         inner, first = (*path, *loops), loops[0]
         totals = [x.totals for _, x in self._reductions_in(first) if first not in x.totals.home]
         names = [self.names[buffer] for buffer in totals]
-        is_large = f"{printing.extent(self.layout.work(first, path))} >= {LEAST_PARALLEL_WORK}"
-        is_large += f" || libnodes::host::suits_the_team({printing.extent(self.layout.points(path))})"
+        is_large = f"{printing.extent(self.plan.work(first, path))} >= {LEAST_PARALLEL_WORK}"
+        is_large += f" || libnodes::host::suits_the_team({printing.extent(self.plan.points(path))})"
         parameters = ", ".join([f"{_INDEX} __ln_task", f"{_INDEX} __ln_end", *(f"const auto {x}" for x in names)])
         yield f"{_FUSED}::on_threads({' * '.join(map(self._trips, loops))}, {is_large}, [=]({parameters}) {{"
         yield from self._heap(first)
@@ -201,7 +204,7 @@ class Writer:
 
     def _reductions_in(self, loop: Loop) -> list[tuple[Statement, Reduction]]:
         found = (statement for statement, _ in walk([loop]) if statement.kind == "accumulate")
-        return [(statement, self.layout.reductions[statement.stage.name]) for statement in found]
+        return [(statement, self.plan.reductions[statement.stage.name]) for statement in found]
 
     def _folds(self, lanes: Loop, path: Path) -> Iterator[str]:
         folded = [(x.totals, x.terms) for _, x in self._reductions_in(lanes) if x.terms]
@@ -212,7 +215,7 @@ class Writer:
             yield from self._over(terms.axes, [f"{self.names[totals]}.fold({arguments});"])
 
     def _prefetches(self, lanes: Loop, path: Path, part: int, parts: int) -> Iterator[str]:
-        """Of one part of the next tile. Memory would otherwise lie idle while several folds run."""
+        """Prefetch one part of the next tile, since memory would otherwise be idle while several folds run."""
         axis, bound = lanes.axis, {loop.axis for loop in path}
         names = dict.fromkeys(name for statement, _ in walk([lanes]) for name in statement.loads)
         for tensor in (self.region.inputs[name] for name in names if name in self.region.inputs):
@@ -221,10 +224,10 @@ class Writer:
                 yield f"{_FUSED}::fetch_after(&{_element(tensor)}, __ln_count{axis}, {part}, {parts}); }}"
 
     def _flushes(self, path: Path, when: str, loop: Loop | None = None) -> Iterator[str]:
-        """Of the partial sums that one iteration of the innermost loop has added to."""
+        """Add to the totals the partial sums that the innermost loop of `path` has updated."""
         for statement, reduction in self._reductions_in(path[-1]):
             if reduction.flushed is (loop or path[-1]):
-                totals, inner = reduction.totals, self.layout.paths[statement][len(path) :]
+                totals, inner = reduction.totals, self.plan.paths[statement][len(path) :]
                 lines: Iterable[str] = [f"{self.names[totals]}.flush({self._position(totals)});"]
                 is_tiled_outside = any(x.kind == "tiles" for x in path)
                 for x in reversed(inner):
@@ -235,7 +238,7 @@ class Writer:
                 yield from (f"if ({when}) {{", *lines, "}")
 
     def _statement(self, statement: Statement, path: Path) -> Iterator[str]:
-        stage, reduction = statement.stage, self.layout.reductions.get(statement.stage.name)
+        stage, reduction = statement.stage, self.plan.reductions.get(statement.stage.name)
         lines: list[str] = []
         if statement.kind == "finish" and reduction:
             value = self._finished(stage, reduction.totals)
@@ -256,14 +259,14 @@ class Writer:
                 yield f"{self.names[reduction.totals]}.take({self._position(reduction.totals)}, {value}, {position});"
         else:
             yield f"const {cpp_type(stage.dtype)} __ln_value = {value};"
-            if buffer := self.layout.values.get(stage.name):
+            if buffer := self.plan.values.get(stage.name):
                 yield f"{self.names[buffer]}[{self._position(buffer)}] = __ln_value;"
             if tensor := self.region.outputs.get(stage.name):
                 yield f"{_element(tensor)} = __ln_value;"
         yield "}"
 
     def _gathered(self, stage: Stage, path: Path) -> tuple[list[str], str]:
-        """An entry that is out of bounds loads the first element and drops it, since a branch would stop vectors."""
+        """Print a gather. An index out of bounds loads the first element and discards it, to avoid a branch."""
         table, ctype, text = self.region.inputs[stage.reads[0]], cpp_type(stage.dtype), self._leaves(path)
         names = [f"__ln_p{position}" for position in range(len(stage.indices))]
         lines = [
@@ -292,8 +295,8 @@ class Writer:
         def text(leaf: Leaf) -> str:
             if not isinstance(leaf, Load):
                 return f"__ln_i{leaf.axis}" if isinstance(leaf, Position) else printing.extent(leaf.value)
-            packed = (self.layout.packed.get((loop, leaf.source)) for loop in path)
-            if buffer := self.layout.values.get(leaf.source) or next(filter(None, packed), None):
+            packed = (self.plan.packed.get((loop, leaf.source)) for loop in path)
+            if buffer := self.plan.values.get(leaf.source) or next(filter(None, packed), None):
                 return f"{self.names[buffer]}[{self._position(buffer)}]"
             return _element(self.region.inputs[leaf.source])
 

@@ -1,1 +1,1 @@
-"""Backends that speak CBLAS."""
+"""Code shared by the backends that call a CBLAS library and its LAPACK."""

@@ -17,7 +17,10 @@ from libnodes.extend import Environment, Expansion, HostBlasEnvironment, HostBla
 from ..dense import HOST_HEADERS
 
 _FOLDER = Path(__file__).parent
-_NATIVE = [_FOLDER.parents[1] / f"native/{x}.h" for x in ("vectors", "shuffles", "systems", "large_solvers", "solvers")]
+_NATIVE = [
+    _FOLDER.parents[1] / f"native/{x}.h"
+    for x in ("vectors", "shuffles", "solvers/systems", "solvers/blocked", "solvers/factorise")
+]
 _HEADERS = [_FOLDER / "cblas.h", *_NATIVE, _FOLDER / "decompositions.h", _FOLDER / "lapack.h"]
 
 
@@ -37,7 +40,7 @@ class CblasEnvironment(HostBlasEnvironment, abstract=True):
 
     @classmethod
     def opener(cls) -> str:
-        """C++ that makes a new libnodes::Cblas."""
+        """Return the C++ expression that creates a libnodes::Cblas."""
         raise NotImplementedError
 
 
@@ -54,7 +57,7 @@ class CblasExpansion(HostBlasExpansion):
         return False
 
     def library_and_threads(self) -> str:
-        """As two arguments in C++."""
+        """Return the C++ arguments that name the opened library and its kind of threads."""
         return f"libnodes::Cblas::of({self.environments[0].field()}), libnodes::host::Threads::{self.threads}"
 
     def engine(self, site: Site) -> str:
@@ -63,7 +66,7 @@ class CblasExpansion(HostBlasExpansion):
 
 @functools.cache
 def cpu_description() -> str:
-    """The first core's vendor and features, as Linux has them."""
+    """Return the start of /proc/cpuinfo, which has the first core's vendor and features."""
     try:
         with open("/proc/cpuinfo") as info:
             return info.read(4096)
@@ -90,7 +93,7 @@ def searched_folders() -> Iterator[str]:
 
 
 def usual_folders() -> Iterator[str | Path]:
-    """Those of Python's and conda's environments, of the loader's search path, and of the system."""
+    """Yield the library folders of the Python and conda environments, the loader's search path and the system."""
     prefixes = (sys.prefix, os.environ.get("CONDA_PREFIX"), site.getuserbase())
     yield from (Path(prefix, "lib") for prefix in prefixes if prefix)
     yield from searched_folders()
@@ -121,7 +124,7 @@ class PartEnvironment(Environment, abstract=True):
 
 
 def calling(expansion: Expansion, routine: str, job: str) -> str:
-    """A call of the wrapper's routine, for an expansion whose environments are a library and a part of it."""
+    """Return the C++ call of a wrapper's routine, for an expansion with a CblasEnvironment and a PartEnvironment."""
     opener, part = expansion.environments
     assert issubclass(opener, CblasEnvironment) and issubclass(part, PartEnvironment)
     return f"{part.pointer()}->{routine}(libnodes::Cblas::of({opener.field()}), {job})"

@@ -14,30 +14,31 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes {
 
-// OpenBLAS has a fixed number of buffers, and corrupts its table if more threads are inside it at once. So a thread
-// takes one of the process's seats for each call, and waits while there is none. With a count of 0 any number may enter.
+// Limits how many threads are inside the library at once. OpenBLAS has a fixed number of buffers, and corrupts its
+// table if more threads enter. So a thread takes one of the process's slots for each call, and waits while none is
+// free. A count of 0 means no limit.
 class Admission {
  public:
   explicit Admission(int count) {
-    if (count > 0) take(std::min(count, Process::most_seats));
+    if (count > 0) take(std::min(count, Process::most_blas_slots));
   }
   Admission(const Admission&) = delete;
   ~Admission() {
-    if (seat) seat->store(false, std::memory_order_release);
+    if (slot) slot->store(false, std::memory_order_release);
   }
 
  private:
-  std::atomic<bool>* seat = nullptr;
+  std::atomic<bool>* slot = nullptr;
 
-  // A thread keeps to one seat, whose cache line then stays with its core.
+  // A thread tries its previous slot first, so that the slot's cache line stays on its core.
   void take(int count) {
     static thread_local int usual = 0;
     for (int at = usual;; usleep(50))
       for (int tried = 0; tried < count; ++tried, ++at) {
         if (at >= count) at = 0;
-        std::atomic<bool>& is_taken = process->seats[at].is_taken;
+        std::atomic<bool>& is_taken = process->blas_slots[at].is_taken;
         if (is_taken.load(std::memory_order_relaxed) || is_taken.exchange(true, std::memory_order_acquire)) continue;
-        usual = at, seat = &is_taken;
+        usual = at, slot = &is_taken;
         return;
       }
   }
@@ -46,15 +47,16 @@ class Admission {
 class Cblas {
  public:
   // Functions are named prefix + "cblas_dgemm" + suffix. `wide` says that they take 64-bit integers.
-  Cblas(const char* path, const char* prefix, const char* suffix, bool wide, int seats = 0) : wide(wide), seats(seats) {
-    // Never closed: its threads outlive any one program.
+  Cblas(const char* path, const char* prefix, const char* suffix, bool wide, int most_callers = 0) : wide(wide), most_callers(most_callers) {
+    // The library is never closed, since its threads outlive any one program.
     library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!library) error = dlerror();
     else bind(prefix, suffix);
   }
 
-  // MKL's default threads are those of a second OpenMP runtime, which fights GCC's and has given wrong results.
-  // It loads its `parts` later, and ends the process if one is gone.
+  // Opens MKL on GCC's OpenMP runtime. By default MKL starts a second runtime, which competes with GCC's and has given
+  // wrong results. `parts` are files that MKL loads later. They are checked now, since MKL ends the process if one is
+  // missing.
   static Cblas* open_mkl(const char* path, std::initializer_list<const char*> parts = {}) {
     auto* mkl = new Cblas(path, "", "_64", true);
     if (!mkl->library) return mkl;
@@ -93,10 +95,10 @@ class Cblas {
 
   bool is_wide() const { return wide; }
 
-  // It must live during each call of the library.
-  Admission admit() const { return Admission(seats); }
+  // Keep the result alive during each call of the library.
+  Admission admit() const { return Admission(most_callers); }
 
-  // A routine of LAPACK or of the BLAS in Fortran's convention, such as "dgesv".
+  // Looks up a routine of LAPACK or the BLAS that has Fortran's calling convention, such as "dgesv".
   void* fortran(const char* routine) const {
     for (const char* ending : {"_", ""}) {  // Fortran's underscore comes before OpenBLAS's suffix, but not MKL's.
       char name[128];
@@ -114,7 +116,7 @@ class Cblas {
 
   void* library = nullptr;
   bool wide;
-  int seats;
+  int most_callers;
   std::string error;
   Routines routines[4] = {};  // s, d, c, z
   const char *prefix = "", *suffix = "";
@@ -144,7 +146,7 @@ class Cblas {
 
   static int code(Op op) { return 111 + int(op); }
 
-  // Complex scalars go by address.
+  // CBLAS takes complex scalars by address.
   template <class T>
   static auto pass(const T& scalar) {
     if constexpr (is_complex<T>) return &scalar;

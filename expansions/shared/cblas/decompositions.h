@@ -1,4 +1,4 @@
-// The methods of dense/ by the LAPACK that a CBLAS library holds. They keep the layouts of their workspaces.
+// Runs the decompositions of dense/ with the LAPACK in a CBLAS library, on the same workspace layouts.
 #pragma once
 
 #include "../dense/host.h"
@@ -19,12 +19,13 @@ class Routine {
   template <class... Arguments>
   void operator()(Arguments... arguments) const {
     const Admission admission = library.admit();
-    // The lengths of the letters come last. A routine with fewer does not look at the rest.
+    // Fortran takes the lengths of string arguments last. A routine with fewer strings ignores the extra lengths.
     reinterpret_cast<void (*)(Pointer<Arguments>..., std::size_t, std::size_t, std::size_t, std::size_t)>(address)(
         pointer(passed(arguments))..., 1, 1, 1, 1);
   }
 
-  // Whether `info`, which follows the arguments, is not negative, or with `must_converge` zero.
+  // Calls the routine with `info` appended. Throws if `info` is negative, and returns false if it is positive and
+  // `must_converge` is set.
   template <class... Arguments>
   bool with_info(bool must_converge, Arguments... arguments) const {
     Index info = 0;
@@ -33,12 +34,13 @@ class Routine {
     return !must_converge || info == 0;
   }
 
-  // From an array that the library has written.
+  // Reads element i of an integer array that the library wrote with its own integer width.
   Index integer(const Index* array, Index i) const {
     return library.is_wide() ? array[i] : native::get<int>(reinterpret_cast<const char*>(array) + i * sizeof(int));
   }
 
-  // A library's own sum for the size of a workspace may overflow too, so such a sum is checked beforehand.
+  // Throws if a size does not fit the library's integers. Workspace sizes are checked too, since the library's own
+  // computation of them may overflow.
   void require(double size) const {
     if (!library.is_wide() && size > INT_MAX)
       throw std::overflow_error("a size or a workspace exceeds the 32-bit integers of this LAPACK; use a 64-bit build");
@@ -61,7 +63,7 @@ class Routine {
   static const void* pointer(const void* given) { return given; }
 };
 
-// An array that a routine works in. It first serves the query for its own size.
+// A work array of a routine. It starts with size -1, which makes the first call a workspace query.
 template <class T>
 struct Work {
   Index size = -1;
@@ -71,18 +73,18 @@ struct Work {
   void resize(double count) { memory = dense::workspace<T>(size = std::max(1.0, count)); }
 };
 
-// LAPACK writes real values next to each other, where the workspace has an element for each.
+// LAPACK packs real values densely. This widens them in place, since a complex workspace has an element for each.
 template <class E>
 void spread(Index count, E* values) {
   for (Index i = count - 1; dense::has_parts<E> && i >= 0; --i)
     values[i] = dense::from_real<E>(native::get<double>(reinterpret_cast<const double*>(values) + i));
 }
 
-// One thread's routines and work arrays, for all its matrices. No size is zero.
+// Holds one thread's routines and work arrays, which it reuses for all its matrices. The matrices must not be empty.
 template <class Method, class E>
 struct Solver;
 
-// What libraries do with numbers that are not finite differs, and may take for ever. Our own methods stop at once.
+// Libraries treat infinities and NaN differently, and may not terminate. Such a matrix goes to our own loops instead.
 template <class Method, class E>
 bool is_finite(const Method& method, E* a) { return method.largest(a) <= dense::greatest; }
 
@@ -218,7 +220,7 @@ struct Solver<dense::Substitution<lower, upper, exchanges>, E> {
 
   bool run(E* work) { return run(work, work, method.m, "N"); }
 
-  // The matrix is `a` by columns, or its transpose or adjoint, as the letter says.
+  // `a` is column-major. `operation` is the BLAS letter for the matrix itself, its transpose or its adjoint.
   bool run(E* work, const E* a, Index leading, const char* operation) {
     if (!method.is_valid(work, a, leading + 1)) return false;
     const E one = dense::constant<E>(1);
@@ -235,13 +237,13 @@ struct Solver<dense::Substitution<lower, upper, exchanges>, E> {
   }
 };
 
-// Whether a batch is better shared among our threads than each of its matrices among the library's.
+// Whether to split the batch among our threads, rather than each matrix among the library's threads.
 inline bool shares_batch(Index count, bool is_small, host::Threads threads) {
   const Index cores = omp_get_max_threads();
   return is_small || (threads == host::Threads::openmp && (count % cores == 0 || count >= 8 * cores));
 }
 
-// Lives during a node's calls. After those on a large matrix the library's threads are awake.
+// A scope guard that records, after calls on large matrices, that the library's own threads are still spinning.
 struct PoolUse {
   bool is_used;
 
@@ -263,10 +265,10 @@ bool decompose(const dense::Job& job, const Cblas& library, host::Threads thread
   const bool parallel = dense::is_worth_threads(job) && shares_batch(job.count(), is_small, threads);
   const PoolUse use(is_small, threads);
   return dense::for_groups<1>(job, parallel, [&] {
-    auto memory = dense::workspace<E>(method.room());
+    auto memory = dense::workspace<E>(method.workspace_size());
     E* const work = memory.get();
     return [&, work, memory = std::move(memory), solver = Solver<Method, E>(library, method, work)](const dense::Offsets* at) mutable {
-      // To copy a triangular matrix would take longer than to solve with it.
+      // Use the triangular matrix in place if possible, since a copy would take longer than the solve.
       if constexpr (Method::inputs == 3 && std::is_same_v<typename K::template Type<0>, E>) {
         const dense::Operand& a = problem.operands[0];
         const bool by_columns = a.row == 1 && a.column >= method.m && !a.is_conjugated;
@@ -279,7 +281,8 @@ bool decompose(const dense::Job& job, const Cblas& library, host::Threads thread
       }
       K::load(problem, at, work);
       if (!solver.run(work)) return false;
-      // Our own loops are slow, but hold at the ends of the range. They cannot improve on a matrix that is not finite.
+      // Redo a suspect result with our own loops, which are slow but correct near underflow and overflow. They cannot
+      // improve on a matrix that is not finite.
       if constexpr (requires { solver.is_suspect(work); })
         if (solver.is_suspect(work)) {
           K::load(problem, at, work);

@@ -1,7 +1,7 @@
-// The nodes of `linalg` by the LAPACK that a CBLAS library holds.
+// Runs solve, inv and cholesky with the LAPACK in a CBLAS library.
 #pragma once
 
-#include "../../native/solvers.h"
+#include "../../native/solvers/factorise.h"
 #include "decompositions.h"
 
 #pragma GCC visibility push(hidden)
@@ -9,7 +9,7 @@ namespace libnodes::lapack {
 
 template <class Int, class E>
 bool solve(void* gesv, Int n, Int columns, E* a) {
-  // The spare column holds the pivots. Without a right-hand side some libraries would not look at the matrix.
+  // The spare column holds the pivots. Pass at least one right-hand side, or some libraries skip the factorisation.
   Int *pivots = reinterpret_cast<Int*>(a + Index(n) * (Index(n) + columns)), info = 0, one = 1;
   std::unique_ptr<E[]> zeros(columns ? nullptr : new E[n]());
   using Routine = void (*)(Int*, Int*, E*, Int*, Int*, E*, Int*, Int*);
@@ -19,7 +19,7 @@ bool solve(void* gesv, Int n, Int columns, E* a) {
 
 template <class Int, class E>
 bool cholesky(void* potrf, Int n, E* a) {
-  // Libraries differ in whether a NaN is a failure. In NumPy it is none, so our own loops take such a matrix.
+  // Libraries differ in whether a NaN is a failure. NumPy does not fail, so our own loops take such a matrix.
   bool is_finite = true;
   for (Index j = 0; j < n; ++j)
     for (Index i = j; i < n; ++i) is_finite &= std::isfinite(dense::magnitude(a[i + j * n]));

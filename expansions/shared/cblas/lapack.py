@@ -10,15 +10,15 @@ from libnodes.extend import Expansion, Site, Work, cpp, register
 from libnodes.extend.problems import Decomposer, Solver
 
 from .. import dense
-from ..solving import JOB, deciding_at_run_time, is_ours, native_call, native_kernel, scratch_bytes, solving
+from ..solving import JOB, deciding_at_run_time, native_call, native_kernel, prefers_own_kernels, scratch_bytes, solving
 from .base import CblasExpansion
 
 
 class LapackExpansion(Expansion):
-    """The LAPACK in the library of a BLAS."""
+    """An expansion that calls the LAPACK in a BLAS backend's library."""
 
     blas: ClassVar[CblasExpansion]
-    leaves_small = False  # Whether matrices that turn out to be small go to our own kernels.
+    delegates_small = False  # Whether matrices that turn out to be small go to our own kernels.
 
     @classmethod
     def of(cls, blas: CblasExpansion) -> Expansion:
@@ -37,18 +37,18 @@ class LapackSolver(LapackExpansion):
     def code(self, site: Site) -> str:
         systems = site.problem.traversal
         call = f"libnodes::lapack::factorise({JOB}, {self.blas.library_and_threads()})"
-        if self.leaves_small:
-            call = f"{cpp.condition(is_ours(systems, self))} ? {native_call(systems)} : {call}"
+        if self.delegates_small:
+            call = f"{cpp.condition(prefers_own_kernels(systems, self))} ? {native_call(systems)} : {call}"
         return solving(site, call)
 
     def shared_kernels(self, site: Site) -> list[str]:
-        return [native_kernel(site.problem.traversal)] * self.leaves_small
+        return [native_kernel(site.problem.traversal)] * self.delegates_small
 
     def work(self, site: Site) -> Work:
         systems = site.problem.traversal
         routine = ("z" if systems.dtype.kind == "c" else "d") + ("gesv" if systems.method == "LU" else "potrf")
         steps = [f"{routine} of order {systems.order}, for each of {systems.count}"]
-        steps += [f"native's kernels instead if {is_ours(systems, self)}"] * self.leaves_small
+        steps += [f"native's kernels instead if {prefers_own_kernels(systems, self)}"] * self.delegates_small
         return Work(tuple(steps), scratch_bytes(systems))
 
 
@@ -56,21 +56,21 @@ class LapackDecomposer(LapackExpansion):
     def code(self, site: Site) -> str:
         work = site.problem.traversal
         call = f"libnodes::lapack::decompose<{dense.kernel(work)}>({dense.JOB}, {self.blas.library_and_threads()})"
-        if self.leaves_small:
-            call = f"{cpp.condition(is_ours(work, self))} ? {dense.native_call(work)} : {call}"
+        if self.delegates_small:
+            call = f"{cpp.condition(prefers_own_kernels(work, self))} ? {dense.native_call(work)} : {call}"
         return dense.checked(site, call)
 
     def shared_kernels(self, site: Site) -> list[str]:
         work = site.problem.traversal
         parameters = "const libnodes::dense::Job&, const libnodes::Cblas&, libnodes::host::Threads"
         lapack = f"bool libnodes::lapack::decompose<{dense.kernel(work)}>({parameters})"
-        return [lapack, *[dense.native_kernel(work)] * self.leaves_small]
+        return [lapack, *[dense.native_kernel(work)] * self.delegates_small]
 
     def work(self, site: Site) -> Work:
         work = site.problem.traversal
         steps = [dense.step(work, dense.routines(work, "gesdd"))]
-        steps += [f"native's kernels instead if {is_ours(work, self)}"] * self.leaves_small
-        return Work(tuple(steps), dense.room(work) * work.dtype.itemsize)
+        steps += [f"native's kernels instead if {prefers_own_kernels(work, self)}"] * self.delegates_small
+        return Work(tuple(steps), dense.workspace_size(work) * work.dtype.itemsize)
 
 
 def register_lapack(blas: CblasExpansion) -> None:

@@ -10,13 +10,13 @@ from libnodes.extend.problems import COLUMN, MALFORMED, ROW, Diagonal, SparsePro
 
 JOB = "__ln_job"
 FOLDER = Path(__file__).parent
-#: The headers for a kernel on the host, which follow those of the host's engine, and those for a library.
+#: The headers for host kernels (include them after the host engine's), and the headers for library calls.
 ON_HOST = [str(cpp.HEADERS / "pages.h"), str(FOLDER / "jobs.h"), str(FOLDER / "operands.h")]
 FOR_LIBRARIES = [str(cpp.FAILURES_HEADER), str(FOLDER / "jobs.h"), str(FOLDER / "remembered.h")]
 
 
 def tensors(work: SparseProduct | Diagonal) -> list[Strided]:
-    """Those whose types a kernel is made for: the output, the values, the indices and any dense operand."""
+    """Return the tensors whose types a kernel is instantiated for: output, values, indices and any dense operand."""
     dense = [work.dense] if isinstance(work, SparseProduct) else []
     return [work.output, work.matrix.data, work.matrix.indices, *dense]
 
@@ -32,12 +32,12 @@ def raising(site: Site) -> str:
 
 
 def checking(site: Site) -> str:
-    """A library's first step, for `explain`."""
+    """Describe, for `explain`, the check of the matrix that precedes a library's call."""
     return "check the matrix" + ", once in a run" * site.node.has_fixed_pattern
 
 
 def checked(site: Site, call: str) -> str:
-    """The node's code. `call` works on JOB, and says whether the matrix was well formed."""
+    """Return the node's code. `call` is a C++ expression on JOB that is true if the matrix was well formed."""
     work = site.problem.work
     arrays = ", ".join(map(_operand, (work.matrix.data, work.matrix.indices, work.matrix.indptr)))
     if isinstance(work, SparseProduct):

@@ -1,4 +1,4 @@
-// The work of the nodes of `sparse`, for any backend. It follows steps.h.
+// The arguments of a sparse product or diagonal, as every backend receives them. Include steps.h first.
 #pragma once
 
 #pragma GCC visibility push(hidden)
@@ -17,7 +17,7 @@ struct Operand {
   bool is_row_major(Index rows, Index columns) const { return (rows <= 1 || row == columns) && (columns <= 1 || column == 1); }
 };
 
-// A line is a row of a CSR matrix or a column of a CSC one. Nothing is known of the arrays' contents.
+// A line is a row of a CSR matrix or a column of a CSC matrix. The contents of the arrays have not been validated.
 struct Matrix {
   Index lines, line_length, entries;
   Operand data, indices, indptr;
@@ -35,7 +35,7 @@ struct Product {
   Index columns() const { return is_by_rows ? matrix.line_length : matrix.lines; }
 };
 
-// The first `length` places whose index is that of their line plus `shift`.
+// Extracts `length` elements of the diagonal whose entries have index == line + shift.
 struct Diagonal {
   Matrix matrix;
   Operand out;

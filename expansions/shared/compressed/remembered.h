@@ -1,4 +1,4 @@
-// What a library's backend has found out about a matrix's pattern. It follows failures.h and jobs.h.
+// Caches what a library backend has derived from a matrix's pattern. Include failures.h and jobs.h first.
 #pragma once
 
 #include <array>
@@ -9,13 +9,14 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::sparse {
 
-// A place for the findings. If nothing writes the pattern, they last to the end of the program's run, so an iterative
-// solver checks its matrix once. They last no longer, since the caller may then change the arrays.
+// The cache entry for one pattern. If nothing writes the pattern, the entry lasts until the program returns, so an
+// iterative solver checks its matrix once. It cannot last longer, since the caller may then change the arrays.
 class Remembered {
  public:
   // `kind` names the type of the findings.
   Remembered(const Product& job, std::string_view kind) {
-    if (!job.has_fixed_pattern || !may_throw() || parallel_depth() > 0) return;  // Only a run's own thread ends with it.
+    // Only the calling thread's entries are cleared when the program returns.
+    if (!job.has_fixed_pattern || !may_throw() || parallel_depth() > 0) return;
     const Matrix& m = job.matrix;
     const Key key{Index(m.indices.first), m.indices.row, Index(m.indptr.first), m.indptr.row, m.lines, m.line_length, m.entries, job.is_by_rows};
     for (Entry& entry : all)

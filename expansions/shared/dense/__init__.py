@@ -20,7 +20,8 @@ JOB = "__ln_job"
 _NAMESPACE = "libnodes::dense"
 _ENUMERATIONS = {"basis": "Basis", "lower": "Triangle", "upper": "Triangle", "exchanges": "Exchanges"}
 _UNROLLED_SIDE, _SMALL_MATRIX, _FULL_LANES = 4, 2048, 4
-_IN_LANES = {"f": 96 * 96, "c": 64 * 64}  # The elements of matrices of which a vector's worth stays in the cache.
+# The largest matrices, in elements, of which one for each SIMD lane still fits in the cache.
+_IN_LANES = {"f": 96 * 96, "c": 64 * 64}
 # A call of a GPU's library takes about as long as one thread does for a matrix of order 12.
 _STEPS_OF_A_CALL, _LARGEST_FOR_A_THREAD = 12**3, 64 * 64
 
@@ -36,9 +37,10 @@ def is_small(work: Decomposition) -> Condition:
 
 
 def suits_gpu_threads(work: Decomposition) -> Condition:
-    """Whether one GPU thread for each matrix should be ahead of a library. The threads take as long as for one matrix.
+    """Whether one GPU thread for each matrix should beat a library.
 
-    The library takes the matrices in turn, except where it has a batched routine, which only a long batch overtakes.
+    The threads need about the time of one matrix for the whole batch. A library takes the matrices one after another,
+    unless it has a batched routine; our threads then win only on a long batch.
     """
     steps = [size * side for size in _sizes(work) for side in (work.rows, work.columns)]
     is_quick = [at_least(_STEPS_OF_A_CALL * work.count, count) for count in steps]
@@ -52,15 +54,18 @@ def _has_batched_routine(work: Decomposition) -> bool:
 
 
 def _sizes(work: Decomposition) -> list[Extent]:
-    """The numbers of elements in its large operands."""
+    """Return the numbers of elements in the decomposition's large operands."""
     is_complete = getattr(work.method, "basis", None) == "complete"
     sizes = [work.rows * work.columns]
     sizes += [work.rows**2] * (is_complete or isinstance(work.method, Substitution))
     return sizes + [work.columns**2] * (is_complete and isinstance(work.method, Svd))
 
 
-def room(work: Decomposition) -> Extent:
-    """Enough elements for the workspace of one problem. It needs no minimum, which DaCe would have to allocate by."""
+def workspace_size(work: Decomposition) -> Extent:
+    """Return an upper bound on the elements in one problem's workspace.
+
+    The bound avoids `min`, since DaCe would have to allocate by that expression.
+    """
     m, n = work.rows, work.columns
     match work.method:
         case Svd("complete"):
@@ -77,7 +82,7 @@ def room(work: Decomposition) -> Extent:
 
 
 def kernel(work: Decomposition, unrolls: bool = False) -> str:
-    """The type of its Kernel. With `unrolls`, small sizes that are known get code of their own."""
+    """Return the C++ type of the Kernel. With `unrolls`, small fixed sizes become template arguments."""
     options = [
         f"{_NAMESPACE}::{_ENUMERATIONS[name]}::{value}" if name in _ENUMERATIONS else str(value).lower()
         for name, value in dataclasses.asdict(work.method).items()
@@ -118,7 +123,7 @@ def raising(site: Site) -> str:
 
 
 def checked(site: Site, call: str) -> str:
-    """The node's code. `call` works on JOB, and says whether it succeeded."""
+    """Return the node's code. `call` is a C++ expression on JOB that is true on success."""
     work = site.problem.traversal
     job = f"const {_NAMESPACE}::Job {JOB}{{{problem(work)}, {{{', '.join(axes(work))}}}}};"
     return guarded(f"{job}\n" + (f"if (!({call})) {raising(site)}" if work.failure else f"{call};"), site.where)
@@ -129,12 +134,12 @@ def native_call(work: Decomposition) -> str:
 
 
 def native_kernel(work: Decomposition) -> str:
-    """The declaration of what that calls."""
+    """Return the declaration of the function that `native_call` calls."""
     return f"bool {_NAMESPACE}::decompose<{kernel(work, unrolls=True)}>(const {_NAMESPACE}::Job&)"
 
 
 def step(work: Decomposition, how: str | None = None) -> str:
-    """For `explain`. By default it names our own algorithm."""
+    """Describe the decomposition for `explain`. `how` defaults to the name of our own algorithm."""
     ours = {
         Eigh: "tridiagonal reduction and QR iteration",
         Svd: "bidiagonal reduction and QR iteration",

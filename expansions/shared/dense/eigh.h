@@ -11,10 +11,10 @@ template <bool has_vectors>
 struct Eigh {
   static constexpr int inputs = 1;
   static constexpr bool may_fail = true;
-  Index m, n;  // They are equal.
+  Index m, n;  // The matrix is square, so m == n.
 
   LIBNODES_SMALL Index values() const { return n * n; }
-  LIBNODES_SMALL Index room() const { return n * (n + 3); }
+  LIBNODES_SMALL Index workspace_size() const { return n * (n + 3); }
   LIBNODES_SMALL Slot slot(int operand) const { return operand == 1 ? by_columns(values(), n, 1) : by_columns(0, n, n); }
 
   template <class P>
@@ -30,17 +30,18 @@ struct Eigh {
   template <class P>
   LIBNODES_PORTABLE bool run(P a) const {
     using E = ElementOf<P>;
-    const P diagonal = a + values(), beside = diagonal + n, tau = beside + n;
+    const P diagonal = a + values(), off_diagonal = diagonal + n, tau = off_diagonal + n;
     if (n == 1) return diagonal[0] = from_real<E>(real(a[0])), a[0] = constant<E>(1), true;
     const Normalisation<RealOf<E>> normalisation(largest(a));
-    if (n > 2 && any(!normalisation.is_finite)) return false;  // Below that NumPy does not iterate, and so cannot fail.
+    // Up to order 2, NumPy does not iterate and so cannot fail.
+    if (n > 2 && any(!normalisation.is_finite)) return false;
     for (Index j = 0; j < n; ++j)
       for (Index i = j; i < n; ++i) a[i + j * n] = normalisation.applied(a[i + j * n]);
 
-    reduce(a, diagonal, beside, tau);
+    reduce(a, diagonal, off_diagonal, tau);
     if constexpr (has_vectors) multiply_out_lower(n, a, tau);
     const Reals<P> d{diagonal};
-    if (!iterate(d, Reals<P>{beside}, a, normalisation.size)) return false;
+    if (!iterate(d, Reals<P>{off_diagonal}, a, normalisation.size)) return false;
     sort<true>(n, d, [&](auto mask, Index j, Index k) { exchange_columns(mask, has_vectors ? n : 0, a, j, k); });
     for (Index i = 0; i < n; ++i) d[i] = normalisation.value(d[i]);
     if constexpr (has_vectors) normalisation.mark(n * n, a);
@@ -49,7 +50,7 @@ struct Eigh {
 
   // Each reflector changes the trailing block B to B - v p^H - p v^H. p lies in the part of the diagonal that is still free.
   template <class P>
-  LIBNODES_PORTABLE void reduce(P a, P diagonal, P beside, P taus) const {
+  LIBNODES_PORTABLE void reduce(P a, P diagonal, P off_diagonal, P taus) const {
     using E = ElementOf<P>;
     for (Index k = 0; k < n; ++k) {
       diagonal[k] = a[k + k * n];
@@ -57,7 +58,7 @@ struct Eigh {
       if (length == 0) break;
       const P v = a + (k + 1 + k * n), block = v + n, p = diagonal + (k + 1);
       const E tau = taus[k] = make_reflector(length, v);
-      beside[k] = v[0], v[0] = constant<E>(1);
+      off_diagonal[k] = v[0], v[0] = constant<E>(1);
       if (!any(magnitude(tau) != 0)) continue;
 
       for (Index i = 0; i < length; ++i) p[i] = E{};
@@ -79,7 +80,8 @@ struct Eigh {
     }
   }
 
-  // Values settle at the bottom. A sweep chases a bulge down the unreduced block, which starts at `first` in each lane.
+  // Eigenvalues converge at the bottom. A sweep chases a bulge down the unreduced block, which starts at `first` in
+  // each lane.
   template <class P, class R>
   LIBNODES_PORTABLE bool iterate(Reals<P> d, Reals<P> e, P vectors, R size) const {
     const R one = constant<R>(1);
@@ -107,7 +109,7 @@ struct Eigh {
           d[i] = d[i] + g.s * t, d[i + 1] = d[i + 1] - g.s * t, e[i] = g.c * t - e[i];
           x = first <= double(i) ? e[i] : one;
           if (i + 1 < last) z = g.s * e[i + 1], e[i + 1] = g.c * e[i + 1];
-          if constexpr (has_vectors) g.turn(n, vectors + i * n, vectors + (i + 1) * n);
+          if constexpr (has_vectors) g.apply(n, vectors + i * n, vectors + (i + 1) * n);
         }
       }
     return true;

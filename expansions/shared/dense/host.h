@@ -1,4 +1,4 @@
-// Batches on the host: threads, their workspaces, and one matrix in each SIMD lane.
+// Runs a batch of decompositions on the host, with a workspace for each thread and a matrix in each SIMD lane.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +15,7 @@ struct Release {
   void operator()(void* memory) const { pages::release(memory); }
 };
 
-// Memory that the process keeps from call to call.
+// Workspaces come from the pool that keeps memory between calls.
 template <class E>
 using Workspace = std::unique_ptr<E[], Release>;
 
@@ -27,8 +27,8 @@ inline bool is_worth_threads(const Job& job) {
   return job.count() * rows * columns * (std::min(rows, columns) + 8) >= 2 * host::parallel_elements;
 }
 
-// Each thread calls prepare() once, and then what that returns with the offsets of `width` problems at a time, as `read`
-// takes them. The lanes lie along the longest axis. Returns whether all calls succeeded.
+// Each thread calls prepare() once to get a function, and calls that with the offsets of `width` problems at a time, in
+// the form that `read` takes. The lanes lie along the longest batch axis. Returns whether all calls succeeded.
 template <int width, class Prepare>
 bool for_groups(const Job& job, bool parallel, Prepare prepare) {
   const Index count = job.count();
@@ -67,7 +67,7 @@ bool for_groups(const Job& job, bool parallel, Prepare prepare) {
   return succeeded;
 }
 
-// Dense row-major matrices of doubles, by whole vectors. The last square of vectors may overlap the one before it.
+// Loads dense row-major matrices of doubles by whole vectors. The last square of vectors may overlap the previous one.
 template <class K>
 LIBNODES_SMALL void load_dense(const Problem& problem, const Offsets* at, native::Vector<double>* work) {
   constexpr int width = native::lanes<double>, size = K::known_size;
@@ -84,10 +84,10 @@ LIBNODES_SMALL void load_dense(const Problem& problem, const Offsets* at, native
   });
 }
 
-// With all of it inlined the sizes are constants, and the workspace may lie in registers.
+// Everything is inlined, so that the sizes are constants and the workspace can stay in registers.
 template <class K, class E, bool is_dense>
 __attribute__((flatten)) LIBNODES_SMALL bool run_known(const Problem& problem, const Offsets* at) {
-  E work[K::known_room];
+  E work[K::known_workspace_size];
   if constexpr (is_dense) load_dense<K>(problem, at, work);
   else K::load(problem, at, work + 0);
   return K::method(problem).run(work + 0) && (K::store(problem, at, work + 0), true);
@@ -105,7 +105,7 @@ template <class K, int width>
 bool in_lanes(const Job& job) {
   using E = typename K::template Element<std::conditional_t<width == 1, double, native::Vector<double>>>;
   return for_groups<width>(job, is_worth_threads(job), [&] {
-    return [&, work = workspace<E>(K::method(job.problem).room())](const Offsets* at) { return K::run(job.problem, at, work.get()); };
+    return [&, work = workspace<E>(K::method(job.problem).workspace_size())](const Offsets* at) { return K::run(job.problem, at, work.get()); };
   });
 }
 
@@ -113,12 +113,12 @@ template <class K>
 bool decompose(const Job& job) {
   constexpr int width = native::lanes<double>;
   if constexpr (K::is_known) {
-    // Beside an iteration, which may fail, the loads do not matter.
+    // Vector loads pay only for direct methods. In the iterative methods (those that may fail), loads take little time.
     if constexpr (std::is_same_v<typename K::template Type<0>, double> && K::Method::inputs == 1 && !K::Method::may_fail && K::known_size >= width)
       if (const Operand& a = job.problem.operands[0]; a.column == 1 && a.row == job.problem.columns) return in_known_lanes<K, true>(job);
     return in_known_lanes<K, false>(job);
   } else {
-    const bool is_cached = K::method(job.problem).room() * (1 + K::is_complex) <= 1 << 15;
+    const bool is_cached = K::method(job.problem).workspace_size() * (1 + K::is_complex) <= 1 << 15;
     return is_cached && job.count() > 1 ? in_lanes<K, width>(job) : in_lanes<K, 1>(job);
   }
 }

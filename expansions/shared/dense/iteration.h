@@ -1,5 +1,5 @@
-// What the QR iterations for eigenvalues and for singular values share. The lanes take the same steps, and one that
-// has no use for a step gets the identity as its rotation. So a result does not depend on the other lanes.
+// Code shared by the QR iterations for eigenvalues and for singular values. All lanes take the same steps, and a lane
+// that does not need a step gets the identity rotation. So a result does not depend on the other lanes.
 #pragma once
 
 #include "qr.h"
@@ -7,7 +7,7 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::dense {
 
-// It takes (x, z) to (length, 0).
+// The Givens rotation that maps (x, z) to (length, 0).
 template <class R>
 struct Rotation {
   R c, s, length;
@@ -25,7 +25,7 @@ struct Rotation {
   }
 
   template <class P>
-  LIBNODES_SMALL void turn(Index count, P x, P y) const {
+  LIBNODES_SMALL void apply(Index count, P x, P y) const {
     for (Index i = 0; i < count; ++i) {
       const auto first = x[i], second = y[i];
       x[i] = first * c + second * s, y[i] = second * c - first * s;
@@ -44,18 +44,19 @@ struct Reals {
   }
 };
 
-// Wilkinson's: the eigenvalue of [[p, b], [b, q]] that is nearer to q.
+// Wilkinson's shift: the eigenvalue of [[p, b], [b, q]] that is nearer to q.
 template <class R>
 LIBNODES_SMALL R shift_of(R p, R b, R q) {
   const R half = (p - q) * 0.5;
   return q - b * b / (half + with_sign(root(half * half + b * b + 0x1p-1000), half));
 }
 
-// The sweeps that one value may take. Two or three are usual.
+// The limit on the sweeps for one value. Two or three are usual.
 constexpr int most_sweeps = 80;
 
-// In a matrix whose largest element has this size, what counts as zero even beside small neighbours. The first sweeps try
-// to keep the digits of small values; then the usual bound on the error takes over, under which the iteration converges.
+// Returns the absolute threshold below which an element counts as zero, in a matrix whose largest element is `size`.
+// The first sweeps use a tiny threshold, to keep the digits of small values. Later sweeps use the usual error bound,
+// under which the iteration converges.
 template <class R>
 LIBNODES_SMALL R noise_after(int sweeps, R size) { return size * (sweeps < 10 ? 0x1p-150 : epsilon); }
 
@@ -64,12 +65,13 @@ LIBNODES_SMALL MaskOf<R> is_negligible(R x, R left, R right, R noise) {
   return magnitude(x) <= (magnitude(left) + magnitude(right)) * epsilon + noise;
 }
 
-// Brings a matrix near 1, so that no square leaves the range. One that is not finite becomes zero, and its results NaN.
+// Scales a matrix to about 1, so that no square overflows. A matrix that is not finite becomes zero, and its results
+// NaN.
 template <class R>
 struct Normalisation {
   MaskOf<R> is_finite;
   Scale<R> scale;
-  R size;  // Of the largest element afterwards.
+  R size;  // The magnitude of the largest element after scaling.
 
   LIBNODES_SMALL explicit Normalisation(R largest)
       : is_finite(largest <= greatest), scale(largest), size(is_finite ? largest * scale.factor : R{}) {}
@@ -85,7 +87,7 @@ struct Normalisation {
   }
 };
 
-// Sorts by selection, which moves few vectors. exchange(mask, i, j) moves them.
+// Selection sort, which needs few exchanges of vectors. exchange(mask, i, j) swaps two vectors.
 template <bool is_rising, class Values, class Exchange>
 LIBNODES_PORTABLE void sort(Index n, Values d, Exchange exchange) {
   using R = ElementOf<Values>;

@@ -18,7 +18,7 @@ LIBNODES_SMALL void eliminate(Index rows, Index done, P l, P column, P sums) {
   for (Index i = done; i < rows; ++i) column[i] = column[i] - sums[i];
 }
 
-// Exchanges row k with `row`, which differs between the lanes and is one of those from `first` on.
+// Exchanges row k with `row`, which differs between the lanes and is at least `first`.
 template <class P, class R>
 LIBNODES_SMALL void exchange_rows(Index rows, Index columns, P a, Index k, R row, Index first) {
   if constexpr (std::is_same_v<R, double>)
@@ -53,7 +53,7 @@ struct Lu {
 
   LIBNODES_SMALL Index count() const { return lesser(m, n); }
   LIBNODES_SMALL Index pivots() const { return m * n; }
-  LIBNODES_SMALL Index room() const { return pivots() + count() + m; }
+  LIBNODES_SMALL Index workspace_size() const { return pivots() + count() + m; }
   LIBNODES_SMALL Slot slot(int operand) const { return operand == 2 ? by_columns(pivots(), count(), 1) : by_columns(0, m, n); }
 
   // A zero pivot is no failure: there is nothing below it to eliminate.
@@ -80,22 +80,22 @@ template <bool is_logarithm>
 struct Det {
   static constexpr int inputs = 1;
   static constexpr bool may_fail = false;
-  Index m, n;  // They are equal.
+  Index m, n;  // The matrix is square, so m == n.
 
   LIBNODES_SMALL Lu lu() const { return {n, n}; }
-  LIBNODES_SMALL Index room() const { return lu().room() + 2; }
-  LIBNODES_SMALL Slot slot(int operand) const { return operand ? by_columns(lu().room() + operand - 1, 1, 1) : by_columns(0, n, n); }
+  LIBNODES_SMALL Index workspace_size() const { return lu().workspace_size() + 2; }
+  LIBNODES_SMALL Slot slot(int operand) const { return operand ? by_columns(lu().workspace_size() + operand - 1, 1, 1) : by_columns(0, n, n); }
 
   template <class P>
   LIBNODES_PORTABLE bool run(P a) const {
     using E = ElementOf<P>;
     if (is_logarithm || (n != 2 && n != 3)) return lu().run(a), finish(a), true;
-    // Cofactors need no division. They serve where their terms neither cancel much nor leave the range.
+    // Expansion by cofactors needs no division. It is used unless its terms cancel much or leave the range.
     const Sum<E> found = n == 2 ? minor_of(a, 0, 1) : Sum<E>::of(a[6], minor_of(a, 1, 2), a[7], minor_of(a, 2, 0), a[8], minor_of(a, 0, 1));
     const auto is_accurate = 1024 * magnitude(found.value) > found.size;
     E result = found.value;
     if (any(!is_accurate)) {
-      E copy[17];  // The room for order 3. The matrix itself can then stay in registers.
+      E copy[17];  // The workspace for order 3. With a copy, the matrix itself can stay in registers.
       for (Index i = 0; i < n * n; ++i) copy[i] = a[i];
       result = either(is_accurate, result, n == 2 ? by_elimination<2>(copy) : by_elimination<3>(copy));
     }
@@ -103,7 +103,7 @@ struct Det {
     return true;
   }
 
-  // With the sum of the magnitudes of its terms, and of what underflow may have taken.
+  // A sum, and the `size` that bounds its error: the magnitudes of its terms plus an allowance for underflow.
   template <class E>
   struct Sum {
     E value;
@@ -114,7 +114,7 @@ struct Det {
     }
   };
 
-  // Of two rows of the first two columns.
+  // Returns the minor of rows i and k in the first two columns.
   template <class P>
   LIBNODES_SMALL Sum<ElementOf<P>> minor_of(P a, Index i, Index k) const {
     const auto first = a[i] * a[k + n], second = a[k] * a[i + n];
@@ -122,12 +122,12 @@ struct Det {
   }
 
   template <int order, class E>
-  LIBNODES_APART static E by_elimination(E* a) {
+  LIBNODES_NOINLINE static E by_elimination(E* a) {
     const Det det{order, order};
     return det.lu().run(a), det.finish(a), a[det.slot(1).offset];
   }
 
-  // The product of the pivots. Where a part of it leaves the range, the sum of their logarithms takes its place.
+  // Multiplies the pivots. If a partial product leaves the range, it sums their logarithms instead.
   template <class P>
   LIBNODES_PORTABLE void finish(P a) const {
     using E = ElementOf<P>;
@@ -171,7 +171,7 @@ struct Det {
   LIBNODES_SMALL static auto log_of(E x) { return in_each_lane(modulus(x), [](double y) { return ::log(y); }); }
 };
 
-// What stands for the diagonal of a triangle. `regular` is the stored one, in which a zero is a failure.
+// How a triangle's diagonal is treated. `regular` is like `stored`, but a zero on the diagonal is a failure.
 enum class Triangle { unused, unit, stored, regular };
 enum class Exchanges { none, before, after };
 
@@ -185,7 +185,7 @@ struct Substitution {
 
   LIBNODES_SMALL Index sides() const { return m * m; }
   LIBNODES_SMALL Index pivots() const { return sides() + m * n; }
-  LIBNODES_SMALL Index room() const { return pivots() + m; }
+  LIBNODES_SMALL Index workspace_size() const { return pivots() + m; }
   LIBNODES_SMALL Slot slot(int operand) const {
     return operand == 0 ? by_columns(0, m, m) : operand == 2 ? by_columns(pivots(), m, 1) : by_columns(sides(), m, n);
   }

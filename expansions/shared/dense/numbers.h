@@ -1,5 +1,5 @@
-// The arithmetic of the dense algorithms. A real number R is a double, or a SIMD vector with one of each of several
-// matrices. An element E is an R or a Complex<R>. A comparison gives a bool, or a mask with one for each lane.
+// Arithmetic for the dense algorithms. A real number R is a double, or a SIMD vector with a lane for each of several
+// matrices. An element E is an R or a Complex<R>. A comparison gives a bool, or a mask over the lanes.
 #pragma once
 
 #include <cmath>
@@ -11,10 +11,10 @@
 #if defined(__CUDACC__) || defined(__HIPCC__)
 #define LIBNODES_PORTABLE __host__ __device__ inline
 #define LIBNODES_SMALL __host__ __device__ __forceinline__
-#define LIBNODES_APART __host__ __device__
+#define LIBNODES_NOINLINE __host__ __device__
 #else
 #define LIBNODES_PORTABLE inline
-#define LIBNODES_APART __attribute__((noinline, flatten))
+#define LIBNODES_NOINLINE __attribute__((noinline, flatten))
 #define LIBNODES_SMALL inline __attribute__((always_inline))
 #endif
 
@@ -132,13 +132,13 @@ LIBNODES_SMALL R root(R x) {
   return in_each_lane(x, [](double y) { return ::sqrt(y); });
 }
 
-// What LAPACK compares pivots by.
+// Returns |re| + |im|, by which LAPACK compares pivots.
 template <class R>
 LIBNODES_SMALL R magnitude(R x) { return reinterpreted<R>(reinterpreted<BitsOf<R>>(x) & INT64_MAX); }
 template <class R>
 LIBNODES_SMALL R magnitude(Complex<R> x) { return magnitude(x.re) + magnitude(x.im); }
 
-// Of a number that is not negative.
+// Gives x, which must not be negative, the sign of `sign`.
 template <class R>
 LIBNODES_SMALL R with_sign(R x, R sign) {
   return reinterpreted<R>(reinterpreted<BitsOf<R>>(x) | (reinterpreted<BitsOf<R>>(sign) & INT64_MIN));
@@ -182,7 +182,7 @@ LIBNODES_SMALL R modulus(Complex<R> x) {
 template <class R>
 LIBNODES_SMALL R reciprocal(R x) { return 1 / x; }
 
-// By the ratio of the parts, since their squares may overflow.
+// Uses the ratio of the parts, since their squares may overflow.
 template <class R>
 LIBNODES_SMALL Complex<R> reciprocal(Complex<R> x) {
   const auto is_flat = magnitude(x.re) >= magnitude(x.im);
@@ -204,7 +204,7 @@ struct Divisor {
 
 LIBNODES_SMALL Index lesser(Index x, Index y) { return x < y ? x : y; }
 
-// A method works on dense copies of its operands. This is where one lies in the workspace.
+// The position of an operand in the workspace. Methods work on dense copies of their operands.
 struct Slot {
   Index offset, rows, columns;
   Index row, column;        // The strides.

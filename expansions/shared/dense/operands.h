@@ -1,7 +1,8 @@
-// A node's operands, which have any type and any strides, and their copies to and from a method's workspace.
+// Copies a node's operands, of any type and strides, to and from a method's workspace.
 //
-// A method is made of the two sizes of a problem. It has the number of `inputs`, which come first among its operands, a
-// `slot` for each operand, the `room` that it needs, and `run`, which returns false for a failure if it `may_fail`.
+// A method (Eigh, Lu, Qr, ...) is constructed from the two sizes of a problem. It provides the number of `inputs`,
+// which come first among its operands; a `slot` for each operand; the `workspace_size`; and `run`, which returns false
+// on failure if the method `may_fail`.
 #pragma once
 
 #include <initializer_list>
@@ -31,7 +32,7 @@ struct Axis {
   Index extent, strides[most_operands];
 };
 
-// From the first problem's operands to those of another.
+// The distances from the first problem's operands to another problem's.
 struct Offsets {
   Index of[most_operands];
 };
@@ -59,7 +60,7 @@ struct Job {
   }
 };
 
-// One thread's elements in a workspace in which those of `step` threads alternate, so that a GPU reads them together.
+// One thread's view of a workspace that interleaves `step` threads, so that a GPU coalesces their accesses.
 template <class E>
 struct Interleaved {
   E* first;
@@ -69,8 +70,8 @@ struct Interleaved {
   LIBNODES_SMALL Interleaved operator+(Index i) const { return {first + i * step, step}; }
 };
 
-// The element at this offset in each lane's problem. at[0] locates the first lane's, and the others count from there.
-// A complex number goes by its parts, through which C++ lets any complex type be read.
+// Reads the element at this offset in each lane's problem. at[0] locates the first lane's problem, and the others are
+// relative to it. A complex number is read by its parts, which C++ allows for any complex type.
 template <class T, class E>
 LIBNODES_SMALL E read(const Operand& from, const Offsets* at, int operand, Index offset) {
   using R = RealOf<E>;
@@ -99,15 +100,15 @@ LIBNODES_SMALL void write(const Operand& to, const Offsets* at, int operand, Ind
   if constexpr (has_parts<T>) scatter(1, imaginary(value));
 }
 
-// A method with the types of its operands, of which an absent one is void. Sizes that are not 0 are known now.
+// A method with the types of its operands; an absent operand is void. Nonzero sizes are known at compile time.
 template <class Method_, int known_rows, int known_columns, class A, class B, class C, class D>
 struct Kernel {
   using Method = Method_;
   static constexpr bool is_known = known_rows && known_columns, is_complex = has_parts<A> || has_parts<B>;
-  // Enough for any method at the known sizes.
+  // `known_workspace_size` is enough for any method at the known sizes.
   static constexpr int known_side = known_rows > known_columns ? known_rows : known_columns;
   static constexpr int known_size = known_rows * known_columns;
-  static constexpr int known_room = 3 * known_side * known_side + 5 * known_side + 2;
+  static constexpr int known_workspace_size = 3 * known_side * known_side + 5 * known_side + 2;
 
   // As in NumPy, the arithmetic has double precision.
   template <class R>
@@ -119,7 +120,7 @@ struct Kernel {
     return {known_rows ? known_rows : problem.rows, known_columns ? known_columns : problem.columns};
   }
 
-  // One element of an input to the workspace, or of an output from it.
+  // Copies one element of an input to the workspace, or one element of an output from it.
   template <int k, class P>
   LIBNODES_SMALL static void move(const Operand& operand, const Offsets* at, const Slot& slot, P work, Index i, Index j) {
     using E = ElementOf<P>;
@@ -129,7 +130,7 @@ struct Kernel {
     else write<Type<k>>(operand, at, k, given, slot.is_upper && i > j ? E{} : element);
   }
 
-  // The operands from `k` to `end`. They go in tiles, since one side is usually transposed.
+  // Copies the operands from `k` to `end`. It works in tiles, since one side is usually transposed.
   template <int k, int end, class P>
   LIBNODES_PORTABLE static void move_all(const Problem& problem, const Offsets* at, P work) {
     if constexpr (k < end) {
@@ -155,7 +156,7 @@ struct Kernel {
     move_all<Method::inputs, most_operands>(problem, at, work);
   }
 
-  // One problem for each lane of the workspace's elements.
+  // Solves one problem in each lane of the workspace's elements.
   template <class P>
   LIBNODES_PORTABLE static bool run(const Problem& problem, const Offsets* at, P work) {
     load(problem, at, work);

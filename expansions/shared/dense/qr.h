@@ -57,7 +57,7 @@ LIBNODES_PORTABLE void multiply_out(Index rows, Index columns, Index count, P q,
   }
 }
 
-// The same for the n - 1 reflectors of a square matrix that start one row lower.
+// Like multiply_out, for the n - 1 reflectors of a square matrix that start one row lower.
 template <class P>
 LIBNODES_PORTABLE void multiply_out_lower(Index n, P q, P tau) {
   using E = ElementOf<P>;
@@ -81,7 +81,7 @@ struct Qr {
   LIBNODES_SMALL Index width() const { return basis == Basis::none ? 0 : basis == Basis::complete ? m : count(); }
   LIBNODES_SMALL Index tau() const { return m * n; }
   LIBNODES_SMALL Index q() const { return tau() + count(); }
-  LIBNODES_SMALL Index room() const { return q() + m * width(); }
+  LIBNODES_SMALL Index workspace_size() const { return q() + m * width(); }
 
   LIBNODES_SMALL Slot slot(int operand) const {
     if (operand == 1 && !is_raw) return {0, basis == Basis::complete ? m : count(), n, 1, m, true};

@@ -23,7 +23,7 @@ struct Svd {
   LIBNODES_SMALL Index left() const { return m * n; }
   LIBNODES_SMALL Index right() const { return left() + m * width(); }
   LIBNODES_SMALL Index values() const { return right() + n * n; }
-  LIBNODES_SMALL Index room() const { return values() + 4 * n + m; }
+  LIBNODES_SMALL Index workspace_size() const { return values() + 4 * n + m; }
 
   LIBNODES_SMALL Slot slot(int operand) const {
     if (operand == 1) return by_columns(values(), n, 1);
@@ -43,18 +43,18 @@ struct Svd {
   LIBNODES_PORTABLE bool run(P a) const {
     using E = ElementOf<P>;
     using R = RealOf<E>;
-    const P u = has_vectors ? a + left() : a, v = a + right(), diagonal = a + values(), beside = diagonal + n;
-    const P left_tau = beside + n, right_tau = left_tau + n;
+    const P u = has_vectors ? a + left() : a, v = a + right(), diagonal = a + values(), off_diagonal = diagonal + n;
+    const P left_tau = off_diagonal + n, right_tau = left_tau + n;
     const R size = largest(a);
     const Normalisation<R> normalisation(size);
-    // For an infinity NumPy gives NaN, but for the vectors of a larger matrix it may never return.
+    // For an infinite element NumPy returns NaN, but it may hang on the vectors of a matrix above order 2. Fail there.
     if (any(size != size) || (has_vectors && n > 2 && any(!normalisation.is_finite))) return false;
     for (Index i = 0; i < m * n; ++i) u[i] = normalisation.applied(a[i]);
 
-    reduce(u, v, diagonal, beside, left_tau, right_tau, right_tau + n);
+    reduce(u, v, diagonal, off_diagonal, left_tau, right_tau, right_tau + n);
     if constexpr (has_vectors) multiply_out(m, width(), n, u, m, left_tau), multiply_out_lower(n, v, right_tau);
     const Reals<P> d{diagonal};
-    if (!iterate(d, Reals<P>{beside}, u, v, normalisation.size)) return false;
+    if (!iterate(d, Reals<P>{off_diagonal}, u, v, normalisation.size)) return false;
     for (Index j = 0; j < n; ++j) {
       const R sign = d[j] < 0 ? constant<R>(-1) : constant<R>(1);
       for (Index i = 0; has_vectors && i < n; ++i) v[i + j * n] = conjugate(v[i + j * n]) * sign;
@@ -74,7 +74,7 @@ struct Svd {
 
   // The reflectors from the left stay in the columns of a, and those from the right go to the columns of v.
   template <class P>
-  LIBNODES_PORTABLE void reduce(P a, P v, P diagonal, P beside, P left_tau, P right_tau, P sums) const {
+  LIBNODES_PORTABLE void reduce(P a, P v, P diagonal, P off_diagonal, P left_tau, P right_tau, P sums) const {
     using E = ElementOf<P>;
     for (Index k = 0; k < n; ++k) {
       const P corner = a + (k + k * m);
@@ -86,7 +86,7 @@ struct Svd {
       const P w = v + (k + 1 + k * n), block = corner + (1 + m);
       for (Index j = 0; j < columns; ++j) w[j] = conjugate(corner[(j + 1) * m]);
       const E tau = right_tau[k] = make_reflector(columns, w);
-      beside[k] = w[0], w[0] = constant<E>(1);
+      off_diagonal[k] = w[0], w[0] = constant<E>(1);
       if (!any(magnitude(tau) != 0)) continue;
       for (Index i = 0; i < rows; ++i) sums[i] = block[i];
       for (Index j = 1; j < columns; ++j) {
@@ -134,7 +134,7 @@ struct Svd {
           d[i] = is_active ? h.length : d[i], e[i] = h.c * upper + h.s * lower, d[i + 1] = h.c * lower - h.s * upper;
           x = is_active ? e[i] : one;
           if (i + 1 < last) z = h.s * e[i + 1], e[i + 1] = h.c * e[i + 1];
-          if constexpr (has_vectors) g.turn(n, v + i * n, v + (i + 1) * n), h.turn(m, u + i * m, u + (i + 1) * m);
+          if constexpr (has_vectors) g.apply(n, v + i * n, v + (i + 1) * n), h.apply(m, u + i * m, u + (i + 1) * m);
         }
       }
     return true;
@@ -150,7 +150,7 @@ struct Svd {
       const Rotation<R> g(mask ? d[i] : constant<R>(1), z);
       d[i] = mask ? g.length : d[i];
       if (i < last) z = -g.s * e[i], e[i] = g.c * e[i];
-      if constexpr (has_vectors) g.turn(m, u + i * m, u + row * m);
+      if constexpr (has_vectors) g.apply(m, u + i * m, u + row * m);
     }
   }
 };

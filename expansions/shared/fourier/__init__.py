@@ -29,12 +29,12 @@ def job(transform: Transform) -> str:
 
 
 def described(transform: Transform) -> str:
-    """For `explain`."""
+    """Describe the transform for `explain`."""
     return f"{transform.kind} of {' x '.join(map(str, transform.lengths))} points, for each of {transform.count}"
 
 
 def staged_work(transform: Transform) -> Work:
-    """That of staging.h."""
+    """Return the steps that staging.h takes around a library's transform."""
     before = (
         "copy the source, and make it Hermitian" if transform.kind == "irfft" else "copy a source that is not dense"
     )

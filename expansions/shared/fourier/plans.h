@@ -1,4 +1,4 @@
-// A cache of the plans that were used last. It follows steps.h.
+// A cache of the most recently used FFT plans. Include steps.h first.
 #pragma once
 
 #include <memory>
@@ -6,7 +6,7 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::fourier {
 
-// A plan has `bytes`. One that is dropped lives on while a call uses it. The caller does any locking.
+// A Plan must have the field `bytes`. An evicted plan stays alive while a call uses it. The caller does any locking.
 template <class Key, class Plan, int most_plans>
 class RecentPlans {
  public:
@@ -18,7 +18,7 @@ class RecentPlans {
     return nullptr;
   }
 
-  // The newest stays, however large it is.
+  // Evicts old plans beyond the limits, but always keeps the newest.
   void add(const Key& key, std::shared_ptr<Plan> plan) {
     count += count < most_plans;
     entries[count - 1] = {key, std::move(plan)};

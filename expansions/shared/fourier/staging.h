@@ -1,5 +1,5 @@
-// A Transform as one call of a library that takes dense arrays, with copies of the operands that are not.
-// It follows transform.h.
+// Runs a Transform as one call of a library that takes dense arrays, and copies any operand that is not dense. Include
+// transform.h first.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::fourier {
 
-// What a library makes a plan for: `count` row-major arrays, one after another. No length is 1.
+// The key of a library's plan: `count` row-major arrays, one after another. No length is 1.
 struct Batch {
   Kind kind;
   bool is_double;
@@ -23,7 +23,7 @@ struct Batch {
   }
 };
 
-// The library has:
+// `Library` must provide:
 //   scratch<E>(count), which owns the memory that it gives;
 //   copy(alpha, beta, loops, out, input), for out = alpha * input + beta * out, and clear(loops, out);
 //   transform(batch, out, source), which may change the source of irfft, and needs that to be Hermitian.
@@ -37,8 +37,9 @@ class Staging {
   }
 
  private:
-  // The loops over one operand, from the fastest of the dense array: `a` has its own strides, and `out` the dense ones.
-  struct Layout {
+  // The loops over one operand, fastest axis of the dense array first. `a` has the operand's strides, and `out` the
+  // dense strides.
+  struct OperandLoops {
     Loops loops;
     bool is_dense = true;
   };
@@ -69,9 +70,9 @@ class Staging {
     return loops;
   }
 
-  Layout layout(const void* data, Index Loop::*stride, bool is_half) const {
-    Layout result;
-    result.is_dense = std::uintptr_t(data) % sizeof(Complex) == 0;  // As cuFFT wants even its real arrays.
+  OperandLoops loops_over(const void* data, Index Loop::*stride, bool is_half) const {
+    OperandLoops result;
+    result.is_dense = std::uintptr_t(data) % sizeof(Complex) == 0;  // cuFFT needs this alignment even for real arrays.
     Index size = 1;
     const auto add = [&](Index extent, Index own) {
       result.loops.push({extent, size, own});
@@ -84,8 +85,9 @@ class Staging {
     return result;
   }
 
-  // The same loops with other strides: factors of the dense ones and of the operand's own.
-  static Loops remade(const Loops& loops, Loop of_out, Loop of_a, Loops inner = {}) {
+  // Returns the loops with new strides. `of_out` and `of_a` give each as a linear combination of the dense stride and
+  // the operand's own.
+  static Loops restrided(const Loops& loops, Loop of_out, Loop of_a, Loops inner = {}) {
     for (int i = 0; i < loops.count; ++i) {
       const Loop& x = loops.at[i];
       inner.push({x.extent, of_out.out * x.out + of_out.a * x.a, of_a.out * x.out + of_a.a * x.a});
@@ -95,7 +97,7 @@ class Staging {
   static constexpr Loop dense{1, 1, 0}, own{1, 0, 1}, dense_parts{1, 2, 0}, own_parts{1, 0, 2};
 
   void run() {
-    const Layout in = layout(t.source, &Loop::a, plan.kind == Kind::irfft), out = layout(t.out, &Loop::out, plan.kind == Kind::rfft);
+    const OperandLoops in = loops_over(t.source, &Loop::a, plan.kind == Kind::irfft), out = loops_over(t.out, &Loop::out, plan.kind == Kind::rfft);
     const bool converts_in = t.has_real_source && plan.kind != Kind::rfft, converts_out = t.kind == Kind::irfft && plan.kind != t.kind;
     const bool is_written = out.is_dense && !converts_out;
     const bool is_read = in.is_dense && !converts_in && plan.kind != Kind::irfft && plan.rank > 0;
@@ -106,14 +108,14 @@ class Staging {
     T* const from = is_read ? static_cast<T*>(const_cast<void*>(t.source)) : plan.is_real() ? copy.get() : to;
     if (!is_read && from != t.source) copy_in(in.loops, from);
     if (plan.rank > 0) library.transform(plan, to, from);
-    if (converts_out) library.copy(scale, T(0), remade(out.loops, own, dense_parts), static_cast<T*>(t.out), input(to, false));
+    if (converts_out) library.copy(scale, T(0), restrided(out.loops, own, dense_parts), static_cast<T*>(t.out), input(to, false));
     else if (plan.kind == Kind::irfft) finish(out.loops, to, T(1));
     else finish(out.loops, reinterpret_cast<Complex*>(to), Complex(scale));
   }
 
   template <class E>
   void finish(const Loops& loops, E* result, E factor) {
-    if (result != t.out) library.copy(factor, E(0), remade(loops, own, dense), static_cast<E*>(t.out), input(result, false));
+    if (result != t.out) library.copy(factor, E(0), restrided(loops, own, dense), static_cast<E*>(t.out), input(result, false));
     else if (factor != E(1)) library.copy(factor, E(0), {{loops.volume(), 1, 1}}, result, input(result, false));
   }
 
@@ -123,20 +125,20 @@ class Staging {
     Complex* const spectrum = reinterpret_cast<Complex*>(to);
     if (plan.kind == Kind::rfft) return library.copy(T(1), T(0), loops, to, input(reals, false));
     if (t.has_real_source) return library.copy(Complex(1), Complex(0), loops, spectrum, input(reals, false));
-    if (plan.kind == Kind::irfft && scale != 1) library.copy(scale, T(0), remade(loops, dense_parts, own_parts, {{2, 1, 1}}), to, input(reals, false));
+    if (plan.kind == Kind::irfft && scale != 1) library.copy(scale, T(0), restrided(loops, dense_parts, own_parts, {{2, 1, 1}}), to, input(reals, false));
     else library.copy(Complex(1), Complex(0), loops, spectrum, numbers);
     if (plan.kind == Kind::irfft) make_hermitian(loops, spectrum);
   }
 
-  // The first plane of half a spectrum, and the last if the length is even, are their own mirror images. NumPy drops the
-  // part of them that is not. `loops` starts with the real axis, and the other axes follow.
+  // The first plane of a half spectrum, and the last if the length is even, must be Hermitian in themselves. Like
+  // NumPy, this drops their anti-Hermitian part. `loops` starts with the real axis.
   void make_hermitian(const Loops& loops, Complex* spectrum) {
     const Index n = plan.lengths[plan.rank - 1];
     Loops planes;
     planes.push({n % 2 ? 1 : 2, n / 2 * loops.at[0].out, n / 2 * loops.at[0].a});
     for (int i = plan.rank; i < loops.count; ++i) planes.push(loops.at[i]);
-    if (plan.rank == 1) return library.clear(remade(planes, dense_parts, {}), reinterpret_cast<T*>(spectrum) + 1);
-    // Along each other axis, element 0 faces itself and the rest face each other in reverse.
+    if (plan.rank == 1) return library.clear(restrided(planes, dense_parts, {}), reinterpret_cast<T*>(spectrum) + 1);
+    // Along each other axis, element 0 pairs with itself, and the rest pair up in reverse order.
     for (int reversed = 0; reversed < 1 << (plan.rank - 1); ++reversed) {
       Loops part = planes;
       Loop start;

@@ -1,4 +1,5 @@
-// A Fourier transform as every backend is given it. It follows steps.h; planning/transform.py has the meaning.
+// The arguments of a Fourier transform, as every backend receives them; planning/transform.py defines their meaning.
+// Include steps.h first.
 #pragma once
 
 #include <cmath>
@@ -18,7 +19,7 @@ struct Transform {
   double power;  // The result is divided by this power of the number of points.
   Loops batch;
   int rank;
-  Loop axes[most_axes];  // With the lengths of the transforms. That of a real transform comes last.
+  Loop axes[most_axes];  // The extents are the lengths of the transforms. A real transform's axis comes last.
   void* out;
   const void* source;
 

@@ -29,7 +29,7 @@ FOLDER = Path(__file__).parent
 
 
 class GpuEnvironment(Environment, abstract=True):
-    """One that serves only one of DaCe's GPU backends."""
+    """An environment that works with only one of DaCe's GPU backends, CUDA or HIP."""
 
     backend: ClassVar[str] = "cuda"
 
@@ -51,7 +51,7 @@ class GpuEnvironment(Environment, abstract=True):
 
     @classmethod
     def sources(cls, sdfg: dace.SDFG) -> dict[str, cache.Source]:
-        """Those of the libraries that a graph opens for this environment, by their names."""
+        """Return, by name, the sources of the libraries that a graph opens for this environment."""
         return {}
 
     @classmethod
@@ -70,7 +70,7 @@ class GpuRuntime(GpuEnvironment, abstract=True):
     platform: ClassVar[toolchain.GpuPlatform]
     no_gpu: ClassVar[str]
     version_pattern: ClassVar[str]
-    variables: ClassVar[dict[str, str]] = {}  # Of the compiler's process.
+    variables: ClassVar[dict[str, str]] = {}  # Environment variables for the compiler.
 
     headers = [str(INCLUDE / "steps.h"), str(FOLDER / "device.h"), str(FOLDER / "engine.h")]
     state_fields = ["void* libnodes_cuda;"]
@@ -93,7 +93,7 @@ class GpuRuntime(GpuEnvironment, abstract=True):
 
     @classmethod
     def builder(cls) -> Callable[[cache.Source], Path]:
-        """Builds a library, once for each compiler, GPU and source. It keeps the DaCe settings of this thread."""
+        """Return a function that builds and caches a library, with the DaCe settings of the calling thread."""
         if mismatch := cls._mismatch():
             raise MissingLibraryError(f"the graph was expanded for {cls.platform.name}: {mismatch}")
         if not (architectures := cls.platform.architectures()):
@@ -103,7 +103,7 @@ class GpuRuntime(GpuEnvironment, abstract=True):
 
     @classmethod
     def source(cls, name: str) -> cache.Source:
-        """Of one of PARTS, or of "device", which has no kernel and so takes little time."""
+        """Return the source of one of PARTS, or of "device", which has no kernels and builds quickly."""
         if name == "device":
             return cache.Source("the GPU's memory", "cpp", '#include "cuda_device.h"\n', (FOLDER, INCLUDE))
         text = f'#include "parts.cuh"\nLIBNODES_EXPORT_PART({name})\n'
@@ -119,11 +119,15 @@ class GpuRuntime(GpuEnvironment, abstract=True):
 
     @classmethod
     def init_code(cls, sdfg: dace.SDFG) -> str:
-        """It comes before that of the environments that depend on it, so it builds their libraries beside its own."""
+        """Build the libraries, and return the code that opens them.
+
+        DaCe calls this before the environments that depend on it, so it builds their libraries too, in parallel.
+        """
         build, own = cls.builder(), cls.sources(sdfg)
         others = [x for x in environments_of(sdfg) if issubclass(x, GpuEnvironment) and cls in x.dependencies]
         theirs = [source for other in others for source in other.sources(sdfg).values()]
-        built = prebuilt.side_by_side(build, [*theirs, *own.values()])[len(theirs) :]  # Theirs take longer.
+        # Their builds take longer, so they start first.
+        built = prebuilt.side_by_side(build, [*theirs, *own.values()])[len(theirs) :]
         paths = {name: cpp_literal(str(path)) for name, path in zip(own, built)}
         parts = ", ".join(paths.get(name, "nullptr") for name in PARTS)
         return f"{RUNTIME} = new libnodes::cuda::Runtime{{{paths['device']}, {{{parts}}}, libnodes::process}};"
@@ -155,13 +159,13 @@ class HipRuntime(GpuRuntime):
     advice = platform.advice
     no_gpu = "no AMD GPU was found; check that `rocm-smi` lists one"
     version_pattern = r"HIP version: (\d+\.\d+)"
-    variables = {"HIP_PLATFORM": "amd"}  # Or hipcc may hand the work to nvcc.
+    variables = {"HIP_PLATFORM": "amd"}  # Without this, hipcc may hand the work to nvcc.
     caveat = (
         "HIP has never run on an AMD GPU. Its kernels compile for gfx90a, and give NumPy's numbers\n"
         "in an emulator with wavefronts of 64."
     )
 
-    # With these the host's compiler can build a program that has no kernel of its own.
+    # These flags let the host compiler build a program that has no kernels of its own.
     cmake_compile_flags = ["-DWITH_CUDA", "-DWITH_HIP", "-D__HIP_PLATFORM_AMD__"]
 
     @staticmethod
@@ -186,13 +190,16 @@ class HipRuntime(GpuRuntime):
 
 @functools.cache
 def _version_text(path: str, digest: str | None, **variables: str) -> str:
-    """`digest` tells a compiler from the one that it has replaced."""
+    """Return the compiler's version text. `digest` is only a cache key, which changes if the compiler is replaced."""
     return subprocess.run([path, "--version"], capture_output=True, text=True, env=os.environ | variables).stdout
 
 
 @functools.cache
 def nvidia_library(name: str) -> Installation | None:
-    """cuda-pathfinder looks in wheels, conda, the system and CUDA_HOME, and also loads what the library needs."""
+    """Find an NVIDIA library with cuda-pathfinder, which searches wheels, conda, the system and CUDA_HOME.
+
+    It also loads the library's dependencies.
+    """
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
     try:
@@ -206,7 +213,7 @@ def nvidia_library(name: str) -> Installation | None:
 
 
 def rocm_files(pattern: str) -> list[Path]:
-    """Those in the folders that the user has named, and then those of the ROCm that hipcc belongs to."""
+    """Return the matching files in the ROCm folders that the user has named, then in hipcc's own ROCm."""
     hipcc = toolchain.hipcc()
     roots = [*map(Path, toolchain.rocm_roots()), *([Path(hipcc).resolve().parents[1]] if hipcc else [])]
     return [path for root in roots for path in sorted(root.glob(pattern))]

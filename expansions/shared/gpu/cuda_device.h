@@ -1,11 +1,11 @@
-// The Device of device.h: scratch memory, and the way to the libraries of kernels. It is a library too,
-// but has no kernel.
+// Implements the Device of device.h: it allocates scratch memory and loads the libraries of kernels. It is built as a
+// library too, but has no kernels.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
 
-#include "boards.h"
+#include "status_words.h"
 #include "status.h"
 //
 #include "gpu_pool.h"
@@ -42,7 +42,7 @@ class CudaDevice final : public Device {
 
   void release(void* memory, void* stream) noexcept override { (void)cudaFreeAsync(memory, cudaStream_t(stream)); }
 
-  Board board(Index words, void* stream) override { return lasting_board(*this, number, words, cudaStream_t(stream)); }
+  StatusWords status_words(Index words, void* stream) override { return persistent_status_words(*this, number, words, cudaStream_t(stream)); }
 
   void run(const Direct& step, void* stream) override {
     if (step.loops.volume() == 0) return;

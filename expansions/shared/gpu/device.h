@@ -1,5 +1,5 @@
-// The host's view of our GPU kernels. They are built once into libraries, so that no program has to pass them through
-// nvcc; this header needs nothing of CUDA's. It follows steps.h.
+// The host's interface to our GPU kernels. The kernels are built once into libraries, so that programs need not go
+// through nvcc, and this header needs no CUDA headers. Include steps.h first.
 #pragma once
 
 #include <dlfcn.h>
@@ -36,17 +36,17 @@ struct Operand {
   bool conjugate = false;
 };
 
-// An Epilogue of any type.
+// An Epilogue with its element type erased.
 struct Finish {
   Activation activation = Activation::none;
-  const void* first = nullptr;  // Of the whole result. Null if there is nothing to do.
+  const void* first = nullptr;  // The first element of the whole result, or null if there is no epilogue.
   Operand bias;
   Index run = 1, length = 1, stride = 0;
 };
 
 // out = alpha * sum(a * b) + beta * out, computed in `type`. Without b that factor is one, and without a the sum is zero.
 struct Direct {
-  using Result = bool;  // Whether a routine has taken it.
+  using Result = bool;  // Whether the routine accepted the step.
 
   Type type;
   Scalar alpha, beta;
@@ -57,7 +57,7 @@ struct Direct {
   bool is_plain() const { return alpha.number == 1.0 && beta.number == 0.0 && !finish.first; }
   Direct merged() const { return {type, alpha, beta, libnodes::merged(loops), libnodes::merged(sums), out, a, b, finish}; }
 
-  // A long sum is cut into parts. Their results are dense, one after another, and are then added up.
+  // A long sum is split in two steps: into_parts writes dense partial sums, and from_parts adds them up.
   Direct into_parts(void* memory) const { return {type, 1, 0, dense(&Loop::out), sums, {memory, type}, a, b}; }
   Direct from_parts(void* memory, Index parts) const {
     return {type, alpha, beta, dense(&Loop::a), {{parts, 0, loops.volume()}}, out, {memory, type}, {}, finish};
@@ -71,13 +71,14 @@ struct Direct {
   }
 };
 
-// Words by which the blocks of one launch tell each other things. At first none has `mark` in its upper half.
-struct Board {
+// Words in global memory through which the blocks of one launch communicate. A word is valid once its upper half equals
+// `epoch`; at the start of the launch none does.
+struct StatusWords {
   unsigned long long* words = nullptr;
-  unsigned mark = 1;
+  unsigned epoch = 1;
 };
 
-// All of it is ordered on the stream given. Failures are thrown.
+// All operations are ordered on the given stream, and throw on failure.
 class Device {
  public:
   int processors = 1;
@@ -85,11 +86,12 @@ class Device {
   virtual ~Device() = default;
   virtual void* allocate(Index count, std::size_t itemsize, void* stream) = 0;
   virtual void release(void* memory, void* stream) noexcept = 0;
-  virtual Board board(Index words, void* stream) = 0;  // One that needs no clearing or release; it may have none to give.
+  // The words need no clearing or release. They are null if none are available.
+  virtual StatusWords status_words(Index words, void* stream) = 0;
   virtual void run(const Direct& step, void* stream) = 0;
 };
 
-// The libraries of kernels for a Direct. Each but the first computes in one type, and the last in any integer's.
+// The libraries of kernels for a Direct: one for copies, one for each floating-point type, and one for all integers.
 enum class Part { permute, float32, float64, complex64, complex128, integers };
 constexpr int part_count = 6;
 using PartFunction = void(const Direct&, Device&, void* stream);

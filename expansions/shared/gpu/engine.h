@@ -1,4 +1,4 @@
-// What a program's tasklets use of our GPU kernels. It follows DaCe's headers, steps.h and device.h.
+// The engine through which tasklets call our GPU kernels. Include DaCe's headers, steps.h and device.h first.
 #pragma once
 
 #pragma GCC visibility push(hidden)
@@ -29,7 +29,7 @@ struct Runtime {
   }
 };
 
-// An engine but for its `gemm`.
+// The base of the GPU engines. It has everything except `gemm`.
 class Kernels {
  public:
   Kernels(void* runtime, void* stream) : device(static_cast<Runtime*>(runtime)->device()), stream(stream) {}
@@ -46,7 +46,7 @@ class Kernels {
     device.run(step(alpha, beta, loops, sums, out, inputs...), stream);
   }
 
-  // As a pass of its own.
+  // Applies an epilogue in a separate pass.
   template <class T>
   void finish(const Epilogue<T>& e) const {
     using Wide = typename Gemm<T>::Scalar;

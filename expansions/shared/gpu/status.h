@@ -1,4 +1,4 @@
-// The runtime of CUDA, or that of HIP under CUDA's names, and its failures as exceptions. It has no device code.
+// Includes the CUDA runtime, or HIP's under CUDA's names, and turns its errors into exceptions. It has no device code.
 #pragma once
 
 #include <string>

@@ -9,10 +9,10 @@
 namespace libnodes {
 
 struct Process {
-  static constexpr int most_gpus = 128, most_seats = 512;
+  static constexpr int most_gpus = 128, most_blas_slots = 512;
 
   // The right to be inside OpenBLAS. Each has a cache line of its own.
-  struct Seat {
+  struct BlasSlot {
     std::atomic<bool> is_taken;
     char padding[63];
   };
@@ -20,7 +20,7 @@ struct Process {
   void (*empty_caches)();           // Makes CuPy and PyTorch free the GPU memory that they do not use.
   std::atomic<std::uint64_t> lent;  // The bytes that the pools have ever given out.
   std::atomic<void*> pools[most_gpus];
-  Seat seats[most_seats];
+  BlasSlot blas_slots[most_blas_slots];
   std::atomic<void*> blocks[8];  // Large temporaries on the host that no call uses now.
 
   // Whether an allocation on the GPU that has failed is worth another try.

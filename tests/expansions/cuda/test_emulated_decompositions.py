@@ -8,5 +8,6 @@ from support import emulator
 
 @pytest.mark.extended
 def test_the_kernels_and_the_calls_of_the_library_agree_with_the_host(tmp_path):
-    program = emulator.build("decompositions.cpp", tmp_path, flags=["-rdynamic"])  # It holds the library itself.
+    # The program contains the stand-in library itself.
+    program = emulator.build("decompositions.cpp", tmp_path, flags=["-rdynamic"])
     subprocess.run([program], env=emulator.QUIET, check=True)

@@ -21,7 +21,7 @@ SORTS = ["float32, false", "float32, true", "float16, true", "int64, false"]
 
 
 def factorise(emulator, a, b=None, method="LU", layout=None, out=None, in_place=False):
-    """Whether it succeeded. If so, all memory must be as NumPy would leave it, in both orders of threads."""
+    """Return whether the solver succeeded. If so, check all memory against NumPy, in both orders of threads."""
     names = labels(a.ndim)
     source = Memory("a", Array(a.shape, a.dtype, **layout or {}), a)
     sides = None if b is None else Memory("b", Array(b.shape, b.dtype, **layout or {}), b)
@@ -64,7 +64,8 @@ def check_solvers(emulator):
     assert factorise(emulator, 1e-200 * noise(5, 3, 3, dtype=complex), in_place=True)
 
     odd = definite(3, 4, dtype=np.complex64)
-    odd[:, 0, 3], odd[:, 1, 1] = np.nan, odd[:, 1, 1] + 5j  # Neither counts.
+    # Cholesky must ignore the upper triangle and the imaginary part of the diagonal.
+    odd[:, 0, 3], odd[:, 1, 1] = np.nan, odd[:, 1, 1] + 5j
     assert factorise(emulator, odd, method="Cholesky")
     assert factorise(emulator, np.array([[[np.nan, 1], [2, np.nan]], [[0, 1], [2, 1]]]), noise(2, 2, 1))
     for singular in ([[1, 2], [3, 6]], np.arange(9).reshape(3, 3)):

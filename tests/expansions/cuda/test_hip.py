@@ -43,7 +43,7 @@ from libnodes.reports.doctor import diagnose
 from libnodes.runtime.binary import Binary
 from libnodes.testing import Array, Case, assert_conforms, primitive_cases, product_cases
 
-#: With the selection of a whole program, these hold every template of a kernel or an operator.
+#: Together with one selection, these instantiate every template of a kernel or an operator.
 ROUTINES = [
     "scan<Max<complex128>, complex128, false>",
     "scan<Prod<float16>, float64, true>",
@@ -169,7 +169,7 @@ def test_the_routines_agree_with_numpy_in_wavefronts_of_64(tmp_path):
         checker = traversals.Checker(emulator, HIP)
         for check in (traversals.check_scans, traversals.check_reductions, traversals.check_selections):
             check(checker)
-        # Our own conversions. As floats these would be ties, which round the other way.
+        # These test our own conversions. Rounded to float32 first, they would be ties and round the other way.
         ties = np.array([1 + 2.0**-11 + 2.0**-40, -1 - 3 * 2.0**-11 + 2.0**-40, 2.0**-25 + 2.0**-70, np.inf, np.nan])
         checker.scan(ties.reshape(-1, 1), 1, dtype=np.float16)
         checker.reduce(whole_numbers((300, 20), BFLOAT16), (0,), "mean")

@@ -1,4 +1,4 @@
-"""What can be checked of transforms for a GPU without one. tests/nodes/test_fourier.py runs them on a real GPU."""
+"""Tests transforms for a GPU without one. tests/nodes/test_fourier.py runs them on a real GPU."""
 
 import subprocess
 from pathlib import Path

@@ -24,7 +24,7 @@ ABSENT(cblas_cdotc_sub_64) ABSENT(cblas_zdotc_sub_64) ABSENT(MKL_Set_Threading_L
 
 @pytest.fixture
 def mock_mkl(tmp_path, monkeypatch):
-    """Its files, in a version that no real one has."""
+    """Build a mock MKL with a version that no real one has, and return its files."""
     (folder := tmp_path / "lib").mkdir()
     first, *others = (folder / f"libmkl_{x}.so.0" for x in ("rt", "core", "intel_lp64", "gnu_thread", "def"))
     subprocess.run([toolchain.cxx_compiler(), "-shared", "-xc++", "-", "-o", first], input=STUB.encode(), check=True)

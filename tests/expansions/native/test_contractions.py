@@ -59,7 +59,7 @@ def test_types_that_blas_lacks_across_many_boxes():
 
 @pytest.mark.parametrize("dtype", extended_after(1, [np.float32, np.complex64]))
 def test_few_rows_wherever_the_matrix_starts_in_a_cache_line(dtype):
-    """Its loads are moved to the starts of lines, and must take in nothing beside a row."""
+    """The kernel aligns its loads to cache lines, and must not use anything beside a row."""
     number = dace.dtype_to_typeclass(dtype)
 
     @jit

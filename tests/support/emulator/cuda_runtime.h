@@ -60,7 +60,7 @@ inline bool is_reversed = false;  // The order of blocks, of warps and of lanes.
 inline Fiber fibers[most_threads];
 inline void* scheduler[5];
 inline std::function<void()> kernel;
-inline void (*give_shared_memory)(std::size_t bytes) = [](std::size_t) {};  // Before each block.
+inline void (*give_shared_memory)(std::size_t bytes) = [](std::size_t) {};  // This is called before each block.
 
 [[noreturn]] inline void fail(const char* why) {
   std::fprintf(stderr, "block %u, thread %u: %s\n", blockIdx.x, threadIdx.x, why);

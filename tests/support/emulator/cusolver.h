@@ -1,5 +1,5 @@
-// Stands in for the routines of cuSOLVER and cuBLAS that decompose.cuh calls, with the parameters that their headers declare
-// and the rules that their manuals state. The arithmetic is our own, in LAPACK's conventions.
+// Stands in for the routines of cuSOLVER and cuBLAS that decompose.cuh calls, with the parameters that their headers
+// declare and the rules that their manuals state. The arithmetic is our own, in LAPACK's conventions.
 #pragma once
 
 namespace {
@@ -28,10 +28,10 @@ inline void use(void* device, std::size_t device_bytes, void* host, std::size_t 
   std::memset(device, 1, device_bytes), std::memset(host, 1, host_bytes), *info = 0;
 }
 
-// A workspace that starts with a copy of the matrix, which must be one that a library need not scale.
+// Returns a workspace that starts with a copy of the matrix. With `is_checked`, the matrix must need no scaling.
 template <class E, class Method>
 std::vector<E> loaded(const Method& method, const void* a, bool is_checked = false) {
-  std::vector<E> work(method.room());
+  std::vector<E> work(method.workspace_size());
   std::copy_n(static_cast<const E*>(a), method.m * method.n, work.begin());
   if constexpr (requires { method.largest(work.data()); })
     require(!is_checked || method.largest(work.data()) == 0 || std::abs(std::log2(method.largest(work.data()))) <= 401);

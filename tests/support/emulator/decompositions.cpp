@@ -57,7 +57,7 @@ void compare(Index count, Index rows, Index columns, double scale = 1, std::opti
     return std::pair(succeeded, stacks);
   };
   const auto expected = outcome([&](const Job& job, const cuda::Queue&) {
-    std::vector<typename K::template Element<double>> work(method.room());
+    std::vector<typename K::template Element<double>> work(method.workspace_size());
     for (Index i = 0; i < count; ++i)
       if (const Offsets at = locate(job.batch.begin(), 2, i); !K::run(job.problem, &at, work.data())) return false;
     return true;

@@ -12,11 +12,11 @@ namespace {
 #include "../../../expansions/cub/select.cuh"
 #include "../../../expansions/cub/sort.cuh"
 #endif
-#include "../../../expansions/cuda/count.cuh"
-#include "../../../expansions/cuda/factorise.cuh"
-#include "../../../expansions/cuda/reduce.cuh"
-#include "../../../expansions/cuda/scan_in_order.cuh"
-#include "../../../expansions/cuda/select.cuh"
+#include "../../../expansions/cuda/traversals/count.cuh"
+#include "../../../expansions/cuda/solvers/factorise.cuh"
+#include "../../../expansions/cuda/traversals/reduce.cuh"
+#include "../../../expansions/cuda/traversals/scan_in_order.cuh"
+#include "../../../expansions/cuda/traversals/select.cuh"
 
 namespace libnodes::cuda {
 

@@ -5,7 +5,7 @@
 
 namespace {
 
-#include "../../../expansions/cuda/sparse_product.cuh"
+#include "../../../expansions/cuda/sparse_matrices/sparse_product.cuh"
 #include "../../../expansions/cusparse/cusparse.h"
 #include "../../../expansions/cusparse/product.cuh"
 #include "../sparse_products.h"
@@ -20,11 +20,11 @@ auto twice(Cusparse& library) {
     std::shared_ptr<void> findings;
     emulator::is_reversed = !emulator::is_reversed;
     const auto multiply = [&] { return with_cusparse::product<T, V, I, In>({job, findings, library}, {heap, nullptr}); };
-    const bool is_sound = multiply();
-    if (const void* const first = findings.get(); is_sound && !(multiply() && findings.get() == first)) emulator::fail("it checks again");
+    const bool is_valid = multiply();
+    if (const void* const first = findings.get(); is_valid && !(multiply() && findings.get() == first)) emulator::fail("it checks again");
     findings.reset();
     if (heap.held) emulator::fail("scratch memory was not released");
-    return is_sound;
+    return is_valid;
   };
 }
 
@@ -33,9 +33,9 @@ bool own(const libnodes::sparse::Product& job) {
   Heap heap;
   std::shared_ptr<void> findings;
   emulator::is_reversed = !emulator::is_reversed;
-  const bool is_sound = sparse_product<T, V, I, In>({job, findings}, {heap, nullptr});
-  if (heap.held || is_sound != bool(findings)) emulator::fail("it leaves scratch memory or wrong findings");
-  return is_sound;
+  const bool is_valid = sparse_product<T, V, I, In>({job, findings}, {heap, nullptr});
+  if (heap.held || is_valid != bool(findings)) emulator::fail("it leaves scratch memory or wrong findings");
+  return is_valid;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
-// The sanitizer watches a template's statics, which stand for shared memory, only if their linkage is internal. So the
-// kernels are included in an unnamed namespace. The system's headers must stay outside, and come first.
+// The base of the emulator's programs. AddressSanitizer watches a template's statics, which stand for shared memory,
+// only if their linkage is internal. So the kernels are included in an unnamed namespace, and the system's headers must
+// come first, outside it.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -56,11 +57,11 @@ struct Heap : Device {
     return std::memset(std::malloc(count * itemsize), 0x5b, count * itemsize);
   }
   void release(void* memory, void*) noexcept override { --held, std::free(memory); }
-  // Every other launch finds the posts of earlier ones.
-  Board board(Index words, void*) override {
+  // Every other launch gets words that still hold the aggregates of earlier launches.
+  StatusWords status_words(Index words, void*) override {
     static unsigned long long lasting[1 << 12];
     static unsigned launches = 0;
-    return ++launches % 2 && words <= Index(std::size(lasting)) ? Board{lasting, launches} : Board{};
+    return ++launches % 2 && words <= Index(std::size(lasting)) ? StatusWords{lasting, launches} : StatusWords{};
   }
   void run(const Direct&, void*) override { emulator::fail("a routine asks for a product"); }
 };

@@ -1,4 +1,4 @@
-"""The kernels that are written for each node: on a GPU, in the emulator, and as far as a compiler can tell."""
+"""Tests the generated GPU kernels on a GPU, in the emulator, and by compiling them."""
 
 import re
 import subprocess

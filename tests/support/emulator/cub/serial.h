@@ -100,7 +100,8 @@ struct DeviceRadixSort {
   }
 
  private:
-  using Order = std::multimap<std::uint64_t, std::int64_t>;  // It keeps equal keys in the order of their arrival.
+  // A multimap keeps equal keys in their order of insertion, so the sort is stable.
+  using Order = std::multimap<std::uint64_t, std::int64_t>;
 
   static Order order(const auto* keys, std::int64_t count, int first, int end) {
     Order found;

@@ -66,7 +66,7 @@ hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel, int
   return *blocks = 1, hipSuccess;
 }
 
-// Takes what stands between <<< and >>>.
+// Holds the launch parameters that stand between <<< and >>>.
 struct Launch {
   dim3 blocks, threads;
   int shared_bytes;
