@@ -19,10 +19,10 @@ from .maps import Indices
 # Line -1 has no entries. It stands for the test of indptr's first element, which a matrix without lines needs too.
 _LINE = """
 const int64_t __begin = __line < 0 ? 0 : {begin}, __end = {end};
-if (__begin < 0 || __end < __begin || __end > (__line < 0 ? 0 : {entries})) __is_sound = false;
-for (int64_t __entry = __begin; __is_sound && __entry < __end; ++__entry) {{
+if (__begin < 0 || __end < __begin || __end > (__line < 0 ? 0 : {entries})) __is_valid = false;
+for (int64_t __entry = __begin; __is_valid && __entry < __end; ++__entry) {{
   const int64_t __index = {index};
-  if (__index < 0 || __index >= {line_length}) __is_sound = false;
+  if (__index < 0 || __index >= {line_length}) __is_valid = false;
   else if ({condition}) {{ {update} }}
 }}
 """
