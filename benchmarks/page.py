@@ -1,94 +1,221 @@
-"""Make the tables and plots of the performance page.
+"""Store the results of suites in docs/performance/, and make the manual's summary tables and plots from that folder.
 
-    python benchmarks/page.py                       # run every suite that the page has a region for
-    python benchmarks/page.py tccg -a device=cpu    # run one; other options go to `libnodes bench`
-    python benchmarks/page.py cpu.json h100.json    # use what `libnodes bench --json` saved
+    python benchmarks/page.py                       # run every suite that has a data file
+    python benchmarks/page.py tccg -a device=cpu    # run one; the options go to `libnodes bench`
+    python benchmarks/page.py cpu.json h100.json    # take what `libnodes bench --json` or in_parallel.py saved
+    python benchmarks/page.py --no-run              # only make the tables and plots again
 
-A region lies between the lines `<!-- bench SUITE DEVICE -->` and `<!-- end -->`, where DEVICE is cpu or gpu. Regions
-without new results, and all other text, are left alone.
+A data file is the summary of one suite on one device as CSV, after comment lines that say where and how it was
+measured. New results replace the file of their suite and device. The script then rewrites the text between the lines
+`<!-- table NAME -->` and `<!-- end -->` in docs/performance.md and README.md.
 """
 
 import argparse
+import csv
+import os
 import re
+import shlex
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from libnodes.bench import devices, plots
 from libnodes.bench.results import Record
 from libnodes.bench.suites.catalogue import suites
-from libnodes.bench.suites.summary import summaries
+from libnodes.bench.suites.contenders import PEERS
+from libnodes.bench.suites.summary import Summary
 
 ROOT = Path(__file__).resolve().parents[1]
-REGION = re.compile(r"^(<!-- bench (\S+) (\S+) -->\n)(?:(?!<!-- bench ).*\n)*?(<!-- end -->)", re.MULTILINE)
+#: What each suite measures, in the order of the tables. Any other suite follows under its name.
+WORK = {
+    "gemm": "Large GEMMs",
+    "tccg": "Tensor contractions",
+    "bert": "BERT's einsums",
+    "deepbench": "DeepBench's GEMMs",
+    "networks": "Tensor networks",
+    "small": "Batches of small products",
+    "attention": "Attention",
+    "scan": "Scans",
+    "select": "Selections",
+    "reduce": "Reductions",
+    "permute": "Permutes",
+    "solve": "Linear systems",
+    "fusion": "Softmax, norms and stencils",
+    "loops": "Python loops",
+    "programs": "Whole programs",
+}
+HEADLINES = ("tccg", "deepbench", "attention", "reduce", "fusion", "programs")
+ARCHITECTURES = {"(family 25, model 1)": "(Zen 3)", "(family 25, model 17)": "(Zen 4)"}
+OVER_PEER = "auto over it"
 
 
-def regions(page):
-    """The suite and the device of each region of the page."""
-    text = page.read_text("utf-8")
-    found = [(match[2], match[3]) for match in REGION.finditer(text)]
-    if not found or len(found) != len(re.findall("^<!-- bench ", text, re.MULTILINE)):
-        raise ValueError(f"{page} needs regions between the lines <!-- bench SUITE DEVICE --> and <!-- end -->")
-    for name, device in found:
-        if name not in suites() or device not in devices.DEVICES:
-            raise ValueError(f"{page} has a region for {name} {device}, which is not a suite and a device")
-    return found
+@dataclass(frozen=True)
+class Data:
+    """One data file. Its means were taken before the rows were rounded, so they are read and not computed again."""
+
+    path: Path
+    notes: dict
+    rows: dict  # The cells of each row, by the row's name and the column's heading.
+
+    @classmethod
+    def load(cls, path):
+        lines = path.read_text("utf-8").splitlines()
+        notes = dict(line[2:].split(": ", 1) for line in lines if line.startswith("# "))
+        rows = csv.DictReader(line for line in lines if not line.startswith("# "))
+        return cls(path, notes, {row["Row"]: row for row in rows})
+
+    @property
+    def work(self):
+        return WORK.get(self.notes["suite"], self.notes["suite"])
+
+    @property
+    def peers(self):
+        return [name for name in next(iter(self.rows.values())) if name in PEERS]
+
+    @property
+    def against(self):
+        """What `auto` is judged by: the best peer of each row, or the yardstick if no peer was timed."""
+        return ", ".join(self.peers) or self.notes["yardstick"]
+
+    def total(self, name, over_peer):
+        return self.rows.get(name + ", over the best peer" * over_peer, {}).get("auto") or "-"
+
+    def ratios(self):
+        """For each row, the time of `auto` over that of what it is judged by."""
+        cases = (row for name, row in self.rows.items() if not name.startswith(("Geometric mean", "Worst")))
+        cells = (row.get(OVER_PEER if self.peers else "auto", "") for row in cases)
+        return [float(cell) for cell in cells if re.fullmatch(r"[\d.]+", cell)]
 
 
-def measure(name, options):
+def measure(name, options, root):
     """Run a suite in a process of its own, so that no suite inherits another's memory and threads."""
-    path = ROOT / "build" / "performance" / f"{name}.json"
+    path = root / "build" / "performance" / f"{name}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     status = subprocess.call([sys.executable, "-m", "libnodes", "bench", name, "--json", path, *options])
     if status:
-        raise ValueError(f"libnodes bench {name} ended with {status}, so its regions are unchanged; see {path}")
+        raise ValueError(f"libnodes bench {name} ended with {status}, so its data files are unchanged; see {path}")
     return path
 
 
-def caption(record, device):
-    hardware, versions = (record.machine.get(part, {}) for part in ("hardware", "libraries"))
-    where = hardware.get("gpu") if device == "gpu" else f"{hardware.get('cores')} cores of {hardware.get('cpu')}"
-    shown = {name: x for name, x in versions.items() if device == "gpu" or not name.lower().startswith("cu")}
-    return f"{where}; {', '.join(f'{name} {version}' for name, version in shown.items())}."
+def conditions(record, results, command):
+    """The hardware, versions and settings of one suite's results on one device."""
+    hardware, versions, threads, variables = (
+        record.machine.get(part, {}) for part in ("hardware", "libraries", "threads", "variables")
+    )
+    on_gpu = results[0].device == "gpu"
+    where = str(hardware.get("gpu")) if on_gpu else f"{hardware.get('cores')} cores of {hardware.get('cpu')}"
+    for model, architecture in ARCHITECTURES.items():
+        where = where.replace(model, architecture)
+    timings = [pair for result in results for pair in result.timings.items()]
+    samples = [timing.samples for _, timing in timings]
+    settings = [
+        *command,
+        f"{' and '.join(dict(timings))} runs, {min(samples)} to {max(samples)} samples for each time",
+        *(f"{count} threads in {pool}" for pool, count in threads.items()),
+        *(f"{name}={value}" for name, value in variables.items() if value is not None),
+    ]
+    shown = [f"{name} {x}" for name, x in versions.items() if on_gpu or not name.lower().startswith("cu")]
+    return {"hardware": where, "versions": ", ".join(shown), "settings": "; ".join(settings)}
 
 
-def rewrite(page, path):
-    record, bodies, wanted = Record.load(path), {}, regions(page)
+def store(path, folder, command=()):
+    """Replace the data file of each suite and device that has timings in a saved record."""
+    record = Record.load(path)
     if record.interrupted:
         raise ValueError(f"{path} is of a run that was interrupted")
-    for name, results in record.by_benchmark().items():
-        for summary in summaries(suites()[name], results) if name in suites() else ():
-            if (name, summary.device) not in wanted:
-                print(f"{page} has no region for {name} {summary.device}", file=sys.stderr)
-                continue
-            picture = f"performance-{name}-{summary.device}.svg"
-            plots.draw([summary.chart()], page.with_name(picture))
-            parts = (summary.table().markdown(), f"![{name}]({picture})", caption(record, summary.device))
-            bodies[name, summary.device] = "".join(f"\n{part}\n" for part in parts) + "\n"
-            print(f"{page}: {name} {summary.device}")
-
-    def filled(match):
-        return match[1] + bodies[match[2], match[3]] + match[4] if (match[2], match[3]) in bodies else match[0]
-
-    page.write_text(REGION.sub(filled, page.read_text("utf-8")), "utf-8")
+    timed = dict.fromkeys((x.benchmark, x.device) for x in record.results if x.timings and x.benchmark in suites())
+    if not timed:
+        raise ValueError(f"{path} has no timings of a suite")
+    for name, device in timed:
+        results = [x for x in record.results if (x.benchmark, x.device) == (name, device)]
+        table = Summary(suites()[name], results).table()
+        if "auto" not in table.headings:
+            raise ValueError(f"{path} has no timings of auto for {name} on the {device}")
+        notes = {"suite": name, "device": device, "title": table.title, "yardstick": suites()[name].yardstick}
+        with (folder / f"{name}-{device}.csv").open("w", encoding="utf-8", newline="") as file:
+            file.writelines(f"# {key}: {x}\n" for key, x in (notes | conditions(record, results, command)).items())
+            csv.writer(file, lineterminator="\n").writerows([table.headings, *table.rows])
+        print(file.name)
 
 
-def main(arguments):
+def stored(folder, device):
+    order = [*WORK, *sorted(suites())]
+    paths = (folder / f"{name}-{device}.csv" for name in dict.fromkeys(order))
+    return [Data.load(path) for path in paths if path.exists()]
+
+
+def markdown(files, page, with_yardstick):
+    lines = [["Work", "Hardware", "Against", "Mean", "Worst row", "Yardstick", "Mean over it"]]
+    lines.append(["---"] * 3 + ["--:", "--:", "---", "--:"])
+    for data in files:
+        link = f"[{data.work}]({os.path.relpath(data.path, page.parent)})"
+        totals = [data.total(name, bool(data.peers)) for name in ("Geometric mean", "Worst")]
+        yardstick = [data.notes["yardstick"], data.total("Geometric mean", False)] if data.peers else ["", ""]
+        lines.append([link, data.notes["hardware"], data.against, *totals, *yardstick])
+    return "".join(f"| {' | '.join(cells if with_yardstick else cells[:5])} |\n" for cells in lines)
+
+
+def plot(files, path):
+    """Draw a line for each suite, with a dot for each of its rows."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context({"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "libnodes"}):
+        figure = Figure((7.5, 1 + 0.28 * len(files)), layout="constrained")
+        axes = figure.subplots()
+        for line, data in enumerate(files):
+            ratios = [max(ratio, 0.01) for ratio in data.ratios()]  # A smaller ratio is stored as 0.00.
+            axes.scatter(ratios, [line] * len(ratios), 20, ["C3" if x > 1 else "C0" for x in ratios], alpha=0.6)
+        names = [data.work + " (over the yardstick)" * (not data.peers) for data in files]
+        axes.set(xscale="log", yticks=range(len(files)), yticklabels=names, ylim=(len(files) - 0.5, -0.5))
+        axes.set_xlabel("Time of libnodes over that of the best peer; lower is better")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.axvline(1, color="black", linewidth=0.8)
+        axes.grid(alpha=0.3)
+        figure.savefig(path, metadata={"Date": None})
+
+
+def fill(page, name, text):
+    region = re.compile(rf"^(<!-- table {name} -->\n)(?:(?!<!-- table ).*\n)*?(<!-- end -->)", re.MULTILINE)
+    filled, count = region.subn(lambda match: f"{match[1]}\n{text}\n{match[2]}", page.read_text("utf-8"))
+    if not count:
+        raise ValueError(f"{page} needs the lines <!-- table {name} --> and <!-- end -->")
+    page.write_text(filled, "utf-8")
+
+
+def make_pages(root, folder):
+    page, readme, headlines = root / "docs" / "performance.md", root / "README.md", []
+    for device in devices.DEVICES:
+        if files := stored(folder, device):
+            fill(page, device, markdown(files, page, with_yardstick=True))
+            plot(files, folder / f"{device}.svg")
+            headlines += [data for data in files if data.notes["suite"] in HEADLINES]
+    fill(readme, "headlines", markdown(headlines, readme, with_yardstick=False))
+
+
+def main(arguments, root=ROOT):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md")
+    parser.add_argument("--no-run", action="store_true", help="run no suite unless it is named")
     known, rest = parser.parse_known_args(arguments)
     first_option = next((position for position, word in enumerate(rest) if word.startswith("-")), len(rest))
-    sources, options, faults = rest[:first_option], rest[first_option:], []
+    sources, options, folder, faults = rest[:first_option], rest[first_option:], root / "docs" / "performance", []
     try:
         plots.require(Path("plot.svg"))
-        here = [name for name, device in regions(known.page) if not devices.missing(device)]
+        if not sources and not known.no_run:
+            here = [device for device in devices.DEVICES if not devices.missing(device)]
+            sources = [data.notes["suite"] for device in here for data in stored(folder, device)]
+        for source in dict.fromkeys(sources):
+            try:
+                if source in suites():
+                    store(measure(source, options, root), folder, [shlex.join(["libnodes", "bench", source, *options])])
+                else:
+                    store(Path(source), folder)
+            except (OSError, ValueError) as error:
+                faults.append(str(error))
+        make_pages(root, folder)
     except (OSError, ValueError) as error:
-        return str(error)
-    for source in dict.fromkeys(sources or here):
-        try:
-            rewrite(known.page, measure(source, options) if source in suites() else Path(source))
-        except (OSError, ValueError) as error:
-            faults.append(str(error))
+        faults.append(str(error))
     return "\n".join(faults) or 0
 
 

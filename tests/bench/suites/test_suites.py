@@ -1,10 +1,12 @@
 """The suites: their rows, the contest, the summary, and the performance page."""
 
 import dataclasses
+import functools
 import json
 import pathlib
 import re
 import runpy
+import shutil
 
 import numpy as np
 import pytest
@@ -248,19 +250,34 @@ def test_without_the_yardstick_the_summary_has_times():
     assert Summary(suites()["tccg"], measured()[2:4]).table().rows == [["a", "-", "2 s"], ["b", "-", "16 s"]]
 
 
-def test_the_page_is_rewritten_only_where_there_are_results():
-    make = runpy.run_path(ROOT / "benchmarks/page.py")["main"]
-    page, before = pathlib.Path("page.md"), "Prose.\n<!-- bench tccg cpu -->\n"
-    after = "<!-- end -->\nMore.\n<!-- bench tccg gpu -->\nKept.\n<!-- end -->\n"
-    page.write_text(f"{before}Stale.\n{after}")
-    pathlib.Path("saved.json").write_text(Record(measured()).to_json())
-    assert make(["saved.json", "--page", "page.md"]) == 0
-    body = re.fullmatch(f"{before}(.*){after}", page.read_text(), re.DOTALL)[1]
-    assert "| Geometric mean |  | 4.00 |" in body
-    assert "Stale" not in body
-    assert "JAX" in pathlib.Path(re.search(r"!\[tccg]\((.*)\)", body)[1]).read_text()
-    page.write_text(before + after.partition("\n")[2])
-    assert "<!-- end -->" in make(["saved.json", "--page", "page.md"])
+@pytest.fixture
+def make_pages(tmp_path):
+    """benchmarks/page.py, working on a copy of the manual."""
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "README.md", tmp_path)
+    return functools.partial(runpy.run_path(ROOT / "benchmarks/page.py")["main"], root=tmp_path)
+
+
+def changed_files(root):
+    paths = [path.relative_to(root) for path in (root / "README.md", *root.glob("docs/**/*.*"))]
+    return {x.name for x in paths if x.suffix != ".svg" and (root / x).read_bytes() != (ROOT / x).read_bytes()}
+
+
+def test_the_tables_of_the_manual_follow_the_data_files(make_pages, tmp_path):
+    assert make_pages(["--no-run"]) == 0
+    assert not changed_files(tmp_path), "run benchmarks/page.py --no-run"
+
+
+def test_new_results_replace_only_their_own_data_file(make_pages, tmp_path):
+    machine = {"hardware": {"cpu": "Z80", "cores": 3}, "libraries": {"numpy": "9"}, "variables": {"OMP_A": "1"}}
+    pathlib.Path("saved.json").write_text(Record(measured(), machine).to_json())
+    assert make_pages(["saved.json"]) == 0
+    assert changed_files(tmp_path) == {"README.md", "performance.md", "tccg-cpu.csv"}
+    assert re.search("numpy 9\n.*OMP_A=1\n", (tmp_path / "docs/performance/tccg-cpu.csv").read_text())
+    page = tmp_path / "docs/performance.md"
+    assert "| 3 cores of Z80 | NumPy, JAX | 1.41 | 4.00 | an equal GEMM | 4.00 |" in page.read_text()
+    page.write_text(page.read_text().replace("<!-- end -->", "", 1))
+    assert "<!-- end -->" in make_pages(["--no-run"])
 
 
 @pytest.mark.parametrize("name", [name for name in suites()["programs"].rows if name != "sem_laplace"])
