@@ -29,28 +29,29 @@ class Libraries {
     }
   }
 
+  // False if the program has no such library, or the library declines the request.
   template <class T>
-  void run(const char* name, const Request<T>& request) const {
+  bool run(const char* name, const Request<T>& request) const {
     if (*error) throw std::runtime_error(error);
-    const Entry* entry = entries;
-    while (std::strcmp(entry->name, name)) ++entry;
-    reinterpret_cast<void (*)(const Request<T>&)>(entry->function)(request);
+    for (const Entry* entry = entries; entry < entries + count; ++entry)
+      if (!std::strcmp(entry->name, name)) return reinterpret_cast<bool (*)(const Request<T>&)>(entry->function)(request);
+    return false;
   }
 
  private:
   struct Entry {
     const char* name;
     void* function;
-  } entries[16];  // There are fewer types.
+  } entries[20];  // There are fewer libraries.
   int count = 0;
   char error[1024] = "";
 };
 
-// Integers wrap around, so their low bits are those of a wider sum. A sum of truths is true unless it is zero.
+// Integers wrap around, so their low bits are those of a wider sum. A sum of bools is true unless it is zero.
 template <class T>
 using Multiplied = std::conditional_t<std::is_same_v<T, bool>, float, host::Wrapping<T>>;
 
-// Of arithmetic in `Logical`.
+// An input of a product whose arithmetic is in `Logical`.
 template <class Logical, class Stored>
 Operand<Multiplied<Logical>> operand(const Stored* data, bool conjugate) {
   using T = Multiplied<Logical>;
@@ -58,7 +59,7 @@ Operand<Multiplied<Logical>> operand(const Stored* data, bool conjugate) {
   const auto read = [](T* to, const void* from, Index at, Index stride, Index count) {
     read_run<T, Logical>(to, static_cast<const Stored*>(from) + at, stride, count);
   };
-  return {const_cast<Stored*>(data), is_plain, conjugate, read, nullptr};
+  return {const_cast<Stored*>(data), is_plain, conjugate, read, nullptr, std::is_same_v<Stored, dace::bfloat16>};
 }
 
 template <class Logical, class Stored>
@@ -74,6 +75,16 @@ Operand<Multiplied<Logical>> result(Stored* data) {
   return made;
 }
 
+// The library that multiplies such operands without widening them first, or null. In a result of 8 bits, the signs of
+// the operands make no difference.
+template <class Logical, class A, class B>
+constexpr const char* narrow_library() {
+  if (std::is_same_v<A, dace::bfloat16> && std::is_same_v<B, A> && std::is_same_v<Logical, float>) return "narrow bfloat16";
+  const bool are_bytes = std::is_integral_v<A> && std::is_integral_v<B> && sizeof(A) + sizeof(B) == 2;
+  const bool are_signed = std::is_signed_v<A> && std::is_signed_v<B>;
+  return std::is_same_v<Multiplied<Logical>, std::uint32_t> && are_bytes && (are_signed || sizeof(Logical) == 1) ? "narrow int8" : nullptr;
+}
+
 template <class OneGemm>
 class Engine : public host::Engine<OneGemm> {
   using Base = host::Engine<OneGemm>;
@@ -81,7 +92,7 @@ class Engine : public host::Engine<OneGemm> {
  public:
   Engine(const void* libraries, const Base& base) : Base(base), libraries(static_cast<const Libraries*>(libraries)) {}
 
-  // The last buffer that a network has finished with serves its next intermediate, which spares fresh pages.
+  // The buffer that a network released last is used for its next intermediate, which avoids page faults.
   template <class T>
   auto scratch(Index count) {
     if (count > spare_bytes / Index(sizeof(T))) spare.reset(), spare_bytes = 0;
@@ -114,7 +125,7 @@ class Engine : public host::Engine<OneGemm> {
     gemm(first, batch, sums), finish(epilogue);
   }
 
-  // As a pass of its own.
+  // Applies an epilogue in a separate pass.
   template <class T>
   void finish(const Epilogue<T>& e) const {
     if (e.size > 0) share(e.size, e.size >= host::parallel_elements, [&](Index first, Index end) { finish_range(e, first, end); });
@@ -147,8 +158,10 @@ class Engine : public host::Engine<OneGemm> {
   __attribute__((noinline)) void request(const char* library, Logical alpha, Logical beta, LoopList loops,
                                          LoopList sums, Out* out, Input<A> a, Input<B> b, const Finish* finish) const {
     using T = Multiplied<Logical>;
-    libraries->run(library, Request<T>{T(alpha), T(beta), result<Logical>(out), operand<Logical>(a.data, a.conjugate),
-                                       operand<Logical>(b.data, b.conjugate), loops, sums, finish});
+    const Request<T> r{T(alpha), T(beta), result<Logical>(out), operand<Logical>(a.data, a.conjugate),
+                       operand<Logical>(b.data, b.conjugate), loops, sums, finish};
+    constexpr const char* narrow = narrow_library<Logical, A, B>();
+    if (!(narrow && libraries->run(narrow, r)) && !libraries->run(library, r)) throw std::logic_error("the program lacks a library of kernels");
   }
 
   const Libraries* libraries;

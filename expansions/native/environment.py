@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import shlex
 from collections.abc import Sequence
@@ -32,6 +33,9 @@ _FLAGS = ["-std=c++20", "-O2", "-ftree-vectorize", "-fopenmp", "-ffp-contract=fa
 _FLAGS += ["-fvisibility=hidden", "-fno-signed-zeros", "-freciprocal-math"]
 
 LIBRARIES = "__state->libnodes_native"
+#: The kind of need for kernels that multiply operands without widening them first. The name is "bfloat16" or "int8".
+NARROW = "narrow contraction"
+_NARROW_SUMS = {"bfloat16": "float32", "int8": "uint32"}
 
 
 class native(HostBlasEnvironment):
@@ -45,25 +49,36 @@ class native(HostBlasEnvironment):
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
         names = needs.declared(sdfg, needs.CONTRACTION, cls)
+        builds = {name: functools.partial(library, _multiplied(np.dtype(name))) for name in names}
+        sums = {_multiplied(np.dtype(name)) for name in names}
+        for name in needs.declared(sdfg, NARROW, cls):
+            if _NARROW_SUMS[name] in sums:
+                builds[f"narrow {name}"] = functools.partial(narrow_library, name)
         compiler, flags = toolchain.cxx_compiler(), dace.Config.get("compiler", "cpu", "args")
-        table = prebuilt.table(names, lambda name: library(_multiplied(np.dtype(name)), compiler, flags))
+        table = prebuilt.table(list(builds), lambda name: builds[name](compiler, flags))
         return f"{LIBRARIES} = new libnodes::native::Libraries{table if names else '({})'};"
 
 
 def _multiplied(dtype: np.dtype) -> str:
-    """As `Multiplied` in engine.h."""
+    """The type that a product of `dtype` is computed in. It matches `Multiplied` in engine.h."""
     if dtype.kind in "iu":
         return "uint64" if dtype.itemsize == 8 else "uint32"
     return "float32" if dtype.kind == "b" else dtype.name
 
 
 def library(name: str, compiler: str | None, flags: str) -> Path:
-    """Built once for each compiler, kind of CPU and version of its sources."""
+    """The kernels for one type of arithmetic. They are built once for each compiler, kind of CPU and source."""
     product = f"const libnodes::native::Product<{_TYPES[name]}>&"
-    thin = f"bool libnodes::native::runs_as_thin({product}, {product})"  # It is half of the work.
+    thin = f"bool libnodes::native::runs_as_thin({product}, {product})"  # It takes half of the build's time.
     source = f'#include "contraction/library.h"\nLIBNODES_EXPORT_CONTRACT({_TYPES[name]})\n'
     code = cache.Source(f"the native kernels for {name}", "cpp", source, [_FOLDER, _FOLDER / "contraction", INCLUDE])
     return built(code, compiler, flags, [thin])
+
+
+def narrow_library(name: str, compiler: str | None, flags: str) -> Path:
+    source = f'#include "contraction/narrow/library.h"\nLIBNODES_EXPORT_NARROW_CONTRACT({_TYPES[_NARROW_SUMS[name]]})\n'
+    folders = [_FOLDER, _FOLDER / "contraction", _FOLDER / "contraction" / "narrow", INCLUDE]
+    return built(cache.Source(f"the native kernels for {name}", "cpp", source, folders), compiler, flags)
 
 
 def built(code: cache.Source, compiler: str | None, flags: str, kernels: Sequence[str] = ()) -> Path:

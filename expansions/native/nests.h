@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "vectors.h"
+
 #pragma GCC visibility push(hidden)
 namespace libnodes::native {
 
@@ -35,6 +37,21 @@ inline Index reach(const Loops& loops, Stride stride) {
   Index product = 1;
   for (int i = 0; i < loops.count; ++i) product *= loops.at[i].*stride ? loops.at[i].extent : 1;
   return product;
+}
+
+// Calls body(offsets, position, length) for the runs along the innermost loop that cover positions [first, last).
+template <class Body>
+LIBNODES_INLINE void for_runs(const Loops& loops, Index first, Index last, Index longest, Body body) {
+  if (first >= last) return;
+  const Loop run = loops[0];
+  const Loops rest = loops.without(0);
+  Index done = first ? first % run.extent : 0;
+  for (Cursor at(rest, first ? first / run.extent : 0); first < last;) {
+    const Index length = std::min({longest, run.extent - done, last - first});
+    if (!body(Loop{1, at.out + done * run.out, at.a + done * run.a, at.b + done * run.b}, first, length)) return;
+    first += length, done += length;
+    if (done == run.extent) done = 0, at.next();
+  }
 }
 
 }  // namespace libnodes::native

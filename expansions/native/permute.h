@@ -1,4 +1,4 @@
-// A transposing copy: squares of a cache-sized tile are turned in registers.
+// A transposing copy: squares of a cache-sized tile are transposed in registers.
 #pragma once
 
 #include "rows.h"
@@ -9,7 +9,7 @@ namespace libnodes::native {
 
 // The output is dense along `inner`, and the input along `outer`. Both are as long as a vector or longer.
 template <class T>
-__attribute__((noinline)) void turn_rectangle(T* to, const T* from, Loop inner, Loop outer) {
+__attribute__((noinline)) void transpose_rectangle(T* to, const T* from, Loop inner, Loop outer) {
   constexpr int side = lanes<T>;
   // The last square of a side overlaps the one before it.
   for (Index j = 0; j < outer.extent; j += side)
@@ -22,9 +22,9 @@ __attribute__((noinline)) void turn_rectangle(T* to, const T* from, Loop inner, 
     }
 }
 
-// Asks for a rectangle's rows all at once: the hardware cannot foresee runs that are so short.
+// Prefetches all rows of a rectangle. They are too short for the hardware's prefetcher.
 template <int for_writing, class T>
-void fetch_rows(const T* first, Index rows, Index pitch, Index length) {
+void prefetch_rows(const T* first, Index rows, Index pitch, Index length) {
   for (; rows > 0; --rows, first += pitch)
     for (Index i = 0; i < length + Index(64 / sizeof(T)); i += 64 / sizeof(T)) __builtin_prefetch(first + i, for_writing, 2);
 }
@@ -33,10 +33,10 @@ template <class T>
 void permute(const Loops& nest, T* out, const T* in) {
   const Loops loops = merged(nest);
   if (loops.volume() == 0) return;
-  const bool is_far = loops.volume() * sizeof(T) > 1 << 20;
+  const bool is_large = loops.volume() * sizeof(T) > 1 << 20;
   const auto in_bytes = [](Loop x) { return Loop{x.extent, x.out * Index(sizeof(T)), x.a * Index(sizeof(T))}; };
   const auto row_bytes = [](Loop x) { return x.out == 1 && x.a == 1 ? x.extent * Index(sizeof(T)) : 0; };
-  if (is_far && row_bytes(loops[0]) >= 64 && loops.volume() >= 8 * threads() * loops[0].extent) {
+  if (is_large && row_bytes(loops[0]) >= 64 && loops.volume() >= 8 * threads() * loops[0].extent) {
     Loops rows;
     for (int i = 1; i < loops.count; ++i) rows.push(in_bytes(loops.at[i]));
     return permute_rows(rows, reinterpret_cast<char*>(out), reinterpret_cast<const char*>(in), row_bytes(loops[0]));
@@ -47,8 +47,8 @@ void permute(const Loops& nest, T* out, const T* in) {
     if constexpr (sizeof(T) >= 4) {
       using Bits = std::conditional_t<sizeof(T) == 4, float, std::conditional_t<sizeof(T) == 8, double, std::complex<double>>>;
       if (inner.out == 1 && outer.a == 1 && std::min(inner.extent, outer.extent) >= lanes<Bits>) {
-        if (is_far) fetch_rows<0>(in + at.a, inner.extent, inner.a, outer.extent), fetch_rows<1>(out + at.out, outer.extent, outer.out, inner.extent);
-        return turn_rectangle(reinterpret_cast<Bits*>(out + at.out), reinterpret_cast<const Bits*>(in + at.a), inner, outer);
+        if (is_large) prefetch_rows<0>(in + at.a, inner.extent, inner.a, outer.extent), prefetch_rows<1>(out + at.out, outer.extent, outer.out, inner.extent);
+        return transpose_rectangle(reinterpret_cast<Bits*>(out + at.out), reinterpret_cast<const Bits*>(in + at.a), inner, outer);
       }
     }
     host::copy_rectangle(out + at.out, in + at.a, inner, outer);

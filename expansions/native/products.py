@@ -14,15 +14,15 @@ from libnodes.extend.graphs import choose
 from libnodes.extend.plans import Allocate, Either, FinishingExpansion, Gemm, Release
 from libnodes.extend.problems import Decomposer, Solver
 
-from ..shared.cblas.base import CblasExpansion
+from ..shared.cblas.base import CblasExpansion, cpu_description
 from .base import Native
-from .environment import LIBRARIES
+from .environment import LIBRARIES, NARROW
 
 _NO_GEMM = "libnodes::host::Engine(nullptr, libnodes::host::Threads::openmp)"
 # With shorter sides a BLAS spends much of its time in packing.
 _WITH_GEMM = replace(plans.NATIVE, least_gemm=256, rows_for_each_byte=12)
 _WITH_SLOW_PACKING = replace(plans.NATIVE, least_gemm=512)
-_WORTH_COPIES = 1024  # From these sides on, permutes cost less than MKL gains on our microkernel.
+_WORTH_COPIES = 1024  # With sides this long, MKL gains more over our microkernel than its permutes cost.
 
 
 class NativeProduct(Native, FinishingExpansion):
@@ -31,6 +31,10 @@ class NativeProduct(Native, FinishingExpansion):
     blas: CblasExpansion | None = None  # For large plain GEMMs, under `auto`.
 
     def engine(self, site: Site) -> str:
+        if _multiplies(site, "bfloat16"):
+            site.declare(NARROW, "bfloat16")
+        if _multiplies(site, "int8", "uint8") and "avx512_vnni" in cpu_description():
+            site.declare(NARROW, "int8")
         gemms = self.blas.engine(site) if self.blas else _NO_GEMM
         return f"libnodes::native::Engine({LIBRARIES}, {gemms})"
 
@@ -42,6 +46,8 @@ class NativeProduct(Native, FinishingExpansion):
             return None
         if site.is_eager and site.node.flops(site) < plans.WORTH_COMPARING:
             return self, "comparing plans would not pay in so short a call, and our own kernels need no copies"
+        if _multiplies(site, "bfloat16") and "amx_bf16" in cpu_description():
+            return self, f"our own kernels multiply bfloat16 with AMX, and {leader.name} would need copies in float32"
         if not leader.uses_all_lanes():
             return self, f"{leader.name} has no kernels for the widest vectors of this CPU"
         if leader.threads == "openmp" and _outweighs_its_copies(leader, site):
@@ -60,6 +66,13 @@ class NativeProduct(Native, FinishingExpansion):
         return both, f"{leader.name} for the steps that are large GEMMs as they lie, and our own kernels for the rest"
 
 
+def _multiplies(site: Site, *dtypes: str) -> bool:
+    """Whether a step may multiply two tensors of these types. An eager call first converts its operands."""
+    if site.node.dtype(site).name in dtypes:
+        return True
+    return not site.is_eager and sum(x.dtype.name in dtypes for x in site.problem.contraction.operands) > 1
+
+
 def _outweighs_its_copies(leader: CblasExpansion, site: Site) -> bool:
     """Whether the BLAS's plan for two operands is one very large GEMM, with whatever permutes it needs."""
     if site.node.has_folds or len(site.problem.contraction.operands) != 2:
@@ -71,7 +84,7 @@ def _outweighs_its_copies(leader: CblasExpansion, site: Site) -> bool:
 
 def _is_alone(site: Site) -> bool:
     """Whether nothing else in the program may run on OpenMP's threads."""
-    if site.is_eager:  # A call that is worth a comparison outlasts the spinning of those threads.
+    if site.is_eager:  # An eager call that gets here runs for longer than those threads spin.
         return True
     nodes = (node for node, _ in site.sdfg.root_sdfg.all_nodes_recursive() if node is not site.node)
     return not site.node.has_folds and not any(
@@ -81,7 +94,7 @@ def _is_alone(site: Site) -> bool:
 
 
 def _joins(leader: CblasExpansion, site: Site) -> bool:
-    """Whether the library's threads run another node in any case, so that it is ours that would disturb them."""
+    """Whether another node uses the library's threads anyway, so that our threads would be the ones to disturb."""
     names = {environment.full_class_path() for environment in leader.environments}
 
     def is_theirs(node: Any, state: Any) -> bool:

@@ -93,20 +93,5 @@ union alignas(64) Buffer {
   T at[count];
 };
 
-// Calls body(offsets, position, length) for the runs along the innermost loop that cover positions [first, last).
-template <class Body>
-LIBNODES_INLINE void for_runs(const Loops& loops, Index first, Index last, Index longest, Body body) {
-  if (first >= last) return;
-  const Loop run = loops[0];
-  const Loops rest = loops.without(0);
-  Index done = first ? first % run.extent : 0;
-  for (Cursor at(rest, first ? first / run.extent : 0); first < last;) {
-    const Index length = std::min({longest, run.extent - done, last - first});
-    if (!body(Loop{1, at.out + done * run.out, at.a + done * run.a, at.b + done * run.b}, first, length)) return;
-    first += length, done += length;
-    if (done == run.extent) done = 0, at.next();
-  }
-}
-
 }  // namespace libnodes::native
 #pragma GCC visibility pop

@@ -42,18 +42,18 @@ struct Butterfly {
   static constexpr int from(int i) { return (i & block ? count + i - block : i) + (upper ? block : 0); }
 };
 
-// Transposes a square of lanes<T> vectors.
-template <class T, int gap = lanes<T> / 2>
-LIBNODES_INLINE void transpose(Elements<T>* rows) {
+// Transposes a square of `count` vectors.
+template <class T, int count = lanes<T>, int gap = count / 2>
+LIBNODES_INLINE void transpose(Elements<T, count>* rows) {
   if constexpr (gap > 0) {
 #pragma GCC unroll 16
-    for (int i = 0; i < lanes<T>; ++i)
+    for (int i = 0; i < count; ++i)
       if (!(i & gap)) {
         const auto a = rows[i], b = rows[i + gap];
-        rows[i] = shuffled<Butterfly<lanes<Real<T>>, gap * parts<T>, false>>(a, b);
-        rows[i + gap] = shuffled<Butterfly<lanes<Real<T>>, gap * parts<T>, true>>(a, b);
+        rows[i] = shuffled<Butterfly<count * parts<T>, gap * parts<T>, false>>(a, b);
+        rows[i + gap] = shuffled<Butterfly<count * parts<T>, gap * parts<T>, true>>(a, b);
       }
-    transpose<T, gap / 2>(rows);
+    transpose<T, count, gap / 2>(rows);
   }
 }
 

@@ -37,7 +37,7 @@ bool runs_as_small(const Product<T>& p) {
   return true;
 }
 
-// Roughly the cycles that `blocked` takes for a matrix. They decide which side the vectors lie along.
+// Estimates the cycles that `blocked` takes for a matrix. They decide which side the vectors lie along.
 template <class T>
 double blocked_cycles(const Product<T>& p) {
   const double m = p.rows.volume(), k = p.sums.volume() * parts<T>, vectors = ceil_div(p.columns.volume(), lanes<T>);
@@ -46,7 +46,7 @@ double blocked_cycles(const Product<T>& p) {
   return vectors * (k * (m / 2 + packs) + m * stores * (1 + k / 400)) + m * k / lanes<T>;
 }
 
-// By one of the kernels for products with a short side, if one suits.
+// Runs a kernel for products with a short side, or returns false if none suits.
 template <class T>
 bool runs_as_thin(const Product<T>& given, const Product<T>& other) {
   const Product<T>& wide = given.rows.volume() <= given.columns.volume() ? given : other;

@@ -1,7 +1,7 @@
 // Products with few rows, whose sums run along the memory of both operands: the vectors lie along the sum.
 #pragma once
 
-#include "boxes.h"
+#include "blocks.h"
 
 namespace libnodes::native {
 
@@ -13,15 +13,15 @@ class Dots {
  public:
   explicit Dots(const Product<T>& p) : p(p) {}
 
-  // Sums are added up box by box, which keeps the rows of a in the cache and bounds the rounding errors.
+  // Sums are added up block by block, which keeps the rows of a in the cache and bounds the rounding errors.
   void run() {
     const Loops sums = ordered(p.sums, &Loop::b), outer = joined(p.rows.without(0), p.batch);
     const Loops columns = ordered(p.columns, &Loop::b), others = joined(columns.without(0), outer);
-    const Boxes boxes(sums, (32 << 10) / sizeof(T), 4 * lanes<T>, &Loop::a, 256 / sizeof(T));
+    const Blocks blocks(sums, (32 << 10) / sizeof(T), 4 * lanes<T>, &Loop::a, 256 / sizeof(T));
     row = p.rows[0], column = columns[0];
-    for (Index number = 0; number < boxes.count; ++number) {
-      const auto [origin, edges] = boxes[number];
-      const Loops shape = boxes.shape(edges), rest = shape.without(0);
+    for (Index number = 0; number < blocks.count; ++number) {
+      const auto [origin, edges] = blocks[number];
+      const Loops shape = blocks.shape(edges), rest = shape.without(0);
       along = shape[0], runs = &rest, beta = number ? T(1) : p.beta;
       Cursor at(others, 0);
       do over_columns(p.c + at.out, p.a.data + origin.a + at.a, p.b.data + origin.b + at.b, column.extent);
@@ -61,7 +61,7 @@ class Dots {
   template <int height, int width>
   __attribute__((noinline, flatten)) void multiply(T* c, const T* a, const T* b, Index apart) const {
     constexpr int chains = height * width == 1 ? 4 : height * width * parts<T> <= 4 ? 2 : 1;
-    V like[chains][height][width], unlike[chains][height][width];  // Products of such parts of complex numbers.
+    V like[chains][height][width], unlike[chains][height][width];  // Real by real and imaginary by imaginary parts; the mixed ones.
     unrolled<chains * height * width>([&](auto n) {
       like[n / width / height][n / width % height][n % width] = unlike[n / width / height][n / width % height][n % width] = V{};
     });

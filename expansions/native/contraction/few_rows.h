@@ -18,17 +18,17 @@ bool has_few_rows(const Product<T>& p) {
 template <class T, int height>
 class FewRows {
   using V = Vector<T>;
-  static constexpr int vectors = 2;  // Of a span.
+  static constexpr int vectors = 2;  // A span is this many vectors of columns.
   static constexpr Index width = lanes<T>, span = vectors * width, room = (44 << 10) / sizeof(T);
   static constexpr Index least_steps = 8, most_steps = 128, most_rows = most_few_rows + tile_height;
   static constexpr Index least_aligned = 6 * span;  // The columns from which aligned loads are worth one more span.
-  static constexpr bool is_tall = height > 4 && vector_bytes == line_bytes;  // Arithmetic takes as long as reading b.
+  static constexpr bool is_tall = height > 4 && vector_bytes == line_bytes;  // Then arithmetic takes as long as reading b.
 
  public:
   explicit FewRows(const Product<T>& p) : p(p), column(p.columns[0]), step(p.sums[0]), count(p.rows.volume()), padded(round_up(count, height)) {
     Cursor at(p.rows, 0);
     for (Index i = 0; i < padded; ++i, at.next()) rows[i] = i < count ? Loop{1, at.out, at.a} : rows[i - 1];
-    const Index most = (room / padded / span - 2) * span;  // Memory delivers long runs of b sooner.
+    const Index most = (room / padded / span - 2) * span;  // Long runs of b stream faster from memory.
     each = round_up(ceil_div(column.extent, ceil_div(column.extent, most)), span);
     pitch = each + 2 * span;
   }
@@ -49,7 +49,7 @@ class FewRows {
   }
 
  private:
-  // They lie side by side in the sums, from `early` columns before the first. In b the two outer ones are moved inwards.
+  // The spans lie side by side in the totals, from `early` columns before the first. In b the two outer ones are moved inwards.
   struct Spans {
     Index columns, early;
     Index last() const { return (columns + early - 1) / span * span; }
@@ -59,13 +59,13 @@ class FewRows {
   const Product<T>& p;
   const Loop column, step;
   const Index count, padded;
-  Index each, pitch;  // The columns of a piece, and those between its rows of sums.
+  Index each, pitch;  // The columns in a piece, and the distance between its rows of totals.
   Loop rows[most_rows];
   alignas(line_bytes) T totals[room];
   T factors[most_rows * most_steps];
 
   void sum(const T* a, const T* b, Spans spans) {
-    const Index elements = is_tall && !p.has_far_b() ? 16384 : 4096;  // Memory delivers few rows at a time sooner.
+    const Index elements = is_tall && !p.streams_b_from_memory() ? 16384 : 4096;  // Few rows at a time stream faster from memory.
     const Index steps = std::clamp(elements / spans.columns, least_steps, most_steps), last = spans.last();
     std::fill_n(totals, padded * pitch, T(0));
     for (Index k = 0; k < step.extent; k += steps, b += steps * step.b) {
@@ -137,7 +137,7 @@ class FewRows {
   }
 };
 
-// In as few strips as can be, of one height.
+// Picks the smallest height that needs no more strips than the largest.
 template <class T, int height = tile_height>
 void multiply_few_rows(const Product<T>& p) {
   if constexpr (height > 1)

@@ -1,7 +1,7 @@
-// Products in which little is used twice: many sums run side by side, along one loop of the result.
+// Products with little reuse of data: many sums run side by side, along one loop of the result.
 #pragma once
 
-#include "boxes.h"
+#include "blocks.h"
 
 namespace libnodes::native {
 
@@ -9,10 +9,10 @@ template <class T>
 class SideBySide {
   using V = Elements<T>;
   static constexpr Index most = (16 << 10) / sizeof(T);
-  static constexpr Index group = 256;  // Of steps. A long sum that is made in groups does not stall at its precision.
+  static constexpr Index group = 256;  // Steps are summed in groups of this many, which keeps a long sum accurate.
 
  public:
-  SideBySide(const Product<T>& p, const Loops& kept, int chosen) : p(p), lane(kept[chosen]), others(kept.without(chosen)), is_far(p.has_far_b()) {}
+  SideBySide(const Product<T>& p, const Loops& kept, int chosen) : p(p), lane(kept[chosen]), others(kept.without(chosen)), is_from_memory(p.streams_b_from_memory()) {}
 
   void run() {
     // Where the operands are read again for other results, they should be found in the cache.
@@ -43,14 +43,14 @@ class SideBySide {
   const Product<T>& p;
   const Loop lane;
   const Loops others;
-  const bool is_far;
+  const bool is_from_memory;
   alignas(line_bytes) T total[most], partial[most];
 
   void add(const T* a, const T* b, Index count, Index steps) {
     const Loop along = p.sums[0];
     const bool is_plain = lane.b == 1 && !p.a.conjugate && !p.b.conjugate;
     std::fill_n(partial, round_up(count, lanes<T>), T(0));
-    if (is_plain && lane.a == 0 && count % lanes<T> == 0 && count <= 8 * lanes<T> && !is_far) in_registers<8>(a, b, count, steps);
+    if (is_plain && lane.a == 0 && count % lanes<T> == 0 && count <= 8 * lanes<T> && !is_from_memory) in_registers<8>(a, b, count, steps);
     else if (is_plain && lane.a == 0) in_vectors<true, 4>(a, b, count, steps);
     else if (is_plain && lane.a == 1) in_vectors<false, 4>(a, b, count, steps);
     else
@@ -80,7 +80,7 @@ class SideBySide {
     std::rotate(partial, partial + shift, partial + count);
   }
 
-  // `depth` steps at a time, while the next ones are fetched.
+  // Adds `depth` steps at a time, and prefetches the next ones.
   template <bool broadcasts, int depth>
   __attribute__((noinline)) void in_vectors(const T* a, const T* b, Index count, Index steps) {
     const Index down_a = p.sums[0].a, down_b = p.sums[0].b, whole = count / lanes<T> * lanes<T>;

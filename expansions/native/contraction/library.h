@@ -1,4 +1,4 @@
-// The library's entry: it gives each thread a part of a contraction that needs no other's, so that none waits.
+// The library's entry: it gives each thread an independent part of a contraction, so that none waits.
 #pragma once
 
 #include "host_engine.h"
@@ -7,15 +7,23 @@
 
 namespace libnodes::native {
 
+// What the division among threads must know about a kernel.
+struct KernelTraits {
+  double products_per_cycle;
+  Index itemsize;            // Of a and b.
+  Index tile_height;         // A range of rows is best a multiple of it.
+  Index shortest_dense = 1;  // A loop along b's memory is not cut into shorter ranges.
+};
+
 // Into how many ranges each loop is cut. The sums come first.
 template <class T>
 class Cuts {
-  // Of a thread's part: about what it takes to start the threads, or to reach those of a team.
+  // The least work for a thread: about what it takes to start the threads, or to reach those of a team.
   const double least_cycles = Team::current ? 2000 : 16000;
   static constexpr Index most_partial_bytes = 2 << 20;
 
  public:
-  explicit Cuts(const Request<T>& r) : whole(joined(r.sums, r.loops)), summed(r.sums.count) {
+  Cuts(const Request<T>& r, KernelTraits kernel) : kernel(kernel), whole(joined(r.sums, r.loops)), summed(r.sums.count) {
     std::fill_n(ways, whole.count, 1);
     Index wanted = std::min<double>(threads(), threads() > 1 ? cycles() / least_cycles : 1);
     for (Index factor = wanted; factor > 1; --factor)
@@ -39,6 +47,7 @@ class Cuts {
   }
 
  private:
+  const KernelTraits kernel;
   const Loops whole;
   const int summed;
   Index ways[Loops::most];
@@ -51,24 +60,26 @@ class Cuts {
 
   Index grain(int i) const {
     const Loop& x = whole.at[i];
-    const Index wanted = x.out == 1 || x.a == 1 || x.b == 1 ? line_bytes / sizeof(T) : tile_height;
+    const Index wanted = x.out == 1 || x.a == 1 || x.b == 1 ? line_bytes / kernel.itemsize : kernel.tile_height;
     return x.extent >= 8 * wanted * ways[i] || x.extent % (wanted * ways[i]) == 0 ? wanted : 1;
   }
+
+  Index most_ways(int i) const { return std::max<Index>(1, whole.at[i].extent / (whole.at[i].b == 1 ? kernel.shortest_dense : 1)); }
 
   Index edge(int i, Index range) const {
     return std::min(whole.at[i].extent, ceil_div(whole.at[i].extent, grain(i)) * range / ways[i] * grain(i));
   }
 
-  // Roughly, for the largest part: its arithmetic, and its traffic, of which short runs cause more.
+  // Estimates the time of the largest part from its arithmetic and its memory traffic. Short runs cause more traffic.
   double cycles() const {
     Loops part = whole;
-    double total = double(parts<T>) / lanes<T> / 2, results = 1;
+    double total = 1 / kernel.products_per_cycle, results = 1;
     for (int i = 0; i < whole.count; ++i) total *= part.at[i].extent = ceil_div(whole.at[i].extent, ways[i]);
     for (const Stride stride : {&Loop::out, &Loop::a, &Loop::b}) {
       double run = 1e9;
       for (int i = 0; i < whole.count; ++i)
-        if (ways[i] > 1 && whole.at[i].*stride) run = std::min<double>(run, part.at[i].extent * std::abs(whole.at[i].*stride) * sizeof(T));
-      total += reach(part, stride) * sizeof(T) / 12. * (1 + 256 / run);
+        if (ways[i] > 1 && whole.at[i].*stride) run = std::min<double>(run, part.at[i].extent * std::abs(whole.at[i].*stride) * kernel.itemsize);
+      total += reach(part, stride) * kernel.itemsize / 12. * (1 + 256 / run);
     }
     for (int i = 0; i < summed; ++i) results *= ways[i];
     if (results == 1) return total;
@@ -80,12 +91,12 @@ class Cuts {
     int best = -1;
     double least = INFINITY;
     for (int i = 0; i < whole.count; ++i) {
-      const Index before = std::exchange(ways[i], std::min(whole.at[i].extent, ways[i] * factor));
+      const Index before = std::exchange(ways[i], std::min(most_ways(i), ways[i] * factor));
       if (const double time = cycles(); ways[i] > before && time < least) least = time, best = i;
       ways[i] = before;
     }
     if (best < 0) return;
-    const Index before = std::exchange(ways[best], std::min(whole.at[best].extent, ways[best] * factor));
+    const Index before = std::exchange(ways[best], std::min(most_ways(best), ways[best] * factor));
     count = count / before * ways[best];
     if (best < summed) partial_sums = partial_sums / before * ways[best];
   }
@@ -107,10 +118,11 @@ Operand<T> plain(T* data) {
   return {data, true, false, nullptr, write};
 }
 
+// Calls run_part(request, origin) for each thread's part.
 template <class T>
-void contract(const Request<T>& r) {
-  const Cuts<T> cuts(r);
-  if (cuts.count == 1) return contract_part(r, {});
+void share_parts(const Request<T>& r, KernelTraits kernel, void (*run_part)(const Request<T>&, Loop)) {
+  const Cuts<T> cuts(r, kernel);
+  if (cuts.count == 1) return run_part(r, {});
   // Threads that share a sum each have a dense copy of the result.
   const Index results = r.loops.volume(), size = round_up(results, 2 * line_bytes);
   std::unique_ptr<T, host::Free> copies(cuts.partial_sums > 1 ? static_cast<T*>(host::allocate(size * cuts.partial_sums, sizeof(T))) : nullptr);
@@ -119,7 +131,7 @@ void contract(const Request<T>& r) {
   share(cuts.count, true, [&](Index part, Index last) {
     for (Request<T> mine = r; part < last; ++part) {
       if (copies) mine.alpha = 1, mine.beta = 0, mine.finish = nullptr, mine.c = plain(copies.get() + part % cuts.partial_sums * size);
-      contract_part(mine, cuts.narrow(part, mine.loops, mine.sums, copies ? kept : r.loops));
+      run_part(mine, cuts.narrow(part, mine.loops, mine.sums, copies ? kept : r.loops));
     }
   });
   if (!copies) return;
@@ -131,10 +143,15 @@ void contract(const Request<T>& r) {
   Finisher{r.finish}(0, r.loops);
 }
 
+template <class T>
+void contract(const Request<T>& r) {
+  share_parts(r, {2.0 * lanes<T> / parts<T>, sizeof(T), tile_height}, contract_part<T>);
+}
+
 }  // namespace libnodes::native
 
 #define LIBNODES_EXPORT_CONTRACT(T)                                                                                  \
-  extern "C" __attribute__((visibility("default"))) void libnodes_contract(const libnodes::native::Request<T>& r) { \
+  extern "C" __attribute__((visibility("default"))) bool libnodes_contract(const libnodes::native::Request<T>& r) { \
     libnodes::Team::current = r.team;                                                                                \
-    libnodes::native::contract(r);                                                                                   \
+    return libnodes::native::contract(r), true;                                                                      \
   }

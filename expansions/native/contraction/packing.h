@@ -1,4 +1,4 @@
-// Tables of the offsets within a box, and the copies that lay a box of a or b out for the microkernel.
+// Tables of the offsets within a block, and the copies that lay a block of a or b out for the microkernel.
 #pragma once
 
 #include "tiles.h"
@@ -7,20 +7,20 @@ namespace libnodes::native {
 
 constexpr Index most_rows = 512 / tile_height * tile_height, most_columns = 2048, most_depth = 2048;
 
-// Tables are made again only when the shape of the box changes.
+// Tables are made again only when the shape of the block changes.
 template <class Self>
 struct Tables {
   std::uint64_t edges;
 
   void forget() { edges = ~std::uint64_t(0); }
-  bool follow(const Boxes& boxes, const Boxes::Box& box) {
-    if (box.edges == edges) return false;
-    static_cast<Self*>(this)->describe(boxes.shape(edges = box.edges));
+  bool follow(const Blocks& blocks, const Blocks::Block& block) {
+    if (block.edges == edges) return false;
+    static_cast<Self*>(this)->describe(blocks.shape(edges = block.edges));
     return true;
   }
 };
 
-// The points of the loops inside one.
+// The number of points in the loops below a level.
 inline Index inside(const Loops& loops, int level) {
   Index product = 1;
   for (int i = 0; i < level; ++i) product *= loops.at[i].extent;
@@ -33,7 +33,7 @@ inline Index tabulate(const Loops& loops, Stride stride, Index* table) {
   return count;
 }
 
-// Of a box of a. Rows that run along the sum are copied only if they are in pieces, or compete for one set of the cache.
+// How a block of a is copied. Rows that run along the sum are copied only if they are in pieces, or compete for one set of the cache.
 enum class Copy { none, by_strips, by_rows };
 
 template <class T>
@@ -43,11 +43,11 @@ struct Depth : Tables<Depth<T>> {
   Index run_in_a;
   Index a[most_depth], b[most_depth], steps[most_depth * parts<T>];
 
-  void describe(const Loops& box) {
-    count = tabulate(box, &Loop::a, a), tabulate(box, &Loop::b, b);
-    run_in_a = box[0].a == 1 ? box[0].extent : 1;
-    const int dense = box.fastest(&Loop::b);
-    run = dense >= 0 && box.at[dense].b == 1 ? box.at[dense].extent : 1, gap = inside(box, dense);
+  void describe(const Loops& block) {
+    count = tabulate(block, &Loop::a, a), tabulate(block, &Loop::b, b);
+    run_in_a = block[0].a == 1 ? block[0].extent : 1;
+    const int dense = block.fastest(&Loop::b);
+    run = dense >= 0 && block.at[dense].b == 1 ? block.at[dense].extent : 1, gap = inside(block, dense);
     for (Index k = 0; k < count; ++k)
       for (int part = 0; part < parts<T>; ++part)
         steps[k * parts<T> + part] = (copy_of_a == Copy::none ? a[k] : copy_of_a == Copy::by_rows ? k : k * tile_height) * parts<T> + part;
@@ -60,8 +60,8 @@ struct Rows : Tables<Rows<T>> {
   Index a[most_rows], c[most_rows];
   bool is_dense[most_rows / tile_height];  // For each strip, whether its rows are neighbours in a.
 
-  void describe(const Loops& box) {
-    count = tabulate(box, &Loop::a, a), tabulate(box, &Loop::out, c);
+  void describe(const Loops& block) {
+    count = tabulate(block, &Loop::a, a), tabulate(block, &Loop::out, c);
     for (Index i = 0; i < count; ++i) {
       bool& dense = is_dense[i / tile_height];
       dense = i % tile_height ? dense && a[i] == a[i - 1] + 1 : i + tile_height <= count;
@@ -107,32 +107,33 @@ class Columns : public Tables<Columns<T>> {
 
  public:
   static constexpr Index pitch = tile_width * width;
-  Index panel_size;  // Of the packed copy.
+  Index panel_size;  // In the packed copy.
   Index count;
+  bool prefetches;  // Whether packing must prefetch b, because the tiles of the block before have not.
   Panel<T> panels[most_vectors];
 
-  // Room for the packed copy of a box. Padding can double it.
+  // Room for the packed copy of a block. Padding can double it.
   static constexpr Index panel_for(Index depth) { return depth * parts<T> * pitch + line_bytes / sizeof(T); }
 
-  // Whether vectors are better gathered by transposing along another loop of the box than read as they lie.
-  static int turning_loop(const Loops& box) {
-    const int i = box.fastest(&Loop::b);
-    const Index before = inside(box, i);
-    return i > 0 && box.at[i].b == 1 && 2 * box.at[i].extent >= width && 4 * round_up(before, width) <= 5 * before ? i : -1;
+  // The loop along which b is read and then transposed into vectors, or -1 if the vectors are better read directly.
+  static int transposed_loop(const Loops& block) {
+    const int i = block.fastest(&Loop::b);
+    const Index before = inside(block, i);
+    return i > 0 && block.at[i].b == 1 && 2 * block.at[i].extent >= width && 4 * round_up(before, width) <= 5 * before ? i : -1;
   }
 
-  void describe(const Loops& box) {
-    const Index points = tabulate(box, &Loop::b, b);
-    tabulate(box, &Loop::out, c);
+  void describe(const Loops& block) {
+    const Index points = tabulate(block, &Loop::b, b);
+    tabulate(block, &Loop::out, c);
     // A transposition yields vectors that are `period` points apart, so each period starts a new vector.
-    const int turn = turning_loop(box);
-    const Index period = turn < 0 ? points : inside(box, turn);
-    turned_extent = turn < 0 ? 0 : box.at[turn].extent, turned_gap = ceil_div(period, width);
+    const int axis = transposed_loop(block);
+    const Index period = axis < 0 ? points : inside(block, axis);
+    transposed_extent = axis < 0 ? 0 : block.at[axis].extent, transposed_gap = ceil_div(period, width);
     vectors = 0;
     for (Index start = 0; start < points; start += period)
       for (Index i = 0; i < period; i += width) spans[vectors++] = {start + i, 0, int(std::min<Index>(width, period - i))};
     reads_end = cut(b, reads, 0, vectors);
-    is_dense = box.count == 1 && box[0].b == 1;
+    is_dense = block.count == 1 && block[0].b == 1;
     count = ceil_div(vectors, tile_width);
     Piece<T>* write = writes;
     for (Index p = 0, v = 0; p < count; ++p) {
@@ -150,8 +151,8 @@ class Columns : public Tables<Columns<T>> {
   void pack(T* packed, const T* from, const Depth<T>& depth) const {
     const Index pieces = reads_end - reads;
     if (is_dense) pack_dense(packed, from, depth);
-    else if (turned_extent) pack_turning_columns(packed, from, depth);
-    else if (2 * pieces > vectors * std::min<Index>(width, spans[0].count) && 4 * depth.run > width) pack_turning_steps(packed, from, depth);
+    else if (transposed_extent) pack_transposing_columns(packed, from, depth);
+    else if (2 * pieces > vectors * std::min<Index>(width, spans[0].count) && 4 * depth.run > width) pack_transposing_steps(packed, from, depth);
     else pack_pieces(packed, from, depth);
   }
 
@@ -169,11 +170,11 @@ class Columns : public Tables<Columns<T>> {
  private:
   static constexpr Index step = pitch * parts<T>;
   struct Span {
-    Index start, place;  // Among the points of the box, and in the packed copy.
+    Index start, place;  // Among the points of the block, and in the packed copy.
     int count;
   };
   bool is_dense;
-  Index vectors, turned_extent, turned_gap;
+  Index vectors, transposed_extent, transposed_gap;
   Span spans[most_vectors];
   Index b[most_columns], c[most_columns];
   Piece<T> reads[most_columns], writes[most_columns], *reads_end;
@@ -194,6 +195,8 @@ class Columns : public Tables<Columns<T>> {
     const Part<T> rest = reads[last].part;
     for (Index k = 0; k < depth.count; ++k, packed += step) {
       const T* const source = from + depth.b[k];
+      if (prefetches && k + 2 < depth.count)
+        for (Index i = 0; i < vectors * width; i += line_bytes / sizeof(T)) __builtin_prefetch(from + depth.b[k + 2] + i, 0, 2);
 #pragma GCC unroll 4
       for (Index v = 0; v < last; ++v) put(static_cast<void*>(packed + spans[v].place), get<V>(source + v * width));
       put(static_cast<void*>(packed + spans[last].place), rest.get(source + last * width));
@@ -203,10 +206,11 @@ class Columns : public Tables<Columns<T>> {
   void pack_pieces(T* packed, const T* from, const Depth<T>& depth) const {
     const Piece<T>* const end = reads_end;
     for (Index k = 0; k < depth.count; ++k, packed += step) {
-      const T* source = from + depth.b[k];
+      const T *source = from + depth.b[k], *soon = from + depth.b[std::min(k + 2, depth.count - 1)];
       for (const Piece<T>* piece = reads; piece < end;) {
         const int vector = piece->vector;
         V row{};
+        if (prefetches) __builtin_prefetch(soon + piece->offset, 0, 2);
         do row = piece->part.get(source + piece->offset, row);
         while (++piece < end && piece->vector == vector);
         put(static_cast<void*>(packed + spans[vector].place), row);
@@ -216,7 +220,7 @@ class Columns : public Tables<Columns<T>> {
 
   // Reads `length` neighbours for each lane of a vector, and gives each of the vectors that they make to `store`.
   template <class Store>
-  LIBNODES_INLINE void turn(const T* from, const Span& span, Index length, Store store) const {
+  LIBNODES_INLINE void read_transposed(const T* from, const Span& span, Index length, Store store) const {
     V rows[width];
     const Index* offsets = b + span.start;
     const int last = span.count - 1;
@@ -229,25 +233,27 @@ class Columns : public Tables<Columns<T>> {
       if (i < length) put(static_cast<void*>(store(i)), rows[i]);
   }
 
-  void pack_turning_steps(T* packed, const T* from, const Depth<T>& depth) const {
+  void pack_transposing_steps(T* packed, const T* from, const Depth<T>& depth) const {
     const Index gap = depth.gap, run = depth.run;
     for (Index v = 0; v < vectors; ++v)
       for (Index outer = 0; outer < depth.count; outer += gap * run)
         for (Index first = outer; first < outer + gap; ++first)
           for (Index j = 0, k = first; j < run; j += width, k += width * gap) {
             T* const to = packed + spans[v].place + k * step;
-            turn(from + depth.b[k], spans[v], run - j, [=](int i) { return to + i * gap * step; });
+            if (prefetches && v + 1 < vectors)
+              for (int i = 0; i < spans[v + 1].count; ++i) __builtin_prefetch(from + depth.b[k] + b[spans[v + 1].start + i], 0, 2);
+            read_transposed(from + depth.b[k], spans[v], run - j, [=](int i) { return to + i * gap * step; });
           }
   }
 
-  void pack_turning_columns(T* packed, const T* from, const Depth<T>& depth) const {
-    for (Index outer = 0; outer < vectors; outer += turned_gap * turned_extent)
+  void pack_transposing_columns(T* packed, const T* from, const Depth<T>& depth) const {
+    for (Index outer = 0; outer < vectors; outer += transposed_gap * transposed_extent)
       for (Index k = 0; k < depth.count; ++k)
-        for (Index v = outer; v < outer + turned_gap; ++v)
-          for (Index j = 0; j < turned_extent; j += width) {
-            const Span* const span = spans + v + j * turned_gap;
+        for (Index v = outer; v < outer + transposed_gap; ++v)
+          for (Index j = 0; j < transposed_extent; j += width) {
+            const Span* const span = spans + v + j * transposed_gap;
             T* const to = packed + k * step;
-            turn(from + depth.b[k], *span, turned_extent - j, [=, gap = turned_gap](int i) { return to + span[i * gap].place; });
+            read_transposed(from + depth.b[k], *span, transposed_extent - j, [=, gap = transposed_gap](int i) { return to + span[i * gap].place; });
           }
   }
 };

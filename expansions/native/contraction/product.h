@@ -11,7 +11,7 @@ namespace libnodes::native {
 
 constexpr Index line_bytes = 64;
 
-// Of the largest cache that a core has to itself.
+// The size of the L2 cache, the largest that a core has to itself.
 inline Index cache_bytes() {
 #ifdef _SC_LEVEL2_CACHE_SIZE
   static const Index reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
@@ -20,7 +20,7 @@ inline Index cache_bytes() {
   return 512 << 10;
 }
 
-// The lines of the first cache that addresses a page apart must share.
+// The associativity of the L1 cache: addresses that are a page apart share this many lines.
 inline Index cache_ways() {
 #ifdef _SC_LEVEL1_DCACHE_ASSOC
   static const Index reported = sysconf(_SC_LEVEL1_DCACHE_ASSOC);
@@ -29,23 +29,33 @@ inline Index cache_ways() {
   return 8;
 }
 
-// Takes each part of c once it is complete, while it is still in the cache.
+// Applies the epilogue to each part of c once it is complete, while it is still in the cache.
 struct Finisher {
   const Finish* finish = nullptr;
   Index origin = 0;
 
-  void operator()(Index at, const Loops& box) const {
+  void operator()(Index at, const Loops& block) const {
     if (!finish) return;
     Loops kept;
-    for (int i = 0; i < box.count; ++i)
-      if (box.at[i].out) kept.push({box.at[i].extent, box.at[i].out});
-    const Loops loops = ordered(kept, &Loop::out), rest = loops.without(loops[0].out == 1 ? 0 : -1);
-    const Index length = loops[0].out == 1 ? loops[0].extent : 1;
+    for (int i = 0; i < block.count; ++i)
+      if (block.at[i].out) kept.push({block.at[i].extent, block.at[i].out});
+    const Loops loops = ordered(kept, &Loop::out), rest = loops.without(0);
     Cursor row(rest, 0);
-    do (*finish)(origin + at + row.out, origin + at + row.out + length);
+    do run(at + row.out, loops[0].out, loops[0].extent);
     while (row.next());
   }
+
+  void run(Index at, Index stride, Index count) const {
+    const Index length = stride == 1 ? count : 1;
+    for (Index i = 0; finish && i < count; i += length) (*finish)(origin + at + i * stride, origin + at + i * stride + length);
+  }
 };
+
+// The same nest with the strides of a and b exchanged.
+inline Loops exchanged(Loops loops) {
+  for (int i = 0; i < loops.count; ++i) std::swap(loops.at[i].a, loops.at[i].b);
+  return loops;
+}
 
 template <class T>
 struct Product {
@@ -64,17 +74,11 @@ struct Product {
   Loops kept() const { return joined(joined(columns, rows), batch); }
   Loops all() const { return joined(kept(), sums); }
 
-  // Whether b is too large to be in any cache. Only then do the kernels that stream it gain by fetching ahead.
-  bool has_far_b() const { return reach(all(), &Loop::b) * Index(sizeof(T)) > 8 * cache_bytes(); }
+  // Whether b is too large to be in any cache. Only then do the kernels that stream it gain by prefetching.
+  bool streams_b_from_memory() const { return reach(all(), &Loop::b) * Index(sizeof(T)) > 8 * cache_bytes(); }
 
-  // The same with the roles of a and b exchanged.
-  Product swapped() const {
-    const auto exchanged = [](Loops loops) {
-      for (int i = 0; i < loops.count; ++i) std::swap(loops.at[i].a, loops.at[i].b);
-      return loops;
-    };
-    return Product(alpha, beta, c, b, a, exchanged(kept()), exchanged(sums));
-  }
+  // The same product with the roles of a and b exchanged.
+  Product swapped() const { return Product(alpha, beta, c, b, a, exchanged(kept()), exchanged(sums)); }
 };
 
 // The smallest step that a nest takes through an operand.
@@ -86,12 +90,12 @@ inline Index least(const Loops& loops, Stride stride) {
 // The elements by which each row lies past the start of a cache line, as NumPy's arrays mostly do. It is 0 unless that
 // makes every load of a vector touch two lines, which halves what the cache delivers, and all rows lie alike.
 template <class T>
-Index misalignment(const T* first_row, Index down) {
+Index misalignment(const T* first_row, Index pitch) {
   const Index bytes = reinterpret_cast<std::uintptr_t>(first_row) % line_bytes;
-  return vector_bytes == line_bytes && bytes % sizeof(T) == 0 && down % lanes<T> == 0 ? bytes / sizeof(T) : 0;
+  return vector_bytes == line_bytes && bytes % sizeof(T) == 0 && pitch % lanes<T> == 0 ? bytes / sizeof(T) : 0;
 }
 
-// A thread's own memory for one purpose. It is kept, since fresh pages cost more than a small product does.
+// A thread's own buffer of one type. It is kept between calls, since page faults cost more than a small product does.
 template <class Layout>
 Layout& workspace() {
   thread_local std::unique_ptr<void, host::Free> memory;

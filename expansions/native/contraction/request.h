@@ -8,10 +8,11 @@ namespace libnodes::native {
 template <class T>
 struct Operand {
   void* data;
-  bool is_plain;  // Whether it holds T, so that the functions can be spared.
+  bool is_plain;  // Whether it holds T, so that the functions are not needed.
   bool conjugate;
   void (*read)(T* to, const void* data, Index at, Index stride, Index count);
   void (*write)(void* data, Index at, Index stride, const T* from, Index count);
+  bool is_bfloat16 = false;
 };
 
 // Applies an epilogue to a range of offsets in c.

@@ -58,23 +58,23 @@ LIBNODES_INLINE void multiply_small(const S& s, T alpha, T beta, T* c, const T* 
   }
 }
 
-// The hardware keeps up with a stream of tiny matrices, but not with larger ones, which are read out of order.
+// The hardware's prefetcher keeps up with a stream of tiny matrices, but not with larger ones, which are read out of order.
 template <class T>
-LIBNODES_INLINE void fetch_ahead(const T* matrix, Index stride) {
+LIBNODES_INLINE void prefetch_ahead(const T* matrix, Index stride) {
   constexpr Index distance = 4096;
   const Index bytes = stride * sizeof(T);
   if (bytes >= 256 && bytes <= distance)
     for (Index at = 0; at < bytes; at += 64) __builtin_prefetch(reinterpret_cast<const char*>(matrix) + distance + at);
 }
 
-// `run.extent` products. A b whose rows are not dense is copied, once if all share it.
+// Multiplies `run.extent` pairs of matrices. A b whose rows are not dense is copied, once if all share it.
 template <class T, int width, int vectors, int height, class S>
 LIBNODES_INLINE void multiply_run(const S s, const Loop run, T alpha, T beta, T* c, const T* a, const T* b) {
   const bool copies = s.n > 1 && s.b_n != 1;
   alignas(vector_bytes) Real<T> room[largest_small * width * vectors * parts<T>];
   T* const copy = reinterpret_cast<T*>(room);
   for (Index i = 0; i < run.extent; ++i, c += run.out, a += run.a, b += run.b) {
-    fetch_ahead(a, run.a), fetch_ahead(b, run.b), fetch_ahead(c, run.out);
+    prefetch_ahead(a, run.a), prefetch_ahead(b, run.b), prefetch_ahead(c, run.out);
     if (copies && (i == 0 || run.b != 0))
       for (Index k = 0; k < s.k; ++k)
         for (Index j = 0; j < s.n; ++j) copy[k * s.n + j] = b[k * s.b_k + j * s.b_n];

@@ -4,14 +4,14 @@
 
 #include <bit>
 
-#include "boxes.h"
+#include "blocks.h"
 
 namespace libnodes::native {
 
-// In rows, and in vectors. AVX2's is narrow, since wider ones ask for more of b than the cache delivers.
+// The height is in rows and the width in vectors. AVX2's tile is narrow, since a wider one reads b faster than the cache delivers.
 constexpr int tile_height = vector_registers == 32 ? 8 : 6, tile_width = vector_registers == 32 ? 3 : 2;
 
-// With this many rows left. A tile of fewer than four would wait for its own sums.
+// The height of the next strip. A tile of fewer than four rows is bound by the latency of its additions.
 constexpr Index strip_height(Index left) { return left <= tile_height ? left : left <= 8 ? 4 : tile_height; }
 
 // Elements of one vector that are neighbours in memory too. The offset is where the vector's first would be.
@@ -37,7 +37,7 @@ struct Strip {
   const Real<T>* a[tile_height];  // Rows beyond the last repeat it.
   T* c[tile_height];
   Index rows;
-  const Index* steps;  // Of the sum, as offsets in a.
+  const Index* steps;  // The offset in a of each step of the sum.
   Index depth;
   const T* b;
   Real<T> alpha, beta;
@@ -82,7 +82,7 @@ __attribute__((noinline)) void multiply_tile(const Strip<T>& s, const Panel<T>& 
     const char* const base = ahead->base;
     const Index* line = ahead->next;
     const Index* const end = ahead->next += std::min(ahead->each, ahead->end - line);
-    // One line with each step, and at once those for which there is no step.
+    // Each step prefetches one line. If there are more lines than steps, the surplus goes first.
     while (end - line > last - step) __builtin_prefetch(base + *line++, 0, 2);
     for (; line < end; advance()) __builtin_prefetch(base + *line++, 0, 2);
   }

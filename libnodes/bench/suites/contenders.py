@@ -20,8 +20,10 @@ from dace.codegen.exceptions import CompilerConfigurationError
 
 from ...build.toolchain import tools_on_path
 from ...measure.timers import Run
+from ...planning.dtypes import BFLOAT16
 from ...registry.library import AUTO, change_default
 from ...runtime.jit import jit
+from ...runtime.tensors import from_host
 from ..state import Skipped
 from .cases import Case
 
@@ -38,7 +40,11 @@ def _on_our_arrays(module: Any, function: Callable[..., Any], case: Case) -> Run
 def _torch(torch: Any, function: Callable[..., Any], case: Case) -> Run:
     if case.device == "gpu" and not torch.cuda.is_available():
         raise Skipped("this build of PyTorch cannot use the GPU")
-    return functools.partial(function, torch, *map(torch.from_dlpack, [*case.inputs, case.out]))
+
+    def tensor(array: Any) -> Any:  # NumPy exports no bfloat16 through DLPack.
+        return from_host(array) if case.device == "cpu" and array.dtype == BFLOAT16 else torch.from_dlpack(array)
+
+    return functools.partial(function, torch, *map(tensor, [*case.inputs, case.out]))
 
 
 def _torch_compile(torch: Any, function: Callable[..., Any], case: Case) -> Run:

@@ -45,7 +45,7 @@ inline Status pool_of(Process& shared, int device, Pool* pool) {
   return *pool = static_cast<Pool>(known), success;
 }
 
-// In the order of a stream. During a capture the graph owns the memory.
+// The allocation is ordered in a stream. During a capture the graph owns the memory.
 inline Status allocate(Process& shared, int device, void** memory, std::size_t bytes, Stream stream) {
   Pool pool = nullptr;
   if (const Status status = pool_of(shared, device, &pool); status != success) return status;

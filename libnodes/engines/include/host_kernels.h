@@ -1,4 +1,4 @@
-// The steps that are no GEMM, on the host: permutes, conversions, elementwise products and sums.
+// The steps other than GEMMs, on the host: permutes, conversions, elementwise products and sums.
 #pragma once
 
 #include <cstring>
@@ -56,7 +56,7 @@ T load(Input<From> from, Index at) {
 template <class T>
 using Wrapping = std::conditional_t<std::is_integral_v<T>, std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>, T>;
 
-// Without the C standard's repair of infinities, which NumPy and BLAS leave out too.
+// Multiplies without the C standard's repair of infinities, which NumPy and BLAS leave out too.
 template <class T>
 T times(T a, T b) {
   if constexpr (is_complex<T>) return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};

@@ -1,5 +1,5 @@
-// A team that outlives a call, for eager ones. They come between NumPy's, whose BLAS keeps its threads spinning for a tenth
-// of a second. OpenMP's threads then land on one core, and each barrier takes a slice of time. A team has no barrier.
+// A team that outlives a call, for eager calls. They alternate with NumPy's, whose BLAS keeps its threads spinning for a
+// tenth of a second. OpenMP's threads then land on one core, and each barrier waits for a time slice. A team has no barrier.
 #pragma once
 
 #include <exception>
@@ -11,8 +11,8 @@ namespace libnodes {
 
 class LastingTeam {
  public:
-  // Runs the body as its leader. If another thread is that now, or the user has placed OpenMP's threads, it uses those.
-  // `points` are those of the body's longest loop nest.
+  // Runs the body as the team's leader. It uses OpenMP's threads if another thread leads now, or if the user has bound them.
+  // `points` counts the iterations of the body's longest loop nest.
   static void lead(double points, Callback<> body) {
     if (points < fewest_shared) return body();
     const int threads = omp_get_max_threads();
@@ -35,7 +35,7 @@ class LastingTeam {
  private:
   static constexpr double fewest_shared = 1 << 11, worth_waking = 1 << 16;  // No kernel starts threads for less than the first.
   static inline std::atomic<bool> is_led;
-  static inline LastingTeam* teams[Team::most_threads + 1];  // By their sizes. They sleep when idle, and are never freed.
+  static inline LastingTeam* teams[Team::most_threads + 1];  // Indexed by size. They sleep when idle, and are never freed.
 
   Team team;
   std::atomic<int> leaders_core{-1}, started{0};
@@ -64,7 +64,7 @@ class LastingTeam {
     team.serve(++started, [this] { leave(leaders_core.load(std::memory_order_relaxed)); });
   }
 
-  // With no core idle the system wakes a thread on the leader's. A core that only spins is the better place.
+  // If no core is idle, the system wakes a thread on the leader's core. A core whose thread only spins is a better place.
   static void leave(int core) {
     cpu_set_t allowed;
     if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed)) return;

@@ -1,4 +1,4 @@
-// The plan of one step, from subscripts and NumPy's arrays. It is the planner's for a machine that takes any strides, but
+// The plan of one step, from subscripts and NumPy's arrays. It equals the planner's for a machine that takes any strides, but
 // a new shape costs no time in Python. It follows runner.h.
 #pragma once
 
@@ -64,7 +64,7 @@ class OneStep {
     return true;
   }
 
-  // From the slowest in one tensor.
+  // Sorts loops by one tensor's strides, the largest first.
   static void sort(Loop* first, Loop* last, Index Loop::*stride) {
     for (Loop* next = first; next < last; ++next)
       for (Loop* x = next; x > first && std::abs(x->*stride) > std::abs(x[-1].*stride); --x) std::swap(*x, x[-1]);
@@ -77,7 +77,7 @@ class OneStep {
     return false;
   }
 
-  // Merges them in place, and returns how many are left.
+  // Merges neighbouring loops in place, and returns how many are left.
   static Index merge(Loop* first, const Loop* last) {
     Loop* end = first;
     for (const Loop* x = first; x < last; ++x) {

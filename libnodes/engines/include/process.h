@@ -11,7 +11,7 @@ namespace libnodes {
 struct Process {
   static constexpr int most_gpus = 128, most_blas_slots = 512;
 
-  // The right to be inside OpenBLAS. Each has a cache line of its own.
+  // A permit to call OpenBLAS, which limits the threads inside it. Each has a cache line of its own.
   struct BlasSlot {
     std::atomic<bool> is_taken;
     char padding[63];

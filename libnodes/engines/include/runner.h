@@ -21,12 +21,12 @@ struct Step {
   LoopList sums() const { return LoopList(after() + loop_count, sum_count); }
 };
 
-// They follow the loops of a GEMM.
+// The arguments of a GEMM. They follow its loops in the words.
 struct Matrices {
   Index op_a, op_b, m, n, k, lda, ldb, ldc;
 };
 
-// The points of the longest step, in a plan without GEMMs.
+// The iterations of the longest step, in a plan without GEMMs.
 inline double longest(const Index* words) {
   double most = 0;
   for (words += 2; *words != end;) {

@@ -102,7 +102,7 @@ __attribute__((noinline)) void on_range(Body* __restrict body, Index first, Inde
   (*body)(first, last);
 }
 
-// The iterations of a map.
+// Runs the iterations of a map.
 template <class Body>
 void for_ranges(Index count, bool parallel, Index chunk, Body body) {
   if (count <= 0) return;

@@ -6,8 +6,8 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes {
 
-// A box of a loop nest that is as long as it can be in the memory of the output and in that of the input `a`.
-// At most two loops are cut short, one for the sake of each.
+// A block of a loop nest whose dense runs are as long as possible, both in the output and in the input `a`.
+// At most two loops are cut short, one for each of the two.
 struct Tile {
   Index extent[Loops::most];
   int input_order[Loops::most];  // The loops, from the fastest in the input.

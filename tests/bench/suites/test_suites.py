@@ -103,6 +103,18 @@ def test_the_add_of_a_small_row_moves_as_many_bytes(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("name", "dtype", "shapes"),
+    [("3x4x500_TN", "int8", [(500, 3), (500, 4)]), ("2x3x4x5_NT", "bfloat16", [(2, 3, 5), (2, 4, 5)])],
+)
+def test_a_narrow_row_has_the_layout_that_it_names(name, dtype, shapes):
+    case = Case(suites()["narrow"].make(name, "cpu", np.dtype(dtype)), "cpu")
+    assert [x.shape for x in case.inputs] == shapes
+    wide = [x.astype(np.float32) if dtype == "bfloat16" else x for x in (*case.inputs, case.out)]
+    case.row.ours(*wide)
+    case.check(wide[-1])
+
+
+@pytest.mark.parametrize(
     ("suite", "name", "shape", "moved"),
     [("solve", "5x3", (5, 3, 1), 75), ("solve", "5x3x2", (5, 3, 2), 105), ("sort", "argsort:4x6:0", (4, 6), 48)],
 )

@@ -14,7 +14,7 @@ from support import nests
 from support.marks import extended_after
 from support.processes import in_child
 
-from libnodes import blas, change_default, jit
+from libnodes import blas, change_default, einsum, jit
 from libnodes.build import toolchain
 
 NARROW = ["-march=haswell"] if platform.machine() == "x86_64" else []
@@ -40,7 +40,7 @@ def test_random_nests(number, flags, thorough):
 
 
 @pytest.mark.optimised
-def test_types_that_blas_lacks_across_many_boxes():
+def test_types_that_blas_lacks_across_many_blocks():
     """Integers wrap, and a half's sum is rounded once: partial sums of this size would lose their last bits."""
 
     def products(i8, u16, i32, i64, truths, f16, bf16):
@@ -73,6 +73,22 @@ def test_few_rows_wherever_the_matrix_starts_in_a_cache_line(dtype):
         a, b[:, :columns] = rng.integers(-3, 4, (rows, 19)).astype(dtype), rng.integers(-3, 4, (19, columns))
         with change_default(blas, "native", strict=True):
             np.testing.assert_array_equal(product(a, b, columns), a @ b[:, :columns])
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "shapes"),
+    [
+        ("km,kn->mn", [(1030, 1501), (1030, 803)]),
+        ("bkm,bkn->bmn", [(2, 9, 301), (2, 9, 4100)]),
+        ("cebf,dfae->dcba", [(41, 23, 45, 25), (21, 25, 43, 23)]),
+    ],
+)
+def test_copies_of_a_that_serve_many_blocks_of_columns(subscripts, shapes):
+    """These have more rows than the copies hold, a batch, and blocks that are cut short along every axis."""
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape).astype(float) for shape in shapes)
+    with change_default(blas, "native", strict=True), threadpoolctl.threadpool_limits(1, "openmp"):
+        np.testing.assert_array_equal(einsum(subscripts, a, b), np.einsum(subscripts, a, b, optimize=True))
 
 
 def test_a_long_sum_keeps_its_precision():

@@ -12,6 +12,6 @@ def build(compiler, number, flags, name="contractions.cpp"):
     """Build a program for one C++ number type, in the working directory."""
     source, program = Path(__file__).with_name(name), Path("nests").absolute()
     options = ["-std=c++20", "-fopenmp", "-w", f"-DNUMBER={number}", *flags]
-    folders = ["-I", Path(native.__file__).parent, "-I", INCLUDE]
+    folders = ["-I", Path(native.__file__).parent, "-I", INCLUDE, "-I", source.parent]
     subprocess.run([compiler, *options, *folders, source, "-o", program], check=True)
     return program

@@ -1,4 +1,4 @@
-// Cuts a loop nest into boxes that fit a cache, and fetches the next box while one is worked on.
+// Cuts a loop nest into blocks that fit a cache, and prefetches the next block while one is worked on.
 #pragma once
 
 #include <cmath>
@@ -7,16 +7,16 @@
 
 namespace libnodes::native {
 
-class Boxes {
+class Blocks {
  public:
-  struct Box {
+  struct Block {
     Loop origin;
-    std::uint64_t edges = 0;  // The loops along which it is cut short. Boxes that agree in this have one shape.
+    std::uint64_t edges = 0;  // A bit for each loop along which the block is cut short. Equal bits mean equal shapes.
   };
 
-  // Boxes of at most `capacity` points, as long as they can be in the nest's own order after they have runs of `run`
-  // points in the order of another operand. The innermost side is a multiple of `grain` if it is cut.
-  Boxes(const Loops& loops, Index capacity, Index grain, Stride other = &Loop::out, Index run = 1) : whole(loops) {
+  // A block has at most `capacity` points. It first gets runs of `run` points in the memory of the `other` operand, and
+  // then grows in the nest's own order. The innermost side is a multiple of `grain` if it is cut.
+  Blocks(const Loops& loops, Index capacity, Index grain, Stride other = &Loop::out, Index run = 1) : whole(loops) {
     std::fill_n(side, whole.count, 1);
     Index volume = 1;
     for (Loops left = whole; run > 1 && left.fastest(other) >= 0;) {
@@ -36,17 +36,17 @@ class Boxes {
 
   Index count = 1, points;
 
-  Box operator[](Index number) const {
-    Box box;
+  Block operator[](Index number) const {
+    Block block;
     for (int i = 0; i < whole.count; ++i) {
       if (steps[i] == 1) continue;
       const Loop& loop = whole.at[i];
       const Index start = number % steps[i] * side[i];
-      box.origin.out += start * loop.out, box.origin.a += start * loop.a, box.origin.b += start * loop.b;
-      box.edges |= std::uint64_t(loop.extent - start < side[i]) << i;
+      block.origin.out += start * loop.out, block.origin.a += start * loop.a, block.origin.b += start * loop.b;
+      block.edges |= std::uint64_t(loop.extent - start < side[i]) << i;
       number /= steps[i];
     }
-    return box;
+    return block;
   }
 
   Loops shape(std::uint64_t edges = 0) const {
@@ -63,7 +63,7 @@ class Boxes {
   const Loops whole;
   Index side[Loops::most], steps[Loops::most];
 
-  // At most `most`, and such that the last box is not nearly empty.
+  // A side of at most `most` that does not leave the last block nearly empty.
   Index even(int i, Index most, Index grain) const {
     const Index extent = whole.at[i].extent;
     if (extent <= most) return extent;
@@ -84,8 +84,8 @@ LIBNODES_INLINE void for_offsets(const Loops& loops, Stride stride, Visit visit)
   } while (at.next());
 }
 
-// The cache lines of a box, which the tiles of the box before it fetch, a few each. The hardware would not: the runs
-// are too short, and each is needed all at once.
+// The cache lines of the next block. Each tile of the current block prefetches a few, since the runs are too short for
+// the hardware's prefetcher.
 struct Lookahead {
   static constexpr Index most = 8192;
   const char* base;
@@ -95,10 +95,10 @@ struct Lookahead {
 
   void clear() { count = 0, next = end = lines, each = 0; }
 
-  void describe(const Loops& box, Stride stride, Index itemsize) {
+  void describe(const Loops& block, Stride stride, Index itemsize) {
     Loops bytes;
-    for (int i = 0; i < box.count; ++i)
-      if (box.at[i].*stride) bytes.push({box.at[i].extent, box.at[i].*stride * itemsize});
+    for (int i = 0; i < block.count; ++i)
+      if (block.at[i].*stride) bytes.push({block.at[i].extent, block.at[i].*stride * itemsize});
     Loops memory = ordered(bytes, &Loop::out);
     // Runs are rarely aligned, so they reach into one more line.
     if (Loop& run = memory.at[0]; memory.count && std::abs(run.out) < line_bytes)
@@ -106,8 +106,8 @@ struct Lookahead {
     if (memory.volume() <= most) for_offsets(memory, &Loop::out, [&](Index offset) { lines[count++] = offset; });
   }
 
-  void start(const void* box, Index tiles) {
-    base = static_cast<const char*>(box), next = lines, end = lines + count;
+  void start(const void* block, Index tiles) {
+    base = static_cast<const char*>(block), next = lines, end = lines + count;
     each = count ? ceil_div(count, tiles) : 0;
   }
 };
