@@ -68,7 +68,7 @@ class Blas {
       function->address = find_symbol(path, function->name);
     void* made = nullptr;
     const auto attempt = reinterpret_cast<int (*)(void**)>(create.address);
-    // A handle takes GPU memory, of which CuPy or PyTorch may be holding the last.
+    // A handle needs GPU memory. If the pools of CuPy or PyTorch hold it all, free some and try again.
     if (attempt(&made)) process->make_room(), call(create, &made);
     handle = made;
     call(set_mode, handle, Vendor::mode);

@@ -26,7 +26,7 @@ class Cublas : public Blas<Nvidia> {
   const char *light_path, *opener_path;
   Light* light = nullptr;
 
-  // Its ReLU turns NaN into 0. Its GELU promises no precision, and the GPU's quick tanh has only that of a half.
+  // cuBLASLt's ReLU turns NaN into 0. Its GELU promises no precision, and the GPU's fast tanh has only half precision.
   template <class T>
   static constexpr bool gives_numpys(Activation activation) {
     return activation == Activation::gelu ? is_half<T> : activation == Activation::none;

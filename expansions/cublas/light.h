@@ -37,7 +37,7 @@ class CublasLt final : public Light {
   }
 
  private:
-  // The numbers of its binary interface.
+  // The constants of cuBLASLt's binary interface.
   enum : int { not_supported = 15 };
   enum : int { transpose_a = 3, transpose_b = 4, epilogue = 7, bias_pointer = 8 };
   enum : int { most_workspace = 1, reductions = 3, alignment_a = 5, alignment_b = 6, alignment_c = 7, alignment_d = 8 };
@@ -67,7 +67,7 @@ class CublasLt final : public Light {
     return (g.bias ? with_bias : 0u) | (g.has_gelu ? with_gelu : 0u);
   }
 
-  // Of every column, in bytes. Unless it is told, the heuristic assumes 256.
+  // The alignment of every column, in bytes. The heuristic assumes 256 unless it is told.
   static std::uint32_t alignment(const FinishedGemm& g, const void* first, Index leading) {
     const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(first) | leading * size_of(g.type) | 256;
     return bits & -bits;

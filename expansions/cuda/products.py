@@ -8,12 +8,15 @@ from typing import ClassVar
 import numpy as np
 
 from libnodes.extend import Expansion, Site, plans
+from libnodes.extend.building import toolchain
 from libnodes.extend.dtypes import accumulator
 from libnodes.extend.plans import Contract, DenseBatch, Either, FinishingExpansion, Gemm
 
 from ..cublas import CublasExpansion
-from ..shared.gpu import KERNELS
+from ..shared.gpu import KERNELS, CudaRuntime
 from .routines import RoutineEnvironment
+
+_WITH_FAST_DOUBLES = (80, 90, 100)  # The architectures of the A100, the H100 and the B200.
 
 
 class KernelProduct(FinishingExpansion):
@@ -21,7 +24,7 @@ class KernelProduct(FinishingExpansion):
     memory = "gpu"
     dtypes = None
     machine = plans.GPU_KERNELS
-    blas: CublasExpansion | None = None  # For the pairs that it runs sooner, under `auto`.
+    blas: CublasExpansion | None = None  # Under `auto`, the library for the pairs that it runs faster.
 
     def preference(self) -> tuple[float, str]:
         return 30, "our kernels take any strides and types, and copy nothing"
@@ -41,7 +44,9 @@ class KernelProduct(FinishingExpansion):
         if not isinstance(leader, CublasExpansion):
             return None
         environments = [*self.environments, *leader.environments]
-        both = self.varied(blas=leader, environments=environments, machine=plans.GPU_WITH_KERNELS)
+        is_quick = self._has_matrix_units(np.dtype(np.float64))
+        machine = plans.GPU_WITH_MATRIX_UNITS if is_quick else plans.GPU_WITH_KERNELS
+        both = self.varied(blas=leader, environments=environments, machine=machine)
         steps = both.plan(site).usual.steps
         if not any(isinstance(step, Contract) for step in steps):
             return None
@@ -57,12 +62,26 @@ class KernelProduct(FinishingExpansion):
         return f"libnodes::cuda::Contracting({base}, [&](const libnodes::cuda::Direct& step) {{ return {calls}; }})"
 
     def _routines(self, site: Site) -> list[str]:
-        """Eager calls of one type share an engine, so theirs has none that is compiled for a shape."""
+        """The routines in the order in which they are tried. Eager calls share them, so none is for one shape."""
         if site.is_eager:
-            return [f"contract<{_multiplied_as(accumulator(site.node.dtype(site)))}>"]
-        steps = [step for branch in self.plan(site).branches for step in branch.steps if isinstance(step, Contract)]
-        names = [*map(_small, steps), *(f"contract<{_multiplied_as(step.dtype)}>" for step in steps)]
+            dtype = site.node.dtype(site)
+            names = [self._large(dtype), f"contract<{_multiplied_as(accumulator(dtype))}>"]
+        else:
+            steps = [x for branch in self.plan(site).branches for x in branch.steps if isinstance(x, Contract)]
+            large = filter(plans.MATRIX_UNITS.may_take, steps)
+            names = [*map(_small, steps), *(self._large(step.inputs[0].dtype) for step in large)]
+            names += [f"contract<{_multiplied_as(step.dtype)}>" for step in steps]
         return [name for name in dict.fromkeys(names) if name]
+
+    def _large(self, dtype: np.dtype) -> str | None:
+        return f"contract_large<{dtype.name}>" if self._has_matrix_units(dtype) else None
+
+    def _has_matrix_units(self, dtype: np.dtype) -> bool:
+        """Whether all the GPUs that we build for multiply a type quickly there. float32 is multiplied as float64."""
+        if self.environments[0].runtime is not CudaRuntime or accumulator(dtype).kind not in "fc":
+            return False
+        numbers = [int(name.rstrip("a")) for name in toolchain.architectures()]
+        return all(x >= 80 if dtype.itemsize == 2 else x in _WITH_FAST_DOUBLES for x in numbers)
 
 
 def _small(step: Contract) -> str | None:

@@ -1,7 +1,15 @@
 """The steps of a product's plan, and the cost models that choose among plans."""
 
 from ..engines.expansion import FinishingExpansion
-from ..planning.cost import GPU, GPU_KERNELS, GPU_WITH_KERNELS, NATIVE, WORTH_COMPARING
+from ..planning.cost import (
+    GPU,
+    GPU_KERNELS,
+    GPU_WITH_KERNELS,
+    GPU_WITH_MATRIX_UNITS,
+    MATRIX_UNITS,
+    NATIVE,
+    WORTH_COMPARING,
+)
 from ..planning.paths import PathStage, Term, stages
 from ..planning.steps import Allocate, Contract, DenseBatch, Either, Gemm, Loop, Release
 
@@ -9,6 +17,8 @@ __all__ = [
     "GPU",
     "GPU_KERNELS",
     "GPU_WITH_KERNELS",
+    "GPU_WITH_MATRIX_UNITS",
+    "MATRIX_UNITS",
     "NATIVE",
     "WORTH_COMPARING",
     "Allocate",

@@ -8,14 +8,55 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .dtypes import HALVES, accumulator
 from .extents import Condition, all_of, any_of, at_least, estimate, is_fixed
 from .steps import Contract, DenseBatch, Gemm
 
 #: The flops from which an eager call on the host is worth the comparison of plans, which may take a millisecond.
 WORTH_COMPARING = 1 << 32
 
-_CACHE_LINE = 64
+_CACHE_LINE, _SECTOR = 64, 32
+_LEAST_TILE, _FEW_TILES = 1 << 10, 1 << 18  # The results that keep one block busy, and a whole GPU.
 _LONG_SUM, _FEW_OUTPUTS = 1024, 1 << 15
+
+
+@dataclass(frozen=True)
+class MatrixUnits:
+    """A GPU's kernel for large contractions of any strides, which runs on its matrix units."""
+
+    flop_rate: float  # Per second. float32 is multiplied as float64.
+    bandwidth: float
+    call_time: float
+    shortest: int  # It takes no product with a shorter m, n or k.
+    least_time: float  # It takes none that the general kernel would finish in fewer seconds after its start.
+
+    def may_take(self, step: Contract) -> bool:
+        """False if it surely leaves a step to another kernel. The routine decides when it runs."""
+        dtype = step.inputs[0].dtype
+        has_one_type = step.inputs[1].dtype == dtype and step.dtype == accumulator(dtype)
+        if isinstance(step, DenseBatch) or not has_one_type or step.dtype.kind not in "fc":
+            return False
+        if any(is_fixed(side) and estimate(side) < self.shortest for side in step.sides):
+            return False
+        if not _has_fixed_sizes(step):
+            return True
+        bandwidth, flop_rate = (0.7e12, 6e12) if dtype in HALVES else (3e12, 16e12)
+        return sum(_sizes(step)) * dtype.itemsize / bandwidth + _flops(step) / flop_rate >= self.least_time
+
+    def seconds(self, step: Contract, gemm: Gemm) -> float:
+        """Infinite where it would not run at these rates, or where the library is known to be as quick.
+
+        That is so for half types, and for a GEMM that needs no copy, unless it is a batch that is bound by memory.
+        """
+        dtype, (m, n, _) = step.inputs[0].dtype, map(estimate, step.sides)
+        if dtype in HALVES or not self.may_take(step) or m * n < _LEAST_TILE or not _has_contiguous_runs(step):
+            return math.inf
+        arithmetic, memory = _flops(step) / self.flop_rate, sum(_sizes(step)) * dtype.itemsize / self.bandwidth
+        is_slow_batch = (gemm.loops or gemm.sums) and arithmetic < memory and _has_fixed_sizes(step)
+        if not (_needs_copies(step, gemm) or is_slow_batch):
+            return math.inf
+        calls = 1 + (step.output.dtype != dtype or _sizes(step)[0] < _FEW_TILES)  # A second kernel adds up parts.
+        return calls * self.call_time + max(arithmetic, memory) + min(arithmetic, memory) / 2
 
 
 @dataclass(frozen=True)
@@ -26,14 +67,17 @@ class Kernel:
     bandwidth: float
     call_time: float
     converting: float  # How much more slowly it moves an operand that has another type than the arithmetic.
-    cached: int  # The bytes of an intermediate that it finds in the cache, since its own loads push nothing out.
+    cached: int  # An intermediate of up to this many bytes is still in the cache when the kernel reads it.
     longest: int  # With symbolic sizes it takes the products that have a side no longer than this.
+    matrix_units: MatrixUnits | None = None
 
     def beats(self, step: Contract, gemm: Gemm, seconds: float, given: Collection[str]) -> bool:
         """`seconds` are those of the GEMM with its copies. Tensors that are not `given` are intermediates."""
-        if all(is_fixed(loop.extent) for loop in (*step.loops, *step.sums)):
+        if self.matrix_units and self.matrix_units.seconds(step, gemm) < seconds:
+            return True
+        if _has_fixed_sizes(step):
             outputs, terms = (math.prod(loop.extent for loop in nest) for nest in (step.loops, step.sums))
-            # Our blocks share such sums, and a second launch adds up their parts. A library does that better.
+            # Our blocks share such sums, and a second launch adds up their parts. A library does that faster.
             is_split = terms > _LONG_SUM and outputs < _FEW_OUTPUTS and not gemm.loops and not _is_dots(gemm)
             return self.seconds(step, given) + is_split * self.call_time < seconds
         return isinstance(step, DenseBatch) or self.leaves_to_gemm(step, gemm) is False
@@ -47,22 +91,47 @@ class Kernel:
         return all_of(are_long) if all(x.dtype.itemsize > 2 for x in step.inputs) else any_of(are_long)
 
     def seconds(self, step: Contract, given: Collection[str]) -> float:
-        loops, is_complex = (*step.loops, *step.sums), step.dtype.kind == "c"
-        flops = (8 if is_complex else 2) * math.prod(max(1, estimate(loop.extent)) for loop in loops)
         moved = 0.0
-        for place, tensor in enumerate((step.output, *step.inputs)):
-            size = math.prod(max(1, estimate(loop.extent)) for loop in loops if loop.strides[place] != 0)
+        for place, (tensor, size) in enumerate(zip((step.output, *step.inputs), _sizes(step))):
             is_cached = place > 0 and tensor.name not in given and size * step.dtype.itemsize <= self.cached
             slowness = 1 if tensor.dtype == step.dtype and not tensor.conjugate else self.converting
             moved += 0 if is_cached else size * step.dtype.itemsize * slowness
-        arithmetic = flops / self.flop_rates[step.dtype.itemsize // (1 + is_complex)]
-        combine = max if isinstance(step, DenseBatch) else sum  # That kernel hides the one behind the other.
+        arithmetic = _flops(step) / self.flop_rates[step.dtype.itemsize // (1 + (step.dtype.kind == "c"))]
+        combine = max if isinstance(step, DenseBatch) else sum  # That kernel overlaps the two.
         return self.call_time + combine((arithmetic, moved / self.bandwidth))
 
 
 def flops_of_a_product(dtype: np.dtype) -> int:
-    """With the addition that follows it."""
+    """The flops of one multiplication and the addition that follows it."""
     return 8 if dtype.kind == "c" else 2
+
+
+def _has_fixed_sizes(step: Contract) -> bool:
+    return all(is_fixed(loop.extent) for loop in (*step.loops, *step.sums))
+
+
+def _flops(step: Contract) -> int:
+    products = math.prod(max(1, estimate(loop.extent)) for loop in (*step.loops, *step.sums))
+    return flops_of_a_product(step.dtype) * products
+
+
+def _sizes(step: Contract) -> list[int]:
+    """The elements of the output, and of each input."""
+    loops = (*step.loops, *step.sums)
+    return [math.prod(max(1, estimate(x.extent)) for x in loops if x.strides[place] != 0) for place in range(3)]
+
+
+def _needs_copies(step: Contract, gemm: Gemm) -> bool:
+    return {x.name for x in (gemm.output, *gemm.inputs)} != {x.name for x in (step.output, *step.inputs)}
+
+
+def _has_contiguous_runs(step: Contract) -> bool:
+    """Whether each tensor has a dense axis that fills a sector. A batch axis does not count, since no tile spans it."""
+    axes = [loop for loop in (*step.loops, *step.sums) if 0 in loop.strides]
+    return all(
+        any(loop.strides[place] == 1 and estimate(loop.extent) * tensor.dtype.itemsize >= _SECTOR for loop in axes)
+        for place, tensor in enumerate((step.output, *step.inputs))
+    )
 
 
 def _is_dots(gemm: Gemm) -> bool:
@@ -76,17 +145,17 @@ class Machine:
 
     flop_rates: Mapping[int, float]  # Per second, by the bytes in a real number.
     bandwidth: float  # Bytes per second that a GEMM reads and writes.
-    copy_bandwidth: float  # The same for a permute into fresh memory.
+    copy_bandwidth: float  # Bytes per second that a permute into fresh memory reads and writes.
     call_time: float  # Seconds that any GEMM call takes.
     copy_time: float  # Seconds that any permute takes.
     tile: int  # Rows and columns that a GEMM computes at a time.
     tiles_at_once: int = 0  # Nonzero on a device that runs a strided batch in one call.
-    tile_time: float = 0  # Seconds that any tile takes there.
-    dot_time: float = 0  # What one GEMM with a single result takes more there.
+    tile_time: float = 0  # Seconds that any tile takes on such a device.
+    dot_time: float = 0  # The extra seconds that a GEMM with a single result takes on such a device.
     contracts: bool = False  # Whether it has a kernel for any strides and types, and so needs no GEMM.
-    least_gemm: int | None = None  # If it has both: the sides from which a GEMM that needs no copy is quicker.
-    rows_for_each_byte: int | None = None  # Of an element, if a GEMM makes up for its packing with fewer rows.
-    rival: Kernel | None = None  # If it has both, and each pair goes to the quicker.
+    least_gemm: int | None = None  # With a library too: from these sides on, a GEMM that needs no copy is quicker.
+    rows_for_each_byte: int | None = None  # A GEMM is also quicker from this many rows for each byte of an element.
+    rival: Kernel | None = None  # A kernel that competes with the library for each pair.
     compiles_shapes: bool = True  # Whether a batch of small matrices may get a kernel for its shape.
 
     def least_sides(self, gemm: Gemm) -> tuple[int, int, int]:
@@ -149,6 +218,9 @@ GPU = Machine(
     dot_time=25e-6,
 )
 GPU_KERNELS = replace(GPU, contracts=True)
-GPU_WITH_KERNELS = replace(
-    GPU, rival=Kernel({4: 21e12, 8: 19e12}, bandwidth=2.4e12, call_time=3e-6, converting=2, cached=32 << 20, longest=16)
+_GENERAL_KERNEL = Kernel(
+    {4: 21e12, 8: 19e12}, bandwidth=2.4e12, call_time=3e-6, converting=2, cached=32 << 20, longest=16
 )
+GPU_WITH_KERNELS = replace(GPU, rival=_GENERAL_KERNEL)
+MATRIX_UNITS = MatrixUnits(flop_rate=41e12, bandwidth=2.9e12, call_time=4e-6, shortest=6, least_time=4e-6)
+GPU_WITH_MATRIX_UNITS = replace(GPU, rival=replace(_GENERAL_KERNEL, matrix_units=MATRIX_UNITS))

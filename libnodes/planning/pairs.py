@@ -12,12 +12,12 @@ from .cost import Machine
 from .extents import Condition, Extent, all_of, at_least, estimate, same, symbols_in
 from .steps import Gemm, Loop, Matrix, Strided, dense, loops_over, volume
 
-_MOST_RUNS = 4  # That are tried for each of m, n and k. With all, the time would grow as the cube of the rank.
+_MOST_RUNS = 4  # The most that are tried for m, n and k each. Trying all would take time cubic in the rank.
 
 
 @dataclass(frozen=True)
 class Layout:
-    """One way to run a pair. A tensor of `staged` that has another name than the original is a copy of it."""
+    """A GEMM for a pair, with its copies. A tensor of `staged` is a copy if its name differs from the original's."""
 
     gemm: Gemm
     staged: tuple[Strided, ...]

@@ -94,7 +94,7 @@ class _Planner:
         return tuple(self._with_scratch())
 
     def _order(self, stage: PathStage) -> str:
-        """Of an intermediate's labels. The layout of a GEMM's result is chosen with the GEMM."""
+        """The order of an intermediate's labels. The layout of a GEMM's result is chosen with the GEMM."""
         if not (self.machine.contracts or (self.machine.rival and stage.summed)):
             return stage.output.labels
         user = self.users[stage.output]
@@ -156,13 +156,13 @@ class _Planner:
         return None if is_beaten else layout
 
     def _with_epilogue(self, layout: Layout) -> float:
-        """A library can apply one only in a single GEMM."""
+        """A layout's time with the epilogue, which a library can fuse only into a single GEMM."""
         output = self.contraction.output
         size = estimate(math.prod(output.shape)) * output.dtype.itemsize
         return layout.seconds + (self.machine.copy_seconds(size) if layout.gemm.loops or layout.gemm.sums else 0)
 
     def _or_kernel(self, gemm: Gemm, step: Direct) -> Gemm | Either:
-        """With sides that only a run can tell, the run chooses."""
+        """Defer the choice between the GEMM and the kernel to run time if it depends on symbolic sizes."""
         rival = self.machine.rival
         suits = rival.leaves_to_gemm(step, gemm) if rival and isinstance(step, Contract) else True
         return gemm if isinstance(suits, bool) else Either(**vars(step), gemm=gemm, condition=suits)

@@ -1,4 +1,4 @@
-"""Plans: what a backend has to spell."""
+"""The steps of a plan, for which a backend generates code."""
 
 from __future__ import annotations
 
@@ -171,7 +171,7 @@ class Gemm:
 
 @dataclass(frozen=True, kw_only=True)
 class Either(Contract):
-    """The GEMM instead, if the condition holds when it is run."""
+    """A contraction that runs as `gemm` if `condition` holds at run time."""
 
     gemm: Gemm
     condition: Condition

@@ -1,5 +1,5 @@
-// Doubles go from memory straight into the registers of the matrix units, with no box in between. That is quickest for
-// a small product, whose time is all waiting, and for a large tensor times a small matrix.
+// Doubles go from memory straight into the registers of the matrix units, without shared memory. That is quickest for
+// a small product, which is bound by latency, and for a large tensor times a small matrix.
 #pragma once
 
 #include "matrix_units.cuh"
@@ -14,7 +14,7 @@ struct Fragments {
   int side = 1, sharing = 1;
 };
 
-// Of four terms each, whose loads are under way together.
+// A step adds four terms. The loads of this many steps are in flight together.
 __host__ __device__ constexpr int steps_of(int side) { return 8 / side; }
 
 struct FragmentWork {
@@ -23,7 +23,7 @@ struct FragmentWork {
   int size[4], sharing, tiles;
   Divisor<int> across, down;  // The tiles along the columns, and along the rows.
   Nest<int, most_of_a_nest> nests[3];  // By role.
-  Offsets<int> hop;                    // From term to term.
+  Offsets<int> step;                   // The strides from term to term.
   Result<NumberOf<double>> result;
 };
 
@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(block_threads) contract_fragments(const __grid
   const int band = work.across.quotient(tile), matrix = work.down.quotient(band);
   const int first_row = (band - matrix * work.down.value) * 16 * rows + lane / 4;
   const int first_column = (tile - band * work.across.value) * 8 * columns;
-  const auto corner = work.nests[batch][matrix];
+  const auto origin = work.nests[batch][matrix];
   const int own_column = lane / 8 + lane / 4 % 2 * 4;  // In this order, each store writes four neighbouring columns.
   // Past the last row or column it reads that one again.
   Offsets<int> left[2 * rows], right[columns];
@@ -45,12 +45,12 @@ __global__ void __launch_bounds__(block_threads) contract_fragments(const __grid
   for (int i = 0; i < 2 * rows; ++i) left[i] = work.nests[row][lesser(first_row + 8 * i, work.size[row] - 1)];
 #pragma unroll
   for (int j = 0; j < columns; ++j) right[j] = work.nests[column][lesser(first_column + 8 * j + own_column, work.size[column] - 1)];
-  const int terms = work.size[term], own_term = 4 * steps * member + lane % 4, down = 4 * work.hop.a, along = 4 * work.hop.b;
+  const int terms = work.size[term], own_term = 4 * steps * member + lane % 4, down = 4 * work.step.a, along = 4 * work.step.b;
   const double *a_rows[2 * rows], *b_columns[columns];
 #pragma unroll
-  for (int i = 0; i < 2 * rows; ++i) a_rows[i] = work.a + (corner.a + left[i].a + own_term * work.hop.a);
+  for (int i = 0; i < 2 * rows; ++i) a_rows[i] = work.a + (origin.a + left[i].a + own_term * work.step.a);
 #pragma unroll
-  for (int j = 0; j < columns; ++j) b_columns[j] = work.b + (corner.b + right[j].b + own_term * work.hop.b);
+  for (int j = 0; j < columns; ++j) b_columns[j] = work.b + (origin.b + right[j].b + own_term * work.step.b);
   await_earlier_kernels();
 
   double sums[2 * rows][columns][2] = {};
@@ -75,12 +75,12 @@ __global__ void __launch_bounds__(block_threads) contract_fragments(const __grid
   };
   int room = terms - 4 * steps * member;
 #pragma unroll 1
-  for (const int leap = steps * work.sharing; room >= 4 * steps; room -= 4 * leap) {
+  for (const int stride = steps * work.sharing; room >= 4 * steps; room -= 4 * stride) {
     round(4 * steps);
 #pragma unroll
-    for (auto& from : a_rows) from += leap * down;
+    for (auto& from : a_rows) from += stride * down;
 #pragma unroll
-    for (auto& from : b_columns) from += leap * along;
+    for (auto& from : b_columns) from += stride * along;
   }
   if (room > 0) round(room);
 
@@ -100,7 +100,7 @@ __global__ void __launch_bounds__(block_threads) contract_fragments(const __grid
 #pragma unroll
     for (int j = 0; j < 2 * columns; ++j) {
       const bool is_inside = first_column + 4 * j + int(lane % 4) < work.size[column];
-      const int at = corner.out + from_lane(right[j / 2].out, 8 * (lane % 4) + j % 2 * 4);
+      const int at = origin.out + from_lane(right[j / 2].out, 8 * (lane % 4) + j % 2 * 4);
 #pragma unroll
       for (int i = 0; i < 2 * rows; ++i)
         if (is_inside && first_row + 8 * i < work.size[row]) put(at + left[i].out, sums[i][j / 2][j % 2]);
@@ -135,13 +135,13 @@ struct Roles {
   }
 };
 
-// The same with the longer side as the rows.
-inline Direct upright(const Direct& step) {
+// Swaps the inputs if that makes the longer side the rows.
+inline Direct with_more_rows(const Direct& step) {
   const Roles sides(step);
   return sides.loops[row].volume() >= sides.loops[column].volume() ? step : swapped(step);
 }
 
-// The step must suit teams too, and be upright, in doubles, with one summed axis.
+// The step must suit teams too, and come from `with_more_rows`. It has doubles, and one summed axis.
 template <class Value>
 void run_in_fragments(const Direct& step, Fragments fragments, const Queue& queue) {
   const Roles sides(step);
@@ -150,7 +150,7 @@ void run_in_fragments(const Direct& step, Fragments fragments, const Queue& queu
                     is_stored_plainly<double>(step), {}, fragments.sharing, int(sides.tiles(side))};
   for (const Role role : {batch, row, column})
     work.nests[role] = Nest<int, most_of_a_nest>(sides.loops[role]), work.size[role] = sides.loops[role].volume();
-  work.size[term] = step.sums[0].extent, work.hop = {0, int(step.sums[0].a), int(step.sums[0].b)};
+  work.size[term] = step.sums[0].extent, work.step = {0, int(step.sums[0].a), int(step.sums[0].b)};
   work.across = Divisor<int>(ceil_div(work.size[column], 8 * side)), work.down = Divisor<int>(ceil_div(work.size[row], 16 * side));
   work.result = Result<NumberOf<double>>(step);
   const bool streams = work.across.value <= 4 && size_in(step, &Loop::a) * sizeof(double) >= least_streamed;

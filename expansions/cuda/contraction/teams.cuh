@@ -1,28 +1,13 @@
 // A team of threads adds up each result's terms straight from memory. That is quickest where no element is used often:
-// for a small product, whose time is all waiting, and for dot products and their kin.
+// for a small product, which is bound by latency, and for dot products and the like.
 #pragma once
 
 #include "../converting.cuh"
-#include "boxes.h"
+#include "shape.h"
 
 namespace libnodes::cuda::contraction {
 
 constexpr int terms_in_flight = 8, most_of_a_nest = 8;
-
-// The elements of one operand that a step touches.
-inline double size_in(const Direct& step, Index Loop::*stride) {
-  double product = 1;
-  for (const Loops* nest : {&step.loops, &step.sums})
-    for (int i = 0; i < nest->count; ++i) product *= nest->at[i].*stride ? nest->at[i].extent : 1;
-  return product;
-}
-
-inline Direct swapped(Direct step) {
-  std::swap(step.a, step.b);
-  for (Loops* nest : {&step.loops, &step.sums})
-    for (int i = 0; i < nest->count; ++i) std::swap(nest->at[i].a, nest->at[i].b);
-  return step;
-}
 
 // The same sum with the larger input as `a`, and the axes in the order in which that is best read.
 inline Direct along_larger_input(const Direct& given) {
@@ -74,9 +59,9 @@ struct Teams {
 template <class Value>
 struct TeamWork {
   const Value *a, *b;
-  int outputs, span;  // The latter counts the points of the first layer.
+  int outputs, span;  // `span` counts the points of the first layer.
   int length;         // Of the axis that is cut.
-  Offsets<int> hop;   // From layer to layer.
+  Offsets<int> step;  // The strides from layer to layer.
   int size_bits, spacing_bits;
   bool is_plain;
   Result<NumberOf<Value>> result;
@@ -90,7 +75,7 @@ __global__ void __launch_bounds__(block_threads) contract_in_teams(const __grid_
   const int size = 1 << work.size_bits, spacing = 1 << work.spacing_bits, member = threadIdx.x >> work.spacing_bits & (size - 1);
   const int place = spacing > 1 ? threadIdx.x & (spacing - 1) : threadIdx.x >> work.size_bits;
   const int output = blockIdx.x * (block_threads >> work.size_bits) + place;
-  const auto at = work.loops[lesser(output, work.outputs - 1)], hop = work.hop;
+  const auto at = work.loops[lesser(output, work.outputs - 1)], step = work.step;
   int position = blockIdx.y * size + member;
   auto point = work.layer[position];
   await_earlier_kernels();
@@ -106,8 +91,8 @@ __global__ void __launch_bounds__(block_threads) contract_in_teams(const __grid_
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) {
         const int layer = first + i;
-        if (layer * hop.out < room) x[i] = load(left + layer * hop.a, streams);
-        if (has_b && layer * hop.out < room) y[i] = right[layer * hop.b];
+        if (layer * step.out < room) x[i] = load(left + layer * step.a, streams);
+        if (has_b && layer * step.out < room) y[i] = right[layer * step.b];
       }
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) total = has_b ? multiply_add(x[i], y[i], total) : add(total, x[i]);

@@ -19,7 +19,7 @@ struct DirectWork {
   Offsets<Int> hop{};
 };
 
-// Loads that need no branch on the type can be under way together.
+// Loads that need no branch on the type can be in flight together.
 template <int in_flight, class N, class Int, class Load>
 __device__ N add_terms(const DirectWork<N, Int>& work, Offsets<Int> at, Int first, Int stride, Load load) {
   const N zero{typename N::Part(-0.0f), typename N::Part(-0.0f)};  // Adding minus zero keeps even a zero's sign.
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(direct_threads) direct_kernel(const __grid_con
   if (lane == 0) work.result.put(gridDim.y > 1 ? blockIdx.y * Index(work.outputs) + output : at.out, work.terms ? total : N{0, 0});
 }
 
-// Without a sum a thread takes several outputs, `span` positions apart, so that it has enough loads under way.
+// Without a sum a thread takes several outputs, `span` positions apart, so that it has enough loads in flight.
 constexpr int outputs_at_once = 4;
 
 template <class N, class Int>
@@ -94,7 +94,7 @@ void launch_direct(const Direct& step, int lanes, int parts, cudaStream_t stream
   check(launch_kernel(kernel, grid, direct_threads, stream, work, 0, Start::early), "launching a kernel");
 }
 
-// Without `Real` it goes by the step's type, and so has the kernels for all.
+// Without `Real` it dispatches on the step's type, and so instantiates the kernels for every type.
 template <class Real = void, bool complex = false>
 void direct(const Direct& step, int lanes, int parts, cudaStream_t stream) {
   if constexpr (!std::is_void_v<Real>) {

@@ -4,6 +4,8 @@ import dace
 import numpy as np
 import pytest
 import sympy
+from libnodes_expansions.cuda import CUDA
+from support.graphs import graph_of
 from support.products import row_major
 
 from libnodes import blas, change_default, jit
@@ -43,6 +45,49 @@ def test_each_pair_goes_to_the_quicker(text, sizes, kinds):
     assert [type(step) for step in made.usual.steps if isinstance(step, Direct | Gemm)] == kinds
 
 
+@pytest.mark.parametrize(
+    ("text", "sizes", "dtype", "kinds"),
+    [
+        ("ik,kj->ij", (90_000, 48, 48), "f8", [Gemm]),
+        ("aki,kj->aji", (40, 50, 2000, 44), "f8", [Contract]),
+        ("aki,kj->aji", (160, 200, 200, 200), "f8", [Gemm]),
+        ("kli,ljk->ji", (150, 170, 160, 180), "f8", [Contract]),
+        ("kli,ljk->ji", (150, 170, 160, 180), "c8", [Contract]),
+        ("kli,ljk->ji", (150, 170, 160, 180), "f2", [Direct, Gemm]),
+        ("kli,ljk->ji", (50, 50, 6000, 6000), "f8", [Direct, Gemm]),
+        ("akbc,jk->cjba", (B, N, N, N, 24), "f4", [Contract]),
+        ("bik,bkj->bij", (B, N, N, N), "f8", [Either]),
+        ("ikb,kjb->ijb", (600, 600, 16, 600), "f8", [Direct, Direct, Gemm, Direct]),
+    ],
+)
+def test_the_matrix_units_take_large_pairs_that_a_library_would_copy(text, sizes, dtype, kinds):
+    contraction = row_major(text, dict(zip(dict.fromkeys(filter(str.isalpha, text)), sizes)), dtype)
+    steps = plan(contraction, cost.GPU_WITH_MATRIX_UNITS).usual.steps
+    assert [type(step) for step in steps if isinstance(step, Direct | Gemm)] == kinds
+
+
+@pytest.mark.parametrize(
+    ("architecture", "dtype", "side", "routines"),
+    [
+        ("90", dace.float64, 600, ["contract<float64>", "contract_large<float64>"]),
+        ("90", dace.float64, dace.symbol("side"), ["contract<float64>", "contract_large<float64>"]),
+        ("90", dace.float64, 60, ["contract<float64>"]),
+        ("90", dace.int32, 600, ["contract<uint32>"]),
+        ("80,89", dace.float32, 600, ["contract<float32>"]),
+        ("80,89", dace.float16, 600, ["contract<float32>", "contract_large<float16>"]),
+        ("75", dace.float16, 600, ["contract<float32>"]),
+    ],
+)
+def test_the_pipelined_kernel_is_built_only_where_it_may_run(architecture, dtype, side, routines):
+    if not CUDA.is_installed():
+        pytest.skip(CUDA.not_found())
+    node, shape = blas.Einsum("product", "ik,kj->ij"), (side, side)
+    node.implementation, sdfg = "CUDA", graph_of(node, {"_x0": shape, "_x1": shape}, {"_y": shape}, dtype)
+    with dace.config.set_temporary("compiler", "cuda", "cuda_arch", value=architecture):
+        sdfg.expand_library_nodes()
+    assert sorted(CUDA.sources(sdfg)) == routines
+
+
 def test_an_intermediate_that_is_still_in_the_cache_goes_to_our_kernels():
     def kinds(size):
         made = plan(row_major("pi,qj,ijkl->pqkl", dict.fromkeys("pqijkl", size)), cost.GPU_WITH_KERNELS)
@@ -56,7 +101,7 @@ def small_batches(a, b, shared, c, z):
     return a @ b.mT, a[1:] @ shared, z @ z
 
 
-def boxes(t, u, v, w, i, h):
+def tiles(t, u, v, w, i, h):
     return (
         np.einsum("akbc,jk->cjba", t, u),
         np.einsum("akbc,akbc->b", t, t),
@@ -71,7 +116,7 @@ def boxes(t, u, v, w, i, h):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("named", [True, False], ids=["named", "auto"])
-@pytest.mark.parametrize("function", [small_batches, boxes])
+@pytest.mark.parametrize("function", [small_batches, tiles])
 @pytest.mark.long
 def test_each_kernel(named, function):
     """Small whole numbers keep every result exact."""
@@ -91,10 +136,38 @@ def test_each_kernel(named, function):
             cupy.testing.assert_array_equal(*pair)
 
 
+def large(t, u, v, w, c):
+    c += 2 * np.einsum("akbc,jk->cjba", t, u)
+    return (
+        np.einsum("akbc,jk->cjba", t, u),
+        np.einsum("akbc,jk->bacj", t[::-1, 1:, :, 2:], u[1:, 1:]),
+        np.einsum("akbc,ajbc->jk", t, t[:, ::-1]),
+        np.einsum("bik,bjk->ibj", v, w),
+        v[0] @ w[1].T + w[0, :, 0],
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "complex64"])
+def test_large_contractions(dtype):
+    """The tiles overhang, sums are cut into parts, and one product has an epilogue. The results are exact."""
+    import cupy
+
+    rng, exact = np.random.default_rng(0), np.result_type(dtype, "f8")
+    shapes = (38, 42, 26, 46), (29, 42), (3, 700, 90), (3, 610, 90), (46, 29, 26, 38)
+    unit = 1 + 2j if exact.kind == "c" else 1
+    arrays = [cupy.array(rng.choice([-1, 0, 0, 0, 0, unit], shape), exact) for shape in shapes]
+    ours = [array.astype(dtype) for array in arrays]
+    with change_default(blas, toolchain.gpu_platform().name):
+        found = (*jit(large)(*ours), ours[-1])
+    for result, expected in zip(found, (*large(*arrays), arrays[-1]), strict=True):
+        cupy.testing.assert_array_equal(result, expected.astype(dtype))
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["float64", "complex64"])
 def test_kernels_that_start_early_wait_for_what_they_read(dtype):
-    """Each step overwrites what the one before has read. The sizes take teams, fragments and boxes."""
+    """Each step overwrites what the one before has read. The sizes take each of the kernels."""
     import cupy
 
     count, m, n = (dace.symbol(name) for name in ("batches", "m", "n"))

@@ -137,7 +137,7 @@ def test_every_kernel_compiles_for_gfx90a(hip, thorough):
     assert all(b"amdhsa--gfx90a" in binary for binary in binaries)
     sources = "".join(path.read_text() for folder in select.folders[1:] for path in folder.glob("*.cu*"))
     names = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\))?\s*(\w+)", sources)
-    names.remove("contract_fragments")  # It is for NVIDIA's matrix units.
+    names = [name for name in names if name not in ("contract_fragments", "contract_pipelined")]  # For NVIDIA's only.
     assert names and [name for name in names if f"{len(name)}{name}I".encode() not in b"".join(binaries)] == []
 
 

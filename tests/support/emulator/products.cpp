@@ -1,10 +1,11 @@
-// The GPU's contractions against plain loops, on random shapes, strides and boxes. The argument is their number.
+// The GPU's contractions against plain loops, on random shapes, strides and tiles. The argument is their number.
 #include "system.h"
 
 namespace {
 
 #include "../../../expansions/shared/gpu/direct.cuh"
 #include "../../../expansions/cuda/contract.cuh"
+#include "../../../expansions/cuda/contract_large.cuh"
 #include "../../../expansions/cuda/small.cuh"
 
 namespace libnodes::cuda::contraction {
@@ -77,18 +78,69 @@ void compare(const Loops& loops, const Loops& sums, Memory<T>& c, Memory<T>& x, 
   if (c.flat != expected.flat) emulator::fail("the product is wrong");
 }
 
-// Any box that fits must do.
+// Any tile that fits must do.
 template <class Value>
-void run_in_some_box(const Direct& step, const Queue& queue) {
+void run_with_some_tile(const Direct& step, const Queue& queue) {
   const Shape shape(step.loops, step.sums, sizeof(Value));
-  Box box{};
-  for (int longest = 600; box.side == 0 || std::isinf(cycles(shape, box, 1)); longest = std::max(1, longest * 9 / 10)) {
-    box.side = 1 << below(3), box.threads = 64 << below(3);
-    box.by_warps = step.type == Type::float64 && warp_threads == 32 && box.side == 4;
-    for (int i = 0; i < shape.count(); ++i) box.extent[i] = std::min<Index>(shape.axes[i].extent, 1 + below(std::min<Index>(longest, 1.5 * shape.axes[i].extent)));
+  Tile tile{};
+  for (int longest = 600; tile.side == 0 || std::isinf(cycles(shape, tile, 1)); longest = std::max(1, longest * 9 / 10)) {
+    tile.side = 1 << below(3), tile.threads = 64 << below(3);
+    tile.on_matrix_units = step.type == Type::float64 && warp_threads == 32 && tile.side == 4;
+    for (int i = 0; i < shape.count(); ++i) tile.extent[i] = std::min<Index>(shape.axes[i].extent, 1 + below(std::min<Index>(longest, 1.5 * shape.axes[i].extent)));
   }
-  box.parts = below(2) ? 1 : std::min<Index>(Layout(shape, box).chunks, 1 + below(4));
-  run_in_boxes<Value>(step, Plan(Shape(box.parts > 1 ? step.into_parts(nullptr).loops : step.loops, step.sums, sizeof(Value)), box), queue);
+  tile.parts = below(2) ? 1 : std::min<Index>(Layout(shape, tile).chunks, 1 + below(4));
+  run_tiled<Value>(step, TiledPlan(Shape(tile.parts > 1 ? step.into_parts(nullptr).loops : step.loops, step.sums, sizeof(Value)), tile), queue);
+}
+
+// Any configuration that fits must do.
+template <class Element>
+void run_some_pipeline(const Direct& step, const Queue& queue) {
+  const Gpu gpu = current_gpu(queue.device.processors);
+  constexpr auto all = warp_tiles<Element>();
+  for (int longest = 100;; longest = std::max(1, longest * 9 / 10)) {
+    Pipeline p{};
+    p.swaps = below(2), p.warp_tile = below(all.size());
+    p.stages = 2 + below(most_stages - 1), p.resident = 1 + below(2);
+    const WarpTile each = all[p.warp_tile];
+    const Problem whole(step, p.swaps, false);
+    Index size[4] = {1, 1, 1, 1}, chunks = 1;
+    std::fill(p.first, p.first + 4, -1);
+    for (int i = 0; i < whole.count(); ++i) {
+      const auto [extent, stride, role] = whole.axes[i];
+      p.tile[i] = role == batch ? 1 : 1 + below(std::min<Index>(longest, 1.5 * extent));
+      if (role != batch && below(2)) p.tile[i] += p.tile[i] % 2;
+      if (role != batch && (p.first[role] < 0 || below(2))) p.first[role] = i, p.tile[i] = role == term ? ceil_div(p.tile[i], 4) * 4 : p.tile[i];
+      size[role] *= p.tile[i], chunks *= role == term ? ceil_div(extent, p.tile[i]) : 1;
+    }
+    p.warps[a] = ceil_div(size[row], each.rows), p.warps[b] = ceil_div(size[column], each.columns);
+    p.parts = below(2) ? 1 : ceil_div(chunks, ceil_div(chunks, 1 + below(4)));
+    const auto rounds = [&](Tensor t) { return ThreadMap(whole, p.tile, t, loader_threads).rounds; };
+    if (p.warps[a] * p.warps[b] > 4 || size[term] > 4 * most_steps || std::max(rounds(a), rounds(b)) > most_rounds) continue;
+    const PipelinedPlan plan(Problem(step, p.swaps, p.parts > 1 || needs_scratch<Element>(step)), p, each, gpu);
+    if (plan.blocks) return run_pipelined<Element>(step, plan, queue);
+  }
+}
+
+template <class Element>
+void run_some_or_best_pipeline(const Direct& given, const Queue& queue) {
+  const Direct step = normalised(given);
+  const auto best = below(2) && has_long_sides(step) ? plan_pipeline<Element>(step, current_gpu(queue.device.processors), INFINITY) : std::nullopt;
+  best ? run_pipelined<Element>(step, *best, queue) : run_some_pipeline<Element>(given, queue);
+}
+
+// The extents are often even, so that vectors are used.
+template <class Element, class T>
+void check_pipelined(Type type) {
+  std::vector<Loop> all;
+  std::vector<Role> roles{term, row, column};
+  for (int more = below(4); more > 0; --more) roles.push_back(Role(below(4)));
+  const int multiple = 1 << below(3);
+  for (int budget = 8000, i = 0; i < int(roles.size()); budget /= all[i++].extent)
+    all.push_back({ceil_div(2 + below(std::max(1, std::min(budget, below(3) ? 9 : 70))), multiple) * multiple});
+  Memory<T> c(all, roles, out, &Loop::out), x(all, roles, a, &Loop::a), y(all, roles, b, &Loop::b);
+  Loops loops, sums;
+  for (std::size_t i = 0; i < all.size(); ++i) (roles[i] == term ? sums : loops).push(all[i]);
+  compare(loops, sums, c, x, y, type, type, is_complex<T> && below(2), run_some_or_best_pipeline<Element>);
 }
 
 template <class Value, class T, class Stored = T>
@@ -103,12 +155,12 @@ void check_any_shape(Type type, Type stored) {
   Loops loops, sums;
   for (std::size_t i = 0; i < all.size(); ++i) (roles[i] == term ? sums : loops).push(all[i]);
   compare(loops, sums, c, x, y, type, stored, is_complex<T> && below(2), [](const Direct& step, const Queue& queue) {
-    const int way = below(6);
+    const int kernel = below(6);
     const bool are_doubles = step.b.type == Type::float64 && warp_threads == 32 && step.merged().sums.count <= 1;
-    if (way == 0 && !contract<Value>(step, queue)) emulator::fail("the kernel refuses a product");
-    if (way == 1) suits_teams<Value>(step) ? run_in_teams<Value>(step, queue) : queue.device.run(step, nullptr);
-    if (way > 1 && are_doubles) run_in_fragments<double>(upright(step.merged()), {way % 2 + 1, 1 << below(4)}, queue);
-    if (way > 1 && !are_doubles) run_in_some_box<Value>(step, queue);
+    if (kernel == 0 && !contract<Value>(step, queue)) emulator::fail("the kernel refuses a product");
+    if (kernel == 1) suits_teams<Value>(step) ? run_in_teams<Value>(step, queue) : queue.device.run(step, nullptr);
+    if (kernel > 1 && are_doubles) run_in_fragments<double>(with_more_rows(step.merged()), {kernel % 2 + 1, 1 << below(4)}, queue);
+    if (kernel > 1 && !are_doubles) run_with_some_tile<Value>(step, queue);
   });
 }
 
@@ -135,6 +187,9 @@ void check_all(int count) {
       case 3: check_any_shape<double, double>(Type::float64, Type::float64); break;
       default: check_any_shape<uint32, std::int8_t>(Type::int8, Type::int8);
     }
+    if (seed % 3 == 0) check_pipelined<double, double>(Type::float64);
+    if (seed % 6 == 1) check_pipelined<float, float>(Type::float32);
+    if (seed % 6 == 4) check_pipelined<complex128, std::complex<double>>(Type::complex128);
     if (seed % 16 > 0) continue;
     check_small<float, float, 5, 3, 9, 45, 9, 1, 27, 1, 9>(Type::float32);
     check_small<double, double, 1, 7, 6, 6, 0, 1, 0, 7, 1>(Type::float64);

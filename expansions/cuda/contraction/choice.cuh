@@ -1,4 +1,4 @@
-// Which of the three kernels runs a product: the one with the shortest estimate.
+// Chooses the kernel with the shortest estimated time.
 #pragma once
 
 #include <optional>
@@ -6,17 +6,17 @@
 #include <variant>
 
 #include "fragments.cuh"
-#include "kernel.cuh"
+#include "tiled.cuh"
 
 namespace libnodes::cuda::contraction {
 
 // What a kernel that loads straight from memory asks of the GPU. The first six figures are a warp's.
 struct Demand {
-  double rounds = 0, lines = 0, sectors = 0;  // The latter two are those that the loads of a round touch.
+  double rounds = 0, lines = 0, sectors = 0;  // The loads of one round touch this many lines and sectors.
   double stored = 0;                          // In sectors.
   double own = 0, each_round = 0;             // The cycles of its other instructions.
   double warps = 0, bytes = 0;
-  double resident = 1, bandwidth = 1;  // Of a processor: its warps, and its bytes in a cycle.
+  double resident = 1, bandwidth = 1;  // A multiprocessor holds this many warps, and moves this many bytes a cycle.
   bool has_second_launch = false;
 
   // `at` gives the offset that each lane reads or writes.
@@ -32,7 +32,7 @@ struct Demand {
     lines += times * touched(itemsize, 128, at), sectors += times * touched(itemsize, 32, at);
   }
 
-  // In a processor's cycles, as those of a box are. The figures are fitted to 4,000 times on an H100.
+  // The figures are fitted to 4,000 times on an H100.
   double cycles(int processors) const {
     const double turns = std::max<double>(warps / processors, lesser<double>(warps, block_warps));
     const double issue = turns * (own + rounds * (each_round + 0.64 * lines + 0.05 * sectors) + 1.1 * stored);
@@ -87,26 +87,26 @@ inline Demand demand_of_fragments(const Direct& step, Fragments fragments) {
 }
 
 struct InTeams {};
-using Way = std::variant<Plan, InTeams, Fragments>;
+using Choice = std::variant<TiledPlan, InTeams, Fragments>;
 
-inline Way quickest_way(const Direct& step, int itemsize, int processors, bool may_use_teams) {
-  const bool may_use_warps = has_matrix_units && step.type == Type::float64;
+inline Choice quickest_kernel(const Direct& step, int itemsize, int processors, bool may_use_teams) {
+  const bool may_use_matrix_units = has_matrix_units && step.type == Type::float64;
   const Shape shape(step.loops, step.sums, itemsize);
-  Box box = choose(shape, processors, may_use_warps);
-  double least = 1.14 * cycles(shape, box, processors) + 3400;  // It takes longer to start.
-  least += 1000 * (box.parts > 1);
-  std::optional<Way> best;
-  const auto consider = [&](const Way& way, const Demand& demand) {
-    if (const double time = demand.cycles(processors); time < least) least = time, best = way;
+  Tile tile = choose_tile(shape, processors, may_use_matrix_units);
+  double least = 1.14 * cycles(shape, tile, processors) + 3400;  // The tiled kernel takes longer to start.
+  least += 1000 * (tile.parts > 1);
+  std::optional<Choice> best;
+  const auto consider = [&](const Choice& choice, const Demand& demand) {
+    if (const double time = demand.cycles(processors); time < least) least = time, best = choice;
   };
   if (may_use_teams) consider(InTeams{}, demand_of_teams(step, itemsize, processors));
-  if (may_use_teams && may_use_warps && step.sums.count == 1) {
-    const Direct turned = upright(step);
+  if (may_use_teams && may_use_matrix_units && step.sums.count == 1) {
+    const Direct turned = with_more_rows(step);
     for (const int side : {1, 2})
       for (int sharing = 1; sharing <= block_warps && 2 * steps_of(side) * (sharing & ~1) < step.sums[0].extent; sharing *= 2)
         consider(Fragments{side, sharing}, demand_of_fragments(turned, {side, sharing}));
   }
-  return best ? *best : Plan(Shape(box.parts > 1 ? step.into_parts(nullptr).loops : step.loops, step.sums, itemsize), box);
+  return best ? *best : TiledPlan(Shape(tile.parts > 1 ? step.into_parts(nullptr).loops : step.loops, step.sums, itemsize), tile);
 }
 
 }  // namespace libnodes::cuda::contraction
