@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from libnodes import blas, fft, fusion, linalg, primitives, sparse
+from libnodes import attention, blas, fft, fusion, linalg, primitives, sparse
 from libnodes.extend import register
 from libnodes.extend.problems import Decomposer, Solver
 
+from .attending import NativeAttention
 from .fourier import NativeTransform
 from .fused import NativeFused
 from .products import NativeProduct
@@ -14,6 +15,7 @@ from .sparse_matrices import NativeSparse
 from .traversals import NativeFusedSelect, NativeTraversal
 from .traversals.counting import NativeHistogram, NativeRanking
 
+register(attention, NativeAttention())
 register(blas, NativeProduct())
 register(fft, NativeTransform())
 register(fusion, NativeFused(), fusion.Fused)

@@ -178,6 +178,8 @@ class PureAttention(PureFused):
     """Unfolds attention into its parts. Unless `pure` was named, each part chooses its own expansion."""
 
     def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
+        if (name := blas.default_implementation or "auto").lower() not in ("auto", "tuned", leader.name.lower()):
+            return self, f"the default for products is {name}"
         why = leader.loses_to_parts(site)
         return (self, why) if why else None
 

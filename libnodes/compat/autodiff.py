@@ -16,6 +16,7 @@ import dace
 from ..gradients import Backward, backward_of, obstacles, operands_of
 from ..ir.formulas import Load
 from ..nodes.arrangement import Arranged, Arrangement
+from ..nodes.attention import Attention
 from ..nodes.elementwise import Elementwise
 from ..nodes.node import Node, nodes_of
 from ..planning.extents import same
@@ -23,6 +24,7 @@ from ..registry.library import is_active
 from ..sdfg.site import Site
 from ..transformations.lift import lift
 from ..transformations.maps import lift_maps
+from ..transformations.unfolding import unfold_attention
 from . import hooks
 
 _GIVEN, _REQUIRED = "_gradient_of", "_gradient_for"  # The prefixes of a placeholder's connectors.
@@ -45,6 +47,9 @@ def _with_our_nodes(generate: Callable[..., Any], generator: Any) -> Any:
         raise sys.modules["dace.autodiff"].AutoDiffException(
             f"{generator.sdfg.name} cannot be differentiated: {obstacle}"
         )
+    for node, state in nodes_of(generator.sdfg):
+        if isinstance(node, Attention):  # The backward pass needs the weights in any case.
+            unfold_attention(Site(node, state))
     lift_maps(generator.sdfg)  # DaCe's own rule for a map fails on one that reads an array twice.
     written = {
         graph: {x.data for state in graph.states() for x in state.data_nodes() if state.in_degree(x)}

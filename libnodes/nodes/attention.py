@@ -52,13 +52,13 @@ class Attention(Node):
 
     library = ATTENTION
 
-    score: Any = FormulaProperty(desc="What the softmax is taken of")
+    score: Any = FormulaProperty(desc="What the softmax is taken of, if not the product itself")
     factor: Any = FormulaProperty(desc="What multiplies a row, if not the reciprocal of its total")
     weight_type = Property(dtype=str, allow_none=True, default=None, desc="By default that of the product and of _v")
     may_be_empty = Property(dtype=bool, default=False, desc="Whether it is no error to have no keys")
     arrangements = ArrangementsProperty(desc="Transpositions, reversals and windows, by connector")
 
-    def __init__(self, name: str, score: Formula, factor: Formula | None = None, **options: Any) -> None:
+    def __init__(self, name: str, score: Formula | None = None, factor: Formula | None = None, **options: Any) -> None:
         inputs = dict.fromkeys(["_q", "_k", "_v", *_further_inputs(score, factor)])
         super().__init__(name, **{"inputs": inputs, "outputs": {"_c": None}, **options})
         self.score, self.factor = score, factor
@@ -80,11 +80,10 @@ class Attention(Node):
         q, k, v, output, *others = (_varying(reader.operands[x], labels[x]) for x in (*_MATRICES, *further))
         operands = dict(zip(further, others))
 
-        product_type = _type_of_product(self.score, q, k)
+        written = self.score or Load(PRODUCT, promote([q.dtype, k.dtype]))
+        product_type = _type_of_product(written, q, k)
         types = {x: operand.dtype for x, operand in operands.items()}
-        score = Score(
-            _checked(self.score, {**types, PRODUCT: product_type}, len(batch) + 2, site), operands, len(batch)
-        )
+        score = Score(_checked(written, {**types, PRODUCT: product_type}, len(batch) + 2, site), operands, len(batch))
         dtype = score.formula.dtype
         of_rows = {x: types[x] for x in types if "j" not in operands[x].strides}
         of_rows |= {MAXIMUM: dtype, TOTAL: accumulator(dtype)}
@@ -159,8 +158,8 @@ def _attended(
     return np.asarray(terms @ v * factor)
 
 
-def _further_inputs(score: Formula, factor: Formula | None) -> list[str]:
-    loaded = dict.fromkeys([*sources(score), *(sources(factor) if factor else ())])
+def _further_inputs(*formulas: Formula | None) -> list[str]:
+    loaded = dict.fromkeys(source for formula in formulas if formula for source in sources(formula))
     return [source for source in loaded if source not in (PRODUCT, MAXIMUM, TOTAL)]
 
 

@@ -16,6 +16,7 @@ from .fusion.stencils import fuse_stencils
 from .maps import lift_maps
 from .reuse import reuse_temporaries
 from .rounding import order_deciding_scans
+from .unfolding import unfold_where_slower
 
 
 def optimise(sdfg: dace.SDFG, merges_regions: bool = False, place: Callable[[dace.SDFG], None] | None = None) -> None:
@@ -31,6 +32,7 @@ def optimise(sdfg: dace.SDFG, merges_regions: bool = False, place: Callable[[dac
         fold(sdfg)
     if place:
         place(sdfg)
+        unfold_where_slower(sdfg)
     if merges_regions:
         mask_reductions(sdfg)
         fuse_selections(sdfg)

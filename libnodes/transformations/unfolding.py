@@ -12,13 +12,16 @@ import numpy as np
 
 from ..ir.formulas import Constant, Formula, Load, cast, same_type, sources, test
 from ..nodes.arrangement import Arranged, Arrangement
-from ..nodes.attention import AttentionProblem
+from ..nodes.attention import Attention, AttentionProblem
 from ..nodes.einsum import Einsum
 from ..nodes.elementwise import Elementwise
 from ..nodes.formula_property import rewritten
+from ..nodes.node import nodes_of
 from ..nodes.reduce import Reduce
 from ..planning.attention import MAXIMUM, PRODUCT, TOTAL
 from ..planning.dtypes import accumulator, promote
+from ..registry.choice import choose, named_for
+from ..registry.library import AUTO
 from ..sdfg import cpp
 from ..sdfg.site import Place, Site
 
@@ -35,6 +38,15 @@ class _Array:
     memlet: dace.Memlet
     arrangement: Arrangement
     labels: str
+
+
+def unfold_where_slower(sdfg: dace.SDFG) -> None:
+    """On a GPU `auto` may have no kernel for a node that was folded on the host. Its parts can then be fused."""
+    for node, state in nodes_of(sdfg):
+        site = Site(node, state)
+        is_automatic = isinstance(node, Attention) and node.is_checked and named_for(site).lower() == AUTO
+        if is_automatic and not node.overwritten(site) and choose(site).expansion.name == "pure":
+            unfold_attention(site)
 
 
 def unfold_attention(site: Site, implementation: str | None = None) -> None:

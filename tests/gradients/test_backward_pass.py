@@ -6,7 +6,7 @@ import pytest
 from dace.autodiff import AutoDiffException, add_backward_pass
 from support.graphs import M, N
 
-from libnodes import blas, change_default, jit, lift, linalg, primitives, used_environments
+from libnodes import attention, blas, change_default, jit, lift, linalg, primitives, used_environments
 from libnodes.nodes.node import nodes_of
 
 random = np.random.default_rng(0)
@@ -210,3 +210,16 @@ def test_an_exclusive_scan_of_a_script_in_a_backward_graph_of_its_own():
     backward(x=x, gradient_y=weights.copy(), gradient_x=gradient)
     expected = differences(lambda x: np.cumprod(np.r_[1, x[:-1]]) @ weights, {"x": x}, "x")
     np.testing.assert_allclose(gradient, expected, 1e-6, 1e-8)
+
+
+def test_folded_attention_is_differentiated_as_its_parts():
+    def attended(q, k, v):
+        scores = np.where(np.tri(3, 4, dtype=bool), q @ np.repeat(k, 2, 0).mT / 2, -np.inf)
+        terms = np.exp(scores - scores.max(-1, keepdims=True))
+        return ((terms / terms.sum(-1, keepdims=True) @ np.repeat(v, 2, 0)) ** 2).sum()
+
+    arrays = {"q": uniform(4, 3, 2), "k": uniform(2, 4, 2), "v": uniform(2, 4, 3)}
+    with change_default(attention, "native"):
+        sdfg = jit(attended).to_sdfg(**arrays)
+    assert any(isinstance(node, attention.Attention) for node, _ in nodes_of(sdfg))
+    check(sdfg, attended, arrays)

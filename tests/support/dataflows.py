@@ -158,7 +158,7 @@ def temporaries(sdfg):
     return sum(array.transient for array in sdfg.arrays.values())
 
 
-def emulate(sdfg, arrays, seed=0):
+def emulate(sdfg, arrays, seed=0, **symbols):
     """Run the nodes with NumPy, in a random order that the graph allows. The arguments change in place."""
     rng, memory = random.Random(seed), dict(arrays)
     for name, array in sdfg.arrays.items():
@@ -171,7 +171,7 @@ def emulate(sdfg, arrays, seed=0):
                 site = Site(node, state)
                 assert not list(node.overwritten(site)) or not node.folded
                 parts = {x.pointer: np.atleast_1d(memory[x.data])[_slices(x.edge.data)] for x in site.operands}
-                assert node.emulate(site, parts, {})
+                assert node.emulate(site, parts, symbols)
 
 
 def _slices(memlet):

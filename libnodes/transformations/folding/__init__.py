@@ -5,6 +5,7 @@ from __future__ import annotations
 import dace
 
 from ..dataflow import Flow
+from .attention import FoldAttention
 from .chain import FoldChain
 from .coefficients import FoldCoefficients
 from .comparison import FoldComparison
@@ -12,9 +13,9 @@ from .copies import FoldCopy
 from .epilogue import FoldEpilogue
 from .link import Fold
 
-__all__ = ["FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "FoldEpilogue", "fold"]
+__all__ = ["FoldAttention", "FoldChain", "FoldCoefficients", "FoldComparison", "FoldCopy", "FoldEpilogue", "fold"]
 
-_KINDS: tuple[type[Fold], ...] = (FoldCopy, FoldEpilogue, FoldCoefficients, FoldChain, FoldComparison)
+_KINDS: tuple[type[Fold], ...] = (FoldAttention, FoldCopy, FoldEpilogue, FoldCoefficients, FoldChain, FoldComparison)
 
 
 def fold(sdfg: dace.SDFG) -> int:

@@ -13,7 +13,8 @@ from ...ir import formulas
 from ...ir.formulas import FALSE, TRUE, Constant, Formula, Integer, Leaf, Load, Position, cast, same_type
 from ...ir.memory import View
 from ...ir.operations import Check, Line
-from ...nodes.formula_property import rewritten
+from ...nodes.attention import Attention
+from ...nodes.formula_property import rewritten, symbols_of
 from ...nodes.indexing import Gather
 from ...nodes.node import Node
 from ...nodes.primitive import Primitive
@@ -83,7 +84,11 @@ def _library_node(names: Names, site: Site) -> None:
         _assign(names, assignment)
     elif isinstance(node, Product) and not node.has_folds:
         _product(names, site)
-    elif type(node) in (Reduce, Scan, Sort) or (type(node) is Gather and node.is_checked):
+    elif (
+        (isinstance(node, Attention) and not symbols_of(node.score) | symbols_of(node.factor))
+        or type(node) in (Reduce, Scan, Sort)
+        or (type(node) is Gather and node.is_checked)
+    ):
         _as_it_is(names, site)
     else:
         raise UnreadableError(f"the loop holds the {type(node).__name__} {node.name}, whose work cannot be analysed")

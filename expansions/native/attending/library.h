@@ -1,0 +1,94 @@
+// The library's entry: it cuts the work into tasks, and hands them to the threads as they become free.
+#pragma once
+
+#include "few_rows.h"
+#include "panels.h"
+
+namespace libnodes::native::attention {
+
+constexpr Index tasks_for_a_thread = 4, most_few_rows = 16, most_task_rows = 384;
+constexpr Index task_bytes = 192 << 10;  // Of its queries and sums, which stay in the second level of the cache.
+constexpr double least_parallel_work = 1 << 18, least_work_at_once = 1 << 18;  // Multiplications, roughly.
+
+// If there are too few rows for the threads, each takes a part of the keys. The results of the parts are kept here.
+template <class T, class S>
+class Parts {
+ public:
+  Parts(const Job<T, S>& job, Index count) : job(job), count(count), rows(count > 1 ? job.batch.volume() * job.rows : 0) {}
+
+  void keep(Index part, const Finished<T, S>& found) {
+    for (Index i = 0; i < found.rows; ++i) {
+      const Index at = (found.batch * job.rows + found.row + i) * count + part;
+      maxima[at] = found.maxima[i], totals[at] = found.totals[i];
+      std::copy_n(found.sums + i * found.pitch, job.width, sums + at * job.width);
+    }
+  }
+
+  void finish() {
+    for (Index row = 0; row < rows; ++row) {
+      const Index first = row * count;
+      const S maximum = *std::max_element(maxima + first, maxima + first + count);
+      T total = 0, *const result = sums + first * job.width;
+      for (Index at = first; at < first + count; ++at) {
+        const T rescale = exponential<T>(splat(T(maxima[at] - shift_for(maximum))))[0];
+        total += totals[at] * rescale;
+        for (Index e = 0; e < job.width; ++e) result[e] = (at > first ? result[e] : 0) + sums[at * job.width + e] * rescale;
+      }
+      job.finish({row / job.rows, row % job.rows, 1, &maximum, &total, result, job.width});
+    }
+  }
+
+ private:
+  const Job<T, S>& job;
+  const Index count, rows;
+  Buffer<S> maxima{rows * count};
+  Buffer<T> totals{rows * count}, sums{rows * count * job.width};
+};
+
+// A task has at most `most_rows` rows of `group` matrices in a row, and a multiple of `unit` unless it is their last.
+template <class Kernel, class T, class S>
+void run_tasks(const Job<T, S>& job, Index group, Index unit, Index most_rows) {
+  const Index groups = job.batch.volume() / group, rows = group * job.rows, tiles = divided_up(job.keys, tile_keys);
+  const double work = double(groups) * (rows + lanes<T>) * (job.keys + 4) * (job.depth + job.width + 16);
+  const Index threads = work >= least_parallel_work && parallel_depth() == 0 ? omp_get_max_threads() : 1;
+  const Index wanted = threads > 1 ? tasks_for_a_thread * threads : 1;
+  const Index task_rows = rounded_up(divided_up(rows, std::max(divided_up(rows, most_rows), divided_up(wanted, groups))), unit);
+  const Index blocks = divided_up(rows, task_rows);
+  const Index part_keys = tile_keys * std::max<Index>(divided_up(tiles, divided_up(wanted, groups * blocks)), 4);
+  const Index parts = std::max<Index>(divided_up(job.keys, part_keys), 1), tasks = groups * blocks * parts;
+  const Index chunk = std::clamp<Index>(least_work_at_once * tasks / work, 1, divided_up(tasks, wanted));
+
+  Parts<T, S> kept(job, parts);
+  std::atomic<Index> next{0};
+  host::share(std::min(threads, tasks), threads > 1, [&](Index, Index) {
+    Kernel kernel(job, std::min(task_rows, rows));
+    for (Index first; (first = next.fetch_add(chunk, std::memory_order_relaxed)) < tasks;)
+      for (Index number = first; number < std::min(first + chunk, tasks); ++number) {
+        // Under a causal mask the last rows take longest, so they come first.
+        const Index part = number % parts, key = part * part_keys, row = (blocks - 1 - number / parts % blocks) * task_rows;
+        const Task task{number / parts / blocks * group, row, std::min(task_rows, rows - row), key, std::min(key + part_keys, job.keys)};
+        if (parts == 1) kernel.run(task, job.finish);
+        else kernel.run(task, [&](const Finished<T, S>& found) { kept.keep(part, found); });
+      }
+  });
+  kept.finish();
+}
+
+template <class T, class S>
+void attend(const Job<T, S>& job) {
+  if (job.batch.volume() == 0 || job.rows <= 0 || job.width <= 0) return;
+  if (8 * job.rows <= 5 * lanes<T> || job.rows == 1)
+    return run_tasks<FewRows<T, S>>(job, job.shared, std::min(job.shared * job.rows, most_few_rows), most_few_rows);
+  const Index fitting = task_bytes / ((job.depth + job.width) * Index(sizeof(T)));
+  run_tasks<Panels<T, S>>(job, 1, panel_rows<T>, std::clamp(fitting, 4 * panel_rows<T>, most_task_rows));
+}
+
+}  // namespace libnodes::native::attention
+
+// The library has thread-local variables of its own, so it is told the caller's team.
+#define LIBNODES_EXPORT_ATTENTION(T, S)                                                                                   \
+  extern "C" __attribute__((visibility("default"))) void libnodes_attend(const libnodes::native::attention::Job<T, S>& job, \
+                                                                         libnodes::Team* team) {                          \
+    libnodes::Team::current = team;                                                                                       \
+    libnodes::native::attention::attend(job);                                                                             \
+  }
