@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import dace
@@ -24,6 +24,7 @@ from ....planning.extents import Extent, estimate
 from ....registry.choice import choose, named_for
 from ....registry.library import AUTO, STRATEGIES, TUNED
 from ....sdfg.operand import Operand
+from ....sdfg.printing import parts_of
 from ....sdfg.site import Site
 from ...assignments import connect, end_of, replaceable_site
 from ...axis_maps import between, remapped
@@ -52,24 +53,46 @@ class FoldAttention(Fold):
             or not flow.is_outermost(temporary)
         ):
             return None
-        for second in _products_after_a_sum(flow.state, temporary):
-            if (match := _longest_match(flow, temporary, second)) and match.is_wanted():
-                return match.apply
-        return None
+        second = _second_product(flow, temporary)
+        match = second and _longest_match(flow, temporary, second)
+        return match.apply if match and match.is_wanted() else None
 
 
 def _is_product(node: Any) -> bool:
     return isinstance(node, Product) and node.library is BLAS
 
 
-def _products_after_a_sum(state: dace.SDFGState, scores: AccessNode) -> list[Product]:
-    """A quick look at the kinds of node, which turns most graphs away."""
-    reached = [scores]
+def _second_product(flow: Flow, scores: AccessNode) -> Product | None:
+    """The one product that can complete an attention. Only the kinds of node count, so most graphs are soon refused."""
+    state = flow.state
+    reached = _up_to_products(state, [scores])
+    raised = _up_to_products(state, filter(_may_exponentiate, reached))
+    if not any(_is_sum(state, node) for node in raised):
+        return None
+    # Any other product that is reached must follow the result, or it would read the scores or the weights too.
+    results: dict[Product, Any] = {
+        x: state.successors(x)[0] for x in reached if _is_product(x) and not _is_sum(state, x) and state.out_degree(x)
+    }
+    order = flow.order
+    for node, result in results.items():
+        if node in raised and all(order.before[other] & order.bit.get(result, 0) for other in results.values()):
+            return node
+    return None
+
+
+def _up_to_products(state: dace.SDFGState, starts: Iterable[Any]) -> list[Any]:
+    """These nodes and what follows them, up to and including the next products."""
+    reached = list(starts)
     for node in reached:
         if (isinstance(node, _BETWEEN) or _is_sum(state, node)) and len(reached) < _MOST_NODES:
             reached += [x for x in state.nx.succ[node] if x not in reached]
-    sums = [node for node in reached if _is_sum(state, node)]
-    return [node for node in reached if _is_product(node) and node not in sums] if sums else []
+    return reached
+
+
+def _may_exponentiate(node: Any) -> bool:
+    if isinstance(node, Elementwise):
+        return any(isinstance(part, Apply) and part.operation == "exp" for part in parts_of(node.formula))
+    return isinstance(node, dace.nodes.Tasklet)
 
 
 def _is_sum(state: dace.SDFGState, node: Any) -> bool:
@@ -182,7 +205,8 @@ class _Match:
     def is_wanted(self) -> bool:
         """Whether the node would run on what was asked for, and under `auto` no slower than its parts."""
         pins, names = {getattr(node, "implementation", None) for node in self.nodes} - {None}, self._requests()
-        asked = {str(x).lower() for x in (pins if ATTENTION.default else pins | names)} - {*STRATEGIES}
+        is_named = (ATTENTION.default_implementation or AUTO).lower() not in STRATEGIES
+        asked = {str(x).lower() for x in (pins if is_named else pins | names)} - {*STRATEGIES}
         offered = {name.lower(): x for name, x in ATTENTION.expansions(Attention).items() if name != "pure"}
         if len(asked) > 1 or not asked <= {*offered}:
             return False
@@ -193,7 +217,7 @@ class _Match:
             if asked:
                 expansion = offered[asked.pop()]
                 return not (expansion.refusal(site) or expansion.missing() or expansion.loses_to_parts(site))
-            if named_for(site).lower() not in STRATEGIES:
+            if is_named:
                 return True
             node.implementation = AUTO
             return choose(site).expansion.name != "pure"

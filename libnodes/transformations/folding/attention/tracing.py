@@ -110,6 +110,7 @@ class Trace:
         self._shared: Collection[Axis] = ()  # The axes along which the values do not vary.
         self._known: dict[Hashable, Formula] = {}
         self._depth = 0
+        self._site_of = functools.cache(functools.partial(replaceable_site, flow.state))
 
     def result(self, array: AccessNode) -> tuple[Arranged, list[Linear], Formula]:
         """How the array is written, the index of an element, and its formula."""
@@ -138,8 +139,9 @@ class Trace:
     def _writer(self, array: AccessNode) -> Assignment | Site:
         state = self.flow.state
         writer = state.predecessors(array)[0] if state.in_degree(array) == 1 else None
-        site = replaceable_site(state, writer) if isinstance(writer, Product | Reduce) else None
-        found = (writer and self.flow.assignment(writer)) or site
+        found = writer and self.flow.assignment(writer)
+        if not found and isinstance(writer, Product | Reduce):
+            found = self._site_of(writer)
         if not found or (isinstance(found, Assignment) and not _is_sound(found)):
             raise Unfit
         return found
