@@ -1,4 +1,4 @@
-"""Our own GPU kernels for products, scans, reductions, selections, permutes, linear systems and sparse matrices."""
+"""Our own GPU kernels for products, attention, primitives, linear systems and sparse matrices."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from libnodes import attention as attention_library
 from libnodes import blas, elementwise, fusion, linalg, primitives, sparse
 from libnodes.extend import Installation, PlannedExpansion, Reduction, Scanning, Site, Work, plans, register
 from libnodes.extend.problems import Decomposer, Solver
 
 from ..shared.gpu import KERNELS, CudaRuntime, HipRuntime
+from .attention import KernelAttention
 from .calls import RoutineExpansion, extents
 from .generated import CudaGenerated, HipGenerated
 from .products import KernelProduct
@@ -139,6 +141,7 @@ class HipSparseProduct(OwnSparseProduct):
     environments = [HIP]
 
 
+register(attention_library, KernelAttention())
 register(blas, CudaProduct())
 register(blas, HipProduct())
 register(elementwise, CudaGenerated())

@@ -23,8 +23,8 @@ SHAPES = {"_q": (30, 8), "_k": (40, 8), "_v": (40, 5)}
 
 @pytest.mark.parametrize(("name", "gpu"), targets(attention.expansions()))
 def test_matrix(name, gpu, request):
-    """`pure` is made of nodes that have matrices of their own."""
-    step = 1 if request.config.getoption("--thorough") else 47 if name == "pure" else 11
+    """`pure` is made of nodes that have matrices of their own. On a GPU each case compiles its own kernels."""
+    step = 1 if request.config.getoption("--thorough") else 47 if name == "pure" or gpu else 11
     assert_conforms(name, attention_cases()[::step], gpu=gpu)
 
 

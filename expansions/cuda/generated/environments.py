@@ -159,5 +159,6 @@ def _module(text: str, architecture: str, build: Build, tool: str | None) -> Pat
 
 @functools.cache
 def _own_sources() -> str:
-    files = (Path(__file__), *_FOLDER.glob("*.cuh"), HEADERS / "scalar_operations.h", *HEADERS.glob("scalar/*.h"))
+    files = [Path(__file__), *_FOLDER.glob("*.cuh"), HEADERS / "scalar_operations.h", *HEADERS.glob("scalar/*.h")]
+    files += _FOLDER.with_name("attention").glob("*h")
     return cache.digest([cache.file_digest(path) for path in sorted(files)])

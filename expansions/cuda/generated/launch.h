@@ -32,6 +32,10 @@ struct Driver {
 
   const char* describe(int status) const { return hipGetErrorString(hipError_t(status)); }
   void enter(int) const {}
+  int allow_shared(Function, int) const { return 0; }
+  int launch_early(Function f, unsigned blocks, unsigned threads, unsigned bytes, gpu::Stream stream, void** arguments) const {
+    return launch(f, blocks, 1, 1, threads, 1, 1, bytes, stream, arguments, nullptr);
+  }
 };
 
 #else
@@ -46,6 +50,7 @@ struct Driver {
   int (*const find)(Function*, Module, const char*) = named("cuModuleGetFunction", find);
   int (*const launch)(Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, gpu::Stream, void**,
                       void**) = named("cuLaunchKernel", launch);
+  int (*const set_attribute)(Function, int, int) = named("cuFuncSetAttribute", set_attribute);
   int (*const get_context)(void**) = named("cuCtxGetCurrent", get_context);
   int (*const get_text)(int, const char**) = named("cuGetErrorString", get_text);
 
@@ -58,6 +63,19 @@ struct Driver {
   void enter(int device) const {
     void* context = nullptr;
     if (get_context(&context) != 0 || !context) (void)cudaSetDevice(device);
+  }
+
+  // A kernel gets more than 48 KiB of shared memory only on request.
+  int allow_shared(Function function, int bytes) const { return bytes > 48 << 10 ? set_attribute(function, 8, bytes) : 0; }
+
+  // The kernel may start while the one before it ends, and so must wait for that itself. The structures are
+  // CUlaunchAttribute and CUlaunchConfig.
+  int launch_early(Function function, unsigned blocks, unsigned threads, unsigned shared_bytes, gpu::Stream stream, void** arguments) const {
+    const struct alignas(8) { int name, padding, value[16]; } overlap{6, 0, {1}};
+    const struct { unsigned sizes[6], shared_bytes; gpu::Stream stream; const void* attributes; unsigned count; } how{
+        {blocks, 1, 1, threads, 1, 1}, shared_bytes, stream, &overlap, 1};
+    static int (*const launch_as)(const void*, Function, void**, void**) = named("cuLaunchKernelEx", launch_as);
+    return launch_as(&how, function, arguments, nullptr);
   }
 
  private:
@@ -131,18 +149,22 @@ class Queue {
   template <class... Arguments>
   void launch(const char* name, std::int64_t blocks, int threads, Arguments... arguments) const {
     void* addresses[] = {&arguments..., nullptr};
-    launch_with(name, blocks, threads, addresses);
+    launch_with(name, blocks, threads, 0, addresses);
+  }
+
+  __attribute__((noinline)) void launch_with(const char* name, std::int64_t blocks, int threads, int shared_bytes, void** arguments,
+                                             bool starts_early = false) const {
+    if (blocks > INT_MAX) throw std::length_error("an array is too large for one launch on the GPU");
+    if (blocks <= 0) return;
+    const Driver::Function function = function_of(kernels, name, device);
+    check(driver().allow_shared(function, shared_bytes), "giving a kernel its shared memory");
+    check(starts_early ? driver().launch_early(function, blocks, threads, shared_bytes, stream, arguments)
+                       : driver().launch(function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, arguments, nullptr),
+          "launching a kernel");
   }
 
  private:
   const Kernels& kernels;
-
-  __attribute__((noinline)) void launch_with(const char* name, std::int64_t blocks, int threads, void** arguments) const {
-    if (blocks > INT_MAX) throw std::length_error("an array is too large for one launch on the GPU");
-    if (blocks > 0)
-      check(driver().launch(function_of(kernels, name, device), blocks, 1, 1, threads, 1, 1, 0, stream, arguments, nullptr),
-            "launching a kernel");
-  }
 };
 
 // Stream-ordered scratch memory, valid for the work that is queued during this object's lifetime.

@@ -36,7 +36,7 @@ struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
 
-inline dim3 threadIdx, blockIdx, gridDim;
+inline dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
@@ -57,6 +57,7 @@ constexpr bool starts_blocks_in_order = true;
 #endif
 
 inline bool is_reversed = false;  // The order of blocks, of warps and of lanes.
+inline std::size_t most_shared_bytes = 48 << 10;
 inline Fiber fibers[most_threads];
 inline void* scheduler[5];
 inline std::function<void()> kernel;
@@ -115,9 +116,9 @@ inline void run_block(int warps) {
 
 inline void run_grid(dim3 blocks, unsigned threads, std::size_t shared_bytes) {
   static unsigned started = 0;
-  if (blocks.x == 0 || threads % warp_size || threads > most_threads || shared_bytes > 48 << 10) fail("the launch has a wrong shape");
+  if (blocks.x == 0 || threads % warp_size || threads > most_threads || shared_bytes > most_shared_bytes) fail("the launch has a wrong shape");
   for (; started < threads; ++started) threadIdx.x = started, start_fiber();
-  gridDim = blocks;
+  gridDim = blocks, blockDim = threads;
   for (blockIdx.y = 0; blockIdx.y < blocks.y; ++blockIdx.y)
     for (unsigned i = 0; i < blocks.x; ++i)
       blockIdx.x = starts_blocks_in_order ? i : in_order(i, blocks.x), give_shared_memory(shared_bytes), run_block(threads / warp_size);
@@ -143,6 +144,14 @@ inline std::uint64_t ballot(bool vote) {
 }  // namespace emulator
 
 inline void __syncthreads() { emulator::pause(emulator::State::at_barrier); }
+
+inline bool __syncthreads_or(bool vote) {
+  static bool any;
+  any = false, __syncthreads();
+  any |= vote, __syncthreads();
+  vote = any, __syncthreads();
+  return vote;
+}
 
 inline unsigned __shfl_sync(unsigned, unsigned value, int lane) { return emulator::shuffle(value, lane); }
 

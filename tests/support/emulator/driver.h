@@ -9,7 +9,7 @@
 
 using hipError_t = int;
 using hipModule_t = void*;
-using hipFunction_t = void (*)(unsigned, unsigned, void**);
+using hipFunction_t = void (*)(unsigned, unsigned, unsigned, void**);
 
 inline int hipModuleLoad(void** module, const char* path) { return !(*module = dlopen(path, RTLD_NOW)); }
 
@@ -18,14 +18,18 @@ inline int hipModuleGetFunction(hipFunction_t* function, void* module, const cha
 }
 
 inline int hipModuleLaunchKernel(hipFunction_t run, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned,
-                                 unsigned, void*, void** arguments, void**) {
-  return run(blocks, threads, arguments), 0;
+                                 unsigned shared_bytes, void*, void** arguments, void**) {
+  return run(blocks, threads, shared_bytes, arguments), 0;
 }
 
 inline const char* hipGetErrorString(int) { return dlerror(); }
 inline int hipGetDevice(int*) { return 0; }
 inline int hipGetLastError() { return 0; }
 inline int hipFreeAsync(void* memory, void*) { return std::free(memory), 0; }
+
+// A small GPU of the oldest kind.
+enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount, cudaDevAttrComputeCapabilityMajor };
+inline void cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) { *value = which == cudaDevAttrMultiProcessorCount ? 2 : 7; }
 
 namespace libnodes::gpu {
 

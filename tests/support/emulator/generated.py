@@ -13,14 +13,19 @@ from libnodes.extend import INCLUDE, Installation, register
 _HERE = Path(__file__).parent
 _ENTRY = """
 template <class... Types, std::size_t... at>
-static void run(void (*kernel)(Types...), unsigned blocks, unsigned threads, void** x, std::index_sequence<at...>) {
+static void run(void (*kernel)(Types...), unsigned blocks, unsigned threads, unsigned bytes, void** x,
+                std::index_sequence<at...>) {
   emulator::kernel = [&] { kernel(*static_cast<Types*>(x[at])...); };
   emulator::is_reversed = !emulator::is_reversed;
-  emulator::run_grid(blocks, threads, 0);
+#ifdef LIBNODES_EACH  // The kernels of attention take the shared memory that their launch asks for.
+  std::vector<Word<16>> memory(bytes / 16, {{~0u, ~0u, ~0u, ~0u}});
+  attention::shared_memory = memory.data(), emulator::most_shared_bytes = 64 << 10;
+#endif
+  emulator::run_grid(blocks, threads, bytes);
 }
 template <class... Types>
-static void run(void (*kernel)(Types...), unsigned blocks, unsigned threads, void** x) {
-  run(kernel, blocks, threads, x, std::index_sequence_for<Types...>());
+static void run(void (*kernel)(Types...), unsigned blocks, unsigned threads, unsigned bytes, void** x) {
+  run(kernel, blocks, threads, bytes, x, std::index_sequence_for<Types...>());
 }
 """
 
@@ -53,7 +58,8 @@ class Emulator(KernelCompiler):
 
         def build(text, architecture, folder):
             entries = (
-                f'extern "C" void {name}_run(unsigned a, unsigned b, void** x) {{ run({name}, a, b, x); }}\n'
+                f'extern "C" void {name}_run(unsigned a, unsigned b, unsigned c, void** x)'
+                f" {{ run({name}, a, b, c, x); }}\n"
                 for name in re.findall(r"#define HAS_(\w+)", text)
             )
             (folder / "kernels.cpp").write_text(f'#include "{_HERE}/cuda_runtime.h"\n{text}{_ENTRY}{"".join(entries)}')

@@ -29,7 +29,7 @@ class Softmax:
         mixed = [source for source in sources(formula) if isinstance(source, Mixed)]
         if len(mixed) != 1:
             raise Unfit
-        self.mixed, self._keys = mixed[0], keys
+        self.mixed, self._is_empty = mixed[0], test("equal", integer(keys), integer(0))
         self.score = next(_scores(self.mixed.weights), None) or _unfit()
         if self.score.dtype not in REAL_FLOATS or any(isinstance(x, Reduced) for x in sources(self.score)):
             raise Unfit
@@ -40,7 +40,10 @@ class Softmax:
         factor = self._scaling(formula)
         if TOTAL not in sources(factor) or {_TIES, _OTHERS} & {*sources(factor)}:
             raise Unfit
-        self.factor = None if self._power_of_total(factor) == -1 else factor
+        self.factor: Formula | None = factor
+        if self._power_of_total(factor) == -1:  # A library can then see that only a row without keys is special.
+            usual = same_type("reciprocal", self._total)
+            self.factor = where(self._is_empty, cast(factor, usual.dtype), usual) if self.may_be_empty else None
 
     def _scaling(self, formula: Formula) -> Formula:
         """By what a multiple of the terms, or of their product with the values, exceeds those."""
@@ -113,8 +116,7 @@ class Softmax:
 
     def _unless_empty(self, factor: Formula) -> Formula:
         """A sum of no terms is 0, whatever they would have been multiplied by."""
-        is_empty = test("equal", integer(self._keys), integer(0))
-        return where(is_empty, Constant.of(0, factor.dtype), factor) if self.may_be_empty else factor
+        return where(self._is_empty, Constant.of(0, factor.dtype), factor) if self.may_be_empty else factor
 
     def _power_of_total(self, formula: Formula) -> int | None:
         """If the formula is one, apart from its roundings."""
@@ -128,6 +130,8 @@ class Softmax:
                 is_gap = isinstance(gap, Apply) and gap.operation == "subtract"
                 return 0 if is_gap and {*map(_unwidened, getattr(gap, "arguments", ()))} == {self._maximum} else None
             case Apply("cast", (inner,)) if formula.dtype in REAL_FLOATS:
+                return self._power_of_total(inner)
+            case Apply("where", (condition, _, inner)) if condition == self._is_empty:
                 return self._power_of_total(inner)
             case Apply("reciprocal", (inner,)):
                 return (power := self._power_of_total(inner)) and -power
