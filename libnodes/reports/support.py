@@ -25,8 +25,8 @@ complex64 and complex128.
 """
 _CALLS = """## Calls
 
-These are compiled under [`jit`](jit.md), beside [Python's own constructs](python.md). [The rest of NumPy](numpy.md) and
-the page of each library give the options that a call refuses.
+These calls compile under [`jit`](jit.md). [The language of jit](python.md#numpys-functions) and the page of each library
+give the options that a call refuses.
 """
 
 
