@@ -11,7 +11,7 @@ PYTHONS ?= $(PYTHON)
 
 PYTEST = LIBNODES_TEST_MKL=1 $(BIN)/python -m pytest -n auto --dist worksteal
 
-.PHONY: demo test test-extended test-aarch64 lint performance installations clean install-test
+.PHONY: demo test test-extended test-aarch64 lint docs performance installations clean install-test
 
 demo: $(VENV)/installed
 	$(BIN)/python samples/quickstart.py
@@ -30,6 +30,10 @@ lint: install-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --editable ".[docs]"
+	$(BIN)/python -m mkdocs build
 
 performance: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[plots$(EXTRAS)]"

@@ -1,4 +1,4 @@
-"""The candidates of top-p sampling: a sort, a scan, and a selection whose length only the run can tell."""
+"""The candidates of top-p sampling: a sort, a scan, and a selection whose length depends on the data."""
 
 import numpy as np
 

@@ -8,8 +8,7 @@ import pytest
 from support.places import ROOT
 from support.processes import run_preloaded
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
-
+PAGES = [page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]) if "```python" in page.read_text()]
 
 #: The first two are what a newcomer runs first, and MPI must end with its process.
 IN_A_FRESH_PROCESS = {"quickstart.py", "README.md", "distributed_gemm.py", "distributed.md"}

@@ -25,8 +25,8 @@ complex64 and complex128.
 """
 _CALLS = """## Calls
 
-These calls compile under [`jit`](jit.md). [The language of jit](python.md#numpys-functions) and the page of each library
-give the options that a call refuses.
+These calls compile under [`jit`](jit.md). [The language of jit](python.md#numpys-functions) and the page of each
+library give the options that a call refuses.
 """
 
 
