@@ -34,6 +34,7 @@ WORK = {
     "bert": "BERT's einsums",
     "deepbench": "DeepBench's GEMMs",
     "networks": "Tensor networks",
+    "narrow": "Products in bfloat16",
     "small": "Batches of small products",
     "attention": "Attention",
     "scan": "Scans",

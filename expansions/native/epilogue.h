@@ -19,8 +19,13 @@ void finish_as(const Epilogue<T>& e, Index at, Index end) {
   using Wide = typename Gemm<T>::Scalar;
   const auto run = [&](Index count, auto bias) {
     T* const out = e.out + at;
+    if constexpr (is_half<T>) {
+      // `omp simd` makes arrays of a class's temporaries, and then GCC does not vectorise the loop.
+      for (Index i = 0; i < count; ++i) out[i] = T(activated<activation>(Wide(out[i]) + Wide(bias(i))));
+    } else {
 #pragma omp simd
-    for (Index i = 0; i < count; ++i) out[i] = T(activated<activation>(Wide(out[i]) + Wide(bias(i))));
+      for (Index i = 0; i < count; ++i) out[i] = activated<activation>(out[i] + bias(i));
+    }
     at += count;
   };
   if (!e.bias) return run(end - at, [](Index) { return -0.0f; });

@@ -56,10 +56,12 @@ struct Blocking {
     const Index wide = round_up(std::min(n, most_columns), panel);
     const Index usual = is_short && !b_runs_along_sum ? 192 : Index(std::sqrt(2 * room));
     depth = std::max(p.sums.count > 1 ? std::min(usual, longest_in_pieces) : usual, room / wide);
-    depth = std::min({depth, k, most_depth, BlockedSpace<T>::a_bytes / 2 / Index(tile_height * sizeof(T))});
+    const Index deepest = std::min({k, most_depth, BlockedSpace<T>::a_bytes / 2 / Index(tile_height * sizeof(T))});
+    depth = std::min(depth, deepest);
     keeps_a = copy_of_a != Copy::none && !is_short && n > 2 * std::min(room / depth, most_columns);
-    // `Blocks` evens out a sum over several axes. Doing so here too would cost it one more pass over c.
-    if (!keeps_a || p.sums.count == 1) depth = ceil_div(k, ceil_div(k, depth));
+    // If a is kept, narrow blocks of columns cost little. So a strip of a fills the L1 cache, and `Blocks` evens it out.
+    if (keeps_a && p.sums.count > 1) depth = std::min(deepest, (30 << 10) / Index(tile_height * sizeof(T)));
+    else depth = ceil_div(k, ceil_div(k, depth));
     columns = std::clamp(room / depth, panel, most_columns) / panel * panel;
     const Index row_bytes = std::max(depth, std::min(n, columns)) * sizeof(T);
     // Where b's block fills the core's own cache, two large blocks of a and of c would push it out.
@@ -96,7 +98,7 @@ class Blocked {
     watch(space.ahead[0], &Loop::out, ms, ns), watch(space.ahead[1], &Loop::a, ms, ks);
     // With many rows, packing b is a small part of the work, and the cache is better left to the block in use.
     if (p.rows.volume() <= 1024) watch(space.ahead[2], &Loop::b, ns, ks);
-    space.columns.prefetches = space.ahead[2].count == 0 && reach(all, &Loop::b) * Index(sizeof(T)) > 2 * cache_bytes();
+    space.columns.prefetches = p.rows.volume() > 256 && space.ahead[2].count == 0 && reach(all, &Loop::b) * Index(sizeof(T)) > 2 * cache_bytes();
   }
 
   // If a is kept, the rows go in groups whose copies fit, and the columns are the innermost loop. Else the sum is.

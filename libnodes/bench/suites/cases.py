@@ -35,6 +35,8 @@ class Case:
     def check(self, returned: Any) -> None:
         """Raise WrongResult unless what a contender returned, or else wrote to `out`, is right."""
         xp, got = self.xp, self.out if returned is None else returned
+        if str(getattr(got, "dtype", "")) == "torch.bfloat16":  # NumPy cannot read it.
+            got = got.float()
         got = xp.atleast_1d(xp.from_dlpack(got) if self._is_foreign(got) else xp.asarray(got))
         if got.shape != self.out.shape or not got.flags.c_contiguous:
             raise WrongResult(f"expected row-major {self.out.shape}, not {got.shape} with the strides {got.strides}")

@@ -22,7 +22,7 @@ _ROWS = [
 
 
 def _row(name: str, device: str, dtype: np.dtype) -> Row:
-    sides, (left, right) = name.split("_")
+    sides, left, right = name[:-3], name[-2], name[-1]
     sizes = dict(zip("knmb", map(int, reversed(sides.split("x")))))
     batch = "b" * ("b" in sizes)
     subscripts = f"{batch}{'mk' if left == 'N' else 'km'},{batch}{'kn' if right == 'N' else 'nk'}->{batch}mn"

@@ -86,7 +86,20 @@ bool agrees(int seed) {
   return kind == 4 ? agrees_in<std::uint32_t, std::int8_t, std::int8_t>(seed) : agrees_in<std::uint32_t, std::int8_t, std::uint32_t>(seed);
 }
 
+// 129 * 129 - 2 * 128 * 129 + 128 * 128 = 1, so these normal numbers have normal products and a subnormal sum.
+bool keeps_a_sum_that_cancels() {
+  constexpr Index side = 32;
+  constexpr float x[] = {129, -128, -129, 128}, y[] = {129, 129, 128, 128};
+  std::vector<Loop> loops = {{side, 1, 0, 1}, {side, 1, 1, 0}, {4, 0, 1, 1}};
+  const auto zero = [] { return 0.0f; };
+  Tensor<Bfloat16> c(loops, &Loop::out, zero), a(loops, &Loop::a, zero), b(loops, &Loop::b, zero);
+  for (Index k = 0; k < 4; ++k) a.data()[k * loops[2].a] = x[k] * 0x1p-63f, b.data()[k * loops[2].b] = y[k] * 0x1p-64f;
+  const Request<float> r{1, 0, operand<float>(c), operand<float>(a), operand<float>(b), {loops[1], loops[0]}, {loops[2]}};
+  return narrow::contract(r) && c.data()[0] == 0x1p-127f;
+}
+
 int main(int, char** arguments) {
+  if (!keeps_a_sum_that_cancels()) return std::puts("a subnormal sum was flushed"), 1;
   const int faults = count_faults(arguments, agrees);
   std::printf("%d %ld %ld\n", taken, narrow::model::tile_products.load(), narrow::model::vector_products.load());
   return faults > 0;

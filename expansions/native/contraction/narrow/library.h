@@ -90,7 +90,8 @@ bool runs_packed(const Request<T>& given) {
 
 template <class T>
 bool contract(const Request<T>& r) {
-  return runs_as_few_rows(r, 4) || runs_packed(r) || runs_as_few_rows(r, FewRows::most_rows);
+  constexpr Index rows_not_worth_packing = 6;
+  return runs_as_few_rows(r, rows_not_worth_packing) || runs_packed(r) || runs_as_few_rows(r, FewRows::most_rows);
 }
 
 #else
