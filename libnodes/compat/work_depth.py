@@ -11,6 +11,8 @@ from typing import Any
 import dace
 import sympy
 
+from ..ir.formulas import Formula
+from ..nodes.attention import Attention
 from ..nodes.elementwise import Elementwise
 from ..nodes.node import Node
 from ..nodes.product import Product
@@ -56,12 +58,17 @@ def _depth(site: Site) -> Any:
     if isinstance(node, Reduce | Scan):
         traversal = site.problem.traversal
         return _levels(math.prod(traversal.extents[label] for label in traversal.inner))
-    if isinstance(node, Elementwise):
-        depths: dict[int, int] = {}
-        for part in parts_of(node.formula):
-            depths[id(part)] = max((1 + depths[id(x)] for x in getattr(part, "arguments", ())), default=0)
-        return depths[id(node.formula)]
-    return None
+    if isinstance(node, Attention):  # Two products, a maximum, a subtraction, an exponential and a division.
+        work = site.problem.attending
+        return _levels(work.extents["d"]) + _depth_of_formula(work.score) + 2 * _levels(work.extents["j"]) + 5
+    return _depth_of_formula(node.formula) if isinstance(node, Elementwise) else None
+
+
+def _depth_of_formula(formula: Formula) -> int:
+    depths: dict[int, int] = {}
+    for part in parts_of(formula):
+        depths[id(part)] = max((1 + depths[id(x)] for x in getattr(part, "arguments", ())), default=0)
+    return depths[id(formula)]
 
 
 def _levels(terms: Any) -> Any:

@@ -14,6 +14,7 @@ import ml_dtypes
 import numpy as np
 import sympy
 
+from ..ir.formulas import Formula, Integer, leaves
 from ..measure.timers import Run
 from ..planning.extents import estimate, substitute
 from ..runtime.binary import Allocation
@@ -27,6 +28,8 @@ def symbols_of(site: Site) -> set[sympy.Symbol]:
     values = [x for operand in site.operands for x in (*operand.shape, *operand.strides)]
     values += [x for window in site.node.windows.values() for x in (window.offset, *window.shape, *window.strides)]
     values += [value for _, value in site.node.properties() if isinstance(value, sympy.Expr)]
+    formulas = [x for name in site.node.__properties__ if isinstance(x := getattr(site.node, name), Formula)]
+    values += [leaf.value for formula in formulas for leaf in leaves(formula) if isinstance(leaf, Integer)]
     return {symbol for value in values for symbol in sympy.sympify(value).free_symbols}
 
 

@@ -4,6 +4,7 @@ import dace
 import numpy as np
 import pytest
 import scipy.special
+from dace.sdfg.performance_evaluation import work_depth
 from support import attentions
 from support.arrays import noise
 from support.dataflows import emulate, kinds
@@ -269,6 +270,21 @@ def test_a_named_library_keeps_its_nodes():
     with change_default(blas, "pure"):
         (row,) = explain(sdfg)
     assert (row.implementation, row.reason) == ("pure", "auto: the default for products is pure")
+
+
+def test_tuned_passes_over_a_mask_whose_bound_is_not_known_yet():
+    def window(q, k, v, width):
+        return softmax(np.where(np.tri(40, k=width, dtype=bool), q @ k.mT, -np.inf)) @ v
+
+    with change_default(blas, "tuned"):
+        (row,) = explain(window, *matrices(), 3)
+    assert (row.node, row.implementation) == ("Attention", "native") and "not tuned" in row.reason
+
+
+def test_work_and_depth_are_counted():
+    sdfg, found = jit(plain).to_sdfg(*matrices(40, 32)), {}
+    work_depth.analyze_sdfg(sdfg, found, work_depth.get_tasklet_work_depth, [], False)
+    assert found[work_depth.get_uuid(sdfg)] == (2 * 2 * 40 * 32 * 16, 3 + 1 + 2 * 5 + 5)
 
 
 def test_a_script_folds_a_plain_program_unless_it_has_pinned_a_product():

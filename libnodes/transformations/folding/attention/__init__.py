@@ -10,7 +10,6 @@ import dace
 from dace.sdfg.nodes import AccessNode
 
 from ....ir.formulas import Apply, Formula, Leaf, Load, Position, sources
-from ....ir.masks import simplified
 from ....nodes.arrangement import Arranged, Arrangement
 from ....nodes.attention import ATTENTION, Attention
 from ....nodes.elementwise import Elementwise
@@ -151,7 +150,8 @@ class _Match:
         if not {KEYS, DEPTH} <= {*self.extents} or 0 in self.extents.values() or formula.dtype not in REAL_FLOATS:
             raise Unfit
         self.softmax = softmax = Softmax(formula, self.extents[KEYS])
-        self.formulas = [simplified(softmax.score), *filter(None, [softmax.factor])]
+        # It keeps even the operands that do not matter, since their edges order the work around it.
+        self.formulas = [softmax.score, *filter(None, [softmax.factor])]
         loaded = list(dict.fromkeys(source for formula in self.formulas for source in sources(formula)))
         products = [source for source in loaded if isinstance(source, Scores)]
         if len(products) != 1:
