@@ -128,6 +128,8 @@ def test_every_kernel_compiles_for_gfx90a(hip, thorough):
     text += "namespace libnodes::cuda { auto any = contract<float64>;"
     text += "auto few = small<complex64, Sides<2, 3, 4, 8, 4, 1, 0, 3, 1>>; }"
     text += "namespace libnodes::cuda { auto solver = factorise<Task::solve, complex64, float32, complex64>; }"
+    text += '\n#include "sparse_product.cuh"\n'
+    text += "namespace libnodes::cuda { auto by_rows = sparse_product<complex64, float32, int32, complex64>; }"
     text += "using namespace libnodes::dense; using Z = Complex<float>;"
     text += "auto svd = libnodes::cuda::decompose<Kernel<Svd<Basis::reduced>, 0, 0, Z, float, Z, Z>>;"
     text += f"namespace libnodes::cuda {{ void (*all[])(const Traversal&, const Queue&) = {{{', '.join(ROUTINES)}}}; }}"
