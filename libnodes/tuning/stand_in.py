@@ -14,7 +14,6 @@ import ml_dtypes
 import numpy as np
 import sympy
 
-from ..ir.formulas import Formula, Integer, leaves
 from ..measure.timers import Run
 from ..planning.extents import estimate, substitute
 from ..runtime.binary import Allocation
@@ -28,9 +27,9 @@ def symbols_of(site: Site) -> set[sympy.Symbol]:
     values = [x for operand in site.operands for x in (*operand.shape, *operand.strides)]
     values += [x for window in site.node.windows.values() for x in (window.offset, *window.shape, *window.strides)]
     values += [value for _, value in site.node.properties() if isinstance(value, sympy.Expr)]
-    formulas = [x for name in site.node.__properties__ if isinstance(x := getattr(site.node, name), Formula)]
-    values += [leaf.value for formula in formulas for leaf in leaves(formula) if isinstance(leaf, Integer)]
-    return {symbol for value in values for symbol in sympy.sympify(value).free_symbols}
+    found = {symbol for value in values for symbol in sympy.sympify(value).free_symbols}
+    in_formulas = site.node.free_symbols - {symbol.name for symbol in found}
+    return found | {dace.symbol(name, site.sdfg.symbols.get(name)) for name in in_formulas}
 
 
 class StandIn:
