@@ -161,6 +161,7 @@ def plot(files, path):
     """Draw a line for each suite, with a dot for each of its rows."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     with rc_context({"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "libnodes"}):
         figure = Figure((7.5, 1 + 0.28 * len(files)), layout="constrained")
@@ -171,6 +172,7 @@ def plot(files, path):
         names = [data.work + " (over the yardstick)" * (not data.peers) for data in files]
         axes.set(xscale="log", yticks=range(len(files)), yticklabels=names, ylim=(len(files) - 0.5, -0.5))
         axes.set_xlabel("Time of libnodes over that of the best peer; lower is better")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.axvline(1, color="black", linewidth=0.8)
         axes.grid(alpha=0.3)
