@@ -7,11 +7,12 @@ Formulas that write disjoint parts of a buffer need no order. A later reader of 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from ..planning.extents import Extent, is_fixed
 from .aliases import Aliases
+from .formulas import applies
 from .integers import expanded
 from .memory import Buffer, View
 from .operations import Allocate, Compute, Routine, may_raise, reads, writes
@@ -35,6 +36,10 @@ class _Entry:
         """Whether a caller who catches an exception can tell that this operation has run."""
         return self.may_raise or any(buffer.kind in ("argument", "reference") for buffer in self.outputs)
 
+    @property
+    def is_product(self) -> bool:
+        return isinstance(self.work, Routine) and self.work.node in ("MatMul", "Einsum") and len(self.work.inputs) > 1
+
 
 class Batcher:
     """Collects operations, and calls `emit` with each complete batch."""
@@ -47,7 +52,7 @@ class Batcher:
         outputs = {work.buffer} if isinstance(work, Allocate) else {view.buffer for view in writes(work)}
         entry = _Entry(work, {view.buffer for view in reads(work)}, outputs, may_raise(work))
         if unordered := self._unordered(entry):
-            self._release(unordered)
+            self._release(unordered, self._ancestors(entry))
         self._append(entry)
 
     def finish(self, wanted: Callable[[Batched], bool] = lambda work: True) -> None:
@@ -111,17 +116,42 @@ class Batcher:
         is_clear = len(writers) < _MOST_PARTS and all(_write_apart(x.work, entry.work) for x in writers)
         return [] if is_clear else writers
 
-    def _release(self, wanted: Collection[_Entry]) -> None:
+    def _release(self, wanted: Collection[_Entry], awaited: int = 0) -> None:
+        """`awaited` has the bits of the entries whose reader comes next. They are better left with that reader."""
         if not wanted:
             return
-        chosen, read, written = {*wanted, *self._visible}, set[Buffer](), set[Buffer]()
+        chosen = self._with_predecessors({*wanted, *self._visible})
+        if rest := {entry for entry in self._ends_of_attention(chosen) if not entry.bit & awaited} - chosen:
+            chosen = self._with_predecessors(chosen | rest)
+        self._emit([entry.work for entry in self._entries if entry in chosen])
+        self._start([entry for entry in self._entries if entry not in chosen])
+
+    def _with_predecessors(self, wanted: set[_Entry]) -> set[_Entry]:
+        chosen, read, written = set(wanted), set[Buffer](), set[Buffer]()
         for entry in reversed(self._entries):
             if entry in chosen or entry.outputs & read or (entry.outputs | entry.inputs) & written:
                 chosen.add(entry)
                 read |= entry.inputs
                 written |= entry.outputs
-        self._emit([entry.work for entry in self._entries if entry in chosen])
-        self._start([entry for entry in self._entries if entry not in chosen])
+        return chosen
+
+    def _ends_of_attention(self, chosen: set[_Entry]) -> Iterator[_Entry]:
+        """The products of exponentials of chosen products, and their divisions by the totals.
+
+        Attention is folded only within a batch, so a later write to its keys must not cut it after the first product.
+        """
+        scores, weights, results = set[Buffer](), set[Buffer](), set[Buffer]()
+        for entry in self._entries:
+            if entry.inputs & weights and (entry.is_product or entry.inputs & results):
+                results |= entry.outputs
+                yield entry
+            elif entry.is_product:
+                scores |= entry.outputs if entry in chosen else set()
+            elif entry.inputs & weights:
+                weights |= entry.outputs
+            elif entry.inputs & scores:
+                is_raised = isinstance(entry.work, Compute) and applies(entry.work.formula, "exp")
+                (weights if is_raised else scores).update(entry.outputs)
 
 
 def _write_apart(first: Batched, second: Batched) -> bool:

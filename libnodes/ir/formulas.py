@@ -178,6 +178,18 @@ def sources(formula: Formula) -> list[Any]:
     return list(dict.fromkeys(leaf.source for leaf in leaves(formula) if isinstance(leaf, Load)))
 
 
+def applies(formula: Formula, operation: str) -> bool:
+    """Whether any part of the formula applies this operation."""
+    pending, seen = [formula], set()
+    while pending:
+        if isinstance(part := pending.pop(), Apply) and id(part) not in seen:
+            if part.operation == operation:
+                return True
+            seen.add(id(part))
+            pending += part.arguments
+    return False
+
+
 def with_leaves(formula: Formula, replace: Callable[[Leaf], Formula]) -> Formula:
     """A copy in which each leaf is replaced. Shared subtrees stay shared."""
     done: dict[int, Formula] = {}

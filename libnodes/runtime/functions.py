@@ -139,6 +139,8 @@ class CompilableFunction(Compilable):
                 break
             if (joined := with_required_equalities(pattern, sizes, translation.program)) != pattern:
                 pattern = joined
+            elif (narrower := family.with_fixed_repeats(pattern, shapes.numbers, translation.program)) != pattern:
+                pattern = narrower
             elif not _failures(translation, _REFUSALS) <= _failures(exact, _REFUSALS):
                 break
             elif _failures(translation, (OverflowError,)) <= _failures(exact, (OverflowError,)):

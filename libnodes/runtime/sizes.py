@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +11,9 @@ import sympy
 
 from ..interpreter.translation import ArgumentKind, ArrayKind
 from ..ir import formulas
-from ..ir.operations import Check, Program, walk
-from ..planning.extents import Extent, dense_strides, is_fixed
+from ..ir.integers import Quotient
+from ..ir.operations import Check, Compute, Define, Program, extents_of, reads, walk
+from ..planning.extents import Extent, dense_strides, is_fixed, symbols_in
 from .specialisation import Specialisation
 
 _SMALL = 16  # Kernels specialise on extents up to this.
@@ -128,6 +129,15 @@ class Family:
             pattern.append(symbols.setdefault(place if is_second else values, symbol) if is_free else values[-1])
         return tuple(pattern)
 
+    def with_fixed_repeats(self, pattern: Pattern, numbers: Sequence[int], program: Program) -> Pattern:
+        """Fix the sizes that have never changed, if their quotient counts the repeats of an array.
+
+        A fold sees through such a copy, as for heads that share their keys, only if it knows that nothing remains.
+        """
+        changed = {x for x, *values in zip(pattern, numbers, *self.seen) if len(set(values)) > 1}
+        fixed = set(_divided_for_repeats(program)) - changed
+        return tuple(number if x in fixed else x for x, number in zip(pattern, numbers))
+
     def narrow(self, values: Collection[int]) -> bool:
         """Lower the limit on a symbol's value, unless that would exclude one of these values."""
         narrower = [free for free in _FREE_SIZES if max(values) < free.stop < self.free.stop]
@@ -152,3 +162,17 @@ def with_required_equalities(pattern: Pattern, values: Mapping[str, int], progra
             if first and second and values[first.name] == values[second.name]:
                 same = {symbol: first if kept == second else kept for symbol, kept in same.items()}
     return tuple(same.get(x, x) for x in pattern)
+
+
+def _divided_for_repeats(program: Program) -> Iterator[sympy.Symbol]:
+    """The symbols in the quotients that say how often a plain copy repeats its source."""
+    quotients: dict[sympy.Symbol, Define] = {}
+    for operation in walk(program.body):
+        if isinstance(operation, Define) and formulas.applies(operation.formula, "floor_divide"):
+            quotients[operation.symbol] = operation
+        elif isinstance(operation, Compute) and isinstance(operation.formula, formulas.Load):
+            (source,) = reads(operation)
+            axes = zip(operation.target.shape, source.shape, source.strides)
+            for count in (n for n, own, stride in axes if (own == 1 or stride == 0) and not is_fixed(n)):
+                defined = (x for symbol in symbols_in(count) & quotients.keys() for x in extents_of(quotients[symbol]))
+                yield from (symbol for x in (*count.atoms(Quotient), *defined) for symbol in symbols_in(x))

@@ -204,3 +204,19 @@ def test_a_large_call_with_short_rows_is_planned_for_them(binaries):
     shapes = [(100, 100), (200, 300), (10, 3), (70_000, 3), (50_000, 5), (400, 400)]
     check(lambda x: x - x.max(axis=1, keepdims=True), [(whole(*shape),) for shape in shapes])
     assert len(binaries) == 3
+
+
+@pytest.mark.parametrize("shared", [8, 18])
+def test_attention_with_shared_heads_stays_folded_when_its_lengths_become_symbols(shared):
+    def grouped(q, k, v):
+        k, v = (np.repeat(x, len(q) // len(x), axis=0) for x in (k, v))
+        terms = np.exp(q @ k.mT / 16)
+        return terms / terms.sum(-1, keepdims=True) @ v
+
+    def arguments(rows, keys, heads=shared * 3):
+        return whole(heads, rows, 8), whole(shared, keys, 8), whole(shared, keys, 8)
+
+    compiled = check(grouped, [arguments(30, 30), arguments(1, 31)])
+    assert [row.node for row in libnodes.explain(compiled, *arguments(50, 70))] == ["Attention"]
+    assert sorted(compiled.graph_of_call(*arguments(50, 70))[1].values()) == [50, 70]
+    assert shared * 4 in compiled.graph_of_call(*arguments(50, 70, shared * 4))[1].values()

@@ -214,6 +214,32 @@ def test_unusual_attention_is_folded_with_its_meaning(function):
         assert_same(emulated(sdfg, "qkv", arguments), function(*copied(arguments)))
 
 
+def rolls_its_cache(q, k, v):
+    result = plain(q, k, v)
+    k[:, :-1] = k[:, 1:]
+    return result
+
+
+def divides_last_and_clears_its_values(q, k, v):
+    terms = np.exp(q @ k.mT)
+    result = terms @ v / terms.sum(-1, keepdims=True)
+    v[:, 0] = 0
+    return result
+
+
+def hides_one_more_key(q, k, v):
+    bias = v[:, None, :, 0].copy()
+    result = softmax(q @ k.mT + bias) @ v
+    bias[..., 0] = -np.inf
+    return result + softmax(q @ k.mT + bias) @ v
+
+
+@pytest.mark.parametrize("function", [rolls_its_cache, divides_last_and_clears_its_values, hides_one_more_key])
+def test_a_later_write_to_an_operand_does_not_prevent_the_fold(function):
+    assert {*nodes(function, *matrices())} - {"Elementwise"} == {"Attention"}
+    agree(function, matrices())
+
+
 def test_shared_heads_and_masks_take_no_memory():
     def grouped(x, k, v):
         q = x.reshape(2, 70, 6, 8).transpose(0, 2, 1, 3)
