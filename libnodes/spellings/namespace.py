@@ -59,8 +59,8 @@ class Namespace:
 
 def compiles(function: Callable[..., Any]) -> Callable[[F], F]:
     """Compile each call of a function as `spelling(xp, *args, **kwargs)`, under `jit` and in plain programs."""
-    if not inspect.isfunction(function):
-        raise TypeError(f"expected a Python function, but got {function!r}")
+    if not (inspect.isroutine(function) or isinstance(function, np.ufunc)) or inspect.ismethod(function):
+        raise TypeError(f"expected a function or a ufunc, but got {function!r}")
 
     def register(spelling: F) -> F:
         @functools.wraps(spelling)
@@ -69,9 +69,10 @@ def compiles(function: Callable[..., Any]) -> Callable[[F], F]:
 
         FUNCTIONS[function] = with_namespace
         # DaCe's preprocessor looks a function up by the first name, and its parser by the second.
-        module, name = function.__module__, function.__name__
-        for key in (f"{module}.{function.__qualname__}", name if module == "__main__" else f"{module}.{name}"):
-            THIRD_PARTY[key] = function
+        if module := getattr(function, "__module__", None):  # SciPy's ufuncs have none, and are found without it.
+            name = function.__name__
+            for key in (f"{module}.{function.__qualname__}", name if module == "__main__" else f"{module}.{name}"):
+                THIRD_PARTY[key] = function
         return spelling
 
     return register

@@ -3,6 +3,7 @@
 import dace
 import numpy as np
 import pytest
+import scipy.special
 from dace.properties import Property
 from support.arrays import random
 from support.graphs import N
@@ -10,6 +11,7 @@ from support.oracle import agree, assert_same
 from support.processes import run_python
 
 from libnodes import blas, change_default, explain, extend, jit
+from libnodes.spellings import namespace, table
 
 extras = extend.Library("authors")
 
@@ -60,6 +62,24 @@ def loss(a):
 def test_a_spelling_becomes_the_node_under_jit():
     assert [row.implementation for row in explain(loss, random(4, 3)) if row.node == "Powers"] == ["loop"] * 2
     agree(loss, (random(4, 3),), (random(9, 2),))
+
+
+def test_a_function_of_numpy_and_a_ufunc_of_scipy_can_be_given_spellings(monkeypatch):
+    for function in (np.polyder, scipy.special.cosm1):  # They are removed again after the test.
+        monkeypatch.setitem(table.FUNCTIONS, function, None)
+    monkeypatch.setitem(namespace.THIRD_PARTY, "numpy.polyder", None)
+    extend.compiles(np.polyder)(lambda xp, p: p[:-1] * xp.arange(p.shape[0] - 1, 0, -1))
+    extend.compiles(scipy.special.cosm1)(lambda xp, x: xp.cos(x) - 1)
+
+    def slopes(a: dace.float64[5]):
+        return scipy.special.cosm1(np.polyder(a))
+
+    a = random(5)
+    assert_same(jit(slopes)(a), slopes(a))
+    with change_default(blas, "auto"):
+        assert_same(dace.program(slopes)(a), slopes(a))
+    with pytest.raises(TypeError, match="expected a function or a ufunc, but got 'polyder'"):
+        extend.compiles("polyder")
 
 
 def test_a_spelling_becomes_the_node_in_a_plain_program():
