@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import sympy
 
 from libnodes import fft
 from libnodes.extend import Expansion, Installation, Site, Work, cpp_literal, cpp_type, needs, register
@@ -20,7 +21,7 @@ _PLANS = "static_cast<libnodes::cuda::Cufft*>(__state->libnodes_cufft)"
 
 
 class cuFFT(GpuEnvironment):
-    headers = [*fourier.STAGING, str(Path(__file__).with_name("cufft.h"))]
+    headers = [*fourier.STAGING, *(str(Path(__file__).with_name(name)) for name in ("real_lines.h", "cufft.h"))]
     dependencies = [CudaRuntime]
     state_fields = ["void* libnodes_cufft;"]
     finalize_code = f"delete {_PLANS};"
@@ -54,13 +55,19 @@ class CufftExpansion(Expansion):
 
 
 def plain_loops(transform: Transform) -> list[str]:
-    """Return the libraries of our kernels that staging.h may need for its copies."""
+    """Return the libraries of our kernels that staging.h and real_lines.h may need for their copies."""
     real, length = transform.precision, transform.lengths[-1]
-    keeps_reals = transform.kind == "rfft" and is_fixed(length) and length > 1
+    is_real_in_cufft = is_fixed(length) and length > 1 and not _may_pair_lines(int(length))
+    keeps_reals = transform.kind == "rfft" and is_real_in_cufft
     converts = transform.source.dtype == real and not keeps_reals
     if transform.kind == "irfft":
         return ["permute", real.name, *[np.result_type(real, 1j).name] * (len(transform.inner) > 1)]
     return ["permute", *[transform.output.dtype.name] * bool(converts or transform.power)]
+
+
+def _may_pair_lines(length: int) -> bool:
+    """The test of the length in real_lines.h."""
+    return length > 127 and (length % 2 == 1 or max(sympy.primefactors(length)) > 127)
 
 
 register(fft, CufftExpansion())

@@ -16,7 +16,9 @@ class Cufft {
   template <class T>
   void run(void* runtime, void* stream, const fourier::Transform& t) {
     const std::lock_guard held(in_use);  // The nodes of a parallel map share the plans, and their streams.
-    fourier::Staging<T, Call>::run(t, Call{*this, static_cast<Runtime*>(runtime)->device(), stream});
+    Call library{*this, static_cast<Runtime*>(runtime)->device(), stream};
+    if (fourier::may_pair_lines(t)) fourier::through_complex<T>(t, std::move(library));
+    else fourier::Staging<T, Call>::run(t, std::move(library));
   }
 
  private:

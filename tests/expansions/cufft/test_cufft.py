@@ -33,7 +33,7 @@ def test_the_calls_give_numpys_numbers_on_a_stand_in(nvcc, tmp_path, thorough):
     options = ["-shared", "-Xcompiler=-fPIC", "-cudart=none", "--no-device-link", f"-I{header.parent}"]
     for source, library in zip([ROOT / "tests/runtime/two_gpus/runtime.cpp", folder / "cufft.cpp"], libraries):
         subprocess.run([nvcc, *options, source, "-o", library], check=True)
-    arguments = *libraries, rocm.emulated_kernels(tmp_path), "1" if thorough else "13"
+    arguments = *libraries, rocm.emulated_kernels(tmp_path), "1" if thorough else "23"
     run_python(folder / "calls.py", *arguments, DACE_compiler_cuda_cuda_arch="90")
 
 

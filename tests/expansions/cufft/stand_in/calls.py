@@ -1,6 +1,7 @@
 """Runs the conformance matrix of cuFFT, given stand-ins for the runtime, for cuFFT and for our kernels."""
 
 import ctypes
+import re
 import sys
 import types
 
@@ -29,7 +30,8 @@ CudaRuntime.builder = lambda: lambda source: kernels
 
 cases = fft_cases()
 along_columns = [case for case in cases if "(12, 9)[0]-complex64-CCC" in case.name]
-assert_conforms("cuFFT", [*along_columns, *cases[:: int(step)]], gpu=True)
+long_and_real = [case for case in cases if re.match(r"I?RFFT.*(129|262)", case.name)][::5]
+assert_conforms("cuFFT", [*along_columns, *long_and_real, *cases[:: int(step)]], gpu=True)
 made, most_alive, interleaved = (
     ctypes.c_int.in_dll(ctypes.CDLL(library), name).value for name in ("made", "most_alive", "interleaved")
 )
