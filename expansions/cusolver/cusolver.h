@@ -126,9 +126,13 @@ class Cusolver final : public DenseSolver {
   bool svd_by_polar(const Workspaces& w, Index m, Index n, bool is_reduced, Index values, Index u, Index v) override {
     const int t = type(w);
     double perturbation = 0;
-    for (Index i = 0; i < w.count && perturbation == 0; ++i) {
-      const auto then = around(with_vectors, int(is_reduced), m, n, t, w.at(i), m, real_type, w.at(i, values), t, w.at(i, u), m, t, w.at(i, v), n, t);
-      run(w, i, "cusolverDnXgesvdp", then(&perturbation), then());
+    try {
+      for (Index i = 0; i < w.count && perturbation == 0; ++i) {
+        const auto then = around(with_vectors, int(is_reduced), m, n, t, w.at(i), m, real_type, w.at(i, values), t, w.at(i, u), m, t, w.at(i, v), n, t);
+        run(w, i, "cusolverDnXgesvdp", then(&perturbation), then());
+      }
+    } catch (const std::runtime_error&) {  // It fails for some singular matrices, such as one of zeros.
+      return false;
     }
     return perturbation == 0;
   }

@@ -30,7 +30,8 @@ struct Batch {
   // matrix is left alone unless the routine squares it, so that it keeps its small elements.
   __device__ dense::Scale<double> scale(Index matrix, bool is_squared) const {
     const double x = size(matrix);
-    const bool is_extreme = x < 0x1p-400 || (x > 0x1p400 && x <= dense::greatest && (is_squared || K::is_complex));
+    const bool is_extreme = is_squared ? x < 0x1p-100 || (x > 0x1p100 && x <= dense::greatest)
+                                       : x < 0x1p-400 || (x > 0x1p400 && x <= dense::greatest && K::is_complex);
     return dense::Scale<double>(is_extreme ? x : 1);
   }
 };
@@ -94,6 +95,21 @@ struct Normalise {
   }
 };
 
+// The squares of tiny elements underflow in syevd's reflections, which are then not orthogonal. These are far below the
+// rounding errors of the others.
+struct DropNegligible {
+  LIBNODES_STEP {
+    auto& x = b.of(matrix)[i + j * b.method.m];
+    if (i != j && dense::larger(0.0, x) < 0x1p-80 * (b.size(matrix) * b.scale(matrix, true).factor)) x = {};
+  }
+};
+
+struct FindScaled {
+  LIBNODES_STEP {
+    if (b.scale(matrix, false).factor != 1) *b.has_failed = 1;
+  }
+};
+
 struct RestoreValues {
   LIBNODES_STEP {
     const double value = b.template written<double>(matrix, i) * b.scale(matrix, true).inverse;
@@ -125,9 +141,11 @@ struct PackMatrix {
 struct UnpackMatrix {
   LIBNODES_STEP {
     const Index n = b.packed.order;
-    b.of(matrix)[i + j * n] = static_cast<typename Batch<K>::E*>(b.packed.first)[(matrix * n + j) * n + i];
+    using E = typename Batch<K>::E;
+    const bool is_singular = b.packed.pivots && b.statuses[matrix] > 0;  // Its factors are unfinished, and become zeros.
+    b.of(matrix)[i + j * n] = is_singular ? E{} : static_cast<E*>(b.packed.first)[(matrix * n + j) * n + i];
     if (j == 0 && b.packed.values) b.template written<double>(matrix, i) = b.packed.values[matrix * n + i];
-    if (j == 0 && b.packed.pivots) b.template written<Index>(matrix, i) = b.packed.pivots[matrix * n + i];
+    if (j == 0 && b.packed.pivots) b.template written<Index>(matrix, i) = is_singular ? i + 1 : b.packed.pivots[matrix * n + i];
   }
 };
 
@@ -220,6 +238,7 @@ struct Run {
   template <bool has_vectors>
   Outcome operator()(dense::Eigh<has_vectors> x) const {
     return iterate<true>([&] {
+      launch<DropNegligible>(queue, batch, x.n, x.n);
       if (batch.count == 1 || x.n > most_batched || !library.has_batched_eigh()) return library.eigh(spaces, x.n, has_vectors, x.workspace_size());
       while_packed(x.n, &PackedMatrices::values, [&](const PackedMatrices& a) { library.batched_eigh(spaces, a, has_vectors); });
     });
@@ -251,19 +270,22 @@ struct Run {
     return Outcome::succeeded;
   }
 
-  Outcome operator()(dense::Lu x) const {
+  // Only determinants are batched. cuBLAS's routine stops at a zero pivot, and compares complex pivots unlike LAPACK.
+  Outcome operator()(dense::Lu x, bool is_batched = false) const {
     normalise<false, false>();
-    if (x.m == x.n && batch.count > 1 && x.n <= std::min(64 * batch.count, most_batched))
-      while_packed(x.n, &PackedMatrices::pivots, [&](const PackedMatrices& a) { library.batched_lu(spaces, a); });
-    else library.lu(spaces, x.m, x.n, batch.method.workspace_size());
+    if constexpr (K::is_complex)  // Scaling may have turned small pivots into zeros.
+      if (launch<FindScaled>(queue, batch); !is_captured(queue.stream) && has_failed()) return Outcome::left_to_us;
+    if (!is_batched) library.lu(spaces, x.m, x.n, batch.method.workspace_size());
+    else while_packed(x.n, &PackedMatrices::pivots, [&](const PackedMatrices& a) { library.batched_lu(spaces, a); });
     launch<RestoreTriangle>(queue, batch, x.count(), x.n), launch<RestorePivots>(queue, batch, x.count());
     return Outcome::succeeded;
   }
 
   template <bool is_logarithm>
   Outcome operator()(dense::Det<is_logarithm> x) const {
-    (*this)(x.lu()), launch<MultiplyPivots>(queue, batch);
-    return Outcome::succeeded;
+    const Outcome outcome = (*this)(x.lu(), batch.count > 1 && x.n <= std::min(64 * batch.count, most_batched));
+    if (outcome == Outcome::succeeded) launch<MultiplyPivots>(queue, batch);
+    return outcome;
   }
 
   template <dense::Triangle lower, dense::Triangle upper, dense::Exchanges exchanges>

@@ -8,7 +8,7 @@ from ..nodes.pointwise import PointwiseProblem
 from ..nodes.solvers import Solver
 from ..planning.attention import MAXIMUM, PRODUCT, TOTAL, Attending, SimpleScore
 from ..planning.contraction import Coefficient
-from ..planning.decompositions import Decomposition, Eigh, Qr, Substitution, Svd
+from ..planning.decompositions import Decomposition, Det, Eigh, Qr, Substitution, Svd
 from ..planning.sparse import COLUMN, MALFORMED, ROW, Diagonal, SparseProduct
 from ..planning.transform import Transform
 from ..planning.traversal import RELATIONS, Binning, Ranking, Traversal
@@ -29,6 +29,7 @@ __all__ = [
     "Coefficient",
     "Decomposer",
     "Decomposition",
+    "Det",
     "Diagonal",
     "Eigh",
     "FusedProblem",

@@ -93,6 +93,7 @@ def test_unique_results_are_numpys(run, dtype):
         a, h = noise(count, m, n, dtype=dtype), noise(count, n, n, dtype=dtype)
         if count > 4:
             h[:4] = [np.diag([1e200, -1e200, 1e-200, 1e-200]), np.ones((4, 4)), 1e100 * np.eye(4), 1e-100 * np.eye(4)]
+        h[-1, :, 0] *= count == 1  # The first pivot is zero.
         with np.errstate(all="ignore"):
             eigh, svd, *others = run(a, h)
             expected = FUNCTIONS[dtype].f(a, h)

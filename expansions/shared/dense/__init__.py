@@ -9,8 +9,8 @@ import numpy as np
 
 from libnodes.extend import Site, cpp, cpp_index, cpp_literal
 from libnodes.extend.cpp import guarded, pointer
-from libnodes.extend.extents import Condition, Extent, all_of, any_of, at_least, is_fixed, same
-from libnodes.extend.problems import Decomposition, Eigh, Qr, Substitution, Svd
+from libnodes.extend.extents import Condition, Extent, all_of, any_of, at_least, is_fixed
+from libnodes.extend.problems import Decomposition, Det, Eigh, Qr, Substitution, Svd
 
 FOLDER = Path(__file__).parent
 PORTABLE_HEADERS = [FOLDER / f"{name}.h" for name in ("numbers", "qr", "iteration", "eigh", "svd", "lu", "operands")]
@@ -24,6 +24,8 @@ _UNROLLED_SIDE, _SMALL_MATRIX, _FULL_LANES = 4, 2048, 4
 _IN_LANES = {"f": 96 * 96, "c": 64 * 64}
 # A call of a GPU's library takes about as long as one thread does for a matrix of order 12.
 _STEPS_OF_A_CALL, _LARGEST_FOR_A_THREAD = 12**3, 64 * 64
+# A batched routine takes as long as a thread does at order 8, and beyond order 16 it wins at any length of the batch.
+_STEPS_OF_A_BATCH, _LARGEST_BESIDE_A_BATCH = 8**3, 16
 
 
 def is_small(work: Decomposition) -> Condition:
@@ -45,12 +47,13 @@ def suits_gpu_threads(work: Decomposition) -> Condition:
     steps = [size * side for size in _sizes(work) for side in (work.rows, work.columns)]
     is_quick = [at_least(_STEPS_OF_A_CALL * work.count, count) for count in steps]
     if _has_batched_routine(work):
-        is_quick = [any_of([at_least(_STEPS_OF_A_CALL, steps[0]), at_least(work.count, 2 * steps[0])])]
+        is_quick = [any_of(at_least(most, steps[0]) for most in (_STEPS_OF_A_BATCH, work.count))]
+        is_quick.append(at_least(_LARGEST_BESIDE_A_BATCH, work.rows))
     return all_of([*is_quick, *(at_least(_LARGEST_FOR_A_THREAD, size) for size in _sizes(work))])
 
 
 def _has_batched_routine(work: Decomposition) -> bool:
-    return not isinstance(work.method, Svd | Qr | Substitution) and same(work.rows, work.columns)
+    return isinstance(work.method, Eigh | Det)
 
 
 def _sizes(work: Decomposition) -> list[Extent]:

@@ -103,7 +103,7 @@ def test_auto_gives_a_decomposition_to_single_threads_only_if_they_are_many_or_i
             array.storage = dace.StorageType.GPU_Global
         return explain(sdfg)[0].implementation
 
-    sizes = [(1, 3), (1, 40), (1000, 40), (200_000, 40), (200_000, 300)]
+    sizes = [(1, 3), (1, 40), (1000, 16), (200_000, 16), (200_000, 40)]
     assert [choice(*size) for size in sizes] == ["CUDA", "cuSOLVER", "cuSOLVER", "CUDA", "cuSOLVER"]
 
 
