@@ -15,7 +15,7 @@ class Cusparse final : public SparseLibrary {
  public:
   explicit Cusparse(const char* path) : path(path) {}
 
-  // Uses the two algorithms with reproducible results. Descriptors are cheap to create, so they are not cached.
+  // Descriptors are cheap to create, so they are not cached.
   void multiply(const CsrProduct& p, Device& device, void* stream) override {
     const std::lock_guard lock(in_use);
     if (!handle) open();

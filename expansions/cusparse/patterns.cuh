@@ -1,5 +1,5 @@
-// Validates a matrix's pattern, and converts CSC to CSR. cuSPARSE would take a CSC matrix, but adds its columns with
-// atomics, in an order that changes from run to run.
+// Validates a matrix's pattern, and converts CSC to CSR. The conversion happens once in a run, and spares each product
+// the atomic additions that cuSPARSE would use for a CSC matrix.
 #pragma once
 
 #include <cub/device/device_radix_sort.cuh>

@@ -10,6 +10,7 @@ import sympy
 
 from libnodes.extend import Site, Strided, Work, cpp, cpp_index, cpp_type
 from libnodes.extend.extents import Extent, plain
+from libnodes.extend.graphs import Operand
 from libnodes.extend.problems import COLUMN, MALFORMED, ROW, Diagonal, SparseProduct
 
 from ..shared.compressed import raising
@@ -58,6 +59,10 @@ class PureSparse(Fallible):
         tasklet = self._tasklet(at)
         state.add_nedge(cleared, entry, dace.Memlet())
         for operand in site.operands:
+            if _is_empty(operand):  # DaCe cannot carry an empty memlet through a GPU map.
+                ends = (exit_, operand.edge.dst) if operand.is_output else (operand.edge.src, entry)
+                state.add_nedge(*ends, dace.Memlet())
+                continue
             edge, memlet = operand.edge, dace.Memlet.from_memlet(operand.edge.data)
             memlet.dynamic, kind = operand.is_output, dace.pointer(operand.descriptor.dtype)
             if operand.is_output:
@@ -81,6 +86,7 @@ class PureSparse(Fallible):
         else:
             body = f"const int64_t __line = {cpp_index(at[_LINES] - 1)};{self._gather()}"
         start = f"const int64_t __column = {cpp_index(at[_WIDTH])};\nbool __is_valid = true;\n"
+        start += "".join(f"{cpp_type(x.dtype)}* {x.pointer} = nullptr;\n" for x in self.site.operands if _is_empty(x))
         symbols = {*self.site.node.free_symbols, *(str(x) for index in at.values() for x in index.free_symbols)}
         for operand in self.site.operands:
             symbols |= {str(x) for x in (*operand.descriptor.free_symbols, *operand.edge.data.free_symbols)}
@@ -138,6 +144,10 @@ class PureSparse(Fallible):
         else:
             term = "__x * __y" if self.dtype.kind == "f" else "uint64_t(__x) * uint64_t(__y)"
         return f"const {kind} __x = {self._value()}, __y = {dense}; {target} = {_sum(target, term, self.dtype)};"
+
+
+def _is_empty(operand: Operand) -> bool:
+    return 0 in operand.shape
 
 
 def _element(tensor: Strided, *indices: str) -> str:
