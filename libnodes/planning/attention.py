@@ -57,7 +57,9 @@ class Attending:
     - NaN or an infinity in `v[j, e]` reaches column `e` of every row, even where `j` is hidden: 0 times either is NaN.
     - NaN or an infinity in a hidden row of `k` has no effect if the formula replaces the score; an addition keeps it.
 
-    So a tile may be left out only if all of its terms are 0, and its rows of `v` are finite. The terms are 0 if
+    The sum of terms times values must not overflow where its product with the factor is finite.
+
+    A tile may be left out only if all of its terms are 0, and its rows of `v` are finite. The terms are 0 if
     `ceiling` is minus infinity, or lies so far below the maximum of each row that `exp` underflows.
 
     Precision: `product` is summed in at least `accumulator(product_type)`, and the terms and their sums are computed in

@@ -1,5 +1,6 @@
 """Attention in plain NumPy under several masks, and operands with the special values that a mask must not hide."""
 
+import ml_dtypes
 import numpy as np
 
 NAN, INF = np.nan, np.inf
@@ -57,6 +58,14 @@ def spoiled(operands):
     q[..., 0], k[..., -1, 0] = 1, -INF
     q[..., 0, 0] = -1
     yield operands | {"q": q, "k": k}
+
+
+def assert_takes_huge_values(function, compiled, operands):
+    """With nearly equal weights, the sum of such values overflows unless the weights are normalised first."""
+    q, v = operands["q"], operands["v"]
+    huge = v.dtype.type(ml_dtypes.finfo(v.dtype).max / 8)
+    operands = operands | {"q": q / q.dtype.type(16), "v": abs(v)}
+    assert_attends(function, lambda v, **rest: compiled(v=v * huge, **rest) / huge, operands)
 
 
 def assert_attends(function, compiled, operands):

@@ -62,9 +62,10 @@ class Unit {
   }
 
   LIBNODES_DEVICE void run() {
-    LIBNODES_ROLLED for (bool takes_low = false;; takes_low = true) {
+    LIBNODES_ROLLED for (bool takes_low = false;;) {
       take_tiles(takes_low);
-      if (takes_low || !misses_something()) break;
+      takes_low = !takes_low && misses_something();
+      if (!takes_low && !restarts_scaled()) break;
     }
     await_copies();
     LIBNODES_EACH(m, stacks) LIBNODES_EACH(h, 2) LIBNODES_EACH(bit, 2) totals[m][h] += from_lane(totals[m][h], lane() ^ (1 << bit));
@@ -91,6 +92,7 @@ class Unit {
   W totals[stacks][2] = {};  // Each is spread over four lanes until the end.
   typename Warp::Sums sums = {};
 
+  W damping = 1;  // A power of two by which the weights in `sums` are multiplied.
   bool may_leave_out;
   float bound = infinity<float>() * 0;            // Of the products. It is NaN if they may be.
   double highest_left_out = -infinity<double>();  // Each lane has that of the tiles that it has tested.
@@ -196,6 +198,19 @@ class Unit {
     return __syncthreads_or(counts | (!job.magnitudes && !leaves_out_finite_values()));
   }
 
+  // A row is divided by its total last, so its sums can overflow where NumPy's, which have normalised weights, do not.
+  // The block then starts again with weights so small that they cannot.
+  LIBNODES_DEVICE bool restarts_scaled() {
+    if (std::is_same_v<T, dace::float16> || damping != 1) return false;
+    W poison = 0;
+    LIBNODES_EACH(m, stacks) LIBNODES_EACH(n, tiling.width / 8) LIBNODES_EACH(e, 4) poison += sums[m][n][e] * 0;
+    if (!__syncthreads_or(poison != 0)) return false;
+    LIBNODES_ROLLED for (Index rest = 2 * job.k.rows; rest; rest /= 2) damping /= 2;
+    LIBNODES_EACH(m, stacks) LIBNODES_EACH(n, tiling.width / 8) LIBNODES_EACH(e, 4) sums[m][n][e] = 0;
+    LIBNODES_EACH(m, stacks) LIBNODES_EACH(h, 2) tops[m][h] = -infinity<Value>(), totals[m][h] = 0;
+    return true;
+  }
+
   // Each thread answers for its own part.
   LIBNODES_DEVICE bool leaves_out_finite_values() {
     constexpr int runs = tiling.width / per_copy;
@@ -269,6 +284,7 @@ class Unit {
       const X shift = shift_for(X(top));
       W total = 0;
       LIBNODES_EACH(n, Warp::octets) LIBNODES_EACH(e, 2) total += scores[m][n][2 * h + e] = exponential(W(x[n][e] - shift));
+      LIBNODES_EACH(n, Warp::octets) LIBNODES_EACH(e, 2) scores[m][n][2 * h + e] *= damping;
       factors[m][h] = exponential(W(tops[m][h] - shift_for(top))), tops[m][h] = top;
       totals[m][h] = std::fma(totals[m][h], factors[m][h], total);
     }
@@ -286,7 +302,8 @@ class Unit {
     LIBNODES_EACH(m, stacks) LIBNODES_EACH(h, 2) {
       if (own_row(m, h) >= job.rows()) continue;
       const Index at = (group * job.rows() + own_row(m, h)) * job.splits + split;
-      each_sum(m, h, [&](Index column, W sum) { static_cast<W*>(job.sums)[at * job.out.columns + column] = sum; });
+      const W factor = 1 / (damping * divisor_for(totals[m][h]));  // A weighted mean cannot overflow as splits are joined.
+      each_sum(m, h, [&](Index column, W sum) { static_cast<W*>(job.sums)[at * job.out.columns + column] = sum * factor; });
       if (left == 0 && lane() % 4 == 0) job.summaries[at] = {tops[m][h], totals[m][h]};
     }
   }
@@ -296,7 +313,7 @@ class Unit {
     LIBNODES_EACH(m, stacks) LIBNODES_EACH(h, 2) {
       if (own_row(m, h) >= job.rows()) continue;
       Out* const to = out + rows[m][h].query * job.out.row + rows[m][h].batch[0] * job.out.batch[0];
-      const auto factor = score.factor(rows[m][h], tops[m][h], totals[m][h]);
+      const auto factor = score.factor(rows[m][h], tops[m][h], totals[m][h]) / damping;
       each_sum(m, h, [&](Index column, W sum) { to[column * job.out.column] = cast<Out>(sum * factor); });
     }
   }
@@ -306,7 +323,7 @@ class Unit {
     const auto staged = [](int row) { return reinterpret_cast<T*>(query_tile() + row * value_pitch); };
     LIBNODES_EACH(m, stacks) LIBNODES_EACH(h, 2) {
       T* const to = staged(own_row(m, h) - top_row);
-      const auto factor = score.factor(rows[m][h], tops[m][h], totals[m][h]);
+      const auto factor = score.factor(rows[m][h], tops[m][h], totals[m][h]) / damping;
       LIBNODES_EACH(n, tiling.width / 8) {
         const W first = sums[m][n][2 * h] * factor, second = sums[m][n][2 * h + 1] * factor;
         if constexpr (sizeof(T) == 2) *reinterpret_cast<unsigned*>(to + Warp::column(n, 0)) = pair_of_halves<T>(first, second);
@@ -336,6 +353,7 @@ class Unit {
 template <class T>
 LIBNODES_DEVICE bool is_sound(const Job& job, unsigned first, unsigned end) {
   constexpr float widest_gap = 22;  // Between a row's logarithm and its greatest score.
+  constexpr float headroom = 0x1p60f;  // A larger witness may mean that the sums of other rows have overflowed.
   constexpr int at_once = 16;
   const Check& check = job.check;
   const Witnesses& rows = check.witnesses;
@@ -349,7 +367,7 @@ LIBNODES_DEVICE bool is_sound(const Job& job, unsigned first, unsigned end) {
       unsigned group = run;
       const unsigned column = take(group, rows.runs), inner = take(group += first, rows.inner_extent);
       const char* const from = rows.first + group * rows.outer_stride + inner * rows.inner_stride + 16 * column;
-      for (const T element : load_run<8>(reinterpret_cast<const T*>(from)).at) poison += float(element) * 0;
+      for (const T element : load_run<8>(reinterpret_cast<const T*>(from)).at) poison += float(element) * headroom * 0;
     }
     for (const float x : seen) lowest = std::fmin(lowest, x), poison += x * 0;
   }

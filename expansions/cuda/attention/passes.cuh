@@ -144,13 +144,18 @@ LIBNODES_DEVICE Row group_at(const Job& job, Index group) {
 template <class V>
 LIBNODES_DEVICE V shift_for(V top) { return top == -infinity<V>() ? 0 : top; }
 
-// Joins the splits of some rows. Where they are many, several warps share those of a row.
+// A total of zero belongs to sums of zero or NaN, which must stay so.
+template <class W>
+LIBNODES_DEVICE W divisor_for(W total) { return total == 0 ? 1 : total; }
+
+// Joins the splits of some rows, each of which has left a weighted mean of its values.
+// Where they are many, several warps share those of a row.
 template <class T, class Score>
 LIBNODES_DEVICE void combine(const Job& job, const Score& score) {
   using W = Wide<T>;
   using Out = typename Score::Out;
   constexpr int warps = pass_threads / 32, held = joined_columns / 32;
-  __shared__ W shares[warps][held + 1][32];
+  __shared__ W shares[warps][held][32];
   const int warp = threadIdx.x / 32, rank = warp % job.warps_in_row;
   const Index width = job.out.columns, count = job.batch.groups() * job.rows();
   unsigned block = blockIdx.x;
@@ -160,18 +165,22 @@ LIBNODES_DEVICE void combine(const Job& job, const Score& score) {
   double top = -infinity<double>();
   LIBNODES_ROLLED for (Index split = lane(); split < job.splits; split += 32) top = std::fmax(top, summaries[split].top);
   top = greatest_in_warp(top);
-  W sums[held + 1] = {};  // The last is the total.
+  const auto total_of = [&](int split) { return W(summaries[split].total) * exponential(W(summaries[split].top - shift_for(top))); };
+  W total = 0, sums[held] = {};
+  LIBNODES_ROLLED for (int split = lane(); split < job.splits; split += 32) total += total_of(split);
+  LIBNODES_EACH(bit, 5) total += from_lane(total, lane() ^ (1 << bit));
+  const W reciprocal = 1 / divisor_for(total);
   _Pragma("unroll 4") for (int split = rank; split < job.splits; split += job.warps_in_row) {
-    const W *const given = static_cast<const W*>(job.sums) + (first + split) * width, factor = exponential(W(summaries[split].top - shift_for(top)));
-    LIBNODES_EACH(n, held + 1) sums[n] = std::fma(n < held ? given[least(column + 32 * n, width - 1)] : W(summaries[split].total), factor, sums[n]);
+    const W *const given = static_cast<const W*>(job.sums) + (first + split) * width, share = total_of(split) * reciprocal;
+    LIBNODES_EACH(n, held) sums[n] = std::fma(given[least(column + 32 * n, width - 1)], share, sums[n]);
   }
-  LIBNODES_EACH(n, held + 1) shares[warp][n][lane()] = sums[n];
+  LIBNODES_EACH(n, held) shares[warp][n][lane()] = sums[n];
   __syncthreads();
   if (rank || own >= count) return;
-  for (int other = 1; other < job.warps_in_row; ++other) LIBNODES_EACH(n, held + 1) sums[n] += shares[warp + other][n][lane()];
+  for (int other = 1; other < job.warps_in_row; ++other) LIBNODES_EACH(n, held) sums[n] += shares[warp + other][n][lane()];
   Index group = own;
   const Index number = digit(group, job.rows());
-  const auto factor = score.factor(row_at(job, group_at<Score::axes>(job, group), number), top, sums[held]);
+  const auto factor = score.factor(row_at(job, group_at<Score::axes>(job, group), number), top, total) * divisor_for(total);
   Out* const to = matrix_of<Out>(job.out, job.batch, group, 1) + row_offset(job.out, job.batch.extents[0], number);
   LIBNODES_EACH(n, held)
     if (column + 32 * n < width) to[(column + 32 * n) * job.out.column] = cast<Out>(sums[n] * factor);

@@ -105,11 +105,11 @@ Range range_of(const Operand<E>& operand, const Tile& tile) {
 }
 
 template <class T, class F, class E>
-void store_row(const T* __restrict sums, F factor, Index width, E* __restrict to, Index step) {
+void store_row(const T* __restrict sums, F factor, T gain, Index width, E* __restrict to, Index step) {
   if (step == 1) {
-    for (Index e = 0; e < width; ++e) to[e] = libnodes_scalar::cast<E>(sums[e] * factor);
+    for (Index e = 0; e < width; ++e) to[e] = libnodes_scalar::cast<E>(sums[e] * factor * gain);
   } else {
-    for (Index e = 0; e < width; ++e) to[e * step] = libnodes_scalar::cast<E>(sums[e] * factor);
+    for (Index e = 0; e < width; ++e) to[e * step] = libnodes_scalar::cast<E>(sums[e] * factor * gain);
   }
 }
 

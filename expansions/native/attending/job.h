@@ -39,6 +39,7 @@ struct Finished {
   const S* maxima;
   const T *totals, *sums;
   Index pitch;
+  T gain = 1;  // The values were divided by it.
 };
 
 // Products and terms have the type T. Scores and their maxima have the type S, which is at least as wide.

@@ -121,7 +121,7 @@ class Job:
             f"[&](const {_SPACE}::Finished<{self.types}>& __ln_rows)",
             *self._positions("__ln_rows.batch"),
             "for (int64_t __ln_n = 0, __ln_i = __ln_rows.row; __ln_n < __ln_rows.rows; ++__ln_n, ++__ln_i)",
-            f"{_SPACE}::store_row(__ln_rows.sums + __ln_n * __ln_rows.pitch, {factor}, {row});",
+            f"{_SPACE}::store_row(__ln_rows.sums + __ln_n * __ln_rows.pitch, {factor}, __ln_rows.gain, {row});",
         )
 
     def _positions(self, point: str) -> Iterator[str]:

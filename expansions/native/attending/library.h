@@ -1,6 +1,9 @@
 // The library's entry: it cuts the work into tasks, and hands them to the threads as they become free.
 #pragma once
 
+#include <mutex>
+#include <set>
+
 #include "few_rows.h"
 #include "panels.h"
 
@@ -75,12 +78,56 @@ void run_tasks(const Job<T, S>& job, Index group, Index unit, Index most_rows) {
 }
 
 template <class T, class S>
-void attend(const Job<T, S>& job) {
-  if (job.batch.volume() == 0 || job.rows <= 0 || job.width <= 0) return;
+void run_kernel(const Job<T, S>& job) {
   if (8 * job.rows <= 5 * lanes<T> || job.rows == 1)
     return run_tasks<FewRows<T, S>>(job, job.shared, std::min(job.shared * job.rows, most_few_rows), most_few_rows);
   const Index fitting = task_bytes / ((job.depth + job.width) * Index(sizeof(T)));
   run_tasks<Panels<T, S>>(job, 1, panel_rows<T>, std::clamp(fitting, 4 * panel_rows<T>, most_task_rows));
+}
+
+// Computes some rows again, from values that are scaled down so far that no sum over the keys can overflow.
+template <class T, class S>
+void repeat_scaled(const Job<T, S>& job, const std::set<Index>& rows) {
+  struct Scaled {
+    const Matrices<T>& values;
+    T gain;
+  } scaled{job.v, std::ldexp(T(4), std::ilogb(double(job.keys)))};
+  const auto copy = [](const Matrices<T>& own, Index first, Index count, Index columns, T* to, Index pitch) {
+    const auto& [values, gain] = *static_cast<const Scaled*>(own.data);
+    values.copy(values, first, count, columns, to, pitch);
+    for (Index i = 0; i < count; ++i)
+      for (Index e = 0; e < columns; ++e) to[i * pitch + e] /= gain;
+  };
+  const auto finish = [&](const Finished<T, S>& x) {
+    for (Index i = 0; i < x.rows; ++i)
+      if (rows.count(x.batch * job.rows + x.row + i))
+        job.finish({x.batch, x.row + i, 1, x.maxima + i, x.totals + i, x.sums + i * x.pitch, x.pitch, scaled.gain});
+  };
+  Job<T, S> again = job;
+  again.v = {&scaled, job.v.row, job.v.column, false, copy}, again.finish = finish;
+  run_kernel(again);
+}
+
+// A row is divided by its total last, so its sums can overflow where NumPy's, which have normalised weights, do not.
+template <class T, class S>
+void attend(const Job<T, S>& job) {
+  if (job.batch.volume() == 0 || job.rows <= 0 || job.width <= 0) return;
+  std::set<Index> overflowed;
+  std::mutex in_use;
+  const auto finish = [&](const Finished<T, S>& x) {
+    job.finish(x);
+    for (Index i = 0; i < x.rows; ++i) {
+      Flag<T> faults = 0;
+      for (Index e = 0; e < job.width; ++e) faults |= !(std::abs(x.sums[i * x.pitch + e]) < infinity<T>);
+      if (!faults || !(x.totals[i] > 0)) continue;
+      const std::lock_guard lock(in_use);
+      overflowed.insert(x.batch * job.rows + x.row + i);
+    }
+  };
+  Job<T, S> watched = job;
+  watched.finish = finish;
+  run_kernel(watched);
+  if (!overflowed.empty()) repeat_scaled(job, overflowed);
 }
 
 }  // namespace libnodes::native::attention

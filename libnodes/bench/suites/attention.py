@@ -7,7 +7,6 @@ import functools
 import importlib.util
 import math
 import re
-import time
 from typing import Any
 
 import numpy as np
@@ -81,17 +80,18 @@ def _fastest_backend(is_causal: bool, xp: Any, *arrays: Any) -> Run:
     seconds = {}
     for run in (default, *(functools.partial(on, backend) for backend in _BACKENDS)):
         with contextlib.suppress(RuntimeError):  # The backend does not take these operands.
-            seconds[run] = min(_seconds(torch, run) for _ in range(3))
+            seconds[run] = min(_seconds(torch, run) for _ in range(10))
     return min(seconds, key=seconds.__getitem__)
 
 
 def _seconds(torch: Any, run: Run) -> float:
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    for _ in range(5):
-        run()
-    torch.cuda.synchronize()
-    return time.perf_counter() - start
+    """The GPU's time for one run. A short run is seldom interrupted by another process that shares the GPU."""
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    run()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) / 1e3
 
 
 def _row(name: str, device: str, dtype: np.dtype) -> Row:

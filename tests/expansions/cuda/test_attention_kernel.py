@@ -69,7 +69,8 @@ def test_skipped_tiles_and_split_keys_in_the_emulator():
     emulated("""
 operands = drawn(np, np.float16, 200, 200, 8, (1, 1, 1))
 check(causal, operands, next(spoiled(operands)))
-check(full, drawn(np, np.float32, 1, 1400, 5, (1, 1, 3)))
+check(full, operands := drawn(np, np.float32, 1, 1400, 5, (1, 1, 3)))
+assert_takes_huge_values(full, jit(full), operands)
 """)
 
 
@@ -141,6 +142,7 @@ def test_special_values_reach_what_they_reach_in_numpy(cupy, name, dtype, functi
         for sizes in ((1, 3000), (200, 200), (700, 700)):
             for each in (operands := drawn(cupy, dtype.type, *sizes), *spoiled(operands)):
                 assert_attends(function, compiled, each)
+            attention_scores.assert_takes_huge_values(function, compiled, operands)
 
 
 @pytest.mark.gpu

@@ -1,11 +1,12 @@
 """The native kernels of attention through jit: ragged sizes, the threads, skipped tiles, and memory."""
 
+import itertools
 import subprocess
 
 import dace
 import numpy as np
 import pytest
-from support import attentions
+from support import attention_scores, attentions
 from support.oracle import agree
 from support.processes import run_python
 
@@ -48,6 +49,17 @@ def test_ragged_sizes_and_special_values():
     calls = list(ragged_calls())
     assert [row.node for row in explain(windowed, *calls[0])].count("Attention") == 2
     agree(windowed, *calls)
+
+
+def test_values_whose_sum_would_overflow():
+    @jit
+    def both(q: f32[B, 1, G, N, D], k: f32[B, 1, 1, M, D], v: f32[B, 1, 1, M, D]):
+        return attention_scores.causal(q, k, v), attention_scores.full(q, k, v)
+
+    for sizes, choice in itertools.product([(100, 130), (1, 5000)], (0, 1)):
+        function = (attention_scores.causal, attention_scores.full)[choice]
+        operands = attention_scores.drawn(np, np.float32, *sizes, 20, (1, 1, 2))
+        attention_scores.assert_takes_huge_values(function, lambda at=choice, **x: both(**x)[at], operands)
 
 
 @pytest.mark.parametrize("seeds", [range(200, 204), pytest.param(range(204, 214), marks=pytest.mark.extended)])
