@@ -29,6 +29,7 @@ PRODUCTS, OTHERS = "auto,CUDA,cuBLAS,CuPy,PyTorch,JAX", "auto,CuPy,PyTorch"
 BATCHES = [
     dict.fromkeys(["networks", "tccg", "bert", "deepbench"], PRODUCTS),
     {"small": PRODUCTS},
+    {"attention": "auto"},
     {"programs": "auto", **dict.fromkeys(["scan", "select", "reduce", "permute", "solve"], OTHERS)},
 ]
 
