@@ -43,10 +43,10 @@ def test_a_failure_of_a_callback_ends_the_call_and_spoils_no_later_one():
         x += 1
         x *= callback(answer, like=x)
 
-    x, misfit = np.zeros(3), r"test_callbacks\.py:\d+: the callback's result does not fit `like`: it has the"
+    x, misfit = np.zeros(3), r"test_callbacks\.py:\d+: the callback's result does not fit `like`: its"
     with pytest.raises(KeyError, match="none"):
         function(x)
-    for fault in (r"shape \(4,\), not \(3,\)", "type float32, not float64", "type object"):
+    for fault in (r"shape is \(4,\), not \(3,\)", "type is float32, not float64", "type is object"):
         with pytest.raises(ValueError, match=f"{misfit} {fault}"):
             function(x)
     function(x)

@@ -120,7 +120,7 @@ def test_unfit_operands_are_refused(source, shape, message):
 def test_in_the_emulator():
     script = """
 import support.emulator.generated
-from libnodes_expansions.generated import selections
+from libnodes_expansions.cuda.generated import selections
 from support.selections import check_formulas
 
 selections._MOST_BLOCKS = 3  # Each warp then has several tiles.
