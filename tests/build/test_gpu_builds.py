@@ -158,7 +158,7 @@ def test_a_warm_process_finds_a_binary_by_its_record(monkeypatch):
 
     monkeypatch.setattr(specialisation, "Call", stop)
     first, before = prepared(), len(lowered)
-    assert first[1] == ["Layout", "HostLayout"]
+    assert first[1] == ["Allocation", "HostAllocation"]
     assert prepared() == first and len(lowered) == before
     monkeypatch.setattr(CUDA, "find", lambda: Installation("another"))
     assert prepared() == first and len(lowered) == before + 1

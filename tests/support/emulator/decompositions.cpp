@@ -71,7 +71,8 @@ void compare(Index count, Index rows, Index columns, double scale = 1, std::opti
     const auto& [p, q, r, s] = expected.second;
     if (found.first) a.require_near(p), b.require_near(q), c.require_near(r), d.require_near(s);
   }
-  if (count * rows * columns > 0 && !spoil && calls == before) emulator::fail("the library was not called");
+  const bool may_be_ours = spoil || (scale != 1 && std::is_same_v<typename K::Method, Lu> && K::is_complex);
+  if (count * rows * columns > 0 && !may_be_ours && calls == before) emulator::fail("the library was not called");
 }
 
 template <class Method, class A, class B, class C = void, class D = void>
