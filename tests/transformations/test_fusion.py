@@ -10,6 +10,7 @@ import pytest
 from support.dataflows import Graph, kinds, temporaries, traced
 from support.statements import DOUBLE, GPU, E, arguments, checked, statement
 
+from libnodes import explain, jit
 from libnodes.ir.formulas import Apply, Load, Position, same_type
 from libnodes.nodes.node import nodes_of
 from libnodes.transformations.fusion.formulas import fuse
@@ -131,3 +132,16 @@ def test_scalars_fuse_without_another_transfer(storages, nodes):
         graph.sdfg.arrays[part.name].storage = GPU if where_ == "g" else dace.StorageType.CPU_Heap
     fuse(graph.sdfg)
     assert len(kinds(graph.sdfg)) == nodes
+
+
+@pytest.mark.parametrize(("length", "is_parallel"), [(2, False), (20_000, True)])
+def test_merged_axes_count_once_in_the_size_of_a_nest(length, is_parallel):
+    """Counted again and again, the large nest's size would exceed 64 bits."""
+
+    def scaled(a, b, c):
+        return (a * b + c).max()
+
+    arrays = [dace.data.Array(dace.float64, (length, 8, 8, 8))] * 3
+    (row,) = explain(scaled, *arrays)
+    assert (row.node, "on threads" in row.steps[0]) == ("Fused", is_parallel)
+    jit(scaled).graph_of_call(*arrays)[0].expand_library_nodes()

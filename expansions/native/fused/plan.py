@@ -105,12 +105,13 @@ class NestPlan:
         extents = {**self.region.extents, **{x.axis: self.widths.get(x, 1) for x in path}}
         return sum((x.cost + 1) * math.prod(extents[axis] for axis in x.axes) for x, _ in walk([loop]))
 
-    def points(self, path: Path) -> Extent:
+    def points(self, loop: Loop, path: Path) -> Extent:
         """Return the size by which a running team of threads decides whether to split a loop.
 
         It is 0 for inner loops, since only an outermost loop splits the arrays as maps do.
         """
-        return 0 if path else math.prod(self.region.extents.values())
+        sizes = (math.prod(self.region.extents[axis] for axis in x.axes) for x, _ in walk([loop]))
+        return 0 if path else max(sizes, key=estimate)
 
     def described(self, body: Sequence[Item] | None = None, depth: int = 0) -> Iterator[str]:
         """The loop nest, for `explain`."""
@@ -172,7 +173,7 @@ class NestPlan:
         for loop in body:
             if not isinstance(loop, Loop) or loop.kind not in ("plain", "tiles"):
                 continue
-            work, points = self.work(loop, path), self.points(path)
+            work, points = self.work(loop, path), self.points(loop, path)
             if is_fixed(work) and work < LEAST_PARALLEL_WORK and is_fixed(points) and points < LEAST_POINTS_IN_A_TEAM:
                 continue
             if is_scanned(loop):

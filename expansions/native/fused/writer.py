@@ -184,7 +184,7 @@ class Writer:
         totals = [x.totals for _, x in self._reductions_in(first) if first not in x.totals.home]
         names = [self.names[buffer] for buffer in totals]
         is_large = f"{printing.extent(self.plan.work(first, path))} >= {LEAST_PARALLEL_WORK}"
-        is_large += f" || libnodes::host::suits_the_team({printing.extent(self.plan.points(path))})"
+        is_large += f" || libnodes::host::suits_the_team({printing.extent(self.plan.points(first, path))})"
         parameters = ", ".join([f"{_INDEX} __ln_task", f"{_INDEX} __ln_end", *(f"const auto {x}" for x in names)])
         yield f"{_FUSED}::on_threads({' * '.join(map(self._trips, loops))}, {is_large}, [=]({parameters}) {{"
         yield from self._heap(first)
