@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import dace
 import numpy as np
 from dace.codegen.compiler import host_isa_id
 
-from libnodes.extend import INCLUDE, HostBlasEnvironment, needs
+from libnodes.extend import INCLUDE, HostBlasEnvironment, cpp_literal, needs
 from libnodes.extend.building import HostCompiler, cache, toolchain
 
 from ..shared import compressed, dense, prebuilt
@@ -90,3 +90,11 @@ def built(code: cache.Source, compiler: str | None, flags: str, kernels: Sequenc
         return HostCompiler(path, flags, may_precompile=False, shared_kernels=kernels).link(code.text, scratch)
 
     return cache.compiled(code, compiler, options, toolchain.NO_COMPILER, target=host_isa_id(), link=link)
+
+
+def library_paths(sdfg: Any, kind: str, names: Iterable[str], source: Callable[[str], cache.Source]) -> str:
+    """Build the libraries of one kind that a graph needs. Return a C++ argument for each name, null if it is unused."""
+    used = needs.declared(sdfg, kind)
+    compiler, flags = toolchain.cxx_compiler(), dace.Config.get("compiler", "cpu", "args")
+    paths = dict(zip(used, prebuilt.side_by_side(lambda x: built(source(x), compiler, flags), used)))
+    return ", ".join(cpp_literal(str(paths[x])) if x in paths else "nullptr" for x in names)

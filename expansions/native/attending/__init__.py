@@ -6,17 +6,14 @@ import math
 from pathlib import Path
 from typing import Any
 
-import dace
-
-from libnodes.extend import INCLUDE, Environment, Expansion, Site, Work, cpp_literal, needs
-from libnodes.extend.building import cache, toolchain
+from libnodes.extend import INCLUDE, Environment, Expansion, Site, Work
+from libnodes.extend.building import cache
 from libnodes.extend.cpp import guarded
 from libnodes.extend.dtypes import HALVES
 from libnodes.extend.extents import estimate
 from libnodes.extend.formulas import printing
 
-from ...shared import prebuilt
-from ..environment import built
+from ..environment import library_paths
 from .job import Job
 
 _FOLDER = Path(__file__).parent
@@ -37,13 +34,8 @@ class native_attention(Environment):
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
-        used = needs.declared(sdfg, cls.__name__)
-        compiler, flags = toolchain.cxx_compiler(), dace.Config.get("compiler", "cpu", "args")
-        paths = dict(zip(used, prebuilt.side_by_side(lambda x: built(_source(x), compiler, flags), used)))
-        arguments = (cpp_literal(str(paths[x])) if x in paths else "nullptr" for x in _TYPES)
-        return (
-            f"__state->libnodes_native_attention = new libnodes::native::attention::Libraries({', '.join(arguments)});"
-        )
+        paths = library_paths(sdfg, cls.__name__, _TYPES, _source)
+        return f"__state->libnodes_native_attention = new libnodes::native::attention::Libraries({paths});"
 
 
 def _source(types: str) -> cache.Source:

@@ -5,14 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import dace
-
-from libnodes.extend import INCLUDE, Environment, Expansion, Site, Work, cpp_literal, cpp_type, needs
-from libnodes.extend.building import cache, toolchain
+from libnodes.extend import INCLUDE, Environment, Expansion, Site, Work, cpp_type
+from libnodes.extend.building import cache
 from libnodes.extend.cpp import guarded
 
-from ...shared import fourier, prebuilt
-from ..environment import built
+from ...shared import fourier
+from ..environment import library_paths
 
 _FOLDER = Path(__file__).parent
 _TRANSFORMS = "static_cast<libnodes::native::Transforms*>(__state->libnodes_native_fft)"
@@ -30,11 +28,8 @@ class native_fft(Environment):
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
-        used = needs.declared(sdfg, cls.__name__)
-        compiler, flags = toolchain.cxx_compiler(), dace.Config.get("compiler", "cpu", "args")
-        paths = dict(zip(used, prebuilt.side_by_side(lambda x: built(source(x), compiler, flags), used)))
-        arguments = (cpp_literal(str(paths[x])) if x in paths else "nullptr" for x in _TYPES)
-        return f"__state->libnodes_native_fft = new libnodes::native::Transforms({', '.join(arguments)});"
+        paths = library_paths(sdfg, cls.__name__, _TYPES, source)
+        return f"__state->libnodes_native_fft = new libnodes::native::Transforms({paths});"
 
 
 def source(real: str) -> cache.Source:
