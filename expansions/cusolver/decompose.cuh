@@ -273,8 +273,8 @@ struct Run {
   // Only determinants are batched. cuBLAS's routine stops at a zero pivot, and compares complex pivots unlike LAPACK.
   Outcome operator()(dense::Lu x, bool is_batched = false) const {
     normalise<false, false>();
-    if constexpr (K::is_complex)  // Scaling may have turned small pivots into zeros.
-      if (launch<FindScaled>(queue, batch); !is_captured(queue.stream) && has_failed()) return Outcome::left_to_us;
+    if constexpr (K::is_complex)  // Scaling may have turned small pivots into zeros, and a capture cannot wait to find out.
+      if (launch<FindScaled>(queue, batch); is_captured(queue.stream) || has_failed()) return Outcome::left_to_us;
     if (!is_batched) library.lu(spaces, x.m, x.n, batch.method.workspace_size());
     else while_packed(x.n, &PackedMatrices::pivots, [&](const PackedMatrices& a) { library.batched_lu(spaces, a); });
     launch<RestoreTriangle>(queue, batch, x.count(), x.n), launch<RestorePivots>(queue, batch, x.count());

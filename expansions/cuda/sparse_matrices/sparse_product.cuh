@@ -246,13 +246,16 @@ void by_columns(Work<T, V, I> work, Index blocks, const Queue& queue) {
 
 namespace libnodes::cuda {
 
-// The host waits only for the first product with a pattern, and never for a stream that is being captured.
+// The host waits only for the first product with a pattern.
 template <class T, class V, class I, class In>
 bool sparse_product(const SparseProduct& call, const Queue& queue) {
   const sparse::Product& job = call.product;
   const sparse::Matrix& m = job.matrix;
   std::optional<FailureFlag> failure;
-  if (!call.findings && !is_captured(queue.stream)) failure.emplace();
+  if (!call.findings) {
+    if (is_captured(queue.stream)) throw std::runtime_error("the host must wait for the check of a sparse matrix, so no CUDA graph can capture it");
+    failure.emplace();
+  }
   const int lanes = power_of_two(job.width, 32);
   const Index tiles = std::max<Index>(ceil_div(m.lines + m.entries, merge_path::tile_size<T>), 1);
   const auto dense = packed<T, In>(job.dense, job.columns(), job.width, queue);
