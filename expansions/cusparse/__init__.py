@@ -59,7 +59,7 @@ class CusparseExpansion(Expansion):
 
     def work(self, site: Site) -> Work:
         product = site.problem.work
-        steps = [f"{compressed.checking(site)}, and wait for the answer"]
+        steps = [f"{compressed.check_step(site)}, and wait for the answer"]
         steps += ["with the check, sort the entries by row"] * (product.matrix.format == "csc")
         steps += ["cusparseSpMV" if product.width == 1 else "cusparseSpMM"]
         return Work((*steps, "our own kernel instead if a row's indices do not rise"))

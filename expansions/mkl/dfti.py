@@ -8,7 +8,7 @@ from libnodes.extend import Expansion, Site, Work, cpp_type
 from libnodes.extend.cpp import guarded
 
 from ..shared import fourier
-from ..shared.cblas.base import PartEnvironment, calling
+from ..shared.cblas.base import PartEnvironment, wrapper_call
 
 
 class DftiEnvironment(PartEnvironment, abstract=True):
@@ -22,7 +22,9 @@ class DftiExpansion(Expansion):
 
     def code(self, site: Site) -> str:
         transform = site.problem.traversal
-        return guarded(calling(self, f"run<{cpp_type(transform.precision)}>", fourier.job(transform)) + ";", site.where)
+        return guarded(
+            wrapper_call(self, f"run<{cpp_type(transform.precision)}>", fourier.job(transform)) + ";", site.where
+        )
 
     def work(self, site: Site) -> Work:
         return fourier.staged_work(site.problem.traversal)

@@ -8,7 +8,7 @@ from libnodes.extend import Expansion, Site, Work, cpp_type
 from libnodes.extend.dtypes import BLAS_TYPES
 
 from ..shared import compressed
-from ..shared.cblas.base import PartEnvironment, calling
+from ..shared.cblas.base import PartEnvironment, wrapper_call
 
 
 class SpblasEnvironment(PartEnvironment, abstract=True):
@@ -24,9 +24,9 @@ class SpblasExpansion(Expansion):
 
     def code(self, site: Site) -> str:
         types = ", ".join(cpp_type(x.dtype) for x in compressed.tensors(site.problem.work))
-        return compressed.checked(site, calling(self, f"multiply<{types}>", compressed.JOB))
+        return compressed.checked(site, wrapper_call(self, f"multiply<{types}>", compressed.JOB))
 
     def work(self, site: Site) -> Work:
         product = site.problem.work
         routine = "mkl_sparse_?_mv" if product.width == 1 else "mkl_sparse_?_mm"
-        return Work((compressed.checking(site), routine + ", transposed" * (product.matrix.format == "csc")))
+        return Work((compressed.check_step(site), routine + ", transposed" * (product.matrix.format == "csc")))

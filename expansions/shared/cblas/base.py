@@ -25,6 +25,8 @@ _HEADERS = [_FOLDER / "cblas.h", *_NATIVE, _FOLDER / "decompositions.h", _FOLDER
 
 
 class CblasEnvironment(HostBlasEnvironment, abstract=True):
+    """Opens a CBLAS library when a program starts, and keeps its libnodes::Cblas in the program's state."""
+
     headers = [*HOST_HEADERS, *map(str, _HEADERS)]
     cmake_libraries = ["dl"]
 
@@ -36,6 +38,7 @@ class CblasEnvironment(HostBlasEnvironment, abstract=True):
 
     @classmethod
     def field(cls) -> str:
+        """Return the C++ expression for the state's pointer to the libnodes::Cblas."""
         return f"__state->libnodes_{cls.__name__}"
 
     @classmethod
@@ -49,11 +52,11 @@ class CblasExpansion(HostBlasExpansion):
     threads: ClassVar[str]  # A libnodes::host::Threads.
 
     def uses_all_lanes(self) -> bool:
-        """Whether its kernels fill this CPU's vectors."""
+        """Whether the library's kernels use the full width of this CPU's vectors."""
         raise NotImplementedError
 
     def packs_slowly(self) -> bool:
-        """Whether its copies of the operands take much time beside its arithmetic."""
+        """Whether the library spends a large part of a GEMM on packing the operands."""
         return False
 
     def library_and_threads(self) -> str:
@@ -75,6 +78,7 @@ def cpu_description() -> str:
 
 
 def in_wheel(distribution: str, pattern: str) -> Iterator[Path]:
+    """Yield the files of an installed Python package that match a glob pattern."""
     try:
         files = importlib.metadata.files(distribution) or []
     except importlib.metadata.PackageNotFoundError:
@@ -101,9 +105,9 @@ def usual_folders() -> Iterator[str | Path]:
 
 
 class PartEnvironment(Environment, abstract=True):
-    """Further routines of a library that a CblasEnvironment finds and opens, such as MKL's transforms."""
+    """Gives a program further routines, such as MKL's transforms, of a library that a CblasEnvironment opens."""
 
-    wrapper: ClassVar[str]  # The C++ class that looks them up in the library's file.
+    wrapper: ClassVar[str]  # The C++ class that looks the routines up in the library's file.
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         cls.state_fields = [f"void* libnodes_{cls.__name__};"]
@@ -123,7 +127,7 @@ class PartEnvironment(Environment, abstract=True):
         return f"__state->libnodes_{cls.__name__} = new {cls.wrapper}({cpp_literal(str(cls.library()))});"
 
 
-def calling(expansion: Expansion, routine: str, job: str) -> str:
+def wrapper_call(expansion: Expansion, routine: str, job: str) -> str:
     """Return the C++ call of a wrapper's routine, for an expansion with a CblasEnvironment and a PartEnvironment."""
     opener, part = expansion.environments
     assert issubclass(opener, CblasEnvironment) and issubclass(part, PartEnvironment)

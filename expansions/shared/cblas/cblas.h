@@ -69,7 +69,7 @@ class Cblas {
     constexpr int gnu_threads = 3;
     if (!std::getenv("MKL_THREADING_LAYER")) mkl->call<int>(mkl->symbol("MKL_Set_Threading_Layer"), gnu_threads);
 #endif
-    if (!mkl->error.empty()) {  // Before 2023 there is one interface, whose integers the process chooses.
+    if (!mkl->error.empty()) {  // MKL before 2023 has no _64 functions; the environment sets the width of its integers.
       const char* layer = std::getenv("MKL_INTERFACE_LAYER");
       mkl->wide = layer && std::strstr(layer, "ILP64");
       mkl->error.clear();
@@ -78,6 +78,7 @@ class Cblas {
     return mkl;
   }
 
+  // Returns the Cblas in a program's state. Throws if its library could not be loaded.
   static const Cblas& of(const void* state_field) {
     const auto& blas = *static_cast<const Cblas*>(state_field);
     if (!blas.error.empty()) throw std::runtime_error("cannot load the BLAS library: " + blas.error);
@@ -95,7 +96,7 @@ class Cblas {
 
   bool is_wide() const { return wide; }
 
-  // Keep the result alive during each call of the library.
+  // Waits until this thread may enter the library. Keep the result alive during each call of the library.
   Admission admit() const { return Admission(most_callers); }
 
   // Looks up a routine of LAPACK or the BLAS that has Fortran's calling convention, such as "dgesv".
@@ -153,6 +154,7 @@ class Cblas {
     else return scalar;
   }
 
+  // Runs a GEMM as a dot product or a GEMV where its shape and conjugations allow.
   template <class Int, class T>
   void run(const Gemm<T>& g) const {
     const Routines& r = routines[is_complex<T> ? 2 + (sizeof(T) == 16) : sizeof(T) == 8];

@@ -9,7 +9,8 @@ namespace libnodes::lapack {
 
 using dense::Basis;
 
-// A routine in Fortran's convention, for double or Complex<double>. It takes letters, sizes and pointers.
+// A LAPACK routine for double or Complex<double>. Its arguments are strings, sizes and pointers, and it passes the sizes
+// by address, as Fortran expects.
 template <class E>
 class Routine {
  public:
@@ -73,7 +74,8 @@ struct Work {
   void resize(double count) { memory = dense::workspace<T>(size = std::max(1.0, count)); }
 };
 
-// LAPACK packs real values densely. This widens them in place, since a complex workspace has an element for each.
+// Converts `count` doubles to elements in place. LAPACK writes eigenvalues and singular values as doubles, where a
+// complex workspace has a complex element for each.
 template <class E>
 void spread(Index count, E* values) {
   for (Index i = count - 1; dense::has_parts<E> && i >= 0; --i)
@@ -88,6 +90,7 @@ struct Solver;
 template <class Method, class E>
 bool is_finite(const Method& method, E* a) { return method.largest(a) <= dense::greatest; }
 
+// Whether any nonzero element is near underflow or overflow, or is not finite.
 template <class E>
 bool has_extremes(Index count, const E* x, Index stride) {
   for (Index i = 0; i < count; ++i)
@@ -129,7 +132,8 @@ struct Solver<dense::Svd<basis>, E> {
   Work<double> reals;
   Work<Index> integers;
 
-  // The sizes of the arrays that have no query are the largest that any version of LAPACK's manual asks for.
+  // The real and the integer work array have no workspace query. They get the largest sizes that any version of
+  // LAPACK's manual asks for.
   Solver(const Cblas& library, dense::Svd<basis> method, E* a) : method(method), gesdd(library, "dgesdd", "zgesdd") {
     const double m = method.m, n = method.n;
     const double parts = basis == Basis::none ? 7 * n : n * std::max(5 * n + 7, 2 * m + 2 * n + 1);
@@ -173,7 +177,7 @@ struct Solver<dense::Qr<basis, is_raw>, E> {
     return true;
   }
 
-  // MKL's complex reflectors of a subnormal column are NaN.
+  // Whether the diagonal of R suggests a wrong result. MKL's complex reflectors of a subnormal column are NaN.
   bool is_suspect(const E* a) const { return has_extremes(method.count(), a, method.m + 1); }
 
   void factorise(E* a) { geqrf.with_info(false, method.m, method.n, a, method.m, a + method.tau(), work.get(), work.size); }
@@ -196,7 +200,7 @@ struct Solver<dense::Lu, E> {
     return true;
   }
 
-  // OpenBLAS does not divide by a subnormal pivot.
+  // Whether the pivots suggest a wrong result. OpenBLAS does not divide by a subnormal pivot.
   bool is_suspect(const E* a) const { return has_extremes(method.count(), a, method.m + 1); }
 };
 
@@ -253,6 +257,7 @@ struct PoolUse {
   }
 };
 
+// Runs a batch of the dense::Kernel K with LAPACK, and returns whether every matrix succeeded.
 template <class K>
 bool decompose(const dense::Job& job, const Cblas& library, host::Threads threads) {
   using E = typename K::template Element<double>;
@@ -260,7 +265,7 @@ bool decompose(const dense::Job& job, const Cblas& library, host::Threads thread
   const dense::Problem& problem = job.problem;
   const Method method = K::method(problem);
   if (problem.rows == 0 || problem.columns == 0) return dense::in_lanes<K, 1>(job);
-  // Beyond order 25 the iterations divide and conquer, for which OpenBLAS wakes its threads.
+  // Above order 25, syevd and gesdd switch to divide and conquer, for which OpenBLAS wakes its threads.
   const bool is_small = method.m * method.n < 64 * 64 && (Method::inputs == 1 ? !Method::may_fail || method.n <= 25 : method.m < 64);
   const bool parallel = dense::is_worth_threads(job) && shares_batch(job.count(), is_small, threads);
   const PoolUse use(is_small, threads);

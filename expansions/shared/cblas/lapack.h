@@ -7,6 +7,7 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::lapack {
 
+// `a` holds the matrix, the right-hand sides and one spare column, in column-major order.
 template <class Int, class E>
 bool solve(void* gesv, Int n, Int columns, E* a) {
   // The spare column holds the pivots. Pass at least one right-hand side, or some libraries skip the factorisation.

@@ -22,6 +22,7 @@ class LapackExpansion(Expansion):
 
     @classmethod
     def of(cls, blas: CblasExpansion) -> Expansion:
+        """Return an expansion of this class with the name and the environments of a BLAS backend."""
         fields = {"blas": blas, "name": blas.name, "environments": blas.environments}
         expansion: Expansion = type(f"{blas.name}{cls.__name__}", (cls,), fields)()
         return expansion

@@ -22,16 +22,16 @@ def tensors(work: SparseProduct | Diagonal) -> list[Strided]:
 
 
 def type_names(product: SparseProduct) -> str:
-    """The template arguments of a GPU routine, such as `float64, float32, int32, float64`."""
+    """Return the template arguments of a GPU routine, such as `float64, float32, int32, float64`."""
     return ", ".join(tensor.dtype.name for tensor in tensors(product))
 
 
 def raising(site: Site) -> str:
-    """A statement that makes the program raise the node's ValueError."""
+    """Return the statement that makes the program raise the node's ValueError."""
     return f'libnodes::fail(__state, "ValueError", "%s", {cpp_literal(f"{site.where}: {MALFORMED}")});'
 
 
-def checking(site: Site) -> str:
+def check_step(site: Site) -> str:
     """Describe, for `explain`, the check of the matrix that precedes a library's call."""
     return "check the matrix" + ", once in a run" * site.node.has_fixed_pattern
 

@@ -23,7 +23,7 @@ struct Matrix {
   Operand data, indices, indptr;
 };
 
-// out = matrix @ dense, where both have `width` columns.
+// out = matrix @ dense, where `out` and `dense` have `width` columns. `is_by_rows` is true for CSR, false for CSC.
 struct Product {
   Matrix matrix;
   Operand out;

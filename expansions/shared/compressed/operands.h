@@ -109,7 +109,7 @@ struct Pattern {
   bool has_valid_ends() const { return indptr[0] == 0 && is_below(indptr[lines], entries + 1); }
   bool is_a_range(Index begin, Index end) const { return begin <= end && end <= entries; }
 
-  // A line costs about as much as two entries.
+  // Returns the cost of the whole matrix, in entries. A line costs about as much as two entries.
   Index work() const { return indptr[lines] + 2 * lines; }
 
   // Splits the lines into `parts` runs of equal work, and returns the first line of run `part`.
@@ -123,8 +123,9 @@ struct Pattern {
     return low;
   }
 
-  // Calls body(part, first line, last line) for each run, and says whether all returned true. The offset of each first
-  // line has been checked. In a malformed matrix the runs may overlap, and then one of them ends before it starts.
+  // Calls body(part, first, last, succeeds) in parallel for each run of lines [first, last), and returns whether
+  // `succeeds` stayed true in all. It checks indptr[first] before each call. In a malformed matrix the runs may overlap;
+  // one of them then ends before it starts, which counts as a failure.
   bool each_run(Index parts, host::Callback<Index, Index, Index, bool&> body) const {
     // Each thread starts with the same run in every call, whose entries may still be in its cache.
     const Index threads = std::min<Index>(parts, omp_get_max_threads());
@@ -142,6 +143,7 @@ struct Pattern {
   }
 };
 
+// A matrix's pattern in contiguous arrays of I, which are copies if the given arrays have another type or a stride.
 template <class I, class From = I>
 struct PackedPattern {
   Packed<I, From> indices, indptr;
@@ -157,7 +159,8 @@ inline Index threads_for(Index work) {
   return parallel_depth() > 0 ? 1 : std::clamp<Index>(work / least_share, 1, omp_get_max_threads());
 }
 
-// Returns the number of runs. Threads take runs as they become free, since equal work can take unequal time.
+// Returns into how many runs to split `work` multiplications. Threads take runs as they become free, since equal work
+// can take unequal time.
 inline Index runs_for(Index work) {
   constexpr Index long_run = 1 << 16;
   const Index threads = threads_for(work);

@@ -13,7 +13,7 @@ namespace libnodes::sparse {
 // iterative solver checks its matrix once. It cannot last longer, since the caller may then change the arrays.
 class Remembered {
  public:
-  // `kind` names the type of the findings.
+  // Finds or adds the entry for the job's pattern. `kind` tells apart backends that store different data for it.
   Remembered(const Product& job, std::string_view kind) {
     // Only the calling thread's entries are cleared when the program returns.
     if (!job.has_fixed_pattern || !may_throw() || parallel_depth() > 0) return;
@@ -28,6 +28,7 @@ class Remembered {
     kept = &all.emplace_back(Entry{key, kind, nullptr}).findings;
   }
 
+  // The backend's data for the pattern. It is null until the backend sets it.
   std::shared_ptr<void>& findings() { return kept ? *kept : own; }
 
  private:

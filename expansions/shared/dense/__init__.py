@@ -1,4 +1,4 @@
-"""What the expansions of a Decomposition share: its C++, for the headers in this folder, and what counts as small."""
+"""What the expansions of a Decomposition share: calls of the headers in this folder, and the limits of small sizes."""
 
 from __future__ import annotations
 
@@ -20,22 +20,21 @@ JOB = "__ln_job"
 _NAMESPACE = "libnodes::dense"
 _ENUMERATIONS = {"basis": "Basis", "lower": "Triangle", "upper": "Triangle", "exchanges": "Exchanges"}
 _UNROLLED_SIDE, _SMALL_MATRIX, _FULL_LANES = 4, 2048, 4
-# The largest matrices, in elements, of which one for each SIMD lane still fits in the cache.
+# The most elements that a matrix may have if the cache is to hold one matrix for each SIMD lane.
 _IN_LANES = {"f": 96 * 96, "c": 64 * 64}
-# A call of a GPU's library takes about as long as one thread does for a matrix of order 12.
+# One call of a GPU library takes about as long as one GPU thread needs for a matrix of order 12.
 _STEPS_OF_A_CALL, _LARGEST_FOR_A_THREAD = 12**3, 64 * 64
-# A batched routine takes as long as a thread does at order 8, and beyond order 16 it wins at any length of the batch.
+# A batched routine takes as long as one GPU thread needs at order 8. Above order 16 it wins on a batch of any length.
 _STEPS_OF_A_BATCH, _LARGEST_BESIDE_A_BATCH = 8**3, 16
 
 
 def is_small(work: Decomposition) -> Condition:
     """Whether our own kernels should be ahead of LAPACK on the host."""
-    alone, together = (
-        all_of(at_least(most, x) for x in _sizes(work)) for most in (_SMALL_MATRIX, _IN_LANES[work.dtype.kind])
-    )
-    if isinstance(work.method, Substitution):  # A library need not copy its matrix.
-        return alone
-    return any_of([alone, all_of([together, at_least(work.count, _FULL_LANES)])])
+    is_tiny = all_of(at_least(_SMALL_MATRIX, size) for size in _sizes(work))
+    if isinstance(work.method, Substitution):  # A library uses the triangular matrix in place, where we copy it.
+        return is_tiny
+    fits_in_lanes = all_of(at_least(_IN_LANES[work.dtype.kind], size) for size in _sizes(work))
+    return any_of([is_tiny, all_of([fits_in_lanes, at_least(work.count, _FULL_LANES)])])
 
 
 def suits_gpu_threads(work: Decomposition) -> Condition:
@@ -104,7 +103,7 @@ def _element(dtype: np.dtype) -> str:
 
 
 def problem(work: Decomposition) -> str:
-    """The initialiser of a Problem."""
+    """Return the C++ initialiser of a Problem."""
     operands = [
         f"{{{pointer(x) or 'nullptr'}, {', '.join(cpp_index(x.strides.get(label, 0)) for label in work.inner)}, "
         f"{str(x.conjugate).lower()}}}"
@@ -114,13 +113,13 @@ def problem(work: Decomposition) -> str:
 
 
 def axes(work: Decomposition) -> list[str]:
-    """The initialiser of each Axis of the batch. There is at least one."""
+    """Return the C++ initialiser of each Axis of the batch. There is at least one axis."""
     loops = work.outer_loops()
     return [f"{{{cpp_index(x.extent)}, {{{', '.join(map(cpp_index, x.strides))}}}}}" for x in loops] or ["{1, {}}"]
 
 
 def raising(site: Site) -> str:
-    """A statement that makes the program raise the node's exception."""
+    """Return the statement that makes the program raise the node's exception."""
     error, message = site.problem.traversal.failure
     return f'libnodes::fail(__state, "{error.__name__}", "%s", {cpp_literal(f"{site.where}: {message}")});'
 
@@ -153,7 +152,7 @@ def step(work: Decomposition, how: str | None = None) -> str:
 
 
 def routines(work: Decomposition, svd: str) -> str:
-    """LAPACK's names for what a library runs. Libraries differ in their routine for the SVD."""
+    """Return LAPACK's names of the routines that a library runs. `svd` names that library's routine for the SVD."""
     is_complex = work.dtype.kind == "c"
     match work.method:
         case Eigh():

@@ -6,7 +6,8 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::dense {
 
-// The operands are A, of which the lower triangle counts, the values, and the vectors, which replace A.
+// The operands are A, the eigenvalues and the eigenvectors. Only the lower triangle of A is read, and the vectors
+// overwrite A in the workspace.
 template <bool has_vectors>
 struct Eigh {
   static constexpr int inputs = 1;
@@ -48,7 +49,8 @@ struct Eigh {
     return true;
   }
 
-  // Each reflector changes the trailing block B to B - v p^H - p v^H. p lies in the part of the diagonal that is still free.
+  // Reduces A to tridiagonal form. Each reflector changes the trailing block B to B - v p^H - p v^H, where p is stored
+  // in the part of `diagonal` that has not been filled yet.
   template <class P>
   LIBNODES_PORTABLE void reduce(P a, P diagonal, P off_diagonal, P taus) const {
     using E = ElementOf<P>;
@@ -80,8 +82,9 @@ struct Eigh {
     }
   }
 
-  // Eigenvalues converge at the bottom. A sweep chases a bulge down the unreduced block, which starts at `first` in
-  // each lane.
+  // Diagonalises the tridiagonal matrix (d, e), and returns whether the iteration converged. Eigenvalues converge at the
+  // bottom. A sweep chases a bulge down the unreduced block, which starts at `first` in each lane and at `top` in the
+  // lane where it is longest.
   template <class P, class R>
   LIBNODES_PORTABLE bool iterate(Reals<P> d, Reals<P> e, P vectors, R size) const {
     const R one = constant<R>(1);

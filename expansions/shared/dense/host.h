@@ -39,7 +39,8 @@ bool for_groups(const Job& job, bool parallel, Prepare prepare) {
   const int rank = std::copy(longest + 1, job.batch.end(), std::copy(job.batch.begin(), longest, others)) - others;
   const Index groups = (longest->extent + width - 1) / width;
   const Index total = groups * (count / longest->extent);
-  // Threads take chunks as they become free: iterations differ in length, and the operands may lie in one thread's cache.
+  // Threads take chunks as they become free, since some matrices need more sweeps than others, and one thread may
+  // already have the operands in its cache.
   const Index threads = parallel ? std::min<Index>(omp_get_max_threads(), total) : 1, chunk = threads > 1 ? total / (16 * threads) + 1 : total;
   std::atomic<Index> taken = 0;
   std::atomic<bool> succeeded = true;
@@ -84,7 +85,8 @@ LIBNODES_SMALL void load_dense(const Problem& problem, const Offsets* at, native
   });
 }
 
-// Everything is inlined, so that the sizes are constants and the workspace can stay in registers.
+// Solves one problem of known sizes in each lane. Everything is inlined, so that the sizes are constants and the
+// workspace can stay in registers.
 template <class K, class E, bool is_dense>
 __attribute__((flatten)) LIBNODES_SMALL bool run_known(const Problem& problem, const Offsets* at) {
   E work[K::known_workspace_size];
@@ -109,6 +111,8 @@ bool in_lanes(const Job& job) {
   });
 }
 
+// Runs a batch of the Kernel K, and returns whether every matrix succeeded. Matrices share a vector, one in each lane,
+// unless there is only one or their workspaces would not fit in the cache.
 template <class K>
 bool decompose(const Job& job) {
   constexpr int width = native::lanes<double>;

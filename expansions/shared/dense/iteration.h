@@ -33,7 +33,7 @@ struct Rotation {
   }
 };
 
-// Real numbers that are kept in the real parts of elements.
+// A view of the real parts of an array's elements.
 template <class P>
 struct Reals {
   P elements;
@@ -80,6 +80,7 @@ struct Normalisation {
   LIBNODES_SMALL E applied(E x) const { return either(is_finite, x * scale.factor, E{}); }
   LIBNODES_SMALL R value(R x) const { return is_finite ? x * scale.inverse : constant<R>(NAN); }
 
+  // Sets the vectors of a matrix that is not finite to NaN.
   template <class P>
   LIBNODES_SMALL void mark(Index count, P vectors) const {
     if (any(!is_finite))

@@ -7,7 +7,7 @@
 namespace libnodes::dense {
 
 // Applies the first `done` columns of L to another column. Products are summed before they are subtracted, as in
-// NumPy's OpenBLAS, so that a pivot of a singular matrix tends to round to zero where it does there.
+// NumPy's OpenBLAS, so that a singular matrix tends to get an exactly zero pivot when it does in NumPy.
 template <class P>
 LIBNODES_SMALL void eliminate(Index rows, Index done, P l, P column, P sums) {
   for (Index i = 0; i < rows; ++i) sums[i] = ElementOf<P>{};
@@ -31,7 +31,7 @@ LIBNODES_SMALL void exchange_rows(Index rows, Index columns, P a, Index k, R row
       for (Index j = 0; j < columns; ++j) exchange_where(takes, a[k + j * rows], a[i + j * rows]);
 }
 
-// Brings the largest element on or below the diagonal of column k onto it, and returns the row that it came from.
+// Swaps the largest element on or below the diagonal of column k onto the diagonal, and returns its old row.
 template <class P>
 LIBNODES_SMALL auto pivot(Index rows, Index columns, Index k, P a) {
   using R = RealOf<ElementOf<P>>;
@@ -56,7 +56,7 @@ struct Lu {
   LIBNODES_SMALL Index workspace_size() const { return pivots() + count() + m; }
   LIBNODES_SMALL Slot slot(int operand) const { return operand == 2 ? by_columns(pivots(), count(), 1) : by_columns(0, m, n); }
 
-  // A zero pivot is no failure: there is nothing below it to eliminate.
+  // A zero pivot is not a failure, since there is nothing below it to eliminate.
   template <class P>
   LIBNODES_PORTABLE bool run(P a) const {
     using E = ElementOf<P>;
@@ -90,7 +90,7 @@ struct Det {
   LIBNODES_PORTABLE bool run(P a) const {
     using E = ElementOf<P>;
     if (is_logarithm || (n != 2 && n != 3)) return lu().run(a), finish(a), true;
-    // Expansion by cofactors needs no division. It is used unless its terms cancel much or leave the range.
+    // Expansion by cofactors needs no division. It is used unless its terms nearly cancel, overflow or underflow.
     const Sum<E> found = n == 2 ? minor_of(a, 0, 1) : Sum<E>::of(a[6], minor_of(a, 1, 2), a[7], minor_of(a, 2, 0), a[8], minor_of(a, 0, 1));
     const auto is_accurate = 1024 * magnitude(found.value) > found.size;
     E result = found.value;
@@ -127,7 +127,8 @@ struct Det {
     return det.lu().run(a), det.finish(a), a[det.slot(1).offset];
   }
 
-  // Multiplies the pivots. If a partial product leaves the range, it sums their logarithms instead.
+  // Computes the results from the LU factors by multiplying the pivots. If a partial product comes near overflow or
+  // underflow, it sums their logarithms instead.
   template <class P>
   LIBNODES_PORTABLE void finish(P a) const {
     using E = ElementOf<P>;
@@ -202,7 +203,7 @@ struct Substitution {
     return true;
   }
 
-  // As in SciPy, nothing is wrong if there is nothing to solve for.
+  // Checks the diagonal and the pivots. As in SciPy, any matrix is valid if there are no right-hand sides.
   template <class P, class Diagonal>
   LIBNODES_PORTABLE bool is_valid(P a, Diagonal diagonal, Index stride) const {
     for (Index k = 0; n > 0 && k < m; ++k) {
@@ -223,7 +224,7 @@ struct Substitution {
       }
   }
 
-  // Finds row k of the solution, and takes it out of the rows from `first` to `end`.
+  // Finds row k of the solution, and eliminates it from the rows [first, end).
   template <Triangle triangle, class P>
   LIBNODES_SMALL void step(P a, Index k, Index first, Index end) const {
     const P column = a + k * m;

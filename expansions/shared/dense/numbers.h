@@ -30,6 +30,7 @@ struct Complex {
   R re, im;
 };
 
+// Whether E is complex.
 template <class E>
 constexpr bool has_parts = false;
 template <class R>
@@ -63,7 +64,7 @@ LIBNODES_SMALL R conjugate(R x) { return x; }
 template <class R>
 LIBNODES_SMALL Complex<R> conjugate(Complex<R> x) { return {x.re, -x.im}; }
 
-// The types behind a pointer, or behind anything that is indexed like one.
+// The element type of a pointer, or of anything that is indexed like one.
 template <class P>
 using ElementOf = std::remove_cv_t<std::remove_reference_t<decltype(std::declval<P&>()[0])>>;
 template <class E>
@@ -73,7 +74,7 @@ using MaskOf = decltype(R{} < R{});
 template <class R>
 using BitsOf = std::conditional_t<std::is_same_v<R, double>, std::int64_t, MaskOf<R>>;
 
-// The same real number in every lane.
+// Returns an element with the real number x in every lane.
 template <class E>
 LIBNODES_SMALL E constant(double x) {
   if constexpr (has_parts<E>) return {constant<RealOf<E>>(x), RealOf<E>{}};
@@ -149,7 +150,7 @@ LIBNODES_SMALL R squared(R x) { return x * x; }
 template <class R>
 LIBNODES_SMALL R squared(Complex<R> x) { return x.re * x.re + x.im * x.im; }
 
-// The greatest of `size` and the magnitudes of the parts of x. A NaN is greater than any number.
+// Returns the greatest of `size` and the magnitudes of the parts of x. A NaN is greater than any number.
 template <class R>
 LIBNODES_SMALL R larger(R size, R x) {
   const auto bits = reinterpreted<BitsOf<R>>(size), other = reinterpreted<BitsOf<R>>(magnitude(x));
@@ -190,7 +191,7 @@ LIBNODES_SMALL Complex<R> reciprocal(Complex<R> x) {
   return {is_flat ? part : ratio * part, is_flat ? -ratio * part : -part};
 }
 
-// Divides by multiplying. The scale keeps the reciprocal of a subnormal number finite.
+// Divides by multiplying with the reciprocal. The scale keeps the reciprocal of a subnormal number finite.
 template <class E>
 struct Divisor {
   using R = RealOf<E>;
@@ -208,7 +209,7 @@ LIBNODES_SMALL Index lesser(Index x, Index y) { return x < y ? x : y; }
 struct Slot {
   Index offset, rows, columns;
   Index row, column;        // The strides.
-  bool is_upper = false;    // Whether the result has zeros below the diagonal, whatever lies there.
+  bool is_upper = false;    // Whether the output gets zeros below the diagonal, whatever the workspace holds there.
 };
 
 LIBNODES_SMALL Slot by_columns(Index offset, Index rows, Index columns) { return {offset, rows, columns, 1, rows}; }

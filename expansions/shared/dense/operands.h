@@ -19,10 +19,10 @@ constexpr int most_operands = 4;
 struct Operand {
   const void* data;
   Index row, column;  // The strides.
-  bool is_conjugated;  // Only an input may be.
+  bool is_conjugated;  // Only an input may be conjugated.
 };
 
-// The first problem of a batch.
+// The sizes and the operands of the first problem in a batch.
 struct Problem {
   Index rows, columns;
   Operand operands[most_operands];
@@ -37,7 +37,7 @@ struct Offsets {
   Index of[most_operands];
 };
 
-// The axes are given from the slowest to the fastest.
+// Returns the offsets of the problem at a flat position in the batch. The axes go from the slowest to the fastest.
 LIBNODES_SMALL Offsets locate(const Axis* axes, int rank, Index position) {
   Offsets offsets{};
   for (int axis = rank - 1; axis >= 0; --axis) {

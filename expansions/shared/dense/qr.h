@@ -7,7 +7,7 @@
 namespace libnodes::dense {
 
 // Finds H = I - tau v v^H, with v[0] = 1, whose adjoint takes x to a real multiple of the first unit vector.
-// That multiple replaces x[0], and the rest of v the rest of x. Returns tau, which is 0 if there is nothing to do.
+// Stores that multiple in x[0] and the rest of v in the rest of x. Returns tau, which is 0 if H is the identity.
 template <class P>
 LIBNODES_PORTABLE ElementOf<P> make_reflector(Index length, P x) {
   using E = ElementOf<P>;
@@ -67,7 +67,7 @@ LIBNODES_PORTABLE void multiply_out_lower(Index n, P q, P tau) {
   if (n > 1) multiply_out(n - 1, n - 1, n - 1, q + (1 + n), n, tau);
 }
 
-// How many columns an orthogonal factor has.
+// The columns of an orthogonal factor that are computed: none, min(m, n), or all.
 enum class Basis { none, reduced, complete };
 
 // The operands are A, R, Q and tau. With `is_raw`, R keeps the reflectors below its diagonal and has the shape of A.

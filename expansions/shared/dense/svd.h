@@ -72,7 +72,7 @@ struct Svd {
     return true;
   }
 
-  // The reflectors from the left stay in the columns of a, and those from the right go to the columns of v.
+  // Reduces A to bidiagonal form. The left reflectors stay in the columns of a, and the right ones go to those of v.
   template <class P>
   LIBNODES_PORTABLE void reduce(P a, P v, P diagonal, P off_diagonal, P left_tau, P right_tau, P sums) const {
     using E = ElementOf<P>;
@@ -100,7 +100,7 @@ struct Svd {
     }
   }
 
-  // As in Eigh, but each step of a sweep has a rotation from either side.
+  // Diagonalises the bidiagonal matrix (d, e) like Eigh::iterate, but each step of a sweep rotates from both sides.
   template <class P, class R>
   LIBNODES_PORTABLE bool iterate(Reals<P> d, Reals<P> e, P u, P v, R size) const {
     const R one = constant<R>(1);

@@ -14,7 +14,7 @@ STAGING = [str(FOLDER / name) for name in ("transform.h", "plans.h", "staging.h"
 
 
 def job(transform: Transform) -> str:
-    """An expression for a libnodes::fourier::Transform."""
+    """Return the C++ expression for a libnodes::fourier::Transform."""
     axes = ((transform.extents[x], *(tensor.strides[x] for tensor in transform.tensors)) for x in transform.inner)
     fields = [
         f"libnodes::fourier::Kind::{transform.kind}",

@@ -7,11 +7,11 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::fourier {
 
-// The key of a library's plan: `count` row-major arrays, one after another. No length is 1.
+// What a library's plan transforms: `count` row-major arrays, one after another. Axes of length 1 are left out.
 struct Batch {
   Kind kind;
   bool is_double;
-  bool is_interleaved;  // The batch varies fastest instead. Only for complex transforms along one axis.
+  bool is_interleaved;  // Whether the batch axis varies fastest instead. Only complex transforms along one axis set it.
   int rank;
   Index lengths[Transform::most_axes], count;
 
@@ -24,9 +24,9 @@ struct Batch {
 };
 
 // `Library` must provide:
-//   scratch<E>(count), which owns the memory that it gives;
+//   scratch<E>(count), which returns an owning pointer to `count` elements;
 //   copy(alpha, beta, loops, out, input), for out = alpha * input + beta * out, and clear(loops, out);
-//   transform(batch, out, source), which may change the source of irfft, and needs that to be Hermitian.
+//   transform(batch, out, source), which for irfft may assume a Hermitian source, and may overwrite it.
 template <class T, class Library>
 class Staging {
   using Complex = std::complex<T>;
@@ -64,12 +64,14 @@ class Staging {
     plan.is_interleaved = !is_real && plan.rank == 1 && plan.count > 1 && axes[0].out == plan.count;
   }
 
+  // Sorts the loops by their stride in the output, smallest first.
   static Loops by_output(Loops loops) {
     for (int i = 1; i < loops.count; ++i)
       for (int j = i; j > 0 && std::abs(loops.at[j].out) < std::abs(loops.at[j - 1].out); --j) std::swap(loops.at[j], loops.at[j - 1]);
     return loops;
   }
 
+  // `stride` selects the operand's strides from a Loop. `is_half` says that the operand is a half spectrum.
   OperandLoops loops_over(const void* data, Index Loop::*stride, bool is_half) const {
     OperandLoops result;
     result.is_dense = std::uintptr_t(data) % sizeof(Complex) == 0;  // cuFFT needs this alignment even for real arrays.
@@ -86,7 +88,7 @@ class Staging {
   }
 
   // Returns the loops with new strides. `of_out` and `of_a` give each as a linear combination of the dense stride and
-  // the operand's own.
+  // the operand's own, and are among the constants below. The `_parts` constants count reals, not complex numbers.
   static Loops restrided(const Loops& loops, Loop of_out, Loop of_a, Loops inner = {}) {
     for (int i = 0; i < loops.count; ++i) {
       const Loop& x = loops.at[i];
@@ -113,12 +115,14 @@ class Staging {
     else finish(out.loops, reinterpret_cast<Complex*>(to), Complex(scale));
   }
 
+  // Scales the result, and copies it to the output unless it is already there.
   template <class E>
   void finish(const Loops& loops, E* result, E factor) {
     if (result != t.out) library.copy(factor, E(0), restrided(loops, own, dense), static_cast<E*>(t.out), input(result, false));
     else if (factor != E(1)) library.copy(factor, E(0), {{loops.volume(), 1, 1}}, result, input(result, false));
   }
 
+  // Copies the source to a dense array. For irfft it also scales the copy and makes it Hermitian.
   void copy_in(const Loops& loops, T* to) {
     const T* const reals = static_cast<const T*>(t.source);
     const auto numbers = input(static_cast<const Complex*>(t.source), false);
