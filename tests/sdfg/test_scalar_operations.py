@@ -176,7 +176,7 @@ def run(library, xp, number, a, b, k):
     return [row.view(formula.dtype)[: len(a)] for row, formula in zip(rows, formulas)]
 
 
-def is_wrong(formula, got, expected, a, b, on_gpu, is_emulated):
+def is_wrong(formula, got, expected, a, on_gpu, is_emulated):
     operation, dtype = getattr(formula, "operation", ""), formula.dtype
     if dtype.kind in "biu":
         is_defined = True
@@ -199,8 +199,6 @@ def is_wrong(formula, got, expected, a, b, on_gpu, is_emulated):
         wrong |= ~((x == y) | (np.isnan(x) & np.isnan(y)) | (np.abs(x - y) <= tolerance))
         if operation not in UNSIGNED_ZEROS and not (is_rounded and dtype.kind == "c"):
             wrong |= (x == 0) & (y == 0) & (np.signbit(x) != np.signbit(y))
-    if on_gpu and is_rounded and dtype.kind == "c":  # Thrust has its own rules for infinities and branch cuts.
-        wrong &= np.isfinite(a) & np.isfinite(b) & np.isfinite(expected) & (a.real != 0) & (a.imag != 0)
     return wrong
 
 
@@ -211,7 +209,7 @@ def faults(runner, dtype, on_gpu=False, is_emulated=False, pairs=None):
     found = []
     for formula, got in zip(GROUPS[number][1], runner(number, *loaded.values())):
         expected = np.broadcast_to(evaluate(formula, lambda leaf: loaded[leaf.source]), a.shape)
-        for at in np.flatnonzero(is_wrong(formula, got, expected, a, b, on_gpu, is_emulated))[:1]:
+        for at in np.flatnonzero(is_wrong(formula, got, expected, a, on_gpu, is_emulated))[:1]:
             name = getattr(formula, "operation", "constant")
             found.append(f"{name}({a[at]}, {b[at]}) is {got[at]!r}, not {expected[at]!r}")
     return found
@@ -285,7 +283,7 @@ def test_special_values_in_generated_kernels(cupy, first):
 
 @pytest.mark.extended
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="GCC lacks _Float16 in C++ here")
-def test_the_complex_functions_of_generated_kernels_give_the_values_of_the_host(tmp_path):
+def test_the_complex_functions_of_a_gpu_give_the_values_of_the_host(tmp_path):
     head = f'#include "{ROOT}/tests/support/emulator/cuda_runtime.h"\n'
     head += f'#include "{ROOT}/expansions/cuda/generated/tiles.cuh"'
     head += "\n#define LOOPS static\n#define EACH for (int64_t i = 0; i < n; ++i)\n#define RUN(loops) loops\n"

@@ -1,7 +1,7 @@
 // Tiles for generated kernels: which points a thread holds, and how it loads and stores them.
 #pragma once
 
-#include "complex_functions.cuh"
+#include "prelude.cuh"
 //
 #include "divisor.cuh"
 #include "scalar_operations.h"

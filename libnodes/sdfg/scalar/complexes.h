@@ -3,19 +3,26 @@
 
 #include "reals.h"
 
+#ifdef LIBNODES_FOR_GPU
+#include "complex_functions.h"
+#endif
+
 namespace libnodes_scalar {
 
-#ifdef LIBNODES_COMPLEX_LIBRARY
-namespace library = LIBNODES_COMPLEX_LIBRARY;
-#elif defined(LIBNODES_FOR_GPU)
-namespace library = thrust;
+#ifdef LIBNODES_FOR_GPU
+namespace library = complex_functions;
 #else
 namespace library = std;
 #endif
 
 template <Complex T> using Part = typename T::value_type;
+template <Real T> using ComplexOf = std::conditional_t<sizeof(T) == 4, dace::complex64, dace::complex128>;
 
-template <Real T> LIBNODES_SCALAR library::complex<T> complex(T real, T imaginary) { return {real, imaginary}; }
+// Convert to and from the type that the library's functions take.
+template <Complex T> LIBNODES_SCALAR library::complex<Part<T>> to_library(T z) { return {z.real(), z.imag()}; }
+template <Real T> LIBNODES_SCALAR ComplexOf<T> from_library(library::complex<T> z) { return {z.real(), z.imag()}; }
+
+template <Real T> LIBNODES_SCALAR ComplexOf<T> complex(T real, T imaginary) { return {real, imaginary}; }
 template <Complex T> LIBNODES_SCALAR Part<T> real(T z) { return z.real(); }
 template <Complex T> LIBNODES_SCALAR Part<T> imag(T z) { return z.imag(); }
 template <Complex T> LIBNODES_SCALAR Part<T> absolute(T z) { return hypot(z.real(), z.imag()); }
@@ -93,7 +100,7 @@ LIBNODES_SCALAR T sign(T z) {
 }
 
 #define LIBNODES_UNARY(name, routine) \
-  template <Complex T> LIBNODES_SCALAR T name(T z) { return library::routine(z); }
+  template <Complex T> LIBNODES_SCALAR T name(T z) { return from_library(library::routine(to_library(z))); }
 LIBNODES_UNARY(arccos, acos)
 LIBNODES_UNARY(arccosh, acosh)
 LIBNODES_UNARY(arcsin, asin)
@@ -111,9 +118,9 @@ LIBNODES_UNARY(tan, tan)
 LIBNODES_UNARY(tanh, tanh)
 #undef LIBNODES_UNARY
 
-template <Complex T> LIBNODES_SCALAR T exp2(T z) { return library::exp(scaled(z, ln2<Part<T>>)); }
-template <Complex T> LIBNODES_SCALAR T log2(T z) { return scaled(library::log(z), log2_of_e<Part<T>>); }
-template <Complex T> LIBNODES_SCALAR T log10(T z) { return scaled(library::log(z), 0.4342944819032518); }
+template <Complex T> LIBNODES_SCALAR T exp2(T z) { return exp(scaled(z, ln2<Part<T>>)); }
+template <Complex T> LIBNODES_SCALAR T log2(T z) { return scaled(log(z), log2_of_e<Part<T>>); }
+template <Complex T> LIBNODES_SCALAR T log10(T z) { return scaled(log(z), 0.4342944819032518); }
 
 template <Complex T>
 LIBNODES_SCALAR T log1p(T z) {
@@ -132,7 +139,7 @@ LIBNODES_SCALAR T power(T base, T exponent) {
   const auto n = exponent.real(), unknown = not_a_number<Part<T>>();
   if (!is_true(exponent)) return T(1, 0);
   if (!is_true(base)) return n > 0 ? T(0, 0) : T(unknown, unknown);
-  if (exponent.imag() != 0 || !(fabs(n) < 100) || n != trunc(n)) return library::pow(base, exponent);
+  if (exponent.imag() != 0 || !(fabs(n) < 100) || n != trunc(n)) return from_library(library::pow(to_library(base), to_library(exponent)));
   if (n == 1 || n == 2 || n == 3) return n == 1 ? base : n == 2 ? square(base) : multiply(base, square(base));
   T result(1, 0);
   for (int left = int(fabs(n)); left != 0; left >>= 1, base = square(base))
