@@ -45,8 +45,8 @@ class Cudnn {
     int split;
 
     // An extent is 1 where the operand is broadcast. None if the axes have no common stride.
-    std::optional<Layout> layout(Type type, const own::Matrices& x, int first = 0) const {
-      Layout found{type, {1, 1, x.rows, x.columns}, {0, 0, x.row, x.column}};
+    std::optional<TensorLayout> layout(Type type, const own::Matrices& x, int first = 0) const {
+      TensorLayout found{type, {1, 1, x.rows, x.columns}, {0, 0, x.row, x.column}};
       for (int axis = first; axis < batch.axes; ++axis) {
         Index &extent = found.extents[axis < split], &stride = found.strides[axis < split];
         if (batch.extents[axis] == 1) continue;
@@ -57,16 +57,16 @@ class Cudnn {
     }
 
     // Of q, k, v or the result, which cuDNN neither broadcasts nor reverses.
-    std::optional<Layout> whole(Type type, const own::Matrices& x, int first = 0) const {
-      const std::optional<Layout> found = layout(type, x, first);
+    std::optional<TensorLayout> whole(Type type, const own::Matrices& x, int first = 0) const {
+      const std::optional<TensorLayout> found = layout(type, x, first);
       for (int at = 0; found && at < 4; ++at)
         if (found->extents[at] > 1 && found->strides[at] <= 0) return {};
       return found ? std::optional(tidied(*found)) : found;
     }
 
-    std::optional<Layout> broadcast(const Addend& x) const {
-      if (!x.matrices.data) return Layout{};
-      std::optional<Layout> found = layout(x.type, x.matrices);
+    std::optional<TensorLayout> broadcast(const Addend& x) const {
+      if (!x.matrices.data) return TensorLayout{};
+      std::optional<TensorLayout> found = layout(x.type, x.matrices);
       for (int at = 0; found && at < 4; ++at)
         if (found->strides[at] < 0) return {};
         else if (found->strides[at] == 0) found->extents[at] = 1;
@@ -74,7 +74,7 @@ class Cudnn {
     }
 
     // cuDNN looks at the stride of an axis even if its extent is 1.
-    static Layout tidied(Layout x) {
+    static TensorLayout tidied(TensorLayout x) {
       Index span = 1;
       for (int at = 3; at >= 0; --at) {
         if (x.extents[at] == 1) x.strides[at] = span;

@@ -81,16 +81,16 @@ class Descriptors {
   std::vector<void*> all;
 };
 
-struct Layout {
+struct TensorLayout {
   Type type = Type::none;
   Index extents[4] = {}, strides[4] = {};
 
-  bool operator==(const Layout&) const = default;
+  bool operator==(const TensorLayout&) const = default;
 };
 
 struct Tensor {
   void* descriptor = nullptr;
-  Layout layout;
+  TensorLayout layout;
 };
 
 // A graph of operations. Results that get no number of their own stay inside the kernel.
@@ -98,16 +98,16 @@ class Graph : public Descriptors {
  public:
   using Descriptors::Descriptors;
 
-  Tensor operand(Index number, const Layout& layout) { return tensor(number, layout, false, false); }
+  Tensor operand(Index number, const TensorLayout& layout) { return tensor(number, layout, false, false); }
   Tensor scalar(Index number, Type type) { return tensor(number, dense(type, 1, 1, 1, 1), false, true); }
-  Tensor inner(const Layout& layout) { return tensor(++last_inner, layout, true, false); }
+  Tensor inner(const TensorLayout& layout) { return tensor(++last_inner, layout, true, false); }
 
   Tensor like(const Tensor& x, Type type = Type::float32) {
     const Index* const n = x.layout.extents;
     return inner(dense(type, n[0], n[1], n[2], n[3]));
   }
 
-  static Layout dense(Type type, Index a, Index b, Index c, Index d) { return {type, {a, b, c, d}, {b * c * d, c * d, d, 1}}; }
+  static TensorLayout dense(Type type, Index a, Index b, Index c, Index d) { return {type, {a, b, c, d}, {b * c * d, c * d, d, 1}}; }
 
   Tensor product(const Tensor& a, const Tensor& b, const Tensor& result) {
     void* const how = make(Kind::product, {{1500, Holds::type, &float32}});
@@ -157,7 +157,7 @@ class Graph : public Descriptors {
 
   static Attribute of(int name, const Tensor& x) { return {name, Holds::descriptor, &x.descriptor, x.descriptor != nullptr}; }
 
-  Tensor tensor(Index number, const Layout& x, bool is_inner, bool is_on_host) {
+  Tensor tensor(Index number, const TensorLayout& x, bool is_inner, bool is_on_host) {
     const Index alignment = 16;
     return {make(Kind::tensor, {{901, Holds::type, &x.type}, {902, Holds::integer, x.extents, 4}, {903, Holds::integer, x.strides, 4},
                                 {906, Holds::integer, &number}, {900, Holds::integer, &alignment}, {907, Holds::boolean, &is_inner},

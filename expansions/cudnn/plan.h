@@ -8,7 +8,7 @@ namespace libnodes::cudnn {
 
 // The axes are the batch, the heads, the rows and the columns. k is transposed, and the mask is a second bias.
 struct Shape {
-  Layout q, k, v, out, bias, mask;
+  TensorLayout q, k, v, out, bias, mask;
   // A query i sees the keys from i + lower to i + upper.
   bool has_lower = false, has_upper = false;
   int lower = 0, upper = 0;
@@ -54,7 +54,7 @@ class Plan {
   std::vector<Index> used;
   void *built = nullptr;
 
-  Tensor operand(Number number, const Layout& layout) { return used.push_back(number), graph.operand(number, layout); }
+  Tensor operand(Number number, const TensorLayout& layout) { return used.push_back(number), graph.operand(number, layout); }
   Tensor scalar(Number number, Type type = Type::float32) { return used.push_back(number), graph.scalar(number, type); }
 
   // cuDNN knows a band, and skips the tiles outside it, only if it is spelled in just this way.
@@ -78,7 +78,7 @@ class Plan {
 
   void describe() {
     const Index* const n = shape.q.extents;
-    const Layout of_rows = Graph::dense(Type::float32, n[0], n[1], n[2], 1);
+    const TensorLayout of_rows = Graph::dense(Type::float32, n[0], n[1], n[2], 1);
     Tensor s = graph.inner(Graph::dense(Type::float32, n[0], n[1], n[2], shape.v.extents[2]));
     s = graph.apply(Mode::multiply, graph.product(operand(q, shape.q), operand(k, shape.k), s), scalar(scale));
     if (shape.bias.type != Type::none) s = graph.apply(Mode::add, s, operand(bias, shape.bias));

@@ -1,4 +1,4 @@
-"""A Region is a fused node's stages and operands, with axes merged where possible.
+"""A FusedRegion is a fused node's stages and operands, with axes merged where possible.
 
 The generators of fused kernels start from it on every device.
 """
@@ -22,7 +22,7 @@ _MOST_RECOMPUTED = 4  # A stage of this many operations costs less to recompute 
 
 
 @dataclass(frozen=True)
-class Tensor:
+class RegionTensor:
     pointer: str
     dtype: np.dtype
     strides: dict[int, Extent]  # Along the axes that it has.
@@ -33,7 +33,7 @@ class Tensor:
     start: Extent = 0
 
     @classmethod
-    def of(cls, arranged: Arranged, rank: int, indexed: int = 0) -> Tensor:
+    def of(cls, arranged: Arranged, rank: int, indexed: int = 0) -> RegionTensor:
         """Describe an operand. Its first `indexed` axes are gathered; the rest align with the last of `rank` axes."""
         axes, operand = list(zip(arranged.shape, arranged.layout.strides)), arranged.operand
         numbered = enumerate(axes[indexed:], rank - len(axes) + indexed)
@@ -42,13 +42,13 @@ class Tensor:
         return cls(operand.pointer, operand.dtype, strides, offset, tuple(axes[:indexed]), operand.data, start)
 
 
-class Region:
+class FusedRegion:
     def __init__(
         self,
         shape: Sequence[Extent],
         stages: Sequence[Stage],
-        inputs: Mapping[str, Tensor],
-        outputs: Mapping[str, Tensor],
+        inputs: Mapping[str, RegionTensor],
+        outputs: Mapping[str, RegionTensor],
         in_order: Iterable[int] = (),
     ) -> None:
         """The points along the axes `in_order` must be taken one after another."""
@@ -61,7 +61,7 @@ class Region:
     def of(cls, problem: FusedProblem) -> Self:
         rank = len(problem.shape)
         inputs, outputs = (
-            {name: Tensor.of(x, rank, len(x.shape) - rank) for name, x in operands.items()}
+            {name: RegionTensor.of(x, rank, len(x.shape) - rank) for name, x in operands.items()}
             for operands in (problem.inputs, problem.outputs)
         )
         return cls(problem.shape, problem.stages, inputs, outputs)

@@ -9,7 +9,7 @@ from libnodes.extend import Site
 from libnodes.extend.extents import Extent, dense_strides
 from libnodes.extend.formulas import INDEX, Leaf, Load, Position, Stage, printing
 
-from .regions import Region, Tensor
+from .regions import FusedRegion, RegionTensor
 
 POINT = "__ln_point"
 
@@ -23,13 +23,13 @@ class SelectedPoints:
         shape = site.problem.shape
         axes = tuple(axis for axis, extent in enumerate(shape) if extent != 1)
         stages = [Stage("item", site.problem.formula, axes), Stage("condition", site.node.condition(site), axes)]
-        flat = Tensor("", INDEX, {axis: dense_strides(shape)[axis] for axis in axes})
-        inputs = {name: Tensor.of(arranged, len(shape)) for name, arranged in site.problem.inputs.items()}
-        self._region = Region(shape, stages, inputs, {stage.name: flat for stage in stages})
+        flat = RegionTensor("", INDEX, {axis: dense_strides(shape)[axis] for axis in axes})
+        inputs = {name: RegionTensor.of(arranged, len(shape)) for name, arranged in site.problem.inputs.items()}
+        self._region = FusedRegion(shape, stages, inputs, {stage.name: flat for stage in stages})
         self.item, self.condition = self._region.stages
 
     def statements(
-        self, stage: Stage, integer: _Text, divisor: _Text, element: Callable[[Tensor, str], str]
+        self, stage: Stage, integer: _Text, divisor: _Text, element: Callable[[RegionTensor, str], str]
     ) -> tuple[list[str], str]:
         """Return statements, and an expression for the stage's value at POINT.
 

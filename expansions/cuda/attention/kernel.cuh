@@ -274,12 +274,12 @@ class Unit {
   }
 
   // Turns products into weights. The maximum passes over a NaN, which then reaches the total as a weight.
-  template <class Formula>
-  LIBNODES_DEVICE void weigh(typename Warp::Scores& scores, W (&factors)[stacks][2], Formula formula) {
-    using X = decltype(formula(place, 0, 0));
+  template <class ScoreOf>
+  LIBNODES_DEVICE void weigh(typename Warp::Scores& scores, W (&factors)[stacks][2], ScoreOf score_of) {
+    using X = decltype(score_of(place, 0, 0));
     LIBNODES_EACH(m, stacks) LIBNODES_EACH(h, 2) {
       X x[Warp::octets][2], greatest = -infinity<X>();
-      LIBNODES_EACH(n, Warp::octets) LIBNODES_EACH(e, 2) greatest = std::fmax(greatest, x[n][e] = formula(rows[m][h], 8 * n + e, scores[m][n][2 * h + e]));
+      LIBNODES_EACH(n, Warp::octets) LIBNODES_EACH(e, 2) greatest = std::fmax(greatest, x[n][e] = score_of(rows[m][h], 8 * n + e, scores[m][n][2 * h + e]));
       const Value top = std::fmax(tops[m][h], Value(greatest_in_warp(greatest, 4)));
       const X shift = shift_for(X(top));
       W total = 0;

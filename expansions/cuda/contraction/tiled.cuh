@@ -15,7 +15,7 @@ struct TiledPlan {
   int tiles, chunks, parts, chunks_of_a_part;
   int slices, terms, longer;  // The first `longer` slices have one more term.
   int next_term[3];            // In vectors.
-  int size[3], across[3], pitch[3], room[3];  // As in Layout.
+  int size[3], across[3], pitch[3], room[3];  // As in TileLayout.
   Divisor<int> by_slice;
   Nest<int, 2> teams;     // From a thread to its batch: its number, and its slot in each input.
   Nest<int, 4> lanes;     // From a thread to its first row and its first column.
@@ -25,7 +25,7 @@ struct TiledPlan {
   Grid grid;
 
   TiledPlan(const Shape& shape, const Tile& tile) : side(tile.side), threads(tile.threads), on_matrix_units(tile.on_matrix_units) {
-    const Layout layout(shape, tile);
+    const TileLayout layout(shape, tile);
     if (std::max(layout.tiles * tile.parts, layout.chunks) > INT_MAX / 2) throw std::length_error("a product is too large for one launch");
     stage = layout.stage(), tiles = layout.tiles, chunks = layout.chunks, chunks_of_a_part = ceil_div(chunks, tile.parts);
     parts = ceil_div(chunks, chunks_of_a_part);  // So no part is empty.

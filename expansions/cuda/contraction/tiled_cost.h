@@ -17,7 +17,7 @@ constexpr int blocks_by_registers(int side, int itemsize) { return side * side *
 // A block's work in a processor's cycles. The figures are fitted to the times of 13,000 tiles on an H100.
 struct Costs {
   const Shape& shape;
-  const Layout layout;
+  const TileLayout layout;
   bool fits = false;
   int resident = 1, warps;
   double per_chunk = 0, per_tile = 0;  // The cycles of the instructions for each chunk, and for each tile of results.

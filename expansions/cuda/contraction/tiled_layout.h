@@ -18,7 +18,7 @@ constexpr int vector_of(int side, int itemsize) { return lesser(side, widest_acc
 
 // Where a tile's elements lie in shared memory, and which threads multiply them. The inputs are [batch][term][row] and
 // [batch][term][column]. The results take their place afterwards, in the order of the output's memory.
-struct Layout {
+struct TileLayout {
   Index size[4] = {1, 1, 1, 1};  // By role.
   ByAxis place;                  // The stride of an axis in the flat index of its role.
   int across[3];                 // The threads side by side along the rows of `a`, and the columns of `b`.
@@ -28,7 +28,7 @@ struct Layout {
   int slices = 0;  // The threads that share a sum; 0 if the tile is too large for a block.
   Index tiles = 1, chunks = 1;  // How many tiles cover the output, and how many chunks cover a sum.
 
-  Layout(const Shape& shape, const Tile& tile) {
+  TileLayout(const Shape& shape, const Tile& tile) {
     const Tensor larger = shape.larger_input();
     for (const Tensor input : {a, b})
       for (const int i : shape.order[input])

@@ -12,8 +12,8 @@ from libnodes.extend import cpp_type
 from libnodes.extend.extents import Extent, is_fixed, same
 from libnodes.extend.formulas import printing
 
-from ...shared.regions import Tensor
-from .plans import Kernel
+from ...shared.regions import RegionTensor
+from .plans import PlannedKernel
 from .tasks import Dimension
 
 
@@ -30,13 +30,13 @@ def compared(dtype: Any) -> np.dtype:
 class Accesses:
     """Prints accesses. Dimension 0 has the tile `d0`, and `r0` indexes a thread's points within that tile."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: PlannedKernel) -> None:
         self.kernel, self.mapping, self.axes = kernel, kernel.mapping, kernel.mapping.task.axes
         #: The type and the name of each parameter, by the host's expression for it.
         self.parameters: dict[str, tuple[str, str]] = {}
         #: The conditions that the host must check before the kernel may use vector accesses.
         self.alignments: dict[str, None] = {}
-        self._bases: list[tuple[Tensor, bool]] = []
+        self._bases: list[tuple[RegionTensor, bool]] = []
 
     def parameter(self, kind: str, value: str) -> str:
         return self.parameters.setdefault(value, (kind, f"p{len(self.parameters)}"))[1]
@@ -78,7 +78,7 @@ class Accesses:
             text = f"({text} / {self._divisor(faster)})"
         return text if axes[0] == dimension.axes[0] else f"({text} % {self._divisor(axes)})"
 
-    def address(self, tensor: Tensor, is_written: bool, *further: str) -> str:
+    def address(self, tensor: RegionTensor, is_written: bool, *further: str) -> str:
         """Return the address of the current point. Axes that are contiguous in the tensor need no division."""
         terms = [
             f"part{self.number(x)} * {self.integer(tensor.strides[a])}"
@@ -99,14 +99,14 @@ class Accesses:
             terms += [f"{self.position(run)} * {self.integer(tensor.strides[run[-1]])}" for run in runs]
         return f"({self._base(tensor, is_written)} + ({' + '.join([*terms, *further]) or 0}))"
 
-    def require_alignment(self, tensor: Tensor, dimension: Dimension) -> None:
+    def require_alignment(self, tensor: RegionTensor, dimension: Dimension) -> None:
         axis, width = dimension.axes[-1], dimension.width
         others = [*(stride for x, stride in tensor.strides.items() if x != axis), *(x for _, x in tensor.indexed)]
         tests = [f"{printing.extent(x)} % {width} == 0" for x in (self.axes[axis].extent, *others) if not is_fixed(x)]
         tests.append(f"std::uintptr_t({_first_element(tensor)}) % {width * tensor.dtype.itemsize} == 0")
         self.alignments.update(dict.fromkeys(tests))
 
-    def _base(self, tensor: Tensor, is_written: bool) -> str:
+    def _base(self, tensor: RegionTensor, is_written: bool) -> str:
         """Slices of one array share a pointer, which lets the compiler see the elements that they share."""
         for base, was_written in self._bases:
             if (base.array, base.dtype, was_written) == (tensor.array, tensor.dtype, is_written) and is_fixed(
@@ -126,5 +126,5 @@ class Accesses:
         return self.parameter("Divisor", f"libnodes::generated::Divisor({printing.extent(extent)})")
 
 
-def _first_element(tensor: Tensor) -> str:
+def _first_element(tensor: RegionTensor) -> str:
     return tensor.pointer if tensor.offset == 0 else f"{tensor.pointer} + {printing.extent(tensor.offset)}"

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from libnodes.extend.extents import estimate, is_fixed
 from libnodes.extend.formulas import cost_of
 
-from ...shared.regions import Tensor
-from .tasks import Dimension, Task, fastest_axis
+from ...shared.regions import RegionTensor
+from .tasks import Dimension, KernelTask, fastest_axis
 
 WARP = 32
 #: The threads that keep a large GPU busy. It is a constant, so that sums are the same on every GPU.
@@ -35,7 +35,7 @@ class ThreadMapping:
     `bounds` has upper bounds on the points along some sets of axes. `unrolling` scales the work of one thread.
     """
 
-    def __init__(self, task: Task, bounds: Mapping[frozenset[int], int], unrolling: float) -> None:
+    def __init__(self, task: KernelTask, bounds: Mapping[frozenset[int], int], unrolling: float) -> None:
         self.task, self._bounds, self._unrolling = task, bounds, unrolling
         tensors, stages = task.tensors, task.stages.values()
         accesses = {name: task.accesses(name) for name in tensors}
@@ -76,7 +76,7 @@ class ThreadMapping:
     def with_role(self, *roles: str) -> list[Dimension]:
         return [dimension for dimension in self.dimensions if dimension.role in roles]
 
-    def vector_dimension(self, tensor: Tensor) -> Dimension | None:
+    def vector_dimension(self, tensor: RegionTensor) -> Dimension | None:
         """Return the dimension along which the tensor allows vector accesses, if its address is aligned at run time."""
         wide = (x for x in self.dimensions if x.width > 1 and self._divides(x.width, x))
         return next((x for x in wide if _is_aligned(tensor, x.axes[-1], x.width)), None)
@@ -316,7 +316,7 @@ class ThreadMapping:
         most = min(loads, _BYTES_IN_FLIGHT // (width * read), _UNROLLED_WORK // (width * self._cost)) * self._unrolling
         return _power_of_two(int(most) + 1) // 2 or 1
 
-    def _widest(self, dimension: Dimension, tensors: Iterable[Tensor]) -> int:
+    def _widest(self, dimension: Dimension, tensors: Iterable[RegionTensor]) -> int:
         """Return the widest vector access that suits all the tensors that are contiguous along the dimension."""
         axis = dimension.axes[-1]
         dense = [tensor for tensor in tensors if tensor.strides.get(axis) == 1]
@@ -338,7 +338,7 @@ class ThreadMapping:
         return math.prod(dimension.size for dimension in self.with_role("grid"))
 
 
-def _is_aligned(tensor: Tensor, axis: int, width: int) -> bool:
+def _is_aligned(tensor: RegionTensor, axis: int, width: int) -> bool:
     """Whether all of the tensor's vectors along an axis may be aligned, given that its array is."""
     others = [*(stride for x, stride in tensor.strides.items() if x != axis), *(stride for _, stride in tensor.indexed)]
     fits = width * tensor.dtype.itemsize <= _WIDEST_ACCESS and width & (width - 1) == 0

@@ -12,7 +12,7 @@ from .tasks import Dimension
 
 
 @dataclass(frozen=True)
-class Step:
+class KernelStep:
     """One operation on all the points that a thread holds. A reduction has the steps start, accumulate and finish."""
 
     kind: Literal["load", "compute", "start", "accumulate", "finish", "store"]
@@ -20,12 +20,12 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Loop:
+class TileLoop:
     dimension: Dimension
     body: list[Item]
 
 
-Item: TypeAlias = Step | Loop
+Item: TypeAlias = KernelStep | TileLoop
 
 
 class NoLoopOrderError(Exception):
@@ -33,7 +33,7 @@ class NoLoopOrderError(Exception):
 
 
 def nest_of(mapping: ThreadMapping) -> list[Item]:
-    goals = [Step("compute" if isinstance(x, Scattering) else "store", x.name) for x in mapping.task.targets]
+    goals = [KernelStep("compute" if isinstance(x, Scattering) else "store", x.name) for x in mapping.task.targets]
     return _Scheduler(mapping).body(goals, frozenset(), frozenset())
 
 
@@ -41,10 +41,12 @@ class _Scheduler:
     def __init__(self, mapping: ThreadMapping) -> None:
         self.mapping, self.task = mapping, mapping.task
 
-    def body(self, goals: Sequence[Step], bound: frozenset[Dimension], before: frozenset[Step]) -> list[Item]:
+    def body(
+        self, goals: Sequence[KernelStep], bound: frozenset[Dimension], before: frozenset[KernelStep]
+    ) -> list[Item]:
         """Schedule `goals` inside the loops over `bound`. A phase's loads come first, so that they overlap."""
-        waits: dict[Step, list[Step]] = {}
-        inner: dict[Step, list[Step]] = {}
+        waits: dict[KernelStep, list[KernelStep]] = {}
+        inner: dict[KernelStep, list[KernelStep]] = {}
         pending = list(goals)
         while pending:
             if (step := pending.pop(0)) not in waits:
@@ -54,17 +56,17 @@ class _Scheduler:
         left = sorted((x for x in waits if x.kind != "load"), key=lambda x: position[x.name])
         body, done = list[Item](), set(before)
 
-        def ready(also: Iterable[Step] = ()) -> list[Step]:
+        def ready(also: Iterable[KernelStep] = ()) -> list[KernelStep]:
             known = done.union(also)
             return [x for x in left if x not in known and all(y in known or y.kind == "load" for y in waits[x])]
 
-        def load_for(steps: Sequence[Step]) -> None:
+        def load_for(steps: Sequence[KernelStep]) -> None:
             loads = [x for x in dict.fromkeys(y for step in steps for y in waits[step]) if x.kind == "load"]
             body.extend(x for x in loads if x not in done)
             done.update(loads)
 
         while ready():
-            phase = list[Step]()
+            phase = list[KernelStep]()
             while more := [x for x in ready(phase) if self._loops(x) <= bound and x.kind != "finish"]:
                 phase += more
             phase = sorted(phase, key=lambda x: x.kind == "store") or [x for x in ready() if self._loops(x) <= bound]
@@ -75,13 +77,15 @@ class _Scheduler:
                 choices = {x: self._outer_loops(x, inner[x], bound) for x in ready()}
                 dimension = next(iter(choices.values()))[0]
                 load_for(phase := [x for x, dimensions in choices.items() if dimension in dimensions])
-                body.append(Loop(dimension, self.body(phase, bound | {dimension}, frozenset(done))))
+                body.append(TileLoop(dimension, self.body(phase, bound | {dimension}, frozenset(done))))
             done.update(phase)
         return body
 
-    def _traced(self, step: Step, bound: frozenset[Dimension], done: frozenset[Step]) -> tuple[list[Step], list[Step]]:
+    def _traced(
+        self, step: KernelStep, bound: frozenset[Dimension], done: frozenset[KernelStep]
+    ) -> tuple[list[KernelStep], list[KernelStep]]:
         """Split a step's dependencies into those at this depth and those inside the step's own loops."""
-        outer, inner, pending = list[Step](), list[Step](), self._needs(step)
+        outer, inner, pending = list[KernelStep](), list[KernelStep](), self._needs(step)
         while pending:
             if (found := pending.pop(0)) in done or found in outer or found in inner:
                 continue
@@ -92,7 +96,9 @@ class _Scheduler:
                 pending += self._needs(found)
         return outer, inner
 
-    def _outer_loops(self, step: Step, inner: Sequence[Step], bound: frozenset[Dimension]) -> list[Dimension]:
+    def _outer_loops(
+        self, step: KernelStep, inner: Sequence[KernelStep], bound: frozenset[Dimension]
+    ) -> list[Dimension]:
         """Return the dimensions that can be the next loop around a step, slowest in memory first."""
         choices = self._loops(step) - bound
         for other in inner:
@@ -104,24 +110,27 @@ class _Scheduler:
                     raise NoLoopOrderError(stage.name)
         return [dimension for dimension in reversed(self.mapping.dimensions) if dimension in choices]
 
-    def _needs(self, step: Step) -> list[Step]:
+    def _needs(self, step: KernelStep) -> list[KernelStep]:
         match step.kind:
             case "store":
                 return [self._producer(step.name)]
             case "finish":
-                return [Step("accumulate", step.name)]
+                return [KernelStep("accumulate", step.name)]
             case "compute" | "accumulate":
                 names = self.task.stages[step.name].reads
                 is_loaded = (x for x in names if x not in self.task.loads or not self.task.loads[x].indexed)
-                return [*map(self._producer, is_loaded), *[Step("start", step.name)] * (step.kind == "accumulate")]
+                return [
+                    *map(self._producer, is_loaded),
+                    *[KernelStep("start", step.name)] * (step.kind == "accumulate"),
+                ]
         return []
 
-    def _producer(self, name: str) -> Step:
+    def _producer(self, name: str) -> KernelStep:
         if (stage := self.task.stages.get(name)) is None:
-            return Step("load", name)
-        return Step("finish" if stage.reducer and not stage.scanned else "compute", name)
+            return KernelStep("load", name)
+        return KernelStep("finish" if stage.reducer and not stage.scanned else "compute", name)
 
-    def _loops(self, step: Step) -> frozenset[Dimension]:
+    def _loops(self, step: KernelStep) -> frozenset[Dimension]:
         if step.kind == "load":
             axes: Iterable[int] = self.task.loads[step.name].strides
         else:

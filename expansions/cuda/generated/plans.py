@@ -16,10 +16,10 @@ from dace.symbolic import int_ceil, int_floor
 from libnodes.extend.extents import Extent, is_fixed
 from libnodes.extend.formulas import INDEX, Load, Stage
 
-from ...shared.regions import Region, Tensor
+from ...shared.regions import FusedRegion, RegionTensor
 from .mappings import ENOUGH_THREADS, ThreadMapping
-from .nests import Item, Loop, NoLoopOrderError, nest_of
-from .tasks import Axis, Dimension, Task
+from .nests import Item, NoLoopOrderError, TileLoop, nest_of
+from .tasks import Dimension, KernelTask, PlannedAxis
 
 _PLENTY_OF_BLOCKS = 2048  # With this many blocks, the last partial wave is short.
 _LEAST_TILES, _LEAST_REUSED_TILES = 4, 16  # For each block that shares a loop.
@@ -28,10 +28,10 @@ _MOST_PARTIAL_RESULTS = 1 << 20
 
 
 @dataclass(frozen=True)
-class Kernel:
+class PlannedKernel:
     mapping: ThreadMapping
     body: list[Item]
-    stores: Mapping[str, Tensor]
+    stores: Mapping[str, RegionTensor]
     #: For each split dimension, the further axis that its partial results lie along.
     parts: Mapping[Dimension, int]
     partial: frozenset[str]  # The reductions that it leaves unfinished.
@@ -44,11 +44,15 @@ class Kernel:
         return {x: axes[self.parts[x]].extent if x in self.parts else tiles_of(x) for x in spread}
 
 
-class Plan:
+class LaunchPlan:
     def __init__(
-        self, region: Region, axes: Mapping[int, Axis], bounds: Mapping[frozenset[int], int], unrolling: float
+        self,
+        region: FusedRegion,
+        axes: Mapping[int, PlannedAxis],
+        bounds: Mapping[frozenset[int], int],
+        unrolling: float,
     ) -> None:
-        self.kernels: list[Kernel] = []
+        self.kernels: list[PlannedKernel] = []
         self.scratch: dict[str, tuple[np.dtype, Extent]] = {}
         #: Symbols whose values the host must find before the first launch.
         self.definitions: dict[sympy.Symbol, Extent] = {}
@@ -66,7 +70,7 @@ class Plan:
 
         def lines(body: Sequence[Item], depth: int) -> Iterator[str]:
             for item in body:
-                if isinstance(item, Loop):
+                if isinstance(item, TileLoop):
                     shared = ", shared among blocks" * (item.dimension.role == "split")
                     yield f"{'. ' * depth}for {share(item.dimension)}{shared}"
                     yield from lines(item.body, depth + 1)
@@ -83,7 +87,7 @@ class Plan:
 
     def _add_kernel(self, targets: Sequence[str]) -> None:
         """Add a kernel for these stages, or else a kernel that must run before theirs."""
-        task = Task(targets, self._stages, self._in_memory, self._outputs, self._axes)
+        task = KernelTask(targets, self._stages, self._in_memory, self._outputs, self._axes)
         mapping = ThreadMapping(task, self._bounds, self._unrolling)
         try:
             body = nest_of(mapping)
@@ -102,7 +106,7 @@ class Plan:
             else:
                 tensor = self._outputs.get(stage.name) or self._allocated(stage.dtype, stage.axes, (), mapping)
                 stores[stage.name] = self._in_memory[stage.name] = tensor
-        return self.kernels.append(Kernel(mapping, body, stores, parts, frozenset(partial)))
+        return self.kernels.append(PlannedKernel(mapping, body, stores, parts, frozenset(partial)))
 
     def _split(self, mapping: ThreadMapping) -> dict[Dimension, int]:
         """Split loops among several blocks, where nothing in the kernel needs the loop's complete result."""
@@ -122,7 +126,7 @@ class Plan:
                 self.definitions[symbol := sympy.Symbol(f"__ln_parts{len(self.definitions)}", integer=True)] = count
                 count = symbol
             dimension.role, parts[dimension] = "split", max(self._axes) + 1
-            self._axes[parts[dimension]] = Axis(count, int(estimate))
+            self._axes[parts[dimension]] = PlannedAxis(count, int(estimate))
             blocks, size = blocks * count, size * estimate
         return parts
 
@@ -132,7 +136,7 @@ class Plan:
     def _size(self, axes: Sequence[int]) -> int:
         return math.prod(self._axes[axis].size for axis in axes)
 
-    def _leave_unfinished(self, stage: Stage, parts: Sequence[int], mapping: ThreadMapping) -> Tensor:
+    def _leave_unfinished(self, stage: Stage, parts: Sequence[int], mapping: ThreadMapping) -> RegionTensor:
         """Allocate a reduction's partial results, and rewrite the stage to reduce them in a later kernel."""
         dtype = stage.formula.dtype
         if stage.finds_position and not dtype.names:
@@ -144,12 +148,12 @@ class Plan:
 
     def _allocated(
         self, dtype: np.dtype, axes: Sequence[int], slowest: Sequence[int], mapping: ThreadMapping
-    ) -> Tensor:
+    ) -> RegionTensor:
         strides, count = {}, 1
         for axis in (*(axis for x in mapping.along(axes) for axis in reversed(x.axes)), *slowest):
             strides[axis], count = count, count * self._axes[axis].extent
         self.scratch[name := f"__ln_scratch{len(self.scratch)}"] = dtype, count
-        return Tensor(name, dtype, strides, array=name)
+        return RegionTensor(name, dtype, strides, array=name)
 
 
 def tiles_of(dimension: Dimension) -> Extent:
@@ -165,7 +169,7 @@ def _parts(tiles: Extent, least: int, blocks: Extent, results: Extent) -> Extent
     return sympy.Max(1, sympy.Min(*quotients, evaluate=False), evaluate=False)
 
 
-def _is_sequential(dimension: Dimension, task: Task) -> bool:
+def _is_sequential(dimension: Dimension, task: KernelTask) -> bool:
     return task.axes[dimension.axes[0]].is_in_order or any(dimension.is_in(x.scanned) for x in task.sources)
 
 

@@ -1,4 +1,4 @@
-"""Converts each kind of node to a Region, with its reductions in the form that generated kernels support."""
+"""Converts each kind of node to a FusedRegion, with its reductions in the form that generated kernels support."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from libnodes.extend.formulas import (
 from libnodes.extend.problems import PointwiseProblem
 from libnodes.fusion import Fused
 
-from ...shared.regions import Region, Tensor
+from ...shared.regions import FusedRegion, RegionTensor
 
 _DOUBLE = np.dtype(np.float64)
 
@@ -47,9 +47,9 @@ class Scattering(Stage):
         return [name for name in super().reads if name != self.name]
 
 
-def region_of(site: Site) -> Region:
+def region_of(site: Site) -> FusedRegion:
     if isinstance(site.node, Fused):
-        region = Region.of(site.problem)
+        region = FusedRegion.of(site.problem)
         region.stages = [new for stage in region.stages for new in _with_plain_reducer(stage, region)]
         return region
     if isinstance(site.node, Scatter):
@@ -57,33 +57,33 @@ def region_of(site: Site) -> Region:
     return (_of_gather if isinstance(site.node, Gather) else _of_formula)(site.problem)
 
 
-def _of_formula(problem: PointwiseProblem) -> Region:
-    inputs = {name: Tensor.of(operand, len(problem.shape)) for name, operand in problem.operands.items()}
+def _of_formula(problem: PointwiseProblem) -> FusedRegion:
+    inputs = {name: RegionTensor.of(operand, len(problem.shape)) for name, operand in problem.operands.items()}
     outputs, axes = {"_c": inputs.pop("_c")}, _wide_axes(problem)
     formula = rewritten(problem.formula, lambda x: integer(0) if isinstance(x, Position) and x.axis not in axes else x)
-    return Region(problem.shape, [Stage("_c", formula, axes)], inputs, outputs)
+    return FusedRegion(problem.shape, [Stage("_c", formula, axes)], inputs, outputs)
 
 
-def _of_gather(problem: PointwiseProblem) -> Region:
+def _of_gather(problem: PointwiseProblem) -> FusedRegion:
     tensors, indices = _with_indices(problem, "_a")
     entries = Stage("entries", Load("_a", tensors["_a"].dtype), _wide_axes(problem), indices=indices)
     result = Stage("_c", rewritten(problem.formula, lambda _: Load(entries.name, entries.dtype)), entries.axes)
     outputs = {"_c": tensors.pop("_c")}
-    return Region(problem.shape, [entries, result], tensors, outputs)
+    return FusedRegion(problem.shape, [entries, result], tensors, outputs)
 
 
-def _of_scatter(problem: PointwiseProblem, combines: bool) -> Region:
+def _of_scatter(problem: PointwiseProblem, combines: bool) -> FusedRegion:
     tensors, indices = _with_indices(problem, "_c")
     addend, outputs = atomic_addend(problem.formula), {"_c": tensors.pop("_c")}
     stage = Scattering("_c", addend or problem.formula, _wide_axes(problem), indices=indices, is_atomic=bool(addend))
     entries = [axis for axis in stage.axes if axis not in outputs["_c"].strides]
-    return Region(problem.shape, [stage], tensors, outputs, entries if combines and not addend else ())
+    return FusedRegion(problem.shape, [stage], tensors, outputs, entries if combines and not addend else ())
 
 
-def _with_indices(problem: PointwiseProblem, indexed: str) -> tuple[dict[str, Tensor], tuple[Load, ...]]:
+def _with_indices(problem: PointwiseProblem, indexed: str) -> tuple[dict[str, RegionTensor], tuple[Load, ...]]:
     """Return a gather's or scatter's tensors and index loads. The index arrays span the leading axes of the points."""
     tensors = {
-        name: Tensor.of(
+        name: RegionTensor.of(
             x, len(x.shape if name in problem.indices else problem.shape), len(problem.indices) * (name == indexed)
         )
         for name, x in problem.operands.items()
@@ -95,7 +95,7 @@ def _wide_axes(problem: PointwiseProblem) -> tuple[int, ...]:
     return tuple(axis for axis, extent in enumerate(problem.shape) if extent != 1)
 
 
-def _with_plain_reducer(stage: Stage, region: Region) -> Iterator[Stage]:
+def _with_plain_reducer(stage: Stage, region: FusedRegion) -> Iterator[Stage]:
     """Cast a reduction's terms to its accumulator type, and split a mean into a sum and a quotient."""
     if not stage.reducer or stage.finds_position:
         yield stage

@@ -9,7 +9,7 @@ from libnodes.extend.building import cache
 from libnodes.extend.extents import Extent, is_fixed
 from libnodes.extend.formulas import Stage, printing
 
-from ...shared.regions import Tensor
+from ...shared.regions import RegionTensor
 from ...shared.selections import POINT, SelectedPoints
 
 _THREADS, _WARPS = 256, 8  # The threads and warps of a block.
@@ -80,7 +80,7 @@ class _Arguments:
         text = printing.extent(value)
         return text if is_fixed(value) else self.add("Divisor", f"libnodes::generated::Divisor({text})")
 
-    def _element(self, tensor: Tensor, offset: str) -> str:
+    def _element(self, tensor: RegionTensor, offset: str) -> str:
         kind = cpp_type(tensor.dtype)
         if tensor.pointer in self._numbers:
             return self.add(kind, f"*({tensor.pointer})")

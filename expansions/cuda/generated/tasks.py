@@ -1,4 +1,4 @@
-"""A Task is what one kernel computes, and its Dimensions are what its threads can share."""
+"""A KernelTask is what one kernel computes, and its Dimensions are what its threads can share."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import Literal
 from libnodes.extend.extents import Extent, estimate
 from libnodes.extend.formulas import Stage
 
-from ...shared.regions import Tensor
+from ...shared.regions import RegionTensor
 
 
 @dataclass(frozen=True)
-class Axis:
+class PlannedAxis:
     extent: Extent
     size: int  # The estimate of the extent to plan for.
     is_in_order: bool = False
@@ -61,16 +61,16 @@ class Dimension:
         return not {*self.axes}.isdisjoint(axes)
 
 
-class Task:
+class KernelTask:
     """The work of one kernel: the `targets`, and all stages between them and the tensors in memory."""
 
     def __init__(
         self,
         targets: Sequence[str],
         stages: Mapping[str, Stage],
-        in_memory: Mapping[str, Tensor],
-        outputs: Mapping[str, Tensor],
-        axes: Mapping[int, Axis],
+        in_memory: Mapping[str, RegionTensor],
+        outputs: Mapping[str, RegionTensor],
+        axes: Mapping[int, PlannedAxis],
     ) -> None:
         needed = set(targets)
         for stage in reversed([*stages.values()]):
@@ -87,7 +87,7 @@ class Task:
             self.sources[stage] = set(read).union(*(self.sources[x] for x in read))
 
     @property
-    def tensors(self) -> dict[str, Tensor]:
+    def tensors(self) -> dict[str, RegionTensor]:
         return {**self.loads, **self.stores}
 
     @property
@@ -109,6 +109,6 @@ class Task:
         return any(dimension.is_in(source.reduced) for source in self.sources[stage])
 
 
-def fastest_axis(tensor: Tensor) -> int | None:
+def fastest_axis(tensor: RegionTensor) -> int | None:
     moving = (axis for axis, stride in tensor.strides.items() if stride != 0)
     return min(moving, key=lambda axis: abs(estimate(tensor.strides[axis])), default=None)

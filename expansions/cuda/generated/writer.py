@@ -11,11 +11,11 @@ from libnodes.extend import cpp_type
 from libnodes.extend.extents import is_fixed
 from libnodes.extend.formulas import Leaf, Load, Position, Stage, printing
 
-from ...shared.regions import Tensor
+from ...shared.regions import RegionTensor
 from .accesses import Accesses, compared, ctype
 from .mappings import WARP
-from .nests import Item, Loop, Step
-from .plans import Kernel
+from .nests import Item, KernelStep, TileLoop
+from .plans import PlannedKernel
 from .regions import Scattering
 from .tasks import Dimension
 
@@ -27,10 +27,10 @@ _LARGEST_SHORT_INDEX = 2**31 - 2**20  # A tile may reach beyond the end.
 _Lines = Callable[[bool], Iterable[str]]  # The argument says whether the vectors are aligned.
 
 
-class Writer(Accesses):
+class KernelWriter(Accesses):
     """Prints one kernel. `by_value` names the inputs that are scalars on the host."""
 
-    def __init__(self, kernel: Kernel, by_value: Collection[str]) -> None:
+    def __init__(self, kernel: PlannedKernel, by_value: Collection[str]) -> None:
         super().__init__(kernel)
         self.task, self.by_value = self.mapping.task, by_value
         self.names = {name: f"x{number}" for number, name in enumerate((*self.task.loads, *self.task.stages))}
@@ -52,7 +52,7 @@ class Writer(Accesses):
         head = f"({', '.join(map(' '.join, parameters.values()))}) {{"
         return "\n".join([head, f"using Index = {self.index};", *shared, *body, "}"]), list(parameters)
 
-    def _has_short_indices(self, tensors: Iterable[Tensor]) -> bool:
+    def _has_short_indices(self, tensors: Iterable[RegionTensor]) -> bool:
         reaches = [x.extent for x in self.mapping.dimensions]
         reaches += [
             sum(self.axes[a].extent * abs(s) if is_fixed(s) else s for a, s in x.strides.items()) for x in tensors
@@ -100,7 +100,7 @@ class Writer(Accesses):
     def _body(self, body: Sequence[Item]) -> Iterator[str]:
         for kind, group in itertools.groupby(body, lambda item: getattr(item, "kind", None)):
             items = list(group)
-            names = [item.name for item in items if isinstance(item, Step)]
+            names = [item.name for item in items if isinstance(item, KernelStep)]
             if kind == "load":
                 yield from (self._declared(name, ctype(self.task.loads[name].dtype)) for name in names)
                 yield from self._by_alignment([functools.partial(self._load, name) for name in names])
@@ -108,11 +108,11 @@ class Writer(Accesses):
                 yield from self._by_alignment([functools.partial(self._store, name) for name in names])
             else:
                 for item in items:
-                    yield from self._loop(item) if isinstance(item, Loop) else self._step(item)
+                    yield from self._loop(item) if isinstance(item, TileLoop) else self._step(item)
 
-    def _loop(self, loop: Loop) -> Iterator[str]:
+    def _loop(self, loop: TileLoop) -> Iterator[str]:
         dimension, number = loop.dimension, self.number(loop.dimension)
-        computed = [self.task.stages[x.name] for x in loop.body if isinstance(x, Step) and x.kind == "compute"]
+        computed = [self.task.stages[x.name] for x in loop.body if isinstance(x, KernelStep) and x.kind == "compute"]
         first, step = "0", str(dimension.tile)
         if dimension.role == "split":
             first, step = f"part{number} * {step}", f"Index({self.integer(self.kernel.grid[dimension])}) * {step}"
@@ -137,7 +137,7 @@ class Writer(Accesses):
             return self.over(self._dimensions(name), [f"{self._value(name)} = {value};"])
         return self._read(name, tensor, is_aligned)
 
-    def _read(self, name: str, tensor: Tensor, is_aligned: bool, indices: Sequence[Load] = ()) -> Iterator[str]:
+    def _read(self, name: str, tensor: RegionTensor, is_aligned: bool, indices: Sequence[Load] = ()) -> Iterator[str]:
         """Load a tensor into the registers of the value `name`."""
         dimensions = self._dimensions(name)
         runs = self.mapping.vector_dimension(tensor) if is_aligned else None
@@ -176,7 +176,7 @@ class Writer(Accesses):
         spare = (self.mapping.threads - 1) & ~sum(x.bits for x in dimensions)
         return self.is_inside(dimensions) + f" && (threadIdx.x & {spare}) == 0" * bool(spare)
 
-    def _located(self, tensor: Tensor, indices: Sequence[Load]) -> tuple[list[str], str, list[str]]:
+    def _located(self, tensor: RegionTensor, indices: Sequence[Load]) -> tuple[list[str], str, list[str]]:
         """Return statements that compute an entry's positions, the bounds test, and the terms of its address."""
         names = [f"entry{position}" for position in range(len(indices))]
         lines = [
@@ -203,7 +203,7 @@ class Writer(Accesses):
             return self._value(leaf.source)
         return self.position([leaf.axis]) if isinstance(leaf, Position) else self.integer(leaf.value)
 
-    def _step(self, step: Step) -> Iterable[str]:
+    def _step(self, step: KernelStep) -> Iterable[str]:
         stage = self.task.stages[step.name]
         if step.kind != "compute":
             return {"start": self._start, "accumulate": self._accumulate, "finish": self._finish}[step.kind](stage)

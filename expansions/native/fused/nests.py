@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 from libnodes.extend.extents import estimate
 
-from ...shared.regions import Tensor
+from ...shared.regions import RegionTensor
 from .statements import Region, Statement
 
 _TINY, _SMALL = 4, 16  # An axis up to _TINY is always innermost, and an axis up to _SMALL may be unrolled.
@@ -32,7 +32,7 @@ class Loop:
     kind: Literal["plain", "unrolled", "tiles", "lanes"]
     body: list[Item]
     #: The inputs whose tiles are first copied, to make their lanes contiguous.
-    packed: dict[str, Tensor] = field(default_factory=dict)
+    packed: dict[str, RegionTensor] = field(default_factory=dict)
 
 
 Item: TypeAlias = Loop | Statement
@@ -128,11 +128,11 @@ class _Planner:
         body = self._in_lanes([_chain(inner, group.body)] if inner else group.body, axis)
         return self._nested(outer, "plain", [Loop(axis, "tiles", body, dict(self._packed(body, axis)))])[0]
 
-    def _packable(self, statement: Statement, axis: int) -> dict[str, Tensor]:
+    def _packable(self, statement: Statement, axis: int) -> dict[str, RegionTensor]:
         inputs = {name: self.region.inputs[name] for name in statement.loads if name in self.region.inputs}
         return {name: tensor for name, tensor in inputs.items() if axis in tensor.strides and not tensor.indexed}
 
-    def _packed(self, body: Sequence[Item], axis: int) -> Iterator[tuple[str, Tensor]]:
+    def _packed(self, body: Sequence[Item], axis: int) -> Iterator[tuple[str, RegionTensor]]:
         """The inputs whose tiles are read many times, or could not be loaded as vectors."""
         for statement, path in walk(body):
             inside = {loop.axis for loop in path if loop.kind != "lanes"}
@@ -163,7 +163,7 @@ class _Planner:
             for x in body
         ]
 
-    def _interleaves(self, tensor: Tensor, lanes: int, axis: int) -> bool:
+    def _interleaves(self, tensor: RegionTensor, lanes: int, axis: int) -> bool:
         """Whether unrolling that axis makes a group of accesses too large for the compiler to shuffle into vectors."""
         return tensor.strides.get(lanes, 1) != 1 and axis in tensor.strides and not self.region.is_at_most(axis, _TINY)
 
@@ -219,6 +219,6 @@ def _chain(axes: Sequence[int], body: list[_Group | Statement]) -> _Group:
     return _Group(frozenset(axes[:1]), [_chain(axes[1:], body)] if axes[1:] else body)
 
 
-def _gains_by_packing(tensor: Tensor, axis: int, inner_axes: set[int]) -> bool:
+def _gains_by_packing(tensor: RegionTensor, axis: int, inner_axes: set[int]) -> bool:
     """Whether packing helps. It does not for a single run that is already contiguous."""
     return tensor.strides[axis] != 1 or bool(inner_axes)

@@ -9,7 +9,7 @@ from typing import Literal
 from libnodes.extend.formulas import Stage, cost_of
 
 from ...shared import regions
-from ...shared.regions import Tensor
+from ...shared.regions import RegionTensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,8 @@ class Statement:
         return 2 if self.kind == "finish" else cost_of(self.stage.formula) + (self.kind != "compute")
 
 
-class Region(regions.Region):
-    def tensors_of(self, statement: Statement) -> dict[str, Tensor]:
+class Region(regions.FusedRegion):
+    def tensors_of(self, statement: Statement) -> dict[str, RegionTensor]:
         """Return the operands that a statement reads or writes."""
         read = {name: self.inputs[name] for name in statement.loads if name in self.inputs}
         is_stored = statement.kind != "accumulate" and statement.stage.name in self.outputs

@@ -9,7 +9,7 @@ from libnodes.extend.dtypes import HALVES, accumulator
 from libnodes.extend.extents import Extent, is_fixed
 from libnodes.extend.formulas import LEAST_PARALLEL_WORK, Leaf, Load, Position, Stage, printing
 
-from ...shared.regions import Tensor
+from ...shared.regions import RegionTensor
 from .nests import Item, Loop, Path, walk
 from .plan import Buffer, NestPlan, Reduction, is_in_lanes, is_scanned
 from .statements import Statement
@@ -303,7 +303,7 @@ class Writer:
         return text
 
 
-def _element(tensor: Tensor, *further: str) -> str:
+def _element(tensor: RegionTensor, *further: str) -> str:
     terms = [f"__ln_i{axis}{_times(stride)}" for axis, stride in tensor.strides.items()]
     return f"{tensor.pointer}[{' + '.join([*terms, *further, printing.extent(tensor.offset)])}]"
 

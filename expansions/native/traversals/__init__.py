@@ -7,7 +7,7 @@ from libnodes.extend.cpp import guarded, nest, pointer
 from libnodes.extend.formulas import printing
 from libnodes.extend.problems import RELATIONS
 
-from ...shared.regions import Tensor
+from ...shared.regions import RegionTensor
 from ...shared.selections import POINT, SelectedPoints
 from ..base import Native
 
@@ -66,7 +66,7 @@ class NativeFusedSelect(Native):
         site.replace_by_tasklet(self.code(site), self.environments).code_global.code += printing.INCLUDE_LINE
 
 
-def _element(tensor: Tensor, offset: str) -> str:
+def _element(tensor: RegionTensor, offset: str) -> str:
     return f"{tensor.pointer}[{printing.extent(tensor.offset)} + {offset}]"
 
 

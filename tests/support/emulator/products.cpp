@@ -88,7 +88,7 @@ void run_with_some_tile(const Direct& step, const Queue& queue) {
     tile.on_matrix_units = step.type == Type::float64 && warp_threads == 32 && tile.side == 4;
     for (int i = 0; i < shape.count(); ++i) tile.extent[i] = std::min<Index>(shape.axes[i].extent, 1 + below(std::min<Index>(longest, 1.5 * shape.axes[i].extent)));
   }
-  tile.parts = below(2) ? 1 : std::min<Index>(Layout(shape, tile).chunks, 1 + below(4));
+  tile.parts = below(2) ? 1 : std::min<Index>(TileLayout(shape, tile).chunks, 1 + below(4));
   run_tiled<Value>(step, TiledPlan(Shape(tile.parts > 1 ? step.into_parts(nullptr).loops : step.loops, step.sums, sizeof(Value)), tile), queue);
 }
 
