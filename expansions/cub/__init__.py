@@ -13,7 +13,7 @@ from libnodes.extend import Installation, Reduction, Scanning, Site, Work, regis
 from libnodes.extend.building import toolchain
 from libnodes.extend.cpp import guarded
 from libnodes.extend.dtypes import ALL_TYPES
-from libnodes.extend.problems import Binning, Ranking
+from libnodes.extend.problems import Binning, PartialSorting
 
 from ..cuda.calls import RoutineExpansion, extents
 from ..cuda.routines import RoutineEnvironment
@@ -91,8 +91,8 @@ class CubHistogram(CubCounting):
         return Work((f"DeviceRadixSort of {extents(binning)} by bin", "DeviceSegmentedReduce::Reduce of each bin"))
 
 
-def counting_routine(traversal: Binning | Ranking) -> str:
-    if isinstance(traversal, Ranking):
+def counting_routine(traversal: Binning | PartialSorting) -> str:
+    if isinstance(traversal, PartialSorting):
         return f"order_statistics<{traversal.source.dtype.name}>"
     return f"histogram<{', '.join(x.dtype.name if x else 'void' for x in counting.operands(traversal))}>"
 

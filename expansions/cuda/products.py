@@ -10,7 +10,7 @@ import numpy as np
 from libnodes.extend import Expansion, Site, plans
 from libnodes.extend.building import toolchain
 from libnodes.extend.dtypes import accumulator
-from libnodes.extend.plans import Contract, DenseBatch, Either, FinishingExpansion, Gemm
+from libnodes.extend.plans import Contract, ContractOrGemm, DenseBatch, FinishingExpansion, Gemm
 
 from ..cublas import CublasExpansion
 from ..shared.gpu import KERNELS, CudaRuntime
@@ -50,7 +50,7 @@ class KernelProduct(FinishingExpansion):
         steps = both.plan(site).usual.steps
         if not any(isinstance(step, Contract) for step in steps):
             return None
-        if not any(isinstance(step, Gemm | Either) for step in steps):
+        if not any(isinstance(step, Gemm | ContractOrGemm) for step in steps):
             return self, f"our kernels need no copies, and are estimated to be quicker than {leader.name}"
         return both, f"{leader.name} for the large GEMMs, and our own kernels for the rest"
 

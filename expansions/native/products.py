@@ -11,7 +11,7 @@ import dace
 from libnodes.extend import Expansion, Site, plans
 from libnodes.extend.extents import is_fixed
 from libnodes.extend.graphs import choose
-from libnodes.extend.plans import Allocate, Either, FinishingExpansion, Gemm, Release
+from libnodes.extend.plans import Allocate, ContractOrGemm, FinishingExpansion, Gemm, Release
 from libnodes.extend.problems import Decomposer, Solver
 
 from ..shared.cblas.base import CblasExpansion, cpu_description
@@ -56,7 +56,7 @@ class NativeProduct(Native, FinishingExpansion):
         machine = _WITH_SLOW_PACKING if leader.packs_slowly() else _WITH_GEMM
         both = self.varied(blas=leader, environments=environments, machine=machine)
         steps = [step for step in both.plan(site).usual.steps if not isinstance(step, Allocate | Release)]
-        gemms = [step for step in steps if isinstance(step, Gemm | Either)]
+        gemms = [step for step in steps if isinstance(step, Gemm | ContractOrGemm)]
         if not gemms:
             return self, "no step is a large GEMM as it lies, and our own kernels need no copies"
         if leader.threads != "openmp" and (len(gemms) < len(steps) or not (_is_alone(site) or _joins(leader, site))):

@@ -13,7 +13,7 @@ import numpy as np
 from libnodes.elementwise import Elementwise, Gather
 from libnodes.extend import Place, Site, cpp
 from libnodes.extend.formulas import Formula, Load, Stage, rewritten, sources
-from libnodes.extend.graphs import Origin, is_named, remapped
+from libnodes.extend.graphs import AxisOrigin, is_named, remapped
 from libnodes.extend.problems import Arranged, Arrangement, FusedProblem
 from libnodes.primitives import Reduce, Scan, Select
 
@@ -73,7 +73,7 @@ class Unfused:
         orders = {"_a": [*range(count), *(count + x for x in rest)], "_c": first + rest} | dict.fromkeys(indices, first)
         for operand in operands.operands:
             arranged = Arranged(operand, node.arrangements[operand.connector])
-            origins = tuple(map(Origin, orders[operand.connector]))
+            origins = tuple(map(AxisOrigin, orders[operand.connector]))
             node.arrangements[operand.connector] = remapped(arranged, origins).arrangement
 
     def _reduction(self, stage: Stage) -> Reduce | Scan:

@@ -15,7 +15,7 @@ from libnodes.extend import Place, Site, Tensor, Work, cpp
 from libnodes.extend.dtypes import accumulator
 from libnodes.extend.extents import Extent, dense_strides, estimate, is_fixed, same
 from libnodes.extend.graphs import disconnect
-from libnodes.extend.plans import PathStage, Term, stages
+from libnodes.extend.plans import PathOperand, PathStage, stages
 from libnodes.extend.problems import Coefficient
 
 from . import arithmetic
@@ -180,7 +180,7 @@ class PureProduct(Maps):
                 return self._given(arranged.tensor(self.contraction.output.labels))
         return None
 
-    def _scratch(self, term: Term) -> _Port:
+    def _scratch(self, term: PathOperand) -> _Port:
         shape = tuple(self.extents[label] for label in term.labels)
         storage = {Place.HOST: Storage.CPU_Heap, Place.GPU: Storage.GPU_Global, Place.KERNEL: Storage.Register}
         name, _ = self.site.sdfg.add_transient(

@@ -13,8 +13,8 @@ from ..planning.steps import (
     Allocate,
     Branch,
     Contract,
+    ContractOrGemm,
     Direct,
-    Either,
     Finish,
     Gemm,
     Loop,
@@ -85,7 +85,7 @@ class _Writer:
                 return f"__ln_{step.name}.reset();"
             case Small():
                 return self.small(step) + self.finish(step)
-            case Either():
+            case ContractOrGemm():
                 gemm = self.gemm(replace(step.gemm, finish=step.finish))
                 return f"if ({cpp.condition(step.condition)}) {gemm}\nelse {self.contract(step)}"
             case Contract():

@@ -8,12 +8,12 @@ from ..sdfg.operand import Operand
 from ..sdfg.rewiring import disconnect, read_from_a_copy
 from ..sdfg.site import enclosing_maps, outermost_loop
 from ..sdfg.tasklets import convert, typed_number
-from ..transformations.axis_maps import Origin, remapped
+from ..transformations.axis_maps import AxisOrigin, remapped
 from ..transformations.unfolding import unfold_attention
 
 __all__ = [
+    "AxisOrigin",
     "Operand",
-    "Origin",
     "choose",
     "convert",
     "disconnect",

@@ -10,8 +10,8 @@ from ..planning.cost import (
     NATIVE,
     WORTH_COMPARING,
 )
-from ..planning.paths import PathStage, Term, stages
-from ..planning.steps import Allocate, Contract, DenseBatch, Either, Gemm, Loop, Release
+from ..planning.paths import PathOperand, PathStage, stages
+from ..planning.steps import Allocate, Contract, ContractOrGemm, DenseBatch, Gemm, Loop, Release
 
 __all__ = [
     "GPU",
@@ -23,13 +23,13 @@ __all__ = [
     "WORTH_COMPARING",
     "Allocate",
     "Contract",
+    "ContractOrGemm",
     "DenseBatch",
-    "Either",
     "FinishingExpansion",
     "Gemm",
     "Loop",
+    "PathOperand",
     "PathStage",
     "Release",
-    "Term",
     "stages",
 ]

@@ -11,7 +11,7 @@ from ..planning.contraction import Coefficient
 from ..planning.decompositions import Decomposition, Det, Eigh, Qr, Substitution, Svd
 from ..planning.sparse import COLUMN, MALFORMED, ROW, Diagonal, SparseProduct
 from ..planning.transform import Transform
-from ..planning.traversal import RELATIONS, Binning, Ranking, Traversal
+from ..planning.traversal import RELATIONS, Binning, PartialSorting, Traversal
 
 __all__ = [
     "COLUMN",
@@ -33,9 +33,9 @@ __all__ = [
     "Diagonal",
     "Eigh",
     "FusedProblem",
+    "PartialSorting",
     "PointwiseProblem",
     "Qr",
-    "Ranking",
     "SimpleScore",
     "Solver",
     "SparseProduct",

@@ -215,7 +215,7 @@ def _checked(formula: Formula, types: Mapping[str, np.dtype], rank: int, site: S
     if formula.dtype not in REAL_FLOATS:
         raise TypeError(f"its formulas must give a real floating-point type, not {formula.dtype}")
 
-    def settled(leaf: Leaf) -> Formula:
+    def resolved(leaf: Leaf) -> Formula:
         if isinstance(leaf, Load) and leaf.source not in types:
             raise ValueError(f"{text(formula)} cannot load {leaf.source}")
         if isinstance(leaf, Load) and leaf.dtype != types[leaf.source]:
@@ -224,4 +224,4 @@ def _checked(formula: Formula, types: Mapping[str, np.dtype], rank: int, site: S
             raise ValueError(f"the formula asks for the position along axis {leaf.axis}, but there are {rank} axes")
         return Integer(canonical(leaf.value, site.sdfg)) if isinstance(leaf, Integer) else leaf
 
-    return rewritten(formula, settled)
+    return rewritten(formula, resolved)

@@ -13,7 +13,7 @@ from ..ir.meanings.counting import order_statistics, partition
 from ..planning.dtypes import accumulator
 from ..planning.extents import Extent
 from ..planning.subscripts import labels
-from ..planning.traversal import Ranking
+from ..planning.traversal import PartialSorting
 from ..sdfg.site import Site
 from .primitive import Primitive, Reader, labels_of, strided
 
@@ -34,7 +34,7 @@ class Ranked(Primitive):
         super().__init__(name, **{"inputs": {"_a": None, "_ranks": None}, "outputs": {"_c": None}, **options})
         self.axis = axis
 
-    def ranking(self, reader: Reader, indices: bool, picks: bool) -> Ranking:
+    def partial_sorting(self, reader: Reader, indices: bool, picks: bool) -> PartialSorting:
         given = reader.operand("_a")
         shape, names, source = given.shape, labels(len(given.shape)), strided(given)
         inner = labels_of(self.axis, len(shape))
@@ -49,7 +49,7 @@ class Ranked(Primitive):
         for name, tensor, wanted in (("_ranks", ranks, _INDEX), ("_c", output, _INDEX if indices else source.dtype)):
             if tensor.dtype != wanted:
                 raise TypeError(f"{name} has the type {tensor.dtype}, but must have {wanted}")
-        return Ranking(dict(zip(names, shape)), inner, source, output, indices, ranks, count, picks)
+        return PartialSorting(dict(zip(names, shape)), inner, source, output, indices, ranks, count, picks)
 
     def dtype(self, site: Site) -> np.dtype:
         return site.inputs["_a"].dtype
@@ -86,8 +86,8 @@ class Partition(Ranked):
         super().__init__(name, axis, **options)
         self.indices = indices
 
-    def read(self, reader: Reader) -> Ranking:
-        return self.ranking(reader, self.indices, picks=False)
+    def read(self, reader: Reader) -> PartialSorting:
+        return self.partial_sorting(reader, self.indices, picks=False)
 
     def operation(self, site: Site) -> str:
         return f"{'argpartition' if self.indices else 'partition'} along axis {self.axis}"
@@ -126,8 +126,8 @@ class OrderStatistics(Ranked):
         axis: The axis along which elements are ranked.
     """
 
-    def read(self, reader: Reader) -> Ranking:
-        return self.ranking(reader, indices=False, picks=True)
+    def read(self, reader: Reader) -> PartialSorting:
+        return self.partial_sorting(reader, indices=False, picks=True)
 
     def operation(self, site: Site) -> str:
         return f"order statistics along axis {self.axis}"

@@ -60,7 +60,7 @@ class MatrixUnits:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class GeneralKernel:
     """A GPU's kernel for any strides, which needs no copies but multiplies more slowly than a GEMM."""
 
     flop_rates: Mapping[int, float]
@@ -155,7 +155,7 @@ class Machine:
     contracts: bool = False  # Whether it has a kernel for any strides and types, and so needs no GEMM.
     least_gemm: int | None = None  # With a library too: from these sides on, a GEMM that needs no copy is quicker.
     rows_for_each_byte: int | None = None  # A GEMM is also quicker from this many rows for each byte of an element.
-    rival: Kernel | None = None  # A kernel that competes with the library for each pair.
+    rival: GeneralKernel | None = None  # A kernel that competes with the library for each pair.
     compiles_shapes: bool = True  # Whether a batch of small matrices may get a kernel for its shape.
 
     def least_sides(self, gemm: Gemm) -> tuple[int, int, int]:
@@ -218,7 +218,7 @@ GPU = Machine(
     dot_time=25e-6,
 )
 GPU_KERNELS = replace(GPU, contracts=True)
-_GENERAL_KERNEL = Kernel(
+_GENERAL_KERNEL = GeneralKernel(
     {4: 21e12, 8: 19e12}, bandwidth=2.4e12, call_time=3e-6, converting=2, cached=32 << 20, longest=16
 )
 GPU_WITH_KERNELS = replace(GPU, rival=_GENERAL_KERNEL)

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from .activations import activate
 from .dtypes import accumulator
-from .steps import Allocate, Direct, Either, Finish, Gemm, Plan, Release, Strided
+from .steps import Allocate, ContractOrGemm, Direct, Finish, Gemm, Plan, Release, Strided
 
 
 class InvalidPlanError(Exception):
@@ -35,7 +35,7 @@ class _Interpreter:
                     self.memory[step.name] = np.full(int(self.value(step.size)), np.nan, step.dtype)
                 case Release():
                     del self.memory[step.name]
-                case Either() if self.value(step.condition):
+                case ContractOrGemm() if self.value(step.condition):
                     self.gemm(step.gemm)
                 case Direct():
                     self.direct(step)

@@ -16,7 +16,7 @@ _MOST_RUNS = 4  # The most that are tried for m, n and k each. Trying all would 
 
 
 @dataclass(frozen=True)
-class Layout:
+class GemmMapping:
     """A GEMM for a pair, with its copies. A tensor of `staged` is a copy if its name differs from the original's."""
 
     gemm: Gemm
@@ -39,10 +39,10 @@ class Pair:
     may_assume: bool  # Whether a leading dimension that cannot be proved valid may be checked at run time.
     may_accumulate: bool  # Whether partial sums may be kept in `c`.
 
-    def best(self) -> Layout:
-        return min(self.layouts(), key=lambda layout: layout.seconds)
+    def best(self) -> GemmMapping:
+        return min(self.mappings(), key=lambda mapping: mapping.seconds)
 
-    def layouts(self) -> Iterator[Layout]:
+    def mappings(self) -> Iterator[GemmMapping]:
         """Every workable layout, those with fewer copies first. Copying all three always works."""
         tensors = a, b, c = self.a, self.b, self.c
         groups = (_shared(a, c, b), _shared(b, c, a), _shared(a, b, c))
@@ -52,8 +52,8 @@ class Pair:
         for copied in sorted(itertools.product(*choices), key=sum):
             kept = [tensor for tensor, copy in zip(tensors, copied) if not copy]
             for runs in itertools.product(*(self._runs(group, kept) for group in groups)):
-                if layout := self._layout(copied, kept, *runs):
-                    yield layout
+                if mapping := self._mapping(copied, kept, *runs):
+                    yield mapping
 
     def _runs(self, group: str, kept: Sequence[Strided]) -> list[str]:
         """The sets of labels that can serve as one matrix axis. The rest of the group becomes loops."""
@@ -74,7 +74,7 @@ class Pair:
             runs.sort(key=lambda run: all(tensor.strides[run[-1]] != 1 for tensor in holders))
         return [*runs[:_MOST_RUNS], ""]
 
-    def _layout(self, copied: Sequence[bool], kept: Sequence[Strided], m: str, n: str, k: str) -> Layout | None:
+    def _mapping(self, copied: Sequence[bool], kept: Sequence[Strided], m: str, n: str, k: str) -> GemmMapping | None:
         tensors = (self.a, self.b, self.c)
         # Copies follow the order of the tensors that stay, so that the loops merge.
         labels = dict.fromkeys("".join(tensor.labels for tensor in (*reversed(kept), *tensors)))
@@ -108,7 +108,7 @@ class Pair:
         )
         sizes = [self._copied_bytes(tensor) for tensor, copy in zip(tensors, copied) if copy]
         seconds = self.machine.gemm_seconds(gemm) + sum(self.machine.copy_seconds(size) for size in sizes if size)
-        return Layout(gemm, staged, all_of([holds_a, holds_b, holds_c]), seconds)
+        return GemmMapping(gemm, staged, all_of([holds_a, holds_b, holds_c]), seconds)
 
     def _stage(self, tensor: Strided, looped: Sequence[str], first: str, second: str) -> Strided:
         """A copy whose matrices are dense. Its fastest label stays the fastest where that can be."""

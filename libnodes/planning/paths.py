@@ -19,15 +19,15 @@ _MOST_FOR_DYNAMIC_IF_DENSE, _MOST_LABELS_IF_SPARSE = 9, 36
 
 
 @dataclass(frozen=True)
-class Term:
+class PathOperand:
     name: str
     labels: str
 
 
 @dataclass(frozen=True)
 class PathStage:
-    inputs: tuple[Term, ...]
-    output: Term
+    inputs: tuple[PathOperand, ...]
+    output: PathOperand
 
     @property
     def summed(self) -> str:
@@ -42,23 +42,23 @@ def stages(contraction: Contraction) -> list[PathStage]:
 
     Labels that only one operand has are summed away first. Then the operands are contracted in pairs.
     """
-    output = Term(contraction.output.name, contraction.output.spanned)
-    terms = [Term(tensor.name, tensor.spanned) for tensor in contraction.inputs]
+    output = PathOperand(contraction.output.name, contraction.output.spanned)
+    terms = [PathOperand(tensor.name, tensor.spanned) for tensor in contraction.inputs]
     if len(terms) == 1:
         return [PathStage(tuple(terms), output)]
     sizes = {label: max(1, estimate(extent)) for label, extent in contraction.sizes.extents.items()}
     uses = Counter("".join(term.labels for term in [*terms, output]))
     found: list[PathStage] = []
 
-    def contract(*inputs: Term) -> Term:
+    def contract(*inputs: PathOperand) -> PathOperand:
         labels = "".join(term.labels for term in inputs)
         uses.subtract(labels)
-        result = Term(f"t{len(found)}", _unique(label for label in labels if uses[label]))
+        result = PathOperand(f"t{len(found)}", _unique(label for label in labels if uses[label]))
         uses.update(result.labels)
         found.append(PathStage(inputs, result))
         return result
 
-    def contract_all(group: list[Term]) -> Term:
+    def contract_all(group: list[PathOperand]) -> PathOperand:
         inside = Counter("".join(term.labels for term in group))
         for step in _search(group, {label for label in inside if uses[label] > inside[label]}, sizes):
             result, *others = _take(group, step)
@@ -78,7 +78,7 @@ def best_path(contraction: Contraction, symbols: Mapping[str, Extent]) -> Path:
     """The cheapest contraction order for these values of the symbols."""
     sizes = {label: max(1, estimate(substitute(e, symbols))) for label, e in contraction.sizes.extents.items()}
     uses = Counter("".join(tensor.spanned for tensor in (*contraction.inputs, contraction.output)))
-    terms = [Term(t.name, "".join(label for label in t.spanned if uses[label] > 1)) for t in contraction.inputs]
+    terms = [PathOperand(t.name, "".join(label for label in t.spanned if uses[label] > 1)) for t in contraction.inputs]
     kept = {label for term in terms for label in term.labels if label in contraction.output.spanned}
     return tuple(tuple(step) for step in _search(terms, kept, sizes))
 
@@ -103,7 +103,7 @@ def flops(contraction: Contraction) -> Extent:
     return total * (4 if contraction.dtype.kind == "c" else 1)
 
 
-def _search(terms: Sequence[Term], kept: set[str], sizes: Mapping[str, int]) -> Iterator[Iterable[int]]:
+def _search(terms: Sequence[PathOperand], kept: set[str], sizes: Mapping[str, int]) -> Iterator[Iterable[int]]:
     if len(terms) <= 2:
         return iter([range(len(terms))])
     # Numbers, unlike letters, hash alike in every process, so ties always fall the same way.
@@ -115,7 +115,7 @@ def _search(terms: Sequence[Term], kept: set[str], sizes: Mapping[str, int]) -> 
     return iter(search(inputs, frozenset(map(ord, kept)), {ord(label): size for label, size in sizes.items()}))
 
 
-def _take(terms: list[Term], positions: Iterable[int]) -> list[Term]:
+def _take(terms: list[PathOperand], positions: Iterable[int]) -> list[PathOperand]:
     return [terms.pop(position) for position in sorted(positions, reverse=True)][::-1]
 
 

@@ -15,15 +15,15 @@ from .cost import Machine
 from .dtypes import HALVES, accumulator
 from .extents import Condition, Extent, all_of, any_of, at_least, equal, estimate, is_fixed, plain, same
 from .intermediates import order_of
-from .pairs import Layout, Pair
+from .pairs import GemmMapping, Pair
 from .paths import PathStage, stages
 from .small import as_dense_batch, as_small
 from .steps import (
     Allocate,
     Branch,
     Contract,
+    ContractOrGemm,
     Direct,
-    Either,
     Finish,
     Gemm,
     Plan,
@@ -39,12 +39,12 @@ from .steps import (
 def plan(contraction: Contraction, machine: Machine) -> Plan:
     """Steps for every size and stride that the contraction's requirements allow."""
     is_empty = any_of(at_least(0, extent) for extent in contraction.sizes.extents.values())
-    empty = Branch(is_empty, _Planner(contraction, machine, hopeful=False).fill()) if is_empty is not False else None
+    empty = Branch(is_empty, _Planner(contraction, machine, optimistic=False).fill()) if is_empty is not False else None
     if empty and is_empty is True:
         return Plan((empty,), empty)
-    usual = _Planner(contraction, machine, hopeful=True).branch()
-    cautious = _Planner(contraction, machine, hopeful=False).branch() if usual.condition is not True else None
-    return Plan(tuple(branch for branch in (empty, usual, cautious) if branch), usual)
+    usual = _Planner(contraction, machine, optimistic=True).branch()
+    general = _Planner(contraction, machine, optimistic=False).branch() if usual.condition is not True else None
+    return Plan(tuple(branch for branch in (empty, usual, general) if branch), usual)
 
 
 def _finish(contraction: Contraction) -> Finish | None:
@@ -66,8 +66,8 @@ def _finish(contraction: Contraction) -> Finish | None:
 class _Planner:
     """Makes one branch. A hopeful one assumes that nothing broadcasts at run time and that rows do not overlap."""
 
-    def __init__(self, contraction: Contraction, machine: Machine, hopeful: bool) -> None:
-        self.contraction, self.machine, self.hopeful = contraction, machine, hopeful
+    def __init__(self, contraction: Contraction, machine: Machine, optimistic: bool) -> None:
+        self.contraction, self.machine, self.optimistic = contraction, machine, optimistic
         self.assumptions: list[Condition] = []
         self.steps: list[Direct | Gemm] = []
         self.extents = dict(contraction.sizes.extents)
@@ -119,53 +119,55 @@ class _Planner:
     ) -> Strided:
         """Append the steps of one stage, and return where its result lies."""
         inputs = [self.tensors[term.name] for term in stage.inputs]
-        layout = self._layout(inputs, c) if len(inputs) == 2 and stage.summed else None
-        if layout is None:
+        mapping = self._mapping(inputs, c) if len(inputs) == 2 and stage.summed else None
+        if mapping is None:
             if addend:
                 self._direct(c, [addend])
             self._direct(c, inputs, alpha, beta)
             return c
-        self.assumptions.append(layout.assumption)
-        *operands, result = layout.staged
+        self.assumptions.append(mapping.assumption)
+        *operands, result = mapping.staged
         for original, staged in zip(inputs, operands):
             if staged.name != original.name:
                 self._direct(staged, [original])
         if addend:
             self._direct(result, [addend])
         in_place = result.name == c.name
-        gemm = replace(layout.gemm, alpha=alpha, beta=beta if in_place or addend else 0)
+        gemm = replace(mapping.gemm, alpha=alpha, beta=beta if in_place or addend else 0)
         self.steps.append(self._or_kernel(gemm, self._step(result, operands, alpha, gemm.beta)))
         if not in_place:
             self._direct(c, [result], 1, 0 if addend else beta)
         return c if c.name in self.given else result
 
-    def _layout(self, inputs: Sequence[Strided], c: Strided) -> Layout | None:
+    def _mapping(self, inputs: Sequence[Strided], c: Strided) -> GemmMapping | None:
         """How a pair becomes GEMMs, unless a kernel takes it as it lies."""
         if self.machine.contracts:
             return None
         pair = Pair(
             *(inputs[0], inputs[1], c, self.dtype, self.extents, self.machine),
             c_is_scratch=c.name not in self.given,
-            may_assume=self.hopeful,
+            may_assume=self.optimistic,
             may_accumulate=self.dtype not in HALVES,
         )
         has_epilogue = self.contraction.epilogue and c.name in self.given
-        layout = min(pair.layouts(), key=self._with_epilogue) if has_epilogue else pair.best()
+        mapping = min(pair.mappings(), key=self._with_epilogue) if has_epilogue else pair.best()
         rival, step = self.machine.rival, self._step(c, inputs)
-        is_beaten = rival and isinstance(step, Contract) and rival.beats(step, layout.gemm, layout.seconds, self.given)
-        return None if is_beaten else layout
+        is_beaten = (
+            rival and isinstance(step, Contract) and rival.beats(step, mapping.gemm, mapping.seconds, self.given)
+        )
+        return None if is_beaten else mapping
 
-    def _with_epilogue(self, layout: Layout) -> float:
+    def _with_epilogue(self, mapping: GemmMapping) -> float:
         """A layout's time with the epilogue, which a library can fuse only into a single GEMM."""
         output = self.contraction.output
         size = estimate(math.prod(output.shape)) * output.dtype.itemsize
-        return layout.seconds + (self.machine.copy_seconds(size) if layout.gemm.loops or layout.gemm.sums else 0)
+        return mapping.seconds + (self.machine.copy_seconds(size) if mapping.gemm.loops or mapping.gemm.sums else 0)
 
-    def _or_kernel(self, gemm: Gemm, step: Direct) -> Gemm | Either:
+    def _or_kernel(self, gemm: Gemm, step: Direct) -> Gemm | ContractOrGemm:
         """Defer the choice between the GEMM and the kernel to run time if it depends on symbolic sizes."""
         rival = self.machine.rival
         suits = rival.leaves_to_gemm(step, gemm) if rival and isinstance(step, Contract) else True
-        return gemm if isinstance(suits, bool) else Either(**vars(step), gemm=gemm, condition=suits)
+        return gemm if isinstance(suits, bool) else ContractOrGemm(**vars(step), gemm=gemm, condition=suits)
 
     def _direct(self, c: Strided, inputs: Sequence[Strided], alpha: Coefficient = 1, beta: Coefficient = 0) -> None:
         step = self._step(c, inputs, alpha, beta)
@@ -184,17 +186,17 @@ class _Planner:
         step = Contract(*fields)
         return (as_dense_batch(step) if self.machine.tiles_at_once and self.machine.compiles_shapes else None) or step
 
-    def _as_gemm(self, step: Contract) -> Gemm | Either | None:
+    def _as_gemm(self, step: Contract) -> Gemm | ContractOrGemm | None:
         if self.machine.least_gemm is None:
             return None
         tensors = a, b, c = (*step.inputs, step.output)
         pair = Pair(a, b, c, self.dtype, self.extents, self.machine, False, may_assume=True, may_accumulate=False)
-        in_place = itertools.takewhile(lambda layout: layout.staged == tensors, pair.layouts())
-        if layout := min(in_place, key=lambda layout: layout.seconds, default=None):
-            gemm = replace(layout.gemm, alpha=step.alpha, beta=step.beta)
+        in_place = itertools.takewhile(lambda mapping: mapping.staged == tensors, pair.mappings())
+        if mapping := min(in_place, key=lambda mapping: mapping.seconds, default=None):
+            gemm = replace(mapping.gemm, alpha=step.alpha, beta=step.beta)
             is_large = map(at_least, (gemm.m, gemm.n, gemm.k), self.machine.least_sides(gemm))
-            if (condition := all_of([layout.assumption, *is_large])) is not False:
-                return gemm if condition is True else Either(**vars(step), gemm=gemm, condition=condition)
+            if (condition := all_of([mapping.assumption, *is_large])) is not False:
+                return gemm if condition is True else ContractOrGemm(**vars(step), gemm=gemm, condition=condition)
         return None
 
     def _strided(self, tensor: Tensor) -> Strided:
@@ -208,7 +210,7 @@ class _Planner:
                 is_required = is_fixed(extent) or (
                     label in self.contraction.exact and tensor is not self.contraction.addend
                 )
-                if is_required or self.hopeful:
+                if is_required or self.optimistic:
                     self._equate(label, extent, is_required)
                 else:
                     stride *= sympy.Min(1, extent - 1)

@@ -92,7 +92,7 @@ class Direct:
 
     def __str__(self) -> str:
         kind = "sum" if self.sums else ("fill", "permute", "multiply")[len(self.inputs)]
-        return f"{kind} {_spell(self.inputs, self.output)}"
+        return f"{kind} {_describe(self.inputs, self.output)}"
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Contract(Direct):
     def __str__(self) -> str:
         text, batch = "m={} n={} k={}".format(*self.sides), self._size(True, True)
         text += f", batch {batch}" * (batch != 1)
-        return f"{self.kind} {_spell(self.inputs, self.output)}: {text}"
+        return f"{self.kind} {_describe(self.inputs, self.output)}: {text}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,14 +163,14 @@ class Gemm:
 
     def __str__(self) -> str:
         kind = ("gemm", "gemv", "dot")[(self.m == 1) + (self.n == 1)]
-        text = f"{kind} {_spell(self.inputs, self.output)}: {self.a.op}{self.b.op} m={self.m} n={self.n} k={self.k}"
+        text = f"{kind} {_describe(self.inputs, self.output)}: {self.a.op}{self.b.op} m={self.m} n={self.n} k={self.k}"
         for word, loops in (("batch", self.loops), ("summed over", self.sums)):
             text += f", {word} {' x '.join(str(loop.extent) for loop in loops)}" if loops else ""
         return text
 
 
 @dataclass(frozen=True, kw_only=True)
-class Either(Contract):
+class ContractOrGemm(Contract):
     """A contraction that runs as `gemm` if `condition` holds at run time."""
 
     gemm: Gemm
@@ -230,7 +230,7 @@ def volume(labels: Iterable[str], extents: Mapping[str, Extent]) -> Extent:
     return math.prod(extents[label] for label in labels)
 
 
-def _spell(inputs: Iterable[Strided], output: Strided) -> str:
+def _describe(inputs: Iterable[Strided], output: Strided) -> str:
     def one(tensor: Strided) -> str:
         text = f"{tensor.name}[{tensor.labels}]"
         return f"conj({text})" if tensor.conjugate else text

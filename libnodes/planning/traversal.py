@@ -144,7 +144,7 @@ class Sorting(Traversal):
 
 
 @dataclass(frozen=True)
-class Ranking(Sorting):
+class PartialSorting(Sorting):
     """A sort of which only `count` ranks of each line matter. They run along the label "#" of `ranks`.
 
     A rank outside the line stands for its nearer end. The output does not overlap the inputs. It holds the line,

@@ -22,7 +22,7 @@ from ..planning.contraction import Shape
 from ..planning.extents import same
 from ..sdfg.operand import Operand
 from ..sdfg.site import Site
-from .axis_maps import Origin, remapped, wide_axes, with_rank
+from .axis_maps import AxisOrigin, remapped, wide_axes, with_rank
 
 _INHERITED = ("implementation", "made_under", "made_strictly", "debuginfo")
 
@@ -75,9 +75,9 @@ class Assignment:
 
     def add_node(self, state: dace.SDFGState) -> Elementwise:
         """Add an Elementwise node that does this assignment. Equal loads share a connector."""
-        distinct = {identity(load): load for load in self.loads.values()}
+        distinct = {load_key(load): load for load in self.loads.values()}
         connectors = {key: f"_x{position}" for position, key in enumerate(distinct)}
-        renamed = {source: connectors[identity(load)] for source, load in self.loads.items()}
+        renamed = {source: connectors[load_key(load)] for source, load in self.loads.items()}
         formula = rewritten(self.formula, lambda x: Load(renamed[x.source], x.dtype) if isinstance(x, Load) else x)
         node = Elementwise(self.nodes[0].label, formula)
         inherit(node, self.nodes[0])
@@ -127,7 +127,7 @@ def whole_of(state: dace.SDFGState, array: dace.nodes.AccessNode) -> Operand:
     return Operand(state, edge, is_output=False)
 
 
-def identity(load: Arranged) -> Hashable:
+def load_key(load: Arranged) -> Hashable:
     """A key that is equal for two loads if they read the same values."""
     array, layout = end_of(load), load.layout_in_array
     axes = tuple((axis, layout.shape[axis], layout.strides[axis]) for axis in wide_axes(layout.shape))
@@ -176,7 +176,7 @@ def _of_copy(site: Site) -> Assignment | None:
     ):
         return None
     load, store = (unconjugated(site.problem.operands[tensor.name]) for tensor in (source, target))
-    load = remapped(load, tuple(Origin(source.labels.index(label)) for label in target.labels))
+    load = remapped(load, tuple(AxisOrigin(source.labels.index(label)) for label in target.labels))
     formula: Formula = Load("_a", source.dtype)
     if source.conjugate != target.conjugate:
         formula = Apply("conjugate", (formula,), source.dtype)

@@ -12,14 +12,14 @@ from ..planning.contraction import Shape
 from ..planning.extents import same
 
 
-class Origin(NamedTuple):
+class AxisOrigin(NamedTuple):
     """The old axis that a new one runs along."""
 
     axis: int
     is_reversed: bool = False
 
 
-AxisMap: TypeAlias = tuple[Origin | None, ...]  # The origin of each new axis. None stands for an axis of extent 1.
+AxisMap: TypeAlias = tuple[AxisOrigin | None, ...]  # The origin of each new axis. None stands for an axis of extent 1.
 
 
 def between(old: Arranged, new: Arranged) -> AxisMap | None:
@@ -28,9 +28,9 @@ def between(old: Arranged, new: Arranged) -> AxisMap | None:
         return None
     first, second = old.layout_in_array, new.layout_in_array
     unused, offset = wide_axes(first.shape), first.offset
-    axis_map: list[Origin | None] = []
+    axis_map: list[AxisOrigin | None] = []
     for extent, stride in zip(second.shape, second.strides):
-        candidates = (Origin(axis, x) for axis in unused for x in (False, True) if same(first.shape[axis], extent))
+        candidates = (AxisOrigin(axis, x) for axis in unused for x in (False, True) if same(first.shape[axis], extent))
         origin = next(
             (x for x in candidates if same(first.strides[x.axis], -stride if x.is_reversed else stride)), None
         )
@@ -53,15 +53,15 @@ def remapped(arranged: Arranged, axis_map: AxisMap) -> Arranged:
         strides = [(-1 if x.is_reversed else 1) * layout.strides[x.axis] if x else 0 for x in origins]
         new = Arrangement.through(offset, [layout.shape[x.axis] if x else 1 for x in origins], strides)
     else:
-        stored = [Origin(axis or 0, own in old.flipped) for axis, own in zip(arranged.axes, old.axes)]
+        stored = [AxisOrigin(axis or 0, own in old.flipped) for axis, own in zip(arranged.axes, old.axes)]
         new = along(
-            [x and Origin(stored[x.axis].axis, stored[x.axis].is_reversed != x.is_reversed) for x in origins],
+            [x and AxisOrigin(stored[x.axis].axis, stored[x.axis].is_reversed != x.is_reversed) for x in origins],
             arranged.operand.shape,
         )
     return Arranged(arranged.operand, replace(new, conjugate=old.conjugate))
 
 
-def along(origins: Sequence[Origin | None], shape: Shape) -> Arrangement:
+def along(origins: Sequence[AxisOrigin | None], shape: Shape) -> Arrangement:
     """The arrangement whose axes run along these axes of a memlet of this shape."""
     wide = sorted(origin.axis for origin in origins if origin)
     stored = dict(zip(wide, wide if len(origins) == len(shape) else range(len(wide))))
@@ -75,7 +75,7 @@ def with_rank(arranged: Arranged, rank: int) -> Arranged:
     """An operand with leading axes of extent 1 added or left out, as in broadcasting."""
     spare = len(arranged.shape) - rank
     return (
-        remapped(arranged, tuple(Origin(x) if x >= 0 else None for x in range(spare, spare + rank)))
+        remapped(arranged, tuple(AxisOrigin(x) if x >= 0 else None for x in range(spare, spare + rank)))
         if spare
         else arranged
     )

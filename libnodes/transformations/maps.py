@@ -17,7 +17,7 @@ from ..planning.extents import Extent, is_fixed, plain, same, substitute, symbol
 from ..sdfg.operand import Operand, canonical
 from . import tasklets
 from .assignments import Assignment, end_of
-from .axis_maps import Origin, along, wide_axes
+from .axis_maps import AxisOrigin, along, wide_axes
 from .tasklets import UnreadableError
 
 _UNORDERED = (dace.ScheduleType.Default, dace.ScheduleType.CPU_Multicore, dace.ScheduleType.GPU_Device)
@@ -103,7 +103,7 @@ def _arranged(state: dace.SDFGState, edge: Any, axes: _Axes, is_output: bool) ->
     _require(array.dtype.as_numpy_dtype() in ALL_TYPES and (declared.type is None or declared == array.dtype))
     _require(not memlet.subset.free_symbols & sdfg.arrays.keys())
     ranges: list[tuple[Extent, Extent, Extent]] = []
-    origins: dict[str, Origin] = {}
+    origins: dict[str, AxisOrigin] = {}
     starts = {name: first for name, (first, _) in axes.items()}
     for axis, index in enumerate(canonical(x, sdfg) for x in memlet.subset.min_element()):
         first = substitute(index, starts)
@@ -115,7 +115,7 @@ def _arranged(state: dace.SDFGState, edge: Any, axes: _Axes, is_output: bool) ->
         _require(len(used) == 1 and is_fixed(step) and step != 0 and name not in origins)
         last = first + step * (axes[name][1] - 1)
         ranges.append((first, last, step) if step > 0 else (last, first, -step))
-        origins[name] = Origin(axis, step < 0)
+        origins[name] = AxisOrigin(axis, step < 0)
     whole = dace.Memlet(data=memlet.data, subset=dace.subsets.Range(ranges))
     operand = Operand(state, MultiConnectorEdge(edge.src, edge.src_conn, edge.dst, edge.dst_conn, whole, 0), is_output)
     _require(all(same(operand.shape[origin.axis], axes[name][1]) for name, origin in origins.items()))

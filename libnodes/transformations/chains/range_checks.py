@@ -24,7 +24,7 @@ from ...planning.extents import Extent, dense_strides, estimate
 from ...sdfg import cpp, rewiring
 from ...sdfg.site import Place, Site, enclosing_maps
 from ..assignments import inherit
-from ..axis_maps import Origin, along, remapped, wide_axes
+from ..axis_maps import AxisOrigin, along, remapped, wide_axes
 
 _HEADER = Path(__file__).with_name("range_checks.h")
 _SPILLED_NUMBERS = 3  # The doubles that a spill array holds for each element.
@@ -95,7 +95,7 @@ class _Builder:
         chain, labels = self.site.node, self.contraction.output.labels
         node = self._einsum(f"{labels}->{labels}")
         node.beta, node.bias_axis, node.activation = chain.beta, chain.bias_axis, chain.activation
-        origins = [Origin(tensor.labels.index(x)) if x in tensor.labels else None for x in labels]
+        origins = [AxisOrigin(tensor.labels.index(x)) if x in tensor.labels else None for x in labels]
         output = self.operands[self.contraction.output.name]
         node.arrangements = {"_x0": along(origins, tensor.shape or (1,)), "_c": output.arrangement}
         self._read(node, "_x0", (checked, None), self._whole(checked))
@@ -207,7 +207,7 @@ class _Builder:
 
 def _given(tensor: Tensor, arranged: Arranged) -> _Array:
     axes, edge = wide_axes(tensor.shape), arranged.operand.edge
-    squeezed = remapped(arranged, tuple(map(Origin, axes)))
+    squeezed = remapped(arranged, tuple(map(AxisOrigin, axes)))
     labels = "".join(tensor.labels[axis] for axis in axes)
     return _Array((edge.src, edge.src_conn), edge.data, squeezed.arrangement, squeezed.tensor(labels))
 

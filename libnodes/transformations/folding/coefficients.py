@@ -13,9 +13,9 @@ from ..assignments import Assignment, end_of
 from ..axis_maps import remapped, with_rank
 from ..dataflow import Flow
 from .chain import as_rescaled_chain, can_check_range
-from .inputs import replace_input, through
+from .inputs import bypassing_load, replace_input
 from .link import Edit, Fold, Link, absorb, with_constants
-from .outputs import Redirection, can_add, result_of, set_addend, turn_into
+from .outputs import Redirection, axis_map_to_result, can_add, result_of, set_addend
 from .ranges import is_moderate, is_ordinary
 from .sums import Sum, as_sum
 
@@ -60,7 +60,7 @@ def _after(link: Link, site: Site, reader: Assignment, terms: Sum) -> Edit | Non
         return None
     if (added or node.beta != 0) and not is_ordinary(beta, dtype):
         return None
-    redirection = Redirection.of(flow, site, reader, turn_into(result_of(site), reader))
+    redirection = Redirection.of(flow, site, reader, axis_map_to_result(result_of(site), reader))
     if not redirection:
         return None
     addends = [remapped(reader.loads[source], redirection.axis_map) for source in added]
@@ -82,7 +82,7 @@ def _before(link: Link, site: Site, writer: Assignment, terms: Sum) -> Edit | No
     connector = link.read.dst_conn
     if connector == BIAS or not (connector in site.node.factors(site) or site.node.beta != 0):
         return None
-    if not (operand := through(link, site, writer)):
+    if not (operand := bypassing_load(link, site, writer)):
         return None
     (scale,) = terms.values()
     scale = scale.conjugate() if operand.is_conjugated else scale

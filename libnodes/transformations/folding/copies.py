@@ -9,9 +9,9 @@ from ...nodes.arrangement import Arranged
 from ...nodes.primitive import Primitive
 from ...nodes.product import BLAS, Product
 from ...nodes.select import Select
-from .inputs import replace_input, through
+from .inputs import bypassing_load, replace_input
 from .link import Edit, Fold, Link, absorb
-from .outputs import Redirection, result_of, turn_into
+from .outputs import Redirection, axis_map_to_result, result_of
 
 
 class FoldCopy(Fold):
@@ -35,7 +35,7 @@ def _of_result(link: Link) -> Edit | None:
         and not flow.uses.is_private(copy.store.operand.data)
     ):
         return None  # A node that fails has written a part of its output.
-    redirection = Redirection.of(flow, site, copy, turn_into(result_of(site), copy))
+    redirection = Redirection.of(flow, site, copy, axis_map_to_result(result_of(site), copy))
     if not redirection:
         return None
 
@@ -60,7 +60,7 @@ def _of_factor(link: Link) -> Edit | None:
     site = link.site(reader, Product)
     if not (copy and site) or connector not in reader.factors(site) or getattr(copy.nodes[0], "implementation", None):
         return None
-    factor = through(link, site, copy)
+    factor = bypassing_load(link, site, copy)
     if not factor or not link.may_delay([factor.operand], result_of(site).operand):
         return None
     arrangement = replace(factor.arrangement, conjugate=factor.arrangement.conjugate != is_conjugated)

@@ -13,13 +13,13 @@ from ...nodes.formula_property import rewritten
 from ...nodes.product import BIAS, BLAS, Product
 from ...planning.dtypes import BLAS_TYPES, REAL_FLOATS
 from ...sdfg.site import Site
-from ..assignments import Assignment, connect, end_of, identity, replaceable_site
-from ..axis_maps import AxisMap, Origin, remapped, wide_axes
+from ..assignments import Assignment, connect, end_of, load_key, replaceable_site
+from ..axis_maps import AxisMap, AxisOrigin, remapped, wide_axes
 from ..dataflow import Flow
 from .coefficients import feeds_only_formulas
 from .layers import PRODUCT, VECTOR, Layer, as_layer
 from .link import Edit, Fold, absorb, with_constants
-from .outputs import Redirection, result_of, turn_into
+from .outputs import Redirection, axis_map_to_result, result_of
 from .ranges import is_moderate
 
 _MOST_STEPS = 13
@@ -64,12 +64,14 @@ class _Known:
 
     def take(self, flow: Flow, step: Assignment) -> _Tail | None:
         """Add a step, unless it reads anything else, or any of these other than element for element."""
-        turns = {turn_into(arranged, step) for array, (arranged, _) in self.arrays.items() if step.loads_from(array)}
-        if len(turns) != 1 or (axis_map := turns.pop()) is None:
+        axis_maps = {
+            axis_map_to_result(arranged, step) for array, (arranged, _) in self.arrays.items() if step.loads_from(array)
+        }
+        if len(axis_maps) != 1 or (axis_map := axis_maps.pop()) is None:
             return None
         others = [remapped(load, axis_map) for load in step.loads.values() if end_of(load) not in self.arrays]
         others += filter(None, [self.vector])
-        if len({identity(load) for load in others}) > 1 or any(self._is_pending(flow, load) for load in others):
+        if len({load_key(load) for load in others}) > 1 or any(self._is_pending(flow, load) for load in others):
             return None
         values = {
             source: self.arrays[end_of(load)][1] if end_of(load) in self.arrays else Load(VECTOR, load.operand.dtype)
@@ -127,7 +129,7 @@ def _edit(flow: Flow, site: Site, tail: _Tail, layer: Layer) -> Edit | None:
         redirection.apply(flow)
         if bias:
             (node.bias_axis,) = wide_axes(bias.shape)
-            connect(node, BIAS, remapped(bias, (Origin(node.bias_axis),)))
+            connect(node, BIAS, remapped(bias, (AxisOrigin(node.bias_axis),)))
         node.alpha, node.activation = alpha, layer.activation
         texts = ["a scaling of the result, into alpha"] * (layer.scale != 1) + ["a bias"] * layer.has_bias
         absorb(flow, node, tail.steps, *texts, *[f"the activation {layer.activation}"] * bool(layer.activation))

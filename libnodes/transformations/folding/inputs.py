@@ -11,7 +11,7 @@ from ..axis_maps import between, remapped
 from .link import Link, operand_of
 
 
-def through(link: Link, site: Site, writer: Assignment) -> Arranged | None:
+def bypassing_load(link: Link, site: Site, writer: Assignment) -> Arranged | None:
     """The writer's only load, as the product would have to see it in place of the link."""
     (load, *others), seen = writer.loads.values(), operand_of(site, link.read.dst_conn)
     axis_map = between(writer.store, seen)

@@ -53,11 +53,11 @@ def result_of(site: Site) -> Arranged:
     return next(arranged for arranged in site.problem.operands.values() if arranged.operand.is_output)
 
 
-def turn_into(result: Arranged, reader: Assignment) -> AxisMap | None:
+def axis_map_to_result(result: Arranged, reader: Assignment) -> AxisMap | None:
     """From a reader's axes to those of the result, if it reads each element of that at one point."""
     loads = reader.loads_from(end_of(result)).values()
-    turns = {between(load, result) if reader.reads_once(load) else None for load in loads}
-    return turns.pop() if len(turns) == 1 else None
+    axis_maps = {between(load, result) if reader.reads_once(load) else None for load in loads}
+    return axis_maps.pop() if len(axis_maps) == 1 else None
 
 
 def addend_of(site: Site) -> Arranged | None:

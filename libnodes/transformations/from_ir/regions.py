@@ -73,7 +73,7 @@ def fill_graph(context: Context, containers: Containers, body: Sequence[Operatio
     blocks = BlockSequence(sdfg)
     start, nulls = blocks.add_state("start"), blocks.add_state("no_references")
     derived = {term for value in given if isinstance(value, sympy.Expr) for term in symbols.derived_in(value)}
-    _Region(context, containers, blocks, derived, {}).lower(body)
+    _RegionLowering(context, containers, blocks, derived, {}).lower(body)
     # Loop variables are left out, since DaCe's constant propagation would take that zero for their value.
     counters = (x.loop_variable for x in sdfg.all_control_flow_regions() if isinstance(x, LoopRegion))
     outer = {*map(symbols.name, given), *symbols.constants, *counters}
@@ -86,7 +86,7 @@ def fill_graph(context: Context, containers: Containers, body: Sequence[Operatio
         code.add_to(nulls, "no_references")
 
 
-class _Region:
+class _RegionLowering:
     """Lowers one region. `derived` has the derived symbols that are valid here, and `jumps` how to leave each block."""
 
     def __init__(
@@ -203,7 +203,9 @@ class _Region:
     # Regions.
 
     def _inside(self, region: ControlFlowRegion, body: Sequence[Operation], jumps: dict[Block, type]) -> None:
-        _Region(self.context, self.containers, BlockSequence(region, self.blocks), set(self.derived), jumps).lower(body)
+        _RegionLowering(
+            self.context, self.containers, BlockSequence(region, self.blocks), set(self.derived), jumps
+        ).lower(body)
 
     def _branch(self, branch: Branch) -> None:
         if any(self.containers.is_on_device(view.buffer) for view in formulas.sources(branch.condition)):

@@ -17,8 +17,8 @@ from ...nodes.elementwise import Elementwise
 from ...nodes.formula_property import rewritten
 from ...planning.extents import estimate
 from ...sdfg.printing import parts_of
-from ..assignments import Assignment, end_of, identity, is_overwritten
-from ..axis_maps import AxisMap, Origin, between, remapped, remapped_position, wide_axes
+from ..assignments import Assignment, end_of, is_overwritten, load_key
+from ..axis_maps import AxisMap, AxisOrigin, between, remapped, remapped_position, wide_axes
 from ..dataflow import Flow
 from ..maps import lift_maps
 from ..unused import remove_unused
@@ -78,7 +78,7 @@ class _Group:
         loads = {source: remapped(load, axis_map) for source, load in assignment.loads.items()}
         result = end_of(assignment.store)
         inputs = {key: load for key, load in self.inputs.items() if end_of(load) is not result}
-        inputs.update((identity(load), load) for load in loads.values())
+        inputs.update((load_key(load), load) for load in loads.values())
         operations = self.operations + sum(isinstance(part, Apply) for part in parts_of(assignment.formula))
         if self.members and (operations > _MOST_OPERATIONS or len(inputs) > _MOST_INPUTS):
             return None
@@ -108,7 +108,7 @@ def _along_the_root(member: _Member, values: Mapping[AccessNode, Formula]) -> Fo
     def leaf(old: Leaf) -> Formula:
         if isinstance(old, Load):
             load = member.loads[old.source]
-            return values.get(end_of(load)) or Load(identity(load), old.dtype)
+            return values.get(end_of(load)) or Load(load_key(load), old.dtype)
         return remapped_position(old, member.axis_map, member.assignment.shape) if isinstance(old, Position) else old
 
     return rewritten(member.assignment.formula, leaf)
@@ -140,7 +140,7 @@ def _groups(flow: Flow, assignments: Mapping[Elementwise, Assignment]) -> list[_
             joined = _join(flow, assignment, placed, alone)
             if joined is None:
                 groups.append(group := _Group(assignment))
-                group.add(assignment, tuple(map(Origin, range(len(assignment.shape)))))
+                group.add(assignment, tuple(map(AxisOrigin, range(len(assignment.shape)))))
                 joined = group, group.members[0]
             placed[node] = joined
         unfit = {group.root for group in groups if len(group.members) > 1 and group.overwrites_an_input}

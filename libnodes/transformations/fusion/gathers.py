@@ -14,7 +14,7 @@ from ...nodes.indexing import Gather
 from ...planning.extents import estimate
 from ...sdfg.site import Place, Site
 from ..assignments import Assignment, connect, end_of, inherit, replaceable_site
-from ..axis_maps import Origin, between, remapped
+from ..axis_maps import AxisOrigin, between, remapped
 from ..dataflow import Flow
 from ..unused import remove_unused
 from .temporaries import temporary
@@ -63,14 +63,14 @@ def _sink(flow: Flow, site: Site, writer: Assignment) -> list[Gather]:
     gathers = []
     for key, load in writer.loads.items():
         used = [axis for axis in range(len(indices)) if load.shape[axis] != 1]
-        others = [Origin(axis) for axis in range(len(indices), len(load.shape))]
+        others = [AxisOrigin(axis) for axis in range(len(indices), len(load.shape))]
         if not used:
             loads[key] = remapped(load, (*[None] * (len(shape) - rest), *others))
             continue
         inherit(gather := Gather(site.node.name, len(used)), site.node)
         gather.is_checked = True
         flow.state.add_node(gather)
-        connect(gather, "_a", remapped(load, (*map(Origin, used), *others)))
+        connect(gather, "_a", remapped(load, (*map(AxisOrigin, used), *others)))
         for position, axis in enumerate(used):
             connect(gather, f"_i{position}", operands[indices[axis]])
         entries = zip(*(operands[indices[axis]].shape for axis in used))

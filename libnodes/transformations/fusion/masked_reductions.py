@@ -57,7 +57,7 @@ def mask_reductions(sdfg: dace.SDFG) -> int:
         for count in filter(None, reductions):
             is_beside = hoist(Flow(state), reductions[count], count.state)
             if not remove_if_unused(count) and is_beside:
-                _let_fuse(count)
+                _make_count_fusible(count)
     return saved and saved + fuse(sdfg)
 
 
@@ -163,7 +163,7 @@ def _add_reduction(
     return node
 
 
-def _let_fuse(count: Count) -> None:
+def _make_count_fusible(count: Count) -> None:
     """Rewrite a count as a Reduce that can be fused.
 
     A Fused node takes no Select, and cannot write from a GPU to the host.

@@ -18,8 +18,8 @@ from ...nodes.formula_property import rewritten
 from ...nodes.fused import Fused, overwritten_inputs
 from ...planning.extents import Extent, estimate, is_fixed
 from ...sdfg.operand import Operand
-from ..assignments import connect, end_of, identity
-from ..axis_maps import Origin, remapped
+from ..assignments import connect, end_of, load_key
+from ..axis_maps import AxisOrigin, remapped
 from ..dataflow import Flow
 from .pieces import Piece
 
@@ -30,15 +30,15 @@ Pairs = list[tuple[Axis, Axis]]
 
 
 @dataclass(eq=False)
-class Region:
+class CandidateRegion:
     pieces: list[Piece]  # They are in the order of the graph.
     pairs: Pairs  # Each pair of axes becomes one axis of the node.
 
 
-class Merged:
+class MergedRegion:
     """A region as the contents of a Fused node."""
 
-    def __init__(self, flow: Flow, region: Region) -> None:
+    def __init__(self, flow: Flow, region: CandidateRegion) -> None:
         self.flow, self.pieces = flow, region.pieces
         same = UnionFind()
         for pair in region.pairs:
@@ -96,8 +96,8 @@ class Merged:
 
     def _along(self, piece: Piece, arranged: Arranged) -> Arranged:
         leading = len(arranged.shape) - len(piece.shape)
-        origins = {shared: Origin(leading + own) for own, shared in self.axes[piece].items()}
-        return remapped(arranged, (*map(Origin, range(leading)), *map(origins.get, range(len(self.shape)))))
+        origins = {shared: AxisOrigin(leading + own) for own, shared in self.axes[piece].items()}
+        return remapped(arranged, (*map(AxisOrigin, range(leading)), *map(origins.get, range(len(self.shape)))))
 
     def _stage(self, piece: Piece) -> Stage:
         axes = self.axes[piece]
@@ -113,7 +113,7 @@ class Merged:
                 self.inputs[name] = self._along(piece, piece.table)
             elif (name := self._names.get(end_of(piece.loads[old.source]))) is None:
                 load = self._along(piece, piece.loads[old.source])
-                name = self._connectors.setdefault(identity(load), f"_x{len(self._connectors)}")
+                name = self._connectors.setdefault(load_key(load), f"_x{len(self._connectors)}")
                 self.inputs[name] = load
             return Load(name, old.dtype)
 

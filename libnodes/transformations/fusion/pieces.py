@@ -27,7 +27,7 @@ from ...registry.choice import is_named, named_for
 from ...sdfg.elementwise import LEAST_PARALLEL_WORK
 from ...sdfg.site import Place, Site
 from ..assignments import Assignment, replaceable_site, unconjugated
-from ..axis_maps import Origin, remapped, wide_axes
+from ..axis_maps import AxisOrigin, remapped, wide_axes
 from ..dataflow import Flow
 
 _MOST_COLUMNS = 4  # A product with more columns is left to a GEMM.
@@ -141,8 +141,10 @@ def _of_gather(site: Site) -> Piece | None:
     table, count = unconjugated(operands["_a"]), len(indices)
     rest = len(table.shape) - count
     entries = len(shape) - rest
-    loads = {x: remapped(operands[x], (*map(Origin, range(entries)), *[None] * rest)) for x in indices}
-    table = remapped(table, (*map(Origin, range(count)), *[None] * entries, *map(Origin, range(count, count + rest))))
+    loads = {x: remapped(operands[x], (*map(AxisOrigin, range(entries)), *[None] * rest)) for x in indices}
+    table = remapped(
+        table, (*map(AxisOrigin, range(count)), *[None] * entries, *map(AxisOrigin, range(count, count + rest)))
+    )
     return Piece(site.node, shape, site.problem.formula, loads, operands["_c"], indices=indices, table=table)
 
 
@@ -199,4 +201,4 @@ def _of_product(site: Site) -> Piece | None:
 
 def _along(arranged: Arranged, own: str, names: str) -> Arranged:
     """Arrange an operand whose axes have the labels `own` along the labels `names`."""
-    return remapped(arranged, tuple(Origin(own.index(name)) if name in own else None for name in names))
+    return remapped(arranged, tuple(AxisOrigin(own.index(name)) if name in own else None for name in names))

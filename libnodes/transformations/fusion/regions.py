@@ -22,7 +22,7 @@ from ..dataflow import Flow
 from ..maps import lift_maps
 from .formulas import fuse
 from .masked_reductions import mask_reductions
-from .merged import Merged, Pairs, Region
+from .merged import CandidateRegion, MergedRegion, Pairs
 from .pieces import Piece, note_not_fused, piece_of
 from .selected_formulas import fuse_selections
 
@@ -33,7 +33,7 @@ _LEAST_POINTS = 1 << 15
 
 def fuse_regions(sdfg: dace.SDFG) -> int:
     """Merge the regions of a graph, and return how many nodes that saves."""
-    return sum(_Regions(flow).merge() for flow in Flow.all_of(sdfg))
+    return sum(_RegionFinder(flow).merge() for flow in Flow.all_of(sdfg))
 
 
 class FuseReductions(Pass):
@@ -49,7 +49,7 @@ class FuseReductions(Pass):
         return sum(step(sdfg) for step in (lift_maps, fuse, mask_reductions, fuse_selections, fuse_regions)) or None
 
 
-class _Regions:
+class _RegionFinder:
     """Finds the regions of a state. Each node joins the regions that write its inputs, and those that read the same."""
 
     def __init__(self, flow: Flow) -> None:
@@ -57,7 +57,7 @@ class _Regions:
         self.order = {node: position for position, node in enumerate(flow.in_order())}
         self.found = {node: piece for node in self.order if (piece := piece_of(flow, node)) is not None}
         self.pieces = {node: piece for node, piece in self.found.items() if isinstance(piece, Piece)}
-        self.regions = {node: Region([piece], []) for node, piece in self.pieces.items()}
+        self.regions = {node: CandidateRegion([piece], []) for node, piece in self.pieces.items()}
         self.reasons: dict[tuple[Any, Any], str] = {}
 
     def merge(self) -> int:
@@ -76,7 +76,9 @@ class _Regions:
                         self._join_siblings(sibling, found)
                     readers[name].append(found)
         self._note_reasons()
-        merged = [Merged(self.flow, region) for region in dict.fromkeys(self.regions.values()) if region.pieces[1:]]
+        merged = [
+            MergedRegion(self.flow, region) for region in dict.fromkeys(self.regions.values()) if region.pieces[1:]
+        ]
         kept = [
             x for x in merged if x.pieces[0].on_gpu or any(y.reducer or x.size(y) >= _LEAST_POINTS for y in x.stages)
         ]
@@ -112,10 +114,10 @@ class _Regions:
             return "its result is used many times, and is better stored"
         return self._unite(first, second, [])
 
-    def _reads_rows_again(self, first: Region, second: Region) -> bool:
+    def _reads_rows_again(self, first: CandidateRegion, second: CandidateRegion) -> bool:
         """Whether the second region visits as many points as the first has reduced, in an array that both touch."""
 
-        def touched(region: Region) -> set[str]:
+        def touched(region: CandidateRegion) -> set[str]:
             return {
                 x.operand.data for y in region.pieces for x in (*y.loads.values(), y.store) if wide_axes(x.shape)[1:]
             }
@@ -133,24 +135,24 @@ class _Regions:
                 self._unite(first, second, pairs)
                 return
 
-    def _unite(self, first: Region, second: Region, required: Pairs) -> str | None:
+    def _unite(self, first: CandidateRegion, second: CandidateRegion, required: Pairs) -> str | None:
         if first.pieces[0].on_gpu != second.pieces[0].on_gpu:
             return "one node runs on the host, and the other on a GPU"
         if (links := self._links(first, second)) is None:
             return "its result is read in part, in reverse or in another shape"
         pieces = sorted([*first.pieces, *second.pieces], key=lambda piece: self.order[piece.node])
-        region = Region(pieces, [*first.pairs, *second.pairs, *links, *required])
+        region = CandidateRegion(pieces, [*first.pairs, *second.pairs, *links, *required])
         for pairs in self._same_reads(first.pieces, second.pieces):
             if _is_consistent([*region.pairs, *pairs]):
                 region.pairs += pairs
-        if fault := Merged(self.flow, region).fault():
+        if fault := MergedRegion(self.flow, region).fault():
             return fault
         if self._leaves_and_returns(region):
             return "other work must come between them"
         self.regions.update({piece.node: region for piece in pieces})
         return None
 
-    def _links(self, first: Region, second: Region) -> Pairs | None:
+    def _links(self, first: CandidateRegion, second: CandidateRegion) -> Pairs | None:
         """The pairs of axes that the arrays between two regions identify.
 
         None if an array is not read as it is written.
@@ -174,7 +176,7 @@ class _Regions:
             own, other = ([x for x in y.loads.values() if wide_axes(x.shape) == y.axes] for y in (a, b))
             yield from filter(None, (_paired(a, x, b, y) for x, y in itertools.product(own, other)))
 
-    def _leaves_and_returns(self, region: Region) -> bool:
+    def _leaves_and_returns(self, region: CandidateRegion) -> bool:
         """Whether a path leaves the region and returns through other work. Each other region counts as one node."""
         inside, graph = {piece.node for piece in region.pieces}, self.state.nx
         results = {array for node in inside for array in graph.succ[node]}

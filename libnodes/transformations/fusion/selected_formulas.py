@@ -14,8 +14,8 @@ from ...nodes.elementwise import Elementwise
 from ...nodes.formula_property import rewritten
 from ...nodes.fused_select import FusedSelect
 from ...sdfg.site import Site
-from ..assignments import Assignment, connect, end_of, identity, replaceable_site
-from ..axis_maps import Origin, between, remapped, remapped_position, wide_axes
+from ..assignments import Assignment, connect, end_of, load_key, replaceable_site
+from ..axis_maps import AxisOrigin, between, remapped, remapped_position, wide_axes
 from ..dataflow import Flow
 from .pieces import note_not_fused, obstacle
 from .selections import Selected, has_selections, select_obstacle, selects_values, through_selections
@@ -46,7 +46,7 @@ def _with_reader(flow: Flow, reader: Assignment) -> int:
         earlier = (x for array in state.predecessors(node) for x in state.predecessors(array))
         note_not_fused(node, next(filter(selects_values, earlier)), str(reason))
         return 0
-    store = remapped(reader.store, tuple(map(Origin, wide_axes(reader.shape))))
+    store = remapped(reader.store, tuple(map(AxisOrigin, wide_axes(reader.shape))))
     selected, writers = _with_writers(flow, selected, store)
     return _replace(flow, selected, store, [*writers, node])
 
@@ -70,7 +70,7 @@ def _alone(flow: Flow, site: Site) -> int:
         for writer in (x for x in flow.state.predecessors(end_of(source)) if isinstance(x, Elementwise)):
             note_not_fused(site.node, writer, reason)
         return 0
-    plain = Selected((site,), Load(identity(source), source.operand.dtype), {identity(source): source})
+    plain = Selected((site,), Load(load_key(source), source.operand.dtype), {load_key(source): source})
     selected, writers = _with_writers(flow, plain, store)
     return _replace(flow, selected, store, writers) if writers else 0
 
@@ -122,8 +122,8 @@ def _inlined(selected: Selected, writer: Assignment) -> Selected | None:
             def leaf(old: Leaf, axis_map: Any = axis_map) -> Formula:
                 if isinstance(old, Load):
                     new = remapped(writer.loads[old.source], axis_map)
-                    loads[identity(new)] = new
-                    return Load(identity(new), old.dtype)
+                    loads[load_key(new)] = new
+                    return Load(load_key(new), old.dtype)
                 return remapped_position(old, axis_map, writer.shape) if isinstance(old, Position) else old
 
             formulas[key] = rewritten(writer.formula, leaf)

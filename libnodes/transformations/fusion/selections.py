@@ -15,7 +15,7 @@ from ...nodes.select import Select
 from ...planning.contraction import Shape
 from ...planning.extents import same
 from ...sdfg.site import Site
-from ..assignments import Assignment, end_of, identity, replaceable_site
+from ..assignments import Assignment, end_of, load_key, replaceable_site
 from ..axis_maps import between, remapped, wide_axes
 from ..dataflow import Flow
 from .pieces import obstacle
@@ -95,10 +95,10 @@ def through_selections(flow: Flow, reader: Assignment) -> Selected | str | None:
     loads = {key: _everywhere(load, first.problem.operands["_mask"].shape) for key, load in others.items()}
     loads |= {key: site.problem.operands["_a"] for key, site in sites.items()}
     formula = rewritten(
-        reader.formula, lambda x: Load(identity(loads[x.source]), x.dtype) if isinstance(x, Load) else x
+        reader.formula, lambda x: Load(load_key(loads[x.source]), x.dtype) if isinstance(x, Load) else x
     )
     selects = tuple({site.node: site for site in sites.values()}.values())
-    return Selected(selects, formula, {identity(load): load for load in loads.values()})
+    return Selected(selects, formula, {load_key(load): load for load in loads.values()})
 
 
 def _unfit_use(flow: Flow, select: Site, reader: Assignment, load: Arranged) -> str | None:
@@ -116,7 +116,7 @@ def _unfit_use(flow: Flow, select: Site, reader: Assignment, load: Arranged) -> 
 
 def _mask_of(select: Site) -> Hashable:
     """A key that is equal for equal masks."""
-    return select.node.relation, *((identity(load), load.shape) for load in tested_by(select).values())
+    return select.node.relation, *((load_key(load), load.shape) for load in tested_by(select).values())
 
 
 def _everywhere(number: Arranged, shape: Shape) -> Arranged:

@@ -18,8 +18,8 @@ from ...nodes.formula_property import rewritten
 from ...planning.extents import Extent, estimate, is_fixed
 from ...sdfg.elementwise import cost_of
 from ...sdfg.operand import Operand
-from ..assignments import Assignment, end_of, identity
-from ..axis_maps import Origin, along, remapped, remapped_position
+from ..assignments import Assignment, end_of, load_key
+from ..axis_maps import AxisOrigin, along, remapped, remapped_position
 from ..dataflow import Flow
 
 # Storing a vector and loading it again takes about as long as this many operations and loads from the cache.
@@ -80,7 +80,7 @@ def _inlined(writer: Assignment, reader: Assignment, array: Any) -> Assignment |
     formulas: dict[Any, Formula] = {}
     for source, load in reader.loads.items():
         if end_of(load) is not array:
-            loads[key := identity(load)] = load
+            loads[key := load_key(load)] = load
             formulas[source] = Load(key, load.operand.dtype)
         elif formula := _as_read(writer, load, loads):
             formulas[source] = formula
@@ -103,7 +103,7 @@ def _as_read(writer: Assignment, load: Arranged, loads: dict[Hashable, Arranged]
     axis_map = tuple(
         None
         if axis is None or part.shape[axis] == 1
-        else Origin(store.axes.index(axis), own in load.arrangement.flipped)
+        else AxisOrigin(store.axes.index(axis), own in load.arrangement.flipped)
         for axis, own in stored
     )
 
@@ -115,7 +115,7 @@ def _as_read(writer: Assignment, load: Arranged, loads: dict[Hashable, Arranged]
         if not isinstance(old, Load):
             return old
         new = remapped(_narrowed(writer.loads[old.source], ranges), axis_map)
-        loads[key := identity(new)] = new
+        loads[key := load_key(new)] = new
         return Load(key, old.dtype)
 
     return rewritten(writer.formula, leaf)
@@ -128,14 +128,14 @@ def _narrowed(load: Arranged, ranges: Sequence[tuple[Extent, Extent, int]]) -> A
     """
     operand, edge = load.operand, load.operand.edge
     bounds = list(edge.data.subset.ranges)
-    origins: list[Origin | None] = []
+    origins: list[AxisOrigin | None] = []
     for axis, own, extent, (start, count, step) in zip(load.axes, load.arrangement.axes, load.shape, ranges):
         is_flipped = own in load.arrangement.flipped
         if axis is not None and extent != 1:
             start = extent - 1 - start - (count - 1) * step if is_flipped else start
             first, step = operand.starts[axis] + start * operand.steps[axis], step * operand.steps[axis]
             bounds[axis] = first, first + (count - 1) * step, step
-        origins.append(None if axis is None or 1 in (extent, count) else Origin(axis, is_flipped))
+        origins.append(None if axis is None or 1 in (extent, count) else AxisOrigin(axis, is_flipped))
     memlet = copy.deepcopy(edge.data)
     memlet.subset = dace.subsets.Range(bounds)
     memlet.volume = memlet.subset.num_elements()

@@ -210,7 +210,7 @@ class _Reader:
         """The formula of a condition or an assignment, with the types that it has in C++."""
         names, builder, elements = self.names, self.builder, dict[str, View]()
 
-        class Elements(ast.NodeTransformer):
+        class SubscriptReplacer(ast.NodeTransformer):
             def visit_Subscript(self, node: ast.Subscript) -> ast.Name:
                 indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
                 data = names.sdfg.arrays.get(ast.unparse(node.value))
@@ -233,7 +233,7 @@ class _Reader:
         try:
             if any(isinstance(x, ast.BoolOp | ast.IfExp) for x in ast.walk(tree)) and "[" in code:
                 raise UnreadableError  # A short circuit may be all that keeps an index within its array.
-            return tasklets.value_of(Elements().visit(tree), leaf)
+            return tasklets.value_of(SubscriptReplacer().visit(tree), leaf)
         except UnreadableError as error:
             raise UnreadableError(str(error) or f"the value of {code} cannot be analysed") from None
 

@@ -14,7 +14,7 @@ from support.traversals import Checker, Memory, layouts
 from libnodes import change_default, primitives
 from libnodes.ir.meanings.counting import histogram, order_statistics
 from libnodes.planning.subscripts import labels
-from libnodes.planning.traversal import Binning, Ranking
+from libnodes.planning.traversal import Binning, PartialSorting
 from libnodes.testing.cases import Array
 
 ROUTINES = ["histogram<int64, int32, void, void>", "histogram<int64, float16, int8, float32>"]
@@ -49,7 +49,7 @@ def pick(check, values, axis, ranks, layout=None, out=None):
     output = Memory("c", Array(resized(values.shape, axis, many), values.dtype, **out or {}))
     source, given = stored("a", values, layout), stored("r", ranks)
     tensors = source.strided(names), output.strided(across), False, given.strided(across if ranks.ndim > 1 else "#")
-    ranking = Ranking(dict(zip(names, values.shape)), names[axis], *tensors, many, True)
+    ranking = PartialSorting(dict(zip(names, values.shape)), names[axis], *tensors, many, True)
     found = check.run(ranking, [source, given, output], counting_routine(ranking))
     output.view[...] = order_statistics(output.view, values, ranks, axis)
     check.compare(found, [source, given, output])

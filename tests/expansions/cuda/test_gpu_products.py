@@ -12,7 +12,7 @@ from libnodes import blas, change_default, jit
 from libnodes.build import toolchain
 from libnodes.planning import cost
 from libnodes.planning.planner import plan
-from libnodes.planning.steps import Contract, DenseBatch, Direct, Either, Gemm
+from libnodes.planning.steps import Contract, ContractOrGemm, DenseBatch, Direct, Gemm
 
 B, N = (sympy.Symbol(name, integer=True) for name in "BN")
 
@@ -34,7 +34,7 @@ B, N = (sympy.Symbol(name, integer=True) for name in "BN")
         ("k,jk->j", (3000, 100), [Contract]),
         ("bik,bkj->bij", (200, 5, 9, 3), [Contract]),
         ("ikb,kjb->ijb", (5, 9, 50_000, 3), [Contract]),
-        ("bik,bkj->bij", (B, N, N, N), [Either]),
+        ("bik,bkj->bij", (B, N, N, N), [ContractOrGemm]),
         ("bik,bkj->bij", (500, 200, 200, 200), [Gemm]),
         ("akbc,jk->cjba", (40, 30, 50, 60, 20), [Contract]),
         ("akbl,lckd->dbca", (40, 50, 40, 50, 40, 40), [Direct, Direct, Gemm, Direct]),
@@ -56,7 +56,7 @@ def test_each_pair_goes_to_the_quicker(text, sizes, kinds):
         ("kli,ljk->ji", (150, 170, 160, 180), "f2", [Direct, Gemm]),
         ("kli,ljk->ji", (50, 50, 6000, 6000), "f8", [Direct, Gemm]),
         ("akbc,jk->cjba", (B, N, N, N, 24), "f4", [Contract]),
-        ("bik,bkj->bij", (B, N, N, N), "f8", [Either]),
+        ("bik,bkj->bij", (B, N, N, N), "f8", [ContractOrGemm]),
         ("ikb,kjb->ijb", (600, 600, 16, 600), "f8", [Direct, Direct, Gemm, Direct]),
     ],
 )

@@ -10,7 +10,7 @@ from libnodes_expansions.shared import counting
 from libnodes.build import toolchain
 from libnodes.extend import INCLUDE
 from libnodes.planning.systems import Systems
-from libnodes.planning.traversal import Binning, Ranking, Selection
+from libnodes.planning.traversal import Binning, PartialSorting, Selection
 
 _FLAGS = [
     *("-std=c++20", "-O0", "-fno-strict-aliasing", "-fcf-protection=none", "-U_FORTIFY_SOURCE"),
@@ -69,7 +69,7 @@ def _encode(traversal, names):
         return [*pointer(tensor), *(tensor.strides.get(label, 0) if tensor else 0 for label in t.inner)]
 
     t = traversal
-    if isinstance(t, Binning | Ranking):
+    if isinstance(t, Binning | PartialSorting):
         single = (number for loop in (t.along(), t.across()) for number in loops([loop])[1:])
         pointers = (number for tensor in [*counting.operands(t), None][:4] for number in pointer(tensor))
         return _numbers(*loops(t.outer_loops()), *single, *pointers)

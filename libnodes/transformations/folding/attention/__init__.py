@@ -30,9 +30,9 @@ from ...axis_maps import between, remapped
 from ...dataflow import Flow
 from ...unused import remove_unused
 from ..link import Edit, Fold
-from .indices import DEPTH, KEYS, Axis, Linear, Split, address
+from .indices import DEPTH, KEYS, Axis, Linear, SplitNeeded, address
 from .softmax import Softmax
-from .tracing import Along, Read, Scores, Trace, Unfit
+from .tracing import ArrayElement, AxisPosition, Scores, Trace, Unfit
 
 _MOST_NODES = 200  # That are searched for the second product.
 _MOST_STEPS_TO_THE_RESULT = 5
@@ -129,7 +129,7 @@ def _match(
 ) -> _Match:
     try:
         return _Match(Trace(flow, scores, second, splits), result)
-    except Split as split:
+    except SplitNeeded as split:
         return _match(flow, scores, second, result, {**splits, split.axis: split.inner})
 
 
@@ -157,10 +157,10 @@ class _Match:
         if len(products) != 1:
             raise Unfit
         q, k = sorted(products[0].factors, key=lambda read: KEYS in read.strides)
-        further = {f"_x{n}": read for n, read in enumerate(x for x in loaded if isinstance(x, Read))}
-        self.reads = {"_q": q, "_k": k, "_v": softmax.mixed.values, **further}
+        further = {f"_x{n}": read for n, read in enumerate(x for x in loaded if isinstance(x, ArrayElement))}
+        self.reads = {"_q": q, "_k": k, "_v": softmax.weighted_sum.values, **further}
         self.written = address(self.store, index)
-        self.batch, self.row, self.column = self._roles({x.axis for x in loaded if isinstance(x, Along)})
+        self.batch, self.row, self.column = self._roles({x.axis for x in loaded if isinstance(x, AxisPosition)})
         self.nodes = [node for nodes in trace.inner.values() for node in nodes]
         if not (self._is_closed() and self._may_delay()):
             raise Unfit
@@ -239,11 +239,11 @@ class _Match:
         return {named_for(Site(x, self.flow.state)) for x in self.nodes if isinstance(x, Product | Reduce)} - {AUTO}
 
     def _add_node(self) -> Attention:
-        second, mixed = self.trace.second, self.softmax.mixed
+        second, weighted_sum = self.trace.second, self.softmax.weighted_sum
         node = Attention("attention", *map(self._for_the_node, self.formulas))
         scores, sums = (x.dtype(Site(x, self.flow.state)) for x in (*self.trace.inner[self.trace.scores], second))
         # Weights need be no more precise than the scores that they come from, or than the values.
-        node.weight_type = min(sums, promote([scores, mixed.values_type]), key=lambda dtype: dtype.itemsize).name
+        node.weight_type = min(sums, promote([scores, weighted_sum.values_type]), key=lambda dtype: dtype.itemsize).name
         node.may_be_empty = self.softmax.may_be_empty
         node.is_checked = all(getattr(x, "is_checked", True) for x in self.nodes)
         node.implementation = next(filter(None, (getattr(x, "implementation", None) for x in self.nodes)), None)
@@ -255,8 +255,8 @@ class _Match:
         last = {"_q": (self.row, DEPTH), "_k": (KEYS, DEPTH), "_v": (KEYS, self.column)}
         for connector, read in self.reads.items():
             axes = last.get(connector, (self.row, KEYS))
-            connect(node, connector, self._seen(read.operand, dict(read.place), axes, connector in last))
-        connect(node, "_c", self._seen(self.store.operand, self.written, (self.row, self.column), True))
+            connect(node, connector, self._arranged(read.operand, dict(read.place), axes, connector in last))
+        connect(node, "_c", self._arranged(self.store.operand, self.written, (self.row, self.column), True))
         return node
 
     def _for_the_node(self, formula: Formula) -> Formula:
@@ -264,17 +264,17 @@ class _Match:
 
         def leaf(old: Leaf) -> Formula:
             match old:
-                case Load(Along(axis)):
+                case Load(AxisPosition(axis)):
                     return Position([*self.batch, self.row, KEYS].index(axis))
                 case Load(Scores()):
                     return Load(PRODUCT, old.dtype)
-                case Load(Read() as read):
+                case Load(ArrayElement() as read):
                     return Load(connectors[read], old.dtype)
             return old
 
         return rewritten(formula, leaf)
 
-    def _seen(self, operand: Operand, place: Linear, last: Sequence[Axis | None], is_matrix: bool) -> Arranged:
+    def _arranged(self, operand: Operand, place: Linear, last: Sequence[Axis | None], is_matrix: bool) -> Arranged:
         """An operand along the batch and the `last` axes. A window is needed only if its memlet has other axes."""
         axes = [*self.batch, *last]
         shape = [self.extents[x] if x and (x in place or (is_matrix and x in last)) else 1 for x in axes]

@@ -19,7 +19,7 @@ Linear: TypeAlias = Mapping[Axis | None, Extent]
 KEYS, DEPTH = "j", "d"
 
 
-class Split(Exception):
+class SplitNeeded(Exception):
     """An axis must be taken as two, as when the heads were reshaped, or repeated from fewer."""
 
     def __init__(self, axis: Axis, inner: Extent) -> None:
@@ -27,7 +27,7 @@ class Split(Exception):
 
 
 @dataclass
-class Axes:
+class AttentionAxes:
     splits: Mapping[Axis, Extent]  # The extent of the inner part of each axis that is split.
     extents: dict[Axis, Extent] = field(default_factory=dict)
 
@@ -60,7 +60,7 @@ class Axes:
                 if _quotient(room, self.extents[axis]) is None:
                     if _quotient(self.extents[axis], room) is None or axis in (KEYS, DEPTH):
                         return None
-                    raise Split(axis, room)
+                    raise SplitNeeded(axis, room)
                 del pending[axis]
                 found[own][axis], filled = filled, filled * self.extents[axis]
         return list(found) if not pending and same(read.get(None, 0), layout.offset) else None

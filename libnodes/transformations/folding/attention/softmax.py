@@ -16,7 +16,7 @@ from ....planning.attention import MAXIMUM, TOTAL
 from ....planning.dtypes import REAL_FLOATS, accumulator, can_cast
 from ....planning.extents import Extent, is_fixed
 from .indices import KEYS
-from .tracing import Along, Mixed, Read, Reduced, Scores, Unfit
+from .tracing import ArrayElement, AxisPosition, Reduced, Scores, Unfit, WeightedSum
 
 # SciPy's logsumexp counts the greatest scores, and sums the other terms.
 _TIES, _OTHERS = "ties", "others"
@@ -26,15 +26,15 @@ class Softmax:
     """The score and the factor of an Attention whose result is `formula`."""
 
     def __init__(self, formula: Formula, keys: Extent) -> None:
-        mixed = [source for source in sources(formula) if isinstance(source, Mixed)]
-        if len(mixed) != 1:
+        weighted_sum = [source for source in sources(formula) if isinstance(source, WeightedSum)]
+        if len(weighted_sum) != 1:
             raise Unfit
-        self.mixed, self._is_empty = mixed[0], test("equal", integer(keys), integer(0))
-        self.score = next(_scores(self.mixed.weights), None) or _unfit()
+        self.weighted_sum, self._is_empty = weighted_sum[0], test("equal", integer(keys), integer(0))
+        self.score = next(_scores(self.weighted_sum.weights), None) or _unfit()
         if self.score.dtype not in REAL_FLOATS or any(isinstance(x, Reduced) for x in sources(self.score)):
             raise Unfit
         self._maximum, self._total = Load(MAXIMUM, self.score.dtype), Load(TOTAL, accumulator(self.score.dtype))
-        self.may_be_empty = not is_fixed(keys) and all(x.may_be_empty for x in _reductions(self.mixed.weights))
+        self.may_be_empty = not is_fixed(keys) and all(x.may_be_empty for x in _reductions(self.weighted_sum.weights))
         while isinstance(formula, Apply) and formula.operation == "cast" and formula.dtype in REAL_FLOATS:
             formula = formula.arguments[0]
         factor = self._scaling(formula)
@@ -50,7 +50,7 @@ class Softmax:
         if formula.dtype not in REAL_FLOATS:
             raise Unfit
         match formula:
-            case Load(Mixed(weights)):
+            case Load(WeightedSum(weights)):
                 return self._unless_empty(cast(self._scaling(weights), formula.dtype))
             case Apply("exp", (exponent,)):
                 return same_type("exp", self._at_maximum(exponent))
@@ -159,7 +159,9 @@ def _reductions(formula: Formula) -> Iterator[Reduced]:
 def _is_of_row(formula: Formula) -> bool:
     """Whether it is the same for all keys."""
     return not any(
-        isinstance(x, Scores | Mixed) or x == Along(KEYS) or (isinstance(x, Read) and KEYS in x.strides)
+        isinstance(x, Scores | WeightedSum)
+        or x == AxisPosition(KEYS)
+        or (isinstance(x, ArrayElement) and KEYS in x.strides)
         for x in sources(formula)
     )
 

@@ -43,7 +43,7 @@ from ...assignments import Assignment, end_of, replaceable_site
 from ...axis_maps import wide_axes
 from ...dataflow import Flow
 from ..outputs import result_of
-from .indices import DEPTH, KEYS, Axes, Axis, Linear, Split, address
+from .indices import DEPTH, KEYS, AttentionAxes, Axis, Linear, SplitNeeded, address
 
 _DEEPEST, _LARGEST = 48, 4000  # Nodes on one path, and operations of a formula in which nothing is shared.
 
@@ -53,7 +53,7 @@ class Unfit(Exception):
 
 
 @dataclass(frozen=True)
-class Read:
+class ArrayElement:
     """An element of an array."""
 
     array: Hashable
@@ -66,7 +66,7 @@ class Read:
 
 
 @dataclass(frozen=True)
-class Along:
+class AxisPosition:
     """The position along an axis."""
 
     axis: Axis
@@ -76,7 +76,7 @@ class Along:
 class Scores:
     """An element of the first product."""
 
-    factors: tuple[Read, Read]
+    factors: tuple[ArrayElement, ArrayElement]
 
 
 @dataclass(frozen=True)
@@ -89,11 +89,11 @@ class Reduced:
 
 
 @dataclass(frozen=True)
-class Mixed:
+class WeightedSum:
     """An element of the second product."""
 
     weights: Formula
-    values: Read
+    values: ArrayElement
     values_type: np.dtype  # As the product reads them.
 
 
@@ -101,7 +101,7 @@ class Trace:
     """`scores` is the result of the first product, and `second` is the other."""
 
     def __init__(self, flow: Flow, scores: AccessNode, second: Product, splits: Mapping[Axis, Extent]) -> None:
-        self.flow, self.scores, self.second, self.axes = flow, scores, second, Axes(splits)
+        self.flow, self.scores, self.second, self.axes = flow, scores, second, AttentionAxes(splits)
         self.later = networkx.descendants(flow.state.nx, scores) | {scores}
         #: The nodes that depend on the scores, by the array that they write.
         self.inner: dict[AccessNode, Sequence[Any]] = {}
@@ -142,7 +142,7 @@ class Trace:
         found = writer and self.flow.assignment(writer)
         if not found and isinstance(writer, Product | Reduce):
             found = self._site_of(writer)
-        if not found or (isinstance(found, Assignment) and not _is_sound(found)):
+        if not found or (isinstance(found, Assignment) and not _needs_no_check(found)):
             raise Unfit
         return found
 
@@ -222,7 +222,7 @@ class Trace:
         columns = [axis for axis in address(v, at_v) if axis and axis not in address(weights, at_weights)]
         values = self._matrix(v, at_v, next(iter(columns), KEYS), may_scale=False)[0]
         self._shared = self.axes.extents.keys() - values.strides.keys()
-        return Load(Mixed(self._value(weights, at_weights), values, v.operand.dtype), site.node.dtype(site))
+        return Load(WeightedSum(self._value(weights, at_weights), values, v.operand.dtype), site.node.dtype(site))
 
     def _factors(self, site: Site, index: Sequence[Linear], summed: Axis) -> list[tuple[Arranged, list[Linear]]]:
         """The two factors of a product with their indices. One that depends on the scores comes first."""
@@ -247,7 +247,7 @@ class Trace:
 
     def _matrix(
         self, load: Arranged, index: Sequence[Linear], along: Axis, may_scale: bool = True
-    ) -> tuple[Read, float]:
+    ) -> tuple[ArrayElement, float]:
         """What a factor is a repeated, widened or scaled copy of, if that is dense `along` this axis; and its scale."""
         own, writer = self._read(load, index), next(self._writers(end_of(load)), None)
         if not writer or len(writer.loads) != 1 or end_of(writer.store) is not end_of(load):
@@ -275,19 +275,19 @@ class Trace:
         else:
             return None
         found = self._assigned(writer, point)
-        reads = [source for source in sources(found) if isinstance(source, Read)]
+        reads = [source for source in sources(found) if isinstance(source, ArrayElement)]
         if writer.store.operand.state is not self.flow.state:
             symbols = symbols_of(found) | writer.store.layout_in_array.symbols
             if reads or not symbols <= self.flow.state.sdfg.free_symbols:  # They may have changed since.
                 return None
             self.elsewhere.append(writer)
         is_cheap = cost_of(writer.formula) < FUNCTION_COST
-        if self._is_square(address(load, index)):
-            return found if is_cheap or not any(self._is_square(read.strides) for read in reads) else None
+        if self._spans_the_scores(address(load, index)):
+            return found if is_cheap or not any(self._spans_the_scores(read.strides) for read in reads) else None
         is_index = is_cheap and found.dtype.kind == "i" and not any(read.strides for read in reads)
         return found if is_index or all(isinstance(leaf, Constant) for leaf in leaves(found)) else None
 
-    def _is_square(self, axes: Collection[Any]) -> bool:
+    def _spans_the_scores(self, axes: Collection[Any]) -> bool:
         return KEYS in axes and any(axis in axes for axis in self._shared)
 
     def _writers(self, array: AccessNode) -> Iterator[Assignment]:
@@ -303,7 +303,7 @@ class Trace:
         flow = self.flow if state is self.flow.state else Flow(state, uses)
         for last in (x for x in arrays if state.in_degree(x) == 1 and flow.is_outermost(x)):
             found = flow.assignment(state.predecessors(last)[0])
-            if found and _is_sound(found) and not getattr(found.nodes[0], "implementation", None):
+            if found and _needs_no_check(found) and not getattr(found.nodes[0], "implementation", None):
                 yield found
 
     def _point(
@@ -311,20 +311,20 @@ class Trace:
     ) -> list[Linear] | None:
         try:
             return self.axes.writing_point(writer.store, load, index)
-        except Split:
+        except SplitNeeded:
             if may_split:
                 raise
             return None
 
-    def _read(self, load: Arranged, index: Sequence[Linear]) -> Read:
+    def _read(self, load: Arranged, index: Sequence[Linear]) -> ArrayElement:
         array, operand = end_of(load), load.operand
         self.reads.append(operand)
-        return Read(
+        return ArrayElement(
             array if operand.state.in_degree(array) else array.data, frozenset(address(load, index).items()), operand
         )
 
 
-def _is_sound(assignment: Assignment) -> bool:
+def _needs_no_check(assignment: Assignment) -> bool:
     """Whether it leaves nothing to check at run time."""
     if assignment.is_checked:
         return True
@@ -337,7 +337,7 @@ def _position(index: Linear) -> Formula:
     terms = [integer(index[None])] if None in index else []
     for axis, step in index.items():
         if axis:
-            position = Load(Along(axis), INDEX)
+            position = Load(AxisPosition(axis), INDEX)
             terms.append(position if step == 1 else same_type("multiply", integer(step), position))
     return functools.reduce(functools.partial(same_type, "add"), terms) if terms else integer(0)
 
