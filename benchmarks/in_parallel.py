@@ -38,7 +38,7 @@ def rows_of(batch, device):
     for name, contenders in batch.items():
         overrides = map(Override.parse, [f"device={device}", f"contender=[yardstick,{contenders}]"])
         (contest,) = contests(suites()[name], list(overrides))
-        yield from ((contest, trials) for trials in contest.rows())
+        yield from ((contest, experiments) for experiments in contest.rows())
 
 
 def release_memory(device):
@@ -53,14 +53,14 @@ def work(batch, device, numbers, all_ready, timing_lock):
     """Prepare and then time the rows that this worker takes. Returns their results by row number."""
     rows, ready, results = list(rows_of(batch, device)), {}, {}
     for number in iter(numbers.get, None):
-        contest, trials = rows[number]
-        ready[number] = contest.prepare(trials, SETTINGS)
+        contest, experiments = rows[number]
+        ready[number] = contest.prepare(experiments, SETTINGS)
         release_memory(device)
     all_ready.wait()
     with timing_lock:
         for number in list(ready):
             time_in_rounds(ready.pop(number), SETTINGS)
-            results[number] = [trial.result() for trial in rows[number][1]]
+            results[number] = [experiment.result() for experiment in rows[number][1]]
         release_memory(device)
     return results
 

@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 from libnodes import blas
 from libnodes.bench.formats import Table, duration
 from libnodes.bench.suites import contenders
-from libnodes.bench.suites.cases import Case
 from libnodes.bench.suites.catalogue import suites
+from libnodes.bench.suites.row_data import RowData
 from libnodes.measure import hardware
 from libnodes.measure.timers import HostTimer
 
@@ -34,10 +34,10 @@ def main():
     counts = sorted({min(4**power, hardware.cores()) for power in range(5)} | {max(1, hardware.cores() // 2)})
     lines = []
     for suite, name, dtype in ROWS:
-        case = Case(suites()[suite].make(name, "cpu", np.dtype(dtype)), "cpu")
+        data = RowData(suites()[suite].make(name, "cpu", np.dtype(dtype)), "cpu")
         for contender in ("native", "NumPy"):
-            run = contenders.prepare(contender, blas, case)
-            case.poison(), case.check(run())
+            run = contenders.prepare(contender, blas, data)
+            data.poison(), data.check(run())
             lines.append([f"{suite} {name} {dtype}", contender, *(duration(best_time(run, n)) for n in counts)])
     print(Table(f"Time by threads, on {hardware.cpu()}", ["Row", "By", *map(str, counts)], lines).markdown())
 

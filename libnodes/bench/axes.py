@@ -53,7 +53,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {"integers": int, "floats": _finite,
 
 
 @dataclass(frozen=True)
-class Axis:
+class BenchmarkAxis:
     kind: str  # A key of _READERS.
     values: tuple[Any, ...]
     #: If there are choices, an override must name one of them, perhaps with wildcards, or match the pattern `also`.
@@ -61,7 +61,7 @@ class Axis:
     also: str | None = None
 
     @classmethod
-    def of(cls, name: str, given: Any) -> Axis:
+    def of(cls, name: str, given: Any) -> BenchmarkAxis:
         """An axis from one value, or from several of one kind."""
         is_one = isinstance(given, str | type) or not isinstance(given, Iterable)
         values = [given] if is_one else list(given)
@@ -73,7 +73,7 @@ class Axis:
                 return cls(kind, tuple(dict.fromkeys(map(read, values))))
         raise TypeError(f"the axis {name} must hold only integers, floats, strings or types, not {given!r}")
 
-    def overridden(self, override: Override) -> Axis:
+    def overridden(self, override: Override) -> BenchmarkAxis:
         try:
             values = [value for word in override.words for value in self._read(word)]
             if override.are_exponents:

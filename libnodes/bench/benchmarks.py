@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from . import devices
-from .axes import Axis, Override
+from .axes import BenchmarkAxis, Override
 from .results import Result
-from .state import Settings, Skipped, State, Trial
+from .state import Experiment, Settings, Skipped, State
 
 Report = Callable[[Result], None]
 
@@ -25,35 +25,35 @@ _registered: list[Benchmark] = []
 @dataclass(frozen=True)
 class Benchmark:
     name: str
-    axes: Mapping[str, Axis]
+    axes: Mapping[str, BenchmarkAxis]
 
     def overridden(self, overrides: Iterable[Override]) -> Benchmark:
         """A copy with the overrides applied. Overrides of axes that it lacks are ignored, being meant for others."""
         changed = {o.name: self.axes[o.name].overridden(o) for o in overrides if o.name in self.axes}
         return dataclasses.replace(self, axes={**self.axes, **changed})
 
-    def trials(self) -> list[Trial]:
-        """A trial for each combination of the axes' values. The last axis changes fastest."""
+    def experiments(self) -> list[Experiment]:
+        """An experiment for each combination of the axes' values. The last axis changes fastest."""
         crossed = itertools.product(*(axis.values for axis in self.axes.values()))
-        return [Trial(self.name, dict(zip(self.axes, values))) for values in crossed]
+        return [Experiment(self.name, dict(zip(self.axes, values))) for values in crossed]
 
     def run(self, settings: Settings, report: Report) -> None:
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class _Function(Benchmark):
+class _FunctionBenchmark(Benchmark):
     function: Callable[[State], object]
 
     def run(self, settings: Settings, report: Report) -> None:
-        for trial in self.trials():
-            with trial.guarded():
-                if reason := devices.missing(trial.device):
+        for experiment in self.experiments():
+            with experiment.guarded():
+                if reason := devices.missing(experiment.device):
                     raise Skipped(reason)
-                self.function(State(trial, settings))
-                if not trial.has_run:
+                self.function(State(experiment, settings))
+                if not experiment.has_run:
                     raise RuntimeError(f"{self.name} called neither state.measure() nor state.skip()")
-            report(trial.result())
+            report(experiment.result())
 
 
 def benchmark(function: Callable[[State], object] | None = None, /, **axes: Any) -> Any:
@@ -64,7 +64,7 @@ def benchmark(function: Callable[[State], object] | None = None, /, **axes: Any)
         **axes: Each holds one or several integers, floats, strings or types. The axis `device` holds "cpu", "gpu" or
             both.
     """
-    made = {name: Axis.of(name, values) for name, values in axes.items()}
+    made = {name: BenchmarkAxis.of(name, values) for name, values in axes.items()}
     if "device" in made:
         if not set(made["device"].values) <= set(devices.DEVICES):
             raise ValueError(f"the axis device holds 'cpu' and 'gpu', not {axes['device']!r}")
@@ -73,7 +73,7 @@ def benchmark(function: Callable[[State], object] | None = None, /, **axes: Any)
     def register(function: Callable[[State], object]) -> Callable[[State], object]:
         if not callable(function):
             raise TypeError(f"benchmark() takes a function, and axes as keywords, not {function!r}")
-        _registered.append(_Function(function.__name__, made, function))
+        _registered.append(_FunctionBenchmark(function.__name__, made, function))
         return function
 
     return register if function is None else register(function)

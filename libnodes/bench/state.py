@@ -1,4 +1,4 @@
-"""The state that a benchmark's function receives, and the trial that collects its samples."""
+"""The state that a benchmark's function receives, and the experiment that collects its samples."""
 
 from __future__ import annotations
 
@@ -47,19 +47,19 @@ class State:
     `state["N"]` is the value of the axis N. The function sets up its data, and then calls `measure` or `skip`.
     """
 
-    def __init__(self, trial: Trial, settings: Settings) -> None:
-        self._trial, self._settings = trial, settings
+    def __init__(self, experiment: Experiment, settings: Settings) -> None:
+        self._experiment, self._settings = experiment, settings
         #: "cpu", unless the axis `device` says "gpu".
-        self.device = trial.device
+        self.device = experiment.device
         #: NumPy or CuPy.
         self.xp = devices.arrays(self.device)
         #: The CuPy stream that is timed, or None on the host. It may be replaced before `measure`.
         self.stream = self.xp.cuda.get_current_stream() if self.device == "gpu" else None
 
     def __getitem__(self, axis: str) -> Any:
-        if axis not in self._trial.values:
-            raise KeyError(f"there is no axis {axis}; there are: {', '.join(self._trial.values) or 'none'}")
-        return self._trial.values[axis]
+        if axis not in self._experiment.values:
+            raise KeyError(f"there is no axis {axis}; there are: {', '.join(self._experiment.values) or 'none'}")
+        return self._experiment.values[axis]
 
     def skip(self, reason: str) -> NoReturn:
         """Leave the benchmark's function, and report this state as skipped for `reason`."""
@@ -83,10 +83,10 @@ class State:
             flops: Its arithmetic operations.
             dtype: The type of those operations. By default it is that of the axis of types, or else float64.
         """
-        so_far = self._trial.counts
+        so_far = self._experiment.counts
         amounts = zip((elements, bytes_read, bytes_written, flops), dataclasses.astuple(so_far))
         totals: list[Any] = [np.asarray(amount).item() + before for amount, before in amounts]
-        self._trial.counts = Counts(*totals, *[so_far.dtype if dtype is None else np.dtype(dtype).name])
+        self._experiment.counts = Counts(*totals, *[so_far.dtype if dtype is None else np.dtype(dtype).name])
 
     def measure(self, run: Run, *, synchronises: bool = False) -> None:
         """Warm up and time a function. A state is measured once.
@@ -95,19 +95,19 @@ class State:
             run: The function, which takes no arguments.
             synchronises: Whether it waits for the GPU. The gaps between its launches are then timed too.
         """
-        trial, settings = self._trial, self._settings
+        experiment, settings = self._experiment, self._settings
         if not callable(run):
             raise TypeError(f"measure() needs a function to call, not {type(run).__name__}")
-        if trial.has_run:
+        if experiment.has_run:
             raise RuntimeError("a state is measured once; use an axis for each further thing")
-        trial.synchronises = synchronises
+        experiment.synchronises = synchronises
         timer = devices.timer(self.device, self.stream, synchronises)
-        trial.warm_up(run, timer)
+        experiment.warm_up(run, timer)
         if not settings.run_once:
-            trial.sample(run, timer, settings.modes or MODES, Stopping(**settings.limits))
+            experiment.sample(run, timer, settings.modes or MODES, Stopping(**settings.limits))
 
 
-class Trial:
+class Experiment:
     """The harness's side of a state. It collects the samples, and gives a Result at the end."""
 
     def __init__(self, benchmark: str, values: Mapping[str, Any]) -> None:
@@ -119,7 +119,7 @@ class Trial:
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
-        """A context in which a skip or a failure ends only this trial."""
+        """A context in which a skip or a failure ends only this experiment."""
         try:
             yield
         except Skipped as skipped:

@@ -24,25 +24,25 @@ const Array& array_at(const void* object) {
 
 // The form that an argument had in an earlier call: an array of this type and dtype, or without a dtype the same
 // object.
-struct Likeness {
+struct Expected {
   const void *type_or_object, *dtype;
   std::intptr_t flags, rank;  // In memory the shape and the strides follow.
 };
 
 // Whether any argument differs from its likeness. The list of likenesses ends with a null one.
 template <int header_size>
-bool is_unlike(const Likeness* like, void* const* objects) {
-  for (; like && like->type_or_object; ++objects) {
-    const auto* const sizes = reinterpret_cast<const std::intptr_t*>(like + 1);
+bool any_differs(const Expected* form, void* const* objects) {
+  for (; form && form->type_or_object; ++objects) {
+    const auto* const sizes = reinterpret_cast<const std::intptr_t*>(form + 1);
     const void* const type = static_cast<void**>(*objects)[header_size / sizeof(void*) - 1];
-    if (like->type_or_object != (like->dtype ? type : *objects)) return true;
-    if (like->dtype) {
+    if (form->type_or_object != (form->dtype ? type : *objects)) return true;
+    if (form->dtype) {
       const Array& array = array_at<header_size>(*objects);
-      if (array.dtype != like->dtype || array.rank != like->rank || (array.flags & like->flags) != like->flags) return true;
+      if (array.dtype != form->dtype || array.rank != form->rank || (array.flags & form->flags) != form->flags) return true;
       for (int i = 0; i < array.rank; ++i)
         if (array.shape[i] != sizes[i] || array.strides[i] != sizes[array.rank + i]) return true;
     }
-    like = reinterpret_cast<const Likeness*>(sizes + 2 * like->rank);
+    form = reinterpret_cast<const Expected*>(sizes + 2 * form->rank);
   }
   return false;
 }
@@ -69,7 +69,7 @@ inline bool is_irregular(const Span* spans, void* const* data) {
 // All arguments of a call in one struct, since ctypes takes longer to pass each argument than a small product takes.
 struct Frame {
   void* state;
-  const Likeness* expected;  // It is null if Python has checked the arguments.
+  const Expected* expected;  // It is null if Python has checked the arguments.
   const Span* spans;
   void* stream;
   Caller caller;

@@ -37,12 +37,12 @@ class Toolkit:
 
     @property
     def kernel_libraries(self) -> list[str]:
-        """The linker flags that the objects of `KernelCompiler` need after the runtime."""
+        """The linker flags that the objects of `Nvcc` need after the runtime."""
         return [f"-L{self.libraries}", "-lcudadevrt"]
 
 
 @dataclass(frozen=True)
-class KernelCompiler:
+class Nvcc:
     nvcc: str
     flags: Sequence[str]
 
@@ -62,13 +62,13 @@ def toolkit() -> Toolkit | None:
         return None
     key = f"{cache.digest('toolkit', nvcc)}{cache.tool_digest(nvcc)}"
     if not (found := cache.recall(key)) or not Path(found[1], _RUNTIME).exists():
-        if not (found := _layout(nvcc)):
+        if not (found := _folders_of(nvcc)):
             return None
         cache.remember(key, found)
     return Toolkit(nvcc, found[0], Path(found[1]))
 
 
-def _layout(nvcc: str) -> tuple[list[str], str] | None:
+def _folders_of(nvcc: str) -> tuple[list[str], str] | None:
     """The folders of the headers, and the folder of the runtime."""
     printed = subprocess.run([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], capture_output=True, text=True).stderr
 
@@ -80,7 +80,7 @@ def _layout(nvcc: str) -> tuple[list[str], str] | None:
     return (folders("(?:SYSTEM_)?INCLUDES", "-I|-isystem"), libraries[0]) if libraries else None
 
 
-def kernel_compiler(found: Toolkit, includes: Sequence[str]) -> KernelCompiler | None:
+def kernel_compiler(found: Toolkit, includes: Sequence[str]) -> Nvcc | None:
     """nvcc with the flags that DaCe's CMakeLists.txt would give it, or None if only CMake can read the settings."""
     named = [name.strip() for name in str(dace.Config.get("compiler", "cuda", "cuda_arch") or "").split(",")]
     numbers = toolchain.architectures()
@@ -98,4 +98,4 @@ def kernel_compiler(found: Toolkit, includes: Sequence[str]) -> KernelCompiler |
         f"-std=c++{dace.Config.get('compiler', 'cpp_standard')}",
         *(f"--generate-code=arch=compute_{number},code={code.format(number)}" for number in numbers),
     ]
-    return KernelCompiler(found.nvcc, flags)
+    return Nvcc(found.nvcc, flags)

@@ -23,7 +23,7 @@ NO_MEMORY = 1
 
 _FIRST_DEVICE = "const int __dace_device = 0;"
 # Matches a call of a function that host.h has a vector version of, unless the call may be inside a string.
-_IN_VECTORS = re.compile(r'(?<![\w:.])(?:dace::math::)?(cos|erf|exp|expm1|log|log1p|sin|tanh)\((?!.*")')
+_VECTORISABLE_CALL = re.compile(r'(?<![\w:.])(?:dace::math::)?(cos|erf|exp|expm1|log|log1p|sin|tanh)\((?!.*")')
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class _Parts:
+class _GpuCode:
     """The C++ that a GPU adds to the entry point."""
 
     before_open: str = ""
@@ -46,8 +46,8 @@ class _Parts:
     functions: str = ""
 
 
-_SWITCH = "const libnodes::call::OnFirstDevice on_first_device;"
-_ON_FIRST_DEVICE = _Parts(before_open=_SWITCH, before_run=_SWITCH, before_close=_SWITCH)
+_USE_FIRST_DEVICE = "const libnodes::call::OnFirstDevice on_first_device;"
+_ON_FIRST_DEVICE = _GpuCode(before_open=_USE_FIRST_DEVICE, before_run=_USE_FIRST_DEVICE, before_close=_USE_FIRST_DEVICE)
 
 
 def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_stream: bool) -> str:
@@ -68,7 +68,7 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
         return found
 
     frame = re.sub(r"\bdace::aligned_(new|delete)_array\b", r"libnodes::pages::\1_array", frame)
-    frame = _IN_VECTORS.sub(r"libnodes::call::vector_\1(", frame)
+    frame = _VECTORISABLE_CALL.sub(r"libnodes::call::vector_\1(", frame)
     header = object.__basicsize__
     data = "".join(
         f"call->slots()[{index}], "
@@ -83,7 +83,7 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
     gpu_functions = f"""
 DACE_EXPORTED void __dace_gpu_set_all_streams({sdfg.name}_state_t*, gpuStream_t);
 DACE_EXPORTED int __dace_gpu_last_error({sdfg.name}_state_t*);"""
-    parts = _on_a_stream(state) if has_gpu and on_stream else _ON_FIRST_DEVICE if has_gpu else _Parts()
+    parts = _on_a_stream(state) if has_gpu and on_stream else _ON_FIRST_DEVICE if has_gpu else _GpuCode()
     return f"""{_asynchronous(frame, api) if on_stream else frame}
 {gpu_functions if has_gpu else ""}
 DACE_EXPORTED void* libnodes_open(const void* frame) try {{
@@ -99,7 +99,7 @@ DACE_EXPORTED void* libnodes_open(const void* frame) try {{
 }}
 
 static const char* libnodes_run(const libnodes::call::Frame* call, [[maybe_unused]] bool is_captured) {{
-    if (libnodes::call::is_unlike<{header}>(call->expected, call->slots())) return "";
+    if (libnodes::call::any_differs<{header}>(call->expected, call->slots())) return "";
     void* const data[] = {{{data}nullptr}};
     if (libnodes::call::is_irregular(call->spans, data)) return "";
     void* const state = call->state;
@@ -144,9 +144,9 @@ def enqueue_from_one_thread(sdfg: dace.SDFG) -> None:
                 entry.map.schedule = dace.ScheduleType.Sequential
 
 
-def _on_a_stream(state: str) -> _Parts:
+def _on_a_stream(state: str) -> _GpuCode:
     own_stream = f"{state}->gpu_context->internal_streams[0]"
-    return _Parts(
+    return _GpuCode(
         before_open="[[maybe_unused]] const libnodes::call::Relaxed relaxed;",
         # Persistent arrays are allocated on the state's own stream, and used on the caller's.
         after_open=f"if (state) (void)gpuStreamSynchronize({own_stream});",

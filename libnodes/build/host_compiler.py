@@ -76,10 +76,10 @@ class _Headers:
         self._file = scratch / "headers.h"
         self._file.write_text(text, "utf-8")
         key = cache.digest(text, compiler.flags, host_isa_id())
-        was_met, files = self._included_files(key)
+        is_known, files = self._included_files(key)
         self._key = cache.digest(key, files)
         self._precompiled = None
-        if was_met and compiler.may_precompile and cache.limit() >= _ROOM_FOR_HEADERS:
+        if is_known and compiler.may_precompile and cache.limit() >= _ROOM_FOR_HEADERS:
             self._precompiled = cache.fetch(self._key, self._tool, self._precompile, None, ".gch")
             self._file.with_name("headers.h.gch").symlink_to(self._precompiled)
 

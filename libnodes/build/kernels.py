@@ -78,7 +78,7 @@ def _flatten(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> None:
     if not is_fixed(total):  # The lengths of two empty slices may have a positive product.
         total = _on_the_host(state, "points", total, [size for size in sizes if not is_fixed(size)])
     is_elementwise = bool(tasklets_of(state, entry))
-    *inner, (outermost, _) = _runs(state, entry, sizes) if is_elementwise else list(enumerate(sizes))[::-1]
+    *inner, (outermost, _) = _merged_axes(state, entry, sizes) if is_elementwise else list(enumerate(sizes))[::-1]
     counts: list[Extent] = [0] * len(sizes)
     rest = POINT
     for axis, size in inner:
@@ -97,7 +97,9 @@ def _flatten(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> None:
     _surround(state, entry, label, BLOCK, (0, int_ceil(total, tile) - 1, 1), Schedule.GPU_Device)
 
 
-def _runs(state: dace.SDFGState, entry: dace.nodes.MapEntry, sizes: Sequence[Extent]) -> list[tuple[int, Extent]]:
+def _merged_axes(
+    state: dace.SDFGState, entry: dace.nodes.MapEntry, sizes: Sequence[Extent]
+) -> list[tuple[int, Extent]]:
     """The map's axes with their lengths, the output's fastest first. Axes that are contiguous in memory are merged."""
     tasklets = tasklets_of(state, entry)
     edges = [edge for tasklet in tasklets for edge in state.all_edges(tasklet) if not edge.data.is_empty()]
@@ -114,8 +116,8 @@ def _runs(state: dace.SDFGState, entry: dace.nodes.MapEntry, sizes: Sequence[Ext
     runs: list[tuple[int, Extent]] = []
     for axis in sorted(axes, key=lambda axis: abs(estimate(known[0][axis]))):
         last, length = runs[-1] if runs else (axis, 0)
-        is_hidden = not named & {entry.map.params[axis], entry.map.params[last]}
-        if runs and is_hidden and all(same(found[axis], found[last] * length) for found in known):
+        are_unused = not named & {entry.map.params[axis], entry.map.params[last]}
+        if runs and are_unused and all(same(found[axis], found[last] * length) for found in known):
             runs[-1] = last, length * sizes[axis]
         else:
             runs.append((axis, sizes[axis]))

@@ -15,7 +15,7 @@ from dace.sdfg.validation import InvalidSDFGError
 from .toolchain import gpu_backend
 
 # These turn off fused multiply-adds on a GPU, as host.h does on the host, since NumPy rounds each product.
-_NO_CONTRACTION = {"args": "-fmad=false", "hip_args": "-ffp-contract=off"}
+_NO_FUSED_MULTIPLY_ADD = {"args": "-fmad=false", "hip_args": "-ffp-contract=off"}
 # DaCe uses these flags by default. With them 3.0 / 10 is not 0.3, and GCC takes 0 * nan for 0.
 _UNLIKE_NUMPY = re.compile(r"-fno-signed-zeros|-freciprocal-math")
 
@@ -34,7 +34,7 @@ def settings() -> Iterator[None]:
         ("compiler", "codegen_state_struct_suffix"): "_state_t",
         ("compiler", "cuda", "backend"): gpu_backend(),  # Otherwise DaCe would run programs to detect the backend.
     }
-    for key, flag in _NO_CONTRACTION.items():
+    for key, flag in _NO_FUSED_MULTIPLY_ADD.items():
         if flag not in (flags := dace.Config.get("compiler", "cuda", key)):
             changes["compiler", "cuda", key] = f"{flags} {flag}"
     with contextlib.ExitStack() as stack:

@@ -15,7 +15,7 @@ from ..sdfg.distribution import descriptor
 from .agreement import together
 from .blocks import Blocks
 from .grid import checked_rank
-from .program import Runner, on_grid
+from .program import DistributedGraph, on_grid
 
 
 class Matrix(Blocks):
@@ -103,10 +103,10 @@ def gemm(a: Matrix, b: Matrix, out: Matrix | None = None, *, alpha: complex = 1,
         operands = {name: x if x.dtype == dtype else x.astype(dtype) for name, x in zip("ABC", (a, b, c))}
         facts.update(dtype=dtype, out=None if out is None else c.dtype)
         scalars = dict(zip(_SCALARS, (part for x in map(complex, (alpha, beta)) for part in (x.real, x.imag))))
-        runner = _runner(dtype)
+        graph = _gemm_graph(dtype)
     if out is None:
         operands["C"] = c._numbered()
-    runner.run(grid, (), {**operands, **scalars})
+    graph.run(grid, (), {**operands, **scalars})
     if operands["C"] is not c:
         c.local[...] = operands["C"].local
     return c
@@ -116,7 +116,7 @@ _SCALARS = ("alpha_real", "alpha_imag", "beta_real", "beta_imag")
 
 
 @functools.cache
-def _runner(dtype: np.dtype) -> Runner:
+def _gemm_graph(dtype: np.dtype) -> DistributedGraph:
     """The program of one Gemm for a type. Its sizes and coefficients are symbols."""
     sdfg = dace.SDFG(f"distributed_gemm_{dtype}")
     m, n, k = (dace.symbol(name, dace.int64) for name in "MNK")
@@ -129,4 +129,4 @@ def _runner(dtype: np.dtype) -> Runner:
     state.add_edge(state.add_read("A"), None, node, "_a", sdfg.make_array_memlet("A"))
     state.add_edge(state.add_read("B"), None, node, "_b", sdfg.make_array_memlet("B"))
     state.add_edge(node, "_c", state.add_write("C"), None, sdfg.make_array_memlet("C"))
-    return Runner(sdfg)
+    return DistributedGraph(sdfg)

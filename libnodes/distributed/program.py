@@ -37,14 +37,14 @@ class Program:
             if isinstance(sdfg, DaceProgram):
                 with taking_over():
                     sdfg = sdfg.to_sdfg(simplify=True)
-            self._grid, self._runner = grid, Runner(sdfg)
+            self._grid, self._graph = grid, DistributedGraph(sdfg)
             facts["sdfg"] = sdfg.name
 
     def __call__(self, /, *positional: Any, **arguments: Any) -> Any:
-        return self._runner.run(self._grid, positional, arguments)
+        return self._graph.run(self._grid, positional, arguments)
 
 
-class Runner:
+class DistributedGraph:
     """Compiles and calls a graph through `jit`, so one rank compiles while the ranks that share its cache wait."""
 
     def __init__(self, sdfg: dace.SDFG) -> None:

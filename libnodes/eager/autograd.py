@@ -13,11 +13,13 @@ from ..planning.subscripts import Subscripts, fresh_labels
 from ..runtime import tensors
 from ..runtime.foreign import Framework, announce_writes
 from . import calls, views
-from .requests import EINSUM, Function, Request
+from .requests import EINSUM, EagerFunction, Request
 from .sites import is_explaining
 
 
-def contract_tensors(function: Function, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any) -> Any:
+def contract_tensors(
+    function: EagerFunction, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any
+) -> Any:
     if not (out is None or tensors.is_tensor(out)):
         raise TypeError("`out` must be a tensor, since an operand is one")
     if is_explaining() or not any(map(_is_tracked, (*arrays, out))):
@@ -45,7 +47,7 @@ class _Product(torch.autograd.Function):
     """A product whose factors have one type, no repeated label, and no broadcast axis."""
 
     @staticmethod
-    def forward(function: Function, request: Request, alpha: Any, *factors: Any) -> Any:
+    def forward(function: EagerFunction, request: Request, alpha: Any, *factors: Any) -> Any:
         return _computed(function, request, factors, None, alpha, 0)
 
     @staticmethod
@@ -82,7 +84,9 @@ class _Product(torch.autograd.Function):
         return sum(rest, first)
 
     @staticmethod
-    def vmap(info: Any, axes: Any, function: Function, request: Request, alpha: Any, *factors: Any) -> tuple[Any, int]:
+    def vmap(
+        info: Any, axes: Any, function: EagerFunction, request: Request, alpha: Any, *factors: Any
+    ) -> tuple[Any, int]:
         found = request.subscripts
         label = next(fresh_labels("".join(found.inputs)))
         terms = (x if axis is None else x[:axis] + label + x[axis:] for x, axis in zip(found.inputs, axes[3:]))
@@ -110,7 +114,7 @@ def _as_tensor(value: Any, device: Any) -> Any:
     return tensor if tensor.ndim else tensor.to(device)
 
 
-def _computed(function: Function, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any) -> Any:
+def _computed(function: EagerFunction, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any) -> Any:
     """Compute the contraction without recording it in autograd."""
     with Framework((*arrays, out)) as framework:
         factors = [calls.as_array(str(position), _detached(x)) for position, x in enumerate(arrays)]

@@ -16,7 +16,7 @@ from ..registry.library import defaults_key
 from ..runtime import gpu, tensors, values
 from ..runtime.foreign import hidden_from_dynamo
 from .plans import Planned, is_in_elements, kept_plan, plan_call
-from .requests import Function, Request
+from .requests import EagerFunction, Request
 from .short import short_call
 from .sites import is_explaining
 
@@ -25,7 +25,7 @@ _HOST_ARRAY, _empty = np.ndarray, np.empty
 
 
 def contract(
-    function: Function, options: Any, arrays: Sequence[Any], out: Any = None, alpha: Any = ONE, beta: Any = ZERO
+    function: EagerFunction, options: Any, arrays: Sequence[Any], out: Any = None, alpha: Any = ONE, beta: Any = ZERO
 ) -> Any:
     """`alpha * product + beta * out`, for any kind of arrays."""
     a, b = arrays[0], arrays[-1]
@@ -57,7 +57,7 @@ def contract(
     return result if result.ndim or out is not None or not function.gives_scalars else result[()]
 
 
-def _planned(function: Function, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any) -> Any:
+def _planned(function: EagerFunction, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any) -> Any:
     everything = arrays if out is None else (*arrays, out)
     for x in everything:
         if type(x) is not _HOST_ARRAY or not x.flags.aligned:
@@ -86,7 +86,9 @@ def as_array(name: str, value: Any) -> Any:
     return value if values.is_on_gpu(value) else np.asarray(value)
 
 
-def on_their_device(function: Function, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any) -> Any:
+def on_their_device(
+    function: EagerFunction, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any
+) -> Any:
     """Run the contraction on the device of its arrays. Only single numbers are moved to a GPU."""
     devices = {values.device_of(x) for x in arrays if x.ndim or values.is_on_gpu(x)}
     devices |= set() if out is None else {values.device_of(out)}
@@ -99,7 +101,7 @@ def on_their_device(function: Function, options: Any, arrays: Sequence[Any], out
         return _run(function, options, [_aligned(cupy.asarray(x)) for x in arrays], out, alpha, beta, cupy)
 
 
-def _run(function: Function, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any, xp: Any) -> Any:
+def _run(function: EagerFunction, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any, xp: Any) -> Any:
     """Run a contraction of aligned inputs. The result is an array, even without axes."""
     layouts: list[Any] = []
     for x in arrays:
@@ -135,7 +137,7 @@ def _run(function: Function, options: Any, arrays: Sequence[Any], out: Any, alph
 
 
 def _through_a_copy(
-    function: Function, request: Request, arrays: Any, out: Any, alpha: Any, beta: Any, xp: Any, dtype: np.dtype
+    function: EagerFunction, request: Request, arrays: Any, out: Any, alpha: Any, beta: Any, xp: Any, dtype: np.dtype
 ) -> Any:
     """Compute into a new array, for an `out` that the kernels cannot write or a result that is rounded last."""
     result = _run(function, request, arrays, None, alpha, 0, xp)

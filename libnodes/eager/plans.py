@@ -22,7 +22,7 @@ from ..planning.steps import Direct, Step
 from ..planning.subscripts import Subscripts
 from ..registry.choice import choose
 from ..sdfg.site import Place
-from .requests import Function, Request
+from .requests import EagerFunction, Request
 from .runners import Runner, runner_for
 from .sites import CallSite, Explained
 
@@ -63,7 +63,7 @@ class _Backend(NamedTuple):
     fallback: str | None
 
 
-def plan_call(function: Function, options: Any, defaults: Any, on_gpu: bool, out: Any, *layouts: Any) -> Any:
+def plan_call(function: EagerFunction, options: Any, defaults: Any, on_gpu: bool, out: Any, *layouts: Any) -> Any:
     """Return a Planned or a Staged. `layouts` has each operand's shape, strides and type, and `out` has the same three.
 
     `defaults` is a cache key for all else that the choice depends on. With None, raise Explained for `explain`.
@@ -132,7 +132,7 @@ def _contraction(request: Request, shapes: Sequence[Shape], strides: Sequence[Sh
     return Contraction(tuple(inputs), output, runner.ALPHA, runner.BETA, exact=found.exact, path=request.path)
 
 
-def _backend_and_steps(function: Function, site: CallSite, defaults: Any) -> tuple[_Backend, Sequence[Step]]:
+def _backend_and_steps(function: EagerFunction, site: CallSite, defaults: Any) -> tuple[_Backend, Sequence[Step]]:
     dtype = site.problem.contraction.dtype
     if site.place is Place.HOST and (backend := for_short_calls(function, dtype, defaults)):
         steps = backend.expansion.plan(site).usual.steps
@@ -152,7 +152,7 @@ def _chosen(site: CallSite) -> tuple[PlannedExpansion, str | None]:
 
 
 @functools.lru_cache(256)
-def for_short_calls(function: Function, dtype: np.dtype, defaults: Any) -> _Backend | None:
+def for_short_calls(function: EagerFunction, dtype: np.dtype, defaults: Any) -> _Backend | None:
     """The backend for all short calls on the host, or None if the chosen one does not take any strides."""
     number = Request(Subscripts(("",), ""), dtype)
     site = CallSite(function, _contraction(number, [(), ()], [(), ()]), on_gpu=False)

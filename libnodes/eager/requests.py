@@ -31,7 +31,7 @@ OutKind = tuple[int, np.dtype]  # The rank and the type of `out`.
 
 
 @dataclass(frozen=True, eq=False)
-class Function:
+class EagerFunction:
     name: str
     node: Any  # The class whose expansions run it.
     #: Makes the Request from hashable options, the ranks and types of the operands, and `out`.
@@ -138,7 +138,7 @@ def _order(order: Any) -> str:
     return order.upper()
 
 
-EINSUM = Function("einsum", blas.Einsum, _einsum)
-MATMUL = Function("matmul", blas.MatMul, _matmul)
+EINSUM = EagerFunction("einsum", blas.Einsum, _einsum)
+MATMUL = EagerFunction("matmul", blas.MatMul, _matmul)
 TENSORDOT = replace(EINSUM, name="tensordot", read=_tensordot, gives_scalars=False)
-TRANSPOSE = Function("transpose", primitives.Permute, _transpose, gives_scalars=False)
+TRANSPOSE = EagerFunction("transpose", primitives.Permute, _transpose, gives_scalars=False)

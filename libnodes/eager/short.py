@@ -11,7 +11,7 @@ import numpy as np
 
 from ..planning.subscripts import Subscripts
 from .plans import MOST_PLANS, for_short_calls
-from .requests import Function
+from .requests import EagerFunction
 from .runners import Runner
 
 Shape = tuple[int, ...]
@@ -33,7 +33,7 @@ class ShortCall:
 
 
 @functools.lru_cache(MOST_PLANS)
-def short_call(function: Function, options: Any, defaults: Any, out: Any, *kinds: Any) -> ShortCall | None:
+def short_call(function: EagerFunction, options: Any, defaults: Any, out: Any, *kinds: Any) -> ShortCall | None:
     """A ShortCall, or None if it needs the planner. `kinds` has the rank and type of each operand, as `out` does."""
     dtypes = kinds[1::2]
     found, dtype, order, _ = function.request(options, kinds[0::2], dtypes, out)

@@ -11,7 +11,7 @@ from typing import Any
 from ..nodes.product import ProductProblem
 from ..planning.contraction import Contraction
 from ..sdfg.site import Place, Site
-from .requests import Function
+from .requests import EagerFunction
 
 _explaining = ContextVar("explaining", default=False)
 is_explaining = _explaining.get
@@ -22,7 +22,7 @@ class CallSite(Site):
 
     is_eager = True
 
-    def __init__(self, function: Function, contraction: Contraction, on_gpu: bool) -> None:
+    def __init__(self, function: EagerFunction, contraction: Contraction, on_gpu: bool) -> None:
         self.node, self.inputs, self.outputs = _node_for(function), {}, {}
         self.problem, self.place = ProductProblem(contraction, {}), Place.GPU if on_gpu else Place.HOST
 
@@ -54,7 +54,7 @@ def sites_of(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
 
 
 @functools.cache
-def _node_for(function: Function) -> Any:
+def _node_for(function: EagerFunction) -> Any:
     node = function.node(function.name)
     node.made_under = None  # The node is shared by calls under all defaults.
     return node

@@ -46,7 +46,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Ranking:
+class SweepResult:
     winner: Trial  # It has been measured in full.
     trials: Sequence[Trial]  # The short trials by which the candidates were ranked, in the candidates' order.
 
@@ -58,7 +58,7 @@ def sweep(
     budget: float = math.inf,
     stopping: Stopping = _IN_FULL,
     rounds: int = 1,
-) -> Ranking:
+) -> SweepResult:
     """Find the candidate with the highest rate. Among those within noise of the highest, the earliest wins.
 
     Each candidate is built, timed and freed before the next. One that raises, or whose rate is not finite, is recorded
@@ -87,10 +87,10 @@ def sweep(
                 trials[position] = trials[position] if again.rate <= trials[position].rate else again
     while (best := _best(trials)) is not None:
         if len(candidates) == 1 or state.timer.now() >= deadline:
-            return Ranking(trials[best], tuple(trials))
+            return SweepResult(trials[best], tuple(trials))
         winner = state.trial(candidates[best], stopping)
         if winner.fault is None:
-            return Ranking(winner, tuple(trials))
+            return SweepResult(winner, tuple(trials))
         trials[best] = winner
     faults = "; ".join(f"{trial.name}: {trial.fault}" for trial in trials)
     raise RuntimeError(f"no candidate ran: {faults or 'none was given'}")

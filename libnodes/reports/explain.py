@@ -33,7 +33,7 @@ Amount = int | str  # An amount is text if it depends on symbols.
 
 
 @dataclass(frozen=True)
-class Row:
+class NodeRow:
     """One node. `shapes` and `types` are those of the inputs and then of the outputs."""
 
     source: str
@@ -60,13 +60,13 @@ class LoopRow:
     reason: str
 
 
-class Explanation(Sequence[Row]):
+class Explanation(Sequence[NodeRow]):
     """A sequence of rows that prints as a table, or as HTML in a notebook. Its `loops` form a second table."""
 
     _HEADINGS = ("Source", "Operation", "Shapes and types", "Implementation", "Steps", "Flops", "Scratch bytes")
     _EMPTY = "No nodes of libnodes: the graph has none, is expanded already, or still has DaCe's own (see lift)."
 
-    def __init__(self, rows: Sequence[Row], loops: Sequence[LoopRow] = ()) -> None:
+    def __init__(self, rows: Sequence[NodeRow], loops: Sequence[LoopRow] = ()) -> None:
         self.rows, self.loops = list(rows), list(loops)
 
     def __getitem__(self, index: Any) -> Any:
@@ -173,12 +173,12 @@ def _only_moves_a_number(node: Node, state: dace.SDFGState) -> bool:
     return not Site(node, state).problem.shape
 
 
-def _row_of_unknown(node: dace.nodes.UnregisteredLibraryNode) -> Row:
+def _row_of_unknown(node: dace.nodes.UnregisteredLibraryNode) -> NodeRow:
     """The row of the placeholder that DaCe loads for a node whose class it cannot import."""
     path, place = node.original_json.get("classpath", "?"), node.debuginfo
     source = f"{place.filename}:{place.start_line}" if place and place.filename else ""
     fault = f"the class {path} is unknown; install or upgrade the package that defines it"
-    return Row(source, path.rpartition(".")[2], node.name, "", [], [], None, fault)
+    return NodeRow(source, path.rpartition(".")[2], node.name, "", [], [], None, fault)
 
 
 def in_order(nodes: list[tuple[Node, dace.SDFGState]]) -> list[tuple[Node, dace.SDFGState]]:
@@ -189,7 +189,7 @@ def _duration(seconds: float) -> str:
     return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
 
 
-def row_of(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row:
+def row_of(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> NodeRow:
     site = Site(node, state)
     try:
         node.declare_reads(state)
@@ -197,17 +197,17 @@ def row_of(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Row
         node.validate(site.sdfg, state)
     except (ValueError, TypeError, IndexError) as error:
         fault = str(error).removeprefix(f"{site.where}: ")
-        return Row(site.source, type(node).__name__, node.name, "", [], [], None, fault)
+        return NodeRow(site.source, type(node).__name__, node.name, "", [], [], None, fault)
     return _row_at(site, symbols)
 
 
-def _row_at(site: Site, symbols: Mapping[str, Any]) -> Row:
+def _row_at(site: Site, symbols: Mapping[str, Any]) -> NodeRow:
     def amount(value: Extent) -> Any:
         value = substitute(value, symbols)
         return None if value is None else int(value) if is_fixed(value) else str(value)
 
     node = site.node
-    row = Row(
+    row = NodeRow(
         source=site.source,
         node=type(node).__name__,
         name=node.name,

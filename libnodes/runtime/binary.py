@@ -160,7 +160,7 @@ class Call:
     binary: Binary
     states: States
     given: InitVar[Sequence[Any]]  # Example arguments, with the layouts of all later ones.
-    is_checked: InitVar[bool]  # Whether the call is built for known irregularities, and so does not test for any.
+    allows_irregular: InitVar[bool]  # Whether the call is built for known irregularities, and so does not test for any.
     symbols: tuple[np.ndarray, ...]
     numbers: list[tuple[int, np.dtype]]
     written: list[tuple[int, str]]
@@ -181,16 +181,19 @@ class Call:
     current_device: Callable[[], int] = field(init=False)
     current_stream: Callable[[int | None], Any] = field(init=False)
 
-    def __post_init__(self, given: Sequence[Any], is_checked: bool) -> None:
+    def __post_init__(self, given: Sequence[Any], allows_irregular: bool) -> None:
         self.module = np if self.states.device is None else gpu.cupy()
         if self.module is not np:  # Looking these up would take as long as calling them.
             cuda = self.module.cuda
             self.current_device, self.current_stream = cuda.runtime.getDevice, cuda.get_current_stream
         staged, written = dict(self.staged), dict(self.written)
         direct = {i: x for i, x in enumerate((*given, *self.closure)) if values.is_array(x) and i not in staged}
-        spans = [_span(i, array, i in written) for i, array in direct.items() if array.size and not is_checked]
+        spans = [_span(i, array, i in written) for i, array in direct.items() if array.size and not allows_irregular]
         self.spans = np.array([*spans, [-1] * 5], np.int64)
-        self.spans_address, self.checks_staged = self.spans.ctypes.data, bool(staged and written and not is_checked)
+        self.spans_address, self.checks_staged = (
+            self.spans.ctypes.data,
+            bool(staged and written and not allows_irregular),
+        )
         self.has_foreign_globals = any(values.is_dlpack(owner) for _, owner in self.closure_owners)
 
     def irregularities(self, given: Sequence[Any]) -> Irregularities:

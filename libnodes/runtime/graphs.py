@@ -25,13 +25,13 @@ from ..transformations.to_gpu import place_on_gpu
 from . import binding, layouts
 from .binary import Call, Irregularities, irregularities_of
 from .compilable import Arguments, Compilable
-from .variants import Variant
+from .prepared_graphs import PreparedGraph
 
 Parameter = inspect.Parameter
 
 
 @dataclass(frozen=True)
-class _Needs:
+class _GraphKey:
     """What a binary depends on, apart from the order of contractions."""
 
     on_gpu: bool
@@ -55,17 +55,17 @@ class CompilableGraph(Compilable):
         count = sum(name.startswith("__return_") and not x.transient for name, x in arrays.items())
         self._results = ["__return"] if "__return" in arrays else [f"__return_{i}" for i in range(count)]
         self._lifted: dict[object, dace.SDFG] = {}
-        self._variants: dict[_Needs, Variant] = {}
+        self._graphs: dict[_GraphKey, PreparedGraph] = {}
 
     def prepare(self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities | None) -> Call:
-        variant, symbols, staged, device = self._variant(call, named, irregular or Irregularities())
+        graph, symbols, staged, device = self._graph(call, named, irregular or Irregularities())
         sdfg, names = self._sdfg(), call.names
         types = {name: sdfg.symbols.get(name, dace.int64) for name in sorted(symbols)}
         numbers = [(i, x) for i, x in enumerate(call.leaves) if names[i] not in call.arrays]
         return Call(
-            *variant.loaded(symbols, device),
+            *graph.loaded(symbols, device),
             given=call.given,
-            is_checked=irregular is not None,
+            allows_irregular=irregular is not None,
             symbols=tuple(np.array(symbols[s], np.int64 if t == dace.int32 else t.type) for s, t in types.items()),
             numbers=[(i, self.checked_type(names[i], number)) for i, number in numbers],
             written=self._written(call),
@@ -76,8 +76,8 @@ class CompilableGraph(Compilable):
         )
 
     def graph_for(self, call: Arguments, named: Mapping[str, Any]) -> tuple[dace.SDFG, dict[str, Any]]:
-        variant, symbols, *_ = self._variant(call, named, irregularities_of(call.given, self._written(call)))
-        return variant.graph(symbols), symbols
+        graph, symbols, *_ = self._graph(call, named, irregularities_of(call.given, self._written(call)))
+        return graph.sdfg_for(symbols), symbols
 
     def _finish(self, results: list[Any]) -> Any:
         return None if not results else results[0] if self._results == ["__return"] else tuple(results)
@@ -95,10 +95,10 @@ class CompilableGraph(Compilable):
         written = layouts.written_arrays(self._sdfg())
         return [(position, name) for position, name in enumerate(call.names) if name in written and name in call.arrays]
 
-    def _variant(
+    def _graph(
         self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities
-    ) -> tuple[Variant, dict[str, Any], list[str], int | None]:
-        """The variant for a call, the values of the symbols, the arguments to copy, and the device."""
+    ) -> tuple[PreparedGraph, dict[str, Any], list[str], int | None]:
+        """The graph for a call, the values of the symbols, the arguments to copy, and the device."""
         sdfg = self._sdfg()
         for name, form in zip(self.signature.parameters, call.form):
             if form != ("leaf",):
@@ -117,24 +117,24 @@ class CompilableGraph(Compilable):
                     strides[name] = layouts.strides_for(name, array, self.declared[name].shape, symbols)
                 else:
                     staged.append(name)
-        needs = _Needs(device is not None, tuple(strides.items()), overlapping, tuple(sorted(symbols)), defaults_key())
-        if needs not in self._variants:
+        key = _GraphKey(device is not None, tuple(strides.items()), overlapping, tuple(sorted(symbols)), defaults_key())
+        if key not in self._graphs:
             is_array = {name: isinstance(array, dace.data.Array) for name, array in sdfg.arrays.items()}
-            names = (*call.names, *self._results, *needs.symbols)
-            slots = [Slot(cpp.unreserved(name), needs.on_gpu and is_array.get(name, False)) for name in names]
-            self._variants[needs] = Variant(self._transformed(needs), slots, needs.on_gpu)
-        return self._variants[needs], symbols, staged, device
+            names = (*call.names, *self._results, *key.symbols)
+            slots = [Slot(cpp.unreserved(name), key.on_gpu and is_array.get(name, False)) for name in names]
+            self._graphs[key] = PreparedGraph(self._transformed(key), slots, key.on_gpu)
+        return self._graphs[key], symbols, staged, device
 
-    def _transformed(self, needs: _Needs) -> dace.SDFG:
+    def _transformed(self, key: _GraphKey) -> dace.SDFG:
         sdfg = copy.deepcopy(self._sdfg())
-        layouts.apply(sdfg, dict(needs.strides), needs.overlapping)
+        layouts.apply(sdfg, dict(key.strides), key.overlapping)
         # DaCe's passes reorder the accesses to different arrays, which may be the same memory.
-        may_simplify = not needs.overlapping and not any(MEMORY in x.location for x in sdfg.arrays.values())
+        may_simplify = not key.overlapping and not any(MEMORY in x.location for x in sdfg.arrays.values())
         if may_simplify:
             sdfg.simplify(validate=False)
-        if not needs.on_gpu:
+        if not key.on_gpu:
             transform_loops(sdfg)
-        optimise(sdfg, True, (lambda graph: place_on_gpu(graph, may_simplify)) if needs.on_gpu else None)
+        optimise(sdfg, True, (lambda graph: place_on_gpu(graph, may_simplify)) if key.on_gpu else None)
         if renamed := {name: new for name in sdfg.arrays if (new := cpp.unreserved(name)) != name}:
             sdfg.replace_dict(renamed)
         return sdfg

@@ -67,17 +67,17 @@ class Shapes:
     def __init__(self, kinds: Sequence[ArgumentKind], free: Collection[int]) -> None:
         self._kinds = kinds
         arrays = {i: kind for i, kind in enumerate(kinds) if i in free and isinstance(kind, ArrayKind)}
-        self._layouts = {position: _StrideOrder.of(kind) for position, kind in arrays.items()}
-        self.numbers = tuple(x for i, layout in self._layouts.items() for x in layout.numbers(arrays[i]))
+        self._orders = {position: _StrideOrder.of(kind) for position, kind in arrays.items()}
+        self.numbers = tuple(x for i, order in self._orders.items() for x in order.numbers(arrays[i]))
         self.is_large = any(math.prod(kind.shape) >= _LARGE_CALL for kind in arrays.values())
         #: Calls of the same family differ only in their extents and strides.
-        self.family: Hashable = tuple(self._layouts.get(position, kind) for position, kind in enumerate(kinds))
+        self.family: Hashable = tuple(self._orders.get(position, kind) for position, kind in enumerate(kinds))
 
     def kinds(self, pattern: Pattern) -> list[ArgumentKind]:
         found, start = list(self._kinds), 0
-        for position, layout in self._layouts.items():
-            found[position] = layout.kind(pattern[start : start + layout.count])
-            start += layout.count
+        for position, order in self._orders.items():
+            found[position] = order.kind(pattern[start : start + order.count])
+            start += order.count
         return found
 
     def values(self, pattern: Pattern, free: range) -> dict[str, int] | None:

@@ -26,9 +26,9 @@ from ..transformations.from_ir import Interface, Lowered, lower
 from . import binding, gpu, values
 from .binary import Allocation, Binary, Call, Caller, HostAllocation, Irregularities, States, irregularities_of
 from .compilable import Arguments
+from .prepared_graphs import PreparedGraph
 from .records import CacheRecord
 from .requests import Handler, LateResult, PassedArray, PythonCall
-from .variants import Variant
 
 
 class Specialisation:
@@ -44,7 +44,7 @@ class Specialisation:
         self._written = Aliases(self.program).written
         #: The original object and the converted array of each global array.
         self._globals = {x: (owner, values.convert(x.name, owner)) for x, owner in translation.captured.items()}
-        self._variants: dict[tuple[bool, tuple[int, ...]], tuple[Lowered, Variant]] = {}
+        self._graphs: dict[tuple[bool, tuple[int, ...]], tuple[Lowered, PreparedGraph]] = {}
         self._recorded: dict[tuple[bool, tuple[int, ...]], tuple[Interface, Binary]] = {}
         self._constants: dict[int | None, list[Any]] = {}
 
@@ -73,7 +73,7 @@ class Specialisation:
             binary,
             states,
             given=call.given,
-            is_checked=irregular is not None,
+            allows_irregular=irregular is not None,
             closure=tuple(closure),
             closure_owners=list(zip(self._labels(call)[len(call.given) :], owners)),
             symbols=(*passed, *(np.array(value, INDEX) for value in lowered.constants.values())),
@@ -95,7 +95,7 @@ class Specialisation:
         given = [*call.given, *(array for _, array in self._globals.values())]
         irregular = irregularities_of(given, self._written_among(call))
         with typically(self.typical):
-            return self._variant(self._receivers(call), self.is_on_gpu(call), irregular)[1].graph(symbols)
+            return self._graph(self._receivers(call), self.is_on_gpu(call), irregular)[1].sdfg_for(symbols)
 
     def raise_if_certain(self) -> None:
         """If the program always fails before it has any effect, raise that error now and save the build."""
@@ -143,7 +143,7 @@ class Specialisation:
     ) -> tuple[Interface, Binary, States]:
         """Load the binary. The SDFG is built only if the cache has no record of the program."""
         on_gpu, record = device is not None, None
-        if (key := (on_gpu, irregular.overlapping)) not in self._recorded and key not in self._variants:
+        if (key := (on_gpu, irregular.overlapping)) not in self._recorded and key not in self._graphs:
             taken = [getattr(receiver, "name", None) for receiver in receivers]
             record = CacheRecord(self.program, on_gpu, taken, list(self.translation.symbols), self.typical, key)
             if found := record.recall():
@@ -151,22 +151,24 @@ class Specialisation:
         if key in self._recorded:
             interface, recorded = self._recorded[key]
             return interface, recorded, recorded.states(device)
-        lowered, variant = self._variant(receivers, on_gpu, irregular)
-        binary, states = variant.loaded(symbols, device)
-        if record and variant.is_simple:
-            record.keep(lowered, binary, variant.fallbacks, variant.environments)
+        lowered, graph = self._graph(receivers, on_gpu, irregular)
+        binary, states = graph.loaded(symbols, device)
+        if record and graph.is_simple:
+            record.keep(lowered, binary, graph.fallbacks, graph.environments)
         return lowered, binary, states
 
-    def _variant(self, receivers: Sequence[Any], on_gpu: bool, irregular: Irregularities) -> tuple[Lowered, Variant]:
-        if (key := (on_gpu, irregular.overlapping)) not in self._variants:
+    def _graph(
+        self, receivers: Sequence[Any], on_gpu: bool, irregular: Irregularities
+    ) -> tuple[Lowered, PreparedGraph]:
+        if (key := (on_gpu, irregular.overlapping)) not in self._graphs:
             sizes, overlapping = list(self.translation.symbols.values()), [receivers[i] for i in irregular.overlapping]
             lowered = lower(self.program, self.name, sizes, on_gpu, overlapping)
             slots = [
                 Slot(lowered.names[x], x in lowered.on_device) if x is not None and not self._is_late(x) else None
                 for x in (*receivers, *self.program.results, *sizes)
             ]
-            self._variants[key] = lowered, Variant(lowered.sdfg, [*slots, *map(Slot, lowered.constants)], on_gpu)
-        return self._variants[key]
+            self._graphs[key] = lowered, PreparedGraph(lowered.sdfg, [*slots, *map(Slot, lowered.constants)], on_gpu)
+        return self._graphs[key]
 
     def _is_late(self, thing: Any) -> bool:
         """Whether the buffer is a result whose shape is known only at run time."""

@@ -43,7 +43,7 @@ class StandIn:
     def running(self, implementation: str, candidate: str) -> Iterator[Run]:
         """Compile one candidate, and check its result."""
         function = jit(self._graph(implementation, candidate))
-        arrays = {name: self._layout(self.owner[name]).allocate(self.xp) for name in self._given}
+        arrays = {name: self._allocation(self.owner[name]).allocate(self.xp) for name in self._given}
         for name, array in arrays.items():
             array[...] = self.xp.asarray(self._given[name])
         run = functools.partial(function, **{f"array{name}": array for name, array in arrays.items()}, **self.sizes)
@@ -85,7 +85,7 @@ class StandIn:
                 state.add_edge(state.add_read(name), None, node, operand.connector, memlet)
         return sdfg
 
-    def _layout(self, operand: Operand) -> Allocation:
+    def _allocation(self, operand: Operand) -> Allocation:
         shape, strides = ([substitute(x, self.sizes) for x in part] for part in (operand.shape, operand.strides))
         return Allocation(
             tuple(shape), operand.dtype, tuple(abs(stride) * operand.dtype.itemsize for stride in strides)
@@ -96,14 +96,14 @@ class StandIn:
         """The contents of each array before a run. The outputs are random too, so that a missed write shows."""
         random, found = np.random.default_rng(0), {}
         for operand in dict.fromkeys(self.owner.values()):
-            layout, dtype = self._layout(operand), operand.dtype
-            found[operand.pointer] = array = layout.allocate(np)
+            allocation, dtype = self._allocation(operand), operand.dtype
+            found[operand.pointer] = array = allocation.allocate(np)
             if dtype.kind in "biu":
-                array[...] = random.integers(0, 2 if dtype.kind == "b" else 4, layout.shape, np.uint8)
+                array[...] = random.integers(0, 2 if dtype.kind == "b" else 4, allocation.shape, np.uint8)
             else:
-                array[...] = 2 * random.random(layout.shape, np.float32) - 1
+                array[...] = 2 * random.random(allocation.shape, np.float32) - 1
             if dtype.kind == "c":
-                array.imag = 2 * random.random(layout.shape, np.float32) - 1
+                array.imag = 2 * random.random(allocation.shape, np.float32) - 1
         self.site.node.make_valid(self.site, self._by_pointer(found))
         return found
 

@@ -13,7 +13,7 @@ import pytest
 from support import places
 
 from libnodes.bench import Timer, benchmark, devices
-from libnodes.bench.axes import Axis, Override
+from libnodes.bench.axes import BenchmarkAxis, Override
 from libnodes.bench.results import Record
 from libnodes.cli import main
 from libnodes.measure import peaks
@@ -83,7 +83,7 @@ def results(path="out.json"):
     ],
 )
 def test_an_override(given, text, values):
-    found = Axis.of("N", given).overridden(Override.parse(text)).values
+    found = BenchmarkAxis.of("N", given).overridden(Override.parse(text)).values
     assert [(value, type(value)) for value in found] == [(value, type(value)) for value in values]
 
 

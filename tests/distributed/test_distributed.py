@@ -13,7 +13,7 @@ from support.graphs import product_program
 from libnodes import FallbackError, blas, change_default, explain, jit, used_environments
 from libnodes.cli import main
 from libnodes.distributed import descriptor
-from libnodes.distributed.program import Runner
+from libnodes.distributed.program import DistributedGraph
 from libnodes.reports.doctor import diagnose
 
 ON_RANKS = pathlib.Path(__file__).with_name("on_ranks.py")
@@ -118,13 +118,13 @@ def test_nothing_else_may_touch_a_distributed_matrix():
     sdfg, node = square()
     node.implementation = "pure"
     with pytest.raises(ValueError, match="pure cannot access"):
-        Runner(sdfg)
+        DistributedGraph(sdfg)
     with pytest.raises(ValueError, match="pure cannot access"):
         sdfg.expand_library_nodes()
     sdfg, node = square()
     sdfg.arrays["C"].transient = True
     with pytest.raises(ValueError, match="must be an argument"):
-        Runner(sdfg)
+        DistributedGraph(sdfg)
 
 
 def test_jit_does_not_take_a_distributed_matrix_for_an_array():

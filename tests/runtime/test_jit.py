@@ -26,17 +26,17 @@ WEIGHTS = random(5, 4)
 
 @pytest.fixture(autouse=True)
 def _no_records(monkeypatch):
-    """A cache record from an earlier test would skip making the variants whose binaries these tests count."""
+    """A cache record from an earlier test would skip making the graphs whose binaries these tests count."""
     monkeypatch.setattr("libnodes.runtime.records.CacheRecord.recall", lambda self: None)
 
 
-def variants(function):
+def prepared_graphs(function):
     made = (x for family in function._compilable._families.values() for _, x in family.made)
-    return [variant for x in made for _, variant in x._variants.values()]
+    return [graph for x in made for _, graph in x._graphs.values()]
 
 
 def binaries(function):
-    return sum(len(variant._binaries) for variant in variants(function))
+    return sum(len(graph._binaries) for graph in prepared_graphs(function))
 
 
 @jit
@@ -241,7 +241,7 @@ def test_the_order_follows_the_sizes():
         return np.einsum("ij,jk,kl->il", a, b, c)
 
     def orders():
-        return [{*order[0][0]} for variant in variants(chain) for order in variant._binaries]
+        return [{*order[0][0]} for graph in prepared_graphs(chain) for order in graph._binaries]
 
     for sizes, expected in [
         ((2, 200, 200, 200), [{0, 1}]),

@@ -10,7 +10,7 @@ from support.oracle import assert_same
 
 import libnodes
 from libnodes import RebuildWarning, blas, change_default, jit
-from libnodes.runtime import variants
+from libnodes.runtime import prepared_graphs
 
 rng = np.random.default_rng(0)
 
@@ -22,9 +22,9 @@ def whole(*shape):
 @pytest.fixture
 def binaries(monkeypatch):
     """The graphs for which binaries have been made or found."""
-    made, binary_for = [], variants.binary_for
+    made, binary_for = [], prepared_graphs.binary_for
     monkeypatch.setattr("libnodes.runtime.records.CacheRecord.recall", lambda self: None)
-    monkeypatch.setattr(variants, "binary_for", lambda sdfg, *rest: made.append(sdfg) or binary_for(sdfg, *rest))
+    monkeypatch.setattr(prepared_graphs, "binary_for", lambda sdfg, *rest: made.append(sdfg) or binary_for(sdfg, *rest))
     return made
 
 

@@ -80,7 +80,7 @@ def _require(kind: str, names: Sequence[str], known: Sequence[str]) -> None:
 
 def _listing(benchmark: Benchmark) -> Table:
     rows = [(name, axis.kind, ", ".join(map(str, axis.values))) for name, axis in benchmark.axes.items()]
-    return Table(f"{benchmark.name}: {len(benchmark.trials())} states", ("Axis", "Of", "Values"), rows)
+    return Table(f"{benchmark.name}: {len(benchmark.experiments())} states", ("Axis", "Of", "Values"), rows)
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
@@ -123,7 +123,7 @@ def _progress(benchmark: Benchmark, record: Record) -> Iterator[Report]:
 
     # The bar is drawn only between states, since a thread that draws would disturb the timing.
     bar = Progress(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
-    task = bar.add_task(benchmark.name, total=len(benchmark.trials()))
+    task = bar.add_task(benchmark.name, total=len(benchmark.experiments()))
 
     def report(result: Result) -> None:
         record.results.append(result)

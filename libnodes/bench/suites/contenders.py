@@ -25,7 +25,7 @@ from ...registry.library import AUTO, change_default
 from ...runtime.jit import jit
 from ...runtime.tensors import from_host
 from ..state import Skipped
-from .cases import Case
+from .row_data import RowData
 
 YARDSTICK, TUNED = "yardstick", "tuned"
 
@@ -33,48 +33,48 @@ _program_numbers = itertools.count()
 _unlinkable: list[str] = []
 
 
-def _on_our_arrays(module: Any, function: Callable[..., Any], case: Case) -> Run:
-    return functools.partial(function, module, *case.inputs, case.out)
+def _on_our_arrays(module: Any, function: Callable[..., Any], data: RowData) -> Run:
+    return functools.partial(function, module, *data.inputs, data.out)
 
 
-def _torch(torch: Any, function: Callable[..., Any], case: Case) -> Run:
-    if case.device == "gpu" and not torch.cuda.is_available():
+def _torch(torch: Any, function: Callable[..., Any], data: RowData) -> Run:
+    if data.device == "gpu" and not torch.cuda.is_available():
         raise Skipped("this build of PyTorch cannot use the GPU")
 
     def tensor(array: Any) -> Any:  # NumPy exports no bfloat16 through DLPack.
-        return from_host(array) if case.device == "cpu" and array.dtype == BFLOAT16 else torch.from_dlpack(array)
+        return from_host(array) if data.device == "cpu" and array.dtype == BFLOAT16 else torch.from_dlpack(array)
 
-    return functools.partial(function, torch, *map(tensor, [*case.inputs, case.out]))
+    return functools.partial(function, torch, *map(tensor, [*data.inputs, data.out]))
 
 
-def _torch_compile(torch: Any, function: Callable[..., Any], case: Case) -> Run:
+def _torch_compile(torch: Any, function: Callable[..., Any], data: RowData) -> Run:
     """Compile a NumPy function that returns its result with `torch.compile`."""
     torch.compiler.reset()
     compiled = torch.compile(torch.compiler.wrap_numpy(function), fullgraph=True, dynamic=False)
-    return _torch(torch, lambda _, *tensors: compiled(*tensors[:-1]), case)
+    return _torch(torch, lambda _, *tensors: compiled(*tensors[:-1]), data)
 
 
-def _jax(jax: Any, function: Callable[..., Any], case: Case) -> Run:
+def _jax(jax: Any, function: Callable[..., Any], data: RowData) -> Run:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Otherwise JAX takes most of a GPU's memory.
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_default_matmul_precision", "highest")  # This rules out TF32.
-    device = jax.devices(case.device)[0]
-    inputs = [jax.device_put(array.get() if case.device == "gpu" else array, device) for array in case.inputs]
+    device = jax.devices(data.device)[0]
+    inputs = [jax.device_put(array.get() if data.device == "gpu" else array, device) for array in data.inputs]
     compiled = jax.jit(lambda *inputs: function(jax.numpy, *inputs, None))
     return lambda: compiled(*inputs).block_until_ready()
 
 
-def _numba(numba: Any, function: Callable[..., Any], case: Case) -> Run:
-    return functools.partial(numba.njit(function), *_arguments(function, case))
+def _numba(numba: Any, function: Callable[..., Any], data: RowData) -> Run:
+    return functools.partial(numba.njit(function), *_arguments(function, data))
 
 
-def _dace(_: Any, function: Callable[..., Any], case: Case) -> Run:
+def _dace(_: Any, function: Callable[..., Any], data: RowData) -> Run:
     """Compile with DaCe alone and the best library that it can link. The arguments are converted only once."""
-    arrays = _arguments(function, case)
+    arrays = _arguments(function, data)
     try:
-        program = _dace_program(function, arrays, case.device == "gpu")
+        program = _dace_program(function, arrays, data.device == "gpu")
     except CompilerConfigurationError:  # DaCe may detect a library that its CMake script then fails to find.
-        if case.device == "gpu" or _unlinkable:
+        if data.device == "gpu" or _unlinkable:
             raise
         _unlinkable.extend(["MKL", "OpenBLAS"])
         program = _dace_program(function, arrays, on_gpu=False)
@@ -100,7 +100,7 @@ def _dace_program(function: Callable[..., Any], arrays: list[Any], on_gpu: bool)
 class Peer:
     module: str
     devices: tuple[str, ...] = ("cpu", "gpu")
-    bind: Callable[[Any, Callable[..., Any], Case], Run] = _on_our_arrays
+    bind: Callable[[Any, Callable[..., Any], RowData], Run] = _on_our_arrays
     synchronises: bool = False  # Whether it works on streams of its own, so that a timing must wait for the device.
 
 
@@ -136,20 +136,20 @@ def absence(name: str, library: Any, device: str) -> str | None:
     return f"{library.__name__} has no implementation {name}"
 
 
-def prepare(name: str, library: Any, case: Case) -> Run:
+def prepare(name: str, library: Any, data: RowData) -> Run:
     """The function to time. It returns its result, or else writes it to the case's output."""
-    row = case.row
+    row = data.row
     if name == YARDSTICK:
-        return row.yardstick(case.xp, *case.inputs, case.out)
+        return row.yardstick(data.xp, *data.inputs, data.out)
     if name in PEERS:
         if name not in row.peers:
             raise Skipped(f"{name} has no way to run this row")
-        return PEERS[name].bind(importlib.import_module(PEERS[name].module), row.peers[name], case)
+        return PEERS[name].bind(importlib.import_module(PEERS[name].module), row.peers[name], data)
     with change_default(library, name, strict=True):
         # A copy of the context keeps the default for each call, at less cost than entering the block.
         function = row.ours if row.is_eager else jit(row.ours)
-        return functools.partial(contextvars.copy_context().run, function, *_arguments(row.ours, case))
+        return functools.partial(contextvars.copy_context().run, function, *_arguments(row.ours, data))
 
 
-def _arguments(function: Callable[..., Any], case: Case) -> list[Any]:
-    return [*case.inputs, case.out][: len(inspect.signature(function).parameters)]
+def _arguments(function: Callable[..., Any], data: RowData) -> list[Any]:
+    return [*data.inputs, data.out][: len(inspect.signature(function).parameters)]

@@ -15,12 +15,12 @@ from ...errors import FallbackError
 from ...measure.sampling import Stopping
 from ...measure.timers import Run, Timer
 from .. import devices
-from ..axes import Axis, Override
+from ..axes import BenchmarkAxis, Override
 from ..benchmarks import Benchmark, Report
-from ..state import Settings, Skipped, Trial
+from ..state import Experiment, Settings, Skipped
 from . import contenders
-from .cases import Case, WrongResult
 from .contenders import PEERS, YARDSTICK
+from .row_data import RowData, WrongResult
 from .rows import Row, Suite
 
 _STOPPING = Stopping(timeout=0.6)  # These limits are for one contender, over all rounds.
@@ -36,33 +36,35 @@ class Contest(Benchmark):
     named: Sequence[str]  # The contenders that were asked for by name, in lower case.
 
     def run(self, settings: Settings, report: Report) -> None:
-        for trials in self.rows():
+        for experiments in self.rows():
             try:
-                time_in_rounds(self.prepare(trials, settings), settings)
+                time_in_rounds(self.prepare(experiments, settings), settings)
             finally:  # Report after Ctrl-C too.
-                for trial in trials:
-                    if trial.found or trial.status != "ok" or (settings.run_once and trial.has_run):
-                        report(trial.result())
+                for experiment in experiments:
+                    if experiment.found or experiment.status != "ok" or (settings.run_once and experiment.has_run):
+                        report(experiment.result())
 
-    def rows(self) -> list[list[Trial]]:
-        """The trials, grouped by row and type."""
-        groups = itertools.groupby(self.trials(), lambda trial: (trial.values["T"], trial.values["row"]))
+    def rows(self) -> list[list[Experiment]]:
+        """The experiments, grouped by row and type."""
+        groups = itertools.groupby(
+            self.experiments(), lambda experiment: (experiment.values["T"], experiment.values["row"])
+        )
         return [list(group) for _, group in groups]
 
-    def prepare(self, trials: Sequence[Trial], settings: Settings) -> dict[Trial, tuple[Run, Timer]]:
+    def prepare(self, experiments: Sequence[Experiment], settings: Settings) -> dict[Experiment, tuple[Run, Timer]]:
         """Compile and check all contenders first, so that the machine has little time to drift between their
         timings.
         """
-        device, values = trials[0].device, trials[0].values
-        ready, case = {}, None
-        for trial in trials:
-            with trial.guarded():
+        device, values = experiments[0].device, experiments[0].values
+        ready, data = {}, None
+        for experiment in experiments:
+            with experiment.guarded():
                 row = self.suite.make(values["row"], device, values["T"])
-                trial.counts = row.counts
-                if reason := devices.missing(device) or self._absence(trial.values["contender"], row, device):
+                experiment.counts = row.counts
+                if reason := devices.missing(device) or self._absence(experiment.values["contender"], row, device):
                     raise Skipped(reason)
-                case = case or Case(row, device)
-                ready[trial] = self._checked(trial, case, settings)
+                data = data or RowData(row, device)
+                ready[experiment] = self._checked(experiment, data, settings)
         return ready
 
     def _absence(self, name: str, row: Row, device: str) -> str | None:
@@ -70,15 +72,15 @@ class Contest(Benchmark):
             return f"slow above {_MOST_FLOPS[device]:.0e} flops; name it to run it"
         return contenders.absence(name, self.suite.library, device)
 
-    def _checked(self, trial: Trial, case: Case, settings: Settings) -> tuple[Run, Timer]:
-        name, device = trial.values["contender"], case.device
-        case.poison()
+    def _checked(self, experiment: Experiment, data: RowData, settings: Settings) -> tuple[Run, Timer]:
+        name, device = experiment.values["contender"], data.device
+        data.poison()
         timer, returned = devices.timer(device), []
         if device == "gpu":
             timer.settle()  # A peer's own stream would not wait for the output to be poisoned.
         try:
-            run = contenders.prepare(name, self.suite.library, case)
-            trial.warm_up(lambda: returned.append(run()), timer)
+            run = contenders.prepare(name, self.suite.library, data)
+            experiment.warm_up(lambda: returned.append(run()), timer)
         except Exception as error:
             # A row that a peer or a strict default does not support is skipped, not failed.
             if name in PEERS or isinstance(error, FallbackError):
@@ -86,29 +88,32 @@ class Contest(Benchmark):
             raise
         if name != YARDSTICK:
             try:
-                case.check(returned.pop())
+                data.check(returned.pop())
             except WrongResult as error:
-                trial.status, trial.reason = "wrong" if name in PEERS else "failed", f"{error}, so it was not timed"
-        if device == "gpu" and trial.status == "ok" and not settings.run_once:
-            is_declared = PEERS[name].synchronises if name in PEERS else name != YARDSTICK and case.row.synchronises
-            trial.synchronises = is_declared or _blocks(run, timer)
-        return run, devices.timer(device, None, True) if trial.synchronises else timer
+                experiment.status, experiment.reason = (
+                    "wrong" if name in PEERS else "failed",
+                    f"{error}, so it was not timed",
+                )
+        if device == "gpu" and experiment.status == "ok" and not settings.run_once:
+            is_declared = PEERS[name].synchronises if name in PEERS else name != YARDSTICK and data.row.synchronises
+            experiment.synchronises = is_declared or _blocks(run, timer)
+        return run, devices.timer(device, None, True) if experiment.synchronises else timer
 
 
-def time_in_rounds(ready: Mapping[Trial, tuple[Run, Timer]], settings: Settings) -> None:
+def time_in_rounds(ready: Mapping[Experiment, tuple[Run, Timer]], settings: Settings) -> None:
     whole = dataclasses.replace(_STOPPING, **settings.limits)
     stopping, longest = _share(whole, settings.rounds), max(_LONGEST, whole.timeout)
     for done in range(0 if settings.run_once else settings.rounds):
-        for trial, (run, timer) in ready.items():
-            if trial.status == "ok" and not any(done * x.median > longest for x in trial.found.values()):
-                modes = settings.modes or ["cold" if trial.device == "gpu" else "batched"]
-                with trial.guarded():
-                    trial.sample(run, timer, modes, stopping)
+        for experiment, (run, timer) in ready.items():
+            if experiment.status == "ok" and not any(done * x.median > longest for x in experiment.found.values()):
+                modes = settings.modes or ["cold" if experiment.device == "gpu" else "batched"]
+                with experiment.guarded():
+                    experiment.sample(run, timer, modes, stopping)
 
 
 def contests(suite: Suite, overrides: Sequence[Override]) -> list[Benchmark]:
     """A contest for each device that is named, or else for each that is present."""
-    places = Axis("strings", (), devices.DEVICES)
+    places = BenchmarkAxis("strings", (), devices.DEVICES)
     for override in overrides:
         places = places.overridden(override) if override.name == "device" else places
     named = [word.lower() for override in overrides if override.name == "contender" for word in override.words]
@@ -117,15 +122,15 @@ def contests(suite: Suite, overrides: Sequence[Override]) -> list[Benchmark]:
     return [Contest(suite.name, _axes(suite, device), suite, named).overridden(rest) for device in chosen]
 
 
-def _axes(suite: Suite, device: str) -> dict[str, Axis]:
+def _axes(suite: Suite, device: str) -> dict[str, BenchmarkAxis]:
     types = tuple(map(np.dtype, (device == "gpu" and suite.gpu_types) or suite.types))
     names = [YARDSTICK, *contenders.ours(suite.library), *suite.make(suite.rows[0], device, types[0]).peers]
     present = (name for name in names if not contenders.absence(name, suite.library, device))
     return {
-        "device": Axis("strings", (device,)),
-        "T": Axis("types", types),
-        "row": Axis("strings", tuple(suite.rows), suite.rows, suite.other_rows),
-        "contender": Axis("strings", tuple(present), names),
+        "device": BenchmarkAxis("strings", (device,)),
+        "T": BenchmarkAxis("types", types),
+        "row": BenchmarkAxis("strings", tuple(suite.rows), suite.rows, suite.other_rows),
+        "contender": BenchmarkAxis("strings", tuple(present), names),
     }
 
 

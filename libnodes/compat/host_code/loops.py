@@ -24,14 +24,14 @@ _PRAGMA = "#pragma omp parallel for"
 _INDEPENDENT = "LIBNODES_INDEPENDENT\n"  # scalar_operations.h defines it.
 _BLOCK = 64  # Threads divide a loop at multiples of this many elements.
 _TYPE = "<type>"  # A placeholder for the type of a map's parameter.
-_AS_THREADS_BECOME_FREE = (dace.OMPScheduleType.Dynamic, dace.OMPScheduleType.Guided)
+_DYNAMIC_SCHEDULES = (dace.OMPScheduleType.Dynamic, dace.OMPScheduleType.Guided)
 _SHARED_STORAGE = (dace.StorageType.Default, dace.StorageType.CPU_Heap, dace.StorageType.Register)
 # The least work for threads in a loop that also calls a library with a thread pool. OpenMP's idle threads spin for
 # milliseconds, on the cores which that pool needs.
 _LEAST_WORK_BESIDE_A_POOL = 1 << 23
 
 
-class _Heads:
+class _HeaderRewriter:
     """A code stream that rewrites the headers of a map's loops, and drops OpenMP's pragma."""
 
     def __init__(self, stream: Any, count: int, rewrite: Callable[[int, str], str]) -> None:
@@ -78,14 +78,14 @@ def _begin(generate: Callable[..., Any], target: Any, *args: Any) -> Any:
         return generate(target, *args)
     mark, rank = mark_in(state, entry) if loops.params[0].startswith(INDEX_PREFIX) else None, len(loops.params)
     independent = _INDEPENDENT if mark and mark.is_independent else ""
-    heads = _shared_heads(state, entry, _captures(target, state, entry), independent) if is_shared else []
+    heads = _parallel_headers(state, entry, _captures(target, state, entry), independent) if is_shared else []
 
     def rewrite(axis: int, head: str) -> str:
         if axis < len(heads):
             return heads[axis].replace(_TYPE, head.removeprefix("for (").partition(f" {loops.params[axis]} =")[0])
         return independent + head if axis == rank - 1 else head
 
-    generate(target, *arguments, rewritten := _Heads(stream, rank, rewrite))
+    generate(target, *arguments, rewritten := _HeaderRewriter(stream, rank, rewrite))
     if rewritten.seen != rank:
         raise hooks.unexpected("a map's loops")
     return None
@@ -101,7 +101,7 @@ def _end(generate: Callable[..., None], target: Any, *args: Any) -> None:
         stream.write("); }")
 
 
-def _shared_heads(state: dace.SDFGState, entry: dace.nodes.MapEntry, captures: str, independent: str) -> list[str]:
+def _parallel_headers(state: dace.SDFGState, entry: dace.nodes.MapEntry, captures: str, independent: str) -> list[str]:
     """The code that replaces the headers of the loops that the threads share. Each item opens one scope.
 
     Of three or more loops all but the innermost are shared, since the outermost extent may be less than the number of
@@ -111,7 +111,7 @@ def _shared_heads(state: dace.SDFGState, entry: dace.nodes.MapEntry, captures: s
     work = _LEAST_WORK_BESIDE_A_POOL if _alternates_with_a_pool(state) else LEAST_PARALLEL_WORK
     least, points = max(2, work // sum(map(_cost, _tasklets(state, entry)))), cpp.index(math.prod(loops.range.size()))
     is_large = f"{points} >= {least} || libnodes::host::suits_the_team({points})"
-    chunk = max(1, loops.omp_chunk_size) if loops.omp_schedule in _AS_THREADS_BECOME_FREE else 0
+    chunk = max(1, loops.omp_chunk_size) if loops.omp_schedule in _DYNAMIC_SCHEDULES else 0
     shared = loops.collapse if loops.collapse > 1 else max(1, len(sizes) - 1)
 
     def opening(count: str) -> str:

@@ -32,7 +32,7 @@ from .containers import ParsedContainers
 
 #: It is on while DaCe parses a function that is called inside a map.
 called_in_map = hooks.Switch()
-_KINDS = (np.exceptions.AxisError, np.linalg.LinAlgError, ValueError, TypeError, IndexError, OverflowError)
+_NUMPY_ERRORS = (np.exceptions.AxisError, np.linalg.LinAlgError, ValueError, TypeError, IndexError, OverflowError)
 
 
 class SingleResult(list):
@@ -277,6 +277,6 @@ def _located(line: Line) -> Iterator[None]:
         yield
     except NeedsValue as need:
         raise NotImplementedError(f"{line}: {need.what} must be known when the program is compiled") from None
-    except (*_KINDS, NotImplementedError) as error:
-        kind = next(kind for kind in (*_KINDS, NotImplementedError) if isinstance(error, kind))
+    except (*_NUMPY_ERRORS, NotImplementedError) as error:
+        kind = next(kind for kind in (*_NUMPY_ERRORS, NotImplementedError) if isinstance(error, kind))
         raise kind(f"{line}: {error}").with_traceback(error.__traceback__) from None

@@ -94,7 +94,7 @@ def _with_one_element_out(call: Callable[[Any], Any], options: dict[str, Any]) -
         return call({**options, **{name: x.through(x.view.with_rank(0)) for name, x in outs.items()}})
 
 
-def _where(is_ours: Callable[[Adapter, list[Any]], bool], ours: Any, theirs: Any) -> Callable[..., Any]:
+def _ours_if(is_ours: Callable[[Adapter, list[Any]], bool], ours: Any, theirs: Any) -> Callable[..., Any]:
     """A replacement that picks ours or DaCe's for each call. `is_ours` gets the descriptors of the array operands."""
 
     def either(visitor: Any, sdfg: dace.SDFG, state: dace.SDFGState, /, *args: Any, **kwargs: Any) -> Any:
@@ -182,7 +182,7 @@ def _operator(lookup: Callable[..., Any], left: Any, name: str, otherclass: Any 
         return _replacement(table.FUNCTIONS[operator.matmul], operator.matmul, theirs)
     if not theirs or name not in _OPERATORS:
         return theirs
-    return _where(_has_run_time_extents, _replacement(table.FUNCTIONS[_OPERATORS[name]], _OPERATORS[name]), theirs)
+    return _ours_if(_has_run_time_extents, _replacement(table.FUNCTIONS[_OPERATORS[name]], _OPERATORS[name]), theirs)
 
 
 @hooks.hook("ufunc", when=is_active)
@@ -194,7 +194,7 @@ def _ufunc(lookup: Callable[..., Any], ufunc_method: str | None = None) -> Any:
             return found(visitor, node, sdfg, state, name, list(args), kwargs)
 
         ours = _of_numpy(f"{name}.{ufunc_method}" if ufunc_method else name, theirs) or theirs
-        chosen = ours if ufunc_method or name in _UFUNCS else _where(_has_run_time_extents, ours, theirs)
+        chosen = ours if ufunc_method or name in _UFUNCS else _ours_if(_has_run_time_extents, ours, theirs)
         return chosen(visitor, sdfg, state, *args, **kwargs)
 
     return found and call

@@ -32,8 +32,12 @@ def _may_overtake(first: dace.SDFGState, second: dace.SDFGState) -> bool:
         reads = (edge for node in accesses.get(write.dst.data, ()) for edge in first.out_edges(node))
         clashing = [read for read in reads if _moves_data(read) and _may_intersect(read, first, write, second)]
         if readers := {reader for read in clashing for reader in _readers(first, read)}:
-            needed = (node.data for node in _up_to(second, write.src) if isinstance(node, dace.nodes.AccessNode))
-            if readers.difference(*(_up_to(first, node) for name in needed for node in accesses.get(name, ()))):
+            needed = (
+                node.data for node in _with_ancestors(second, write.src) if isinstance(node, dace.nodes.AccessNode)
+            )
+            if readers.difference(
+                *(_with_ancestors(first, node) for name in needed for node in accesses.get(name, ()))
+            ):
                 return True
     return False
 
@@ -58,5 +62,5 @@ def _readers(state: dace.SDFGState, edge: Any) -> Iterator[dace.nodes.Node]:
         yield edge.dst
 
 
-def _up_to(state: dace.SDFGState, node: dace.nodes.Node) -> set[dace.nodes.Node]:
+def _with_ancestors(state: dace.SDFGState, node: dace.nodes.Node) -> set[dace.nodes.Node]:
     return {node, *networkx.ancestors(state.nx, node)}

@@ -53,7 +53,7 @@ class Engine {
     const double each = double(first.m) * first.n * first.k * (is_complex<T> ? 8 : 1);
     const bool is_small = each <= 1 << 18, fills_cores = count % cores == 0 || count >= 8 * cores;
     const bool is_worth_it = (each + 256) * count * sums.volume() >= 8 * parallel_elements;
-    const auto passing = threads_for((each / 16 + 256) * count * sums.volume());
+    const auto temporary = threads_for((each / 16 + 256) * count * sums.volume());
     share(count, is_worth_it && (is_small || (threads == Threads::openmp && fills_cores)), [&](Index at, Index last) {
       for (Cursor cursor(loops, at); at < last; ++at, cursor.next()) first.at(cursor).accumulate(sums, one_gemm);
     });
@@ -73,7 +73,7 @@ class Engine {
               Input<A> a) const {
     const Loops loops(nest);
     if (loops.volume() == 0) return;
-    const auto passing = threads_for(loops.volume() * Loops(summed).volume());
+    const auto temporary = threads_for(loops.volume() * Loops(summed).volume());
     if (summed.size() > 0) return sum(alpha, beta, loops, Loops(summed), out, a);
     if constexpr (std::is_same_v<Out, A>)
       if (alpha == T(1) && beta == T(0) && !a.conjugate) return permute(loops, out, a.data);
@@ -84,7 +84,7 @@ class Engine {
   template <class T, class Out, class A, class B>
   void direct(T alpha, T beta, LoopList nest, LoopList, Out* out, Input<A> a,
               Input<B> b) const {
-    const auto passing = threads_for(Loops(nest).volume());
+    const auto temporary = threads_for(Loops(nest).volume());
     elementwise(alpha, beta, Loops(nest), out, [a, b](Index i, Index j) { return times(load<T>(a, i), load<T>(b, j)); });
   }
 
@@ -92,8 +92,8 @@ class Engine {
   OneGemm one_gemm;
   Threads threads;
 
-  PassingThreads threads_for(Index elements) const {
-    return PassingThreads(threads == Threads::openmp ? 0 : std::clamp<Index>(elements >> 17, 1, omp_get_max_threads()));
+  TemporaryThreads threads_for(Index elements) const {
+    return TemporaryThreads(threads == Threads::openmp ? 0 : std::clamp<Index>(elements >> 17, 1, omp_get_max_threads()));
   }
 };
 

@@ -21,13 +21,13 @@ inline bool suits_the_team(Index points) { return points >= 1 << 13 && Team::cur
 
 // While one lives, `share` starts this many threads of its own, which end with their work. OpenMP's spin for
 // milliseconds when they wait, on the cores that a BLAS with its own pool needs.
-struct PassingThreads {
+struct TemporaryThreads {
   static inline thread_local Index count = 0;
-  explicit PassingThreads(Index threads) { count = threads; }
-  ~PassingThreads() { count = 0; }
+  explicit TemporaryThreads(Index threads) { count = threads; }
+  ~TemporaryThreads() { count = 0; }
 };
 
-// A library's own threads spin for about a tenth of a second after a call. Until then `share` starts passing threads too.
+// A library's own threads spin for about a tenth of a second after a call. Until then `share` starts temporary threads too.
 class OtherPool {
  public:
   static void note_use() { asleep_at.store(milliseconds() + 100, std::memory_order_relaxed); }
@@ -48,8 +48,8 @@ class OtherPool {
 };
 
 // Calls work(thread, threads) for this thread and each later one. std::thread would slow every program's build.
-inline void on_passing_threads(Callback<Index, Index> work, Index thread, Index threads) {
-  auto later = [=] { on_passing_threads(work, thread + 1, threads); };
+inline void on_temporary_threads(Callback<Index, Index> work, Index thread, Index threads) {
+  auto later = [=] { on_temporary_threads(work, thread + 1, threads); };
   const auto start = [](void* closure) { return (*static_cast<decltype(later)*>(closure))(), closure; };
   pthread_t next;
   const bool is_last = thread + 1 == threads, has_started = !is_last && pthread_create(&next, nullptr, start, &later) == 0;
@@ -75,10 +75,10 @@ inline void share(Index count, bool parallel, Callback<Index, Index> body) {
   };
   if (Team* const team = Team::current) {
     team->run(work);
-  } else if (const Index threads = PassingThreads::count) {
-    on_passing_threads(work, 0, threads);
+  } else if (const Index threads = TemporaryThreads::count) {
+    on_temporary_threads(work, 0, threads);
   } else if (OtherPool::is_awake()) {
-    on_passing_threads(work, 0, omp_get_max_threads());
+    on_temporary_threads(work, 0, omp_get_max_threads());
   } else {
 #pragma omp parallel
     work(omp_get_thread_num(), omp_get_num_threads());

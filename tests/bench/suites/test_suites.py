@@ -18,10 +18,10 @@ from libnodes.bench.axes import Override
 from libnodes.bench.results import Counts, Record, Result, Timing
 from libnodes.bench.state import Settings
 from libnodes.bench.suites import contenders, products
-from libnodes.bench.suites.cases import Case, WrongResult
 from libnodes.bench.suites.catalogue import suites
 from libnodes.bench.suites.contest import contests
 from libnodes.bench.suites.einsums import einsum_row
+from libnodes.bench.suites.row_data import RowData, WrongResult
 from libnodes.bench.suites.rows import Suite
 from libnodes.bench.suites.summary import Summary
 from libnodes.cli import main
@@ -71,16 +71,16 @@ def test_numpys_spellings_of_each_stored_row_agree_at_small_sizes(name):
     assert [row["name"] for row in stored] == suites()[name].rows
     for subscripts, labels in {row["subscripts"]: row["sizes"] for row in stored}.items():
         row = einsum_row(subscripts, {label: 2 + i % 3 for i, label in enumerate(labels)}, "cpu", F64)
-        case = Case(row, "cpu")
+        data = RowData(row, "cpu")
         for peer in ("NumPy", "opt_einsum"):
-            case.poison()
-            case.check(contenders.prepare(peer, blas, case)())
-        contenders.prepare("yardstick", blas, case)()
+            data.poison()
+            data.check(contenders.prepare(peer, blas, data)())
+        contenders.prepare("yardstick", blas, data)()
 
 
 def test_the_equal_gemm_has_the_fused_extents_and_the_counts_are_right():
     row = einsum_row("xbky,nkb->ynbx", {"b": 2, "x": 3, "y": 5, "k": 7, "n": 11}, "cpu", F64)
-    gemm = contenders.prepare("yardstick", blas, Case(row, "cpu"))
+    gemm = contenders.prepare("yardstick", blas, RowData(row, "cpu"))
     assert [x.shape for x in (*gemm.args, gemm.keywords["out"])] == [(2, 15, 7), (2, 7, 11), (2, 15, 11)]
     assert row.counts == Counts(0, 8 * (210 + 154), 8 * 330, 2 * 330 * 7)
 
@@ -95,9 +95,9 @@ def test_a_row_of_counts_gives_numpys_result_in_the_type_that_it_states(name):
 def test_the_add_of_a_small_row_moves_as_many_bytes(monkeypatch):
     monkeypatch.setitem(products._SMALL_BYTES, "cpu", 41 * 8 * 30)
     row = suites()["small"].make("2x7x3", "cpu", F64)
-    case = Case(row, "cpu")
-    assert [x.shape for x in (*case.inputs, case.out)] == [(30, 2, 3), (30, 3, 7), (30, 2, 7)]
-    (add := contenders.prepare("yardstick", blas, case))()
+    data = RowData(row, "cpu")
+    assert [x.shape for x in (*data.inputs, data.out)] == [(30, 2, 3), (30, 3, 7), (30, 2, 7)]
+    (add := contenders.prepare("yardstick", blas, data))()
     assert sum(x.nbytes for x in add.args) == row.counts.bytes
     assert (add.args[2] == 2).all()
 
@@ -107,11 +107,11 @@ def test_the_add_of_a_small_row_moves_as_many_bytes(monkeypatch):
     [("3x4x500_TN", "int8", [(500, 3), (500, 4)]), ("2x3x4x5_NT", "bfloat16", [(2, 3, 5), (2, 4, 5)])],
 )
 def test_a_narrow_row_has_the_layout_that_it_names(name, dtype, shapes):
-    case = Case(suites()["narrow"].make(name, "cpu", np.dtype(dtype)), "cpu")
-    assert [x.shape for x in case.inputs] == shapes
-    wide = [x.astype(np.float32) if dtype == "bfloat16" else x for x in (*case.inputs, case.out)]
-    case.row.ours(*wide)
-    case.check(wide[-1])
+    data = RowData(suites()["narrow"].make(name, "cpu", np.dtype(dtype)), "cpu")
+    assert [x.shape for x in data.inputs] == shapes
+    wide = [x.astype(np.float32) if dtype == "bfloat16" else x for x in (*data.inputs, data.out)]
+    data.row.ours(*wide)
+    data.check(wide[-1])
 
 
 @pytest.mark.parametrize(
@@ -120,21 +120,21 @@ def test_a_narrow_row_has_the_layout_that_it_names(name, dtype, shapes):
 )
 def test_a_row_of_solves_or_sorts_has_the_shape_that_it_names(suite, name, shape, moved):
     row = suites()[suite].make(name, "cpu", F64)
-    case = Case(row, "cpu")
-    case.check(row.ours(*case.inputs))
-    assert (case.out.shape, row.counts.bytes) == (shape, 8 * moved)
+    data = RowData(row, "cpu")
+    data.check(row.ours(*data.inputs))
+    assert (data.out.shape, row.counts.bytes) == (shape, 8 * moved)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "complex128", "int32", "bool"])
 def test_one_element_that_is_left_alone_is_found(dtype):
-    case = Case(product(dtype), "cpu")
-    case.poison()
-    poison = case.out[1, 2]
-    right(np, *case.inputs, case.out)
-    case.check(None)
-    case.out[1, 2] = poison
+    data = RowData(product(dtype), "cpu")
+    data.poison()
+    poison = data.out[1, 2]
+    right(np, *data.inputs, data.out)
+    data.check(None)
+    data.out[1, 2] = poison
     with pytest.raises(WrongResult):
-        case.check(None)
+        data.check(None)
 
 
 @pytest.mark.parametrize(
@@ -295,9 +295,9 @@ def test_new_results_replace_only_their_own_data_file(make_pages, tmp_path):
 @pytest.mark.parametrize("name", [name for name in suites()["programs"].rows if name != "sem_laplace"])
 def test_a_programs_yardstick_is_the_program_itself(name):
     row = suites()["programs"].make(name, "cpu", np.dtype(np.float32))
-    case = Case(row, "cpu")
-    case.check(np.ascontiguousarray(row.ours(*case.inputs)))
-    assert np.isfinite(contenders.prepare("yardstick", blas, case)()).all()
+    data = RowData(row, "cpu")
+    data.check(np.ascontiguousarray(row.ours(*data.inputs)))
+    assert np.isfinite(contenders.prepare("yardstick", blas, data)()).all()
 
 
 @pytest.mark.parametrize("name", suites()["fusion"].rows)
@@ -310,6 +310,6 @@ def test_a_fusion_rows_reference_is_the_program_itself(name):
 @pytest.mark.parametrize(("name", "shape", "moved"), [("rfft_3x8", (3, 5), 54), ("irfft_2x3x5", (2, 3, 5), 66)])
 def test_a_row_of_transforms_has_the_shape_that_it_names(name, shape, moved):
     row = suites()["fft"].make(name, "cpu", F64)
-    case = Case(row, "cpu")
-    case.check(row.ours(*case.inputs))
-    assert (case.out.shape, row.counts.bytes) == (shape, 8 * moved)
+    data = RowData(row, "cpu")
+    data.check(row.ours(*data.inputs))
+    assert (data.out.shape, row.counts.bytes) == (shape, 8 * moved)

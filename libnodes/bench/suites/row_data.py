@@ -16,7 +16,7 @@ class WrongResult(Exception):
     pass
 
 
-class Case:
+class RowData:
     """A row's arrays. All contenders share them, so that none gains from better places in memory."""
 
     def __init__(self, row: Row, device: str) -> None:

@@ -1,4 +1,4 @@
-"""A variant is an SDFG that is ready for expansion, together with the binaries that its calls have needed."""
+"""A prepared graph is an SDFG that is ready for expansion, together with the binaries that its calls have needed."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from . import orders
 from .binary import Binary, States
 
 
-class Variant:
+class PreparedGraph:
     """Holds a binary for each order of contraction that has been needed so far."""
 
     def __init__(self, sdfg: dace.SDFG, slots: Sequence[Slot | None], on_gpu: bool) -> None:
@@ -27,7 +27,7 @@ class Variant:
         #: Set on loading: whether one binary serves all calls, the warnings of its build, and its environments.
         self.is_simple, self.fallbacks, self.environments = False, list[str](), set[str]()
 
-    def graph(self, symbols: Mapping[str, Any]) -> dace.SDFG:
+    def sdfg_for(self, symbols: Mapping[str, Any]) -> dace.SDFG:
         return self._in_order(orders.choose(self._networks, symbols, []))
 
     def loaded(self, symbols: Mapping[str, Any], device: int | None) -> tuple[Binary, States]:
