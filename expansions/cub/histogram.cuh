@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(block_threads) clear_cells(const __grid_consta
   if (own_position() < bins.cells()) bins.total(own_position()) = convert<typename Bins::Total>(0);
 }
 
-// A block has a tile of one line. It counts in shared memory first, if that holds the bins.
+// Each block counts one tile of one line. It counts in shared memory first, if the bins fit there.
 template <class Bins>
 __global__ void __launch_bounds__(block_threads) count_tiles(const __grid_constant__ Bins bins) {
   using Word = unsigned long long;

@@ -1,4 +1,4 @@
-// Numbers as unsigned integers that have NumPy's order.
+// Maps numbers to unsigned keys that sort in NumPy's order.
 #pragma once
 
 #include "../cuda/axes.cuh"
@@ -25,7 +25,7 @@ struct Keys {
     else return key += fraction, key & sign ? key ^ sign : ~key;
   }
 
-  // For a stable order: the two zeros share a key, and so do all NaNs.
+  // Returns the key for a stable argsort, in which the two zeros share a key, and so do all NaNs.
   __device__ static Key with_ties(Key x) {
     if constexpr (std::is_integral_v<T>) return of(x);
     else return Key(x & ~sign) > infinity ? last : of(x == sign ? 0 : x);
@@ -56,7 +56,7 @@ struct SortedLines {
     return indices ? Keys<T>::with_ties(x) : Keys<T>::of(x);
   }
 
-  // `found` is a position, or else a key.
+  // `found` is a position for an argsort, and otherwise a key.
   __device__ void write(Index line, Index step, Out found) const {
     out[out_at[line] + step * along.out] = indices ? found : Keys<T>::value(found);
   }

@@ -13,7 +13,7 @@ struct ShortLines {
   int step_bits, line_bits;  // A tile has 2^line_bits lines, each padded to 2^step_bits.
   bool reads_across, writes_across;
 
-  // Calls body(place in the tile, line, step), so that neighbouring threads have neighbours in memory.
+  // Calls body(place in the tile, line, step) for each element, with adjacent threads on adjacent addresses.
   template <class Body>
   __device__ void each(bool across, Body body) const {
 #pragma unroll 4

@@ -9,7 +9,8 @@
 
 namespace libnodes::cuda::with_cub {
 
-// An element's tag holds its line, and below that, for an argsort, its step. Values in a single line need none.
+// The arguments of the kernels around the radix sorts. An element's tag holds its line, and in the lower bits, for an
+// argsort, its step. A plain sort of a single line needs no tags.
 template <class T, bool indices, class Tag>
 struct LongLines {
   SortedLines<T, indices> lines;

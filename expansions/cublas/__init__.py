@@ -38,15 +38,15 @@ class cuBLAS(GpuEnvironment):
     @classmethod
     def sources(cls, sdfg: dace.SDFG) -> dict[str, cache.Source]:
         folders = _FOLDER, gpu.FOLDER, INCLUDE
-        light = cache.Source("the calls of cuBLASLt", "cpp", '#include "light.h"\n', folders)
-        return {"light": light} if needs.declared(sdfg, needs.EPILOGUE, cls) else {}
+        lt = cache.Source("the calls of cuBLASLt", "cpp", '#include "lt_library.h"\n', folders)
+        return {"lt": lt} if needs.declared(sdfg, needs.EPILOGUE, cls) else {}
 
     @classmethod
     def init_code(cls, sdfg: dace.SDFG) -> str:
-        path, source = Path(cls.require().path), cls.sources(sdfg).get("light")
-        light = path.with_name(re.sub(r"^libcublas(\.so(\.\d+)?).*", r"libcublasLt\1", path.name))
+        path, source = Path(cls.require().path), cls.sources(sdfg).get("lt")
+        lt = path.with_name(re.sub(r"^libcublas(\.so(\.\d+)?).*", r"libcublasLt\1", path.name))
         opener = cpp_literal(str(CudaRuntime.builder()(source))) if source else "nullptr"
-        return f"{_HANDLE} = new libnodes::cuda::Cublas({cpp_literal(str(path))}, {cpp_literal(str(light))}, {opener});"
+        return f"{_HANDLE} = new libnodes::cuda::Cublas({cpp_literal(str(path))}, {cpp_literal(str(lt))}, {opener});"
 
 
 class CublasExpansion(FinishingExpansion):

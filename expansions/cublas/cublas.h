@@ -1,5 +1,5 @@
-// cuBLAS 12 or later and rocBLAS 4.3 or later, opened by their paths: a toolkit may lack the headers, and a wheel cannot
-// be linked by name. It follows engine.h and vendors.h.
+// Calls cuBLAS 12 or later and rocBLAS 4.3 or later. They are opened by path, since a toolkit may lack the headers and
+// a wheel cannot be linked by name. Include engine.h and vendors.h first.
 #pragma once
 
 #include <algorithm>
@@ -46,7 +46,7 @@ class Blas {
     }
   }
 
-  // Whether it ran a GEMM with its epilogue. See cublas_lt.h.
+  // Tries to run a GEMM together with its epilogue, and returns whether it did. Only Cublas in cublas_lt.h can.
   template <class T>
   bool gemm_with(const Gemm<T>&, const Epilogue<T>&, Device&, void*) {
     return false;
@@ -74,7 +74,7 @@ class Blas {
     call(set_mode, handle, Vendor::mode);
   }
 
-  // `operands` are the arguments between alpha and the type of the computation. Tuples of them are slow to compile.
+  // `operands` are the arguments between alpha and the compute type. They are a pack, since tuples are slow to compile.
   template <class T, class... Operands>
   void multiply(const Function& function, const Gemm<T>& g, Operands... operands) const {
     const int op_a = Vendor::operations[int(g.op_a)], op_b = Vendor::operations[int(g.op_b)], compute = Vendor::compute[type_of<T>()];
@@ -92,7 +92,7 @@ class Blas {
   }
 };
 
-// The lock is a base so that it is taken before the device is opened.
+// The engine for a GPU BLAS. The lock is its first base, so that it is taken before the device is opened.
 template <class Library>
 class BlasEngine : std::unique_lock<std::mutex>, public Kernels {
  public:

@@ -1,4 +1,4 @@
-// The differences between cuBLAS and rocBLAS. The numbers are those of their binary interfaces. It follows device.h.
+// The differences between cuBLAS and rocBLAS. The numbers are those of their binary interfaces. Include device.h first.
 #pragma once
 
 #pragma GCC visibility push(hidden)
@@ -25,7 +25,7 @@ struct Nvidia {
                               *gemm = "cublasGemmEx_64", *gemm_strided = "cublasGemmStridedBatchedEx_64";
   static constexpr const char* no_room = "cuBLAS found no room on the GPU";
   static constexpr int allocation_failed = 3;
-  static constexpr int mode = 16;  // No reduced precision in reductions, or split sums are added up in half precision.
+  static constexpr int mode = 16;  // Disallow reduced precision in reductions, since split sums would be added in half precision.
   static constexpr int operations[] = {0, 1, 2};
   static constexpr TypeCodes data{2, 14, 0, 1, 4, 5}, compute{68, 68, 68, 70, 68, 70};
   static constexpr bool has_separate_result = false;
@@ -43,17 +43,17 @@ struct Amd {
                               *gemm_strided = "rocblas_gemm_strided_batched_ex_64";
   static constexpr const char* no_room = "rocBLAS found no room on the GPU";
   static constexpr int allocation_failed = 5;
-  static constexpr int mode = 0;  // No atomics, so that sums repeat.
+  static constexpr int mode = 0;  // Disallow atomics, so that sums are reproducible.
   static constexpr int operations[] = {111, 112, 113};
   static constexpr TypeCodes data{150, 168, 151, 152, 154, 155}, compute{151, 151, 151, 152, 154, 155};
   static constexpr bool has_separate_result = true;  // It reads c and writes d, which may be the same matrix.
-  static constexpr Index most_halves = Index(1) << 30;  // It cuts up long batches itself.
+  static constexpr Index most_halves = Index(1) << 30;  // rocBLAS splits long batches itself.
 
   template <class Call>
-  static void with_default_algorithm(Call call) { call(0, std::int32_t(0), std::uint32_t(0)); }  // With its solution and flags.
+  static void with_default_algorithm(Call call) { call(0, std::int32_t(0), std::uint32_t(0)); }  // The algorithm, solution index and flags.
 };
 
-// A GEMM with an epilogue that cuBLASLt has, of any type.
+// A GEMM of any type, with an epilogue that cuBLASLt supports.
 struct FinishedGemm {
   Type type, scalar_type;
   Op op_a, op_b;
@@ -63,11 +63,11 @@ struct FinishedGemm {
   bool has_gelu;
 };
 
-// A program's handle of cuBLASLt. It is implemented in light.h, which is built once since it is slow to compile.
-class Light {
+// A program's handle of cuBLASLt. It is implemented in lt_library.h, which is slow to compile and so is built once.
+class LtHandle {
  public:
-  virtual ~Light() = default;
-  // False if nothing was done, because cuBLASLt has no kernel for it.
+  virtual ~LtHandle() = default;
+  // Runs the GEMM, or returns false without doing anything if cuBLASLt has no kernel for it.
   virtual bool run(const FinishedGemm& g, Device& device, void* stream) = 0;
 };
 

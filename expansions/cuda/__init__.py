@@ -55,6 +55,7 @@ class CudaTraversal(RoutineExpansion):
         return _PREFERENCE
 
     def answers_on_host(self, site: Site) -> bool:
+        """A count of a whole array goes straight to a host scalar, through the routine in count.cuh."""
         traversal, (output, *_) = site.problem.traversal, site.outputs.values()
         is_count = isinstance(traversal, Reduction) and traversal.reducer == "count_nonzero"
         return is_count and not traversal.outer_loops() and not output.on_gpu and output.dtype == np.int64

@@ -60,6 +60,7 @@ struct Axes {
     });
   }
 
+  // Whether the strides of the axes from `first` on are multiples of n.
   bool strides_divide_by(int n, int first) const {
     return std::all_of(at + first, at + slowest + 1, [n](const Axis& axis) { return axis.stride % n == 0; });
   }
@@ -90,7 +91,7 @@ struct Axes {
   }
 };
 
-// Whether neighbours in memory are in different lines.
+// Whether adjacent elements in memory belong to different lines, as in a sum down the columns of a row-major matrix.
 inline bool lies_across(const Axes& lines, const Axes& steps) {
   return steps.size <= 1 || (lines.size > 1 && std::abs(lines.at[0].stride) < std::abs(steps.at[0].stride));
 }

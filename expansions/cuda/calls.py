@@ -14,6 +14,8 @@ from .routines import RoutineEnvironment
 
 
 class RoutineExpansion(Expansion):
+    """Expands a node to one call of a prebuilt routine."""
+
     environments: ClassVar[Sequence[type[RoutineEnvironment]]]
     memory = "gpu"
 
@@ -48,7 +50,7 @@ def routine(traversal: Traversal) -> str:
 
 
 def arguments(traversal: Traversal) -> str:
-    """The initialiser of a libnodes::cuda::Traversal."""
+    """Return the initialiser of a libnodes::cuda::Traversal."""
     fields = [nest(traversal.outer_loops()), nest(traversal.inner_loops())]
     fields += [pointer(tensor) if tensor.name else "nullptr" for tensor in traversal.tensors]
     if isinstance(traversal, Selection):

@@ -1,4 +1,4 @@
-// The sum over a product of two tensors, of any strides and types.
+// Contracts two tensors of any strides and types, with the fastest of three kernels: tiled, in teams, or in fragments.
 #pragma once
 
 #include "contraction/choice.cuh"
@@ -31,7 +31,7 @@ void run_tiled(const Direct& step, const TiledPlan& plan, const Queue& queue) {
 
 }  // namespace contraction
 
-// Returns false, with nothing done, for a step that is better left to plain loops.
+// Runs a step, or returns false without doing anything if the general kernel of direct.cuh must run it.
 template <class Value>
 bool contract(const Direct& given, const Queue& queue) {
   using namespace contraction;

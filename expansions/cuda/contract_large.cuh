@@ -12,10 +12,11 @@ namespace contraction {
 
 // `MatrixUnits` in libnodes/planning/cost.py expects these two limits.
 constexpr int shortest_side = 6;
-constexpr double least_cycles = 8000;  // The other kernels start sooner, so they keep what they finish in fewer cycles.
-constexpr double start_of_others = 16000;  // In cycles, with the launch, as in `PipelineCosts`.
+constexpr double least_cycles = 8000;  // Shorter work is left to the other kernels, which start sooner.
+constexpr double start_of_others = 16000;  // Their start-up in cycles, including the launch as `PipelineCosts` does.
 
-// A rough time of the kernels of `contract`, after their start. They convert half types one element at a time.
+// Estimates the cycles that the kernels of `contract` take after their start-up. They convert half types one element at
+// a time.
 inline double cycles_of_others(const Direct& step, int processors) {
   const double bytes = (size_in(step, &Loop::a) + size_in(step, &Loop::b) + step.loops.volume()) * size_of(step.a.type);
   const double products = double(step.loops.volume()) * step.sums.volume() * (step.type >= Type::complex64 ? 4 : 1);
@@ -29,7 +30,8 @@ inline bool has_long_sides(const Direct& step) {
   return std::min({size[row], size[column], size[term]}) >= shortest_side;
 }
 
-// The kernel stores only its inputs' type, and has no epilogue. The kernel that adds parts does the rest.
+// Whether the results must pass through scratch memory. The pipelined kernel stores only its inputs' type and has no
+// epilogue, so the kernel that adds partial sums converts them and applies the epilogue.
 template <class Element>
 bool needs_scratch(const Direct& step) {
   return !is_plain<Element>(step.out, step.a.type) || step.finish.first;
@@ -58,7 +60,7 @@ void run_pipelined(const Direct& step, const PipelinedPlan& plan, const Queue& q
 
 }  // namespace contraction
 
-// Returns false, with nothing done, for a step that is better left to `contract`.
+// Runs a step, or returns false without doing anything if `contract` suits the step better.
 template <class Element>
 bool contract_large(const Direct& given, const Queue& queue) {
   using namespace contraction;

@@ -11,7 +11,7 @@ using NumberOf = std::conditional_t<std::is_integral_v<Value>, Number<std::uint6
                  std::conditional_t<has_parts<Value>, Number<std::conditional_t<sizeof(Value) == 8, float, double>, true>,
                                     Number<std::conditional_t<sizeof(Value) == 4, float, double>, false>>>;
 
-// Whether an operand can be moved bit for bit, in arithmetic of this type.
+// Whether an operand can be moved bit for bit as a `Value`, in a step whose arithmetic has the type `type`.
 template <class Value>
 bool is_plain(const Operand& x, Type type) {
   return x.type == type && size_of(type) == sizeof(Value) && !x.conjugate && reinterpret_cast<std::uintptr_t>(x.data) % sizeof(Value) == 0;

@@ -45,7 +45,7 @@ class FailureFlag {
   PinnedWords pinned;
 };
 
-// Copies a status that lies in GPU memory. Waits for the stream.
+// Waits for the stream, and returns a status from GPU memory.
 template <class T>
 T read_back(const T* memory, const Queue& queue) {
   T value;

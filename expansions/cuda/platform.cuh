@@ -14,15 +14,15 @@ namespace libnodes::cuda {
 
 constexpr int block_threads = 256;
 constexpr int widest_access = 16;      // In bytes.
-constexpr int bank_row = 128;          // The bytes of shared memory that lie in different banks.
-// About as many as a large GPU holds. It is a constant, so that sums are the same on every GPU.
+constexpr int bank_row = 128;          // The bytes of shared memory that span all 32 banks once.
+// About the number of blocks that a large GPU runs at once. It is a constant, so that sums are the same on every GPU.
 constexpr int blocks_to_fill = 1024;
 constexpr Index most_blocks = std::min<Index>(INT_MAX, most_threads / block_threads);
 
 // Dynamic shared memory, whose size the launch sets.
 extern __shared__ uint4 shared_memory[];
 
-// The value that another thread of the warp holds. The whole warp must call it.
+// Returns the value that another lane of the warp holds. The whole warp must call it.
 template <class T>
 __device__ T from_lane(T value, int lane) {
   constexpr int count = (sizeof(T) + 3) / 4;

@@ -41,6 +41,7 @@ class KernelProduct(FinishingExpansion):
         return {f"with {name}": bid[0] for name, bid in bids.items() if bid and bid[0] is not self}
 
     def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
+        """Replace the BLAS `leader` for those pairs of operands that our kernels are estimated to run faster."""
         if not isinstance(leader, CublasExpansion):
             return None
         environments = [*self.environments, *leader.environments]
@@ -62,7 +63,10 @@ class KernelProduct(FinishingExpansion):
         return f"libnodes::cuda::Contracting({base}, [&](const libnodes::cuda::Direct& step) {{ return {calls}; }})"
 
     def _routines(self, site: Site) -> list[str]:
-        """The routines in the order in which they are tried. Eager calls share them, so none is for one shape."""
+        """Return the routines in the order in which a step tries them.
+
+        Eager calls of all shapes share one program, so they get no routine that is specialised for a shape.
+        """
         if site.is_eager:
             dtype = site.node.dtype(site)
             names = [self._large(dtype), f"contract<{_multiplied_as(accumulator(dtype))}>"]
@@ -77,7 +81,7 @@ class KernelProduct(FinishingExpansion):
         return f"contract_large<{dtype.name}>" if self._has_matrix_units(dtype) else None
 
     def _has_matrix_units(self, dtype: np.dtype) -> bool:
-        """Whether all the GPUs that we build for multiply a type quickly there. float32 is multiplied as float64."""
+        """Whether every target GPU has fast matrix units for this type. float32 is multiplied as float64."""
         if self.environments[0].runtime is not CudaRuntime or accumulator(dtype).kind not in "fc":
             return False
         numbers = [int(name.rstrip("a")) for name in toolchain.architectures()]
@@ -85,6 +89,7 @@ class KernelProduct(FinishingExpansion):
 
 
 def _small(step: Contract) -> str | None:
+    """Return the routine of small.cuh for a step that is a dense batch of small matrices, and otherwise None."""
     if not isinstance(step, DenseBatch):
         return None
     (batch, m, n), (k,) = step.nest, step.sums
@@ -93,5 +98,5 @@ def _small(step: Contract) -> str | None:
 
 
 def _multiplied_as(dtype: np.dtype) -> str:
-    """Integers wrap around, so their low bits are those of a wider unsigned sum."""
+    """Return the type of a kernel's arithmetic. Integers wrap, so a wider unsigned sum has the right low bits."""
     return dtype.name if dtype.kind in "fc" else "uint64" if dtype.itemsize == 8 else "uint32"

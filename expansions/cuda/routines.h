@@ -8,7 +8,8 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::cuda {
 
-// For each point of `outer`, a walk over `inner`. A loop's strides are those of the output, the source and the mask.
+// The arguments of a scan, reduction, selection or sort, which runs over `inner` for each point of `outer`. A loop's
+// strides are those of the output, the source and the mask.
 struct Traversal {
   using Result = void;
   Loops outer, inner;
@@ -51,19 +52,19 @@ class Contracting : public Base {
   template <class T, class Out, class A, class B>
   void contract(const char*, T alpha, T beta, LoopList loops, LoopList sums, Out* out,
                 Input<A> a, Input<B> b) const {
-    run_somehow(Base::step(alpha, beta, loops, sums, out, a, b));
+    run_or_fall_back(Base::step(alpha, beta, loops, sums, out, a, b));
   }
 
   template <class T, class Out, class A, class B>
   void contract(const char*, T alpha, T beta, LoopList loops, LoopList sums, Out* out,
                 Input<A> a, Input<B> b, const Epilogue<Out>& epilogue) const {
-    run_somehow(Base::finished(Base::step(alpha, beta, loops, sums, out, a, b), epilogue));
+    run_or_fall_back(Base::finished(Base::step(alpha, beta, loops, sums, out, a, b), epilogue));
   }
 
  private:
   Run run;
 
-  void run_somehow(const Direct& step) const {
+  void run_or_fall_back(const Direct& step) const {
     if (!run(step)) Base::device.run(step, Base::stream);
   }
 };

@@ -39,7 +39,7 @@ class RoutineEnvironment(GpuEnvironment, abstract=True):
 
     @classmethod
     def call(cls, site: Site, routine: str, job: str) -> str:
-        """The C++ expression that runs a routine on a job. The routine is declared on the site, so that it is built."""
+        """Return the C++ expression that runs a routine on a job, and declare the routine so that it gets built."""
         site.declare(cls.__name__, routine)
         return f'{cls._routines()}->run("{routine}", {RUNTIME}, __dace_current_stream, {job})'
 

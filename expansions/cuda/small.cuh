@@ -89,7 +89,7 @@ __global__ void __launch_bounds__(block_threads) multiply_small(const __grid_con
   SmallBatch<T, Shape>::run(work);
 }
 
-// Returns false without doing anything if the step is not such a batch.
+// Runs a step, or returns false without doing anything if the step is not a dense, aligned batch of this shape.
 template <class T, class Shape>
 bool small(const Direct& step, const Queue& queue) {
   using Batch = SmallBatch<T, Shape>;

@@ -1,4 +1,4 @@
-"""NVIDIA's cuDNN, for attention in half types. Our own kernel checks its result, and takes what it refuses."""
+"""NVIDIA's cuDNN, for attention in half types. Our own kernel checks its result, and runs the cases that it refuses."""
 
 from __future__ import annotations
 
@@ -27,10 +27,10 @@ _FOLDER = Path(__file__).parent
 _PLANS = "static_cast<libnodes::cudnn::Cudnn*>(__state->libnodes_cudnn)"
 _OLDEST = 9, 11  # Earlier versions have known faults in attention.
 _WIDEST = 256
-_HIGHEST_FILL = -1000  # Above it, hidden points would often count.
+_HIGHEST_FILL = -1000  # With a higher fill, hidden points would often have a nonzero weight.
 _LEAST_QUERIES, _MANY_ROWS = 64, 8192
 _MOST_IN_DECODING = 16  # As in cudnn.h.
-# Below these, the host's time for its call and for the check outweighs its quicker kernel.
+# With less work, the time of cuDNN's call and of our check outweighs what its faster kernel saves.
 _LEAST_FLOPS, _LEAST_FLOPS_IN_DECODING = 10**9, 10**8
 
 
@@ -87,7 +87,7 @@ class CudnnAttention(KernelAttention):
             # A growing cache, or a moving band, would need a new plan at each step.
             is_steady = is_fixed(keys) and work.simple.fill is None and not work.simple.bias
             return is_steady and at_least(flops, _LEAST_FLOPS_IN_DECODING)
-        # Unlike our kernel, it does not share the keys of a few rows among the multiprocessors.
+        # Unlike our kernel, cuDNN does not split the keys of a few rows among the multiprocessors.
         rows = math.prod(work.extents[label] for label in f"{work.batch}i")
         fills = any_of([at_least(rows, _MANY_ROWS), at_least(4 * queries, keys)])
         return all_of([at_least(queries, _LEAST_QUERIES), at_least(flops, _LEAST_FLOPS), fills])
@@ -110,7 +110,7 @@ class CudnnAttention(KernelAttention):
 
 
 def _divides_by_total(work: Attending) -> bool:
-    """Whenever there are keys. Without any, our kernel runs."""
+    """Whether each row is divided by its sum of weights whenever there are keys. Without keys, our kernel runs."""
     match work.factor:
         case Apply("where", (Apply("equal", tested), _, Apply("reciprocal", (Load(source),)))):
             return source == TOTAL and tested == (integer(work.extents["j"]), integer(0))
@@ -118,6 +118,7 @@ def _divides_by_total(work: Attending) -> bool:
 
 
 def _addend(calls: Calls, name: str | None, hides: bool | None) -> str:
+    """Return the initialiser of an Addend of cudnn.h: a bias if `hides` is None, and otherwise a mask."""
     if not name:
         return "{}"
     operand = calls.work.operands[name]
@@ -131,6 +132,8 @@ def _type(dtype: np.dtype) -> str:
 
 
 def _on_host(formula: Formula, work: Attending) -> str:
+    """Return a C++ expression that evaluates a formula of host scalars and extents."""
+
     def text(leaf: Leaf) -> str:
         if isinstance(leaf, Load):
             return f"(*({pointer(work.operands[leaf.source])}))"

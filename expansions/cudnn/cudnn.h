@@ -1,4 +1,4 @@
-// Attention by cuDNN, checked and repaired by our own kernel. It follows launch.h, plans.h and plan.h.
+// Attention by cuDNN, checked and repaired by our own kernel. Include launch.h, plans.h and plan.h first.
 #pragma once
 
 #include <cfloat>
@@ -11,21 +11,22 @@ namespace libnodes::cudnn {
 
 namespace own = generated::attention;
 
-// A bias, or a mask that its copy turns into one. Its rows and columns are queries and keys. Without data there is none.
+// A bias, or a mask that is converted to a bias by its copy. Its rows are the queries and its columns the keys. It is
+// absent if its data is null.
 struct Addend {
   own::Matrices matrices;
   Type type;  // After the copy.
   own::Copy copy;
 };
 
-// A SimpleScore.
+// The run-time values of a SimpleScore in libnodes.extend.problems.
 struct Score {
   Type type;
   double scale, fill;
   bool adds_fill;
   Index lower, upper;
   Addend bias, mask;
-  own::Copy repack, unpack;  // Within that type, and from it into the result's.
+  own::Copy repack, unpack;  // The copies within `type`, and from `type` to the result's type.
 };
 
 // A program's handle and plans.
@@ -33,18 +34,18 @@ class Cudnn {
  public:
   explicit Cudnn(const char* path) : path(path) {}
 
-  // What cuDNN has no plan for goes to our kernel.
+  // Runs the attention with cuDNN, or with our kernel if cuDNN has no plan for it.
   __attribute__((noinline)) void run(own::Call& call, Score score) {
-    if (!call.is_empty() && !ran(call, score)) call.run();
+    if (!call.is_empty() && !try_run(call, score)) call.run();
   }
 
  private:
-  // cuDNN has two axes of the batch: ours before `split` are its heads, and the others its batch.
+  // Maps our batch axes to cuDNN's two: the axes before `split` become its heads, and the others its batch.
   struct Axes {
     const own::Batch& batch;
     int split;
 
-    // An extent is 1 where the operand is broadcast. None if the axes have no common stride.
+    // Returns an operand's layout over the batch axes from `first` on, or nothing if those cannot be merged into two.
     std::optional<TensorLayout> layout(Type type, const own::Matrices& x, int first = 0) const {
       TensorLayout found{type, {1, 1, x.rows, x.columns}, {0, 0, x.row, x.column}};
       for (int axis = first; axis < batch.axes; ++axis) {
@@ -56,7 +57,8 @@ class Cudnn {
       return found;
     }
 
-    // Of q, k, v or the result, which cuDNN neither broadcasts nor reverses.
+    // Returns the layout of q, k, v or the result, or nothing if it is broadcast or reversed, which cuDNN does not
+    // allow.
     std::optional<TensorLayout> whole(Type type, const own::Matrices& x, int first = 0) const {
       const std::optional<TensorLayout> found = layout(type, x, first);
       for (int at = 0; found && at < 4; ++at)
@@ -64,6 +66,7 @@ class Cudnn {
       return found ? std::optional(tidied(*found)) : found;
     }
 
+    // Returns the layout of a bias or a mask, with the extent 1 where it is broadcast.
     std::optional<TensorLayout> broadcast(const Addend& x) const {
       if (!x.matrices.data) return TensorLayout{};
       std::optional<TensorLayout> found = layout(x.type, x.matrices);
@@ -73,7 +76,7 @@ class Cudnn {
       return found ? std::optional(tidied(*found)) : found;
     }
 
-    // cuDNN looks at the stride of an axis even if its extent is 1.
+    // Gives each axis of extent 1 a dense stride, since cuDNN checks those strides too.
     static TensorLayout tidied(TensorLayout x) {
       Index span = 1;
       for (int at = 3; at >= 0; --at) {
@@ -84,7 +87,7 @@ class Cudnn {
     }
   };
 
-  // While a stream is captured, a thread may not otherwise allocate memory, as cuDNN does for a handle or a plan.
+  // Lets this thread allocate memory while a stream is captured, as cuDNN does for a handle or a plan.
   struct Relaxed {
     cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     Relaxed() { (void)cudaThreadExchangeStreamCaptureMode(&mode); }
@@ -98,7 +101,8 @@ class Cudnn {
   fourier::RecentPlans<Shape, Plan, 64> plans{0};
   std::vector<std::shared_ptr<Plan>> captured;  // A CUDA graph refers to their kernels, so they live as long as the program.
 
-  // The split that needs the fewest copies, and suits the bias and the mask. The group is always among the heads.
+  // Returns the split that needs the fewest copies, and suits the bias and the mask. The group is always among the
+  // heads.
   static std::optional<Axes> axes_for(const own::Job& job, const Score& score) {
     std::optional<Axes> best;
     for (int split = std::min(2, job.batch.axes), most = -1, tried = 0; tried < job.batch.axes; ++tried, split = split % job.batch.axes + 1) {
@@ -110,13 +114,14 @@ class Cudnn {
     return best;
   }
 
-  // cuDNN's kernel for decoding takes one query, with heads that share their keys.
+  // Turns the query rows into heads, since cuDNN's kernel for decoding takes one query, with heads that share their
+  // keys.
   static void take_rows_as_heads(own::Job& job) {
     job.batch.extents[0] = job.q.rows;
     for (own::Matrices* x : {&job.q, &job.out}) x->batch[0] = x->row, x->rows = 1;
   }
 
-  // False if that would take a copy that is much larger than the other operands.
+  // Aligns a bias or a mask, copying it if needed. Returns false if that copy would exceed 512 MiB.
   static bool aligned(own::Call& call, Addend& addend) {
     own::Matrices& x = addend.matrices;
     if (!x.data) return true;
@@ -128,13 +133,15 @@ class Cudnn {
     return call.align(x, addend.copy, size), x.columns = keys, true;
   }
 
-  bool ran(own::Call& call, Score& score) {
+  // Runs cuDNN and then the check, or returns false if cuDNN cannot take this call.
+  bool try_run(own::Call& call, Score& score) {
     own::Job& job = call.job;
     const bool is_plain = score.lower <= -job.q.rows && score.upper >= job.k.rows && !score.bias.matrices.data && !score.mask.matrices.data;
     if (is_plain && job.batch.extents[0] == 1 && job.q.rows <= 16) take_rows_as_heads(job);
     const Index queries = job.q.rows, keys = job.k.rows;
     const bool has_lower = score.lower > 1 - queries, has_upper = score.upper < keys - 1;
-    // cuDNN scales a row's maximum after it has found it. Its bands hold the diagonal, and a window's length is a float.
+    // The scale must be positive, since cuDNN scales a row's maximum after finding it. A band must hold the diagonal,
+    // and the length of a window must be exact as a float.
     if (!(score.scale >= FLT_MIN && score.scale <= FLT_MAX) || score.upper < 0 || score.lower > 0 || !job.q.columns || !keys) return false;
     if (std::max(queries, keys) >= 1 << 24 || job.batch.groups() * job.rows() > INT_MAX) return false;
     if (!aligned(call, score.bias) || !aligned(call, score.mask)) return false;
@@ -158,7 +165,7 @@ class Cudnn {
     const std::shared_ptr<Plan> plan = plan_for(shape, is_captured);
     if (plan->is_refused()) return false;
 
-    // The measuring comes first, since it leaves the operands in the cache.
+    // Measure the operands before cuDNN runs, since that leaves them in the cache.
     const bool is_banded = has_lower || has_upper, last_row_sees_all = is_banded && !has_lower && score.upper >= keys - queries;
     const bool adds = score.adds_fill && (is_banded || std::isfinite(score.fill)), reads_v = is_banded && !last_row_sees_all;
     if (adds || reads_v) call.measure(adds && std::isfinite(score.fill), adds, reads_v);

@@ -1,4 +1,4 @@
-// cuDNN's backend interface, opened by its path. The numbers are those of its binary interface. It follows device.h.
+// cuDNN's backend API, opened by its path. The numbers are those of its binary interface. Include device.h first.
 #pragma once
 
 #include <vector>
@@ -43,7 +43,8 @@ struct Attribute {
   Index count = 1;
 };
 
-// Descriptors that refer to each other, and so end together. The first failure is kept, and nothing is done after it.
+// Owns descriptors that refer to each other, and destroys them together. `status` keeps the first failure, after which
+// every call does nothing.
 class Descriptors {
  public:
   int status = 0;
@@ -69,7 +70,7 @@ class Descriptors {
     return made;
   }
 
-  // It returns how many there are.
+  // Reads up to `room` values of an attribute, and returns how many it has read.
   Index read(void* descriptor, int name, Holds holds, void* values, Index room = 1) {
     Index count = 0;
     if (!status) status = library.get(descriptor, name, int(holds), room, &count, values);
@@ -93,7 +94,7 @@ struct Tensor {
   TensorLayout layout;
 };
 
-// A graph of operations. Results that get no number of their own stay inside the kernel.
+// A graph of operations. Operands have numbers that the caller chooses, and inner tensors stay inside the fused kernel.
 class Graph : public Descriptors {
  public:
   using Descriptors::Descriptors;
@@ -121,7 +122,7 @@ class Graph : public Descriptors {
     return result;
   }
 
-  // A selection takes x where `condition` holds, and else y.
+  // Adds an elementwise operation. Mode::select takes x where `condition` holds, and otherwise y.
   Tensor pointwise(Mode mode, const Tensor& result, const Tensor& x, const Tensor& y = {}, const Tensor& condition = {}, Index axis = -1) {
     const Type precision = mode == Mode::index || result.layout.type == Type::float16 || result.layout.type == Type::bfloat16 ? float32 : result.layout.type;
     void* const how = make(Kind::pointwise, {{0, Holds::pointwise_mode, &mode}, {1, Holds::type, &precision}, {9, Holds::integer, &axis, axis >= 0}});
@@ -136,7 +137,7 @@ class Graph : public Descriptors {
 
   Tensor positions(const Tensor& x, Index axis) { return pointwise(Mode::index, like(x, Type::int32), x, {}, {}, axis); }
 
-  // The first that cuDNN proposes and can build, or null.
+  // Returns the first execution plan that cuDNN proposes and can build, or null.
   void* plan(void* handle, Index& workspace_bytes) {
     constexpr int most = 8, quick = 3;
     void* const graph = make(Kind::graph, {{800, Holds::handle, &handle}, {801, Holds::descriptor, operations.data(), Index(operations.size())}});

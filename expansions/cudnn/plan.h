@@ -1,4 +1,4 @@
-// Attention as the graph that cuDNN fuses into one kernel. It follows descriptors.h.
+// Attention as the graph that cuDNN fuses into one kernel. Include descriptors.h first.
 #pragma once
 
 #include <cmath>
@@ -22,7 +22,7 @@ struct Pointers {
 
 class Plan {
  public:
-  const Index bytes = 0;  // Its kernel takes little of the GPU's memory.
+  const Index bytes = 0;  // The size that RecentPlans counts. A plan holds little GPU memory.
   Index workspace_bytes = 0;
   bool is_captured = false;
 
@@ -57,7 +57,8 @@ class Plan {
   Tensor operand(Number number, const TensorLayout& layout) { return used.push_back(number), graph.operand(number, layout); }
   Tensor scalar(Number number, Type type = Type::float32) { return used.push_back(number), graph.scalar(number, type); }
 
-  // cuDNN knows a band, and skips the tiles outside it, only if it is spelled in just this way.
+  // Hides the scores outside the band. cuDNN recognises a band, and skips the tiles outside it, only from exactly this
+  // pattern of operations.
   Tensor within_band(Tensor s) {
     if (shape.has_upper) {
       Tensor last = graph.positions(s, 2);

@@ -26,7 +26,7 @@ template <class I>
 struct Pattern {
   Packed<I> indices, indptr;
   Index lines, line_length, entries;
-  Scratch<I> order;  // Where each entry lies in the caller's arrays, if they have been sorted.
+  Scratch<I> order;  // If the entries have been sorted, each one's position in the caller's arrays.
   bool has_rising_lines = false;
 };
 
@@ -34,7 +34,7 @@ struct Report {
   Index is_malformed, is_unordered, entries_in_use;
 };
 
-// Thread i looks at one offset and at one index.
+// Checks a pattern. Thread i checks indptr[i] and indices[i].
 template <class I>
 struct Inspect {
   const I *indices, *indptr;
@@ -65,8 +65,9 @@ bool inspect(Pattern<I>& m, const Queue& queue) {
   return !report.is_malformed;
 }
 
+// Fills the keys and the values of the sort: each entry's index, and its position.
 template <class I>
-struct Number {
+struct ListEntries {
   const I* indices;
   std::make_unsigned_t<I>* keys;
   I* positions;
@@ -98,7 +99,7 @@ Pattern<I> transposed(const Pattern<I>& m, const Queue& queue) {
   cub::DoubleBuffer<Key> keys;
   cub::DoubleBuffer<I> positions;
   for (int i : {0, 1}) keys.d_buffers[i] = key_memory[i].get(), positions.d_buffers[i] = position_memory[i].get();
-  for_each(m.entries, Number<I>{m.indices.first, keys.Current(), positions.Current()}, queue);
+  for_each(m.entries, ListEntries<I>{m.indices.first, keys.Current(), positions.Current()}, queue);
 
   int bits = 1;
   while (bits < int(8 * sizeof(I)) - 1 && (m.line_length - 1) >> bits) ++bits;

@@ -14,9 +14,9 @@ _T = TypeVar("_T")
 
 
 def table(names: Sequence[str], build: Callable[[str], Path]) -> str:
-    """The C++ initialiser of each name with the path of its library.
+    """Build a library for each name, and return a C++ initialiser of the pairs of name and path.
 
-    The paths hold digests of the sources, so a cache that is keyed on this text follows them.
+    The paths contain digests of the sources, so this text, and any cache key made from it, changes when a source does.
     """
     paths = side_by_side(build, names)
     entries = [f'{{"{name}", {cpp_literal(str(path))}}}' for name, path in zip(names, paths)]

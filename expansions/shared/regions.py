@@ -23,9 +23,11 @@ _MOST_RECOMPUTED = 4  # A stage of this many operations costs less to recompute 
 
 @dataclass(frozen=True)
 class RegionTensor:
+    """An operand of a region, as a C++ pointer with a stride for each of the region's axes."""
+
     pointer: str
     dtype: np.dtype
-    strides: dict[int, Extent]  # Along the axes that it has.
+    strides: dict[int, Extent]  # It lacks the axes along which the tensor is broadcast.
     offset: Extent = 0
     indexed: tuple[tuple[Extent, Extent], ...] = ()  # The extent and the stride of each axis that is indexed.
     #: The array that holds the tensor, and the offset of the tensor's first element in it.
@@ -43,6 +45,12 @@ class RegionTensor:
 
 
 class FusedRegion:
+    """The stages of a node over numbered axes, simplified for code generation.
+
+    Cheap stages are substituted into their readers, unused stages are dropped, and contiguous axes are merged. For
+    example, `a + b` on dense arrays of the shape (4, 5) becomes one stage over one axis of extent 20.
+    """
+
     def __init__(
         self,
         shape: Sequence[Extent],
@@ -51,7 +59,7 @@ class FusedRegion:
         outputs: Mapping[str, RegionTensor],
         in_order: Iterable[int] = (),
     ) -> None:
-        """The points along the axes `in_order` must be taken one after another."""
+        """The axes in `in_order` must be iterated sequentially, as for a scatter whose indices may repeat."""
         self.extents, self.inputs, self.outputs = dict(enumerate(shape)), dict(inputs), dict(outputs)
         self.stages, self.in_order = [_as_fold(stage) for stage in stages], frozenset(in_order)
         self._recompute_cheap_stages()
@@ -74,6 +82,7 @@ class FusedRegion:
         return is_fixed(self.extents[axis]) and self.extents[axis] <= most
 
     def _recompute_cheap_stages(self) -> None:
+        """Substitute each cheap stage into the readers that loop over the same axes, then drop the unused stages."""
         cheap: dict[str, Stage] = {}
         for position, stage in enumerate(self.stages):
 

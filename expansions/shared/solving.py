@@ -1,4 +1,4 @@
-"""What the expansions of `linalg` share: the C++ for a node's Systems, and what counts as small."""
+"""What the expansions of `linalg` share: the C++ for a node's Systems, and the sizes at which our kernels win."""
 
 from __future__ import annotations
 
@@ -13,19 +13,22 @@ JOB = "__ln_systems"
 _EITHER = {"host": "native if small", "gpu": "CUDA if small"}
 _SMALL_ORDER, _FEW_COLUMNS, _UNROLLED_ORDER = 32, 64, 8
 _GPU_BLOCKED_ORDER = 1024  # blocked_lu.cuh gives each row one thread of a block.
-_BLOCKED_ORDER = 2048  # Beyond it a LAPACK, which overlaps its panels with its products, can use more cores.
+_BLOCKED_ORDER = 2048  # Above this order LAPACK scales better, since it overlaps its panels with its products.
 
 
 def is_small(systems: Systems | Decomposition) -> Condition:
-    """Whether our own kernels work on several of the matrices at once."""
+    """Whether the matrices are small enough for our kernels that factorise several of them at once."""
     if isinstance(systems, Decomposition):
         return dense.is_small(systems)
     return all_of([at_least(_SMALL_ORDER, systems.order), at_least(_FEW_COLUMNS, systems.columns)])
 
 
 def prefers_own_kernels(systems: Systems | Decomposition, lapack: Expansion) -> Condition:
-    """Whether our own kernels should be ahead of this library. On real systems they beat OpenBLAS for longer."""
-    if isinstance(systems, Systems) and systems.dtype.kind == "f" and has_a_pool(lapack):
+    """Whether our own kernels should be faster than `lapack` for matrices of this size.
+
+    On real systems they beat a library with its own thread pool, such as OpenBLAS, up to a much larger order.
+    """
+    if isinstance(systems, Systems) and systems.dtype.kind == "f" and _has_thread_pool(lapack):
         return at_least(_BLOCKED_ORDER, systems.order)
     if isinstance(systems, Decomposition) and lapack.memory == "gpu":
         return dense.suits_gpu_threads(systems)
@@ -35,7 +38,7 @@ def prefers_own_kernels(systems: Systems | Decomposition, lapack: Expansion) -> 
     return is_small(systems)
 
 
-def has_a_pool(expansion: Expansion) -> bool:
+def _has_thread_pool(expansion: Expansion) -> bool:
     return any(environment.has_own_threads for environment in expansion.environments)
 
 
@@ -58,6 +61,7 @@ def for_small_matrices(own: Expansion, site: Site, leader: Expansion, how: str) 
 
 
 def native_call(systems: Systems) -> str:
+    """Return the C++ expression that runs our host kernel on JOB, and is true on success."""
     return f"{_native(systems)}({JOB})"
 
 
@@ -82,17 +86,18 @@ def scratch_bytes(systems: Systems) -> Extent:
 
 
 def raising(site: Site) -> str:
-    """A statement that makes the program raise the node's LinAlgError."""
+    """Return the C++ statement that makes the program raise the node's LinAlgError."""
     message = cpp_literal(f"{site.where}: {site.problem.traversal.failure}")
     return f'libnodes::fail(__state, "LinAlgError", "%s", {message});'
 
 
 def task(systems: Systems) -> str:
+    """Return the name of the C++ `Task` for these systems."""
     return "cholesky" if systems.method == "Cholesky" else "solve" if systems.sides else "invert"
 
 
 def fields(systems: Systems) -> str:
-    """The initialiser of a Systems, on the host or for a GPU."""
+    """Return the initialiser of the C++ `Systems`, which has the same fields on the host and on a GPU."""
     found = [nest(systems.outer_loops()), cpp_index(systems.order), cpp_index(systems.columns)]
     for tensor in systems.tensors:
         strides = ", ".join(cpp_index(tensor.strides.get(label, 0)) for label in systems.inner)
@@ -106,6 +111,6 @@ def checked(site: Site, job: str, call: str) -> str:
 
 
 def solving(site: Site, call: str) -> str:
-    """The node's code on the host, where JOB is a libnodes::native::Systems."""
+    """Return the node's host code, in which `call` sees JOB as a libnodes::native::Systems."""
     systems: Systems = site.problem.traversal
     return checked(site, f"const {_host_type(systems)} {JOB}{fields(systems)};", call)

@@ -220,7 +220,7 @@ def test_a_gemm_with_an_epilogue_needs_no_cmake(commands, monkeypatch):
     assert "cmake" not in tools(commands)
     build = CudaRuntime.builder()
     sources = CudaRuntime.sources(sdfg) | cuBLAS.sources(sdfg)
-    for name, function in [("device", "open_device"), ("float64", "float64"), ("light", "open_light")]:
+    for name, function in [("device", "open_device"), ("float64", "float64"), ("lt", "open_lt")]:
         assert ctypes.CDLL(str(build(sources[name])), os.RTLD_NOW)[f"libnodes_{function}"]
 
 

@@ -1,4 +1,4 @@
-"""Attention on an NVIDIA GPU, as a kernel in which each node's formula is compiled."""
+"""Attention on an NVIDIA GPU, as a tiled kernel that is compiled with each node's score formula."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .scores import may_skip
 
 _INCLUDE = f'#include "{Path(__file__).with_name("call.h")}"'
 _FEW_KEYS, _SMALL_BATCH = 8, 4096
-_MOST_STORED = 256 << 20  # Bytes of scores.
+_MOST_STORED = 256 << 20  # The most bytes of scores that separate nodes may store.
 
 
 class KernelAttention(Expansion):
@@ -39,7 +39,7 @@ class KernelAttention(Expansion):
         return f"{self.name} takes a batch of at most {MOST_AXES - 1} axes" if is_too_many else None
 
     def beats_our_kernel(self, site: Site) -> Condition:
-        """For a library that builds on this expansion."""
+        """Return the condition under which this expansion beats our kernel. Subclasses for libraries override it."""
         return True
 
     def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
@@ -50,7 +50,7 @@ class KernelAttention(Expansion):
         return leader.varied(condition=wins), f"{leader.name} for much work, and our own kernel for few rows or little"
 
     def loses_to_parts(self, site: Site) -> str | None:
-        """Scores that may not fit the memory are never stored, though."""
+        """Return why separate products and a softmax would be faster, unless their scores may not fit in memory."""
         work, dtype = site.problem.attending, multiplied_as(site.problem.attending)
         rows, keys, depth, width = rows_of(work), *(work.extents[label] for label in "jde")
         if _at_most(rows, FEW_ROWS):
@@ -66,7 +66,7 @@ class KernelAttention(Expansion):
         return f"this GPU's matrix units lack {dtype}" if is_old and dtype != np.float16 else None
 
     def leaves_on_host(self, site: Site, operand: Operand) -> bool:
-        """A kernel takes a number by value."""
+        """Host scalars that the formulas read stay on the host, since a kernel takes them by value."""
         return operand.is_host_scalar and operand.connector in site.problem.attending.operands
 
     def work(self, site: Site) -> Work:
@@ -83,15 +83,16 @@ class KernelAttention(Expansion):
         tasklet.code_global.code += f"{printing.INCLUDE_LINE}\n{_INCLUDE}\n"
 
     def statement(self, site: Site, calls: Calls) -> str:
+        """Return the C++ statement that runs the attention, after the code from `calls.opening`."""
         return f"{CALL}.run();"
 
 
 def _needs_a_copy(operand: Strided, label: str, work: Attending) -> bool:
-    """The kernel reads 16 bytes of a row at once."""
+    """Whether the kernel must first copy an operand, because it reads the rows along `label` 16 bytes at a time."""
     is_ragged = is_fixed(extent := work.extents[label]) and extent * operand.dtype.itemsize % 16 != 0
     return is_ragged or not same(operand.strides.get(label, 1), 1) or operand.dtype != multiplied_as(work)
 
 
 def _at_most(value: Extent, limit: int) -> bool:
-    """For all sizes."""
+    """Whether the value is at most the limit for all values of its symbols."""
     return at_least(limit, value) is True

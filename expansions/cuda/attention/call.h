@@ -1,4 +1,4 @@
-// The launches for one Attention node. It follows generated/launch.h.
+// Launches the kernels of one Attention node. Include generated/launch.h first.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::generated::attention {
 
-// A kernel that copies, and whether it changes the type.
+// The name of a copy kernel, and whether it changes the type.
 struct Copy {
   const char* name;
   bool converts;
@@ -20,7 +20,7 @@ struct Passes {
   Copy q, k, v;
   const char *combine, *measure;
   bool may_skip;
-  bool hidden_products_matter;  // As under an added mask, where an infinite one gives NaN.
+  bool hidden_products_matter;  // True for an added mask, under which an infinite product gives NaN.
 };
 
 // An instance of `attend`, with the arguments of its tiling.
@@ -51,7 +51,8 @@ class Call {
     if (is_empty()) return;
     align();
     const Index units = tiling.units(job), rows = job.batch.groups() * job.rows();
-    // With few rows or keys, a pass of its own over the keys costs more than it saves.
+    // Measure the operands' magnitudes first, unless the rows or keys are so few that the pass costs more than it
+    // saves.
     if (passes.may_skip && job.rows() > 128 && job.k.rows > (passes.hidden_products_matter ? 128 : 256) && units * job.k.rows > 512 * processors)
       job.has_products = passes.hidden_products_matter, measure(job.has_products, job.has_products, true);
     job.section = tiles_of(job.batch.groups(), std::max<Index>(1, units / (8 * processors)));
@@ -65,7 +66,8 @@ class Call {
     queue.launch_with(passes.combine, blocks, pass_threads, 0, arguments);
   }
 
-  // Few blocks check a library's result, since nearly always that is all that they do.
+  // Checks a library's result, and recomputes the groups that fail. It launches few blocks, since they nearly always
+  // only check.
   void repair(Check check, bool is_captured) {
     const Index groups = job.batch.groups(), blocks = processors * tiling.blocks;
     check.groups = groups, check.groups_in_share = tiles_of(groups, blocks);
@@ -74,6 +76,7 @@ class Call {
     launch(tiles_of(groups, check.groups_in_share) * check.blocks_in_share, generation >= 9 && !is_captured);
   }
 
+  // Finds the greatest magnitudes of the chosen operands in each group, and leaves them in the job.
   void measure(bool reads_q, bool reads_k, bool reads_v) {
     const Index groups = job.batch.groups();
     job.parts = std::clamp<Index>(least(job.k.rows / 128, tiles_of(8 * processors, groups)), 1, 128);
@@ -96,7 +99,8 @@ class Call {
     return bits % 16 == 0 && (x.column == 1 || !x.columns);
   }
 
-  // A dense copy. Of the axes that the operand is broadcast along, those among the first `kept` stay so.
+  // Returns a dense copy of an operand. It stays broadcast along the first `kept` batch axes, and is expanded along the
+  // others.
   Matrices packed(const char* kernel, const Matrices& x, int kept, int size) {
     Batch batch = job.batch;
     for (int axis = 0; axis < kept; ++axis)
@@ -105,6 +109,7 @@ class Call {
     return copy(kernel, batch, made, x), made;
   }
 
+  // Allocates dense matrices of the shape of x, with rows padded to 16 bytes.
   Matrices dense(Matrices x, const Batch& batch, int size) {
     x.columns = x.row = tiles_of(x.columns, 16 / size) * (16 / size), x.column = 1;
     Index count = x.rows * x.row;
@@ -116,7 +121,7 @@ class Call {
     queue.launch(kernel, batch.extents[0] * batch.groups() * tiles_of(to.rows, 32) * tiles_of(to.columns, 32), pass_threads, batch, to, from);
   }
 
-  // It lasts as long as the call.
+  // Allocates memory that lives as long as this Call.
   void* scratch(Index count, Index size) { return memory[used++].emplace(queue, count, size).memory; }
 
  private:
@@ -132,10 +137,11 @@ class Call {
     return cudaDeviceGetAttribute(&value, which, queue.device), value;
   }
 
+  // Returns the number of blocks among which each row's keys are split, to fill the GPU.
   Index splits_for(Index units, Index tiles) const {
     if (tiling.warps > 1) return std::max<Index>(1, tiles < 16 ? 1 : least(processors * tiling.blocks / units, tiles / 4));
-    // About four warps on each multiprocessor keep the memory busy. If they would not all run at once, or would be too
-    // few, they must be so many that the last ones do not matter.
+    // About four warps on each multiprocessor keep the memory busy. Use one wave of blocks if that nearly fills the
+    // GPU, and otherwise so many waves that the last, partial one does not matter.
     const Index at_once = processors * (tiling.shared_bytes() < 16 << 10 ? 10 : 5), in_one_wave = at_once / units;
     const bool fills = 4 * in_one_wave * units >= 3 * at_once;
     return std::max<Index>(1, fills ? least(in_one_wave, tiles / 2) : least(tiles_of(4 * at_once, units), tiles / 4));

@@ -1,4 +1,4 @@
-"""The kernels of an Attention node, and the host's code that makes a Call of call.h."""
+"""Prints the kernels of an Attention node, and the host code that constructs a Call of call.h."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ NAMESPACE = "libnodes::generated::attention"
 #: The name of the Call in the host's code.
 CALL = "__ln_call"
 MOST_AXES = 8  # As in job.h.
-FEW_ROWS = 32  # Up to this many in a group, a block is a single warp.
+FEW_ROWS = 32  # If a group has at most this many rows, a block is a single warp.
 
 _JOB = "const __grid_constant__ Job job"
 _COPIED = (
@@ -30,30 +30,33 @@ _COPIED = (
 
 
 def multiplied_as(work: Attending) -> np.dtype:
-    """The type of both products' operands."""
+    """Return the type in which the operands of both products are multiplied."""
     return work.product_type if work.product_type == work.weight_type and work.product_type in HALVES else work.dtype
 
 
 def widest_tile(dtype: np.dtype) -> int:
-    """A warp holds 16 rows of the result in its registers."""
+    """Return the most columns of a tile. The limit is that a warp holds 16 rows of the result in its registers."""
     return 128 if dtype.itemsize == 8 else 256
 
 
 def axes_of(work: Attending) -> list[str | None]:
-    """The axes of a Batch. The first is the group, if there is one."""
+    """Return the labels of the axes of a Batch in job.h.
+
+    The first is the group's axis, along which the queries share their keys and values, or None if there is none.
+    """
     labels = [label for label in reversed(work.batch) if work.extents[label] != 1]
     group = next((x for x in labels if x not in work.k.strides and x not in work.v.strides), None)
     return [group, *(label for label in labels if label != group)]
 
 
 def rows_of(work: Attending) -> Extent:
-    """Those that share their keys."""
+    """Return the number of query rows that share the same keys."""
     group = axes_of(work)[0]
     return work.extents["i"] * (work.extents[group] if group else 1)
 
 
 class Calls:
-    """`kernels` has the source of each kernel that the code from `opening` and `copy` names."""
+    """Prints a node's host code. `kernels` collects the source of each kernel that the printed code names."""
 
     def __init__(self, work: Attending, by_value: Collection[str]) -> None:
         self.work, self.dtype, self.axes = work, multiplied_as(work), axes_of(work)
@@ -61,6 +64,7 @@ class Calls:
         self._score = ScoreWriter(work, self.dtype, self.axes, by_value)
 
     def opening(self, queue: str) -> str:
+        """Return the statements that declare CALL and the arguments of its kernels."""
         work, own, parameters = self.work, cpp_type(self.dtype), self._score.parameters
         lines = [f"using namespace {NAMESPACE};", f"const auto __ln_queue = {queue};"]
         lines += [f"{kind} __ln_{name} = {value};" for value, (kind, name) in parameters.items()]
@@ -78,17 +82,18 @@ class Calls:
         return "\n".join([*lines, f"Call {CALL}({arguments});"])
 
     def matrices(self, operand: Strided, labels: str) -> str:
+        """Return the initialiser of an operand's Matrices. `labels` names its rows and its columns."""
         sizes = [_count(self.work.extents[label]) for label in labels]
         row, column, *batch = (printing.extent(operand.strides.get(x or "", 0)) for x in (*labels, *self.axes))
         return f"{{(void*)({pointer(operand)}), {', '.join(sizes)}, {row}, {column}, {{{', '.join(batch)}}}}}"
 
     def copy(self, to: str, given: str) -> str:
-        """A Copy between these types of C++."""
+        """Return the initialiser of a Copy from the C++ type `given` to the type `to`."""
         name = self._kernel("pass_threads", _COPIED, f"copy<{to}, {given}>(batch, to, from);")
         return f"{{{name}, {str(to != given).lower()}}}"
 
     def _instances(self) -> Iterator[tuple[Condition, str]]:
-        """The first whose condition holds is taken, and else the last."""
+        """Yield each Instance of the kernel with its condition. The first that applies runs, and otherwise the last."""
         has_few = at_least(FEW_ROWS, rows_of(self.work))
         for is_for_few in (True, False) if not isinstance(has_few, bool) else (has_few,):
             for fits, depth, width, is_deep in self._widths(is_for_few):
@@ -100,7 +105,10 @@ class Calls:
                 yield all_of([fits, has_few if is_for_few else True]), f"Instance{{{name}, {arguments}}}"
 
     def _widths(self, is_for_few: bool) -> Iterator[tuple[Condition, int, int, bool]]:
-        """Few rows are bound by memory, so a tile that is too wide costs them little."""
+        """Yield each tile as its condition, depth, width and `is_deep`.
+
+        A kernel for few rows is bound by memory, so a tile that is too wide costs it little, and it gets fewer sizes.
+        """
         depth, width, widest = self.work.extents["d"], self.work.extents["e"], widest_tile(self.dtype)
         if is_fixed(depth) and is_fixed(width):
             yield True, _tile(int(depth), widest), _tile(int(width), widest), bool(depth > widest)
@@ -113,13 +121,14 @@ class Calls:
         yield True, last, last, True
 
     def _with_score(self, function: str, bounds: str) -> str:
+        """Add a kernel that calls `function` with the job and the node's Score, and return its quoted name."""
         parameters = self._score.parameters.values()
         signature = ", ".join([_JOB, *map(" ".join, parameters)])
         call = f"{function}(job, Score{{{', '.join(name for _, name in parameters)}}});"
         return self._kernel(bounds, signature, call, f"struct Score {{\n{self._score.body}\n}};\n")
 
     def _kernel(self, bounds: str, signature: str, body: str, definitions: str = "") -> str:
-        """Its name, as a string of C++."""
+        """Add a kernel to `kernels`, and return its name as a C++ string literal."""
         name = f"libnodes_{cache.digest(bounds, signature, body, definitions)}"
         self.kernels[name] = (
             f'#include "../attention/kernel.cuh"\nnamespace {NAMESPACE}::of_{name} {{\n{definitions}'
@@ -130,7 +139,7 @@ class Calls:
 
 
 def _tile(extent: int, widest: int) -> int:
-    """The least multiple of 32 that covers the extent in as few tiles as the widest does."""
+    """Return the least multiple of 32 that covers the extent in as few tiles as `widest` does."""
     return 32 * max(1, math.ceil(extent / max(1, math.ceil(extent / widest)) / 32))
 
 

@@ -33,7 +33,7 @@ LIBNODES_DEVICE T from_lane(T x, int source) {
   return bitcast<T>(word);
 }
 
-// 16 bytes into shared memory, or else zeros.
+// Starts a copy of 16 bytes into shared memory. Unless `is_inside` is set, it writes zeros.
 LIBNODES_DEVICE void start_copy(char* to, const void* from, bool is_inside) {
 #if LIBNODES_ARCHITECTURE >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(unsigned(__cvta_generic_to_shared(to))), "l"(from), "r"(is_inside ? 16 : 0) : "memory");
@@ -42,7 +42,7 @@ LIBNODES_DEVICE void start_copy(char* to, const void* from, bool is_inside) {
 #endif
 }
 
-// For those of the whole block.
+// Waits for the copies of the whole block.
 LIBNODES_DEVICE void await_copies() {
 #if LIBNODES_ARCHITECTURE >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");
@@ -50,8 +50,8 @@ LIBNODES_DEVICE void await_copies() {
   __syncthreads();
 }
 
-// Four matrices of 8 rows of 16 bytes. Lane 8 m + r names the row r of the matrix m, and lane 4 g + t gets the word t of
-// each row g. Transposed, the elements are halves.
+// Loads four matrices of 8 rows of 16 bytes (ldmatrix). Lane 8 m + r supplies the address of row r of matrix m, and
+// lane 4 g + t gets word t of row g of each matrix. A transposed load treats the elements as 16 bits wide.
 template <bool is_transposed>
 LIBNODES_DEVICE void load_matrices(unsigned (&x)[4], const char* row) {
 #if LIBNODES_ARCHITECTURE >= 750
@@ -70,7 +70,8 @@ LIBNODES_DEVICE void load_matrices(unsigned (&x)[4], const char* row) {
 #endif
 }
 
-// Lane 4 g + t holds the term t of the rows g and g + 8, and of the column g. A term may be a pair of halves.
+// Emulates a matrix instruction with shuffles. Lane 4 g + t holds term t of rows g and g + 8, and of column g. A term
+// may be a pair of halves.
 template <class T, class Term>
 LIBNODES_DEVICE void multiply_plainly(Wide<T> (&sums)[4], Term upper, Term lower, Term column) {
   using Elements = Run<T, sizeof(Term) / sizeof(T)>;
@@ -83,15 +84,15 @@ LIBNODES_DEVICE void multiply_plainly(Wide<T> (&sums)[4], Term upper, Term lower
   }
 }
 
-// The bits that a product reads of a float, rounded nearly to nearest. Adding to the bits would spoil a NaN.
+// Rounds a float to TF32, nearly to nearest, and returns its bits. The usual addition to the bits would corrupt a NaN.
 LIBNODES_DEVICE unsigned leading_bits(float x) {
 #if LIBNODES_ARCHITECTURE
-  x = __fmul_rz(x, 1.000345f);  // Rounded so, it cannot overflow.
+  x = __fmul_rz(x, 1.000345f);  // Rounding towards zero cannot overflow.
 #endif
   return __float_as_uint(x) & 0xffffe000;
 }
 
-// Adds the product of 16 rows and 8 columns of 32 bytes each. Of a float it reads only the first 19 bits.
+// Adds the product of 16 rows and 8 columns of 32 bytes each. It reads only the first 19 bits of a float.
 template <class T>
 LIBNODES_DEVICE void multiply(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
 #define LIBNODES_SUMS "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
@@ -142,7 +143,8 @@ LIBNODES_DEVICE unsigned pair_of_halves(float first, float second) {
 #endif
 }
 
-// The argument is not positive. The error is then at most a few units in the last place of 1, the greatest weight.
+// A fast exp for arguments that are not positive. Its error is at most a few units in the last place of 1, the greatest
+// weight.
 LIBNODES_DEVICE float exponential(float x) {
 #if LIBNODES_ARCHITECTURE
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));

@@ -1,13 +1,17 @@
 // Attention in tiles, with a running maximum and sum for each row, as in Dao's "FlashAttention-2".
 //
+// The kernel skips the tiles of keys that a mask hides, in two passes. The first takes the tiles whose ceiling, the
+// upper bound on their scores, is not `low`. The second takes the low tiles, but only if they turn out to matter: when
+// a row has no higher score, or when one of their values is not finite.
+//
 // A Score is written for each node. Its members follow `Attending` in libnodes.extend.problems:
 //   axes, Value, Out            the number of the batch's axes, and the types of a row's maximum and of the result
 //   may_skip                    whether the ceiling can exclude a tile
 //   has_band, lower, upper      whether it hides the keys outside [query + lower, query + upper]
 //   inside(row, key, product)   the score within the band; it may be narrower than a Value
 //   outside(row, key, product)  the score beyond it, which depends on the product only with adds_fill
-//   ceiling(box, row, bound)    for products within the bound
-//   factor(row, top, total)
+//   ceiling(box, row, bound)    an upper bound on a tile's scores, if no product's magnitude exceeds `bound`
+//   factor(row, top, total)     what the row's sums are multiplied by, given its maximum and its sum of weights
 #pragma once
 
 #include "passes.cuh"
@@ -81,7 +85,7 @@ class Unit {
   using Warp = Products<T, tiling>;
   static constexpr int stacks = tiling.stacks, per_copy = 16 / sizeof(T);
   static constexpr int key_pitch = tiling.key_pitch(), value_pitch = tiling.value_pitch();
-  static constexpr double low = -1000;  // A tile with a lower ceiling is put off until the others show whether it counts.
+  static constexpr double low = -1000;  // A tile with a lower ceiling is deferred to the second pass.
 
   const Job& job;
   const Score& score;
@@ -94,10 +98,11 @@ class Unit {
 
   W damping = 1;  // A power of two by which the weights in `sums` are multiplied.
   bool may_leave_out;
-  float bound = infinity<float>() * 0;            // Of the products. It is NaN if they may be.
-  double highest_left_out = -infinity<double>();  // Each lane has that of the tiles that it has tested.
+  float bound = infinity<float>() * 0;            // The greatest magnitude of a product, or NaN if a product may be NaN.
+  double highest_left_out = -infinity<double>();  // The highest ceiling among the low tiles that this lane has tested.
 
-  // Of the 32 tiles from `first` on, those that are still to be taken and those that are open.
+  // A window of 32 tiles, from the key `first` on. Its masks mark the tiles that this pass has yet to take, and the
+  // open tiles, which lie wholly within the band and the keys.
   struct Window {
     Index first;
     unsigned pending, open;
@@ -121,7 +126,7 @@ class Unit {
   template <int columns>
   static constexpr int lanes_in_row = columns / per_copy % 8 ? 4 : 8;
 
-  // A thread's part of a row. Both pointers are to its first element.
+  // Copies a thread's part of a row. Both pointers point to the first element of that part.
   template <int columns>
   static LIBNODES_DEVICE void load_row(char* to, const char* from, int present) {
     LIBNODES_UNROLLED for (int byte = 0; byte < columns * int(sizeof(T)); byte += 16 * lanes_in_row<columns>)
@@ -161,7 +166,7 @@ class Unit {
 
   // The tiles of keys.
 
-  // Each lane tests another tile of this split.
+  // Classifies the next 32 tiles of this split, one in each lane.
   LIBNODES_DEVICE Window window_at(Index first, bool takes_low) {
     const Index key = first + lane() * job.splits * tiling.keys;
     Box box{row_at(job, place, top_row), row_at(job, place, top_row + tiling.rows() - 1).query, key, least(key + tiling.keys, job.k.rows) - 1};
@@ -190,6 +195,7 @@ class Unit {
     return {window.first + at * step, bool(window.open >> at & 1)};
   }
 
+  // Whether the low tiles can affect the result, so that the block must take them too.
   LIBNODES_DEVICE bool misses_something() {
     if (!Score::may_skip || !may_leave_out) return false;
     Value lowest = infinity<Value>();
@@ -198,8 +204,9 @@ class Unit {
     return __syncthreads_or(counts | (!job.magnitudes && !leaves_out_finite_values()));
   }
 
-  // A row is divided by its total last, so its sums can overflow where NumPy's, which have normalised weights, do not.
-  // The block then starts again with weights so small that they cannot.
+  // Prepares a restart and returns true if a sum is not finite. A row is divided by its total last, so its sums can
+  // overflow where NumPy's, which have normalised weights, do not. The restart scales the weights down so that the sums
+  // cannot overflow.
   LIBNODES_DEVICE bool restarts_scaled() {
     if (std::is_same_v<T, dace::float16> || damping != 1) return false;
     W poison = 0;
@@ -211,7 +218,7 @@ class Unit {
     return true;
   }
 
-  // Each thread answers for its own part.
+  // Whether this thread's share of the values in the skipped tiles is finite.
   LIBNODES_DEVICE bool leaves_out_finite_values() {
     constexpr int runs = tiling.width / per_copy;
     Magnitude<T> found;
@@ -225,7 +232,8 @@ class Unit {
     return found.value() < infinity<float>();
   }
 
-  // The values arrive during the first product, and the next keys during the second.
+  // Runs one pass, over the low tiles or over the others. A tile's values are loaded during its first product, and the
+  // next keys during its second.
   LIBNODES_DEVICE void take_tiles(bool takes_low) {
     Window window = before_the_first();
     Tile tile = next_tile(window, takes_low);
@@ -252,7 +260,7 @@ class Unit {
     }
   }
 
-  // False if the band replaces all of this warp's products.
+  // Returns false if the band hides all of this warp's points in a tile, so that their products are not needed.
   LIBNODES_DEVICE bool has_visible_points(Index key) const {
     if (!Score::has_band || Score::adds_fill || tiling.rows() <= tiling.keys) return true;
     bool sees = false;
@@ -260,7 +268,8 @@ class Unit {
     return __ballot_sync(all_lanes, sees);
   }
 
-  // The score in a tile that the band or the last key cuts. Within a tile, short integers do for the comparisons.
+  // Returns the score in a tile that the band or the last key cuts. Positions are compared relative to the tile, in 32
+  // bits.
   LIBNODES_DEVICE Value at_edge(const Row& row, Index first_key, int at, W product) const {
     const auto within = [&](Index key) { return int(least(key > first_key ? key - first_key : 0, tiling.keys)) - lane() % 4 * 2; };
     const bool exists = at < within(job.k.rows);
@@ -273,7 +282,8 @@ class Unit {
     return exists ? value : -infinity<Value>();
   }
 
-  // Turns products into weights. The maximum passes over a NaN, which then reaches the total as a weight.
+  // Turns products into weights, and sets the factors that rescale the earlier sums. The maximum ignores a NaN, which
+  // then reaches the total as a weight.
   template <class ScoreOf>
   LIBNODES_DEVICE void weigh(typename Warp::Scores& scores, W (&factors)[stacks][2], ScoreOf score_of) {
     using X = decltype(score_of(place, 0, 0));
@@ -318,7 +328,7 @@ class Unit {
     }
   }
 
-  // Through shared memory, so that neighbouring threads write neighbouring elements.
+  // Stores the result through shared memory, so that neighbouring threads write neighbouring elements.
   LIBNODES_DEVICE void store_in_runs() const {
     const auto staged = [](int row) { return reinterpret_cast<T*>(query_tile() + row * value_pitch); };
     LIBNODES_EACH(m, stacks) LIBNODES_EACH(h, 2) {
@@ -347,12 +357,12 @@ class Unit {
   }
 };
 
-// A NaN, an infinity or a wholly hidden row shows in a library's logarithms. A hidden value that is not finite shows in
-// the witness, which another block may be writing again, but leaves just as far from finite. The time of this check is
-// added to every call, so it starts all its loads at once.
+// Whether a library's result for the groups in [first, end) is NumPy's. A NaN, an infinity or a wholly hidden row shows
+// in the logarithms. A hidden value that is not finite shows in the witness row; another block may be repairing that
+// row, but the repaired row is not finite either. Every call pays for this check, so it starts all its loads at once.
 template <class T>
 LIBNODES_DEVICE bool is_sound(const Job& job, unsigned first, unsigned end) {
-  constexpr float widest_gap = 22;  // Between a row's logarithm and its greatest score.
+  constexpr float widest_gap = 22;  // The most by which a row's logarithm exceeds its greatest score.
   constexpr float headroom = 0x1p60f;  // A larger witness may mean that the sums of other rows have overflowed.
   constexpr int at_once = 16;
   const Check& check = job.check;
@@ -379,6 +389,7 @@ LIBNODES_DEVICE bool is_sound(const Job& job, unsigned first, unsigned end) {
   return !__syncthreads_or(poison != 0 || lowest < check.lowest || !is_negligible<float>(ceiling, lowest - widest_gap));
 }
 
+// The body of the kernel. A block computes one Unit, or after a library it checks its share and repairs it if needed.
 template <class T, Tiling tiling, class Score>
 LIBNODES_DEVICE void attend(const Job& job, const Score& score) {
   Index first = blockIdx.x, end = first + 1, step = 1;
@@ -388,7 +399,7 @@ LIBNODES_DEVICE void attend(const Job& job, const Score& score) {
       const unsigned rank = take(share, check.blocks_in_share), begin = share * check.groups_in_share;
       const unsigned stop = least(begin + check.groups_in_share, check.groups);
 #if __CUDA_ARCH__ >= 900
-      asm volatile("griddepcontrol.wait;" ::: "memory");  // It may have started before the library's kernel has ended.
+      asm volatile("griddepcontrol.wait;" ::: "memory");  // This kernel may have started before the library's has ended.
 #endif
       if (is_sound<T>(job, begin, stop)) return;
       const Index in_group = tiling.units(job) / check.groups;

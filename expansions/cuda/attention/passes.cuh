@@ -5,17 +5,18 @@
 
 namespace libnodes::generated::attention {
 
+// The position of a query row: its indices along the batch axes, and its query.
 struct Row {
   Index batch[most_axes], query;
 };
 
-// The last digit of a number in that base, which is taken off the number.
+// Removes the last digit of a number in this base, and returns that digit.
 LIBNODES_DEVICE Index digit(Index& number, Index base) {
   const Index rest = base == 1 ? number : number / base, taken = number - rest * base;
   return number = rest, taken;
 }
 
-// The matrix of a point of the batch. Points are counted from `first_axis` on, so with 1 this is a group's first.
+// Returns the matrix at a flat position in the batch axes from `first_axis` on. With 1, that is a group's first matrix.
 template <class T>
 LIBNODES_DEVICE T* matrix_of(const Matrices& x, const Batch& batch, Index point, int first_axis) {
   T* data = static_cast<T*>(x.data);
@@ -23,7 +24,7 @@ LIBNODES_DEVICE T* matrix_of(const Matrices& x, const Batch& batch, Index point,
   return data;
 }
 
-// Of the interleaved rows of a group.
+// Returns the offset of a row, where the rows of a group's members are numbered in interleaved order.
 LIBNODES_DEVICE Index row_offset(const Matrices& x, Index members, Index row) {
   const Index member = digit(row, members);
   return row * x.row + member * x.batch[0];
@@ -69,7 +70,8 @@ LIBNODES_DEVICE void copy(const Batch& batch, const Matrices& to, const Matrices
   each(to, matrix_of<To>(to, batch, block, 0), [](const To& held, To* x, bool is_inside) { if (is_inside) *x = held; });
 }
 
-// The greatest of some magnitudes, or infinity if one is NaN. As integers their bits keep their order, and NaN comes last.
+// Accumulates the greatest magnitude, which is infinity if any element is NaN. It compares the bits as integers, which
+// keeps their order and puts NaN last.
 template <class T>
 struct Magnitude {
   unsigned greatest = 0;  // An element's leading bits are at the top.
@@ -91,7 +93,7 @@ struct Magnitude {
   }
 };
 
-// Of one block's share of a group's rows, which are aligned and padded.
+// Returns the greatest magnitude in this warp's share of one part of a group's rows, which are aligned and padded.
 template <class T>
 LIBNODES_DEVICE float magnitude(const Matrices& x, const Job& job, Index members, Index group, int part) {
   constexpr int run = 16 / sizeof(T), lanes = 4;
@@ -105,7 +107,8 @@ LIBNODES_DEVICE float magnitude(const Matrices& x, const Job& job, Index members
   return greatest_in_warp(found.value());
 }
 
-// A skipped tile still reaches NumPy's result if it holds an infinity or a NaN. This finds what tells.
+// Finds the greatest magnitudes in one part of a group. They tell whether a tile can be skipped, since a hidden tile
+// still reaches NumPy's result if it holds an infinity or a NaN.
 template <class T>
 LIBNODES_DEVICE void measure(const Job& job, bool reads_q, bool reads_k, bool reads_v) {
   __shared__ Magnitudes warps[pass_threads / 32];
@@ -120,14 +123,14 @@ LIBNODES_DEVICE void measure(const Job& job, bool reads_q, bool reads_k, bool re
   job.magnitudes[blockIdx.x] = found;
 }
 
-// What `measure` found in some groups.
+// Returns the greatest magnitudes that `measure` found in the groups in [first, end).
 LIBNODES_DEVICE Magnitudes magnitudes_of(const Job& job, Index first, Index end) {
   Magnitudes own{};
   LIBNODES_ROLLED for (Index part = first * job.parts + lane(); part < end * job.parts; part += 32) own = greater(own, job.magnitudes[part]);
   return {greatest_in_warp(own.q), greatest_in_warp(own.k), greatest_in_warp(own.v)};
 }
 
-// Rows beyond the end repeat the last.
+// Returns the position of a group's row. Rows beyond the end repeat the last row.
 LIBNODES_DEVICE Row row_at(const Job& job, Row group, Index row) {
   group.query = least(row, job.rows() - 1), group.batch[0] = digit(group.query, job.batch.extents[0]);
   return group;
@@ -140,16 +143,17 @@ LIBNODES_DEVICE Row group_at(const Job& job, Index group) {
   return found;
 }
 
-// What is subtracted from a row's scores. Minus infinity would turn hidden ones into NaN.
+// Returns the shift of a row's scores: their maximum, unless that is minus infinity, which would turn hidden scores
+// into NaN.
 template <class V>
 LIBNODES_DEVICE V shift_for(V top) { return top == -infinity<V>() ? 0 : top; }
 
-// A total of zero belongs to sums of zero or NaN, which must stay so.
+// Returns the divisor of a row's sums. If the total is zero, the sums are zero or NaN, and must stay so.
 template <class W>
 LIBNODES_DEVICE W divisor_for(W total) { return total == 0 ? 1 : total; }
 
-// Joins the splits of some rows, each of which has left a weighted mean of its values.
-// Where they are many, several warps share those of a row.
+// Joins the splits of each row, each of which has stored a weighted mean of its values. If a row has many splits,
+// several warps share them.
 template <class T, class Score>
 LIBNODES_DEVICE void combine(const Job& job, const Score& score) {
   using W = Wide<T>;

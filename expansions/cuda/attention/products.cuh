@@ -5,7 +5,7 @@
 
 namespace libnodes::generated::attention {
 
-// Floats as sums of two numbers that the matrix units hold exactly, or nearly so.
+// Splits each float into a high and a low TF32 part, whose sum is the float or nearly so.
 template <int count>
 struct Split {
   unsigned high[count], low[count];
@@ -19,15 +19,17 @@ struct Split {
   }
 };
 
-// Three products give a float's accuracy. The units round towards zero, so the small terms get a sum of their own, and
-// no sum runs over more than one tile: Ootomo and Yokota, "Recovering single precision accuracy from Tensor Cores".
+// Multiplies floats with three TF32 products, which give a float's accuracy. The matrix units round towards zero, so
+// the small terms get a sum of their own, and no sum runs over more than one tile: Ootomo and Yokota, "Recovering
+// single precision accuracy from Tensor Cores".
 LIBNODES_DEVICE void multiply_split(float (&large)[4], float (&small)[4], const Split<4>& a, const Split<2>& b) {
   multiply<float>(small, a.low, b.high[0], b.high[1]);
   multiply<float>(large, a.high, b.high[0], b.high[1]);
   multiply<float>(small, a.high, b.low[0], b.low[1]);
 }
 
-// The low part of an infinity is NaN. The large sum is then the whole answer, and the maximum drops the NaN.
+// Adds the two sums. The low part of an infinity is NaN; the large sum is then the whole answer, and fmax drops the
+// NaN.
 LIBNODES_DEVICE float joined(float large, float small) { return large + std::fmax(small, -3e38f); }
 
 template <class T, Tiling tiling>

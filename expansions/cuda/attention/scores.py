@@ -1,4 +1,4 @@
-"""The formulas of an Attention node as the Score that kernel.cuh asks for."""
+"""Prints the formulas of an Attention node as the Score struct that kernel.cuh describes."""
 
 from __future__ import annotations
 
@@ -40,12 +40,12 @@ _BOUNDS = {
 
 
 def may_skip(work: Attending) -> bool:
-    """Whether the ceiling depends on where a tile lies."""
+    """Whether the kernel may skip tiles, which requires the bound on the scores to depend on the tile's position."""
     return bool({"i_low", "i_high", "j_low", "j_high"} & {*sources(work.ceiling)})
 
 
 def band(simple: SimpleScore) -> tuple[Formula, Formula]:
-    """The least and the greatest j - i that is visible."""
+    """Return the least and the greatest offset j - i at which query i sees key j."""
     lower, upper = (
         same_type("maximum", same_type("minimum", given, integer(_FAR)), integer(-_FAR)) if given else integer(default)
         for given, default in ((simple.lower, -_FAR), (simple.upper, _FAR))
@@ -54,11 +54,11 @@ def band(simple: SimpleScore) -> tuple[Formula, Formula]:
 
 
 class ScoreWriter:
-    """`axes` has the kernel's axes of the batch, and `by_value` the operands that are numbers on the host."""
+    """Prints the `body` of a Score. `axes` labels the kernel's batch axes, and `by_value` names the host scalars."""
 
     def __init__(self, work: Attending, dtype: np.dtype, axes: Sequence[str | None], by_value: Collection[str]) -> None:
         self.work, self.axes, self.by_value = work, axes, by_value
-        #: The type and the name of each of the first members, by the host's expression for it.
+        #: The type and the name of each member that is a kernel parameter, by the host's expression for it.
         self.parameters: dict[str, tuple[str, str]] = {}
         self._wide = accumulator(dtype)
         self._value = np.promote_types(self._wide, accumulator(work.score.dtype))
@@ -88,11 +88,12 @@ class ScoreWriter:
         yield self._function("factor", summary, factor or same_type("divide", one, total))
 
     def _general(self) -> Formula:
+        """Return the node's score formula, with the product loaded in the kernel's accumulator type."""
         product = Load(PRODUCT, self._wide)
         return cast(rewritten(self.work.score, lambda x: cast(product, x.dtype) if _is_product(x) else x), self._value)
 
     def _simple(self, simple: SimpleScore) -> tuple[Formula, Formula | None]:
-        """The scores inside the band and outside it. Only a sum is rounded as in the node's formula."""
+        """Return the scores inside and outside the band. Only the additions are rounded as in the node's formula."""
         dtype = self.work.score.dtype
         visible = same_type("multiply", Load(PRODUCT, self._wide), Load("scale", self._wide))
         if simple.bias:
@@ -138,7 +139,7 @@ class ScoreWriter:
         return {"i": "row.query", "j": "key"}.get(label, "Index(0)")
 
     def _integer(self, value: Extent) -> str:
-        """One kernel serves all sizes."""
+        """Print an extent or a stride. Any but 1 becomes a parameter, so that one kernel serves all sizes."""
         return "1" if is_fixed(value) and value == 1 else self._parameter(cpp_type(INDEX), printing.extent(value))
 
     def _parameter(self, kind: str, value: str) -> str:

@@ -10,16 +10,16 @@
 
 namespace libnodes::cuda::contraction {
 
-// What a kernel that loads straight from memory asks of the GPU. The first six figures are a warp's.
+// The cost model of the kernels that load straight from global memory. The first six figures are for one warp.
 struct Demand {
   double rounds = 0, lines = 0, sectors = 0;  // The loads of one round touch this many lines and sectors.
-  double stored = 0;                          // In sectors.
-  double own = 0, each_round = 0;             // The cycles of its other instructions.
+  double stored = 0;                          // The sectors that it stores.
+  double own = 0, each_round = 0;             // The cycles of its other instructions: once, and in each round.
   double warps = 0, bytes = 0;
   double resident = 1, bandwidth = 1;  // A multiprocessor holds this many warps, and moves this many bytes a cycle.
   bool has_second_launch = false;
 
-  // `at` gives the offset that each lane reads or writes.
+  // Counts the distinct blocks of `unit` bytes that a warp's access touches. `at` gives each lane's offset.
   template <class At>
   static double touched(int itemsize, int unit, At at) {
     std::set<Index> units;
@@ -32,7 +32,7 @@ struct Demand {
     lines += times * touched(itemsize, 128, at), sectors += times * touched(itemsize, 32, at);
   }
 
-  // The figures are fitted to 4,000 times on an H100.
+  // Estimates the kernel's time. The constants are fitted to 4,000 timings on an H100.
   double cycles(int processors) const {
     const double turns = std::max<double>(warps / processors, lesser<double>(warps, block_warps));
     const double issue = turns * (own + rounds * (each_round + 0.64 * lines + 0.05 * sectors) + 1.1 * stored);

@@ -1,5 +1,5 @@
-// Doubles go from memory straight into the registers of the matrix units, without shared memory. That is quickest for
-// a small product, which is bound by latency, and for a large tensor times a small matrix.
+// The fragments kernel loads doubles from global memory straight into the registers of the matrix units, without shared
+// memory. That is fastest for a small product, which is bound by latency, and for a large tensor times a small matrix.
 #pragma once
 
 #include "matrix_units.cuh"
@@ -9,7 +9,7 @@ namespace libnodes::cuda::contraction {
 
 constexpr int block_warps = block_threads / 32;
 
-// A warp's results are `side` times 16 rows by `side` times 8 columns, and `sharing` warps each take some of their terms.
+// A warp computes `side` times 16 rows by `side` times 8 columns, and `sharing` warps divide the terms of those sums.
 struct Fragments {
   int side = 1, sharing = 1;
 };
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(block_threads) contract_fragments(const __grid
   const int first_column = (tile - band * work.across.value) * 8 * columns;
   const auto origin = work.nests[batch][matrix];
   const int own_column = lane / 8 + lane / 4 % 2 * 4;  // In this order, each store writes four neighbouring columns.
-  // Past the last row or column it reads that one again.
+  // A lane beyond the last row or column reads the last one again.
   Offsets<int> left[2 * rows], right[columns];
 #pragma unroll
   for (int i = 0; i < 2 * rows; ++i) left[i] = work.nests[row][lesser(first_row + 8 * i, work.size[row] - 1)];
@@ -111,7 +111,8 @@ __global__ void __launch_bounds__(block_threads) contract_fragments(const __grid
   else store([&](int at, double x) { put_converted(work.result, at, x); });
 }
 
-// The axes of the batch, the rows and the columns, each from the fastest in the largest tensor that has them.
+// The axes of the batch, the rows and the columns. Each group is sorted by its strides in the largest tensor that has
+// it.
 struct Roles {
   Loops loops[3];
 
@@ -141,7 +142,7 @@ inline Direct with_more_rows(const Direct& step) {
   return sides.loops[row].volume() >= sides.loops[column].volume() ? step : swapped(step);
 }
 
-// The step must suit teams too, and come from `with_more_rows`. It has doubles, and one summed axis.
+// The step must satisfy `suits_teams`, come from `with_more_rows`, and have doubles and one summed axis.
 template <class Value>
 void run_in_fragments(const Direct& step, Fragments fragments, const Queue& queue) {
   const Roles sides(step);

@@ -1,5 +1,5 @@
-// NVIDIA's instructions that multiply matrices. Each function here adds 16 x 4 times 4 x 8 elements. Lane 4 i + j holds
-// the term j of the rows i and i + 8 and of the column i, and the sums of those rows in the columns 2 j and 2 j + 1.
+// NVIDIA's matrix instructions. Each function here adds the product of a 16 x 4 and a 4 x 8 matrix to a warp's sums.
+// Lane 4 i + j holds term j of rows i and i + 8 and of column i, and the sums of those rows in columns 2 j and 2 j + 1.
 #pragma once
 
 #include "../numbers.cuh"
@@ -8,7 +8,7 @@ namespace libnodes::cuda::contraction {
 
 constexpr bool has_matrix_units = oldest_architecture >= 800;
 
-// The same product from shuffles, for where the instructions are missing.
+// Computes the product with shuffles, for GPUs that lack the instructions.
 template <class Real>
 __device__ void multiply_by_shuffles(const Real* x, Real y, Real* upper, Real* lower) {
   for (int k = 0, lane = threadIdx.x % 32; k < 4; ++k) {
@@ -20,7 +20,7 @@ __device__ void multiply_by_shuffles(const Real* x, Real y, Real* upper, Real* l
   }
 }
 
-// It rounds as fused multiply-adds do.
+// The instruction for doubles rounds as fused multiply-adds do.
 __device__ inline void multiply_in_warp(const double* x, double y, double* upper, double* lower) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"

@@ -7,7 +7,8 @@ namespace libnodes::cuda::contraction {
 
 using CachePolicy = std::uint64_t;
 
-// The cache drops the lines of a streamed operand first, and so need not write back others to make room.
+// Returns the policy for an operand's loads. The cache evicts the lines of a streamed operand first, and so need not
+// write back other lines to make room.
 __device__ inline CachePolicy cache_policy([[maybe_unused]] bool streams) {
   CachePolicy policy = 0;
 #if __CUDA_ARCH__ >= 800
@@ -17,7 +18,8 @@ __device__ inline CachePolicy cache_policy([[maybe_unused]] bool streams) {
   return policy;
 }
 
-// If it `writes`, it starts a copy into shared memory. Unless it also `reads`, what it writes are zeros.
+// Starts an asynchronous copy into shared memory. It does nothing unless `writes` is set, and writes zeros unless
+// `reads` is set too.
 template <int bytes>
 __device__ void copy_or_clear(void* to, const void* from, bool writes, bool reads, [[maybe_unused]] CachePolicy policy) {
 #if __CUDA_ARCH__ >= 800
@@ -34,7 +36,8 @@ __device__ void copy_or_clear(void* to, const void* from, bool writes, bool read
 #endif
 }
 
-// The compiler can tell that a whole warp has this number, and keeps what follows from it in uniform registers.
+// Returns the warp's index. The shuffle tells the compiler that all lanes have the same value, so that it keeps derived
+// values in uniform registers.
 __device__ inline int own_warp() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
 // Makes the compiler keep a pointer to global memory, rather than compute it again for each use.
@@ -47,7 +50,7 @@ __device__ T* kept(T* pointer) {
   return pointer;
 }
 
-// Unlike with __syncthreads, the warps of a block may wait at different places in the code.
+// A barrier for the block. Unlike __syncthreads, it lets the warps wait at different places in the code.
 __device__ inline void meet_at_barrier() {
 #ifdef __CUDA_ARCH__
   asm volatile("barrier.sync 0;" ::: "memory");
@@ -58,7 +61,7 @@ __device__ inline void meet_at_barrier() {
 
 struct Gpu {
   int processors;
-  int shared_bytes = 49 << 10;  // Of a multiprocessor. Each block takes 1 KiB more than it asks for.
+  int shared_bytes = 49 << 10;  // For a whole multiprocessor. Each block takes 1 KiB more than it asks for.
 };
 
 inline Gpu current_gpu(int processors) {
@@ -71,7 +74,8 @@ inline Gpu current_gpu(int processors) {
   return gpu;
 }
 
-// It always sets the highest limit, since another thread may be about to launch the same kernel.
+// Raises a kernel's limit on shared memory. It always sets the maximum, since another thread may be about to launch the
+// same kernel with another size.
 template <class Kernel>
 void allow_all_shared_memory([[maybe_unused]] Kernel kernel, [[maybe_unused]] const Gpu& gpu) {
 #ifdef __NVCC__

@@ -32,7 +32,8 @@ struct Item {
 
 __device__ inline bool is_within(unsigned limits, unsigned index, unsigned guards) { return (~(limits - index) & guards) == 0; }
 
-// The elements that overhang the tensor become zeros, and so add nothing.
+// Starts this thread's copies of one input's chunk. Elements beyond the edge of the tensor become zeros, and so add
+// nothing.
 template <int bytes, class Element>
 __device__ void copy_chunk(const ChunkCopy& copy, unsigned index, unsigned overhang, char* to, const Element* from) {
   const CachePolicy policy = cache_policy(copy.streams);
@@ -46,14 +47,14 @@ __device__ void copy_chunk(const ChunkCopy& copy, unsigned index, unsigned overh
     }
 }
 
-// Waits until only this many of the latest chunks are still in flight.
+// Waits until at most the latest `pending` chunks are still in flight.
 __device__ inline void await_copies(int pending) {
   static_assert(most_stages == 3);
   pending ? __pipeline_wait_prior(1) : __pipeline_wait_prior(0);
 }
 
-// The loaders and the multiplying warps meet at one barrier for each chunk. It tells the former that the previous chunk
-// has been used, and the latter that this one has arrived.
+// The loop of the loader warps. They meet the multiplying warps at one barrier for each chunk, which tells the loaders
+// that the previous chunk has been used, and the multiplying warps that this chunk has arrived.
 template <class Element>
 __device__ void load_chunks(const PipelinedWork<Element>& work) {
   const PipelinedPlan& plan = work.plan;
@@ -90,7 +91,7 @@ __device__ void load_chunks(const PipelinedWork<Element>& work) {
 template <class Element, int warp_rows, int warp_columns>
 class Multiplier {
  public:
-  // It returns once the first chunk has arrived.
+  // Tabulates the positions of the tile's rows and columns, and waits for the first chunk.
   __device__ Multiplier(const PipelinedWork<Element>& work, int warp) : work(work), plan(work.plan) {
     const int lane = threadIdx.x % 32, across = plan.warps_down.quotient(warp);
     Position* const lines = reinterpret_cast<Position*>(reinterpret_cast<char*>(shared_memory) + plan.stages * plan.stage_bytes);
@@ -135,7 +136,7 @@ class Multiplier {
   using Sum = Widened<Element>;
   static constexpr int rows = warp_rows / 8, columns = warp_columns / 8;
 
-  // It is aligned as a whole, which `Complex` is not.
+  // A vector is aligned to its whole size, so it moves in one access. A `Complex` is aligned only as its parts are.
   template <class T, int count>
   struct alignas(lesser<int>(count * sizeof(T), widest_access)) Vector {
     T at[count];
@@ -194,7 +195,7 @@ class Multiplier {
     if constexpr (is_half<Element>)
       if (work.is_wide) return put(kept(static_cast<float*>(work.out) + start), sums, for_rows);
     Element* const to = kept(static_cast<Element*>(work.out) + start);
-    // This is a pass of its own, so that no load has to wait for a store.
+    // Scale all sums before storing any, so that no load of the old output has to wait for a store.
     if (work.is_scaled)
 #pragma unroll
       for (int j = 0; j < 2 * columns; ++j)
@@ -224,7 +225,7 @@ class Multiplier {
     else return x == number;
   }
 
-  // A complex factor of 1 is left out, since it would make NaN of an infinite part.
+  // A complex factor of 1 is skipped, since the multiplication would turn an infinite part into NaN.
   __device__ static Sum times(Sum factor, Sum x) { return has_parts<Sum> && equals(factor, 1) ? x : multiply(factor, x); }
 };
 

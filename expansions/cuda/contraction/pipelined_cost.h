@@ -15,13 +15,13 @@ struct Variants {
   double slowness;  // The time of a product on the matrix units, over that of a product of doubles.
 };
 
-// The work of a block with one tile. Times are in a multiprocessor's cycles. The constants are fitted to the cold
+// The cost model of one configuration. Times are in a multiprocessor's cycles. The constants are fitted to the cold
 // times of 19,000 configurations of 168 contractions on an H200.
 class PipelineCosts {
  public:
   bool fits = false;
 
-  // It sets the pipeline's stages and its resident blocks.
+  // Also sets the pipeline's numbers of stages and of resident blocks.
   PipelineCosts(const Problem& problem, const Variants& variants, Pipeline& pipeline, const Gpu& gpu)
       : problem(problem), processors(gpu.processors), each(variants.warp_tiles[pipeline.warp_tile]), warps(pipeline.warps[a] * pipeline.warps[b]) {
     int ragged = 0;
@@ -73,6 +73,7 @@ class PipelineCosts {
     return reach < INT_MAX / 4;
   }
 
+  // Adds the costs of loading an input, and returns whether the kernel can load this tile of it.
   bool add_input(const Pipeline& pipeline, Tensor input) {
     const Role own = input == a ? row : column, other = input == a ? column : row;
     const int vector = problem.vector(pipeline.tile, input), bytes = vector * problem.itemsize, fastest = problem.order[input][0];
@@ -90,6 +91,7 @@ class PipelineCosts {
     return bytes >= 4 && map.rounds <= most_rounds && has_narrow_offsets(pipeline.tile, input);
   }
 
+  // Sets the costs of storing the output, and returns whether the tile's offsets fit an int.
   bool add_output(const Pipeline& pipeline) {
     const Runs runs(problem, pipeline.tile, out);
     const Role role = problem.axes[problem.order[out][0]].role;
@@ -108,11 +110,12 @@ class PipelineCosts {
   }
 };
 
-// For each arrangement of warps, it improves the terms, the rows and the columns of the tile in turn.
+// Searches for the fastest configuration. For each arrangement of warps, it improves the terms, the rows and the
+// columns of the tile in turn.
 class PipelineSearch {
  public:
   Pipeline best{};
-  double least = INFINITY;  // Its cycles.
+  double least = INFINITY;  // The estimated cycles of `best`.
 
   PipelineSearch(const Direct& step, bool needs_scratch, const Variants& variants, const Gpu& gpu)
       : variants(variants), gpu(gpu), needs_scratch(needs_scratch) {
@@ -142,7 +145,7 @@ class PipelineSearch {
   std::vector<Side> terms;
   std::map<std::pair<Role, int>, std::vector<Side>> known;
 
-  // The largest comes first.
+  // Returns the candidate sides for a role and a capacity, with the largest first.
   const std::vector<Side>& sides(const Problem& problem, Role role, int capacity) {
     std::vector<Side>& found = known[{role, capacity}];
     if (!found.empty()) return found;
@@ -167,6 +170,7 @@ class PipelineSearch {
 
   static constexpr double hopeless = 1.3;  // An arrangement that starts this much behind the best is dropped.
 
+  // Returns the least time of a tile with these sides, over several numbers of parts, and updates `best`.
   double attempt(const Problem& problem, Pipeline& pipeline, const Side* const* taken) {
     const WarpTile each = variants.warp_tiles[pipeline.warp_tile];
     for (int i = 0; i < problem.count(); ++i) pipeline.tile[i] = taken[row]->extent[i] * taken[column]->extent[i] * taken[term]->extent[i];

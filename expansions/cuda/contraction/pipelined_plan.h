@@ -8,10 +8,10 @@ namespace libnodes::cuda::contraction {
 
 constexpr int loader_warps = 4, loader_threads = 32 * loader_warps;
 constexpr int most_stages = 3;
-constexpr int most_steps = 16;   // In a chunk. A step adds four terms.
+constexpr int most_steps = 16;   // The steps of a chunk. A step adds four terms.
 constexpr int most_rounds = 48;  // The copies that a thread makes of one input's chunk.
 constexpr int most_lines = 512;  // The rows of a tile, and its columns.
-constexpr int most_ragged_axes = 6;  // Those along which a tile may overhang. Their packed indices must fit 31 bits.
+constexpr int most_ragged_axes = 6;  // The axes along which a tile may overhang. Their packed indices must fit 31 bits.
 
 // The results that a warp keeps in registers.
 struct WarpTile {
@@ -24,17 +24,18 @@ struct WarpTile {
   }
 };
 
-// What a tile holds of the rows, the columns or the terms.
+// A tile's extents along the axes of one role: the rows, the columns or the terms.
 struct Side {
   ByAxis extent;  // It is 1 for the axes of other roles.
   int size = 1;
   int first = -1;  // The axis along which the lanes of a warp lie. For terms its extent is a multiple of 4.
 };
 
+// A configuration of the kernel, as the search chooses it.
 struct Pipeline {
   ByAxis tile;
   int first[4];      // By role, as in `Side`.
-  int warp_tile;     // Its number in the list of those that are compiled.
+  int warp_tile;     // An index into `warp_tiles`.
   int warps[3];      // Along the rows of `a`, and along the columns of `b`.
   int stages, resident;
   Index parts = 1;   // The number of blocks that share each sum.
@@ -43,7 +44,8 @@ struct Pipeline {
 
 inline int alignment_of(const Operand& x) { return std::gcd(reinterpret_cast<std::uintptr_t>(x.data), widest_access); }
 
-// The elements that one access can take along a tensor's fastest axis, if its address is a multiple of `alignment`.
+// Returns how many elements one access can move along a tensor's fastest axis, if the tensor's address is a multiple of
+// `alignment`.
 inline int widest_vector(const Shape& shape, Tensor tensor, int alignment) {
   if (shape.order[tensor].empty() || shape.axes[shape.order[tensor][0]].stride[tensor] != 1) return 1;
   Index vector = std::gcd<Index>(std::max(1, alignment / shape.itemsize), shape.axes[shape.order[tensor][0]].extent);
@@ -81,7 +83,7 @@ inline std::vector<int> numbering(const Shape& shape, const Pipeline& pipeline, 
   return axes;
 }
 
-// Where an input's tile lies in shared memory. Its fastest axis stays dense, so that it can be copied in vectors.
+// The layout of an input's tile in shared memory. Its fastest axis stays dense, so that it can be copied in vectors.
 // The axes along which a warp reads come last, padded so that its lanes use different banks.
 struct SharedLayout {
   ByAxis slot{};
@@ -110,7 +112,7 @@ struct SharedLayout {
     return found;
   }
 
-  // The most words that the lanes which read together ask of one bank. Axes that have no slot yet are ignored.
+  // Returns the degree of the worst bank conflict in a warp's read. Axes that have no slot yet are ignored.
   int conflicts() const {
     const int word = std::max(shape.itemsize, 4), lanes = bank_row / word;
     int words[32], counts[32] = {};
@@ -128,20 +130,20 @@ struct SharedLayout {
   int terms;
 };
 
-// An element of a tile, or the distance between two. Sums of these give every element.
+// The position of an element in a tile, or the distance between two elements. Positions add up field by field.
 struct Position {
   int slot, offset;  // In bytes in shared memory, and in elements in a tensor.
   unsigned index;    // Packed as in `Bounds`.
 };
 
-constexpr unsigned beyond_tile = 1u << 31;  // The index of a position that the tile lacks, and a guard bit of its own.
+constexpr unsigned beyond_tile = 1u << 31;  // The index of a position outside the tile. It is also a guard bit.
 
 // How the loaders copy one input's chunk. A table of the rounds spares them all divisions.
 struct ChunkCopy {
   static constexpr int unrolled = 4;
 
-  int bytes;  // Of one copy.
-  bool streams, stays;
+  int bytes;  // The size of one copy.
+  bool streams, stays;  // Whether the loads are marked as streaming, and whether each stage is filled only once.
   int thread_count, round_count = 0;
   unsigned guards, limits;
   Nest<int, 7> threads;
@@ -157,6 +159,7 @@ struct ChunkCopy {
   }
 };
 
+// The kernel's parameters that depend only on the shape, the alignments and the GPU.
 struct PipelinedPlan {
   Gpu gpu;
   int warp_tile, threads, stages;
@@ -168,7 +171,7 @@ struct PipelinedPlan {
   int start[3];              // An input's place in a stage, in bytes.
   int lane_term[3];          // The bytes between the terms of one step.
   bool swaps, stores_pairs;
-  unsigned guards, limits;   // Of the output.
+  unsigned guards, limits;   // The output's `Bounds`.
   int step[most_steps][2];   // The place of each step's first term in `a` and in `b`, in bytes.
   Nest<int, 9> sides[2];     // From a row or a column to its `Position`, with its offset in the output.
   ChunkCopy copies[2];

@@ -21,7 +21,7 @@ struct Runs {
     alignment = (starts & -starts) * shape.itemsize;
   }
 
-  // The bytes that move for each one that is used, if memory moves in units of this size.
+  // Returns the bytes transferred for each useful byte, if memory moves in blocks of `unit` bytes.
   double overfetch(int unit) const { return std::max<double>(unit, length + unit - lesser(unit, alignment)) / length; }
 };
 
@@ -39,7 +39,8 @@ inline void grow(const Shape& shape, Side& side, Role role, Tensor tensor, int c
   }
 }
 
-// Two tensors have the axes of a role, each in an order of its own. This adds sides that divide `capacity` between the two.
+// Adds the candidate sides for a role. Two tensors have the role's axes, each in its own order, and the candidates
+// divide `capacity` between the fastest axes of the two in different ways.
 inline void add_sides(const Problem& shape, Role role, int capacity, std::vector<Side>& found) {
   const Tensor input = role == term ? shape.larger_input() : role == row ? a : b, other = role != term ? out : input == a ? b : a;
   for (const auto& [leader, follower] : {std::pair{input, other}, {other, input}})

@@ -1,4 +1,4 @@
-// The axes of a contraction, and the part that each one plays in it.
+// The axes of a contraction, each with its role in the equivalent batched matrix product.
 #pragma once
 
 #include <algorithm>

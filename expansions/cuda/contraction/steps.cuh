@@ -1,4 +1,5 @@
-// What the routines for contractions share: a step's usual form, the cache of plans, and sums in parts.
+// What the routines for contractions share: the normal form of a step, the cache of plans, and sums that are split into
+// parts.
 #pragma once
 
 #include <map>
@@ -13,7 +14,8 @@ inline Direct normalised(Direct step) {
   return step.merged();
 }
 
-// Planning takes longer than most products run. `key` has all that the plan depends on besides the loops.
+// Returns the plan from `make`, cached because planning takes longer than most products. `key` must hold everything
+// that the plan depends on besides the loops.
 template <class Make>
 const auto& kept_plan(const Direct& step, std::vector<Index> key, Make make) {
   thread_local std::map<std::vector<Index>, decltype(make())> known;

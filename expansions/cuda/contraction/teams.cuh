@@ -1,5 +1,5 @@
-// A team of threads adds up each result's terms straight from memory. That is quickest where no element is used often:
-// for a small product, which is bound by latency, and for dot products and the like.
+// In the teams kernel, a team of threads adds up each result's terms straight from global memory. That is fastest when
+// elements are hardly reused, as in dot products, and for a small product, which is bound by latency.
 #pragma once
 
 #include "../converting.cuh"
@@ -9,7 +9,7 @@ namespace libnodes::cuda::contraction {
 
 constexpr int terms_in_flight = 8, most_of_a_nest = 8;
 
-// The same sum with the larger input as `a`, and the axes in the order in which that is best read.
+// Returns an equivalent step with the larger input as `a`, and the axes in the best order for reading it.
 inline Direct along_larger_input(const Direct& given) {
   Direct step = given.b.data && size_in(given, &Loop::b) > size_in(given, &Loop::a) ? swapped(given) : given;
   const auto by_stride = [](Loop x, Loop y) { return std::uint64_t(std::abs(x.a)) - 1 < std::uint64_t(std::abs(y.a)) - 1; };
@@ -19,16 +19,17 @@ inline Direct along_larger_input(const Direct& given) {
   return step.merged();
 }
 
-// One axis of the sum is cut into layers. For each point of the first, a thread loads the terms of all at once.
+// How threads and blocks share a sum. One summed axis is cut into at most `terms_in_flight` layers. For each point of
+// the first layer, a thread loads the corresponding terms of all layers at once.
 struct Teams {
   int size = 1, spacing = 1;  // The threads of a block that share a sum, and how far apart they are.
-  int parts = 1;              // The blocks that share it.
+  int parts = 1;              // The blocks that share a sum.
   int axis = 0;
-  Index thickness = 1;  // Of a layer.
+  Index thickness = 1;  // The extent of a layer along `axis`.
 
   Teams() = default;
 
-  // For a step from `along_larger_input`.
+  // The step must come from `along_larger_input`.
   Teams(const Direct& step, int processors) {
     const Index outputs = step.loops.volume(), terms = step.sums.volume(), to_fill = ceil_div(processors * 1024, outputs);
     // Neighbouring threads read neighbouring elements of `a`, and take at least a sector of each line.
@@ -48,7 +49,7 @@ struct Teams {
     parts = std::clamp<Index>(std::max(rounds > 4 ? std::min(to_fill / size, rounds) : 1, rounds / 512), 1, std::min<Index>(65535, INT_MAX / outputs));
   }
 
-  // The offset in the output counts along the axis that is cut.
+  // Returns the loops over the first layer. Their `out` offset is the index along the axis that is cut.
   Loops first_layer(const Loops& sums) const {
     Loops layer;
     for (int i = 0; i < sums.count; ++i) layer.push({i == axis ? thickness : sums[i].extent, i == axis, sums[i].a, sums[i].b});
@@ -60,7 +61,7 @@ template <class Value>
 struct TeamWork {
   const Value *a, *b;
   int outputs, span;  // `span` counts the points of the first layer.
-  int length;         // Of the axis that is cut.
+  int length;         // The extent of the axis that is cut.
   Offsets<int> step;  // The strides from layer to layer.
   int size_bits, spacing_bits;
   bool is_plain;
@@ -68,7 +69,7 @@ struct TeamWork {
   Nest<int, most_of_a_nest> layer, loops;
 };
 
-// With more than one block in y, each takes a part of every sum, and the output has room for all their results.
+// If the grid has several blocks in y, each computes a part of every sum, and the output has room for all the parts.
 template <class Value, bool has_b, bool streams>
 __global__ void __launch_bounds__(block_threads) contract_in_teams(const __grid_constant__ TeamWork<Value> work) {
   constexpr int in_flight = lesser<int>(terms_in_flight, 64 / sizeof(Value));
@@ -116,7 +117,7 @@ __global__ void __launch_bounds__(block_threads) contract_in_teams(const __grid_
   else put_converted(work.result, offset, total);
 }
 
-// `b` may be missing.
+// Whether the teams kernel can run a step, which need not have a `b`.
 template <class Value>
 bool suits_teams(const Direct& step) {
   return is_plain<Value>(step.a, step.type) && (!step.b.data || is_plain<Value>(step.b, step.type)) &&

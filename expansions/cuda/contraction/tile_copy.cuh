@@ -72,7 +72,7 @@ struct CopyLoops {
   }
 };
 
-// Runs those loops, for a tile of any size.
+// Runs the CopyLoops of a tile of any size on the GPU.
 struct TileCopy {
   Nest<int, 8> threads, outer;
   Offsets<int> inner{};  // The strides of the longest loop, which runs innermost.
@@ -121,7 +121,7 @@ struct Origin {
 struct Grid {
   struct Axis {
     Divisor<int> tiles;
-    unsigned overhang[3];  // Of the last tile.
+    unsigned overhang[3];  // The overhang of the last tile, in each tensor.
     Index stride[3];
   };
 

@@ -20,7 +20,7 @@ struct TiledPlan {
   Nest<int, 2> teams;     // From a thread to its batch: its number, and its slot in each input.
   Nest<int, 4> lanes;     // From a thread to its first row and its first column.
   Nest<int, 8> batches;   // From a batch to the output's slot.
-  Nest<int, 11> sides[2];  // The same from a row, and from a column.
+  Nest<int, 11> sides[2];  // From a row, and from a column, to the output's slot.
   TileCopy copies[3];
   Grid grid;
 
@@ -63,6 +63,8 @@ struct TiledWork {
   TiledPlan plan;
 };
 
+// One thread's part in a block's work: fetching chunks, multiplying them, and storing the results through shared
+// memory.
 template <class Value, int side, bool on_matrix_units>
 class TiledBlock {
  public:
@@ -198,7 +200,8 @@ __global__ void __launch_bounds__(block_threads, blocks_by_registers(side, sizeo
   const TiledPlan& plan = work.plan;
   Value *now = reinterpret_cast<Value*>(shared_memory), *next = now + plan.stage;
   TiledBlock<Value, side, on_matrix_units> block(work);
-  // Only a launch with a block for each tile and part has more than one part.
+  // If the sums are split into parts, the launch has a block for each tile and part. Otherwise a block takes many
+  // tiles.
   const int part = plan.parts > 1 ? blockIdx.x / plan.tiles : 0, step = plan.parts > 1 ? plan.tiles : gridDim.x;
   const int first = part * plan.chunks_of_a_part, end = lesser(first + plan.chunks_of_a_part, plan.chunks);
   int tile = blockIdx.x - part * plan.tiles, chunk = first, done = -1;

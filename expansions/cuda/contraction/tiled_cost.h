@@ -14,7 +14,8 @@ constexpr int most_ragged = 4;  // The limit on axes whose extent is no multiple
 // How many blocks of 256 threads fit in the registers of a multiprocessor.
 constexpr int blocks_by_registers(int side, int itemsize) { return side * side * itemsize > 128 ? 2 : side * side * itemsize > 32 ? 3 : 4; }
 
-// A block's work in a processor's cycles. The figures are fitted to the times of 13,000 tiles on an H100.
+// The cost model of one tile, in a multiprocessor's cycles. The constants are fitted to the times of 13,000 tiles on an
+// H100.
 struct Costs {
   const Shape& shape;
   const TileLayout layout;

@@ -13,10 +13,10 @@ struct Tile {
   Index parts = 1;  // The blocks that share each sum.
 };
 
-// The elements that one access to shared memory takes.
+// Returns how many elements one access to shared memory moves.
 constexpr int vector_of(int side, int itemsize) { return lesser(side, widest_access / itemsize); }
 
-// Where a tile's elements lie in shared memory, and which threads multiply them. The inputs are [batch][term][row] and
+// The layout of a tile in shared memory, and its division among threads. The inputs are [batch][term][row] and
 // [batch][term][column]. The results take their place afterwards, in the order of the output's memory.
 struct TileLayout {
   Index size[4] = {1, 1, 1, 1};  // By role.
@@ -24,7 +24,7 @@ struct TileLayout {
   int across[3];                 // The threads side by side along the rows of `a`, and the columns of `b`.
   int pitch[3], matrix[3];       // An input's strides from term to term, and from batch to batch.
   ByAxis slot[3];
-  int room[3];     // In elements. The output has this much for each slice.
+  int room[3];     // Each tensor's size in elements. The output has this much for each slice.
   int slices = 0;  // The threads that share a sum; 0 if the tile is too large for a block.
   Index tiles = 1, chunks = 1;  // How many tiles cover the output, and how many chunks cover a sum.
 
@@ -53,7 +53,7 @@ struct TileLayout {
  private:
   static int off_banks(int stride) { return stride + (stride % 4 == 0); }
 
-  // Odd numbers of vectors spread neighbouring threads over the banks.
+  // Sets an input's strides. A stride of an odd number of vectors spreads neighbouring threads over the banks.
   void lay_out(const Shape& shape, const Tile& tile, Tensor input) {
     const int vector = vector_of(tile.side, shape.itemsize);
     const auto odd = [=](int stride) { return (stride / vector | 1) * vector; };

@@ -1,4 +1,10 @@
-"""Formulas, gathers, scatters and fused nodes on a GPU, as kernels that are generated for each node."""
+"""Formulas, gathers, scatters and fused nodes on a GPU, as kernels that are generated for each node.
+
+A node passes through these modules in turn. `regions` converts it to stages over numbered axes. `cases` picks the
+ranges of symbolic sizes that get a plan of their own, and `plans` splits the stages into kernels. For each kernel,
+`mappings` assigns the points to threads, `nests` orders the work in loops, and `writer` prints the source. `launches`
+prints the host code, and `environments` compiles the kernels. A FusedSelect has its own module, `selections`.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +47,7 @@ class Generated(Expansion):
         return is_download(site)
 
     def leaves_on_host(self, site: Site, operand: Operand) -> bool:
-        """A kernel takes a number by value."""
+        """Host scalars stay on the host, since a kernel takes them by value, unless the node indexes into them."""
         if operand.is_output:
             return is_download(site)
         stages = site.problem.stages if isinstance(site.node, Fused) else ()

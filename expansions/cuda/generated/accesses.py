@@ -23,12 +23,15 @@ def ctype(dtype: np.dtype) -> str:
 
 
 def compared(dtype: Any) -> np.dtype:
-    """The type of the numbers among which an argmax or an argmin chooses."""
+    """Return the type of the numbers that an argmax or argmin compares, given its terms' or partial results' type."""
     return np.dtype(dtype["value"] if dtype.names else dtype)
 
 
 class Accesses:
-    """Prints accesses. Dimension 0 has the tile `d0`, and `r0` indexes a thread's points within that tile."""
+    """Prints a kernel's loops over registers and its addresses.
+
+    In the printed code, `d0` is the Tile of dimension 0, and `r0` indexes a thread's points within that tile.
+    """
 
     def __init__(self, kernel: PlannedKernel) -> None:
         self.kernel, self.mapping, self.axes = kernel, kernel.mapping, kernel.mapping.task.axes
@@ -39,6 +42,7 @@ class Accesses:
         self._bases: list[tuple[RegionTensor, bool]] = []
 
     def parameter(self, kind: str, value: str) -> str:
+        """Return the name of the kernel parameter to which the host passes `value`, adding it if it is new."""
         return self.parameters.setdefault(value, (kind, f"p{len(self.parameters)}"))[1]
 
     def integer(self, value: Extent) -> str:
@@ -71,7 +75,7 @@ class Accesses:
         return f"d{self.number(dimension)}.at({self.register(dimension)})"
 
     def position(self, axes: Sequence[int]) -> str:
-        """Return the flat position along some adjacent axes of one dimension."""
+        """Return the flat position along adjacent axes of one dimension."""
         dimension = self.mapping.dimension_of(axes[0])
         text, faster = self.point(dimension), dimension.axes[dimension.axes.index(axes[-1]) + 1 :]
         if faster:
@@ -100,6 +104,7 @@ class Accesses:
         return f"({self._base(tensor, is_written)} + ({' + '.join([*terms, *further]) or 0}))"
 
     def require_alignment(self, tensor: RegionTensor, dimension: Dimension) -> None:
+        """Record the run-time tests under which the tensor allows vector accesses along the dimension."""
         axis, width = dimension.axes[-1], dimension.width
         others = [*(stride for x, stride in tensor.strides.items() if x != axis), *(x for _, x in tensor.indexed)]
         tests = [f"{printing.extent(x)} % {width} == 0" for x in (self.axes[axis].extent, *others) if not is_fixed(x)]
@@ -107,7 +112,7 @@ class Accesses:
         self.alignments.update(dict.fromkeys(tests))
 
     def _base(self, tensor: RegionTensor, is_written: bool) -> str:
-        """Slices of one array share a pointer, which lets the compiler see the elements that they share."""
+        """Return a tensor's first address. Slices of an array share a pointer, so the compiler can merge loads."""
         for base, was_written in self._bases:
             if (base.array, base.dtype, was_written) == (tensor.array, tensor.dtype, is_written) and is_fixed(
                 tensor.start - base.start

@@ -15,7 +15,7 @@ from .mappings import ENOUGH_THREADS
 from .plans import LaunchPlan
 from .tasks import PlannedAxis
 
-_SHORT_ROWS = {48: 16, 1536: 512}  # The longest row that a plan takes, and the length that it is made for.
+_SHORT_ROWS = {48: 16, 1536: 512}  # The longest row of each case, and the length that its plan is tuned for.
 _LONGEST_HELD, _LONG, _VERY_LONG = 1 << 14, 1 << 15, 1 << 22
 _MANY, _FEW = 1 << 22, 32  # Numbers of independent points, along the axes that are not reduced or scanned.
 
@@ -37,7 +37,12 @@ def extent_names(region: FusedRegion) -> dict[int, sympy.Symbol]:
 
 
 def cases_of(region: FusedRegion, unrolling: float) -> list[SizeCase]:
-    """Return the cases in the order of their tests. The last case always applies."""
+    """Return the cases in the order of their tests. The last case always applies.
+
+    A region with fixed extents, or without a reduction, has one case. If the length of a reduced row is symbolic, there
+    are cases for rows that fit in registers, for short rows, for many long rows that each get one block, and for few
+    long rows that several blocks share.
+    """
     names = extent_names(region)
     used = {axis for stage in region.stages for axis in stage.looped}
     axes = {

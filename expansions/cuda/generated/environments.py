@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import dace
 
-from libnodes.extend import INCLUDE, Installation, MissingLibraryError, cpp_literal
+from libnodes.extend import INCLUDE, Installation, cpp_literal
 from libnodes.extend.building import cache, nvrtc, toolchain
 from libnodes.extend.cpp import HEADERS
 
@@ -27,6 +27,8 @@ Build = Callable[[str, str, Path], Path]
 
 
 class KernelCompiler(GpuEnvironment, abstract=True):
+    """Compiles the kernels that a graph's nodes have declared, and gives the program a table of them."""
+
     runtime: ClassVar[type[GpuRuntime]]
 
     headers = [str(path) for path in (INCLUDE / "steps.h", INCLUDE / "gpu_pool.h", _FOLDER / "launch.h")]
@@ -34,6 +36,7 @@ class KernelCompiler(GpuEnvironment, abstract=True):
 
     @classmethod
     def builder(cls) -> Build:
+        """Return a function that compiles a module. It runs on other threads, which do not see DaCe's settings."""
         raise NotImplementedError
 
     @classmethod
@@ -42,6 +45,7 @@ class KernelCompiler(GpuEnvironment, abstract=True):
 
     @classmethod
     def queue(cls) -> str:
+        """Return the C++ expression for a Queue of launch.h on the current stream."""
         return f"libnodes::generated::Queue({_KERNELS}, __dace_current_stream)"
 
     @classmethod
@@ -52,6 +56,7 @@ class KernelCompiler(GpuEnvironment, abstract=True):
 
     @classmethod
     def init_code(cls, sdfg: Any) -> str:
+        """Compile the graph's kernels, and return the code that defines their tables in launch.h's types."""
         declared = (item for graph in sdfg.all_sdfgs_recursive() for item in graph.global_code.items())
         kernels = {key.removeprefix(_KEY): code.as_string for key, code in declared if key and key.startswith(_KEY)}
         paths = cls.compiled(kernels)
@@ -83,12 +88,7 @@ class KernelCompiler(GpuEnvironment, abstract=True):
 
     @classmethod
     def architectures(cls) -> list[str]:
-        if mismatch := cls._mismatch():
-            raise MissingLibraryError(f"the graph was expanded for {cls.runtime.platform.name}: {mismatch}")
-        if not (found := cls.runtime.platform.architectures()):
-            setting = f"DACE_compiler_cuda_{cls.backend}_arch"
-            raise MissingLibraryError(f"{cls.runtime.no_gpu}, or set {setting} to build for one")
-        return found
+        return cls._architectures_of(cls.runtime)
 
 
 class NVRTC(KernelCompiler):
@@ -147,6 +147,8 @@ def _literal(path: Path) -> str:
 
 
 def _module(text: str, architecture: str, build: Build, tool: str | None) -> Path:
+    """Return the path of a compiled module, from the cache if possible."""
+
     def in_folder(folder: Path) -> Path:
         try:
             return build(text, architecture, folder)
@@ -159,6 +161,7 @@ def _module(text: str, architecture: str, build: Build, tool: str | None) -> Pat
 
 @functools.cache
 def _own_sources() -> str:
+    """Return a digest of this file and of the headers that a kernel may include."""
     files = [Path(__file__), *_FOLDER.glob("*.cuh"), HEADERS / "scalar_operations.h", *HEADERS.glob("scalar/*.h")]
     files += _FOLDER.with_name("attention").glob("*h")
     return cache.digest([cache.file_digest(path) for path in sorted(files)])

@@ -84,9 +84,11 @@ struct ArgExtreme {
   }
 };
 
-// A long sum is made in short blocks. A very long sum also compensates for the rounding errors of adding the blocks.
+// How one thread adds its terms. A long sum is added in short blocks, and a very long sum also compensates for the
+// rounding errors of adding the blocks.
 enum class Summation { plain, blocks, compensated };
 
+// One thread's running reduction. For a sum in blocks, `flush` ends the current block.
 template <class Operator, Summation summation>
 struct Fold {
   using T = typename Operator::Value;
@@ -185,6 +187,7 @@ struct Carry {
   T before = {};
   bool has_begun = false;  // Combining with the identity could turn -0 into 0, or a complex infinity into NaN.
 
+  // Scans a thread's part of a tile in place. The threads that share the line must be in one warp.
   template <class Tile>
   LIBNODES_DEVICE void scan(T (&line)[Tile::width * Tile::steps], const Tile&) {
     LIBNODES_UNROLLED for (int first = 0; first < Tile::width * Tile::steps; first += Tile::width) {

@@ -68,8 +68,8 @@ struct Driver {
   // A kernel gets more than 48 KiB of shared memory only on request.
   int allow_shared(Function function, int bytes) const { return bytes > 48 << 10 ? set_attribute(function, 8, bytes) : 0; }
 
-  // The kernel may start while the one before it ends, and so must wait for that itself. The structures are
-  // CUlaunchAttribute and CUlaunchConfig.
+  // Launches a kernel that may start before the previous one has ended, and so must wait for it itself. The structures
+  // are CUlaunchAttribute and CUlaunchConfig.
   int launch_early(Function function, unsigned blocks, unsigned threads, unsigned shared_bytes, gpu::Stream stream, void** arguments) const {
     const struct alignas(8) { int name, padding, value[16]; } overlap{6, 0, {1}};
     const struct { unsigned sizes[6], shared_bytes; gpu::Stream stream; const void* attributes; unsigned count; } how{
@@ -106,7 +106,7 @@ struct Module {
   Driver::Module loaded[Process::most_gpus] = {};
 };
 
-// A table of these is sorted by name.
+// An entry in a program's table of kernels, which is sorted by name.
 struct Kernel {
   const char* name;
   Module* module;

@@ -41,7 +41,8 @@ class Launches:
             name = f"libnodes_{cache.digest(text, threads)}"
             self.kernels[name] = f'extern "C" __global__ void __launch_bounds__({threads}) {name}{text}\n'
             blocks = printing.extent(math.prod(kernel.grid.values()))
-            yield f"__ln_queue.launch({', '.join([f'{chr(34)}{name}{chr(34)}', blocks, str(threads), *values])});"
+            launch = [f'"{name}"', blocks, str(threads), *values]
+            yield f"__ln_queue.launch({', '.join(launch)});"
 
 
 def _condition(case: SizeCase) -> str:

@@ -32,6 +32,9 @@ _CACHED_POINTS = 1 << 22
 class ThreadMapping:
     """The thread mapping of one kernel.
 
+    It classifies the task as a product that reuses operands, a transposition, a stencil or a streaming kernel, and sets
+    each dimension's threads and registers by the rules for that kind.
+
     `bounds` has upper bounds on the points along some sets of axes. `unrolling` scales the work of one thread.
     """
 
@@ -82,6 +85,7 @@ class ThreadMapping:
         return next((x for x in wide if _is_aligned(tensor, x.axes[-1], x.width)), None)
 
     def is_read_again(self, dimension: Dimension) -> bool:
+        """Whether a stage passes over the dimension after a reduction along it has finished, as in a softmax."""
         return any(dimension.is_in(x.looped) and self.task.awaits(x, dimension) for x in self.task.stages.values())
 
     # Dimensions.
@@ -102,6 +106,7 @@ class ThreadMapping:
         return sorted({axis for stage in task.stages.values() for axis in stage.looped}, key=key)
 
     def _grouped(self, apart: Sequence[int]) -> list[Dimension]:
+        """Group the axes that every stage treats alike into dimensions. Each axis in `apart` stays on its own."""
         task, groups = self.task, collections.defaultdict[object, list[int]](list)
         for axis in self._order:
             roles = tuple(axis in axes for x in task.stages.values() for axes in (x.axes, x.reduced, x.scanned))
@@ -178,6 +183,7 @@ class ThreadMapping:
         self._spread_the_rest(depth, in_memory_order=lead.threads * lead.width * self._itemsize < _LINE)
 
     def _along_rows(self, row: Dimension, depth: int) -> None:
+        """Map a loop along rows. A row that is read again gets enough threads to stay in registers, if it can."""
         row.width = self._widest(row, self._large.values())
         runs, words = -(-row.size // row.width), row.width * max(1, self._itemsize // 4)
         threads = min(_BLOCK, max(_power_of_two(-(-runs // depth)), _SECTOR // (row.width * self._itemsize)))
@@ -208,7 +214,7 @@ class ThreadMapping:
             self._spread(lead, max(1, 2 * _SECTOR // (lead.width * self._itemsize)), 1)
 
     def _holds_columns(self, lead: Dimension, column: Dimension) -> bool:
-        """Lay out a block that keeps a few whole columns in its registers, if one can."""
+        """Try to map a block so that it keeps a few whole columns in registers, and return whether that worked."""
         words, run = lead.width * max(1, self._itemsize // 4), lead.width * self._itemsize
         steps = min(_MOST_WORDS // words, 2 * _MOST_UNROLLED_WORK // (lead.width * self._cost))
         if column.most is None or not steps:
@@ -287,7 +293,7 @@ class ThreadMapping:
         self._placed.append(dimension)
 
     def _most_threads(self, dimension: Dimension) -> int:
-        """A scan stays within a warp, and a running product of floats keeps its order."""
+        """Return the limit on a dimension's threads. A scan stays within a warp, and ordered work within one thread."""
         scans = [stage for stage in self.task.stages.values() if dimension.is_in(stage.scanned)]
         is_product = any(x.reducer == "prod" and x.dtype.kind not in "biu" for x in scans)
         return 1 if is_product or self.task.axes[dimension.axes[0]].is_in_order else WARP if scans else _LARGEST_BLOCK
@@ -311,6 +317,7 @@ class ThreadMapping:
             dimension.steps *= max(1, min(spare, enough, dimension.tiles))
 
     def _depth(self, width: int) -> int:
+        """Return how many runs of this width a thread should have in flight, as a power of two."""
         read = sum(x.dtype.itemsize for name, x in self._large.items() if name in self.task.loads) or self._itemsize
         loads = _MOST_LOADS // max(2, len(self.task.loads))
         most = min(loads, _BYTES_IN_FLIGHT // (width * read), _UNROLLED_WORK // (width * self._cost)) * self._unrolling
@@ -332,9 +339,11 @@ class ThreadMapping:
         return not is_fixed(extent) or extent % width == 0
 
     def _are_together(self, first: Dimension, second: Dimension) -> bool:
+        """Whether any stage loops over both dimensions."""
         return any(first.is_in(stage.looped) and second.is_in(stage.looped) for stage in self.task.stages.values())
 
     def _free_points(self) -> int:
+        """Return the number of points along the dimensions that are spread over the grid."""
         return math.prod(dimension.size for dimension in self.with_role("grid"))
 
 

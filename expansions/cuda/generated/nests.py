@@ -21,6 +21,8 @@ class KernelStep:
 
 @dataclass(frozen=True)
 class TileLoop:
+    """A loop over the tiles of a dimension."""
+
     dimension: Dimension
     body: list[Item]
 

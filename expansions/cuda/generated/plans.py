@@ -22,19 +22,21 @@ from .nests import Item, NoLoopOrderError, TileLoop, nest_of
 from .tasks import Dimension, KernelTask, PlannedAxis
 
 _PLENTY_OF_BLOCKS = 2048  # With this many blocks, the last partial wave is short.
-_LEAST_TILES, _LEAST_REUSED_TILES = 4, 16  # For each block that shares a loop.
+_LEAST_TILES, _LEAST_REUSED_TILES = 4, 16  # The fewest tiles for each block that shares a loop.
 _LEAST_PARTS = 3  # Fewer parts do not pay for the second kernel that combines them.
 _MOST_PARTIAL_RESULTS = 1 << 20
 
 
 @dataclass(frozen=True)
 class PlannedKernel:
+    """One kernel of a plan: its thread mapping, its loop nest, and the tensor that each target is stored in."""
+
     mapping: ThreadMapping
     body: list[Item]
     stores: Mapping[str, RegionTensor]
-    #: For each split dimension, the further axis that its partial results lie along.
+    #: For each split dimension, the extra axis that numbers its partial results.
     parts: Mapping[Dimension, int]
-    partial: frozenset[str]  # The reductions that it leaves unfinished.
+    partial: frozenset[str]  # The reductions that a later kernel finishes.
 
     @property
     def grid(self) -> dict[Dimension, Extent]:
@@ -45,6 +47,8 @@ class PlannedKernel:
 
 
 class LaunchPlan:
+    """The kernels that compute a region, in the order of their launches, and the scratch arrays between them."""
+
     def __init__(
         self,
         region: FusedRegion,
@@ -63,7 +67,7 @@ class LaunchPlan:
             self._add_kernel(left)
 
     def described(self) -> Iterator[str]:
-        """The kernels and their loops, for `explain`."""
+        """Describe the kernels and their loops for `explain`."""
 
         def share(x: Dimension) -> str:
             return f"{x.extent} points in tiles of {x.threads} threads x {x.registers}"
@@ -149,6 +153,7 @@ class LaunchPlan:
     def _allocated(
         self, dtype: np.dtype, axes: Sequence[int], slowest: Sequence[int], mapping: ThreadMapping
     ) -> RegionTensor:
+        """Add a dense scratch array over `axes`, in the mapping's order, with the axes `slowest` outermost."""
         strides, count = {}, 1
         for axis in (*(axis for x in mapping.along(axes) for axis in reversed(x.axes)), *slowest):
             strides[axis], count = count, count * self._axes[axis].extent
@@ -162,6 +167,7 @@ def tiles_of(dimension: Dimension) -> Extent:
 
 
 def _parts(tiles: Extent, least: int, blocks: Extent, results: Extent) -> Extent:
+    """Return how many blocks should share a loop, within the limits on tiles, blocks and partial results."""
     limits = (tiles, least), (_PLENTY_OF_BLOCKS, blocks), (_MOST_PARTIAL_RESULTS, results)
     if all(is_fixed(x) for limit in limits for x in limit):
         return max(1, min(int(a) // max(1, int(b)) for a, b in limits))
@@ -181,7 +187,7 @@ def _least_tiles(dimension: Dimension, mapping: ThreadMapping) -> int:
 
 
 def _first_pass(mapping: ThreadMapping) -> list[str]:
-    """The stages to compute first, so that blocks can share the longest loop."""
+    """Return the stages that an earlier kernel should compute, so that blocks can share the longest loop."""
     task = mapping.task
     loops = [
         x for x in mapping.with_role("loop") if x.tiles >= _LEAST_PARTS * _LEAST_TILES and not _is_sequential(x, task)

@@ -111,7 +111,7 @@ def _with_plain_reducer(stage: Stage, region: FusedRegion) -> Iterator[Stage]:
 
 
 def _divided(total: Formula, count: Extent) -> Formula:
-    """NumPy divides in float64. For a count that float32 holds, a float32 quotient rounds to the same."""
+    """Return the quotient of a mean. NumPy divides in float64, but for a count below 2**24 float32 rounds the same."""
     if total.dtype.kind == "c":
         real = np.zeros((), total.dtype).real.dtype
         parts = (cast(_divided(Apply(part, (total,), real), count), real) for part in ("real", "imag"))

@@ -1,4 +1,4 @@
-"""The two kernels of a FusedSelect, which are in selection.cuh, and the host's code that launches them."""
+"""Prints the two kernels of a FusedSelect, which call selection.cuh, and the host code that launches them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _MOST_BLOCKS = 2048  # Each block adds up the counts of all blocks before it.
 
 
 class SelectionLaunches:
-    """`code` and `kernels` are as in Launches."""
+    """A FusedSelect's launches. `code` expects a Queue named `__ln_queue`, and `kernels` maps names to sources."""
 
     WORK = Work(
         ("a kernel that counts what each warp selects", "a kernel that computes the formula at the selected points"),
@@ -73,6 +73,7 @@ class _Arguments:
         return printing.extent(value) if is_fixed(value) else self.add("int64_t", f"int64_t({printing.extent(value)})")
 
     def function(self, stage: Stage) -> str:
+        """Return a C++ lambda that computes a stage at a flat position."""
         lines, value = self.points.statements(stage, self.integer, self._divisor, self._element)
         return "\n".join([f"[=](int64_t {POINT}) {{", *lines, f"return {value};", "}"])
 

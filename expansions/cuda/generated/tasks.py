@@ -15,6 +15,8 @@ from ...shared.regions import RegionTensor
 
 @dataclass(frozen=True)
 class PlannedAxis:
+    """An axis of a region, with the size that a plan assumes for it."""
+
     extent: Extent
     size: int  # The estimate of the extent to plan for.
     is_in_order: bool = False
@@ -99,7 +101,7 @@ class KernelTask:
         return math.prod(self.axes[axis].size for axis in axes)
 
     def accesses(self, name: str) -> int:
-        """Roughly how many elements of a tensor are read or written."""
+        """Estimate how many elements of a tensor are read or written."""
         if not (tensor := self.tensors[name]).indexed:
             return self.size(axis for axis, stride in tensor.strides.items() if stride != 0)
         return max(self.size(x.axes) for x in self.stages.values() if name in (x.name, *x.reads))

@@ -29,7 +29,7 @@ LIBNODES_DEVICE unsigned take(unsigned& block, unsigned count) {
   return block = rest, digit;
 }
 
-// The dividend is not negative, so the product with the reciprocal is at most one too small.
+// Divides by multiplying. The dividend is not negative, so the product with the reciprocal is at most one too small.
 LIBNODES_DEVICE int64_t operator/(int64_t x, const Divisor& divisor) {
   const int64_t near = __umul64hi(x, divisor.reciprocal);
   return near + (x - near * divisor.value >= divisor.value);

@@ -43,7 +43,7 @@ class KernelWriter(Accesses):
         self._shared_bytes = 0
 
     def source(self) -> tuple[str, list[str]]:
-        """The kernel's text after its name, and the host's expression for each argument."""
+        """Return the kernel's text after its name, and the host's expression for each argument."""
         body = [*self._tiles_of_the_block(), *self._body(self.kernel.body)]
         parameters = dict(self.parameters)
         if self.vectors:
@@ -53,6 +53,7 @@ class KernelWriter(Accesses):
         return "\n".join([head, f"using Index = {self.index};", *shared, *body, "}"]), list(parameters)
 
     def _has_short_indices(self, tensors: Iterable[RegionTensor]) -> bool:
+        """Whether all positions and offsets are known to fit 32 bits."""
         reaches = [x.extent for x in self.mapping.dimensions]
         reaches += [
             sum(self.axes[a].extent * abs(s) if is_fixed(s) else s for a, s in x.strides.items()) for x in tensors
@@ -62,6 +63,7 @@ class KernelWriter(Accesses):
     # Tiles and loops.
 
     def _tiles_of_the_block(self) -> Iterator[str]:
+        """Print the statements that find the block's tile or part along each dimension, from the block's index."""
         yield "[[maybe_unused]] unsigned block = blockIdx.x;"
         for position, (dimension, count) in enumerate(grid := self.kernel.grid.items()):
             which = "block" if position + 1 == len(grid) else f"take(block, {self.integer(count)})"
@@ -127,6 +129,7 @@ class KernelWriter(Accesses):
     # Memory.
 
     def _by_alignment(self, parts: Sequence[_Lines]) -> Iterator[str]:
+        """Print accesses with vectors and without, under a run-time test if the two versions differ."""
         aligned, other = ([line for part in parts for line in part(is_aligned)] for is_aligned in (True, False))
         yield from aligned if aligned == other else ("if (is_aligned) {", *aligned, "} else {", *other, "}")
 
@@ -266,6 +269,7 @@ class KernelWriter(Accesses):
             yield from self.over(kept, [f"{fold}.flush();"])
 
     def _finish(self, stage: Stage) -> Iterator[str]:
+        """Print the end of a reduction, which combines the results of the threads that share it."""
         bits, threads = sum(x.bits for x in self.mapping.along(stage.reduced)), self.mapping.threads
         dtype = self.kernel.stores[stage.name].dtype if stage.name in self.kernel.partial else stage.dtype
         if bits >= WARP:

@@ -29,7 +29,8 @@ Index count_in_packs(const In* source, const Axes& steps, const Queue& queue) {
   return total;
 }
 
-// The host cannot wait for a stream that is being captured, so a run-time check then counts zero faults.
+// Counts the nonzero elements into a host scalar. The host cannot wait for a stream that is being captured, so the
+// count for a run-time check is then zero.
 template <class In, bool is_check = false>
 void count(const Traversal& t, const Queue& queue) {
   const auto* source = static_cast<const In*>(t.source);

@@ -41,7 +41,8 @@ __global__ void __launch_bounds__(block_threads) gather(const __grid_constant__ 
     if (is_kept[k]) packs[k].store(work.out + work.out_at[first + k * block_threads * size]);
 }
 
-// `select_offsets` selects from one line of OwnOffsets.
+// Finds the selected offsets with `select_offsets`, which selects from one line of OwnOffsets, and gathers them from
+// every line.
 template <class T>
 void select_from_lines(const Traversal& t, const Queue& queue, void (*select_offsets)(const Traversal&, const Queue&)) {
   const Index items = t.outer.volume() > 0 ? std::clamp<Index>(t.capacity, 0, t.inner.volume()) : 0;

@@ -11,6 +11,7 @@ struct Prefix {
   Value before, total;
 };
 
+// Returns the total of the team's earlier threads, and the total of the whole team.
 template <class Op, class Value = typename Op::Value>
 __device__ Prefix<Value> scan_team(Value value, int team) {
   const int in_warp = lesser(team, warp_threads), thread = threadIdx.x, member = thread & (in_warp - 1);
@@ -62,6 +63,7 @@ struct LookBack {
     }
   }
 
+  // Returns this block's tile. If blocks may start out of order, they draw tile numbers from a counter.
   __device__ Tile take_tile(const Tiling& tiling) const {
     if (!status || starts_blocks_in_order) return tiling[blockIdx.x];
     __shared__ unsigned ticket;

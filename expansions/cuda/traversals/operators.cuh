@@ -66,7 +66,7 @@ struct Extreme : Converting<Out> {
   __host__ __device__ static Value combine(Value a, Value b) { return beats(b, a) ? b : a; }
 };
 
-// Ties go by position, so the order of combining does not matter.
+// argmax and argmin. A tie goes to the first position, so the order of combining does not matter.
 template <class Out, class Order>
 struct PositionOf {
   using Result = Out;

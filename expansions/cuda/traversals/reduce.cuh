@@ -11,7 +11,7 @@ constexpr int most_rounds = 16;
 // A smaller source may be read again from the cache, as in a softmax.
 constexpr Index least_streamed_source = 32 << 20;
 
-// The operator for the results of parts.
+// The operator that reduces partial results, which are already lifted.
 template <class Op>
 struct Lifted : Op {
   __device__ static typename Op::Value lift(typename Op::Value x, Index) { return x; }
@@ -72,7 +72,8 @@ __device__ typename Op::Value fold(const Pack<In, n>& pack) {
   }
 }
 
-// The first member of each team gets the total. The whole block must call it.
+// Reduces across `team` threads that are `spacing` apart. The first member of each team gets the total. The whole block
+// must call it.
 template <class Op, class Value = typename Op::Value>
 __device__ Value reduce_team(Value value, int team, int spacing) {
   const int reach = team * spacing, apart = spacing > warp_threads ? spacing : warp_threads;

@@ -37,6 +37,7 @@ __device__ Index offset(const Axes& axes, Index position) {
   return is_dense ? position : axes[position];
 }
 
+// Tests the square of the mask that starts at `first`, and returns the ballot of this lane's row.
 template <bool is_dense, class In, class Mask>
 __device__ Votes votes_of_a_row(const SelectWork<In, Mask>& work, Index first) {
   using Element = typename Test<Mask>::Element;

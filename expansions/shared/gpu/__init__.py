@@ -23,7 +23,7 @@ from .. import prebuilt
 RUNTIME = "__state->libnodes_cuda"
 #: The C++ for an engine that has our kernels, and no GEMM.
 KERNELS = f"libnodes::cuda::open_kernels({RUNTIME}, __dace_current_stream)"
-#: The libraries of kernels for a plan's plain loops, as `Part` in device.h has them.
+#: The libraries of kernels that run a plan's plain loops, in the order of `Part` in device.h.
 PARTS = ("permute", "float32", "float64", "complex64", "complex128", "integers")
 FOLDER = Path(__file__).parent
 
@@ -55,7 +55,18 @@ class GpuEnvironment(Environment, abstract=True):
         return {}
 
     @classmethod
+    def _architectures_of(cls, runtime: type[GpuRuntime]) -> list[str]:
+        """Return the architectures to build for. Raise if there are none, or if DaCe uses the other backend."""
+        if mismatch := cls._mismatch():
+            raise MissingLibraryError(f"the graph was expanded for {runtime.platform.name}: {mismatch}")
+        if not (found := runtime.platform.architectures()):
+            setting = f"DACE_compiler_cuda_{cls.backend}_arch"
+            raise MissingLibraryError(f"{runtime.no_gpu}, or set {setting} to build for one")
+        return found
+
+    @classmethod
     def _mismatch(cls) -> str | None:
+        """Return a message if DaCe is configured for the other GPU backend."""
         if (current := toolchain.gpu_backend()) == cls.backend:
             return None
         setting = f"start Python with DACE_compiler_cuda_backend={cls.backend}"
@@ -65,7 +76,7 @@ class GpuEnvironment(Environment, abstract=True):
 
 
 class GpuRuntime(GpuEnvironment, abstract=True):
-    """A compiler of kernels, and the GPU that they run on."""
+    """The environment of a GPU platform: its compiler, scratch memory, and the kernels for copies and plain loops."""
 
     platform: ClassVar[toolchain.GpuPlatform]
     no_gpu: ClassVar[str]
@@ -78,6 +89,7 @@ class GpuRuntime(GpuEnvironment, abstract=True):
 
     @classmethod
     def flags(cls, architectures: Sequence[str]) -> list[str]:
+        """Return the compiler's flags for a library of kernels that runs on these architectures."""
         raise NotImplementedError
 
     @classmethod
@@ -94,10 +106,7 @@ class GpuRuntime(GpuEnvironment, abstract=True):
     @classmethod
     def builder(cls) -> Callable[[cache.Source], Path]:
         """Return a function that builds and caches a library, with the DaCe settings of the calling thread."""
-        if mismatch := cls._mismatch():
-            raise MissingLibraryError(f"the graph was expanded for {cls.platform.name}: {mismatch}")
-        if not (architectures := cls.platform.architectures()):
-            raise MissingLibraryError(f"{cls.no_gpu}, or set DACE_compiler_cuda_{cls.backend}_arch to build for one")
+        architectures = cls._architectures_of(cls)
         compiler, flags, missing = cls.platform.compiler(), cls.flags(architectures), cls.not_found()
         return lambda source: cache.compiled(source, compiler, flags, missing, variables=cls.variables)
 

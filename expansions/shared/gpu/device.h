@@ -20,9 +20,10 @@ constexpr int size_of(Type type) {
          : type >= Type::int8 ? 1 << (int(type) - int(Type::int8)) % 4 : int(type);
 }
 
+// A coefficient of any type.
 struct Scalar {
   std::complex<double> number;
-  std::uint64_t whole = 0;  // A double does not hold every integer.
+  std::uint64_t whole = 0;  // The exact value of an integer, which a double may not hold.
 
   template <class T>
   Scalar(T x) : number(x) {
@@ -64,6 +65,7 @@ struct Direct {
   }
 
  private:
+  // Returns the loops with dense strides for one operand.
   Loops dense(Index Loop::*operand) const {
     Loops result(loops);
     for (Index i = 0, stride = 1; i < loops.count; stride *= loops.at[i++].extent) result.at[i].*operand = stride;

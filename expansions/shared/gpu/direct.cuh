@@ -1,4 +1,4 @@
-// Conversions, elementwise products and sums, for every mix of types.
+// The general kernels for a Direct step: conversions, elementwise products and sums, for every mix of types.
 #pragma once
 
 #include "operands.cuh"
@@ -12,14 +12,15 @@ struct DirectWork {
   Nest<Int, most_axes> loops, sums;
   Int outputs, terms;
   int lanes;  // The threads that share one output: 1, or a warp.
-  bool has_own_types;
+  bool has_own_types;  // Whether the inputs have the type of the arithmetic, and so need no conversion.
   Operand a, b;
   Result<N> result;
-  Int span = 0;
-  Offsets<Int> hop{};
+  Int span = 0;        // For `elementwise_kernel`: the positions between a thread's outputs,
+  Offsets<Int> hop{};  // and the same distance in each operand.
 };
 
-// Loads that need no branch on the type can be in flight together.
+// Returns the sum of the terms `first`, `first + stride` and so on. It overlaps `in_flight` loads, which is possible
+// only if `load` does not branch on the type.
 template <int in_flight, class N, class Int, class Load>
 __device__ N add_terms(const DirectWork<N, Int>& work, Offsets<Int> at, Int first, Int stride, Load load) {
   const N zero{typename N::Part(-0.0f), typename N::Part(-0.0f)};  // Adding minus zero keeps even a zero's sign.
@@ -39,7 +40,8 @@ __device__ N add_terms(const DirectWork<N, Int>& work, Offsets<Int> at, Int firs
   return total;
 }
 
-// With more than one block in y, each takes a part of every sum, and `out` has room for all their results.
+// Computes each output with one thread or one warp. If the grid has several blocks in y, each computes a part of every
+// sum, and `out` has room for all the parts.
 template <class N, class Int>
 __global__ void __launch_bounds__(direct_threads) direct_kernel(const __grid_constant__ DirectWork<N, Int> work) {
   const Index thread = Index(blockIdx.x) * direct_threads + threadIdx.x, output = work.lanes == 1 ? thread : thread / warp_threads;
@@ -94,7 +96,8 @@ void launch_direct(const Direct& step, int lanes, int parts, cudaStream_t stream
   check(launch_kernel(kernel, grid, direct_threads, stream, work, 0, Start::early), "launching a kernel");
 }
 
-// Without `Real` it dispatches on the step's type, and so instantiates the kernels for every type.
+// Launches the kernel for a step. Without `Real` it dispatches on the step's type, and so instantiates the kernels for
+// every type.
 template <class Real = void, bool complex = false>
 void direct(const Direct& step, int lanes, int parts, cudaStream_t stream) {
   if constexpr (!std::is_void_v<Real>) {

@@ -16,7 +16,7 @@ constexpr Type type_of() {
 
 // A program's device. It is opened on first use, where a failure can be reported.
 struct Runtime {
-  // The path of cuda_device.h's library, and one for each Part: null if the program cannot call it.
+  // The paths of cuda_device.h's library and of each Part's. A Part's path is null if the program never calls it.
   const char *const path, *const parts[part_count];
   Process* const shared;
   Device* opened = nullptr;

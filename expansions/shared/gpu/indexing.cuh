@@ -1,4 +1,4 @@
-// From a flat position to offsets, on the GPU.
+// Maps a flat position in a loop nest to the offsets of its operands, on the GPU.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ __host__ __device__ constexpr T lesser(T a, T b) {
 
 __host__ __device__ constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 
-// The least power of two that is not below n, or else `most`.
+// Returns the least power of two that is not below n, but at most `most`.
 constexpr int power_of_two(Index n, int most) {
   int power = 1;
   while (power < n && power < most) power *= 2;
@@ -83,7 +83,7 @@ struct Nest {
 // No GPU holds a tensor with more axes of extent 2 or more.
 constexpr int most_axes = 40;
 
-// Whether all positions and offsets fit an int, with room to step past the end to `margin` times as far.
+// Whether all positions and offsets fit an int, even if a kernel overshoots the end by the factor `margin`.
 inline bool is_narrow(const Loops& loops, const Loops& sums = {}, int margin = 2) {
   Index reach = 0;
   for (const Loops* nest : {&loops, &sums})

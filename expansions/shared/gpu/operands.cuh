@@ -10,7 +10,8 @@
 
 namespace libnodes::cuda {
 
-// A real number has `im` too, but no code that would keep it alive. All integers are computed as uint64.
+// A number in a kernel's arithmetic. A real number has `im` too, but the compiler removes it as unused. All integers
+// are computed as uint64.
 template <class Real, bool complex>
 struct Number {
   using Part = Real;
@@ -33,7 +34,7 @@ struct Number {
     return {__shfl_down_sync(~0u, re, distance), complex ? __shfl_down_sync(~0u, im, distance) : 0};
   }
 
-  // What arithmetic in that type would have come to.
+  // Wraps an integer to the range of `type`, which gives the result of arithmetic in that type.
   __device__ Number wrapped(Type type, int bytes) const {
     if constexpr (std::is_integral_v<Real>) {
       if (type == Type::boolean) return {re != 0, 0};
@@ -43,7 +44,7 @@ struct Number {
     return *this;
   }
 
-  // Of an operand that holds this very type.
+  // Loads from an operand whose type is known to be this number's.
   __device__ static Number load_own(const Operand& x, Index at) {
     return {get<Real>(x, parts * at), complex ? (x.conjugate ? -1 : 1) * get<Real>(x, 2 * at + 1) : 0};
   }
@@ -96,7 +97,7 @@ struct Number {
   }
 };
 
-// Where the sums of a step go.
+// Stores a step's sums in its output, after applying alpha, beta and the epilogue.
 template <class N>
 struct Result {
   Operand out;
@@ -104,7 +105,7 @@ struct Result {
   int bytes;
   N alpha, beta;
   Finish finish;
-  Index origin;  // Of `out` in the whole result.
+  Index origin;  // The offset of `out` in the whole result.
 
   Result() = default;
   explicit Result(const Direct& step)

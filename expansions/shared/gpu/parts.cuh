@@ -10,6 +10,7 @@
 
 namespace libnodes::cuda {
 
+// Runs a step that has a sum, and chooses how many threads and blocks share each output.
 template <class Real, bool complex>
 void sum(const Direct& step, Device& device, cudaStream_t stream) {
   const Index outputs = step.loops.volume(), terms = step.sums.volume();
@@ -39,7 +40,7 @@ void launch_part(const Direct& step, Device& device, cudaStream_t stream) {
   check(cudaGetLastError(), "launching a kernel");
 }
 
-// A step that may need more threads than a launch can have is run in halves.
+// Runs a step. If it may need more threads than one launch can have, it is split in halves along its longest loop.
 template <Part part>
 void run_part(const Direct& step, Device& device, cudaStream_t stream) {
   if (most_threads == INT64_MAX || step.loops.volume() <= (most_threads - direct_threads) / warp_threads)

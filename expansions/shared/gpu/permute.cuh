@@ -8,7 +8,7 @@ namespace libnodes::cuda {
 
 constexpr int permute_threads = 256;
 
-// For layouts that share long rows.
+// Copies directly, for layouts that have the same fastest axis with long rows.
 template <class Word, class Int>
 __global__ void __launch_bounds__(permute_threads)
     copy_rows(const __grid_constant__ Nest<Int, most_axes> nest, Int count, Word* __restrict__ out,
@@ -36,7 +36,7 @@ struct Tiling {
   Nest<Int, most_in_tile> reading;         // Offsets: unused, input, indices.
   Nest<Int, most_in_tile> writing;         // Offsets: output, shared memory, indices.
   Nest<Int, most_axes> tiles;              // The two loops that may overhang come first.
-  int volume, full[2], last[2];            // Extents along those two: of a full tile, and of the last.
+  int volume, full[2], last[2];            // A tile's elements, and the extents of a full and of the last tile along those loops.
   Int count;
 };
 
@@ -141,7 +141,8 @@ void launch_permute(const Loops& loops, void* out, const void* in, int processor
   copy_tiles<Word, Int><<<std::min<Index>(tiling.count, processors * resident), permute_threads, 0, stream>>>(tiling, to, from);
 }
 
-// It is a template so that only a library that calls it has its kernels.
+// Copies elements of `bytes` bytes. It is a template so that its kernels are compiled only into the libraries that call
+// it.
 template <class = void>
 void permute(Loops loops, void* out, const void* in, Index bytes, int processors, cudaStream_t stream) {
   const auto addresses = reinterpret_cast<std::uintptr_t>(out) | reinterpret_cast<std::uintptr_t>(in);

@@ -1,4 +1,4 @@
-// All that differs between CUDA and HIP in kernels. They are written with CUDA's names, and here HIP is given them.
+// The differences between CUDA and HIP in device code. The kernels use CUDA's names, which this file defines for HIP.
 #pragma once
 
 #include <algorithm>
@@ -9,8 +9,8 @@
 
 namespace libnodes::cuda {
 
-// A kernel that starts early works out its addresses while the one before it on the stream ends. Each of its threads
-// must call await_earlier_kernels before it touches global memory.
+// A kernel that starts early computes its addresses while the previous kernel on the stream finishes (programmatic
+// dependent launch). Each of its threads must call await_earlier_kernels before it touches global memory.
 enum class Start { in_turn, early };
 
 }  // namespace libnodes::cuda
@@ -25,8 +25,8 @@ enum class Start { in_turn, early };
 namespace libnodes::cuda {
 
 constexpr int warp_threads = 32;
-constexpr std::int64_t most_threads = INT64_MAX;  // Of one launch, along x. CUDA limits only the blocks.
-constexpr bool starts_blocks_in_order = true;    // CUB's scans rest on it too. Otherwise a block takes a ticket.
+constexpr std::int64_t most_threads = INT64_MAX;  // The limit for one launch along x. CUDA limits only the blocks.
+constexpr bool starts_blocks_in_order = true;    // CUB's scans rely on this too. Otherwise blocks draw numbers from a counter.
 
 using Votes = unsigned;  // A bit for each lane.
 __device__ inline int count_of(Votes votes) { return __popc(votes); }
@@ -50,7 +50,8 @@ __device__ inline void prefetch([[maybe_unused]] const void* address) {
 #endif
 }
 
-// The cache drops such a line first, rather than write back another to make room. `Word` is an unsigned integer or a uint4.
+// Loads with the hint that the cache should evict this line first, rather than write back another to make room. `Word`
+// is an unsigned integer or a uint4.
 template <class Word>
 __device__ Word load_streaming(const Word* from) {
   return __ldcs(from);
@@ -63,7 +64,7 @@ cudaError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, cudaS
                           int shared_bytes, [[maybe_unused]] Start start) {
   cudaLaunchConfig_t config{};
   config.gridDim = blocks, config.blockDim = threads, config.stream = stream, config.dynamicSmemBytes = shared_bytes;
-#if CUDART_VERSION >= 12030  // Older ones cannot capture it in a graph.
+#if CUDART_VERSION >= 12030  // Older runtimes cannot capture an early launch in a graph.
   cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
   config.attrs = &early, config.numAttrs = start == Start::early && oldest_architecture >= 900;
@@ -76,7 +77,7 @@ cudaError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, cudaS
 #else
 
 #include <hip/hip_runtime.h>
-// It needs the runtime's header first.
+// hip_fp16.h needs the runtime's header first.
 #include <hip/hip_fp16.h>
 
 #undef __grid_constant__
@@ -84,12 +85,13 @@ cudaError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, cudaS
 
 namespace libnodes::cuda {
 
-// The build gives it, since the host shares out the work. With 32, a wavefront of 64 acts as two warps.
+// The warp size is a build flag, since host code needs it to divide the work. With 32, a wavefront of 64 acts as two
+// warps.
 constexpr int warp_threads = LIBNODES_WAVEFRONT;
 constexpr std::int64_t most_threads = UINT32_MAX;
 constexpr bool starts_blocks_in_order = false;
 
-constexpr int oldest_architecture = 0;  // Of NVIDIA's.
+constexpr int oldest_architecture = 0;  // This counts only NVIDIA's architectures.
 
 __device__ inline void await_earlier_kernels() {}
 __device__ inline void prefetch(const void*) {}
@@ -108,12 +110,12 @@ hipError_t launch_kernel(void (*kernel)(Work), dim3 blocks, dim3 threads, hipStr
   return hipGetLastError();
 }
 
-// A copy into shared memory is done at once.
+// HIP has no asynchronous copies into shared memory, so these copy at once.
 __device__ inline void __pipeline_memcpy_async(void* to, const void* from, std::size_t bytes) { __builtin_memcpy(to, from, bytes); }
 __device__ inline void __pipeline_commit() {}
 __device__ inline void __pipeline_wait_prior(int) {}
 
-// A wavefront runs in step, and our shuffles take all of its lanes, so the mask says nothing.
+// The mask is ignored, since a wavefront runs in lockstep and our shuffles use all of its lanes.
 template <class T>
 __device__ T __shfl_sync(unsigned, T value, int lane) {
   return __shfl(value, lane, warp_threads);
@@ -138,7 +140,7 @@ __device__ inline Votes __ballot_sync(unsigned, bool vote) {
 
 __device__ inline void __nanosleep(unsigned) { __builtin_amdgcn_s_sleep(1); }
 
-// HIP's own type has changed its name and its header between releases.
+// We define bfloat16 ourselves, since HIP's type has changed its name and its header between releases.
 struct __nv_bfloat16 {
   std::uint16_t bits;
 
@@ -152,7 +154,7 @@ struct __nv_bfloat16 {
 __host__ __device__ inline __nv_bfloat16 __float2bfloat16(float x) { return __nv_bfloat16(x); }
 __host__ __device__ inline float __bfloat162float(__nv_bfloat16 x) { return __builtin_bit_cast(float, std::uint32_t(x.bits) << 16); }
 
-// Through a float that is rounded to odd, so that rounding twice gives what rounding once would.
+// Converts through a float that is rounded to odd, so that the two roundings give the result of a single one.
 __host__ __device__ inline __half __double2half(double x) {
   const float near = x;
   auto bits = __builtin_bit_cast(std::uint32_t, near);

@@ -1,4 +1,5 @@
-// The Light of vendors.h, as a library. cuBLASLt is opened by its path, like cuBLAS in cublas.h.
+// Implements the LtHandle of vendors.h, and is built as a library. cuBLASLt is opened by its path, like cuBLAS in
+// cublas.h.
 #pragma once
 
 #include <array>
@@ -14,7 +15,7 @@
 namespace libnodes::cuda {
 namespace {
 
-class CublasLt final : public Light {
+class CublasLt final : public LtHandle {
  public:
   explicit CublasLt(const char* path) : path(path) {}
 
@@ -67,12 +68,14 @@ class CublasLt final : public Light {
     return (g.bias ? with_bias : 0u) | (g.has_gelu ? with_gelu : 0u);
   }
 
-  // The alignment of every column, in bytes. The heuristic assumes 256 unless it is told.
+  // Returns the alignment that all columns have, in bytes. cuBLASLt's heuristic assumes 256 unless it is told
+  // otherwise.
   static std::uint32_t alignment(const FinishedGemm& g, const void* first, Index leading) {
     const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(first) | leading * size_of(g.type) | 256;
     return bits & -bits;
   }
 
+  // Creates the descriptors of a GEMM, and asks cuBLASLt's heuristic for an algorithm.
   Problem describe(const FinishedGemm& g) {
     const auto layout = [&](Op op, std::uint64_t rows, std::uint64_t columns, Index leading) {
       if (op != Op::N) std::swap(rows, columns);
@@ -85,16 +88,16 @@ class CublasLt final : public Light {
     state(transpose_a, Nvidia::operations[int(g.op_a)]), state(transpose_b, Nvidia::operations[int(g.op_b)]), state(epilogue, code(g));
     if (g.bias) state(bias_pointer, g.bias);  // The heuristic reads its alignment.
 
-    const Object wishes = create("cublasLtMatmulPreferenceCreate", "cublasLtMatmulPreferenceDestroy");
-    const auto wish = [&](int attribute, auto value) { set("cublasLtMatmulPreferenceSetAttribute", wishes, attribute, value); };
-    wish(most_workspace, std::uint64_t(32) << 20), wish(reductions, std::uint32_t(in_compute_type));
-    wish(alignment_a, alignment(g, g.a, g.lda)), wish(alignment_b, alignment(g, g.b, g.ldb));
-    wish(alignment_c, alignment(g, g.c, g.ldc)), wish(alignment_d, alignment(g, g.c, g.ldc));
+    const Object preference = create("cublasLtMatmulPreferenceCreate", "cublasLtMatmulPreferenceDestroy");
+    const auto prefer = [&](int attribute, auto value) { set("cublasLtMatmulPreferenceSetAttribute", preference, attribute, value); };
+    prefer(most_workspace, std::uint64_t(32) << 20), prefer(reductions, std::uint32_t(in_compute_type));
+    prefer(alignment_a, alignment(g, g.a, g.lda)), prefer(alignment_b, alignment(g, g.b, g.ldb));
+    prefer(alignment_c, alignment(g, g.c, g.ldc)), prefer(alignment_d, alignment(g, g.c, g.ldc));
 
     Heuristic best{};
     int count = 0;
     const char* const name = "cublasLtMatmulAlgoGetHeuristic";
-    const int status = attempt(name, handle.get(), p.operation.get(), p.a.get(), p.b.get(), p.c.get(), p.c.get(), wishes.get(), 1, &best, &count);
+    const int status = attempt(name, handle.get(), p.operation.get(), p.a.get(), p.b.get(), p.c.get(), p.c.get(), preference.get(), 1, &best, &count);
     if (status != not_supported) check(name, status);
     if (status == 0 && count > 0 && best.status == 0) p.best = best;
     return p;
@@ -140,6 +143,6 @@ class CublasLt final : public Light {
 }  // namespace
 }  // namespace libnodes::cuda
 
-extern "C" __attribute__((visibility("default"))) libnodes::cuda::Light* libnodes_open_light(const char* path) {
+extern "C" __attribute__((visibility("default"))) libnodes::cuda::LtHandle* libnodes_open_lt(const char* path) {
   return new libnodes::cuda::CublasLt(path);
 }
