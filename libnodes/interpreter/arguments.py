@@ -39,7 +39,7 @@ class ConstantKey:
         return hash(self.key)
 
 
-def is_number(value: Any) -> bool:
+def is_number_argument(value: Any) -> bool:
     """Whether the value is a number that can be passed at run time."""
     if type(value) is int:
         return -(2**63) <= value < 2**63
@@ -61,10 +61,11 @@ class Flattened:
         self.form: Form = tuple(map(self._form, names, values))
 
     def _form(self, name: str, given: Any) -> Form:
-        if (kind := type(given)) is np.ndarray or (kind not in _BUILT_IN and is_number(given)):
+        """The form of one value. Its arrays and numbers are appended to the leaves."""
+        if (kind := type(given)) is np.ndarray or (kind not in _BUILT_IN and is_number_argument(given)):
             return self._leaf("leaf", name, given, given)
         value = given if kind in _BUILT_IN else self._convert(name, given)
-        if kind not in _BUILT_IN and (is_array(value) or is_number(value)):
+        if kind not in _BUILT_IN and (is_array(value) or is_number_argument(value)):
             return self._leaf("leaf", name, value, given)
         if (parts := value if kind is tuple else heap.parts(value)) is not None:
             return type(value), None, tuple([self._form(f"{name}[{i}]", part) for i, part in enumerate(parts)])
@@ -74,7 +75,7 @@ class Flattened:
             return self._matrix(name, value)
         if not heap.is_container(value):
             is_plain = isinstance(value, _BY_VALUE) or type(value) is int
-            return "constant", ConstantKey((type(value), value) if is_plain else id(value), value)
+            return "constant", ConstantKey(_exact_key(value) if is_plain else id(value), value)
         if id(value) in self._numbers:
             return "again", self._numbers[id(value)]
         if type(value) is list and (numbers := _as_numbers(value)) is not None:
@@ -83,7 +84,8 @@ class Flattened:
         self.containers.append(value)
         items, is_indexed = heap.contents(value), isinstance(value, list | dict)
         forms = (self._form(f"{name}[{key!r}]" if is_indexed else f"{name}.{key}", item) for key, item in items.items())
-        return type(value), tuple((type(key), key) for key in items), tuple(forms)
+        keys = tuple((type(key) if type(key) in (str, int) else _exact_key(key), key) for key in items)
+        return type(value), keys, tuple(forms)
 
     def _matrix(self, name: str, matrix: Any) -> Form:
         """Add four leaves: three arrays, and one that carries the shape and has the matrix as its original."""
@@ -102,6 +104,13 @@ class Flattened:
         self.originals.append(original)
         self.names.append(name)
         return (kind,)
+
+
+def _exact_key(value: Any) -> object:
+    """A key that tells apart constants that are equal but not interchangeable, such as two empty ranges."""
+    if isinstance(value, tuple | frozenset):
+        return type(value), tuple(map(_exact_key, value))
+    return type(value), repr(value) if isinstance(value, range | float | complex | np.inexact) else value
 
 
 def _as_numbers(value: list[Any]) -> np.ndarray | None:

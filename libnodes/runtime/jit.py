@@ -21,7 +21,7 @@ from dace.frontend.python.common import SDFGClosure, SDFGConvertible
 
 from ..build.settings import settings
 from ..compat.parser.calls import taking_over
-from ..interpreter.arguments import is_number
+from ..interpreter.arguments import is_number_argument
 from ..interpreter.compressed import arrays_of, is_compressed
 from ..interpreter.outside import MISSING
 from ..interpreter.translation import is_small
@@ -139,7 +139,7 @@ class JitFunction(SDFGConvertible):
             if kind in _array_types:
                 where = kind if kind is _HOST_ARRAY else value.data.device_id
                 parts += (where, value.dtype, value.shape, value.strides)
-            elif is_number(value):
+            elif is_number_argument(value):
                 parts += (
                     kind,
                     repr(value) if (names[position], kind) in self._compilable.specialised_on else is_small(value),
@@ -171,7 +171,7 @@ class JitFunction(SDFGConvertible):
             elif kind is tuple:
                 if not self._key_with_tuples(value, leaves, matrices, parts):
                     return ()
-            elif is_number(value):
+            elif is_number_argument(value):
                 parts += (kind, repr(value) if self._compilable.specialised_on else is_small(value))
                 leaves.append(value)
             elif values.is_constant(value):
@@ -258,7 +258,7 @@ class JitFunction(SDFGConvertible):
         if self._is_variadic or is_unfit or not self._by_keyword.isdisjoint(rest):
             return self._bind_slowly(args, kwargs)
         for name, value in rest.items():
-            if not is_number(value):
+            if not is_number_argument(value):
                 raise TypeError(f"{self.name}() got an unexpected keyword argument {name!r}")
         return tuple(bound), rest
 
@@ -268,7 +268,7 @@ class JitFunction(SDFGConvertible):
         """Bind with `inspect`. With `takes_declared`, a parameter's annotation may replace its argument."""
         signature, declared = self._compilable.signature, self._compilable.declared
         takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
-        named = {} if takes_any else {n: x for n, x in kwargs.items() if n not in self._names and is_number(x)}
+        named = {} if takes_any else {n: x for n, x in kwargs.items() if n not in self._names and is_number_argument(x)}
         own = {name: value for name, value in kwargs.items() if name not in named}
         for name in self._names[len(args) :] if takes_declared else ():
             if isinstance(declared.get(name), dace.data.Data) and name not in self._defaults:

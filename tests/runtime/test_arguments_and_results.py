@@ -223,3 +223,15 @@ def test_a_call_with_overlapping_arrays_in_a_list_is_prepared_once(monkeypatch):
     monkeypatch.delattr(CompilableFunction, "prepare")
     compiled([memory[1:], memory[:-1]])
     assert_same(memory, np.array([0.0, 1.0, 2.0, 2.0]))
+
+
+@pytest.mark.parametrize(
+    "constants", [(range(1, 1), range(2, 2)), (frozenset([(1,)]), frozenset([(1.0,)])), ({(1,): None}, {(1.0,): None})]
+)
+def test_constants_that_are_equal_but_not_interchangeable_get_their_own_programs(constants):
+    def function(x, constant):
+        return x * (constant.start if isinstance(constant, range) else min(constant)[0])
+
+    compiled, x = jit(function), np.arange(3)
+    for constant in constants:
+        assert_same(compiled(x, constant), function(x, constant))
