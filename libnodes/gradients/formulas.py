@@ -14,15 +14,16 @@ from ..nodes.elementwise import Elementwise
 from ..nodes.formula_property import rewritten
 from ..sdfg.printing import parts_of
 from ..sdfg.site import Site
-from ..spellings.terms import Term, as_term, either
+from ..spellings.pointwise import Element, as_element, either
 from ..spellings.values import Array
 from .table import Arrays, differentiates
 
 _LN2, _LN10, _ERF = math.log(2), math.log(10), 2 / math.sqrt(math.pi)
+#: The step functions, whose derivative is zero.
 _STEPS = ("ceil", "floor", "floor_divide", "heaviside", "rint", "sign", "spacing", "trunc")
 
 
-def _extreme(y: Term, a: Term, b: Term) -> tuple[Term, Term]:
+def _extreme(y: Element, a: Element, b: Element) -> tuple[Element, Element]:
     """The derivatives of a maximum or minimum. A tie splits the gradient equally."""
     first, second = (either(a == b, 0.5, (x == y).astype(y.dtype)) for x in (a, b))
     return first, second
@@ -111,7 +112,7 @@ def _derivatives(formula: Formula, seed: Formula) -> dict[Any, Formula]:
         arguments = getattr(part, "arguments", ())
         if part.dtype.kind not in "biu" and (isinstance(part, Load) or any(id(x) in varying for x in arguments)):
             varying.add(id(part))
-    totals, found = {id(formula): Term(seed)}, dict[Any, Term]()
+    totals, found = {id(formula): Element(seed)}, dict[Any, Element]()
     for part in reversed(parts):
         if id(part) not in varying or (total := totals.get(id(part))) is None:
             continue
@@ -126,12 +127,12 @@ def _derivatives(formula: Formula, seed: Formula) -> dict[Any, Formula]:
     return {source: total.formula for source, total in found.items()}
 
 
-def _shares(part: Apply, total: Term) -> list[Term]:
+def _shares(part: Apply, total: Element) -> list[Element]:
     """What the gradient of an operation's result adds to that of each argument."""
-    arguments = [Term(argument) for argument in part.arguments]
+    arguments = [Element(argument) for argument in part.arguments]
     if part.operation == "where":
         return [total, either(arguments[0], total, 0), either(arguments[0], 0, total)]
     if part.operation not in _DERIVATIVES or part.dtype.kind == "c":
         raise NotImplementedError(f"`{part.operation}` of {part.dtype} in its formula has no gradient rule")
-    slopes = _DERIVATIVES[part.operation](Term(part), *arguments)
-    return [total if isinstance(slope, int) and slope == 1 else total * as_term(slope) for slope in slopes]
+    slopes = _DERIVATIVES[part.operation](Element(part), *arguments)
+    return [total if isinstance(slope, int) and slope == 1 else total * as_element(slope) for slope in slopes]

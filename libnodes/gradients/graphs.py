@@ -69,7 +69,10 @@ def operands_of(site: Site) -> tuple[dict[str, Arranged], dict[str, Arranged]]:
 
 
 def backward_of(site: Site, given: Collection[str], required: Collection[str]) -> Backward:
-    """The graph from the `given` outputs' gradients to the `required` inputs'. NotImplementedError says why not."""
+    """Build the graph that computes the `required` inputs' gradients from those of the `given` outputs.
+
+    If that is not possible, raise NotImplementedError with the reason.
+    """
     if (rule := rule_for(site.node)) is None:
         raise NotImplementedError("it has no gradient rule")
     if site.place is not Place.HOST:

@@ -26,7 +26,7 @@ def _inverse(xp: Any, site: Site, inputs: Arrays, gradients: Arrays) -> Arrays:
 
 @differentiates(Cholesky)
 def _cholesky(xp: Any, site: Site, inputs: Arrays, gradients: Arrays) -> Arrays:
-    """The node reads one triangle, so the other has no gradient. With A = L L', dL = L half(inv(L) dA inv(L)')."""
+    """With A = L L', dL = L half(inv(L) dA inv(L)'). The node reads one triangle, so the other has no gradient."""
     flipped = xp.matrix_transpose
     as_lower = flipped if site.node.upper else lambda x: x
 

@@ -32,7 +32,7 @@ def _is_written(node: dace.nodes.AccessNode, state: dace.SDFGState) -> bool:
 
 
 def _in_a_loop(loop: LoopRegion) -> Iterator[str]:
-    """DaCe keeps the arrays of each iteration for the reversed loop, but not its symbols or its conditions."""
+    """The obstacles in a loop. DaCe saves each iteration's arrays for the way back, but no symbols or conditions."""
     regions, states = list(loop.all_control_flow_regions()), list(loop.states())
     edges = [edge.data for region in regions for edge in region.edges()]
     assigned = {name for edge in edges for name in edge.assignments}

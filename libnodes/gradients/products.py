@@ -19,6 +19,7 @@ _Labelled = tuple[Array, str]
 
 @differentiates(Product)
 def _product(xp: Any, site: Site, inputs: Arrays, gradients: Arrays) -> Arrays:
+    """Each factor's gradient is the product of the output's gradient and the other factors."""
     node, contraction, operands = site.node, site.problem.contraction, site.problem.operands
     if symbols_in(node.alpha) or symbols_in(node.beta):
         raise NotImplementedError("its alpha or beta is symbolic")
@@ -75,6 +76,7 @@ def _positions(xp: Any, array: Array, axis: int) -> Any:
 
 
 def _slope(xp: Any, activation: str, x: Any) -> Any:
+    """The derivative of an activation, which is ReLU or the tanh form of GELU."""
     if activation == "relu":
         return xp.heaviside(x, 0.5)  # As for `maximum`, a tie shares the gradient.
     inner = xp.tanh(GELU_SCALE * (x + GELU_CUBIC * x * x * x))

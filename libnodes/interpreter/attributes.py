@@ -16,20 +16,22 @@ from ..spellings.values import Array, Value, number
 from . import heap, matrices
 from .flow import Interpreter
 from .joins import is_number
-from .objects import Either, Foreign, Method, Opaque, Range, SparseMatrix
+from .objects import Foreign, Method, Opaque, SparseMatrix, SymbolicRange, TaggedUnion
 from .operations import call_spelling, from_python, of_class, special_method
 from .outside import MISSING
 from .subscripts import set_item
 
+#: The attributes of `sys` that may be read. Each read leaves a guard.
 _OF_SYS = ("maxsize", "float_info", "version_info", "stdout", "stderr")
 
 
 def get_attribute(it: Interpreter, owner: Any, name: str) -> Any:
-    if isinstance(owner := it.narrowed(owner), Either):
+    """`owner.name` for any kind of value. A read from an object outside the function leaves a guard."""
+    if isinstance(owner := it.narrowed(owner), TaggedUnion):
         return it.dispatch(owner, lambda option: get_attribute(it, option, name))
     if isinstance(owner, Value):
         return _of_value(it, owner, name)
-    if isinstance(owner, Range) and name in ("start", "stop", "step"):
+    if isinstance(owner, SymbolicRange) and name in ("start", "stop", "step"):
         return number(it.builder, getattr(owner, name))
     if isinstance(owner, SparseMatrix):
         return matrices.attribute(it, owner, name)
@@ -80,6 +82,7 @@ def _of_value(it: Interpreter, value: Any, name: str) -> Any:
 
 
 def _of_object(it: Interpreter, owner: Any, name: str) -> Any:
+    """Look up an attribute of an instance of a user's class, in the order that Python does."""
     found, is_outside = of_class(it, type(owner), name), it.heap.is_outside(owner)
     if isinstance(of_class(it, type(owner), "__getattribute__"), types.FunctionType):
         raise NotImplementedError("a class that defines __getattribute__ is not supported")
@@ -112,7 +115,8 @@ def _of_object(it: Interpreter, owner: Any, name: str) -> Any:
 
 
 def set_attribute(it: Interpreter, owner: Any, name: str, value: Any, is_direct: bool = False) -> None:
-    if isinstance(owner := it.narrowed(owner), Either):
+    """`owner.name = value`. With `is_direct`, the class's own `__setattr__` is bypassed."""
+    if isinstance(owner := it.narrowed(owner), TaggedUnion):
         return it.dispatch(owner, lambda option: set_attribute(it, option, name, value))
     if isinstance(owner, Array) and name in ("real", "imag"):
         if name == "imag" and owner.dtype.kind != "c":

@@ -21,7 +21,7 @@ from ..spellings.values import Array, Scalar, is_python_number, known, number
 from . import attributes, callbacks, compressed, heap, iteration, matrices, operations, prelude, subscripts
 from .decisions import Restart
 from .flow import Interpreter
-from .growing import Growing, column_for
+from .growing import GrowingList, column_for
 from .joins import is_number
 from .objects import (
     Closure,
@@ -33,12 +33,12 @@ from .objects import (
     Method,
     NumberList,
     Opaque,
-    Range,
     SparseMatrix,
+    SymbolicRange,
 )
 from .operations import boolean, is_known, special_method, truth
 
-#: Each takes the interpreter and then the builtin's arguments, none of which is an Either.
+#: The implementation of each builtin. It takes the interpreter and then the arguments, none of which is a TaggedUnion.
 BUILTINS: dict[Any, Callable[..., Any]] = {}
 
 
@@ -109,6 +109,7 @@ class Partial:
 
 
 def _extreme(is_better: Any, it: Interpreter, first: Any, /, *others: Any, **options: Any) -> Any:
+    """`min` or `max`. For Python integers the result stays an extent, so that bounds can be proved from it."""
     given = (first, *others)
     are_integers = all(is_number(x) and is_python_number(x) and formula_of(x).dtype == INDEX for x in given)
     if others and not options and are_integers:
@@ -152,7 +153,7 @@ def _range(it: Interpreter, *given: Any) -> Any:
         return range(*ends)
     start, stop, step = (*[0] * (len(ends) == 1), *ends, 1)[:3]
     if is_fixed(step):
-        return Range(start, stop, range(0, 0, step).step)
+        return SymbolicRange(start, stop, range(0, 0, step).step)
     # With a step that varies, the loop counts its iterations.
     builder, (first, last, stride) = it.builder, (number(it.builder, x) for x in (start, stop, step))
     builder.prefer_known(step)
@@ -198,7 +199,7 @@ def _iter(it: Interpreter, iterable: Any, /) -> Iterator:
 
 @builtin(next)
 def _next(it: Interpreter, iterator: Any, /, *default: Any) -> Any:
-    """This marks the iterator as consumed, so a second `next` is refused."""
+    """The first item. This marks the iterator as consumed, so a second `next` is refused."""
     if not isinstance(iterator, Iterator) and hasattr(type(iterator), "__next__"):
         raise NotImplementedError("`next` cannot take an iterator from outside the function; use libnodes.callback")
     if not isinstance(iterator, Iterator) or iteration.is_sequence(iterator):
@@ -250,11 +251,11 @@ def _type(it: Interpreter, value: Any, /) -> Any:
         return np.ndarray if isinstance(value, Array) else value.type
     if isinstance(value, SparseMatrix):
         return value.kind
-    if isinstance(value, Foreign | Growing):
+    if isinstance(value, Foreign | GrowingList):
         return type(value.value) if isinstance(value, Foreign) else list
     if isinstance(value, Iterator | Deferred | Method):
         value.refuse()
-    return {Range: range, NumberList: list, Closure: type(_type)}.get(type(value), type(value))
+    return {SymbolicRange: range, NumberList: list, Closure: type(_type)}.get(type(value), type(value))
 
 
 @builtin(isinstance)
@@ -267,7 +268,7 @@ builtin(np.isscalar)(lambda it, element: isinstance(element, Scalar) or np.issca
 
 
 @builtin(column_for)
-def _column_for(it: Interpreter, owner: Growing, item: Any, /) -> int:
+def _column_for(it: Interpreter, owner: GrowingList, item: Any, /) -> int:
     if not is_number(item):
         del it.decisions.growing[owner.site]
         raise Restart
@@ -281,7 +282,7 @@ def _column_for(it: Interpreter, owner: Growing, item: Any, /) -> int:
 def _has_attribute(it: Interpreter, owner: Any, name: str, /) -> bool:
     if isinstance(owner, SparseMatrix):
         return name in compressed.ARRAYS or it.dispatch(owner.kind, lambda kind: hasattr(kind, name))
-    if isinstance(owner, Growing) or not (heap.is_plain_class(type(owner)) or isinstance(owner, Foreign)):
+    if isinstance(owner, GrowingList) or not (heap.is_plain_class(type(owner)) or isinstance(owner, Foreign)):
         return hasattr(_type(it, owner), name) if not is_known(owner) else hasattr(owner, name)
     try:
         attributes.get_attribute(it, owner, name)

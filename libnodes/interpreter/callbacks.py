@@ -18,7 +18,7 @@ from . import heap
 from .exports import Export, Maker, constant, for_each_form
 from .flow import Interpreter
 from .joins import is_number
-from .objects import UNBOUND, Closure, Either, Method, Opaque
+from .objects import UNBOUND, Closure, Method, Opaque, TaggedUnion
 from .source import Definition, code_of, free_names, is_pure
 
 
@@ -34,6 +34,8 @@ def callback(function: Callable[..., Any], /, *args: Any, like: Any = None, **kw
 
 
 class _Inputs(Export):
+    """Exports a callback's arguments. `views` collects the arrays and variables that the program passes to Python."""
+
     def __init__(self, it: Interpreter) -> None:
         super().__init__(it)
         self.views: list[View] = []
@@ -86,7 +88,7 @@ class _Inputs(Export):
 
         return make
 
-    def _either(self, value: Either) -> Maker:
+    def _union(self, value: TaggedUnion) -> Maker:
         raise NotImplementedError("the type of a variable that a callback reads depends on the data; pass it instead")
 
     def _add(self, view: View) -> int:
@@ -95,6 +97,8 @@ class _Inputs(Export):
 
 
 def call_back(it: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any], like: Any) -> Any:
+    """Emit a Callback that runs `function(*args, **kwargs)`, and return a value like `like` for its result."""
+
     def emit(given: Any) -> Any:
         inputs, outputs = _Inputs(it), list[View]()
         make, line = inputs.maker(given[0]), it.builder.line

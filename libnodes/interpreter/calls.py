@@ -29,7 +29,7 @@ from . import (
 )
 from .builtins import BUILTINS, Partial
 from .flow import Interpreter, JumpTarget, Refusal
-from .objects import Closure, Either, Foreign, Generator, Indexed, Iterator, Method, Opaque, Scope
+from .objects import Closure, Foreign, Generator, Indexed, Iterator, Method, Opaque, Scope, TaggedUnion
 from .operations import call_spelling, from_python, is_known, special_method
 from .source import Definition, definition_of, variables_of
 
@@ -39,6 +39,7 @@ MOST_CALLS = 200  # The limit on the depth of nested calls.
 _PURE_MODULES = {"math", "cmath", "operator", "_operator", "itertools", "fractions", "statistics", "string"}
 _PURE_BUILTINS = {ascii, bin, chr, complex, divmod, float, hex, int, issubclass, oct, ord, round, bytes}
 _IMPURE_NUMPY = re.compile("load|save|from|gen|set(err|_print|buf)|get|memmap|info|show|test|printoptions|errstate")
+#: The methods that change a list or a dict.
 _CHANGING = re.compile("append|extend|insert|pop|remove|clear|reverse|sort|update|setdefault|popitem|__(set|del|i).*")
 #: These functions of itertools read their input at once, and never inspect the items.
 _READS_AT_ONCE = {"combinations", "combinations_with_replacement", "permutations"}
@@ -66,7 +67,8 @@ def _call(it: Interpreter, node: ast.Call, scope: Scope) -> Any:
 
 
 def call(it: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if isinstance(function := it.narrowed(function), Either):
+    """Call any value. The interpreter's own callables are tried first, then builtins, spellings and other objects."""
+    if isinstance(function := it.narrowed(function), TaggedUnion):
         return it.dispatch(function, lambda option: call(it, option, args, kwargs))
     if isinstance(function, Closure):
         return _inline(it, function.definition, function.signature, function.scope.home, function.scope, args, kwargs)
@@ -88,15 +90,17 @@ Interpreter.call = call
 
 
 def _with_options(it: Interpreter, args: list[Any], work: Any) -> Any:
-    position = next((i for i, value in enumerate(args) if isinstance(value, Either)), None)
+    """Do the work for each combination of options of the TaggedUnions among the arguments."""
+    position = next((i for i, value in enumerate(args) if isinstance(value, TaggedUnion)), None)
     if position is None:
         return work(args)
     before, after = args[:position], args[position + 1 :]
-    with it.inside(args):  # Each option must see the iterators among the arguments as unconsumed.
+    with it.rooted(args):  # Each option must see the iterators among the arguments as unconsumed.
         return it.dispatch(args[position], lambda option: _with_options(it, [*before, option, *after], work))
 
 
 def _call_object(it: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Call an object that is neither a builtin nor has a spelling: a user's function or class, or a library's."""
     if hasattr(type(function), "__sdfg__") or type(function).__module__ == "dace.sdfg.sdfg":
         return it.call_graph(it, function, args, kwargs)
     if isinstance(function, types.MethodType) and not heap.is_library(function.__func__.__module__):
@@ -129,10 +133,13 @@ def _call_object(it: Interpreter, function: Any, args: list[Any], kwargs: dict[s
     if _is_container_method(function):
         return _of_container(it, function, args, kwargs)
     given = tuple(args), tuple(kwargs.values())
-    return it.resolved(given, lambda chosen: _evaluate_now(it, function, chosen[0], dict(zip(kwargs, chosen[1]))))
+    return it.dispatch_nested(
+        given, lambda chosen: _evaluate_now(it, function, chosen[0], dict(zip(kwargs, chosen[1])))
+    )
 
 
 def _name_of(function: Any) -> str:
+    """The function's public name for a message, such as `numpy.add.reduce`."""
     name, owner = getattr(function, "__name__", type(function).__name__), getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return f"numpy.{owner.__name__}.{name}"
@@ -170,7 +177,7 @@ def _is_container_method(function: Any) -> bool:
 
 
 def _of_container(it: Interpreter, method: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    """Run Python's own method. It either only moves values, or inspects one and so raises NeedsValue."""
+    """Run Python's own method of a container. If it inspects a run-time value, that value raises NeedsValue."""
     owner, name = method.__self__, method.__name__
     if name in ("extend", "join", "_make") and len(args) == 1:
         args = [iteration.listed(it, args[0])]
@@ -242,6 +249,7 @@ def _formula_in(values: Any) -> formulas.Formula | None:
 
 
 def _call_function(it: Interpreter, function: types.FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Inline a user's function, with guards on its code and its defaults."""
     outside, signature = it.outside, inspect.signature(function, follow_wrapped=False)
     if not function.__globals__.get("IS_PRELUDE"):
         if function is not it.outermost:
@@ -262,6 +270,7 @@ def _inline(
     args: list[Any],
     kwargs: dict[str, Any],
 ) -> Any:
+    """Bind the arguments in a new scope, and interpret the body. `parent` is the enclosing scope of a closure."""
     name, syntax = getattr(definition, "name", "<lambda>"), variables_of(definition)
     if syntax.yields:
         raise NotImplementedError(f"{name} is a generator function, which cannot be compiled; let it return a list")
@@ -282,7 +291,7 @@ def _inline(
 
     def body(end: JumpTarget) -> Any:
         scope.end = end
-        with it.inside(scope):
+        with it.rooted(scope):
             if isinstance(definition, ast.Lambda):
                 return it.visit(definition.body, scope)
             statements.run(it, definition.body, scope)
@@ -308,7 +317,7 @@ def _construct(it: Interpreter, kind: type, args: list[Any], kwargs: dict[str, A
     if kind.__new__ is not object.__new__:
         raise NotImplementedError(f"the class {kind.__name__} defines __new__, which is not supported")
     result, initialiser = heap.blank(kind), operations.of_class(it, kind, "__init__")
-    with it.inside(result):
+    with it.rooted(result):
         if operations.is_generated(kind, initialiser):
             _fill_dataclass(it, result, args, kwargs)
         elif initialiser is not object.__init__:

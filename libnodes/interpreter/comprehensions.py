@@ -23,7 +23,7 @@ def _comprehension(it: Interpreter, node: Comprehension, outer: Scope) -> Any:
     first = it.visit(node.generators[0].iter, outer)
 
     def produce(body: Body) -> None:
-        with it.inside(Scope(outer.home, names, outer.syntax, outer)) as scope:
+        with it.rooted(Scope(outer.home, names, outer.syntax, outer)) as scope:
             _Clauses(it, node, scope, body, it.prune).loop(0, first)
 
     if isinstance(node, ast.GeneratorExp):

@@ -27,7 +27,7 @@ def package_of_issparse(function: Any) -> str | None:
 
 
 def is_compressed_class(kind: Any) -> bool:
-    """A user's subclass does not count, since it may override anything."""
+    """Whether this is a library's own CSR or CSC class. A user's subclass is not, since it may override anything."""
     return isinstance(kind, type) and kind.__name__ in _CLASSES and package_of(kind) is not None
 
 

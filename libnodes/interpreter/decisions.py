@@ -24,18 +24,26 @@ class BeyondLimit(NeedsValue):
 
 
 class ContainerChangesForm(NeedsValue):
+    """Raised when a list's length, a dict's keys or an object's attributes differ between the paths of a join."""
+
     container: Any = None
 
 
 @dataclass
 class Decisions:
+    """The choices that outlast one attempt at a translation. A change to them starts another attempt.
+
+    A site identifies an expression that makes a list, together with the calls through which it was reached.
+    """
+
     unrolled: dict[Hashable, Hashable] = field(default_factory=dict)  # Each unrolled loop, and any list that needs it.
     #: The lists whose length varies at run time, by the site that creates them, with the types of their items.
     growing: dict[Any, tuple[type, ...]] = field(default_factory=dict)
     branches_on_index: bool = False  # Whether an index into a list becomes a branch for each item.
     could_branch_on_index: bool = False
-    could_grow: list[Hashable] = field(default_factory=list)  # The likeliest cause of a failure comes last.
-    tried: set[Hashable] = field(default_factory=set)
+    #: The sites of the lists that may have caused a failure. The likeliest comes last.
+    could_grow: list[Hashable] = field(default_factory=list)
+    tried: set[Hashable] = field(default_factory=set)  # The sites that have already been made to grow.
     preferred: set[Hashable] = field(default_factory=set)  # The growing lists for which unrolling might also work.
     exact_lines: set[Line] = field(default_factory=set)  # The lines that must not make a false view.
 
@@ -65,7 +73,10 @@ class Decisions:
         self.unrolled.clear()
 
     def defer_more_to_run_time(self) -> bool:
-        """The last resort, when neither unrolling nor specialising makes a value known. False if nothing is left."""
+        """Let one more list grow at run time, or else branch on list indices. Returns False if both were tried.
+
+        This is the last resort, when neither unrolling nor specialising makes a value known.
+        """
         if untried := [site for site in self.could_grow if site not in self.tried]:
             self._grow(untried[-1])
         elif self.could_branch_on_index and not self.branches_on_index:

@@ -13,8 +13,8 @@ from ..spellings.broadcasting import copied
 from ..spellings.values import Array, Scalar
 from . import compressed, heap
 from .flow import Interpreter
-from .growing import Growing, as_list
-from .objects import Deferred, Either, Foreign, NumberList, Opaque, Range, SparseMatrix
+from .growing import GrowingList, as_list
+from .objects import Deferred, Foreign, NumberList, Opaque, SparseMatrix, SymbolicRange, TaggedUnion
 
 #: Builds a Python value from the outputs of a run. The dict holds the containers that have been built so far.
 Maker = Callable[[Any, dict[int, Any]], Any]
@@ -66,7 +66,7 @@ class Export:
             make = self._new_maker(value)
         return self._makers[key][1]
 
-    def _either(self, value: Either) -> Maker:
+    def _union(self, value: TaggedUnion) -> Maker:
         """Export each option in its own branch. At run time the tag selects the Maker."""
         makers, outside = dict[int, Maker](), self._makers
 
@@ -75,7 +75,7 @@ class Export:
             makers[next(key for key, other in value.options.items() if other is option)] = self.maker(option)
 
         tag = self.extent(value.tag)
-        with self.it.inside([value]):
+        with self.it.rooted([value]):
             self.it.dispatch(value, export)
         self._makers = outside
         return lambda run, made: makers[tag(run, made)](run, made)
@@ -83,16 +83,16 @@ class Export:
     def _new_maker(self, value: Any) -> Maker:
         if isinstance(value, Array | Scalar):
             return self.array(value) if isinstance(value, Array) else self.scalar(value)
-        if isinstance(value, Either):
-            return self._either(value)
+        if isinstance(value, TaggedUnion):
+            return self._union(value)
         if isinstance(value, SparseMatrix):
             return self.matrix(value)
-        if isinstance(value, Range):
+        if isinstance(value, SymbolicRange):
             return self._applied(range, [self.extent(value.start), self.extent(value.stop), constant(value.step)])
         if isinstance(value, NumberList):
             return self._applied(operator.methodcaller("tolist"), [self.array(value.array)])
-        if isinstance(value, Growing):
-            used = self.it.call(Growing.used, [value], {})
+        if isinstance(value, GrowingList):
+            used = self.it.call(GrowingList.used, [value], {})
             return self._applied(as_list, [constant(value.kinds), *(self.array(copied(part)) for part in used)])
         if isinstance(value, Deferred):
             return self._applied(value.function, list(map(self.maker, value.arguments)))
@@ -125,18 +125,18 @@ class Export:
 
 
 def for_each_form(it: Interpreter, value: Any, work: Callable[[Any], Any]) -> Any:
-    """Do the work once for each combination of options of the Eithers in a value, at any depth."""
-    if (either := _find_either(it, value, set())) is None:
+    """Do the work once for each combination of options of the TaggedUnions in a value, at any depth."""
+    if (union := _find_union(it, value, set())) is None:
         return work(value)
 
     def with_option(option: Any) -> Any:
         before = it.heap.capture(value)
-        result = for_each_form(it, _replaced(it, value, either, option, set()), work)
+        result = for_each_form(it, _replaced(it, value, union, option, set()), work)
         it.heap.restore(before)
         return result
 
-    with it.inside([value]):
-        return it.dispatch(either, with_option)
+    with it.rooted([value]):
+        return it.dispatch(union, with_option)
 
 
 def _inside(it: Interpreter, value: Any) -> Any:
@@ -147,25 +147,25 @@ def _inside(it: Interpreter, value: Any) -> Any:
     return heap.parts(value) or ()
 
 
-def _find_either(it: Interpreter, value: Any, seen: set[int]) -> Either | None:
-    if isinstance(value, Either):
+def _find_union(it: Interpreter, value: Any, seen: set[int]) -> TaggedUnion | None:
+    if isinstance(value, TaggedUnion):
         return value
     if id(value) in seen:
         return None
     seen.add(id(value))
-    return next((found for item in _inside(it, value) if (found := _find_either(it, item, seen)) is not None), None)
+    return next((found for item in _inside(it, value) if (found := _find_union(it, item, seen)) is not None), None)
 
 
-def _replaced(it: Interpreter, value: Any, either: Either, option: Any, seen: set[int]) -> Any:
-    """The value with an option in place of the Either. Containers are changed in place."""
-    if value is either:
+def _replaced(it: Interpreter, value: Any, union: TaggedUnion, option: Any, seen: set[int]) -> Any:
+    """The value with an option in place of the TaggedUnion. Containers are changed in place."""
+    if value is union:
         return option
     if heap.is_container(value) and it.heap.is_mutable(value):
         if id(value) in seen:
             return value
         seen.add(id(value))
-        return heap.fill(value, {k: _replaced(it, x, either, option, seen) for k, x in heap.contents(value).items()})
-    items = [_replaced(it, item, either, option, seen) for item in _inside(it, value)]
+        return heap.fill(value, {k: _replaced(it, x, union, option, seen) for k, x in heap.contents(value).items()})
+    items = [_replaced(it, item, union, option, seen) for item in _inside(it, value)]
     if isinstance(value, Deferred):
         return Deferred(value.function, tuple(items))
     return value if heap.parts(value) is None else heap.rebuilt(value, items)

@@ -16,7 +16,7 @@ from ..spellings.takes import read_flat
 from ..spellings.values import Array, known
 from . import attributes, iteration, operations, subscripts
 from .flow import Interpreter
-from .objects import UNBOUND, Closure, Either, Generator, Scope
+from .objects import UNBOUND, Closure, Generator, Scope, TaggedUnion
 from .operations import boolean, truth
 from .source import Definition
 
@@ -59,10 +59,10 @@ def read_name(it: Interpreter, node: ast.Name, scope: Scope) -> Any:
     if (owner := scope.owner_of(node.id)) is None:
         return it.outside.name(scope.home, node.id)
     value = it.narrowed(owner.variables.get(node.id, UNBOUND))
-    if isinstance(value, Either):
+    if isinstance(value, TaggedUnion):
         for key in [key for key, option in value.options.items() if option is UNBOUND]:
             it.builder.check(it.builder.compare("not_equal", value.tag, key), *_unbound(node.id, owner is scope))
-            value = it.narrowed(Either(value.tag, {k: x for k, x in value.options.items() if k != key}))
+            value = it.narrowed(TaggedUnion(value.tag, {k: x for k, x in value.options.items() if k != key}))
     if value is UNBOUND:
         error, message = _unbound(node.id, owner is scope)
         raise error(message)
@@ -248,6 +248,7 @@ def _formatted(it: Interpreter, node: ast.FormattedValue, scope: Scope) -> Any:
 
 @handles(ast.Lambda)
 def closure(it: Interpreter, node: Definition, scope: Scope) -> Closure:
+    """The value of a `lambda` or a nested `def`. Its defaults are evaluated here, as in Python."""
     given, parameter = node.args, inspect.Parameter
     positional: list[Any] = [(x, parameter.POSITIONAL_ONLY) for x in given.posonlyargs]
     positional += [(x, parameter.POSITIONAL_OR_KEYWORD) for x in given.args]

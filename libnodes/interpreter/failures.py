@@ -1,4 +1,4 @@
-"""Refuses a failure that follows a change of an argument's container.
+"""Turns a failure into a refusal if it can follow a change to a list, dict or object among the arguments.
 
 The caller's containers get their new contents only if the call succeeds, whereas Python would keep the change.
 """

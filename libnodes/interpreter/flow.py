@@ -19,7 +19,7 @@ from . import heap
 from .decisions import BeyondLimit, Decisions
 from .heap import Heap
 from .joins import Join, PathState, is_number, options_of
-from .objects import Either, Scope
+from .objects import Scope, TaggedUnion
 from .outside import Outside
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -28,7 +28,7 @@ _SHARED = "a container that a loop has made and given several names is changed h
 
 
 class Refusal(NotImplementedError):
-    """Says that a construct cannot be compiled. The message already starts with the source line."""
+    """Raised for a construct that cannot be compiled. The message already starts with the source line."""
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Interpreter:
         self.targets: list[JumpTarget] = []  # The ends of the blocks in progress.
         self.prune: Callable[[], None] = lambda: None  # The `prune` of the `for` loop whose iterator is running.
         self.lists: dict[int, tuple[Any, Hashable]] = {}  # The lists that the code has made, by id, with their sites.
-        self.classes: dict[Hashable, type] = {}  # The Growing class of each site whose list grows at run time.
+        self.classes: dict[Hashable, type] = {}  # The GrowingList class of each site whose list grows at run time.
         self.depth = self._steps = 0
         builder.compute(self.heap.serial.whole, formulas.integer(0))
 
@@ -148,6 +148,7 @@ class Interpreter:
         return self.builder.variable(formulas.test("equal", first, second))
 
     def before_change(self, container: Any) -> None:
+        """Refuse a change to a container that is frozen or has several stand-ins, and mark a change to an argument."""
         self.heap.require_changeable(container)
         for other, _ in self.heap.capture().values() if self.heap.identity(container) else ():
             if other is not container:
@@ -160,6 +161,7 @@ class Interpreter:
 
     @contextlib.contextmanager
     def looping(self, site: Hashable, prune: Callable[[], None]) -> Iterator[None]:
+        """Note that a loop is in progress. `prune` drops the variables that are dead at the end of an iteration."""
         outer, self.prune = self.prune, prune
         self.sites.append(site)
         try:
@@ -169,12 +171,12 @@ class Interpreter:
             self.sites.pop()
 
     @contextlib.contextmanager
-    def inside(self, scope: Any) -> Iterator[Any]:
-        """Keep a scope, or any other mutable object, among the heap's roots."""
+    def rooted(self, value: Any) -> Iterator[Any]:
+        """Keep a scope, or any other object, among the heap's roots, so that forks save it and joins merge it."""
         depth = len(self.heap.roots)
-        self.heap.roots.append(scope)
+        self.heap.roots.append(value)
         try:
-            yield scope
+            yield value
         finally:
             del self.heap.roots[depth:]
 
@@ -192,7 +194,7 @@ class Interpreter:
             builder.assume(condition, holds)
             states += filter(None, [self.attempt(work)])
         builder.place = outer
-        is_idle = len(states) == 2 and not branch.then and not branch.otherwise and _are_alike(*states)
+        is_idle = len(states) == 2 and not branch.then and not branch.otherwise and _have_same_heap(*states)
         if is_idle and (chosen := _selected(builder, outer, condition, *(x.value for x in states))) is not None:
             return chosen
         return self.join_paths(states, outer, first)
@@ -209,7 +211,7 @@ class Interpreter:
             return state.value
         outer.counts.clear()
         join = Join(self.builder, self.heap, states[0], self.conditions[first_condition:])
-        is_kept = not any(self.heap.may_hold_containers(x.value) or not _are_alike(states[0], x) for x in states)
+        is_kept = not any(self.heap.may_hold_containers(x.value) or not _have_same_heap(states[0], x) for x in states)
         if is_kept:  # Only the values differ, as after most operators, so the heap need not be walked.
             join.roots = []
         while any([join.cover(state) for state in states]):  # noqa: C419 (each state must be covered)
@@ -249,6 +251,7 @@ class Interpreter:
         return any(len(target.states) > count for target, count in mark.jumps)
 
     def jump(self, target: JumpTarget, value: Any = None) -> NoReturn:
+        """End the current path at the target, with a value for its join. This raises Unreachable."""
         target.prune()
         roots, self.heap.roots = self.heap.roots, self.heap.roots[: target.depth]
         target.states.append(self.state(value))
@@ -257,16 +260,16 @@ class Interpreter:
 
     def narrowed(self, value: Any) -> Any:
         """The value without the options that this path has ruled out."""
-        if not isinstance(value, Either):
+        if not isinstance(value, TaggedUnion):
             return value
         options = {key: x for key, x in value.options.items() if self.builder.equal(value.tag, key) != FALSE}
         if len(options) == 1:
             return next(iter(options.values()))
-        return value if len(options) in (0, len(value.options)) else Either(value.tag, options)
+        return value if len(options) in (0, len(value.options)) else TaggedUnion(value.tag, options)
 
     def dispatch(self, value: Any, work: Callable[[Any], Any]) -> Any:
         """Do the work for each option of a value, in a branch on its tag."""
-        if not isinstance(value := self.narrowed(value), Either):
+        if not isinstance(value := self.narrowed(value), TaggedUnion):
             return work(value)
         (key, option), *others = value.options.items()
 
@@ -277,10 +280,10 @@ class Interpreter:
         if not others:
             return with_first()
         is_first = self.builder.equal(value.tag, key)
-        return self.fork(is_first, with_first, lambda: self.dispatch(Either(value.tag, dict(others)), work))
+        return self.fork(is_first, with_first, lambda: self.dispatch(TaggedUnion(value.tag, dict(others)), work))
 
-    def computed(self, value: Either, work: Callable[[Any], Any], *operands: Any) -> Any:
-        """`dispatch` for an operator. One on numbers and arrays runs no user code, so the heap need not be saved."""
+    def dispatch_operator(self, value: TaggedUnion, work: Callable[[Any], Any], *operands: Any) -> Any:
+        """Like `dispatch`, for an operator. On numbers and arrays it runs no user code, so the heap is not saved."""
         given = [x for operand in (value, *operands) for x in options_of(operand).values()]
         if not all(isinstance(x, Array) or is_number(x) for x in given):
             return self.dispatch(value, work)
@@ -290,30 +293,30 @@ class Interpreter:
         finally:
             self.heap.roots = roots
 
-    def resolved(self, value: Any, work: Callable[[Any], Any]) -> Any:
-        """`dispatch` over every Either in a value's tuples and lists. The work gets copies of those lists."""
-        if (either := _first_either(value)) is None:
+    def dispatch_nested(self, value: Any, work: Callable[[Any], Any]) -> Any:
+        """Like `dispatch`, for every TaggedUnion in a value's tuples and lists. The work gets copies of those lists."""
+        if (union := _first_union(value)) is None:
             return work(value)
-        return self.dispatch(either, lambda option: self.resolved(_with_option(value, either, option), work))
+        return self.dispatch(union, lambda option: self.dispatch_nested(_with_option(value, union, option), work))
 
 
-def _first_either(value: Any) -> Either | None:
-    if isinstance(value, Either):
+def _first_union(value: Any) -> TaggedUnion | None:
+    if isinstance(value, TaggedUnion):
         return value
     items = value if type(value) is list else heap.parts(value) or ()
-    return next((found for item in items if (found := _first_either(item)) is not None), None)
+    return next((found for item in items if (found := _first_union(item)) is not None), None)
 
 
-def _with_option(value: Any, either: Either, option: Any) -> Any:
-    if value is either or _first_either(value) is None:
-        return option if value is either else value
-    if isinstance(value, Either):
+def _with_option(value: Any, union: TaggedUnion, option: Any) -> Any:
+    if value is union or _first_union(value) is None:
+        return option if value is union else value
+    if isinstance(value, TaggedUnion):
         return value
-    items = [_with_option(item, either, option) for item in heap.parts(value) or value]
+    items = [_with_option(item, union, option) for item in heap.parts(value) or value]
     return items if type(value) is list else heap.rebuilt(value, items)
 
 
-def _are_alike(a: PathState, b: PathState) -> bool:
+def _have_same_heap(a: PathState, b: PathState) -> bool:
     """Whether two states have the same heap."""
     pairs = ((items, b.heap.get(key, (None, {}))[1]) for key, (_, items) in a.heap.items())
     return all(list(x) == list(y) and all(map(operator.is_, x.values(), y.values())) for x, y in pairs)

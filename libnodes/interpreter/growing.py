@@ -13,7 +13,7 @@ IS_PRELUDE = True
 _FIRST_CAPACITY = 16
 
 
-def column_for(owner: Growing, item: Any, /) -> int:
+def column_for(owner: GrowingList, item: Any, /) -> int:
     """The column for an item's type. The interpreter implements this function in `builtins.py`.
 
     If no column fits, it restarts the translation with one more column, or with an ordinary list.
@@ -21,8 +21,11 @@ def column_for(owner: Growing, item: Any, /) -> int:
     raise NotImplementedError
 
 
-class Growing:
-    """Each list in the source gets a subclass. There is a column for each type, and an item's tag names its column."""
+class GrowingList:
+    """A list whose items are stored in arrays. Each list in the source that needs this gets a subclass.
+
+    There is a column for each type of item, and an item's tag names its column.
+    """
 
     site: ClassVar[Hashable]
     kinds: ClassVar[tuple[type, ...]]
@@ -57,7 +60,7 @@ class Growing:
             self.give_up()
         self._put(self._position(index), item)
 
-    def __iadd__(self, items: Any) -> Growing:  # type: ignore[misc]
+    def __iadd__(self, items: Any) -> GrowingList:  # type: ignore[misc]
         self.extend(items)
         return self
 
@@ -87,10 +90,11 @@ class Growing:
     def clear(self) -> None:
         self.length = 0
 
-    def copy(self) -> Growing:
+    def copy(self) -> GrowingList:
         return type(self)(self)
 
     def give_up(self, *_: Any, **__: Any) -> None:
+        """Restart the translation with an ordinary list, because this class lacks the method."""
         column_for(self, None)
 
     count = index = insert = remove = sort = __add__ = __radd__ = __mul__ = __rmul__ = __imul__ = give_up
@@ -128,6 +132,6 @@ class Growing:
 
 
 def as_list(kinds: tuple[type, ...], tags: Any, *columns: Any) -> list[Any]:
-    """A real Python list, built from the result of `Growing.used`."""
+    """A real Python list, built from the result of `GrowingList.used`."""
     items = [column if issubclass(kind, np.generic) else column.tolist() for kind, column in zip(kinds, columns)]
     return [items[tag][at] for at, tag in enumerate(tags.tolist())]

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from ..ir.formulas import INDEX, Load
 from ..ir.memory import Buffer
 from ..spellings.values import Value
-from .objects import Closure, Deferred, Either, Iterator, Method, Opaque, Scope, SparseMatrix
+from .objects import Closure, Deferred, Iterator, Method, Opaque, Scope, SparseMatrix, TaggedUnion
 
 T = TypeVar("T")
 Contents = dict[Any, Any]
@@ -68,6 +68,7 @@ def slots_of(kind: type) -> dict[str, Any]:
 
 
 def contents(value: Any) -> Contents:
+    """A shallow copy of a mutable object's items, attributes or variables."""
     if isinstance(value, Scope):
         return dict(value.variables)
     if isinstance(value, Iterator):
@@ -127,6 +128,8 @@ def rebuilt(value: Any, items: Iterable[Any]) -> Any:
 
 
 class Heap:
+    """Finds the mutable objects that the program can reach, and records which of them must not change."""
+
     def __init__(self) -> None:
         self.roots: list[Any] = []  # The arguments, the scopes of active calls, and the values being evaluated.
         self._outside: dict[int, Any] = {}
@@ -142,6 +145,7 @@ class Heap:
         return Load(self._identities[id(value)][1].whole, INDEX) if id(value) in self._identities else None
 
     def freeze(self, value: Any, reason: str, is_outside: bool = False) -> None:
+        """Refuse any later change to the value, with `reason` as the message."""
         self._frozen[id(value)] = value, reason
         if is_outside:
             self._outside[id(value)] = value
@@ -201,7 +205,7 @@ def held_by(value: Any) -> Iterable[Any]:
         return parts(value) or ()
     if isinstance(value, Closure):
         return value.scope, *(parameter.default for parameter in value.signature.parameters.values())
-    if isinstance(value, Either):
+    if isinstance(value, TaggedUnion):
         return value.options.values()
     if isinstance(value, Method):
         return value.function, value.owner

@@ -16,9 +16,9 @@ from ..spellings.numbers import extent_of
 from ..spellings.values import Array, Scalar, Value, known, number, scalar
 from . import heap, loops
 from .flow import Interpreter, JumpTarget
-from .growing import Growing
+from .growing import GrowingList
 from .loops import MOST_UNROLLED, Body, Steps
-from .objects import Either, Foreign, Generator, Indexed, Iterator, NumberList, Opaque, Range, SparseMatrix
+from .objects import Foreign, Generator, Indexed, Iterator, NumberList, Opaque, SparseMatrix, SymbolicRange, TaggedUnion
 
 _UNEQUAL = "the arguments of zip() differ in length"
 
@@ -30,16 +30,16 @@ def iterate(it: Interpreter, value: Any, body: Body, prune: Callable[[], None] =
         iterate(it, option, body, prune)
         prune()
 
-    if isinstance(value := opened(it, value), Either):
+    if isinstance(value := opened(it, value), TaggedUnion):
         it.dispatch(value, over_option)
-    elif isinstance(value, range | Range):
+    elif isinstance(value, range | SymbolicRange):
         steps = Steps(value.start, value.stop, value.step)
         loops.over(it, steps, lambda index: body(number(it.builder, index)), prune)
     elif isinstance(value, Generator):
         _consume(value)
         value.produce(body)
     elif isinstance(value, list | dict):
-        with it.inside(value):
+        with it.rooted(value):
             _over_container(value, body)
     else:
         _over_positions(it, indexed(it, value), body, prune)
@@ -71,7 +71,7 @@ def _over_positions(it: Interpreter, items: Indexed, body: Body, prune: Callable
         body(items.item(position))
         _require_current(items)
 
-    with it.inside(items.sources):
+    with it.rooted(items.sources):
         loops.over(it, Steps(0, items.length), each, prune, items.is_unrolled)
 
 
@@ -87,7 +87,7 @@ def indexed(it: Interpreter, value: Any) -> Indexed:
         _consume(value)
         _require_current(value)
         return dataclasses.replace(value, is_range=False)
-    if isinstance(value, range | Range):
+    if isinstance(value, range | SymbolicRange):
         count = Steps(value.start, value.stop, value.step).count(it)
         return Indexed(count, lambda position: number(builder, value.start + position * value.step), is_constant=True)
     if isinstance(value, NumberList):
@@ -143,7 +143,7 @@ def in_step(parts: Sequence[Indexed], length: Extent, item: Callable[[Indexed, E
 
 
 def _zipped_with_generator(it: Interpreter, iterables: Sequence[Any], is_strict: bool) -> Generator:
-    """The generator drives the loop, so that it sees what the body writes."""
+    """`zip` with one generator among its arguments. That drives the loop, so that it sees what the body writes."""
     place, *others = [place for place, iterable in enumerate(iterables) if isinstance(iterable, Generator)]
     if others:
         raise NotImplementedError("zip can take only one generator; make lists of the others")
@@ -171,7 +171,7 @@ def _zipped_with_generator(it: Interpreter, iterables: Sequence[Any], is_strict:
                 is_over = builder.at_least(extent_of(builder, counter[0]), part.length)
                 it.fork(is_over, lambda: it.jump(end), lambda: None)
 
-        with it.inside([0]) as counter:
+        with it.rooted([0]) as counter:  # The count is in a list on the heap, so that a run-time loop carries it.
             stop_at_an_end()
             iterate(it, iterables[place], each, it.prune)
             for part in (*before, *after) if is_strict else ():
@@ -183,7 +183,7 @@ def _zipped_with_generator(it: Interpreter, iterables: Sequence[Any], is_strict:
 
 def is_sequence(value: Any) -> bool:
     """Whether the value represents a range or a list whose items are known only at run time."""
-    return isinstance(value, Range | NumberList) or (isinstance(value, Indexed) and value.is_range)
+    return isinstance(value, SymbolicRange | NumberList) or (isinstance(value, Indexed) and value.is_range)
 
 
 def item_of_list(numbers: NumberList, index: Any) -> Any:
@@ -193,14 +193,14 @@ def item_of_list(numbers: NumberList, index: Any) -> Any:
 
 def listed(it: Interpreter, value: Any) -> list[Any]:
     """All the items. Their number must be known at compile time."""
-    if isinstance(value := opened(it, value), Either):
+    if isinstance(value := opened(it, value), TaggedUnion):
         return list(_of_one_form(it, value, lambda option: tuple(listed(it, option)), "the number of items"))
     if isinstance(value, Generator):
         found: list[Any] = []
-        with it.inside(found), it.looping(None, lambda: None):
+        with it.rooted(found), it.looping(None, lambda: None):
             iterate(it, value, found.append)
         return found
-    if isinstance(value, Value | Range | Iterator | NumberList):
+    if isinstance(value, Value | SymbolicRange | Iterator | NumberList):
         items = indexed(it, value)
         if not is_fixed(items.length):
             raise NeedsValue("the number of items", number(it.builder, items.length).formula)
@@ -216,7 +216,7 @@ def listed(it: Interpreter, value: Any) -> list[Any]:
 
 def mapping(it: Interpreter, value: Any) -> dict[Any, Any]:
     """The dict that `**value` unpacks."""
-    if isinstance(value := it.narrowed(value), Either):
+    if isinstance(value := it.narrowed(value), TaggedUnion):
         return dict(_of_one_form(it, value, lambda option: mapping(it, option), "the keys of a dict"))
     if isinstance(value, dict):
         return dict(value)
@@ -225,8 +225,9 @@ def mapping(it: Interpreter, value: Any) -> dict[Any, Any]:
     raise TypeError("the argument after ** must be a mapping")
 
 
-def _of_one_form(it: Interpreter, value: Either, work: Callable[[Any], Any], what: str) -> Any:
-    if isinstance(result := it.dispatch(value, work), Either):
+def _of_one_form(it: Interpreter, value: TaggedUnion, work: Callable[[Any], Any], what: str) -> Any:
+    """Do the work for each option. The results must join into one value, or the tag is needed at compile time."""
+    if isinstance(result := it.dispatch(value, work), TaggedUnion):
         raise NeedsValue(what, formulas.integer(value.tag))
     return result
 
@@ -274,7 +275,7 @@ def nested(it: Interpreter, iterables: list[Any], is_parallel: bool = False) -> 
 
 def repeatable(it: Interpreter, site: Hashable, iterable: Any) -> Any:
     """A snapshot of the items that can be iterated any number of times."""
-    if isinstance(iterable := opened(it, iterable), range | Range):
+    if isinstance(iterable := opened(it, iterable), range | SymbolicRange):
         return iterable
     if isinstance(iterable, Array) and iterable.ndim:
         iterable = indexed(it, copied(iterable) if iterable.ndim == 1 else iterable)
@@ -288,7 +289,7 @@ def new_list(it: Interpreter, node: Hashable, items: Any) -> Any:
     site = node, loops.key_of(it)
     if site in it.decisions.growing:
         if site not in it.classes:
-            it.classes[site] = type("list", (Growing,), {"site": site, "kinds": it.decisions.growing[site]})
+            it.classes[site] = type("list", (GrowingList,), {"site": site, "kinds": it.decisions.growing[site]})
         return it.call(it.classes[site], [items], {})
     try:
         made = listed(it, items)

@@ -2,11 +2,14 @@
 
 These values together are the join's template. A number that differs becomes a variable that each path assigns. An array
 that differs becomes a reference, with a symbol for each extent and stride that differs. Values of different kinds
-become an Either.
+become a TaggedUnion.
 
-Containers that differ are replaced with one stand-in, unless something else refers to one of them; then they become an
-Either too. An option cannot name a container that each iteration creates anew. So each name of such a container gets
-its own stand-in, with an identity variable that says at run time which stand-ins are the same object.
+For example, after `if c: x = a[1:]` and `else: x = b`, `x` is a reference whose length is a new symbol, and each side
+ends by setting both.
+
+Containers that differ are replaced with one stand-in, unless something else refers to one of them; then they become a
+TaggedUnion too. An option cannot name a container that each iteration creates anew. So each name of such a container
+gets its own stand-in, with an identity variable that says at run time which stand-ins are the same object.
 """
 
 from __future__ import annotations
@@ -31,7 +34,7 @@ from ..spellings.values import PYTHON_NUMBERS, Array, Scalar
 from . import heap
 from .decisions import ContainerChangesForm
 from .heap import Contents, Heap, Snapshot
-from .objects import UNBOUND, Closure, Either, Iterator, Range, Scope
+from .objects import UNBOUND, Closure, Iterator, Scope, SymbolicRange, TaggedUnion
 
 MOST_OPTIONS = 8
 _FORMS: dict[type, str] = {list: "the length of a list", dict: "the keys of a dict"}
@@ -66,39 +69,43 @@ class Join:
 
     def cover(self, state: PathState) -> bool:
         """Widen the template to cover a state, and return whether it changed."""
-        walk = _Walk(self, state)
-        self.value, self.heap = walk.value(self.value, state.value), walk.heap
+        comparison = _Comparison(self, state)
+        self.value, self.heap = comparison.value(self.value, state.value), comparison.heap
         for root in self.roots:
-            walk.value(root, root)
-        shared = walk.shared()
+            comparison.value(root, root)
+        shared = comparison.shared()
         lasting = {id(x) for x, _ in shared if not self._is_loop or id(x) in self._first.heap} - self.distinct
         if lasting:
             self.distinct |= lasting
             self._start()
             return True
-        inherited = [(source, stand_in) for source, stand_in in walk.replaced() if self.memory.identity(source)]
+        inherited = [(source, stand_in) for source, stand_in in comparison.replaced() if self.memory.identity(source)]
         for _, stand_in in (*shared, *inherited):
             if not self.memory.identity(stand_in):
-                self.memory.identify(stand_in, walk.own(self.builder.buffer("variable", INDEX)))
-        return walk.has_changed
+                self.memory.identify(stand_in, comparison.own(self.builder.buffer("variable", INDEX)))
+        return comparison.has_changed
 
     def assign(self, state: PathState, is_update: bool = False) -> dict[Any, Any]:
         """At the end of a state's path, assign all the template's variables simultaneously."""
-        walk = _Walk(self, state)
-        walk.value(self.value, state.value)
+        comparison = _Comparison(self, state)
+        comparison.value(self.value, state.value)
         for root in self.roots:
-            walk.value(root, root)
-        walk.move_identities()
+            comparison.value(root, root)
+        comparison.move_identities()
         outer, self.builder.place = self.builder.place, state.place
-        _move(self.builder, walk.moves, is_update)
+        _move(self.builder, comparison.moves, is_update)
         self.builder.place = outer
-        for target, source in walk.moves.items():
+        for target, source in comparison.moves.items():
             self.builder.origins.setdefault(target, list(self.causes)).extend([source] * isinstance(source, Formula))
-        return walk.moves
+        return comparison.moves
 
 
-class _Walk:
-    """One comparison of the template with a state."""
+class _Comparison:
+    """One comparison of the template with a state.
+
+    In each method `a` is the template's value, `b` is the state's, and the result covers both. `moves` collects the
+    assignments that the state's path must make.
+    """
 
     def __init__(self, join: Join, state: PathState) -> None:
         self.join, self.state, self.builder = join, state, join.builder
@@ -111,18 +118,22 @@ class _Walk:
         """A value that covers both. With `is_new`, `a` is `b`, and the result may use nothing computed on the path."""
         if a is b and not is_new and self._needs_no_join(a):
             return a
-        if isinstance(a, Either) and a is b and not is_new and a.tag not in self.join.owned:
+        if isinstance(a, TaggedUnion) and a is b and not is_new and a.tag not in self.join.owned:
             for option in a.options.values():
                 self.value(option, option)
             return a
-        if isinstance(a, Either) or isinstance(b, Either) or self.kind(a, self.old) != self.kind(b, self.state.heap):
-            return self.either(a, b, is_new)
+        if (
+            isinstance(a, TaggedUnion)
+            or isinstance(b, TaggedUnion)
+            or self.kind(a, self.old) != self.kind(b, self.state.heap)
+        ):
+            return self.union(a, b, is_new)
         if is_number(a):
             return self.scalar(a, b, is_new)
         if isinstance(a, Array):
             return self.array(a, b, is_new)
-        if isinstance(a, Range):
-            return Range(self.extent(a.start, b.start, is_new), self.extent(a.stop, b.stop, is_new), a.step)
+        if isinstance(a, SymbolicRange):
+            return SymbolicRange(self.extent(a.start, b.start, is_new), self.extent(a.stop, b.stop, is_new), a.step)
         if (parts := heap.parts(a)) is not None:
             merged = [self.value(x, y, is_new) for x, y in zip(parts, heap.parts(b) or ())]
             return a if all(x is y for x, y in zip(parts, merged)) else heap.rebuilt(a, merged)
@@ -133,7 +144,7 @@ class _Walk:
         return a
 
     def _needs_no_join(self, value: Any) -> bool:
-        """A fast test for most values: they hold no container, and nothing that the join assigns."""
+        """Whether the value holds no container and nothing that the join assigns. This is the fast path for most."""
         if isinstance(value, Array):
             return value.view.buffer not in self.join.owned
         if isinstance(value, Scalar):
@@ -141,13 +152,13 @@ class _Walk:
         return value is None or value is UNBOUND or type(value) in PYTHON_NUMBERS
 
     def kind(self, value: Any, snapshot: Snapshot) -> object:
-        """Values of one kind can share a template without an Either."""
+        """A key that is equal for values that can share a template without a TaggedUnion."""
         if is_number(value):
             return formula_of(value).dtype, getattr(value, "is_weak", not isinstance(value, np.generic))
         if isinstance(value, Array):
             return value.view.dtype, str(value.part), value.ndim, value.is_writable, value.refusal
-        if isinstance(value, Range):
-            return Range, value.step
+        if isinstance(value, SymbolicRange):
+            return SymbolicRange, value.step
         if isinstance(value, Closure) and all(x.default is x.empty for x in value.signature.parameters.values()):
             return value.definition, id(value.scope)  # A loop redefines it, but it is the same function.
         if (parts := heap.parts(value)) is not None:
@@ -165,11 +176,13 @@ class _Walk:
     def _owns(self, target: Any) -> bool:
         return target in self.join.owned and target not in self.moves
 
-    def own(self, target: Any, is_natural: bool = False) -> Any:
-        self.join.owned[target], self.has_changed = is_natural, True
+    def own(self, target: Any, is_nonnegative: bool = False) -> Any:
+        """Record that the join assigns this new symbol or buffer, and return it."""
+        self.join.owned[target], self.has_changed = is_nonnegative, True
         return target
 
     def extent(self, a: Extent, b: Extent, is_new: bool = False, high: int = MOST, is_size: bool = False) -> Extent:
+        """Join two integers. If they differ, the result is a symbol of the join, which the path assigns."""
         facts, owned = self.state.place.facts, self.join.owned
         if not self._owns(a):
             is_young = is_new and facts.age(a) >= self.join.age
@@ -181,8 +194,8 @@ class _Walk:
         self.moves[a] = integer(b)
         return a
 
-    def _symbol(self, is_natural: bool, high: int) -> sympy.Symbol:
-        return self.own(self.builder.declare("j", 0 if is_natural else -high - 1, high), is_natural)
+    def _symbol(self, is_nonnegative: bool, high: int) -> sympy.Symbol:
+        return self.own(self.builder.declare("j", 0 if is_nonnegative else -high - 1, high), is_nonnegative)
 
     def scalar(self, a: Any, b: Any, is_new: bool) -> Any:
         old, new = formula_of(a), formula_of(b)
@@ -201,6 +214,7 @@ class _Walk:
         return a
 
     def array(self, a: Array, b: Array, is_new: bool) -> Array:
+        """Join two arrays of one type and rank. If they differ, the result is a reference, which the path sets."""
         buffer = a.view.buffer
         if a.view == b.view and not is_new and buffer not in self.join.owned:
             return a
@@ -226,6 +240,7 @@ class _Walk:
         return self.extent(1 if is_fixed(old) and old < 0 else old, new, is_new, LARGEST_EXTENT)
 
     def container(self, a: Any, b: Any, is_new: bool) -> Any:
+        """Join two containers of one form, item by item. If they are different objects, the result is a stand-in."""
         if (id(a), id(b)) in self._pairs:
             return self._pairs[id(a), id(b)][2]
         merged, is_made = a, id(a) in self.join.made
@@ -251,10 +266,11 @@ class _Walk:
         need.container = container
         return need
 
-    def either(self, a: Any, b: Any, is_new: bool) -> Either:
+    def union(self, a: Any, b: Any, is_new: bool) -> TaggedUnion:
+        """Join values of different kinds. Each option of `b` joins the option of its kind in `a`, or is added."""
         if a is b and self.join.memory.is_mutable(a):
             raise self._changes_its_form(a)
-        is_owned = isinstance(a, Either) and self._owns(a.tag)
+        is_owned = isinstance(a, TaggedUnion) and self._owns(a.tag)
         tag = a.tag if is_owned else self.own(self.builder.declare("k", 0, MOST_OPTIONS))
         options = [] if is_new else list(options_of(a).values())
         kinds = [self.kind(option, {**self.old, **self.heap}) for option in options]
@@ -275,8 +291,8 @@ class _Walk:
         for position in set(range(len(options))) - set(positions.values()):
             self._keep(options[position])
         choices = {key: integer(position) for key, position in positions.items()}
-        self.moves[tag] = self.builder.chosen(b.tag if isinstance(b, Either) else 0, choices)
-        return Either(tag, dict(enumerate(options)))
+        self.moves[tag] = self.builder.chosen(b.tag if isinstance(b, TaggedUnion) else 0, choices)
+        return TaggedUnion(tag, dict(enumerate(options)))
 
     def _keep(self, value: Any) -> None:
         """Carry over the containers of an option that this path does not have."""
@@ -323,7 +339,7 @@ def is_number(value: Any) -> bool:
 
 
 def options_of(value: Any) -> dict[int, Any]:
-    return value.options if isinstance(value, Either) else {0: value}
+    return value.options if isinstance(value, TaggedUnion) else {0: value}
 
 
 def _move(builder: Builder, moves: dict[Any, Any], is_update: bool) -> None:

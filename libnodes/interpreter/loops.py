@@ -24,7 +24,7 @@ from .splitting import split
 MOST_UNROLLED = 1024  # Iterations of one loop.
 ENDLESS = 2**48  # The length of an infinite iterator. No run gets this far.
 _MOST_UNDECIDED = 64  # The limit on unrolled iterations whose condition is known only at run time.
-_MOST_PASSES = 24
+_MOST_PASSES = 24  # The limit on trial passes over one loop's body.
 _MOST_BRANCHES = 8  # With more branches, the checks cost too little to justify a second version of the loop.
 
 #: Interprets one iteration, given the index.
@@ -85,6 +85,8 @@ def over(it: Interpreter, steps: Steps, body: Body, prune: Callable[[], None], u
 
 
 def while_(it: Interpreter, test: Callable[[], Formula], body: Callable[[], None], prune: Callable[[], None]) -> None:
+    """Interpret a `while` loop. It becomes a run-time loop, unless an earlier attempt has decided to unroll it."""
+
     def iteration(end: JumpTarget) -> Formula:
         it.fork(condition := test(), lambda: None, lambda: it.jump(end))
         body()
@@ -110,7 +112,11 @@ def while_(it: Interpreter, test: Callable[[], Formula], body: Callable[[], None
 def _rolled(
     it: Interpreter, steps: Steps | None, body: Body, prune: Callable[[], None], guarded: Line | None = None
 ) -> None:
-    """Emit a run-time loop. If it is one of two versions under a guard, `guarded` is the original loop's line."""
+    """Emit a run-time loop. `steps` is None for a `while` loop.
+
+    The body is interpreted again and again, until the join of the states before and after it stops widening. Only the
+    last pass is kept. If the loop is one of two versions under a guard, `guarded` is the original loop's line.
+    """
     builder = it.builder
     prune()
     builder.place.counts.clear()
@@ -137,18 +143,15 @@ def _rolled(
         if steps:
             builder.assume_inside(loop)
         end = it.attempt(iteration)
-        ends = split(it, end, lambda either: builder.facts.age(either.tag) >= join.age) if end else []
+        ends = split(it, end, lambda union: builder.facts.age(union.tag) >= join.age) if end else []
         builder.place = entry.place
         if not any([join.cover(end) for end in ends]):  # noqa: C419 (each state must be covered)
             break
         join.cover(entry)
         for target in join.owned:
             builder.origins.setdefault(target, [cause])
-    if (
-        steps
-        and not guarded
-        and (guard := _guard(it, loop, join.age, builder.needed_bounds[mark.needed_bounds :])) != TRUE
-    ):
+    guard = _guard(it, loop, join.age, builder.needed_bounds[mark.needed_bounds :]) if steps and not guarded else TRUE
+    if guard != TRUE:  # The loop is interpreted on both sides of the guard. Where that holds, the checks are proved.
         it.roll_back(mark)
         it.heap.restore(entry.heap)
         again = functools.partial(_rolled, it, steps, body, prune, line)

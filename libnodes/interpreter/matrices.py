@@ -23,7 +23,7 @@ from .compressed import ARRAYS
 from .flow import Interpreter
 from .objects import Foreign, Method, NumberList, Opaque, SparseMatrix
 
-#: Each takes the builder, the matrix and the method's own arguments.
+#: The supported methods by name. Each takes the builder, the matrix and the method's own arguments.
 METHODS: dict[str, Callable[..., Any]] = {}
 
 _BY_PRODUCTS = "multiply by the dense operand first, as in `A @ x + B @ x`, or compute it before the call"
@@ -43,7 +43,7 @@ def attribute(it: Interpreter, matrix: SparseMatrix, name: str) -> Any:
             return Method(call_method, (chosen, name))
         return _attribute(it.builder, chosen, name)
 
-    return it.resolved(matrix, read)
+    return it.dispatch_nested(matrix, read)
 
 
 def _attribute(builder: Builder, matrix: SparseMatrix, name: str) -> Any:
@@ -80,12 +80,12 @@ def call_method(it: Interpreter, bound: tuple[SparseMatrix, str], /, *args: Any,
             raise TypeError(f"{bound[1]}() {error}") from None
         return METHODS[bound[1]](*arguments, **options)
 
-    return it.resolved((bound[0], args, tuple(kwargs.values())), run)
+    return it.dispatch_nested((bound[0], args, tuple(kwargs.values())), run)
 
 
 def binary(it: Interpreter, name: str, a: Any, b: Any) -> Any:
     """An operator with a sparse matrix on one side. `name` is the name of its function in `operator`."""
-    return it.resolved((a, b), lambda pair: _binary(it.builder, name, *pair))
+    return it.dispatch_nested((a, b), lambda pair: _binary(it.builder, name, *pair))
 
 
 def _binary(builder: Builder, name: str, a: Any, b: Any) -> Any:
@@ -113,7 +113,7 @@ def _binary(builder: Builder, name: str, a: Any, b: Any) -> Any:
 def unary(it: Interpreter, function: Any, matrix: SparseMatrix) -> Any:
     if function is not operator.neg:
         matrix.refuse()
-    return it.resolved(matrix, lambda chosen: _with_data(chosen, -chosen.data))
+    return it.dispatch_nested(matrix, lambda chosen: _with_data(chosen, -chosen.data))
 
 
 def constructed(it: Interpreter, kind: type, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -133,7 +133,7 @@ def constructed(it: Interpreter, kind: type, args: list[Any], kwargs: dict[str, 
         sparse.require_fit(_described(builder, matrix))
         return matrix
 
-    return it.resolved((tuple(args), tuple(kwargs.values())), lambda x: make(*x[0], **dict(zip(kwargs, x[1]))))
+    return it.dispatch_nested((tuple(args), tuple(kwargs.values())), lambda x: make(*x[0], **dict(zip(kwargs, x[1]))))
 
 
 def _described(builder: Builder, matrix: SparseMatrix) -> sparse.CompressedMatrix:

@@ -29,8 +29,8 @@ class Opaque:
 
 
 @dataclass(eq=False, repr=False)
-class Either(Opaque):
-    """A tagged union: a value whose type or identity depends on the path taken. The tag selects the option."""
+class TaggedUnion(Opaque):
+    """A value whose type or identity depends on the path taken. At run time the tag selects the option."""
 
     tag: Extent
     options: dict[int, Any]
@@ -83,7 +83,7 @@ class Method(Opaque):
 
 
 @dataclass(eq=False, repr=False)
-class Range(Opaque):
+class SymbolicRange(Opaque):
     """A range whose ends vary at run time."""
 
     start: Extent

@@ -20,9 +20,20 @@ from ..spellings.numbers import HoldsObjects, extent_of, formula_of
 from ..spellings.values import Array, Scalar, Value, is_python_number, known, number, scalar
 from . import heap, iteration, matrices
 from .flow import Interpreter, Refusal
-from .growing import Growing
+from .growing import GrowingList
 from .joins import is_number
-from .objects import Closure, Deferred, Either, Foreign, Iterator, Method, NumberList, Opaque, Range, SparseMatrix
+from .objects import (
+    Closure,
+    Deferred,
+    Foreign,
+    Iterator,
+    Method,
+    NumberList,
+    Opaque,
+    SparseMatrix,
+    SymbolicRange,
+    TaggedUnion,
+)
 from .outside import MISSING
 
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -46,8 +57,8 @@ def call_spelling(it: Interpreter, spelling: table.Spelling, original: Any, args
     def call(given: Any) -> Any:
         if (growing := _growing_in(given)) is not None:
             empty = int if original in (operator.getitem, operator.setitem) else float
-            array = it.call(Growing.as_array, [growing, empty], {})
-            return it.resolved(_with_array(given, growing, array), call)
+            array = it.call(GrowingList.as_array, [growing, empty], {})
+            return it.dispatch_nested(_with_array(given, growing, array), call)
         if original in table.CONSTANT_FOLDED and is_known(given):
             with np.errstate(all="ignore"):
                 return from_python(it, original(*given[0], **dict(zip(kwargs, given[1]))))
@@ -61,20 +72,20 @@ def call_spelling(it: Interpreter, spelling: table.Spelling, original: Any, args
         except (AttributeError, KeyError, AssertionError, NameError) as error:
             raise NotImplementedError("these kinds of argument are not supported") from error
 
-    return it.resolved((tuple(args), tuple(kwargs.values())), call)
+    return it.dispatch_nested((tuple(args), tuple(kwargs.values())), call)
 
 
 def _holds_none(value: Any) -> bool:
     return any(map(_holds_none, value)) if type(value) in (list, tuple) else value is None
 
 
-def _growing_in(value: Any) -> Growing | None:
+def _growing_in(value: Any) -> GrowingList | None:
     if type(value) not in (list, tuple):
-        return value if isinstance(value, Growing) else None
+        return value if isinstance(value, GrowingList) else None
     return next((found for item in value if (found := _growing_in(item)) is not None), None)
 
 
-def _with_array(value: Any, growing: Growing, array: Any) -> Any:
+def _with_array(value: Any, growing: GrowingList, array: Any) -> Any:
     if type(value) not in (list, tuple):
         return array if value is growing else value
     return type(value)(_with_array(item, growing, array) for item in value)
@@ -86,7 +97,7 @@ def _plain(value: Any) -> Any:
         return value.array.through(value.array.view)
     if isinstance(value, Foreign | SparseMatrix):
         value.refuse()
-    if isinstance(value, Range):
+    if isinstance(value, SymbolicRange):
         raise NeedsValue("a range that is used as a sequence", formulas.conjunction(*_ends(value)))
     if isinstance(value, Iterator | Deferred | Closure | Method) or heap.is_plain_class(type(value)):
         raise NotImplementedError("its arguments must be arrays, numbers or lists, not functions, iterators or objects")
@@ -95,7 +106,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _ends(value: Range) -> list[Formula]:
+def _ends(value: SymbolicRange) -> list[Formula]:
     return [formulas.cast(integer(end), BOOL) for end in (value.start, value.stop) if not isinstance(end, int)]
 
 
@@ -124,8 +135,8 @@ def special_method(it: Interpreter, value: Any, name: str) -> Any:
 
 
 def truth(it: Interpreter, value: Any) -> Formula:
-    if isinstance(value := it.narrowed(value), Either):
-        return formula_of(it.computed(value, lambda option: boolean(it, truth(it, option))))
+    if isinstance(value := it.narrowed(value), TaggedUnion):
+        return formula_of(it.dispatch_operator(value, lambda option: boolean(it, truth(it, option))))
     if isinstance(value, Array | Scalar):
         return operators.condition(it.builder, value)
     if iteration.is_sequence(value):
@@ -141,8 +152,8 @@ def boolean(it: Interpreter, condition: Formula) -> Any:
 
 
 def unary(it: Interpreter, function: Any, value: Any) -> Any:
-    if isinstance(value := it.narrowed(value), Either):
-        return it.computed(value, lambda option: unary(it, function, option))
+    if isinstance(value := it.narrowed(value), TaggedUnion):
+        return it.dispatch_operator(value, lambda option: unary(it, function, option))
     if (method := special_method(it, value, f"__{function.__name__}__")) is not None:
         return it.call(method, [], {})
     if isinstance(value, SparseMatrix):
@@ -151,23 +162,26 @@ def unary(it: Interpreter, function: Any, value: Any) -> Any:
 
 
 def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
-    """Apply a binary operator. `function` is from the module `operator`."""
+    """Apply a binary operator, which is a function of the module `operator`.
+
+    The cases go from a user's special methods, through sparse matrices, containers and strings, to NumPy's rules.
+    """
     a, b = it.narrowed(a), it.narrowed(b)
     name = function.__name__.rstrip("_")
     if name not in ("pow", "ipow"):
         a, b = _in_one_type(it, a, b), _in_one_type(it, b, a)
-    if isinstance(a, Either):
-        return it.computed(a, lambda option: binary(it, function, option, b), b)
-    if isinstance(b, Either):
-        return it.computed(b, lambda option: binary(it, function, a, option), a)
+    if isinstance(a, TaggedUnion):
+        return it.dispatch_operator(a, lambda option: binary(it, function, option, b), b)
+    if isinstance(b, TaggedUnion):
+        return it.dispatch_operator(b, lambda option: binary(it, function, a, option), a)
     plain = name[1:] if name.startswith("i") else name
-    if name == "iadd" and isinstance(a, list | Growing) and _is_of_numpy(b):
+    if name == "iadd" and isinstance(a, list | GrowingList) and _is_of_numpy(b):
         return binary(it, operator.add, a, b)  # Python asks NumPy before it extends the list.
     candidates = [(a, b, name), (a, b, plain)]
     if name in _REFLECTED or type(a) is not type(b):
         candidates.append((b, a, _REFLECTED.get(name, f"r{plain}")))
     for value, other, method in candidates:
-        is_left_to_numpy = isinstance(value, Growing) and _is_of_numpy(other) and (other.ndim or plain != "mul")
+        is_left_to_numpy = isinstance(value, GrowingList) and _is_of_numpy(other) and (other.ndim or plain != "mul")
         if is_left_to_numpy or (bound := special_method(it, value, f"__{method}__")) is None:
             continue
         if not is_generated(type(value), bound.function):
@@ -176,7 +190,9 @@ def binary(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
             return binary(it, function, _compared_fields(it, a), _compared_fields(it, b))
     if isinstance(a, SparseMatrix) or isinstance(b, SparseMatrix):
         return matrices.binary(it, name, a, b)
-    if name == "ne" and any(not isinstance(x, Growing) and special_method(it, x, "__eq__") is not None for x in (a, b)):
+    if name == "ne" and any(
+        not isinstance(x, GrowingList) and special_method(it, x, "__eq__") is not None for x in (a, b)
+    ):
         return boolean(it, formulas.negation(truth(it, binary(it, operator.eq, a, b))))
     if all(is_python_number(x) or _is_derived_number(x) for x in (a, b)) and not is_known((a, b)):
         a, b = (x.real if _is_derived_number(x) else x for x in (a, b))
@@ -224,7 +240,7 @@ def _is_derived_number(value: Any) -> bool:
 
 
 def is_of_dace(value: Any, *names: str) -> bool:
-    """Whether the value is DaCe's function or class of one of these names. The interpreter does not import DaCe."""
+    """Whether the value is DaCe's function or class of one of these names. The test needs no import of DaCe."""
     is_named = isinstance(value, type | types.FunctionType) and value.__name__ in names
     return is_named and value.__module__.startswith("dace.")
 
@@ -268,9 +284,9 @@ def _evaluate_now(it: Interpreter, function: Any, *operands: Any) -> Any:
 
 
 def _in_one_type(it: Interpreter, value: Any, other: Any) -> Any:
-    """Avoid a branch on an Either of numbers if the other operand promotes all its options to one float type."""
+    """Avoid a branch on a TaggedUnion of numbers if the other operand promotes all its options to one float type."""
     is_strong = isinstance(other, Value) and not is_python_number(other)
-    if not (isinstance(value, Either) and is_strong and all(map(is_number, value.options.values()))):
+    if not (isinstance(value, TaggedUnion) and is_strong and all(map(is_number, value.options.values()))):
         return value
     dtype, *others = {ufuncs.common_type(option, other) for option in value.options.values()}
     if others or dtype.kind not in "fc" or any(ufuncs.type_of(x) is complex for x in value.options.values()):
@@ -296,7 +312,7 @@ def _ordered(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
 
 def is_same(it: Interpreter, a: Any, b: Any) -> Any:
     """`a is b`"""
-    if isinstance(a, Either) or isinstance(b, Either):
+    if isinstance(a, TaggedUnion) or isinstance(b, TaggedUnion):
         return it.dispatch(a, lambda x: it.dispatch(b, lambda y: is_same(it, x, y)))
     if a is b:
         return True
@@ -321,7 +337,8 @@ def _may_be_equal(it: Interpreter, a: Shape, b: Shape) -> bool:
 
 
 def contains(it: Interpreter, container: Any, item: Any) -> Any:
-    if isinstance(container, Either) or isinstance(item, Either):
+    """`item in container`"""
+    if isinstance(container, TaggedUnion) or isinstance(item, TaggedUnion):
         return it.dispatch(container, lambda x: it.dispatch(item, lambda y: contains(it, x, y)))
     if (method := special_method(it, container, "__contains__")) is not None:
         return boolean(it, truth(it, it.call(method, [item], {})))
@@ -329,7 +346,11 @@ def contains(it: Interpreter, container: Any, item: Any) -> Any:
         return item in container
     if isinstance(container, Array):
         return boolean(it, truth(it, table.call(it.builder, np.any, container == item)))
-    if isinstance(container, range | Range) and isinstance(item, Scalar | int) and formula_of(item).dtype.kind in "iu":
+    if (
+        isinstance(container, range | SymbolicRange)
+        and isinstance(item, Scalar | int)
+        and formula_of(item).dtype.kind in "iu"
+    ):
         sign, offset = (1 if container.step > 0 else -1), extent_of(it.builder, item) - container.start
         span = container.stop - container.start
         inside = it.builder.at_least(sign * offset, 0), it.builder.at_least(sign * (span - offset), 1)
@@ -345,6 +366,7 @@ def contains(it: Interpreter, container: Any, item: Any) -> Any:
 
 
 def deferred(it: Interpreter, function: Any, *arguments: Any) -> Deferred:
+    """The value `function(*arguments)`, which Python computes at run time from a snapshot of the arguments."""
     return Deferred(function, _snapshot(it, arguments))
 
 
@@ -355,7 +377,7 @@ def _snapshot(it: Interpreter, whole: Any) -> Any:
     def kept(value: Any) -> Any:
         if isinstance(value, Array):
             return copied(value)
-        if isinstance(value, Either) and not all(x is None or is_number(x) for x in value.options.values()):
+        if isinstance(value, TaggedUnion) and not all(x is None or is_number(x) for x in value.options.values()):
             return it.dispatch(value, lambda option: _snapshot(it, option))
         if isinstance(value, list | dict) or (heap.is_container(value) and it.heap.is_mutable(value)):
             if id(value) not in copies:
@@ -368,6 +390,7 @@ def _snapshot(it: Interpreter, whole: Any) -> Any:
 
 
 def of_class(it: Interpreter, kind: type, name: str) -> Any:
+    """Look a name up along a class's bases, with a guard on each class of the user's. Returns MISSING if absent."""
     for base in kind.__mro__:
         is_watched = not heap.is_library(base.__module__)
         found = it.outside.watch(vars(base), name, base) if is_watched else vars(base).get(name, MISSING)

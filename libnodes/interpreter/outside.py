@@ -50,6 +50,8 @@ class _Attributes:
 
 
 class _Test:
+    """Gives a predicate the `get` of a dict, so that a guard can require it to stay true."""
+
     def __init__(self, holds: Callable[[], bool]) -> None:
         self.holds = holds
 
@@ -63,6 +65,8 @@ def is_array(value: Any) -> bool:
 
 
 class Outside:
+    """The values that a function reads from outside itself, and the guards that say whether they have changed."""
+
     def __init__(self, builder: Builder, memory: Heap) -> None:
         self.builder, self.heap = builder, memory
         self.guards: dict[tuple[int, Any], Guard] = {}
@@ -137,6 +141,7 @@ class Outside:
         return stand_in
 
     def original(self, stand_in: Any) -> Any:
+        """The outside object from which a value was imported, or else the value itself."""
         return next((value for value, other in self._imported.values() if other is stand_in), stand_in)
 
     def _container(self, value: Any) -> Any:

@@ -40,6 +40,8 @@ class FinishedRun:
 
 
 class Results(Export):
+    """Exports the values that a function returns. `buffers` collects the program's results."""
+
     def __init__(self, it: Interpreter, buffers: list[Buffer], leaves: Sequence[Any], arguments: list[Buffer]) -> None:
         super().__init__(it)
         self.buffers, self._arguments = buffers, arguments
@@ -115,6 +117,7 @@ class Results(Export):
         return view.buffer in self.buffers and view.is_whole and view.shape == view.buffer.shape and view.is_row_major
 
     def _view(self, view: View) -> Maker:
+        """The Maker of a view, as an output itself or as a view of an output or an argument."""
         buffer = view.buffer
         if buffer.kind == "reference" or buffer in self._in_loops:
             return self._joined(view)

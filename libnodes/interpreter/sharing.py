@@ -37,6 +37,7 @@ class _Holder:
 
 
 def _span(start: int, shape: Sequence[int], steps: Sequence[int], size: int) -> tuple[int, int]:
+    """The address of an array's lowest byte, and the address after its highest."""
     ends = [start + size, start]
     for n, step in zip(shape, steps):
         ends[step < 0] += (n - 1) * step

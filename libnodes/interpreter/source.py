@@ -44,7 +44,10 @@ def _definition(code: types.CodeType, file: str) -> Definition:
 
 
 def _is_edited(code: types.CodeType, text: str) -> bool:
-    """Whether the source changed. Tools may rewrite code on import, so only a file newer than this process counts."""
+    """Whether the file's text no longer compiles to this code.
+
+    Tools may rewrite code on import, so only a file that is newer than this process counts.
+    """
     file = code.co_filename
     if not os.path.isfile(file) or os.path.getmtime(file) < _STARTED or _is_rewritten(code):
         return False
@@ -105,6 +108,7 @@ class Variables:
         self._live_before(body, self.captured, self.captured, self.captured)
 
     def _live_before(self, body: Sequence[ast.stmt], live: Names, at_break: Names, at_continue: Names) -> Names:
+        """The variables that are live before the body, given those live after it and at the targets of its jumps."""
         for node in reversed(body):
             self.live_after[node] = live
             match node:

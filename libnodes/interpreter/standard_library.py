@@ -21,9 +21,9 @@ from ..spellings.values import Array, Scalar, is_python_number, known, number
 from . import heap, iteration
 from .builtins import builtin
 from .flow import Interpreter, JumpTarget
-from .growing import Growing
+from .growing import GrowingList
 from .loops import ENDLESS, Body, Steps
-from .objects import Closure, Either, Generator, Indexed, Iterator
+from .objects import Closure, Generator, Indexed, Iterator, TaggedUnion
 from .operations import is_same, special_method, truth
 
 _COPY_HOOKS = ("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
@@ -49,7 +49,7 @@ def _take_while(it: Interpreter, predicate: Any, iterable: Any, /) -> Generator:
             it.fork(truth(it, it.call(predicate, [item], {})), lambda: None, lambda: it.jump(end))
             body(item)
 
-        with it.inside([predicate]):
+        with it.rooted([predicate]):
             iteration.iterate(it, iterable, each, it.prune)
 
     return Generator(lambda body: it.block(functools.partial(whole, body), it.prune), sources=(predicate, iterable))
@@ -86,7 +86,7 @@ def _slice(it: Interpreter, iterable: Any, /, *bounds: Any) -> Iterator:
             stop_at_the_end()
 
         prune = it.prune
-        with it.inside([0]) as counter:
+        with it.rooted([0]) as counter:  # The count is in a list on the heap, so that a run-time loop carries it.
             stop_at_the_end()
             iteration.iterate(it, iterable, each, prune)
 
@@ -111,8 +111,8 @@ def _zip_longest(it: Interpreter, *iterables: Any, fillvalue: Any = None) -> Ind
 def _copy(it: Interpreter, x: Any) -> Any:
     if isinstance(x, Array):
         return it.call(np.copy, [x], {})
-    if isinstance(x, Growing):
-        return it.call(Growing.copy, [x], {})
+    if isinstance(x, GrowingList):
+        return it.call(GrowingList.copy, [x], {})
     if heap.is_container(x):
         return heap.fill(heap.blank(type(x)), _contents(it, x))
     if _is_immutable(x):
@@ -141,7 +141,7 @@ def _deep_copy(it: Interpreter, x: Any) -> Any:
     copies: dict[int, tuple[Any, Any]] = {}
 
     def copied(value: Any) -> Any:
-        if isinstance(value := it.narrowed(value), Either):
+        if isinstance(value := it.narrowed(value), TaggedUnion):
             if not all(_is_immutable(x) and heap.parts(x) is None for x in value.options.values()):
                 value.refuse()
             return value
@@ -154,7 +154,7 @@ def _deep_copy(it: Interpreter, x: Any) -> Any:
                 advice = "deepcopy reaches a container that a loop has made through two names; copy each"
                 it.builder.check(formulas.negation(it.are_identical(value, other)), NotImplementedError, advice)
             copies[id(value)] = value, (new := _copy(it, value))
-            if heap.is_container(new) and not isinstance(new, Growing):
+            if heap.is_container(new) and not isinstance(new, GrowingList):
                 heap.fill(new, {key: copied(item) for key, item in heap.contents(new).items()})
         return copies[id(value)][1]
 

@@ -16,7 +16,7 @@ from . import attributes, callbacks, expressions, iteration, loops, operations, 
 from .expressions import assign, condition
 from .flow import Interpreter, JumpTarget
 from .joins import MOST_OPTIONS
-from .objects import UNBOUND, Deferred, Either, Scope
+from .objects import UNBOUND, Deferred, Scope, TaggedUnion
 from .source import assigned_in
 from .splitting import merge_options
 
@@ -27,7 +27,7 @@ def run(it: Interpreter, body: Sequence[ast.stmt], scope: Scope) -> None:
     for statement in body:
         it.visit(statement, scope)
         for value in list(scope.variables.values()) if isinstance(statement, ast.Assign) else ():
-            if isinstance(value, Either) and len(value.options) > MOST_OPTIONS // 2:
+            if isinstance(value, TaggedUnion) and len(value.options) > MOST_OPTIONS // 2:
                 merge_options(it, value)
 
 
@@ -131,6 +131,7 @@ def _tasklet(it: Interpreter, node: ast.With, scope: Scope) -> None:
 
 
 def _is_silence(it: Interpreter, call: ast.expr, scope: Scope) -> bool:
+    """Whether a call of `np.errstate` only ignores or warns. Any other setting would change what the code does."""
     if not isinstance(call, ast.Call):
         return False
     return all(it.visit(keyword.value, scope) in ("ignore", "warn") for keyword in call.keywords)

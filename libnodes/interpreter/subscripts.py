@@ -15,25 +15,27 @@ from ..spellings.values import Scalar, Value, is_python_number, known, scalar
 from . import heap, iteration
 from .flow import Interpreter
 from .joins import is_number
-from .objects import Either, Foreign, Generator, NumberList, Opaque, SparseMatrix
+from .objects import Foreign, Generator, NumberList, Opaque, SparseMatrix, TaggedUnion
 from .operations import call_spelling, from_python, is_of_dace, special_method
 
 _MOST_CHOICES = 64  # The longest sequence that a run-time index may select from.
 
 
 def get_item(it: Interpreter, owner: Any, index: Any) -> Any:
-    if isinstance(owner := it.narrowed(owner), Either):
-        return it.computed(owner, lambda option: get_item(it, option, index), index)
+    """`owner[index]` for any kind of value."""
+    if isinstance(owner := it.narrowed(owner), TaggedUnion):
+        return it.dispatch_operator(owner, lambda option: get_item(it, option, index), index)
     if isinstance(owner, Value):
         return call_spelling(it, table.FUNCTIONS[operator.getitem], operator.getitem, [owner, index], {})
     if (method := special_method(it, owner, "__getitem__")) is not None:
         return it.call(method, [index], {})
     if spelling := table.spelling_of(None if isinstance(owner, Opaque) else getattr(owner, "__getitem__", None)):
         return call_spelling(it, spelling, operator.getitem, [index], {})
-    return it.resolved(index, lambda resolved: _item_of_sequence(it, owner, resolved))
+    return it.dispatch_nested(index, lambda resolved: _item_of_sequence(it, owner, resolved))
 
 
 def _item_of_sequence(it: Interpreter, owner: Any, index: Any) -> Any:
+    """`owner[index]` for an owner that is not an array: a container, a range, `dace.map` or a library's object."""
     builder = it.builder
     if isinstance(owner, NumberList):
         if isinstance(index, tuple | list) or getattr(index, "ndim", 0) > 0:
@@ -68,7 +70,7 @@ def _with_known(it: Interpreter, owner: Any, index: Any, work: Callable[[Any], A
         it.decisions.could_branch_on_index = True
         if it.decisions.branches_on_index:
             at = position(it.builder, extent_of(it.builder, index), len(owner), 0)
-            return it.dispatch(Either(at, {key: key for key in range(len(owner))}), work)
+            return it.dispatch(TaggedUnion(at, {key: key for key in range(len(owner))}), work)
     for part in heap.parts(index) or [index]:
         known(part, f"an index into a {type(owner).__name__}")
     return work(index)
@@ -85,7 +87,7 @@ def _parallel(it: Interpreter, index: Any) -> Generator:
 
 
 def set_item(it: Interpreter, owner: Any, index: Any, value: Any) -> None:
-    if isinstance(owner := it.narrowed(owner), Either):
+    if isinstance(owner := it.narrowed(owner), TaggedUnion):
         it.dispatch(owner, lambda option: set_item(it, option, index, value))
     elif isinstance(owner, Value):
         call_spelling(it, table.FUNCTIONS[operator.setitem], operator.setitem, [owner, index, value], {})
@@ -94,7 +96,9 @@ def set_item(it: Interpreter, owner: Any, index: Any, value: Any) -> None:
     elif isinstance(owner, list | dict):
         it.before_change(owner)
         new = iteration.listed(it, value) if isinstance(index, slice) else value
-        it.resolved(index, lambda chosen: _with_known(it, owner, chosen, lambda key: operator.setitem(owner, key, new)))
+        it.dispatch_nested(
+            index, lambda chosen: _with_known(it, owner, chosen, lambda key: operator.setitem(owner, key, new))
+        )
     elif isinstance(owner, SparseMatrix):
         owner.refuse()
     elif not isinstance(owner, Opaque) and not hasattr(owner, "__setitem__"):

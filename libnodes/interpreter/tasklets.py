@@ -66,7 +66,7 @@ def _memlet(statement: ast.stmt) -> _Memlet | None:
 
 
 def _is_plain(code: list[ast.stmt], inputs: dict[str, _Memlet], outputs: dict[str, _Memlet]) -> bool:
-    """Each output must be assigned as a whole. Python would not find `y` in `y[0] = 1`, and a string is C++."""
+    """Whether Python can run the code. It must assign each output as a whole, and hold no string, which is C++."""
     for node in (node for statement in code for node in ast.walk(statement)):
         match node:
             case ast.Expr(ast.BinOp() | ast.Constant()):

@@ -34,7 +34,7 @@ from .outside import Guard
 from .results import FinishedRun, Results, Shortcut
 
 _ADVICE = "work on arrays in place of lists, or pass the number that decides it as an argument"
-_SMALL = 2**31
+_SMALL = 2**31  # The greatest magnitude of a small integer argument.
 _RECURSION = 20_000  # The Python frames that the deepest allowed calls and expressions need.
 
 
@@ -50,6 +50,8 @@ class ArrayKind:
 
 @dataclass(frozen=True)
 class NumberKind:
+    """The kind of a number that is passed at run time. A weak one is a Python number."""
+
     dtype: np.dtype
     is_weak: bool
     is_small: bool = False  # Sums and products of small integers need no checks for overflow.
@@ -86,6 +88,8 @@ class NeedsSizes(Exception):
 
 @dataclass
 class Translation:
+    """A function's program, and all that is needed to pass its arguments and to build its result."""
+
     program: Program
     leaves: list[Any]  # The buffer or symbol for each leaf, or None if its value is compiled in.
     captured: dict[Buffer, Any]  # The arguments that are global arrays.
@@ -121,6 +125,10 @@ def translate(
 
     `convert` turns global arrays of other libraries into NumPy or CuPy arrays. `free_sizes` gives the range of each
     symbol in the kinds that no annotation requires, and which the caller could therefore replace with a number.
+
+    When an attempt needs a run-time value at compile time, the first remedy that applies is taken: unroll the loops
+    that the value depends on, ask the caller for the arguments or the sizes that it depends on, or let a list grow at
+    run time. If none applies, the function is refused.
     """
     decisions, first = Decisions(), None
     while True:
@@ -187,6 +195,7 @@ def _translated(
     leaves: list[Any],
     finisher: Finisher | None,
 ) -> Translation:
+    """One attempt at a translation. It fills `leaves`, which the caller needs even if the attempt fails."""
     builder, outside, code = it.builder, it.outside, getattr(function, "__code__", None)
     builder.line = Line(code.co_filename, code.co_firstlineno) if code else Line("", 0)
     taken = {symbol.name for kind in kinds if isinstance(kind, ArrayKind) for symbol in _symbols_of(kind)}
@@ -215,10 +224,10 @@ def _translated(
     results: list[Buffer] = []
     makers: list[Maker] = []
     shortcuts: list[Shortcut | None] = []
-    site = builder.buffer("variable", INDEX)
+    selector = builder.buffer("variable", INDEX)  # The position of the Maker that builds this run's result.
 
     def finish(value: tuple[Any, ...]) -> None:
-        builder.compute(site.whole, formulas.integer(len(makers)))
+        builder.compute(selector.whole, formulas.integer(len(makers)))
         if finisher:
             makers.append(finisher(it, value[0], results))
         else:
@@ -241,7 +250,7 @@ def _translated(
     constants = {buffer: array for buffer, array in builder.constants.items() if buffer in used}
     arguments += [*captured, *constants, *(x for x in outside.symbols.values() if isinstance(x, Buffer))]
     symbols = [x for x in (*leaves, *outside.symbols.values()) if x is not None and not isinstance(x, Buffer)]
-    program = Program(it.body, arguments, symbols, [*results, *[site] * (len(makers) > 1)], builder.facts.ranges)
+    program = Program(it.body, arguments, symbols, [*results, *[selector] * (len(makers) > 1)], builder.facts.ranges)
     guards, shortcut = list(outside.guards.values()), shortcuts[0] if len(shortcuts) == 1 else None
     sizes = outside.symbols, outside.lengths
     return Translation(program, leaves, captured, constants, *sizes, guards, makers, shortcut, refusal)
@@ -262,6 +271,7 @@ def _identifier(name: str, taken: set[str]) -> str:
 
 
 def _leaf(it: Interpreter, kind: ArgumentKind, name: str, leaves: list[Any]) -> Any:
+    """The interpreter's value for one argument. Its buffer or symbol is appended to `leaves`."""
     builder = it.builder
     if isinstance(kind, KnownNumber):
         leaves.append(None)

@@ -14,7 +14,10 @@ _Pairs = frozenset[tuple[Buffer, Buffer]]
 
 
 class Aliases:
-    """The analysis tracks pairs of buffers, not the targets of each reference, so `u, v = v, u` keeps the two apart."""
+    """The result of the analysis. `overlapping` lists the arguments that may share memory with each other.
+
+    It tracks pairs of buffers, not the targets of each reference, so `u, v = v, u` keeps the two apart.
+    """
 
     def __init__(self, program: Program, overlapping: Collection[Buffer] = ()) -> None:
         #: The arguments that may be written, also through a reference.
@@ -24,7 +27,7 @@ class Aliases:
         #: For each buffer, the references that ever point directly at it.
         self._pointers: dict[Buffer, dict[Buffer, None]] = defaultdict(dict)
         self._used: set[tuple[Buffer, Buffer]] = set()  # The first was used while the second may have been an alias.
-        self._arrivals: dict[Loop | Block, _Pairs] = {}
+        self._arrivals: dict[Loop | Block, _Pairs] = {}  # The pairs at a loop's head, or at the exits of a block.
         self._run(program.body, frozenset(itertools.permutations(overlapping, 2)))
         #: For each buffer, the others that are used while they may be the same memory.
         self.partners: dict[Buffer, set[Buffer]] = defaultdict(set)
@@ -56,6 +59,7 @@ class Aliases:
         self.written.update(buffer for buffer in written if buffer.kind == "argument")
 
     def _after(self, operation: Operation, pairs: _Pairs) -> _Pairs | None:
+        """The pairs that hold after one operation. A loop is repeated until its pairs stop growing."""
         match operation:
             case Allocate(buffer):
                 if (rest := _without(pairs, buffer)) != pairs:

@@ -14,7 +14,10 @@ from .formulas import UFUNCS, Apply, Constant, Formula, Leaf
 
 
 def evaluate(formula: Formula, value_of: Callable[[Leaf], Any]) -> np.ndarray:
-    """`value_of` returns an array or a number for each leaf that is not a constant. These values are broadcast."""
+    """Compute the formula. `value_of` gives an array or a number for each leaf that is not a constant.
+
+    The values of the leaves are broadcast against each other.
+    """
     done: dict[int, np.ndarray] = {}
 
     def visit(part: Formula) -> np.ndarray:

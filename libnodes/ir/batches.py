@@ -28,7 +28,7 @@ class _Entry:
     inputs: set[Buffer]
     outputs: set[Buffer]
     may_raise: bool
-    bit: int = 0
+    bit: int = 0  # The bit that stands for this entry in a set of entries.
     ancestors: int = 0  # The bits of the entries from which data flows to this one.
 
     @property
@@ -78,7 +78,8 @@ class Batcher:
     def _append(self, entry: _Entry) -> None:
         entry.bit, entry.ancestors = 1 << len(self._entries), self._ancestors(entry)
         self._entries.append(entry)
-        self._visible += [entry] * entry.is_visible
+        if entry.is_visible:
+            self._visible.append(entry)
         for buffer in () if isinstance(entry.work, Allocate) else entry.outputs:
             self._writers[buffer].append(entry)
         for buffer in entry.inputs:
@@ -101,8 +102,7 @@ class Batcher:
         ancestors = self._ancestors(entry)
         found = [other for other in earlier if not other.bit & ancestors]
         for buffer in entry.inputs:
-            # A reader is connected only to the last writer. Release all the writers together, so that they can be
-            # fused.
+            # A reader is connected only to the last writer. All writers are released together, so that they can fuse.
             if any(not writer.bit & ancestors for writer in self._writers[buffer]):
                 found += self._writers[buffer]
         # DaCe's passes identify memory by its container's name, so two aliases never share a batch.
@@ -117,7 +117,10 @@ class Batcher:
         return [] if is_clear else writers
 
     def _release(self, wanted: Collection[_Entry], awaited: int = 0) -> None:
-        """`awaited` has the bits of the entries whose reader comes next. They are better left with that reader."""
+        """Emit the wanted entries as one batch, together with the visible entries and all that must precede them.
+
+        `awaited` has the bits of the entries whose reader comes next. Those are held back for it if possible.
+        """
         if not wanted:
             return
         chosen = self._with_predecessors({*wanted, *self._visible})
@@ -136,9 +139,10 @@ class Batcher:
         return chosen
 
     def _ends_of_attention(self, chosen: set[_Entry]) -> Iterator[_Entry]:
-        """The products of exponentials of chosen products, and their divisions by the totals.
+        """The entries that complete an attention whose first product is among the chosen.
 
-        Attention is folded only within a batch, so a later write to its keys must not cut it after the first product.
+        For `exp(q @ k.T) @ v / total`, they are the second product and the division. Attention is folded only within a
+        batch, so a later write to `k` must not end the batch after the first product.
         """
         scores, weights, results = set[Buffer](), set[Buffer](), set[Buffer]()
         for entry in self._entries:
@@ -150,8 +154,8 @@ class Batcher:
             elif entry.inputs & weights:
                 weights |= entry.outputs
             elif entry.inputs & scores:
-                is_raised = isinstance(entry.work, Compute) and applies(entry.work.formula, "exp")
-                (weights if is_raised else scores).update(entry.outputs)
+                has_exp = isinstance(entry.work, Compute) and applies(entry.work.formula, "exp")
+                (weights if has_exp else scores).update(entry.outputs)
 
 
 def _write_apart(first: Batched, second: Batched) -> bool:

@@ -1,7 +1,7 @@
 """Interval arithmetic: formulas for the least and the greatest value that another formula takes in a region.
 
 All bounds are float64s, and a bool is 0 or 1. Both bounds are NaN where a value may be NaN, or nothing is known.
-Rounding keeps the order of numbers, so the bounds hold for the rounded values too.
+Rounding is monotonic, so the bounds hold for the rounded values too.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from .formulas import BOOL, Apply, Constant, Formula, Leaf, cast, same_type, tes
 REAL = np.dtype(np.float64)
 _EXACT = 2.0**52  # Integers up to this are held exactly.
 _NAN, _ZERO, _ONE = (Constant.of(x, REAL) for x in (np.nan, 0, 1))
+#: The operation on 0 and 1 that each operation on bools amounts to.
 _OF_BOOLS = {"bitwise_and": "minimum", "logical_and": "minimum", "bitwise_or": "maximum", "logical_or": "maximum"}
 _OF_BOOLS |= {"multiply": "minimum", "add": "maximum", "invert": "logical_not", "bitwise_xor": "not_equal"}
 
@@ -28,7 +29,7 @@ class Interval(NamedTuple):
 
 
 def bounds(formula: Formula, interval_of: Callable[[Leaf], Interval | None]) -> Interval:
-    """`interval_of` gives None for a leaf that has one value in the whole region."""
+    """The interval of the formula's values. `interval_of` gives that of each leaf, or None if it does not vary."""
     done: dict[int, Interval | None] = {}
 
     def varying(part: Formula) -> Interval | None:
@@ -50,6 +51,7 @@ def bounds(formula: Formula, interval_of: Callable[[Leaf], Interval | None]) -> 
 
 
 def _applied(part: Apply, arguments: list[Interval]) -> Interval:
+    """The interval of one operation's result, given the intervals of its arguments."""
     operation, (a, *_), b = part.operation, arguments, arguments[-1]
     if part.arguments[0].dtype == BOOL:
         operation = _OF_BOOLS.get(operation, operation)
@@ -89,6 +91,7 @@ def _applied(part: Apply, arguments: list[Interval]) -> Interval:
 
 
 def _in_type(found: Interval, dtype: np.dtype) -> Interval:
+    """The interval after the values are rounded to their type. It is unknown if an integer may have wrapped."""
     if dtype == BOOL:
         return Interval(same_type("fmax", found.low, _ZERO), same_type("fmin", found.high, _ONE))
     if dtype.kind in "iu":  # A value beyond the type has wrapped.
@@ -102,6 +105,7 @@ def _range_of(dtype: np.dtype) -> tuple[int, int]:
 
 
 def _corners(operation: str, a: Interval, b: Interval) -> Interval:
+    """The least and the greatest result of the operation on the ends of two intervals."""
     ends = ({id(x): x for x in interval}.values() for interval in (a, b))
     corners = [same_type(operation, x, y) for x, y in itertools.product(*ends)]
     return Interval(*(functools.reduce(functools.partial(same_type, x), corners) for x in ("minimum", "maximum")))
@@ -126,6 +130,7 @@ def _negation(a: Interval) -> Interval:
 
 
 def _either(condition: Interval, chosen: Interval, other: Interval) -> Interval:
+    """The interval of `where(condition, chosen, other)`."""
     always, never = test("equal", condition.low, _ONE), test("equal", condition.high, _ZERO)
     return Interval(
         *(

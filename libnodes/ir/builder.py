@@ -65,13 +65,15 @@ class InsertionPoint:
     body: list[Operation]
     facts: Facts
     symbols: dict[Formula, sympy.Symbol] = field(default_factory=dict)  # The symbol that already holds each formula.
-    counts: dict[View, Extent] = field(default_factory=dict)  # The count of each mask that is unchanged since then.
+    counts: dict[View, Extent] = field(default_factory=dict)  # The count of each mask, until the mask is written.
 
     def inside(self, body: list[Operation]) -> InsertionPoint:
         return InsertionPoint(body, self.facts.copy(), dict(self.symbols), dict(self.counts))
 
 
 class Builder:
+    """Appends operations at an insertion point, and makes the buffers and symbols that they use."""
+
     #: If true, a product keeps its operands' own extents, and its node checks at run time that they agree.
     defers_products = False
 
@@ -80,8 +82,7 @@ class Builder:
         self.line = NOWHERE
         #: The integer arguments. If one of them decides a shape, the program is specialised for its value.
         self.parameters: set[sympy.Symbol] = set()
-        #: The extents that are symbols only to save builds. A spelling asks for the value if that gives much better
-        #: code.
+        #: The extents that are symbols only to save builds. A spelling may ask for their values, for much faster code.
         self.free_sizes: set[sympy.Symbol] = set()
         #: The arrays whose contents are known at compile time. The caller passes them as arguments.
         self.constants: dict[Buffer, np.ndarray] = {}
@@ -90,7 +91,7 @@ class Builder:
         #: The inequalities that, had they been provable, would have removed the bounds check of an index.
         self.needed_bounds: list[Extent] = []
         self.false_views: list[FalseView] = []
-        #: The lines that must not make a false view, because the program could tell it from a real view.
+        #: The source lines that must make a real view, because the program would notice a copy (see false_views.py).
         self.exact_lines: set[Line] = set()
         self._prefix, self._numbers = prefix, itertools.count()
 
@@ -147,6 +148,7 @@ class Builder:
         may_raise: bool = False,
         **properties: Any,
     ) -> None:
+        """Emit a library node, unless all its outputs are empty and it cannot raise. `Routine` has the arguments."""
         routine = Routine(node, name, properties, inputs, output, self.line, conjugated, further or {}, may_raise)
         if may_raise or any(0 not in view.shape for view in writes(routine)):
             self.emit(routine)
@@ -246,13 +248,14 @@ class Builder:
         return self.compare("equal", a, b)
 
     def chosen(self, key: Extent, choices: Mapping[int, Formula]) -> Formula:
-        """The formula that `key` selects. The key is known to be among those of `choices`."""
+        """A formula for `choices[key]`. The key must be one of those in `choices`."""
         *others, (_, result) = choices.items()
         for own, choice in others:
             result = formulas.where(self.equal(key, own), choice, result)
         return result
 
     def assume(self, condition: Formula, holds: bool = True) -> None:
+        """Record what follows about the symbols from the condition being true, or false if `holds` is not set."""
         if not isinstance(condition, Apply):
             return
         operation, arguments = condition.operation, condition.arguments
@@ -288,6 +291,7 @@ class Builder:
 
     @contextlib.contextmanager
     def loop(self, start: Extent, stop: Extent) -> Iterator[sympy.Symbol]:
+        """Emit the operations of the `with` block in a loop over `range(start, stop)`. Yields its variable."""
         loop = Loop(self.loop_variable(start, stop, 1), start, stop, line=self.line)
         self.place.counts.clear()
         with self.region(loop, loop.body):
@@ -296,6 +300,7 @@ class Builder:
 
     @contextlib.contextmanager
     def when(self, condition: Formula) -> Iterator[None]:
+        """Emit the operations of the `with` block in a branch that runs only if the condition holds."""
         branch = Branch(condition)
         with self.region(branch, branch.then):
             self.assume(condition)
@@ -306,6 +311,7 @@ class Builder:
 
     @contextlib.contextmanager
     def region(self, operation: Operation, body: list[Operation]) -> Iterator[None]:
+        """Emit a loop, branch or block, and move the insertion point into its `body` for the `with` block."""
         outside = self.place
         self.emit(operation)
         self.place = outside.inside(body)

@@ -31,7 +31,7 @@ from .operations import (
     Routine,
 )
 
-_POISON = 77
+_POISON = 77  # The value of memory that has not been written, and of an undefined integer.
 
 
 class InvalidProgram(BaseException):
@@ -71,6 +71,7 @@ class _Machine:
         self.memory: dict[Buffer, tuple[np.ndarray, int]] = {}  # A flat block, and where the buffer starts in it.
 
     def adopt(self, buffer: Buffer, array: np.ndarray) -> None:
+        """Give an argument's buffer the array's own memory, as a flat block from its lowest to its highest address."""
         reach = [(n - 1) * stride // array.itemsize for n, stride in zip(array.shape, array.strides)] * bool(array.size)
         before, after = -sum(x for x in reach if x < 0), sum(x for x in reach if x > 0)
         ascending: Any = (..., *(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides))
@@ -81,7 +82,7 @@ class _Machine:
         return value_of(extent, self.symbols)
 
     def integer(self, extent: Extent) -> int:
-        """A formula may compute a value that it then discards, so an undefined value is poisoned and does not raise."""
+        """The extent's value, wrapped to 64 bits. An undefined value is poisoned, since a formula may discard it."""
         try:
             return (self.number(extent) - LEAST) % 2**64 + LEAST
         except InvalidProgram:
@@ -94,7 +95,10 @@ class _Machine:
         return block, start + self.number(view.offset)
 
     def point(self, reference: Buffer, view: View) -> None:
-        """A join also points at alternatives that have no memory on this path. Only using one is an error."""
+        """Point the reference at the view, or unset it if the view has no memory on this path.
+
+        A join points at all its alternatives, so only the use of an unset reference is an error.
+        """
         try:
             self.memory[reference] = self.place_of(view)
         except InvalidProgram:
@@ -200,7 +204,7 @@ def filled(error: BaseException, values: Sequence[int]) -> BaseException:
 
 
 def _strided(first: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
-    """NumPy's `as_strided` loses bfloat16, so the elements pass through it as plain bytes."""
+    """Like NumPy's `as_strided`, which loses bfloat16, so the elements pass through it as plain bytes."""
     raw = first.view(f"V{first.itemsize}")
     steps = [stride * first.itemsize for stride in strides]
     return np.lib.stride_tricks.as_strided(raw, shape, steps).view(first.dtype)

@@ -1,6 +1,7 @@
-"""False views are copies that replace what, for some sizes, is a view in NumPy.
+"""A false view is a copy that stands in for what, at some sizes, would be a view in NumPy.
 
-This module finds the ones that a program could tell from real views.
+For example, whether a reshape needs a copy can depend on symbolic extents. Always copying is simpler, and is right
+unless one of the two arrays is written while the other is still in use. This module finds where that may happen.
 """
 
 from __future__ import annotations
@@ -60,13 +61,17 @@ class _Uses:
         self._last |= dict.fromkeys({None, *self._memories([*results, *located])}, math.inf)
 
     def _memories(self, buffers: Iterable[Buffer]) -> set[_Memory]:
+        """The memories behind the buffers, with each reference replaced by all that it may point at."""
         found = list(buffers)
         for buffer in found:
             found += self._targets.get(buffer, set()).difference(found)
         return {None if buffer.kind == "argument" else buffer for buffer in found if buffer.kind != "reference"}
 
     def _end_of_use(self, memory: _Memory, position: int) -> int:
-        """The next iteration of a loop uses the memory again, unless it is allocated anew and no reference keeps it."""
+        """The position until which a use at `position` keeps the memory live.
+
+        The next iteration of a loop uses the memory again, unless it is allocated anew and no reference keeps it.
+        """
         made = -1 if memory is None or memory in self._pointed else self._allocations.get(memory, -1)
         return max((end + 1 for start, end in self._loops if made < start < position <= end), default=position)
 
@@ -79,6 +84,7 @@ class _Uses:
         return side
 
     def can_tell(self, view: FalseView) -> bool:
+        """Whether the copy or the original may be written, after the copy is made, while the other is live."""
         sides = self._side(view.copy, view), self._side(view.original, view)
         ends = [max(self._last.get(memory, -1) for memory in side) for side in sides]
         if min(ends) == math.inf:

@@ -88,7 +88,7 @@ class Integer:
 
 @dataclass(frozen=True)
 class Apply:
-    """An operation of UFUNCS or OTHERS. None raises: integer division by zero gives zero, as does a negative power."""
+    """An operation of UFUNCS or OTHERS. It never raises: for integers, `x // 0` and `x ** -1` give zero."""
 
     operation: str
     arguments: tuple[Formula, ...]

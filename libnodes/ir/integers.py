@@ -22,7 +22,7 @@ _Sum: TypeAlias = Mapping[Any, int]  # The coefficient of each term. The term 1 
 
 
 class _IntegerFunction(sympy.Function):
-    """SymPy's own Min, Max and floor take milliseconds to build, and bring in fractions."""
+    """The base of our functions of integers. SymPy's Min, Max and floor are slow to build and bring in fractions."""
 
     is_integer = True
 
@@ -89,12 +89,17 @@ def coefficient(value: Extent, symbol: sympy.Symbol) -> int | None:
 
 
 def _combined(first: _Sum, a: int, second: _Sum, b: int) -> _Sum:
+    """The sum `a * first + b * second`."""
     totals = {term: a * first.get(term, 0) + b * second.get(term, 0) for term in (*first, *second)}
     return {term: total for term, total in totals.items() if total}
 
 
 class Facts:
-    """The range of each symbol, and the inequalities that hold at one point in a program."""
+    """The range of each symbol, and the inequalities that hold at one point in a program.
+
+    A proof eliminates the newest symbol first. To prove `n - i - 1 >= 0` in `for i in range(m)` with `m <= n`, it
+    replaces `i` with its bound `m - 1`, and then proves `n - m >= 0` in the same way.
+    """
 
     def __init__(self) -> None:
         self._symbols: dict[sympy.Symbol, tuple[int, Interval]] = {}  # The age and the range of each symbol.
@@ -165,6 +170,7 @@ class Facts:
         return low, high
 
     def interval(self, value: Extent) -> Interval:
+        """The least and the greatest value by the ranges of the symbols alone, without the inequalities."""
         if is_fixed(value):
             return int(value), int(value)
         if value not in self._intervals:

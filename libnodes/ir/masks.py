@@ -1,4 +1,8 @@
-"""Masks in one form, however they were written."""
+"""Brings attention masks into one form, however they were written.
+
+`simplified` turns arithmetic on a mask into a `where` between two constants. `conjuncts` and `inequalities` then split
+its condition into linear bounds, such as those of a causal or a sliding window.
+"""
 
 from __future__ import annotations
 
@@ -29,19 +33,19 @@ _CONNECTIVES = {"bitwise_and": conjunction, "logical_and": conjunction, "multipl
 _CONNECTIVES |= {"bitwise_or": disjunction, "logical_or": disjunction, "add": disjunction}
 _LARGEST_CONSTANT = 2**60  # Sums of a few of these do not wrap.
 
-#: A sum of int64 formulas, by their coefficients. The key None has the constant.
+#: A linear sum of int64 formulas, as the coefficient of each. The key None holds the constant.
 Terms = dict[Formula | None, int]
 
 
-class Choice(NamedTuple):
-    """A formula that has only two values."""
+class TwoValued(NamedTuple):
+    """A formula that has only two values, as `where(condition, chosen, other)`."""
 
     condition: Formula
     chosen: Constant
     other: Constant
 
     @classmethod
-    def of(cls, formula: Formula) -> Choice | None:
+    def of(cls, formula: Formula) -> TwoValued | None:
         match formula:
             case Constant():
                 return cls(TRUE, formula, formula)
@@ -61,21 +65,22 @@ class Choice(NamedTuple):
 
 
 def simplified(formula: Formula) -> Formula:
-    """The same values. Each part that has only two, such as `(1 - tri) * -1e9`, is one choice between constants."""
+    """An equal formula in which each part with only two values, such as `(1 - tri) * -1e9`, is one `where`."""
     done: dict[int, Formula] = {}
 
     def visit(part: Formula) -> Formula:
         if isinstance(part, Apply) and id(part) not in done:
-            done[id(part)] = _as_choice(Apply(part.operation, tuple(map(visit, part.arguments)), part.dtype))
+            done[id(part)] = _as_two_valued(Apply(part.operation, tuple(map(visit, part.arguments)), part.dtype))
         return done.get(id(part), part)
 
     return visit(formula)
 
 
-def _as_choice(part: Apply) -> Formula:
+def _as_two_valued(part: Apply) -> Formula:
+    """Fold an operation on two-valued arguments by its truth table, if they have at most two conditions in all."""
     if part.operation == "where" and isinstance(part.arguments[0], Constant):
         return part.arguments[1 if part.arguments[0] == TRUE else 2]
-    choices = list(filter(None, map(Choice.of, part.arguments)))
+    choices = list(filter(None, map(TwoValued.of, part.arguments)))
     conditions = list(dict.fromkeys(x.condition for x in choices if x.condition != TRUE))
     if len(choices) < len(part.arguments) or len(conditions) > 2:
         return part
@@ -89,16 +94,18 @@ def _as_choice(part: Apply) -> Formula:
 
     table = {(a, b): value(a, b) for a in (True, False) for b in (True, False)}
     if len(conditions) < 2:
-        return Choice(first, table[True, True], table[False, True]).formula
+        return TwoValued(first, table[True, True], table[False, True]).formula
     (usual, count), *_ = collections.Counter(table.values()).most_common()
     if count != 3:
         return usual if count == 4 else part
     ((a, b), odd), *_ = (entry for entry in table.items() if entry[1] != usual)
-    return Choice(conjunction(first if a else negation(first), second if b else negation(second)), odd, usual).formula
+    return TwoValued(
+        conjunction(first if a else negation(first), second if b else negation(second)), odd, usual
+    ).formula
 
 
 def conjuncts(condition: Formula, holds: bool = True) -> Iterator[tuple[Formula, bool]]:
-    """Conditions with the values that they must all have, for this one to have the value `holds`."""
+    """Split a condition into pairs `(part, value)`. It equals `holds` exactly if each part equals its value."""
     if isinstance(condition, Apply) and condition.arguments[0].dtype == BOOL:
         if condition.operation in ("logical_not", "invert"):
             yield from conjuncts(condition.arguments[0], not holds)
@@ -110,7 +117,10 @@ def conjuncts(condition: Formula, holds: bool = True) -> Iterator[tuple[Formula,
 
 
 def inequalities(condition: Formula, holds: bool) -> list[Terms] | None:
-    """Sums that are all at most 0 just where a comparison of integers has the value `holds`, unless one wraps."""
+    """Linear sums that are all at most 0 exactly if a comparison of integers equals `holds`, or None.
+
+    For example, `abs(i - j) < 4` gives `i - j - 3` and `j - i - 3`. The sums are assumed not to wrap.
+    """
     if not isinstance(condition, Apply) or condition.operation not in _OPPOSITE:
         return None
     relation = condition.operation if holds else _OPPOSITE[condition.operation]
@@ -127,6 +137,7 @@ def inequalities(condition: Formula, holds: bool) -> list[Terms] | None:
 
 
 def total_of(terms: Terms, sign: int = 1) -> Formula:
+    """The sum of the terms, times `sign`, as a formula."""
     found = integer(sign * terms.get(None, 0))
     for term, coefficient in terms.items():
         if term is not None:

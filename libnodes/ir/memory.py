@@ -19,6 +19,8 @@ Walk: TypeAlias = tuple[int, Extent] | None  # The buffer's axis that a view's a
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
+    """The memory of an array or a number. Buffers are compared by identity."""
+
     name: str
     kind: BufferKind
     dtype: np.dtype
@@ -34,10 +36,11 @@ class Buffer:
 
 @dataclass(frozen=True)
 class View:
-    """Some elements of a buffer.
+    """A strided selection of a buffer's elements.
 
     Slices and transpositions select a rectangular subset of the buffer. For those, `corner` and `walks` describe the
     same elements as the offset and the strides, in the form that a memlet needs. Otherwise `walks` is None.
+    For example, `a[2, 1::3]` has the corner `(2, 1)` and the walks `((1, 3),)`.
     """
 
     buffer: Buffer

@@ -71,7 +71,10 @@ class Compute:
 
 @dataclass(frozen=True, eq=False)
 class Routine:
-    """Runs the library node whose class has the name `node`. The shapes of the operands are known to agree."""
+    """Runs the library node whose class has the name `node`, under the label `name`.
+
+    The shapes of the operands are known to agree.
+    """
 
     node: str
     name: str
@@ -138,7 +141,7 @@ class Loop:
     body: list[Operation] = field(default_factory=list)
     is_parallel: bool = False
     line: Line = NOWHERE
-    team: int = 0  # If not zero, this many consecutive iterations are the threads of one GPU block.
+    block_threads: int = 0  # If not zero, this many consecutive iterations are the threads of one GPU block.
 
 
 @dataclass(frozen=True, eq=False)

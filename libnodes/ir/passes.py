@@ -151,6 +151,7 @@ def _made_by(operation: Operation) -> Any:
 
 
 def _is_idle(operation: Operation) -> bool:
+    """Whether the operation is an empty branch, or an empty loop that is sure to end."""
     is_finite = isinstance(operation, Branch) or (isinstance(operation, Loop) and operation.variable is not None)
     return is_finite and not any(regions(operation))
 
@@ -162,7 +163,10 @@ class _Jumps:
         self._flags: dict[Block, Buffer] = {}
 
     def structured(self, body: list[Operation], near: tuple[Block, ...] = ()) -> list[Operation]:
-        """`near` holds the targets of `break` and then `continue`: the blocks around and inside the innermost loop."""
+        """The body with each jump reduced to a `break` or a `continue`.
+
+        `near` holds the targets of `break` and then `continue`: the blocks around and inside the innermost loop.
+        """
         result: list[Operation] = []
         for operation in body:
             match operation:
@@ -181,6 +185,7 @@ class _Jumps:
         return result
 
     def _loop(self, around: Block, loop: Loop, near: tuple[Block, ...]) -> list[Operation]:
+        """The loop in its block. Jumps that go further have their flags cleared before it and tested after it."""
         inside = list(walk(loop.body))
         passed = dict.fromkeys(x.block for x in inside if isinstance(x, Exit) and x.block is not around)
         further = [block for block in passed if block not in inside]

@@ -18,6 +18,7 @@ class Labelled:
 
 
 def labelled(routine: Routine) -> Labelled | None:
+    """The routine as an einsum, or None if it is not a product."""
     if routine.node == "MatMul":
         a, b = (view.ndim for view in routine.inputs.values())
         row, inner, column, *batch = list(labels(3 + max(a, b)))

@@ -1,4 +1,4 @@
-"""What can be proved of the formula for attention's scores."""
+"""Analyses the formula that turns attention's product `q @ k.T` into scores: its scale, bias, mask and bounds."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from .formulas import (
     sources,
     test,
 )
-from .masks import Choice, conjuncts, inequalities, simplified, total_of
+from .masks import TwoValued, conjuncts, inequalities, simplified, total_of
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,11 @@ class _Scaled:
     fill: Constant | None = None
     adds_fill: bool = False
 
-    def hidden(self, visible: Formula, fill: Constant, adds_fill: bool) -> _Scaled | None:
-        """With a further mask. Two added fills would add up, which leaves only minus infinity as it is."""
+    def masked(self, visible: Formula, fill: Constant, adds_fill: bool) -> _Scaled | None:
+        """This score with one more mask, or None if the two masks cannot share one fill.
+
+        Where both hide an element, two added fills would add up, so an added fill must be minus infinity.
+        """
         is_repeated = (self.fill, self.adds_fill) == (fill, adds_fill) and (not adds_fill or fill.value == -math.inf)
         if (self.fill and not is_repeated) or not float(fill.value) < math.inf:
             return None
@@ -52,7 +55,7 @@ class _Scaled:
 
 
 class Score:
-    """A formula over `batch` axes, and then those of the rows and the keys."""
+    """The formula of the scores. Its axes are `batch` batch axes, then the queries' rows, then the keys."""
 
     def __init__(self, formula: Formula, operands: Mapping[str, Strided], batch: int) -> None:
         self.formula, self._operands = simplified(formula), operands
@@ -61,6 +64,7 @@ class Score:
 
     @functools.cached_property
     def simple(self) -> SimpleScore | None:
+        """The formula as a scale, a bias, a mask array and a band of diagonals, or None if it has another form."""
         if not (scaled := self._scaled):
             return None
         fill = float(scaled.fill.value) if scaled.fill else None
@@ -85,16 +89,19 @@ class Score:
 
     @property
     def ceiling(self) -> Formula:
+        """An upper bound of the scores in a tile, as a formula of the least and greatest value of each leaf there."""
         return bounds(self.formula, self._interval).high
 
     @property
     def is_open(self) -> Formula:
+        """A condition over the same leaves as `ceiling`: the score is `simple`, and a whole tile is visible."""
         if not (self._scaled and self.simple):
             return FALSE
         visible = self._scaled.visible
         return TRUE if visible == TRUE else test("equal", bounds(visible, self._interval).low, Constant.of(1, REAL))
 
     def _interval(self, leaf: Leaf) -> Interval | None:
+        """The bounds of a leaf that varies within a tile, as loads of `<name>_low` and `<name>_high`."""
         if isinstance(leaf, Load) and (leaf.source == PRODUCT or {"i", "j"} & {*self._operands[leaf.source].strides}):
             name = leaf.source
         elif leaf in (self._row, self._key):
@@ -104,6 +111,7 @@ class Score:
         return Interval(Load(f"{name}_low", REAL), Load(f"{name}_high", REAL))
 
     def _as_scaled(self, formula: Formula) -> _Scaled | None:
+        """Match the formula, from the product outwards, as a scaling, a bias and masks. Returns None on a mismatch."""
         if formula.dtype not in REAL_FLOATS or not _has_product(formula):
             return None
         if not isinstance(formula, Apply):
@@ -124,7 +132,7 @@ class Score:
             case "subtract", [addend] if is_first:
                 return _with_addend(found, simplified(same_type("negative", addend)))
             case "where", [condition, Constant() as fill]:
-                return found.hidden(condition if inner is formula.arguments[1] else negation(condition), fill, False)
+                return found.masked(condition if inner is formula.arguments[1] else negation(condition), fill, False)
         return None
 
     def _rescaled(self, found: _Scaled, operation: str, number: Formula) -> _Scaled | None:
@@ -137,6 +145,7 @@ class Score:
         return replace(scaled, fill=fill) if isinstance(fill, Constant) and float(fill.value) < math.inf else None
 
     def _is_uniform(self, formula: Formula) -> bool:
+        """Whether the formula has one value for all the scores."""
         varying = (x for x in leaves(formula) if isinstance(x, Position | Load))
         return all(
             isinstance(x, Load) and x.source != PRODUCT and not self._operands[x.source].strides for x in varying
@@ -144,11 +153,12 @@ class Score:
 
 
 def _with_addend(found: _Scaled, addend: Formula) -> _Scaled | None:
-    if choice := Choice.of(addend):
+    """The score plus a term, which must be a bias array or a mask of zeros and one other constant."""
+    if choice := TwoValued.of(addend):
         condition, chosen, other = choice
         if chosen.value == 0:
-            return found if other.value == 0 else found.hidden(condition, other, True)
-        return found.hidden(negation(condition), chosen, True) if other.value == 0 else None
+            return found if other.value == 0 else found.masked(condition, other, True)
+        return found.masked(negation(condition), chosen, True) if other.value == 0 else None
     if isinstance(addend, Apply) and addend.operation == "cast" and can_cast(addend.arguments[0].dtype, addend.dtype):
         addend = addend.arguments[0]
     is_bias = isinstance(addend, Load) and addend.dtype in REAL_FLOATS and not found.bias

@@ -53,7 +53,10 @@ class Stage:
 
     @property
     def keeps_order(self) -> bool:
-        """Whether the terms must be reduced in order. A product in another order may overflow."""
+        """Whether the terms must be reduced in order.
+
+        A product of floats may overflow in another order, and a position over several axes must be the first.
+        """
         is_product = self.reducer == "prod" and not self.scanned and self.dtype.kind not in "biu"
         return is_product or (self.finds_position and len(self.reduced) > 1)
 

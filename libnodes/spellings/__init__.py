@@ -1,6 +1,9 @@
 """The spellings. Each is a function that compiles one NumPy call or Python operator into operations of the ir.
 
 A spelling takes a Builder and then the call's own arguments. `table.py` registers it. Nothing here imports DaCe.
+
+Most spellings are written with the helpers of four modules: `values.py` has arrays and scalars, `conversion.py`
+converts arguments, `views.py` rearranges axes, and `pointwise.py` writes elementwise formulas.
 """
 
 from . import (  # noqa: F401 (importing a module registers its spellings)

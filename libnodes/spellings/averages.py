@@ -26,9 +26,9 @@ from .conversion import (
 )
 from .diagonals import diagonal
 from .numbers import REAL
+from .pointwise import Element, by_parts, either, inexact_type, pointwise, real_type, squared_magnitude
 from .reductions import axes_of_mean
 from .table import call, compiles
-from .terms import Term, by_parts, either, inexact_type, pointwise, real_type, squared_magnitude
 from .ufuncs import require_none
 from .values import Array, known, number
 from .views import along, broadcast_to, squeeze, transpose, transposed, with_rank
@@ -49,7 +49,10 @@ def spread(
     mean: Any = NO_VALUE,
     correction: Any = NO_VALUE,
 ) -> Any:
-    """The variance or standard deviation. Without degrees of freedom it divides by zero; the `nan` forms give NaN."""
+    """The variance, or with `is_root` the standard deviation.
+
+    Without degrees of freedom it divides by zero, but with `skips_nan` it gives NaN, as `np.nanvar` does.
+    """
     array, target = as_array(builder, a), as_target(out)
     axes, wanted = axes_of_mean(array, axis), inexact_type(array.dtype) if dtype is None else as_dtype(dtype)
     if wanted.kind in "biu" or (target is not None and target.dtype.kind in "biu"):
@@ -68,9 +71,9 @@ def spread(
     else:
         count = call(builder, np.sum, broadcast_to(builder, where, array.shape), axes, INDEX, keepdims=keepdims)
 
-    def finished(total: Term, count: Term, lost: Term) -> Any:
-        variance = total / np.maximum(count - lost, 0).astype(real_type(total.dtype))
-        variance = either(count > lost, variance, np.nan) if skips_nan else variance
+    def finished(total: Element, count: Element, lost_degrees: Element) -> Any:
+        variance = total / np.maximum(count - lost_degrees, 0).astype(real_type(total.dtype))
+        variance = either(count > lost_degrees, variance, np.nan) if skips_nan else variance
         return (np.sqrt(variance) if is_root else variance).astype(wanted)
 
     return delivered(pointwise(builder, finished, total, count, ddof if correction is NO_VALUE else correction), target)
@@ -148,7 +151,7 @@ def cov(
 ) -> Any:
     if known(ddof, "`ddof`") is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
-    lost = int(not as_flag(bias, "bias") if ddof is None else ddof)
+    lost_degrees = int(not as_flag(bias, "bias") if ddof is None else ddof)
     parts = _variables(builder, m, y, rowvar)
     dtype = promote([REAL, *(part.dtype for part in parts)]) if dtype is None else as_dtype(dtype)
     if dtype.kind in "biu":
@@ -157,7 +160,7 @@ def cov(
     means = call(builder, np.mean, rows, 1, dtype, keepdims=True)
     centred = pointwise(builder, lambda x, mean: x.astype(dtype) - mean, rows, means)
     sums = centred @ transpose(builder, call(builder, np.conjugate, centred) if dtype.kind == "c" else centred)
-    scale = pointwise(builder, lambda n: 1 / np.maximum(n - lost, 0), rows.shape[1])
+    scale = pointwise(builder, lambda n: 1 / np.maximum(n - lost_degrees, 0), rows.shape[1])
     return squeeze(builder, pointwise(builder, lambda x, c: x * c.astype(real_type(dtype)), sums, scale))
 
 
@@ -167,7 +170,7 @@ def corrcoef(builder: Builder, x: Any, y: Any = None, rowvar: Any = True, *, dty
     if not covariance.ndim:
         return as_result(covariance) / covariance
 
-    def coefficient(value: Term, row: Term, column: Term) -> Any:
+    def coefficient(value: Element, row: Element, column: Element) -> Any:
         quotient = value / np.sqrt(row.real) / np.sqrt(column.real)
         return by_parts(lambda part: np.minimum(np.maximum(part, -1), 1), quotient)
 

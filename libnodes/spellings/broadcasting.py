@@ -102,7 +102,7 @@ def elements(builder: Builder, operands: Sequence[ArrayOrFormula], shape: Shape)
 
 
 def like(builder: Builder, operands: Sequence[Any], shape: Shape, dtype: np.dtype, order: str = "K") -> Array:
-    """A new array in one of NumPy's memory orders. The orders "K" and "A" follow the operands."""
+    """A new array in one of NumPy's memory orders. The orders "K" and "A" follow the layout of the operands."""
     views = [x.view.with_rank(len(shape)) for x in operands if isinstance(x, Array) and x.ndim]
     axes = list(range(len(shape)))
     if order not in ("K", "A", "C", "F"):
@@ -164,7 +164,7 @@ def copied(array: Array, dtype: np.dtype | None = None, order: str = "K") -> Arr
 
 
 def stored(array: Array) -> View:
-    """A view that holds the array's elements as they are, which a library node needs. A `part` is copied."""
+    """A view whose memory holds the array's elements, as a library node needs. An array with a `part` is copied."""
     return array.view if array.part is None else copied(array).view
 
 

@@ -12,10 +12,10 @@ from .broadcasting import copied, require_broadcast
 from .conversion import NO_VALUE, as_array, as_arrays, as_operand, as_target, only_if, require_cast
 from .gathers import cycled
 from .numbers import checked_cast, formula_of
+from .pointwise import Element, assign, either, pointwise
 from .selections import nonzero
 from .table import call, compiles
 from .takes import as_indices, as_written, brought_inside, require_between
-from .terms import Term, assign, either, pointwise
 from .ufuncs import common_type, type_of
 from .values import Array, Scalar, is_python_number, known, scalar
 from .views import dense
@@ -48,9 +48,9 @@ def select(builder: Builder, condlist: Any, choicelist: Any, default: Any = 0) -
         raise TypeError("invalid entry in condlist: should be boolean ndarray")
     dtype = common_type(*choices)
 
-    def first_true(*terms: Term) -> Term:
-        result = terms[-1].astype(dtype)
-        for condition, choice in reversed(list(zip(terms, terms[len(conditions) : -1]))):
+    def first_true(*values: Element) -> Element:
+        result = values[-1].astype(dtype)
+        for condition, choice in reversed(list(zip(values, values[len(conditions) : -1]))):
             result = either(condition, choice.astype(dtype), result)
         return result
 
@@ -69,17 +69,17 @@ def choose(builder: Builder, a: Any, choices: Any, *, mode: Any = "raise") -> An
         index = brought_inside(index, len(options), mode)
     dtype = common_type(*options)
 
-    def chosen(at: Term, *terms: Term) -> Term:
-        result = terms[0].astype(dtype)
-        for place, term in enumerate(terms[1:], 1):
-            result = either(at == place, term.astype(dtype), result)
+    def chosen(at: Element, *values: Element) -> Element:
+        result = values[0].astype(dtype)
+        for place, value in enumerate(values[1:], 1):
+            result = either(at == place, value.astype(dtype), result)
         return result
 
     return pointwise(builder, chosen, index, *options, order="C")
 
 
 def _bound(builder: Builder, given: Any, dtype: np.dtype, is_lower: bool) -> Any:
-    """A bound of `clip`. A Python integer beyond the range of the array's type on its own side clips nothing."""
+    """A bound of `clip`. A Python integer that is too far out to clip anything becomes the limit of the type."""
     bound = as_operand(builder, given)
     if dtype.kind not in "iu" or type_of(bound) is not int:
         return bound
@@ -100,7 +100,7 @@ def clip_method(builder: Builder, a: Any, /, min: Any = None, max: Any = None, o
     dtype = common_type(array, *bounds)
     bounds = [converted(builder, bound, dtype) for bound in bounds]
 
-    def clipped(x: Any, *limits: Term) -> Any:
+    def clipped(x: Any, *limits: Element) -> Any:
         for (ufunc, _), limit in zip(given, limits):
             x = ufunc(x.astype(dtype), limit.astype(dtype))
         return x

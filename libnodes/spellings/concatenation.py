@@ -46,6 +46,7 @@ def _type_of(operands: list[Any], dtype: Any, target: Array | None, casting: Any
 
 
 def _end_to_end(builder: Builder, operands: list[Any], dtype: np.dtype) -> Array:
+    """Concatenate the flattened operands, as `axis=None` does."""
     arrays = [as_array(builder, converted(builder, x, dtype)) for x in operands]
     result, start = like(builder, (), (expanded(sum(x.size for x in arrays)),), dtype), 0
     for array in arrays:

@@ -86,6 +86,7 @@ def product(
 
 
 def checked_type(factors: Sequence[Array], dtype: Any, target: Array | None, casting: Any) -> np.dtype:
+    """The type in which a product is computed. Its operands and its `out` must obey the casting rule."""
     wanted = promote(factor.dtype for factor in factors) if dtype is None else as_dtype(dtype)
     casts = [(factor.dtype, wanted) for factor in factors] + ([] if target is None else [(wanted, target.dtype)])
     for source, to in casts:

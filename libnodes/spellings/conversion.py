@@ -55,6 +55,7 @@ def as_array(builder: Builder, given: Any, dtype: np.dtype | None = None) -> Arr
 
 
 def holds_values(given: Any) -> bool:
+    """Whether the argument is or contains a run-time value, so that NumPy cannot convert it at compile time."""
     if isinstance(given, tuple | list):
         return any(map(holds_values, given))
     return isinstance(given, Value | sympy.Basic)
@@ -102,6 +103,7 @@ def as_items(builder: Builder, given: Any) -> list[Any]:
 
 
 def as_shape(builder: Builder, given: Any) -> Shape:
+    """The argument as a shape, with checks that no extent is negative and that the array is not absurdly large."""
     shape = tuple(as_size(builder, item) for item in as_items(builder, given))
     if len(shape) > 64:
         raise ValueError(f"maximum supported dimension for an ndarray is 64, found {len(shape)}")
@@ -216,6 +218,7 @@ def _type_of_nested(given: Any) -> np.dtype:
 
 
 def _nested(builder: Builder, given: Any, dtype: np.dtype) -> Array:
+    """An array of nested lists and tuples that hold run-time scalars or arrays."""
     lengths, parts = [], [given]
     while all(isinstance(part, tuple | list) for part in parts) and parts:
         if len({len(part) for part in parts}) > 1:

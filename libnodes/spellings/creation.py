@@ -14,8 +14,8 @@ from ..planning.extents import Extent, dense_strides
 from .broadcasting import copied, copy_into, generated, like
 from .conversion import as_array, as_dtype, as_flag, as_operand, as_result, as_shape, as_size, is_sequence, require_cast
 from .numbers import checked_cast, formula_of
+from .pointwise import Element, as_element
 from .table import call, compiles
-from .terms import Term, as_term
 from .ufuncs import common_type, type_of
 from .values import Array, Scalar, Value, is_python_number, known, number, scalar
 from .views import MUST_COPY, is_contiguous, transpose, view_or_copy, with_rank
@@ -171,8 +171,8 @@ def arange(
     if count != 0:
         with builder.when(builder.at_least(count, 1)), np.errstate(all="ignore"):
             first + step  # This raises if the step does not fit the start's type.
-        second = cast((as_term(first) + as_term(step)).formula, dtype)
-    delta = (Term(second) - Term(initial)).formula
+        second = cast((as_element(first) + as_element(step)).formula, dtype)
+    delta = (Element(second) - Element(initial)).formula
 
     def element(i: Formula) -> Formula:
         offset = cast(i, dtype) if delta == Constant.of(1, dtype) else same_type("multiply", cast(i, dtype), delta)

@@ -15,9 +15,9 @@ from ..planning.decompositions import Method, result_shapes, result_types
 from ..planning.systems import result_shape, result_type
 from .broadcasting import stored
 from .conversion import as_array, as_flag, as_result, new_result
+from .pointwise import either, pointwise
 from .solvers import square
 from .table import call, compiles
-from .terms import either, pointwise
 from .values import Array, known
 
 
@@ -84,7 +84,7 @@ def svd(builder: Builder, a: Any, full_matrices: Any = True, compute_uv: Any = T
 
 
 def _hermitian_svd(builder: Builder, a: Any, has_vectors: bool) -> Any:
-    """The singular values are the moduli of the eigenvalues, whose signs go to V."""
+    """The SVD by `eigh`. The singular values are the moduli of the eigenvalues, whose signs go to V."""
     if not has_vectors:
         return call(builder, np.sort, abs(eigvalsh(builder, a)))[..., ::-1]
     values, vectors = eigh(builder, a)

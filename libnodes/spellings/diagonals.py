@@ -16,14 +16,14 @@ from .broadcasting import copy_into
 from .conversion import as_array, as_axis, as_dtype, as_flag, as_size, only_if
 from .gathers import cycled
 from .numbers import extent_of
+from .pointwise import Element, assign, constant, either, pointwise, position, tabulated
 from .selections import coordinates, flat_positions
 from .table import call, compiles
-from .terms import Term, assign, constant, either, pointwise, position, tabulated
 from .values import Array
 from .views import broadcast_to, flattened, moveaxis
 
 
-def _is_kept(is_lower: bool, row: Term, column: Term, k: Extent) -> Any:
+def _is_kept(is_lower: bool, row: Element, column: Element, k: Extent) -> Any:
     return column - row <= k if is_lower else column - row >= k
 
 
@@ -125,6 +125,7 @@ def fill_diagonal(builder: Builder, a: Array, val: Any, wrap: Any = False) -> No
 
 
 def _indices(is_lower: bool, builder: Builder, n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
+    """`tril_indices` or `triu_indices`. For known sizes the count is computed here, which saves the host a wait."""
     shift = as_size(builder, k)
     mask, count = _mask(is_lower, builder, n, m, shift, BOOL), None
     if all(map(is_fixed, (*mask.shape, shift))):

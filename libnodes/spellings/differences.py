@@ -13,8 +13,8 @@ from ..ir.formulas import BOOL
 from .broadcasting import like
 from .concatenation import concatenate
 from .conversion import NO_VALUE, as_array, as_axes, as_axis, as_operand, is_sequence, matched
+from .pointwise import Element, assign, inexact_type, pointwise
 from .table import call, compiles
-from .terms import Term, assign, inexact_type, pointwise
 from .values import Array, known
 from .views import along, broadcast_to, flattened, section
 
@@ -64,7 +64,7 @@ def trapezoid(builder: Builder, y: Any, x: Any = None, dx: Any = 1.0, axis: Any 
     return call(builder, np.sum, areas, axis)
 
 
-def _parabola(at: int, f0: Term, f1: Term, f2: Term, h0: Term, h1: Term) -> Any:
+def _parabola(at: int, f0: Element, f1: Element, f2: Element, h0: Element, h1: Element) -> Any:
     """The slope of the parabola through three points, at the point `at`. The gaps between them are h0 and h1."""
     first, second = (f1 - f0) / h0, (f2 - f1) / h1
     bend = (second - first) / (h0 + h1)
@@ -72,6 +72,7 @@ def _parabola(at: int, f0: Term, f1: Term, f2: Term, h0: Term, h1: Term) -> Any:
 
 
 def _derivative(array: Array, axis: int, spacing: Any, edge_order: int) -> Array:
+    """`np.gradient` along one axis: central differences inside, and one-sided differences at both ends."""
     builder, length, dtype = array.builder, array.shape[axis], inexact_type(array.dtype)
     is_even = not is_sequence(spacing)
     if not is_even:
@@ -83,7 +84,7 @@ def _derivative(array: Array, axis: int, spacing: Any, edge_order: int) -> Array
     source = as_array(builder, array, dtype)
 
     def write(start: Any, count: Any, first: Any, width: int, function: Any) -> None:
-        """The function takes `width` neighbours from `first` on, and then the gaps between them."""
+        """Write `count` results from `start` on. The function takes `width` neighbours and the gaps between them."""
         values = [section(source, axis, first + i, count) for i in range(width)]
         steps = [spacing if is_even else section(gaps, axis, first + i, count) for i in range(width - 1)]
         assign(section(result, axis, start, count), function, *values, *steps)

@@ -12,16 +12,16 @@ from ..ir import formulas
 from ..ir.builder import Builder
 from ..ir.formulas import BOOL, FALSE
 from .conversion import as_array, as_flag, as_result, as_target, delivered, require_cast
+from .pointwise import Element, assign, by_parts, constant, either, inexact_type, pointwise
 from .table import call, compiles
-from .terms import Term, assign, by_parts, constant, either, inexact_type, pointwise
 from .values import known, scalar
 from .views import section
 
 
 @compiles(np.isclose, constant_folds=True)
 def isclose(builder: Builder, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
-    def is_close(x: Term, y: Term, relative: Term, absolute: Term, counts_nan: Term) -> Any:
-        y = Term(y.astype(inexact_type(y.dtype)).formula, y.is_weak)
+    def is_close(x: Element, y: Element, relative: Element, absolute: Element, counts_nan: Element) -> Any:
+        y = Element(y.astype(inexact_type(y.dtype)).formula, y.is_weak)
         is_near = (abs(x - y) <= absolute + relative * abs(y)) & np.isfinite(y)
         return is_near | (x == y) | (np.isnan(x) & np.isnan(y) & counts_nan.astype(BOOL))
 
@@ -57,7 +57,7 @@ def around(builder: Builder, a: Any, decimals: Any = 0, out: Any = None) -> Any:
         raise TypeError("bools cannot be rounded to digits")
     factor = float(f"1e{abs(digits)}")
 
-    def to_digits(x: Term) -> Any:
+    def to_digits(x: Element) -> Any:
         if x.dtype.kind in "iu" and digits >= 0:
             return x
         if digits == 0:
@@ -86,8 +86,8 @@ def nan_to_num(
         return as_result(call(builder, np.copy, array) if is_copy else array)
     largest = ml_dtypes.finfo(array.dtype).max
 
-    def finite(x: Term, for_nan: Term, high: Term, low: Term) -> Term:
-        def part(y: Term) -> Term:
+    def finite(x: Element, for_nan: Element, high: Element, low: Element) -> Element:
+        def part(y: Element) -> Element:
             for_infinity = either(y > 0, high.astype(y.dtype), low.astype(y.dtype))
             return either(np.isnan(y), for_nan.astype(y.dtype), either(np.isinf(y), for_infinity, y))
 
@@ -98,7 +98,7 @@ def nan_to_num(
 
 
 def _is_infinity(sign: int, builder: Builder, x: Any) -> Any:
-    def is_it(y: Term) -> Any:
+    def is_it(y: Element) -> Any:
         if y.dtype.kind == "c":
             raise TypeError("This operation is not supported for complex values because it would be ambiguous.")
         return np.isinf(y) & (y > 0 if sign > 0 else y < 0)
@@ -122,7 +122,7 @@ def iscomplex(builder: Builder, x: Any) -> Any:
 
 @compiles(np.angle, constant_folds=True)
 def angle(builder: Builder, z: Any, deg: Any = False) -> Any:
-    def of(x: Term) -> Any:
+    def of(x: Element) -> Any:
         radians = np.arctan2(x.imag if x.dtype.kind == "c" else 0, x.real)
         return radians * constant(180 / np.pi, radians.dtype) if as_flag(deg, "deg") else radians
 
@@ -131,7 +131,7 @@ def angle(builder: Builder, z: Any, deg: Any = False) -> Any:
 
 @compiles(np.sinc, constant_folds=True)
 def sinc(builder: Builder, x: Any) -> Any:
-    def of(y: Term) -> Term:
+    def of(y: Element) -> Element:
         y = y * constant(np.pi, inexact_type(y.dtype))
         return either(y == 0, 1, np.sin(y) / y)
 

@@ -20,8 +20,8 @@ from ..planning.transform import MOST_AXES, NORMS
 from .broadcasting import copy_into, like, require_broadcast, stored
 from .conversion import as_array, as_axis, as_items, as_target, is_sequence, require_cast
 from .numbers import extent_of
+from .pointwise import inexact_type
 from .table import call, compiles, compiles_optional, refuse
-from .terms import inexact_type
 from .values import Array, known
 from .views import section
 
@@ -113,6 +113,7 @@ def _delivered(result: Array, out: Array | None, group: Sequence[_Step]) -> Arra
 
 
 def _transformed(kind: str, x: Array, steps: Sequence[_Step], norm: Any, out: Array | None = None) -> Array:
+    """Run the steps of a transform, with as few nodes as NumPy's use of `out` allows."""
     builder = x.builder
     if known(norm, "`norm`") not in (None, *NORMS):
         raise ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')
@@ -162,13 +163,13 @@ def _steps(builder: Builder, kind: str, x: Array, s: Sequence[Any] | None, axes:
 
 
 def _or_whole(builder: Builder, length: Extent, extent: Extent) -> Extent:
-    """In `s`, -1 stands for the extent of the axis."""
+    """The length of a transform from an entry of `s`, in which -1 stands for the extent of the axis."""
     return builder.symbol(formulas.where(builder.equal(length, -1), integer(extent), integer(length)))
 
 
 @functools.cache
 def _writes_out(function: Any) -> bool:
-    """Some versions of NumPy ignore the `out` of hfft, ifft2 and irfft2."""
+    """Whether the function writes to its `out`. Some versions of NumPy ignore it in hfft, ifft2 and irfft2."""
     out = function(np.ones((2, 2)))
     return function(np.ones((2, 2)), out=out) is out
 

@@ -13,8 +13,8 @@ from ..ir.builder import Builder
 from ..planning.extents import Extent
 from .conversion import as_array, as_axis, as_items, as_operand, as_shape
 from .numbers import extent_of
+from .pointwise import as_element, either, tabulated
 from .table import call, compiles, compiles_optional, refuse
-from .terms import as_term, either, tabulated
 from .values import known, number
 
 
@@ -31,7 +31,7 @@ def _count_and_spacing(builder: Builder, n: Any, d: Any, device: Any) -> tuple[E
 @compiles(np.fft.fftfreq)
 def fftfreq(builder: Builder, n: Any, d: Any = 1.0, device: Any = None) -> Any:
     count, spacing = _count_and_spacing(builder, n, d, device)
-    shape, length = as_shape(builder, number(builder, count)), as_term(count)
+    shape, length = as_shape(builder, number(builder, count)), as_element(count)
     return call(
         builder, np.multiply, tabulated(builder, shape, lambda k: either(2 * k < length, k, k - length)), spacing
     )

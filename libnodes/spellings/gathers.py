@@ -12,7 +12,7 @@ from ..planning.contraction import Shape
 from ..planning.extents import Extent
 from .broadcasting import aligned, like, require_broadcast, stored
 from .conversion import as_array
-from .terms import tabulated
+from .pointwise import tabulated
 from .ufuncs import loop_of, results_of
 from .values import Array
 from .views import flattened, moveaxis, section, with_rank

@@ -15,8 +15,8 @@ from .concatenation import as_columns, concatenate
 from .conversion import as_array, as_dtype, as_flag, as_operand, as_shape, is_certain
 from .creation import count_of_steps
 from .numbers import formula_of
+from .pointwise import Element, as_element, assign, either, inexact_type, pointwise, position, real_type
 from .table import call, compiles
-from .terms import Term, as_term, assign, either, inexact_type, pointwise, position, real_type
 from .ufuncs import common_type, require_none
 from .values import Array, known
 from .views import layer, moveaxis, with_rank
@@ -37,11 +37,11 @@ def linspace(
     start, stop = as_operand(builder, start), as_operand(builder, stop)
     natural = inexact_type(common_type(start, stop))
     wanted, steps = natural if dtype is None else as_dtype(dtype), count - int(has_end)
-    divisor = as_term(builder.facts.larger(steps, 1)).astype(real_type(natural))
+    divisor = as_element(builder.facts.larger(steps, 1)).astype(real_type(natural))
     span = pointwise(builder, lambda a, b: b.astype(natural) - a.astype(natural), start, stop)
     step = pointwise(builder, lambda x: x / divisor, span)
 
-    def element(first: Term, last: Term, span: Term, step: Term) -> Any:
+    def element(first: Element, last: Element, span: Element, step: Element) -> Any:
         i = position(0).astype(natural)
         value = either(step == 0, i / divisor * span, i * step) + first.astype(natural)  # A tiny step may underflow.
         if has_end:
@@ -85,7 +85,7 @@ def geomspace(
     low, high = [pointwise(builder, lambda x, s: np.log10(x.astype(natural) / s), x, sign) for x in ends]
     exponents, has_end = linspace(builder, low, high, count, endpoint), as_flag(endpoint, "endpoint")
 
-    def element(exponent: Term, sign: Term, first: Term, last: Term) -> Term:
+    def element(exponent: Element, sign: Element, first: Element, last: Element) -> Element:
         value = either((position(0) == count - 1) & has_end, last.astype(natural), 10.0**exponent * sign)
         return either(position(0) == 0, first.astype(natural), value).astype(wanted)
 
@@ -132,6 +132,7 @@ def _count_of_points(builder: Builder, step: Any) -> Extent | None:
 
 
 def _mesh(is_open: bool, builder: Builder, key: Any) -> Any:
+    """`np.mgrid[key]`, or with `is_open` `np.ogrid[key]`."""
     entries = [_bounds(builder, entry) for entry in (key if isinstance(key, tuple) else [key])]
     lines, numbers = [], [0]
     for start, stop, step in entries:
@@ -155,6 +156,8 @@ compiles(np.ogrid.__getitem__)(functools.partial(_mesh, True))
 
 
 def _concatenated(are_columns: bool, builder: Builder, key: Any) -> Any:
+    """`np.r_[key]`, or with `are_columns` `np.c_[key]`."""
+
     def operand(entry: Any) -> Any:
         if isinstance(entry, str):
             raise NotImplementedError("a string of options is not supported; use np.concatenate")

@@ -29,9 +29,9 @@ from .conversion import (
     require_cast,
 )
 from .numbers import REAL, extent_of
+from .pointwise import Element, assign, either, inexact_type, pointwise
 from .searches import searchsorted
 from .table import call, compiles
-from .terms import Term, assign, either, inexact_type, pointwise
 from .ufuncs import common_type, require_none
 from .values import Array, number
 from .views import along, dense, flattened, layer, section, transpose, with_rank
@@ -40,6 +40,7 @@ _LARGEST_ARRAY = 2**60  # The limit for int64. Beyond it NumPy raises ValueError
 
 
 def counted(values: Array, bins: Extent, weights: Array | None, dtype: np.dtype, edges: Array | None = None) -> Array:
+    """Run the Histogram node on a vector. Without `edges`, each value is the number of its own bin."""
     builder = values.builder
     operands = {"_a": values, "_weights": weights, "_edges": edges}
     inputs = {connector: stored(x) for connector, x in operands.items() if x is not None}
@@ -135,9 +136,9 @@ def _estimated_width(name: str, values: Array) -> Any:
     kept = inexact_type(values.dtype)
     span = pointwise(builder, lambda a, b: a.astype(kept) - b.astype(kept), of(np.max, values), of(np.min, values))
 
-    def with_count(rule: Callable[[Term, Term], Any], x: Any) -> Any:
+    def with_count(rule: Callable[[Element, Element], Any], x: Any) -> Any:
         """Pass the count as a weak number, so that a float32 width stays float32."""
-        return pointwise(builder, lambda y, count: rule(y, Term(count.formula, is_weak=True)), x, n)
+        return pointwise(builder, lambda y, count: rule(y, Element(count.formula, is_weak=True)), x, n)
 
     def doane() -> Any:
         deviation = of(np.std, values)
@@ -163,10 +164,11 @@ def _estimated_width(name: str, values: Array) -> Any:
 
 
 def _estimated_bins(name: str, values: Array, first: Any, last: Any) -> Any:
+    """The number of bins by a rule such as "auto", as an array without axes. It is 1 if there are no values."""
     builder, least = values.builder, int(values.dtype.kind in "iu")
     count = call(builder, np.ones, (), INDEX)
 
-    def number_of(width: Term, a: Term, b: Term) -> Term:
+    def number_of(width: Element, a: Element, b: Element) -> Element:
         return either(width == 0, 1, np.minimum(np.ceil((b - a) / np.maximum(width, least)).astype(REAL), 2.0**62))
 
     has_values = builder.at_least(values.size, 1)
@@ -175,6 +177,7 @@ def _estimated_bins(name: str, values: Array, first: Any, last: Any) -> Any:
 
 
 def _edges(values: Array, bins: Any, given: Any, weights: Array | None) -> Array:
+    """The edges of the bins, as `np.histogram_bin_edges` gives them. `given` is its argument `range`."""
     builder = values.builder
     if is_sequence(bins):
         return _given_edges(builder, bins)
@@ -253,7 +256,7 @@ def _grid(builder: Builder, columns: list[Array], bins: Any, given: Any, density
             edges.append(call(builder, np.linspace, *_widened(builder, *_limits(column, limits)), count))
         shape.append(edges[-1].size - 1)
 
-        def refined(cell: Term, passed: Term, x: Term, last: Term) -> Term:
+        def refined(cell: Element, passed: Element, x: Element, last: Element) -> Element:
             place = passed - 1 - (x == last).astype(INDEX)
             return either((cell >= 0) & (place >= 0) & (place < shape[-1]), cell * shape[-1] + place, -1)
 

@@ -64,6 +64,7 @@ def _entry(builder: Builder, given: Any) -> Any:
 
 
 def _resolved(builder: Builder, array: Array, index: Any) -> _Index:
+    """Apply the integers, slices and new axes of an index, and collect the arrays in it."""
     given = list(index) if isinstance(index, tuple) else [index]
     entries = [_entry(builder, entry) for entry in given]
     used = sum(x.ndim if isinstance(x, Array) and x.dtype == BOOL else x is not None and x is not ... for x in entries)
@@ -71,6 +72,7 @@ def _resolved(builder: Builder, array: Array, index: Any) -> _Index:
         raise IndexError("an index can only have a single ellipsis ('...')")
     if used > array.ndim:
         raise IndexError(f"too many indices for array: array is {array.ndim}-dimensional, but {used} were indexed")
+    # `axis` counts the axes of the view so far, and `original` those of the array, which the messages name.
     view, axis, original, arrays, advanced = array.view, 0, 0, {}, []
     for place, entry in enumerate(entries):
         covered = 1
@@ -94,7 +96,8 @@ def _resolved(builder: Builder, array: Array, index: Any) -> _Index:
                 view = view.sliced(axis + step, 0, own)
         elif entry is not None:
             view, axis = view.at(axis, slicing.position(builder, entry, view.shape[axis], original)), axis - 1
-        advanced += [place] * (entry is not None and entry is not Ellipsis and not isinstance(entry, slice))
+        if entry is not None and entry is not Ellipsis and not isinstance(entry, slice):
+            advanced.append(place)
         axis, original = axis + covered, original + covered
     are_adjacent = not advanced or advanced[-1] - advanced[0] < len(advanced)
     return _Index(array.through(view), arrays, are_adjacent, not ellipses, any(isinstance(x, Array) for x in given))
@@ -119,6 +122,7 @@ class _Selected:
 
 
 def _selected(builder: Builder, found: _Index) -> _Selected:
+    """Turn the masks of an index into integer arrays, check the other arrays, and move the indexed axes first."""
     indices: dict[int, Array] = {}
     unchecked = []
     for axis, entry in found.arrays.items():
@@ -175,6 +179,7 @@ def read(builder: Builder, a: Any, index: Any, /) -> Any:
 
 @compiles(operator.setitem)
 def write(builder: Builder, a: Any, index: Any, value: Any, /) -> None:
+    """`a[index] = value`. A single mask becomes a `where` if the value allows it, and other arrays a scatter."""
     if not isinstance(a, Array):
         raise TypeError(f"'{a.type.__name__}' object does not support item assignment")
     a.require_writable()
@@ -199,6 +204,7 @@ def write(builder: Builder, a: Any, index: Any, value: Any, /) -> None:
 
 
 def _unselected(builder: Builder, value: Any, mask: Array, target: Array) -> Formula | None:
+    """If the value was computed from selections by this mask, its formula over the whole target; otherwise None."""
     is_plain = value.ndim == 1 and not value.part and not mask.part and mask.shape == target.shape
     return before_selection(builder.place.body, value.view, mask.view) if is_plain else None
 

@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from ..ir.builder import Builder
 from ..ir.formulas import INDEX
@@ -14,12 +15,10 @@ from ..planning.systems import result_shape, result_type
 from .broadcasting import copied
 from .conversion import NO_VALUE, as_array
 from .decompositions import adjoint, decomposed, qr, svd, svdvals
+from .pointwise import Element, as_element, by_parts, either, pointwise, real_type, squared_magnitude, tabulated
 from .solvers import inv, solved, square
 from .table import call, compiles
-from .terms import Term, as_term, by_parts, either, pointwise, real_type, squared_magnitude, tabulated
 from .values import Array, known, number
-
-_Error = np.linalg.LinAlgError
 
 
 def _rounding(builder: Builder, matrices: Array, dtype: np.dtype) -> Any:
@@ -37,7 +36,7 @@ def _exceeding(builder: Builder, s: Any, share: Any) -> Any:
 def _divided_rows(builder: Builder, rows: Any, s: Any, is_kept: Any) -> Any:
     """Divide each row by its singular value, or give zero if that is dropped. A reciprocal would overflow sooner."""
 
-    def quotient(x: Term, value: Term, keeps: Term) -> Term:
+    def quotient(x: Element, value: Element, keeps: Element) -> Element:
         return either(keeps, by_parts(lambda part: part / value, x), x * 0)
 
     return pointwise(builder, quotient, rows, s[..., None], is_kept[..., None])
@@ -64,7 +63,7 @@ def matrix_rank(builder: Builder, A: Any, tol: Any = None, hermitian: Any = Fals
     matrices = as_array(builder, A)
     if matrices.ndim < 2:
         count = call(builder, np.count_nonzero, matrices)
-        return number(builder, builder.symbol(as_term(count > 0).astype(INDEX).formula, 0, 1))
+        return number(builder, builder.symbol(as_element(count > 0).astype(INDEX).formula, 0, 1))
     s = svd(builder, matrices, compute_uv=False, hermitian=hermitian)
     if tol is None:
         is_large = _exceeding(builder, s, _rounding(builder, matrices, s.dtype) if rtol is None else rtol)
@@ -80,9 +79,9 @@ def lstsq(builder: Builder, a: Any, b: Any, rcond: Any = None) -> Any:
     sides = given[:, None] if given.ndim == 1 else given
     for operand in (matrix, sides):
         if operand.ndim != 2:
-            raise _Error(f"{operand.ndim}-dimensional array given. Array must be two-dimensional")
+            raise LinAlgError(f"{operand.ndim}-dimensional array given. Array must be two-dimensional")
     (m, n), k = matrix.shape, sides.shape[1]
-    builder.check(builder.equal(sides.shape[0], m), _Error, "Incompatible dimensions")
+    builder.check(builder.equal(sides.shape[0], m), LinAlgError, "Incompatible dimensions")
     dtype = result_type([matrix.dtype, sides.dtype])
     wide = np.result_type(dtype, np.float64)
     if rcond is None:
@@ -103,8 +102,8 @@ def lstsq(builder: Builder, a: Any, b: Any, rcond: Any = None) -> Any:
     rank = builder.count(is_kept.view)
     squares = pointwise(builder, lambda y, z: squared_magnitude(y - z), sides, matrix @ x)
     residuals = as_array(builder, call(builder, np.sum, squares, 0), real_type(dtype))
-    is_overdetermined = as_term(builder.equal(rank, n)) & as_term(builder.compare("greater", m, n))
-    length = builder.symbol(either(is_overdetermined, as_term(k).astype(INDEX), 0).formula, 0)
+    is_overdetermined = as_element(builder.equal(rank, n)) & as_element(builder.compare("greater", m, n))
+    length = builder.symbol(either(is_overdetermined, as_element(k).astype(INDEX), 0).formula, 0)
     builder.facts.assume(k - length)
     return (
         as_array(builder, x[:, 0] if given.ndim == 1 else x, dtype),
@@ -119,7 +118,7 @@ def cond(builder: Builder, x: Any, p: Any = None) -> Any:
     """The condition number, which is infinite for a singular matrix."""
     matrices = as_array(builder, x)
     for extent in result_shape(matrices.shape)[-2:]:
-        builder.check(builder.at_least(extent, 1), _Error, "cond is not defined on empty arrays")
+        builder.check(builder.at_least(extent, 1), LinAlgError, "cond is not defined on empty arrays")
     if known(p, "`p`") in (None, 2, -2):
         s = svdvals(builder, matrices)
         ratio, is_singular = (s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]), np.False_

@@ -15,11 +15,16 @@ _MOST_STEPS_BACK = 128
 
 
 class _NoSelectionError(Exception):
+    """Raised when the values are not a formula of selections by the mask."""
+
     pass
 
 
 def before_selection(body: Sequence[Operation], values: View, mask: View) -> Formula | None:
-    """The formula over the mask's shape from which the mask selected these values, if the operations show one."""
+    """Trace the values back through the body's operations to selections by the mask, or return None.
+
+    The result is their formula over the mask's whole shape. For `b[m] + 1`, it is the formula of `b + 1`.
+    """
     body = body[-_MOST_STEPS_BACK:]
 
     def of(view: View, end: int = len(body)) -> Formula:

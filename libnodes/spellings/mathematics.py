@@ -16,8 +16,8 @@ from ..ir.formulas import INDEX
 from .conversion import as_array, as_arrays
 from .numbers import REAL, TOO_LARGE, extent_of
 from .operators import as_number, to_int
+from .pointwise import Element, as_element, constant, either, operation
 from .table import compiles
-from .terms import Term, as_term, constant, either, operation
 from .values import Array, Scalar, Value, number, scalar
 
 _DOMAIN = "math domain error"
@@ -45,30 +45,34 @@ def _sample(value: Any) -> Any:
     return value.type(1) if isinstance(value, Scalar) else value
 
 
-def _real(value: Any) -> Term:
-    return as_term(as_number(value) if isinstance(value, Value) else float(value)).astype(REAL)
+def _real(value: Any) -> Element:
+    return as_element(as_number(value) if isinstance(value, Value) else float(value)).astype(REAL)
 
 
-def _weak(builder: Builder, term: Any) -> Any:
-    return scalar(builder, term.formula, is_weak=True)
+def _weak(builder: Builder, value: Any) -> Any:
+    return scalar(builder, value.formula, is_weak=True)
 
 
 def _require(builder: Builder, condition: Any, error: type[Exception] = ValueError, message: str = _DOMAIN) -> None:
     builder.check(condition.formula, error, message)
 
 
-def _checked(builder: Builder, result: Any, arguments: list[Term], is_pole: Any) -> Any:
-    """Raise as `math` does. A new NaN is a domain error. A new infinity is one at a pole, and otherwise an overflow."""
-    result = Term(builder.variable(result.formula))
+def _checked(builder: Builder, result: Any, arguments: list[Element], is_pole: Any) -> Any:
+    """Return the result, with the checks of `math`.
+
+    A NaN from arguments without NaN is a domain error. An infinity from finite arguments is a domain error at a pole,
+    and otherwise an overflow.
+    """
+    result = Element(builder.variable(result.formula))
     has_nan = functools.reduce(np.bitwise_or, map(np.isnan, arguments))
     is_bounded = ~(np.isinf(result) & functools.reduce(np.bitwise_and, map(np.isfinite, arguments)))
-    is_pole = as_term(is_pole)
+    is_pole = as_element(is_pole)
     _require(builder, (has_nan | ~np.isnan(result)) & (is_bounded | ~is_pole))
     _require(builder, is_bounded | is_pole, OverflowError, "math range error")
     return _weak(builder, result)
 
 
-def _remainder(x: Term, y: Term) -> Any:
+def _remainder(x: Element, y: Element) -> Any:
     """The IEEE remainder: the distance to the nearest multiple, or in a tie to the even one. Every step is exact."""
     size = abs(y)
     rest = np.fmod(abs(x), 2 * size)
@@ -78,20 +82,20 @@ def _remainder(x: Term, y: Term) -> Any:
     return np.copysign(1.0, x) * rest
 
 
-def _ulp(x: Term) -> Term:
+def _ulp(x: Element) -> Element:
     size = abs(x)
     above = np.nextafter(size, np.inf)
     return either(np.isinf(size), size, either(np.isinf(above), size - np.nextafter(size, 0.0), above - size))
 
 
-def _length(*coordinates: Term) -> Any:
+def _length(*coordinates: Element) -> Any:
     result: Any = abs(coordinates[0]) if coordinates else constant(0, REAL)
     for coordinate in coordinates[1:]:
         result = np.hypot(result, coordinate)
     return result
 
 
-def _is_natural_pole(x: Term) -> Any:
+def _is_natural_pole(x: Element) -> Any:
     return (x <= 0) & (np.floor(x) == x)
 
 
@@ -176,7 +180,7 @@ def log(builder: Builder, x: Any, base: Any = None, /) -> Any:
 @_compiles(math.ldexp)
 def ldexp(builder: Builder, x: Any, i: Any, /) -> Any:
     mantissa = _real(x)
-    return _checked(builder, np.ldexp(mantissa, as_term(i).astype(INDEX)), [mantissa], is_pole=False)
+    return _checked(builder, np.ldexp(mantissa, as_element(i).astype(INDEX)), [mantissa], is_pole=False)
 
 
 @_compiles(math.frexp)
@@ -221,15 +225,15 @@ def _natural(builder: Builder, value: Any) -> Any:
     return result
 
 
-def _as_natural(builder: Builder, term: Any) -> Any:
-    return number(builder, builder.symbol(term.formula, 0))
+def _as_natural(builder: Builder, value: Any) -> Any:
+    return number(builder, builder.symbol(value.formula, 0))
 
 
 @_compiles(math.gcd)
 def gcd(builder: Builder, *integers: Any) -> Any:
-    result: Any = as_term(0)
+    result: Any = as_element(0)
     for given in integers:
-        result = np.gcd(result, as_term(_integer(builder, given)))
+        result = np.gcd(result, as_element(_integer(builder, given)))
     _require(builder, result >= 0, OverflowError, TOO_LARGE)
     return _as_natural(builder, result)
 
@@ -239,7 +243,7 @@ def lcm(builder: Builder, *integers: Any) -> Any:
     result = 1
     for given in integers:
         value = _integer(builder, given)
-        divisor = _as_natural(builder, np.maximum(as_term(gcd(builder, result, value)), 1))
+        divisor = _as_natural(builder, np.maximum(as_element(gcd(builder, result, value)), 1))
         result = abs(result // divisor * value)
     return result
 
@@ -247,7 +251,7 @@ def lcm(builder: Builder, *integers: Any) -> Any:
 @_compiles(math.isqrt)
 def isqrt(builder: Builder, n: Any, /) -> Any:
     """Take the root in floating point. Rounding can only make it too high, and by at most 1."""
-    value = as_term(_natural(builder, n))
+    value = as_element(_natural(builder, n))
     root = np.sqrt(value.astype(REAL)).astype(INDEX)
     return _as_natural(builder, either(root * root > value, root - 1, root))
 
@@ -269,7 +273,7 @@ def factorial(builder: Builder, n: Any, /) -> Any:
 def perm(builder: Builder, n: Any, k: Any = None, /) -> Any:
     n = _natural(builder, n)
     k = n if k is None else _natural(builder, k)
-    count = _as_natural(builder, either(as_term(k <= n), as_term(k), 0))
+    count = _as_natural(builder, either(as_element(k <= n), as_element(k), 0))
     return _product(builder, count, lambda total, i: total * (n - i + 1)) * (k <= n)
 
 
@@ -278,9 +282,9 @@ def comb(builder: Builder, n: Any, k: Any, /) -> Any:
     n, k = _natural(builder, n), _natural(builder, k)
 
     def advance(total: Any, i: Any) -> Any:
-        """Divide first, so that only a result that is too large overflows."""
+        """The next binomial coefficient. It divides first, so that only a result that is too large overflows."""
         common = gcd(builder, total, i)
         return total // common * ((n - i + 1) // (i // common))
 
-    count = _as_natural(builder, np.maximum(np.minimum(as_term(k), as_term(n - k)), 0))
+    count = _as_natural(builder, np.maximum(np.minimum(as_element(k), as_element(n - k)), 0))
     return _product(builder, count, advance) * (k <= n)

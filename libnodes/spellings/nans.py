@@ -10,8 +10,8 @@ import numpy as np
 from ..ir.builder import Builder
 from .averages import spread
 from .conversion import NO_VALUE, as_array, as_dtype, as_target, delivered
+from .pointwise import either, pointwise
 from .table import call, compiles
-from .terms import either, pointwise
 from .ufuncs import require_none
 from .values import Array
 
@@ -33,7 +33,9 @@ def _counted(array: Array, where: Any = True) -> Any:
 
 
 def _require_inexact(array: Array, dtype: Any, out: Any) -> None:
-    types = [*([] if dtype is None else [as_dtype(dtype)]), *([] if out is None else [out.dtype])]
+    types = [] if dtype is None else [as_dtype(dtype)]
+    if out is not None:
+        types.append(out.dtype)
     if _can_be_nan(array) and any(given.kind in "biu" for given in types):
         raise TypeError("If a is inexact, then dtype and out must be inexact")
 
@@ -104,6 +106,7 @@ def _extreme(
     initial: Any = NO_VALUE,
     where: Any = True,
 ) -> Any:
+    """`nanmax` or `nanmin`. The result is NaN where the reduced elements are all NaN."""
     array, is_greatest = as_array(builder, a), function is np.max
     if not _can_be_nan(array):
         return call(builder, function, array, axis, out, keepdims, initial, where)

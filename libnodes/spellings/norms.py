@@ -12,17 +12,17 @@ import numpy as np
 from ..ir.builder import Builder
 from ..planning.dtypes import accumulator
 from .conversion import NO_VALUE, as_array, as_axes, as_axis, as_flag
+from .pointwise import Element, inexact_type, pointwise, real_type, squared_magnitude
 from .table import call, compiles
-from .terms import Term, inexact_type, pointwise, real_type, squared_magnitude
 from .values import Array, known
 
 
-def _magnitudes(array: Array, function: Callable[[Term], Term] = abs) -> Any:
+def _magnitudes(array: Array, function: Callable[[Element], Element] = abs) -> Any:
     wide = accumulator(inexact_type(array.dtype))
     return pointwise(array.builder, lambda x: function(x.astype(wide)).astype(real_type(wide)), array)
 
 
-def _finished(array: Array, total: Any, root: Callable[[Term], Term] | None = None) -> Any:
+def _finished(array: Array, total: Any, root: Callable[[Element], Element] | None = None) -> Any:
     dtype = real_type(inexact_type(array.dtype))
     if root is None and total.dtype == dtype:
         return total
@@ -43,7 +43,7 @@ def _of_vectors(array: Array, order: Any, axes: Sequence[int], keepdims: Any) ->
         raise ValueError(f"Invalid norm order '{order}' for vectors")
     order = float(order)
 
-    def total(function: Callable[[Term], Term]) -> Any:
+    def total(function: Callable[[Element], Element]) -> Any:
         return call(builder, np.sum, _magnitudes(array, function), tuple(axes), keepdims=keepdims)
 
     if math.isinf(order):

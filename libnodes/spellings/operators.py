@@ -73,6 +73,7 @@ def _shortcut_of_power(base: Any, exponent: Any) -> np.ufunc | None:
 
 
 def _with_no_number(builder: Builder, function: Any, a: Any, b: Any) -> Any:
+    """An operator between a run-time value and None or a string. Only `==` and `!=` do not raise."""
     value = a if isinstance(a, Value) else b
     if function not in (operator.eq, operator.ne):
         raise TypeError(f"unsupported operand types for {function.__name__}: a number, and None or a string")

@@ -12,8 +12,8 @@ from ..planning.extents import Extent
 from .broadcasting import copy_into, like
 from .conversion import as_array, as_arrays, as_axis, as_shape, is_sequence
 from .gathers import taken
+from .pointwise import Element, tabulated
 from .table import compiles
-from .terms import Term, tabulated
 from .values import Array, known
 from .views import section
 
@@ -55,7 +55,7 @@ def _border(middle: Array, axis: int, mode: str, width: Extent, is_before: bool)
             return section(middle, axis, length - width if is_before else 0, width)
         return section(middle, axis, width - 1 + skipped if is_before else length - 1 - skipped, width, -1)
 
-    def source(i: Term) -> Any:
+    def source(i: Element) -> Any:
         place = i - width if is_before else i + length
         if mode == "wrap":
             return place % length

@@ -14,8 +14,8 @@ from ..ir.formulas import TRUE, Apply
 from .broadcasting import like
 from .conversion import as_array, as_dtype, as_result
 from .numbers import formula_of
+from .pointwise import Element, real_type
 from .table import call, compiles
-from .terms import Term, real_type
 from .values import Array, Scalar, is_python_number, is_scalar, scalar
 from .views import false_view, section
 
@@ -23,10 +23,10 @@ _NOT_CONTIGUOUS = "To change to a dtype of a different size, the last axis must 
 
 
 def _part_of_scalar(builder: Builder, value: Any, name: str) -> Any:
-    term, is_weak = Term(formula_of(value)), is_python_number(value)
-    if is_weak and term.dtype == formulas.BOOL:
-        term = term.astype(formulas.INDEX)
-    return scalar(builder, getattr(term, name).formula, is_weak)
+    element, is_weak = Element(formula_of(value)), is_python_number(value)
+    if is_weak and element.dtype == formulas.BOOL:
+        element = element.astype(formulas.INDEX)
+    return scalar(builder, getattr(element, name).formula, is_weak)
 
 
 def _part(name: str, builder: Builder, val: Any) -> Any:
@@ -50,7 +50,7 @@ compiles(np.imag, attributes=["imag"], constant_folds=True)(functools.partial(_p
 
 @compiles(methods=["conj", "conjugate"])
 def conjugate(builder: Builder, a: Any) -> Any:
-    """Unlike the ufunc, the method returns a real array itself."""
+    """`a.conj()`. Unlike the ufunc, the method returns a real array itself, and not a copy."""
     if a.dtype.kind != "c":
         return a
     result = call(builder, np.conjugate, a)
@@ -59,6 +59,7 @@ def conjugate(builder: Builder, a: Any) -> Any:
 
 @compiles(methods=["view"])
 def reinterpreted(builder: Builder, a: Any, dtype: Any = None) -> Any:
+    """`a.view(dtype)`. A change of width, between complex numbers and their parts, makes a false view."""
     array = as_array(builder, a)
     wanted = array.dtype if dtype is None else as_dtype(dtype)
     if wanted == array.dtype:

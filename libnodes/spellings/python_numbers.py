@@ -113,11 +113,13 @@ def _as(value: Any, dtype: Any) -> Formula:
 
 
 def _whole(builder: Builder, value: Any) -> Extent:
+    """A Python int or bool as an extent."""
     formula = formula_of(value)
     return builder.symbol(cast(formula, INDEX), *((0, 1) if formula.dtype == BOOL else ()))
 
 
 def _of_integers(builder: Builder, name: str, a: Extent, b: Extent) -> Formula:
+    """An operator on two integers. The result keeps the bounds that are known, so that later checks are proved."""
     facts, arguments = builder.facts, (integer(a), integer(b))
     if name in COMPARISONS:
         return builder.compare(name, a, b)
@@ -147,6 +149,7 @@ def _of_integers(builder: Builder, name: str, a: Extent, b: Extent) -> Formula:
 
 
 def _polynomial(builder: Builder, name: str, a: Extent, b: Extent) -> Extent:
+    """A sum, difference or product. It stays an expression if it is short and fits 64 bits, or else gets a symbol."""
     facts, value = builder.facts, expanded(_POLYNOMIAL[name](a, b))
     low, high = facts.interval(value)
     is_linear = name != "multiply" or is_fixed(a) or is_fixed(b)

@@ -18,8 +18,8 @@ from .averages import aligned_weights
 from .broadcasting import like, stored
 from .conversion import NO_VALUE, as_array, as_axes, as_flag, as_target, delivered, holds_values, is_certain
 from .numbers import REAL
+from .pointwise import Element, assign, constant, either, inexact_type, pointwise
 from .table import call, compiles
-from .terms import Term, assign, constant, either, inexact_type, pointwise
 from .ufuncs import require_none
 from .values import Array, is_python_number, known
 from .views import broadcast_to, dense, flattened, section, transposed
@@ -33,7 +33,7 @@ _PLOTTING_POSITIONS = {
     "normal_unbiased": (3 / 8, 3 / 8),
 }
 #: For each method that returns one of the elements, its rank as a function of the count and the quantile.
-_DISCRETE: dict[str, Callable[[Term, Term], Any]] = {
+_DISCRETE: dict[str, Callable[[Element, Element], Any]] = {
     "lower": lambda n, q: np.floor((n - 1) * q),
     "higher": lambda n, q: np.ceil((n - 1) * q),
     "nearest": lambda n, q: np.rint((n - 1) * q),
@@ -43,12 +43,12 @@ _DISCRETE: dict[str, Callable[[Term, Term], Any]] = {
 _METHODS = ("linear", "midpoint", "averaged_inverted_cdf", *_PLOTTING_POSITIONS, *_DISCRETE)
 
 
-def _to_odd(x: Term) -> Any:
+def _to_odd(x: Element) -> Any:
     """The next integer above x, unless x is itself an odd integer."""
     return either((x == np.floor(x)) & (x % 2 == 1), x, np.floor(x) + 1)
 
 
-def _place(method: str, n: Term, q: Term) -> Any:
+def _place(method: str, n: Element, q: Element) -> Any:
     """The fractional rank of a quantile. It is rounded as in NumPy, since the last bit can select another element."""
     if method in _PLOTTING_POSITIONS:
         alpha, beta = _PLOTTING_POSITIONS[method]
@@ -58,7 +58,7 @@ def _place(method: str, n: Term, q: Term) -> Any:
     return (n - 1) * q if method == "linear" else n * q - 1
 
 
-def _share(method: str, n: Term, q: Term) -> Term:
+def _interpolation_weight(method: str, n: Element, q: Element) -> Element:
     """The interpolation weight: how far the quantile lies from the rank below it towards the next."""
     place = _place(method, n, q)
     part = place - np.floor(place)
@@ -87,7 +87,7 @@ class _Lines:
         flat = flattened(moved)
         return flat.through(dense(flat.view, (*moved.shape[: len(self.kept)], size_of(moved.shape[len(self.kept) :]))))
 
-    def ranked(self, ranks: Sequence[Callable[[Term, Term], Any]], qs: Array) -> list[Array]:
+    def ranked(self, ranks: Sequence[Callable[[Element, Element], Any]], qs: Array) -> list[Array]:
         """The elements at each rank, a function of the count and the quantile.
 
         If NaN propagates, the greatest element follows them, since it shows whether a line holds NaN.
@@ -97,7 +97,7 @@ class _Lines:
         wanted = like(builder, (), (*self.outer, total) if self.skips_nan else (total,), INDEX)
         for step, rank in enumerate(ranks):
 
-            def counted(n: Term, q: Term, rank: Any = rank) -> Any:
+            def counted(n: Element, q: Element, rank: Any = rank) -> Any:
                 return np.maximum(np.minimum(rank(_weak(n), q).astype(INDEX), n - 1), 0)
 
             assign(section(wanted, wanted.ndim - 1, step * each, each), counted, self.count, qs)
@@ -113,10 +113,10 @@ class _Lines:
         """Apply the function. The operands have the quantiles along their last axis, but the result has them first."""
         builder, rank = self.builder, len(self.outer)
 
-        def finished(*terms: Term) -> Any:
+        def finished(*elements: Element) -> Any:
             if not self.spreads_nan:
-                return function(*terms)
-            value, last = function(*terms[:-1]), terms[-1]
+                return function(*elements)
+            value, last = function(*elements[:-1]), elements[-1]
             return either(np.isnan(last), last.astype(value.dtype), value)
 
         moved = [_last_axis_first(x, rank) if isinstance(x, Array) and x.ndim else x for x in operands]
@@ -131,9 +131,9 @@ def _last_axis_first(array: Array, rank: int) -> Array:
     return transposed(array, [array.ndim - 1, *(range(rank) if array.ndim > 1 else [None] * rank)])
 
 
-def _weak(term: Term) -> Term:
-    """The term as a weak number. NumPy's counts are Python integers."""
-    return Term(term.formula, is_weak=True)
+def _weak(element: Element) -> Element:
+    """The element as a weak number. NumPy's counts are Python integers."""
+    return Element(element.formula, is_weak=True)
 
 
 def _median(
@@ -149,7 +149,7 @@ def _median(
     dtype = inexact_type(lines.values.dtype)
     found = lines.ranked([lambda n, _: (n - 1) // 2, lambda n, _: n // 2], as_array(builder, [0]))
 
-    def middle(n: Term, low: Term, high: Term) -> Any:
+    def middle(n: Element, low: Element, high: Element) -> Any:
         low, high = (x.astype(accumulator(dtype)) for x in (low, high))
         return either(n % 2 == 1, low, either(n > 0, low + high, np.nan) / 2).astype(dtype)
 
@@ -182,7 +182,7 @@ def _weighted(lines: _Lines, weights: Array, qs: Array) -> list[Array]:
     is_void = pointwise(builder, lambda w, n: np.isnan(w / w) & (n > 0), total, lines.count)
     require_none(builder, is_void, ValueError, "Weights included NaN, inf or were all zero.")
 
-    def falls_short(so_far: Term, whole: Term, q: Term) -> Any:
+    def falls_short(so_far: Element, whole: Element, q: Element) -> Any:
         reached = (so_far / whole).astype(inexact_type(q.dtype))
         return (reached < q) | (reached == 0)
 
@@ -206,6 +206,7 @@ def _quantile(
     *,
     weights: Any = None,
 ) -> Any:
+    """`np.quantile` and its relatives. `whole` is the `q` of the greatest element: 1, or 100 for percentiles."""
     array, target = as_array(builder, a), as_target(out)
     if array.dtype.kind == "c":
         raise TypeError("a must be an array of real numbers")
@@ -225,12 +226,12 @@ def _quantile(
     if not skips_nan or weights is not None:
         builder.check(builder.at_least(lines.length, 1), IndexError, "an empty line has no quantiles")
 
-    def interpolated(n: Term, q: Term, low: Term, high: Term) -> Any:
-        share = _share(method, _weak(n), q)
+    def interpolated(n: Element, q: Element, low: Element, high: Element) -> Any:
+        share = _interpolation_weight(method, _weak(n), q)
         share, gap = _weak(share.astype(REAL)) if is_weak else share, high - low
         return _or_nan(n, either(share >= 0.5, high - gap * (1 - share), low + gap * share))
 
-    def chosen(n: Term, q: Term, value: Term) -> Any:
+    def chosen(n: Element, q: Element, value: Element) -> Any:
         return _or_nan(n, value)
 
     if weights is not None:
@@ -244,7 +245,7 @@ def _quantile(
     return delivered(lines.result(function, [lines.count, qs, *found], given.shape, keepdims), target)
 
 
-def _or_nan(count: Term, value: Term) -> Term:
+def _or_nan(count: Element, value: Element) -> Element:
     return value if value.dtype.kind in "biu" else either(count > 0, value, constant(np.nan, value.dtype))
 
 

@@ -31,8 +31,8 @@ from .conversion import (
     require_cast,
 )
 from .numbers import as_item, supported
+from .pointwise import assign, either, pointwise
 from .table import UFUNC_METHODS, call, compiles
-from .terms import assign, either, pointwise
 from .values import Array, known
 
 REDUCERS: dict[np.ufunc, str] = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}
@@ -95,6 +95,7 @@ def reduce(
     initial: Any = NO_VALUE,
     where: Any = True,
 ) -> Any:
+    """`ufunc.reduce`, on which `sum`, `max`, `any` and their relatives are built."""
     source, target = as_array(builder, array), as_target(out)
     axes, keepdims = reduced_axes(source, axis), keepdims is not NO_VALUE and as_flag(keepdims, "keepdims")
     dtype, name = loop_type(ufunc, source, dtype, target), ufunc.__name__

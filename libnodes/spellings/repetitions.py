@@ -91,7 +91,7 @@ def roll(builder: Builder, a: Any, shift: Any, axis: Any = None) -> Array:
     blocks = [(target, source)]
     for own, total in totals.items():
         length = source.shape[own]
-        moved = _within(builder, extent_of(builder, total), length)
+        moved = _wrapped_shift(builder, extent_of(builder, total), length)
         runs = (moved, 0, length - moved), (0, length - moved, moved)
         blocks = [
             (section(to, own, start, size), section(block, own, origin, size))
@@ -103,7 +103,7 @@ def roll(builder: Builder, a: Any, shift: Any, axis: Any = None) -> Array:
     return result
 
 
-def _within(builder: Builder, shift: Extent, length: Extent) -> Extent:
+def _wrapped_shift(builder: Builder, shift: Extent, length: Extent) -> Extent:
     """The equivalent shift between 0 and the length."""
     facts = builder.facts
     for turns in (0, 1):

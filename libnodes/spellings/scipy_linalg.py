@@ -16,9 +16,9 @@ from . import decompositions, solvers
 from .broadcasting import stored
 from .conversion import as_array, as_flag
 from .decompositions import adjoint, decomposed
+from .pointwise import either, pointwise, tabulated
 from .solvers import solved
 from .table import call, compiles_optional, refuse
-from .terms import either, pointwise, tabulated
 from .ufuncs import require_none
 from .values import Array, Value, known
 
@@ -54,7 +54,7 @@ def _require_finite(array: Array) -> None:
 
 
 def _several(batch: Shape, *results: Any) -> Any:
-    """For a batch, SciPy returns a list in place of a tuple."""
+    """Several results as SciPy returns them: a tuple, or for a batch a list."""
     return list(results) if batch else results
 
 
@@ -66,6 +66,7 @@ def _letter(trans: Any) -> str:
 
 
 def _substituted(builder: Builder, a: Any, b: Any, lower: bool, trans: str = "N", **options: Any) -> Array:
+    """Solve triangular systems by substitution."""
     properties = {"unit_diagonal": False, "raises": False, **options}
     may_raise = properties["raises"] and not properties["unit_diagonal"]
     return solved(builder, "TriangularSolve", a, b, may_raise=may_raise, lower=lower, trans=trans, **properties)
@@ -97,7 +98,7 @@ def _cholesky(builder: Builder, a: Any, lower: Any = False, overwrite_a: Any = F
 def _cho_factor(
     builder: Builder, a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True
 ) -> Any:
-    """The unused triangle keeps the values of `a`. For a batch, SciPy returns an array of flags."""
+    """The factor and `lower`. The unused triangle keeps the values of `a`, and a batch has an array of flags."""
     factor = _cholesky(builder, a, lower, overwrite_a, check_finite)
     whole = _from_triangles(builder, lower, factor, as_array(builder, a, factor.dtype))
     batch = factor.shape[:-2]
@@ -132,7 +133,7 @@ def _lu_factor(builder: Builder, a: Any, overwrite_a: Any = False, check_finite:
 def _lu_solve(
     builder: Builder, lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True
 ) -> Any:
-    """As in SciPy, only `b` is checked."""
+    """Solve with an LU factorisation. As in SciPy, `check_finite` applies only to `b`."""
     factors, pivots = lu_and_piv
     if as_flag(check_finite, "check_finite"):
         _require_finite(as_array(builder, b))
@@ -252,7 +253,7 @@ def _svd(
     check_finite: Any = True,
     lapack_driver: Any = "gesdd",
 ) -> Any:
-    """The drivers differ only in speed, and in the rare matrices on which they fail."""
+    """Both drivers get the same node, since they differ only in speed and in the rare matrices on which they fail."""
     if known(lapack_driver, "`lapack_driver`") not in ("gesdd", "gesvd"):
         raise ValueError(f'lapack_driver must be "gesdd" or "gesvd", not "{lapack_driver}"')
     (a,) = _operands(builder, "svd", check_finite, a, is_square=False)

@@ -13,14 +13,14 @@ from ..planning.extents import Extent, is_fixed
 from .conversion import as_array, as_flag, as_result, matched, only_if
 from .gathers import taken
 from .numbers import REAL
+from .pointwise import Element, as_element, assign, either, operation, pointwise
 from .table import call, compiles
-from .terms import Term, as_term, assign, either, operation, pointwise
 from .ufuncs import require_none
 from .values import Array, known
 from .views import flattened, layer
 
 
-def _precedes(a: Term, b: Term) -> Any:
+def _precedes(a: Element, b: Element) -> Any:
     """The order of `np.sort`, in which NaN comes last."""
     return a < b if a.dtype.kind in "biu" else (a < b) | (np.isnan(b) & ~np.isnan(a))
 
@@ -28,23 +28,27 @@ def _precedes(a: Term, b: Term) -> Any:
 def _bit_length(builder: Builder, length: Extent) -> Extent:
     if is_fixed(length):
         return int(length).bit_length()
-    exponent = operation("exponent", as_term(length).astype(REAL), dtype=np.dtype(np.int32))
+    exponent = operation("exponent", as_element(length).astype(REAL), dtype=np.dtype(np.int32))
     return builder.symbol(exponent.astype(INDEX).formula, 0, 63)
 
 
 def _searched(vector: Array, values: Array, is_right: bool) -> Array:
+    """For each value, the number of the vector's entries before it. With `is_right`, equal entries count too.
+
+    Each step tries to advance every count by a power of two, from the largest to the smallest.
+    """
     builder, length, dtype = vector.builder, vector.size, promote([vector.dtype, values.dtype])
     if dtype.kind == "c":
         raise NotImplementedError("complex numbers cannot be searched; search their real parts or magnitudes")
 
-    def advanced(count: Term, probe: Term, entry: Term, value: Term) -> Term:
+    def advanced(count: Element, probe: Element, entry: Element, value: Element) -> Element:
         entry, value = entry.astype(dtype), value.astype(dtype)
         return either(~_precedes(value, entry) if is_right else _precedes(entry, value), probe + 1, count)
 
     counts: Array = call(builder, np.zeros, values.shape, INDEX)
     if (steps := _bit_length(builder, length)) != 0:
         with builder.loop(0, steps) as step:
-            width = 1 << as_term(steps - 1 - step)
+            width = 1 << as_element(steps - 1 - step)
             probes = as_array(builder, pointwise(builder, lambda n: np.minimum(n + width, length) - 1, counts))
             assign(counts, advanced, counts, probes, taken(vector, probes), values)
     return counts
@@ -126,12 +130,12 @@ def interp(builder: Builder, x: Any, xp: Any, fp: Any, left: Any = None, right: 
     below = as_array(builder, pointwise(builder, lambda n: np.maximum(n - 1, 0), counts))
     above = as_array(builder, pointwise(builder, lambda n: np.minimum(n, last), counts))
 
-    def value(x: Term, x0: Term, x1: Term, y0: Term, y1: Term, low: Term, high: Term) -> Term:
+    def value(x: Element, x0: Element, x1: Element, y0: Element, y1: Element, low: Element, high: Element) -> Element:
         slope = (y1 - y0) / (x1 - x0)
         forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
         # An infinite height gives NaN from one side, but perhaps not from the other.
         inside = either(np.isnan(forward), either(np.isnan(backward) & (y0 == y1), y0, backward), forward)
-        inside = either(np.isnan(x), either(as_term(last) == 0, y0, np.nan), either(x == x0, y0, inside))
+        inside = either(np.isnan(x), either(as_element(last) == 0, y0, np.nan), either(x == x0, y0, inside))
         return either(x < x0, low.astype(y0.dtype), either(x > x1, high.astype(y0.dtype), inside))
 
     ends = [layer(heights, 0, at) if given is None else given for at, given in ((0, left), (last, right))]

@@ -12,8 +12,8 @@ from ..planning.contraction import Shape
 from ..planning.extents import Extent, dense_strides
 from .broadcasting import like, stored
 from .conversion import as_array, as_target, delivered, require_cast
+from .pointwise import Element, assign, pointwise
 from .table import compiles
-from .terms import Term, assign, pointwise
 from .ufuncs import require_none
 from .values import Array
 from .views import flattened, layer, section, with_axis, with_rank
@@ -36,7 +36,7 @@ def flat_positions(mask: Array, count: Extent | None = None) -> Array:
     return Array(builder, result)
 
 
-def coordinate(flat: Term, shape: Shape, axis: int) -> Term:
+def coordinate(flat: Element, shape: Shape, axis: int) -> Element:
     """The index along one axis of a row-major position inside the shape."""
     index = flat // dense_strides(shape)[axis] if axis < len(shape) - 1 else flat
     return index % shape[axis] if axis else index

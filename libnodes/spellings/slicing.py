@@ -38,6 +38,7 @@ def _wrapped(index: Extent, size: Extent) -> formulas.Formula:
 
 
 def sliced(builder: Builder, view: View, axis: int, entry: slice) -> View:
+    """Apply a slice along an axis, wrapping and clipping its bounds as Python does."""
     size, facts = view.shape[axis], builder.facts
     step = 1 if entry.step is None else as_size(builder, entry.step)
     if not is_fixed(step):

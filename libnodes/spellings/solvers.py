@@ -16,6 +16,7 @@ from .values import Array
 
 
 def square(builder: Builder, a: Any) -> View:
+    """The argument as a view of square matrices, whose last two extents are the same expression."""
     view = stored(as_array(builder, a))
     *_, rows, columns = result_shape(view.shape)
     builder.check(builder.equal(rows, columns), np.linalg.LinAlgError, "Last 2 dimensions of the array must be square")
@@ -69,7 +70,7 @@ def solved(
         if view.ndim > (rank := ranks[connector]):
             inputs[connector] = aligned(builder, view, (*batch, *view.shape[-rank:]))
     result = builder.temporary((*batch, *sides.shape[-2:]), dtype)
-    # Only `solve` can fail when it has no right-hand side.
+    # With no right-hand sides the result is empty, but Solve must still run, to raise for a singular matrix.
     if 0 not in ((*batch, order) if node == "Solve" else result.shape):
         builder.routine(node, node.lower(), inputs, result, may_raise=may_raise, **properties)
     return Array(builder, result)

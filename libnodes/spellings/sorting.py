@@ -13,8 +13,8 @@ from . import views
 from .broadcasting import copy_into, like, stored
 from .conversion import as_array, as_axis, holds_values
 from .numbers import extent_of
+from .pointwise import either, pointwise
 from .table import compiles
-from .terms import either, pointwise
 from .ufuncs import require_none
 from .values import Array, known
 

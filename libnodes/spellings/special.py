@@ -12,8 +12,8 @@ import numpy as np
 from ..ir.builder import Builder
 from ..planning.dtypes import accumulator
 from .conversion import as_array, as_axes, as_flag, as_operand, as_target, require_cast
+from .pointwise import Element, assign, either, inexact_type, operation, pointwise
 from .table import call, compiles_optional
-from .terms import Term, assign, either, inexact_type, operation, pointwise
 from .ufuncs import common_type
 from .values import Array
 from .views import squeeze, with_rank
@@ -31,7 +31,7 @@ def _operand(builder: Builder, name: str, given: Any) -> tuple[Array, np.dtype]:
     return array, getattr(sys.modules["scipy.special"], name)(np.ones(1, _real(array.dtype))).dtype
 
 
-def _of_elements(name: str, formula: Callable[[Term], Any], builder: Builder, x: Any, /, out: Any = None) -> Any:
+def _of_elements(name: str, formula: Callable[[Element], Any], builder: Builder, x: Any, /, out: Any = None) -> Any:
     array, dtype = _operand(builder, name, x)
     if (target := as_target(out)) is None:
         return pointwise(builder, lambda y: formula(y.astype(dtype)), array)
@@ -52,7 +52,7 @@ def _softmax(builder: Builder, x: Any, axis: Any = None) -> Any:
 def _log_softmax(builder: Builder, x: Any, axis: Any = None) -> Any:
     array, dtype = _operand(builder, "log_softmax", x)
 
-    def shifted(y: Term, most: Term) -> Term:
+    def shifted(y: Element, most: Element) -> Element:
         return (y - either(np.isfinite(most), most, 0)).astype(accumulator(dtype))
 
     top = call(builder, np.max, array, axis, keepdims=True)
@@ -65,7 +65,7 @@ def _log_softmax(builder: Builder, x: Any, axis: Any = None) -> Any:
 def _logsumexp(
     builder: Builder, a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
 ) -> Any:
-    """The greatest elements are counted separately, so that log1p keeps the digits of the others."""
+    """`log(sum(b * exp(a)))`. The greatest elements are counted apart, so that log1p keeps the others' digits."""
     factors, has_sign = 1 if b is None else as_operand(builder, b), as_flag(return_sign, "return_sign")
     dtype = _real(inexact_type(common_type(array := as_array(builder, a), factors)))
     given = array = as_array(builder, with_rank(array, 1), accumulator(dtype))
@@ -73,15 +73,15 @@ def _logsumexp(
         array = pointwise(builder, lambda y, c: either(c == 0, -np.inf, y), given, factors)
     axes = as_axes(axis, array.ndim)
 
-    def total(formula: Callable[[Term, Term], Any], powers: Array = array) -> Any:
+    def total(formula: Callable[[Element, Element], Any], powers: Array = array) -> Any:
         terms = pointwise(builder, lambda y, most, c: formula(y, most) * c.astype(y.dtype), powers, top, factors)
         return call(builder, np.sum, terms, axes, keepdims=True)
 
-    def finished(most: Term, count: Term, rest: Term) -> Term:
+    def finished(most: Element, count: Element, rest: Element) -> Element:
         return either(np.isfinite(most), np.log1p(rest / count) + np.log(count) + most, most).astype(dtype)
 
-    def signed(most: Term, count: Term, rest: Term, plain: Term) -> tuple[Term, Term]:
-        """Where the careful sum is not finite, the plain one decides, as it does in SciPy."""
+    def signed(most: Element, count: Element, rest: Element, plain: Element) -> tuple[Element, Element]:
+        """The logarithm and the sign. Where the careful sum is not finite, the plain sum is used, as in SciPy."""
         ratio, whole = rest / count, count + rest
         size = either(abs(ratio) < 0.5, np.log1p(ratio) + np.log(abs(count)), np.log(abs(whole))) + most
         is_kept = np.isfinite(size) & ((whole > 0) | has_sign)
@@ -100,12 +100,12 @@ def _logsumexp(
     return results if has_sign else results[0]
 
 
-def _logit(x: Term) -> Term:
-    """Near 0.5 the quotient is near 1, and its logarithm would lose digits."""
+def _logit(x: Element) -> Element:
+    """`log(x / (1 - x))`. Near 0.5 that logarithm would lose digits, so arctanh is used there."""
     return either(abs(x - 0.5) < 0.25, 2 * np.arctanh(2 * x - 1), np.log(x / (1 - x)))
 
 
-_FORMULAS: dict[str, Callable[[Term], Any]] = {
+_FORMULAS: dict[str, Callable[[Element], Any]] = {
     "erf": functools.partial(operation, "erf"),
     "erfc": functools.partial(operation, "erfc"),
     "expit": lambda x: 1 / (1 + np.exp(-x)),

@@ -29,10 +29,10 @@ from .conversion import (
 )
 from .gathers import cycled, gathered, scatter, taken
 from .numbers import extent_of
+from .pointwise import pointwise, tabulated
 from .selections import coordinates, flat_positions
 from .slicing import position
 from .table import compiles
-from .terms import pointwise, tabulated
 from .ufuncs import require_none
 from .values import Array, known, number
 from .views import along, flattened, with_axis, with_rank

@@ -104,6 +104,7 @@ def apply(
     signature: Any = None,
     _by_scalars: bool = False,  # Operators on NumPy scalars bypass the ufunc's special cases.
 ) -> Any:
+    """Compile a call of a ufunc: choose its loop, broadcast the operands, and store a formula for each result."""
     refuse(signature=signature)
     if not ufunc.nin <= len(args) <= ufunc.nargs or (out is not None and len(args) > ufunc.nin):
         raise TypeError(f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} arguments, not {len(args)}")
@@ -149,7 +150,10 @@ def apply(
 
 
 def _require_apart(target: Array, operands: Sequence[ArrayOrFormula]) -> None:
-    """NumPy converts an `out` that overlaps an operand to the result's type, which alters the unselected elements."""
+    """Refuse an `out` that overlaps an operand.
+
+    NumPy would convert such an `out` to the result's type and back, which alters the elements that `where` leaves out.
+    """
     advice = "with `where`, an `out` of another type than the result may not overlap an operand; copy the operand"
     for operand in operands:
         if isinstance(operand, Array) and (operand.view, str(operand.part)) != (target.view, str(target.part)):

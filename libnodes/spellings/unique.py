@@ -15,9 +15,9 @@ from .broadcasting import like
 from .conversion import as_array, as_axis, as_flag, only_if
 from .gathers import scatter, taken
 from .histograms import counted
+from .pointwise import Element, as_element, assign, either, pointwise, tabulated
 from .selections import flat_positions, selected
 from .table import call, compiles
-from .terms import Term, as_term, assign, either, pointwise, tabulated
 from .values import Array
 from .views import dense, flattened, layer, moveaxis, section
 
@@ -41,7 +41,7 @@ def _firsts(ordered: Array, ties_nan: bool) -> Array:
     builder, count = ordered.builder, ordered.shape[0]
     mask = like(builder, (), (count,), BOOL)
 
-    def differs(x: Term, before: Term) -> Any:
+    def differs(x: Element, before: Element) -> Any:
         return (x != before) & ~np.isnan(before) if ties_nan and x.dtype.kind not in "biu" else x != before
 
     def fill() -> None:
@@ -57,6 +57,7 @@ def _firsts(ordered: Array, ties_nan: bool) -> Array:
 
 
 def _gaps(starts: Array, end: Any) -> Array:
+    """The distance from each start to the next, and from the last to `end`."""
     builder, count = starts.builder, starts.size
     gaps = like(builder, (), (count,), INDEX)
 
@@ -93,9 +94,9 @@ def _of_integers(items: Array, inverse: Array | None, wants_counts: bool) -> lis
     builder, dtype, size = items.builder, items.dtype, items.size
     low, high = (call(builder, x, items, initial=identity(x.__name__, dtype)) for x in (np.min, np.max))
 
-    def bins_for(a: Term, b: Term) -> Term:
+    def bins_for(a: Element, b: Element) -> Element:
         gap = b.astype(np.uint64) - a.astype(np.uint64)
-        return either(gap < np.minimum(as_term(size), _MOST_BINS).astype(np.uint64), gap.astype(INDEX) + 1, 0)
+        return either(gap < np.minimum(as_element(size), _MOST_BINS).astype(np.uint64), gap.astype(INDEX) + 1, 0)
 
     bins = builder.symbol(pointwise(builder, bins_for, low, high).formula, 0, _MOST_BINS)
     split = builder.symbol(either(builder.at_least(bins, 1), size, 0).formula, 0, builder.facts.interval(size)[1])

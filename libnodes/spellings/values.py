@@ -36,6 +36,8 @@ def _operator(function: Any, is_reflected: bool = False) -> Callable[..., Any]:
 
 @dataclass(eq=False, repr=False)
 class Value:
+    """A value that is known only at run time. Its operators add operations to the builder's program."""
+
     builder: Builder
 
     __array_ufunc__ = None  # This makes NumPy's scalars defer to our operators.
@@ -57,7 +59,7 @@ class Value:
     __getitem__, __setitem__ = _operator(operator.getitem), _operator(operator.setitem)
 
     def needed(self, *_: Any, **__: Any) -> NoReturn:
-        """Any other use by Python or NumPy needs the value at compile time."""
+        """Raise NeedsValue. Every use by Python or NumPy other than an operator needs the value at compile time."""
         raise NeedsValue("a number" if isinstance(self, Scalar) else "an array", getattr(self, "formula", None))
 
     __bool__ = __index__ = __int__ = __float__ = __complex__ = __array__ = needed
@@ -95,7 +97,7 @@ class Array(Value):
     part: Any = None
     is_writable: bool = True
     refusal: str = ""  # The message for a write that NumPy allows but compiled code does not.
-    is_joined: bool = field(default=False, init=False)  # Whether it is a reference made by a join.
+    is_joined: bool = field(default=False, init=False)  # Whether a join has made a reference that may point at it.
 
     @property
     def dtype(self) -> np.dtype:

@@ -13,8 +13,8 @@ from ..planning.dtypes import promote
 from ..planning.extents import Extent, is_fixed
 from .broadcasting import common_shape, copy_into, like
 from .conversion import as_array, as_flag, as_result, as_shape
+from .pointwise import Element, assign, constant, either, pointwise, position
 from .table import call, compiles
-from .terms import Term, assign, constant, either, pointwise, position
 from .values import Array, known
 from .views import along, flip, layer, moveaxis, section, with_rank
 
@@ -111,7 +111,7 @@ def polyval(builder: Builder, p: Any, x: Any) -> Any:
         raise TypeError("iteration over a 0-d array")
     count = coefficients.shape[0]
 
-    def horner(x: Term, *terms: Term) -> Term:
+    def horner(x: Element, *terms: Element) -> Element:
         total = constant(0, x.dtype)
         for term in terms:
             total = total * x + term

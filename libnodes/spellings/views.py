@@ -153,6 +153,7 @@ def broadcast_to(builder: Builder, array: Any, shape: Any, subok: Any = False) -
 
 @compiles(np.reshape)
 def reshape(builder: Builder, a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Array:
+    """A view if one can be proved for all sizes. Otherwise NumPy's rule chooses between a view and a copy."""
     array = as_array(builder, a)
     wanted = _completed(builder, [as_size(builder, item) for item in as_items(builder, shape)], array.size)
     if known(order, "`order`") == "A" and array.ndim > 1:
@@ -182,6 +183,7 @@ def with_shape(builder: Builder, array: Array, shape: Any) -> Array:
 
 
 def _viewed(array: Array, shape: Shape, error: type[Exception], message: str) -> Array:
+    """Reshape without a copy, and raise the error if NumPy would need one."""
     builder = array.builder
     if not (view := _proven_view(builder, array.view, shape)):
         builder.check(_needs_no_copy(builder, array.view, shape), error, message)
@@ -270,6 +272,7 @@ def _order(array: Array, order: Any) -> Any:
 
 
 def _in_order(array: Array, order: Any) -> Array:
+    """The array transposed so that its row-major order is the given order."""
     if (order := _order(array, order)) not in ("C", "F", "K"):
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     axes = memory_order([array.view], array.ndim) if order == "K" else range(array.ndim)[:: 1 if order == "C" else -1]
@@ -336,7 +339,10 @@ def _proven_view(builder: Builder, view: View, shape: Shape) -> View | None:
 
 
 def _needs_no_copy(builder: Builder, view: View, shape: Shape) -> Formula:
-    """NumPy's rule: adjacent axes, ignoring those of extent 1, must merge unless the new shape has a boundary there."""
+    """The condition under which NumPy reshapes without a copy.
+
+    Adjacent axes, ignoring those of extent 1, must merge unless the new shape has a boundary between them.
+    """
     units, inside = [builder.equal(n, 1) for n in view.shape], dense_strides(view.shape)
     conditions = []
     for outer, inner in itertools.combinations(range(view.ndim), 2):

@@ -30,7 +30,7 @@ from .shrinker import shrink
 
 VERDICTS = RIGHT, REFUSED, WRONG, CRASHED, INTERNAL = "right", "refused", "wrong", "crashed", "internal error"
 _INTERNAL_NAMES = re.compile(
-    r"\b(__[a-z]\d+|Either|Scalar|Opaque|Closure|sympy|SymPy)\b|these kinds of argument are not supported"
+    r"\b(__[a-z]\d+|TaggedUnion|Scalar|Opaque|Closure|sympy|SymPy)\b|these kinds of argument are not supported"
 )
 _MOST_SECONDS = 20  # Of this process's own processor time, so that neither load nor a compiler counts.
 _MOST_SECONDS_IN_A_CHILD = 900

@@ -175,7 +175,7 @@ def test_a_refusal_names_its_line_its_construct_and_a_way_out(function, message)
     line = first + next(offset for offset, text in enumerate(lines) if text.endswith("# refused\n"))
     with pytest.raises(NotImplementedError, match=f"^{re.escape(__file__)}:{line}: .*{message}") as refusal:
         emulate(function, np.array([1.0, 2.0]))
-    assert not re.search(r"__[a-z]+\d|Either|Scalar|Array|Opaque|(?i:sympy)", str(refusal.value))
+    assert not re.search(r"__[a-z]+\d|TaggedUnion|Scalar|Array|Opaque|(?i:sympy)", str(refusal.value))
 
 
 def test_a_change_of_an_argument_container_before_a_failure_is_refused():

@@ -43,9 +43,9 @@ class _Machine(evaluator._Machine):
         if not loop.is_parallel:
             return super().repeat(loop)
         steps = range(self.number(loop.start), self.number(loop.stop), loop.step)[::-1]
-        for first in range(0, len(steps), loop.team or 1):
-            if loop.team:
-                self._run_team(loop, steps[first : first + loop.team])
+        for first in range(0, len(steps), loop.block_threads or 1):
+            if loop.block_threads:
+                self._run_team(loop, steps[first : first + loop.block_threads])
             else:
                 self.symbols[loop.variable] = steps[first]
                 self.run(loop.body)

@@ -82,6 +82,7 @@ def lowest_and_highest(loop: Loop) -> tuple[Extent, Extent]:
 
 
 def guess(extent: Extent, midpoints: Midpoints) -> int:
+    """A typical value of the extent, with each loop's variable at its midpoint."""
     if not is_fixed(extent):
         extent = extent.xreplace({x: sympy.Integer(midpoints[x]) for x in symbols_in(extent) if x in midpoints})
     return estimate(extent)
@@ -92,6 +93,7 @@ def guessed_trips(loop: Loop, midpoints: Midpoints) -> int:
 
 
 def inside(loop: Loop, midpoints: Midpoints) -> Midpoints:
+    """The midpoints that hold in the loop's body."""
     if loop.variable is None:
         return midpoints
     return {

@@ -82,6 +82,7 @@ def obstacle(loop: Loop, outer: Sequence[Loop], surroundings: Surroundings) -> s
 
 
 def _named(buffer: Buffer) -> str:
+    """The buffer's name for a message. A generated name would mean nothing to the user."""
     return "an array" if buffer.name.startswith("__") else buffer.name
 
 
@@ -90,7 +91,10 @@ def _read_before_written(body: Sequence[Operation], local: Collection[Any]) -> L
     unset, at_exits = list[Line](), dict[Block, list[set[Any]]]()
 
     def after(operations: Sequence[Operation], assigned: set[Any]) -> list[set[Any]]:
-        """A list that holds the set of names certainly assigned after the operations, or is empty if they never end."""
+        """The numbers that are certainly assigned after the operations, as a list of one set.
+
+        The list is empty if control never reaches their end.
+        """
         for operation in operations:
             variables = (view.buffer for view in reads(operation) if view.buffer.kind == "variable")
             symbols = (symbol for extent in extents_of(operation) for symbol in symbols_in(extent))

@@ -15,8 +15,9 @@ from .vectorising import step_of
 
 _SHORT_ROW = 64  # Up to this many points, the overhead of an iteration matters.
 _MOST_NEW_ELEMENTS = 1 << 25  # The limit for a temporary that is larger than any array in the loop.
-_DENSE_STRIP, _STRIDED_STRIP, _LEAST_DENSE_STRIP = 1024, 16, 64  # The points of one operation on a strip.
-_ENOUGH_STRIPS = 16
+# The points of one operation on a strip: at most if its accesses are dense, if they are strided, and at least if dense.
+_DENSE_STRIP, _STRIDED_STRIP, _LEAST_DENSE_STRIP = 1024, 16, 64
+_ENOUGH_STRIPS = 16  # Dense strips shrink until there are this many for the threads to share.
 
 
 def gains_by_vectors(loop: Loop, midpoints: Midpoints, surroundings: Surroundings, on_gpu: bool) -> bool:
@@ -48,7 +49,7 @@ def strip_height(rows: Loop, midpoints: Midpoints, surroundings: Surroundings) -
     """How many rows go through a sequential loop together. The cache lines of a strip must stay in the L1 cache."""
     local, own = surroundings.local_to(rows.body), with_midpoints(rows.body, inside(rows, midpoints))
     views = [view for x, _ in own for view in views_of(x) if view.buffer not in local and step_of(view, rows)]
-    is_dense = all(min([abs(estimate(step_of(view, rows))), *_moves(view)]) == 1 for view in views)
+    is_dense = all(min([abs(estimate(step_of(view, rows))), *_strides(view)]) == 1 for view in views)
     points, count = max(points_of(x, around) for x, around in own), guess(rows.stop, midpoints)
     wanted = (
         min(_DENSE_STRIP, max(_LEAST_DENSE_STRIP, points * count // _ENOUGH_STRIPS)) if is_dense else _STRIDED_STRIP
@@ -56,7 +57,8 @@ def strip_height(rows: Loop, midpoints: Midpoints, surroundings: Surroundings) -
     return max(1, (wanted // 16 * 16) // points)
 
 
-def _moves(view: View) -> list[int]:
+def _strides(view: View) -> list[int]:
+    """The estimated magnitude of each stride along which the view has distinct elements."""
     return [abs(estimate(stride)) for n, stride in zip(view.shape, view.strides) if n != 1 and stride != 0]
 
 
@@ -65,11 +67,9 @@ def _votes(loop: Loop, body: Sequence[Operation], innermost: Loop | None, local:
     for operation in body:
         for view in (x for x in views_of(operation) if x.buffer not in local):
             inner: Extent | None = step_of(view, innermost) if innermost else None
-            moves = _moves(view) or ([abs(estimate(inner))] if inner else [])
-            if moves and (step := step_of(view, loop)):
-                yield 1 if abs(estimate(step)) < min(moves) else -1
-        is_counted = isinstance(operation, Loop) and operation.variable is not None
+            strides = _strides(view) or ([abs(estimate(inner))] if inner else [])
+            if strides and (step := step_of(view, loop)):
+                yield 1 if abs(estimate(step)) < min(strides) else -1
+        counted = operation if isinstance(operation, Loop) and operation.variable is not None else innermost
         for region in regions(operation):
-            yield from _votes(
-                loop, region, operation if isinstance(operation, Loop) and is_counted else innermost, local
-            )
+            yield from _votes(loop, region, counted, local)

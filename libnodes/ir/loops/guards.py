@@ -1,4 +1,8 @@
-"""Replaces the checks in every iteration of a loop nest with one guard before the nest."""
+"""Replaces the checks in every iteration of a loop nest with one guard before the nest.
+
+For example, every `a[i + 1]` in `for i in range(n)` is within bounds if `len(a) - n - 1 >= 0`. Each check must be
+linear in the loop variables, so that it is hardest to pass in the first or the last iteration.
+"""
 
 from __future__ import annotations
 
@@ -25,17 +29,18 @@ def without_checks(loop: Loop, outer: Sequence[Loop], surroundings: Surroundings
     except UnfitError:
         return None
     facts = surroundings.facts(outer)
-    open_ = [bound for bound in needed_bounds if not facts.proves(bound)]
-    large = {x for bound in open_ if not _fits(bound, facts) for x in symbols_in(bound)}
+    unproved = [bound for bound in needed_bounds if not facts.proves(bound)]
+    large = {x for bound in unproved if not _fits(bound, facts) for x in symbols_in(bound)}
     moderate = Facts.of({**surroundings.ranges, **dict.fromkeys(large, (-MODERATE, MODERATE))})
-    if any(is_fixed(bound) or not _fits(bound, moderate) for bound in open_):
+    if any(is_fixed(bound) or not _fits(bound, moderate) for bound in unproved):
         return None
     limits = [(x, -MODERATE) for x in sorted(large, key=str)] + [(MODERATE, x) for x in sorted(large, key=str)]
-    tests = (formulas.test("greater_equal", integer(a), integer(b)) for a, b in (*limits, *((x, 0) for x in open_)))
+    tests = (formulas.test("greater_equal", integer(a), integer(b)) for a, b in (*limits, *((x, 0) for x in unproved)))
     return formulas.conjunction(*tests), copy
 
 
 def _fits(value: Extent, facts: Facts) -> bool:
+    """Whether the value certainly fits 64 bits, with a bit to spare."""
     return all(LEAST // 2 <= end <= MOST // 2 for end in facts.interval(value))
 
 
@@ -44,6 +49,7 @@ def _removed(body: list[Operation], loops: tuple[Loop, ...], varying: Collection
     needed_bounds, pending, body[:] = list[Extent](), body[::-1], []
     while pending:
         operation = pending.pop()
+        # An inner loop that already has a guard keeps only its version without checks.
         is_versioned = isinstance(operation, Branch) and has_checks(operation.otherwise) > has_checks(operation.then)
         if isinstance(operation, Check) or (isinstance(operation, Branch) and is_versioned):
             needed_bounds += [_at_worst(x, loops, varying) for x in _inequalities(operation.condition)]
@@ -56,6 +62,7 @@ def _removed(body: list[Operation], loops: tuple[Loop, ...], varying: Collection
 
 
 def _inequalities(condition: Formula) -> Iterator[Extent]:
+    """The values that are all non-negative exactly if the condition holds. Raises UnfitError for other conditions."""
     if not isinstance(condition, Apply) or condition == FALSE:
         raise UnfitError
     if condition.operation == "logical_and":
@@ -69,6 +76,7 @@ def _inequalities(condition: Formula) -> Iterator[Extent]:
 
 
 def _at_worst(value: Extent, loops: Sequence[Loop], varying: Collection[Any]) -> Extent:
+    """A lower bound of the value over all iterations, with each loop's variable at one of its ends."""
     for loop in reversed(loops):
         if loop.variable in symbols_in(value):
             if (factor := coefficient(value, loop.variable)) is None:

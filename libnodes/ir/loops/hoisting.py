@@ -41,23 +41,31 @@ def hoisted(block: Block, loop: Loop, outer: Sequence[Loop], surroundings: Surro
     changed |= {partner for buffer in written for partner in aliases.partners[buffer]}
     only = loop.body[0] if len(loop.body) == 1 else None
     body = only.body if isinstance(only, Block) and _is_continue_block(only) else loop.body
-    moved, seen, is_certain = list[Operation](), set[object](), True
+    moved, read_earlier, is_always_reached = list[Operation](), set[object](), True
     for operation in body:
         if isinstance(operation, Compute | Routine) and not may_raise(operation) and _is_worth_it(operation):
             (target,), sources = writes(operation), {view.buffer for view in reads(operation)}
-            is_alone = target.buffer in local - seen and written[target.buffer] == 1
-            is_alike = changed.isdisjoint(sources) and all(
+            is_only_writer = target.buffer in local - read_earlier and written[target.buffer] == 1
+            is_invariant = changed.isdisjoint(sources) and all(
                 varying.isdisjoint(symbols_in(x)) for x in extents_of(operation)
             )
             # Its views may be within bounds only because of an earlier check or jump.
-            is_safe = is_certain or not any(buffer.shape for buffer in (target.buffer, *sources))
+            is_safe = is_always_reached or not any(buffer.shape for buffer in (target.buffer, *sources))
             allocation = [x for x in body if isinstance(x, Allocate) and x.buffer is target.buffer]
-            is_placed = bool(allocation) or target.buffer.kind == "variable"
-            if is_alone and is_alike and is_safe and is_placed and not aliases.references_to(target.buffer):
+            can_move_memory = bool(allocation) or target.buffer.kind == "variable"
+            if (
+                is_only_writer
+                and is_invariant
+                and is_safe
+                and can_move_memory
+                and not aliases.references_to(target.buffer)
+            ):
                 moved += [*allocation, operation]
                 changed.discard(target.buffer)
-        seen.update(view.buffer for x in walk([operation]) for view in reads(x))
-        is_certain = is_certain and not any(isinstance(x, Check | Exit) or may_raise(x) for x in walk([operation]))
+        read_earlier.update(view.buffer for x in walk([operation]) for view in reads(x))
+        is_always_reached = is_always_reached and not any(
+            isinstance(x, Check | Exit) or may_raise(x) for x in walk([operation])
+        )
     if not moved:
         return [block]
     body[:] = [operation for operation in body if operation not in moved]
@@ -73,7 +81,7 @@ def _is_continue_block(operation: Operation) -> bool:
 
 
 def _is_worth_it(operation: Compute | Routine) -> bool:
-    """An array that is only a constant, a range or a copy is better fused with its reader than hoisted."""
+    """Whether hoisting pays. An array that is only a constant, a range or a copy is better fused with its reader."""
     if isinstance(operation, Routine):
         return operation.node != "Scatter" and not operation.further
     return not operation.target.ndim or (isinstance(operation.formula, Apply) and any(x.ndim for x in reads(operation)))

@@ -34,11 +34,12 @@ from .contents import Midpoints, defined_in, points_of, with_midpoints
 from .faults import in_chunks, with_later_checks
 from .rewriting import UnfitError
 from .surroundings import Surroundings
-from .teams import Team
+from .thread_blocks import ThreadBlock
 
 _WITHOUT_SCRATCH = ("Einsum", "MatMul", "Reduce", "Scan", "Gather", "Scatter")  # The nodes that one thread can run.
-_MOST_PRIVATE = 256  # The elements of a temporary in a kernel, where each thread has its own copy.
+_MOST_PRIVATE = 256  # The most elements of a temporary of which each thread has its own copy.
 _MOST_FOR_ONE_BLOCK = 1 << 15  # The points of an operation. Beyond this, a launch of many blocks is faster.
+# The limits on the blocks of one kernel, and on the elements of all their temporaries.
 _LEAST_BLOCKS, _MOST_BLOCKS, _MOST_SCRATCH = 64, 2048, 1 << 24
 _THREADS = {128: 32, 1024: 128, 4096: 256}  # Block sizes by the points of the largest operation; otherwise 1,024.
 
@@ -48,6 +49,7 @@ def largest_operation(body: Sequence[Operation], midpoints: Midpoints) -> int:
 
 
 def fits_a_thread(body: Sequence[Operation], most: int, midpoints: Midpoints, surroundings: Surroundings) -> bool:
+    """Whether one GPU thread can run the body, and no operation in it has more than `most` points."""
     local = surroundings.local_to(body)
     for operation in walk(body):
         match operation:
@@ -63,6 +65,7 @@ def fits_a_thread(body: Sequence[Operation], most: int, midpoints: Midpoints, su
 
 
 def as_one_thread(block: Block, surroundings: Surroundings) -> list[Operation]:
+    """A kernel that runs a sequential loop on one thread, followed by its checks."""
     stores, after = _passed_out([block], surroundings)
     kernel = Loop(surroundings.symbol("once", 0, 0), 0, 1, 1, [block, *stores], is_parallel=True)
     return [*with_later_checks(kernel, [kernel], surroundings, on_gpu=True), *after]
@@ -77,20 +80,22 @@ def as_one_block(
     threads, local = _threads_for(points), surroundings.local_to([block])
     lane = surroundings.symbol("lane", 0, threads - 1)
     try:
-        body = (team := Team([block], threads, lane, 0, 1, surroundings)).body([block])
+        body = (rewriter := ThreadBlock([block], threads, lane, 0, 1, surroundings)).body([block])
     except UnfitError:
         return None
     stores, after = _passed_out([block], surroundings)
-    shared = [(x.whole, own.whole) for x, own in team.variables.items() if x not in local]
+    shared = [(x.whole, own.whole) for x, own in rewriter.variables.items() if x not in local]
     stores += [_copy(x, own) for x, own in shared]
     is_first = formulas.test("equal", Integer(lane), integer(0))
     last: list[Operation] = [Barrier(), Branch(is_first, stores)] if stores else []
-    kernel = Loop(lane, 0, threads, 1, [*(_copy(own, x) for x, own in shared), *body, *last], True, team=threads)
+    kernel = Loop(
+        lane, 0, threads, 1, [*(_copy(own, x) for x, own in shared), *body, *last], True, block_threads=threads
+    )
     tests = (
-        formulas.test("less_equal", Integer(x), integer(_MOST_FOR_ONE_BLOCK)) for x in team.sizes if not is_fixed(x)
+        formulas.test("less_equal", Integer(x), integer(_MOST_FOR_ONE_BLOCK)) for x in rewriter.sizes if not is_fixed(x)
     )
     launch = with_later_checks(kernel, [kernel], surroundings, on_gpu=True)
-    return formulas.conjunction(TRUE, *tests), [*map(Allocate, team.scratch.values()), *launch, *after]
+    return formulas.conjunction(TRUE, *tests), [*map(Allocate, rewriter.scratch.values()), *launch, *after]
 
 
 def as_blocks(block: Block, loop: Loop, midpoints: Midpoints, surroundings: Surroundings) -> list[Operation] | None:
@@ -98,7 +103,7 @@ def as_blocks(block: Block, loop: Loop, midpoints: Midpoints, surroundings: Surr
     threads = min(256, _threads_for(largest_operation([block], midpoints)))
     lane = surroundings.symbol("lane", 0, threads - 1)
     try:
-        (trial := Team([block], threads, lane, 0, 1, surroundings)).body([block])
+        (trial := ThreadBlock([block], threads, lane, 0, 1, surroundings)).body([block])
     except UnfitError:
         return None
     sizes = [buffer.shape[1] for buffer in trial.scratch.values()]
@@ -106,15 +111,15 @@ def as_blocks(block: Block, loop: Loop, midpoints: Midpoints, surroundings: Surr
     if blocks < _LEAST_BLOCKS or not all(map(is_fixed, sizes)):
         return None
     chunks = in_chunks(block, loop, blocks, surroundings)
-    team = Team([block], threads, lane, chunks.variable, chunks.stop, surroundings)
+    rewriter = ThreadBlock([block], threads, lane, chunks.variable, chunks.stop, surroundings)
     thread = surroundings.symbol("thread", 0, chunks.stop * threads - 1)
     numbers = [
         Define(symbol, same_type(operation, Integer(thread), integer(threads)))
         for symbol, operation in ((chunks.variable, "floor_divide"), (lane, "remainder"))
     ]
-    kernel = Loop(thread, 0, chunks.stop * threads, 1, [*numbers, *team.body([block])], True, team=threads)
+    kernel = Loop(thread, 0, chunks.stop * threads, 1, [*numbers, *rewriter.body([block])], True, block_threads=threads)
     launch = with_later_checks(kernel, [kernel], surroundings, True, chunks.variable, chunks.stop)
-    return [*map(Allocate, team.scratch.values()), *launch]
+    return [*map(Allocate, rewriter.scratch.values()), *launch]
 
 
 def has_arrays(body: Sequence[Operation]) -> bool:

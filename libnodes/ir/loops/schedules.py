@@ -35,9 +35,9 @@ from .vectorising import over_first_axis, vectorised
 _LEAST_SHARED_WORK = 1 << 15  # With fewer scalar operations, waking the threads costs more than it saves.
 _LEAST_GUESSED_WORK = 1 << 11  # The same limit for symbolic sizes, which are tested again at run time.
 _LEAST_VECTOR = 8  # The C++ compiler unrolls a loop of fewer iterations.
-# An operation with this many points is threaded itself, unless the loop has this many iterations to share.
+# An operation of _THREADED_POINTS uses the threads itself, unless its loop has _MANY_ITERATIONS to share among them.
 _THREADED_POINTS, _MANY_ITERATIONS = 1 << 17, 32
-_CHUNKS, _GPU_CHUNKS = 256, 1 << 17
+_CHUNKS, _GPU_CHUNKS = 256, 1 << 17  # The most chunks into which a parallel loop with checks is cut.
 _GPU_ITERATIONS, _GPU_ROWS = 64, 4096  # This many independent iterations or rows are worth a kernel.
 # The most points of an operation that one GPU thread runs: in general, and in a `dace.map`.
 _MOST_SERIAL, _MOST_IN_A_THREAD = 16, 1 << 14
@@ -55,6 +55,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class _Place:
+    """The loops around an operation, from the outermost, and the midpoints of their variables."""
+
     loops: tuple[Loop, ...]
     midpoints: Midpoints
 
@@ -98,6 +100,8 @@ def _for_each_loop(body: Sequence[Operation], place: _Place, visit: _Visit) -> l
 
 
 class _Scheduler:
+    """The three passes over a program's loops. Each visits a loop and its block, and returns their replacement."""
+
     def __init__(self, surroundings: Surroundings, on_gpu: bool, may_rewrite: bool) -> None:
         self.surroundings, self.on_gpu, self.may_rewrite = surroundings, on_gpu, may_rewrite
         self.verdicts: dict[Line, Verdict] = {}
@@ -108,6 +112,7 @@ class _Scheduler:
         self.verdicts.setdefault(loop.line, Verdict(loop.line, runs, reason))
 
     def _obstacle(self, loop: Loop, place: _Place) -> str | None:
+        """The reason why the loop must stay sequential, or None. Unlike `obstacle`, it considers the checks too."""
         if loop in self._proved:
             return None
         if not (self.may_rewrite or loop.is_parallel):
@@ -122,15 +127,11 @@ class _Scheduler:
         return None
 
     def _is_worth_threads(self, block: Block, loop: Loop, place: _Place) -> bool:
+        """Whether the loop has enough work to share. The limit is lower if its bounds are only estimates."""
         work = work_of([block], place.midpoints)
-        sizes = {
-            symbol
-            for x in walk([block])
-            if isinstance(x, Loop)
-            for end in (x.start, x.stop)
-            for symbol in symbols_in(end)
-        }
-        if sizes <= {*place.midpoints, *(x.variable for x in walk([block]) if isinstance(x, Loop))}:
+        loops = [x for x in walk([block]) if isinstance(x, Loop)]
+        sizes = {symbol for x in loops for end in (x.start, x.stop) for symbol in symbols_in(end)}
+        if sizes <= {*place.midpoints, *(x.variable for x in loops)}:
             return work >= _LEAST_SHARED_WORK
         return not place.loops or work >= _LEAST_GUESSED_WORK
 
@@ -159,9 +160,8 @@ class _Scheduler:
             return [block]
         if is_fixed(count := trips(loop)) and count < (2 if self.on_gpu else _LEAST_VECTOR):
             return [block]
-        if not gains.gains_by_vectors(loop, place.midpoints, self.surroundings, self.on_gpu) or self._obstacle(
-            loop, place
-        ):
+        is_faster = gains.gains_by_vectors(loop, place.midpoints, self.surroundings, self.on_gpu)
+        if not is_faster or self._obstacle(loop, place):
             return [block]
         if (body := vectorised(loop, self.surroundings)) is None or not gains.fits_in_memory(body):
             return [block]
@@ -171,6 +171,7 @@ class _Scheduler:
     # The third pass assigns the remaining loops to threads and kernels.
 
     def place(self, block: Block, loop: Loop, place: _Place) -> list[Operation]:
+        """Run the loop in the first way that applies: in parallel, in strips, as one kernel, or in order."""
         reason = self._obstacle(loop, place)
         if not reason and (found := (self._on_the_gpu if self.on_gpu else self._on_threads)(block, loop, place)):
             return found
@@ -196,6 +197,7 @@ class _Scheduler:
         return self._shared(block, loop, place, "on threads")
 
     def _on_the_gpu(self, block: Block, loop: Loop, place: _Place) -> list[Operation] | None:
+        """A kernel for a loop of independent iterations, or None if its operations are better launched singly."""
         is_long = guessed_trips(loop, place.midpoints) >= _GPU_ITERATIONS
         is_wanted = loop.is_parallel or (is_long and kernels.has_arrays(loop.body))
 
@@ -204,18 +206,11 @@ class _Scheduler:
 
         if is_wanted and fits(4 * _MOST_SERIAL):
             return self._shared(block, loop, place, "as a GPU kernel, with a thread for each iteration")
-        if (
-            is_wanted
-            and is_long
-            and self.may_rewrite
-            and (
-                found := self._rewritten(
-                    block, lambda: kernels.as_blocks(block, loop, place.midpoints, self.surroundings)
-                )
-            )
-        ):
-            self._note_all(loop, "as a GPU kernel, with a block of threads for each iteration")
-            return found
+        if is_wanted and is_long and self.may_rewrite:
+            found = self._rewritten(block, lambda: kernels.as_blocks(block, loop, place.midpoints, self.surroundings))
+            if found:
+                self._note_all(loop, "as a GPU kernel, with a block of threads for each iteration")
+                return found
         if loop.is_parallel and is_long and fits(_MOST_IN_A_THREAD):
             return self._shared(block, loop, place, "as a GPU kernel, with a thread for each iteration")
         return None
@@ -322,10 +317,12 @@ class _Scheduler:
         return self.surroundings.exchange([block], [strips])
 
     def _rows_of(self, body: Sequence[Operation], place: _Place) -> Loop | None:
+        """The body as a parallel loop over the first axis of its arrays, or None if the rows depend on each other."""
         rows = over_first_axis(body, self.surroundings)
         return None if not rows or obstacle(rows, place.loops, self.surroundings) else replace(rows, is_parallel=True)
 
     def _in_one_kernel(self, block: Block, loop: Loop, place: _Place, reason: str) -> list[Operation] | None:
+        """A kernel of one thread or one block for a whole sequential loop, or None if that does not pay."""
         if not kernels.has_arrays(loop.body) or self._has_work_for_many(loop.body, place.inside(loop)):
             return None
         if kernels.fits_a_thread([block], _MOST_SERIAL, place.midpoints, self.surroundings):

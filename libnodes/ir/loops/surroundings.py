@@ -21,6 +21,8 @@ from .contents import defined_in, trips, uses, uses_in
 
 
 class Surroundings:
+    """The aliases, the symbols' ranges and the counts of uses in a program. It also makes new symbols and buffers."""
+
     def __init__(self, program: Program, aliases: Aliases) -> None:
         self.aliases, self.ranges, self._uses = aliases, dict(program.ranges), uses_in(program)
         self._numbers = itertools.count()

@@ -1,4 +1,7 @@
-"""Turns a loop of independent iterations into one more axis of each operation in it, and an axis into a loop."""
+"""Turns a loop of independent iterations into one more axis of each operation in it, and an axis into a loop.
+
+For example, `for i in range(n): y[i] = x[i].sum()` becomes `y[:n] = x[:n].sum(axis=1)`.
+"""
 
 from __future__ import annotations
 
@@ -70,6 +73,7 @@ class _Vectoriser(Rewriter):
         self.loop, self.count = loop, trips(loop)
         local, operations = surroundings.local_to(loop.body), list(walk(loop.body))
         self._is_fastest = _is_fastest(loop, [x for op in operations for x in views_of(op) if x.buffer not in local])
+        #: A buffer with the loop's axis for each local buffer whose contents differ between iterations.
         self.widened: dict[Buffer, Buffer] = {}
         while found := [
             x.buffer for op in operations if self._varies(op) for x in writes(op) if x.buffer in local - {*self.widened}
@@ -80,6 +84,7 @@ class _Vectoriser(Rewriter):
                 self._require_uniform(old.shape)
 
     def _varies(self, operation: Operation) -> bool:
+        """Whether the operation uses the loop's variable, or a buffer that depends on it."""
         is_named = any(self.loop.variable in symbols_in(extent) for extent in extents_of(operation))
         return is_named or any(view.buffer in self.widened for view in views_of(operation))
 
@@ -104,14 +109,14 @@ class _Vectoriser(Rewriter):
 
     def _widened(self, view: View) -> View | None:
         """The view with the loop's axis added, or None if it is the same in every iteration."""
-        loop, is_box = self.loop, view.walks is not None
+        loop, is_rectangular = self.loop, view.walks is not None
         self._require_uniform((*view.shape, *view.strides))
         if new := self.widened.get(view.buffer):
             self._require_uniform((view.offset, *view.corner))
             axis, factor = (len(view.buffer.shape), self.count) if self._is_fastest else (0, 1)
             shift = int(not self._is_fastest)
-            walks = ((axis, 1), *(x and (x[0] + shift, x[1]) for x in view.walks or ())) if is_box else None
-            corner = (*view.corner[:axis], 0, *view.corner[axis:]) if is_box else ()
+            walks = ((axis, 1), *(x and (x[0] + shift, x[1]) for x in view.walks or ())) if is_rectangular else None
+            corner = (*view.corner[:axis], 0, *view.corner[axis:]) if is_rectangular else ()
             strides = (new.strides[axis], *(expanded(stride * factor) for stride in view.strides))
             return View(new, (self.count, *view.shape), strides, expanded(view.offset * factor), corner, walks)
         changes = [_change(x, loop) for x in (view.offset, *view.corner)]
@@ -125,7 +130,7 @@ class _Vectoriser(Rewriter):
         wide = View(
             view.buffer, (self.count, *view.shape), (changes[0], *view.strides), substituted(view.offset, first)
         )
-        if not is_box or len(moved) != 1 or moved[0][0] in taken:
+        if not is_rectangular or len(moved) != 1 or moved[0][0] in taken:
             return wide
         others = (None if n == 1 else x for n, x in zip(view.shape, view.walks or ()))
         return replace(wide, corner=tuple(substituted(x, first) for x in view.corner), walks=(moved[0], *others))
@@ -156,6 +161,7 @@ class _Vectoriser(Rewriter):
         return functools.reduce(functools.partial(same_type, operation), map(self._counted, parts))
 
     def _routine(self, old: Routine, output: View) -> Routine:
+        """The routine with the loop's axis as a batch axis. A product becomes an Einsum with one more label."""
         wide = {name: self._widened(view) for name, view in old.inputs.items()}
         inputs, properties = {name: wide[name] or view for name, view in old.inputs.items()}, dict(old.properties)
         if not any(wide.values()):
@@ -266,9 +272,9 @@ class _Slicer(Rewriter):
         if walk != first:
             raise UnfitError
         corner = tuple(x for axis, x in enumerate(view.corner) if axis != walk[0])
-        walks = tuple(
-            (x and x[0] != walk[0] and (x[0] - (x[0] > walk[0]), x[1])) or None for x in (view.walks or ())[1:]
-        )
+        # The buffer's axes after the removed one move down by one.
+        others = (view.walks or ())[1:]
+        walks = tuple((x[0] - (x[0] > walk[0]), x[1]) if x and x[0] != walk[0] else None for x in others)
         strides = tuple(expanded(new.strides[x[0]] * x[1]) if x else 0 for x in walks)
         offset = expanded(sum(at * stride for at, stride in zip(corner, new.strides)))
         return View(new, view.shape[1:], strides, offset, corner, walks)

@@ -264,8 +264,8 @@ class _RegionLowering:
         schedule = dace.ScheduleType.GPU_Device if context.memory.on_gpu else dace.ScheduleType.CPU_Multicore
         scope = state.add_map("iterations", ranges, schedule)
         work = max(1, work_of(body, midpoints_in(loops)))
-        if context.memory.on_gpu and (loop.team or all((each.start, each.stop) == (0, 1) for each in loops)):
-            scope[0].map.gpu_block_size = [loop.team or 1, 1, 1]
+        if context.memory.on_gpu and (loop.block_threads or all((each.start, each.stop) == (0, 1) for each in loops)):
+            scope[0].map.gpu_block_size = [loop.block_threads or 1, 1, 1]
         elif not context.memory.on_gpu and is_uneven(loops):
             scope[0].map.omp_schedule = dace.OMPScheduleType.Dynamic
             scope[0].map.omp_chunk_size = max(1, _WORK_OF_A_TASK // work)

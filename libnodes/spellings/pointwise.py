@@ -25,8 +25,11 @@ from .values import Array, is_python_number
 _WEAK_TYPES = {"i": int, "f": float, "c": complex}
 
 
-class Term(NDArrayOperatorsMixin):
-    """One element. Operators and ufuncs promote it as NumPy would. It is weak if all its operands are weak."""
+class Element(NDArrayOperatorsMixin):
+    """The formula of one element, with NumPy's operators and ufuncs, which promote its type as NumPy would.
+
+    A weak Element promotes like a Python number. A result is weak if all its operands are.
+    """
 
     def __init__(self, formula: Formula, is_weak: bool = False) -> None:
         self.formula, self.is_weak = formula, is_weak and formula.dtype != BOOL
@@ -36,80 +39,82 @@ class Term(NDArrayOperatorsMixin):
         return self.formula.dtype
 
     @property
-    def real(self) -> Term:
+    def real(self) -> Element:
         return operation("real", self, dtype=real_type(self.dtype)) if self.dtype.kind == "c" else self
 
     @property
-    def imag(self) -> Term:
+    def imag(self) -> Element:
         if self.dtype.kind == "c":
             return operation("imag", self, dtype=real_type(self.dtype))
         return constant(0, self.dtype)
 
-    def astype(self, dtype: Any) -> Term:
-        return Term(cast(self.formula, np.dtype(dtype)))
+    def astype(self, dtype: Any) -> Element:
+        return Element(cast(self.formula, np.dtype(dtype)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options:
             return NotImplemented
-        terms = [as_term(x) for x in inputs]
-        is_weak = all(term.is_weak for term in terms)
-        given = [_WEAK_TYPES[x.dtype.kind] if x.is_weak and not is_weak else x.dtype for x in terms]
+        values = [as_element(x) for x in inputs]
+        is_weak = all(value.is_weak for value in values)
+        given = [_WEAK_TYPES[x.dtype.kind] if x.is_weak and not is_weak else x.dtype for x in values]
         types = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))
-        arguments = [cast(term.formula, dtype) for term, dtype in zip(terms, types)]
-        results = [Term(_folded(formula), is_weak) for formula in results_of(ufunc, arguments, types)]
+        arguments = [cast(value.formula, dtype) for value, dtype in zip(values, types)]
+        results = [Element(_folded(formula), is_weak) for formula in results_of(ufunc, arguments, types)]
         return results[0] if ufunc.nout == 1 else tuple(results)
 
     def __bool__(self) -> bool:
-        raise AssertionError("a Term has no truth value at compile time; use `either`")
+        raise AssertionError("an Element has no truth value at compile time; use `either`")
 
     def __array__(self) -> Any:
-        raise AssertionError("a Term can be passed only to ufuncs")
+        raise AssertionError("an Element can be passed only to ufuncs")
 
 
-def as_term(value: Any) -> Term:
-    """A scalar, an extent or a formula as a Term."""
-    if isinstance(value, Term):
+def as_element(value: Any) -> Element:
+    """A scalar, an extent or a formula as an Element."""
+    if isinstance(value, Element):
         return value
     if isinstance(value, Formula):
-        return Term(value)
-    return Term(formula_of(value), is_python_number(value) or isinstance(value, sympy.Basic))
+        return Element(value)
+    return Element(formula_of(value), is_python_number(value) or isinstance(value, sympy.Basic))
 
 
-def constant(number: Any, dtype: np.dtype) -> Term:
-    return Term(Constant.of(number, dtype))
+def constant(number: Any, dtype: np.dtype) -> Element:
+    return Element(Constant.of(number, dtype))
 
 
-def position(axis: int) -> Term:
+def position(axis: int) -> Element:
     """The index of the element that is being computed."""
-    return Term(Position(axis))
+    return Element(Position(axis))
 
 
-def operation(name: str, *arguments: Term, dtype: np.dtype | None = None) -> Term:
+def operation(name: str, *arguments: Element, dtype: np.dtype | None = None) -> Element:
     """Apply one of the operations that are not ufuncs. By default the result has the first argument's type."""
-    return Term(_folded(Apply(name, tuple(x.formula for x in arguments), dtype or arguments[0].dtype)))
+    return Element(_folded(Apply(name, tuple(x.formula for x in arguments), dtype or arguments[0].dtype)))
 
 
-def either(condition: Any, chosen: Any, other: Any) -> Term:
+def either(condition: Any, chosen: Any, other: Any) -> Element:
     """`np.where`, in the type of the first choice that is not weak."""
-    choices = as_term(chosen), as_term(other)
+    choices = as_element(chosen), as_element(other)
     dtype = next((x.dtype for x in choices if not x.is_weak), choices[0].dtype)
-    return Term(formulas.where(cast(as_term(condition).formula, BOOL), *(cast(x.formula, dtype) for x in choices)))
+    return Element(
+        formulas.where(cast(as_element(condition).formula, BOOL), *(cast(x.formula, dtype) for x in choices))
+    )
 
 
-def by_parts(function: Callable[[Term], Any], x: Term) -> Any:
+def by_parts(function: Callable[[Element], Any], x: Element) -> Any:
     """Apply a function of real numbers. For a complex number, apply it to each part."""
     if x.dtype.kind != "c":
         return function(x)
     return operation("complex", function(x.real), function(x.imag), dtype=x.dtype)
 
 
-def squared_magnitude(x: Term) -> Term:
-    result: Term = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+def squared_magnitude(x: Element) -> Element:
+    result: Element = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
     return result
 
 
 def pointwise(builder: Builder, function: Callable[..., Any], *operands: Any, order: str = "K") -> Any:
-    """Apply a function of Terms elementwise. The result is an array, or a scalar if no operand has axes."""
+    """Apply a function of Elements elementwise. The result is an array, or a scalar if no operand has axes."""
     loaded, formula = _prepared(builder, function, operands)
     return mapped(builder, formula, *loaded, order=order)
 
@@ -127,8 +132,8 @@ def assign(target: Array, function: Callable[..., Any], *operands: Any) -> Array
 
 
 def tabulated(builder: Builder, shape: Shape, function: Callable[..., Any]) -> Array:
-    """A row-major array in which each element is the function of its indices, which are Terms."""
-    return generated(builder, shape, lambda *indices: as_term(function(*map(Term, indices))).formula)
+    """A row-major array in which each element is the function of its indices, which are Elements."""
+    return generated(builder, shape, lambda *indices: as_element(function(*map(Element, indices))).formula)
 
 
 def inexact_type(dtype: np.dtype) -> np.dtype:
@@ -144,7 +149,7 @@ def _prepared(builder: Builder, function: Callable[..., Any], operands: Any) -> 
     given = [as_operand(builder, x) for x in operands]
 
     def formula(*loaded: Formula) -> Formula:
-        return as_term(function(*map(Term, loaded, map(is_python_number, given)))).formula
+        return as_element(function(*map(Element, loaded, map(is_python_number, given)))).formula
 
     return [x if isinstance(x, Array) else formula_of(x) for x in given], formula
 

@@ -1,4 +1,4 @@
-"""Rewrites a region to run on a team, which is one block of GPU threads.
+"""Rewrites a region to run on one block of GPU threads.
 
 Every thread runs all the scalar work, and the threads share out the elements of each array operation.
 
@@ -44,6 +44,7 @@ from .contents import defined_in
 from .rewriting import Rewriter, UnfitError, view_of
 from .surroundings import Surroundings
 
+#: The operation that combines two partial results of each reducer.
 _COMBINED = {"sum": "add", "mean": "add", "count_nonzero": "add", "max": "maximum", "min": "minimum"}
 _COMBINED |= {"any": "maximum", "all": "minimum"}
 _ZERO = integer(0)
@@ -53,8 +54,11 @@ _MOST_INLINED = 64  # The most operations in a formula that is inlined.
 _Element = Callable[[Sequence[Extent], list[Operation]], Formula]
 
 
-class Team(Rewriter):
-    """`lane` is the thread's index in its block. `block` is the block's index, of `blocks` that run at once."""
+class ThreadBlock(Rewriter):
+    """Rewrites `region` for a block of `threads` threads.
+
+    `lane` is the thread's index in its block. `block` is the block's index, of `blocks` that run at once.
+    """
 
     def __init__(
         self,
@@ -67,11 +71,8 @@ class Team(Rewriter):
     ) -> None:
         super().__init__()
         self._threads, self._lane, self._block, self._blocks_at_once = threads, lane, block, blocks
-        self._surroundings, self._local, self._varying = (
-            surroundings,
-            surroundings.local_to(region),
-            set(defined_in(region)),
-        )
+        self._surroundings = surroundings
+        self._local, self._varying = surroundings.local_to(region), set(defined_in(region))
         operations = list(walk(region))
         self._writes = Counter(view.buffer for x in operations for view in writes(x))
         self._reads = Counter(buffer for x in operations for buffer in {view.buffer for view in reads(x)})
@@ -81,7 +82,8 @@ class Team(Rewriter):
         self.scratch: dict[Buffer, Buffer] = {}
         #: Bounds on the number of elements of each operand.
         self.sizes: dict[Extent, None] = {}
-        self._bounds: dict[Buffer, Sequence[Extent]] = {}
+        self._bounds: dict[Buffer, Sequence[Extent]] = {}  # Each temporary's largest shape over all iterations.
+        # For each inlined temporary: the view that was written, its elements, and the views that those read.
         self._inlined: dict[Buffer, tuple[View, _Element, list[View]]] = {}
 
     def view(self, view: View) -> View:
@@ -167,6 +169,7 @@ class Team(Rewriter):
         return False
 
     def _load(self, view: View, at: Sequence[Extent], before: list[Operation]) -> Formula:
+        """The formula for the view's element at the indices `at`. An inlined temporary's element is computed."""
         for index in at if view.ndim else ():
             view = view.at(0, 0 if view.shape[0] == 1 else index)
         if view.buffer not in self._inlined:
@@ -177,6 +180,8 @@ class Team(Rewriter):
         )
 
     def _element_of(self, old: Compute | Routine) -> _Element:
+        """The function that gives one element of a formula's or a gather's result."""
+
         def of_formula(at: Sequence[Extent], before: list[Operation]) -> Formula:
             def leaf(part: Leaf) -> Formula:
                 if isinstance(part, Load):
@@ -202,6 +207,7 @@ class Team(Rewriter):
         return of_formula if isinstance(old, Compute) else of_gather
 
     def _defined(self, formula: Formula, before: list[Operation]) -> sympy.Symbol:
+        """A new symbol that holds the value of an index formula. Its definition is appended to `before`."""
         if formulas.sources(formula):
             before.append(Compute(value := self._surroundings.variable(INDEX).whole, formula, NOWHERE))
             formula = Load(value, INDEX)
@@ -211,6 +217,7 @@ class Team(Rewriter):
     # Statements.
 
     def _statement(self, old: Compute | Routine) -> list[Operation]:
+        """The loops that run one array operation on the block's threads, and the barrier after them."""
         if isinstance(old, Routine) and old.node == "Scatter":  # Its writes to the same element must keep their order.
             raise UnfitError
         (target,), partners = writes(old), self._surroundings.aliases.partners
@@ -264,7 +271,10 @@ class Team(Rewriter):
         return [Loop(point, start, expanded(math.prod(shape)), step, body)]
 
     def _reduction(self, old: Routine) -> list[Operation]:
-        """With few results, the threads share the terms of each. Otherwise they share the results."""
+        """The loops of a reduction or a product.
+
+        With few results, the threads share the terms of each. Otherwise they share the results.
+        """
         output, (reducer, shape, strides, term) = old.output, self._terms(old)
         wide = _summed_in(output.dtype) if _COMBINED[reducer] == "add" else accumulator(output.dtype)
         start = identity(reducer, wide) if reducer in ("max", "min") else reducer == "all"
@@ -280,7 +290,8 @@ class Team(Rewriter):
 
             body.append(Compute(view_of(total), Constant.of(start, wide), old.line))
             body += self._over(shape, strides, take, shares_terms)
-            body += [Barrier(view_of(total), _COMBINED[reducer])] * shares_terms
+            if shares_terms:
+                body.append(Barrier(view_of(total), _COMBINED[reducer]))
             return (
                 same_type("divide", total, cast(integer(expanded(math.prod(shape))), wide))
                 if reducer == "mean"
@@ -336,5 +347,5 @@ class Team(Rewriter):
 
 
 def _summed_in(dtype: np.dtype) -> np.dtype:
-    """A thread adds its terms in order, so it needs a wider type to be as accurate as NumPy's pairwise sum."""
+    """The type of a thread's sum. It adds in order, so only a wider type is as accurate as NumPy's pairwise sum."""
     return dtype if dtype.kind in "biu" else np.result_type(accumulator(dtype), np.float64)
