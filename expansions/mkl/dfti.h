@@ -7,7 +7,8 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::fourier {
 
-// A program's DFTI descriptors. Several threads may compute with the same descriptor at once.
+// A program's cache of DFTI descriptors, and the Library that Staging (staging.h) calls. Several threads may compute
+// with the same descriptor at once.
 class Dfti {
  public:
   explicit Dfti(const char* path) : path(path) {}
@@ -104,6 +105,7 @@ class Dfti {
     return plan;
   }
 
+  // Creates and commits the descriptor of a plan.
   void describe(Plan& plan, const Key& key) const {
     const Batch& b = key.batch;
     const int domain = b.is_real() ? real_domain : complex_domain;
@@ -118,7 +120,7 @@ class Dfti {
     if (b.is_real()) set(conjugate_even_storage, int(complex_complex));
     for (const bool is_output : {false, true}) {
       const bool is_half = b.kind == (is_output ? Kind::rfft : Kind::irfft);
-      long strides[1 + Transform::most_axes] = {}, size = b.is_interleaved ? b.count : 1;  // The first is an offset.
+      long strides[1 + Transform::most_axes] = {}, size = b.is_interleaved ? b.count : 1;  // strides[0] is the offset.
       for (int i = b.rank; i > 0; --i) strides[i] = size, size *= is_half && i == b.rank ? b.lengths[i - 1] / 2 + 1 : b.lengths[i - 1];
       // New versions deprecate the parameters of the input and the output, and old ones lack those of the two domains.
       const bool is_spectrum = is_output == (b.kind == Kind::fft || b.kind == Kind::rfft);
@@ -129,7 +131,7 @@ class Dfti {
         set(is_output ? output_strides : input_strides, +strides), set(is_output ? output_distance : input_distance, distance);
     }
     check(find<long(void*)>("DftiCommitDescriptor")(plan.descriptor));
-    for (int i = 0; i < b.rank; ++i) plan.bytes += 32 * b.lengths[i];  // An estimate of its tables.
+    for (int i = 0; i < b.rank; ++i) plan.bytes += 32 * b.lengths[i];  // An estimate of the size of MKL's tables.
   }
 };
 

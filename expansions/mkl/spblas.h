@@ -64,7 +64,7 @@ class Spblas {
     if (status) throw std::runtime_error("MKL's sparse product failed with the status " + std::to_string(status));
   }
 
-  // The arrays of a CSC matrix go to MKL as those of its transpose.
+  // Runs the product with MKL's integer type Int. A CSC matrix goes to MKL as the CSR matrix of its transpose.
   template <class T, class V, class I, class In, class Int>
   bool run(const Product& job, const char* suffix) {
     Remembered remembered(job, __PRETTY_FUNCTION__);

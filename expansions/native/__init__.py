@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from libnodes import attention, blas, fft, fusion, linalg, primitives, sparse
+from libnodes import attention as attention_library
+from libnodes import blas, fft, fusion, linalg, primitives, sparse
 from libnodes.extend import register
 from libnodes.extend.problems import Decomposer, Solver
 
-from .attending import NativeAttention
+from .attention import NativeAttention
 from .fourier import NativeTransform
 from .fused import NativeFused
 from .products import NativeProduct
@@ -15,7 +16,7 @@ from .sparse_matrices import NativeSparse
 from .traversals import NativeFusedSelect, NativeTraversal
 from .traversals.counting import NativeHistogram, NativeRanking
 
-register(attention, NativeAttention())
+register(attention_library, NativeAttention())
 register(blas, NativeProduct())
 register(fft, NativeTransform())
 register(fusion, NativeFused(), fusion.Fused)

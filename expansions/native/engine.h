@@ -1,4 +1,5 @@
-// Runs a plan's steps with our own kernels. Those of a contraction are in a library for each type, built once.
+// Runs a plan's steps with our own kernels. The contraction kernels are in a library for each type, which is built
+// once.
 #pragma once
 
 #include <dlfcn.h>
@@ -22,14 +23,14 @@ class Libraries {
  public:
   Libraries(std::initializer_list<std::pair<const char*, const char*>> names_and_paths) {
     for (const auto& [name, path] : names_and_paths) {
-      // Never closed: each thread's workspace is freed by its code.
+      // The library is never closed, since its code frees each thread's workspace when the thread ends.
       void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
       entries[count] = {name, library ? dlsym(library, "libnodes_contract") : nullptr};
       if (!entries[count++].function) std::snprintf(error, sizeof error, "cannot load the native kernels: %s", dlerror());
     }
   }
 
-  // False if the program has no such library, or the library declines the request.
+  // Runs a request. Returns false if the program has no such library, or the library declines the request.
   template <class T>
   bool run(const char* name, const Request<T>& request) const {
     if (*error) throw std::runtime_error(error);
@@ -42,16 +43,17 @@ class Libraries {
   struct Entry {
     const char* name;
     void* function;
-  } entries[20];  // There are fewer libraries.
+  } entries[20];  // More than the number of libraries that exist.
   int count = 0;
   char error[1024] = "";
 };
 
-// Integers wrap around, so their low bits are those of a wider sum. A sum of bools is true unless it is zero.
+// The type in which a product of T is computed. Integers wrap around, so a wider sum has the right low bits. Bools are
+// summed as floats, and the result is true unless that sum is zero.
 template <class T>
 using Multiplied = std::conditional_t<std::is_same_v<T, bool>, float, host::Wrapping<T>>;
 
-// An input of a product whose arithmetic is in `Logical`.
+// Describes an input of a product whose arithmetic is in `Logical`.
 template <class Logical, class Stored>
 Operand<Multiplied<Logical>> operand(const Stored* data, bool conjugate) {
   using T = Multiplied<Logical>;
@@ -62,6 +64,7 @@ Operand<Multiplied<Logical>> operand(const Stored* data, bool conjugate) {
   return {const_cast<Stored*>(data), is_plain, conjugate, read, nullptr, std::is_same_v<Stored, dace::bfloat16>};
 }
 
+// Describes the output of such a product.
 template <class Logical, class Stored>
 Operand<Multiplied<Logical>> result(Stored* data) {
   using T = Multiplied<Logical>;
@@ -75,8 +78,8 @@ Operand<Multiplied<Logical>> result(Stored* data) {
   return made;
 }
 
-// The library that multiplies such operands without widening them first, or null. In a result of 8 bits, the signs of
-// the operands make no difference.
+// Returns the name of the library that multiplies A by B without widening them first, or null. In a result of 8 bits,
+// the signs of the operands make no difference.
 template <class Logical, class A, class B>
 constexpr const char* narrow_library() {
   if (std::is_same_v<A, dace::bfloat16> && std::is_same_v<B, A> && std::is_same_v<Logical, float>) return "narrow bfloat16";
@@ -92,7 +95,8 @@ class Engine : public host::Engine<OneGemm> {
  public:
   Engine(const void* libraries, const Base& base) : Base(base), libraries(static_cast<const Libraries*>(libraries)) {}
 
-  // The buffer that a network released last is used for its next intermediate, which avoids page faults.
+  // Allocates an intermediate result. It reuses the buffer that was released last if that is large enough, which avoids
+  // page faults.
   template <class T>
   auto scratch(Index count) {
     if (count > spare_bytes / Index(sizeof(T))) spare.reset(), spare_bytes = 0;

@@ -1,4 +1,4 @@
-"""The environment of our CPU kernels, and the libraries that hold those of contractions."""
+"""The environment of our CPU kernels, and the builds of the libraries that hold the larger kernels."""
 
 from __future__ import annotations
 
@@ -60,14 +60,14 @@ class native(HostBlasEnvironment):
 
 
 def _multiplied(dtype: np.dtype) -> str:
-    """The type that a product of `dtype` is computed in. It matches `Multiplied` in engine.h."""
+    """Return the type that a product of `dtype` is computed in. It matches `Multiplied` in engine.h."""
     if dtype.kind in "iu":
         return "uint64" if dtype.itemsize == 8 else "uint32"
     return "float32" if dtype.kind == "b" else dtype.name
 
 
 def library(name: str, compiler: str | None, flags: str) -> Path:
-    """The kernels for one type of arithmetic. They are built once for each compiler, kind of CPU and source."""
+    """Return the library of contraction kernels for one type of arithmetic, and build it if it is not cached."""
     product = f"const libnodes::native::Product<{_TYPES[name]}>&"
     thin = f"bool libnodes::native::runs_as_thin({product}, {product})"  # It takes half of the build's time.
     source = f'#include "contraction/library.h"\nLIBNODES_EXPORT_CONTRACT({_TYPES[name]})\n'
@@ -76,15 +76,20 @@ def library(name: str, compiler: str | None, flags: str) -> Path:
 
 
 def narrow_library(name: str, compiler: str | None, flags: str) -> Path:
+    """Like `library`, for the kernels that multiply "bfloat16" or "int8" without widening the operands."""
     source = f'#include "contraction/narrow/library.h"\nLIBNODES_EXPORT_NARROW_CONTRACT({_TYPES[_NARROW_SUMS[name]]})\n'
     folders = [_FOLDER, _FOLDER / "contraction", _FOLDER / "contraction" / "narrow", INCLUDE]
     return built(cache.Source(f"the native kernels for {name}", "cpp", source, folders), compiler, flags)
 
 
 def built(code: cache.Source, compiler: str | None, flags: str, kernels: Sequence[str] = ()) -> Path:
-    """`flags` are DaCe's for the host's compiler. `kernels` declare template instances to compile in parallel."""
+    """Return the path of a library, which is built once for each compiler, kind of CPU and source.
+
+    `flags` are DaCe's flags for the host's compiler. `kernels` declares template instances to compile in parallel.
+    """
     given = shlex.split(f"{flags} {os.environ.get('CXXFLAGS', '')}")
-    options = [*_FLAGS, *(flag for flag in given if flag not in _FLAGS)]  # The same with jit's flags as with DaCe's.
+    # Leave out repeated flags, so that jit's flags and DaCe's give the same cache key.
+    options = [*_FLAGS, *(flag for flag in given if flag not in _FLAGS)]
 
     def link(path: str, flags: list[str], scratch: Path) -> Path:
         return HostCompiler(path, flags, may_precompile=False, shared_kernels=kernels).link(code.text, scratch)

@@ -14,6 +14,8 @@ inline __attribute__((always_inline)) T activated(T x) {
   else return x;
 }
 
+// Applies the epilogue to the offsets [at, end). Without a bias it adds -0.0, which changes no value, not even a zero's
+// sign.
 template <Activation activation, class T>
 void finish_as(const Epilogue<T>& e, Index at, Index end) {
   using Wide = typename Gemm<T>::Scalar;

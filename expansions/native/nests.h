@@ -39,7 +39,8 @@ inline Index reach(const Loops& loops, Stride stride) {
   return product;
 }
 
-// Calls body(offsets, position, length) for the runs along the innermost loop that cover positions [first, last).
+// Calls body(offsets, position, length) for the runs along the innermost loop that cover positions [first, last). A run
+// has at most `longest` points. It stops if the body returns false.
 template <class Body>
 LIBNODES_INLINE void for_runs(const Loops& loops, Index first, Index last, Index longest, Body body) {
   if (first >= last) return;

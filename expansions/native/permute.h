@@ -7,7 +7,8 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::native {
 
-// The output is dense along `inner`, and the input along `outer`. Both are as long as a vector or longer.
+// Transposes a rectangle. The output is dense along `inner`, and the input along `outer`. Both are at least a vector
+// long.
 template <class T>
 __attribute__((noinline)) void transpose_rectangle(T* to, const T* from, Loop inner, Loop outer) {
   constexpr int side = lanes<T>;

@@ -19,7 +19,7 @@ from .base import Native
 from .environment import LIBRARIES, NARROW
 
 _NO_GEMM = "libnodes::host::Engine(nullptr, libnodes::host::Threads::openmp)"
-# With shorter sides a BLAS spends much of its time in packing.
+# `least_gemm` is the shortest side for which a BLAS is used. With shorter sides it spends much of its time packing.
 _WITH_GEMM = replace(plans.NATIVE, least_gemm=256, rows_for_each_byte=12)
 _WITH_SLOW_PACKING = replace(plans.NATIVE, least_gemm=512)
 _WORTH_COPIES = 1024  # With sides this long, MKL gains more over our microkernel than its permutes cost.
@@ -42,6 +42,7 @@ class NativeProduct(Native, FinishingExpansion):
         return {}
 
     def outbid(self, site: Site, leader: Expansion) -> tuple[Expansion, str] | None:
+        """Choose among the BLAS `leader` (by returning None), our own kernels, and a plan that uses both."""
         if not isinstance(leader, CblasExpansion):
             return None
         if site.is_eager and site.node.flops(site) < plans.WORTH_COMPARING:
@@ -59,7 +60,7 @@ class NativeProduct(Native, FinishingExpansion):
         gemms = [step for step in steps if isinstance(step, Gemm | ContractOrGemm)]
         if not gemms:
             return self, "no step is a large GEMM as it lies, and our own kernels need no copies"
-        if leader.threads != "openmp" and (len(gemms) < len(steps) or not (_is_alone(site) or _joins(leader, site))):
+        if leader.threads != "openmp" and (len(gemms) < len(steps) or not _may_use_pool(leader, site)):
             return self, f"the threads of {leader.name} would fight those of the rest of the program"
         if all(isinstance(step, Gemm) for step in steps):
             return None
@@ -82,6 +83,11 @@ def _outweighs_its_copies(leader: CblasExpansion, site: Site) -> bool:
     return bool(sides) and all(is_fixed(side) and side >= _WORTH_COPIES for side in sides)
 
 
+def _may_use_pool(leader: CblasExpansion, site: Site) -> bool:
+    """Whether a library's own pool of threads can run the node without adding contention with OpenMP's threads."""
+    return _is_alone(site) or _is_pool_in_use(leader, site)
+
+
 def _is_alone(site: Site) -> bool:
     """Whether nothing else in the program may run on OpenMP's threads."""
     if site.is_eager:  # An eager call that gets here runs for longer than those threads spin.
@@ -93,8 +99,8 @@ def _is_alone(site: Site) -> bool:
     )
 
 
-def _joins(leader: CblasExpansion, site: Site) -> bool:
-    """Whether another node uses the library's threads anyway, so that our threads would be the ones to disturb."""
+def _is_pool_in_use(leader: CblasExpansion, site: Site) -> bool:
+    """Whether another node uses the library's threads anyway."""
     names = {environment.full_class_path() for environment in leader.environments}
 
     def is_theirs(node: Any, state: Any) -> bool:

@@ -12,7 +12,7 @@ namespace libnodes::native {
 
 constexpr Index shortest_row = 16;  // This and the strides in this file count bytes.
 
-// The rows are too short for the hardware prefetcher, so each copy prefetches a later row.
+// Copies rows of `bytes` bytes. They are too short for the hardware's prefetcher, so each copy prefetches a later row.
 __attribute__((noinline)) inline void copy_rows(char* to, const char* from, Index bytes, Loop rows) {
   const Index ahead = std::max<Index>(2, 1024 / bytes) * rows.a;
   for (; rows.extent > 0; --rows.extent, to += rows.out, from += rows.a) {

@@ -56,21 +56,21 @@ void write_run(Out* __restrict to, Index stride, const T* __restrict from, Index
     for (; i < count; ++i) to[i * stride] = convert<Out>(from[i]);
 }
 
-// An input seen as T. It hides the stored type, so that a kernel is compiled once for all of them.
+// Reads runs of an input as T. It hides the stored type, so that a kernel is compiled once for all stored types.
 template <class T>
-class Source {
+class RunReader {
  public:
   template <class Via, class In>
-  static Source as(const In* data) {
+  static RunReader as(const In* data) {
     constexpr bool is_same = std::is_same_v<In, Via> && sizeof(In) == sizeof(T);
-    return Source(data, is_same, [](T* to, const void* from, Index at, Index stride, Index count) {
+    return RunReader(data, is_same, [](T* to, const void* from, Index at, Index stride, Index count) {
       read_run<T, Via>(to, static_cast<const In*>(from) + at, stride, count);
     });
   }
 
-  // `computed` makes a source whose elements `read` generates from `data`.
+  // `computed` makes a reader whose elements are not stored, but generated from `data` by `read`.
   using Read = void (*)(T* to, const void* data, Index at, Index stride, Index count);
-  static Source computed(const void* data, Read read) { return Source(data, false, read); }
+  static RunReader computed(const void* data, Read read) { return RunReader(data, false, read); }
 
   // Returns the run in place if it is dense and has type T, and otherwise a copy in `buffer`.
   const T* run(T* buffer, Index at, Index stride, Index count) const {
@@ -80,7 +80,7 @@ class Source {
   }
 
  private:
-  Source(const void* data, bool is_same, Read read) : data(data), is_same(is_same), read(read) {}
+  RunReader(const void* data, bool is_same, Read read) : data(data), is_same(is_same), read(read) {}
   const void* data;
   bool is_same;
   Read read;

@@ -102,7 +102,7 @@ __attribute__((noinline)) bool sum_rows(Pattern<I> m, Data values, Index first, 
   return true;
 }
 
-// One thread sums each row, so the result does not depend on the threads.
+// Multiplies a CSR matrix. One thread sums each row, so the result does not depend on the number of threads.
 template <class T, class V, class I, class In, bool conjugate>
 bool multiply_by_rows(const Product& job) {
   const PackedPattern<I> packed(job.matrix);
@@ -180,13 +180,14 @@ std::vector<Index> ranges_of_rows(Pattern<I> m, Index parts) {
   return strays * 16 <= parts * samples ? limits : std::vector<Index>();
 }
 
-// Where a walk over the entries stands.
+// The current column and entry of a loop over the entries.
 struct Position {
   Index line, entry;
 };
 
-// Adds one strip of the products to the sums, from `at` to the column `last`, whose row of the dense operand would be
-// at `dense`. It stops early at an uncleared row or a malformed column, so that its loops contain no calls.
+// Adds one strip of the products to the sums, from `at` up to the matrix's column `last`. `dense` points to row `last`
+// of the dense operand. It stops early at an uncleared row or a malformed column, so that its loops contain no calls,
+// and returns where it stopped.
 template <int count, Walk walk, class T, class I, class Data>
 __attribute__((noinline)) Position add_entries(Pattern<I> m, Data values, Position at, Index last, const T* dense, Index step, const Sums<T> sums, Index strip) {
   const Index width = walk == Walk::strips ? sums.width : 1;
@@ -215,6 +216,7 @@ __attribute__((noinline)) Position add_entries(Pattern<I> m, Data values, Positi
   return {line, entry};
 }
 
+// Calls add_entries for the columns [first, last), and handles each entry at which that stops.
 template <int count, Walk walk, class T, class I, class Data>
 bool add_columns(Pattern<I> m, Data values, Index first, Index last, const T* dense, Index step, Share<T>& share, Index strip) {
   for (Position at{first, m.indptr[first]};;) {
@@ -282,6 +284,8 @@ bool add_run(Pattern<I> m, Data values, Index first, Index last, Operand dense, 
   return true;
 }
 
+// Multiplies a CSC matrix. Each thread takes a run of columns, and adds into its own sums, which are added up at the
+// end. If the matrix is nearly banded, each thread adds its own range of rows straight into the output.
 template <class T, class V, class I, class In, bool conjugate>
 bool multiply_by_columns(const Product& job) {
   const PackedPattern<I> packed(job.matrix);

@@ -1,4 +1,4 @@
-"""OpenBLAS: by default the one that NumPy has loaded, so that the two share one pool of threads."""
+"""`OpenBLAS`: BLAS and LAPACK, by default from the library that NumPy has loaded, so that both share its threads."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class _Build(Installation):
     prefix: str = ""
     suffix: str = ""
     wide: bool = False
-    core: str = ""  # The CPU whose kernels it has chosen.
+    core: str = ""  # The name of the CPU whose kernels OpenBLAS has chosen.
     most_callers: int = 1  # How many threads may call it at once.
 
 
@@ -52,12 +52,12 @@ class OpenBLASExpansion(CblasExpansion):
     threads = "own_pool"
 
     def uses_all_lanes(self) -> bool:
-        """OpenBLAS falls back to its AVX2 kernels on an AVX-512 CPU that it does not know."""
+        """False on an AVX-512 CPU that OpenBLAS does not know, where it falls back to its AVX2 kernels."""
         found = _find()
         return not (found and found.core in ("Haswell", "Zen") and "avx512f" in cpu_description())
 
     def packs_slowly(self) -> bool:
-        """AVX-512 halves the time of OpenBLAS's arithmetic, but not of its packing."""
+        """True with AVX-512, which halves the time of OpenBLAS's arithmetic, but not of its packing."""
         return "avx512f" in cpu_description()
 
     def preference(self) -> tuple[float, str]:
@@ -78,6 +78,7 @@ def _candidates() -> Iterator[str | Path]:
 
 
 def _inspect(path: str | Path) -> _Build | None:
+    """Load a library, and return its description if it is an OpenBLAS with CBLAS."""
     try:
         library = ctypes.CDLL(str(path))
     except OSError:

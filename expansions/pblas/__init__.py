@@ -45,7 +45,7 @@ class PBLAS(Expansion):
 
 
 def _matrix(site: Site, tensor: Tensor, transposed: bool = False) -> str:
-    """The initialiser of a libnodes::pblas::Operand."""
+    """Return the C++ initialiser of a libnodes::pblas::Operand."""
     is_stored_transposed = site.problem.operands[tensor.name].arrangement.axes == (1, 0)
     return f"{{{tensor.name}, {str(transposed != is_stored_transposed).lower()}}}"
 

@@ -21,7 +21,7 @@ namespace libnodes::pblas {
 struct Matrix {
   char mark[8];
   void* library;
-  int (*consent)(const char* intent);
+  int (*consent)(const char* intent);  // A collective call. It is true if all ranks are ready for the same operation.
   void* data;  // This rank's elements, column-major.
   int64_t count;
   int64_t serial;
@@ -49,8 +49,8 @@ struct Product {
   const void* program;
   const char *where, *gemm, *geadd;
 
-  // c = alpha * a * b + beta * addend. Everything that can fail on one rank alone comes before the ranks agree to go
-  // on.
+  // Computes c = alpha * a * b + beta * addend. Everything that can fail on one rank alone comes before `consent`, so
+  // that no rank is left waiting inside PBLAS.
   void run(T alpha, Operand first, Operand second, T beta, Operand added, Operand result) const {
     if (omp_get_level()) throw std::runtime_error("a distributed product cannot run in a parallel region");
     Matrix a = read(first), b = read(second), addend = read(added), c = read(result);

@@ -18,6 +18,7 @@ class Mpi(NamedTuple):
 
 
 def in_use() -> Mpi | None:
+    """Return the MPI that mpi4py has loaded or would load, or None if there is none."""
     return _loaded() if sys.modules.get("mpi4py.MPI") else _in_another_process()
 
 

@@ -1,4 +1,8 @@
-"""`pure`: maps and tasklets only, for any type on any device."""
+"""`pure`: maps and tasklets only, for any type on any device.
+
+This file has the registered expansions. Each hands a site to a builder from another file, which replaces the node by
+maps: `PureProducts` to `PureProduct`, for example.
+"""
 
 from __future__ import annotations
 
@@ -134,10 +138,10 @@ class PurePoints(Pure):
         return Work((f"map over {site.problem.shape}",) if site.problem.shape else ("one tasklet",), 0)
 
     def leaves_on_host(self, site: Site, operand: Operand) -> bool:
-        """A kernel takes a scalar by value."""
-        return (
-            self.answers_on_host(site) if operand.is_output else operand.is_host_scalar and operand.connector != "_cin"
-        )
+        """Scalar inputs stay on the host, since a kernel takes them by value. So does a downloaded scalar."""
+        if operand.is_output:
+            return self.answers_on_host(site)
+        return operand.is_host_scalar and operand.connector != "_cin"
 
     def answers_on_host(self, site: Site) -> bool:
         return is_download(site)
@@ -156,7 +160,7 @@ class PureFused(Pure):
         return Work(("a node for each stage, with arrays between them",))
 
     def leaves_on_host(self, site: Site, operand: Operand) -> bool:
-        """The nodes that replace this one transfer their own operands."""
+        """No operand is moved here, since the nodes that replace this one transfer their own operands."""
         return True
 
     def expand(self, site: Site) -> None:

@@ -13,6 +13,7 @@ from libnodes.extend.problems import Coefficient
 
 
 def load(name: str, source: np.dtype, conjugate: bool, target: np.dtype) -> str:
+    """Return the variable `name`, conjugated if asked, and converted from the type `source` to `target`."""
     return convert(f"dace.{source.name}({name}.real(), -{name}.imag())" if conjugate else name, source, target)
 
 

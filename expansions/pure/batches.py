@@ -9,12 +9,9 @@ import numpy as np
 from dace.sdfg.nodes import AccessNode
 
 from libnodes.extend import Place, Site, cpp
-from libnodes.extend.extents import Extent, is_fixed
+from libnodes.extend.extents import Extent
 
 from .failures import Fallible
-from .maps import Storage
-
-_ON_STACK = 1024  # Elements.
 
 
 class PerMatrix(Fallible):
@@ -29,9 +26,7 @@ class PerMatrix(Fallible):
         """
         count = self.count
         strides = (1, count) if self.site.place is Place.GPU else (size + 1, 1)
-        storage = self.storage
-        if self.site.place is Place.HOST and not (is_fixed(count * size) and count * size <= _ON_STACK):
-            storage = Storage.CPU_Heap  # In a map, DaCe's default is the stack.
+        storage = self.scratch_storage(count * size)
         name, _ = self.site.sdfg.add_transient(
             *("__ln_matrices", (count, size + 1), cpp.typeclass(self.dtype), storage),
             strides=strides,

@@ -20,7 +20,7 @@ from .maps import Maps
 
 _INDEX = np.dtype(np.int64)
 
-# The last edge is never tried, so a value that equals it stays in the last bin.
+# The bisection never compares with the last edge, so a value that equals it stays in the last bin.
 _BISECTION = """
 __x = {value}
 __bin = dace.int64(0 if __x >= {first} and __x <= {last} else -1)
@@ -71,6 +71,7 @@ class _Lines(Maps):
         self.remove_node(exit_)
 
     def element(self, connector: str, index: str, dtype: np.dtype | None = None) -> str:
+        """Return the code for an element of an operand's line, converted to `dtype` if that is given."""
         self._used.add(connector)
         arranged = self.operands[connector]
         length = arranged.shape[self._own_axis(connector)]
@@ -82,6 +83,7 @@ class _Lines(Maps):
         return self.axis if len(self.operands[connector].shape) > 1 else 0
 
     def _is_falling(self, connector: str) -> bool:
+        """Whether a line has a negative stride. Its memlet then runs backwards, so indices count from the end."""
         return estimate(self.operands[connector].layout.strides[self._own_axis(connector)]) < 0
 
 

@@ -19,6 +19,7 @@ class PureDecomposition(PerMatrix):
     def __init__(self, site: Site) -> None:
         self.decomposition: Decomposition = site.problem.traversal
         work = self.decomposition
+        # "@" runs over the batch. "#" only estimates the work for one matrix.
         super().__init__(site, {"@": work.count, "#": dense.workspace_size(work)}, work.count, work.dtype)
 
     def work(self) -> Work:
@@ -35,8 +36,8 @@ class PureDecomposition(PerMatrix):
         tasklet = self._tasklet(at["@"], scratch.desc(site.sdfg).strides[1])
         for operand in site.operands:
             edge, name = operand.edge, f"whole{operand.connector}"
-            scope_end, inner, outer = exit_ if operand.is_output else entry, *map(copy.deepcopy, [edge.data] * 2)
-            scope_end.add_scope_connectors(name)
+            inner, outer = copy.deepcopy(edge.data), copy.deepcopy(edge.data)
+            (exit_ if operand.is_output else entry).add_scope_connectors(name)
             if operand.is_output:
                 inner.dynamic = True  # Each iteration writes its own part.
                 state.add_edge(tasklet, operand.pointer, exit_, f"IN_{name}", inner)
@@ -58,6 +59,7 @@ class PureDecomposition(PerMatrix):
         self.remove_node(exit_)
 
     def _tasklet(self, position: Any, step: Any) -> dace.nodes.Tasklet:
+        """Add the tasklet for the matrix at `position` in the batch. `step` is the stride of its workspace."""
         site, work = self.site, self.decomposition
         axes, element = dense.axes(work), "__ln_Kernel::Element<double>"
         start = f"reinterpret_cast<{element}*>(__w)"

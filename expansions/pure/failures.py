@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import dace
 from dace.sdfg.nodes import AccessNode
 
-from libnodes.extend import Place, Site, cpp, cpp_literal
-from libnodes.extend.extents import Extent
+from libnodes.extend import Place, cpp, cpp_literal
 
-from .maps import Maps, Storage
+from .maps import STORAGE, Maps, Storage
 
 
 class Fallible(Maps):
-    def __init__(self, site: Site, extents: Mapping[str, Extent]) -> None:
-        super().__init__(site, extents)
-        self.storage = {Place.GPU: Storage.GPU_Global, Place.KERNEL: Storage.Register}.get(site.place, Storage.Default)
-
     def flag(self, after: dace.nodes.Node | None) -> tuple[AccessNode, AccessNode]:
         """Add a failure flag. Return its access node after clearing, and an access node for its writers.
 
         The flag is cleared after the node `after`, which must lie in the library node's scope.
         """
-        state = self.state
-        flag, _ = self.site.sdfg.add_transient("__ln_failed", (1,), dace.int32, self.storage, find_new_name=True)
+        state, storage = self.state, STORAGE[self.site.place]
+        flag, _ = self.site.sdfg.add_transient("__ln_failed", (1,), dace.int32, storage, find_new_name=True)
         cleared, failed = state.add_access(flag), state.add_access(flag)
         entry, exit_, _ = self.outer_map("clear", "", "")
         clear = self.tasklet("clear", "__y = 0")

@@ -17,13 +17,13 @@ from libnodes.extend.graphs import convert
 from libnodes.extend.problems import Transform
 
 from ..shared.fourier import described
-from .maps import Indices, Maps, Storage
+from .maps import Indices, Maps
 
 _WIDE = np.dtype(np.complex128)
-_ON_STACK = 1024  # Elements.
 
-# A length __n that is no power of 2 becomes a convolution of the length __m, as Bluestein showed. The table __t has the
-# roots of unity of __m from 0, the spectrum of the convolution's kernel from __m, and the chirp from 2 * __m.
+# If the length __n is not a power of 2, Bluestein's algorithm turns the transform into a convolution of length __m,
+# which is one. The table __t holds the roots of unity of __m at offset 0, the spectrum of the convolution's kernel at
+# offset __m, and the chirp at offset 2 * __m.
 _LENGTHS = """
 __n = dace.int64({length})
 __m = dace.int64(1)
@@ -138,10 +138,7 @@ class PureTransform(Maps):
     def _scratch(self, shape: Mapping[str, Extent]) -> dace.nodes.AccessNode:
         """Add a temporary array. Its axes are in the order of the labels, and `shape` gives their order in memory."""
         size, strides = math.prod(shape.values()), dict(zip(shape, dense_strides(list(shape.values()))))
-        storage = {Place.GPU: Storage.GPU_Global, Place.KERNEL: Storage.Register}.get(self.site.place, Storage.Default)
-        if self.site.place is Place.HOST and not (is_fixed(size) and size <= _ON_STACK):
-            storage = Storage.CPU_Heap  # In a map, DaCe's default is the stack.
-        labels = sorted(shape, key=self.labels.find)
+        labels, storage = sorted(shape, key=self.labels.find), self.scratch_storage(size)
         name, _ = self.site.sdfg.add_transient(
             *("__ln_spectra", [shape[label] for label in labels], cpp.typeclass(_WIDE), storage),
             strides=[strides[label] for label in labels],
@@ -177,6 +174,7 @@ class PureTransform(Maps):
         return array
 
     def _along(self, label: str, source: dace.nodes.AccessNode) -> dace.nodes.AccessNode:
+        """Add a map that fills the table, and one that transforms each line along `label`. Return the result."""
         length = self.extents[label]
         lengths = _LENGTHS.format(length=symstr(cpp.printable(length)))
         table, result = self._scratch({label: 2 * _padded(length) + length}), self._scratch(self._shape(label))
@@ -205,10 +203,8 @@ class PureTransform(Maps):
         if transform.power:
             points = " * ".join(f"dace.float64({symstr(cpp.printable(n))})" for n in transform.lengths)
             value = f"({value} / {'math.sqrt' * (transform.power != 1)}({points}))"
-        copy, edge = (
-            self.tasklet("copy_out", f"__y = {convert(value, dtype, transform.output.dtype)}"),
-            arranged.operand.edge,
-        )
+        copy = self.tasklet("copy_out", f"__y = {convert(value, dtype, transform.output.dtype)}")
+        edge = arranged.operand.edge
         self.read([array, entry, copy], "__x", self._part(array, at))
         self.write([copy, exit_, edge.dst], "__y", arranged.element([at[x] for x in self.labels]), edge.dst_conn)
         return exit_

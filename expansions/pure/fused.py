@@ -17,18 +17,14 @@ from libnodes.extend.graphs import AxisOrigin, is_named, remapped
 from libnodes.extend.problems import Arranged, Arrangement, FusedProblem
 from libnodes.primitives import Reduce, Scan, Select
 
-_STORAGE = {
-    Place.HOST: dace.StorageType.Default,
-    Place.GPU: dace.StorageType.GPU_Global,
-    Place.KERNEL: dace.StorageType.Register,
-}
+from .maps import STORAGE
 
 
 class Unfused:
     def __init__(self, site: Site) -> None:
         self.site, self.state = site, site.state
         self.problem: FusedProblem = site.problem
-        self.storage, self.entry = _STORAGE[site.place], site.state.entry_node(site.node)
+        self.storage, self.entry = STORAGE[site.place], site.state.entry_node(site.node)
         # Even if `auto` has only `pure` for the fused node, it may have something better for the parts.
         self.implementation = "pure" if site.place is Place.HOST or is_named(site) else None
         self.arrays: dict[str, dace.nodes.AccessNode] = {}
@@ -56,13 +52,17 @@ class Unfused:
         self.state.remove_node(self.site.node)
 
     def _computing(self, formula: Formula) -> Elementwise:
+        """Add an Elementwise node for a formula, and connect its inputs."""
         connectors = {source: f"_x{position}" for position, source in enumerate(sources(formula))}
         renamed = rewritten(formula, lambda x: Load(connectors[x.source], x.dtype) if isinstance(x, Load) else x)
         self._add(node := Elementwise(self.site.node.name, renamed), {new: old for old, new in connectors.items()})
         return node
 
     def _gather(self, stage: Stage) -> None:
-        """A Gather's result has the axes of the indices first, and then those that are left of the table."""
+        """Add the Gather of a stage, with its operands' axes reordered as that node expects.
+
+        A Gather's result has the axes of the indices first, and then the table's remaining axes.
+        """
         table, count, rank = stage.reads[0], len(stage.indices), len(self.problem.shape)
         indices = {f"_i{position}": index.source for position, index in enumerate(stage.indices)}
         node = self._add(Gather(self.site.node.name, count), {"_a": table, **indices})
@@ -106,6 +106,7 @@ class Unfused:
         return node
 
     def _write(self, node: Any, name: str, axes: Any, dtype: np.dtype) -> None:
+        """Send a node's result to a new temporary array, which later nodes read under `name`."""
         shape = [extent if axis in axes else 1 for axis, extent in enumerate(self.problem.shape)]
         sdfg = self.state.sdfg
         data, _ = sdfg.add_transient("__ln_stage", shape or [1], cpp.typeclass(dtype), self.storage, find_new_name=True)

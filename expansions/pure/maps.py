@@ -17,16 +17,31 @@ from libnodes.extend.problems import Arranged
 Schedule, Storage = dace.ScheduleType, dace.StorageType
 Indices = Mapping[str, Extent]
 
+#: The storage of temporary arrays, for each place where a node can run.
+STORAGE = {Place.HOST: Storage.Default, Place.GPU: Storage.GPU_Global, Place.KERNEL: Storage.Register}
+
 _PARALLEL_WORK = 1 << 15  # Below this, waking the threads costs more than it saves.
+_MOST_ON_THE_STACK = 1024  # Elements.
 
 
 class Maps:
+    """The base of the builders that replace a node by maps. Each label of `extents` is one character."""
+
     def __init__(self, site: Site, extents: Mapping[str, Extent]) -> None:
         self.site, self.state, self.extents = site, site.state, extents
         self.first_nodes: list[dace.nodes.Node] = []
 
+    def scratch_storage(self, size: Extent) -> dace.StorageType:
+        """Return the storage for a temporary array of `size` elements."""
+        if self.site.place is Place.HOST and not (is_fixed(size) and size <= _MOST_ON_THE_STACK):
+            return Storage.CPU_Heap  # In a map, DaCe's default is the stack.
+        return STORAGE[self.site.place]
+
     def outer_map(self, name: str, labels: str, inner: str) -> tuple[Any, Any, Indices]:
-        """Add a parallel map over `labels`. Each of its iterations will loop over `inner`."""
+        """Add a parallel map over `labels`, and return its entry, its exit and the index for each label.
+
+        The extents of `inner` estimate the work of one iteration, which decides whether the map uses threads.
+        """
         if self.site.place is Place.GPU:
             # One dimension, since a grid's second and third hold only 65,535 blocks.
             flat, shape = dace.symbol("__ln_flat", dace.int64), [self.extents[label] for label in labels]

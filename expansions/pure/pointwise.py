@@ -70,10 +70,13 @@ class _Points:
         raise NotImplementedError
 
     def integer(self, value: Extent) -> str:
+        """Return the C++ for an integer expression, and record the symbols that it uses."""
         self.symbols |= (names := {symbol.name for symbol in symbols_in(value)})
         return printing.extent(value, {name: f"__ln_passed_{name}" for name in self._undeclared(names)})
 
     def statements(self, formula: Formula, loads: Mapping[str, str] | None = None) -> tuple[list[str], str]:
+        """Return the C++ statements and the result of a formula. `loads` overrides the code for some operands."""
+
         def text(leaf: Leaf) -> str:
             if isinstance(leaf, Load):
                 return (loads or {}).get(str(leaf.source), f"_{leaf.source}")
@@ -190,6 +193,7 @@ class _Points:
         return names - {*self.site.sdfg.symbols, *self.site.sdfg.constants, *map(str, self.at)}
 
     def _pass_symbol(self, name: str, tasklet: dace.nodes.Tasklet) -> None:
+        """Pass the variable of an outer map or loop to a C++ tasklet, through a Python tasklet and a scalar."""
         state, storage = self.state, dace.StorageType.Register
         scalar, _ = state.sdfg.add_scalar("__ln_passed", dace.int64, storage, True, find_new_name=True)
         entry, source = state.entry_node(tasklet), state.add_tasklet("pass_symbol", {}, {"__y"}, f"__y = {name}")
@@ -219,7 +223,7 @@ class PureElementwise(_Points):
 
 
 class _Indexing(_Points):
-    """The first `rank` axes of the points run over the entries of the indices."""
+    """The base of gathers and scatters. The first `rank` axes of the points run over the entries of the indices."""
 
     def __init__(self, site: Site, indexed: str) -> None:
         super().__init__(site)

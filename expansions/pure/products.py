@@ -81,7 +81,7 @@ class PureProduct(Maps):
         alpha: Coefficient = 1,
         addend: _Port | None = None,
     ) -> dace.nodes.Node:
-        """Add the map of a stage, and return its exit."""
+        """Add the map that computes `output = alpha * stage + beta * addend`, and return its exit."""
         state, inputs = self.state, [ports[term.name] for term in stage.inputs]
         # Sums of float32 are kept in double precision, since they are not summed pairwise.
         is_widened = stage.summed and self.dtype.kind in "fc"
@@ -155,6 +155,8 @@ class PureProduct(Maps):
         return ""
 
     def _element(self, port: _Port, at: Indices) -> dace.Memlet:
+        """Return the memlet for a tensor's element at a point. A symbolic extent may turn out to be 1 and broadcast."""
+
         def index(label: str, extent: Extent) -> Extent:
             if extent == 1 or label not in at:
                 return 0

@@ -16,8 +16,9 @@ from ..shared.solving import raising, scratch_bytes
 from .batches import PerMatrix
 from .maps import Indices
 
-# The steps follow native/solvers/factorise.h. __w holds the matrix and the right-hand sides by columns, then sums.
-# A `range` in a tasklet has 32 bits and must not end before it starts, so each runs within one column.
+# The algorithms are those of native/solvers/factorise.h. __w holds the matrix and the right-hand sides in column-major
+# order, and then one column for partial sums. A `range` in a tasklet has 32 bits and must not end before it starts, so
+# only loops within one column use it.
 _LU = """
 __sums = __n * (__n + __m)
 __j = dace.int64(0)

@@ -13,8 +13,9 @@ from libnodes.extend.graphs import convert
 
 from .maps import Indices, Maps
 
-# Rounds down to 0 build the heap, and each negative round moves the heap's top behind its end. The loops use `while`,
-# since DaCe's `range` has only 32 bits.
+# Both phases of the heapsort share one loop, in which __round counts down. The rounds from __n / 2 - 1 to 0 build the
+# heap, and each negative round moves the heap's top behind its end. The loops use `while`, since DaCe's `range` has
+# only 32 bits.
 _HEAPSORT = """
 __n = dace.int64({length})
 __i = dace.int64(0)
@@ -77,6 +78,7 @@ class PureSort(Maps):
         )
 
     def _precedes(self, first: str, second: str) -> str:
+        """Return the condition that one item sorts before another. For argsort, ties go by their indices."""
         stored = self.sorting.source.dtype
         dtype = accumulator(stored)
         a, b = (convert(self._element("_a", x) if self.sorting.indices else x, stored, dtype) for x in (first, second))

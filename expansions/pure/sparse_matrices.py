@@ -17,7 +17,7 @@ from ..shared.compressed import raising
 from .failures import Fallible
 from .maps import Indices
 
-# Line -1 has no entries. It stands for the test of indptr's first element, which a matrix without lines needs too.
+# The loop over one line. An extra line -1, without entries, checks that indptr[0] is 0 even if there are no lines.
 _LINE = """
 const int64_t __begin = __line < 0 ? 0 : {begin}, __end = {end};
 if (__begin < 0 || __end < __begin || __end > (__line < 0 ? 0 : {entries})) __is_valid = false;
@@ -95,6 +95,7 @@ class PureSparse(Fallible):
         return tasklet
 
     def _gather(self) -> str:
+        """Return the code that sums one line into one element of the output, for a CSR product or a diagonal."""
         work, kind = self.problem, cpp_type(self.dtype)
         if isinstance(work, SparseProduct):
             is_kept = f"__line >= 0 && __column < {cpp_index(work.width)}"
@@ -109,6 +110,7 @@ class PureSparse(Fallible):
         return f"\n{kind} __sum = {kind}(0);{walk}if ({is_kept}) {target} = __sum;"
 
     def _scatter(self, work: SparseProduct) -> str:
+        """Return the code that clears one column of the output, and adds all entries of a CSC matrix into it."""
         rows, is_kept = cpp_index(work.rows), f"__column < {cpp_index(work.width)}"
         target = _element(work.output, "__index", "__column")
         clear = (
@@ -133,11 +135,9 @@ class PureSparse(Fallible):
         return _widened(_element(self.matrix.data, "__entry"), self.matrix.data.dtype, self.dtype)
 
     def _update(self, work: SparseProduct, target: str, row: str) -> str:
-        """Adds the product of an entry and an element of this row of the dense operand."""
-        dense, kind = (
-            _widened(_element(work.dense, row, "__column"), work.dense.dtype, self.dtype),
-            cpp_type(self.dtype),
-        )
+        """Return the code that adds to `target` the current entry times an element in `row` of the dense operand."""
+        dense = _widened(_element(work.dense, row, "__column"), work.dense.dtype, self.dtype)
+        kind = cpp_type(self.dtype)
         if self.dtype.kind == "c":  # C++ would turn some NaNs back into infinities; SciPy does not.
             a, b, c, d = "__x.real()", f"({'-' * work.conjugate}__x.imag())", "__y.real()", "__y.imag()"
             term = f"{kind}({a} * {c} - {b} * {d}, {a} * {d} + {b} * {c})"

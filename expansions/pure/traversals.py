@@ -156,11 +156,12 @@ class PureTraversal(Maps):
         return _Walk("", {"__k": (_INDEX, "0")}, lambda at: code, reads, "_count", lambda at: element, "__k")
 
     def _flat(self, at: Indices) -> Extent:
+        """Return the row-major position of a point along the inner labels."""
         strides = dense_strides([self.extents[label] for label in self.inner])
         return sum(at[label] * stride for label, stride in zip(self.inner, strides))
 
     def _add(self, walk: _Walk) -> dace.nodes.Node:
-        """Add the maps, and return the outer one's exit."""
+        """Add the maps of a walk, and return the exit of the outer map."""
         state = self.state
         entry, exit_, at = self.outer_map("each", walk.outer, self.inner)
         names = {
@@ -208,6 +209,7 @@ class PureTraversal(Maps):
 
 
 def _test(selection: Selection) -> str:
+    """Return the condition that the current point is selected."""
     if selection.bound is None:
         return convert("__mask", selection.mask.dtype, _BOOL)
     return f"({convert('__mask', selection.mask.dtype, selection.bound.dtype)} {selection.relation} __bound)"

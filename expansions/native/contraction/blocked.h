@@ -1,11 +1,12 @@
 // The general kernel. A block of b is packed straight from its tensor and stays in the core's cache, while a streams
-// past it and tiles go straight into c. Nothing is transposed in memory: the idea of GETT and TBLIS.
+// past it and tiles go straight into c. As in GETT and TBLIS, no operand is transposed in memory.
 #pragma once
 
 #include "packing.h"
 
 namespace libnodes::native {
 
+// One thread's packed blocks and tables of offsets.
 template <class T>
 struct BlockedSpace {
   static constexpr Index a_bytes = 256 << 10, b_bytes = 3 << 20;
@@ -16,12 +17,14 @@ struct BlockedSpace {
   Lookahead ahead[3];
 };
 
-// The packed copies of a large product that keeps many blocks of a. Only such products touch its huge pages.
+// The packed copies for a large product, which keeps many blocks of a. They are separate from BlockedSpace, so that
+// other products never touch these huge pages.
 struct LargeCopies {
   alignas(line_bytes) char b[BlockedSpace<float>::b_bytes], a[5 << 20];
 };
 
-// The cache that a block of b is sized for. On AMD's processors the shared L3 keeps up with the microkernel.
+// Returns the cache size to which a block of b is fitted. On AMD's processors the shared L3 cache is fast enough for
+// the microkernel.
 inline Index bytes_for_blocks() {
 #ifdef __x86_64__
   if (__builtin_cpu_is("amd")) return 2 << 20;
@@ -29,11 +32,12 @@ inline Index bytes_for_blocks() {
   return cache_bytes();
 }
 
-// How large the blocks are, and which operands are copied.
+// Chooses the sizes of the blocks, and how a is copied.
 template <class T>
 struct Blocking {
   static constexpr Index line = line_bytes / sizeof(T), panel = Columns<T>::pitch;
-  static constexpr Index longest_in_pieces = 384;  // Steps of a sum over several axes. Longer rows of a would leave the L1 cache.
+  // The usual limit on a block's depth if the sum has several axes. Longer rows of a would not stay in the L1 cache.
+  static constexpr Index longest_in_pieces = 384;
   Index rows, columns, depth;
   Copy copy_of_a;
   bool b_runs_along_sum, a_runs_along_sum;
@@ -59,7 +63,8 @@ struct Blocking {
     const Index deepest = std::min({k, most_depth, BlockedSpace<T>::a_bytes / 2 / Index(tile_height * sizeof(T))});
     depth = std::min(depth, deepest);
     keeps_a = copy_of_a != Copy::none && !is_short && n > 2 * std::min(room / depth, most_columns);
-    // If a is kept, narrow blocks of columns cost little. So a strip of a fills the L1 cache, and `Blocks` evens it out.
+    // If a is kept, narrow blocks of columns cost little, so the depth is chosen for a strip of a to fill the L1 cache.
+    // `Blocks` then makes the blocks of the sum equally long.
     if (keeps_a && p.sums.count > 1) depth = std::min(deepest, (30 << 10) / Index(tile_height * sizeof(T)));
     else depth = ceil_div(k, ceil_div(k, depth));
     columns = std::clamp(room / depth, panel, most_columns) / panel * panel;
@@ -71,7 +76,8 @@ struct Blocking {
     depth = std::min(round_up(depth, line), most_depth);
   }
 
-  // Where two operands order a nest differently, a block has dense runs of this length in the second.
+  // Returns the length of the dense runs that a block should have in the second of two operands that order a nest
+  // differently.
   static Index fair_run(Index capacity) { return std::min(capacity, std::max(line, Index(std::sqrt(capacity)) / line * line)); }
 };
 
@@ -101,7 +107,8 @@ class Blocked {
     space.columns.prefetches = p.rows.volume() > 256 && space.ahead[2].count == 0 && reach(all, &Loop::b) * Index(sizeof(T)) > 2 * cache_bytes();
   }
 
-  // If a is kept, the rows go in groups whose copies fit, and the columns are the innermost loop. Else the sum is.
+  // If a is kept, the rows are taken in groups whose copies fit in LargeCopies, and the blocks of columns are the
+  // innermost loop. Otherwise the blocks of the sum are.
   void run() {
     const Index groups = sizes.keeps_a ? ceil_div(ms.count, sizeof(LargeCopies::a) / sizeof(T) / kept_size) : 1;
     Cursor at(p.batch, 0);
@@ -132,7 +139,7 @@ class Blocked {
   const Finisher finisher;
   const Sizes sizes;
   BlockedSpace<T>& space;
-  const Blocks ks, ns, ms;
+  const Blocks ks, ns, ms;  // The blocks of the sum, of the columns and of the rows.
   const Index kept_size;  // The distance between the copies of a's blocks, or 0 if each replaces the last.
   T *const copies_of_a, *const packed_b;
   const T* last_packed_a = nullptr;
@@ -151,6 +158,7 @@ class Blocked {
   const T* b_at(const Place& place) const { return p.b.data + place.batch.b + place.steps.origin.b + place.columns.origin.b; }
   T* c_at(const Place& place, const Block& rows) const { return p.c + place.batch.out + place.columns.origin.out + rows.origin.out; }
 
+  // Packs one block of b, and multiplies its blocks of rows by it, while the operands of `next` are prefetched.
   void multiply(const Place& now, const Place& next) {
     Depth<T>& depth = space.depth;
     Rows<T>& rows = space.rows;
@@ -195,6 +203,7 @@ class Blocked {
   }
 };
 
+// The microkernel takes only a real beta, so a complex beta is applied in a pass beforehand.
 template <class T>
 void blocked(Product<T> p, Finisher finisher) {
   if constexpr (is_complex<T>)

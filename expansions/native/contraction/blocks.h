@@ -1,4 +1,4 @@
-// Cuts a loop nest into blocks that fit a cache, and prefetches the next block while one is worked on.
+// Cuts a loop nest into blocks that fit a cache, and prefetches the next block while the current one is multiplied.
 #pragma once
 
 #include <cmath>
@@ -49,6 +49,7 @@ class Blocks {
     return block;
   }
 
+  // Returns the loops of a block that has these `edges`.
   Loops shape(std::uint64_t edges = 0) const {
     Loops loops;
     for (int i = 0; i < whole.count; ++i) {
@@ -63,7 +64,7 @@ class Blocks {
   const Loops whole;
   Index side[Loops::most], steps[Loops::most];
 
-  // A side of at most `most` that does not leave the last block nearly empty.
+  // Returns a side of at most `most` for loop i that does not leave the last block nearly empty.
   Index even(int i, Index most, Index grain) const {
     const Index extent = whole.at[i].extent;
     if (extent <= most) return extent;
@@ -95,6 +96,7 @@ struct Lookahead {
 
   void clear() { count = 0, next = end = lines, each = 0; }
 
+  // Lists the byte offsets of a block's cache lines, unless there are too many.
   void describe(const Loops& block, Stride stride, Index itemsize) {
     Loops bytes;
     for (int i = 0; i < block.count; ++i)
@@ -106,6 +108,7 @@ struct Lookahead {
     if (memory.volume() <= most) for_offsets(memory, &Loop::out, [&](Index offset) { lines[count++] = offset; });
   }
 
+  // Starts on the block at this address, and spreads its lines over `tiles` tiles.
   void start(const void* block, Index tiles) {
     base = static_cast<const char*>(block), next = lines, end = lines + count;
     each = count ? ceil_div(count, tiles) : 0;

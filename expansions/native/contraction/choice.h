@@ -1,4 +1,4 @@
-// Which kernel runs one thread's part of a contraction.
+// Chooses the kernel for one thread's part of a contraction.
 #pragma once
 
 #include "blocked.h"
@@ -24,7 +24,7 @@ void small_batch(const Product<T>& p, const Shape& shape, const Loops& batch) {
   while (at.next());
 }
 
-// The columns must hold c's fastest loop.
+// Runs the kernel for small matrices, or returns false if it does not suit. The columns must hold c's fastest loop.
 template <class T>
 bool runs_as_small(const Product<T>& p) {
   const Loop m = p.rows[0], n = p.columns[0], k = p.sums[0];
@@ -37,7 +37,8 @@ bool runs_as_small(const Product<T>& p) {
   return true;
 }
 
-// Estimates the cycles that `blocked` takes for a matrix. They decide which side the vectors lie along.
+// Estimates the cycles that `blocked` takes for one matrix. The estimate decides whether a and b exchange roles, and so
+// which side of c is vectorised.
 template <class T>
 double blocked_cycles(const Product<T>& p) {
   const double m = p.rows.volume(), k = p.sums.volume() * parts<T>, vectors = ceil_div(p.columns.volume(), lanes<T>);
@@ -46,7 +47,7 @@ double blocked_cycles(const Product<T>& p) {
   return vectors * (k * (m / 2 + packs) + m * stores * (1 + k / 400)) + m * k / lanes<T>;
 }
 
-// Runs a kernel for products with a short side, or returns false if none suits.
+// Runs a kernel for products with a short side, or returns false if none suits. `other` is `given` swapped.
 template <class T>
 bool runs_as_thin(const Product<T>& given, const Product<T>& other) {
   const Product<T>& wide = given.rows.volume() <= given.columns.volume() ? given : other;

@@ -1,4 +1,4 @@
-// Operands of other types than the arithmetic's are converted block by block, into memory of cache size.
+// Multiplies operands whose types differ from that of the arithmetic, by converting one cache-sized block at a time.
 #pragma once
 
 #include "choice.h"
@@ -62,7 +62,8 @@ struct ConvertingSpace {
   alignas(line_bytes) Real<T> copies[3][capacity * parts<T>];
 };
 
-// Halves the loops until the block of each operand fits, sparing those along which an operand is dense.
+// Halves loops until each operand's block has at most `capacity` elements. It prefers to halve loops along which no
+// operand is dense.
 inline Loops fitting_block(Loops block, Index capacity) {
   for (const Stride stride : {&Loop::out, &Loop::a, &Loop::b})
     while (reach(block, stride) > capacity) {
@@ -88,6 +89,7 @@ class Converting {
   const Loops whole, sides;  // The sums are innermost, so a block of c is finished before it is rounded to its type.
   Loops block;
 
+  // Steps through the blocks along the loops from `level` down.
   void over(int level, Loop at, bool starts_sum, bool ends_sum) {
     if (level < 0) return multiply_block(at, starts_sum, ends_sum);
     const Loop loop = whole.at[level];

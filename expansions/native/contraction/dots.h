@@ -1,4 +1,4 @@
-// Products with few rows, whose sums run along the memory of both operands: the vectors lie along the sum.
+// The kernel for products with few rows, whose sums are contiguous in both operands. It vectorises along the sum.
 #pragma once
 
 #include "blocks.h"
@@ -37,7 +37,8 @@ class Dots {
 
   template <int width = most_columns>
   void over_columns(T* c, const T* a, const T* b, Index left) const {
-    // Each of a tile's columns is part of a long stream, unless they would then compete for one set of the cache.
+    // A tile takes columns that are far apart, so that each of them continues one long stream through memory. It takes
+    // neighbouring columns if the distant ones would compete for one cache set.
     const Index tiles = left / width, apart = column.b * sizeof(T) % 4096 ? tiles : 1, next = apart == 1 ? width : 1;
     for (Index j = 0; j < tiles * next; j += next) over_rows<width>(c + j * column.out, a, b + j * column.b, row.extent, apart);
     if constexpr (width > 1) over_columns<1>(c + width * tiles * column.out, a, b + width * tiles * column.b, left % width);
@@ -61,7 +62,8 @@ class Dots {
   template <int height, int width>
   __attribute__((noinline, flatten)) void multiply(T* c, const T* a, const T* b, Index apart) const {
     constexpr int chains = height * width == 1 ? 4 : height * width * parts<T> <= 4 ? 2 : 1;
-    V like[chains][height][width], unlike[chains][height][width];  // Real by real and imaginary by imaginary parts; the mixed ones.
+    // `like` sums the products of two real or two imaginary parts, and `unlike` those of a real and an imaginary part.
+    V like[chains][height][width], unlike[chains][height][width];
     unrolled<chains * height * width>([&](auto n) {
       like[n / width / height][n / width % height][n % width] = unlike[n / width / height][n / width % height][n % width] = V{};
     });

@@ -1,5 +1,5 @@
-// Products with few rows, whose b lies along the columns. A copy of b would hardly be used, so it is read in place,
-// several steps of the sum side by side, while the sums wait in the cache.
+// The kernel for products with few rows, whose b is contiguous along the columns. A packed copy of b would hardly be
+// reused, so b is read in place, several steps of the sum at a time, and the partial sums stay in the L1 cache.
 #pragma once
 
 #include "tiles.h"
@@ -14,14 +14,14 @@ bool has_few_rows(const Product<T>& p) {
   return rows <= most_few_rows && p.columns.count == 1 && p.columns[0].b == 1 && p.columns[0].extent >= least_columns && p.sums.count == 1;
 }
 
-// The rows make strips of `height`. The last strip may repeat the last row.
+// The rows are taken in strips of `height`. The last strip may repeat the last row.
 template <class T, int height>
 class FewRows {
   using V = Vector<T>;
   static constexpr int vectors = 2;  // A span is this many vectors of columns.
   static constexpr Index width = lanes<T>, span = vectors * width, room = (44 << 10) / sizeof(T);
   static constexpr Index least_steps = 8, most_steps = 128, most_rows = most_few_rows + tile_height;
-  static constexpr Index least_aligned = 6 * span;  // The columns from which aligned loads are worth one more span.
+  static constexpr Index least_aligned = 6 * span;  // From this many columns on, aligned loads are worth one more span.
   static constexpr bool is_tall = height > 4 && vector_bytes == line_bytes;  // Then arithmetic takes as long as reading b.
 
  public:
@@ -49,7 +49,9 @@ class FewRows {
   }
 
  private:
-  // The spans lie side by side in the totals, from `early` columns before the first. In b the two outer ones are moved inwards.
+  // The spans of one piece of the columns. In the totals they are consecutive, and start `early` columns before the
+  // first column, so that the loads of b are aligned. The first and the last span would reach outside b, so in_b()
+  // moves them inwards.
   struct Spans {
     Index columns, early;
     Index last() const { return (columns + early - 1) / span * span; }
@@ -88,7 +90,8 @@ class FewRows {
     }
   }
 
-  // The inner spans of one row. Each step of the sum has loads of its own, because prefetchers follow the stride of an instruction.
+  // Adds all spans but the first and the last, for a single row. Each step of the sum has its own load instructions,
+  // because the hardware's prefetchers track a stride for each instruction.
   void stream(const T* b, Index last) {
     T held[least_steps];
     std::copy_n(factors, least_steps, held);

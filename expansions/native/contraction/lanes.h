@@ -1,4 +1,5 @@
-// Products with little reuse of data: many sums run side by side, along one loop of the result.
+// The kernel for products with little reuse of data. It vectorises along one loop of the result, so that each lane has
+// its own sum.
 #pragma once
 
 #include "blocks.h"
@@ -15,7 +16,8 @@ class SideBySide {
   SideBySide(const Product<T>& p, const Loops& kept, int chosen) : p(p), lane(kept[chosen]), others(kept.without(chosen)), is_from_memory(p.streams_b_from_memory()) {}
 
   void run() {
-    // Where the operands are read again for other results, they should be found in the cache.
+    // If the operands are read again for other results, take narrow pieces, so that they are still in the cache by
+    // then.
     const bool rereads = reach(others, &Loop::a) + reach(others, &Loop::b) < 2 * others.volume();
     const Index width = round_up(ceil_div(lane.extent, ceil_div(lane.extent, rereads ? 512 / sizeof(T) : most)), lanes<T>);
     const Loop along = p.sums[0];
@@ -59,7 +61,8 @@ class SideBySide {
     for (Index i = 0; i < count; ++i) total[i] += partial[i];
   }
 
-  // For a short row of whole vectors, whose sums would otherwise wait for their own stores.
+  // Keeps the sums of a short row of whole vectors in registers. In memory, each addition would wait for the previous
+  // store.
   template <int vectors>
   __attribute__((noinline)) void in_registers(const T* a, const T* b, Index count, Index steps) {
     if constexpr (vectors > 1)

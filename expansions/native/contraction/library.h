@@ -1,4 +1,5 @@
-// The library's entry: it gives each thread an independent part of a contraction, so that none waits.
+// The entry point of the contraction library. It gives each thread an independent part, so that no thread waits for
+// another.
 #pragma once
 
 #include "host_engine.h"
@@ -7,18 +8,21 @@
 
 namespace libnodes::native {
 
-// What the division among threads must know about a kernel.
+// What Cuts needs to know about a kernel.
 struct KernelTraits {
   double products_per_cycle;
-  Index itemsize;            // Of a and b.
-  Index tile_height;         // A range of rows is best a multiple of it.
+  Index itemsize;            // The bytes of an element of a or b.
+  Index tile_height;         // A range of rows should be a multiple of this.
   Index shortest_dense = 1;  // A loop along b's memory is not cut into shorter ranges.
 };
 
-// Into how many ranges each loop is cut. The sums come first.
+// Divides a contraction among threads, by choosing into how many ranges (`ways`) to cut each loop. Each prime factor of
+// the number of threads goes to the loop where it gives the least estimated time. The summed loops are numbered first;
+// cutting one of them makes partial sums.
 template <class T>
 class Cuts {
-  // The least work for a thread: about what it takes to start the threads, or to reach those of a team.
+  // The least work that is worth a thread. It is about the time to start the threads, or to signal those of a running
+  // team.
   const double least_cycles = Team::current ? 2000 : 16000;
   static constexpr Index most_partial_bytes = 2 << 20;
 
@@ -32,7 +36,7 @@ class Cuts {
 
   Index count = 1, partial_sums = 1;
 
-  // Shortens the request's loops to a part, and returns where that starts.
+  // Sets `loops` and `sums` to one part of the work, and returns the offsets at which that part starts.
   Loop narrow(Index part, Loops& loops, Loops& sums, const Loops& kept) const {
     Loop origin;
     loops.count = sums.count = 0;
@@ -110,6 +114,7 @@ void contract_part(const Request<T>& r, Loop at) {
            {r.finish, at.out});
 }
 
+// Describes an array of T as the output of a request.
 template <class T>
 Operand<T> plain(T* data) {
   const auto write = [](void* to, Index at, Index stride, const T* from, Index count) {

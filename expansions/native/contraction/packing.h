@@ -7,7 +7,8 @@ namespace libnodes::native {
 
 constexpr Index most_rows = 512 / tile_height * tile_height, most_columns = 2048, most_depth = 2048;
 
-// Tables are made again only when the shape of the block changes.
+// The base of Depth, Rows and Columns, which tabulate a block's offsets along the sum, the rows and the columns.
+// `follow` rebuilds the tables only when the shape of the block changes.
 template <class Self>
 struct Tables {
   std::uint64_t edges;
@@ -20,7 +21,7 @@ struct Tables {
   }
 };
 
-// The number of points in the loops below a level.
+// Returns the number of points in the loops inside loop `level`.
 inline Index inside(const Loops& loops, int level) {
   Index product = 1;
   for (int i = 0; i < level; ++i) product *= loops.at[i].extent;
@@ -33,7 +34,8 @@ inline Index tabulate(const Loops& loops, Stride stride, Index* table) {
   return count;
 }
 
-// How a block of a is copied. Rows that run along the sum are copied only if they are in pieces, or compete for one set of the cache.
+// How a block of a is copied. Rows that run along the sum are copied only if they are split over several
+// axes, or compete for one cache set.
 enum class Copy { none, by_strips, by_rows };
 
 template <class T>
@@ -68,7 +70,7 @@ struct Rows : Tables<Rows<T>> {
     }
   }
 
-  // In a, or in its copy.
+  // Returns the offset of a row in a, or in the packed copy if there is one.
   Index start(Index row, const Depth<T>& depth) const {
     if (depth.copy_of_a == Copy::by_strips) return row / tile_height * strip_size(depth) + row % tile_height;
     return depth.copy_of_a == Copy::none ? a[row] : row * (ceil_div(depth.count, line) | 1) * line;
@@ -107,15 +109,16 @@ class Columns : public Tables<Columns<T>> {
 
  public:
   static constexpr Index pitch = tile_width * width;
-  Index panel_size;  // In the packed copy.
+  Index panel_size;  // The elements of one panel in the packed copy.
   Index count;
   bool prefetches;  // Whether packing must prefetch b, because the tiles of the block before have not.
   Panel<T> panels[most_vectors];
 
-  // Room for the packed copy of a block. Padding can double it.
+  // Returns the size of one packed panel of this depth, with a cache line of padding.
   static constexpr Index panel_for(Index depth) { return depth * parts<T> * pitch + line_bytes / sizeof(T); }
 
-  // The loop along which b is read and then transposed into vectors, or -1 if the vectors are better read directly.
+  // Returns the loop along which b is read and then transposed into vectors, or -1 if the vectors are better read
+  // directly.
   static int transposed_loop(const Loops& block) {
     const int i = block.fastest(&Loop::b);
     const Index before = inside(block, i);
@@ -156,7 +159,8 @@ class Columns : public Tables<Columns<T>> {
     else pack_pieces(packed, from, depth);
   }
 
-  // (x + iy) b = x b + y (ib): so a complex product is a real one, in which each step has a second row of b.
+  // Turns a complex product into a real one of twice the depth, by (x + iy) b = x b + y (ib). It adds the row ib after
+  // each packed row b, and applies alpha and the conjugations.
   void expand(T* packed, const Depth<T>& depth, T alpha, bool conjugates_a, bool conjugates_b) const {
     for (Index v = 0; v < vectors; ++v)
       for (T *at = packed + spans[v].place, *end = at + depth.count * step; at < end; at += step) {
@@ -169,8 +173,9 @@ class Columns : public Tables<Columns<T>> {
 
  private:
   static constexpr Index step = pitch * parts<T>;
+  // The columns that one vector holds.
   struct Span {
-    Index start, place;  // Among the points of the block, and in the packed copy.
+    Index start, place;  // The first column's index in the block, and its offset in the packed copy.
     int count;
   };
   bool is_dense;
@@ -179,6 +184,7 @@ class Columns : public Tables<Columns<T>> {
   Index b[most_columns], c[most_columns];
   Piece<T> reads[most_columns], writes[most_columns], *reads_end;
 
+  // Splits the vectors [first, last) into pieces that are contiguous by `offsets`, and returns the end of the pieces.
   Piece<T>* cut(const Index* offsets, Piece<T>* piece, Index first, Index last) const {
     for (Index v = first; v < last; ++v) {
       const Index* at = offsets + spans[v].start;
@@ -218,7 +224,7 @@ class Columns : public Tables<Columns<T>> {
     }
   }
 
-  // Reads `length` neighbours for each lane of a vector, and gives each of the vectors that they make to `store`.
+  // Reads `length` contiguous elements for each lane of a vector, transposes them, and writes vector i to store(i).
   template <class Store>
   LIBNODES_INLINE void read_transposed(const T* from, const Span& span, Index length, Store store) const {
     V rows[width];

@@ -11,7 +11,7 @@ namespace libnodes::native {
 
 constexpr Index line_bytes = 64;
 
-// The size of the L2 cache, the largest that a core has to itself.
+// Returns the size of the L2 cache, the largest cache that a core has to itself.
 inline Index cache_bytes() {
 #ifdef _SC_LEVEL2_CACHE_SIZE
   static const Index reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
@@ -20,7 +20,7 @@ inline Index cache_bytes() {
   return 512 << 10;
 }
 
-// The associativity of the L1 cache: addresses that are a page apart share this many lines.
+// Returns the associativity of the L1 cache, which is how many addresses a page apart it can hold at once.
 inline Index cache_ways() {
 #ifdef _SC_LEVEL1_DCACHE_ASSOC
   static const Index reported = sysconf(_SC_LEVEL1_DCACHE_ASSOC);
@@ -81,26 +81,28 @@ struct Product {
   Product swapped() const { return Product(alpha, beta, c, b, a, exchanged(kept()), exchanged(sums)); }
 };
 
-// The smallest step that a nest takes through an operand.
+// Returns the smallest stride of a nest in an operand, or INT64_MAX if the nest does not move through it.
 inline Index least(const Loops& loops, Stride stride) {
   const int i = loops.fastest(stride);
   return i < 0 ? INT64_MAX : std::abs(loops.at[i].*stride);
 }
 
-// The elements by which each row lies past the start of a cache line, as NumPy's arrays mostly do. It is 0 unless that
-// makes every load of a vector touch two lines, which halves what the cache delivers, and all rows lie alike.
+// Returns by how many elements each row starts after a cache line does; NumPy's arrays are mostly not aligned. With
+// vectors as wide as a cache line, each load then touches two lines, which halves the cache's bandwidth. Returns 0 for
+// narrower vectors, or if the rows differ in their alignment.
 template <class T>
 Index misalignment(const T* first_row, Index pitch) {
   const Index bytes = reinterpret_cast<std::uintptr_t>(first_row) % line_bytes;
   return vector_bytes == line_bytes && bytes % sizeof(T) == 0 && pitch % lanes<T> == 0 ? bytes / sizeof(T) : 0;
 }
 
-// A thread's own buffer of one type. It is kept between calls, since page faults cost more than a small product does.
-template <class Layout>
-Layout& workspace() {
+// Returns this thread's instance of Space. It is kept between calls, since page faults cost more than a small product
+// does.
+template <class Space>
+Space& workspace() {
   thread_local std::unique_ptr<void, host::Free> memory;
-  if (!memory) memory.reset(new (host::allocate(1, sizeof(Layout))) Layout);
-  return *static_cast<Layout*>(memory.get());
+  if (!memory) memory.reset(new (host::allocate(1, sizeof(Space))) Space);
+  return *static_cast<Space*>(memory.get());
 }
 
 }  // namespace libnodes::native

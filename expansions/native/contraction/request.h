@@ -4,7 +4,8 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::native {
 
-// A tensor of any type. The functions convert runs of it, from an offset on, to and from dense ones of T.
+// A tensor of any type. `read` and `write` convert between a strided run of it, from the offset `at` on, and a dense
+// array of T.
 template <class T>
 struct Operand {
   void* data;
@@ -25,7 +26,7 @@ struct Request {
   Operand<T> c, a, b;
   Loops loops, sums;
   const Finish* finish = nullptr;
-  Team* team = Team::current;  // The library has thread-local variables of its own.
+  Team* team = Team::current;  // The library has its own thread-local variables, so the caller passes its team.
 };
 
 }  // namespace libnodes::native

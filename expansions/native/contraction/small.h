@@ -1,5 +1,5 @@
-// Batches of small matrices, one at a time in registers. A program compiles this for the shapes that it knows; the
-// library has it for the others.
+// The kernel for batches of small matrices, each of which it multiplies in registers. A program compiles it for shapes
+// that are known at compile time, and the library has it for the other shapes.
 #pragma once
 
 #include "../nests.h"
@@ -10,7 +10,8 @@ namespace libnodes::native {
 
 constexpr Index largest_small = 32;
 
-// Extents, and strides named for the operand and the loop. That of c along n is 1.
+// The extents and the strides of one product. For example, a_k is the stride of a along k. The stride of c along n is
+// 1.
 struct Shape {
   Index m, n, k, a_m, a_k, b_k, b_n, c_m;
 };
@@ -20,7 +21,8 @@ struct FixedShape {
   static constexpr Index m = m_, n = n_, k = k_, a_m = a_m_, a_k = a_k_, b_k = b_k_, b_n = b_n_, c_m = c_m_;
 };
 
-// A row is covered by vectors of a power of two, the last of which overlaps the one before. So no mask is needed.
+// Returns the width of the vectors that cover a row, which is a power of two. The last vector overlaps the previous
+// one, so no mask is needed.
 template <class T>
 constexpr int small_width(Index n) {
   int width = 1;

@@ -1,5 +1,5 @@
-// The microkernel: a tile of the result, kept in registers while it is summed. Each element of a is found through
-// tables and broadcast, so a needs no layout; b comes in whole vectors.
+// The microkernel, which keeps a tile of the result in registers while it sums. It finds each element of a through
+// tables of offsets and broadcasts it, so a may have any layout. It reads b in whole vectors from a packed copy.
 #pragma once
 
 #include <bit>
@@ -11,10 +11,12 @@ namespace libnodes::native {
 // The height is in rows and the width in vectors. AVX2's tile is narrow, since a wider one reads b faster than the cache delivers.
 constexpr int tile_height = vector_registers == 32 ? 8 : 6, tile_width = vector_registers == 32 ? 3 : 2;
 
-// The height of the next strip. A tile of fewer than four rows is bound by the latency of its additions.
+// Returns the height of the next strip. It halves the last seven or eight rows, since a tile of fewer than four rows is
+// bound by the latency of its additions.
 constexpr Index strip_height(Index left) { return left <= tile_height ? left : left <= 8 ? 4 : tile_height; }
 
-// Elements of one vector that are neighbours in memory too. The offset is where the vector's first would be.
+// A run of one vector's lanes that is contiguous in memory. `offset` is where the vector's first lane would be if the
+// whole vector were contiguous with this run.
 template <class T>
 struct Piece {
   Index offset;
@@ -25,7 +27,7 @@ struct Piece {
 // The columns of a tile.
 template <class T>
 struct Panel {
-  Index from;  // In the packed copy of b.
+  Index from;  // The panel's offset in the packed copy of b.
   int width;
   bool is_whole;  // Whether each vector is one piece of c, with all its lanes.
   const Piece<T>*first, *last;
@@ -34,14 +36,14 @@ struct Panel {
 // A row of tiles. Complex numbers count as two steps of the sum, and as two lanes; see `Columns::expand`.
 template <class T>
 struct Strip {
-  const Real<T>* a[tile_height];  // Rows beyond the last repeat it.
+  const Real<T>* a[tile_height];  // Entries beyond `rows` repeat the last row.
   T* c[tile_height];
   Index rows;
   const Index* steps;  // The offset in a of each step of the sum.
   Index depth;
   const T* b;
   Real<T> alpha, beta;
-  Lookahead* ahead;  // For c, a and b.
+  Lookahead* ahead;  // Three of them, for c, a and b.
 };
 
 template <class T>

@@ -12,7 +12,7 @@ namespace libnodes::native {
 class Transforms {
  public:
   // A path is null if the program has no transform of that precision. The libraries are never closed.
-  Transforms(const char* single, const char* twice) : functions{open(single), open(twice)} {}
+  Transforms(const char* floats, const char* doubles) : functions{open(floats), open(doubles)} {}
 
   void run(bool is_double, const libnodes::fourier::Transform& transform) const {
     if (!functions[is_double]) throw std::runtime_error(error);

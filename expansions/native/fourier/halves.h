@@ -14,7 +14,7 @@ struct Halves {
 
   static bool fills_a_square(Index h) { return h / 2 >= side; }
 
-  // Element k goes to `places[k]`.
+  // Loads the half spectra, and converts them to the spectra of packed lines. Element k goes to `places[k]`.
   __attribute__((noinline)) void load(const LineStarts<T> lines, Pack<T>* packs, const std::int32_t* places) const {
     const Vector<T> first = lines.gathered(0), last = lines.gathered(2 * h);
     packs[0] = {first + last, first - last};

@@ -11,6 +11,7 @@ namespace libnodes::native::fourier {
 using libnodes::fourier::Kind;
 using libnodes::fourier::Transform;
 
+// Transforms the given lines along one axis, either several at once in the lanes of vectors or one at a time.
 template <class T>
 void run_pass(const Pass<T>& pass, const Loops& given) {
   const Loops lines = ordered(given, pass.read.is_dense() ? &Loop::out : &Loop::a);
@@ -35,7 +36,8 @@ struct Array {
   Spacing spacing(const Loop& axis) const { return is_real ? Spacing::of_reals(axis.*stride) : Spacing::of_complex(axis.*stride); }
 };
 
-// The complex passes of irfft may not change its source, and do not fit in its output.
+// An irfft over several axes needs a scratch array, since its complex passes must not change the source and do not fit
+// in the output.
 inline bool needs_scratch(const Transform& t) { return t.kind == Kind::irfft && t.rank > 1; }
 
 // Gives the scratch array the source's order in memory, and returns its size.

@@ -192,6 +192,7 @@ class LongLines {
     });
   }
 
+  // Transforms a packed real line to its half spectrum. to_reals is the inverse.
   void from_reals(Pass<T> line, T* scratch) const {
     line.scale /= 2;
     plan->run(line, scratch);

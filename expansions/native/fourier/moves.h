@@ -72,8 +72,8 @@ LIBNODES_INLINE void transpose_square(Vector<T>* rows) {
   if constexpr (gap > 1) transpose_square<T, gap / 2>(rows);
 }
 
-// Points to the first element of each line in a group. A partial group repeats its last line, and stores the repeats
-// first.
+// Points to the first element of each line in a group. A partial group repeats its last line. Stores take the lines in
+// reverse order, so that the true line overwrites its repeats.
 template <class T>
 struct LineStarts {
   T* at[lanes<T>];
@@ -89,7 +89,7 @@ struct LineStarts {
     for (int line = 2; line < lanes<T>; ++line) distance = at[line] - at[line - 1] == distance ? distance : 0;
   }
 
-  // Offsets count reals.
+  // Returns the real number at `offset` in each line.
   LIBNODES_INLINE Vector<T> gathered(Index offset) const { return gathered(offset, std::make_integer_sequence<int, lanes<T>>()); }
 
   LIBNODES_INLINE void scatter(Index offset, Vector<T> x) const {
@@ -138,7 +138,7 @@ struct Bundle {
     return result;
   }
 
-  // Pair j goes to `places[j]`, or to j if `places` is null.
+  // Loads the lines into packs. Pair j goes to `places[j]`, or to j if `places` is null.
   __attribute__((noinline)) void load(int groups, Pack<T>* packs, Index room, const std::int32_t* places) const {
     Index first = 0;
     if (spacing.is_dense()) {

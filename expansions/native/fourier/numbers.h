@@ -63,7 +63,8 @@ class Roots {
     for (Index k = 0; k <= n >> shift; ++k) coarse[k] = turned(k << shift);
   }
 
-  // For 0 <= k < n. The tables span an eighth of the circle, so that its symmetries hold exactly.
+  // Returns root k, for 0 <= k < n. The tables span an eighth of the circle, so that the circle's symmetries hold
+  // exactly.
   template <class T>
   __attribute__((noinline)) Complex<T> at(Index k) const {
     Index angle = 8 * k;
@@ -99,7 +100,7 @@ Buffer<Complex<T>> chirp_of(Index n) {
   return chirp;
 }
 
-// The least length that is at least n and has no factors but 2, 3 and 5.
+// Returns the least length that is at least n and has no prime factors but 2, 3 and 5.
 inline Index smooth_length(Index n) {
   Index best = 2 * n;
   for (Index fives = 1; fives < best; fives *= 5)

@@ -7,7 +7,7 @@
 
 namespace libnodes::native::fourier {
 
-// Half a spectrum has n / 2 + 1 elements.
+// What a pass reads and writes. A half spectrum has n / 2 + 1 complex elements.
 enum class Form { complex, real_to_complex, real_to_half, half_to_real };
 
 // The work along one axis. Offsets count reals. The output is the source itself, or does not overlap it.
@@ -118,6 +118,8 @@ class ShortLines {
     else out.store(groups, packs, room, pass.scale);
   }
 
+  // Transforms real lines or half spectra. A line of even length is packed into a complex line of half that length, and
+  // a line of odd length is transformed as a whole complex line.
   void transform_real(const Bundle<T>& in, const Bundle<T>& out, int groups, Pack<T>* packs) const {
     const bool to_real = pass.form == Form::half_to_real, is_packed = pass.is_packed(), is_spread = is_packed && !to_real;
     // The inverse transform of a packed real line is the conjugate of the forward one.

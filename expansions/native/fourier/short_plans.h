@@ -52,7 +52,7 @@ class ShortPlan {
     if (stages.n != n) prepare_convolution();
   }
 
-  // Where each element of the input belongs.
+  // Returns the table of the positions at which `run` expects the elements of its input.
   const std::int32_t* places(bool is_inverse) const { return own_places.get() + is_inverse * n; }
 
   void run(Pack<T>* x, const Lookahead& ahead) const { stages.n == n ? stages.run(x, ahead) : convolve(x, ahead); }

@@ -15,7 +15,8 @@ inline bool has_small_factors(Index n) {
   return n == 1;
 }
 
-// Elements j and radix - j meet conjugate roots, so their sum and their difference need only real factors.
+// The butterfly of an odd radix. Elements j and radix - j are multiplied by conjugate roots, so their sum and their
+// difference need only real factors.
 template <int known, class T, class Write>
 LIBNODES_INLINE void odd_butterfly(int given, Pack<T>* x, const Complex<T>* roots, Write write) {
   const int radix = known ? known : given, half = radix / 2;
@@ -45,6 +46,8 @@ LIBNODES_INLINE void butterfly_of_4(V& a, V& b, V& c, V& d) {
   c = sum - other_sum, d = difference.plus_i_times(other_difference);
 }
 
+// Transforms the elements read(0) to read(radix - 1), and passes the results to write(k, value). `known` is the radix,
+// or 0 for an odd radix that is known only at run time.
 template <int known, class T, class Read, class Write>
 LIBNODES_INLINE void butterfly(int radix, const Complex<T>* roots, Read read, Write write) {
   if constexpr (known == 2) {
@@ -183,7 +186,7 @@ class Stages {
     }
   }
 
-  // Depth first, so that each part is finished while it is in the cache.
+  // Runs the stages [first, end) depth first, so that each part is finished while it is in the cache.
   __attribute__((noinline)) void run_part(Pack<T>* x, Index size, int first, int end, Lookahead& ahead) const {
     if (size * Index(sizeof(Pack<T>)) > cached_bytes && first < end) {
       const Index part = stages[end - 1].part;

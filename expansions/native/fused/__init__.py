@@ -8,8 +8,8 @@ from libnodes.extend.formulas import printing
 
 from ..base import Native
 from .plan import NestPlan
-from .statements import Region
-from .writer import Writer
+from .statements import StatementRegion
+from .writer import NestWriter
 
 
 class NativeFused(Native):
@@ -23,11 +23,11 @@ class NativeFused(Native):
         return ordered and f"native cannot keep the order of the terms of a fused {ordered.reducer}"
 
     def work(self, site: Site) -> Work:
-        plan = NestPlan(Region.of(site.problem), self.widening)
+        plan = NestPlan(StatementRegion.of(site.problem), self.widening)
         return Work(tuple(plan.described()), plan.scratch_bytes)
 
     def code(self, site: Site) -> str:
-        return guarded(Writer(NestPlan(Region.of(site.problem), self.widening)).code(), site.where)
+        return guarded(NestWriter(NestPlan(StatementRegion.of(site.problem), self.widening)).code(), site.where)
 
     def expand(self, site: Site) -> None:
         site.replace_by_tasklet(self.code(site), self.environments).code_global.code += printing.INCLUDE_LINE

@@ -1,4 +1,9 @@
-"""Groups a Fused node's statements into loops, orders the loops, and chooses the axes to vectorise."""
+"""Groups a Fused node's statements into loops, orders the loops, and chooses the axes to vectorise.
+
+Statements share a loop unless one needs the finished result of a reduction along its axis. For example,
+`x / x.sum(1, keepdims=True)` has one loop over the rows, with a loop for the sum and a loop for the division inside it.
+For each group of loops, a cost model then compares vectorising each of its axes with vectorising none of them.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +16,7 @@ from typing import Literal, TypeAlias
 from libnodes.extend.extents import estimate
 
 from ...shared.regions import RegionTensor
-from .statements import Region, Statement
+from .statements import Statement, StatementRegion
 
 _TINY, _SMALL = 4, 16  # An axis up to _TINY is always innermost, and an axis up to _SMALL may be unrolled.
 _MOST_UNROLLED, _MOST_UNROLLED_OPERATIONS = 32, 1000
@@ -25,7 +30,7 @@ _NEAR_STRIDE, _NEAR_COST, _FAR_COST = 32, 6, 24
 
 
 @dataclass(eq=False)
-class Loop:
+class AxisLoop:
     """A loop of the nest. A `tiles` loop steps through an axis by tiles; `lanes` loops inside it cover one tile."""
 
     axis: int
@@ -35,8 +40,8 @@ class Loop:
     packed: dict[str, RegionTensor] = field(default_factory=dict)
 
 
-Item: TypeAlias = Loop | Statement
-Path: TypeAlias = tuple[Loop, ...]
+Item: TypeAlias = AxisLoop | Statement
+Path: TypeAlias = tuple[AxisLoop, ...]
 
 
 @dataclass(eq=False)
@@ -47,18 +52,23 @@ class _Group:
     body: list[_Group | Statement]
 
 
-def nest_of(region: Region) -> list[Item]:
+def nest_of(region: StatementRegion) -> list[Item]:
     return _Planner(region).unvectorised(_grouped(region, region.statements, frozenset()))
 
 
 def walk(body: Sequence[Item], path: Path = ()) -> Iterator[tuple[Statement, Path]]:
-    """Each statement, with the loops around it."""
+    """Yield each statement, with the loops around it."""
     for item in body:
-        yield from walk(item.body, (*path, item)) if isinstance(item, Loop) else [(item, path)]
+        yield from walk(item.body, (*path, item)) if isinstance(item, AxisLoop) else [(item, path)]
 
 
-def _grouped(region: Region, statements: Sequence[Statement], bound: frozenset[int]) -> list[_Group | Statement]:
-    """Group the statements greedily. A group takes each ready statement that still leaves it a common axis."""
+def _grouped(
+    region: StatementRegion, statements: Sequence[Statement], bound: frozenset[int]
+) -> list[_Group | Statement]:
+    """Group the statements greedily, inside the loops over the axes `bound`.
+
+    A statement joins a group if its inputs are ready, and it shares a loop with all members.
+    """
 
     def loops_of(statement: Statement) -> frozenset[int]:
         left = statement.axes - bound
@@ -84,7 +94,7 @@ def _statements_in(item: _Group | Statement) -> list[Statement]:
 
 
 class _Planner:
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: StatementRegion) -> None:
         self.region = region
 
     def unvectorised(self, body: Sequence[_Group | Statement]) -> list[Item]:
@@ -126,14 +136,14 @@ class _Planner:
         inner = [other for other in order if other != axis and other not in outer]
         inner.sort(key=lambda other: region.is_at_most(other, _SMALL))
         body = self._in_lanes([_chain(inner, group.body)] if inner else group.body, axis)
-        return self._nested(outer, "plain", [Loop(axis, "tiles", body, dict(self._packed(body, axis)))])[0]
+        return self._nested(outer, "plain", [AxisLoop(axis, "tiles", body, dict(self._packed(body, axis)))])[0]
 
     def _packable(self, statement: Statement, axis: int) -> dict[str, RegionTensor]:
         inputs = {name: self.region.inputs[name] for name in statement.loads if name in self.region.inputs}
         return {name: tensor for name, tensor in inputs.items() if axis in tensor.strides and not tensor.indexed}
 
     def _packed(self, body: Sequence[Item], axis: int) -> Iterator[tuple[str, RegionTensor]]:
-        """The inputs whose tiles are read many times, or could not be loaded as vectors."""
+        """Yield the inputs to pack: those whose tiles are read many times, or could not be loaded as vectors."""
         for statement, path in walk(body):
             inside = {loop.axis for loop in path if loop.kind != "lanes"}
             for name, tensor in self._packable(statement, axis).items():
@@ -144,17 +154,20 @@ class _Planner:
                     yield name, tensor
 
     def _in_lanes(self, body: Sequence[_Group | Statement], axis: int) -> list[Item]:
-        """Neighbouring statements and short loops share a loop over the lanes, so their values stay in registers."""
+        """Put the loops over the lanes of `axis` innermost.
+
+        Neighbouring statements and short loops share one such loop, so that their values stay in registers.
+        """
         found: list[Item] = []
         for (is_short, _), items in itertools.groupby(body, lambda x: (self._is_short(x, axis), _scans(x, axis))):
             if is_short:
-                found.append(Loop(axis, "lanes", self._unrolled(list(items))))
+                found.append(AxisLoop(axis, "lanes", self._unrolled(list(items))))
                 continue
             for group in items:
                 assert isinstance(group, _Group)
                 first, *rest = self._ordered(group)
                 inner = [_chain(rest, group.body)] if rest else group.body
-                found.append(Loop(first, "plain", self._in_lanes(inner, axis)))
+                found.append(AxisLoop(first, "plain", self._in_lanes(inner, axis)))
         return found
 
     def _unrolled(self, body: Sequence[_Group | Statement]) -> list[Item]:
@@ -168,6 +181,8 @@ class _Planner:
         return tensor.strides.get(lanes, 1) != 1 and axis in tensor.strides and not self.region.is_at_most(axis, _TINY)
 
     def _is_short(self, item: _Group | Statement, lanes: int) -> bool:
+        """Whether an item is small enough to unroll completely inside a loop over the lanes of the axis `lanes`."""
+
         def copies(item: _Group | Statement) -> float:
             if not isinstance(item, _Group):
                 return 1
@@ -184,13 +199,14 @@ class _Planner:
     @staticmethod
     def _nested(axes: Sequence[int], kind: Literal["plain", "unrolled"], body: list[Item]) -> list[Item]:
         for axis in reversed(axes):
-            body = [Loop(axis, kind, body)]
+            body = [AxisLoop(axis, kind, body)]
         return body
 
     def _cost(self, item: Item) -> float:
         return sum(self._cost_of(statement, path) for statement, path in walk([item]))
 
     def _cost_of(self, statement: Statement, path: Path) -> float:
+        """Estimate the operations that a statement takes over all its points, when it runs inside these loops."""
         points, tensors = self.region.size(statement.axes), self.region.tensors_of(statement)
         if (tiles := next((loop for loop in path if loop.kind == "tiles"), None)) is None:
             return points * (statement.cost + len(tensors) + 2 * bool(statement.carried))
@@ -215,7 +231,7 @@ def _scans(item: _Group | Statement, axis: int) -> bool:
 
 
 def _chain(axes: Sequence[int], body: list[_Group | Statement]) -> _Group:
-    """A group for each axis, one inside the other."""
+    """Return a group for each axis, one inside the other."""
     return _Group(frozenset(axes[:1]), [_chain(axes[1:], body)] if axes[1:] else body)
 
 

@@ -14,7 +14,8 @@ namespace libnodes::native::fused {
 LIBNODES_INLINE Index least(Index a, Index b) { return a < b ? a : b; }
 LIBNODES_INLINE Index at_least_zero(Index extent) { return extent > 0 ? extent : 0; }
 
-// The pragma overrules the compiler's cost model, which gives up on operands with strides.
+// Calls body for each lane of a tile, in a vectorised loop. The pragma overrules the compiler's cost model, which gives
+// up on strided operands.
 template <class Body>
 LIBNODES_INLINE void in_lanes(Index count, Body body) {
 #pragma omp simd
@@ -78,7 +79,8 @@ struct Accumulator {
 
   LIBNODES_INLINE void take(Index i, auto value, Index at) const { combine(i, term(value), at); }
 
-  // A scan starts with its first term. The identity would lose the sign of a zero, or make NaN of a complex infinity.
+  // Adds a term to a scan. A scan starts with its first term, since the identity would lose the sign of a zero, or turn
+  // a complex infinity into NaN.
   LIBNODES_INLINE void extend(Index i, auto value, Index at) const {
     if (at == 0) partial[i] = term(value);
     else take(i, value, at);

@@ -42,7 +42,9 @@ class Statement:
         return 2 if self.kind == "finish" else cost_of(self.stage.formula) + (self.kind != "compute")
 
 
-class Region(regions.FusedRegion):
+class StatementRegion(regions.FusedRegion):
+    """A FusedRegion whose stages are split into statements."""
+
     def tensors_of(self, statement: Statement) -> dict[str, RegionTensor]:
         """Return the operands that a statement reads or writes."""
         read = {name: self.inputs[name] for name in statement.loads if name in self.inputs}

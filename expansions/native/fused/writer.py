@@ -10,8 +10,8 @@ from libnodes.extend.extents import Extent, is_fixed
 from libnodes.extend.formulas import LEAST_PARALLEL_WORK, Leaf, Load, Position, Stage, printing
 
 from ...shared.regions import RegionTensor
-from .nests import Item, Loop, Path, walk
-from .plan import Buffer, NestPlan, Reduction, is_in_lanes, is_scanned
+from .nests import AxisLoop, Item, Path, walk
+from .plan import Accumulation, LocalBuffer, NestPlan, is_in_lanes, is_scanned
 from .statements import Statement
 
 _FUSED, _INDEX = "libnodes::native::fused", "libnodes::Index"
@@ -20,7 +20,7 @@ _MOST_ON_THE_STACK = 64 << 10  # Bytes of one buffer.
 _BLOCK = 16  # The number of terms in a block of a sum, as in NumPy's pairwise summation.
 
 
-class Writer:
+class NestWriter:
     """Prints the nest. Axis 0 has the index `__ln_i0` and the extent `__ln_n0`.
 
     Its current tile starts at `__ln_first0` and has `__ln_count0` points.
@@ -45,20 +45,20 @@ class Writer:
 
     # Memory.
 
-    def _pitch(self, tiles: Loop) -> str:
+    def _pitch(self, tiles: AxisLoop) -> str:
         width = self.plan.widths[tiles]
         return (
             str(width) if is_fixed(self.region.extents[tiles.axis]) else f"{_FUSED}::least({width}, __ln_n{tiles.axis})"
         )
 
-    def _size(self, buffer: Buffer) -> str:
+    def _size(self, buffer: LocalBuffer) -> str:
         if self._is_on_the_stack(buffer):
             return str(self.plan.size(buffer))
         return " * ".join(
             [*(f"__ln_n{axis}" for axis in buffer.axes), *([self._pitch(buffer.tiles)] if buffer.tiles else [])]
         )
 
-    def _position(self, buffer: Buffer, lane: str = _LANE) -> str:
+    def _position(self, buffer: LocalBuffer, lane: str = _LANE) -> str:
         position = "0"
         for axis in buffer.axes:
             position = f"({position}) * __ln_n{axis} + __ln_i{axis}" if position != "0" else f"__ln_i{axis}"
@@ -67,12 +67,12 @@ class Writer:
         pitch = self.plan.widths[buffer.tiles] if self._is_on_the_stack(buffer) else self._pitch(buffer.tiles)
         return f"({position}) * {pitch} + {lane}"
 
-    def _is_on_the_stack(self, buffer: Buffer) -> bool:
+    def _is_on_the_stack(self, buffer: LocalBuffer) -> bool:
         size = self.plan.size(buffer)
         return is_in_lanes(buffer.home) or (is_fixed(size) and 0 < size * buffer.dtype.itemsize <= _MOST_ON_THE_STACK)
 
-    def _arrays(self, buffer: Buffer) -> dict[str, str]:
-        """The name and the type of each array that a buffer consists of."""
+    def _arrays(self, buffer: LocalBuffer) -> dict[str, str]:
+        """Return the name and the C++ type of each array that a buffer consists of."""
         name = self.names[buffer]
         for stage, reduction in self.plan.reductions.items():
             kind = self._kind(stage)
@@ -85,7 +85,7 @@ class Writer:
                 return {f"{name}_{part}": types[part] for part, is_used in parts.items() if is_used}
         return {name: cpp_type(buffer.dtype)}
 
-    def _heap(self, team: Loop | None) -> Iterator[str]:
+    def _heap(self, team: AxisLoop | None) -> Iterator[str]:
         """Allocate all of a thread's large buffers once. `team` is the parallel loop, or None for serial code."""
         for buffer in self.names:
             owner = next((loop for loop in buffer.home if loop in self.plan.parallel), None)
@@ -95,6 +95,7 @@ class Writer:
                     yield f"{ctype}* const {name} = {name}_memory.get();"
 
     def _declarations(self, home: Path) -> Iterator[str]:
+        """Declare the small buffers that live in the last loop of `home`, and start its accumulators."""
         for buffer in (x for x in self.names if x.home == home):
             for name, ctype in self._arrays(buffer).items() if self._is_on_the_stack(buffer) else ():
                 size = self._size(buffer)
@@ -133,9 +134,9 @@ class Writer:
             copy = f"{self.names[buffer]}[{self._position(buffer)}] = {_element(tensor)};"
             yield from self._over(buffer.axes, self._lanes(path[-1].axis, [copy]))
         for item in body:
-            yield from self._loop(item, path) if isinstance(item, Loop) else self._statement(item, path)
+            yield from self._loop(item, path) if isinstance(item, AxisLoop) else self._statement(item, path)
 
-    def _loop(self, loop: Loop, path: Path) -> Iterator[str]:
+    def _loop(self, loop: AxisLoop, path: Path) -> Iterator[str]:
         if loop in self.plan.parallel:
             yield from self._on_threads(self.plan.parallel[loop], path)
         elif loop.kind == "lanes":
@@ -153,11 +154,12 @@ class Writer:
             yield from self._flushes(inner, f"{step} % {_BLOCK} == {_BLOCK - 1} || {step} + 1 == __ln_n{loop.axis}")
             yield "}"
 
-    def _trips(self, loop: Loop) -> str:
+    def _trips(self, loop: AxisLoop) -> str:
         extent, width = f"__ln_n{loop.axis}", self.plan.widths.get(loop)
         return f"(({extent} + {width - 1}) / {width})" if width else extent
 
-    def _point(self, loop: Loop, step: str) -> Iterator[str]:
+    def _point(self, loop: AxisLoop, step: str) -> Iterator[str]:
+        """Declare a loop's index, or its tile's start and length, for the iteration number `step`."""
         axis, extent = loop.axis, self.region.extents[loop.axis]
         if width := self.plan.widths.get(loop):
             yield f"const {_INDEX} __ln_first{axis} = {step} * {width};"
@@ -178,7 +180,7 @@ class Writer:
         yield from lines
         yield from "}" * len(axes)
 
-    def _on_threads(self, loops: Sequence[Loop], path: Path) -> Iterator[str]:
+    def _on_threads(self, loops: Sequence[AxisLoop], path: Path) -> Iterator[str]:
         """Print collapsed parallel loops. Each thread gets its own copy of the totals that outlive the loops."""
         inner, first = (*path, *loops), loops[0]
         totals = [x.totals for _, x in self._reductions_in(first) if first not in x.totals.home]
@@ -202,11 +204,12 @@ class Writer:
 
     # Statements.
 
-    def _reductions_in(self, loop: Loop) -> list[tuple[Statement, Reduction]]:
+    def _reductions_in(self, loop: AxisLoop) -> list[tuple[Statement, Accumulation]]:
         found = (statement for statement, _ in walk([loop]) if statement.kind == "accumulate")
         return [(statement, self.plan.reductions[statement.stage.name]) for statement in found]
 
-    def _folds(self, lanes: Loop, path: Path) -> Iterator[str]:
+    def _folds(self, lanes: AxisLoop, path: Path) -> Iterator[str]:
+        """Fold into the totals the terms that a loop over the lanes has stored."""
         folded = [(x.totals, x.terms) for _, x in self._reductions_in(lanes) if x.terms]
         for part, (totals, terms) in enumerate(folded):
             start, axis = f"{self.names[terms]} + {self._position(terms, '0')}", lanes.axis
@@ -214,7 +217,7 @@ class Writer:
             yield from self._prefetches(lanes, path, part, len(folded)) if len(folded) > 1 else ()
             yield from self._over(terms.axes, [f"{self.names[totals]}.fold({arguments});"])
 
-    def _prefetches(self, lanes: Loop, path: Path, part: int, parts: int) -> Iterator[str]:
+    def _prefetches(self, lanes: AxisLoop, path: Path, part: int, parts: int) -> Iterator[str]:
         """Prefetch one part of the next tile, since memory would otherwise be idle while several folds run."""
         axis, bound = lanes.axis, {loop.axis for loop in path}
         names = dict.fromkeys(name for statement, _ in walk([lanes]) for name in statement.loads)
@@ -223,7 +226,7 @@ class Writer:
                 yield f"{{ const {_INDEX} __ln_i{axis} = __ln_first{axis};"
                 yield f"{_FUSED}::fetch_after(&{_element(tensor)}, __ln_count{axis}, {part}, {parts}); }}"
 
-    def _flushes(self, path: Path, when: str, loop: Loop | None = None) -> Iterator[str]:
+    def _flushes(self, path: Path, when: str, loop: AxisLoop | None = None) -> Iterator[str]:
         """Add to the totals the partial sums that the innermost loop of `path` has updated."""
         for statement, reduction in self._reductions_in(path[-1]):
             if reduction.flushed is (loop or path[-1]):
@@ -278,12 +281,10 @@ class Writer:
         element = _element(table, f"(__ln_is_inside ? {start} : 0)")
         if may_be_empty := [f"{printing.extent(x)} > 0" for x, _ in table.indexed if not is_fixed(x) or x < 1]:
             element = f"{' && '.join(may_be_empty)} ? {element} : {ctype}(0.0f)"
-        return [
-            *lines,
-            f"const {ctype} __ln_entry = {element};",
-        ], f"{printing.NAMESPACE}::where(__ln_is_inside, __ln_entry, {ctype}(0.0f))"
+        lines.append(f"const {ctype} __ln_entry = {element};")
+        return lines, f"{printing.NAMESPACE}::where(__ln_is_inside, __ln_entry, {ctype}(0.0f))"
 
-    def _finished(self, stage: Stage, totals: Buffer) -> str:
+    def _finished(self, stage: Stage, totals: LocalBuffer) -> str:
         result, wide = f"{self.names[totals]}.result({self._position(totals)})", cpp_type(accumulator(stage.dtype))
         if stage.reducer == "mean":
             value = f"{_FUSED}::mean<{wide}>({result}, {' * '.join(f'__ln_n{x}' for x in stage.reduced) or 1})"

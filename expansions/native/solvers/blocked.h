@@ -116,7 +116,7 @@ void substitute(bool parallel, Index order, Index columns, Block t, Block x) {
   }
 }
 
-// Returns the first row from k on whose magnitude equals `largest`. The rows above k have been cleared.
+// Returns the first row from k on whose magnitude equals `largest`.
 LIBNODES_INLINE Index largest_of(const double* column, Index k, Index rows, double largest) {
   for (Index i = 0; i < rows; i += width)
     if (dense::any(dense::magnitude(get<V>(column + i)) == largest))
@@ -131,7 +131,7 @@ class Lu {
   Lu(bool parallel, Index order, Index columns, Block a, double* panel)
       : parallel(parallel), order(order), columns(columns), a(a), panel(panel) {}
 
-  // The solution replaces the right-hand sides. False if a pivot is zero.
+  // Replaces the right-hand sides by the solution. Returns false if a pivot is zero.
   template <class = void>
   bool solve() const {
     if (!factorise(0, order)) return false;

@@ -39,7 +39,7 @@ __attribute__((noinline)) bool solve(Index order, Index columns, E* a) {
   return true;
 }
 
-// As in NumPy, a NaN is no failure.
+// Returns false if the matrix is not positive definite. As in NumPy, a NaN is not a failure.
 template <int known, class E>
 __attribute__((noinline)) bool cholesky(Index order, E* a) {
   const Index n = known ? known : order;

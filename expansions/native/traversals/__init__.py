@@ -86,6 +86,7 @@ def _operator(name: str) -> str:
 
 
 def _flags(selection: Selection) -> str:
+    """Return the C++ expression for the Flags that read a selection's mask."""
     if selection.bound is None:
         return f"libnodes::native::nonzero({pointer(selection.mask)})"
     functor = {"==": "equal_to", "!=": "not_equal_to"}.get(str(selection.relation), RELATIONS[str(selection.relation)])

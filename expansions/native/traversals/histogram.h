@@ -72,13 +72,14 @@ class Edges {
   }
 };
 
-// Sums the bins of one line. `locate(buffer, first, count)` gives the bins of a run; `weights` may be null.
+// Sums the bins of one line. locate(&slots, buffer, first, count) points `slots` to the bin numbers of a run, which it
+// may store in `buffer`. `weights` may be null.
 template <class Out>
 struct BinCounter {
   static constexpr Index copies = 4, few_bins = 512, most_owners = 8, cached_bins = 1 << 18, ahead = 32;
 
   host::Callback<const Index**, Index*, Index, Index> locate;
-  const Source<Out>* weights;
+  const RunReader<Out>* weights;
   Index weights_at, weights_stride;
 
   // Each thread fills its own table, and the tables are added in order. If the tables would cost more than the
@@ -161,7 +162,7 @@ __attribute__((noinline)) void histogram(const Loops& outer, Loop along, Loop ac
   const Index bins = across.extent, length = std::max<Index>(along.extent, 0);
   if (bins <= 0) return;
   const auto with = [&](auto locate) {
-    const auto run = [&](const Source<Total>* terms) {
+    const auto run = [&](const RunReader<Total>* terms) {
       for_lines(outer, length + bins, 0, [&](Loop at, void*, bool parallel) {
         const auto in_line = [&](const Index** slots, Index* buffer, Index first, Index count) {
           *slots = locate(buffer, at.a + first * along.a, count);
@@ -172,18 +173,18 @@ __attribute__((noinline)) void histogram(const Loops& outer, Loop along, Loop ac
     if constexpr (std::is_void_v<Weight>) {
       run(nullptr);
     } else {
-      const auto terms = Source<Total>::template as<Out>(weights);
+      const auto terms = RunReader<Total>::template as<Out>(weights);
       run(&terms);
     }
   };
   if constexpr (std::is_void_v<Edge>) {
-    const auto numbers = Source<Index>::as<dace::int64>(in);
+    const auto numbers = RunReader<Index>::as<dace::int64>(in);
     with([&](Index* buffer, Index at, Index count) { return numbers.run(buffer, at, along.a, count); });
   } else {
     using T = Number<Edge>;
     const auto dense = scratch_of<T>(across.a == 1 && std::is_same_v<T, Edge> ? 0 : bins + 1);
-    const Edges<T> among(Source<T>::template as<Edge>(edges).run(dense.get(), 0, across.a, bins + 1), bins);
-    const auto values = Source<T>::template as<Edge>(in);
+    const Edges<T> among(RunReader<T>::template as<Edge>(edges).run(dense.get(), 0, across.a, bins + 1), bins);
+    const auto values = RunReader<T>::template as<Edge>(in);
     with([&](Index* buffer, Index at, Index count) -> const Index* {
       Buffer<T, binned_run> own;
       return among.locate(buffer, values.run(own.at, at, along.a, count), count), buffer;

@@ -11,8 +11,9 @@ std::unique_ptr<T[], host::Free> scratch_of(Index count) {
   return std::unique_ptr<T[], host::Free>(static_cast<T*>(host::allocate(count, sizeof(T))));
 }
 
-// Runs each line on one thread, with `room` bytes of scratch space. If the lines are few and long, all threads share
-// each.
+// Calls body(offsets, scratch, parallel) for each line, with `room` bytes of scratch space. Usually each thread takes
+// whole lines. If the lines are few and long, they run one after another, and `parallel` tells the body to use all
+// threads.
 inline void for_lines(const Loops& outer, Index length, Index room, host::Callback<Loop, void*, bool> body) {
   const Index lines = outer.volume(), cores = length * lines < host::parallel_elements / 4 ? 1 : threads();
   if (lines == 0 || length <= 0) return;

@@ -72,7 +72,8 @@ struct All : Min {
   }
 };
 
-// How Op is done for results of type Out. Signed integers are added and multiplied as unsigned ones, which wrap.
+// The operator and the type with which Op is computed for results of type Out. Signed integers are added and multiplied
+// as unsigned ones, which wrap around.
 template <class Op, class Out>
 struct Arithmetic {
   static constexpr bool is_bool = std::is_same_v<Out, bool>;
@@ -81,7 +82,8 @@ struct Arithmetic {
   using Type = typename std::conditional_t<wraps, std::make_unsigned<Out>, Computed<Out>>::type;
 };
 
-// A product of floats in another order may meet an overflow that NumPy does not.
+// Whether the terms may be combined in any order. A product of floats in another order may overflow where NumPy's does
+// not.
 template <class Op, class T>
 constexpr bool may_reorder = std::is_integral_v<T> || !std::is_same_v<Op, Prod>;
 

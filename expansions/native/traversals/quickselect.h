@@ -128,7 +128,8 @@ class Quickselect {
   }
 
  private:
-  // `keys` holds the ranks from `first` on. Each partition step moves the keys to the other buffer.
+  // Partitions `keys`, which holds the ranks from `first` on, until the wanted ranks are in place. Each partition step
+  // moves the keys to the other buffer.
   __attribute__((noinline)) static void descend(Key* keys, Key* spare, Index first, Index count, Ranks ranks,
                                                 Emit<Key> emit, int depth = 48) {
     for (; ranks.size() && count > leaf * ranks.size() && depth > 0; --depth) {

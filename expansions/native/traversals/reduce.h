@@ -1,4 +1,7 @@
 // Reductions. Memory is always read along its fastest axis, whether that axis is reduced or kept.
+//
+// For example, the sum of each row of a row-major matrix runs `along` the rows, with one total at a time. The sum of
+// each column runs `across`: it adds whole rows to a block of totals, one for each column.
 #pragma once
 
 #include <vector>
@@ -22,7 +25,7 @@ class Reduction {
   // Takes the output's offset and stride, and the totals for that many outputs.
   using Store = host::Callback<Index, Index, const Total*, Index>;
 
-  Reduction(const Loops& outer, const Loops& reduced, Source<Term> source)
+  Reduction(const Loops& outer, const Loops& reduced, RunReader<Term> source)
       : inner(merged(reduced)), kept(merged(outer)), source(source), lane(kept[0]), rest(kept.without(0)) {
     const Loop run = inner[0];
     const bool is_strided = kept.count > 0 && std::abs(lane.a) < std::abs(run.a);
@@ -74,7 +77,7 @@ class Reduction {
 
  private:
   const Loops inner, kept;
-  const Source<Term> source;
+  const RunReader<Term> source;
   const Loop lane;  // The loop over neighbouring outputs.
   const Loops rest;
   bool is_across, has_streams = false;
@@ -83,6 +86,7 @@ class Reduction {
   // Whether the rows follow one another without gaps, so that several can be read as one.
   bool is_dense() const { return !Reducer::is_ordered && kept.count > 0 && inner[0].a == lane.a * lane.extent; }
 
+  // Computes `count` totals over the terms [begin, end), one total after another.
   void along(Total* totals, Index a, Index count, Index begin, Index end) const {
     Buffer<Term, fold_length<Term>> buffer;
     const Index stride = inner[0].a;
@@ -99,7 +103,8 @@ class Reduction {
     }
   }
 
-  // The streams are outputs that lie far apart, or else the parts of one run.
+  // Like `along`, but reads several streams of memory at once. The streams are the runs of outputs that lie far apart,
+  // or, for the remaining outputs, the parts of one run.
   void in_streams(Total* totals, Index a, Index count, Index begin, Index end) const {
     std::fill_n(totals, count, Reducer::start());
     const Index apart = count / streams;
@@ -148,6 +153,8 @@ class Reduction {
     }
   }
 
+  // Computes `count` neighbouring totals at once, from the rows [begin, end). Short contiguous rows are read
+  // `side_by_side` at a time, as one long row.
   void across(Total* totals, Index a, Index count, Index begin, Index end) const {
     const Index stride = inner[0].a;
     const Index side_by_side = is_dense() && count == lane.extent ? std::clamp<Index>((end - begin) / 64, 1, std::max<Index>(1, 256 / count)) : 1;
@@ -187,7 +194,7 @@ class Reduction {
 
 template <class Reducer, class Via, class Out, class In, class Finish>
 void reduce_with(const Loops& outer, const Loops& inner, Out* out, const In* in, Finish finish) {
-  Reduction<Reducer> reduction(outer, inner, Source<typename Reducer::Term>::template as<Via>(in));
+  Reduction<Reducer> reduction(outer, inner, RunReader<typename Reducer::Term>::template as<Via>(in));
   reduction.run([=](Index at, Index stride, const typename Reducer::Total* totals, Index count) {
     for (Index j = 0; j < count; ++j) out[at + j * stride] = convert<Out>(finish(value_of(totals[j])));
   });

@@ -121,7 +121,7 @@ struct Folding {
   }
 };
 
-// Counts in bytes, which cannot overflow within a run or a group of rows.
+// count_nonzero. Partial counts are bytes, which cannot overflow within a run or a group of rows.
 struct Counting {
   using Operator = Sum;
   using Term = std::uint8_t;
@@ -183,7 +183,8 @@ struct Finding {
     search(total, fold<Op>(x, count), x, count, position);
   }
 
-  // Few runs hold a new extreme, and only those are searched.
+  // Updates the total if a run's extreme `best` beats it. Few runs hold a new extreme, and only those are searched for
+  // its position.
   static LIBNODES_INLINE void search(Total& total, T best, const T* x, Index count, Index position) {
     if (Op::stays(total.value, best)) return;
     using Place = std::conditional_t<sizeof(T) <= 2, std::int16_t, Flag<T>>;

@@ -119,6 +119,7 @@ class Scan {
     std::copy_n(held, count, carry);
   }
 
+  // Advances lanes<T> dense sequences by lanes<T> steps, by transposing a square so that each lane holds one sequence.
   static LIBNODES_INLINE void square(T* held, Out* target, const In* source, Loop gap) {
     Vector<T> rows[lanes<T>], carry = get<Vector<T>>(held);
     unrolled<lanes<T>>([&](auto r) { rows[r] = get<Vector<T>>(source + r * gap.a); });
@@ -190,6 +191,7 @@ class Scan {
     }
   }
 
+  // Scans `width` neighbouring sequences at once, a row at a time.
   __attribute__((noinline)) void across(T* __restrict carry, Index to, Index from, Index width, Index length) const {
     const Loop move = axis, gap = lane;
     Out* target = out + to;
@@ -213,13 +215,13 @@ class Scan {
     });
   }
 
-  // Threads take blocks in turn. Each totals its block, which loads it into the cache, receives the prefix from the
-  // previous block's thread, and then scans the block.
+  // Scans long sequences in parallel. Threads take blocks in turn. Each totals its block, which loads the block into
+  // the cache, receives the prefix from the previous block's thread, and then scans the block.
   void in_blocks(Index to, Index from, Index width) const {
     const Index rows = std::max<Index>(1, block_bytes / (width * sizeof(T) * most_chains)) * most_chains + (width == 1 ? 80 * most_chains : 0);
     const Index blocks = ceil_div(axis.extent, rows), segments = width > 1 ? 1 : most_chains;
     const Index lead = threads() * rows;  // The distance to the block that this thread will probably take next.
-    const auto source = Source<T>::template as<Out>(in);
+    const auto source = RunReader<T>::template as<Out>(in);
     Buffer<T, widest> so_far;
     std::fill_n(so_far.at, width, identity());
     std::atomic<Index> next{0}, next_to_combine{0};
@@ -247,7 +249,7 @@ class Scan {
     });
   }
 
-  void total_segments(T* totals, Source<T> source, Index from, Index length) const {
+  void total_segments(T* totals, RunReader<T> source, Index from, Index length) const {
     Buffer<T, fold_length<T>> room;
     std::fill_n(totals, most_chains, identity());
     for (Index s = 0, each = length / most_chains; s < most_chains; ++s)
@@ -257,7 +259,7 @@ class Scan {
       }
   }
 
-  void total_columns(T* totals, Source<T> source, Index from, Index width, Index length) const {
+  void total_columns(T* totals, RunReader<T> source, Index from, Index width, Index length) const {
     // Contiguous rows are read several at a time.
     const Index together = axis.a == lane.a * width ? std::clamp<Index>(widest / 4 / width, 1, 4 * lanes<T>) : 1;
     Buffer<T, widest> room;

@@ -28,7 +28,7 @@ inline std::uint64_t bits_of(const std::uint8_t* flags, Index count) {
   return bits;
 }
 
-using Flags = Source<std::uint8_t>;
+using Flags = RunReader<std::uint8_t>;
 
 template <class Mask>
 Flags nonzero(const Mask* mask) {
@@ -56,15 +56,16 @@ class Compared {
   }
 };
 
-// Loops have the strides of the output, the source and the mask.
-class Selection {
+// Walks a mask in parallel, and tells a callback which items are selected and where they go. In each Loop, `out`, `a`
+// and `b` are the strides of the output, the source and the mask.
+class Selector {
  public:
   // Takes the offsets of the output and of the source, and the bits of up to 64 items from there on.
   using Copy = host::Callback<Index, Index, std::uint64_t>;
   // Receives the number of earlier items, the source offsets of a batch of items, and the size of the batch.
   using Batch = host::Callback<Index, const Index*, Index>;
 
-  Selection(const Loops& outer, const Loops& masked, Flags mask, Index step, Index capacity)
+  Selector(const Loops& outer, const Loops& masked, Flags mask, Index step, Index capacity)
       : inner(merged(masked)), mask(mask), step(step), capacity(capacity) {
     const Loops others = merged(outer);
     for (int i = 0; i < others.count; ++i) (std::abs(others.at[i].a) < std::abs(inner[0].a) ? row : slow).push(others.at[i]);
@@ -73,7 +74,7 @@ class Selection {
   const Loops inner;
   Loops row;  // The loops over the row that is copied for each selected item.
 
-  // Returns the number of selected items if `counts` is set.
+  // Calls `copy` for the selected items, and returns their number if `counts` is set.
   __attribute__((noinline)) Index run(Copy copy, bool counts) const {
     return in_parts(counts, [&](const Cursor& base, Index first, Index last, Index taken) { gather(copy, base, first, last, taken); });
   }
@@ -151,18 +152,18 @@ class Selection {
 
 template <class T>
 Index select(const Loops& outer, const Loops& inner, Index step, Index capacity, bool counts, T* out, const T* in, Flags mask) {
-  const Selection selection(outer, inner, mask, step, capacity);
-  const Index stride = selection.inner[0].a;
-  if (selection.row.count == 0)
-    return selection.run([=](Index to, Index from, std::uint64_t bits) {
+  const Selector selector(outer, inner, mask, step, capacity);
+  const Index stride = selector.inner[0].a;
+  if (selector.row.count == 0)
+    return selector.run([=](Index to, Index from, std::uint64_t bits) {
       T* __restrict target = out + to;
       const T* __restrict source = in + from;
       if (~bits == 0 && step == 1 && stride == 1) std::memcpy(target, source, 64 * sizeof(T));
       else for (; bits; bits &= bits - 1, target += step) *target = source[__builtin_ctzll(bits) * stride];
     }, counts);
-  const Loop run = selection.row[0];
-  const Loops rest = selection.row.without(0);
-  return selection.run([&](Index to, Index from, std::uint64_t bits) {
+  const Loop run = selector.row[0];
+  const Loops rest = selector.row.without(0);
+  return selector.run([&](Index to, Index from, std::uint64_t bits) {
     for (Cursor at(rest, 0); bits; bits &= bits - 1, to += step) {
       do {
         T* __restrict target = out + to + at.out;
@@ -176,9 +177,9 @@ Index select(const Loops& outer, const Loops& inner, Index step, Index capacity,
 
 // This overload writes the source offsets of the selected items instead of their values.
 inline Index select(const Loops& outer, const Loops& inner, Index step, Index capacity, bool counts, Index* out, std::nullptr_t, Flags mask) {
-  const Selection selection(outer, inner, mask, step, capacity);
-  const Index stride = selection.inner[0].a;
-  return selection.run([=](Index to, Index from, std::uint64_t bits) {
+  const Selector selector(outer, inner, mask, step, capacity);
+  const Index stride = selector.inner[0].a;
+  return selector.run([=](Index to, Index from, std::uint64_t bits) {
     for (; bits; bits &= bits - 1, to += step) out[to] = from + __builtin_ctzll(bits) * stride;
   }, counts);
 }
@@ -186,7 +187,7 @@ inline Index select(const Loops& outer, const Loops& inner, Index step, Index ca
 // Calls write(slot, offset) for each selected point, with the offset that the source's strides give.
 template <class Write>
 void select_computed(const Loops& inner, Index capacity, Flags mask, Write write) {
-  Selection({}, inner, mask, 1, capacity).run_in_batches([&](Index first, const Index* offsets, Index count) {
+  Selector({}, inner, mask, 1, capacity).run_in_batches([&](Index first, const Index* offsets, Index count) {
     const Write own = write;  // No store can change a local copy, so its pointers stay in registers.
 #pragma omp simd
     for (Index i = 0; i < count; ++i) own(first + i, offsets[i]);

@@ -83,8 +83,9 @@ void sort_by_network(const Loops& outer, Loop axis, const T* in, Write write) {
   });
 }
 
-// Sorts positions by several words each. One key holds the position and, above it, as much of a word as fits. Runs of
-// ties are then sorted in the same way by the remaining bits and words.
+// Sorts positions lexicographically by several words each, for argsort and for complex numbers. A key holds a position
+// in its low bits, and as much of a word as fits above them. Runs of ties are then sorted in the same way by the
+// remaining bits and words.
 template <class Item = std::int64_t>
 struct Ranking {
   const Item* words;  // `count` arrays of `length` words, the most significant first.

@@ -9,8 +9,8 @@ namespace libnodes::native::narrow {
 struct Workspace {
   static constexpr Index a_lines = (512 << 10) / line_bytes, b_lines = (1088 << 10) / line_bytes, most_sums = 1 << 19;
   Line a[a_lines], b[b_lines];
-  Line partial_sums[most_sums / 16];                // Square by square, between the blocks of a long sum.
-  Line strip[strip_side * (most_points / 16 + 1)];  // Finished sums, on their way to c.
+  Line partial_sums[most_sums / 16];                // The sums between the blocks of a long sum, stored square by square.
+  Line strip[strip_side * (most_points / 16 + 1)];  // Finished sums, before they are written to c.
   Offsets a_rows, a_sum, b_sum, b_columns, c_rows, c_columns;
 };
 
@@ -18,7 +18,7 @@ struct Workspace {
 template <class T>
 struct Blocking {
   Index rows, columns, depth;
-  Index packed_rows;  // Of a, at a time.
+  Index packed_rows;  // The rows of a that are packed at a time.
   bool a_runs_along_sum, b_runs_along_sum;
   bool keeps_a;  // Whether all of a is packed once, for all blocks of b.
 
@@ -36,24 +36,26 @@ struct Blocking {
     keeps_a = rows >= m && ceil_div(k, depth) * size_of(m) <= Workspace::a_lines;
   }
 
-  // The lines of so many packed rows or columns.
+  // Returns the number of lines that `count` packed rows or columns take.
   Index size_of(Index count) const { return ceil_div(count, strip_side) * strip_size(depth / per_line<T>); }
 
  private:
-  // A strip of a that is 1 KiB deep stays in the L1 cache. An operand that is used only once or twice is read in long runs.
+  // Returns the depth of a block in bytes. A strip of a that is 1 KiB deep stays in the L1 cache. For an operand that
+  // is used only once or twice, the depth is chosen so that it is read in long runs.
   Index depth_bytes(bool is_short, Index n, Index k) const {
     if (is_short && b_runs_along_sum && a_runs_along_sum) return 8192;
     if (is_short ? !b_runs_along_sum && n > 512 : !a_runs_along_sum && n <= 2 * strip_side) return 256;
     return a_runs_along_sum && (n <= 4 * strip_side || k * itemsize<T> <= 2048) ? 4096 : 1024;
   }
 
-  // Lines are read along the nest that has the longer dense runs.
+  // Whether to read an operand's lines along the sum rather than along its side. The nest with the longer dense runs
+  // wins.
   static bool runs_along_sum(const Loops& sums, const Loops& side, Stride stride) {
     const auto run = [=](const Loops& loops) { return loops[0].*stride == 1 ? loops[0].extent : 1; };
     return run(sums) == run(side) ? least(sums, stride) <= least(side, stride) : run(sums) > run(side);
   }
 
-  // A multiple of `grain` that cuts an extent into nearly equal parts of at most `most`.
+  // Returns a multiple of `grain` that cuts an extent into nearly equal parts of at most `most`.
   static Index even(Index extent, Index most, Index grain) { return round_up(ceil_div(extent, ceil_div(extent, most / grain * grain)), grain); }
 };
 
@@ -91,10 +93,11 @@ class Blocked {
   Workspace& space;
 
   const char *a, *b;
-  Index c;  // An offset.
+  Index c;  // The offset of the current matrix in the output.
   Range rows, columns, sum;
   bool starts_sum, ends_sum;
-  // The smallest so far in the sum, since a partial sum that is subnormal must not be flushed later either.
+  // The smallest exponents in all blocks of the sum so far, since a later block must not flush a subnormal partial sum
+  // to zero either.
   int exponents_a[most_points / strip_side], exponent_b;
   PendingSquare pending;
   Index squares = 0;  // Pending squares alternate between two buffers.
@@ -110,7 +113,7 @@ class Blocked {
     if (const bool along_sum = sizes.a_runs_along_sum; packs_a)
       space.a_sum.cover<size>(p.sums, &Loop::a, sum, along_sum), space.a_rows.cover<size>(p.rows, &Loop::a, rows, !along_sum);
     if (ends_sum) {
-      if (space.c_rows.range != rows) store_pending();  // It points into that table.
+      if (space.c_rows.range != rows) store_pending();  // The pending square points into that table.
       space.c_rows.cover<size>(p.rows, &Loop::out, rows, false), space.c_columns.cover<size>(p.columns, &Loop::out, columns, is_bfloat16<T>);
     }
     for (Index first = 0; first < rows.count; first += sizes.packed_rows) {

@@ -17,7 +17,8 @@ class FewRows {
  public:
   static constexpr Index most_rows = 16;
 
-  // One loop must run through b's memory for a vector or more, and b must outweigh the cost of a call for each row.
+  // Whether this kernel suits. One loop must be contiguous in b for a vector or more, and b must be large enough to
+  // outweigh the cost of a call for each row.
   static bool suits(const Product<float>& p) {
     const Index rows = p.rows.volume();
     if (rows > most_rows || p.sums.count != 1 || p.columns.volume() * p.sums.volume() < 64 * (rows + 3)) return false;
@@ -68,7 +69,7 @@ class FewRows {
 
   static bool is_dense(Loop loop, Index least) { return loop.b == 1 && loop.extent >= least; }
 
-  // Where one of several nearly equal parts starts. That is at a whole vector.
+  // Returns the start of one of several nearly equal parts, which is a multiple of the vector's width.
   static Index edge(Index extent, Index part, Index parts) {
     return part == 0 ? 0 : part == parts ? extent : extent / width * part / parts * width;
   }
@@ -80,7 +81,7 @@ class FewRows {
     if constexpr (height > 1) for_strips<height / 2>(body, first);
   }
 
-  // The sum runs along b's memory, in vectors of `size` numbers.
+  // Computes the totals if the sum is contiguous in b, in vectors of `size` numbers.
   template <int size>
   void sum_dots(const Bits* a, const Bits* b, Index columns) {
     for (Index part = 0, parts = ceil_div(step.extent, longest_sum); part < parts; ++part) {
@@ -101,7 +102,8 @@ class FewRows {
     }
   }
 
-  // The sums of neighbours at this distance: lanes of x and of y take turns in the result.
+  // Adds the pairs of lanes that are `gap` apart. The result alternates between `gap` sums from x and `gap` sums from
+  // y.
   template <int gap, class Floats>
   static LIBNODES_INLINE Floats folded(Floats x, Floats y) {
     return shuffled<Butterfly<sizeof x / 4, gap, false>>(x, y) + shuffled<Butterfly<sizeof x / 4, gap, true>>(x, y);
@@ -151,8 +153,8 @@ class FewRows {
     static constexpr int from(int i) { return i / 2 + upper * lanes<float> / 2 + i % 2 * lanes<float>; }
   };
 
-  // The columns run along b's memory. Until the end, the totals have a vector of even columns and then one of odd
-  // columns for each vector of b, the last of which overlaps the one before it.
+  // Computes the totals if the columns are contiguous in b. Each vector of b widens to a vector of even columns and one
+  // of odd columns, which stay separate in the totals until the end. The last vector of b overlaps the previous one.
   void sum_rows(const Bits* a, const Bits* b, Index columns) {
     Index k = 0;
     const auto add = [&](auto depth) {

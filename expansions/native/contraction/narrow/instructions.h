@@ -34,7 +34,7 @@ LIBNODES_INLINE Line add_dot_products(Line total, Line a, Line b) {
   return total;
 }
 
-// This, `to_bfloat16` and AMX take subnormal numbers for zero, and give zero in place of them.
+// This instruction, `to_bfloat16` and AMX treat subnormal inputs as zero, and flush subnormal results to zero.
 LIBNODES_INLINE Sums<float> add_dot_products(Sums<float> total, Line a, Line b) {
   asm("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
   return total;
@@ -46,13 +46,13 @@ LIBNODES_INLINE Line to_bfloat16(Sums<float> low, Sums<float> high) {
   return both;
 }
 
-// Linux refuses if a thread has a signal stack that is too small for the tiles.
+// Asks Linux for permission to use AMX. Linux refuses if a thread's signal stack is too small for the tile registers.
 inline bool request_tiles() {
   constexpr int request_permission = 0x1023, tile_data = 18;
   return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
 }
 
-// GCC's intrinsics for AMX do not tell the optimiser which memory they touch.
+// These functions use assembly, since GCC's intrinsics for AMX do not tell the optimiser which memory they touch.
 LIBNODES_INLINE void save_configuration(TileConfiguration& to) { asm volatile("sttilecfg %0" : "=m"(to)); }
 LIBNODES_INLINE void load_configuration(const TileConfiguration& from) { asm volatile("ldtilecfg %0" : : "m"(from)); }
 
@@ -61,13 +61,13 @@ LIBNODES_INLINE void zero_tile() {
   asm volatile("tilezero %%tmm%c0" : : "i"(tile));
 }
 
-// The offset is in bytes, and saves a register.
+// `offset` counts bytes. As an immediate operand it saves a register.
 template <int tile, int offset = 0>
 LIBNODES_INLINE void load_tile(const void* from, Index pitch) {
   asm volatile("tileloadd %c3(%0,%1,1), %%tmm%c2" : : "r"(from), "r"(pitch), "i"(tile), "i"(offset) : "memory");
 }
 
-// For data that should not displace other data from the L1 cache.
+// Like load_tile, for data that should not displace other data from the L1 cache.
 template <int tile, int offset>
 LIBNODES_INLINE void stream_tile(const void* from, Index pitch) {
   asm volatile("tileloaddt1 %c3(%0,%1,1), %%tmm%c2" : : "r"(from), "r"(pitch), "i"(tile), "i"(offset) : "memory");

@@ -1,5 +1,5 @@
-// The entry of the libraries for operands of bfloat16 and of int8. Each leaves to the library of its sums' type the
-// products for which it has no better kernel.
+// The entry point of the libraries for bfloat16 and int8 operands. If one has no better kernel for a product, it
+// returns false, and the caller runs the general library for float or uint32.
 #pragma once
 
 #include "../library.h"
@@ -27,7 +27,7 @@ Request<T> swapped(const Request<T>& r) {
   return {r.alpha, r.beta, r.c, r.b, r.a, exchanged(r.loops), exchanged(r.sums), r.finish, r.team};
 }
 
-// With its loops merged, so that a thread's part has no more of them than the whole.
+// Returns the request with its loops merged, so that a thread's part has no more loops than the whole.
 template <class T>
 Request<T> simplified(const Request<T>& r) {
   const Product<T> p = loops_of(r);

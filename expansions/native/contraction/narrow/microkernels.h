@@ -1,11 +1,13 @@
-// A square of 32 x 32 sums, from a packed strip of a and a packed panel of b, on AMX's tiles or in vectors.
+// The microkernels. Each computes 32 x 32 sums from a packed strip of a and a packed panel of b, with AMX or with
+// vectors.
 #pragma once
 
 #include "packing.h"
 
 namespace libnodes::native::narrow {
 
-// Configures this thread's tiles while it lives. Another library may count on finding its own configuration later.
+// A scope guard that configures this thread's tile registers. It restores the old configuration, on which another
+// library may rely.
 class TileScope {
  public:
   TileScope() {
@@ -28,11 +30,11 @@ class TileScope {
 template <class T>
 struct Square {
   const Line *a, *b;
-  Index steps;  // Each takes one line from each row of a.
+  Index steps;  // Each step takes one line from each row of a.
   Index rows, columns;
   const T* earlier;  // The dense square of partial sums to add to, or null.
   T* sums;
-  Index pitch;  // Of `sums`.
+  Index pitch;  // The distance between the rows of `sums`.
 };
 
 // A finished square that has yet to be rounded to bfloat16 and stored in c. The vector units do that while AMX

@@ -1,4 +1,4 @@
-// Where a range of a loop nest's points lies in one operand, and how lines of them are read.
+// Tabulates one operand's offsets for a range of a loop nest's points, and loads those points a Line at a time.
 #pragma once
 
 #include "lines.h"
@@ -15,7 +15,8 @@ struct Range {
 // All offsets are in bytes.
 class Offsets {
  public:
-  // Points of a line that are neighbours in memory too. The offset is where the line's first would be.
+  // A run of a line's points that is contiguous in memory. `offset` is where the line's first point would be if the
+  // whole line were contiguous with this run.
   struct Piece {
     Index offset;
     Mask mask;
@@ -26,7 +27,7 @@ class Offsets {
 
   const Piece* pieces_of(Index line) const { return pieces + first_piece[line]; }
 
-  // Tabulates a range, unless it is the one in the tables. Only a nest that lines run along needs pieces.
+  // Tabulates a range, unless the tables already hold it. Pieces are needed only if lines are loaded along this nest.
   template <Index size>
   void cover(const Loops& loops, Stride stride, Range wanted, bool needs_pieces) {
     constexpr Index width = line_bytes / size;
@@ -49,7 +50,8 @@ class Offsets {
     std::fill_n(at + range.count, 64, at[range.count - 1]);
   }
 
-  // The same line from each of the places `across` another nest. What lies beyond `present` of them, or the range, is zero.
+  // Loads line number `line` at each of the offsets `across`, which belong to another nest. Only the first `present`
+  // offsets are read. The other lines, and any points beyond the range, are zero.
   template <int count>
   LIBNODES_INLINE void load(Line (&lines)[count], const char* data, Index line, const Index* across, Index present) const {
     unrolled<count>([&](auto i) { lines[i] = Line{}; });

@@ -10,7 +10,7 @@ namespace libnodes::native::narrow {
 
 constexpr Index tile_side = 16, strip_side = 2 * tile_side;
 
-// In lines. The padding keeps the strips out of each other's cache sets.
+// Returns the size of a packed strip, in lines. The padding keeps the strips out of each other's cache sets.
 constexpr Index strip_size(Index steps) { return steps * strip_side + 4; }
 
 // The smallest biased exponent among the bfloat16 numbers that are not zero.
@@ -52,17 +52,17 @@ LIBNODES_INLINE void interleave(Line& x, Line& y) {
   x = Line(shuffled<Unpack<count, false>>(first, second)), y = Line(shuffled<Unpack<count, true>>(first, second));
 }
 
-// Some rows of a, or columns of b, by a range of the sum.
+// A block to pack: a range of a's rows or of b's columns, by a range of the sum.
 template <class T>
 struct Block {
   const char* data;
   const Offsets &side, &sum;
-  Index first, count;  // Within `side`. The first starts a line.
+  Index first, count;  // The range within `side`. `first` is at the start of a line.
   bool runs_along_sum;
 
   Index steps() const { return ceil_div(sum.range.count, per_line<T>); }
 
-  // Returns the smallest exponent.
+  // Packs the block, and returns its smallest exponent, or 0 for int8.
   __attribute__((noinline, flatten)) int pack(Line* packed, bool is_b) const {
     SmallestExponent exponent;
     if (!runs_along_sum) pack_along_side(packed, !is_b, exponent);
@@ -73,7 +73,8 @@ struct Block {
  private:
   static Line* tile_at(Line* packed, Index tile, Index size) { return packed + tile / 2 * size + tile % 2 * tile_side; }
 
-  // It reads `streams` rows or columns side by side, and prefetches the next ones. A transposition needs a whole tile.
+  // Reads `streams` rows or columns side by side, and prefetches the next ones. For b, `streams` is a whole tile, which
+  // is then transposed.
   template <int streams>
   void pack_along_sum(Line* packed, SmallestExponent& exponent) const {
     const Index steps = this->steps();
@@ -91,7 +92,7 @@ struct Block {
     }
   }
 
-  // It reads eight steps of the sum side by side, which are few enough streams for the hardware's prefetcher.
+  // Reads eight steps of the sum side by side, which are few enough streams for the hardware's prefetcher.
   void pack_along_side(Line* packed, bool transposes, SmallestExponent& exponent) const {
     constexpr int streams = 8, group = 4 / itemsize<T>;
     const Index steps = this->steps(), size = strip_size(steps), tiles = ceil_div(count, tile_side);
@@ -117,7 +118,7 @@ struct Block {
     }
   }
 
-  // From one line for each step of a group, to one line for each tile.
+  // Interleaves lines that each hold one step of the sum into lines whose lanes each hold a group of steps.
   static void gather_groups(Line* lines) {
     if constexpr (is_bfloat16<T>) return interleave<std::uint16_t>(lines[0], lines[1]);
     interleave<std::uint8_t>(lines[0], lines[1]), interleave<std::uint8_t>(lines[2], lines[3]);

@@ -1,4 +1,4 @@
-// Copies a small matrix into its transpose, in squares of 16 bytes a side. Each of their shuffles is one instruction.
+// Transposes a small matrix, in squares with sides of 16 bytes, so that each shuffle is one instruction.
 #pragma once
 
 #include "../shuffles.h"

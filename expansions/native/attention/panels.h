@@ -1,5 +1,6 @@
-// The kernel for many rows. Each lane of a vector has a row of its own, so the maximum and the total of a row need no
-// shuffle, and the keys and values are read one number at a time, as they lie. A panel is a few vectors of rows.
+// The attention kernel for many rows. Each lane of a vector holds one row, so a row's maximum and total need no
+// shuffle, and the keys and values are broadcast one number at a time, without packing. A panel is a few vectors of
+// rows.
 #pragma once
 
 #include "common.h"
@@ -12,7 +13,8 @@ template <class T>
 constexpr Index panel_rows = panel_vectors * lanes<T>;
 static_assert(panel_rows<float> <= most_tile_rows && tile_keys % kernel_lines == 0);
 
-// For the lines from `line` on: take(line, vector, the sum over n of a[line * stride + n * step] * panel[n][vector]).
+// The microkernel. For `lines` lines from `line` on and each vector w of the panel, it calls take(line, w, sum), where
+// `sum` is the sum over n of a[line * stride + n * step] * panel[n][w].
 template <int lines, int vectors, class T, class Take>
 LIBNODES_INLINE void multiply_lines(const T* a, Index stride, Index step, const T* panel, Index count, Index line, Take& take) {
   Vector<T> sums[lines][vectors] = {};
@@ -38,14 +40,15 @@ LIBNODES_INLINE void multiply_lines(const T* a, Index stride, Index step, const 
 template <int vectors, class T, class Take>
 LIBNODES_INLINE void multiply(const T* a, Index stride, Index step, const T* panel, Index count, Index lines, Take take) {
   Index line = 0;
-  // Two more lines would leave the multipliers waiting, where twice four do not.
+  // With a microkernel of six lines, the last eight run as 4 + 4, since a remainder of two would leave the multipliers
+  // idle.
   for (; line + kernel_lines <= lines && (kernel_lines == 8 || lines - line != 8); line += kernel_lines)
     multiply_lines<kernel_lines, vectors>(a, stride, step, panel, count, line, take);
   for (; line + 4 <= lines; line += 4) multiply_lines<4, vectors>(a, stride, step, panel, count, line, take);
   for (; line < lines; ++line) multiply_lines<1, vectors>(a, stride, step, panel, count, line, take);
 }
 
-// The greatest magnitude among the rows and `earlier`, or NaN if there is one.
+// Returns the greatest magnitude among the rows' elements and `earlier`, or NaN if any of them is NaN.
 template <class T>
 T magnitude(const T* rows, Index pitch, Index count, Index columns, T earlier = 0) {
   using Bits = Vector<Flag<T>>;
@@ -63,12 +66,12 @@ class Panels {
   using V = Vector<T>;
 
  public:
-  // `most_rows` is for one task.
+  // `most_rows` is the largest number of rows in a task.
   Panels(const Job<T, S>& job, Index most_rows)
       : job(job),
-        most_panels(divided_up(most_rows, pitch)),
+        most_panels(ceil_div(most_rows, pitch)),
         most_keys(std::min(job.keys, tile_keys)),
-        tiles(job.may_skip ? divided_up(job.keys, tile_keys) : 0),
+        tiles(job.may_skip ? ceil_div(job.keys, tile_keys) : 0),
         q(job.q, job.depth, pitch, false),
         k(job.k, job.depth, most_keys, true),
         v(job.v, job.width, most_keys, true),
@@ -76,22 +79,23 @@ class Panels {
 
   void run(const Task& task, Callback<const Finished<T, S>&> finish) {
     const Offsets at(job.batch, task.batch);
-    const Index panels = divided_up(task.rows, pitch);
+    const Index panels = ceil_div(task.rows, pitch);
     const auto tile_of = [&](Index panel, Index key) {
       const Index first = panel * pitch;
       return Tile{task.batch, task.row + first, std::min(pitch, task.rows - first), key, std::min(tile_keys, task.end - key), pitch};
     };
     query_size = 0;
     for (Index panel = 0; panel < panels; ++panel) start(panel, tile_of(panel, 0), at);
-    // A tile that looks filled waits for a second round. By then the maximum of its rows may show that it is negligible.
+    // A tile with a very low ceiling, as under a mask that fills in a large negative number, waits for a second round.
+    // By then the maxima of its rows may show that it is negligible.
     bool has_waiting = false;
     for (Index key = task.key; key < task.end; key += tile_keys) {
       const Verdict whole = judged({task.batch, task.row, task.rows, key, tile_of(0, key).keys, pitch}, at);
-      const bool holds_for_all = panels == 1 || whole.is_open || whole.ceiling < -reach<T>;
+      const bool holds_for_all = panels == 1 || whole.is_open || whole.ceiling < -cutoff<T>;
       for (Index panel = 0; panel < panels; ++panel) {
         const Tile tile = tile_of(panel, key);
         const Verdict verdict = holds_for_all ? whole : judged(tile, at);
-        const bool is_needed = !is_negligible(panel, tile, verdict.ceiling), waits = is_needed && verdict.ceiling < -reach<T>;
+        const bool is_needed = !is_negligible(panel, tile, verdict.ceiling), waits = is_needed && verdict.ceiling < -cutoff<T>;
         if (job.may_skip) waiting[key / tile_keys * most_panels + panel] = waits ? verdict.ceiling : -infinity<double>;
         has_waiting |= waits;
         if (is_needed && !waits) attend(panel, tile, at, verdict.is_open);
@@ -103,13 +107,14 @@ class Panels {
           attend(panel, tile, at, false);
     for (Index panel = 0; panel < panels; ++panel) {
       const Tile tile = tile_of(panel, 0);
-      copy_transposed<T>(sums_of(panel), pitch, 1, job.width, rounded_up(tile.rows, 16 / sizeof(T)), results, job.width);
+      copy_transposed<T>(sums_of(panel), pitch, 1, job.width, round_up(tile.rows, 16 / sizeof(T)), results, job.width);
       finish({tile.batch, tile.row, tile.rows, maxima + panel * pitch, totals + panel * pitch, results, job.width});
     }
   }
 
  private:
-  // What is known of one tile of the keys and values at these offsets. The rows of a matrix all ask for it.
+  // A cached summary of one tile of the keys and values at the offsets k and v, which all rows of a matrix use. `keys`
+  // is the greatest magnitude in the keys.
   struct Measure {
     Index k, v;
     bool is_taken, has_finite_values;
@@ -120,7 +125,7 @@ class Panels {
   const Index most_panels, most_keys, tiles;
   Rows<T> q, k, v;
   const PlaceTables places;
-  T query_size = 0;  // The magnitude of the task's queries.
+  T query_size = 0;  // The greatest magnitude in the task's queries.
   // For each panel.
   Buffer<T> queries{most_panels * job.depth * pitch}, sums{most_panels * job.width * pitch}, totals{most_panels * pitch};
   Buffer<S> maxima{most_panels * pitch};
@@ -144,7 +149,8 @@ class Panels {
     std::fill_n(maxima + panel * pitch, pitch, -infinity<S>);
   }
 
-  // The ceiling is NaN if a value is not finite, since even a term of 0 then counts.
+  // Asks the program about a tile. The ceiling is NaN if a value is not finite, since even a term of 0 then changes the
+  // result.
   Verdict judged(const Tile& tile, const Offsets& at) {
     Verdict verdict{NAN, job.is_open};
     if (!job.may_skip) return verdict;
@@ -162,9 +168,10 @@ class Panels {
   bool is_negligible(Index panel, const Tile& tile, double ceiling) const {
     if (ceiling == -infinity<double>) return true;
     const S* const most = maxima + panel * pitch;
-    return std::all_of(most, most + tile.rows, [=](S maximum) { return ceiling - maximum < -reach<T>; });
+    return std::all_of(most, most + tile.rows, [=](S maximum) { return ceiling - maximum < -cutoff<T>; });
   }
 
+  // Adds one tile to the running softmax of a panel.
   template <int vectors = panel_vectors>
   void attend(Index panel, const Tile& tile, const Offsets& at, bool is_open) {
     if constexpr (vectors > 1)
@@ -192,7 +199,7 @@ class Panels {
     multiply_values<vectors>(v.at(at.v, tile.key, tile.keys), sums_of(panel), tile.keys, rescales);
   }
 
-  // The scaled products go to `terms`.
+  // Stores the scaled products in `terms`, and each row's greatest product in `greatest`.
   template <int vectors>
   __attribute__((noinline)) void multiply_keys(const T* keys, const T* panel, Index count, T scale, T* __restrict greatest) {
     T* __restrict const to = terms;
@@ -203,6 +210,7 @@ class Panels {
     });
   }
 
+  // Computes the scores from the products with the program's formula, and stores each row's greatest in `greatest`.
   void score(const Tile& tile, S* greatest) {
     constexpr int count = pitch / lanes<S>;
     job.score(tile, places, terms, scores);
@@ -213,7 +221,8 @@ class Panels {
     unrolled<count>([&](int w) { put(greatest + w * lanes<S>, most[w]); });
   }
 
-  // The rescales come as their logarithms.
+  // Computes the terms, and adds them to the rescaled totals. `rescales` holds logarithms on entry, and factors on
+  // return.
   template <int vectors>
   __attribute__((noinline)) void exponentiate(const T* exponents, Index count, const T* shifts, T* rescales, T* row_totals) {
     T* const to = terms;

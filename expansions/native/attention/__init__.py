@@ -19,10 +19,10 @@ from .job import Job
 _FOLDER = Path(__file__).parent
 _LIBRARIES = "static_cast<libnodes::native::attention::Libraries*>(__state->libnodes_native_attention)"
 _TYPES = "float, float", "float, double", "double, double"
-# The bounds at which the two products and a fused softmax were measured to be as quick.
+# The sizes at which separate products and a fused softmax were measured to be as fast as these kernels.
 _LEAST_KEYS, _LEAST_SCORES, _LEAST_ROWS_FOR_COPIES, _WIDE_HEAD = 24, 128, 32, 256
 _CACHED_BYTES = 8 << 20
-_MOST_STORED_SCORES = 1 << 24  # Beyond this the memory matters more.
+_MOST_STORED_SCORES = 1 << 24  # With more scores than this, the memory that they take matters more than speed.
 
 
 class native_attention(Environment):

@@ -1,4 +1,4 @@
-// The library's entry: it cuts the work into tasks, and hands them to the threads as they become free.
+// The entry point of the attention library. It cuts the work into tasks, which threads take as they become free.
 #pragma once
 
 #include <mutex>
@@ -10,10 +10,11 @@
 namespace libnodes::native::attention {
 
 constexpr Index tasks_for_a_thread = 4, most_few_rows = 16, most_task_rows = 384;
-constexpr Index task_bytes = 192 << 10;  // Of its queries and sums, which stay in the second level of the cache.
+constexpr Index task_bytes = 192 << 10;  // The budget for a task's queries and sums, which should stay in the L2 cache.
 constexpr double least_parallel_work = 1 << 18, least_work_at_once = 1 << 18;  // Multiplications, roughly.
 
-// If there are too few rows for the threads, each takes a part of the keys. The results of the parts are kept here.
+// If there are too few rows for the threads, each task takes only a part of the keys. This class stores the results of
+// the parts, and merges them at the end.
 template <class T, class S>
 class Parts {
  public:
@@ -48,18 +49,19 @@ class Parts {
   Buffer<T> totals{rows * count}, sums{rows * count * job.width};
 };
 
-// A task has at most `most_rows` rows of `group` matrices in a row, and a multiple of `unit` unless it is their last.
+// Runs the job as tasks of a Kernel. A task takes its rows from a group of `group` consecutive matrices. It has at most
+// `most_rows` rows, and a multiple of `unit` unless it is the last task of its group.
 template <class Kernel, class T, class S>
 void run_tasks(const Job<T, S>& job, Index group, Index unit, Index most_rows) {
-  const Index groups = job.batch.volume() / group, rows = group * job.rows, tiles = divided_up(job.keys, tile_keys);
+  const Index groups = job.batch.volume() / group, rows = group * job.rows, tiles = ceil_div(job.keys, tile_keys);
   const double work = double(groups) * (rows + lanes<T>) * (job.keys + 4) * (job.depth + job.width + 16);
   const Index threads = work >= least_parallel_work && parallel_depth() == 0 ? omp_get_max_threads() : 1;
   const Index wanted = threads > 1 ? tasks_for_a_thread * threads : 1;
-  const Index task_rows = rounded_up(divided_up(rows, std::max(divided_up(rows, most_rows), divided_up(wanted, groups))), unit);
-  const Index blocks = divided_up(rows, task_rows);
-  const Index part_keys = tile_keys * std::max<Index>(divided_up(tiles, divided_up(wanted, groups * blocks)), 4);
-  const Index parts = std::max<Index>(divided_up(job.keys, part_keys), 1), tasks = groups * blocks * parts;
-  const Index chunk = std::clamp<Index>(least_work_at_once * tasks / work, 1, divided_up(tasks, wanted));
+  const Index task_rows = round_up(ceil_div(rows, std::max(ceil_div(rows, most_rows), ceil_div(wanted, groups))), unit);
+  const Index blocks = ceil_div(rows, task_rows);
+  const Index part_keys = tile_keys * std::max<Index>(ceil_div(tiles, ceil_div(wanted, groups * blocks)), 4);
+  const Index parts = std::max<Index>(ceil_div(job.keys, part_keys), 1), tasks = groups * blocks * parts;
+  const Index chunk = std::clamp<Index>(least_work_at_once * tasks / work, 1, ceil_div(tasks, wanted));
 
   Parts<T, S> kept(job, parts);
   std::atomic<Index> next{0};
@@ -85,7 +87,7 @@ void run_kernel(const Job<T, S>& job) {
   run_tasks<Panels<T, S>>(job, 1, panel_rows<T>, std::clamp(fitting, 4 * panel_rows<T>, most_task_rows));
 }
 
-// Computes some rows again, from values that are scaled down so far that no sum over the keys can overflow.
+// Computes the given rows again, from values that are scaled down so that no sum over the keys can overflow.
 template <class T, class S>
 void repeat_scaled(const Job<T, S>& job, const std::set<Index>& rows) {
   struct Scaled {
@@ -108,7 +110,8 @@ void repeat_scaled(const Job<T, S>& job, const std::set<Index>& rows) {
   run_kernel(again);
 }
 
-// A row is divided by its total last, so its sums can overflow where NumPy's, which have normalised weights, do not.
+// Runs the job, and repeats the rows whose sums overflowed. A row is divided by its total last, so its sums can
+// overflow where NumPy's, whose weights are already normalised, do not.
 template <class T, class S>
 void attend(const Job<T, S>& job) {
   if (job.batch.volume() == 0 || job.rows <= 0 || job.width <= 0) return;
@@ -132,7 +135,7 @@ void attend(const Job<T, S>& job) {
 
 }  // namespace libnodes::native::attention
 
-// The library has thread-local variables of its own, so it is told the caller's team.
+// The library has its own thread-local variables, so the caller passes its team of threads.
 #define LIBNODES_EXPORT_ATTENTION(T, S)                                                                                   \
   extern "C" __attribute__((visibility("default"))) void libnodes_attend(const libnodes::native::attention::Job<T, S>& job, \
                                                                          libnodes::Team* team) {                          \

@@ -6,7 +6,7 @@
 
 namespace libnodes::native::attention {
 
-// The vector of the sums of the lanes of `count` vectors.
+// Returns a vector whose lane n is the sum of all lanes of vectors[n]. It overwrites `vectors`.
 template <int count, class V>
 LIBNODES_INLINE V sums_of_lanes(V* vectors) {
   constexpr int width = sizeof(V) / sizeof(vectors[0][0]), half = count / 2;
@@ -28,12 +28,12 @@ class FewRows {
   static_assert(tile_keys % lanes<T> == 0);
 
  public:
-  // `most_rows` is for one task.
+  // `most_rows` is the largest number of rows in a task.
   FewRows(const Job<T, S>& job, Index most_rows)
       : job(job),
         most_rows(most_rows),
-        depth(rounded_up(job.depth, lanes<T>)),
-        width(rounded_up(job.width, lanes<T>)),
+        depth(round_up(job.depth, lanes<T>)),
+        width(round_up(job.width, lanes<T>)),
         k(job.k, job.depth, std::min(job.keys, tile_keys), false),
         v(job.v, job.width, std::min(job.keys, tile_keys), false) {}
 
@@ -68,11 +68,11 @@ class FewRows {
   Buffer<T> queries{most_rows * depth}, sums{most_rows * width}, terms{most_rows * tile_keys}, totals{most_rows}, rescales{most_rows};
   Buffer<S> maxima{most_rows}, scores{tile_keys};
 
-  // Memory sets the pace, so the first row that reads a tile prefetches this many keys ahead.
+  // The kernel is bound by memory, so the first row that reads a tile prefetches this many keys ahead.
   static Index ahead(Index columns) { return 1 + (8 << 10) / (1 + columns * Index(sizeof(T))); }
   static constexpr Index line = 64 / sizeof(T);
 
-  // The last key stands in for those beyond it.
+  // Computes the dot products of one query with `count` keys. Lanes beyond the last key repeat that key.
   void multiply_keys(const T* query, const T* keys, Index count, T* products, Index prefetched) const {
     const T scale = job.is_open ? job.scale : 1;
     const Index pitch = k.pitch;
@@ -93,10 +93,10 @@ class FewRows {
     if (j < count) group(j, [=](Index n) { return std::min(n, count - 1 - j); });
   }
 
-  // Turns a row's products into its terms.
+  // Replaces a row's products by its terms, and updates the row's maximum and total.
   void exponentiate(Index r) {
     T* const row = terms + r * tile_keys;
-    const Index count = tiles[r].keys, padded = rounded_up(count, lanes<T>);
+    const Index count = tiles[r].keys, padded = round_up(count, lanes<T>);
     if (job.is_open) std::copy_n(row, count, &scores[0]);
     else job.score(tiles[r], places, row, scores);
     std::fill(scores + count, scores + padded, -infinity<S>);
@@ -114,7 +114,8 @@ class FewRows {
     maxima[r] = maximum, totals[r] = totals[r] * rescales[r] + sum_of(added);
   }
 
-  // For the columns from `e` on, as many vectors of them at a time as there are.
+  // Adds the values, weighted by a row's terms, to the row's sums from column `e` on. It takes `vectors` vectors of
+  // columns at a time, and halves that number for the remainder.
   template <int vectors = 8>
   void multiply_values(Index r, const T* values, Index count, Index e, Index prefetched) {
     const T* const row = terms + r * tile_keys;

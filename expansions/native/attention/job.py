@@ -32,6 +32,8 @@ _REAL, _WORD = np.dtype(np.float64), np.dtype(np.uint64)
 
 
 class Job:
+    """Prints the initialiser of a C++ Job. The label i runs over rows, j over keys, d over depth and e over width."""
+
     def __init__(self, work: Attending) -> None:
         self.work, self.real = work, work.dtype
         self.wide = np.promote_types(self.real, accumulator(work.score.dtype))
@@ -39,10 +41,12 @@ class Job:
         shared = [x for x in work.batch if x not in work.k.strides and x not in work.v.strides]
         self.shared = math.prod(work.extents[label] for label in shared)
         self.batch = [*(label for label in work.batch if label not in shared), *shared]
+        #: The operands of the score that vary within one matrix, such as a mask.
         self.varying = [x for x in sources(work.score) if x != PRODUCT and {"i", "j"} & {*work.operands[x].strides}]
-        self.is_scaled = bool(work.simple and not work.simple.bias)  # Where it is visible.
+        #: Whether each score that is not masked is just its product times a scale.
+        self.is_scaled = bool(work.simple and not work.simple.bias)
         self.is_unmasked = bool(work.simple and self.is_scaled and work.simple.fill is None)
-        #: Only an operand or a position can set the scores of one tile far below those of another.
+        # Only an operand or a position can set the scores of one tile far below those of another.
         has_positions = any(isinstance(leaf, Position) for leaf in leaves(work.score))
         self.may_skip = bool(self.varying) or has_positions or (self.is_scaled and not self.is_unmasked)
 
@@ -71,11 +75,12 @@ class Job:
 
     @property
     def _scale_fits(self) -> Formula:
-        """Whether a scaled product is finite in the kernel's type wherever it is in the score's."""
+        """The condition under which a scaled product that is finite in the score's type is so in the kernel's."""
         limit = Constant.of(np.finfo(self.real).max if self.wide == self.real else 1, _REAL)
         return Apply("less_equal", (same_type("absolute", self._scale), limit), np.dtype(bool))
 
     def _judge(self) -> str:
+        """Print the callback that bounds a tile's scores, from the ranges of its products, positions and operands."""
         head = f"[&]({_TILE}, double __ln_size, {_SPACE}::Verdict& __ln_verdict)"
         if not self.may_skip:
             return f"{head} {{}}"
@@ -92,6 +97,7 @@ class Job:
         return _function(head, *lines, f"__ln_verdict = {{{', '.join(verdict)}}};")
 
     def _score(self) -> str:
+        """Print the callback that computes a tile's scores from its products."""
         work, real, wide = self.work, cpp_type(self.real), cpp_type(self.wide)
         head = f"[&]({_TILE}, {_SPACE}::Places __ln_places, const {real}* __ln_from, {wide}* __ln_to)"
         loaded = [name for name in sources(work.score) if name != PRODUCT]
@@ -109,6 +115,7 @@ class Job:
         return _function(head, *self._positions("__ln_tile.batch"), *lines, call)
 
     def _finish(self) -> str:
+        """Print the callback that multiplies finished rows by their factors, and stores them in the output."""
         work, output, convert = self.work, self.work.output, f"{printing.NAMESPACE}::cast<{{}}>({{}})".format
         known = {name: self._element(operand, "i") for name, operand in work.operands.items()}
         known[MAXIMUM] = convert(cpp_type(work.score.dtype), "__ln_rows.maxima[__ln_n]")
@@ -125,14 +132,14 @@ class Job:
         )
 
     def _positions(self, point: str) -> Iterator[str]:
-        """Of a point of the batch, whose last label is the fastest."""
+        """Declare an index for each label of the batch, from the flat position `point`. The last label is fastest."""
         for number, label in enumerate(self.batch):
             later = math.prod(self.work.extents[x] for x in self.batch[number + 1 :])
             at = "0" if 0 in (later, self.work.extents[label]) else f"{point} / ({{}}) % ({{}})"
             yield f"const int64_t __ln_{label} = {at.format(cpp_index(later), cpp_index(self.work.extents[label]))};"
 
     def _element(self, operand: Strided, labels: str = "") -> str:
-        """At the positions along the batch and these labels."""
+        """Print an operand's element at the current indices of the batch and of `labels`."""
         moved = (x for x in (*self.batch, *labels) if x in operand.strides)
         terms = [cpp_index(operand.offset), *(f"__ln_{x} * ({cpp_index(operand.strides[x])})" for x in moved)]
         return f"{operand.name}[{' + '.join(terms)}]"
@@ -166,7 +173,10 @@ def _function(head: str, *lines: str) -> str:
 
 
 def _for_vectors(formula: Formula) -> Formula:
-    """The same values. One conversion from int64, for which AVX2 has no instruction, would keep a whole loop scalar."""
+    """Rewrite a formula's conversions from int64 to floating point as bit operations.
+
+    AVX2 has no instruction for such a conversion, so a single one would keep the whole loop from being vectorised.
+    """
     done: dict[int, Formula] = {}
     for part in printing.parts_of(formula):
         if isinstance(part, Apply):
@@ -181,7 +191,7 @@ def _for_vectors(formula: Formula) -> Formula:
 
 
 def _as_real(number: Formula) -> Formula:
-    """Each half of its bits becomes the last digits of a large float64, and the large parts cancel."""
+    """Convert an int64 to float64. Each half of its bits goes into the mantissa of a large constant, which cancels."""
 
     def with_word(operation: str, word: Formula, constant: int) -> Formula:
         return same_type(operation, word, Constant.of(np.uint64(constant), _WORD))

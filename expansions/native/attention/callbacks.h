@@ -1,4 +1,5 @@
-// The loops around a program's formulas, and its conversions. It follows job.h and scalar_operations.h.
+// The parts of attention that are compiled into the program: the loops around its formulas, and the conversions of its
+// types. Include job.h and scalar_operations.h first.
 #pragma once
 
 #include <limits>
@@ -22,6 +23,7 @@ void convert(const E* __restrict from, Index step, Index count, T* __restrict to
   }
 }
 
+// Describes an operand that is stored as E, for kernels that compute in T.
 template <class T, class E>
 Matrices<T> matrices(const E* data, Index row, Index column) {
   const auto copy = [](const Matrices<T>& own, Index first, Index rows, Index columns, T* to, Index pitch) {
@@ -33,7 +35,7 @@ Matrices<T> matrices(const E* data, Index row, Index column) {
   return {data, row, column, std::is_same_v<E, T>, copy};
 }
 
-// One matrix of a further operand, with its strides.
+// One matrix of an operand of the score's formula, such as a mask or a bias, with its strides.
 template <class E>
 struct Operand {
   const E* data;
@@ -44,7 +46,7 @@ struct Operand {
 template <class E>
 Operand(const E*, Index, Index) -> Operand<E>;
 
-// An operand's elements, laid out as the scores of a tile are.
+// A copy of an operand's elements for one tile, in the layout of the tile's scores.
 template <class E>
 struct Gathered {
   alignas(64) unsigned char bytes[most_tile_points * sizeof(E)];
@@ -73,13 +75,13 @@ struct Range {
   double low, high;
 };
 
-// The bits of a number as an integer that keeps its order, and back. A NaN lies beyond the infinity of its sign.
+// Converts the bits of a number to an integer with the same order, or back. A NaN lies beyond the infinity of its sign.
 template <class E, class Word>
 LIBNODES_INLINE Word in_order(Word word) {
   return std::is_integral_v<E> ? word : Word(word ^ (word >> (8 * sizeof(Word) - 1) & std::numeric_limits<Word>::max()));
 }
 
-// Of an operand's elements in a tile. Both ends are NaN if an element is.
+// Returns the least and the greatest of an operand's elements in a tile. Both are NaN if any element is NaN.
 template <class E>
 Range range_of(const Operand<E>& operand, const Tile& tile) {
   constexpr double unknown = std::numeric_limits<double>::quiet_NaN();

@@ -1,4 +1,4 @@
-// What both kernels use: the exponential, the rows of an operand, and the share of the work that a thread takes at once.
+// What both attention kernels use: the exponential, dense rows of an operand, and the description of a task.
 #pragma once
 
 #include <cmath>
@@ -6,6 +6,7 @@
 
 #include "host_engine.h"
 //
+#include "../nests.h"
 #include "job.h"
 #include "transposition.h"
 
@@ -15,23 +16,20 @@ template <class T>
 constexpr T infinity = std::numeric_limits<T>::infinity();
 // A term counts as 0 if its score lies further than this below the maximum. Subnormal terms would be slow.
 template <class T>
-constexpr T reach = sizeof(T) == 4 ? 87 : 708;
+constexpr T cutoff = sizeof(T) == 4 ? 87 : 708;
 
-inline Index divided_up(Index count, Index size) { return (count + size - 1) / size; }
-inline Index rounded_up(Index count, Index size) { return divided_up(count, size) * size; }
-
-// It passes over a NaN in `x`. That one spoils its row through its term.
+// Returns the greater value, and ignores a NaN in `x`. A NaN score still makes its row NaN, through its term.
 template <class V>
 LIBNODES_INLINE V greater_of(V x, V most) {
   return x > most ? x : most;
 }
 
-// e^x for x <= 0, as 2^n times Taylor's series of the rest. A NaN stays one.
+// Computes e^x for x <= 0, as 2^n times the Taylor series of the remainder. A NaN gives NaN.
 template <class T>
 LIBNODES_INLINE Vector<T> exponential(Vector<T> x) {
   using Bits = Vector<std::make_unsigned_t<Flag<T>>>;
   constexpr int digits = std::numeric_limits<T>::digits - 1, degree = sizeof(T) == 4 ? 6 : 12;
-  // Adding this rounds to a whole number, and leaves that with the exponent's bias in the last bits.
+  // Adding this constant rounds to an integer n, and leaves n plus the exponent's bias in the lowest bits.
   constexpr T rounder = T(3ll << (digits - 1)) + (std::numeric_limits<T>::max_exponent - 1);
   const Vector<T> biased = x * T(1.4426950408889634) + rounder, rest = x - (biased - rounder) * T(0.6931471805599453);
   Vector<T> series;
@@ -44,16 +42,16 @@ LIBNODES_INLINE Vector<T> exponential(Vector<T> x) {
     if constexpr (step == 0) series = splat(coefficient);
     else series = series * rest + coefficient;
   });
-  return Vector<T>(Bits(series * Vector<T>(Bits(biased) << digits)) & ~Bits(x < -reach<T>));
+  return Vector<T>(Bits(series * Vector<T>(Bits(biased) << digits)) & ~Bits(x < -cutoff<T>));
 }
 
-// What is subtracted from the scores of a row with this maximum.
+// Returns the value to subtract from the scores of a row with this maximum.
 template <class T>
 LIBNODES_INLINE T shift_for(T maximum) {
   return maximum == -infinity<T> ? 0 : maximum;
 }
 
-// It starts as zeros.
+// An array on the heap, initialised to zero.
 template <class E>
 class Buffer {
  public:
@@ -64,7 +62,8 @@ class Buffer {
   std::unique_ptr<E, host::Free> memory;
 };
 
-// Up to `most` rows of an operand at a time, as dense rows of T. Zeros fill the last vector of each.
+// Gives up to `most` rows of an operand at a time as dense rows of T, in place or in a copy. A copy pads each row with
+// zeros to whole vectors.
 template <class T>
 class Rows {
  public:
@@ -74,7 +73,7 @@ class Rows {
         columns(columns),
         is_in_place(source.holds_t && source.column == 1 && columns % lanes<T> == 0 &&
                     (!are_read_often || source.row * Index(sizeof(T)) % 512)),
-        pitch(is_in_place ? source.row : rounded_up(columns, 128 / sizeof(T)) + 64 / sizeof(T)),
+        pitch(is_in_place ? source.row : round_up(columns, 128 / sizeof(T)) + 64 / sizeof(T)),
         copy(is_in_place ? 0 : most * pitch) {}
 
   const T* at(Index matrix, Index row, Index rows) {
@@ -97,7 +96,7 @@ class Rows {
   Buffer<T> copy;
 };
 
-// Where the matrices of one point of the batch begin.
+// The offsets of the matrices q, k and v for one point of the batch.
 struct Offsets {
   Index q = 0, k = 0, v = 0;
 
@@ -110,7 +109,7 @@ struct Offsets {
   }
 };
 
-// The tables behind Places.
+// Owns the tables to which a Places points.
 struct PlaceTables {
   Buffer<std::int32_t> rows, keys;
 
@@ -121,8 +120,8 @@ struct PlaceTables {
   operator Places() const { return {rows, keys}; }
 };
 
-// Some rows, which have the same keys and values, against the keys from `key` to `end`. The rows are counted on through
-// the matrices that follow `batch`.
+// A thread's unit of work: `rows` rows that share their keys and values, against the keys [key, end). The rows start at
+// row `row` of matrix `batch`, and may continue into the following matrices.
 struct Task {
   Index batch, row, rows, key, end;
 };

@@ -1,4 +1,4 @@
-// A program's view of the libraries of attention, of which there is one for each pair of types. It follows job.h.
+// A program's interface to the attention libraries, of which there is one for each pair of types. Include job.h first.
 #pragma once
 
 #include <dlfcn.h>
