@@ -49,6 +49,8 @@ def call_time(xp, wait):
 
 
 def memory(xp, wait):
+    """Print how much memory grows over many calls. The first, shorter round only warms up."""
+
     def used():
         wait()
         with open("/proc/self/statm") as status:

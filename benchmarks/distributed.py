@@ -22,7 +22,7 @@ def resident(field):
 
 
 def measure(options):
-    """Run on each rank.
+    """Measure the product's memory and time. Each rank runs this, and rank 0 prints the result as JSON.
 
     The memory baseline is taken after a tiny product, which loads the program and the libraries.
     """

@@ -27,6 +27,8 @@ from libnodes.build.settings import settings
 from libnodes.planning.extents import dense_strides
 from libnodes.transformations.folding import fold
 
+#: The suites whose rows `suite` can turn into graphs.
+SUITES = [*(x.name for x in (*products.SUITES, *primitives.SUITES)), "solve", "programs"]
 IMPORT = "import time, dace; a = time.process_time(); import libnodes; print(a, time.process_time() - a)"
 
 
@@ -148,12 +150,14 @@ def importing():
 
 def main():
     jobs = {"chain": (chain, (10, 100, 1000)), "matmuls": (matmuls, (10, 100)), "program": (program, (20, 200))}
-    jobs |= {name: (functools.partial(suite, name), (1, 10)) for name in suites()}
+    jobs |= {name: (functools.partial(suite, name), (1, 10)) for name in SUITES}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"import, {', '.join(jobs)}; by default all")
     parser.add_argument("--implementation", default="auto", metavar="NAME", help="the default of libnodes.blas")
     options = parser.parse_args()
     chosen = options.jobs or ["import", *jobs]
+    if unknown := set(chosen) - {"import", *jobs}:
+        parser.error(f"there is no job {min(unknown)}; there are: import, {', '.join(jobs)}")
     if "import" in chosen:
         print(importing(), end="\n\n")
     print("| Job | Size | Parse, s | Simplify, s | Plan, s | Peak, MiB |\n|---|--:|--:|--:|--:|--:|")

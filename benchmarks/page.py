@@ -80,6 +80,7 @@ class Data:
         return ", ".join(self.peers) or self.notes["yardstick"]
 
     def total(self, name, over_peer):
+        """The cell of `auto` in the row "Geometric mean" or "Worst", over the best peer or else over the yardstick."""
         return self.rows.get(name + ", over the best peer" * over_peer, {}).get("auto") or "-"
 
     def ratios(self):
@@ -180,6 +181,7 @@ def plot(files, path):
 
 
 def fill(page, name, text):
+    """Replace the text of the table `name` in a page."""
     region = re.compile(rf"^(<!-- table {name} -->\n)(?:(?!<!-- table ).*\n)*?(<!-- end -->)", re.MULTILINE)
     filled, count = region.subn(lambda match: f"{match[1]}\n{text}\n{match[2]}", page.read_text("utf-8"))
     if not count:

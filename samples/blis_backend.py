@@ -27,10 +27,9 @@ class BlisExpansion(extend.HostBlasExpansion):
     environments = [BLIS]
 
     def gemm(self, site):
-        """The planner does the rest: ordering, batches, and copies where strides demand them."""
-        letter, ctype = {"f": ("s", "float"), "d": ("d", "double"), "F": ("c", "scomplex"), "D": ("z", "dcomplex")}[
-            site.node.dtype(site).char
-        ]
+        """C++ that runs one GEMM, `g`. The planner does the rest: the order, the batches and any copies."""
+        types = {"f": ("s", "float"), "d": ("d", "double"), "F": ("c", "scomplex"), "D": ("z", "dcomplex")}
+        letter, ctype = types[site.node.dtype(site).char]
         return f"""
             const trans_t ops[] = {{BLIS_NO_TRANSPOSE, BLIS_TRANSPOSE, BLIS_CONJ_TRANSPOSE}};
             bli_{letter}gemm(ops[int(g.op_a)], ops[int(g.op_b)], g.m, g.n, g.k, ({ctype}*)&g.alpha,

@@ -64,7 +64,7 @@ def kernel(state):
         def run():
             function(a, b, out)  # On CuPy's current stream, which is now nvbench's.
 
-        run()  # It compiles here, not while nvbench holds the stream.
+        run()  # Compile now, and not while nvbench blocks the stream.
         assert cupy.allclose(out, expected)
         state.exec(lambda launch: run(), batched=False)
 

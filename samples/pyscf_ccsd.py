@@ -19,7 +19,7 @@ integrals = rccsd.RCCSD(field).ao2mo()
 
 
 def timed(einsum):
-    """The solver calls `lib.einsum` for its contractions."""
+    """The seconds and the energy of one solve, with `einsum` in place of the `lib.einsum` that PySCF calls."""
     with mock.patch.object(lib, "einsum", einsum):
         start = time.perf_counter()
         energy, _, _ = rccsd.RCCSD(field).kernel(eris=integrals)

@@ -28,7 +28,7 @@ tree = network.contraction_tree(optimize="greedy", output_inds=())
 
 
 def timed(backend):
-    time.sleep(0.2)  # The threads of the last turn spin for a while.
+    time.sleep(0.2)  # Wait until the previous backend's threads have stopped spinning.
     start = time.perf_counter()
     amplitude = network.contract(all, output_inds=(), optimize=tree, backend=backend)
     return time.perf_counter() - start, complex(amplitude)

@@ -1,12 +1,16 @@
 """The samples, the examples of the manual, and the benchmark."""
 
 import re
+import runpy
 import subprocess
 import sys
 
+import dace
 import pytest
 from support.places import ROOT
 from support.processes import run_preloaded
+
+from libnodes import blas, change_default
 
 PAGES = [page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]) if "```python" in page.read_text()]
 
@@ -55,3 +59,10 @@ def test_the_benchmark_checks_and_reports_a_row():
 
 def test_the_page_of_what_is_supported_follows_the_registry_and_the_spellings():
     assert run("-m", "libnodes.reports.support") == (ROOT / "docs" / "supported.md").read_text()
+
+
+def test_the_limits_script_can_make_a_graph_of_each_suite_that_it_offers():
+    limits = runpy.run_path(str(ROOT / "benchmarks" / "limits.py"), run_name="limits")
+    with change_default(blas, "auto"):
+        for name in limits["SUITES"]:
+            assert isinstance(next(limits["suite"](name, 1)), dace.SDFG), name

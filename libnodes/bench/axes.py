@@ -54,6 +54,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {"integers": int, "floats": _finite,
 
 @dataclass(frozen=True)
 class BenchmarkAxis:
+    """The values of one parameter of a benchmark."""
+
     kind: str  # A key of _READERS.
     values: tuple[Any, ...]
     #: If there are choices, an override must name one of them, perhaps with wildcards, or match the pattern `also`.

@@ -13,7 +13,7 @@ FASTER, SLOWER, SAME = "faster", "slower", "within noise"
 
 
 def verdict(before: Timing, after: Timing, threshold: float) -> str:
-    """A change counts if it exceeds both spreads and the threshold."""
+    """Whether `after` is faster or slower. A change counts only if it exceeds both spreads and the threshold."""
     noise = 1 + max(before.spread, after.spread, threshold)
     return SLOWER if after.median > before.median * noise else FASTER if before.median > after.median * noise else SAME
 

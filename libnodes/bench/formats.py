@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import functools
 import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -40,7 +39,7 @@ def _rate(value: float) -> str:
     return f"{value / size:.4g} {prefix}".strip()
 
 
-_percent = functools.partial("{:.1%}".format)
+_percent = "{:.1%}".format
 
 #: Each figure's name in CSV, with its heading and its formatter in a table.
 _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {

@@ -15,7 +15,7 @@ _SUFFIXES = (".png", ".svg", ".pdf")
 
 @dataclass(frozen=True)
 class Chart:
-    """Each series maps numbers or names to values."""
+    """One plot. Each series maps numbers or names to values, and `key` and `value` label the two axes."""
 
     title: str
     key: str
@@ -28,6 +28,7 @@ class Chart:
 
 
 def require(path: Path) -> None:
+    """Raise ValueError unless a plot can be saved under this name."""
     if path.suffix.lower() not in _SUFFIXES:
         raise ValueError(f"the name of a plot must end in {', '.join(_SUFFIXES)}, which {path} does not")
     try:

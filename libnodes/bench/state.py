@@ -86,7 +86,8 @@ class State:
         so_far = self._experiment.counts
         amounts = zip((elements, bytes_read, bytes_written, flops), dataclasses.astuple(so_far))
         totals: list[Any] = [np.asarray(amount).item() + before for amount, before in amounts]
-        self._experiment.counts = Counts(*totals, *[so_far.dtype if dtype is None else np.dtype(dtype).name])
+        totals.append(so_far.dtype if dtype is None else np.dtype(dtype).name)
+        self._experiment.counts = Counts(*totals)
 
     def measure(self, run: Run, *, synchronises: bool = False) -> None:
         """Warm up and time a function. A state is measured once.
@@ -108,7 +109,7 @@ class State:
 
 
 class Experiment:
-    """The harness's side of a state. It collects the samples, and gives a Result at the end."""
+    """The harness's record of one combination of axis values. It collects the samples, and gives a Result."""
 
     def __init__(self, benchmark: str, values: Mapping[str, Any]) -> None:
         self.benchmark, self.values, self.device = benchmark, values, values.get("device", "cpu")
@@ -151,7 +152,7 @@ class Experiment:
     def found(self) -> dict[str, Measurement]:
         """The pooled samples of each mode.
 
-        A shared host is slow at times, so there only the quickest third of the rounds counts.
+        Other processes slow a CPU down at times, so on the CPU only the quickest third of the rounds counts.
         """
 
         def pooled(rounds: list[Measurement]) -> Measurement:

@@ -27,6 +27,7 @@ from .toolchain import NO_COMPILER, cxx_compiler, gpu_platform, tools_on_path
 
 _PACKAGE = Path(__file__).parents[1]
 FLAG_VARIABLES = ("CXXFLAGS", "LDFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "HIPFLAGS", "HIPCXX", "CPATH", "LIBRARY_PATH")
+# DaCe's warnings that start like this do not apply to our graphs.
 _NEEDLESS_WARNINGS = (
     "No `gpu_block_size` property",
     'WARNING: Use of uninitialized transient "__ir_',  # A variable may be copied on a path where it has no value yet.
@@ -36,7 +37,7 @@ _NEEDLESS_WARNINGS = (
 
 
 def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -> Path:
-    """Expand a graph in place, and find or build its binary."""
+    """Expand a graph in place, and find or build its binary. With `on_stream` it runs on the caller's GPU stream."""
     title, sdfg.name = sdfg.name, "jitted"
     sdfg.expand_library_nodes()
     widen_symbols(sdfg)
@@ -67,6 +68,7 @@ def uses_gpu(sdfg: dace.SDFG) -> bool:
 
 
 def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, folder: Path, title: str) -> Path:
+    """Generate the code, add our entry point, and build it in `folder`: directly if possible, and else with CMake."""
     sdfg.build_folder = str(folder)
     sdfg.append_global_code(PREAMBLE, "frame")
     sdfg.append_global_code(GPU_PREAMBLE, "cuda")
@@ -93,6 +95,7 @@ def _compile(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool, fol
 
 
 def _without_cmake(sdfg: dace.SDFG, files: Sequence[CodeObject], folder: Path) -> Path | None:
+    """Build the generated files directly, or return None if they need CMake."""
     if any(file.target_type for file in files):
         return None
     frame, *others = (direct.File(file.target.target_name, file.language, file.clean_code) for file in files)

@@ -88,6 +88,7 @@ def folder() -> Path:
 
 
 def limit() -> int:
+    """The most bytes that the cache may hold."""
     text = os.environ.get(SIZE_VARIABLE) or _DEFAULT_SIZE
     found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmgt]?)(?:i?b)?\s*", text.lower())
     if not found:
@@ -100,7 +101,7 @@ def entries() -> list[Entry]:
     found = []
     for path in _files():
         with contextlib.suppress(OSError):  # Another process may remove it.
-            if path.name[32] == "-":
+            if path.name[32] == "-":  # After the key, a lock, a log or a build's folder has a dot.
                 status = path.stat()
                 found.append(Entry(path, status.st_size, status.st_mtime))
     return sorted(found, key=lambda entry: entry.used)
@@ -248,6 +249,7 @@ def _files(prefix: str = "") -> list[Path]:
 
 
 def look_up(prefix: str, suffix: str = ".so") -> Path | None:
+    """An undamaged entry whose name starts with `prefix`, or None. It is marked as recently used."""
     for path in _files(prefix):
         # A precompiled header is not verified, since reading it would take longer than using it.
         if path.suffix == suffix and (suffix == ".gch" or is_undamaged(path)):
@@ -311,6 +313,7 @@ def _remove_leftovers(key: str) -> None:
 
 
 def _evict(cap: int, keep: Path) -> None:
+    """Remove the least recently used entries until at most `cap` bytes remain, except `keep` and those in use."""
     found = entries()
     total = sum(entry.size for entry in found)
     for entry in found:

@@ -8,7 +8,7 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::call {
 
-// The fields of a NumPy array that follow the object's header. Python takes a microsecond to read them.
+// The fields of a NumPy array that follow the object's header. They are read here, since Python would take a microsecond.
 struct Array {
   void* data;
   int rank;
@@ -22,14 +22,14 @@ const Array& array_at(const void* object) {
   return *reinterpret_cast<const Array*>(static_cast<const char*>(object) + header_size);
 }
 
-// The form that an argument had in an earlier call: an array of this type and dtype, or without a dtype the same
-// object.
+// What an argument must be for a call to repeat an earlier one: an array of this type, dtype and layout, or, if `dtype`
+// is null, the very same object.
 struct Expected {
   const void *type_or_object, *dtype;
   std::intptr_t flags, rank;  // In memory the shape and the strides follow.
 };
 
-// Whether any argument differs from its likeness. The list of likenesses ends with a null one.
+// Whether any argument differs from what is expected. A null `type_or_object` ends the list.
 template <int header_size>
 bool any_differs(const Expected* form, void* const* objects) {
   for (; form && form->type_or_object; ++objects) {

@@ -43,6 +43,8 @@ class Toolkit:
 
 @dataclass(frozen=True)
 class Nvcc:
+    """nvcc with the flags for one program's kernels."""
+
     nvcc: str
     flags: Sequence[str]
 

@@ -18,7 +18,7 @@ from .host_compiler import HostCompiler
 from .toolchain import cxx_compiler
 
 _DACE = Path(dace.__file__).parent
-# These skip DaCe's streams, instrumentation and serialisation, which take a third of the time to read its headers.
+# These include guards skip DaCe's streams, instrumentation and serialisation: a third of the time to parse its headers.
 _LEAN = "".join(f"#define __DACE_{name}_H\n" for name in ("STREAM", "PERF_REPORTING", "SERIALIZATION"))
 _HASH_HEADER = '#include "../../include/hash.h"\n'  # Only instrumentation needs it.
 _DACE_HEADERS = f"-I{_DACE / 'runtime' / 'include'}"
@@ -42,9 +42,11 @@ def library_of(
 ) -> Path | None:
     """Build the library of a program in `scratch`, or return None to leave the build to CMake.
 
-    CMake takes over if the program needs it or the skipped headers of DaCe, or has an error for that build to report.
-    `kernels` are the shared kernels that the tasklets declare. `shared` are includes to precompile, which need only
-    DaCe's headers.
+    None means that the program needs CMake's features, or that it did not compile here. It may then need the headers
+    of DaCe that we skip; if it has a real error, CMake's build reports that.
+
+    `kernels` are the shared kernels that the tasklets declare. `shared` are includes to precompile, which may depend
+    only on DaCe's headers.
     """
     if [file.target for file in files] not in (["cpu"], ["cpu", "cuda"]):
         return None
@@ -71,6 +73,8 @@ class _Options:
 
 
 def _options(environments: list[Any], kernels: Sequence[str]) -> _Options | None:
+    """Collect the options, or return None if there is no compiler or any option has a meaning only to CMake."""
+
     def listed(field: str) -> list[str]:
         values = (getattr(environment, field) for environment in environments)
         return list(dict.fromkeys(x for value in values for x in (value() if callable(value) else value)))
@@ -116,6 +120,7 @@ def _host_compiler(options: _Options) -> HostCompiler:
 
 
 def _with_cuda(frame: str, file: File, options: _Options, scratch: Path, shared: str) -> Path | None:
+    """Build a program that has a GPU file. That file goes to nvcc only if it has kernels."""
     if (toolkit := cuda_toolkit.toolkit()) is None:
         return None
     libraries = [flag for library in (*_setting("cuda", "libs"), toolkit.runtime, "dl") for flag in _linking(library)]
@@ -153,10 +158,11 @@ def _cut_before(text: str, code: str) -> tuple[str, str]:
 
 
 def _folders_of_headers(environment: Any) -> list[str]:
+    """The include folders that DaCe would add for an environment's headers."""
     headers = environment.headers() if callable(environment.headers) else environment.headers
     names = [name for group in headers.values() for name in group] if isinstance(headers, dict) else headers
     paths = [Path(environment._dace_file_path).parent / name for name in names]
-    beside = [Path(environment._dace_file_path).parent] * any(path.is_file() for path in paths)
+    beside = [Path(environment._dace_file_path).parent] if any(path.is_file() for path in paths) else []
     return [str(folder) for folder in (*(Path(name).parent for name in names if os.path.isabs(name)), *beside)]
 
 

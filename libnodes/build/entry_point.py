@@ -36,7 +36,7 @@ class Slot:
 
 @dataclass(frozen=True)
 class _GpuCode:
-    """The C++ that a GPU adds to the entry point."""
+    """The C++ that the entry point needs for a GPU, by the place where it goes."""
 
     before_open: str = ""
     after_open: str = ""
@@ -56,6 +56,7 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
     state = f"static_cast<{sdfg.name}_state_t*>(state)"
 
     def arguments(function: str) -> list[str]:
+        """The C++ arguments for one of DaCe's exported functions, cast from the slots to its parameters' types."""
         declared = re.search(rf"DACE_EXPORTED [^\n(]*\b{function}_{sdfg.name}\((.*)\)", frame)
         assert declared is not None
         found = []
@@ -64,7 +65,8 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
             if name != "__state" and name not in position:
                 raise TypeError(f"the program needs a value for {name}; pass it as a keyword")
             data = f"data[{position.get(name)}]"
-            found.append(state if name == "__state" else f"({ctype}){data}" if "*" in ctype else f"*({ctype}*){data}")
+            value = f"({ctype}){data}" if "*" in ctype else f"*({ctype}*){data}"
+            found.append(state if name == "__state" else value)
         return found
 
     frame = re.sub(r"\bdace::aligned_(new|delete)_array\b", r"libnodes::pages::\1_array", frame)
@@ -145,6 +147,7 @@ def enqueue_from_one_thread(sdfg: dace.SDFG) -> None:
 
 
 def _on_a_stream(state: str) -> _GpuCode:
+    """The GPU code for a program that runs on the caller's stream. `state` is the C++ for the program's state."""
     own_stream = f"{state}->gpu_context->internal_streams[0]"
     return _GpuCode(
         before_open="[[maybe_unused]] const libnodes::call::Relaxed relaxed;",
@@ -155,7 +158,7 @@ def _on_a_stream(state: str) -> _GpuCode:
     __dace_gpu_set_all_streams({state}, stream);
     const libnodes::call::Borrowing borrowing;""",
         after_run="if (!is_captured) borrowing.wait_if_scarce(stream);",
-        # They are freed on a stream too. The last caller's stream may be gone, so use the state's own.
+        # Persistent arrays are freed on a stream too. The last caller's may be gone, so use the state's own.
         before_close=f"(void)gpuDeviceSynchronize();\n    __dace_gpu_set_all_streams({state}, {own_stream});",
         functions="""
 DACE_EXPORTED const char* libnodes_capture(const void* frame, void* is_released) {
@@ -168,7 +171,10 @@ DACE_EXPORTED const char* libnodes_capture(const void* frame, void* is_released)
 
 
 def _asynchronous(frame: str, api: str) -> str:
-    """Remove DaCe's waits for the GPU after each state and allocation. On one stream, only a download needs a wait."""
+    """Edit DaCe's code so that it does not wait for the GPU after each state and allocation.
+
+    Allocations, releases and fills become stream-ordered. On one stream, only a copy to the host then needs a wait.
+    """
     stream = "__state->gpu_context->streams[0]"
     frame = re.sub(
         rf"\b{api}Malloc\(\(void\*\*\)&(\w+), (.*)\)\);",
@@ -178,7 +184,7 @@ def _asynchronous(frame: str, api: str) -> str:
     frame = re.sub(rf"\b{api}Free\((\w+)\)\);", rf"{api}FreeAsync(\1, {stream}));", frame)
     frame = re.sub(rf"\b{api}Memset\((.*)\)\);", rf"{api}MemsetAsync(\1, {stream}));", frame)
     frame = re.sub(rf"\b{api}Memcpy(?:2D)?Async\((.*), {api}MemcpyHostToDevice,", r"libnodes::call::upload(\1,", frame)
-    # The waits must stay, since the GPU reads and writes pinned memory while the host goes on.
+    # With pinned host memory the waits must stay, since the GPU reads and writes it while the host goes on.
     if f"{api}MallocHost" in frame:
         return frame
     frame = re.sub(rf"DACE_GPU_CHECK\({api}(Stream|Device)Synchronize\(.*\)\);", "", frame)

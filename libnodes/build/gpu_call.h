@@ -56,7 +56,7 @@ class Borrowing {
   }
 
  private:
-  // For fewer bytes, asking the driver would cost a noticeable part of the call.
+  // Below this many bytes no test is made, since asking the driver would cost a noticeable part of the call.
   static constexpr std::uint64_t least = 256 << 20;
   const std::uint64_t before = process->lent.load(std::memory_order_relaxed);
 
@@ -129,7 +129,8 @@ struct Captured {
   }
 };
 
-// Copies host data that is captured, since a graph reads it at each launch, long after the program's variable is gone.
+// Returns a lasting copy of host data during a capture, and otherwise the data itself. A graph reads its uploads at each
+// launch, long after the program's variable is gone.
 inline const void* lasting(const void* from, std::size_t bytes) {
   const char* const first = static_cast<const char*>(from);
   return Captured::current ? Captured::current->uploads.emplace_back(first, first + bytes).data() : from;

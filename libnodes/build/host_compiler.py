@@ -30,7 +30,7 @@ class HostCompiler:
     may_precompile: bool = True
     #: Flags that the leading includes do not need. Programs that differ only in these share a precompiled header.
     body_flags: Sequence[str] = ()
-    #: Declarations of template instances that those includes define. Each is compiled once, and kept in the cache.
+    #: Instances of templates from the leading includes. Each is compiled once, and kept in the cache.
     shared_kernels: Sequence[str] = ()
 
     def link(self, text: str, scratch: Path, others: Callable[[], list[Path]] = list) -> Path:
@@ -46,6 +46,7 @@ class HostCompiler:
         return library
 
     def _objects(self, text: str, scratch: Path) -> list[Path]:
+        """Compile the source, and in parallel the shared kernels that the cache lacks. Returns all object files."""
         headers = _Headers(self, _LEADING_LINES.match(text)[0], scratch)  # type: ignore[index]
         body, kernels = text[len(headers.text) :], self.shared_kernels
         is_optimised = any(re.fullmatch("-O[^0]*", flag) for flag in self.flags)
@@ -61,8 +62,9 @@ class HostCompiler:
         cache.run_compiler([self.path, *self.flags, *map(str, arguments)])
 
     def _quick_linker(self) -> list[str]:
-        """Use gold, which takes a third of ld's time, but only the one beside the compiler, which can read
-        its files.
+        """The flag that selects gold, which takes a third of ld's time.
+
+        Only a gold beside the compiler is used, since another might not read that compiler's object files.
         """
         has_gold = platform.machine() == "x86_64" and shutil.which("ld.gold", path=os.path.dirname(self.path))
         return ["-fuse-ld=gold"] if has_gold and not any("-fuse-ld" in flag for flag in self.link_flags) else []
@@ -84,6 +86,7 @@ class _Headers:
             self._file.with_name("headers.h.gch").symlink_to(self._precompiled)
 
     def compile(self, body: str, folder: Path) -> Path:
+        """Compile `body` after these includes, to an object file in `folder`."""
         source, result = folder / "source.cpp", folder / "source.o"
         source.write_text(body, "utf-8")
         arguments = [*self._compiler.body_flags, "-include", str(self._file), "-c", str(source), "-o", str(result)]
@@ -121,6 +124,7 @@ class _Headers:
                 return True, stamp
         rule = self._file.with_suffix(".d")
         self._compiler.run("-x", "c++", "-M", "-MT", "headers", self._file, "-MF", rule)
+        # The output is a rule for make: its target, our own file, and then the headers, with make's escapes.
         words = re.findall(r"(?:\\[ #]|[^\s\\])+", os.fsdecode(rule.read_bytes()))[2:]
         names = [re.sub(r"\\(.)|\$(\$)", r"\1\2", word) for word in words]
         cache.remember(key + str(self._tool), [names, stamp := cache.stamp(names)])

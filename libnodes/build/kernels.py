@@ -44,6 +44,7 @@ def flatten_our_kernels(sdfg: dace.SDFG) -> None:
 
 
 def flatten_kernels(sdfg: dace.SDFG) -> None:
+    """Flatten every GPU map whose launch shape nobody has set, for a program of `jit`."""
     infer_types.set_default_schedule_and_storage_types(sdfg, None)
     kernels = [(state, node) for node, state in sdfg.all_nodes_recursive() if _is_plain_kernel(state, node)]
     for state, entry in kernels:
@@ -68,8 +69,10 @@ def _is_plain_kernel(state: dace.SDFGState, entry: Any) -> bool:
 
 
 def _flatten(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> None:
-    """Shrink a map to one iteration, and wrap it in three maps over the blocks, the threads and each thread's
-    points.
+    """Shrink a map to one iteration, and wrap it in maps over the blocks, the threads and each thread's points.
+
+    A point is a position in the flattened iteration space. For the extents (M, N), point p runs the iteration
+    (p // N, p % N).
     """
     sizes = [printable(canonical(size, state.sdfg)) for size in entry.map.range.size()]
     if any(is_fixed(size) and size <= 0 for size in sizes):
@@ -100,7 +103,10 @@ def _flatten(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> None:
 def _merged_axes(
     state: dace.SDFGState, entry: dace.nodes.MapEntry, sizes: Sequence[Extent]
 ) -> list[tuple[int, Extent]]:
-    """The map's axes with their lengths, the output's fastest first. Axes that are contiguous in memory are merged."""
+    """The map's axes with their lengths, the output's fastest first.
+
+    Two axes are merged if they are contiguous in every operand, and no tasklet uses their indices as values.
+    """
     tasklets = tasklets_of(state, entry)
     edges = [edge for tasklet in tasklets for edge in state.all_edges(tasklet) if not edge.data.is_empty()]
     stores = [edge for edge in state.in_edges(state.exit_node(entry)) if not edge.data.is_empty()]
@@ -137,9 +143,9 @@ def _strides(state: dace.SDFGState, entry: dace.nodes.MapEntry, edge: Any) -> li
 
 
 def _divided(state: dace.SDFGState, dividend: Extent, divisor: Extent) -> Extent:
-    """A quotient that needs no division.
+    """The quotient, in a form that needs no division on the GPU.
 
-    The compiler handles a fixed divisor; for a symbol the host finds the reciprocal.
+    The compiler turns a fixed divisor into a multiplication. For a symbolic one, the host computes the reciprocal.
     """
     if is_fixed(divisor):
         return int_floor(dividend, divisor)
@@ -147,10 +153,7 @@ def _divided(state: dace.SDFGState, dividend: Extent, divisor: Extent) -> Extent
 
 
 def _on_the_host(state: dace.SDFGState, label: str, value: Extent, positive: Sequence[Extent]) -> Extent:
-    """A new symbol that the host computes before the state.
-
-    It is zero unless all extents in `positive` are positive.
-    """
+    """A new symbol that the host sets to `value` before the state, or to 0 unless all of `positive` are positive."""
     name = state.sdfg.add_symbol(f"__ln_{label}", dace.int64, find_new_name=True)
     code = f"{symstr(value)} if {' and '.join(f'{symstr(extent)} > 0' for extent in positive)} else 0"
     state_before(state, label, assignments={name: code})

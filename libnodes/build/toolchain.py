@@ -27,7 +27,7 @@ NVCC_ADVICE = "install the extra cuda13, or the CUDA toolkit, or set CUDA_HOME"
 _path_lock = threading.Lock()
 _builds: list[str] = []  # One entry for each build in progress. Each holds PATH as it was before the first build.
 _FIRST_PROCESS = os.getpid()
-_NOT_INITIALIZED = 3
+_NOT_INITIALIZED = 3  # CUDA_ERROR_NOT_INITIALIZED
 _COMPUTE_CAPABILITY = (75, 76)  # The driver's attributes for the major and the minor number.
 _AMD_DEVICES = Path("/sys/class/kfd/kfd/topology/nodes")
 

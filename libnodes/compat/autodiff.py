@@ -39,6 +39,7 @@ class _Placeholder(dace.nodes.LibraryNode):
 
 
 def _with_our_nodes(generate: Callable[..., Any], generator: Any) -> Any:
+    """Prepare our nodes for DaCe's generator, run it, and then replace the placeholders that it has connected."""
     if is_active():
         lift(generator.sdfg)
     if not nodes_of(generator.sdfg):
@@ -58,9 +59,10 @@ def _with_our_nodes(generate: Callable[..., Any], generator: Any) -> Any:
     for node, state in nodes_of(generator.sdfg):
         node.declare_reads(state)
         _stage_strided_inputs(Site(node, state), written[state.sdfg])
-        for operand in Site(node, state).outputs.values():
-            for edge in state.memlet_path(operand.edge)[-1:] if not state.entry_node(node) else ():
-                edge.data.dynamic = False  # Otherwise DaCe would keep the gradient of what the node overwrites.
+        if not state.entry_node(node):
+            for operand in Site(node, state).outputs.values():
+                # With a dynamic memlet, DaCe would keep the gradient of what the node overwrites.
+                state.memlet_path(operand.edge)[-1].data.dynamic = False
     generator.libnodes_varying = _varying(generator.sdfg, generator.required_gradients_data)
     result = generate(generator)
     for state in generator.backward_sdfg.states():
@@ -71,9 +73,9 @@ def _with_our_nodes(generate: Callable[..., Any], generator: Any) -> Any:
 
 
 def _stage_strided_inputs(site: Site, written: Collection[str]) -> None:
-    """Copy strided inputs that are later overwritten.
+    """Give a node dense copies of its strided inputs that are later overwritten.
 
-    DaCe saves them in another layout, which loses steps and windows.
+    DaCe saves such an input for the backward pass in another layout, which loses its steps and its window.
     """
     state, node = site.state, site.node
     for connector, arranged in operands_of(site)[0].items():
@@ -117,6 +119,11 @@ def _between_code(edge: Any) -> str | None:
 def _placeholder(
     site: Site, given: Collection[str], required: Collection[str], varying: Collection[str]
 ) -> _Placeholder:
+    """The placeholder for a node's backward step.
+
+    `given` are the output connectors that have a gradient, and `required` the input connectors that need one.
+    `varying` are the containers that depend on the inputs of the differentiation.
+    """
     inputs, outputs = operands_of(site)
     given = [name for name in outputs if name in given and outputs[name].operand.dtype.kind != "b"]
     flowing = [name for name in given if outputs[name].operand.dtype.kind not in "iu"]
@@ -146,7 +153,7 @@ def _is_whole(output: Arranged) -> bool:
 def _fill(state: dace.SDFGState, placeholder: _Placeholder) -> None:
     """Replace a placeholder by the rule's graph, which works on dense copies.
 
-    Conflict resolution adds the gradients.
+    The edges that DaCe has made keep their conflict resolution, which adds up the gradients.
     """
     backward, sdfg = placeholder.backward, state.sdfg
     node = dace.nodes.Tasklet(placeholder.label)
@@ -175,7 +182,8 @@ def _copy(state: dace.SDFGState, arranged: Arranged, outer: Any, memlet: dace.Me
     sdfg, dtype = state.sdfg, arranged.operand.descriptor.dtype
     name, _ = sdfg.add_transient("dense_operand", arranged.shape or [1], dtype, find_new_name=True)
     copy, dense = Elementwise("copy", Load("_a", arranged.operand.dtype)), state.add_access(name)
-    copy.is_checked, own, other = True, *("_c", "_a")[:: 1 if is_output else -1]
+    own, other = ("_c", "_a") if is_output else ("_a", "_c")
+    copy.is_checked = True
     copy.arrangements = {own: arranged.arrangement, other: Arrangement.plain(arranged.shape)}
     _connect(state, (copy, own), outer, memlet, is_output)
     _connect(state, (copy, other), (dense, None), sdfg.make_array_memlet(name), not is_output)

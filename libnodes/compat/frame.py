@@ -24,7 +24,7 @@ def _prepare_our_code(initialize: Callable[..., None], generator: Any, sdfg: dac
 
 @hooks.hook("late size")
 def _never_for_our_references(is_dependent: Callable[..., bool], node: Any, desc: Any, *args: Any) -> bool:
-    """Declare our references early.
+    """Say that the size of our references does not depend on a later symbol, so that they are declared early.
 
     DaCe would declare one in the scope of its first use, as if it had to allocate it.
     """

@@ -21,7 +21,7 @@ _VISITOR = "dace.frontend.python.newast:ProgramVisitor"
 _GENERATOR = "dace.autodiff.backward_pass_generator:BackwardPassGenerator"
 _REPLACEMENTS = "dace.frontend.common.op_repository:Replacements"
 
-#: The places where libnodes steps in, as module:attribute.
+#: The patched functions of DaCe, as module:attribute, by the names that `hook` takes.
 POINTS = {
     "function": f"{_REPLACEMENTS}.get",
     "operator": f"{_REPLACEMENTS}.getop",
@@ -94,7 +94,7 @@ def locate(point: str) -> tuple[Any, str]:
 
 
 def hook(point: str, when: Callable[[], object] | None = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Install the decorated function at a point; with `when`, only for the calls during which that holds."""
+    """A decorator that installs a hook at a point. With `when`, the hook runs only while `when()` is true."""
 
     def install(function: Callable[..., Any]) -> Callable[..., Any]:
         owner, name = locate(point)

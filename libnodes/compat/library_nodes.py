@@ -44,7 +44,7 @@ def _keep_our_choice(choose: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **
 def _look_in_backends(get: Callable[[str], type], name: str) -> type:
     """Load the backends if an environment is unknown.
 
-    A graph that was saved after its expansion has no node to do that.
+    A node loads them when it expands, but a graph that was saved after its expansion has no nodes left.
     """
     try:
         return get(name)

@@ -33,9 +33,10 @@ class _Failure(NamedTuple):
 
 
 def agree(comm: Any, intent: str, error: BaseException | None = None) -> None:
-    """Return on all ranks if all have the same intent and none an error. Otherwise raise on all, with one type."""
+    """Return on all ranks if all have the same intent and none has an error. Otherwise all raise the same type."""
     from mpi4py import MPI
 
+    # One reduction finds both the largest and the smallest mark. They are equal only if all intents are.
     mark = int(digest(intent), 16) >> 2
     highest = np.array([error is not None, mark, -mark], np.int64)
     comm.Allreduce(MPI.IN_PLACE, highest, MPI.MAX)
@@ -54,7 +55,7 @@ def agree(comm: Any, intent: str, error: BaseException | None = None) -> None:
 def together(comm: Any, operation: str) -> Iterator[dict[str, Any]]:
     """A context for work that each rank does alone. If any rank raises in it, all do.
 
-    It gives a dictionary, and the ranks must enter the same facts in it.
+    The context gives a dictionary for facts such as a shape. If the ranks enter different facts, all raise ValueError.
     """
     facts: dict[str, Any] = {}
     try:

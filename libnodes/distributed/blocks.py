@@ -1,4 +1,4 @@
-"""The block-cyclic layout: which elements of a matrix a rank holds, and the record that tells generated code."""
+"""The block-cyclic layout: which elements of a matrix a rank holds, and the record that describes them to C++."""
 
 from __future__ import annotations
 
@@ -102,9 +102,9 @@ class Blocks:
         return self
 
     def _holding(self, stored: np.ndarray, operation: str) -> Self:
-        """A matrix like this one with other elements.
+        """A matrix like this one, with `stored` as its local elements.
 
-        One rank may make it alone, so its number derives from its origin.
+        A rank may make it without the others, so its number is a digest of this matrix's number and the operation.
         """
         other = copy.copy(self)
         other._stored, other._serial = stored, int(digest(self._serial, operation, stored.dtype.str), 16) >> 33
@@ -118,7 +118,10 @@ class Blocks:
         return self._oriented(tuple(map(_indices, self._shape, self._block, position, self.grid.shape)))
 
     def _argument(self, consent: Any) -> np.ndarray:
-        """The argument for a compiled program: an array of the whole shape and stride 0, whose memory is the record."""
+        """The argument for a compiled program.
+
+        To `jit` it is an array of the whole matrix's shape. Its strides are 0, and its memory holds a `_Record`.
+        """
         grid, stored = self.grid, self._stored
         block = map(_clipped, self._block, self._shape)
         descriptor = (1, grid._context.value, *self._shape, *block, 0, 0, max(1, len(stored)))
@@ -135,11 +138,13 @@ def _clipped(block: int, extent: int) -> int:
 
 
 def _count(extent: int, block: int, position: int, ranks: int) -> int:
+    """How many indices along one axis belong to the rank at `position`, as ScaLAPACK's NUMROC gives it."""
     rounds, rest = divmod(extent, block * ranks)
     return rounds * block + min(block, max(0, rest - position * block))
 
 
 def _indices(extent: int, block: int, position: int, ranks: int) -> np.ndarray:
+    """The indices along one axis that belong to the rank at `position`."""
     block = _clipped(block, extent)
     rounds, within = np.divmod(np.arange(_count(extent, block, position, ranks)), block)
     return (rounds * ranks + position) * block + within

@@ -121,6 +121,7 @@ def _mapped(path: str | os.PathLike[str]) -> np.memmap:
 
 
 def _strips(lines: int, length: int) -> Iterator[slice]:
+    """Slices of `lines` rows or columns of this length, each of about `_STRIP` elements."""
     if length:
         step = max(1, _STRIP // length)
         yield from (slice(start, start + step) for start in range(0, lines, step))

@@ -62,7 +62,7 @@ class Matrix(Blocks):
         return whole
 
     def _places(self) -> tuple[list[tuple[np.ndarray, ...]], list[int]]:
-        """For a scatter or gather: where each rank's part lies in the whole, and its size."""
+        """The index of each rank's part in the whole matrix, and each part's size, for a scatter or a gather."""
         if self.shape[0] * self.shape[1] >= 2**31:
             raise OverflowError(f"a matrix of shape {self.shape} is too large for one message of MPI")
         places = [np.ix_(*self._indices_of(rank)) for rank in range(self.grid.size)]

@@ -45,7 +45,10 @@ class Program:
 
 
 class DistributedGraph:
-    """Compiles and calls a graph through `jit`, so one rank compiles while the ranks that share its cache wait."""
+    """A graph whose distributed products are pinned to PBLAS, and which can run on any grid.
+
+    It is compiled by `jit`, so one rank builds it while the ranks that share its cache wait.
+    """
 
     def __init__(self, sdfg: dace.SDFG) -> None:
         if not isinstance(sdfg, dace.SDFG):

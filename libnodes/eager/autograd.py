@@ -20,6 +20,7 @@ from .sites import is_explaining
 def contract_tensors(
     function: EagerFunction, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any
 ) -> Any:
+    """Contract operands of which at least one is a tensor, and record the call if autograd tracks any."""
     if not (out is None or tensors.is_tensor(out)):
         raise TypeError("`out` must be a tensor, since an operand is one")
     if is_explaining() or not any(map(_is_tracked, (*arrays, out))):

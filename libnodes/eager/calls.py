@@ -27,20 +27,19 @@ _HOST_ARRAY, _empty = np.ndarray, np.empty
 def contract(
     function: EagerFunction, options: Any, arrays: Sequence[Any], out: Any = None, alpha: Any = ONE, beta: Any = ZERO
 ) -> Any:
-    """`alpha * product + beta * out`, for any kind of arrays."""
+    """Compute `alpha * product + beta * out`, for any kind of arrays.
+
+    A small call on one or two NumPy arrays takes the fast path of short.py. All others go to the planner.
+    """
     a, b = arrays[0], arrays[-1]
     are_numpys = type(a) is type(b) is _HOST_ARRAY and (out is None or type(out) is _HOST_ARRAY)
     if not are_numpys or len(arrays) > 2 or is_explaining():
         return _planned(function, options, arrays, out, alpha, beta)
-    defaults, target = (
-        (function.node.default_implementation, defaults_key()),
-        None if out is None else (out.ndim, out.dtype),
-    )
+    defaults = function.node.default_implementation, defaults_key()
+    target = None if out is None else (out.ndim, out.dtype)
     if len(arrays) == 2:
-        call, sizes = (
-            short_call(function, options, defaults, target, a.ndim, a.dtype, b.ndim, b.dtype),
-            a.shape + b.shape,
-        )
+        call = short_call(function, options, defaults, target, a.ndim, a.dtype, b.ndim, b.dtype)
+        sizes = a.shape + b.shape
     else:
         call, sizes = short_call(function, options, defaults, target, a.ndim, a.dtype), a.shape
     if call is None:
@@ -58,6 +57,7 @@ def contract(
 
 
 def _planned(function: EagerFunction, options: Any, arrays: Sequence[Any], out: Any, alpha: Any, beta: Any) -> Any:
+    """The general path: convert the arrays if they are not plain NumPy arrays, and run a cached plan."""
     everything = arrays if out is None else (*arrays, out)
     for x in everything:
         if type(x) is not _HOST_ARRAY or not x.flags.aligned:
@@ -119,7 +119,7 @@ def _run(function: EagerFunction, options: Any, arrays: Sequence[Any], out: Any,
     )
     if out is not None and xp is np and not out.flags.writeable:
         raise ValueError("output array is read-only")
-    if type(call) is not Planned:
+    if type(call) is not Planned:  # It is Staged, so convert the operands and plan again.
         arrays = [_converted(x, call.request.dtype, call.working, xp) for x in arrays]
         request = call.request._replace(dtype=call.working)
         if call.takes_out:

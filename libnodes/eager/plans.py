@@ -32,7 +32,7 @@ Shape = tuple[int, ...]
 
 
 class Planned:
-    """A call whose arrays the kernels can use in place."""
+    """A call whose arrays the kernels can use in place. `words` is the address of its encoded plan."""
 
     __slots__ = ("_words", "dtype", "fallback", "order", "request", "runner", "shape", "words")
 
@@ -44,7 +44,7 @@ class Planned:
 
 
 class Staged(NamedTuple):
-    """A call that must copy its operands to the type `working`, or a result that `out` cannot take directly."""
+    """A call that needs copies: of its operands in the type `working`, and of its result unless it `takes_out`."""
 
     request: Request
     working: np.dtype
@@ -64,9 +64,10 @@ class _Backend(NamedTuple):
 
 
 def plan_call(function: EagerFunction, options: Any, defaults: Any, on_gpu: bool, out: Any, *layouts: Any) -> Any:
-    """Return a Planned or a Staged. `layouts` has each operand's shape, strides and type, and `out` has the same three.
+    """Plan a call, and return a Planned or a Staged.
 
-    `defaults` is a cache key for all else that the choice depends on. With None, raise Explained for `explain`.
+    `layouts` has each operand's shape, strides and type in turn, and `out` is None or has the same three.
+    `defaults` is a cache key for all else that the choice depends on. If it is None, this raises Explained.
     """
     shapes, strides, dtypes = layouts[0::3], layouts[1::3], layouts[2::3]
     out = out and _OutArray(*out)
@@ -133,6 +134,7 @@ def _contraction(request: Request, shapes: Sequence[Shape], strides: Sequence[Sh
 
 
 def _backend_and_steps(function: EagerFunction, site: CallSite, defaults: Any) -> tuple[_Backend, Sequence[Step]]:
+    """Choose the backend and plan on it. A small product on the host skips the choice, which would take longer."""
     dtype = site.problem.contraction.dtype
     if site.place is Place.HOST and (backend := for_short_calls(function, dtype, defaults)):
         steps = backend.expansion.plan(site).usual.steps
@@ -153,7 +155,7 @@ def _chosen(site: CallSite) -> tuple[PlannedExpansion, str | None]:
 
 @functools.lru_cache(256)
 def for_short_calls(function: EagerFunction, dtype: np.dtype, defaults: Any) -> _Backend | None:
-    """The backend for all short calls on the host, or None if the chosen one does not take any strides."""
+    """The backend for all short calls of this type on the host. None unless it takes operands of any strides."""
     number = Request(Subscripts(("",), ""), dtype)
     site = CallSite(function, _contraction(number, [(), ()], [(), ()]), on_gpu=False)
     try:

@@ -21,6 +21,8 @@ _MOST_AXES = 64
 
 
 class Request(NamedTuple):
+    """What a call asks for, once its options have been checked."""
+
     subscripts: Subscripts
     dtype: np.dtype  # The type of the arithmetic and of a new result.
     order: str = "C"  # The order of a new result: C, F or A.
@@ -32,6 +34,8 @@ OutKind = tuple[int, np.dtype]  # The rank and the type of `out`.
 
 @dataclass(frozen=True, eq=False)
 class EagerFunction:
+    """One of the eager functions, and how to read its options."""
+
     name: str
     node: Any  # The class whose expansions run it.
     #: Makes the Request from hashable options, the ranks and types of the operands, and `out`.

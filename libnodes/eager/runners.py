@@ -23,21 +23,28 @@ from ..sdfg.failures import exception_for
 from ..sdfg.site import Place, Site
 
 _SLOTS = tuple(Slot(name, name != "coefficients") for name in ("words", "terms", "coefficients", "tensors", "result"))
+# The offsets of the contents of a tuple and of a bytes object, which the binary reads directly.
 _FIRST_ITEM, _FIRST_BYTE = tuple.__basicsize__, bytes.__basicsize__ - 1
 _NO_SPANS = np.full(5, -1, np.int64)  # The caller has already dealt with overlap.
 _SPANS = _NO_SPANS.ctypes.data
 
 
 class Runner:
-    """In each method, `words` is the address of an encoded plan, and `tensors` are the result and then the inputs."""
+    """A loaded binary that runs any plan of one type on one backend.
+
+    In each method, `words` is the address of an encoded plan, and `tensors` are the result and then the inputs.
+    """
 
     def __init__(self, binary: Binary, dtype: np.dtype) -> None:
         self._binary, self._call, self._frame = binary, binary.call, binary.frame
         self._idle = binary.states(None).idle
-        self.plain = np.array([0, 1, 1, 0], accumulator(dtype))  # The coefficients of most calls.
+        self.plain = np.array([0, 1, 1, 0], accumulator(dtype))  # The coefficients for an alpha of 1 and a beta of 0.
 
     def on_host(self, words: int, coefficients: np.ndarray, tensors: tuple[Any, ...], terms: bytes = b"") -> bool:
-        """Run a plan. If `words` is null, plan one step for `terms`; if that fails, return False without running."""
+        """Run a plan on NumPy arrays, and return whether it ran.
+
+        If `words` is 0, the binary plans one step from the subscripts in `terms`. That may fail; see one_step.h.
+        """
         idle = self._idle
         try:
             state = idle.pop()

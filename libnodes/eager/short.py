@@ -18,7 +18,11 @@ Shape = tuple[int, ...]
 
 
 class ShortCall:
-    """`terms` is in the form of one_step.h. `shape_of` maps the operands' concatenated shapes to the result's shape."""
+    """A call that the runner may plan as one step, for operands of any shape.
+
+    `terms` has the subscripts of the result and of the inputs, such as b"ik,ij,jk". `shape_of` maps the operands'
+    concatenated shapes to the result's shape.
+    """
 
     __slots__ = ("dtype", "runner", "shape_of", "terms")
 
@@ -34,11 +38,12 @@ class ShortCall:
 
 @functools.lru_cache(MOST_PLANS)
 def short_call(function: EagerFunction, options: Any, defaults: Any, out: Any, *kinds: Any) -> ShortCall | None:
-    """A ShortCall, or None if it needs the planner. `kinds` has the rank and type of each operand, as `out` does."""
+    """A ShortCall, or None if the call needs the planner. `kinds` has each operand's rank and type in turn."""
     dtypes = kinds[1::2]
     found, dtype, order, _ = function.request(options, kinds[0::2], dtypes, out)
     if dtypes.count(dtype) < len(dtypes) or (out != (len(found.output), dtype) if out else order != "C"):
         return None
+    # A label that only one of two operands has, and that is summed, needs a step of its own.
     has_own_sum = len(dtypes) == 2 and not set(found.inputs[0]).symmetric_difference(found.inputs[1]) <= {*found.output}
     if has_own_sum or not "".join(found.inputs).isascii():
         return None

@@ -28,7 +28,7 @@ compiles(functions.tensordot)(products.tensordot)
 
 @compiles(functions.einsum)
 def einsum(builder: Builder, *operands: Any, out: Any = None, alpha: Any = 1, beta: Any = 0, **options: Any) -> Any:
-    """The coefficients are separate operations here. Folding moves them into the product."""
+    """`libnodes.einsum` as a product followed by its scaling and addition, which folding moves into the product."""
     scales, adds = isinstance(alpha, Value) or alpha != 1, isinstance(beta, Value) or beta != 0
     if not (scales or adds):
         return contractions.einsum(builder, *operands, out=out, **options)

@@ -1,1 +1,1 @@
-"""Plans as calls to an engine: the part that all BLAS backends share."""
+"""Turns plans into calls to an engine, which is a backend's C++ object that runs their steps."""

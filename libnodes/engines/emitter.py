@@ -44,7 +44,7 @@ def emit(plan: Plan, engine: str, site: Site) -> str:
 
 
 def guarded(code: str, where: str) -> str:
-    """What the code throws becomes a Python exception that names the node."""
+    """Wrap C++ so that what it throws becomes a Python exception whose message starts with `where`."""
     return f"libnodes::guarded(__state, {cpp.literal(where)}, [&] {{\n{code}\n}});"
 
 
@@ -53,7 +53,10 @@ def pointer(tensor: Strided, base: str | None = None) -> str:
 
 
 def _declare_needs(step: Step, site: Site) -> None:
-    """An engine may have a library for each need. It may also leave a contraction or an epilogue to plain loops."""
+    """Declare on the site the libraries of kernels that a step may call.
+
+    An engine may run an epilogue with its plain loops, so an epilogue needs those too.
+    """
     if isinstance(step, Contract) and not isinstance(step, Small):
         site.declare(needs.CONTRACTION, step.dtype.name)
     if isinstance(step, Direct | Gemm) and step.finish:
@@ -73,6 +76,8 @@ def _branch(branch: Branch) -> Iterator[str]:
 
 
 class _Writer:
+    """Writes one step as C++. `scratch` has the names of the tensors that the plan itself allocates."""
+
     def __init__(self, scratch: set[str]) -> None:
         self.scratch = scratch
 
@@ -99,10 +104,11 @@ class _Writer:
         return f'{_ENGINE}.contract("{step.dtype.name}", {self.arguments(step)}{self.last_argument(step)});'
 
     def finish(self, step: Direct) -> str:
+        """A separate call for the step's epilogue, if it has one."""
         return f"\n{_ENGINE}.finish({self.epilogue(step.output, step.finish)});" if step.finish else ""
 
     def last_argument(self, step: Contract | Gemm) -> str:
-        """The engine applies it as early as it can."""
+        """The epilogue as a product's last argument, if it has one, so that the engine can fuse it."""
         return f", {self.epilogue(step.output, step.finish)}" if step.finish else ""
 
     def epilogue(self, output: Strided, finish: Finish) -> str:

@@ -1,4 +1,7 @@
-"""Writes a plan as words, and the call of include/runner.h that runs any such plan on an engine."""
+"""Encodes a plan as 64-bit integers, its words, and writes the C++ that runs any encoded plan on an engine.
+
+The format is that of `Step` in include/runner.h.
+"""
 
 from __future__ import annotations
 
@@ -11,14 +14,14 @@ from ..sdfg import cpp, needs
 from ..sdfg.site import Place, Site
 from .emitter import guarded
 
-#: What a plan holds in place of the call's coefficients, so that it serves all their values.
+#: A plan holds these placeholders for the call's coefficients, so that it serves all their values.
 ALPHA, BETA = "alpha", "beta"
-#: The order in which a call passes them.
+#: A call passes the coefficients in this order.
 COEFFICIENTS = (0, 1, ALPHA, BETA)
 
 _END, _ALLOCATE, _RELEASE, _FILL, _UNARY, _BINARY, _CONTRACT, _GEMM = range(8)
 
-# A failure without a text says that nothing has run.
+# If OneStep cannot plan the call, this reports a failure with an empty text, which means that nothing has run.
 _ON_THE_HOST = """const auto __ln_array = [&](libnodes::Index tensor) -> const auto& {{
 return libnodes::call::array_at<{header}>(reinterpret_cast<void*>(__ln_tensors[tensor]));
 }};
@@ -28,12 +31,15 @@ libnodes::of_caller.program = __state, *libnodes::of_caller.text = 0;
 return;
 }}
 if (!__ln_words) __ln_words = __ln_step.words;"""
-# A library's GEMMs bring their own threads.
+# Only a runner without GEMMs leads a team, since a library's GEMMs bring their own threads.
 _WITH_A_TEAM = "libnodes::LastingTeam::lead(libnodes::runner::longest(__ln_words), __ln_run);"
 
 
 def encode(steps: Sequence[Step], given: Sequence[str]) -> list[int]:
-    """`given` names the result and the inputs. Sizes must be fixed, and no tensor is offset or conjugated."""
+    """The words of a plan's steps. `given` has the names of the result and then of the inputs.
+
+    All sizes must be fixed, and no tensor may have an offset or be conjugated.
+    """
     names = [*given, *dict.fromkeys(step.name for step in steps if isinstance(step, Allocate))]
     number = {name: position for position, name in enumerate(names)}
     words = [len(given), len(names) - len(given)]
@@ -55,9 +61,10 @@ def encode(steps: Sequence[Step], given: Sequence[str]) -> list[int]:
 
 
 def runner_code(engine: str, machine: Machine | None, site: Site, where: str) -> str:
-    """C++ that runs `__ln_words`, or else the one step of `__ln_terms`. Without a machine it runs only plain loops.
+    """C++ that runs the plan in `__ln_words`, or if that is null plans one step from `__ln_terms`.
 
-    `__ln_tensors` are addresses on a GPU. On the host they are NumPy's arrays, which C++ reads sooner than Python does.
+    Without a `machine` the code runs only plain loops, and no product. On a GPU `__ln_tensors` are addresses. On the
+    host they are NumPy's array objects, since C++ reads their fields faster than Python does.
     """
     dtype, on_gpu = site.node.dtype(site), site.place is Place.GPU
     scalar, contract, gemm = accumulator(dtype), "nullptr", "nullptr"
@@ -83,4 +90,5 @@ def runner_code(engine: str, machine: Machine | None, site: Site, where: str) ->
 
 
 def _three(values: Sequence[int]) -> Sequence[int]:
+    """Pad to three values with zeros, for the output and two inputs."""
     return [*values, 0, 0][:3]

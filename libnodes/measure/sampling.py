@@ -86,6 +86,7 @@ def batched(run: Run, timer: Timer, stopping: Stopping, runs: int = 1) -> Measur
 def _sample(
     take: Callable[[], float], first: float, runs: int, timer: Timer, stopping: Stopping, deadline: float
 ) -> Measurement:
+    """Take samples after the `first`, until the rule or the deadline is met. A sample that is not finite gives NaN."""
     samples = [first]
     while math.isfinite(samples[-1]) and timer.now() < deadline and not stopping.is_met(Measurement(samples, runs)):
         samples.append(take())

@@ -136,12 +136,14 @@ def _built(candidate: Candidate) -> Iterator[Run]:
 
 
 def _contenders(trials: Sequence[Trial]) -> list[int]:
+    """The positions of the trials that are near enough to the top rate to be timed again."""
     top = max((trial.rate for trial in trials if trial.fault is None), default=math.inf)
     near = [position for position, trial in enumerate(trials) if trial.rate >= top * _NEAR]
     return near if len(near) > 1 else []
 
 
 def _best(trials: Sequence[Trial]) -> int | None:
+    """The position of the earliest trial whose rate is within noise of the highest, or None if none ran."""
     ran = {position: (t.rate, t.measurement.spread) for position, t in enumerate(trials) if t.measurement}
     if not ran:
         return None

@@ -34,7 +34,7 @@ Amount = int | str  # An amount is text if it depends on symbols.
 
 @dataclass(frozen=True)
 class NodeRow:
-    """One node. `shapes` and `types` are those of the inputs and then of the outputs."""
+    """The report on one node. `shapes` and `types` are those of the inputs and then of the outputs."""
 
     source: str
     node: str
@@ -182,6 +182,7 @@ def _row_of_unknown(node: dace.nodes.UnregisteredLibraryNode) -> NodeRow:
 
 
 def in_order(nodes: list[tuple[Node, dace.SDFGState]]) -> list[tuple[Node, dace.SDFGState]]:
+    """The nodes, sorted by their source lines."""
     return sorted(nodes, key=lambda pair: pair[0].debuginfo.start_line if pair[0].debuginfo else 0)
 
 
@@ -190,6 +191,7 @@ def _duration(seconds: float) -> str:
 
 
 def row_of(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> NodeRow:
+    """The row of a node in a graph. For an invalid node it holds the error."""
     site = Site(node, state)
     try:
         node.declare_reads(state)
@@ -202,6 +204,8 @@ def row_of(node: Node, state: dace.SDFGState, symbols: Mapping[str, Any]) -> Nod
 
 
 def _row_at(site: Site, symbols: Mapping[str, Any]) -> NodeRow:
+    """The row of a valid node: its operands, the choice with its reasons, and the chosen implementation's steps."""
+
     def amount(value: Extent) -> Any:
         value = substitute(value, symbols)
         return None if value is None else int(value) if is_fixed(value) else str(value)

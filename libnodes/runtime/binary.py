@@ -33,6 +33,8 @@ class Irregular(Exception):
 
 
 class Binary:
+    """A loaded shared library with the entry point of build/entry_point.py. `slots` are that function's arguments."""
+
     def __init__(self, path: Path, slots: Sized) -> None:
         self.path, self.slots = path, len(slots)
         library = ctypes.CDLL(str(path))  # Calls through a CDLL release the GIL.
@@ -68,6 +70,7 @@ class States:
         weakref.finalize(self, _close_all, binary.close, self.idle, device).atexit = False
 
     def make(self, slots: Sequence[int]) -> int:
+        """Initialise a new state of the program. `slots` are the first call's, which size its persistent arrays."""
         _close_on_gpus()
         state: int | None = self._open(self._frame(*[0] * FRAME_WORDS, *slots))
         if state == NO_MEMORY:
@@ -140,6 +143,7 @@ class Irregularities(NamedTuple):
 
 
 def irregularities_of(arguments: Sequence[Any], written: Sequence[tuple[int, str]]) -> Irregularities:
+    """Find the arrays that are misaligned, and those that overlap in a pair of which one is `written`."""
     arrays = {position: x for position, x in enumerate(arguments) if values.is_array(x)}
     pairs = ((first, second) for first, _ in written if first in arrays for second in arrays if first != second)
     overlapping = {x for a, b in pairs if values.share_memory(arrays[a], arrays[b]) for x in (a, b)}
@@ -148,31 +152,33 @@ def irregularities_of(arguments: Sequence[Any], written: Sequence[tuple[int, str
 
 
 def _span(position: int, array: Any, is_written: bool) -> list[int]:
-    reach = [(n - 1) * stride for n, stride in zip(array.shape, array.strides)]
-    low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0) + array.itemsize
-    return [position, low, high, values.alignment(array), is_written]
+    """The fields of a `Span` in call.h, with which the binary tests an array for overlap and alignment."""
+    return [position, *values.byte_range(array), values.alignment(array), is_written]
 
 
 @dataclass(slots=True)
 class Call:
-    """A prepared call. The entry point takes the caller's arguments, then `closure`, the results and `symbols`."""
+    """A prepared call. The entry point takes the caller's arguments, then `closure`, the results and `symbols`.
+
+    A position in `numbers`, `written` or `staged` counts the caller's arguments and then `closure`.
+    """
 
     binary: Binary
     states: States
     given: InitVar[Sequence[Any]]  # Example arguments, with the layouts of all later ones.
-    allows_irregular: InitVar[bool]  # Whether the call is built for known irregularities, and so does not test for any.
-    symbols: tuple[np.ndarray, ...]
-    numbers: list[tuple[int, np.dtype]]
-    written: list[tuple[int, str]]
+    allows_irregular: InitVar[bool]  # If true, the binary was built for the arguments' overlap, and does not test.
+    symbols: tuple[np.ndarray, ...]  # The value of each symbol, as an array without axes.
+    numbers: list[tuple[int, np.dtype]]  # The scalar arguments, with the type in which the binary takes each.
+    written: list[tuple[int, str]]  # The arrays that the program writes, with their names for messages.
     staged: list[tuple[int, Allocation]]  # The arguments that the binary gets as copies.
     results: Sequence[Allocation | LateResult]
     finish: Callable[..., Any]  # Builds the function's result from `results`, the arguments and the Caller.
     shortcut: Callable[[list[Any]], Any] | None  # A faster `finish` that needs only `results`.
-    closure: tuple[Any, ...] = ()
+    closure: tuple[Any, ...] = ()  # The global and constant arrays that the function reads.
     closure_owners: Sequence[tuple[str, Any]] = ()  # The names and objects of `closure` before `convert`.
-    errors: Sequence[BaseException] = ()
+    errors: Sequence[BaseException] = ()  # The exception of each run-time check, by the check's number.
     refusal: str | None = None
-    handlers: Sequence[Handler] = ()
+    handlers: Sequence[Handler] = ()  # They answer the program's requests; see requests.py.
     spans: np.ndarray = field(init=False)
     spans_address: int = field(init=False)
     checks_staged: bool = field(init=False)  # Python must test for overlap, because the binary sees only copies.
@@ -200,6 +206,7 @@ class Call:
         return irregularities_of((*given, *self.closure), self.written)
 
     def __call__(self, given: Sequence[Any], caller: Caller | None = None) -> Any:
+        """Run the binary and return the function's result. Raises Irregular if the call needs another binary."""
         arguments, module, stream = [*given, *self.closure], self.module, 0
         if module is np:
             for position, name in self.written:
@@ -241,6 +248,7 @@ class Call:
                 failure = self.binary.capture(frame, self.states, given, self.closure, arguments, results)
         finally:
             self.states.idle.append(state)
+        # `failure` is None after a success, empty if the program has not run, and otherwise an error's text.
         if self.staged and failure != b"":  # Writes before a failure must remain visible.
             self._unstage(arguments, (*given, *self.closure))
         if failures:
@@ -259,6 +267,7 @@ class Call:
         return filled(self.errors[int(number)], [int(word) for word in rest.split() if word != b"-"])
 
     def _stage(self, arguments: list[Any]) -> None:
+        """Replace the staged arguments by copies."""
         if self.checks_staged and irregularities_of(arguments, self.written).overlapping:
             raise Irregular
         for position, allocation in self.staged:
@@ -266,6 +275,7 @@ class Call:
             arguments[position] = copy
 
     def _unstage(self, arguments: list[Any], originals: Sequence[Any]) -> None:
+        """Copy the staged arguments that the program writes back to the caller's arrays."""
         for position, _ in self.written:
             if arguments[position] is not originals[position]:
                 values.assign(originals[position], arguments[position])

@@ -29,6 +29,7 @@ def device(arrays: Mapping[str, Any], declared: Mapping[str, Any]) -> int | None
 
 
 def require_known(named: Iterable[str], symbols: Container[str], function: str) -> None:
+    """Raise Python's usual TypeError for a keyword that names no symbol."""
     for name in named:
         if name not in symbols:
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
@@ -46,7 +47,9 @@ def symbol_values(
             for s, t in zip(declared[name].strides, array.strides)
             if _is_own_stride(s, equations)
         ]
-    for expression, value in sorted(equations, key=lambda pair: not isinstance(pair[0], sympy.Symbol)) * 2:
+    # Plain symbols come first. The second pass solves an extent such as M + N once one of its symbols is known.
+    equations.sort(key=lambda pair: not isinstance(pair[0], sympy.Symbol))
+    for expression, value in equations * 2:
         rest = substitute(expression, symbols)
         if not is_fixed(rest) and len(rest.free_symbols) == 1:
             (symbol,) = rest.free_symbols

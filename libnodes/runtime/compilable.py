@@ -18,7 +18,12 @@ from .binary import Call, Irregularities
 
 
 class Arguments(Flattened):
-    """A call's arguments. `given` is what a prepared call takes: the leaves and, if none is nested, the constants."""
+    """A call's arguments, flattened to leaves, which are its arrays and numbers.
+
+    `given` is what a prepared call takes. If no argument is a container (`is_flat`), that is the arguments in their
+    own positions, constants included. Otherwise it is the leaves. `owners` and `labels` hold the caller's original
+    object and the name for each item of `given`.
+    """
 
     def __init__(self, names: Sequence[str], args: Sequence[Any], compilable: Compilable) -> None:
         #: The arguments that are descriptors, from which only a graph can be made. Each leaf is a placeholder.
@@ -47,9 +52,11 @@ class Arguments(Flattened):
 
 
 class Compilable:
+    """A function or an SDFG, from which calls can be prepared."""
+
     name: str
     signature: inspect.Signature
-    declared: Mapping[str, Any]  # Descriptors, and dace.compiletime.
+    declared: Mapping[str, Any]  # The annotation of each parameter that has one: a descriptor, or dace.compiletime.
 
     def __init__(self) -> None:
         #: The numbers that are compiled in, by name and type.
@@ -58,7 +65,10 @@ class Compilable:
         self.guards: list[Guard] = []
 
     def prepare(self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities | None) -> Call:
-        """Prepare a call. `named` holds the symbols given by keyword. Without `irregular`, the call tests for it."""
+        """Prepare a call. `named` holds the symbols that are given by keyword.
+
+        If `irregular` is None, the call assumes regular arguments, and raises Irregular when it meets others.
+        """
         raise NotImplementedError
 
     def graph_for(self, call: Arguments, named: Mapping[str, Any]) -> tuple[dace.SDFG, dict[str, Any]]:
@@ -66,7 +76,7 @@ class Compilable:
         raise NotImplementedError
 
     def forget(self, changed: object) -> None:
-        """Drop what was compiled, because the guard of this name has failed."""
+        """Drop what was compiled, because the global or closure variable named `changed` has a new value."""
 
     def as_declared(self, name: str, value: Any) -> Any:
         """Convert to what the annotation declares: a list to an array, and a bool or a 0-d array to a number."""

@@ -52,6 +52,7 @@ def is_writable(value: Any) -> bool:
 
 
 def _by_capsule(value: Any) -> bool | None:
+    """Whether versioned DLPack says that writes reach the array, or None if the library lacks that protocol."""
     options = {"stream": _NO_WAIT} if value.__dlpack_device__()[0] in _GPU else {}
     try:
         capsule = value.__dlpack__(max_version=(1, 0), **options)
@@ -63,6 +64,7 @@ def _by_capsule(value: Any) -> bool | None:
 
 
 def _by_interface(value: Any) -> bool | None:
+    """Whether the array interface or the buffer protocol says that the array is writable, or None without them."""
     for name in ("__cuda_array_interface__", "__array_interface__"):
         with contextlib.suppress(AttributeError, KeyError, TypeError):
             if isinstance(data := getattr(value, name)["data"], tuple):

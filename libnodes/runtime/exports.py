@@ -91,6 +91,7 @@ def global_arrays(function: Any, *call: Any) -> SDFGClosure:
 
 
 def _embed(sdfg: dace.SDFG, name: str, array: Any) -> None:
+    """Turn an argument of the SDFG into a constant with this value. For a GPU, a first state uploads it."""
     data, array = sdfg.arrays[name], array.reshape(array.shape or (1,))
     data.transient = True
     if data.storage not in GPU_STORAGE:

@@ -77,6 +77,7 @@ class Framework:
         return tensors.from_gpu(array, storage) if is_on_gpu else tensors.from_host(array)
 
     def _allocate(self, size: int) -> Any:
+        """Allocate memory for CuPy from PyTorch's allocator."""
         torch = sys.modules["torch"]
         try:
             storage = torch.UntypedStorage(size, device=torch.device("cuda", self._device))
@@ -105,7 +106,8 @@ def announce_writes(written: Sequence[tuple[int, str]], owners: Sequence[Any]) -
     for position, name in written:
         owner = owners[position]
         if tensors.is_tensor(owner) and not tensors.is_copied(owner):
-            found += [owner] * tensors.check_write(name, owner)
+            if tensors.check_write(name, owner):
+                found.append(owner)
         elif values.is_copied(owner):
             raise values.written_copy(name)
         elif values.is_dlpack(owner) and not dlpack.is_writable(owner):

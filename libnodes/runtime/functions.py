@@ -35,9 +35,10 @@ from .rebuilds import Rebuilds
 from .sizes import Family, Pattern, Shapes, with_required_equalities
 from .specialisation import Specialisation
 
-# The last two come from a function that accepts a number but not a symbol.
+# The errors that mean a translation cannot do something. A function that takes a number but not a symbol raises
+# TypeError or AttributeError.
 _REFUSALS = NotImplementedError, TypeError, AttributeError
-_ANY = inspect.signature(lambda *args, **kwargs: None)
+_ANY_SIGNATURE = inspect.signature(lambda *args, **kwargs: None)
 
 
 @dataclass
@@ -59,7 +60,7 @@ class CompilableFunction(Compilable):
             raise TypeError(f"jit needs a function, a dace.program or an SDFG, not {callee!r}")
         self._callee = callee if nesting.needs_dace(callee) else self.function
         self.name = getattr(self.function, "__name__", type(self.function).__name__)
-        self.signature = _ANY
+        self.signature = _ANY_SIGNATURE
         with contextlib.suppress(ValueError):  # Some NumPy functions have no signature.
             self.signature = inspect.signature(self.function, follow_wrapped=not inspect.isfunction(self.function))
         self.declared = nesting.declarations(self.function, self.signature)
@@ -83,7 +84,10 @@ class CompilableFunction(Compilable):
     def _specialisation(
         self, call: Arguments, named: Mapping[str, Any], irregular: Irregularities, is_call: bool
     ) -> tuple[Specialisation, Kinds]:
-        """A specialisation for these sizes, or one that fits them, or a new one. Only a real call is recorded."""
+        """Find the specialisation for exactly these sizes, or else one whose symbols fit them, or else make one.
+
+        `is_call` is false when only a graph is wanted. A new specialisation is then not kept.
+        """
         found = self.kinds(call, named, irregular)
         shapes, family = self._family(call, found)
         for pattern, specialisation in sorted(family.made, key=lambda made: made[0] != shapes.numbers):
@@ -98,12 +102,14 @@ class CompilableFunction(Compilable):
         return specialisation, found
 
     def _family(self, call: Arguments, found: Kinds) -> tuple[Shapes, Family]:
+        """The call's sizes, and the family of earlier calls that differ from it only in those."""
         fixed = {*self.declared, *call.described}
         free = {position for position, name in enumerate(call.names) if name not in fixed}
         shapes = Shapes(found.kinds, free - call.lengths.keys())
         return shapes, self._families.setdefault((defaults_key(), call.form, shapes.family), Family())
 
     def _new_specialisation(self, call: Arguments, found: Kinds, is_call: bool) -> Specialisation:
+        """Translate the function: for fixed sizes the first time, and with symbols once its family has other sizes."""
         translation = self.translated(call, found)  # This may compile numbers in, which changes the family.
         shapes, family = self._family(call, found)
         specialisation = Specialisation(translation, self.name, self.declared)
@@ -185,16 +191,19 @@ class CompilableFunction(Compilable):
                 found.kinds.append(self._number(name, leaf, name in known))
             else:
                 is_copied = layouts.needs_a_copy(name, leaf, call.positions[position], irregular)
-                found.staged += [position] * is_copied
+                if is_copied:
+                    found.staged.append(position)
                 found.kinds.append(self._array(name, leaf, types[name], is_copied, found.symbols))
-        is_open = call.lengths and not is_tuning()  # Tuning needs fixed sizes.
-        for position, symbol in call.lengths.items() if is_open else ():
+        if is_tuning():  # Tuning needs fixed sizes, so no length becomes a symbol.
+            return found
+        for position, symbol in call.lengths.items():
             found.symbols[symbol] = len(call.leaves[position])
             kind: Any = found.kinds[position]
             found.kinds[position] = replace(kind, shape=(sympy.Symbol(symbol, integer=True),))
         return found
 
     def _number(self, name: str, number: Any, is_known: bool = False) -> ArgumentKind:
+        """The kind of a scalar argument: its value if that is compiled in, and otherwise its type."""
         dtype, declared = self.checked_type(name, number), self.declared.get(name)
         is_typed = isinstance(declared, dace.data.Scalar)
         if declared is dace.compiletime:
@@ -205,6 +214,7 @@ class CompilableFunction(Compilable):
         return NumberKind(dtype, is_weak=not (is_typed or isinstance(number, np.generic)), is_small=is_small(number))
 
     def _array(self, name: str, array: Any, dtype: np.dtype, is_copied: bool, symbols: dict[str, Any]) -> ArgumentKind:
+        """The kind of an array argument. An annotated array keeps its symbols, and may add some for its strides."""
         overlaps = not is_copied and may_overlap_itself(array.shape, array.strides)
         if declared := self.declared.get(name):
             usual: Any = _kind_of_descriptor(declared)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..sdfg import process
 
-# By the address of the flag that is set when the graph is destroyed.
+# Each captured call's objects, with the flag that is set when its graph is destroyed. The key is the flag's address.
 _kept: dict[int, tuple[ctypes.c_bool, object]] = {}
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_kept))  # A graph may be destroyed after this module.
 
@@ -42,6 +42,8 @@ def uploaded(arrays: list[np.ndarray], device: int) -> list[Any]:
 
 @dataclass(frozen=True)
 class _Handle:
+    """A raw stream, in the form of CUDA's stream protocol."""
+
     address: int
 
     def __cuda_stream__(self) -> tuple[int, int]:
@@ -92,6 +94,7 @@ def _on_collection(phase: str, details: dict[str, int]) -> None:
 
 
 def _release() -> None:
+    """Drop the objects of the CUDA graphs that have been destroyed."""
     for address, (is_released, _) in _kept.copy().items():
         if is_released:
             _kept.pop(address, None)

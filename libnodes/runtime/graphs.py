@@ -42,6 +42,8 @@ class _GraphKey:
 
 
 class CompilableGraph(Compilable):
+    """An SDFG under `jit`. Its non-transient containers are the parameters, and `__return` holds the result."""
+
     def __init__(self, sdfg: dace.SDFG) -> None:
         super().__init__()
         self._original, self.name = copy.deepcopy(sdfg), sdfg.name
@@ -126,6 +128,7 @@ class CompilableGraph(Compilable):
         return self._graphs[key], symbols, staged, device
 
     def _transformed(self, key: _GraphKey) -> dace.SDFG:
+        """A copy of the SDFG with the arguments' strides, optimised and placed on the call's device."""
         sdfg = copy.deepcopy(self._sdfg())
         layouts.apply(sdfg, dict(key.strides), key.overlapping)
         # DaCe's passes reorder the accesses to different arrays, which may be the same memory.

@@ -59,6 +59,7 @@ os.register_at_fork(before=_stop_openmp_threads, after_in_child=_unlock_in_child
 
 @contextlib.contextmanager
 def making_graphs() -> Iterator[None]:
+    """A context for building a graph: it holds the build lock, and turns on jit's settings and our spellings."""
     with _building, settings(), taking_over():
         yield
 
@@ -74,6 +75,13 @@ def jit(function: Any) -> Any:
 
 
 class JitFunction(SDFGConvertible):
+    """What `jit` returns. A call tries these paths in turn, from the fastest to the most general:
+
+    1. `_last` repeats the previous call, and lets the binary compare the arguments (repeat.py).
+    2. `_calls` has a prepared call for the arguments' types, shapes and strides.
+    3. `_call_converted` converts and flattens the arguments, and prepares a call if there is none.
+    """
+
     def __init__(self, wrapped: Any) -> None:
         compilable: Compilable = (
             CompilableGraph(wrapped) if isinstance(wrapped, dace.SDFG) else CompilableFunction(wrapped)
@@ -88,6 +96,7 @@ class JitFunction(SDFGConvertible):
         self._is_variadic = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values())
         self._gathers_last = any(p.kind is p.VAR_POSITIONAL for p in [*parameters.values()][-1:])
         self._positional = sum(p.kind is not p.KEYWORD_ONLY for p in parameters.values())
+        # A call with this many positional arguments and no keywords needs no binding.
         self._arity = len(parameters) if self._positional == len(parameters) and not self._is_variadic else None
         self._by_keyword = {name for name, p in parameters.items() if p.kind is not p.POSITIONAL_ONLY}
         self._defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
@@ -186,7 +195,8 @@ class JitFunction(SDFGConvertible):
         return tuple(parts)
 
     def _call_converted(self, args: Sequence[Any], symbols: dict[str, Any], defaults: object) -> Any:
-        if "torch" in sys.modules:  # If an earlier call had such tensors, skip flattening the arguments.
+        """The general path, for a first call and for arguments such as tensors, lists and dictionaries."""
+        if "torch" in sys.modules:  # If a call is prepared for these tensors' layouts, skip flattening the arguments.
             given = [tensors.to_array(name, x) if tensors.is_tensor(x) else x for name, x in zip(self._names, args)]
             if prepared := self._calls.get(self._key(given, self._names, [defaults, *symbols.items()])):
                 with contextlib.suppress(Irregular), foreign.Framework(args) as framework:
@@ -202,6 +212,7 @@ class JitFunction(SDFGConvertible):
             self._last = repeat
             leaves: list[Any] = []
             nested = () if call.is_flat else self._key_with_tuples(args, leaves, {}, [defaults, *symbols.items()])
+            # Let later calls with the same tuples take the path of `_key_with_tuples`, if it finds the same leaves.
             if nested and nested not in self._calls and [*map(id, leaves)] == [*map(id, call.given)]:
                 self._remember(nested, (regular, repeat))
             try:
@@ -285,7 +296,7 @@ class JitFunction(SDFGConvertible):
             self._compilable.forget(changed)
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, dict[str, Any]]:
-        """The arguments for building a graph. Each may be a descriptor, or be left to its annotation."""
+        """The arguments for building a graph. Each may be a descriptor, or be omitted if it has an annotation."""
         if changed := [name for place, name, value in self._compilable.guards if place.get(name, MISSING) is not value]:
             self._forget(changed[0])
         args, symbols = self._bind_slowly(args, kwargs, takes_declared=True)

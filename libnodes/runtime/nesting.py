@@ -66,6 +66,7 @@ def needs_dace(callee: Any) -> bool:
     scope = {**callee.f.__globals__, **inspect.getclosurevars(callee.f).nonlocals}
 
     def found(node: ast.AST) -> Any:
+        """The object that a name, or an attribute of one of DaCe's modules, stands for."""
         if isinstance(node, ast.Attribute) and _comes_from_dace(owner := found(node.value)):
             return getattr(owner, node.attr, dace.SDFG) if isinstance(owner, types.ModuleType) else None
         return scope.get(node.id) if isinstance(node, ast.Name) else None
@@ -91,6 +92,7 @@ def _comes_from_dace(value: Any) -> bool:
 
 
 def call_graph(it: Interpreter, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Compile a call of a jit function, a `dace.program` or an SDFG. A function is inlined unless it needs DaCe."""
     callee = getattr(callee, "wrapped", callee)  # Unwrap a jit function.
     if isinstance(callee, dace.SDFG):
         return _call_sdfg(it, copy.deepcopy(callee), {**dict(zip(callee.arg_names, args)), **kwargs})
@@ -144,6 +146,7 @@ def _with_symbols(
 
 
 def _is_a_size(symbol: sympy.Symbol, arrays: Iterable[dace.data.Array]) -> bool:
+    """Whether the symbol occurs in the shape of any of the arrays."""
     return any(symbol in sympy.sympify(extent_of(n)).free_symbols for data in arrays for n in data.shape)
 
 
@@ -158,6 +161,8 @@ def _call_program(
     declared: Mapping[str, Any],
     named: Mapping[str, Any],
 ) -> Any:
+    """Let DaCe's parser make the program's SDFG for these arguments, and call that."""
+
     def described(name: str, value: Any) -> Any:
         if isinstance(declared.get(name), dace.data.Data):
             return declared[name]
@@ -176,6 +181,7 @@ def _call_program(
 
 
 def _call_sdfg(it: Interpreter, sdfg: dace.SDFG, given: Mapping[str, Any]) -> Any:
+    """Emit the SDFG as a Subgraph, with copies of the arguments whose strides differ. Returns its results."""
     lift(sdfg)
     for node, state in nodes_of(sdfg):
         node.declare_reads(state)
@@ -198,7 +204,8 @@ def _call_sdfg(it: Interpreter, sdfg: dace.SDFG, given: Mapping[str, Any]) -> An
                 raise ValueError(f"argument {name} is read-only, but {sdfg.name} writes to it")
             view = stored(given[name]).with_rank(len(data.shape)) if name in given else None
             buffers[name], is_copy = _laid_out(it, view, dtype, _extents(it, data.shape), _extents(it, data.strides))
-            copies.update({name: view} if view and is_copy and name in written else {})
+            if view and is_copy and name in written:
+                copies[name] = view
         symbols = {name: _extents(it, [dace.symbol(name)])[0] for name in sorted(sdfg.free_symbols)}
     builder.emit(Subgraph(sdfg, buffers, frozenset(written), symbols))
     for name, view in copies.items():

@@ -23,11 +23,14 @@ class PreparedGraph:
         self.sdfg, self._slots, self._on_gpu = sdfg, slots, on_gpu
         self._networks = [network for _, network in orders.symbolic_networks(sdfg)]
         self._binaries: dict[orders.PathChoice, Binary] = {}
-        self._is_sized = any(x.lifetime is dace.AllocationLifetime.Persistent for _, _, x in sdfg.arrays_recursive())
+        self._has_persistent = any(
+            x.lifetime is dace.AllocationLifetime.Persistent for _, _, x in sdfg.arrays_recursive()
+        )
         #: Set on loading: whether one binary serves all calls, the warnings of its build, and its environments.
         self.is_simple, self.fallbacks, self.environments = False, list[str](), set[str]()
 
     def sdfg_for(self, symbols: Mapping[str, Any]) -> dace.SDFG:
+        """A copy of the SDFG, with the best order of contraction for these sizes."""
         return self._in_order(orders.choose(self._networks, symbols, []))
 
     def loaded(self, symbols: Mapping[str, Any], device: int | None) -> tuple[Binary, States]:
@@ -37,10 +40,10 @@ class PreparedGraph:
             with noting_fallbacks(self.fallbacks):
                 path = binary_for(sdfg := self._in_order(order), self._slots, self._on_gpu)
             self._binaries[order] = Binary(path, self._slots)
-            self.is_simple = not (self._networks or self._is_sized or (uses_gpu(sdfg) and not self._on_gpu))
+            self.is_simple = not (self._networks or self._has_persistent or (uses_gpu(sdfg) and not self._on_gpu))
             self.environments = environment_names(sdfg)
         binary = self._binaries[order]
-        return binary, States(binary, device) if self._is_sized else binary.states(device)
+        return binary, States(binary, device) if self._has_persistent else binary.states(device)
 
     def _in_order(self, order: orders.PathChoice) -> dace.SDFG:
         sdfg = copy.deepcopy(self.sdfg)

@@ -16,6 +16,8 @@ _PACKAGE = str(Path(__file__).parents[1])
 
 
 class Rebuilds:
+    """Counts one function's builds for each cause, such as one argument's changing value."""
+
     def __init__(self, function: str) -> None:
         self._function, self._has_warned = function, False
         self._seen: dict[str, set[Hashable]] = collections.defaultdict(set)

@@ -30,7 +30,10 @@ _PATH_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "ROCM_PATH", "HIP_P
 
 
 class CacheRecord:
-    """The record of one program. `options` are everything else that its SDFG depends on."""
+    """The record of one program, under a digest of its ir and of the machine, settings and backends.
+
+    `options` are everything else that its SDFG depends on.
+    """
 
     def __init__(self, program: Program, on_gpu: bool, *options: object) -> None:
         self._fingerprint, self._key = Fingerprint(program), None
@@ -42,6 +45,7 @@ class CacheRecord:
             self._key = cache.digest(self._fingerprint.text, options) + world
 
     def recall(self) -> tuple[Interface, Binary] | None:
+        """Load the recorded binary and repeat its build's warnings. None if the record is missing or out of date."""
         if not (found := self._key and cache.recall(self._key)) or not all(map(cache.retain, found["files"])):
             return None
         if found["gpu_libraries"] != _gpu_libraries(found["gpu_libraries"]):

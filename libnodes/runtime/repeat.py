@@ -17,11 +17,13 @@ MISMATCH = object()
 
 _MOST_RESULT_BYTES = 1 << 20  # Results are allocated before the comparison, and larger ones gain nothing.
 _WRITEABLE = 0x400  # NumPy's flag.
-_FIRST_ITEM = tuple.__basicsize__
+_FIRST_ITEM = tuple.__basicsize__  # The offset of the items in a tuple, which the binary reads directly.
 _frame = struct.Struct(f"{FRAME_WORDS}P").pack
 
 
 class Repeat:
+    """Runs a prepared call again. The binary gets a table of the expected arguments; see `Expected` in call.h."""
+
     __slots__ = (
         "_call",
         "_expected",
@@ -78,7 +80,7 @@ class _WithMatrices(Repeat):
     def __init__(self, call: Call, arguments: Arguments, defaults: object) -> None:
         super().__init__(call, arguments.given, defaults)
         self._matrices, leaf = [], 0
-        for form in arguments.form:
+        for form in arguments.form:  # A matrix has four leaves: its three arrays, and a carrier of its shape.
             if form[0] == "matrix":
                 carrier = arguments.given[leaf + 3]
                 self._matrices.append((leaf, form[1], carrier.shape[:2], carrier))

@@ -86,6 +86,8 @@ class PassedArray:
 
 @dataclass(frozen=True)
 class PythonCall:
+    """The handler of a callback. It calls the function on the inputs, and copies its results to the outputs."""
+
     function: Callable[..., Sequence[Any]]
     inputs: Sequence[PassedArray]
     outputs: Sequence[PassedArray]

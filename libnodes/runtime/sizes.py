@@ -1,4 +1,8 @@
-"""Decides which extents of a function's arrays become symbols, so that one binary serves many shapes."""
+"""Decides which extents of a function's arrays become symbols, so that one binary serves many shapes.
+
+The first call is compiled for its exact sizes. Later builds get a symbol for each size that has changed. After calls
+with the shapes (100, 3) and (200, 3), the pattern is (n, 3), and a call with (300, 3) needs no build.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +32,7 @@ Pattern = tuple[Extent, ...]
 
 @dataclass(frozen=True)
 class _StrideOrder:
-    """What two arrays must share for one binary to serve both."""
+    """An array's type and the order of its strides, which two arrays must share for one binary to serve both."""
 
     dtype: Any
     order: tuple[int, ...]  # The axes from the slowest to the fastest.
@@ -50,9 +54,11 @@ class _StrideOrder:
         return len(self.order) * (1 if self.signs is None else 2)
 
     def numbers(self, kind: ArrayKind) -> tuple[int, ...]:
+        """The array's part of a pattern: its extents, and unless it is dense the magnitudes of its strides."""
         return kind.shape if self.signs is None else (*kind.shape, *map(abs, kind.strides))
 
     def kind(self, numbers: Sequence[Extent]) -> ArrayKind:
+        """The inverse of `numbers`, for numbers that may be symbols."""
         shape, magnitudes = tuple(numbers[: len(self.order)]), numbers[len(self.order) :]
         if self.signs is not None:
             steps = tuple(sign * x for sign, x in zip(self.signs, magnitudes))
@@ -74,6 +80,7 @@ class Shapes:
         self.family: Hashable = tuple(self._orders.get(position, kind) for position, kind in enumerate(kinds))
 
     def kinds(self, pattern: Pattern) -> list[ArgumentKind]:
+        """The call's kinds, with the pattern's extents and strides in place of their own."""
         found, start = list(self._kinds), 0
         for position, order in self._orders.items():
             found[position] = order.kind(pattern[start : start + order.count])
@@ -98,7 +105,11 @@ class Shapes:
         }
 
     def suits(self, values: Mapping[str, int], typical: Mapping[str, int]) -> bool:
-        """Whether a plan for `typical` suits a large call. A short axis moves vectors and threads to other axes."""
+        """Whether a plan that was made for the `typical` sizes suits these.
+
+        A small call takes any plan. A large one needs its short axes planned as short and its long axes as long, since
+        that decides which axes get the vectors and the threads.
+        """
         is_planned_short = {name: typical[name] == _TYPICAL_IF_SHORT for name in values}
         fits = (n <= _LEAST_TYPICAL if is_planned_short[name] else n > _SMALL for name, n in values.items())
         return not self.is_large or all(fits)
@@ -115,9 +126,10 @@ class Family:
     needed: set[int] = field(default_factory=set)
 
     def proposal(self, numbers: Sequence[int]) -> Pattern:
-        """The next pattern to try. At first the numbers that changed become symbols, shared if they were always equal.
+        """The next pattern to try.
 
-        If that pattern proves too narrow, all other large numbers become symbols too, and each gets its own.
+        In the first symbolic pattern, the numbers that have changed become symbols, and numbers that were always equal
+        share one. If a call does not fit that, all other large numbers become symbols too, and each gets its own.
         """
         symbols: dict[Hashable, sympy.Symbol] = {}
         pattern = []
@@ -130,9 +142,10 @@ class Family:
         return tuple(pattern)
 
     def with_fixed_repeats(self, pattern: Pattern, numbers: Sequence[int], program: Program) -> Pattern:
-        """Fix the sizes that have never changed, if their quotient counts the repeats of an array.
+        """Fix the sizes that have never changed, if their quotient says how often an array is repeated.
 
-        A fold sees through such a copy, as for heads that share their keys, only if it knows that nothing remains.
+        An example is `k.repeat(heads // key_heads, axis=1)` in attention. Folding removes that copy only if it knows
+        that the division leaves no remainder.
         """
         changed = {x for x, *values in zip(pattern, numbers, *self.seen) if len(set(values)) > 1}
         fixed = set(_divided_for_repeats(program)) - changed
@@ -145,6 +158,7 @@ class Family:
         return bool(narrower)
 
     def require(self, pattern: Pattern, names: Collection[str]) -> None:
+        """Note that the function needs the values of these symbols, so that their places stay fixed."""
         self.needed |= {place for place, x in enumerate(pattern) if not is_fixed(x) and x.name in names}
 
 

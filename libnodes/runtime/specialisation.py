@@ -32,12 +32,15 @@ from .requests import Handler, LateResult, PassedArray, PythonCall
 
 
 class Specialisation:
-    """A call passes its own arguments, then the global arrays, the constant arrays, the results and DaCe's symbols."""
+    """One translation of a function, with what has been lowered and loaded for it.
+
+    A call passes its own arguments, then the global arrays, the constant arrays, the results and DaCe's symbols.
+    """
 
     def __init__(
         self, translation: Translation, name: str, declared: Mapping[str, Any], typical: Mapping[str, int] | None = None
     ) -> None:
-        """`typical` gives the values to plan for, for some of the symbols."""
+        """`typical` gives the values for which to plan the symbolic sizes."""
         self.translation, self.program, self._declared = translation, prepared(translation.program), declared
         self.typical = typical or {}
         self.name = name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else "function"
@@ -115,6 +118,7 @@ class Specialisation:
         return [*map(receivers.get, range(len(call.given))), *self._globals, *self.translation.constants]
 
     def _labels(self, call: Arguments) -> list[str]:
+        """The name of each receiver, for messages."""
         names = [global_name(self.translation, owner) for owner, _ in self._globals.values()]
         return [*call.labels, *names, *["a constant"] * len(self.translation.constants)]
 
@@ -160,6 +164,7 @@ class Specialisation:
     def _graph(
         self, receivers: Sequence[Any], on_gpu: bool, irregular: Irregularities
     ) -> tuple[Lowered, PreparedGraph]:
+        """Lower the program to an SDFG for this device and overlap, unless that has been done."""
         if (key := (on_gpu, irregular.overlapping)) not in self._graphs:
             sizes, overlapping = list(self.translation.symbols.values()), [receivers[i] for i in irregular.overlapping]
             lowered = lower(self.program, self.name, sizes, on_gpu, overlapping)
@@ -203,6 +208,10 @@ class Specialisation:
         arguments: Sequence[Any],
         caller: Caller | None = None,
     ) -> Any:
+        """Build the function's return value after a run.
+
+        `leaves` and `places` are the positions in `arguments` of the call's leaves and of the program's arguments.
+        """
         owners, containers, wrap = caller or (arguments, (), None)
         arrays = [None if place is None else arguments[place] for place in places]
         return self.translation.finish(

@@ -1,4 +1,7 @@
-"""Converts PyTorch's tensors to arrays and back. PyTorch does not see our calls, so what needs that is refused."""
+"""Converts PyTorch's tensors to arrays and back.
+
+PyTorch does not see our calls, so this refuses what would need it to: gradients, tracing and `torch.func`.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ _DTYPES = {
 
 
 class _Memory:
-    """The base of an array on the host."""
+    """The base object of a NumPy array in a tensor's memory. It keeps the tensor's storage alive."""
 
     __slots__ = ("__array_interface__", "storage")
     __array_interface__: dict[str, Any]
@@ -59,7 +62,7 @@ def check(name: str, tensor: Any) -> None:
 
 
 def to_array(name: str, tensor: Any) -> Any:
-    """Wrap the tensor's address. Some releases of PyTorch and NumPy make an array from DLPack read-only."""
+    """A NumPy or CuPy array at the tensor's address. DLPack would make it read-only in some releases."""
     check(name, tensor)
     dtype = dtype_of(name, tensor)
     if not ((on_host := tensor.is_cpu) or tensor.is_cuda):
@@ -87,6 +90,7 @@ def dtype_of(name: str, tensor: Any) -> np.dtype:
 
 
 def is_copied(tensor: Any) -> bool:
+    """Whether the tensor is a lazily conjugated or negated view, which `to_array` has to copy."""
     return bool(tensor.is_conj() or tensor.is_neg())
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from ..interpreter.outside import is_array as is_array
 from . import dlpack, tensors
 
-_MOST_WORK = 10_000  # For NumPy's exact test of overlap, which can take exponential time.
+_MOST_WORK = 10_000  # This limits NumPy's exact test of overlap, which can take exponential time.
 _CONSTANTS = (str, bytes, bool, type(None), type(...), type, np.dtype, dace.typeclass, types.FunctionType)
 
 
@@ -45,20 +45,22 @@ def alignment(array: Any) -> int:
 
 
 def share_memory(a: Any, b: Any) -> bool:
+    """Whether two arrays overlap. On a GPU, or if the exact test is too hard, this may wrongly say that they do."""
     if is_on_gpu(a) != is_on_gpu(b):
         return False
     if is_on_gpu(a):  # CuPy's own test misses the views of another library's array.
-        (low_a, high_a), (low_b, high_b) = _bounds(a), _bounds(b)
-        return bool(a.size and b.size and low_a < high_b and low_b < high_a)
+        (low_a, high_a), (low_b, high_b), gap = byte_range(a), byte_range(b), address(b) - address(a)
+        return bool(a.size and b.size and low_a < gap + high_b and gap + low_b < high_a)
     try:
         return bool(np.shares_memory(a, b, _MOST_WORK))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
 
-def _bounds(array: Any) -> tuple[int, int]:
-    start, reach = address(array), [(n - 1) * stride for n, stride in zip(array.shape, array.strides)]
-    return start + sum(r for r in reach if r < 0), start + sum(r for r in reach if r > 0) + array.itemsize
+def byte_range(array: Any) -> tuple[int, int]:
+    """The start and the end of the bytes that an array touches, counted from its first element's address."""
+    reach = [(n - 1) * stride for n, stride in zip(array.shape, array.strides)]
+    return sum(r for r in reach if r < 0), sum(r for r in reach if r > 0) + array.itemsize
 
 
 def assign(target: Any, source: Any) -> None:

@@ -80,6 +80,7 @@ def _attend(kind: _Kind, q: np.ndarray, k: np.ndarray, v: np.ndarray, *operands:
 
 
 def _unshifted(dtype: np.dtype) -> Formula:
+    """The `factor` of a softmax that does not subtract the maximum."""
     greatest = same_type("exp", cast(Load(MAXIMUM, dtype), wide := accumulator(dtype)))
     return same_type("divide", greatest, same_type("multiply", Load(TOTAL, wide), greatest))
 

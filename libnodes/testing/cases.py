@@ -11,6 +11,10 @@ import numpy as np
 
 from ..nodes.node import Node
 
+#: The types and the layouts that most matrices cover. `laid_out` explains the layouts.
+USUAL_TYPES = (bool, np.uint8, np.int32, np.float16, np.float32, np.float64, np.complex128)
+USUAL_LAYOUTS = ("CCC", "FCF", "CFF", "gaps", "steps", "reversed")
+
 _STEPS = {"gaps": (1, 1), "steps": (2, 3), "reversed": (-1, 1, -2)}
 
 
@@ -33,7 +37,9 @@ class Array:
     @property
     def memory_order(self) -> list[int]:
         axes = list(range(max(1, len(self.shape))))
-        return axes if self.order == "C" or not self.shape else axes[::-1] if self.order == "F" else list(self.order)  # type: ignore[arg-type]
+        if self.order == "C" or not self.shape:
+            return axes
+        return axes[::-1] if self.order == "F" else list(self.order)  # type: ignore[arg-type]
 
     def whole(self, shape: Sequence[Any]) -> list[Any]:
         """The shape of the larger array, given the operand's in numbers or symbols."""
@@ -57,7 +63,11 @@ class Array:
 
 
 def laid_out(shape: tuple[int, ...], dtype: np.dtype, layout: str, position: int, count: int) -> Array:
-    """One of `count` operands. A layout is a kind of slice, or the orders of two inputs and the output."""
+    """The operand at `position` among `count`, of which the last is the output.
+
+    `layout` is "gaps", "steps" or "reversed" for a slice of a larger array. Otherwise it is three orders such as "FCF":
+    the inputs alternate between the first two, and the output has the third.
+    """
     if layout in _STEPS:
         steps = itertools.islice(itertools.cycle(_STEPS[layout]), position, position + len(shape))
         return Array(shape, dtype, steps=tuple(steps))

@@ -105,6 +105,8 @@ def _run(implementation: str, cases: Sequence[Case], gpu: bool | None) -> tuple[
 
 
 class _Graph:
+    """One SDFG with a state for each of many cases, so that they share one build."""
+
     def __init__(self, implementation: str, on_gpu: bool) -> None:
         self.implementation, self.on_gpu = implementation, on_gpu
         self.sdfg = dace.SDFG(f"conformance_{uuid.uuid4().hex}")
@@ -117,6 +119,7 @@ class _Graph:
         self.random = np.random.default_rng(0)
 
     def run(self, cases: Sequence[Case]) -> Iterator[tuple[str, str]]:
+        """Build and run the cases, and yield the name and the fault of each that fails."""
         for number, case in enumerate(cases):
             if fault := self._add(case, f"case{number}"):
                 yield case.name, fault
@@ -151,7 +154,7 @@ class _Graph:
         self.memory = {name: copies[name].get().view(flat.dtype) for name, flat in self.memory.items()}
 
     def _add(self, case: Case, prefix: str) -> str | None:
-        """Add a case in a state of its own, expand it, and say if the wrong implementation took it."""
+        """Add a case in a state of its own, and expand its node. Returns the fault that `_expand` finds, if any."""
         self.state = state = (
             self.sdfg.add_state_after(self.state, prefix) if self.state else self.sdfg.add_state(prefix)
         )
@@ -185,6 +188,7 @@ class _Graph:
         return self._expand(node, state)
 
     def _expand(self, node: Any, state: dace.SDFGState) -> str | None:
+        """Expand a node. Returns a fault if its implementation, fallback warnings or environments are wrong."""
         expansions = node.library.expansions(type(node))
         node.declare_reads(state)
         asked = expansions.get(self.implementation)
@@ -206,6 +210,7 @@ class _Graph:
         return None if used == wanted else f"it has the environments {sorted(used)}, not {sorted(wanted)}"
 
     def _declare(self, name: str, array: Array, case: Case, prefix: str, poisoned: bool) -> dace.Memlet:
+        """Add an operand's array and fill it, unless it exists already. Returns the memlet of the operand."""
         shape: Sequence[Any] = array.shape
         if case.symbolic:
             shape = [1 if n == 1 and case.has_fixed_units else dace.symbol(f"{prefix}_n{n}") for n in array.shape]
@@ -221,7 +226,7 @@ class _Graph:
         return dace.Memlet(data=name, subset=dace.subsets.Range(array.ranges(shape)))
 
     def _values(self, size: int, dtype: np.dtype, poisoned: bool) -> np.ndarray:
-        """Small whole numbers, so that every order of summing gives the same answer."""
+        """Small whole numbers, so that every order of summing gives the same answer. If `poisoned`, NaN or 77."""
         if poisoned:
             return np.full(size, 77 if dtype.kind in "biu" else np.nan).astype(dtype)
         if dtype.kind == "b":

@@ -15,11 +15,9 @@ from ..nodes.elementwise import Elementwise
 from ..nodes.indexing import Gather, Scatter
 from ..nodes.node import Node
 from ..planning.windows import Window
-from .cases import Array, Case, laid_out
+from .cases import USUAL_LAYOUTS, USUAL_TYPES, Array, Case, laid_out
 from .windows import seen_through, through
 
-_TYPES = (bool, np.uint8, np.int32, np.float16, np.float32, np.float64, np.complex128)
-_LAYOUTS = ("CCC", "FCF", "CFF", "gaps", "steps", "reversed")
 _INDEX_TYPES = tuple(map(np.dtype, ("int64", "uint8", "int32", "uint64", "int8")))
 _SHAPE = (2, 3, 4)
 
@@ -27,7 +25,7 @@ _Operands = Mapping[str, tuple[tuple[int, ...], np.dtype]]
 _Kind = tuple[str, Callable[[], Node], _Operands, tuple[int, ...], Callable[..., Any]]
 
 
-def elementwise_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | None = None) -> list[Case]:
+def elementwise_cases(dtypes: Iterable[Any] = USUAL_TYPES, nodes: Iterable[type] | None = None) -> list[Case]:
     """Cases for each node of `elementwise` in each layout and through windows, at fixed and at symbolic sizes.
 
     Args:
@@ -36,7 +34,7 @@ def elementwise_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | No
     """
     cases = []
     for dtype in map(np.dtype, dtypes):
-        for turn, (layout, symbolic) in enumerate(itertools.product(_LAYOUTS, (False, True))):
+        for turn, (layout, symbolic) in enumerate(itertools.product(USUAL_LAYOUTS, (False, True))):
             for label, make, inputs, shape, reference in _kinds(dtype, turn, symbolic):
                 arrays = {x: laid_out(*inputs[x], layout, i, len(inputs) + 1) for i, x in enumerate(inputs)}
                 output = arrays.get("_cin") or laid_out(shape, dtype, layout, len(inputs), len(inputs) + 1)
@@ -78,7 +76,7 @@ def _kinds(dtype: np.dtype, turn: int, symbolic: bool) -> Iterator[_Kind]:
 
 
 def _windowed(dtype: np.dtype) -> Iterator[tuple[Case, dict[str, Window]]]:
-    """Each output is also an input, so that the reference sees what lies outside its window."""
+    """Cases with their windows. Each output is also an input, so that the reference sees what is outside its window."""
     x, y = Load("_x0", dtype), Load("_x1", dtype)
     source, output, index = Array((4, 6), dtype, "F"), Array((5, 6), dtype), Array((2, 3), INDEX)
     add, written = _elementwise(same_type("add", x, y)), Window(27, (3, 4), (1, -6))
@@ -108,7 +106,7 @@ def _windowed(dtype: np.dtype) -> Iterator[tuple[Case, dict[str, Window]]]:
 
 
 def _without_axes(make: Callable[[], Node], connectors: Iterable[str]) -> Node:
-    """An operand of rank 0 lies in an array of one axis."""
+    """Make a node that treats these operands as having rank 0. In the graph each is an array of one element."""
     node = make()
     node.arrangements = dict.fromkeys(connectors, Arrangement(()))
     return node
@@ -130,7 +128,7 @@ def _upper_triangles(a: np.ndarray) -> np.ndarray:
 
 
 def _without_repeats(old: np.ndarray, values: np.ndarray, index: np.ndarray) -> None:
-    """On a GPU any of repeated entries may win."""
+    """Make the indices distinct, since on a GPU any of several writes to one element may win."""
     index[...] = -1, 0
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from ..nodes.fourier import FFT, IFFT, IRFFT, RFFT
 from ..planning.dtypes import BLAS_TYPES
 from ..planning.transform import reference
-from .cases import Case, laid_out
+from .cases import USUAL_LAYOUTS, Case, laid_out
 
-_LAYOUTS = ("CCC", "FCF", "CFF", "gaps", "steps", "reversed", "in place")
+_LAYOUTS = (*USUAL_LAYOUTS, "in place")
 #: The shape of the signals, the axes and the norm.
 _PROBLEMS = [
     ((16,), [0], "backward"),

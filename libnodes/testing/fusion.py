@@ -15,10 +15,8 @@ from ..ir.stages import Stage
 from ..nodes.fused import Fused
 from ..nodes.fused_select import FusedSelect
 from ..planning.traversal import Reducer, result_type
-from .cases import Case, laid_out
+from .cases import USUAL_LAYOUTS, USUAL_TYPES, Case, laid_out
 
-_TYPES = (bool, np.uint8, np.int32, np.float16, np.float32, np.float64, np.complex128)
-_LAYOUTS = ("CCC", "FCF", "CFF", "gaps", "steps", "reversed")
 _SHAPE = (2, 7, 20)  # An axis that is always unrolled, one that may be, and one that never is.
 _REDUCERS: tuple[Reducer, ...] = ("sum", "max", "argmin", "any", "min", "count_nonzero", "argmax", "all")
 
@@ -26,7 +24,7 @@ _Inputs = Mapping[str, tuple[tuple[int, ...], np.dtype]]
 _Kind = tuple[str, _Inputs, Sequence[Stage], Sequence[str], Callable[..., Any]]
 
 
-def fusion_cases(dtypes: Iterable[Any] = _TYPES) -> list[Case]:
+def fusion_cases(dtypes: Iterable[Any] = USUAL_TYPES) -> list[Case]:
     """Cases for each kind of fused region in each layout, at fixed and at symbolic sizes.
 
     Args:
@@ -34,7 +32,7 @@ def fusion_cases(dtypes: Iterable[Any] = _TYPES) -> list[Case]:
     """
     cases = []
     for dtype in map(np.dtype, dtypes):
-        for turn, (layout, symbolic) in enumerate(itertools.product(_LAYOUTS, (False, True))):
+        for turn, (layout, symbolic) in enumerate(itertools.product(USUAL_LAYOUTS, (False, True))):
             for label, inputs, stages, results, reference in _kinds(dtype, turn):
                 outputs = {x.name: (_spanning(x.axes), x.dtype) for x in stages if x.name in results}
                 operands = {**inputs, **outputs}
@@ -49,7 +47,7 @@ def fusion_cases(dtypes: Iterable[Any] = _TYPES) -> list[Case]:
 
 
 def _selection(dtype: np.dtype, layout: str, symbolic: bool, capacity: int) -> Case:
-    """The mask selects about 80 items."""
+    """A case of FusedSelect. The mask selects about 80 items, and the output has room for `capacity`."""
     operands = {"_mask": (_SHAPE, BOOL), "_x": (_SHAPE, dtype), "_y": (_spanning((0, 2)), dtype)}
     inputs = {x: laid_out(*operands[x], layout, i, 4) for i, x in enumerate(operands)}
     product = same_type("multiply", Load("_x", dtype), Load("_y", dtype))
@@ -64,11 +62,12 @@ def _selection(dtype: np.dtype, layout: str, symbolic: bool, capacity: int) -> C
 
 
 def _spanning(axes: Sequence[int]) -> tuple[int, ...]:
+    """The shape with these axes of `_SHAPE`, and the extent 1 along the others."""
     return tuple(extent if axis in axes else 1 for axis, extent in enumerate(_SHAPE))
 
 
 def _kinds(dtype: np.dtype, turn: int) -> Iterator[_Kind]:
-    """The reducers and axes take turns, so that all meet each type and most layouts."""
+    """The kinds of region. `turn` rotates the reducer and the axis, so that each meets every type and most layouts."""
     axis, reducer = turn % 3, _REDUCERS[turn % len(_REDUCERS)]
     every, kept = (0, 1, 2), tuple(other for other in range(3) if other != axis)
     x, y, wide = Load("_x", dtype), Load("_y", dtype), result_type("sum", dtype)

@@ -14,10 +14,9 @@ from ..nodes.solvers import Cholesky, Inv, Solve, make_definite
 from ..nodes.substitutions import LuSolve, TriangularSolve
 from ..planning.decompositions import result_shapes, result_types
 from ..planning.systems import result_shape, result_type
-from .cases import Case, laid_out
+from .cases import USUAL_LAYOUTS, Case, laid_out
 
 _TYPES = (bool, np.int32, np.float32, np.float64, np.complex64, np.complex128)
-_LAYOUTS = ("CCC", "FCF", "CFF", "gaps", "steps", "reversed")
 _PROBLEMS: list[tuple[Any, dict[str, Any], list[tuple[int, ...]]]] = [
     (Solve, {}, [(4, 4), (4,)]),
     (Solve, {}, [(11, 4, 4), (4,)]),
@@ -58,7 +57,7 @@ def linalg_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | None = 
     """
     dtypes, kinds = list(dtypes), (object,) if nodes is None else tuple(nodes)
     problems, decompositions = ([x for x in xs if issubclass(x[0], kinds)] for xs in (_PROBLEMS, _DECOMPOSITIONS))
-    settings = itertools.product(map(np.dtype, dtypes), _LAYOUTS, (False, True), decompositions)
+    settings = itertools.product(map(np.dtype, dtypes), USUAL_LAYOUTS, (False, True), decompositions)
     return [*_solver_cases(dtypes, problems), *(_decomposition_case(*setting[:3], *setting[3]) for setting in settings)]
 
 
@@ -95,7 +94,7 @@ def _make_solvable(a: np.ndarray, b: np.ndarray, pivots: np.ndarray | None = Non
 def _solver_cases(dtypes: Iterable[Any], problems: Iterable[Any]) -> list[Case]:
     cases = []
     for dtype, layout, symbolic, (kind, options, shapes) in itertools.product(
-        map(np.dtype, dtypes), _LAYOUTS, (False, True), problems
+        map(np.dtype, dtypes), USUAL_LAYOUTS, (False, True), problems
     ):
         make, count = functools.partial(kind, kind.__name__.lower(), **options), len(shapes) + 1
         inputs = {c: laid_out(shape, dtype, layout, i, count) for i, (c, shape) in enumerate(zip(("_a", "_b"), shapes))}
@@ -107,7 +106,7 @@ def _solver_cases(dtypes: Iterable[Any], problems: Iterable[Any]) -> list[Case]:
 
 
 def _make_regular(a: np.ndarray, *sides: np.ndarray) -> None:
-    """Each matrix needs other exchanges of rows."""
+    """Make the matrices invertible, and shuffle their rows so that each needs different pivots."""
     make_definite(a)
     random = np.random.default_rng(0)
     for index in np.ndindex(a.shape[:-2]):

@@ -18,14 +18,12 @@ from ..nodes.select import Select
 from ..nodes.sort import Sort, in_order
 from ..planning.dtypes import accumulator, promote
 from ..planning.traversal import OPERATORS, REDUCERS, result_type
-from .cases import Case, laid_out
+from .cases import USUAL_LAYOUTS, USUAL_TYPES, Case, laid_out
 
-_TYPES = (bool, np.uint8, np.int32, np.float16, np.float32, np.float64, np.complex128)
-_LAYOUTS = ("CCC", "FCF", "CFF", "gaps", "steps", "reversed")
 _SHAPE = (2, 3, 4)
 
 
-def primitive_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | None = None) -> list[Case]:
+def primitive_cases(dtypes: Iterable[Any] = USUAL_TYPES, nodes: Iterable[type] | None = None) -> list[Case]:
     """Cases for each node of `primitives` in each layout, at fixed and at symbolic sizes.
 
     Args:
@@ -34,7 +32,7 @@ def primitive_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | None
     """
     cases = []
     for dtype in map(np.dtype, dtypes):
-        for turn, (layout, symbolic) in enumerate(itertools.product(_LAYOUTS, (False, True))):
+        for turn, (layout, symbolic) in enumerate(itertools.product(USUAL_LAYOUTS, (False, True))):
             for label, make, inputs, outputs, reference, *prepare in (*_primitives(dtype, turn), *_counts(dtype, turn)):
                 if nodes is None or type(make()) in nodes:
                     operands = [*inputs.values(), *outputs.values()]
@@ -46,11 +44,15 @@ def primitive_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | None
 
 
 def _primitives(dtype: np.dtype, turn: int) -> Iterator[tuple[Any, ...]]:
-    """The operations and axes take turns, so that all meet each type and most layouts."""
+    """Yield the label, the node's maker, the inputs, the outputs and the reference of each kind of case.
+
+    `turn` rotates the operations and the axes, so that each meets every type and most layouts.
+    """
     source = {"_a": (_SHAPE, dtype)}
     for position, axis in enumerate((0, 2, None)):
         operator = OPERATORS[(turn + turn // 4 + position) % 4]
-        operator, axis = (operator, 1 if axis is None and operator == "prod" else axis)  # Or float16 overflows.
+        if axis is None and operator == "prod":  # A product of all elements would overflow float16.
+            axis = 1
         output = {"_c": (_SHAPE if axis is not None else (24,), result_type(operator, dtype))}
         make = functools.partial(Scan, "scan", operator, axis)
         yield f"Scan({operator}, {axis})", make, source, output, functools.partial(_scan, operator, axis)
@@ -84,7 +86,7 @@ def _primitives(dtype: np.dtype, turn: int) -> Iterator[tuple[Any, ...]]:
 
 
 def _counts(dtype: np.dtype, turn: int) -> Iterator[tuple[Any, ...]]:
-    """Histograms and ranks. Each ends with what corrects its random inputs."""
+    """Like `_primitives`, for histograms and ranks. Each tuple ends with the case's `prepare`, or None."""
     axis, index = turn % 3, np.dtype(np.int64)
     source, five = {"_a": (_SHAPE, dtype)}, (*_SHAPE[:axis], 5, *_SHAPE[axis + 1 :])
     has_edges, has_weights = dtype.kind not in "biu" or turn % 4 == 1, dtype.kind == "c" or turn % 5 < 2
@@ -106,6 +108,8 @@ def _counts(dtype: np.dtype, turn: int) -> Iterator[tuple[Any, ...]]:
 
 
 def _rising(has_edges: bool) -> Any:
+    """A `prepare` that sorts the edges, if there are any."""
+
     def prepare(*arrays: np.ndarray) -> None:
         arrays[-1][...] = np.sort(arrays[-1].astype(accumulator(arrays[-1].dtype)))
 
@@ -113,7 +117,7 @@ def _rising(has_edges: bool) -> Any:
 
 
 def _deciding_ranks(axis: int) -> Any:
-    """They leave one element between any two, so there is one right answer."""
+    """A `prepare` that sets ranks with at most one element between any two, so that only one partition is right."""
 
     def prepare(a: np.ndarray, ranks: np.ndarray) -> None:
         np.moveaxis(ranks, axis if ranks.ndim > 1 else 0, -1)[...] = [3, 1, 9, 1, 3]

@@ -11,10 +11,9 @@ import numpy as np
 
 from ..nodes.sparse import SparseDiagonal, SparseMatMul, make_pattern
 from ..planning.sparse import FORMATS, INDEX_TYPES
-from .cases import Array, Case, laid_out
+from .cases import USUAL_LAYOUTS, Array, Case, laid_out
 
 _TYPES = (bool, np.int8, np.uint64, np.float32, np.float64, np.complex64, np.complex128)
-_LAYOUTS = ("CCC", "FCF", "CFF", "gaps", "steps", "reversed")
 #: The rows, the columns, the stored entries, the dense operand's further axes, and whether the matrix is canonical.
 _PRODUCTS = [(9, 7, 31, (), False), (5, 12, 17, (), True), (7, 9, 40, (3,), False), (6, 6, 13, (23,), True)]
 _DIAGONALS = (0, 2, -3)
@@ -28,12 +27,12 @@ def sparse_cases(dtypes: Iterable[Any] = _TYPES, nodes: Iterable[type] | None = 
         nodes: The node classes to make cases for. By default it is all of them.
     """
     kinds = (SparseMatMul, SparseDiagonal) if nodes is None else tuple(nodes)
-    settings = itertools.product(map(np.dtype, dtypes), _LAYOUTS, (False, True), FORMATS)
+    settings = itertools.product(map(np.dtype, dtypes), USUAL_LAYOUTS, (False, True), FORMATS)
     return [case for setting in settings for case in _cases(*setting) if isinstance(case.node(), kinds)]
 
 
 def _cases(dtype: np.dtype, layout: str, symbolic: bool, format: str) -> Iterator[Case]:
-    index = INDEX_TYPES[(_LAYOUTS.index(layout) + symbolic) % 2]
+    index = INDEX_TYPES[(USUAL_LAYOUTS.index(layout) + symbolic) % 2]
     ending = f"{format}-{dtype}-{index}-{layout}-{'symbolic' if symbolic else 'fixed'}"
 
     def matrix(lines: int, entries: int) -> dict[str, Array]:
@@ -48,11 +47,9 @@ def _cases(dtype: np.dtype, layout: str, symbolic: bool, format: str) -> Iterato
         name, reference = f"SparseMatMul{(rows, columns, *rest)}-{ending}", functools.partial(make().reference, rows)
         prepare = functools.partial(_prepare, length, is_canonical)
         yield Case(name, make, inputs, outputs, reference, symbolic, prepare=prepare)
-    k = _DIAGONALS[_LAYOUTS.index(layout) % 3]
-    make, outputs = (
-        functools.partial(SparseDiagonal, "diagonal", format, k=k),
-        {"_c": laid_out((3,), dtype, layout, 2, 3)},
-    )
+    k = _DIAGONALS[USUAL_LAYOUTS.index(layout) % 3]
+    make = functools.partial(SparseDiagonal, "diagonal", format, k=k)
+    outputs = {"_c": laid_out((3,), dtype, layout, 2, 3)}
     reference, prepare = functools.partial(make().reference, 3), functools.partial(_prepare, 6, False)
     yield Case(f"SparseDiagonal({k})-{ending}", make, matrix(6, 50), outputs, reference, symbolic, prepare=prepare)
 
@@ -60,7 +57,10 @@ def _cases(dtype: np.dtype, layout: str, symbolic: bool, format: str) -> Iterato
 def _prepare(
     length: int, is_canonical: bool, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, *_: Any
 ) -> None:
-    """A canonical matrix has rising indices in each line. The last entry is left unused, with an index out of range."""
+    """Make the pattern valid. A canonical matrix gets rising indices in each line.
+
+    The last entry is left unused with an index out of range, so that reading it shows.
+    """
     make_pattern(indices[:-1], indptr, length)
     indices[-1] = -7
     if is_canonical:

@@ -16,7 +16,7 @@ from .cases import Case
 
 
 def seen_through(array: np.ndarray, window: Window) -> np.ndarray:
-    """A view of a dense array."""
+    """The elements of a dense array that a window shows, as a view."""
     first = array.ravel("K")[window.offset :]
     return np.lib.stride_tricks.as_strided(first, window.shape, [stride * array.itemsize for stride in window.strides])
 

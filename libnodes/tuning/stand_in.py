@@ -33,6 +33,8 @@ def symbols_of(site: Site) -> set[sympy.Symbol]:
 
 
 class StandIn:
+    """A copy of one node with test data, on which the tuner runs each candidate. `sizes` has the symbols' values."""
+
     def __init__(self, site: Site, sizes: Mapping[str, Any]) -> None:
         self.site, self.sizes = site, sizes
         #: For each operand, the first operand that has the same memory.
@@ -41,7 +43,7 @@ class StandIn:
 
     @contextlib.contextmanager
     def running(self, implementation: str, candidate: str) -> Iterator[Run]:
-        """Compile one candidate, and check its result."""
+        """Compile one candidate and check its result. The context gives the function to time."""
         function = jit(self._graph(implementation, candidate))
         arrays = {name: self._allocation(self.owner[name]).allocate(self.xp) for name in self._given}
         for name, array in arrays.items():
@@ -60,6 +62,7 @@ class StandIn:
         return all(_is_close(got, self._expected.setdefault(name, got.copy())) for name, got in results.items())
 
     def _graph(self, implementation: str, candidate: str) -> dace.SDFG:
+        """A graph of the node alone, pinned to a candidate. A negative stride becomes a reversed memlet."""
         sdfg = dace.SDFG("candidate")
         state, node = sdfg.add_state(), copy.deepcopy(self.site.node)
         node.implementation, node.tuning = implementation, {"chosen": candidate}

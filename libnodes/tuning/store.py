@@ -24,6 +24,7 @@ def path_of(key: Mapping[str, Any]) -> Path:
 
 
 def fetch(key: Mapping[str, Any], is_usable: Callable[[Result], bool], measure: Callable[[], Result]) -> Result:
+    """The stored result for a key if it is usable. Otherwise measure, store and return a new one."""
     path = path_of(key)
     if (found := _read(path)) and is_usable(found):
         return found
@@ -38,6 +39,7 @@ def fetch(key: Mapping[str, Any], is_usable: Callable[[Result], bool], measure: 
 
 
 def _read(path: Path) -> Result | None:
+    """The result in a file, or None. A damaged file is set aside with a warning."""
     try:
         stored = json.loads(path.read_bytes())
         is_newer = stored["libnodes_tuning"] > FORMAT_VERSION

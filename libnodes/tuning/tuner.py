@@ -95,6 +95,7 @@ def _distinct(site: Site, candidates: Mapping[str, Expansion]) -> list[str]:
 
 
 def _key(site: Site, sizes: Mapping[str, Any], candidates: Mapping[str, Expansion]) -> dict[str, Any]:
+    """All that a stored result depends on: the problem, the hardware, the threads and the libraries."""
     node, common = site.node, {prop.attr_name for prop in Node.__properties__.values()}
     # The keys of release 0.1 lack these properties, so leave them out while they are unset.
     common |= set() if node.has_folds else {"bias_axis", "activation"}

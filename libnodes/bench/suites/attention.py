@@ -23,7 +23,7 @@ _SHAPES = ["16x8x128x128x32", "8x8x128x128x64", "2x8x512x512x64", "1x8x1024x1024
 _SHAPES += ["1x8/2x2048x2048x64", "1x1x8192x8192x64", "1x1x8192x8192x128"]
 _DECODING = ["full:4x16x1x1024x64", "full:1x32/8x1x4096x128", "full:2x8x4x2048x64"]
 _ROWS = [*(f"{kind}:{shape}" for shape in _SHAPES for kind in ("full", "causal")), *_DECODING]
-_MORE_ON_A_GPU = 16  # Times the batch.
+_MORE_ON_A_GPU = 16  # A GPU's batch is this many times the row's.
 _BACKENDS = ("CUDNN_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION")
 
 
@@ -50,7 +50,7 @@ def causal(q: Any, k: Any, v: Any) -> Any:
 
 
 def _reference(is_causal: bool, xp: Any, *inputs: Any) -> Any:
-    """In float32, for one entry of the batch at a time."""
+    """The expected result, computed in float32 for one entry of the batch at a time, to save memory."""
     results = []
     for q, k, v in zip(*(x.astype(np.float32)[:, None] for x in inputs)):
         visible = xp.tri(q.shape[2], k.shape[2], 0 if is_causal else k.shape[2], bool)
@@ -64,6 +64,7 @@ def _pytorch(is_causal: bool, torch: Any, q: Any, k: Any, v: Any, out: Any) -> A
 
 
 def _fastest_backend(is_causal: bool, xp: Any, *arrays: Any) -> Run:
+    """The yardstick: PyTorch's attention, on a GPU with whichever of its backends is quickest for these arrays."""
     if not importlib.util.find_spec("torch"):
         raise Skipped("PyTorch is not installed")
     torch: Any = importlib.import_module("torch")

@@ -30,7 +30,7 @@ from .row_data import RowData
 YARDSTICK, TUNED = "yardstick", "tuned"
 
 _program_numbers = itertools.count()
-_unlinkable: list[str] = []
+_unlinkable: list[str] = []  # The libraries that DaCe has failed to link, and must not choose again.
 
 
 def _on_our_arrays(module: Any, function: Callable[..., Any], data: RowData) -> Run:
@@ -98,6 +98,8 @@ def _dace_program(function: Callable[..., Any], arrays: list[Any], on_gpu: bool)
 
 @dataclass(frozen=True)
 class Peer:
+    """Another project that a suite times. `bind` takes its module, the row's function for it and the arrays."""
+
     module: str
     devices: tuple[str, ...] = ("cpu", "gpu")
     bind: Callable[[Any, Callable[..., Any], RowData], Run] = _on_our_arrays
@@ -118,11 +120,12 @@ PEERS = {
 
 
 def ours(library: Any) -> list[str]:
+    """The names of our contenders for a library."""
     return list(dict.fromkeys([AUTO, TUNED, *(n for n, x in library.expansions().items() if not x.is_distributed)]))
 
 
 def absence(name: str, library: Any, device: str) -> str | None:
-    """Why a contender cannot run on this device."""
+    """Why a contender cannot run on this device, or None if it can."""
     if name in PEERS:
         if device not in PEERS[name].devices:
             return f"{name} does not run on the {device}"
@@ -137,7 +140,7 @@ def absence(name: str, library: Any, device: str) -> str | None:
 
 
 def prepare(name: str, library: Any, data: RowData) -> Run:
-    """The function to time. It returns its result, or else writes it to the case's output."""
+    """The function to time. It returns its result, or else writes it to `data.out`."""
     row = data.row
     if name == YARDSTICK:
         return row.yardstick(data.xp, *data.inputs, data.out)

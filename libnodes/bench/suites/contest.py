@@ -52,8 +52,9 @@ class Contest(Benchmark):
         return [list(group) for _, group in groups]
 
     def prepare(self, experiments: Sequence[Experiment], settings: Settings) -> dict[Experiment, tuple[Run, Timer]]:
-        """Compile and check all contenders first, so that the machine has little time to drift between their
-        timings.
+        """Compile and check all contenders of one row. Returns the function and the timer of each that can run.
+
+        None is timed until all are ready, so that the machine has little time to drift between their timings.
         """
         device, values = experiments[0].device, experiments[0].values
         ready, data = {}, None
@@ -73,6 +74,7 @@ class Contest(Benchmark):
         return contenders.absence(name, self.suite.library, device)
 
     def _checked(self, experiment: Experiment, data: RowData, settings: Settings) -> tuple[Run, Timer]:
+        """Prepare one contender, run it once and check its result. Returns the function to time, and its timer."""
         name, device = experiment.values["contender"], data.device
         data.poison()
         timer, returned = devices.timer(device), []
@@ -101,6 +103,7 @@ class Contest(Benchmark):
 
 
 def time_in_rounds(ready: Mapping[Experiment, tuple[Run, Timer]], settings: Settings) -> None:
+    """Time the contenders in turn, round after round, so that a busy period of the machine affects them all."""
     whole = dataclasses.replace(_STOPPING, **settings.limits)
     stopping, longest = _share(whole, settings.rounds), max(_LONGEST, whole.timeout)
     for done in range(0 if settings.run_once else settings.rounds):

@@ -13,8 +13,9 @@ from ..results import Counts
 from .primitives import copy_of
 from .rows import Row, Suite
 
-#: Each call takes a module, the values, as many integers below n, and n: the bins, distinct values, rank or
-#: percentiles. A partition gives only the element of that rank, since the order of the others is unspecified.
+#: Each call takes an array module, real values, integer labels below n, and the row's number n. That is the number of
+#: bins, labels or percentiles, or the rank of a partition, or the axis of a median.
+#: A partition gives only the element of that rank, since the order of the others is unspecified.
 _CALLS: dict[str, Callable[[Any, Any, Any, int], Any]] = {
     "bincount": lambda xp, a, labels, n: xp.bincount(labels),
     "weighted": lambda xp, a, labels, n: xp.bincount(labels, a),

@@ -11,6 +11,7 @@ from ... import linalg
 from ..results import Counts
 from .primitives import copy_of
 from .rows import Row, Suite
+from .solvers import linalg_peers
 
 _ROWS = ["eigh:30000x3x3", "eigh:3000x12x12", "eigh:100x40x40", "eigh:1x600x600", "svd:10000x3x3", "svd:1000x50x8"]
 _ROWS += ["svd:1x800x400", "qr:2000x8x4", "qr:1x800x400", "det:200000x3x3", "det:20000x8x8", "det:100x64x64"]
@@ -49,14 +50,9 @@ def _decompose(row: str, device: str, dtype: np.dtype) -> Row:
     def peer(xp: Any, a: Any, out: Any = None) -> Any:
         return function(xp, a)
 
-    peers = {
-        **dict.fromkeys(("NumPy", "CuPy"), lambda xp, *arrays: xp.ascontiguousarray(peer(xp, *arrays))),
-        "PyTorch": lambda *arguments: peer(*arguments).contiguous(),
-        "JAX": peer,
-    }
     written = count * (1 if name == "det" else rows * min(rows, columns)) * dtype.itemsize
     counts = Counts(count, count * rows * columns * dtype.itemsize, written)
-    return Row(inputs, peer, ours, peers, copy_of(counts.bytes), counts, tolerance=1e-6, synchronises=True)
+    return Row(inputs, peer, ours, linalg_peers(peer), copy_of(counts.bytes), counts, tolerance=1e-6, synchronises=True)
 
 
 _OTHERS = rf"({'|'.join(_FUNCTIONS)}):[1-9]\d*(x[1-9]\d*){{2}}"

@@ -70,7 +70,10 @@ def random(rng: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype) ->
 
 
 def _program(operands: int, statement: str) -> Callable[..., Any]:
-    """Make a function of that many operands and the output. Its source goes into `linecache`, where parsers find it."""
+    """Make a function of that many operands and `out`, whose body is `statement` with the operands in its braces.
+
+    Its source goes into `linecache`, where parsers find it.
+    """
     names = ", ".join(f"x{position}" for position in range(operands))
     source, file = f"def row({names}, out):\n    {statement.format(names)}\n", f"<{statement}>"
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)

@@ -58,7 +58,7 @@ def _small(row: str, device: str, dtype: np.dtype) -> Row:
 
 
 def _equal_add(xp: Any, *arrays: Any) -> Run:
-    """The yardstick: an addition over as many bytes.
+    """The yardstick: an addition that moves as many bytes as the row does.
 
     On the host it is compiled with OpenMP, since NumPy uses one core.
     """

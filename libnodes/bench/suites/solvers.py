@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,15 @@ from .primitives import copy_of
 from .rows import Row, Suite
 
 _ROWS = ["100000x3", "100000x6", "100000x6x6", "50000x8", "10000x16", "2000x32", "200x64", "20x256", "1x1024"]
+
+
+def linalg_peers(peer: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    """The peers for `peer(xp, *arrays)`, a call of `xp.linalg`. Its result may be column-major, so each converts it."""
+    return {
+        **dict.fromkeys(("NumPy", "CuPy"), lambda xp, *arrays: xp.ascontiguousarray(peer(xp, *arrays))),
+        "PyTorch": lambda *arguments: peer(*arguments).contiguous(),
+        "JAX": peer,
+    }
 
 
 def _solve(row: str, device: str, dtype: np.dtype) -> Row:
@@ -29,14 +39,9 @@ def _solve(row: str, device: str, dtype: np.dtype) -> Row:
     def peer(xp: Any, a: Any, b: Any, out: Any = None) -> Any:
         return xp.linalg.solve(a, b)
 
-    peers = {
-        **dict.fromkeys(("NumPy", "CuPy"), lambda xp, *arrays: xp.ascontiguousarray(peer(xp, *arrays))),
-        "PyTorch": lambda *arguments: peer(*arguments).contiguous(),
-        "JAX": peer,
-    }
     written, flops = count * order * columns * dtype.itemsize, count * (2 * order**3 // 3 + 2 * order**2 * columns)
     counts = Counts(count, count * order**2 * dtype.itemsize + written, written, flops)
-    return Row(inputs, peer, ours, peers, copy_of(counts.bytes), counts, synchronises=True)
+    return Row(inputs, peer, ours, linalg_peers(peer), copy_of(counts.bytes), counts, synchronises=True)
 
 
 SUITES = [

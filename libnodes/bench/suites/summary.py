@@ -68,12 +68,14 @@ class Summary:
         return f"{seconds / self._base[row]:.2f}" if row in self._base else duration(seconds)
 
     def _best(self, names: Sequence[str]) -> dict[str, str]:
+        """For each row, the quickest of these contenders."""
         ran = {
             row: [(self._times[name][row], name) for name in names if row in self._times[name]] for row in self._rows
         }
         return {row: min(times)[1] for row, times in ran.items() if times}
 
     def _least(self, names: Sequence[str]) -> dict[str, float]:
+        """For each row, the least time among these contenders."""
         return {row: self._times[name][row] for row, name in self._best(names).items()}
 
     def _totals(self, suffix: str, base: Mapping[str, float], names: Sequence[str]) -> Iterator[list[str]]:

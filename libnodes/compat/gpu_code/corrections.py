@@ -13,6 +13,8 @@ _INPUT = re.compile(r"^( *)([\w:]+)(?=\* __\w+ = &(\w+)\[)", re.MULTILINE)
 
 
 def corrected(code: str) -> str:
+    """Rename DaCe's own variables that may clash with symbols, and let pointers into const views be const."""
+
     def renamed(found: re.Match[str]) -> str:
         return re.sub(r"\b(count|dev_X)\b", r"__ln_\1", found[0])
 

@@ -15,9 +15,9 @@ from .. import hooks
 
 @hooks.hook("next states")
 def _none_across_a_jump(find: Callable[..., set[Any]], sdfg: dace.SDFG, state: dace.SDFGState) -> set[Any]:
-    """Report no next state at a `return`, `break` or `continue`, where DaCe's search fails.
+    """Report no next state beside a `return`, `break` or `continue`, where DaCe's search fails.
 
-    It then waits for the GPU.
+    Without a next state, DaCe's code waits for the GPU, which is always safe.
     """
     has_jump = any(isinstance(block, ReturnBlock | BreakBlock | ContinueBlock) for block in state.parent_graph.nodes())
     return set() if has_jump else find(sdfg, state)

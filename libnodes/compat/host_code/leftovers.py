@@ -8,7 +8,7 @@ from .. import hooks
 
 _ON_HOST = r"""\g<0>
 libnodes::hold(\1, [=] { dace::aligned_delete_array(\1, \2); });"""
-# Checks a GPU allocation, after which DaCe would run on even without the memory. On failure it waits for the device, so
+# This code checks a GPU allocation; DaCe's own would run on without the memory. On failure it waits for the device, so
 # that the driver can take back what our pool has freed, and tries again.
 _CHECKED = r"""{
 gpuError_t __ln_status = (\1);

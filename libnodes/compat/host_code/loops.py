@@ -26,8 +26,8 @@ _BLOCK = 64  # Threads divide a loop at multiples of this many elements.
 _TYPE = "<type>"  # A placeholder for the type of a map's parameter.
 _DYNAMIC_SCHEDULES = (dace.OMPScheduleType.Dynamic, dace.OMPScheduleType.Guided)
 _SHARED_STORAGE = (dace.StorageType.Default, dace.StorageType.CPU_Heap, dace.StorageType.Register)
-# The least work for threads in a loop that also calls a library with a thread pool. OpenMP's idle threads spin for
-# milliseconds, on the cores which that pool needs.
+# Inside a loop that also calls a library with its own thread pool, a map needs this much work to run in parallel.
+# OpenMP's idle threads spin for milliseconds afterwards, on the cores which that pool needs.
 _LEAST_WORK_BESIDE_A_POOL = 1 << 23
 
 
@@ -70,6 +70,7 @@ def _tasklets(state: dace.SDFGState, entry: dace.nodes.MapEntry) -> list[dace.no
 
 @hooks.hook("map entry")
 def _begin(generate: Callable[..., Any], target: Any, *args: Any) -> Any:
+    """Let DaCe open the map's loops, but replace their headers by ours."""
     *arguments, stream = args
     _, region, _, state_id, entry, _ = arguments
     state, loops = region.state(state_id), entry.map
@@ -104,8 +105,8 @@ def _end(generate: Callable[..., None], target: Any, *args: Any) -> None:
 def _parallel_headers(state: dace.SDFGState, entry: dace.nodes.MapEntry, captures: str, independent: str) -> list[str]:
     """The code that replaces the headers of the loops that the threads share. Each item opens one scope.
 
-    Of three or more loops all but the innermost are shared, since the outermost extent may be less than the number of
-    cores.
+    The shared loops become one flat range, which `for_ranges` divides. Of three or more loops all but the innermost are
+    shared, since the outermost extent may be less than the number of cores.
     """
     loops, sizes = entry.map, [f"std::max<int64_t>(0, {cpp.index(size)})" for size in entry.map.range.size()]
     work = _LEAST_WORK_BESIDE_A_POOL if _alternates_with_a_pool(state) else LEAST_PARALLEL_WORK
@@ -149,8 +150,8 @@ def _captures(target: Any, state: dace.SDFGState, entry: dace.nodes.MapEntry) ->
         is_on_the_stack = isinstance(data, dace.data.Array) and data.storage is dace.StorageType.Register
         if is_on_the_stack or (edge.src is not entry and data.total_size == 1):
             name = target.ptr(edge.data.data, data, sdfg)
-            # Any other name is a field of the program's state.
-            found |= {f"&{name}": None} if name.isidentifier() else {}
+            if name.isidentifier():  # Any other name is a field of the program's state.
+                found[f"&{name}"] = None
     return ", ".join(found)
 
 
@@ -163,6 +164,7 @@ def _alternates_with_a_pool(state: dace.SDFGState) -> bool:
 
 
 def _cost(tasklet: dace.nodes.Tasklet) -> int:
+    """A rough cost of one run of a tasklet, in units of a tasklet with only plain arithmetic."""
     if mark := mark_of(tasklet):
         return mark.cost
     parts = [part for statement in tasklet.code.code for part in ast.walk(statement)]

@@ -68,7 +68,7 @@ class Adapter:
         self.builder = ParserBuilder(bool(visitor.map_symbols) or called_in_map.is_on())
         self.containers = ParsedContainers(visitor, self.builder)
         self.steps: list[PendingStep] = []
-        #: For each mirror's name, the view that DaCe could not make and got that copy for.
+        #: For each mirror's name, the view of which the mirror is a copy. See mirrors.py.
         self.mirrors: dict[str, Array] = {}
         #: The results of this statement's calls. A value is true while DaCe holds the result, and false once a spelling
         #: has consumed it.
@@ -77,7 +77,7 @@ class Adapter:
         self.tuples: dict[str, NameTuple] = {}
         #: The variables that `naming.withhold` has hidden from DaCe, and their containers.
         self.withheld: dict[str, str] = {}
-        self._taken: list[str] = []
+        self._taken: list[str] = []  # The containers that the current call has taken as operands.
 
     @classmethod
     def of(cls, visitor: Any) -> Adapter:
@@ -110,7 +110,7 @@ class Adapter:
         self.visitor._add_state("after_spelling")
         return result
 
-    # DaCe's names.
+    # Questions about DaCe's names.
 
     def is_array(self, given: Any) -> bool:
         """Whether `given` names an array of numbers with at least one axis."""
@@ -118,6 +118,7 @@ class Adapter:
         return isinstance(data, dace.data.Array) and _holds_numbers(data) and bool(self.containers.buffer(given).shape)
 
     def root(self, name: str) -> str:
+        """The container that a name refers to, through any chain of DaCe's views."""
         while name in self.visitor.views:
             name = self.visitor.views[name][0]
         return name
@@ -126,13 +127,10 @@ class Adapter:
         """The user's names for a container."""
         return [variable for variable, bound in self.visitor.variables.items() if bound == name and variable != name]
 
-    # From DaCe.
+    # Conversions from DaCe's operands.
 
     def value(self, given: Any) -> Any:
-        """Convert an operand of DaCe's to a value.
-
-        Raises NotImplementedError for a stream, a structure and the like.
-        """
+        """Convert an operand of DaCe's to a value. Raises NotImplementedError for a stream, a structure and so on."""
         if isinstance(given, SingleResult):
             return self.value(given[0])
         if isinstance(given, ListOfOne):
@@ -166,6 +164,7 @@ class Adapter:
         return array
 
     def _symbolic(self, given: sympy.Basic) -> Any:
+        """Convert a SymPy expression. A symbolic value that is not an integer is computed into a new scalar."""
         if given.is_Integer:
             return int(given)
         if given.is_number and isinstance(given, sympy.Expr):
@@ -186,9 +185,10 @@ class Adapter:
         buffer = self.containers.buffer(name)
         return Scalar(self.builder, Load(buffer.whole, buffer.dtype), is_weak=buffer.dtype == float)
 
-    # To DaCe.
+    # Conversions to DaCe's names.
 
     def _exported(self, result: Any) -> Any:
+        """Convert a spelling's result for DaCe's parser, to a container's name, a symbolic integer or a tuple."""
         if isinstance(result, list | tuple):
             items = list(map(self._exported, result))
             has_names = any(isinstance(x, str | NameTuple) for x in items)
@@ -202,8 +202,9 @@ class Adapter:
         return self._array(result) if isinstance(result, Array) else result
 
     def _number(self, formula: Any) -> str:
-        """Put a number in a container of its own, since DaCe binds a variable to the very container that it
-        is given.
+        """Store a number in a new container, and return its name.
+
+        DaCe binds a variable to the very container that it is given, so an existing one cannot be reused.
         """
         buffer = formula.source.buffer if isinstance(formula, Load) else None
         if buffer is None or buffer.shape or buffer in self.containers.names:
@@ -211,6 +212,7 @@ class Adapter:
         return self._result(formula.source.buffer)
 
     def _result(self, buffer: Buffer) -> str:
+        """The name of a buffer's container. A new container is noted as a result that DaCe now holds."""
         is_new = buffer not in self.containers.names
         name = self.containers.name(buffer)
         if is_new or name in self.results:
@@ -219,6 +221,7 @@ class Adapter:
         return name
 
     def _array(self, array: Array) -> str:
+        """The name of a container for an array: its own, a View of DaCe's, or else a mirror (see mirrors.py)."""
         view, buffer = array.view, array.view.buffer
         if array.part is None and array.is_writable and buffer.shape and buffer not in self.builder.conjugates:
             if view == buffer.whole:
@@ -230,9 +233,9 @@ class Adapter:
         return name
 
     def _subset(self, view: View) -> dace.subsets.Range | None:
-        """The subset for a View of DaCe's, or None.
+        """The subset for a View of DaCe's, or None if DaCe cannot express this view.
 
-        Its passes handle only ascending slices, and reshapes of whole arrays.
+        DaCe's passes handle only ascending slices, and reshapes of whole arrays.
         """
         buffer, extent = view.buffer, self.containers.extent
         if view.walks is None:

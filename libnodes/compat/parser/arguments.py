@@ -43,9 +43,9 @@ def _may_share_memory(a: Any, b: Any) -> bool:
 
 @hooks.hook("call arguments", when=is_active)
 def _check_arguments(gather: Callable[..., Any], program: Any, sdfg: dace.SDFG, args: Any, kwargs: Any) -> Any:
-    """Check the arguments, and pass their sizes.
+    """Check the arguments, and pass the values of their symbolic sizes.
 
-    DaCe would solve for those, which fails on an empty array's strides.
+    DaCe would solve for the sizes itself, which fails on an empty array's strides.
     """
     return gather(program, sdfg, args, {**symbol_values(sdfg, _by_name(program, args, kwargs)), **kwargs})
 
@@ -72,6 +72,7 @@ def symbol_values(sdfg: dace.SDFG, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _mismatch(declared: Any, array: Any, values: Mapping[str, Any], may_be_larger: bool) -> Exception | None:
+    """The error for an array whose type, shape or strides are not as declared, or None."""
     if array.dtype != (dtype := declared.dtype.as_numpy_dtype()):
         return TypeError(f"has the type {array.dtype}, but is declared as {dtype}")
     shape, wanted = array.shape or (1,), tuple(substitute(extent, values) for extent in declared.shape)
@@ -90,6 +91,7 @@ def _by_name(program: Any, args: Any, kwargs: Any) -> dict[str, Any]:
 
 
 def first_use(sdfg: dace.SDFG, name: str) -> str:
+    """The source line of the first node that uses an argument, or else the graph's name, for a message."""
     sites = (Site(node, state) for node, state in nodes_of(sdfg))
     lines = [site.source for site in sites if any(operand.owners[-1] == (sdfg, name) for operand in site.operands)]
     return lines[0] if lines else sdfg.name

@@ -28,6 +28,7 @@ class ParserBuilder(Builder):
         self._no_facts = self.facts
 
     def start(self, line: Line) -> None:
+        """Begin the operations of a new call, with nothing assumed."""
         self.place, self.line, self.on_gpu = InsertionPoint([], self._no_facts.copy()), line, False
         self.false_views.clear()
 
@@ -45,13 +46,14 @@ class ParserBuilder(Builder):
         return buffer
 
     def count(self, mask: View, is_check: bool = False) -> Extent:
-        """Count into a variable on the host, which needs the count for a size."""
+        """Count a mask's true elements into a variable on the host, where the count is needed as a size."""
         on_gpu, self.on_gpu = self.on_gpu, False
         count = super().count(mask, is_check)
         self.on_gpu = on_gpu
         return count
 
     def conjugated(self, view: View) -> View:
+        """The complex conjugate of a view, as a view of a buffer without memory. See `conjugates`."""
         if view.buffer in self.conjugates:
             return replace(view, buffer=self.conjugates[view.buffer])
         self.conjugates[conjugate := replace(view.buffer)] = view.buffer

@@ -84,7 +84,7 @@ def _holds_values(given: Any) -> bool:
 
 
 def _with_one_element_out(call: Callable[[Any], Any], options: dict[str, Any]) -> Any:
-    """Make a call whose result may have no axes. DaCe has no such arrays, so an `out` of one element is accepted."""
+    """Make a call, and retry with an `out` of shape (1,) as one without axes, which DaCe cannot declare."""
     try:
         return call(options)
     except ValueError:
@@ -106,9 +106,9 @@ def _ours_if(is_ours: Callable[[Adapter, list[Any]], bool], ours: Any, theirs: A
 
 
 def _has_run_time_extents(adapter: Adapter, arrays: list[Any]) -> bool:
-    """Whether some extents can be compared only at run time, as two selections' lengths can.
+    """Whether two operands' extents can be compared only at run time, as the lengths of two selections can.
 
-    DaCe cannot combine those.
+    DaCe cannot broadcast such operands together.
     """
     axes = itertools.zip_longest(*(array.shape[::-1] for array in arrays), fillvalue=1)
     return any(len({*extents} - {1}) > 1 and any(map(adapter.containers.is_open, extents)) for extents in axes)

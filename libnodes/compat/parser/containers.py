@@ -50,6 +50,7 @@ class ParsedContainers(Containers):
         return self._buffers[name]
 
     def name(self, buffer: Buffer) -> str:
+        """The name of a buffer's container, which is added to the graph if the buffer is new."""
         if buffer not in self.names:
             on_gpu, dtype = buffer in self.builder.on_device, cpp.typeclass(buffer.dtype)
             name = self.sdfg.temp_data_name()
@@ -123,6 +124,6 @@ class ParsedContainers(Containers):
     def _new_symbol(self) -> Extent:
         name = dace.utils.find_new_name(f"{_RUN_TIME}{self.builder.line.number}", self.visitor.globals)
         self.sdfg.add_symbol(name, dace.int64)
-        # DaCe looks there for the names in a condition.
+        # DaCe looks up the names in a condition among the visitor's globals.
         self.visitor.globals[name] = symbol = dace.symbol(name, dace.int64)
         return canonical(symbol, self.sdfg)

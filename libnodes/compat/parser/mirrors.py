@@ -20,7 +20,7 @@ from .adapter import Adapter
 def forget(adapter: Adapter, variables: Collection[str]) -> None:
     """Unlink the mirrors of variables that are assigned again.
 
-    DaCe makes a second `x = ...` a write to the old array.
+    DaCe turns a second `x = ...` into a write to the old array, which must not reach the other side of a mirror.
     """
     for name, array in list(adapter.mirrors.items()):
         root = _root(adapter, array)

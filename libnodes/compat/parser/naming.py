@@ -15,7 +15,10 @@ from .adapter import Adapter
 
 
 def withhold(adapter: Adapter, statement: ast.stmt) -> None:
-    """Hide a function's variables from DaCe after its last statement. DaCe would walk the graph to rename each one."""
+    """Hide a function's variables from DaCe after its last statement.
+
+    DaCe would walk the whole graph once for each variable, to rename its container. `_parse_and_name` needs one walk.
+    """
     function, variables = adapter.visitor.program_ast, adapter.visitor.variables
     if isinstance(function, ast.FunctionDef) and statement is function.body[-1]:
         for variable, name in list(variables.items()):
@@ -26,6 +29,7 @@ def withhold(adapter: Adapter, statement: ast.stmt) -> None:
 
 @hooks.hook("program", when=is_active)
 def _parse_and_name(parse: Callable[..., Any], visitor: Any, *args: Any, **kwargs: Any) -> Any:
+    """Parse a program, and then rename the temporaries of all withheld variables at once."""
     parsed = parse(visitor, *args, **kwargs)
     withheld, arrays = Adapter.of(visitor).withheld, visitor.sdfg.arrays
     visitor.variables.update(withheld)

@@ -15,7 +15,8 @@ from .adapter import Adapter
 def prepare(adapter: Adapter, statement: ast.stmt) -> None:
     """Before a top-level statement of a function, rename each array variable that the statement assigns again.
 
-    Inside a loop or a branch a name must stay one array. So there only an array that is shared is replaced, by a copy.
+    After `x = x @ w` on line 7, for example, the function uses `x__7_4`. Inside a loop or a branch a name must stay one
+    array, which DaCe overwrites. So if that array is the caller's or has another name, it is first copied.
     """
     visitor, assigned = adapter.visitor, _assigned(statement)
     body = visitor.program_ast.body

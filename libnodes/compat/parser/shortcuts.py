@@ -17,8 +17,10 @@ _SIGNS = {"add": 1, "subtract": -1}
 
 
 def shorten(adapter: Adapter) -> None:
-    """Drop the mirrors that only spellings have read, and let each node write directly to where its result is
-    copied.
+    """Remove the needless copies from the pending steps.
+
+    Mirrors that only spellings have read are dropped. A node whose result is only copied or added to an array writes
+    there directly: `c += a @ b` becomes one product with a beta of 1.
     """
     containers = adapter.containers
     taken = {containers.buffer(name) for name, is_held in adapter.results.items() if not is_held}
@@ -52,7 +54,7 @@ def shorten(adapter: Adapter) -> None:
 
 
 def _delivered(compute: Compute) -> tuple[Any, int] | None:
-    """The view that a computation copies, adds or subtracts into its target, with the sign 0, 1 or -1."""
+    """The view that a computation puts into its target, with 0 if it is copied, 1 if added, -1 if subtracted."""
     match compute.formula:
         case Load(source):
             return source, 0
@@ -62,6 +64,7 @@ def _delivered(compute: Compute) -> tuple[Any, int] | None:
 
 
 def _redirected(routine: Routine, target: View, source: View, sign: int) -> Routine | None:
+    """The routine with `target` as its output, or None if it cannot write there. `sign` is from `_delivered`."""
     if (
         source != routine.output
         or (source.shape, source.dtype) != (target.shape, target.dtype)

@@ -61,7 +61,7 @@ class Index:
     def value(self, array: Array) -> tuple[Any, ...]:
         """The index for a spelling.
 
-        As in DaCe, symbols are assumed to be in bounds, unless the length depends on data.
+        As in DaCe, symbolic positions are assumed to be in bounds, unless the axis's length depends on the data.
         """
         adapter = self.adapter
         is_array = [isinstance(x, list | np.ndarray) or adapter.is_array(x) for x in self.entries]
@@ -101,6 +101,7 @@ def _position(adapter: Adapter, given: Any, size: Extent) -> tuple[Any, Extent |
 
 
 def _trusted_integer(adapter: Adapter, given: Any, size: Extent) -> Any:
+    """Convert an index, and let the builder assume that it is in bounds."""
     value, place = _position(adapter, given, size)
     if place is not None:
         adapter.builder.trust(place, size - 1 - place)
@@ -108,6 +109,7 @@ def _trusted_integer(adapter: Adapter, given: Any, size: Extent) -> Any:
 
 
 def _trusted_slice(adapter: Adapter, given: slice, size: Extent) -> slice:
+    """Convert a slice, and let the builder assume that its bounds are in order and need no clipping."""
     step = adapter.value(given.step)
     falls = int(isinstance(step, int | np.integer) and step < 0)
     ends = (size - 1, -1) if falls else (0, size)

@@ -53,7 +53,7 @@ def _compile_with_tools(compile_: Callable[..., Any], sdfg: dace.SDFG, *args: An
 
 @hooks.hook("program folder", when=_compiling_ours.is_on)
 def _list_shared_kernels(generate: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
-    """DaCe gives the build only a folder, so the expanded graph's shared kernels are listed there."""
+    """Write the graph's shared kernels to a file in the program's folder, which is all that the build gets."""
     folder = generate(sdfg, *args, **kwargs)
     Path(folder, _SHARED_KERNELS).write_text("\n".join(needs.declared(sdfg, needs.SHARED_KERNEL)))
     return folder
@@ -96,9 +96,9 @@ def _behind_a_failed_save(error: BaseException) -> BaseException:
 
 @hooks.hook("compile")
 def _with_exact_flags(compile_: Callable[..., Any], sdfg: dace.SDFG, *args: Any, **kwargs: Any) -> Any:
-    """Drop the flags that change results.
+    """Compile a graph that has our formulas without DaCe's flags that change floating-point results.
 
-    A pragma could undo them, but GCC would then not inline the standard library.
+    A pragma could undo those flags, but GCC would then not inline the standard library.
     """
     if not any(isinstance(node, Pointwise | Fused) or mark_of(node) for node, _ in sdfg.all_nodes_recursive()):
         return compile_(sdfg, *args, **kwargs)

@@ -26,16 +26,16 @@ def _raise_failure(call: Callable[..., Any], program: Any, *args: Any, **kwargs:
     if program.has_gpu_code and (advice := gpu_lost_by_fork()) and has_our_code(program.sdfg):
         raise RuntimeError(advice)
     call(program, *args, **kwargs)
-    if take := _exported(program, "libnodes_take_failure"):
+    if take := _take_failure_of(program):
         take.restype = ctypes.c_char_p
         if failure := take(program._libhandle):
             raise exception_for(failure)
 
 
-def _exported(program: Any, name: str) -> Any:
-    """A function that a compiled program exports, if any, looked up once for each time that it is loaded."""
+def _take_failure_of(program: Any) -> Any:
+    """The program's `libnodes_take_failure`, or None. It is looked up once each time that the program is loaded."""
     handle = program._libhandle
     cached = program.__dict__.get("_libnodes_error")
     if cached is None or cached[0] is not handle:
-        cached = program._libnodes_error = (handle, program.get_exported_function(name))
+        cached = program._libnodes_error = (handle, program.get_exported_function("libnodes_take_failure"))
     return cached[1]

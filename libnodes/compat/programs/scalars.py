@@ -29,6 +29,7 @@ _for_our_code = hooks.Switch()
 
 @hooks.hook("argument conversion")
 def _note_whose(construct: Callable[..., Any], program: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Turn `_convert` on only while the arguments of a program with our code are converted."""
     if not hasattr(program, "libnodes_has_our_code"):
         program.libnodes_has_our_code = has_our_code(program.sdfg)
     with _for_our_code(program.libnodes_has_our_code):

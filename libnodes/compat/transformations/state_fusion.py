@@ -14,14 +14,15 @@ from .. import hooks
 
 @hooks.hook("state fusion", when=is_active)
 def _only_in_order(can_fuse: Callable[..., bool], fusion: Any, *args: Any, **kwargs: Any) -> bool:
-    """Refuse an unsafe fusion.
+    """Refuse a fusion after which a write could run before an earlier read.
 
-    DaCe requires a path from an array that is read to its next writer, not from each reader.
+    DaCe requires only some path from the array that is read to its next writer, not a path from each reader.
     """
     return can_fuse(fusion, *args, **kwargs) and not _may_overtake(fusion.first_state, fusion.second_state)
 
 
 def _may_overtake(first: dace.SDFGState, second: dace.SDFGState) -> bool:
+    """Whether the second state writes something that a node of the first reads, without depending on that node."""
     writes = [edge for node in second.data_nodes() for edge in second.in_edges(node) if _moves_data(edge)]
     if not writes:
         return False

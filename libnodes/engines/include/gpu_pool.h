@@ -1,5 +1,5 @@
 // One pool of memory for each GPU, for jit's temporaries and the kernels' scratch space. A pool reserves address space
-// of twice the GPU's memory, so a process cannot have many. This follows the header of CUDA's or HIP's runtime.
+// of twice the GPU's memory, so a process cannot have many. Include the header of CUDA's or HIP's runtime first.
 #pragma once
 
 #include <cstddef>
@@ -28,7 +28,8 @@ inline bool is_captured(Stream stream) {
   return capture != LIBNODES_GPU(StreamCaptureStatusNone);
 }
 
-// Mapping memory takes longer than most products, so the pool keeps it. The driver takes it back for another allocator.
+// Finds or creates a device's pool. Mapping memory takes longer than most products, so the pool keeps what is freed.
+// The driver can still take that memory back for another allocator.
 inline Status pool_of(Process& shared, int device, Pool* pool) {
   if (device >= Process::most_gpus) return out_of_memory;
   void* known = shared.pools[device].load();
@@ -45,7 +46,8 @@ inline Status pool_of(Process& shared, int device, Pool* pool) {
   return *pool = static_cast<Pool>(known), success;
 }
 
-// The allocation is ordered in a stream. During a capture the graph owns the memory.
+// Allocates from the pool in stream order, and retries once after CuPy and PyTorch have emptied their caches. During a
+// capture the graph owns the memory.
 inline Status allocate(Process& shared, int device, void** memory, std::size_t bytes, Stream stream) {
   Pool pool = nullptr;
   if (const Status status = pool_of(shared, device, &pool); status != success) return status;

@@ -29,10 +29,10 @@ inline void* allocate(Index count, std::size_t itemsize) {
   return memory;
 }
 
-// How a library shares the cores with a loop of its GEMMs.
+// Where a library's threads come from, which decides whether a batch of its GEMMs may run in parallel.
 enum class Threads {
   own_pool,  // It has threads of its own, but runs small GEMMs on the caller's.
-  openmp,    // It uses ours, and runs any GEMM on one thread inside a parallel region.
+  openmp,    // It uses OpenMP's, and runs any GEMM on one thread inside a parallel region.
 };
 
 template <class OneGemm>
@@ -45,6 +45,7 @@ class Engine {
     return std::unique_ptr<T, Free>(static_cast<T*>(allocate(count, sizeof(T))));
   }
 
+  // Runs a batch of GEMMs, each summed over `summed`. The batch is divided among threads if its GEMMs are small.
   template <class T>
   void gemm(const Gemm<T>& first, LoopList batch, LoopList summed) const {
     const Loops loops(batch), sums(summed);
@@ -59,6 +60,7 @@ class Engine {
     });
   }
 
+  // A step without inputs scales the output by beta.
   template <class T, class Out>
   void direct(T, T beta, LoopList nest, LoopList, Out* out) const {
     const Loops loops(nest);
@@ -68,6 +70,7 @@ class Engine {
     while (at.next());
   }
 
+  // A step with one input is a sum, a permute or a scaled copy.
   template <class T, class Out, class A>
   void direct(T alpha, T beta, LoopList nest, LoopList summed, Out* out,
               Input<A> a) const {
@@ -80,7 +83,7 @@ class Engine {
     elementwise(alpha, beta, loops, out, [a](Index i, Index) { return load<T>(a, i); });
   }
 
-  // Two inputs never have a sum: that is a GEMM.
+  // A step with two inputs is an elementwise product. With a sum it would be a GEMM.
   template <class T, class Out, class A, class B>
   void direct(T alpha, T beta, LoopList nest, LoopList, Out* out, Input<A> a,
               Input<B> b) const {
@@ -92,6 +95,7 @@ class Engine {
   OneGemm one_gemm;
   Threads threads;
 
+  // Beside a library's own pool, makes `share` start temporary threads, as many as this much work deserves.
   TemporaryThreads threads_for(Index elements) const {
     return TemporaryThreads(threads == Threads::openmp ? 0 : std::clamp<Index>(elements >> 17, 1, omp_get_max_threads()));
   }

@@ -10,7 +10,7 @@
 namespace libnodes::host {
 
 // Calls body(offsets, inner, outer) for rectangles that cover the nest, tile by tile. `inner` is the output's fastest
-// loop, and `outer` the input's where that is another.
+// loop. `outer` is the input's fastest loop, or the output's second if the two have the same fastest.
 __attribute__((noinline)) inline void for_rectangles(const Loops& loops, Index capacity, Callback<Loop, Loop, Loop> body) {
   const Tile tile(loops, capacity);
   const int second = loops.count > 1 && tile.input_order[0] != 0 ? tile.input_order[0] : 1;
@@ -52,7 +52,8 @@ T load(Input<From> from, Index at) {
   else return x;
 }
 
-// Overflow is undefined for signed integers, and for narrow unsigned ones, which become int.
+// A type in which T's arithmetic wraps around. Overflow is undefined for signed integers, and for narrow unsigned ones,
+// which become int.
 template <class T>
 using Wrapping = std::conditional_t<std::is_integral_v<T>, std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>, T>;
 
@@ -95,7 +96,7 @@ void permute(const Loops& loops, T* out, const T* in) {
   for_rectangles(loops, tile_capacity<T>, [=](Loop at, Loop inner, Loop outer) { copy_rectangle(out + at.out, in + at.a, inner, outer); });
 }
 
-// `value` takes the offsets into the two inputs.
+// out = alpha * value(i, j) + beta * out at each point, where i and j are the offsets into the two inputs.
 template <class T, class Out, class Value>
 void elementwise(T alpha, T beta, const Loops& loops, Out* out, Value value) {
   for_rectangles(loops, tile_capacity<T>, [=](Loop at, Loop inner, Loop outer) {
@@ -115,7 +116,8 @@ void elementwise(T alpha, T beta, const Loops& loops, Out* out, Value value) {
   });
 }
 
-// Sums are kept in double precision, which makes them at least as accurate as NumPy's pairwise ones in float32.
+// out = alpha * sum(a) + beta * out, summed over `sums`. The totals are kept in double precision, which makes them at least
+// as accurate as NumPy's pairwise sums in float32.
 template <class T, class Out, class A>
 void sum(T alpha, T beta, const Loops& loops, const Loops& sums, Out* out, Input<A> a) {
   using Wide = std::conditional_t<is_complex<T>, std::complex<double>, std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>>;

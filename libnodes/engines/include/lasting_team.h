@@ -1,5 +1,6 @@
-// A team that outlives a call, for eager calls. They alternate with NumPy's, whose BLAS keeps its threads spinning for a
-// tenth of a second. OpenMP's threads then land on one core, and each barrier waits for a time slice. A team has no barrier.
+// A team of threads that lives from one eager call to the next. Eager calls alternate with NumPy's calls, whose BLAS keeps
+// its threads spinning for a tenth of a second. OpenMP's threads would then land on one core, and each of their barriers
+// would wait for a time slice. A team has no barrier.
 #pragma once
 
 #include <exception>
@@ -11,7 +12,8 @@ namespace libnodes {
 
 class LastingTeam {
  public:
-  // Runs the body as the team's leader. It uses OpenMP's threads if another thread leads now, or if the user has bound them.
+  // Runs the body as the team's leader. If another thread leads now, or the user has bound OpenMP's threads to cores, the
+  // body uses OpenMP instead.
   // `points` counts the iterations of the body's longest loop nest.
   static void lead(double points, Callback<> body) {
     if (points < fewest_shared) return body();
@@ -33,7 +35,8 @@ class LastingTeam {
   }
 
  private:
-  static constexpr double fewest_shared = 1 << 11, worth_waking = 1 << 16;  // No kernel starts threads for less than the first.
+  // No kernel starts threads for fewer than `fewest_shared` points. Below `worth_waking`, the body is kept on one thread.
+  static constexpr double fewest_shared = 1 << 11, worth_waking = 1 << 16;
   static inline std::atomic<bool> is_led;
   static inline LastingTeam* teams[Team::most_threads + 1];  // Indexed by size. They sleep when idle, and are never freed.
 
@@ -64,7 +67,8 @@ class LastingTeam {
     team.serve(++started, [this] { leave(leaders_core.load(std::memory_order_relaxed)); });
   }
 
-  // If no core is idle, the system wakes a thread on the leader's core. A core whose thread only spins is a better place.
+  // Moves this thread off the leader's core. If no core is idle the system wakes it there, although a core on which
+  // another library's thread only spins is a better place.
   static void leave(int core) {
     cpu_set_t allowed;
     if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed)) return;

@@ -1,5 +1,5 @@
-// The plan of one step, from subscripts and NumPy's arrays. It equals the planner's for a machine that takes any strides, but
-// a new shape costs no time in Python. It follows runner.h.
+// Plans a contraction as one step, from its subscripts and NumPy's arrays. The result equals the planner's for a backend that
+// takes any strides, but a new shape costs no time in Python. Include runner.h first.
 #pragma once
 
 #include <algorithm>
@@ -15,8 +15,8 @@ class OneStep {
 
   OneStep() {}
 
-  // `terms` are the letters of the result and of one or two inputs, with commas between them.
-  // False leaves the call to the planner: it is too long, or its arrays do not fit, are empty, or need a copy.
+  // Fills `words`. `terms` are the labels of the result and of one or two inputs, such as "ik,ij,jk". Returns false to leave
+  // the call to the planner: if it has too much work, or its arrays do not match, are empty, or need a copy.
   template <class ArrayAt>
   bool plan(const char* terms, ArrayAt array_at, double most_products) {
     for (const char* term = terms;; ++term) {
@@ -37,14 +37,15 @@ class OneStep {
   static constexpr int aligned = 0x100, writeable = 0x400;  // NumPy's flags.
   static constexpr Index Loop::*strides[] = {&Loop::out, &Loop::a, &Loop::b};
 
-  int tensors = 0, count = 0, kept = 0;
+  int tensors = 0, count = 0, kept = 0;  // The arrays and the labels so far, and the labels of the result.
   char labels[Loops::most];
   union {
     Loop loops[Loops::most];  // One for each label. Those of the result come first.
   };
-  std::uint64_t is_spanned = 0;  // The labels whose whole extent some input has.
+  std::uint64_t is_spanned = 0;  // A bit for each label that some input has at its full extent, not broadcast.
   std::intptr_t result_low = 0, result_high = 0;
 
+  // Adds an array's strides to the loops of its labels. Returns false if it does not fit them, or overlaps the result.
   template <class Array>
   bool add(const char* term, const Array& array) {
     std::intptr_t low = reinterpret_cast<std::intptr_t>(array.data), high = low + sizeof(T);
@@ -89,6 +90,7 @@ class OneStep {
     return end - first;
   }
 
+  // Encodes the step as engines/runner.py would.
   void write() {
     const Index outer = merge(loops, loops + kept), inner = merge(loops + kept, loops + count);
     const Index head[] = {tensors, 0, tensors == 2 ? unary : inner ? contract : binary, 0, 1, tensors == 2 ? 0 : 2, 2, 3, outer, inner};

@@ -23,7 +23,7 @@ struct Process {
   BlasSlot blas_slots[most_blas_slots];
   std::atomic<void*> blocks[8];  // Large temporaries on the host that no call uses now.
 
-  // Whether an allocation on the GPU that has failed is worth another try.
+  // Empties the caches of CuPy and PyTorch. Returns whether it could, so that a failed allocation is worth another try.
   bool make_room() const { return empty_caches && (empty_caches(), true); }
 };
 

@@ -1,4 +1,4 @@
-// Runs a plan that is given as data, on any engine. engines/runner.py writes the words. It follows steps.h.
+// Runs a plan that is given as data, on any engine. engines/runner.py writes the words. Include steps.h first.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,9 @@ namespace libnodes::runner {
 
 enum Kind : Index { end, allocate, release, fill, unary, binary, contract, gemm };
 
-// Each step starts with its kind. Tensors are numbered: the result, the inputs, and then the scratch buffers.
+// A plan starts with the numbers of given tensors and of scratch buffers. Then come its steps, and `end`. An `allocate` or
+// `release` has three words: the kind, a tensor and a size. Any other step is this struct, followed by its loops and sums.
+// Tensors are numbered: the result, the inputs, and then the scratch buffers.
 struct Step {
   Kind kind;
   Index out, a, b;
@@ -43,7 +45,8 @@ inline double longest(const Index* words) {
   return most;
 }
 
-// All tensors hold T. `address` finds one of the first `given`. An engine that lacks `contract` or `gemm` has null for it.
+// Runs a plan whose tensors all hold T. `address(i)` is the memory of the given tensor i. `run_contract` or `run_gemm` is
+// nullptr if the engine lacks that step.
 template <class T, class Engine, class Scalar, class Address, class Contract, class Multiply>
 void run(Engine& engine, const Index* words, const Scalar* coefficients, Address address, Contract run_contract, Multiply run_gemm) {
   const Index given = *words++, buffers = *words++;

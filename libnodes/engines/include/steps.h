@@ -36,7 +36,7 @@ class LoopList {
   std::size_t count;
 };
 
-// A loop nest, given from the outermost loop and kept from the innermost, without the loops of extent 1.
+// A loop nest. It is constructed from the outermost loop first, but stores the innermost first, and drops loops of extent 1.
 struct Loops {
   static constexpr int most = 64;
   int count = 0;
@@ -60,7 +60,7 @@ struct Loops {
     at[count++] = loop;
   }
 
-  // A loop of extent 1 stands for any that is not there.
+  // Returns a loop of extent 1 for an index past the last loop.
   Loop operator[](int i) const { return i < count ? at[i] : Loop{}; }
 
   Index volume() const {
@@ -76,7 +76,7 @@ struct Loops {
     return rest;
   }
 
-  // The innermost of the loops that move through one operand, by that operand's strides; -1 if none does.
+  // The loop with the smallest nonzero stride in one operand, or -1 if all its strides are zero.
   int fastest(Index Loop::*stride) const {
     int best = -1;
     for (int i = 0; i < count; ++i)
@@ -85,7 +85,7 @@ struct Loops {
   }
 };
 
-// Merges the loops that sizes known only at run time allow.
+// Merges neighbouring loops that are contiguous in all operands. With symbolic sizes the planner could not tell.
 inline Loops merged(const Loops& loops) {
   Loops result;
   for (int i = 0; i < loops.count; ++i) {
@@ -114,7 +114,7 @@ struct Cursor {
     }
   }
 
-  // False after the last point.
+  // Moves to the next point. Returns false after the last one.
   bool next() {
     for (int i = 0; i < loops.count; ++i) {
       move(loops.at[i], 1);

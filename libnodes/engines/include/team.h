@@ -45,6 +45,7 @@ class Team {
     }
   }
 
+  // Runs all parts of a job, and returns when they are done.
   // Each thread takes the part of its own number, which keeps its data in its cache from one step to the next.
   // The leader takes a part whose thread is late, so a busy machine never makes it wait for a thread that is not running.
   void run(Job work) {
@@ -66,7 +67,7 @@ class Team {
   static constexpr Round dismissed = ~Round(0);
   static constexpr int most_threads = 256, patience = 64;
 
-  // 2r - 1 while some thread works on it in round r, and 2r when that is done.
+  // Each job is one round. A part's state is 2r - 1 while a thread works on it in round r, and 2r when it is done.
   struct alignas(64) Part {
     std::atomic<Round> state{0};
   };
@@ -78,7 +79,7 @@ class Team {
   alignas(64) std::atomic<Round> round{0};
   const Job* job = nullptr;
   int size = 1;
-  const int spins;  // About half a millisecond of them, unless the threads must share cores.
+  const int spins;  // How long a waiting thread spins: about half a millisecond, or far less if threads share cores.
   Part parts[most_threads];
 
   explicit Team(int threads) : spins(threads > processors() ? 128 : 1 << 14) {}
@@ -102,7 +103,8 @@ class Team {
     pthread_mutex_lock(&mutex), pthread_cond_broadcast(&bell), pthread_mutex_unlock(&mutex);
   }
 
-  // The job lives until all its parts are done, so only a thread that has taken one may look at it.
+  // Runs a part unless another thread has claimed it. The job lives only until all its parts are done, so a thread must
+  // claim one before it reads `job`.
   bool take(int part, Round now) {
     std::atomic<Round>& state = parts[part].state;
     Round free = 2 * now - 2;
@@ -112,6 +114,7 @@ class Team {
     return true;
   }
 
+  // The loop of each thread but the leader: spin and then sleep until a new round starts, and run this thread's part.
   void serve(int part, Callback<> before_a_part) {
     for (Round seen = 0;; before_a_part(), take(part, seen)) {
       for (int spun = 0; spun < spins && round.load(std::memory_order_relaxed) == seen; ++spun) relax();

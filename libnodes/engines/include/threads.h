@@ -15,12 +15,12 @@ using libnodes::Callback;
 // Below this many elements, waking the threads costs more than it saves.
 constexpr Index parallel_elements = 1 << 15;
 
-// A team's threads are awake, so they are worth using for less. The bound is the same however cheap an operation is:
-// one that stayed on the leader would pull the arrays out of the other threads' caches.
+// Whether a team should share this many points. Its threads are awake, so they pay off for less work than OpenMP's. The bound
+// ignores the cost of a point: an operation that stayed on the leader would pull the arrays out of the other threads' caches.
 inline bool suits_the_team(Index points) { return points >= 1 << 13 && Team::current; }
 
-// While one lives, `share` starts this many threads of its own, which end with their work. OpenMP's spin for
-// milliseconds when they wait, on the cores that a BLAS with its own pool needs.
+// While this object lives, `share` starts this many threads of its own, which end with their work. OpenMP's threads spin
+// for milliseconds afterwards, on the cores that a BLAS with its own pool needs.
 struct TemporaryThreads {
   static inline thread_local Index count = 0;
   explicit TemporaryThreads(Index threads) { count = threads; }
@@ -60,7 +60,7 @@ inline void on_temporary_threads(Callback<Index, Index> work, Index thread, Inde
   else if (!is_last) later();
 }
 
-// Gives each thread an equal range of [0, count). What one throws is thrown again when all have finished.
+// Calls body(first, last) on each thread, for an equal range of [0, count). An exception is rethrown when all have finished.
 inline void share(Index count, bool parallel, Callback<Index, Index> body) {
   if (!parallel || count < 2 || parallel_depth() > 0) return body(0, count);
   std::exception_ptr failure;
@@ -96,7 +96,7 @@ __attribute__((noinline)) inline void share(Index count, bool parallel, Index ch
   });
 }
 
-// The closure is `restrict`, so that no store in the loop makes the compiler load what it has captured again.
+// Calls a closure through a restricted pointer, so that the compiler need not reload its captures after each store.
 template <class Body>
 __attribute__((noinline)) void on_range(Body* __restrict body, Index first, Index last) {
   (*body)(first, last);

@@ -7,7 +7,7 @@
 namespace libnodes {
 
 // A block of a loop nest whose dense runs are as long as possible, both in the output and in the input `a`.
-// At most two loops are cut short, one for each of the two.
+// At most two loops are split across tiles: one ends the output's run, and one the input's.
 struct Tile {
   Index extent[Loops::most];
   int input_order[Loops::most];  // The loops, from the fastest in the input.
@@ -23,6 +23,7 @@ struct Tile {
         input_order[place] = input_order[place - 1];
       input_order[place] = i;
     }
+    // Try the run lengths 2, 3, 4, 6, 8, 12 and so on, and keep the last tile that fits the capacity.
     for (Index run = 2, half = 1; run <= capacity; run += half, half = run & (run - 1) ? half : run / 2) {
       Index larger[Loops::most], product = 1;
       for (int i = 0; i < loops.count; ++i) larger[i] = 1;
@@ -36,7 +37,7 @@ struct Tile {
     for (int i = 0; i < loops.count; ++i) even_out(loops.at[i].extent, extent[i]);
   }
 
-  // The loops from tile to tile.
+  // The loop that steps from tile to tile along axis i.
   Loop across(const Loops& loops, int i) const {
     const Loop& loop = loops.at[i];
     return {ceil_div(loop.extent, extent[i]), loop.out * extent[i], loop.a * extent[i], loop.b * extent[i]};
@@ -47,6 +48,7 @@ struct Tile {
  private:
   static bool slower(Index a, Index b) { return b != 0 && (a == 0 || std::abs(a) > std::abs(b)); }
 
+  // Enlarges `extents` until the loops, taken in this order, span a run of this many elements.
   static void cover(const Loops& loops, const int* order, Index run, Index* extents) {
     for (int place = 0; place < loops.count && run > 1; ++place) {
       const Index whole = loops.at[order[place]].extent;
