@@ -1,4 +1,4 @@
-"""The one description of attention: a product, a softmax of its scores, and a second product."""
+"""Describes attention: a product, a softmax of its scores, and a second product."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from .dtypes import accumulator, promote
 from .extents import Extent
 from .steps import Strided
 
-Formula: TypeAlias = Any  # Of libnodes.ir.formulas.
+Formula: TypeAlias = Any  # It stands for `ir.formulas.Formula`, which this package may not import.
 
-#: What formulas load beside the operands: the first product, and the maximum and the total of a row.
+#: The sources that formulas may load beside the operands: the first product, and the maximum and the total of a row.
 PRODUCT, MAXIMUM, TOTAL = "product", "maximum", "total"
 
 
@@ -68,23 +68,23 @@ class Attending:
     formula's types: with `x - 1e9` in float32 a wholly hidden row has equal weights, and in float64 it has not.
 
     Any extent may be zero, but that of `j` only with `may_be_empty`. A label along which an operand does not vary is
-    missing from its strides. The output lies apart from the inputs.
+    missing from its strides. The output does not overlap the inputs.
     """
 
-    extents: Mapping[str, Extent]  # Of the batch labels, and then of i, j, d and e.
+    extents: Mapping[str, Extent]  # The keys are the batch labels, followed by i, j, d and e.
     q: Strided
     k: Strided
     v: Strided
     output: Strided
-    operands: Mapping[str, Strided]  # What else the formulas load, by connector. They vary along the batch, i and j.
-    #: It loads PRODUCT and operands. A Position counts the axes of `points`.
+    operands: Mapping[str, Strided]  # The formulas' other inputs, by connector. They may vary along the batch, i and j.
+    #: The score loads PRODUCT and operands. Its Positions refer to the axes of `points`.
     score: Formula
-    #: It loads MAXIMUM in the score's type, TOTAL in the accumulator of that, and operands that do not vary along j.
+    #: The factor loads MAXIMUM in the score's type, TOTAL in that type's accumulator, and operands that lack j.
     factor: Formula | None
     product_type: np.dtype
     weight_type: np.dtype
     may_be_empty: bool
-    #: The same score in the terms of the libraries, if it can be put so.
+    #: The same score in the form that libraries take, or None if it has no such form.
     simple: SimpleScore | None
     #: A float64 that no score of a tile exceeds, or NaN if a score may be NaN or nothing is known. For `name` in "i",
     #: "j", PRODUCT and the operands that vary along i or j, it loads the float64s `name + "_low"` and `name + "_high"`.

@@ -111,7 +111,10 @@ class Contraction:
 
 
 class Sizes:
-    """The extent of each label. Shapes that cannot fit raise ValueError; doubtful ones add to `requirements`."""
+    """Finds the extent of each label.
+
+    Shapes that cannot fit raise ValueError. Symbolic shapes that may not fit add a run-time check to `requirements`.
+    """
 
     def __init__(self, subscripts: Subscripts, shapes: Sequence[Shape], output: Shape | None = None) -> None:
         seen = defaultdict(list)
@@ -132,6 +135,7 @@ class Sizes:
             self.require(f"operand {position}", labels, shape, subscripts.exact)
 
     def require(self, operand: str, labels: str, shape: Shape, exact: str) -> None:
+        """Require each axis of an operand to have its label's extent, or extent 1 if the label is not `exact`."""
         for axis, (label, extent) in enumerate(zip(labels, shape)):
             diagonal = labels.index(label) < axis
             wanted = shape[labels.index(label)] if diagonal else self.extents[label]

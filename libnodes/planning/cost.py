@@ -1,4 +1,4 @@
-"""Rough times of steps, good enough to choose between copying an operand and looping over it."""
+"""Estimates the times of steps, just well enough to choose between copying an operand and looping over it."""
 
 from __future__ import annotations
 
@@ -12,26 +12,26 @@ from .dtypes import HALVES, accumulator
 from .extents import Condition, all_of, any_of, at_least, estimate, is_fixed
 from .steps import Contract, DenseBatch, Gemm
 
-#: The flops from which an eager call on the host is worth the comparison of plans, which may take a millisecond.
+#: An eager call on the host compares plans only if it has this many flops, since that may take a millisecond.
 WORTH_COMPARING = 1 << 32
 
 _CACHE_LINE, _SECTOR = 64, 32
-_LEAST_TILE, _FEW_TILES = 1 << 10, 1 << 18  # The results that keep one block busy, and a whole GPU.
+_LEAST_TILE, _FEW_TILES = 1 << 10, 1 << 18  # The outputs needed to fill one block, and a whole GPU.
 _LONG_SUM, _FEW_OUTPUTS = 1024, 1 << 15
 
 
 @dataclass(frozen=True)
 class MatrixUnits:
-    """A GPU's kernel for large contractions of any strides, which runs on its matrix units."""
+    """The cost model of the GPU kernel that runs large contractions of any strides on the matrix units."""
 
     flop_rate: float  # Per second. float32 is multiplied as float64.
     bandwidth: float
     call_time: float
-    shortest: int  # It takes no product with a shorter m, n or k.
-    least_time: float  # It takes none that the general kernel would finish in fewer seconds after its start.
+    shortest: int  # The kernel takes no product with a shorter m, n or k.
+    least_time: float  # It takes no product that the general kernel finishes in fewer seconds, excluding the launch.
 
     def may_take(self, step: Contract) -> bool:
-        """False if it surely leaves a step to another kernel. The routine decides when it runs."""
+        """Whether this kernel may run the step. Its C++ routine makes the final decision at run time."""
         dtype = step.inputs[0].dtype
         has_one_type = step.inputs[1].dtype == dtype and step.dtype == accumulator(dtype)
         if isinstance(step, DenseBatch) or not has_one_type or step.dtype.kind not in "fc":
@@ -44,9 +44,9 @@ class MatrixUnits:
         return sum(_sizes(step)) * dtype.itemsize / bandwidth + _flops(step) / flop_rate >= self.least_time
 
     def seconds(self, step: Contract, gemm: Gemm) -> float:
-        """Infinite where it would not run at these rates, or where the library is known to be as quick.
+        """The kernel's time, or infinity if these rates do not apply or the library's GEMM is known to be as quick.
 
-        That is so for half types, and for a GEMM that needs no copy, unless it is a batch that is bound by memory.
+        The library is as quick for half types, and for a GEMM that needs no copy, unless that is a memory-bound batch.
         """
         dtype, (m, n, _) = step.inputs[0].dtype, map(estimate, step.sides)
         if dtype in HALVES or not self.may_take(step) or m * n < _LEAST_TILE or not _has_contiguous_runs(step):
@@ -61,7 +61,7 @@ class MatrixUnits:
 
 @dataclass(frozen=True)
 class GeneralKernel:
-    """A GPU's kernel for any strides, which needs no copies but multiplies more slowly than a GEMM."""
+    """The cost model of the GPU kernel for any strides, which needs no copies but is slower than a GEMM."""
 
     flop_rates: Mapping[int, float]
     bandwidth: float
@@ -72,18 +72,25 @@ class GeneralKernel:
     matrix_units: MatrixUnits | None = None
 
     def beats(self, step: Contract, gemm: Gemm, seconds: float, given: Collection[str]) -> bool:
-        """`seconds` are those of the GEMM with its copies. Tensors that are not `given` are intermediates."""
+        """Whether the kernel is quicker than a GEMM that takes `seconds` with its copies.
+
+        `given` names the contraction's own tensors. Any other tensor is an intermediate.
+        """
         if self.matrix_units and self.matrix_units.seconds(step, gemm) < seconds:
             return True
         if _has_fixed_sizes(step):
             outputs, terms = (math.prod(loop.extent for loop in nest) for nest in (step.loops, step.sums))
-            # Our blocks share such sums, and a second launch adds up their parts. A library does that faster.
+            # The kernel splits a long sum among blocks, and needs a second launch to add up the parts.
             is_split = terms > _LONG_SUM and outputs < _FEW_OUTPUTS and not gemm.loops and not _is_dots(gemm)
             return self.seconds(step, given) + is_split * self.call_time < seconds
         return isinstance(step, DenseBatch) or self.leaves_to_gemm(step, gemm) is False
 
     def leaves_to_gemm(self, step: Contract, gemm: Gemm) -> Condition:
-        """A library is good at one matrix of any shape but 1 x 1, and at half types as soon as one side is long."""
+        """The condition on symbolic sizes under which the library's GEMM should run the step.
+
+        A library is good at a single matrix of any shape but 1 x 1, and at a batch whose sides are all long. For half
+        types one long side is enough.
+        """
         is_one_matrix = not (gemm.loops or gemm.sums) and all(x in step.inputs for x in gemm.inputs)
         if is_one_matrix and (gemm.m, gemm.n) != (1, 1):
             return True
@@ -97,7 +104,7 @@ class GeneralKernel:
             slowness = 1 if tensor.dtype == step.dtype and not tensor.conjugate else self.converting
             moved += 0 if is_cached else size * step.dtype.itemsize * slowness
         arithmetic = _flops(step) / self.flop_rates[step.dtype.itemsize // (1 + (step.dtype.kind == "c"))]
-        combine = max if isinstance(step, DenseBatch) else sum  # That kernel overlaps the two.
+        combine = max if isinstance(step, DenseBatch) else sum  # The batch kernel computes while it loads.
         return self.call_time + combine((arithmetic, moved / self.bandwidth))
 
 
@@ -116,7 +123,7 @@ def _flops(step: Contract) -> int:
 
 
 def _sizes(step: Contract) -> list[int]:
-    """The elements of the output, and of each input."""
+    """The number of elements in the output and in each input."""
     loops = (*step.loops, *step.sums)
     return [math.prod(max(1, estimate(x.extent)) for x in loops if x.strides[place] != 0) for place in range(3)]
 
@@ -135,13 +142,13 @@ def _has_contiguous_runs(step: Contract) -> bool:
 
 
 def _is_dots(gemm: Gemm) -> bool:
-    """Whether it is a vector times rows that lie along the sum, each of which one block can add up."""
+    """Whether a GEMM is a set of dot products with contiguous rows, each of which one block can add up."""
     return (gemm.n == 1 and (gemm.m == 1 or gemm.a.op != "N")) or (gemm.m == 1 and gemm.b.op == "N")
 
 
 @dataclass(frozen=True)
 class Machine:
-    """Ratios between these figures matter; their absolute values do not."""
+    """The cost model of a device and its GEMM. Only the ratios between these figures matter."""
 
     flop_rates: Mapping[int, float]  # Per second, by the bytes in a real number.
     bandwidth: float  # Bytes per second that a GEMM reads and writes.
@@ -152,14 +159,18 @@ class Machine:
     tiles_at_once: int = 0  # Nonzero on a device that runs a strided batch in one call.
     tile_time: float = 0  # Seconds that any tile takes on such a device.
     dot_time: float = 0  # The extra seconds that a GEMM with a single result takes on such a device.
-    contracts: bool = False  # Whether it has a kernel for any strides and types, and so needs no GEMM.
-    least_gemm: int | None = None  # With a library too: from these sides on, a GEMM that needs no copy is quicker.
-    rows_for_each_byte: int | None = None  # A GEMM is also quicker from this many rows for each byte of an element.
+    contracts: bool = False  # Whether the engine has a kernel for any strides and types, and so needs no GEMM.
+    least_gemm: int | None = None  # A library's GEMM that needs no copy beats that kernel if m, n and k reach this.
+    rows_for_each_byte: int | None = None  # This times the item size may lower that limit; see `least_sides`.
     rival: GeneralKernel | None = None  # A kernel that competes with the library for each pair.
     compiles_shapes: bool = True  # Whether a batch of small matrices may get a kernel for its shape.
 
     def least_sides(self, gemm: Gemm) -> tuple[int, int, int]:
-        """With a short m our kernel reads the large operand in place, if that is not transposed, and so gains most."""
+        """The least m, n and k at which the library's GEMM beats the kernel for any strides.
+
+        The limit for m is higher if b is not transposed, since the kernel then reads that large operand without packing
+        it.
+        """
         assert self.least_gemm
         short = min(self.least_gemm, (self.rows_for_each_byte or self.least_gemm) * gemm.output.dtype.itemsize)
         return self.least_gemm if gemm.b.op == "N" else short, short, self.least_gemm
@@ -168,6 +179,7 @@ class Machine:
         return self.copy_time + 2 * size / self.copy_bandwidth
 
     def gemm_seconds(self, gemm: Gemm) -> float:
+        """The time of all calls of a GEMM step: their overhead, their arithmetic on whole tiles, and their traffic."""
         m, n, k = (max(1, estimate(extent)) for extent in (gemm.m, gemm.n, gemm.k))
         itemsize = gemm.output.dtype.itemsize
         is_complex = gemm.output.dtype.kind == "c"
@@ -189,7 +201,7 @@ class Machine:
 
         tiles = batch * math.ceil(m / self.tile) * math.ceil(n / self.tile)
         padded = tiles * self.tile ** (2 if min(m, n) > 1 else 1)
-        arithmetic = (8 if is_complex else 2) * padded * k / self.flop_rates[itemsize // (1 + is_complex)]
+        arithmetic = flops_of_a_product(gemm.output.dtype) * padded * k / self.flop_rates[itemsize // (1 + is_complex)]
         memory = moved / self.bandwidth
         if not self.tiles_at_once:
             return count * (self.call_time + arithmetic + memory)

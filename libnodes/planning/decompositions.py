@@ -104,7 +104,7 @@ class Decomposition(Traversal):
 
     @property
     def failure(self) -> tuple[type[Exception], str] | None:
-        """The exception and message that it may raise, in NumPy's or SciPy's words where they have any."""
+        """The exception and message that the method may raise, in NumPy's or SciPy's words where they have any."""
         match self.method:
             case Eigh():
                 return np.linalg.LinAlgError, "Eigenvalues did not converge"

@@ -47,7 +47,7 @@ def needs_check(requirement: Requirement) -> bool:
 
 
 def plain(value: Extent) -> Extent:
-    """An int where the value is a whole number, so that fixed sizes never pay for SymPy."""
+    """Convert a whole number to an int, so that fixed sizes never pay for SymPy. Any other expression is kept."""
     if isinstance(value, sympy.Basic) and not value.is_Integer:
         return value
     return int(value)
@@ -115,7 +115,7 @@ def dense_strides(shape: Sequence[Extent]) -> tuple[Extent, ...]:
 
 
 def is_dense(shape: Sequence[Extent], strides: Sequence[Extent]) -> bool:
-    """Whether an array provably fills a range of memory, rising along each axis."""
+    """Whether an array provably fills a range of memory without gaps, and has only positive strides."""
     axes = [(extent, stride) for extent, stride in zip(shape, strides) if extent != 1]
     size: Extent = 1
     while axis := next((axis for axis in axes if same(axis[1], size)), None):
@@ -125,7 +125,7 @@ def is_dense(shape: Sequence[Extent], strides: Sequence[Extent]) -> bool:
 
 
 def may_overlap_itself(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    """Whether two elements may lie at one place, as in a broadcast or a sliding window."""
+    """Whether two elements may have the same address, as in a broadcast or a sliding window."""
     reach = 0
     for stride, extent in sorted((abs(stride), n) for n, stride in zip(shape, strides) if n > 1):
         if stride <= reach:
@@ -142,7 +142,7 @@ def substitute(value: Extent, values: Mapping[str, Any]) -> Extent:
 
 
 def estimate(value: Extent) -> int:
-    """A number to compare plans by."""
+    """The value of an extent when its symbols have typical values. Use it only to compare costs."""
     return int(value) if is_fixed(value) else _estimate(value, _typical.get())
 
 
@@ -174,11 +174,13 @@ def _expand(value: sympy.Expr) -> sympy.Expr:
 
 @functools.lru_cache(maxsize=4096)
 def _never_negative(value: sympy.Expr, positive: frozenset[sympy.Symbol]) -> bool:
+    """Try to prove `value >= 0` by writing each positive symbol as 1 + x with x >= 0, and expanding."""
     shifted = {s: 1 + sympy.Dummy(integer=True, nonnegative=True) for s in value.free_symbols & positive}
     return bool(sympy.expand(value.xreplace(shifted)).is_nonnegative)
 
 
 def _is_product_of(value: Extent, symbols: frozenset[sympy.Symbol]) -> bool:
+    """Whether a value is a product of positive integers and of powers of these symbols."""
     powers = sympy.sympify(value).as_powers_dict().items()
     return all((base in symbols or (base.is_Integer and base > 0)) and exponent > 0 for base, exponent in powers)
 

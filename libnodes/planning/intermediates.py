@@ -20,5 +20,5 @@ def order_of(labels: str, inputs: Sequence[Strided], partners: Sequence[Strided]
         return "".join(added + own)
     batch = [label for label in own if any(label in other.strides for other in others)]
     own = [label for label in own if label not in batch]
-    # Keep the larger operand's memory order: it is read in vectors if its fastest label is kept, else along the sum.
+    # Follow the larger operand's order in memory. If its fastest label is not summed, that label stays the fastest.
     return "".join(batch + (added + own if large.labels[-1:] in own else own + added))

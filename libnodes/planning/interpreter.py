@@ -20,7 +20,7 @@ class InvalidPlanError(Exception):
 
 
 def interpret(plan: Plan, memory: Mapping[str, np.ndarray], symbols: Mapping[sympy.Symbol, Any]) -> None:
-    """`memory` holds a flat array for each tensor of the contraction; the output's is written."""
+    """Run a plan. `memory` holds a flat array for each tensor of the contraction, and the output's is written."""
     _Interpreter(dict(memory), {symbol: sympy.sympify(value) for symbol, value in symbols.items()}).run(plan)
 
 

@@ -1,4 +1,10 @@
-"""How the product of two tensors becomes GEMMs, and which of the three tensors must be copied for it."""
+"""Maps the product of two tensors onto GEMMs, and decides which of the three tensors must be copied for that.
+
+The labels fall into three groups: m (in a and c), n (in b and c) and k (in a and b). A *run* is a sequence of labels
+from one group whose strides let them merge into one matrix axis. A mapping picks the tensors to copy and one run from
+each group, and loops over all other labels. For row-major `ijk,kn->ijn`, the run `ij` gives one GEMM. If the axes i and
+j cannot merge, the choice is between a loop over one of them and a copy.
+"""
 
 from __future__ import annotations
 
@@ -12,16 +18,16 @@ from .cost import Machine
 from .extents import Condition, Extent, all_of, at_least, estimate, same, symbols_in
 from .steps import Gemm, Loop, Matrix, Strided, dense, loops_over, volume
 
-_MOST_RUNS = 4  # The most that are tried for m, n and k each. Trying all would take time cubic in the rank.
+_MOST_RUNS = 4  # The most runs that are tried for each of m, n and k. Trying all would take time cubic in the rank.
 
 
 @dataclass(frozen=True)
 class GemmMapping:
-    """A GEMM for a pair, with its copies. A tensor of `staged` is a copy if its name differs from the original's."""
+    """One way to run a pair as GEMMs, with the copies that it needs and its estimated time."""
 
     gemm: Gemm
-    staged: tuple[Strided, ...]
-    assumption: Condition
+    staged: tuple[Strided, ...]  # The GEMM's a, b and c. Each is a copy if its name differs from the original's.
+    assumption: Condition  # What must hold at run time for the leading dimensions to be valid.
     seconds: float
 
 
@@ -35,7 +41,7 @@ class Pair:
     dtype: np.dtype
     extents: Mapping[str, Extent]
     machine: Machine
-    c_is_scratch: bool  # Then its layout is ours to choose, at no cost.
+    c_is_scratch: bool  # If so, the planner may choose the layout of `c` at no cost.
     may_assume: bool  # Whether a leading dimension that cannot be proved valid may be checked at run time.
     may_accumulate: bool  # Whether partial sums may be kept in `c`.
 
@@ -43,7 +49,7 @@ class Pair:
         return min(self.mappings(), key=lambda mapping: mapping.seconds)
 
     def mappings(self) -> Iterator[GemmMapping]:
-        """Every workable layout, those with fewer copies first. Copying all three always works."""
+        """Every workable mapping, those with fewer copies first. Copying all three tensors always works."""
         tensors = a, b, c = self.a, self.b, self.c
         groups = (_shared(a, c, b), _shared(b, c, a), _shared(a, b, c))
         choices = [(True,) if tensor.dtype != self.dtype else (False, True) for tensor in tensors]
@@ -56,7 +62,7 @@ class Pair:
                     yield mapping
 
     def _runs(self, group: str, kept: Sequence[Strided]) -> list[str]:
-        """The sets of labels that can serve as one matrix axis. The rest of the group becomes loops."""
+        """The runs of a group that can serve as one matrix axis, given the tensors that are `kept` without a copy."""
         if not group:
             return [""]
         holders = [tensor for tensor in kept if group[0] in tensor.strides]
@@ -69,12 +75,13 @@ class Pair:
                 runs[-1] += label
             else:
                 runs.append(label)
-        if len(runs) > _MOST_RUNS:  # Those that may be a matrix's rows, and then the longest.
+        if len(runs) > _MOST_RUNS:  # Prefer the runs of stride 1, and then the longest.
             runs.sort(key=lambda run: -estimate(volume(run, self.extents)))
             runs.sort(key=lambda run: all(tensor.strides[run[-1]] != 1 for tensor in holders))
         return [*runs[:_MOST_RUNS], ""]
 
     def _mapping(self, copied: Sequence[bool], kept: Sequence[Strided], m: str, n: str, k: str) -> GemmMapping | None:
+        """The mapping with the runs `m`, `n` and `k` as its matrix axes, or None if BLAS cannot run it."""
         tensors = (self.a, self.b, self.c)
         # Copies follow the order of the tensors that stay, so that the loops merge.
         labels = dict.fromkeys("".join(tensor.labels for tensor in (*reversed(kept), *tensors)))
@@ -111,7 +118,7 @@ class Pair:
         return GemmMapping(gemm, staged, all_of([holds_a, holds_b, holds_c]), seconds)
 
     def _stage(self, tensor: Strided, looped: Sequence[str], first: str, second: str) -> Strided:
-        """A copy whose matrices are dense. Its fastest label stays the fastest where that can be."""
+        """Lay out a copy of a tensor with dense matrices. Its fastest label stays the fastest where possible."""
         fastest = next((label for label in reversed(tensor.labels) if label in first + second), None)
         matrix = second + first if fastest and fastest in first else first + second
         labels = "".join(label for label in looped if label in tensor.strides) + matrix
@@ -127,7 +134,7 @@ class Pair:
         return None
 
     def _stored(self, tensor: Strided, rows: str, columns: str) -> tuple[Extent, Condition] | None:
-        """The leading dimension, if the tensor is a column-major matrix, and when it is a valid one."""
+        """If a tensor is a column-major matrix: its leading dimension, and the condition under which that is valid."""
         if rows and tensor.strides[rows[-1]] != 1:
             return None
         height = volume(rows, self.extents)
@@ -146,7 +153,7 @@ class Pair:
         return not isinstance(leading, int) and any(same(leading, height * extent) for extent in likely)
 
     def _longest_last(self, loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
-        """A device runs the last loop as a strided batch."""
+        """On a GPU, move the longest loop to the end, since the last loop runs as a strided batch."""
         if not self.machine.tiles_at_once:
             return loops
         return tuple(sorted(loops, key=lambda loop: (min(map(estimate, loop.strides)) >= 0, estimate(loop.extent))))

@@ -20,12 +20,16 @@ _MOST_FOR_DYNAMIC_IF_DENSE, _MOST_LABELS_IF_SPARSE = 9, 36
 
 @dataclass(frozen=True)
 class PathOperand:
+    """An input, an intermediate or the output of a contraction, with its labels of extent other than 1."""
+
     name: str
     labels: str
 
 
 @dataclass(frozen=True)
 class PathStage:
+    """One step of a path: the product of its inputs, summed over the labels that the output lacks."""
+
     inputs: tuple[PathOperand, ...]
     output: PathOperand
 
@@ -104,6 +108,7 @@ def flops(contraction: Contraction) -> Extent:
 
 
 def _search(terms: Sequence[PathOperand], kept: set[str], sizes: Mapping[str, int]) -> Iterator[Iterable[int]]:
+    """Ask opt_einsum for a path that keeps the labels `kept`. Larger networks get a cheaper search."""
     if len(terms) <= 2:
         return iter([range(len(terms))])
     # Numbers, unlike letters, hash alike in every process, so ties always fall the same way.
@@ -116,6 +121,7 @@ def _search(terms: Sequence[PathOperand], kept: set[str], sizes: Mapping[str, in
 
 
 def _take(terms: list[PathOperand], positions: Iterable[int]) -> list[PathOperand]:
+    """Remove the operands at these positions from the list, and return them."""
     return [terms.pop(position) for position in sorted(positions, reverse=True)][::-1]
 
 

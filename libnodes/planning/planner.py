@@ -1,4 +1,8 @@
-"""From a contraction to the steps of a backend."""
+"""Plans a contraction as the steps that a backend runs.
+
+paths.py splits the contraction into stages. Each stage becomes GEMMs and copies (pairs.py), one call of a kernel for
+any strides, or plain loops, whichever the cost model of the machine prefers.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +41,11 @@ from .steps import (
 
 
 def plan(contraction: Contraction, machine: Machine) -> Plan:
-    """Steps for every size and stride that the contraction's requirements allow."""
+    """Plan a contraction for every size and stride that its requirements allow.
+
+    Symbolic sizes give up to three branches: for an empty extent, for the usual case, and for operands that turn out to
+    broadcast or to have overlapping rows.
+    """
     is_empty = any_of(at_least(0, extent) for extent in contraction.sizes.extents.values())
     empty = Branch(is_empty, _Planner(contraction, machine, optimistic=False).fill()) if is_empty is not False else None
     if empty and is_empty is True:
@@ -48,6 +56,7 @@ def plan(contraction: Contraction, machine: Machine) -> Plan:
 
 
 def _finish(contraction: Contraction) -> Finish | None:
+    """The contraction's epilogue, in terms of offsets into its dense output."""
     epilogue, output = contraction.epilogue, contraction.output
     if epilogue is None:
         return None
@@ -64,7 +73,7 @@ def _finish(contraction: Contraction) -> Finish | None:
 
 
 class _Planner:
-    """Makes one branch. A hopeful one assumes that nothing broadcasts at run time and that rows do not overlap."""
+    """Makes one branch. If `optimistic`, it assumes that nothing broadcasts at run time and that no rows overlap."""
 
     def __init__(self, contraction: Contraction, machine: Machine, optimistic: bool) -> None:
         self.contraction, self.machine, self.optimistic = contraction, machine, optimistic
@@ -89,7 +98,7 @@ class _Planner:
         return Branch(all_of(self.assumptions), tuple(self._with_scratch()))
 
     def fill(self) -> tuple[Step, ...]:
-        """An empty sum is zero, whatever the operands hold."""
+        """The steps for an empty sum, which is zero whatever the operands hold."""
         self._write(PathStage((), self.stages[-1].output))
         return tuple(self._with_scratch())
 
@@ -102,6 +111,7 @@ class _Planner:
         return order_of(stage.output.labels, [self.tensors[term.name] for term in stage.inputs], partners, self.extents)
 
     def _write(self, stage: PathStage) -> None:
+        """Append the steps of the last stage. It goes through scratch memory if the output may overlap an operand."""
         output = self.tensors[self.contraction.output.name]
         addend = self.tensors[self.contraction.addend.name] if self.contraction.addend else None
         alpha, beta = self.contraction.alpha, self.contraction.beta
@@ -117,7 +127,7 @@ class _Planner:
     def _run(
         self, stage: PathStage, c: Strided, alpha: Coefficient, beta: Coefficient, addend: Strided | None
     ) -> Strided:
-        """Append the steps of one stage, and return where its result lies."""
+        """Append the steps of one stage, and return the tensor that holds its result."""
         inputs = [self.tensors[term.name] for term in stage.inputs]
         mapping = self._mapping(inputs, c) if len(inputs) == 2 and stage.summed else None
         if mapping is None:
@@ -140,7 +150,7 @@ class _Planner:
         return c if c.name in self.given else result
 
     def _mapping(self, inputs: Sequence[Strided], c: Strided) -> GemmMapping | None:
-        """How a pair becomes GEMMs, unless a kernel takes it as it lies."""
+        """The best mapping of a pair onto GEMMs, or None if a kernel for any strides should run the pair instead."""
         if self.machine.contracts:
             return None
         pair = Pair(
@@ -158,7 +168,7 @@ class _Planner:
         return None if is_beaten else mapping
 
     def _with_epilogue(self, mapping: GemmMapping) -> float:
-        """A layout's time with the epilogue, which a library can fuse only into a single GEMM."""
+        """A mapping's time with the epilogue, which a library can fuse only into a single GEMM."""
         output = self.contraction.output
         size = estimate(math.prod(output.shape)) * output.dtype.itemsize
         return mapping.seconds + (self.machine.copy_seconds(size) if mapping.gemm.loops or mapping.gemm.sums else 0)
@@ -170,6 +180,7 @@ class _Planner:
         return gemm if isinstance(suits, bool) else ContractOrGemm(**vars(step), gemm=gemm, condition=suits)
 
     def _direct(self, c: Strided, inputs: Sequence[Strided], alpha: Coefficient = 1, beta: Coefficient = 0) -> None:
+        """Append a step that needs no copies. On the host, a contraction may become a small kernel or a GEMM."""
         step = self._step(c, inputs, alpha, beta)
         if isinstance(step, Contract) and not self.machine.tiles_at_once:
             small = as_small(step) if self.machine.compiles_shapes else None
@@ -187,6 +198,7 @@ class _Planner:
         return (as_dense_batch(step) if self.machine.tiles_at_once and self.machine.compiles_shapes else None) or step
 
     def _as_gemm(self, step: Contract) -> Gemm | ContractOrGemm | None:
+        """The step as a GEMM, if that needs no copy and may be large enough to beat the kernel. Otherwise None."""
         if self.machine.least_gemm is None:
             return None
         tensors = a, b, c = (*step.inputs, step.output)
@@ -200,7 +212,11 @@ class _Planner:
         return None
 
     def _strided(self, tensor: Tensor) -> Strided:
-        """One stride a label: diagonals add theirs up, and an axis that may broadcast gets one that may be zero."""
+        """Give a tensor one stride for each label.
+
+        The strides of a diagonal are added. An axis that may broadcast at run time gets a stride that is 0 if its
+        extent is 1.
+        """
         strides: dict[str, Extent] = defaultdict(int)
         for label, extent, stride in zip(tensor.labels, tensor.shape, tensor.strides):
             if extent == 1:
@@ -219,7 +235,7 @@ class _Planner:
         return Strided(tensor.name, tensor.dtype, dict(strides), tensor.offset, conjugate)
 
     def _equate(self, label: str, extent: Extent, is_required: bool) -> None:
-        """Note that `extent` is that of the label, so that strides written in either can be compared."""
+        """Note that `extent` equals the label's extent, so that strides in terms of either can be compared."""
         known = self.extents[label]
         if not is_required:
             self.assumptions.append(equal(extent, self.contraction.sizes.extents[label]))

@@ -19,6 +19,7 @@ _ABSENT = Loop(1, (0, 0, 0))
 
 
 def as_small(step: Contract) -> Small | None:
+    """The step as a batch of small matrices for the host, or None if it is not one."""
     if not _is_plain(step):
         return None
     sides = (step, _swapped(step))
@@ -28,6 +29,7 @@ def as_small(step: Contract) -> Small | None:
 
 
 def as_dense_batch(step: Contract) -> DenseBatch | None:
+    """The step as a large batch of small, consecutive matrices for a GPU, or None if it is not one."""
     if not (_is_plain(step) and step.loops) or at_least(step.loops[0].extent, _FEWEST) is False:
         return None
     return _dense(step) or _dense(_swapped(step))
@@ -57,6 +59,7 @@ def _is_plain(step: Contract) -> bool:
 
 
 def _along(step: Contract, has_vectors: bool) -> Small | None:
+    """Split a step's loops into m, n and a batch. With `has_vectors`, n is the last loop; without, its extent is 1."""
     (k,), n = step.sums, step.loops[-1] if has_vectors and step.loops else _ABSENT
     if has_vectors and (n.strides[0] != 1 or n.strides[1] != 0):
         return None
@@ -75,6 +78,7 @@ def _along(step: Contract, has_vectors: bool) -> Small | None:
 
 
 def _least(loops: Iterable[Loop], tensor: int) -> int:
+    """The smallest nonzero stride that a tensor has in these loops, or 0 if it has none."""
     return min((abs(estimate(loop.strides[tensor])) for loop in loops if loop.strides[tensor] != 0), default=0)
 
 
@@ -87,6 +91,8 @@ def _shares_b(step: Small) -> bool:
 
 
 def _swapped(step: Contract) -> Contract:
+    """The same contraction with its two inputs exchanged."""
+
     def swapped(loops: Iterable[Loop]) -> tuple[Loop, ...]:
         return tuple(Loop(loop.extent, (loop.strides[0], *loop.strides[:0:-1])) for loop in loops)
 

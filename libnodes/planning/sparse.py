@@ -99,6 +99,7 @@ def coordinates(indices: np.ndarray, indptr: np.ndarray, line_length: int | None
 def multiplied(
     format: str, rows: int, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, dense: np.ndarray
 ) -> np.ndarray:
+    """The product of a sparse matrix and `dense`, computed with NumPy."""
     lines, used = coordinates(indices, indptr, len(dense) if format == "csr" else rows)
     targets, sources = (lines, used) if format == "csr" else (used, lines)
     result = np.zeros((rows, *dense.shape[1:]), result_type([data.dtype, dense.dtype]))
@@ -109,6 +110,7 @@ def multiplied(
 def diagonal(
     shift: int, length: int, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, line_length: int | None
 ) -> np.ndarray:
+    """The first `length` elements of a diagonal of a sparse matrix, computed with NumPy."""
     lines, used = coordinates(indices, indptr, line_length)
     places = np.minimum(lines, used)
     is_on_it = (used - lines == shift) & (places < length)

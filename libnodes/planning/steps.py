@@ -34,7 +34,7 @@ class Strided:
 
     @property
     def labels(self) -> str:
-        """From the slowest to the fastest."""
+        """Its labels, from the largest stride to the smallest."""
         return "".join(sorted(self.strides, key=lambda label: -abs(estimate(self.strides[label]))))
 
     def without(self, labels: str) -> Strided:
@@ -64,7 +64,7 @@ class Release:
 
 @dataclass(frozen=True)
 class Finish:
-    """An epilogue on a dense output of `size` elements. Offset `i` has the bias at `i // run % length * stride`."""
+    """An epilogue on a dense output of `size` elements. Element `i` adds `bias[i // run % length * stride]`."""
 
     size: Extent
     activation: str | None
@@ -103,7 +103,7 @@ class Contract(Direct):
 
     @property
     def sides(self) -> tuple[Extent, Extent, Extent]:
-        """The m, n and k of an equal GEMM."""
+        """The m, n and k of the equivalent GEMM."""
         return self._size(True, False), self._size(False, True), math.prod(x.extent for x in self.sums)
 
     def _size(self, in_a: bool, in_b: bool) -> Extent:
@@ -117,22 +117,22 @@ class Contract(Direct):
 
 @dataclass(frozen=True, kw_only=True)
 class Small(Contract):
-    """A batch of matrices whose extents and strides are fixed. `loops` are those of `batch`, `m` and `n`."""
+    """A batch of small matrices with fixed extents and strides, on the host. `loops` splits into `batch`, `m`, `n`."""
 
     kind: ClassVar[str] = "small"
 
     m: Loop
-    n: Loop  # Of extent 1, or dense in the output.
+    n: Loop  # This loop has extent 1, or stride 1 in the output.
     batch: tuple[Loop, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class DenseBatch(Contract):
-    """Small matrices of a fixed shape that lie one after another. The output is row-major."""
+    """A batch of small, consecutive matrices of a fixed shape, on a GPU. The output is row-major."""
 
     kind: ClassVar[str] = "small"
 
-    nest: tuple[Loop, Loop, Loop]  # The batch, m and n: `loops`, with any of extent 1.
+    nest: tuple[Loop, Loop, Loop]  # The loops over the batch, m and n. Unlike `loops`, it includes those of extent 1.
 
 
 @dataclass(frozen=True)
@@ -207,7 +207,7 @@ class Plan:
     """The first branch whose condition holds is run. Fixed sizes give one branch."""
 
     branches: tuple[Branch, ...]
-    usual: Branch  # The one for operands that are neither empty nor broadcast at run time.
+    usual: Branch  # The branch for operands that are neither empty nor broadcast at run time.
 
 
 def loops_over(labels: Iterable[str], extents: Mapping[str, Extent], tensors: Sequence[Strided]) -> tuple[Loop, ...]:

@@ -115,7 +115,7 @@ def from_sublists(inputs: Sequence[Sequence[Any]], output: Sequence[Any] | None)
 
 
 def for_matmul(rank_a: int, rank_b: int, trans_a: bool = False, trans_b: bool = False) -> Subscripts:
-    """What `a @ b` means.
+    """The subscripts of `a @ b`, for operands of these ranks.
 
     >>> str(for_matmul(4, 1))
     'abik,k->abi'
@@ -145,4 +145,5 @@ def for_tensordot(rank_a: int, rank_b: int, a_axes: Sequence[int], b_axes: Seque
 
 @functools.cache
 def labels(count: int) -> str:
+    """A string of `count` different labels, starting with "abc"."""
     return "".join(itertools.islice(fresh_labels(), count))

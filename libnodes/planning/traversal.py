@@ -50,6 +50,7 @@ class Traversal:
         return Loop(self.extents[self.inner], tuple(tensor.strides.get(self.inner, 0) for tensor in self.tensors))
 
     def _as_stored(self, labels: str) -> str:
+        """Sort labels from the source's largest stride to its smallest."""
         return "".join(sorted(labels, key=lambda label: -abs(estimate(self.source.strides[label]))))
 
     def _loops(self, labels: str) -> tuple[Loop, ...]:
@@ -145,7 +146,7 @@ class Sorting(Traversal):
 
 @dataclass(frozen=True)
 class PartialSorting(Sorting):
-    """A sort of which only `count` ranks of each line matter. They run along the label "#" of `ranks`.
+    """A sort that places only `count` ranks of each line. The ranks run along the label "#" of `ranks`.
 
     A rank outside the line stands for its nearer end. The output does not overlap the inputs. It holds the line,
     partitioned at each rank. With `picks` it holds only the elements of those ranks, along "#"; an empty line gives 0.
@@ -160,6 +161,7 @@ class PartialSorting(Sorting):
         return self.output, self.source, self.ranks
 
     def across(self) -> Loop:
+        """The loop over the ranks."""
         return Loop(self.count, tuple(tensor.strides.get("#", 0) for tensor in self.tensors))
 
 

@@ -25,6 +25,7 @@ class Window:
         return is_dense(self.shape, self.strides)
 
     def mapped(self, change: Callable[[Extent], Extent]) -> Window:
+        """A copy with `change` applied to the offset and to each extent and stride."""
         return Window(change(self.offset), tuple(map(change, self.shape)), tuple(map(change, self.strides)))
 
     def address(self, indices: Sequence[Extent]) -> Extent:
@@ -43,7 +44,7 @@ class Window:
         return lowest, highest
 
     def is_apart_from(self, other: Window) -> bool:
-        """Whether one ends before the other begins, for all values of the symbols."""
+        """Whether one of the two windows ends before the other begins, for all values of the symbols."""
         first, second = self.span(), other.span()
         if first is None or second is None:
             return False

@@ -72,6 +72,7 @@ def choose(site: Site) -> Choice:
 
 
 def warn_of(fallback: str) -> None:
+    """Issue a FallbackWarning, and record its text for each `noting_fallbacks` that is open."""
     for messages in _noted.get():
         messages.append(fallback)
     warnings.warn(fallback, FallbackWarning, stacklevel=3)
@@ -115,6 +116,7 @@ def named_for(site: Site) -> str:
 
 
 def is_named(site: Site) -> bool:
+    """Whether a pin or a default asks for one implementation, and not for a strategy such as `auto`."""
     return named_for(site).lower() not in STRATEGIES
 
 
@@ -128,6 +130,7 @@ def candidates(site: Site) -> dict[str, Expansion]:
 
 
 def implementation_of(tuning: Mapping[str, Any]) -> str | None:
+    """The implementation that a tuning result chose, without the name of its variant."""
     return tuning["chosen"].partition("/")[0] if tuning else None
 
 
@@ -144,7 +147,8 @@ def _require_libraries(expansion: Expansion, site: Site) -> None:
 
 
 def _tuned(site: Site) -> Choice:
-    automatic, tuning = _automatic(site), "an eager call is never timed" if site.is_eager else _tuners[0](site)
+    automatic = _automatic(site)
+    tuning = "an eager call is never timed" if site.is_eager else _tuners[0](site)
     if isinstance(tuning, str):
         return replace(automatic, reason=f"not tuned, since {tuning}; {automatic.reason}")
     return _measured(site, tuning, TUNED)
@@ -158,6 +162,7 @@ def _measured(site: Site, tuning: Mapping[str, Any], origin: str) -> Choice:
 
 
 def _request(site: Site) -> tuple[Default, str]:
+    """What was asked for this node, and the words that say who asked."""
     node = site.node
     current = node.library.default
     made_under = Default(node.made_under, node.made_strictly) if node.made_under else None
@@ -171,6 +176,7 @@ def _request(site: Site) -> tuple[Default, str]:
 
 
 def _automatic(site: Site) -> Choice:
+    """The usable expansion with the highest rank, unless one with a lower rank outbids it for this node."""
     ranked = _ranked(site)
     usable = (expansion for expansion in ranked if _obstacle(expansion, site) is None)
     leader = next(usable, None)
@@ -207,6 +213,7 @@ def _obstacle(expansion: Expansion, site: Site, named: bool = False) -> str | No
 
 
 def _misplaced(expansion: Expansion, site: Site) -> str | None:
+    """Why an expansion cannot reach the operands where they are, or cannot run an eager call. Otherwise None."""
     if expansion.memory == "host" and site.place is not Place.HOST:
         return f"{expansion.name} runs on the host and cannot access GPU memory"
     if expansion.memory == "gpu" and site.place is Place.KERNEL:

@@ -49,7 +49,8 @@ def ask(name: str, question: Callable[[], _Answer], otherwise: _Other) -> _Answe
     try:
         return question()
     except (Exception, SystemExit) as error:
-        is_news, broken[name] = name not in broken, f"{type(error).__name__}: {error}"
-    if is_news:
+        is_first_failure = name not in broken
+        broken[name] = f"{type(error).__name__}: {error}"
+    if is_first_failure:
         warnings.warn(f"the backend {name!r} is broken: {broken[name]}", stacklevel=2)
     return otherwise

@@ -71,13 +71,15 @@ class Environment:
 
     @classmethod
     def missing(cls) -> str | None:
-        """Why it cannot be used on this machine, and what to do about it."""
+        """The reason why the library cannot be used on this machine, with advice, or None if it can."""
         absent = [description for description, is_present in cls.devices().values() if not is_present]
-        return absent[0] if absent else cls.damage() if cls.is_installed() else cls.not_found()
+        if absent:
+            return absent[0]
+        return cls.damage() if cls.is_installed() else cls.not_found()
 
     @classmethod
     def damage(cls) -> str | None:
-        """What is wrong with the installation that was found, and what to do about it."""
+        """What is wrong with the installation that was found and how to repair it, or None if nothing is."""
         return None
 
     @classmethod

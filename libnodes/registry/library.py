@@ -25,7 +25,8 @@ class Default(NamedTuple):
 Defaults = tuple[tuple["Library", Default | None], ...]
 
 _libraries: list[Library] = []
-_assigned: dict[Library, Default] = {}
+_assigned: dict[Library, Default] = {}  # The defaults that were assigned outside any block. All threads share them.
+# The defaults that the open `change_default` blocks set, and the earlier value that each block restores.
 _in_blocks: ContextVar[Defaults] = ContextVar("defaults", default=())
 _outer_blocks: ContextVar[tuple[Defaults, ...]] = ContextVar("outer defaults", default=())
 
@@ -114,7 +115,7 @@ def node_class(name: str) -> Any:
 
 
 def defaults_key() -> Defaults:
-    """All current defaults, as a key for a cache. It must be quick, since each call of a `jit` function asks."""
+    """All current defaults, as a key for a cache. This must be quick, since each call of a `jit` function needs it."""
     return tuple((_assigned | dict(_in_blocks.get())).items()) if _assigned else _in_blocks.get()
 
 
@@ -134,7 +135,7 @@ def offers() -> list[tuple[Any, Expansion]]:
 
 
 def is_tuning() -> bool:
-    """Whether some choice rests on measurements, which hold for fixed sizes and may be made again."""
+    """Whether a default or a node class asks for `tuned`. Its choices hold only for fixed sizes, and may change."""
     pins = (node.default_implementation for library in _libraries for node in library._node_classes)
     names = (*pins, *(default.name for _, default in defaults_key() if default))
     return any(str(name).lower() == TUNED for name in names)
@@ -173,9 +174,9 @@ class change_default:
             with self:
                 return await function(*args, **kwargs)
 
-        return functools.wraps(function, updated=["__dict__"] * inspect.isfunction(function))(
-            run if inspect.iscoroutinefunction(function) else call
-        )
+        wrapper = run if inspect.iscoroutinefunction(function) else call
+        updated = ["__dict__"] if inspect.isfunction(function) else []  # A callable object keeps its own attributes.
+        return functools.wraps(function, updated=updated)(wrapper)
 
 
 def available(library: Any) -> list[str]:

@@ -1,4 +1,4 @@
-// The memory of a temporary whose size changes while the program runs, or whose older contents are still referred to.
+// Manages the memory of a temporary whose size changes at run time, or whose older contents a reference may still use.
 #pragma once
 
 #include <algorithm>
@@ -46,7 +46,7 @@ class Blocks {
       if (block.start) memory.release(block.start);
   }
 
-  // Returns a block that none of the references points into. Its bytes are at least the product of `sizes`.
+  // Returns a block that none of the references points into. Its size in bytes is at least the product of `sizes`.
   void* take(Memory from, std::initializer_list<std::int64_t> sizes, std::initializer_list<const void*> references) {
     memory = from;
     std::size_t bytes = std::count(sizes.begin(), sizes.end(), 0) == 0;

@@ -11,7 +11,7 @@ from ..ir.formulas import Apply, Formula
 from .printing import parts_of
 
 LEAST_PARALLEL_WORK = 1 << 15  # With fewer operations than this, waking the threads costs more than it saves.
-LEAST_POINTS_IN_A_TEAM = 1 << 13  # This matches threads.h.
+LEAST_POINTS_IN_A_TEAM = 1 << 13  # A waiting team shares a map of this many points. threads.h has the same limit.
 FUNCTION_COST = 8  # A function such as exp counts as this many operations.
 #: The operations that take an instruction or two.
 _CHEAP = frozenset(

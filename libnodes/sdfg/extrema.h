@@ -1,4 +1,5 @@
-// DaCe's Min and Max return the type of their first argument, so `Max(0, n)` would lose the upper half of a size.
+// Overloads Min and Max to return 64 bits. DaCe's return the type of their first argument, so `Max(0, n)` would lose
+// the upper half of a size.
 #pragma once
 
 #include <cstdint>

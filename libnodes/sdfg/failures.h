@@ -20,15 +20,15 @@ namespace libnodes {
 struct Stop {};
 
 struct Failure {
-  const void* program;  // It is null if there is no failure.
+  const void* program;  // The state of the program that failed, or null if there is no failure.
   char text[4096];
 };
 
-inline thread_local Failure of_caller;
+inline thread_local Failure of_caller;  // The failure that the calling thread will report to Python.
 
 // The failures inside parallel regions, where no exception may be thrown. Each call in progress can have one.
 inline Failure of_threads[64];
-inline std::atomic<int> count_of_threads;
+inline std::atomic<int> count_of_threads;  // The number of entries of `of_threads` that are in use.
 
 // Finds a program's failure, or for a null program a free entry. The caller must be in the critical section.
 inline Failure* failure_of(const void* program) {
@@ -81,7 +81,7 @@ __attribute__((cold)) inline void fail_with_current_exception(const void* progra
   }
 }
 
-// Runs the code of one node.
+// Runs the code of one node, unless the program has failed, and records a C++ exception from it as a failure.
 template <class Body>
 void guarded(const void* program, const char* where, Body body) {
   if (has_failed(program)) return stop_if_failed(program);
@@ -148,7 +148,7 @@ inline void forget(const void* memory) {
   if (Leftovers* const all = Leftovers::current) all->forget(memory);
 }
 
-// Runs a whole program.
+// Runs a whole program. A failure ends it early, and its temporaries are then freed.
 template <class Body>
 void run(const void* program, Body body) {
   Leftovers leftovers;
@@ -164,6 +164,7 @@ void run(const void* program, Body body) {
 // These are weak, since the shared kernels that a program links include this header too.
 extern "C" __attribute__((weak)) void libnodes_join(void* shared) { libnodes::process = static_cast<libnodes::Process*>(shared); }
 
+// Returns and clears the failure of a program, as "ExceptionName message", or null if it has not failed.
 extern "C" __attribute__((weak)) const char* libnodes_take_failure(const void* program) {
   using namespace libnodes;
   if (has_failed(program)) {

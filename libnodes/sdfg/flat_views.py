@@ -18,6 +18,7 @@ PREFIX = "__ln_memory"
 
 
 def window_of(site: Site, operand: Operand) -> Window | None:
+    """The window through which the node sees an operand, in the graph's own symbols, or None if it has none."""
     window: Window | None = site.node.windows.get(operand.connector)
     return window and window.mapped(lambda extent: canonical(extent, site.sdfg))
 
@@ -31,7 +32,7 @@ def flatten_windows(site: Site, but: Collection[str] = ()) -> Site:
 
 
 def flattened(site: Site, operand: Operand, window: Window) -> Operand:
-    """Replace an operand by a view with the same first element, one axis and stride 1, unless it is already such."""
+    """Replace an operand by a flat view of stride 1 with the same first element, unless it is one already."""
     state, edge, array = site.state, operand.edge, operand.descriptor
     steps = [stride for extent, stride in zip(window.shape, window.strides) if extent != 1 and stride != 0]
     is_slice = len(steps) < 2 and all(is_fixed(step) and step > 0 for step in steps)

@@ -32,10 +32,12 @@ class MapCode:
 
 
 def comparison(compared: np.dtype, relation: str, bound: Operand) -> MapCode:
+    """The code that compares an element with a selection's bound."""
     return MapCode(f"__to = {convert('__from', compared, bound.dtype)} {relation} __other", np.dtype(bool), bound)
 
 
 def epilogue(dtype: np.dtype, bias: Operand | None, activation: str | None) -> MapCode:
+    """The code that adds a bias to an element of a product, and applies the activation."""
     wide = accumulator(dtype)
     zero, half, one, scale, cubic = (typed_number(x, wide) for x in (0, 0.5, 1, GELU_SCALE, GELU_CUBIC))
     total = " + ".join(convert(name, dtype, wide) for name in ["__from", *["__other"] * bool(bias)])

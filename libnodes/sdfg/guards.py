@@ -22,6 +22,8 @@ from .site import Place, Site, enclosing_maps, maps_in_state
 
 @dataclass(frozen=True)
 class _Check:
+    """A requirement that must hold in every iteration of `loops`."""
+
     requirement: Requirement
     loops: tuple[tuple[sympy.Symbol, Extent, Extent, Extent], ...] = ()  # Outermost first: variable, first, last, step.
 
@@ -102,8 +104,7 @@ def _code(where: str, checks: Sequence[_Check], in_kernel: bool, in_map: bool) -
             fail = f"printf({message}); __trap();"
         else:
             # Inside a map the tasklet's SDFG is a function of its own, and `return` skips the rest of the iteration.
-            fail = (
-                f"libnodes::fail(__state, {cpp.literal(requirement.error.__name__)}, {message});" + " return;" * in_map
-            )
+            fail = f"libnodes::fail(__state, {cpp.literal(requirement.error.__name__)}, {message});"
+            fail += " return;" if in_map else ""
         lines.append(f"if (!{cpp.condition(requirement.condition)}) {{ {fail} }}")
     return "\n".join(lines)

@@ -58,7 +58,7 @@ class Operand:
 
     @functools.cached_property
     def owners(self) -> list[tuple[dace.SDFG, str]]:
-        """The array behind any views, and the arrays that it stands for in the SDFGs around this one."""
+        """The array behind any views, followed by the array that each enclosing SDFG passes for it."""
         state, edge, found = self.state, self.edge, []
         while True:
             nodes = list(_chain(state, edge))
@@ -84,9 +84,11 @@ class Operand:
         return bool(self.data == other.data and self.edge.data.subset == other.edge.data.subset)
 
     def may_share_array(self, other: Operand) -> bool:
+        """Whether two operands may lie in the same array, whichever elements they cover."""
         return self.owners[-1] == other.owners[-1] or self._may_alias(other)
 
     def may_overlap(self, other: Operand) -> bool:
+        """Whether two operands may have an element in common."""
         if self._may_alias(other):
             return True
         if self.owners[-1] != other.owners[-1]:
@@ -112,6 +114,7 @@ class Operand:
                     yield Requirement(inside, message, (first, last, size), IndexError)
 
     def _may_alias(self, other: Operand) -> bool:
+        """Whether different containers of two operands may share memory, as references and aliased arguments do."""
         arrays = [[sdfg.arrays[name] for sdfg, name in operand.owners] for operand in (self, other)]
         involved = arrays[0] + arrays[1]
         if any(isinstance(array, dace.data.Reference) and MEMORY not in array.location for array in involved):

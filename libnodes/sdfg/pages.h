@@ -14,13 +14,14 @@
 namespace libnodes::pages {
 
 constexpr std::size_t alignment = 64, huge_page = 2 << 20;
-// glibc keeps smaller blocks itself.
+// The range of sizes that are kept. glibc keeps smaller blocks itself.
 constexpr std::size_t least_kept = 16 << 20, most_kept = 256 << 20;
 
 struct alignas(alignment) Header {
   std::size_t bytes;
 };
 
+// Calls madvise on the whole huge pages within a block.
 inline void advise(Header* block, [[maybe_unused]] int advice) {
   const auto start = reinterpret_cast<std::uintptr_t>(block + 1), first = (start + huge_page - 1) / huge_page * huge_page;
   madvise(reinterpret_cast<void*>(first), (start + block->bytes - first) / huge_page * huge_page, advice);

@@ -71,11 +71,9 @@ def extent(value: Extent, names: Mapping[str, str] | None = None) -> str:
             return f"(-{_call('floor_divide', f'-{terms[0]}', terms[1])})"
         if kind in ("Max", "Min"):
             return functools.reduce(functools.partial(_call, _OF_SYMBOLS[kind]), terms)
-        return (
-            _call(_OF_SYMBOLS[kind], *terms)
-            if kind in _OF_SYMBOLS
-            else f"({(' + ' if value.is_Add else ' * ').join(terms)})"
-        )
+        if kind in _OF_SYMBOLS:
+            return _call(_OF_SYMBOLS[kind], *terms)
+        return f"({(' + ' if value.is_Add else ' * ').join(terms)})"
     renamed = {x: sympy.Symbol(names[x.name], integer=True) for x in value.free_symbols if names and x.name in names}
     return f"int64_t({cpp.index(value.xreplace(renamed))})"
 

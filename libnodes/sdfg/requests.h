@@ -15,7 +15,7 @@ struct Caller {
 
 inline thread_local Caller caller;  // jit's entry point sets it.
 
-// Sends a request and returns the answer. A request is a word for the answer, its number, a count, and that many words.
+// Sends a request and returns the answer. The request is the array {answer, number, count of words, words...}.
 template <class... Words>
 std::intptr_t ask(const void* program, int number, Words... words) {
   const Caller own = caller;

@@ -61,6 +61,7 @@ def isolate_conflict_resolution(site: Site) -> None:
 
 
 def read_from_a_copy(site: Site, operand: Operand) -> None:
+    """Make the node read a dense copy of an input."""
     _interpose(site, operand, _storage_beside(site, operand), by_map=True)
 
 
@@ -125,7 +126,7 @@ def _interpose(
         site.node.forget_window(operand.connector)
     state, edge = site.state, operand.edge
     dtype = cpp.typeclass(code.dtype) if code else operand.descriptor.dtype
-    shape = window.shape or (1,) if window else operand.shape
+    shape = (window.shape or (1,)) if window else operand.shape
     name = into or site.sdfg.add_transient("__ln_staged", shape, dtype, storage, find_new_name=True)[0]
     staged = state.add_access(name)
     whole = site.sdfg.make_array_memlet(name)
@@ -167,6 +168,12 @@ def _copy_by_map(
     code: MapCode | None,
     windowed: tuple[Operand, Window] | None = None,
 ) -> None:
+    """Add a map that copies `source` to `target`, through `code` if that is given.
+
+    `ends` holds the node and the connector before the map, and then those after it. `windowed` says which of the two
+    operands is addressed through a window.
+    """
+
     def element(operand: Operand, at: Sequence[Extent]) -> dace.Memlet:
         return operand.element([windowed[1].address(at)] if windowed and operand is windowed[0] else at)
 

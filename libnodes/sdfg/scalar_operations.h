@@ -10,7 +10,7 @@
 #if defined(__NO_SIGNED_ZEROS__) || defined(__RECIPROCAL_MATH__) || __FINITE_MATH_ONLY__
 #pragma GCC optimize("no-unsafe-math-optimizations", "no-finite-math-only", "signed-zeros", "no-reciprocal-math", "no-trapping-math")
 #endif
-// Stands before a loop whose iterations share no memory.
+// Put this macro before a loop whose iterations share no memory.
 #define LIBNODES_INDEPENDENT _Pragma("GCC ivdep")
 #else
 #define LIBNODES_INDEPENDENT

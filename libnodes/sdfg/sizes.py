@@ -12,5 +12,6 @@ def widen_symbols(sdfg: dace.SDFG) -> None:
 
 
 def narrow_sizes(sdfg: dace.SDFG) -> list[tuple[dace.SDFG, str]]:
+    """Each size symbol that has 32 bits, with the graph that declares it."""
     sizes = {str(symbol) for _, _, array in sdfg.arrays_recursive() for symbol in array.free_symbols}
     return [(x, name) for x in sdfg.all_sdfgs_recursive() for name in sizes if x.symbols.get(name) == dace.int32]

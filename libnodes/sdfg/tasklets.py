@@ -15,6 +15,7 @@ _BOOL, _FLOAT32, _FLOAT64, _INT64 = map(np.dtype, ("bool", "float32", "float64",
 
 
 def convert(value: str, source: np.dtype, target: np.dtype) -> str:
+    """Tasklet code that converts the expression `value` from one type to another."""
     if source == target:
         return value
     if source.kind == "c" and target.kind not in "cb":

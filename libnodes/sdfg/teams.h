@@ -4,7 +4,7 @@
 #if defined(__CUDACC__) || defined(__HIPCC__)
 namespace libnodes {
 
-// Combines the values of all threads of the block, always in the same order, and gives the result to each.
+// Combines the values of all threads of the block, always in the same order, and gives the result to every thread.
 template <class T, class Combine>
 __device__ __forceinline__ T across_team(T value, Combine combine) {
   constexpr int lanes = 32, words = (sizeof(T) + 3) / 4;
@@ -27,7 +27,7 @@ __device__ __forceinline__ T across_team(T value, Combine combine) {
     }
   };
   within_warp(lanes);
-  __syncthreads();  // The previous result may still be read, and no thread may go on to write what another still reads.
+  __syncthreads();  // Wait until all threads have read the previous result, and any other data that is written next.
   if (blockDim.x == lanes) return value;
   if (threadIdx.x % lanes == 0) __builtin_memcpy(of_warps[threadIdx.x / lanes], &value, sizeof value);
   __syncthreads();

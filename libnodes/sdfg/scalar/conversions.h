@@ -31,7 +31,7 @@ LIBNODES_SCALAR float rounded_to_odd(double x) {
 
 #ifdef LIBNODES_IN_VECTORS
 
-// DaCe's own conversions give the same values, but they branch and loop.
+// Converts a half to float32. DaCe's own conversions give the same values, but they branch and loop.
 template <Half T>
 LIBNODES_SCALAR float widened(T x) {
   const std::uint32_t bits = bitcast<std::uint16_t>(x);
@@ -89,6 +89,7 @@ LIBNODES_SCALAR To cast(From x) {
   else return To(x);
 }
 
+// The next half-precision number after x in the direction of `target`.
 template <Half T>
 LIBNODES_SCALAR T toward(T x, float target) {
   const float from = float(x);

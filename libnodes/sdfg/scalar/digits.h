@@ -22,7 +22,7 @@ LIBNODES_SCALAR T remainder(T a, T b) {
   return where(rest == 0, std::copysign(T(0), b), where(flipped(rest, bits_of(b)) < 0, rest + b, rest));
 }
 
-// It works from the remainder. The floor of the rounded `a / b` would make 1.0 // 0.1 equal 10.
+// The quotient is computed from the remainder. The floor of the rounded `a / b` would make 1.0 // 0.1 equal 10.
 template <Real T>
 LIBNODES_SCALAR T floor_divide(T a, T b) {
   const T rest = fmod(a, b), near = (a - rest) / b - where(flipped(rest, bits_of(b)) < 0, T(1), T(0)), whole = std::floor(near);

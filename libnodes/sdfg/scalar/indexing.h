@@ -1,11 +1,11 @@
-// What gathers and scatters need beside a formula.
+// Index checks and atomic additions for gathers and scatters.
 #pragma once
 
 #include "integers.h"
 
 namespace libnodes_scalar {
 
-// The position along an axis that an entry of an index means, or a negative number if it is out of bounds.
+// Converts an index, which counts from the end if it is negative, to a position. Returns -1 if it is out of bounds.
 template <Integer T>
 LIBNODES_SCALAR std::int64_t position(T entry, std::int64_t extent) {
   const std::uint64_t wrapped = std::uint64_t(entry) + (is_negative(entry) ? extent : 0);

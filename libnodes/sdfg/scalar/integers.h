@@ -73,6 +73,7 @@ LIBNODES_SCALAR T fmod(T a, T b) {
   return may_trap(b) ? T(0) : T(a % b);
 }
 
+// Whether C++'s quotient, which is truncated, is one more than the floor.
 template <Integer T>
 LIBNODES_SCALAR bool rounds_up(T a, T b) {
   return fmod(a, b) != 0 && is_negative(a) != is_negative(b);
@@ -112,7 +113,7 @@ LIBNODES_SCALAR Wrapping<T> common_divisor(T a, T b) {
 template <Integer T> LIBNODES_SCALAR T gcd(T a, T b) { return T(common_divisor(a, b)); }
 template <Integer T> LIBNODES_SCALAR T lcm(T a, T b) { return a == 0 ? T(0) : T(magnitude(a) / common_divisor(a, b) * magnitude(b)); }
 
-// Python's `/`. Long division goes on until the quotient has bits to spare, and the last one records any remainder.
+// Python's `/`. Long division goes on until the quotient has bits to spare, and its last bit records any remainder.
 LIBNODES_SCALAR double ratio(std::int64_t a, std::int64_t b) {
   const std::uint64_t dividend = magnitude(a), divisor = magnitude(b);
   if ((dividend | divisor) >> 53 == 0 || a == 0 || b == 0) return double(a) / double(b);

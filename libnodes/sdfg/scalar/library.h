@@ -60,7 +60,7 @@ LIBNODES_SCALAR T remainder(T a, T b) {
   return rest == 0 ? std::copysign(T(0), b) : (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-// It works from the remainder. The floor of the rounded `a / b` would make 1.0 // 0.1 equal 10.
+// The quotient is computed from the remainder. The floor of the rounded `a / b` would make 1.0 // 0.1 equal 10.
 template <Real T>
 LIBNODES_SCALAR T floor_divide(T a, T b) {
   if (b == 0) return a / b;

@@ -99,7 +99,7 @@ template <Real T> LIBNODES_SCALAR T redo(T usual, T routine, T a, T b) { return 
 
 #endif
 
-// The C library's routine of a, or of a and b, if `is_rare`, and else `usual`.
+// Returns `usual`, unless `is_rare`. Then it returns what the C library's routine gives for a, or for a and b.
 template <Real T>
 LIBNODES_SCALAR T unless(bool is_rare, T usual, Routine routine, T a, T b) {
   return redo(usual, where(is_rare, T(int(routine)), T(int(none))), a, b);

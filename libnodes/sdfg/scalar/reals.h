@@ -16,7 +16,7 @@
 
 namespace libnodes_scalar {
 
-// No compiler may fuse a product with a sum. For GCC, scalar_operations.h sees to that.
+// No compiler may fuse a product with a sum. For GCC, a pragma in scalar_operations.h forbids it.
 template <Real T>
 LIBNODES_SCALAR T multiply(T a, T b) {
 #ifdef __clang__

@@ -1,4 +1,4 @@
-// The kinds of number, and the operations that are alike for several kinds.
+// Concepts for the kinds of number, and the operations that several kinds share.
 #pragma once
 
 #ifndef __CUDACC_RTC__
