@@ -24,18 +24,16 @@ from .transformations.lift import lift
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="libnodes", description="Library nodes for DaCe.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("doctor", help="show the compilers, libraries and GPU that were found").set_defaults(
-        run=_doctor
-    )
+    command = commands.add_parser("doctor", help="show the compilers, libraries and GPU that were found")
+    command.set_defaults(run=_doctor)
     command = commands.add_parser("explain", help="show how each node of a saved SDFG would run, and why")
     command.add_argument("file", type=Path, help="an .sdfg or .sdfgz file; DaCe's own nodes are shown as if lifted")
     command.add_argument("--implementation", metavar="NAME", help="the default of libnodes.blas")
     command.add_argument("--size", action="append", type=_size, default=[], metavar="N=64", help="a symbol's value")
     command.add_argument("--json", action="store_true", help="print JSON instead of a table")
     command.set_defaults(run=_explain)
-    command = commands.add_parser("cache", help="show the cache of compiled programs")
+    command = commands.add_parser("cache", help="show or clear the cache of compiled programs")
     command.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
-    command.add_argument("--clear", action="store_true", help="remove its entries")
     command.set_defaults(run=_cache)
     _add_bench(commands.add_parser("bench", help="run suites, or the benchmarks of a file"))
     command = commands.add_parser("compare", help="say what became faster or slower between two runs of bench")
@@ -99,7 +97,7 @@ def _doctor(options: argparse.Namespace) -> int:
 
 
 def _cache(options: argparse.Namespace) -> int:
-    if options.clear or options.action == "clear":
+    if options.action == "clear":
         cache.clear()
     sizes = [entry.size for entry in cache.entries()]
     print(f"folder:  {cache.folder()} (set by {cache.FOLDER_VARIABLE})")
