@@ -13,6 +13,7 @@ __all__ = ["Axpy", "BatchedMatMul", "Dot", "Einsum", "Gemm", "Gemv", "Ger", "Mat
 
 
 def _module(name: str, **contents: Any) -> _types.ModuleType:
+    """Make a submodule with these contents, and register it so that it can be imported."""
     vars(module := _types.ModuleType(f"{__name__}.{name}")).update(contents)
     return _sys.modules.setdefault(module.__name__, module)
 

@@ -18,10 +18,12 @@ def register_environment(environment: type, name: str) -> None:
 
 
 def match_node(transformation: Any, node_class: type) -> None:
+    """Set the node class that a DaCe expansion transformation matches."""
     transformation._match_node = node_class
 
 
 def apply_expansion(transformation: Any, node: dace.nodes.LibraryNode, state: dace.SDFGState) -> None:
+    """Apply a DaCe expansion transformation to one node."""
     instance, match = transformation(), {transformation._match_node: state.node_id(node)}
     instance.setup_match(state.sdfg, state.parent_graph.cfg_id, state.block_id, match, 0)
     instance.apply(state, state.sdfg)

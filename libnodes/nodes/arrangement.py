@@ -33,13 +33,14 @@ class Arrangement:
 
     @classmethod
     def through(cls, offset: Extent, shape: Sequence[Extent], strides: Sequence[Extent]) -> Arrangement:
-        """The elements at `offset + sum(index * strides)` in memory, counted from the memlet's first."""
+        """A window onto the elements at `offset + sum(index * strides)`, counted from the memlet's first element."""
         if len(shape) != len(strides):
             raise ValueError(f"a window of shape {tuple(shape)} cannot have the strides {tuple(strides)}")
         return cls(tuple(range(len(shape))), window=Window(offset, tuple(shape), tuple(strides)).mapped(plain))
 
     @classmethod
     def plain(cls, shape: Shape) -> Arrangement:
+        """The arrangement that takes the axes of this shape as they are."""
         return cls(tuple(range(len(shape))), units=tuple(axis for axis, extent in enumerate(shape) if extent == 1))
 
     @classmethod
@@ -115,7 +116,7 @@ class Arranged:
 
     @property
     def layout(self) -> Window:
-        """Where its elements lie in memory, with or without a window of its own."""
+        """The operand's offset, shape and strides in memory, whether or not it has a window."""
         if self.window:
             return self.window
         strides, offset = [], 0
@@ -168,6 +169,7 @@ class Arranged:
         return np.moveaxis(array, used, range(len(used))).reshape(shape)
 
     def _axes(self) -> list[tuple[int | None, bool]]:
+        """For each axis that the node sees: the memlet's axis, and whether it is reversed."""
         if self.window:
             raise ValueError("the axes of a window are not those of its memlet")
         found = self.arrangement.match(self.operand.shape)

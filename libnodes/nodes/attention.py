@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import string
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,35 +15,32 @@ from ..ir import arithmetic
 from ..ir.formulas import Formula, Integer, Leaf, Load, Position, leaves, sources
 from ..ir.scores import Score
 from ..planning.attention import MAXIMUM, PRODUCT, TOTAL, Attending
-from ..planning.contraction import Shape
-from ..planning.dtypes import ALL_TYPES, REAL_FLOATS, accumulator, can_cast, promote
+from ..planning.dtypes import REAL_FLOATS, accumulator, can_cast, promote
 from ..planning.extents import Extent, Requirement, at_least, equal, substitute
 from ..planning.steps import Strided
 from ..registry.library import Library
-from ..sdfg.operand import Operand, canonical
+from ..sdfg.operand import canonical
 from ..sdfg.site import Site
 from .arrangement import Arranged
 from .formula_property import FormulaProperty, rewritten, symbols_of, text
 from .formula_types import check_types
-from .node import Node
-from .primitive import Reader, strided
-from .properties import ArrangementsProperty
+from .primitive import ArrangedNode, Reader, check_element_types, strided
 
 ATTENTION = Library("libnodes.attention")
 
 _MATRICES = {"_q": "id", "_k": "jd", "_v": "je", "_c": "ie"}
-_EMULATED_SCORES = 1 << 22  # How many the emulation holds at once.
+_EMULATED_SCORES = 1 << 22  # The most scores that `emulate` holds in memory at once.
 
 
 @dataclass(frozen=True)
 class AttentionProblem:
     attending: Attending
-    operands: dict[str, Arranged]  # By connector.
-    labels: dict[str, str]  # Of the axes of each.
+    operands: dict[str, Arranged]  # The keys are connectors.
+    labels: dict[str, str]  # The labels of each operand's axes.
     requirements: Sequence[Requirement]
 
 
-class Attention(Node):
+class Attention(ArrangedNode):
     """`_c = softmax(score(_q @ _k.mT)) @ _v`, with the softmax along the last axis. `Attending` has the exact rules.
 
     The score loads the product as `"product"`, and further inputs by their connectors. Those broadcast to the scores,
@@ -56,7 +53,6 @@ class Attention(Node):
     factor: Any = FormulaProperty(desc="What multiplies a row, if not the reciprocal of its total")
     weight_type = Property(dtype=str, allow_none=True, default=None, desc="By default that of the product and of _v")
     may_be_empty = Property(dtype=bool, default=False, desc="Whether it is no error to have no keys")
-    arrangements = ArrangementsProperty(desc="Transpositions, reversals and windows, by connector")
 
     def __init__(self, name: str, score: Formula | None = None, factor: Formula | None = None, **options: Any) -> None:
         inputs = dict.fromkeys(["_q", "_k", "_v", *_further_inputs(score, factor)])
@@ -98,15 +94,9 @@ class Attention(Node):
         attending = Attending(extents, q, k, v, output, operands, *formulas, self.may_be_empty, *proved)
         return AttentionProblem(attending, reader.operands, labels, reader.requirements)
 
-    def requirements(self, site: Site) -> Iterable[Requirement]:
-        return list(site.problem.requirements)
-
     def dtype(self, site: Site) -> np.dtype:
         attending = site.problem.attending
         return promote(x.dtype for x in (attending.q, attending.k, attending.v))
-
-    def signature(self, site: Site) -> list[tuple[Shape, np.dtype]]:
-        return [(arranged.shape, arranged.operand.dtype) for arranged in site.problem.operands.values()]
 
     def operation(self, site: Site) -> str:
         attending = site.problem.attending
@@ -114,13 +104,10 @@ class Attention(Node):
         return f"softmax({text(attending.score)}) @ _v{factor}"
 
     def flops(self, site: Site) -> Extent:
-        """Of the two products, with no tile left out."""
+        """The flops of the two products, as if no tile were skipped."""
         attending = site.problem.attending
         extents = attending.extents
         return 2 * math.prod(extents[label] for label in attending.points) * (extents["d"] + extents["e"])
-
-    def overwritten(self, site: Site) -> list[Operand]:
-        return [read for read in site.inputs.values() if read.may_overlap(site.outputs["_c"])]
 
     def emulate(self, site: Site, arrays: Mapping[str, np.ndarray], symbols: Mapping[str, Any]) -> bool:
         attending: Attending = site.problem.attending
@@ -141,7 +128,7 @@ class Attention(Node):
 def _attended(
     attending: Attending, q: np.ndarray, k: np.ndarray, v: np.ndarray, known: dict[Any, Any], symbols: Mapping[str, Any]
 ) -> np.ndarray:
-    """Some rows of the result. `known` has the operands by name, and the positions by axis."""
+    """Compute a block of rows of the result. `known` has the operands by name, and the positions by axis."""
 
     def value_of(leaf: Any) -> Any:
         if isinstance(leaf, Integer):
@@ -159,31 +146,31 @@ def _attended(
 
 
 def _further_inputs(*formulas: Formula | None) -> list[str]:
+    """The connectors that the formulas load, beside the values that the node computes itself."""
     loaded = dict.fromkeys(source for formula in formulas if formula for source in sources(formula))
     return [source for source in loaded if source not in (PRODUCT, MAXIMUM, TOTAL)]
 
 
 def _reader(site: Site, further: Sequence[str]) -> Reader:
-    """It holds the inputs, and last the output."""
+    """Check the connectors and types, and return a Reader that holds the inputs followed by the output."""
     if taken := sorted({*further} & {*_MATRICES}):
         raise ValueError(f"its formulas cannot load {', '.join(taken)}")
     inputs = ["_q", "_k", "_v", *further]
     if missing := sorted({*inputs} - {*site.inputs} | {"_c"} - {*site.outputs}):
         raise ValueError(f"nothing is connected to {', '.join(missing)}")
     if extra := sorted({*site.inputs} - {*inputs} | {*site.outputs} - {"_c"}):
-        raise ValueError(f"it has no use for {', '.join(extra)}")
+        raise ValueError(f"the node has no use for {', '.join(extra)}")
     reader = Reader(site)
     for connector in (*inputs, "_c"):
         arranged = reader.operand(connector)
-        if arranged.operand.dtype not in ALL_TYPES or arranged.operand.descriptor.dtype.veclen != 1:
-            raise TypeError(f"arrays of {arranged.operand.descriptor.dtype} are not supported")
+        check_element_types([arranged.operand])
         if connector in _MATRICES and not 2 <= len(arranged.shape) <= 2 + len(string.ascii_uppercase):
             raise ValueError(f"{connector} has the shape {arranged.shape}, but must be a matrix or a batch of them")
     return reader
 
 
 def _labels(reader: Reader, connector: str, labels: str, extents: Mapping[str, Extent]) -> str:
-    """The last of these, as many as the operand has axes. They must have these extents, or broadcast."""
+    """The last of `labels`, one for each axis of an operand. Each axis is required to match or to broadcast."""
     shape = reader.operands[connector].shape
     if len(shape) > len(labels):
         raise ValueError(f"{connector} has the shape {shape}, but may have only {len(labels)} axes")
@@ -196,6 +183,7 @@ def _labels(reader: Reader, connector: str, labels: str, extents: Mapping[str, E
 
 
 def _varying(arranged: Arranged, labels: str) -> Strided:
+    """An operand with strides only for the labels along which it varies."""
     found = strided(arranged, labels)
     axes = zip(found.strides.items(), arranged.shape)
     return replace(found, strides={label: stride for (label, stride), extent in axes if extent != 1 and stride != 0})
@@ -210,7 +198,7 @@ def _type_of_product(score: Formula, q: Strided, k: Strided) -> np.dtype:
 
 
 def _checked(formula: Formula, types: Mapping[str, np.dtype], rank: int, site: Site) -> Formula:
-    """With the graph's own symbols."""
+    """Validate a score or a factor, and return it with the graph's own symbols."""
     check_types(formula)
     if formula.dtype not in REAL_FLOATS:
         raise TypeError(f"its formulas must give a real floating-point type, not {formula.dtype}")

@@ -44,7 +44,7 @@ class Decomposer(Primitive):
         raise NotImplementedError
 
     def error(self, arrays: Arrays) -> float:
-        """How far the outputs are from being right, relative to the size of the operands."""
+        """The error of the outputs, relative to the size of the operands."""
         raise NotImplementedError
 
     def read(self, reader: Reader) -> Decomposition:

@@ -20,6 +20,8 @@ _LONGEST_TEXT = 160
 
 @dataclass(eq=False)
 class _Held:
+    """Wraps an immutable formula, since DaCe substitutes symbols by changing a property's value in place."""
+
     formula: Formula
 
     def replace(self, replacements: Mapping[Any, Any]) -> None:

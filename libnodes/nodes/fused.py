@@ -114,11 +114,9 @@ class Fused(Node):
         if found.is_conjugated or (operand.is_output and found.window):
             raise ValueError("this node cannot conjugate an operand, or write through a window")
         for axis in _spanned(found, shape):
-            sizes, message = (
-                (found.shape[leading + axis], shape[axis]),
-                f"axis {axis} of {operand.connector} has size {{}}",
-            )
-            reader.require(Requirement(equal(*sizes), f"{message}, but must match {{}}", sizes))
+            sizes = found.shape[leading + axis], shape[axis]
+            message = f"axis {axis} of {operand.connector} has size {{}}, but must match {{}}"
+            reader.require(Requirement(equal(*sizes), message, sizes))
         return found
 
     def requirements(self, site: Site) -> Iterable[Requirement]:

@@ -28,9 +28,9 @@ class Histogram(Primitive):
     Args:
         name: The node's label.
         axis: The axis along which it counts.
-        has_edges: If false, an element is the number of its bin. If true, bin i reaches from `_edges[i]` to `_edges[i +
-            1]`, and only the last bin includes its upper edge. The edges must not decrease, and elements are compared
-            in their type.
+        has_edges: If false, an element is the number of its bin. If true, bin i reaches from `_edges[i]` to
+            `_edges[i + 1]`, and only the last bin includes its upper edge. The edges must not decrease, and elements
+            are compared in the type of the edges.
     """
 
     optional: ClassVar[Collection[str]] = ("_weights",)

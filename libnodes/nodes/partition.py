@@ -55,7 +55,7 @@ class Ranked(Primitive):
         return site.inputs["_a"].dtype
 
     def flops(self, site: Site) -> Extent:
-        """The count of a sort, which is what `pure` runs."""
+        """The estimate for a full sort, which is what `pure` runs."""
         return 16 * math.prod(site.problem.traversal.extents.values())
 
     def make_valid(self, site: Site, arrays: Mapping[str, np.ndarray]) -> None:
@@ -107,7 +107,7 @@ class Partition(Ranked):
         )
 
     def _sorted_between(self, output: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-        """Sort the elements between the ranks, which gives all right partitions one form."""
+        """Sort the elements between the ranks, so that all correct partitions become equal."""
         output, ranks = (np.moveaxis(x, self.axis if x.ndim > 1 else 0, -1) for x in (output, ranks))
         output = output.astype(accumulator(output.dtype))
         ranks = np.broadcast_to(np.clip(ranks, 0, output.shape[-1] - 1), (*output.shape[:-1], ranks.shape[-1]))

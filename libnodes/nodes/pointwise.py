@@ -48,7 +48,7 @@ class Pointwise(ArrangedNode):
         *inputs, output = site.problem.operands.values()
         if all(extent == 1 for extent in site.problem.shape):
             return []  # A single point reads all its inputs before it writes.
-        return [read.operand for read in inputs if _may_overlap(read, output)]
+        return [read.operand for read in inputs if may_overlap(read, output)]
 
     def declare_reads(self, state: dace.SDFGState) -> None:
         if "_c" in self.windows:
@@ -116,6 +116,8 @@ def as_written(formula: Formula, reader: Reader, rank: int) -> Formula:
 
 
 def evaluate(formula: Formula, loaded: Mapping[Any, Any], shape: Sequence[int], symbols: Mapping[str, Any]) -> Any:
+    """Compute a formula with NumPy at every point of `shape`. `loaded` has the array for each source."""
+
     def value_of(leaf: Leaf) -> Any:
         if isinstance(leaf, Position):
             return np.indices(shape, sparse=True)[leaf.axis]
@@ -135,7 +137,8 @@ def is_same_elements(first: Arranged, second: Arranged) -> bool:
     return same(a.offset, b.offset) and all(map(same, *padded))
 
 
-def _may_overlap(first: Arranged, second: Arranged) -> bool:
+def may_overlap(first: Arranged, second: Arranged) -> bool:
+    """Whether two operands may share an element. Unlike `Operand.may_overlap`, this takes windows into account."""
     if not first.operand.may_overlap(second.operand):
         return False
     return first.operand.data != second.operand.data or not first.layout_in_array.is_apart_from(second.layout_in_array)

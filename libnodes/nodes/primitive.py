@@ -130,6 +130,7 @@ def check_element_types(operands: Iterable[Operand], allowed: Collection[np.dtyp
 
 
 def strided(arranged: Arranged, names: str | None = None) -> Strided:
+    """An operand as a Strided with the labels `names`, which are "abc..." by default."""
     tensor = arranged.tensor(labels(len(arranged.shape)) if names is None else names)
     if tensor.conjugate:
         raise ValueError("this node cannot conjugate an operand")

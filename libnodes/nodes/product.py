@@ -65,6 +65,7 @@ class Product(Node):
         raise NotImplementedError
 
     def order(self) -> Path | None:
+        """The explicit order of the pairs, or None to leave it to the planner."""
         return None
 
     def problem(self, site: Site) -> ProductProblem:
@@ -86,12 +87,12 @@ class Product(Node):
 
     def _unfold(self, site: Site) -> None:
         output = site.problem.operands[site.problem.contraction.output.name]
-        formula = folded_work.epilogue(output.operand.dtype, site.inputs.get(BIAS), self.activation)
+        code = folded_work.epilogue(output.operand.dtype, site.inputs.get(BIAS), self.activation)
         if self.bias_axis is not None:
             is_reversed = output.arrangement.axes[self.bias_axis] in output.arrangement.flipped
-            formula = replace(formula, axis=output.axes[self.bias_axis], is_reversed=is_reversed)
+            code = replace(code, axis=output.axes[self.bias_axis], is_reversed=is_reversed)
         self.arrangements = {**self.arrangements, output.operand.connector: output.arrangement}
-        rewiring.pass_through(site, output.operand, formula)
+        rewiring.pass_through(site, output.operand, code)
         self.bias_axis = self.activation = None
 
     def overwritten(self, site: Site) -> Iterable[Operand]:
@@ -172,7 +173,7 @@ class Product(Node):
             operand, known = site.inputs[connector], self.arrangements.get(connector)
             ranks = () if known else self.ranks(position, operand.shape)
             found = [(known, 0)] if known else [r for rank in ranks for r in Arrangement.readings(operand, rank)]
-            options.append([(Arranged(operand, arrangement), doubt) for arrangement, doubt in found])
+            options.append([(Arranged(operand, arrangement), penalty) for arrangement, penalty in found])
         fitting, errors = [], []
         for reading in itertools.islice(itertools.product(*options), 256):
             try:
@@ -182,13 +183,14 @@ class Product(Node):
                 errors.append(error)
                 continue
             stretched = sum(n == 1 != sizes.extents[label] for t in inputs for label, n in zip(t.labels, t.shape))
-            axes, doubts = sum(len(tensor.shape) for tensor in inputs), sum(doubt for _, doubt in reading)
-            fitting.append(((len(sizes.requirements), -axes, stretched, doubts), problem))
+            axes, penalties = sum(len(tensor.shape) for tensor in inputs), sum(penalty for _, penalty in reading)
+            fitting.append(((len(sizes.requirements), -axes, stretched, penalties), problem))
         if not fitting:
             raise errors[0]
         return min(fitting, key=lambda pair: pair[0])[1]
 
     def _problem(self, site: Site, factors: Sequence[Arranged]) -> ProductProblem:
+        """The contraction for one reading of the factors. Raises ValueError if their shapes do not fit."""
         subscripts = self.subscripts([len(factor.shape) for factor in factors])
         ((connector, written),) = site.outputs.items()
         shape = Sizes(subscripts, [factor.shape for factor in factors]).shape
@@ -254,11 +256,10 @@ def _broadcast(addend: Operand, shape: Shape) -> Arranged:
     """Arrange an addend so that it broadcasts to a result of this shape."""
     readings = Arrangement.readings(addend, min(len(addend.shape), len(shape)))
     scored = []
-    for arrangement, doubt in readings:
+    for arrangement, penalty in readings:
         arranged = Arranged(addend, arrangement)
-        scored.append(
-            ((sum(a != 1 and not same(a, b) for a, b in zip(arranged.shape[::-1], shape[::-1])), doubt), arranged)
-        )
+        mismatches = sum(a != 1 and not same(a, b) for a, b in zip(arranged.shape[::-1], shape[::-1]))
+        scored.append(((mismatches, penalty), arranged))
     best = [arranged for score, arranged in scored if score == min(score for score, _ in scored)]
     if len(best) > 1:
         shapes = " or ".join(str(arranged.shape) for arranged in best)

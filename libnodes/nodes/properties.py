@@ -97,7 +97,7 @@ class _Arrangements(dict[str, Arrangement]):
 
 
 class ArrangementsProperty(ReplacedProperty):
-    """An Arrangement for each of some connectors."""
+    """A dictionary from connectors to their arrangements. A connector may have none."""
 
     dtype = dict
 
@@ -115,7 +115,7 @@ class ArrangementsProperty(ReplacedProperty):
 
 
 def _arrangement_to_json(arrangement: Arrangement) -> dict[str, Any]:
-    """An arrangement without a window has no such key, so that stored tuning results still match."""
+    """An arrangement as JSON. The key "window" is left out if it is unused, so that stored tuning results match."""
     stored = {name: getattr(arrangement, name) for name in ("axes", "flipped", "conjugate", "units")}
     if arrangement.window:
         stored["window"] = dataclasses.asdict(arrangement.window.mapped(extent_to_json))

@@ -75,9 +75,16 @@ class Select(Primitive):
                 raise TypeError(f"an output has the type {tensor.dtype}, but must have {dtype}")
         inner = names[first:last]
         return Selection(
-            *(dict(zip(names, shape)), inner, values, target.without("#")),
-            *(strided(mask, inner), target.strides["#"], capacity, count),
-            *(self.relation, self._bound(reader, mask.operand.dtype)),
+            extents=dict(zip(names, shape)),
+            inner=inner,
+            source=values,
+            output=target.without("#"),
+            mask=strided(mask, inner),
+            step=target.strides["#"],
+            capacity=capacity,
+            count=count,
+            relation=self.relation,
+            bound=self._bound(reader, mask.operand.dtype),
         )
 
     def _item_type(self, source: Strided) -> np.dtype:

@@ -1,4 +1,4 @@
-"""The nodes of `linalg` that solve in one step. Each reads its edges as one Systems."""
+"""The nodes of `linalg` that solve or invert in one step, and Cholesky. The problem of each is a `Systems`."""
 
 from __future__ import annotations
 
@@ -37,6 +37,7 @@ class Solver(Primitive):
         return True  # It may raise, so it must run even if nothing reads its result.
 
     def sides(self, reader: Reader, order: Extent) -> Arranged | None:
+        """Read the right-hand sides, if the node has any."""
         return None
 
     def reference(self, *inputs: np.ndarray) -> np.ndarray:
@@ -129,7 +130,7 @@ class Cholesky(Solver):
         self.upper = upper
 
     def read(self, reader: Reader) -> Systems:
-        """The upper factor is the transpose of the transpose's lower factor."""
+        """Describe the work. For the upper factor, rows and columns swap: it is the transpose's lower factor."""
         systems = super().read(reader)
         return replace(systems, method="Cholesky", inner=systems.inner[:: -1 if self.upper else 1])
 

@@ -16,7 +16,7 @@ from ..nodes.arrangement import Arranged
 from ..nodes.elementwise import Elementwise
 from ..nodes.formula_property import rewritten
 from ..nodes.node import Node
-from ..nodes.pointwise import is_same_elements
+from ..nodes.pointwise import is_same_elements, may_overlap
 from ..nodes.product import Product
 from ..planning.contraction import Shape
 from ..planning.extents import same
@@ -61,10 +61,11 @@ class Assignment:
         return any(is_overwritten(load, self.store) for load in self.loads.values())
 
     def loads_from(self, array: dace.nodes.AccessNode) -> dict[Any, Arranged]:
+        """The loads that read an access node, by their sources."""
         return {source: load for source, load in self.loads.items() if end_of(load) is array}
 
     def reads_once(self, load: Arranged) -> bool:
-        """Whether a load is not broadcast, and its shape needs no run-time check."""
+        """Whether each element of a load is read at exactly one point, and its shape needs no run-time check."""
         is_proved = self.is_checked or all(map(same, load.shape, self.shape))
         return is_proved and wide_axes(load.shape) == wide_axes(self.shape)
 
@@ -131,14 +132,13 @@ def load_key(load: Arranged) -> Hashable:
     """A key that is equal for two loads if they read the same values."""
     array, layout = end_of(load), load.layout_in_array
     axes = tuple((axis, layout.shape[axis], layout.strides[axis]) for axis in wide_axes(layout.shape))
-    return array if load.operand.state.in_degree(array) else array.data, layout.offset, axes
+    version = array if load.operand.state.in_degree(array) else array.data  # Each write in the state is a new one.
+    return version, layout.offset, axes
 
 
 def is_overwritten(load: Arranged, store: Arranged) -> bool:
-    """Whether writing one element may change what is read for another."""
-    if not wide_axes(store.shape) or not load.operand.may_overlap(store.operand) or is_same_elements(load, store):
-        return False
-    return load.operand.data != store.operand.data or not load.layout_in_array.is_apart_from(store.layout_in_array)
+    """Whether storing the result of one point may change what is loaded for another point."""
+    return bool(wide_axes(store.shape)) and may_overlap(load, store) and not is_same_elements(load, store)
 
 
 def connect(node: Any, connector: str, arranged: Arranged) -> None:
@@ -167,13 +167,13 @@ def unconjugated(arranged: Arranged) -> Arranged:
 
 
 def _of_copy(site: Site) -> Assignment | None:
+    """A product as an assignment, if it only copies, transposes or conjugates its one input."""
     c = site.problem.contraction
     if len(site.inputs) != 1 or (c.alpha, c.beta) != (1, 0) or c.sizes.requirements or c.epilogue:
         return None
     source, target = c.inputs[0], c.output
-    if source.dtype != target.dtype or Counter(zip(source.labels, source.shape)) != Counter(
-        zip(target.labels, target.shape)
-    ):
+    has_same_axes = Counter(zip(source.labels, source.shape)) == Counter(zip(target.labels, target.shape))
+    if source.dtype != target.dtype or not has_same_axes:
         return None
     load, store = (unconjugated(site.problem.operands[tensor.name]) for tensor in (source, target))
     load = remapped(load, tuple(AxisOrigin(source.labels.index(label)) for label in target.labels))

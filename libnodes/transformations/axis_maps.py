@@ -1,4 +1,9 @@
-"""Maps one node's axes to another's, where both go through the same elements in different orders or directions."""
+"""Maps one node's axes to another's, where both go through the same elements in different orders or directions.
+
+If one node writes `t` and the next reads `t.T[::-1]`, the map from the writer's axes to the reader's is `(AxisOrigin(1,
+is_reversed=True), AxisOrigin(0))`. `between` finds such a map. `remapped` applies it to the writer's other operands, so
+that the reader can use them.
+"""
 
 from __future__ import annotations
 
@@ -74,11 +79,9 @@ def along(origins: Sequence[AxisOrigin | None], shape: Shape) -> Arrangement:
 def with_rank(arranged: Arranged, rank: int) -> Arranged:
     """An operand with leading axes of extent 1 added or left out, as in broadcasting."""
     spare = len(arranged.shape) - rank
-    return (
-        remapped(arranged, tuple(AxisOrigin(x) if x >= 0 else None for x in range(spare, spare + rank)))
-        if spare
-        else arranged
-    )
+    if not spare:
+        return arranged
+    return remapped(arranged, tuple(AxisOrigin(x) if x >= 0 else None for x in range(spare, spare + rank)))
 
 
 def remapped_position(position: Position, axis_map: AxisMap, shape: Shape) -> Formula:

@@ -42,6 +42,7 @@ class Uses:
         self._local: dict[str, bool] = {}
 
     def is_temporary(self, name: str) -> bool:
+        """Whether a container is a transient array or scalar that is reached only through its own access nodes."""
         array = self.sdfg.arrays[name]
         return type(array) in (Array, Scalar) and array.transient and name not in self.exposed
 
@@ -87,9 +88,9 @@ class Flow:
 
     @classmethod
     def all_of(cls, sdfg: dace.SDFG) -> Iterator[Flow]:
-        """The flow of each state, the last first.
+        """The flow of each state, from the last state to the first.
 
-        So when a state stops reading an array, its writer can be removed later.
+        In this order, a pass that removes the last read of an array still has the array's writer ahead of it.
         """
         for nested in list(sdfg.all_sdfgs_recursive()):
             uses = Uses(nested)
@@ -110,9 +111,7 @@ class Flow:
         return self._assignments[node]
 
     def is_link(self, array: AccessNode) -> bool:
-        """Whether an access node only links a writer to its readers: one edge writes it, and nothing else sees that
-        value.
-        """
+        """Whether an access node is a *link*: one edge writes it, and only its direct readers ever see that value."""
         state = self.state
         if array in self._inside or state.in_degree(array) != 1 or isinstance(array.desc(state.sdfg), View):
             return False

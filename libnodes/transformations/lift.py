@@ -48,6 +48,7 @@ def lift(sdfg: dace.SDFG) -> int:
 
 
 def lift_node(old: Any, state: dace.SDFGState) -> Node | None:
+    """Replace one of DaCe's nodes, and return the new node. Returns None if the old node stays."""
     kind = type(old)
     if not kind.__module__.startswith("dace.libraries.") or kind.__name__ not in _LIFTERS:
         return None
@@ -91,6 +92,7 @@ def lift_node(old: Any, state: dace.SDFGState) -> Node | None:
 
 
 def _exact(name: str, text: str) -> Einsum:
+    """An Einsum in which no axis broadcasts."""
     node = Einsum(name, text)
     node.exact = "".join(sorted(set(filter(str.isalpha, text))))
     return node
@@ -179,7 +181,7 @@ def _fourier(kind: type[Fourier], old: Any, state: dace.SDFGState) -> Lifted:
 
 
 def _is_same_factor(given: Any, wanted: Any) -> bool:
-    """Compare two scale factors. That of a fixed length may have been rounded."""
+    """Compare two scale factors. Numbers need only be close, since they may have been rounded."""
     given, wanted = (dace.symbolic.pystr_to_symbolic(str(x)) for x in (given, wanted))
     if given.free_symbols or wanted.free_symbols:
         return bool(sympy.nsimplify(given) == wanted)
@@ -200,7 +202,7 @@ def _sparse_product(old: Any, state: dace.SDFGState) -> Lifted:
 
 
 def _scale(product: SparseMatMul, old: Any, state: dace.SDFGState) -> None:
-    """A second node applies the coefficients of DaCe's sparse product, and takes its addend."""
+    """Add a second node after a lifted sparse product, which applies the alpha, beta and addend of DaCe's node."""
     (written,), addends = state.out_edges_by_connector(product, "_c"), [*state.in_edges_by_connector(product, "_cin")]
     for edge in addends:
         state.remove_edge(edge)

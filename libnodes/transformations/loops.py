@@ -49,6 +49,7 @@ def _within(region: Any) -> Iterator[Verdict]:
 
 
 def _transformed(loop: LoopRegion) -> list[Verdict]:
+    """Schedule a nest, and replace it if some loop gains. Raises UnreadableError if it cannot be analysed."""
     if names_an_implementation():
         raise UnreadableError("a default names an implementation")
     read, arrays = read_loop(loop), loop.sdfg.arrays
@@ -65,6 +66,7 @@ def _may_alias(data: dace.data.Data) -> bool:
 
 
 def _replace(loop: LoopRegion, read: ReadLoop, program: Program, overlapping: Any) -> None:
+    """Replace a loop by a state that holds the scheduled program as a nested SDFG."""
     sdfg, region = loop.sdfg, loop.parent_graph
     lowered = lower_scheduled(program, f"{loop.label}_transformed", (), overlapping=overlapping, names={})
     connectors = {name: lowered.names[buffer] for name, buffer in read.arguments.items()}

@@ -21,11 +21,11 @@ from .folding.outputs import addend_of, result_of
 
 
 def reuse_temporaries(sdfg: dace.SDFG) -> None:
-    """Make the writer of each such temporary write the result's array, since fresh pages cost more than arithmetic."""
+    """Make each such temporary share its result's array, since touching fresh pages costs more than arithmetic."""
     for flow in Flow.all_of(sdfg):
         order = flow.in_order()
         may_fail = any(isinstance(node, Node) and node.has_side_effects(flow.state.sdfg) for node in order)
-        later: dict[str, int] = {}  # The access nodes of each name, as a set of `flow.order`.
+        later: dict[str, int] = {}  # The access nodes of each container, as a bit set of `flow.order`.
         for node in flow.state.data_nodes():
             later[node.data] = later.get(node.data, 0) | flow.order.bit[node]
         for result in reversed(order):
@@ -49,7 +49,7 @@ def _may_be_written_early(flow: Flow, result: AccessNode, may_fail: bool) -> boo
 
 
 def _consumed(flow: Flow, result: AccessNode) -> Iterator[AccessNode]:
-    """The temporaries of which each element is last read for the same element of the result."""
+    """The temporaries that can be overwritten by the result, because each element is last read where it is stored."""
     (writer,) = flow.state.predecessors(result)
     store: Arranged | None
     if isinstance(writer, Fused):

@@ -40,6 +40,7 @@ def read(code: list[ast.stmt], output: str, dtype: np.dtype, leaf: Callable[[str
 
 
 def value_of(tree: ast.expr, leaf: Callable[[str], Formula]) -> Formula:
+    """The formula of an expression. Raises UnreadableError unless it certainly has the value of DaCe's C++."""
     value = functools.partial(value_of, leaf=leaf)
     match tree:
         case ast.Constant(number):

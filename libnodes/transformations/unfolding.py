@@ -1,4 +1,4 @@
-"""An Attention node as the products, formulas and reductions that it stands for, with arrays between them."""
+"""Unfolds an Attention node into the products, formulas and reductions that it stands for, with arrays between them."""
 
 from __future__ import annotations
 
@@ -41,7 +41,10 @@ class _Array:
 
 
 def unfold_where_slower(sdfg: dace.SDFG) -> None:
-    """On a GPU `auto` may have no kernel for a node that was folded on the host. Its parts can then be fused."""
+    """Unfold each Attention for which `auto` has no kernel, so that its parts can be fused.
+
+    That can happen to a node that was folded on the host and then moved to a GPU.
+    """
     for node, state in nodes_of(sdfg):
         site = Site(node, state)
         is_automatic = isinstance(node, Attention) and node.is_checked and named_for(site).lower() == AUTO
@@ -50,7 +53,7 @@ def unfold_where_slower(sdfg: dace.SDFG) -> None:
 
 
 def unfold_attention(site: Site, implementation: str | None = None) -> None:
-    """The new nodes are pinned to `implementation`."""
+    """Replace an Attention node by its parts, and pin them to `implementation`."""
     parts, work = _Parts(site, implementation), site.problem.attending
     points, dtype = work.points, work.score.dtype
     rows, wide = f"{work.batch}i-", accumulator(dtype)
@@ -75,6 +78,8 @@ def unfold_attention(site: Site, implementation: str | None = None) -> None:
 
 
 class _Parts:
+    """Adds the nodes that replace an Attention. Its methods refer to arrays by their keys in `arrays`."""
+
     def __init__(self, site: Site, implementation: str | None) -> None:
         self.site, self.state, self.implementation = site, site.state, implementation
         self.entry, self.storage = site.state.entry_node(site.node), _STORAGE[site.place]
@@ -113,7 +118,7 @@ class _Parts:
         return dtype
 
     def _add(self, node: Any, inputs: Mapping[str, str], result: str) -> None:
-        """Connect a new node, and give it the old one's place in the order."""
+        """Connect a new node, and give it the ordering edges of the old one."""
         state, old = self.state, self.site.node
         node.implementation, node.is_checked, node.schedule = self.implementation, True, old.schedule
         state.add_node(node)

@@ -27,7 +27,7 @@ def remove_unused(flow: Flow, arrays: Iterable[Any]) -> int:
 
 
 def _removable(flow: Flow, writer: Any) -> tuple[Any, ...]:
-    """The graph nodes that make up a writer, or none if it may raise."""
+    """The graph nodes that make up a writer, or an empty tuple if it must stay, as when it may raise."""
     if site := replaceable_site(flow.state, writer):
         checks = (
             [] if writer.is_checked else [*writer.requirements(site), *(x for y in site.operands for x in y.bounds())]

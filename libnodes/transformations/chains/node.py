@@ -61,10 +61,8 @@ def _gains_little(contraction: Contraction, written: Path) -> bool:
 
 def _is_as_written(contraction: Contraction, written: Path) -> bool:
     """Whether the stages are those that were written. A stage of one operand may be a sum that was written later."""
-    stages = paths.stages(contraction)
-    return all(len(stage.inputs) == 2 for stage in stages) and _groups(contraction) == _groups(
-        replace(contraction, path=written)
-    )
+    has_only_pairs = all(len(stage.inputs) == 2 for stage in paths.stages(contraction))
+    return has_only_pairs and _groups(contraction) == _groups(replace(contraction, path=written))
 
 
 def _groups(contraction: Contraction) -> set[frozenset[str]]:

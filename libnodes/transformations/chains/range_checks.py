@@ -57,6 +57,8 @@ def expand_in_stages(site: Site, implementation: str | None) -> str:
 
 
 class _Builder:
+    """Adds an Einsum node and a checking map for each stage of a chain."""
+
     def __init__(self, site: Site, implementation: str | None) -> None:
         self.site, self.state, self.implementation = site, site.state, implementation
         self.contraction, self.operands = site.problem.contraction, site.problem.operands
@@ -67,6 +69,7 @@ class _Builder:
         self.is_on_one_thread = is_nested and site.place is not Place.GPU
 
     def intermediate(self, stage: paths.PathStage) -> None:
+        """Add an inner stage. Its check moves the elements that are out of range into a spill array."""
         found = self._product(stage)
         size = _SPILLED_NUMBERS * math.prod(found.tensor.shape)
         kept, spill = self.state.add_access(found.memlet.data), self._temporary("spill", [size], np.dtype(np.float64))
@@ -77,6 +80,7 @@ class _Builder:
         self.arrays[stage.output.name] = _Array((kept, None), found.memlet, found.arrangement, found.tensor, spill)
 
     def result(self, stage: paths.PathStage) -> None:
+        """Add the last stage. Its check applies alpha, and writes the output directly if nothing else remains to do."""
         c, found = self.contraction, self._product(stage)
         output, alpha = self.operands[c.output.name], _coefficient(c.alpha, c.dtype)
         is_direct = not (c.output.conjugate or output.window) and c.output.dtype == c.dtype
@@ -122,6 +126,7 @@ class _Builder:
     def _add_check(
         self, stage: paths.PathStage, found: _Array, function: str, argument: str, outputs: Mapping[str, Any]
     ) -> None:
+        """Add a map that calls `function` of range_checks.h on each element of the stage's result, `found`."""
         labels, summed = found.tensor.labels, stage.summed
         inputs = {"__found": (*found.end, self._element(found.memlet.data, labels))}
         factors = []

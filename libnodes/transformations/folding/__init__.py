@@ -19,7 +19,7 @@ _KINDS: tuple[type[Fold], ...] = (FoldAttention, FoldCopy, FoldEpilogue, FoldCoe
 
 
 def fold(sdfg: dace.SDFG) -> int:
-    """Apply all the kinds to a simplified graph until none applies; return how often."""
+    """Apply all folds to a simplified graph until none matches. Returns the number of folds that were applied."""
     count = 0
     for flow in Flow.all_of(sdfg):
         while folded := next(filter(None, (_sweep(flow, kind) for kind in _KINDS)), 0):
@@ -28,7 +28,7 @@ def fold(sdfg: dace.SDFG) -> int:
 
 
 def _sweep(flow: Flow, kind: type[Fold]) -> int:
-    """Once over the state: starting again after each edit would take quadratic time."""
+    """Apply one kind of fold in one pass over a state. Restarting after each edit would take quadratic time."""
     count = 0
     for node in flow.in_order():
         if isinstance(node, dace.nodes.AccessNode) and node in flow.state.nx and (edit := kind.edit_at(flow, node)):

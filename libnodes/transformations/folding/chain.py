@@ -1,4 +1,4 @@
-"""A product of products, as one network."""
+"""Folds a product of products into one network, whose order can then be chosen by cost."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ from .link import Edit, Fold, Link, operand_of
 from .outputs import result_of
 from .ranges import is_ordinary
 
-_MOST_FACTORS = 10  # The search for an order is exact and quick up to here.
+_MOST_FACTORS = 10  # Up to this many factors, the search for an order is exact and quick.
 
-_Factor = tuple[str, Arranged]  # With its labels.
+_Factor = tuple[str, Arranged]  # A factor's labels, and the operand.
 
 
 class FoldChain(Fold):
@@ -69,7 +69,7 @@ class FoldChain(Fold):
 
 
 def can_check_range(site: Site) -> bool:
-    """Whether a Chain could stand for the product, and check it."""
+    """Whether a Chain could replace a product, and check its result for overflow and underflow."""
     c = site.problem.contraction
     if not isinstance(site.node, Chain) and (len(c.inputs) > 2 or c.path):
         return False
@@ -79,7 +79,7 @@ def can_check_range(site: Site) -> bool:
 
 
 def as_rescaled_chain(flow: Flow, site: Site) -> None:
-    """For a product whose alpha now holds the scaling of a factor."""
+    """Turn a product whose alpha has absorbed the scaling of a factor into a Chain, which checks the result's range."""
     node = site.node
     if not isinstance(node, Chain):
         node = _replace(site, _factors(site, site.problem.contraction.inputs), Chain)
@@ -112,6 +112,7 @@ def _may_join(link: Link, first: Site, second: Site) -> bool:
 
 
 def _is_stretched(c: Contraction) -> bool:
+    """Whether the output has an axis that no factor has, so that the product is broadcast along it."""
     return not set(c.output.spanned) <= {label for tensor in c.inputs for label in tensor.spanned}
 
 
@@ -124,13 +125,14 @@ def _factors(site: Site, tensors: Sequence[Tensor]) -> list[_Factor]:
 
 
 def _written(site: Site) -> Path:
+    """The order of a product's pairs as the program wrote it."""
     if isinstance(site.node, Chain):
         return tuple(site.node.written)
     return (tuple(range(len(site.problem.contraction.inputs))),)
 
 
 def _replace(site: Site, factors: Sequence[_Factor], kind: type[Einsum]) -> Einsum:
-    """Add a node that does what the site's does, but with these factors."""
+    """Add a node like the site's, but with these factors. The caller removes the old node."""
     old, state = site.node, site.state
     text = f"{','.join(labels for labels, _ in factors)}->{site.problem.contraction.output.labels}"
     node = kind(old.name, text, alpha=old.alpha, beta=old.beta)

@@ -1,4 +1,4 @@
-"""Scalings and additions around a product, as its alpha and beta."""
+"""Folds the scalings and additions around a product into its alpha and beta."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from .outputs import Redirection, axis_map_to_result, can_add, result_of, set_ad
 from .ranges import is_moderate, is_ordinary
 from .sums import Sum, as_sum
 
-_LEAST_SHRINKAGE = (
-    4  # Of a result against a scaled factor. Below it, checking the one costs as much as scaling the other.
-)
+# A scaled factor must be this many times larger than the result. Otherwise the range check of the result costs as much
+# as the scaling that it saves.
+_LEAST_SHRINKAGE = 4
 
 
 class FoldCoefficients(Fold):
@@ -41,7 +41,7 @@ class FoldCoefficients(Fold):
 
 
 def feeds_only_formulas(flow: Flow, reader: Assignment) -> bool:
-    """Whether fusion can merge it into what follows, which then costs no pass of its own."""
+    """Whether only formulas read an assignment's result. Fusion can then merge it into them, at no extra pass."""
     result = end_of(reader.store)
     readers = flow.state.successors(result)
     are_formulas = (not isinstance(node, Product) and flow.assignment(node) for node in readers)
@@ -49,10 +49,12 @@ def feeds_only_formulas(flow: Flow, reader: Assignment) -> bool:
 
 
 def _after(link: Link, site: Site, reader: Assignment, terms: Sum) -> Edit | None:
+    """The edit that folds a scaling of the product's result, and at most one addition to it, or None."""
     flow, node, dtype = link.flow, site.node, reader.formula.dtype
     own = reader.loads_from(link.array)
     added = [source for source in terms if source not in own]
-    if node.has_folds or len(own) != 1 or len(added) > (node.beta == 0):
+    most_added = 1 if node.beta == 0 else 0  # A product has only one addend.
+    if node.has_folds or len(own) != 1 or len(added) > most_added:
         return None
     scale = terms[next(iter(own))]
     alpha, beta = scale * node.alpha, terms[added[0]] if added else scale * node.beta
@@ -79,6 +81,7 @@ def _after(link: Link, site: Site, reader: Assignment, terms: Sum) -> Edit | Non
 
 
 def _before(link: Link, site: Site, writer: Assignment, terms: Sum) -> Edit | None:
+    """The edit that folds a scaling of one of the product's inputs, or None."""
     connector = link.read.dst_conn
     if connector == BIAS or not (connector in site.node.factors(site) or site.node.beta != 0):
         return None
@@ -90,7 +93,10 @@ def _before(link: Link, site: Site, writer: Assignment, terms: Sum) -> Edit | No
 
 
 def _of_factor(link: Link, site: Site, writer: Assignment, factor: Arranged, scale: complex) -> Edit | None:
-    """Without its scaling the factor may make the sum overflow or vanish, so the result has to be checked."""
+    """The edit that moves the scaling of a factor into alpha, or None.
+
+    The unscaled factor may make the sum overflow or underflow, so the result then needs a range check.
+    """
     output, alpha = result_of(site), site.node.alpha * scale
     if not is_moderate(alpha, factor.operand.dtype) or not link.may_delay([factor.operand], output.operand):
         return None
@@ -125,10 +131,12 @@ def _of_addend(link: Link, site: Site, writer: Assignment, addend: Arranged, sca
 
 
 def _is_better_fused(flow: Flow, reader: Assignment, addend: Arranged) -> bool:
-    """As beta it would first have to be copied into the result, unless it lies there or can; see reuse.py."""
+    """Whether an addition is cheaper fused with the formulas after it than folded into beta.
+
+    With beta the addend must first be copied into the result, unless it is there already or reuse.py can put it there.
+    """
     array = end_of(addend)
     is_consumed = flow.uses.is_private(array.data) and flow.state.out_degree(array) == 1
-    is_in_place = addend.operand.shape == reader.store.operand.shape and is_consumed
-    return not (is_in_place or addend.operand.is_same_memory(reader.store.operand)) and feeds_only_formulas(
-        flow, reader
-    )
+    is_reusable = addend.operand.shape == reader.store.operand.shape and is_consumed
+    needs_copy = not (is_reusable or addend.operand.is_same_memory(reader.store.operand))
+    return needs_copy and feeds_only_formulas(flow, reader)

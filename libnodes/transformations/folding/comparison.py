@@ -1,4 +1,4 @@
-"""A comparison with one number, as the test of the selections that it feeds."""
+"""Folds a comparison with one number into the selections and counts that read its mask."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class _Test:
 
 @dataclass(frozen=True)
 class _Reading:
-    """A use of the mask, and how its node would see the compared array."""
+    """One use of the mask, with the arrangement in which its node would read the compared array instead."""
 
     mask: Operand
     arrangement: Arrangement
@@ -100,7 +100,7 @@ def _test_in(flow: Flow, mask: AccessNode) -> _Test | None:
 
 
 def _readings(flow: Flow, mask: AccessNode, test: _Test) -> list[_Reading]:
-    """All uses of the mask, if it is only counted and selected by."""
+    """All uses of the mask, or an empty list unless only selections and counts read it."""
     accesses = flow.uses.accesses[mask.data]
     if any(node is not mask and (state is flow.state or state.in_degree(node)) for node, state in accesses.items()):
         return []
@@ -127,12 +127,12 @@ def _is_count(state: dace.SDFGState, node: Any) -> bool:
 
 
 def _stays_the_same(flow: Flow, test: _Test, readings: list[_Reading]) -> bool:
-    """Whether each reader of the mask would find the compared array as the comparison does."""
+    """Whether the compared array keeps its value from the comparison until the last use of the mask."""
     state, source, read = flow.state, end_of(test.compared), test.compared.operand
     if read.views:
         return False
     if state.out_degree(source) == 1 and flow.is_link(source) and flow.assignment(*state.predecessors(source)):
-        return False  # Fusion spares that array, which is larger than the mask.
+        return False  # Fusion avoids storing the compared array, which is larger than the mask.
     window, region = test.compared.window, state.parent_graph
     passed, symbols = [state], {*read.edge.data.free_symbols, *(window.symbols if window else ())}
     while not {reading.mask.state for reading in readings} <= set(passed):
@@ -154,7 +154,7 @@ def _stays_the_same(flow: Flow, test: _Test, readings: list[_Reading]) -> bool:
 
 
 def _compute_bound(flow: Flow, test: _Test) -> AccessNode:
-    """It is kept beside the mask, where the selections will read it."""
+    """Add a node that computes the bound into a scalar on the mask's device, and return that scalar."""
     state, mask = flow.state, test.writer.store.operand
     storage = dace.StorageType.GPU_Global if mask.on_gpu else dace.StorageType.Default
     dtype = cpp.typeclass(test.bound.dtype)
@@ -171,6 +171,7 @@ def _compute_bound(flow: Flow, test: _Test) -> AccessNode:
 
 
 def _rewire(reading: _Reading, test: _Test, compared: AccessNode, bound: AccessNode) -> None:
+    """Make one use of the mask read the compared array and the bound instead. A count becomes a Select."""
     state, edge = reading.mask.state, reading.mask.edge
     node = edge.dst
     state.remove_edge(edge)
@@ -182,10 +183,8 @@ def _rewire(reading: _Reading, test: _Test, compared: AccessNode, bound: AccessN
         state.remove_node(node)
         node = count
     node.relation, node.arrangements = test.relation, {**node.arrangements, "_mask": reading.arrangement}
-    node.folded, node.is_checked = (
-        [*node.folded, f"the comparison {test.relation}"],
-        node.is_checked and test.writer.is_checked,
-    )
+    node.folded = [*node.folded, f"the comparison {test.relation}"]
+    node.is_checked = node.is_checked and test.writer.is_checked
     node.add_in_connector("_bound")
     state.add_edge(compared, None, node, "_mask", copy.deepcopy(test.compared.operand.edge.data))
     state.add_edge(bound, None, node, "_bound", dace.Memlet(f"{bound.data}[0]"))

@@ -1,4 +1,4 @@
-"""A copy of a node's result as the node's own output, and a copy of a factor as the factor."""
+"""Removes a copy after a node, by writing to the copy's target, and a copy before a product, by reading its source."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _of_result(link: Link) -> Edit | None:
         and writer.has_side_effects(site.sdfg)
         and not flow.uses.is_private(copy.store.operand.data)
     ):
-        return None  # A node that fails has written a part of its output.
+        return None  # A node that fails may have written a part of its output, which must not be visible.
     redirection = Redirection.of(flow, site, copy, axis_map_to_result(result_of(site), copy))
     if not redirection:
         return None

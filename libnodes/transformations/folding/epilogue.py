@@ -1,4 +1,4 @@
-"""A bias and an activation after a product, as its epilogue."""
+"""Folds a bias and an activation after a product into the product's epilogue."""
 
 from __future__ import annotations
 
@@ -48,22 +48,25 @@ class FoldEpilogue(Fold):
 class _Tail:
     """Elementwise work that turns a product's result, and at most one vector, into one array."""
 
-    steps: tuple[Assignment, ...]  # The last writes that array.
-    axis_map: AxisMap  # From the axes of the last to the product's.
+    steps: tuple[Assignment, ...]  # The last step writes that array.
+    axis_map: AxisMap  # Maps the last step's axes to the product's.
     formula: Formula
-    vector: Arranged | None  # Along the product's axes.
+    vector: Arranged | None  # It is arranged along the product's axes.
 
 
 @dataclass
 class _Known:
-    """The arrays that follow from the product's result so far, with their formulas, along the product's axes."""
+    """The arrays so far that are computed from the product's result, with their formulas, along the product's axes."""
 
     arrays: dict[AccessNode, tuple[Arranged, Formula]]
     steps: list[Assignment] = field(default_factory=list)
     vector: Arranged | None = None
 
     def take(self, flow: Flow, step: Assignment) -> _Tail | None:
-        """Add a step, unless it reads anything else, or any of these other than element for element."""
+        """Add a step, and return the tail that ends with it.
+
+        Returns None unless the step reads the known arrays element for element, and beside them at most the one vector.
+        """
         axis_maps = {
             axis_map_to_result(arranged, step) for array, (arranged, _) in self.arrays.items() if step.loads_from(array)
         }
@@ -78,26 +81,24 @@ class _Known:
             for source, load in step.loads.items()
         }
         formula = rewritten(step.formula, lambda leaf: values[leaf.source] if isinstance(leaf, Load) else leaf)
-        self.arrays[end_of(step.store)], self.vector = (
-            (remapped(step.store, axis_map), formula),
-            next(iter(others), None),
-        )
+        self.arrays[end_of(step.store)] = remapped(step.store, axis_map), formula
+        self.vector = next(iter(others), None)
         self.steps.append(step)
         return _Tail(tuple(self.steps), axis_map, formula, self.vector)
 
     def readers(self, flow: Flow) -> list[object]:
-        """Those that have not been taken."""
+        """The nodes that read a known array and have not been taken as steps."""
         taken = {node for step in self.steps for node in step.nodes}
         return [node for array in self.arrays for node in flow.state.successors(array) if node not in taken]
 
     def _is_pending(self, flow: Flow, load: Arranged) -> bool:
-        """Whether it is no vector, or itself follows from the product."""
+        """Whether a load cannot be the bias, because it is not a vector or itself depends on the product."""
         result = next(iter(self.arrays))
         return len(wide_axes(load.shape)) != 1 or bool(flow.order.after[result] & flow.order.bit.get(end_of(load), 0))
 
 
 def _tails(flow: Flow, site: Site) -> Iterator[_Tail]:
-    """From the shortest on. Nothing else reads the arrays inside one."""
+    """The tails of a product, shortest first. No other node reads the intermediate arrays of a tail."""
     result = result_of(site)
     known = _Known({end_of(result): (result, Load(PRODUCT, result.operand.dtype))})
     while len(known.steps) < _MOST_STEPS and all(map(flow.is_link, known.arrays)):
@@ -138,7 +139,7 @@ def _edit(flow: Flow, site: Site, tail: _Tail, layer: Layer) -> Edit | None:
 
 
 def _is_bias(flow: Flow, bias: Arranged, output: Arranged, tail: _Tail) -> bool:
-    """A product reads its bias forwards."""
+    """Whether the product can take a vector as its bias. It reads that forwards, on the output's device."""
     operand = bias.operand
     if bias.window or bias.arrangement.flipped or output.arrangement.flipped or operand.may_share_array(output.operand):
         return False

@@ -1,4 +1,4 @@
-"""Lets a product read what the writer of one of its inputs reads."""
+"""Lets a product bypass the writer of one of its inputs, and read that writer's source."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .link import Link, operand_of
 
 
 def bypassing_load(link: Link, site: Site, writer: Assignment) -> Arranged | None:
-    """The writer's only load, as the product would have to see it in place of the link."""
+    """The writer's only load, arranged so that the product can read it in place of the link. None if it cannot."""
     (load, *others), seen = writer.loads.values(), operand_of(site, link.read.dst_conn)
     axis_map = between(writer.store, seen)
     if others or axis_map is None or not writer.reads_once(load) or load.operand.on_gpu != seen.operand.on_gpu:

@@ -38,6 +38,7 @@ class Layer:
 
 
 def as_layer(formula: Formula) -> Layer | None:
+    """Read a formula of PRODUCT and VECTOR as a layer, or return None if it is not one."""
     if not isinstance(formula, Apply) or formula.size > _MOST_OPERATIONS:
         return None
     return _as_layer(formula)
@@ -57,7 +58,7 @@ def _as_layer(formula: Formula) -> Layer | None:
 
 
 def _value(formula: Formula, argument: Formula) -> Any:
-    """As a function of the argument, or None if it is more than that."""
+    """A formula as a SymPy function of its part `argument`, or None if it also depends on anything else."""
     if formula == argument:
         return _X
     if isinstance(formula, Constant):
@@ -66,12 +67,13 @@ def _value(formula: Formula, argument: Formula) -> Any:
         return None
     values = [_value(x, argument) for x in formula.arguments]
     value = None if None in values else _OPERATIONS[formula.operation](*values)
-    # Steps that cancel are there for their rounding or their NaN.
+    # Steps that cancel in algebra, as in `x + c - c`, still round or give NaN, so they must not be dropped.
     cancels = value is not None and (value == _X or value.is_number) and not all(x.is_number for x in values)
     return None if cancels else value
 
 
 def _name(value: Any, dtype: np.dtype) -> str | None:
+    """The name of the activation that a SymPy function of x equals, or None."""
     if value in (_MAXIMUM(_X, 0), _MAXIMUM(0, _X)):
         return "relu"
     match list(value.atoms(_TANH)) if value is not None else []:

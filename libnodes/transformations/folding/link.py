@@ -1,4 +1,4 @@
-"""What every fold removes: an array between a node and the work around it."""
+"""The base of the folds. Each fold removes a link, which is an array between a node and the work before or after it."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ class Link:
 
     flow: Flow
     array: dace.nodes.AccessNode
-    written: Any  # The two edges.
-    read: Any
+    written: Any  # The edge from the writer.
+    read: Any  # The edge to the reader.
 
     @classmethod
     def at(cls, flow: Flow, array: dace.nodes.AccessNode) -> Link | None:
@@ -43,7 +43,7 @@ class Link:
         return cls(flow, array, *state.in_edges(array), *state.out_edges(array))
 
     def site(self, node: Any, kind: Any) -> Site | None:
-        """Of the writer or the reader, if it is a sound node of this kind."""
+        """The site of the link's writer or reader, if that is a replaceable node of the class `kind`."""
         return replaceable_site(self.flow.state, node) if isinstance(node, kind) else None
 
     def may_delay(self, reads: Iterable[Operand], output: Operand | None) -> bool:
@@ -51,7 +51,7 @@ class Link:
 
 
 class Fold(SingleStateTransformation):
-    """Matches the temporary between the two parts that it joins."""
+    """The base class of the folds. As a DaCe transformation, a fold matches the temporary that it would remove."""
 
     temporary = PatternNode(dace.nodes.AccessNode)
 
@@ -61,7 +61,7 @@ class Fold(SingleStateTransformation):
 
     @staticmethod
     def edit(link: Link) -> Edit | None:
-        """What folds it, if it can be folded."""
+        """A function that applies the fold at a link, or None if the fold does not apply there."""
         raise NotImplementedError
 
     @classmethod
@@ -78,13 +78,13 @@ class Fold(SingleStateTransformation):
 
 
 def may_delay(flow: Flow, array: dace.nodes.AccessNode, reads: Iterable[Operand], output: Operand | None) -> bool:
-    """Whether what the array's writer reads is still the same when its reader runs, and is not what that writes."""
+    """Whether the inputs `reads` of an array's writer are unchanged while its reader runs and writes `output`."""
     reads = list(reads)
     return not (output and any(read.may_share_array(output) for read in reads)) and flow.may_delay(reads, array)
 
 
 def with_constants(flow: Flow, node: Any, depth: int = _MOST_STEPS_TO_A_CONSTANT) -> Assignment | None:
-    """What a node or a map computes, with the numbers that reach it through scalars."""
+    """The assignment of a node or a map, with the constants that it reads through scalars inlined."""
 
     def writer_of(array: dace.nodes.AccessNode) -> Assignment | None:
         is_number = flow.state.sdfg.arrays[array.data].total_size == 1 and flow.uses.is_private(array.data)

@@ -1,4 +1,4 @@
-"""Lets a node write what the reader of its result writes, and gives a product its addend."""
+"""Lets a node write directly to the output of its result's reader, and gives a product its addend."""
 
 from __future__ import annotations
 
@@ -16,13 +16,15 @@ from .link import may_delay, operand_of
 
 @dataclass(frozen=True)
 class Redirection:
+    """A planned change of a node's output to the array that the reader of its result writes."""
+
     site: Site
-    axis_map: AxisMap  # From the reader's axes to the node's.
+    axis_map: AxisMap  # Maps the reader's axes to the node's.
     output: Arranged
 
     @classmethod
     def of(cls, flow: Flow, site: Site, reader: Assignment, axis_map: AxisMap | None) -> Redirection | None:
-        """None if the node cannot write there."""
+        """Plan the redirection, or return None if the node cannot write to the reader's output."""
         own, store = result_of(site), reader.store
         if (
             axis_map is None
@@ -42,7 +44,7 @@ class Redirection:
         return found if is_safe and flow.may_delay(site.inputs.values(), end_of(own)) else None
 
     def apply(self, flow: Flow) -> None:
-        if addend := addend_of(self.site):  # Without an arrangement of its own it would follow the output's.
+        if addend := addend_of(self.site):  # Without its own arrangement, an addend would follow the new output's.
             set_addend(flow, self.site, addend)
         edge = result_of(self.site).operand.edge
         self.site.state.remove_edge(edge)
@@ -50,18 +52,19 @@ class Redirection:
 
 
 def result_of(site: Site) -> Arranged:
+    """The output as the node sees it."""
     return next(arranged for arranged in site.problem.operands.values() if arranged.operand.is_output)
 
 
 def axis_map_to_result(result: Arranged, reader: Assignment) -> AxisMap | None:
-    """From a reader's axes to those of the result, if it reads each element of that at one point."""
+    """The map from a reader's axes to those of a result, or None unless it reads each element at exactly one point."""
     loads = reader.loads_from(end_of(result)).values()
     axis_maps = {between(load, result) if reader.reads_once(load) else None for load in loads}
     return axis_maps.pop() if len(axis_maps) == 1 else None
 
 
 def addend_of(site: Site) -> Arranged | None:
-    """Along the result's axes, if the node is a product that reads one through an edge."""
+    """A product's addend along the result's axes, or None if the node reads no addend through an edge."""
     if not isinstance(site.node, Product) or site.node.beta == 0:
         return None
     found = [operand_of(site, name) for name in site.inputs.keys() - {*site.node.factors(site), BIAS}]
@@ -69,7 +72,7 @@ def addend_of(site: Site) -> Arranged | None:
 
 
 def can_add(addend: Arranged, output: Arranged) -> bool:
-    """Whether a product can read the one while it writes the other."""
+    """Whether a product can read this addend while it writes this output."""
     operand = addend.operand
     if addend.window or operand.on_gpu != output.operand.on_gpu:
         return False

@@ -1,4 +1,4 @@
-"""The numbers that may become a product's alpha or beta."""
+"""Decides which numbers may become a product's alpha or beta."""
 
 from __future__ import annotations
 
@@ -9,13 +9,16 @@ from ...planning.contraction import Coefficient
 
 
 def is_moderate(alpha: Coefficient, dtype: np.dtype) -> bool:
-    """A library may apply alpha to a factor and not to the sum, so an extreme one could make that factor vanish."""
+    """Whether alpha is far from the limits of a type.
+
+    A library may apply alpha to a factor instead of the sum, and an extreme alpha could make that factor underflow.
+    """
     most = float(np.finfo(dtype).max) ** (1 / 8)
     return _is_between(alpha, 1 / most, most)
 
 
 def is_ordinary(coefficient: Coefficient, dtype: np.dtype) -> bool:
-    """Zero would hide a NaN, and the type must hold the number."""
+    """Whether a coefficient is a normal number of a type. Zero is excluded, since it would hide a NaN."""
     return _is_between(coefficient, float(np.finfo(dtype).tiny), float(np.finfo(dtype).max))
 
 

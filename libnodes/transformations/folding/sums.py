@@ -13,7 +13,10 @@ _MOST_PARTS = 16
 
 
 def as_sum(formula: Formula) -> Sum | None:
-    """None unless each source occurs once, in the formula's own type. A symbol is no coefficient: it may be zero."""
+    """The coefficient of each source, or None unless the formula is such a sum with each source once and no cast.
+
+    A symbol does not count as a coefficient, since it may be zero.
+    """
     return _read(formula) if len(parts_of(formula)) <= _MOST_PARTS else None
 
 
@@ -34,7 +37,7 @@ def _read(formula: Formula) -> Sum | None:
 
 
 def _scaled(formula: Formula, factor: complex) -> Sum | None:
-    """The terms of a sum may be much larger than the sum, so they are not scaled up."""
+    """A sum times a factor. Several terms are never scaled up, since they may overflow where their sum does not."""
     terms = _read(formula)
     if not terms or (len(terms) > 1 and abs(factor) > 1):
         return None

@@ -19,6 +19,7 @@ _MOST_ON_THE_STACK = 512  # The most bytes in an array on the stack.
 
 
 def allocate(sdfg: dace.SDFG, context: Context) -> None:
+    """Give memory to the results and temporaries that DaCe cannot allocate, and choose the lifetimes of the others."""
     users: dict[tuple[dace.SDFG, str], set[dace.SDFGState]] = defaultdict(set)
     for node, state in sdfg.all_nodes_recursive():
         if isinstance(node, dace.nodes.AccessNode):
@@ -73,6 +74,7 @@ def _as_reference(buffer: Buffer, containers: Containers) -> None:
 
 
 def _by_the_caller(buffer: Buffer, state: dace.SDFGState, containers: Containers, context: Context) -> None:
+    """Make the program ask its caller for a result's memory, once the result's shape is known."""
     _as_reference(buffer, containers)
     code = TaskletWriter(containers)
     code.point(buffer, code.ask(len(context.requests), [code.integer(extent) for extent in buffer.shape]))
@@ -81,6 +83,7 @@ def _by_the_caller(buffer: Buffer, state: dace.SDFGState, containers: Containers
 
 
 def _from_blocks(buffer: Buffer, state: dace.SDFGState, containers: Containers) -> None:
+    """Make a temporary take its memory at run time from a `Blocks` of blocks.h."""
     sdfg, aliases, on_gpu = containers.sdfg, containers.memory.aliases, containers.is_on_device(buffer)
     _as_reference(buffer, containers)
     kind = dace.opaque(f"libnodes::Blocks<libnodes::{'Gpu' if on_gpu else 'Host'}Memory>")

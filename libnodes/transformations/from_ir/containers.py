@@ -47,6 +47,7 @@ class Containers:
         self.given, self.is_nested, self.in_kernel = given, is_nested, is_nested and memory.on_gpu
 
     def name(self, buffer: Buffer) -> str:
+        """The name of a buffer's container, which is added to the graph when it is first asked for."""
         name = self.symbols.name(buffer)
         # DaCe would take such a name for a result of the nested graph.
         if self.is_nested and name.startswith("__return"):
@@ -96,10 +97,7 @@ class Containers:
         return self.extent(math.prod(Larger(0, n) if is_early and not x else n for n, x in zip(buffer.shape, is_safe)))
 
     def _stride(self, stride: Extent) -> Extent:
-        """Convert a stride.
-
-        A descriptor cannot hold a negative number, so that becomes a symbol with a constant value.
-        """
+        """Convert a stride. A descriptor cannot hold a negative number, so the caller passes that as a symbol."""
         if not is_fixed(stride) or stride >= 0:
             return self.extent(stride)
         self.symbols.constants[name := f"__ir_minus_{-stride}"] = int(stride)
@@ -110,6 +108,7 @@ class Containers:
         return self.sdfg.make_array_memlet(self.name(buffer))
 
     def operand(self, view: View) -> tuple[dace.Memlet, Arrangement]:
+        """The memlet and the arrangement for a view. Any view but a slice becomes a window on the whole buffer."""
         if not is_slice_of_array(view):
             shape, strides = ([self.extent(x) for x in part] for part in (view.shape, view.strides))
             return self.whole(view.buffer), Arrangement.through(self.extent(view.offset), shape, strides)

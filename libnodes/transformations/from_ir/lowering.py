@@ -98,10 +98,7 @@ def lower_scheduled(
 
 
 def names_an_implementation() -> bool:
-    """Whether any default is other than `auto`.
-
-    Then no node may be rewritten, since it must run or be measured as asked.
-    """
+    """Whether any default is other than `auto`. Nodes must then run or be tuned as written, and not be rewritten."""
     return any(default and default.name.lower() != AUTO for _, default in defaults_key())
 
 

@@ -50,6 +50,7 @@ def _dense_like(view: View) -> View:
 
 
 def fill(state: dace.SDFGState, containers: Containers, batch: Sequence[Batched]) -> None:
+    """Add a node to the state for each operation of a batch."""
     dataflow = _Dataflow(state, containers)
     for work in batch:
         if isinstance(work, Allocate):
@@ -76,6 +77,8 @@ def is_permutation(work: Compute) -> bool:
 
 
 class _Dataflow:
+    """Adds nodes to a state, and connects each input to the latest access node of its buffer."""
+
     def __init__(self, state: dace.SDFGState, containers: Containers) -> None:
         self.state, self.containers = state, containers
         self.fresh: set[Buffer] = set()  # The buffers that are allocated for this state.
@@ -133,10 +136,7 @@ class _Dataflow:
 
 
 def add_access(state: dace.SDFGState, name: str) -> dace.nodes.AccessNode:
-    """Add an access node.
-
-    This avoids the walk up Python's stack by which DaCe's method gives each node a source line.
-    """
+    """Add an access node. Unlike DaCe's method, this does not walk Python's stack to find a source line."""
     state.add_node(node := dace.nodes.AccessNode(name))
     return node
 

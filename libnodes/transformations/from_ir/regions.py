@@ -87,7 +87,11 @@ def fill_graph(context: Context, containers: Containers, body: Sequence[Operatio
 
 
 class _RegionLowering:
-    """Lowers one region. `derived` has the derived symbols that are valid here, and `jumps` how to leave each block."""
+    """Lowers one region.
+
+    `derived` holds the derived symbols that are valid here. `jumps` has the class of DaCe's block that leaves each
+    enclosing block of the ir.
+    """
 
     def __init__(
         self,
@@ -125,7 +129,10 @@ class _RegionLowering:
                 self._derive(extents_of(loop))
                 self.batcher.finish()
                 self._forget(defined_in([loop]))
-                self._map(loop) if loop.is_parallel else self._loop(operation, loop)
+                if loop.is_parallel:
+                    self._map(loop)
+                else:
+                    self._loop(operation, loop)
             case Block(body):
                 self.jumps = {**self.jumps, operation: ContinueBlock}
                 for inner in body:
@@ -152,6 +159,7 @@ class _RegionLowering:
     # Symbols and conditions.
 
     def _derive(self, extents: Sequence[Extent]) -> None:
+        """Assign the derived symbols of these extents, unless they are already valid here."""
         for derived in (x for extent in extents for x in self.symbols.derived_in(extent)):
             if derived not in self.derived:
                 self.derived.add(derived)
@@ -162,6 +170,7 @@ class _RegionLowering:
         self.blocks.assign(self.containers.extent(symbol).name, code, read)
 
     def _forget(self, changed: Sequence[sympy.Symbol]) -> None:
+        """Invalidate the derived symbols that depend on symbols that have changed."""
         self.derived = {derived for derived in self.derived if symbols_in(derived).isdisjoint(changed)}
 
     def _define(self, define: Define) -> None:
@@ -182,7 +191,7 @@ class _RegionLowering:
         return formula
 
     def _scalar(self, formula: Formula) -> str:
-        """The name of a Scalar that holds the value."""
+        """Compute a formula on the host, and return the name of a Scalar that holds its value."""
         formula = self._on_the_host(formula)
         if isinstance(formula, Load):
             name = self.containers.name(formulas.sources(formula)[0].buffer)
@@ -275,7 +284,7 @@ class _RegionLowering:
         for name in mapping.keys() - ranges.keys():
             self.containers.sdfg.symbols.setdefault(name, dace.int64)
         self._nest(state, nested, buffers, {name for name, x in buffers.items() if x in written}, mapping, scope)
-        if not context.memory.on_gpu:  # A short loop is not worth waking the threads.
+        if not context.memory.on_gpu:  # The mark tells the code generator whether the map is worth the threads.
             Mark(work, names_indices=True).put_on(nested.parent_nsdfg_node)
 
     def _subgraph(self, call: Subgraph) -> None:
@@ -297,6 +306,7 @@ class _RegionLowering:
         mapping: dict[str, Any],
         scope: Sequence[Any],
     ) -> None:
+        """Add a nested graph that takes whole buffers. `scope` is the entry and exit of a map around it, or empty."""
         node = state.add_nested_sdfg(graph, dict.fromkeys(buffers), dict.fromkeys(sorted(written)), mapping)
         for connector, buffer in buffers.items():
             name = self.containers.name(buffer)

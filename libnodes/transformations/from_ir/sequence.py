@@ -30,7 +30,7 @@ class BlockSequence:
         return state
 
     def assign(self, name: str, code: str, read: set[str]) -> None:
-        """Assign a symbol on the next edge. Those of one edge are unordered, so a dependent one starts a new edge."""
+        """Assign a symbol on the next edge. An edge's assignments are unordered, so a dependent one gets a new edge."""
         if self._last is None or name in self._read or not self._assignments.keys().isdisjoint({name, *read}):
             self.add_state("assign")
         self._assignments[name] = code

@@ -46,6 +46,7 @@ class Symbols:
         return self.names[thing]
 
     def is_static(self, *extents: Extent) -> bool:
+        """Whether these extents keep their values for a whole call."""
         return all(symbols_in(extent) <= self.sizes for extent in extents)
 
     def extent(self, value: Extent) -> Extent:
@@ -62,9 +63,8 @@ class Symbols:
         self.has_extrema |= isinstance(value, Smaller | Larger | Broadcast)
         if isinstance(value, Broadcast):
             return sympy.Max(*parts) * sympy.Min(1, *parts)
-        return {Smaller: sympy.Min, Larger: sympy.Max, Quotient: dace.symbolic.int_floor}.get(value.func, value.func)(
-            *parts
-        )
+        functions = {Smaller: sympy.Min, Larger: sympy.Max, Quotient: dace.symbolic.int_floor}
+        return functions.get(value.func, value.func)(*parts)
 
     def _is_derived(self, value: sympy.Expr) -> bool:
         return isinstance(value, Smaller | Larger | Quotient | Broadcast) and not self.is_static(value)
@@ -78,10 +78,12 @@ class Symbols:
         return str(dace.symbolic.symstr(self.extent(value)))
 
     def definition(self, derived: sympy.Expr) -> str:
+        """The Python code that computes a derived symbol."""
         parts = ", ".join(map(self.python, derived.args))
         if isinstance(derived, Broadcast):
             return f"max({parts}) * min(1, {parts})"
-        return f"{ {Smaller: 'min', Larger: 'max', Quotient: 'int_floor'}[derived.func] }({parts})"
+        function = {Smaller: "min", Larger: "max", Quotient: "int_floor"}[derived.func]
+        return f"{function}({parts})"
 
 
 @functools.lru_cache(maxsize=16384)

@@ -21,6 +21,8 @@ from ..unused import remove_unused
 
 @dataclass(frozen=True)
 class Count:
+    """The scalar `array` that a count writes in `state`, and the edge that assigns it to `symbol`."""
+
     state: dace.SDFGState
     array: AccessNode
     symbol: str
@@ -41,6 +43,7 @@ def edges_before(state: dace.SDFGState) -> Iterator[Any]:
 
 
 def count_before(state: dace.SDFGState, length: Extent) -> Count | None:
+    """The count that defines the symbol `length` on the straight path to a state, or None if there is none."""
     if not isinstance(length, sympy.Symbol):
         return None
     assignment: Any = None
@@ -62,10 +65,7 @@ def remove_if_unused(count: Count) -> bool:
 
 
 def symbols_of(node: Any) -> set[str]:
-    """The symbols that a node uses.
-
-    DaCe finds none in C++, so there every word counts that is not marked as ignored.
-    """
+    """The symbols that a node uses. DaCe finds none in C++, so there every word counts unless it is ignored."""
     if isinstance(node, Tasklet) and node.language is not dace.Language.Python:
         return set(re.findall(r"[A-Za-z_]\w*", node.code.as_string)) - set(node.ignored_symbols)
     return set(node.free_symbols)

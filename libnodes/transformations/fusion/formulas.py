@@ -26,7 +26,7 @@ from .rematerialisation import with_rematerialised
 
 # These limit a fused formula. Compile time grows faster than its length, and a kernel's arguments are limited.
 _MOST_OPERATIONS, _MOST_INPUTS = 200, 64
-_LEAST_BROADCAST = 16
+_LEAST_BROADCAST = 16  # An input counts as broadcast if it is at least this many times smaller than the result.
 
 
 def fuse(sdfg: dace.SDFG) -> int:
@@ -88,10 +88,7 @@ class _Group:
 
     @property
     def overwrites_an_input(self) -> bool:
-        """Whether the result overwrites a large input.
-
-        A broadcast row or column does not count, since a copy is cheap.
-        """
+        """Whether the result overwrites a large input. A broadcast input does not count, as it is cheap to copy."""
         points = estimate(math.prod(self.root.shape))
         large = (x for x in self.inputs.values() if _LEAST_BROADCAST * estimate(math.prod(x.shape)) > points)
         return any(is_overwritten(load, self.root.store) for load in large)
@@ -128,9 +125,9 @@ def _assignments(flow: Flow) -> dict[Elementwise, Assignment]:
 
 
 def _groups(flow: Flow, assignments: Mapping[Elementwise, Assignment]) -> list[_Group]:
-    """Group the assignments.
+    """Group the assignments, from the last to the first, by adding each to the group of its readers.
 
-    If a group would overwrite its own input, its root stays alone and the rest use a temporary.
+    If a group would overwrite its own input, its root stays alone, and the other members write a temporary.
     """
     alone: set[Assignment] = set()
     while True:
@@ -182,8 +179,5 @@ def _join(
 
 
 def _adds_a_transfer(producer: Assignment, consumer: Assignment) -> bool:
-    """Whether fusing would add a transfer.
-
-    A node with any operand on the GPU runs there, and copies its host operands.
-    """
+    """Whether fusing would add a transfer. A node with any operand on the GPU runs there, and uploads the others."""
     return producer.on_gpu != consumer.on_gpu and (producer.on_gpu or len(producer.loads) > 1)

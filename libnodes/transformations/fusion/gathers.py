@@ -19,11 +19,11 @@ from ..dataflow import Flow
 from ..unused import remove_unused
 from .temporaries import temporary
 
-_LEAST_SHRINKAGE = 8
+_LEAST_SHRINKAGE = 8  # A gather moves only if its result is at least this many times smaller than its source.
 
 
 def sink_gathers(sdfg: dace.SDFG) -> None:
-    """Move each gather that pays. Then `log_probabilities[rows, labels]` needs no array of all log-probabilities."""
+    """Move each gather that takes few elements. Then `log_softmax(x)[rows, labels]` never stores the whole result."""
     for flow in Flow.all_of(sdfg):
         pending = [node for node in flow.in_order() if isinstance(node, Gather)]
         while pending:

@@ -67,7 +67,8 @@ def _is_movable(flow: Flow, node: Any) -> bool:
 def _may_pass(state: dace.SDFGState, nodes: Sequence[Any], edges: Sequence[Any]) -> bool:
     """Whether the nodes may move back past the states along `edges`.
 
-    They may pass a check only if it concerns the symbols that are assigned on the way. Any other may guard a read.
+    They may pass a check only if it tests just the symbols that are assigned on the way. Any other check may protect
+    one of their reads.
     """
     sdfg, passed = state.sdfg, [edge.src for edge in edges[:-1]]
     assigned = {name for edge in edges for name in edge.data.assignments}

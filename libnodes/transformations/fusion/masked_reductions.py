@@ -1,4 +1,7 @@
-"""Rewrites a reduction of a selection as a reduction of the whole array, with a neutral term at unselected points."""
+"""Rewrites a reduction of a selection as a reduction of the whole array, with a neutral term at unselected points.
+
+For example, `x[m].sum()` becomes `np.where(m, x, 0).sum()`, which needs neither the selection nor its count.
+"""
 
 from __future__ import annotations
 
@@ -58,7 +61,7 @@ def mask_reductions(sdfg: dace.SDFG) -> int:
             is_beside = hoist(Flow(state), reductions[count], count.state)
             if not remove_if_unused(count) and is_beside:
                 _make_count_fusible(count)
-    return saved and saved + fuse(sdfg)
+    return saved + fuse(sdfg) if saved else 0
 
 
 def _candidates(flow: Flow) -> Iterable[_Candidate]:
@@ -104,10 +107,7 @@ def _obstacle(flow: Flow, site: Site, terms: Assignment, selected: Selected) -> 
 
 
 def _only_uses(flow: Flow, candidates: Iterable[_Candidate]) -> list[_Candidate]:
-    """Keep the candidates whose selections have no other use.
-
-    A selection that is stored anyway is quicker to reduce.
-    """
+    """Keep the candidates whose selections have no other use. A stored selection is quicker to reduce."""
     state, kept = flow.state, list(candidates)
     while True:
         inside = {node for x in kept for node in (x.reduce.node, *x.formulas)}
@@ -164,9 +164,9 @@ def _add_reduction(
 
 
 def _make_count_fusible(count: Count) -> None:
-    """Rewrite a count as a Reduce that can be fused.
+    """Rewrite a count as a Reduce that writes to the mask's device.
 
-    A Fused node takes no Select, and cannot write from a GPU to the host.
+    A Fused node can neither contain a Select nor write from a GPU to the host.
     """
     flow = Flow(count.state)
     (node,) = flow.state.predecessors(count.array)

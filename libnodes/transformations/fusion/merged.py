@@ -31,12 +31,14 @@ Pairs = list[tuple[Axis, Axis]]
 
 @dataclass(eq=False)
 class CandidateRegion:
+    """Pieces that are to become one Fused node, with the axes that they share."""
+
     pieces: list[Piece]  # They are in the order of the graph.
     pairs: Pairs  # Each pair of axes becomes one axis of the node.
 
 
 class MergedRegion:
-    """A region as the contents of a Fused node."""
+    """The shape, stages and operands of the Fused node that a region would become."""
 
     def __init__(self, flow: Flow, region: CandidateRegion) -> None:
         self.flow, self.pieces = flow, region.pieces
@@ -54,6 +56,7 @@ class MergedRegion:
 
     @property
     def outputs(self) -> dict[str, Arranged]:
+        """The results that must be stored, because something outside the region may read them."""
         nodes, flow = {piece.node for piece in self.pieces}, self.flow
 
         def is_stored(array: AccessNode) -> bool:
@@ -95,6 +98,7 @@ class MergedRegion:
         self.flow.remove([piece.node for piece in self.pieces])
 
     def _along(self, piece: Piece, arranged: Arranged) -> Arranged:
+        """Arrange an operand of a piece along the node's axes. A gather's table keeps its leading axes."""
         leading = len(arranged.shape) - len(piece.shape)
         origins = {shared: AxisOrigin(leading + own) for own, shared in self.axes[piece].items()}
         return remapped(arranged, (*map(AxisOrigin, range(leading)), *map(origins.get, range(len(self.shape)))))

@@ -67,9 +67,8 @@ class Piece:
 
 def piece_of(flow: Flow, node: Any) -> Piece | str | None:
     """The piece of a node, or the reason why this node cannot fuse, or None if no node of its kind fuses."""
-    if not isinstance(node, Elementwise | Gather | Product | Reduce | Scan) or not (
-        site := replaceable_site(flow.state, node)
-    ):
+    is_fusible = isinstance(node, Elementwise | Gather | Product | Reduce | Scan)
+    if not is_fusible or not (site := replaceable_site(flow.state, node)):
         return None
     readers = {Gather: _of_gather, Product: _of_product, Reduce: _of_reduction, Scan: _of_scan}
     read = next((read for kind, read in readers.items() if isinstance(node, kind)), None)
@@ -115,7 +114,7 @@ def note_not_fused(node: Any, writer: Any, reason: str) -> None:
 def _has_few_lines(scan: Piece) -> bool:
     """Whether a scan has too few lines to fill the device.
 
-    On a GPU a warp takes a contiguous line, a thread any other.
+    On a GPU, each contiguous line gets a warp, and each strided line gets one thread.
     """
     lines = math.prod(estimate(n) for axis, n in enumerate(scan.shape) if axis not in scan.scanned)
     if not scan.on_gpu:

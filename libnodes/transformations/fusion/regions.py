@@ -1,4 +1,9 @@
-"""Merges reductions and the elementwise work around them into Fused nodes."""
+"""Merges reductions and the elementwise work around them into Fused nodes.
+
+Each node is read as a piece (pieces.py), and starts as a region of its own. Regions are then united greedily, in the
+graph's order. Two pieces that touch the same array identify their axes along that array, and those identified axes
+become the axes of the Fused node (merged.py).
+"""
 
 from __future__ import annotations
 
@@ -61,6 +66,7 @@ class _RegionFinder:
         self.reasons: dict[tuple[Any, Any], str] = {}
 
     def merge(self) -> int:
+        """Unite the regions, replace those that gain by Fused nodes, and return how many nodes that saves."""
         readers: dict[str, list[Piece]] = collections.defaultdict(list)
         for node, found in self.found.items():
             writers = [x for array in self.state.predecessors(node) for x in self.state.predecessors(array)]
@@ -69,9 +75,8 @@ class _RegionFinder:
                 if reason := obstacles[0] if obstacles else self._join(self.pieces[writer], self.pieces[node]):
                     self.reasons[writer, node] = reason
             if isinstance(found, Piece) and self._is_free(found):
-                for name in dict.fromkeys(
-                    x.operand.data for x in found.loads.values() if wide_axes(x.shape) == found.axes
-                ):
+                read_in_full = (x.operand.data for x in found.loads.values() if wide_axes(x.shape) == found.axes)
+                for name in dict.fromkeys(read_in_full):
                     for sibling in readers[name][-_MOST_SIBLINGS:]:
                         self._join_siblings(sibling, found)
                     readers[name].append(found)
@@ -98,7 +103,7 @@ class _RegionFinder:
                 note_not_fused(node, writer, reason)
 
     def _is_free(self, piece: Piece) -> bool:
-        """Whether a piece may be fused further. A product may only once one of its large factors has been fused."""
+        """Whether a piece may be fused further. A product may not, until one of its large factors has been fused."""
         return not piece.must_fuse or len(self.regions[piece.node].pieces) > 1
 
     def _join(self, writer: Piece, reader: Piece) -> str | None:
@@ -129,6 +134,7 @@ class _RegionFinder:
         return bool(is_alike and touched(first) & touched(second))
 
     def _join_siblings(self, earlier: Piece, later: Piece) -> None:
+        """Try to unite the regions of two pieces that read the same array in full, so that they share one pass."""
         first, second = self.regions[earlier.node], self.regions[later.node]
         for pairs in self._same_reads([earlier], [later]) if first is not second else ():
             if len(pairs) == len(earlier.axes) == len(later.axes):
@@ -136,6 +142,7 @@ class _RegionFinder:
                 return
 
     def _unite(self, first: CandidateRegion, second: CandidateRegion, required: Pairs) -> str | None:
+        """Unite two regions, and identify the `required` pairs of axes. Returns the reason if that fails."""
         if first.pieces[0].on_gpu != second.pieces[0].on_gpu:
             return "one node runs on the host, and the other on a GPU"
         if (links := self._links(first, second)) is None:
@@ -153,10 +160,7 @@ class _RegionFinder:
         return None
 
     def _links(self, first: CandidateRegion, second: CandidateRegion) -> Pairs | None:
-        """The pairs of axes that the arrays between two regions identify.
-
-        None if an array is not read as it is written.
-        """
+        """The pairs of axes that the arrays between two regions identify. None if an array is not read as written."""
         pairs: Pairs = []
         for a, b in itertools.product(first.pieces, second.pieces):
             for writer, reader in ((a, b), (b, a)):

@@ -25,7 +25,7 @@ _CHEAP = frozenset(
 
 
 def with_rematerialised(reader: Assignment, writer_of: Callable[[AccessNode], Assignment | None]) -> Assignment:
-    """The reader, with each load of such a formula's result replaced by the formula itself."""
+    """The reader, with each load replaced by its writer's formula if that is cheap and reads no memory."""
     inlined = {}
     for source, load in reader.loads.items():
         writer = writer_of(end_of(load))

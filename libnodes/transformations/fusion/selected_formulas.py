@@ -38,6 +38,7 @@ def fuse_selections(sdfg: dace.SDFG) -> int:
 
 
 def _with_reader(flow: Flow, reader: Assignment) -> int:
+    """Fuse a formula with the selections that it reads, and with their writers. Returns the number of nodes saved."""
     if (selected := through_selections(flow, reader)) is None:
         return 0
     (node,), state = reader.nodes, flow.state
@@ -65,6 +66,7 @@ def _reader_obstacle(flow: Flow, reader: Assignment, selected: Selected) -> str 
 
 
 def _alone(flow: Flow, site: Site) -> int:
+    """Fuse a selection with the formula that writes its source. Returns the number of nodes saved."""
     source, store = (site.problem.operands[name] for name in ("_a", "_c"))
     if reason := select_obstacle(site):
         for writer in (x for x in flow.state.predecessors(end_of(source)) if isinstance(x, Elementwise)):
@@ -76,10 +78,7 @@ def _alone(flow: Flow, site: Site) -> int:
 
 
 def _with_writers(flow: Flow, selected: Selected, store: Arranged) -> tuple[Selected, list[Any]]:
-    """Inline the formulas whose results only these selections read.
-
-    Returns the new selection, and the inlined nodes.
-    """
+    """Inline the formulas whose results only these selections read. Returns the new selection and the inlined nodes."""
     state, selects, writers = flow.state, [select.node for select in selected.selects], []
     for array in dict.fromkeys(end_of(select.problem.operands["_a"]) for select in selected.selects):
         node = next(iter(state.predecessors(array)), None)
@@ -132,6 +131,7 @@ def _inlined(selected: Selected, writer: Assignment) -> Selected | None:
 
 
 def _replace(flow: Flow, selected: Selected, store: Arranged, formulas: Sequence[Any]) -> int:
+    """Replace the selections and the nodes `formulas` by one FusedSelect. Returns the number of nodes saved."""
     first, selects = selected.selects[0], [select.node for select in selected.selects]
     connectors = {key: f"_x{position}" for position, key in enumerate(selected.loads)}
     formula = rewritten(selected.formula, lambda x: Load(connectors[x.source], x.dtype) if isinstance(x, Load) else x)

@@ -120,4 +120,5 @@ def _mask_of(select: Site) -> Hashable:
 
 
 def _everywhere(number: Arranged, shape: Shape) -> Arranged:
+    """Arrange one number so that it broadcasts to this shape."""
     return remapped(number, (None,) * len(shape))

@@ -1,4 +1,7 @@
-"""Recomputes a cheap formula for each slice that is read of its result, so that the result is never stored."""
+"""Recomputes a cheap formula for each slice that is read of its result, so that the result is never stored.
+
+For example, `t = x * x; y = t[1:] - t[:-1]` becomes `y = x[1:] * x[1:] - x[:-1] * x[:-1]`.
+"""
 
 from __future__ import annotations
 
@@ -49,9 +52,8 @@ def _fused(flow: Flow, reader: Assignment) -> tuple[Elementwise, Assignment] | N
     """A node that writes an input of the reader and is worth inlining, and the merged assignment."""
     state = flow.state
     for array in dict.fromkeys(map(end_of, reader.loads.values())):
-        if {*state.successors(array)} != {reader.nodes[0]} or not (
-            flow.is_link(array) and flow.uses.is_local(array.data)
-        ):
+        is_only_reader = {*state.successors(array)} == {reader.nodes[0]}
+        if not (is_only_reader and flow.is_link(array) and flow.uses.is_local(array.data)):
             continue
         (node,) = state.predecessors(array)
         if not isinstance(node, Elementwise) or not (writer := flow.assignment(node)) or writer.on_gpu != reader.on_gpu:
@@ -65,6 +67,8 @@ def _fused(flow: Flow, reader: Assignment) -> tuple[Elementwise, Assignment] | N
 
 
 def _pays(writer: Assignment, reader: Assignment, merged: Assignment) -> bool:
+    """Whether recomputing the writer's formula costs no more than computing and storing it once."""
+
     def cost(assignment: Assignment) -> int:
         return cost_of(assignment.formula) + len(assignment.loads)
 
@@ -124,7 +128,7 @@ def _as_read(writer: Assignment, load: Arranged, loads: dict[Hashable, Arranged]
 def _narrowed(load: Arranged, ranges: Sequence[tuple[Extent, Extent, int]]) -> Arranged:
     """Slice a load by a start, count and step for each axis that it does not broadcast.
 
-    Its edge is not in the graph.
+    The edge of the new operand is not in the graph.
     """
     operand, edge = load.operand, load.operand.edge
     bounds = list(edge.data.subset.ranges)

@@ -30,9 +30,9 @@ def temporary(flow: Flow, stem: str, shape: Shape, dtype: np.dtype, on_gpu: bool
 
 
 def add_formula(flow: Flow, origin: Any, formula: Formula, loads: Mapping[Any, Arranged], store: Arranged) -> None:
-    """Add an Elementwise node with the name and line of `origin`.
+    """Add an Elementwise node with the name and source line of the node `origin`.
 
-    Its default may be another library's, so is not copied.
+    The pin and the default of `origin` are not copied, since it may belong to another library.
     """
     named = Elementwise(origin.name, formula)
     named.debuginfo = origin.debuginfo

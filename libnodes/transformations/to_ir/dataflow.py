@@ -172,6 +172,7 @@ def _scaled(coefficient: Any, view: View, dtype: np.dtype) -> Formula:
 
 
 def _as_it_is(names: Names, site: Site) -> None:
+    """Emit a node as a routine of the same class, with the same properties."""
     node, operands = site.node, site.problem.operands
     if any(arranged.is_conjugated for arranged in operands.values()):
         raise UnreadableError(f"{node.name} conjugates an operand")

@@ -22,11 +22,11 @@ from ...ir.memory import Buffer, View
 from ...nodes.arrangement import Arranged
 from ...planning.dtypes import ALL_TYPES
 from ...planning.extents import Condition, Extent, is_dense, is_fixed, may_overlap_itself
+from ...planning.traversal import RELATIONS
 from ...sdfg.operand import canonical
 from ..tasklets import UnreadableError
 
 _ON_THE_HOST = (dace.StorageType.Default, dace.StorageType.CPU_Heap, dace.StorageType.Register)
-_RELATIONS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal", "==": "equal", "!=": "not_equal"}
 
 
 class NotPrivateError(Exception):
@@ -114,14 +114,14 @@ class Names:
             return join(*map(self.condition, value.args))
         if not isinstance(value, sympy.Rel):
             raise UnreadableError(f"the condition {value} cannot be analysed")
-        return self.builder.compare(_RELATIONS[value.rel_op], self.extent(value.lhs), self.extent(value.rhs))
+        return self.builder.compare(RELATIONS[value.rel_op], self.extent(value.lhs), self.extent(value.rhs))
 
     # Memory.
 
     def container(self, name: str, is_replaced: bool = False) -> View:
-        """The view of a whole array, or of a Scalar with one axis.
+        """The view of a whole container, in which a Scalar has one axis.
 
-        `is_replaced` says that all of it is about to be written.
+        `is_replaced` says that every element is about to be written, so that the old value is not needed.
         """
         data = self.sdfg.arrays[name]
         if name in self._private:
@@ -148,6 +148,7 @@ class Names:
         return self.builder.temporary(list(shape), dtype)
 
     def _of_the_caller(self, value: Any) -> Extent:
+        """Convert an extent of an array that exists outside the loop. It must not change within the loop."""
         value = canonical(value, self.sdfg)
         if not is_fixed(value) and (not value.is_polynomial() or {*map(str, value.free_symbols)} & {*self._assigned}):
             raise UnreadableError(f"an array that lasts from one iteration to the next has the size {value}")
@@ -197,7 +198,7 @@ class Names:
         return view
 
     def _require_layout(self, name: str) -> None:
-        """A private transient can be addressed by its strides only if they are dense, as the ir allocates it."""
+        """Raise NotPrivateError for a private transient with other strides than the dense ones that the ir gives it."""
         data = self.sdfg.arrays[name]
         if name in self._private and self.bound[name].strides != tuple(map(self.extent, data.strides)):
             raise NotPrivateError(name)

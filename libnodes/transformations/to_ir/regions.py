@@ -44,9 +44,10 @@ class ReadLoop:
 
 
 def read_loop(loop: LoopRegion) -> ReadLoop:
-    """Read a loop, or raise an UnreadableError that says why not.
+    """Read a loop, or raise an UnreadableError that says why it cannot be read.
 
-    Each inner loop has its region's label as its line.
+    Each transient that nothing else uses is first assumed to be private to an iteration. If that proves wrong, the
+    transient becomes an argument and the reading starts again. The source line of each loop is its region's label.
     """
     sdfg, outside, assigned = loop.sdfg, set(_used_outside(loop)), _assigned_in(loop)
     if escaping := sorted(assigned & outside):
@@ -96,9 +97,7 @@ def _assigned_in(block: Any) -> set[str]:
 
 
 def _used_outside(block: Any) -> Iterator[str]:
-    """The containers that the rest of a block's SDFG touches, and the symbols that it reads without assigning them
-    first.
-    """
+    """The containers that the rest of a block's SDFG touches, and the symbols that it reads before assigning them."""
     while not isinstance(block, dace.SDFG):
         region = block.parent_graph
         for other in (x for x in region.nodes() if x is not block):

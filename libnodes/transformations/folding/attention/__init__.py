@@ -1,4 +1,9 @@
-"""A product, a softmax of its result and a product of that, as one Attention node."""
+"""Folds a product, a softmax of its result, and a second product into one Attention node.
+
+Programs write a softmax in many ways, so the fold matches no fixed pattern of nodes. tracing.py writes one element of
+the result as a formula of the two products, softmax.py reads a score and a factor out of that formula, and `_Match`
+checks that the nodes in between may be removed.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +39,7 @@ from .indices import DEPTH, KEYS, Axis, Linear, SplitNeeded, address
 from .softmax import Softmax
 from .tracing import ArrayElement, AxisPosition, Scores, Trace, Unfit
 
-_MOST_NODES = 200  # That are searched for the second product.
+_MOST_NODES = 200  # The search for the second product stops after this many nodes.
 _MOST_STEPS_TO_THE_RESULT = 5
 _BETWEEN = AccessNode, Elementwise, Reduce, Permute, dace.nodes.MapEntry, dace.nodes.MapExit, dace.nodes.Tasklet
 
@@ -62,7 +67,7 @@ def _is_product(node: Any) -> bool:
 
 
 def _second_product(flow: Flow, scores: AccessNode) -> Product | None:
-    """The one product that can complete an attention. Only the kinds of node count, so most graphs are soon refused."""
+    """The only product that could complete an attention, or None. This quick test looks only at the kinds of node."""
     state = flow.state
     reached = _up_to_products(state, [scores])
     raised = _up_to_products(state, filter(_may_exponentiate, reached))
@@ -99,7 +104,10 @@ def _is_sum(state: dace.SDFGState, node: Any) -> bool:
 
 
 def _longest_match(flow: Flow, scores: AccessNode, second: Product) -> _Match | None:
-    """It ends where the rows have been divided by their totals, or after the copies and roundings that follow that."""
+    """The match that covers the most nodes, or None.
+
+    A match ends where the rows have been divided by their totals, or after the copies and roundings that follow.
+    """
     found = None
     for result, only_stores in _results(flow, second):
         if found and not only_stores:
@@ -127,6 +135,7 @@ def _results(flow: Flow, product: Product) -> Iterator[tuple[AccessNode, bool]]:
 def _match(
     flow: Flow, scores: AccessNode, second: Product, result: AccessNode, splits: Mapping[Axis, Extent]
 ) -> _Match:
+    """Trace and match, starting again whenever the trace finds that an axis must be split. Raises Unfit."""
     try:
         return _Match(Trace(flow, scores, second, splits), result)
     except SplitNeeded as split:
@@ -134,7 +143,7 @@ def _match(
 
 
 def _remove_if_unread(flow: Flow, name: str) -> None:
-    """A temporary that this state writes. It may have done so in parts, as `np.indices` does."""
+    """Remove a temporary of this state if nothing reads it. It may be written in parts, as by `np.indices`."""
     accesses = flow.uses.accesses[name]
     if not any(state.out_degree(node) for node, state in accesses.items()):
         writers = filter(None, (flow.assignment(x) for node in accesses for x in accesses[node].predecessors(node)))
@@ -143,6 +152,8 @@ def _remove_if_unread(flow: Flow, name: str) -> None:
 
 
 class _Match:
+    """The nodes from the first product to `result`, and the Attention that replaces them. It may raise Unfit."""
+
     def __init__(self, trace: Trace, result: AccessNode) -> None:
         self.trace, self.flow, self.result = trace, trace.flow, result
         self.store, index, formula = trace.result(result)
@@ -150,7 +161,7 @@ class _Match:
         if not {KEYS, DEPTH} <= {*self.extents} or 0 in self.extents.values() or formula.dtype not in REAL_FLOATS:
             raise Unfit
         self.softmax = softmax = Softmax(formula, self.extents[KEYS])
-        # It keeps even the operands that do not matter, since their edges order the work around it.
+        # Operands that do not affect the result are kept too, since their edges order the work around the node.
         self.formulas = [softmax.score, *filter(None, [softmax.factor])]
         loaded = list(dict.fromkeys(source for formula in self.formulas for source in sources(formula)))
         products = [source for source in loaded if isinstance(source, Scores)]
@@ -166,14 +177,14 @@ class _Match:
             raise Unfit
 
     def _roles(self, positions: set[Axis]) -> tuple[list[Axis], Axis | None, Axis | None]:
-        """Which axes are the batch, the rows and the columns. None stands for one of extent 1."""
+        """Divide the result's axes into the batch, the rows and the columns. None stands for an axis of extent 1."""
         q, k, v, *others = (read.strides for read in self.reads.values())
         axes = [axis for axis in self.extents if axis not in (KEYS, DEPTH)]
         columns = [axis for axis in axes if not any(axis in x for x in (q, k, positions, *others))]
         rows = [axis for axis in axes if axis in q and axis not in k and axis not in v]
         if KEYS in q or len(columns) > 1 or not all(axis in v for axis in columns):
             raise Unfit
-        # The heads that share their keys look like rows too.
+        # Heads that share their keys look like rows too, so take the longest such axis.
         row = max(rows[::-1], key=lambda axis: estimate(self.extents[axis]), default=None)
         return [axis for axis in axes if axis != row and axis not in columns], row, next(iter(columns), None)
 
@@ -188,7 +199,7 @@ class _Match:
         return all(map(is_private, arrays))
 
     def _may_delay(self) -> bool:
-        """Whether all that it reads is still the same when the result is written, and lies apart from that."""
+        """Whether the node's inputs still hold their values when the result is written, and do not overlap it."""
         order, operands = self.flow.order, [read.operand for read in self.reads.values()]
         # A node that stays in the graph would no longer come before the result, and so before a later write.
         needed_earlier = {x.data for x in self.trace.reads if x.edge.dst not in self.nodes}
@@ -203,7 +214,7 @@ class _Match:
         return is_apart and is_together and all(map(is_kept, operands))
 
     def is_wanted(self) -> bool:
-        """Whether the node would run on what was asked for, and under `auto` no slower than its parts."""
+        """Whether the node would run on the implementation that was asked for, or under `auto` beat its parts."""
         pins, names = {getattr(node, "implementation", None) for node in self.nodes} - {None}, self._requests()
         is_named = (ATTENTION.default_implementation or AUTO).lower() not in STRATEGIES
         asked = {str(x).lower() for x in (pins if is_named else pins | names)} - {*STRATEGIES}
@@ -235,7 +246,7 @@ class _Match:
         flow.forget_order()
 
     def _requests(self) -> set[str]:
-        """The implementations or strategies that its products and reductions would follow."""
+        """The implementations or strategies that were asked for the matched products and reductions."""
         return {named_for(Site(x, self.flow.state)) for x in self.nodes if isinstance(x, Product | Reduce)} - {AUTO}
 
     def _add_node(self) -> Attention:
@@ -260,6 +271,7 @@ class _Match:
         return node
 
     def _for_the_node(self, formula: Formula) -> Formula:
+        """Rewrite a traced formula in terms of the node's connectors and axes."""
         connectors = {read: name for name, read in self.reads.items() if name.startswith("_x")}
 
         def leaf(old: Leaf) -> Formula:
@@ -275,7 +287,7 @@ class _Match:
         return rewritten(formula, leaf)
 
     def _arranged(self, operand: Operand, place: Linear, last: Sequence[Axis | None], is_matrix: bool) -> Arranged:
-        """An operand along the batch and the `last` axes. A window is needed only if its memlet has other axes."""
+        """Arrange an operand along the batch and the `last` axes, with a window only if its memlet has other axes."""
         axes = [*self.batch, *last]
         shape = [self.extents[x] if x and (x in place or (is_matrix and x in last)) else 1 for x in axes]
         stored = Arranged(operand, Arrangement.plain(operand.shape))

@@ -1,4 +1,8 @@
-"""Indices that are linear in the axes of an attention, and the point at which a read element was written."""
+"""Index arithmetic for tracing an attention: each index is a linear function of the attention's axes.
+
+For example, `{"j": 2, None: 1}` is the index `2 * j + 1`. The axis "j" runs over the keys, and "d" is the axis that the
+first product sums over.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,7 @@ KEYS, DEPTH = "j", "d"
 
 
 class SplitNeeded(Exception):
-    """An axis must be taken as two, as when the heads were reshaped, or repeated from fewer."""
+    """An axis must be split in two, as when the heads were reshaped or repeated. The trace then starts again."""
 
     def __init__(self, axis: Axis, inner: Extent) -> None:
         self.axis, self.inner = axis, inner
@@ -28,11 +32,13 @@ class SplitNeeded(Exception):
 
 @dataclass
 class AttentionAxes:
+    """The axes that a trace has found so far, with their extents."""
+
     splits: Mapping[Axis, Extent]  # The extent of the inner part of each axis that is split.
     extents: dict[Axis, Extent] = field(default_factory=dict)
 
     def add(self, axis: Axis, extent: Extent) -> Linear:
-        """The index along a new axis."""
+        """Add an axis, or its two parts if it is split, and return the index along it."""
         if inner := self.splits.get(axis):
             return combined([(inner, self.add(f"{axis}0", _quotient(extent, inner))), (1, self.add(f"{axis}1", inner))])
         if extent == 1:
@@ -47,7 +53,10 @@ class AttentionAxes:
         return self._reshaped(store, address(load, index))
 
     def _reshaped(self, store: Arranged, read: Linear) -> list[Linear] | None:
-        """The axes of the read must fill each axis of the store in turn, as the digits of a number do."""
+        """Find the index into `store` of the address `read`, or None.
+
+        The axes of the address must fill each axis of the store in turn, as the digits of a number do.
+        """
         layout, pending = store.layout_in_array, {axis: stride for axis, stride in read.items() if axis}
         found: list[dict[Axis | None, Extent]] = [{} for _ in layout.shape]
         for own in sorted(wide_axes(layout.shape), key=lambda axis: estimate(layout.strides[axis])):
@@ -67,6 +76,7 @@ class AttentionAxes:
 
 
 def combined(terms: Iterable[tuple[Extent, Linear]]) -> Linear:
+    """The sum of indices, each times its factor."""
     found: dict[Axis | None, Extent] = {}
     for factor, index in terms:
         for axis, coefficient in index.items():
@@ -76,13 +86,13 @@ def combined(terms: Iterable[tuple[Extent, Linear]]) -> Linear:
 
 
 def address(load: Arranged, index: Sequence[Linear]) -> Linear:
-    """Within its container. An axis of extent 1 broadcasts."""
+    """The offset within its container of the element that a load reads at `index`. An axis of extent 1 broadcasts."""
     layout = load.layout_in_array
     return combined([(layout.offset, {None: 1}), *((layout.strides[x], index[x]) for x in wide_axes(layout.shape))])
 
 
 def _in_whole_array(store: Arranged, load: Arranged, index: Sequence[Linear]) -> list[Linear] | None:
-    """Where the store is its whole array, any slice of that is among its points, whatever the symbols are."""
+    """The index at which a store of a whole array wrote what a slice reads. None for any other store."""
     operand = store.operand
     is_whole = all(x == 0 for x in operand.starts) and all(map(same, operand.shape, operand.descriptor.shape))
     axis_map = between(Arranged(operand, Arrangement.plain(operand.shape)), store) if is_whole else None
@@ -99,10 +109,9 @@ def _in_whole_array(store: Arranged, load: Arranged, index: Sequence[Linear]) ->
 
 
 def _quotient(whole: Extent, part: Extent) -> Extent | None:
-    """None unless it is a whole number for all values of the symbols."""
+    """`whole / part`, or None unless that is a whole number for all values of the symbols."""
     if is_fixed(whole) and is_fixed(part):
         return whole // part if part and whole % part == 0 else None
     found = sympy.cancel(sympy.sympify(whole) / part)
-    return (
-        plain(found) if sympy.fraction(found)[1] == 1 and all(x.is_Integer for x in found.atoms(sympy.Number)) else None
-    )
+    is_whole = sympy.fraction(found)[1] == 1 and all(x.is_Integer for x in found.atoms(sympy.Number))
+    return plain(found) if is_whole else None

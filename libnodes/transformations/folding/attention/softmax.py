@@ -1,8 +1,9 @@
 """Reads a traced formula as a softmax.
 
-If the weights are an exponential of the score times numbers that belong to the row, then each is its term,
-`exp(score - maximum)`, times the weight of the greatest score. So putting the maximum in the place of the score gives
-the factor of a row. That holds however the softmax is written, and keeps what NumPy does where it overflows.
+Suppose that each weight is `exp(score)` times numbers that are the same for a whole row. Then it is also its *term*,
+`exp(score - maximum)`, times the weight of the greatest score. So substituting the maximum for the score in the
+weight's formula gives the factor of the row. For example, `exp(x) / sum(exp(x))` gives `exp(maximum) / (total *
+exp(maximum))`. This works however the softmax is written, and overflows where NumPy does.
 """
 
 from __future__ import annotations
@@ -30,7 +31,9 @@ class Softmax:
         if len(weighted_sum) != 1:
             raise Unfit
         self.weighted_sum, self._is_empty = weighted_sum[0], test("equal", integer(keys), integer(0))
-        self.score = next(_scores(self.weighted_sum.weights), None) or _unfit()
+        if (score := next(_scores(self.weighted_sum.weights), None)) is None:
+            raise Unfit
+        self.score = score
         if self.score.dtype not in REAL_FLOATS or any(isinstance(x, Reduced) for x in sources(self.score)):
             raise Unfit
         self._maximum, self._total = Load(MAXIMUM, self.score.dtype), Load(TOTAL, accumulator(self.score.dtype))
@@ -41,12 +44,13 @@ class Softmax:
         if TOTAL not in sources(factor) or {_TIES, _OTHERS} & {*sources(factor)}:
             raise Unfit
         self.factor: Formula | None = factor
-        if self._power_of_total(factor) == -1:  # A library can then see that only a row without keys is special.
+        # Libraries divide by the total, so state a factor only for a row without keys, if there can be one.
+        if self._power_of_total(factor) == -1:
             usual = same_type("reciprocal", self._total)
             self.factor = where(self._is_empty, cast(factor, usual.dtype), usual) if self.may_be_empty else None
 
     def _scaling(self, formula: Formula) -> Formula:
-        """By what a multiple of the terms, or of their product with the values, exceeds those."""
+        """The row's factor f, where `formula` is f times the terms, or f times their product with the values."""
         if formula.dtype not in REAL_FLOATS:
             raise Unfit
         match formula:
@@ -63,7 +67,7 @@ class Softmax:
         raise Unfit
 
     def _at_maximum(self, exponent: Formula) -> Formula:
-        """An exponent that is the score plus numbers of the row, at the greatest score."""
+        """The value at the greatest score of an exponent that is the score plus numbers of the row."""
         if exponent == self.score:
             return self._maximum
         match exponent:
@@ -76,7 +80,7 @@ class Softmax:
         raise Unfit
 
     def _of_row(self, formula: Formula) -> Formula:
-        """With its reductions in terms of the maximum and the total."""
+        """Rewrite a number of the row, so that its reductions become expressions in the maximum and the total."""
         if isinstance(formula, Load) and isinstance(formula.source, Reduced):
             return self._reduced(formula.source, formula.dtype)
         if not isinstance(formula, Apply):
@@ -93,6 +97,7 @@ class Softmax:
         return found
 
     def _reduced(self, reduced: Reduced, dtype: np.dtype) -> Formula:
+        """Express one reduction over the keys by the maximum and the total, or by one of SciPy's two sums."""
         terms = reduced.formula
         if reduced.reducer == "max" and _unwidened(terms) == self.score:
             return cast(self._maximum, dtype)
@@ -115,11 +120,11 @@ class Softmax:
         return _unwidened(score) == self.score and _is_of_row(top) and _unwidened(self._of_row(top)) == self._maximum
 
     def _unless_empty(self, factor: Formula) -> Formula:
-        """A sum of no terms is 0, whatever they would have been multiplied by."""
+        """Make a factor 0 if there are no keys, since a sum of no terms is 0 whatever would have multiplied them."""
         return where(self._is_empty, Constant.of(0, factor.dtype), factor) if self.may_be_empty else factor
 
     def _power_of_total(self, formula: Formula) -> int | None:
-        """If the formula is one, apart from its roundings."""
+        """The exponent n if a formula equals `total ** n` apart from rounding, and else None."""
         match formula:
             case Load() if formula == self._total:
                 return 1
@@ -142,7 +147,7 @@ class Softmax:
 
 
 def _scores(formula: Formula, is_exponent: bool = False) -> Iterator[Formula]:
-    """What remains of the exponent of the weights without the reductions that shift it."""
+    """The candidates for the score: what is left of an exponent of the weights without the reductions that shift it."""
     if is_exponent and not any(_reductions(formula)):
         yield _unwidened(formula)
     elif isinstance(formula, Apply):
@@ -157,7 +162,7 @@ def _reductions(formula: Formula) -> Iterator[Reduced]:
 
 
 def _is_of_row(formula: Formula) -> bool:
-    """Whether it is the same for all keys."""
+    """Whether a formula is a *number of the row*, which is the same for all keys."""
     return not any(
         isinstance(x, Scores | WeightedSum)
         or x == AxisPosition(KEYS)
@@ -167,11 +172,8 @@ def _is_of_row(formula: Formula) -> bool:
 
 
 def _unwidened(formula: Formula) -> Formula:
+    """A formula without its outer casts that lose nothing."""
     match formula:
         case Apply("cast", (inner,)) if inner.dtype in REAL_FLOATS and can_cast(inner.dtype, formula.dtype):
             return _unwidened(inner)
     return formula
-
-
-def _unfit() -> Formula:
-    raise Unfit

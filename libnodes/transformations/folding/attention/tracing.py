@@ -1,6 +1,7 @@
 """Follows an element of a result back through the graph, and writes it as one formula.
 
-The formula loads what it cannot follow further, and the products and reductions on its way, as the classes here.
+The sources of that formula's loads are instances of the classes here. They stand for the products and reductions on the
+way, and for the arrays at which the trace stops.
 """
 
 from __future__ import annotations
@@ -45,7 +46,8 @@ from ...dataflow import Flow
 from ..outputs import result_of
 from .indices import DEPTH, KEYS, AttentionAxes, Axis, Linear, SplitNeeded, address
 
-_DEEPEST, _LARGEST = 48, 4000  # Nodes on one path, and operations of a formula in which nothing is shared.
+_DEEPEST = 48  # The most nodes on one path of a trace.
+_LARGEST = 4000  # The most operations in a traced formula, where a shared part counts once for each use.
 
 
 class Unfit(Exception):
@@ -57,7 +59,7 @@ class ArrayElement:
     """An element of an array."""
 
     array: Hashable
-    place: frozenset[tuple[Axis | None, Extent]]  # The items of its address in the container.
+    place: frozenset[tuple[Axis | None, Extent]]  # Its address in the container, as the items of a Linear.
     operand: Operand = field(compare=False)
 
     @property
@@ -94,11 +96,11 @@ class WeightedSum:
 
     weights: Formula
     values: ArrayElement
-    values_type: np.dtype  # As the product reads them.
+    values_type: np.dtype  # The type in which the product reads the values, which may be a widened copy.
 
 
 class Trace:
-    """`scores` is the result of the first product, and `second` is the other."""
+    """Traces one attention. `scores` is the result of the first product, and `second` is the second product's node."""
 
     def __init__(self, flow: Flow, scores: AccessNode, second: Product, splits: Mapping[Axis, Extent]) -> None:
         self.flow, self.scores, self.second, self.axes = flow, scores, second, AttentionAxes(splits)
@@ -106,19 +108,20 @@ class Trace:
         #: The nodes that depend on the scores, by the array that they write.
         self.inner: dict[AccessNode, Sequence[Any]] = {}
         self.reads: list[Operand] = []
-        self.elsewhere: list[Assignment] = []  # The work of other states whose formulas were taken.
+        self.elsewhere: list[Assignment] = []  # The assignments of other states whose formulas were inlined.
         self._shared: Collection[Axis] = ()  # The axes along which the values do not vary.
         self._known: dict[Hashable, Formula] = {}
         self._depth = 0
         self._site_of = functools.cache(functools.partial(replaceable_site, flow.state))
 
     def result(self, array: AccessNode) -> tuple[Arranged, list[Linear], Formula]:
-        """How the array is written, the index of an element, and its formula."""
+        """The operand that stores an array, the index of one of its elements, and that element's formula."""
         store = self._store(array)
         index = [self.axes.add(f"{axis}-", extent) for axis, extent in enumerate(store.shape)]
         return store, index, self._inner(array, index)
 
     def _value(self, load: Arranged, index: Sequence[Linear]) -> Formula:
+        """The formula of the element that a load reads at `index`."""
         array, place = end_of(load), address(load, index)
         if (key := (array, frozenset(place.items()))) not in self._known:
             self._depth += 1
@@ -151,6 +154,7 @@ class Trace:
         return writer.store if isinstance(writer, Assignment) else result_of(writer)
 
     def _inner(self, array: AccessNode, index: Sequence[Linear]) -> Formula:
+        """The formula of an element of an array that depends on the scores. Its writer is recorded in `inner`."""
         writer = self._writer(array)
         self.inner[array] = writer.nodes if isinstance(writer, Assignment) else [writer.node]
         if isinstance(writer, Assignment):
@@ -174,7 +178,7 @@ class Trace:
         return _with_scaled_scores(rewritten(assignment.formula, leaf))
 
     def _reduced(self, site: Site, index: Sequence[Linear]) -> Formula:
-        """A Reduce, or an `einsum` that only sums."""
+        """The formula of an element of a reduction over the keys: a Reduce, or an `einsum` that only sums."""
         node, result = site.node, result_of(site)
         (source,) = (x for x in site.problem.operands.values() if x is not result)
         if isinstance(node, Reduce):
@@ -200,7 +204,10 @@ class Trace:
         return Load(Reduced(reducer, terms, reducer != "max" or self._may_have_no_keys(node, result)), dtype)
 
     def _may_have_no_keys(self, maximum: Reduce, result: Arranged) -> bool:
-        """NumPy's `max` is preceded by a check for that, unless it is followed by a `maximum` with its `initial`."""
+        """Whether a maximum accepts an empty row.
+
+        A check for that case precedes NumPy's `max`, unless it has an `initial`, which a `maximum` then applies.
+        """
         readers = filter(None, map(self.flow.assignment, self.flow.state.successors(end_of(result))))
         parts = (part for reader in readers for part in parts_of(reader.formula))
         has_initial = any(isinstance(part, Apply) and part.operation == "maximum" for part in parts)
@@ -225,7 +232,7 @@ class Trace:
         return Load(WeightedSum(self._value(weights, at_weights), values, v.operand.dtype), site.node.dtype(site))
 
     def _factors(self, site: Site, index: Sequence[Linear], summed: Axis) -> list[tuple[Arranged, list[Linear]]]:
-        """The two factors of a product with their indices. One that depends on the scores comes first."""
+        """The two factors of a product, with their indices. A factor that depends on the scores comes first."""
         c, node = site.problem.contraction, site.node
         is_plain = len(c.inputs) == 2 and c.beta == 0 and not c.epilogue and not getattr(node, "is_rescaled", False)
         types = {c.dtype, *(tensor.dtype for tensor in c.inputs)}
@@ -248,7 +255,11 @@ class Trace:
     def _matrix(
         self, load: Arranged, index: Sequence[Linear], along: Axis, may_scale: bool = True
     ) -> tuple[ArrayElement, float]:
-        """What a factor is a repeated, widened or scaled copy of, if that is dense `along` this axis; and its scale."""
+        """The element that a factor reads, and a scale for it.
+
+        If the factor is a repeated, widened or scaled copy of an array that has stride 1 along the axis `along`, the
+        element is taken from that array instead.
+        """
         own, writer = self._read(load, index), next(self._writers(end_of(load)), None)
         if not writer or len(writer.loads) != 1 or end_of(writer.store) is not end_of(load):
             return own, 1
@@ -268,7 +279,10 @@ class Trace:
         return (found, scale * further) if found.strides.get(along) == 1 else (own, 1)
 
     def _inlined(self, load: Arranged, index: Sequence[Linear]) -> Formula | None:
-        """The formula of a mask or a bias, where that saves an array of the size of the scores or shows its indices."""
+        """The formula of a mask or a bias, or None to load it from its array.
+
+        A formula is inlined if that saves an array as large as the scores, or shows that it is an index or a constant.
+        """
         for writer in self._writers(end_of(load)) if self._depth < _DEEPEST else ():
             if (point := self._point(writer, load, index, may_split=False)) is not None:
                 break
@@ -278,7 +292,7 @@ class Trace:
         reads = [source for source in sources(found) if isinstance(source, ArrayElement)]
         if writer.store.operand.state is not self.flow.state:
             symbols = symbols_of(found) | writer.store.layout_in_array.symbols
-            if reads or not symbols <= self.flow.state.sdfg.free_symbols:  # They may have changed since.
+            if reads or not symbols <= self.flow.state.sdfg.free_symbols:  # Arrays and other symbols may have changed.
                 return None
             self.elsewhere.append(writer)
         is_cheap = cost_of(writer.formula) < FUNCTION_COST
@@ -288,10 +302,15 @@ class Trace:
         return found if is_index or all(isinstance(leaf, Constant) for leaf in leaves(found)) else None
 
     def _spans_the_scores(self, axes: Collection[Any]) -> bool:
+        """Whether these axes include both the keys and the rows."""
         return KEYS in axes and any(axis in axes for axis in self._shared)
 
     def _writers(self, array: AccessNode) -> Iterator[Assignment]:
-        """Its own, or the last ones of a temporary that only one other state writes, such as a mask before a loop."""
+        """The assignments that may have written the value of an access node.
+
+        That is the node's own writer, if it has one. For a temporary that only one other state writes, such as a mask
+        before a loop, they are the last writers in that state.
+        """
         uses = self.flow.uses
         state, arrays = uses.accesses[array.data][array], [array]
         if not state.in_degree(array):
@@ -325,7 +344,7 @@ class Trace:
 
 
 def _needs_no_check(assignment: Assignment) -> bool:
-    """Whether it leaves nothing to check at run time."""
+    """Whether an assignment's shapes and bounds need no run-time check."""
     if assignment.is_checked:
         return True
     loads = assignment.loads.values()
@@ -343,7 +362,7 @@ def _position(index: Linear) -> Formula:
 
 
 def _with_scaled_scores(formula: Formula) -> Formula:
-    """`(x - max(x)) * c` as `x * c - max(x * c)`. A constant of at most 1 cannot make a fill overflow."""
+    """Rewrite `(x - max(x)) * c` as `x * c - max(x * c)` if `0 < c <= 1`. A larger c could make a fill overflow."""
     if not isinstance(formula, Apply) or formula.operation not in ("multiply", "divide"):
         return formula
     gap, number = sorted(formula.arguments, key=lambda x: formula.operation == "multiply" and isinstance(x, Constant))
@@ -351,14 +370,15 @@ def _with_scaled_scores(formula: Formula) -> Formula:
         gap = gap.arguments[0]
     match gap, number:
         case Apply("subtract", (x, Load(Reduced("max", same_x) as top))), Constant() if x == same_x:
-            if 0 < number.value <= 1 if formula.operation == "multiply" else 1 <= number.value < np.inf:
+            shrinks = 0 < number.value <= 1 if formula.operation == "multiply" else 1 <= number.value < np.inf
+            if shrinks:
                 scaled = same_type(formula.operation, cast(x, formula.dtype), number)
                 return same_type("subtract", scaled, Load(replace(top, formula=scaled), formula.dtype))
     return formula
 
 
 def _scale_of_float16(formula: Formula) -> float:
-    """The finite constant by which it scales a load, or 0."""
+    """The finite constant by which a float16 formula scales its one load, or 0 if it is no such formula."""
     match formula:
         case Apply("multiply", (Load(), Constant() as number) | (Constant() as number, Load())):
             scale = float(number.value)
