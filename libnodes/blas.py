@@ -1,15 +1,15 @@
-"""The library of matrix and tensor products. Its constructors and connectors are those of `dace.libraries.blas`."""
+"""The library of matrix and tensor products. A node that `dace.libraries.blas` has too takes the same arguments."""
 
 import sys as _sys
 import types as _types
 from typing import TYPE_CHECKING, Any
 
-from .nodes.einsum import Einsum
+from .nodes.einsum import Copy, Einsum
 from .nodes.matmul import BatchedMatMul, Gemm, MatMul
 from .nodes.product import BLAS as _BLAS
 from .nodes.vectors import Axpy, Dot, Gemv, Ger
 
-__all__ = ["Axpy", "BatchedMatMul", "Dot", "Einsum", "Gemm", "Gemv", "Ger", "MatMul"]
+__all__ = ["Axpy", "BatchedMatMul", "Copy", "Dot", "Einsum", "Gemm", "Gemv", "Ger", "MatMul"]
 
 
 def _module(name: str, **contents: Any) -> _types.ModuleType:
@@ -19,7 +19,7 @@ def _module(name: str, **contents: Any) -> _types.ModuleType:
 
 
 # DaCe has a module for each node, such as `blas.nodes.gemm`. Scripts import from those modules, so we have them too.
-_FILES = {"batched_matmul" if name == "BatchedMatMul" else name.lower(): name for name in __all__}
+_FILES = {"batched_matmul" if name == "BatchedMatMul" else name.lower(): name for name in __all__ if name != "Copy"}
 nodes = _module(
     "nodes",
     **{name: globals()[name] for name in __all__},

@@ -41,14 +41,14 @@ def _is_optimised(item):
 
 
 def _is_built_quickly(item):
-    """nvcc optimises kernels in any build, and the host's code in a GPU's matrix only launches them."""
+    """Whether the host's code is built without optimisation. nvcc optimises the kernels in any build."""
     if item.get_closest_marker("gpu") and not item.config.getoption("--thorough"):
-        return any(map(item.get_closest_marker, ("in_parts", "in_turns")))
+        return any(map(item.get_closest_marker, ("in_parts", "one_implementation")))
     return not (_is_thorough(item) or _is_optimised(item))
 
 
 def _with_long_tests_first(items):
-    """xdist gives each worker a run of the tests. A long one that starts last would leave the other cores idle."""
+    """Order the tests so that each of xdist's workers starts with long ones, and no core idles at the end."""
     workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
     ordered = sorted(items, key=lambda item: [not item.get_closest_marker(x) for x in ("long", "in_parts")])
     return [item for worker in reversed(range(workers)) for item in ordered[worker::workers]]
@@ -56,20 +56,23 @@ def _with_long_tests_first(items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
-    """Where a test is not thorough, `in_parts` leaves one part, and `in_turns` one implementation for each case."""
+    """Drop the variants of a test that only a thorough run needs.
+
+    A test marked `in_parts` keeps its first part. One marked `one_implementation` keeps one for each case, in rotation.
+    """
     host = [name for name, expansion in EXPANSIONS.items() if expansion.memory != "gpu"]
-    turns = collections.Counter()
+    seen = collections.Counter()
 
     def is_kept(item):
         if _is_thorough(item):
             return True
         if item.get_closest_marker("in_parts"):
             return item.callspec.params["part"] == 0
-        if not item.get_closest_marker("in_turns"):
+        if not item.get_closest_marker("one_implementation"):
             return True
         name = item.callspec.params["target"][0]
-        turns[name] += 1
-        return turns[name] % len(host) == host.index(name)
+        seen[name] += 1
+        return seen[name] % len(host) == host.index(name)
 
     items[:] = filter(is_kept, items)
     result = yield  # By now -m and -k have selected the tests.

@@ -66,8 +66,8 @@ def plain_loops(transform: Transform) -> list[str]:
 
 
 def _may_pair_lines(length: int) -> bool:
-    """The test of the length in real_lines.h."""
-    return length > 127 and (length % 2 == 1 or max(sympy.primefactors(length)) > 127)
+    """Whether real_lines.h runs a batch of real transforms of this length as complex ones."""
+    return length % 2 == 1 or max(sympy.primefactors(length)) > 127
 
 
 register(fft, CufftExpansion())

@@ -7,11 +7,12 @@
 #pragma GCC visibility push(hidden)
 namespace libnodes::fourier {
 
-// cuFFT halves an even length instead, and has kernels of their own for the prime factors up to 127.
+// cuFFT pairs lines at most odd lengths, even at 39. It halves an even length instead, if it has kernels for all prime
+// factors, which it has up to 127.
 inline bool may_pair_lines(const Transform& t) {
   constexpr Index largest_radix = 127;
   Index rest = t.axes[t.rank - 1].extent;
-  if (!t.is_real() || t.is_empty() || t.batch.volume() == 1 || rest <= largest_radix) return false;
+  if (!t.is_real() || t.is_empty() || t.batch.volume() == 1 || rest == 1) return false;
   if (rest % 2) return true;
   for (Index factor = 2; factor <= largest_radix; ++factor)
     while (rest % factor == 0) rest /= factor;

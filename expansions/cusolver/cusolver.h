@@ -148,8 +148,11 @@ class Cusolver final : public DenseSolver {
       run(w, i, "cusolverDnXgetrf", around(m, n, t, w.at(i), m, w.at(i, pivots), t)(), around(m, n, t, w.at(i), m, t)());
   }
 
-  // The routine came with CUDA 12.6.
-  bool has_batched_eigh() override { return cusolver.has("cusolverDnXsyevBatched"); }
+  // cusolverDnXsyevBatched came with CUDA 12.6.
+  bool has_batched_eigh() override {
+    static const bool is_there = cusolver.has("cusolverDnXsyevBatched");
+    return is_there;
+  }
 
   // The routine's workspace can be many times as large as the matrices, and it counts their elements in 32 bits.
   void batched_eigh(const Workspaces& w, const PackedMatrices& a, bool has_vectors) override {
@@ -170,7 +173,7 @@ class Cusolver final : public DenseSolver {
                   w.statuses + first, int(std::min(longest_batch, w.count - first)));
   }
 
-  // This routine has no 64-bit form.
+  // Forms Q from the reflectors of geqrf. orgqr has no 64-bit form.
   void multiply_out(const Workspaces& w, Index rows, Index columns, Index count, Index q, Index tau) override {
     const std::lock_guard lock(in_use);
     cusolver.set_stream(w.stream);
@@ -226,7 +229,7 @@ class Cusolver final : public DenseSolver {
 
   static Index column_bytes(const DenseSystems& s) { return s.order * (s.is_complex ? 16 : 8); }
 
-  // The batched functions give a matrix few threads, and count in 32 bits.
+  // The batched functions suit only small matrices, since they give each few threads and count in 32 bits.
   static bool is_batched(const DenseSystems& s) {
     return s.count > 1 && s.order <= std::min<Index>(64 * s.count, 1024) && s.columns <= longest_batch;
   }

@@ -54,6 +54,7 @@ void launch(const Queue& queue, const Batch<K>& batch, Index rows = 1, Index col
   if (blocks) queue.launch(in_elements<K, Step>, blocks, Elements<K, Step>{batch, rows, columns});
 }
 
+// A step is a kernel that runs once for each element (i, j) of each matrix.
 #define LIBNODES_STEP template <class K> __device__ static void run(const Batch<K>& b, Index matrix, Index i, Index j)
 
 template <int k>
@@ -95,8 +96,8 @@ struct Normalise {
   }
 };
 
-// The squares of tiny elements underflow in syevd's reflections, which are then not orthogonal. These are far below the
-// rounding errors of the others.
+// The squares of tiny elements underflow in syevd's reflections, which are then not orthogonal. So elements far below the
+// rounding errors of the largest become zeros.
 struct DropNegligible {
   LIBNODES_STEP {
     auto& x = b.of(matrix)[i + j * b.method.m];
@@ -191,7 +192,7 @@ void load(const Queue& queue, const Batch<K>& batch) {
   move_all<0, K::Method::inputs>(queue, batch);
 }
 
-constexpr Index most_batched = 512;  // The batched routines give a matrix few threads.
+constexpr Index most_batched = 512;  // The largest order for the batched routines, which give a matrix few threads.
 // The polar decomposition is made of matrix products, and so overtakes the QR iteration of gesvd, which runs partly on the host.
 constexpr Index least_for_polar = 48;
 
@@ -214,8 +215,8 @@ struct Run {
     launch<Normalise<is_squared>>(queue, batch, batch.method.m, batch.method.n);
   }
 
-  // The library's iterations never get numbers that are not finite. Such a batch goes to our own kernels, which stop at
-  // once.
+  // Runs an iterative method on normalised matrices. A batch with a number that is not finite never reaches the library,
+  // but goes to our own kernels, which stop at once.
   template <bool is_hermitian, class Call>
   Outcome iterate(Call call) const {
     normalise<is_hermitian, true>();

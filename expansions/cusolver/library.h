@@ -47,7 +47,7 @@ class DenseSolver {
   // No size is zero. The last arguments are offsets in a workspace, at which values are doubles and pivots count from 1.
   virtual void eigh(const Workspaces&, Index n, bool has_vectors, Index values) = 0;
   virtual void svd(const Workspaces&, Index m, Index n, char job, Index values, Index u, Index vh) = 0;  // m >= n.
-  // It gives V, not its adjoint. It returns false if it had to perturb a matrix, and the results are then inexact.
+  // Gives V, not its adjoint. Returns false if the library had to perturb a matrix, and the results are then inexact.
   virtual bool svd_by_polar(const Workspaces&, Index m, Index n, bool is_reduced, Index values, Index u, Index v) = 0;
   virtual void qr(const Workspaces&, Index m, Index n, Index tau) = 0;
   virtual void multiply_out(const Workspaces&, Index m, Index n, Index count, Index q, Index tau) = 0;

@@ -7,7 +7,7 @@ from typing import Any
 
 import dace
 
-from libnodes.extend import Place, Site, Work, cpp, cpp_index
+from libnodes.extend import Place, Site, Work, cpp, cpp_index, needs
 from libnodes.extend.building import cache
 from libnodes.extend.problems import Decomposition
 
@@ -82,7 +82,8 @@ class PureDecomposition(PerMatrix):
         digest = cache.digest([cache.file_digest(path) for path in dense.PORTABLE_HEADERS])
         include = f'#include "{dense.PORTABLE_HEADERS[-1]}"  // {digest}\n'
         options = {"inputs": inputs, "outputs": outputs, "code_global": include}
-        tasklet = cpp.tasklet(site.node.name, "\n".join(lines), symbols, **options)
+        needed = [(needs.HOST, "workspace")] * (site.place is Place.HOST)
+        tasklet = cpp.tasklet(site.node.name, "\n".join(lines), symbols, needed, **options)
         tasklet.instrument = site.node.instrument
         self.state.add_node(tasklet)
         return tasklet

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dace
 from dace.sdfg.nodes import AccessNode
 
-from libnodes.extend import Place, cpp, cpp_literal
+from libnodes.extend import Place, cpp, cpp_literal, needs
 
 from .maps import STORAGE, Maps, Storage
 
@@ -36,7 +36,7 @@ class Fallible(Maps):
             name, _ = site.sdfg.add_transient("__ln_failed", (1,), dace.int32, Storage.CPU_Heap, find_new_name=True)
             on_gpu, failed = failed, self.state.add_access(name)
             self.state.add_nedge(on_gpu, failed, dace.Memlet(f"{on_gpu.data}[0]"))
-        check = cpp.tasklet("check_matrices", f"if (__failed) {{ {raising} }}", (), side_effects=True)
+        check = cpp.tasklet("check_matrices", f"if (__failed) {{ {raising} }}", (), [needs.RAISES], side_effects=True)
         self.state.add_node(check)
         self.read([failed, check], "__failed", dace.Memlet(f"{failed.data}[0]"))
         return check

@@ -1,5 +1,5 @@
 """For an environment: the compiled libraries that the expansions in a graph have declared with `Site.declare`."""
 
-from ..sdfg.needs import CONTRACTION, EPILOGUE, PLAIN_LOOPS, declared
+from ..sdfg.needs import CONTRACTION, EPILOGUE, HOST, PLAIN_LOOPS, RAISES, declared
 
-__all__ = ["CONTRACTION", "EPILOGUE", "PLAIN_LOOPS", "declared"]
+__all__ = ["CONTRACTION", "EPILOGUE", "HOST", "PLAIN_LOOPS", "RAISES", "declared"]

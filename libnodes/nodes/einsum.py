@@ -1,4 +1,4 @@
-"""The Einsum node."""
+"""The Einsum node, and Copy, which is its simplest case."""
 
 from __future__ import annotations
 
@@ -72,3 +72,17 @@ class Einsum(Product):
     @property
     def _terms(self) -> list[str]:
         return subscripts.split(self.einsum_str)[0]
+
+
+class Copy(Einsum):
+    """`_c` is a copy of `_a`, converted to its type. The two may have any strides.
+
+    It is planned as the einsum of one operand. So it follows the default of `blas`, and a program of products and
+    copies needs only the environment of that default.
+
+    Args:
+        name: The node's label.
+    """
+
+    def __init__(self, name: str = "copy", **options: Any) -> None:
+        super().__init__(name, "...", **{"inputs": {"_a": None}, "outputs": {"_c": None}, **options})

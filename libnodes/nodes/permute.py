@@ -46,5 +46,5 @@ class Permute(Product):
 
     def problem(self, site: Site) -> ProductProblem:
         if len({operand.dtype for operand in site.operands}) > 1 or (self.alpha, self.beta) != (1, 0):
-            raise TypeError("a Permute only copies, within one type; use an Einsum to convert or scale")
+            raise TypeError("a Permute only copies, within one type; use a Copy to convert, or an Einsum to scale")
         return super().problem(site)

@@ -10,7 +10,7 @@ from typing import Any
 
 import dace
 
-from ..nodes.einsum import Einsum
+from ..nodes.einsum import Copy
 from ..nodes.node import Node
 from ..planning.extents import Extent, dense_strides, is_fixed, substitute
 from ..sdfg.graphs import read_by_control_flow, state_before
@@ -98,7 +98,7 @@ def _stage(state: dace.SDFGState, name: str, is_written: bool) -> None:
 
 
 def _copy(state: dace.SDFGState, source: str, target: str) -> None:
-    node = Einsum("copy", "...", inputs={"_a": None}, outputs={"_c": None})
+    node = Copy()
     node.debuginfo = None
     state.add_edge(state.add_read(source), None, node, "_a", state.sdfg.make_array_memlet(source))
     state.add_edge(node, "_c", state.add_write(target), None, state.sdfg.make_array_memlet(target))

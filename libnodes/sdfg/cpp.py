@@ -15,6 +15,7 @@ from dace.codegen.common import sym2cpp
 
 from ..planning.contraction import Coefficient
 from ..planning.extents import Condition, Extent, is_fixed
+from .needs import Need, declare
 
 #: The label of every tasklet that libnodes makes starts with this.
 TASKLET_PREFIX = "libnodes_"
@@ -121,13 +122,16 @@ def includes_our_header(code: str) -> bool:
     return f'#include "{_PACKAGE}/' in code
 
 
-def tasklet(name: str, code: str, symbols: Iterable[str], **options: Any) -> dace.nodes.Tasklet:
-    """Make a C++ tasklet that uses only the given `symbols`.
+def tasklet(
+    name: str, code: str, symbols: Iterable[str], needs: Iterable[Need] = (), **options: Any
+) -> dace.nodes.Tasklet:
+    """Make a C++ tasklet that uses only the given `symbols`, and declares its `needs`.
 
     DaCe takes any word of the code for a symbol of that name, so all other words are marked as ignored.
     """
     node = dace.nodes.Tasklet(TASKLET_PREFIX + _identifier(name), code=code, language=dace.Language.CPP, **options)
     node.ignored_symbols = set(re.findall(r"[A-Za-z_]\w*", code)) - set(symbols)
+    declare(node, needs)
     return node
 
 

@@ -112,9 +112,8 @@ class Site:
             {operand.pointer: dace.pointer(operand.descriptor.dtype) for operand in operands.values()}
             for operands in (self.inputs, self.outputs)
         )
-        tasklet = cpp.tasklet(self.node.name, code, symbols, inputs=inputs, outputs=outputs)
         self.declare(needs.SHARED_KERNEL, *kernels)
-        needs.declare(tasklet, self.declared_needs)
+        tasklet = cpp.tasklet(self.node.name, code, symbols, self.declared_needs, inputs=inputs, outputs=outputs)
         tasklet.environments = {environment.full_class_path() for environment in environments}
         tasklet.instrument = self.node.instrument
         self.state.add_node(tasklet)

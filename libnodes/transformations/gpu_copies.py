@@ -10,11 +10,11 @@ import dace
 from dace.sdfg.state import ConditionalBlock
 from dace.sdfg.utils import get_view_edge
 
-from ..nodes.einsum import Einsum
+from ..nodes.arrangement import Arrangement
+from ..nodes.einsum import Copy
 from ..nodes.reduce import Reduce
 from ..planning.dtypes import ALL_TYPES
 from ..planning.extents import Extent, dense_strides, same
-from ..planning.subscripts import labels
 from ..sdfg.operand import GPU_STORAGE, canonical
 
 
@@ -83,25 +83,27 @@ def _is_copy_within_gpu(state: dace.SDFGState, edge: Any) -> bool:
 
 
 def _plan(state: dace.SDFGState, edge: Any) -> None:
+    """Replace an edge by a Copy node, unless it reshapes or is a plain `memcpy`."""
     sdfg, subsets = state.sdfg, (edge.data.get_src_subset(edge, state), edge.data.get_dst_subset(edge, state))
     read, written = (
         dace.Memlet(data=node.data, subset=subset or dace.subsets.Range.from_array(node.desc(sdfg)))
         for node, subset in zip((edge.src, edge.dst), subsets)
     )
-    (shape, from_strides), (other, to_strides) = _layout(sdfg, read), _layout(sdfg, written)
+    (shape, from_strides), (other, to_strides) = _axes(sdfg, read), _axes(sdfg, written)
     if len(shape) != len(other) or not all(map(same, shape, other)):
         return
     is_dense = all(map(same, from_strides + to_strides, dense_strides(shape) * 2))
     if is_dense and edge.src.desc(sdfg).dtype == edge.dst.desc(sdfg).dtype:
         return
-    node = Einsum("copy", "{0}->{0}".format(labels(len(shape))), inputs={"_a": None}, outputs={"_c": None})
+    node = Copy()
+    node.arrangements = dict.fromkeys(("_a", "_c"), Arrangement.plain(tuple(shape)))
     node.implementation = "auto"  # The user's default applies only to the user's own products.
     state.remove_edge(edge)
     state.add_edge(edge.src, None, node, "_a", read)
     state.add_edge(node, "_c", edge.dst, None, written)
 
 
-def _layout(sdfg: dace.SDFG, memlet: dace.Memlet) -> tuple[list[Extent], list[Extent]]:
+def _axes(sdfg: dace.SDFG, memlet: dace.Memlet) -> tuple[list[Extent], list[Extent]]:
     """The extents other than 1, and their strides."""
     axes = zip(memlet.subset.size(), memlet.subset.strides(), sdfg.arrays[memlet.data].strides)
     kept = [(canonical(extent, sdfg), canonical(step * stride, sdfg)) for extent, step, stride in axes if extent != 1]

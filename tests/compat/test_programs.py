@@ -23,7 +23,7 @@ def assert_equal(got, expected):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-@pytest.mark.in_turns
+@pytest.mark.one_implementation
 def test_program(name, target):
     implementation, gpu = target
     function, reference, calls, uses_blas = PROGRAMS[name]
@@ -120,7 +120,7 @@ def test_offsets_past_32_bits(name, dtype):
         np.testing.assert_array_equal(last(a, np.ones(1000, dtype)), np.full(1000, 5))
 
 
-@pytest.mark.in_turns
+@pytest.mark.one_implementation
 def test_one_array_passed_as_input_and_output(target):
     name, gpu = target
     xp = pytest.importorskip("cupy") if gpu else np

@@ -74,7 +74,7 @@ def test_lengths_that_take_each_path_are_as_accurate_as_numpys(run, backend):
 
 
 def test_special_values_stay_in_their_lines(run):
-    for count, n in [(9, 8), (9, 7), (3, 67), (2, 4096), (2, 1009), (3, 243), (3, 262), (4, 125)]:
+    for count, n in [(9, 8), (9, 7), (3, 67), (2, 4096), (2, 1009), (3, 243), (3, 262), (6, 39), (6, 75), (6, 78)]:
         x, z, columns = operands(count, n)
         x[0, 1] = z[0, 1] = np.nan
         x[1] *= 1e-300

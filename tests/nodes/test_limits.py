@@ -83,7 +83,7 @@ def on_device(sdfg, on_gpu):
     return pytest.importorskip("cupy") if on_gpu else np
 
 
-@pytest.mark.in_turns
+@pytest.mark.one_implementation
 def test_long_and_wide_batches_under_a_name_that_is_not_code(target, tmp_path):
     """70,000 matrices, and then five of which the last lies past element 2^32, in a file with holes."""
     name = 'say "hi"\\\n*/ %s {} é中\n#error'

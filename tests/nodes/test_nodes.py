@@ -27,7 +27,7 @@ def run(sdfg, target, **arguments):
         sdfg(**arguments)
 
 
-@pytest.mark.in_turns
+@pytest.mark.one_implementation
 def test_gemm_with_symbolic_and_complex_coefficients(target):
     alpha, beta = dace.symbol("alpha", dace.float64), dace.symbol("beta", dace.float64)
     node = blas.Gemm("gemm", transA=True, alpha=(1 + 2j) * alpha / N, beta=beta)
@@ -39,7 +39,7 @@ def test_gemm_with_symbolic_and_complex_coefficients(target):
     np.testing.assert_allclose(c, (1 + 2j) * a.T @ b)
 
 
-@pytest.mark.in_turns
+@pytest.mark.one_implementation
 def test_beta_without_an_input_adds_to_the_output(target):
     node = blas.Gemm("gemm", alpha=0.1 + 0.2, beta=-3, cin=False)
     sdfg = graph_of(node, {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)})
@@ -49,7 +49,7 @@ def test_beta_without_an_input_adds_to_the_output(target):
     np.testing.assert_allclose(c, expected)
 
 
-@pytest.mark.in_turns
+@pytest.mark.one_implementation
 def test_conflict_resolution_on_the_output(target):
     sdfg = graph_of(blas.MatMul("mm"), {"_a": (3, 4), "_b": (4, 5)}, {"_c": (3, 5)}, wcr="lambda x, y: x + y")
     a, b, c = random(3, 4), random(4, 5), random(3, 5)
@@ -121,6 +121,28 @@ def test_coefficients_of_any_form(name):
         scale=2.5,
     )
     np.testing.assert_allclose(c, (2 + 1j) * 3 * a @ a + 2.5)
+
+
+def test_a_transposing_copy_is_a_copy_node_that_follows_blas_and_survives_saving():
+    @dace.program
+    def transpose(a: dace.float64[M, N], b: dace.float64[N, M]):
+        b[:] = a.T
+
+    with change_default(blas, "OpenBLAS"):
+        sdfg = dace.SDFG.from_json(transpose.to_sdfg().to_json())
+    assert [(row.node, row.implementation) for row in explain(sdfg)] == [("Copy", "OpenBLAS")]
+    a, b = random(3, 4), np.zeros((4, 3))
+    sdfg(a=a, b=b, M=3, N=4)
+    np.testing.assert_array_equal(b, a.T)
+
+
+def test_a_copy_node_converts_between_any_strides():
+    sdfg = graph_of(blas.Copy(), {"_a": ("a[0:6:2, 1, 0:4]", (6, 2, 4))}, {"_c": ("c[0:3, 0:8:2]", (3, 8))})
+    sdfg.arrays["a"].dtype = dace.int16
+    a, c = np.arange(48, dtype=np.int16).reshape(6, 2, 4), np.zeros((3, 8))
+    sdfg(a=a.copy(), c=c)
+    np.testing.assert_array_equal(c[:, ::2], a[::2, 1])
+    assert not c[:, 1::2].any()
 
 
 def test_a_library_call_is_not_moved_into_a_kernel():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support.functions import add_one_into, product
 
-from libnodes import jit
+from libnodes import change_default, jit, linalg
 
 gpu = pytest.mark.gpu
 
@@ -106,3 +106,35 @@ def test_pytorch_captures_results_copies_and_scratch(torch, is_first):
         graph.replay()
         for ours, theirs in zip(found, (x.tanh() @ w + b, x.flatten().cumsum(0), (x * x).sum())):
             torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-3)
+
+
+@gpu
+def test_a_captured_complex_determinant_is_right_for_extreme_matrices(cupy):
+    """Outside a capture the host waits to learn whether the matrix is too extreme for cuSOLVER."""
+    a, out = cupy.eye(40, dtype=complex), cupy.zeros(1, complex)
+
+    @jit
+    def determinant(a, out):
+        out[0] = np.linalg.det(a)
+
+    with change_default(linalg, "cuSOLVER", strict=True):
+        graph, stream = captured(cupy, lambda: determinant(a, out))
+    with stream:
+        a[0, 0], a[1, 1] = 1e250j, 2e-250
+        graph.launch(stream)
+        np.testing.assert_allclose(out.get(), 2j, atol=1e-12)
+
+
+@gpu
+def test_a_sparse_product_refuses_a_capture_and_works_afterwards(cupy):
+    import cupyx.scipy.sparse
+
+    a, x = cupyx.scipy.sparse.identity(50, format="csr"), cupy.arange(50.0)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        product(a, x)
+        stream.begin_capture()
+        with pytest.raises(RuntimeError, match="no CUDA graph can capture it"):
+            product(a, x)
+        stream.end_capture()
+        assert (product(a, x) == x).all()

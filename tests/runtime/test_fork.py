@@ -31,7 +31,7 @@ def test_a_fork_while_another_thread_holds_a_lock(lock):
 
 
 @forks
-@pytest.mark.in_turns
+@pytest.mark.one_implementation
 def test_a_forked_child_can_use_what_its_parent_ran_on_threads(target):
     name, on_gpu = target
     with change_default(blas, name):

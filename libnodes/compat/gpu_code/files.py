@@ -9,13 +9,14 @@ from typing import Any
 import dace
 from dace.codegen.targets.cpu import CPUCodeGen
 
-from ...sdfg.cpp import HEADERS, has_our_code, includes_our_header
+from ...sdfg import needs
+from ...sdfg.cpp import has_our_code, includes_our_header
 from ...sdfg.graphs import environments_of
 from .. import hooks
 from .corrections import corrected
 
+#: A file with any of these words needs the GPU's compiler. The code may be DaCe's or a user's, so only its text tells.
 _DEVICE_CODE = ("__global__", "__device__", "<<<", "cub::", "thrust::", ".cuh")
-_TEAMS = f'#include "{HEADERS / "teams.h"}"'
 _LEAN = f'#include "{Path(__file__).with_name("lean.h")}"\n'
 #: A file with any of these words may need the headers that lean.h leaves out.
 _HEAVY = (
@@ -35,15 +36,14 @@ _HEAVY = (
 
 @hooks.hook("gpu code")
 def _as_plain_cpp(generate: Callable[..., Any], target: Any) -> Any:
-    """Compile a file without kernels as C++. It only calls the CUDA runtime, and DaCe's headers take nvcc
-    many seconds.
-    """
+    """Compile a file without kernels as C++, since nvcc takes many seconds over DaCe's headers."""
     files = generate(target)
     is_jitted = any(includes_our_header(file.code) for file in files)
     if has_our_code(sdfg := target._global_sdfg) or is_jitted:
+        has_barriers = bool(needs.declared(sdfg, needs.BARRIER))
         for file in files:
             file.code = corrected(file.code)
-            if _TEAMS in file.code:  # The threads of a block share their arrays, which a restricted pointer forbids.
+            if has_barriers:  # The threads of a block share their arrays, which a restricted pointer forbids.
                 file.code = file.code.replace("__restrict__", "")
             if any(word in file.code for word in _DEVICE_CODE):
                 if file.language == "cu" and not any(word in file.code for word in _HEAVY):

@@ -19,8 +19,7 @@ def _catch_failures(generate: Callable[..., Any], generator: Any, sdfg: Any, *ar
     """Wrap the body of a program that holds our code in a `try`, since a C++ exception would abort Python."""
     with parallel_maps.catching(_is_ours(sdfg)) if sdfg.parent is None else contextlib.nullcontext():
         declarations, body, *rest = generate(generator, sdfg, *args, **kwargs)
-    uses_ours = "libnodes::" in body or "libnodes::" in declarations or includes_our_header(declarations)
-    if sdfg.parent is None and (uses_ours or has_our_code(sdfg)):
+    if sdfg.parent is None and (includes_our_header(declarations) or has_our_code(sdfg)):
         call = re.compile(rf"^( *)(__program_{sdfg.name}_internal\(__state.*\);)", re.MULTILINE)
         run = r"libnodes::run(__state, [&] { \2 });"
         if is_wanted := teams.condition(sdfg, generator.arglist):

@@ -8,7 +8,7 @@ from typing import Any
 import dace
 
 from ...planning.extents import is_fixed, symbols_in
-from ...sdfg import cpp
+from ...sdfg import cpp, needs
 from ...sdfg.site import outermost_loop
 from .loops import is_shared_by_us
 
@@ -49,7 +49,7 @@ def _can_join(node: Any, state: Any) -> bool:
     if not isinstance(node, dace.nodes.Tasklet) or node.language is dace.Language.Python:
         return True
     environments = map(dace.library.get_environment, node.environments)
-    is_ours = cpp.is_ours(node) and "requests.h" not in node.code_global.as_string
+    is_ours = cpp.is_ours(node) and needs.CALLS_PYTHON not in needs.of(node)
     return is_ours and all(getattr(environment, "joins_a_team", False) for environment in environments)
 
 

@@ -13,7 +13,6 @@ from dace.frontend.python import astutils
 
 from ...ir.operations import Routine
 from ...planning.extents import is_fixed
-from ...planning.subscripts import labels
 from ...registry.library import is_active
 from ...spellings.broadcasting import copied, copy_into, stored
 from ...spellings.table import call
@@ -118,12 +117,11 @@ def _is_written(adapter: Adapter, statement: Any, target: ast.expr, update: Any)
 
 
 def _copy_in_a_map(target: Array, source: Array) -> None:
-    """Copy inside a map. If the shapes may differ, use an Einsum, whose check of them moves out of the map."""
+    """Copy inside a map. If the shapes may differ, use a Copy node, whose check of them moves out of the map."""
     if target.shape == source.shape or target.ndim != source.ndim or target.part is not None:
         copy_into(target, source)
     else:
-        axes = labels(target.ndim)
-        target.builder.routine("Einsum", "copy", {"_a": stored(source)}, target.view, einsum_str=f"{axes}->{axes}")
+        target.builder.routine("Copy", "copy", {"_a": stored(source)}, target.view)
 
 
 def _loaded(target: ast.expr) -> ast.expr:

@@ -12,7 +12,7 @@ from ...ir.operations import Compute, Operation, Routine, reads, walk, writes
 from ...transformations.from_ir.containers import is_slice_of_array
 from .adapter import Adapter
 
-PRODUCTS = ("MatMul", "Einsum")
+PRODUCTS = ("MatMul", "Einsum", "Copy")
 _SIGNS = {"add": 1, "subtract": -1}
 
 

@@ -25,7 +25,6 @@ from ...nodes.node import Node
 from ...nodes.pointwise import Pointwise
 from ...nodes.primitive import PRIMITIVES
 from ...planning.extents import Extent, Requirement, symbols_in
-from ...planning.subscripts import labels
 from ...sdfg import guards
 from ...transformations.from_ir import nodes
 from ...transformations.from_ir.sequence import BlockSequence
@@ -98,7 +97,9 @@ class _Placement:
         blocks.close()
 
     def _work(self, work: Compute | Routine, blocks: BlockSequence) -> None:
-        for part in itertools.chain.from_iterable(map(_fit, self._without_conjugates(_as_einsum(work)))):
+        for part in itertools.chain.from_iterable(
+            map(_with_usable_operands, self._without_conjugates(_as_copy_node(work)))
+        ):
             if not isinstance(part, Allocate):
                 nodes.fill(state := blocks.add_state("work"), self.containers, [part])
                 for node in state.nodes():
@@ -181,14 +182,12 @@ class _Placement:
         return str(dace.symbolic.symstr(self.containers.extent(value)))
 
 
-def _fit(work: Compute | Routine) -> Any:
+def _with_usable_operands(work: Compute | Routine) -> Any:
     return nodes.with_usable_operands(work) if isinstance(work, Routine) else [work]
 
 
-def _as_einsum(work: Compute | Routine) -> Compute | Routine:
-    """Make a transposing copy an Einsum of `blas`, unless `primitives` has a default and so should run it."""
+def _as_copy_node(work: Compute | Routine) -> Compute | Routine:
+    """Make a transposing copy a Copy of `blas`, unless `primitives` has a default and so should run it."""
     if PRIMITIVES.default or not isinstance(work, Compute) or not nodes.is_permutation(work):
         return work
-    axes = labels(work.target.ndim)
-    inputs = {"_a": formulas.sources(work.formula)[0]}
-    return Routine("Einsum", "copy", {"einsum_str": f"{axes}->{axes}"}, inputs, work.target, work.line)
+    return Routine("Copy", "copy", {}, {"_a": formulas.sources(work.formula)[0]}, work.target, work.line)

@@ -10,7 +10,7 @@ import dace
 from dace.sdfg.state import ReturnBlock
 
 from ...nodes.node import nodes_of
-from ...sdfg import cpp
+from ...sdfg import cpp, needs
 from ...sdfg.graphs import state_before
 from .. import hooks
 
@@ -37,8 +37,10 @@ def _to_gpu(apply: Callable[..., None], transformation: Any, graph: Any, sdfg: d
 
 
 def _calls_the_host(node: Any) -> bool:
-    """Whether a tasklet calls a library, or raises an exception that depends on data."""
-    return cpp.is_ours(node) and bool(node.environments or (node.in_connectors and "libnodes::" in node.code.as_string))
+    """Whether a tasklet calls a library, or needs the host and reads data, for which DaCe would put it in a kernel."""
+    if not cpp.is_ours(node):
+        return False
+    return bool(node.environments or (node.in_connectors and any(kind == needs.HOST for kind, _ in needs.of(node))))
 
 
 def _repeat_before(copies: dace.SDFGState, block: ReturnBlock) -> None:

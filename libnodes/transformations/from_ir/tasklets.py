@@ -17,7 +17,7 @@ from ...ir.memory import Buffer, View
 from ...ir.operations import Check
 from ...nodes.formula_property import rewritten
 from ...planning.extents import Extent, symbols_in
-from ...sdfg import cpp, printing
+from ...sdfg import cpp, needs, printing
 from .containers import Containers
 from .nodes import add_access
 
@@ -49,6 +49,7 @@ class TaskletWriter:
         self.containers = containers
         self.lines: list[str] = []
         self._symbols: set[str] = set()
+        self._needs: set[needs.Need] = set()
         self._meaning: Meaning | None = None
         self._headers = {printing.INCLUDE_LINE: None}
         #: For each connector: its container, its type, and for an output the connector of the access node.
@@ -125,10 +126,13 @@ class TaskletWriter:
             kind, text = str(len(errors)), " ".join(["%lld"] * len(values)) or "-"
             errors.append(check.error)
         arguments = ", ".join([cpp.literal(kind), cpp.literal(text), *values])
+        self._needs.add(needs.RAISES)
         self.lines.append(f"if (!({condition})) libnodes::fail(__state, {arguments});")
 
     def barrier(self, variable: View | None, operation: str) -> None:
+        """Wait for the other threads of the GPU's block. With a `variable`, combine their values by `operation`."""
         self.include("teams.h")
+        self._needs.add((needs.BARRIER, "block"))
         if variable is None:
             self.lines.append("__syncthreads();")
         else:
@@ -138,17 +142,20 @@ class TaskletWriter:
             )
 
     def ask(self, request: int, words: Sequence[str]) -> str:
+        """The call that sends a request to the Python caller, such as for a callback, and gives its answer."""
         self.include("requests.h")
+        self._needs.add(needs.CALLS_PYTHON)
         return f"libnodes::ask({', '.join(['__state', str(request), *words])})"
 
     def described(self, view: View, is_written: bool = False) -> list[str]:
+        """The words that describe a view in a request: its address, shape and strides."""
         return [self.address(view, is_written), *map(self.integer, (*view.shape, *view.strides))]
 
     def add_to(self, state: dace.SDFGState, name: str) -> None:
         sdfg = self.containers.sdfg
         inputs, outputs = ({connector: x[1] for connector, x in side.items()} for side in (self._inputs, self._outputs))
         options = {"inputs": inputs, "outputs": outputs, "code_global": "\n".join(self._headers), "side_effects": True}
-        state.add_node(tasklet := cpp.tasklet(name, "\n".join(self.lines), self._symbols, **options))
+        state.add_node(tasklet := cpp.tasklet(name, "\n".join(self.lines), self._symbols, self._needs, **options))
         if self._meaning:
             tasklet.libnodes_meaning = replace(self._meaning, code=tasklet.code.as_string)
         for connector, (data, _) in self._inputs.items():
