@@ -12,7 +12,7 @@ import sympy
 from ..ir.builder import Builder
 from ..ir.integers import LARGEST_EXTENT, LEAST, MOST
 from ..ir.memory import Buffer
-from ..ir.operations import Program, reads, walk
+from ..ir.operations import IrProgram, reads, walk
 from ..ir.passes import prepared
 from ..nodes.arrangement import Arranged, Arrangement
 from ..nodes.node import nodes_of
@@ -88,7 +88,7 @@ def backward_of(site: Site, given: Collection[str], required: Collection[str]) -
     for name, result in results.items():
         copy_into(result, _summed_to(xp, as_array(xp.builder, found.get(name, 0.0)), result.shape))
 
-    body = prepared(Program(xp.builder.place.body, [], [], [])).body
+    body = prepared(IrProgram(xp.builder.place.body, [], [], [])).body
     used = {view.buffer for operation in walk(body) for view in reads(operation)}
     values = {name: array for name, array in values.items() if array.view.buffer in used}
     sides: list[dict[str, Buffer]] = [
@@ -97,7 +97,7 @@ def backward_of(site: Site, given: Collection[str], required: Collection[str]) -
     arguments = [buffer for side in sides for buffer in side.values()]
     if xp.builder.constants:
         raise NotImplementedError("its gradient rule uses a constant array")
-    program = Program(body, arguments, list(xp.symbols.values()), [], xp.builder.facts.ranges)
+    program = IrProgram(body, arguments, list(xp.symbols.values()), [], xp.builder.facts.ranges)
     lowered = lower(program, "backward", (), names={})
     _inherit_choice(lowered.sdfg, site.node)
     symbols = {lowered.names[symbol]: value for value, symbol in xp.symbols.items()}

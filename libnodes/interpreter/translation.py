@@ -20,7 +20,7 @@ from ..ir.false_views import noticeable
 from ..ir.formulas import INDEX, Load
 from ..ir.integers import LEAST, MOST
 from ..ir.memory import Buffer
-from ..ir.operations import Line, Program, views_of, walk
+from ..ir.operations import IrProgram, Line, views_of, walk
 from ..planning.extents import Extent
 from ..spellings.values import Array, Scalar, number
 from . import calls, comprehensions, heap, standard_library  # noqa: F401 (they register their handlers)
@@ -90,7 +90,7 @@ class NeedsSizes(Exception):
 class Translation:
     """A function's program, and all that is needed to pass its arguments and to build its result."""
 
-    program: Program
+    program: IrProgram
     leaves: list[Any]  # The buffer or symbol for each leaf, or None if its value is compiled in.
     captured: dict[Buffer, Any]  # The arguments that are global arrays.
     constants: dict[Buffer, np.ndarray]
@@ -250,7 +250,7 @@ def _translated(
     constants = {buffer: array for buffer, array in builder.constants.items() if buffer in used}
     arguments += [*captured, *constants, *(x for x in outside.symbols.values() if isinstance(x, Buffer))]
     symbols = [x for x in (*leaves, *outside.symbols.values()) if x is not None and not isinstance(x, Buffer)]
-    program = Program(it.body, arguments, symbols, [*results, *[selector] * (len(makers) > 1)], builder.facts.ranges)
+    program = IrProgram(it.body, arguments, symbols, [*results, *[selector] * (len(makers) > 1)], builder.facts.ranges)
     guards, shortcut = list(outside.guards.values()), shortcuts[0] if len(shortcuts) == 1 else None
     sizes = outside.symbols, outside.lengths
     return Translation(program, leaves, captured, constants, *sizes, guards, makers, shortcut, refusal)

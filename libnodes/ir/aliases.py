@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from .memory import Buffer
-from .operations import Allocate, Block, Branch, Exit, Loop, Operation, Point, Program, reads, writes
+from .operations import Allocate, Block, Branch, Exit, IrProgram, Loop, Operation, Point, reads, writes
 
 #: The pairs of buffers that may share memory at one point in the program. Each pair is stored in both orders.
 _Pairs = frozenset[tuple[Buffer, Buffer]]
@@ -19,7 +19,7 @@ class Aliases:
     It tracks pairs of buffers, not the targets of each reference, so `u, v = v, u` keeps the two apart.
     """
 
-    def __init__(self, program: Program, overlapping: Collection[Buffer] = ()) -> None:
+    def __init__(self, program: IrProgram, overlapping: Collection[Buffer] = ()) -> None:
         #: The arguments that may be written, also through a reference.
         self.written: set[Buffer] = set()
         #: The temporaries that may be allocated again while a reference still points at them.

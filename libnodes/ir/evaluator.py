@@ -23,11 +23,11 @@ from .operations import (
     Compute,
     Define,
     Exit,
+    IrProgram,
     Locate,
     Loop,
     Operation,
     Point,
-    Program,
     Routine,
 )
 
@@ -41,7 +41,7 @@ class InvalidProgram(BaseException):
     """
 
 
-def run(program: Program, arguments: Sequence[np.ndarray], symbols: Mapping[sympy.Symbol, int]) -> list[Any]:
+def run(program: IrProgram, arguments: Sequence[np.ndarray], symbols: Mapping[sympy.Symbol, int]) -> list[Any]:
     """Run the program and return its results, with None for a result that this run did not allocate."""
     machine = _Machine(symbols)
     for buffer, array in zip(program.arguments, arguments, strict=True):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from .operations import Callback, Program, Subgraph
+from .operations import Callback, IrProgram, Subgraph
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, np.dtype, np.generic)
 
@@ -17,7 +17,7 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, np.dtype, np.generi
 class Fingerprint:
     """`text` is the digest. It is None if the program holds something that cannot be digested, such as an SDFG."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: IrProgram) -> None:
         #: All objects in the program. A program with the same digest has the corresponding ones at the same positions.
         self.parts: list[Any] = []
         self._positions: dict[int, int] = {}

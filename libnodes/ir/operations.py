@@ -185,7 +185,7 @@ Operation: TypeAlias = (
 
 
 @dataclass
-class Program:
+class IrProgram:
     """The caller passes the arguments and the symbols' values, and receives the results, which are temporaries."""
 
     body: list[Operation]

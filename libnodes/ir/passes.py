@@ -18,10 +18,10 @@ from .operations import (
     Compute,
     Define,
     Exit,
+    IrProgram,
     Loop,
     Operation,
     Point,
-    Program,
     Routine,
     extents_of,
     regions,
@@ -32,7 +32,7 @@ from .operations import (
 _DEEPEST = 32  # The limit on the depth of the branches that replace jumps.
 
 
-def prepared(program: Program) -> Program:
+def prepared(program: IrProgram) -> IrProgram:
     """Normalise a program.
 
     Afterwards each loop is the whole body of a Block, any other Block is the whole body of a loop, and no Exit leaves
@@ -42,7 +42,7 @@ def prepared(program: Program) -> Program:
     return replace(program, body=[*_for_unset_references(body), *_Jumps().structured(body)])
 
 
-def copied(program: Program) -> Program:
+def copied(program: IrProgram) -> IrProgram:
     """A copy with its own regions, since the passes change regions in place."""
     blocks = {block: Block() for block in walk(program.body) if isinstance(block, Block)}
 
@@ -109,7 +109,7 @@ def _tidied(body: list[Operation], ending: set[Block], depth: int = 0) -> list[O
     return result
 
 
-def without_unused(body: list[Operation], program: Program) -> list[Operation]:
+def without_unused(body: list[Operation], program: IrProgram) -> list[Operation]:
     """Remove dead code. An operation stays if it may raise, controls the flow, or writes something that is live."""
     makers: dict[Any, list[Operation]] = {}
     pending = []

@@ -9,11 +9,11 @@ from dataclasses import replace
 from .aliases import Aliases
 from .formulas import Apply, Load
 from .memory import Buffer, View
-from .operations import Callback, Compute, Operation, Program, Routine, Subgraph, regions, walk, writes
+from .operations import Callback, Compute, IrProgram, Operation, Routine, Subgraph, regions, walk, writes
 from .passes import without_unused
 
 
-def with_fixed_patterns(program: Program, overlapping: Collection[Buffer]) -> Program:
+def with_fixed_patterns(program: IrProgram, overlapping: Collection[Buffer]) -> IrProgram:
     """Mark the sparse products whose pattern is fixed. The regions are changed in place.
 
     A product of a copy or the conjugate of such a matrix reads the matrix itself instead.

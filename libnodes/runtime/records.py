@@ -19,7 +19,7 @@ from ..build.toolchain import cxx_compiler, gpu_platform
 from ..errors import FallbackWarning
 from ..ir.fingerprint import Fingerprint
 from ..ir.memory import Buffer
-from ..ir.operations import Program
+from ..ir.operations import IrProgram
 from ..registry.discovery import ask, broken, packages
 from ..registry.environment import Environment
 from ..registry.library import defaults_key, is_tuning, offers
@@ -35,7 +35,7 @@ class CacheRecord:
     `options` are everything else that its SDFG depends on.
     """
 
-    def __init__(self, program: Program, on_gpu: bool, *options: object) -> None:
+    def __init__(self, program: IrProgram, on_gpu: bool, *options: object) -> None:
         self._fingerprint, self._key = Fingerprint(program), None
         if self._fingerprint.text and (backends := _backends()):
             variables = [os.environ.get(name) for name in FLAG_VARIABLES]

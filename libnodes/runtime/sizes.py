@@ -16,7 +16,7 @@ import sympy
 from ..interpreter.translation import ArgumentKind, ArrayKind
 from ..ir import formulas
 from ..ir.integers import Quotient
-from ..ir.operations import Check, Compute, Define, Program, extents_of, reads, walk
+from ..ir.operations import Check, Compute, Define, IrProgram, extents_of, reads, walk
 from ..planning.extents import Extent, dense_strides, is_fixed, symbols_in
 from .specialisation import Specialisation
 
@@ -141,7 +141,7 @@ class Family:
             pattern.append(symbols.setdefault(place if is_second else values, symbol) if is_free else values[-1])
         return tuple(pattern)
 
-    def with_fixed_repeats(self, pattern: Pattern, numbers: Sequence[int], program: Program) -> Pattern:
+    def with_fixed_repeats(self, pattern: Pattern, numbers: Sequence[int], program: IrProgram) -> Pattern:
         """Fix the sizes that have never changed, if their quotient says how often an array is repeated.
 
         An example is `k.repeat(heads // key_heads, axis=1)` in attention. Folding removes that copy only if it knows
@@ -162,7 +162,7 @@ class Family:
         self.needed |= {place for place, x in enumerate(pattern) if not is_fixed(x) and x.name in names}
 
 
-def with_required_equalities(pattern: Pattern, values: Mapping[str, int], program: Program) -> Pattern:
+def with_required_equalities(pattern: Pattern, values: Mapping[str, int], program: IrProgram) -> Pattern:
     """Merge two symbols that the program checks for equality and that are equal now, so that loops can fuse."""
     pending = [operation.condition for operation in walk(program.body) if isinstance(operation, Check)]
     same = {symbol: symbol for symbol in pattern if not is_fixed(symbol)}
@@ -178,7 +178,7 @@ def with_required_equalities(pattern: Pattern, values: Mapping[str, int], progra
     return tuple(same.get(x, x) for x in pattern)
 
 
-def _divided_for_repeats(program: Program) -> Iterator[sympy.Symbol]:
+def _divided_for_repeats(program: IrProgram) -> Iterator[sympy.Symbol]:
     """The symbols in the quotients that say how often a plain copy repeats its source."""
     quotients: dict[sympy.Symbol, Define] = {}
     for operation in walk(program.body):

@@ -10,7 +10,7 @@ from dace.sdfg.state import AbstractControlFlowRegion, LoopRegion
 
 from ..ir.aliases import Aliases
 from ..ir.loops import Verdict, scheduled
-from ..ir.operations import Line, Program
+from ..ir.operations import IrProgram, Line
 from ..ir.passes import prepared
 from ..sdfg.operand import MEMORY
 from .from_ir import lower_scheduled, names_an_implementation
@@ -65,7 +65,7 @@ def _may_alias(data: dace.data.Data) -> bool:
     return getattr(data, "may_alias", False) or MEMORY in data.location
 
 
-def _replace(loop: LoopRegion, read: ReadLoop, program: Program, overlapping: Any) -> None:
+def _replace(loop: LoopRegion, read: ReadLoop, program: IrProgram, overlapping: Any) -> None:
     """Replace a loop by a state that holds the scheduled program as a nested SDFG."""
     sdfg, region = loop.sdfg, loop.parent_graph
     lowered = lower_scheduled(program, f"{loop.label}_transformed", (), overlapping=overlapping, names={})

@@ -6,7 +6,7 @@ import sympy
 from libnodes.ir.aliases import Aliases
 from libnodes.ir.formulas import Load
 from libnodes.ir.memory import Buffer
-from libnodes.ir.operations import Allocate, Block, Branch, Compute, Exit, Line, Loop, Point, Program
+from libnodes.ir.operations import Allocate, Block, Branch, Compute, Exit, IrProgram, Line, Loop, Point
 
 
 def buffers(kind, names):
@@ -28,7 +28,7 @@ def loop(*body):
 
 
 def aliases(*body, overlapping=()):
-    return Aliases(Program(list(body), [a, b], [], []), overlapping)
+    return Aliases(IrProgram(list(body), [a, b], [], []), overlapping)
 
 
 def test_a_swap_keeps_two_references_apart():

@@ -9,7 +9,7 @@ from libnodes.ir.aliases import Aliases
 from libnodes.ir.batches import Batcher
 from libnodes.ir.formulas import Load
 from libnodes.ir.memory import Buffer
-from libnodes.ir.operations import Compute, Line, Program, Routine
+from libnodes.ir.operations import Compute, IrProgram, Line, Routine
 
 #: The letters up to d are arguments, and the others temporaries.
 BUFFERS = {x: Buffer(x, "argument" if x <= "d" else "temporary", np.dtype(float), (2, 2), (2, 1)) for x in "abcdstu"}
@@ -30,7 +30,7 @@ def work_of(text):
 
 def batches_of(text, overlapping="", finish=Batcher.finish):
     body, found = list(map(work_of, text.split())), []
-    aliases = Aliases(Program(body, [], [], []), [BUFFERS[name] for name in overlapping])
+    aliases = Aliases(IrProgram(body, [], [], []), [BUFFERS[name] for name in overlapping])
     batcher = Batcher(aliases, lambda batch: found.append(" ".join(work.line.file for work in batch)))
     for work in body:
         batcher.add(work)

@@ -285,6 +285,21 @@ def test_auto_keeps_the_products_where_they_are_quicker(sizes):
         assert nodes(plain, *matrices(*sizes)) == ["Attention"]
 
 
+def test_explain_says_why_attention_is_not_folded():
+    def with_weights(q, k, v):
+        weights = softmax(q @ k.mT)
+        return weights @ v, weights
+
+    def steps(function, *sizes):
+        return "\n".join(step for row in explain(function, *matrices(*sizes)) for step in row.steps)
+
+    assert "not folded into an Attention: the scores, the weights or their totals are used again" in steps(with_weights)
+    assert "not folded into an Attention: native: the matrices are so small" in steps(plain, 4, 4)
+    assert "not folded" not in steps(plain)
+    with change_default(blas, "OpenBLAS"):
+        assert "its parts were asked to run on OpenBLAS" in steps(plain)
+
+
 def test_a_named_library_keeps_its_nodes():
     arguments = matrices()
     for library, name in ((blas, "OpenBLAS"), (blas, "pure"), (primitives, "pure")):

@@ -15,10 +15,10 @@ from ..operations import (
     Allocate,
     Check,
     Define,
+    IrProgram,
     Loop,
     Operation,
     Point,
-    Program,
     Routine,
     extents_of,
     formulas_of,
@@ -46,7 +46,7 @@ def uses(body: Sequence[Operation]) -> Counter[Any]:
     return found
 
 
-def uses_in(program: Program) -> Counter[Any]:
+def uses_in(program: IrProgram) -> Counter[Any]:
     """The uses in the program's body, plus one for each argument and result, which the caller uses."""
     return uses(program.body) + Counter([*program.arguments, *program.results])
 

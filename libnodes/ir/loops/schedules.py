@@ -14,10 +14,10 @@ from ..operations import (
     Block,
     Branch,
     Define,
+    IrProgram,
     Line,
     Loop,
     Operation,
-    Program,
     regions,
     walk,
     writes,
@@ -68,8 +68,8 @@ _Visit = Callable[[Block, Loop, _Place], list[Operation]]
 
 
 def scheduled(
-    program: Program, aliases: Aliases, on_gpu: bool, may_rewrite: bool = True
-) -> tuple[Program, list[Verdict]]:
+    program: IrProgram, aliases: Aliases, on_gpu: bool, may_rewrite: bool = True
+) -> tuple[IrProgram, list[Verdict]]:
     """Schedule the loops of a prepared program.
 
     Afterwards each parallel loop is proved independent and holds no Check. On a GPU it is a kernel.

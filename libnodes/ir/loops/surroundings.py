@@ -16,14 +16,14 @@ from ..aliases import Aliases
 from ..formulas import integer
 from ..integers import LEAST, MOST, Facts, expanded
 from ..memory import Buffer
-from ..operations import Allocate, Branch, Loop, Operation, Program, walk
+from ..operations import Allocate, Branch, IrProgram, Loop, Operation, walk
 from .contents import defined_in, trips, uses, uses_in
 
 
 class Surroundings:
     """The aliases, the symbols' ranges and the counts of uses in a program. It also makes new symbols and buffers."""
 
-    def __init__(self, program: Program, aliases: Aliases) -> None:
+    def __init__(self, program: IrProgram, aliases: Aliases) -> None:
         self.aliases, self.ranges, self._uses = aliases, dict(program.ranges), uses_in(program)
         self._numbers = itertools.count()
         overlapping = [x for x in program.arguments if x.overlaps_itself]

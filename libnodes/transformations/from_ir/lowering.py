@@ -12,7 +12,7 @@ import dace
 from ...ir.aliases import Aliases
 from ...ir.loops import scheduled, uses_in
 from ...ir.memory import Buffer
-from ...ir.operations import Callback, Program
+from ...ir.operations import Callback, IrProgram
 from ...ir.passes import copied
 from ...ir.patterns import with_fixed_patterns
 from ...registry.library import AUTO, defaults_key
@@ -44,7 +44,7 @@ class Lowered(Interface):
 
 
 def lower(
-    program: Program,
+    program: IrProgram,
     name: str,
     sizes: Collection[Any],
     on_gpu: bool = False,
@@ -69,7 +69,7 @@ def lower(
 
 
 def lower_scheduled(
-    program: Program,
+    program: IrProgram,
     name: str,
     sizes: Collection[Any],
     on_gpu: bool = False,
@@ -102,7 +102,7 @@ def names_an_implementation() -> bool:
     return any(default and default.name.lower() != AUTO for _, default in defaults_key())
 
 
-def _name_the_interface(program: Program, symbols: Symbols, names: Mapping[Buffer, str]) -> None:
+def _name_the_interface(program: IrProgram, symbols: Symbols, names: Mapping[Buffer, str]) -> None:
     """Name the arguments and results. DaCe needs results numbered without gaps, with shapes that the caller knows."""
     for thing in (*symbols.sizes, *program.arguments, *program.symbols):
         if thing not in names:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ...ir.memory import Buffer
-from ...ir.operations import Compute, Loop, Program, Routine, Subgraph, reads, walk, writes
+from ...ir.operations import Compute, IrProgram, Loop, Routine, Subgraph, reads, walk, writes
 
 
 class OnDevice:
     """The buffers on the GPU: every array, and each variable that a kernel computes, so the host need not wait."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: IrProgram) -> None:
         operations = list(walk(program.body))
         work = [x for x in operations if isinstance(x, Compute | Routine)]
         operands = {view.buffer for x in work for view in reads(x)}

@@ -25,8 +25,8 @@ from .pieces import Piece
 
 _MOST_STAGES, _MOST_AXES = 32, 24
 
-Axis = tuple[Piece, int]
-Pairs = list[tuple[Axis, Axis]]
+MergedAxis = tuple[Piece, int]
+Pairs = list[tuple[MergedAxis, MergedAxis]]
 
 
 @dataclass(eq=False)
@@ -45,7 +45,7 @@ class MergedRegion:
         same = UnionFind()
         for pair in region.pairs:
             same.union(*pair)
-        numbers: dict[Axis, int] = {}
+        numbers: dict[MergedAxis, int] = {}
         self.axes = {x: {a: numbers.setdefault(same[x, a], len(numbers)) for a in x.axes} for x in self.pieces}
         self.shape: tuple[Extent, ...] = tuple(piece.shape[axis] for piece, axis in numbers)
         self.is_consistent = all(len({*own.values()}) == len(own) for own in self.axes.values())

@@ -23,7 +23,7 @@ from ...ir import formulas
 from ...ir.formulas import BOOL, INDEX, Formula, Load, cast
 from ...ir.integers import expanded
 from ...ir.memory import Buffer, View
-from ...ir.operations import Block, Branch, Exit, Line, Loop, Program
+from ...ir.operations import Block, Branch, Exit, IrProgram, Line, Loop
 from ...planning.extents import is_fixed
 from .. import tasklets
 from ..tasklets import UnreadableError
@@ -37,7 +37,7 @@ _SHORT_LIVED = (dace.AllocationLifetime.Scope, dace.AllocationLifetime.State, da
 class ReadLoop:
     """A loop as a program. Its arguments and symbols are listed by their names in the graph."""
 
-    program: Program
+    program: IrProgram
     arguments: dict[str, Buffer]
     symbols: dict[str, sympy.Symbol]
     own: set[str]  # The transients and symbols that nothing else in the graph needs.
@@ -67,7 +67,7 @@ def read_loop(loop: LoopRegion) -> ReadLoop:
             private = private - {*error.args}
             continue
         builder, arguments, symbols = names.builder, names.arguments, names.symbols
-        program = Program(builder.place.body, [*arguments.values()], [*symbols.values()], [], builder.facts.ranges)
+        program = IrProgram(builder.place.body, [*arguments.values()], [*symbols.values()], [], builder.facts.ranges)
         return ReadLoop(program, arguments, symbols, (private & _containers_in(loop)) | assigned)
 
 

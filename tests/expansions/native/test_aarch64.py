@@ -44,7 +44,7 @@ def test_random_nests(number):
     ids=["blas", "primitives", "linalg"],
 )
 def test_matrix(cases, step, monkeypatch):
-    monkeypatch.setattr(dace.SDFG, "compile", lambda sdfg: aarch64.Program(sdfg))
+    monkeypatch.setattr(dace.SDFG, "compile", lambda sdfg: aarch64.CrossCompiled(sdfg))
     assert_conforms("native", cases()[::step])
 
 

@@ -59,7 +59,7 @@ def call(library, function, arrays):
     return output
 
 
-class Program:
+class CrossCompiled:
     """An SDFG, built as jit builds it. It takes all its arrays and symbols by keyword."""
 
     def __init__(self, sdfg):
@@ -75,7 +75,7 @@ class Program:
 def jitted(function, *examples):
     """A `run` for `oracle.agree`. The function takes row-major arrays, and returns a tuple of arrays."""
     sdfg = libnodes.jit(function).to_sdfg(*examples)
-    declared, program = dace.SDFG.from_json(sdfg.to_json()), Program(sdfg)  # Building changes the graph.
+    declared, program = dace.SDFG.from_json(sdfg.to_json()), CrossCompiled(sdfg)  # Building changes the graph.
     count = sum(name.startswith("__return_") for name in declared.arrays)
 
     def run_function(_, *args):

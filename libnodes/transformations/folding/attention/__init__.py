@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import dace
@@ -26,10 +27,12 @@ from ....planning.attention import PRODUCT
 from ....planning.dtypes import REAL_FLOATS, can_cast, promote
 from ....planning.extents import Extent, estimate
 from ....registry.choice import choose, named_for
+from ....registry.discovery import ask
+from ....registry.expansion import Expansion
 from ....registry.library import AUTO, STRATEGIES, TUNED
 from ....sdfg.operand import Operand
 from ....sdfg.printing import parts_of
-from ....sdfg.site import Site
+from ....sdfg.site import Place, Site
 from ...assignments import connect, end_of, replaceable_site
 from ...axis_maps import between, remapped
 from ...dataflow import Flow
@@ -59,7 +62,12 @@ class FoldAttention(Fold):
             return None
         second = _second_product(flow, temporary)
         match = second and _longest_match(flow, temporary, second)
-        return match.apply if match and match.is_wanted() else None
+        if not (second and match):
+            return None
+        if objection := match.objection():
+            second.not_fused = [*dict.fromkeys([*second.not_fused, f"not folded into an Attention: {objection}"])]
+            return None
+        return match.apply
 
 
 def _is_product(node: Any) -> bool:
@@ -104,16 +112,17 @@ def _is_sum(state: dace.SDFGState, node: Any) -> bool:
 
 
 def _longest_match(flow: Flow, scores: AccessNode, second: Product) -> _Match | None:
-    """The match that covers the most nodes, or None.
+    """The match that covers the most nodes, or None. One without an obstacle is preferred.
 
     A match ends where the rows have been divided by their totals, or after the copies and roundings that follow.
     """
     found = None
     for result, only_stores in _results(flow, second):
-        if found and not only_stores:
+        if found and not found.obstacle and not only_stores:
             break
         with contextlib.suppress(Unfit):
-            found = _match(flow, scores, second, result, {})
+            match = _match(flow, scores, second, result, {})
+            found = found if found and not found.obstacle and match.obstacle else match
     return found
 
 
@@ -140,6 +149,10 @@ def _match(
         return _Match(Trace(flow, scores, second, splits), result)
     except SplitNeeded as split:
         return _match(flow, scores, second, result, {**splits, split.axis: split.inner})
+
+
+def _objection_of(expansion: Expansion, site: Site) -> str | None:
+    return expansion.refusal(site) or expansion.missing() or expansion.loses_to_parts(site)
 
 
 def _remove_if_unread(flow: Flow, name: str) -> None:
@@ -173,8 +186,11 @@ class _Match:
         self.written = address(self.store, index)
         self.batch, self.row, self.column = self._roles({x.axis for x in loaded if isinstance(x, AxisPosition)})
         self.nodes = [node for nodes in trace.inner.values() for node in nodes]
-        if not (self._is_closed() and self._may_delay()):
-            raise Unfit
+        self.obstacle: str | None = None  # Why folding would change the program's results.
+        if not self._is_closed():
+            self.obstacle = "the scores, the weights or their totals are used again"
+        elif not self._may_delay():
+            self.obstacle = "an operand is overwritten before the result is complete, or lies on another device"
 
     def _roles(self, positions: set[Axis]) -> tuple[list[Axis], Axis | None, Axis | None]:
         """Divide the result's axes into the batch, the rows and the columns. None stands for an axis of extent 1."""
@@ -213,25 +229,34 @@ class _Match:
         is_together = all(operand.on_gpu == self.store.operand.on_gpu for operand in operands[:3])
         return is_apart and is_together and all(map(is_kept, operands))
 
-    def is_wanted(self) -> bool:
-        """Whether the node would run on the implementation that was asked for, or under `auto` beat its parts."""
+    def objection(self) -> str | None:
+        """Why the nodes must stay as they are, or None.
+
+        The Attention must run on the implementation that was asked for, and under `auto` it must beat its parts.
+        """
+        if self.obstacle:
+            return self.obstacle
         pins, names = {getattr(node, "implementation", None) for node in self.nodes} - {None}, self._requests()
         is_named = (ATTENTION.default_implementation or AUTO).lower() not in STRATEGIES
-        asked = {str(x).lower() for x in (pins if is_named else pins | names)} - {*STRATEGIES}
+        requests = map(str, pins if is_named else pins | names)
+        asked = {name.lower(): name for name in requests if name.lower() not in STRATEGIES}
         offered = {name.lower(): x for name, x in ATTENTION.expansions(Attention).items() if name != "pure"}
-        if len(asked) > 1 or not asked <= {*offered}:
-            return False
+        if len(asked) > 1 or not asked.keys() <= offered.keys():
+            return f"its parts were asked to run on {' and '.join(sorted(asked.values()))}"
         node = self._add_node()
         try:
             if not (site := replaceable_site(self.flow.state, node)):
-                return False
+                return "the node does not take these operands"
             if asked:
-                expansion = offered[asked.pop()]
-                return not (expansion.refusal(site) or expansion.missing() or expansion.loses_to_parts(site))
+                return _objection_of(offered[next(iter(asked))], site)
             if is_named:
-                return True
+                return None
             node.implementation = AUTO
-            return choose(site).expansion.name != "pure"
+            if choose(site).expansion.name != "pure":
+                return None
+            local = [x for x in offered.values() if (x.memory == "gpu") == (site.place is Place.GPU)]
+            reasons = {x.name: ask(x.name, partial(_objection_of, x, site), "it is broken") for x in local}
+            return "; ".join(f"{name}: {reason or 'auto does not choose it'}" for name, reason in reasons.items())
         finally:
             self.flow.state.remove_node(node)
 
