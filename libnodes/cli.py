@@ -13,9 +13,8 @@ from pathlib import Path
 
 import dace
 
-from . import blas
 from .build import cache
-from .registry.library import change_default
+from .registry.library import STRATEGIES, Library, change_default, libraries
 from .reports.doctor import diagnose
 from .reports.explain import explain
 from .transformations.lift import lift
@@ -28,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command.set_defaults(run=_doctor)
     command = commands.add_parser("explain", help="show how each node of a saved SDFG would run, and why")
     command.add_argument("file", type=Path, help="an .sdfg or .sdfgz file; DaCe's own nodes are shown as if lifted")
-    command.add_argument("--implementation", metavar="NAME", help="the default of libnodes.blas")
+    command.add_argument("--implementation", metavar="NAME", help="the default of each library that has it")
     command.add_argument("--size", action="append", type=_size, default=[], metavar="N=64", help="a symbol's value")
     command.add_argument("--json", action="store_true", help="print JSON instead of a table")
     command.set_defaults(run=_explain)
@@ -109,10 +108,21 @@ def _cache(options: argparse.Namespace) -> int:
 def _explain(options: argparse.Namespace) -> int:
     sdfg = _load(options.file)
     lift(sdfg)
-    with change_default(blas, options.implementation) if options.implementation else contextlib.nullcontext():
+    with contextlib.ExitStack() as defaults:
+        for library in _libraries_with(options.implementation) if options.implementation else ():
+            defaults.enter_context(change_default(library, options.implementation))
         explanation = explain(sdfg, **dict(options.size))
     print(explanation.to_json() if options.json else explanation)
     return 0 if all(row.implementation for row in explanation) else 1
+
+
+def _libraries_with(implementation: str) -> list[Library]:
+    offers = {library: [*STRATEGIES, *library.expansions()] for library in libraries()}
+    found = [library for library, names in offers.items() if implementation.lower() in map(str.lower, names)]
+    if not found:
+        known = sorted({name for names in offers.values() for name in names}, key=str.lower)
+        raise ValueError(f"no library has an implementation {implementation!r}; they have {', '.join(known)}")
+    return found
 
 
 def _size(text: str) -> tuple[str, int]:

@@ -16,7 +16,7 @@ from libnodes.extend.dtypes import BLAS_TYPES, HALVES
 from libnodes.extend.plans import FinishingExpansion
 
 from ..shared import gpu
-from ..shared.gpu import RUNTIME, CudaRuntime, GpuEnvironment, nvidia_library
+from ..shared.gpu import RUNTIME, CudaRuntime, GpuEnvironment, nvidia_advice, nvidia_library
 
 _FOLDER = Path(__file__).parent
 _HANDLE = "__state->libnodes_cublas"
@@ -27,9 +27,7 @@ class cuBLAS(GpuEnvironment):
     dependencies = [CudaRuntime]
     state_fields = ["void* libnodes_cublas;"]
     finalize_code = f"delete static_cast<libnodes::cuda::Cublas*>({_HANDLE});"
-    advice = (
-        "install it with `pip install nvidia-cublas` (CUDA 13) or `pip install nvidia-cublas-cu12`, or set CUDA_HOME"
-    )
+    advice = nvidia_advice("nvidia-cublas")
 
     @classmethod
     def find(cls) -> Installation | None:

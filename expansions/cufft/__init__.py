@@ -15,7 +15,7 @@ from libnodes.extend.extents import is_fixed
 from libnodes.extend.problems import Transform
 
 from ..shared import fourier
-from ..shared.gpu import RUNTIME, CudaRuntime, GpuEnvironment, nvidia_library
+from ..shared.gpu import RUNTIME, CudaRuntime, GpuEnvironment, nvidia_advice, nvidia_library
 
 _PLANS = "static_cast<libnodes::cuda::Cufft*>(__state->libnodes_cufft)"
 
@@ -25,7 +25,7 @@ class cuFFT(GpuEnvironment):
     dependencies = [CudaRuntime]
     state_fields = ["void* libnodes_cufft;"]
     finalize_code = f"delete {_PLANS};"
-    advice = "install it with `pip install nvidia-cufft` (CUDA 13) or `pip install nvidia-cufft-cu12`, or set CUDA_HOME"
+    advice = nvidia_advice("nvidia-cufft")
 
     @classmethod
     def find(cls) -> Installation | None:

@@ -15,7 +15,7 @@ from ..cuda.calls import RoutineExpansion
 from ..cuda.routines import RoutineEnvironment
 from ..cuda.solvers import RoutineDecomposer, RoutineSolver
 from ..shared import dense
-from ..shared.gpu import nvidia_library
+from ..shared.gpu import nvidia_advice, nvidia_library
 from ..shared.solving import JOB, deciding_at_run_time, prefers_own_kernels, scratch_bytes
 
 _HANDLES = "__state->libnodes_cusolver"
@@ -29,10 +29,7 @@ class cuSOLVER(RoutineEnvironment):
     headers = [*RoutineEnvironment.headers, str(folder / "cusolver.h")]
     state_fields = ["void* libnodes_cusolver;"]
     finalize_code = f"delete static_cast<libnodes::cuda::Cusolver*>({_HANDLES});"
-    advice = (
-        "install it with `pip install nvidia-cusolver` (CUDA 13) or `pip install nvidia-cusolver-cu12`, "
-        "or set CUDA_HOME"
-    )
+    advice = nvidia_advice("nvidia-cusolver")
 
     @classmethod
     def find(cls) -> Installation | None:
@@ -68,7 +65,7 @@ class CusolverSolver(_Cusolver, RoutineSolver):
     def work(self, site: Site) -> Work:
         systems = site.problem.traversal
         routines = "getrf and getrs" if systems.method == "LU" else "potrf"
-        steps = [f"{routines} of order {systems.order}, for each of {systems.count}", "wait for the status"]
+        steps = [f"{routines} of order {systems.order}, batch of {systems.count}", "wait for the status"]
         steps += [f"CUDA's kernels instead if {prefers_own_kernels(systems, self)}"] * self.delegates_small
         return Work(tuple(steps), systems.count * scratch_bytes(systems))
 

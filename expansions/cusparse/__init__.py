@@ -11,7 +11,7 @@ from libnodes.extend.dtypes import BLAS_TYPES
 
 from ..cuda.routines import RoutineEnvironment
 from ..shared import compressed
-from ..shared.gpu import nvidia_library
+from ..shared.gpu import nvidia_advice, nvidia_library
 
 _LIBRARY = "static_cast<libnodes::cuda::Cusparse*>(__state->libnodes_cusparse)"
 
@@ -26,10 +26,7 @@ class cuSPARSE(RoutineEnvironment):
     ]
     state_fields = ["void* libnodes_cusparse;"]
     finalize_code = f"delete {_LIBRARY};"
-    advice = (
-        "install it with `pip install nvidia-cusparse` (CUDA 13) or `pip install nvidia-cusparse-cu12`, "
-        "or set CUDA_HOME"
-    )
+    advice = nvidia_advice("nvidia-cusparse")
 
     @classmethod
     def find(cls) -> Installation | None:

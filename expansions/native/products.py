@@ -59,12 +59,15 @@ class NativeProduct(Native, FinishingExpansion):
         steps = [step for step in both.plan(site).usual.steps if not isinstance(step, Allocate | Release)]
         gemms = [step for step in steps if isinstance(step, Gemm | ContractOrGemm)]
         if not gemms:
-            return self, "no step is a large GEMM as it lies, and our own kernels need no copies"
+            return self, "no step is a large GEMM without copies, and our own kernels need none"
         if leader.threads != "openmp" and (len(gemms) < len(steps) or not _may_use_pool(leader, site)):
             return self, f"the threads of {leader.name} would fight those of the rest of the program"
         if all(isinstance(step, Gemm) for step in steps):
             return None
-        return both, f"{leader.name} for the steps that are large GEMMs as they lie, and our own kernels for the rest"
+        return (
+            both,
+            f"{leader.name} for the steps that are large GEMMs without copies, and our own kernels for the rest",
+        )
 
 
 def _multiplies(site: Site, *dtypes: str) -> bool:

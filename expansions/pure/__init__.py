@@ -134,6 +134,9 @@ class PureSparseNodes(Pure):
 
 
 class PurePoints(Pure):
+    def preference(self) -> tuple[float, str]:
+        return 0, "a plain map, which the compiler vectorises on the host"
+
     def work(self, site: Site) -> Work:
         return Work((f"map over {site.problem.shape}",) if site.problem.shape else ("one tasklet",), 0)
 

@@ -22,6 +22,7 @@ from ..sdfg.operand import GPU_STORAGE
 from ..sdfg.sizes import widen_symbols
 from . import cache, direct, kernels
 from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, enqueue_from_one_thread, entry_point, on_current_device
+from .includes import included_files, listed
 from .settings import generating
 from .toolchain import NO_COMPILER, cxx_compiler, gpu_platform, tools_on_path
 
@@ -48,6 +49,7 @@ def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -
         [(name, str(array), array.strides) for name, array in sdfg.arrays.items()],
         (slots, on_stream, object.__basicsize__),
         _environments(sdfg),
+        sorted((path.name, cache.file_digest(path)) for path in included_files(sdfg)),
         _own_sources(),
         (dace.__version__, _compiler_settings(), [os.environ.get(name) for name in FLAG_VARIABLES]),
         (compiler.host_isa_id(), platform.architectures() if on_gpu else None),
@@ -109,13 +111,11 @@ def _without_cmake(sdfg: dace.SDFG, files: Sequence[CodeObject], folder: Path) -
 
 
 def _environments(sdfg: dace.SDFG) -> list[object]:
-    """What the environments add to the cache key: their headers, flags, and the code that opens their libraries."""
+    """What the environments add to the cache key: names of headers, flags, and the code that opens libraries."""
     parts: dict[str, list[object]] = {}
     for environment in environments_of(sdfg):  # Each comes after its dependencies, as in DaCe.
         found = parts[environment.full_class_path()] = []
-        listed = environment.headers.values() if isinstance(environment.headers, dict) else [environment.headers]
-        headers = [Path(header) for group in listed for header in group]
-        found += [cache.file_digest(header) if header.is_absolute() else header for header in headers]
+        found += map(os.path.basename, listed(environment, "headers"))
         found += [code(sdfg) if callable(code) else code for code in (environment.init_code, environment.finalize_code)]
         flags, link_flags = compiler.get_environment_flags([environment])
         found += [environment.state_fields, [sorted(flag.split()) for flag in flags], sorted(link_flags)]

@@ -15,6 +15,7 @@ from dace.codegen import compiler, compiler_family
 
 from . import cache, cuda_toolkit
 from .host_compiler import HostCompiler
+from .includes import listed
 from .toolchain import cxx_compiler
 
 _DACE = Path(dace.__file__).parent
@@ -75,13 +76,13 @@ class _Options:
 def _options(environments: list[Any], kernels: Sequence[str]) -> _Options | None:
     """Collect the options, or return None if there is no compiler or any option has a meaning only to CMake."""
 
-    def listed(field: str) -> list[str]:
+    def of_all(field: str) -> list[str]:
         values = (getattr(environment, field) for environment in environments)
         return list(dict.fromkeys(x for value in values for x in (value() if callable(value) else value)))
 
-    path, libraries = cxx_compiler(), [*listed("cmake_libraries"), *_setting("cpu", "libs")]
-    includes, flags, link_flags = map(listed, ("cmake_includes", "cmake_compile_flags", "cmake_link_flags"))
-    needs_cmake = any(map(listed, ("cmake_packages", "cmake_variables", "cmake_files")))
+    path, libraries = cxx_compiler(), [*of_all("cmake_libraries"), *_setting("cpu", "libs")]
+    includes, flags, link_flags = map(of_all, ("cmake_includes", "cmake_compile_flags", "cmake_link_flags"))
+    needs_cmake = any(map(of_all, ("cmake_packages", "cmake_variables", "cmake_files")))
     has_cmake_names = any(re.search(r"\$|::", text) for text in (*libraries, *includes, *flags, *link_flags))
     has_cmake_settings = _setting("extra_cmake_args") or _setting("linker", "executable")
     if path is None or needs_cmake or has_cmake_names or has_cmake_settings:
@@ -159,8 +160,7 @@ def _cut_before(text: str, code: str) -> tuple[str, str]:
 
 def _folders_of_headers(environment: Any) -> list[str]:
     """The include folders that DaCe would add for an environment's headers."""
-    headers = environment.headers() if callable(environment.headers) else environment.headers
-    names = [name for group in headers.values() for name in group] if isinstance(headers, dict) else headers
+    names = listed(environment, "headers")
     paths = [Path(environment._dace_file_path).parent / name for name in names]
     beside = [Path(environment._dace_file_path).parent] if any(path.is_file() for path in paths) else []
     return [str(folder) for folder in (*(Path(name).parent for name in names if os.path.isabs(name)), *beside)]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import dace
 
+from ..sdfg import needs
 from ..sdfg.operand import GPU_STORAGE
 from .toolchain import gpu_backend
 
@@ -80,7 +81,7 @@ def entry_point(sdfg: dace.SDFG, frame: str, slots: Sequence[Slot | None], on_st
     )
     has_gpu, api = "__dace_init_cuda" in frame, gpu_backend()
     start = f"__dace_init_{sdfg.name}({', '.join(arguments('__dace_init'))})"
-    caller = "libnodes::caller = call->caller;" * ("libnodes::ask(" in frame)
+    caller = "libnodes::caller = call->caller;" * needs.is_needed(sdfg, needs.CALLS_PYTHON)
     gpu_failure = f"libnodes::call::gpu_failure({api}Error_t(__dace_gpu_last_error({state})))" if has_gpu else "nullptr"
     gpu_functions = f"""
 DACE_EXPORTED void __dace_gpu_set_all_streams({sdfg.name}_state_t*, gpuStream_t);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import dataclasses
 import html
@@ -100,9 +101,12 @@ class Explanation(Sequence[NodeRow]):
     def _cells(self) -> Iterator[Sequence[str]]:
         for row in self.rows:
             operands = [f"{dtype}[{', '.join(map(str, shape))}]" for dtype, shape in zip(row.types, row.shapes)]
+            by_reason = collections.defaultdict(list)
+            for name, reason in row.rejected.items():
+                by_reason[reason].append(name)
             why = [
                 f"{row.implementation or 'error'}: {row.reason}",
-                *(f"not {n}: {w}" for n, w in row.rejected.items()),
+                *(f"not {', '.join(names)}: {reason}" for reason, names in by_reason.items()),
                 *(f"timed {name}: {_duration(seconds)}" for name, seconds in row.timings.items()),
             ]
             amounts = (
@@ -154,7 +158,8 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         fold(sdfg)
     given = {**dict(zip(getattr(program, "argnames", sdfg.arg_names), args)), **kwargs}
     if unknown := sorted(set(kwargs) - {*sdfg.symbols, *sdfg.arrays, *getattr(program, "argnames", ())}):
-        raise TypeError(f"{sdfg.name} has no symbol {unknown[0]}; it has {', '.join(sorted(sdfg.symbols)) or 'none'}")
+        known = ", ".join(sorted(name for name in sdfg.symbols if not name.startswith("__")))
+        raise TypeError(f"{sdfg.name} has no symbol {unknown[0]}; it has {known or 'none'}")
     return _explanation(sdfg, symbol_values(sdfg, given))
 
 

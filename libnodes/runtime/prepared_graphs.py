@@ -10,6 +10,7 @@ import dace
 
 from ..build.binaries import binary_for, uses_gpu
 from ..build.entry_point import Slot
+from ..build.includes import included_files
 from ..registry.choice import noting_fallbacks
 from ..sdfg.graphs import environment_names
 from . import orders
@@ -26,8 +27,9 @@ class PreparedGraph:
         self._has_persistent = any(
             x.lifetime is dace.AllocationLifetime.Persistent for _, _, x in sdfg.arrays_recursive()
         )
-        #: Set on loading: whether one binary serves all calls, the warnings of its build, and its environments.
+        #: Set on loading: whether one binary serves all calls, the warnings of its build, and what it was built with.
         self.is_simple, self.fallbacks, self.environments = False, list[str](), set[str]()
+        self.headers: list[str] = []
 
     def sdfg_for(self, symbols: Mapping[str, Any]) -> dace.SDFG:
         """A copy of the SDFG, with the best order of contraction for these sizes."""
@@ -41,7 +43,7 @@ class PreparedGraph:
                 path = binary_for(sdfg := self._in_order(order), self._slots, self._on_gpu)
             self._binaries[order] = Binary(path, self._slots)
             self.is_simple = not (self._networks or self._has_persistent or (uses_gpu(sdfg) and not self._on_gpu))
-            self.environments = environment_names(sdfg)
+            self.environments, self.headers = environment_names(sdfg), list(map(str, included_files(sdfg)))
         binary = self._binaries[order]
         return binary, States(binary, device) if self._has_persistent else binary.states(device)
 

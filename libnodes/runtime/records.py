@@ -7,7 +7,7 @@ import os
 import site
 import sys
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from types import ModuleType
 
 import dace
@@ -25,6 +25,7 @@ from ..registry.environment import Environment
 from ..registry.library import defaults_key, is_tuning, offers
 from ..transformations.from_ir import Interface
 from .binary import Binary
+from .prepared_graphs import PreparedGraph
 
 _PATH_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "ROCM_PATH", "HIP_PATH", "LD_LIBRARY_PATH")
 
@@ -48,6 +49,8 @@ class CacheRecord:
         """Load the recorded binary and repeat its build's warnings. None if the record is missing or out of date."""
         if not (found := self._key and cache.recall(self._key)) or not all(map(cache.retain, found["files"])):
             return None
+        if found["stamp"] != cache.stamp(found["headers"]):
+            return None
         if found["gpu_libraries"] != _gpu_libraries(found["gpu_libraries"]):
             return None
         for message in found["fallbacks"]:
@@ -58,17 +61,16 @@ class CacheRecord:
         binary = Binary(cache.folder() / found["files"][0], range(found["slots"]))
         return Interface(found["constants"], set(on_device), errors, requests), binary
 
-    def keep(
-        self, interface: Interface, binary: Binary, fallbacks: Sequence[str], environments: Collection[str]
-    ) -> None:
-        """Store the record. `environments` are the names of the environments that the binary uses."""
+    def keep(self, interface: Interface, binary: Binary, graph: PreparedGraph) -> None:
+        """Store the record of a graph's only binary."""
         errors, requests = (list(map(self._fingerprint.position, x)) for x in (interface.errors, interface.requests))
         if self._key and None not in (*errors, *requests):
             files = [path.name for path in (binary.path, *cache.opened_by_path())]
-            found = {"files": files, "slots": binary.slots, "fallbacks": fallbacks, "constants": interface.constants}
+            found = {"files": files, "slots": binary.slots, "constants": interface.constants}
+            found |= {"fallbacks": graph.fallbacks, "headers": graph.headers, "stamp": cache.stamp(graph.headers)}
             parts = enumerate(self._fingerprint.parts)
             found["on_device"] = [i for i, part in parts if isinstance(part, Buffer) and part in interface.on_device]
-            found["gpu_libraries"] = _gpu_libraries(environments)
+            found["gpu_libraries"] = _gpu_libraries(graph.environments)
             cache.remember(self._key, {**found, "errors": errors, "requests": requests})
 
 

@@ -158,7 +158,7 @@ class Specialisation:
         lowered, graph = self._graph(receivers, on_gpu, irregular)
         binary, states = graph.loaded(symbols, device)
         if record and graph.is_simple:
-            record.keep(lowered, binary, graph.fallbacks, graph.environments)
+            record.keep(lowered, binary, graph)
         return lowered, binary, states
 
     def _graph(

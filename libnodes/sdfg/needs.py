@@ -25,11 +25,11 @@ EPILOGUE = "epilogue"
 SHARED_KERNEL = "shared kernel"
 #: The code cannot move into a GPU kernel. The name says why.
 HOST = "host"
-#: The code synchronises the threads of a GPU's block, which share their arrays.
-BARRIER = "barrier"
 
 RAISES: Need = HOST, "exception"
 CALLS_PYTHON: Need = HOST, "Python"
+#: The code synchronises the threads of a GPU's block, which share their arrays.
+BARRIER: Need = "thread block", "barrier"
 
 # The needs are keys of `tasklet.location`, which DaCe copies, saves and hashes. Its values must be numbers.
 _KEY = "libnodes_needs"
@@ -47,6 +47,11 @@ def declared(sdfg: dace.SDFG, kind: str, environment: Any = None) -> list[str]:
     if environment is not None:
         tasklets = [tasklet for tasklet in tasklets if environment.full_class_path() in tasklet.environments]
     return sorted({name for tasklet in tasklets for found, name in of(tasklet) if found == kind})
+
+
+def is_needed(sdfg: dace.SDFG, need: Need) -> bool:
+    """Whether any tasklet of a graph has a need."""
+    return need[1] in declared(sdfg, need[0])
 
 
 def of(tasklet: dace.nodes.Tasklet) -> list[Need]:

@@ -76,6 +76,50 @@ def test_one_build_serves_every_process_until_something_changes(start):
     assert (builds(), len(libraries())) == (3, 2)
 
 
+BACKEND = """
+import os
+from libnodes import extend, primitives
+
+class Constants(extend.Environment):
+    headers, cmake_includes = ["outer.h"], [os.path.abspath("include")]
+
+class Constant(extend.Expansion):
+    name, environments = "constant", [Constants]
+
+    def code(self, site):
+        return f"*{site.outputs['_c'].pointer} = ANSWER;"
+
+extend.register(primitives, Constant(), primitives.Reduce)
+"""
+USER = """
+import numpy as np
+from libnodes import jit, primitives
+primitives.default_implementation = "constant"
+def total(x):
+    return x.sum()
+print(jit(total)(np.ones(3)))
+"""
+
+
+def test_an_edit_of_any_header_of_a_backend_is_noticed(start, tmp_path):
+    """The backend is installed, so that later processes find the binary through its record."""
+    files = {
+        "constants.py": BACKEND,
+        "constants-1.dist-info/METADATA": "Name: constants\nVersion: 1\n",
+        "constants-1.dist-info/entry_points.txt": "[libnodes.expansions]\nconstants = constants\n",
+        "include/outer.h": "#include <detail/inner.h>\n",
+        "include/detail/inner.h": "",
+        "script.py": USER,
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    for answer in ("1.0", "2.0"):
+        (tmp_path / "include/detail/inner.h").write_text(f"#define ANSWER {answer}\n")
+        assert start().communicate()[0].strip() == answer
+    assert any(b"fallbacks" in entry.path.read_bytes() for entry in cache.entries() if entry.path.suffix == ".json")
+
+
 def test_a_killed_build_is_built_again(start, tmp_path):
     (tmp_path / "stall").touch()
     process = start()

@@ -93,6 +93,24 @@ def test_explain_on_the_command_line(form, tmp_path, capsys):
     assert (row["implementation"], row["flops"]) == ("pure", "6*K*N")
 
 
+def test_the_command_line_names_an_implementation_for_every_library_that_has_it(capsys):
+    jit(lambda a: np.linalg.cholesky(a @ a)).to_sdfg(np.eye(4)).save("both.sdfg")
+    assert main(["explain", "both.sdfg", "--implementation", "openblas", "--json"]) == 0
+    found = {row["node"]: row["implementation"] for row in json.loads(capsys.readouterr().out)}
+    assert found["MatMul"] == found["Cholesky"] == "OpenBLAS"
+    assert main(["explain", "both.sdfg", "--implementation", "cuFFT"]) == 0
+    assert main(["explain", "both.sdfg", "--implementation", "nonesuch"]) == 2
+    assert "no library has an implementation 'nonesuch'" in capsys.readouterr().err
+
+
+def test_the_table_gives_a_shared_reason_once_and_follows_columns(monkeypatch):
+    explanation = explain(lambda a: a @ a, np.eye(4))
+    monkeypatch.delenv("COLUMNS", raising=False)
+    assert str(explanation).count("the operands are on the host") == 1
+    monkeypatch.setenv("COLUMNS", "100")
+    assert max(map(len, str(explanation).splitlines())) <= 100
+
+
 @pytest.mark.filterwarnings("ignore:Could not find class")
 def test_a_node_of_unknown_class_is_a_row_and_a_failure(tmp_path, capsys):
     with change_default(blas, "auto"):

@@ -29,7 +29,7 @@ class OwnSolver(RoutineSolver):
     def work(self, site: Site) -> Work:
         systems = site.problem.traversal
         how = "; small ones share a block" + ", and others go by panels" * (systems.method == "LU")
-        step = f"{systems.method} of order {systems.order}, for each of {systems.count}{how}"
+        step = f"{systems.method} of order {systems.order}, batch of {systems.count}{how}"
         return Work((step, "wait for the status"))
 
 

@@ -21,7 +21,9 @@ class NativeSolver(Native):
 
     def work(self, site: Site) -> Work:
         systems = site.problem.traversal
-        step = f"{systems.method} of order {systems.order}, for each of {systems.count}; small ones share a vector"
+        step = (
+            f"{systems.method} of order {systems.order}, batch of {systems.count}; small matrices use a SIMD lane each"
+        )
         return Work((step,), scratch_bytes(systems))
 
 
@@ -38,5 +40,6 @@ class NativeDecomposer(Native):
     def work(self, site: Site) -> Work:
         work = site.problem.traversal
         return Work(
-            (f"{dense.step(work)}; small ones share a vector",), dense.workspace_size(work) * work.dtype.itemsize
+            (f"{dense.step(work)}; small matrices use a SIMD lane each",),
+            dense.workspace_size(work) * work.dtype.itemsize,
         )

@@ -44,7 +44,7 @@ class NativeTraversal(Native):
             " x ".join(str(x.extent) for x in xs) or 1 for xs in (traversal.inner_loops(), traversal.outer_loops())
         )
         step = "a quicksort of" if isinstance(traversal, Sorting) else "one pass over"
-        return Work((f"{step} {inner} elements, for each of {outer}",), 0)
+        return Work((f"{step} {inner} elements, batch of {outer}",), 0)
 
 
 class NativeFusedSelect(Native):

@@ -48,7 +48,7 @@ class LapackSolver(LapackExpansion):
     def work(self, site: Site) -> Work:
         systems = site.problem.traversal
         routine = ("z" if systems.dtype.kind == "c" else "d") + ("gesv" if systems.method == "LU" else "potrf")
-        steps = [f"{routine} of order {systems.order}, for each of {systems.count}"]
+        steps = [f"{routine} of order {systems.order}, batch of {systems.count}"]
         steps += [f"native's kernels instead if {prefers_own_kernels(systems, self)}"] * self.delegates_small
         return Work(tuple(steps), scratch_bytes(systems))
 

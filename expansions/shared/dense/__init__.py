@@ -148,7 +148,7 @@ def step(work: Decomposition, how: str | None = None) -> str:
         Qr: "Householder reflections",
         Substitution: "substitution",
     }
-    return f"{how or ours.get(type(work.method), 'LU')} on {work.rows} x {work.columns}, for each of {work.count}"
+    return f"{how or ours.get(type(work.method), 'LU')} on {work.rows} x {work.columns}, batch of {work.count}"
 
 
 def routines(work: Decomposition, svd: str) -> str:

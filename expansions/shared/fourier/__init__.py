@@ -30,7 +30,7 @@ def job(transform: Transform) -> str:
 
 def described(transform: Transform) -> str:
     """Describe the transform for `explain`."""
-    return f"{transform.kind} of {' x '.join(map(str, transform.lengths))} points, for each of {transform.count}"
+    return f"{transform.kind} of {' x '.join(map(str, transform.lengths))} points, batch of {transform.count}"
 
 
 def staged_work(transform: Transform) -> Work:

@@ -203,6 +203,11 @@ def _version_text(path: str, digest: str | None, **variables: str) -> str:
     return subprocess.run([path, "--version"], capture_output=True, text=True, env=os.environ | variables).stdout
 
 
+def nvidia_advice(wheel: str) -> str:
+    """How to install an NVIDIA library, given the name of its wheel for CUDA 13."""
+    return f"install libnodes with its extra `cuda13` or `cuda12`, or `pip install {wheel}`, or set CUDA_HOME"
+
+
 @functools.cache
 def nvidia_library(name: str) -> Installation | None:
     """Find an NVIDIA library with cuda-pathfinder, which searches wheels, conda, the system and CUDA_HOME.

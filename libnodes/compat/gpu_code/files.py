@@ -40,7 +40,7 @@ def _as_plain_cpp(generate: Callable[..., Any], target: Any) -> Any:
     files = generate(target)
     is_jitted = any(includes_our_header(file.code) for file in files)
     if has_our_code(sdfg := target._global_sdfg) or is_jitted:
-        has_barriers = bool(needs.declared(sdfg, needs.BARRIER))
+        has_barriers = needs.is_needed(sdfg, needs.BARRIER)
         for file in files:
             file.code = corrected(file.code)
             if has_barriers:  # The threads of a block share their arrays, which a restricted pointer forbids.

@@ -18,9 +18,9 @@ _OF_OPENMP = (dace.ScheduleType.CPU_Multicore, dace.ScheduleType.CPU_Persistent)
 
 
 def condition(sdfg: dace.SDFG, arguments: Collection[str]) -> str | None:
-    """A C++ condition on the arguments, true if a loop may start threads repeatedly.
+    """The C++ condition on the arguments under which a program keeps a team, or None if it never does.
 
-    None if the program needs no team.
+    A team pays if a loop has large arrays, since that loop would start threads again and again.
     """
     found = list(sdfg.all_nodes_recursive())
     if not all(_can_join(node, state) for node, state in found) or _takes_callbacks(sdfg):
@@ -42,7 +42,7 @@ def condition(sdfg: dace.SDFG, arguments: Collection[str]) -> str | None:
 def _can_join(node: Any, state: Any) -> bool:
     """Whether a node can run inside a team.
 
-    A library or Python may open a parallel region, which would get one thread.
+    A library or a callback cannot, since a parallel region that it opens would get only one thread.
     """
     if isinstance(node, dace.nodes.EntryNode) and node.schedule in _OF_OPENMP:
         return isinstance(node, dace.nodes.MapEntry) and is_shared_by_us(state, node)

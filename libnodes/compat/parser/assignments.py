@@ -163,7 +163,7 @@ def _differs_from_numpy(adapter: Adapter, name: str, index: Index) -> bool:
 def _is_symbolic_update(adapter: Adapter, name: str, value: Any) -> bool:
     """Whether the value is a view with symbolic extents.
 
-    DaCe may not match our symbols with its own. It would then update by a kind of copy that has no GPU version.
+    DaCe may fail to match our symbols with its own, and would then use a kind of copy that has no GPU version.
     """
     if not adapter.is_array(value) or not isinstance(adapter.sdfg.arrays[value], dace.data.View):
         return False

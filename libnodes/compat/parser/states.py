@@ -56,10 +56,7 @@ def place_steps(adapter: Adapter) -> None:
 
 
 class _Insertion(BlockSequence):
-    """A sequence of blocks that continues from a state.
-
-    That state's label is a prefix that keeps their labels unique.
-    """
+    """A sequence of blocks that continues from a state, whose label it uses as a prefix to keep its own unique."""
 
     def __init__(self, first: dace.SDFGState) -> None:
         super().__init__(first.parent_graph)

@@ -132,7 +132,7 @@ class TaskletWriter:
     def barrier(self, variable: View | None, operation: str) -> None:
         """Wait for the other threads of the GPU's block. With a `variable`, combine their values by `operation`."""
         self.include("teams.h")
-        self._needs.add((needs.BARRIER, "block"))
+        self._needs.add(needs.BARRIER)
         if variable is None:
             self.lines.append("__syncthreads();")
         else:
