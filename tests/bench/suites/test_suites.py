@@ -292,6 +292,29 @@ def test_new_results_replace_only_their_own_data_file(make_pages, tmp_path):
     assert "<!-- end -->" in make_pages(["--no-run"])
 
 
+PLAIN = "# hardware: Z80\n# against: A, B\n"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["Row,libnodes,A,B,Other\nx,2,4,8,1\ny,8,,1,1\nz,9,,,1", "Row,A,B,Other\nx,0.5,0.25,9\ny,,7 to 8,9\nz,,,9"],
+    ids=["times", "ratios"],
+)
+def test_a_plain_file_is_summarised_against_the_quickest_peer_of_each_row(make_pages, tmp_path, rows):
+    (tmp_path / "docs/performance/new-work-gpu.csv").write_text(PLAIN + rows)
+    assert make_pages(["--no-run"]) == 0
+    row = "| [new-work](performance/new-work-gpu.csv) | Z80 | A, B | 2.00 | 8.00 |  |  |\n\n<!-- end -->"
+    assert row in (tmp_path / "docs/performance.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "text", ["Row,A\nx,1", *(PLAIN + x for x in ("Row,A\nx,1", "Row,A,B\nx,1", "Row,A,B\nx,1,1 ms"))]
+)
+def test_a_malformed_data_file_is_named(make_pages, tmp_path, text):
+    (tmp_path / "docs/performance/bad-cpu.csv").write_text(text)
+    assert "bad-cpu.csv" in make_pages(["--no-run"])
+
+
 @pytest.mark.parametrize("name", [name for name in suites()["programs"].rows if name != "sem_laplace"])
 def test_a_programs_yardstick_is_the_program_itself(name):
     row = suites()["programs"].make(name, "cpu", np.dtype(np.float32))
