@@ -66,7 +66,7 @@ WORK = {
 }
 HEADLINES = ("tccg", "deepbench", "attention", "reduce", "fusion", "programs")
 ARCHITECTURES = {"(family 25, model 1)": "(Zen 3)", "(family 25, model 17)": "(Zen 4)"}
-OVER_PEER = "auto over it"
+OVER_PEER = "auto over the peer"
 OURS = "libnodes"
 ARRAY_MODULES = {"cpu": "NumPy", "gpu": "CuPy"}
 

@@ -65,7 +65,7 @@ class CompilableFunction(Compilable):
             self.signature = inspect.signature(self.function, follow_wrapped=not inspect.isfunction(self.function))
         self.declared = nesting.declarations(self.function, self.signature)
         if any(isinstance(data, dace.data.Array) and is_distributed(data) for data in self.declared.values()):
-            raise TypeError(f"{self.name} takes distributed matrices; run it as a libnodes.distributed.IrProgram")
+            raise TypeError(f"{self.name} takes distributed matrices; run it as a libnodes.distributed.Program")
         self._families: dict[Any, Family] = {}
         self._rebuilds = Rebuilds(self.name)
 

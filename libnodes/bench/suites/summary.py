@@ -47,7 +47,7 @@ class Summary:
         headings = ["Row", "Yardstick", *self._times]
         if ours and best:
             lead = AUTO if AUTO in ours else ours[0]
-            headings += ["Best peer", f"{lead} over it"]
+            headings += ["Best peer", f"{lead} over the peer"]
             ratios = _over(self._times[lead], self._least(peers))
             for row, cells in zip(self._rows, rows):
                 cells += [best.get(row, "-"), f"{ratios[row]:.2f}" if row in ratios else "-"]

@@ -247,7 +247,7 @@ def measured(device="cpu"):
 
 def test_the_summary():
     table = Summary(suites()["tccg"], measured()).table()
-    assert table.headings == ["Row", "Yardstick", "auto", "pure", "NumPy", "JAX", "Best peer", "auto over it"]
+    assert table.headings == ["Row", "Yardstick", "auto", "pure", "NumPy", "JAX", "Best peer", "auto over the peer"]
     assert [[cell for cell in row if cell] for row in table.rows[:6]] == [
         ["a", "1 s", "2.00", "3.00", "4.00", "8.00", "NumPy", "0.50"],
         ["b", "2 s", "8.00", "failed", "4.00", "2.00", "JAX", "4.00"],
