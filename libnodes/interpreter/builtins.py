@@ -19,9 +19,8 @@ from ..spellings.numbers import extent_of, formula_of
 from ..spellings.operators import ARITHMETIC, COMPARISONS
 from ..spellings.values import Array, Scalar, is_python_number, known, number
 from . import attributes, callbacks, compressed, heap, iteration, matrices, operations, prelude, subscripts
-from .decisions import Restart
 from .flow import Interpreter
-from .growing import GrowingList, column_for
+from .growing import GrowingList
 from .joins import is_number
 from .objects import (
     Closure,
@@ -265,17 +264,6 @@ def _is_instance(it: Interpreter, value: Any, kinds: Any, /) -> Any:
 
 builtin(callable)(lambda it, value, /: isinstance(value, Closure | Method) or callable(value))
 builtin(np.isscalar)(lambda it, element: isinstance(element, Scalar) or np.isscalar(element))
-
-
-@builtin(column_for)
-def _column_for(it: Interpreter, owner: GrowingList, item: Any, /) -> int:
-    if not is_number(item):
-        del it.decisions.growing[owner.site]
-        raise Restart
-    if (kind := _type(it, item)) not in owner.kinds:
-        it.decisions.growing[owner.site] += (kind,)
-        raise Restart
-    return owner.kinds.index(kind)
 
 
 @builtin(hasattr)

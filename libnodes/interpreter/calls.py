@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import inspect
 import re
+import sys
 import types
 from typing import Any
 
@@ -142,10 +143,18 @@ def _name_of(function: Any) -> str:
     """The function's public name for a message, such as `numpy.add.reduce`."""
     name, owner = getattr(function, "__name__", type(function).__name__), getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
-        return f"numpy.{owner.__name__}.{name}"
-    module = getattr(function, "__module__", None) or type(owner).__module__
+        return f"{_name_of(owner)}.{name}"
+    if isinstance(function, np.ufunc):  # Many ufuncs do not know their module.
+        homes = (x for x in ("numpy", "scipy.special") if getattr(sys.modules.get(x), name, None) is function)
+        return next((f"{home}.{name}" for home in homes), name)
+    if isinstance(function, np.vectorize):
+        return "numpy.vectorize"
+    kind = owner if isinstance(owner, type) else getattr(function, "__objclass__", type(owner))
+    module = getattr(function, "__module__", None) or kind.__module__
     public = re.sub(r"\._.*|\.mtrand|^_", "", module)
-    name = "vectorize" if isinstance(function, np.vectorize) else name
+    is_method = kind not in (type(None), types.ModuleType)
+    if is_method and getattr(sys.modules.get(public), name, None) is not function:  # `np.random.rand` is a method too.
+        return f"{_name_of(kind)}.{name}"
     return name if module == "builtins" else f"{public}.{name}"
 
 
@@ -208,7 +217,8 @@ def _evaluate_now(it: Interpreter, function: Any, args: Any, kwargs: dict[str, A
     is_numpy = is_numpy and not _IMPURE_NUMPY.match(getattr(function, "__name__", ""))
     is_special = isinstance(function, np.ufunc) or module.startswith(("scipy.special", "scipy.constants"))
     is_enum = isinstance(function, type) and hasattr(function, "__members__")
-    if not (module in _PURE_MODULES or function in _PURE_BUILTINS or is_of_number or is_numpy or is_special or is_enum):
+    is_pure = module in _PURE_MODULES or any(function is x for x in _PURE_BUILTINS)  # It need not be hashable.
+    if not (is_pure or is_of_number or is_numpy or is_special or is_enum):
         advice = "make its caller a dace.program" if module.partition(".")[0] == "dace" else _ADVICE
         raise NotImplementedError(f"cannot compile this call of {_name_of(function)}; {advice}")
     given, reads_at_once = args, module == "itertools" and function.__name__ in _READS_AT_ONCE

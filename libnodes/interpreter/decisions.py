@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
-from ..ir.builder import NeedsValue
+import numpy as np
+
+from ..ir.builder import NeedsStep, NeedsValue
 from ..ir.false_views import FalseView
+from ..ir.formulas import Formula
 from ..ir.operations import Line
+from ..planning.contraction import Shape
+
+PREALLOCATE = "work on arrays in place of lists: preallocate one with np.empty, and assign its items"
 
 
 class Restart(BaseException):
@@ -18,8 +24,8 @@ class Restart(BaseException):
 class BeyondLimit(NeedsValue):
     """Raised when unrolling exceeds a limit. The function is refused, unless deferring more to run time avoids it."""
 
-    def __init__(self, refusal: str) -> None:
-        super().__init__("an unrolled loop")
+    def __init__(self, refusal: str, formula: Formula | None = None) -> None:
+        super().__init__("an unrolled loop", formula)
         self.refusal = refusal
 
 
@@ -36,15 +42,23 @@ class Decisions:
     A site identifies an expression that makes a list, together with the calls through which it was reached.
     """
 
+    is_exported: bool = False  # Whether a script gets the graph. Its results should then have known shapes.
     unrolled: dict[Hashable, Hashable] = field(default_factory=dict)  # Each unrolled loop, and any list that needs it.
+    causes: dict[Hashable, NeedsValue] = field(default_factory=dict)  # What made each loop unroll.
     #: The lists whose length varies at run time, by the site that creates them, with the types of their items.
     growing: dict[Any, tuple[type, ...]] = field(default_factory=dict)
+    #: The growing lists that hold arrays, with the type and the shape of those once an append has shown them.
+    arrays: dict[Hashable, tuple[np.dtype, Shape] | None] = field(default_factory=dict)
+    obstacles: dict[Hashable, str] = field(default_factory=dict)  # Why each list that was given up cannot grow.
+    varies_steps: bool = False  # Whether the step of a slice may be a run-time value.
+    could_vary_steps: bool = False
     branches_on_index: bool = False  # Whether an index into a list becomes a branch for each item.
     could_branch_on_index: bool = False
     #: The sites of the lists that may have caused a failure. The likeliest comes last.
     could_grow: list[Hashable] = field(default_factory=list)
     tried: set[Hashable] = field(default_factory=set)  # The sites that have already been made to grow.
-    preferred: set[Hashable] = field(default_factory=set)  # The growing lists for which unrolling might also work.
+    #: The growing lists for which unrolling might also work, each with the loop that it would unroll.
+    preferred: dict[Hashable, Hashable] = field(default_factory=dict)
     exact_lines: set[Line] = field(default_factory=set)  # The lines that must not make a false view.
 
     def avoid(self, views: Sequence[FalseView]) -> None:
@@ -53,17 +67,52 @@ class Decisions:
             self.exact_lines |= lines
             raise Restart
 
-    def prefer_growing(self, loop: Hashable) -> None:
-        """For a loop that is costly to unroll: if a list is the reason, restart once with a growing list instead."""
-        if (site := self.unrolled.get(loop)) is not None and site not in self.tried:
-            self.preferred.add(site)
-            self._grow(site)
+    def why_unrolled(self, loop: Hashable) -> str:
+        """What forces a loop to be unrolled, and what to write instead."""
+        if loop not in self.unrolled:
+            return f"it makes or reads a list or a tuple item by item; {PREALLOCATE}"
+        cause = self.causes[loop]
+        if isinstance(cause, BeyondLimit):
+            return cause.what
+        if not isinstance(cause, ContainerChangesForm):
+            where = f" on line {cause.line.number}" if cause.line else ""
+            advice = PREALLOCATE if "list" in cause.what else "let that depend on no variable that the loop changes"
+            return f"{cause.what}{where} must be known at compile time; {advice}"
+        obstacle = self.obstacles.get(self.unrolled[loop])
+        return f"it changes {cause.what}{f', and {obstacle}' if obstacle else ''}; {PREALLOCATE}"
+
+    def prefer_rolling(self, loop: Hashable, grown: Hashable = None) -> None:
+        """For a loop that is costly to unroll: if a list or a slice is the reason, restart once with that at run time.
+
+        `grown` is the site of a list that the loop was seen to lengthen. If the loop must be unrolled all the same, its
+        lists of arrays gain nothing by growing, and become ordinary.
+        """
+        for site in (self.unrolled[loop], grown) if loop in self.unrolled else ():
+            if site is not None and site not in self.tried:
+                self.preferred[site] = loop
+                self._grow(site)
+                raise Restart
+        if loop in self.unrolled and isinstance(self.causes[loop], NeedsStep) and not self.varies_steps:
+            self._vary_steps()
             raise Restart
+        if idle := [site for site in self.optional_array_lists() if self.preferred[site] == loop]:
+            self.give_up(dict.fromkeys(idle, ""))
+
+    def optional_array_lists(self) -> set[Hashable]:
+        """The sites of the growing lists of arrays for which unrolling might also work."""
+        return self.preferred.keys() & self.growing.keys() & self.arrays.keys()
+
+    def give_up(self, obstacles: Mapping[Hashable, str]) -> NoReturn:
+        """Restart with ordinary lists at these sites. Each may have a reason why it cannot grow."""
+        self.obstacles |= obstacles
+        for site in obstacles:
+            del self.growing[site]
+        raise Restart
 
     def prefer_unrolling(self) -> bool:
-        """Undo `prefer_growing` after a failure. Returns False if there was nothing to undo."""
-        sites = self.preferred & self.growing.keys()
-        for site in sites:
+        """Undo `prefer_rolling` after a failure, for lists of arrays first. Returns False if nothing was to undo."""
+        sites = self.preferred.keys() & self.growing.keys()
+        for site in self.optional_array_lists() or sites:
             del self.growing[site]
         return bool(sites)
 
@@ -72,12 +121,18 @@ class Decisions:
         self.growing[site] = ()
         self.unrolled.clear()
 
+    def _vary_steps(self) -> None:
+        self.varies_steps = True
+        self.unrolled.clear()
+
     def defer_more_to_run_time(self) -> bool:
-        """Let one more list grow at run time, or else branch on list indices. Returns False if both were tried.
+        """Let steps vary, let one more list grow, or else branch on list indices. Returns False if all were tried.
 
         This is the last resort, when neither unrolling nor specialising makes a value known.
         """
-        if untried := [site for site in self.could_grow if site not in self.tried]:
+        if self.could_vary_steps and not self.varies_steps:
+            self._vary_steps()
+        elif untried := [site for site in self.could_grow if site not in self.tried]:
             self._grow(untried[-1])
         elif self.could_branch_on_index and not self.branches_on_index:
             self.branches_on_index = True

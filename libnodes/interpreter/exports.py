@@ -8,12 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 from ..ir import formulas
+from ..ir.list_items import ItemCopy
 from ..planning.extents import Extent, is_fixed
 from ..spellings.broadcasting import copied
 from ..spellings.values import Array, Scalar
 from . import compressed, heap
 from .flow import Interpreter
-from .growing import GrowingList, as_list
+from .growing import ArrayList, GrowingList, as_list
 from .objects import Deferred, Foreign, NumberList, Opaque, SparseMatrix, SymbolicRange, TaggedUnion
 
 #: Builds a Python value from the outputs of a run. The dict holds the containers that have been built so far.
@@ -91,6 +92,10 @@ class Export:
             return self._applied(range, [self.extent(value.start), self.extent(value.stop), constant(value.step)])
         if isinstance(value, NumberList):
             return self._applied(operator.methodcaller("tolist"), [self.array(value.array)])
+        if isinstance(value, ArrayList):
+            rows = copied(self.it.call(ArrayList.used, [value], {}), order="C")
+            self.it.item_copies.append(ItemCopy(value.site, "export", self.it.builder.place.body[-1], rows.view))
+            return self._applied(lambda first, rest: [*first, *rest], [self.maker(value.first), self.array(rows)])
         if isinstance(value, GrowingList):
             used = self.it.call(GrowingList.used, [value], {})
             return self._applied(as_list, [constant(value.kinds), *(self.array(copied(part)) for part in used)])

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
 from ..ir import formulas
 from ..ir.builder import Builder, InsertionPoint, NeedsValue, Unreachable, as_extent
 from ..ir.formulas import BOOL, FALSE, INDEX, TRUE, Constant, Formula
+from ..ir.list_items import ItemCopy
 from ..ir.operations import Block, Branch, Check, Exit, Line, Operation
 from ..spellings.numbers import formula_of
 from ..spellings.values import Array, is_python_number, number, scalar
@@ -70,7 +71,10 @@ class Interpreter:
         self.prune: Callable[[], None] = lambda: None  # The `prune` of the `for` loop whose iterator is running.
         self.lists: dict[int, tuple[Any, Hashable]] = {}  # The lists that the code has made, by id, with their sites.
         self.classes: dict[Hashable, type] = {}  # The GrowingList class of each site whose list grows at run time.
-        self.depth = self._steps = 0
+        self.item_copies: list[ItemCopy] = []  # The copies that stand in for the items of growing lists of arrays.
+        self.unrolled: dict[Line, tuple[int, str]] = {}  # The iterations and the cause of each long unrolled loop.
+        self.depth = self.steps = 0
+        builder.allows_varying_steps = decisions.varies_steps
         builder.compute(self.heap.serial.whole, formulas.integer(0))
 
     @classmethod
@@ -86,9 +90,9 @@ class Interpreter:
         builder, outer, depth = self.builder, self.builder.line, len(self.heap.roots)
         if not scope.home.__globals__.get("IS_PRELUDE"):
             builder.line = Line(scope.home.__code__.co_filename, node.lineno)
-        self._steps += 1
+        self.steps += 1
         try:
-            if self._steps > MOST_STEPS:
+            if self.steps > MOST_STEPS:
                 raise BeyondLimit(f"the function unrolls to more than {MOST_STEPS:,} steps, which is the limit")
             if type(node) not in self.handlers:
                 raise NotImplementedError(_unknown(node))

@@ -1,23 +1,52 @@
-"""A list of numbers whose length varies at run time. The interpreter compiles this module's Python source."""
+"""Lists of numbers or arrays whose length varies at run time. The interpreter compiles this module's Python source.
+
+The functions without a body are implemented in `array_lists.py`.
+"""
 
 from __future__ import annotations
 
 import itertools
 import operator
 from collections.abc import Hashable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 IS_PRELUDE = True
 _FIRST_CAPACITY = 16
+_FIRST_ROWS = 4
 
 
 def column_for(owner: GrowingList, item: Any, /) -> int:
-    """The column for an item's type. The interpreter implements this function in `builtins.py`.
+    """The column for an item's type.
 
-    If no column fits, it restarts the translation with one more column, or with an ordinary list.
+    If no column fits, it restarts the translation with one more column, with an ArrayList or with an ordinary list.
     """
+    raise NotImplementedError
+
+
+def give_up(owner: GrowingList, /) -> NoReturn:
+    """Restart the translation with an ordinary list."""
+    raise NotImplementedError
+
+
+def new_rows(owner: ArrayList, count: int, /) -> Any:
+    """An empty array with room for this many items."""
+    raise NotImplementedError
+
+
+def put_row(owner: ArrayList, at: int, item: Any, /) -> None:
+    """Copy an array into a row. If it does not fit, restart with rows that fit, or with an ordinary list."""
+    raise NotImplementedError
+
+
+def take_row(owner: ArrayList, at: int, /) -> Any:
+    """The item that a row holds."""
+    raise NotImplementedError
+
+
+def passed_to(owner: ArrayList, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
+    """Call a function of NumPy that has the list among its arguments."""
     raise NotImplementedError
 
 
@@ -95,7 +124,7 @@ class GrowingList:
 
     def give_up(self, *_: Any, **__: Any) -> None:
         """Restart the translation with an ordinary list, because this class lacks the method."""
-        column_for(self, None)
+        give_up(self)
 
     count = index = insert = remove = sort = __add__ = __radd__ = __mul__ = __rmul__ = __imul__ = give_up
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = give_up  # type: ignore[assignment]
@@ -129,6 +158,43 @@ class GrowingList:
         for position, column in enumerate(self.columns):
             if tag == position:
                 column[at] = item
+
+
+class ArrayList(GrowingList):
+    """A list to which arrays of one shape and type are appended. It stores a copy of each as a row of one array.
+
+    The items that it starts with, as in `[y0]`, are not copied, and may be of any kind.
+    """
+
+    sizes: ClassVar[frozenset[Any]]  # The symbols that the shape of a row may use.
+
+    def __init__(self, items: Any, first: tuple[Any, ...] = ()) -> None:
+        self.first, self.length, self.rows = first, len(first), new_rows(self, _FIRST_ROWS)
+        self.extend(items)
+
+    def append(self, item: Any, /) -> None:
+        if (at := self.length - len(self.first)) == len(self.rows):
+            full, self.rows = self.rows, new_rows(self, 2 * len(self.rows))
+            self.rows[: len(full)] = full
+        put_row(self, at, item)
+        self.length += 1
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self.__class__(self._item(int(at)) for at in np.arange(self.length)[index])
+        return self._item(self._position(index))
+
+    __contains__ = __setitem__ = pop = reverse = clear = GrowingList.give_up  # type: ignore[assignment]
+
+    def used(self) -> Any:
+        """The rows that hold items."""
+        return self.rows[: self.length - len(self.first)]
+
+    def _item(self, at: int) -> Any:
+        for position, item in enumerate(self.first):
+            if at == position:
+                return item
+        return take_row(self, at - len(self.first))
 
 
 def as_list(kinds: tuple[type, ...], tags: Any, *columns: Any) -> list[Any]:

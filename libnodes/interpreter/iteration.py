@@ -16,7 +16,7 @@ from ..spellings.numbers import extent_of
 from ..spellings.values import Array, Scalar, Value, known, number, scalar
 from . import heap, loops
 from .flow import Interpreter, JumpTarget
-from .growing import GrowingList
+from .growing import ArrayList, GrowingList
 from .loops import MOST_UNROLLED, Body, Steps
 from .objects import Foreign, Generator, Indexed, Iterator, NumberList, Opaque, SparseMatrix, SymbolicRange, TaggedUnion
 
@@ -40,7 +40,7 @@ def iterate(it: Interpreter, value: Any, body: Body, prune: Callable[[], None] =
         value.produce(body)
     elif isinstance(value, list | dict):
         with it.rooted(value):
-            _over_container(value, body)
+            _over_container(it, value, body)
     else:
         _over_positions(it, indexed(it, value), body, prune)
 
@@ -53,12 +53,13 @@ def opened(it: Interpreter, value: Any) -> Any:
     return value
 
 
-def _over_container(container: list[Any] | dict[Any, Any], body: Body) -> None:
+def _over_container(it: Interpreter, container: list[Any] | dict[Any, Any], body: Body) -> None:
     """Unroll over a container. As in Python, the loop sees the body's changes to it."""
     before = list(container)
     for position, item in enumerate(container if isinstance(container, list) else before):
         if position == MOST_UNROLLED:
-            raise loops.too_long(len(container))
+            raise loops.too_long(it, len(container))
+        loops.note_unrolled(it, position + 1)
         body(item)
         if isinstance(container, dict) and len(container) != len(before):
             raise RuntimeError("dictionary changed size during iteration")
@@ -205,7 +206,7 @@ def listed(it: Interpreter, value: Any) -> list[Any]:
         if not is_fixed(items.length):
             raise NeedsValue("the number of items", number(it.builder, items.length).formula)
         if items.length > MOST_UNROLLED:
-            raise loops.too_long(items.length)
+            raise loops.too_long(it, items.length)
         return [items.item(position) for position in range(items.length)]
     if isinstance(value, Foreign | SparseMatrix):
         value.refuse()
@@ -247,7 +248,7 @@ def of_python(it: Interpreter, iterable: Any) -> list[Any]:
     """The items of a real Python iterable."""
     items = list(itertools.islice(iterable, 64 * MOST_UNROLLED + 1))
     if len(items) > 64 * MOST_UNROLLED:
-        raise loops.too_long("more")
+        raise loops.too_long(it, "more")
     return items
 
 
@@ -288,8 +289,12 @@ def new_list(it: Interpreter, node: Hashable, items: Any) -> Any:
     """`list(items)`. Its length varies at run time if an earlier attempt has found that necessary."""
     site = node, loops.key_of(it)
     if site in it.decisions.growing:
+        base = ArrayList if site in it.decisions.arrays else GrowingList
         if site not in it.classes:
-            it.classes[site] = type("list", (GrowingList,), {"site": site, "kinds": it.decisions.growing[site]})
+            kinds, sizes = it.decisions.growing[site], frozenset(it.outside.symbols.values())
+            it.classes[site] = type("list", (base,), {"site": site, "kinds": kinds, "sizes": sizes})
+        if base is ArrayList and type(items) in (list, tuple):
+            return it.call(it.classes[site], [(), tuple(items)], {})
         return it.call(it.classes[site], [items], {})
     try:
         made = listed(it, items)

@@ -11,19 +11,24 @@ from typing import Any
 import sympy
 
 from ..ir import formulas
-from ..ir.builder import NeedsValue, Unreachable
+from ..ir.builder import NeedsValue, Unreachable, as_extent
 from ..ir.formulas import FALSE, TRUE, Constant, Formula, Integer, integer
 from ..ir.integers import MODERATE, coefficient, expanded
 from ..ir.operations import Branch, Callback, Line, Loop, Routine, Subgraph, walk, writes
 from ..planning.extents import Extent, is_fixed, symbols_in
+from ..spellings.values import Array, Scalar, number
 from .decisions import BeyondLimit
 from .flow import Interpreter, JumpTarget
+from .growing import ArrayList
 from .joins import Join, PathState
 from .splitting import split
 
 MOST_UNROLLED = 1024  # Iterations of one loop.
 ENDLESS = 2**48  # The length of an infinite iterator. No run gets this far.
 _MOST_UNDECIDED = 64  # The limit on unrolled iterations whose condition is known only at run time.
+_MOST_UNREPORTED = 16  # `explain` lists a loop that is unrolled more often.
+# A loop that has more iterations than this is costly to unroll once it has taken so many of the interpreter's steps.
+_FEW_ITERATIONS, _COSTLY_STEPS = 8, 2000
 _MOST_PASSES = 24  # The limit on trial passes over one loop's body.
 _MOST_BRANCHES = 8  # With more branches, the checks cost too little to justify a second version of the loop.
 
@@ -43,12 +48,22 @@ class Steps:
         return facts.quotient(facts.larger(span, 0) + abs(self.step) - 1, abs(self.step))
 
 
-def too_long(count: Any) -> NeedsValue:
-    count = "more" if count == ENDLESS else count
-    return BeyondLimit(
-        f"this loop must be unrolled, but has {count} iterations, and the limit is {MOST_UNROLLED}; "
-        "let it work on arrays in place of lists"
-    )
+def too_long(it: Interpreter, count: Any) -> NeedsValue:
+    count, why = "more" if count == ENDLESS else count, it.decisions.why_unrolled(key_of(it))
+    return BeyondLimit(f"this loop has {count} iterations, and at most {MOST_UNROLLED} can be unrolled, but {why}")
+
+
+def note_unrolled(it: Interpreter, count: int) -> None:
+    """Record for `explain` that the current loop is unrolled this many times."""
+    if count > it.unrolled.get(it.builder.line, (_MOST_UNREPORTED,))[0]:
+        it.unrolled[it.builder.line] = count, it.decisions.why_unrolled(key_of(it))
+
+
+def _not_unrollable(it: Interpreter, what: str, formula: Formula) -> NeedsValue:
+    why = it.decisions.why_unrolled(key_of(it))
+    need = BeyondLimit(f"this loop cannot be unrolled, since {what} varies at run time, but {why}", formula)
+    need.what = f"it decides {what.replace('its', 'the')} of the loop on line {it.builder.line.number}, where {why}"
+    return need
 
 
 def key_of(it: Interpreter) -> Hashable:
@@ -66,11 +81,10 @@ def over(it: Interpreter, steps: Steps, body: Body, prune: Callable[[], None], u
     if unrolls and not is_fixed(count):
         most = next((n for n in range(_MOST_UNDECIDED) if it.builder.facts.proves_gap(n, count)), count)
     if not is_fixed(most):
-        raise NeedsValue("the length of a loop that must be unrolled", Integer(count))
+        raise _not_unrollable(it, "its length", Integer(count))
     if most > _MOST_UNDECIDED:
-        it.decisions.prefer_growing(key_of(it))
-    if most > MOST_UNROLLED:
-        raise too_long(most)
+        it.decisions.prefer_rolling(key_of(it))
+    note_unrolled(it, most)
 
     def unrolled(end: JumpTarget) -> None:
         for position in range(most):
@@ -78,10 +92,22 @@ def over(it: Interpreter, steps: Steps, body: Body, prune: Callable[[], None], u
             body(expanded(steps.start + position * steps.step))
 
     if is_fixed(count):
-        for position in range(count):
-            body(expanded(steps.start + position * steps.step))
+        _unrolled(it, steps, count, body)
     else:
         it.block(unrolled, prune)
+
+
+def _unrolled(it: Interpreter, steps: Steps, count: int, body: Body) -> None:
+    """Unroll a loop of known length. If that is costly and it collects arrays, restart with a list that grows."""
+    first_step, lengths = it.steps, [(made, site, len(made)) for made, site in it.lists.values()]
+    for position in range(count):
+        body(expanded(steps.start + position * steps.step))
+        is_heavy = count > _FEW_ITERATIONS and it.steps - first_step > _COSTLY_STEPS and not it.decisions.is_exported
+        for made, site, length in lengths if is_heavy or count > _MOST_UNDECIDED else ():
+            if len(made) > length and isinstance(made[-1], Array):
+                it.decisions.prefer_rolling(key_of(it), site)
+        if count > MOST_UNROLLED:
+            raise too_long(it, count)
 
 
 def while_(it: Interpreter, test: Callable[[], Formula], body: Callable[[], None], prune: Callable[[], None]) -> None:
@@ -99,12 +125,13 @@ def while_(it: Interpreter, test: Callable[[], Formula], body: Callable[[], None
         undecided = 0
         for count in range(MOST_UNROLLED):
             condition = iteration(end)
+            note_unrolled(it, count + 1)
             undecided += not isinstance(condition, Constant)
             if undecided or count == _MOST_UNDECIDED:
-                it.decisions.prefer_growing(key_of(it))
+                it.decisions.prefer_rolling(key_of(it))
             if undecided > _MOST_UNDECIDED:
-                raise NeedsValue("the condition of a loop that must be unrolled", condition)
-        raise too_long("more")
+                raise _not_unrollable(it, "its condition", condition)
+        raise too_long(it, "more")
 
     it.block(run, prune)
 
@@ -164,9 +191,11 @@ def _close(it: Interpreter, loop: Loop, join: Join, entry: PathState, ends: list
     """Emit the loop, with the assignments before it and at the end of its body."""
     builder = it.builder
     moves = [join.assign(end, is_update=True) for end in ends]
-    join.assign(entry)
+    first = join.assign(entry)
     builder.emit(loop)
     it.heap.restore(join.heap)
+    if loop.variable is not None:
+        _count_appends(it, Steps(loop.start, loop.stop, loop.step), join, first, moves)
     if loop.variable is not None and builder.facts.proves((loop.stop - loop.start) * (1 if loop.step > 0 else -1) - 1):
         if not ends:
             raise Unreachable
@@ -174,6 +203,27 @@ def _close(it: Interpreter, loop: Loop, join: Join, entry: PathState, ends: list
             is_always_same = isinstance(source, Constant) and all(others.get(target) == source for others in moves)
             if isinstance(target, sympy.Symbol) and is_always_same:
                 builder.assume(formulas.test("equal", Integer(target), source))
+
+
+def _count_appends(
+    it: Interpreter, steps: Steps, join: Join, first: dict[Any, Any], moves: list[dict[Any, Any]]
+) -> None:
+    """After a loop, compute the length of each list of arrays to which all iterations append equally many items."""
+    for owner, _ in join.heap.values():
+        if isinstance(owner, ArrayList) and isinstance(length := getattr(owner, "length", None), Scalar):
+            symbol = as_extent(length.formula)
+            ends = [as_extent(own[symbol]) if symbol in own else None for own in (first, *moves)]
+            gains = set() if None in ends else {expanded(_as_sum(it, end) - symbol) for end in ends[1:]}
+            if len(gains) == 1 and is_fixed(gain := gains.pop()):
+                owner.length = number(it.builder, expanded(ends[0] + gain * steps.count(it)))
+
+
+def _as_sum(it: Interpreter, value: Extent) -> Extent:
+    """The value with a symbol replaced by the sum that defines it. A sum gets a symbol if it might overflow."""
+    match it.builder.origins.get(value):
+        case [formulas.Apply("add", terms)] if all(as_extent(term) is not None for term in terms):
+            return sum(_as_sum(it, as_extent(term)) for term in terms)
+    return value
 
 
 def _guard(it: Interpreter, loop: Loop, age: int, needed_bounds: list[Extent]) -> Formula:

@@ -20,7 +20,7 @@ from ..spellings.numbers import HoldsObjects, extent_of, formula_of
 from ..spellings.values import Array, Scalar, Value, is_python_number, known, number, scalar
 from . import heap, iteration, matrices
 from .flow import Interpreter, Refusal
-from .growing import GrowingList
+from .growing import ArrayList, GrowingList, passed_to
 from .joins import is_number
 from .objects import (
     Closure,
@@ -55,7 +55,9 @@ def call_spelling(it: Interpreter, spelling: table.Spelling, original: Any, args
     """Call a spelling, once for each combination of types that its arguments may have."""
 
     def call(given: Any) -> Any:
-        if (growing := _growing_in(given)) is not None:
+        if isinstance(growing := _growing_in(given), ArrayList):
+            return it.call(passed_to, [growing, original, given[0], dict(zip(kwargs, given[1]))], {})
+        if growing is not None:
             empty = int if original in (operator.getitem, operator.setitem) else float
             array = it.call(GrowingList.as_array, [growing, empty], {})
             return it.dispatch_nested(_with_array(given, growing, array), call)

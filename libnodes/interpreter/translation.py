@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import formulas
-from ..ir.builder import Builder, NeedsValue
+from ..ir import formulas, list_items
+from ..ir.builder import Builder, NeedsStep, NeedsValue
 from ..ir.false_views import noticeable
 from ..ir.formulas import INDEX, Load
 from ..ir.integers import LEAST, MOST
@@ -23,9 +23,9 @@ from ..ir.memory import Buffer
 from ..ir.operations import IrProgram, Line, views_of, walk
 from ..planning.extents import Extent
 from ..spellings.values import Array, Scalar, number
-from . import calls, comprehensions, heap, standard_library  # noqa: F401 (they register their handlers)
+from . import array_lists, calls, comprehensions, heap, standard_library  # noqa: F401 (they register their handlers)
 from .arguments import Form, unflattened
-from .decisions import BeyondLimit, ContainerChangesForm, Decisions, Restart
+from .decisions import PREALLOCATE, BeyondLimit, ContainerChangesForm, Decisions, Restart
 from .exports import Maker, for_each_form
 from .failures import refuse_failures_after_changes
 from .flow import Interpreter, Refusal
@@ -130,7 +130,8 @@ def translate(
     that the value depends on, ask the caller for the arguments or the sizes that it depends on, or let a list grow at
     run time. If none applies, the function is refused.
     """
-    decisions, first = Decisions(), None
+    decisions = Decisions(is_exported=finisher is not None)
+    first: NeedsValue | None = None
     while True:
         it = Interpreter(Builder(), decisions, call_graph, function)
         it.outside.convert, leaves = convert, list[Any]()
@@ -151,6 +152,7 @@ def translate(
         site = None
         if isinstance(cause, ContainerChangesForm) and id(cause.container) in it.lists:
             decisions.could_grow.append(site := it.lists[id(cause.container)][1])
+        decisions.could_vary_steps |= isinstance(cause, NeedsStep)
         builder, loops = it.builder, set()
         needed = builder.depends_on(cause.formula, lambda source: True) if cause.formula else set()
         if not cause.only_arguments:
@@ -158,21 +160,33 @@ def translate(
         numbers = (position for position, kind in enumerate(kinds) if isinstance(kind, NumberKind))
         positions = {position for position in numbers if leaves[position] in needed}
         has_data = any(isinstance(x, Buffer) and x.kind != "variable" for x in needed)
+        is_final = cause.refusal and not isinstance(cause, BeyondLimit)
         if loops:
             decisions.unrolled |= dict.fromkeys(loops, site)
-        elif positions and not (has_data and cause.refusal):
+            decisions.causes |= dict.fromkeys(loops, cause)
+        elif positions and not (has_data and is_final):
             raise NeedsArguments(positions)
         elif sizes := {name for name in free_sizes if it.outside.symbols[name] in needed}:
             raise NeedsSizes(sizes)
         else:
-            usual = f"{cause.what} must be known when the function is compiled, but varies at run time; {_ADVICE}"
-            refusal = Refusal(f"{cause.line or builder.line}: {cause.refusal or usual}")
-            is_final = cause.refusal and not isinstance(cause, BeyondLimit)
-            first = refusal if is_final or not first else first
+            cause.line = cause.line or builder.line
+            # A remedy may have removed the first cause. If the same line fails again, its cause is now better known.
+            if is_final or not first or isinstance(first, NeedsStep) or first.line == cause.line:
+                first = cause
             if is_final or not decisions.defer_more_to_run_time():
                 if not decisions.prefer_unrolling():
-                    raise first
+                    raise _refusal(first, decisions)
                 first = None
+
+
+def _refusal(cause: NeedsValue, decisions: Decisions) -> Refusal:
+    """The refusal for a value that no remedy has made known."""
+    advice = "pass the number that decides it as an argument" if isinstance(cause, NeedsStep) else _ADVICE
+    obstacle = next(reversed(decisions.obstacles.values()), "")
+    if obstacle and isinstance(cause, ContainerChangesForm) and isinstance(cause.container, list):
+        advice = f"{obstacle}, so {PREALLOCATE}"
+    usual = f"{cause.what} must be known when the function is compiled, but varies at run time; {advice}"
+    return Refusal(f"{cause.line}: {cause.refusal or usual}")
 
 
 @contextlib.contextmanager
@@ -244,6 +258,11 @@ def _translated(
 
     it.attempt(whole)
     it.decisions.avoid(noticeable(it.body, builder.false_views, [] if finisher else results))
+    if obstacles := list_items.noticeable(it.body, it.item_copies, builder.false_views, results):
+        it.decisions.give_up(obstacles)
+    is_open = len(makers) > 1 or any(builder.facts.age(extent) > 0 for result in results for extent in result.shape)
+    if finisher and is_open and (sites := it.decisions.optional_array_lists()):
+        it.decisions.give_up(dict.fromkeys(sites, "a script needs the shapes of the results in advance"))
     refusal = refuse_failures_after_changes(it)
     used = {view.buffer for operation in walk(it.body) for view in views_of(operation)}
     captured = outside.arrays
@@ -251,6 +270,7 @@ def _translated(
     arguments += [*captured, *constants, *(x for x in outside.symbols.values() if isinstance(x, Buffer))]
     symbols = [x for x in (*leaves, *outside.symbols.values()) if x is not None and not isinstance(x, Buffer)]
     program = IrProgram(it.body, arguments, symbols, [*results, *[selector] * (len(makers) > 1)], builder.facts.ranges)
+    program.unrolled = it.unrolled
     guards, shortcut = list(outside.guards.values()), shortcuts[0] if len(shortcuts) == 1 else None
     sizes = outside.symbols, outside.lengths
     return Translation(program, leaves, captured, constants, *sizes, guards, makers, shortcut, refusal)

@@ -58,6 +58,10 @@ class NeedsValue(BaseException):
         self.refusal = ""  # The message for the user if the value cannot be known, in place of the usual one.
 
 
+class NeedsStep(NeedsValue):
+    """Raised for a slice whose step is a run-time value, unless the builder allows that."""
+
+
 @dataclass
 class InsertionPoint:
     """The region that receives the next operation, and what is known at that point."""
@@ -76,6 +80,8 @@ class Builder:
 
     #: If true, a product keeps its operands' own extents, and its node checks at run time that they agree.
     defers_products = False
+    #: If true, the step of a slice may be a run-time value. A known step gives faster code, so that is tried first.
+    allows_varying_steps = False
 
     def __init__(self, prefix: str = "__") -> None:
         self.place = InsertionPoint([], Facts())

@@ -194,6 +194,8 @@ class IrProgram:
     results: list[Buffer]
     #: The least and the greatest value of each symbol, in the order in which they were made.
     ranges: dict[sympy.Symbol, tuple[int, int]] = field(default_factory=dict)
+    #: The long loops of the source that were unrolled, each with its number of iterations and the cause.
+    unrolled: dict[Line, tuple[int, str]] = field(default_factory=dict)
 
 
 def regions(operation: Operation) -> tuple[list[Operation], ...]:

@@ -224,7 +224,7 @@ def _quantile(
             return call(builder, np.nanmean, array, axis, out=out, keepdims=keepdims is not NO_VALUE and keepdims)
     lines, qs = _Lines(array, axis, skips_nan), flattened(given)
     if not skips_nan or weights is not None:
-        builder.check(builder.at_least(lines.length, 1), IndexError, "an empty line has no quantiles")
+        builder.check(builder.at_least(lines.length, 1), IndexError, "cannot take a quantile along an empty axis")
 
     def interpolated(n: Element, q: Element, low: Element, high: Element) -> Any:
         share = _interpolation_weight(method, _weak(n), q)

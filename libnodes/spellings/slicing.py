@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ..ir import formulas
-from ..ir.builder import Builder, NeedsValue
+from ..ir.builder import Builder, NeedsStep
 from ..ir.formulas import integer, same_type, test
-from ..ir.memory import View
+from ..ir.integers import LARGEST_EXTENT
+from ..ir.memory import View, memory_order
 from ..planning.extents import Extent, is_fixed
 from .conversion import as_size
 
+_ZERO_STEP = "slice step cannot be zero"
 _FAR = 2**61  # A slice's bound is clamped to this, so that no difference overflows.
 
 
@@ -39,21 +41,48 @@ def _wrapped(index: Extent, size: Extent) -> formulas.Formula:
 
 def sliced(builder: Builder, view: View, axis: int, entry: slice) -> View:
     """Apply a slice along an axis, wrapping and clipping its bounds as Python does."""
-    size, facts = view.shape[axis], builder.facts
+    size = view.shape[axis]
     step = 1 if entry.step is None else as_size(builder, entry.step)
     if not is_fixed(step):
-        raise NeedsValue("the step of a slice", integer(step))
+        return _with_varying_step(builder, view, axis, entry, step)
     if step == 0:
-        raise ValueError("slice step cannot be zero")
-    start, stop = (None if x is None else _bound(builder, x, size) for x in (entry.start, entry.stop))
-    if step > 0:
-        start = 0 if start is None else facts.larger(start, 0)
-        length = facts.larger((size if stop is None else facts.smaller(stop, size)) - start, 0)
-    else:
-        start = size - 1 if start is None else facts.smaller(start, size - 1)
-        length = facts.larger(start - (-1 if stop is None else facts.larger(stop, -1)), 0)
+        raise ValueError(_ZERO_STEP)
+    start, length = _span(builder, entry, size, step > 0)
     step = max(-_FAR, min(step, _FAR))
-    return view.sliced(axis, start, facts.quotient(length + abs(step) - 1, abs(step)), step)
+    return view.sliced(axis, start, builder.facts.quotient(length + abs(step) - 1, abs(step)), step)
+
+
+def _span(builder: Builder, entry: slice, size: Extent, is_forward: bool) -> tuple[Extent, Extent]:
+    """The first index of a slice, and the number of elements that it would have with a step of 1 or -1."""
+    facts = builder.facts
+    start, stop = (None if x is None else _bound(builder, x, size) for x in (entry.start, entry.stop))
+    if is_forward:
+        start = 0 if start is None else facts.larger(start, 0)
+        return start, facts.larger((size if stop is None else facts.smaller(stop, size)) - start, 0)
+    start = size - 1 if start is None else facts.smaller(start, size - 1)
+    return start, facts.larger(start - (-1 if stop is None else facts.larger(stop, -1)), 0)
+
+
+def _with_varying_step(builder: Builder, view: View, axis: int, entry: slice, step: Extent) -> View:
+    """Apply a slice whose step, and perhaps its sign, is known only at run time."""
+    # On any but the slowest axis, an unknown step would hide the memory order, which new arrays must inherit.
+    is_slowest = axis == next((x for x in memory_order([view], view.ndim) if view.shape[x] != 1), axis)
+    if not (builder.allows_varying_steps and is_slowest):
+        raise NeedsStep("the step of a slice", integer(step))
+    builder.check(builder.compare("not_equal", step, 0), ValueError, _ZERO_STEP)
+    size, facts, is_forward = view.shape[axis], builder.facts, builder.at_least(step, 0)
+    most = max(1, min(facts.interval(size)[1], LARGEST_EXTENT))
+    limit = facts.larger(size, 1)  # A longer step picks the same elements, and might overflow a stride.
+    clamped = same_type("maximum", same_type("minimum", integer(step), integer(limit)), integer(-limit))
+    step = builder.symbol(clamped, 1 if is_forward == formulas.TRUE else -most, most)
+    spans = zip(_span(builder, entry, size, True), _span(builder, entry, size, False))
+    start, length = (formulas.where(is_forward, integer(forward), integer(back)) for forward, back in spans)
+    rounded_down = same_type("floor_divide", same_type("negative", length), same_type("absolute", integer(step)))
+    count = builder.symbol(same_type("negative", rounded_down), 0, most)
+    facts.assume(size - count)
+    first = builder.symbol(formulas.where(builder.at_least(count, 1), start, integer(0)), 0, most - 1)
+    result = view.sliced(axis, first, count, step)
+    return result.restrided(result.shape, result.strides)
 
 
 def _bound(builder: Builder, given: Any, size: Extent) -> Extent:

@@ -12,6 +12,7 @@ from libnodes.interpreter.emulation import emulate
 CASES = []
 COUNT = 0
 LOG = []
+GENERATOR = np.random.default_rng(0)
 
 
 def refused(message):
@@ -84,12 +85,38 @@ def with_environment(x):
     return os.environ["HOME"]  # refused
 
 
-@refused("the length of a list must be known when the function is compiled.*; work on arrays")
+@refused("the length of a list must be known .*; its arrays are returned, and may share memory .* preallocate")
 def with_list_of_unknown_length(x):
     found = []
     if x[0] > 0:  # refused
         found.append(x)
     return found
+
+
+@refused("can hold only numbers, or only arrays of one shape and type, so work on arrays")
+def with_list_of_tuples(x):
+    return [(i, x[i]) for i in range(len(x)) if x[i] > 0]  # refused
+
+
+@refused(r"call of numpy\.polynomial\.polynomial\.Polynomial; use libnodes\.callback")
+def with_unhashable_callable(x):
+    return np.polynomial.Polynomial([1, 2])(x)  # refused
+
+
+@refused(r"call of numpy\.poly1d; use libnodes\.callback")
+def with_poly1d(x):
+    return np.poly1d([1, 2])(x)  # refused
+
+
+@refused(r"call of numpy\.random\.Generator\.random; use libnodes\.callback")
+def with_generator_of_numbers(x):
+    return GENERATOR.random(2)  # refused
+
+
+@refused("1999 iterations, and at most 1024 can be unrolled, but the step of a slice on line .* must be known")
+def with_long_loop_over_steps(x):
+    for step in range(1, 2000):  # refused
+        np.outer(x, x)[:, ::step] = 0
 
 
 @refused("the number of items must be known")
@@ -100,7 +127,7 @@ def with_unpacking_of_unknown_length(x):
 
 @refused("the step of a slice must be known")
 def with_step_from_the_data(x):
-    return x[:: int(x[0])]  # refused
+    return np.outer(x, x)[:, :: int(x[0])]  # refused
 
 
 @refused("a set cannot be changed; make a new one")
@@ -156,11 +183,11 @@ def with_endless_recursion(x):
     return x if x[0] < 0 else with_endless_recursion(x - 1)  # refused
 
 
-@refused("has 1000000 iterations, and the limit is 1024; let it work on arrays")
+@refused("has 1000000 iterations, .* but it changes the length of a list, and .* only numbers.* preallocate")
 def with_long_list(x):
     found = []
     for i in range(10**6):  # refused
-        found.append(x * i)
+        found.append((i, x))
     return found
 
 
@@ -187,6 +214,12 @@ def test_a_change_of_an_argument_container_before_a_failure_is_refused():
     line = change.__code__.co_firstlineno + 1
     with pytest.raises(NotImplementedError, match=rf":{line}: .*change it last \(IndexError: .*index 2 is out of"):
         emulate(change, {}, np.ones(2), 2)
+
+
+def test_a_ufunc_of_scipy_has_its_full_name():
+    special = pytest.importorskip("scipy.special")
+    with pytest.raises(NotImplementedError, match=r"call of scipy\.special\.j0"):
+        emulate(lambda x: special.j0(x), np.ones(2))
 
 
 def test_a_function_without_source_is_refused():

@@ -77,12 +77,14 @@ def scheduled(
     Parallel loops are only nested perfectly. A sequential kernel is a parallel loop of one iteration or one block.
     Without `may_rewrite`, every routine stays a node as it was written, and only a `dace.map` may be parallel.
     """
+    unrolled = {line: Verdict(line, f"unrolled {count} times", why) for line, (count, why) in program.unrolled.items()}
     if not any(isinstance(x, Loop) for x in walk(program.body)):
-        return program, []
+        return program, [x for _, x in sorted(unrolled.items())]
     scheduler, body = _Scheduler(Surroundings(program, aliases), on_gpu, may_rewrite), program.body
     for visit in (scheduler.guard, scheduler.vectorise, scheduler.place) if may_rewrite else (scheduler.place,):
         body = _for_each_loop(body, _Place((), {}), visit)
-    return prepared(replace(program, body=body)), [x for _, x in sorted(scheduler.verdicts.items()) if x.line.file]
+    verdicts = scheduler.verdicts | unrolled
+    return prepared(replace(program, body=body)), [x for _, x in sorted(verdicts.items()) if x.line.file]
 
 
 def _for_each_loop(body: Sequence[Operation], place: _Place, visit: _Visit) -> list[Operation]:
