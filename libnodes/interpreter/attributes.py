@@ -45,6 +45,10 @@ def get_attribute(it: Interpreter, owner: Any, name: str) -> Any:
         found = it.outside.watch(vars(owner), name, owner) if not isinstance(owner, type) else of_class(it, owner, name)
         if isinstance(found, classmethod) and not heap.is_library(found.__func__.__module__):
             return Method(found.__func__, owner)
+        # A module's `__getattr__`, a metaclass or a descriptor of the user's may compute the value.
+        is_computed = found is MISSING or not heap.is_library(type(owner).__module__)
+        if is_computed or (heap.is_plain_class(type(found)) and hasattr(type(found), "__get__")):
+            return it.outside.attribute(owner, name)
         return it.outside.imported(getattr(owner, name))
     if heap.is_plain_class(type(owner)) or (isinstance(owner, tuple) and not heap.is_library(type(owner).__module__)):
         return _of_object(it, owner, name)

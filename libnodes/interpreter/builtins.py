@@ -271,7 +271,11 @@ def _has_attribute(it: Interpreter, owner: Any, name: str, /) -> bool:
     if isinstance(owner, SparseMatrix):
         return name in compressed.ARRAYS or it.dispatch(owner.kind, lambda kind: hasattr(kind, name))
     if isinstance(owner, GrowingList) or not (heap.is_plain_class(type(owner)) or isinstance(owner, Foreign)):
-        return hasattr(_type(it, owner), name) if not is_known(owner) else hasattr(owner, name)
+        if not is_known(owner):
+            return hasattr(_type(it, owner), name)
+        if not hasattr(owner, "__dict__"):
+            return hasattr(owner, name)
+        return bool(it.outside.watch_result(lambda: hasattr(owner, name), owner, (hasattr, name)))
     try:
         attributes.get_attribute(it, owner, name)
     except AttributeError:

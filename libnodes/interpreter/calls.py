@@ -110,15 +110,16 @@ def _call_object(it: Interpreter, function: Any, args: list[Any], kwargs: dict[s
         return call(it, function.__func__, [owner if is_own else it.outside.imported(owner), *args], kwargs)
     if isinstance(function, functools.partial):
         given, named = it.outside.imported(function.args), it.outside.imported(function.keywords)
-        return call(it, function.func, [*given, *args], {**named, **kwargs})
+        return call(it, it.outside.imported(function.func), [*given, *args], {**named, **kwargs})
     if isinstance(function, types.FunctionType) and not heap.is_library(function.__globals__.get("__name__", "user")):
         return _call_function(it, function, args, kwargs)
     if operations.is_of_dace(function, *prelude.OF_DACE):
         return call(it, prelude.OF_DACE[function.__name__], args, kwargs)
     if type(function).__name__ == "_lru_cache_wrapper":
         if is_known((args, kwargs)):
-            return it.outside.imported(function(*args, **kwargs))
-        return call(it, function.__wrapped__, args, kwargs)
+            result = it.outside.watch_result(lambda: function(*args, **kwargs), function, (repr(args), repr(kwargs)))
+            return it.outside.imported(result)
+        return call(it, it.outside.imported(function.__wrapped__), args, kwargs)
     if hasattr(function, "as_numpy_dtype") and not isinstance(function, type):
         return call(it, function.as_numpy_dtype().type, args, kwargs)
     if compressed.is_compressed_class(function):

@@ -7,6 +7,7 @@ import inspect
 import operator
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -18,13 +19,17 @@ from ..ir.formulas import Load
 from ..ir.integers import LARGEST_EXTENT
 from ..ir.memory import Buffer
 from ..planning.extents import Extent, may_overlap_itself, plain, symbols_in
+from ..spellings import table
 from ..spellings.numbers import supported
 from ..spellings.values import Array, Scalar, number
 from . import compressed, heap
 from .heap import Heap
-from .objects import Foreign, SparseMatrix
+from .objects import Foreign, Method, SparseMatrix
 
 MISSING = object()
+A_GLOBAL = "a global"  # The name of any outside array in a message.
+# These can be hashed, which usually marks an object as immutable, but they show the contents of another object.
+_WINDOWS = np.void | memoryview | types.MappingProxyType | weakref.ref
 _CHANGE = "an object from outside the function cannot be changed; pass it as an argument, or return the new value"
 
 
@@ -64,6 +69,24 @@ def is_array(value: Any) -> bool:
     return type(value) is np.ndarray or ("cupy" in sys.modules and type(value) is sys.modules["cupy"].ndarray)
 
 
+def _is_mutable(value: Any) -> bool:
+    """Whether an object of a library can change. By Python's convention, such an object cannot be hashed."""
+    return isinstance(value, _WINDOWS) or (
+        type(value).__hash__ is None and not type(value).__module__.startswith("dace.")
+    )
+
+
+def _is_alike(a: Any, b: Any) -> bool:
+    """Whether two results are one object, or interchangeable numbers, strings, host arrays or tuples of those."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(_is_alike, a, b))
+    if isinstance(a, np.ndarray):
+        return (a.dtype, a.shape, a.strides, a.tobytes()) == (b.dtype, b.shape, b.strides, b.tobytes())
+    return np.isscalar(a) and repr(a) == repr(b)
+
+
 class Outside:
     """The values that a function reads from outside itself, and the guards that say whether they have changed."""
 
@@ -92,6 +115,12 @@ class Outside:
             return MISSING
         return self.watch(self.watch_attribute(owner, "__dict__"), name, owner)
 
+    def watch_result(self, compute: Callable[[], Any], owner: Any, name: Any) -> Any:
+        """Compute a value, and guard it by computing it again in each call. `owner` and `name` identify the guard."""
+        value = compute()
+        self.watch(_Test(lambda: _is_alike(compute(), value)), name, owner)
+        return value
+
     def name(self, function: types.FunctionType, name: str) -> Any:
         """Read a variable of an enclosing function, a global or a builtin."""
         if name in function.__code__.co_freevars:
@@ -118,11 +147,16 @@ class Outside:
             return self._remember(value, self._matrix(value))
         if isinstance(value, list | dict | set):
             return self._container(value)
+        if isinstance(value, heap.DICT_VIEWS):
+            (owner,) = heap.held_by(value)
+            return getattr(self.imported(owner), type(value).__name__.partition("_")[2])()
+        if isinstance(value, types.BuiltinMethodType | types.MethodWrapperType):
+            return self._bound(value)
         if heap.is_plain_class(type(value)):
             self.heap.freeze(value, _CHANGE, is_outside=True)
             self.watch_attribute(value, "__class__")
-        elif type(value).__hash__ is None and not type(value).__module__.startswith("dace."):
-            return self._remember(value, Foreign(value))  # By Python's convention, such an object is mutable.
+        elif _is_mutable(value):
+            return self._remember(value, Foreign(value))
         return value
 
     def attribute(self, owner: Any, name: str) -> Any:
@@ -133,8 +167,16 @@ class Outside:
             return self.imported(self.watch_attribute(owner, name))
         if not all(map(np.isscalar, heap.parts(value) or [value])):
             raise NotImplementedError(f"{type(owner).__name__}.{name} is computed on each read; pass it as an argument")
-        self.watch(_Test(lambda: repr(getattr(owner, name, None)) == repr(value)), name, owner)
-        return value
+        return self.watch_result(lambda: getattr(owner, name, None), owner, name)
+
+    def _bound(self, method: Any) -> Any:
+        """Import a built-in method such as `table.get`, by binding it to the imported form of its owner."""
+        owner = method.__self__
+        if isinstance(owner, np.ndarray) and method.__name__ in table.METHODS:
+            return Method(method.__name__, self.imported(owner))
+        if isinstance(owner, list | dict | set | tuple):
+            return getattr(self.imported(owner), method.__name__)
+        return self._remember(method, Foreign(method)) if _is_mutable(owner) else method
 
     def _remember(self, value: Any, stand_in: Any) -> Any:
         self._imported[id(value)] = value, stand_in
@@ -161,7 +203,7 @@ class Outside:
 
     def _matrix(self, matrix: Any) -> SparseMatrix:
         """Import a sparse matrix. Its number of entries is a symbol, so another of this shape needs no build."""
-        compressed.require_fit("a global", matrix)
+        compressed.require_fit(A_GLOBAL, matrix)
         data, indices, indptr = (self.watch_attribute(matrix, name) for name in compressed.ARRAYS)
         shape, name = matrix.shape, f"__ln_global_entries{len(self.lengths)}"
         self.watch(_Test(lambda: matrix.shape == shape), "shape", matrix)
@@ -173,7 +215,7 @@ class Outside:
 
     def _array(self, owner: Any, length: Extent | None = None) -> Array:
         """Import an array. For a vector, `length` replaces the actual length."""
-        array = self.convert("a global", owner)
+        array = self.convert(A_GLOBAL, owner)
         if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
             raise NotImplementedError("a global array that is byte-swapped or packed is not supported; copy it")
         layout = array.dtype, array.shape, array.strides

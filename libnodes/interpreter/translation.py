@@ -250,7 +250,7 @@ def _translated(
             shortcuts.append(export.shortcut)
 
     def whole() -> None:
-        value = it.call(function, list(bound.args), bound.kwargs), *containers
+        value = it.call(outside.imported(function), list(bound.args), bound.kwargs), *containers
         if finisher:
             for_each_form(it, value, finish)
         else:

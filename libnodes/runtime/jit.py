@@ -6,6 +6,7 @@ import contextlib
 import copy
 import ctypes
 import functools
+import operator
 import os
 import pickle
 import pkgutil
@@ -21,12 +22,13 @@ from dace.frontend.python.common import SDFGClosure, SDFGConvertible
 
 from ..build.settings import settings
 from ..compat.parser.calls import taking_over
+from ..interpreter import heap
 from ..interpreter.arguments import is_number_argument
 from ..interpreter.compressed import arrays_of, is_compressed
 from ..interpreter.outside import MISSING
 from ..interpreter.translation import is_small
 from ..registry.library import defaults_key
-from . import foreign, tensors, values
+from . import foreign, signatures, tensors, values
 from .binary import Call, Caller, Irregular, Irregularities
 from .compilable import Arguments, Compilable
 from .exports import Exported, exported, global_arrays
@@ -69,6 +71,10 @@ def jit(function: Any) -> Any:
 
     It follows the current defaults, and otherwise `auto`. Binaries are cached on disk. See docs/jit.md.
     """
+    if heap.is_plain_class(type(function)) and callable(function):
+        function = (
+            function.__call__
+        )  # The object becomes an argument, so its attributes are read and written in each call.
     if isinstance(function, types.MethodType):
         return types.MethodType(jit(function.__func__), function.__self__)
     return function if isinstance(function, JitFunction) else JitFunction(function)
@@ -83,6 +89,10 @@ class JitFunction(SDFGConvertible):
     """
 
     def __init__(self, wrapped: Any) -> None:
+        self._wrap(wrapped)
+
+    def _wrap(self, wrapped: Any) -> None:
+        """Read the function's signature, and start without any compiled call."""
         compilable: Compilable = (
             CompilableGraph(wrapped) if isinstance(wrapped, dace.SDFG) else CompilableFunction(wrapped)
         )
@@ -91,6 +101,8 @@ class JitFunction(SDFGConvertible):
         self.f = compilable.function if isinstance(compilable, CompilableFunction) else wrapped
         if isinstance(compilable, CompilableFunction):
             functools.update_wrapper(self, self.f, updated=())
+        self._plain, self._seen = signatures.innermost(self.f), signatures.state_of(self.f)
+        self._code = self._plain.__code__
         parameters = compilable.signature.parameters
         self._names = tuple(parameters)
         self._is_variadic = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values())
@@ -111,6 +123,8 @@ class JitFunction(SDFGConvertible):
         return types.MethodType(self, instance) if is_method else self
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._plain.__code__ is not self._code:  # A notebook's autoreload replaces the code of a function.
+            self._follow_changes()
         if kwargs or len(args) != self._arity:
             args, kwargs = self._bind(args, kwargs)
         for place, name, value in self._compilable.guards:
@@ -257,6 +271,8 @@ class JitFunction(SDFGConvertible):
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Bind all parameters by position, faster than `inspect`. The remaining keywords may name symbols."""
+        if self._defaults:
+            self._follow_changes()
         if self._gathers_last and not kwargs and len(args) >= (count := len(self._names) - 1):
             return (*args[:count], args[count:]), kwargs
         rest, bound = dict(kwargs), list(args)
@@ -277,6 +293,7 @@ class JitFunction(SDFGConvertible):
         self, args: tuple[Any, ...], kwargs: dict[str, Any], takes_declared: bool = False
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Bind with `inspect`. With `takes_declared`, a parameter's annotation may replace its argument."""
+        self._follow_changes()
         signature, declared = self._compilable.signature, self._compilable.declared
         takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
         named = {} if takes_any else {n: x for n, x in kwargs.items() if n not in self._names and is_number_argument(x)}
@@ -289,6 +306,13 @@ class JitFunction(SDFGConvertible):
         except TypeError as error:
             raise TypeError(f"{self.name}(): {error}") from None
         return tuple(bound.arguments.values()), named
+
+    def _follow_changes(self) -> None:
+        """Start afresh if the function's code or defaults have been replaced."""
+        now = signatures.state_of(self.f)
+        if len(now) != len(self._seen) or not all(map(operator.is_, now, self._seen)):
+            with _building:
+                self._wrap(self.wrapped)
 
     def _forget(self, changed: object) -> None:
         with _building:

@@ -10,10 +10,16 @@ from typing import Any
 import dace
 import numpy as np
 
+from ..interpreter.outside import A_GLOBAL
 from ..interpreter.outside import is_array as is_array
 from . import dlpack, tensors
 
 _MOST_WORK = 10_000  # This limits NumPy's exact test of overlap, which can take exponential time.
+_BINARY = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift")
+_ARITHMETIC = (
+    *(f"__{side}{name}__" for name in _BINARY for side in ("", "r")),
+    *(f"__{name}__" for name in ("neg", "abs", "invert", "lt", "le", "gt", "ge", "array_ufunc", "array_function")),
+)
 _CONSTANTS = (str, bytes, bool, type(None), type(...), type, np.dtype, dace.typeclass, types.FunctionType)
 
 
@@ -76,20 +82,26 @@ def convert(name: str, value: Any) -> Any:
     """Convert any array to a NumPy or CuPy array in the same memory, and a subclass of int or float to its base."""
     if tensors.is_tensor(value):
         return tensors.to_array(name, value)
-    if isinstance(value, np.matrix) or _is_masked(value):
-        raise TypeError(f"argument {name} is a {type(value).__name__}, whose arithmetic differs from an array's")
     if isinstance(value, np.ndarray):
+        _require_usual_arithmetic(name, type(value), np.ndarray)
         return np.asarray(value)
     if is_dlpack(value) and not isinstance(value, type):
         return dlpack.to_array(value)
     if isinstance(value, int | float) and not isinstance(value, bool | np.generic | enum.Enum):
-        return int(value) if isinstance(value, int) else float(value)
+        base = int if isinstance(value, int) else float
+        _require_usual_arithmetic(name, type(value), base)
+        return base(value)
     return value
 
 
-def _is_masked(value: Any) -> bool:
-    # Avoid importing numpy.ma, which is slow.
-    return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)
+def _require_usual_arithmetic(name: str, kind: type, base: type) -> None:
+    """Refuse a subclass such as `np.matrix`, a masked array or a quantity with units, whose base would mislead."""
+    if kind is not base and any(getattr(kind, x, None) is not getattr(base, x, None) for x in _ARITHMETIC):
+        subject, other = (
+            name if name == A_GLOBAL else f"argument {name}",
+            "an array" if base is np.ndarray else "a number",
+        )
+        raise TypeError(f"{subject} is a {kind.__name__}, whose arithmetic differs from {other}'s")
 
 
 def is_copied(value: Any) -> bool:
