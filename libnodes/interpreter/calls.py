@@ -152,7 +152,7 @@ def _name_of(function: Any) -> str:
         return "numpy.vectorize"
     kind = owner if isinstance(owner, type) else getattr(function, "__objclass__", type(owner))
     module = getattr(function, "__module__", None) or kind.__module__
-    public = re.sub(r"\._.*|\.mtrand|^_", "", module)
+    public = re.sub(r"\._.*|\.mtrand|^_(?!_)", "", module)
     is_method = kind not in (type(None), types.ModuleType)
     if is_method and getattr(sys.modules.get(public), name, None) is not function:  # `np.random.rand` is a method too.
         return f"{_name_of(kind)}.{name}"
