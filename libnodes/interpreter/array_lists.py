@@ -19,7 +19,7 @@ from ..spellings import table, views
 from ..spellings.broadcasting import copied
 from ..spellings.conversion import as_axis
 from ..spellings.numbers import extent_of
-from ..spellings.values import Array
+from ..spellings.values import Array, known
 from . import growing
 from .builtins import builtin
 from .decisions import Restart
@@ -106,6 +106,8 @@ def _passed_to(it: Interpreter, owner: ArrayList, function: Any, args: tuple[Any
     keywords = {"axis"} if function in _JOINING else {"axis", "dtype", "keepdims", "ddof"}
     if function not in _CONVERTING | _JOINING or not args or args[0] is not owner or kwargs.keys() - keywords:
         _give_up(it, owner)
+    if function is np.diff and args[1:] and not known(args[1], "`n`"):  # NumPy returns the list itself.
+        _give_up(it, owner)
     if it.decisions.arrays[owner.site] is None:  # No append has been seen. If one follows, the translation restarts.
         return it.call(function, [list(first), *args[1:]], kwargs)
     if not all(isinstance(item, Array) and item.ndim == rows.ndim - 1 for item in first):
@@ -125,8 +127,9 @@ def _passed_to(it: Interpreter, owner: ArrayList, function: Any, args: tuple[Any
             return _joined(it, owner, whole, function, [*args[1:], *kwargs.values()])
         return it.call(np.asarray if function is np.array and not args[2:] else function, [whole, *args[1:]], kwargs)
 
-    # Without rows, the list is an ordinary one, which may give another type or shape.
-    is_ordinary = FALSE if first and has_one_type else builder.compare("less_equal", count, 0)
+    # Without rows, the list is an ordinary one, which may give another type, shape or memory order.
+    are_like_rows = first and has_one_type and all(_is_in_row_order(item.view) for item in first)
+    is_ordinary = FALSE if are_like_rows else builder.compare("less_equal", count, 0)
     return it.fork(is_ordinary, lambda: it.call(function, [list(first), *args[1:]], kwargs), with_rows)
 
 

@@ -17,6 +17,7 @@ from ..spellings.values import Array, Scalar, is_python_number, scalar
 from . import heap
 from .exports import Export, Maker, constant, for_each_form
 from .flow import Interpreter
+from .growing import GrowingList
 from .joins import is_number
 from .objects import UNBOUND, Closure, Method, Opaque, TaggedUnion
 from .source import Definition, code_of, free_names, is_pure
@@ -138,6 +139,8 @@ def _outputs(it: Interpreter, like: Any, views: list[View]) -> tuple[Callable[[]
     builder = it.builder
     if like is None:
         return lambda: None, lambda result: []
+    if isinstance(like, GrowingList):
+        it.call(GrowingList.give_up, [like], {})
     if isinstance(like, tuple | list):
         parts = [_outputs(it, item, views) for item in like]
 

@@ -52,6 +52,8 @@ class Decisions:
     obstacles: dict[Hashable, str] = field(default_factory=dict)  # Why each list that was given up cannot grow.
     varies_steps: bool = False  # Whether the step of a slice may be a run-time value.
     could_vary_steps: bool = False
+    has_varied_steps: bool = False
+    are_steps_optional: bool = False  # Whether they vary only to save unrolling, which might also work.
     branches_on_index: bool = False  # Whether an index into a list becomes a branch for each item.
     could_branch_on_index: bool = False
     #: The sites of the lists that may have caused a failure. The likeliest comes last.
@@ -92,8 +94,9 @@ class Decisions:
                 self.preferred[site] = loop
                 self._grow(site)
                 raise Restart
-        if loop in self.unrolled and isinstance(self.causes[loop], NeedsStep) and not self.varies_steps:
+        if loop in self.unrolled and isinstance(self.causes[loop], NeedsStep) and not self.has_varied_steps:
             self._vary_steps()
+            self.are_steps_optional = True
             raise Restart
         if idle := [site for site in self.optional_array_lists() if self.preferred[site] == loop]:
             self.give_up(dict.fromkeys(idle, ""))
@@ -116,13 +119,22 @@ class Decisions:
             del self.growing[site]
         return bool(sites)
 
+    def prefer_known_shapes(self) -> bool:
+        """Undo `prefer_rolling` for lists of arrays, or else for steps. Returns False if nothing was to undo."""
+        if self.optional_array_lists():
+            return self.prefer_unrolling()
+        if not self.are_steps_optional:
+            return False
+        self.varies_steps = self.are_steps_optional = False
+        return True
+
     def _grow(self, site: Hashable) -> None:
         self.tried.add(site)
         self.growing[site] = ()
         self.unrolled.clear()
 
     def _vary_steps(self) -> None:
-        self.varies_steps = True
+        self.varies_steps = self.has_varied_steps = True
         self.unrolled.clear()
 
     def defer_more_to_run_time(self) -> bool:

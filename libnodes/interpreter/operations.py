@@ -300,8 +300,15 @@ def _in_one_type(it: Interpreter, value: Any, other: Any) -> Any:
 def _are_equal(it: Interpreter, a: Any, b: Any) -> Formula:
     if len(a) != len(b) or not a:
         return Constant.of(len(a) == len(b), BOOL)
-    first = TRUE if a[0] is b[0] else truth(it, binary(it, operator.eq, a[0], b[0]))
+    first = TRUE if _is_same_item(it, a[0], b[0]) else truth(it, binary(it, operator.eq, a[0], b[0]))
     return formula_of(it.fork(first, lambda: boolean(it, _are_equal(it, a[1:], b[1:])), lambda: False))
+
+
+def _is_same_item(it: Interpreter, a: Any, b: Any) -> bool:
+    """A container tests identity before equality. For arrays of several elements, nothing else can give True."""
+    if isinstance(a, Array) and isinstance(b, Array) and a.size != 1 and _may_be_equal(it, a.shape, b.shape):
+        return is_same(it, a, b) is True
+    return a is b
 
 
 def _ordered(it: Interpreter, function: Any, a: Any, b: Any) -> Any:
@@ -360,7 +367,7 @@ def contains(it: Interpreter, container: Any, item: Any) -> Any:
         return boolean(it, formulas.conjunction(*inside, formulas.negation(truth(it, rest))))
 
     def search(items: list[Any]) -> Any:
-        if not items or items[0] is item:
+        if not items or _is_same_item(it, items[0], item):
             return bool(items)
         return it.fork(truth(it, binary(it, operator.eq, items[0], item)), lambda: True, lambda: search(items[1:]))
 

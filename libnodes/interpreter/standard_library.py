@@ -21,7 +21,7 @@ from ..spellings.values import Array, Scalar, is_python_number, known, number
 from . import heap, iteration
 from .builtins import builtin
 from .flow import Interpreter, JumpTarget
-from .growing import GrowingList
+from .growing import ArrayList, GrowingList
 from .loops import ENDLESS, Body, Steps
 from .objects import Closure, Generator, Indexed, Iterator, TaggedUnion
 from .operations import is_same, special_method, truth
@@ -148,6 +148,8 @@ def _deep_copy(it: Interpreter, x: Any) -> Any:
         if (parts := heap.parts(value)) is not None:
             return heap.rebuilt(value, map(copied, parts))
         if id(value) not in copies:
+            if isinstance(value, ArrayList):  # Its rows do not show which items are the same array.
+                it.call(ArrayList.give_up, [value], {})
             if isinstance(value, Array):
                 _require_distinct(it, value, [original for original, _ in copies.values()])
             for other, _ in copies.values() if it.heap.identity(value) else ():

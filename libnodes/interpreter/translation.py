@@ -20,7 +20,7 @@ from ..ir.false_views import noticeable
 from ..ir.formulas import INDEX, Load
 from ..ir.integers import LEAST, MOST
 from ..ir.memory import Buffer
-from ..ir.operations import IrProgram, Line, views_of, walk
+from ..ir.operations import Check, IrProgram, Line, views_of, walk
 from ..planning.extents import Extent
 from ..spellings.values import Array, Scalar, number
 from . import array_lists, calls, comprehensions, heap, standard_library  # noqa: F401 (they register their handlers)
@@ -132,6 +132,7 @@ def translate(
     """
     decisions = Decisions(is_exported=finisher is not None)
     first: NeedsValue | None = None
+    fallback: Translation | None = None  # It refuses some shapes at run time, which unrolling might avoid.
     while True:
         it = Interpreter(Builder(), decisions, call_graph, function)
         it.outside.convert, leaves = convert, list[Any]()
@@ -140,15 +141,23 @@ def translate(
             it.builder.free_sizes.add(symbol)
         try:
             with _deep_recursion():
-                return _translated(it, function, signature, form, kinds, names, leaves, finisher)
+                translation = _translated(it, function, signature, form, kinds, names, leaves, finisher)
+            if not _may_refuse_a_shape(it):
+                return translation
+            fallback = fallback or translation
+            if decisions.prefer_known_shapes():
+                continue
+            return fallback
         except Restart:
             continue
         except NeedsValue as need:
             cause = need
         except Refusal:
-            if not decisions.prefer_unrolling():
-                raise
-            continue
+            if decisions.prefer_known_shapes() or decisions.prefer_unrolling():
+                continue
+            if fallback:
+                return fallback
+            raise
         site = None
         if isinstance(cause, ContainerChangesForm) and id(cause.container) in it.lists:
             decisions.could_grow.append(site := it.lists[id(cause.container)][1])
@@ -175,8 +184,17 @@ def translate(
                 first = cause
             if is_final or not decisions.defer_more_to_run_time():
                 if not decisions.prefer_unrolling():
+                    if fallback:
+                        return fallback
                     raise _refusal(first, decisions)
                 first = None
+
+
+def _may_refuse_a_shape(it: Interpreter) -> bool:
+    """Whether a check may refuse the call because of an integer that a loop decides, as that of `squeeze` does."""
+    checks = (x for x in walk(it.body) if isinstance(x, Check) and isinstance(x.error, NotImplementedError))
+    conditions = (x.condition for x in checks if not isinstance(x.error, Refusal))
+    return any(it.builder.depends_on(x, it.loops.__contains__) for x in conditions if not any(formulas.sources(x)))
 
 
 def _refusal(cause: NeedsValue, decisions: Decisions) -> Refusal:

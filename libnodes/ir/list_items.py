@@ -42,10 +42,13 @@ def noticeable(
         own = [copy for copy in copies if copy.site == site]
         leaving = [x for x in own if x.kind == "export" or (x.kind == "read" and x.view.buffer in program.leaving)]
         are_private = all(program.is_private(x) and appended[x.view.buffer] == 1 for x in own if x.kind == "append")
+        has_gaps = any(x.view.ndim > 1 and not x.view.is_row_major for x in own)
         if any(program.is_written_later(copy) for copy in own if copy.kind != "export"):
             found[site] = "an array may be written while it is in the list"
         elif leaving and (len(leaving) > 1 or program.loops_around(leaving[0].operation) or not are_private):
             found[site] = "its arrays are returned, and may share memory with each other or with other arrays"
+        elif has_gaps and any(copy.kind == "read" for copy in own):  # The order "A" would show the difference.
+            found[site] = "its arrays are read one by one, and may not be contiguous"
     return found
 
 

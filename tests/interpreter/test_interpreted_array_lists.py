@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support.oracle import agree
 
-from libnodes import explain, jit
+from libnodes import callback, explain, jit
 from libnodes.interpreter.emulation import emulate, translation_of
 
 STEPS = 66  # A shorter loop with a small body is unrolled.
@@ -224,6 +224,11 @@ def reshaped_afterwards(out, y):
     return out
 
 
+def written_in_a_deep_copy(out, y):
+    out, y = copy.deepcopy((out, y))
+    return written_afterwards(out, y)
+
+
 NOTICED = {
     "in place": stepper(in_place),
     "in place in a copy": lambda y: stepper(in_place)(y + 1),
@@ -238,6 +243,15 @@ NOTICED = {
     "one item returned twice": stepper(fresh, lambda out, y: (out[-1], out[STEPS - 1])),
     "returned with a copy": stepper(fresh, lambda out, y: (out, copy.copy(out))),
     "identity": stepper(fresh, lambda out, y: out[-1] is y),
+    "identity in a search": stepper(fresh, lambda out, y: y in [out[-1]]),
+    "identity in a comparison": stepper(fresh, lambda out, y: [out[-1]] == [y]),
+    "deep copy": stepper(fresh, written_in_a_deep_copy),
+    "no difference": stepper(fresh, lambda out, y: np.diff(out, 0)),
+    "form of a callback's result": stepper(fresh, lambda out, y: callback(lambda given: given, out, like=out)),
+    "squeezed": stepper(lambda out, y, at: fresh(out, y, at) if at == 5 else y, lambda out, y: np.array(out).squeeze()),
+    "gaps": stepper(
+        lambda out, y, at: (out.append(np.outer(y, y + 1)[:, ::2]), y)[1], lambda out, y: out[3].T.flatten("A")
+    ),
     "ragged": stepper(lambda out, y, at: (out.append(y[: at % 3] + 1), y)[1], lambda out, y: np.concatenate(out)),
     "two types": stepper(lambda out, y, at: (out.append(y), y * 1j)[1]),
     "popped": stepper(fresh, lambda out, y: (out.pop(), len(out))),
@@ -250,6 +264,17 @@ NOTICED = {
 def test_a_loop_is_unrolled_where_copies_would_show(function):
     agree(function, (VECTOR,), run=emulate)
     assert "preallocate" in unrolled(function, VECTOR)
+
+
+def test_a_list_that_cannot_be_unrolled_can_be_squeezed():
+    def function(y):
+        out = []
+        for step in range(2000):
+            if step % 500 == 0:
+                out.append(y * step)
+        return np.array(out).squeeze()
+
+    agree(function, (VECTOR,), run=emulate)
 
 
 def test_lists_nest():

@@ -49,6 +49,17 @@ def test_the_slice_is_a_view():
     agree(shifted, *((np.arange(7.0), np.array([step])) for step in STEPS), run=emulate)
 
 
+@pytest.mark.parametrize(("count", "size"), [(70, 5), (1100, 3000)], ids=["unrolled", "too long to unroll"])
+def test_a_slice_can_be_squeezed(count, size):
+    def function(x):
+        total = 0
+        for step in range(1, count):
+            total += x[::step].squeeze().ndim
+        return total
+
+    agree(function, (np.ones(size),), run=emulate)
+
+
 def test_compiled_steps(xp):
     def function(p, x, steps):
         sieve(p)
