@@ -53,6 +53,7 @@ POINTS = {
     "gpu transformation": "dace.transformation.interstate.gpu_transform_sdfg:GPUTransformSDFG.apply",
     "fast implementations": "dace.transformation.auto.auto_optimize:set_fast_implementations",
     "replacement in code": "dace.sdfg.replace:replace_in_codeblock",
+    "promotable scalars": "dace.transformation.passes.scalar_to_symbol:find_promotable_scalars",
     "code generator": "dace.codegen.targets.framecode:DaCeCodeGenerator.__init__",
     "gpu release": "dace.codegen.targets.cuda:CUDACodeGen.deallocate_array",
     "late size": "dace.sdfg.utils:is_nonfree_sym_dependent",

@@ -10,11 +10,14 @@ from typing import Any
 import dace
 import sympy
 from dace.codegen.cppunparse import pyexpr2cpp
+from dace.sdfg.replace import declared_ctype
 
 from ..sdfg import cpp, flat_views
+from ..transformations.from_ir.tasklets import Meaning
 from . import hooks
 
-_STRING_OR_WORD = re.compile(r'"(?:\\.|[^"\\])*"|\w+')
+# A string, a member, a part of a qualified name, or else a `name` that may be a symbol.
+_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|(?:\.|->|::)\w+|\w+(?=::)|(?P<name>\w+)')
 
 
 @hooks.hook("printed division")
@@ -39,14 +42,48 @@ def _anywhere_in_the_view(
     return dace.Memlet(data=name, subset=dace.subsets.Range.from_array(arr), dynamic=True, wcr=memlets[0].wcr)
 
 
+@hooks.hook("promotable scalars")
+def _not_from_our_code(find: Callable[..., set[str]], sdfg: Any, *args: Any, **kwargs: Any) -> set[str]:
+    """Keep the scalars that our C++ writes. DaCe would read that code as Python, and take `false` for a symbol."""
+    if not (found := find(sdfg, *args, **kwargs)):
+        return found
+    edges = (edge for state in sdfg.states() for edge in state.edges() if _is_our_cpp(edge.src))
+    return found - {edge.data.data for edge in edges}
+
+
+def _is_our_cpp(node: Any) -> bool:
+    return cpp.is_ours(node) and node.language is dace.Language.CPP
+
+
 @hooks.hook("replacement in code")
 def _in_place(replace: Callable[..., None], block: Any, values: Any, node: Any = None, sdfg: Any = None) -> None:
-    """Substitute symbols inside our checks. DaCe would declare each symbol before the code, and again at each pass."""
-    if not cpp.is_ours(node) or not node.label.endswith("check_shapes") or block is not node.code:
+    """Substitute symbols inside our C++ tasklets, all at once.
+
+    DaCe would declare each symbol before the code, and again at each pass. It would also take a word of an included
+    path, or the name of a local variable, for a symbol.
+    """
+    if not _is_our_cpp(node):
         return replace(block, values, node, sdfg)
-    used = set(_STRING_OR_WORD.findall(block.code)) - node.ignored_symbols
-    new = {name: str(value) for name, value in values.items() if name in used}
-    block.code = _STRING_OR_WORD.sub(lambda x: f"({pyexpr2cpp(new[x[0]])})" if x[0] in new else x[0], block.code)
-    brought = {x.id for value in new.values() for x in ast.walk(ast.parse(value)) if isinstance(x, ast.Name)}
-    node.ignored_symbols = (node.ignored_symbols | set(new)) - brought
+    if block is not node.code:
+        return None if block is node.code_global else replace(block, values, node, sdfg)
+    used = {found["name"] for found in _TOKEN.finditer(block.code)} - node.ignored_symbols - {None}
+    if new := {name: str(value) for name, value in values.items() if name in used and str(value) != name}:
+        meaning = Meaning.of(node)
+        texts = {name: _as_cpp(value, declared_ctype(name, sdfg)) for name, value in new.items()}
+        block.code = _TOKEN.sub(lambda found: texts.get(found["name"], found[0]), block.code)
+        symbols = (used - new.keys()).union(*map(_variables_in, new.values()))
+        node.ignored_symbols = cpp.words_of(block.code) - symbols
+        if meaning:
+            node.libnodes_meaning = meaning.substituted(new, block.code)
     return None
+
+
+def _as_cpp(value: str, ctype: str | None) -> str:
+    """A Python expression as C++, in the type of the symbol that it replaces."""
+    return f"(({ctype})({pyexpr2cpp(value)}))" if ctype else f"({pyexpr2cpp(value)})"
+
+
+def _variables_in(value: str) -> set[str]:
+    parts = list(ast.walk(ast.parse(value.strip())))
+    callees = [part.func for part in parts if isinstance(part, ast.Call)]
+    return {part.id for part in parts if isinstance(part, ast.Name) and part not in callees}

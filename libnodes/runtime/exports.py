@@ -10,6 +10,7 @@ from typing import Any
 
 import dace
 from dace.frontend.python.common import SDFGClosure
+from dace.sdfg.analysis.cfg import blockorder_topological_sort
 
 from ..interpreter.exports import Maker, constant
 from ..interpreter.flow import Interpreter
@@ -77,6 +78,8 @@ def exported(
     sdfg.arg_names = [lowered.names[leaf] for leaf in translation.leaves if leaf is not None]
     for buffer, array in translation.constants.items():
         _embed(sdfg, lowered.names[buffer], array)
+    for graph in sdfg.all_sdfgs_recursive():
+        _zero_early_reads(graph)
     arrays = {lowered.names[buffer]: owner for buffer, owner in translation.captured.items()}
     return Exported(sdfg, arrays, bool(lowered.requests))
 
@@ -88,6 +91,20 @@ def global_arrays(function: Any, *call: Any) -> SDFGClosure:
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
         closure.closure_arrays = dace.program(function).closure_resolver(*call).closure_arrays
     return closure
+
+
+def _zero_early_reads(sdfg: dace.SDFG) -> None:
+    """Start a variable as zero if a loop reads it above its first write. DaCe would warn that it is uninitialised.
+
+    Such a read is in a branch that the first iteration does not take.
+    """
+    written: set[str] = set()
+    for state in (x for x in blockorder_topological_sort(sdfg, recursive=True) if isinstance(x, dace.SDFGState)):
+        for node in state.data_nodes():
+            data = sdfg.arrays[node.data]
+            if data.transient and data.total_size == 1 and not (node.data in written or state.in_degree(node)):
+                node.setzero = node.data not in sdfg.constants_prop
+        written.update(node.data for node in state.data_nodes() if state.in_degree(node))
 
 
 def _embed(sdfg: dace.SDFG, name: str, array: Any) -> None:

@@ -358,7 +358,7 @@ class JitFunction(SDFGConvertible):
 
     def __sdfg__(self, *args: Any, **kwargs: Any) -> dace.SDFG:
         if (found := self._exported(args, kwargs)).needs_jit:
-            reason = "calls Python or returns an array whose size depends on the data"
+            reason = "calls Python or returns an array whose size it computes at run time"
             raise NotImplementedError(f"{self.name} {reason}, so its caller must be under jit too")
         self._compiled_in[:] = [name for name in self._names if name not in found.sdfg.arg_names]
         self._globals = found.globals

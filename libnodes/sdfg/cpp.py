@@ -130,9 +130,13 @@ def tasklet(
     DaCe takes any word of the code for a symbol of that name, so all other words are marked as ignored.
     """
     node = dace.nodes.Tasklet(TASKLET_PREFIX + _identifier(name), code=code, language=dace.Language.CPP, **options)
-    node.ignored_symbols = set(re.findall(r"[A-Za-z_]\w*", code)) - set(symbols)
+    node.ignored_symbols = words_of(code) - set(symbols)
     declare(node, needs)
     return node
+
+
+def words_of(code: str) -> set[str]:
+    return set(re.findall(r"[A-Za-z_]\w*", code))
 
 
 def unreserved(name: str) -> str:

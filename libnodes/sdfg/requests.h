@@ -20,8 +20,8 @@ template <class... Words>
 std::intptr_t ask(const void* program, int number, Words... words) {
   const Caller own = caller;
   if (!own.send)
-    fail(program, "NotImplementedError", "a graph that calls Python, or whose result's size depends on the data, runs "
-                                         "only through the jit function that made it");
+    fail(program, "NotImplementedError", "a graph that calls Python, or that computes a result's size from its data or "
+                                         "its integer arguments, runs only through the jit function that made it");
   std::intptr_t request[] = {0, number, sizeof...(words), (std::intptr_t)words...};
   own.send(own.server, request);
   caller = own;                   // Python may have run another call meanwhile.

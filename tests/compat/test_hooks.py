@@ -37,6 +37,7 @@ PARAMETERS = {
     "gpu transformation": "self _ sdfg",
     "fast implementations": "sdfg device blocklist find_fast_library_fn",
     "replacement in code": "codeblock repl node sdfg",
+    "promotable scalars": "sdfg transients_only integers_only",
     "late size": "node desc state fsymbols",
     "printed division": "expr",
     "next states": "sdfg state",

@@ -8,6 +8,7 @@ from support.graphs import M, N
 from support.oracle import assert_same
 
 from libnodes import blas, explain, jit, used_environments
+from libnodes.sdfg import cpp
 
 OFFSETS = random(4)
 
@@ -73,6 +74,69 @@ def test_a_graph_with_references_and_sizes_of_its_own_survives_simplify():
     assert_same((sdfg(*ours, 3), ours), (function(*theirs, 3), theirs))
 
 
+def halves(x, k):
+    n = len(x)
+    while n > 1:
+        x[: n // 2] += 1
+        n //= 2
+
+
+def descends(x, k):
+    j = 0
+    for _ in range(len(k)):
+        low = max(j - 1, 0)
+        j = low + k[low : j + 2].argmin()
+    x[j] = 1
+
+
+def keeps_an_old_value(x, k):
+    n = int(k[0])
+    half = n // 2
+    while n > 1:
+        x[half] += n
+        n = int(k[n]) - 2
+    x[:half] += 1
+
+
+def leaves_early(x, k):
+    j = 0
+    for i in range(4):
+        x[j] += 1
+        j = 1
+        if k[i] == 3:
+            break
+        if k[i] > 3:
+            continue
+        j = 2
+    x[j] += 5
+
+
+@pytest.mark.filterwarnings("error:.*uninitialized")
+@pytest.mark.parametrize("function", [halves, descends, keeps_an_old_value, leaves_early])
+def test_simplify_keeps_the_values_of_symbols_before_and_after_the_expansion(function):
+    ours, theirs, k = np.zeros(8), np.zeros(8), np.array([6, 1, 3, 0, 2, 1, 5, 1])
+    sdfg = jit(function).to_sdfg(ours, k)
+    for step in (sdfg.simplify, sdfg.simplify, sdfg.expand_library_nodes, sdfg.simplify):
+        step()
+    sdfg(ours, k)
+    function(theirs, k)
+    assert_same(ours, theirs)
+
+
+def test_symbols_are_substituted_at_once_and_only_where_they_are_symbols():
+    sdfg = dace.SDFG("substituted")
+    sdfg.add_array("out", [1], dace.int64)
+    code = 'Own own{1}; int64_t K = sizeof("M"); __out = 100 * M + 10 * N + own.M + K;'
+    tasklet = cpp.tasklet("sum", code, "MN", outputs={"__out": dace.int64})
+    tasklet.code_global = dace.properties.CodeBlock("struct Own { int64_t M; };", dace.Language.CPP)
+    state = sdfg.add_state()
+    state.add_edge(tasklet, "__out", state.add_write("out"), None, dace.Memlet("out[0]"))
+    for values in ({"M": "N", "N": "M + 1", "K": "7"}, {"M": "M + 1"}, {"M": "2", "N": "5"}, {"M": "9"}):
+        state.replace_dict(values)
+    sdfg(out=(out := np.zeros(1, np.int64)))
+    assert out[0] == 543
+
+
 @pytest.mark.parametrize("function", [lambda x: {"x": x}, lambda x: x if x[0] else None])
 def test_a_result_that_a_graph_cannot_give_is_refused(function):
     with pytest.raises(NotImplementedError, match="an SDFG must return an array, a number"):
@@ -84,6 +148,11 @@ def test_a_graph_that_needs_its_function_says_so_when_it_runs():
     assert "Select" in {row.node for row in explain(sdfg)}
     with pytest.raises(NotImplementedError, match="runs only through the jit function that made it"):
         jit(sdfg)(np.ones(3))
+
+
+def test_a_size_that_is_computed_from_an_argument_is_named_in_the_refusal():
+    with pytest.raises(NotImplementedError, match="size from its data or its integer arguments"):
+        jit(lambda n: np.zeros(n + 1)).to_sdfg(3)(n=3)
 
 
 def test_explain_takes_arguments_or_annotations():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from ...ir.formulas import Formula, Integer, Load
 from ...ir.memory import Buffer, View
 from ...ir.operations import Check
 from ...nodes.formula_property import rewritten
+from ...nodes.properties import replaced
 from ...planning.extents import Extent, symbols_in
 from ...sdfg import cpp, needs, printing
 from .containers import Containers
@@ -37,6 +38,15 @@ class Meaning:
         """The meaning of a tasklet, or None if it has none or a transformation has changed its code."""
         meaning: Meaning | None = getattr(node, "libnodes_meaning", None)
         return meaning if meaning and meaning.code == node.code.as_string else None
+
+    def substituted(self, values: Mapping[str, str], code: str) -> Meaning:
+        """The meaning of `code`, in which these symbols have been replaced by Python expressions."""
+        parsed = {name: dace.symbolic.pystr_to_symbolic(value) for name, value in values.items()}
+
+        def leaf(old: Any) -> Formula:
+            return formulas.integer(replaced(old.value, parsed)) if isinstance(old, Integer) else old
+
+        return Meaning(tuple(rewritten(formula, leaf) for formula in self.formulas), self.error, code)
 
 
 class TaskletWriter:
