@@ -98,6 +98,9 @@ class Results(Export):
             return lambda run, made: run.originals[leaf]
         if (original := self.it.outside.original(array)) is not array:
             return constant(original)
+        dtype = None
+        if array.stands_for and array.stands_for[0] == array.view:  # The caller gets a real view in place of the copy.
+            array, dtype = array.stands_for[1], array.dtype
         make, part, is_writable = self._view(array.view), array.part, array.is_writable
         if part is None and is_writable and self._is_output(array.view):
             self._direct[id(array)] = operator.itemgetter(self._output(array.view.buffer))
@@ -106,6 +109,8 @@ class Results(Export):
             result = make(run, made)
             if part is not None:
                 result = getattr(result, part) if isinstance(part, str) else result.view(part)
+            if dtype is not None:
+                result = result.view(dtype)
             if not is_writable and isinstance(result, np.ndarray) and not run.wrap:
                 result = result.view()
                 result.flags.writeable = False

@@ -42,7 +42,7 @@ _RECURSION = 20_000  # The Python frames that the deepest allowed calls and expr
 class ArrayKind:
     """The kind of an array argument. Its extents and strides count elements, and may contain DaCe's symbols."""
 
-    dtype: np.dtype
+    dtype: np.dtype  # If it is byte-swapped, the program gets a native copy.
     shape: tuple[Extent, ...]
     strides: tuple[Extent, ...]
     overlaps_itself: bool = False
@@ -101,6 +101,7 @@ class Translation:
     makers: list[Maker]
     shortcut: Shortcut | None  # A faster `finish` that needs only the outputs.
     refusal: str | None  # If set, a failure of a routine or an SDFG becomes a refusal that starts with this text.
+    empty_targets: set[Buffer]  # The buffers that must be writable although no element of them is written.
 
     def finish(self, run: FinishedRun) -> Any:
         """Build the function's result, and give the caller's containers their new contents."""
@@ -291,7 +292,9 @@ def _translated(
     program.unrolled = it.unrolled
     guards, shortcut = list(outside.guards.values()), shortcuts[0] if len(shortcuts) == 1 else None
     sizes = outside.symbols, outside.lengths
-    return Translation(program, leaves, captured, constants, *sizes, guards, makers, shortcut, refusal)
+    return Translation(
+        program, leaves, captured, constants, *sizes, guards, makers, shortcut, refusal, builder.empty_targets
+    )
 
 
 def _symbols_of(kind: ArrayKind) -> set[Any]:
@@ -319,7 +322,9 @@ def _leaf(it: Interpreter, kind: ArgumentKind, name: str, leaves: list[Any]) -> 
         strides = tuple(it.outside.extent(stride, is_size=False) for stride in kind.strides)
         for extent in shape:
             builder.facts.assume(extent)
-        leaves.append(buffer := Buffer(name, "argument", kind.dtype, shape, strides, kind.overlaps_itself))
+        builder.has_swapped_argument |= not kind.dtype.isnative
+        dtype = kind.dtype if kind.dtype.isnative else kind.dtype.newbyteorder()
+        leaves.append(buffer := Buffer(name, "argument", dtype, shape, strides, kind.overlaps_itself))
         return Array(builder, buffer.whole)
     if kind.dtype == INDEX:
         low, high = (-_SMALL, _SMALL) if kind.is_small else (LEAST, MOST)

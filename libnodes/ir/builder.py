@@ -96,6 +96,9 @@ class Builder:
         self.origins: dict[Any, list[Formula]] = {}
         #: The inequalities that, had they been provable, would have removed the bounds check of an index.
         self.needed_bounds: list[Extent] = []
+        #: The buffers of the empty writes, which are left out. NumPy still requires such an array to be writable.
+        self.empty_targets: set[Buffer] = set()
+        self.has_swapped_argument = False  # Whether an argument is a native copy of a byte-swapped array.
         self.false_views: list[FalseView] = []
         #: The source lines that must make a real view, because the program would notice a copy (see false_views.py).
         self.exact_lines: set[Line] = set()
@@ -140,7 +143,9 @@ class Builder:
         return Load(buffer.whole, formula.dtype)
 
     def compute(self, target: View, formula: Formula) -> None:
-        if 0 not in target.shape and formula != Load(target, target.dtype):
+        if 0 in target.shape:
+            self.empty_targets.add(target.buffer)
+        elif formula != Load(target, target.dtype):
             self.emit(Compute(target, formulas.cast(formula, target.dtype), self.line))
 
     def routine(

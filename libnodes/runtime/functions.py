@@ -215,6 +215,7 @@ class CompilableFunction(Compilable):
 
     def _array(self, name: str, array: Any, dtype: np.dtype, is_copied: bool, symbols: dict[str, Any]) -> ArgumentKind:
         """The kind of an array argument. An annotated array keeps its symbols, and may add some for its strides."""
+        dtype = dtype if array.dtype.isnative else array.dtype
         overlaps = not is_copied and may_overlap_itself(array.shape, array.strides)
         if declared := self.declared.get(name):
             usual: Any = _kind_of_descriptor(declared)

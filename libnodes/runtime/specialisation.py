@@ -44,7 +44,7 @@ class Specialisation:
         self.translation, self.program, self._declared = translation, prepared(translation.program), declared
         self.typical = typical or {}
         self.name = name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else "function"
-        self._written = Aliases(self.program).written
+        self._written = Aliases(self.program).written | translation.empty_targets
         #: The original object and the converted array of each global array.
         self._globals = {x: (owner, values.convert(x.name, owner)) for x, owner in translation.captured.items()}
         self._graphs: dict[tuple[bool, tuple[int, ...]], tuple[Lowered, PreparedGraph]] = {}

@@ -98,6 +98,8 @@ class Array(Value):
     is_writable: bool = True
     refusal: str = ""  # The message for a write that NumPy allows but compiled code does not.
     is_joined: bool = field(default=False, init=False)  # Whether a join has made a reference that may point at it.
+    #: For a false view of an argument with another type: the view of the copy, and the array that it reinterprets.
+    stands_for: tuple[View, Array] | None = field(default=None, init=False)
 
     @property
     def dtype(self) -> np.dtype:

@@ -9,6 +9,7 @@ from support.oracle import agree
 
 from libnodes.interpreter.emulation import emulate, translation_of
 from libnodes.ir.operations import Point, walk
+from libnodes.planning.dtypes import ALL_TYPES
 
 M, N = dace.symbol("M"), dace.symbol("N")
 CALLS = [(np.arange(float(m * n)).reshape(m, n),) for m, n in [(1, 3), (3, 1), (2, 2), (2, 3), (3, 2), (1, 1), (0, 2)]]
@@ -132,7 +133,55 @@ def test_what_cannot_be_a_view_is_refused_only_for_the_sizes_that_need_one(funct
         emulate(function, np.ones((1, 4)))
 
 
-def test_a_view_of_another_width_is_refused_if_the_caller_could_tell():
-    agree(lambda z: z.view(float).copy(), (np.ones(2, complex),), run=emulate)
+def writes_its_view(a):
+    a.view(np.uint32)[0] = 1
+
+
+def writes_under_its_view(a):
+    words = a.view(np.uint32)
+    a[0] = 5
+    return words + 1
+
+
+@pytest.mark.parametrize("function", [writes_its_view, writes_under_its_view, lambda a: a.view(np.uint32)[1:]])
+def test_a_view_of_another_width_is_refused_if_a_write_could_tell(function):
     with pytest.raises(NotImplementedError, match="copy that view"):
-        emulate(lambda z: z.view(float), np.ones(2, complex))
+        emulate(function, np.ones(2))
+
+
+def test_a_returned_view_of_an_argument_shares_its_memory():
+    def function(a):
+        words = a[1:].view(np.uint32)
+        a[1] = 5
+        return words, a.view(complex), a.view(np.int64).view(np.uint8)
+
+    agree(function, (np.arange(4.0),), run=emulate)
+
+
+@pytest.mark.parametrize("source", sorted(ALL_TYPES, key=str), ids=str)
+def test_a_view_has_any_width(source):
+    def function(a):
+        return [a.view(dtype).view(np.uint8).copy() for dtype in ALL_TYPES], a.view(np.uint16) + 1
+
+    data = np.random.default_rng(0).integers(0, 2 if source.kind == "b" else 120, (2, 32), np.uint8)
+    agree(function, (data.view(source),), run=emulate)
+
+
+def narrower(a: dace.float32[M, N]):
+    return a.view(np.uint8) + 0
+
+
+def wider(a: dace.float32[M, N]):
+    return a.view(np.int64) + 0
+
+
+@pytest.mark.parametrize("function", [narrower, wider, lambda a: (a + 1j).imag.view(np.int16) + 0])
+def test_a_view_of_another_width_has_numpy_s_errors(function):
+    a = np.arange(24, dtype=np.float32).reshape(4, 6)
+    arrays = a, a.T, a[::-2, :4], a[:, ::2], a[:, ::6], a[:, :3].copy(), a[:0, ::3], a[:, :0]
+    agree(function, *((x,) for x in arrays), run=emulate)
+
+
+def test_a_view_of_a_part_or_a_number():
+    agree(lambda z: z.imag.view(np.int64) + 0, (np.arange(3) * 1j,), (np.array(2j),), run=emulate)
+    agree(lambda x: x.view(np.uint32), (np.float64(1),), (np.array(1.0),), run=emulate)

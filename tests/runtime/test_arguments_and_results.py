@@ -235,3 +235,19 @@ def test_constants_that_are_equal_but_not_interchangeable_get_their_own_programs
     compiled, x = jit(function), np.arange(3)
     for constant in constants:
         assert_same(compiled(x, constant), function(x, constant))
+
+
+@pytest.mark.parametrize("part", [lambda a: a, lambda a: a[1:], lambda a: a.copy()], ids=["whole", "slice", "copy"])
+def test_a_view_of_a_byte_swapped_argument_is_refused(part):
+    compiled, native = jit(lambda a: part(a).view(np.uint32)), np.array([1.0, 2], np.float32)
+    assert_same(compiled(native), part(native).view(np.uint32))
+    with pytest.raises(NotImplementedError, match="byte-swapped argument"):
+        compiled(native.astype(native.dtype.newbyteorder()))
+
+
+def test_an_empty_array_must_be_writable_to_be_updated():
+    def update(a):
+        a += 1
+
+    (frozen := np.ones(0)).flags.writeable = False
+    agree(update, (np.ones(0),), (frozen,))

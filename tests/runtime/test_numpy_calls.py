@@ -167,3 +167,11 @@ def test_arithmetic_is_not_simplified_as_if_it_were_exact(xp):
         return 0 * x, x / 10 == 0.3, 1 / (y - x) > 0, np.signbit(-(x - y))
 
     agree(function, (np.array([np.inf, 3, 2.0]), 2.0), xp=xp)
+
+
+def test_views_of_another_width(xp):
+    def function(a):
+        narrow = a.view(np.uint32) + 1, a.view(np.float16).view(np.uint8) + 1
+        return *narrow, narrow[0].view(np.int64) + 1, a.view(np.int16).view(np.complex64).view(np.uint64) + 1
+
+    agree(function, (np.arange(1.0, 13).reshape(3, 4) / 7,), xp=xp)
