@@ -156,12 +156,6 @@ def reshape(builder: Builder, a: Any, /, shape: Any, order: Any = "C", *, copy: 
     """A view if one can be proved for all sizes. Otherwise NumPy's rule chooses between a view and a copy."""
     array = as_array(builder, a)
     wanted = _completed(builder, [as_size(builder, item) for item in as_items(builder, shape)], array.size)
-    if known(order, "`order`") == "A" and array.ndim > 1:
-        is_by_columns = is_contiguous(transpose(builder, array)), formulas.negation(is_contiguous(array))
-        is_fortran = formulas.conjunction(*is_by_columns, builder.at_least(array.size, 1))
-        is_usual = is_fortran if _order(array, order) == "F" else formulas.negation(is_fortran)
-        advice = "the meaning of the order 'A' is known only at run time here; write 'C' or 'F'"
-        builder.check(formulas.disjunction(is_usual, builder.equal(array.size, 0)), NotImplementedError, advice)
     if (order := _order(array, order)) not in ("C", "F"):
         raise ValueError(f"order {order!r} is not permitted for reshaping")
     if order == "F":
@@ -268,7 +262,15 @@ def with_axis(array: Array, axis: Any) -> tuple[Array, int]:
 def _order(array: Array, order: Any) -> Any:
     if known(order, "`order`") != "A":
         return order or "C"
-    return "F" if transpose(array.builder, array).view.is_row_major and not array.view.is_row_major else "C"
+    builder, reverse = array.builder, transpose(array.builder, array)
+    order = "F" if reverse.view.is_row_major and not array.view.is_row_major else "C"
+    if array.ndim > 1:
+        is_by_columns = is_contiguous(reverse), formulas.negation(is_contiguous(array))
+        is_fortran = formulas.conjunction(*is_by_columns, builder.at_least(array.size, 1))
+        is_usual = is_fortran if order == "F" else formulas.negation(is_fortran)
+        advice = "the meaning of the order 'A' is known only at run time here; write 'C' or 'F'"
+        builder.check(formulas.disjunction(is_usual, builder.equal(array.size, 0)), NotImplementedError, advice)
+    return order
 
 
 def _in_order(array: Array, order: Any) -> Array:

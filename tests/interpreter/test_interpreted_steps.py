@@ -60,6 +60,16 @@ def test_a_slice_can_be_squeezed(count, size):
     agree(function, (np.ones(size),), run=emulate)
 
 
+def test_the_order_a_follows_the_step():
+    def function(x):
+        total = np.zeros(4)
+        for step in range(1, 70):
+            total += x[::step].T.flatten("A")[:4]
+        return total
+
+    agree(function, (np.arange(24.0).reshape(6, 4),), run=emulate)
+
+
 def test_compiled_steps(xp):
     def function(p, x, steps):
         sieve(p)

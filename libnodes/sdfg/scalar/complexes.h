@@ -118,9 +118,10 @@ LIBNODES_UNARY(tan, tan)
 LIBNODES_UNARY(tanh, tanh)
 #undef LIBNODES_UNARY
 
-template <Complex T> LIBNODES_SCALAR T exp2(T z) { return exp(scaled(z, ln2<Part<T>>)); }
-template <Complex T> LIBNODES_SCALAR T log2(T z) { return scaled(log(z), log2_of_e<Part<T>>); }
-template <Complex T> LIBNODES_SCALAR T log10(T z) { return scaled(log(z), 0.4342944819032518); }
+// These calls are qualified, since argument-dependent lookup would otherwise prefer Thrust's functions.
+template <Complex T> LIBNODES_SCALAR T exp2(T z) { return libnodes_scalar::exp(scaled(z, ln2<Part<T>>)); }
+template <Complex T> LIBNODES_SCALAR T log2(T z) { return scaled(libnodes_scalar::log(z), log2_of_e<Part<T>>); }
+template <Complex T> LIBNODES_SCALAR T log10(T z) { return scaled(libnodes_scalar::log(z), 0.4342944819032518); }
 
 template <Complex T>
 LIBNODES_SCALAR T log1p(T z) {
