@@ -15,7 +15,7 @@ from ..ir.formulas import TRUE, Apply, Formula, Position, disjunction, integer, 
 from ..ir.integers import LARGEST_EXTENT, Broadcast, Smaller, size_of
 from ..ir.memory import View, memory_order
 from ..planning.contraction import Shape
-from ..planning.extents import Extent, is_fixed
+from ..planning.extents import Extent, dense_strides, is_fixed
 from .values import Array, scalar
 
 ArrayOrFormula = Array | Formula  # A formula stands for a scalar.
@@ -101,14 +101,43 @@ def elements(builder: Builder, operands: Sequence[ArrayOrFormula], shape: Shape)
     return list(map(element, operands))
 
 
+def is_contiguous(array: Array, by_columns: bool = False) -> Formula:
+    """The condition under which the array is contiguous and row-major, or with `by_columns` column-major."""
+    builder = array.builder
+    if isinstance(array.part, str):
+        return builder.equal(array.size, 1)
+    shape, strides = (x[:: -1 if by_columns else 1] for x in (array.shape, array.view.strides))
+    axes = zip(shape, strides, dense_strides(shape))
+    fits = (formulas.disjunction(builder.equal(n, 1), builder.equal(own, wanted)) for n, own, wanted in axes)
+    return formulas.conjunction(*fits)
+
+
+def order_a(arrays: Sequence[Array]) -> str:
+    """What the order "A" means: "F" if all arrays are column-major and not all are row-major, and otherwise "C".
+
+    If that depends on run-time strides or sizes, the likelier order is taken, and the other case is refused.
+    """
+    if not (arrays := [array for array in arrays if array.ndim]) or all(array.ndim == 1 for array in arrays):
+        return "C"
+    builder, views = arrays[0].builder, [array.view for array in arrays]
+    by_columns = all(view.transposed(range(view.ndim)[::-1]).is_row_major for view in views)
+    has_parts = any(isinstance(array.part, str) for array in arrays)
+    order = "F" if by_columns and not has_parts and not all(view.is_row_major for view in views) else "C"
+    is_c, is_f = (formulas.conjunction(*(is_contiguous(x, flag) for x in arrays)) for flag in (False, True))
+    is_right = is_f if order == "F" else disjunction(is_c, formulas.negation(is_f))
+    advice = "the meaning of the order 'A' is known only at run time here; write 'C' or 'F'"
+    builder.check(disjunction(is_right, *(builder.equal(x.size, 0) for x in arrays)), NotImplementedError, advice)
+    return order
+
+
 def like(builder: Builder, operands: Sequence[Any], shape: Shape, dtype: np.dtype, order: str = "K") -> Array:
     """A new array in one of NumPy's memory orders. The orders "K" and "A" follow the layout of the operands."""
     views = [x.view.with_rank(len(shape)) for x in operands if isinstance(x, Array) and x.ndim]
     axes = list(range(len(shape)))
     if order not in ("K", "A", "C", "F"):
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
-    if order == "A" and views and not all(view.is_row_major for view in views):
-        order = "F" if all(view.transposed(axes[::-1]).is_row_major for view in views) else "C"
+    if order == "A":
+        order = order_a([x for x in operands if isinstance(x, Array)])
     if order == "K" and (strides := _strides_at_run_time(builder, views, shape)):
         return Array(builder, builder.temporary([size_of(shape)], dtype).restrided(shape, strides))
     if order in ("K", "F"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -214,7 +215,8 @@ def _type_of_nested(given: Any) -> np.dtype:
             return [formulas.INDEX]
         return [part.dtype if isinstance(part, Value) else np.asarray(part).dtype]  # type: ignore[attr-defined]
 
-    return supported(promote(types(given)))
+    # NumPy promotes the items in pairs from the left, so int16, uint16 and float32 give float64.
+    return supported(functools.reduce(lambda a, b: promote([a, b]), types(given) or [np.dtype(float)]))
 
 
 def _nested(builder: Builder, given: Any, dtype: np.dtype) -> Array:

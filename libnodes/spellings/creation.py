@@ -11,14 +11,14 @@ from ..ir import formulas
 from ..ir.builder import Builder
 from ..ir.formulas import FALSE, INDEX, TRUE, Constant, Formula, cast, same_type
 from ..planning.extents import Extent, dense_strides
-from .broadcasting import copied, copy_into, generated, like
+from .broadcasting import copied, copy_into, generated, is_contiguous, like
 from .conversion import as_array, as_dtype, as_flag, as_operand, as_result, as_shape, as_size, is_sequence, require_cast
 from .numbers import checked_cast, formula_of
 from .pointwise import Element, as_element
 from .table import call, compiles
 from .ufuncs import common_type, type_of
 from .values import Array, Scalar, Value, is_python_number, known, number, scalar
-from .views import MUST_COPY, is_contiguous, transpose, view_or_copy, with_rank
+from .views import MUST_COPY, view_or_copy, with_rank
 
 
 @compiles(np.empty)
@@ -103,7 +103,7 @@ def array(
     if not may_copy and result is not object:
         raise ValueError(MUST_COPY)
     is_converted, must_copy = dtype is not None and dtype != result.dtype, copy and result is object
-    is_fit = TRUE if order in ("K", "A") else is_contiguous(transpose(builder, result) if order == "F" else result)
+    is_fit = TRUE if order in ("K", "A") else is_contiguous(result, by_columns=order == "F")
     if not may_copy:
         is_kept = formulas.disjunction(is_fit, builder.equal(result.size, 0))
         builder.check(FALSE if is_converted else is_kept, ValueError, MUST_COPY)

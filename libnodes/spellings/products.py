@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..ir.builder import Builder
+from ..ir.formulas import disjunction
 from ..ir.integers import size_of
 from ..planning import subscripts
 from ..planning.dtypes import promote
 from ..planning.subscripts import Subscripts, labels
 from . import reductions, views
-from .broadcasting import copy_into, require_equal
+from .broadcasting import copy_into, is_contiguous, require_equal
 from .contractions import checked_type, product
 from .conversion import as_array, as_axes, as_items, as_result, as_target, delivered
 from .diagonals import diagonal
@@ -117,8 +118,11 @@ def _contracted(a: Array, b: Array, a_axes: Sequence[int], b_axes: Sequence[int]
 @compiles(np.dot, methods=["dot"])
 def dot(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
     x, y, target = as_array(builder, a), as_array(builder, b), as_target(out)
-    if target is not None and (target.dtype != promote([x.dtype, y.dtype]) or not target.view.is_row_major):
-        raise ValueError("`out` of dot must have the result's type, and be a C-Array")
+    if target is not None:
+        fault = "`out` of dot must have the result's type, and be a C-Array"
+        if target.dtype != promote([x.dtype, y.dtype]):
+            raise ValueError(fault)
+        builder.check(disjunction(is_contiguous(target), builder.equal(target.size, 0)), ValueError, fault)
     axes = ([x.ndim - 1], [max(0, y.ndim - 2)]) if x.ndim and y.ndim else ([], [])
     return delivered(product(builder, "dot", _contracted(x, y, *axes), [x, y]), target)
 

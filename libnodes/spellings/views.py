@@ -19,7 +19,7 @@ from ..ir.integers import LARGEST_EXTENT, expanded, size_of
 from ..ir.memory import View, memory_order
 from ..planning.contraction import Shape
 from ..planning.extents import Extent, dense_strides, is_fixed
-from .broadcasting import copied, like, require_broadcast, stretched
+from .broadcasting import copied, is_contiguous, like, order_a, require_broadcast, stretched
 from .conversion import as_array, as_axes, as_axis, as_items, as_result, as_shape, as_size, is_certain
 from .table import compiles
 from .values import Array, Scalar, is_scalar, known, number
@@ -220,16 +220,6 @@ def reshape_method(builder: Builder, a: Any, *shape: Any, order: Any = "C", copy
     return reshape(builder, a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
-def is_contiguous(array: Array) -> Formula:
-    """The condition under which the array is row-major and contiguous."""
-    builder = array.builder
-    if isinstance(array.part, str):
-        return builder.equal(array.size, 1)
-    axes = zip(array.shape, array.view.strides, dense_strides(array.shape))
-    fits = (formulas.disjunction(builder.equal(n, 1), builder.equal(own, wanted)) for n, own, wanted in axes)
-    return formulas.conjunction(*fits)
-
-
 @compiles(np.ravel, methods=["ravel"])
 def ravel(builder: Builder, a: Any, order: Any = "C") -> Array:
     """Like NumPy, copy any array that is not contiguous, even where `reshape` would not."""
@@ -262,15 +252,7 @@ def with_axis(array: Array, axis: Any) -> tuple[Array, int]:
 def _order(array: Array, order: Any) -> Any:
     if known(order, "`order`") != "A":
         return order or "C"
-    builder, reverse = array.builder, transpose(array.builder, array)
-    order = "F" if reverse.view.is_row_major and not array.view.is_row_major else "C"
-    if array.ndim > 1:
-        is_by_columns = is_contiguous(reverse), formulas.negation(is_contiguous(array))
-        is_fortran = formulas.conjunction(*is_by_columns, builder.at_least(array.size, 1))
-        is_usual = is_fortran if order == "F" else formulas.negation(is_fortran)
-        advice = "the meaning of the order 'A' is known only at run time here; write 'C' or 'F'"
-        builder.check(formulas.disjunction(is_usual, builder.equal(array.size, 0)), NotImplementedError, advice)
-    return order
+    return order_a([array])
 
 
 def _in_order(array: Array, order: Any) -> Array:

@@ -329,3 +329,10 @@ def test_explain_says_why_a_loop_is_unrolled():
     (loop,) = explain(stepper(in_place), VECTOR).loops
     assert loop.runs == f"unrolled {STEPS} times"
     assert "an array may be written while it is in the list" in loop.reason and "preallocate" in loop.reason
+
+
+def test_the_items_of_a_list_are_promoted_in_pairs_from_the_left():
+    def function(a, b, c):
+        return np.array([a, b, c]), np.array([c, a, b]), np.array([[a[0]], [b[0]], [c[0]]]), np.stack([a, b, c])
+
+    agree(function, tuple(np.ones(2, dtype) for dtype in ("int16", "uint16", "float32")), run=emulate)

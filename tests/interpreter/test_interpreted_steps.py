@@ -60,14 +60,23 @@ def test_a_slice_can_be_squeezed(count, size):
     agree(function, (np.ones(size),), run=emulate)
 
 
-def test_the_order_a_follows_the_step():
+@pytest.mark.parametrize("flat", [lambda x: x.flatten("A"), lambda x: x.copy("A").ravel("K")])
+def test_the_order_a_follows_the_step(flat):
     def function(x):
         total = np.zeros(4)
         for step in range(1, 70):
-            total += x[::step].T.flatten("A")[:4]
+            total += flat(x[::step].T)[:4]
         return total
 
     agree(function, (np.arange(24.0).reshape(6, 4),), run=emulate)
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_dot_writes_to_a_slice_if_its_step_turns_out_to_be_one(step):
+    def function(a, x, steps):
+        np.dot(a, a[0], out=x[:: steps[0]][:3])
+
+    agree(function, (np.arange(9.0).reshape(3, 3), np.zeros(6), np.array([step])), run=emulate)
 
 
 def test_compiled_steps(xp):
