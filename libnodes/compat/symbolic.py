@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,9 +14,6 @@ from dace.sdfg.replace import declared_ctype
 from ..sdfg import cpp, flat_views
 from ..transformations.from_ir.tasklets import Meaning
 from . import hooks
-
-# A string, a member, a part of a qualified name, or else a `name` that may be a symbol.
-_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|(?:\.|->|::)\w+|\w+(?=::)|(?P<name>\w+)')
 
 
 @hooks.hook("printed division")
@@ -56,31 +52,28 @@ def _is_our_cpp(node: Any) -> bool:
 
 
 @hooks.hook("replacement in code")
-def _in_place(replace: Callable[..., None], block: Any, values: Any, node: Any = None, sdfg: Any = None) -> None:
-    """Substitute symbols inside our C++ tasklets, all at once.
+def _in_a_new_scope(replace: Callable[..., None], block: Any, values: Any, node: Any = None, sdfg: Any = None) -> None:
+    """Replace the symbols of our C++ tasklets all at once, by defining them in a scope around the code.
 
-    DaCe would declare each symbol before the code, and again at each pass. It would also take a word of an included
-    path, or the name of a local variable, for a symbol.
+    DaCe defines them in the code's own scope, so that a second replacement does not compile. It also takes a word of
+    an included path for a symbol.
     """
     if not _is_our_cpp(node):
         return replace(block, values, node, sdfg)
     if block is not node.code:
         return None if block is node.code_global else replace(block, values, node, sdfg)
-    used = {found["name"] for found in _TOKEN.finditer(block.code)} - node.ignored_symbols - {None}
+    used = cpp.words_of(block.code) - node.ignored_symbols
     if new := {name: str(value) for name, value in values.items() if name in used and str(value) != name}:
         meaning = Meaning.of(node)
-        texts = {name: _as_cpp(value, declared_ctype(name, sdfg)) for name, value in new.items()}
-        block.code = _TOKEN.sub(lambda found: texts.get(found["name"], found[0]), block.code)
+        # All values are computed before any name is hidden, since a value may use the name that it replaces.
+        computed = (f"const {declared_ctype(x, sdfg) or 'auto'} __ln_new_{x} = {pyexpr2cpp(new[x])};" for x in new)
+        named = (f"const auto {name} = __ln_new_{name};" for name in new)
+        block.code = "\n".join(["{", *computed, "{", *named, "{", block.code, "}", "}", "}"])
         symbols = (used - new.keys()).union(*map(_variables_in, new.values()))
         node.ignored_symbols = cpp.words_of(block.code) - symbols
         if meaning:
             node.libnodes_meaning = meaning.substituted(new, block.code)
     return None
-
-
-def _as_cpp(value: str, ctype: str | None) -> str:
-    """A Python expression as C++, in the type of the symbol that it replaces."""
-    return f"(({ctype})({pyexpr2cpp(value)}))" if ctype else f"({pyexpr2cpp(value)})"
 
 
 def _variables_in(value: str) -> set[str]:

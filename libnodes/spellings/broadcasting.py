@@ -112,10 +112,11 @@ def is_contiguous(array: Array, by_columns: bool = False) -> Formula:
     return formulas.conjunction(*fits)
 
 
-def order_a(arrays: Sequence[Array]) -> str:
+def order_a(arrays: Sequence[Array], reshapes: bool = False) -> str:
     """What the order "A" means: "F" if all arrays are column-major and not all are row-major, and otherwise "C".
 
-    If that depends on run-time strides or sizes, the likelier order is taken, and the other case is refused.
+    If that depends on run-time strides or sizes, the likelier order is taken, and the other case is refused. For
+    an array that has both orders, such as a single row, the choice matters only to a caller that `reshapes` it.
     """
     if not (arrays := [array for array in arrays if array.ndim]) or all(array.ndim == 1 for array in arrays):
         return "C"
@@ -124,7 +125,8 @@ def order_a(arrays: Sequence[Array]) -> str:
     has_parts = any(isinstance(array.part, str) for array in arrays)
     order = "F" if by_columns and not has_parts and not all(view.is_row_major for view in views) else "C"
     is_c, is_f = (formulas.conjunction(*(is_contiguous(x, flag) for x in arrays)) for flag in (False, True))
-    is_right = is_f if order == "F" else disjunction(is_c, formulas.negation(is_f))
+    is_fortran = formulas.conjunction(is_f, formulas.negation(is_c))
+    is_right = formulas.negation(is_fortran) if order == "C" else is_fortran if reshapes else is_f
     advice = "the meaning of the order 'A' is known only at run time here; write 'C' or 'F'"
     builder.check(disjunction(is_right, *(builder.equal(x.size, 0) for x in arrays)), NotImplementedError, advice)
     return order

@@ -156,7 +156,7 @@ def reshape(builder: Builder, a: Any, /, shape: Any, order: Any = "C", *, copy: 
     """A view if one can be proved for all sizes. Otherwise NumPy's rule chooses between a view and a copy."""
     array = as_array(builder, a)
     wanted = _completed(builder, [as_size(builder, item) for item in as_items(builder, shape)], array.size)
-    if (order := _order(array, order)) not in ("C", "F"):
+    if (order := _order(array, order, reshapes=True)) not in ("C", "F"):
         raise ValueError(f"order {order!r} is not permitted for reshaping")
     if order == "F":
         return transpose(builder, reshape(builder, transpose(builder, array), wanted[::-1], copy=copy))
@@ -249,10 +249,10 @@ def with_axis(array: Array, axis: Any) -> tuple[Array, int]:
     return (flattened(array), 0) if axis is None else (array, as_axis(axis, array.ndim))
 
 
-def _order(array: Array, order: Any) -> Any:
+def _order(array: Array, order: Any, reshapes: bool = False) -> Any:
     if known(order, "`order`") != "A":
         return order or "C"
-    return order_a([array])
+    return order_a([array], reshapes)
 
 
 def _in_order(array: Array, order: Any) -> Array:

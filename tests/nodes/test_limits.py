@@ -33,8 +33,8 @@ def count_calls(monkeypatch, owner, name):
     return calls
 
 
-def test_the_layouts_that_are_tried_do_not_grow_with_the_rank(monkeypatch):
-    calls, counts = count_calls(monkeypatch, pairs.Pair, "_layout"), []
+def test_the_mappings_that_are_tried_do_not_grow_with_the_rank(monkeypatch):
+    calls, counts = count_calls(monkeypatch, pairs.Pair, "_mapping"), []
     for side in (8, 16):
         m, n, k = (subscripts.labels(3 * side)[i::3] for i in range(3))
         terms = ["".join(x + y for x, y in zip(*groups)) for groups in ((m, k), (k, n), (m, n))]

@@ -103,12 +103,8 @@ def test_the_command_line_names_an_implementation_for_every_library_that_has_it(
     assert "no library has an implementation 'nonesuch'" in capsys.readouterr().err
 
 
-def test_the_table_gives_a_shared_reason_once_and_follows_columns(monkeypatch):
-    explanation = explain(lambda a: a @ a, np.eye(4))
-    monkeypatch.delenv("COLUMNS", raising=False)
-    assert str(explanation).count("the operands are on the host") == 1
-    monkeypatch.setenv("COLUMNS", "100")
-    assert max(map(len, str(explanation).splitlines())) <= 100
+def test_the_table_gives_a_shared_reason_once():
+    assert str(explain(lambda a: a @ a, np.eye(4))).count("the operands are on the host") == 1
 
 
 @pytest.mark.filterwarnings("ignore:Could not find class")

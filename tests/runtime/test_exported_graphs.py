@@ -162,3 +162,17 @@ def test_explain_takes_arguments_or_annotations():
     assert explain(function, random(3, 5), random(5, 4))[0].flops == 120
     with pytest.raises(TypeError, match="missing a required argument: 'x'"):
         explain(jit(layer))
+
+
+def test_symbols_can_be_swapped_and_fixed_in_code_that_has_a_variable_of_the_same_name():
+    sdfg = dace.SDFG("substituted")
+    sdfg.add_array("out", (1,), dace.int64)
+    sdfg.add_symbol("M", dace.int64), sdfg.add_symbol("N", dace.int64)
+    code = "__out = 100 * M + 10 * N; for (int N = 0; N < 3; ++N) ++__out;"
+    (state := sdfg.add_state()).add_node(tasklet := cpp.tasklet("digits", code, "MN", outputs={"__out": None}))
+    state.add_edge(tasklet, "__out", state.add_write("out"), None, dace.Memlet("out[0]"))
+    for values in ({"M": "N", "N": "M"}, {"N": "N + 1"}, {"M": "7"}):
+        state.replace_dict(values)
+    assert state.free_symbols == {"N"}
+    sdfg(out=(out := np.zeros(1, np.int64)), N=4)
+    assert out[0] == 573
