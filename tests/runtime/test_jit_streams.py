@@ -1,11 +1,12 @@
-"""`jit` on the caller's GPU stream, and in a captured graph."""
+"""Programs and the caller's GPU stream, also in a captured graph."""
 
+import dace
 import numpy as np
 import pytest
 from support.arrays import random
 from support.oracle import assert_same
 
-from libnodes import jit
+from libnodes import blas, change_default, jit
 
 pytestmark = pytest.mark.gpu
 
@@ -44,6 +45,26 @@ def test_it_is_ordered_on_the_callers_stream_and_does_not_wait(external):
             owner.synchronize()
     assert is_busy
     assert_same(out, _reference(2 * b.get(), b.get()))
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_a_plain_program_waits_for_the_work_that_writes_its_arguments(library):
+    module, on_gpu = pytest.importorskip(library), dace.float64[8, 8] @ dace.StorageType.GPU_Global
+
+    @dace.program
+    def square(a: on_gpu, out: on_gpu):
+        out[:] = a @ a
+
+    with change_default(blas, "cuBLAS"):
+        compiled = square.compile()
+    options = {"dtype": module.float64} | ({"device": "cuda"} if library == "torch" else {})
+    a, out, large = (module.ones((n, n), **options) for n in (8, 8, 4096))
+    for value in (2, 3, 4):
+        for _ in range(10):  # These keep the stream busy for many milliseconds.
+            large @ large
+        a[:] = value
+        compiled(a=a, out=out)
+        assert float(out[0, 0]) == 8 * value**2
 
 
 def test_capture_in_a_cuda_graph():

@@ -43,8 +43,6 @@ def test_a_reordered_chain_stays_in_range_where_the_written_order_does(dtype, na
         compiled = dace.SDFG.from_json(sdfg.to_json()).compile()
     for case in cases:
         found, expected = {key: xp.asarray(x) for key, x in given(*case).items()}, given(*case)
-        if xp is not np:  # CuPy uploads on its own stream, for which DaCe's streams do not wait.
-            xp.cuda.Device().synchronize()
         compiled(**found)
         chains(**expected)
         for key, array in expected.items():

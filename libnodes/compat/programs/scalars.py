@@ -10,8 +10,8 @@ from typing import Any
 import dace
 import numpy as np
 
-from ...sdfg.cpp import has_our_code
 from .. import hooks
+from .calling import runs_our_code
 
 
 def _pair(part: Any) -> Any:
@@ -30,9 +30,7 @@ _for_our_code = hooks.Switch()
 @hooks.hook("argument conversion")
 def _note_whose(construct: Callable[..., Any], program: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Turn `_convert` on only while the arguments of a program with our code are converted."""
-    if not hasattr(program, "libnodes_has_our_code"):
-        program.libnodes_has_our_code = has_our_code(program.sdfg)
-    with _for_our_code(program.libnodes_has_our_code):
+    with _for_our_code(runs_our_code(program)):
         return construct(program, *args, **kwargs)
 
 
