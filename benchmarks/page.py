@@ -51,6 +51,7 @@ WORK = {
     "attention": "Attention",
     "scan": "Scans",
     "select": "Selections",
+    "sort": "Sorts",
     "reduce": "Reductions",
     "permute": "Permutes",
     "counting": "Histograms and quantiles",

@@ -23,8 +23,9 @@ class OnDevice:
         return self.array
 
 
-device = types.SimpleNamespace(synchronize=lambda: None)
-sys.modules["cupy"] = types.SimpleNamespace(asarray=OnDevice, cuda=types.SimpleNamespace(Device=lambda: device))
+idle = types.SimpleNamespace(synchronize=lambda: None, is_capturing=lambda: False)
+cuda = types.SimpleNamespace(Device=lambda: idle, get_current_stream=lambda: idle)
+sys.modules["cupy"] = types.SimpleNamespace(asarray=OnDevice, ndarray=OnDevice, cuda=cuda)
 cuFFT.find = lambda: Installation(library)
 CudaRuntime.builder = lambda: lambda source: kernels
 
