@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import dace
 from dace.codegen import codegen, compiler
@@ -22,7 +23,7 @@ from ..sdfg.operand import GPU_STORAGE
 from ..sdfg.sizes import widen_symbols
 from . import cache, direct, kernels
 from .entry_point import GPU_PREAMBLE, PREAMBLE, Slot, enqueue_from_one_thread, entry_point, on_current_device
-from .includes import included_files, listed
+from .includes import header_names, included_files
 from .settings import generating
 from .toolchain import NO_COMPILER, cxx_compiler, gpu_platform, tools_on_path
 
@@ -37,19 +38,24 @@ _NEEDLESS_WARNINGS = (
 )
 
 
-def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -> Path:
+class Built(NamedTuple):
+    path: Path
+    headers: list[Path]  # The files outside libnodes that it was built from.
+
+
+def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -> Built:
     """Expand a graph in place, and find or build its binary. With `on_stream` it runs on the caller's GPU stream."""
     title, sdfg.name = sdfg.name, "jitted"
     sdfg.expand_library_nodes()
     widen_symbols(sdfg)
-    on_gpu, platform = uses_gpu(sdfg), gpu_platform()
+    on_gpu, platform, headers = uses_gpu(sdfg), gpu_platform(), included_files(sdfg)
     tools = [cxx_compiler(), *([platform.compiler()] if on_gpu else [])]
     contents = cache.digest(
         sdfg.hash_sdfg(),
         [(name, str(array), array.strides) for name, array in sdfg.arrays.items()],
         (slots, on_stream, object.__basicsize__),
         _environments(sdfg),
-        sorted((path.name, cache.file_digest(path)) for path in included_files(sdfg)),
+        sorted((path.name, cache.file_digest(path)) for path in headers),
         _own_sources(),
         (dace.__version__, _compiler_settings(), [os.environ.get(name) for name in FLAG_VARIABLES]),
         (compiler.host_isa_id(), platform.architectures() if on_gpu else None),
@@ -62,7 +68,7 @@ def binary_for(sdfg: dace.SDFG, slots: Sequence[Slot | None], on_stream: bool) -
             raise MissingLibraryError(f"no {platform.name} compiler was found; {platform.advice}")
         return _compile(sdfg, slots, on_stream, folder, title)
 
-    return cache.fetch(contents, cache.tool_digest(*tools), build, title)
+    return Built(cache.fetch(contents, cache.tool_digest(*tools), build, title), headers)
 
 
 def uses_gpu(sdfg: dace.SDFG) -> bool:
@@ -115,7 +121,7 @@ def _environments(sdfg: dace.SDFG) -> list[object]:
     parts: dict[str, list[object]] = {}
     for environment in environments_of(sdfg):  # Each comes after its dependencies, as in DaCe.
         found = parts[environment.full_class_path()] = []
-        found += map(os.path.basename, listed(environment, "headers"))
+        found += map(os.path.basename, header_names(environment))
         found += [code(sdfg) if callable(code) else code for code in (environment.init_code, environment.finalize_code)]
         flags, link_flags = compiler.get_environment_flags([environment])
         found += [environment.state_fields, [sorted(flag.split()) for flag in flags], sorted(link_flags)]

@@ -15,7 +15,7 @@ from dace.codegen import compiler, compiler_family
 
 from . import cache, cuda_toolkit
 from .host_compiler import HostCompiler
-from .includes import listed
+from .includes import header_names, listed
 from .toolchain import cxx_compiler
 
 _DACE = Path(dace.__file__).parent
@@ -77,8 +77,7 @@ def _options(environments: list[Any], kernels: Sequence[str]) -> _Options | None
     """Collect the options, or return None if there is no compiler or any option has a meaning only to CMake."""
 
     def of_all(field: str) -> list[str]:
-        values = (getattr(environment, field) for environment in environments)
-        return list(dict.fromkeys(x for value in values for x in (value() if callable(value) else value)))
+        return list(dict.fromkeys(x for environment in environments for x in listed(environment, field)))
 
     path, libraries = cxx_compiler(), [*of_all("cmake_libraries"), *_setting("cpu", "libs")]
     includes, flags, link_flags = map(of_all, ("cmake_includes", "cmake_compile_flags", "cmake_link_flags"))
@@ -160,7 +159,7 @@ def _cut_before(text: str, code: str) -> tuple[str, str]:
 
 def _folders_of_headers(environment: Any) -> list[str]:
     """The include folders that DaCe would add for an environment's headers."""
-    names = listed(environment, "headers")
+    names = header_names(environment)
     paths = [Path(environment._dace_file_path).parent / name for name in names]
     beside = [Path(environment._dace_file_path).parent] if any(path.is_file() for path in paths) else []
     return [str(folder) for folder in (*(Path(name).parent for name in names if os.path.isabs(name)), *beside)]

@@ -16,11 +16,16 @@ _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULT
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
 
-def listed(environment: Any, field: str) -> list[str]:
-    """The entries of an environment's field, which may be a list, a dict of lists, or a function."""
+def listed(environment: Any, field: str) -> Any:
+    """The value of an environment's field. DaCe lets a field be a function that gives the value."""
     value = getattr(environment, field)
-    value = value() if callable(value) else value
-    return [str(x) for group in (value.values() if isinstance(value, dict) else [value]) for x in group]
+    return value() if callable(value) else value
+
+
+def header_names(environment: Any) -> list[str]:
+    """An environment's headers, which are one list or a list for each target."""
+    headers = listed(environment, "headers")
+    return [str(x) for group in (headers.values() if isinstance(headers, dict) else [headers]) for x in group]
 
 
 def included_files(sdfg: dace.SDFG) -> list[Path]:
@@ -32,7 +37,7 @@ def included_files(sdfg: dace.SDFG) -> list[Path]:
     """
     environments = environments_of(sdfg)
     folders = list(dict.fromkeys(folder for environment in environments for folder in _folders(environment)))
-    names = [name for environment in environments for name in listed(environment, "headers")]
+    names = [name for environment in environments for name in header_names(environment)]
     names += [name for code in _cpp_code(sdfg) for name in _names_in(code.encode())]
     found, searched = set[str](), set(names)
     pending = [(folder, name) for name in set(names) for folder in (os.sep, *folders)]
@@ -44,15 +49,15 @@ def included_files(sdfg: dace.SDFG) -> list[Path]:
                 pending.append((os.path.dirname(path), name))
                 pending += [(folder, name) for folder in folders if name not in searched]
                 searched.add(name)
-    libraries = (name for environment in environments for name in listed(environment, "cmake_libraries"))
+    libraries = (str(name) for environment in environments for name in listed(environment, "cmake_libraries"))
     static = [name for name in libraries if name.endswith((".a", ".o")) and os.path.isfile(name)]
     return [Path(name) for name in sorted({*found, *static})]
 
 
 def _folders(environment: Any) -> Iterator[str]:
-    yield from listed(environment, "cmake_includes")
+    yield from map(str, listed(environment, "cmake_includes"))
     yield from (flag[2:] for flag in listed(environment, "cmake_compile_flags") if flag.startswith("-I"))
-    yield from (os.path.dirname(name) for name in listed(environment, "headers") if os.path.isabs(name))
+    yield from (os.path.dirname(name) for name in header_names(environment) if os.path.isabs(name))
     yield os.path.dirname(environment._dace_file_path)
 
 

@@ -111,4 +111,4 @@ def _built(
         storage = dace.StorageType.GPU_Global if on_gpu else dace.StorageType.Default
         sdfg.add_array("result", (4,), cpp.typeclass(dtype), storage)
         state.add_edge(tasklet, "__ln_result", state.add_write("result"), None, dace.Memlet("result[0:4]"))
-        return Runner(Binary(binary_for(sdfg, _SLOTS, on_gpu), _SLOTS), dtype)
+        return Runner(Binary(binary_for(sdfg, _SLOTS, on_gpu).path, _SLOTS), dtype)

@@ -29,7 +29,7 @@ from .objects import Foreign, Method, SparseMatrix
 MISSING = object()
 A_GLOBAL = "a global"  # The name of any outside array in a message.
 # These can be hashed, which usually marks an object as immutable, but they show the contents of another object.
-_WINDOWS = np.void | memoryview | types.MappingProxyType | weakref.ref
+_PROXIES = np.void | memoryview | types.MappingProxyType | weakref.ref
 _CHANGE = "an object from outside the function cannot be changed; pass it as an argument, or return the new value"
 
 
@@ -71,9 +71,8 @@ def is_array(value: Any) -> bool:
 
 def _is_mutable(value: Any) -> bool:
     """Whether an object of a library can change. By Python's convention, such an object cannot be hashed."""
-    return isinstance(value, _WINDOWS) or (
-        type(value).__hash__ is None and not type(value).__module__.startswith("dace.")
-    )
+    kind = type(value)
+    return isinstance(value, _PROXIES) or (kind.__hash__ is None and not kind.__module__.startswith("dace."))
 
 
 def _is_alike(a: Any, b: Any) -> bool:

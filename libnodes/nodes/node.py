@@ -224,6 +224,12 @@ def nodes_of(sdfg: dace.SDFG) -> list[tuple[Node, dace.SDFGState]]:
     return [(node, state) for node, state in sdfg.all_nodes_recursive() if isinstance(node, Node)]
 
 
+def note_kept_apart(node: Node, reason: str) -> None:
+    """Record for `explain`, once, why a node was not merged with its neighbours."""
+    if reason not in node.not_fused:
+        node.not_fused = [*node.not_fused, reason]
+
+
 def _caller() -> dace.dtypes.DebugInfo | None:
     frame = inspect.currentframe()
     while frame and frame.f_code.co_filename.startswith(_FRAMEWORKS):

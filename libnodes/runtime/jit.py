@@ -72,9 +72,8 @@ def jit(function: Any) -> Any:
     It follows the current defaults, and otherwise `auto`. Binaries are cached on disk. See docs/jit.md.
     """
     if heap.is_plain_class(type(function)) and callable(function):
-        function = (
-            function.__call__
-        )  # The object becomes an argument, so its attributes are read and written in each call.
+        # The object becomes the method's argument, so its attributes are read and written in each call.
+        function = function.__call__
     if isinstance(function, types.MethodType):
         return types.MethodType(jit(function.__func__), function.__self__)
     return function if isinstance(function, JitFunction) else JitFunction(function)

@@ -10,7 +10,6 @@ import dace
 
 from ..build.binaries import binary_for, uses_gpu
 from ..build.entry_point import Slot
-from ..build.includes import included_files
 from ..registry.choice import noting_fallbacks
 from ..sdfg.graphs import environment_names
 from . import orders
@@ -40,10 +39,10 @@ class PreparedGraph:
         order = orders.choose(self._networks, symbols, list(self._binaries))
         if order not in self._binaries:
             with noting_fallbacks(self.fallbacks):
-                path = binary_for(sdfg := self._in_order(order), self._slots, self._on_gpu)
+                path, headers = binary_for(sdfg := self._in_order(order), self._slots, self._on_gpu)
             self._binaries[order] = Binary(path, self._slots)
             self.is_simple = not (self._networks or self._has_persistent or (uses_gpu(sdfg) and not self._on_gpu))
-            self.environments, self.headers = environment_names(sdfg), list(map(str, included_files(sdfg)))
+            self.environments, self.headers = environment_names(sdfg), list(map(str, headers))
         binary = self._binaries[order]
         return binary, States(binary, device) if self._has_persistent else binary.states(device)
 

@@ -118,7 +118,8 @@ def order_a(arrays: Sequence[Array], reshapes: bool = False) -> str:
     If that depends on run-time strides or sizes, the likelier order is taken, and the other case is refused. For
     an array that has both orders, such as a single row, the choice matters only to a caller that `reshapes` it.
     """
-    if not (arrays := [array for array in arrays if array.ndim]) or all(array.ndim == 1 for array in arrays):
+    arrays = [array for array in arrays if array.ndim]
+    if all(array.ndim == 1 for array in arrays):
         return "C"
     builder, views = arrays[0].builder, [array.view for array in arrays]
     by_columns = all(view.transposed(range(view.ndim)[::-1]).is_row_major for view in views)

@@ -65,7 +65,7 @@ def scan(length):
 
 def under_jit(sdfg):
     with settings():
-        return binaries.binary_for(sdfg, [Slot(name, True) for name in sdfg.arglist()], True)
+        return binaries.binary_for(sdfg, [Slot(name, True) for name in sdfg.arglist()], True).path
 
 
 def as_a_plain_program(sdfg):

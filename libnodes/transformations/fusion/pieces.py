@@ -15,6 +15,7 @@ from ...nodes.arrangement import Arranged
 from ...nodes.elementwise import Elementwise
 from ...nodes.fused import FUSION, Fused
 from ...nodes.indexing import Gather
+from ...nodes.node import note_kept_apart
 from ...nodes.product import Product
 from ...nodes.reduce import Reduce
 from ...nodes.scan import Scan
@@ -107,8 +108,7 @@ def obstacle(site: Site) -> str | None:
 
 
 def note_not_fused(node: Any, writer: Any, reason: str) -> None:
-    if (text := f"not fused with {writer.name}: {reason}") not in node.not_fused:
-        node.not_fused = [*node.not_fused, text]
+    note_kept_apart(node, f"not fused with {writer.name}: {reason}")
 
 
 def _has_few_lines(scan: Piece) -> bool:

@@ -236,7 +236,7 @@ def check_jits_entry_point(state):
             array.storage = dace.StorageType.GPU_Global
         assert used_environments(sdfg) == {"rocBLAS"}
         slots = [Slot(name, is_address=True) for name in "abcx"]
-        path = binaries.binary_for(sdfg, slots, on_stream=True)
+        path = binaries.binary_for(sdfg, slots, on_stream=True).path
     assert b"hipMallocFromPoolAsync" in path.read_bytes()
     binary, pointers = Binary(path, slots), [array.ctypes.data for array in arrays]
     program, no_spans = binary.states(None).make(pointers), np.full(5, -1)

@@ -65,7 +65,7 @@ class CrossCompiled:
     def __init__(self, sdfg):
         self.names = sorted({name for name, data in sdfg.arrays.items() if not data.transient} | sdfg.free_symbols)
         with settings():
-            self.path = binaries.binary_for(sdfg, [Slot(name, is_address=True) for name in self.names], False)
+            self.path = binaries.binary_for(sdfg, [Slot(name, is_address=True) for name in self.names], False).path
 
     def __call__(self, **arguments):
         if failure := call(self.path, "libnodes_call", [np.asarray(arguments[name]) for name in self.names]):

@@ -20,6 +20,7 @@ from ....nodes.arrangement import Arranged, Arrangement
 from ....nodes.attention import ATTENTION, Attention
 from ....nodes.elementwise import Elementwise
 from ....nodes.formula_property import rewritten
+from ....nodes.node import note_kept_apart
 from ....nodes.permute import Permute
 from ....nodes.product import BLAS, Product
 from ....nodes.reduce import Reduce
@@ -65,7 +66,7 @@ class FoldAttention(Fold):
         if not (second and match):
             return None
         if objection := match.objection():
-            second.not_fused = [*dict.fromkeys([*second.not_fused, f"not folded into an Attention: {objection}"])]
+            note_kept_apart(second, f"not folded into an Attention: {objection}")
             return None
         return match.apply
 
@@ -116,14 +117,17 @@ def _longest_match(flow: Flow, scores: AccessNode, second: Product) -> _Match | 
 
     A match ends where the rows have been divided by their totals, or after the copies and roundings that follow.
     """
-    found = None
+    found = blocked = None
     for result, only_stores in _results(flow, second):
-        if found and not found.obstacle and not only_stores:
+        if found and not only_stores:
             break
         with contextlib.suppress(Unfit):
             match = _match(flow, scores, second, result, {})
-            found = found if found and not found.obstacle and match.obstacle else match
-    return found
+            if match.obstacle:
+                blocked = match
+            else:
+                found = match
+    return found or blocked
 
 
 def _results(flow: Flow, product: Product) -> Iterator[tuple[AccessNode, bool]]:
