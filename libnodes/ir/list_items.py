@@ -49,6 +49,8 @@ def noticeable(
             found[site] = "its arrays are returned, and may share memory with each other or with other arrays"
         elif has_gaps and any(copy.kind == "read" for copy in own):  # The order "A" would show the difference.
             found[site] = "its arrays are read one by one, and may not be contiguous"
+        elif program.is_shown_twice(own):
+            found[site] = "a callback gets an array both from the list and by another name"
     return found
 
 
@@ -59,6 +61,7 @@ class _Program:
         operations = list(walk(body))
         self.positions = {operation: position for position, operation in enumerate(operations)}
         self._loops = [(i, i + sum(1 for _ in walk(x.body))) for i, x in enumerate(operations) if isinstance(x, Loop)]
+        self._callbacks = [x for x in operations if isinstance(x, Callback)]
         self._allocations = {x.buffer: x for x in operations if isinstance(x, Allocate)}
         self._targets: dict[Buffer, set[Buffer]] = defaultdict(set)
         for point in (x for x in operations if isinstance(x, Point)):
@@ -100,6 +103,13 @@ class _Program:
                 if repeating or follows:
                     return True
         return False
+
+    def is_shown_twice(self, copies: Sequence[ItemCopy]) -> bool:
+        """Whether one callback may get both an array that was appended to a list, and a copy from that list."""
+        originals = self.memories(x.view.buffer for x in copies if x.kind == "append")
+        taken = self.memories(x.view.buffer for x in copies if x.kind != "append")
+        shown = (self.memories(view.buffer for view in callback.inputs) for callback in self._callbacks)
+        return any(memories & originals and memories & taken for memories in shown)
 
     def is_private(self, copy: ItemCopy) -> bool:
         """Whether each run of an append gets a whole new array, which the caller cannot reach in any other way."""

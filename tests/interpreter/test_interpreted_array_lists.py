@@ -248,6 +248,8 @@ NOTICED = {
     "deep copy": stepper(fresh, written_in_a_deep_copy),
     "no difference": stepper(fresh, lambda out, y: np.diff(out, 0)),
     "form of a callback's result": stepper(fresh, lambda out, y: callback(lambda given: given, out, like=out)),
+    "identity in a callback": stepper(fresh, lambda out, y: callback(lambda a, b: a[-1] is b, out, y, like=True)),
+    "item in a callback": stepper(fresh, lambda out, y: callback(lambda a, b: a is b, out[-1], y, like=True)),
     "squeezed": stepper(lambda out, y, at: fresh(out, y, at) if at == 5 else y, lambda out, y: np.array(out).squeeze()),
     "gaps": stepper(
         lambda out, y, at: (out.append(np.outer(y, y + 1)[:, ::2]), y)[1], lambda out, y: out[3].T.flatten("A")
